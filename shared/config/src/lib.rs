@@ -1,0 +1,1 @@
+//! Reads and checks erpsync.yaml, and evaluates its expressions.

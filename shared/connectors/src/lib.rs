@@ -1,0 +1,1 @@
+//! OData and REST systems as sources and targets.

@@ -1,0 +1,234 @@
+//! A configuration that passed its checks, as plain data with its defaults filled in.
+//!
+//! It is stored as JSON, so a field added later needs `#[serde(default)]`. Expressions are kept as
+//! their source text, and secrets only as references to them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// The partition of a connection that lists none.
+pub const DEFAULT_PARTITION: &str = "default";
+
+/// Text in which `${…}` computes.
+pub type TemplateText = String;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Config {
+    pub connections: BTreeMap<String, Connection>,
+    pub routes: BTreeMap<String, Route>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Connection {
+    pub kind: ConnectionKind,
+    pub url: TemplateText,
+    /// Never empty.
+    pub partitions: Vec<String>,
+    pub auth: Option<Auth>,
+    pub headers: BTreeMap<String, TemplateText>,
+    /// For all partitions together.
+    pub limits: Limits,
+    pub per_partition: Limits,
+    /// The IANA zone of stamps that carry none.
+    pub timezone: Option<String>,
+    /// How long a request that got no answer may still take effect.
+    pub settle: Duration,
+    /// How long one request may take.
+    pub timeout: Duration,
+    pub tls: Tls,
+}
+
+impl Connection {
+    pub const DEFAULT_CONCURRENCY: u32 = 4;
+
+    pub fn zone(&self) -> TimeZone {
+        self.timezone.as_deref().and_then(|name| TimeZone::get(name).ok()).unwrap_or(TimeZone::UTC)
+    }
+
+    /// How many requests one partition may have under way.
+    pub fn concurrency(&self) -> usize {
+        let stated = [self.limits.concurrency, self.per_partition.concurrency].into_iter().flatten().min();
+        stated.unwrap_or(Self::DEFAULT_CONCURRENCY) as usize
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ConnectionKind {
+    Odata,
+    Rest,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Auth {
+    Basic {
+        username: TemplateText,
+        password: TemplateText,
+    },
+    Bearer {
+        token: TemplateText,
+    },
+    Header {
+        name: String,
+        value: TemplateText,
+    },
+    /// The client-credentials grant.
+    Oauth2 {
+        token_url: TemplateText,
+        client_id: TemplateText,
+        client_secret: TemplateText,
+        scope: Option<TemplateText>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limits {
+    pub concurrency: Option<u32>,
+    pub per_minute: Option<u32>,
+    pub per_day: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tls {
+    /// Trusts what the system trusts.
+    #[default]
+    System,
+    /// The content of `ca_file`, read when the configuration was applied: a worker has no such file.
+    Authorities {
+        pem: String,
+    },
+    /// SHA-256 of the server's certificate, as 64 lower-case hex digits. It replaces the name check.
+    Fingerprint(String),
+    Insecure,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Route {
+    pub source: Source,
+    /// The payload, with templates as text and `$each` as written. Without one, the row is the payload.
+    pub map: Option<Value>,
+    pub target: Option<Target>,
+    pub priority: i32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    pub connection: String,
+    /// Always there for OData.
+    pub entity: Option<String>,
+    /// Names of top-level fields. Never empty.
+    pub key: Vec<String>,
+    pub label: Option<RowValue>,
+    /// Empty means all.
+    pub fields: Vec<String>,
+    pub expand: Vec<String>,
+    pub filter: Option<TemplateText>,
+    /// Names of top-level fields.
+    pub ignore: Vec<String>,
+    pub changed: Option<RowValue>,
+    pub overlap: Duration,
+    /// What incremental runs request. `None` picks the cheapest.
+    pub approach: Option<Approach>,
+    /// The share of a version, in hundredths of a percent, above which inferred deletes are held.
+    pub max_deletes: u32,
+    /// Always there for REST.
+    pub list: Option<Request>,
+    pub get: Option<Request>,
+    /// Where a reply has its rows. Empty means the whole body.
+    pub rows: JsonPath,
+    /// REST only. `None` means that one reply holds everything.
+    pub paging: Option<Paging>,
+    /// OData only: how many rows to ask for at a time.
+    pub page_size: Option<u32>,
+}
+
+impl Source {
+    /// The `max_deletes` that never holds.
+    pub const ALL_DELETES: u32 = 10_000;
+}
+
+/// Field names to follow into a JSON document; written `a.b` or as the pointer `/a/b`.
+pub type JsonPath = Vec<String>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RowValue {
+    Field(String),
+    Expression(TemplateText),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Approach {
+    /// Reads from the position.
+    Incremental,
+    /// Reads everything.
+    Copy,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Paging {
+    pub style: PagingStyle,
+    /// The query parameter that carries `size`.
+    pub size_param: Option<String>,
+    pub size: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PagingStyle {
+    /// `param` is the number of rows to skip.
+    Offset { param: String },
+    /// `param` is the page's number, from `start`.
+    Page { param: String, start: u64 },
+    /// `param` is the last key of the page before; the source gives rows after it, in key order.
+    Key { param: String },
+    /// `param` is the value found at `path` in the reply before.
+    Cursor { param: String, path: JsonPath },
+    /// The next URL is at `path`; without one, in a `Link` header or where OData or `next` puts it.
+    NextLink { path: Option<JsonPath> },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    /// Upper case.
+    pub method: String,
+    /// Appended to the connection's `url`. It may hold a query of its own.
+    pub path: TemplateText,
+    /// A parameter whose value is null is left out.
+    pub query: Vec<(String, TemplateText)>,
+    pub headers: BTreeMap<String, TemplateText>,
+    /// Shaped like a route's `map`. Without one, a write sends the payload.
+    pub body: Option<Value>,
+    /// Whether a 2xx answer really is a success.
+    pub ok: Option<TemplateText>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Target {
+    pub connection: String,
+    /// Sees the source's `partition`. Always one of the target connection's partitions.
+    pub partition: TemplateText,
+    pub writes: Writes,
+    /// `None` leaves a deleted record in the target.
+    pub delete: Option<Request>,
+    /// `None` means the source key with `upsert`, and `${response.id}` with `create`.
+    pub id: Option<TemplateText>,
+    /// Top-level payload fields that are sent only when the record is created.
+    pub create_only: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Writes {
+    /// One request creates or replaces, and is safe to repeat.
+    Upsert(Request),
+    /// The target assigns ids. `rows` is where the answer to `find` has its matches.
+    Create { find: Option<Box<Request>>, rows: JsonPath, create: Request, update: Option<Box<Request>> },
+}

@@ -1,0 +1,161 @@
+//! What a system must offer to be a source or a target.
+//!
+//! A connector owns the wire: logins, limits, paging, retries that are safe, and what an answer
+//! means. The engine owns every decision about versions, positions, deletes and repeats.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::Key;
+use crate::config::Config;
+use crate::stamp::Position;
+
+/// Opens sources and targets. Opening makes no request; clients and their limits outlive it.
+#[async_trait]
+pub trait Connectors: Send + Sync {
+    async fn source(&self, config: &Config, route: &str, partition: &str) -> Result<Arc<dyn Source>, RemoteError>;
+
+    /// `partition` is the source's; `target_partition` is the company that receives the records.
+    async fn target(
+        &self,
+        config: &Config,
+        route: &str,
+        partition: &str,
+        target_partition: &str,
+    ) -> Result<Arc<dyn Target>, RemoteError>;
+
+    /// Makes one harmless request, to see that the address and the credentials work.
+    async fn probe(&self, config: &Config, connection: &str, partition: &str) -> Result<(), RemoteError>;
+}
+
+/// One entity in one partition.
+#[async_trait]
+pub trait Source: Send + Sync {
+    /// Whether the source can be asked for only what changed since a position.
+    fn reads_changes(&self) -> bool;
+
+    /// How many keys [`Source::read_keys`] takes at once. Zero if it cannot read by key.
+    fn keys_per_read(&self) -> usize;
+
+    /// Gives one page of all rows, or of those stamped at or after `since`.
+    ///
+    /// `cursor` is `None` or an earlier page's [`Page::next`], possibly from another process. A read
+    /// that is followed to its end holds every row that stayed untouched meanwhile. A row may come on
+    /// several pages. A reply that is not a whole, well-formed page is an error, never an empty page.
+    async fn read_page(&self, since: Option<&Position>, cursor: Option<&Value>) -> Result<Page, RemoteError>;
+
+    /// Gives each key's present row, in the shape that pages have, or `None` if the route's scope
+    /// holds no such row.
+    async fn read_keys(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>, RemoteError>;
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Page {
+    /// Valid JSON values as the source wrote them, from one reply. A key that comes twice is an error.
+    pub rows: Vec<Bytes>,
+    /// Keys that the source itself says are deleted.
+    pub deleted: Vec<Key>,
+    /// Where the read goes on; it is stored in checkpoints, so it is small and holds no secret.
+    pub next: Option<Value>,
+    /// Whether the way to this page can have passed over a row that was edited meanwhile. If any
+    /// page says so, absence from the read proves no delete.
+    pub may_skip: bool,
+    /// The source's own time, no later than when it answered.
+    pub clock: Option<Timestamp>,
+    /// On the last page of a source that carries its own position: where the next read starts.
+    pub position: Option<String>,
+    /// The request, for error messages, without secrets.
+    pub request: String,
+}
+
+/// A record on its way to a target.
+#[derive(Clone, Copy, Debug)]
+pub struct Outgoing<'a> {
+    pub key: &'a Key,
+    /// For a delete, and for looking up an earlier create, only what [`Target::recall`] kept.
+    pub payload: &'a Value,
+    /// The record's id in the target, if it is known.
+    pub id: Option<&'a Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    Upsert,
+    Create,
+    Update,
+    Delete,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TargetAbilities {
+    /// Whether it takes [`Operation::Upsert`]. If not, it takes [`Operation::Create`].
+    pub upserts: bool,
+    pub finds: bool,
+    pub updates: bool,
+    pub deletes: bool,
+    /// How many records the engine may have under way. A connector that batches asks for more, and
+    /// gathers the calls.
+    pub concurrency: usize,
+}
+
+/// Where one route's records go.
+#[async_trait]
+pub trait Target: Send + Sync {
+    fn abilities(&self) -> TargetAbilities;
+
+    /// The id that the record brings to an upsert. `None` if only the target's answer tells.
+    fn own_id(&self, key: &Key, payload: &Value) -> Result<Option<Value>, RemoteError>;
+
+    /// The part of a payload that finding or deleting the record needs once its row is gone.
+    fn recall(&self, payload: &Value) -> Value;
+
+    /// The ids of the target's records that match. It changes nothing.
+    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<Value>, RemoteError>;
+
+    /// Sends one write, and gives the record's id if the answer names it; a create's must.
+    ///
+    /// A request that may have taken effect is never repeated here: only the engine knows whether
+    /// that is safe, and it must know that it happened.
+    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Option<Value>, RemoteError>;
+}
+
+/// Why a request did not succeed, sorted by what to do next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// This request or record was refused, or could not be built. Others may pass.
+    Refused,
+    /// The record that the request addresses does not exist.
+    NotFound,
+    /// A 5xx, a 403 or no answer: either this record's doing, or an outage.
+    Unclear,
+    /// The system cannot be reached, or says that it is down.
+    Unreachable,
+    /// The system or our own limits ask for a wait.
+    Throttled { until: Timestamp },
+    /// Credentials, secrets or certificates need a person.
+    Access,
+    /// The answer is not what the protocol promises.
+    Malformed,
+    /// The source can no longer continue from the position, so everything must be read.
+    PositionLost,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct RemoteError {
+    pub fault: Fault,
+    /// Names the request and the cause, in at most a few KiB, without secrets.
+    pub message: String,
+    /// Whether a write may have taken effect, or may yet.
+    pub may_have_applied: bool,
+}
+
+impl RemoteError {
+    pub fn new(fault: Fault, message: impl Into<String>) -> Self {
+        Self { fault, message: message.into(), may_have_applied: false }
+    }
+}

@@ -1,0 +1,34 @@
+//! The units of work that workers take leases on.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JobId {
+    /// Asks for each read of a run, then for its deliveries, and records how it ended.
+    Run(String),
+    /// Reads one partition of a route into a version, and queues what changed.
+    Read { route: String, partition: String },
+    /// Works off the entries of one lane.
+    Deliver(Lane),
+}
+
+/// The entries for one company of one target connection. One worker delivers them at a time.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Lane {
+    pub connection: String,
+    pub partition: String,
+}
+
+/// Unambiguous, because only partition names, which come last, may hold a `#`.
+impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Run(run) => write!(f, "run#{run}"),
+            Self::Read { route, partition } => write!(f, "read#{route}#{partition}"),
+            Self::Deliver(lane) => write!(f, "deliver#{}#{}", lane.connection, lane.partition),
+        }
+    }
+}

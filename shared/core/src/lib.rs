@@ -1,0 +1,13 @@
+//! Names, stored records, checked configuration and the traits that adapters implement.
+
+pub mod config;
+pub mod connector;
+mod digest;
+pub mod job;
+mod key;
+pub mod platform;
+pub mod stamp;
+pub mod store;
+
+pub use digest::Digest;
+pub use key::{Key, KeyError};

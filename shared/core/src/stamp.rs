@@ -1,0 +1,130 @@
+//! Change stamps as sources write them, and the positions that incremental reads start from.
+
+use jiff::civil::{Date, DateTime};
+use jiff::tz::{Offset, TimeZone};
+use jiff::{Timestamp, fmt::temporal::Pieces};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// A date or a moment, as written: with or without a zone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    pub wall_clock: DateTime,
+    pub offset: Option<Offset>,
+    pub form: StampForm,
+}
+
+/// How a source writes its stamps. It gets `since` back in the same form.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StampForm {
+    /// `2031-05-06T12:00:00Z`
+    Zoned,
+    /// `2031-05-06T14:00:00`
+    Local,
+    /// `2031-05-06 14:00:00`
+    LocalWithSpace,
+    /// `2031-05-06`
+    Date,
+}
+
+impl Stamp {
+    /// Reads ISO 8601 and OData v2's `/Date(ms)/`.
+    pub fn parse(text: &str) -> Option<Self> {
+        if let Some(inner) = text.strip_prefix("/Date(").and_then(|rest| rest.strip_suffix(")/")) {
+            return Self::parse_odata_v2(inner);
+        }
+        let pieces = Pieces::parse(text).ok()?;
+        let offset = pieces.to_numeric_offset();
+        let form = match (pieces.time(), offset) {
+            (None, _) => StampForm::Date,
+            (_, Some(_)) => StampForm::Zoned,
+            _ if text.contains(' ') => StampForm::LocalWithSpace,
+            _ => StampForm::Local,
+        };
+        Some(Self { wall_clock: pieces.date().to_datetime(pieces.time().unwrap_or_default()), offset, form })
+    }
+
+    /// Without a suffix the milliseconds encode a wall clock; with one, as in `+0060`, they are UTC.
+    fn parse_odata_v2(inner: &str) -> Option<Self> {
+        let suffix_at = inner.rfind(['+', '-']).filter(|&at| at > 0);
+        let milliseconds = inner[..suffix_at.unwrap_or(inner.len())].parse().ok()?;
+        let wall_clock = Offset::UTC.to_datetime(Timestamp::from_millisecond(milliseconds).ok()?);
+        Some(match suffix_at {
+            Some(_) => Self { wall_clock, offset: Some(Offset::UTC), form: StampForm::Zoned },
+            None => Self { wall_clock, offset: None, form: StampForm::Local },
+        })
+    }
+
+    /// The earliest moment that the stamp can mean. `zone` is for stamps that carry none.
+    pub fn moment(&self, zone: &TimeZone) -> Option<Timestamp> {
+        match self.offset {
+            Some(offset) => offset.to_timestamp(self.wall_clock).ok(),
+            None => zone.to_ambiguous_timestamp(self.wall_clock).earlier().ok(),
+        }
+    }
+}
+
+/// Where an incremental read starts. Rows stamped exactly at the position are included.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Position {
+    Time {
+        at: Timestamp,
+        form: StampForm,
+    },
+    /// A number that grows with each change, such as a row version.
+    Counter(i64),
+    /// Whatever the source handed back to continue from.
+    Token(String),
+}
+
+impl Position {
+    /// The value of `since` in a source's requests.
+    pub fn since(&self, zone: &TimeZone) -> Value {
+        match self {
+            Self::Time { at, form } => {
+                let local = zone.to_datetime(*at);
+                Value::String(match form {
+                    StampForm::Zoned => at.strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
+                    StampForm::Local => local.strftime("%Y-%m-%dT%H:%M:%S").to_string(),
+                    StampForm::LocalWithSpace => local.strftime("%Y-%m-%d %H:%M:%S").to_string(),
+                    StampForm::Date => Date::from(local).to_string(),
+                })
+            }
+            Self::Counter(counter) => Value::from(*counter),
+            Self::Token(token) => Value::from(token.as_str()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn since_takes_the_form_of_the_stamps() {
+        let zone = TimeZone::get("Europe/Amsterdam").unwrap();
+        for (written, moment, since) in [
+            ("2031-05-06T14:00:00.9+02:00", "2031-05-06T12:00:00.9Z", "2031-05-06T12:00:00Z"),
+            ("2031-05-06T14:00:00", "2031-05-06T12:00:00Z", "2031-05-06T14:00:00"),
+            ("2031-05-06 14:00:00", "2031-05-06T12:00:00Z", "2031-05-06 14:00:00"),
+            ("2031-05-06", "2031-05-05T22:00:00Z", "2031-05-06"),
+            ("/Date(1751380200000)/", "2025-07-01T12:30:00Z", "2025-07-01T14:30:00"),
+            ("/Date(1751380200000+0120)/", "2025-07-01T14:30:00Z", "2025-07-01T14:30:00Z"),
+            ("2026-10-25T02:30:00", "2026-10-25T00:30:00Z", "2026-10-25T02:30:00"),
+        ] {
+            let stamp = Stamp::parse(written).unwrap();
+            let at = stamp.moment(&zone).unwrap();
+            assert_eq!(at.to_string(), moment);
+            assert_eq!(Position::Time { at, form: stamp.form }.since(&zone), since);
+        }
+    }
+
+    #[test]
+    fn text_that_is_no_date_is_no_stamp() {
+        for text in ["", "yesterday", "01/02/2031", "/Date()/", "/Date(x)/"] {
+            assert_eq!(Stamp::parse(text), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Jobs, runs, delivery and the operations that operators call.

@@ -1,0 +1,1 @@
+//! The store, secrets and job queue of a data folder.

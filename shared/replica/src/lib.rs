@@ -1,0 +1,1 @@
+//! Versions as sorted Parquet segments: write, scan, find, merge and compare.

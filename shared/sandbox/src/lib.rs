@@ -1,0 +1,1 @@
+//! A simulated ERP and shop, for the demo and the tests.
