@@ -1,1 +1,10 @@
 //! The store, secrets and job queue of a data folder.
+
+mod files;
+mod folder;
+mod secrets;
+mod sqlite;
+
+pub use folder::DataFolder;
+pub use secrets::FileSecrets;
+pub use sqlite::SqliteStore;

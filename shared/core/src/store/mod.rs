@@ -1,10 +1,14 @@
 //! The narrow key-value store that holds everything but rows.
 
 mod db;
+mod memory;
+mod rules;
 
 use async_trait::async_trait;
 
 pub use db::{Db, FORMAT, Stored};
+pub use memory::MemoryStore;
+pub use rules::{Verdict, judge_commit};
 
 /// DynamoDB's limits, which every store enforces so that nothing works locally and fails on AWS.
 pub mod limits {
