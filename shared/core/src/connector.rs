@@ -134,8 +134,10 @@ pub enum Fault {
     Unclear,
     /// The system cannot be reached, or says that it is down.
     Unreachable,
-    /// The system or our own limits ask for a wait.
+    /// The system asks for a wait.
     Throttled { until: Timestamp },
+    /// The connection's own `limits` allow no request yet. Nothing is wrong.
+    Rationed { until: Timestamp },
     /// Credentials, secrets or certificates need a person.
     Access,
     /// The answer is not what the protocol promises.

@@ -1,5 +1,3 @@
-//! The units of work that workers take leases on.
-
 use std::fmt;
 
 use serde::{Deserialize, Serialize};

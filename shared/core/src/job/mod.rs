@@ -1,0 +1,137 @@
+//! The store's truth about wanted work. A queue message only asks a worker to look at it.
+
+mod id;
+mod request;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use id::{JobId, Lane};
+pub use request::{ReadRequest, Request, RunType};
+
+use crate::store::{Db, Expect, ItemKey, StoreError, Stored, Write};
+
+/// The collection of alarms, ordered by time, so that a sweep reads only what is overdue.
+pub const ALARMS: &str = "alarms";
+
+/// How long a message gets to reach a worker before a sweep sends it again.
+pub const MESSAGE_GRACE: Duration = Duration::from_secs(30);
+
+/// A request with its place in line. Requests that merge share a ticket.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ask {
+    pub ticket: u64,
+    pub request: Request,
+}
+
+/// Why a job with work left is not being worked on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rest {
+    pub until: Timestamp,
+    /// A wait that a system or a limit stated. Nobody can shorten it.
+    pub not_before: Option<Timestamp>,
+    /// What went wrong, if anything. Then only a person's request ends the rest early; else any does.
+    pub trouble: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    /// What has been asked since the worker last looked.
+    pub pending: Option<Ask>,
+    /// What the worker is doing.
+    pub current: Option<Ask>,
+    pub last_ticket: u64,
+    /// Every ticket up to this one has had its turn.
+    pub served: u64,
+    /// Whether a person has asked since the last slice began.
+    pub urgent: bool,
+    pub rest: Option<Rest>,
+    /// When a sweep looks at the job. It is set for as long as work is left.
+    pub alarm: Option<Timestamp>,
+    /// Messages that sweeps have sent since a slice last ended.
+    pub reminders: u32,
+    /// Runs to wake when a ticket is served or the job has to rest.
+    pub watchers: Vec<String>,
+}
+
+impl Job {
+    pub fn is_open(&self) -> bool {
+        self.alarm.is_some()
+    }
+
+    /// When the job may be worked on, if that is later than `now`.
+    pub fn resting_until(&self, now: Timestamp) -> Option<Timestamp> {
+        let rest = self.rest.as_ref()?;
+        let woken = self.urgent || (self.pending.is_some() && rest.trouble.is_none());
+        let until = if woken { rest.not_before? } else { rest.until };
+        (until > now).then_some(until)
+    }
+
+    /// Merges a request into the pending one, and gives its ticket.
+    pub fn ask(&mut self, request: Request, now: Timestamp) -> u64 {
+        self.urgent |= request.by_person();
+        let ask = match self.pending.take() {
+            Some(earlier) => Ask { ticket: earlier.ticket, request: earlier.request.merge(request) },
+            None => Ask { ticket: self.last_ticket + 1, request },
+        };
+        self.last_ticket = ask.ticket;
+        self.pending = Some(ask);
+        let latest = self.resting_until(now).unwrap_or(now + MESSAGE_GRACE);
+        self.alarm = Some(self.alarm.map_or(latest, |alarm| alarm.min(latest)));
+        self.last_ticket
+    }
+}
+
+/// A job as it was read, from which to write its next state.
+#[derive(Clone, Debug)]
+pub struct JobUpdate {
+    pub job: Job,
+    id: JobId,
+    before: Option<Stored<Job>>,
+}
+
+impl JobUpdate {
+    pub fn key(id: &JobId) -> ItemKey {
+        ItemKey::new(id.to_string(), "job")
+    }
+
+    pub async fn read(db: &Db, id: &JobId) -> Result<Self, StoreError> {
+        let before = db.get::<Job>(&Self::key(id)).await?;
+        Ok(Self { job: before.as_ref().map(|stored| stored.record.clone()).unwrap_or_default(), id: id.clone(), before })
+    }
+
+    /// Writes the job and moves its alarm. They fail if the job has changed since it was read.
+    pub fn writes(&self) -> Vec<Write> {
+        let mut writes = vec![Write::put(Self::key(&self.id), &self.job, Expect::unchanged(self.before.as_ref()))];
+        let earlier_alarm = self.before.as_ref().and_then(|stored| stored.record.alarm).map(|at| self.alarm_key(at));
+        let alarm = self.job.alarm.map(|at| self.alarm_key(at));
+        if alarm != earlier_alarm {
+            writes.extend(earlier_alarm.map(|key| Write::delete(key, Expect::Anything)));
+            writes.extend(alarm.map(|key| Write::put(key, &self.id, Expect::Anything)));
+        }
+        writes
+    }
+
+    fn alarm_key(&self, at: Timestamp) -> ItemKey {
+        ItemKey::new(ALARMS, format!("{}#{}", sortable_time(at), self.id))
+    }
+}
+
+/// Text that sorts as the moments do, to the millisecond.
+pub fn sortable_time(at: Timestamp) -> String {
+    format!("{:015}", at.as_millisecond())
+}
+
+/// Records a request, and gives its ticket. The caller then sends the job's message.
+pub async fn ask(db: &Db, id: &JobId, request: Request, now: Timestamp) -> Result<u64, StoreError> {
+    loop {
+        let mut update = JobUpdate::read(db, id).await?;
+        let ticket = update.job.ask(request.clone(), now);
+        match db.commit(&update.writes()).await {
+            Err(StoreError::Unexpected { .. }) => continue,
+            other => return other.map(|_| ticket),
+        }
+    }
+}
