@@ -1,1 +1,18 @@
 //! Reads and checks erpsync.yaml, and evaluates its expressions.
+//!
+//! ```
+//! use erpsync_config::{Scope, Template};
+//!
+//! let row = serde_json::from_str(r#"{"Price": 19.90}"#)?;
+//! let total = Template::parse("${Price * 3}")?.value(&Scope::new().with_row(&row))?;
+//! assert_eq!(total.to_string(), "59.70");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod expr;
+mod secrets;
+mod suggest;
+mod unavailable;
+
+pub use expr::{ExprError, Mapping, Reads, Scope, Template};
+pub use secrets::{is_secret_name, secrets_of};

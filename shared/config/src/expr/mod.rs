@@ -1,0 +1,27 @@
+//! The expression language: templates, and mappings built from them.
+
+mod budget;
+mod dates;
+mod error;
+mod eval;
+mod functions;
+mod mapping;
+mod number;
+mod operators;
+mod parser;
+mod scope;
+mod template;
+mod tree;
+mod url;
+mod value;
+
+pub use error::ExprError;
+pub(crate) use error::Step;
+pub use mapping::Mapping;
+pub use scope::{Reads, Scope};
+pub use template::Template;
+
+type Result<T> = std::result::Result<T, ExprError>;
+
+/// How deep brackets, calls and `if` may nest in an expression, and objects and lists in a mapping.
+const MAX_NESTING: usize = 64;

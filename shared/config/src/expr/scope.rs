@@ -1,0 +1,67 @@
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+/// The names that an expression sees. Any other name is null.
+#[derive(Clone, Default)]
+pub struct Scope<'a> {
+    bound: Vec<(&'a str, &'a Value)>,
+    row: Option<&'a Value>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Binds a name. It hides an earlier binding, and a field of the row, of the same name.
+    #[must_use]
+    pub fn with(mut self, name: &'a str, value: &'a Value) -> Self {
+        self.bound.push((name, value));
+        self
+    }
+
+    /// Binds `row`, and makes its fields names.
+    #[must_use]
+    pub fn with_row(mut self, row: &'a Value) -> Self {
+        self.row = Some(row);
+        self.with("row", row)
+    }
+
+    pub(super) fn get(&self, name: &str) -> &'a Value {
+        let bound = self.bound.iter().rev().find(|(bound, _)| *bound == name).map(|(_, value)| *value);
+        bound.or_else(|| self.row?.get(name)).unwrap_or(&Value::Null)
+    }
+}
+
+/// What is read of one variable. A row's field that is named without `row` is a variable of its own.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reads {
+    /// Only these top-level fields. Empty if the variable is not used.
+    Fields(BTreeSet<String>),
+    Whole,
+}
+
+impl Default for Reads {
+    fn default() -> Self {
+        Self::Fields(BTreeSet::new())
+    }
+}
+
+impl Reads {
+    #[must_use]
+    pub fn merge(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Fields(mut fields), Self::Fields(more)) => {
+                fields.extend(more);
+                Self::Fields(fields)
+            }
+            _ => Self::Whole,
+        }
+    }
+
+    /// Whether anything of the variable is read.
+    pub fn is_used(&self) -> bool {
+        !matches!(self, Self::Fields(fields) if fields.is_empty())
+    }
+}

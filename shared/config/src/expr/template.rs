@@ -1,0 +1,123 @@
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use super::budget::Budget;
+use super::tree::{Expr, Use};
+use super::url::UrlBuilder;
+use super::{ExprError, Reads, Result, Scope, parser, value};
+
+/// Text in which `${…}` computes and `$${` is a literal `${`.
+#[derive(Clone, Debug)]
+pub struct Template {
+    parts: Vec<Part>,
+}
+
+#[derive(Clone, Debug)]
+enum Part {
+    Literal(String),
+    Computed(Expr),
+}
+
+impl Template {
+    pub fn parse(text: &str) -> Result<Self> {
+        let mut parts = Vec::new();
+        let mut rest = text;
+        while let Some((before, after)) = rest.split_once("${") {
+            if let Some(before) = before.strip_suffix('$') {
+                parts.push(Part::Literal(format!("{before}${{")));
+                rest = after;
+                continue;
+            }
+            let (expr, after) = parser::embedded(after)?;
+            parts.extend((!before.is_empty()).then(|| Part::Literal(before.into())));
+            parts.push(Part::Computed(expr));
+            rest = after;
+        }
+        parts.extend((!rest.is_empty()).then(|| Part::Literal(rest.into())));
+        Ok(Self { parts })
+    }
+
+    /// Exactly one `${…}` keeps its type; anything else is text.
+    pub fn value(&self, scope: &Scope) -> Result<Value> {
+        let budget = &mut Budget::default();
+        let value = self.eval(scope, budget)?;
+        budget.own(value)
+    }
+
+    /// Always text: null is empty, and lists and objects are JSON.
+    pub fn text(&self, scope: &Scope) -> Result<String> {
+        self.join(scope, &mut Budget::default())
+    }
+
+    /// A URL, or a request's path with an optional query.
+    ///
+    /// Computed values are percent-encoded, so they cannot add a segment, a parameter or a fragment.
+    /// A null or empty value in the path is an error, and so is a segment `.` or `..`. A query pair
+    /// whose whole value is null is left out. Literal text keeps its structure and its `%XX`.
+    pub fn url(&self, scope: &Scope) -> Result<String> {
+        let budget = &mut Budget::default();
+        let mut url = UrlBuilder::default();
+        for part in &self.parts {
+            match part {
+                Part::Literal(text) => url.literal(text),
+                Part::Computed(expr) => url.computed(&*self.compute(expr, scope, budget)?, budget)?,
+            }
+        }
+        url.finish()
+    }
+
+    pub fn reads(&self, variable: &str) -> Reads {
+        let uses = self.uses().into_iter().filter(|(name, _)| *name == variable);
+        uses.map(|(_, field)| field.map(str::to_owned)).collect::<Option<_>>().map_or(Reads::Whole, Reads::Fields)
+    }
+
+    pub(crate) fn uses(&self) -> Vec<Use<'_>> {
+        let mut uses = Vec::new();
+        for part in &self.parts {
+            if let Part::Computed(expr) = part {
+                expr.collect_uses(&mut uses);
+            }
+        }
+        uses
+    }
+
+    /// Whether it is exactly one `${…}`.
+    pub(crate) fn is_expression(&self) -> bool {
+        matches!(self.parts[..], [Part::Computed(_)])
+    }
+
+    /// The field of the row that it copies, if that is all that it does.
+    pub(crate) fn plain_field(&self) -> Option<&str> {
+        match (&self.parts[..], &self.uses()[..]) {
+            ([Part::Computed(Expr::Name(name))], _) if !["row", "key", "partition"].contains(&&**name) => Some(name),
+            ([Part::Computed(Expr::Path(_, steps))], [("row", field)]) if steps.len() == 1 => *field,
+            _ => None,
+        }
+    }
+
+    pub(super) fn eval<'a>(&'a self, scope: &Scope<'a>, budget: &mut Budget) -> Result<Cow<'a, Value>> {
+        match &self.parts[..] {
+            [Part::Computed(expr)] => self.compute(expr, scope, budget),
+            _ => Ok(Cow::Owned(self.join(scope, budget)?.into())),
+        }
+    }
+
+    fn join(&self, scope: &Scope, budget: &mut Budget) -> Result<String> {
+        let mut joined = String::new();
+        for part in &self.parts {
+            let before = joined.len();
+            match part {
+                Part::Literal(text) => joined.push_str(text),
+                Part::Computed(expr) => joined.push_str(&value::display(&*self.compute(expr, scope, budget)?)),
+            }
+            budget.allocate(joined.len() - before)?;
+        }
+        Ok(joined)
+    }
+
+    fn compute<'a>(&self, expr: &'a Expr, scope: &Scope<'a>, budget: &mut Budget) -> Result<Cow<'a, Value>> {
+        let discreet = |error: ExprError| if self.reads("secrets").is_used() { error.without_culprit() } else { error };
+        expr.eval(scope, budget).map_err(discreet)
+    }
+}

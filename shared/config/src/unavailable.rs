@@ -1,0 +1,29 @@
+//! Names that are reserved for features which this version lacks. They are refused, never ignored.
+
+pub(crate) const FUNCTIONS: &[&str] = &["link", "links", "lookup"];
+
+pub(crate) const TOP_KEYS: &[&str] = &["public_url"];
+pub(crate) const CONNECTION_TYPES: &[&str] =
+    &["sap-b1", "exact-online", "business-central", "magento", "sqs", "postgres"];
+pub(crate) const CONNECTION_KEYS: &[&str] = &["enabled", "active_until", "webhook"];
+pub(crate) const ROUTE_KEYS: &[&str] =
+    &["required", "released", "skip", "lane", "dispatch", "refresh", "keep", "triggers"];
+pub(crate) const SOURCE_KEYS: &[&str] = &["next", "ack", "push", "record_url"];
+pub(crate) const APPROACHES: &[&str] = &["trickle"];
+pub(crate) const TARGET_KEYS: &[&str] = &[
+    "entity",
+    "match",
+    "on_delete",
+    "on_unreleased",
+    "remember",
+    "store",
+    "stores",
+    "batch",
+    "table",
+    "columns",
+    "partition_column",
+];
+
+pub(crate) fn message(name: &str) -> String {
+    format!("`{name}` is not available in this version")
+}
