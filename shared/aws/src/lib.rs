@@ -1,1 +1,5 @@
 //! The store on DynamoDB.
+
+mod store;
+
+pub use store::DynamoStore;
