@@ -1,0 +1,73 @@
+//! Turns a source's JSON into a row, in one pass and without building a tree.
+
+mod text;
+mod walk;
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use erpsync_core::{Digest, Key, KeyError};
+
+use crate::{Row, RowError};
+use walk::{Buffers, Field, Walk};
+
+/// Finds a row's key and hash, and the JSON to store.
+///
+/// The hash ignores the order of fields, white space, how strings are escaped, transport metadata
+/// and the ignored top-level fields. The order of arrays and the digits of numbers count.
+pub struct RowParser {
+    key_fields: Vec<String>,
+    /// The top-level fields that matter: those of the key, then the watched one, then the ignored ones.
+    fields: Vec<Field>,
+    watches: bool,
+    buffers: Buffers,
+}
+
+impl RowParser {
+    pub const MAX_BYTES: usize = 16 << 20;
+    /// Leaves room to wrap a row within the 128 levels that serde_json reads.
+    pub const MAX_DEPTH: usize = 100;
+
+    pub fn new(key_fields: &[String], ignore: &[String], watch: Option<&str>) -> Self {
+        let wanted = key_fields.iter().map(String::as_str).chain(watch).map(|name| Field::new(name, false));
+        let fields = wanted.chain(ignore.iter().map(|name| Field::new(name, true))).collect();
+        Self { key_fields: key_fields.to_vec(), fields, watches: watch.is_some(), buffers: Buffers::default() }
+    }
+
+    /// Gives the row, and the watched field's JSON if the row has that field, even if it is `null`.
+    ///
+    /// `json` must be one valid JSON value; not every fault in it is noticed. The row's JSON is `json`
+    /// without white space between tokens and without transport metadata. If it has neither, the row
+    /// shares its memory.
+    pub fn parse(&mut self, json: &Bytes) -> Result<(Row, Option<Bytes>), RowError> {
+        if json.len() > Self::MAX_BYTES {
+            return Err(RowError::TooLarge(json.len()));
+        }
+        let text = std::str::from_utf8(json).map_err(|_| RowError::NotUtf8)?;
+        let (hash, tidied) = Walk::new(json, &mut self.fields, &mut self.buffers).row()?;
+        let stored = tidied.map_or_else(|| json.clone(), Bytes::copy_from_slice);
+
+        let parts = self.fields[..self.key_fields.len()].iter().map(|field| key_part(field, text));
+        let key = Key::from_parts(&self.key_fields, &parts.collect::<Result<Vec<_>, _>>()?)?;
+        let watched = self.watches.then(|| self.fields[self.key_fields.len()].value.clone()).flatten();
+        Ok((Row { key, hash: Digest(hash), json: stored, deleted: false }, watched.map(|range| json.slice(range))))
+    }
+}
+
+/// The text that `Key::of_row` takes from the field.
+fn key_part<'a>(field: &Field, row: &'a str) -> Result<Cow<'a, str>, RowError> {
+    let value = field.value.clone().map_or("null", |range| &row[range]);
+    match value.as_bytes() {
+        b"null" => Err(KeyError::Missing(field.name.clone()).into()),
+        [b'{' | b'[', ..] => Err(KeyError::NotScalar(field.name.clone()).into()),
+        [b'"', inner @ .., b'"'] if !inner.contains(&b'\\') => Ok(value[1..value.len() - 1].into()),
+        // Only half a surrogate pair can make this fail.
+        [b'"', ..] => serde_json::from_str::<String>(value).map(Cow::from).map_err(|_| RowError::NotUtf8),
+        // serde_json writes exponents in one way.
+        [b'-' | b'0'..=b'9', ..] if value.contains(['e', 'E']) => {
+            let number: serde_json::Number = serde_json::from_str(value).map_err(|_| RowError::Malformed)?;
+            Ok(number.to_string().into())
+        }
+        _ => Ok(value.into()),
+    }
+}
