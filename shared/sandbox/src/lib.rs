@@ -1,1 +1,50 @@
 //! A simulated ERP and shop, for the demo and the tests.
+//!
+//! Each listens on a free loopback port, runs on threads of its own, and stops when it is dropped.
+//! Both dereference to [`Server`], which has the request log, credentials and scripted faults.
+//! Misuse of the Rust API, such as editing a row that does not exist, panics.
+//!
+//! ```
+//! use erpsync_sandbox::{Entity, Erp, Fault, Shop, StampStyle, Type};
+//! use serde_json::{Value, json};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let erp = Erp::start()?;
+//! let entity = Entity::new("Items").key("Code", Type::String).field("Name", Type::String);
+//! let items = erp.table("nl", entity.stamp("ModifiedAt", StampStyle::Zoned));
+//! items.put(json!({"Code": "A-1", "Name": "Anvil"}));
+//! erp.when(|request| request.path.ends_with("/Items")).once().then(Fault::retry_after(429, 1));
+//!
+//! let url = format!("{}/nl/odata/v4/Items?$filter=Code eq 'A-1'", erp.url());
+//! assert_eq!(reqwest::get(&url).await?.status(), 429);
+//! let page: Value = reqwest::get(&url).await?.json().await?;
+//! assert_eq!(page["value"][0]["Name"], "Anvil");
+//!
+//! let shop = Shop::start()?;
+//! let products = shop.with_client_ids("products");
+//! let url = format!("{}/api/products/A-1", shop.url());
+//! reqwest::Client::new().put(url).json(&json!({"name": "Anvil"})).send().await?;
+//! assert_eq!(products.get("A-1"), Some(json!({"name": "Anvil"})));
+//! # Ok(()) }
+//! ```
+
+mod data;
+mod erp;
+mod odata;
+mod rest;
+mod server;
+mod shop;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use data::{Entity, StampStyle, Table, Type};
+pub use erp::Erp;
+pub use odata::{Continuation, LinkMember, ODataOptions};
+pub use rest::{RestOptions, RestOrder, RestPaging};
+pub use server::{Auth, Clock, Exchange, Fault, LinkForm, Request, Script, Server, When};
+pub use shop::{Collection, Shop};
+
+/// Ignores poisoning, so that one failed assertion does not hide behind a row of others.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,72 @@
+//! Typed literals, as each dialect spells them in a URL.
+
+use jiff::SignedDuration;
+use jiff::civil::Time;
+use jiff::tz::TimeZone;
+
+use super::Dialect;
+use crate::Type;
+use crate::data::Scalar;
+
+pub(super) fn parse(text: &str, kind: Type, dialect: Dialect, zone: &TimeZone) -> Result<Scalar, String> {
+    let plain = |text: &str| Scalar::parse(text, kind, zone);
+    let scalar = match (kind, dialect) {
+        _ if text == "null" => Some(Scalar::Null),
+        (Type::String, _) => quoted(text, "")
+            .filter(|inner| !inner.replace("''", "").contains('\''))
+            .map(|inner| Scalar::Text(inner.replace("''", "'"))),
+        (Type::Int32 | Type::Int64 | Type::Decimal, _) => number(text, dialect).and_then(plain),
+        (Type::Boolean, _) | (Type::Guid, Dialect::V4) => plain(text),
+        (Type::Guid, Dialect::V2) => quoted(text, "guid").and_then(plain),
+        (Type::DateTimeOffset | Type::DateTime, Dialect::V4) => Some(text).filter(|it| is_zoned(it)).and_then(plain),
+        (Type::DateTimeOffset, Dialect::V2) => quoted(text, "datetimeoffset").filter(|it| is_zoned(it)).and_then(plain),
+        (Type::DateTime | Type::Date, Dialect::V2) => {
+            quoted(text, "datetime").filter(|it| is_local(it)).and_then(plain)
+        }
+        (Type::Date, Dialect::V4) => Some(text).filter(|it| shape(it) == "0000-00-00").and_then(plain),
+        (Type::TimeOfDay, Dialect::V4) => Some(text).filter(|it| is_time(&shape(it))).and_then(plain),
+        (Type::TimeOfDay, Dialect::V2) => quoted(text, "time").and_then(time_of_day),
+    };
+    scalar.ok_or_else(|| format!("{text} is neither a property nor a literal of type {}", dialect.type_name(kind)))
+}
+
+fn quoted<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
+    text.strip_prefix(prefix)?.strip_prefix('\'')?.strip_suffix('\'')
+}
+
+/// Only v2 has suffixes. There, a whole number without one is an Int32 and must fit.
+fn number(text: &str, dialect: Dialect) -> Option<&str> {
+    let digits = text.strip_suffix(['L', 'l', 'M', 'm', 'D', 'd', 'F', 'f']).unwrap_or(text);
+    let mut parts = digits.strip_prefix(['-', '+']).unwrap_or(digits).splitn(2, '.');
+    let well_formed = parts.all(|part| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit()));
+    let fits = match (dialect, &text[digits.len()..]) {
+        (Dialect::V4, suffix) => suffix.is_empty(),
+        (Dialect::V2, "") => digits.contains('.') || digits.parse::<i32>().is_ok(),
+        (Dialect::V2, "L" | "l") => digits.parse::<i64>().is_ok(),
+        (Dialect::V2, _) => true,
+    };
+    (well_formed && fits).then_some(digits)
+}
+
+fn time_of_day(duration: &str) -> Option<Scalar> {
+    let duration: SignedDuration = duration.starts_with("PT").then(|| duration.parse().ok())??;
+    Time::midnight().checked_add(duration).ok().map(Scalar::Time)
+}
+
+/// The text with every digit as `0`. The date library alone would accept far more than OData does.
+fn shape(text: &str) -> String {
+    text.replace(|c: char| c.is_ascii_digit(), "0")
+}
+
+fn is_time(shape: &str) -> bool {
+    matches!(shape, "00:00" | "00:00:00")
+        || shape.strip_prefix("00:00:00.0").is_some_and(|fraction| fraction.bytes().all(|byte| byte == b'0'))
+}
+
+fn is_local(text: &str) -> bool {
+    shape(text).strip_prefix("0000-00-00T").is_some_and(is_time)
+}
+
+fn is_zoned(text: &str) -> bool {
+    ["Z", "+00:00", "-00:00"].iter().any(|offset| shape(text).strip_suffix(offset).is_some_and(is_local))
+}

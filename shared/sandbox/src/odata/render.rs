@@ -1,0 +1,132 @@
+//! Rows and pages in each dialect's format.
+
+use serde_json::{Value, json};
+
+use super::{Call, Dialect, LinkMember, xml};
+use crate::data::{Row, Scalar, epoch_text, plain_text};
+use crate::server::{Reply, encode};
+use crate::{Entity, Type};
+
+impl Call<'_> {
+    pub(super) fn row(&self, entity: &Entity, row: &Row, select: Option<&[&str]>) -> String {
+        let etag = format!("W/\"{}-{}\"", self.options.etag_generation, row.revision);
+        if self.dialect == Dialect::V4 {
+            let selected = select.map(|_| project(row.value(), select).to_string());
+            return prepend("@odata.etag", &etag.into(), selected.as_deref().unwrap_or(&row.json));
+        }
+        let value = row.value();
+        let uri = format!("{}/{}({})", self.root, entity.name, v2_key(entity, &value));
+        let mut value = project(value, select);
+        if self.wants_atom() {
+            return xml::entry(&uri, &value);
+        }
+        for (name, kind) in &entity.fields {
+            if let Some(field) = value.get_mut(name).filter(|field| !field.is_null()) {
+                respell_for_v2(field, *kind, entity);
+            }
+        }
+        let metadata = json!({"uri": uri, "type": format!("Sandbox.{}Type", entity.name), "etag": etag});
+        prepend("__metadata", &metadata, &value.to_string())
+    }
+
+    pub(super) fn single(&self, entity: &Entity, row: String) -> Reply {
+        let context = format!("{}/$metadata#{}/$entity", self.root, entity.name);
+        match self.dialect {
+            Dialect::V4 => Reply::json(200, prepend("@odata.context", &context.into(), &row)),
+            Dialect::V2 if self.wants_atom() => Reply::new(200, "application/atom+xml;type=entry", row),
+            Dialect::V2 => Reply::json(200, format!(r#"{{"d":{row}}}"#)),
+        }
+    }
+
+    pub(super) fn page(&self, entity: &Entity, rows: &[String], count: Option<usize>, next: Option<String>) -> Reply {
+        if self.wants_atom() {
+            return Reply::new(200, "application/atom+xml;type=feed", xml::feed(&entity.name, rows, next));
+        }
+        let member = match (self.dialect, self.options.link_member) {
+            (Dialect::V2, _) => "__next",
+            (Dialect::V4, LinkMember::Annotation) => "@odata.nextLink",
+            (Dialect::V4, LinkMember::Bare) => "odata.nextLink",
+        };
+        let next = next.map(|link| format!(r#","{member}":{}"#, Value::from(link))).unwrap_or_default();
+        let rows = rows.join(",");
+        let body = match self.dialect {
+            Dialect::V4 => {
+                let context = Value::from(format!("{}/$metadata#{}", self.root, entity.name));
+                let count = count.map(|count| format!(r#""@odata.count":{count},"#)).unwrap_or_default();
+                format!(r#"{{"@odata.context":{context},{count}"value":[{rows}]{next}}}"#)
+            }
+            Dialect::V2 => {
+                let count = count.map(|count| format!(r#""__count":"{count}","#)).unwrap_or_default();
+                format!(r#"{{"d":{{{count}"results":[{rows}]{next}}}}}"#)
+            }
+        };
+        Reply::new(200, "application/json", body)
+    }
+
+    pub(super) fn service_document(&self) -> Reply {
+        let names = self.company.keys();
+        match self.dialect {
+            Dialect::V4 => {
+                let sets: Vec<_> = names.map(|name| json!({"name": name, "kind": "EntitySet", "url": name})).collect();
+                Reply::json(200, json!({"@odata.context": format!("{}/$metadata", self.root), "value": sets}))
+            }
+            Dialect::V2 if self.wants_atom() => Reply::new(200, "application/atomsvc+xml", xml::service(self)),
+            Dialect::V2 => Reply::json(200, json!({"d": {"EntitySets": names.collect::<Vec<_>>()}})),
+        }
+    }
+
+    pub(super) fn error(&self, status: u16, message: &str) -> Reply {
+        match self.dialect {
+            Dialect::V4 => Reply::error(status, message),
+            Dialect::V2 => {
+                let message = json!({"lang": "en-US", "value": message});
+                Reply::json(status, json!({"error": {"code": status.to_string(), "message": message}}))
+            }
+        }
+    }
+
+    fn wants_atom(&self) -> bool {
+        let format = self.request.param("$format").or(self.request.header("accept"));
+        self.dialect == Dialect::V2 && !format.is_some_and(|format| format.contains("json"))
+    }
+}
+
+/// Puts a member at the front of a serialized object, without parsing it.
+fn prepend(name: &str, value: &Value, object: &str) -> String {
+    let comma = if object == "{}" { "" } else { "," };
+    format!(r#"{{"{name}":{value}{comma}{}"#, &object[1..])
+}
+
+fn project(mut row: Value, select: Option<&[&str]>) -> Value {
+    if let (Some(fields), Some(select)) = (row.as_object_mut(), select) {
+        fields.retain(|name, _| select.contains(&name.as_str()));
+    }
+    row
+}
+
+fn respell_for_v2(field: &mut Value, kind: Type, entity: &Entity) {
+    match kind {
+        Type::Int64 | Type::Decimal => *field = plain_text(field).into(),
+        Type::Date | Type::TimeOfDay => match Scalar::of_json(field, kind, &entity.zone) {
+            Scalar::Moment(day) => *field = epoch_text(day).into(),
+            Scalar::Time(time) => *field = time.strftime("PT%HH%MM%SS").to_string().into(),
+            _ => {}
+        },
+        _ => {}
+    }
+}
+
+fn v2_key(entity: &Entity, row: &Value) -> String {
+    let part = |(name, kind): &(String, Type)| {
+        let text = encode(&plain_text(&row[name]).replace('\'', "''"));
+        let literal = match kind {
+            Type::Int32 | Type::Boolean => text,
+            Type::Int64 => format!("{text}L"),
+            Type::Decimal => format!("{text}M"),
+            Type::Guid => format!("guid'{text}'"),
+            _ => format!("'{text}'"),
+        };
+        if entity.key_len == 1 { literal } else { format!("{name}={literal}") }
+    };
+    entity.fields[..entity.key_len].iter().map(part).collect::<Vec<_>>().join(",")
+}

@@ -1,0 +1,78 @@
+//! `$metadata`, and the Atom documents of v2.
+
+use serde_json::Value;
+
+use super::{Call, Dialect};
+use crate::Entity;
+use crate::data::plain_text;
+use crate::erp::Company;
+
+const DECLARATION: &str = r#"<?xml version="1.0" encoding="utf-8"?>"#;
+const ATOM: &str = "http://www.w3.org/2005/Atom";
+const DATA: &str = "http://schemas.microsoft.com/ado/2007/08/dataservices";
+
+pub(super) fn metadata(company: &Company, dialect: Dialect) -> String {
+    let types: String = company.values().map(|table| entity_type(table.entity(), dialect)).collect();
+    let set = |name| format!(r#"<EntitySet Name="{name}" EntityType="Sandbox.{name}Type"/>"#);
+    let sets: String = company.keys().map(set).collect();
+    let (edmx, services, edm, container) = match dialect {
+        Dialect::V4 => (
+            r#"Version="4.0" xmlns:edmx="http://docs.oasis-open.org/odata/ns/edmx""#,
+            String::new(),
+            "http://docs.oasis-open.org/odata/ns/edm",
+            "",
+        ),
+        Dialect::V2 => (
+            r#"Version="1.0" xmlns:edmx="http://schemas.microsoft.com/ado/2007/06/edmx""#,
+            format!(r#" xmlns:m="{DATA}/metadata" m:DataServiceVersion="2.0""#),
+            "http://schemas.microsoft.com/ado/2008/09/edm",
+            r#" m:IsDefaultEntityContainer="true""#,
+        ),
+    };
+    format!(
+        r#"{DECLARATION}
+<edmx:Edmx {edmx}><edmx:DataServices{services}><Schema Namespace="Sandbox" xmlns="{edm}">
+{types}<EntityContainer Name="Container"{container}>{sets}</EntityContainer>
+</Schema></edmx:DataServices></edmx:Edmx>"#
+    )
+}
+
+fn entity_type(entity: &Entity, dialect: Dialect) -> String {
+    let (mut key, mut properties) = (String::new(), String::new());
+    for (position, (name, kind)) in entity.fields.iter().enumerate() {
+        let nullable = position >= entity.key_len;
+        if !nullable {
+            key += &format!(r#"<PropertyRef Name="{name}"/>"#);
+        }
+        properties +=
+            &format!(r#"<Property Name="{name}" Type="{}" Nullable="{nullable}"/>"#, dialect.type_name(*kind));
+    }
+    format!("<EntityType Name=\"{}Type\"><Key>{key}</Key>{properties}</EntityType>\n", entity.name)
+}
+
+pub(super) fn service(call: &Call) -> String {
+    let collection = |name| format!(r#"<collection href="{name}"><atom:title>{name}</atom:title></collection>"#);
+    let collections: String = call.company.keys().map(collection).collect();
+    let namespaces = format!(r#"xmlns="http://www.w3.org/2007/app" xmlns:atom="{ATOM}""#);
+    format!("{DECLARATION}<service {namespaces}><workspace>{collections}</workspace></service>")
+}
+
+pub(super) fn feed(name: &str, entries: &[String], next: Option<String>) -> String {
+    let next = next.map(|link| format!(r#"<link rel="next" href="{}"/>"#, escape(&link))).unwrap_or_default();
+    format!(r#"{DECLARATION}<feed xmlns="{ATOM}"><title>{name}</title>{}{next}</feed>"#, entries.concat())
+}
+
+pub(super) fn entry(uri: &str, row: &Value) -> String {
+    let property = |(name, value): (&String, &Value)| match value {
+        Value::Null => format!(r#"<d:{name} m:null="true"/>"#),
+        _ => format!("<d:{name}>{}</d:{name}>", escape(&plain_text(value))),
+    };
+    let properties: String = row.as_object().into_iter().flatten().map(property).collect();
+    let content = format!(r#"<content type="application/xml"><m:properties>{properties}</m:properties></content>"#);
+    let id = escape(uri);
+    format!(r#"<entry xmlns="{ATOM}" xmlns:d="{DATA}" xmlns:m="{DATA}/metadata"><id>{id}</id>{content}</entry>"#)
+}
+
+fn escape(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('"', "&quot;")
+}

@@ -1,0 +1,214 @@
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::Deref;
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+
+use crate::data::plain_text;
+use crate::server::{ListFaults, Reply, Service};
+use crate::{Request, Server, lock};
+
+/// A web shop with JSON collections at `/api/{collection}`.
+///
+/// | Request | The client brings ids | The shop assigns ids |
+/// |---|---|---|
+/// | `GET ?field=value` | an array of the matches | the same |
+/// | `POST` | 405 | 201 and a new record with a numeric `id`, every time |
+/// | `PUT /{id}` | creates (201) or replaces (200) | merges, or 404 |
+/// | `PATCH /{id}` | merges, or 404 | the same |
+/// | `GET /{id}`, `DELETE /{id}` | 200 and 204, or 404 | the same |
+pub struct Shop {
+    server: Server,
+    catalogue: Arc<Catalogue>,
+}
+
+#[derive(Default)]
+struct Catalogue(Mutex<BTreeMap<String, Collection>>);
+
+impl Shop {
+    pub fn start() -> io::Result<Self> {
+        let catalogue = Arc::new(Catalogue::default());
+        Ok(Self { server: Server::start(catalogue.clone())?, catalogue })
+    }
+
+    /// Adds a collection whose records are stored as they are sent, under the id in the path.
+    pub fn with_client_ids(&self, name: &str) -> Collection {
+        self.add(name, None)
+    }
+
+    /// Adds a collection that numbers its records from 1.
+    pub fn with_assigned_ids(&self, name: &str) -> Collection {
+        self.add(name, Some(0))
+    }
+
+    fn add(&self, name: &str, last_id: Option<u64>) -> Collection {
+        let collection = Collection(Arc::new(Mutex::new(Records { last_id, ..Records::default() })));
+        lock(&self.catalogue.0).insert(name.to_owned(), collection.clone());
+        collection
+    }
+}
+
+impl Deref for Shop {
+    type Target = Server;
+
+    fn deref(&self) -> &Server {
+        &self.server
+    }
+}
+
+impl Service for Catalogue {
+    fn handle(&self, request: &Request, faults: &ListFaults) -> Reply {
+        let segments = request.segments();
+        let found = match &segments[..] {
+            _ if request.method == "GET" && request.path.trim_matches('/') == "api" => {
+                return Reply::json(200, json!({"collections": lock(&self.0).keys().collect::<Vec<_>>()}));
+            }
+            [api, name] | [api, name, _] if api == "api" => lock(&self.0).get(name).cloned(),
+            _ => None,
+        };
+        let Some(collection) = found else { return Reply::error(404, "There is no such route") };
+        let mut records = lock(&collection.0);
+        let outcome = match (request.method.as_str(), segments.get(2).filter(|id| !id.is_empty())) {
+            ("GET", None) if faults.empty => Ok(Reply::json(200, "[]")),
+            ("GET", None) => Ok(records.search(request)),
+            ("POST", None) if records.last_id.is_some() => records.create(request),
+            ("GET", Some(id)) => records.existing(id).map(|record| Reply::json(200, record).rows(1)),
+            ("PUT" | "PATCH", Some(id)) => records.write(id, request),
+            ("DELETE", Some(id)) => records.by_id.remove(id).map(|_| Reply::empty(204)).ok_or_else(not_found),
+            _ => Err(Reply::error(405, "The method is not allowed here")),
+        };
+        outcome.unwrap_or_else(|refusal| refusal)
+    }
+}
+
+/// One collection of a [`Shop`]. Clones share the records.
+#[derive(Clone)]
+pub struct Collection(Arc<Mutex<Records>>);
+
+impl Collection {
+    /// Answers 400 to an update that holds this field, even with its present value. Replacing keeps it.
+    pub fn create_only(&self, field: &str) {
+        lock(&self.0).create_only.push(field.to_owned());
+    }
+
+    /// Answers 422 with `message` to writes whose resulting record matches, in place of any earlier rule.
+    /// The rule must not use the collection.
+    pub fn refuse(&self, message: &str, rule: impl Fn(&Value) -> bool + Send + 'static) {
+        lock(&self.0).refusal = Some((message.to_owned(), Box::new(rule)));
+    }
+
+    pub fn accept_all(&self) {
+        lock(&self.0).refusal = None;
+    }
+
+    pub fn get(&self, id: impl ToString) -> Option<Value> {
+        lock(&self.0).by_id.get(&id.to_string()).cloned()
+    }
+
+    /// All records by id.
+    pub fn records(&self) -> BTreeMap<String, Value> {
+        lock(&self.0).by_id.clone()
+    }
+
+    /// The records whose field has this value, compared as text.
+    pub fn find(&self, field: &str, value: &str) -> Vec<Value> {
+        lock(&self.0).by_id.values().filter(|record| has(record, field, value)).cloned().collect()
+    }
+
+    pub fn len(&self) -> usize {
+        lock(&self.0).by_id.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Stores a record past all rules, as the shop's staff might. Assigned ids are numbers, and go on above it.
+    pub fn insert(&self, id: impl ToString, mut record: Value) {
+        let (id, mut records) = (id.to_string(), lock(&self.0));
+        if let Some(last_id) = &mut records.last_id {
+            let number: u64 = id.parse().expect("assigned ids are numbers");
+            *last_id = number.max(*last_id);
+            record["id"] = number.into();
+        }
+        records.by_id.insert(id, record);
+    }
+
+    pub fn remove(&self, id: impl ToString) -> Option<Value> {
+        lock(&self.0).by_id.remove(&id.to_string())
+    }
+}
+
+type Rule = Box<dyn Fn(&Value) -> bool + Send>;
+
+#[derive(Default)]
+struct Records {
+    by_id: BTreeMap<String, Value>,
+    /// `None` if the client brings the ids.
+    last_id: Option<u64>,
+    create_only: Vec<String>,
+    refusal: Option<(String, Rule)>,
+}
+
+impl Records {
+    fn search(&self, request: &Request) -> Reply {
+        let matches = |record: &&Value| request.query.iter().all(|(field, value)| has(record, field, value));
+        let found: Vec<_> = self.by_id.values().filter(matches).collect();
+        Reply::json(200, json!(found)).rows(found.len())
+    }
+
+    fn existing(&self, id: &str) -> Result<&Value, Reply> {
+        self.by_id.get(id).ok_or_else(not_found)
+    }
+
+    fn create(&mut self, request: &Request) -> Result<Reply, Reply> {
+        let id = self.last_id.unwrap_or(0) + 1;
+        let mut record = body(request)?;
+        record["id"] = id.into();
+        let reply = self.store(&id.to_string(), record, 201)?;
+        self.last_id = Some(id);
+        Ok(reply.header("location", format!("{}/{id}", request.raw_path.trim_end_matches('/'))))
+    }
+
+    fn write(&mut self, id: &str, request: &Request) -> Result<Reply, Reply> {
+        let sent = body(request)?;
+        let assigns_ids = self.last_id.is_some();
+        let replaces = request.method == "PUT" && !assigns_ids;
+        if replaces && !self.by_id.contains_key(id) {
+            return self.store(id, sent, 201);
+        }
+        let mut record = self.existing(id)?.as_object().cloned().unwrap_or_default();
+        if let Some(field) = self.create_only.iter().find(|field| sent.get(field).is_some()) {
+            return Err(Reply::error(400, format!("The field {field} cannot be updated")));
+        }
+        record.retain(|field, _| !replaces || self.create_only.contains(field));
+        let changes = sent.as_object().into_iter().flatten().filter(|(field, _)| !assigns_ids || *field != "id");
+        record.extend(changes.map(|(field, value)| (field.clone(), value.clone())));
+        self.store(id, record.into(), 200)
+    }
+
+    fn store(&mut self, id: &str, record: Value, status: u16) -> Result<Reply, Reply> {
+        if let Some((message, _)) = self.refusal.as_ref().filter(|(_, rule)| rule(&record)) {
+            return Err(Reply::error(422, message));
+        }
+        let reply = Reply::json(status, &record);
+        self.by_id.insert(id.to_owned(), record);
+        Ok(reply)
+    }
+}
+
+fn body(request: &Request) -> Result<Value, Reply> {
+    if !request.header("content-type").is_some_and(|it| it.starts_with("application/") && it.contains("json")) {
+        return Err(Reply::error(415, "The content type must be JSON"));
+    }
+    request.json().filter(Value::is_object).ok_or_else(|| Reply::error(400, "The body must be a JSON object"))
+}
+
+fn has(record: &Value, field: &str, value: &str) -> bool {
+    record.get(field).is_some_and(|held| plain_text(held) == value)
+}
+
+fn not_found() -> Reply {
+    Reply::error(404, "There is no such record")
+}
