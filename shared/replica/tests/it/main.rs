@@ -1,0 +1,6 @@
+mod cost;
+mod damage;
+mod model;
+mod parse;
+mod policy;
+mod support;
