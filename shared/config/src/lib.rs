@@ -10,9 +10,11 @@
 //! ```
 
 mod expr;
+mod file;
 mod secrets;
 mod suggest;
 mod unavailable;
 
 pub use expr::{ExprError, Mapping, Reads, Scope, Template};
+pub use file::{Checked, MAX_FILE_BYTES, Problem, check};
 pub use secrets::{is_secret_name, secrets_of};

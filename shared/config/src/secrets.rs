@@ -2,30 +2,32 @@
 
 use std::collections::BTreeSet;
 
-use erpsync_core::config::{Auth, Connection};
+use erpsync_core::config::{Auth, Connection, TemplateText};
 
 use crate::{Reads, Template};
 
 /// The secrets that a connection refers to.
 pub fn secrets_of(connection: &Connection) -> BTreeSet<String> {
-    let mut texts = vec![&connection.url];
-    texts.extend(connection.headers.values());
-    match &connection.auth {
-        None => {}
-        Some(Auth::Basic { username, password }) => texts.extend([username, password]),
-        Some(Auth::Bearer { token }) => texts.push(token),
-        Some(Auth::Header { value, .. }) => texts.push(value),
-        Some(Auth::Oauth2 { token_url, client_id, client_secret, scope }) => {
-            texts.extend([token_url, client_id, client_secret].into_iter().chain(scope));
-        }
-    }
+    let credentials = connection.auth.iter().flat_map(templates_of);
+    let texts = connection.headers.values().chain([&connection.url]).chain(credentials);
     // A checked connection's templates parse, and name each secret that they read.
-    let templates = texts.into_iter().filter_map(|text| Template::parse(text).ok());
+    let templates = texts.filter_map(|text| Template::parse(text).ok());
     let names = templates.flat_map(|template| match template.reads("secrets") {
         Reads::Fields(names) => names,
         Reads::Whole => BTreeSet::new(),
     });
     names.collect()
+}
+
+pub(crate) fn templates_of(auth: &Auth) -> Vec<&TemplateText> {
+    match auth {
+        Auth::Basic { username, password } => vec![username, password],
+        Auth::Bearer { token } => vec![token],
+        Auth::Header { value, .. } => vec![value],
+        Auth::Oauth2 { token_url, client_id, client_secret, scope } => {
+            [token_url, client_id, client_secret].into_iter().chain(scope).collect()
+        }
+    }
 }
 
 /// Letters, digits and `_`, not starting with a digit, at most 128.

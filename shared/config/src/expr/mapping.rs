@@ -71,7 +71,8 @@ impl Shape {
 
     fn parse_field(name: &str, shape: &Value, depth: usize) -> Result<(String, Self)> {
         if name.contains("${") {
-            return Err(ExprError::new("a field's name cannot be computed").with_mend("write the name as it is sent"));
+            return Err(ExprError::new("a field's name cannot be computed")
+                .with_mend("write the name as it is sent, and quote a `${…}` that has `: ` in it"));
         }
         Ok((name.into(), Self::parse(shape, depth)?))
     }

@@ -1,0 +1,161 @@
+use std::time::Duration;
+
+use erpsync_core::config::{Connection, ConnectionKind, DEFAULT_PARTITION, Limits, TemplateText};
+use jiff::tz::TimeZone;
+use serde_json::Value;
+use url::{Host, Url};
+
+use super::reader::{Reader, Section};
+use super::redact;
+use super::templates::{self, Sees};
+use super::yaml::Node;
+use crate::{Scope, suggest, unavailable};
+
+const KEYS: &[&str] =
+    &["type", "url", "partitions", "auth", "headers", "limits", "timezone", "settle", "timeout", "tls"];
+const KINDS: &[(&str, ConnectionKind)] = &[("odata", ConnectionKind::Odata), ("rest", ConnectionKind::Rest)];
+const LIMIT_KEYS: &[&str] = &["concurrency", "per_minute", "per_day", "per_partition"];
+
+const DEFAULT_SETTLE: Duration = Duration::from_mins(10);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_CONCURRENCY: u32 = 1024;
+const MAX_PARTITIONS: usize = 10_000;
+const MAX_PARTITION_BYTES: usize = 128;
+
+impl Reader<'_> {
+    pub(super) fn connection(&mut self, node: &Node) -> Option<Connection> {
+        // The type comes first: the keys of one that is not available are not worth reporting.
+        let kind = node.get("type").map(|kind| self.choice(kind, KINDS, unavailable::CONNECTION_TYPES));
+        let written = node.get("type").and_then(Node::scalar).unwrap_or_default().to_lowercase();
+        if unavailable::CONNECTION_TYPES.contains(&written.as_str()) {
+            return None;
+        }
+        let section = self.section(node, "a connection", KEYS, unavailable::CONNECTION_KEYS)?;
+        self.require(&section, "type", "odata");
+        let partitions = section.get("partitions").map_or(Some(vec![DEFAULT_PARTITION.into()]), |n| self.partitions(n));
+        let samples = partitions.clone().unwrap_or_else(|| vec![DEFAULT_PARTITION.into()]);
+        let url = self.required(&section, "url", "https://erp.example.com/api", |this, url| this.url(url, &samples));
+        let (limits, per_partition) = self.optional(&section, "limits", Self::limits).unwrap_or_default();
+        let headers = self.optional(&section, "headers", |this, node| this.headers(node, Self::connection_header));
+        Some(Connection {
+            url: url.unwrap_or_default(),
+            auth: self.optional(&section, "auth", |this, auth| this.auth(auth, &samples)),
+            headers: headers.unwrap_or_default(),
+            limits,
+            per_partition,
+            timezone: self.optional(&section, "timezone", Self::timezone),
+            settle: self.optional(&section, "settle", Self::duration).unwrap_or(DEFAULT_SETTLE),
+            timeout: self.optional(&section, "timeout", Self::timeout).unwrap_or(DEFAULT_TIMEOUT),
+            tls: self.optional(&section, "tls", Self::tls).unwrap_or_default(),
+            // Last, so that the other keys are checked even if these are wrong.
+            kind: kind.flatten()?,
+            partitions: partitions?,
+        })
+    }
+
+    fn connection_header(&mut self, name: &str, value: &Node) -> Option<TemplateText> {
+        if redact::is_sensitive(name) { self.credential(value) } else { self.template(value, &Sees::connection()) }
+    }
+
+    fn partitions(&mut self, node: &Node) -> Option<Vec<String>> {
+        if node.scalar().is_some_and(|text| text.eq_ignore_ascii_case("all")) || node.get("all").is_some() {
+            let message = "a connection of this type cannot be asked for `all` its partitions";
+            return self.refuse(node, message, "list them, as in `partitions: [nl, be]`");
+        }
+        let names = self.fields(node)?;
+        if !(1..=MAX_PARTITIONS).contains(&names.len()) {
+            let message = format!("a connection has 1 to {MAX_PARTITIONS} partitions");
+            return self.refuse(node, message, "list them, or leave `partitions` out if the system has none");
+        }
+        let is_unfit = |name: &String| name.len() > MAX_PARTITION_BYTES || name.contains(char::is_control);
+        if let Some(index) = names.iter().position(is_unfit) {
+            let mend = format!("use at most {MAX_PARTITION_BYTES} bytes, and no control characters");
+            return self.refuse(node, format!("item {} cannot be the name of a partition", index + 1), mend);
+        }
+        Some(names)
+    }
+
+    /// Judges the address that each partition gets. Messages quote none of it: it can hold a password.
+    pub(super) fn url(&mut self, node: &Node, partitions: &[String]) -> Option<TemplateText> {
+        let text = self.text(node)?.trim().to_owned();
+        let template = self.check_template(node, &text, &Sees::connection())?;
+        // A digit fits in a host, a port and a path alike.
+        let secrets: Value = template.uses().into_iter().filter_map(|(_, name)| Some((name?, "1"))).collect();
+        let varying = if template.reads("partition").is_used() { partitions.len() } else { 1 };
+        for partition in &partitions[..varying] {
+            let partition = Value::from(partition.as_str());
+            let url = template.url(&Scope::new().with("secrets", &secrets).with("partition", &partition));
+            let url = url.map_err(|error| self.expression_error(node, &error)).ok()?;
+            self.check_address(node, &url, &text)?;
+        }
+        Some(text)
+    }
+
+    fn check_address(&mut self, node: &Node, url: &str, written: &str) -> Option<()> {
+        let is_http = |parsed: &Url| matches!(parsed.scheme(), "http" | "https") && url.contains("://");
+        let Some(url) = Url::parse(url).ok().filter(is_http) else {
+            let mend = "write it as in `https://erp.example.com/api`; `${…}` can fill in a part, but not the whole";
+            return self.refuse(node, "this is not an http or https address", mend);
+        };
+        if !url.username().is_empty() || url.password().is_some() {
+            let mend = "move them to `auth: {type: basic, username: …, password: …}`";
+            return self.refuse(node, "the address holds a user name or a password", mend);
+        }
+        if url.scheme() == "http" && !is_loopback(&url) {
+            self.warn(node, "plain http sends credentials and records unencrypted", "use https if the system has it");
+        }
+        if url.query_pairs().any(|(name, _)| redact::is_sensitive(&name)) && !templates::reads(written, "secrets") {
+            self.warn_of_credential(node);
+        }
+        Some(())
+    }
+
+    fn limits(&mut self, node: &Node) -> Option<(Limits, Limits)> {
+        let section = self.section(node, "`limits`", LIMIT_KEYS, &[])?;
+        let per_partition = self.optional(&section, "per_partition", |this, node| {
+            let section = this.section(node, "`per_partition`", &LIMIT_KEYS[..3], &[])?;
+            Some(this.rates(&section))
+        });
+        Some((self.rates(&section), per_partition.unwrap_or_default()))
+    }
+
+    fn rates(&mut self, section: &Section) -> Limits {
+        let mut limit = |key, most| self.optional(section, key, |this, node| this.whole(node, 1..=most));
+        Limits {
+            concurrency: limit("concurrency", MAX_CONCURRENCY),
+            per_minute: limit("per_minute", u32::MAX),
+            per_day: limit("per_day", u32::MAX),
+        }
+    }
+
+    fn timezone(&mut self, node: &Node) -> Option<String> {
+        let written = self.literal(node)?;
+        if let Some(name) = TimeZone::get(&written).ok().as_ref().and_then(TimeZone::iana_name) {
+            return Some(name.into());
+        }
+        let zones: Vec<_> = jiff::tz::db().available().map(|name| name.to_string()).collect();
+        let mend = match suggest::closest(&written, &zones.iter().map(String::as_str).collect::<Vec<_>>()) {
+            Some(zone) => format!("did you mean `{zone}`?"),
+            None => "use an IANA name, such as `Europe/Amsterdam` or `UTC`".into(),
+        };
+        self.refuse(node, format!("there is no time zone `{written}`"), mend)
+    }
+
+    fn timeout(&mut self, node: &Node) -> Option<Duration> {
+        let timeout = self.duration(node)?;
+        if timeout.is_zero() {
+            self.refuse(node, "no request can finish in no time", "write `60s`")
+        } else {
+            Some(timeout)
+        }
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}

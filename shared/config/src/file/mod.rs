@@ -1,0 +1,95 @@
+//! From the text of erpsync.yaml to a checked configuration.
+
+mod auth;
+mod connection;
+mod paging;
+mod problem;
+mod reader;
+mod redact;
+mod request;
+mod route;
+mod scalars;
+mod shape;
+mod source;
+mod target;
+mod templates;
+mod tls;
+mod yaml;
+
+use erpsync_core::config::Config;
+
+pub use problem::Problem;
+use problem::{Finding, Place};
+use reader::Reader;
+use yaml::Node;
+
+use crate::unavailable;
+
+pub const MAX_FILE_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Checked {
+    pub config: Config,
+    pub warnings: Vec<Problem>,
+}
+
+/// Reads a configuration, or gives its problems in the order of the file.
+///
+/// `file` is only for messages. `read_file` gives the content of a file that the configuration
+/// names (`tls.ca_file`), by the path as written.
+pub fn check(
+    file: &str,
+    text: &str,
+    read_file: &mut dyn FnMut(&str) -> Result<String, String>,
+) -> Result<Checked, Vec<Problem>> {
+    if text.len() > MAX_FILE_BYTES {
+        let message = format!("the file has {} bytes, and the limit is {MAX_FILE_BYTES}", text.len());
+        let finding = Finding::new(Place::START, message, "check that this is the configuration file");
+        return Err(problem::render(file, "", vec![finding], &[]));
+    }
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let root = yaml::parse(&text).map_err(|finding| problem::render(file, &text, vec![finding], &[]))?;
+    let mut reader = Reader::new(read_file);
+    let config = reader.config(&root);
+    let Reader { errors, warnings, credentials, .. } = reader;
+    if !errors.is_empty() {
+        return Err(problem::render(file, &text, errors, &credentials));
+    }
+    let config = config.expect("a part is only left out after an error");
+    Ok(Checked { config, warnings: problem::render(file, &text, warnings, &credentials) })
+}
+
+impl Reader<'_> {
+    fn config(&mut self, root: &Node) -> Option<Config> {
+        let top = self.section(root, "the file", &["version", "connections", "routes"], unavailable::TOP_KEYS)?;
+        if let Some(version) = self.require(&top, "version", "1")
+            && version.scalar() != Some("1")
+        {
+            self.error(version, "this version of the file's format is not known", "write `version: 1`");
+        }
+        let mut config = Config::default();
+        let connections = self.require(&top, "connections", "{erp: {type: odata, url: …}}");
+        let connections = self.named(connections, "connection");
+        for (name, node) in &connections {
+            config.connections.extend(self.connection(node).map(|connection| (name.to_string(), connection)));
+        }
+        let names: Vec<_> = connections.iter().map(|(name, _)| *name).collect();
+        let known = route::Connections { names: &names, sound: &config.connections };
+        for (name, node) in self.named(top.get("routes"), "route") {
+            config.routes.extend(self.route(node, &known).map(|route| (name.to_owned(), route)));
+        }
+        Some(config)
+    }
+
+    fn named<'n>(&mut self, node: Option<&'n Node>, what: &str) -> Vec<(&'n str, &'n Node)> {
+        let entries = node.and_then(|node| self.entries(node)).unwrap_or_default();
+        for entry in &entries {
+            let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+            if !(1..=64).contains(&entry.key.len()) || !entry.key.bytes().all(is_allowed) {
+                let mend = "use 1 to 64 of the letters a-z and A-Z, digits, `_` and `-`";
+                self.error(entry.key_at, format!("this cannot be the name of a {what}"), mend);
+            }
+        }
+        entries.into_iter().map(|entry| (&*entry.key, &entry.value)).collect()
+    }
+}

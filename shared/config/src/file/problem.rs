@@ -1,0 +1,89 @@
+//! What is wrong with a file, and where.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::redact;
+
+const MAX_PROBLEMS: usize = 100;
+/// How much of a long line is shown on each side of the marker.
+const CONTEXT: usize = 100;
+
+/// An error or a warning. It quotes no credential.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Problem {
+    pub file: String,
+    /// From 1.
+    pub line: usize,
+    /// From 1, in characters.
+    pub column: usize,
+    pub message: String,
+    pub mend: String,
+    /// Plain text: `file:line:column`, the message, the source line with a marker, and the mend.
+    pub rendered: String,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.rendered)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Place {
+    pub line: usize,
+    pub column: usize,
+}
+
+impl Place {
+    pub(super) const START: Self = Self { line: 1, column: 1 };
+}
+
+/// A problem that is not yet rendered: what must be hidden is known only when all is read.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Finding {
+    at: Place,
+    message: String,
+    mend: String,
+}
+
+impl Finding {
+    pub(super) fn new(at: impl Into<Place>, message: impl Into<String>, mend: impl Into<String>) -> Self {
+        Self { at: at.into(), message: message.into(), mend: mend.into() }
+    }
+}
+
+pub(super) fn render(file: &str, text: &str, mut findings: Vec<Finding>, credentials: &[String]) -> Vec<Problem> {
+    findings.sort();
+    // An anchored part is read once for each alias.
+    findings.dedup();
+    if let Some(next) = findings.get(MAX_PROBLEMS) {
+        let message = format!("{} more problems are not shown", findings.len() - MAX_PROBLEMS);
+        let summary = Finding::new(next.at, message, "mend those above, and check again");
+        findings.splice(MAX_PROBLEMS.., [summary]);
+    }
+    let lines: Vec<_> = text.lines().collect();
+    let problem = |Finding { at: Place { line, column }, message, mend }| {
+        let (message, mend) = (printable(&message), printable(&mend));
+        let shown = excerpt(&redact::line(&lines, line - 1, credentials), line, column);
+        let rendered = format!("{file}:{line}:{column}: {message}\n{shown}  mend: {mend}");
+        Problem { file: file.into(), line, column, message, mend, rendered }
+    };
+    findings.into_iter().map(problem).collect()
+}
+
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+fn excerpt(source: &str, line: usize, column: usize) -> String {
+    if source.trim().is_empty() {
+        return String::new();
+    }
+    let marker = (column - 1).min(source.chars().count() - 1);
+    let skipped = marker.saturating_sub(CONTEXT);
+    let shown: String = source.chars().skip(skipped).take(2 * CONTEXT).collect();
+    let gutter = " ".repeat(line.to_string().len());
+    format!("  {line} | {}\n  {gutter} | {}^\n", printable(&shown), " ".repeat(marker - skipped))
+}

@@ -1,0 +1,71 @@
+//! Keeps credentials out of the source lines that problems show.
+//!
+//! It works on the text, because a file that is not valid YAML can hold a password too, and it would
+//! rather hide too much than too little.
+
+const SENSITIVE: [&str; 12] = [
+    "auth",
+    "pass",
+    "pwd",
+    "token",
+    "secret",
+    "credential",
+    "cookie",
+    "signature",
+    "apikey",
+    "api_key",
+    "-key",
+    "header",
+];
+
+/// Whether a key, header or parameter of this name is likely to hold a credential.
+pub(super) fn is_sensitive(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    SENSITIVE.iter().any(|word| name.contains(word))
+}
+
+/// The line at `index`, cut where a credential may begin.
+pub(super) fn line(lines: &[&str], index: usize, credentials: &[String]) -> String {
+    let line = lines.get(index).copied().unwrap_or_default();
+    let known = credentials.iter().filter_map(|credential| line.find(credential.as_str()));
+    let cuts = [after_sensitive_name(line), userinfo(line), within_sensitive_block(lines, index)];
+    match cuts.into_iter().flatten().chain(known).min() {
+        Some(cut) if !line[cut..].trim().is_empty() => format!("{}…", &line[..cut]),
+        _ => line.into(),
+    }
+}
+
+fn is_name_character(character: char) -> bool {
+    character.is_ascii_alphanumeric() || "_-".contains(character)
+}
+
+fn after_sensitive_name(line: &str) -> Option<usize> {
+    let mut end = 0;
+    line.split_inclusive(|character| !is_name_character(character)).find_map(|word| {
+        end += word.len();
+        // `secrets.NAME` only refers to one.
+        (word != "secrets." && is_sensitive(word)).then_some(end)
+    })
+}
+
+fn userinfo(line: &str) -> Option<usize> {
+    let before = &line[..line.rfind('@')?];
+    before.find("://").map(|scheme| scheme + 3).or_else(|| before.find("url:").map(|key| key + 4))
+}
+
+/// Below `auth:` or `headers:` only a line's key is shown, and below `password: |` nothing.
+fn within_sensitive_block(lines: &[&str], index: usize) -> Option<usize> {
+    let indent = |line: &str| line.len() - line.trim_start().len();
+    let line = *lines.get(index)?;
+    let mut depth = indent(line);
+    let is_content = |line: &&&str| !line.trim().is_empty() && !line.trim_start().starts_with('#');
+    let mut parents = lines[..index].iter().rev().filter(is_content).filter(|above| {
+        let is_parent = indent(above) < depth;
+        depth = depth.min(indent(above));
+        is_parent
+    });
+    let parent = parents.find(|parent| after_sensitive_name(parent).is_some())?;
+    let key_end = line.find(|character| !is_name_character(character) && !character.is_whitespace());
+    let key_end = key_end.filter(|end| line[*end..].starts_with(": ") && parent.trim_end().ends_with(':'));
+    Some(key_end.map_or(indent(line), |end| end + 2))
+}

@@ -1,0 +1,59 @@
+use erpsync_core::config::Tls;
+
+use super::reader::Reader;
+use super::yaml::Node;
+
+const KEYS: &[&str] = &["ca_file", "fingerprint", "insecure"];
+
+impl Reader<'_> {
+    pub(super) fn tls(&mut self, node: &Node) -> Option<Tls> {
+        if node.scalar().is_some_and(|text| text.eq_ignore_ascii_case("insecure")) {
+            return Some(self.insecure(node));
+        }
+        let section = self.section(node, "`tls`", KEYS, &[])?;
+        let stated = [
+            self.optional(&section, "ca_file", Self::authorities),
+            self.optional(&section, "fingerprint", Self::fingerprint),
+            self.optional(&section, "insecure", |this, node| {
+                this.choice(node, &[("true", true), ("false", false)], &[])?.then(|| this.insecure(node))
+            }),
+        ];
+        let mut stated = stated.into_iter().flatten();
+        match (stated.next(), stated.next()) {
+            (only, None) => Some(only.unwrap_or_default()),
+            _ => self.refuse(node, "`tls` takes one of `ca_file`, `fingerprint` and `insecure`", "keep only one"),
+        }
+    }
+
+    fn insecure(&mut self, node: &Node) -> Tls {
+        let message = "the server's certificate is not checked, so another server can pose as it";
+        self.warn(node, message, "use `ca_file` or `fingerprint`");
+        Tls::Insecure
+    }
+
+    fn authorities(&mut self, node: &Node) -> Option<Tls> {
+        let path = self.literal(node)?;
+        match (self.read_file)(&path) {
+            Err(cause) => self.refuse(node, format!("cannot read `{path}`: {cause}"), "check the path"),
+            Ok(pem) if pem.contains("PRIVATE KEY-----") => {
+                let message = format!("`{path}` holds a private key, which would be stored with the configuration");
+                self.refuse(node, message, "name a file with only certificates")
+            }
+            Ok(pem) if !pem.contains("-----BEGIN CERTIFICATE-----") => {
+                let mend = "name a PEM file; `openssl x509 -inform der -in FILE` converts a binary one";
+                self.refuse(node, format!("`{path}` holds no certificate"), mend)
+            }
+            Ok(pem) => Some(Tls::Authorities { pem: pem.trim_start_matches('\u{feff}').into() }),
+        }
+    }
+
+    fn fingerprint(&mut self, node: &Node) -> Option<Tls> {
+        let written = self.text(node)?.to_lowercase().replace([':', ' '], "");
+        let digits = written.strip_prefix("sha256").unwrap_or(&written);
+        if digits.len() == 64 && digits.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Some(Tls::Fingerprint(digits.into()));
+        }
+        let mend = "write the 64 hex digits that `openssl x509 -noout -fingerprint -sha256 -in FILE` gives";
+        self.refuse(node, "this is not a SHA-256 fingerprint", mend)
+    }
+}

@@ -1,0 +1,203 @@
+//! YAML as a tree that keeps each scalar as written, and its place.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use granit_parser::{Event, Marker, Parser, ScalarKind, ScanError};
+
+use super::problem::{Finding, Place};
+
+const MAX_DEPTH: usize = 64;
+/// How large the tree may be once every alias is written out.
+const MAX_EXPANDED_BYTES: usize = 16 << 20;
+const NODE_BYTES: usize = 16;
+
+#[derive(Clone)]
+pub(super) struct Node {
+    pub at: Place,
+    pub content: Content,
+    depth: usize,
+    expanded_bytes: usize,
+}
+
+#[derive(Clone)]
+pub(super) enum Content {
+    Null,
+    Scalar(Rc<str>, ScalarKind),
+    List(Rc<[Node]>),
+    /// With merge keys resolved. A key that is written twice is here twice.
+    Map(Rc<[Entry]>),
+}
+
+#[derive(Clone)]
+pub(super) struct Entry {
+    pub key: Rc<str>,
+    pub key_at: Place,
+    pub value: Node,
+}
+
+impl Node {
+    pub(super) fn scalar(&self) -> Option<&str> {
+        if let Content::Scalar(text, _) = &self.content { Some(text) } else { None }
+    }
+
+    pub(super) fn entry(&self, key: &str) -> Option<&Entry> {
+        let Content::Map(entries) = &self.content else { return None };
+        entries.iter().find(|entry| &*entry.key == key)
+    }
+
+    pub(super) fn get(&self, key: &str) -> Option<&Self> {
+        self.entry(key).map(|entry| &entry.value)
+    }
+}
+
+impl From<&Node> for Place {
+    fn from(node: &Node) -> Self {
+        node.at
+    }
+}
+
+impl From<&Marker> for Place {
+    fn from(marker: &Marker) -> Self {
+        Self { line: marker.line().max(1), column: marker.col() + 1 }
+    }
+}
+
+pub(super) fn parse(text: &str) -> Result<Node, Finding> {
+    let mut builder = Builder::default();
+    for event in Parser::new_from_str(text) {
+        let (event, span) = event.map_err(|error| explain(&error, text))?;
+        builder.take(event, Place::from(&span.start))?;
+    }
+    let root = builder.root.filter(|root| !matches!(root.content, Content::Null));
+    root.ok_or_else(|| Finding::new(Place::START, "the file is empty", "`erpsync init` writes a starting file"))
+}
+
+fn explain(error: &ScanError, text: &str) -> Finding {
+    let at = Place::from(error.marker());
+    let line = text.lines().nth(at.line - 1).unwrap_or_default();
+    let is_unquoted = |before: &str| ['"', '\''].iter().all(|quote| before.matches(*quote).count() % 2 == 0);
+    if line[..line.len() - line.trim_start().len()].contains('\t') {
+        Finding::new(at, "this line is indented with a tab, which YAML does not allow", "indent with spaces")
+    } else if line.split_once("${").is_some_and(|(before, _)| is_unquoted(before)) {
+        let mend = "put the whole value in quotes, as in '${…}': YAML needs that inside { } and [ ], and around `: `";
+        Finding::new(at, "YAML cannot read this line, which has an unquoted `${…}`", mend)
+    } else {
+        let mend = "check the indentation and brackets; quote a value that has `: ` in it or starts with a symbol";
+        Finding::new(at, format!("this is not valid YAML: {}", error.info()), mend)
+    }
+}
+
+struct Open {
+    at: Place,
+    anchor: usize,
+    children: Vec<Node>,
+    bytes_before: usize,
+}
+
+#[derive(Default)]
+struct Builder {
+    open: Vec<Open>,
+    anchors: HashMap<usize, Node>,
+    expanded_bytes: usize,
+    root: Option<Node>,
+}
+
+impl Builder {
+    fn take(&mut self, event: Event, at: Place) -> Result<(), Finding> {
+        if event.tag().is_some_and(|tag| !tag.is_yaml_core_schema_tag("str")) {
+            return Err(Finding::new(at, "YAML tags are not supported", "quote a value that starts with `!`"));
+        }
+        match event {
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                let style = if tag.is_some() { ScalarKind::DoubleQuoted } else { style.kind() };
+                let is_null = style == ScalarKind::Plain && matches!(&*value, "" | "~" | "null" | "Null" | "NULL");
+                let expanded_bytes = self.count(NODE_BYTES + value.len(), at)?;
+                let content = if is_null { Content::Null } else { Content::Scalar(value.into(), style) };
+                self.add(Node { at, content, depth: 0, expanded_bytes }, anchor_id)
+            }
+            Event::Alias { anchor_id, .. } => {
+                let looped = || Finding::new(at, "this alias is inside what it names", "write the value out");
+                let node = self.anchors.get(&anchor_id).cloned().ok_or_else(looped)?;
+                self.count(node.expanded_bytes, at)?;
+                self.add(Node { at, ..node }, 0)
+            }
+            Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
+                self.open.push(Open { at, anchor: anchor_id, children: Vec::new(), bytes_before: self.expanded_bytes });
+                self.count(NODE_BYTES, at)?;
+                self.check_depth(0, at)
+            }
+            Event::SequenceEnd { .. } => self.close(|items| Ok(Content::List(items.into()))),
+            Event::MappingEnd { .. } => self.close(pair_up),
+            _ => Ok(()),
+        }
+    }
+
+    fn count(&mut self, bytes: usize, at: Place) -> Result<usize, Finding> {
+        self.expanded_bytes += bytes;
+        if self.expanded_bytes > MAX_EXPANDED_BYTES {
+            let message = format!("with its aliases written out, the file is over {} MiB", MAX_EXPANDED_BYTES >> 20);
+            return Err(Finding::new(at, message, "use fewer aliases inside anchors"));
+        }
+        Ok(bytes)
+    }
+
+    fn check_depth(&self, below: usize, at: Place) -> Result<(), Finding> {
+        if self.open.len() + below > MAX_DEPTH {
+            return Err(Finding::new(at, format!("the file nests more than {MAX_DEPTH} deep"), "nest less deeply"));
+        }
+        Ok(())
+    }
+
+    fn close(&mut self, content: fn(Vec<Node>) -> Result<Content, Finding>) -> Result<(), Finding> {
+        let Open { at, anchor, children, bytes_before } = self.open.pop().expect("the parser ends what it started");
+        let depth = 1 + children.iter().map(|child| child.depth).max().unwrap_or(0);
+        let expanded_bytes = self.expanded_bytes - bytes_before;
+        self.add(Node { at, content: content(children)?, depth, expanded_bytes }, anchor)
+    }
+
+    fn add(&mut self, node: Node, anchor: usize) -> Result<(), Finding> {
+        self.check_depth(node.depth, node.at)?;
+        if anchor != 0 {
+            self.anchors.insert(anchor, node.clone());
+        }
+        match (self.open.last_mut(), &self.root) {
+            (Some(parent), _) => parent.children.push(node),
+            (None, None) => self.root = Some(node),
+            (None, Some(_)) if matches!(node.content, Content::Null) => {}
+            (None, Some(_)) => return Err(Finding::new(&node, "a second document starts here", "remove the `---`")),
+        }
+        Ok(())
+    }
+}
+
+/// Keys that are written out win over merged ones, and earlier merged ones over later.
+fn pair_up(children: Vec<Node>) -> Result<Content, Finding> {
+    let is_merge = |key: &Node| matches!(&key.content, Content::Scalar(text, ScalarKind::Plain) if &**text == "<<");
+    let mut taken: HashSet<&str> = children.iter().step_by(2).filter_map(Node::scalar).collect();
+    let mut entries = Vec::new();
+    for [key, value] in children.as_chunks().0 {
+        if is_merge(key) {
+            entries.extend(merged(value)?.into_iter().filter(|entry| taken.insert(&entry.key)).cloned());
+        } else if let Content::Scalar(text, _) = &key.content {
+            // An empty value has no place of its own.
+            let at = if matches!(value.content, Content::Null) { key.at } else { value.at };
+            entries.push(Entry { key: text.clone(), key_at: key.at, value: Node { at, ..value.clone() } });
+        } else {
+            return Err(Finding::new(key, "a key must be text", "put it in quotes"));
+        }
+    }
+    Ok(Content::Map(entries.into()))
+}
+
+fn merged(value: &Node) -> Result<Vec<&Entry>, Finding> {
+    let sources = if let Content::List(items) = &value.content { items } else { std::slice::from_ref(value) };
+    let mut entries = Vec::new();
+    for source in sources {
+        let Content::Map(more) = &source.content else {
+            return Err(Finding::new(source, "`<<` merges only keys with values", "write `<<: *anchor`"));
+        };
+        entries.extend(more.iter());
+    }
+    Ok(entries)
+}

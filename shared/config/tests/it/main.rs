@@ -1,0 +1,21 @@
+#![allow(clippy::unwrap_used, reason = "the helpers of tests may panic too")]
+
+mod expressions;
+mod files;
+mod mappings;
+mod problems;
+mod properties;
+mod urls;
+
+fn json(text: &str) -> serde_json::Value {
+    serde_json::from_str(text).unwrap()
+}
+
+fn check(text: &str) -> Result<erpsync_config::Checked, Vec<erpsync_config::Problem>> {
+    erpsync_config::check("erpsync.yaml", text, &mut |path| match path {
+        "ca.pem" => Ok("-----BEGIN CERTIFICATE-----\n".into()),
+        "key.pem" => Ok("-----BEGIN CERTIFICATE-----\n-----BEGIN PRIVATE KEY-----\n".into()),
+        "ca.der" => Ok("0".into()),
+        _ => Err("no such file".into()),
+    })
+}
