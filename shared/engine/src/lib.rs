@@ -1,1 +1,72 @@
 //! Jobs, runs, delivery and the operations that operators call.
+//!
+//! An [`Engine`] holds no state of its own beyond caches. Any number of them, in any processes, may
+//! share one store, and each may stop at any moment.
+
+mod configs;
+mod deliver;
+mod error;
+mod jobs;
+mod operations;
+mod partition;
+mod read;
+mod run;
+
+use std::sync::Arc;
+
+use erpsync_core::connector::Connectors;
+use erpsync_core::platform::{Clock, JobQueue, Secrets};
+use erpsync_core::store::{Db, Store};
+use erpsync_replica::Replica;
+use jiff::Timestamp;
+use object_store::ObjectStore;
+
+pub use deliver::{EntryStatus, EntryType};
+pub use error::Error;
+pub use jobs::{LocalQueue, LocalWorkers};
+pub use operations::*;
+pub use read::ReadSizes;
+pub use run::{RunState, RunTotals};
+
+/// What an engine runs on.
+pub struct Platform {
+    pub store: Arc<dyn Store>,
+    pub objects: Arc<dyn ObjectStore>,
+    pub queue: Arc<dyn JobQueue>,
+    pub secrets: Arc<dyn Secrets>,
+    pub clock: Arc<dyn Clock>,
+    pub connectors: Arc<dyn Connectors>,
+    /// Must differ between engines that share a store.
+    pub seed: u64,
+    pub sizes: ReadSizes,
+}
+
+pub struct Engine {
+    db: Db,
+    replica: Replica,
+    queue: Arc<dyn JobQueue>,
+    secrets: Arc<dyn Secrets>,
+    clock: Arc<dyn Clock>,
+    connectors: Arc<dyn Connectors>,
+    sizes: ReadSizes,
+    last_config: configs::Cache,
+}
+
+impl Engine {
+    pub fn new(platform: Platform) -> Self {
+        Self {
+            db: Db::new(platform.store, platform.seed),
+            replica: Replica::new(platform.objects),
+            queue: platform.queue,
+            secrets: platform.secrets,
+            clock: platform.clock,
+            connectors: platform.connectors,
+            sizes: platform.sizes,
+            last_config: configs::Cache::default(),
+        }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+}

@@ -18,7 +18,9 @@ pub enum Request {
     Wake,
     Read(ReadRequest),
     /// `retry_before` comes from a person: entries that failed before then are tried despite back-off.
-    Deliver { retry_before: Option<Timestamp> },
+    Deliver {
+        retry_before: Option<Timestamp>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -105,16 +105,22 @@ impl Db {
         F: Future<Output = Result<T, StoreError>>,
     {
         let mut pause = FIRST_PAUSE;
+        let mut unanswered = None;
         for _ in 1..TRIES {
             match attempt().await {
-                Err(StoreError::Busy(_) | StoreError::Unavailable(_)) => {}
+                Err(StoreError::Busy(_)) => {}
+                Err(error @ StoreError::Unavailable(_)) => unanswered = Some(error),
                 settled => return settled,
             }
             let jitter = Duration::from_micros(self.random() % pause.as_micros() as u64);
             tokio::time::sleep(pause / 2 + jitter).await;
             pause *= 2;
         }
-        attempt().await
+        match attempt().await {
+            // `Busy` promises that nothing was applied, which an earlier try may have made untrue.
+            Err(busy @ StoreError::Busy(_)) => Err(unanswered.unwrap_or(busy)),
+            last => last,
+        }
     }
 }
 

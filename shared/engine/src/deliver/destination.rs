@@ -1,0 +1,39 @@
+//! Where one partition of a route delivers to.
+
+use erpsync_config::{Scope, Template};
+use erpsync_core::Digest;
+use erpsync_core::config::{Config, Writes};
+use erpsync_core::job::Lane;
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+use crate::partition::{Place, QueuedFor};
+
+pub(crate) struct Destination {
+    pub lane: Lane,
+    pub queued_for: QueuedFor,
+}
+
+impl Destination {
+    /// `None` for a route without a target.
+    pub(crate) fn of(config: &Config, place: Place<'_>) -> Result<Option<Self>> {
+        let route = crate::configs::route(config, place.route)?;
+        let Some(target) = &route.target else { return Ok(None) };
+        let source_partition = Value::from(place.partition);
+        let partition = Template::parse(&target.partition)
+            .and_then(|template| template.text(&Scope::new().with("partition", &source_partition)))
+            .map_err(|error| Error::Invalid(format!("{place}: `target.partition`: {error}")))?;
+        // Mending `find`, `update` or a query must keep the links, or records would be made twice.
+        let (Writes::Upsert(request) | Writes::Create { create: request, .. }) = &target.writes;
+        let url = config.connections[&target.connection].url.trim_end_matches('/');
+        let collection = request.path.split('?').next();
+        Ok(Some(Self {
+            queued_for: QueuedFor {
+                target: Digest::of_json(&(url, &partition, collection)),
+                lane: Digest::of_json(&target.connection),
+                mapping: Some(Digest::of_json(&(&route.map, target))),
+            },
+            lane: Lane { connection: target.connection.clone(), partition },
+        }))
+    }
+}

@@ -1,0 +1,85 @@
+//! What the records of one pass tell about the target as a whole.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use erpsync_core::connector::{Fault, RemoteError};
+use jiff::Timestamp;
+
+/// After this many records in a row with a 5xx or no answer, it is the target and not the records.
+const UNCLEAR_IN_AN_OUTAGE: u32 = 20;
+
+#[derive(Clone, Debug)]
+pub(super) enum Trouble {
+    /// The target or our own limits stated a wait.
+    Wait {
+        until: Timestamp,
+        own_limit: bool,
+        message: String,
+    },
+    Outage(String),
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Observed {
+    pub trouble: Option<Trouble>,
+    pub accepted: u64,
+    pub accepted_at: Option<Timestamp>,
+    /// The earliest time at which an entry that stays wants its next turn.
+    pub next_due: Option<Timestamp>,
+    unclear_in_a_row: u32,
+    turns: u64,
+}
+
+pub(super) struct Health(Mutex<Observed>);
+
+impl Health {
+    pub(super) fn new(accepted_at: Option<Timestamp>, next_due: Option<Timestamp>) -> Self {
+        Self(Mutex::new(Observed { accepted_at, next_due, ..Observed::default() }))
+    }
+
+    pub(super) fn observed(&self) -> MutexGuard<'_, Observed> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether the next record must be left alone. Every slice gives at least one its turn.
+    pub(super) fn must_stop(&self, out_of_time: bool) -> bool {
+        let mut observed = self.observed();
+        observed.turns += 1;
+        observed.trouble.is_some() || (out_of_time && observed.turns > 1)
+    }
+
+    pub(super) fn accepted_since(&self, at: Timestamp) -> bool {
+        self.observed().accepted_at > Some(at)
+    }
+
+    pub(super) fn note_accepted(&self, at: Timestamp) {
+        let mut observed = self.observed();
+        observed.accepted += 1;
+        (observed.accepted_at, observed.unclear_in_a_row) = (Some(at), 0);
+    }
+
+    pub(super) fn note_unclear(&self, message: &str) {
+        let mut observed = self.observed();
+        observed.unclear_in_a_row += 1;
+        if observed.unclear_in_a_row >= UNCLEAR_IN_AN_OUTAGE {
+            observed.trouble.get_or_insert_with(|| Trouble::Outage(message.to_owned()));
+        }
+    }
+
+    pub(super) fn note_outage(&self, message: &str) {
+        self.observed().trouble.get_or_insert_with(|| Trouble::Outage(message.to_owned()));
+    }
+
+    pub(super) fn note_wait(&self, until: Timestamp, error: &RemoteError) {
+        let mut observed = self.observed();
+        if !matches!(observed.trouble, Some(Trouble::Wait { until: longer, .. }) if longer >= until) {
+            let own_limit = matches!(error.fault, Fault::Rationed { .. });
+            observed.trouble = Some(Trouble::Wait { until, own_limit, message: error.message.clone() });
+        }
+    }
+
+    pub(super) fn note_due(&self, at: Option<Timestamp>) {
+        let mut observed = self.observed();
+        observed.next_due = observed.next_due.into_iter().chain(at).min();
+    }
+}

@@ -1,0 +1,36 @@
+use erpsync_config::Problem;
+use erpsync_core::platform::PlatformError;
+use erpsync_core::store::StoreError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The call makes no sense as it is.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{}", .0.iter().map(|problem| problem.rendered.as_str()).collect::<Vec<_>>().join("\n"))]
+    Config(Vec<Problem>),
+    #[error("another worker has taken over the job")]
+    LeaseLost,
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Rows(#[from] erpsync_replica::Error),
+    #[error(transparent)]
+    Platform(#[from] PlatformError),
+}
+
+impl Error {
+    /// A record that another one refers to is not there.
+    pub(crate) fn missing(what: impl std::fmt::Display) -> Self {
+        Self::Store(StoreError::Refused(format!("the record of {what} is missing")))
+    }
+
+    /// Whether a commit found a record changed, so that reading it again is the mend.
+    pub(crate) fn is_conflict(&self) -> bool {
+        matches!(self, Self::Store(StoreError::Unexpected { .. }))
+    }
+}
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,0 +1,114 @@
+//! The job queue and workers of a single process.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use erpsync_core::job::JobId;
+use erpsync_core::platform::{JobQueue, PlatformError};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use crate::Engine;
+use crate::error::Result;
+
+/// Each kind of job has its own workers, so that long reads cannot hold up delivery.
+const WORKERS_PER_KIND: usize = 8;
+const SLICE: Duration = Duration::from_secs(60);
+
+pub struct LocalQueue(mpsc::UnboundedSender<JobId>);
+
+#[async_trait]
+impl JobQueue for LocalQueue {
+    async fn send(&self, job: &JobId, delay: Duration) -> Result<(), PlatformError> {
+        // Once the workers have stopped, the job waits in the store for the next process.
+        let (sender, job) = (self.0.clone(), job.clone());
+        if delay.is_zero() {
+            let _ = sender.send(job);
+        } else {
+            tokio::spawn(async move {
+                // Timers round, and a worker that comes early leaves again.
+                tokio::time::sleep(delay + Duration::from_millis(5)).await;
+                let _ = sender.send(job);
+            });
+        }
+        Ok(())
+    }
+}
+
+pub struct LocalWorkers {
+    messages: mpsc::UnboundedReceiver<JobId>,
+    lines: [Line; 3],
+    /// Jobs with a message that no worker has acted on yet.
+    wanted: BTreeSet<JobId>,
+}
+
+#[derive(Default)]
+struct Line {
+    waiting: VecDeque<JobId>,
+    running: BTreeSet<JobId>,
+}
+
+impl LocalWorkers {
+    pub fn new() -> (LocalQueue, Self) {
+        let (sender, messages) = mpsc::unbounded_channel();
+        (LocalQueue(sender), Self { messages, lines: Default::default(), wanted: BTreeSet::new() })
+    }
+
+    /// Works on jobs for as long as `main` runs, and then until none can go on at once.
+    /// The first error of a worker ends it all.
+    pub async fn work_during<T>(mut self, engine: Arc<Engine>, main: impl Future<Output = T>) -> Result<T> {
+        let mut main = std::pin::pin!(main);
+        let mut output = None;
+        let mut workers = JoinSet::new();
+        loop {
+            while let Some(job) = self.next_job() {
+                let engine = engine.clone();
+                workers.spawn(async move { (engine.work(&job, engine.now() + SLICE).await, job) });
+            }
+            if let Some(output) = output.take_if(|_| workers.is_empty() && self.messages.is_empty()) {
+                return Ok(output);
+            }
+            tokio::select! {
+                Some(job) = self.messages.recv() => self.note(job),
+                Some(ended) = workers.join_next() => {
+                    let (result, job) = ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+                    result?;
+                    self.finish(job);
+                }
+                value = &mut main, if output.is_none() => output = Some(value),
+            }
+        }
+    }
+
+    fn line(&mut self, job: &JobId) -> &mut Line {
+        &mut self.lines[match job {
+            JobId::Run(_) => 0,
+            JobId::Read { .. } => 1,
+            JobId::Deliver(_) => 2,
+        }]
+    }
+
+    fn note(&mut self, job: JobId) {
+        if self.wanted.insert(job.clone()) && !self.line(&job).running.contains(&job) {
+            self.line(&job).waiting.push_back(job);
+        }
+    }
+
+    fn finish(&mut self, job: JobId) {
+        self.line(&job).running.remove(&job);
+        if self.wanted.contains(&job) {
+            self.line(&job).waiting.push_back(job);
+        }
+    }
+
+    fn next_job(&mut self) -> Option<JobId> {
+        let line =
+            self.lines.iter_mut().find(|line| line.running.len() < WORKERS_PER_KIND && !line.waiting.is_empty())?;
+        let job = line.waiting.pop_front()?;
+        line.running.insert(job.clone());
+        self.wanted.remove(&job);
+        Some(job)
+    }
+}

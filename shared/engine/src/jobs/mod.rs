@@ -1,0 +1,193 @@
+//! Working on a job for one slice of time, under a lease.
+
+mod lease;
+mod local;
+mod sweep;
+
+use std::time::Duration;
+
+use erpsync_core::job::{self, Job, JobId, JobUpdate, MESSAGE_GRACE, Request, Rest};
+use erpsync_core::store::Write;
+use jiff::Timestamp;
+
+use self::lease::Lease;
+pub use self::local::{LocalQueue, LocalWorkers};
+use crate::error::{Error, Result};
+use crate::{Engine, deliver, read, run};
+
+/// The longest delay that SQS gives a message. A sweep wakes jobs that rest longer.
+const LONGEST_DELAY: Duration = Duration::from_secs(900);
+
+/// How a slice ended.
+pub(crate) enum Outcome {
+    /// Nothing is left of what the worker took on.
+    Done,
+    /// Time ran out.
+    Unfinished,
+    Rest(Rest),
+}
+
+impl Outcome {
+    /// There is more to do at `until`, or as soon as someone asks.
+    pub(crate) fn idle_until(until: Timestamp) -> Self {
+        Self::Rest(Rest { until, not_before: None, trouble: None })
+    }
+}
+
+/// One worker's turn at one job.
+pub(crate) struct Slice<'a> {
+    pub engine: &'a Engine,
+    pub id: &'a JobId,
+    lease: Lease<'a>,
+    deadline: Timestamp,
+    /// Whether the slice before this one died or had to rest, rather than handing over.
+    pub after_interruption: bool,
+}
+
+impl Engine {
+    /// Works on a job until it is done, has to rest, or `deadline` has passed, and asks for its own
+    /// continuation. The step under way at the deadline is finished, so leave a margin.
+    ///
+    /// It does nothing if the job has no work now or another worker holds it.
+    pub async fn work(&self, id: &JobId, deadline: Timestamp) -> Result<()> {
+        let job = JobUpdate::read(&self.db, id).await?.job;
+        if !job.is_open() || job.resting_until(self.now()).is_some() {
+            return Ok(());
+        }
+        let Some(lease) = Lease::acquire(self, id).await? else { return Ok(()) };
+        let after_interruption = lease.took_over || job.rest.is_some();
+        let slice = Slice { engine: self, id, lease, deadline, after_interruption };
+        let result = tokio::select! {
+            biased;
+            result = slice.work() => result,
+            error = slice.lease.keep_alive() => Err(error),
+        };
+        match result {
+            Ok(Some(delay)) => self.send(id, delay).await,
+            Ok(None) | Err(Error::LeaseLost) => {}
+            Err(error) => {
+                // If this fails too, the lease lapses by itself.
+                let _ = slice.lease.release(Vec::new()).await;
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    /// Records a request and sends its message.
+    pub(crate) async fn ask(&self, id: &JobId, request: Request) -> Result<()> {
+        job::ask(&self.db, id, request, self.now()).await?;
+        self.send(id, Duration::ZERO).await;
+        Ok(())
+    }
+
+    /// A message that cannot be sent costs only time, since the job's alarm brings a sweep.
+    pub(crate) async fn send(&self, id: &JobId, delay: Duration) {
+        if let Err(error) = self.queue.send(id, delay).await {
+            tracing::warn!(job = %id, %error, "a message could not be sent");
+        }
+    }
+}
+
+impl Slice<'_> {
+    /// Gives the delay after which the job wants its next message.
+    async fn work(&self) -> Result<Option<Duration>> {
+        let mut job = self.job().await?;
+        // The job may have moved on between the first look and the lease.
+        if !job.is_open() || job.resting_until(self.engine.now()).is_some() {
+            return self.close(job.rest.map_or(Outcome::Done, Outcome::Rest)).await;
+        }
+        if job.urgent || job.rest.is_some() {
+            job = self.update_job(Vec::new(), |job| (job.urgent, job.rest) = (false, None)).await?;
+        }
+        let outcome = match self.id {
+            JobId::Run(id) => run::work(self, job, id).await?,
+            JobId::Read { route, partition } => read::work(self, job, route, partition).await?,
+            JobId::Deliver(lane) => deliver::work(self, job, lane).await?,
+        };
+        self.close(outcome).await
+    }
+
+    /// Gives up the lease in the commit that settles the job, so that a late request is either seen
+    /// here or finds the lease free.
+    async fn close(&self, outcome: Outcome) -> Result<Option<Duration>> {
+        loop {
+            let now = self.engine.now();
+            let mut update = JobUpdate::read(&self.engine.db, self.id).await?;
+            let job = &mut update.job;
+            job.rest = if let Outcome::Rest(rest) = &outcome { Some(rest.clone()) } else { None };
+            let finished = matches!(outcome, Outcome::Done) && job.pending.is_none();
+            let resting = job.resting_until(now);
+            job.alarm = (!finished).then(|| resting.unwrap_or(now + MESSAGE_GRACE));
+            job.reminders = 0;
+            let watchers = if resting.is_some() { std::mem::take(&mut job.watchers) } else { Vec::new() };
+            match self.lease.release(update.writes()).await {
+                Err(error) if error.is_conflict() => continue,
+                other => other?,
+            }
+            self.wake(watchers).await?;
+            let delay = resting.map_or(Duration::ZERO, |until| until.duration_since(now).unsigned_abs());
+            return Ok((!finished && delay <= LONGEST_DELAY).then_some(delay));
+        }
+    }
+
+    pub(crate) fn fence(&self) -> u64 {
+        self.lease.fence
+    }
+
+    pub(crate) fn out_of_time(&self) -> bool {
+        self.engine.now() >= self.deadline
+    }
+
+    pub(crate) async fn job(&self) -> Result<Job> {
+        Ok(JobUpdate::read(&self.engine.db, self.id).await?.job)
+    }
+
+    /// Commits if the lease is still ours. Callers may do so side by side.
+    pub(crate) async fn commit(&self, writes: Vec<Write>) -> Result<()> {
+        self.lease.commit(writes).await
+    }
+
+    /// Changes the job, whatever was asked of it meanwhile, in one commit with unconditional `writes`.
+    pub(crate) async fn update_job(&self, writes: Vec<Write>, mut change: impl FnMut(&mut Job)) -> Result<Job> {
+        loop {
+            let mut update = JobUpdate::read(&self.engine.db, self.id).await?;
+            change(&mut update.job);
+            match self.commit([update.writes(), writes.clone()].concat()).await {
+                Err(error) if error.is_conflict() => continue,
+                other => return other.map(|()| update.job),
+            }
+        }
+    }
+
+    /// Takes on the pending request, unless one is under way already.
+    pub(crate) async fn take_request(&self, job: Job) -> Result<Job> {
+        if job.current.is_some() || job.pending.is_none() {
+            return Ok(job);
+        }
+        self.update_job(Vec::new(), |job| (job.current, job.urgent) = (job.pending.take(), false)).await
+    }
+
+    /// Marks the current request as served, in one commit with `writes`.
+    pub(crate) async fn serve(&self, writes: Vec<Write>) -> Result<()> {
+        let mut watchers = Vec::new();
+        self.update_job(writes, |job| {
+            job.served = job.current.take().map_or(job.served, |ask| ask.ticket);
+            watchers = std::mem::take(&mut job.watchers);
+        })
+        .await?;
+        self.wake(watchers).await
+    }
+
+    async fn wake(&self, runs: Vec<String>) -> Result<()> {
+        for run in runs {
+            self.engine.ask(&JobId::Run(run), Request::Wake).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Doubles `first` with each failure after the first, up to `longest`.
+pub(crate) fn back_off(first: Duration, failures: u32, longest: Duration) -> Duration {
+    first.saturating_mul(2u32.saturating_pow(failures.saturating_sub(1))).min(longest)
+}

@@ -1,0 +1,61 @@
+//! Finds jobs whose message was lost, whose worker died, or whose rest is over.
+
+use std::time::Duration;
+
+use erpsync_core::job::{ALARMS, JobId, JobUpdate, MESSAGE_GRACE, sortable_time};
+use erpsync_core::store::{Range, StoreError};
+use jiff::Timestamp;
+
+use super::back_off;
+use super::lease::Lease;
+use crate::Engine;
+use crate::error::Result;
+
+const ALARMS_PER_READ: usize = 100;
+const LONGEST_BETWEEN_REMINDERS: Duration = Duration::from_secs(900);
+
+impl Engine {
+    /// Sends a message for each overdue job, until `deadline`. Gives how many it sent.
+    pub async fn sweep(&self, deadline: Timestamp) -> Result<u64> {
+        // `$` sorts just after the `#` that ends an alarm's time.
+        let mut range = Range {
+            collection: ALARMS.into(),
+            after: Some(format!("{}$", sortable_time(self.now()))),
+            descending: true,
+            limit: ALARMS_PER_READ,
+            ..Range::default()
+        };
+        let mut sent = 0;
+        loop {
+            let alarms = self.db.range::<JobId>(&range).await?;
+            for alarm in &alarms {
+                sent += u64::from(self.remind(&alarm.record).await?);
+            }
+            if alarms.len() < ALARMS_PER_READ || self.now() >= deadline {
+                return Ok(sent);
+            }
+            range.after = alarms.last().map(|alarm| alarm.key.name.clone());
+        }
+    }
+
+    async fn remind(&self, id: &JobId) -> Result<bool> {
+        let mut update = JobUpdate::read(&self.db, id).await?;
+        if !update.job.is_open() {
+            return Ok(false);
+        }
+        let resting = update.job.resting_until(self.now());
+        let abandoned = resting.is_none() && !Lease::is_held(self, id).await?;
+        update.job.reminders += u32::from(abandoned);
+        let pause = back_off(MESSAGE_GRACE, update.job.reminders, LONGEST_BETWEEN_REMINDERS);
+        update.job.alarm = Some(resting.unwrap_or(self.now() + pause));
+        match self.db.commit(&update.writes()).await {
+            // Whoever changed the job has also seen to its alarm.
+            Ok(_) | Err(StoreError::Unexpected { .. }) => {}
+            Err(error) => return Err(error.into()),
+        }
+        if abandoned {
+            self.send(id, Duration::ZERO).await;
+        }
+        Ok(abandoned)
+    }
+}

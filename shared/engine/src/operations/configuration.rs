@@ -1,0 +1,113 @@
+//! Checking, applying and activating a configuration, and setting secrets.
+
+use std::collections::BTreeMap;
+
+use erpsync_config::{Checked, Problem};
+use erpsync_core::config::Config;
+use serde::{Deserialize, Serialize};
+
+use crate::Engine;
+use crate::error::{Error, Result};
+
+/// What a standard parameter of Parameter Store holds.
+const SECRET_BYTES: usize = 4096;
+
+/// A configuration with the files that it names, by their paths as written.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ConfigFile {
+    pub name: String,
+    pub text: String,
+    #[serde(default)]
+    pub files: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Applied {
+    pub revision: u64,
+    pub active: bool,
+    pub warnings: Vec<Problem>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CheckReport {
+    pub routes: Vec<String>,
+    pub warnings: Vec<Problem>,
+    pub connections: Vec<ConnectionCheck>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ConnectionCheck {
+    pub connection: String,
+    /// The partition that was tried, if any was.
+    pub tried: Option<String>,
+    pub error: Option<String>,
+}
+
+impl ConfigFile {
+    fn check(&self) -> Result<Checked> {
+        let mut read = |path: &str| self.files.get(path).cloned().ok_or_else(|| "it was not sent along".to_owned());
+        erpsync_config::check(&self.name, &self.text, &mut read).map_err(Error::Config)
+    }
+}
+
+impl CheckReport {
+    /// The report on a configuration whose connections have not been tried.
+    pub fn new(config: &Config, warnings: Vec<Problem>) -> Self {
+        let untried = |name: &String| ConnectionCheck { connection: name.clone(), tried: None, error: None };
+        Self {
+            routes: config.routes.keys().cloned().collect(),
+            warnings,
+            connections: config.connections.keys().map(untried).collect(),
+        }
+    }
+}
+
+impl Engine {
+    /// Checks a configuration, and tries the first partition of each of its connections.
+    pub async fn check_and_connect(&self, file: &ConfigFile) -> Result<CheckReport> {
+        let Checked { config, warnings } = file.check()?;
+        let mut report = CheckReport::new(&config, warnings);
+        for check in &mut report.connections {
+            let partition = &config.connections[&check.connection].partitions[0];
+            check.error =
+                self.connectors.probe(&config, &check.connection, partition).await.err().map(|error| error.message);
+            check.tried = Some(partition.clone());
+        }
+        Ok(report)
+    }
+
+    pub async fn apply(&self, file: &ConfigFile, activate: bool) -> Result<Applied> {
+        let Checked { config, warnings } = file.check()?;
+        let revision = self.save_config(&file.name, &file.text, config, activate).await?;
+        Ok(Applied { revision, active: activate, warnings })
+    }
+
+    /// Makes the draft the active configuration. Without a draft, the active one stays.
+    pub async fn activate(&self) -> Result<Applied> {
+        let revisions = self.update_revisions(|revisions| {
+            revisions.active = revisions.draft.take().or(revisions.active);
+            Ok(Vec::new())
+        });
+        match revisions.await?.active {
+            Some(revision) => Ok(Applied { revision, active: true, warnings: Vec::new() }),
+            None => Err(Error::Invalid("there is no draft to activate; run `erpsync apply` first".into())),
+        }
+    }
+
+    pub async fn set_secret(&self, name: &str, value: &str) -> Result<()> {
+        if !erpsync_config::is_secret_name(name) {
+            // Not echoed, since what stands in a name's place may be the secret itself.
+            return Err(Error::Invalid(
+                "a secret's name has only letters, digits and `_`, and starts with no digit".into(),
+            ));
+        }
+        if !(1..=SECRET_BYTES).contains(&value.len()) {
+            return Err(Error::Invalid(format!(
+                "a secret has 1 to {SECRET_BYTES} bytes, and this one has {}",
+                value.len()
+            )));
+        }
+        Ok(self.secrets.set(name, value).await?)
+    }
+}

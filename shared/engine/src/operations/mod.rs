@@ -1,0 +1,27 @@
+//! What operators ask of the engine. The types here are the JSON of the API and the command line.
+
+mod configuration;
+mod queue;
+mod routes;
+mod rows;
+mod runs;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::configuration::{Applied, CheckReport, ConfigFile, ConnectionCheck};
+pub use self::queue::{EntryView, QueueDepth};
+pub use self::routes::{PartitionState, PartitionView, RouteStatus, VersionState, VersionView};
+pub use self::rows::RowsQuery;
+pub use self::runs::{PartitionResult, RunOptions, RunProgress, RunView};
+
+/// Part of a list. Pass `next` as `after` for the part that follows; a part may be empty.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Listing<T> {
+    pub items: Vec<T>,
+    pub next: Option<String>,
+}
+
+/// The `next` after a range read, which gives fewer than its limit only at the end.
+fn next_after<T>(page: &[erpsync_core::store::Stored<T>], limit: usize) -> Option<String> {
+    page.last().filter(|_| page.len() == limit).map(|last| last.key.name.clone())
+}

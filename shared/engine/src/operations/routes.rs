@@ -1,0 +1,240 @@
+//! The state of routes, their partitions and their versions.
+
+use std::collections::BTreeMap;
+
+use erpsync_core::config::Approach;
+use erpsync_core::job::{Job, JobUpdate};
+use erpsync_core::store::Range;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Listing, QueueDepth, next_after};
+use crate::error::{Error, Result};
+use crate::partition::{Choice, Counts, Partition, Place, Version};
+use crate::{Engine, configs};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PartitionState {
+    New,
+    Ready,
+    Running,
+    Waiting,
+    Failed,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PartitionView {
+    pub partition: String,
+    pub state: PartitionState,
+    pub version: Option<u64>,
+    pub checked_at: Option<Timestamp>,
+    pub error: Option<String>,
+    pub rows: u64,
+    pub held_deletes: u64,
+    /// Where the next incremental read starts.
+    pub position: Option<Value>,
+    pub waiting_until: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum VersionState {
+    Loading,
+    Ready,
+    Obsolete,
+    Failed,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct VersionView {
+    pub partition: String,
+    pub version: u64,
+    pub state: VersionState,
+    pub created_at: Timestamp,
+    pub requested: Approach,
+    pub actual: Approach,
+    pub reason: Option<String>,
+    /// While loading, and after a failure: the rows read so far.
+    pub rows: u64,
+    pub inserted: u64,
+    pub updated: u64,
+    pub deleted: u64,
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RouteStatus {
+    pub route: String,
+    pub source: String,
+    pub target: Option<String>,
+    /// How many partitions are in each state.
+    pub partitions: BTreeMap<PartitionState, u64>,
+    pub rows: u64,
+    /// When the partition that was checked longest ago was.
+    pub checked_at: Option<Timestamp>,
+    pub held_deletes: u64,
+    pub queue: QueueDepth,
+    /// The error of the first partition that has one.
+    pub error: Option<String>,
+}
+
+impl VersionView {
+    fn new(
+        partition: &str,
+        version: u64,
+        state: VersionState,
+        created_at: Timestamp,
+        choice: Choice,
+        counts: Counts,
+    ) -> Self {
+        let (Choice { requested, actual, reason }, Counts { inserted, updated, deleted }) = (choice, counts);
+        let partition = partition.to_owned();
+        Self {
+            partition,
+            version,
+            state,
+            created_at,
+            requested,
+            actual,
+            reason,
+            rows: 0,
+            inserted,
+            updated,
+            deleted,
+            error: None,
+        }
+    }
+}
+
+impl Engine {
+    /// Routes at a glance, by name.
+    pub async fn status(&self, after: Option<&str>, limit: usize) -> Result<Listing<RouteStatus>> {
+        let (_, config) = self.active_config().await?;
+        let mut items = Vec::new();
+        for (name, route) in config.routes.iter().filter(|(name, _)| Some(name.as_str()) > after).take(limit) {
+            let partitions = self.partitions(name, None, None, usize::MAX).await?.items;
+            let mut states = BTreeMap::new();
+            partitions.iter().for_each(|partition| *states.entry(partition.state).or_default() += 1);
+            items.push(RouteStatus {
+                route: name.clone(),
+                source: route.source.connection.clone(),
+                target: route.target.as_ref().map(|target| target.connection.clone()),
+                partitions: states,
+                rows: partitions.iter().map(|partition| partition.rows).sum(),
+                checked_at: partitions.iter().filter_map(|partition| partition.checked_at).min(),
+                held_deletes: partitions.iter().map(|partition| partition.held_deletes).sum(),
+                queue: self.queue_depth(name, None).await?,
+                error: partitions.into_iter().find_map(|partition| partition.error),
+            });
+        }
+        let next = items.last().filter(|_| items.len() == limit).map(|last| last.route.clone());
+        Ok(Listing { items, next })
+    }
+
+    /// A route's partitions, by name.
+    pub async fn partitions(
+        &self,
+        route: &str,
+        only: Option<&str>,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<Listing<PartitionView>> {
+        let (_, config) = self.active_config().await?;
+        let zone = config.connections[&configs::route(&config, route)?.source.connection].zone();
+        let names = configs::partitions(&config, route, only)?.into_iter().filter(|name| Some(*name) > after);
+        let places: Vec<Place<'_>> = names.take(limit).map(|partition| Place { route, partition }).collect();
+        let jobs = self
+            .db
+            .get_many::<Job>(&places.iter().map(|place| JobUpdate::key(&place.read_job())).collect::<Vec<_>>())
+            .await?;
+        let states =
+            self.db.get_many::<Partition>(&places.iter().map(|place| place.state_key()).collect::<Vec<_>>()).await?;
+        let items = places.iter().zip(states).zip(jobs).map(|((place, state), job)| {
+            let (state, job) =
+                (state.map(|state| state.record).unwrap_or_default(), job.map(|job| job.record).unwrap_or_default());
+            let failure = state.attempt.and_then(|attempt| attempt.error);
+            PartitionView {
+                partition: place.partition.to_owned(),
+                state: match (&job.rest, job.is_open(), &failure, state.version) {
+                    (Some(_), ..) => PartitionState::Waiting,
+                    (_, true, ..) => PartitionState::Running,
+                    (.., Some(_), _) => PartitionState::Failed,
+                    (.., Some(_)) => PartitionState::Ready,
+                    _ => PartitionState::New,
+                },
+                version: state.version,
+                checked_at: state.checked_at,
+                error: waiting_error(*place, &job).or(failure),
+                rows: state.rows,
+                held_deletes: state.held.map_or(0, |held| held.rows.rows()),
+                position: state.bookmark.map(|bookmark| bookmark.position.since(&zone)),
+                waiting_until: job.rest.map(|rest| rest.until),
+            }
+        });
+        let next = places.last().filter(|_| places.len() == limit).map(|last| last.partition.to_owned());
+        Ok(Listing { items: items.collect(), next })
+    }
+
+    /// A route's versions, by partition and number. A read that is under way, or that failed last,
+    /// follows them with the number that it would take.
+    pub async fn versions(
+        &self,
+        route: &str,
+        only: Option<&str>,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<Listing<VersionView>> {
+        let (_, config) = self.active_config().await?;
+        let (from, mut after) = match after.map(|after| after.rsplit_once('#')) {
+            Some(Some((partition, name))) => (partition, Some(name.to_owned())),
+            Some(None) => return Err(Error::Invalid("`after` is not one that this list gave".into())),
+            None => ("", None),
+        };
+        let mut items = Vec::new();
+        for partition in configs::partitions(&config, route, only)?.into_iter().filter(|name| *name >= from) {
+            let place = Place { route, partition };
+            let state = self.partition(place).await?;
+            let after = after.take().filter(|_| partition == from);
+            let range = Range { collection: place.version_key(0).collection, after, limit, ..Range::default() };
+            let mut page = self.db.range::<Version>(&range).await?;
+            page.retain(|stored| Some(stored.record.number) <= state.version);
+            let more = next_after(&page, limit);
+            items.extend(page.into_iter().map(|stored| stored.record).map(|version| {
+                let shown =
+                    if Some(version.number) == state.version { VersionState::Ready } else { VersionState::Obsolete };
+                let view = VersionView::new(
+                    partition,
+                    version.number,
+                    shown,
+                    version.created_at,
+                    version.choice,
+                    version.counts,
+                );
+                VersionView { rows: version.rows, ..view }
+            }));
+            if let Some(name) = more {
+                return Ok(Listing { items, next: Some(format!("{partition}#{name}")) });
+            }
+            items.extend(state.attempt.map(|attempt| {
+                let shown = if attempt.error.is_some() { VersionState::Failed } else { VersionState::Loading };
+                let number = state.version.unwrap_or(0) + 1;
+                let view =
+                    VersionView::new(partition, number, shown, attempt.started_at, attempt.choice, Counts::default());
+                VersionView { rows: attempt.rows_read, error: attempt.error, ..view }
+            }));
+            if items.len() >= limit {
+                let next = configs::partitions(&config, route, only)?.into_iter().find(|name| *name > partition);
+                return Ok(Listing { items, next: next.map(|next| format!("{next}#0")) });
+            }
+        }
+        Ok(Listing { items, next: None })
+    }
+}
+
+/// Says why a read job rests, if it does.
+pub(super) fn waiting_error(place: Place<'_>, job: &Job) -> Option<String> {
+    let rest = job.rest.as_ref()?;
+    Some(format!("{place}: waiting until {:.0}: {}", rest.until, rest.trouble.as_ref()?))
+}

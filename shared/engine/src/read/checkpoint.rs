@@ -1,0 +1,113 @@
+//! All that a read has done so far, from which any worker can go on.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use erpsync_core::job::ReadRequest;
+use erpsync_core::{Digest, Key};
+use erpsync_replica::{Compare, Layer, Merge};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::position::Stamps;
+use crate::partition::{Choice, Counts, HeldDeletes, ReadResult};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Checkpoint {
+    pub ticket: u64,
+    pub request: ReadRequest,
+    pub started_at: Timestamp,
+    pub choice: Choice,
+    /// Waits in a row after which the read got no further.
+    pub failures: u32,
+    pub pass: Pass,
+    /// The passes before this one, if the source had to be read again.
+    pub earlier_passes: Vec<PassSummary>,
+    pub counts: Counts,
+    pub held: Option<HeldDeletes>,
+    pub queued: u64,
+    pub warnings: Vec<String>,
+    /// The result of the interrupted read that this one only catches up on.
+    pub continues: Option<ReadResult>,
+    pub phase: Phase,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Phase {
+    Reading {
+        cursor: Option<Value>,
+        at_end: bool,
+        spills: Stack,
+    },
+    Comparing(Compare),
+    /// Turns the rows that the read lacked into deletes, one key after another.
+    Confirming {
+        changes: Layer,
+        absent: Layer,
+        after: Option<Key>,
+        settled: Stack,
+        found: u64,
+    },
+    Compacting {
+        changes: Vec<Layer>,
+        version: Stack,
+    },
+    /// From here on the version is published.
+    Queueing {
+        changes: Vec<Layer>,
+        progress: Queueing,
+    },
+    Cleaning {
+        error: Option<String>,
+    },
+}
+
+impl Phase {
+    pub(super) fn start() -> Self {
+        Self::Reading { cursor: None, at_end: false, spills: Stack::default() }
+    }
+
+    /// Whether giving up now would leave nothing half done.
+    pub(super) fn can_be_abandoned(&self) -> bool {
+        !matches!(self, Self::Queueing { .. } | Self::Cleaning { .. })
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Queueing {
+    /// Moves the entries that are there already to the route's new target.
+    Entries { after: Option<String> },
+    /// Queues the changed rows, or with `all` every row.
+    Rows { all: bool, after: Option<Key> },
+}
+
+/// Layers, oldest first, some of which may be half way through a merge.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Stack {
+    pub layers: Vec<Layer>,
+    pub merging: Option<(Range<usize>, Merge)>,
+}
+
+/// What one trip through the source's pages has seen.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Pass {
+    pub pages: u64,
+    pub rows: u64,
+    pub may_skip: bool,
+    pub stamps: Stamps,
+    /// The position that the source handed back.
+    pub token: Option<String>,
+    pub last_request: String,
+    pub summary: PassSummary,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct PassSummary {
+    /// A hash of the keys in the order they came.
+    pub keys: Option<Digest>,
+    /// The first keys that came with two contents and no stamp to explain it, with a hash of both.
+    pub repeats: BTreeSet<(Key, Digest)>,
+}

@@ -1,0 +1,89 @@
+//! Whether a read that met trouble waits, starts over or fails.
+
+use std::time::Duration;
+
+use erpsync_core::config::Approach;
+use erpsync_core::connector::Fault;
+use erpsync_core::job::Rest;
+use jiff::Timestamp;
+
+use super::checkpoint::{Pass, Phase};
+use super::{Reader, Stop};
+use crate::error::{Error, Result};
+use crate::jobs::{Outcome, back_off};
+use crate::run::PATIENCE;
+
+const WAITS_BEFORE_FAILING: u32 = 5;
+const FIRST_WAIT: Duration = Duration::from_secs(120);
+const LONGEST_WAIT: Duration = Duration::from_secs(1800);
+
+/// A source that still throttles after this many of the waits it stated gets longer ones.
+const WAITS_AS_STATED: u32 = 2;
+
+/// With fewer rows read, a person is better served by an error now and a fresh read later.
+const ROWS_WORTH_RESUMING: u64 = 10_000;
+
+impl Reader<'_> {
+    /// Gives the slice's outcome, or `None` if the read goes on in another phase.
+    pub(super) async fn handle(&mut self, stop: Stop) -> Result<Option<Outcome>> {
+        self.progress = self.saved.clone();
+        let (fault, cause) = match stop {
+            Stop::OutOfTime => return Ok(Some(Outcome::Unfinished)),
+            Stop::Source(error) => (error.fault, error.message),
+            Stop::BadRows(cause) => (Fault::Malformed, cause),
+            Stop::Engine(Error::Rows(error)) => (Fault::Unclear, error.to_string()),
+            Stop::Engine(error) => return Err(error),
+        };
+        let failures = self.progress.failures;
+        let worth_waiting = !self.progress.request.by_person || self.progress.pass.rows >= ROWS_WORTH_RESUMING;
+        match fault {
+            Fault::Rationed { until } => self.wait(cause, Some(until), None).await,
+            Fault::Throttled { until } => {
+                self.progress.failures += 1;
+                self.wait(cause, Some(until), failures.checked_sub(WAITS_AS_STATED)).await
+            }
+            Fault::PositionLost if self.progress.choice.actual == Approach::Incremental => {
+                self.progress.choice.actual = Approach::Copy;
+                self.progress.choice.reason = Some(cause);
+                (self.progress.pass, self.progress.phase) = (Pass::default(), Phase::start());
+                self.save(Vec::new()).await.map(|()| None)
+            }
+            // A published version's changes must reach the queue, however long that takes.
+            _ if !self.progress.phase.can_be_abandoned() => self.retry(cause).await,
+            Fault::Unclear | Fault::Unreachable if worth_waiting && failures < WAITS_BEFORE_FAILING => {
+                self.retry(cause).await
+            }
+            _ => self.fail(cause).await.map(|()| None),
+        }
+    }
+
+    async fn retry(&mut self, cause: String) -> Result<Option<Outcome>> {
+        let earlier_failures = self.progress.failures;
+        self.progress.failures += 1;
+        self.wait(cause, None, Some(earlier_failures)).await
+    }
+
+    async fn wait(
+        &mut self,
+        cause: String,
+        stated: Option<Timestamp>,
+        doublings: Option<u32>,
+    ) -> Result<Option<Outcome>> {
+        let now = self.engine.now();
+        let own = doublings.map_or(now, |doublings| now + back_off(FIRST_WAIT, doublings + 1, LONGEST_WAIT));
+        let rest =
+            Rest { until: stated.map_or(own, |stated| stated.max(own)), not_before: stated, trouble: Some(cause) };
+        // The run cannot deliver for a read that it stops waiting for.
+        self.progress.request.delivery_waits &= rest.until <= now + PATIENCE;
+        self.save(Vec::new()).await?;
+        Ok(Some(Outcome::Rest(rest)))
+    }
+
+    /// Ends the read with nothing published, moved or deleted.
+    pub(super) async fn fail(&mut self, cause: String) -> Result<()> {
+        let error = format!("{}: {cause}", self.place);
+        self.state.attempt = Some(self.attempt(Some(error.clone())));
+        self.progress.phase = Phase::Cleaning { error: Some(error) };
+        self.save(Vec::new()).await
+    }
+}

@@ -1,0 +1,193 @@
+//! The read job: source to version to entries, in phases that each resume from a checkpoint.
+
+mod approach;
+mod checkpoint;
+mod compare;
+mod deletes;
+mod failure;
+mod pages;
+mod position;
+mod publish;
+mod queueing;
+mod rows;
+mod start;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use erpsync_core::config::{Config, Route};
+use erpsync_core::connector::{RemoteError, Source};
+use erpsync_core::job::Job;
+use erpsync_core::store::{Expect, ItemKey, Write};
+use erpsync_replica::Folder;
+use jiff::{SignedDuration, Timestamp};
+
+use self::checkpoint::{Checkpoint, Phase};
+pub(crate) use self::position::Bookmark;
+use self::rows::RowReader;
+use crate::Engine;
+use crate::error::{Error, Result};
+use crate::jobs::{Outcome, Slice};
+use crate::partition::{Attempt, Partition, Place};
+
+/// How much a read holds in memory before it writes a sorted run and a checkpoint.
+#[derive(Clone, Copy, Debug)]
+pub struct ReadSizes {
+    pub spill_rows: usize,
+    pub spill_bytes: usize,
+}
+
+impl Default for ReadSizes {
+    fn default() -> Self {
+        Self { spill_rows: 50_000, spill_bytes: 24 << 20 }
+    }
+}
+
+/// Checkpoints come often at first, so that short reads resume too.
+const SHORTEST_CHECKPOINT_INTERVAL: SignedDuration = SignedDuration::from_secs(1);
+const LONGEST_CHECKPOINT_INTERVAL: SignedDuration = SignedDuration::from_secs(10);
+
+/// Why a phase stopped before its end.
+enum Stop {
+    /// The checkpoint is saved.
+    OutOfTime,
+    Source(RemoteError),
+    /// The rows cannot be taken as they are.
+    BadRows(String),
+    Engine(Error),
+}
+
+impl<E: Into<Error>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Engine(error.into())
+    }
+}
+
+struct Reader<'a> {
+    slice: &'a Slice<'a>,
+    engine: &'a Engine,
+    place: Place<'a>,
+    config: &'a Config,
+    route: &'a Route,
+    /// A source that cannot be opened fails only the phases that need it.
+    source: Result<Arc<dyn Source>, RemoteError>,
+    rows: RowReader,
+    folder: Folder,
+    state: Partition,
+    progress: Checkpoint,
+    /// `progress` can be ahead of what is stored in objects. This never is.
+    saved: Checkpoint,
+    saved_at: Timestamp,
+}
+
+pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &str) -> Result<Outcome> {
+    let (engine, place) = (slice.engine, Place { route, partition });
+    let job = slice.take_request(job).await?;
+    let Some((ticket, request)) = start::current_request(&job) else { return Ok(Outcome::Done) };
+    let config = engine.config(request.config).await?;
+    let route = crate::configs::route(&config, route)?;
+    let source = engine.connectors.source(&config, place.route, partition).await;
+    let state = engine.partition(place).await?;
+    let stored = engine.db.get::<Checkpoint>(&checkpoint_key(slice)).await?.map(|stored| stored.record);
+    let resumed = stored.is_some();
+    let progress = match stored {
+        Some(checkpoint) => checkpoint,
+        None => {
+            let reads_changes = source.as_ref().map_or(true, |source| source.reads_changes());
+            let choice = approach::choose(request, &state, approach::source_digest(&config, route), reads_changes);
+            Checkpoint::new(ticket, request.clone(), choice, engine.now())
+        }
+    };
+    let mut reader = Reader {
+        slice,
+        engine,
+        place,
+        config: &config,
+        route,
+        source,
+        rows: RowReader::new(&config, route, partition)?,
+        folder: Folder::new(format!("{}/{}", place.folder(ticket), slice.fence())),
+        state,
+        saved: progress.clone(),
+        progress,
+        saved_at: engine.now(),
+    };
+    if resumed {
+        reader.resume().await?
+    } else {
+        reader.begin().await?
+    }
+    reader.run().await
+}
+
+fn checkpoint_key(slice: &Slice<'_>) -> ItemKey {
+    ItemKey::new(slice.id.to_string(), "checkpoint")
+}
+
+impl Reader<'_> {
+    async fn run(&mut self) -> Result<Outcome> {
+        loop {
+            let step = match self.progress.phase.clone() {
+                Phase::Reading { cursor, at_end, spills } => self.read_pages(cursor, at_end, spills).await,
+                Phase::Comparing(compare) => self.compare(compare).await,
+                Phase::Confirming { changes, absent, after, settled, found } => {
+                    self.confirm(deletes::Confirming { changes, absent, after, settled, found }).await
+                }
+                Phase::Compacting { changes, version } => self.compact_and_publish(changes, version).await,
+                Phase::Queueing { changes, progress } => self.queue(changes, progress).await,
+                Phase::Cleaning { error } => return self.finish(error).await.map(|()| Outcome::Done),
+            };
+            if let Err(stop) = step
+                && let Some(outcome) = self.handle(stop).await?
+            {
+                return Ok(outcome);
+            }
+        }
+    }
+
+    fn source(&self) -> Result<Arc<dyn Source>, Stop> {
+        self.source.clone().map_err(Stop::Source)
+    }
+
+    fn checkpoint_is_due(&self) -> bool {
+        let age = self.saved_at.duration_since(self.progress.started_at);
+        let interval = age.clamp(SHORTEST_CHECKPOINT_INTERVAL, LONGEST_CHECKPOINT_INTERVAL);
+        self.slice.out_of_time() || self.engine.now().duration_since(self.saved_at) >= interval
+    }
+
+    /// Saves `phase` as the place to resume, and stops if the slice is over.
+    async fn checkpoint(&mut self, phase: Phase) -> Result<(), Stop> {
+        self.progress.phase = phase;
+        self.progress.failures = 0;
+        self.save(Vec::new()).await?;
+        if self.slice.out_of_time() { Err(Stop::OutOfTime) } else { Ok(()) }
+    }
+
+    /// Commits the checkpoint and the partition's state, with `writes`.
+    async fn save(&mut self, mut writes: Vec<Write>) -> Result<()> {
+        if self.progress.phase.can_be_abandoned() {
+            self.state.attempt = Some(self.attempt(None));
+        }
+        writes.push(Write::put(checkpoint_key(self.slice), &self.progress, Expect::Anything));
+        writes.push(Write::put(self.place.state_key(), &self.state, Expect::Anything));
+        self.slice.commit(writes).await?;
+        self.saved = self.progress.clone();
+        self.saved_at = self.engine.now();
+        Ok(())
+    }
+
+    fn attempt(&self, error: Option<String>) -> Attempt {
+        let Checkpoint { started_at, choice, pass, .. } = &self.progress;
+        Attempt { started_at: *started_at, choice: choice.clone(), rows_read: pass.rows, error }
+    }
+
+    fn overlap(&self) -> Duration {
+        self.route.source.overlap
+    }
+
+    fn warn(&mut self, warning: String) {
+        if !self.progress.warnings.contains(&warning) {
+            self.progress.warnings.push(warning);
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! The reading phase: pages in, sorted runs out.
+
+use std::collections::HashSet;
+
+use erpsync_core::Digest;
+use erpsync_core::config::Approach;
+use erpsync_core::connector::{Fault, Page};
+use erpsync_replica::{Batch, Compare, Row};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::checkpoint::{Phase, Stack};
+use super::compare::Tidy;
+use super::rows::two_rows_one_key;
+use super::{Reader, Stop};
+
+const UNREADABLE_STAMP: &str = "a change stamp was not understood, and moves no position";
+
+impl Reader<'_> {
+    pub(super) async fn read_pages(
+        &mut self,
+        mut cursor: Option<Value>,
+        mut at_end: bool,
+        mut spills: Stack,
+    ) -> Result<(), Stop> {
+        let source = self.source()?;
+        let complete = self.progress.choice.actual == Approach::Copy;
+        let since = self.state.bookmark.as_ref().filter(|_| !complete).map(|bookmark| bookmark.position.clone());
+        loop {
+            self.tidy(&mut spills, Tidy::Spills, |spills| Phase::Reading { cursor: cursor.clone(), at_end, spills })
+                .await?;
+            if at_end {
+                break;
+            }
+            let mut batch = Batch::default();
+            let pages_before = self.progress.pass.pages;
+            let trouble = loop {
+                let asked_at = self.engine.now();
+                match source.read_page(since.as_ref(), cursor.as_ref()).await {
+                    Ok(page) => cursor = self.take_page(page, asked_at, &mut batch)?,
+                    Err(error) => break Some(error),
+                }
+                at_end = cursor.is_none();
+                if at_end || self.is_full(&batch) || self.checkpoint_is_due() {
+                    break None;
+                }
+            };
+            let passing = trouble.as_ref().is_none_or(|error| {
+                matches!(
+                    error.fault,
+                    Fault::Throttled { .. } | Fault::Rationed { .. } | Fault::Unclear | Fault::Unreachable
+                )
+            });
+            let mut saved = Ok(());
+            if passing && self.progress.pass.pages > pages_before {
+                self.spill(batch, &mut spills).await?;
+                // A read that ends within one checkpoint interval saves nothing on the way.
+                if !at_end || self.checkpoint_is_due() {
+                    saved = self
+                        .checkpoint(Phase::Reading { cursor: cursor.clone(), at_end, spills: spills.clone() })
+                        .await;
+                }
+            }
+            match (saved, trouble) {
+                (Ok(()) | Err(Stop::OutOfTime), Some(error)) => return Err(Stop::Source(error)),
+                (saved, _) => saved?,
+            }
+        }
+        let previous = self.engine.layers(self.place, self.state.version).await?;
+        self.progress.phase = Phase::Comparing(Compare::new(previous, spills.layers, complete));
+        Ok(())
+    }
+
+    pub(super) fn is_full(&self, batch: &Batch) -> bool {
+        batch.len() >= self.engine.sizes.spill_rows || batch.bytes() >= self.engine.sizes.spill_bytes
+    }
+
+    pub(super) async fn spill(&mut self, batch: Batch, spills: &mut Stack) -> Result<(), Stop> {
+        if !batch.is_empty() {
+            let (rows, pass) = (&self.rows, &mut self.progress.pass);
+            let mut on_repeat = |earlier: &Row, later: &Row| rows.keeps_later(pass, earlier, later);
+            spills.layers.push(self.engine.replica.write_batch(&self.folder, batch, &mut on_repeat).await?);
+        }
+        Ok(())
+    }
+
+    /// Adds a page's rows to the batch, and gives the cursor of the next page.
+    fn take_page(&mut self, page: Page, asked_at: Timestamp, batch: &mut Batch) -> Result<Option<Value>, Stop> {
+        let pass = &mut self.progress.pass;
+        let first_page = pass.pages == 0;
+        if first_page {
+            let took = self.engine.now().duration_since(asked_at);
+            pass.stamps.began = Some(page.clock.and_then(|clock| clock.checked_sub(took).ok()).unwrap_or(asked_at));
+        }
+        let mut keys_on_page = HashSet::with_capacity(page.rows.len());
+        for json in &page.rows {
+            let (row, stamp) = self.rows.read(json).map_err(|why| Stop::BadRows(format!("{}: {why}", page.request)))?;
+            let key = row.key();
+            let key_hash = Digest::of(key.as_str().as_bytes());
+            if !keys_on_page.insert(key_hash) {
+                return Err(Stop::BadRows(two_rows_one_key(&page.request, &key, &self.route.source.key)));
+            }
+            let sequence = pass.summary.keys.map_or(0, |keys| keys.0);
+            pass.summary.keys = Some(Digest::of(&(sequence.rotate_left(1) ^ key_hash.0).to_le_bytes()));
+            match stamp {
+                Ok(Some((mark, stamp))) => pass.stamps.see(mark, stamp, first_page),
+                Ok(None) => {}
+                Err(_) if self.progress.warnings.iter().any(|known| known.starts_with(UNREADABLE_STAMP)) => {}
+                Err(why) => self.progress.warnings.push(format!("{UNREADABLE_STAMP}: row `{key}`: {why}")),
+            }
+            batch.push(row);
+        }
+        page.deleted.into_iter().for_each(|key| batch.push(Row::tombstone(key)));
+        pass.pages += 1;
+        pass.rows += page.rows.len() as u64;
+        pass.may_skip |= page.may_skip;
+        pass.token = page.position;
+        pass.last_request = page.request;
+        Ok(page.next)
+    }
+}

@@ -1,0 +1,236 @@
+//! Where the next incremental read starts, worked out from the stamps and the source's clock.
+
+use std::time::Duration;
+
+use erpsync_core::stamp::{Position, Stamp, StampForm};
+use jiff::civil::Time;
+use jiff::tz::{AmbiguousOffset, TimeZone};
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// So few rows fit in any page. Reading them again is free, and covers a clock that is off.
+const CHEAP_TO_READ_AGAIN: u64 = 20;
+
+const SECOND: SignedDuration = SignedDuration::from_secs(1);
+const MINUTE: SignedDuration = SignedDuration::from_mins(1);
+const LONGEST_DAY: SignedDuration = SignedDuration::from_hours(25);
+
+/// A stamp, in a form that can be compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Mark {
+    Counter(i64),
+    Time(Timestamp),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Bookmark {
+    pub position: Position,
+    /// The newest stamp read so far.
+    pub newest: Option<Mark>,
+}
+
+/// What one read has seen of stamps.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Stamps {
+    /// The source's time, or ours if it tells none, just before the first page was asked for.
+    pub began: Option<Timestamp>,
+    /// Stamps from after `began` are left out: they are edits during the read, or wrongly dated.
+    newest: Option<Mark>,
+    newest_on_first_page: Option<Mark>,
+    form: Option<StampForm>,
+    /// The coarsest unit that explains every stamp. A stamp may lie this far before its change.
+    resolution: Option<SignedDuration>,
+    stamped_rows: u64,
+}
+
+pub(super) fn read_mark(value: &Value, zone: &TimeZone) -> Option<(Mark, Option<Stamp>)> {
+    match value {
+        Value::Number(number) => Some((Mark::Counter(number.as_str().split('.').next()?.parse().ok()?), None)),
+        Value::String(text) => read_text_mark(text, zone),
+        _ => None,
+    }
+}
+
+pub(super) fn read_text_mark(text: &str, zone: &TimeZone) -> Option<(Mark, Option<Stamp>)> {
+    if let Ok(counter) = text.parse() {
+        return Some((Mark::Counter(counter), None));
+    }
+    let stamp = Stamp::parse(text)?;
+    // Systems write "never" as the year 1 and "for ever" as 9999, which some zones cannot hold.
+    let beyond = if stamp.wall_clock.year() > 1970 { Timestamp::MAX } else { Timestamp::MIN };
+    Some((Mark::Time(stamp.moment(zone).unwrap_or(beyond)), Some(stamp)))
+}
+
+impl Stamps {
+    pub(super) fn see(&mut self, mark: Mark, stamp: Option<Stamp>, on_first_page: bool) {
+        if let Some(stamp) = stamp {
+            let time = stamp.wall_clock.time();
+            let resolution = match (time.second(), time.subsec_nanosecond()) {
+                _ if time == Time::midnight() => LONGEST_DAY,
+                (0, 0) => MINUTE,
+                _ => SECOND,
+            };
+            self.resolution = Some(self.resolution.map_or(resolution, |known| known.min(resolution)));
+            self.form.get_or_insert(stamp.form);
+        }
+        if matches!(mark, Mark::Time(at) if Some(at) > self.began) {
+            return;
+        }
+        self.stamped_rows += 1;
+        self.newest = self.newest.max(Some(mark));
+        if on_first_page {
+            self.newest_on_first_page = self.newest;
+        }
+    }
+
+    /// Whether a row with this stamp can have been edited since the read began.
+    pub(super) fn is_recent(&self, mark: Mark, overlap: Duration) -> bool {
+        matches!(mark, Mark::Time(at) if self.began.is_some_and(|began| at >= earlier(began, overlap)))
+    }
+
+    /// The bookmark after this read. `continued` says whether the read started from `before`.
+    pub(super) fn bookmark(
+        &self,
+        before: Option<&Bookmark>,
+        continued: bool,
+        overlap: Duration,
+        zone: &TimeZone,
+    ) -> Option<Bookmark> {
+        let newest_before = before.and_then(|bookmark| bookmark.newest);
+        let start = before.filter(|_| continued).map(|bookmark| &bookmark.position);
+        // Known to be no newer than an edit made behind the reader, whatever the clocks say.
+        let fixed_beforehand = self.newest_on_first_page.max(newest_before.min(self.newest));
+        let position = match (self.newest, fixed_beforehand) {
+            (Some(Mark::Counter(_)), Some(Mark::Counter(known))) => {
+                let next = known - epoch_overlap(known, overlap);
+                Position::Counter(if let Some(Position::Counter(start)) = start { next.max(*start) } else { next })
+            }
+            _ => match self.next_time(start, fixed_beforehand, overlap, zone) {
+                Some(position) => position,
+                None => start?.clone(),
+            },
+        };
+        Some(Bookmark { position, newest: self.newest.or(newest_before) })
+    }
+
+    fn next_time(
+        &self,
+        start: Option<&Position>,
+        fixed_beforehand: Option<Mark>,
+        overlap: Duration,
+        zone: &TimeZone,
+    ) -> Option<Position> {
+        let (form, resolution) = (self.form?, self.resolution?);
+        let visible = earlier(self.began?, overlap);
+        // Every row that will ever carry an earlier stamp was there when the read began.
+        let settled = earlier(visible, resolution.unsigned_abs());
+        let by_stamps = match (self.newest, fixed_beforehand) {
+            (_, Some(Mark::Time(known))) if self.stamped_rows <= CHEAP_TO_READ_AGAIN => earlier(known, overlap),
+            (Some(Mark::Time(newest)), _) => newest.checked_add(resolution).ok()?,
+            _ => settled,
+        };
+        // Servers refuse dates before their calendar starts, which blank stamps would give.
+        let mut at = by_stamps.min(settled).max(Timestamp::UNIX_EPOCH);
+        if let Some(Position::Time { at: start, .. }) = start {
+            at = at.max(*start).min(visible);
+        }
+        Some(Position::Time { at: if form == StampForm::Zoned { at } else { before_repeated_hour(at, zone) }, form })
+    }
+}
+
+fn earlier(at: Timestamp, by: Duration) -> Timestamp {
+    at.checked_sub(by).unwrap_or(Timestamp::MIN)
+}
+
+/// A wall clock cannot say which pass through a repeated hour it means, so that hour is read whole.
+fn before_repeated_hour(at: Timestamp, zone: &TimeZone) -> Timestamp {
+    let wall_clock = zone.to_ambiguous_timestamp(zone.to_datetime(at));
+    let AmbiguousOffset::Fold { before, after } = wall_clock.offset() else { return at };
+    let change = wall_clock.earlier().ok().and_then(|first_pass| zone.following(first_pass).next());
+    change.map_or(at, |change| earlier(change.timestamp(), before.duration_since(after).unsigned_abs()))
+}
+
+/// A counter that could be seconds or milliseconds since 1970 gets the overlap as well. If it is
+/// not, a few more rows are read.
+fn epoch_overlap(counter: i64, overlap: Duration) -> i64 {
+    let seconds = i64::try_from(overlap.as_secs()).unwrap_or(0);
+    match counter {
+        1_000_000_000..4_000_000_000 => seconds,
+        1_000_000_000_000..4_000_000_000_000 => seconds.saturating_mul(1000),
+        _ => 0,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OVERLAP: Duration = Duration::from_secs(300);
+
+    /// The bookmark after a read that began at `began` and saw these pages of stamps.
+    fn after(before: Option<&Bookmark>, began: &str, pages: &[&[&str]]) -> Option<Bookmark> {
+        let mut stamps = Stamps { began: began.parse().ok(), ..Stamps::default() };
+        for (index, page) in pages.iter().enumerate() {
+            for text in *page {
+                let (mark, stamp) = read_text_mark(text, &amsterdam()).unwrap();
+                stamps.see(mark, stamp, index == 0);
+            }
+        }
+        stamps.bookmark(before, true, OVERLAP, &amsterdam())
+    }
+
+    fn amsterdam() -> TimeZone {
+        TimeZone::get("Europe/Amsterdam").unwrap()
+    }
+
+    fn since(began: &str, pages: &[&[&str]]) -> Value {
+        after(None, began, pages).unwrap().position.since(&amsterdam())
+    }
+
+    #[test]
+    fn the_overlap_is_read_again_until_the_clock_has_passed_it() {
+        let import = ["2031-05-06T10:00:05Z"; 50];
+        assert_eq!(since("2031-05-06T10:01:00Z", &[&import]), "2031-05-06T09:55:59Z");
+        assert_eq!(since("2031-05-06T11:00:00Z", &[&import]), "2031-05-06T10:00:06Z");
+    }
+
+    #[test]
+    fn a_few_rows_keep_their_overlap_whatever_the_clock_says() {
+        assert_eq!(since("2032-01-01T00:00:00Z", &[&["2031-05-06T10:00:05Z"]]), "2031-05-06T09:55:05Z");
+    }
+
+    #[test]
+    fn a_row_dated_in_the_future_moves_nothing() {
+        let stamps = ["2031-05-06T10:00:05Z", "2099-01-01T00:00:00Z", "9999-12-31T23:59:59Z"];
+        assert_eq!(since("2031-05-06T11:00:00Z", &[&stamps]), "2031-05-06T09:55:05Z");
+    }
+
+    #[test]
+    fn a_date_is_read_again_until_the_day_is_over() {
+        let today = ["2031-05-06"; 50];
+        assert_eq!(since("2031-05-06T21:00:00Z", &[&today]), "2031-05-05");
+        assert_eq!(since("2031-05-09T12:00:00Z", &[&today]), "2031-05-07");
+    }
+
+    #[test]
+    fn a_repeated_hour_is_read_whole() {
+        let first_pass = ["2026-10-25T02:50:01"; 50];
+        assert_eq!(since("2026-10-25T00:59:00Z", &[&first_pass]), "2026-10-25T02:00:00");
+    }
+
+    #[test]
+    fn a_counter_from_a_later_page_counts_only_in_the_next_read() {
+        let first = after(None, "", &[&["3", "7"], &["12"]]).unwrap();
+        assert_eq!(first.position, Position::Counter(7));
+        assert_eq!(after(Some(&first), "", &[&["7"], &["12"]]).unwrap().position, Position::Counter(12));
+    }
+
+    #[test]
+    fn a_read_without_stamps_keeps_the_position() {
+        assert_eq!(after(None, "2031-05-06T11:00:00Z", &[&[]]), None);
+        let before = after(None, "2031-05-06T11:00:00Z", &[&["2031-05-06T10:00:05Z"]]);
+        assert_eq!(after(before.as_ref(), "2031-05-07T11:00:00Z", &[&[]]), before);
+    }
+}

@@ -1,0 +1,92 @@
+//! Makes a version and its position visible, in one commit.
+
+use erpsync_core::config::Approach;
+use erpsync_core::job::RunType;
+use erpsync_core::stamp::Position;
+use erpsync_core::store::{Expect, Write};
+use erpsync_replica::Layer;
+
+use super::checkpoint::{Phase, Queueing, Stack};
+use super::compare::Tidy;
+use super::{Bookmark, Reader, Stop, approach};
+use crate::deliver::Destination;
+use crate::error::Result;
+use crate::partition::{QueuedFor, Version};
+
+impl Reader<'_> {
+    pub(super) async fn start_compacting(&mut self, mut changes: Vec<Layer>) -> Result<(), Stop> {
+        changes.retain(|layer| !layer.is_empty());
+        let mut version = Stack::default();
+        if !changes.is_empty() {
+            version.layers = [self.engine.layers(self.place, self.state.version).await?, changes.clone()].concat();
+        }
+        self.progress.phase = Phase::Compacting { changes, version };
+        Ok(())
+    }
+
+    pub(super) async fn compact_and_publish(&mut self, changes: Vec<Layer>, mut version: Stack) -> Result<(), Stop> {
+        self.tidy(&mut version, Tidy::Version, |version| Phase::Compacting { changes: changes.clone(), version })
+            .await?;
+        let mut writes = Vec::new();
+        if !changes.is_empty() || self.state.version.is_none() {
+            let counts = self.progress.counts;
+            let version = Version {
+                number: self.state.version.unwrap_or(0) + 1,
+                created_at: self.engine.now(),
+                choice: self.progress.choice.clone(),
+                rows: self.state.rows + counts.inserted - counts.deleted,
+                counts,
+                layers: version.layers,
+            };
+            (self.state.version, self.state.rows) = (Some(version.number), version.rows);
+            writes.push(Write::put(self.place.version_key(version.number), &version, Expect::Absent));
+        }
+        self.move_position();
+        if self.progress.choice.actual == Approach::Copy {
+            self.state.held = self.progress.held.take();
+        }
+        self.state.checked_at = Some(self.progress.started_at);
+        self.state.attempt = None;
+        self.progress.failures = 0;
+        self.progress.phase = self.phase_after_publishing(changes)?;
+        Ok(self.save(writes).await?)
+    }
+
+    fn move_position(&mut self) {
+        let source = Some(approach::source_digest(self.config, self.route));
+        let before = self.state.bookmark.take().filter(|_| self.state.source == source);
+        let continued = self.progress.choice.actual == Approach::Incremental;
+        let pass = &self.progress.pass;
+        self.state.bookmark = match &pass.token {
+            Some(token) => Some(Bookmark { position: Position::Token(token.clone()), newest: None }),
+            None => pass.stamps.bookmark(before.as_ref(), continued, self.overlap(), &self.rows.zone),
+        };
+        self.state.source = source;
+        if self.route.source.changed.is_some() && self.state.bookmark.is_none() && pass.rows > 0 {
+            self.warn("no row has a change stamp, so every run reads everything; check `source.changed`".into());
+        }
+    }
+
+    /// A new target gets every row at once. A new mapping reaches unchanged rows with a full run.
+    fn phase_after_publishing(&mut self, changes: Vec<Layer>) -> Result<Phase> {
+        let Some(destination) = Destination::of(self.config, self.place)? else {
+            self.state.queued_for = None;
+            return Ok(Phase::Cleaning { error: None });
+        };
+        let (before, now) = (self.state.queued_for, destination.queued_for);
+        let progress = if before.is_none_or(|before| (before.target, before.lane) != (now.target, now.lane)) {
+            Queueing::Entries { after: None }
+        } else if before != Some(now) && self.progress.request.run_type == RunType::Full {
+            Queueing::Rows { all: true, after: None }
+        } else if changes.is_empty() {
+            return Ok(Phase::Cleaning { error: None });
+        } else {
+            // Rows that go out under another mapping must be lifted again if this one comes back.
+            if before != Some(now) {
+                self.state.queued_for = Some(QueuedFor { mapping: None, ..now });
+            }
+            Queueing::Rows { all: false, after: None }
+        };
+        Ok(Phase::Queueing { changes, progress })
+    }
+}

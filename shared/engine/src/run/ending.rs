@@ -1,0 +1,69 @@
+//! Sums up a run whose reads and deliveries have had their turn.
+
+use erpsync_core::job::{JobId, JobUpdate};
+
+use super::record::{Ending, Run, RunState, RunTotals, Ticket};
+use crate::Engine;
+use crate::deliver::LaneState;
+use crate::error::Result;
+
+const PAGE: usize = 100;
+const MOST_PROBLEMS: usize = 10;
+
+pub(super) async fn sum_up(engine: &Engine, run: &Run) -> Result<Ending> {
+    let mut totals = RunTotals::default();
+    let mut after = None;
+    loop {
+        let page = engine.results_of(run, after, PAGE).await?;
+        for partition in page.items {
+            totals.partitions += 1;
+            totals.failed_partitions += u64::from(partition.error.is_some() || !partition.ended);
+            totals.inserted += partition.inserted;
+            totals.updated += partition.updated;
+            totals.deleted += partition.deleted;
+            totals.held_deletes += partition.held_deletes;
+        }
+        after = page.next;
+        if after.is_none() {
+            break;
+        }
+    }
+    for route in &run.routes {
+        totals.left_in_queue += engine.queue_depth(route, run.partition.as_deref()).await?.undelivered;
+    }
+    let problems = sum_up_lanes(engine, run, &mut totals).await?;
+    let state = if totals.failed_partitions > 0 {
+        RunState::Failed
+    } else if totals.held_deletes + totals.left_in_queue > 0 {
+        RunState::Attention
+    } else {
+        RunState::Succeeded
+    };
+    Ok(Ending { at: engine.now(), state, totals, problems })
+}
+
+async fn sum_up_lanes(engine: &Engine, run: &Run, totals: &mut RunTotals) -> Result<Vec<String>> {
+    let mut problems = Vec::new();
+    let mut after = None;
+    loop {
+        let tickets = engine.db.range::<Ticket>(&run.delivery_tickets(after, PAGE)).await?;
+        for ticket in &tickets {
+            let JobId::Deliver(lane) = &ticket.record.job else { continue };
+            let state = engine.db.get::<LaneState>(&LaneState::item_key(lane)).await?;
+            totals.delivered += state.map_or(0, |state| state.record.delivered_since(run.created_at));
+            let job = JobUpdate::read(&engine.db, &ticket.record.job).await?.job;
+            problems.extend(job.rest.and_then(|rest| {
+                let (connection, partition) = (&lane.connection, &lane.partition);
+                Some(format!(
+                    "delivery to `{connection}`, partition `{partition}`, is paused until {:.0}: {}",
+                    rest.until, rest.trouble?
+                ))
+            }));
+            problems.truncate(MOST_PROBLEMS);
+        }
+        if tickets.len() < PAGE {
+            return Ok(problems);
+        }
+        after = tickets.last().map(|ticket| ticket.key.name.clone());
+    }
+}
