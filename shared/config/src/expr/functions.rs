@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE;
 use bigdecimal::BigDecimal;
-use icu_normalizer::DecomposingNormalizerBorrowed;
+use icu_normalizer::{ComposingNormalizerBorrowed, DecomposingNormalizerBorrowed};
 use serde_json::Value;
 
 use super::budget::Budget;
@@ -166,7 +166,7 @@ fn slug(text: &str) -> String {
     let mut plain = String::new();
     for character in DecomposingNormalizerBorrowed::new_nfkd().normalize(text).to_lowercase().chars() {
         match character {
-            '\u{300}'..='\u{36f}' => {}
+            '\u{300}'..='\u{36f}' if plain.ends_with(|base: char| base.is_ascii()) => {}
             // Latin letters that Unicode does not split into a base and an accent.
             'ß' => plain.push_str("ss"),
             'æ' => plain.push_str("ae"),
@@ -179,7 +179,7 @@ fn slug(text: &str) -> String {
             other => plain.push(other),
         }
     }
-    let composed = icu_normalizer::ComposingNormalizerBorrowed::new_nfc().normalize(&plain);
+    let composed = ComposingNormalizerBorrowed::new_nfc().normalize(&plain);
     let words = composed.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join("-")
 }

@@ -70,9 +70,11 @@ impl Reader<'_> {
         let mut config = Config::default();
         let connections = self.require(&top, "connections", "{erp: {type: odata, url: …}}");
         let connections = self.named(connections, "connection");
+        self.in_connection = true;
         for (name, node) in &connections {
             config.connections.extend(self.connection(node).map(|connection| (name.to_string(), connection)));
         }
+        self.in_connection = false;
         let names: Vec<_> = connections.iter().map(|(name, _)| *name).collect();
         let known = route::Connections { names: &names, sound: &config.connections };
         for (name, node) in self.named(top.get("routes"), "route") {

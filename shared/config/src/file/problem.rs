@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::redact;
 
 const MAX_PROBLEMS: usize = 100;
-/// How much of a long line is shown on each side of the marker.
-const CONTEXT: usize = 100;
+/// A longer line is not shown.
+const MAX_LINE_BYTES: usize = 500;
 
 /// An error or a warning. It quotes no credential.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,7 +66,12 @@ pub(super) fn render(file: &str, text: &str, mut findings: Vec<Finding>, credent
     let lines: Vec<_> = text.lines().collect();
     let problem = |Finding { at: Place { line, column }, message, mend }| {
         let (message, mend) = (printable(&message), printable(&mend));
-        let shown = excerpt(&redact::line(&lines, line - 1, credentials), line, column);
+        let shown = match lines.get(line - 1) {
+            Some(source) if source.len() <= MAX_LINE_BYTES => {
+                excerpt(&redact::line(&lines, line - 1, credentials), line, column)
+            }
+            _ => String::new(),
+        };
         let rendered = format!("{file}:{line}:{column}: {message}\n{shown}  mend: {mend}");
         Problem { file: file.into(), line, column, message, mend, rendered }
     };
@@ -82,8 +87,6 @@ fn excerpt(source: &str, line: usize, column: usize) -> String {
         return String::new();
     }
     let marker = (column - 1).min(source.chars().count() - 1);
-    let skipped = marker.saturating_sub(CONTEXT);
-    let shown: String = source.chars().skip(skipped).take(2 * CONTEXT).collect();
     let gutter = " ".repeat(line.to_string().len());
-    format!("  {line} | {}\n  {gutter} | {}^\n", printable(&shown), " ".repeat(marker - skipped))
+    format!("  {line} | {}\n  {gutter} | {}^\n", printable(source), " ".repeat(marker))
 }

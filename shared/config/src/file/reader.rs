@@ -14,6 +14,8 @@ pub(super) struct Reader<'a> {
     pub warnings: Vec<Finding>,
     /// Values that may be credentials, to keep out of every rendered line.
     pub credentials: Vec<String>,
+    /// Whether the part being read is one where credentials belong.
+    pub in_connection: bool,
     pub read_file: &'a mut dyn FnMut(&str) -> Result<String, String>,
 }
 
@@ -37,7 +39,7 @@ impl<'n> Section<'n> {
 
 impl<'a> Reader<'a> {
     pub(super) fn new(read_file: &'a mut dyn FnMut(&str) -> Result<String, String>) -> Self {
-        Self { errors: Vec::new(), warnings: Vec::new(), credentials: Vec::new(), read_file }
+        Self { errors: Vec::new(), warnings: Vec::new(), credentials: Vec::new(), in_connection: false, read_file }
     }
 
     pub(super) fn error(&mut self, at: impl Into<Place>, message: impl Into<String>, mend: impl Into<String>) {
@@ -96,10 +98,13 @@ impl<'a> Reader<'a> {
                 self.error(entry.key_at, unavailable::message(&entry.key), "remove it");
                 continue;
             }
-            // The value of a misspelt or misplaced key can be a credential.
-            self.hide(&entry.value);
+            if self.in_connection {
+                // The value of a misspelt or misplaced key can be a credential.
+                self.hide(&entry.value);
+            }
             suggested.extend(suggest::closest(&entry.key, keys));
-            if matches!(entry.value.content, Content::Null) && suggest::closest(&entry.key, keys).is_none() {
+            let is_stray = matches!(entry.value.content, Content::Null) && suggest::closest(&entry.key, keys).is_none();
+            if self.in_connection && is_stray {
                 // So can this: in `{password: a,b}` and `{password:b}`, YAML takes the end for a key.
                 self.credentials.push(entry.key.to_string());
                 let mend = "put a space after each `:`, and quote a value that has a comma in it";

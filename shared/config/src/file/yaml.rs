@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use granit_parser::{Event, Marker, Parser, ScalarKind, ScanError};
+use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarKind, ScanError};
 
 use super::problem::{Finding, Place};
 
@@ -77,7 +77,9 @@ fn explain(error: &ScanError, text: &str) -> Finding {
     let at = Place::from(error.marker());
     let line = text.lines().nth(at.line - 1).unwrap_or_default();
     let is_unquoted = |before: &str| ['"', '\''].iter().all(|quote| before.matches(*quote).count() % 2 == 0);
-    if line[..line.len() - line.trim_start().len()].contains('\t') {
+    if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) {
+        too_deep(at)
+    } else if line[..line.len() - line.trim_start().len()].contains('\t') {
         Finding::new(at, "this line is indented with a tab, which YAML does not allow", "indent with spaces")
     } else if line.split_once("${").is_some_and(|(before, _)| is_unquoted(before)) {
         let mend = "put the whole value in quotes, as in '${…}': YAML needs that inside { } and [ ], and around `: `";
@@ -86,6 +88,10 @@ fn explain(error: &ScanError, text: &str) -> Finding {
         let mend = "check the indentation and brackets; quote a value that has `: ` in it or starts with a symbol";
         Finding::new(at, format!("this is not valid YAML: {}", error.info()), mend)
     }
+}
+
+fn too_deep(at: Place) -> Finding {
+    Finding::new(at, format!("the file nests more than {MAX_DEPTH} deep"), "nest less deeply")
 }
 
 struct Open {
@@ -144,7 +150,7 @@ impl Builder {
 
     fn check_depth(&self, below: usize, at: Place) -> Result<(), Finding> {
         if self.open.len() + below > MAX_DEPTH {
-            return Err(Finding::new(at, format!("the file nests more than {MAX_DEPTH} deep"), "nest less deeply"));
+            return Err(too_deep(at));
         }
         Ok(())
     }

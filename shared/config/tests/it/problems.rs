@@ -167,7 +167,7 @@ fn files_beyond_the_limits_are_refused() {
         (format!("a0: &a0 x\n{bomb}"), "aliases written out"),
         (format!("a0: &a0 x\n{tower}"), "nests more than 64"),
         ("- ".repeat(100_000), "nests more than 64"),
-        ("[".repeat(100_000), "nest"),
+        ("[".repeat(100_000), "nests more than 64"),
         ("a: &a [*a]".into(), "inside what it names"),
         ("#".repeat(MAX_FILE_BYTES + 1), "the limit is"),
         ("# nothing\n".into(), "empty"),
