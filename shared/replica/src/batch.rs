@@ -1,6 +1,6 @@
 use erpsync_core::{Digest, Key};
 
-use crate::row::{OnRepeat, Row, RowView};
+use crate::row::{OnRepeat, Row, RowView, to_key};
 
 /// Rows in the order of their arrival. They are copied in, so none keeps its page in memory.
 #[derive(Default)]
@@ -58,7 +58,10 @@ impl Batch {
     /// Sorts by key, and leaves one row for each.
     pub(crate) fn sort(&mut self, on_repeat: OnRepeat<'_>) {
         let text = &self.text;
-        self.entries.sort_by(|a, b| Key::compare(a.key(text), b.key(text)));
+        if !self.entries.is_sorted_by(|a, b| Key::compare(a.key(text), b.key(text)).is_le()) {
+            // Comparing keys as they are would check each for being a number again and again.
+            self.entries.sort_by_cached_key(|entry| to_key(entry.key(text)).sortable());
+        }
         self.entries.dedup_by(|later, kept| {
             if later.key(text) != kept.key(text) {
                 return false;
