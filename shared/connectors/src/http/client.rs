@@ -1,0 +1,162 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use erpsync_core::connector::{Fault, RemoteError};
+use erpsync_core::platform::Clock;
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION};
+use reqwest::{Method, RequestBuilder};
+use url::Url;
+
+use super::limits::{Gate, LONGEST_SLEEP};
+use super::transport::exchange;
+use super::{Reply, Scrubber, Tokens, urls};
+
+const RETRIES: u32 = 3;
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const MAX_REDIRECTS: usize = 5;
+
+/// Talks to one partition of one system.
+pub(crate) struct Client {
+    pub(crate) base: Url,
+    pub(crate) transport: reqwest::Client,
+    /// The connection's own, with credentials that do not change.
+    pub(crate) headers: HeaderMap,
+    pub(crate) tokens: Option<Arc<Tokens>>,
+    pub(crate) gate: Gate,
+    pub(crate) scrubber: Arc<Scrubber>,
+    pub(crate) clock: Arc<dyn Clock>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Call {
+    pub(crate) method: Method,
+    pub(crate) url: Url,
+    pub(crate) headers: HeaderMap,
+    /// JSON.
+    pub(crate) body: Option<Bytes>,
+    /// A write is sent again only when it certainly took no effect, whatever its method.
+    pub(crate) writes: bool,
+}
+
+impl Call {
+    pub(crate) fn get(url: Url) -> Self {
+        Self { method: Method::GET, url, headers: HeaderMap::new(), body: None, writes: false }
+    }
+}
+
+pub(crate) fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), String> {
+    let parsed = HeaderName::try_from(name).map_err(|_| format!("`{name}` is no header name"))?;
+    match HeaderValue::from_bytes(value.as_bytes()) {
+        Ok(checked) if !value.contains(char::is_control) => Ok((parsed, checked)),
+        _ => Err(format!("the value of the header `{name}` holds a line break or another control character")),
+    }
+}
+
+impl Client {
+    /// Gives the last answer, whatever its status; [`Reply::success`] sorts those.
+    pub(crate) async fn send(&self, mut call: Call) -> Result<Reply, RemoteError> {
+        let mut redirects = 0;
+        loop {
+            let reply = self.send_with_retries(&call).await?;
+            let moved = call.method == Method::GET && reply.status.is_redirection() && redirects < MAX_REDIRECTS;
+            match reply.header(LOCATION).and_then(|location| call.url.join(location).ok()) {
+                Some(url) if moved && url.origin() == self.base.origin() => call.url = url,
+                _ => return Ok(reply),
+            }
+            redirects += 1;
+        }
+    }
+
+    /// Resolves a link in `reply`. Credentials go with it, so it must stay at the system's origin.
+    pub(crate) fn resolve(&self, reply: &Reply, against: &Url, link: &str) -> Result<Url, RemoteError> {
+        let mut url =
+            against.join(link).map_err(|error| reply.malformed(format!("its next link is no URL: {error}")))?;
+        if url.origin() != self.base.origin() {
+            let origin = url.origin().ascii_serialization();
+            return Err(reply.malformed(format!(
+                "its next link leads to another origin, {origin}, which must not get the credentials; \
+                 if that is the system's own address, use it as the connection's `url`"
+            )));
+        }
+        urls::inherit_params(&mut url, &self.base);
+        // Neither fails on a URL that has a host.
+        let _ = (url.set_username(self.base.username()), url.set_password(self.base.password()));
+        Ok(url)
+    }
+
+    async fn send_with_retries(&self, call: &Call) -> Result<Reply, RemoteError> {
+        let mut retries = Retries::default();
+        let mut rejected = None;
+        loop {
+            let token = match &self.tokens {
+                Some(tokens) => Some(tokens.get(self, rejected.as_deref()).await?),
+                None => None,
+            };
+            let pass = self.gate.enter().await.map_err(|wait| {
+                let message = format!("{}: {}, until {:.0}", self.describe(call), wait.reason, wait.until);
+                RemoteError::new(wait.fault, message)
+            })?;
+            let outcome = self.send_once(call, self.request(call, token.as_deref())).await;
+            if let Ok(Reply { retry_at: Some(until), .. }) = &outcome {
+                self.gate.hold(*until);
+            }
+            drop(pass);
+            if token.is_some() && rejected.is_none() && outcome.as_ref().is_ok_and(|reply| reply.status == 401) {
+                rejected = token;
+            } else if !retries.pause(&outcome).await {
+                return outcome;
+            }
+        }
+    }
+
+    pub(super) async fn send_once(&self, call: &Call, request: RequestBuilder) -> Result<Reply, RemoteError> {
+        match exchange(request).await {
+            Ok(answer) => Ok(Reply::new(self, call, answer)),
+            Err(failure) => Err(RemoteError {
+                fault: failure.fault,
+                message: format!("{}: {}", self.describe(call), self.scrubber.scrub(&failure.cause)),
+                may_have_applied: call.writes && failure.sent,
+            }),
+        }
+    }
+
+    pub(super) fn describe(&self, call: &Call) -> String {
+        format!("{} {}", call.method, self.scrubber.scrub(call.url.as_str()))
+    }
+
+    fn request(&self, call: &Call, token: Option<&str>) -> RequestBuilder {
+        let json = HeaderValue::from_static("application/json");
+        let mut request = self.transport.request(call.method.clone(), call.url.clone()).header(ACCEPT, json.clone());
+        if let Some(body) = &call.body {
+            request = request.header(CONTENT_TYPE, json).body(body.clone());
+        }
+        if let Some(token) = token {
+            request = request.bearer_auth(token);
+        }
+        request.headers(self.headers.clone()).headers(call.headers.clone())
+    }
+}
+
+/// The one place that decides whether a request is sent again.
+#[derive(Default)]
+pub(super) struct Retries(u32);
+
+impl Retries {
+    /// Waits and gives `true` if the request is to be sent again.
+    pub(super) async fn pause(&mut self, outcome: &Result<Reply, RemoteError>) -> bool {
+        let (repeatable, stated) = match outcome {
+            Ok(reply) => (reply.is_passing_failure() && !reply.may_have_applied(), reply.retry_after),
+            Err(error) => (matches!(error.fault, Fault::Unclear | Fault::Unreachable) && !error.may_have_applied, None),
+        };
+        if !repeatable || self.0 == RETRIES || stated.is_some_and(|wait| wait > LONGEST_SLEEP) {
+            return false;
+        }
+        let back_off = (FIRST_PAUSE * 2u32.pow(self.0)).mul_f32(0.75 + fastrand::f32() / 2.0);
+        let pause = back_off.max(stated.unwrap_or_default().unsigned_abs());
+        tracing::debug!(?pause, "sending a request again");
+        tokio::time::sleep(pause).await;
+        self.0 += 1;
+        true
+    }
+}

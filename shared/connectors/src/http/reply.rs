@@ -1,0 +1,165 @@
+use std::sync::Arc;
+
+use bytes::Bytes;
+use erpsync_core::connector::{Fault, Page, RemoteError};
+use jiff::fmt::rfc2822::DateTimeParser;
+use jiff::{SignedDuration, Timestamp};
+use reqwest::StatusCode;
+use reqwest::header::{AsHeaderName, CONTENT_TYPE, DATE, HeaderMap, LINK, LOCATION, RETRY_AFTER};
+use url::Url;
+
+use super::transport::Answer;
+use super::{Call, Client, Scrubber};
+use crate::json;
+
+const LONGEST_RETRY_AFTER: SignedDuration = SignedDuration::from_hours(24);
+/// The wait after a 429 that states none.
+const UNSTATED_WAIT: SignedDuration = SignedDuration::from_secs(10);
+
+/// A whole answer. The errors made from it name its request and hold no secret.
+pub(crate) struct Reply {
+    pub(crate) url: Url,
+    pub(crate) status: StatusCode,
+    /// Without a byte order mark.
+    pub(crate) body: Bytes,
+    pub(super) retry_after: Option<SignedDuration>,
+    pub(super) retry_at: Option<Timestamp>,
+    headers: HeaderMap,
+    request: String,
+    writes: bool,
+    received_at: Timestamp,
+    scrubber: Arc<Scrubber>,
+}
+
+impl Reply {
+    pub(super) fn new(client: &Client, call: &Call, answer: Answer) -> Self {
+        let mut reply = Self {
+            url: call.url.clone(),
+            status: answer.status,
+            body: answer.body,
+            retry_after: None,
+            retry_at: None,
+            headers: answer.headers,
+            request: client.describe(call),
+            writes: call.writes,
+            received_at: client.clock.now(),
+            scrubber: client.scrubber.clone(),
+        };
+        reply.retry_after = reply.stated_wait().filter(|_| reply.is_passing_failure());
+        reply.retry_at = reply.retry_after.map(|wait| reply.received_at + wait);
+        reply
+    }
+
+    pub(crate) fn header(&self, name: impl AsHeaderName) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok().map(str::trim)
+    }
+
+    /// The target of `Link: <…>; rel="next"`.
+    pub(crate) fn next_in_header(&self) -> Option<&str> {
+        let is_next = |parameter: &str| {
+            let (name, value) = parameter.split_once('=').unwrap_or_default();
+            name.trim().eq_ignore_ascii_case("rel")
+                && value.split(['"', ' ']).any(|rel| rel.eq_ignore_ascii_case("next"))
+        };
+        let lines = self.headers.get_all(LINK).iter().filter_map(|line| str::from_utf8(line.as_bytes()).ok());
+        let mut links = lines.flat_map(|line| line.split('<')).filter_map(|link| link.split_once('>'));
+        links.find(|(_, parameters)| parameters.split([';', ',']).any(is_next)).map(|(target, _)| target)
+    }
+
+    /// The last page of a read, until the caller says where it goes on.
+    pub(crate) fn page(&self, rows: Vec<Bytes>) -> Page {
+        Page { rows, clock: self.date(), request: self.request.clone(), ..Page::default() }
+    }
+
+    /// A label alone does not make HTML: many servers put `text/html` on everything.
+    pub(crate) fn is_html(&self) -> bool {
+        let body = self.body.trim_ascii_start();
+        let start = String::from_utf8_lossy(&body[..body.len().min(512)]).to_ascii_lowercase();
+        let labelled = self.header(CONTENT_TYPE).is_some_and(|label| label.contains("html"));
+        start.starts_with('<') && (labelled || start.contains("<html") || start.contains("<!doctype html"))
+    }
+
+    pub(crate) fn is_gone(&self) -> bool {
+        matches!(self.status.as_u16(), 404 | 410)
+    }
+
+    /// Whether the system does not take the request as it was worded.
+    pub(crate) fn is_not_understood(&self) -> bool {
+        matches!(self.status.as_u16(), 400 | 501)
+    }
+
+    pub(crate) fn success(self) -> Result<Self, RemoteError> {
+        if self.status.is_success() { Ok(self) } else { Err(self.failure()) }
+    }
+
+    /// What a status other than 2xx means.
+    pub(crate) fn failure(&self) -> RemoteError {
+        let fault = match (self.status.as_u16(), self.retry_at) {
+            (401, _) => Fault::Access,
+            (429 | 503, Some(until)) => Fault::Throttled { until },
+            (429, None) => Fault::Throttled { until: self.received_at + UNSTATED_WAIT },
+            (503, None) => Fault::Unreachable,
+            (403 | 408 | 500.., _) => Fault::Unclear,
+            _ if self.may_have_applied() => Fault::Unclear,
+            _ => Fault::Refused,
+        };
+        let cause = match self.header(LOCATION).filter(|_| self.status.is_redirection()) {
+            Some(to) => {
+                format!("{} to {to}; only a GET is redirected, a few times and on the same origin", self.status)
+            }
+            None => self.status.to_string(),
+        };
+        self.error_with_body(fault, cause)
+    }
+
+    pub(crate) fn malformed(&self, cause: impl AsRef<str>) -> RemoteError {
+        self.error(Fault::Malformed, cause)
+    }
+
+    pub(crate) fn error(&self, fault: Fault, cause: impl AsRef<str>) -> RemoteError {
+        let message = format!("{}: {}", self.request, self.scrubber.scrub(cause.as_ref()));
+        RemoteError { fault, message, may_have_applied: self.may_have_applied() }
+    }
+
+    /// Adds the error message in the body, or else the body's start.
+    pub(crate) fn error_with_body(&self, fault: Fault, cause: impl AsRef<str>) -> RemoteError {
+        let mut error = self.error(fault, cause);
+        let text = String::from_utf8_lossy(&self.body);
+        let excerpt = self.scrubber.scrub(json::error_message(&text).as_deref().unwrap_or(&text));
+        if !excerpt.is_empty() {
+            error.message += if self.is_html() { ": an HTML page: " } else { ": " };
+            error.message += &excerpt;
+        }
+        error
+    }
+
+    pub(super) fn is_passing_failure(&self) -> bool {
+        matches!(self.status.as_u16(), 408 | 429 | 500 | 502..)
+    }
+
+    /// 302 and 303 are how some systems point at what a write has made.
+    pub(super) fn may_have_applied(&self) -> bool {
+        let declined = self.status == 503 && self.retry_after.is_some();
+        self.writes && !declined && matches!(self.status.as_u16(), 200..300 | 302 | 303 | 408 | 500..)
+    }
+
+    fn date(&self) -> Option<Timestamp> {
+        http_date(self.header(DATE)?)
+    }
+
+    /// A date is measured against the reply's own, since the two clocks may differ.
+    fn stated_wait(&self) -> Option<SignedDuration> {
+        let stated = self.header(RETRY_AFTER)?;
+        let wait = match stated.parse::<f64>() {
+            Ok(seconds) => {
+                SignedDuration::try_from_secs_f64(seconds.clamp(0.0, LONGEST_RETRY_AFTER.as_secs_f64())).ok()?
+            }
+            Err(_) => http_date(stated)?.duration_since(self.date().unwrap_or(self.received_at)),
+        };
+        Some(wait.clamp(SignedDuration::ZERO, LONGEST_RETRY_AFTER))
+    }
+}
+
+fn http_date(text: &str) -> Option<Timestamp> {
+    DateTimeParser::new().relaxed_weekday(true).parse_timestamp(text).ok()
+}

@@ -1,0 +1,112 @@
+//! The types of key and stamp fields, and their literals.
+
+use erpsync_core::stamp::{Position, Stamp, StampForm};
+use jiff::tz::TimeZone;
+use serde_json::Value;
+
+use crate::json;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Dialect {
+    /// Also v3, whose literals are the same.
+    V2,
+    V4,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum EdmType {
+    Text,
+    Boolean,
+    /// With the suffix that its v2 literals take.
+    Number(&'static str),
+    Guid,
+    Date,
+    DateTime,
+    DateTimeOffset,
+    TimeOfDay,
+    /// Written `prefix'value'`: enumerations and durations.
+    Prefixed(String),
+}
+
+impl EdmType {
+    pub(super) fn named(name: &str) -> Self {
+        match name.strip_prefix("Edm.").unwrap_or_default() {
+            "Boolean" => Self::Boolean,
+            "Byte" | "SByte" | "Int16" | "Int32" => Self::Number(""),
+            "Int64" => Self::Number("L"),
+            "Decimal" => Self::Number("M"),
+            "Double" => Self::Number("d"),
+            "Single" => Self::Number("f"),
+            "Guid" => Self::Guid,
+            "Date" => Self::Date,
+            "DateTime" => Self::DateTime,
+            "DateTimeOffset" => Self::DateTimeOffset,
+            "TimeOfDay" => Self::TimeOfDay,
+            "Time" => Self::Prefixed("time".into()),
+            "Duration" => Self::Prefixed("duration".into()),
+            _ => Self::Text,
+        }
+    }
+
+    /// The best guess for a service without metadata.
+    pub(super) fn of_value(value: &Value, dialect: Dialect) -> Self {
+        match value {
+            Value::Bool(_) => Self::Boolean,
+            Value::Number(_) => Self::Number(""),
+            Value::String(text) if is_guid(text) => Self::Guid,
+            // ISO 8601 also allows dates without hyphens, but such text is far more often a code.
+            Value::String(text) if text.starts_with('/') || text.get(4..5) == Some("-") => {
+                match (Stamp::parse(text).map(|stamp| stamp.form), dialect) {
+                    (Some(StampForm::Date), Dialect::V4) => Self::Date,
+                    (Some(StampForm::Local), Dialect::V2) => Self::DateTime,
+                    (Some(StampForm::Local | StampForm::Zoned), _) => Self::DateTimeOffset,
+                    _ => Self::Text,
+                }
+            }
+            _ => Self::Text,
+        }
+    }
+
+    /// A value that does not look like its type is quoted, so that it can never change a filter.
+    pub(super) fn literal(&self, text: &str, dialect: Dialect) -> String {
+        let quoted = || format!("'{}'", text.replace('\'', "''"));
+        let marked =
+            |prefix: &str, bare: String| if dialect == Dialect::V2 { format!("{prefix}'{bare}'") } else { bare };
+        let typed = match self {
+            Self::Boolean if matches!(text, "true" | "false") => Some(text.to_owned()),
+            Self::Number(suffix) if text.parse::<serde_json::Number>().is_ok() => {
+                Some(format!("{text}{}", if dialect == Dialect::V2 { suffix } else { "" }))
+            }
+            Self::Guid if is_guid(text) => Some(marked("guid", text.to_owned())),
+            Self::TimeOfDay if text.bytes().all(|byte| byte.is_ascii_digit() || b":.".contains(&byte)) => {
+                Some(text.to_owned())
+            }
+            Self::Date => Stamp::parse(text).map(|stamp| stamp.wall_clock.date().to_string()),
+            Self::DateTime if dialect == Dialect::V2 => {
+                Stamp::parse(text).map(|stamp| marked("datetime", stamp.wall_clock.to_string()))
+            }
+            Self::DateTime | Self::DateTimeOffset => Stamp::parse(text)
+                .and_then(|stamp| stamp.moment(&TimeZone::UTC))
+                .map(|moment| marked("datetimeoffset", moment.to_string())),
+            Self::Prefixed(prefix) => Some(format!("{prefix}{}", quoted())),
+            _ => None,
+        };
+        typed.unwrap_or_else(quoted)
+    }
+
+    pub(super) fn since_literal(&self, position: &Position, zone: &TimeZone, dialect: Dialect) -> String {
+        let since = json::plain(&position.since(zone));
+        let needs_zone = *self == Self::DateTimeOffset || (*self == Self::DateTime && dialect == Dialect::V4);
+        // A service that writes no zone but wants one may take its stamps as local or as UTC. The
+        // earlier reading misses nothing either way.
+        let earlier = Stamp::parse(&since).and_then(|stamp| stamp.moment(zone).min(stamp.moment(&TimeZone::UTC)));
+        self.literal(&earlier.filter(|_| needs_zone).map_or(since, |moment| moment.to_string()), dialect)
+    }
+}
+
+fn is_guid(text: &str) -> bool {
+    let fits = |(index, byte): (usize, u8)| {
+        if [8, 13, 18, 23].contains(&index) { byte == b'-' } else { byte.is_ascii_hexdigit() }
+    };
+    text.len() == 36 && text.bytes().enumerate().all(fits)
+}

@@ -1,0 +1,116 @@
+//! What `$metadata` says of the dialect and of fields' types.
+
+use std::collections::HashMap;
+
+use quick_xml::Reader;
+use quick_xml::events::{BytesStart, Event};
+
+use super::edm::{Dialect, EdmType};
+
+pub(super) struct Metadata {
+    pub(super) dialect: Dialect,
+    /// Entity sets and contained collections, with their types' names.
+    sets: HashMap<String, String>,
+    entity_types: HashMap<String, EntityType>,
+    /// Enumerations and type definitions.
+    scalar_types: HashMap<String, EdmType>,
+    aliases: HashMap<String, String>,
+}
+
+#[derive(Default)]
+struct EntityType {
+    base: Option<String>,
+    /// Each one's type, and whether it may be null.
+    properties: HashMap<String, (String, bool)>,
+}
+
+/// Where the parser is.
+#[derive(Default)]
+struct Place {
+    namespace: String,
+    entity_type: Option<String>,
+}
+
+impl Metadata {
+    /// `None` unless `xml` is a whole EDMX document.
+    pub(super) fn parse(xml: &str) -> Option<Self> {
+        let mut reader = Reader::from_str(xml);
+        let mut metadata: Option<Self> = None;
+        let mut place = Place::default();
+        loop {
+            match reader.read_event().ok()? {
+                Event::Start(element) | Event::Empty(element) => match &mut metadata {
+                    Some(metadata) => drop(metadata.note(&element, &mut place)),
+                    None => metadata = Some(Self::from_root(&element)?),
+                },
+                Event::End(element) if element.local_name().as_ref() == "Edmx" => return metadata,
+                Event::Eof => return None,
+                _ => {}
+            }
+        }
+    }
+
+    /// A field's type, and whether it may be null. `entity` may be a path, as in `companies(1)/items`.
+    pub(super) fn field(&self, entity: &str, field: &str) -> Option<(EdmType, bool)> {
+        let entity_type = |name: &String| self.entity_types.get(&self.unaliased(name));
+        let own = entity_type(self.sets.get(entity.trim_end_matches('/').rsplit('/').next()?)?);
+        let lineage = std::iter::successors(own, |derived| entity_type(derived.base.as_ref()?));
+        // Bounded, since base types could form a cycle.
+        let (name, nullable) = lineage.take(self.entity_types.len()).find_map(|owner| owner.properties.get(field))?;
+        let declared = self.scalar_types.get(&self.unaliased(name)).cloned();
+        Some((declared.unwrap_or_else(|| EdmType::named(name)), *nullable))
+    }
+
+    fn from_root(root: &BytesStart<'_>) -> Option<Self> {
+        let dialect = if attribute(root, "Version")?.starts_with('4') { Dialect::V4 } else { Dialect::V2 };
+        (root.local_name().as_ref() == "Edmx").then(|| Self {
+            dialect,
+            sets: HashMap::new(),
+            entity_types: HashMap::new(),
+            scalar_types: HashMap::new(),
+            aliases: HashMap::new(),
+        })
+    }
+
+    /// Passes over an element that lacks an attribute that it needs.
+    fn note(&mut self, element: &BytesStart<'_>, place: &mut Place) -> Option<()> {
+        let get = |name| attribute(element, name);
+        let qualified = |place: &Place| Some(format!("{}.{}", place.namespace, get("Name")?));
+        match element.local_name().as_ref() {
+            "Schema" => {
+                place.namespace = get("Namespace")?;
+                self.aliases.insert(get("Alias")?, place.namespace.clone());
+            }
+            "EntityType" => {
+                place.entity_type = qualified(place);
+                self.entity_types.entry(qualified(place)?).or_default().base = get("BaseType");
+            }
+            "ComplexType" => place.entity_type = None,
+            "Property" => {
+                let owner = self.entity_types.get_mut(place.entity_type.as_ref()?)?;
+                owner.properties.insert(get("Name")?, (get("Type")?, get("Nullable").as_deref() != Some("false")));
+            }
+            "NavigationProperty" => {
+                let member = get("Type")?.strip_prefix("Collection(")?.strip_suffix(')')?.to_owned();
+                self.sets.entry(get("Name")?).or_insert(member);
+            }
+            "EntitySet" => drop(self.sets.insert(get("Name")?, get("EntityType")?)),
+            "EnumType" => drop(self.scalar_types.insert(qualified(place)?, EdmType::Prefixed(qualified(place)?))),
+            "TypeDefinition" => {
+                drop(self.scalar_types.insert(qualified(place)?, EdmType::named(&get("UnderlyingType")?)))
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn unaliased(&self, name: &str) -> String {
+        let resolved =
+            name.rsplit_once('.').and_then(|(alias, own)| Some(format!("{}.{own}", self.aliases.get(alias)?)));
+        resolved.unwrap_or_else(|| name.to_owned())
+    }
+}
+
+fn attribute(element: &BytesStart<'_>, name: &str) -> Option<String> {
+    Some(element.try_get_attribute(name).ok()??.value.into_owned())
+}

@@ -1,0 +1,195 @@
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use erpsync_config::{Reads, Scope, Template};
+use erpsync_core::Key;
+use erpsync_core::config::{self, RowValue};
+use erpsync_core::connector::{Fault, Page, RemoteError, Source};
+use erpsync_core::stamp::Position;
+use jiff::tz::TimeZone;
+use serde_json::Value;
+use url::Url;
+
+use super::edm::{Dialect, EdmType};
+use super::query::{Shape, any_of};
+use super::{Service, by_key, envelope, pages};
+use crate::http::{Call, Client, Reply, urls};
+use crate::json::{self, Listing};
+use crate::refused;
+
+const DEFAULT_PAGE_SIZE: u32 = 5_000;
+const KEYS_PER_READ: usize = 40;
+
+pub(crate) struct ODataSource {
+    service: Arc<Service>,
+    entity: String,
+    pub(super) key: Vec<String>,
+    stamp: Option<String>,
+    select: Vec<String>,
+    expand: Vec<String>,
+    scope: Option<String>,
+    pub(super) page_size: u32,
+    zone: TimeZone,
+    shape: OnceLock<Shape>,
+    pub(super) refuses_or: AtomicBool,
+}
+
+impl ODataSource {
+    pub(crate) fn new(
+        service: Arc<Service>,
+        source: &config::Source,
+        partition: &str,
+        zone: TimeZone,
+    ) -> Result<Self, RemoteError> {
+        let partition = Value::from(partition);
+        let scope = |filter: &String| Template::parse(filter)?.text(&Scope::new().with("partition", &partition));
+        Ok(Self {
+            service,
+            entity: source.entity.clone().ok_or_else(|| refused("an `odata` source needs `entity`"))?,
+            key: source.key.clone(),
+            stamp: if let Some(RowValue::Field(field)) = &source.changed { Some(field.clone()) } else { None },
+            select: selected(source)?,
+            expand: source.expand.clone(),
+            scope: source
+                .filter
+                .as_ref()
+                .map(scope)
+                .transpose()
+                .map_err(|error| refused(format!("`filter`: {error}")))?,
+            page_size: source.page_size.unwrap_or(DEFAULT_PAGE_SIZE).max(1),
+            zone,
+            shape: OnceLock::new(),
+            refuses_or: AtomicBool::new(false),
+        })
+    }
+
+    pub(super) fn client(&self) -> &Client {
+        &self.service.client
+    }
+
+    /// The request for the rows in the route's scope that meet all `conditions`.
+    pub(super) async fn url(&self, conditions: &[String]) -> Result<Url, RemoteError> {
+        let mut select = self.select.clone();
+        let dialect = self.service.metadata().await?.map(|metadata| metadata.dialect);
+        // Before v4, what is expanded must be selected too. In v4 it may be.
+        if !select.is_empty() && dialect != Some(Dialect::V4) {
+            for expanded in self.expand.iter().filter_map(|expand| expand.split(['/', '(']).next()) {
+                if select.iter().all(|field| field.split('/').next() != Some(expanded)) {
+                    select.push(expanded.to_owned());
+                }
+            }
+        }
+        let scope = self.scope.iter().filter(|scope| !scope.trim().is_empty()).map(|scope| format!("({scope})"));
+        let filter = scope.chain(conditions.iter().cloned()).collect::<Vec<_>>().join(" and ");
+        let mut url = urls::below(&self.client().base, &urls::encode_path(&self.entity));
+        for (option, value) in [("$select", select.join(",")), ("$expand", self.expand.join(",")), ("$filter", filter)]
+        {
+            if !value.is_empty() {
+                urls::set_param(&mut url, option, &value);
+            }
+        }
+        Ok(url)
+    }
+
+    pub(super) async fn get(&self, url: Url) -> Result<Reply, RemoteError> {
+        self.client().send(Call::get(url)).await
+    }
+
+    pub(super) fn listing(&self, reply: Reply) -> Result<(Listing, Option<Url>), RemoteError> {
+        let listing = envelope::listing(reply)?;
+        if !self.expand.is_empty() {
+            envelope::refuse_partial_rows(&listing)?;
+        }
+        let next = envelope::next_link(self.client(), &listing)?;
+        Ok((listing, next))
+    }
+
+    /// Goes by the metadata, else by a row: one of `at_hand`, or one that it asks for.
+    pub(super) async fn shape(&self, at_hand: Option<&Listing>) -> Result<Shape, RemoteError> {
+        if let Some(known) = self.shape.get() {
+            return Ok(known.clone());
+        }
+        let metadata = self.service.metadata().await?;
+        let declared = |field: &String| metadata?.field(&self.entity, field);
+        let stamp = self.stamp.as_ref().and_then(declared);
+        let key = self.key.iter().map(|field| Some((field.clone(), declared(field)?.0))).collect();
+        if let (Some(metadata), Some(key)) = (metadata, key) {
+            return Ok(self.shape.get_or_init(|| Shape { dialect: metadata.dialect, key, stamp }).clone());
+        }
+        let asked;
+        let sample = match at_hand {
+            Some(listing) => listing,
+            None => {
+                let mut url = self.url(&[]).await?;
+                urls::set_param(&mut url, "$top", "1");
+                asked = envelope::listing(self.get(url).await?)?;
+                &asked
+            }
+        };
+        let dialect = metadata.map_or_else(|| envelope::dialect(sample), |metadata| metadata.dialect);
+        let row = sample.rows.first().map(|row| json::key_of(&sample.reply, &self.key, row)).transpose()?;
+        let guess =
+            |field: &String| row.as_ref().map_or(EdmType::Text, |(_, row)| EdmType::of_value(&row[field], dialect));
+        let shape = Shape { dialect, key: self.key.iter().map(|field| (field.clone(), guess(field))).collect(), stamp };
+        Ok(if row.is_some() { self.shape.get_or_init(|| shape).clone() } else { shape })
+    }
+
+    /// The conditions that ask for changes, best first: a row without a stamp may have changed too.
+    pub(super) async fn changed_since(&self, since: &Position) -> Result<Vec<String>, RemoteError> {
+        let (Some(field), Position::Time { .. } | Position::Counter(_)) = (&self.stamp, since) else {
+            return Err(RemoteError::new(
+                Fault::PositionLost,
+                "the position is not a value of the source's `changed` field",
+            ));
+        };
+        let Shape { dialect, stamp, .. } = self.shape(None).await?;
+        let (edm_type, nullable) =
+            stamp.unwrap_or_else(|| (EdmType::of_value(&since.since(&self.zone), dialect), true));
+        let stamped = format!("{field} ge {}", edm_type.since_literal(since, &self.zone, dialect));
+        let or_unstamped = nullable.then(|| any_of(vec![stamped.clone(), format!("{field} eq null")]));
+        Ok(or_unstamped.into_iter().chain([stamped]).collect())
+    }
+}
+
+#[async_trait]
+impl Source for ODataSource {
+    fn reads_changes(&self) -> bool {
+        self.stamp.is_some()
+    }
+
+    fn keys_per_read(&self) -> usize {
+        if self.refuses_or.load(Ordering::Relaxed) { 1 } else { KEYS_PER_READ }
+    }
+
+    async fn read_page(&self, since: Option<&Position>, cursor: Option<&Value>) -> Result<Page, RemoteError> {
+        pages::read(self, since, cursor).await
+    }
+
+    async fn read_keys(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>, RemoteError> {
+        by_key::read(self, keys).await
+    }
+}
+
+/// The route's `fields`, and those that its key, stamp and label need. Empty means all.
+fn selected(source: &config::Source) -> Result<Vec<String>, RemoteError> {
+    let mut select = source.fields.clone();
+    let mut needed = source.key.clone();
+    for value in source.changed.iter().chain(&source.label) {
+        match value {
+            RowValue::Field(field) => needed.push(field.clone()),
+            RowValue::Expression(text) => {
+                if let Reads::Fields(fields) = Template::parse(text).map_err(refused)?.reads("row") {
+                    needed.extend(fields);
+                }
+            }
+        }
+    }
+    for field in needed {
+        if !select.is_empty() && !select.contains(&field) {
+            select.push(field);
+        }
+    }
+    Ok(select)
+}

@@ -1,0 +1,67 @@
+//! Ways through a list that belong to no one protocol.
+//!
+//! Each is a state machine that is stored as the read's cursor and asks for one request per step, so
+//! a read gets on under any request limit.
+
+mod links;
+mod positions;
+
+use erpsync_core::Digest;
+use erpsync_core::connector::{Page, RemoteError};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub(crate) use links::{Links, offset_in};
+pub(crate) use positions::{Positions, Progress};
+
+use crate::json::{self, Listing};
+use crate::refused;
+
+/// Short enough to pass through any JSON store as a number.
+pub(crate) type Fingerprint = u64;
+
+pub(crate) fn fingerprint(bytes: impl AsRef<[u8]>) -> Fingerprint {
+    (Digest::of(bytes.as_ref()).0 >> 76) as u64
+}
+
+fn key_fingerprint(listing: &Listing, key: &[String], row: &[u8]) -> Result<Fingerprint, RemoteError> {
+    Ok(fingerprint(json::key_of(&listing.reply, key, row)?.0.as_str()))
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(cursor: Option<&Value>) -> Result<Option<T>, RemoteError> {
+    let decoded = cursor.map(T::deserialize).transpose();
+    decoded.map_err(|error| refused(format!("the read's checkpoint does not fit the source's paging: {error}")))
+}
+
+pub(crate) fn page(listing: Listing, next: Option<impl Serialize>, may_skip: bool) -> Page {
+    let next = next.map(|cursor| serde_json::to_value(cursor).expect("cursors serialize to JSON"));
+    Page { next, may_skip, ..listing.reply.page(listing.rows) }
+}
+
+/// The rows by which a page's order is judged: all of a short page, a spread and the end of a long one.
+pub(crate) fn sample(rows: usize) -> impl Iterator<Item = usize> {
+    let stride = rows.div_ceil(32).max(1);
+    (0..rows).filter(move |index| index % stride == 0 || *index == 1 || index + 4 >= rows)
+}
+
+/// Notices a cycle of any length with one remembered step, which it renews at doubling distances (Brent).
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct LoopGuard {
+    remembered: Fingerprint,
+    steps: u64,
+    returns: u32,
+}
+
+impl LoopGuard {
+    /// How often the read has now come back to the remembered step.
+    pub(crate) fn visit(&mut self, step: Fingerprint) -> u32 {
+        let returns = if step == self.remembered { self.returns + 1 } else { 0 };
+        self.returns = self.returns.max(returns);
+        self.steps += 1;
+        if self.steps.is_power_of_two() && returns == 0 {
+            (self.remembered, self.returns) = (step, 0);
+        }
+        returns
+    }
+}

@@ -1,0 +1,253 @@
+//! Paging by offset or page number that loses no untouched row when rows shift.
+//!
+//! A page is *anchored* if it is the first, or holds a row that an anchored page held: then nothing
+//! lies unread before it. Offsets overlap to that end. Numbered pages cannot, so the page before is
+//! read again to see that it still ends on the same row. Failing both, the read steps back.
+
+use erpsync_core::connector::RemoteError;
+use serde::{Deserialize, Serialize};
+
+use super::{Fingerprint, LoopGuard, fingerprint, key_fingerprint};
+use crate::json::Listing;
+
+const MAX_OVERLAP: u64 = 8;
+const MAX_MARKS: usize = 24;
+/// How often rows may shift without the read getting any further.
+const MAX_SETBACKS: u32 = 200;
+const MAX_RETURNS: u32 = 10;
+/// After this many changes to the same row, its content is taken to differ in every reply.
+const RESTLESS: u32 = 3;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Positions {
+    unit: Unit,
+    step: Step,
+    /// The last anchored page, counted from zero.
+    at: u64,
+    length: u64,
+    widest: u64,
+    /// Rows of anchored pages, ending with the last row of the page `at`.
+    marks: Vec<Mark>,
+    furthest: u64,
+    setbacks: u32,
+    /// How often the last mark's row came again with other content.
+    changes: u32,
+    seen_unchanged: bool,
+    guard: LoopGuard,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+enum Unit {
+    #[default]
+    Rows,
+    /// Offsets that cannot overlap, since the source rounds them to its pages.
+    RowsByPage,
+    Pages,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+enum Step {
+    #[default]
+    First,
+    Ahead,
+    /// Reads the page `at` again, to judge the one that came after it.
+    Again(Candidate),
+    Back(u64),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Candidate {
+    at: u64,
+    length: u64,
+    first: Option<Mark>,
+    tail: Vec<Mark>,
+    /// It ends on the same row as the page before it.
+    repeats: bool,
+}
+
+/// A row's key and content. An edited row may have moved, so it anchors nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Mark(Fingerprint, Fingerprint);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Progress {
+    More,
+    End,
+    /// The source gave its first page, which may be full, for every position.
+    Ignored,
+}
+
+impl Positions {
+    pub(crate) fn offsets() -> Self {
+        Self::default()
+    }
+
+    pub(crate) fn pages() -> Self {
+        Self { unit: Unit::Pages, ..Self::default() }
+    }
+
+    /// The offset, or the page counted from zero, to ask for now.
+    pub(crate) fn wanted(&self) -> u64 {
+        match &self.step {
+            Step::First => 0,
+            Step::Ahead if self.unit == Unit::Pages => self.at + 1,
+            Step::Ahead => self.at + self.length.saturating_sub(self.overlap()),
+            Step::Again(_) => self.at,
+            Step::Back(to) => *to,
+        }
+    }
+
+    /// Whether the wanted page may well not exist: it follows a short one, or rows have gone.
+    pub(crate) fn may_be_past_end(&self, size: Option<u32>) -> bool {
+        let after_short_page = self.length < self.widest.max(size.unwrap_or(0).into());
+        self.wanted() > 0 && (after_short_page || !matches!(self.step, Step::Ahead))
+    }
+
+    /// Takes the reply to [`Self::wanted`], and empties it if it holds nothing new. `may_be_full`
+    /// says whether a first page of its length may have been cut to size.
+    pub(crate) fn advance(
+        &mut self,
+        listing: &mut Listing,
+        key: &[String],
+        may_be_full: bool,
+    ) -> Result<Progress, RemoteError> {
+        let page = Candidate::of(self.wanted(), listing, key)?;
+        self.widest = self.widest.max(page.length);
+        let progress = match std::mem::replace(&mut self.step, Step::Ahead) {
+            Step::First | Step::Back(_) => self.anchor_or_step_back(page, listing, key)?,
+            Step::Ahead => self.after_ahead(page, listing, key)?,
+            Step::Again(next) => self.after_again(page, next, listing, key, may_be_full)?,
+        };
+        if self.at > self.furthest {
+            (self.furthest, self.setbacks) = (self.at, 0);
+            self.changes = if self.seen_unchanged { 0 } else { self.changes };
+            if self.marks.last().is_some_and(|last| self.guard.visit(last.0) > MAX_RETURNS) {
+                return Err(listing.reply.malformed("the pages loop: later ones repeat earlier ones without end"));
+            }
+        }
+        if self.setbacks > MAX_SETBACKS {
+            return Err(listing.reply.malformed(
+                "the pages do not join up; check the type of paging, and have the source sort by a field that stays",
+            ));
+        }
+        Ok(progress)
+    }
+
+    fn after_ahead(&mut self, page: Candidate, listing: &mut Listing, key: &[String]) -> Result<Progress, RemoteError> {
+        if self.ends_as_before(&page) {
+            listing.rows.clear();
+            if self.overlap() > 0 && page.length < self.widest {
+                return Ok(Progress::End);
+            }
+            self.step = Step::Again(Candidate { repeats: true, ..page });
+        } else if self.holds_any(&self.marks, listing, key)? {
+            self.accept(page);
+        } else {
+            self.step = Step::Again(page);
+        }
+        Ok(Progress::More)
+    }
+
+    fn after_again(
+        &mut self,
+        page: Candidate,
+        next: Candidate,
+        listing: &mut Listing,
+        key: &[String],
+        may_be_full: bool,
+    ) -> Result<Progress, RemoteError> {
+        let unmoved = self.ends_as_before(&page);
+        if unmoved && next.repeats {
+            listing.rows.clear();
+            return Ok(self.after_repeat(may_be_full));
+        }
+        // Of offsets, only those that follow a page of one row have not overlapped.
+        if unmoved && (self.unit != Unit::Rows || next.at == self.at + self.length) {
+            listing.rows.clear();
+            return Ok(self.accept(next));
+        }
+        self.setbacks += 1;
+        if next.repeats {
+            return Ok(self.accept(next));
+        }
+        let same_key = page.tail.last().map(|last| last.0) == self.marks.last().map(|last| last.0);
+        self.changes += u32::from(same_key && !unmoved);
+        let progress = self.anchor_or_step_back(page, listing, key)?;
+        if matches!(self.step, Step::Ahead) && self.holds_any(next.first.as_slice(), listing, key)? {
+            self.accept(next);
+        }
+        Ok(progress)
+    }
+
+    /// Two positions give the same page, and not because rows shifted.
+    fn after_repeat(&mut self, may_be_full: bool) -> Progress {
+        if self.at > 0 || !may_be_full {
+            Progress::End
+        } else if self.overlap() > 0 {
+            self.unit = Unit::RowsByPage;
+            Progress::More
+        } else {
+            Progress::Ignored
+        }
+    }
+
+    fn anchor_or_step_back(
+        &mut self,
+        page: Candidate,
+        listing: &Listing,
+        key: &[String],
+    ) -> Result<Progress, RemoteError> {
+        if page.at == 0 || self.holds_any(&self.marks, listing, key)? {
+            return Ok(self.accept(page));
+        }
+        self.step = Step::Back(page.at.saturating_sub(if self.unit == Unit::Pages { 1 } else { self.widest }));
+        Ok(Progress::More)
+    }
+
+    fn accept(&mut self, page: Candidate) -> Progress {
+        (self.at, self.length) = (page.at, page.length);
+        self.marks.retain(|mark| page.tail.iter().all(|new| new.0 != mark.0));
+        if self.marks.len() + page.tail.len() > MAX_MARKS {
+            // Thinning keeps a few old marks, for when all recent rows are gone.
+            self.marks = self.marks.iter().copied().step_by(2).collect();
+        }
+        self.marks.extend(page.tail);
+        if page.length == 0 { Progress::End } else { Progress::More }
+    }
+
+    fn overlap(&self) -> u64 {
+        if self.unit == Unit::Rows && self.widest > 1 { (self.widest / 10).clamp(1, MAX_OVERLAP) } else { 0 }
+    }
+
+    fn ends_as_before(&mut self, page: &Candidate) -> bool {
+        let (Some(last), Some(before)) = (page.tail.last(), self.marks.last()) else { return false };
+        self.seen_unchanged |= last == before;
+        last == before || (self.changes >= RESTLESS && last.0 == before.0)
+    }
+
+    fn holds_any(&self, marks: &[Mark], listing: &Listing, key: &[String]) -> Result<bool, RemoteError> {
+        for row in &listing.rows {
+            let by_key = self.changes >= RESTLESS;
+            let print = if by_key { key_fingerprint(listing, key, row)? } else { fingerprint(row) };
+            if marks.iter().any(|mark| print == if by_key { mark.0 } else { mark.1 }) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+impl Candidate {
+    fn of(at: u64, listing: &Listing, key: &[String]) -> Result<Self, RemoteError> {
+        let rows = &listing.rows;
+        let mark = |row: &bytes::Bytes| Ok(Mark(key_fingerprint(listing, key, row)?, fingerprint(row)));
+        let tail = rows[rows.len().saturating_sub(MAX_OVERLAP as usize)..].iter().map(mark);
+        Ok(Self {
+            at,
+            length: rows.len() as u64,
+            first: rows.first().map(mark).transpose()?,
+            tail: tail.collect::<Result<_, RemoteError>>()?,
+            repeats: false,
+        })
+    }
+}

@@ -1,0 +1,20 @@
+//! Systems that are described request by request in the configuration.
+
+mod list;
+mod next;
+mod request;
+mod source;
+mod target;
+
+use erpsync_core::connector::RemoteError;
+
+pub(crate) use source::RestSource;
+pub(crate) use target::RestTarget;
+
+use crate::http::{Call, Client};
+
+/// Many APIs have nothing at their root, so only a refusal of the credentials or an outage fails.
+pub(crate) async fn probe(client: &Client) -> Result<(), RemoteError> {
+    let reply = client.send(Call::get(client.base.clone())).await?;
+    if matches!(reply.status.as_u16(), 401 | 403 | 500..) { Err(reply.failure()) } else { Ok(()) }
+}

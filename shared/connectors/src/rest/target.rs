@@ -1,0 +1,237 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use erpsync_config::{Reads, Scope, Template};
+use erpsync_core::Key;
+use erpsync_core::config::{self, JsonPath, Writes};
+use erpsync_core::connector::{Fault, Operation, Outgoing, RemoteError, Target, TargetAbilities};
+use serde_json::Value;
+
+use super::next;
+use super::request::{Request, expressions, is_read, template};
+use crate::http::{Client, Reply};
+use crate::{json, refused};
+
+pub(crate) struct RestTarget {
+    client: Arc<Client>,
+    upsert: Option<Request>,
+    find: Option<Request>,
+    create: Option<Request>,
+    update: Option<Request>,
+    delete: Option<Request>,
+    rows: JsonPath,
+    id: Id,
+    recalled: Reads,
+    partition: Value,
+    concurrency: usize,
+}
+
+struct Id {
+    written: String,
+    template: Template,
+    /// Text around a missing value must not pass for an id.
+    parts: Vec<(String, Template)>,
+    is_in_answer: bool,
+}
+
+impl RestTarget {
+    pub(crate) fn new(
+        client: Arc<Client>,
+        target: &config::Target,
+        partition: &str,
+        concurrency: usize,
+    ) -> Result<Self, RemoteError> {
+        let (upsert, find, create, update, rows, default_id) = match &target.writes {
+            Writes::Upsert(upsert) => (Some(upsert), None, None, None, JsonPath::new(), "${key}"),
+            Writes::Create { find, rows, create, update } => {
+                (None, find.as_deref(), Some(create), update.as_deref(), rows.clone(), "${response.id}")
+            }
+        };
+        let parse = |request: Option<&config::Request>| request.map(Request::parse).transpose();
+        let (find, delete) = (parse(find)?, parse(target.delete.as_ref())?);
+        let id = Id::parse(target.id.as_deref().unwrap_or(default_id))?;
+        // A match's id may be computed from the payload too.
+        let for_ids = if find.is_some() { id.template.reads("payload") } else { Reads::Fields(Default::default()) };
+        let recalled = find.iter().chain(&delete).map(|request| request.reads("payload")).fold(for_ids, Reads::merge);
+        let (upsert, create, update) = (parse(upsert)?, parse(create)?, parse(update)?);
+        Ok(Self {
+            client,
+            upsert,
+            find,
+            create,
+            update,
+            delete,
+            rows,
+            id,
+            recalled,
+            partition: partition.into(),
+            concurrency,
+        })
+    }
+
+    fn scope<'a>(&'a self, key: &'a Value, payload: &'a Value, id: Option<&'a Value>) -> Scope<'a> {
+        let scope = Scope::new().with("payload", payload).with("key", key).with("partition", &self.partition);
+        scope.with("id", id.unwrap_or(&Value::Null))
+    }
+
+    fn request(&self, operation: Operation) -> Result<&Request, RemoteError> {
+        let (request, name) = match operation {
+            Operation::Upsert => (&self.upsert, "upsert"),
+            Operation::Create => (&self.create, "create"),
+            Operation::Update => (&self.update, "update"),
+            Operation::Delete => (&self.delete, "delete"),
+        };
+        request.as_ref().ok_or_else(|| refused(format!("the target has no `{name}`")))
+    }
+
+    /// What `rows` points at, or what an OData envelope holds, or else the document itself.
+    fn unwrapped<'a>(&self, document: &'a Value) -> Option<&'a Value> {
+        if !self.rows.is_empty() && !document.is_null() {
+            return json::at(document, &self.rows);
+        }
+        let is_annotation = |name: &str| name.starts_with('@') || name.starts_with("odata.");
+        let mut members = document.as_object().into_iter().flatten().filter(|(name, _)| !is_annotation(name));
+        Some(match (members.next(), members.next()) {
+            (Some((name, list @ Value::Array(_))), None) if name == "value" => list,
+            (Some((name, inner)), None) if name == "d" => {
+                inner.get("results").filter(|list| list.is_array()).unwrap_or(inner)
+            }
+            _ => document,
+        })
+    }
+
+    /// The id in a write's answer, which may wrap the record as the answer to `find` does.
+    fn id_in_answer(&self, reply: &Reply, scope: &Scope) -> Result<Value, RemoteError> {
+        let document = if is_read(&self.id.template.reads("response")) { json::document(reply)? } else { Value::Null };
+        let id = self.id.of(scope, reply, &document).or_else(|cause| {
+            self.unwrapped(&document).and_then(|record| self.id.of(scope, reply, record).ok()).ok_or(cause)
+        });
+        id.map_err(|cause| reply.error_with_body(Fault::Malformed, format!("the answer names no id: {cause}")))
+    }
+
+    /// Fails for a 2xx that is plainly no success.
+    fn check_answer(&self, reply: &Reply, payload: &Value, scope: &Scope) -> Result<(), RemoteError> {
+        if reply.is_html() {
+            return Err(reply.error_with_body(Fault::Malformed, format!("{} is no sign of success", reply.status)));
+        }
+        let document = serde_json::from_slice(&reply.body).unwrap_or_default();
+        // An answer that repeats the record may repeat a field of that name.
+        if json::reported_error(&document).is_none_or(|(name, error)| payload.get(name) == Some(error)) {
+            return Ok(());
+        }
+        let names_a_record = self.id.is_in_answer && self.id_in_answer(reply, scope).is_ok();
+        let error = reply
+            .error_with_body(Fault::Refused, format!("the answer is a {} but holds an error", reply.status.as_u16()));
+        Err(RemoteError { may_have_applied: names_a_record, ..error })
+    }
+}
+
+#[async_trait]
+impl Target for RestTarget {
+    fn abilities(&self) -> TargetAbilities {
+        TargetAbilities {
+            upserts: self.upsert.is_some(),
+            finds: self.find.is_some(),
+            updates: self.update.is_some(),
+            deletes: self.delete.is_some(),
+            concurrency: self.concurrency,
+        }
+    }
+
+    fn own_id(&self, key: &Key, payload: &Value) -> Result<Option<Value>, RemoteError> {
+        if self.id.is_in_answer {
+            return Ok(None);
+        }
+        let id = self.id.evaluate(&self.scope(&key.as_str().into(), payload, None));
+        id.map(Some).map_err(|cause| refused(format!("the record has no id: {cause}")))
+    }
+
+    fn recall(&self, payload: &Value) -> Value {
+        match (&self.recalled, payload) {
+            (Reads::Fields(read), Value::Object(fields)) => fields
+                .iter()
+                .filter(|(name, _)| read.contains(*name))
+                .map(|(name, value)| (name.clone(), value.clone()))
+                .collect(),
+            _ => payload.clone(),
+        }
+    }
+
+    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<Value>, RemoteError> {
+        let find = self.find.as_ref().ok_or_else(|| refused("the target has no `find`"))?;
+        let key = record.key.as_str().into();
+        let scope = self.scope(&key, record.payload, record.id);
+        find.require_lookups(&scope)?;
+        let reply = self.client.send(find.call(&self.client, &scope, None)?).await?;
+        if reply.is_gone() || reply.status == 204 {
+            return Ok(Vec::new());
+        }
+        let reply = reply.success()?;
+        let document = json::document(&reply)?;
+        if !find.vouches_for(&reply, &scope)? {
+            json::refuse_error(&reply, &document)?;
+        }
+        let malformed = |cause: String| reply.error_with_body(Fault::Malformed, cause);
+        let matches = match self.unwrapped(&document) {
+            Some(Value::Null) => &[],
+            Some(Value::Array(matches)) => matches.as_slice(),
+            Some(only) => std::slice::from_ref(only),
+            None => return Err(malformed(format!("the answer has nothing at `{}`", self.rows.join(".")))),
+        };
+        if matches.is_empty() && next::more_follows(&reply, &document) {
+            return Err(malformed("the answer has no match but points to a next page".into()));
+        }
+        let id =
+            |found| self.id.of(&scope, &reply, found).map_err(|cause| malformed(format!("a match has no id: {cause}")));
+        matches.iter().map(id).collect()
+    }
+
+    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Option<Value>, RemoteError> {
+        let request = self.request(operation)?;
+        let is_addressed = matches!(operation, Operation::Update | Operation::Delete);
+        let own_id = if is_addressed { None } else { self.own_id(record.key, record.payload)? };
+        let (key, id) = (record.key.as_str().into(), own_id.as_ref().or(record.id));
+        let scope = self.scope(&key, record.payload, id);
+        if operation == Operation::Delete || (is_addressed && id.is_none() && is_read(&request.reads("id"))) {
+            request.require_lookups(&scope)?;
+        }
+        let reply = self.client.send(request.call(&self.client, &scope, Some(record.payload))?).await?;
+        if is_addressed && reply.is_gone() {
+            return Err(RemoteError { fault: Fault::NotFound, ..reply.failure() });
+        }
+        let reply = reply.success()?;
+        if !request.vouches_for(&reply, &scope)? {
+            self.check_answer(&reply, record.payload, &scope)?;
+        }
+        match operation {
+            Operation::Delete => Ok(None),
+            _ if !self.id.is_in_answer => Ok(own_id),
+            Operation::Update | Operation::Upsert if record.id.is_some() => Ok(self.id_in_answer(&reply, &scope).ok()),
+            Operation::Update => Ok(None),
+            Operation::Create | Operation::Upsert => self.id_in_answer(&reply, &scope).map(Some),
+        }
+    }
+}
+
+impl Id {
+    fn parse(written: &str) -> Result<Self, RemoteError> {
+        let template = template(written)?;
+        let is_in_answer = ["response", "status"].iter().any(|name| is_read(&template.reads(name)));
+        Ok(Self { written: written.to_owned(), template, parts: expressions(written), is_in_answer })
+    }
+
+    fn of(&self, scope: &Scope, reply: &Reply, response: &Value) -> Result<Value, String> {
+        let status = Value::from(reply.status.as_u16());
+        self.evaluate(&scope.clone().with("status", &status).with("response", response))
+    }
+
+    fn evaluate(&self, scope: &Scope) -> Result<Value, String> {
+        let id = self.template.value(scope).map_err(|error| format!("`{}`: {error}", self.written))?;
+        let is_null = |part: &Template| part.value(scope).is_ok_and(|value| value.is_null());
+        match self.parts.iter().find(|(_, part)| is_null(part)) {
+            Some((part, _)) => Err(format!("`{part}` is null")),
+            None if id == "" => Err(format!("`{}` is empty", self.written)),
+            None => Ok(id),
+        }
+    }
+}
