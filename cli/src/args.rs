@@ -1,0 +1,185 @@
+//! The commands and flags.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use serde::Serialize;
+
+const DEFAULT_FILE: &str = "erpsync.yaml";
+
+const EXIT_STATUSES: &str = "\
+Exit status:
+  0  done
+  1  a partition failed or is still waiting
+  2  wrong call or configuration
+  3  done, but deletes are held or entries are left in the queue";
+
+/// Keeps ERP systems, shops and reporting databases in step.
+#[derive(Parser)]
+#[command(name = "erpsync", version, after_help = EXIT_STATUSES)]
+pub(crate) struct Cli {
+    /// The folder that holds versions, the queue and secrets
+    #[arg(long, global = true, value_name = "DIR", default_value = ".erpsync")]
+    pub data: PathBuf,
+    /// Print one JSON document on standard output
+    #[arg(long, global = true)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Sync a sandbox ERP to a sandbox shop, change things, and show what happens
+    Demo,
+    /// Write a configuration to start from
+    Init {
+        #[arg(default_value = DEFAULT_FILE)]
+        file: PathBuf,
+    },
+    /// Check a configuration
+    Check {
+        #[arg(default_value = DEFAULT_FILE)]
+        file: PathBuf,
+        /// Also try each connection
+        #[arg(long)]
+        connect: bool,
+    },
+    /// Save a configuration as the draft
+    Apply {
+        #[arg(default_value = DEFAULT_FILE)]
+        file: PathBuf,
+        /// Make it the active configuration at once
+        #[arg(long)]
+        activate: bool,
+    },
+    /// Make the draft the active configuration
+    Activate,
+    /// Read routes into versions, deliver the changes, and wait for the end
+    Run(RunArgs),
+    /// Show all routes at a glance
+    Status,
+    /// List runs, newest first
+    Runs {
+        route: Option<String>,
+        /// How many to list
+        #[arg(long, value_name = "N", default_value_t = 50)]
+        limit: usize,
+    },
+    /// Show the state of each company of a route
+    Partitions {
+        #[command(flatten)]
+        of: RouteArgs,
+        /// Only those in this state
+        #[arg(long, ignore_case = true)]
+        state: Option<PartitionState>,
+    },
+    /// List a route's versions
+    Versions(RouteArgs),
+    /// Print a version's rows as the source wrote them
+    Rows(RowsArgs),
+    /// Look at records that wait for their target
+    #[command(subcommand)]
+    Queue(QueueCommand),
+    /// Keep credentials out of the configuration
+    #[command(subcommand)]
+    Secret(SecretCommand),
+}
+
+#[derive(Args)]
+pub(crate) struct RouteArgs {
+    pub route: String,
+    /// Only this company
+    #[arg(long, value_name = "P")]
+    pub partition: Option<String>,
+}
+
+/// Serializes to the API's options for a run.
+#[derive(Args, Default, Serialize)]
+pub(crate) struct RunArgs {
+    #[arg(value_name = "ROUTE", required_unless_present = "all")]
+    pub routes: Vec<String>,
+    /// Run every route
+    #[arg(long, conflicts_with = "routes")]
+    pub all: bool,
+    /// A full run reads everything, and so finds deletes
+    #[arg(long = "type", value_name = "TYPE", default_value = "incremental", ignore_case = true)]
+    #[serde(rename = "type")]
+    pub run_type: RunType,
+    /// Only this company
+    #[arg(long, value_name = "P")]
+    pub partition: Option<String>,
+    /// How an incremental run reads, instead of the route's own approach
+    #[arg(long, ignore_case = true)]
+    pub approach: Option<Approach>,
+    /// Let deletes through that `max_deletes` would hold
+    #[arg(long)]
+    pub allow_deletes: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct RowsArgs {
+    #[command(flatten)]
+    pub of: RouteArgs,
+    /// The version; by default the ready one
+    #[arg(long, value_name = "N")]
+    pub version: Option<u64>,
+    /// Only the rows whose deletes are held
+    #[arg(long, conflicts_with = "version")]
+    pub held: bool,
+    #[arg(long, default_value = "jsonl", ignore_case = true)]
+    pub format: RowFormat,
+    /// Write to this file, which appears only once it is whole
+    #[arg(long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum QueueCommand {
+    /// List entries, with their errors
+    List {
+        route: Option<String>,
+        /// Only these records
+        #[arg(value_name = "KEY")]
+        keys: Vec<String>,
+        /// Only this company
+        #[arg(long, value_name = "P", requires = "route")]
+        partition: Option<String>,
+    },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum SecretCommand {
+    /// Store a secret, read from standard input
+    Set { name: String },
+}
+
+#[derive(Clone, Copy, Default, ValueEnum, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum RunType {
+    #[default]
+    Incremental,
+    Full,
+}
+
+#[derive(Clone, Copy, ValueEnum, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Approach {
+    Incremental,
+    Copy,
+}
+
+#[derive(Clone, Copy, ValueEnum, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum PartitionState {
+    New,
+    Ready,
+    Running,
+    Waiting,
+    Failed,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum RowFormat {
+    Jsonl,
+}

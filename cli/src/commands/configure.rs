@@ -1,0 +1,102 @@
+//! `init`, `check`, `apply`, `activate` and `secret set`.
+
+use std::fs::File;
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::path::Path;
+
+use axum::http::Method;
+use erpsync_config::Problem;
+use erpsync_engine::{Applied, CheckReport, ConfigFile};
+use serde_json::json;
+
+use crate::client::{Client, Endpoint, with_folder};
+use crate::failure::{Exit, Failure, Result};
+use crate::input::{read_config, read_text};
+use crate::output::{Output, count, tell};
+
+const STARTING_FILE: &str = include_str!("starting.yaml");
+
+pub(super) fn init(file: &Path, output: &mut Output) -> Result<Exit> {
+    let name = file.display().to_string();
+    File::create_new(file).and_then(|mut file| file.write_all(STARTING_FILE.as_bytes())).map_err(
+        |error| match error.kind() {
+            ErrorKind::AlreadyExists => Failure::wrong_call(format!("`{name}` exists already, and is left as it is")),
+            _ => Failure::failed(format!("`{name}` cannot be written: {error}")),
+        },
+    )?;
+    let next = "Put in your own addresses and fields, then run `erpsync check`.";
+    output.show(&json!({"file": name}), |_| vec![format!("Wrote {name}. {next}")])?;
+    Ok(Exit::Done)
+}
+
+pub(super) async fn check(path: &Path, connect: bool, data: &Path, output: &mut Output) -> Result<Exit> {
+    let (file, checked) = read_config(path)?;
+    warn(&checked.warnings);
+    let report =
+        if connect { try_connections(&file, data).await? } else { CheckReport::new(&checked.config, checked.warnings) };
+    output.show(&report, |report| {
+        let connections = count(report.connections.len() as u64, "connection", "connections");
+        let valid =
+            format!("{} is valid: {connections}, {}.", file.name, count(report.routes.len() as u64, "route", "routes"));
+        let tried = report.connections.iter().filter_map(|check| {
+            Some(format!(
+                "{} ({}): {}",
+                check.connection,
+                check.tried.as_ref()?,
+                check.error.as_deref().unwrap_or("connected")
+            ))
+        });
+        std::iter::once(valid).chain(tried).collect()
+    })?;
+    Ok(if report.connections.iter().any(|check| check.error.is_some()) { Exit::Failed } else { Exit::Done })
+}
+
+async fn try_connections(file: &ConfigFile, data: &Path) -> Result<CheckReport> {
+    // Checking creates no data folder. Without one, secrets come from the environment alone.
+    let scratch = tempfile::tempdir().map_err(Failure::failed)?;
+    let folder = if data.exists() { data } else { scratch.path() };
+    with_folder(folder, async |client| client.send(Method::POST, Endpoint::new(["config", "check"]), file).await).await
+}
+
+pub(super) async fn apply(path: &Path, activate: bool, data: &Path, output: &mut Output) -> Result<Exit> {
+    let (file, _) = read_config(path)?;
+    let applied = with_folder(data, async |client| save(client, &file, activate).await).await?;
+    show_applied(&applied, output)
+}
+
+pub(super) async fn save(client: &Client, file: &ConfigFile, activate: bool) -> Result<Applied> {
+    client.send(Method::PUT, Endpoint::new(["config"]).with("activate", Some(activate)), file).await
+}
+
+pub(super) async fn activate(client: &Client, output: &mut Output) -> Result<Exit> {
+    show_applied(&client.send(Method::POST, Endpoint::new(["config", "activate"]), &()).await?, output)
+}
+
+fn show_applied(applied: &Applied, output: &mut Output) -> Result<Exit> {
+    warn(&applied.warnings);
+    let state = if applied.active { "active" } else { "the draft; `erpsync activate` puts it to work" };
+    output.show(applied, |applied| vec![format!("Configuration {} is {state}.", applied.revision)])?;
+    Ok(Exit::Done)
+}
+
+fn warn(warnings: &[Problem]) {
+    warnings.iter().for_each(|warning| tell(&warning.rendered));
+}
+
+pub(super) async fn set_secret(name: &str, data: &Path, output: &mut Output) -> Result<Exit> {
+    let typed = if std::io::stdin().is_terminal() {
+        let terminal = console::Term::stderr();
+        terminal.write_str("Secret: ").and_then(|()| terminal.read_secure_line()).map_err(|error| error.to_string())
+    } else {
+        read_text(std::io::stdin())
+    };
+    let typed = typed.map_err(|why| Failure::wrong_call(format!("the secret cannot be read: {why}")))?;
+    let body = json!({"value": typed.trim_end_matches(['\r', '\n'])});
+    with_folder(data, async |client| client.send::<()>(Method::PUT, Endpoint::new(["secrets", name]), &body).await)
+        .await?;
+    if std::env::var_os(format!("ERPSYNC_SECRET_{name}")).is_some_and(|value| !value.is_empty()) {
+        tell(&format!("warning: the variable ERPSYNC_SECRET_{name} is set, and is used instead for as long as it is"));
+    }
+    output.show(&json!({"name": name}), |_| vec![format!("Stored the secret {name}.")])?;
+    Ok(Exit::Done)
+}

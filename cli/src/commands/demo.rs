@@ -1,0 +1,135 @@
+//! `demo`: the real engine between a sandbox ERP and a sandbox shop, in a temporary data folder.
+
+use erpsync_engine::{ConfigFile, RunState};
+use erpsync_sandbox::{Collection, Entity, Erp, Shop, StampStyle, Table, Type};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::configure::save;
+use super::run::{RunReport, run_to_end};
+use crate::args::{RunArgs, RunType};
+use crate::client::{Client, with_folder};
+use crate::failure::{Exit, Failure, Result};
+use crate::output::{Output, count, or_dash, word};
+
+const CONFIG: &str = include_str!("demo.yaml");
+
+const ITEMS: &str = r#"[
+    {"Code": "A-100", "Name": "Desk lamp", "Price": 19.90},
+    {"Code": "A-200", "Name": "Office chair", "Price": 149.00},
+    {"Code": "A-300", "Name": "Bookshelf", "Price": 89.50},
+    {"Code": "A-400", "Name": "Whiteboard", "Price": 42.00}
+]"#;
+
+#[derive(Serialize)]
+struct Step {
+    step: &'static str,
+    run: RunReport,
+    /// As the shop logged them.
+    shop_requests: Vec<String>,
+    shop_products: Vec<Value>,
+}
+
+struct Demo<'a> {
+    client: &'a Client,
+    output: &'a mut Output,
+    shop: &'a Shop,
+    products: Collection,
+    steps: Vec<Step>,
+}
+
+pub(super) async fn demo(output: &mut Output) -> Result<Exit> {
+    let (erp, shop) = (Erp::start().map_err(Failure::failed)?, Shop::start().map_err(Failure::failed)?);
+    let entity =
+        Entity::new("Items").key("Code", Type::String).field("Name", Type::String).field("Price", Type::Decimal);
+    let items = erp.table("nl", entity.stamp("ModifiedAt", StampStyle::Zoned));
+    serde_json::from_str::<Vec<Value>>(ITEMS).map_err(Failure::failed)?.into_iter().for_each(|item| items.put(item));
+
+    let text = CONFIG.replace("ERP_URL", &erp.url().to_string()).replace("SHOP_URL", &shop.url().to_string());
+    output.say("A sandbox ERP and a sandbox shop are running on this machine. This configuration joins them:")?;
+    output.say("")?;
+    text.lines().try_for_each(|line| output.say(&format!("    {line}")))?;
+
+    let folder = tempfile::tempdir().map_err(Failure::failed)?;
+    let steps = with_folder(folder.path(), async |client| {
+        save(client, &ConfigFile { name: "erpsync.yaml".into(), text, files: Default::default() }, true).await?;
+        let mut demo =
+            Demo { client, output, shop: &shop, products: shop.with_client_ids("products"), steps: Vec::new() };
+        demo.play(&items).await?;
+        Ok(demo.steps)
+    });
+    let steps = steps.await?;
+    let closing = "To sync your own systems, `erpsync init` writes a configuration to start from.";
+    output.show(&json!({"steps": steps}), |_| vec![String::new(), closing.to_owned()])?;
+    Ok(Exit::Done)
+}
+
+impl Demo<'_> {
+    async fn play(&mut self, items: &Table) -> Result<()> {
+        self.step("first load", "The ERP has four items, and the shop none.", RunType::Incremental).await?;
+        items.edit("A-200", json!({"Price": 129}));
+        self.step("edit", "In the ERP, the price of A-200 drops to 129.", RunType::Incremental).await?;
+        items.delete("A-300");
+        self.step("delete", "A-300 is deleted. That leaves no change stamp, so it takes a full run.", RunType::Full)
+            .await?;
+        self.step("quiet run", "Nothing changes.", RunType::Incremental).await
+    }
+
+    async fn step(&mut self, name: &'static str, story: &str, run_type: RunType) -> Result<()> {
+        let run =
+            run_to_end(self.client, &RunArgs { routes: vec!["items".into()], run_type, ..RunArgs::default() }).await?;
+        if run.run.state != RunState::Succeeded {
+            let causes = run.partitions.iter().filter_map(|result| result.error.clone()).chain(run.run.problems);
+            return Err(Failure::failed(format!(
+                "the demo's {name} did not succeed: {}",
+                causes.collect::<Vec<_>>().join("; ")
+            )));
+        }
+        let requests = self
+            .shop
+            .take_log()
+            .into_iter()
+            .map(|exchange| format!("{} {}", exchange.request.method, exchange.request.path));
+        let mut step = Step {
+            step: name,
+            run,
+            shop_requests: requests.collect(),
+            shop_products: self.products.records().into_values().collect(),
+        };
+        step.shop_requests.sort();
+        let flag = if matches!(run_type, RunType::Full) { " --type full" } else { "" };
+        let opening = [
+            String::new(),
+            format!("{}. {name}: {story}", self.steps.len() + 1),
+            format!("   $ erpsync run items{flag}"),
+        ];
+        opening.into_iter().chain(describe(&step)).try_for_each(|line| self.output.say(&line))?;
+        self.steps.push(step);
+        self.output.flush()
+    }
+}
+
+fn describe(step: &Step) -> Vec<String> {
+    let read = step.run.partitions.iter().map(|result| {
+        let made = if result.inserted + result.updated + result.deleted == 0 { "still version" } else { "version" };
+        format!(
+            "   read ({}): {made} {}, with {} inserted, {} updated, {} deleted",
+            word(result.actual),
+            or_dash(result.version),
+            result.inserted,
+            result.updated,
+            result.deleted
+        )
+    });
+    let sent = match step.shop_requests.as_slice() {
+        [] => "   the shop got no request".to_owned(),
+        requests => {
+            format!("   the shop got {}: {}", count(requests.len() as u64, "request", "requests"), requests.join(", "))
+        }
+    };
+    let held = step
+        .shop_products
+        .iter()
+        .map(|product| format!("{} at {}", product["sku"].as_str().unwrap_or_default(), product["price"]));
+    read.chain([sent, format!("   the shop now holds {}", held.collect::<Vec<_>>().join(", "))]).collect()
+}

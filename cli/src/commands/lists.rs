@@ -1,0 +1,161 @@
+//! The commands that list things.
+
+use erpsync_engine::{EntryView, PartitionView, RouteStatus, RunView, VersionView};
+
+use crate::args::{PartitionState, RouteArgs};
+use crate::client::{Client, Endpoint};
+use crate::failure::{Exit, Result};
+use crate::output::{Output, or_dash, table, time, word};
+
+pub(super) fn route_endpoint(of: &RouteArgs, list: &str) -> Endpoint {
+    Endpoint::new(["routes", &of.route, list]).with("partition", of.partition.as_ref())
+}
+
+pub(super) async fn status(client: &Client, output: &mut Output) -> Result<Exit> {
+    let routes: Vec<RouteStatus> = client.list(Endpoint::new(["routes"])).await?;
+    let row = |route: &RouteStatus| {
+        let states = route.partitions.iter().map(|(state, count)| format!("{count} {}", word(state)));
+        let more = if route.queue.more { "+" } else { "" };
+        [
+            route.route.clone(),
+            route.source.clone(),
+            or_dash(route.target.as_ref()),
+            states.collect::<Vec<_>>().join(", "),
+            route.rows.to_string(),
+            time(route.checked_at),
+            format!("{}{more}", route.queue.undelivered),
+            route.queue.failing.to_string(),
+            route.held_deletes.to_string(),
+            route.error.clone().unwrap_or_default(),
+        ]
+    };
+    let header = ["ROUTE", "SOURCE", "TARGET", "PARTITIONS", "ROWS", "CHECKED", "QUEUED", "FAILING", "HELD", "ERROR"];
+    output.show(&routes, |routes| table(header, routes.iter().map(row)))?;
+    Ok(Exit::Done)
+}
+
+pub(super) async fn runs(client: &Client, route: Option<String>, limit: usize, output: &mut Output) -> Result<Exit> {
+    let mut runs: Vec<RunView> = Vec::new();
+    let take = |part| {
+        runs.extend::<Vec<_>>(part);
+        Ok(runs.len() < limit)
+    };
+    client.each_part(Endpoint::new(["runs"]).with("route", route), take).await?;
+    runs.truncate(limit);
+    let row = |run: &RunView| {
+        let total = |of: fn(erpsync_engine::RunTotals) -> u64| or_dash(run.totals.map(of));
+        [
+            run.run.clone(),
+            word(run.run_type),
+            word(run.state),
+            time(Some(run.created_at)),
+            or_dash(run.ended_at.map(|ended| format!("{:.1}s", ended.duration_since(run.created_at).as_secs_f64()))),
+            total(|totals| totals.inserted),
+            total(|totals| totals.updated),
+            total(|totals| totals.deleted),
+            run.routes.join(", "),
+        ]
+    };
+    let header = ["RUN", "TYPE", "STATE", "STARTED", "TOOK", "INSERTED", "UPDATED", "DELETED", "ROUTES"];
+    output.show(&runs, |runs| table(header, runs.iter().map(row)))?;
+    Ok(Exit::Done)
+}
+
+pub(super) async fn partitions(
+    client: &Client,
+    of: RouteArgs,
+    state: Option<PartitionState>,
+    output: &mut Output,
+) -> Result<Exit> {
+    let mut partitions: Vec<PartitionView> = client.list(route_endpoint(&of, "partitions")).await?;
+    partitions.retain(|partition| state.is_none_or(|state| word(state) == word(partition.state)));
+    let row = |partition: &PartitionView| {
+        [
+            partition.partition.clone(),
+            word(partition.state),
+            or_dash(partition.version),
+            partition.rows.to_string(),
+            partition.held_deletes.to_string(),
+            time(partition.checked_at),
+            partition.error.clone().unwrap_or_default(),
+        ]
+    };
+    let header = ["PARTITION", "STATE", "VERSION", "ROWS", "HELD", "CHECKED", "ERROR"];
+    output.show(&partitions, |partitions| table(header, partitions.iter().map(row)))?;
+    Ok(Exit::Done)
+}
+
+pub(super) async fn versions(client: &Client, of: RouteArgs, output: &mut Output) -> Result<Exit> {
+    let versions: Vec<VersionView> = client.list(route_endpoint(&of, "versions")).await?;
+    let row = |version: &VersionView| {
+        [
+            version.partition.clone(),
+            version.version.to_string(),
+            word(version.state),
+            time(Some(version.created_at)),
+            version.rows.to_string(),
+            version.inserted.to_string(),
+            version.updated.to_string(),
+            version.deleted.to_string(),
+            word(version.requested),
+            word(version.actual),
+            version.error.clone().or_else(|| version.reason.clone()).unwrap_or_default(),
+        ]
+    };
+    let header = [
+        "PARTITION",
+        "VERSION",
+        "STATE",
+        "CREATED",
+        "ROWS",
+        "INSERTED",
+        "UPDATED",
+        "DELETED",
+        "REQUESTED",
+        "ACTUAL",
+        "REASON",
+    ];
+    output.show(&versions, |versions| table(header, versions.iter().map(row)))?;
+    Ok(Exit::Done)
+}
+
+pub(super) async fn queue(
+    client: &Client,
+    route: Option<String>,
+    keys: &[String],
+    partition: Option<String>,
+    output: &mut Output,
+) -> Result<Exit> {
+    let routes = match route {
+        Some(route) => vec![route],
+        None => client
+            .list::<RouteStatus>(Endpoint::new(["routes"]))
+            .await?
+            .into_iter()
+            .map(|status| status.route)
+            .collect(),
+    };
+    let mut entries: Vec<EntryView> = Vec::new();
+    for route in routes {
+        entries.extend(client.list(route_endpoint(&RouteArgs { route, partition: partition.clone() }, "queue")).await?);
+    }
+    entries.retain(|entry| keys.is_empty() || keys.iter().any(|key| key == entry.key.as_str()));
+    let row = |entry: &EntryView| {
+        [
+            entry.route.clone(),
+            entry.partition.clone(),
+            entry.label.as_ref().map_or_else(|| entry.key.to_string(), |label| format!("{} ({label})", entry.key)),
+            word(entry.kind),
+            word(entry.status),
+            entry.attempts.to_string(),
+            if entry.parked { "parked".to_owned() } else { time(entry.retry_at) },
+            entry.error.clone().unwrap_or_default(),
+        ]
+    };
+    let header = ["ROUTE", "PARTITION", "KEY", "TYPE", "STATUS", "ATTEMPTS", "NEXT TRY", "ERROR"];
+    output.show(&entries, |entries| match entries.as_slice() {
+        [] => vec!["No entries.".to_owned()],
+        entries => table(header, entries.iter().map(row)),
+    })?;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,42 @@
+//! How a command ends.
+
+use std::io;
+
+use erpsync_api::ErrorBody;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Done = 0,
+    Failed = 1,
+    WrongCall = 2,
+    Attention = 3,
+}
+
+#[derive(Debug)]
+pub(crate) enum Failure {
+    Error {
+        exit: Exit,
+        body: ErrorBody,
+    },
+    /// Whoever reads our output has had enough, as `head` does.
+    OutputClosed,
+}
+
+impl Failure {
+    pub(crate) fn wrong_call(message: impl Into<String>) -> Self {
+        Self::Error { exit: Exit::WrongCall, body: ErrorBody { error: message.into(), problems: Vec::new() } }
+    }
+
+    pub(crate) fn failed(message: impl ToString) -> Self {
+        Self::Error { exit: Exit::Failed, body: ErrorBody { error: message.to_string(), problems: Vec::new() } }
+    }
+
+    pub(crate) fn writing(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => Self::OutputClosed,
+            _ => Self::failed(format!("the output cannot be written: {error}")),
+        }
+    }
+}
+
+pub(crate) type Result<T> = std::result::Result<T, Failure>;

@@ -1,0 +1,100 @@
+//! Standard output carries results, as text or as one JSON document. All else goes to standard error.
+
+use std::io::{BufWriter, Stdout, Write};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::failure::{Exit, Failure, Result};
+
+pub(crate) struct Output {
+    pub json: bool,
+    stdout: BufWriter<Stdout>,
+    document_begun: bool,
+}
+
+impl Output {
+    pub(crate) fn new(json: bool) -> Self {
+        Self { json, stdout: BufWriter::new(std::io::stdout()), document_begun: false }
+    }
+
+    /// Prints `document` with `--json`, and otherwise the lines that `text` gives.
+    pub(crate) fn show<T: Serialize>(&mut self, document: &T, text: impl FnOnce(&T) -> Vec<String>) -> Result<()> {
+        if self.json {
+            self.write(serde_json::to_string_pretty(document).map_err(Failure::failed)?.as_bytes())?;
+            return self.write(b"\n");
+        }
+        text(document).iter().try_for_each(|line| self.say(line))
+    }
+
+    /// Prints a line of text, unless the output is JSON.
+    pub(crate) fn say(&mut self, line: &str) -> Result<()> {
+        if self.json { Ok(()) } else { self.write(format!("{}\n", printable(line)).as_bytes()) }
+    }
+
+    pub(crate) fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.document_begun = true;
+        self.stdout.write_all(bytes).map_err(Failure::writing)
+    }
+
+    pub(crate) fn flush(&mut self) -> Result<()> {
+        self.stdout.flush().map_err(Failure::writing)
+    }
+
+    pub(crate) fn report(&mut self, failure: Failure) -> Exit {
+        let Failure::Error { exit, body } = failure else { return Exit::Done };
+        if self.json && !self.document_begun {
+            // The error is told below, whether or not this works.
+            let _ = self.show(&body, |_| Vec::new());
+        }
+        let _ = self.flush();
+        if body.problems.is_empty() {
+            tell(&format!("error: {}", body.error));
+        }
+        body.problems.iter().for_each(|problem| tell(&problem.rendered));
+        exit
+    }
+}
+
+/// Prints on standard error.
+pub(crate) fn tell(text: &str) {
+    for line in text.lines() {
+        // With standard error gone, there is nobody to tell.
+        let _ = writeln!(std::io::stderr(), "{}", printable(line));
+    }
+}
+
+/// Keys and errors come from other systems, and must not steer the terminal.
+pub(crate) fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+pub(crate) fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Vec<String> {
+    let rows: Vec<[String; N]> = std::iter::once(header.map(str::to_owned)).chain(rows).collect();
+    let width = |cell: &String| console::measure_text_width(&printable(cell));
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| width(&row[column])).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells =
+            row.iter().zip(widths).map(|(cell, column)| format!("{cell}{}", " ".repeat(column - width(cell) + 2)));
+        cells.collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
+}
+
+/// The word that stands for a state or a type in JSON.
+pub(crate) fn word(value: impl Serialize) -> String {
+    serde_json::to_value(value).ok().and_then(|value| value.as_str().map(str::to_owned)).unwrap_or_default()
+}
+
+pub(crate) fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
+}
+
+pub(crate) fn time(at: Option<Timestamp>) -> String {
+    or_dash(at.map(|at| format!("{at:.0}")))
+}
+
+pub(crate) fn count(number: u64, one: &str, many: &str) -> String {
+    format!("{number} {}", if number == 1 { one } else { many })
+}

@@ -1,0 +1,1 @@
+//! End-to-end tests: the built program, against servers on loopback.
