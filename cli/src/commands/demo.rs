@@ -45,7 +45,7 @@ pub(super) async fn demo(output: &mut Output) -> Result<Exit> {
     let items = erp.table("nl", entity.stamp("ModifiedAt", StampStyle::Zoned));
     serde_json::from_str::<Vec<Value>>(ITEMS).map_err(Failure::failed)?.into_iter().for_each(|item| items.put(item));
 
-    let text = CONFIG.replace("ERP_URL", &erp.url().to_string()).replace("SHOP_URL", &shop.url().to_string());
+    let text = CONFIG.replace("ERP_URL", erp.url()).replace("SHOP_URL", shop.url());
     output.say("A sandbox ERP and a sandbox shop are running on this machine. This configuration joins them:")?;
     output.say("")?;
     text.lines().try_for_each(|line| output.say(&format!("    {line}")))?;
