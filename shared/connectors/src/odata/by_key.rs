@@ -50,7 +50,7 @@ pub(super) async fn read(source: &ODataSource, keys: &[Key]) -> Result<Vec<Optio
             }
         }
     }
-    source.refuses_or.fetch_or(most == 1, Ordering::Relaxed);
+    source.learned.refuses_or.fetch_or(most == 1, Ordering::Relaxed);
     Ok(keys.iter().map(|key| found.get(key).cloned()).collect())
 }
 

@@ -9,26 +9,46 @@ mod query;
 mod source;
 mod walk;
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use erpsync_core::connector::{Fault, RemoteError};
+use erpsync_core::{Digest, config};
 use reqwest::header::{ACCEPT, HeaderValue};
 use tokio::sync::OnceCell;
 
 pub(crate) use source::ODataSource;
 
 use self::metadata::Metadata;
+use self::query::Shape;
 use crate::http::{Call, Client, Reply, urls};
+use crate::lock;
 
 /// One partition's service, and what it has said about itself.
 pub(crate) struct Service {
     client: Arc<Client>,
     metadata: OnceCell<Option<Metadata>>,
+    entities: Mutex<HashMap<Digest, Arc<Learned>>>,
+}
+
+/// What requests have shown of an entity, kept for the next time that it is opened.
+#[derive(Default)]
+struct Learned {
+    shape: OnceLock<Shape>,
+    refuses_or: AtomicBool,
 }
 
 impl Service {
     pub(crate) fn new(client: Arc<Client>) -> Self {
-        Self { client, metadata: OnceCell::new() }
+        Self { client, metadata: OnceCell::new(), entities: Mutex::default() }
+    }
+
+    fn learned(&self, source: &config::Source) -> Arc<Learned> {
+        lock(&self.entities)
+            .entry(Digest::of_json(&(&source.entity, &source.key, &source.changed)))
+            .or_default()
+            .clone()
     }
 
     /// Services differ in whether they serve their root, their `$metadata` or both.

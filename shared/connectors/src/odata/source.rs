@@ -1,5 +1,5 @@
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -14,7 +14,7 @@ use url::Url;
 
 use super::edm::{Dialect, EdmType};
 use super::query::{Shape, any_of};
-use super::{Service, by_key, envelope, pages};
+use super::{Learned, Service, by_key, envelope, pages};
 use crate::http::{Call, Client, Reply, urls};
 use crate::json::{self, Listing};
 use crate::refused;
@@ -32,8 +32,7 @@ pub(crate) struct ODataSource {
     scope: Option<String>,
     pub(super) page_size: u32,
     zone: TimeZone,
-    shape: OnceLock<Shape>,
-    pub(super) refuses_or: AtomicBool,
+    pub(super) learned: Arc<Learned>,
 }
 
 impl ODataSource {
@@ -46,6 +45,7 @@ impl ODataSource {
         let partition = Value::from(partition);
         let scope = |filter: &String| Template::parse(filter)?.text(&Scope::new().with("partition", &partition));
         Ok(Self {
+            learned: service.learned(source),
             service,
             entity: source.entity.clone().ok_or_else(|| refused("an `odata` source needs `entity`"))?,
             key: source.key.clone(),
@@ -60,8 +60,6 @@ impl ODataSource {
                 .map_err(|error| refused(format!("`filter`: {error}")))?,
             page_size: source.page_size.unwrap_or(DEFAULT_PAGE_SIZE).max(1),
             zone,
-            shape: OnceLock::new(),
-            refuses_or: AtomicBool::new(false),
         })
     }
 
@@ -108,7 +106,7 @@ impl ODataSource {
 
     /// Goes by the metadata, else by a row: one of `at_hand`, or one that it asks for.
     pub(super) async fn shape(&self, at_hand: Option<&Listing>) -> Result<Shape, RemoteError> {
-        if let Some(known) = self.shape.get() {
+        if let Some(known) = self.learned.shape.get() {
             return Ok(known.clone());
         }
         let metadata = self.service.metadata().await?;
@@ -116,7 +114,7 @@ impl ODataSource {
         let stamp = self.stamp.as_ref().and_then(declared);
         let key = self.key.iter().map(|field| Some((field.clone(), declared(field)?.0))).collect();
         if let (Some(metadata), Some(key)) = (metadata, key) {
-            return Ok(self.shape.get_or_init(|| Shape { dialect: metadata.dialect, key, stamp }).clone());
+            return Ok(self.learned.shape.get_or_init(|| Shape { dialect: metadata.dialect, key, stamp }).clone());
         }
         let asked;
         let sample = match at_hand {
@@ -133,7 +131,7 @@ impl ODataSource {
         let guess =
             |field: &String| row.as_ref().map_or(EdmType::Text, |(_, row)| EdmType::of_value(&row[field], dialect));
         let shape = Shape { dialect, key: self.key.iter().map(|field| (field.clone(), guess(field))).collect(), stamp };
-        Ok(if row.is_some() { self.shape.get_or_init(|| shape).clone() } else { shape })
+        Ok(if row.is_some() { self.learned.shape.get_or_init(|| shape).clone() } else { shape })
     }
 
     /// The conditions that ask for changes, best first: a row without a stamp may have changed too.
@@ -160,7 +158,7 @@ impl Source for ODataSource {
     }
 
     fn keys_per_read(&self) -> usize {
-        if self.refuses_or.load(Ordering::Relaxed) { 1 } else { KEYS_PER_READ }
+        if self.learned.refuses_or.load(Ordering::Relaxed) { 1 } else { KEYS_PER_READ }
     }
 
     async fn read_page(&self, since: Option<&Position>, cursor: Option<&Value>) -> Result<Page, RemoteError> {

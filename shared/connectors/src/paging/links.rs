@@ -32,7 +32,9 @@ pub(crate) struct Links {
 struct Visited {
     /// `None` for the first page.
     link: Option<Masked>,
-    /// Some of its keys, the last one first.
+    /// Its first and last key, if the link after it is an offset.
+    ends: Option<[Fingerprint; 2]>,
+    /// The content of its first and last rows. An edited row may have moved, so keys would not do.
     marks: Vec<Fingerprint>,
 }
 
@@ -79,21 +81,22 @@ impl Links {
             return Err(listing.reply.malformed("its next link loops: it leads to a page that was read before"));
         }
         let counted = self.wanted(client)?.is_some_and(|link| offset_in(&link).is_some());
-        let marks = if next.as_ref().and_then(offset_in).is_some() { marks(listing, key)? } else { Vec::new() };
+        let (ends, marks) = match next.as_ref().and_then(offset_in) {
+            Some(_) => (ends(listing, key)?, marks(listing)),
+            None => Default::default(),
+        };
         let link = std::mem::replace(&mut self.next, next.map(|next| Self::store(client, &next)));
         self.unchecked =
-            self.last.replace(Visited { link, marks }).filter(|before| counted && !before.marks.is_empty());
+            self.last.replace(Visited { link, ends, marks }).filter(|before| counted && before.ends.is_some());
         Ok(self.next.is_some() || self.unchecked.is_some())
     }
 
     fn check(&mut self, before: &Visited, listing: &mut Listing, key: &[String]) -> Result<bool, RemoteError> {
-        let print = |row: &bytes::Bytes| key_fingerprint(listing, key, row);
-        if listing.rows.last().map(print).transpose()? == before.marks.first().copied() {
+        if ends(listing, key)? == before.ends {
             listing.rows.clear();
             return Ok(self.next.is_some());
         }
-        let keys = listing.rows.iter().map(print).collect::<Result<Vec<_>, _>>()?;
-        if before.link.is_none() || keys.iter().any(|key| before.marks.contains(key)) {
+        if before.link.is_none() || listing.rows.iter().any(|row| before.marks.contains(&fingerprint(row))) {
             return Ok(self.next.is_some());
         }
         if self.restarts == MAX_RESTARTS {
@@ -104,8 +107,12 @@ impl Links {
     }
 }
 
+fn ends(listing: &Listing, key: &[String]) -> Result<Option<[Fingerprint; 2]>, RemoteError> {
+    let Some((first, last)) = listing.rows.first().zip(listing.rows.last()) else { return Ok(None) };
+    Ok(Some([key_fingerprint(listing, key, first)?, key_fingerprint(listing, key, last)?]))
+}
+
 /// The last rows survive a shift back, and the first one a shift forward.
-fn marks(listing: &Listing, key: &[String]) -> Result<Vec<Fingerprint>, RemoteError> {
-    let rows = listing.rows.iter().rev().take(MARKS).chain(listing.rows.first());
-    rows.map(|row| key_fingerprint(listing, key, row)).collect()
+fn marks(listing: &Listing) -> Vec<Fingerprint> {
+    listing.rows.iter().rev().take(MARKS).chain(listing.rows.first()).map(fingerprint).collect()
 }

@@ -1,0 +1,15 @@
+//! The connectors against small servers on loopback.
+
+#![expect(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
+
+mod auth;
+mod failures;
+mod limits;
+mod odata;
+mod odata_service;
+mod replies;
+mod rest;
+mod shifts;
+mod support;
+mod target;
+mod tls;
