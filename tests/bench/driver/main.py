@@ -1,0 +1,43 @@
+"""Runs benchmarks by name. `infra/bench` builds what they need and starts this."""
+
+import argparse
+import sys
+from collections.abc import Callable
+
+import loads
+from measure import Broken
+from report import Target
+
+BENCHMARKS: dict[str, Callable[[], list[Target]]] = {
+    "first-load": loads.first_load,
+    "million": loads.million,
+}
+
+
+def main() -> None:
+    known = ", ".join(BENCHMARKS)
+    parser = argparse.ArgumentParser(prog="infra/bench", add_help=False, usage=f"%(prog)s [NAME...], out of: {known}")
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--check", action="store_true", help="only check the names")
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.names if name not in BENCHMARKS]:
+        parser.error(f"there is no benchmark named {', '.join(unknown)}")
+    if arguments.check:
+        return
+
+    missed = []
+    for name in arguments.names or BENCHMARKS:
+        print(f"\n## {name}\n", flush=True)
+        try:
+            targets = BENCHMARKS[name]()
+        except Broken as error:
+            sys.exit(f"bench: {name}: {error}")
+        print(*targets, sep="\n", flush=True)
+        if not all(target.is_met() for target in targets):
+            missed.append(name)
+    if missed:
+        sys.exit(f"bench: missed a target in {', '.join(missed)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+"""Prints figures as Markdown tables, and judges them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from measure import Cost, median_of
+from programs import Load, Server
+
+
+@dataclass(frozen=True)
+class Target:
+    what: str
+    actual: float
+    limit: float
+    unit: str
+
+    def is_met(self) -> bool:
+        return self.actual <= self.limit
+
+    def __str__(self) -> str:
+        verdict = "met" if self.is_met() else "MISSED"
+        return (
+            f"{verdict}: {self.what} is {self.actual:.1f}{self.unit}; the target is at most {self.limit:g}{self.unit}"
+        )
+
+
+def typical(loads: Sequence[Load]) -> Cost:
+    return median_of([load.cost for load in loads])
+
+
+def print_loads(server: Server, loads: Mapping[str, Sequence[Load]]) -> None:
+    print(f"{server.rows:,} rows, {server.json_bytes / 1e6:.1f} MB of JSON\n")
+    lines = [["Run", "CPU s", "CPU s, range", "Wall s", "Peak MiB", "Stored MB"]]
+    for name, repeats in loads.items():
+        cost, seconds = typical(repeats), [load.cost.cpu_seconds for load in repeats]
+        times = [f"{cost.cpu_seconds:.2f}", f"{min(seconds):.2f}-{max(seconds):.2f}", f"{cost.wall_seconds:.2f}"]
+        lines.append([name, *times, f"{cost.peak_mib:.0f}", f"{repeats[-1].stored_bytes / 1e6:.1f}"])
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    for line in lines:
+        print("|", " | ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)), "|")
+    print()
