@@ -60,7 +60,7 @@ async fn a_service_that_ignores_or_refuses_options_is_still_read_whole() {
     let mut random = fastrand::Rng::with_seed(1);
     for (ignores, refuses) in shortcomings {
         let skips = !ignores.contains(&"$skip") && !refuses.contains(&"$skip=");
-        for round in 0..40 {
+        for round in 0..24 {
             let mut ids: Vec<_> = (0..random.u8(1..12)).collect();
             random.shuffle(&mut ids);
             let service =

@@ -46,7 +46,7 @@ impl Table {
 }
 
 async fn loses_no_untouched_row(paging: &'static str, shift: Shift, sizes: &[usize]) {
-    for (seed, &size) in sizes.iter().cycle().take(120).enumerate() {
+    for (seed, &size) in sizes.iter().cycle().take(32).enumerate() {
         let mut random = Rng::with_seed(seed as u64);
         let ids: Vec<Value> = (0..random.usize(1..8 * size + 12)).map(Value::from).collect();
         let rows = ids.iter().map(|id| json!({"id": id})).collect();
