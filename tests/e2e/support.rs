@@ -1,0 +1,202 @@
+//! A folder in which the built program is run as a user runs it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{Read, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+const TIMEOUT: Duration = Duration::from_secs(120);
+const POLL: Duration = Duration::from_millis(10);
+
+/// A working directory with `erpsync.yaml` and the default data folder.
+pub(crate) struct Project {
+    folder: TempDir,
+    variables: BTreeMap<String, String>,
+}
+
+impl Project {
+    pub(crate) fn empty() -> Self {
+        Self { folder: tempfile::tempdir().expect("a temporary folder"), variables: BTreeMap::new() }
+    }
+
+    /// A project in which `config` is active.
+    #[track_caller]
+    pub(crate) fn with(config: &str) -> Self {
+        let project = Self::empty();
+        project.activate(config);
+        project
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::write(self.path(name), content).expect("the project's folder is writable");
+    }
+
+    #[track_caller]
+    pub(crate) fn activate(&self, config: &str) {
+        self.write("erpsync.yaml", config);
+        self.call(&["apply", "--activate"]).exits(0);
+    }
+
+    #[track_caller]
+    pub(crate) fn set_secret(&self, name: &str, value: &str) -> Ended {
+        self.call_with_input(&["secret", "set", name], &format!("{value}\n")).exits(0)
+    }
+
+    /// Sets an environment variable for all later calls.
+    pub(crate) fn set_variable(&mut self, name: &str, value: &str) {
+        self.variables.insert(name.to_owned(), value.to_owned());
+    }
+
+    #[track_caller]
+    pub(crate) fn call(&self, args: &[&str]) -> Ended {
+        self.spawn(args).wait()
+    }
+
+    #[track_caller]
+    pub(crate) fn call_with_input(&self, args: &[&str], input: &str) -> Ended {
+        self.start(args, input).wait()
+    }
+
+    /// The document of a command that must succeed with `--json`.
+    #[track_caller]
+    pub(crate) fn json(&self, args: &[&str]) -> Value {
+        self.call(&[args, &["--json"]].concat()).exits(0).json()
+    }
+
+    /// [`Project::json`], for a document that is a list.
+    #[track_caller]
+    pub(crate) fn list(&self, args: &[&str]) -> Vec<Value> {
+        serde_json::from_value(self.json(args)).expect("the document is a list")
+    }
+
+    /// The rows of a route's ready versions, in key order.
+    #[track_caller]
+    pub(crate) fn rows(&self, route: &str) -> Vec<Value> {
+        let ended = self.call(&["rows", route]).exits(0);
+        ended.stdout.lines().map(|line| serde_json::from_str(line).expect("each line is JSON")).collect()
+    }
+
+    pub(crate) fn spawn(&self, args: &[&str]) -> Running {
+        self.start(args, "")
+    }
+
+    // Files stand in for pipes, so that no amount of output can block the program.
+    fn start(&self, args: &[&str], input: &str) -> Running {
+        let [mut stdin, stdout, stderr] = [(); 3].map(|()| tempfile::tempfile().expect("a temporary file"));
+        stdin.write_all(input.as_bytes()).and_then(|()| stdin.rewind()).expect("the input is written");
+        let share = |file: &File| Stdio::from(file.try_clone().expect("a second handle"));
+        let mut command = program(self.folder.path());
+        command.args(args).envs(&self.variables).stdin(stdin).stdout(share(&stdout)).stderr(share(&stderr));
+        Running { call: args.join(" "), child: command.spawn().expect("the program starts"), stdout, stderr }
+    }
+}
+
+fn program(folder: &Path) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_erpsync"));
+    command.current_dir(folder);
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("ERPSYNC_")) {
+        command.env_remove(name);
+    }
+    command
+}
+
+/// The program in the background. Dropping this kills it.
+pub(crate) struct Running {
+    call: String,
+    child: Child,
+    stdout: File,
+    stderr: File,
+}
+
+impl Running {
+    #[track_caller]
+    pub(crate) fn wait(mut self) -> Ended {
+        let what = format!("`erpsync {}` ends", self.call);
+        let status = eventually(&what, || self.child.try_wait().expect("the program can be waited for"));
+        let [stdout, stderr] = [&mut self.stdout, &mut self.stderr].map(|file| {
+            let mut text = String::new();
+            file.rewind().and_then(|()| file.read_to_string(&mut text)).expect("the output is UTF-8");
+            text
+        });
+        Ended { call: self.call.clone(), status: status.code(), stdout, stderr }
+    }
+
+    /// Ends it with SIGKILL. It must still have been running.
+    #[track_caller]
+    pub(crate) fn kill(mut self) {
+        self.child.kill().expect("the program can be killed");
+        let ended = self.wait();
+        assert_eq!(ended.status, None, "it had ended by itself: {ended}");
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+pub(crate) struct Ended {
+    call: String,
+    /// `None` after a signal.
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ended {
+    #[track_caller]
+    pub(crate) fn exits(self, status: i32) -> Self {
+        assert_eq!(self.status, Some(status), "{self}");
+        self
+    }
+
+    /// Asserts that standard error holds each of these.
+    #[track_caller]
+    pub(crate) fn tells(self, parts: &[&str]) -> Self {
+        for part in parts {
+            assert!(self.stderr.contains(part), "standard error lacks {part:?}: {self}");
+        }
+        self
+    }
+
+    /// Standard output, which must be one JSON document.
+    #[track_caller]
+    pub(crate) fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self}"))
+    }
+}
+
+impl fmt::Display for Ended {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { call, status, stdout, stderr } = self;
+        write!(
+            formatter,
+            "`erpsync {call}` ended with {status:?}\n--- stdout\n{stdout:.4000}\n--- stderr\n{stderr:.4000}"
+        )
+    }
+}
+
+/// Asks `probe` until it gives a value, and panics after two minutes.
+#[track_caller]
+pub(crate) fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(value) = probe() {
+            return value;
+        }
+        assert!(began.elapsed() < TIMEOUT, "waited in vain until {what}");
+        std::thread::sleep(POLL);
+    }
+}
