@@ -10,9 +10,10 @@ const mock = new Mockserver({ services: [service] });
 process.stdin.on("end", () => process.exit()).resume();
 
 mock.isReady.then(() => {
-  const server = http.createServer((request, response) =>
-    mock.getRouter()(request, response, (error) => response.writeHead(error ? 500 : 404).end()),
-  );
+  const server = http.createServer((request, response) => {
+    console.log(`"${request.method} ${request.url} HTTP/${request.httpVersion}"`);
+    mock.getRouter()(request, response, (error) => response.writeHead(error ? 500 : 404).end());
+  });
   server.listen(0, "127.0.0.1", () => {
     const url = `http://127.0.0.1:${server.address().port}${service.urlPath}`;
     fs.writeSync(3, `${JSON.stringify({ url, token: null })}\n`);

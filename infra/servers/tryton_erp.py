@@ -8,12 +8,15 @@ import json
 import logging
 import sys
 import threading
+from datetime import datetime, timedelta
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from trytond import config
 
 DATABASE = "erp"
+SAMPLE_PRODUCTS = 120
 
 
 def open_database(folder: Path) -> Any:
@@ -39,9 +42,44 @@ def create_key(folder: Path) -> None:
         (folder / "token").write_text(application.key)
 
 
+def add_samples(pool: Any) -> None:
+    from trytond.transaction import Transaction
+
+    with Transaction().start(DATABASE, 0) as transaction:
+        if not pool.get("company.company").search([]):
+            with transaction.set_context(company=create_company(pool).id):
+                create_products(pool, transaction.connection.cursor())
+
+
+def create_company(pool: Any) -> Any:
+    """Prices belong to a company."""
+    (currency,) = pool.get("currency.currency").create([{"name": "Euro", "code": "EUR", "symbol": "€"}])
+    (party,) = pool.get("party.party").create([{"name": "Sample Company", "code": "COMPANY"}])
+    (company,) = pool.get("company.company").create([{"party": party.id, "currency": currency.id}])
+    users = pool.get("res.user")
+    users.write(users.search([("login", "=", "admin")]), {"companies": [("add", [company.id])], "company": company.id})
+    return company
+
+
+def create_products(pool: Any, cursor: Any) -> None:
+    """Product N costs N.10, and was made N hours into 2024 so that it is no recent change."""
+    templates = pool.get("product.template")
+    (unit,) = pool.get("product.uom").search([("symbol", "=", "u")])
+    products = templates.create(
+        [
+            {"code": f"T-{n:03}", "name": f"Product {n}", "list_price": Decimal(f"{n}.10"), "default_uom": unit.id}
+            for n in range(1, SAMPLE_PRODUCTS + 1)
+        ]
+    )
+    table = templates.__table__()
+    for hours, product in enumerate(products, start=1):
+        stamps = [datetime(2024, 1, 1) + timedelta(hours=hours), None]
+        cursor.execute(*table.update([table.create_date, table.write_date], stamps, where=table.id == product.id))
+
+
 def serve(folder: Path) -> None:
     logging.basicConfig(filename=folder / "server.log", level=logging.INFO)
-    open_database(folder)
+    add_samples(open_database(folder))
     from trytond.wsgi import app
     from werkzeug.serving import make_server
 
