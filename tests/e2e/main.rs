@@ -1,3 +1,16 @@
 //! End-to-end tests: the built program, against servers on loopback.
 
+mod access;
+mod bad_configuration;
+mod bad_replies;
+mod commands;
+mod deletes;
+mod interruptions;
+mod paging;
+mod partitions;
+mod real_servers;
+mod scene;
+mod stamps;
 mod support;
+mod targets;
+mod values;

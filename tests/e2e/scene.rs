@@ -1,0 +1,188 @@
+//! The sandbox ERP and shop, joined by one route named `items`.
+
+use std::ops::Deref;
+
+use erpsync_sandbox::{Collection, Entity, Erp, Exchange, Request, Shop, StampStyle, Table, Type};
+use serde_json::{Value, json};
+
+use crate::support::{Ended, Project};
+
+/// Where the ERP's clock stands until a test moves it.
+pub(crate) const NOW: &str = "2031-05-06T10:00:30Z";
+const LONG_AGO: &str = "2031-01-02T08:09:10Z";
+
+pub(crate) const UPSERT: &str = "upsert: 'PUT /products/${id}', delete: 'DELETE /products/${id}'";
+pub(crate) const FIND_CREATE_UPDATE: &str = "find: 'GET /orders?Code=${payload.Code}', create: POST /orders, \
+    update: 'PUT /orders/${id}', delete: 'DELETE /orders/${id}'";
+
+/// The parts of a configuration that tests vary. Each text holds members of a YAML flow mapping.
+#[derive(Clone, Copy)]
+pub(crate) struct Setup<'a> {
+    /// `odata/v4`, `odata/v2` or `rest`
+    pub service: &'a str,
+    pub partitions: &'a str,
+    pub erp: &'a str,
+    pub shop: &'a str,
+    pub source: &'a str,
+    pub changed: &'a str,
+    pub map: &'a str,
+    /// Empty for a route that only keeps versions.
+    pub target: &'a str,
+}
+
+pub(crate) const ODATA: Setup<'static> = Setup {
+    service: "odata/v4",
+    partitions: "nl",
+    erp: "",
+    shop: "",
+    source: "entity: Items",
+    changed: "ModifiedAt",
+    map: "",
+    target: UPSERT,
+};
+
+pub(crate) const REST: Setup<'static> = Setup {
+    service: "rest",
+    source: "list: 'GET /Items?since=${since}', rows: data, paging: {type: offset, param: offset}",
+    ..ODATA
+};
+
+pub(crate) struct Scene {
+    pub erp: Erp,
+    /// Those of the company `nl`.
+    pub items: Table,
+    pub shop: Shop,
+    /// The client brings their ids.
+    pub products: Collection,
+    /// The shop assigns their ids.
+    pub orders: Collection,
+    pub project: Project,
+}
+
+impl Scene {
+    #[track_caller]
+    pub(crate) fn new(setup: Setup<'_>) -> Self {
+        Self::of(items(StampStyle::Zoned), setup)
+    }
+
+    #[track_caller]
+    pub(crate) fn of(entity: Entity, setup: Setup<'_>) -> Self {
+        let (erp, shop) = (Erp::start().expect("the ERP starts"), Shop::start().expect("the shop starts"));
+        erp.clock().set(NOW);
+        let (products, orders) = (shop.with_client_ids("products"), shop.with_assigned_ids("orders"));
+        let scene = Self { items: erp.table("nl", entity), erp, shop, products, orders, project: Project::empty() };
+        scene.activate(&scene.config(setup));
+        scene
+    }
+
+    pub(crate) fn config(&self, setup: Setup<'_>) -> String {
+        let Setup { service, partitions, erp, shop, source, changed, map, target } = setup;
+        let kind = if service == "rest" { "rest" } else { "odata" };
+        let (erp_url, shop_url) = (self.erp.url(), self.shop.url());
+        let map = if map.is_empty() { String::new() } else { format!("    map: {{{map}}}\n") };
+        let target =
+            if target.is_empty() { String::new() } else { format!("    target: {{connection: shop, {target}}}\n") };
+        format!(
+            "version: 1
+connections:
+  erp: {{type: {kind}, url: '{erp_url}/${{partition}}/{service}', partitions: [{partitions}], {erp}}}
+  shop: {{type: rest, url: '{shop_url}/api', {shop}}}
+routes:
+  items:
+    source: {{connection: erp, key: Code, changed: '{changed}', {source}}}
+{map}{target}"
+        )
+    }
+
+    /// Adds the items `0..count`, last changed long ago.
+    pub(crate) fn stock(&self, count: usize) {
+        (0..count).for_each(|number| self.items.put_at(item(number), LONG_AGO));
+    }
+
+    pub(crate) fn cap_pages(&self, rows: usize) {
+        self.erp.odata(|options| options.page_cap = rows);
+        self.erp.rest(|options| options.page_cap = rows);
+    }
+
+    #[track_caller]
+    pub(crate) fn run(&self, flags: &[&str]) -> Ended {
+        self.call(&[&["run", "items", "--json"], flags].concat())
+    }
+
+    #[track_caller]
+    pub(crate) fn run_full(&self) -> Ended {
+        self.run(&["--type", "full"])
+    }
+
+    /// A plain run that must succeed. Gives the first partition's result.
+    #[track_caller]
+    pub(crate) fn sync(&self) -> Value {
+        self.run(&[]).exits(0).json()["partitions"][0].take()
+    }
+
+    /// [`Scene::sync`], which must read only changes, and leave all in step.
+    #[track_caller]
+    pub(crate) fn catch_up(&self) -> Value {
+        let result = self.sync();
+        assert_eq!(result["actual"], "incremental", "{result}");
+        self.assert_in_step();
+        result
+    }
+
+    /// Asserts that the version and the shop's products hold exactly the ERP's rows.
+    #[track_caller]
+    pub(crate) fn assert_in_step(&self) {
+        assert_eq!(self.rows("items"), self.items.rows(), "the version differs from the ERP");
+        let products: Vec<Value> = self.products.records().into_values().collect();
+        assert_eq!(products, self.items.rows(), "the shop differs from the ERP");
+    }
+
+    pub(crate) fn partition(&self) -> Value {
+        self.json(&["partitions", "items"])[0].take()
+    }
+
+    /// The writes that the shop got since it was last asked, sorted.
+    pub(crate) fn take_writes(&self) -> Vec<String> {
+        let requests = self.shop.take_log().into_iter().map(|exchange| exchange.request);
+        let writes = requests.filter(|request| request.method != "GET");
+        let mut writes: Vec<String> = writes.map(|request| format!("{} {}", request.method, request.path)).collect();
+        writes.sort();
+        writes
+    }
+}
+
+impl Deref for Scene {
+    type Target = Project;
+
+    fn deref(&self) -> &Project {
+        &self.project
+    }
+}
+
+pub(crate) fn items(stamps: StampStyle) -> Entity {
+    Entity::new("Items").key("Code", Type::String).field("Name", Type::String).stamp("ModifiedAt", stamps)
+}
+
+pub(crate) fn code(number: usize) -> String {
+    format!("A-{number:03}")
+}
+
+pub(crate) fn item(number: usize) -> Value {
+    json!({"Code": code(number), "Name": format!("Item {number}")})
+}
+
+pub(crate) fn is_page(request: &Request) -> bool {
+    request.path.ends_with("/Items")
+}
+
+pub(crate) fn rows_served(log: &[Exchange]) -> usize {
+    log.iter().map(|exchange| exchange.rows).sum()
+}
+
+/// Asserts that `actual` has each member of `expected`.
+#[track_caller]
+pub(crate) fn assert_has(actual: &Value, expected: Value) {
+    for (name, value) in expected.as_object().expect("members are expected") {
+        assert_eq!(actual.get(name), Some(value), "`{name}` of {actual:#}");
+    }
+}
