@@ -12,16 +12,31 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use crate::args::Cli;
+use crate::failure::Failure;
 use crate::output::Output;
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) if error.use_stderr() => return refuse_call(&error),
+        Err(help) => help.exit(),
+    };
     let mut output = Output::new(cli.json);
     let ended = commands::execute(cli.command, &cli.data, &mut output).await;
     let exit = match ended.and_then(|exit| output.flush().map(|()| exit)) {
         Ok(exit) => exit,
         Err(failure) => output.report(failure),
     };
+    ExitCode::from(exit as u8)
+}
+
+/// A call that cannot be parsed still owes `--json` its document.
+fn refuse_call(error: &clap::Error) -> ExitCode {
+    if !std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json") {
+        error.exit();
+    }
+    let text = error.to_string();
+    let exit = Output::new(true).report(Failure::wrong_call(text.trim_start_matches("error: ").trim_end()));
     ExitCode::from(exit as u8)
 }
