@@ -87,9 +87,11 @@ impl Reader<'_> {
                 && pending.approach <= actual
                 && pending.run_type <= own.run_type
         };
-        if matches!(self.progress.phase, Phase::Reading { .. }) && self.progress.pass.pages > 0 && covers(pending) {
+        if matches!(self.progress.phase, Phase::Reading { .. }) && covers(pending) {
             self.progress.request.allow_deletes |= pending.allow_deletes;
-            self.warn(format!("went on with the read that began at {:.0}", self.progress.started_at));
+            if self.progress.pass.pages > 0 {
+                self.warn(format!("went on with the read that began at {:.0}", self.progress.started_at));
+            }
             self.save(Vec::new()).await?;
             self.change_pending(|pending| pending.continues = covers(pending).then_some(ticket)).await?;
         }
