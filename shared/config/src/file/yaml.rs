@@ -79,8 +79,16 @@ fn explain(error: &ScanError, text: &str) -> Finding {
     let is_unquoted = |before: &str| ['"', '\''].iter().all(|quote| before.matches(*quote).count() % 2 == 0);
     if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) {
         too_deep(at)
-    } else if line[..line.len() - line.trim_start().len()].contains('\t') {
-        Finding::new(at, "this line is indented with a tab, which YAML does not allow", "indent with spaces")
+    } else if let Some(tab) = indenting_tab(error, text) {
+        Finding::new(tab, "this line is indented with a tab, which YAML does not allow", "indent with spaces")
+    } else if let Some(space) = odd_space_near(at, text) {
+        Finding::new(
+            space,
+            "this is a no-break or other special space, which YAML takes for text",
+            "type a plain space",
+        )
+    } else if line.starts_with("```") {
+        Finding::new(at, "this line is a Markdown code fence", "remove it")
     } else if line.split_once("${").is_some_and(|(before, _)| is_unquoted(before)) {
         let mend = "put the whole value in quotes, as in '${…}': YAML needs that inside { } and [ ], and around `: `";
         Finding::new(at, "YAML cannot read this line, which has an unquoted `${…}`", mend)
@@ -88,6 +96,27 @@ fn explain(error: &ScanError, text: &str) -> Finding {
         let mend = "check the indentation and brackets; quote a value that has `: ` in it or starts with a symbol";
         Finding::new(at, format!("this is not valid YAML: {}", error.info()), mend)
     }
+}
+
+/// The parser blames a tab that follows a plain value on the line where that value starts.
+fn indenting_tab(error: &ScanError, text: &str) -> Option<Place> {
+    let reach = if error.info().contains("a tab") { usize::MAX } else { 1 };
+    let lines = text.lines().zip(1..).skip(Place::from(error.marker()).line - 1);
+    lines.take(reach).find_map(|(line, number)| {
+        let column = line.chars().take_while(|it| it.is_whitespace()).position(|it| it == '\t')?;
+        Some(Place { line: number, column: column + 1 })
+    })
+}
+
+/// A special space before a key or a value. The parser stumbles over it only on the next line that has content.
+fn odd_space_near(at: Place, text: &str) -> Option<Place> {
+    let has_content = |(line, _): &(&str, usize)| line.trim_start().chars().next().is_some_and(|first| first != '#');
+    let lines: Vec<_> = text.lines().zip(1..=at.line).filter(has_content).collect();
+    lines[lines.len().saturating_sub(2)..].iter().find_map(|&(line, number)| {
+        let value = line.split_once(':').map_or(line, |(_, value)| value).trim_start();
+        let column = line[..line.len() - value.len()].chars().position(|it| it.is_whitespace() && !it.is_ascii())?;
+        Some(Place { line: number, column: column + 1 })
+    })
 }
 
 fn too_deep(at: Place) -> Finding {

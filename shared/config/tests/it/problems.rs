@@ -61,6 +61,20 @@ fn a_wrong_file_or_connection_gets_one_error_with_its_line_and_mend() {
 }
 
 #[test]
+fn what_comes_along_with_copied_text_is_named_at_its_place() {
+    for (text, place, part) in [
+        ("version:\u{a0}1\n\n# systems\nconnections:\n", (1, 9), "no-break"),
+        ("connections:\n  erp:\n    type: rest\n    url:\u{202f}x\n    timeout: 1s\n", (4, 9), "no-break"),
+        ("```yaml\nversion: 1\n```\n", (1, 1), "code fence"),
+        ("a: b\u{a0}c\nd: e: f\n", (2, 5), "not valid YAML"),
+    ] {
+        let problem = &errors(text)[0];
+        assert_eq!((problem.line, problem.column), place, "{}", problem.rendered);
+        assert!(problem.message.contains(part), "{}", problem.rendered);
+    }
+}
+
+#[test]
 fn a_wrong_route_gets_one_error_with_its_line_and_mend() {
     assert_table(
         r#"
