@@ -86,6 +86,8 @@ fn two_rows_with_one_key() {
 fn two_rows_with_one_key_on_two_pages() {
     assert_fails_cleanly("two rows have the key `A-002`", |scene| {
         scene.items.append(json!({"Code": code(2), "Name": "Another"}));
+        // With a fresh stamp, it would be an edit during the read.
+        scene.erp.clock().advance(Duration::from_secs(3600));
     });
 }
 

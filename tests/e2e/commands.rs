@@ -125,7 +125,7 @@ fn rows_gives_any_version_as_lines_an_array_or_a_file() {
 fn a_wrong_call_exits_2_with_one_json_document_and_starts_no_run() {
     let scene = Scene::new(ODATA);
     let calls = [
-        ("run itmes", "`items`"),
+        ("run itmes", "the routes are: items"),
         ("run items --partition be", "`be`"),
         ("run items --type sideways", "sideways"),
         ("run", "ROUTE"),

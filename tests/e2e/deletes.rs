@@ -47,3 +47,14 @@ fn max_deletes_sets_the_share() {
     assert_has(&scene.run_full().exits(0).json()["totals"], json!({"deleted": 12}));
     scene.assert_in_step();
 }
+
+#[test]
+fn a_row_that_leaves_the_filter_is_deleted_by_a_full_run() {
+    let scene = Scene::new(Setup { source: "entity: Items, filter: \"Name ne 'Retired'\"", ..ODATA });
+    scene.stock(5);
+    scene.cap_pages(2);
+    scene.sync();
+    scene.items.edit(code(1), json!({"Name": "Retired"}));
+    assert_has(&scene.run_full().exits(0).json()["totals"], json!({"deleted": 1}));
+    assert_eq!((scene.products.get(code(1)), scene.products.len()), (None, 4));
+}

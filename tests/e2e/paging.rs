@@ -98,8 +98,13 @@ fn page_past_the_end() {
         scene.stock(8);
         scene.cap_pages(3);
         scene.erp.rest(|options| options.repeat_last_page = true);
-        scene.sync();
-        assert_eq!(scene.rows("items"), scene.items.rows(), "{served:?}");
+        if matches!(served, RestPaging::Offset | RestPaging::Page | RestPaging::AfterKey) {
+            scene.sync();
+            assert_eq!(scene.rows("items"), scene.items.rows(), "{served:?}");
+        } else {
+            // The source itself says that more follows, so this is a next link that loops.
+            scene.run(&[]).exits(1).tells(&["loops"]);
+        }
     }
 }
 

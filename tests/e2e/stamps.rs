@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use erpsync_sandbox::{Fault, StampStyle};
+use erpsync_sandbox::{Fault, RestPaging, StampStyle};
 use serde_json::json;
 
 use crate::scene::{NOW, ODATA, REST, Scene, Setup, assert_has, code, is_page, item, items, rows_served};
@@ -45,6 +45,7 @@ fn seen_twice_in_one_read() {
     let source = "list: 'GET /Items?order=stamp&since=${since}', rows: data, paging: {type: cursor, param: cursor, \
         path: next_cursor}";
     let scene = Scene::new(Setup { source, ..REST });
+    scene.erp.rest(|options| options.paging = RestPaging::Cursor);
     scene.stock(6);
     scene.cap_pages(2);
     let items = scene.items.clone();

@@ -128,3 +128,33 @@ fn a_route_that_gets_a_target_delivers_what_it_has_read_before() {
     scene.activate(&scene.config(ODATA));
     scene.catch_up();
 }
+
+#[test]
+fn routes_are_delivered_in_order_of_priority_and_deleted_in_reverse() {
+    let scene = Scene::new(ODATA);
+    let urgent = "  urgent:
+    priority: 1
+    source: {connection: erp, entity: Items, key: Code}
+    target: {connection: shop, upsert: 'PUT /stock/${id}', delete: 'DELETE /stock/${id}'}";
+    scene.activate(&(scene.config(ODATA) + urgent));
+    scene.shop.with_client_ids("stock");
+    scene.stock(2);
+    let collections_written = || {
+        scene.call(&["run", "--all", "--type", "full"]).exits(0);
+        let log = scene.shop.take_log();
+        log.iter().map(|line| line.request.path.split('/').nth(2).unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!(collections_written(), ["stock", "stock", "products", "products"]);
+    scene.items.delete(code(0));
+    assert_eq!(collections_written(), ["products", "stock"]);
+}
+
+#[test]
+fn what_a_shop_missed_during_an_outage_arrives_with_the_next_run() {
+    let scene = Scene::new(ODATA);
+    scene.stock(30);
+    let outage = scene.shop.when(|_| true).then(Fault::status(502));
+    assert_has(&scene.run(&[]).exits(3).tells(&["paused", "502"]).json()["totals"], json!({"left_in_queue": 30}));
+    outage.clear();
+    scene.catch_up();
+}

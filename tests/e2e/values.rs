@@ -54,3 +54,21 @@ fn key_that_is_hostile_to_urls() {
         assert_eq!(records.find("Code", &code(0)).len(), 1);
     }
 }
+
+#[test]
+fn a_key_of_several_fields_is_paged_looked_up_and_deleted() {
+    for service in ["odata/v4", "odata/v2"] {
+        let entity = Entity::new("Items").key("Code", Type::String).key("Line", Type::Int64);
+        let scene = Scene::of(entity.stamp("ModifiedAt", StampStyle::Zoned), ODATA);
+        scene.activate(&scene.config(Setup { service, ..ODATA }).replace("key: Code", "key: [Code, Line]"));
+        scene.items.fill(9, |number| json!({"Code": format!("a|{}", number / 3), "Line": number % 3}));
+        scene.cap_pages(2);
+        assert_has(&scene.sync(), json!({"inserted": 9}));
+        scene.take_writes();
+
+        scene.items.delete(json!(["a|1", 2]));
+        scene.run_full().exits(0);
+        assert_eq!(scene.take_writes(), [r"DELETE /api/products/a\|1|2"]);
+        assert_eq!(scene.products.len(), 8);
+    }
+}
