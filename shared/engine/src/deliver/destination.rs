@@ -12,6 +12,8 @@ use crate::partition::{Place, QueuedFor};
 pub(crate) struct Destination {
     pub lane: Lane,
     pub queued_for: QueuedFor,
+    /// Equal for the partitions whose records share one set of target ids.
+    pub ids: Digest,
 }
 
 impl Destination {
@@ -26,13 +28,18 @@ impl Destination {
         // Mending `find`, `update` or a query must keep the links, or records would be made twice.
         let (Writes::Upsert(request) | Writes::Create { create: request, .. }) = &target.writes;
         let url = config.connections[&target.connection].url.trim_end_matches('/');
-        let collection = request.path.split('?').next();
+        let collection = request.path.split('?').next().map(|path| path.trim_end_matches('/'));
+        let links = Digest::of_json(&(url, &partition, collection));
+        let texts = request.query.iter().map(|(_, text)| text).chain(request.headers.values()).chain([&request.path]);
+        let mut templates = texts.filter_map(|text| Template::parse(text).ok());
+        let apart = templates.any(|template| template.reads("partition").is_used());
         Ok(Some(Self {
             queued_for: QueuedFor {
-                target: Digest::of_json(&(url, &partition, collection)),
+                target: links,
                 lane: Digest::of_json(&target.connection),
                 mapping: Some(Digest::of_json(&(&route.map, target))),
             },
+            ids: Digest::of_json(&(links, apart.then_some(place.partition))),
             lane: Lane { connection: target.connection.clone(), partition },
         }))
     }

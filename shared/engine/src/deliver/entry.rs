@@ -29,6 +29,8 @@ pub enum EntryStatus {
     Failed,
     /// A create may have happened.
     OutcomeUnknown,
+    /// Another record owns its target id.
+    IdInUse,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use erpsync_core::connector::{Fault, RemoteError};
 use jiff::Timestamp;
 
-/// After this many records in a row with a 5xx or no answer, it is the target and not the records.
+/// After this many records in a row with a 5xx or no answer, the rest of their kind and route wait.
 const UNCLEAR_IN_AN_OUTAGE: u32 = 20;
 
 #[derive(Clone, Debug)]
@@ -27,6 +27,8 @@ pub(super) struct Observed {
     /// The earliest time at which an entry that stays wants its next turn.
     pub next_due: Option<Timestamp>,
     unclear_in_a_row: u32,
+    /// The last error of such a row, until the pass turns to its next step.
+    pub step_given_up: Option<String>,
     turns: u64,
 }
 
@@ -45,7 +47,7 @@ impl Health {
     pub(super) fn must_stop(&self, out_of_time: bool) -> bool {
         let mut observed = self.observed();
         observed.turns += 1;
-        observed.trouble.is_some() || (out_of_time && observed.turns > 1)
+        observed.trouble.is_some() || observed.step_given_up.is_some() || (out_of_time && observed.turns > 1)
     }
 
     pub(super) fn accepted_since(&self, at: Timestamp) -> bool {
@@ -62,8 +64,15 @@ impl Health {
         let mut observed = self.observed();
         observed.unclear_in_a_row += 1;
         if observed.unclear_in_a_row >= UNCLEAR_IN_AN_OUTAGE {
-            observed.trouble.get_or_insert_with(|| Trouble::Outage(message.to_owned()));
+            observed.step_given_up = Some(message.to_owned());
         }
+    }
+
+    /// Gives the error for which the step was given up, if it was.
+    pub(super) fn end_step(&self) -> Option<String> {
+        let mut observed = self.observed();
+        observed.unclear_in_a_row = 0;
+        observed.step_given_up.take()
     }
 
     pub(super) fn note_outage(&self, message: &str) {

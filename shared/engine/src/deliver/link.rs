@@ -14,6 +14,8 @@ pub(super) const NOTHING: Digest = Digest(0);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Link {
     pub id: Option<Value>,
+    /// The id that it has claimed among the [`Owners`](super::owners::Owners).
+    pub owned: Option<Digest>,
     /// Whether the target has the record, or may have it.
     pub may_exist: bool,
     /// When the target last took it. `create_only` fields go out until then.

@@ -5,6 +5,7 @@ mod destination;
 mod entry;
 mod health;
 mod link;
+mod owners;
 mod payload;
 mod record;
 
@@ -76,6 +77,7 @@ impl LaneState {
 
 struct Pass<'a> {
     slice: &'a Slice<'a>,
+    revision: u64,
     config: &'a Config,
     lane: &'a Lane,
     /// Entries that failed before this are tried although they are not due.
@@ -97,9 +99,9 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, lane: &Lane) -> Result<Out
         Some(Request::Deliver { retry_before }) => retry_before,
         _ => None,
     };
-    let (_, config) = engine.active_config().await?;
+    let (revision, config) = engine.active_config().await?;
     let health = Health::new(state.accepted_at, state.next_due);
-    let mut pass = Pass { slice, config: &config, lane, retry_before, state, health };
+    let mut pass = Pass { slice, revision, config: &config, lane, retry_before, state, health };
     let complete = match pass.run().await {
         Err(Error::Rows(error)) => {
             pass.health.note_outage(&error.to_string());
@@ -129,10 +131,22 @@ impl Pass<'_> {
             Some((steps.iter().position(|step| *step == (kind, route.as_str()))?, after))
         });
         let (first, mut after) = resumed.unwrap_or_default();
+        let mut given_up = None;
         for &(kind, route) in &steps[first..] {
-            if !self.run_step(kind, route, after.take()).await? {
-                return Ok(false);
+            let complete = self.run_step(kind, route, after.take()).await?;
+            match self.health.end_step() {
+                Some(error) if self.health.observed().trouble.is_none() => {
+                    self.health.note_due(Some(self.slice.engine.now() + FIRST_PAUSE));
+                    given_up = Some(error);
+                }
+                _ if !complete => return Ok(false),
+                _ => {}
             }
+        }
+        // It is the target, and not those records, only if it took nothing else either.
+        let took_some = self.state.counting || self.health.observed().accepted > 0;
+        if let Some(error) = given_up.filter(|_| !took_some) {
+            self.health.note_outage(&error);
         }
         Ok(true)
     }
@@ -183,6 +197,10 @@ impl Pass<'_> {
                 .filter(|entry| self.has_turn(&entry.record))
                 .collect();
             if !entries.is_empty() {
+                // They may have been queued for a newer mapping than this slice has.
+                if self.slice.engine.revisions().await?.active != Some(self.revision) {
+                    return Ok(false);
+                }
                 let courier = Courier::new(self.slice, self.config, place, self.lane, &self.health).await?;
                 if !courier.deliver(entries).await? {
                     return Ok(false);

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::link::{Doubt, Intent, Link, NOTHING};
+use super::owners::{Owners, id_digest};
 use super::payload::Payload;
 use crate::error::Error;
 use crate::jobs::Slice;
@@ -25,6 +26,8 @@ pub(super) enum Unsettled {
         message: String,
         until: Option<Timestamp>,
     },
+    /// Another record owns the target id.
+    IdInUse(String),
     Remote(RemoteError),
     Engine(Error),
 }
@@ -35,6 +38,12 @@ impl From<RemoteError> for Unsettled {
     }
 }
 
+impl From<Error> for Unsettled {
+    fn from(error: Error) -> Self {
+        Self::Engine(error)
+    }
+}
+
 pub(super) struct Record<'a> {
     pub slice: &'a Slice<'a>,
     pub target: &'a dyn Target,
@@ -42,6 +51,9 @@ pub(super) struct Record<'a> {
     pub key: &'a Key,
     pub link_key: ItemKey,
     pub link: Link,
+    pub owners: &'a Owners<'a>,
+    /// The id that the store has this record down as owning.
+    pub stored_claim: Option<Digest>,
     /// Whether the target took a write.
     pub accepted: bool,
     /// Whether a write got no answer, or a 5xx.
@@ -60,13 +72,40 @@ impl Record<'_> {
         }
     }
 
-    /// The write that stores the link. Only the lane's worker touches links, so its lease suffices.
-    pub(super) fn link_write(&self) -> Write {
-        if self.link.is_blank() {
+    /// The writes that store the link. Only the lane's worker touches links, so its lease suffices.
+    pub(super) fn link_writes(&self) -> Vec<Write> {
+        let doubt = self.link.doubt.map(|doubt| doubt.until);
+        let mut writes = self.owners.writes(self.key, self.stored_claim, self.link.owned, doubt);
+        writes.push(if self.link.is_blank() {
             Write::delete(self.link_key.clone(), Expect::Anything)
         } else {
             Write::put(self.link_key.clone(), &self.link, Expect::Anything)
+        });
+        writes
+    }
+
+    async fn claim(&mut self, id: &Value) -> Result<(), Unsettled> {
+        let digest = id_digest(id);
+        if self.link.owned != Some(digest)
+            && let Some(owner) = self.owners.claim(digest, self.key).await?
+        {
+            let (key, partition) = (owner.key, owner.partition);
+            return Err(Unsettled::IdInUse(format!(
+                "the target id {id} belongs to `{key}` of partition `{partition}`"
+            )));
         }
+        self.link.owned = Some(digest);
+        Ok(())
+    }
+
+    /// Drops a link whose id the target has since given to another record.
+    async fn forget_if_replaced(&mut self) -> Result<(), Unsettled> {
+        if let Some(owned) = self.stored_claim
+            && self.owners.rival(owned, self.key).await?.is_some()
+        {
+            (self.link, self.stored_claim) = (Link::default(), None);
+        }
+        Ok(())
     }
 
     fn now(&self) -> Timestamp {
@@ -80,7 +119,10 @@ impl Record<'_> {
             self.look_up_create(intent).await?;
         }
         match wanted {
-            None => self.remove().await,
+            None => {
+                self.forget_if_replaced().await?;
+                self.remove().await
+            }
             Some(payload) if self.link.content == Some(payload.content) => Ok(()),
             Some(payload) if self.target.abilities().upserts => self.upsert(payload).await,
             Some(payload) => self.create_or_update(payload).await,
@@ -99,6 +141,7 @@ impl Record<'_> {
         let asked_at = self.now();
         match self.find(&intent.lookup).await? {
             Some(id) => {
+                self.claim(&id).await?;
                 self.link = Link { id: Some(id), may_exist: true, content: Some(intent.content), ..self.link.clone() };
                 (self.link.delivered_at, self.link.recalled) = (Some(asked_at), intent.lookup);
             }
@@ -125,6 +168,10 @@ impl Record<'_> {
 
     async fn remove(&mut self) -> Result<(), Unsettled> {
         if !self.link.may_exist || !self.target.abilities().deletes {
+            // What stays behind is free for another record to take over.
+            if self.link.owned.take().is_some() {
+                self.link.content = None;
+            }
             return Ok(());
         }
         let recalled = self.link.recalled.clone();
@@ -140,9 +187,16 @@ impl Record<'_> {
     async fn upsert(&mut self, payload: &Payload) -> Result<(), Unsettled> {
         let id = self.target.own_id(self.key, &payload.whole)?;
         let moved = id.is_some() && id != self.link.id;
+        if moved && self.link.id.is_some() {
+            self.remove().await?;
+        }
         let body = if moved || self.link.delivered_at.is_none() { &payload.whole } else { payload.for_update() };
         let before = self.link.clone();
-        self.link.recalled = self.recall(payload)?;
+        let recalled = self.recall(payload)?;
+        if let Some(id) = &id {
+            self.claim(id).await?;
+        }
+        self.link.recalled = recalled;
         (self.link.id, self.link.may_exist) = (id.or(before.id.clone()), true);
         self.link.delivered_at.take_if(|_| moved);
         let sent = self.send(Operation::Upsert, body, payload.content).await;
@@ -156,15 +210,21 @@ impl Record<'_> {
         let abilities = self.target.abilities();
         let recalled = self.recall(payload)?;
         // No update can show whether an unanswered delete went through, so that delete is finished.
-        if !abilities.updates && self.link.id.is_some() && self.link.content.is_none() {
+        if !abilities.updates && abilities.deletes && self.link.may_exist && self.link.content.is_none() {
             self.remove().await?;
         }
-        if self.link.id.is_none() && abilities.finds {
-            self.link.id = self.find(&payload.whole).await?;
+        self.forget_if_replaced().await?;
+        let id = match self.link.id.clone() {
+            None if !self.link.may_exist && abilities.finds => self.find(&payload.whole).await?,
+            known => known,
+        };
+        match &id {
+            Some(id) => self.claim(id).await?,
+            // It was created, and no request needs its id.
+            None if self.link.may_exist => {}
+            None => return self.create(payload, recalled).await,
         }
-        if self.link.id.is_none() {
-            return self.create(payload, recalled).await;
-        }
+        self.link.id = id;
         (self.link.may_exist, self.link.recalled) = (true, recalled);
         if !abilities.updates {
             self.link.content = Some(payload.content);
@@ -185,7 +245,9 @@ impl Record<'_> {
         match self.target.write(Operation::Create, record).await {
             Ok(id) => {
                 self.accepted = true;
-                self.link = Link { id, may_exist: true, recalled: intent.lookup, ..Link::default() };
+                // The target made this id, so whoever had it before is gone there.
+                let owned = id.as_ref().map(id_digest);
+                self.link = Link { id, owned, may_exist: true, recalled: intent.lookup, ..Link::default() };
                 (self.link.content, self.link.delivered_at) = (Some(payload.content), Some(self.now()));
                 Ok(())
             }
@@ -217,7 +279,10 @@ impl Record<'_> {
                 return Err(error.into());
             }
             // An id that the record brought stays, whatever the answer calls it.
-            Ok(answered) => self.link.id = self.link.id.take().or(answered),
+            Ok(answered) => {
+                self.link.id = self.link.id.take().or(answered);
+                self.link.owned = self.link.id.as_ref().map(id_digest);
+            }
         }
         (self.accepted, self.link.delivered_at, self.link.doubt) = (true, Some(self.now()), earlier);
         match earlier {
@@ -229,8 +294,10 @@ impl Record<'_> {
         }
     }
 
-    async fn store_link(&self) -> Result<(), Unsettled> {
-        self.slice.commit(vec![self.link_write()]).await.map_err(Unsettled::Engine)
+    async fn store_link(&mut self) -> Result<(), Unsettled> {
+        self.slice.commit(self.link_writes()).await?;
+        self.stored_claim = self.link.owned;
+        Ok(())
     }
 
     fn recall(&self, payload: &Payload) -> Result<Value, RemoteError> {

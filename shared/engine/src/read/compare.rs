@@ -38,7 +38,7 @@ impl Reader<'_> {
         phase: impl Fn(Stack) -> Phase,
     ) -> Result<(), Stop> {
         while let Some((range, merge)) = stack.merging.take().or_else(|| kind.next_merge(stack)) {
-            let mut merger = self.engine.replica.merger(&self.folder, merge);
+            let mut merger = self.replica.merger(&self.folder, merge);
             let merged = loop {
                 let (rows, pass) = (&self.rows, &mut self.progress.pass);
                 match merger.step(&mut |earlier: &Row, later: &Row| rows.keeps_later(pass, earlier, later)).await? {
@@ -55,7 +55,7 @@ impl Reader<'_> {
     }
 
     pub(super) async fn compare(&mut self, compare: Compare) -> Result<(), Stop> {
-        let mut comparer = self.engine.replica.comparer(&self.folder, compare);
+        let mut comparer = self.replica.comparer(&self.folder, compare);
         let compared = loop {
             let (rows, pass) = (&self.rows, &mut self.progress.pass);
             match comparer.step(&mut |earlier: &Row, later: &Row| rows.keeps_later(pass, earlier, later)).await? {

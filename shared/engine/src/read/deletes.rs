@@ -74,7 +74,7 @@ impl Reader<'_> {
         let by_key = self.progress.pass.may_skip && source.keys_per_read() > 0;
         let at_once =
             source.keys_per_read().max(1) * self.config.connections[&self.route.source.connection].concurrency();
-        let mut scan = self.engine.replica.scan(std::slice::from_ref(&work.absent), work.after.as_ref()).await?;
+        let mut scan = self.replica.scan(std::slice::from_ref(&work.absent), work.after.as_ref()).await?;
         let mut settled = std::mem::take(&mut work.settled);
         let mut batch = Batch::default();
         self.tidy(&mut settled, Tidy::Spills, |settled| work.phase(settled)).await?;

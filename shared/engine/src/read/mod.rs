@@ -5,6 +5,7 @@ mod checkpoint;
 mod compare;
 mod deletes;
 mod failure;
+mod lifting;
 mod pages;
 mod position;
 mod publish;
@@ -19,7 +20,7 @@ use erpsync_core::config::{Config, Route};
 use erpsync_core::connector::{RemoteError, Source};
 use erpsync_core::job::Job;
 use erpsync_core::store::{Expect, ItemKey, Write};
-use erpsync_replica::Folder;
+use erpsync_replica::{Folder, Limits, Replica};
 use jiff::{SignedDuration, Timestamp};
 
 use self::checkpoint::{Checkpoint, Phase};
@@ -35,11 +36,13 @@ use crate::partition::{Attempt, Partition, Place};
 pub struct ReadSizes {
     pub spill_rows: usize,
     pub spill_bytes: usize,
+    /// The sizes of the segments that it writes, and of the steps in which it compares and merges them.
+    pub limits: Limits,
 }
 
 impl Default for ReadSizes {
     fn default() -> Self {
-        Self { spill_rows: 50_000, spill_bytes: 24 << 20 }
+        Self { spill_rows: 50_000, spill_bytes: 24 << 20, limits: Limits::default() }
     }
 }
 
@@ -72,6 +75,7 @@ struct Reader<'a> {
     /// A source that cannot be opened fails only the phases that need it.
     source: Result<Arc<dyn Source>, RemoteError>,
     rows: RowReader,
+    replica: Replica,
     folder: Folder,
     state: Partition,
     progress: Checkpoint,
@@ -106,6 +110,7 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
         route,
         source,
         rows: RowReader::new(&config, route, partition)?,
+        replica: engine.replica.clone().with_limits(engine.sizes.limits),
         folder: Folder::new(format!("{}/{}", place.folder(ticket), slice.fence())),
         state,
         saved: progress.clone(),

@@ -79,7 +79,7 @@ impl Reader<'_> {
         if !batch.is_empty() {
             let (rows, pass) = (&self.rows, &mut self.progress.pass);
             let mut on_repeat = |earlier: &Row, later: &Row| rows.keeps_later(pass, earlier, later);
-            spills.layers.push(self.engine.replica.write_batch(&self.folder, batch, &mut on_repeat).await?);
+            spills.layers.push(self.replica.write_batch(&self.folder, batch, &mut on_repeat).await?);
         }
         Ok(())
     }

@@ -75,7 +75,7 @@ impl Stamps {
             self.resolution = Some(self.resolution.map_or(resolution, |known| known.min(resolution)));
             self.form.get_or_insert(stamp.form);
         }
-        if matches!(mark, Mark::Time(at) if Some(at) > self.began) {
+        if self.is_ahead(mark) {
             return;
         }
         self.stamped_rows += 1;
@@ -83,6 +83,17 @@ impl Stamps {
         if on_first_page {
             self.newest_on_first_page = self.newest;
         }
+    }
+
+    /// Whether the stamp lies after the start of the read.
+    pub(super) fn is_ahead(&self, mark: Mark) -> bool {
+        let at = match mark {
+            Mark::Time(at) => Some(at),
+            Mark::Counter(counter) => {
+                per_second(counter).and_then(|per_second| Timestamp::from_second(counter / per_second).ok())
+            }
+        };
+        at.is_some() && at > self.began
     }
 
     /// Whether a row with this stamp can have been edited since the read began.
@@ -156,10 +167,15 @@ fn before_repeated_hour(at: Timestamp, zone: &TimeZone) -> Timestamp {
 /// not, a few more rows are read.
 fn epoch_overlap(counter: i64, overlap: Duration) -> i64 {
     let seconds = i64::try_from(overlap.as_secs()).unwrap_or(0);
+    seconds.saturating_mul(per_second(counter).unwrap_or(0))
+}
+
+/// How much a counter grows in a second, if it could be a time since 1970.
+fn per_second(counter: i64) -> Option<i64> {
     match counter {
-        1_000_000_000..4_000_000_000 => seconds,
-        1_000_000_000_000..4_000_000_000_000 => seconds.saturating_mul(1000),
-        _ => 0,
+        1_000_000_000..4_000_000_000 => Some(1),
+        1_000_000_000_000..4_000_000_000_000 => Some(1000),
+        _ => None,
     }
 }
 

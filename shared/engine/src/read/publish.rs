@@ -48,7 +48,7 @@ impl Reader<'_> {
         self.state.checked_at = Some(self.progress.started_at);
         self.state.attempt = None;
         self.progress.failures = 0;
-        self.progress.phase = self.phase_after_publishing(changes)?;
+        self.progress.phase = self.phase_after_publishing(changes, &mut writes).await?;
         Ok(self.save(writes).await?)
     }
 
@@ -68,15 +68,20 @@ impl Reader<'_> {
     }
 
     /// A new target gets every row at once. A new mapping reaches unchanged rows with a full run.
-    fn phase_after_publishing(&mut self, changes: Vec<Layer>) -> Result<Phase> {
+    async fn phase_after_publishing(&mut self, changes: Vec<Layer>, writes: &mut Vec<Write>) -> Result<Phase> {
         let Some(destination) = Destination::of(self.config, self.place)? else {
             self.state.queued_for = None;
             return Ok(Phase::Cleaning { error: None });
         };
         let (before, now) = (self.state.queued_for, destination.queued_for);
-        let progress = if before.is_none_or(|before| (before.target, before.lane) != (now.target, now.lane)) {
+        let moved = before.is_none_or(|before| (before.target, before.lane) != (now.target, now.lane));
+        let full = self.progress.request.run_type == RunType::Full;
+        if moved || full {
+            writes.push(self.lifted());
+        }
+        let progress = if moved {
             Queueing::Entries { after: None }
-        } else if before != Some(now) && self.progress.request.run_type == RunType::Full {
+        } else if full && self.needs_lifting(&destination).await? {
             Queueing::Rows { all: true, after: None }
         } else if changes.is_empty() {
             return Ok(Phase::Cleaning { error: None });

@@ -94,6 +94,10 @@ impl RowReader {
     ///
     /// Unless a fresh stamp shows an edit, they may be two records, which the pass must remember.
     pub(super) fn keeps_later(&self, pass: &mut Pass, earlier: &Row, later: &Row) -> bool {
+        // One of them is a delete that the source stated, so they are one record.
+        if earlier.is_deleted() || later.is_deleted() {
+            return true;
+        }
         let mark = |row| self.stamp(row).ok().flatten().map(|(mark, _)| mark);
         let (before, after) = (mark(earlier), mark(later));
         let edited = before != after && before.max(after).is_some_and(|mark| pass.stamps.is_recent(mark, self.overlap));
@@ -104,7 +108,9 @@ impl RowReader {
                 repeats.pop_last();
             }
         }
-        after >= before
+        // The later one is a stale copy only if both stamps say so. A blank or future one says nothing.
+        let stale = before.zip(after).is_some_and(|(before, after)| after < before && !pass.stamps.is_ahead(before));
+        !stale
     }
 }
 

@@ -107,7 +107,7 @@ impl Reader<'_> {
         let mut needed = self.engine.layers(self.place, self.state.version).await?;
         needed.extend(self.state.held.iter().map(|held| held.rows.clone()));
         let folder = self.place.folder(self.progress.ticket);
-        if let Err(error) = self.engine.replica.remove_unused(&folder, &needed).await {
+        if let Err(error) = self.replica.remove_unused(&folder, &needed).await {
             tracing::warn!(%folder, %error, "files that are no longer needed could not be removed");
         }
         let result = Write::put(self.place.result_key(self.progress.ticket), &self.result(error), Expect::Anything);
