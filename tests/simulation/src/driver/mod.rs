@@ -1,0 +1,123 @@
+//! Starts workers, acts as the operator, and tells each seed's story.
+
+mod calm;
+mod storm;
+mod workers;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use erpsync_core::Digest;
+use erpsync_core::job::RunType;
+use erpsync_engine::{PartitionResult, RunOptions, RunState};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep};
+
+pub(crate) use self::storm::{edit_any_row, edit_row};
+use crate::faults::{Fault, Sight, Worker};
+use crate::plan::Plan;
+use crate::promises::{Promise, converges};
+use crate::world::{Tracing, World, lock};
+
+/// Longer than any back-off of the engine.
+const PATIENCE: Duration = Duration::from_secs(8 * 3600);
+
+pub struct Simulation {
+    pub world: Arc<World>,
+    operator: Worker,
+}
+
+pub struct Report {
+    /// The first promise that was broken, with the seed and the circumstances.
+    pub broken: Option<String>,
+    /// Of the whole trace, with [`Tracing::Digest`].
+    pub digest: Digest,
+    pub operations: u64,
+    pub struck: BTreeSet<Fault>,
+    pub seen: BTreeSet<Sight>,
+}
+
+/// A storm of faults, edits and runs, and then a calm in which everything must come right.
+pub fn simulate_seed(seed: u64, tracing: Tracing) -> Report {
+    simulate(Plan::of_seed(seed), tracing, async |simulation| {
+        simulation.start_sweeping();
+        let edition = storm::rage(simulation).await;
+        calm::settle(simulation, edition).await;
+    })
+}
+
+/// Tells a story in a configured world whose workers listen, and in which nothing sweeps yet.
+pub fn simulate(plan: Plan, tracing: Tracing, story: impl AsyncFnOnce(&Simulation)) -> Report {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+    runtime.expect("a runtime starts").block_on(async {
+        let (sender, messages) = mpsc::unbounded_channel();
+        let world = Arc::new(World::new(plan, tracing, sender));
+        world.log(format_args!("{:?}", world.plan));
+        tokio::spawn(workers::listen(world.clone(), messages));
+        let simulation = Simulation { operator: Worker::new(&world, 0, false), world: world.clone() };
+        simulation.apply(1).await;
+        story(&simulation).await;
+        let (trace, dice) = (lock(&world.trace), world.dice());
+        Report {
+            broken: world.broken(),
+            digest: trace.digest,
+            operations: trace.lines,
+            struck: dice.struck.clone(),
+            seen: dice.seen.clone(),
+        }
+    })
+}
+
+impl Simulation {
+    pub fn start_sweeping(&self) {
+        tokio::spawn(workers::sweep(self.world.clone()));
+    }
+
+    /// Activates the configuration with this edition of the mapping. Stories begin with edition 1.
+    pub async fn apply(&self, edition: u32) {
+        self.world.log(format_args!("operator applies edition {edition}"));
+        let applied = self.operator.engine.apply(&self.world.plan.config(edition), true).await;
+        applied.unwrap_or_else(|error| panic!("the plan's configuration is refused: {error}"));
+    }
+
+    /// Starts a person's run of every route, and gives its id.
+    pub async fn start(&self, run_type: RunType) -> String {
+        self.start_with(RunOptions { all: true, run_type, ..RunOptions::default() }).await
+    }
+
+    pub async fn start_with(&self, options: RunOptions) -> String {
+        self.world.log(format_args!("operator starts {options:?}"));
+        self.operator.engine.start_run(options).await.expect("the operator meets no faults").run
+    }
+
+    pub async fn state(&self, run: &str) -> RunState {
+        self.world.auditor.engine.run_progress(run).await.expect("the run is stored").run.state
+    }
+
+    /// Waits for a run to end, and gives what came of each partition.
+    pub async fn finish(&self, run: &str) -> Vec<PartitionResult> {
+        let running = async || (self.state(run).await == RunState::Running).then(|| format!("run {run} has not ended"));
+        self.wait(Promise::GoesOn, running).await;
+        self.world.auditor.engine.run_results(run, None, 100).await.expect("the run is stored").items
+    }
+
+    /// Breaks promise 1 unless versions equal the source and the target holds them under this edition.
+    pub async fn check_converged(&self, edition: u32) {
+        converges::check_versions(&self.world).await;
+        converges::check_targets(&self.world, Promise::Converges, Some(edition)).await;
+    }
+
+    /// Waits until `obstacle` names none. One that stays breaks the promise.
+    async fn wait(&self, promise: Promise, obstacle: impl AsyncFn() -> Option<String>) {
+        let began = Instant::now();
+        while self.world.broken().is_none()
+            && let Some(obstacle) = obstacle().await
+        {
+            if began.elapsed() > PATIENCE {
+                self.world.breaks(promise, format!("after {} hours, {obstacle}", PATIENCE.as_secs() / 3600));
+            }
+            sleep(Duration::from_secs(2) + began.elapsed() / 2).await;
+        }
+    }
+}

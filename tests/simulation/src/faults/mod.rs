@@ -1,0 +1,132 @@
+//! What can go wrong, and the wrappers through which an engine meets it.
+
+mod objects;
+mod process;
+mod queue;
+mod source;
+mod store;
+mod target;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fastrand::Rng;
+
+pub(crate) use self::process::{Process, Worker};
+pub(crate) use self::target::{SERVER_ERRORS, UNREACHABLE, is_poison};
+
+/// Declares the faults with their usual chance at each opportunity, so that none can lack a rate.
+macro_rules! faults {
+    ($($(#[$doc:meta])* $name:ident = $rate:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Fault { $($(#[$doc])* $name,)* }
+
+        impl Fault {
+            pub const RATES: &[(Self, f64)] = &[$((Self::$name, $rate),)*];
+        }
+    };
+}
+
+faults! {
+    DeathBeforeCommit = 0.006,
+    DeathAfterCommit = 0.006,
+    DeathBeforeObjectWrite = 0.005,
+    DeathAfterObjectWrite = 0.005,
+    DeathBeforeRequest = 0.008,
+    DeathAfterRequest = 0.008,
+    /// The worker stands still for longer than its lease, and then goes on as if nothing had happened.
+    Freeze = 0.004,
+    ShortSlice = 0.4,
+    StoreBusy = 0.03,
+    CommitReplyLost = 0.03,
+    /// For longer than the engine retries, and perhaps just after a commit was applied.
+    StoreDown = 0.003,
+    ObjectStoreError = 0.002,
+    MessageLost = 0.06,
+    MessageDoubled = 0.15,
+    MessageDelayed = 0.1,
+    EditBetweenPages = 0.15,
+    RowOnTwoPages = 0.2,
+    /// Many rows at once, with one stamp.
+    TiedEdits = 0.1,
+    MassDelete = 0.02,
+    LateCommit = 0.3,
+    NullStamp = 0.05,
+    FutureStamp = 0.04,
+    EditWithoutStamp = 0.1,
+    EmptyAnswer = 0.05,
+    SourceError = 0.01,
+    SourceThrottles = 0.015,
+    PositionLost = 0.1,
+    RefusedRecord = 0.04,
+    CrashingRecord = 0.03,
+    TargetUnreachable = 0.005,
+    TargetServerErrors = 0.005,
+    TargetThrottles = 0.008,
+    RequestLost = 0.04,
+    ReplyLost = 0.04,
+    RequestLandsLate = 0.06,
+    /// The row is edited or deleted while its request is under way.
+    EditInFlight = 0.1,
+    MappingChange = 0.1,
+}
+
+/// Declares states that faults should lead to.
+macro_rules! sights {
+    ($($name:ident,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Sight { $($name,)* }
+
+        impl Sight {
+            pub const ALL: &[Self] = &[$(Self::$name,)*];
+        }
+    };
+}
+
+sights! {
+    ZombieCommitRefused,
+    ReadResumedAfterLostWorker,
+    ComparisonPaused,
+    RowMovedBehindReader,
+    ReadByKey,
+    StatedDelete,
+    StampInRepeatedHour,
+    DeletesHeld,
+    RowDeleted,
+    FailingPartition,
+    OutcomeUnknown,
+    SentAgainAfterSettle,
+    RunsOverlapped,
+}
+
+pub(crate) struct Dice {
+    pub rng: Rng,
+    pub rates: BTreeMap<Fault, f64>,
+    forced: BTreeMap<Fault, u32>,
+    pub struck: BTreeSet<Fault>,
+    pub seen: BTreeSet<Sight>,
+}
+
+impl Dice {
+    pub(crate) fn new(rng: Rng, rates: BTreeMap<Fault, f64>) -> Self {
+        Self { rng, rates, forced: BTreeMap::new(), struck: BTreeSet::new(), seen: BTreeSet::new() }
+    }
+
+    pub(crate) fn force(&mut self, fault: Fault, opportunities: u32) {
+        self.forced.insert(fault, opportunities);
+    }
+
+    pub(crate) fn strikes(&mut self, fault: Fault) -> bool {
+        let strikes = match self.forced.remove(&fault) {
+            Some(0) => true,
+            Some(left) => {
+                self.forced.insert(fault, left - 1);
+                false
+            }
+            None => self.rates.get(&fault).is_some_and(|&rate| self.rng.f64() < rate),
+        };
+        if strikes {
+            self.struck.insert(fault);
+        }
+        strikes
+    }
+}

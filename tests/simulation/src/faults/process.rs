@@ -1,0 +1,155 @@
+//! A process that runs an engine, and that can die or stand still between any two operations.
+
+use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use erpsync_core::config::Config;
+use erpsync_core::connector::{Connectors, RemoteError, Source, Target};
+use erpsync_core::job::JobId;
+use erpsync_core::platform::{PlatformError, Secrets};
+use erpsync_engine::{Engine, Platform};
+use futures::FutureExt;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::Fault;
+use super::objects::Objects;
+use super::source::ErpSource;
+use super::target::ShopTarget;
+use crate::promises::Promise;
+use crate::world::{World, lock};
+
+const PAST_THE_LEASE: Duration = Duration::from_secs(16);
+const LONGEST_EXTRA_FREEZE: Duration = Duration::from_secs(70);
+
+/// Far above what any seed needs. It turns an endless loop into a failure.
+const MOST_OPERATIONS: u64 = 1_000_000;
+
+/// The engine's store, job queue and connectors.
+#[derive(Clone)]
+pub(crate) struct Process {
+    pub world: Arc<World>,
+    pub id: u64,
+    /// An operator's process is slow like any other, but meets no fault in itself or the store.
+    mortal: bool,
+    killed: Arc<Notify>,
+    turn: Arc<Mutex<Turn>>,
+}
+
+/// One call of the engine.
+#[derive(Default)]
+pub(super) struct Turn {
+    job: Option<JobId>,
+    /// Set at most once, which keeps a zombie's requests within `settle`.
+    frozen_until: Option<Instant>,
+    pub store_down_until: Option<Instant>,
+}
+
+pub(crate) struct Worker {
+    pub engine: Engine,
+    process: Process,
+}
+
+impl Worker {
+    pub(crate) fn new(world: &Arc<World>, id: u64, mortal: bool) -> Self {
+        let process = Process { world: world.clone(), id, mortal, killed: Arc::default(), turn: Arc::default() };
+        let seed = world.dice().rng.u64(..);
+        let engine = Engine::new(Platform {
+            store: Arc::new(process.clone()),
+            objects: Arc::new(Objects(process.clone())),
+            queue: Arc::new(process.clone()),
+            secrets: Arc::new(process.clone()),
+            clock: world.clock.clone(),
+            connectors: Arc::new(process.clone()),
+            seed,
+            sizes: world.plan.sizes,
+        });
+        Self { engine, process }
+    }
+
+    /// Gives `None` if the process died meanwhile.
+    pub(crate) async fn survive<T>(&self, job: Option<JobId>, call: impl Future<Output = T>) -> Option<T> {
+        let process = &self.process;
+        *process.turn() = Turn { job, ..Turn::default() };
+        let ended = tokio::select! {
+            biased;
+            () = process.killed.notified() => return None,
+            ended = AssertUnwindSafe(call).catch_unwind() => ended,
+        };
+        ended.inspect_err(|_| process.world.breaks(Promise::GoesOn, "the engine panicked".into())).ok()
+    }
+}
+
+impl Process {
+    pub(super) fn turn(&self) -> std::sync::MutexGuard<'_, Turn> {
+        lock(&self.turn)
+    }
+
+    pub(crate) fn job(&self) -> Option<JobId> {
+        self.turn().job.clone()
+    }
+
+    pub(super) fn log(&self, what: fmt::Arguments<'_>) {
+        self.world.log(format_args!("w{} {what}", self.id));
+    }
+
+    pub(super) fn strikes(&self, fault: Fault) -> bool {
+        self.mortal && self.world.strikes(fault)
+    }
+
+    /// Takes the time of one way over the network, or never returns if `death` strikes.
+    pub(super) async fn travel(&self, longest: Duration, death: Option<Fault>) {
+        if lock(&self.world.trace).lines > MOST_OPERATIONS {
+            self.world.breaks(Promise::GoesOn, format!("work goes on after {MOST_OPERATIONS} operations"));
+            return self.die().await;
+        }
+        if death.is_some_and(|death| self.strikes(death)) {
+            return self.die().await;
+        }
+        if death.is_some() && self.turn().frozen_until.is_none() && self.strikes(Fault::Freeze) {
+            self.turn().frozen_until = Some(Instant::now() + PAST_THE_LEASE + self.world.up_to(LONGEST_EXTRA_FREEZE));
+        }
+        sleep(self.world.up_to(longest)).await;
+        let frozen_until = self.turn().frozen_until;
+        if let Some(until) = frozen_until {
+            sleep_until(until).await;
+        }
+    }
+
+    async fn die(&self) {
+        self.log(format_args!("dies"));
+        self.killed.notify_one();
+        std::future::pending().await
+    }
+}
+
+#[async_trait]
+impl Connectors for Process {
+    async fn source(&self, _: &Config, route: &str, partition: &str) -> Result<Arc<dyn Source>, RemoteError> {
+        Ok(Arc::new(ErpSource { process: self.clone(), place: self.world.plan.place(route, partition) }))
+    }
+
+    async fn target(&self, _: &Config, route: &str, partition: &str, _: &str) -> Result<Arc<dyn Target>, RemoteError> {
+        let place = self.world.plan.place(route, partition);
+        let plan = self.world.plan.route(place).target.expect("only routes with a target deliver");
+        Ok(Arc::new(ShopTarget { process: self.clone(), place, plan }))
+    }
+
+    async fn probe(&self, _: &Config, _: &str, _: &str) -> Result<(), RemoteError> {
+        unreachable!("no story checks a connection")
+    }
+}
+
+#[async_trait]
+impl Secrets for Process {
+    async fn get(&self, _: &str) -> Result<Option<String>, PlatformError> {
+        unreachable!("no plan has secrets")
+    }
+
+    async fn set(&self, _: &str, _: &str) -> Result<(), PlatformError> {
+        unreachable!("no plan has secrets")
+    }
+}

@@ -1,0 +1,156 @@
+//! A source that keeps the contract of [`Source`], and no more than that.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use erpsync_core::Key;
+use erpsync_core::connector::{Fault as Remote, Page, RemoteError, Source};
+use erpsync_core::stamp::Position;
+use serde_json::{Value, json};
+
+use super::{Fault, Process, Sight};
+use crate::plan::{Paging, Place, RoutePlan, Stamps};
+use crate::promises::goes_on;
+use crate::world::World;
+
+const LONGEST_THROTTLE: Duration = Duration::from_secs(150);
+
+pub(super) struct ErpSource {
+    pub process: Process,
+    pub place: Place,
+}
+
+impl ErpSource {
+    fn world(&self) -> &World {
+        &self.process.world
+    }
+
+    fn route(&self) -> &RoutePlan {
+        self.world().plan.route(self.place)
+    }
+
+    async fn request<T>(&self, answer: impl FnOnce() -> Result<T, RemoteError>) -> Result<T, RemoteError> {
+        let one_way = self.world().plan.longest_request / 2;
+        self.process.travel(one_way, Some(Fault::DeathBeforeRequest)).await;
+        let answer = self.trouble().map_or_else(answer, Err);
+        self.process.travel(one_way, Some(Fault::DeathAfterRequest)).await;
+        answer
+    }
+
+    fn trouble(&self) -> Option<RemoteError> {
+        let world = self.world();
+        let fault = if world.plan.failing == Some(self.place.partition) {
+            world.see(Sight::FailingPartition);
+            if world.plan.seed.is_multiple_of(2) { Remote::Access } else { Remote::Unclear }
+        } else if world.strikes(Fault::SourceError) {
+            crate::plan::pick(&mut world.dice().rng, &[Remote::Unclear, Remote::Unreachable, Remote::Malformed])
+        } else if world.strikes(Fault::SourceThrottles) {
+            Remote::Throttled { until: world.now() + world.up_to(LONGEST_THROTTLE) }
+        } else {
+            return None;
+        };
+        self.process.log(format_args!("erp {} answers {fault:?}", self.place));
+        Some(RemoteError::new(fault, format!("the ERP answers {fault:?}")))
+    }
+
+    fn answer(&self, since: Option<&Position>, cursor: Option<&Value>) -> Result<Page, RemoteError> {
+        let world = self.world();
+        if cursor.is_some() && world.strikes(Fault::EditBetweenPages) {
+            crate::driver::edit_any_row(world, self.place);
+        }
+        let mut table = world.table(self.place);
+        let since = since.map(|position| position.since(&table.zone));
+        table.copies_begun += u32::from(since.is_none() && cursor.is_none());
+        if since.is_some() && self.route().stamps == Stamps::Token && world.strikes(Fault::PositionLost) {
+            table.oldest_token = table.changes;
+        }
+        if since.as_ref().is_some_and(|since| table.has_lost(since)) {
+            return Err(RemoteError::new(Remote::PositionLost, "the token has expired"));
+        }
+        let request = format!("GET {} since {} at {}", self.place, json!(since), json!(cursor));
+        let mut page = Page { clock: world.plan.skew.map(|skew| world.now() + skew), request, ..Page::default() };
+        // Lost rights look like this. It is the one answer that is worse than the contract allows.
+        if cursor.is_none() && world.strikes(Fault::EmptyAnswer) {
+            table.answered_empty_at = Some(world.now());
+            page.position = since.filter(|_| self.route().stamps == Stamps::Token).and_then(|since| text(&since));
+        } else {
+            drop(table);
+            self.fill(&mut page, since.as_ref(), cursor);
+        }
+        self.process.log(format_args!("{page:?}"));
+        Ok(page)
+    }
+
+    /// A cursor holds the place of the last row given, and the count of changes at the first page.
+    fn fill(&self, page: &mut Page, since: Option<&Value>, cursor: Option<&Value>) {
+        let (world, route) = (self.world(), self.route());
+        let table = world.table(self.place);
+        let after = cursor.and_then(|cursor| text(&cursor["after"]));
+        let began = cursor.and_then(|cursor| cursor["began"].as_u64()).unwrap_or(table.changes);
+        let mut listed = Vec::new();
+        for (key, state) in table.states() {
+            let in_copy = state.json.is_some() || (route.stamps == Stamps::Token && state.change > began);
+            if since.map_or(in_copy, |since| table.lists(state, since)) {
+                let order = match route.paging {
+                    Paging::ByKey => key.sortable(),
+                    Paging::ByChange => format!("{:020}", state.change),
+                    Paging::NewestFirst => format!("{:020}", u64::MAX - state.change),
+                    Paging::Shuffled => format!("{:020}", state.shuffled),
+                };
+                let moves_back = matches!(route.paging, Paging::NewestFirst | Paging::Shuffled);
+                if moves_back && state.change > began && Some(&order) <= after.as_ref() {
+                    world.see(Sight::RowMovedBehindReader);
+                }
+                listed.push((order, key, state));
+            }
+        }
+        listed.sort_by(|a, b| a.0.cmp(&b.0));
+        let first = listed.partition_point(|(order, ..)| Some(order) <= after.as_ref());
+        let end = listed.len().min(first + route.page_size);
+        let again = usize::from(first > 0 && world.strikes(Fault::RowOnTwoPages));
+        for (_, key, state) in &listed[first - again..end] {
+            match &state.json {
+                Some(json) => page.rows.push(Bytes::from(json.clone())),
+                None => {
+                    world.see(Sight::StatedDelete);
+                    page.deleted.push((*key).clone());
+                }
+            }
+        }
+        page.may_skip = cursor.is_some() && matches!(route.paging, Paging::NewestFirst | Paging::Shuffled);
+        page.next = (end < listed.len()).then(|| json!({"after": listed[end - 1].0, "began": began}));
+        page.position = (page.next.is_none() && route.stamps == Stamps::Token).then(|| table.changes.to_string());
+    }
+}
+
+fn text(value: &Value) -> Option<String> {
+    value.as_str().map(str::to_owned)
+}
+
+#[async_trait]
+impl Source for ErpSource {
+    fn reads_changes(&self) -> bool {
+        self.route().stamps != Stamps::None
+    }
+
+    fn keys_per_read(&self) -> usize {
+        self.route().keys_per_read
+    }
+
+    async fn read_page(&self, since: Option<&Position>, cursor: Option<&Value>) -> Result<Page, RemoteError> {
+        goes_on::before_page(&self.process, cursor);
+        self.request(|| self.answer(since, cursor)).await
+    }
+
+    async fn read_keys(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>, RemoteError> {
+        assert!(keys.len() <= self.keys_per_read(), "more keys than the source takes at once");
+        self.request(|| {
+            self.world().see(Sight::ReadByKey);
+            self.process.log(format_args!("GET {} {keys:?}", self.place));
+            let table = self.world().table(self.place);
+            Ok(keys.iter().map(|key| table.row(key).cloned().map(Bytes::from)).collect())
+        })
+        .await
+    }
+}

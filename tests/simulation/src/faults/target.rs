@@ -1,0 +1,149 @@
+//! A target that keeps the contract of [`Target`], and no more than that.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use erpsync_core::Key;
+use erpsync_core::connector::{Fault as Remote, Operation, Outgoing, RemoteError, Target, TargetAbilities};
+use serde_json::{Value, json};
+
+use super::{Fault, Process};
+use crate::plan::{Place, TargetPlan};
+use crate::promises::{exact, repeats};
+use crate::world::{CRASHES_SHOP, Outage, REFUSED_BY_SHOP, World};
+
+const LONGEST_OUTAGE: Duration = Duration::from_secs(300);
+const LATEST_LANDING: Duration = Duration::from_secs(140);
+
+/// How the errors of an outage begin. The time at which it ends follows.
+pub(crate) const UNREACHABLE: &str = "the shop cannot be reached";
+pub(crate) const SERVER_ERRORS: &str = "the shop answers 500 to everything";
+
+pub(crate) fn is_poison(name: &Value) -> bool {
+    name == REFUSED_BY_SHOP || name == CRASHES_SHOP
+}
+
+pub(super) struct ShopTarget {
+    pub process: Process,
+    pub place: Place,
+    pub plan: TargetPlan,
+}
+
+fn unclear(message: impl Into<String>) -> RemoteError {
+    RemoteError { may_have_applied: true, ..RemoteError::new(Remote::Unclear, message) }
+}
+
+impl ShopTarget {
+    async fn request<T>(&self, answer: impl FnOnce() -> Result<T, RemoteError>) -> Result<T, RemoteError> {
+        let world = &self.process.world;
+        self.process.travel(world.plan.longest_request / 2, Some(Fault::DeathBeforeRequest)).await;
+        world.shop().requests += 1;
+        let answer = outage(world).map_or_else(answer, Err);
+        if let Err(error) = &answer {
+            self.process.log(format_args!("shop {} answers: {error}", self.place));
+        }
+        self.process.travel(world.plan.longest_request / 2, Some(Fault::DeathAfterRequest)).await;
+        answer
+    }
+
+    fn answer_write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Option<Value>, RemoteError> {
+        let (world, place) = (self.process.world.clone(), self.place);
+        let (id, payload) = (record.id.and_then(Value::as_str).unwrap_or_default().to_owned(), record.payload.clone());
+        self.process.log(format_args!("{operation:?} {place} {id:?} {payload}"));
+        if world.strikes(Fault::EditInFlight) {
+            crate::driver::edit_row(&world, place, record.key);
+        }
+        if !world.shop().mended && is_poison(&payload["name"]) {
+            let refused = payload["name"] == REFUSED_BY_SHOP;
+            return Err(if refused {
+                RemoteError::new(Remote::Refused, REFUSED_BY_SHOP)
+            } else {
+                unclear(CRASHES_SHOP)
+            });
+        }
+        if world.strikes(Fault::RequestLost) {
+            return Err(unclear("no answer came"));
+        }
+        if world.strikes(Fault::RequestLandsLate) {
+            tokio::spawn(async move {
+                tokio::time::sleep(world.up_to(LATEST_LANDING)).await;
+                world.log(format_args!("lands late: {operation:?} {place} {id:?} {payload}"));
+                land(&world, place, operation, &id, &payload);
+            });
+            return Err(unclear("no answer came"));
+        }
+        let id = land(&world, place, operation, &id, &payload);
+        if world.strikes(Fault::ReplyLost) {
+            return Err(unclear("no answer came"));
+        }
+        let id = id.ok_or_else(|| RemoteError::new(Remote::NotFound, "there is no such record"))?;
+        Ok((operation == Operation::Create).then(|| id.into()))
+    }
+}
+
+fn land(world: &World, place: Place, operation: Operation, id: &str, payload: &Value) -> Option<String> {
+    if operation != Operation::Delete {
+        exact::check_payload(world, place, payload);
+    }
+    if operation == Operation::Create {
+        repeats::before_create(world, place, payload);
+    }
+    world.shop().write(place, operation, id, payload)
+}
+
+fn outage(world: &World) -> Option<RemoteError> {
+    let ongoing = world.shop().outage.filter(|(_, until)| world.now() < *until);
+    let (outage, until) = ongoing.or_else(|| {
+        let kinds = [
+            (Fault::TargetUnreachable, Outage::Unreachable),
+            (Fault::TargetServerErrors, Outage::ServerErrors),
+            (Fault::TargetThrottles, Outage::Throttling),
+        ];
+        let (_, outage) = kinds.into_iter().find(|(fault, _)| world.strikes(*fault))?;
+        Some((outage, world.now() + world.up_to(LONGEST_OUTAGE)))
+    })?;
+    world.shop().outage = Some((outage, until));
+    Some(match outage {
+        Outage::Unreachable => RemoteError::new(Remote::Unreachable, format!("{UNREACHABLE} until {until}")),
+        Outage::ServerErrors => unclear(format!("{SERVER_ERRORS} until {until}")),
+        Outage::Throttling => RemoteError::new(Remote::Throttled { until }, format!("{UNREACHABLE}: 429")),
+    })
+}
+
+#[async_trait]
+impl Target for ShopTarget {
+    fn abilities(&self) -> TargetAbilities {
+        let TargetPlan { upserts, finds, updates, deletes, concurrency, .. } = self.plan;
+        TargetAbilities { upserts, finds, updates, deletes, concurrency }
+    }
+
+    fn own_id(&self, key: &Key, _: &Value) -> Result<Option<Value>, RemoteError> {
+        Ok(self.plan.upserts.then(|| key.as_str().into()))
+    }
+
+    fn recall(&self, payload: &Value) -> Value {
+        json!({"code": payload["code"]})
+    }
+
+    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<Value>, RemoteError> {
+        assert!(self.plan.finds, "the target has no `find`");
+        let found = self.request(|| {
+            let ids = self.process.world.shop().find(self.place, record.payload);
+            self.process.log(format_args!("Find {} {:?} gives {ids:?}", self.place, record.key));
+            Ok(ids)
+        });
+        found.await.map_err(|error| RemoteError { may_have_applied: false, ..error })
+    }
+
+    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Option<Value>, RemoteError> {
+        let TargetPlan { upserts, updates, deletes, create_only, .. } = self.plan;
+        let allowed = match operation {
+            Operation::Upsert => upserts && record.id.is_some(),
+            Operation::Create => !upserts,
+            Operation::Update => updates && !(create_only && record.payload.get("first_name").is_some()),
+            Operation::Delete => deletes && record.id.is_some(),
+        };
+        assert!(allowed, "the target does not take {operation:?} of {record:?}");
+        self.request(|| self.answer_write(operation, record)).await
+    }
+}

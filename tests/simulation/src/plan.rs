@@ -1,0 +1,261 @@
+//! What a seed decides before the clock starts, and the configuration that goes with it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use erpsync_engine::{ConfigFile, ReadSizes};
+use erpsync_replica::Limits;
+use fastrand::Rng;
+use jiff::{SignedDuration, Timestamp};
+
+use crate::faults::Fault;
+
+pub(crate) const ZONE: &str = "Europe/Amsterdam";
+pub(crate) const OVERLAP: Duration = Duration::from_secs(120);
+/// Longer than the longest freeze and the latest landing together.
+pub(crate) const SETTLE: Duration = Duration::from_secs(240);
+
+/// When Amsterdam's clocks go from 03:00 back to 02:00, on 25 October 2026.
+pub(crate) const CLOCKS_GO_BACK: Timestamp = Timestamp::constant(1_792_890_000, 0);
+
+/// With these, a few dozen rows fill several segments, and comparing them takes several steps.
+const SMALL_LIMITS: Limits =
+    Limits { group_rows: 6, group_bytes: 1 << 10, segment_bytes: 600, window_bytes: 2 << 10, step_rows: 8 };
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub seed: u64,
+    pub start: Timestamp,
+    /// How long faults and edits go on.
+    pub storm: Duration,
+    pub routes: Vec<RoutePlan>,
+    pub partitions: Vec<&'static str>,
+    /// A partition that never answers.
+    pub failing: Option<&'static str>,
+    pub lane_per_partition: bool,
+    /// How far the ERP's clock is ahead of ours. `None` if it is right, and the ERP does not tell it.
+    pub skew: Option<SignedDuration>,
+    pub sizes: ReadSizes,
+    pub longest_request: Duration,
+    /// The chance of each fault at each opportunity. Those left out never happen.
+    pub rates: BTreeMap<Fault, f64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct RoutePlan {
+    pub name: &'static str,
+    pub rows: usize,
+    pub page_size: usize,
+    pub stamps: Stamps,
+    pub paging: Paging,
+    pub keys_per_read: usize,
+    pub target: Option<TargetPlan>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stamps {
+    Zoned,
+    Local,
+    Counter,
+    None,
+    /// Rows have zoned stamps, but the position is a token, and deletes are stated.
+    Token,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Paging {
+    ByKey,
+    /// Oldest change first, so an edited row comes again.
+    ByChange,
+    /// An edited row moves behind the reader.
+    NewestFirst,
+    /// An edited row moves anywhere.
+    Shuffled,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct TargetPlan {
+    pub upserts: bool,
+    pub finds: bool,
+    pub updates: bool,
+    pub deletes: bool,
+    pub create_only: bool,
+    pub concurrency: usize,
+}
+
+/// One partition of one route.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub route: &'static str,
+    pub partition: &'static str,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.route, self.partition)
+    }
+}
+
+pub(crate) fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}
+
+impl Plan {
+    /// One route into an upsert target, and no faults.
+    pub fn plain(rows: usize) -> Self {
+        let target = TargetPlan {
+            upserts: true,
+            finds: false,
+            updates: true,
+            deletes: true,
+            create_only: false,
+            concurrency: 2,
+        };
+        Self {
+            seed: 0,
+            start: CLOCKS_GO_BACK,
+            storm: Duration::ZERO,
+            routes: vec![RoutePlan {
+                name: "items",
+                rows,
+                page_size: 2,
+                stamps: Stamps::Zoned,
+                paging: Paging::ByKey,
+                keys_per_read: 0,
+                target: Some(target),
+            }],
+            partitions: vec!["nl"],
+            failing: None,
+            lane_per_partition: false,
+            skew: None,
+            sizes: ReadSizes { spill_rows: 4, ..ReadSizes::default() },
+            longest_request: Duration::from_millis(50),
+            rates: BTreeMap::new(),
+        }
+    }
+
+    pub fn of_seed(seed: u64) -> Self {
+        let rng = &mut Rng::with_seed(seed);
+        let (routes, partitions) = pick(rng, &[(1, 1), (1, 1), (1, 1), (1, 2), (2, 1), (2, 2), (1, 3)]);
+        let partitions = ["nl", "de #2", "007"][..partitions].to_vec();
+        let most_rows = 70 / (routes * partitions.len());
+        let routes = ["items", "orders"][..routes].iter().map(|name| RoutePlan::new(rng, name, most_rows)).collect();
+        // A fault that is always on hides the states that only its absence reaches.
+        let rate = |&(fault, rate)| Some((fault, rate * pick(rng, &[0.0, 0.0, 0.3, 1.0, 2.0]))).filter(|on| on.1 > 0.0);
+        let rates = Fault::RATES.iter().filter_map(rate).collect();
+        Self {
+            seed,
+            start: CLOCKS_GO_BACK + SignedDuration::from_secs(pick(rng, &[-600, -300, -60, 3300]) + rng.i64(0..60)),
+            storm: Duration::from_secs(rng.u64(240..900)),
+            routes,
+            failing: (partitions.len() > 1 && rng.u8(..3) == 0).then(|| pick(rng, &partitions)),
+            partitions,
+            lane_per_partition: rng.bool(),
+            skew: pick(rng, &[None, None, Some(0), Some(-400), Some(400)]).map(SignedDuration::from_secs),
+            sizes: ReadSizes {
+                spill_rows: pick(rng, &[1, 5, 20]),
+                spill_bytes: pick(rng, &[600, 1 << 20]),
+                limits: pick(rng, &[Limits::default(), SMALL_LIMITS]),
+            },
+            longest_request: Duration::from_millis(pick(rng, &[40, 600, 2500])),
+            rates,
+        }
+    }
+
+    pub fn places(&self) -> impl Iterator<Item = Place> + '_ {
+        (self.routes.iter())
+            .flat_map(|route| self.partitions.iter().map(|partition| Place { route: route.name, partition }))
+    }
+
+    pub(crate) fn working_places(&self) -> impl Iterator<Item = Place> + '_ {
+        self.places().filter(|place| Some(place.partition) != self.failing)
+    }
+
+    pub(crate) fn place(&self, route: &str, partition: &str) -> Place {
+        self.places().find(|place| (place.route, place.partition) == (route, partition)).expect("a planned place")
+    }
+
+    pub(crate) fn route(&self, place: Place) -> &RoutePlan {
+        self.routes.iter().find(|route| route.name == place.route).expect("a planned route")
+    }
+
+    /// `edition` goes into every payload, so each edition is another mapping.
+    pub(crate) fn config(&self, edition: u32) -> ConfigFile {
+        let (partitions, overlap) = (format!("{:?}", self.partitions), OVERLAP.as_secs());
+        let lanes = if self.lane_per_partition { &partitions } else { "[all]" };
+        let mut text = format!(
+            r#"version: 1
+connections:
+  erp: {{type: rest, url: "https://erp.example.com/${{partition}}", partitions: {partitions}, timezone: {ZONE}}}
+  shop: {{type: rest, url: "https://shop.example.com/${{partition}}", partitions: {lanes}, settle: {}s}}
+routes:
+"#,
+            SETTLE.as_secs()
+        );
+        for (priority, route) in self.routes.iter().enumerate() {
+            let name = route.name;
+            text += &format!("  {name}:\n    priority: {priority}\n    source:\n      connection: erp\n");
+            text += "      key: Code\n      label: Name\n";
+            text += &match route.stamps {
+                Stamps::None => format!("      list: GET /{name}\n"),
+                _ => format!(
+                    "      list: GET /{name}?since=${{since}}\n      changed: Changed\n      overlap: {overlap}s\n"
+                ),
+            };
+            if let Some(target) = route.target {
+                text += &target.yaml(name, edition, if self.lane_per_partition { "${partition}" } else { "all" });
+            }
+        }
+        ConfigFile { name: "erpsync.yaml".into(), text, files: BTreeMap::new() }
+    }
+}
+
+impl RoutePlan {
+    fn new(rng: &mut Rng, name: &'static str, most_rows: usize) -> Self {
+        let stamps = pick(rng, &[Stamps::Zoned, Stamps::Local, Stamps::Counter, Stamps::None, Stamps::Token]);
+        let paging = match stamps {
+            Stamps::Token => Paging::ByChange,
+            _ => pick(rng, &[Paging::ByKey, Paging::ByKey, Paging::ByChange, Paging::NewestFirst, Paging::Shuffled]),
+        };
+        let upserts = rng.u8(..5) < 2;
+        let target = TargetPlan {
+            upserts,
+            finds: !upserts && rng.u8(..6) > 0,
+            updates: upserts || rng.u8(..5) > 0,
+            deletes: rng.u8(..5) > 0,
+            create_only: rng.bool(),
+            concurrency: pick(rng, &[1, 4, 16]),
+        };
+        Self {
+            name,
+            rows: pick(rng, &[0, 4, 12, 12, 30, 30, 70]).min(most_rows),
+            page_size: pick(rng, &[1, 3, 7, 7, 15, 100]),
+            stamps,
+            paging,
+            keys_per_read: pick(rng, &[0, 1, 5]),
+            target: (rng.u8(..8) > 0).then_some(target),
+        }
+    }
+}
+
+impl TargetPlan {
+    fn yaml(self, name: &str, edition: u32, partition: &str) -> String {
+        let keys = [
+            (self.upserts, format!("upsert: PUT /{name}/${{id}}")),
+            (!self.upserts, format!("create: POST /{name}")),
+            (self.finds, format!("find: GET /{name}?code=${{payload.code}}")),
+            (self.updates && !self.upserts, format!("update: PUT /{name}/${{id}}")),
+            (self.deletes, format!("delete: DELETE /{name}/${{id}}")),
+            (self.create_only, "create_only: [first_name]".to_owned()),
+        ];
+        let requests: String = keys.iter().filter(|(on, _)| *on).map(|(_, line)| format!("      {line}\n")).collect();
+        format!(
+            r#"    map: {{code: "${{Code}}", name: "${{Name}}", amount: "${{Amount}}", first_name: "${{Name}}", edition: {edition}}}
+    target:
+      connection: shop
+      partition: {partition}
+{requests}"#
+        )
+    }
+}

@@ -1,0 +1,127 @@
+//! An engine that only looks, straight at the storage: no time passes, and no fault strikes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use erpsync_core::Key;
+use erpsync_core::config::Config;
+use erpsync_core::connector::{Connectors, RemoteError, Source, Target};
+use erpsync_core::job::JobId;
+use erpsync_core::platform::{Clock, JobQueue, PlatformError, Secrets};
+use erpsync_core::store::Store;
+use erpsync_engine::{Engine, EntryView, PartitionView, Platform, ReadSizes, RowsQuery};
+use jiff::Timestamp;
+use object_store::ObjectStore;
+use serde_json::Value;
+
+use super::{goes_on, isolation};
+use crate::plan::Place;
+use crate::world::lock;
+
+/// A version's rows, as text.
+pub(super) type Rows = BTreeMap<Key, String>;
+
+pub(super) const ALL: usize = 10_000;
+
+pub(crate) struct Auditor {
+    pub engine: Engine,
+    ledger: Mutex<Ledger>,
+}
+
+/// What the checks remember.
+#[derive(Default)]
+pub(super) struct Ledger {
+    pub commits: BTreeSet<u64>,
+    /// Each version as it was when it became visible.
+    pub versions: BTreeMap<Place, Vec<Arc<Rows>>>,
+    /// The version, the position and the start of the read that last ended.
+    pub published: BTreeMap<Place, (Option<u64>, Option<Value>, Option<Timestamp>)>,
+    pub leases: BTreeMap<JobId, goes_on::Holder>,
+    pub entry_writes: u64,
+    pub attempts: isolation::Attempts,
+}
+
+impl Auditor {
+    pub(crate) fn new(store: Arc<dyn Store>, objects: Arc<dyn ObjectStore>, clock: Arc<dyn Clock>) -> Self {
+        let unused = Arc::new(Unused);
+        let (queue, secrets, connectors) = (unused.clone(), unused.clone(), unused);
+        let sizes = ReadSizes::default();
+        let engine = Engine::new(Platform { store, objects, queue, secrets, clock, connectors, seed: 0, sizes });
+        Self { engine, ledger: Mutex::default() }
+    }
+
+    pub(super) fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        lock(&self.ledger)
+    }
+
+    pub(crate) fn entry_writes(&self) -> u64 {
+        self.ledger().entry_writes
+    }
+
+    pub(super) fn latest(&self, place: Place) -> Arc<Rows> {
+        self.ledger().versions.get(&place).and_then(|versions| versions.last().cloned()).unwrap_or_default()
+    }
+
+    pub(super) async fn partition(&self, place: Place) -> PartitionView {
+        let listing = self.engine.partitions(place.route, Some(place.partition), None, 1).await;
+        listing.expect("partitions can be listed").items.remove(0)
+    }
+
+    pub(super) async fn entries(&self, place: Place) -> Vec<EntryView> {
+        self.engine.entries(place.route, Some(place.partition), None, ALL).await.expect("entries can be listed").items
+    }
+
+    pub(super) async fn rows(&self, place: Place, query: RowsQuery) -> Result<Rows, String> {
+        let query = RowsQuery { partition: Some(place.partition.to_owned()), ..query };
+        let listing = self.engine.rows(place.route, &query).await.map_err(|error| error.to_string())?;
+        let mut rows = Rows::new();
+        for row in listing.items {
+            let key = Key::of_row(&["Code".to_owned()], &parse(row.get())).map_err(|error| error.to_string())?;
+            if let Some(twice) = rows.insert(key, row.get().to_owned()) {
+                return Err(format!("it has the key of {twice} twice"));
+            }
+        }
+        Ok(rows)
+    }
+}
+
+pub(super) fn parse(row: &str) -> Value {
+    serde_json::from_str(row).expect("rows are JSON")
+}
+
+struct Unused;
+
+#[async_trait]
+impl JobQueue for Unused {
+    async fn send(&self, _: &JobId, _: Duration) -> Result<(), PlatformError> {
+        unreachable!("looking sends no message")
+    }
+}
+
+#[async_trait]
+impl Secrets for Unused {
+    async fn get(&self, _: &str) -> Result<Option<String>, PlatformError> {
+        unreachable!("looking needs no secret")
+    }
+
+    async fn set(&self, _: &str, _: &str) -> Result<(), PlatformError> {
+        unreachable!("looking sets no secret")
+    }
+}
+
+#[async_trait]
+impl Connectors for Unused {
+    async fn source(&self, _: &Config, _: &str, _: &str) -> Result<Arc<dyn Source>, RemoteError> {
+        unreachable!("looking opens no source")
+    }
+
+    async fn target(&self, _: &Config, _: &str, _: &str, _: &str) -> Result<Arc<dyn Target>, RemoteError> {
+        unreachable!("looking opens no target")
+    }
+
+    async fn probe(&self, _: &Config, _: &str, _: &str) -> Result<(), RemoteError> {
+        unreachable!("looking makes no request")
+    }
+}

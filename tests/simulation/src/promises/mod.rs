@@ -1,0 +1,101 @@
+//! The design's promises, one to a file. Some are checked at each commit or request, some in the calm.
+
+mod auditor;
+pub(crate) mod converges;
+pub(crate) mod cost;
+mod deletes;
+pub(crate) mod exact;
+pub(crate) mod goes_on;
+pub(crate) mod incremental;
+pub(crate) mod isolation;
+mod positions;
+pub(crate) mod repeats;
+pub(crate) mod whole;
+
+use std::fmt;
+
+use erpsync_core::store::{Revision, StoreError, Write};
+use serde_json::Value;
+
+pub(crate) use self::auditor::Auditor;
+use crate::faults::{Process, Sight};
+use crate::plan::Place;
+use crate::world::World;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Promise {
+    Converges = 1,
+    Incremental,
+    Positions,
+    Whole,
+    Deletes,
+    Repeats,
+    GoesOn,
+    Exact,
+    Isolation,
+    Cost,
+}
+
+impl fmt::Display for Promise {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = match self {
+            Self::Converges => "converges",
+            Self::Incremental => "incremental runs miss no stamped change",
+            Self::Positions => "no position is ahead of its data",
+            Self::Whole => "a version is whole or invisible",
+            Self::Deletes => "a delete needs proof",
+            Self::Repeats => "repeats change nothing",
+            Self::GoesOn => "work goes on after a death",
+            Self::Exact => "values are exact",
+            Self::Isolation => "a fault stops only itself",
+            Self::Cost => "cost follows change",
+        };
+        write!(f, "{} ({name})", *self as u8)
+    }
+}
+
+/// Looks at the store in the instant after a commit, before any other task has a turn.
+pub(crate) async fn after_commit(
+    process: &Process,
+    revision: Revision,
+    writes: &[Write],
+    result: &Result<(), StoreError>,
+) {
+    let world = &*process.world;
+    if result.is_err() {
+        return goes_on::after_refusal(process, writes);
+    }
+    // A repeat after a lost reply succeeds without writing.
+    if !world.auditor.ledger().commits.insert(revision.0) {
+        return;
+    }
+    goes_on::after_commit(process, writes).await;
+    for write in writes {
+        if write.key.collection.starts_with("entries#") {
+            world.auditor.ledger().entry_writes += 1;
+            isolation::after_entry_write(world, write);
+        } else if let Some(route) = write.key.collection.strip_prefix("partitions#") {
+            after_partition_write(world, world.plan.place(route, &write.key.name)).await;
+        }
+    }
+}
+
+async fn after_partition_write(world: &World, place: Place) {
+    let partition = world.auditor.partition(place).await;
+    let now = (partition.version, partition.position.clone(), partition.checked_at);
+    if world.auditor.ledger().published.insert(place, now.clone()).unwrap_or_default() == now {
+        return;
+    }
+    if partition.held_deletes > 0 {
+        world.see(Sight::DeletesHeld);
+    }
+    let before = world.auditor.latest(place);
+    let rows = whole::check_published(world, place, &partition, &before).await;
+    deletes::check(world, place, &partition, &before, &rows);
+    positions::check(world, place, &partition, &rows);
+}
+
+/// The record inside a stored value.
+fn record(value: &[u8]) -> Value {
+    serde_json::from_slice::<Value>(value).expect("the engine stores JSON")["record"].take()
+}

@@ -1,0 +1,21 @@
+//! Promise 3: whenever a position is stored, each announced change is in the version or still ahead of it.
+
+use erpsync_engine::PartitionView;
+
+use super::Promise;
+use super::auditor::Rows;
+use crate::plan::Place;
+use crate::world::World;
+
+pub(super) fn check(world: &World, place: Place, partition: &PartitionView, rows: &Rows) {
+    let Some(position) = &partition.position else { return };
+    let table = world.table(place);
+    for (key, state) in table.states().filter(|(_, state)| table.announces(state)) {
+        let (source, stored) = (state.json.as_ref(), rows.get(key));
+        let held = source.is_none() && partition.held_deletes > 0;
+        if source != stored && !held && !table.lists(state, position) {
+            let how = format!("{position} is past {source:?} of {}, and the version has {stored:?}", state.since);
+            world.breaks(Promise::Positions, format!("{place}: {how}"));
+        }
+    }
+}

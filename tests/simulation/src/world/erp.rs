@@ -1,0 +1,195 @@
+//! The ERP's tables, with every state that each row has been in.
+
+use std::collections::BTreeMap;
+
+use erpsync_core::Key;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+use crate::faults::{Dice, Fault, Sight};
+use crate::plan::{CLOCKS_GO_BACK, OVERLAP, Place, Plan, Stamps, ZONE, pick};
+
+/// Few values, so that rows often return to one that they had. A float would spoil all but the first.
+pub(crate) const AMOUNTS: [&str; 4] = ["7", "19.90", "12345678901234567.89", "9007199254740993"];
+const NAMES: [&str; 3] = ["bolt", "nüt \"M8\"", "${washer}"];
+pub(crate) const REFUSED_BY_SHOP: &str = "refused by the shop";
+pub(crate) const CRASHES_SHOP: &str = "crashes the shop";
+
+/// As JSON. Later keys are plain numbers and texts.
+const ODD_KEYS: [&str; 8] = [
+    "9007199254740992",
+    "9007199254740993",
+    r#""O'B/1 #2+ä%""#,
+    r#""a|b\\c""#,
+    r#""007""#,
+    r#""tab\there""#,
+    r#""../..""#,
+    r#"" ""#,
+];
+
+#[derive(Clone, Debug)]
+pub enum Edit {
+    /// Inserts the row with this number, or changes it.
+    Write(usize),
+    WriteWithoutStamp(usize),
+    Delete(usize),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct State {
+    /// `None` once deleted.
+    pub json: Option<String>,
+    pub stamp: Value,
+    /// Whether the change that led here set the stamp.
+    pub stamped: bool,
+    pub since: Timestamp,
+    /// The table's count of changes.
+    pub change: u64,
+    pub shuffled: u64,
+    /// The time behind the last ordinary stamp. Row locks keep it from going back.
+    dated: Timestamp,
+    number: usize,
+}
+
+pub(crate) struct Table {
+    stamps: Stamps,
+    skew: SignedDuration,
+    pub zone: TimeZone,
+    /// Oldest state first.
+    pub history: BTreeMap<Key, Vec<State>>,
+    pub changes: u64,
+    /// Tokens before this one are refused.
+    pub oldest_token: u64,
+    pub answered_empty_at: Option<Timestamp>,
+    pub copies_begun: u32,
+}
+
+fn key_of(number: usize) -> (Key, String) {
+    let json = match ODD_KEYS.get(number) {
+        Some(odd) => (*odd).to_owned(),
+        None if number.is_multiple_of(2) => number.to_string(),
+        None => format!("\"A-{number}\""),
+    };
+    (Key::new(serde_json::from_str::<String>(&json).unwrap_or_else(|_| json.clone())), json)
+}
+
+impl Table {
+    pub(super) fn new(plan: &Plan, place: Place, dice: &mut Dice) -> Self {
+        let mut table = Self {
+            stamps: plan.route(place).stamps,
+            skew: plan.skew.unwrap_or_default(),
+            zone: TimeZone::get(ZONE).expect("zones are bundled"),
+            history: BTreeMap::new(),
+            changes: 0,
+            oldest_token: 0,
+            answered_empty_at: None,
+            copies_begun: 0,
+        };
+        for number in 0..plan.route(place).rows {
+            let age = SignedDuration::from_secs(pick(&mut dice.rng, &[1, 20, 900, 900, 200_000]));
+            table.edit(Edit::Write(number), plan.start - age, dice);
+        }
+        table
+    }
+
+    /// Gives the change in words.
+    pub(super) fn edit(&mut self, edit: Edit, now: Timestamp, dice: &mut Dice) -> String {
+        let (Edit::Write(number) | Edit::WriteWithoutStamp(number) | Edit::Delete(number)) = edit;
+        let (key, code) = key_of(number);
+        let before = self.history.get(&key).and_then(|states| states.last()).cloned();
+        self.changes += 1;
+        let mut dated = now + self.skew;
+        if dice.strikes(Fault::LateCommit) {
+            dated -= SignedDuration::from_millis(dice.rng.i64(0..=OVERLAP.as_millis() as i64));
+        }
+        dated = dated.max(before.as_ref().map_or(dated, |before| before.dated));
+        let kept = before.as_ref().filter(|before| before.json.is_some() && matches!(edit, Edit::WriteWithoutStamp(_)));
+        let stamp = kept.map_or_else(|| self.stamp(dated, dice), |kept| kept.stamp.clone());
+        let json = (!matches!(edit, Edit::Delete(_))).then(|| {
+            loop {
+                let (name, amount) = (Value::from(name(dice)), pick(&mut dice.rng, &AMOUNTS));
+                let json = format!(r#"{{"Code":{code},"Name":{name},"Amount":{amount},"Changed":{stamp}}}"#);
+                if before.as_ref().is_none_or(|before| before.json.as_ref() != Some(&json)) {
+                    break json;
+                }
+            }
+        });
+        let words = format!("{key:?} is now {}", json.as_deref().unwrap_or("deleted"));
+        let (stamped, shuffled) = (kept.is_none() && !stamp.is_null(), dice.rng.u64(..));
+        let state = State { json, stamp, stamped, since: now, change: self.changes, shuffled, dated, number };
+        self.history.entry(key).or_default().push(state);
+        words
+    }
+
+    fn stamp(&self, dated: Timestamp, dice: &mut Dice) -> Value {
+        let at = match self.stamps {
+            Stamps::None => return Value::Null,
+            _ if dice.strikes(Fault::NullStamp) => return Value::Null,
+            Stamps::Counter => return self.changes.into(),
+            _ if dice.strikes(Fault::FutureStamp) => dated + SignedDuration::from_hours(24 * 400),
+            _ => dated,
+        };
+        if self.stamps != Stamps::Local {
+            return at.strftime("%Y-%m-%dT%H:%M:%SZ").to_string().into();
+        }
+        if at.duration_since(CLOCKS_GO_BACK).as_hours() == 0 && at > CLOCKS_GO_BACK {
+            dice.seen.insert(Sight::StampInRepeatedHour);
+        }
+        self.zone.to_datetime(at).strftime("%Y-%m-%dT%H:%M:%S").to_string().into()
+    }
+
+    /// The present state of each key, deleted ones too.
+    pub(crate) fn states(&self) -> impl Iterator<Item = (&Key, &State)> {
+        self.history.iter().filter_map(|(key, states)| Some((key, states.last()?)))
+    }
+
+    pub(crate) fn number_of(&self, key: &Key) -> Option<usize> {
+        Some(self.history.get(key)?.last()?.number)
+    }
+
+    pub(crate) fn row(&self, key: &Key) -> Option<&String> {
+        self.history.get(key)?.last()?.json.as_ref()
+    }
+
+    /// The states that a key has been in from `since` until now; `None` for being absent.
+    pub(crate) fn states_since(&self, key: &Key, since: Timestamp) -> Vec<Option<&String>> {
+        let states = self.history.get(key).map_or(&[][..], Vec::as_slice);
+        let (before, after) = states.split_at(states.partition_point(|state| state.since < since));
+        let first = before.last().and_then(|state| state.json.as_ref());
+        std::iter::once(first).chain(after.iter().map(|state| state.json.as_ref())).collect()
+    }
+
+    /// Whether incremental reads owe the engine this state.
+    pub(crate) fn announces(&self, state: &State) -> bool {
+        self.stamps == Stamps::Token || (state.stamped && state.json.is_some())
+    }
+
+    /// Whether a read from `since` gives this state. Stamps compare as a database compares them.
+    pub(crate) fn lists(&self, state: &State, since: &Value) -> bool {
+        match self.stamps {
+            Stamps::Token => state.change > token(since),
+            _ if state.json.is_none() || state.stamp.is_null() => false,
+            Stamps::Counter => state.stamp.as_i64() >= since.as_i64(),
+            _ => state.stamp.as_str() >= since.as_str(),
+        }
+    }
+
+    pub(crate) fn has_lost(&self, since: &Value) -> bool {
+        self.stamps == Stamps::Token && token(since) < self.oldest_token
+    }
+}
+
+fn token(since: &Value) -> u64 {
+    since.as_str().and_then(|text| text.parse().ok()).unwrap_or(0)
+}
+
+fn name(dice: &mut Dice) -> &'static str {
+    if dice.strikes(Fault::RefusedRecord) {
+        REFUSED_BY_SHOP
+    } else if dice.strikes(Fault::CrashingRecord) {
+        CRASHES_SHOP
+    } else {
+        pick(&mut dice.rng, &NAMES)
+    }
+}

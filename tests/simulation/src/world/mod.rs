@@ -1,0 +1,142 @@
+//! Everything outside the engine, as it really is.
+
+mod clock;
+mod erp;
+mod shop;
+mod trace;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use erpsync_core::job::JobId;
+use erpsync_core::platform::Clock;
+use erpsync_core::store::MemoryStore;
+use fastrand::Rng;
+use jiff::Timestamp;
+use object_store::memory::InMemory;
+use tokio::sync::mpsc;
+
+pub(crate) use self::clock::VirtualClock;
+pub use self::erp::Edit;
+pub(crate) use self::erp::{AMOUNTS, CRASHES_SHOP, REFUSED_BY_SHOP, Table};
+pub(crate) use self::shop::{Outage, Shop};
+use self::trace::Trace;
+pub use self::trace::Tracing;
+use crate::faults::{Dice, Fault, Sight};
+use crate::plan::{Place, Plan};
+use crate::promises::{Auditor, Promise};
+
+/// All tasks run on one thread, so these locks are never contended, nor held across a wait.
+pub struct World {
+    pub plan: Plan,
+    pub(crate) clock: Arc<VirtualClock>,
+    pub(crate) store: Arc<MemoryStore>,
+    pub(crate) objects: Arc<InMemory>,
+    pub(crate) messages: mpsc::UnboundedSender<JobId>,
+    pub(crate) auditor: Auditor,
+    pub(crate) trace: Mutex<Trace>,
+    dice: Mutex<Dice>,
+    tables: BTreeMap<Place, Mutex<Table>>,
+    shop: Mutex<Shop>,
+    broken: Mutex<Option<String>>,
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl World {
+    pub(crate) fn new(plan: Plan, tracing: Tracing, messages: mpsc::UnboundedSender<JobId>) -> Self {
+        let mut dice = Dice::new(Rng::with_seed(!plan.seed), plan.rates.clone());
+        let clock = Arc::new(VirtualClock::starting_at(plan.start));
+        let (store, objects) = (Arc::new(MemoryStore::default()), Arc::new(InMemory::new()));
+        Self {
+            tables: plan.places().map(|place| (place, Mutex::new(Table::new(&plan, place, &mut dice)))).collect(),
+            auditor: Auditor::new(store.clone(), objects.clone(), clock.clone()),
+            trace: Mutex::new(Trace::new(tracing)),
+            dice: Mutex::new(dice),
+            shop: Mutex::default(),
+            broken: Mutex::default(),
+            plan,
+            clock,
+            store,
+            objects,
+            messages,
+        }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+
+    pub(crate) fn dice(&self) -> MutexGuard<'_, Dice> {
+        lock(&self.dice)
+    }
+
+    pub(crate) fn table(&self, place: Place) -> MutexGuard<'_, Table> {
+        lock(&self.tables[&place])
+    }
+
+    pub(crate) fn shop(&self) -> MutexGuard<'_, Shop> {
+        lock(&self.shop)
+    }
+
+    pub(crate) fn log(&self, what: fmt::Arguments<'_>) {
+        lock(&self.trace).record(&self.clock, what);
+    }
+
+    /// Whether the fault happens at this opportunity.
+    pub(crate) fn strikes(&self, fault: Fault) -> bool {
+        let strikes = self.dice().strikes(fault);
+        if strikes {
+            self.log(format_args!("fault {fault:?}"));
+        }
+        strikes
+    }
+
+    /// Makes a fault happen once, after it has let `opportunities` pass.
+    pub fn force(&self, fault: Fault, opportunities: u32) {
+        self.dice().force(fault, opportunities);
+    }
+
+    pub fn has_struck(&self, fault: Fault) -> bool {
+        self.dice().struck.contains(&fault)
+    }
+
+    pub(crate) fn see(&self, sight: Sight) {
+        self.dice().seen.insert(sight);
+    }
+
+    pub(crate) fn up_to(&self, longest: Duration) -> Duration {
+        Duration::from_millis(self.dice().rng.u64(1..=longest.as_millis() as u64))
+    }
+
+    /// Changes one row of the ERP.
+    pub fn edit(&self, place: Place, edit: Edit) {
+        let change = self.table(place).edit(edit, self.now(), &mut self.dice());
+        self.log(format_args!("erp {place} {change}"));
+    }
+
+    /// How often the ERP was asked for the first page of all its rows.
+    pub fn copies_begun(&self, place: Place) -> u32 {
+        self.table(place).copies_begun
+    }
+
+    /// How often the engine has stored or removed an entry.
+    pub fn entry_writes(&self) -> u64 {
+        self.auditor.entry_writes()
+    }
+
+    /// Records that a promise is broken. Only the first counts: what follows it is its consequence.
+    pub(crate) fn breaks(&self, promise: Promise, how: String) {
+        self.log(format_args!("BROKEN {promise}: {how}"));
+        let (seed, now) = (self.plan.seed, self.now());
+        lock(&self.broken).get_or_insert_with(|| format!("seed {seed} breaks promise {promise}, at {now:.3}: {how}"));
+    }
+
+    pub(crate) fn broken(&self) -> Option<String> {
+        lock(&self.broken).clone()
+    }
+}

@@ -1,0 +1,182 @@
+//! Rules that seeds meet too rarely to rely on. The checks at each commit and request apply here too.
+
+use std::time::Duration;
+
+use erpsync_core::config::Approach;
+use erpsync_core::job::RunType;
+use erpsync_engine::RunState;
+use erpsync_simulation::{
+    Edit, Fault, Paging, Place, Plan, RoutePlan, Simulation, Stamps, TargetPlan, Tracing, simulate,
+};
+use tokio::time::sleep;
+
+const ITEMS: Place = Place { route: "items", partition: "nl" };
+const TEN_MINUTES: Duration = Duration::from_secs(600);
+
+fn tell(plan: Plan, story: impl AsyncFnOnce(&Simulation)) {
+    assert_eq!(simulate(plan, Tracing::Off, story).broken, None);
+}
+
+async fn load(simulation: &Simulation) {
+    simulation.finish(&simulation.start(RunType::Full).await).await;
+}
+
+/// Nothing sweeps, so a request that the ending job overlooks would wait for ever.
+#[test]
+fn a_request_that_arrives_as_a_job_ends_is_not_lost() {
+    let mut first_had_ended = Vec::new();
+    for delay in (0..2400).step_by(25) {
+        tell(Plan { seed: delay, ..Plan::plain(1) }, async |simulation| {
+            let first = simulation.start(RunType::Incremental).await;
+            sleep(Duration::from_millis(delay)).await;
+            first_had_ended.push(simulation.state(&first).await != RunState::Running);
+            simulation.world.edit(ITEMS, Edit::Write(0));
+            simulation.finish(&simulation.start(RunType::Incremental).await).await;
+            simulation.check_converged(1).await;
+        });
+    }
+    assert!(!first_had_ended[0] && first_had_ended.ends_with(&[true]), "the delays must span the whole first run");
+}
+
+#[test]
+fn a_full_request_merged_with_an_incremental_one_stays_full() {
+    for order in [[RunType::Full, RunType::Incremental], [RunType::Incremental, RunType::Full]] {
+        tell(Plan { longest_request: Duration::from_secs(2), ..Plan::plain(30) }, async |simulation| {
+            simulation.start(RunType::Full).await;
+            sleep(Duration::from_secs(4)).await;
+            // The read under way has passed these rows, and no incremental read would see the changes.
+            simulation.world.edit(ITEMS, Edit::Delete(10));
+            simulation.world.edit(ITEMS, Edit::WriteWithoutStamp(8));
+            for run in [simulation.start(order[0]).await, simulation.start(order[1]).await] {
+                let result = &simulation.finish(&run).await[0];
+                assert_eq!((result.run_type, result.actual), (RunType::Full, Approach::Copy));
+                assert_eq!((result.updated, result.deleted), (1, 1));
+            }
+            assert_eq!(simulation.world.copies_begun(ITEMS), 2);
+            simulation.check_converged(1).await;
+        });
+    }
+}
+
+#[test]
+fn a_sweep_picks_up_a_lost_message_and_a_dead_worker() {
+    let lost_messages = [(Fault::MessageLost, 0), (Fault::MessageLost, 1)];
+    // The first 10 requests read, and the rest deliver.
+    let deaths = [(Fault::DeathAfterCommit, 0), (Fault::DeathAfterRequest, 5), (Fault::DeathAfterRequest, 15)];
+    for (fault, opportunities) in lost_messages.into_iter().chain(deaths) {
+        tell(Plan::plain(20), async |simulation| {
+            simulation.world.force(fault, opportunities);
+            let run = simulation.start(RunType::Full).await;
+            sleep(TEN_MINUTES).await;
+            assert_eq!(simulation.state(&run).await, RunState::Running, "{fault:?} after {opportunities}");
+            simulation.start_sweeping();
+            sleep(Duration::from_secs(90)).await;
+            assert_eq!(simulation.state(&run).await, RunState::Succeeded, "{fault:?} after {opportunities}");
+            simulation.check_converged(1).await;
+        });
+    }
+}
+
+#[test]
+fn a_persons_next_run_continues_an_interrupted_read_and_catches_up() {
+    tell(Plan::plain(30), async |simulation| {
+        let world = &simulation.world;
+        world.force(Fault::DeathAfterRequest, 9);
+        simulation.start(RunType::Full).await;
+        sleep(TEN_MINUTES).await;
+        assert!(world.has_struck(Fault::DeathAfterRequest));
+        world.edit(ITEMS, Edit::Write(4));
+
+        let result = &simulation.finish(&simulation.start(RunType::Full).await).await[0];
+
+        assert_eq!(world.copies_begun(ITEMS), 1);
+        assert_eq!((result.actual, result.inserted, result.updated), (Approach::Copy, 30, 1));
+        assert!(result.warnings[0].starts_with("went on with the read that began at"), "{:?}", result.warnings);
+        simulation.check_converged(1).await;
+    });
+}
+
+#[test]
+fn an_empty_answer_deletes_nothing() {
+    tell(Plan::plain(5), async |simulation| {
+        load(simulation).await;
+        simulation.world.force(Fault::EmptyAnswer, 0);
+        let run = simulation.start(RunType::Full).await;
+        let result = &simulation.finish(&run).await[0];
+        assert_eq!((result.deleted, result.held_deletes), (0, 5));
+        assert_eq!(simulation.state(&run).await, RunState::Attention);
+    });
+}
+
+/// A token moves past both states, so no later read would mend the wrong choice.
+#[test]
+fn a_row_that_changes_behind_the_reader_ends_in_its_later_state() {
+    let cases = [
+        (None, None, Edit::Delete(0)),
+        (Some(Fault::FutureStamp), None, Edit::Write(0)),
+        (None, Some(Fault::NullStamp), Edit::Write(0)),
+    ];
+    for (first_stamp, second_stamp, edit) in cases {
+        let mut plan = Plan { longest_request: Duration::from_secs(2), ..Plan::plain(20) };
+        (plan.routes[0].stamps, plan.routes[0].paging) = (Stamps::Token, Paging::ByChange);
+        tell(plan, async |simulation| {
+            let world = &simulation.world;
+            first_stamp.inspect(|fault| world.force(*fault, 0));
+            (0..20).for_each(|number| world.edit(ITEMS, Edit::Write(number)));
+            let run = simulation.start(RunType::Full).await;
+            sleep(Duration::from_secs(4)).await;
+            second_stamp.inspect(|fault| world.force(*fault, 0));
+            world.edit(ITEMS, edit);
+            simulation.finish(&run).await;
+            simulation.check_converged(1).await;
+        });
+    }
+}
+
+#[test]
+fn a_full_run_lifts_records_that_went_out_under_a_mapping_that_was_taken_back() {
+    tell(Plan::plain(3), async |simulation| {
+        simulation.start_sweeping();
+        simulation.world.force(Fault::TargetUnreachable, 0);
+        load(simulation).await;
+        simulation.apply(2).await;
+        sleep(2 * TEN_MINUTES).await;
+        simulation.check_converged(2).await;
+
+        simulation.apply(1).await;
+        load(simulation).await;
+        simulation.check_converged(1).await;
+    });
+}
+
+#[test]
+fn a_pass_that_is_under_way_takes_up_a_new_mapping() {
+    let mut plan = Plan { longest_request: Duration::from_secs(2), ..Plan::plain(30) };
+    let items = &mut plan.routes[0];
+    (items.page_size, items.target) = (100, items.target.map(|target| TargetPlan { concurrency: 1, ..target }));
+    let orders = RoutePlan { name: "orders", rows: 2, ..items.clone() };
+    plan.routes.push(orders);
+    tell(plan, async |simulation| {
+        let first = simulation.start(RunType::Full).await;
+        // The pass is among the items, and reaches the orders after the second run has queued them.
+        sleep(Duration::from_secs(10)).await;
+        assert_eq!(simulation.state(&first).await, RunState::Running);
+        simulation.apply(2).await;
+        load(simulation).await;
+        simulation.check_converged(2).await;
+    });
+}
+
+#[test]
+fn a_full_run_after_applying_the_same_mapping_queues_nothing() {
+    tell(Plan::plain(3), async |simulation| {
+        load(simulation).await;
+        simulation.apply(2).await;
+        load(simulation).await;
+        simulation.check_converged(2).await;
+        let before = simulation.world.entry_writes();
+        simulation.apply(2).await;
+        load(simulation).await;
+        assert_eq!(simulation.world.entry_writes(), before);
+    });
+}

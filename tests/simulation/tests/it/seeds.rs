@@ -1,0 +1,49 @@
+use std::collections::BTreeSet;
+use std::env;
+use std::ops::Range;
+
+use erpsync_simulation::{Fault, Sight, Tracing, simulate_seed};
+
+/// About 20 seconds of a debug build. A fixed range gives every machine the same result.
+const USUAL_SEEDS: Range<u64> = 0..24;
+
+fn asked_for() -> Option<(Range<u64>, Tracing)> {
+    let number = |text: &str| text.trim().parse::<u64>().expect("a seed is a whole number");
+    if let Ok(seed) = env::var("ERPSYNC_SEED") {
+        return Some((number(&seed)..number(&seed) + 1, Tracing::Print));
+    }
+    let seeds = env::var("ERPSYNC_SEEDS").ok()?;
+    let (first, end) = seeds.split_once("..").expect("ERPSYNC_SEEDS looks like 0..500");
+    assert!(number(first) < number(end), "ERPSYNC_SEEDS={seeds} holds no seed");
+    Some((number(first)..number(end), Tracing::Off))
+}
+
+#[test]
+fn every_seed_keeps_every_promise() {
+    let (seeds, tracing) = asked_for().unwrap_or((USUAL_SEEDS, Tracing::Off));
+    let (mut struck, mut seen, mut broken, mut operations) = (BTreeSet::new(), BTreeSet::new(), Vec::new(), 0);
+    for seed in seeds.clone() {
+        let report = simulate_seed(seed, tracing);
+        struck.extend(report.struck);
+        seen.extend(report.seen);
+        operations += report.operations;
+        broken.extend(report.broken.inspect(|broken| println!("{broken}")));
+    }
+    println!("seeds {seeds:?}: {operations} operations");
+    assert!(broken.is_empty(), "{} seeds fail; replay one with ERPSYNC_SEED. First: {}", broken.len(), broken[0]);
+    if seeds == USUAL_SEEDS {
+        let faults: Vec<_> = Fault::RATES.iter().filter(|(fault, _)| !struck.contains(fault)).collect();
+        let sights: Vec<_> = Sight::ALL.iter().filter(|sight| !seen.contains(sight)).collect();
+        assert!(faults.is_empty() && sights.is_empty(), "no seed met {faults:?} or reached {sights:?}");
+    }
+}
+
+#[test]
+fn a_seed_replays_operation_for_operation() {
+    let digests = [1, 2, 3].map(|seed| {
+        let [first, second] = [(); 2].map(|()| simulate_seed(seed, Tracing::Digest));
+        assert_eq!((first.operations, first.digest), (second.operations, second.digest), "seed {seed}");
+        first.digest
+    });
+    assert_eq!(BTreeSet::from(digests).len(), 3, "different seeds must give different traces");
+}
