@@ -11,7 +11,7 @@ process.stdin.on("end", () => process.exit()).resume();
 
 mock.isReady.then(() => {
   const server = http.createServer((request, response) => {
-    console.log(`"${request.method} ${request.url} HTTP/${request.httpVersion}"`);
+    fs.writeSync(1, `"${request.method} ${request.url} HTTP/${request.httpVersion}"\n`);
     mock.getRouter()(request, response, (error) => response.writeHead(error ? 500 : 404).end());
   });
   server.listen(0, "127.0.0.1", () => {
