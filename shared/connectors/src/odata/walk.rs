@@ -13,7 +13,7 @@ use super::ODataSource;
 use super::query::Shape;
 use crate::http::{Masked, urls};
 use crate::json::{self, Listing};
-use crate::paging::{self, Fingerprint, Links, LoopGuard, fingerprint};
+use crate::paging::{self, Fingerprint, IdleGuard, Links, LoopGuard, fingerprint};
 
 const TAIL: usize = 4;
 
@@ -34,6 +34,7 @@ pub(super) struct Walk {
     pub(super) has_links: bool,
     keys: LoopGuard,
     links: LoopGuard,
+    idle: IdleGuard,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -119,7 +120,8 @@ impl Walk {
             return Ok(Outcome::Failed);
         }
         let boundary = keys.iter().take_while(|key| Some(*key) == self.last.as_ref()).count();
-        if boundary == 1 {
+        // Only `ge` asks for the last row again. After a link, a row with its key is another row.
+        if boundary == 1 && self.step == Step::From {
             listing.rows.remove(0);
         }
         let progressed = boundary < keys.len();
@@ -156,6 +158,7 @@ impl Walk {
         if self.links.visit(fingerprint(link.as_str())) > 0 {
             return Err(listing.reply.malformed("its next link loops: it leads to a page that was read before"));
         }
+        self.idle.visit(listing)?;
         let token = link.query_pairs().find(|(name, _)| name.ends_with("skiptoken")).map(|(_, token)| token);
         let holds_key = token.zip(self.last.as_ref()).is_some_and(|(token, last)| {
             let words: Vec<_> = token.split(['\'', ',', '=', '(', ')']).collect();
