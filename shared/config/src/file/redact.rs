@@ -57,7 +57,8 @@ fn userinfo(line: &str) -> Option<usize> {
 fn within_sensitive_block(lines: &[&str], index: usize) -> Option<usize> {
     let indent = |line: &str| line.len() - line.trim_start().len();
     let line = *lines.get(index)?;
-    let mut depth = indent(line);
+    // A tab can stand for any depth.
+    let mut depth = if line[..indent(line)].contains('\t') { usize::MAX } else { indent(line) };
     let is_content = |line: &&&str| !line.trim().is_empty() && !line.trim_start().starts_with('#');
     let mut parents = lines[..index].iter().rev().filter(is_content).filter(|above| {
         let is_parent = indent(above) < depth;
