@@ -30,6 +30,9 @@ impl Reader<'_> {
         let (name, connection) = self.connection_of(&section, connections)?;
         let partition = self.target_partition(&section, connection, source_partitions)?;
         let writes = writes?;
+        if let (Writes::Upsert(upsert), Some(delete), None) = (&writes, &delete, section.get("id")) {
+            self.refuse_other_address(&section, upsert, delete);
+        }
         let (Writes::Upsert(write) | Writes::Create { create: write, .. }) = &writes;
         if !tells_partitions_apart(connection) && !sends(write, "partition") {
             self.warn_of_like_partitions(&section, "all will receive the same requests");
@@ -92,6 +95,16 @@ impl Reader<'_> {
         if let Some(node) = section.get(key).filter(|_| sends(request, "id")) {
             let message = format!("`{key}` reads `id`, which is not known until the target answers");
             self.error(node, message, "read `payload` or `key` here, or compute `id` from them");
+        }
+    }
+
+    /// The default `id` is the source's key, which may be the address of another record.
+    fn refuse_other_address(&mut self, section: &Section, upsert: &Request, delete: &Request) {
+        let in_url = |name| reads(&upsert.path, name) || upsert.query.iter().any(|(_, value)| reads(value, name));
+        let by_payload = in_url("payload") && !in_url("id") && !in_url("key");
+        if let Some(node) = section.get("delete").filter(|_| by_payload && sends(delete, "id")) {
+            let message = "`delete` reads `id`, which is the source's key, but `upsert` names the record by `payload`";
+            self.error(node, message, "set `id` to what `upsert` uses, as in `id: ${payload.code}`");
         }
     }
 

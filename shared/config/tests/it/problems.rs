@@ -115,6 +115,24 @@ fn a_wrong_route_gets_one_error_with_its_line_and_mend() {
 }
 
 #[test]
+fn a_delete_must_name_the_record_as_the_upsert_does() {
+    let by_key = "delete: DELETE /p/${id}";
+    for (upsert, rest, is_refused) in [
+        ("PUT /p/${payload.code}", by_key, true),
+        ("{request: PUT /p, query: {code: '${payload.code}'}}", by_key, true),
+        ("PUT /p/${payload.code}", "delete: DELETE /p/${payload.code}", false),
+        ("PUT /p/${payload.code}", "delete: DELETE /p/${id}\n      id: ${payload.code}", false),
+        ("PUT /p/${payload.code}/${id}", by_key, false),
+        ("PUT /p/${payload.code}/${key}", by_key, false),
+    ] {
+        let text = FULL.replace("id: ${payload.code}", rest).replace("PUT /products/${id}", upsert);
+        let found: Vec<_> =
+            errors(&text).iter().map(|error| (error.line, error.mend.contains("`id: ${payload.code}`"))).collect();
+        assert_eq!(found, Vec::from_iter(is_refused.then_some((29, true))), "{upsert}, {rest}");
+    }
+}
+
+#[test]
 fn what_is_risky_gets_a_warning() {
     assert_table(
         r#"

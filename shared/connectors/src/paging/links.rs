@@ -7,7 +7,7 @@ use erpsync_core::connector::{Fault, RemoteError};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Fingerprint, LoopGuard, fingerprint, key_fingerprint};
+use super::{Fingerprint, IdleGuard, LoopGuard, fingerprint, key_fingerprint};
 use crate::http::{Client, Masked};
 use crate::json::Listing;
 use crate::refused;
@@ -25,6 +25,7 @@ pub(crate) struct Links {
     unchecked: Option<Visited>,
     next: Option<Masked>,
     guard: LoopGuard,
+    idle: IdleGuard,
     restarts: u32,
 }
 
@@ -79,6 +80,9 @@ impl Links {
         }
         if next.as_ref().is_some_and(|next| self.guard.visit(fingerprint(next.as_str())) > 0) {
             return Err(listing.reply.malformed("its next link loops: it leads to a page that was read before"));
+        }
+        if next.is_some() {
+            self.idle.visit(listing)?;
         }
         let counted = self.wanted(client)?.is_some_and(|link| offset_in(&link).is_some());
         let (ends, marks) = match next.as_ref().and_then(offset_in) {

@@ -4,6 +4,7 @@
 //! a read gets on under any request limit.
 
 mod links;
+mod order;
 mod positions;
 
 use erpsync_core::Digest;
@@ -13,10 +14,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) use links::{Links, offset_in};
+pub(crate) use order::Order;
 pub(crate) use positions::{Positions, Progress};
 
 use crate::json::{self, Listing};
 use crate::refused;
+
+/// Some services send long runs of empty pages before the next row.
+const MAX_IDLE_PAGES: u32 = 200;
 
 /// Short enough to pass through any JSON store as a number.
 pub(crate) type Fingerprint = u64;
@@ -63,5 +68,28 @@ impl LoopGuard {
             (self.remembered, self.returns) = (step, 0);
         }
         returns
+    }
+}
+
+/// Notices a source that always names a new next page, but has no more rows to give.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct IdleGuard {
+    last_row: Option<Fingerprint>,
+    pages: u32,
+}
+
+impl IdleGuard {
+    /// Takes a page that points to another.
+    pub(crate) fn visit(&mut self, listing: &Listing) -> Result<(), RemoteError> {
+        let last_row = listing.rows.last().map(fingerprint).or(self.last_row);
+        self.pages = if last_row == self.last_row { self.pages + 1 } else { 0 };
+        self.last_row = last_row;
+        if self.pages < MAX_IDLE_PAGES {
+            return Ok(());
+        }
+        Err(listing.reply.malformed(format!(
+            "the paging does not end: {MAX_IDLE_PAGES} pages in a row held no new row, and each pointed to another; \
+             check `paging`"
+        )))
     }
 }

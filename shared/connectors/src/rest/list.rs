@@ -6,10 +6,11 @@ use erpsync_core::connector::{Page, RemoteError};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::totals::{self, Tally};
 use super::{RestSource, next};
 use crate::http::{Call, Masked, Reply, urls};
 use crate::json::{self, Listing};
-use crate::paging::{self, Links, LoopGuard, Positions, Progress, fingerprint};
+use crate::paging::{self, IdleGuard, Links, LoopGuard, Order, Positions, Progress, fingerprint};
 
 /// One step of a read: the request for its first page, and the values that went into it.
 struct Read<'a> {
@@ -26,6 +27,14 @@ struct After {
     pages: u64,
     widest: usize,
     guard: LoopGuard,
+    idle: IdleGuard,
+}
+
+/// The cursor of `offset` and `page` paging.
+#[derive(Serialize, Deserialize)]
+struct Counted {
+    positions: Positions,
+    tally: Tally,
 }
 
 pub(super) async fn read_page(
@@ -55,13 +64,20 @@ impl Read<'_> {
                 "the reply points to a next page, but the source has no `paging`; add it, as in `paging: {type: next_link}`",
             ));
         }
+        if let Some(sign) = totals::sign_of_more(&listing) {
+            return Err(listing.reply.malformed(format!(
+                "the reply is a part of the list ({sign}), but the source has no `paging`; \
+                 add it, as in `paging: {{type: page, param: page}}`"
+            )));
+        }
         Ok(listing.reply.page(listing.rows))
     }
 
     /// By page number if there is a `first_page`, else by offset.
     async fn by_position(self, param: &str, first_page: Option<u64>) -> Result<Page, RemoteError> {
         let fresh = || if first_page.is_some() { Positions::pages() } else { Positions::offsets() };
-        let mut positions = paging::decode(self.cursor)?.unwrap_or_else(fresh);
+        let Counted { mut positions, mut tally } =
+            paging::decode(self.cursor)?.unwrap_or_else(|| Counted { positions: fresh(), tally: Tally::default() });
         let position = positions.wanted().saturating_add(first_page.unwrap_or(0));
         let reply = self.send(Some((param, &position.to_string()))).await?;
         let no_such_page = first_page.is_some() && matches!(reply.status.as_u16(), 400 | 404);
@@ -71,9 +87,15 @@ impl Read<'_> {
             self.listing(reply)?
         };
         let may_be_full = self.may_be_full(&listing);
-        let next = match positions.advance(&mut listing, &self.source.definition.key, may_be_full)? {
-            Progress::More => Some(positions),
-            Progress::End => None,
+        let progress = positions.advance(&mut listing, &self.source.definition.key, may_be_full)?;
+        tally.add(&listing);
+        let mend = match first_page {
+            Some(1..) => "if it numbers its pages from 0, set `start: 0` in `paging`; or else check `param`",
+            _ => "check the `type` and `param` of `paging`",
+        };
+        let next = match progress {
+            Progress::More => Some(Counted { positions, tally }),
+            Progress::End => tally.require_all(&listing, mend).map(|()| None)?,
             Progress::Ignored => return Err(ignored(&listing, param)),
         };
         Ok(self.page_that_may_skip(listing, next))
@@ -86,25 +108,31 @@ impl Read<'_> {
         let Some((last, _)) = keys.last() else { return Ok(listing.reply.page(listing.rows)) };
         if sent.as_deref() == Some(last.as_str()) {
             let first_page_again = after.pages == 1 && listing.rows.len() >= after.widest;
-            if first_page_again && self.may_be_full(&listing) {
+            if first_page_again && (self.may_be_full(&listing) || totals::sign_of_more(&listing).is_some()) {
                 return Err(ignored(&listing, param));
             }
             return Ok(listing.reply.page(listing.rows));
         }
         let numbers: Vec<i64> =
             keys.iter().filter_map(|(_, fields)| fields[&self.source.definition.key[0]].as_i64()).collect();
-        if !numbers.is_sorted() && !numbers.iter().rev().is_sorted() {
+        let order = if numbers.len() == keys.len() {
+            Order::of_numbers(&numbers)
+        } else {
+            Order::of_texts(&keys.iter().map(|(key, _)| key.as_str()).collect::<Vec<_>>())
+        };
+        if order == Order::Unsorted {
             return Err(listing
                 .reply
                 .malformed("the rows are not in key order, which `key` paging needs; have `list` sort them"));
         }
         self.remember(&mut after, &listing, last.as_str())?;
-        Ok(paging::page(listing, Some(after), false))
+        Ok(paging::page(listing, Some(after), order == Order::Unclear))
     }
 
     async fn by_cursor(self, param: &str, path: &[String]) -> Result<Page, RemoteError> {
         let (mut after, sent, listing) = self.fetch_after(param).await?;
-        let next = match json::at(&listing.envelope, path).filter(|next| !next::is_end(next)) {
+        let goes_on = |next: &&Value| !next::is_end(next) && !next::says_no_more(&listing.envelope);
+        let next = match json::at(&listing.envelope, path).filter(goes_on) {
             None => return self.last_page(listing, path),
             Some(Value::Array(_) | Value::Object(_) | Value::Bool(_)) => {
                 return Err(listing.reply.malformed(format!("`{}` is neither text nor a number", path.join("."))));
@@ -116,6 +144,7 @@ impl Read<'_> {
             return Ok(listing.reply.page(listing.rows));
         }
         self.remember(&mut after, &listing, &next)?;
+        after.idle.visit(&listing)?;
         Ok(self.page_that_may_skip(listing, Some(after)))
     }
 
@@ -137,9 +166,12 @@ impl Read<'_> {
 
     /// Nothing is at `path`, which must not pass for the end if it is merely misspelt.
     fn last_page(&self, listing: Listing, path: &[String]) -> Result<Page, RemoteError> {
-        if next::more_follows(&listing.reply, &listing.envelope) {
+        let sign = totals::sign_of_more(&listing).filter(|_| self.cursor.is_none());
+        if sign.is_some() || next::more_follows(&listing.reply, &listing.envelope) {
+            let sign = sign.map(|sign| format!(" ({sign})")).unwrap_or_default();
             let place = if path.is_empty() { "the usual places".into() } else { format!("`{}`", path.join(".")) };
-            let cause = format!("the reply says that more follows, but not at {place}; check the `path` of `paging`");
+            let cause =
+                format!("the reply says that more follows{sign}, but not at {place}; check the `path` of `paging`");
             return Err(listing.reply.malformed(cause));
         }
         Ok(self.page_that_may_skip(listing, None::<()>))

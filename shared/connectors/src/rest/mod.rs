@@ -1,10 +1,12 @@
 //! Systems that are described request by request in the configuration.
 
 mod list;
+mod lookup;
 mod next;
 mod request;
 mod source;
 mod target;
+mod totals;
 
 use erpsync_core::connector::RemoteError;
 

@@ -18,6 +18,10 @@ const LINK_PLACES: [&[&str]; 9] = [
     &["paging", "next"],
 ];
 
+/// The members that describe a list, beside those at the top of the reply.
+const META_PLACES: [&[&str]; 4] = [&[], &["meta"], &["pagination"], &["meta", "pagination"]];
+const MORE_FLAGS: &[&str] = &["has_more", "hasMore"];
+
 /// The next link at `path`, or else in a usual place.
 pub(super) fn link<'a>(
     reply: &'a Reply,
@@ -25,6 +29,7 @@ pub(super) fn link<'a>(
     path: Option<&[String]>,
 ) -> Result<Option<&'a str>, RemoteError> {
     let found = match path {
+        _ if says_no_more(envelope) => None,
         Some(path) => json::at(envelope, path).filter(|value| !is_end(value)),
         None if reply.next_in_header().is_some() => return Ok(reply.next_in_header()),
         None => in_usual_places(envelope).next(),
@@ -36,9 +41,26 @@ pub(super) fn link<'a>(
 /// Whether the reply plainly is only a part of the list.
 pub(super) fn more_follows(reply: &Reply, envelope: &Value) -> bool {
     let is_url = |text: &str| text.starts_with("http") || text.contains(['/', '?']);
-    reply.next_in_header().is_some()
-        || in_usual_places(envelope).filter_map(href).any(is_url)
-        || ["has_more", "hasMore"].iter().any(|flag| envelope[flag] == true)
+    let has_link = reply.next_in_header().is_some() || in_usual_places(envelope).filter_map(href).any(is_url);
+    has_more(envelope).unwrap_or(has_link)
+}
+
+/// Some sources give a link or a cursor even on their last page.
+pub(super) fn says_no_more(envelope: &Value) -> bool {
+    has_more(envelope) == Some(false)
+}
+
+/// The members with one of these names that describe the list.
+pub(super) fn about_list<'a>(
+    envelope: &'a Value,
+    names: &'static [&'static str],
+) -> impl Iterator<Item = (&'static str, &'a Value)> {
+    let places = META_PLACES.iter().filter_map(|place| json::at(envelope, place));
+    places.flat_map(move |place| names.iter().filter_map(move |name| Some((*name, place.get(name)?))))
+}
+
+fn has_more(envelope: &Value) -> Option<bool> {
+    about_list(envelope, MORE_FLAGS).find_map(|(_, flag)| flag.as_bool())
 }
 
 pub(super) fn is_end(next: &Value) -> bool {

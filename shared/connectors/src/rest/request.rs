@@ -1,5 +1,7 @@
 //! A configured request, parsed once and filled in for each use.
 
+use std::collections::HashSet;
+
 use erpsync_config::{Mapping, Reads, Scope, Template};
 use erpsync_core::config;
 use erpsync_core::connector::{Fault, RemoteError};
@@ -20,6 +22,8 @@ pub(super) struct Request {
     ok: Option<Template>,
     /// The expressions that say which record is meant.
     lookups: Vec<(String, Template)>,
+    /// The words of its path, query and body outside `${…}`, among which are the fields that it filters by.
+    words: HashSet<String>,
 }
 
 impl Request {
@@ -42,6 +46,7 @@ impl Request {
             headers: request.headers.iter().map(named).collect::<Result<_, RemoteError>>()?,
             body: request.body.as_ref().map(Mapping::parse).transpose().map_err(refused)?,
             ok: request.ok.as_deref().map(template).transpose()?,
+            words: words(request, &texts),
             lookups: texts.into_iter().flat_map(expressions).filter(about_record).collect(),
         })
     }
@@ -72,6 +77,14 @@ impl Request {
             Ok(Call { method: self.method.clone(), body: body.map(Into::into), writes: payload.is_some(), ..call })
         };
         build().map_err(|cause| refused(format!("{}: {cause}", self.line)))
+    }
+
+    pub(super) fn names(&self, field: &str) -> bool {
+        self.words.contains(field)
+    }
+
+    pub(super) fn lookup_values(&self, scope: &Scope) -> Vec<Value> {
+        self.lookups.iter().filter_map(|(_, lookup)| lookup.value(scope).ok()).collect()
     }
 
     /// Without its lookup value, a request would be about every record.
@@ -131,6 +144,15 @@ pub(super) fn expressions(text: &str) -> Vec<(String, Template)> {
         }
     }
     found
+}
+
+fn words(request: &config::Request, texts: &[&str]) -> HashSet<String> {
+    let names = request.query.iter().map(|(name, _)| name.clone());
+    let written = names.chain([request.path.clone()]).chain(request.query.iter().map(|(_, value)| value.clone()));
+    let written = written.chain(request.body.iter().map(Value::to_string)).collect::<Vec<_>>().join(" ");
+    let computed = texts.iter().flat_map(|text| expressions(text));
+    let literal = computed.fold(written, |text, (expression, _)| text.replace(&expression, " "));
+    literal.split(|character: char| !character.is_alphanumeric() && character != '_').map(str::to_owned).collect()
 }
 
 fn texts_in(shape: &Value) -> Vec<&str> {

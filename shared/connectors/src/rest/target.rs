@@ -5,8 +5,9 @@ use erpsync_config::{Reads, Scope, Template};
 use erpsync_core::Key;
 use erpsync_core::config::{self, JsonPath, Writes};
 use erpsync_core::connector::{Fault, Operation, Outgoing, RemoteError, Target, TargetAbilities};
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::lookup::Lookup;
 use super::next;
 use super::request::{Request, expressions, is_read, template};
 use crate::http::{Client, Reply};
@@ -21,6 +22,8 @@ pub(crate) struct RestTarget {
     delete: Option<Request>,
     rows: JsonPath,
     id: Id,
+    /// Whether a record is of use only with its id.
+    needs_id: bool,
     recalled: Reads,
     partition: Value,
     concurrency: usize,
@@ -54,6 +57,9 @@ impl RestTarget {
         let for_ids = if find.is_some() { id.template.reads("payload") } else { Reads::Fields(Default::default()) };
         let recalled = find.iter().chain(&delete).map(|request| request.reads("payload")).fold(for_ids, Reads::merge);
         let (upsert, create, update) = (parse(upsert)?, parse(create)?, parse(update)?);
+        let needs_id = target.id.is_some()
+            || upsert.is_some()
+            || update.iter().chain(&delete).any(|request| is_read(&request.reads("id")));
         Ok(Self {
             client,
             upsert,
@@ -63,6 +69,7 @@ impl RestTarget {
             delete,
             rows,
             id,
+            needs_id,
             recalled,
             partition: partition.into(),
             concurrency,
@@ -107,6 +114,18 @@ impl RestTarget {
             self.unwrapped(&document).and_then(|record| self.id.of(scope, reply, record).ok()).ok_or(cause)
         });
         id.map_err(|cause| reply.error_with_body(Fault::Malformed, format!("the answer names no id: {cause}")))
+    }
+
+    /// An `id` may be written for the answer to a create, which wraps the record as `find` wraps its matches.
+    fn id_of_match(&self, reply: &Reply, scope: &Scope, found: &Value) -> Result<Value, String> {
+        let wrapped = |inner: Value| match &self.rows[..] {
+            [] => json!({"d": inner}),
+            rows => rows.iter().rev().fold(inner, |inner, name| json!({name: inner})),
+        };
+        self.id.of(scope, reply, found).or_else(|cause| {
+            let mut answers = [found.clone(), json!([found])].into_iter().map(wrapped);
+            answers.find_map(|answer| self.id.of(scope, reply, &answer).ok()).ok_or(cause)
+        })
     }
 
     /// Fails for a 2xx that is plainly no success.
@@ -160,7 +179,8 @@ impl Target for RestTarget {
     async fn find(&self, record: Outgoing<'_>) -> Result<Vec<Value>, RemoteError> {
         let find = self.find.as_ref().ok_or_else(|| refused("the target has no `find`"))?;
         let key = record.key.as_str().into();
-        let scope = self.scope(&key, record.payload, record.id);
+        let own_id = self.own_id(record.key, record.payload)?;
+        let scope = self.scope(&key, record.payload, record.id.or(own_id.as_ref()));
         find.require_lookups(&scope)?;
         let reply = self.client.send(find.call(&self.client, &scope, None)?).await?;
         if reply.is_gone() || reply.status == 204 {
@@ -172,18 +192,30 @@ impl Target for RestTarget {
             json::refuse_error(&reply, &document)?;
         }
         let malformed = |cause: String| reply.error_with_body(Fault::Malformed, cause);
+        let lookup = Lookup::new(find, record, &scope);
+        let is_record = |only: &Value| {
+            let id_proves_it = is_read(&self.id.template.reads("response"))
+                && (self.needs_id || self.id_of_match(&reply, &scope, only).is_ok());
+            id_proves_it || lookup.is_shown_by(only)
+        };
         let matches = match self.unwrapped(&document) {
             Some(Value::Null) => &[],
             Some(Value::Array(matches)) => matches.as_slice(),
-            Some(only) => std::slice::from_ref(only),
+            Some(only) if is_record(only) => std::slice::from_ref(only),
+            Some(_) => {
+                let mend = "set `rows` to where it has its matches, as in `rows: items`";
+                return Err(malformed(format!("the answer is no list and holds nothing that was looked up; {mend}")));
+            }
             None => return Err(malformed(format!("the answer has nothing at `{}`", self.rows.join(".")))),
         };
         if matches.is_empty() && next::more_follows(&reply, &document) {
             return Err(malformed("the answer has no match but points to a next page".into()));
         }
-        let id =
-            |found| self.id.of(&scope, &reply, found).map_err(|cause| malformed(format!("a match has no id: {cause}")));
-        matches.iter().map(id).collect()
+        let id = |found| match self.id_of_match(&reply, &scope, found) {
+            Err(_) if !self.needs_id => Ok(key.clone()),
+            id => id.map_err(|cause| malformed(format!("a match has no id: {cause}"))),
+        };
+        lookup.sift(matches).map_err(malformed)?.into_iter().map(id).collect()
     }
 
     async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Option<Value>, RemoteError> {
@@ -208,6 +240,7 @@ impl Target for RestTarget {
             _ if !self.id.is_in_answer => Ok(own_id),
             Operation::Update | Operation::Upsert if record.id.is_some() => Ok(self.id_in_answer(&reply, &scope).ok()),
             Operation::Update => Ok(None),
+            Operation::Create if !self.needs_id => Ok(self.id_in_answer(&reply, &scope).ok()),
             Operation::Create | Operation::Upsert => self.id_in_answer(&reply, &scope).map(Some),
         }
     }

@@ -170,3 +170,117 @@ async fn get_gives_the_row_with_that_key_or_proves_it_absent() {
         assert_eq!(server.seen()[0].uri.path(), "/items/O%27B%2F1%20%232%2B%C3%A4%25");
     }
 }
+
+const FOLLOWING: [&str; 2] =
+    ["rows: rows, paging: {type: cursor, param: at, path: at}", "rows: rows, paging: {type: next_link}"];
+
+/// Each page names another, however few rows there are.
+async fn endless(page: fn(usize) -> Value) -> Server {
+    Server::start(move |seen| {
+        let at = seen.number("at").unwrap_or(0);
+        let mut body = page(at);
+        (body["at"], body["next"]) = (json!(at + 1), json!(format!("/items?at={}", at + 1)));
+        reply(200, body)
+    })
+    .await
+}
+
+#[tokio::test]
+async fn pages_without_new_rows_are_followed_only_so_far() {
+    for paging in FOLLOWING {
+        let empty = endless(|at| json!({"rows": rows(1, at, 1)})).await;
+        let repeating = endless(|_| json!({"rows": rows(1, 0, 1)})).await;
+        for server in [empty, repeating] {
+            assert_fails(Setup::rest(&server, paging).read().await, Fault::Malformed, "200 pages in a row");
+            assert_eq!(server.seen().len(), 201);
+        }
+        let sparse = endless(
+            |at| json!({"rows": if at % 110 == 0 { json!([{"id": at}]) } else { json!([]) }, "has_more": at < 220}),
+        );
+        assert_eq!(Setup::rest(&sparse.await, paging).read().await.unwrap().ids(), [0, 110, 220]);
+        let single = endless(|_| json!({"rows": rows(2, 0, 2), "meta": {"hasMore": false}})).await;
+        assert_eq!(Setup::rest(&single, paging).read().await.unwrap().ids(), [1, 2]);
+    }
+}
+
+#[tokio::test]
+async fn an_odata_service_with_endless_empty_pages_is_refused() {
+    let server = Server::start(|seen| {
+        reply(200, json!({"value": [], "@odata.nextLink": format!("Items?$skiptoken=t{}", seen.index)}))
+    })
+    .await;
+    let setup = Setup::new("odata", &server.url, "", "entity: Items, key: id", "");
+    assert_fails(setup.read().await, Fault::Malformed, "200 pages in a row");
+}
+
+#[tokio::test]
+async fn text_keys_must_be_in_some_order() {
+    let guids = "00000002-0000-0000-0000-000000000001 00000003-0000-0000-0000-000000000002 \
+                 00000001-0000-0000-0000-000000000003";
+    for (keys, may_skip) in [
+        ("A B a", Some(false)),
+        ("c b a", Some(false)),
+        ("a B c", Some(false)),
+        ("A8 A9 A10", Some(false)),
+        ("a-a ab a-c", Some(false)),
+        ("-5 -3 1 2", Some(false)),
+        (guids, Some(false)),
+        ("a ä b", Some(true)),
+        ("D A H", None),
+        ("K-2 K-1 K-3", None),
+    ] {
+        let page: Value = keys.split(' ').map(|id| json!({"id": id})).collect();
+        let server =
+            Server::start(move |seen| reply(200, if seen.index == 0 { page.clone() } else { json!([]) })).await;
+        let read = Setup::rest(&server, KEY).read().await;
+        match may_skip {
+            Some(may_skip) => assert_eq!(read.unwrap().may_skip, may_skip, "{keys}"),
+            None => drop(assert_fails(read, Fault::Malformed, "not in key order")),
+        }
+    }
+}
+
+#[tokio::test]
+async fn one_reply_is_held_against_what_it_says_of_the_list() {
+    for (about, is_whole) in [
+        (r#""total":100"#, false),
+        (r#""@odata.count":"2""#, false),
+        (r#""pagination":{"totalCount":2}"#, false),
+        (r#""total_pages":50"#, false),
+        (r#""meta":{"next_cursor":"x"}"#, false),
+        (r#""total":1,"total_pages":1,"next_cursor":null"#, true),
+        (r#""total":19.90"#, true),
+        (r#""next_cursor":"x","has_more":false"#, true),
+    ] {
+        let server = Server::always(200, &format!(r#"{{"rows":[{{"id":1}}],{about}}}"#)).await;
+        for (source, mend) in [("rows: rows", "no `paging`"), (FOLLOWING[0], "`path`"), (FOLLOWING[1], "`path`")] {
+            let read = Setup::rest(&server, source).read().await;
+            if is_whole {
+                assert_eq!(read.unwrap().ids(), [1], "{about}");
+            } else {
+                assert_fails(read, Fault::Malformed, mend);
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn pages_must_add_up_to_a_steady_total() {
+    let paging = |start| format!("rows: rows, paging: {{type: page, param: at, start: {start}}}");
+    for total in [2, 10] {
+        let server = Server::start(move |seen| {
+            reply(200, json!({"rows": rows(total, seen.number("at").unwrap() * 3, 3), "total": total}))
+        })
+        .await;
+        assert_fails(Setup::rest(&server, &paging(1)).read().await, Fault::Malformed, "`start: 0`");
+        assert_eq!(Setup::rest(&server, &paging(0)).read().await.unwrap().rows.len(), total);
+    }
+    let changing = Server::start(|seen| {
+        reply(200, json!({"rows": rows(4, seen.number("at").unwrap() * 3, 3), "total": 9 + seen.index}))
+    });
+    assert_eq!(Setup::rest(&changing.await, &paging(0)).read().await.unwrap().rows.len(), 4);
+    let capped = Server::always(200, &json!({"rows": rows(2, 0, 2), "total": 9}).to_string()).await;
+    for paging in [OFFSET, PAGE, KEY] {
+        assert_fails(Setup::rest(&capped, &format!("rows: rows, {paging}")).read().await, Fault::Malformed, "`param`");
+    }
+}

@@ -169,3 +169,80 @@ async fn recall_keeps_what_find_and_delete_read() {
     let target = setup(&Server::always(200, "").await, CREATES).target().await;
     assert_eq!(target.recall(&json!({"code": "a", "name": "b", "shop": 1})), json!({"code": "a", "shop": 1}));
 }
+
+#[tokio::test]
+async fn an_envelope_is_no_match_even_if_the_id_is_not_read_from_it() {
+    for id in ["id: '${payload.code}'", ""] {
+        let target = format!("find: 'GET /items?code=${{payload.code}}', create: POST /items, {id}");
+        for body in [r#"{"items":[],"total":0}"#, r#"{"items":[],"page":1}"#, r#"{"q":"1","items":[]}"#, "{}", "false"]
+        {
+            let setup = setup(&Server::always(200, body).await, &target);
+            assert_fails(find(&setup, json!({"code": "1"})).await, Fault::Malformed, "set `rows`");
+        }
+        for body in [r#"{"code":1,"lines":[]}"#, r#"{"sku":"1"}"#, r#"[{"name":"a"}]"#] {
+            let setup = setup(&Server::always(200, body).await, &target);
+            assert_eq!(find(&setup, json!({"code": "1"})).await.unwrap(), ["1"], "{body}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn find_sees_the_id_that_the_record_brings() {
+    let server = Server::always(200, r#"{"code":"a"}"#).await;
+    let setup = setup(&server, "id: '${payload.code}', find: 'GET /items/${id}', create: POST /items");
+    assert_eq!(find(&setup, json!({"code": "a"})).await.unwrap(), ["a"]);
+    assert_eq!(server.seen()[0].uri, "/items/a");
+}
+
+#[tokio::test]
+async fn another_record_is_neither_a_match_nor_proof_of_absence() {
+    for (filter, body, expected) in [
+        ("code=${payload.code}", r#"[{"id":1,"code":"b"}]"#, None),
+        ("code=${payload.code}", r#"{"id":1,"code":null}"#, None),
+        ("code=${payload.code}", r#"[{"id":1,"code":"b"},{"id":2}]"#, None),
+        ("code=${payload.code}", r#"[{"id":1,"code":"a10"},{"id":2,"code":" A1 "}]"#, Some(2)),
+        ("code=${payload.code}", r#"[{"id":1,"code":{"en":"a1"}}]"#, Some(1)),
+        ("ref=${payload.code}", r#"[{"id":1,"code":"own","ref":"a1"}]"#, Some(1)),
+        ("number=${payload.number}", r#"[{"id":1,"number":7}]"#, Some(1)),
+        ("number=${payload.number}", r#"[{"id":7,"number":"7"}]"#, None),
+        ("external=${payload.id}", r#"[{"id":1}]"#, Some(1)),
+        ("id=${payload.id}", r#"[{"id":1}]"#, None),
+    ] {
+        let setup = setup(&Server::always(200, body).await, &CREATES.replace("code=${payload.code}", filter));
+        let found = find(&setup, json!({"id": 5, "code": "a1", "number": "007"})).await;
+        match expected {
+            Some(id) => assert_eq!(found.unwrap(), [id], "{body}"),
+            None => drop(assert_fails(found, Fault::Malformed, "only other records")),
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_create_needs_an_id_only_if_something_uses_it() {
+    for (more, body, expected) in [
+        ("", "", Ok(None)),
+        ("", "Created", Ok(None)),
+        ("", r#"{"id":5}"#, Ok(Some(json!(5)))),
+        ("update: 'PUT /items/${key}', delete: 'DELETE /items/${payload.code}'", "{}", Ok(None)),
+        ("", r#"{"error":"no"}"#, Err(Fault::Refused)),
+        ("id: '${response.id}'", "", Err(Fault::Malformed)),
+        ("update: 'PUT /items/${id}'", "", Err(Fault::Malformed)),
+        ("delete: 'DELETE /items/${id}'", "", Err(Fault::Malformed)),
+    ] {
+        let setup = setup(&Server::always(201, body).await, &format!("create: POST /items, {more}"));
+        let outcome = write(&setup, Operation::Create, &json!({"code": "a"}), None).await;
+        assert_eq!(outcome.map_err(|error| error.fault), expected, "{more} {body}");
+    }
+}
+
+#[tokio::test]
+async fn an_id_that_is_written_for_a_wrapped_answer_reads_a_match_too() {
+    for (keys, body) in [
+        ("rows: data, id: '${response.data.id}'", r#"{"data":[{"id":4}]}"#),
+        ("rows: a.b, id: '${response.a.b[0].id}'", r#"{"a":{"b":[{"id":4}]}}"#),
+        ("id: '${response.d.id}'", r#"{"d":{"results":[{"id":4}]}}"#),
+    ] {
+        let setup = setup(&Server::always(200, body).await, &format!("{CREATES}, {keys}"));
+        assert_eq!(find(&setup, json!({"code": "a"})).await.unwrap(), [4], "{keys}");
+    }
+}
