@@ -5,6 +5,7 @@ mod bad_configuration;
 mod bad_replies;
 mod commands;
 mod deletes;
+mod identity;
 mod interruptions;
 mod paging;
 mod partitions;

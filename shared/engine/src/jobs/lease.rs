@@ -1,7 +1,7 @@
 //! Leases. Every commit of the holder also rewrites the lease, on condition that nobody else has:
 //! that renews it, and fences out a worker that was replaced.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -114,10 +114,12 @@ impl<'a> Lease<'a> {
         let mut waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
         // The lease's own write needs room too.
         let (mut count, mut bytes) = (1, limits::COLLECTION_BYTES);
+        let mut items = HashSet::new();
         let fitting = waiting.iter().take_while(|member| {
             count += member.writes.len();
             bytes += member.writes.iter().map(Write::size).sum::<usize>();
-            count <= limits::WRITES_PER_COMMIT && bytes <= limits::BYTES_PER_COMMIT
+            let each_item_once = member.writes.iter().all(|write| items.insert(&write.key));
+            each_item_once && count <= limits::WRITES_PER_COMMIT && bytes <= limits::BYTES_PER_COMMIT
         });
         let members = fitting.count().max(1);
         waiting.drain(..members).collect()
