@@ -242,11 +242,11 @@ impl RoutePlan {
 impl TargetPlan {
     fn yaml(self, name: &str, edition: u32, partition: &str) -> String {
         let keys = [
-            (self.upserts, format!("upsert: PUT /{name}/${{id}}")),
-            (!self.upserts, format!("create: POST /{name}")),
-            (self.finds, format!("find: GET /{name}?code=${{payload.code}}")),
-            (self.updates && !self.upserts, format!("update: PUT /{name}/${{id}}")),
-            (self.deletes, format!("delete: DELETE /{name}/${{id}}")),
+            (self.upserts, format!("upsert: PUT /${{partition}}/{name}/${{id}}")),
+            (!self.upserts, format!("create: POST /${{partition}}/{name}")),
+            (self.finds, format!("find: GET /${{partition}}/{name}?code=${{payload.code}}")),
+            (self.updates && !self.upserts, format!("update: PUT /${{partition}}/{name}/${{id}}")),
+            (self.deletes, format!("delete: DELETE /${{partition}}/{name}/${{id}}")),
             (self.create_only, "create_only: [first_name]".to_owned()),
         ];
         let requests: String = keys.iter().filter(|(on, _)| *on).map(|(_, line)| format!("      {line}\n")).collect();
