@@ -18,7 +18,7 @@ pub(super) struct Link {
     pub owned: Option<Digest>,
     /// Whether the target has the record, or may have it.
     pub may_exist: bool,
-    /// When the target last took it. `create_only` fields go out until then.
+    /// When the target last took it for good. Without this, an upsert has the `create_only` fields.
     pub delivered_at: Option<Timestamp>,
     /// What the target holds for certain, and will keep. Only this excuses a send.
     pub content: Option<Digest>,

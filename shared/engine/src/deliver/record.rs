@@ -176,10 +176,8 @@ impl Record<'_> {
         }
         let recalled = self.link.recalled.clone();
         let sent = self.send(Operation::Delete, &recalled, NOTHING).await;
-        match sent {
-            Ok(()) => self.link = Link { doubt: self.link.doubt, ..Link::default() },
-            Err(Unsettled::SendAgainAt(_)) => self.link.delivered_at = None,
-            Err(_) => {}
+        if sent.is_ok() {
+            self.link = Link { doubt: self.link.doubt, ..Link::default() };
         }
         sent
     }
@@ -264,6 +262,9 @@ impl Record<'_> {
     /// worker that dies or is replaced cannot leave a value behind that nobody knows of.
     async fn send(&mut self, operation: Operation, payload: &Value, content: Digest) -> Result<(), Unsettled> {
         let (certain, earlier) = (self.link.content.take(), self.link.doubt);
+        // After a delete that may land, an upsert may be a create.
+        let delivered_at = self.link.delivered_at;
+        self.link.delivered_at.take_if(|_| operation == Operation::Delete);
         self.link.doubt = Some(Doubt::adding(earlier, content, self.now() + self.settle));
         self.store_link().await?;
         let answer = self.target.write(operation, Outgoing { key: self.key, payload, id: self.link.id.as_ref() }).await;
@@ -275,7 +276,7 @@ impl Record<'_> {
                 return Err(error.into());
             }
             Err(error) => {
-                (self.link.content, self.link.doubt) = (certain, earlier);
+                (self.link.content, self.link.doubt, self.link.delivered_at) = (certain, earlier, delivered_at);
                 return Err(error.into());
             }
             // An id that the record brought stays, whatever the answer calls it.
@@ -284,11 +285,11 @@ impl Record<'_> {
                 self.link.owned = self.link.id.as_ref().map(id_digest);
             }
         }
-        (self.accepted, self.link.delivered_at, self.link.doubt) = (true, Some(self.now()), earlier);
+        (self.accepted, self.link.doubt) = (true, earlier);
         match earlier {
             Some(doubt) if doubt.content != Some(content) => Err(Unsettled::SendAgainAt(doubt.until)),
             _ => {
-                self.link.content = Some(content);
+                (self.link.content, self.link.delivered_at) = (Some(content), Some(self.now()));
                 Ok(())
             }
         }

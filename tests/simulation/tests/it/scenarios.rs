@@ -180,3 +180,27 @@ fn a_full_run_after_applying_the_same_mapping_queues_nothing() {
         assert_eq!(simulation.world.entry_writes(), before);
     });
 }
+
+#[test]
+fn a_row_that_returns_after_an_unanswered_delete_gets_its_create_only_fields() {
+    // The first request reads, and the second deletes.
+    for (fault, opportunities) in [(Fault::DeathAfterRequest, 1), (Fault::RequestLandsLate, 0)] {
+        let mut plan = Plan::plain(2);
+        plan.routes[0].target = plan.routes[0].target.map(|target| TargetPlan { create_only: true, ..target });
+        tell(plan, async |simulation| {
+            let world = &simulation.world;
+            load(simulation).await;
+            world.edit(ITEMS, Edit::Delete(0));
+            world.force(fault, opportunities);
+            simulation.start(RunType::Full).await;
+            sleep(Duration::from_secs(3)).await;
+            assert!(world.has_struck(fault));
+
+            world.edit(ITEMS, Edit::Write(0));
+            simulation.start_sweeping();
+            load(simulation).await;
+            sleep(TEN_MINUTES).await;
+            simulation.check_converged(1).await;
+        });
+    }
+}
