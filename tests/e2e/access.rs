@@ -8,13 +8,16 @@ use crate::scene::{ODATA, Scene, Setup, assert_has, code, is_page};
 const SECRET: &str = "s3cr3t+with/odd=signs";
 const BEARER: &str = "auth: {type: bearer, token: '${secrets.KEY}'}";
 
+/// Gives the `auth` of a connection, from its token URL.
+type WriteAuth = fn(&str) -> String;
+
 fn oauth2(token_url: &str) -> String {
     format!("auth: {{type: oauth2, token_url: '{token_url}', client_id: sync, client_secret: '${{secrets.KEY}}'}}")
 }
 
 #[test]
 fn each_kind_of_auth_is_refused_with_a_wrong_secret_and_admitted_with_the_right_one() {
-    let kinds: [(Auth, fn(&str) -> String); 4] = [
+    let kinds: [(Auth, WriteAuth); 4] = [
         (Auth::bearer(SECRET), |_| BEARER.into()),
         (Auth::basic("sync", SECRET), |_| "auth: {type: basic, username: sync, password: '${secrets.KEY}'}".into()),
         (Auth::header("X-Key", SECRET), |_| "auth: {type: header, name: X-Key, value: '${secrets.KEY}'}".into()),
