@@ -116,7 +116,8 @@ pub trait Target: Send + Sync {
     /// The ids of the target's records that match. It changes nothing.
     async fn find(&self, record: Outgoing<'_>) -> Result<Vec<Value>, RemoteError>;
 
-    /// Sends one write, and gives the record's id if the answer names it; a create's must.
+    /// Sends one write, and gives the record's id if the answer names it. A create's must, if a later
+    /// request needs it.
     ///
     /// A request that may have taken effect is never repeated here: only the engine knows whether
     /// that is safe, and it must know that it happened.
