@@ -23,6 +23,9 @@ use crate::world::lock;
 /// A version's rows, as text.
 pub(super) type Rows = BTreeMap<Key, String>;
 
+/// The version, the position and the start of the read that last ended.
+type Published = (Option<u64>, Option<Value>, Option<Timestamp>);
+
 pub(super) const ALL: usize = 10_000;
 
 pub(crate) struct Auditor {
@@ -36,8 +39,7 @@ pub(super) struct Ledger {
     pub commits: BTreeSet<u64>,
     /// Each version as it was when it became visible.
     pub versions: BTreeMap<Place, Vec<Arc<Rows>>>,
-    /// The version, the position and the start of the read that last ended.
-    pub published: BTreeMap<Place, (Option<u64>, Option<Value>, Option<Timestamp>)>,
+    pub published: BTreeMap<Place, Published>,
     pub leases: BTreeMap<JobId, goes_on::Holder>,
     pub entry_writes: u64,
     pub attempts: isolation::Attempts,
