@@ -56,6 +56,7 @@ pub(crate) async fn with_folder<T>(folder: &Path, calls: impl AsyncFnOnce(&Clien
         connectors: Arc::new(HttpConnectors::new(secrets.clone(), clock.clone())),
         secrets,
         clock,
+        notices: None,
         seed: fastrand::u64(..),
         sizes: ReadSizes::default(),
     }));

@@ -28,7 +28,7 @@ pub(super) async fn run(client: &Client, args: &RunArgs, output: &mut Output) ->
     let exit = match report.run.state {
         RunState::Succeeded => Exit::Done,
         RunState::Attention => Exit::Attention,
-        RunState::Failed | RunState::Running => Exit::Failed,
+        RunState::Failed | RunState::Cancelled | RunState::Running => Exit::Failed,
     };
     // A reader that has left must not turn a failed run into a success.
     match output.show(&report, describe).and_then(|()| output.flush()) {

@@ -11,10 +11,12 @@
 
 mod expr;
 mod file;
+mod schedule;
 mod secrets;
 mod suggest;
 mod unavailable;
 
 pub use expr::{ExprError, Mapping, Reads, Scope, Template};
 pub use file::{Checked, MAX_FILE_BYTES, Problem, check};
+pub use schedule::next_occurrence;
 pub use secrets::{is_secret_name, secrets_of};

@@ -147,6 +147,13 @@ pub enum Fault {
     PositionLost,
 }
 
+impl Fault {
+    /// Whether the same request for another record may well pass.
+    pub fn may_concern_one_record(self) -> bool {
+        matches!(self, Self::Refused | Self::NotFound | Self::Unclear | Self::Malformed)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct RemoteError {

@@ -6,16 +6,22 @@
 mod configs;
 mod deliver;
 mod error;
+mod events;
+mod inbox;
 mod jobs;
+mod notices;
 mod operations;
 mod partition;
 mod read;
 mod run;
+mod switch;
+mod tick;
 
 use std::sync::Arc;
 
+use erpsync_core::configs::Configs;
 use erpsync_core::connector::Connectors;
-use erpsync_core::platform::{Clock, JobQueue, Secrets};
+use erpsync_core::platform::{Clock, JobQueue, Notices, Secrets};
 use erpsync_core::store::{Db, Store};
 use erpsync_replica::Replica;
 use jiff::Timestamp;
@@ -23,10 +29,12 @@ use object_store::ObjectStore;
 
 pub use deliver::{EntryStatus, EntryType};
 pub use error::Error;
+pub use events::IgnoredEvents;
 pub use jobs::{LocalQueue, LocalWorkers};
 pub use operations::*;
 pub use read::ReadSizes;
-pub use run::{RunState, RunTotals};
+pub use run::{RunState, RunTotals, RunTrigger};
+pub use tick::Ticked;
 
 /// What an engine runs on.
 pub struct Platform {
@@ -36,6 +44,8 @@ pub struct Platform {
     pub secrets: Arc<dyn Secrets>,
     pub clock: Arc<dyn Clock>,
     pub connectors: Arc<dyn Connectors>,
+    /// Who hears of outcomes, if anybody does.
+    pub notices: Option<Arc<dyn Notices>>,
     /// Must differ between engines that share a store.
     pub seed: u64,
     pub sizes: ReadSizes,
@@ -49,20 +59,23 @@ pub struct Engine {
     clock: Arc<dyn Clock>,
     connectors: Arc<dyn Connectors>,
     sizes: ReadSizes,
-    last_config: configs::Cache,
+    notices: Option<Arc<dyn Notices>>,
+    configs: Configs,
 }
 
 impl Engine {
     pub fn new(platform: Platform) -> Self {
+        let db = Db::new(platform.store, platform.seed);
         Self {
-            db: Db::new(platform.store, platform.seed),
+            configs: Configs::new(db.clone()),
+            db,
             replica: Replica::new(platform.objects),
             queue: platform.queue,
             secrets: platform.secrets,
             clock: platform.clock,
             connectors: platform.connectors,
             sizes: platform.sizes,
-            last_config: configs::Cache::default(),
+            notices: platform.notices,
         }
     }
 

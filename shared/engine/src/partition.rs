@@ -27,6 +27,10 @@ pub(crate) struct Partition {
     pub queued_for: Option<QueuedFor>,
     /// The read that is under way, or the last one if it failed.
     pub attempt: Option<Attempt>,
+    /// Why the last read of pages failed. Reads by key that succeed since do not mend that.
+    pub failure: Option<String>,
+    /// When a run is due for keys that an earlier one left in the inbox.
+    pub inbox_retry_at: Option<Timestamp>,
 }
 
 /// Rows that a complete read lacked, and that stay in the version for now.
@@ -95,6 +99,8 @@ pub(crate) struct ReadResult {
     pub counts: Counts,
     pub queued: u64,
     pub held_deletes: u64,
+    /// Named records that stay in the inbox.
+    pub unread: u64,
     pub warnings: Vec<String>,
     pub error: Option<String>,
 }

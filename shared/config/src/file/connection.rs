@@ -47,6 +47,7 @@ impl Reader<'_> {
             settle: self.optional(&section, "settle", Self::duration).unwrap_or(DEFAULT_SETTLE),
             timeout: self.optional(&section, "timeout", Self::timeout).unwrap_or(DEFAULT_TIMEOUT),
             tls: self.optional(&section, "tls", Self::tls).unwrap_or_default(),
+            webhook: None,
             // Last, so that the other keys are checked even if these are wrong.
             kind: kind.flatten()?,
             partitions: partitions?,

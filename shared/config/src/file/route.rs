@@ -35,7 +35,14 @@ impl Reader<'_> {
             this.target(target, connections, from.map_or(&[], |connection| &connection.partitions), map.as_ref())
         });
         let priority = self.optional(&section, "priority", |this, node| this.whole(node, i32::MIN..=i32::MAX));
-        Some(Route { source: source?, map, target, priority: priority.unwrap_or(DEFAULT_PRIORITY) })
+        Some(Route {
+            source: source?,
+            map,
+            target,
+            priority: priority.unwrap_or(DEFAULT_PRIORITY),
+            schedules: Vec::new(),
+            event_triggers: Vec::new(),
+        })
     }
 
     pub(super) fn connection_of<'c>(

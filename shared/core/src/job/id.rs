@@ -11,6 +11,8 @@ pub enum JobId {
     Read { route: String, partition: String },
     /// Works off the entries of one lane.
     Deliver(Lane),
+    /// Sorts the events of one connection into the inboxes of its routes.
+    Events(String),
 }
 
 /// The entries for one company of one target connection. One worker delivers them at a time.
@@ -27,6 +29,7 @@ impl fmt::Display for JobId {
             Self::Run(run) => write!(f, "run#{run}"),
             Self::Read { route, partition } => write!(f, "read#{route}#{partition}"),
             Self::Deliver(lane) => write!(f, "deliver#{}#{}", lane.connection, lane.partition),
+            Self::Events(connection) => write!(f, "events#{connection}#sorting"),
         }
     }
 }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use id::{JobId, Lane};
-pub use request::{ReadRequest, Request, RunType};
+pub use request::{DeliverRequest, ReadRequest, Request, RunType};
 
 use crate::store::{Db, Expect, ItemKey, StoreError, Stored, Write};
 
@@ -24,6 +24,8 @@ pub const MESSAGE_GRACE: Duration = Duration::from_secs(30);
 pub struct Ask {
     pub ticket: u64,
     pub request: Request,
+    /// How many have asked and not withdrawn. With none left, the request is cancelled.
+    pub askers: u32,
 }
 
 /// Why a job with work left is not being worked on.
@@ -52,6 +54,10 @@ pub struct Job {
     pub alarm: Option<Timestamp>,
     /// Messages that sweeps have sent since a slice last ended.
     pub reminders: u32,
+    /// Slices in a row that ran out of time.
+    pub continuations: u32,
+    /// A hash of what the last of those wrote, and how many in a row wrote just that.
+    pub repeated: Option<(crate::Digest, u32)>,
     /// Runs to wake when a ticket is served or the job has to rest.
     pub watchers: Vec<String>,
 }
@@ -73,14 +79,36 @@ impl Job {
     pub fn ask(&mut self, request: Request, now: Timestamp) -> u64 {
         self.urgent |= request.by_person();
         let ask = match self.pending.take() {
-            Some(earlier) => Ask { ticket: earlier.ticket, request: earlier.request.merge(request) },
-            None => Ask { ticket: self.last_ticket + 1, request },
+            Some(earlier) if earlier.askers == 0 => Ask { request, askers: 1, ..earlier },
+            Some(earlier) => {
+                Ask { request: earlier.request.merge(request), askers: earlier.askers.saturating_add(1), ..earlier }
+            }
+            None => Ask { ticket: self.last_ticket + 1, request, askers: 1 },
         };
         self.last_ticket = ask.ticket;
         self.pending = Some(ask);
         let latest = self.resting_until(now).unwrap_or(now + MESSAGE_GRACE);
         self.alarm = Some(self.alarm.map_or(latest, |alarm| alarm.min(latest)));
         self.last_ticket
+    }
+
+    /// The ticket that the next request will get.
+    pub fn next_ticket(&self) -> u64 {
+        self.pending.as_ref().map_or(self.last_ticket + 1, |ask| ask.ticket)
+    }
+
+    /// Takes back one request that got `ticket`. A job that nobody else wants is woken, to wind up.
+    pub fn withdraw(&mut self, ticket: u64, now: Timestamp) {
+        for ask in self.pending.iter_mut().chain(&mut self.current).filter(|ask| ask.ticket == ticket) {
+            ask.askers = ask.askers.saturating_sub(1);
+        }
+        if self.is_cancelled() {
+            (self.rest, self.alarm) = (None, Some(now + MESSAGE_GRACE));
+        }
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.current.as_ref().is_some_and(|ask| ask.askers == 0)
     }
 }
 
@@ -95,6 +123,11 @@ pub struct JobUpdate {
 impl JobUpdate {
     pub fn key(id: &JobId) -> ItemKey {
         ItemKey::new(id.to_string(), "job")
+    }
+
+    /// For a job that cannot exist yet.
+    pub fn new(id: JobId) -> Self {
+        Self { job: Job::default(), id, before: None }
     }
 
     pub async fn read(db: &Db, id: &JobId) -> Result<Self, StoreError> {

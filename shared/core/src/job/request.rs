@@ -1,6 +1,9 @@
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::Key;
 use crate::config::Approach;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -16,11 +19,22 @@ pub enum RunType {
 pub enum Request {
     /// Look again: something that the job waits for has happened.
     Wake,
+    /// For a run: take back what it has asked of other jobs, and end.
+    Cancel,
     Read(ReadRequest),
-    /// `retry_before` comes from a person: entries that failed before then are tried despite back-off.
-    Deliver {
-        retry_before: Option<Timestamp>,
-    },
+    Deliver(DeliverRequest),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DeliverRequest {
+    /// From a person: entries that failed before then are tried despite back-off.
+    pub retry_before: Option<Timestamp>,
+    /// The routes that a person asks for. They are delivered although they are paused.
+    pub routes: BTreeSet<String>,
+    /// The revision of the configuration to map with. `None` means the active one.
+    pub config: Option<u64>,
+    /// The last run that asked, for the log.
+    pub run: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,14 +51,27 @@ pub struct ReadRequest {
     pub continues: Option<u64>,
     /// Whether the run asks for delivery itself, once its other routes are read too.
     pub delivery_waits: bool,
+    /// Records that a person asks for by key.
+    pub keys: BTreeSet<Key>,
+    /// Whether it reads nothing but `keys`, and leaves the inbox alone.
+    pub only_keys: bool,
+    /// The last run that asked, for the log.
+    pub run: Option<String>,
 }
 
 impl Request {
     pub fn by_person(&self) -> bool {
         match self {
-            Self::Wake => false,
+            Self::Wake | Self::Cancel => false,
             Self::Read(read) => read.by_person,
-            Self::Deliver { retry_before } => retry_before.is_some(),
+            Self::Deliver(deliver) => deliver.retry_before.is_some(),
+        }
+    }
+
+    pub fn run(&self) -> Option<&str> {
+        match self {
+            Self::Wake | Self::Cancel => None,
+            Self::Read(ReadRequest { run, .. }) | Self::Deliver(DeliverRequest { run, .. }) => run.as_deref(),
         }
     }
 
@@ -52,25 +79,36 @@ impl Request {
     pub fn merge(self, later: Self) -> Self {
         match (self, later) {
             (Self::Read(a), Self::Read(b)) => Self::Read(a.merge(&b)),
-            (Self::Deliver { retry_before: a }, Self::Deliver { retry_before: b }) => {
-                Self::Deliver { retry_before: a.max(b) }
-            }
+            (Self::Deliver(a), Self::Deliver(b)) => Self::Deliver(DeliverRequest {
+                retry_before: a.retry_before.max(b.retry_before),
+                routes: &a.routes | &b.routes,
+                config: a.config.zip(b.config).map(|(a, b)| a.max(b)),
+                run: a.run.max(b.run),
+            }),
             (kept, Self::Wake) | (_, kept) => kept,
         }
     }
 }
 
 impl ReadRequest {
+    /// A job's record has room for this many, twice.
+    pub const MOST_KEYS: usize = 200;
+
     pub fn merge(&self, other: &Self) -> Self {
+        let keys = &self.keys | &other.keys;
+        let keys_fit = keys.len() <= Self::MOST_KEYS;
         Self {
             run_type: self.run_type.max(other.run_type),
-            approach: self.approach.max(other.approach),
+            approach: if keys_fit { self.approach.max(other.approach) } else { Approach::Copy },
             allow_deletes: self.allow_deletes || other.allow_deletes,
             config: self.config.max(other.config),
             by_person: self.by_person || other.by_person,
             may_continue: self.may_continue && other.may_continue,
             continues: None,
             delivery_waits: self.delivery_waits && other.delivery_waits,
+            keys: if keys_fit { keys } else { BTreeSet::new() },
+            only_keys: self.only_keys && other.only_keys && keys_fit,
+            run: self.run.clone().max(other.run.clone()),
         }
     }
 }
@@ -90,6 +128,9 @@ mod tests {
             may_continue: false,
             continues: None,
             delivery_waits: false,
+            keys: BTreeSet::new(),
+            only_keys: false,
+            run: None,
         })
     }
 

@@ -41,6 +41,8 @@ pub(crate) struct Entry {
     pub label: Option<String>,
     pub queued_at: Timestamp,
     pub lane: Lane,
+    /// The oldest revision of the configuration that it may be mapped with.
+    pub config: u64,
     /// `None` while parked. New entries are due since 1970, which puts them first, in key order.
     pub due_at: Option<Timestamp>,
     pub status: EntryStatus,
@@ -136,7 +138,13 @@ impl Entry {
 
 /// Makes each change's entry due now, with fresh attempts. A delivery that is under way then finds
 /// its entry changed, and leaves it in the queue.
-pub(crate) async fn enqueue(slice: &Slice<'_>, place: Place<'_>, lane: &Lane, changes: &[Change]) -> Result<()> {
+pub(crate) async fn enqueue(
+    slice: &Slice<'_>,
+    place: Place<'_>,
+    lane: &Lane,
+    config: u64,
+    changes: &[Change],
+) -> Result<()> {
     let keys: Vec<ItemKey> = changes.iter().map(|change| Entry::item_key(place, &change.key)).collect();
     loop {
         let mut writes = Vec::new();
@@ -149,6 +157,7 @@ pub(crate) async fn enqueue(slice: &Slice<'_>, place: Place<'_>, lane: &Lane, ch
                 label: change.label.clone().or_else(|| earlier?.label.clone()),
                 queued_at: earlier.map_or_else(|| slice.engine.now(), |earlier| earlier.queued_at),
                 lane: lane.clone(),
+                config,
                 due_at: Some(Timestamp::UNIX_EPOCH),
                 status: EntryStatus::New,
                 attempts: 0,

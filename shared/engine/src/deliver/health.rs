@@ -22,6 +22,8 @@ pub(super) enum Trouble {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Observed {
     pub trouble: Option<Trouble>,
+    /// What the target said, if it refused the credentials.
+    pub refused_access: Option<String>,
     pub accepted: u64,
     pub accepted_at: Option<Timestamp>,
     /// The earliest time at which an entry that stays wants its next turn.

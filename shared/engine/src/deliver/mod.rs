@@ -14,9 +14,11 @@ use std::time::Duration;
 
 use erpsync_core::config::Config;
 use erpsync_core::job::{Job, JobId, Lane, Request, Rest};
+use erpsync_core::platform::NoticeKind;
 use erpsync_core::store::{Expect, ItemKey, Stored, Write};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use self::courier::Courier;
 pub(crate) use self::destination::Destination;
@@ -95,11 +97,16 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, lane: &Lane) -> Result<Out
     if state.cursor.is_none() {
         (state.next_due, state.counting) = (None, false);
     }
-    let retry_before = match job.current.map(|ask| ask.request) {
-        Some(Request::Deliver { retry_before }) => retry_before,
-        _ => None,
+    let request = match job.current.map(|ask| ask.request) {
+        Some(Request::Deliver(request)) => request,
+        _ => Default::default(),
     };
-    let (revision, config) = engine.active_config().await?;
+    slice.log_as(None, None, request.run.as_deref());
+    let (revision, config) = match request.config {
+        Some(revision) => (revision, engine.config(revision).await?),
+        None => engine.active_config().await?,
+    };
+    let retry_before = request.retry_before;
     let health = Health::new(state.accepted_at, state.next_due);
     let mut pass = Pass { slice, revision, config: &config, lane, retry_before, state, health };
     let complete = match pass.run().await {
@@ -165,6 +172,9 @@ impl Pass<'_> {
             first_read = false;
             let range = Due::range(route, self.lane, kind, after, ENTRIES_PER_READ);
             let mut page = self.slice.engine.db.range::<Due>(&range).await?;
+            if page.is_empty() || !self.may_deliver(route).await? {
+                return Ok(true);
+            }
             let now = self.slice.engine.now();
             let due =
                 if self.retry_before.is_some() { page.len() } else { page.partition_point(|due| due.record.at <= now) };
@@ -178,6 +188,15 @@ impl Pass<'_> {
             }
             after = page.pop().map(|due| due.key.name);
         }
+    }
+
+    /// Asked for each page, so that `pause` and `cancel` stop a long pass.
+    async fn may_deliver(&self, route: &str) -> Result<bool> {
+        if self.slice.engine.is_resumed(route).await? {
+            return Ok(true);
+        }
+        let ask = self.slice.job().await?.current.filter(|ask| ask.askers > 0);
+        Ok(ask.is_some_and(|ask| matches!(ask.request, Request::Deliver(request) if request.routes.contains(route))))
     }
 
     async fn deliver_page(&self, route: &str, page: &[Stored<Due>]) -> Result<bool> {
@@ -197,10 +216,7 @@ impl Pass<'_> {
                 .filter(|entry| self.has_turn(&entry.record))
                 .collect();
             if !entries.is_empty() {
-                // They may have been queued for a newer mapping than this slice has.
-                if self.slice.engine.revisions().await?.active != Some(self.revision) {
-                    return Ok(false);
-                }
+                self.slice.log_as(Some(route), Some(partition), None);
                 let courier = Courier::new(self.slice, self.config, place, self.lane, &self.health).await?;
                 if !courier.deliver(entries).await? {
                     return Ok(false);
@@ -212,7 +228,8 @@ impl Pass<'_> {
 
     fn has_turn(&self, entry: &Entry) -> bool {
         let retried = entry.error.is_some() && entry.tried_at < self.retry_before;
-        let has_turn = retried || entry.due_at <= Some(self.slice.engine.now());
+        // One that was queued for a newer mapping than this pass has is left for the next.
+        let has_turn = (retried || entry.due_at <= Some(self.slice.engine.now())) && entry.config <= self.revision;
         if !has_turn {
             self.health.note_due(entry.due_at);
         }
@@ -231,6 +248,7 @@ impl Pass<'_> {
     async fn end(mut self, complete: bool) -> Result<Outcome> {
         self.state_write();
         let trouble = self.health.observed().trouble.take();
+        let refused_access = self.health.observed().refused_access.take().filter(|_| self.state.stops == 0);
         let stops = self.state.stops;
         let pause = self.slice.engine.now() + back_off(FIRST_PAUSE, stops + 1, LONGEST_PAUSE);
         let rest = |until, not_before, message| Outcome::Rest(Rest { until, not_before, trouble: Some(message) });
@@ -249,7 +267,11 @@ impl Pass<'_> {
             }
         };
         self.state.cursor.take_if(|_| pass_ends);
-        let writes = vec![self.state_write()];
+        let mut writes = vec![self.state_write()];
+        writes.extend(refused_access.and_then(|error| {
+            let detail = json!({"connection": self.lane.connection, "route": null, "partition": self.lane.partition, "error": error});
+            self.slice.notice(NoticeKind::ConnectionNeedsAttention, detail)
+        }));
         if pass_ends {
             self.slice.serve(writes).await?
         } else {

@@ -39,7 +39,7 @@ impl JobQueue for LocalQueue {
 
 pub struct LocalWorkers {
     messages: mpsc::UnboundedReceiver<JobId>,
-    lines: [Line; 3],
+    lines: [Line; 4],
     /// Jobs with a message that no worker has acted on yet.
     wanted: BTreeSet<JobId>,
 }
@@ -87,6 +87,7 @@ impl LocalWorkers {
             JobId::Run(_) => 0,
             JobId::Read { .. } => 1,
             JobId::Deliver(_) => 2,
+            JobId::Events(_) => 3,
         }]
     }
 

@@ -2,18 +2,23 @@
 
 mod lease;
 mod local;
+mod runaway;
 mod sweep;
 
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use erpsync_core::Digest;
 use erpsync_core::job::{self, Job, JobId, JobUpdate, MESSAGE_GRACE, Request, Rest};
-use erpsync_core::store::Write;
+use erpsync_core::store::{ItemKey, Write};
 use jiff::Timestamp;
+use tracing::Instrument;
+use tracing::field::Empty;
 
 use self::lease::Lease;
 pub use self::local::{LocalQueue, LocalWorkers};
 use crate::error::{Error, Result};
-use crate::{Engine, deliver, read, run};
+use crate::{Engine, deliver, events, read, run};
 
 /// The longest delay that SQS gives a message. A sweep wakes jobs that rest longer.
 const LONGEST_DELAY: Duration = Duration::from_secs(900);
@@ -42,6 +47,11 @@ pub(crate) struct Slice<'a> {
     deadline: Timestamp,
     /// Whether the slice before this one died or had to rest, rather than handing over.
     pub after_interruption: bool,
+    /// A hash of what the slice has committed, apart from the job's own record.
+    written: Mutex<Digest>,
+    /// Where the slice has stored notices, or tried to.
+    pub noticed: Mutex<Vec<ItemKey>>,
+    span: tracing::Span,
 }
 
 impl Engine {
@@ -56,22 +66,12 @@ impl Engine {
         }
         let Some(lease) = Lease::acquire(self, id).await? else { return Ok(()) };
         let after_interruption = lease.took_over || job.rest.is_some();
-        let slice = Slice { engine: self, id, lease, deadline, after_interruption };
-        let result = tokio::select! {
-            biased;
-            result = slice.work() => result,
-            error = slice.lease.keep_alive() => Err(error),
-        };
-        match result {
-            Ok(Some(delay)) => self.send(id, delay).await,
-            Ok(None) | Err(Error::LeaseLost) => {}
-            Err(error) => {
-                // If this fails too, the lease lapses by itself.
-                let _ = slice.lease.release(Vec::new()).await;
-                return Err(error);
-            }
-        }
-        Ok(())
+        // At the highest level, so that no filter takes these fields off a line.
+        let span = tracing::error_span!("job", job = %id, route = Empty, partition = Empty, run = Empty);
+        let (written, noticed) = (Mutex::new(Digest(0)), Mutex::default());
+        let slice =
+            Slice { engine: self, id, lease, deadline, after_interruption, written, noticed, span: span.clone() };
+        slice.work_and_hand_over().instrument(span).await
     }
 
     /// Records a request and sends its message.
@@ -90,6 +90,25 @@ impl Engine {
 }
 
 impl Slice<'_> {
+    async fn work_and_hand_over(&self) -> Result<()> {
+        let result = tokio::select! {
+            biased;
+            result = self.work() => result,
+            error = self.lease.keep_alive() => Err(error),
+        };
+        match result {
+            Ok(Some(delay)) => self.engine.send(self.id, delay).await,
+            Ok(None) | Err(Error::LeaseLost) => {}
+            Err(error) => {
+                // If this fails too, the lease lapses by itself.
+                let _ = self.lease.release(Vec::new()).await;
+                return Err(error);
+            }
+        }
+        self.publish_notices().await;
+        Ok(())
+    }
+
     /// Gives the delay after which the job wants its next message.
     async fn work(&self) -> Result<Option<Duration>> {
         let mut job = self.job().await?;
@@ -98,12 +117,19 @@ impl Slice<'_> {
             return self.close(job.rest.map_or(Outcome::Done, Outcome::Rest)).await;
         }
         if job.urgent || job.rest.is_some() {
-            job = self.update_job(Vec::new(), |job| (job.urgent, job.rest) = (false, None)).await?;
+            let wake = |job: &mut Job| {
+                if job.urgent {
+                    runaway::forgive(job);
+                }
+                (job.urgent, job.rest) = (false, None);
+            };
+            job = self.update_job(Vec::new(), wake).await?;
         }
         let outcome = match self.id {
             JobId::Run(id) => run::work(self, job, id).await?,
             JobId::Read { route, partition } => read::work(self, job, route, partition).await?,
             JobId::Deliver(lane) => deliver::work(self, job, lane).await?,
+            JobId::Events(connection) => events::work(self, job, connection).await?,
         };
         self.close(outcome).await
     }
@@ -115,7 +141,19 @@ impl Slice<'_> {
             let now = self.engine.now();
             let mut update = JobUpdate::read(&self.engine.db, self.id).await?;
             let job = &mut update.job;
-            job.rest = if let Outcome::Rest(rest) = &outcome { Some(rest.clone()) } else { None };
+            job.rest = match &outcome {
+                Outcome::Done => None,
+                Outcome::Unfinished => {
+                    runaway::judge(job, *self.written.lock().unwrap_or_else(PoisonError::into_inner), now)
+                }
+                // A request that was withdrawn meanwhile has no wait to sit out.
+                Outcome::Rest(_) if job.is_cancelled() => None,
+                Outcome::Rest(rest) => Some(rest.clone()),
+            };
+            if matches!(outcome, Outcome::Done | Outcome::Rest(Rest { trouble: None, .. })) {
+                runaway::forgive(job);
+            }
+            let trouble = job.rest.as_ref().and_then(|rest| Some((rest.until, rest.trouble.clone()?)));
             let finished = matches!(outcome, Outcome::Done) && job.pending.is_none();
             let resting = job.resting_until(now);
             job.alarm = (!finished).then(|| resting.unwrap_or(now + MESSAGE_GRACE));
@@ -125,10 +163,18 @@ impl Slice<'_> {
                 Err(error) if error.is_conflict() => continue,
                 other => other?,
             }
+            if let Some((until, cause)) = trouble {
+                tracing::warn!(%until, cause, "the job has to wait");
+            }
             self.wake(watchers).await?;
             let delay = resting.map_or(Duration::ZERO, |until| until.duration_since(now).unsigned_abs());
             return Ok((!finished && delay <= LONGEST_DELAY).then_some(delay));
         }
+    }
+
+    /// Puts these on the slice's log lines.
+    pub(crate) fn log_as(&self, route: Option<&str>, partition: Option<&str>, run: Option<&str>) {
+        self.span.record("route", route).record("partition", partition).record("run", run);
     }
 
     pub(crate) fn fence(&self) -> u64 {
@@ -145,15 +191,25 @@ impl Slice<'_> {
 
     /// Commits if the lease is still ours. Callers may do so side by side.
     pub(crate) async fn commit(&self, writes: Vec<Write>) -> Result<()> {
+        self.note_written(&writes);
         self.lease.commit(writes).await
+    }
+
+    fn note_written(&self, writes: &[Write]) {
+        let mut written = self.written.lock().unwrap_or_else(PoisonError::into_inner);
+        for write in writes {
+            let value = Digest::of(write.value.as_deref().unwrap_or_default());
+            written.0 = written.0.wrapping_add(value.0 ^ Digest::of(write.key.name.as_bytes()).0);
+        }
     }
 
     /// Changes the job, whatever was asked of it meanwhile, in one commit with unconditional `writes`.
     pub(crate) async fn update_job(&self, writes: Vec<Write>, mut change: impl FnMut(&mut Job)) -> Result<Job> {
+        self.note_written(&writes);
         loop {
             let mut update = JobUpdate::read(&self.engine.db, self.id).await?;
             change(&mut update.job);
-            match self.commit([update.writes(), writes.clone()].concat()).await {
+            match self.lease.commit([update.writes(), writes.clone()].concat()).await {
                 Err(error) if error.is_conflict() => continue,
                 other => return other.map(|()| update.job),
             }
@@ -174,6 +230,7 @@ impl Slice<'_> {
         self.update_job(writes, |job| {
             job.served = job.current.take().map_or(job.served, |ask| ask.ticket);
             watchers = std::mem::take(&mut job.watchers);
+            runaway::forgive(job);
         })
         .await?;
         self.wake(watchers).await

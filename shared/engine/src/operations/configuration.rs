@@ -83,18 +83,6 @@ impl Engine {
         Ok(Applied { revision, active: activate, warnings })
     }
 
-    /// Makes the draft the active configuration. Without a draft, the active one stays.
-    pub async fn activate(&self) -> Result<Applied> {
-        let revisions = self.update_revisions(|revisions| {
-            revisions.active = revisions.draft.take().or(revisions.active);
-            Ok(Vec::new())
-        });
-        match revisions.await?.active {
-            Some(revision) => Ok(Applied { revision, active: true, warnings: Vec::new() }),
-            None => Err(Error::Invalid("there is no draft to activate; run `erpsync apply` first".into())),
-        }
-    }
-
     pub async fn set_secret(&self, name: &str, value: &str) -> Result<()> {
         if !erpsync_config::is_secret_name(name) {
             // Not echoed, since what stands in a name's place may be the secret itself.

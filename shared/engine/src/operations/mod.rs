@@ -1,18 +1,23 @@
 //! What operators ask of the engine. The types here are the JSON of the API and the command line.
 
 mod configuration;
+mod control;
 mod queue;
+mod revisions;
 mod routes;
 mod rows;
 mod runs;
+mod status;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::configuration::{Applied, CheckReport, ConfigFile, ConnectionCheck};
+pub use self::control::Switched;
 pub use self::queue::{EntryView, QueueDepth};
-pub use self::routes::{PartitionState, PartitionView, RouteStatus, VersionState, VersionView};
+pub use self::routes::{PartitionState, PartitionView, VersionState, VersionView};
 pub use self::rows::RowsQuery;
 pub use self::runs::{PartitionResult, RunOptions, RunProgress, RunView};
+pub use self::status::{InboxDepth, RouteStatus};
 
 /// Part of a list. Pass `next` as `after` for the part that follows; a part may be empty.
 #[derive(Clone, Debug, Serialize, Deserialize)]

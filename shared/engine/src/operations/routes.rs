@@ -1,6 +1,4 @@
-//! The state of routes, their partitions and their versions.
-
-use std::collections::BTreeMap;
+//! The state of a route's partitions and their versions.
 
 use erpsync_core::config::Approach;
 use erpsync_core::job::{Job, JobUpdate};
@@ -9,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Listing, QueueDepth, next_after};
+use super::{Listing, next_after};
 use crate::error::{Error, Result};
 use crate::partition::{Choice, Counts, Partition, Place, Version};
 use crate::{Engine, configs};
@@ -64,22 +62,6 @@ pub struct VersionView {
     pub error: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct RouteStatus {
-    pub route: String,
-    pub source: String,
-    pub target: Option<String>,
-    /// How many partitions are in each state.
-    pub partitions: BTreeMap<PartitionState, u64>,
-    pub rows: u64,
-    /// When the partition that was checked longest ago was.
-    pub checked_at: Option<Timestamp>,
-    pub held_deletes: u64,
-    pub queue: QueueDepth,
-    /// The error of the first partition that has one.
-    pub error: Option<String>,
-}
-
 impl VersionView {
     fn new(
         partition: &str,
@@ -109,30 +91,6 @@ impl VersionView {
 }
 
 impl Engine {
-    /// Routes at a glance, by name.
-    pub async fn status(&self, after: Option<&str>, limit: usize) -> Result<Listing<RouteStatus>> {
-        let (_, config) = self.active_config().await?;
-        let mut items = Vec::new();
-        for (name, route) in config.routes.iter().filter(|(name, _)| Some(name.as_str()) > after).take(limit) {
-            let partitions = self.partitions(name, None, None, usize::MAX).await?.items;
-            let mut states = BTreeMap::new();
-            partitions.iter().for_each(|partition| *states.entry(partition.state).or_default() += 1);
-            items.push(RouteStatus {
-                route: name.clone(),
-                source: route.source.connection.clone(),
-                target: route.target.as_ref().map(|target| target.connection.clone()),
-                partitions: states,
-                rows: partitions.iter().map(|partition| partition.rows).sum(),
-                checked_at: partitions.iter().filter_map(|partition| partition.checked_at).min(),
-                held_deletes: partitions.iter().map(|partition| partition.held_deletes).sum(),
-                queue: self.queue_depth(name, None).await?,
-                error: partitions.into_iter().find_map(|partition| partition.error),
-            });
-        }
-        let next = items.last().filter(|_| items.len() == limit).map(|last| last.route.clone());
-        Ok(Listing { items, next })
-    }
-
     /// A route's partitions, by name.
     pub async fn partitions(
         &self,
@@ -154,7 +112,7 @@ impl Engine {
         let items = places.iter().zip(states).zip(jobs).map(|((place, state), job)| {
             let (state, job) =
                 (state.map(|state| state.record).unwrap_or_default(), job.map(|job| job.record).unwrap_or_default());
-            let failure = state.attempt.and_then(|attempt| attempt.error);
+            let failure = state.attempt.and_then(|attempt| attempt.error).or(state.failure);
             PartitionView {
                 partition: place.partition.to_owned(),
                 state: match (&job.rest, job.is_open(), &failure, state.version) {

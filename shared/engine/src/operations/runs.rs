@@ -1,10 +1,12 @@
 //! Starting runs, and following them.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
+use erpsync_core::Key;
 use erpsync_core::config::Approach;
-use erpsync_core::job::{JobId, JobUpdate, Request, RunType};
-use erpsync_core::store::{Expect, Range, Write};
+use erpsync_core::job::{JobId, JobUpdate, ReadRequest, RunType};
+use erpsync_core::store::Range;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +15,7 @@ use super::{Listing, next_after};
 use crate::deliver::LaneState;
 use crate::error::{Error, Result};
 use crate::partition::{Choice, Counts, Place, ReadResult};
-use crate::run::{RUNS, Run, RunState, RunTotals, Stage, Ticket};
+use crate::run::{READS, RUNS, Run, RunState, RunTotals, RunTrigger, Ticket};
 use crate::{Engine, configs};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -27,7 +29,9 @@ pub struct RunOptions {
     pub partition: Option<String>,
     pub approach: Option<Approach>,
     pub allow_deletes: bool,
-    /// Nobody waits for it: it keeps to back-offs, and lasts until every read has ended.
+    /// Reads only these records.
+    pub keys: BTreeSet<Key>,
+    /// As if a schedule started it: it keeps to back-offs, and lasts until every read has ended.
     #[serde(skip)]
     pub unattended: bool,
 }
@@ -38,6 +42,7 @@ pub struct RunView {
     pub state: RunState,
     #[serde(rename = "type")]
     pub run_type: RunType,
+    pub trigger: RunTrigger,
     pub routes: Vec<String>,
     pub created_at: Timestamp,
     pub ended_at: Option<Timestamp>,
@@ -71,6 +76,8 @@ pub struct PartitionResult {
     pub updated: u64,
     pub deleted: u64,
     pub held_deletes: u64,
+    /// Records that events named, and that could not be read.
+    pub unread: u64,
     pub error: Option<String>,
     /// False while the read is running or waiting.
     pub ended: bool,
@@ -83,6 +90,7 @@ impl From<Run> for RunView {
             run: run.id,
             state: run.ending.as_ref().map_or(RunState::Running, |ending| ending.state),
             run_type: run.run_type,
+            trigger: run.trigger,
             routes: run.routes,
             created_at: run.created_at,
             ended_at: run.ending.as_ref().map(|ending| ending.at),
@@ -94,10 +102,18 @@ impl From<Run> for RunView {
 
 impl RunOptions {
     fn check(&self) -> Result<()> {
+        if self.keys.len() > ReadRequest::MOST_KEYS {
+            return Err(Error::Invalid(format!("a run takes at most {} keys", ReadRequest::MOST_KEYS)));
+        }
+        if self.keys.iter().any(|key| !(1..=Key::MAX_BYTES).contains(&key.as_str().len())) {
+            return Err(Error::Invalid(format!("a key has 1 to {} bytes", Key::MAX_BYTES)));
+        }
         let wrong = match (self.all, self.routes.is_empty(), self.run_type, self.approach) {
             (false, true, ..) => "name the routes to run, or give --all",
             (true, false, ..) => "name routes or give --all, not both",
             (.., RunType::Full, Some(Approach::Incremental)) => "a full run always copies; leave out --approach",
+            (.., Some(Approach::Trickle)) => "the approach `trickle` is not available in this version",
+            (.., RunType::Full, _) if !self.keys.is_empty() => "a full run reads every record; leave out --key",
             _ => return Ok(()),
         };
         Err(Error::Invalid(wrong.into()))
@@ -119,32 +135,19 @@ impl Engine {
         }
         routes.sort();
         routes.dedup();
-        let now = self.now();
+        let trigger = if options.unattended { RunTrigger::Schedule } else { RunTrigger::Person };
         let run = Run {
-            id: format!("{}-{:06x}", now.strftime("%Y%m%d-%H%M%S%3f"), self.db.random() >> 40),
-            created_at: now,
-            config: revision,
-            routes,
             partition: options.partition,
             run_type: options.run_type,
             approach: options.approach,
             allow_deletes: options.allow_deletes,
-            by_person: !options.unattended,
-            stage: Stage::AskReads,
-            places_done: 0,
-            after: None,
-            reads_ended: 0,
-            awaiting: None,
-            ending: None,
+            keys: options.keys,
+            ..self.new_run(trigger, revision, routes)
         };
-        run.places(&config)?;
-        let job = JobId::Run(run.id.clone());
-        let mut update = JobUpdate::read(&self.db, &job).await?;
-        update.job.ask(Request::Wake, now);
-        self.db
-            .commit(&[update.writes(), vec![Write::put(Run::item_key(&run.id), &run, Expect::Absent)]].concat())
-            .await?;
-        self.send(&job, Duration::ZERO).await;
+        if run.places(&config)?.len() > 1 && !run.keys.is_empty() {
+            return Err(Error::Invalid("--key needs one route, and --partition if that has several".into()));
+        }
+        self.launch(std::slice::from_ref(&run), None).await?;
         Ok(run.into())
     }
 
@@ -181,7 +184,7 @@ impl Engine {
                     state.map_or(0, |state| state.record.delivered_since(since))
                 )
             }
-            JobId::Run(_) => String::new(),
+            JobId::Run(_) | JobId::Events(_) => String::new(),
         };
         let resting = JobUpdate::read(&self.db, id).await?.job.resting_until(self.now());
         Ok(resting.map_or_else(|| doing.clone(), |until| format!("{doing}, waiting until {until:.0}")))
@@ -213,10 +216,12 @@ impl Engine {
         after: Option<String>,
         limit: usize,
     ) -> Result<Listing<PartitionResult>> {
-        let page = self.db.range::<Ticket>(&run.read_tickets(after, limit)).await?;
+        let page = self.db.range::<Ticket>(&run.tickets(READS, after, limit)).await?;
         let (places, keys): (Vec<Place<'_>>, Vec<_>) = (page.iter())
             .filter_map(|stored| match &stored.record {
-                Ticket { job: JobId::Read { route, partition }, number } => Some((Place { route, partition }, *number)),
+                Ticket { job: JobId::Read { route, partition }, number, .. } => {
+                    Some((Place { route, partition }, *number))
+                }
                 _ => None,
             })
             .map(|(place, number)| (place, place.result_key(number)))
@@ -240,6 +245,7 @@ impl Engine {
                 updated: result.counts.updated,
                 deleted: result.counts.deleted,
                 held_deletes: result.held_deletes,
+                unread: result.unread,
                 error: result.error,
                 ended,
                 warnings: result.warnings,
@@ -260,12 +266,13 @@ impl Engine {
             counts: Counts::default(),
             queued: 0,
             held_deletes: state.held.map_or(0, |held| held.rows.rows()),
+            unread: 0,
             warnings: Vec::new(),
             error: waiting_error(place, &JobUpdate::read(&self.db, &place.read_job()).await?.job),
         })
     }
 
-    async fn stored_run(&self, id: &str) -> Result<Run> {
+    pub(super) async fn stored_run(&self, id: &str) -> Result<Run> {
         let stored = self.db.get::<Run>(&Run::item_key(id)).await?;
         Ok(stored.ok_or_else(|| Error::NotFound(format!("there is no run `{id}`")))?.record)
     }

@@ -27,6 +27,9 @@ pub(super) struct Checkpoint {
     pub counts: Counts,
     pub held: Option<HeldDeletes>,
     pub queued: u64,
+    pub unread: u64,
+    /// Whether the published version holds all that the inbox named before the read began.
+    pub settles_inbox: bool,
     pub warnings: Vec<String>,
     /// The result of the interrupted read that this one only catches up on.
     pub continues: Option<ReadResult>,
@@ -39,6 +42,11 @@ pub(super) enum Phase {
     Reading {
         cursor: Option<Value>,
         at_end: bool,
+        spills: Stack,
+    },
+    /// Reads named records by key, in key order.
+    Naming {
+        after: Option<Key>,
         spills: Stack,
     },
     Comparing(Compare),

@@ -5,7 +5,9 @@ use std::time::Duration;
 use erpsync_core::config::Approach;
 use erpsync_core::connector::Fault;
 use erpsync_core::job::Rest;
+use erpsync_core::platform::NoticeKind;
 use jiff::Timestamp;
+use serde_json::json;
 
 use super::checkpoint::{Pass, Phase};
 use super::{Reader, Stop};
@@ -29,6 +31,11 @@ impl Reader<'_> {
         self.progress = self.saved.clone();
         let (fault, cause) = match stop {
             Stop::OutOfTime => return Ok(Some(Outcome::Unfinished)),
+            Stop::Cancelled => {
+                self.state.attempt = None;
+                self.progress.phase = Phase::Cleaning { error: Some(format!("{}: the run was cancelled", self.place)) };
+                return self.save(Vec::new()).await.map(|()| None);
+            }
             Stop::Source(error) => (error.fault, error.message),
             Stop::BadRows(cause) => (Fault::Malformed, cause),
             Stop::Engine(Error::Rows(error)) => (Fault::Unclear, error.to_string()),
@@ -43,18 +50,30 @@ impl Reader<'_> {
                 self.wait(cause, Some(until), failures.checked_sub(WAITS_AS_STATED)).await
             }
             Fault::PositionLost if self.progress.choice.actual == Approach::Incremental => {
-                self.progress.choice.actual = Approach::Copy;
-                self.progress.choice.reason = Some(cause);
-                (self.progress.pass, self.progress.phase) = (Pass::default(), Phase::start());
-                self.save(Vec::new()).await.map(|()| None)
+                self.copy_instead(cause).await.map(|()| None)
             }
             // A published version's changes must reach the queue, however long that takes.
             _ if !self.progress.phase.can_be_abandoned() => self.retry(cause).await,
             Fault::Unclear | Fault::Unreachable if worth_waiting && failures < WAITS_BEFORE_FAILING => {
                 self.retry(cause).await
             }
-            _ => self.fail(cause).await.map(|()| None),
+            _ => {
+                let (route, partition) = (self.place.route, self.place.partition);
+                let detail = json!({"connection": self.route.source.connection, "route": route, "partition": partition, "error": cause});
+                if fault == Fault::Access
+                    && let Some(notice) = self.slice.notice(NoticeKind::ConnectionNeedsAttention, detail)
+                {
+                    self.slice.commit(vec![notice]).await?;
+                }
+                self.fail(cause).await.map(|()| None)
+            }
         }
+    }
+
+    pub(super) async fn copy_instead(&mut self, reason: String) -> Result<()> {
+        (self.progress.choice.actual, self.progress.choice.reason) = (Approach::Copy, Some(reason));
+        (self.progress.pass, self.progress.phase) = (Pass::default(), Phase::start());
+        self.save(Vec::new()).await
     }
 
     async fn retry(&mut self, cause: String) -> Result<Option<Outcome>> {
@@ -82,7 +101,11 @@ impl Reader<'_> {
     /// Ends the read with nothing published, moved or deleted.
     pub(super) async fn fail(&mut self, cause: String) -> Result<()> {
         let error = format!("{}: {cause}", self.place);
-        self.state.attempt = Some(self.attempt(Some(error.clone())));
+        // A look at single records says nothing about the partition.
+        self.state.attempt = (!self.progress.request.only_keys).then(|| self.attempt(Some(error.clone())));
+        if self.progress.choice.actual != Approach::Trickle {
+            self.state.failure = Some(error.clone());
+        }
         self.progress.phase = Phase::Cleaning { error: Some(error) };
         self.save(Vec::new()).await
     }

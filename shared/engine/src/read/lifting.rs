@@ -1,7 +1,7 @@
 //! Whether a full run must queue every row, to lift the target's records onto the present mapping.
 //!
-//! Delivery maps with whichever configuration is active when an entry's turn comes. So a mapping
-//! can have reached the target although no read ever ran with it.
+//! A retry maps with whichever configuration is active then. So a mapping can have reached the
+//! target although no read ever ran with it.
 
 use erpsync_core::store::{Expect, ItemKey, Write};
 

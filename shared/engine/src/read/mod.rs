@@ -1,11 +1,14 @@
 //! The read job: source to version to entries, in phases that each resume from a checkpoint.
 
 mod approach;
+mod by_key;
 mod checkpoint;
 mod compare;
 mod deletes;
 mod failure;
+mod finish;
 mod lifting;
+mod named;
 mod pages;
 mod position;
 mod publish;
@@ -54,6 +57,7 @@ const LONGEST_CHECKPOINT_INTERVAL: SignedDuration = SignedDuration::from_secs(10
 enum Stop {
     /// The checkpoint is saved.
     OutOfTime,
+    Cancelled,
     Source(RemoteError),
     /// The rows cannot be taken as they are.
     BadRows(String),
@@ -88,6 +92,7 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
     let (engine, place) = (slice.engine, Place { route, partition });
     let job = slice.take_request(job).await?;
     let Some((ticket, request)) = start::current_request(&job) else { return Ok(Outcome::Done) };
+    slice.log_as(Some(route), Some(partition), request.run.as_deref());
     let config = engine.config(request.config).await?;
     let route = crate::configs::route(&config, route)?;
     let source = engine.connectors.source(&config, place.route, partition).await;
@@ -97,8 +102,8 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
     let progress = match stored {
         Some(checkpoint) => checkpoint,
         None => {
-            let reads_changes = source.as_ref().map_or(true, |source| source.reads_changes());
-            let choice = approach::choose(request, &state, approach::source_digest(&config, route), reads_changes);
+            let choice =
+                approach::choose(request, &state, approach::source_digest(&config, route), source.as_deref().ok());
             Checkpoint::new(ticket, request.clone(), choice, engine.now())
         }
     };
@@ -122,6 +127,9 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
     } else {
         reader.begin().await?
     }
+    if job.is_cancelled() && reader.progress.phase.can_be_abandoned() {
+        reader.handle(Stop::Cancelled).await?;
+    }
     reader.run().await
 }
 
@@ -134,13 +142,14 @@ impl Reader<'_> {
         loop {
             let step = match self.progress.phase.clone() {
                 Phase::Reading { cursor, at_end, spills } => self.read_pages(cursor, at_end, spills).await,
+                Phase::Naming { after, spills } => self.read_named(after, spills).await,
                 Phase::Comparing(compare) => self.compare(compare).await,
                 Phase::Confirming { changes, absent, after, settled, found } => {
                     self.confirm(deletes::Confirming { changes, absent, after, settled, found }).await
                 }
                 Phase::Compacting { changes, version } => self.compact_and_publish(changes, version).await,
                 Phase::Queueing { changes, progress } => self.queue(changes, progress).await,
-                Phase::Cleaning { error } => return self.finish(error).await.map(|()| Outcome::Done),
+                Phase::Cleaning { error } => return self.finish(error).await,
             };
             if let Err(stop) = step
                 && let Some(outcome) = self.handle(stop).await?
@@ -165,6 +174,9 @@ impl Reader<'_> {
         self.progress.phase = phase;
         self.progress.failures = 0;
         self.save(Vec::new()).await?;
+        if self.progress.phase.can_be_abandoned() && self.slice.job().await?.is_cancelled() {
+            return Err(Stop::Cancelled);
+        }
         if self.slice.out_of_time() { Err(Stop::OutOfTime) } else { Ok(()) }
     }
 

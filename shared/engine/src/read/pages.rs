@@ -23,6 +23,10 @@ impl Reader<'_> {
         mut at_end: bool,
         mut spills: Stack,
     ) -> Result<(), Stop> {
+        if self.progress.choice.actual == Approach::Trickle {
+            self.progress.phase = Phase::Naming { after: None, spills };
+            return Ok(());
+        }
         let source = self.source()?;
         let complete = self.progress.choice.actual == Approach::Copy;
         let since = self.state.bookmark.as_ref().filter(|_| !complete).map(|bookmark| bookmark.position.clone());
@@ -66,8 +70,12 @@ impl Reader<'_> {
                 (saved, _) => saved?,
             }
         }
-        let previous = self.engine.layers(self.place, self.state.version).await?;
-        self.progress.phase = Phase::Comparing(Compare::new(previous, spills.layers, complete));
+        self.progress.phase = if complete {
+            let previous = self.engine.layers(self.place, self.state.version).await?;
+            Phase::Comparing(Compare::new(previous, spills.layers, true))
+        } else {
+            Phase::Naming { after: None, spills }
+        };
         Ok(())
     }
 

@@ -2,9 +2,11 @@
 
 use erpsync_core::config::Approach;
 use erpsync_core::job::RunType;
+use erpsync_core::platform::NoticeKind;
 use erpsync_core::stamp::Position;
 use erpsync_core::store::{Expect, Write};
 use erpsync_replica::Layer;
+use serde_json::json;
 
 use super::checkpoint::{Phase, Queueing, Stack};
 use super::compare::Tidy;
@@ -27,6 +29,7 @@ impl Reader<'_> {
     pub(super) async fn compact_and_publish(&mut self, changes: Vec<Layer>, mut version: Stack) -> Result<(), Stop> {
         self.tidy(&mut version, Tidy::Version, |version| Phase::Compacting { changes: changes.clone(), version })
             .await?;
+        let (route, partition, run) = (self.place.route, self.place.partition, self.progress.request.run.clone());
         let mut writes = Vec::new();
         if !changes.is_empty() || self.state.version.is_none() {
             let counts = self.progress.counts;
@@ -40,12 +43,26 @@ impl Reader<'_> {
             };
             (self.state.version, self.state.rows) = (Some(version.number), version.rows);
             writes.push(Write::put(self.place.version_key(version.number), &version, Expect::Absent));
+            writes.extend(self.slice.notice(
+                NoticeKind::VersionReady,
+                json!({
+                    "route": route, "partition": partition, "run": run, "version": version.number, "rows": version.rows,
+                    "inserted": counts.inserted, "updated": counts.updated, "deleted": counts.deleted,
+                }),
+            ));
         }
-        self.move_position();
+        if self.progress.choice.actual != Approach::Trickle {
+            self.move_position();
+            (self.state.checked_at, self.state.failure) = (Some(self.progress.started_at), None);
+        }
         if self.progress.choice.actual == Approach::Copy {
             self.state.held = self.progress.held.take();
+            writes.extend(self.state.held.as_ref().and_then(|held| {
+                let detail = json!({"route": route, "partition": partition, "run": run, "held_deletes": held.rows.rows(), "reason": held.why});
+                self.slice.notice(NoticeKind::DeletesHeld, detail)
+            }));
         }
-        self.state.checked_at = Some(self.progress.started_at);
+        self.progress.settles_inbox = !self.progress.request.only_keys;
         self.state.attempt = None;
         self.progress.failures = 0;
         self.progress.phase = self.phase_after_publishing(changes, &mut writes).await?;

@@ -2,7 +2,7 @@
 
 use erpsync_core::job::{JobId, JobUpdate};
 
-use super::record::{Ending, Run, RunState, RunTotals, Ticket};
+use super::record::{DELIVERIES, Ending, Run, RunState, RunTotals, Stage, Ticket};
 use crate::Engine;
 use crate::deliver::LaneState;
 use crate::error::Result;
@@ -22,6 +22,7 @@ pub(super) async fn sum_up(engine: &Engine, run: &Run) -> Result<Ending> {
             totals.updated += partition.updated;
             totals.deleted += partition.deleted;
             totals.held_deletes += partition.held_deletes;
+            totals.unread += partition.unread;
         }
         after = page.next;
         if after.is_none() {
@@ -29,12 +30,16 @@ pub(super) async fn sum_up(engine: &Engine, run: &Run) -> Result<Ending> {
         }
     }
     for route in &run.routes {
-        totals.left_in_queue += engine.queue_depth(route, run.partition.as_deref()).await?.undelivered;
+        let depth = engine.queue_depth(route, run.partition.as_deref()).await?;
+        // Where nobody waits for the run, entries that are not tried yet are no reason to call a person.
+        totals.left_in_queue += if run.by_person() { depth.undelivered } else { depth.failing };
     }
     let problems = sum_up_lanes(engine, run, &mut totals).await?;
-    let state = if totals.failed_partitions > 0 {
+    let state = if run.stage == Stage::Cancelling {
+        RunState::Cancelled
+    } else if totals.failed_partitions > 0 {
         RunState::Failed
-    } else if totals.held_deletes + totals.left_in_queue > 0 {
+    } else if totals.held_deletes + totals.left_in_queue + totals.unread > 0 {
         RunState::Attention
     } else {
         RunState::Succeeded
@@ -46,7 +51,7 @@ async fn sum_up_lanes(engine: &Engine, run: &Run, totals: &mut RunTotals) -> Res
     let mut problems = Vec::new();
     let mut after = None;
     loop {
-        let tickets = engine.db.range::<Ticket>(&run.delivery_tickets(after, PAGE)).await?;
+        let tickets = engine.db.range::<Ticket>(&run.tickets(DELIVERIES, after, PAGE)).await?;
         for ticket in &tickets {
             let JobId::Deliver(lane) = &ticket.record.job else { continue };
             let state = engine.db.get::<LaneState>(&LaneState::item_key(lane)).await?;

@@ -1,5 +1,9 @@
 //! What is stored about a run.
 
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use erpsync_core::Key;
 use erpsync_core::config::Approach;
 use erpsync_core::job::{JobId, RunType};
 use erpsync_core::store::{ItemKey, Range};
@@ -8,10 +12,15 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) const RUNS: &str = "runs";
 
+/// How the names of a run's tickets begin.
+pub(crate) const READS: &str = "read#";
+pub(super) const DELIVERIES: &str = "deliver#";
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Run {
     pub id: String,
     pub created_at: Timestamp,
+    pub trigger: RunTrigger,
     /// The revision of the configuration that the run keeps.
     pub config: u64,
     pub routes: Vec<String>,
@@ -19,9 +28,10 @@ pub(crate) struct Run {
     pub run_type: RunType,
     pub approach: Option<Approach>,
     pub allow_deletes: bool,
-    /// A person's run skips back-offs, and ends rather than sit out a long wait.
-    pub by_person: bool,
+    pub keys: BTreeSet<Key>,
+    pub spread: Duration,
     pub stage: Stage,
+    pub stage_began: Timestamp,
     /// How far the stage has got: a count of partitions, or the name of the last ticket.
     pub places_done: usize,
     pub after: Option<String>,
@@ -33,11 +43,21 @@ pub(crate) struct Run {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+pub enum RunTrigger {
+    Person,
+    Schedule,
+    Event,
+    Resume,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Stage {
     AskReads,
     AwaitReads,
     AskDeliveries,
     AwaitDeliveries,
+    Cancelling,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -54,10 +74,11 @@ pub(crate) struct Ending {
 pub enum RunState {
     Running,
     Succeeded,
-    /// Done, but deletes are held or entries are left in the queue.
+    /// Done, but deletes are held, or records are left in the queue or the inbox.
     Attention,
     /// A partition failed, or is still waiting.
     Failed,
+    Cancelled,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,6 +89,7 @@ pub struct RunTotals {
     pub updated: u64,
     pub deleted: u64,
     pub held_deletes: u64,
+    pub unread: u64,
     /// Records that the run's lanes delivered while it was under way.
     pub delivered: u64,
     /// Entries of the run's routes that are not delivered, counted up to 1,000 for each route.
@@ -79,6 +101,8 @@ pub struct RunTotals {
 pub(crate) struct Ticket {
     pub job: JobId,
     pub number: u64,
+    /// Whether the run counts among those who want it.
+    pub asked: bool,
 }
 
 impl Run {
@@ -90,11 +114,12 @@ impl Run {
         ItemKey::new(format!("tickets#{}", self.id), job.to_string())
     }
 
-    pub(crate) fn read_tickets(&self, after: Option<String>, limit: usize) -> Range {
-        Range { collection: format!("tickets#{}", self.id), prefix: "read#".into(), after, limit, descending: false }
+    pub(crate) fn tickets(&self, prefix: &str, after: Option<String>, limit: usize) -> Range {
+        Range { collection: format!("tickets#{}", self.id), prefix: prefix.into(), after, limit, descending: false }
     }
 
-    pub(crate) fn delivery_tickets(&self, after: Option<String>, limit: usize) -> Range {
-        Range { prefix: "deliver#".into(), ..self.read_tickets(after, limit) }
+    /// A person's run skips back-offs, delivers paused routes, and ends rather than sit out a long wait.
+    pub(crate) fn by_person(&self) -> bool {
+        self.trigger == RunTrigger::Person
     }
 }

@@ -64,6 +64,7 @@ impl Worker {
             secrets: Arc::new(process.clone()),
             clock: world.clock.clone(),
             connectors: Arc::new(process.clone()),
+            notices: None,
             seed,
             sizes: world.plan.sizes,
         });

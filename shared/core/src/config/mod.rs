@@ -3,12 +3,18 @@
 //! It is stored as JSON, so a field added later needs `#[serde(default)]`. Expressions are kept as
 //! their source text, and secrets only as references to them.
 
+mod trigger;
+mod webhook;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+pub use trigger::{EventTrigger, Schedule, Timing};
+pub use webhook::{EventPart, EventShape, Webhook, WebhookScheme, WebhookSecret};
 
 /// The partition of a connection that lists none.
 pub const DEFAULT_PARTITION: &str = "default";
@@ -20,6 +26,8 @@ pub type TemplateText = String;
 pub struct Config {
     pub connections: BTreeMap<String, Connection>,
     pub routes: BTreeMap<String, Route>,
+    /// Where the outside reaches webhooks.
+    pub public_url: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,6 +48,7 @@ pub struct Connection {
     /// How long one request may take.
     pub timeout: Duration,
     pub tls: Tls,
+    pub webhook: Option<Webhook>,
 }
 
 impl Connection {
@@ -115,6 +124,8 @@ pub struct Route {
     pub map: Option<Value>,
     pub target: Option<Target>,
     pub priority: i32,
+    pub schedules: Vec<Schedule>,
+    pub event_triggers: Vec<EventTrigger>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -166,6 +177,8 @@ pub enum RowValue {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Approach {
+    /// Reads only the records that were named.
+    Trickle,
     /// Reads from the position.
     Incremental,
     /// Reads everything.

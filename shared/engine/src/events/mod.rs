@@ -1,0 +1,68 @@
+//! The events job: sorts one connection's events into inboxes, and starts the runs that they call for.
+
+mod sorter;
+mod tally;
+
+use erpsync_core::events::{Batch, DueBatch};
+use erpsync_core::job::Job;
+use erpsync_core::store::{Expect, Stored, Write, limits};
+
+use self::sorter::{Sorted, Sorter};
+pub use self::tally::IgnoredEvents;
+use crate::error::Result;
+use crate::inbox;
+use crate::jobs::{Outcome, Slice};
+use crate::partition::Place;
+
+/// They are removed in one commit, with the lease and the tally.
+const BATCHES_PER_STEP: usize = limits::WRITES_PER_COMMIT - 2;
+const EVENTS_PER_STEP: usize = 2000;
+
+pub(crate) async fn work(slice: &Slice<'_>, job: Job, connection: &str) -> Result<Outcome> {
+    let engine = slice.engine;
+    // From here on, whoever stores a batch asks anew.
+    if job.pending.is_some() {
+        slice.update_job(Vec::new(), |job| job.pending = None).await?;
+    }
+    loop {
+        let mut page = engine.db.range::<DueBatch>(&DueBatch::range(connection, BATCHES_PER_STEP)).await?;
+        match page.first().map(|first| first.record.due_at) {
+            None => return Ok(Outcome::Done),
+            Some(due_at) if due_at > engine.now() => return Ok(Outcome::idle_until(due_at)),
+            Some(_) => page.truncate(one_step(&page, engine.now())),
+        }
+        let (revision, config) = engine.active_config().await?;
+        let mut sorter = Sorter::new(slice, &config, connection);
+        for stored in &page {
+            sorter.take(&stored.record.batch).await;
+        }
+        let Sorted { inboxes, postponed, ignored } = sorter.sorted;
+        for ((route, partition), named) in &inboxes {
+            let place = Place { route, partition };
+            inbox::append(slice, place, &named.keys.iter().cloned().collect::<Vec<_>>()).await?;
+            // Asked after the keys are stored, so that either this or a `resume` sees the other.
+            if named.wants_run && engine.is_resumed(route).await? {
+                engine.start_event_run(place, revision).await?;
+            }
+        }
+        let postponed: Vec<Write> = postponed.iter().map(|batch| batch.write(&engine.db, connection)).collect();
+        for writes in postponed.chunks(limits::BYTES_PER_COMMIT / limits::VALUE_BYTES - 1) {
+            slice.commit(writes.to_vec()).await?;
+        }
+        let removals = page.into_iter().map(|stored| Write::delete(stored.key, Expect::Anything));
+        slice.commit(removals.chain(ignored.add_to_stored(engine, connection).await?).collect()).await?;
+        if slice.out_of_time() {
+            return Ok(Outcome::Unfinished);
+        }
+    }
+}
+
+/// How many of the batches to sort together.
+fn one_step(page: &[Stored<DueBatch>], now: jiff::Timestamp) -> usize {
+    let mut events = 0;
+    let fits = |stored: &&Stored<DueBatch>| {
+        events += if let Batch::Received(received) = &stored.record.batch { received.len() } else { 1 };
+        stored.record.due_at <= now && events <= EVENTS_PER_STEP
+    };
+    page.iter().take_while(fits).count().max(1)
+}

@@ -1,0 +1,237 @@
+//! Works out which records of which routes an event names, and whether it starts a run.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use erpsync_config::{Scope, Template};
+use erpsync_core::Key;
+use erpsync_core::config::{Config, EventTrigger, Route};
+use erpsync_core::events::{Batch, DueBatch, Event};
+use serde_json::{Value, json};
+
+use super::IgnoredEvents;
+use crate::jobs::{Slice, back_off};
+
+const FIRST_WAIT: Duration = Duration::from_secs(60);
+const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+
+/// With the waits above, about three days.
+const MOST_FAILURES: u32 = 78;
+
+#[derive(Default)]
+pub(super) struct Sorted {
+    /// By route and partition.
+    pub inboxes: BTreeMap<(String, String), Named>,
+    pub postponed: Vec<DueBatch>,
+    pub ignored: IgnoredEvents,
+}
+
+#[derive(Default)]
+pub(super) struct Named {
+    pub keys: BTreeSet<Key>,
+    pub wants_run: bool,
+}
+
+/// Why an expression gave no value.
+enum Unknown {
+    OutOfTime,
+    RowUnread(String),
+    Wrong(String),
+}
+
+pub(super) struct Sorter<'a> {
+    slice: &'a Slice<'a>,
+    config: &'a Config,
+    connection: &'a str,
+    partitions: BTreeSet<&'a str>,
+    /// By partition, so that a source that is down is not asked again for each event.
+    read_errors: BTreeMap<&'a str, String>,
+    pub sorted: Sorted,
+}
+
+impl<'a> Sorter<'a> {
+    pub(super) fn new(slice: &'a Slice<'a>, config: &'a Config, connection: &'a str) -> Self {
+        let partitions = config.connections.get(connection).into_iter().flat_map(|connection| &connection.partitions);
+        let partitions = partitions.map(String::as_str).collect();
+        Self { slice, config, connection, partitions, read_errors: BTreeMap::new(), sorted: Sorted::default() }
+    }
+
+    pub(super) async fn take(&mut self, batch: &Batch) {
+        match batch {
+            Batch::Received(events) => {
+                for event in events {
+                    self.sort(event, None, 0).await;
+                }
+            }
+            Batch::Postponed { route, event, failures } => self.sort(event, Some(route), *failures).await,
+            Batch::Unread { route, partition } => {
+                if self.routes().any(|(name, _)| name == route) && self.partitions.contains(partition.as_str()) {
+                    self.inbox(route, partition).wants_run = true;
+                }
+            }
+        }
+    }
+
+    fn routes(&self) -> impl Iterator<Item = (&'a str, &'a Route)> + use<'a> {
+        let (routes, connection) = (self.config.routes.iter(), self.connection);
+        routes.filter(move |(_, route)| route.source.connection == connection).map(|(name, route)| (&**name, route))
+    }
+
+    fn inbox(&mut self, route: &str, partition: &str) -> &mut Named {
+        self.sorted.inboxes.entry((route.to_owned(), partition.to_owned())).or_default()
+    }
+
+    fn ignore(&mut self, counter: fn(&mut IgnoredEvents) -> &mut u64, cause: &str) {
+        *counter(&mut self.sorted.ignored) += 1;
+        self.sorted.ignored.note(cause, self.slice.engine.now());
+    }
+
+    fn partition_of(&self, event: &Event) -> Result<&'a str, String> {
+        match (&event.partition, self.partitions.first()) {
+            (None, Some(only)) if self.partitions.len() == 1 => Ok(only),
+            (None, _) => Err(format!("an event of `{}` names no partition, and there are several", event.entity)),
+            (Some(name), _) => (self.partitions.get(name.as_str()).copied())
+                .or_else(|| self.partitions.iter().copied().find(|known| known.eq_ignore_ascii_case(name)))
+                .ok_or_else(|| format!("there is no partition `{name}`")),
+        }
+    }
+
+    async fn sort(&mut self, event: &Event, only: Option<&str>, failures: u32) {
+        let partition = match self.partition_of(event) {
+            Ok(partition) => partition,
+            Err(cause) => return self.ignore(|ignored| &mut ignored.unknown_partition, &cause),
+        };
+        let mut collected = false;
+        for (name, route) in self.routes().filter(|(name, _)| only.is_none_or(|only| only == *name)) {
+            let entity = |trigger: &'a EventTrigger| trigger.entity.as_deref().unwrap_or(route.entity(name));
+            let triggers =
+                route.event_triggers.iter().filter(|trigger| entity(trigger).eq_ignore_ascii_case(&event.entity));
+            for trigger in triggers {
+                collected = true;
+                let (failures, wait) = match self.apply(name, trigger, event, partition).await {
+                    Ok(()) => continue,
+                    Err(Unknown::OutOfTime) => (failures, Duration::ZERO),
+                    Err(Unknown::RowUnread(_)) if failures < MOST_FAILURES => {
+                        (failures + 1, back_off(FIRST_WAIT, failures + 1, LONGEST_WAIT))
+                    }
+                    Err(Unknown::RowUnread(cause) | Unknown::Wrong(cause)) => {
+                        let cause =
+                            format!("route `{name}`, event of `{}` with the key {}: {cause}", event.entity, event.key);
+                        self.ignore(|ignored| &mut ignored.unusable, &cause);
+                        continue;
+                    }
+                };
+                let batch = Batch::Postponed { route: name.to_owned(), event: event.clone(), failures };
+                self.sorted.postponed.push(DueBatch { due_at: self.slice.engine.now() + wait, batch });
+                break;
+            }
+        }
+        if !collected {
+            self.ignore(
+                |ignored| &mut ignored.unknown_entity,
+                &format!("no route collects events of `{}`", event.entity),
+            );
+        }
+    }
+
+    async fn apply(
+        &mut self,
+        name: &'a str,
+        trigger: &EventTrigger,
+        event: &Event,
+        partition: &'a str,
+    ) -> Result<(), Unknown> {
+        let fields = &self.config.routes[name].source.key;
+        let mut row = None;
+        let keys = match &trigger.keys {
+            None => vec![key_of(fields, &event.key)?],
+            Some(text) => match self.evaluate(text, (name, trigger), event, partition, &mut row).await? {
+                Value::Null => Vec::new(),
+                Value::Array(keys) => {
+                    let named = keys.iter().filter(|key| !key.is_null() && *key != "");
+                    named.map(|key| key_of(fields, key)).collect::<Result<_, _>>()?
+                }
+                key => vec![key_of(fields, &key)?],
+            },
+        };
+        if keys.is_empty() {
+            return Ok(());
+        }
+        let mut wants_run = trigger.operations.contains(&event.operation);
+        if let Some(when) = trigger.when.as_ref().filter(|_| wants_run && !self.inbox(name, partition).wants_run) {
+            // In doubt, run: that costs a read, and not running could leave a change waiting.
+            let value = self.evaluate(when, (name, trigger), event, partition, &mut row).await;
+            wants_run = !matches!(value, Ok(Value::Bool(false) | Value::Null));
+        }
+        let inbox = self.inbox(name, partition);
+        inbox.keys.extend(keys);
+        inbox.wants_run |= wants_run;
+        Ok(())
+    }
+
+    async fn evaluate(
+        &mut self,
+        text: &str,
+        (name, trigger): (&'a str, &EventTrigger),
+        event: &Event,
+        partition: &'a str,
+        row: &mut Option<Value>,
+    ) -> Result<Value, Unknown> {
+        let wrong = |error: erpsync_config::ExprError| Unknown::Wrong(error.to_string());
+        let template = Template::parse(text).map_err(wrong)?;
+        if row.is_none() && template.reads("row").is_used() {
+            let own =
+                trigger.keys.is_none() || self.config.routes[name].entity(name).eq_ignore_ascii_case(&event.entity);
+            let reader = if own {
+                Some(name)
+            } else {
+                self.config.route_reading(self.connection, &event.entity).map(|(name, _)| name)
+            };
+            let reader = reader.ok_or_else(|| Unknown::Wrong(format!("no route reads `{}`", event.entity)))?;
+            *row = Some(self.read_row(reader, partition, event).await?);
+        }
+        let seen = json!({"entity": event.entity, "key": event.key, "operation": event.operation, "data": event.data});
+        let partition = Value::from(partition);
+        let scope = Scope::new().with("event", &seen).with("partition", &partition);
+        template.value(&scope.with("row", row.as_ref().unwrap_or(&Value::Null))).map_err(wrong)
+    }
+
+    /// The record's present state, or null if it is gone.
+    async fn read_row(&mut self, route: &str, partition: &'a str, event: &Event) -> Result<Value, Unknown> {
+        if let Some(error) = self.read_errors.get(partition) {
+            return Err(Unknown::RowUnread(error.clone()));
+        }
+        if self.slice.out_of_time() {
+            return Err(Unknown::OutOfTime);
+        }
+        let key = key_of(&self.config.routes[route].source.key, &event.key)?;
+        let read =
+            async { self.slice.engine.connectors.source(self.config, route, partition).await?.read_keys(&[key]).await };
+        match read.await {
+            Ok(mut rows) => (rows.pop().flatten()).map_or(Ok(Value::Null), |row| {
+                serde_json::from_slice(&row).map_err(|error| Unknown::Wrong(error.to_string()))
+            }),
+            Err(error) => {
+                if !error.fault.may_concern_one_record() {
+                    self.read_errors.insert(partition, error.message.clone());
+                }
+                Err(Unknown::RowUnread(error.message))
+            }
+        }
+    }
+}
+
+fn key_of(fields: &[String], value: &Value) -> Result<Key, Unknown> {
+    let misfit = || Unknown::Wrong(format!("the key does not fit the route's key fields ({})", fields.join(", ")));
+    let key = match value {
+        Value::Object(_) => Key::of_row(fields, value),
+        Value::Array(parts) if parts.len() == fields.len() => {
+            Key::of_row(fields, &fields.iter().cloned().zip(parts.iter().cloned()).collect())
+        }
+        Value::String(text) => Key::from_parts(fields, &[text]),
+        Value::Number(number) => Key::from_parts(fields, &[number.as_str()]),
+        _ => return Err(misfit()),
+    };
+    let key = key.map_err(|error| Unknown::Wrong(error.to_string()))?;
+    if key.parts(fields.len()).len() == fields.len() { Ok(key) } else { Err(misfit()) }
+}

@@ -1,0 +1,69 @@
+//! Outcomes for others. Each is stored in the commit that makes it true, and removed once it is published.
+
+use std::sync::PoisonError;
+use std::time::Duration;
+
+use erpsync_core::job::sortable_time;
+use erpsync_core::platform::{Notice, NoticeKind};
+use erpsync_core::store::{Expect, ItemKey, Range, Stored, Write, limits};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::Engine;
+use crate::error::Result;
+use crate::jobs::Slice;
+
+const OUTBOX: &str = "notices";
+
+/// By then the worker that stored a notice has published it, unless it died.
+const LEFT_OVER_AFTER: Duration = Duration::from_secs(300);
+
+impl Slice<'_> {
+    /// The write that stores a notice, unless nobody listens. `detail` is an object.
+    pub(crate) fn notice(&self, kind: NoticeKind, mut detail: Value) -> Option<Write> {
+        self.engine.notices.as_ref()?;
+        let (at, id) = (self.engine.now(), format!("{:016x}", self.engine.db.random()));
+        let key = ItemKey::new(OUTBOX, format!("{}#{id}", sortable_time(at)));
+        detail["id"] = id.into();
+        self.noticed.lock().unwrap_or_else(PoisonError::into_inner).push(key.clone());
+        Some(Write::put(key, &Notice { kind, at, detail }, Expect::Anything))
+    }
+
+    /// What fails here is left to the tick.
+    pub(crate) async fn publish_notices(&self) {
+        let keys = std::mem::take(&mut *self.noticed.lock().unwrap_or_else(PoisonError::into_inner));
+        for keys in keys.chunks(limits::WRITES_PER_COMMIT) {
+            let published = async {
+                let committed = self.engine.db.get_many(keys).await?.into_iter().flatten().collect();
+                self.engine.publish(committed).await
+            };
+            if let Err(error) = published.await {
+                return tracing::warn!(%error, "outcomes could not be published yet");
+            }
+        }
+    }
+}
+
+impl Engine {
+    pub(crate) async fn publish_leftover_notices(&self, deadline: Timestamp) -> Result<()> {
+        let range = Range { collection: OUTBOX.into(), limit: limits::WRITES_PER_COMMIT, ..Range::default() };
+        while self.notices.is_some() && self.now() < deadline {
+            let mut page = self.db.range::<Notice>(&range).await?;
+            page.retain(|notice| notice.record.at + LEFT_OVER_AFTER <= self.now());
+            if page.is_empty() {
+                break;
+            }
+            self.publish(page).await?;
+        }
+        Ok(())
+    }
+
+    async fn publish(&self, stored: Vec<Stored<Notice>>) -> Result<()> {
+        let Some(listener) = self.notices.as_ref().filter(|_| !stored.is_empty()) else { return Ok(()) };
+        let (removals, notices): (Vec<Write>, Vec<Notice>) =
+            stored.into_iter().map(|notice| (Write::delete(notice.key, Expect::Anything), notice.record)).unzip();
+        listener.publish(&notices).await?;
+        self.db.commit(&removals).await?;
+        Ok(())
+    }
+}

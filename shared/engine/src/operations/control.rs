@@ -1,0 +1,56 @@
+//! Switching a route's automation on and off, and cancelling a run.
+
+use erpsync_core::job::{JobId, Request};
+use erpsync_core::store::{Expect, StoreError, Write};
+use serde::{Deserialize, Serialize};
+
+use super::RunView;
+use crate::deliver::Entry;
+use crate::error::{Error, Result};
+use crate::inbox::InboxKey;
+use crate::run::RunTrigger;
+use crate::switch::Resumed;
+use crate::{Engine, configs};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Switched {
+    pub route: String,
+    pub paused: bool,
+    /// The run that works off what was waiting.
+    pub run: Option<String>,
+}
+
+impl Engine {
+    pub async fn resume(&self, route: &str) -> Result<Switched> {
+        let (revision, config) = self.active_config().await?;
+        configs::route(&config, route)?;
+        let resumed = Resumed { since: self.now(), dealt_with: Default::default() };
+        match self.db.commit(&[Write::put(Resumed::item_key(route), &resumed, Expect::Absent)]).await {
+            Ok(_) | Err(StoreError::Unexpected { .. }) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let waiting = !self.db.range::<InboxKey>(&InboxKey::of_route(route, 1)).await?.is_empty()
+            || !self.db.range::<Entry>(&Entry::range(route, None, None, 1)).await?.is_empty();
+        let run = waiting.then(|| self.new_run(RunTrigger::Resume, revision, vec![route.to_owned()]));
+        if run.is_some() {
+            self.launch(run.as_slice(), None).await?;
+        }
+        Ok(Switched { route: route.to_owned(), paused: false, run: run.map(|run| run.id) })
+    }
+
+    pub async fn pause(&self, route: &str) -> Result<Switched> {
+        configs::route(&self.active_config().await?.1, route)?;
+        self.db.commit(&[Write::delete(Resumed::item_key(route), Expect::Anything)]).await?;
+        Ok(Switched { route: route.to_owned(), paused: true, run: None })
+    }
+
+    /// Asks a run to end. Its state becomes `cancelled` once a worker has seen to it.
+    pub async fn cancel(&self, id: &str) -> Result<RunView> {
+        let run = self.stored_run(id).await?;
+        if run.ending.is_some() {
+            return Err(Error::Invalid(format!("run `{id}` has ended already")));
+        }
+        self.ask(&JobId::Run(id.to_owned()), Request::Cancel).await?;
+        Ok(run.into())
+    }
+}

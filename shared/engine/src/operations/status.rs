@@ -1,0 +1,91 @@
+//! Routes at a glance.
+
+use std::collections::BTreeMap;
+
+use erpsync_core::config::Route;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::queue::MOST_COUNTED;
+use super::{Listing, PartitionState, QueueDepth};
+use crate::Engine;
+use crate::error::Result;
+use crate::events::IgnoredEvents;
+use crate::inbox::InboxKey;
+use crate::switch::Resumed;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RouteStatus {
+    pub route: String,
+    pub source: String,
+    pub target: Option<String>,
+    pub paused: bool,
+    /// The next occurrence of a schedule, unless the route is paused.
+    pub next_run: Option<Timestamp>,
+    /// How many partitions are in each state.
+    pub partitions: BTreeMap<PartitionState, u64>,
+    pub rows: u64,
+    /// When the partition that was checked longest ago was.
+    pub checked_at: Option<Timestamp>,
+    pub held_deletes: u64,
+    pub inbox: InboxDepth,
+    pub queue: QueueDepth,
+    /// Those of the source connection, which its routes have in common.
+    pub ignored_events: IgnoredEvents,
+    /// The error of the first partition that has one, or else of a key in the inbox.
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct InboxDepth {
+    pub keys: u64,
+    /// Those of them that a read could not settle.
+    pub failing: u64,
+    /// Whether there are more than were counted.
+    pub more: bool,
+}
+
+impl Engine {
+    /// By name.
+    pub async fn status(&self, after: Option<&str>, limit: usize) -> Result<Listing<RouteStatus>> {
+        let (_, config) = self.active_config().await?;
+        let activated_at = self.configs.revisions().await?.activated_at;
+        let mut items = Vec::new();
+        for (name, route) in config.routes.iter().filter(|(name, _)| Some(name.as_str()) > after).take(limit) {
+            items.push(self.route_status(name, route, activated_at).await?);
+        }
+        let next = items.last().filter(|_| items.len() == limit).map(|last| last.route.clone());
+        Ok(Listing { items, next })
+    }
+
+    async fn route_status(&self, name: &str, route: &Route, activated_at: Option<Timestamp>) -> Result<RouteStatus> {
+        let partitions = self.partitions(name, None, None, usize::MAX).await?.items;
+        let mut states = BTreeMap::new();
+        partitions.iter().for_each(|partition| *states.entry(partition.state).or_default() += 1);
+        let switch = self.db.get::<Resumed>(&Resumed::item_key(name)).await?.map(|stored| stored.record);
+        let mut inbox = self.db.range::<InboxKey>(&InboxKey::of_route(name, MOST_COUNTED + 1)).await?;
+        let more = inbox.drain(MOST_COUNTED.min(inbox.len())..).count() > 0;
+        let mut unread = inbox.iter().filter_map(|item| {
+            Some(format!("`{}` could not be read: {}", item.record.key, item.record.error.as_ref()?))
+        });
+        Ok(RouteStatus {
+            route: name.to_owned(),
+            source: route.source.connection.clone(),
+            target: route.target.as_ref().map(|target| target.connection.clone()),
+            paused: switch.is_none(),
+            next_run: route
+                .schedules
+                .iter()
+                .filter_map(|schedule| switch.as_ref()?.next_occurrence(schedule, activated_at))
+                .min(),
+            partitions: states,
+            rows: partitions.iter().map(|partition| partition.rows).sum(),
+            checked_at: partitions.iter().filter_map(|partition| partition.checked_at).min(),
+            held_deletes: partitions.iter().map(|partition| partition.held_deletes).sum(),
+            inbox: InboxDepth { keys: inbox.len() as u64, failing: unread.clone().count() as u64, more },
+            queue: self.queue_depth(name, None).await?,
+            ignored_events: IgnoredEvents::stored(self, &route.source.connection).await?,
+            error: partitions.into_iter().find_map(|partition| partition.error).or_else(|| unread.next()),
+        })
+    }
+}

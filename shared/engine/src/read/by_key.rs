@@ -1,0 +1,64 @@
+//! Asks a source for records by key, and tells one record's failure from the source's.
+
+use bytes::Bytes;
+use erpsync_core::Key;
+use erpsync_core::connector::{RemoteError, Source};
+use futures::future::join_all;
+
+/// A source may send empty pages before its first row.
+const PAGES_LOOKED_AT: usize = 10;
+
+pub(super) enum Answer {
+    Row(Bytes),
+    Absent,
+    /// The source works, but not for this key.
+    Failed(String),
+}
+
+/// Gives answers in the order of the keys, up to the trouble that stopped it, if any did.
+pub(super) async fn read(source: &dyn Source, keys: &[Key]) -> (Vec<Answer>, Option<RemoteError>) {
+    let mut answers = Vec::new();
+    let trouble = read_into(&mut answers, source, keys).await.err();
+    (answers, trouble)
+}
+
+async fn read_into(answers: &mut Vec<Answer>, source: &dyn Source, keys: &[Key]) -> Result<(), RemoteError> {
+    let requests = || keys.chunks(source.keys_per_read());
+    let mut known_to_work = false;
+    for (keys, result) in requests().zip(join_all(requests().map(|keys| source.read_keys(keys))).await) {
+        if result.as_ref().is_err_and(|error| error.fault.may_concern_one_record()) {
+            if !std::mem::replace(&mut known_to_work, true) {
+                source.read_page(None, None).await?;
+            }
+            if keys.len() > 1 {
+                for key in keys {
+                    note(answers, source.read_keys(std::slice::from_ref(key)).await)?;
+                }
+                continue;
+            }
+        }
+        note(answers, result)?;
+    }
+    Ok(())
+}
+
+fn note(answers: &mut Vec<Answer>, result: Result<Vec<Option<Bytes>>, RemoteError>) -> Result<(), RemoteError> {
+    match result {
+        Ok(rows) => answers.extend(rows.into_iter().map(|row| row.map_or(Answer::Absent, Answer::Row))),
+        Err(error) if error.fault.may_concern_one_record() => answers.push(Answer::Failed(error.message)),
+        Err(error) => return Err(error),
+    }
+    Ok(())
+}
+
+pub(super) async fn lists_a_row(source: &dyn Source) -> Result<bool, RemoteError> {
+    let mut cursor = None;
+    for _ in 0..PAGES_LOOKED_AT {
+        let page = source.read_page(None, cursor.as_ref()).await?;
+        if !page.rows.is_empty() || page.next.is_none() {
+            return Ok(!page.rows.is_empty());
+        }
+        cursor = page.next;
+    }
+    Ok(false)
+}

@@ -1,0 +1,108 @@
+//! Ending a read: the inbox, files that nothing needs, and the result.
+
+use std::time::Duration;
+
+use erpsync_core::events::{Batch, DueBatch};
+use erpsync_core::job::{JobId, Request};
+use erpsync_core::store::{Expect, Write};
+
+use super::{Reader, checkpoint_key};
+use crate::error::Result;
+use crate::inbox::{InboxKey, KEYS_PER_COMMIT};
+use crate::jobs::Outcome;
+use crate::partition::{Counts, ReadResult};
+
+const UNREAD_KEYS_WAIT: Duration = Duration::from_secs(900);
+
+impl Reader<'_> {
+    pub(super) async fn finish(&mut self, error: Option<String>) -> Result<Outcome> {
+        if self.progress.settles_inbox && !self.clear_inbox().await? {
+            return Ok(Outcome::Unfinished);
+        }
+        if self.progress.unread > 0 || (error.is_some() && !self.slice.job().await?.is_cancelled()) {
+            self.come_back_for_inbox().await?;
+        }
+        let mut needed = self.engine.layers(self.place, self.state.version).await?;
+        needed.extend(self.state.held.iter().map(|held| held.rows.clone()));
+        let folder = self.place.folder(self.progress.ticket);
+        if let Err(error) = self.engine.replica.remove_unused(&folder, &needed).await {
+            tracing::warn!(%folder, %error, "files that are no longer needed could not be removed");
+        }
+        let result = self.result(error);
+        let write = Write::put(self.place.result_key(self.progress.ticket), &result, Expect::Anything);
+        self.slice.serve(vec![write, Write::delete(checkpoint_key(self.slice), Expect::Anything)]).await?;
+        let Counts { inserted, updated, deleted } = result.counts;
+        match result.error {
+            Some(error) => tracing::error!(error, "the read failed"),
+            None => tracing::info!(version = result.version, inserted, updated, deleted, "the read ended"),
+        }
+        Ok(Outcome::Done)
+    }
+
+    /// Removes the keys that arrived before this read began. Gives whether it got to the end.
+    async fn clear_inbox(&self) -> Result<bool> {
+        let mut after = None;
+        loop {
+            let range = InboxKey::range(self.place, after.as_ref(), KEYS_PER_COMMIT);
+            let page = self.engine.db.range::<InboxKey>(&range).await?;
+            let settled = page.iter().filter(|item| item.record.ticket <= self.progress.ticket);
+            let removals: Vec<Write> =
+                settled.map(|item| Write::delete(item.key.clone(), Expect::Revision(item.revision))).collect();
+            let removes = !removals.is_empty();
+            match if removes { self.slice.commit(removals).await } else { Ok(()) } {
+                Err(error) if error.is_conflict() => continue,
+                other => other?,
+            }
+            if page.len() < KEYS_PER_COMMIT {
+                return Ok(true);
+            }
+            if removes && self.slice.out_of_time() {
+                return Ok(false);
+            }
+            after = page.last().map(|item| item.record.key.clone());
+        }
+    }
+
+    /// No further event need ever come, so keys that are left over get a run of their own.
+    async fn come_back_for_inbox(&mut self) -> Result<()> {
+        if self.progress.request.only_keys || !self.engine.has_inbox(self.place).await? {
+            return Ok(());
+        }
+        let (connection, now) = (&self.route.source.connection, self.engine.now());
+        if self.state.inbox_retry_at <= Some(now) {
+            let batch =
+                Batch::Unread { route: self.place.route.to_owned(), partition: self.place.partition.to_owned() };
+            let due = DueBatch { due_at: now + UNREAD_KEYS_WAIT, batch };
+            self.state.inbox_retry_at = Some(due.due_at);
+            self.save(vec![due.write(&self.engine.db, connection)]).await?;
+        }
+        self.engine.ask(&JobId::Events(connection.clone()), Request::Wake).await
+    }
+
+    fn result(&self, error: Option<String>) -> ReadResult {
+        let progress = &self.progress;
+        let mut result = ReadResult {
+            run_type: progress.request.run_type,
+            choice: progress.choice.clone(),
+            version: self.state.version,
+            counts: if error.is_some() { Counts::default() } else { progress.counts },
+            queued: progress.queued,
+            held_deletes: self.state.held.as_ref().map_or(0, |held| held.rows.rows()),
+            unread: progress.unread,
+            warnings: Vec::new(),
+            error,
+        };
+        if let Some(earlier) = &progress.continues {
+            result.choice = earlier.choice.clone();
+            result.counts += earlier.counts;
+            result.queued += earlier.queued;
+            result.warnings.clone_from(&earlier.warnings);
+        }
+        for warning in progress.warnings.iter().chain(self.state.held.iter().map(|held| &held.why)) {
+            if !result.warnings.contains(warning) {
+                result.warnings.push(warning.clone());
+            }
+        }
+        result
+    }
+}

@@ -1,0 +1,97 @@
+//! Bringing runs into being.
+
+use std::time::Duration;
+
+use erpsync_core::job::{JobId, JobUpdate, Request, Rest, RunType};
+use erpsync_core::store::{Expect, StoreError, Write};
+
+use super::{LOOK_AGAIN, Run, RunTrigger, Stage, Ticket};
+use crate::error::Result;
+use crate::partition::Place;
+use crate::{Engine, configs};
+
+impl Engine {
+    /// An incremental run over all partitions, not stored yet.
+    pub(crate) fn new_run(&self, trigger: RunTrigger, config: u64, routes: Vec<String>) -> Run {
+        let now = self.now();
+        Run {
+            id: format!("{}-{:06x}", now.strftime("%Y%m%d-%H%M%S%3f"), self.db.random() >> 40),
+            created_at: now,
+            trigger,
+            config,
+            routes,
+            partition: None,
+            run_type: RunType::Incremental,
+            approach: None,
+            allow_deletes: false,
+            keys: Default::default(),
+            spread: Duration::ZERO,
+            stage: Stage::AskReads,
+            stage_began: now,
+            places_done: 0,
+            after: None,
+            reads_ended: 0,
+            awaiting: None,
+            ending: None,
+        }
+    }
+
+    /// Stores runs in one commit with `with`, and asks workers to take them up.
+    pub(crate) async fn launch(&self, runs: &[Run], with: Option<Write>) -> Result<(), StoreError> {
+        let mut writes = Vec::from_iter(with);
+        for run in runs {
+            let mut update = JobUpdate::new(JobId::Run(run.id.clone()));
+            update.job.ask(Request::Wake, run.created_at);
+            writes.extend(update.writes());
+            writes.push(Write::put(Run::item_key(&run.id), run, Expect::Absent));
+        }
+        self.db.commit(&writes).await?;
+        for run in runs {
+            tracing::info!(run = run.id, route = run.routes.join(","), trigger = ?run.trigger, "the run started");
+            self.send(&JobId::Run(run.id.clone()), Duration::ZERO).await;
+        }
+        Ok(())
+    }
+
+    /// Asks for the inbox to be read. A read that is asked for already takes it in, and then no run is added.
+    ///
+    /// The run starts out waiting for its read, which saves the event a hop through the queue.
+    pub(crate) async fn start_event_run(&self, place: Place<'_>, revision: u64) -> Result<()> {
+        let (job, config) = (place.read_job(), self.config(revision).await?);
+        loop {
+            let run = Run {
+                partition: Some(place.partition.to_owned()),
+                stage: Stage::AwaitReads,
+                awaiting: Some(job.clone()),
+                ..self.new_run(RunTrigger::Event, revision, vec![place.route.to_owned()])
+            };
+            let mut read = JobUpdate::read(&self.db, &job).await?;
+            let joins = read.job.pending.as_ref().is_some_and(|ask| ask.askers > 0);
+            let mut request = run.read_request(configs::route(&config, place.route)?);
+            request.run.take_if(|_| joins);
+            let number = read.job.ask(Request::Read(request), run.created_at);
+            let mut writes = Vec::new();
+            if !joins {
+                read.job.watchers.push(run.id.clone());
+                let (mut own, until) = (JobUpdate::new(JobId::Run(run.id.clone())), run.created_at + LOOK_AGAIN);
+                (own.job.rest, own.job.alarm) = (Some(Rest { until, not_before: None, trouble: None }), Some(until));
+                writes = own.writes();
+                writes.push(Write::put(Run::item_key(&run.id), &run, Expect::Absent));
+                writes.push(Write::put(
+                    run.ticket_key(&job),
+                    &Ticket { job: job.clone(), number, asked: true },
+                    Expect::Absent,
+                ));
+            }
+            match self.db.commit(&[writes, read.writes()].concat()).await {
+                Err(StoreError::Unexpected { .. }) => continue,
+                other => other?,
+            };
+            if !joins {
+                tracing::info!(run = run.id, route = place.route, partition = place.partition, trigger = ?run.trigger, "the run started");
+                self.send(&job, Duration::ZERO).await;
+            }
+            return Ok(());
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! What happens because time has passed.
+
+use erpsync_core::Digest;
+use erpsync_core::config::Route;
+use erpsync_core::store::{Expect, Range, StoreError, Stored, Write, limits};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::Engine;
+use crate::error::Result;
+use crate::run::{Run, RunTrigger};
+use crate::switch::{RESUMED, Resumed};
+
+const ROUTES_PER_READ: usize = 500;
+
+/// A run takes three writes, and the switch one. Further runs start with the next tick.
+const RUNS_PER_COMMIT: usize = (limits::WRITES_PER_COMMIT - 1) / 3;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Ticked {
+    pub runs: Vec<String>,
+    /// Messages that were sent again for overdue jobs.
+    pub reminders: u64,
+}
+
+impl Engine {
+    /// Starts the schedules that are due, and takes up what workers have left. Ticks may overlap or repeat.
+    pub async fn tick(&self, deadline: Timestamp) -> Result<Ticked> {
+        // Each part has its turn, whatever came of the one before.
+        let runs = self.start_due_schedules().await;
+        let reminders = self.sweep(deadline).await;
+        self.publish_leftover_notices(deadline).await?;
+        Ok(Ticked { runs: runs?, reminders: reminders? })
+    }
+
+    async fn start_due_schedules(&self) -> Result<Vec<String>> {
+        let revisions = self.configs.revisions().await?;
+        let Some(revision) = revisions.active else { return Ok(Vec::new()) };
+        let config = self.config(revision).await?;
+        let mut range = Range { collection: RESUMED.into(), limit: ROUTES_PER_READ, ..Range::default() };
+        let mut started = Vec::new();
+        loop {
+            let page = self.db.range::<Resumed>(&range).await?;
+            for switch in &page {
+                if let Some(route) = config.routes.get(&switch.key.name) {
+                    started.extend(self.start_due(route, switch, revision, revisions.activated_at).await?);
+                }
+            }
+            if page.len() < ROUTES_PER_READ {
+                return Ok(started);
+            }
+            range.after = page.last().map(|switch| switch.key.name.clone());
+        }
+    }
+
+    /// The runs are stored in the commit that moves the switch on, so each occurrence starts one.
+    async fn start_due(
+        &self,
+        route: &Route,
+        switch: &Stored<Resumed>,
+        revision: u64,
+        activated_at: Option<Timestamp>,
+    ) -> Result<Vec<String>> {
+        let now = self.now();
+        let mut next = Resumed { since: switch.record.since, dealt_with: Default::default() };
+        let mut runs = Vec::new();
+        for schedule in &route.schedules {
+            let due = switch.record.next_occurrence(schedule, activated_at).is_some_and(|at| at <= now)
+                && runs.len() < RUNS_PER_COMMIT;
+            let until = if due { now } else { switch.record.counts_from(schedule, activated_at) };
+            if next.dealt_with.insert(Digest::of_json(schedule), until).is_none() && due {
+                let run = self.new_run(RunTrigger::Schedule, revision, vec![switch.key.name.clone()]);
+                runs.push(Run {
+                    run_type: schedule.run_type,
+                    approach: schedule.approach,
+                    spread: schedule.spread,
+                    ..run
+                });
+            }
+        }
+        if next.dealt_with == switch.record.dealt_with {
+            return Ok(Vec::new());
+        }
+        match self.launch(&runs, Write::put(switch.key.clone(), &next, Expect::Revision(switch.revision)).into()).await
+        {
+            // Another tick was first, or the route was paused.
+            Err(StoreError::Unexpected { .. }) => Ok(Vec::new()),
+            other => Ok(other.map(|()| runs.into_iter().map(|run| run.id).collect())?),
+        }
+    }
+}

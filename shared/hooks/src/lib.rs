@@ -1,0 +1,1 @@
+//! Verifies webhooks and stores their events.
