@@ -1,5 +1,5 @@
 use axum::Json;
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use erpsync_config::Problem;
 use erpsync_core::store::StoreError;
@@ -38,10 +38,32 @@ impl IntoResponse for ApiError {
             Error::Store(StoreError::Busy(_) | StoreError::Unavailable(_)) => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
+        if status.is_server_error() {
+            tracing::error!(error = %self.0, "a request failed");
+        }
         (status, Json(ErrorBody::from(self.0))).into_response()
     }
 }
 
 pub(crate) async fn no_such_path() -> ApiError {
     ApiError(Error::NotFound("nothing is known by that name".into()))
+}
+
+pub(crate) fn refusal(status: StatusCode, why: impl Into<String>) -> Response {
+    (status, Json(ErrorBody { error: why.into(), problems: Vec::new() })).into_response()
+}
+
+/// Gives the errors that axum words itself, such as an extractor's, the shape of ours.
+pub(crate) async fn as_json(response: Response) -> Response {
+    const TEXT_BYTES: usize = 4096;
+    let is_json = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
+    if response.status().is_success() || is_json {
+        return response;
+    }
+    let (mut parts, body) = response.into_parts();
+    let text = axum::body::to_bytes(body, TEXT_BYTES).await.unwrap_or_default();
+    let why = if text.is_empty() { parts.status.to_string() } else { String::from_utf8_lossy(&text).into_owned() };
+    parts.headers.remove(header::CONTENT_TYPE);
+    parts.headers.remove(header::CONTENT_LENGTH);
+    (parts.headers, refusal(parts.status, why)).into_response()
 }

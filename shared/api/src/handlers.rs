@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use axum::Json;
+use axum::extract::rejection::JsonRejection;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use erpsync_engine::{
-    Applied, CheckReport, ConfigFile, Engine, EntryView, Listing, PartitionResult, PartitionView, RouteStatus,
-    RowsQuery, RunOptions, RunProgress, RunView, VersionView,
+    Applied, CheckReport, ConfigFile, CreatedToken, Engine, EntryView, Error, Listing, NewToken, PartitionResult,
+    PartitionView, RouteStatus, RowsQuery, RunOptions, RunProgress, RunView, Switched, TokenView, VersionView,
 };
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use crate::error::ApiError;
 
@@ -58,7 +60,29 @@ pub(crate) async fn activate(engine: Shared) -> Answer<Applied> {
     Ok(Json(engine.activate().await?))
 }
 
-pub(crate) async fn set_secret(engine: Shared, name: Path<String>, secret: Json<Secret>) -> Answer<()> {
+pub(crate) async fn rollback(engine: Shared) -> Answer<Applied> {
+    Ok(Json(engine.rollback().await?))
+}
+
+pub(crate) async fn create_token(engine: Shared, Json(new): Json<NewToken>) -> Answer<CreatedToken> {
+    Ok(Json(engine.create_token(new).await?))
+}
+
+pub(crate) async fn tokens(engine: Shared, query: Query<ListQuery>) -> Answer<Listing<TokenView>> {
+    Ok(Json(engine.tokens(query.after.clone(), query.limit()).await?))
+}
+
+pub(crate) async fn revoke_token(engine: Shared, name: Path<String>) -> Answer<TokenView> {
+    Ok(Json(engine.revoke_token(&name).await?))
+}
+
+pub(crate) async fn set_secret(
+    engine: Shared,
+    name: Path<String>,
+    secret: Result<Json<Secret>, JsonRejection>,
+) -> Answer<()> {
+    // The parser's own words may quote the secret.
+    let secret = secret.map_err(|_| Error::Invalid(r#"send the secret as application/json: {"value": "…"}"#.into()))?;
     Ok(Json(engine.set_secret(&name, &secret.value).await?))
 }
 
@@ -92,6 +116,18 @@ pub(crate) async fn run_results(
 
 pub(crate) async fn nudge(engine: Shared, run: Path<String>) -> Answer<()> {
     Ok(Json(engine.nudge(&run).await?))
+}
+
+pub(crate) async fn cancel(engine: Shared, run: Path<String>) -> Started {
+    Ok((StatusCode::ACCEPTED, Json(engine.cancel(&run).await?)))
+}
+
+pub(crate) async fn resume(engine: Shared, route: Path<String>) -> Answer<Switched> {
+    Ok(Json(engine.resume(&route).await?))
+}
+
+pub(crate) async fn pause(engine: Shared, route: Path<String>) -> Answer<Switched> {
+    Ok(Json(engine.pause(&route).await?))
 }
 
 pub(crate) async fn status(engine: Shared, query: Query<ListQuery>) -> Answer<Listing<RouteStatus>> {
@@ -128,4 +164,8 @@ pub(crate) async fn entries(
     query: Query<ListQuery>,
 ) -> Answer<Listing<EntryView>> {
     Ok(Json(engine.entries(&route, query.partition.as_deref(), query.after.clone(), query.limit()).await?))
+}
+
+pub(crate) async fn health() -> Json<Value> {
+    Json(json!({"status": "up"}))
 }

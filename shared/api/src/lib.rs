@@ -1,13 +1,16 @@
 //! The HTTP API over the engine's operations. The command line is a client of this router.
 
+mod access;
+mod endpoints;
 mod error;
 mod handlers;
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::DefaultBodyLimit;
-use axum::routing::{get, post, put};
+use axum::middleware::{from_fn_with_state, map_response};
+use axum::routing::get;
+use axum::{Extension, Router};
 use erpsync_engine::Engine;
 
 pub use error::ErrorBody;
@@ -19,24 +22,21 @@ const BODY_BYTES: usize = 4 << 20;
 
 /// The router checks no credentials: whoever can call it can open the engine's store anyway.
 pub fn router(engine: Arc<Engine>) -> Router {
-    let api = Router::new()
-        .route("/config", put(handlers::apply))
-        .route("/config/check", post(handlers::check))
-        .route("/config/activate", post(handlers::activate))
-        .route("/secrets/{name}", put(handlers::set_secret))
-        .route("/runs", get(handlers::runs).post(handlers::start_run))
-        .route("/runs/{run}", get(handlers::run))
-        .route("/runs/{run}/partitions", get(handlers::run_results))
-        .route("/runs/{run}/nudge", post(handlers::nudge))
-        .route("/routes", get(handlers::status))
-        .route("/routes/{route}/runs", post(handlers::start_route_run))
-        .route("/routes/{route}/partitions", get(handlers::partitions))
-        .route("/routes/{route}/versions", get(handlers::versions))
-        .route("/routes/{route}/rows", get(handlers::rows))
-        .route("/routes/{route}/queue", get(handlers::entries));
-    Router::new()
-        .nest(PREFIX, api)
+    api(engine).layer(Extension(access::Granted::EVERYTHING))
+}
+
+/// The router for a network. It needs a token on every path under `/api`, and also answers `/healthz`.
+pub fn guarded_router(engine: Arc<Engine>) -> Router {
+    api(engine.clone()).layer(from_fn_with_state(engine, access::authenticate)).route("/healthz", get(handlers::health))
+}
+
+fn api(engine: Arc<Engine>) -> Router {
+    let routes = endpoints::all().into_iter().fold(Router::new(), |routes, (path, permission, methods)| {
+        routes.route(&format!("{PREFIX}{path}"), methods.route_layer(from_fn_with_state(permission, access::authorize)))
+    });
+    routes
         .fallback(error::no_such_path)
         .layer(DefaultBodyLimit::max(BODY_BYTES))
+        .layer(map_response(error::as_json))
         .with_state(engine)
 }

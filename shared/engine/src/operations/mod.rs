@@ -8,6 +8,7 @@ mod routes;
 mod rows;
 mod runs;
 mod status;
+mod tokens;
 
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +19,7 @@ pub use self::routes::{PartitionState, PartitionView, VersionState, VersionView}
 pub use self::rows::RowsQuery;
 pub use self::runs::{PartitionResult, RunOptions, RunProgress, RunView};
 pub use self::status::{InboxDepth, RouteStatus};
+pub use self::tokens::{CreatedToken, Level, NewToken, TokenView};
 
 /// Part of a list. Pass `next` as `after` for the part that follows; a part may be empty.
 #[derive(Clone, Debug, Serialize, Deserialize)]

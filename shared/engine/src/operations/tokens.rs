@@ -1,0 +1,125 @@
+//! API tokens. The store keeps only their hashes.
+
+use erpsync_core::platform::PlatformError;
+use erpsync_core::store::{Expect, ItemKey, Range, StoreError, Write};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{Listing, next_after};
+use crate::Engine;
+use crate::error::{Error, Result};
+
+const BY_NAME: &str = "tokens";
+const BY_HASH: &str = "token-hashes";
+const NAME_BYTES: usize = 64;
+
+/// Lets people and secret scanners tell what a token is.
+const PREFIX: &str = "erpsync_";
+
+/// How much of a permission a token has. Each level includes those before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    #[default]
+    None,
+    Read,
+    Full,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NewToken {
+    pub name: String,
+    #[serde(default)]
+    pub configuration: Level,
+    #[serde(default)]
+    pub execution: Level,
+}
+
+/// The only time that the token itself is given.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct CreatedToken {
+    pub name: String,
+    pub token: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TokenView {
+    pub name: String,
+    pub configuration: Level,
+    pub execution: Level,
+    pub created_at: Timestamp,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredToken {
+    sha256: String,
+    view: TokenView,
+}
+
+fn sha256(token: &str) -> String {
+    hex::encode(Sha256::digest(token))
+}
+
+/// The name is not echoed, since what stands in its place may be a token.
+fn name_key(name: &str) -> Result<ItemKey> {
+    let is_plain = name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.@".contains(&byte));
+    if !is_plain || name.len() > NAME_BYTES {
+        return Err(Error::Invalid(format!(
+            "a token's name has 1 to {NAME_BYTES} letters, digits or `-_.@`, and starts with a letter or digit"
+        )));
+    }
+    Ok(ItemKey::new(BY_NAME, name))
+}
+
+impl Engine {
+    pub async fn create_token(&self, NewToken { name, configuration, execution }: NewToken) -> Result<CreatedToken> {
+        let mut random = [0u8; 32];
+        getrandom::fill(&mut random).map_err(|error| PlatformError(format!("no random numbers are given: {error}")))?;
+        let token = format!("{PREFIX}{}", hex::encode(random));
+        let view = TokenView { name: name.clone(), configuration, execution, created_at: self.now() };
+        let stored = StoredToken { sha256: sha256(&token), view };
+        let keys = [name_key(&name)?, ItemKey::new(BY_HASH, &stored.sha256)];
+        match self.db.commit(&keys.map(|key| Write::put(key, &stored, Expect::Absent))).await {
+            Ok(_) => Ok(CreatedToken { name, token }),
+            Err(StoreError::Unexpected { .. }) => {
+                Err(Error::Invalid(format!("there is a token `{name}` already; revoke it, or choose another name")))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// By name.
+    pub async fn tokens(&self, after: Option<String>, limit: usize) -> Result<Listing<TokenView>> {
+        let range = Range { collection: BY_NAME.into(), after, limit, ..Range::default() };
+        let page = self.db.range::<StoredToken>(&range).await?;
+        let next = next_after(&page, limit);
+        Ok(Listing { items: page.into_iter().map(|stored| stored.record.view).collect(), next })
+    }
+
+    pub async fn revoke_token(&self, name: &str) -> Result<TokenView> {
+        loop {
+            let stored = self.db.get::<StoredToken>(&name_key(name)?).await?;
+            let stored = stored.ok_or_else(|| Error::NotFound(format!("there is no token `{name}`")))?;
+            let writes = [
+                Write::delete(stored.key, Expect::Revision(stored.revision)),
+                Write::delete(ItemKey::new(BY_HASH, stored.record.sha256), Expect::Anything),
+            ];
+            match self.db.commit(&writes).await {
+                Err(StoreError::Unexpected { .. }) => continue,
+                other => return Ok(other.map(|_| stored.record.view)?),
+            }
+        }
+    }
+
+    /// What a token may do, if it is valid. Nothing is cached, so that revoking works at once.
+    pub async fn authenticate(&self, token: &str) -> Result<Option<TokenView>> {
+        if !token.starts_with(PREFIX) {
+            return Ok(None);
+        }
+        let stored = self.db.get::<StoredToken>(&ItemKey::new(BY_HASH, sha256(token))).await?;
+        Ok(stored.map(|stored| stored.record.view))
+    }
+}
