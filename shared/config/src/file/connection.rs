@@ -12,7 +12,7 @@ use super::yaml::Node;
 use crate::{Scope, suggest, unavailable};
 
 const KEYS: &[&str] =
-    &["type", "url", "partitions", "auth", "headers", "limits", "timezone", "settle", "timeout", "tls"];
+    &["type", "url", "partitions", "auth", "headers", "limits", "timezone", "settle", "timeout", "tls", "webhook"];
 const KINDS: &[(&str, ConnectionKind)] = &[("odata", ConnectionKind::Odata), ("rest", ConnectionKind::Rest)];
 const LIMIT_KEYS: &[&str] = &["concurrency", "per_minute", "per_day", "per_partition"];
 
@@ -47,7 +47,7 @@ impl Reader<'_> {
             settle: self.optional(&section, "settle", Self::duration).unwrap_or(DEFAULT_SETTLE),
             timeout: self.optional(&section, "timeout", Self::timeout).unwrap_or(DEFAULT_TIMEOUT),
             tls: self.optional(&section, "tls", Self::tls).unwrap_or_default(),
-            webhook: None,
+            webhook: self.optional(&section, "webhook", |this, node| this.webhook(node, partitions.as_deref())),
             // Last, so that the other keys are checked even if these are wrong.
             kind: kind.flatten()?,
             partitions: partitions?,
@@ -92,7 +92,7 @@ impl Reader<'_> {
         Some(text)
     }
 
-    fn check_address(&mut self, node: &Node, url: &str, written: &str) -> Option<()> {
+    pub(super) fn check_address(&mut self, node: &Node, url: &str, written: &str) -> Option<()> {
         let is_http = |parsed: &Url| matches!(parsed.scheme(), "http" | "https") && url.contains("://");
         let Some(url) = Url::parse(url).ok().filter(is_http) else {
             let mend = "write it as in `https://erp.example.com/api`; `${…}` can fill in a part, but not the whole";
@@ -129,7 +129,7 @@ impl Reader<'_> {
         }
     }
 
-    fn timezone(&mut self, node: &Node) -> Option<String> {
+    pub(super) fn timezone(&mut self, node: &Node) -> Option<String> {
         let written = self.literal(node)?;
         if let Some(name) = TimeZone::get(&written).ok().as_ref().and_then(TimeZone::iana_name) {
             return Some(name.into());

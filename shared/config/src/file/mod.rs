@@ -14,6 +14,9 @@ mod source;
 mod target;
 mod templates;
 mod tls;
+mod trigger;
+mod trigger_needs;
+mod webhook;
 mod yaml;
 
 use erpsync_core::config::Config;
@@ -22,8 +25,6 @@ pub use problem::Problem;
 use problem::{Finding, Place};
 use reader::Reader;
 use yaml::Node;
-
-use crate::unavailable;
 
 pub const MAX_FILE_BYTES: usize = 1 << 20;
 
@@ -61,13 +62,14 @@ pub fn check(
 
 impl Reader<'_> {
     fn config(&mut self, root: &Node) -> Option<Config> {
-        let top = self.section(root, "the file", &["version", "connections", "routes"], unavailable::TOP_KEYS)?;
+        let top = self.section(root, "the file", &["version", "connections", "routes", "public_url"], &[])?;
         if let Some(version) = self.require(&top, "version", "1")
             && version.scalar() != Some("1")
         {
             self.error(version, "this version of the file's format is not known", "write `version: 1`");
         }
-        let mut config = Config::default();
+        let mut config =
+            Config { public_url: self.optional(&top, "public_url", Self::public_url), ..Config::default() };
         let connections = self.require(&top, "connections", "{erp: {type: odata, url: …}}");
         let connections = self.named(connections, "connection");
         self.in_connection = true;
@@ -77,8 +79,14 @@ impl Reader<'_> {
         self.in_connection = false;
         let names: Vec<_> = connections.iter().map(|(name, _)| *name).collect();
         let known = route::Connections { names: &names, sound: &config.connections };
-        for (name, node) in self.named(top.get("routes"), "route") {
+        let routes = self.named(top.get("routes"), "route");
+        for &(name, node) in &routes {
             config.routes.extend(self.route(node, &known).map(|route| (name.to_owned(), route)));
+        }
+        if self.errors.is_empty() {
+            for (name, triggers) in routes.iter().filter_map(|(name, node)| Some((name, node.get("triggers")?))) {
+                self.check_trigger_needs(&config, name, triggers);
+            }
         }
         Some(config)
     }

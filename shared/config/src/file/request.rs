@@ -36,7 +36,9 @@ impl Reader<'_> {
             this.headers(headers, |this, name, value| this.request_header(name, value, sees))
         });
         let body = self.optional(&section, "body", |this, body| this.mapping(body, sees));
-        let ok = self.optional(&section, "ok", |this, ok| this.condition(ok, &sees.and(&["status", "response"])));
+        let ok = self.optional(&section, "ok", |this, ok| {
+            this.condition(ok, &sees.and(&["status", "response"]), "${!response.error}")
+        });
         let request =
             Request { query: query.unwrap_or_default(), headers: headers.unwrap_or_default(), body, ok, ..line? };
         (self.errors.len() == errors_before).then_some(request)
@@ -117,11 +119,11 @@ impl Reader<'_> {
         is_valid
     }
 
-    fn condition(&mut self, node: &Node, sees: &Sees) -> Option<TemplateText> {
+    pub(super) fn condition(&mut self, node: &Node, sees: &Sees, example: &str) -> Option<TemplateText> {
         let text = self.text(node)?;
         if self.check_template(node, text.trim(), sees)?.is_expression() {
             return Some(text.trim().into());
         }
-        self.refuse(node, "this is text, not a condition", "put all of it inside `${…}`, as in `${!response.error}`")
+        self.refuse(node, "this is text, not a condition", format!("put all of it inside `${{…}}`, as in `{example}`"))
     }
 }

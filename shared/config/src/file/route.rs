@@ -7,7 +7,7 @@ use super::templates::{Sees, reads};
 use super::yaml::Node;
 use crate::{suggest, unavailable};
 
-const KEYS: &[&str] = &["source", "map", "target", "priority"];
+const KEYS: &[&str] = &["source", "map", "target", "priority", "triggers"];
 const DEFAULT_PRIORITY: i32 = 100;
 
 pub(super) struct Connections<'a> {
@@ -35,13 +35,14 @@ impl Reader<'_> {
             this.target(target, connections, from.map_or(&[], |connection| &connection.partitions), map.as_ref())
         });
         let priority = self.optional(&section, "priority", |this, node| this.whole(node, i32::MIN..=i32::MAX));
+        let triggers = self.optional(&section, "triggers", Self::triggers).unwrap_or_default();
         Some(Route {
             source: source?,
             map,
             target,
             priority: priority.unwrap_or(DEFAULT_PRIORITY),
-            schedules: Vec::new(),
-            event_triggers: Vec::new(),
+            schedules: triggers.schedules,
+            event_triggers: triggers.events,
         })
     }
 

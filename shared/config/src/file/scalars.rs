@@ -40,7 +40,6 @@ impl Reader<'_> {
 
     /// One name, or a list of different ones.
     pub(super) fn names(&mut self, node: &Node) -> Option<Vec<String>> {
-        let items = if let Content::List(items) = &node.content { items } else { std::slice::from_ref(node) };
         let mut seen = HashSet::new();
         let mut name = |item: &Node| {
             let name = self.literal(item)?;
@@ -49,7 +48,7 @@ impl Reader<'_> {
             }
             self.refuse(item, format!("`{name}` is listed twice"), "remove one")
         };
-        let names: Vec<_> = items.iter().map(&mut name).collect();
+        let names: Vec<_> = node.items().iter().map(&mut name).collect();
         names.into_iter().collect()
     }
 
@@ -101,7 +100,7 @@ impl Reader<'_> {
     pub(super) fn json_path(&mut self, node: &Node) -> Option<JsonPath> {
         let text = self.literal(node)?;
         let path: JsonPath = match text.strip_prefix('/') {
-            Some(pointer) => pointer.split('/').map(|step| step.replace("~1", "/").replace("~0", "~")).collect(),
+            Some(pointer) => pointer_steps(pointer),
             None => text.split('.').map(str::to_owned).collect(),
         };
         if path.iter().any(String::is_empty) || text.starts_with("$.") {
@@ -110,6 +109,11 @@ impl Reader<'_> {
         }
         Some(path)
     }
+}
+
+/// The names in a JSON pointer, given without its first `/`.
+pub(super) fn pointer_steps(pointer: &str) -> JsonPath {
+    pointer.split('/').map(|step| step.replace("~1", "/").replace("~0", "~")).collect()
 }
 
 fn seconds(text: &str) -> Option<u64> {

@@ -27,7 +27,7 @@ const KEYS: &[&str] = &[
     "rows",
     "paging",
 ];
-const APPROACHES: &[(&str, Approach)] = &[("incremental", Approach::Incremental), ("copy", Approach::Copy)];
+pub(super) const APPROACHES: &[(&str, Approach)] = &[("incremental", Approach::Incremental), ("copy", Approach::Copy)];
 const DEFAULT_OVERLAP: Duration = Duration::from_mins(5);
 const DEFAULT_MAX_DELETES: u32 = Source::ALL_DELETES / 5;
 

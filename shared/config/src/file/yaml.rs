@@ -41,6 +41,11 @@ impl Node {
         if let Content::Scalar(text, _) = &self.content { Some(text) } else { None }
     }
 
+    /// A list's items. Anything else counts as a list of one.
+    pub(super) fn items(&self) -> &[Self] {
+        if let Content::List(items) = &self.content { items } else { std::slice::from_ref(self) }
+    }
+
     pub(super) fn entry(&self, key: &str) -> Option<&Entry> {
         let Content::Map(entries) = &self.content else { return None };
         entries.iter().find(|entry| &*entry.key == key)

@@ -29,14 +29,14 @@ fn a_wrong_file_or_connection_gets_one_error_with_its_line_and_mend() {
     assert_table(
         r#"
         version: 1 | version: 2 | 1 | version: 1
-        version: 1 | version: 1\npublic_url: x | 2 | not available
+        version: 1 | version: 1\npublic_url: x | 2 | https address
         \n    timeout | \n\ttimeout | 15 | tab
         "${secrets.SHOP}" | ${secrets.SHOP} | 14 | in quotes
         ${payload.code} | ${json({"a": key})} | 29 | in quotes
         timeout: 90s | timeout: 90s\n    timeout: 1s | 16 | first is on line 15
         timeout: 90s | timeout: 90 | 15 | a unit
         timeout: 90s | timeout: | 15 | missing
-        timeout: 90s | webhook: {} | 15 | not available
+        timeout: 90s | enabled: true | 15 | not available
         url: https | ulr: https | 5 | did you mean `url`?
         type: odata | type: sap-b1\n    username: a | 4 | not available
         type: odata | type: odat | 4 | did you mean `odata`?
@@ -79,7 +79,7 @@ fn a_wrong_route_gets_one_error_with_its_line_and_mend() {
     assert_table(
         r#"
         prices: | pri/ces: | 32 | name of a route
-        priority: 5 | triggers: [] | 33 | not available
+        priority: 5 | dispatch: [] | 33 | not available
         connection: erp | connection: epr | 18 | did you mean `erp`?
         entity: Items, | | 18 | needs `entity`
         ${ModifiedAt} | ${a ?? b} | 18 | plain field
