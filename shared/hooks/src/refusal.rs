@@ -1,0 +1,55 @@
+//! Why a request was not taken. No cause quotes a header, the query or a secret.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use erpsync_core::store::StoreError;
+use serde_json::json;
+
+pub(crate) enum Refusal {
+    Unknown,
+    Unauthentic(&'static str),
+    TooLarge(String),
+    Malformed(String),
+    /// The cause is ours, so only the log has it.
+    Unavailable(String),
+}
+
+impl Refusal {
+    fn parts(&self) -> (StatusCode, &str) {
+        match self {
+            Self::Unknown => (StatusCode::NOT_FOUND, "no active connection of this name has a webhook"),
+            Self::Unauthentic(cause) => (StatusCode::UNAUTHORIZED, cause),
+            Self::TooLarge(cause) => (StatusCode::PAYLOAD_TOO_LARGE, cause),
+            Self::Malformed(cause) => (StatusCode::BAD_REQUEST, cause),
+            Self::Unavailable(cause) => (StatusCode::SERVICE_UNAVAILABLE, cause),
+        }
+    }
+
+    pub(crate) fn log(&self, connection: &str) {
+        let (status, cause) = self.parts();
+        let status = status.as_u16();
+        match self {
+            // The path is a stranger's text, and may be a misplaced token.
+            Self::Unknown => tracing::warn!(status, cause, "webhook refused"),
+            Self::Unavailable(_) => tracing::error!(connection, status, cause, "webhook refused"),
+            _ => tracing::warn!(connection, status, cause, "webhook refused"),
+        }
+    }
+}
+
+impl From<StoreError> for Refusal {
+    fn from(error: StoreError) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let (status, cause) = self.parts();
+        let is_ours = matches!(self, Self::Unavailable(_));
+        let error =
+            if is_ours { "the events cannot be stored now; send them again. The log has the cause" } else { cause };
+        (status, Json(json!({"error": error}))).into_response()
+    }
+}
