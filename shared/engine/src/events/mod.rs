@@ -42,7 +42,7 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, connection: &str) -> Resul
             inbox::append(slice, place, &named.keys.iter().cloned().collect::<Vec<_>>()).await?;
             // Asked after the keys are stored, so that either this or a `resume` sees the other.
             if named.wants_run && engine.is_resumed(route).await? {
-                engine.start_event_run(place, revision).await?;
+                slice.start_event_run(place, revision).await?;
             }
         }
         let postponed: Vec<Write> = postponed.iter().map(|batch| batch.write(&engine.db, connection)).collect();

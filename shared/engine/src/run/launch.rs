@@ -7,6 +7,7 @@ use erpsync_core::store::{Expect, StoreError, Write};
 
 use super::{LOOK_AGAIN, Run, RunTrigger, Stage, Ticket};
 use crate::error::Result;
+use crate::jobs::Slice;
 use crate::partition::Place;
 use crate::{Engine, configs};
 
@@ -52,20 +53,23 @@ impl Engine {
         }
         Ok(())
     }
+}
 
+impl Slice<'_> {
     /// Asks for the inbox to be read. A read that is asked for already takes it in, and then no run is added.
     ///
     /// The run starts out waiting for its read, which saves the event a hop through the queue.
     pub(crate) async fn start_event_run(&self, place: Place<'_>, revision: u64) -> Result<()> {
-        let (job, config) = (place.read_job(), self.config(revision).await?);
+        let engine = self.engine;
+        let (job, config) = (place.read_job(), engine.config(revision).await?);
         loop {
             let run = Run {
                 partition: Some(place.partition.to_owned()),
                 stage: Stage::AwaitReads,
                 awaiting: Some(job.clone()),
-                ..self.new_run(RunTrigger::Event, revision, vec![place.route.to_owned()])
+                ..engine.new_run(RunTrigger::Event, revision, vec![place.route.to_owned()])
             };
-            let mut read = JobUpdate::read(&self.db, &job).await?;
+            let mut read = JobUpdate::read(&engine.db, &job).await?;
             let joins = read.job.pending.as_ref().is_some_and(|ask| ask.askers > 0);
             let mut request = run.read_request(configs::route(&config, place.route)?);
             request.run.take_if(|_| joins);
@@ -83,13 +87,13 @@ impl Engine {
                     Expect::Absent,
                 ));
             }
-            match self.db.commit(&[writes, read.writes()].concat()).await {
-                Err(StoreError::Unexpected { .. }) => continue,
+            match self.commit([writes, read.writes()].concat()).await {
+                Err(error) if error.is_conflict() => continue,
                 other => other?,
-            };
+            }
             if !joins {
                 tracing::info!(run = run.id, route = place.route, partition = place.partition, trigger = ?run.trigger, "the run started");
-                self.send(&job, Duration::ZERO).await;
+                engine.send(&job, Duration::ZERO).await;
             }
             return Ok(());
         }
