@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use serde::Serialize;
 
 const DEFAULT_FILE: &str = "erpsync.yaml";
@@ -18,9 +18,12 @@ Exit status:
 #[derive(Parser)]
 #[command(name = "erpsync", version, after_help = EXIT_STATUSES)]
 pub(crate) struct Cli {
-    /// The folder that holds versions, the queue and secrets
-    #[arg(long, global = true, value_name = "DIR", default_value = ".erpsync")]
-    pub data: PathBuf,
+    /// The folder that holds versions, the queue and secrets [default: .erpsync]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub data: Option<PathBuf>,
+    /// Work on the deployment at this address instead, with the token in ERPSYNC_TOKEN
+    #[arg(long, global = true, value_name = "URL")]
+    pub url: Option<String>,
     /// Print one JSON document on standard output
     #[arg(long, global = true)]
     pub json: bool,
@@ -55,8 +58,16 @@ pub(crate) enum Command {
     },
     /// Make the draft the active configuration
     Activate,
+    /// Go back to the configuration that was active before
+    Rollback,
+    /// Let a route's triggers start runs, and work off what it has collected
+    Resume { route: String },
+    /// Keep a route from running by itself
+    Pause { route: String },
     /// Read routes into versions, deliver the changes, and wait for the end
     Run(RunArgs),
+    /// Stop a run
+    Cancel { run: String },
     /// Show all routes at a glance
     Status,
     /// List runs, newest first
@@ -84,6 +95,15 @@ pub(crate) enum Command {
     /// Keep credentials out of the configuration
     #[command(subcommand)]
     Secret(SecretCommand),
+    /// Say who may use the API
+    #[command(subcommand)]
+    Token(TokenCommand),
+    /// Run schedules, webhooks, workers and the API until stopped
+    Serve {
+        /// Port 0 takes any free one
+        #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8080")]
+        listen: String,
+    },
 }
 
 #[derive(Args)]
@@ -115,6 +135,9 @@ pub(crate) struct RunArgs {
     /// Let deletes through that `max_deletes` would hold
     #[arg(long)]
     pub allow_deletes: bool,
+    /// Read only this record; may be repeated
+    #[arg(long = "key", value_name = "K")]
+    pub keys: Vec<String>,
 }
 
 #[derive(Args)]
@@ -152,6 +175,37 @@ pub(crate) enum QueueCommand {
 pub(crate) enum SecretCommand {
     /// Store a secret, read from standard input
     Set { name: String },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum TokenCommand {
+    /// Make a token, and print it this once
+    Create(NewTokenArgs),
+    /// List the tokens' names and permissions
+    List,
+    /// End a token at once
+    Revoke { name: String },
+}
+
+/// Serializes to the API's request for a token.
+#[derive(Args, Serialize)]
+#[command(group(ArgGroup::new("permissions").args(["configuration", "execution"]).multiple(true).required(true)))]
+pub(crate) struct NewTokenArgs {
+    pub name: String,
+    /// The permission for the configuration, secrets and tokens
+    #[arg(long, value_name = "LEVEL", default_value = "none", ignore_case = true)]
+    pub configuration: Level,
+    /// The permission for runs, rows, the queue and the switch
+    #[arg(long, value_name = "LEVEL", default_value = "none", ignore_case = true)]
+    pub execution: Level,
+}
+
+#[derive(Clone, Copy, ValueEnum, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Level {
+    None,
+    Read,
+    Full,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum, Serialize)]

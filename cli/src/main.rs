@@ -5,6 +5,7 @@ mod client;
 mod commands;
 mod failure;
 mod input;
+mod installation;
 mod output;
 
 use std::process::ExitCode;
@@ -23,7 +24,7 @@ async fn main() -> ExitCode {
         Err(help) => help.exit(),
     };
     let mut output = Output::new(cli.json);
-    let ended = commands::execute(cli.command, &cli.data, &mut output).await;
+    let ended = commands::execute(cli, &mut output).await;
     let exit = match ended.and_then(|exit| output.flush().map(|()| exit)) {
         Ok(exit) => exit,
         Err(failure) => output.report(failure),

@@ -11,6 +11,7 @@ mod paging;
 mod partitions;
 mod real_servers;
 mod scene;
+mod serving;
 mod stamps;
 mod support;
 mod targets;

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::{self, File};
-use std::io::{Read, Seek, Write};
+use std::io::{Seek, Write};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -123,12 +124,24 @@ impl Running {
     pub(crate) fn wait(mut self) -> Ended {
         let what = format!("`erpsync {}` ends", self.call);
         let status = eventually(&what, || self.child.try_wait().expect("the program can be waited for"));
-        let [stdout, stderr] = [&mut self.stdout, &mut self.stderr].map(|file| {
-            let mut text = String::new();
-            file.rewind().and_then(|()| file.read_to_string(&mut text)).expect("the output is UTF-8");
-            text
-        });
-        Ended { call: self.call.clone(), status: status.code(), stdout, stderr }
+        Ended { call: self.call.clone(), status: status.code(), stdout: self.stdout(), stderr: self.stderr() }
+    }
+
+    pub(crate) fn is_running(&mut self) -> bool {
+        self.child.try_wait().expect("the program can be waited for").is_none()
+    }
+
+    pub(crate) fn stdout(&self) -> String {
+        written_so_far(&self.stdout)
+    }
+
+    pub(crate) fn stderr(&self) -> String {
+        written_so_far(&self.stderr)
+    }
+
+    pub(crate) fn signal(&self, name: &str) {
+        let sent = Command::new("sh").arg("-c").arg(format!("kill -s {name} {}", self.child.id())).status();
+        assert!(sent.expect("a shell starts").success(), "the signal was not sent");
     }
 
     /// Ends it with SIGKILL. It must still have been running.
@@ -138,6 +151,13 @@ impl Running {
         let ended = self.wait();
         assert_eq!(ended.status, None, "it had ended by itself: {ended}");
     }
+}
+
+/// Leaves the file's position alone, since the program writes there.
+fn written_so_far(file: &File) -> String {
+    let mut bytes = vec![0; file.metadata().expect("the output has a size").len() as usize];
+    file.read_exact_at(&mut bytes, 0).expect("the output can be read");
+    String::from_utf8(bytes).expect("the output is UTF-8")
 }
 
 impl Drop for Running {

@@ -1,4 +1,4 @@
-//! `init`, `check`, `apply`, `activate` and `secret set`.
+//! `init`, `check`, `apply`, `activate`, `rollback` and `secret set`.
 
 use std::fs::File;
 use std::io::{ErrorKind, IsTerminal, Write};
@@ -9,9 +9,10 @@ use erpsync_config::Problem;
 use erpsync_engine::{Applied, CheckReport, ConfigFile};
 use serde_json::json;
 
-use crate::client::{Client, Endpoint, with_folder};
+use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Failure, Result};
 use crate::input::{read_config, read_text};
+use crate::installation::Installation;
 use crate::output::{Output, count, tell};
 
 const STARTING_FILE: &str = include_str!("starting.yaml");
@@ -29,11 +30,11 @@ pub(super) fn init(file: &Path, output: &mut Output) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-pub(super) async fn check(path: &Path, connect: bool, data: &Path, output: &mut Output) -> Result<Exit> {
+pub(super) async fn check(path: &Path, connect: bool, at: &Installation, output: &mut Output) -> Result<Exit> {
     let (file, checked) = read_config(path)?;
     warn(&checked.warnings);
     let report =
-        if connect { try_connections(&file, data).await? } else { CheckReport::new(&checked.config, checked.warnings) };
+        if connect { try_connections(&file, at).await? } else { CheckReport::new(&checked.config, checked.warnings) };
     output.show(&report, |report| {
         let connections = count(report.connections.len() as u64, "connection", "connections");
         let valid =
@@ -51,16 +52,17 @@ pub(super) async fn check(path: &Path, connect: bool, data: &Path, output: &mut 
     Ok(if report.connections.iter().any(|check| check.error.is_some()) { Exit::Failed } else { Exit::Done })
 }
 
-async fn try_connections(file: &ConfigFile, data: &Path) -> Result<CheckReport> {
+async fn try_connections(file: &ConfigFile, at: &Installation) -> Result<CheckReport> {
     // Checking creates no data folder. Without one, secrets come from the environment alone.
     let scratch = tempfile::tempdir().map_err(Failure::failed)?;
-    let folder = if data.exists() { data } else { scratch.path() };
-    with_folder(folder, async |client| client.send(Method::POST, Endpoint::new(["config", "check"]), file).await).await
+    let instead = Installation::Folder(scratch.path().to_owned());
+    let at = if matches!(at, Installation::Folder(folder) if !folder.exists()) { &instead } else { at };
+    at.open(async |client| client.send(Method::POST, Endpoint::new(["config", "check"]), file).await).await
 }
 
-pub(super) async fn apply(path: &Path, activate: bool, data: &Path, output: &mut Output) -> Result<Exit> {
+pub(super) async fn apply(path: &Path, activate: bool, at: &Installation, output: &mut Output) -> Result<Exit> {
     let (file, _) = read_config(path)?;
-    let applied = with_folder(data, async |client| save(client, &file, activate).await).await?;
+    let applied = at.open(async |client| save(client, &file, activate).await).await?;
     show_applied(&applied, output)
 }
 
@@ -70,6 +72,14 @@ pub(super) async fn save(client: &Client, file: &ConfigFile, activate: bool) -> 
 
 pub(super) async fn activate(client: &Client, output: &mut Output) -> Result<Exit> {
     show_applied(&client.send(Method::POST, Endpoint::new(["config", "activate"]), &()).await?, output)
+}
+
+pub(super) async fn rollback(client: &Client, output: &mut Output) -> Result<Exit> {
+    let applied: Applied = client.send(Method::POST, Endpoint::new(["config", "rollback"]), &()).await?;
+    output.show(&applied, |applied| {
+        vec![format!("The earlier configuration is active again, as {}.", applied.revision)]
+    })?;
+    Ok(Exit::Done)
 }
 
 fn show_applied(applied: &Applied, output: &mut Output) -> Result<Exit> {
@@ -83,7 +93,7 @@ fn warn(warnings: &[Problem]) {
     warnings.iter().for_each(|warning| tell(&warning.rendered));
 }
 
-pub(super) async fn set_secret(name: &str, data: &Path, output: &mut Output) -> Result<Exit> {
+pub(super) async fn set_secret(name: &str, at: &Installation, output: &mut Output) -> Result<Exit> {
     let typed = if std::io::stdin().is_terminal() {
         let terminal = console::Term::stderr();
         terminal.write_str("Secret: ").and_then(|()| terminal.read_secure_line()).map_err(|error| error.to_string())
@@ -92,9 +102,9 @@ pub(super) async fn set_secret(name: &str, data: &Path, output: &mut Output) -> 
     };
     let typed = typed.map_err(|why| Failure::wrong_call(format!("the secret cannot be read: {why}")))?;
     let body = json!({"value": typed.trim_end_matches(['\r', '\n'])});
-    with_folder(data, async |client| client.send::<()>(Method::PUT, Endpoint::new(["secrets", name]), &body).await)
-        .await?;
-    if std::env::var_os(format!("ERPSYNC_SECRET_{name}")).is_some_and(|value| !value.is_empty()) {
+    at.open(async |client| client.send::<()>(Method::PUT, Endpoint::new(["secrets", name]), &body).await).await?;
+    let overridden = std::env::var_os(format!("ERPSYNC_SECRET_{name}")).is_some_and(|value| !value.is_empty());
+    if overridden && matches!(at, Installation::Folder(_)) {
         tell(&format!("warning: the variable ERPSYNC_SECRET_{name} is set, and is used instead for as long as it is"));
     }
     output.show(&json!({"name": name}), |_| vec![format!("Stored the secret {name}.")])?;

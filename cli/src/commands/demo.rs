@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 use super::configure::save;
 use super::run::{RunReport, run_to_end};
 use crate::args::{RunArgs, RunType};
-use crate::client::{Client, with_folder};
+use crate::client::Client;
 use crate::failure::{Exit, Failure, Result};
+use crate::installation::Installation;
 use crate::output::{Output, count, or_dash, word};
 
 const CONFIG: &str = include_str!("demo.yaml");
@@ -51,7 +52,8 @@ pub(super) async fn demo(output: &mut Output) -> Result<Exit> {
     text.lines().try_for_each(|line| output.say(&format!("    {line}")))?;
 
     let folder = tempfile::tempdir().map_err(Failure::failed)?;
-    let steps = with_folder(folder.path(), async |client| {
+    let installation = Installation::Folder(folder.path().to_owned());
+    let steps = installation.open(async |client| {
         save(client, &ConfigFile { name: "erpsync.yaml".into(), text, files: Default::default() }, true).await?;
         let mut demo =
             Demo { client, output, shop: &shop, products: shop.with_client_ids("products"), steps: Vec::new() };

@@ -1,5 +1,7 @@
 //! The commands that list things.
 
+use std::collections::BTreeMap;
+
 use erpsync_engine::{EntryView, PartitionView, RouteStatus, RunView, VersionView};
 
 use crate::args::{PartitionState, RouteArgs};
@@ -15,23 +17,57 @@ pub(super) async fn status(client: &Client, output: &mut Output) -> Result<Exit>
     let routes: Vec<RouteStatus> = client.list(Endpoint::new(["routes"])).await?;
     let row = |route: &RouteStatus| {
         let states = route.partitions.iter().map(|(state, count)| format!("{count} {}", word(state)));
-        let more = if route.queue.more { "+" } else { "" };
+        let at_least = |number: u64, more: bool| format!("{number}{}", if more { "+" } else { "" });
         [
             route.route.clone(),
+            (if route.paused { "paused" } else { "active" }).to_owned(),
             route.source.clone(),
             or_dash(route.target.as_ref()),
             states.collect::<Vec<_>>().join(", "),
             route.rows.to_string(),
             time(route.checked_at),
-            format!("{}{more}", route.queue.undelivered),
+            time(route.next_run),
+            at_least(route.inbox.keys, route.inbox.more),
+            at_least(route.queue.undelivered, route.queue.more),
             route.queue.failing.to_string(),
             route.held_deletes.to_string(),
             route.error.clone().unwrap_or_default(),
         ]
     };
-    let header = ["ROUTE", "SOURCE", "TARGET", "PARTITIONS", "ROWS", "CHECKED", "QUEUED", "FAILING", "HELD", "ERROR"];
-    output.show(&routes, |routes| table(header, routes.iter().map(row)))?;
+    let header = [
+        "ROUTE",
+        "STATE",
+        "SOURCE",
+        "TARGET",
+        "PARTITIONS",
+        "ROWS",
+        "CHECKED",
+        "NEXT RUN",
+        "INBOX",
+        "QUEUED",
+        "FAILING",
+        "HELD",
+        "ERROR",
+    ];
+    output.show(&routes, |routes| [table(header, routes.iter().map(row)), ignored_events(routes)].concat())?;
     Ok(Exit::Done)
+}
+
+/// A line for each source connection that has any.
+fn ignored_events(routes: &[RouteStatus]) -> Vec<String> {
+    let connections: BTreeMap<_, _> = routes.iter().map(|route| (&route.source, &route.ignored_events)).collect();
+    let lines = connections.into_iter().filter_map(|(connection, ignored)| {
+        Some(format!(
+            "Ignored events of {connection}: {} for an unknown entity, {} for an unknown partition, {} unusable. \
+             The last, at {}: {}",
+            ignored.unknown_entity,
+            ignored.unknown_partition,
+            ignored.unusable,
+            time(ignored.last_at),
+            ignored.last.as_ref()?
+        ))
+    });
+    lines.collect()
 }
 
 pub(super) async fn runs(client: &Client, route: Option<String>, limit: usize, output: &mut Output) -> Result<Exit> {
@@ -47,6 +83,7 @@ pub(super) async fn runs(client: &Client, route: Option<String>, limit: usize, o
         [
             run.run.clone(),
             word(run.run_type),
+            word(run.trigger),
             word(run.state),
             time(Some(run.created_at)),
             or_dash(run.ended_at.map(|ended| format!("{:.1}s", ended.duration_since(run.created_at).as_secs_f64()))),
@@ -56,7 +93,7 @@ pub(super) async fn runs(client: &Client, route: Option<String>, limit: usize, o
             run.routes.join(", "),
         ]
     };
-    let header = ["RUN", "TYPE", "STATE", "STARTED", "TOOK", "INSERTED", "UPDATED", "DELETED", "ROUTES"];
+    let header = ["RUN", "TYPE", "TRIGGER", "STATE", "STARTED", "TOOK", "INSERTED", "UPDATED", "DELETED", "ROUTES"];
     output.show(&runs, |runs| table(header, runs.iter().map(row)))?;
     Ok(Exit::Done)
 }

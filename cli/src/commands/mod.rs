@@ -1,47 +1,54 @@
 mod configure;
+mod control;
 mod demo;
+mod follow;
 mod lists;
 mod rows;
 mod run;
+mod serve;
+mod tokens;
 
-use std::path::Path;
-
-use crate::args::{Command, QueueCommand, SecretCommand};
-use crate::client::{Client, with_folder};
-use crate::failure::{Exit, Failure, Result};
+use crate::args::{Cli, Command, QueueCommand, SecretCommand, TokenCommand};
+use crate::failure::{Exit, Result};
+use crate::installation::Installation;
 use crate::output::Output;
 
-pub(crate) async fn execute(command: Command, data: &Path, output: &mut Output) -> Result<Exit> {
-    match command {
-        Command::Demo => demo::demo(output).await,
+pub(crate) async fn execute(cli: Cli, output: &mut Output) -> Result<Exit> {
+    let at = Installation::new(cli.data, cli.url)?;
+    match cli.command {
+        Command::Demo => {
+            at.folder("demo")?;
+            demo::demo(output).await
+        }
         Command::Init { file } => configure::init(&file, output),
-        Command::Check { file, connect } => configure::check(&file, connect, data, output).await,
-        Command::Apply { file, activate } => configure::apply(&file, activate, data, output).await,
-        Command::Secret(SecretCommand::Set { name }) => configure::set_secret(&name, data, output).await,
-        Command::Activate => with_existing(data, async |client| configure::activate(client, output).await).await,
-        Command::Run(args) => with_existing(data, async |client| run::run(client, &args, output).await).await,
-        Command::Status => with_existing(data, async |client| lists::status(client, output).await).await,
+        Command::Check { file, connect } => configure::check(&file, connect, &at, output).await,
+        Command::Apply { file, activate } => configure::apply(&file, activate, &at, output).await,
+        Command::Secret(SecretCommand::Set { name }) => configure::set_secret(&name, &at, output).await,
+        Command::Activate => at.open_existing(async |api| configure::activate(api, output).await).await,
+        Command::Rollback => at.open_existing(async |api| configure::rollback(api, output).await).await,
+        Command::Resume { route } => at.open_existing(async |api| control::resume(api, &route, output).await).await,
+        Command::Pause { route } => at.open_existing(async |api| control::pause(api, &route, output).await).await,
+        Command::Cancel { run } => at.open_existing(async |api| control::cancel(api, &run, output).await).await,
+        Command::Run(args) => at.open_existing(async |api| run::run(api, &args, output).await).await,
+        Command::Status => at.open_existing(async |api| lists::status(api, output).await).await,
         Command::Runs { route, limit } => {
-            with_existing(data, async |client| lists::runs(client, route, limit, output).await).await
+            at.open_existing(async |api| lists::runs(api, route, limit, output).await).await
         }
         Command::Partitions { of, state } => {
-            with_existing(data, async |client| lists::partitions(client, of, state, output).await).await
+            at.open_existing(async |api| lists::partitions(api, of, state, output).await).await
         }
-        Command::Versions(of) => with_existing(data, async |client| lists::versions(client, of, output).await).await,
-        Command::Rows(args) => with_existing(data, async |client| rows::rows(client, args, output).await).await,
+        Command::Versions(of) => at.open_existing(async |api| lists::versions(api, of, output).await).await,
+        Command::Rows(args) => at.open_existing(async |api| rows::rows(api, args, output).await).await,
         Command::Queue(QueueCommand::List { route, keys, partition }) => {
-            with_existing(data, async |client| lists::queue(client, route, &keys, partition, output).await).await
+            at.open_existing(async |api| lists::queue(api, route, &keys, partition, output).await).await
         }
+        Command::Token(TokenCommand::Create(args)) => {
+            at.open(async |api| tokens::create(api, &args, output).await).await
+        }
+        Command::Token(TokenCommand::List) => at.open_existing(async |api| tokens::list(api, output).await).await,
+        Command::Token(TokenCommand::Revoke { name }) => {
+            at.open_existing(async |api| tokens::revoke(api, &name, output).await).await
+        }
+        Command::Serve { listen } => serve::serve(&listen, at.folder("serve")?, output).await,
     }
-}
-
-/// A mistyped `--data`, or a call from the wrong directory, must not leave an empty data folder.
-async fn with_existing(data: &Path, calls: impl AsyncFnOnce(&Client) -> Result<Exit>) -> Result<Exit> {
-    if !data.exists() {
-        return Err(Failure::wrong_call(format!(
-            "there is no data folder `{}`; run `erpsync apply --activate` first, or name another with --data",
-            data.display()
-        )));
-    }
-    with_folder(data, calls).await
 }

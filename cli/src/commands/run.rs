@@ -1,26 +1,26 @@
 //! `run`: starts a run, follows it to its end, and tells what came of it.
 
-use std::time::{Duration, Instant};
-
 use axum::http::Method;
-use erpsync_engine::{PartitionResult, RunProgress, RunState, RunView};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use erpsync_engine::{PartitionResult, RunState, RunView};
 use serde::Serialize;
 
+use super::follow::follow;
 use crate::args::RunArgs;
 use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Failure, Result};
-use crate::output::{Output, count, or_dash, printable, table, tell, word};
-
-const SHORTEST_POLL: Duration = Duration::from_millis(5);
-const LONGEST_POLL: Duration = Duration::from_millis(200);
-const BETWEEN_NUDGES: Duration = Duration::from_millis(500);
+use crate::output::{Output, count, or_dash, table, tell, word};
 
 #[derive(Serialize)]
 pub(super) struct RunReport {
     #[serde(flatten)]
     pub run: RunView,
     pub partitions: Vec<PartitionResult>,
+}
+
+impl RunReport {
+    pub(super) async fn of(client: &Client, run: RunView) -> Result<Self> {
+        Ok(Self { partitions: client.list(Endpoint::new(["runs", &run.run, "partitions"])).await?, run })
+    }
 }
 
 pub(super) async fn run(client: &Client, args: &RunArgs, output: &mut Output) -> Result<Exit> {
@@ -41,30 +41,12 @@ pub(super) async fn run(client: &Client, args: &RunArgs, output: &mut Output) ->
 
 pub(super) async fn run_to_end(client: &Client, args: &RunArgs) -> Result<RunReport> {
     let started: RunView = client.send(Method::POST, Endpoint::new(["runs"]), args).await?;
-    let id = started.run.as_str();
-    // It draws on standard error, and only on a terminal.
-    let style = ProgressStyle::with_template("{spinner} {elapsed} [{bar:24}] {pos}/{len} partitions  {wide_msg}");
-    let bar = ProgressBar::new(0)
-        .with_style(style.map_err(Failure::failed)?.progress_chars("=> "))
-        .with_finish(ProgressFinish::AndClear);
-    let (began, mut nudged) = (Instant::now(), Instant::now());
-    loop {
-        tokio::time::sleep((began.elapsed() / 30).clamp(SHORTEST_POLL, LONGEST_POLL)).await;
-        let progress: RunProgress = client.get(Endpoint::new(["runs", id])).await?;
-        if progress.run.state != RunState::Running {
-            return Ok(RunReport {
-                run: progress.run,
-                partitions: client.list(Endpoint::new(["runs", id, "partitions"])).await?,
-            });
+    let ended = follow(client, &started.run, |_| false).await.inspect_err(|_| {
+        if !client.is_in_process() {
+            tell(&format!("warning: run {} goes on; `erpsync runs` shows how it ends", started.run));
         }
-        bar.set_length(progress.partitions);
-        bar.set_position(progress.partitions_read);
-        bar.set_message(printable(&progress.activity));
-        if nudged.elapsed() >= BETWEEN_NUDGES {
-            client.send::<()>(Method::POST, Endpoint::new(["runs", id, "nudge"]), &()).await?;
-            nudged = Instant::now();
-        }
-    }
+    })?;
+    RunReport::of(client, ended).await
 }
 
 fn describe(report: &RunReport) -> Vec<String> {
@@ -91,16 +73,20 @@ fn describe(report: &RunReport) -> Vec<String> {
             ]
         }),
     );
-    let ending = match report.run.state {
-        RunState::Attention => "needs attention".to_owned(),
-        state => word(state),
-    };
-    let delivered = count(report.run.totals.unwrap_or_default().delivered, "record", "records");
-    lines.push(format!("Run {} {ending}; {delivered} delivered.", report.run.run));
+    lines.push(summary(&report.run));
     lines
 }
 
-fn tell_troubles(report: &RunReport) {
+pub(super) fn summary(run: &RunView) -> String {
+    let ending = match run.state {
+        RunState::Attention => "needs attention".to_owned(),
+        state => word(state),
+    };
+    let delivered = count(run.totals.unwrap_or_default().delivered, "record", "records");
+    format!("Run {} {ending}; {delivered} delivered.", run.run)
+}
+
+pub(super) fn tell_troubles(report: &RunReport) {
     for result in &report.partitions {
         for warning in &result.warnings {
             tell(&format!("warning: route `{}`, partition `{}`: {warning}", result.route, result.partition));
@@ -108,6 +94,9 @@ fn tell_troubles(report: &RunReport) {
         result.error.iter().for_each(|error| tell(&format!("error: {error}")));
     }
     report.run.problems.iter().for_each(|problem| tell(&format!("warning: {problem}")));
+    if let Some(unread @ 1..) = report.run.totals.map(|totals| totals.unread) {
+        tell(&format!("warning: {} could not be read; `erpsync status` says why", count(unread, "record", "records")));
+    }
     if report.run.totals.is_some_and(|totals| totals.left_in_queue > 0) {
         tell("warning: records are left in the queue; `erpsync queue list` says why");
     }

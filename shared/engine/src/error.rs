@@ -13,6 +13,8 @@ pub enum Error {
     Config(Vec<Problem>),
     #[error("another worker has taken over the job")]
     LeaseLost,
+    #[error("the step under way was given up, since the process stops")]
+    Stopped,
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]

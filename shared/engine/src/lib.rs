@@ -26,11 +26,12 @@ use erpsync_core::store::{Db, Store};
 use erpsync_replica::Replica;
 use jiff::Timestamp;
 use object_store::ObjectStore;
+use tokio::sync::watch;
 
 pub use deliver::{EntryStatus, EntryType};
 pub use error::Error;
 pub use events::IgnoredEvents;
-pub use jobs::{LocalQueue, LocalWorkers};
+pub use jobs::{LocalQueue, LocalWorkers, OpenJobs};
 pub use operations::*;
 pub use read::ReadSizes;
 pub use run::{RunState, RunTotals, RunTrigger};
@@ -61,6 +62,7 @@ pub struct Engine {
     sizes: ReadSizes,
     notices: Option<Arc<dyn Notices>>,
     configs: Configs,
+    winding_down: watch::Sender<bool>,
 }
 
 impl Engine {
@@ -76,6 +78,7 @@ impl Engine {
             connectors: platform.connectors,
             sizes: platform.sizes,
             notices: platform.notices,
+            winding_down: watch::Sender::new(false),
         }
     }
 

@@ -1,21 +1,24 @@
 //! The job queue and workers of a single process.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use erpsync_core::job::JobId;
 use erpsync_core::platform::{JobQueue, PlatformError};
+use futures::FutureExt;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use crate::Engine;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// Each kind of job has its own workers, so that long reads cannot hold up delivery.
 const WORKERS_PER_KIND: usize = 8;
 const SLICE: Duration = Duration::from_secs(60);
+const AFTER_FAILURE: Duration = Duration::from_secs(2);
 
 pub struct LocalQueue(mpsc::UnboundedSender<JobId>);
 
@@ -82,6 +85,24 @@ impl LocalWorkers {
         }
     }
 
+    /// Works on jobs, whatever errors they meet, until `stop`. Then lets the workers save their places.
+    pub async fn serve_until(mut self, engine: Arc<Engine>, stop: impl Future<Output = ()>) {
+        let mut stop = std::pin::pin!(stop);
+        let mut workers = JoinSet::new();
+        loop {
+            while let Some(job) = self.next_job() {
+                workers.spawn(work_and_log(engine.clone(), job));
+            }
+            tokio::select! {
+                Some(job) = self.messages.recv() => self.note(job),
+                Some(Ok(job)) = workers.join_next() => self.finish(job),
+                () = &mut stop => break,
+            }
+        }
+        engine.wind_down();
+        workers.join_all().await;
+    }
+
     fn line(&mut self, job: &JobId) -> &mut Line {
         &mut self.lines[match job {
             JobId::Run(_) => 0,
@@ -112,4 +133,21 @@ impl LocalWorkers {
         self.wanted.remove(&job);
         Some(job)
     }
+}
+
+async fn work_and_log(engine: Arc<Engine>, job: JobId) -> JobId {
+    let error = match AssertUnwindSafe(engine.work(&job, engine.now() + SLICE)).catch_unwind().await {
+        Ok(Ok(()) | Err(Error::Stopped)) => return job,
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => "it panicked".to_owned(),
+    };
+    let (route, partition, run) = match &job {
+        JobId::Read { route, partition } => (Some(route), Some(partition), None),
+        JobId::Run(run) => (None, None, Some(run)),
+        JobId::Deliver(_) | JobId::Events(_) => (None, None, None),
+    };
+    tracing::error!(%job, route, partition, run, error, "a worker failed");
+    // The job counts as running meanwhile, so a lasting fault is not met in a tight loop.
+    tokio::time::sleep(AFTER_FAILURE).await;
+    job
 }

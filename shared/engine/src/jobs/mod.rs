@@ -4,6 +4,7 @@ mod lease;
 mod local;
 mod runaway;
 mod sweep;
+mod wind_down;
 
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -17,6 +18,7 @@ use tracing::field::Empty;
 
 use self::lease::Lease;
 pub use self::local::{LocalQueue, LocalWorkers};
+pub use self::sweep::OpenJobs;
 use crate::error::{Error, Result};
 use crate::{Engine, deliver, events, read, run};
 
@@ -95,6 +97,7 @@ impl Slice<'_> {
             biased;
             result = self.work() => result,
             error = self.lease.keep_alive() => Err(error),
+            () = self.engine.wound_down() => Err(Error::Stopped),
         };
         match result {
             Ok(Some(delay)) => self.engine.send(self.id, delay).await,
@@ -182,7 +185,7 @@ impl Slice<'_> {
     }
 
     pub(crate) fn out_of_time(&self) -> bool {
-        self.engine.now() >= self.deadline
+        self.engine.now() >= self.deadline || self.engine.is_winding_down()
     }
 
     pub(crate) async fn job(&self) -> Result<Job> {

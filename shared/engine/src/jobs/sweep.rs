@@ -14,17 +14,36 @@ use crate::error::Result;
 const ALARMS_PER_READ: usize = 100;
 const LONGEST_BETWEEN_REMINDERS: Duration = Duration::from_secs(900);
 
+#[derive(Clone, Copy, Debug)]
+pub enum OpenJobs {
+    All,
+    /// These include every job that has just been asked for, or whose rest is over.
+    DueSoon,
+}
+
 impl Engine {
+    /// Sends a message for open jobs without waiting for their alarms. It is for a queue where messages
+    /// cost nothing, and are lost with their process.
+    pub async fn wake_jobs(&self, which: OpenJobs) -> Result<()> {
+        let mut range = match which {
+            OpenJobs::All => Range { after: None, ..alarms_until(self.now()) },
+            OpenJobs::DueSoon => alarms_until(self.now() + MESSAGE_GRACE),
+        };
+        loop {
+            let alarms = self.db.range::<JobId>(&range).await?;
+            for alarm in &alarms {
+                self.send(&alarm.record, Duration::ZERO).await;
+            }
+            if alarms.len() < ALARMS_PER_READ {
+                return Ok(());
+            }
+            range.after = alarms.last().map(|alarm| alarm.key.name.clone());
+        }
+    }
+
     /// Sends a message for each overdue job, until `deadline`. Gives how many it sent.
     pub async fn sweep(&self, deadline: Timestamp) -> Result<u64> {
-        // `$` sorts just after the `#` that ends an alarm's time.
-        let mut range = Range {
-            collection: ALARMS.into(),
-            after: Some(format!("{}$", sortable_time(self.now()))),
-            descending: true,
-            limit: ALARMS_PER_READ,
-            ..Range::default()
-        };
+        let mut range = alarms_until(self.now());
         let mut sent = 0;
         loop {
             let alarms = self.db.range::<JobId>(&range).await?;
@@ -57,5 +76,17 @@ impl Engine {
             self.send(id, Duration::ZERO).await;
         }
         Ok(abandoned)
+    }
+}
+
+/// The latest first.
+fn alarms_until(at: Timestamp) -> Range {
+    Range {
+        collection: ALARMS.into(),
+        // `$` sorts just after the `#` that ends an alarm's time.
+        after: Some(format!("{}$", sortable_time(at))),
+        descending: true,
+        limit: ALARMS_PER_READ,
+        ..Range::default()
     }
 }

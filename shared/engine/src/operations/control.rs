@@ -1,5 +1,7 @@
 //! Switching a route's automation on and off, and cancelling a run.
 
+use std::time::Duration;
+
 use erpsync_core::job::{JobId, Request};
 use erpsync_core::store::{Expect, StoreError, Write};
 use serde::{Deserialize, Serialize};
@@ -23,12 +25,14 @@ pub struct Switched {
 impl Engine {
     pub async fn resume(&self, route: &str) -> Result<Switched> {
         let (revision, config) = self.active_config().await?;
-        configs::route(&config, route)?;
+        let source = &configs::route(&config, route)?.source.connection;
         let resumed = Resumed { since: self.now(), dealt_with: Default::default() };
         match self.db.commit(&[Write::put(Resumed::item_key(route), &resumed, Expect::Absent)]).await {
             Ok(_) | Err(StoreError::Unexpected { .. }) => {}
             Err(error) => return Err(error.into()),
         }
+        // Events that a process stored just before it stopped are in no inbox yet.
+        self.send(&JobId::Events(source.clone()), Duration::ZERO).await;
         let waiting = !self.db.range::<InboxKey>(&InboxKey::of_route(route, 1)).await?.is_empty()
             || !self.db.range::<Entry>(&Entry::range(route, None, None, 1)).await?.is_empty();
         let run = waiting.then(|| self.new_run(RunTrigger::Resume, revision, vec![route.to_owned()]));

@@ -59,6 +59,8 @@ pub struct RunProgress {
     pub partitions_read: u64,
     /// What the run is waiting for, in words.
     pub activity: String,
+    /// Until when the job that it waits for rests.
+    pub waiting_until: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -163,14 +165,14 @@ impl Engine {
     pub async fn run_progress(&self, id: &str) -> Result<RunProgress> {
         let run = self.stored_run(id).await?;
         let partitions = run.places(&*self.config(run.config).await?)?.len() as u64;
-        let activity = match &run.awaiting {
+        let (activity, waiting_until) = match &run.awaiting {
             Some(job) if run.ending.is_none() => self.activity(job, run.created_at).await?,
-            _ => String::new(),
+            _ => (String::new(), None),
         };
-        Ok(RunProgress { partitions, partitions_read: run.reads_ended, activity, run: run.into() })
+        Ok(RunProgress { partitions, partitions_read: run.reads_ended, activity, waiting_until, run: run.into() })
     }
 
-    async fn activity(&self, id: &JobId, since: Timestamp) -> Result<String> {
+    async fn activity(&self, id: &JobId, since: Timestamp) -> Result<(String, Option<Timestamp>)> {
         let doing = match id {
             JobId::Read { route, partition } => match self.partition(Place { route, partition }).await?.attempt {
                 Some(attempt) => format!("{route} ({partition}): {} rows read", attempt.rows_read),
@@ -187,7 +189,7 @@ impl Engine {
             JobId::Run(_) | JobId::Events(_) => String::new(),
         };
         let resting = JobUpdate::read(&self.db, id).await?.job.resting_until(self.now());
-        Ok(resting.map_or_else(|| doing.clone(), |until| format!("{doing}, waiting until {until:.0}")))
+        Ok((resting.map_or_else(|| doing.clone(), |until| format!("{doing}, waiting until {until:.0}")), resting))
     }
 
     /// Runs, newest first.

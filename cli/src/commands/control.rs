@@ -1,0 +1,57 @@
+//! `resume`, `pause` and `cancel`.
+
+use std::time::{Duration, Instant};
+
+use axum::http::Method;
+use erpsync_core::platform::{Clock, SystemClock};
+use erpsync_engine::{RunState, RunView, Switched};
+
+use super::follow::follow;
+use super::run::{RunReport, summary, tell_troubles};
+use crate::client::{Client, Endpoint};
+use crate::failure::{Exit, Result};
+use crate::output::{Output, word};
+
+/// The longest back-off that `resume` sits out, and how long `cancel` waits.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub(super) async fn resume(client: &Client, route: &str, output: &mut Output) -> Result<Exit> {
+    let switched: Switched = client.send(Method::POST, Endpoint::new(["routes", route, "resume"]), &()).await?;
+    let mut lines = vec![format!("Route {route} is active.")];
+    match &switched.run {
+        // There may be no other process to do the work.
+        Some(id) if client.is_in_process() => {
+            let run =
+                follow(client, id, |progress| progress.waiting_until > Some(SystemClock.now() + PATIENCE)).await?;
+            let report = RunReport::of(client, run).await?;
+            tell_troubles(&report);
+            lines.push(match report.run.state {
+                RunState::Running => format!("Run {id} has to wait; `erpsync serve` or `erpsync run` goes on with it."),
+                _ => summary(&report.run),
+            });
+        }
+        Some(id) => lines.push(format!("Run {id} works off what was collected.")),
+        None => {}
+    }
+    output.show(&switched, |_| lines)?;
+    Ok(Exit::Done)
+}
+
+pub(super) async fn pause(client: &Client, route: &str, output: &mut Output) -> Result<Exit> {
+    let switched: Switched = client.send(Method::POST, Endpoint::new(["routes", route, "pause"]), &()).await?;
+    output.show(&switched, |_| vec![format!("Route {route} is paused.")])?;
+    Ok(Exit::Done)
+}
+
+pub(super) async fn cancel(client: &Client, id: &str, output: &mut Output) -> Result<Exit> {
+    client.send::<RunView>(Method::POST, Endpoint::new(["runs", id, "cancel"]), &()).await?;
+    let began = Instant::now();
+    let run = follow(client, id, |_| began.elapsed() >= PATIENCE).await?;
+    let outcome = match run.state {
+        RunState::Cancelled => format!("Run {id} is cancelled."),
+        RunState::Running => format!("Run {id} is asked to end, but has not yet; `erpsync runs` shows when it has."),
+        state => format!("Run {id} ended before it could be cancelled: {}.", word(state)),
+    };
+    output.show(&run, |_| vec![outcome])?;
+    Ok(if run.state == RunState::Running { Exit::Failed } else { Exit::Done })
+}

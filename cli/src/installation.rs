@@ -1,0 +1,82 @@
+//! Where a command takes effect: in a data folder, or on a deployment.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use erpsync_connectors::HttpConnectors;
+use erpsync_core::platform::SystemClock;
+use erpsync_engine::{Engine, LocalWorkers, Platform, ReadSizes};
+use erpsync_local::DataFolder;
+
+use crate::client::Client;
+use crate::failure::{Failure, Result};
+
+const DEFAULT_FOLDER: &str = ".erpsync";
+
+pub(crate) enum Installation {
+    Folder(PathBuf),
+    Deployment(String),
+}
+
+impl Installation {
+    /// clap does not see a conflict between global flags on either side of the command.
+    pub(crate) fn new(data: Option<PathBuf>, url: Option<String>) -> Result<Self> {
+        match (data, url) {
+            (Some(_), Some(_)) => Err(Failure::wrong_call("give --url or --data, not both")),
+            (None, Some(url)) => Ok(Self::Deployment(url)),
+            (data, None) => Ok(Self::Folder(data.unwrap_or_else(|| DEFAULT_FOLDER.into()))),
+        }
+    }
+
+    /// For a command that has no meaning on a deployment.
+    pub(crate) fn folder(&self, command: &str) -> Result<&Path> {
+        match self {
+            Self::Folder(folder) => Ok(folder),
+            Self::Deployment(_) => {
+                Err(Failure::wrong_call(format!("`{command}` works on this machine, without --url")))
+            }
+        }
+    }
+
+    /// Creates the data folder if need be, and works there on the jobs that `calls` asks for.
+    pub(crate) async fn open<T>(&self, calls: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
+        match self {
+            Self::Deployment(url) => calls(&Client::remote(url)?).await,
+            Self::Folder(folder) => {
+                let (platform, workers) = local_platform(folder)?;
+                let engine = Arc::new(Engine::new(platform));
+                let client = Client::in_process(engine.clone());
+                workers.work_during(engine, calls(&client)).await.map_err(Failure::failed)?
+            }
+        }
+    }
+
+    /// A mistyped `--data`, or a call from the wrong directory, must not leave an empty data folder.
+    pub(crate) async fn open_existing<T>(&self, calls: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
+        match self {
+            Self::Folder(folder) if !folder.exists() => Err(Failure::wrong_call(format!(
+                "there is no data folder `{}`; run `erpsync apply --activate` first, or name another with --data",
+                folder.display()
+            ))),
+            _ => self.open(calls).await,
+        }
+    }
+}
+
+pub(crate) fn local_platform(folder: &Path) -> Result<(Platform, LocalWorkers)> {
+    let DataFolder { store, objects, secrets } = DataFolder::open(folder).map_err(Failure::failed)?;
+    let (queue, workers) = LocalWorkers::new();
+    let clock = Arc::new(SystemClock);
+    let platform = Platform {
+        store,
+        objects,
+        queue: Arc::new(queue),
+        connectors: Arc::new(HttpConnectors::new(secrets.clone(), clock.clone())),
+        secrets,
+        clock,
+        notices: None,
+        seed: fastrand::u64(..),
+        sizes: ReadSizes::default(),
+    };
+    Ok((platform, workers))
+}

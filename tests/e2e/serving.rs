@@ -1,0 +1,83 @@
+//! `erpsync serve` in the background, on a free port.
+
+use reqwest::Method;
+use serde_json::Value;
+
+use crate::support::{Ended, Project, Running, eventually};
+
+/// Dropping this kills the process.
+pub(crate) struct Serving {
+    running: Running,
+    url: String,
+}
+
+pub(crate) struct Answer {
+    pub status: u16,
+    /// Null unless the body is JSON.
+    pub body: Value,
+}
+
+impl Serving {
+    /// Returns once it listens.
+    #[track_caller]
+    pub(crate) fn start(project: &Project) -> Self {
+        let mut running = project.spawn(&["serve", "--listen", "127.0.0.1:0", "--json"]);
+        let document: Value = eventually("`serve` listens", || {
+            assert!(running.is_running(), "`serve` ended: {}", running.stderr());
+            serde_json::from_str(&running.stdout()).ok()
+        });
+        Self { url: document["url"].as_str().expect("it gives its address").to_owned(), running }
+    }
+
+    /// Without a final slash.
+    pub(crate) fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// The lines logged so far, each of which must be JSON.
+    #[track_caller]
+    pub(crate) fn log(&self) -> Vec<Value> {
+        let text = self.running.stderr();
+        let lines = text.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        lines.map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}"))).collect()
+    }
+
+    #[track_caller]
+    pub(crate) fn await_line(&self, message: &str) -> Value {
+        let what = format!("`serve` logs {message:?}");
+        eventually(&what, || self.log().into_iter().find(|line| line["message"] == message))
+    }
+
+    #[track_caller]
+    pub(crate) fn request(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Answer {
+        thread_local! {
+            static CLIENT: reqwest::Client =
+                reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0).build().expect("an HTTP client");
+        }
+        let method = Method::from_bytes(method.as_bytes()).expect("a method");
+        let request = CLIENT.with(|client| client.request(method, format!("{}{path}", self.url)));
+        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime");
+        runtime.block_on(async {
+            let response = request.body(body.to_owned()).send().await.expect("`serve` answers");
+            Answer { status: response.status().as_u16(), body: response.json().await.unwrap_or_default() }
+        })
+    }
+
+    /// Sends a signal, such as `TERM`, and does not wait.
+    pub(crate) fn signal(&self, name: &str) {
+        self.running.signal(name);
+    }
+
+    /// Waits for the end, which must be a clean one.
+    #[track_caller]
+    pub(crate) fn wait(self) -> Ended {
+        self.running.wait().exits(0)
+    }
+
+    #[track_caller]
+    pub(crate) fn terminate(self) -> Ended {
+        self.signal("TERM");
+        self.wait()
+    }
+}
