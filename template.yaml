@@ -40,6 +40,7 @@ Rules:
         AssertDescription: Give SecurityGroupIds with SubnetIds.
 
 Conditions:
+  HasDefaultConcurrency: !Equals [!Ref WorkerConcurrency, "5"]
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
   HasSubnets: !And [!Not [!Equals [!Ref SubnetIds, ""]], !Not [!Equals [!Ref SecurityGroupIds, ""]]]
 
@@ -247,7 +248,8 @@ Resources:
             Queue: !GetAtt Queue.Arn
             BatchSize: 1
             FunctionResponseTypes: [ReportBatchItemFailures]
-            ScalingConfig: {MaximumConcurrency: !Ref WorkerConcurrency}
+            # MiniStack reads no messages if this comes from a parameter, so the default is written out.
+            ScalingConfig: {MaximumConcurrency: !If [HasDefaultConcurrency, 5, !Ref WorkerConcurrency]}
 
   WorkerLogs:
     Type: AWS::Logs::LogGroup
