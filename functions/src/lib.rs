@@ -1,1 +1,28 @@
-//! What the four functions share.
+//! The four Lambda functions. Each decodes its payload and calls the engine or a router.
+
+mod deployment;
+mod http;
+mod metrics;
+mod scheduler;
+mod worker;
+
+use std::time::Duration;
+
+use erpsync_core::platform::{Clock, SystemClock};
+use jiff::Timestamp;
+
+pub use deployment::Deployment;
+pub use http::{api_router, webhook_router};
+pub use scheduler::Scheduler;
+pub use worker::{BatchResponse, SqsBatch, Worker};
+
+/// cargo-lambda gives the time allowed where Lambda gives a moment, which would put the deadline in 1970.
+const LONGEST_TIME_ALLOWED: Duration = Duration::from_secs(86_400);
+
+/// When Lambda stops the invocation.
+pub fn deadline_of(context: &lambda_runtime::Context) -> Timestamp {
+    match Duration::from_millis(context.deadline) {
+        allowed if allowed <= LONGEST_TIME_ALLOWED => SystemClock.now() + allowed,
+        _ => Timestamp::try_from(context.deadline()).unwrap_or(Timestamp::MAX),
+    }
+}

@@ -1,5 +1,14 @@
-//! The store on DynamoDB.
+//! The platform on AWS: DynamoDB, S3, SQS, EventBridge and Parameter Store.
 
+mod account;
+mod error;
+mod notices;
+mod queue;
+mod secrets;
 mod store;
 
+pub use account::{Account, Variables};
+pub use notices::EventBus;
+pub use queue::{SqsQueue, decode_message};
+pub use secrets::ParameterSecrets;
 pub use store::DynamoStore;

@@ -2,12 +2,12 @@
 
 use std::error::Error;
 use std::fmt::Display;
-use std::iter;
 
 use aws_sdk_dynamodb::error::{ProvideErrorMetadata, SdkError};
 use erpsync_core::store::StoreError;
 
 use super::DynamoStore;
+use crate::error::causes;
 
 const BUSY: [&str; 5] = [
     "ProvisionedThroughputExceededException",
@@ -44,9 +44,4 @@ impl DynamoStore {
     pub(super) fn about_table(&self, why: impl Display) -> String {
         format!("DynamoDB table `{}`: {why}", self.table)
     }
-}
-
-/// The SDK's own `DisplayErrorContext` also prints the raw response, which can hold stored records.
-pub(super) fn causes(error: &(dyn Error + 'static)) -> String {
-    iter::successors(Some(error), |&error| error.source()).map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

@@ -13,8 +13,8 @@ use aws_sdk_dynamodb::types::{AttributeDefinition, BillingMode, KeySchemaElement
 use erpsync_core::store::{Item, ItemKey, Range, Revision, Store, StoreError, Write};
 
 /// Both are shorter than a lease, whereas the SDK by itself waits minutes for a silent connection.
-const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(4);
-const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+pub(crate) const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(4);
+pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const TABLE_WAIT: Duration = Duration::from_secs(120);
 
 /// A [`Store`] in one table, whose partition key is the string `pk` and whose sort key is the string `sk`.
@@ -49,7 +49,7 @@ impl DynamoStore {
             return Err(self.classify(&error));
         }
         let ready = self.client.wait_until_table_exists().table_name(&self.table).wait(TABLE_WAIT).await;
-        ready.map(drop).map_err(|error| StoreError::Unavailable(self.about_table(error::causes(&error))))
+        ready.map(drop).map_err(|error| StoreError::Unavailable(self.about_table(crate::error::causes(&error))))
     }
 }
 

@@ -1,0 +1,75 @@
+//! The stack's resources, as the environment names them.
+
+use std::sync::Arc;
+
+use erpsync_aws::{Account, Variables};
+use erpsync_connectors::HttpConnectors;
+use erpsync_core::platform::{JobQueue, PlatformError, Secrets, SystemClock};
+use erpsync_core::store::Store;
+use erpsync_engine::{Engine, Platform, ReadSizes};
+
+use crate::metrics::{CountedNotices, Metrics};
+
+pub struct Deployment {
+    pub(crate) variables: Variables,
+    pub(crate) account: Account,
+}
+
+impl Deployment {
+    pub fn new(variables: Variables) -> Result<Self, PlatformError> {
+        Ok(Self { account: Account::new(&variables)?, variables })
+    }
+
+    /// Sets up this process: its logs, and its view of the stack.
+    pub fn start() -> Result<Self, PlatformError> {
+        erpsync_logs::init();
+        Self::new(Variables::of_process())
+    }
+
+    pub(crate) fn engine(&self) -> Result<Engine, PlatformError> {
+        let (secrets, clock) = (self.secrets()?, Arc::new(SystemClock));
+        let bus = self.account.event_bus(self.variables.required("ERPSYNC_EVENT_BUS")?);
+        Ok(Engine::new(Platform {
+            store: self.store()?,
+            objects: self.account.objects(self.variables.required("ERPSYNC_BUCKET")?)?,
+            queue: self.queue()?,
+            connectors: Arc::new(HttpConnectors::new(secrets.clone(), clock.clone())),
+            secrets,
+            clock,
+            notices: Some(Arc::new(CountedNotices { bus, metrics: self.metrics() })),
+            seed: seed()?,
+            sizes: ReadSizes::default(),
+        }))
+    }
+
+    pub(crate) fn hooks(&self) -> Result<erpsync_hooks::Platform, PlatformError> {
+        Ok(erpsync_hooks::Platform {
+            store: self.store()?,
+            secrets: self.secrets()?,
+            queue: self.queue()?,
+            clock: Arc::new(SystemClock),
+            seed: seed()?,
+        })
+    }
+
+    pub(crate) fn metrics(&self) -> Metrics {
+        Metrics { stack: self.variables.optional("ERPSYNC_STACK").unwrap_or("erpsync").to_owned() }
+    }
+
+    fn store(&self) -> Result<Arc<dyn Store>, PlatformError> {
+        Ok(Arc::new(self.account.store(self.variables.required("ERPSYNC_TABLE")?)))
+    }
+
+    fn queue(&self) -> Result<Arc<dyn JobQueue>, PlatformError> {
+        Ok(Arc::new(self.account.queue(self.variables.required("ERPSYNC_QUEUE_URL")?)))
+    }
+
+    fn secrets(&self) -> Result<Arc<dyn Secrets>, PlatformError> {
+        Ok(Arc::new(self.account.secrets(self.variables.required("ERPSYNC_SECRETS_PATH")?)))
+    }
+}
+
+/// From the system, because Lambda's processes can start with the same process id and uptime.
+fn seed() -> Result<u64, PlatformError> {
+    getrandom::u64().map_err(|error| PlatformError(format!("the system gives no random numbers: {error}")))
+}

@@ -1,0 +1,105 @@
+//! Gives each SQS message's job one slice.
+
+use std::time::Duration;
+
+use erpsync_aws::{SqsQueue, decode_message};
+use erpsync_core::job::JobId;
+use erpsync_core::platform::PlatformError;
+use erpsync_engine::Engine;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::Deployment;
+use crate::metrics::Metrics;
+
+/// A slice gets one part in this many of the time left. The rest is for the step under way, which can be a
+/// request that times out four times: of the template's 360 seconds, that leaves it 300.
+const PARTS: u32 = 6;
+/// Kept back from a step that overruns even that, to say which job it was.
+const TIME_TO_ANSWER: Duration = Duration::from_millis(500);
+
+#[derive(Deserialize)]
+pub struct SqsBatch {
+    #[serde(rename = "Records")]
+    messages: Vec<Message>,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    #[serde(rename = "messageId")]
+    id: String,
+    body: String,
+}
+
+/// The messages that SQS is to deliver again.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BatchResponse {
+    batch_item_failures: Vec<Failure>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Failure {
+    item_identifier: String,
+}
+
+pub struct Worker {
+    engine: Engine,
+    dead_letters: SqsQueue,
+    longest_slice: Duration,
+    metrics: Metrics,
+}
+
+impl Worker {
+    pub fn new(deployment: &Deployment) -> Result<Self, PlatformError> {
+        let Deployment { variables, account } = deployment;
+        let longest_slice = match variables.optional("ERPSYNC_SLICE_MILLIS").map(str::parse::<u64>) {
+            None => Duration::MAX,
+            Some(Ok(millis @ 1..)) => Duration::from_millis(millis),
+            Some(_) => return Err(PlatformError("ERPSYNC_SLICE_MILLIS must be a whole number above 0".into())),
+        };
+        Ok(Self {
+            engine: deployment.engine()?,
+            dead_letters: account.queue(variables.required("ERPSYNC_DEAD_LETTER_QUEUE_URL")?),
+            longest_slice,
+            metrics: deployment.metrics(),
+        })
+    }
+
+    pub async fn handle(&self, batch: SqsBatch, deadline: Timestamp) -> BatchResponse {
+        let mut batch_item_failures = Vec::new();
+        for message in batch.messages {
+            let is_dealt_with = match decode_message(&message.body) {
+                Ok(job) => self.work(&job, deadline).await,
+                Err(why) => self.set_aside(&message, &why).await,
+            };
+            if !is_dealt_with {
+                batch_item_failures.push(Failure { item_identifier: message.id });
+            }
+        }
+        BatchResponse { batch_item_failures }
+    }
+
+    async fn work(&self, job: &JobId, deadline: Timestamp) -> bool {
+        let now = self.engine.now();
+        let left = Duration::try_from(deadline.duration_since(now)).unwrap_or_default();
+        let slice = self.engine.work(job, now + self.longest_slice.min(left / PARTS));
+        let error = match tokio::time::timeout(left.saturating_sub(TIME_TO_ANSWER), slice).await {
+            Ok(Ok(())) => return true,
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => "a step outlasted the invocation; lower the connection's `timeout`".to_owned(),
+        };
+        tracing::error!(%job, error, "the job's turn failed");
+        self.metrics.count(&[("TurnsFailed", 1)]);
+        false
+    }
+
+    /// Another delivery would not help, so the message does not wait for SQS to give up on it.
+    async fn set_aside(&self, message: &Message, why: &PlatformError) -> bool {
+        tracing::warn!(message_id = message.id, error = %why, "a message goes to the dead-letter queue");
+        let sent = self.dead_letters.send_text(&message.body, Duration::ZERO).await;
+        sent.inspect_err(|error| tracing::error!(message_id = message.id, %error, "the message could not be moved"))
+            .is_ok()
+    }
+}

@@ -1,0 +1,84 @@
+//! Secrets in Parameter Store.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use aws_sdk_ssm::Client;
+use aws_sdk_ssm::types::ParameterType;
+use erpsync_core::platform::{PlatformError, Secrets};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use crate::error::{describe, describe_without_message};
+
+const NAME_BYTES: usize = 128;
+/// What a standard parameter holds.
+const VALUE_BYTES: usize = 4096;
+
+/// An account gets 40 reads a second, so answers are kept for a while.
+const KEEP_VALUE: Duration = Duration::from_secs(10);
+/// Somebody is probably about to set it.
+const KEEP_ABSENCE: Duration = Duration::from_secs(1);
+
+/// One `SecureString` for each secret, below a path.
+pub struct ParameterSecrets {
+    client: Client,
+    path: String,
+    /// Locked during a call, so that those who want one secret at the same time cause one read.
+    cache: Mutex<HashMap<String, Cached>>,
+}
+
+struct Cached {
+    value: Option<String>,
+    until: Instant,
+}
+
+impl ParameterSecrets {
+    pub(crate) fn new(client: Client, path: &str) -> Self {
+        Self { client, path: path.trim_end_matches('/').to_owned(), cache: Mutex::default() }
+    }
+
+    fn parameter(&self, name: &str) -> Result<String, PlatformError> {
+        let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-'));
+        if is_plain && (1..=NAME_BYTES).contains(&name.len()) {
+            return Ok(format!("{}/{name}", self.path));
+        }
+        // The name is not repeated, because it may be `NAME=value` typed by mistake.
+        Err(PlatformError(format!("a secret's name must be 1 to {NAME_BYTES} letters, digits, `_` or `-`")))
+    }
+}
+
+#[async_trait]
+impl Secrets for ParameterSecrets {
+    async fn get(&self, name: &str) -> Result<Option<String>, PlatformError> {
+        let parameter = self.parameter(name)?;
+        let mut cache = self.cache.lock().await;
+        if let Some(cached) = cache.get(name).filter(|cached| Instant::now() < cached.until) {
+            return Ok(cached.value.clone());
+        }
+        let value = match self.client.get_parameter().name(&parameter).with_decryption(true).send().await {
+            Ok(answer) => answer.parameter.and_then(|parameter| parameter.value),
+            Err(error) if error.as_service_error().is_some_and(|error| error.is_parameter_not_found()) => None,
+            Err(error) => return Err(PlatformError(format!("cannot read `{parameter}`: {}", describe(&error)))),
+        };
+        let until = Instant::now() + if value.is_some() { KEEP_VALUE } else { KEEP_ABSENCE };
+        cache.insert(name.to_owned(), Cached { value: value.clone(), until });
+        Ok(value)
+    }
+
+    async fn set(&self, name: &str, value: &str) -> Result<(), PlatformError> {
+        let parameter = self.parameter(name)?;
+        let refuse = |why: &str| PlatformError(format!("Parameter Store cannot take `{parameter}`: {why}"));
+        if !(1..=VALUE_BYTES).contains(&value.len()) {
+            return Err(refuse(&format!("a value has 1 to {VALUE_BYTES} bytes")));
+        }
+        if value.split_once("{{").is_some_and(|(_, rest)| rest.contains("}}")) {
+            return Err(refuse("a value may not hold `{{` followed by `}}`; choose another secret"));
+        }
+        let mut cache = self.cache.lock().await;
+        cache.remove(name);
+        let request = self.client.put_parameter().name(&parameter).value(value).r#type(ParameterType::SecureString);
+        request.overwrite(true).send().await.map(drop).map_err(|error| refuse(&describe_without_message(&error)))
+    }
+}
