@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::Request;
-use axum::http::Uri;
 use erpsync_core::config::{Config, WebhookSecret};
 use erpsync_core::configs::Configs;
 use erpsync_core::platform::{Clock, JobQueue, Secrets};
@@ -37,12 +36,15 @@ impl Receiver {
         let (head, body) = request.into_parts();
         let body = body::read(&head.headers, body).await?;
 
-        let message = Message { headers: &head.headers, query_token: parameter(&head.uri, "token"), body: &body };
+        // A token is often pasted into the address as it is, so its `+` is no space.
+        let query = head.uri.query().unwrap_or_default();
+        let query_token = parameter(&query.replace('+', "%2B"), "token");
+        let message = Message { headers: &head.headers, query_token, body: &body };
         message.verify(&webhook.scheme, &self.secret(&webhook.secret).await?, self.clock.now())?;
 
         let reading = Reading {
             shape: webhook.events.as_ref(),
-            partition: parameter(&head.uri, "partition"),
+            partition: parameter(query, "partition"),
             keeps_data: has_expressions(&config, connection),
         };
         let events = reading.events(&body)?;
@@ -71,8 +73,8 @@ impl Receiver {
     }
 }
 
-fn parameter(uri: &Uri, name: &str) -> Option<String> {
-    let mut pairs = url::form_urlencoded::parse(uri.query()?.as_bytes());
+fn parameter(query: &str, name: &str) -> Option<String> {
+    let mut pairs = url::form_urlencoded::parse(query.as_bytes());
     pairs.find(|(key, value)| key == name && !value.is_empty()).map(|(_, value)| value.into_owned())
 }
 

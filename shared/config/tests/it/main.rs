@@ -5,6 +5,8 @@ mod files;
 mod mappings;
 mod problems;
 mod properties;
+mod schedules;
+mod triggers;
 mod urls;
 
 fn json(text: &str) -> serde_json::Value {

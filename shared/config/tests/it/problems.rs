@@ -4,12 +4,12 @@ use crate::check;
 use crate::files::FULL;
 
 /// Each line changes the sound file: the old text, the new text, and the line and a part of the one problem.
-fn assert_table(table: &str, problems_of: fn(&str) -> Vec<Problem>) {
+pub(crate) fn assert_changes(sound: &str, table: &str, problems_of: fn(&str) -> Vec<Problem>) {
     let is_wrong = |row: &&str| {
         let cells: Vec<_> = row.split('|').map(|cell| cell.trim().replace("\\n", "\n").replace("\\t", "\t")).collect();
         let [old, new, line, part] = &cells[..] else { panic!("{row}") };
-        assert!(FULL.contains(old), "{old}");
-        let problems = problems_of(&FULL.replacen(old, new, 1));
+        assert!(sound.contains(old), "{old}");
+        let problems = problems_of(&sound.replacen(old, new, 1));
         let is_right = matches!(&problems[..], [only]
             if only.line.to_string() == *line && format!("{} {}", only.message, only.mend).contains(part));
         if !is_right {
@@ -20,7 +20,11 @@ fn assert_table(table: &str, problems_of: fn(&str) -> Vec<Problem>) {
     assert_eq!(table.trim().lines().filter(is_wrong).count(), 0);
 }
 
-fn errors(text: &str) -> Vec<Problem> {
+fn assert_table(table: &str, problems_of: fn(&str) -> Vec<Problem>) {
+    assert_changes(FULL, table, problems_of);
+}
+
+pub(crate) fn errors(text: &str) -> Vec<Problem> {
     check(text).err().unwrap_or_default()
 }
 
@@ -181,6 +185,13 @@ fn no_problem_shows_a_credential() {
         "headers:\n      X-Odd: hunter2\n      X-Odd: hunter2",
         "headers: {Authorization: Bearer hunter2}",
         "pasword: hunter2",
+        "webhook: hunter2",
+        "webhook: {scheme: hmac, secret: hunter2}",
+        "webhook: {scheme: hmac, key: hunter2}",
+        "webhook: {secret: hunter2, scheme: md5}",
+        "webhook: {scheme: hmac, secret: 'a${hunter2}'}",
+        "webhook: {scheme: hmac, secret: a,hunter2}",
+        "webhook:\n      scheme: hmac\n      secret: |\n        hunter2",
         "url: https://me:hunter2@erp.example.com",
         "url: https://erp.example.com?api_key=hunter2",
     ] {
