@@ -205,13 +205,19 @@ Resources:
                 Resource: !GetAtt Table.Arn
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: [config, "events#*"]
+                    dynamodb:LeadingKeys: [config]
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:PutItem]
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: ["events#*"]
               - Effect: Allow
                 Action: [dynamodb:PutItem, dynamodb:DeleteItem]
                 Resource: !GetAtt Table.Arn
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: [alarms, "events#*"]
+                    dynamodb:LeadingKeys: [alarms]
               - Effect: Allow
                 Action: sqs:SendMessage
                 Resource: !GetAtt Queue.Arn
