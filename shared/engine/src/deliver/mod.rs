@@ -7,6 +7,7 @@ mod health;
 mod link;
 mod owners;
 mod payload;
+mod permit;
 mod record;
 
 use std::cmp::Reverse;
@@ -172,7 +173,7 @@ impl Pass<'_> {
             first_read = false;
             let range = Due::range(route, self.lane, kind, after, ENTRIES_PER_READ);
             let mut page = self.slice.engine.db.range::<Due>(&range).await?;
-            if page.is_empty() || !self.may_deliver(route).await? {
+            if page.is_empty() || !permit::may_deliver(self.slice, route).await? {
                 return Ok(true);
             }
             let now = self.slice.engine.now();
@@ -188,15 +189,6 @@ impl Pass<'_> {
             }
             after = page.pop().map(|due| due.key.name);
         }
-    }
-
-    /// Asked for each page, so that `pause` and `cancel` stop a long pass.
-    async fn may_deliver(&self, route: &str) -> Result<bool> {
-        if self.slice.engine.is_resumed(route).await? {
-            return Ok(true);
-        }
-        let ask = self.slice.job().await?.current.filter(|ask| ask.askers > 0);
-        Ok(ask.is_some_and(|ask| matches!(ask.request, Request::Deliver(request) if request.routes.contains(route))))
     }
 
     async fn deliver_page(&self, route: &str, page: &[Stored<Due>]) -> Result<bool> {
