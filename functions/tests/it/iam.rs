@@ -1,0 +1,169 @@
+//! No emulator enforces IAM, so this holds each role against what its function was seen to call.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use erpsync_core::job::{self, JobId, JobUpdate, Request};
+use erpsync_core::platform::{Notice, NoticeKind};
+use erpsync_core::store::{Expect, ItemKey, Write};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::support::aws::Access;
+use crate::support::stack::{Stack, signed_event};
+use crate::support::template::{FUNCTIONS, one_or_many, properties, resolve, text};
+
+const POLLING: [&str; 3] = ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"];
+const LOGGING: [&str; 2] = ["logs:CreateLogStream", "logs:PutLogEvents"];
+const JOINING_SUBNETS: [&str; 6] = [
+    "ec2:CreateNetworkInterface",
+    "ec2:DescribeNetworkInterfaces",
+    "ec2:DescribeSubnets",
+    "ec2:DeleteNetworkInterface",
+    "ec2:AssignPrivateIpAddresses",
+    "ec2:UnassignPrivateIpAddresses",
+];
+
+#[tokio::test]
+async fn each_role_grants_what_its_function_calls_and_nothing_else() {
+    let stack = Stack::start().await;
+    use_the_scheduler(&stack).await;
+    use_the_webhook(&stack).await;
+    use_the_worker(&stack).await;
+    use_every_endpoint(&stack).await;
+
+    let mut faults = Vec::new();
+    for function in FUNCTIONS {
+        let mut needs = stack.aws.services().accesses[function].clone();
+        needs.extend(needs_of_lambda(function));
+        let grants = grants_of(function);
+        let denied = needs.iter().filter(|need| !grants.iter().any(|grant| allows(grant, need)));
+        faults.extend(denied.map(|need| format!("{function} is denied {need:?}")));
+        let unused = grants.iter().filter(|grant| !needs.iter().any(|need| allows(grant, need)));
+        faults.extend(unused.map(|grant| format!("{function} never uses {grant:?}")));
+        let boundless = grants.iter().filter(|grant| grant.resource == "*" && !grant.action.starts_with("ec2:"));
+        faults.extend(boundless.map(|grant| format!("{function} has {} on everything", grant.action)));
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+async fn use_the_scheduler(stack: &Stack) {
+    let (db, long_ago) = (stack.db(), Timestamp::UNIX_EPOCH);
+    job::ask(&db, &JobId::Events("erp".into()), Request::Wake, long_ago).await.unwrap();
+    let left_over = Notice { kind: NoticeKind::VersionReady, at: long_ago, detail: json!({"id": "1"}) };
+    db.commit(&[Write::put(ItemKey::new("notices", "0"), &left_over, Expect::Absent)]).await.unwrap();
+    assert_eq!(stack.scheduler.invoke(json!({"tick": true})).await.unwrap()["reminders"], 1);
+    stack.run("items").await;
+}
+
+async fn use_the_webhook(stack: &Stack) {
+    // An event brings the job's alarm forward, which deletes the later one.
+    let mut update = JobUpdate::read(&stack.db(), &JobId::Events("erp".into())).await.unwrap();
+    update.job.alarm = Some(Timestamp::MAX - Duration::from_secs(1));
+    stack.db().commit(&update.writes()).await.unwrap();
+    stack.items.put(json!({"Code": "A-2", "Name": "Axe"}));
+    stack.webhook.invoke(signed_event("A-2", false)).await.unwrap();
+    stack.work_off().await;
+    assert_eq!(stack.products.get("A-2"), Some(json!({"name": "Axe"})));
+}
+
+async fn use_the_worker(stack: &Stack) {
+    stack.aws.services().messages.entry("Queue".into()).or_default().push_back("unreadable".into());
+    stack.items.delete("A-1");
+    stack.run("items").await;
+    assert_eq!(stack.products.get("A-1"), None);
+}
+
+async fn use_every_endpoint(stack: &Stack) {
+    let (ended, open) = (stack.run("items").await, stack.call("POST", "/runs", json!({"routes": ["items"]})).await);
+    let mut changed = stack.config();
+    changed["text"] = text(&changed["text"]).replace("1h", "2h").into();
+    let mut unused: BTreeSet<&str> = include_str!("../../../shared/api/src/endpoints.rs")
+        .split('"')
+        .skip(1)
+        .filter(|part| part.starts_with('/'))
+        .collect();
+    assert!(unused.len() > 15);
+    let calls = [
+        ("PUT", "/secrets/{name}", json!({"value": "other"})),
+        ("POST", "/config/check", stack.config()),
+        ("PUT", "/config", changed),
+        ("POST", "/config/activate", json!({})),
+        ("POST", "/config/rollback", json!({})),
+        ("POST", "/tokens", json!({"name": "other", "execution": "read"})),
+        ("GET", "/tokens", json!({})),
+        ("DELETE", "/tokens/{name}", json!({})),
+        ("GET", "/runs", json!({})),
+        ("GET", "/runs/{run}", json!({})),
+        ("GET", "/runs/{run}/partitions", json!({})),
+        ("POST", "/runs/{run}/nudge", json!({})),
+        ("POST", "/runs/{run}/cancel", json!({})),
+        ("GET", "/routes", json!({})),
+        ("POST", "/routes/{route}/runs", json!({"type": "full"})),
+        ("POST", "/routes/{route}/pause", json!({})),
+        ("POST", "/routes/{route}/resume", json!({})),
+        ("GET", "/routes/{route}/partitions", json!({})),
+        ("GET", "/routes/{route}/versions", json!({})),
+        ("GET", "/routes/{route}/rows", json!({})),
+        ("GET", "/routes/{route}/queue", json!({})),
+    ];
+    for (method, pattern, body) in calls {
+        let run = text(&if method == "GET" { &ended } else { &open }["run"]);
+        let path = pattern.replace("{name}", "other").replace("{route}", "items").replace("{run}", run);
+        stack.call(method, &path, body).await;
+        unused.remove(pattern);
+    }
+    stack.work_off().await;
+    assert!(unused.is_empty(), "call these endpoints here, to learn which rights they need: {unused:?}");
+}
+
+/// What Lambda itself does with the function's role.
+fn needs_of_lambda(function: &str) -> Vec<Access> {
+    let function = properties(function);
+    let log_group = format!("{}.Arn", resolve(&function["LoggingConfig"]["LogGroup"]));
+    let mut needs = LOGGING.map(|action| Access::new(action, &log_group)).to_vec();
+    let events = function["Events"].as_object().into_iter().flat_map(|events| events.values());
+    for event in events.filter(|event| event["Type"] == "SQS") {
+        needs.extend(POLLING.map(|action| Access::new(action, resolve(&event["Properties"]["Queue"]))));
+    }
+    if function.get("VpcConfig").is_some() {
+        needs.extend(JOINING_SUBNETS.map(|action| Access::new(action, "*")));
+    }
+    needs
+}
+
+/// One for each action, resource and leading key, as if subnets were given.
+fn grants_of(function: &str) -> Vec<Access> {
+    let role = properties(resolve(&properties(function)["Role"]).trim_end_matches(".Arn"));
+    assert_eq!(role.get("ManagedPolicyArns"), None);
+    let policies = one_or_many(&role["Policies"]);
+    let mut grants = Vec::new();
+    for statement in policies.iter().flat_map(|policy| one_or_many(&policy["PolicyDocument"]["Statement"])) {
+        let statement = statement.get("!If").map_or(statement, |branches| &branches[1]);
+        assert_eq!(statement["Effect"], "Allow");
+        let keys = leading_keys(statement);
+        for action in one_or_many(&statement["Action"]) {
+            for resource in one_or_many(&statement["Resource"]) {
+                let grant = Access::new(text(action), resolve(resource));
+                grants.extend(keys.iter().map(|key| Access { key: key.clone(), ..grant.clone() }));
+            }
+        }
+    }
+    grants
+}
+
+fn leading_keys(statement: &Value) -> Vec<Option<String>> {
+    let Some(condition) = statement.get("Condition") else { return vec![None] };
+    let keys = &condition["ForAllValues:StringLike"]["dynamodb:LeadingKeys"];
+    assert_eq!(*condition, json!({"ForAllValues:StringLike": {"dynamodb:LeadingKeys": keys}}));
+    one_or_many(keys).into_iter().map(|key| Some(text(key).to_owned())).collect()
+}
+
+/// A wildcard in an action matches nothing here, so none can be granted.
+fn allows(grant: &Access, need: &Access) -> bool {
+    let like =
+        |pattern: &str, text: &str| pattern.strip_suffix('*').map_or(pattern == text, |start| text.starts_with(start));
+    grant.action == need.action
+        && like(&grant.resource, &need.resource)
+        && grant.key.as_ref().is_none_or(|pattern| need.key.as_ref().is_some_and(|key| like(pattern, key)))
+}

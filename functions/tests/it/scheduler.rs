@@ -1,0 +1,56 @@
+use serde_json::json;
+
+use crate::support::stack::{SECRET, Stack};
+use crate::support::template::{properties, text};
+
+#[tokio::test]
+async fn the_rules_input_ticks_and_the_alarm_sees_only_ticks_that_succeed() {
+    let stack = Stack::start().await;
+    let input = &properties("Scheduler")["Events"]["Tick"]["Properties"]["Input"];
+    let tick = || stack.scheduler.invoke(serde_json::from_str(text(input)).unwrap());
+    assert_eq!(tick().await.unwrap()["reminders"], 0);
+    stack.aws.services().refused.push("alarms");
+    assert_eq!(tick().await.unwrap_err()["errorType"], "Failed");
+    assert_eq!(stack.scheduler.watched_by(properties("SilentSchedulerAlarm")), 1);
+}
+
+#[tokio::test]
+async fn a_one_off_run_reaches_the_target_and_the_bus_and_logs_no_secret() {
+    let stack = Stack::start().await;
+    let run = stack.run("items").await;
+    assert_eq!(run["type"], "full");
+    assert_eq!(stack.products.get("A-1"), Some(json!({"name": "Anvil"})));
+    let events = stack.aws.services().events.clone();
+    assert_eq!(events.iter().map(|event| &event["DetailType"]).collect::<Vec<_>>(), ["version_ready", "run_ended"]);
+    assert!(
+        events.iter().all(|event| event["Source"] == "erpsync" && text(&event["Detail"]).contains(text(&run["run"])))
+    );
+
+    let alarm = properties("FailedRunsAlarm");
+    assert_eq!(stack.worker.watched_by(alarm), 0);
+    stack.run("missing").await;
+    assert_eq!(stack.worker.watched_by(alarm), 1);
+
+    let output = [&stack.scheduler, &stack.worker, &stack.api].map(|function| function.output()).concat();
+    assert!(output.contains(text(&run["run"])));
+    assert!(!output.contains(&stack.token) && !output.contains(SECRET));
+}
+
+#[tokio::test]
+async fn other_payloads_are_told_what_is_wrong() {
+    let stack = Stack::start().await;
+    for (payload, expected) in [
+        (json!({}), r#"send {"route":"items","type":"full"}"#),
+        (json!(["route"]), "asks for nothing"),
+        (json!({"tick": false}), "asks for nothing"),
+        (json!({"route": "items", "type": "whole"}), "`incremental` or `full`"),
+        (json!({"route": "items", "partitions": "nl"}), "unknown field `partitions`"),
+        (json!({"route": "itemz"}), "`itemz`"),
+        (json!({"route": "items", "partition": "be"}), "`be`"),
+        (json!({"token": {"name": "admin"}}), "there is a token `admin` already"),
+    ] {
+        let failure = stack.scheduler.invoke(payload).await.unwrap_err();
+        assert!(text(&failure["errorMessage"]).contains(expected), "{failure}");
+    }
+    assert_eq!(stack.call("GET", "/runs", json!({})).await["items"], json!([]));
+}

@@ -1,0 +1,85 @@
+//! What real AWS would punish and no emulator notices.
+
+use serde_json::{Value, json};
+
+use crate::support::template::{FUNCTIONS, TEMPLATE, properties, resolve, text};
+
+fn number(node: &Value) -> u64 {
+    text(node).parse().unwrap()
+}
+
+fn mapping() -> &'static Value {
+    &properties("Worker")["Events"]["Jobs"]["Properties"]
+}
+
+#[test]
+fn only_the_worker_may_chain_past_sixteen_invocations() {
+    for function in FUNCTIONS {
+        assert_eq!(properties(function)["RecursiveLoop"] == "Allow", function == "Worker", "{function}");
+    }
+}
+
+#[test]
+fn a_quota_of_ten_deploys_and_leaves_half_for_the_other_functions() {
+    let whole = TEMPLATE.to_string();
+    assert!(!whole.contains("ReservedConcurrent") && !whole.contains("ProvisionedConcurrency"));
+    let choice = &mapping()["ScalingConfig"]["MaximumConcurrency"]["!If"];
+    let default = number(&TEMPLATE["Parameters"][resolve(&choice[2])]["Default"]);
+    assert!((2..=5).contains(&default));
+    assert_eq!(number(&choice[1]), default);
+    assert_eq!(number(&TEMPLATE["Conditions"][text(&choice[0])]["!Equals"][1]), default);
+    assert!(FUNCTIONS.iter().all(|function| number(&properties(function)["MemorySize"]) <= 3008));
+}
+
+#[test]
+fn only_webhook_and_api_have_urls_and_sam_gives_them_both_permissions() {
+    for function in FUNCTIONS {
+        let expected = matches!(function, "Webhook" | "Api").then(|| json!({"AuthType": "NONE"}));
+        assert_eq!(properties(function).get("FunctionUrlConfig"), expected.as_ref(), "{function}");
+    }
+}
+
+#[test]
+fn failed_messages_come_back_soon_and_end_among_the_dead_letters() {
+    assert_eq!(mapping()["FunctionResponseTypes"], json!(["ReportBatchItemFailures"]));
+    assert_eq!(mapping()["BatchSize"], "1");
+    let (timeout, queue) = (number(&properties("Worker")["Timeout"]), properties("Queue"));
+    assert!((timeout..timeout + 60).contains(&number(&queue["VisibilityTimeout"])));
+    assert!(timeout * 5 / 6 > 4 * 60, "a step's four tries of a minute must fit after the slice");
+    assert!(number(&queue["RedrivePolicy"]["maxReceiveCount"]) >= 5);
+    assert_eq!(resolve(&queue["RedrivePolicy"]["deadLetterTargetArn"]), "DeadLetters.Arn");
+    assert_eq!(number(&properties("DeadLetters")["MessageRetentionPeriod"]), 14 * 24 * 3600);
+}
+
+#[test]
+fn data_is_private_and_outlives_the_stack() {
+    for resource in ["Table", "Bucket"].map(|id| &TEMPLATE["Resources"][id]) {
+        assert_eq!([&resource["DeletionPolicy"], &resource["UpdateReplacePolicy"]], ["Retain"; 2]);
+    }
+    let (table, bucket) = (properties("Table"), properties("Bucket"));
+    assert_eq!(table["PointInTimeRecoverySpecification"]["PointInTimeRecoveryEnabled"], "true");
+    let blocks: Vec<&Value> = bucket["PublicAccessBlockConfiguration"].as_object().unwrap().values().collect();
+    assert_eq!(blocks, ["true"; 4]);
+    assert!(bucket["BucketEncryption"].is_object());
+}
+
+#[test]
+fn nothing_rests_on_an_index_or_an_expiry_that_can_lag() {
+    for lagging in ["GlobalSecondaryIndexes", "TimeToLiveSpecification"] {
+        assert_eq!(properties("Table").get(lagging), None);
+    }
+}
+
+#[test]
+fn logs_expire() {
+    for function in FUNCTIONS {
+        let group = properties(&resolve(&properties(function)["LoggingConfig"]["LogGroup"]));
+        assert_eq!(resolve(&group["RetentionInDays"]), "LogRetentionDays");
+    }
+}
+
+#[test]
+fn a_scheduler_that_reports_nothing_raises_its_alarm() {
+    let alarm = properties("SilentSchedulerAlarm");
+    assert_eq!([&alarm["TreatMissingData"], &alarm["ComparisonOperator"]], ["breaching", "LessThanThreshold"]);
+}
