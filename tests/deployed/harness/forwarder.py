@@ -1,0 +1,42 @@
+"""Gives one of MiniStack's function URLs an address on loopback.
+
+MiniStack makes up names under Amazon's real domain, so they serve only as a `Host` header and are never looked up.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+from urllib.parse import urlsplit
+
+from .processes import LOOPBACK
+from .web import request
+
+SET_BY_EACH_HOP = {"connection", "content-length", "host", "transfer-encoding"}
+
+
+@contextmanager
+def forwarding(function_url: str, ministack_url: str) -> Iterator[str]:
+    """Gives the function's URL with loopback in place of its host."""
+    function = urlsplit(function_url)
+
+    class Handler(BaseHTTPRequestHandler):
+        def forward(self) -> None:
+            body = self.rfile.read(int(self.headers.get("content-length", 0)))
+            headers = {name: value for name, value in self.headers.items() if name.lower() not in SET_BY_EACH_HOP}
+            reply = request(self.command, ministack_url + self.path, body, {**headers, "Host": function.netloc})
+            self.send_response_only(reply.status)
+            for name in reply.headers.keys() - SET_BY_EACH_HOP:
+                self.send_header(name, reply.headers[name])
+            self.send_header("content-length", str(len(reply.body)))
+            self.end_headers()
+            self.wfile.write(reply.body)
+
+        do_GET = do_POST = do_PUT = do_DELETE = forward
+
+    with ThreadingHTTPServer((LOOPBACK, 0), Handler) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://{LOOPBACK}:{server.server_port}{function.path}"
+        finally:
+            server.shutdown()
