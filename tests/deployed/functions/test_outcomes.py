@@ -1,19 +1,27 @@
 """The events on the bus."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from harness.lambdas import Lambdas
+from harness.processes import ROOT
 from harness.resources import Resources
 from harness.sandbox import Sandbox, items
 from harness.user import ORDERS, User
+
+
+def documented_fields(kind: str) -> set[str]:
+    [row] = [line for line in (ROOT / "docs/aws.md").read_text().splitlines() if line.startswith(f"| `{kind}` |")]
+    without_asides = re.sub(r"\(.*?\)", "", row.split("|")[3])
+    return {"id", *re.findall(r"`(\w+)`", without_asides)}
 
 
 def assert_outcome(resources: Resources, kind: str, expected: Mapping[str, object]) -> Any:
     event = resources.outcome(kind)
     detail = event["detail"]
     assert event["source"] == "erpsync"
-    assert detail["id"]
+    assert detail.keys() == documented_fields(kind)
     assert {name: detail.get(name) for name in expected} == expected, detail
     return detail
 

@@ -83,6 +83,7 @@ def test_the_steps_of_the_manual(stack: Stack, owner: User, sandbox: Sandbox) ->
 
     assert request("GET", owner.api_url + "api/v1/routes").status == 401
     owner.set_up()
+    assert [route["route"] for route in owner.erpsync("status")] == ["items"]
 
     sandbox.put(items(1))
     assert owner.post_webhook(change_of("A-000"), {}) == 401
