@@ -18,7 +18,10 @@ fn status(scene: &Scene) -> Value {
 #[track_caller]
 fn cancel_latest(scene: &Scene) {
     let run = scene.json(&["runs"])[0]["run"].take();
-    assert_has(&scene.json(&["cancel", run.as_str().unwrap()]), json!({"run": run, "state": "cancelled"}));
+    assert_has(
+        &scene.json(&["cancel", run.as_str().expect("a run has an id")]),
+        json!({"run": run, "state": "cancelled"}),
+    );
 }
 
 #[test]

@@ -45,7 +45,7 @@ pub(crate) fn create_token(project: &Project, configuration: &str, execution: &s
     let name = format!("{configuration}-{execution}");
     let created = project.json(&["token", "create", &name, "--configuration", configuration, "--execution", execution]);
     assert_eq!(created["name"], name);
-    created["token"].as_str().unwrap().to_owned()
+    created["token"].as_str().expect("the token is text").to_owned()
 }
 
 fn call(serving: &Serving, token: &str, method: &str, path: &str, body: &str) -> Answer {
@@ -55,9 +55,9 @@ fn call(serving: &Serving, token: &str, method: &str, path: &str, body: &str) ->
 }
 
 fn folder_holds(folder: &Path, text: &str) -> bool {
-    folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).any(|path| match path.is_dir() {
+    folder.read_dir().expect("a folder").map(|entry| entry.expect("an entry").path()).any(|path| match path.is_dir() {
         true => folder_holds(&path, text),
-        false => String::from_utf8_lossy(&std::fs::read(path).unwrap()).contains(text),
+        false => String::from_utf8_lossy(&std::fs::read(path).expect("a file")).contains(text),
     })
 }
 
