@@ -38,16 +38,19 @@ impl Engine {
         let Some(revision) = revisions.active else { return Ok(Vec::new()) };
         let config = self.config(revision).await?;
         let mut range = Range { collection: RESUMED.into(), limit: ROUTES_PER_READ, ..Range::default() };
-        let mut started = Vec::new();
+        let (mut started, mut failure) = (Vec::new(), None);
         loop {
             let page = self.db.range::<Resumed>(&range).await?;
             for switch in &page {
                 if let Some(route) = config.routes.get(&switch.key.name) {
-                    started.extend(self.start_due(route, switch, revision, revisions.activated_at).await?);
+                    match self.start_due(route, switch, revision, revisions.activated_at).await {
+                        Ok(runs) => started.extend(runs),
+                        Err(error) => failure = Some(error),
+                    }
                 }
             }
             if page.len() < ROUTES_PER_READ {
-                return Ok(started);
+                return failure.map_or(Ok(started), Err);
             }
             range.after = page.last().map(|switch| switch.key.name.clone());
         }

@@ -7,10 +7,12 @@ from collections.abc import Callable
 import loads
 from measure import Broken
 from report import Target
+from webhooks import webhooks
 
 BENCHMARKS: dict[str, Callable[[], list[Target]]] = {
     "first-load": loads.first_load,
     "million": loads.million,
+    "webhooks": webhooks,
 }
 
 

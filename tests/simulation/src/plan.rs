@@ -34,6 +34,10 @@ pub struct Plan {
     /// A partition that never answers.
     pub failing: Option<&'static str>,
     pub lane_per_partition: bool,
+    /// Whether the ERP announces its changes.
+    pub webhooks: bool,
+    /// A trigger of each route during the storm, in YAML.
+    pub schedule: Option<&'static str>,
     /// How far the ERP's clock is ahead of ours. `None` if it is right, and the ERP does not tell it.
     pub skew: Option<SignedDuration>,
     pub sizes: ReadSizes,
@@ -128,6 +132,8 @@ impl Plan {
             partitions: vec!["nl"],
             failing: None,
             lane_per_partition: false,
+            webhooks: false,
+            schedule: None,
             skew: None,
             sizes: ReadSizes { spill_rows: 4, ..ReadSizes::default() },
             longest_request: Duration::from_millis(50),
@@ -152,6 +158,11 @@ impl Plan {
             failing: (partitions.len() > 1 && rng.u8(..3) == 0).then(|| pick(rng, &partitions)),
             partitions,
             lane_per_partition: rng.bool(),
+            webhooks: rng.bool(),
+            schedule: pick(
+                rng,
+                &[None, None, Some("{every: 2m}"), Some("{cron: '*/3 * * * *', run: full, spread: 1m}")],
+            ),
             skew: pick(rng, &[None, None, Some(0), Some(-400), Some(400)]).map(SignedDuration::from_secs),
             sizes: ReadSizes {
                 spill_rows: pick(rng, &[1, 5, 20]),
@@ -181,13 +192,14 @@ impl Plan {
     }
 
     /// `edition` goes into every payload, so each edition is another mapping.
-    pub(crate) fn config(&self, edition: u32) -> ConfigFile {
+    pub(crate) fn config(&self, edition: u32, scheduled: bool) -> ConfigFile {
         let (partitions, overlap) = (format!("{:?}", self.partitions), OVERLAP.as_secs());
         let lanes = if self.lane_per_partition { &partitions } else { "[all]" };
         let mut text = format!(
             r#"version: 1
 connections:
-  erp: {{type: rest, url: "https://erp.example.com/${{partition}}", partitions: {partitions}, timezone: {ZONE}}}
+  erp: {{type: rest, url: "https://erp.example.com/${{partition}}", partitions: {partitions}, timezone: {ZONE},
+    webhook: {{scheme: token, secret: "${{secrets.HOOK}}"}}}}
   shop: {{type: rest, url: "https://shop.example.com/${{partition}}", partitions: {lanes}, settle: {}s}}
 routes:
 "#,
@@ -195,7 +207,9 @@ routes:
         );
         for (priority, route) in self.routes.iter().enumerate() {
             let name = route.name;
-            text += &format!("  {name}:\n    priority: {priority}\n    source:\n      connection: erp\n");
+            let schedule = self.schedule.filter(|_| scheduled).unwrap_or_default();
+            text += &format!("  {name}:\n    triggers: [{{event: [created, changed, deleted]}}, {schedule}]\n");
+            text += &format!("    priority: {priority}\n    source:\n      connection: erp\n");
             text += "      key: Code\n      label: Name\n";
             text += &match route.stamps {
                 Stamps::None => format!("      list: GET /{name}\n"),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use erpsync_config::{Checked, Problem};
-use erpsync_core::config::Config;
+use erpsync_core::config::{Config, Webhook, WebhookSecret};
 use serde::{Deserialize, Serialize};
 
 use crate::Engine;
@@ -72,6 +72,14 @@ impl Engine {
             let partition = &config.connections[&check.connection].partitions[0];
             check.error =
                 self.connectors.probe(&config, &check.connection, partition).await.err().map(|error| error.message);
+            if let Some(Webhook { secret: WebhookSecret::Named(name), .. }) =
+                &config.connections[&check.connection].webhook
+                && self.secrets.get(name).await?.is_none()
+            {
+                check.error.get_or_insert(format!(
+                    "the webhook's secret `{name}` is not set: run `erpsync secret set {name}`"
+                ));
+            }
             check.tried = Some(partition.clone());
         }
         Ok(report)

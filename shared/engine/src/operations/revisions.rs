@@ -2,11 +2,12 @@
 
 use erpsync_core::config::Config;
 use erpsync_core::configs::{Revisions, SavedConfig};
-use erpsync_core::store::{Expect, StoreError, Write};
+use erpsync_core::store::{Expect, StoreError, Write, limits};
 
 use super::Applied;
 use crate::Engine;
 use crate::error::{Error, Result};
+use crate::switch::Resumed;
 
 const ROLLBACKS_KEPT: usize = 50;
 
@@ -36,6 +37,17 @@ impl Engine {
         Ok(Applied { revision, active: true, warnings: Vec::new() })
     }
 
+    /// A route that was removed while it was resumed must not come back running.
+    async fn pause_new_routes(&self, config: &Config) -> Result<()> {
+        let Some((_, active)) = self.configs.active().await? else { return Ok(()) };
+        let new = config.routes.keys().filter(|name| !active.routes.contains_key(*name));
+        let switches: Vec<Write> = new.map(|name| Write::delete(Resumed::item_key(name), Expect::Anything)).collect();
+        for switches in switches.chunks(limits::WRITES_PER_COMMIT) {
+            self.db.commit(switches).await?;
+        }
+        Ok(())
+    }
+
     /// Gives the revision that the change is about.
     async fn change_revisions(&self, change: &Change) -> Result<u64> {
         loop {
@@ -55,6 +67,13 @@ impl Engine {
                     (next, self.configs.saved(revisions.earlier.pop().ok_or_else(nothing)?).await?.writes(next))
                 }
             };
+            match change {
+                Change::ActivateNew(saved) => self.pause_new_routes(&saved.config).await?,
+                Change::ActivateDraft => {
+                    self.pause_new_routes(&*self.config(revisions.draft.unwrap_or(revision)).await?).await?
+                }
+                Change::Draft(_) | Change::Rollback => {}
+            }
             revisions.latest = revisions.latest.max(revision);
             match change {
                 Change::Draft(_) => revisions.draft = Some(revision),

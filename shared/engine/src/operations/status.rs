@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use erpsync_core::config::Route;
+use erpsync_core::config::Config;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +20,8 @@ pub struct RouteStatus {
     pub source: String,
     pub target: Option<String>,
     pub paused: bool,
+    /// Where the source is to send its webhooks, if the configuration has a `public_url`.
+    pub webhook_url: Option<String>,
     /// The next occurrence of a schedule, unless the route is paused.
     pub next_run: Option<Timestamp>,
     /// How many partitions are in each state.
@@ -51,14 +53,17 @@ impl Engine {
         let (_, config) = self.active_config().await?;
         let activated_at = self.configs.revisions().await?.activated_at;
         let mut items = Vec::new();
-        for (name, route) in config.routes.iter().filter(|(name, _)| Some(name.as_str()) > after).take(limit) {
-            items.push(self.route_status(name, route, activated_at).await?);
+        for name in config.routes.keys().filter(|name| Some(name.as_str()) > after).take(limit) {
+            items.push(self.route_status(&config, name, activated_at).await?);
         }
         let next = items.last().filter(|_| items.len() == limit).map(|last| last.route.clone());
         Ok(Listing { items, next })
     }
 
-    async fn route_status(&self, name: &str, route: &Route, activated_at: Option<Timestamp>) -> Result<RouteStatus> {
+    async fn route_status(&self, config: &Config, name: &str, activated_at: Option<Timestamp>) -> Result<RouteStatus> {
+        let route = &config.routes[name];
+        let source = &route.source.connection;
+        let public_url = config.public_url.as_ref().filter(|_| config.connections[source].webhook.is_some());
         let partitions = self.partitions(name, None, None, usize::MAX).await?.items;
         let mut states = BTreeMap::new();
         partitions.iter().for_each(|partition| *states.entry(partition.state).or_default() += 1);
@@ -72,6 +77,7 @@ impl Engine {
             route: name.to_owned(),
             source: route.source.connection.clone(),
             target: route.target.as_ref().map(|target| target.connection.clone()),
+            webhook_url: public_url.map(|url| format!("{}/hooks/{source}", url.trim_end_matches('/'))),
             paused: switch.is_none(),
             next_run: route
                 .schedules

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use erpsync_core::job::{JobId, JobUpdate, Request, Rest, RunType};
 use erpsync_core::store::{Expect, StoreError, Write};
+use serde_json::json;
 
 use super::{LOOK_AGAIN, Run, RunTrigger, Stage, Ticket};
 use crate::error::Result;
@@ -48,7 +49,12 @@ impl Engine {
         }
         self.db.commit(&writes).await?;
         for run in runs {
-            tracing::info!(run = run.id, route = run.routes.join(","), trigger = ?run.trigger, "the run started");
+            tracing::info!(
+                run = run.id,
+                route = run.routes.join(","),
+                trigger = json!(run.trigger).as_str(),
+                "the run started"
+            );
             self.send(&JobId::Run(run.id.clone()), Duration::ZERO).await;
         }
         Ok(())
@@ -92,7 +98,13 @@ impl Slice<'_> {
                 other => other?,
             }
             if !joins {
-                tracing::info!(run = run.id, route = place.route, partition = place.partition, trigger = ?run.trigger, "the run started");
+                tracing::info!(
+                    run = run.id,
+                    route = place.route,
+                    partition = place.partition,
+                    trigger = "event",
+                    "the run started"
+                );
                 engine.send(&job, Duration::ZERO).await;
             }
             return Ok(());

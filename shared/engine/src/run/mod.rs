@@ -47,6 +47,9 @@ pub(crate) async fn work(slice: &Slice<'_>, mut job: Job, id: &str) -> Result<Ou
     }
     let run: Run = engine.db.get(&Run::item_key(id)).await?.ok_or_else(|| Error::missing(format!("run {id}")))?.record;
     if run.ending.is_some() {
+        if job.current.is_some() {
+            slice.serve(Vec::new()).await?;
+        }
         return Ok(Outcome::Done);
     }
     slice.log_as(Some(&run.routes.join(",")), run.partition.as_deref(), Some(id));
@@ -59,7 +62,11 @@ pub(crate) async fn work(slice: &Slice<'_>, mut job: Job, id: &str) -> Result<Ou
     let mut writes = vec![Write::put(Run::item_key(id), &runner.run, Expect::Anything)];
     let ended = runner.run.ending.is_some().then(|| RunView::from(runner.run));
     writes.extend(ended.as_ref().and_then(|view| slice.notice(NoticeKind::RunEnded, json!(view))));
-    slice.commit(writes).await?;
+    if ended.is_some() && job.current.is_some() {
+        slice.serve(writes).await?
+    } else {
+        slice.commit(writes).await?
+    }
     if let Some(view) = ended {
         tracing::info!(state = json!(view.state).as_str(), "the run ended");
     }

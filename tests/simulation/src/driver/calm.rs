@@ -1,21 +1,34 @@
 //! The second part of a story: faults and edits stop, and each step may do only what it promises.
 
 use erpsync_core::job::RunType;
-use erpsync_engine::RunOptions;
+use erpsync_engine::{RunOptions, RunState, RunTrigger};
 use tokio::time::sleep;
 
 use super::Simulation;
+use crate::faults::Sight;
 use crate::plan::SETTLE;
-use crate::promises::{Promise, converges, cost, goes_on, incremental, isolation, repeats, whole};
+use crate::promises::{Promise, acknowledged, converges, cost, goes_on, incremental, isolation, repeats, whole};
 
 pub(super) async fn settle(simulation: &Simulation, edition: u32) {
     let world = &*simulation.world;
     world.dice().rates.clear();
 
+    simulation.activate(edition, false).await;
+    simulation.resume_all().await;
+
     world.log(format_args!("calm: nobody does anything"));
+    simulation.wait(Promise::Positions, async || acknowledged::unsettled_event(world).await).await;
     simulation.wait(Promise::GoesOn, async || goes_on::unfinished_work(world).await).await;
     deliveries(simulation).await;
     converges::check_targets(world, Promise::GoesOn, None).await;
+    acknowledged::check_events(world).await;
+    for run in simulation.runs().await {
+        match (run.state, run.trigger) {
+            (RunState::Cancelled, _) => world.see(Sight::RunCancelled),
+            (_, RunTrigger::Schedule) if world.plan.schedule.is_some() => world.see(Sight::ScheduleRan),
+            _ => {}
+        }
+    }
 
     world.log(format_args!("calm: an incremental run"));
     run(simulation, RunType::Incremental, false).await;
@@ -49,6 +62,7 @@ pub(super) async fn settle(simulation: &Simulation, edition: u32) {
     simulation.wait(Promise::Cost, async || cost::open_work(world).await).await;
     before.check_unchanged(world, Promise::Cost).await;
     whole::check_unchanged(world).await;
+    simulation.wait(Promise::Positions, async || acknowledged::untold_outcome(world).await).await;
 }
 
 /// A run of everything, and its deliveries. Only a person allows deletes.

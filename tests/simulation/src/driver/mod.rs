@@ -2,6 +2,7 @@
 
 mod calm;
 mod storm;
+mod webhooks;
 mod workers;
 
 use std::collections::BTreeSet;
@@ -10,7 +11,7 @@ use std::time::Duration;
 
 use erpsync_core::Digest;
 use erpsync_core::job::RunType;
-use erpsync_engine::{PartitionResult, RunOptions, RunState};
+use erpsync_engine::{PartitionResult, RunOptions, RunState, RunView};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
@@ -52,11 +53,14 @@ pub fn simulate(plan: Plan, tracing: Tracing, story: impl AsyncFnOnce(&Simulatio
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     runtime.expect("a runtime starts").block_on(async {
         let (sender, messages) = mpsc::unbounded_channel();
-        let world = Arc::new(World::new(plan, tracing, sender));
+        let (announcer, changes) = mpsc::unbounded_channel();
+        let world = Arc::new(World::new(plan, tracing, sender, announcer));
+        tokio::spawn(webhooks::announce(world.clone(), changes));
         world.log(format_args!("{:?}", world.plan));
         tokio::spawn(workers::listen(world.clone(), messages));
         let simulation = Simulation { operator: Worker::new(&world, 0, false), world: world.clone() };
         simulation.apply(1).await;
+        simulation.resume_all().await;
         story(&simulation).await;
         let (trace, dice) = (lock(&world.trace), world.dice());
         Report {
@@ -76,9 +80,36 @@ impl Simulation {
 
     /// Activates the configuration with this edition of the mapping. Stories begin with edition 1.
     pub async fn apply(&self, edition: u32) {
+        self.activate(edition, true).await;
+    }
+
+    async fn activate(&self, edition: u32, scheduled: bool) {
         self.world.log(format_args!("operator applies edition {edition}"));
-        let applied = self.operator.engine.apply(&self.world.plan.config(edition), true).await;
+        let applied = self.operator.engine.apply(&self.world.plan.config(edition, scheduled), true).await;
         applied.unwrap_or_else(|error| panic!("the plan's configuration is refused: {error}"));
+    }
+
+    pub async fn resume_all(&self) {
+        for route in &self.world.plan.routes {
+            self.switch(route.name, true).await;
+        }
+    }
+
+    pub async fn switch(&self, route: &str, on: bool) {
+        self.world.log(format_args!("operator switches {route} to {on}"));
+        let engine = &self.operator.engine;
+        let switched = if on { engine.resume(route).await } else { engine.pause(route).await };
+        switched.expect("the operator meets no faults");
+    }
+
+    /// Gives whether the run had not ended yet.
+    pub async fn cancel(&self, run: &str) -> bool {
+        self.world.log(format_args!("operator cancels {run}"));
+        self.operator.engine.cancel(run).await.is_ok()
+    }
+
+    pub async fn runs(&self) -> Vec<RunView> {
+        self.world.auditor.engine.runs(None, None, 10_000).await.expect("runs can be listed").items
     }
 
     /// Starts a person's run of every route, and gives its id.

@@ -31,6 +31,13 @@ async fn operate(simulation: &Simulation, end: Instant) -> u32 {
             && simulation.state(run).await == RunState::Running
         {
             world.see(Sight::RunsOverlapped);
+            if world.strikes(Fault::Cancelled) {
+                simulation.cancel(run).await;
+            }
+        }
+        if world.strikes(Fault::Switched) {
+            let on = world.dice().rng.bool();
+            simulation.switch(any_place(world).route, on).await;
         }
         last_run = Some(simulation.start_with(any_run(world)).await);
         let longest = pick(&mut world.dice().rng, &[3, 60, 150]);
@@ -41,6 +48,11 @@ async fn operate(simulation: &Simulation, end: Instant) -> u32 {
 
 fn any_run(world: &World) -> RunOptions {
     let place = any_place(world);
+    if world.strikes(Fault::RunByKey) {
+        let keys = world.table(place).history.keys().take(3).cloned().collect();
+        let (routes, partition) = (vec![place.route.to_owned()], Some(place.partition.to_owned()));
+        return RunOptions { routes, partition, keys, ..RunOptions::default() };
+    }
     let rng = &mut world.dice().rng;
     let all = rng.u8(..4) > 0;
     RunOptions {

@@ -1,4 +1,4 @@
-//! The platform: a worker for each message, and a sweep each minute.
+//! The platform: a worker for each message, and a tick each minute.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -43,17 +43,18 @@ pub(super) async fn sweep(world: Arc<World>) {
         let world = world.clone();
         tokio::spawn(async move {
             let worker = Worker::new(&world, SWEEPER, true);
-            if let Some(result) = worker.survive(None, worker.engine.sweep(world.now() + SLICE)).await {
-                judge(&world, "a sweep", result.map(drop));
+            if let Some(result) = worker.survive(None, worker.engine.tick(world.now() + SLICE)).await {
+                judge(&world, "a tick", result.map(drop));
             }
         });
     }
 }
 
-/// A worker may give up only on a store that does not answer.
+/// A worker may give up only on a store or a bus that does not answer.
 fn judge(world: &World, what: &str, result: Result<(), Error>) {
     match result {
         Ok(()) | Err(Error::Store(StoreError::Busy(_) | StoreError::Unavailable(_))) => {}
+        Err(Error::Platform(_)) if world.has_struck(Fault::NoticeRefused) => {}
         Err(error) => world.breaks(Promise::GoesOn, format!("{what} failed: {error}")),
     }
 }

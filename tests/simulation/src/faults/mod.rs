@@ -1,5 +1,6 @@
 //! What can go wrong, and the wrappers through which an engine meets it.
 
+mod notices;
 mod objects;
 mod process;
 mod queue;
@@ -68,6 +69,14 @@ faults! {
     /// The row is edited or deleted while its request is under way.
     EditInFlight = 0.1,
     MappingChange = 0.1,
+    EventLost = 0.1,
+    EventDoubled = 0.2,
+    EventDelayed = 0.3,
+    NoticeRefused = 0.05,
+    /// A person pauses a route, or resumes it.
+    Switched = 0.15,
+    Cancelled = 0.2,
+    RunByKey = 0.15,
 }
 
 /// Declares states that faults should lead to.
@@ -96,6 +105,9 @@ sights! {
     OutcomeUnknown,
     SentAgainAfterSettle,
     RunsOverlapped,
+    EventFollowed,
+    RunCancelled,
+    ScheduleRan,
 }
 
 pub(crate) struct Dice {

@@ -50,7 +50,7 @@ pub(super) struct Turn {
 
 pub(crate) struct Worker {
     pub engine: Engine,
-    process: Process,
+    pub process: Process,
 }
 
 impl Worker {
@@ -64,7 +64,7 @@ impl Worker {
             secrets: Arc::new(process.clone()),
             clock: world.clock.clone(),
             connectors: Arc::new(process.clone()),
-            notices: None,
+            notices: Some(Arc::new(process.clone())),
             seed,
             sizes: world.plan.sizes,
         });

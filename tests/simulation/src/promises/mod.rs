@@ -1,5 +1,6 @@
 //! The design's promises, one to a file. Some are checked at each commit or request, some in the calm.
 
+pub(crate) mod acknowledged;
 mod auditor;
 pub(crate) mod converges;
 pub(crate) mod cost;
@@ -41,7 +42,7 @@ impl fmt::Display for Promise {
         let name = match self {
             Self::Converges => "converges",
             Self::Incremental => "incremental runs miss no stamped change",
-            Self::Positions => "no position is ahead of its data",
+            Self::Positions => "nothing is acknowledged before it is durable",
             Self::Whole => "a version is whole or invisible",
             Self::Deletes => "a delete needs proof",
             Self::Repeats => "repeats change nothing",

@@ -65,7 +65,7 @@ pub(crate) struct Table {
     pub copies_begun: u32,
 }
 
-fn key_of(number: usize) -> (Key, String) {
+pub(super) fn key_of(number: usize) -> (Key, String) {
     let json = match ODD_KEYS.get(number) {
         Some(odd) => (*odd).to_owned(),
         None if number.is_multiple_of(2) => number.to_string(),

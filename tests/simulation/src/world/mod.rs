@@ -5,13 +5,14 @@ mod erp;
 mod shop;
 mod trace;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use erpsync_core::Key;
 use erpsync_core::job::JobId;
-use erpsync_core::platform::Clock;
+use erpsync_core::platform::{Clock, Notice};
 use erpsync_core::store::MemoryStore;
 use fastrand::Rng;
 use jiff::Timestamp;
@@ -28,6 +29,22 @@ use crate::faults::{Dice, Fault, Sight};
 use crate::plan::{Place, Plan};
 use crate::promises::{Auditor, Promise};
 
+/// A change of one row, with the table's count of changes.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Change {
+    pub place: Place,
+    pub key: Key,
+    pub number: u64,
+}
+
+/// What the engine has told the outside.
+#[derive(Default)]
+pub(crate) struct Heard {
+    pub events_under_way: usize,
+    pub acknowledged: BTreeSet<Change>,
+    pub notices: Vec<Notice>,
+}
+
 /// All tasks run on one thread, so these locks are never contended, nor held across a wait.
 pub struct World {
     pub plan: Plan,
@@ -35,6 +52,8 @@ pub struct World {
     pub(crate) store: Arc<MemoryStore>,
     pub(crate) objects: Arc<InMemory>,
     pub(crate) messages: mpsc::UnboundedSender<JobId>,
+    changes: mpsc::UnboundedSender<Change>,
+    pub(crate) heard: Mutex<Heard>,
     pub(crate) auditor: Auditor,
     pub(crate) trace: Mutex<Trace>,
     dice: Mutex<Dice>,
@@ -48,7 +67,12 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl World {
-    pub(crate) fn new(plan: Plan, tracing: Tracing, messages: mpsc::UnboundedSender<JobId>) -> Self {
+    pub(crate) fn new(
+        plan: Plan,
+        tracing: Tracing,
+        messages: mpsc::UnboundedSender<JobId>,
+        changes: mpsc::UnboundedSender<Change>,
+    ) -> Self {
         let mut dice = Dice::new(Rng::with_seed(!plan.seed), plan.rates.clone());
         let clock = Arc::new(VirtualClock::starting_at(plan.start));
         let (store, objects) = (Arc::new(MemoryStore::default()), Arc::new(InMemory::new()));
@@ -64,6 +88,8 @@ impl World {
             store,
             objects,
             messages,
+            changes,
+            heard: Mutex::default(),
         }
     }
 
@@ -115,8 +141,13 @@ impl World {
 
     /// Changes one row of the ERP.
     pub fn edit(&self, place: Place, edit: Edit) {
+        let (Edit::Write(row) | Edit::WriteWithoutStamp(row) | Edit::Delete(row)) = edit;
         let change = self.table(place).edit(edit, self.now(), &mut self.dice());
         self.log(format_args!("erp {place} {change}"));
+        if self.plan.webhooks && self.plan.failing != Some(place.partition) {
+            let change = Change { place, key: erp::key_of(row).0, number: self.table(place).changes };
+            self.changes.send(change).expect("the sender outlives the story");
+        }
     }
 
     /// How often the ERP was asked for the first page of all its rows.

@@ -204,3 +204,52 @@ fn a_row_that_returns_after_an_unanswered_delete_gets_its_create_only_fields() {
         });
     }
 }
+
+#[test]
+fn an_occurrence_starts_one_run_however_ticks_overlap_and_missed_ones_collapse() {
+    tell(Plan { schedule: Some("{every: 10m}"), ..Plan::plain(2) }, async |simulation| {
+        sleep(3 * TEN_MINUTES + Duration::from_secs(30)).await;
+        assert_eq!(simulation.runs().await.len(), 0);
+        (0..3).for_each(|_| simulation.start_sweeping());
+        sleep(TEN_MINUTES / 2).await;
+        assert_eq!(simulation.runs().await.len(), 1);
+        sleep(2 * TEN_MINUTES).await;
+        assert_eq!(simulation.runs().await.len(), 3);
+
+        simulation.switch("items", false).await;
+        sleep(2 * TEN_MINUTES).await;
+        simulation.switch("items", true).await;
+        sleep(TEN_MINUTES / 5).await;
+        assert_eq!(simulation.runs().await.len(), 3);
+        simulation.check_converged(1).await;
+    });
+}
+
+#[test]
+fn a_spread_starts_each_partition_at_its_own_moment() {
+    let schedule = Some("{every: 1h, spread: 30m}");
+    tell(Plan { schedule, partitions: vec!["nl", "de #2", "007"], ..Plan::plain(2) }, async |simulation| {
+        simulation.start_sweeping();
+        let mut begun_by_minute = Vec::new();
+        for _ in 0..95 {
+            sleep(Duration::from_secs(60)).await;
+            begun_by_minute
+                .push(simulation.world.plan.places().map(|place| simulation.world.copies_begun(place)).sum::<u32>());
+        }
+        assert_eq!(begun_by_minute[58], 0);
+        begun_by_minute.dedup();
+        assert_eq!(begun_by_minute, [0, 1, 2, 3]);
+    });
+}
+
+#[test]
+fn a_schedule_piles_up_no_runs_behind_a_slow_read() {
+    let plan = Plan { schedule: Some("{every: 1m}"), longest_request: Duration::from_secs(60), ..Plan::plain(100) };
+    tell(plan, async |simulation| {
+        simulation.start_sweeping();
+        sleep(TEN_MINUTES + TEN_MINUTES / 2).await;
+        let runs = simulation.runs().await;
+        let running = runs.iter().filter(|run| run.state == RunState::Running).count();
+        assert!(runs.len() > 10 && (1..=3).contains(&running), "{running} of {} are running", runs.len());
+    });
+}

@@ -1,0 +1,59 @@
+//! The ERP's webhook sender, and the process that receives for the engine.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use erpsync_core::events::{self, Event, EventOperation};
+use erpsync_core::platform::JobQueue;
+use erpsync_core::store::Db;
+use serde_json::Value;
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::time::sleep;
+
+use crate::faults::{Fault, Worker};
+use crate::world::{Change, World, lock};
+
+const RECEIVER: u64 = u64::MAX;
+const LATENCY: Duration = Duration::from_millis(300);
+const LONGEST_DELAY: Duration = Duration::from_secs(90);
+
+pub(super) async fn announce(world: Arc<World>, mut changes: UnboundedReceiver<Change>) {
+    while let Some(change) = changes.recv().await {
+        if !world.strikes(Fault::EventLost) {
+            for _ in 0..=u8::from(world.strikes(Fault::EventDoubled)) {
+                lock(&world.heard).events_under_way += 1;
+                tokio::spawn(send(world.clone(), change.clone()));
+            }
+        }
+    }
+}
+
+/// Tries until the event is acknowledged.
+async fn send(world: Arc<World>, change: Change) {
+    let event = Event {
+        entity: change.place.route.to_owned(),
+        key: change.key.as_str().into(),
+        operation: EventOperation::Changed,
+        partition: Some(change.place.partition.to_owned()),
+        data: Value::Null,
+    };
+    loop {
+        sleep(world.up_to(if world.strikes(Fault::EventDelayed) { LONGEST_DELAY } else { LATENCY })).await;
+        let worker = Worker::new(&world, RECEIVER, true);
+        let seed = world.dice().rng.u64(..);
+        let receive = async {
+            let db = Db::new(Arc::new(worker.process.clone()), seed);
+            if let Some(job) = events::receive(&db, "erp", vec![event.clone()], world.now()).await.ok()? {
+                worker.process.send(&job, Duration::ZERO).await.ok()?;
+            }
+            Some(())
+        };
+        if worker.survive(None, receive).await.flatten().is_some() {
+            break;
+        }
+    }
+    world.log(format_args!("acknowledged: {change:?}"));
+    let mut heard = lock(&world.heard);
+    heard.events_under_way -= 1;
+    heard.acknowledged.insert(change);
+}

@@ -1,0 +1,69 @@
+//! Promise 3: an acknowledged event brings its change with no further run, and every outcome is told.
+
+use std::collections::BTreeSet;
+
+use erpsync_core::platform::NoticeKind;
+use erpsync_core::store::{Range, Store};
+
+use super::Promise;
+use super::auditor::ALL;
+use crate::faults::Sight;
+use crate::world::{World, lock};
+
+/// A table without rows cannot prove a delete, so its keys stay in the inbox.
+pub(crate) async fn unsettled_event(world: &World) -> Option<String> {
+    if lock(&world.heard).events_under_way > 0 {
+        return Some("an event is not acknowledged".into());
+    }
+    let names = async |collection: String, prefix: String| {
+        let items = world.store.range(&Range { collection, prefix, limit: 1, ..Range::default() }).await;
+        items.expect("memory answers").pop().map(|item| format!("{:?} is left", item.key))
+    };
+    // Only what was received is due since 1970.
+    let mut left = names("events#erp".into(), "0".repeat(15)).await;
+    for place in world.plan.places().filter(|place| world.table(*place).states().any(|(_, state)| state.json.is_some()))
+    {
+        left = left.or(names(format!("inbox#{}", place.route), format!("{}\t", place.partition)).await);
+    }
+    left
+}
+
+pub(crate) async fn check_events(world: &World) {
+    let acknowledged = lock(&world.heard).acknowledged.clone();
+    for change in acknowledged {
+        let (place, key) = (change.place, &change.key);
+        let holds_deletes = world.auditor.partition(place).await.held_deletes > 0;
+        let (version, table) = (world.auditor.latest(place), world.table(place));
+        let state = table.history[key].last().expect("a change leaves a state");
+        let unprovable = holds_deletes || table.states().all(|(_, state)| state.json.is_none());
+        // An empty answer is worse than the contract allows: it makes a copy lack rows that are there.
+        if state.change != change.number || (state.json.is_none() && unprovable) || table.answered_empty_at.is_some() {
+            continue;
+        }
+        world.see(Sight::EventFollowed);
+        if state.json.as_ref() != version.get(key) {
+            let how = format!(
+                "{place}: {key:?} was announced as {:?}, and the version has {:?}",
+                state.json,
+                version.get(key)
+            );
+            world.breaks(Promise::Positions, how);
+        }
+    }
+}
+
+pub(crate) async fn untold_outcome(world: &World) -> Option<String> {
+    let notices = lock(&world.heard).notices.clone();
+    let details = |kind| notices.iter().filter(move |notice| notice.kind == kind).map(|notice| &notice.detail);
+    for place in world.plan.places() {
+        let own = details(NoticeKind::VersionReady)
+            .filter(|it| it["route"] == place.route && it["partition"] == place.partition);
+        let told: BTreeSet<_> = own.filter_map(|detail| detail["version"].as_u64()).collect();
+        if !told.iter().copied().eq(1..=world.auditor.partition(place).await.version.unwrap_or(0)) {
+            return Some(format!("{place}: the versions told of are {told:?}"));
+        }
+    }
+    let told: BTreeSet<_> = details(NoticeKind::RunEnded).filter_map(|detail| detail["run"].as_str()).collect();
+    let runs = world.auditor.engine.runs(None, None, ALL).await.expect("runs can be listed").items;
+    runs.iter().find(|run| !told.contains(run.run.as_str())).map(|run| format!("the end of {} is not told", run.run))
+}
