@@ -326,6 +326,9 @@ Resources:
       LoggingConfig: {LogGroup: !Ref ApiLogs}
       MemorySize: 512
       Timeout: 120
+      Environment:
+        Variables:
+          ERPSYNC_PUBLIC_URL: !GetAtt WebhookUrl.FunctionUrl
       FunctionUrlConfig:
         # Keep this literal: SAM adds the URL's two permissions only then.
         AuthType: NONE

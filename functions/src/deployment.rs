@@ -39,7 +39,8 @@ impl Deployment {
             notices: Some(Arc::new(CountedNotices { bus, metrics: self.metrics() })),
             seed: seed()?,
             sizes: ReadSizes::default(),
-        }))
+        })
+        .with_public_url(self.variables.optional("ERPSYNC_PUBLIC_URL").map(str::to_owned)))
     }
 
     pub(crate) fn hooks(&self) -> Result<erpsync_hooks::Platform, PlatformError> {

@@ -26,7 +26,7 @@ impl RunReport {
 pub(super) async fn run(client: &Client, args: &RunArgs, output: &mut Output) -> Result<Exit> {
     let report = run_to_end(client, args).await?;
     let exit = match report.run.state {
-        RunState::Succeeded => Exit::Done,
+        RunState::Succeeded | RunState::Merged => Exit::Done,
         RunState::Attention => Exit::Attention,
         RunState::Failed | RunState::Cancelled | RunState::Running => Exit::Failed,
     };

@@ -49,7 +49,7 @@ pub trait Source: Send + Sync {
     async fn read_page(&self, since: Option<&Position>, cursor: Option<&Value>) -> Result<Page, RemoteError>;
 
     /// Gives each key's present row, in the shape that pages have, or `None` if the route's scope
-    /// holds no such row.
+    /// holds no such row. A source that ignores letter case may give a row whose key differs in that.
     async fn read_keys(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>, RemoteError>;
 }
 

@@ -3,6 +3,7 @@
 use erpsync_core::Key;
 use erpsync_core::job::JobUpdate;
 use erpsync_core::store::{Expect, ItemKey, Range, Write, limits};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::Engine;
@@ -20,6 +21,8 @@ pub(crate) struct InboxKey {
     pub ticket: u64,
     /// Why the last read could not settle it.
     pub error: Option<String>,
+    pub failures: u32,
+    pub retry_at: Option<Timestamp>,
 }
 
 impl InboxKey {
@@ -44,7 +47,13 @@ pub(crate) async fn append(slice: &Slice<'_>, place: Place<'_>, keys: &[Key]) ->
         loop {
             let update = JobUpdate::read(&slice.engine.db, &place.read_job()).await?;
             let put = |key: &Key| {
-                let record = InboxKey { key: key.clone(), ticket: update.job.next_ticket(), error: None };
+                let record = InboxKey {
+                    key: key.clone(),
+                    ticket: update.job.next_ticket(),
+                    error: None,
+                    failures: 0,
+                    retry_at: None,
+                };
                 Write::put(InboxKey::item_key(place, key), &record, Expect::Anything)
             };
             match slice.commit(keys.iter().map(put).chain(update.writes()).collect()).await {

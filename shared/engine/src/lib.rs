@@ -62,6 +62,7 @@ pub struct Engine {
     sizes: ReadSizes,
     notices: Option<Arc<dyn Notices>>,
     configs: Configs,
+    public_url: Option<String>,
     winding_down: watch::Sender<bool>,
 }
 
@@ -78,8 +79,15 @@ impl Engine {
             connectors: platform.connectors,
             sizes: platform.sizes,
             notices: platform.notices,
+            public_url: None,
             winding_down: watch::Sender::new(false),
         }
+    }
+
+    /// Where webhooks come in, unless the configuration says otherwise.
+    #[must_use]
+    pub fn with_public_url(self, public_url: Option<String>) -> Self {
+        Self { public_url, ..self }
     }
 
     pub fn now(&self) -> Timestamp {

@@ -67,13 +67,13 @@ async fn request(source: &ODataSource, shape: &Shape, keys: &[&Key]) -> Result<(
 }
 
 async fn ask(source: &ODataSource, url: Url, keys: &[&Key]) -> Result<Answer, RemoteError> {
-    // A service may compare without regard to case or padding. Such a match is another record.
+    // A service may compare without regard to case or padding. Such a match counts only if none is exact.
     let loosely = |key: &Key| key.as_str().trim_end().to_lowercase();
     let mut reply = source.get(url).await?;
     if reply.is_not_understood() || reply.status == 414 {
         return Ok(Answer::Refused(reply.failure()));
     }
-    let mut rows = HashMap::new();
+    let (mut rows, mut similar) = (HashMap::new(), HashMap::new());
     let mut guard = LoopGuard::default();
     loop {
         let (listing, next) = source.listing(reply)?;
@@ -83,11 +83,16 @@ async fn ask(source: &ODataSource, url: Url, keys: &[&Key]) -> Result<Answer, Re
                 if keys.iter().all(|asked| loosely(asked) != loosely(&key)) {
                     return Ok(Answer::Unfiltered);
                 }
+                similar.extend(
+                    keys.iter()
+                        .filter(|asked| loosely(asked) == loosely(&key))
+                        .map(|&asked| (asked.clone(), row.clone())),
+                );
             } else if rows.insert(key.clone(), row.clone()).is_some() {
                 return Err(listing.reply.malformed(format!("two rows have the key `{key}`")));
             }
         }
-        let Some(next) = next else { return Ok(Answer::Rows(rows)) };
+        let Some(next) = next else { return Ok(Answer::Rows(similar.into_iter().chain(rows).collect())) };
         if guard.visit(fingerprint(next.as_str())) > 0 {
             return Err(listing.reply.malformed("its next link loops: it leads to a page that was read before"));
         }

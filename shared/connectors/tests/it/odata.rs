@@ -288,8 +288,9 @@ async fn reading_by_key_finds_what_is_there_on_any_service() {
 }
 
 #[tokio::test]
-async fn a_key_in_another_case_is_another_record_and_a_doubled_one_is_refused() {
+async fn a_key_in_another_case_gives_the_row_under_its_own_key_and_a_doubled_one_is_refused() {
     let setup = setup(&Service::of(["ABC", "x", "x"]).start().await, "");
-    assert_eq!(setup.read_keys(&["abc"]).await.unwrap(), [None]);
+    let found = setup.read_keys(&["abc"]).await.unwrap();
+    assert!(found[0].is_some() && found == setup.read_keys(&["ABC"]).await.unwrap());
     assert_fails(setup.read_keys(&["x"]).await, Fault::Malformed, "two rows have the key `x`");
 }

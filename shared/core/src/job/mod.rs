@@ -98,9 +98,13 @@ impl Job {
     }
 
     /// Takes back one request that got `ticket`. A job that nobody else wants is woken, to wind up.
-    pub fn withdraw(&mut self, ticket: u64, now: Timestamp) {
+    /// Leave to delete goes with the request that gave it, whoever else has joined.
+    pub fn withdraw(&mut self, ticket: u64, allowed_deletes: bool, now: Timestamp) {
         for ask in self.pending.iter_mut().chain(&mut self.current).filter(|ask| ask.ticket == ticket) {
             ask.askers = ask.askers.saturating_sub(1);
+            if let Request::Read(read) = &mut ask.request {
+                read.allow_deletes &= !allowed_deletes;
+            }
         }
         if self.is_cancelled() {
             (self.rest, self.alarm) = (None, Some(now + MESSAGE_GRACE));

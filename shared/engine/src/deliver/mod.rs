@@ -30,6 +30,7 @@ use self::health::{Health, Trouble};
 use crate::error::{Error, Result};
 use crate::jobs::{Outcome, Slice, back_off};
 use crate::partition::Place;
+use crate::run::Run;
 
 const ENTRIES_PER_READ: usize = 256;
 const PASSES_COUNTED: usize = 16;
@@ -103,7 +104,12 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, lane: &Lane) -> Result<Out
         _ => Default::default(),
     };
     slice.log_as(None, None, request.run.as_deref());
-    let (revision, config) = match request.config {
+    // What a run leaves behind must follow a rollback.
+    let run = match &request.run {
+        Some(id) => engine.db.get::<Run>(&Run::item_key(id)).await?,
+        None => None,
+    };
+    let (revision, config) = match request.config.filter(|_| run.is_some_and(|run| run.record.ending.is_none())) {
         Some(revision) => (revision, engine.config(revision).await?),
         None => engine.active_config().await?,
     };

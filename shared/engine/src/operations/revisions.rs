@@ -37,11 +37,13 @@ impl Engine {
         Ok(Applied { revision, active: true, warnings: Vec::new() })
     }
 
-    /// A route that was removed while it was resumed must not come back running.
-    async fn pause_new_routes(&self, config: &Config) -> Result<()> {
+    /// A route that leaves the configuration stops, and one that enters it is paused.
+    async fn pause_routes_that_differ(&self, config: &Config) -> Result<()> {
         let Some((_, active)) = self.configs.active().await? else { return Ok(()) };
-        let new = config.routes.keys().filter(|name| !active.routes.contains_key(*name));
-        let switches: Vec<Write> = new.map(|name| Write::delete(Resumed::item_key(name), Expect::Anything)).collect();
+        let names = config.routes.keys().chain(active.routes.keys());
+        let differing = names.filter(|name| active.routes.contains_key(*name) != config.routes.contains_key(*name));
+        let switches: Vec<Write> =
+            differing.map(|name| Write::delete(Resumed::item_key(name), Expect::Anything)).collect();
         for switches in switches.chunks(limits::WRITES_PER_COMMIT) {
             self.db.commit(switches).await?;
         }
@@ -53,7 +55,7 @@ impl Engine {
         loop {
             let stored = self.db.get::<Revisions>(&Revisions::item_key()).await?;
             let mut revisions = stored.as_ref().map(|stored| stored.record.clone()).unwrap_or_default();
-            let next = revisions.latest + 1;
+            let (next, returns_to) = (revisions.latest + 1, revisions.earlier.last().copied());
             let (revision, mut writes) = match (change, revisions.draft, revisions.active) {
                 (Change::Draft(saved) | Change::ActivateNew(saved), ..) => (next, saved.writes(next)),
                 (Change::ActivateDraft, None, Some(active)) => return Ok(active),
@@ -67,12 +69,12 @@ impl Engine {
                     (next, self.configs.saved(revisions.earlier.pop().ok_or_else(nothing)?).await?.writes(next))
                 }
             };
-            match change {
-                Change::ActivateNew(saved) => self.pause_new_routes(&saved.config).await?,
-                Change::ActivateDraft => {
-                    self.pause_new_routes(&*self.config(revisions.draft.unwrap_or(revision)).await?).await?
+            match (change, revisions.draft, returns_to) {
+                (Change::ActivateNew(saved), ..) => self.pause_routes_that_differ(&saved.config).await?,
+                (Change::ActivateDraft, Some(stored), _) | (Change::Rollback, _, Some(stored)) => {
+                    self.pause_routes_that_differ(&*self.config(stored).await?).await?
                 }
-                Change::Draft(_) | Change::Rollback => {}
+                _ => {}
             }
             revisions.latest = revisions.latest.max(revision);
             match change {

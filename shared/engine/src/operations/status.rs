@@ -9,10 +9,13 @@ use serde::{Deserialize, Serialize};
 use super::queue::MOST_COUNTED;
 use super::{Listing, PartitionState, QueueDepth};
 use crate::Engine;
+use crate::deliver::Entry;
 use crate::error::Result;
 use crate::events::IgnoredEvents;
 use crate::inbox::InboxKey;
 use crate::switch::Resumed;
+
+const ENTRIES_LOOKED_AT: usize = 100;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RouteStatus {
@@ -20,7 +23,7 @@ pub struct RouteStatus {
     pub source: String,
     pub target: Option<String>,
     pub paused: bool,
-    /// Where the source is to send its webhooks, if the configuration has a `public_url`.
+    /// Where the source is to send its webhooks, if that is known.
     pub webhook_url: Option<String>,
     /// The next occurrence of a schedule, unless the route is paused.
     pub next_run: Option<Timestamp>,
@@ -34,7 +37,7 @@ pub struct RouteStatus {
     pub queue: QueueDepth,
     /// Those of the source connection, which its routes have in common.
     pub ignored_events: IgnoredEvents,
-    /// The error of the first partition that has one, or else of a key in the inbox.
+    /// The error of the first partition that has one, or else of a key in the inbox, or of one of the first entries.
     pub error: Option<String>,
 }
 
@@ -63,7 +66,11 @@ impl Engine {
     async fn route_status(&self, config: &Config, name: &str, activated_at: Option<Timestamp>) -> Result<RouteStatus> {
         let route = &config.routes[name];
         let source = &route.source.connection;
-        let public_url = config.public_url.as_ref().filter(|_| config.connections[source].webhook.is_some());
+        let public_url = config
+            .public_url
+            .as_ref()
+            .or(self.public_url.as_ref())
+            .filter(|_| config.connections[source].webhook.is_some());
         let partitions = self.partitions(name, None, None, usize::MAX).await?.items;
         let mut states = BTreeMap::new();
         partitions.iter().for_each(|partition| *states.entry(partition.state).or_default() += 1);
@@ -73,6 +80,10 @@ impl Engine {
         let mut unread = inbox.iter().filter_map(|item| {
             Some(format!("`{}` could not be read: {}", item.record.key, item.record.error.as_ref()?))
         });
+        let entries = self.db.range::<Entry>(&Entry::range(name, None, None, ENTRIES_LOOKED_AT)).await?;
+        let queue_error = entries
+            .into_iter()
+            .find_map(|entry| Some(format!("`{}` is not delivered: {}", entry.record.key, entry.record.error?)));
         Ok(RouteStatus {
             route: name.to_owned(),
             source: route.source.connection.clone(),
@@ -91,7 +102,11 @@ impl Engine {
             inbox: InboxDepth { keys: inbox.len() as u64, failing: unread.clone().count() as u64, more },
             queue: self.queue_depth(name, None).await?,
             ignored_events: IgnoredEvents::stored(self, &route.source.connection).await?,
-            error: partitions.into_iter().find_map(|partition| partition.error).or_else(|| unread.next()),
+            error: partitions
+                .into_iter()
+                .find_map(|partition| partition.error)
+                .or_else(|| unread.next())
+                .or(queue_error),
         })
     }
 }

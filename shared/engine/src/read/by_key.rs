@@ -7,6 +7,8 @@ use futures::future::join_all;
 
 /// A source may send empty pages before its first row.
 const PAGES_LOOKED_AT: usize = 10;
+/// A listed row may be deleted, or fail, before it is asked for.
+const ROWS_TRIED: usize = 3;
 
 pub(super) enum Answer {
     Row(Bytes),
@@ -51,14 +53,20 @@ fn note(answers: &mut Vec<Answer>, result: Result<Vec<Option<Bytes>>, RemoteErro
     Ok(())
 }
 
-pub(super) async fn lists_a_row(source: &dyn Source) -> Result<bool, RemoteError> {
-    let mut cursor = None;
-    for _ in 0..PAGES_LOOKED_AT {
-        let page = source.read_page(None, cursor.as_ref()).await?;
-        if !page.rows.is_empty() || page.next.is_none() {
-            return Ok(!page.rows.is_empty());
+/// Whether reading by key can find anything at all: lost rights, or a wrong `get`, look like emptiness.
+pub(super) async fn finds_a_listed_row(source: &dyn Source, key_fields: &[String]) -> Result<bool, RemoteError> {
+    let mut page = source.read_page(None, None).await?;
+    for _ in 1..PAGES_LOOKED_AT {
+        let Some(cursor) = page.next.as_ref().filter(|_| page.rows.is_empty()) else { break };
+        page = source.read_page(None, Some(cursor)).await?;
+    }
+    let keys = page.rows.iter().filter_map(|row| Key::of_row(key_fields, &serde_json::from_slice(row).ok()?).ok());
+    for key in keys.take(ROWS_TRIED) {
+        let mut answers = Vec::new();
+        note(&mut answers, source.read_keys(&[key]).await)?;
+        if matches!(answers[..], [Answer::Row(_)]) {
+            return Ok(true);
         }
-        cursor = page.next;
     }
     Ok(false)
 }

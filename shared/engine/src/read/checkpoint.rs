@@ -105,6 +105,8 @@ pub(super) struct Pass {
     pub pages: u64,
     pub rows: u64,
     pub may_skip: bool,
+    /// Named records that the source did not give.
+    pub absent_by_key: u64,
     pub stamps: Stamps,
     /// The position that the source handed back.
     pub token: Option<String>,

@@ -40,7 +40,18 @@ fn exceeds_guard(max_deletes: u32, absent: u64, rows_before: u64, rows_read: u64
 
 impl Reader<'_> {
     pub(super) async fn judge_absences(&mut self, compared: Compared) -> Result<(), Stop> {
-        let Compared { changes, absent, read, .. } = compared;
+        let Compared { changes, absent, read, deleted, .. } = compared;
+        let by_key = deleted.min(self.progress.pass.absent_by_key);
+        if !self.progress.request.allow_deletes
+            && exceeds_guard(self.route.source.max_deletes, by_key, self.state.rows, 1)
+        {
+            let why = format!("{by_key} named records are missing, which is more than `max_deletes`");
+            return if self.progress.request.only_keys {
+                Err(Stop::BadRows(format!("{why}; if they are really gone, run again with --allow-deletes")))
+            } else {
+                Ok(self.copy_instead(why).await?)
+            };
+        }
         let (missing, before) = (absent.rows(), self.state.rows);
         let (pass, earlier) = (&self.progress.pass, &self.progress.earlier_passes);
         // A row can be skipped only if the order changes during a pass, and then two passes differ.
@@ -131,6 +142,7 @@ impl Reader<'_> {
             let (row, _) = self.rows.read(json).map_err(|why| Stop::BadRows(format!("reading by key: {why}")))?;
             found.insert(row.key(), row);
         }
+        let deleted_before = self.progress.counts.deleted;
         for before in missing {
             match found.remove(&before.key()) {
                 Some(row) if row.hash() == before.hash() => {}
@@ -144,7 +156,7 @@ impl Reader<'_> {
                 }
             }
         }
-        Ok(present.len() as u64)
+        Ok((missing.len() as u64) - (self.progress.counts.deleted - deleted_before))
     }
 }
 

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use erpsync_core::config::Approach;
 use erpsync_core::connector::Fault;
-use erpsync_core::job::Rest;
+use erpsync_core::job::{ReadRequest, Rest};
 use erpsync_core::platform::NoticeKind;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::checkpoint::{Pass, Phase};
+use super::checkpoint::{Checkpoint, Pass, Phase};
 use super::{Reader, Stop};
 use crate::error::{Error, Result};
 use crate::jobs::{Outcome, back_off};
@@ -34,6 +34,12 @@ impl Reader<'_> {
             Stop::Cancelled => {
                 self.state.attempt = None;
                 self.progress.phase = Phase::Cleaning { error: Some(format!("{}: the run was cancelled", self.place)) };
+                return self.save(Vec::new()).await.map(|()| None);
+            }
+            Stop::DeletesRevoked => {
+                let Checkpoint { ticket, request, choice, .. } = self.progress.clone();
+                self.progress =
+                    Checkpoint::new(ticket, ReadRequest { allow_deletes: false, ..request }, choice, self.engine.now());
                 return self.save(Vec::new()).await.map(|()| None);
             }
             Stop::Source(error) => (error.fault, error.message),

@@ -5,6 +5,7 @@ use std::time::Duration;
 use erpsync_core::events::{Batch, DueBatch};
 use erpsync_core::job::{JobId, Request};
 use erpsync_core::store::{Expect, Write};
+use jiff::Timestamp;
 
 use super::{Reader, checkpoint_key};
 use crate::error::Result;
@@ -12,15 +13,20 @@ use crate::inbox::{InboxKey, KEYS_PER_COMMIT};
 use crate::jobs::Outcome;
 use crate::partition::{Counts, ReadResult};
 
-const UNREAD_KEYS_WAIT: Duration = Duration::from_secs(900);
+const WAIT_AFTER_FAILURE: Duration = Duration::from_secs(900);
 
 impl Reader<'_> {
     pub(super) async fn finish(&mut self, error: Option<String>) -> Result<Outcome> {
-        if self.progress.settles_inbox && !self.clear_inbox().await? {
+        let mut come_back_at = None;
+        if self.progress.settles_inbox && !self.clear_inbox(&mut come_back_at).await? {
             return Ok(Outcome::Unfinished);
         }
-        if self.progress.unread > 0 || (error.is_some() && !self.slice.job().await?.is_cancelled()) {
-            self.come_back_for_inbox().await?;
+        let failed = error.is_some() && !self.progress.request.only_keys && !self.slice.job().await?.is_cancelled();
+        if failed && self.engine.has_inbox(self.place).await? {
+            come_back_at = Some(self.engine.now() + WAIT_AFTER_FAILURE);
+        }
+        if let Some(due_at) = come_back_at {
+            self.come_back_for_inbox(due_at).await?;
         }
         let mut needed = self.engine.layers(self.place, self.state.version).await?;
         needed.extend(self.state.held.iter().map(|held| held.rows.clone()));
@@ -40,14 +46,17 @@ impl Reader<'_> {
     }
 
     /// Removes the keys that arrived before this read began. Gives whether it got to the end.
-    async fn clear_inbox(&self) -> Result<bool> {
+    async fn clear_inbox(&self, next_retry: &mut Option<Timestamp>) -> Result<bool> {
         let mut after = None;
         loop {
             let range = InboxKey::range(self.place, after.as_ref(), KEYS_PER_COMMIT);
             let page = self.engine.db.range::<InboxKey>(&range).await?;
-            let settled = page.iter().filter(|item| item.record.ticket <= self.progress.ticket);
+            let (settled, staying): (Vec<_>, Vec<_>) = page
+                .iter()
+                .partition(|item| item.record.ticket <= self.progress.ticket && !self.puts_off(&item.record));
+            *next_retry = staying.iter().filter_map(|item| item.record.retry_at).chain(*next_retry).min();
             let removals: Vec<Write> =
-                settled.map(|item| Write::delete(item.key.clone(), Expect::Revision(item.revision))).collect();
+                settled.iter().map(|item| Write::delete(item.key.clone(), Expect::Revision(item.revision))).collect();
             let removes = !removals.is_empty();
             match if removes { self.slice.commit(removals).await } else { Ok(()) } {
                 Err(error) if error.is_conflict() => continue,
@@ -64,15 +73,12 @@ impl Reader<'_> {
     }
 
     /// No further event need ever come, so keys that are left over get a run of their own.
-    async fn come_back_for_inbox(&mut self) -> Result<()> {
-        if self.progress.request.only_keys || !self.engine.has_inbox(self.place).await? {
-            return Ok(());
-        }
+    async fn come_back_for_inbox(&mut self, due_at: Timestamp) -> Result<()> {
         let (connection, now) = (&self.route.source.connection, self.engine.now());
-        if self.state.inbox_retry_at <= Some(now) {
+        if self.state.inbox_retry_at.is_none_or(|planned| planned <= now || planned > due_at) {
             let batch =
                 Batch::Unread { route: self.place.route.to_owned(), partition: self.place.partition.to_owned() };
-            let due = DueBatch { due_at: now + UNREAD_KEYS_WAIT, batch };
+            let due = DueBatch { due_at, batch };
             self.state.inbox_retry_at = Some(due.due_at);
             self.save(vec![due.write(&self.engine.db, connection)]).await?;
         }

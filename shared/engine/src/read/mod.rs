@@ -58,6 +58,8 @@ enum Stop {
     /// The checkpoint is saved.
     OutOfTime,
     Cancelled,
+    /// The run that allowed deletes was cancelled, and others still want the read.
+    DeletesRevoked,
     Source(RemoteError),
     /// The rows cannot be taken as they are.
     BadRows(String),
@@ -127,8 +129,10 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
     } else {
         reader.begin().await?
     }
-    if job.is_cancelled() && reader.progress.phase.can_be_abandoned() {
-        reader.handle(Stop::Cancelled).await?;
+    if reader.progress.phase.can_be_abandoned()
+        && let Err(stop) = reader.check_still_wanted(&slice.job().await?)
+    {
+        reader.handle(stop).await?;
     }
     reader.run().await
 }
@@ -174,10 +178,21 @@ impl Reader<'_> {
         self.progress.phase = phase;
         self.progress.failures = 0;
         self.save(Vec::new()).await?;
-        if self.progress.phase.can_be_abandoned() && self.slice.job().await?.is_cancelled() {
-            return Err(Stop::Cancelled);
+        if self.progress.phase.can_be_abandoned() {
+            self.check_still_wanted(&self.slice.job().await?)?;
         }
         if self.slice.out_of_time() { Err(Stop::OutOfTime) } else { Ok(()) }
+    }
+
+    fn check_still_wanted(&self, job: &Job) -> Result<(), Stop> {
+        let allows_deletes = start::current_request(job).is_some_and(|(_, request)| request.allow_deletes);
+        if job.is_cancelled() {
+            Err(Stop::Cancelled)
+        } else if self.progress.request.allow_deletes && !allows_deletes {
+            Err(Stop::DeletesRevoked)
+        } else {
+            Ok(())
+        }
     }
 
     /// Commits the checkpoint and the partition's state, with `writes`.

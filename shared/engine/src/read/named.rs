@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
+use std::time::Duration;
 
 use erpsync_core::Key;
-use erpsync_core::config::Source as SourceConfig;
+use erpsync_core::config::{Approach, Source as SourceConfig};
 use erpsync_core::connector::RemoteError;
 use erpsync_core::store::{Expect, Stored, Write};
 use erpsync_replica::{Batch, Compare, Row};
@@ -14,12 +15,16 @@ use super::checkpoint::{Phase, Stack};
 use super::compare::Tidy;
 use super::{Reader, Stop};
 use crate::inbox::InboxKey;
+use crate::jobs::back_off;
 
 const KEYS_PER_PAGE: usize = 1000;
 const KEYS_WARNED_OF: u64 = 3;
 
-const NO_PROOF: &str = "the source does not give it, but lists no other row either, which may be for lack of rights; \
-                        if it is really gone, run again with --allow-deletes";
+const NO_PROOF: &str = "the source does not give it, nor any other row by its key, which may be for lack of rights or \
+                        a wrong `get`; if it is really gone, run again with --allow-deletes";
+
+const FIRST_WAIT: Duration = Duration::from_secs(900);
+const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
 
 /// With each key, its item in the inbox, if it has one.
 type Names = BTreeMap<Key, Option<Stored<InboxKey>>>;
@@ -46,6 +51,7 @@ impl Reader<'_> {
             let keys: Vec<Key> = names.keys().cloned().collect();
             let from_pages = self.engine.replica.find(&work.spills.layers, &keys).await?;
             from_pages.into_iter().flatten().for_each(|row| drop(names.remove(&row.key())));
+            names.retain(|_, item| item.as_ref().is_none_or(|item| !self.puts_off(&item.record)));
             if source.keys_per_read() > 0 {
                 self.read_names(&names, &mut work).await?;
             } else if names
@@ -67,6 +73,12 @@ impl Reader<'_> {
         let previous = self.engine.layers(self.place, self.state.version).await?;
         self.progress.phase = Phase::Comparing(Compare::new(previous, work.spills.layers, false));
         Ok(())
+    }
+
+    /// A key that keeps failing is left alone between its tries, unless a person asks.
+    pub(super) fn puts_off(&self, item: &InboxKey) -> bool {
+        let by_key = self.progress.choice.actual != Approach::Copy;
+        by_key && !self.progress.request.by_person && item.retry_at > Some(self.progress.started_at)
     }
 
     async fn next_names(&self, after: Option<&Key>) -> Result<Names, Stop> {
@@ -93,6 +105,8 @@ impl Reader<'_> {
                     Answer::Row(json) => match self.rows.read(&json) {
                         Ok((row, _)) => {
                             (shows_rows, self.progress.pass.rows) = (true, self.progress.pass.rows + 1);
+                            // A source that ignores letter case gives the row under its own key.
+                            work.absent.extend((row.key() != *key).then(|| key.clone()));
                             work.batch.push(row);
                         }
                         Err(cause) => self.leave(key, names, &cause).await?,
@@ -133,7 +147,7 @@ impl Reader<'_> {
         let mut proven = shows_rows || allowed || work.absent.is_empty();
         if !proven {
             work.absences_per_proof *= 2;
-            match by_key::lists_a_row(self.source()?.as_ref()).await {
+            match by_key::finds_a_listed_row(self.source()?.as_ref(), &self.route.source.key).await {
                 Ok(lists) => proven = lists,
                 Err(error) => return Ok(Some(error)),
             }
@@ -146,6 +160,7 @@ impl Reader<'_> {
             if self.progress.request.keys.contains(&key) {
                 self.warn(format!("the source has no record `{key}`"));
             }
+            self.progress.pass.absent_by_key += 1;
             work.batch.push(Row::tombstone(key));
         }
         Ok(None)
@@ -163,7 +178,9 @@ impl Reader<'_> {
         }
         let Some(Some(item)) = names.get(key) else { return Ok(()) };
         let ticket = item.record.ticket.max(self.progress.ticket + 1);
-        let kept = InboxKey { key: key.clone(), ticket, error: Some(cause.to_owned()) };
+        let failures = item.record.failures + 1;
+        let retry_at = Some(self.engine.now() + back_off(FIRST_WAIT, failures, LONGEST_WAIT));
+        let kept = InboxKey { key: key.clone(), ticket, error: Some(cause.to_owned()), failures, retry_at };
         match self.slice.commit(vec![Write::put(item.key.clone(), &kept, Expect::Revision(item.revision))]).await {
             // It was named again, and so stays anyway.
             Err(error) if error.is_conflict() => Ok(()),

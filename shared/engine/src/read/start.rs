@@ -88,11 +88,11 @@ impl Reader<'_> {
         let covers = |pending: &ReadRequest| {
             pending.may_continue
                 && pending.config == own.config
+                && pending.allow_deletes <= own.allow_deletes
                 && pending.approach <= actual
                 && pending.run_type <= own.run_type
         };
         if matches!(self.progress.phase, Phase::Reading { .. }) && covers(pending) {
-            self.progress.request.allow_deletes |= pending.allow_deletes;
             if self.progress.pass.pages > 0 {
                 self.warn(format!("went on with the read that began at {:.0}", self.progress.started_at));
             }

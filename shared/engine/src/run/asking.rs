@@ -117,8 +117,9 @@ impl Runner<'_> {
                 update.job.ask(request.clone(), engine.now());
                 writes = update.writes();
             }
-            let ticket = Ticket { job: job.clone(), number: update.job.last_ticket, asked: request.is_some() };
-            writes.extend(waits.then(|| Write::put(key.clone(), &ticket, Expect::Absent)));
+            let ticket =
+                Ticket { job: job.clone(), number: update.job.last_ticket, asked: request.is_some(), awaited: waits };
+            writes.push(Write::put(key.clone(), &ticket, Expect::Absent));
             match self.slice.commit(writes).await {
                 Err(error) if error.is_conflict() => {}
                 Err(error) => return Err(error),
@@ -155,7 +156,7 @@ impl Runner<'_> {
         let mut asked = ticket.asked;
         while asked {
             let mut update = JobUpdate::read(&engine.db, &ticket.job).await?;
-            update.job.withdraw(ticket.number, engine.now());
+            update.job.withdraw(ticket.number, self.run.allow_deletes, engine.now());
             match self.slice.commit([update.writes(), vec![withdrawn.clone()]].concat()).await {
                 Err(error) if error.is_conflict() => continue,
                 other => asked = other.map(|()| false)?,

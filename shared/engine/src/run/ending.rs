@@ -11,13 +11,14 @@ const PAGE: usize = 100;
 const MOST_PROBLEMS: usize = 10;
 
 pub(super) async fn sum_up(engine: &Engine, run: &Run) -> Result<Ending> {
-    let mut totals = RunTotals::default();
+    let (mut totals, mut any_ended) = (RunTotals::default(), false);
     let mut after = None;
     loop {
         let page = engine.results_of(run, after, PAGE).await?;
         for partition in page.items {
             totals.partitions += 1;
-            totals.failed_partitions += u64::from(partition.error.is_some() || !partition.ended);
+            totals.failed_partitions += u64::from(partition.error.is_some() || (!partition.ended && run.by_person()));
+            any_ended |= partition.ended;
             totals.inserted += partition.inserted;
             totals.updated += partition.updated;
             totals.deleted += partition.deleted;
@@ -39,6 +40,8 @@ pub(super) async fn sum_up(engine: &Engine, run: &Run) -> Result<Ending> {
         RunState::Cancelled
     } else if totals.failed_partitions > 0 {
         RunState::Failed
+    } else if totals.partitions > 0 && !any_ended {
+        RunState::Merged
     } else if totals.held_deletes + totals.left_in_queue + totals.unread > 0 {
         RunState::Attention
     } else {

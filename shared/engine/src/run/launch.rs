@@ -89,7 +89,7 @@ impl Slice<'_> {
                 writes.push(Write::put(Run::item_key(&run.id), &run, Expect::Absent));
                 writes.push(Write::put(
                     run.ticket_key(&job),
-                    &Ticket { job: job.clone(), number, asked: true },
+                    &Ticket { job: job.clone(), number, asked: true, awaited: true },
                     Expect::Absent,
                 ));
             }

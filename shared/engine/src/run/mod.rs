@@ -129,7 +129,7 @@ impl Runner<'_> {
                 self.run.tickets(if reads { READS } else { DELIVERIES }, self.run.after.clone(), TICKETS_PER_READ);
             let tickets = self.slice.engine.db.range::<Ticket>(&range).await?;
             for ticket in &tickets {
-                if !self.is_over_or_watch(&ticket.record).await? {
+                if ticket.record.awaited && !self.is_over_or_watch(&ticket.record).await? {
                     self.run.awaiting = Some(ticket.record.job.clone());
                     return Ok(Some(Outcome::idle_until(self.slice.engine.now() + LOOK_AGAIN)));
                 }

@@ -79,6 +79,8 @@ pub enum RunState {
     /// A partition failed, or is still waiting.
     Failed,
     Cancelled,
+    /// A schedule found all its reads asked for already, and left them to that run.
+    Merged,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,6 +105,7 @@ pub(crate) struct Ticket {
     pub number: u64,
     /// Whether the run counts among those who want it.
     pub asked: bool,
+    pub awaited: bool,
 }
 
 impl Run {

@@ -251,5 +251,6 @@ fn a_schedule_piles_up_no_runs_behind_a_slow_read() {
         let runs = simulation.runs().await;
         let running = runs.iter().filter(|run| run.state == RunState::Running).count();
         assert!(runs.len() > 10 && (1..=3).contains(&running), "{running} of {} are running", runs.len());
+        assert!(runs.iter().all(|run| matches!(run.state, RunState::Running | RunState::Merged)), "{runs:?}");
     });
 }
