@@ -163,7 +163,8 @@ pub(crate) async fn entries(
     route: Path<String>,
     query: Query<ListQuery>,
 ) -> Answer<Listing<EntryView>> {
-    Ok(Json(engine.entries(&route, query.partition.as_deref(), query.after.clone(), query.limit()).await?))
+    let filter = erpsync_engine::EntryFilter { partition: query.partition.clone(), ..Default::default() };
+    Ok(Json(engine.entries(&route, &filter, query.after.clone(), query.limit()).await?))
 }
 
 pub(crate) async fn health() -> Json<Value> {

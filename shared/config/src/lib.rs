@@ -16,7 +16,7 @@ mod secrets;
 mod suggest;
 mod unavailable;
 
-pub use expr::{ExprError, Mapping, Reads, Scope, Template};
-pub use file::{Checked, MAX_FILE_BYTES, Problem, check};
+pub use expr::{ExprError, Mapping, Reads, Related, Scope, Template};
+pub use file::{Checked, Difference, MAX_FILE_BYTES, Problem, check, differences};
 pub use schedule::next_occurrence;
 pub use secrets::{is_secret_name, secrets_of};

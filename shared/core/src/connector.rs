@@ -8,7 +8,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use crate::Key;
 use crate::config::Config;
@@ -102,6 +103,14 @@ pub struct TargetAbilities {
     pub concurrency: usize,
 }
 
+/// What an answer tells of a record in the target.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Held {
+    pub id: Option<Value>,
+    /// Those of the target's `remember` that the answer has.
+    pub remembered: Map<String, Value>,
+}
+
 /// Where one route's records go.
 #[async_trait]
 pub trait Target: Send + Sync {
@@ -110,18 +119,18 @@ pub trait Target: Send + Sync {
     /// The id that the record brings to an upsert. `None` if only the target's answer tells.
     fn own_id(&self, key: &Key, payload: &Value) -> Result<Option<Value>, RemoteError>;
 
-    /// The part of a payload that finding or deleting the record needs once its row is gone.
+    /// The part of a payload that finding, deleting or a [`Removal::Set`](crate::config::Removal) needs once its row is gone.
     fn recall(&self, payload: &Value) -> Value;
 
-    /// The ids of the target's records that match. It changes nothing.
-    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<Value>, RemoteError>;
+    /// The target's records that match, each with its id. It changes nothing.
+    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<Held>, RemoteError>;
 
     /// Sends one write, and gives the record's id if the answer names it. A create's must, if a later
     /// request needs it.
     ///
     /// A request that may have taken effect is never repeated here: only the engine knows whether
     /// that is safe, and it must know that it happened.
-    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Option<Value>, RemoteError>;
+    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Held, RemoteError>;
 }
 
 /// Why a request did not succeed, sorted by what to do next.
@@ -162,10 +171,27 @@ pub struct RemoteError {
     pub message: String,
     /// Whether a write may have taken effect, or may yet.
     pub may_have_applied: bool,
+    pub answer: Option<Box<Answer>>,
+    pub refusal: Option<Refusal>,
+}
+
+/// What the other system said, as text without secrets, cut to a few KiB.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Answer {
+    pub status: u16,
+    pub body: String,
+}
+
+/// Refusals that have a status of their own in the queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    MissingRequiredValues,
+    AttributeSetNotFound,
+    InvalidStore,
 }
 
 impl RemoteError {
     pub fn new(fault: Fault, message: impl Into<String>) -> Self {
-        Self { fault, message: message.into(), may_have_applied: false }
+        Self { fault, message: message.into(), may_have_applied: false, answer: None, refusal: None }
     }
 }

@@ -20,6 +20,8 @@ pub enum KeyError {
     NotScalar(String),
     #[error("its key is {0} bytes long, and the limit is {max}", max = Key::MAX_BYTES)]
     TooLong(usize),
+    #[error("the key does not fit the route's key fields ({0})")]
+    Misfit(String),
 }
 
 impl Key {
@@ -54,6 +56,25 @@ impl Key {
             Some(scalar) => Ok(scalar.to_string()),
         };
         Self::from_parts(fields, &fields.iter().map(part).collect::<Result<Vec<_>, _>>()?)
+    }
+
+    /// From a key as expressions and events give it: its text, or its fields' values in a list or an object.
+    pub fn of_value(fields: &[String], value: &Value) -> Result<Self, KeyError> {
+        let misfit = || KeyError::Misfit(fields.join(", "));
+        let key = match value {
+            Value::Object(_) => Self::of_row(fields, value),
+            Value::Array(parts) if parts.len() == fields.len() => {
+                Self::of_row(fields, &fields.iter().cloned().zip(parts.iter().cloned()).collect())
+            }
+            Value::String(text) => Self::from_parts(fields, &[text]),
+            Value::Number(number) => Self::from_parts(fields, &[number.as_str()]),
+            _ => Err(misfit()),
+        }?;
+        if key.parts(fields.len()).len() == fields.len() { Ok(key) } else { Err(misfit()) }
+    }
+
+    pub fn from_sortable(sortable: &str) -> Self {
+        Self::new(sortable.strip_prefix('t').or(sortable.get("n000".len()..)).unwrap_or(sortable))
     }
 
     /// The values that were joined, given how many key fields the route has.

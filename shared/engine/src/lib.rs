@@ -28,13 +28,13 @@ use jiff::Timestamp;
 use object_store::ObjectStore;
 use tokio::sync::watch;
 
-pub use deliver::{EntryStatus, EntryType};
+pub use deliver::{Effect, EntryStatus, EntryType, Try};
 pub use error::Error;
 pub use events::IgnoredEvents;
 pub use jobs::{LocalQueue, LocalWorkers, OpenJobs};
 pub use operations::*;
 pub use read::ReadSizes;
-pub use run::{RunState, RunTotals, RunTrigger};
+pub use run::{RunAction, RunState, RunTotals, RunTrigger};
 pub use tick::Ticked;
 
 /// What an engine runs on.

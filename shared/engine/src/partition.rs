@@ -23,7 +23,7 @@ pub(crate) struct Partition {
     pub held: Option<HeldDeletes>,
     /// When the last read that succeeded began.
     pub checked_at: Option<Timestamp>,
-    /// The target and the mapping for which every row has been queued.
+    /// What the last read queued for.
     pub queued_for: Option<QueuedFor>,
     /// The read that is under way, or the last one if it failed.
     pub attempt: Option<Attempt>,
@@ -42,10 +42,9 @@ pub(crate) struct HeldDeletes {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct QueuedFor {
-    pub target: Digest,
-    pub lane: Digest,
-    /// `None` if rows have gone out under several.
-    pub mapping: Option<Digest>,
+    /// The target and the lane.
+    pub place: Digest,
+    pub mapping: Digest,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use erpsync_core::Digest;
-use erpsync_core::config::Schedule;
+use erpsync_core::config::{Config, Schedule};
 use erpsync_core::store::ItemKey;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -38,6 +38,11 @@ impl Resumed {
 }
 
 impl Engine {
+    pub(crate) async fn runs_by_itself(&self, config: &Config, route: &str) -> Result<bool> {
+        let source = &crate::configs::route(config, route)?.source.connection;
+        Ok(config.obstacle(source, self.now()).is_none() && self.is_resumed(route).await?)
+    }
+
     pub(crate) async fn is_resumed(&self, route: &str) -> Result<bool> {
         Ok(self.db.get::<Resumed>(&Resumed::item_key(route)).await?.is_some())
     }

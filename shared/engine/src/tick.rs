@@ -42,7 +42,9 @@ impl Engine {
         loop {
             let page = self.db.range::<Resumed>(&range).await?;
             for switch in &page {
-                if let Some(route) = config.routes.get(&switch.key.name) {
+                if let Some(route) = config.routes.get(&switch.key.name)
+                    && config.obstacle(&route.source.connection, self.now()).is_none()
+                {
                     match self.start_due(route, switch, revision, revisions.activated_at).await {
                         Ok(runs) => started.extend(runs),
                         Err(error) => failure = Some(error),

@@ -34,6 +34,9 @@ pub struct Plan {
     /// A partition that never answers.
     pub failing: Option<&'static str>,
     pub lane_per_partition: bool,
+    /// Whether each order links to and looks up an item, and whether orders have a lane of their own.
+    pub dependent_orders: bool,
+    pub lane_per_route: bool,
     /// Whether the ERP announces its changes.
     pub webhooks: bool,
     /// A trigger of each route during the storm, in YAML.
@@ -85,6 +88,8 @@ pub struct TargetPlan {
     pub updates: bool,
     pub deletes: bool,
     pub create_only: bool,
+    /// Whether rows with the amount 7 are unreleased, and deleted where the target can.
+    pub holds_back: bool,
     pub concurrency: usize,
 }
 
@@ -114,6 +119,7 @@ impl Plan {
             updates: true,
             deletes: true,
             create_only: false,
+            holds_back: false,
             concurrency: 2,
         };
         Self {
@@ -132,6 +138,8 @@ impl Plan {
             partitions: vec!["nl"],
             failing: None,
             lane_per_partition: false,
+            dependent_orders: false,
+            lane_per_route: false,
             webhooks: false,
             schedule: None,
             skew: None,
@@ -143,7 +151,7 @@ impl Plan {
 
     pub fn of_seed(seed: u64) -> Self {
         let rng = &mut Rng::with_seed(seed);
-        let (routes, partitions) = pick(rng, &[(1, 1), (1, 1), (1, 1), (1, 2), (2, 1), (2, 2), (1, 3)]);
+        let (routes, partitions) = pick(rng, &[(1, 1), (1, 1), (1, 1), (1, 2), (2, 1), (2, 1), (2, 2), (1, 3)]);
         let partitions = ["nl", "de #2", "007"][..partitions].to_vec();
         let most_rows = 70 / (routes * partitions.len());
         let routes = ["items", "orders"][..routes].iter().map(|name| RoutePlan::new(rng, name, most_rows)).collect();
@@ -158,6 +166,8 @@ impl Plan {
             failing: (partitions.len() > 1 && rng.u8(..3) == 0).then(|| pick(rng, &partitions)),
             partitions,
             lane_per_partition: rng.bool(),
+            dependent_orders: rng.u8(..4) > 0,
+            lane_per_route: rng.bool(),
             webhooks: rng.bool(),
             schedule: pick(
                 rng,
@@ -185,6 +195,10 @@ impl Plan {
 
     pub(crate) fn place(&self, route: &str, partition: &str) -> Place {
         self.places().find(|place| (place.route, place.partition) == (route, partition)).expect("a planned place")
+    }
+
+    pub(crate) fn depends(&self, route: &str) -> bool {
+        self.dependent_orders && route == "orders" && self.routes.iter().all(|route| route.target.is_some())
     }
 
     pub(crate) fn route(&self, place: Place) -> &RoutePlan {
@@ -218,7 +232,15 @@ routes:
                 ),
             };
             if let Some(target) = route.target {
-                text += &target.yaml(name, edition, if self.lane_per_partition { "${partition}" } else { "all" });
+                if self.lane_per_route {
+                    text += &format!("    lane: {name}\n");
+                }
+                text += &target.yaml(
+                    name,
+                    edition,
+                    self.depends(name),
+                    if self.lane_per_partition { "${partition}" } else { "all" },
+                );
             }
         }
         ConfigFile { name: "erpsync.yaml".into(), text, files: BTreeMap::new() }
@@ -239,6 +261,7 @@ impl RoutePlan {
             updates: upserts || rng.u8(..5) > 0,
             deletes: rng.u8(..5) > 0,
             create_only: rng.bool(),
+            holds_back: rng.u8(..3) == 0,
             concurrency: pick(rng, &[1, 4, 16]),
         };
         Self {
@@ -254,18 +277,26 @@ impl RoutePlan {
 }
 
 impl TargetPlan {
-    fn yaml(self, name: &str, edition: u32, partition: &str) -> String {
+    pub(crate) fn releases(self, row: &serde_json::Value) -> bool {
+        !self.holds_back || row["Amount"] != 7
+    }
+
+    fn yaml(self, name: &str, edition: u32, depends: bool, partition: &str) -> String {
+        let released = if self.holds_back { "    released: ${Amount != 7}\n" } else { "" };
+        let item =
+            if depends { r#", item: '${link("items", key)}', item_name: '${lookup("items", key).Name}'"# } else { "" };
         let keys = [
             (self.upserts, format!("upsert: PUT /${{partition}}/{name}/${{id}}")),
             (!self.upserts, format!("create: POST /${{partition}}/{name}")),
             (self.finds, format!("find: GET /${{partition}}/{name}?code=${{payload.code}}")),
             (self.updates && !self.upserts, format!("update: PUT /${{partition}}/{name}/${{id}}")),
             (self.deletes, format!("delete: DELETE /${{partition}}/{name}/${{id}}")),
+            (self.deletes && self.holds_back, "on_unreleased: delete".to_owned()),
             (self.create_only, "create_only: [first_name]".to_owned()),
         ];
         let requests: String = keys.iter().filter(|(on, _)| *on).map(|(_, line)| format!("      {line}\n")).collect();
         format!(
-            r#"    map: {{code: "${{Code}}", name: "${{Name}}", amount: "${{Amount}}", first_name: "${{Name}}", edition: {edition}}}
+            r#"{released}    map: {{code: "${{Code}}", name: "${{Name}}", amount: "${{Amount}}", first_name: "${{Name}}", edition: {edition}{item}}}
     target:
       connection: shop
       partition: {partition}

@@ -33,7 +33,7 @@ impl Expr {
             },
             Self::Call(function, arguments) => {
                 let values = arguments.iter().map(|argument| argument.eval(scope, budget));
-                function.call(&values.collect::<Result<Vec<_>>>()?, budget)?
+                function.call(&values.collect::<Result<Vec<_>>>()?, scope.related, budget)?
             }
         };
         Ok(Cow::Owned(computed))

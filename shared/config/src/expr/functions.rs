@@ -9,12 +9,19 @@ use icu_normalizer::{ComposingNormalizerBorrowed, DecomposingNormalizerBorrowed}
 use serde_json::Value;
 
 use super::budget::Budget;
+use super::related::{Related, Relation};
 use super::value::{display, list, member, text};
 use super::{ExprError, Result, dates, number, operators};
 use crate::{suggest, unavailable};
 
 pub(super) type Arguments<'a> = [Cow<'a, Value>];
-type Body = fn(&Arguments, &mut Budget) -> Result<Value>;
+type Compute = fn(&Arguments, &mut Budget) -> Result<Value>;
+
+#[derive(Debug)]
+enum Body {
+    Compute(Compute),
+    Ask(Relation),
+}
 
 #[derive(Debug)]
 pub(super) struct Function {
@@ -25,12 +32,16 @@ pub(super) struct Function {
     body: Body,
 }
 
-const fn passing_null(usage: &'static str, body: Body) -> Function {
-    Function { usage, passes_null: true, body }
+const fn passing_null(usage: &'static str, body: Compute) -> Function {
+    Function { usage, passes_null: true, body: Body::Compute(body) }
 }
 
-const fn taking_null(usage: &'static str, body: Body) -> Function {
-    Function { usage, passes_null: false, body }
+const fn taking_null(usage: &'static str, body: Compute) -> Function {
+    Function { usage, passes_null: false, body: Body::Compute(body) }
+}
+
+const fn asking(usage: &'static str, relation: Relation) -> Function {
+    Function { usage, passes_null: false, body: Body::Ask(relation) }
 }
 
 static FUNCTIONS: &[Function] = &[
@@ -56,6 +67,9 @@ static FUNCTIONS: &[Function] = &[
     passing_null("base64url(text)", |args, budget| budget.text(URL_SAFE.encode(&*text(&args[0])?))),
     passing_null("datetime(value[, month, day, hour, minute, second, microsecond])", dates::datetime),
     passing_null("format_date(value, format[, zone])", dates::format_date),
+    asking("link(route, key[, remembered])", Relation::Link),
+    asking("links(route, keys[, remembered])", Relation::Links),
+    asking("lookup(route, key)", Relation::Lookup),
 ];
 
 impl Function {
@@ -83,12 +97,21 @@ impl Function {
             .with_mend(format!("write `{}`", self.usage)))
     }
 
-    pub(super) fn call(&self, arguments: &Arguments, budget: &mut Budget) -> Result<Value> {
+    pub(super) fn call(
+        &self,
+        arguments: &Arguments,
+        related: Option<&dyn Related>,
+        budget: &mut Budget,
+    ) -> Result<Value> {
         if self.passes_null && arguments[0].is_null() {
             return Ok(Value::Null);
         }
         arguments.iter().try_for_each(|argument| budget.scan(argument))?;
-        (self.body)(arguments, budget).map_err(|error| error.in_function(self.name()))
+        let value = match self.body {
+            Body::Compute(compute) => compute(arguments, budget),
+            Body::Ask(relation) => relation.call(related, arguments, budget),
+        };
+        value.map_err(|error| error.in_function(self.name()))
     }
 }
 

@@ -9,6 +9,7 @@ mod mapping;
 mod number;
 mod operators;
 mod parser;
+mod related;
 mod scope;
 mod template;
 mod tree;
@@ -18,6 +19,7 @@ mod value;
 pub use error::ExprError;
 pub(crate) use error::Step;
 pub use mapping::Mapping;
+pub use related::Related;
 pub use scope::{Reads, Scope};
 pub use template::Template;
 

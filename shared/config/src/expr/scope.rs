@@ -2,11 +2,14 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use super::Related;
+
 /// The names that an expression sees. Any other name is null.
 #[derive(Clone, Default)]
 pub struct Scope<'a> {
     bound: Vec<(&'a str, &'a Value)>,
     row: Option<&'a Value>,
+    pub(super) related: Option<&'a dyn Related>,
 }
 
 impl<'a> Scope<'a> {
@@ -26,6 +29,11 @@ impl<'a> Scope<'a> {
     pub fn with_row(mut self, row: &'a Value) -> Self {
         self.row = Some(row);
         self.with("row", row)
+    }
+
+    #[must_use]
+    pub fn with_related(self, related: &'a dyn Related) -> Self {
+        Self { related: Some(related), ..self }
     }
 
     pub(super) fn get(&self, name: &str) -> &'a Value {

@@ -48,6 +48,8 @@ impl Reader<'_> {
             timeout: self.optional(&section, "timeout", Self::timeout).unwrap_or(DEFAULT_TIMEOUT),
             tls: self.optional(&section, "tls", Self::tls).unwrap_or_default(),
             webhook: self.optional(&section, "webhook", |this, node| this.webhook(node, partitions.as_deref())),
+            enabled: true,
+            active_until: None,
             // Last, so that the other keys are checked even if these are wrong.
             kind: kind.flatten()?,
             partitions: partitions?,

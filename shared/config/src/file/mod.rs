@@ -2,6 +2,7 @@
 
 mod auth;
 mod connection;
+mod differences;
 mod paging;
 mod problem;
 mod reader;
@@ -21,6 +22,7 @@ mod yaml;
 
 use erpsync_core::config::Config;
 
+pub use differences::{Difference, differences};
 pub use problem::Problem;
 use problem::{Finding, Place};
 use reader::Reader;
@@ -48,7 +50,7 @@ pub fn check(
         let finding = Finding::new(Place::START, message, "check that this is the configuration file");
         return Err(problem::render(file, "", vec![finding], &[]));
     }
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let text = clean(text);
     let root = yaml::parse(&text).map_err(|finding| problem::render(file, &text, vec![finding], &[]))?;
     let mut reader = Reader::new(read_file);
     let config = reader.config(&root);
@@ -58,6 +60,10 @@ pub fn check(
     }
     let config = config.expect("a part is only left out after an error");
     Ok(Checked { config, warnings: problem::render(file, &text, warnings, &credentials) })
+}
+
+fn clean(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
 }
 
 impl Reader<'_> {

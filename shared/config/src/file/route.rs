@@ -41,6 +41,12 @@ impl Reader<'_> {
             map,
             target,
             priority: priority.unwrap_or(DEFAULT_PRIORITY),
+            required: Vec::new(),
+            released: None,
+            skip: None,
+            links_to: Default::default(),
+            looks_up: Default::default(),
+            lane: None,
             schedules: triggers.schedules,
             event_triggers: triggers.events,
         })

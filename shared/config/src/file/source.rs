@@ -73,6 +73,7 @@ impl Reader<'_> {
             rows: self.optional(section, "rows", Self::json_path).unwrap_or_default(),
             paging: None,
             page_size: None,
+            record_url: None,
         }
     }
 

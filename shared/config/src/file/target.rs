@@ -1,6 +1,6 @@
 use std::collections::HashSet;
 
-use erpsync_core::config::{Connection, Request, Target, TemplateText, Writes};
+use erpsync_core::config::{Connection, Removal, Request, Target, TemplateText, Writes};
 use serde_json::Value;
 
 use super::reader::{Reader, Section};
@@ -33,7 +33,7 @@ impl Reader<'_> {
         if let (Writes::Upsert(upsert), Some(delete), None) = (&writes, &delete, section.get("id")) {
             self.refuse_other_address(&section, upsert, delete);
         }
-        let (Writes::Upsert(write) | Writes::Create { create: write, .. }) = &writes;
+        let (Writes::Upsert(write) | Writes::Create { create: write, .. }) = &writes else { return None };
         if !tells_partitions_apart(connection) && !sends(write, "partition") {
             self.warn_of_like_partitions(&section, "all will receive the same requests");
         }
@@ -41,6 +41,10 @@ impl Reader<'_> {
             connection: name.clone(),
             partition,
             writes,
+            on_delete: if delete.is_some() { Removal::Delete } else { Removal::Keep },
+            on_unreleased: Removal::Keep,
+            remember: Default::default(),
+            batch: None,
             delete,
             id,
             create_only: create_only.unwrap_or_default(),

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use erpsync_config::{Reads, Scope, Template};
 use erpsync_core::Key;
 use erpsync_core::config::{self, JsonPath, Writes};
-use erpsync_core::connector::{Fault, Operation, Outgoing, RemoteError, Target, TargetAbilities};
+use erpsync_core::connector::{Fault, Held, Operation, Outgoing, RemoteError, Target, TargetAbilities};
 use serde_json::{Value, json};
 
 use super::lookup::Lookup;
@@ -46,6 +46,7 @@ impl RestTarget {
     ) -> Result<Self, RemoteError> {
         let (upsert, find, create, update, rows, default_id) = match &target.writes {
             Writes::Upsert(upsert) => (Some(upsert), None, None, None, JsonPath::new(), "${key}"),
+            Writes::Entity { .. } => return Err(refused("a `rest` target has no `entity`")),
             Writes::Create { find, rows, create, update } => {
                 (None, find.as_deref(), Some(create), update.as_deref(), rows.clone(), "${response.id}")
             }
@@ -176,7 +177,7 @@ impl Target for RestTarget {
         }
     }
 
-    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<Value>, RemoteError> {
+    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<Held>, RemoteError> {
         let find = self.find.as_ref().ok_or_else(|| refused("the target has no `find`"))?;
         let key = record.key.as_str().into();
         let own_id = self.own_id(record.key, record.payload)?;
@@ -215,10 +216,15 @@ impl Target for RestTarget {
             Err(_) if !self.needs_id => Ok(key.clone()),
             id => id.map_err(|cause| malformed(format!("a match has no id: {cause}"))),
         };
-        lookup.sift(matches).map_err(malformed)?.into_iter().map(id).collect()
+        lookup
+            .sift(matches)
+            .map_err(malformed)?
+            .into_iter()
+            .map(|found| id(found).map(|id| Held { id: Some(id), ..Held::default() }))
+            .collect()
     }
 
-    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Option<Value>, RemoteError> {
+    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Held, RemoteError> {
         let request = self.request(operation)?;
         let is_addressed = matches!(operation, Operation::Update | Operation::Delete);
         let own_id = if is_addressed { None } else { self.own_id(record.key, record.payload)? };
@@ -235,14 +241,15 @@ impl Target for RestTarget {
         if !request.vouches_for(&reply, &scope)? {
             self.check_answer(&reply, record.payload, &scope)?;
         }
-        match operation {
+        let id = match operation {
             Operation::Delete => Ok(None),
             _ if !self.id.is_in_answer => Ok(own_id),
             Operation::Update | Operation::Upsert if record.id.is_some() => Ok(self.id_in_answer(&reply, &scope).ok()),
             Operation::Update => Ok(None),
             Operation::Create if !self.needs_id => Ok(self.id_in_answer(&reply, &scope).ok()),
             Operation::Create | Operation::Upsert => self.id_in_answer(&reply, &scope).map(Some),
-        }
+        };
+        Ok(Held { id: id?, ..Held::default() })
     }
 }
 

@@ -3,16 +3,19 @@
 //! It is stored as JSON, so a field added later needs `#[serde(default)]`. Expressions are kept as
 //! their source text, and secrets only as references to them.
 
+mod target;
 mod trigger;
 mod webhook;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use target::{Removal, Target, Writes};
 pub use trigger::{EventTrigger, Schedule, Timing};
 pub use webhook::{EventPart, EventShape, Webhook, WebhookScheme, WebhookSecret};
 
@@ -28,6 +31,27 @@ pub struct Config {
     pub routes: BTreeMap<String, Route>,
     /// Where the outside reaches webhooks.
     pub public_url: Option<String>,
+}
+
+impl Config {
+    /// Why no run or delivery may start on a connection, if none may.
+    pub fn obstacle(&self, connection: &str, now: Timestamp) -> Option<String> {
+        match self.connections.get(connection)? {
+            Connection { enabled: false, .. } => Some(format!("connection `{connection}` is not enabled")),
+            Connection { active_until: Some(until), .. } if *until <= now => {
+                Some(format!("connection `{connection}` was active until {until}"))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn is_linked_to(&self, route: &str) -> bool {
+        self.routes.values().any(|other| other.links_to.contains(route))
+    }
+
+    pub fn is_looked_up(&self, route: &str) -> bool {
+        self.routes.values().any(|other| other.looks_up.contains(route))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,6 +73,9 @@ pub struct Connection {
     pub timeout: Duration,
     pub tls: Tls,
     pub webhook: Option<Webhook>,
+    pub enabled: bool,
+    /// The first moment at which it is no longer used.
+    pub active_until: Option<Timestamp>,
 }
 
 impl Connection {
@@ -123,7 +150,15 @@ pub struct Route {
     /// The payload, with templates as text and `$each` as written. Without one, the row is the payload.
     pub map: Option<Value>,
     pub target: Option<Target>,
+    /// Payload fields without which a record is not sent.
+    pub required: Vec<JsonPath>,
+    pub released: Option<TemplateText>,
+    pub skip: Option<TemplateText>,
+    /// The routes that its expressions name in `link` or `links`, and in `lookup`.
+    pub links_to: BTreeSet<String>,
+    pub looks_up: BTreeSet<String>,
     pub priority: i32,
+    pub lane: Option<String>,
     pub schedules: Vec<Schedule>,
     pub event_triggers: Vec<EventTrigger>,
 }
@@ -157,6 +192,7 @@ pub struct Source {
     pub paging: Option<Paging>,
     /// OData only: how many rows to ask for at a time.
     pub page_size: Option<u32>,
+    pub record_url: Option<TemplateText>,
 }
 
 impl Source {
@@ -221,27 +257,4 @@ pub struct Request {
     pub body: Option<Value>,
     /// Whether a 2xx answer really is a success.
     pub ok: Option<TemplateText>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Target {
-    pub connection: String,
-    /// Sees the source's `partition`. Always one of the target connection's partitions.
-    pub partition: TemplateText,
-    pub writes: Writes,
-    /// `None` leaves a deleted record in the target.
-    pub delete: Option<Request>,
-    /// `None` means the source key with `upsert`, and `${response.id}` with `create`.
-    pub id: Option<TemplateText>,
-    /// Top-level payload fields that are sent only when the record is created.
-    pub create_only: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Writes {
-    /// One request creates or replaces, and is safe to repeat.
-    Upsert(Request),
-    /// The target assigns ids. `rows` is where the answer to `find` has its matches.
-    Create { find: Option<Box<Request>>, rows: JsonPath, create: Request, update: Option<Box<Request>> },
 }

@@ -15,11 +15,19 @@ pub enum JobId {
     Events(String),
 }
 
-/// The entries for one company of one target connection. One worker delivers them at a time.
+/// The entries for one company of one target connection, and one `lane`. One worker delivers them at a time.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Lane {
     pub connection: String,
     pub partition: String,
+    /// The routes' `lane`.
+    pub name: Option<String>,
+}
+
+impl fmt::Display for Lane {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}#{}#{}", self.connection, self.name.as_deref().unwrap_or_default(), self.partition)
+    }
 }
 
 /// Unambiguous, because only partition names, which come last, may hold a `#`.
@@ -28,7 +36,7 @@ impl fmt::Display for JobId {
         match self {
             Self::Run(run) => write!(f, "run#{run}"),
             Self::Read { route, partition } => write!(f, "read#{route}#{partition}"),
-            Self::Deliver(lane) => write!(f, "deliver#{}#{}", lane.connection, lane.partition),
+            Self::Deliver(lane) => write!(f, "deliver#{lane}"),
             Self::Events(connection) => write!(f, "events#{connection}#sorting"),
         }
     }

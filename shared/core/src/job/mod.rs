@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use id::{JobId, Lane};
-pub use request::{DeliverRequest, ReadRequest, Request, RunType};
+pub use request::{DeliverRequest, ReadRequest, Request, RunType, Treatment};
 
 use crate::store::{Db, Expect, ItemKey, StoreError, Stored, Write};
 

@@ -55,8 +55,22 @@ pub struct ReadRequest {
     pub keys: BTreeSet<Key>,
     /// Whether it reads nothing but `keys`, and leaves the inbox alone.
     pub only_keys: bool,
+    /// Whether it also joins the version with the links, as a full run does.
+    pub joins: bool,
+    pub treatment: Option<Treatment>,
+    /// Whether it only queues, and never asks for delivery.
+    pub only_queues: bool,
     /// The last run that asked, for the log.
     pub run: Option<String>,
+}
+
+/// What is done with every record, whether it has changed or not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Treatment {
+    /// Record it as delivered, and send nothing.
+    Baseline,
+    Resend,
 }
 
 impl Request {
@@ -108,6 +122,9 @@ impl ReadRequest {
             delivery_waits: self.delivery_waits && other.delivery_waits,
             keys: if keys_fit { keys } else { BTreeSet::new() },
             only_keys: self.only_keys && other.only_keys && keys_fit,
+            joins: self.joins || other.joins,
+            treatment: self.treatment.max(other.treatment),
+            only_queues: self.only_queues && other.only_queues,
             run: self.run.clone().max(other.run.clone()),
         }
     }
@@ -130,6 +147,9 @@ mod tests {
             delivery_waits: false,
             keys: BTreeSet::new(),
             only_keys: false,
+            joins: false,
+            treatment: None,
+            only_queues: false,
             run: None,
         })
     }

@@ -11,6 +11,8 @@ use crate::partition::{Place, QueuedFor};
 
 pub(crate) struct Destination {
     pub lane: Lane,
+    /// What links belong to.
+    pub target: Digest,
     pub queued_for: QueuedFor,
     /// Equal for the partitions whose records share one set of target ids.
     pub ids: Digest,
@@ -26,21 +28,27 @@ impl Destination {
             .and_then(|template| template.text(&Scope::new().with("partition", &source_partition)))
             .map_err(|error| Error::Invalid(format!("{place}: `target.partition`: {error}")))?;
         // Mending `find`, `update` or a query must keep the links, or records would be made twice.
-        let (Writes::Upsert(request) | Writes::Create { create: request, .. }) = &target.writes;
+        let (collection, request) = match &target.writes {
+            Writes::Upsert(request) | Writes::Create { create: request, .. } => (&request.path, Some(request)),
+            Writes::Entity { entity, .. } => (entity, None),
+        };
         let url = config.connections[&target.connection].url.trim_end_matches('/');
-        let collection = request.path.split('?').next().map(|path| path.trim_end_matches('/'));
-        let links = Digest::of_json(&(url, &partition, collection));
-        let texts = request.query.iter().map(|(_, text)| text).chain(request.headers.values()).chain([&request.path]);
-        let mut templates = texts.filter_map(|text| Template::parse(text).ok());
-        let apart = templates.any(|template| template.reads("partition").is_used());
+        let links =
+            Digest::of_json(&(url, &partition, collection.split('?').next().map(|path| path.trim_end_matches('/'))));
+        let texts = request.into_iter().flat_map(|request| {
+            request.query.iter().map(|(_, text)| text).chain(request.headers.values()).chain([&request.path])
+        });
+        let apart =
+            texts.filter_map(|text| Template::parse(text).ok()).any(|template| template.reads("partition").is_used());
+        let lane = Lane { connection: target.connection.clone(), partition, name: route.lane.clone() };
         Ok(Some(Self {
-            queued_for: QueuedFor {
-                target: links,
-                lane: Digest::of_json(&target.connection),
-                mapping: Some(Digest::of_json(&(&route.map, target))),
-            },
+            target: links,
             ids: Digest::of_json(&(links, apart.then_some(place.partition))),
-            lane: Lane { connection: target.connection.clone(), partition },
+            queued_for: QueuedFor {
+                place: Digest::of_json(&(links, &lane)),
+                mapping: Digest::of_json(&(&route.map, &route.required, &route.released, &route.skip, target)),
+            },
+            lane,
         }))
     }
 }

@@ -1,17 +1,22 @@
 //! Entries: one for each record that waits for its target, and an index of those that are due.
 
-use erpsync_core::Key;
-use erpsync_core::job::{Lane, sortable_time};
+use erpsync_core::connector::Answer;
+use erpsync_core::job::{Lane, Treatment, sortable_time};
 use erpsync_core::store::{Expect, ItemKey, Range, Stored, Write, limits};
+use erpsync_core::{Digest, Key};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
+use crate::Engine;
 use crate::error::Result;
-use crate::jobs::Slice;
 use crate::partition::Place;
 
 /// A change takes up to three writes, and the lease takes one.
 pub(crate) const CHANGES_PER_COMMIT: usize = (limits::WRITES_PER_COMMIT - 1) / 3;
+
+/// The place in the index of parked entries that a person's pass still looks up. It is in the year 9892.
+const WHEN_ASKED: Timestamp = Timestamp::constant(250_000_000_000, 0);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -20,17 +25,53 @@ pub enum EntryType {
     Synchronize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum EntryStatus {
     New,
-    /// The target took it, but an earlier request that got no answer may still undo that.
+    /// In the queue: the target took it, but an earlier request that got no answer may still undo that.
     Successful,
-    Failed,
-    /// A create may have happened.
-    OutcomeUnknown,
+    RecordNotFound,
+    Unreleased,
+    Skip,
+    /// The row is gone, and the target keeps the record.
+    Kept,
+    ParentNotSynced,
+    ChildrenNotSynced,
     /// Another record owns its target id.
     IdInUse,
+    Failed,
+    MissingRequiredValues,
+    AttributeSetNotFound,
+    InvalidStore,
+    /// A create may have happened.
+    OutcomeUnknown,
+}
+
+impl EntryStatus {
+    /// Whether records of this status are listed apart from the queue.
+    pub fn is_aside(self) -> bool {
+        matches!(self, Self::Unreleased | Self::Skip | Self::Kept)
+    }
+}
+
+/// What a person wants done, beyond bringing the record up to date.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Order {
+    Treat(Treatment),
+    /// The record is the one with this id.
+    Assign(Value),
+    /// The target does not have the record of the link with this identity. A later one is not meant.
+    Forget(Digest),
+}
+
+/// A turn that did not deliver the record.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Try {
+    pub at: Timestamp,
+    pub status: EntryStatus,
+    pub error: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -43,8 +84,10 @@ pub(crate) struct Entry {
     pub lane: Lane,
     /// The oldest revision of the configuration that it may be mapped with.
     pub config: u64,
-    /// `None` while parked. New entries are due since 1970, which puts them first, in key order.
+    /// `None` while it is parked, or waits to be woken. New entries are due since 1970, which puts them first, in key order.
     pub due_at: Option<Timestamp>,
+    pub parked: bool,
+    pub order: Option<Order>,
     pub status: EntryStatus,
     /// Failures that were the record's own.
     pub attempts: u32,
@@ -52,6 +95,9 @@ pub(crate) struct Entry {
     pub failures: u32,
     pub tried_at: Option<Timestamp>,
     pub error: Option<String>,
+    pub answer: Option<Answer>,
+    /// The last few, oldest first.
+    pub tries: Vec<Try>,
 }
 
 /// What the index holds: enough to find the entry.
@@ -64,12 +110,21 @@ pub(super) struct Due {
 
 pub(crate) struct Change {
     pub key: Key,
-    pub kind: EntryType,
+    /// `None` leaves it as it is.
+    pub kind: Option<EntryType>,
     pub label: Option<String>,
+    pub order: Option<Order>,
+}
+
+impl Change {
+    /// For a row that has not itself changed.
+    pub(crate) fn again(key: Key) -> Self {
+        Self { key, kind: None, label: None, order: None }
+    }
 }
 
 /// A tab sorts before every character that a partition's name may hold.
-fn name(partition: &str, key: &Key) -> String {
+pub(super) fn name(partition: &str, key: &Key) -> String {
     format!("{partition}\t{}", key.sortable())
 }
 
@@ -81,10 +136,14 @@ fn index_prefix(kind: EntryType) -> &'static str {
 }
 
 fn index_collection(route: &str, lane: &Lane) -> String {
-    format!("due#{route}#{}#{}", lane.connection, lane.partition)
+    format!("due#{route}#{lane}")
 }
 
 impl Due {
+    pub(super) fn real_time(&self) -> Option<Timestamp> {
+        Some(self.at).filter(|at| *at != WHEN_ASKED)
+    }
+
     pub(super) fn range(route: &str, lane: &Lane, kind: EntryType, after: Option<String>, limit: usize) -> Range {
         Range {
             collection: index_collection(route, lane),
@@ -106,14 +165,22 @@ impl Entry {
         Range { collection: format!("entries#{route}"), prefix, after, limit, descending: false }
     }
 
+    fn indexed_at(&self) -> Option<Timestamp> {
+        self.due_at.or((self.status == EntryStatus::OutcomeUnknown).then_some(WHEN_ASKED))
+    }
+
     pub(super) fn index_key(&self, route: &str) -> Option<ItemKey> {
-        let name =
-            format!("{}{}#{}", index_prefix(self.kind), sortable_time(self.due_at?), name(&self.partition, &self.key));
+        let name = format!(
+            "{}{}#{}",
+            index_prefix(self.kind),
+            sortable_time(self.indexed_at()?),
+            name(&self.partition, &self.key)
+        );
         Some(ItemKey::new(index_collection(route, &self.lane), name))
     }
 
     /// Replaces or removes an entry, if it is still as it was read, and keeps the index in step.
-    pub(super) fn writes(
+    pub(crate) fn writes(
         place: Place<'_>,
         key: &Key,
         before: Option<&Stored<Self>>,
@@ -125,7 +192,7 @@ impl Entry {
             None => Write::delete(item, expect),
         }];
         let earlier_index = before.and_then(|stored| stored.record.index_key(place.route));
-        let index = after.and_then(|entry| entry.index_key(place.route).zip(entry.due_at));
+        let index = after.and_then(|entry| entry.index_key(place.route).zip(entry.indexed_at()));
         if earlier_index.as_ref() != index.as_ref().map(|(item, _)| item) {
             writes.extend(earlier_index.map(|item| Write::delete(item, Expect::Anything)));
             writes.extend(index.map(|(item, at)| {
@@ -138,38 +205,39 @@ impl Entry {
 
 /// Makes each change's entry due now, with fresh attempts. A delivery that is under way then finds
 /// its entry changed, and leaves it in the queue.
-pub(crate) async fn enqueue(
-    slice: &Slice<'_>,
+pub(crate) async fn enqueue_writes(
+    engine: &Engine,
     place: Place<'_>,
     lane: &Lane,
     config: u64,
     changes: &[Change],
-) -> Result<()> {
+) -> Result<Vec<Write>> {
     let keys: Vec<ItemKey> = changes.iter().map(|change| Entry::item_key(place, &change.key)).collect();
-    loop {
-        let mut writes = Vec::new();
-        for (change, before) in changes.iter().zip(slice.engine.db.get_many::<Entry>(&keys).await?) {
-            let earlier = before.as_ref().map(|stored| &stored.record);
-            let entry = Entry {
-                partition: place.partition.to_owned(),
-                key: change.key.clone(),
-                kind: change.kind,
-                label: change.label.clone().or_else(|| earlier?.label.clone()),
-                queued_at: earlier.map_or_else(|| slice.engine.now(), |earlier| earlier.queued_at),
-                lane: lane.clone(),
-                config,
-                due_at: Some(Timestamp::UNIX_EPOCH),
-                status: EntryStatus::New,
-                attempts: 0,
-                failures: 0,
-                tried_at: None,
-                error: None,
-            };
-            writes.extend(Entry::writes(place, &change.key, before.as_ref(), Some(&entry)));
-        }
-        match slice.commit(writes).await {
-            Err(error) if error.is_conflict() => continue,
-            other => return other,
-        }
+    let mut writes = Vec::new();
+    for (change, before) in changes.iter().zip(engine.db.get_many::<Entry>(&keys).await?) {
+        let earlier = before.as_ref().map(|stored| &stored.record);
+        // A row that changes after a baseline was taken is no part of it.
+        let outlives = |order: &Order| change.kind.is_none() || *order != Order::Treat(Treatment::Baseline);
+        let entry = Entry {
+            partition: place.partition.to_owned(),
+            key: change.key.clone(),
+            kind: change.kind.or(earlier.map(|earlier| earlier.kind)).unwrap_or(EntryType::Synchronize),
+            label: change.label.clone().or_else(|| earlier?.label.clone()),
+            order: change.order.clone().or_else(|| earlier?.order.clone().filter(outlives)),
+            queued_at: earlier.map_or_else(|| engine.now(), |earlier| earlier.queued_at),
+            lane: lane.clone(),
+            config: earlier.map_or(config, |earlier| earlier.config.max(config)),
+            due_at: Some(Timestamp::UNIX_EPOCH),
+            parked: false,
+            status: EntryStatus::New,
+            attempts: 0,
+            failures: 0,
+            tried_at: None,
+            error: None,
+            answer: None,
+            tries: earlier.map(|earlier| earlier.tries.clone()).unwrap_or_default(),
+        };
+        writes.extend(Entry::writes(place, &change.key, before.as_ref(), Some(&entry)));
     }
+    Ok(writes)
 }

@@ -1,5 +1,6 @@
 //! What the records of one pass tell about the target as a whole.
 
+use std::mem::take;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use erpsync_core::connector::{Fault, RemoteError};
@@ -32,6 +33,11 @@ pub(super) struct Observed {
     /// The last error of such a row, until the pass turns to its next step.
     pub step_given_up: Option<String>,
     turns: u64,
+    /// Since the step's entries were last gone over: whether dependents were woken, a delete was put
+    /// behind others, and any entry had a real turn.
+    pub woke: bool,
+    pub deferred: bool,
+    pub progressed: bool,
 }
 
 pub(super) struct Health(Mutex<Observed>);
@@ -68,6 +74,11 @@ impl Health {
         if observed.unclear_in_a_row >= UNCLEAR_IN_AN_OUTAGE {
             observed.step_given_up = Some(message.to_owned());
         }
+    }
+
+    pub(super) fn take_flags(&self) -> (bool, bool, bool) {
+        let Observed { woke, deferred, progressed, .. } = &mut *self.observed();
+        (take(woke), take(deferred), take(progressed))
     }
 
     /// Gives the error for which the step was given up, if it was.

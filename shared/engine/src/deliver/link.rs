@@ -4,15 +4,16 @@ use erpsync_core::store::ItemKey;
 use erpsync_core::{Digest, Key};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
+use super::entry::{EntryStatus, Try};
 use crate::partition::Place;
 
 /// The content of a record that is not there.
 pub(super) const NOTHING: Digest = Digest(0);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Link {
+pub(crate) struct Link {
     pub id: Option<Value>,
     /// The id that it has claimed among the [`Owners`](super::owners::Owners).
     pub owned: Option<Digest>,
@@ -26,11 +27,27 @@ pub(super) struct Link {
     pub recalled: Value,
     pub doubt: Option<Doubt>,
     pub creating: Option<Intent>,
+    /// Whether a delete was sent, and no write has been taken since.
+    pub deleting: bool,
+    /// The id that other records may use: the target is known to have the record.
+    pub shown: Option<Value>,
+    pub remembered: Map<String, Value>,
+    /// Whether dependents are still to be told of a change in those two.
+    pub unannounced: bool,
+    pub last: Option<Last>,
+}
+
+/// How the record last left the queue.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Last {
+    pub status: EntryStatus,
+    pub at: Timestamp,
+    pub tries: Vec<Try>,
 }
 
 /// Requests that got no answer, and may land at any time up to `until`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Doubt {
+pub(crate) struct Doubt {
     pub until: Timestamp,
     /// What they would leave in the target. `None` if they differ.
     pub content: Option<Digest>,
@@ -38,7 +55,7 @@ pub(super) struct Doubt {
 
 /// A create that is stored before it is sent, so that it can be looked up whatever happens next.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Intent {
+pub(crate) struct Intent {
     pub lookup: Value,
     pub content: Digest,
     pub until: Timestamp,
@@ -57,11 +74,24 @@ impl Doubt {
 
 impl Link {
     /// Links belong to the target that they were made in.
-    pub(super) fn item_key(place: Place<'_>, target: Digest, key: &Key) -> ItemKey {
+    pub(crate) fn item_key(place: Place<'_>, target: Digest, key: &Key) -> ItemKey {
         ItemKey::new(format!("links#{}#{target}#{}", place.route, place.partition), key.sortable())
     }
 
     pub(super) fn is_blank(&self) -> bool {
         *self == Self::default()
+    }
+
+    pub(crate) fn identity(&self) -> Digest {
+        Digest::of_json(&(&self.id, self.delivered_at, self.creating.as_ref().map(|intent| intent.until)))
+    }
+
+    pub(super) fn shows_the_same(&self, other: &Self) -> bool {
+        (&self.shown, &self.remembered) == (&other.shown, &other.remembered)
+    }
+
+    /// Forgets the record, but not that dependents are owed a word.
+    pub(super) fn clear(&mut self) {
+        *self = Self { unannounced: self.unannounced || self.shown.is_some(), ..Self::default() };
     }
 }

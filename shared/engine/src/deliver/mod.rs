@@ -1,39 +1,48 @@
 //! The delivery job: passes over one lane's due entries, deletes first, a commit for each record.
 
+mod aside;
 mod courier;
+mod dependents;
 mod destination;
 mod entry;
 mod health;
+mod join;
+mod judge;
 mod link;
 mod owners;
+mod pass;
 mod payload;
 mod permit;
 mod record;
+mod related;
+mod requests;
+mod verdict;
 
-use std::cmp::Reverse;
 use std::time::Duration;
 
 use erpsync_core::config::Config;
-use erpsync_core::job::{Job, JobId, Lane, Request, Rest};
+use erpsync_core::job::{DeliverRequest, Job, JobId, Lane, Request, Rest};
 use erpsync_core::platform::NoticeKind;
-use erpsync_core::store::{Expect, ItemKey, Stored, Write};
+use erpsync_core::store::{Expect, ItemKey, Write};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use self::courier::Courier;
+pub(crate) use self::aside::{Aside, Ground};
+pub(crate) use self::dependents::{Dependent, Need, NeedKind, Waker, Woken};
 pub(crate) use self::destination::Destination;
-use self::entry::Due;
-pub(crate) use self::entry::{CHANGES_PER_COMMIT, Change, Entry, enqueue};
-pub use self::entry::{EntryStatus, EntryType};
+pub(crate) use self::entry::{CHANGES_PER_COMMIT, Change, Entry, Order, enqueue_writes};
+pub use self::entry::{EntryStatus, EntryType, Try};
 use self::health::{Health, Trouble};
+pub use self::join::Effect;
+pub(crate) use self::join::{Join, Joined};
+pub(crate) use self::judge::{Judge, Wanted};
+pub(crate) use self::link::Link;
 use crate::error::{Error, Result};
 use crate::jobs::{Outcome, Slice, back_off};
-use crate::partition::Place;
 use crate::run::Run;
 
-const ENTRIES_PER_READ: usize = 256;
-const PASSES_COUNTED: usize = 16;
+const PASSES_COUNTED: usize = 32;
 const FIRST_PAUSE: Duration = Duration::from_secs(30);
 const LONGEST_PAUSE: Duration = Duration::from_secs(900);
 
@@ -52,6 +61,12 @@ pub(crate) struct LaneState {
     recent: Vec<(Timestamp, u64)>,
     /// Whether the last of `recent` is the pass that is under way.
     counting: bool,
+    /// In this pass: whether a delete was put behind others, an entry had a real turn, and a backlog was left.
+    deferred: bool,
+    progressed: bool,
+    left_some: bool,
+    /// Whether deletes go out regardless, because the pass before could do nothing but defer them.
+    forced: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -59,6 +74,7 @@ struct Cursor {
     kind: EntryType,
     route: String,
     after: Option<String>,
+    began: Timestamp,
 }
 
 impl LaneState {
@@ -97,7 +113,9 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, lane: &Lane) -> Result<Out
     // A request is served by a pass that begins after it.
     let job = if state.cursor.is_none() { slice.take_request(job).await? } else { job };
     if state.cursor.is_none() {
-        (state.next_due, state.counting) = (None, false);
+        state.forced = state.deferred && !state.progressed;
+        (state.next_due, state.counting, state.deferred, state.progressed, state.left_some) =
+            (None, false, false, false, false);
     }
     let request = match job.current.map(|ask| ask.request) {
         Some(Request::Deliver(request)) => request,
@@ -126,119 +144,14 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, lane: &Lane) -> Result<Out
     pass.end(complete).await
 }
 
-/// Deletes from the highest priority number down, then the rest from the lowest up.
-fn steps<'a>(config: &'a Config, lane: &Lane) -> Vec<(EntryType, &'a str)> {
-    let mut routes: Vec<(i32, &str)> = (config.routes.iter())
-        .filter(|(_, route)| route.target.as_ref().is_some_and(|target| target.connection == lane.connection))
-        .map(|(name, route)| (route.priority, name.as_str()))
-        .collect();
-    routes.sort_by_key(|&route| Reverse(route));
-    let deletes = routes.iter().map(|&(_, route)| (EntryType::Delete, route));
-    deletes.chain(routes.iter().rev().map(|&(_, route)| (EntryType::Synchronize, route))).collect()
-}
-
 impl Pass<'_> {
-    /// Gives whether the pass reached its end.
-    async fn run(&mut self) -> Result<bool> {
-        let steps = steps(self.config, self.lane);
-        let resumed = self.state.cursor.take().and_then(|Cursor { kind, route, after }| {
-            Some((steps.iter().position(|step| *step == (kind, route.as_str()))?, after))
-        });
-        let (first, mut after) = resumed.unwrap_or_default();
-        let mut given_up = None;
-        for &(kind, route) in &steps[first..] {
-            let complete = self.run_step(kind, route, after.take()).await?;
-            match self.health.end_step() {
-                Some(error) if self.health.observed().trouble.is_none() => {
-                    self.health.note_due(Some(self.slice.engine.now() + FIRST_PAUSE));
-                    given_up = Some(error);
-                }
-                _ if !complete => return Ok(false),
-                _ => {}
-            }
-        }
-        // It is the target, and not those records, only if it took nothing else either.
-        let took_some = self.state.counting || self.health.observed().accepted > 0;
-        if let Some(error) = given_up.filter(|_| !took_some) {
-            self.health.note_outage(&error);
-        }
-        Ok(true)
-    }
-
-    async fn run_step(&mut self, kind: EntryType, route: &str, mut after: Option<String>) -> Result<bool> {
-        let mut first_read = true;
-        loop {
-            self.state.cursor = Some(Cursor { kind, route: route.to_owned(), after: after.clone() });
-            if !first_read {
-                if self.slice.out_of_time() {
-                    return Ok(false);
-                }
-                let state = self.state_write();
-                self.slice.commit(vec![state]).await?;
-            }
-            first_read = false;
-            let range = Due::range(route, self.lane, kind, after, ENTRIES_PER_READ);
-            let mut page = self.slice.engine.db.range::<Due>(&range).await?;
-            if page.is_empty() || !permit::may_deliver(self.slice, route).await? {
-                return Ok(true);
-            }
-            let now = self.slice.engine.now();
-            let due =
-                if self.retry_before.is_some() { page.len() } else { page.partition_point(|due| due.record.at <= now) };
-            self.health.note_due(page.get(due).map(|later| later.record.at));
-            page.truncate(due);
-            if !self.deliver_page(route, &page).await? || self.health.observed().trouble.is_some() {
-                return Ok(false);
-            }
-            if page.len() < ENTRIES_PER_READ {
-                return Ok(true);
-            }
-            after = page.pop().map(|due| due.key.name);
-        }
-    }
-
-    async fn deliver_page(&self, route: &str, page: &[Stored<Due>]) -> Result<bool> {
-        let mut by_partition = std::collections::BTreeMap::<&str, Vec<&Stored<Due>>>::new();
-        for due in page {
-            by_partition.entry(&due.record.partition).or_default().push(due);
-        }
-        for (partition, dues) in by_partition {
-            let place = Place { route, partition };
-            let keys: Vec<ItemKey> = dues.iter().map(|due| Entry::item_key(place, &due.record.key)).collect();
-            let stored = self.slice.engine.db.get_many::<Entry>(&keys).await?;
-            // An entry that has moved in the index since was queued again, and has asked for a pass.
-            let entries: Vec<Stored<Entry>> = (stored.into_iter().zip(dues))
-                .filter_map(|(entry, due)| {
-                    entry.filter(|entry| entry.record.index_key(route).as_ref() == Some(&due.key))
-                })
-                .filter(|entry| self.has_turn(&entry.record))
-                .collect();
-            if !entries.is_empty() {
-                self.slice.log_as(Some(route), Some(partition), None);
-                let courier = Courier::new(self.slice, self.config, place, self.lane, &self.health).await?;
-                if !courier.deliver(entries).await? {
-                    return Ok(false);
-                }
-            }
-        }
-        Ok(true)
-    }
-
-    fn has_turn(&self, entry: &Entry) -> bool {
-        let retried = entry.error.is_some() && entry.tried_at < self.retry_before;
-        // One that was queued for a newer mapping than this pass has is left for the next.
-        let has_turn = (retried || entry.due_at <= Some(self.slice.engine.now())) && entry.config <= self.revision;
-        if !has_turn {
-            self.health.note_due(entry.due_at);
-        }
-        has_turn
-    }
-
     fn state_write(&mut self) -> Write {
         let mut observed = self.health.observed();
         if let (1.., Some(at)) = (observed.accepted, observed.accepted_at) {
             self.state.count(at, std::mem::take(&mut observed.accepted));
         }
+        self.state.deferred |= observed.deferred;
+        self.state.progressed |= observed.progressed;
         (self.state.accepted_at, self.state.next_due) = (observed.accepted_at, observed.next_due);
         Write::put(LaneState::item_key(self.lane), &self.state, Expect::Anything)
     }
@@ -247,6 +160,11 @@ impl Pass<'_> {
         self.state_write();
         let trouble = self.health.observed().trouble.take();
         let refused_access = self.health.observed().refused_access.take().filter(|_| self.state.stops == 0);
+        if complete && trouble.is_none() && (self.state.deferred || self.state.left_some) {
+            let (routes, retry_before) = (permit::asked_routes(self.slice).await?, self.retry_before);
+            let (next, now) = (DeliverRequest { retry_before, routes, ..Default::default() }, self.slice.engine.now());
+            self.slice.update_job(Vec::new(), |job| _ = job.ask(Request::Deliver(next.clone()), now)).await?;
+        }
         let stops = self.state.stops;
         let pause = self.slice.engine.now() + back_off(FIRST_PAUSE, stops + 1, LONGEST_PAUSE);
         let rest = |until, not_before, message| Outcome::Rest(Rest { until, not_before, trouble: Some(message) });

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::dependents::{Need, NeedKind};
 use crate::Engine;
 use crate::error::Result;
 use crate::partition::Place;
@@ -24,7 +25,9 @@ pub(super) struct Owner {
 /// Only the lane's worker touches owners, so its lease guards the stored ones.
 pub(super) struct Owners<'a> {
     engine: &'a Engine,
+    route: &'a str,
     partition: &'a str,
+    ids: Digest,
     collection: String,
     /// Claims of the records that are under way side by side, which may not be stored yet.
     claims: Mutex<HashMap<Digest, Key>>,
@@ -38,7 +41,7 @@ pub(super) fn id_digest(id: &Value) -> Digest {
 impl<'a> Owners<'a> {
     pub(super) fn new(engine: &'a Engine, place: Place<'a>, ids: Digest) -> Self {
         let collection = format!("owners#{}#{ids}", place.route);
-        Self { engine, partition: place.partition, collection, claims: Mutex::default() }
+        Self { engine, route: place.route, ids, partition: place.partition, collection, claims: Mutex::default() }
     }
 
     /// The record other than `key` that owns the id, if there is one.
@@ -77,6 +80,11 @@ impl<'a> Owners<'a> {
             None => Write::delete(self.item_key(id), Expect::Anything),
         });
         release.into_iter().chain(to.map(|id| put(id, None))).collect()
+    }
+
+    /// What a record depends on while it waits for the id.
+    pub(super) fn need(&self, id: Digest) -> Need {
+        Need::new(NeedKind::Id, Place { route: self.route, partition: &self.ids.to_string() }, Key::new(id.to_string()))
     }
 
     fn owner(&self, key: &Key, until: Option<Timestamp>) -> Owner {

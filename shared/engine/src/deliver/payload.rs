@@ -2,13 +2,12 @@
 
 use erpsync_config::{Mapping, Scope};
 use erpsync_core::Digest;
-use erpsync_core::config::{Route, Target, Writes};
-use erpsync_replica::Row;
+use erpsync_core::config::{Removal, Route, Target, Writes};
 use serde_json::Value;
 
 use crate::error::{Error, Result};
 
-pub(super) struct Payload {
+pub(crate) struct Payload {
     pub whole: Value,
     without_create_only: Option<Value>,
     /// Differs when an update would differ.
@@ -34,24 +33,26 @@ impl Mapper {
         let update = match &target.writes {
             Writes::Upsert(request) => Some(request),
             Writes::Create { update, .. } => update.as_deref(),
+            Writes::Entity { .. } => None,
         };
+        // Only a send stores what a later `set` needs, and only an answer has what is to be remembered.
+        let sets = [&target.on_delete, &target.on_unreleased].iter().any(|removal| matches!(removal, Removal::Set(_)));
         Ok(Self {
             mapping: mapping.map_err(|error| Error::Invalid(error.to_string()))?,
             create_only: target.create_only.clone(),
-            request: Digest::of_json(&(update.map(|request| (&request.query, &request.body)), &target.id)),
+            request: Digest::of_json(&(
+                update.map(|request| (&request.query, &request.body)),
+                &target.id,
+                sets,
+                &target.remember,
+            )),
         })
     }
 
-    pub(super) fn payload(&self, row: &Row, partition: &str) -> Result<Payload, String> {
-        let fields: Value =
-            serde_json::from_slice(row.json()).map_err(|error| format!("the row is unreadable: {error}"))?;
+    pub(super) fn payload(&self, scope: &Scope<'_>, fields: &Value) -> Result<Payload, String> {
         let whole = match &self.mapping {
-            Some(mapping) => {
-                let (key, partition) = (Value::from(row.key().as_str()), Value::from(partition));
-                let scope = Scope::new().with_row(&fields).with("key", &key).with("partition", &partition);
-                mapping.apply(&scope).map_err(|error| format!("the mapping failed: {error}"))?
-            }
-            None => fields,
+            Some(mapping) => mapping.apply(scope).map_err(|error| format!("the mapping failed: {error}"))?,
+            None => fields.clone(),
         };
         let mut update = whole.clone();
         if let Some(fields) = update.as_object_mut() {

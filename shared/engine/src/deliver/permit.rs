@@ -1,5 +1,6 @@
 //! Whether a route may be delivered, which `pause` and `cancel` can change during a pass.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use erpsync_core::job::Request;
@@ -12,11 +13,15 @@ use crate::jobs::Slice;
 const TERM: Duration = Duration::from_secs(1);
 
 pub(super) async fn may_deliver(slice: &Slice<'_>, route: &str) -> Result<bool> {
-    if slice.engine.is_resumed(route).await? {
-        return Ok(true);
-    }
-    let ask = slice.job().await?.current.filter(|ask| ask.askers > 0);
-    Ok(ask.is_some_and(|ask| matches!(ask.request, Request::Deliver(request) if request.routes.contains(route))))
+    Ok(slice.engine.is_resumed(route).await? || asked_routes(slice).await?.contains(route))
+}
+
+/// The routes that a person is having delivered.
+pub(super) async fn asked_routes(slice: &Slice<'_>) -> Result<BTreeSet<String>> {
+    Ok(match slice.job().await?.current.filter(|ask| ask.askers > 0).map(|ask| ask.request) {
+        Some(Request::Deliver(request)) => request.routes,
+        _ => BTreeSet::new(),
+    })
 }
 
 /// A yes from [`may_deliver`] that is asked again now and then, since a slow target takes minutes over a page.

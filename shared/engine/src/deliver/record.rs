@@ -2,13 +2,18 @@
 
 use std::time::Duration;
 
-use erpsync_core::connector::{Fault, Operation, Outgoing, RemoteError, Target};
+use erpsync_core::config::Removal;
+use erpsync_core::connector::{Fault, Held, Operation, RemoteError, Target};
+use erpsync_core::job::Treatment;
 use erpsync_core::store::{Expect, ItemKey, Write};
 use erpsync_core::{Digest, Key};
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Map, Value};
+use tokio::sync::Semaphore;
 
-use super::link::{Doubt, Intent, Link, NOTHING};
+use super::entry::{EntryStatus, Order};
+use super::judge::Wanted;
+use super::link::{Intent, Link, NOTHING};
 use super::owners::{Owners, id_digest};
 use super::payload::Payload;
 use crate::error::Error;
@@ -27,7 +32,20 @@ pub(super) enum Unsettled {
         until: Option<Timestamp>,
     },
     /// Another record owns the target id.
-    IdInUse(String),
+    IdInUse {
+        id: Digest,
+        message: String,
+        until: Option<Timestamp>,
+    },
+    Waits {
+        status: EntryStatus,
+        message: String,
+        wakes: bool,
+    },
+    Unfit {
+        status: EntryStatus,
+        message: String,
+    },
     Remote(RemoteError),
     Engine(Error),
 }
@@ -44,16 +62,26 @@ impl From<Error> for Unsettled {
     }
 }
 
+#[derive(Clone, Copy)]
+enum Goal<'a> {
+    Hold(&'a Payload),
+    Withdraw { removal: &'a Removal, for_good: bool },
+}
+
 pub(super) struct Record<'a> {
     pub slice: &'a Slice<'a>,
     pub target: &'a dyn Target,
+    /// Holds the target to its `concurrency`.
+    pub requests: &'a Semaphore,
     pub settle: Duration,
+    pub create_only: &'a [String],
     pub key: &'a Key,
     pub link_key: ItemKey,
     pub link: Link,
     pub owners: &'a Owners<'a>,
     /// The id that the store has this record down as owning.
     pub stored_claim: Option<Digest>,
+    pub has_stored: bool,
     /// Whether the target took a write.
     pub accepted: bool,
     /// Whether a write got no answer, or a 5xx.
@@ -61,15 +89,89 @@ pub(super) struct Record<'a> {
 }
 
 impl Record<'_> {
-    /// `wanted` is `None` for a record that is gone. The caller stores the link afterwards.
-    pub(super) async fn deliver(&mut self, wanted: Option<&Payload>) -> Result<(), Unsettled> {
-        match self.bring_to(wanted).await {
+    /// The caller stores the link afterwards.
+    pub(super) async fn deliver(
+        &mut self,
+        wanted: &Wanted,
+        removal: Option<&Removal>,
+        order: Option<&Order>,
+    ) -> Result<(), Unsettled> {
+        let goal = match (wanted, removal) {
+            (Wanted::Payload(payload), _) => Goal::Hold(payload),
+            (_, Some(removal)) => Goal::Withdraw { removal, for_good: matches!(wanted, Wanted::Gone) },
+            (Wanted::Waits { status, message, wakes }, _) => {
+                return Err(Unsettled::Waits { status: *status, message: message.clone(), wakes: *wakes });
+            }
+            (Wanted::Unfit { status, message }, _) => {
+                return Err(Unsettled::Unfit { status: *status, message: message.clone() });
+            }
+            _ => return Ok(()),
+        };
+        match order {
+            None => {}
+            Some(Order::Treat(Treatment::Baseline)) => return self.take_as_delivered(goal).await,
+            Some(Order::Treat(Treatment::Resend)) => self.link.content = None,
+            Some(Order::Assign(id)) => return self.assign(id, goal).await,
+            Some(Order::Forget(identity)) if *identity == self.link.identity() => self.link.clear(),
+            Some(Order::Forget(_)) => {}
+        }
+        match self.bring_to(goal).await {
             // One dropped connection, or a record that the target has lost, is mended on the spot.
             Err(Unsettled::Remote(error)) if error.may_have_applied || error.fault == Fault::NotFound => {
-                self.bring_to(wanted).await
+                self.bring_to(goal).await
             }
             other => other,
         }
+    }
+
+    /// An id that the target does not know is a typing error, and no reason to create the record.
+    async fn assign(&mut self, id: &Value, goal: Goal<'_>) -> Result<(), Unsettled> {
+        let before = self.link.clone();
+        if let Goal::Hold(payload) = goal {
+            self.link.recalled = self.recall(payload)?;
+        }
+        self.adopt(Held { id: Some(id.clone()), ..Held::default() }).await?;
+        (self.link.creating, self.link.content) = (None, None);
+        let result = self.bring_to(goal).await;
+        if matches!(&result, Err(Unsettled::Remote(error)) if error.fault == Fault::NotFound) {
+            self.link = before;
+        }
+        result
+    }
+
+    async fn take_as_delivered(&mut self, goal: Goal<'_>) -> Result<(), Unsettled> {
+        let Goal::Hold(payload) = goal else {
+            self.link.clear();
+            return Ok(());
+        };
+        let abilities = self.target.abilities();
+        let held = match self.target.own_id(self.key, &payload.whole)?.filter(|_| abilities.upserts) {
+            None if self.link.id.is_some() => None,
+            None if abilities.finds => self.find(&payload.whole).await?,
+            id => Some(Held { id, ..Held::default() }),
+        };
+        if let Some(held) = held {
+            self.adopt(held).await?;
+            self.link.delivered_at = Some(self.now());
+        }
+        (self.link.content, self.link.recalled) = (Some(payload.content), self.recall(payload)?);
+        Ok(())
+    }
+
+    /// Links the record to one that the target has.
+    async fn adopt(&mut self, held: Held) -> Result<(), Unsettled> {
+        if let Some(id) = &held.id {
+            self.claim(id).await?;
+        }
+        self.link.remembered.extend(held.remembered);
+        self.link.unannounced |= self.link.shown != held.id;
+        (self.link.shown, self.link.id, self.link.may_exist) = (held.id.clone(), held.id, true);
+        Ok(())
+    }
+
+    async fn find(&self, payload: &Value) -> Result<Option<Held>, RemoteError> {
+        let mut matches = self.matches(payload).await?;
+        several(&matches).map_or(Ok(matches.pop()), |message| Err(RemoteError::new(Fault::Refused, message)))
     }
 
     /// The writes that store the link. Only the lane's worker touches links, so its lease suffices.
@@ -89,10 +191,8 @@ impl Record<'_> {
         if self.link.owned != Some(digest)
             && let Some(owner) = self.owners.claim(digest, self.key).await?
         {
-            let (key, partition) = (owner.key, owner.partition);
-            return Err(Unsettled::IdInUse(format!(
-                "the target id {id} belongs to `{key}` of partition `{partition}`"
-            )));
+            let message = format!("the target id {id} belongs to `{}` of partition `{}`", owner.key, owner.partition);
+            return Err(Unsettled::IdInUse { id: digest, message, until: owner.until });
         }
         self.link.owned = Some(digest);
         Ok(())
@@ -103,30 +203,61 @@ impl Record<'_> {
         if let Some(owned) = self.stored_claim
             && self.owners.rival(owned, self.key).await?.is_some()
         {
-            (self.link, self.stored_claim) = (Link::default(), None);
+            self.link.clear();
+            self.stored_claim = None;
         }
         Ok(())
     }
 
-    fn now(&self) -> Timestamp {
+    pub(super) fn now(&self) -> Timestamp {
         self.slice.engine.now()
     }
 
-    async fn bring_to(&mut self, wanted: Option<&Payload>) -> Result<(), Unsettled> {
+    async fn bring_to(&mut self, goal: Goal<'_>) -> Result<(), Unsettled> {
         let now = self.now();
         self.link.doubt.take_if(|doubt| doubt.until <= now);
         if let Some(intent) = self.link.creating.clone() {
             self.look_up_create(intent).await?;
         }
-        match wanted {
-            None => {
-                self.forget_if_replaced().await?;
-                self.remove().await
-            }
-            Some(payload) if self.link.content == Some(payload.content) => Ok(()),
-            Some(payload) if self.target.abilities().upserts => self.upsert(payload).await,
-            Some(payload) => self.create_or_update(payload).await,
+        match goal {
+            Goal::Withdraw { removal, for_good } => self.withdraw(removal, for_good).await,
+            Goal::Hold(payload) if self.link.content == Some(payload.content) => Ok(()),
+            Goal::Hold(payload) if self.target.abilities().upserts => self.upsert(payload).await,
+            Goal::Hold(payload) => self.create_or_update(payload).await,
         }
+    }
+
+    async fn withdraw(&mut self, removal: &Removal, for_good: bool) -> Result<(), Unsettled> {
+        self.forget_if_replaced().await?;
+        match removal {
+            _ if !self.link.may_exist => {
+                self.link = Link { doubt: self.link.doubt, unannounced: self.link.unannounced, ..Link::default() }
+            }
+            Removal::Delete => self.remove().await?,
+            Removal::Keep => {}
+            Removal::Set(fields) => self.set(fields).await?,
+        }
+        // What stays behind is free for another record to take over.
+        if for_good && self.link.owned.take().is_some() {
+            self.link.content = None;
+        }
+        Ok(())
+    }
+
+    async fn set(&mut self, fields: &Map<String, Value>) -> Result<(), Unsettled> {
+        let mut payload = self.link.recalled.as_object().cloned().unwrap_or_default();
+        payload.retain(|name, _| !self.create_only.contains(name));
+        payload.extend(fields.clone());
+        let content = Digest::of_json(&("set", fields));
+        let operation = if self.target.abilities().upserts { Operation::Upsert } else { Operation::Update };
+        if self.link.content == Some(content) {
+            return Ok(());
+        }
+        match self.send(operation, &payload.into(), content).await {
+            Err(Unsettled::Remote(error)) if error.fault == Fault::NotFound => self.link.clear(),
+            other => other?,
+        }
+        Ok(())
     }
 
     async fn look_up_create(&mut self, intent: Intent) -> Result<(), Unsettled> {
@@ -139,10 +270,14 @@ impl Record<'_> {
             ));
         }
         let asked_at = self.now();
-        match self.find(&intent.lookup).await? {
-            Some(id) => {
-                self.claim(&id).await?;
-                self.link = Link { id: Some(id), may_exist: true, content: Some(intent.content), ..self.link.clone() };
+        let mut matches = self.matches(&intent.lookup).await?;
+        if let Some(several) = several(&matches) {
+            return Err(unknown(format!("the create may have happened, and {several}"), None));
+        }
+        match matches.pop() {
+            Some(held) => {
+                self.adopt(held).await?;
+                self.link.content = Some(intent.content);
                 (self.link.delivered_at, self.link.recalled) = (Some(asked_at), intent.lookup);
             }
             None if asked_at < intent.until => {
@@ -155,29 +290,13 @@ impl Record<'_> {
         Ok(())
     }
 
-    async fn find(&self, payload: &Value) -> Result<Option<Value>, RemoteError> {
-        let mut ids = self.target.find(Outgoing { key: self.key, payload, id: None }).await?;
-        match ids.as_slice() {
-            [first, second, ..] => Err(RemoteError::new(
-                Fault::Refused,
-                format!("`find` matches {} records in the target, such as {first} and {second}", ids.len()),
-            )),
-            _ => Ok(ids.pop()),
-        }
-    }
-
     async fn remove(&mut self) -> Result<(), Unsettled> {
-        if !self.link.may_exist || !self.target.abilities().deletes {
-            // What stays behind is free for another record to take over.
-            if self.link.owned.take().is_some() {
-                self.link.content = None;
-            }
-            return Ok(());
-        }
         let recalled = self.link.recalled.clone();
         let sent = self.send(Operation::Delete, &recalled, NOTHING).await;
         if sent.is_ok() {
-            self.link = Link { doubt: self.link.doubt, ..Link::default() };
+            let doubt = self.link.doubt;
+            self.link.clear();
+            self.link.doubt = doubt;
         }
         sent
     }
@@ -185,7 +304,7 @@ impl Record<'_> {
     async fn upsert(&mut self, payload: &Payload) -> Result<(), Unsettled> {
         let id = self.target.own_id(self.key, &payload.whole)?;
         let moved = id.is_some() && id != self.link.id;
-        if moved && self.link.id.is_some() {
+        if moved && self.link.id.is_some() && self.target.abilities().deletes {
             self.remove().await?;
         }
         let body = if moved || self.link.delivered_at.is_none() { &payload.whole } else { payload.for_update() };
@@ -208,96 +327,34 @@ impl Record<'_> {
         let abilities = self.target.abilities();
         let recalled = self.recall(payload)?;
         // No update can show whether an unanswered delete went through, so that delete is finished.
-        if !abilities.updates && abilities.deletes && self.link.may_exist && self.link.content.is_none() {
+        if !abilities.updates && self.link.deleting {
             self.remove().await?;
         }
         self.forget_if_replaced().await?;
-        let id = match self.link.id.clone() {
-            None if !self.link.may_exist && abilities.finds => self.find(&payload.whole).await?,
-            known => known,
-        };
-        match &id {
-            Some(id) => self.claim(id).await?,
+        match self.link.id.clone() {
+            Some(id) => self.claim(&id).await?,
             // It was created, and no request needs its id.
             None if self.link.may_exist => {}
-            None => return self.create(payload, recalled).await,
+            None => match if abilities.finds { self.find(&payload.whole).await? } else { None } {
+                Some(held) => self.adopt(held).await?,
+                None => return self.create(payload, recalled).await,
+            },
         }
-        self.link.id = id;
-        (self.link.may_exist, self.link.recalled) = (true, recalled);
+        self.link.recalled = recalled;
         if !abilities.updates {
             self.link.content = Some(payload.content);
             return Ok(());
         }
         let sent = self.send(Operation::Update, payload.for_update(), payload.content).await;
         if matches!(&sent, Err(Unsettled::Remote(error)) if error.fault == Fault::NotFound) {
-            self.link = Link::default();
+            self.link.clear();
         }
         sent
     }
 
-    async fn create(&mut self, payload: &Payload, lookup: Value) -> Result<(), Unsettled> {
-        let intent = Intent { lookup, content: payload.content, until: self.now() + self.settle, error: None };
-        self.link = Link { creating: Some(intent.clone()), ..Link::default() };
-        self.store_link().await?;
-        let record = Outgoing { key: self.key, payload: &payload.whole, id: None };
-        match self.target.write(Operation::Create, record).await {
-            Ok(id) => {
-                self.accepted = true;
-                // The target made this id, so whoever had it before is gone there.
-                let owned = id.as_ref().map(id_digest);
-                self.link = Link { id, owned, may_exist: true, recalled: intent.lookup, ..Link::default() };
-                (self.link.content, self.link.delivered_at) = (Some(payload.content), Some(self.now()));
-                Ok(())
-            }
-            Err(error) => {
-                self.unanswered |= error.may_have_applied;
-                let intent = Intent { until: self.now() + self.settle, error: Some(error.message.clone()), ..intent };
-                self.link.creating = error.may_have_applied.then_some(intent);
-                Err(error.into())
-            }
-        }
-    }
-
-    /// Sends a write that is safe to repeat. The link is in doubt from before it leaves, so that a
-    /// worker that dies or is replaced cannot leave a value behind that nobody knows of.
-    async fn send(&mut self, operation: Operation, payload: &Value, content: Digest) -> Result<(), Unsettled> {
-        let (certain, earlier) = (self.link.content.take(), self.link.doubt);
-        // After a delete that may land, an upsert may be a create.
-        let delivered_at = self.link.delivered_at;
-        self.link.delivered_at.take_if(|_| operation == Operation::Delete);
-        self.link.doubt = Some(Doubt::adding(earlier, content, self.now() + self.settle));
-        self.store_link().await?;
-        let answer = self.target.write(operation, Outgoing { key: self.key, payload, id: self.link.id.as_ref() }).await;
-        match answer {
-            Err(error) if operation == Operation::Delete && error.fault == Fault::NotFound => {}
-            Err(error) if error.may_have_applied => {
-                self.unanswered = true;
-                self.link.doubt = Some(Doubt::adding(earlier, content, self.now() + self.settle));
-                return Err(error.into());
-            }
-            Err(error) => {
-                (self.link.content, self.link.doubt, self.link.delivered_at) = (certain, earlier, delivered_at);
-                return Err(error.into());
-            }
-            // An id that the record brought stays, whatever the answer calls it.
-            Ok(answered) => {
-                self.link.id = self.link.id.take().or(answered);
-                self.link.owned = self.link.id.as_ref().map(id_digest);
-            }
-        }
-        (self.accepted, self.link.doubt) = (true, earlier);
-        match earlier {
-            Some(doubt) if doubt.content != Some(content) => Err(Unsettled::SendAgainAt(doubt.until)),
-            _ => {
-                (self.link.content, self.link.delivered_at) = (Some(content), Some(self.now()));
-                Ok(())
-            }
-        }
-    }
-
-    async fn store_link(&mut self) -> Result<(), Unsettled> {
+    pub(super) async fn store_link(&mut self) -> Result<(), Error> {
         self.slice.commit(self.link_writes()).await?;
-        self.stored_claim = self.link.owned;
+        (self.stored_claim, self.has_stored) = (self.link.owned, true);
         Ok(())
     }
 
@@ -309,4 +366,13 @@ impl Record<'_> {
         }
         Ok(recalled)
     }
+}
+
+fn several(matches: &[Held]) -> Option<String> {
+    let [first, second, ..] = matches else { return None };
+    let [first, second] = [first, second].map(|held| held.id.clone().unwrap_or_default());
+    Some(format!(
+        "`find` matches {} records in the target, such as {first} and {second}; say which with `link set`",
+        matches.len()
+    ))
 }

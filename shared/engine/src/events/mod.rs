@@ -41,7 +41,7 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, connection: &str) -> Resul
             let place = Place { route, partition };
             inbox::append(slice, place, &named.keys.iter().cloned().collect::<Vec<_>>()).await?;
             // Asked after the keys are stored, so that either this or a `resume` sees the other.
-            if named.wants_run && engine.is_resumed(route).await? {
+            if named.wants_run && engine.runs_by_itself(&config, route).await? {
                 slice.start_event_run(place, revision).await?;
             }
         }

@@ -222,16 +222,5 @@ impl<'a> Sorter<'a> {
 }
 
 fn key_of(fields: &[String], value: &Value) -> Result<Key, Unknown> {
-    let misfit = || Unknown::Wrong(format!("the key does not fit the route's key fields ({})", fields.join(", ")));
-    let key = match value {
-        Value::Object(_) => Key::of_row(fields, value),
-        Value::Array(parts) if parts.len() == fields.len() => {
-            Key::of_row(fields, &fields.iter().cloned().zip(parts.iter().cloned()).collect())
-        }
-        Value::String(text) => Key::from_parts(fields, &[text]),
-        Value::Number(number) => Key::from_parts(fields, &[number.as_str()]),
-        _ => return Err(misfit()),
-    };
-    let key = key.map_err(|error| Unknown::Wrong(error.to_string()))?;
-    if key.parts(fields.len()).len() == fields.len() { Ok(key) } else { Err(misfit()) }
+    Key::of_value(fields, value).map_err(|error| Unknown::Wrong(error.to_string()))
 }

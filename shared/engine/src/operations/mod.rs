@@ -2,24 +2,32 @@
 
 mod configuration;
 mod control;
+mod mending;
+mod plan;
 mod queue;
 mod revisions;
 mod routes;
 mod rows;
 mod runs;
+mod starting;
 mod status;
 mod tokens;
+mod trace;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::configuration::{Applied, CheckReport, ConfigFile, ConnectionCheck};
 pub use self::control::Switched;
-pub use self::queue::{EntryView, QueueDepth};
+pub use self::mending::Mended;
+pub use self::plan::{PlanOutline, PlanPart, PlanSample, PlannedRoute};
+pub use self::queue::{EntryFilter, EntryView, QueueDepth};
 pub use self::routes::{PartitionState, PartitionView, VersionState, VersionView};
 pub use self::rows::RowsQuery;
-pub use self::runs::{PartitionResult, RunOptions, RunProgress, RunView};
+pub use self::runs::{PartitionResult, RunProgress, RunView};
+pub use self::starting::RunOptions;
 pub use self::status::{InboxDepth, RouteStatus};
 pub use self::tokens::{CreatedToken, Level, NewToken, TokenView};
+pub use self::trace::{LinkView, RowChange, RowChangeKind, Trace};
 
 /// Part of a list. Pass `next` as `after` for the part that follows; a part may be empty.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,11 +1,9 @@
-//! Starting runs, and following them.
+//! Following runs.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
-use erpsync_core::Key;
 use erpsync_core::config::Approach;
-use erpsync_core::job::{JobId, JobUpdate, ReadRequest, RunType};
+use erpsync_core::job::{JobId, JobUpdate, RunType};
 use erpsync_core::store::Range;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -15,26 +13,8 @@ use super::{Listing, next_after};
 use crate::deliver::LaneState;
 use crate::error::{Error, Result};
 use crate::partition::{Choice, Counts, Place, ReadResult};
-use crate::run::{READS, RUNS, Run, RunState, RunTotals, RunTrigger, Ticket};
+use crate::run::{READS, RUNS, Run, RunAction, RunState, RunTotals, RunTrigger, Ticket};
 use crate::{Engine, configs};
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct RunOptions {
-    pub routes: Vec<String>,
-    /// Every route, instead of `routes`.
-    pub all: bool,
-    #[serde(rename = "type")]
-    pub run_type: RunType,
-    pub partition: Option<String>,
-    pub approach: Option<Approach>,
-    pub allow_deletes: bool,
-    /// Reads only these records.
-    pub keys: BTreeSet<Key>,
-    /// As if a schedule started it: it keeps to back-offs, and lasts until every read has ended.
-    #[serde(skip)]
-    pub unattended: bool,
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunView {
@@ -42,6 +22,7 @@ pub struct RunView {
     pub state: RunState,
     #[serde(rename = "type")]
     pub run_type: RunType,
+    pub action: RunAction,
     pub trigger: RunTrigger,
     pub routes: Vec<String>,
     pub created_at: Timestamp,
@@ -92,6 +73,7 @@ impl From<Run> for RunView {
             run: run.id,
             state: run.ending.as_ref().map_or(RunState::Running, |ending| ending.state),
             run_type: run.run_type,
+            action: run.action,
             trigger: run.trigger,
             routes: run.routes,
             created_at: run.created_at,
@@ -102,57 +84,7 @@ impl From<Run> for RunView {
     }
 }
 
-impl RunOptions {
-    fn check(&self) -> Result<()> {
-        if self.keys.len() > ReadRequest::MOST_KEYS {
-            return Err(Error::Invalid(format!("a run takes at most {} keys", ReadRequest::MOST_KEYS)));
-        }
-        if self.keys.iter().any(|key| !(1..=Key::MAX_BYTES).contains(&key.as_str().len())) {
-            return Err(Error::Invalid(format!("a key has 1 to {} bytes", Key::MAX_BYTES)));
-        }
-        let wrong = match (self.all, self.routes.is_empty(), self.run_type, self.approach) {
-            (false, true, ..) => "name the routes to run, or give --all",
-            (true, false, ..) => "name routes or give --all, not both",
-            (.., RunType::Full, Some(Approach::Incremental)) => "a full run always copies; leave out --approach",
-            (.., Some(Approach::Trickle)) => "the approach `trickle` is not available in this version",
-            (.., RunType::Full, _) if !self.keys.is_empty() => "a full run reads every record; leave out --key",
-            _ => return Ok(()),
-        };
-        Err(Error::Invalid(wrong.into()))
-    }
-}
-
 impl Engine {
-    /// Records a run and asks a worker to take it up.
-    pub async fn start_run(&self, options: RunOptions) -> Result<RunView> {
-        options.check()?;
-        let (revision, config) = self.active_config().await?;
-        let mut routes = if options.all { config.routes.keys().cloned().collect() } else { options.routes };
-        if options.all && options.partition.is_some() {
-            let has_it = |route: &String| configs::partitions(&config, route, options.partition.as_deref()).is_ok();
-            // If no route has the partition, the check below says so.
-            if routes.iter().any(has_it) {
-                routes.retain(has_it);
-            }
-        }
-        routes.sort();
-        routes.dedup();
-        let trigger = if options.unattended { RunTrigger::Schedule } else { RunTrigger::Person };
-        let run = Run {
-            partition: options.partition,
-            run_type: options.run_type,
-            approach: options.approach,
-            allow_deletes: options.allow_deletes,
-            keys: options.keys,
-            ..self.new_run(trigger, revision, routes)
-        };
-        if run.places(&config)?.len() > 1 && !run.keys.is_empty() {
-            return Err(Error::Invalid("--key needs one route, and --partition if that has several".into()));
-        }
-        self.launch(std::slice::from_ref(&run), None).await?;
-        Ok(run.into())
-    }
-
     /// Sends messages for a run and for the job that it waits for. Where nothing sweeps, this is how
     /// a job is taken over from a process that died.
     pub async fn nudge(&self, id: &str) -> Result<()> {

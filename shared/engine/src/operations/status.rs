@@ -22,6 +22,7 @@ pub struct RouteStatus {
     pub route: String,
     pub source: String,
     pub target: Option<String>,
+    pub lane: Option<String>,
     pub paused: bool,
     /// Where the source is to send its webhooks, if that is known.
     pub webhook_url: Option<String>,
@@ -89,6 +90,7 @@ impl Engine {
             source: route.source.connection.clone(),
             target: route.target.as_ref().map(|target| target.connection.clone()),
             webhook_url: public_url.map(|url| format!("{}/hooks/{source}", url.trim_end_matches('/'))),
+            lane: route.lane_name().map(str::to_owned),
             paused: switch.is_none(),
             next_run: route
                 .schedules

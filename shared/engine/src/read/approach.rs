@@ -8,7 +8,7 @@ use erpsync_core::job::ReadRequest;
 use crate::partition::{Choice, Partition};
 
 /// Changes when rows or positions that were read before no longer mean the same.
-pub(super) fn source_digest(config: &Config, route: &Route) -> Digest {
+pub(crate) fn source_digest(config: &Config, route: &Route) -> Digest {
     let (source, connection) = (&route.source, &config.connections[&route.source.connection]);
     Digest::of_json(&(
         (&connection.url, &connection.timezone),
@@ -26,6 +26,7 @@ pub(super) fn choose(
 ) -> Choice {
     let (actual, reason) = match request.approach {
         Approach::Copy => (Approach::Copy, None),
+        _ if request.only_keys && request.keys.is_empty() => (Approach::Trickle, None),
         _ if state.version.is_none() => (Approach::Copy, Some("there is no version yet")),
         _ if state.source != Some(definition) => (Approach::Copy, Some("the definition of the source has changed")),
         Approach::Trickle if source.is_none_or(|source| source.keys_per_read() > 0) => (Approach::Trickle, None),

@@ -65,7 +65,7 @@ pub(super) enum Phase {
     /// From here on the version is published.
     Queueing {
         changes: Vec<Layer>,
-        progress: Queueing,
+        steps: Vec<Queueing>,
     },
     Cleaning {
         error: Option<String>,
@@ -86,10 +86,20 @@ impl Phase {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Queueing {
-    /// Moves the entries that are there already to the route's new target.
-    Entries { after: Option<String> },
-    /// Queues the changed rows, or with `all` every row.
-    Rows { all: bool, after: Option<Key> },
+    /// Wakes the records of other routes that look up a changed row.
+    Dependents {
+        after: Option<Key>,
+    },
+    Entries {
+        after: Option<String>,
+    },
+    Rows {
+        after: Option<Key>,
+    },
+    Keys,
+    Join {
+        after: Option<Key>,
+    },
 }
 
 /// Layers, oldest first, some of which may be half way through a merge.

@@ -7,7 +7,6 @@ mod compare;
 mod deletes;
 mod failure;
 mod finish;
-mod lifting;
 mod named;
 mod pages;
 mod position;
@@ -26,6 +25,7 @@ use erpsync_core::store::{Expect, ItemKey, Write};
 use erpsync_replica::{Folder, Limits, Replica};
 use jiff::{SignedDuration, Timestamp};
 
+pub(crate) use self::approach::source_digest;
 use self::checkpoint::{Checkpoint, Phase};
 pub(crate) use self::position::Bookmark;
 use self::rows::RowReader;
@@ -152,7 +152,7 @@ impl Reader<'_> {
                     self.confirm(deletes::Confirming { changes, absent, after, settled, found }).await
                 }
                 Phase::Compacting { changes, version } => self.compact_and_publish(changes, version).await,
-                Phase::Queueing { changes, progress } => self.queue(changes, progress).await,
+                Phase::Queueing { changes, steps } => self.queue(changes, steps).await,
                 Phase::Cleaning { error } => return self.finish(error).await,
             };
             if let Err(stop) = step

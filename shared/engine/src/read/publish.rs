@@ -1,19 +1,17 @@
 //! Makes a version and its position visible, in one commit.
 
 use erpsync_core::config::Approach;
-use erpsync_core::job::RunType;
 use erpsync_core::platform::NoticeKind;
 use erpsync_core::stamp::Position;
 use erpsync_core::store::{Expect, Write};
 use erpsync_replica::Layer;
 use serde_json::json;
 
-use super::checkpoint::{Phase, Queueing, Stack};
+use super::checkpoint::{Phase, Stack};
 use super::compare::Tidy;
 use super::{Bookmark, Reader, Stop, approach};
-use crate::deliver::Destination;
 use crate::error::Result;
-use crate::partition::{QueuedFor, Version};
+use crate::partition::Version;
 
 impl Reader<'_> {
     pub(super) async fn start_compacting(&mut self, mut changes: Vec<Layer>) -> Result<(), Stop> {
@@ -30,8 +28,8 @@ impl Reader<'_> {
         self.tidy(&mut version, Tidy::Version, |version| Phase::Compacting { changes: changes.clone(), version })
             .await?;
         let (route, partition, run) = (self.place.route, self.place.partition, self.progress.request.run.clone());
-        let mut writes = Vec::new();
-        if !changes.is_empty() || self.state.version.is_none() {
+        let (mut writes, is_first) = (Vec::new(), self.state.version.is_none());
+        if !changes.is_empty() || is_first {
             let counts = self.progress.counts;
             let version = Version {
                 number: self.state.version.unwrap_or(0) + 1,
@@ -65,7 +63,9 @@ impl Reader<'_> {
         self.progress.settles_inbox = !self.progress.request.only_keys;
         self.state.attempt = None;
         self.progress.failures = 0;
-        self.progress.phase = self.phase_after_publishing(changes, &mut writes).await?;
+        let steps = self.queueing_steps(&changes, is_first).await?;
+        self.progress.phase =
+            if steps.is_empty() { Phase::Cleaning { error: None } } else { Phase::Queueing { changes, steps } };
         Ok(self.save(writes).await?)
     }
 
@@ -82,33 +82,5 @@ impl Reader<'_> {
         if self.route.source.changed.is_some() && self.state.bookmark.is_none() && pass.rows > 0 {
             self.warn("no row has a change stamp, so every run reads everything; check `source.changed`".into());
         }
-    }
-
-    /// A new target gets every row at once. A new mapping reaches unchanged rows with a full run.
-    async fn phase_after_publishing(&mut self, changes: Vec<Layer>, writes: &mut Vec<Write>) -> Result<Phase> {
-        let Some(destination) = Destination::of(self.config, self.place)? else {
-            self.state.queued_for = None;
-            return Ok(Phase::Cleaning { error: None });
-        };
-        let (before, now) = (self.state.queued_for, destination.queued_for);
-        let moved = before.is_none_or(|before| (before.target, before.lane) != (now.target, now.lane));
-        let full = self.progress.request.run_type == RunType::Full;
-        if moved || full {
-            writes.push(self.lifted());
-        }
-        let progress = if moved {
-            Queueing::Entries { after: None }
-        } else if full && self.needs_lifting(&destination).await? {
-            Queueing::Rows { all: true, after: None }
-        } else if changes.is_empty() {
-            return Ok(Phase::Cleaning { error: None });
-        } else {
-            // Rows that go out under another mapping must be lifted again if this one comes back.
-            if before != Some(now) {
-                self.state.queued_for = Some(QueuedFor { mapping: None, ..now });
-            }
-            Queueing::Rows { all: false, after: None }
-        };
-        Ok(Phase::Queueing { changes, progress })
     }
 }

@@ -51,6 +51,14 @@ impl Reader<'_> {
             self.progress.choice.actual = Approach::Trickle;
             return self.fail(format!("single records cannot be read, since {reason}; run without --key")).await;
         }
+        if self.progress.request.only_keys && self.progress.request.keys.is_empty() {
+            let no_version = self.state.version.is_none();
+            self.progress.phase = if no_version {
+                Phase::Cleaning { error: None }
+            } else {
+                Phase::Compacting { changes: Vec::new(), version: Default::default() }
+            };
+        }
         if let Some(ticket) = self.progress.request.continues {
             let earlier = self.engine.db.get::<ReadResult>(&self.place.result_key(ticket)).await?;
             if let Some(earlier) = earlier.map(|stored| stored.record).filter(|result| result.error.is_none()) {

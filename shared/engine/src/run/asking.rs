@@ -8,7 +8,7 @@ use erpsync_core::config::Route;
 use erpsync_core::job::{DeliverRequest, Job, JobId, JobUpdate, ReadRequest, Request};
 use erpsync_core::store::{Expect, Write};
 
-use super::{Run, RunTrigger, Runner, Stage, TICKETS_PER_READ, Ticket};
+use super::{Run, RunAction, RunTrigger, Runner, Stage, TICKETS_PER_READ, Ticket};
 use crate::configs;
 use crate::deliver::Destination;
 use crate::error::Result;
@@ -20,18 +20,23 @@ const SPREAD_SLOTS: u32 = 60;
 
 impl Run {
     pub(super) fn read_request(&self, route: &Route) -> ReadRequest {
+        let remaps = self.action == RunAction::Remap;
+        let joins = remaps || (self.treatment.is_some() && self.keys.is_empty());
         ReadRequest {
             run_type: self.run_type,
             approach: self.requested(route),
             allow_deletes: self.allow_deletes,
             config: self.config,
             by_person: self.by_person(),
-            may_continue: self.by_person() && self.keys.is_empty(),
+            may_continue: self.by_person() && self.keys.is_empty() && !joins,
             continues: None,
             // Priorities order only what is in the queue together.
             delivery_waits: self.by_person(),
             keys: self.keys.clone(),
-            only_keys: !self.keys.is_empty(),
+            only_keys: remaps || !self.keys.is_empty(),
+            joins,
+            treatment: self.treatment,
+            only_queues: self.only_queues,
             run: Some(self.id.clone()),
         }
     }
@@ -49,7 +54,7 @@ impl Runner<'_> {
         places.sort_by_cached_key(|place| run.delay_of(*place));
         let mut routes = BTreeSet::new();
         for route in &run.routes {
-            if run.by_person() || engine.is_resumed(route).await? {
+            if run.by_person() || engine.runs_by_itself(self.config, route).await? {
                 routes.insert(route.as_str());
             }
         }
@@ -60,6 +65,7 @@ impl Runner<'_> {
                 _ if !routes.contains(place.route) => {}
                 Stage::AskReads if start > engine.now() => return Ok(Some(Outcome::idle_until(start))),
                 Stage::AskReads => self.ask_read(place).await?,
+                _ if run.only_queues => {}
                 _ => self.ask_delivery(place, &mut asked).await?,
             }
             self.run.places_done += 1;

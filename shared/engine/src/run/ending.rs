@@ -33,7 +33,7 @@ pub(super) async fn sum_up(engine: &Engine, run: &Run) -> Result<Ending> {
     for route in &run.routes {
         let depth = engine.queue_depth(route, run.partition.as_deref()).await?;
         // Where nobody waits for the run, entries that are not tried yet are no reason to call a person.
-        totals.left_in_queue += if run.by_person() { depth.undelivered } else { depth.failing };
+        totals.left_in_queue += if run.by_person() && !run.only_queues { depth.undelivered } else { depth.failing };
     }
     let problems = sum_up_lanes(engine, run, &mut totals).await?;
     let state = if run.stage == Stage::Cancelling {

@@ -8,20 +8,21 @@ mod record;
 use std::time::Duration;
 
 use erpsync_core::config::{Approach, Config, Route};
-use erpsync_core::job::{Job, JobUpdate, Request, RunType};
+use erpsync_core::job::{Ask, Job, JobUpdate, Request, RunType};
 use erpsync_core::platform::NoticeKind;
-use erpsync_core::store::{Expect, Write};
+use erpsync_core::store::{Expect, Stored, Write};
 use serde_json::json;
 
 use self::record::DELIVERIES;
 pub(crate) use self::record::{READS, RUNS, Run, Stage, Ticket};
-pub use self::record::{RunState, RunTotals, RunTrigger};
+pub use self::record::{RunAction, RunState, RunTotals, RunTrigger};
 use crate::error::{Error, Result};
 use crate::jobs::{Outcome, Slice};
 use crate::partition::Place;
 use crate::{RunView, configs};
 
 const TICKETS_PER_READ: usize = 50;
+const MOST_SECOND_LOOKS: u32 = 5;
 const MOST_WATCHERS: usize = 16;
 
 /// The longest wait of a source or target that a person's run sits out.
@@ -87,7 +88,10 @@ impl Run {
     pub(crate) fn requested(&self, route: &Route) -> Approach {
         let cheapest = if route.source.changed.is_some() { Approach::Incremental } else { Approach::Copy };
         match self.run_type {
-            _ if !self.keys.is_empty() || matches!(self.trigger, RunTrigger::Event | RunTrigger::Resume) => {
+            _ if self.action == RunAction::Remap
+                || !self.keys.is_empty()
+                || matches!(self.trigger, RunTrigger::Event | RunTrigger::Resume) =>
+            {
                 Approach::Trickle
             }
             RunType::Full => Approach::Copy,
@@ -109,6 +113,7 @@ impl Runner<'_> {
             match (stopped, next) {
                 (Some(outcome), _) => return Ok(outcome),
                 (None, Some(stage)) => self.enter(stage),
+                (None, None) if self.follows_lanes().await? => self.enter(Stage::AwaitDeliveries),
                 (None, None) => {
                     self.run.ending = Some(ending::sum_up(self.slice.engine, &self.run).await?);
                     return Ok(Outcome::Done);
@@ -120,6 +125,45 @@ impl Runner<'_> {
     fn enter(&mut self, stage: Stage) {
         (self.run.stage, self.run.stage_began) = (stage, self.slice.engine.now());
         (self.run.places_done, self.run.after) = (0, None);
+    }
+
+    /// A pass can wake records, in any lane, and so call for another. Moves the run's tickets on to
+    /// such passes, and gives whether there is one to wait for.
+    async fn follows_lanes(&mut self) -> Result<bool> {
+        let (db, mut after, mut follows, mut moved_on) = (&self.slice.engine.db, None, false, false);
+        while self.run.by_person() && self.run.stage == Stage::AwaitDeliveries {
+            let tickets = db.range::<Ticket>(&self.run.tickets(DELIVERIES, after, TICKETS_PER_READ)).await?;
+            for Stored { key, record: ticket, .. } in &tickets {
+                let job = JobUpdate::read(db, &ticket.job).await?.job;
+                let is_ours = |ask: &&Ask| matches!(&ask.request, Request::Deliver(request) if self.run.routes.iter().any(|route| request.routes.contains(route)));
+                let ours = job
+                    .pending
+                    .iter()
+                    .chain(&job.current)
+                    .find(is_ours)
+                    .map(|ask| ask.ticket)
+                    .filter(|number| *number > ticket.number);
+                // A lane that is done by now may have woken one that was looked at before it.
+                let done = Some(job.served)
+                    .filter(|served| *served > ticket.number && self.run.second_looks < MOST_SECOND_LOOKS);
+                (follows, moved_on) = (follows || ours.is_some(), moved_on || done.is_some());
+                if let Some(number) = ours.or(done) {
+                    self.slice
+                        .commit(vec![Write::put(
+                            key.clone(),
+                            &Ticket { number, asked: true, ..ticket.clone() },
+                            Expect::Anything,
+                        )])
+                        .await?;
+                }
+            }
+            if tickets.len() < TICKETS_PER_READ {
+                break;
+            }
+            after = tickets.last().map(|last| last.key.name.clone());
+        }
+        self.run.second_looks += u32::from(moved_on && !follows);
+        Ok(follows || moved_on)
     }
 
     async fn await_all(&mut self) -> Result<Option<Outcome>> {

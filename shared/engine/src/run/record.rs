@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use erpsync_core::Key;
 use erpsync_core::config::Approach;
-use erpsync_core::job::{JobId, RunType};
+use erpsync_core::job::{JobId, RunType, Treatment};
 use erpsync_core::store::{ItemKey, Range};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -21,6 +21,7 @@ pub(crate) struct Run {
     pub id: String,
     pub created_at: Timestamp,
     pub trigger: RunTrigger,
+    pub action: RunAction,
     /// The revision of the configuration that the run keeps.
     pub config: u64,
     pub routes: Vec<String>,
@@ -29,6 +30,8 @@ pub(crate) struct Run {
     pub approach: Option<Approach>,
     pub allow_deletes: bool,
     pub keys: BTreeSet<Key>,
+    pub treatment: Option<Treatment>,
+    pub only_queues: bool,
     pub spread: Duration,
     pub stage: Stage,
     pub stage_began: Timestamp,
@@ -36,9 +39,22 @@ pub(crate) struct Run {
     pub places_done: usize,
     pub after: Option<String>,
     pub reads_ended: u64,
+    /// How often the lanes were looked over once more because one of them had moved on.
+    pub second_looks: u32,
     /// The job that the run waits for.
     pub awaiting: Option<JobId>,
     pub ending: Option<Ending>,
+}
+
+/// Where a run begins. Each goes on to deliver.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunAction {
+    #[default]
+    Read,
+    /// Joins the ready version with the links, and asks the source nothing.
+    Remap,
+    Deliver,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

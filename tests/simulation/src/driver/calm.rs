@@ -42,6 +42,7 @@ pub(super) async fn settle(simulation: &Simulation, edition: u32) {
 
     world.log(format_args!("calm: the shop is mended, and deletes are allowed"));
     world.shop().mended = true;
+    simulation.retry_parked().await;
     run(simulation, RunType::Full, true).await;
     converges::check_nothing_is_held(world).await;
     converges::check_versions(world).await;

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use erpsync_core::Digest;
 use erpsync_core::job::RunType;
-use erpsync_engine::{PartitionResult, RunOptions, RunState, RunView};
+use erpsync_engine::{EntryFilter, PartitionResult, RunOptions, RunState, RunView};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
@@ -106,6 +106,13 @@ impl Simulation {
     pub async fn cancel(&self, run: &str) -> bool {
         self.world.log(format_args!("operator cancels {run}"));
         self.operator.engine.cancel(run).await.is_ok()
+    }
+
+    pub async fn retry_parked(&self) {
+        let filter = EntryFilter { parked: true, ..EntryFilter::default() };
+        for route in &self.world.plan.routes {
+            self.operator.engine.retry_entries(route.name, &filter, None).await.expect("the operator meets no faults");
+        }
     }
 
     pub async fn runs(&self) -> Vec<RunView> {

@@ -61,6 +61,7 @@ fn any_run(world: &World) -> RunOptions {
         partition: (rng.u8(..5) == 0).then(|| place.partition.to_owned()),
         run_type: if rng.u8(..4) == 0 { RunType::Full } else { RunType::Incremental },
         unattended: rng.bool(),
+        resend: rng.u8(..10) == 0,
         ..RunOptions::default()
     }
 }

@@ -108,6 +108,9 @@ sights! {
     EventFollowed,
     RunCancelled,
     ScheduleRan,
+    WaitedForParent,
+    DependentChecked,
+    Parked,
 }
 
 pub(crate) struct Dice {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use erpsync_core::Key;
-use erpsync_core::connector::{Fault as Remote, Operation, Outgoing, RemoteError, Target, TargetAbilities};
+use erpsync_core::connector::{Fault as Remote, Held, Operation, Outgoing, RemoteError, Target, TargetAbilities};
 use serde_json::{Value, json};
 
 use super::{Fault, Process};
@@ -125,17 +125,17 @@ impl Target for ShopTarget {
         json!({"code": payload["code"]})
     }
 
-    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<Value>, RemoteError> {
+    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<Held>, RemoteError> {
         assert!(self.plan.finds, "the target has no `find`");
         let found = self.request(|| {
             let ids = self.process.world.shop().find(self.place, record.payload);
             self.process.log(format_args!("Find {} {:?} gives {ids:?}", self.place, record.key));
-            Ok(ids)
+            Ok(ids.into_iter().map(|id| Held { id: Some(id), ..Held::default() }).collect())
         });
         found.await.map_err(|error| RemoteError { may_have_applied: false, ..error })
     }
 
-    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Option<Value>, RemoteError> {
+    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Held, RemoteError> {
         let TargetPlan { upserts, updates, deletes, create_only, .. } = self.plan;
         let allowed = match operation {
             Operation::Upsert => upserts && record.id.is_some(),
@@ -144,6 +144,6 @@ impl Target for ShopTarget {
             Operation::Delete => deletes && record.id.is_some(),
         };
         assert!(allowed, "the target does not take {operation:?} of {record:?}");
-        self.request(|| self.answer_write(operation, record)).await
+        Ok(Held { id: self.request(|| self.answer_write(operation, record)).await?, ..Held::default() })
     }
 }

@@ -11,7 +11,7 @@ use erpsync_core::connector::{Connectors, RemoteError, Source, Target};
 use erpsync_core::job::JobId;
 use erpsync_core::platform::{Clock, JobQueue, PlatformError, Secrets};
 use erpsync_core::store::Store;
-use erpsync_engine::{Engine, EntryView, PartitionView, Platform, ReadSizes, RowsQuery};
+use erpsync_engine::{Engine, EntryFilter, EntryView, PartitionView, Platform, ReadSizes, RowsQuery};
 use jiff::Timestamp;
 use object_store::ObjectStore;
 use serde_json::Value;
@@ -73,7 +73,8 @@ impl Auditor {
     }
 
     pub(super) async fn entries(&self, place: Place) -> Vec<EntryView> {
-        self.engine.entries(place.route, Some(place.partition), None, ALL).await.expect("entries can be listed").items
+        let filter = EntryFilter { partition: Some(place.partition.to_owned()), ..EntryFilter::default() };
+        self.engine.entries(place.route, &filter, None, ALL).await.expect("entries can be listed").items
     }
 
     pub(super) async fn rows(&self, place: Place, query: RowsQuery) -> Result<Rows, String> {

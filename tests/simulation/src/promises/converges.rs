@@ -39,6 +39,7 @@ pub(crate) async fn check_nothing_is_held(world: &World) {
 
 /// Without an `edition`, any mapping will do: only a full run lifts records onto the latest.
 pub(crate) async fn check_targets(world: &World, promise: Promise, edition: Option<u32>) {
+    super::dependents::check(world, promise).await;
     for place in world.plan.places() {
         let Some(target) = world.plan.route(place).target else { continue };
         let entries = world.auditor.entries(place).await;
@@ -48,6 +49,7 @@ pub(crate) async fn check_targets(world: &World, promise: Promise, edition: Opti
         for key in version.keys().chain(records.keys()).filter(|key| !listed.contains(key)) {
             let (row, record) = (version.get(key), records.get(key).copied());
             let agree = match (row, record) {
+                (Some(row), record) if !target.releases(&parse(row)) => record.is_none() || !target.deletes,
                 (Some(row), Some(record)) => is_mapped(target, &parse(row), record, edition),
                 (Some(_), None) => false,
                 (None, _) => !target.deletes,

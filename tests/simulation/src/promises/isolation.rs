@@ -6,7 +6,7 @@ use erpsync_core::store::{ItemKey, Write};
 use erpsync_engine::{EntryStatus, PartitionResult};
 
 use super::auditor::parse;
-use super::{Promise, record};
+use super::{Promise, dependents, record};
 use crate::faults::{SERVER_ERRORS, Sight, UNREACHABLE, is_poison};
 use crate::world::{REFUSED_BY_SHOP, World};
 
@@ -44,7 +44,7 @@ pub(super) fn after_entry_write(world: &World, write: &Write) {
     }
 }
 
-/// An entry that has no reason to stay: its record is no poison, and it is no create that nobody can look up.
+/// An entry that has no reason to stay: its record is no poison, lacks no parent, and needs no person.
 pub(crate) async fn waiting_entry(world: &World) -> Option<String> {
     for place in world.plan.places() {
         let Some(target) = world.plan.route(place).target else { continue };
@@ -53,7 +53,13 @@ pub(crate) async fn waiting_entry(world: &World) -> Option<String> {
             let poison = version.get(&entry.key).is_some_and(|row| is_poison(&parse(row)["Name"]));
             let refused = poison && entry.error.is_some() && !world.shop().mended;
             let needs_person = entry.parked && entry.status == EntryStatus::OutcomeUnknown && !target.finds;
-            if !refused && !needs_person {
+            let worn_out = entry.parked && entry.attempts == 6 && !world.shop().mended;
+            let waits =
+                entry.status == EntryStatus::ParentNotSynced && dependents::lacks_item(world, place, &entry.key).await;
+            if worn_out {
+                world.see(Sight::Parked);
+            }
+            if !refused && !needs_person && !worn_out && !waits {
                 return Some(format!("{entry:?} still waits"));
             }
         }
@@ -65,7 +71,13 @@ pub(crate) async fn waiting_entry(world: &World) -> Option<String> {
 pub(crate) async fn check_poison_is_listed(world: &World) {
     for place in world.plan.places().filter(|place| world.plan.route(*place).target.is_some_and(|to| to.updates)) {
         let entries = world.auditor.entries(place).await;
-        for (key, row) in world.auditor.latest(place).iter().filter(|(_, row)| parse(row)["Name"] == REFUSED_BY_SHOP) {
+        let is_sent = |row| world.plan.route(place).target.is_some_and(|target| target.releases(&row));
+        for (key, row) in world
+            .auditor
+            .latest(place)
+            .iter()
+            .filter(|(_, row)| parse(row)["Name"] == REFUSED_BY_SHOP && is_sent(parse(row)))
+        {
             if !entries.iter().any(|entry| entry.key == *key && entry.error.is_some()) {
                 world.breaks(Promise::Isolation, format!("{place}: {row} is refused, but the queue has no error"));
             }

@@ -5,6 +5,7 @@ mod auditor;
 pub(crate) mod converges;
 pub(crate) mod cost;
 mod deletes;
+mod dependents;
 pub(crate) mod exact;
 pub(crate) mod goes_on;
 pub(crate) mod incremental;

@@ -1,0 +1,126 @@
+//! Starting the runs that people ask for.
+
+use std::collections::BTreeSet;
+
+use erpsync_core::Key;
+use erpsync_core::config::{Approach, Config};
+use erpsync_core::job::{ReadRequest, RunType, Treatment};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::RunView;
+use crate::error::{Error, Result};
+use crate::run::{Run, RunAction, RunTrigger, Stage};
+use crate::{Engine, configs};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RunOptions {
+    pub routes: Vec<String>,
+    /// Every route, instead of `routes`.
+    pub all: bool,
+    /// The routes of this lane: all of them, or those among `routes`.
+    pub lane: Option<String>,
+    pub action: RunAction,
+    #[serde(rename = "type")]
+    pub run_type: RunType,
+    pub partition: Option<String>,
+    pub approach: Option<Approach>,
+    pub allow_deletes: bool,
+    /// Reads only these records.
+    pub keys: BTreeSet<Key>,
+    pub resend: bool,
+    pub baseline: bool,
+    pub no_deliver: bool,
+    /// As if a schedule started it: it keeps to back-offs, and lasts until every read has ended.
+    #[serde(skip)]
+    pub unattended: bool,
+}
+
+impl RunOptions {
+    fn check(&self) -> Result<()> {
+        if self.keys.len() > ReadRequest::MOST_KEYS {
+            return Err(Error::Invalid(format!("a run takes at most {} keys", ReadRequest::MOST_KEYS)));
+        }
+        if self.keys.iter().any(|key| !(1..=Key::MAX_BYTES).contains(&key.as_str().len())) {
+            return Err(Error::Invalid(format!("a key has 1 to {} bytes", Key::MAX_BYTES)));
+        }
+        let (full, by_key) = (self.run_type == RunType::Full, !self.keys.is_empty());
+        let wrongs = [
+            (
+                !self.all && self.routes.is_empty() && self.lane.is_none(),
+                "name the routes to run, or give --all or --lane",
+            ),
+            (self.all && !self.routes.is_empty(), "name routes or give --all, not both"),
+            (full && self.approach == Some(Approach::Incremental), "a full run always copies; leave out --approach"),
+            (self.approach == Some(Approach::Trickle), "the approach `trickle` is not available in this version"),
+            (full && by_key, "a full run reads every record; leave out --key"),
+            (self.resend && self.baseline, "--resend sends everything and --baseline nothing; give one of them"),
+            (
+                self.action != RunAction::Read && (full || by_key || self.approach.is_some() || self.allow_deletes),
+                "only a run that reads takes a type, keys, an approach or deletes",
+            ),
+            (
+                self.action == RunAction::Deliver && (self.resend || self.baseline || self.no_deliver),
+                "a pass takes the queue as it is",
+            ),
+        ];
+        wrongs.into_iter().find(|(holds, _)| *holds).map_or(Ok(()), |(_, wrong)| Err(Error::Invalid(wrong.into())))
+    }
+
+    /// Of the routes that were not named, those that cannot run are left out, unless that leaves none.
+    fn routes(&self, config: &Config, now: Timestamp) -> Result<Vec<String>> {
+        let in_lane = self.lane.as_ref().map(|lane| configs::routes_in_lane(config, lane)).transpose()?;
+        let check = |name: &String| {
+            configs::partitions(config, name, self.partition.as_deref())?;
+            let route = configs::route(config, name)?;
+            if in_lane.as_ref().is_some_and(|routes| !routes.contains(name)) {
+                return Err(Error::Invalid(format!("route `{name}` is in another lane")));
+            }
+            if self.action != RunAction::Read && route.target.is_none() {
+                return Err(Error::Invalid(format!("route `{name}` has no target")));
+            }
+            config
+                .obstacle(&route.source.connection, now)
+                .map_or(Ok(()), |obstacle| Err(Error::Invalid(format!("route `{name}`: {obstacle}"))))
+        };
+        let mut routes = self.routes.clone();
+        if routes.is_empty() {
+            routes = in_lane.clone().unwrap_or_else(|| config.routes.keys().cloned().collect());
+            if routes.iter().any(|name| check(name).is_ok()) {
+                routes.retain(|name| check(name).is_ok());
+            }
+        }
+        routes.iter().try_for_each(check)?;
+        routes.sort();
+        routes.dedup();
+        Ok(routes)
+    }
+}
+
+impl Engine {
+    /// Records a run and asks a worker to take it up.
+    pub async fn start_run(&self, options: RunOptions) -> Result<RunView> {
+        options.check()?;
+        let (revision, config) = self.active_config().await?;
+        let routes = options.routes(&config, self.now())?;
+        let trigger = if options.unattended { RunTrigger::Schedule } else { RunTrigger::Person };
+        let run = Run {
+            action: options.action,
+            stage: if options.action == RunAction::Deliver { Stage::AskDeliveries } else { Stage::AskReads },
+            partition: options.partition,
+            run_type: options.run_type,
+            approach: options.approach,
+            allow_deletes: options.allow_deletes,
+            keys: options.keys,
+            treatment: options.resend.then_some(Treatment::Resend).or(options.baseline.then_some(Treatment::Baseline)),
+            only_queues: options.no_deliver,
+            ..self.new_run(trigger, revision, routes)
+        };
+        if run.places(&config)?.len() > 1 && !run.keys.is_empty() {
+            return Err(Error::Invalid("--key needs one route, and --partition if that has several".into()));
+        }
+        self.launch(std::slice::from_ref(&run), None).await?;
+        Ok(run.into())
+    }
+}

@@ -1,0 +1,49 @@
+//! Promise 1, for orders that link to and look up the item with their own key.
+
+use erpsync_core::Key;
+use serde_json::Value;
+
+use super::Promise;
+use super::auditor::parse;
+use crate::faults::Sight;
+use crate::plan::Place;
+use crate::world::{Shop, World};
+
+fn items(orders: Place) -> Place {
+    Place { route: "items", ..orders }
+}
+
+fn item_id(world: &World, orders: Place, key: &Key) -> Option<String> {
+    world.shop().records(items(orders)).find(|(_, record)| Shop::key_of(record) == *key).map(|(id, _)| id.clone())
+}
+
+async fn is_queued(world: &World, place: Place, key: &Key) -> bool {
+    world.auditor.entries(place).await.iter().any(|entry| entry.key == *key)
+}
+
+/// Whether an order has a reason to wait for its item.
+pub(super) async fn lacks_item(world: &World, orders: Place, key: &Key) -> bool {
+    world.see(Sight::WaitedForParent);
+    item_id(world, orders, key).is_none() || is_queued(world, items(orders), key).await
+}
+
+pub(super) async fn check(world: &World, promise: Promise) {
+    for orders in world.plan.places().filter(|place| world.plan.depends(place.route)) {
+        let Some(target) = world.plan.route(orders).target.filter(|target| target.updates) else { continue };
+        let (rows, item_rows) = (world.auditor.latest(orders), world.auditor.latest(items(orders)));
+        let records: Vec<_> = world.shop().records(orders).map(|(_, record)| record.clone()).collect();
+        for record in records {
+            let key = Shop::key_of(&record);
+            let mirrored = rows.get(&key).is_some_and(|row| target.releases(&parse(row)));
+            if !mirrored || is_queued(world, orders, &key).await || is_queued(world, items(orders), &key).await {
+                continue;
+            }
+            world.see(Sight::DependentChecked);
+            let name = item_rows.get(&key).map_or(Value::Null, |row| parse(row)["Name"].take());
+            let wanted = (Value::from(item_id(world, orders, &key)), name);
+            if (&record["item"], &record["item_name"]) != (&wanted.0, &wanted.1) {
+                world.breaks(promise, format!("{orders}: the target has {record:?}, but its item is {wanted:?}"));
+            }
+        }
+    }
+}
