@@ -92,7 +92,7 @@ impl Connectors for HttpConnectors {
         let target = target.ok_or_else(|| refused(format!("route `{name}` has no target")))?;
         let concurrency = connection(config, &target.connection)?.concurrency();
         let opened = self.open(config, &target.connection, target_partition).await?;
-        Ok(Arc::new(RestTarget::new(opened.client.clone(), target, partition, concurrency)?))
+        Ok(Arc::new(RestTarget::new(opened.client.clone(), target, partition, concurrency, config.is_linked_to(name))?))
     }
 
     async fn probe(&self, config: &Config, name: &str, partition: &str) -> Result<(), RemoteError> {

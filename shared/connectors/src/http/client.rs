@@ -117,6 +117,8 @@ impl Client {
                 fault: failure.fault,
                 message: format!("{}: {}", self.describe(call), self.scrubber.scrub(&failure.cause)),
                 may_have_applied: call.writes && failure.sent,
+                answer: None,
+                refusal: None,
             }),
         }
     }

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use erpsync_core::connector::{Fault, Page, RemoteError};
+use erpsync_core::connector::{self, Fault, Page, RemoteError};
 use jiff::fmt::rfc2822::DateTimeParser;
 use jiff::{SignedDuration, Timestamp};
 use reqwest::StatusCode;
@@ -13,6 +13,8 @@ use super::{Call, Client, Scrubber};
 use crate::json;
 
 const LONGEST_RETRY_AFTER: SignedDuration = SignedDuration::from_hours(24);
+/// How much of a body is kept with an error.
+const MAX_ANSWER_BYTES: usize = 4096;
 /// The wait after a 429 that states none.
 const UNSTATED_WAIT: SignedDuration = SignedDuration::from_secs(10);
 
@@ -118,10 +120,10 @@ impl Reply {
 
     pub(crate) fn error(&self, fault: Fault, cause: impl AsRef<str>) -> RemoteError {
         let message = format!("{}: {}", self.request, self.scrubber.scrub(cause.as_ref()));
-        RemoteError { fault, message, may_have_applied: self.may_have_applied() }
+        RemoteError { may_have_applied: self.may_have_applied(), ..RemoteError::new(fault, message) }
     }
 
-    /// Adds the error message in the body, or else the body's start.
+    /// Adds the error message in the body, or else the body's start, and keeps the answer.
     pub(crate) fn error_with_body(&self, fault: Fault, cause: impl AsRef<str>) -> RemoteError {
         let mut error = self.error(fault, cause);
         let text = String::from_utf8_lossy(&self.body);
@@ -130,6 +132,8 @@ impl Reply {
             error.message += if self.is_html() { ": an HTML page: " } else { ": " };
             error.message += &excerpt;
         }
+        let body = self.scrubber.scrub_up_to(&text, MAX_ANSWER_BYTES);
+        error.answer = Some(Box::new(connector::Answer { status: self.status.as_u16(), body }));
         error
     }
 

@@ -49,11 +49,15 @@ impl Scrubber {
 
     /// The start of `text` on one line, without secrets.
     pub(crate) fn scrub(&self, text: &str) -> String {
+        self.scrub_up_to(text, MAX_EXCERPT_BYTES)
+    }
+
+    pub(super) fn scrub_up_to(&self, text: &str, most_bytes: usize) -> String {
         let tokens = lock(&self.tokens);
         let mut shown = String::new();
         let mut rest = text.trim();
         while let Some(character) = rest.chars().next() {
-            if shown.len() + character.len_utf8() > MAX_EXCERPT_BYTES {
+            if shown.len() + character.len_utf8() > most_bytes {
                 shown.push('…');
                 break;
             }

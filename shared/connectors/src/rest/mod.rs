@@ -3,6 +3,7 @@
 mod list;
 mod lookup;
 mod next;
+mod readings;
 mod request;
 mod source;
 mod target;

@@ -103,6 +103,7 @@ impl Request {
         let Some(ok) = &self.ok else { return Ok(false) };
         let response = match ok.reads("response") {
             Reads::Fields(fields) if fields.is_empty() => Value::Null,
+            _ if reply.status == 204 => Value::Null,
             Reads::Fields(_) => json::document(reply)?,
             Reads::Whole => {
                 json::document(reply).unwrap_or_else(|_| String::from_utf8_lossy(&reply.body).trim().into())

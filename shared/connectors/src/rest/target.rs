@@ -1,15 +1,16 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use erpsync_config::{Reads, Scope, Template};
+use erpsync_config::{Reads, Scope};
 use erpsync_core::Key;
-use erpsync_core::config::{self, JsonPath, Writes};
+use erpsync_core::config::{self, JsonPath, Removal, Writes};
 use erpsync_core::connector::{Fault, Held, Operation, Outgoing, RemoteError, Target, TargetAbilities};
 use serde_json::{Value, json};
 
 use super::lookup::Lookup;
 use super::next;
-use super::request::{Request, expressions, is_read, template};
+use super::readings::{Reading, Remember};
+use super::request::{Request, is_read};
 use crate::http::{Client, Reply};
 use crate::{json, refused};
 
@@ -21,20 +22,14 @@ pub(crate) struct RestTarget {
     update: Option<Request>,
     delete: Option<Request>,
     rows: JsonPath,
-    id: Id,
+    id: Reading,
+    id_is_in_answer: bool,
+    remember: Remember,
     /// Whether a record is of use only with its id.
     needs_id: bool,
     recalled: Reads,
     partition: Value,
     concurrency: usize,
-}
-
-struct Id {
-    written: String,
-    template: Template,
-    /// Text around a missing value must not pass for an id.
-    parts: Vec<(String, Template)>,
-    is_in_answer: bool,
 }
 
 impl RestTarget {
@@ -43,6 +38,7 @@ impl RestTarget {
         target: &config::Target,
         partition: &str,
         concurrency: usize,
+        is_linked_to: bool,
     ) -> Result<Self, RemoteError> {
         let (upsert, find, create, update, rows, default_id) = match &target.writes {
             Writes::Upsert(upsert) => (Some(upsert), None, None, None, JsonPath::new(), "${key}"),
@@ -53,12 +49,17 @@ impl RestTarget {
         };
         let parse = |request: Option<&config::Request>| request.map(Request::parse).transpose();
         let (find, delete) = (parse(find)?, parse(target.delete.as_ref())?);
-        let id = Id::parse(target.id.as_deref().unwrap_or(default_id))?;
-        // A match's id may be computed from the payload too.
-        let for_ids = if find.is_some() { id.template.reads("payload") } else { Reads::Fields(Default::default()) };
-        let recalled = find.iter().chain(&delete).map(|request| request.reads("payload")).fold(for_ids, Reads::merge);
+        let id = Reading::parse(target.id.as_deref().unwrap_or(default_id))?;
+        let remember = Remember::parse(target)?;
+        // A `set` goes out as an update, which may replace the whole record.
+        let sets = [&target.on_delete, &target.on_unreleased].iter().any(|removal| matches!(removal, Removal::Set(_)));
+        let recalled = (find.iter().chain(&delete).map(|request| request.reads("payload")))
+            .chain(find.is_some().then(|| remember.reads("payload")))
+            .chain(sets.then_some(Reads::Whole))
+            .fold(id.reads("payload"), Reads::merge);
         let (upsert, create, update) = (parse(upsert)?, parse(create)?, parse(update)?);
         let needs_id = target.id.is_some()
+            || is_linked_to
             || upsert.is_some()
             || update.iter().chain(&delete).any(|request| is_read(&request.reads("id")));
         Ok(Self {
@@ -69,7 +70,9 @@ impl RestTarget {
             update,
             delete,
             rows,
+            id_is_in_answer: id.is_in_answer(),
             id,
+            remember,
             needs_id,
             recalled,
             partition: partition.into(),
@@ -108,25 +111,26 @@ impl RestTarget {
         })
     }
 
-    /// The id in a write's answer, which may wrap the record as the answer to `find` does.
-    fn id_in_answer(&self, reply: &Reply, scope: &Scope) -> Result<Value, RemoteError> {
-        let document = if is_read(&self.id.template.reads("response")) { json::document(reply)? } else { Value::Null };
-        let id = self.id.of(scope, reply, &document).or_else(|cause| {
-            self.unwrapped(&document).and_then(|record| self.id.of(scope, reply, record).ok()).ok_or(cause)
-        });
-        id.map_err(|cause| reply.error_with_body(Fault::Malformed, format!("the answer names no id: {cause}")))
+    /// A write's answer may wrap the record as the answer to `find` does.
+    fn forms_of_answer(&self, reply: &Reply) -> Result<Vec<Value>, RemoteError> {
+        let document = json::document(reply)?;
+        let record = self.unwrapped(&document).filter(|record| **record != document).cloned();
+        Ok([document].into_iter().chain(record).collect())
     }
 
-    /// An `id` may be written for the answer to a create, which wraps the record as `find` wraps its matches.
-    fn id_of_match(&self, reply: &Reply, scope: &Scope, found: &Value) -> Result<Value, String> {
+    /// An expression may be written for the answer to a create, which wraps the record as `find` wraps its matches.
+    fn forms_of_match(&self, found: &Value) -> [Value; 3] {
         let wrapped = |inner: Value| match &self.rows[..] {
             [] => json!({"d": inner}),
             rows => rows.iter().rev().fold(inner, |inner, name| json!({name: inner})),
         };
-        self.id.of(scope, reply, found).or_else(|cause| {
-            let mut answers = [found.clone(), json!([found])].into_iter().map(wrapped);
-            answers.find_map(|answer| self.id.of(scope, reply, &answer).ok()).ok_or(cause)
-        })
+        [found.clone(), wrapped(found.clone()), wrapped(json!([found]))]
+    }
+
+    fn id_in_answer(&self, reply: &Reply, scope: &Scope) -> Result<Value, RemoteError> {
+        let forms = if is_read(&self.id.reads("response")) { self.forms_of_answer(reply)? } else { Vec::new() };
+        let id = self.id.id_in(scope, reply, &forms);
+        id.map_err(|cause| reply.error_with_body(Fault::Malformed, format!("the answer names no id: {cause}")))
     }
 
     /// Fails for a 2xx that is plainly no success.
@@ -139,7 +143,7 @@ impl RestTarget {
         if json::reported_error(&document).is_none_or(|(name, error)| payload.get(name) == Some(error)) {
             return Ok(());
         }
-        let names_a_record = self.id.is_in_answer && self.id_in_answer(reply, scope).is_ok();
+        let names_a_record = self.id_is_in_answer && self.id_in_answer(reply, scope).is_ok();
         let error = reply
             .error_with_body(Fault::Refused, format!("the answer is a {} but holds an error", reply.status.as_u16()));
         Err(RemoteError { may_have_applied: names_a_record, ..error })
@@ -159,10 +163,10 @@ impl Target for RestTarget {
     }
 
     fn own_id(&self, key: &Key, payload: &Value) -> Result<Option<Value>, RemoteError> {
-        if self.id.is_in_answer {
+        if self.id_is_in_answer {
             return Ok(None);
         }
-        let id = self.id.evaluate(&self.scope(&key.as_str().into(), payload, None));
+        let id = self.id.id(&self.scope(&key.as_str().into(), payload, None));
         id.map(Some).map_err(|cause| refused(format!("the record has no id: {cause}")))
     }
 
@@ -195,8 +199,8 @@ impl Target for RestTarget {
         let malformed = |cause: String| reply.error_with_body(Fault::Malformed, cause);
         let lookup = Lookup::new(find, record, &scope);
         let is_record = |only: &Value| {
-            let id_proves_it = is_read(&self.id.template.reads("response"))
-                && (self.needs_id || self.id_of_match(&reply, &scope, only).is_ok());
+            let id_proves_it = is_read(&self.id.reads("response"))
+                && (self.needs_id || self.id.id_in(&scope, &reply, &self.forms_of_match(only)).is_ok());
             id_proves_it || lookup.is_shown_by(only)
         };
         let matches = match self.unwrapped(&document) {
@@ -212,16 +216,16 @@ impl Target for RestTarget {
         if matches.is_empty() && next::more_follows(&reply, &document) {
             return Err(malformed("the answer has no match but points to a next page".into()));
         }
-        let id = |found| match self.id_of_match(&reply, &scope, found) {
-            Err(_) if !self.needs_id => Ok(key.clone()),
-            id => id.map_err(|cause| malformed(format!("a match has no id: {cause}"))),
+        let held = |found| {
+            let forms = self.forms_of_match(found);
+            let id = match self.id.id_in(&scope, &reply, &forms) {
+                Err(_) if !self.needs_id => key.clone(),
+                id => id.map_err(|cause| malformed(format!("a match has no id: {cause}")))?,
+            };
+            let remembered = self.remember.of(&self.scope(&key, record.payload, Some(&id)), &reply, &forms);
+            Ok(Held { id: Some(id), remembered })
         };
-        lookup
-            .sift(matches)
-            .map_err(malformed)?
-            .into_iter()
-            .map(|found| id(found).map(|id| Held { id: Some(id), ..Held::default() }))
-            .collect()
+        lookup.sift(matches).map_err(malformed)?.into_iter().map(held).collect()
     }
 
     async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Held, RemoteError> {
@@ -242,36 +246,16 @@ impl Target for RestTarget {
             self.check_answer(&reply, record.payload, &scope)?;
         }
         let id = match operation {
-            Operation::Delete => Ok(None),
-            _ if !self.id.is_in_answer => Ok(own_id),
+            Operation::Delete => return Ok(Held::default()),
+            _ if !self.id_is_in_answer => Ok(own_id),
             Operation::Update | Operation::Upsert if record.id.is_some() => Ok(self.id_in_answer(&reply, &scope).ok()),
             Operation::Update => Ok(None),
             Operation::Create if !self.needs_id => Ok(self.id_in_answer(&reply, &scope).ok()),
             Operation::Create | Operation::Upsert => self.id_in_answer(&reply, &scope).map(Some),
-        };
-        Ok(Held { id: id?, ..Held::default() })
-    }
-}
-
-impl Id {
-    fn parse(written: &str) -> Result<Self, RemoteError> {
-        let template = template(written)?;
-        let is_in_answer = ["response", "status"].iter().any(|name| is_read(&template.reads(name)));
-        Ok(Self { written: written.to_owned(), template, parts: expressions(written), is_in_answer })
-    }
-
-    fn of(&self, scope: &Scope, reply: &Reply, response: &Value) -> Result<Value, String> {
-        let status = Value::from(reply.status.as_u16());
-        self.evaluate(&scope.clone().with("status", &status).with("response", response))
-    }
-
-    fn evaluate(&self, scope: &Scope) -> Result<Value, String> {
-        let id = self.template.value(scope).map_err(|error| format!("`{}`: {error}", self.written))?;
-        let is_null = |part: &Template| part.value(scope).is_ok_and(|value| value.is_null());
-        match self.parts.iter().find(|(_, part)| is_null(part)) {
-            Some((part, _)) => Err(format!("`{part}` is null")),
-            None if id == "" => Err(format!("`{}` is empty", self.written)),
-            None => Ok(id),
-        }
+        }?;
+        let scope = self.scope(&key, record.payload, id.as_ref().or(record.id));
+        let forms = is_read(&self.remember.reads("response")).then(|| self.forms_of_answer(&reply).ok());
+        let remembered = self.remember.of(&scope, &reply, &forms.flatten().unwrap_or_default());
+        Ok(Held { id, remembered })
     }
 }

@@ -213,7 +213,7 @@ impl Setup {
 
     pub(crate) async fn upsert(&self) -> Result<Option<Value>, RemoteError> {
         let record = Outgoing { key: &Key::new("1"), payload: &serde_json::json!({"n": 1}), id: None };
-        self.target().await.write(Operation::Upsert, record).await
+        self.target().await.write(Operation::Upsert, record).await.map(|held| held.id)
     }
 }
 

@@ -23,11 +23,13 @@ async fn write(
     payload: &Value,
     id: Option<Value>,
 ) -> Result<Option<Value>, RemoteError> {
-    setup.target().await.write(operation, Outgoing { key: &Key::new(HOSTILE_KEY), payload, id: id.as_ref() }).await
+    let record = Outgoing { key: &Key::new(HOSTILE_KEY), payload, id: id.as_ref() };
+    Ok(setup.target().await.write(operation, record).await?.id)
 }
 
 async fn find(setup: &Setup, payload: Value) -> Result<Vec<Value>, RemoteError> {
-    setup.target().await.find(Outgoing { key: &Key::new("1"), payload: &payload, id: None }).await
+    let matches = setup.target().await.find(Outgoing { key: &Key::new("1"), payload: &payload, id: None }).await?;
+    Ok(matches.into_iter().map(|held| held.id.unwrap()).collect())
 }
 
 #[tokio::test]
@@ -59,7 +61,7 @@ async fn the_connection_sees_the_target_partition_and_requests_the_source_one() 
     let target = setup.connectors.target(&setup.config, "items", "nl", "shop").await.unwrap();
     let record = Outgoing { key: &Key::new("1"), payload: &json!({"name": "a"}), id: None };
     assert_eq!(target.own_id(record.key, record.payload), Ok(None));
-    assert_eq!(target.write(Operation::Upsert, record).await, Ok(Some(json!(7))));
+    assert_eq!(target.write(Operation::Upsert, record).await.unwrap().id, Some(json!(7)));
     let broken = Outgoing { payload: &json!({"name": "a\nb"}), ..record };
     assert_fails(target.write(Operation::Upsert, broken).await, Fault::Refused, "control character");
     let [seen] = &server.seen()[..] else { panic!("one request was to be sent") };
