@@ -64,6 +64,8 @@ impl Tokens {
                 },
                 message: format!("no OAuth token: {error}"),
                 may_have_applied: false,
+                answer: None,
+                refusal: None,
             })?,
         };
         client.scrubber.learn_token(&token.value);
