@@ -12,7 +12,7 @@ use super::budget::Budget;
 use super::related::{Related, Relation};
 use super::value::{display, list, member, text};
 use super::{ExprError, Result, dates, number, operators};
-use crate::{suggest, unavailable};
+use crate::suggest;
 
 pub(super) type Arguments<'a> = [Cow<'a, Value>];
 type Compute = fn(&Arguments, &mut Budget) -> Result<Value>;
@@ -74,16 +74,17 @@ static FUNCTIONS: &[Function] = &[
 
 impl Function {
     pub(super) fn named(name: &str) -> Result<&'static Self> {
-        if unavailable::FUNCTIONS.contains(&name) {
-            return Err(ExprError::new(unavailable::message(name)).with_mend("remove the call"));
-        }
         FUNCTIONS.iter().find(|function| function.name() == name).ok_or_else(|| {
             let names: Vec<_> = FUNCTIONS.iter().map(Self::name).collect();
             ExprError::new(format!("there is no function `{name}`")).with_mend(suggest::choose_from(name, &names))
         })
     }
 
-    fn name(&self) -> &'static str {
+    pub(super) fn relation(&self) -> Option<Relation> {
+        if let Body::Ask(relation) = self.body { Some(relation) } else { None }
+    }
+
+    pub(super) fn name(&self) -> &'static str {
         self.usage.split('(').next().unwrap_or_default()
     }
 

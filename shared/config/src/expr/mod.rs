@@ -20,6 +20,7 @@ pub use error::ExprError;
 pub(crate) use error::Step;
 pub use mapping::Mapping;
 pub use related::Related;
+pub(crate) use related::{Question, Relation};
 pub use scope::{Reads, Scope};
 pub use template::Template;
 

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::budget::Budget;
 use super::tree::{Expr, Use};
 use super::url::UrlBuilder;
-use super::{ExprError, Reads, Result, Scope, parser, value};
+use super::{ExprError, Question, Reads, Result, Scope, parser, value};
 
 /// Text in which `${…}` computes and `$${` is a literal `${`.
 #[derive(Clone, Debug)]
@@ -67,6 +67,18 @@ impl Template {
         url.finish()
     }
 
+    /// Like [`Self::url`], for a browser: a literal `#` starts the fragment, by which many web clients find a page.
+    pub fn page_url(&self, scope: &Scope) -> Result<String> {
+        let split = self.parts.iter().enumerate().find_map(|(index, part)| match part {
+            Part::Literal(text) => Some((index, text.split_once('#')?)),
+            Part::Computed(_) => None,
+        });
+        let Some((index, (before, after))) = split else { return self.url(scope) };
+        let page = Self { parts: [&self.parts[..index], &[Part::Literal(before.into())]].concat() };
+        let fragment = Self { parts: [&[Part::Literal(after.into())], &self.parts[index + 1..]].concat() };
+        Ok(format!("{}#{}", page.url(scope)?, fragment.url(scope)?))
+    }
+
     pub fn reads(&self, variable: &str) -> Reads {
         let uses = self.uses().into_iter().filter(|(name, _)| *name == variable);
         uses.map(|(_, field)| field.map(str::to_owned)).collect::<Option<_>>().map_or(Reads::Whole, Reads::Fields)
@@ -74,12 +86,19 @@ impl Template {
 
     pub(crate) fn uses(&self) -> Vec<Use<'_>> {
         let mut uses = Vec::new();
-        for part in &self.parts {
-            if let Part::Computed(expr) = part {
-                expr.collect_uses(&mut uses);
-            }
-        }
+        self.expressions().for_each(|expr| expr.collect_uses(&mut uses));
         uses
+    }
+
+    /// Its calls of `link`, `links` and `lookup`.
+    pub(crate) fn questions(&self) -> Vec<Question<'_>> {
+        let mut questions = Vec::new();
+        self.expressions().for_each(|expr| expr.collect_questions(&mut questions));
+        questions
+    }
+
+    fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        self.parts.iter().filter_map(|part| if let Part::Computed(expr) = part { Some(expr) } else { None })
     }
 
     /// Whether it is exactly one `${…}`.

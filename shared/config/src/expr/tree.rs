@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::functions::Function;
 use super::operators::Operator;
+use super::related::Question;
 
 #[derive(Clone, Debug)]
 pub(super) enum Expr {
@@ -27,16 +28,37 @@ pub(crate) type Use<'a> = (&'a str, Option<&'a str>);
 
 impl Expr {
     pub(super) fn collect_uses<'a>(&'a self, uses: &mut Vec<Use<'a>>) {
-        let children: Vec<&Self> = match self {
-            Self::Literal(_) => return,
-            Self::Name(name) => return uses.push((name, None)),
-            Self::Path(base, steps) => match (&**base, steps.first()) {
-                (Self::Name(name), Some(Self::Literal(Value::String(field)))) => {
-                    uses.push((name, Some(field)));
-                    steps.iter().collect()
+        match self {
+            Self::Name(name) => uses.push((name, None)),
+            Self::Path(base, steps) => {
+                match (&**base, steps.first().and_then(Self::literal_text)) {
+                    (Self::Name(name), field @ Some(_)) => uses.push((name, field)),
+                    _ => base.collect_uses(uses),
                 }
-                _ => [&**base].into_iter().chain(steps).collect(),
-            },
+                steps.iter().for_each(|step| step.collect_uses(uses));
+            }
+            _ => self.children().into_iter().for_each(|child| child.collect_uses(uses)),
+        }
+    }
+
+    pub(super) fn collect_questions<'a>(&'a self, questions: &mut Vec<Question<'a>>) {
+        if let Self::Call(function, arguments) = self
+            && let Some(relation) = function.relation()
+        {
+            let (route, remembered) = (arguments[0].literal_text(), arguments.get(2).map(Self::literal_text));
+            questions.push(Question { function: function.name(), relation, route, remembered });
+        }
+        self.children().into_iter().for_each(|child| child.collect_questions(questions));
+    }
+
+    fn literal_text(&self) -> Option<&str> {
+        if let Self::Literal(value) = self { value.as_str() } else { None }
+    }
+
+    fn children(&self) -> Vec<&Self> {
+        match self {
+            Self::Literal(_) | Self::Name(_) => Vec::new(),
+            Self::Path(base, steps) => [&**base].into_iter().chain(steps).collect(),
             Self::List(items) | Self::Call(_, items) => items.iter().collect(),
             Self::Object(fields) => fields.iter().map(|(_, value)| value).collect(),
             Self::Not(operand) | Self::Negate(operand) => vec![operand],
@@ -44,7 +66,6 @@ impl Expr {
             Self::If(branches, otherwise) => {
                 branches.iter().flat_map(|(condition, result)| [condition, result]).chain([&**otherwise]).collect()
             }
-        };
-        children.into_iter().for_each(|child| child.collect_uses(uses));
+        }
     }
 }

@@ -1,6 +1,8 @@
 use std::time::Duration;
 
 use erpsync_core::config::{Connection, ConnectionKind, DEFAULT_PARTITION, Limits, TemplateText};
+use jiff::Timestamp;
+use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 use serde_json::Value;
 use url::{Host, Url};
@@ -11,9 +13,23 @@ use super::templates::{self, Sees};
 use super::yaml::Node;
 use crate::{Scope, suggest, unavailable};
 
-const KEYS: &[&str] =
-    &["type", "url", "partitions", "auth", "headers", "limits", "timezone", "settle", "timeout", "tls", "webhook"];
+const KEYS: &[&str] = &[
+    "type",
+    "url",
+    "partitions",
+    "auth",
+    "headers",
+    "limits",
+    "timezone",
+    "settle",
+    "timeout",
+    "tls",
+    "webhook",
+    "enabled",
+    "active_until",
+];
 const KINDS: &[(&str, ConnectionKind)] = &[("odata", ConnectionKind::Odata), ("rest", ConnectionKind::Rest)];
+const TRUTHS: &[(&str, bool)] = &[("true", true), ("false", false)];
 const LIMIT_KEYS: &[&str] = &["concurrency", "per_minute", "per_day", "per_partition"];
 
 const DEFAULT_SETTLE: Duration = Duration::from_mins(10);
@@ -30,26 +46,27 @@ impl Reader<'_> {
         if unavailable::CONNECTION_TYPES.contains(&written.as_str()) {
             return None;
         }
-        let section = self.section(node, "a connection", KEYS, unavailable::CONNECTION_KEYS)?;
+        let section = self.section(node, "a connection", KEYS, &[])?;
         self.require(&section, "type", "odata");
         let partitions = section.get("partitions").map_or(Some(vec![DEFAULT_PARTITION.into()]), |n| self.partitions(n));
         let samples = partitions.clone().unwrap_or_else(|| vec![DEFAULT_PARTITION.into()]);
         let url = self.required(&section, "url", "https://erp.example.com/api", |this, url| this.url(url, &samples));
         let (limits, per_partition) = self.optional(&section, "limits", Self::limits).unwrap_or_default();
         let headers = self.optional(&section, "headers", |this, node| this.headers(node, Self::connection_header));
+        let timezone = self.optional(&section, "timezone", Self::timezone);
         Some(Connection {
             url: url.unwrap_or_default(),
             auth: self.optional(&section, "auth", |this, auth| this.auth(auth, &samples)),
             headers: headers.unwrap_or_default(),
             limits,
             per_partition,
-            timezone: self.optional(&section, "timezone", Self::timezone),
             settle: self.optional(&section, "settle", Self::duration).unwrap_or(DEFAULT_SETTLE),
             timeout: self.optional(&section, "timeout", Self::timeout).unwrap_or(DEFAULT_TIMEOUT),
             tls: self.optional(&section, "tls", Self::tls).unwrap_or_default(),
             webhook: self.optional(&section, "webhook", |this, node| this.webhook(node, partitions.as_deref())),
-            enabled: true,
-            active_until: None,
+            enabled: self.optional(&section, "enabled", |this, node| this.choice(node, TRUTHS, &[])).unwrap_or(true),
+            active_until: self.optional(&section, "active_until", |this, node| this.end(node, timezone.as_deref())),
+            timezone,
             // Last, so that the other keys are checked even if these are wrong.
             kind: kind.flatten()?,
             partitions: partitions?,
@@ -144,6 +161,12 @@ impl Reader<'_> {
         self.refuse(node, format!("there is no time zone `{written}`"), mend)
     }
 
+    fn end(&mut self, node: &Node, zone: Option<&str>) -> Option<Timestamp> {
+        let zone = zone.and_then(|name| TimeZone::get(name).ok()).unwrap_or(TimeZone::UTC);
+        let mend = "write it as in `2031-05-06`, `2031-05-06 18:00` or `2031-05-06T18:00:00+02:00`";
+        end_of(self.text(node)?.trim(), &zone).or_else(|| self.refuse(node, "expected a date or a time", mend))
+    }
+
     fn timeout(&mut self, node: &Node) -> Option<Duration> {
         let timeout = self.duration(node)?;
         if timeout.is_zero() {
@@ -152,6 +175,20 @@ impl Reader<'_> {
             Some(timeout)
         }
     }
+}
+
+/// A date lasts through its last moment.
+fn end_of(text: &str, zone: &TimeZone) -> Option<Timestamp> {
+    if let Ok(moment) = text.parse() {
+        return Some(moment);
+    }
+    // The parser would ignore a zone in brackets.
+    let written: DateTime = text.parse().ok().filter(|_| !text.contains('['))?;
+    let is_date = !text.contains(['T', 't', ' ']);
+    let end = if is_date { written.date().tomorrow().map(DateTime::from) } else { Ok(written) };
+    // `9999-12-31` is how ERPs write "for ever", and lies beyond the last timestamp.
+    let for_ever = (written.year() == Date::MAX.year()).then_some(Timestamp::MAX);
+    end.and_then(|end| zone.to_timestamp(end)).ok().or(for_ever)
 }
 
 fn is_loopback(url: &Url) -> bool {

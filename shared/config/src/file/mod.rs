@@ -3,10 +3,14 @@
 mod auth;
 mod connection;
 mod differences;
+mod entity;
 mod paging;
+mod payload;
 mod problem;
 mod reader;
 mod redact;
+mod related;
+mod removal;
 mod request;
 mod route;
 mod scalars;
@@ -86,10 +90,15 @@ impl Reader<'_> {
         let names: Vec<_> = connections.iter().map(|(name, _)| *name).collect();
         let known = route::Connections { names: &names, sound: &config.connections };
         let routes = self.named(top.get("routes"), "route");
+        let mut mentions = Vec::new();
         for &(name, node) in &routes {
             config.routes.extend(self.route(node, &known).map(|route| (name.to_owned(), route)));
+            mentions.extend(self.mentions.drain(..).map(|mention| (name, mention)));
         }
+        let names: Vec<_> = routes.iter().map(|(name, _)| *name).collect();
+        mentions.iter().for_each(|(_, mention)| self.check_route_exists(mention, &names));
         if self.errors.is_empty() {
+            mentions.iter().for_each(|(name, mention)| self.check_mention(&config, &config.routes[*name], mention));
             for (name, triggers) in routes.iter().filter_map(|(name, node)| Some((name, node.get("triggers")?))) {
                 self.check_trigger_needs(&config, name, triggers);
             }
@@ -100,12 +109,16 @@ impl Reader<'_> {
     fn named<'n>(&mut self, node: Option<&'n Node>, what: &str) -> Vec<(&'n str, &'n Node)> {
         let entries = node.and_then(|node| self.entries(node)).unwrap_or_default();
         for entry in &entries {
-            let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
-            if !(1..=64).contains(&entry.key.len()) || !entry.key.bytes().all(is_allowed) {
-                let mend = "use 1 to 64 of the letters a-z and A-Z, digits, `_` and `-`";
-                self.error(entry.key_at, format!("this cannot be the name of a {what}"), mend);
-            }
+            self.check_name(entry.key_at, &entry.key, what);
         }
         entries.into_iter().map(|entry| (&*entry.key, &entry.value)).collect()
+    }
+
+    fn check_name(&mut self, at: Place, name: &str, what: &str) {
+        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+        if !(1..=64).contains(&name.len()) || !name.bytes().all(is_allowed) {
+            let mend = "use 1 to 64 of the letters a-z and A-Z, digits, `_` and `-`";
+            self.error(at, format!("this cannot be the name of a {what}"), mend);
+        }
     }
 }

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 
 use super::problem::{Finding, Place};
+use super::related::Mention;
 use super::yaml::{Content, Entry, Node};
 use crate::{suggest, unavailable};
 
@@ -16,6 +17,8 @@ pub(super) struct Reader<'a> {
     pub credentials: Vec<String>,
     /// Whether the part being read is one where credentials belong.
     pub in_connection: bool,
+    /// Of the route being read.
+    pub mentions: Vec<Mention>,
     pub read_file: &'a mut dyn FnMut(&str) -> Result<String, String>,
 }
 
@@ -39,7 +42,14 @@ impl<'n> Section<'n> {
 
 impl<'a> Reader<'a> {
     pub(super) fn new(read_file: &'a mut dyn FnMut(&str) -> Result<String, String>) -> Self {
-        Self { errors: Vec::new(), warnings: Vec::new(), credentials: Vec::new(), in_connection: false, read_file }
+        Self {
+            errors: Vec::new(),
+            warnings: Vec::new(),
+            credentials: Vec::new(),
+            in_connection: false,
+            mentions: Vec::new(),
+            read_file,
+        }
     }
 
     pub(super) fn error(&mut self, at: impl Into<Place>, message: impl Into<String>, mend: impl Into<String>) {

@@ -3,11 +3,12 @@ use std::collections::BTreeMap;
 use erpsync_core::config::{Connection, Route};
 
 use super::reader::{Reader, Section};
+use super::related::named_routes;
 use super::templates::{Sees, reads};
 use super::yaml::Node;
 use crate::{suggest, unavailable};
 
-const KEYS: &[&str] = &["source", "map", "target", "priority", "triggers"];
+const KEYS: &[&str] = &["source", "map", "required", "released", "skip", "target", "priority", "lane", "triggers"];
 const DEFAULT_PRIORITY: i32 = 100;
 
 pub(super) struct Connections<'a> {
@@ -30,7 +31,15 @@ impl Reader<'_> {
         let example = "{connection: erp, entity: Items, key: Code}";
         let source = self.required(&section, "source", example, |this, source| this.source(source, connections));
         let from = source.as_ref().and_then(|source| connections.sound.get(&source.connection));
-        let map = self.optional(&section, "map", |this, map| this.mapping(map, &Sees::Row));
+        let map = self.optional(&section, "map", |this, map| this.mapping(map, &Sees::Related));
+        let required = self.optional(&section, "required", |this, node| this.required_paths(node, map.as_ref()));
+        let [released, skip] =
+            [("released", "${Status == \"Released\"}"), ("skip", "${Price == 0}")].map(|(key, example)| {
+                self.optional(&section, key, |this, node| this.condition(node, &Sees::Related, example))
+            });
+        let [links_to, looks_up] = named_routes(&self.mentions);
+        let lane = self.optional(&section, "lane", Self::lane);
+        self.warn_of_idle_keys(&section);
         let target = self.optional(&section, "target", |this, target| {
             this.target(target, connections, from.map_or(&[], |connection| &connection.partitions), map.as_ref())
         });
@@ -41,15 +50,27 @@ impl Reader<'_> {
             map,
             target,
             priority: priority.unwrap_or(DEFAULT_PRIORITY),
-            required: Vec::new(),
-            released: None,
-            skip: None,
-            links_to: Default::default(),
-            looks_up: Default::default(),
-            lane: None,
+            required: required.unwrap_or_default(),
+            released,
+            skip,
+            links_to,
+            looks_up,
+            lane,
             schedules: triggers.schedules,
             event_triggers: triggers.events,
         })
+    }
+
+    fn lane(&mut self, node: &Node) -> Option<String> {
+        self.text(node).inspect(|name| self.check_name(node.at, name, "lane"))
+    }
+
+    fn warn_of_idle_keys(&mut self, section: &Section) {
+        let keys = ["required", "released", "skip"].into_iter().filter(|_| !section.may_have("target"));
+        for entry in keys.filter_map(|key| section.node.entry(key)) {
+            let message = format!("`{}` keeps records from a target, and this route has none", entry.key);
+            self.warn(entry.key_at, message, "remove it; the source decides which rows a version holds");
+        }
     }
 
     pub(super) fn connection_of<'c>(

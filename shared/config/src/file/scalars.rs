@@ -104,7 +104,7 @@ impl Reader<'_> {
             None => text.split('.').map(str::to_owned).collect(),
         };
         if path.iter().any(String::is_empty) || text.starts_with("$.") {
-            let mend = "write `a.b`, or `/a/b` if a name has a dot in it; leave it out for the whole body";
+            let mend = "write `a.b`, or `/a/b` if a name has a dot in it; the whole needs no path";
             return self.refuse(node, "this is not a path of field names", mend);
         }
         Some(path)

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use erpsync_core::config::{Approach, ConnectionKind, RowValue, Source};
+use erpsync_core::config::{Approach, ConnectionKind, RowValue, Source, TemplateText};
+use url::Url;
 
 use super::reader::{Reader, Section};
 use super::request::{READS, sends};
@@ -26,6 +27,7 @@ const KEYS: &[&str] = &[
     "get",
     "rows",
     "paging",
+    "record_url",
 ];
 pub(super) const APPROACHES: &[(&str, Approach)] = &[("incremental", Approach::Incremental), ("copy", Approach::Copy)];
 const DEFAULT_OVERLAP: Duration = Duration::from_mins(5);
@@ -73,7 +75,7 @@ impl Reader<'_> {
             rows: self.optional(section, "rows", Self::json_path).unwrap_or_default(),
             paging: None,
             page_size: None,
-            record_url: None,
+            record_url: self.optional(section, "record_url", Self::record_url),
         }
     }
 
@@ -127,6 +129,27 @@ impl Reader<'_> {
             return self.refuse(node, "the key has no fields", "name the field that identifies a row");
         }
         Some(fields)
+    }
+
+    /// People click on it, so no row may choose its scheme or its host.
+    fn record_url(&mut self, node: &Node) -> Option<TemplateText> {
+        let text = self.template(node, &Sees::Row)?.trim().to_owned();
+        let sample = text.replace("${partition}", "1");
+        let (fixed, is_whole) = sample.split_once("${").map_or((&*sample, true), |(fixed, _)| (fixed, false));
+        let is_sound = fixed.split_once("://").is_some_and(|(scheme, rest)| {
+            ["http", "https"].contains(&&*scheme.to_lowercase())
+                && !rest.starts_with('/')
+                && (is_whole || rest.contains(['/', '?', '#']))
+        });
+        match Url::parse(fixed).ok().filter(|_| is_sound) {
+            Some(url) if url.username().is_empty() && url.password().is_none() => Some(text),
+            Some(_) => self.refuse(node, "the address holds a user name or a password", "remove them"),
+            None => {
+                let mend =
+                    "write it as in `https://erp.example.com/items/${key}`; only `${partition}` can be in the host";
+                self.refuse(node, "this is not an http or https address for every row", mend)
+            }
+        }
     }
 
     fn row_value(&mut self, node: &Node) -> Option<RowValue> {

@@ -1,17 +1,34 @@
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use erpsync_core::config::{Connection, Removal, Request, Target, TemplateText, Writes};
 use serde_json::Value;
 
+use super::entity::is_never;
 use super::reader::{Reader, Section};
 use super::request::{READS, WRITES, sends};
 use super::route::{Connections, tells_partitions_apart};
 use super::templates::{Sees, reads};
-use super::yaml::Node;
+use super::yaml::{Entry, Node};
 use crate::{Scope, suggest, unavailable};
 
-const KEYS: &[&str] =
-    &["connection", "partition", "upsert", "find", "create", "update", "rows", "delete", "id", "create_only"];
+const KEYS: &[&str] = &[
+    "connection",
+    "partition",
+    "upsert",
+    "find",
+    "create",
+    "update",
+    "rows",
+    "delete",
+    "id",
+    "entity",
+    "match",
+    "create_only",
+    "on_delete",
+    "on_unreleased",
+    "remember",
+    "batch",
+];
 const RECORD: &[&str] = &["payload", "id", "key"];
 
 impl Reader<'_> {
@@ -23,28 +40,35 @@ impl Reader<'_> {
         map: Option<&Value>,
     ) -> Option<Target> {
         let section = self.section(node, "a target", KEYS, unavailable::TARGET_KEYS)?;
-        let id = self.optional(&section, "id", Self::id);
-        let writes = self.writes(&section, id.as_deref());
-        let delete = self.record_request(&section, "delete", WRITES);
-        let create_only = self.optional(&section, "create_only", |this, node| this.create_only(node, map));
+        let (id, writes, delete) = if section.may_have("entity") {
+            (None, self.entity_writes(&section, map), None)
+        } else {
+            let id = self.optional(&section, "id", Self::id);
+            let writes = self.writes(&section, id.as_deref());
+            (id, writes, self.record_request(&section, "delete", WRITES))
+        };
+        let [on_delete, on_unreleased] = ["on_delete", "on_unreleased"].map(|key| self.removal(&section, key));
+        let (remember, batch) = (self.optional(&section, "remember", Self::remember), self.batch(&section));
+        let create_only = self.optional(&section, "create_only", |this, node| this.top_level_fields(node, map));
         let (name, connection) = self.connection_of(&section, connections)?;
+        self.check_entity_connection(&section, connection);
         let partition = self.target_partition(&section, connection, source_partitions)?;
         let writes = writes?;
         if let (Writes::Upsert(upsert), Some(delete), None) = (&writes, &delete, section.get("id")) {
             self.refuse_other_address(&section, upsert, delete);
         }
-        let (Writes::Upsert(write) | Writes::Create { create: write, .. }) = &writes else { return None };
-        if !tells_partitions_apart(connection) && !sends(write, "partition") {
+        let names_partition = matches!(&writes, Writes::Upsert(write) | Writes::Create { create: write, .. } if sends(write, "partition"));
+        if !tells_partitions_apart(connection) && !names_partition {
             self.warn_of_like_partitions(&section, "all will receive the same requests");
         }
         Some(Target {
             connection: name.clone(),
             partition,
             writes,
-            on_delete: if delete.is_some() { Removal::Delete } else { Removal::Keep },
-            on_unreleased: Removal::Keep,
-            remember: Default::default(),
-            batch: None,
+            on_delete: on_delete.unwrap_or(if delete.is_some() { Removal::Delete } else { Removal::Keep }),
+            on_unreleased: on_unreleased.unwrap_or(Removal::Keep),
+            remember: remember.unwrap_or_default(),
+            batch,
             delete,
             id,
             create_only: create_only.unwrap_or_default(),
@@ -61,6 +85,7 @@ impl Reader<'_> {
 
     fn writes(&mut self, section: &Section, id: Option<&str>) -> Option<Writes> {
         let id_is_answered = id.is_some_and(|id| reads(id, "response") || reads(id, "status"));
+        self.forbid(section, &["match"], "a target without `entity`", "look records up with `find`");
         if section.get("upsert").is_some() {
             let mend = "use either `upsert`, or `find`, `create` and `update`";
             self.forbid(section, &["find", "create", "update", "rows"], "a target with `upsert`", mend);
@@ -72,7 +97,7 @@ impl Reader<'_> {
         }
         if !section.may_have("create") && !section.may_have("upsert") {
             let mend = "add `upsert: PUT /items/${id}`, or `create: POST /items` if the target assigns ids";
-            self.error(section.node, "a target needs `upsert` or `create`", mend);
+            self.error(section.node, "a target needs `upsert` or `create`, or an odata `entity`", mend);
         }
         self.create_writes(section, id_is_answered || section.get("id").is_none())
     }
@@ -80,7 +105,13 @@ impl Reader<'_> {
     fn create_writes(&mut self, section: &Section, id_is_answered: bool) -> Option<Writes> {
         let find = self.record_request(section, "find", READS);
         let create = self.target_request(section, "create", WRITES);
-        let update = self.target_request(section, "update", WRITES);
+        let update = match section.get("update").filter(|node| is_never(node)) {
+            Some(node) => {
+                let mend = "leave `update` out, and a record is written once";
+                self.refuse(node, "`update: never` is for a target with `entity`", mend)
+            }
+            None => self.target_request(section, "update", WRITES),
+        };
         let rows = self.optional(section, "rows", Self::json_path).unwrap_or_default();
         for (key, request) in [("find", &find), ("create", &create)] {
             if let Some(request) = request.as_ref().filter(|_| id_is_answered) {
@@ -126,15 +157,17 @@ impl Reader<'_> {
         self.refuse(section.get(key)?, format!("`{key}` does not say which record it means"), mend)
     }
 
-    fn create_only(&mut self, node: &Node, map: Option<&Value>) -> Option<Vec<String>> {
-        let fields = self.fields(node)?;
-        if let Some(mapped) = map.and_then(Value::as_object).filter(|mapped| !mapped.is_empty())
-            && let Some(field) = fields.iter().find(|field| !mapped.contains_key(*field))
-        {
-            let mend = suggest::choose_from(field, &mapped.keys().map(String::as_str).collect::<Vec<_>>());
-            return self.refuse(node, format!("`{field}` is not a top-level field of `map`"), mend);
-        }
-        Some(fields)
+    fn remember(&mut self, node: &Node) -> Option<BTreeMap<String, TemplateText>> {
+        let sees = Sees::only(RECORD).and(&["partition", "status", "response"]);
+        let entries = self.entries(node)?;
+        let value = |entry: &Entry| {
+            let text = self.template(&entry.value, &sees)?;
+            if text.contains("${") {
+                return Some((entry.key.to_string(), text));
+            }
+            self.refuse(&entry.value, "every record would remember the same text", "write it as in `${response.url}`")
+        };
+        Some(entries.into_iter().filter_map(value).collect())
     }
 
     fn target_partition(&mut self, section: &Section, to: &Connection, from: &[String]) -> Option<TemplateText> {

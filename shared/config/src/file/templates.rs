@@ -11,6 +11,8 @@ use crate::{ExprError, Template, is_secret_name, suggest};
 pub(super) enum Sees<'a> {
     /// A row's fields, which can have any name, but no secrets.
     Row,
+    /// A row, and other routes.
+    Related,
     Only(Vec<&'a str>),
 }
 
@@ -25,14 +27,14 @@ impl<'a> Sees<'a> {
 
     pub(super) fn and(&self, more: &[&'a str]) -> Self {
         match self {
-            Self::Row => Self::Row,
+            Self::Row | Self::Related => self.clone(),
             Self::Only(names) => Self::Only([names, more].concat()),
         }
     }
 
     fn has(&self, name: &str) -> bool {
         match self {
-            Self::Row => name != "secrets",
+            Self::Row | Self::Related => name != "secrets",
             Self::Only(names) => names.contains(&name),
         }
     }
@@ -59,6 +61,7 @@ impl Reader<'_> {
                 self.error(node, "this does not name a secret", mend);
             }
         }
+        template.questions().iter().for_each(|question| self.note_question(node, question, sees));
         (self.errors.len() == errors_before).then_some(template)
     }
 
@@ -74,7 +77,7 @@ impl Reader<'_> {
                 return self.error(node, "`secrets` can be read only in a connection", mend);
             }
         };
-        let mut mend = suggest::choose_from(name, names);
+        let mut mend = if names.is_empty() { "write a fixed value".into() } else { suggest::choose_from(name, names) };
         if sees.has("payload") && !sees.has("response") && suggest::closest(name, names).is_none() {
             mend.push_str(&format!("; a mapped field is `payload.{name}`"));
         }

@@ -192,9 +192,9 @@ fn wrong_syntax_is_refused_with_its_mend() {
         a.trim() =>! write `trim(value)`
         uper(a) =>! did you mean `upper`?
         round() =>! round(number[, places])
-        link("a", b) =>! not available
-        links("a", b) =>! not available
-        lookup("a", b) =>! not available
+        link("a", b) =>! other routes cannot be seen
+        links("a", b) =>! other routes cannot be seen
+        lookup("a", b) =>! other routes cannot be seen
         "a =>! never closed
         {a: 1, a: 2} =>! twice
         1 + =>! expected a value

@@ -1,10 +1,13 @@
 #![allow(clippy::unwrap_used, reason = "the helpers of tests may panic too")]
 
+mod delivery;
+mod differences;
 mod expressions;
 mod files;
 mod mappings;
 mod problems;
 mod properties;
+mod related;
 mod schedules;
 mod triggers;
 mod urls;

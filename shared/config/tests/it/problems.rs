@@ -40,7 +40,7 @@ fn a_wrong_file_or_connection_gets_one_error_with_its_line_and_mend() {
         timeout: 90s | timeout: 90s\n    timeout: 1s | 16 | first is on line 15
         timeout: 90s | timeout: 90 | 15 | a unit
         timeout: 90s | timeout: | 15 | missing
-        timeout: 90s | enabled: true | 15 | not available
+        timeout: 90s | enabled: maybe | 15 | `true` or `false`
         url: https | ulr: https | 5 | did you mean `url`?
         type: odata | type: sap-b1\n    username: a | 4 | not available
         type: odata | type: odat | 4 | did you mean `odata`?
@@ -91,7 +91,7 @@ fn a_wrong_route_gets_one_error_with_its_line_and_mend() {
         max_deletes: 0.5% | ignore: List | 34 | key field
         max_deletes: 0.5% | rows: value | 34 | takes no `rows`
         active: true | active: ${secrets.A} | 23 | only in a connection
-        active: true | active: ${link("a", b)} | 23 | not available
+        active: true | active: ${link("a", b)} | 23 | no route `a`
         ${payload.code} | ${response.id} | 30 | not known until
         ${payload.code} | sku | 29 | same id
         /products/${id} | /products/${sku} | 30 | `payload.sku`
