@@ -10,7 +10,7 @@ use crate::{Entity, ODataOptions, Request, RestOptions, Server, Table, lock, res
 /// A company's tables by name.
 pub(crate) type Company = BTreeMap<String, Table>;
 
-/// A read-only ERP with any number of companies.
+/// An ERP with any number of companies. Only OData takes writes.
 ///
 /// | Path | Serves |
 /// |---|---|
@@ -26,6 +26,8 @@ struct Books {
     companies: Mutex<BTreeMap<String, Company>>,
     odata: Mutex<ODataOptions>,
     rest: Mutex<RestOptions>,
+    /// Held by each write, which checks before it changes and may be rolled back.
+    writing: Mutex<()>,
 }
 
 impl Erp {
@@ -68,16 +70,15 @@ impl Service for Books {
         let Some(company) = segments.first().and_then(|name| lock(&self.companies).get(*name).cloned()) else {
             return Reply::error(404, "There is no such company");
         };
-        if request.method != "GET" {
-            return Reply::error(405, "This service is read-only").header("allow", "GET");
-        }
         match &segments[1..] {
             ["odata", version @ ("v2" | "v4"), path @ ..] => {
                 let dialect = if *version == "v2" { Dialect::V2 } else { Dialect::V4 };
                 let root = request.origin() + &request.raw_path.split('/').take(4).collect::<Vec<_>>().join("/");
                 let options = lock(&self.odata).clone();
+                let _turn = (request.method != "GET").then(|| lock(&self.writing));
                 odata::Call { request, faults, company: &company, options, dialect, root }.answer(path)
             }
+            _ if request.method != "GET" => Reply::error(405, "This service is read-only").header("allow", "GET"),
             ["rest", entity, key @ ..] if company.contains_key(*entity) => {
                 let options = lock(&self.rest).clone();
                 rest::answer(request, faults, &company[*entity], &options, key)

@@ -24,6 +24,8 @@ pub struct Entity {
     /// The key fields come first.
     pub(crate) fields: Vec<(String, Type)>,
     pub(crate) key_len: usize,
+    pub(crate) generates_key: bool,
+    required: Vec<usize>,
     /// A split stamp's time is the field after this one.
     pub(crate) stamp: Option<(usize, StampStyle)>,
     pub(crate) zone: TimeZone,
@@ -31,13 +33,33 @@ pub struct Entity {
 
 impl Entity {
     pub fn new(name: &str) -> Self {
-        Self { name: name.to_owned(), fields: Vec::new(), key_len: 0, stamp: None, zone: TimeZone::UTC }
+        Self {
+            name: name.to_owned(),
+            fields: Vec::new(),
+            key_len: 0,
+            generates_key: false,
+            required: Vec::new(),
+            stamp: None,
+            zone: TimeZone::UTC,
+        }
     }
 
     /// Adds a key field; several make a composite key. They come before all other fields.
     pub fn key(mut self, name: &str, kind: Type) -> Self {
         assert_eq!(self.key_len, self.fields.len(), "key fields come first");
         self.key_len += 1;
+        self.field(name, kind)
+    }
+
+    /// Adds the first key field, which a create fills with the next number, or a GUID made of it.
+    pub fn generated_key(self, name: &str, kind: Type) -> Self {
+        assert!(self.fields.is_empty(), "a generated key comes first");
+        Self { generates_key: true, ..self.key(name, kind) }
+    }
+
+    /// Adds a field that no write through the service may leave null.
+    pub fn required(mut self, name: &str, kind: Type) -> Self {
+        self.required.push(self.fields.len());
         self.field(name, kind)
     }
 
@@ -63,6 +85,10 @@ impl Entity {
     pub(crate) fn position(&self, name: &str) -> Result<usize, String> {
         let position = self.fields.iter().position(|(field, _)| field == name);
         position.ok_or_else(|| format!("{} has no property named '{name}'", self.name))
+    }
+
+    pub(crate) fn is_nullable(&self, field: usize) -> bool {
+        field >= self.key_len && !self.required.contains(&field)
     }
 
     pub(crate) fn scalar(&self, row: &Value, field: usize) -> Scalar {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::row::RowId;
-use super::{Entity, Query, Row, Scalar};
+use super::{Entity, Query, Row, Scalar, Type};
 use crate::{Clock, lock};
 
 /// One entity's rows in one company. Clones share the rows, so one can move into a fault's closure.
@@ -18,12 +18,19 @@ pub struct Table {
     clock: Clock,
     rows: Arc<Mutex<BTreeMap<RowId, Arc<Row>>>>,
     revision: Arc<AtomicU64>,
+    last_key: Arc<AtomicU64>,
 }
 
 impl Table {
     pub(crate) fn new(entity: Entity, clock: Clock) -> Self {
         assert!(entity.key_len > 0, "{} needs a key", entity.name);
-        Self { entity: Arc::new(entity), clock, rows: Arc::default(), revision: Arc::default() }
+        Self {
+            entity: Arc::new(entity),
+            clock,
+            rows: Arc::default(),
+            revision: Arc::default(),
+            last_key: Arc::default(),
+        }
     }
 
     /// Creates or replaces a row, stamped by the clock.
@@ -66,8 +73,7 @@ impl Table {
 
     /// Deletes the row with this key; of several, the last one added.
     pub fn delete(&self, key: impl Into<Value>) {
-        let row = self.existing(&key.into());
-        lock(&self.rows).remove(&row.id);
+        self.remove(&self.existing(&key.into()));
     }
 
     pub fn clear(&self) {
@@ -90,6 +96,31 @@ impl Table {
     pub(crate) fn find(&self, key: Vec<Scalar>) -> Option<Arc<Row>> {
         let key: Arc<[Scalar]> = key.into();
         lock(&self.rows).range((key.clone(), 0)..=(key, u64::MAX)).next_back().map(|(_, row)| row.clone())
+    }
+
+    pub(crate) fn remove(&self, row: &Row) {
+        lock(&self.rows).remove(&row.id);
+    }
+
+    /// A value for a generated key that no row has, and that was not given out before.
+    pub(crate) fn next_key(&self, kind: Type) -> Value {
+        loop {
+            let number = self.last_key.fetch_add(1, Ordering::SeqCst) + 1;
+            let key = match kind {
+                Type::Guid => format!("5a4db0c5-0000-4000-8000-{number:012x}").into(),
+                Type::String => number.to_string().into(),
+                _ => Value::from(number),
+            };
+            if self.find(self.key(&key)).is_none() {
+                return key;
+            }
+        }
+    }
+
+    /// Gives what puts the rows back as they are now.
+    pub(crate) fn rollback(&self) -> impl FnOnce() {
+        let before = lock(&self.rows).clone();
+        move || *lock(&self.rows) = before
     }
 
     /// At most `limit` rows, and whether more follow.

@@ -7,6 +7,7 @@ use jiff::tz::TimeZone;
 use super::Dialect;
 use crate::Type;
 use crate::data::Scalar;
+use crate::server::encode;
 
 pub(super) fn parse(text: &str, kind: Type, dialect: Dialect, zone: &TimeZone) -> Result<Scalar, String> {
     let plain = |text: &str| Scalar::parse(text, kind, zone);
@@ -25,9 +26,31 @@ pub(super) fn parse(text: &str, kind: Type, dialect: Dialect, zone: &TimeZone) -
         }
         (Type::Date, Dialect::V4) => Some(text).filter(|it| shape(it) == "0000-00-00").and_then(plain),
         (Type::TimeOfDay, Dialect::V4) => Some(text).filter(|it| is_time(&shape(it))).and_then(plain),
-        (Type::TimeOfDay, Dialect::V2) => quoted(text, "time").and_then(time_of_day),
+        (Type::TimeOfDay, Dialect::V2) => quoted(text, "time").and_then(time_of_day).map(Scalar::Time),
     };
     scalar.ok_or_else(|| format!("{text} is neither a property nor a literal of type {}", dialect.type_name(kind)))
+}
+
+/// Percent-encoded, for a key in a URL.
+pub(super) fn write(value: &Scalar, kind: Type, dialect: Dialect) -> String {
+    match (value, kind, dialect) {
+        (Scalar::Null, ..) => "null".into(),
+        (Scalar::Boolean(flag), ..) => flag.to_string(),
+        (Scalar::Number(number), Type::Int64, Dialect::V2) => number.to_plain_string() + "L",
+        (Scalar::Number(number), Type::Decimal, Dialect::V2) => number.to_plain_string() + "M",
+        (Scalar::Number(number), ..) => number.to_plain_string(),
+        (Scalar::Text(guid), Type::Guid, Dialect::V2) => format!("guid'{guid}'"),
+        (Scalar::Text(guid), Type::Guid, Dialect::V4) => guid.clone(),
+        (Scalar::Text(text), ..) => format!("'{}'", encode(&text.replace('\'', "''"))),
+        (Scalar::Moment(at), Type::DateTimeOffset, Dialect::V2) => {
+            format!("datetimeoffset'{}'", encode(&format!("{at}Z")))
+        }
+        (Scalar::Moment(at), _, Dialect::V2) => format!("datetime'{}'", encode(&at.to_string())),
+        (Scalar::Moment(day), Type::Date, Dialect::V4) => day.date().to_string(),
+        (Scalar::Moment(at), _, Dialect::V4) => encode(&format!("{at}Z")),
+        (Scalar::Time(time), _, Dialect::V2) => time.strftime("time'PT%HH%MM%SS'").to_string(),
+        (Scalar::Time(time), _, Dialect::V4) => encode(&time.to_string()),
+    }
 }
 
 fn quoted<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
@@ -48,9 +71,9 @@ fn number(text: &str, dialect: Dialect) -> Option<&str> {
     (well_formed && fits).then_some(digits)
 }
 
-fn time_of_day(duration: &str) -> Option<Scalar> {
+pub(super) fn time_of_day(duration: &str) -> Option<Time> {
     let duration: SignedDuration = duration.starts_with("PT").then(|| duration.parse().ok())??;
-    Time::midnight().checked_add(duration).ok().map(Scalar::Time)
+    Time::midnight().checked_add(duration).ok()
 }
 
 /// The text with every digit as `0`. The date library alone would accept far more than OData does.

@@ -1,8 +1,10 @@
 //! Tables as an OData service.
 
+mod batch;
 mod literal;
 pub(crate) mod parser;
 mod render;
+mod write;
 mod xml;
 
 use crate::data::{Query, Row};
@@ -16,6 +18,9 @@ use crate::{Entity, LinkForm, Request, Table, Type};
 /// (comparisons, `and`, `or`, `not`), `$orderby`, `$top`, `$skip`, `$select`, and `$count` or
 /// `$inlinecount`. Other `$` options get 400. What `$orderby` leaves open comes by descending key.
 /// Only v4 knows `Prefer: odata.maxpagesize`, and v2 answers in Atom unless it is asked for JSON.
+///
+/// Writes are POST, PATCH (v2: MERGE) and DELETE in JSON, checked against the declared fields, and a
+/// multipart `$batch` with change sets. An update ignores key fields, and never creates.
 #[derive(Clone, Debug)]
 pub struct ODataOptions {
     /// The most rows in one reply. 1,000 at first.
@@ -27,6 +32,11 @@ pub struct ODataOptions {
     pub metadata: bool,
     /// Part of every etag: change it, and all transport metadata changes while no row does.
     pub etag_generation: u64,
+    pub etags: Etags,
+    /// Whether writes answer 204 whatever the client prefers, so that a new key is only in the headers.
+    pub no_content: bool,
+    /// Whether a batch ends at its first failure even in v2, or with `Prefer: odata.continue-on-error`.
+    pub batch_stops_at_error: bool,
 }
 
 impl Default for ODataOptions {
@@ -38,8 +48,22 @@ impl Default for ODataOptions {
             link_member: LinkMember::Annotation,
             metadata: true,
             etag_generation: 0,
+            etags: Etags::Optional,
+            no_content: false,
+            batch_stops_at_error: false,
         }
     }
+}
+
+/// What an update or a delete needs in `If-Match`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Etags {
+    /// Nothing. v2 declares no concurrency property then, and refuses the header as WCF Data Services does.
+    Optional,
+    /// The entity's ETag or `*`. Without the header, the answer is 428.
+    Required,
+    /// The entity's ETag. `*` gets 412.
+    Exact,
 }
 
 /// How a reply that was capped goes on.
@@ -109,16 +133,23 @@ impl Call<'_> {
     }
 
     fn route(&self, path: &[&str]) -> Result<Reply, String> {
+        let method = self.request.method.as_str();
         let (resource, rest) = match path {
+            ["$batch"] if method == "POST" => return self.batch(),
+            [] | [""] | ["$metadata" | "$batch"] | [_, "$count"] if method != "GET" => return Ok(self.not_allowed()),
             [] | [""] => return Ok(self.service_document()),
             ["$metadata"] if self.options.metadata => {
-                return Ok(Reply::new(200, "application/xml", xml::metadata(self.company, self.dialect)));
+                return Ok(Reply::new(200, "application/xml", xml::metadata(self)));
             }
             [resource, rest @ ..] => (*resource, rest),
         };
         let (name, key) = resource.split_once('(').map_or((resource, None), |(name, key)| (name, Some(key)));
         match (self.company.get(name), key, rest) {
-            (Some(table), None, []) => self.collection(table),
+            (Some(table), None, []) => match method {
+                "GET" => self.collection(table),
+                "POST" => self.create(table),
+                _ => Ok(self.not_allowed()),
+            },
             (Some(table), None, ["$count"]) => {
                 self.allow(&["$filter"])?;
                 Ok(Reply::new(200, "text/plain", table.count(&self.query(table.entity())?).to_string()))
@@ -133,10 +164,22 @@ impl Call<'_> {
         self.allow(&["$select", "$format"])?;
         let entity = table.entity();
         let select = self.select(entity)?;
-        Ok(match table.find(parser::key(key, entity, self.dialect)?) {
-            Some(row) => self.single(entity, self.row(entity, &row, select.as_deref())).rows(1),
-            None => self.error(404, &format!("{} has no entity with this key", entity.name)),
-        })
+        let key = parser::key(key, entity, self.dialect)?;
+        match (self.request.method.as_str(), self.dialect) {
+            ("GET", _) => Ok(match table.find(key) {
+                Some(row) => self
+                    .single(entity, self.row(entity, &row, select.as_deref()))
+                    .header("etag", self.etag(&row))
+                    .rows(1),
+                None => self.no_such_key(entity),
+            }),
+            ("DELETE", _) | ("PATCH", Dialect::V4) | ("MERGE", Dialect::V2) => self.change(table, key),
+            _ => Ok(self.not_allowed()),
+        }
+    }
+
+    fn not_allowed(&self) -> Reply {
+        self.error(405, &format!("{} is not allowed here", self.request.method))
     }
 
     fn collection(&self, table: &Table) -> Result<Reply, String> {
@@ -214,8 +257,15 @@ impl Call<'_> {
         if self.dialect == Dialect::V2 || self.options.continuation == Continuation::Silent {
             return None;
         }
+        self.preferences().find_map(|it| it.strip_prefix("odata.maxpagesize=")?.parse().ok()).filter(|&size| size > 0)
+    }
+
+    fn prefers(&self, preference: &str) -> bool {
+        self.preferences().any(|it| it == preference)
+    }
+
+    fn preferences(&self) -> impl Iterator<Item = &str> {
         let headers = self.request.headers.get_all("prefer").iter().filter_map(|value| value.to_str().ok());
-        let mut preferences = headers.flat_map(|header| header.split(','));
-        preferences.find_map(|it| it.trim().strip_prefix("odata.maxpagesize=")?.parse().ok()).filter(|&size| size > 0)
+        headers.flat_map(|header| header.split(',')).map(str::trim)
     }
 }

@@ -4,18 +4,22 @@ use serde_json::{Value, json};
 
 use super::{Call, Dialect, LinkMember, xml};
 use crate::data::{Row, Scalar, epoch_text, plain_text};
-use crate::server::{Reply, encode};
+use crate::server::Reply;
 use crate::{Entity, Type};
 
 impl Call<'_> {
+    pub(super) fn etag(&self, row: &Row) -> String {
+        format!("W/\"{}-{}\"", self.options.etag_generation, row.revision)
+    }
+
     pub(super) fn row(&self, entity: &Entity, row: &Row, select: Option<&[&str]>) -> String {
-        let etag = format!("W/\"{}-{}\"", self.options.etag_generation, row.revision);
+        let etag = self.etag(row);
         if self.dialect == Dialect::V4 {
             let selected = select.map(|_| project(row.value(), select).to_string());
             return prepend("@odata.etag", &etag.into(), selected.as_deref().unwrap_or(&row.json));
         }
         let value = row.value();
-        let uri = format!("{}/{}({})", self.root, entity.name, v2_key(entity, &value));
+        let uri = self.url_of(entity, &value);
         let mut value = project(value, select);
         if self.wants_atom() {
             return xml::entry(&uri, &value);
@@ -85,6 +89,10 @@ impl Call<'_> {
         }
     }
 
+    pub(super) fn no_such_key(&self, entity: &Entity) -> Reply {
+        self.error(404, &format!("{} has no entity with this key", entity.name))
+    }
+
     fn wants_atom(&self) -> bool {
         let format = self.request.param("$format").or(self.request.header("accept"));
         self.dialect == Dialect::V2 && !format.is_some_and(|format| format.contains("json"))
@@ -114,19 +122,4 @@ fn respell_for_v2(field: &mut Value, kind: Type, entity: &Entity) {
         },
         _ => {}
     }
-}
-
-fn v2_key(entity: &Entity, row: &Value) -> String {
-    let part = |(name, kind): &(String, Type)| {
-        let text = encode(&plain_text(&row[name]).replace('\'', "''"));
-        let literal = match kind {
-            Type::Int32 | Type::Boolean => text,
-            Type::Int64 => format!("{text}L"),
-            Type::Decimal => format!("{text}M"),
-            Type::Guid => format!("guid'{text}'"),
-            _ => format!("'{text}'"),
-        };
-        if entity.key_len == 1 { literal } else { format!("{name}={literal}") }
-    };
-    entity.fields[..entity.key_len].iter().map(part).collect::<Vec<_>>().join(",")
 }

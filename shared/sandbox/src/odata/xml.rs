@@ -2,17 +2,17 @@
 
 use serde_json::Value;
 
-use super::{Call, Dialect};
+use super::{Call, Dialect, Etags};
 use crate::Entity;
 use crate::data::plain_text;
-use crate::erp::Company;
 
 const DECLARATION: &str = r#"<?xml version="1.0" encoding="utf-8"?>"#;
 const ATOM: &str = "http://www.w3.org/2005/Atom";
 const DATA: &str = "http://schemas.microsoft.com/ado/2007/08/dataservices";
 
-pub(super) fn metadata(company: &Company, dialect: Dialect) -> String {
-    let types: String = company.values().map(|table| entity_type(table.entity(), dialect)).collect();
+pub(super) fn metadata(call: &Call) -> String {
+    let (company, dialect) = (call.company, call.dialect);
+    let types: String = company.values().map(|table| entity_type(table.entity(), call)).collect();
     let set = |name| format!(r#"<EntitySet Name="{name}" EntityType="Sandbox.{name}Type"/>"#);
     let sets: String = company.keys().map(set).collect();
     let (edmx, services, edm, container) = match dialect {
@@ -37,15 +37,16 @@ pub(super) fn metadata(company: &Company, dialect: Dialect) -> String {
     )
 }
 
-fn entity_type(entity: &Entity, dialect: Dialect) -> String {
+fn entity_type(entity: &Entity, call: &Call) -> String {
+    let declares_etag = call.dialect == Dialect::V2 && call.options.etags != Etags::Optional;
     let (mut key, mut properties) = (String::new(), String::new());
     for (position, (name, kind)) in entity.fields.iter().enumerate() {
-        let nullable = position >= entity.key_len;
-        if !nullable {
+        let (nullable, kind) = (entity.is_nullable(position), call.dialect.type_name(*kind));
+        let mode = if declares_etag && position >= entity.key_len { r#" ConcurrencyMode="Fixed""# } else { "" };
+        if position < entity.key_len {
             key += &format!(r#"<PropertyRef Name="{name}"/>"#);
         }
-        properties +=
-            &format!(r#"<Property Name="{name}" Type="{}" Nullable="{nullable}"/>"#, dialect.type_name(*kind));
+        properties += &format!(r#"<Property Name="{name}" Type="{kind}" Nullable="{nullable}"{mode}/>"#);
     }
     format!("<EntityType Name=\"{}Type\"><Key>{key}</Key>{properties}</EntityType>\n", entity.name)
 }

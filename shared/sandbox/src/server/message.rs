@@ -22,14 +22,17 @@ pub struct Request {
 
 impl Request {
     pub(super) fn new(parts: Parts, body: String) -> Self {
-        let raw_query = parts.uri.query().unwrap_or_default();
+        Self::of(parts.method.as_str(), parts.uri.path(), parts.uri.query().unwrap_or_default(), parts.headers, body)
+    }
+
+    pub(crate) fn of(method: &str, raw_path: &str, raw_query: &str, headers: HeaderMap, body: String) -> Self {
         Self {
-            method: parts.method.to_string(),
-            path: decode(parts.uri.path()),
-            raw_path: parts.uri.path().to_owned(),
+            method: method.to_owned(),
+            path: decode(raw_path),
+            raw_path: raw_path.to_owned(),
             query: form_urlencoded::parse(raw_query.as_bytes()).into_owned().collect(),
             raw_query: raw_query.to_owned(),
-            headers: parts.headers,
+            headers,
             body,
         }
     }

@@ -1,6 +1,7 @@
 #![expect(clippy::unwrap_used, reason = "the helpers of tests may panic too")]
 
 mod odata;
+mod odata_writes;
 mod rest;
 mod server;
 mod shop;

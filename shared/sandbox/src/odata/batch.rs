@@ -1,0 +1,145 @@
+//! `$batch`, as `multipart/mixed`.
+
+use std::collections::HashSet;
+
+use axum::http::{HeaderMap, HeaderName, StatusCode};
+
+use super::{Call, Dialect};
+use crate::Request;
+use crate::server::Reply;
+
+/// A request, and the `Content-ID` that its answer repeats.
+type Operation = (Request, Option<String>);
+
+enum Part {
+    Single(Box<Operation>),
+    ChangeSet(Vec<Operation>),
+}
+
+impl Call<'_> {
+    /// Nothing is applied unless the whole batch is well-formed.
+    pub(super) fn batch(&self) -> Result<Reply, String> {
+        let mut ids = HashSet::new();
+        let parts = split(&self.request.headers, &self.request.body)?.into_iter().map(|part| self.part(part, &mut ids));
+        let parts = parts.collect::<Result<Vec<_>, _>>()?;
+        let is_v2 = self.dialect == Dialect::V2;
+        let goes_on = !self.options.batch_stops_at_error && (is_v2 || self.prefers("odata.continue-on-error"));
+        let mut answers = Vec::new();
+        for part in &parts {
+            let answer = match part {
+                Part::Single(operation) => self.perform(operation),
+                Part::ChangeSet(operations) => self.change_set(operations, answers.len()),
+            };
+            let failed = answer.is_err();
+            answers.push(answer.unwrap_or_else(|failure| failure));
+            if failed && !goes_on {
+                break;
+            }
+        }
+        let (content_type, body) = join("batchresponse_5e1f", &answers);
+        let reply = Reply::new(if is_v2 { 202 } else { 200 }, &content_type, body);
+        Ok(if goes_on && !is_v2 { reply.header("preference-applied", "odata.continue-on-error") } else { reply })
+    }
+
+    fn part(&self, text: &str, ids: &mut HashSet<String>) -> Result<Part, String> {
+        let (headers, content) = head_and_body(text)?;
+        if header(&headers, "content-type") == Some("application/http") {
+            let operation = self.operation(text)?;
+            let is_allowed = self.dialect == Dialect::V4 || operation.0.method == "GET";
+            return is_allowed.then(|| Part::Single(operation.into())).ok_or("A write must be in a change set".into());
+        }
+        let operations = split(&headers, content)?.into_iter().map(|text| self.operation(text));
+        let operations = operations.collect::<Result<Vec<_>, _>>()?;
+        for (request, id) in &operations {
+            if request.method == "GET" {
+                return Err("A change set cannot hold a GET".into());
+            }
+            if self.dialect == Dialect::V4 && !id.clone().is_some_and(|id| ids.insert(id)) {
+                return Err("Each request of a change set needs a Content-ID that is unique in the batch".into());
+            }
+        }
+        Ok(Part::ChangeSet(operations))
+    }
+
+    fn operation(&self, text: &str) -> Result<Operation, String> {
+        let (mime, message) = head_and_body(text)?;
+        let is_binary = header(&mime, "content-transfer-encoding") == Some("binary");
+        if header(&mime, "content-type") != Some("application/http") || !is_binary {
+            return Err("A request must be application/http, with the transfer encoding binary".into());
+        }
+        let (line, rest) = message.split_once("\r\n").ok_or("A part has no request line")?;
+        let [method, target, "HTTP/1.1"] = line.split(' ').collect::<Vec<_>>()[..] else {
+            return Err(format!("'{line}' is no request line"));
+        };
+        let url = url::Url::parse(&format!("{}/", self.root)).and_then(|root| root.join(target));
+        let url = url.ok().filter(|url| url.as_str().starts_with(&format!("{}/", self.root)));
+        let url = url.ok_or_else(|| format!("'{target}' is outside this service"))?;
+        let (mut headers, body) = head_and_body(rest)?;
+        headers.extend(self.request.headers.get("host").map(|host| (HeaderName::from_static("host"), host.clone())));
+        let request = Request::of(method, url.path(), url.query().unwrap_or_default(), headers, body.to_owned());
+        Ok((request, header(&mime, "content-id").map(str::to_owned)))
+    }
+
+    /// All or nothing. A failure is answered once, for the whole set.
+    fn change_set(&self, operations: &[Operation], number: usize) -> Result<String, String> {
+        let tables = self.company.values().filter(|_| operations.len() > 1);
+        let rollbacks: Vec<_> = tables.map(|table| table.rollback()).collect();
+        let answers = operations.iter().map(|operation| self.perform(operation)).collect::<Result<Vec<_>, _>>();
+        let answers = answers.inspect_err(|_| rollbacks.into_iter().for_each(|roll_back| roll_back()))?;
+        let (content_type, body) = join(&format!("changesetresponse_{number}"), &answers);
+        Ok(format!("Content-Type: {content_type}\r\n\r\n{body}"))
+    }
+
+    /// The answer as a MIME part, which is an `Err` if it is a failure.
+    fn perform(&self, (request, id): &Operation) -> Result<String, String> {
+        let segments = request.segments();
+        let path: Vec<_> = segments.iter().skip(self.request.segments().len() - 1).map(String::as_str).collect();
+        let call = Call { request, options: self.options.clone(), root: self.root.clone(), ..*self };
+        let reply =
+            if path == ["$batch"] { self.error(400, "A batch cannot hold a batch") } else { call.answer(&path) };
+        let id = id.as_ref().map(|id| format!("Content-ID: {id}\r\n")).unwrap_or_default();
+        let status = StatusCode::from_u16(reply.status).expect("the service's statuses are valid");
+        let headers: String = reply.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+        let part = format!(
+            "Content-Type: application/http\r\nContent-Transfer-Encoding: binary\r\n{id}\r\n\
+             HTTP/1.1 {status}\r\n{headers}\r\n{}",
+            String::from_utf8_lossy(&reply.body)
+        );
+        if status.is_success() { Ok(part) } else { Err(part) }
+    }
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+fn split<'a>(headers: &HeaderMap, body: &'a str) -> Result<Vec<&'a str>, String> {
+    let parameters = header(headers, "content-type").and_then(|it| it.strip_prefix("multipart/mixed"));
+    let boundary = parameters.and_then(|it| it.split(';').find_map(|it| it.trim().strip_prefix("boundary=")));
+    let boundary = boundary.ok_or("The content type must be multipart/mixed, with a boundary")?.trim_matches('"');
+    let inner = body
+        .split_once(&format!("--{boundary}\r\n"))
+        .and_then(|(_, rest)| Some(rest.split_once(&format!("\r\n--{boundary}--"))?.0));
+    Ok(inner.ok_or("A boundary is missing")?.split(&format!("\r\n--{boundary}\r\n")).collect())
+}
+
+fn join(boundary: &str, parts: &[String]) -> (String, String) {
+    let parts: String = parts.iter().map(|part| format!("--{boundary}\r\n{part}\r\n")).collect();
+    (format!("multipart/mixed; boundary={boundary}"), format!("{parts}--{boundary}--\r\n"))
+}
+
+fn head_and_body(mut text: &str) -> Result<(HeaderMap, &str), String> {
+    let mut headers = HeaderMap::new();
+    loop {
+        let (line, rest) = text.split_once("\r\n").ok_or("The headers do not end in an empty line")?;
+        if line.is_empty() {
+            return Ok((headers, rest));
+        }
+        let parsed = line
+            .split_once(':')
+            .and_then(|(name, value)| Some((name.parse::<HeaderName>().ok()?, value.trim().parse().ok()?)));
+        let (name, value) = parsed.ok_or_else(|| format!("'{line}' is no header"))?;
+        headers.append(name, value);
+        text = rest;
+    }
+}
