@@ -1,5 +1,6 @@
 //! The files in `examples`, run against servers that others wrote.
 
+mod odata_entities;
 mod odata_replica;
 mod odata_to_tryton;
 mod server;

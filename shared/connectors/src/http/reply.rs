@@ -34,7 +34,7 @@ pub(crate) struct Reply {
 }
 
 impl Reply {
-    pub(super) fn new(client: &Client, call: &Call, answer: Answer) -> Self {
+    pub(crate) fn new(client: &Client, call: &Call, answer: Answer) -> Self {
         let mut reply = Self {
             url: call.url.clone(),
             status: answer.status,

@@ -1,4 +1,4 @@
-//! What `$metadata` says of the dialect and of fields' types.
+//! What `$metadata` says of the dialect, of keys and of fields' types.
 
 use std::collections::HashMap;
 
@@ -9,6 +9,8 @@ use super::edm::{Dialect, EdmType};
 
 pub(super) struct Metadata {
     pub(super) dialect: Dialect,
+    /// Whether JSON has dates as `/Date(ms)/`, which ended with v3.
+    pub(super) has_epoch_dates: bool,
     /// Entity sets and contained collections, with their types' names.
     sets: HashMap<String, String>,
     entity_types: HashMap<String, EntityType>,
@@ -20,6 +22,9 @@ pub(super) struct Metadata {
 #[derive(Default)]
 struct EntityType {
     base: Option<String>,
+    key: Vec<String>,
+    /// Whether a property counts towards an ETag, as v2 and v3 declare it.
+    has_etag: bool,
     /// Each one's type, and whether it may be null.
     properties: HashMap<String, (String, bool)>,
 }
@@ -52,19 +57,32 @@ impl Metadata {
 
     /// A field's type, and whether it may be null. `entity` may be a path, as in `companies(1)/items`.
     pub(super) fn field(&self, entity: &str, field: &str) -> Option<(EdmType, bool)> {
-        let entity_type = |name: &String| self.entity_types.get(&self.unaliased(name));
-        let own = entity_type(self.sets.get(entity.trim_end_matches('/').rsplit('/').next()?)?);
-        let lineage = std::iter::successors(own, |derived| entity_type(derived.base.as_ref()?));
-        // Bounded, since base types could form a cycle.
-        let (name, nullable) = lineage.take(self.entity_types.len()).find_map(|owner| owner.properties.get(field))?;
+        let (name, nullable) = self.lineage(entity).find_map(|owner| owner.properties.get(field))?;
         let declared = self.scalar_types.get(&self.unaliased(name)).cloned();
         Some((declared.unwrap_or_else(|| EdmType::named(name)), *nullable))
+    }
+
+    pub(super) fn key(&self, entity: &str) -> Option<&[String]> {
+        self.lineage(entity).map(|owner| &owner.key[..]).find(|key| !key.is_empty())
+    }
+
+    pub(super) fn declares_etag(&self, entity: &str) -> bool {
+        self.lineage(entity).any(|owner| owner.has_etag)
+    }
+
+    /// An entity's type, then its base types.
+    fn lineage(&self, entity: &str) -> impl Iterator<Item = &EntityType> {
+        let entity_type = |name: &String| self.entity_types.get(&self.unaliased(name));
+        let own = entity.trim_end_matches('/').rsplit('/').next().and_then(|set| entity_type(self.sets.get(set)?));
+        // Bounded, since base types could form a cycle.
+        std::iter::successors(own, move |derived| entity_type(derived.base.as_ref()?)).take(self.entity_types.len())
     }
 
     fn from_root(root: &BytesStart<'_>) -> Option<Self> {
         let dialect = if attribute(root, "Version")?.starts_with('4') { Dialect::V4 } else { Dialect::V2 };
         (root.local_name().as_ref() == "Edmx").then(|| Self {
             dialect,
+            has_epoch_dates: dialect == Dialect::V2,
             sets: HashMap::new(),
             entity_types: HashMap::new(),
             scalar_types: HashMap::new(),
@@ -77,6 +95,7 @@ impl Metadata {
         let get = |name| attribute(element, name);
         let qualified = |place: &Place| Some(format!("{}.{}", place.namespace, get("Name")?));
         match element.local_name().as_ref() {
+            "DataServices" => self.has_epoch_dates &= !get("m:DataServiceVersion")?.starts_with('3'),
             "Schema" => {
                 place.namespace = get("Namespace")?;
                 self.aliases.insert(get("Alias")?, place.namespace.clone());
@@ -85,9 +104,11 @@ impl Metadata {
                 place.entity_type = qualified(place);
                 self.entity_types.entry(qualified(place)?).or_default().base = get("BaseType");
             }
-            "ComplexType" => place.entity_type = None,
+            "ComplexType" | "Association" => place.entity_type = None,
+            "PropertyRef" => self.entity_types.get_mut(place.entity_type.as_ref()?)?.key.push(get("Name")?),
             "Property" => {
                 let owner = self.entity_types.get_mut(place.entity_type.as_ref()?)?;
+                owner.has_etag |= get("ConcurrencyMode").as_deref() == Some("Fixed");
                 owner.properties.insert(get("Name")?, (get("Type")?, get("Nullable").as_deref() != Some("false")));
             }
             "NavigationProperty" => {

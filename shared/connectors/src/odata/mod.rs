@@ -1,4 +1,4 @@
-//! OData v2, v3 and v4 as a source.
+//! OData v2, v3 and v4 as a source and a target.
 
 mod by_key;
 mod edm;
@@ -7,6 +7,7 @@ mod metadata;
 mod pages;
 mod query;
 mod source;
+mod target;
 mod walk;
 
 use std::collections::HashMap;
@@ -19,6 +20,7 @@ use reqwest::header::{ACCEPT, HeaderValue};
 use tokio::sync::OnceCell;
 
 pub(crate) use source::ODataSource;
+pub(crate) use target::ODataTarget;
 
 use self::metadata::Metadata;
 use self::query::Shape;

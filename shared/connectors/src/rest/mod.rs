@@ -11,6 +11,7 @@ mod totals;
 
 use erpsync_core::connector::RemoteError;
 
+pub(crate) use readings::Remember;
 pub(crate) use source::RestSource;
 pub(crate) use target::RestTarget;
 
