@@ -28,6 +28,7 @@
 //! # Ok(()) }
 //! ```
 
+mod catalog;
 mod data;
 mod erp;
 mod odata;
@@ -37,9 +38,10 @@ mod shop;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use catalog::Catalog;
 pub use data::{Entity, StampStyle, Table, Type};
 pub use erp::Erp;
-pub use odata::{Continuation, LinkMember, ODataOptions};
+pub use odata::{Continuation, Etags, LinkMember, ODataOptions};
 pub use rest::{RestOptions, RestOrder, RestPaging};
 pub use server::{Auth, Clock, Exchange, Fault, LinkForm, Request, Script, Server, When};
 pub use shop::{Collection, Shop};

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
+use crate::catalog::Integrity;
 use crate::data::plain_text;
 use crate::server::{ListFaults, Reply, Service};
 use crate::{Request, Server, lock};
@@ -20,16 +21,23 @@ use crate::{Request, Server, lock};
 /// | `GET /{id}`, `DELETE /{id}` | 200 and 204, or 404 | the same |
 pub struct Shop {
     server: Server,
-    catalogue: Arc<Catalogue>,
+    database: Arc<Database>,
 }
 
+/// Locked for a whole request, so that no record can go between a check and the write that it allows.
 #[derive(Default)]
-struct Catalogue(Mutex<BTreeMap<String, Collection>>);
+struct Database(Mutex<Contents>);
+
+#[derive(Default)]
+struct Contents {
+    collections: BTreeMap<String, Collection>,
+    integrity: Option<Integrity>,
+}
 
 impl Shop {
     pub fn start() -> io::Result<Self> {
-        let catalogue = Arc::new(Catalogue::default());
-        Ok(Self { server: Server::start(catalogue.clone())?, catalogue })
+        let database = Arc::new(Database::default());
+        Ok(Self { server: Server::start(database.clone())?, database })
     }
 
     /// Adds a collection whose records are stored as they are sent, under the id in the path.
@@ -42,9 +50,13 @@ impl Shop {
         self.add(name, Some(0))
     }
 
+    pub(crate) fn enforce(&self, integrity: Integrity) {
+        lock(&self.database.0).integrity = Some(integrity);
+    }
+
     fn add(&self, name: &str, last_id: Option<u64>) -> Collection {
         let collection = Collection(Arc::new(Mutex::new(Records { last_id, ..Records::default() })));
-        lock(&self.catalogue.0).insert(name.to_owned(), collection.clone());
+        lock(&self.database.0).collections.insert(name.to_owned(), collection.clone());
         collection
     }
 }
@@ -57,19 +69,24 @@ impl Deref for Shop {
     }
 }
 
-impl Service for Catalogue {
+impl Service for Database {
     fn handle(&self, request: &Request, faults: &ListFaults) -> Reply {
         let segments = request.segments();
+        let Contents { collections, integrity } = &*lock(&self.0);
         let found = match &segments[..] {
             _ if request.method == "GET" && request.path.trim_matches('/') == "api" => {
-                return Reply::json(200, json!({"collections": lock(&self.0).keys().collect::<Vec<_>>()}));
+                return Reply::json(200, json!({"collections": collections.keys().collect::<Vec<_>>()}));
             }
-            [api, name] | [api, name, _] if api == "api" => lock(&self.0).get(name).cloned(),
+            [api, name] | [api, name, _] if api == "api" => collections.get_key_value(name),
             _ => None,
         };
-        let Some(collection) = found else { return Reply::error(404, "There is no such route") };
+        let Some((name, collection)) = found else { return Reply::error(404, "There is no such route") };
+        let id = segments.get(2).map(String::as_str).filter(|id| !id.is_empty());
+        if let Some(refusal) = integrity.as_ref().and_then(|it| it.refusal(collections, name, id, request)) {
+            return refusal;
+        }
         let mut records = lock(&collection.0);
-        let outcome = match (request.method.as_str(), segments.get(2).filter(|id| !id.is_empty())) {
+        let outcome = match (request.method.as_str(), id) {
             ("GET", None) if faults.empty => Ok(Reply::json(200, "[]")),
             ("GET", None) => Ok(records.search(request)),
             ("POST", None) if records.last_id.is_some() => records.create(request),
@@ -96,6 +113,11 @@ impl Collection {
     /// The rule must not use the collection.
     pub fn refuse(&self, message: &str, rule: impl Fn(&Value) -> bool + Send + 'static) {
         lock(&self.0).refusal = Some((message.to_owned(), Box::new(rule)));
+    }
+
+    /// Lets the shop fill in fields of its own on each write.
+    pub(crate) fn derive(&self, fill_in: fn(&mut Value)) {
+        lock(&self.0).fill_in = Some(fill_in);
     }
 
     pub fn accept_all(&self) {
@@ -149,6 +171,7 @@ struct Records {
     last_id: Option<u64>,
     create_only: Vec<String>,
     refusal: Option<(String, Rule)>,
+    fill_in: Option<fn(&mut Value)>,
 }
 
 impl Records {
@@ -188,9 +211,12 @@ impl Records {
         self.store(id, record.into(), 200)
     }
 
-    fn store(&mut self, id: &str, record: Value, status: u16) -> Result<Reply, Reply> {
+    fn store(&mut self, id: &str, mut record: Value, status: u16) -> Result<Reply, Reply> {
         if let Some((message, _)) = self.refusal.as_ref().filter(|(_, rule)| rule(&record)) {
             return Err(Reply::error(422, message));
+        }
+        if let Some(fill_in) = self.fill_in {
+            fill_in(&mut record);
         }
         let reply = Reply::json(status, &record);
         self.by_id.insert(id.to_owned(), record);

@@ -55,8 +55,7 @@ async fn misbehave(state: &State, request: &Request, rules: &[Arc<Rule>]) -> Opt
             Fault::LoopingLink => list_faults.looping = true,
             Fault::LinkToOrigin(origin) => list_faults.origin = Some(origin),
             Fault::Reply { status, headers, body } if substitute.is_none() => {
-                substitute =
-                    Some(Reply { headers: headers.clone(), body: body.clone().into(), ..Reply::empty(*status) });
+                substitute = Some(Reply { headers: headers.clone(), body: body.clone(), ..Reply::empty(*status) });
             }
             _ => {}
         }

@@ -21,7 +21,7 @@ pub enum Fault {
     Reply {
         status: u16,
         headers: Vec<(String, String)>,
-        body: String,
+        body: Vec<u8>,
     },
     /// A well-formed list with no rows and no next link.
     EmptyList,
@@ -49,7 +49,7 @@ pub enum Fault {
 impl Fault {
     pub fn reply(status: u16, headers: &[(&str, &str)], body: &str) -> Self {
         let headers = headers.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-        Self::Reply { status, headers, body: body.to_owned() }
+        Self::Reply { status, headers, body: body.into() }
     }
 
     /// This status, with an error object.
