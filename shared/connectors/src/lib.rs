@@ -14,11 +14,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
-use erpsync_core::config::{Config, Connection, ConnectionKind, Route};
+use erpsync_core::config::{Config, Connection, ConnectionKind, Route, Writes};
 use erpsync_core::connector::{Connectors, Fault, RemoteError, Source, Target};
 use erpsync_core::platform::{Clock, Secrets};
 
-use crate::odata::ODataSource;
+use crate::odata::{ODataSource, ODataTarget};
 use crate::rest::{RestSource, RestTarget};
 use crate::system::{Partition, System};
 
@@ -92,6 +92,10 @@ impl Connectors for HttpConnectors {
         let target = target.ok_or_else(|| refused(format!("route `{name}` has no target")))?;
         let concurrency = connection(config, &target.connection)?.concurrency();
         let opened = self.open(config, &target.connection, target_partition).await?;
+        if let Writes::Entity { entity, matches, .. } = &target.writes {
+            let service = opened.odata.clone();
+            return Ok(Arc::new(ODataTarget::new(service, target, entity, matches, partition, concurrency)?));
+        }
         Ok(Arc::new(RestTarget::new(opened.client.clone(), target, partition, concurrency, config.is_linked_to(name))?))
     }
 

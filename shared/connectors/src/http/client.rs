@@ -33,7 +33,7 @@ pub(crate) struct Call {
     pub(crate) method: Method,
     pub(crate) url: Url,
     pub(crate) headers: HeaderMap,
-    /// JSON.
+    /// JSON, unless `headers` name another type.
     pub(crate) body: Option<Bytes>,
     /// A write is sent again only when it certainly took no effect, whatever its method.
     pub(crate) writes: bool,
@@ -83,6 +83,13 @@ impl Client {
         // Neither fails on a URL that has a host.
         let _ = (url.set_username(self.base.username()), url.set_password(self.base.password()));
         Ok(url)
+    }
+
+    /// Holds back the partition's requests if a part of a batch's answer states a wait.
+    pub(crate) fn heed_wait(&self, part: &Reply) {
+        if let Some(until) = part.retry_at {
+            self.gate.hold(until);
+        }
     }
 
     async fn send_with_retries(&self, call: &Call) -> Result<Reply, RemoteError> {

@@ -14,4 +14,4 @@ pub(crate) use limits::Limiter;
 pub(crate) use oauth::{Grant, Tokens};
 pub(crate) use reply::Reply;
 pub(crate) use scrub::{Masked, Scrubber};
-pub(crate) use transport::Transports;
+pub(crate) use transport::{Answer, Transports};

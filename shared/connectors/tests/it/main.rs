@@ -4,6 +4,8 @@
 
 mod answers;
 mod auth;
+mod batches;
+mod entities;
 mod failures;
 mod limits;
 mod odata;
