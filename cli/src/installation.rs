@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use erpsync_connectors::HttpConnectors;
 use erpsync_core::platform::SystemClock;
+use erpsync_core::store::Db;
 use erpsync_engine::{Engine, LocalWorkers, Platform, ReadSizes};
 use erpsync_local::DataFolder;
 
@@ -67,11 +68,12 @@ pub(crate) fn local_platform(folder: &Path) -> Result<(Platform, LocalWorkers)> 
     let DataFolder { store, objects, secrets } = DataFolder::open(folder).map_err(Failure::failed)?;
     let (queue, workers) = LocalWorkers::new();
     let clock = Arc::new(SystemClock);
+    let connectors = HttpConnectors::new(secrets.clone(), clock.clone(), Db::new(store.clone(), fastrand::u64(..)));
     let platform = Platform {
         store,
         objects,
         queue: Arc::new(queue),
-        connectors: Arc::new(HttpConnectors::new(secrets.clone(), clock.clone())),
+        connectors: Arc::new(connectors),
         secrets,
         clock,
         notices: None,

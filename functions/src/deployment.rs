@@ -5,7 +5,7 @@ use std::sync::Arc;
 use erpsync_aws::{Account, Variables};
 use erpsync_connectors::HttpConnectors;
 use erpsync_core::platform::{JobQueue, PlatformError, Secrets, SystemClock};
-use erpsync_core::store::Store;
+use erpsync_core::store::{Db, Store};
 use erpsync_engine::{Engine, Platform, ReadSizes};
 
 use crate::metrics::{CountedNotices, Metrics};
@@ -27,13 +27,13 @@ impl Deployment {
     }
 
     pub(crate) fn engine(&self) -> Result<Engine, PlatformError> {
-        let (secrets, clock) = (self.secrets()?, Arc::new(SystemClock));
+        let (store, secrets, clock) = (self.store()?, self.secrets()?, Arc::new(SystemClock));
         let bus = self.account.event_bus(self.variables.required("ERPSYNC_EVENT_BUS")?);
         Ok(Engine::new(Platform {
-            store: self.store()?,
+            store: store.clone(),
             objects: self.account.objects(self.variables.required("ERPSYNC_BUCKET")?)?,
             queue: self.queue()?,
-            connectors: Arc::new(HttpConnectors::new(secrets.clone(), clock.clone())),
+            connectors: Arc::new(HttpConnectors::new(secrets.clone(), clock.clone(), Db::new(store, seed()?))),
             secrets,
             clock,
             notices: Some(Arc::new(CountedNotices { bus, metrics: self.metrics() })),

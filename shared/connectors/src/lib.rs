@@ -17,21 +17,24 @@ use async_trait::async_trait;
 use erpsync_core::config::{Config, Connection, ConnectionKind, Route, Writes};
 use erpsync_core::connector::{Connectors, Fault, RemoteError, Source, Target};
 use erpsync_core::platform::{Clock, Secrets};
+use erpsync_core::store::Db;
 
+use crate::http::Claims;
 use crate::odata::{ODataSource, ODataTarget};
 use crate::rest::{RestSource, RestTarget};
 use crate::system::{Partition, System};
 
-/// Opens `odata` and `rest` connections. Request limits hold among all that one value has opened.
+/// Opens `odata` and `rest` connections. Stated limits hold among all that share a store.
 pub struct HttpConnectors {
     secrets: Arc<dyn Secrets>,
-    clock: Arc<dyn Clock>,
+    claims: Arc<Claims>,
     systems: Mutex<HashMap<String, Arc<System>>>,
 }
 
 impl HttpConnectors {
-    pub fn new(secrets: Arc<dyn Secrets>, clock: Arc<dyn Clock>) -> Self {
-        Self { secrets, clock, systems: Mutex::default() }
+    /// `db` needs a seed of its own.
+    pub fn new(secrets: Arc<dyn Secrets>, clock: Arc<dyn Clock>, db: Db) -> Self {
+        Self { secrets, claims: Arc::new(Claims::new(db, clock)), systems: Mutex::default() }
     }
 
     async fn open(&self, config: &Config, name: &str, partition: &str) -> Result<Arc<Partition>, RemoteError> {
@@ -41,7 +44,7 @@ impl HttpConnectors {
         let system = match systems.get(name) {
             Some(known) if known.is_made_of(connection, &secrets) => known.clone(),
             outdated => {
-                let system = Arc::new(System::new(name, connection, secrets, &self.clock, outdated.map(Arc::as_ref)));
+                let system = Arc::new(System::new(name, connection, secrets, &self.claims, outdated.map(Arc::as_ref)));
                 systems.insert(name.to_owned(), system.clone());
                 system
             }
@@ -109,6 +112,10 @@ impl Connectors for HttpConnectors {
                 self.source(config, route, partition).await?.read_page(None, None).await.map(drop)
             }
         }
+    }
+
+    async fn rest(&self) {
+        self.claims.hand_back().await;
     }
 }
 

@@ -12,7 +12,7 @@ use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::http::{Client, Grant, Limiter, Scrubber, Tokens, Transports, header};
+use crate::http::{Claims, Client, Grant, Limiter, Scrubber, Tokens, Transports, header};
 use crate::lock;
 use crate::odata::Service;
 
@@ -34,24 +34,24 @@ pub(crate) struct Partition {
 }
 
 impl System {
-    /// Requests that the `outdated` definition made still count, unless the limits changed.
+    /// It goes on with the `outdated` definition's share of the limits, unless those changed.
     pub(crate) fn new(
         name: &str,
         definition: &Connection,
         secrets: BTreeMap<String, String>,
-        clock: &Arc<dyn Clock>,
+        claims: &Arc<Claims>,
         outdated: Option<&System>,
     ) -> Self {
-        let limits = |connection: &Connection| (connection.limits, connection.per_partition);
+        let limits = |connection: &Connection| (connection.limits, connection.per_partition, connection.timeout);
         let limiter = match outdated {
             Some(outdated) if limits(&outdated.definition) == limits(definition) => outdated.limiter.clone(),
-            _ => Arc::new(Limiter::new(definition.limits, definition.per_partition, clock.clone())),
+            _ => Arc::new(Limiter::new(name, definition, claims)),
         };
         Self {
             name: name.to_owned(),
             definition: definition.clone(),
             secrets,
-            clock: clock.clone(),
+            clock: claims.clock.clone(),
             limiter,
             transports: Transports::new(definition.tls.clone(), definition.timeout),
             tokens: Mutex::default(),

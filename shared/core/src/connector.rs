@@ -31,6 +31,9 @@ pub trait Connectors: Send + Sync {
 
     /// Makes one harmless request, to see that the address and the credentials work.
     async fn probe(&self, config: &Config, connection: &str, partition: &str) -> Result<(), RemoteError>;
+
+    /// Hands back the limits that this process has claimed and is not using. It may end or be frozen next.
+    async fn rest(&self) {}
 }
 
 /// One entity in one partition.

@@ -100,9 +100,8 @@ impl Client {
                 Some(tokens) => Some(tokens.get(self, rejected.as_deref()).await?),
                 None => None,
             };
-            let pass = self.gate.enter().await.map_err(|wait| {
-                let message = format!("{}: {}, until {:.0}", self.describe(call), wait.reason, wait.until);
-                RemoteError::new(wait.fault, message)
+            let pass = self.gate.enter().await.map_err(|denial| {
+                RemoteError::new(denial.fault, format!("{}: {}", self.describe(call), denial.reason))
             })?;
             let outcome = self.send_once(call, self.request(call, token.as_deref())).await;
             if let Ok(Reply { retry_at: Some(until), .. }) = &outcome {

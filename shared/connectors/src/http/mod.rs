@@ -10,7 +10,7 @@ mod transport;
 pub(crate) mod urls;
 
 pub(crate) use client::{Call, Client, header};
-pub(crate) use limits::Limiter;
+pub(crate) use limits::{Claims, Limiter};
 pub(crate) use oauth::{Grant, Tokens};
 pub(crate) use reply::Reply;
 pub(crate) use scrub::{Masked, Scrubber};

@@ -17,7 +17,7 @@ async fn no_window_holds_more_requests_than_the_limit() {
     assert_fails(setup.read().await, Fault::Rationed { until: setup.after(20) }, "`per_minute`");
     setup.pass(19);
     setup.read().await.expect("a wait of a second is slept");
-    assert_fails(setup.read().await, Fault::Rationed { until: setup.after(86_400 - 59) }, "`per_day`");
+    assert_fails(setup.read().await, Fault::Rationed { until: setup.after(86_400) }, "`per_day`");
     assert_eq!(server.seen().len(), 3);
 }
 

@@ -12,6 +12,7 @@ mod odata;
 mod odata_service;
 mod replies;
 mod rest;
+mod shared_limits;
 mod shifts;
 mod support;
 mod target;

@@ -11,6 +11,7 @@ use erpsync_core::config::Config;
 use erpsync_core::connector::{Connectors, Fault, Operation, Outgoing, Page, RemoteError, Source, Target};
 use erpsync_core::platform::{Clock, PlatformError, Secrets};
 use erpsync_core::stamp::Position;
+use erpsync_core::store::{Db, MemoryStore, Store};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 use tokio::net::TcpListener;
@@ -150,7 +151,17 @@ impl Setup {
         let config = checked.unwrap_or_else(|problems| panic!("{}", problems[0].rendered)).config;
         let now = Mutex::new("2031-05-06T12:00:00Z".parse().unwrap());
         let platform = Arc::new(Platform { secrets: Mutex::default(), now });
-        Self { config, connectors: HttpConnectors::new(platform.clone(), platform.clone()), platform }
+        Self::on(config, platform, Arc::new(MemoryStore::default()))
+    }
+
+    fn on(config: Config, platform: Arc<Platform>, store: Arc<dyn Store>) -> Self {
+        let db = Db::new(store, fastrand::u64(..));
+        Self { config, connectors: HttpConnectors::new(platform.clone(), platform.clone(), db), platform }
+    }
+
+    /// A new process with the same configuration, secrets and clock.
+    pub(crate) fn worker(&self, store: &Arc<impl Store + 'static>) -> Arc<Self> {
+        Arc::new(Self::on(self.config.clone(), self.platform.clone(), store.clone()))
     }
 
     /// Lists `GET /items`, and upserts with `PUT /items/${id}`.

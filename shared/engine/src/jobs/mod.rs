@@ -73,7 +73,9 @@ impl Engine {
         let (written, noticed) = (Mutex::new(Digest(0)), Mutex::default());
         let slice =
             Slice { engine: self, id, lease, deadline, after_interruption, written, noticed, span: span.clone() };
-        slice.work_and_hand_over().instrument(span).await
+        let worked = slice.work_and_hand_over().instrument(span).await;
+        self.connectors.rest().await;
+        worked
     }
 
     /// Records a request and sends its message.
