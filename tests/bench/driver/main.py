@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 
 import loads
+from delivery import delivery
 from measure import Broken
 from report import Target
 from webhooks import webhooks
@@ -13,6 +14,8 @@ BENCHMARKS: dict[str, Callable[[], list[Target]]] = {
     "first-load": loads.first_load,
     "million": loads.million,
     "webhooks": webhooks,
+    # Last, since it makes this process large, which would count in the peak memory of later children.
+    "delivery": delivery,
 }
 
 
@@ -28,7 +31,7 @@ def main() -> None:
         return
 
     missed = []
-    for name in arguments.names or BENCHMARKS:
+    for name in [name for name in BENCHMARKS if name in (arguments.names or BENCHMARKS)]:
         print(f"\n## {name}\n", flush=True)
         try:
             targets = BENCHMARKS[name]()

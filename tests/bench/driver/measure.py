@@ -28,7 +28,7 @@ def expect(what: str, actual: object, wanted: object) -> None:
         raise Broken(f"{what}: expected {wanted}, got {actual}")
 
 
-def measure(command: Sequence[str | Path], folder: Path) -> tuple[Cost, str]:
+def measure(command: Sequence[str | Path], folder: Path, wanted_status: int = 0) -> tuple[Cost, str]:
     """Runs a command, and gives its cost and output. The cost includes the children that it waited for.
 
     A child's peak memory starts at that of this process, which must therefore stay small.
@@ -39,7 +39,7 @@ def measure(command: Sequence[str | Path], folder: Path) -> tuple[Cost, str]:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
-    expect(f"the exit status of `{' '.join(map(str, command))}`", process.returncode, 0)
+    expect(f"the exit status of `{' '.join(map(str, command))}`", process.returncode, wanted_status)
     peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return Cost(usage.ru_utime + usage.ru_stime, time.monotonic() - began, peak_bytes / MIB), output
 

@@ -13,15 +13,15 @@ class Target:
     actual: float
     limit: float
     unit: str
+    is_least: bool = False
 
     def is_met(self) -> bool:
-        return self.actual <= self.limit
+        return self.actual >= self.limit if self.is_least else self.actual <= self.limit
 
     def __str__(self) -> str:
         verdict = "met" if self.is_met() else "MISSED"
-        return (
-            f"{verdict}: {self.what} is {self.actual:.1f}{self.unit}; the target is at most {self.limit:g}{self.unit}"
-        )
+        bound = f"at {'least' if self.is_least else 'most'} {self.limit:g}{self.unit}"
+        return f"{verdict}: {self.what} is {self.actual:.1f}{self.unit}; the target is {bound}"
 
 
 def typical(loads: Sequence[Load]) -> Cost:
