@@ -1,5 +1,6 @@
 //! Standard output carries results, as text or as one JSON document. All else goes to standard error.
 
+use std::borrow::Cow;
 use std::io::{BufWriter, Stdout, Write};
 
 use jiff::Timestamp;
@@ -21,7 +22,7 @@ impl Output {
     /// Prints `document` with `--json`, and otherwise the lines that `text` gives.
     pub(crate) fn show<T: Serialize>(&mut self, document: &T, text: impl FnOnce(&T) -> Vec<String>) -> Result<()> {
         if self.json {
-            self.write(serde_json::to_string_pretty(document).map_err(Failure::failed)?.as_bytes())?;
+            self.write_json(&serde_json::to_string_pretty(document).map_err(Failure::failed)?)?;
             return self.write(b"\n");
         }
         text(document).iter().try_for_each(|line| self.say(line))
@@ -32,7 +33,21 @@ impl Output {
         if self.json { Ok(()) } else { self.write(format!("{}\n", printable(line)).as_bytes()) }
     }
 
-    pub(crate) fn write(&mut self, bytes: &[u8]) -> Result<()> {
+    /// Prints one item of a JSON list, which [`Output::end_list`] closes.
+    pub(crate) fn list_item(&mut self, item: &impl Serialize) -> Result<()> {
+        self.write(if self.document_begun { b",\n" } else { b"[\n" })?;
+        self.write_json(&serde_json::to_string(item).map_err(Failure::failed)?)
+    }
+
+    pub(crate) fn end_list(&mut self) -> Result<()> {
+        self.write(if self.document_begun { b"\n]\n" } else { b"[]\n" })
+    }
+
+    pub(crate) fn write_json(&mut self, json: &str) -> Result<()> {
+        self.write(printable_json(json).as_bytes())
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.document_begun = true;
         self.stdout.write_all(bytes).map_err(Failure::writing)
     }
@@ -66,11 +81,29 @@ pub(crate) fn tell(text: &str) {
 
 /// Keys and errors come from other systems, and must not steer the terminal.
 pub(crate) fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
+    text.replace(steers_terminal, " ")
+}
+
+/// JSON escapes the controls below the space by itself, but not the others.
+pub(crate) fn printable_json(json: &str) -> Cow<'_, str> {
+    let needs_escape = |character| character > '~' && steers_terminal(character);
+    if json.bytes().all(|byte| byte <= b'~') || !json.contains(needs_escape) {
+        return json.into();
+    }
+    json.chars().map(|it| if needs_escape(it) { format!("\\u{:04x}", it as u32) } else { it.into() }).collect()
+}
+
+/// Controls, and the marks that break a line or turn its direction.
+fn steers_terminal(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 pub(crate) fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Vec<String> {
-    let rows: Vec<[String; N]> = std::iter::once(header.map(str::to_owned)).chain(rows).collect();
+    columns(std::iter::once(header.map(str::to_owned)).chain(rows))
+}
+
+pub(crate) fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Vec<String> {
+    let rows = Vec::from_iter(rows);
     let width = |cell: &String| console::measure_text_width(&printable(cell));
     let widths: [usize; N] =
         std::array::from_fn(|column| rows.iter().map(|row| width(&row[column])).max().unwrap_or(0));
@@ -97,4 +130,8 @@ pub(crate) fn time(at: Option<Timestamp>) -> String {
 
 pub(crate) fn count(number: u64, one: &str, many: &str) -> String {
     format!("{number} {}", if number == 1 { one } else { many })
+}
+
+pub(crate) fn indented(lines: impl IntoIterator<Item = String>) -> impl Iterator<Item = String> {
+    lines.into_iter().map(|line| format!("  {line}"))
 }

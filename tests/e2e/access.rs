@@ -78,7 +78,18 @@ fn a_secret_that_servers_echo_appears_in_no_output() {
     printed += &scene.run(&[]).exits(3).to_string();
     scene.erp.when(|_| true).then(echo());
 
-    let calls = ["run items", "check --connect", "status", "runs", "partitions items", "versions items", "queue list"];
+    let calls = [
+        "run items",
+        "check --connect",
+        "status",
+        "runs",
+        "partitions items",
+        "versions items",
+        "queue list",
+        "queue show",
+        "trace items A-000",
+        "plan",
+    ];
     for call in calls {
         let args: Vec<&str> = call.split(' ').collect();
         printed += &format!("{}{}", scene.call(&args), scene.call(&[&args[..], &["--json"]].concat()));

@@ -191,6 +191,15 @@ impl Ended {
         self
     }
 
+    /// Asserts that standard output holds each of these.
+    #[track_caller]
+    pub(crate) fn prints(self, parts: &[&str]) -> Self {
+        for part in parts {
+            assert!(self.stdout.contains(part), "standard output lacks {part:?}: {self}");
+        }
+        self
+    }
+
     /// Standard output, which must be one JSON document.
     #[track_caller]
     pub(crate) fn json(&self) -> Value {

@@ -14,8 +14,9 @@ use crate::support::{Project, eventually};
 const CONFIGURE: &str = "configuration `full`";
 const READ: &str = "execution `read`";
 const EXECUTE: &str = "execution `full`";
+const PLAN: &str = "configuration `read` and execution `read`";
 
-const ENDPOINTS: [(&str, &str, &str); 22] = [
+const ENDPOINTS: [(&str, &str, &str); 30] = [
     ("PUT", "/config", CONFIGURE),
     ("POST", "/config/check", CONFIGURE),
     ("POST", "/config/activate", CONFIGURE),
@@ -38,6 +39,14 @@ const ENDPOINTS: [(&str, &str, &str); 22] = [
     ("GET", "/routes/items/versions", READ),
     ("GET", "/routes/items/rows", READ),
     ("GET", "/routes/items/queue", READ),
+    ("POST", "/routes/items/queue/retry", EXECUTE),
+    ("POST", "/routes/items/queue/skip", EXECUTE),
+    ("GET", "/routes/items/trace", READ),
+    ("PUT", "/routes/items/link", EXECUTE),
+    ("DELETE", "/routes/items/link", EXECUTE),
+    ("GET", "/queues", READ),
+    ("GET", "/plan", PLAN),
+    ("GET", "/plan/routes/items", PLAN),
 ];
 
 #[track_caller]
@@ -92,12 +101,13 @@ fn no_path_under_api_answers_without_a_valid_token() {
 fn each_endpoint_needs_its_permission_and_no_other() {
     let scene = Scene::new(ODATA);
     let serving = Serving::start(&scene);
-    let tokens: [(&str, &str, &[&str]); 5] = [
+    let tokens: [(&str, &str, &[&str]); 6] = [
         ("none", "none", &[]),
         ("read", "none", &[]),
         ("full", "none", &[CONFIGURE]),
         ("none", "read", &[READ]),
-        ("read", "full", &[READ, EXECUTE]),
+        ("read", "read", &[READ, PLAN]),
+        ("read", "full", &[READ, EXECUTE, PLAN]),
     ];
     for (configuration, execution, has) in tokens {
         let token = create_token(&scene, configuration, execution);
@@ -147,6 +157,11 @@ fn a_run_is_accepted_and_a_bad_request_is_refused_in_json() {
         ("POST", "/routes/items/runs", "{", 400),
         ("POST", "/routes/items/runs", r#"{"type": "sideways"}"#, 422),
         ("POST", "/routes/other/runs", "{}", 404),
+        ("POST", "/routes/items/queue/skip", "{}", 400),
+        ("POST", "/routes/items/queue/retry", r#"{"key": "A-000"}"#, 422),
+        ("PUT", "/routes/items/link", r#"{"key": "A-000"}"#, 422),
+        ("GET", "/routes/items/queue?status=odd", "", 400),
+        ("GET", "/routes/items/trace?key=", "", 400),
         ("GET", "/runs?limit=many", "", 400),
         ("GET", "/runs/%FF", "", 400),
         ("DELETE", "/runs", "", 405),

@@ -84,7 +84,11 @@ pub(super) async fn rollback(client: &Client, output: &mut Output) -> Result<Exi
 
 fn show_applied(applied: &Applied, output: &mut Output) -> Result<Exit> {
     warn(&applied.warnings);
-    let state = if applied.active { "active" } else { "the draft; `erpsync activate` puts it to work" };
+    let state = if applied.active {
+        "active"
+    } else {
+        "the draft; `erpsync plan` shows what it changes, and `erpsync activate` puts it to work"
+    };
     output.show(applied, |applied| vec![format!("Configuration {} is {state}.", applied.revision)])?;
     Ok(Exit::Done)
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::configure::save;
 use super::run::{RunReport, run_to_end};
-use crate::args::{RunArgs, RunType};
+use crate::args::{DeliveryArgs, RunArgs, RunType};
 use crate::client::Client;
 use crate::failure::{Exit, Failure, Result};
 use crate::installation::Installation;
@@ -78,8 +78,8 @@ impl Demo<'_> {
     }
 
     async fn step(&mut self, name: &'static str, story: &str, run_type: RunType) -> Result<()> {
-        let run =
-            run_to_end(self.client, &RunArgs { routes: vec!["items".into()], run_type, ..RunArgs::default() }).await?;
+        let delivery = DeliveryArgs { routes: vec!["items".into()], ..DeliveryArgs::default() };
+        let run = run_to_end(self.client, &RunArgs { delivery, run_type, ..RunArgs::default() }).await?;
         if run.run.state != RunState::Succeeded {
             let causes = run.partitions.iter().filter_map(|result| result.error.clone()).chain(run.run.problems);
             return Err(Failure::failed(format!(

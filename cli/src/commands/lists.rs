@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use erpsync_engine::{EntryView, PartitionView, RouteStatus, RunView, VersionView};
+use erpsync_engine::{PartitionView, RouteStatus, RunAction, RunView, VersionView};
 
 use crate::args::{PartitionState, RouteArgs};
 use crate::client::{Client, Endpoint};
@@ -29,7 +29,8 @@ pub(super) async fn status(client: &Client, output: &mut Output) -> Result<Exit>
             time(route.next_run),
             at_least(route.inbox.keys, route.inbox.more),
             at_least(route.queue.undelivered, route.queue.more),
-            route.queue.failing.to_string(),
+            at_least(route.queue.failing, route.queue.more),
+            at_least(route.queue.parked, route.queue.more),
             route.held_deletes.to_string(),
             route.error.clone().unwrap_or_default(),
         ]
@@ -46,6 +47,7 @@ pub(super) async fn status(client: &Client, output: &mut Output) -> Result<Exit>
         "INBOX",
         "QUEUED",
         "FAILING",
+        "PARKED",
         "HELD",
         "ERROR",
     ];
@@ -82,7 +84,7 @@ pub(super) async fn runs(client: &Client, route: Option<String>, limit: usize, o
         let total = |of: fn(erpsync_engine::RunTotals) -> u64| or_dash(run.totals.map(of));
         [
             run.run.clone(),
-            word(run.run_type),
+            if run.action == RunAction::Read { word(run.run_type) } else { word(run.action) },
             word(run.trigger),
             word(run.state),
             time(Some(run.created_at)),
@@ -153,46 +155,5 @@ pub(super) async fn versions(client: &Client, of: RouteArgs, output: &mut Output
         "REASON",
     ];
     output.show(&versions, |versions| table(header, versions.iter().map(row)))?;
-    Ok(Exit::Done)
-}
-
-pub(super) async fn queue(
-    client: &Client,
-    route: Option<String>,
-    keys: &[String],
-    partition: Option<String>,
-    output: &mut Output,
-) -> Result<Exit> {
-    let routes = match route {
-        Some(route) => vec![route],
-        None => client
-            .list::<RouteStatus>(Endpoint::new(["routes"]))
-            .await?
-            .into_iter()
-            .map(|status| status.route)
-            .collect(),
-    };
-    let mut entries: Vec<EntryView> = Vec::new();
-    for route in routes {
-        entries.extend(client.list(route_endpoint(&RouteArgs { route, partition: partition.clone() }, "queue")).await?);
-    }
-    entries.retain(|entry| keys.is_empty() || keys.iter().any(|key| key == entry.key.as_str()));
-    let row = |entry: &EntryView| {
-        [
-            entry.route.clone(),
-            entry.partition.clone(),
-            entry.label.as_ref().map_or_else(|| entry.key.to_string(), |label| format!("{} ({label})", entry.key)),
-            word(entry.kind),
-            word(entry.status),
-            entry.attempts.to_string(),
-            if entry.parked { "parked".to_owned() } else { time(entry.retry_at) },
-            entry.error.clone().unwrap_or_default(),
-        ]
-    };
-    let header = ["ROUTE", "PARTITION", "KEY", "TYPE", "STATUS", "ATTEMPTS", "NEXT TRY", "ERROR"];
-    output.show(&entries, |entries| match entries.as_slice() {
-        [] => vec!["No entries.".to_owned()],
-        entries => table(header, entries.iter().map(row)),
-    })?;
     Ok(Exit::Done)
 }

@@ -3,10 +3,14 @@ mod control;
 mod demo;
 mod follow;
 mod lists;
+mod mend;
+mod plan;
+mod queue;
 mod rows;
 mod run;
 mod serve;
 mod tokens;
+mod trace;
 
 use crate::args::{Cli, Command, QueueCommand, SecretCommand, TokenCommand};
 use crate::failure::{Exit, Result};
@@ -24,12 +28,14 @@ pub(crate) async fn execute(cli: Cli, output: &mut Output) -> Result<Exit> {
         Command::Check { file, connect } => configure::check(&file, connect, &at, output).await,
         Command::Apply { file, activate } => configure::apply(&file, activate, &at, output).await,
         Command::Secret(SecretCommand::Set { name }) => configure::set_secret(&name, &at, output).await,
+        Command::Plan { route } => at.open_existing(async |api| plan::plan(api, route, output).await).await,
         Command::Activate => at.open_existing(async |api| configure::activate(api, output).await).await,
         Command::Rollback => at.open_existing(async |api| configure::rollback(api, output).await).await,
         Command::Resume { route } => at.open_existing(async |api| control::resume(api, &route, output).await).await,
         Command::Pause { route } => at.open_existing(async |api| control::pause(api, &route, output).await).await,
         Command::Cancel { run } => at.open_existing(async |api| control::cancel(api, &run, output).await).await,
         Command::Run(args) => at.open_existing(async |api| run::run(api, &args, output).await).await,
+        Command::Remap(args) => at.open_existing(async |api| run::remap(api, &args, output).await).await,
         Command::Status => at.open_existing(async |api| lists::status(api, output).await).await,
         Command::Runs { route, limit } => {
             at.open_existing(async |api| lists::runs(api, route, limit, output).await).await
@@ -39,9 +45,18 @@ pub(crate) async fn execute(cli: Cli, output: &mut Output) -> Result<Exit> {
         }
         Command::Versions(of) => at.open_existing(async |api| lists::versions(api, of, output).await).await,
         Command::Rows(args) => at.open_existing(async |api| rows::rows(api, args, output).await).await,
-        Command::Queue(QueueCommand::List { route, keys, partition }) => {
-            at.open_existing(async |api| lists::queue(api, route, &keys, partition, output).await).await
+        Command::Queue(command) => {
+            at.open_existing(async |api| match command {
+                QueueCommand::List { of, each, limit } => queue::list(api, &of, each, limit, output).await,
+                QueueCommand::Show { of, limit } => queue::show(api, &of, limit, output).await,
+                QueueCommand::Sync(args) => mend::sync(api, args, output).await,
+                QueueCommand::Retry(args) => mend::retry(api, &args, output).await,
+                QueueCommand::Skip(args) => mend::skip(api, &args, output).await,
+            })
+            .await
         }
+        Command::Trace(record) => at.open_existing(async |api| trace::trace(api, &record, output).await).await,
+        Command::Link(command) => at.open_existing(async |api| mend::link(api, command, output).await).await,
         Command::Token(TokenCommand::Create(args)) => {
             at.open(async |api| tokens::create(api, &args, output).await).await
         }

@@ -36,7 +36,7 @@ pub(super) async fn rows(client: &Client, args: RowsArgs, output: &mut Output) -
         }
         None => {
             let framing = if output.json { JSON_ARRAY } else { JSON_LINES };
-            stream(client, endpoint, framing, |text| output.write(text.as_bytes())).await?;
+            stream(client, endpoint, framing, |text| output.write_json(text)).await?;
         }
     }
     Ok(Exit::Done)

@@ -1,11 +1,12 @@
-//! `run`: starts a run, follows it to its end, and tells what came of it.
+//! `run` and `remap`: start a run, follow it to its end, and tell what came of it.
 
 use axum::http::Method;
-use erpsync_engine::{PartitionResult, RunState, RunView};
+use erpsync_engine::{PartitionResult, RunAction, RunState, RunView};
 use serde::Serialize;
+use serde_json::json;
 
 use super::follow::follow;
-use crate::args::RunArgs;
+use crate::args::{DeliveryArgs, RunArgs};
 use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Failure, Result};
 use crate::output::{Output, count, or_dash, table, tell, word};
@@ -25,22 +26,38 @@ impl RunReport {
 
 pub(super) async fn run(client: &Client, args: &RunArgs, output: &mut Output) -> Result<Exit> {
     let report = run_to_end(client, args).await?;
-    let exit = match report.run.state {
-        RunState::Succeeded | RunState::Merged => Exit::Done,
-        RunState::Attention => Exit::Attention,
-        RunState::Failed | RunState::Cancelled | RunState::Running => Exit::Failed,
-    };
+    conclude(&report, &report, [describe(&report), remarks(&args.delivery, &report)].concat(), output)
+}
+
+pub(super) async fn remap(client: &Client, args: &DeliveryArgs, output: &mut Output) -> Result<Exit> {
+    let mut options = json!(args);
+    options["action"] = json!(RunAction::Remap);
+    let report = run_to_end(client, &options).await?;
+    conclude(&report, &report, [describe(&report), remarks(args, &report)].concat(), output)
+}
+
+/// Ends a command that has made a run.
+pub(super) fn conclude(
+    report: &RunReport,
+    document: &impl Serialize,
+    text: Vec<String>,
+    output: &mut Output,
+) -> Result<Exit> {
     // A reader that has left must not turn a failed run into a success.
-    match output.show(&report, describe).and_then(|()| output.flush()) {
+    match output.show(document, |_| text).and_then(|()| output.flush()) {
         Ok(()) | Err(Failure::OutputClosed) => {}
         Err(failure) => return Err(failure),
     }
-    tell_troubles(&report);
-    Ok(exit)
+    tell_troubles(report);
+    Ok(match report.run.state {
+        RunState::Succeeded | RunState::Merged => Exit::Done,
+        RunState::Attention => Exit::Attention,
+        RunState::Failed | RunState::Cancelled | RunState::Running => Exit::Failed,
+    })
 }
 
-pub(super) async fn run_to_end(client: &Client, args: &RunArgs) -> Result<RunReport> {
-    let started: RunView = client.send(Method::POST, Endpoint::new(["runs"]), args).await?;
+pub(super) async fn run_to_end(client: &Client, options: &impl Serialize) -> Result<RunReport> {
+    let started: RunView = client.send(Method::POST, Endpoint::new(["runs"]), options).await?;
     let ended = follow(client, &started.run, |_| false).await.inspect_err(|_| {
         if !client.is_in_process() {
             tell(&format!("warning: run {} goes on; `erpsync runs` shows how it ends", started.run));
@@ -49,9 +66,34 @@ pub(super) async fn run_to_end(client: &Client, args: &RunArgs) -> Result<RunRep
     RunReport::of(client, ended).await
 }
 
-fn describe(report: &RunReport) -> Vec<String> {
+pub(super) fn describe(report: &RunReport) -> Vec<String> {
+    let queued = |result: &PartitionResult| {
+        [result.route.clone(), result.partition.clone(), or_dash(result.version), result.queued.to_string()]
+    };
+    let mut lines = match report.run.action {
+        RunAction::Read => reads(report),
+        RunAction::Remap => table(["ROUTE", "PARTITION", "VERSION", "QUEUED"], report.partitions.iter().map(queued)),
+        RunAction::Deliver => Vec::new(),
+    };
+    lines.push(summary(&report.run));
+    lines
+}
+
+/// Says why nothing was delivered.
+fn remarks(args: &DeliveryArgs, report: &RunReport) -> Vec<String> {
+    Vec::from_iter(match args {
+        _ if report.partitions.iter().all(|result| result.queued == 0) => None,
+        DeliveryArgs { no_deliver: true, .. } => {
+            Some("The changes are queued; `erpsync queue sync` delivers them.".into())
+        }
+        DeliveryArgs { baseline: true, .. } => Some("This was a baseline: only later changes are sent.".into()),
+        _ => None,
+    })
+}
+
+fn reads(report: &RunReport) -> Vec<String> {
     let header = ["ROUTE", "PARTITION", "VERSION", "INSERTED", "UPDATED", "DELETED", "HELD", "READ"];
-    let mut lines = table(
+    table(
         header,
         report.partitions.iter().map(|result| {
             let read = match (&result.error, &result.reason) {
@@ -72,9 +114,7 @@ fn describe(report: &RunReport) -> Vec<String> {
                 read,
             ]
         }),
-    );
-    lines.push(summary(&report.run));
-    lines
+    )
 }
 
 pub(super) fn summary(run: &RunView) -> String {

@@ -88,6 +88,8 @@ async fn use_every_endpoint(stack: &Stack) {
         ("PUT", "/secrets/{name}", json!({"value": "other"})),
         ("POST", "/config/check", stack.config()),
         ("PUT", "/config", changed),
+        ("GET", "/plan", json!({})),
+        ("GET", "/plan/routes/{route}?revision=2", json!({})),
         ("POST", "/config/activate", json!({})),
         ("POST", "/config/rollback", json!({})),
         ("POST", "/tokens", json!({"name": "other", "execution": "read"})),
@@ -106,12 +108,17 @@ async fn use_every_endpoint(stack: &Stack) {
         ("GET", "/routes/{route}/versions", json!({})),
         ("GET", "/routes/{route}/rows", json!({})),
         ("GET", "/routes/{route}/queue", json!({})),
+        ("GET", "/queues", json!({})),
+        ("GET", "/routes/{route}/trace?key=A-2", json!({})),
+        ("DELETE", "/routes/{route}/link?key=A-2", json!({})),
+        ("POST", "/routes/{route}/queue/skip", json!({"keys": ["A-2"]})),
+        ("POST", "/routes/{route}/queue/retry", json!({"status": "skip"})),
     ];
     for (method, pattern, body) in calls {
         let run = text(&if method == "GET" { &ended } else { &open }["run"]);
         let path = pattern.replace("{name}", "other").replace("{route}", "items").replace("{run}", run);
         stack.call(method, &path, body).await;
-        unused.remove(pattern);
+        unused.remove(pattern.split('?').next().unwrap());
     }
     stack.work_off().await;
     assert!(unused.is_empty(), "call these endpoints here, to learn which rights they need: {unused:?}");

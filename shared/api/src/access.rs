@@ -16,6 +16,8 @@ pub(crate) enum Permission {
     ConfigurationFull,
     ExecutionRead,
     ExecutionFull,
+    /// For what shows rows as a configuration maps them.
+    BothRead,
 }
 
 /// What the caller has.
@@ -57,6 +59,9 @@ pub(crate) async fn authorize(State(permission): State<Permission>, request: Req
         Permission::ConfigurationFull => (granted.configuration >= Level::Full, "configuration `full`"),
         Permission::ExecutionRead => (granted.execution >= Level::Read, "execution `read`"),
         Permission::ExecutionFull => (granted.execution >= Level::Full, "execution `full`"),
+        Permission::BothRead => {
+            (granted.configuration.min(granted.execution) >= Level::Read, "configuration `read` and execution `read`")
+        }
     };
     if !allowed {
         return refusal(StatusCode::FORBIDDEN, format!("this needs a token with the permission {needed}"));

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use axum::routing::{MethodRouter, delete, get, post, put};
 use erpsync_engine::Engine;
 
-use crate::access::Permission::{self, ConfigurationFull, ExecutionFull, ExecutionRead};
-use crate::handlers;
+use crate::access::Permission::{self, BothRead, ConfigurationFull, ExecutionFull, ExecutionRead};
+use crate::{delivery, handlers};
 
 pub(crate) fn all() -> Vec<(&'static str, Permission, MethodRouter<Arc<Engine>>)> {
     vec![
@@ -15,6 +15,8 @@ pub(crate) fn all() -> Vec<(&'static str, Permission, MethodRouter<Arc<Engine>>)
         ("/config/check", ConfigurationFull, post(handlers::check)),
         ("/config/activate", ConfigurationFull, post(handlers::activate)),
         ("/config/rollback", ConfigurationFull, post(handlers::rollback)),
+        ("/plan", BothRead, get(delivery::plan)),
+        ("/plan/routes/{route}", BothRead, get(delivery::plan_records)),
         ("/secrets/{name}", ConfigurationFull, put(handlers::set_secret)),
         ("/tokens", ConfigurationFull, get(handlers::tokens).post(handlers::create_token)),
         ("/tokens/{name}", ConfigurationFull, delete(handlers::revoke_token)),
@@ -31,6 +33,11 @@ pub(crate) fn all() -> Vec<(&'static str, Permission, MethodRouter<Arc<Engine>>)
         ("/routes/{route}/partitions", ExecutionRead, get(handlers::partitions)),
         ("/routes/{route}/versions", ExecutionRead, get(handlers::versions)),
         ("/routes/{route}/rows", ExecutionRead, get(handlers::rows)),
-        ("/routes/{route}/queue", ExecutionRead, get(handlers::entries)),
+        ("/routes/{route}/queue", ExecutionRead, get(delivery::entries)),
+        ("/routes/{route}/queue/retry", ExecutionFull, post(delivery::retry)),
+        ("/routes/{route}/queue/skip", ExecutionFull, post(delivery::skip)),
+        ("/routes/{route}/trace", ExecutionRead, get(delivery::trace)),
+        ("/routes/{route}/link", ExecutionFull, put(delivery::set_link).delete(delivery::clear_link)),
+        ("/queues", ExecutionRead, get(delivery::queues)),
     ]
 }

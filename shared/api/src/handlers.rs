@@ -7,8 +7,8 @@ use axum::extract::rejection::JsonRejection;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use erpsync_engine::{
-    Applied, CheckReport, ConfigFile, CreatedToken, Engine, EntryView, Error, Listing, NewToken, PartitionResult,
-    PartitionView, RouteStatus, RowsQuery, RunOptions, RunProgress, RunView, Switched, TokenView, VersionView,
+    Applied, CheckReport, ConfigFile, CreatedToken, Engine, Error, Listing, NewToken, PartitionResult, PartitionView,
+    RouteStatus, RowsQuery, RunOptions, RunProgress, RunView, Switched, TokenView, VersionView,
 };
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -17,10 +17,10 @@ use serde_json::{Value, json};
 use crate::error::ApiError;
 
 /// An item can hold an error of a few KiB, and a Lambda's answer ends at 6 MB.
-const MOST_ITEMS: usize = 500;
+pub(crate) const MOST_ITEMS: usize = 500;
 
-type Shared = State<Arc<Engine>>;
-type Answer<T> = Result<Json<T>, ApiError>;
+pub(crate) type Shared = State<Arc<Engine>>;
+pub(crate) type Answer<T> = Result<Json<T>, ApiError>;
 type Started = Result<(StatusCode, Json<RunView>), ApiError>;
 
 #[derive(Deserialize)]
@@ -156,15 +156,6 @@ pub(crate) async fn rows(
     query: Query<RowsQuery>,
 ) -> Answer<Listing<Box<RawValue>>> {
     Ok(Json(engine.rows(&route, &query).await?))
-}
-
-pub(crate) async fn entries(
-    engine: Shared,
-    route: Path<String>,
-    query: Query<ListQuery>,
-) -> Answer<Listing<EntryView>> {
-    let filter = erpsync_engine::EntryFilter { partition: query.partition.clone(), ..Default::default() };
-    Ok(Json(engine.entries(&route, &filter, query.after.clone(), query.limit()).await?))
 }
 
 pub(crate) async fn health() -> Json<Value> {

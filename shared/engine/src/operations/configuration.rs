@@ -72,6 +72,7 @@ impl Engine {
             let partition = &config.connections[&check.connection].partitions[0];
             check.error =
                 self.connectors.probe(&config, &check.connection, partition).await.err().map(|error| error.message);
+            self.connectors.rest().await;
             if let Some(Webhook { secret: WebhookSecret::Named(name), .. }) =
                 &config.connections[&check.connection].webhook
                 && self.secrets.get(name).await?.is_none()

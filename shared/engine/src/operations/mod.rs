@@ -1,5 +1,6 @@
 //! What operators ask of the engine. The types here are the JSON of the API and the command line.
 
+mod cause;
 mod configuration;
 mod control;
 mod mending;
@@ -20,7 +21,7 @@ pub use self::configuration::{Applied, CheckReport, ConfigFile, ConnectionCheck}
 pub use self::control::Switched;
 pub use self::mending::Mended;
 pub use self::plan::{PlanOutline, PlanPart, PlanSample, PlannedRoute};
-pub use self::queue::{EntryFilter, EntryView, QueueDepth};
+pub use self::queue::{EntryFilter, EntryView, QueueDepth, QueueView};
 pub use self::routes::{PartitionState, PartitionView, VersionState, VersionView};
 pub use self::rows::RowsQuery;
 pub use self::runs::{PartitionResult, RunProgress, RunView};

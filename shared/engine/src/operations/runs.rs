@@ -58,6 +58,7 @@ pub struct PartitionResult {
     pub inserted: u64,
     pub updated: u64,
     pub deleted: u64,
+    pub queued: u64,
     pub held_deletes: u64,
     /// Records that events named, and that could not be read.
     pub unread: u64,
@@ -178,6 +179,7 @@ impl Engine {
                 inserted: result.counts.inserted,
                 updated: result.counts.updated,
                 deleted: result.counts.deleted,
+                queued: result.queued,
                 held_deletes: result.held_deletes,
                 unread: result.unread,
                 error: result.error,

@@ -1,9 +1,13 @@
 //! The commands and flags.
 
+mod delivery;
+
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use serde::Serialize;
+
+pub(crate) use self::delivery::{LinkCommand, MendArgs, QueueCommand, RecordArgs, Selection, SyncArgs};
 
 const DEFAULT_FILE: &str = "erpsync.yaml";
 
@@ -56,6 +60,11 @@ pub(crate) enum Command {
         #[arg(long)]
         activate: bool,
     },
+    /// Show what the draft would change and send, without a request to any system
+    Plan {
+        /// Count only this route's records
+        route: Option<String>,
+    },
     /// Make the draft the active configuration
     Activate,
     /// Go back to the configuration that was active before
@@ -66,6 +75,8 @@ pub(crate) enum Command {
     Pause { route: String },
     /// Read routes into versions, deliver the changes, and wait for the end
     Run(RunArgs),
+    /// Bring delivered records onto the active mapping, without reading the source
+    Remap(DeliveryArgs),
     /// Stop a run
     Cancel { run: String },
     /// Show all routes at a glance
@@ -89,9 +100,14 @@ pub(crate) enum Command {
     Versions(RouteArgs),
     /// Print a version's rows as the source wrote them
     Rows(RowsArgs),
-    /// Look at records that wait for their target
+    /// Look at and mend records that wait for their target
     #[command(subcommand)]
     Queue(QueueCommand),
+    /// Tell one record's story: versions, payload, link, attempts and errors
+    Trace(RecordArgs),
+    /// Say by hand which record of the target a row is
+    #[command(subcommand)]
+    Link(LinkCommand),
     /// Keep credentials out of the configuration
     #[command(subcommand)]
     Secret(SecretCommand),
@@ -114,21 +130,41 @@ pub(crate) struct RouteArgs {
     pub partition: Option<String>,
 }
 
+/// What `run` and `remap` have in common.
+#[derive(Args, Default, Serialize)]
+pub(crate) struct DeliveryArgs {
+    #[arg(value_name = "ROUTE", required_unless_present_any = ["all", "lane"])]
+    pub routes: Vec<String>,
+    /// Every route
+    #[arg(long, conflicts_with = "routes")]
+    pub all: bool,
+    /// The routes of this lane: a route's `lane`, or else its target connection
+    #[arg(long, value_name = "NAME")]
+    pub lane: Option<String>,
+    /// Only this company
+    #[arg(long, value_name = "P")]
+    pub partition: Option<String>,
+    /// Send every record, also those that the target should have already
+    #[arg(long)]
+    pub resend: bool,
+    /// Take every record as delivered, and write nothing to the target
+    #[arg(long, conflicts_with = "resend")]
+    pub baseline: bool,
+    /// Only queue the changes
+    #[arg(long)]
+    pub no_deliver: bool,
+}
+
 /// Serializes to the API's options for a run.
 #[derive(Args, Default, Serialize)]
 pub(crate) struct RunArgs {
-    #[arg(value_name = "ROUTE", required_unless_present = "all")]
-    pub routes: Vec<String>,
-    /// Run every route
-    #[arg(long, conflicts_with = "routes")]
-    pub all: bool,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub delivery: DeliveryArgs,
     /// A full run reads everything, and so finds deletes
     #[arg(long = "type", value_name = "TYPE", default_value = "incremental", ignore_case = true)]
     #[serde(rename = "type")]
     pub run_type: RunType,
-    /// Only this company
-    #[arg(long, value_name = "P")]
-    pub partition: Option<String>,
     /// How an incremental run reads, instead of the route's own approach
     #[arg(long, ignore_case = true)]
     pub approach: Option<Approach>,
@@ -155,20 +191,6 @@ pub(crate) struct RowsArgs {
     /// Write to this file, which appears only once it is whole
     #[arg(long, value_name = "FILE")]
     pub output: Option<PathBuf>,
-}
-
-#[derive(Subcommand)]
-pub(crate) enum QueueCommand {
-    /// List entries, with their errors
-    List {
-        route: Option<String>,
-        /// Only these records
-        #[arg(value_name = "KEY")]
-        keys: Vec<String>,
-        /// Only this company
-        #[arg(long, value_name = "P", requires = "route")]
-        partition: Option<String>,
-    },
 }
 
 #[derive(Subcommand)]

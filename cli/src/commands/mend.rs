@@ -1,0 +1,147 @@
+//! `queue sync`, `queue retry`, `queue skip` and `link`.
+
+use std::collections::BTreeSet;
+
+use axum::http::Method;
+use erpsync_core::Key;
+use erpsync_engine::{EntryFilter, Mended, QueueView, RunAction, RunOptions};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::queue::queues;
+use super::run::{RunReport, conclude, describe, run_to_end, summary};
+use super::trace::{fetch, record_endpoint};
+use crate::args::{LinkCommand, MendArgs, SyncArgs};
+use crate::client::{Client, Endpoint};
+use crate::failure::{Exit, Failure, Result};
+use crate::output::{Output, count, tell};
+
+/// The most that the API takes.
+const KEYS_PER_CALL: usize = 500;
+
+pub(super) async fn sync(client: &Client, args: SyncArgs, output: &mut Output) -> Result<Exit> {
+    let SyncArgs { route, keys, lane, partition, detect } = args;
+    if !keys.is_empty() {
+        return Err(Failure::wrong_call("a pass takes the whole queue; `erpsync queue retry` takes keys"));
+    }
+    let mut queues = queues(client, route.as_ref(), lane.as_ref(), partition.as_ref()).await?;
+    queues.retain(|queue| queue.lane.is_some());
+    if queues.is_empty() {
+        let which = route.map_or_else(|| "no route has a".to_owned(), |route| format!("route `{route}` has no"));
+        return Err(Failure::wrong_call(format!("{which} target")));
+    }
+    // If none can run, the API says why.
+    if queues.iter().any(|queue| queue.obstacle.is_none()) {
+        queues.retain(|queue| queue.obstacle.is_none());
+    }
+    let routes = queues.into_iter().map(|queue| queue.route).collect();
+    let action = if detect { RunAction::Read } else { RunAction::Deliver };
+    let report = run_to_end(client, &RunOptions { action, routes, partition, ..RunOptions::default() }).await?;
+    conclude(&report, &report, describe(&report), output)
+}
+
+async fn deliver(client: &Client, routes: Vec<String>, partition: Option<String>) -> Result<RunReport> {
+    run_to_end(client, &RunOptions { action: RunAction::Deliver, routes, partition, ..RunOptions::default() }).await
+}
+
+pub(super) async fn retry(client: &Client, args: &MendArgs, output: &mut Output) -> Result<Exit> {
+    let (entries, queues) = mend(client, args, "retry").await?;
+    let told = format!("Gave {} fresh attempts.", count(entries, "entry", "entries"));
+    let mut routes = Vec::new();
+    for QueueView { route, obstacle, .. } in queues {
+        match obstacle {
+            Some(obstacle) => tell(&format!("warning: route `{route}` is not delivered: {obstacle}")),
+            None => routes.push(route),
+        }
+    }
+    if routes.is_empty() {
+        let (text, exit) =
+            if entries == 0 { ("No entries match.".into(), Exit::Done) } else { (told, Exit::Attention) };
+        return output.show(&json!({"entries": entries, "run": null}), |_| vec![text]).map(|()| exit);
+    }
+    let report = deliver(client, routes, args.of.partition.clone()).await?;
+    conclude(&report, &with(&report, "entries", entries), vec![told, summary(&report.run)], output)
+}
+
+pub(super) async fn skip(client: &Client, args: &MendArgs, output: &mut Output) -> Result<Exit> {
+    let (entries, _) = mend(client, args, "skip").await?;
+    let text = match entries {
+        0 => "No entries match.".to_owned(),
+        _ => format!(
+            "Skipped {}. A change to the row, or `erpsync queue retry --status skip`, brings a record back.",
+            count(entries, "entry", "entries")
+        ),
+    };
+    output.show(&json!({"entries": entries}), |_| vec![text])?;
+    Ok(Exit::Done)
+}
+
+/// Gives how many entries it took, and from which routes.
+async fn mend(client: &Client, MendArgs { of, all }: &MendArgs, action: &str) -> Result<(u64, Vec<QueueView>)> {
+    let (partition, error) = (of.partition.clone(), of.error.clone());
+    let filter = EntryFilter { partition, keys: BTreeSet::new(), status: of.status, parked: of.parked, error };
+    if filter.takes_all() && of.keys.is_empty() && of.lane.is_none() && !all {
+        return Err(Failure::wrong_call(format!(
+            "say what to {action}: give keys, a filter such as --error, or --all"
+        )));
+    }
+    let keys = Vec::from_iter(of.keys.iter().map(Key::new).collect::<BTreeSet<_>>());
+    let (mut total, mut touched) = (0, Vec::new());
+    for queue in queues(client, of.route.as_ref(), of.lane.as_ref(), of.partition.as_ref()).await? {
+        let (endpoint, before) = (Endpoint::new(["routes", &queue.route, "queue", action]), total);
+        for keys in keys.chunks(KEYS_PER_CALL).chain(keys.is_empty().then_some(&[][..])) {
+            let (filter, mut after) = (EntryFilter { keys: keys.iter().cloned().collect(), ..filter.clone() }, None);
+            loop {
+                let endpoint = endpoint.clone().with("all", Some(true)).with("after", after);
+                let Mended { entries, next } = client.send(Method::POST, endpoint, &filter).await?;
+                (total, after) = (total + entries, next);
+                if after.is_none() {
+                    break;
+                }
+            }
+        }
+        touched.extend((total > before).then_some(queue));
+    }
+    if total == 0 && !keys.is_empty() {
+        return Err(Failure::wrong_call("no entry matches these keys; `erpsync trace` tells of any record"));
+    } else if total < keys.len() as u64 {
+        tell(&format!(
+            "warning: {} match only {}",
+            count(keys.len() as u64, "key", "keys"),
+            count(total, "entry", "entries")
+        ));
+    }
+    Ok((total, touched))
+}
+
+pub(super) async fn link(client: &Client, command: LinkCommand, output: &mut Output) -> Result<Exit> {
+    let record = match command {
+        LinkCommand::Set { record, id, text } => {
+            let body = json!({"key": record.key, "partition": record.partition, "id": typed_id(id, text)});
+            client.send::<()>(Method::PUT, Endpoint::new(["routes", &record.route, "link"]), &body).await?;
+            record
+        }
+        LinkCommand::Clear(record) => {
+            client.send::<()>(Method::DELETE, record_endpoint(&record, "link"), &()).await?;
+            record
+        }
+    };
+    let report = deliver(client, vec![record.route.clone()], record.partition.clone()).await?;
+    let trace = fetch(client, &record).await?;
+    let id = trace.link.as_ref().and_then(|link| link.id.as_ref());
+    let linked = id.map_or_else(|| "has no id in the target".to_owned(), |id| format!("has the id {id} in the target"));
+    let text = vec![summary(&report.run), format!("{} {linked}. {}", trace.key, trace.summary)];
+    conclude(&report, &with(&report, "record", &trace), text, output)
+}
+
+/// Digits become a number of any length, which a URL writes as it was typed. JSON has no number `007`.
+fn typed_id(id: String, as_text: bool) -> Value {
+    let is_digits = !as_text && id.bytes().all(|byte| byte.is_ascii_digit());
+    serde_json::from_str(&id).ok().filter(|_| is_digits).unwrap_or_else(|| id.into())
+}
+
+fn with(report: &RunReport, name: &str, value: impl Serialize) -> Value {
+    let mut document = json!(report);
+    document[name] = json!(value);
+    document
+}

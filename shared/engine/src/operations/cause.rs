@@ -1,0 +1,202 @@
+//! The cause of an error: its text without what is particular to one record, so that like errors are equal.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use erpsync_core::Key;
+use erpsync_core::config::{Config, Route};
+use serde_json::{Value, json};
+
+use super::EntryView;
+use crate::Engine;
+use crate::deliver::{EntryStatus, Judge, Wanted};
+use crate::error::Result;
+use crate::partition::Place;
+
+const GAP: &str = "…";
+const MOST_CHARACTERS: usize = 1000;
+
+/// Rows can be large.
+const ROWS_AT_ONCE: usize = 100;
+
+impl Engine {
+    pub(super) async fn refine_causes(&self, config: &Config, route: &str, items: &mut [EntryView]) {
+        let mut quoting: Vec<&mut EntryView> = items.iter_mut().filter(|entry| entry.may_quote_values()).collect();
+        for entries in
+            quoting.chunk_by_mut(|a, b| a.partition == b.partition).flat_map(|it| it.chunks_mut(ROWS_AT_ONCE))
+        {
+            // The queue is needed most when something is broken, so it is listed even if rows cannot be read.
+            if let Err(error) = self.refine_in_partition(config, route, entries).await {
+                tracing::warn!(%error, "errors are grouped without their rows");
+                break;
+            }
+        }
+    }
+
+    async fn refine_in_partition(&self, config: &Config, route: &str, entries: &mut [&mut EntryView]) -> Result<()> {
+        let partition = entries[0].partition.clone();
+        let place = Place { route, partition: &partition };
+        let Some(judge) = Judge::new(self, config, place)? else { return Ok(()) };
+        let keys: Vec<Key> = entries.iter().map(|entry| entry.key.clone()).collect();
+        let rows = self.replica.find(&self.layers(place, self.partition(place).await?.version).await?, &keys).await?;
+        for ((entry, judged), row) in entries.iter_mut().zip(judge.all(&rows).await?).zip(rows) {
+            let row = row.and_then(|row| serde_json::from_slice::<Value>(row.json()).ok());
+            let payload = if let Wanted::Payload(payload) = &judged.wanted { Some(&payload.whole) } else { None };
+            entry.refine_cause(&config.routes[route], row.as_ref(), payload);
+        }
+        Ok(())
+    }
+}
+
+impl EntryView {
+    /// Whether its error comes from the mapping or the target, which may both quote the record.
+    fn may_quote_values(&self) -> bool {
+        use EntryStatus::{ChildrenNotSynced, IdInUse, ParentNotSynced};
+        self.error.is_some() && !matches!(self.status, ParentNotSynced | ChildrenNotSynced | IdInUse)
+    }
+
+    pub(super) fn refine_cause(&mut self, route: &Route, row: Option<&Value>, payload: Option<&Value>) {
+        if self.may_quote_values() {
+            let documents: Vec<&Value> = row.into_iter().chain(payload).collect();
+            let map = json!(route.map).to_string();
+            self.cause = self.error.as_ref().map(|error| cause(error, &self.key, &documents, &map));
+        }
+    }
+}
+
+/// `documents` are the record's row and payload. Their values are left out, and their field names kept.
+/// So is what stands in the JSON of the `map` itself, such as the code of an attribute.
+pub(super) fn cause(error: &str, key: &Key, documents: &[&Value], map: &str) -> String {
+    let mut own = Own { error, map, words: words(error).collect(), values: Vec::new(), fields: HashSet::new() };
+    own.find(key.as_str());
+    documents.iter().for_each(|document| own.find_all(document));
+    let (urls, keys) = (urls(error), keys_of_others(error));
+    let named = tokens(error).filter(|token| own.is_number_or_id(token));
+    let mut gaps: Vec<Range<usize>> = named.chain(own.values.iter().cloned()).collect();
+    gaps.retain(|gap| !is_code(error, gap, &urls));
+    gaps.extend(urls.into_iter().chain(keys));
+    gaps.sort_by_key(|gap| gap.start);
+    let (mut text, mut at) = (String::new(), 0);
+    for gap in gaps {
+        let between = &error[at..gap.start.max(at)];
+        // A list or a time is one gap, however many parts it has.
+        if !(text.ends_with(GAP) && between.chars().all(|it| " ,.:/|+-_\"'".contains(it))) {
+            text += between.strip_suffix('-').filter(|rest| !rest.ends_with(char::is_alphanumeric)).unwrap_or(between);
+            text += GAP;
+        }
+        at = at.max(gap.end);
+    }
+    text.chars().chain(error[at..].chars()).take(MOST_CHARACTERS).collect()
+}
+
+/// What an error quotes of its record.
+struct Own<'a> {
+    error: &'a str,
+    map: &'a str,
+    words: Vec<Range<usize>>,
+    values: Vec<Range<usize>>,
+    fields: HashSet<&'a str>,
+}
+
+impl<'a> Own<'a> {
+    fn find_all(&mut self, document: &'a Value) {
+        match document {
+            Value::String(text) if !self.map.contains(&document.to_string()) => self.find(text),
+            Value::Array(items) => items.iter().for_each(|item| self.find_all(item)),
+            Value::Object(members) => {
+                self.fields.extend(members.keys().map(String::as_str));
+                members.values().for_each(|member| self.find_all(member));
+            }
+            _ => {}
+        }
+    }
+
+    /// Word by word, so that `Big Anvil` is also found as `big-anvil`.
+    fn find(&mut self, value: &str) {
+        let wanted: Vec<&str> = words(value).take(self.words.len() + 1).map(|word| &value[word]).collect();
+        // Or else `No`, and the countries `IS` and `CAN`, would be found in most errors.
+        let in_any_case = value.len() > 3 || (value.len() == 3 && value.contains(char::is_lowercase));
+        let is_same = |(word, wanted): (&Range<usize>, &&str)| {
+            let word = &self.error[word.clone()];
+            word == *wanted || (in_any_case && word.eq_ignore_ascii_case(wanted))
+        };
+        if let Some(last) = wanted.len().checked_sub(1) {
+            let found = self.words.windows(wanted.len()).filter(|run| run.iter().zip(&wanted).all(is_same));
+            self.values.extend(found.map(|run| run[0].start..run[last].end));
+        }
+    }
+
+    /// Names from the configuration stand in backticks, and may hold digits as a field's name may.
+    fn is_number_or_id(&self, token: &Range<usize>) -> bool {
+        let text = &self.error[token.clone()];
+        let is_name = || self.fields.contains(text) || self.error[..token.start].matches('`').count() % 2 == 1;
+        text.contains(|it: char| it.is_ascii_digit()) && !is_name()
+    }
+}
+
+fn words(text: &str) -> impl Iterator<Item = Range<usize>> {
+    runs(text, |it| it.is_alphanumeric() || it == '_')
+}
+
+/// Hyphens join, since a part of a UUID may have no digit.
+fn tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
+    runs(text, |it| it.is_alphanumeric() || it == '_' || it == '-')
+}
+
+fn runs(text: &str, belongs: fn(char) -> bool) -> impl Iterator<Item = Range<usize>> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        let start = at + text[at..].find(belongs)?;
+        at = text[start..].find(|it| !belongs(it)).map_or(text.len(), |length| start + length);
+        Some(start..at)
+    })
+}
+
+fn urls(error: &str) -> Vec<Range<usize>> {
+    let url = |run: Range<usize>| {
+        let text = error[run.clone()].trim_end_matches([':', ',', '.']);
+        Some(run.start + text.find("http://").or(text.find("https://"))?..run.start + text.len())
+    };
+    runs(error, |it| !it.is_whitespace() && it != '"').filter_map(url).collect()
+}
+
+/// The record that one waits for, or that owns its id, as in "`A-1` of route `items`".
+fn keys_of_others(error: &str) -> Vec<Range<usize>> {
+    let ends = error.match_indices("` of route `").chain(error.match_indices("` of partition `"));
+    ends.filter_map(|(end, _)| Some(error[..end].rfind('`')? + 1..end)).collect()
+}
+
+/// The HTTP status after a URL, or the other system's own number for the error.
+fn is_code(error: &str, token: &Range<usize>, urls: &[Range<usize>]) -> bool {
+    let before = error[..token.start].trim_end();
+    let is_status = token.len() == 3 && error[token.clone()].bytes().all(|it| it.is_ascii_digit());
+    (is_status && urls.iter().any(|url| url.end + 1 == before.len()))
+        || before.ends_with("(code")
+        || before.ends_with("\"code\":")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_names_the_record_goes_and_what_names_the_fault_stays() {
+        let row = json!({"Name": "Big Anvil", "Country": "IS", "Tags": ["Ünique", "Axe", "weight"], "address2": "422"});
+        let cases = [
+            ("PUT http://shop/p/anvil?a=b: 422 Unprocessable: no", "PUT …: 422 Unprocessable: no"),
+            ("The name 'Big Anvil' is taken by 17, 18 and B-19", "The name '…' is taken by … and …"),
+            ("URL key \"big-anvil\" of ANVIL exists (code -5002)", "URL key \"…\" of … exists (code -5002)"),
+            (r#"{"code":31,"message":"IS is not Ünique"}"#, r#"{"code":31,"message":"… is not …"}"#),
+            ("address2 is over 30 long, at 2031-05-06T10:00:30Z", "address2 is over … long, at …"),
+            ("trace 0f8fad5b-dcba-469f-a165-70867728950e: -1.5 is low", "trace … is low"),
+            ("required, but without a value: `line1`", "required, but without a value: `line1`"),
+            ("waits for `hand tools` of route `level2` to", "waits for `…` of route `level2` to"),
+            ("the target id 7 belongs to `saw` of partition `nl`", "the target id … belongs to `…` of partition `nl`"),
+            ("the weight of axe is wrong", "the weight of … is wrong"),
+            ("", ""),
+        ];
+        for (error, expected) in cases {
+            assert_eq!(cause(error, &Key::new("anvil"), &[&row], r#"{"attribute_code":"weight"}"#), expected);
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! Finding out why a record is not in the shop, and mending it: `queue`, `trace` and `link`.
+
+use erpsync_sandbox::Fault;
+use serde_json::{Value, json};
+
+use crate::scene::{ODATA, Scene, Setup, assert_has, code};
+use crate::serving::Serving;
+use crate::support::Project;
+use crate::tokens::create_token;
+
+const WITHOUT_FIND: Setup<'static> = Setup { target: "create: POST /orders, update: 'PUT /orders/${id}'", ..ODATA };
+
+fn keys(scene: &Scene, filter: &[&str]) -> Value {
+    scene.list(&[&["queue", "list"], filter].concat()).iter().map(|entry| entry["key"].clone()).collect()
+}
+
+/// The lines under the header, with single spaces.
+fn listed(scene: &Scene, flags: &[&str]) -> Vec<String> {
+    let text = scene.call(&[&["queue", "list"], flags].concat()).exits(0).stdout;
+    text.lines().skip(1).map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+}
+
+fn with_unknown_outcome(fault: Fault) -> Scene {
+    let scene = Scene::new(WITHOUT_FIND);
+    scene.stock(1);
+    scene.orders.insert(9_007_199_254_740_992_u64, json!({"Code": "another"}));
+    scene.shop.when(|_| true).once().then(fault);
+    scene.run(&[]).exits(3);
+    scene.call(&["queue", "retry", "--status", "outcome_unknown"]).exits(3);
+    scene.call(&["queue", "show"]).exits(0).prints(&["`link set` or `link clear`"]);
+    assert_has(&scene.json(&["queue", "list"])[0], json!({"status": "outcome_unknown", "parked": true}));
+    assert_eq!(scene.take_writes(), ["POST /api/orders"]);
+    scene
+}
+
+#[test]
+fn four_hundred_entries_of_one_cause_read_as_one_line_and_are_retried_together() {
+    let scene = Scene::new(ODATA);
+    scene.stock(402);
+    scene.products.refuse("The tax class is unknown", |product| product["Code"] != code(401));
+    let other = scene.shop.when(|request| request.path.ends_with("A-400")).then(Fault::reply(409, &[], "Locked"));
+    scene.run(&[]).exits(3);
+    let [many, one] = &listed(&scene, &[])[..] else { panic!("{:?}", listed(&scene, &[])) };
+    assert!(many.starts_with("items nl synchronize failed 400 0 A-000, A-001, A-002, … PUT …: 422"), "{many}");
+    assert!(many.contains("The tax class is unknown") && one.ends_with("A-400: 409 Conflict: Locked"), "{many}\n{one}");
+    assert_eq!([&["--each"][..], &["items", "A-007", "A-008"]].map(|flags| listed(&scene, flags).len()), [401, 2]);
+
+    scene.products.accept_all();
+    let retried = scene.call(&["queue", "retry", "--error", "TAX class", "--json"]).exits(3).json();
+    assert_eq!((&retried["entries"], &retried["totals"]["delivered"]), (&json!(400), &json!(400)));
+    other.clear();
+    scene.call(&["queue", "retry", "items", "A-400"]).exits(0).prints(&["1 entry", "1 record delivered"]);
+    scene.assert_in_step();
+    scene.call(&["queue", "retry", "--all"]).exits(0).prints(&["No entries match"]);
+}
+
+#[test]
+fn errors_that_quote_their_own_values_are_grouped_and_those_of_other_fields_are_not() {
+    let scene = Scene::new(Setup { map: "slug: '${slug(Name)}'", ..ODATA });
+    let answers = [
+        ("Big Anvil", "URL key 'big-anvil' is used by product 17"),
+        ("Axe", "URL key 'axe' is used by product 2054"),
+        ("Saw", "The 'weight' attribute is required"),
+        ("Rake", "The 'color' attribute is required"),
+    ];
+    for (number, (name, answer)) in answers.into_iter().enumerate() {
+        scene.items.put(json!({"Code": code(number), "Name": name}));
+        scene.shop.when(move |request| request.path.ends_with(&code(number))).then(Fault::reply(400, &[], answer));
+    }
+    scene.run(&[]).exits(3);
+    let lines = listed(&scene, &[]);
+    assert_eq!(lines.len(), 3, "{lines:?}");
+    assert!(lines[0].ends_with("A-000, A-001 PUT …: 400 Bad Request: URL key '…' is used by product …"), "{lines:?}");
+}
+
+#[test]
+fn a_long_queue_is_cut_short_in_text_and_filters_still_find_what_is_parked_at_its_end() {
+    let scene = Scene::new(ODATA);
+    scene.items.put(json!({"Code": "Z"}));
+    scene.products.refuse("No name", |_| true);
+    scene.run(&[]).exits(3);
+    (0..5).for_each(|_| drop(scene.call(&["queue", "sync"]).exits(3)));
+    assert_has(&scene.json(&["status"])[0]["queue"], json!({"undelivered": 1, "parked": 1}));
+    scene.call(&["status"]).exits(0).prints(&["PARKED"]);
+    scene.stock(1600);
+    scene.run(&["--type", "full", "--no-deliver"]).exits(0);
+
+    let lines = listed(&scene, &[]);
+    assert!(lines[0].contains("new 1000") && lines[2].contains("more entries than these first 1000"), "{lines:?}");
+    assert_eq!(listed(&scene, &["--limit", "1601"]).len(), 2);
+    for filter in [&["--parked"][..], &["--status", "failed"], &["--error", "no name", "--partition", "nl"]] {
+        let lines = listed(&scene, filter);
+        assert!(lines.len() == 1 && lines[0].contains("failed 1 1 Z"), "{lines:?}");
+    }
+    assert_eq!(scene.list(&["queue", "list"]).len(), 1601);
+    assert_eq!(scene.json(&["queue", "skip", "--status", "new"]), json!({"entries": 1600}));
+
+    scene.products.accept_all();
+    scene.call(&["queue", "sync"]).exits(3);
+    scene.call(&["queue", "retry", "--parked"]).exits(0);
+    assert_eq!(scene.products.len(), 1);
+}
+
+#[test]
+fn a_skip_holds_until_the_row_changes_or_it_is_retried() {
+    let scene = Scene::new(ODATA);
+    scene.stock(2);
+    scene.products.refuse("No", |_| true);
+    scene.run(&[]).exits(3);
+    for (call, told) in
+        [("skip", "--all"), ("retry items", "--all"), ("skip items A-9", "no entry"), ("list --status odd", "`failed`")]
+    {
+        scene.call(&["queue"].into_iter().chain(call.split(' ')).collect::<Vec<_>>()).exits(2).tells(&[told]);
+    }
+    scene.call(&["queue", "skip", "items", "A-000", "A-001", "A-9"]).exits(0).prints(&["Skipped 2"]).tells(&["3 keys"]);
+    scene.products.accept_all();
+    scene.run_full().exits(0);
+    scene.json(&["remap", "items", "--resend"]);
+    assert_eq!((scene.products.len(), keys(&scene, &[])), (0, json!([])));
+    scene.call(&["trace", "items", "A-000"]).exits(0).prints(&["An operator has skipped it"]);
+
+    scene.items.edit(code(0), json!({"Name": "Anvil"}));
+    scene.sync();
+    assert_eq!((scene.products.len(), keys(&scene, &["--status", "skip"])), (1, json!(["A-001"])));
+    scene.json(&["queue", "retry", "--status", "skip"]);
+    scene.assert_in_step();
+}
+
+#[test]
+fn link_set_adopts_what_an_unanswered_create_made_and_keeps_its_id_digit_for_digit() {
+    const ID: &str = "9007199254740993";
+    let scene = with_unknown_outcome(Fault::DropAfterApplying);
+    scene.call(&["link", "set", "items", "A-000", "007"]).exits(3).prints(&["404"]);
+    assert_eq!(scene.take_writes(), ["PUT /api/orders/007"]);
+    scene.call(&["link", "set", "items", "A-000", ID]).exits(0).prints(&[ID, "It is delivered"]);
+    assert_eq!((scene.take_writes(), scene.orders.len()), (vec![format!("PUT /api/orders/{ID}")], 2));
+
+    let notes = "  notes:
+    source: {connection: erp, entity: Items, key: Code}
+    map: {order: '${link(\"items\", Code)}', path: 'orders/${link(\"items\", Code)}'}
+    target: {connection: shop, upsert: 'PUT /products/${id}'}";
+    scene.activate(&(scene.config(WITHOUT_FIND) + notes));
+    scene.json(&["run", "notes"]);
+    assert_eq!(scene.products.get(code(0)).unwrap().to_string(), format!(r#"{{"order":{ID},"path":"orders/{ID}"}}"#));
+    assert_eq!(scene.json(&["link", "set", "items", "A-000", ID, "--text"])["record"]["link"]["id"], ID);
+    scene.call(&["link", "set", "items", "A-9", "1"]).exits(2).tells(&["no record `A-9`"]);
+    scene.call(&["link", "set", "notes", "A-000", "1"]).exits(2).tells(&["upsert"]);
+}
+
+#[test]
+fn link_clear_has_a_create_that_never_arrived_sent_once_more() {
+    let scene = with_unknown_outcome(Fault::DropBeforeApplying);
+    scene.call(&["link", "clear", "items", "A-000"]).exits(0).prints(&["It is delivered"]);
+    scene.run_full().exits(0);
+    assert_eq!(scene.take_writes(), ["POST /api/orders"]);
+    assert_eq!(scene.orders.find("Code", "A-000").len(), 1);
+}
+
+#[test]
+fn a_record_with_any_key_is_explained_and_mended_on_a_deployment() {
+    const KEY: &str = "../a/b?c=d&e=%20+ü#";
+    let source = "entity: Items, record_url: 'https://erp.example.com/items/${Name}'";
+    let scene = Scene::new(Setup { source, map: "title: '${Name}'", ..WITHOUT_FIND });
+    scene.items.put(json!({"Code": KEY, "Name": "Big Anvil"}));
+    scene.orders.refuse("The title is taken", |_| true);
+    let (serving, mut laptop) = (Serving::start(&scene), Project::empty());
+    laptop.set_variable("ERPSYNC_TOKEN", &create_token(&scene, "read", "full"));
+    let call = |args: &[&str]| laptop.call(&[args, &["--url", serving.url()]].concat());
+    call(&["run", "items"]).exits(3);
+
+    let shown = call(&["queue", "show", "items", KEY, "--json"]).exits(0).json()[0].take();
+    let url = "https://erp.example.com/items/Big%20Anvil";
+    assert_has(&shown, json!({"key": KEY, "status": "failed", "payload": {"title": "Big Anvil"}, "record_url": url}));
+    assert_eq!((&shown["row"], &shown["answer"]["status"]), (&scene.items.rows()[0], &json!(422)));
+    call(&["queue", "show"]).exits(0).prints(&[url, "Source row", "\"title\": \"Big Anvil\"", "answer: 422"]);
+    call(&["plan"]).exits(0).prints(&["+ title: \"Big Anvil\""]);
+    call(&["queue", "skip", "items", KEY]).exits(0);
+    call(&["queue", "show", "items", KEY]).exits(2).tells(&["erpsync trace"]);
+    call(&["queue", "retry", "items", KEY]).exits(3);
+
+    scene.orders.accept_all();
+    scene.orders.insert(7, json!({}));
+    call(&["link", "set", "items", KEY, "7"]).exits(0);
+    assert_eq!(json!(scene.orders.records()), json!({"7": {"id": 7, "title": "Big Anvil"}}));
+    let story = ["id 7, with the present payload", "inserted in version 1", "The title is taken", "  delivered"];
+    call(&["trace", "items", KEY]).exits(0).prints(&story);
+    call(&["trace", "items", "other"]).exits(2).tells(&["`other`"]);
+}
+
+#[test]
+fn no_row_key_or_answer_can_steer_the_terminal() {
+    const ODD: &str = "a\u{1b}[2J\u{9b}2J\u{7}\r\u{7f}\u{202e}z";
+    let scene = Scene::new(Setup { source: "entity: Items, label: Name", ..ODATA });
+    scene.items.put(json!({"Code": ODD, "Name": ODD, ODD: 1}));
+    scene.shop.when(|_| true).then(Fault::reply(400, &[], ODD));
+    scene.run(&[]).exits(3);
+    let calls: [&[&str]; 7] = [
+        &["queue", "list"],
+        &["queue", "list", "--each"],
+        &["queue", "show"],
+        &["trace", "items", ODD],
+        &["plan"],
+        &["status"],
+        &["rows", "items"],
+    ];
+    for call in calls.into_iter().flat_map(|call| [call.to_vec(), [call, &["--json"]].concat()]) {
+        let printed = scene.call(&call).exits(0).prints(&["2J"]).stdout;
+        assert!(!printed.contains(|it: char| it != '\n' && (it.is_control() || it == '\u{202e}')), "{printed:?}");
+    }
+    assert_eq!(keys(&scene, &[]), json!([ODD]));
+}
