@@ -17,6 +17,6 @@ mod suggest;
 mod unavailable;
 
 pub use expr::{ExprError, Mapping, Reads, Related, Scope, Template};
-pub use file::{Checked, Difference, MAX_FILE_BYTES, Problem, check, differences};
+pub use file::{Checked, Difference, MAX_FILE_BYTES, Problem, check, differences, partition_name_fault};
 pub use schedule::next_occurrence;
 pub use secrets::{is_secret_name, secrets_of};

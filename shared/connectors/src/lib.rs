@@ -81,6 +81,7 @@ impl Connectors for HttpConnectors {
             ConnectionKind::Rest => {
                 Arc::new(RestSource::new(opened.client.clone(), source, partition, connection.zone())?)
             }
+            ConnectionKind::Sqs => return Err(refused("a queue can only be drained")),
         })
     }
 
@@ -107,6 +108,7 @@ impl Connectors for HttpConnectors {
         let reader = config.routes.iter().find(|(_, route)| route.source.connection == name);
         match (connection(config, name)?.kind, reader) {
             (ConnectionKind::Odata, _) => opened.odata.probe().await,
+            (ConnectionKind::Sqs, _) => Err(refused("a queue can only be drained")),
             (ConnectionKind::Rest, None) => rest::probe(&opened.client).await,
             (ConnectionKind::Rest, Some((route, _))) => {
                 self.source(config, route, partition).await?.read_page(None, None).await.map(drop)

@@ -4,6 +4,7 @@
 //! means. The engine owns every decision about versions, positions, deletes and repeats.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -11,9 +12,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Key;
 use crate::config::Config;
 use crate::stamp::Position;
+use crate::{Digest, Key};
 
 /// Opens sources and targets. Opening makes no request; clients and their limits outlive it.
 #[async_trait]
@@ -29,6 +30,15 @@ pub trait Connectors: Send + Sync {
         target_partition: &str,
     ) -> Result<Arc<dyn Target>, RemoteError>;
 
+    async fn queue(&self, _config: &Config, route: &str, _partition: &str) -> Result<Arc<dyn Queue>, RemoteError> {
+        Err(RemoteError::new(Fault::Refused, format!("this program cannot drain the queue of route `{route}`")))
+    }
+
+    /// Every company that the system lists, or an error. Never only some of them.
+    async fn partitions(&self, _config: &Config, connection: &str) -> Result<Vec<String>, RemoteError> {
+        Err(RemoteError::new(Fault::Refused, format!("connection `{connection}` cannot list its partitions")))
+    }
+
     /// Makes one harmless request, to see that the address and the credentials work.
     async fn probe(&self, config: &Config, connection: &str, partition: &str) -> Result<(), RemoteError>;
 
@@ -41,6 +51,11 @@ pub trait Connectors: Send + Sync {
 pub trait Source: Send + Sync {
     /// Whether the source can be asked for only what changed since a position.
     fn reads_changes(&self) -> bool;
+
+    /// How long the source keeps the deletes that a position leads to, if not for ever.
+    fn position_lifetime(&self) -> Option<Duration> {
+        None
+    }
 
     /// How many keys [`Source::read_keys`] takes at once. Zero if it cannot read by key.
     fn keys_per_read(&self) -> usize;
@@ -74,6 +89,28 @@ pub struct Page {
     pub position: Option<String>,
     /// The request, for error messages, without secrets.
     pub request: String,
+}
+
+/// A queue or outbox of one partition. An item may come again until it is acknowledged.
+#[async_trait]
+pub trait Queue: Send + Sync {
+    /// The next items, oldest first where the queue has an order. None means that it is empty.
+    /// A queue that cannot be told how many to give may give more than `most`.
+    async fn next(&self, most: usize) -> Result<Vec<QueueItem>, RemoteError>;
+
+    /// Removes items for good, in their order. One that is gone already counts as removed. A request
+    /// that names no item, and so removes whichever is first, is never repeated.
+    async fn acknowledge(&self, items: &[QueueItem]) -> Result<(), RemoteError>;
+}
+
+#[derive(Clone, Debug)]
+pub struct QueueItem {
+    /// As the queue gave it, which need not be JSON, nor text.
+    pub content: Bytes,
+    /// Equal each time that the item is handed out, whatever its receipt. Like items may share it.
+    pub identity: Digest,
+    /// What the connector needs to acknowledge it, apart from `content`.
+    pub receipt: Option<String>,
 }
 
 /// A record on its way to a target.

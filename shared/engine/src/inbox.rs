@@ -1,13 +1,18 @@
 //! The keys that events have named, and that no read has settled yet.
 
+use std::collections::BTreeSet;
+
 use erpsync_core::Key;
 use erpsync_core::job::JobUpdate;
 use erpsync_core::store::{Expect, ItemKey, Range, Write, limits};
 use jiff::Timestamp;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::Engine;
 use crate::error::Result;
+use crate::handed::Parcel;
 use crate::jobs::Slice;
 use crate::partition::Place;
 
@@ -41,6 +46,13 @@ impl InboxKey {
     }
 }
 
+/// The keys that an expression gave: one, or a list. Null and empty text name none.
+pub(crate) fn keys_in(fields: &[String], value: &Value) -> Result<Vec<Key>, String> {
+    let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    let named = values.iter().filter(|key| !key.is_null() && *key != "");
+    named.map(|key| Key::of_value(fields, key).map_err(|error| error.to_string())).collect()
+}
+
 /// Each commit also rewrites the read job, so no read can begin between the look at its tickets and the keys.
 pub(crate) async fn append(slice: &Slice<'_>, place: Place<'_>, keys: &[Key]) -> Result<()> {
     for keys in keys.chunks(KEYS_PER_COMMIT) {
@@ -67,6 +79,24 @@ pub(crate) async fn append(slice: &Slice<'_>, place: Place<'_>, keys: &[Key]) ->
 
 impl Engine {
     pub(crate) async fn has_inbox(&self, place: Place<'_>) -> Result<bool> {
-        Ok(!self.db.range::<InboxKey>(&InboxKey::range(place, None, 1)).await?.is_empty())
+        Ok(self.has_any(InboxKey::range(place, None, 1)).await? || self.has_any(Parcel::range(place, 0, 1)).await?)
+    }
+
+    pub(crate) async fn has_any(&self, range: Range) -> Result<bool> {
+        Ok(!self.db.range::<IgnoredAny>(&Range { limit: 1, ..range }).await?.is_empty())
+    }
+
+    /// Those partitions of a route, from `first` to `last`, that have keys. It costs by their number.
+    pub(crate) async fn partitions_with_keys(&self, route: &str, first: &str, last: &str) -> Result<BTreeSet<String>> {
+        let (mut found, mut range) = (BTreeSet::new(), InboxKey::of_route(route, 1));
+        range.after = Some(first.to_owned());
+        while let Some(item) = self.db.range::<IgnoredAny>(&range).await?.pop()
+            && let Some((partition, _)) = item.key.name.split_once('\t').filter(|(partition, _)| *partition <= last)
+        {
+            // A line feed sorts right behind the tab.
+            range.after = Some(format!("{partition}\n"));
+            found.insert(partition.to_owned());
+        }
+        Ok(found)
     }
 }

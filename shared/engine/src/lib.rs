@@ -7,13 +7,16 @@ mod configs;
 mod deliver;
 mod error;
 mod events;
+mod handed;
 mod inbox;
 mod jobs;
+mod loops;
 mod notices;
 mod operations;
 mod partition;
 mod read;
 mod run;
+mod strays;
 mod switch;
 mod tick;
 
@@ -32,7 +35,9 @@ pub use deliver::{Effect, EntryStatus, EntryType, Try};
 pub use error::Error;
 pub use events::IgnoredEvents;
 pub use jobs::{LocalQueue, LocalWorkers, OpenJobs};
+pub use loops::LoopState;
 pub use operations::*;
+pub use partition::Drift;
 pub use read::ReadSizes;
 pub use run::{RunAction, RunState, RunTotals, RunTrigger};
 pub use tick::Ticked;
@@ -55,6 +60,7 @@ pub struct Platform {
 pub struct Engine {
     db: Db,
     replica: Replica,
+    objects: Arc<dyn ObjectStore>,
     queue: Arc<dyn JobQueue>,
     secrets: Arc<dyn Secrets>,
     clock: Arc<dyn Clock>,
@@ -72,7 +78,8 @@ impl Engine {
         Self {
             configs: Configs::new(db.clone()),
             db,
-            replica: Replica::new(platform.objects),
+            replica: Replica::new(platform.objects.clone()),
+            objects: platform.objects,
             queue: platform.queue,
             secrets: platform.secrets,
             clock: platform.clock,

@@ -1,11 +1,14 @@
 //! What is stored about one partition of one route. Only its read job writes these records.
 
+use std::collections::BTreeSet;
+
 use erpsync_core::Digest;
-use erpsync_core::config::Approach;
+use erpsync_core::config::{Approach, Route};
 use erpsync_core::job::RunType;
 use erpsync_core::store::ItemKey;
 use erpsync_replica::Layer;
 use jiff::Timestamp;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::Engine;
@@ -31,6 +34,37 @@ pub(crate) struct Partition {
     pub failure: Option<String>,
     /// When a run is due for keys that an earlier one left in the inbox.
     pub inbox_retry_at: Option<Timestamp>,
+    /// The ticket of the last read of pages that succeeded, and what it found to have been missed.
+    pub wider_read: u64,
+    pub drift: Drift,
+    /// How many requests the last copy took.
+    pub copy_pages: u64,
+    /// How many of the records that were handed in are in a version.
+    pub handed_taken: u64,
+    /// The rules that the version was dispatched by.
+    pub dispatched: Option<Dispatched>,
+}
+
+/// Changes that only a wider read found. `None` where there is nothing to hold it against.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Drift {
+    /// No event had named them by then.
+    pub missed_by_events: Option<u64>,
+    /// An incremental read would not have found them either.
+    pub missed_by_incremental: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Dispatched {
+    pub rules: Digest,
+    pub to: BTreeSet<String>,
+}
+
+impl Dispatched {
+    pub(crate) fn of(route: &Route) -> Option<Self> {
+        (!route.dispatch.is_empty())
+            .then(|| Self { rules: Digest::of_json(&route.dispatch), to: route.dispatches_to() })
+    }
 }
 
 /// Rows that a complete read lacked, and that stay in the version for now.
@@ -100,8 +134,45 @@ pub(crate) struct ReadResult {
     pub held_deletes: u64,
     /// Named records that stay in the inbox.
     pub unread: u64,
+    pub drift: Drift,
+    /// Items that were taken off the route's queue.
+    pub drained: u64,
+    /// The routes that got records or keys.
+    pub fed: BTreeSet<String>,
     pub warnings: Vec<String>,
     pub error: Option<String>,
+}
+
+impl ReadResult {
+    pub(crate) fn unchanged(run_type: RunType, choice: Choice, version: Option<u64>, held_deletes: u64) -> Self {
+        Self {
+            run_type,
+            choice,
+            version,
+            counts: Counts::default(),
+            queued: 0,
+            held_deletes,
+            unread: 0,
+            drift: Drift::default(),
+            drained: 0,
+            fed: BTreeSet::new(),
+            warnings: Vec::new(),
+            error: None,
+        }
+    }
+
+    /// Reports this read and an earlier one as one, under the earlier one's approach.
+    pub(crate) fn include(&mut self, earlier: &Self) {
+        (self.run_type, self.choice) = (earlier.run_type, earlier.choice.clone());
+        self.counts += earlier.counts;
+        self.queued += earlier.queued;
+        self.drained += earlier.drained;
+        self.drift = if earlier.drift == Drift::default() { self.drift } else { earlier.drift };
+        self.fed.extend(earlier.fed.iter().cloned());
+        self.warnings.retain(|warning| !earlier.warnings.contains(warning));
+        self.warnings.splice(..0, earlier.warnings.iter().cloned());
+        self.error = self.error.take().or_else(|| earlier.error.clone());
+    }
 }
 
 /// One partition of one route.
@@ -128,6 +199,10 @@ impl Place<'_> {
         erpsync_core::job::JobId::Read { route: self.route.to_owned(), partition: self.partition.to_owned() }
     }
 
+    pub(crate) fn job_key(self) -> ItemKey {
+        erpsync_core::job::JobUpdate::key(&self.read_job())
+    }
+
     /// Where a read keeps its objects. The hash keeps odd names, and letter case, out of paths.
     pub(crate) fn folder(self, ticket: u64) -> String {
         format!("rows/{}/{}/{ticket}", self.route, Digest::of_json(&(self.route, self.partition)))
@@ -140,7 +215,27 @@ impl std::fmt::Display for Place<'_> {
     }
 }
 
+impl Partition {
+    pub(crate) fn held_deletes(&self) -> u64 {
+        self.held.as_ref().map_or(0, |held| held.rows.rows())
+    }
+
+    pub(crate) fn error(&self) -> Option<&String> {
+        self.attempt.as_ref().and_then(|attempt| attempt.error.as_ref()).or(self.failure.as_ref())
+    }
+}
+
 impl Engine {
+    /// One record for each place, or its default.
+    pub(crate) async fn of_places<'a, T: DeserializeOwned + Default>(
+        &self,
+        places: &[Place<'a>],
+        item_key: impl Fn(Place<'a>) -> ItemKey,
+    ) -> Result<Vec<T>> {
+        let stored = self.db.get_many(&places.iter().copied().map(item_key).collect::<Vec<_>>()).await?;
+        Ok(stored.into_iter().map(|stored| stored.map(|stored| stored.record).unwrap_or_default()).collect())
+    }
+
     pub(crate) async fn partition(&self, place: Place<'_>) -> Result<Partition> {
         Ok(self.db.get(&place.state_key()).await?.map(|stored| stored.record).unwrap_or_default())
     }

@@ -79,6 +79,7 @@ impl Engine {
                     run_type: schedule.run_type,
                     approach: schedule.approach,
                     spread: schedule.spread,
+                    max_items: schedule.max_items,
                     ..run
                 });
             }

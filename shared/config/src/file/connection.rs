@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use erpsync_core::config::{Connection, ConnectionKind, DEFAULT_PARTITION, Limits, TemplateText};
+use erpsync_core::config::{Connection, ConnectionKind, DEFAULT_PARTITION, Limits, Listing, TemplateText};
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
@@ -35,7 +35,7 @@ const LIMIT_KEYS: &[&str] = &["concurrency", "per_minute", "per_day", "per_parti
 const DEFAULT_SETTLE: Duration = Duration::from_mins(10);
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_CONCURRENCY: u32 = 1024;
-const MAX_PARTITIONS: usize = 10_000;
+const MAX_PARTITIONS: usize = Listing::MOST_PARTITIONS;
 const MAX_PARTITION_BYTES: usize = 128;
 
 impl Reader<'_> {
@@ -67,6 +67,7 @@ impl Reader<'_> {
             enabled: self.optional(&section, "enabled", |this, node| this.choice(node, TRUTHS, &[])).unwrap_or(true),
             active_until: self.optional(&section, "active_until", |this, node| this.end(node, timezone.as_deref())),
             timezone,
+            listing: None,
             // Last, so that the other keys are checked even if these are wrong.
             kind: kind.flatten()?,
             partitions: partitions?,
@@ -87,9 +88,7 @@ impl Reader<'_> {
             let message = format!("a connection has 1 to {MAX_PARTITIONS} partitions");
             return self.refuse(node, message, "list them, or leave `partitions` out if the system has none");
         }
-        let is_unfit = |name: &String| name.len() > MAX_PARTITION_BYTES || name.contains(char::is_control);
-        if let Some(index) = names.iter().position(is_unfit) {
-            let mend = format!("use at most {MAX_PARTITION_BYTES} bytes, and no control characters");
+        if let Some((index, mend)) = (0..).zip(&names).find_map(|(at, name)| Some((at, partition_name_fault(name)?))) {
             return self.refuse(node, format!("item {} cannot be the name of a partition", index + 1), mend);
         }
         Some(names)
@@ -175,6 +174,12 @@ impl Reader<'_> {
             Some(timeout)
         }
     }
+}
+
+/// What a name would need to be a partition's, if it cannot be.
+pub fn partition_name_fault(name: &str) -> Option<String> {
+    (name.is_empty() || name.len() > MAX_PARTITION_BYTES || name.contains(char::is_control))
+        .then(|| format!("use 1 to {MAX_PARTITION_BYTES} bytes, and no control characters"))
 }
 
 /// A date lasts through its last moment.

@@ -26,6 +26,7 @@ mod yaml;
 
 use erpsync_core::config::Config;
 
+pub use connection::partition_name_fault;
 pub use differences::{Difference, differences};
 pub use problem::Problem;
 use problem::{Finding, Place};

@@ -58,6 +58,8 @@ impl Reader<'_> {
             lane,
             schedules: triggers.schedules,
             event_triggers: triggers.events,
+            dispatch: Vec::new(),
+            refresh: Vec::new(),
         })
     }
 

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use erpsync_core::config::{Approach, ConnectionKind, RowValue, Source, TemplateText};
+use erpsync_core::config::{Approach, ConnectionKind, Feed, RowValue, Source, TemplateText};
 use url::Url;
 
 use super::reader::{Reader, Section};
@@ -44,6 +44,7 @@ impl Reader<'_> {
         match connection.kind {
             ConnectionKind::Odata => self.odata_source(&section, &mut source),
             ConnectionKind::Rest => self.rest_source(&section, &mut source),
+            ConnectionKind::Sqs => source.feed = Feed::Sqs,
         }
         let asks_by_partition = source.list.as_ref().is_some_and(|list| sends(list, "partition"))
             || source.filter.iter().chain(&source.entity).any(|text| reads(text, "partition"));
@@ -59,6 +60,7 @@ impl Reader<'_> {
         let approach = |this: &mut Self, node: &Node| this.choice(node, APPROACHES, unavailable::APPROACHES);
         Source {
             connection: String::new(),
+            feed: Feed::Read,
             entity: self.optional(section, "entity", Self::literal),
             key: self.required(section, "key", "Code", Self::key_fields).unwrap_or_default(),
             label: self.optional(section, "label", Self::row_value),

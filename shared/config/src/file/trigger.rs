@@ -76,7 +76,7 @@ impl Reader<'_> {
         {
             self.warn(node, "`spread` is longer than `every`, so some partitions will run less often", "shorten it");
         }
-        Some(Schedule { timing: timing?, run_type, approach, spread })
+        Some(Schedule { timing: timing?, run_type, approach, spread, max_items: None })
     }
 
     fn period(&mut self, node: &Node) -> Option<Duration> {

@@ -29,7 +29,7 @@ impl Reader<'_> {
         let scheme = self.webhook_scheme(&section);
         let secret = self.required(&section, "secret", "\"${secrets.NAME}\"", Self::webhook_secret);
         let events = self.optional(&section, "events", |this, node| this.event_shape(node, partitions));
-        Some(Webhook { scheme: scheme?, secret: secret?, events })
+        Some(Webhook { scheme: scheme?, secret: secret?, events, grace: Webhook::DEFAULT_GRACE })
     }
 
     fn webhook_scheme(&mut self, section: &Section) -> Option<WebhookScheme> {

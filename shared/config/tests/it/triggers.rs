@@ -43,7 +43,13 @@ fn triggers_are_read_with_their_defaults() {
     assert_eq!(checked.warnings, []);
     let routes = checked.config.routes;
     let cron = |pattern: &str, zone: &str| Timing::Cron { pattern: pattern.into(), timezone: zone.into() };
-    let plain = |timing| Schedule { timing, run_type: RunType::Incremental, approach: None, spread: Duration::ZERO };
+    let plain = |timing| Schedule {
+        timing,
+        run_type: RunType::Incremental,
+        approach: None,
+        spread: Duration::ZERO,
+        max_items: None,
+    };
     let nightly = plain(cron("0 2 * * *", "Europe/Amsterdam"));
     let nightly = Schedule { run_type: RunType::Full, spread: Duration::from_mins(10), ..nightly };
     assert_eq!(routes["items"].schedules, [plain(Timing::Every(Duration::from_mins(30))), nightly]);

@@ -3,6 +3,8 @@
 //! It is stored as JSON, so a field added later needs `#[serde(default)]`. Expressions are kept as
 //! their source text, and secrets only as references to them.
 
+mod feed;
+mod listing;
 mod target;
 mod trigger;
 mod webhook;
@@ -15,6 +17,8 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use feed::{Dispatch, Feed, NO_CONNECTION, Refresh};
+pub use listing::{Listing, ListingRequest};
 pub use target::{Removal, Target, Writes};
 pub use trigger::{EventTrigger, Schedule, Timing};
 pub use webhook::{EventPart, EventShape, Webhook, WebhookScheme, WebhookSecret};
@@ -58,8 +62,9 @@ impl Config {
 pub struct Connection {
     pub kind: ConnectionKind,
     pub url: TemplateText,
-    /// Never empty.
+    /// With a `listing`, those that are known so far. Otherwise never empty.
     pub partitions: Vec<String>,
+    pub listing: Option<Listing>,
     pub auth: Option<Auth>,
     pub headers: BTreeMap<String, TemplateText>,
     /// For all partitions together.
@@ -97,6 +102,7 @@ impl Connection {
 pub enum ConnectionKind {
     Odata,
     Rest,
+    Sqs,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -161,12 +167,15 @@ pub struct Route {
     pub lane: Option<String>,
     pub schedules: Vec<Schedule>,
     pub event_triggers: Vec<EventTrigger>,
+    pub dispatch: Vec<Dispatch>,
+    pub refresh: Vec<Refresh>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Source {
     pub connection: String,
-    /// Always there for OData.
+    pub feed: Feed,
+    /// Always there for OData that is read.
     pub entity: Option<String>,
     /// Names of top-level fields. Never empty.
     pub key: Vec<String>,
@@ -183,7 +192,7 @@ pub struct Source {
     pub approach: Option<Approach>,
     /// The share of a version, in hundredths of a percent, above which inferred deletes are held.
     pub max_deletes: u32,
-    /// Always there for REST.
+    /// Always there for REST that is read.
     pub list: Option<Request>,
     pub get: Option<Request>,
     /// Where a reply has its rows. Empty means the whole body.
@@ -213,7 +222,7 @@ pub enum RowValue {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Approach {
-    /// Reads only the records that were named.
+    /// Takes only what the inbox names or holds.
     Trickle,
     /// Reads from the position.
     Incremental,

@@ -60,6 +60,8 @@ pub struct Job {
     pub repeated: Option<(crate::Digest, u32)>,
     /// Runs to wake when a ticket is served or the job has to rest.
     pub watchers: Vec<String>,
+    /// For a read: how many records were ever handed in. It numbers them in the order of arrival.
+    pub handed_in: u64,
 }
 
 impl Job {

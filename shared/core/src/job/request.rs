@@ -11,6 +11,7 @@ use crate::config::Approach;
 pub enum RunType {
     #[default]
     Incremental,
+    Drain,
     Full,
 }
 
@@ -51,6 +52,12 @@ pub struct ReadRequest {
     pub continues: Option<u64>,
     /// Whether the run asks for delivery itself, once its other routes are read too.
     pub delivery_waits: bool,
+    /// Whether the run goes on by itself into the routes that this read feeds.
+    pub run_follows: bool,
+    /// Whether a trickle stands for the whole partition, and so needs a loop that is live.
+    pub needs_loop: bool,
+    /// The most items to fetch from the route's queue first.
+    pub drains: Option<u64>,
     /// Records that a person asks for by key.
     pub keys: BTreeSet<Key>,
     /// Whether it reads nothing but `keys`, and leaves the inbox alone.
@@ -120,6 +127,9 @@ impl ReadRequest {
             may_continue: self.may_continue && other.may_continue,
             continues: None,
             delivery_waits: self.delivery_waits && other.delivery_waits,
+            run_follows: self.run_follows && other.run_follows,
+            needs_loop: self.needs_loop || other.needs_loop,
+            drains: self.drains.max(other.drains),
             keys: if keys_fit { keys } else { BTreeSet::new() },
             only_keys: self.only_keys && other.only_keys && keys_fit,
             joins: self.joins || other.joins,
@@ -145,6 +155,9 @@ mod tests {
             may_continue: false,
             continues: None,
             delivery_waits: false,
+            run_follows: false,
+            needs_loop: false,
+            drains: None,
             keys: BTreeSet::new(),
             only_keys: false,
             joins: false,

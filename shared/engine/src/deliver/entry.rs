@@ -46,6 +46,8 @@ pub enum EntryStatus {
     InvalidStore,
     /// A create may have happened.
     OutcomeUnknown,
+    /// No dispatch rule took it, or it has no key.
+    Undispatched,
 }
 
 impl EntryStatus {

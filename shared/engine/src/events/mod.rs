@@ -10,9 +10,10 @@ use erpsync_core::store::{Expect, Stored, Write, limits};
 use self::sorter::{Sorted, Sorter};
 pub use self::tally::IgnoredEvents;
 use crate::error::Result;
-use crate::inbox;
-use crate::jobs::{Outcome, Slice};
+use crate::jobs::{Outcome, Slice, Writer};
 use crate::partition::Place;
+use crate::run::RunTrigger;
+use crate::{inbox, loops};
 
 /// They are removed in one commit, with the lease and the tally.
 const BATCHES_PER_STEP: usize = limits::WRITES_PER_COMMIT - 2;
@@ -39,10 +40,14 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, connection: &str) -> Resul
         let Sorted { inboxes, postponed, ignored } = sorter.sorted;
         for ((route, partition), named) in &inboxes {
             let place = Place { route, partition };
-            inbox::append(slice, place, &named.keys.iter().cloned().collect::<Vec<_>>()).await?;
+            let keys = Vec::from_iter(named.keys.iter().cloned());
+            inbox::append(slice, place, &keys).await?;
             // Asked after the keys are stored, so that either this or a `resume` sees the other.
             if named.wants_run && engine.runs_by_itself(&config, route).await? {
-                slice.start_event_run(place, revision).await?;
+                Writer::Worker(slice).start_inbox_run(place, revision, RunTrigger::Event).await?;
+            }
+            if config.has_loop(route) {
+                loops::hear(slice, place, &keys, named.proves_loop).await?;
             }
         }
         let postponed: Vec<Write> = postponed.iter().map(|batch| batch.write(&engine.db, connection)).collect();

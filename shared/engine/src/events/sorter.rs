@@ -10,6 +10,7 @@ use erpsync_core::events::{Batch, DueBatch, Event};
 use serde_json::{Value, json};
 
 use super::IgnoredEvents;
+use crate::inbox;
 use crate::jobs::{Slice, back_off};
 
 const FIRST_WAIT: Duration = Duration::from_secs(60);
@@ -17,6 +18,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
 /// With the waits above, about three days.
 const MOST_FAILURES: u32 = 78;
+
+static ONLY_COLLECTS: EventTrigger = EventTrigger { operations: BTreeSet::new(), entity: None, keys: None, when: None };
 
 #[derive(Default)]
 pub(super) struct Sorted {
@@ -30,6 +33,8 @@ pub(super) struct Sorted {
 pub(super) struct Named {
     pub keys: BTreeSet<Key>,
     pub wants_run: bool,
+    /// Whether an event about the route's own records came.
+    pub proves_loop: bool,
 }
 
 /// Why an expression gave no value.
@@ -64,9 +69,9 @@ impl<'a> Sorter<'a> {
                 }
             }
             Batch::Postponed { route, event, failures } => self.sort(event, Some(route), *failures).await,
-            Batch::Unread { route, partition } => {
+            Batch::Unread { route, partition } | Batch::GraceEnds { route, partition } => {
                 if self.routes().any(|(name, _)| name == route) && self.partitions.contains(partition.as_str()) {
-                    self.inbox(route, partition).wants_run = true;
+                    self.inbox(route, partition).wants_run |= matches!(batch, Batch::Unread { .. });
                 }
             }
         }
@@ -102,14 +107,20 @@ impl<'a> Sorter<'a> {
             Err(cause) => return self.ignore(|ignored| &mut ignored.unknown_partition, &cause),
         };
         let mut collected = false;
-        for (name, route) in self.routes().filter(|(name, _)| only.is_none_or(|only| only == *name)) {
+        let routes = self.routes().filter(|(_, route)| !route.is_handed_in());
+        for (name, route) in routes.filter(|(name, _)| only.is_none_or(|only| only == *name)) {
+            let collects_unasked = route.requests_trickle()
+                && !route.event_triggers.iter().any(|trigger| route.owns_events_of(name, trigger));
+            let triggers = route.event_triggers.iter().chain(collects_unasked.then_some(&ONLY_COLLECTS));
             let entity = |trigger: &'a EventTrigger| trigger.entity.as_deref().unwrap_or(route.entity(name));
-            let triggers =
-                route.event_triggers.iter().filter(|trigger| entity(trigger).eq_ignore_ascii_case(&event.entity));
-            for trigger in triggers {
+            for trigger in triggers.filter(|trigger| entity(trigger).eq_ignore_ascii_case(&event.entity)) {
                 collected = true;
                 let (failures, wait) = match self.apply(name, trigger, event, partition).await {
-                    Ok(()) => continue,
+                    Ok(()) => {
+                        self.inbox(name, partition).proves_loop |=
+                            only.is_none() && route.owns_events_of(name, trigger);
+                        continue;
+                    }
                     Err(Unknown::OutOfTime) => (failures, Duration::ZERO),
                     Err(Unknown::RowUnread(_)) if failures < MOST_FAILURES => {
                         (failures + 1, back_off(FIRST_WAIT, failures + 1, LONGEST_WAIT))
@@ -145,14 +156,10 @@ impl<'a> Sorter<'a> {
         let mut row = None;
         let keys = match &trigger.keys {
             None => vec![key_of(fields, &event.key)?],
-            Some(text) => match self.evaluate(text, (name, trigger), event, partition, &mut row).await? {
-                Value::Null => Vec::new(),
-                Value::Array(keys) => {
-                    let named = keys.iter().filter(|key| !key.is_null() && *key != "");
-                    named.map(|key| key_of(fields, key)).collect::<Result<_, _>>()?
-                }
-                key => vec![key_of(fields, &key)?],
-            },
+            Some(text) => {
+                let value = self.evaluate(text, (name, trigger), event, partition, &mut row).await?;
+                inbox::keys_in(fields, &value).map_err(Unknown::Wrong)?
+            }
         };
         if keys.is_empty() {
             return Ok(());
@@ -180,9 +187,7 @@ impl<'a> Sorter<'a> {
         let wrong = |error: erpsync_config::ExprError| Unknown::Wrong(error.to_string());
         let template = Template::parse(text).map_err(wrong)?;
         if row.is_none() && template.reads("row").is_used() {
-            let own =
-                trigger.keys.is_none() || self.config.routes[name].entity(name).eq_ignore_ascii_case(&event.entity);
-            let reader = if own {
+            let reader = if self.config.routes[name].owns_events_of(name, trigger) {
                 Some(name)
             } else {
                 self.config.route_reading(self.connection, &event.entity).map(|(name, _)| name)

@@ -56,6 +56,29 @@ pub(crate) struct Slice<'a> {
     span: tracing::Span,
 }
 
+/// Who commits: a worker, whose lease must hold, or an operator's call.
+#[derive(Clone, Copy)]
+pub(crate) enum Writer<'a> {
+    Worker(&'a Slice<'a>),
+    Operator(&'a Engine),
+}
+
+impl<'a> Writer<'a> {
+    pub(crate) fn engine(self) -> &'a Engine {
+        match self {
+            Self::Worker(slice) => slice.engine,
+            Self::Operator(engine) => engine,
+        }
+    }
+
+    pub(crate) async fn commit(self, writes: Vec<Write>) -> Result<()> {
+        match self {
+            Self::Worker(slice) => slice.commit(writes).await,
+            Self::Operator(engine) => Ok(engine.db.commit(&writes).await.map(drop)?),
+        }
+    }
+}
+
 impl Engine {
     /// Works on a job until it is done, has to rest, or `deadline` has passed, and asks for its own
     /// continuation. The step under way at the deadline is finished, so leave a margin.

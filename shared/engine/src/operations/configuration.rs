@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use erpsync_config::{Checked, Problem};
-use erpsync_core::config::{Config, Webhook, WebhookSecret};
+use erpsync_core::config::{Config, NO_CONNECTION, Webhook, WebhookSecret};
 use serde::{Deserialize, Serialize};
 
 use crate::Engine;
@@ -58,7 +58,7 @@ impl CheckReport {
         Self {
             routes: config.routes.keys().cloned().collect(),
             warnings,
-            connections: config.connections.keys().map(untried).collect(),
+            connections: config.connections.keys().filter(|name| *name != NO_CONNECTION).map(untried).collect(),
         }
     }
 }
@@ -69,7 +69,14 @@ impl Engine {
         let Checked { config, warnings } = file.check()?;
         let mut report = CheckReport::new(&config, warnings);
         for check in &mut report.connections {
-            let partition = &config.connections[&check.connection].partitions[0];
+            let mut connection = config.connections[&check.connection].clone();
+            if connection.listing.is_some() {
+                match self.listed_partitions(&config, &check.connection).await {
+                    Ok(listed) => connection.adopt_partitions(&listed),
+                    Err(error) => check.error = Some(error),
+                }
+            }
+            let Some(partition) = connection.partitions.first() else { continue };
             check.error =
                 self.connectors.probe(&config, &check.connection, partition).await.err().map(|error| error.message);
             self.connectors.rest().await;

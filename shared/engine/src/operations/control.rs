@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::RunView;
 use crate::deliver::Entry;
 use crate::error::{Error, Result};
+use crate::handed::Parcel;
 use crate::inbox::InboxKey;
 use crate::run::RunTrigger;
 use crate::switch::Resumed;
@@ -33,8 +34,9 @@ impl Engine {
         }
         // Events that a process stored just before it stopped are in no inbox yet.
         self.send(&JobId::Events(source.clone()), Duration::ZERO).await;
-        let waiting = !self.db.range::<InboxKey>(&InboxKey::of_route(route, 1)).await?.is_empty()
-            || !self.db.range::<Entry>(&Entry::range(route, None, None, 1)).await?.is_empty();
+        let waiting = self.has_any(InboxKey::of_route(route, 1)).await?
+            || self.has_any(Parcel::of_route(route, 1)).await?
+            || self.has_any(Entry::range(route, None, None, 1)).await?;
         let run = waiting.then(|| self.new_run(RunTrigger::Resume, revision, vec![route.to_owned()]));
         if run.is_some() {
             self.launch(run.as_slice(), None).await?;

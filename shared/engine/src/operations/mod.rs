@@ -5,6 +5,7 @@ mod configuration;
 mod control;
 mod mending;
 mod plan;
+mod pushing;
 mod queue;
 mod revisions;
 mod routes;
@@ -14,6 +15,7 @@ mod starting;
 mod status;
 mod tokens;
 mod trace;
+mod webhooks;
 
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +23,7 @@ pub use self::configuration::{Applied, CheckReport, ConfigFile, ConnectionCheck}
 pub use self::control::Switched;
 pub use self::mending::Mended;
 pub use self::plan::{PlanOutline, PlanPart, PlanSample, PlannedRoute};
+pub use self::pushing::Pushed;
 pub use self::queue::{EntryFilter, EntryView, QueueDepth, QueueView};
 pub use self::routes::{PartitionState, PartitionView, VersionState, VersionView};
 pub use self::rows::RowsQuery;
@@ -29,6 +32,7 @@ pub use self::starting::RunOptions;
 pub use self::status::{InboxDepth, RouteStatus};
 pub use self::tokens::{CreatedToken, Level, NewToken, TokenView};
 pub use self::trace::{LinkView, RowChange, RowChangeKind, Trace};
+pub use self::webhooks::{AssumedLive, WebhookView};
 
 /// Part of a list. Pass `next` as `after` for the part that follows; a part may be empty.
 #[derive(Clone, Debug, Serialize, Deserialize)]

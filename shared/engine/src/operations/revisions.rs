@@ -1,21 +1,26 @@
 //! Which configuration is the draft, and which is active.
 
-use erpsync_core::config::Config;
+use std::collections::BTreeSet;
+
+use erpsync_core::config::{Config, Listing};
 use erpsync_core::configs::{Revisions, SavedConfig};
-use erpsync_core::store::{Expect, StoreError, Write, limits};
+use erpsync_core::store::{Expect, ItemKey, StoreError, Write, limits};
+use serde::de::IgnoredAny;
 
 use super::Applied;
 use crate::Engine;
 use crate::error::{Error, Result};
+use crate::loops::Loop;
 use crate::switch::Resumed;
 
 const ROLLBACKS_KEPT: usize = 50;
 
-enum Change {
+enum Change<'a> {
     Draft(SavedConfig),
     ActivateNew(SavedConfig),
     ActivateDraft,
     Rollback,
+    Partitions { connection: &'a str, url: &'a str, listed: &'a BTreeSet<String> },
 }
 
 impl Engine {
@@ -37,48 +42,73 @@ impl Engine {
         Ok(Applied { revision, active: true, warnings: Vec::new() })
     }
 
-    /// A route that leaves the configuration stops, and one that enters it is paused.
-    async fn pause_routes_that_differ(&self, config: &Config) -> Result<()> {
-        let Some((_, active)) = self.configs.active().await? else { return Ok(()) };
+    /// Activates a copy of the active configuration, in which a connection has the partitions that its
+    /// system lists now. `rollback` does not count it as a step. Gives the revision that has them.
+    pub(crate) async fn adopt_partitions(&self, connection: &str, url: &str, listed: &BTreeSet<String>) -> Result<u64> {
+        self.change_revisions(&Change::Partitions { connection, url, listed }).await
+    }
+
+    /// A route that leaves the configuration stops, and one that enters it is paused. One that begins to
+    /// collect events has missed those before.
+    async fn prepare_routes(&self, active: &Config, config: &Config) -> Result<()> {
         let names = config.routes.keys().chain(active.routes.keys());
         let differing = names.filter(|name| active.routes.contains_key(*name) != config.routes.contains_key(*name));
-        let switches: Vec<Write> =
-            differing.map(|name| Write::delete(Resumed::item_key(name), Expect::Anything)).collect();
-        for switches in switches.chunks(limits::WRITES_PER_COMMIT) {
-            self.db.commit(switches).await?;
+        let mut removed: Vec<ItemKey> = differing.map(|name| Resumed::item_key(name)).collect();
+        for name in config.routes.keys().filter(|name| config.has_loop(name) && !has_same_loop(active, config, name)) {
+            let loops = self.db.range::<IgnoredAny>(&Loop::of_route(name, Listing::MOST_PARTITIONS)).await?;
+            removed.extend(loops.into_iter().map(|stored| stored.key));
+        }
+        for keys in removed.chunks(limits::WRITES_PER_COMMIT) {
+            self.db
+                .commit(&keys.iter().map(|key| Write::delete(key.clone(), Expect::Anything)).collect::<Vec<_>>())
+                .await?;
         }
         Ok(())
     }
 
     /// Gives the revision that the change is about.
-    async fn change_revisions(&self, change: &Change) -> Result<u64> {
+    async fn change_revisions(&self, change: &Change<'_>) -> Result<u64> {
         loop {
             let stored = self.db.get::<Revisions>(&Revisions::item_key()).await?;
             let mut revisions = stored.as_ref().map(|stored| stored.record.clone()).unwrap_or_default();
-            let (next, returns_to) = (revisions.latest + 1, revisions.earlier.last().copied());
-            let (revision, mut writes) = match (change, revisions.draft, revisions.active) {
-                (Change::Draft(saved) | Change::ActivateNew(saved), ..) => (next, saved.writes(next)),
+            let mut saved = match (change, revisions.draft, revisions.active) {
+                (Change::Draft(saved) | Change::ActivateNew(saved), ..) => saved.clone(),
                 (Change::ActivateDraft, None, Some(active)) => return Ok(active),
-                (Change::ActivateDraft, None, None) => {
+                (Change::ActivateDraft, Some(revision), _) | (Change::Partitions { .. }, _, Some(revision)) => {
+                    self.configs.saved(revision).await?
+                }
+                (Change::ActivateDraft | Change::Partitions { .. }, ..) => {
                     return Err(Error::Invalid("there is no draft to activate; run `erpsync apply` first".into()));
                 }
-                (Change::ActivateDraft, Some(draft), active) if Some(draft) > active => (draft, Vec::new()),
-                (Change::ActivateDraft, Some(draft), _) => (next, self.configs.saved(draft).await?.writes(next)),
                 (Change::Rollback, ..) => {
                     let nothing = || Error::Invalid("there is no earlier configuration to go back to".into());
-                    (next, self.configs.saved(revisions.earlier.pop().ok_or_else(nothing)?).await?.writes(next))
+                    self.configs.saved(revisions.earlier.pop().ok_or_else(nothing)?).await?
                 }
             };
-            match (change, revisions.draft, returns_to) {
-                (Change::ActivateNew(saved), ..) => self.pause_routes_that_differ(&saved.config).await?,
-                (Change::ActivateDraft, Some(stored), _) | (Change::Rollback, _, Some(stored)) => {
-                    self.pause_routes_that_differ(&*self.config(stored).await?).await?
+            let as_stored = saved.config.clone();
+            if let Some(active) = revisions.active {
+                let config = self.config(active).await?;
+                saved.config.carry_partitions_from(&config);
+                match change {
+                    Change::Draft(_) => {}
+                    Change::Partitions { connection, url, listed } => {
+                        let same = saved.config.connections.get_mut(*connection).filter(|it| it.url == *url);
+                        same.into_iter().for_each(|connection| connection.adopt_partitions(listed));
+                        if saved.config == as_stored {
+                            return Ok(active);
+                        }
+                    }
+                    _ => self.prepare_routes(&config, &saved.config).await?,
                 }
-                _ => {}
             }
+            let is_usable = |draft: &u64| Some(*draft) > revisions.active && saved.config == as_stored;
+            let draft = revisions.draft.filter(|_| matches!(change, Change::ActivateDraft)).filter(is_usable);
+            let revision = draft.unwrap_or(revisions.latest + 1);
+            let mut writes = if draft.is_some() { Vec::new() } else { saved.writes(revision) };
             revisions.latest = revisions.latest.max(revision);
             match change {
                 Change::Draft(_) => revisions.draft = Some(revision),
+                Change::Partitions { .. } => revisions.active = Some(revision),
                 Change::Rollback => (revisions.active, revisions.activated_at) = (Some(revision), Some(self.now())),
                 Change::ActivateNew(_) | Change::ActivateDraft => {
                     revisions.earlier.extend(revisions.active.replace(revision));
@@ -93,4 +123,13 @@ impl Engine {
             }
         }
     }
+}
+
+fn has_same_loop(active: &Config, config: &Config, name: &str) -> bool {
+    let source = |config: &Config| {
+        let route = &config.routes[name];
+        let connection = &route.source.connection;
+        (connection.clone(), config.connections[connection].url.clone(), route.entity(name).to_owned())
+    };
+    active.has_loop(name) && source(active) == source(config)
 }

@@ -1,7 +1,7 @@
 //! The state of a route's partitions and their versions.
 
 use erpsync_core::config::Approach;
-use erpsync_core::job::{Job, JobUpdate};
+use erpsync_core::job::Job;
 use erpsync_core::store::Range;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{Listing, next_after};
 use crate::error::{Error, Result};
-use crate::partition::{Choice, Counts, Partition, Place, Version};
+use crate::partition::{Choice, Counts, Drift, Partition, Place, Version};
 use crate::{Engine, configs};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -31,6 +31,13 @@ pub struct PartitionView {
     pub error: Option<String>,
     pub rows: u64,
     pub held_deletes: u64,
+    /// Records that were handed in, and are in no version yet.
+    pub handed_in: u64,
+    /// False once a system no longer lists it.
+    pub listed: bool,
+    /// Of the last wider read.
+    #[serde(flatten)]
+    pub drift: Drift,
     /// Where the next incremental read starts.
     pub position: Option<Value>,
     pub waiting_until: Option<Timestamp>,
@@ -100,19 +107,14 @@ impl Engine {
         limit: usize,
     ) -> Result<Listing<PartitionView>> {
         let (_, config) = self.active_config().await?;
-        let zone = config.connections[&configs::route(&config, route)?.source.connection].zone();
+        let connection = &config.connections[&configs::route(&config, route)?.source.connection];
+        let zone = connection.zone();
         let names = configs::partitions(&config, route, only)?.into_iter().filter(|name| Some(*name) > after);
         let places: Vec<Place<'_>> = names.take(limit).map(|partition| Place { route, partition }).collect();
-        let jobs = self
-            .db
-            .get_many::<Job>(&places.iter().map(|place| JobUpdate::key(&place.read_job())).collect::<Vec<_>>())
-            .await?;
-        let states =
-            self.db.get_many::<Partition>(&places.iter().map(|place| place.state_key()).collect::<Vec<_>>()).await?;
+        let jobs: Vec<Job> = self.of_places(&places, Place::job_key).await?;
+        let states: Vec<Partition> = self.of_places(&places, Place::state_key).await?;
         let items = places.iter().zip(states).zip(jobs).map(|((place, state), job)| {
-            let (state, job) =
-                (state.map(|state| state.record).unwrap_or_default(), job.map(|job| job.record).unwrap_or_default());
-            let failure = state.attempt.and_then(|attempt| attempt.error).or(state.failure);
+            let failure = state.error().cloned();
             PartitionView {
                 partition: place.partition.to_owned(),
                 state: match (&job.rest, job.is_open(), &failure, state.version) {
@@ -126,7 +128,10 @@ impl Engine {
                 checked_at: state.checked_at,
                 error: waiting_error(*place, &job).or(failure),
                 rows: state.rows,
-                held_deletes: state.held.map_or(0, |held| held.rows.rows()),
+                held_deletes: state.held_deletes(),
+                handed_in: job.handed_in.saturating_sub(state.handed_taken),
+                listed: connection.is_listed(place.partition),
+                drift: state.drift,
                 position: state.bookmark.map(|bookmark| bookmark.position.since(&zone)),
                 waiting_until: job.rest.map(|rest| rest.until),
             }

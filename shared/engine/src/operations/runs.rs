@@ -12,9 +12,11 @@ use super::routes::waiting_error;
 use super::{Listing, next_after};
 use crate::deliver::LaneState;
 use crate::error::{Error, Result};
-use crate::partition::{Choice, Counts, Place, ReadResult};
-use crate::run::{READS, RUNS, Run, RunAction, RunState, RunTotals, RunTrigger, Ticket};
+use crate::partition::{Choice, Drift, Place, ReadResult};
+use crate::run::{READS, RUNS, Run, RunAction, RunState, RunTotals, RunTrigger, Selection, Ticket};
 use crate::{Engine, configs};
+
+const SELECTIONS_PER_PAGE: usize = 10;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunView {
@@ -62,10 +64,39 @@ pub struct PartitionResult {
     pub held_deletes: u64,
     /// Records that events named, and that could not be read.
     pub unread: u64,
+    /// Items that were taken off the route's queue.
+    pub drained: u64,
+    #[serde(flatten)]
+    pub drift: Drift,
     pub error: Option<String>,
     /// False while the read is running or waiting.
     pub ended: bool,
     pub warnings: Vec<String>,
+}
+
+impl PartitionResult {
+    fn new(place: Place<'_>, result: ReadResult, ended: bool) -> Self {
+        Self {
+            route: place.route.to_owned(),
+            partition: place.partition.to_owned(),
+            run_type: result.run_type,
+            version: result.version,
+            requested: result.choice.requested,
+            actual: result.choice.actual,
+            reason: result.choice.reason,
+            inserted: result.counts.inserted,
+            updated: result.counts.updated,
+            deleted: result.counts.deleted,
+            queued: result.queued,
+            held_deletes: result.held_deletes,
+            unread: result.unread,
+            drained: result.drained,
+            drift: result.drift,
+            error: result.error,
+            ended,
+            warnings: result.warnings,
+        }
+    }
 }
 
 impl From<Run> for RunView {
@@ -102,7 +133,13 @@ impl Engine {
             Some(job) if run.ending.is_none() => self.activity(job, run.created_at).await?,
             _ => (String::new(), None),
         };
-        Ok(RunProgress { partitions, partitions_read: run.reads_ended, activity, waiting_until, run: run.into() })
+        Ok(RunProgress {
+            partitions,
+            partitions_read: (run.reads_ended + run.quiet).min(partitions),
+            activity,
+            waiting_until,
+            run: run.into(),
+        })
     }
 
     async fn activity(&self, id: &JobId, since: Timestamp) -> Result<(String, Option<Timestamp>)> {
@@ -145,67 +182,71 @@ impl Engine {
         self.results_of(&self.stored_run(id).await?, after, limit).await
     }
 
+    /// First the partitions that were read, and then those that needed no read.
     pub(crate) async fn results_of(
         &self,
         run: &Run,
         after: Option<String>,
         limit: usize,
     ) -> Result<Listing<PartitionResult>> {
+        if after.as_ref().is_some_and(|after| !after.starts_with(READS)) {
+            return self.quiet_results(run, after).await;
+        }
         let page = self.db.range::<Ticket>(&run.tickets(READS, after, limit)).await?;
-        let (places, keys): (Vec<Place<'_>>, Vec<_>) = (page.iter())
-            .filter_map(|stored| match &stored.record {
-                Ticket { job: JobId::Read { route, partition }, number, .. } => {
-                    Some((Place { route, partition }, *number))
-                }
-                _ => None,
-            })
-            .map(|(place, number)| (place, place.result_key(number)))
-            .unzip();
+        let next = next_after(&page, limit).or((run.quiet > 0).then(|| "0".to_owned()));
+        let tickets: Vec<Ticket> = page.into_iter().map(|stored| stored.record).collect();
         let mut items = Vec::new();
-        for (place, stored) in places.into_iter().zip(self.db.get_many::<ReadResult>(&keys).await?) {
-            let ended = stored.is_some();
-            let result = match stored {
-                Some(stored) => stored.record,
-                None => self.result_so_far(run, place).await?,
-            };
-            items.push(PartitionResult {
-                route: place.route.to_owned(),
-                partition: place.partition.to_owned(),
-                run_type: result.run_type,
-                version: result.version,
-                requested: result.choice.requested,
-                actual: result.choice.actual,
-                reason: result.choice.reason,
-                inserted: result.counts.inserted,
-                updated: result.counts.updated,
-                deleted: result.counts.deleted,
-                queued: result.queued,
-                held_deletes: result.held_deletes,
-                unread: result.unread,
-                error: result.error,
-                ended,
-                warnings: result.warnings,
+        for (place, result) in tickets.iter().filter_map(Ticket::place).zip(self.results(&tickets).await?) {
+            items.push(match result {
+                Some(result) => PartitionResult::new(place, result, true),
+                None => PartitionResult::new(place, self.result_so_far(run, place).await?, false),
             });
         }
-        Ok(Listing { items, next: next_after(&page, limit) })
+        Ok(Listing { items, next })
+    }
+
+    async fn quiet_results(&self, run: &Run, after: Option<String>) -> Result<Listing<PartitionResult>> {
+        let page = self.db.range::<Selection>(&Selection::range(run, after, SELECTIONS_PER_PAGE)).await?;
+        let mut items = Vec::new();
+        for Selection { route, quiet, .. } in page.iter().map(|stored| &stored.record) {
+            // The run may have followed records into one of them since.
+            let followed = quiet.keys().filter(|_| run.followed.contains(route));
+            let keys: Vec<_> =
+                followed.map(|partition| run.ticket_key(&Place { route, partition }.read_job())).collect();
+            let mut tickets = self.db.get_many::<Ticket>(&keys).await?.into_iter();
+            for (partition, &(version, held_deletes)) in quiet.iter().filter(|_| tickets.next().flatten().is_none()) {
+                let choice = Choice { requested: Approach::Trickle, actual: Approach::Trickle, reason: None };
+                let result = ReadResult::unchanged(run.run_type, choice, Some(version), held_deletes);
+                items.push(PartitionResult::new(Place { route, partition }, result, true));
+            }
+        }
+        Ok(Listing { items, next: next_after(&page, SELECTIONS_PER_PAGE) })
+    }
+
+    /// For each ticket of a read, its result once it has ended, with those of the tickets before it.
+    pub(crate) async fn results(&self, tickets: &[Ticket]) -> Result<Vec<Option<ReadResult>>> {
+        let keys = tickets.iter().flat_map(|ticket| {
+            let numbers = std::iter::once(&ticket.number).chain(ticket.earlier.iter().rev());
+            numbers.filter_map(|number| Some(ticket.place()?.result_key(*number)))
+        });
+        let mut stored = self.db.get_many::<ReadResult>(&keys.collect::<Vec<_>>()).await?.into_iter();
+        let with_earlier = |ticket: &Ticket| {
+            let mut result = stored.next().flatten().map(|stored| stored.record);
+            for earlier in stored.by_ref().take(ticket.earlier.len()).flatten() {
+                result.iter_mut().for_each(|result| result.include(&earlier.record));
+            }
+            result
+        };
+        Ok(tickets.iter().map(with_earlier).collect())
     }
 
     async fn result_so_far(&self, run: &Run, place: Place<'_>) -> Result<ReadResult> {
         let state = self.partition(place).await?;
         let requested = run.requested(configs::route(&*self.config(run.config).await?, place.route)?);
-        Ok(ReadResult {
-            run_type: run.run_type,
-            choice: state
-                .attempt
-                .map_or(Choice { requested, actual: requested, reason: None }, |attempt| attempt.choice),
-            version: state.version,
-            counts: Counts::default(),
-            queued: 0,
-            held_deletes: state.held.map_or(0, |held| held.rows.rows()),
-            unread: 0,
-            warnings: Vec::new(),
-            error: waiting_error(place, &JobUpdate::read(&self.db, &place.read_job()).await?.job),
-        })
+        let choice = state.attempt.as_ref().map(|attempt| attempt.choice.clone());
+        let choice = choice.unwrap_or(Choice { requested, actual: requested, reason: None });
+        let error = waiting_error(place, &JobUpdate::read(&self.db, &place.read_job()).await?.job);
+        Ok(ReadResult { error, ..ReadResult::unchanged(run.run_type, choice, state.version, state.held_deletes()) })
     }
 
     pub(super) async fn stored_run(&self, id: &str) -> Result<Run> {

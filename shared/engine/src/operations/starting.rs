@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::RunView;
 use crate::error::{Error, Result};
-use crate::run::{Run, RunAction, RunTrigger, Stage};
+use crate::run::{Run, RunAction, RunTrigger};
 use crate::{Engine, configs};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -32,6 +32,9 @@ pub struct RunOptions {
     pub resend: bool,
     pub baseline: bool,
     pub no_deliver: bool,
+    /// Only the partitions that have failed, or are waiting.
+    pub failed: bool,
+    pub max_items: Option<u64>,
     /// As if a schedule started it: it keeps to back-offs, and lasts until every read has ended.
     #[serde(skip)]
     pub unattended: bool,
@@ -46,18 +49,28 @@ impl RunOptions {
             return Err(Error::Invalid(format!("a key has 1 to {} bytes", Key::MAX_BYTES)));
         }
         let (full, by_key) = (self.run_type == RunType::Full, !self.keys.is_empty());
+        let drain = self.run_type == RunType::Drain;
         let wrongs = [
             (
                 !self.all && self.routes.is_empty() && self.lane.is_none(),
                 "name the routes to run, or give --all or --lane",
             ),
             (self.all && !self.routes.is_empty(), "name routes or give --all, not both"),
-            (full && self.approach == Some(Approach::Incremental), "a full run always copies; leave out --approach"),
-            (self.approach == Some(Approach::Trickle), "the approach `trickle` is not available in this version"),
+            (
+                full && self.approach.is_some_and(|it| it != Approach::Copy),
+                "a full run always copies; leave out --approach",
+            ),
+            (
+                drain && (by_key || self.approach.is_some()),
+                "a drain takes what its queue gives; leave out --key and --approach",
+            ),
+            (self.max_items.is_some() && !drain, "--max-items needs --type drain"),
+            (self.max_items == Some(0), "--max-items is at least 1"),
             (full && by_key, "a full run reads every record; leave out --key"),
             (self.resend && self.baseline, "--resend sends everything and --baseline nothing; give one of them"),
             (
-                self.action != RunAction::Read && (full || by_key || self.approach.is_some() || self.allow_deletes),
+                self.action != RunAction::Read
+                    && (full || drain || by_key || self.approach.is_some() || self.allow_deletes),
                 "only a run that reads takes a type, keys, an approach or deletes",
             ),
             (
@@ -77,7 +90,16 @@ impl RunOptions {
             if in_lane.as_ref().is_some_and(|routes| !routes.contains(name)) {
                 return Err(Error::Invalid(format!("route `{name}` is in another lane")));
             }
-            if self.action != RunAction::Read && route.target.is_none() {
+            if self.run_type == RunType::Drain && !route.is_drained() {
+                return Err(Error::Invalid(format!(
+                    "route `{name}` has no queue to drain; that needs `next` and `ack`, or `sqs`"
+                )));
+            }
+            if self.action != RunAction::Read
+                && route.target.is_none()
+                && route.dispatch.is_empty()
+                && !route.is_handed_in()
+            {
                 return Err(Error::Invalid(format!("route `{name}` has no target")));
             }
             config
@@ -107,7 +129,8 @@ impl Engine {
         let trigger = if options.unattended { RunTrigger::Schedule } else { RunTrigger::Person };
         let run = Run {
             action: options.action,
-            stage: if options.action == RunAction::Deliver { Stage::AskDeliveries } else { Stage::AskReads },
+            only_failed: options.failed,
+            max_items: options.max_items,
             partition: options.partition,
             run_type: options.run_type,
             approach: options.approach,

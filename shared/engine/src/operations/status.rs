@@ -13,6 +13,7 @@ use crate::deliver::Entry;
 use crate::error::Result;
 use crate::events::IgnoredEvents;
 use crate::inbox::InboxKey;
+use crate::loops::LoopState;
 use crate::switch::Resumed;
 
 const ENTRIES_LOOKED_AT: usize = 100;
@@ -34,6 +35,11 @@ pub struct RouteStatus {
     /// When the partition that was checked longest ago was.
     pub checked_at: Option<Timestamp>,
     pub held_deletes: u64,
+    /// How many partitions have their webhook loop in each state. Empty if the route collects no events.
+    pub loops: BTreeMap<LoopState, u64>,
+    /// What the partitions' last wider reads found to have been missed.
+    pub missed_by_events: u64,
+    pub missed_by_incremental: u64,
     pub inbox: InboxDepth,
     pub queue: QueueDepth,
     /// Those of the source connection, which its routes have in common.
@@ -45,6 +51,8 @@ pub struct RouteStatus {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct InboxDepth {
     pub keys: u64,
+    /// Records that were pushed, drained or dispatched.
+    pub records: u64,
     /// Those of them that a read could not settle.
     pub failing: u64,
     /// Whether there are more than were counted.
@@ -67,11 +75,12 @@ impl Engine {
     async fn route_status(&self, config: &Config, name: &str, activated_at: Option<Timestamp>) -> Result<RouteStatus> {
         let route = &config.routes[name];
         let source = &route.source.connection;
-        let public_url = config
-            .public_url
-            .as_ref()
-            .or(self.public_url.as_ref())
-            .filter(|_| config.connections[source].webhook.is_some());
+        let (webhooks, mut loops) = (self.webhooks(name, None, None, usize::MAX).await?.items, BTreeMap::new());
+        webhooks.iter().for_each(|webhook| *loops.entry(webhook.state).or_default() += 1);
+        let suspicion = webhooks.iter().find(|webhook| webhook.state == LoopState::Suspect).map(|webhook| {
+            let (partition, missed) = (&webhook.partition, webhook.missed);
+            format!("partition `{partition}`: no event came for {missed} changes, so the webhook loop is suspect")
+        });
         let partitions = self.partitions(name, None, None, usize::MAX).await?.items;
         let mut states = BTreeMap::new();
         partitions.iter().for_each(|partition| *states.entry(partition.state).or_default() += 1);
@@ -89,7 +98,7 @@ impl Engine {
             route: name.to_owned(),
             source: route.source.connection.clone(),
             target: route.target.as_ref().map(|target| target.connection.clone()),
-            webhook_url: public_url.map(|url| format!("{}/hooks/{source}", url.trim_end_matches('/'))),
+            webhook_url: self.webhook_url(config, source),
             lane: route.lane_name().map(str::to_owned),
             paused: switch.is_none(),
             next_run: route
@@ -101,14 +110,26 @@ impl Engine {
             rows: partitions.iter().map(|partition| partition.rows).sum(),
             checked_at: partitions.iter().filter_map(|partition| partition.checked_at).min(),
             held_deletes: partitions.iter().map(|partition| partition.held_deletes).sum(),
-            inbox: InboxDepth { keys: inbox.len() as u64, failing: unread.clone().count() as u64, more },
+            loops,
+            missed_by_events: partitions.iter().filter_map(|partition| partition.drift.missed_by_events).sum(),
+            missed_by_incremental: partitions
+                .iter()
+                .filter_map(|partition| partition.drift.missed_by_incremental)
+                .sum(),
+            inbox: InboxDepth {
+                keys: inbox.len() as u64,
+                records: partitions.iter().map(|partition| partition.handed_in).sum(),
+                failing: unread.clone().count() as u64,
+                more,
+            },
             queue: self.queue_depth(name, None).await?,
             ignored_events: IgnoredEvents::stored(self, &route.source.connection).await?,
             error: partitions
                 .into_iter()
                 .find_map(|partition| partition.error)
                 .or_else(|| unread.next())
-                .or(queue_error),
+                .or(queue_error)
+                .or(suspicion),
         })
     }
 }

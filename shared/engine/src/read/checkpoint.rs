@@ -10,8 +10,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::drain::Drain;
+use super::drift::Drifting;
 use super::position::Stamps;
-use crate::partition::{Choice, Counts, HeldDeletes, ReadResult};
+use crate::partition::{Choice, Counts, Drift, HeldDeletes, ReadResult};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Checkpoint {
@@ -30,6 +32,13 @@ pub(super) struct Checkpoint {
     pub unread: u64,
     /// Whether the published version holds all that the inbox named before the read began.
     pub settles_inbox: bool,
+    /// Up to which number it takes the records that were handed in.
+    pub handed_until: u64,
+    pub drained: u64,
+    /// Why the drain stopped. What it had stored is still published.
+    pub drain_error: Option<String>,
+    pub drift: Drift,
+    pub fed: BTreeSet<String>,
     pub warnings: Vec<String>,
     /// The result of the interrupted read that this one only catches up on.
     pub continues: Option<ReadResult>,
@@ -47,6 +56,12 @@ pub(super) enum Phase {
     /// Reads named records by key, in key order.
     Naming {
         after: Option<Key>,
+        spills: Stack,
+    },
+    Draining(Drain),
+    /// Turns the records that were handed in into rows, in the order of their arrival.
+    Unpacking {
+        after: u64,
         spills: Stack,
     },
     Comparing(Compare),
@@ -86,6 +101,15 @@ impl Phase {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Queueing {
+    Drift(Drifting),
+    /// With `earlier`, the rules have changed, and every row is dispatched again.
+    Dispatch {
+        after: Option<Key>,
+        earlier: Option<BTreeSet<String>>,
+    },
+    Refresh {
+        after: Option<Key>,
+    },
     /// Wakes the records of other routes that look up a changed row.
     Dependents {
         after: Option<Key>,

@@ -64,16 +64,22 @@ impl Reader<'_> {
                 self.retry(cause).await
             }
             _ => {
-                let (route, partition) = (self.place.route, self.place.partition);
-                let detail = json!({"connection": self.route.source.connection, "route": route, "partition": partition, "error": cause});
-                if fault == Fault::Access
-                    && let Some(notice) = self.slice.notice(NoticeKind::ConnectionNeedsAttention, detail)
-                {
-                    self.slice.commit(vec![notice]).await?;
-                }
+                self.tell_of_refused_access(fault, &cause).await?;
                 self.fail(cause).await.map(|()| None)
             }
         }
+    }
+
+    pub(super) async fn tell_of_refused_access(&self, fault: Fault, cause: &str) -> Result<()> {
+        let (route, partition) = (self.place.route, self.place.partition);
+        let detail =
+            json!({"connection": self.route.source.connection, "route": route, "partition": partition, "error": cause});
+        if fault == Fault::Access
+            && let Some(notice) = self.slice.notice(NoticeKind::ConnectionNeedsAttention, detail)
+        {
+            self.slice.commit(vec![notice]).await?;
+        }
+        Ok(())
     }
 
     pub(super) async fn copy_instead(&mut self, reason: String) -> Result<()> {
@@ -100,6 +106,7 @@ impl Reader<'_> {
             Rest { until: stated.map_or(own, |stated| stated.max(own)), not_before: stated, trouble: Some(cause) };
         // The run cannot deliver for a read that it stops waiting for.
         self.progress.request.delivery_waits &= rest.until <= now + PATIENCE;
+        self.progress.request.run_follows &= rest.until <= now + PATIENCE;
         self.save(Vec::new()).await?;
         Ok(Some(Outcome::Rest(rest)))
     }

@@ -21,6 +21,9 @@ impl Reader<'_> {
         if self.progress.settles_inbox && !self.clear_inbox(&mut come_back_at).await? {
             return Ok(Outcome::Unfinished);
         }
+        if self.route.is_handed_in() && !self.clear_parcels().await? {
+            return Ok(Outcome::Unfinished);
+        }
         let failed = error.is_some() && !self.progress.request.only_keys && !self.slice.job().await?.is_cancelled();
         if failed && self.engine.has_inbox(self.place).await? {
             come_back_at = Some(self.engine.now() + WAIT_AFTER_FAILURE);
@@ -86,29 +89,24 @@ impl Reader<'_> {
     }
 
     fn result(&self, error: Option<String>) -> ReadResult {
-        let progress = &self.progress;
+        let (progress, state) = (&self.progress, &self.state);
         let mut result = ReadResult {
-            run_type: progress.request.run_type,
-            choice: progress.choice.clone(),
-            version: self.state.version,
             counts: if error.is_some() { Counts::default() } else { progress.counts },
             queued: progress.queued,
-            held_deletes: self.state.held.as_ref().map_or(0, |held| held.rows.rows()),
             unread: progress.unread,
-            warnings: Vec::new(),
-            error,
+            drift: progress.drift,
+            drained: progress.drained,
+            fed: progress.fed.clone(),
+            warnings: progress.warnings.iter().chain(state.held.iter().map(|held| &held.why)).cloned().collect(),
+            error: error.or_else(|| progress.drain_error.clone()),
+            ..ReadResult::unchanged(
+                progress.request.run_type,
+                progress.choice.clone(),
+                state.version,
+                state.held_deletes(),
+            )
         };
-        if let Some(earlier) = &progress.continues {
-            result.choice = earlier.choice.clone();
-            result.counts += earlier.counts;
-            result.queued += earlier.queued;
-            result.warnings.clone_from(&earlier.warnings);
-        }
-        for warning in progress.warnings.iter().chain(self.state.held.iter().map(|held| &held.why)) {
-            if !result.warnings.contains(warning) {
-                result.warnings.push(warning.clone());
-            }
-        }
+        progress.continues.iter().for_each(|earlier| result.include(earlier));
         result
     }
 }

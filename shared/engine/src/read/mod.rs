@@ -5,6 +5,9 @@ mod by_key;
 mod checkpoint;
 mod compare;
 mod deletes;
+mod dispatch;
+mod drain;
+mod drift;
 mod failure;
 mod finish;
 mod named;
@@ -12,25 +15,29 @@ mod pages;
 mod position;
 mod publish;
 mod queueing;
+mod refresh;
 mod rows;
 mod start;
+mod unpack;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use erpsync_core::config::{Config, Route};
-use erpsync_core::connector::{RemoteError, Source};
+use erpsync_core::config::{Approach, Config, Route};
+use erpsync_core::connector::{Fault, RemoteError, Source};
 use erpsync_core::job::Job;
 use erpsync_core::store::{Expect, ItemKey, Write};
 use erpsync_replica::{Folder, Limits, Replica};
 use jiff::{SignedDuration, Timestamp};
+use serde::de::IgnoredAny;
 
-pub(crate) use self::approach::source_digest;
+pub(crate) use self::approach::{Known, choose, source_digest};
 use self::checkpoint::{Checkpoint, Phase};
 pub(crate) use self::position::Bookmark;
 use self::rows::RowReader;
 use crate::Engine;
 use crate::error::{Error, Result};
+use crate::inbox::InboxKey;
 use crate::jobs::{Outcome, Slice};
 use crate::partition::{Attempt, Partition, Place};
 
@@ -52,6 +59,11 @@ impl Default for ReadSizes {
 /// Checkpoints come often at first, so that short reads resume too.
 const SHORTEST_CHECKPOINT_INTERVAL: SignedDuration = SignedDuration::from_secs(1);
 const LONGEST_CHECKPOINT_INTERVAL: SignedDuration = SignedDuration::from_secs(10);
+
+const MOST_WARNINGS: usize = 20;
+
+/// To choose an approach, an inbox is counted up to here.
+const MOST_KEYS_COUNTED: usize = 10_000;
 
 /// Why a phase stopped before its end.
 enum Stop {
@@ -97,15 +109,21 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
     slice.log_as(Some(route), Some(partition), request.run.as_deref());
     let config = engine.config(request.config).await?;
     let route = crate::configs::route(&config, route)?;
-    let source = engine.connectors.source(&config, place.route, partition).await;
+    let source = engine.source(&config, place).await;
     let state = engine.partition(place).await?;
     let stored = engine.db.get::<Checkpoint>(&checkpoint_key(slice)).await?.map(|stored| stored.record);
     let resumed = stored.is_some();
     let progress = match stored {
         Some(checkpoint) => checkpoint,
         None => {
-            let choice =
-                approach::choose(request, &state, approach::source_digest(&config, route), source.as_deref().ok());
+            let (proof, inbox) = if request.needs_loop && request.approach == Approach::Trickle {
+                let inbox = engine.db.range::<IgnoredAny>(&InboxKey::range(place, None, MOST_KEYS_COUNTED)).await?;
+                (engine.loops(&[place]).await?.remove(0), inbox.len() as u64)
+            } else {
+                Default::default()
+            };
+            let known = Known { config: &config, place, state: &state, proof: &proof, inbox, now: engine.now() };
+            let choice = choose(request, &known, source.as_deref().ok());
             Checkpoint::new(ticket, request.clone(), choice, engine.now())
         }
     };
@@ -137,6 +155,15 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
     reader.run().await
 }
 
+impl Engine {
+    pub(crate) async fn source(&self, config: &Config, place: Place<'_>) -> Result<Arc<dyn Source>, RemoteError> {
+        if config.routes[place.route].is_handed_in() {
+            return Err(RemoteError::new(Fault::Refused, "the route's records are handed in"));
+        }
+        self.connectors.source(config, place.route, place.partition).await
+    }
+}
+
 fn checkpoint_key(slice: &Slice<'_>) -> ItemKey {
     ItemKey::new(slice.id.to_string(), "checkpoint")
 }
@@ -147,6 +174,8 @@ impl Reader<'_> {
             let step = match self.progress.phase.clone() {
                 Phase::Reading { cursor, at_end, spills } => self.read_pages(cursor, at_end, spills).await,
                 Phase::Naming { after, spills } => self.read_named(after, spills).await,
+                Phase::Draining(drain) => self.drain(drain).await,
+                Phase::Unpacking { after, spills } => self.unpack(after, spills).await,
                 Phase::Comparing(compare) => self.compare(compare).await,
                 Phase::Confirming { changes, absent, after, settled, found } => {
                     self.confirm(deletes::Confirming { changes, absent, after, settled, found }).await
@@ -218,7 +247,7 @@ impl Reader<'_> {
     }
 
     fn warn(&mut self, warning: String) {
-        if !self.progress.warnings.contains(&warning) {
+        if !self.progress.warnings.contains(&warning) && self.progress.warnings.len() < MOST_WARNINGS {
             self.progress.warnings.push(warning);
         }
     }

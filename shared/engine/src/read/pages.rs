@@ -23,6 +23,10 @@ impl Reader<'_> {
         mut at_end: bool,
         mut spills: Stack,
     ) -> Result<(), Stop> {
+        if self.route.is_handed_in() {
+            self.progress.phase = Phase::Draining(Default::default());
+            return Ok(());
+        }
         if self.progress.choice.actual == Approach::Trickle {
             self.progress.phase = Phase::Naming { after: None, spills };
             return Ok(());

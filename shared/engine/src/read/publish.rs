@@ -7,7 +7,7 @@ use erpsync_core::store::{Expect, Write};
 use erpsync_replica::Layer;
 use serde_json::json;
 
-use super::checkpoint::{Phase, Stack};
+use super::checkpoint::{Phase, Queueing, Stack};
 use super::compare::Tidy;
 use super::{Bookmark, Reader, Stop, approach};
 use crate::error::Result;
@@ -49,12 +49,16 @@ impl Reader<'_> {
                 }),
             ));
         }
-        if self.progress.choice.actual != Approach::Trickle {
+        let mut steps = Vec::from_iter(self.drift_step(&changes).map(Queueing::Drift));
+        if self.route.is_handed_in() {
+            self.note_handed_in();
+        } else if self.progress.choice.actual != Approach::Trickle {
             self.move_position();
+            (self.state.wider_read, self.state.drift) = (self.progress.ticket, self.progress.drift);
             (self.state.checked_at, self.state.failure) = (Some(self.progress.started_at), None);
         }
         if self.progress.choice.actual == Approach::Copy {
-            self.state.held = self.progress.held.take();
+            (self.state.held, self.state.copy_pages) = (self.progress.held.take(), self.progress.pass.pages);
             writes.extend(self.state.held.as_ref().and_then(|held| {
                 let detail = json!({"route": route, "partition": partition, "run": run, "held_deletes": held.rows.rows(), "reason": held.why});
                 self.slice.notice(NoticeKind::DeletesHeld, detail)
@@ -63,10 +67,20 @@ impl Reader<'_> {
         self.progress.settles_inbox = !self.progress.request.only_keys;
         self.state.attempt = None;
         self.progress.failures = 0;
-        let steps = self.queueing_steps(&changes, is_first).await?;
+        steps.extend(self.queueing_steps(&changes, is_first).await?);
         self.progress.phase =
             if steps.is_empty() { Phase::Cleaning { error: None } } else { Phase::Queueing { changes, steps } };
         Ok(self.save(writes).await?)
+    }
+
+    fn note_handed_in(&mut self) {
+        let (state, progress) = (&mut self.state, &self.progress);
+        state.handed_taken = state.handed_taken.max(progress.handed_until);
+        // Should the route be read one day, that starts with a copy.
+        (state.source, state.bookmark, state.held) = (None, None, None);
+        if progress.request.drains.is_some() || !self.route.is_drained() {
+            (state.checked_at, state.failure) = (Some(progress.started_at), progress.drain_error.clone());
+        }
     }
 
     fn move_position(&mut self) {

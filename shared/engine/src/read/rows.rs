@@ -14,6 +14,7 @@ use super::position::{Mark, read_mark, read_text_mark};
 use crate::error::{Error, Result};
 
 const REPEATS_REMEMBERED: usize = 32;
+const LABEL_CHARACTERS: usize = 200;
 const QUOTED_BYTES: usize = 200;
 
 /// A field of a row, or an expression over it.
@@ -23,6 +24,10 @@ pub(super) enum Extract {
 }
 
 impl Extract {
+    pub(super) fn expression(text: &str, partition: &str) -> Result<Self> {
+        Self::new(&RowValue::Expression(text.to_owned()), partition)
+    }
+
     pub(super) fn new(value: &RowValue, partition: &str) -> Result<Self> {
         Ok(match value {
             RowValue::Field(name) => Self::Field(name.clone()),
@@ -31,6 +36,12 @@ impl Extract {
                 partition: partition.into(),
             },
         })
+    }
+
+    /// A label is only a name for lists, so one that fails keeps no record back.
+    pub(super) fn label_of(&self, row: &Row) -> Option<String> {
+        let value = self.of(row).ok().filter(|value| !value.is_null())?;
+        Some(value.as_str().map_or_else(|| value.to_string(), str::to_owned).chars().take(LABEL_CHARACTERS).collect())
     }
 
     pub(super) fn of(&self, row: &Row) -> Result<Value, String> {
@@ -53,6 +64,7 @@ pub(super) struct RowReader {
     parser: RowParser,
     changed: Option<Extract>,
     overlap: std::time::Duration,
+    handed_in: bool,
     pub zone: TimeZone,
 }
 
@@ -64,6 +76,7 @@ impl RowReader {
             parser: RowParser::new(&source.key, &source.ignore, watched),
             changed: source.changed.as_ref().map(|changed| Extract::new(changed, partition)).transpose()?,
             overlap: source.overlap,
+            handed_in: route.is_handed_in(),
             zone: config.connections[&source.connection].zone(),
         })
     }
@@ -77,6 +90,15 @@ impl RowReader {
             None => self.stamp(&row),
         };
         Ok((row, stamp))
+    }
+
+    pub(super) fn mark(&self, row: &Row) -> Option<Mark> {
+        self.stamp(row).ok().flatten().map(|(mark, _)| mark)
+    }
+
+    /// Whether the stamps show that a record which was handed in later is the older state.
+    pub(super) fn is_outdated(&self, earlier: &Row, later: &Row) -> bool {
+        self.mark(earlier).zip(self.mark(later)).is_some_and(|(earlier, later)| later < earlier)
     }
 
     fn stamp(&self, row: &Row) -> ReadStamp {
@@ -98,8 +120,10 @@ impl RowReader {
         if earlier.is_deleted() || later.is_deleted() {
             return true;
         }
-        let mark = |row| self.stamp(row).ok().flatten().map(|(mark, _)| mark);
-        let (before, after) = (mark(earlier), mark(later));
+        if self.handed_in {
+            return !self.is_outdated(earlier, later);
+        }
+        let (before, after) = (self.mark(earlier), self.mark(later));
         let edited = before != after && before.max(after).is_some_and(|mark| pass.stamps.is_recent(mark, self.overlap));
         if !edited {
             let repeats = &mut pass.summary.repeats;

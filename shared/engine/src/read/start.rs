@@ -5,7 +5,7 @@ use erpsync_core::job::{Ask, Job, ReadRequest, Request};
 use jiff::Timestamp;
 
 use super::checkpoint::{Checkpoint, Pass, Phase};
-use super::{Reader, approach};
+use super::{Known, Reader, choose};
 use crate::error::Result;
 use crate::partition::{Choice, Counts, ReadResult};
 
@@ -38,6 +38,11 @@ impl Checkpoint {
             queued: 0,
             unread: 0,
             settles_inbox: false,
+            handed_until: 0,
+            drained: 0,
+            drain_error: None,
+            drift: Default::default(),
+            fed: Default::default(),
             warnings: Vec::new(),
             continues: None,
             phase: Phase::start(),
@@ -47,11 +52,12 @@ impl Checkpoint {
 
 impl Reader<'_> {
     pub(super) async fn begin(&mut self) -> Result<()> {
-        if let Some(reason) = self.progress.choice.reason.clone().filter(|_| self.progress.request.only_keys) {
+        let (request, handed_in) = (self.progress.request.clone(), self.route.is_handed_in());
+        if let Some(reason) = self.progress.choice.reason.clone().filter(|_| request.only_keys && !handed_in) {
             self.progress.choice.actual = Approach::Trickle;
             return self.fail(format!("single records cannot be read, since {reason}; run without --key")).await;
         }
-        if self.progress.request.only_keys && self.progress.request.keys.is_empty() {
+        if request.only_keys && (request.keys.is_empty() || handed_in) {
             let no_version = self.state.version.is_none();
             self.progress.phase = if no_version {
                 Phase::Cleaning { error: None }
@@ -59,7 +65,7 @@ impl Reader<'_> {
                 Phase::Compacting { changes: Vec::new(), version: Default::default() }
             };
         }
-        if let Some(ticket) = self.progress.request.continues {
+        if let Some(ticket) = request.continues {
             let earlier = self.engine.db.get::<ReadResult>(&self.place.result_key(ticket)).await?;
             if let Some(earlier) = earlier.map(|stored| stored.record).filter(|result| result.error.is_none()) {
                 self.catch_up_on(earlier);
@@ -71,8 +77,9 @@ impl Reader<'_> {
     /// The interrupted read did this one's work, except for what changed on pages that it had passed.
     fn catch_up_on(&mut self, earlier: ReadResult) {
         let request = ReadRequest { approach: Approach::Incremental, ..self.progress.request.clone() };
-        let source = approach::source_digest(self.config, self.route);
-        self.progress.choice = approach::choose(&request, &self.state, source, self.source.as_deref().ok());
+        let (proof, now) = (&Default::default(), self.engine.now());
+        let known = Known { config: self.config, place: self.place, state: &self.state, proof, inbox: 0, now };
+        self.progress.choice = choose(&request, &known, self.source.as_deref().ok());
         self.progress.continues = Some(earlier);
         if self.progress.choice.actual == Approach::Copy {
             self.progress.phase = Phase::Cleaning { error: None };
@@ -98,6 +105,7 @@ impl Reader<'_> {
                 && pending.config == own.config
                 && pending.allow_deletes <= own.allow_deletes
                 && pending.approach <= actual
+                && actual != Approach::Trickle
                 && pending.run_type <= own.run_type
         };
         if matches!(self.progress.phase, Phase::Reading { .. }) && covers(pending) {

@@ -1,28 +1,37 @@
 //! What a run asks of read and delivery jobs, and taking it back.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use erpsync_core::Digest;
-use erpsync_core::config::Route;
-use erpsync_core::job::{DeliverRequest, Job, JobId, JobUpdate, ReadRequest, Request};
-use erpsync_core::store::{Expect, Write};
+use erpsync_core::config::Config;
+use erpsync_core::job::{DeliverRequest, Job, JobId, JobUpdate, ReadRequest, Request, RunType};
+use erpsync_core::store::{Expect, Stored, Write};
 
-use super::{Run, RunAction, RunTrigger, Runner, Stage, TICKETS_PER_READ, Ticket};
+use super::record::EARLY;
+use super::selection::PLACES_PER_GROUP;
+use super::{READS, Run, RunAction, RunTrigger, Runner, Stage, TICKETS_PER_READ, Ticket};
 use crate::configs;
 use crate::deliver::Destination;
 use crate::error::Result;
-use crate::jobs::Outcome;
+use crate::jobs::{Outcome, Writer};
 use crate::partition::{Place, ReadResult};
 
 /// Partitions start in this many groups, however many there are.
 const SPREAD_SLOTS: u32 = 60;
 
+/// A drain without `max_items` stops here, so that a queue which never runs dry still gets versions.
+const DEFAULT_MAX_ITEMS: u64 = 100_000;
+
 impl Run {
-    pub(super) fn read_request(&self, route: &Route) -> ReadRequest {
+    pub(super) fn read_request(&self, config: &Config, name: &str) -> Result<ReadRequest> {
+        let route = configs::route(config, name)?;
         let remaps = self.action == RunAction::Remap;
         let joins = remaps || (self.treatment.is_some() && self.keys.is_empty());
-        ReadRequest {
+        let only_keys = remaps || !self.keys.is_empty() || (self.action == RunAction::Deliver && !route.is_handed_in());
+        let is_alone =
+            self.routes.len() == 1 && configs::partitions(config, name, self.partition.as_deref())?.len() > 1;
+        Ok(ReadRequest {
             run_type: self.run_type,
             approach: self.requested(route),
             allow_deletes: self.allow_deletes,
@@ -30,15 +39,18 @@ impl Run {
             by_person: self.by_person(),
             may_continue: self.by_person() && self.keys.is_empty() && !joins,
             continues: None,
-            // Priorities order only what is in the queue together.
-            delivery_waits: self.by_person(),
+            // Priorities order only what is in the queue together. One route's companies need not wait for each other.
+            delivery_waits: self.by_person() && !is_alone,
+            run_follows: self.by_person(),
+            needs_loop: !only_keys && matches!(self.trigger, RunTrigger::Person | RunTrigger::Schedule),
+            drains: (self.run_type == RunType::Drain).then(|| self.max_items.unwrap_or(DEFAULT_MAX_ITEMS)),
             keys: self.keys.clone(),
-            only_keys: remaps || !self.keys.is_empty(),
+            only_keys,
             joins,
             treatment: self.treatment,
             only_queues: self.only_queues,
             run: Some(self.id.clone()),
-        }
+        })
     }
 
     fn delay_of(&self, place: Place<'_>) -> Duration {
@@ -49,71 +61,96 @@ impl Run {
 
 impl Runner<'_> {
     pub(super) async fn ask_all(&mut self) -> Result<Option<Outcome>> {
-        let (engine, run) = (self.slice.engine, self.run.clone());
-        let mut places = run.places(self.config)?;
+        let (engine, run, config) = (self.slice.engine, self.run.clone(), self.config.clone());
+        let mut places = run.places(&config)?;
         places.sort_by_cached_key(|place| run.delay_of(*place));
-        let mut routes = BTreeSet::new();
+        let mut requests = BTreeMap::new();
         for route in &run.routes {
-            if run.by_person() || engine.runs_by_itself(self.config, route).await? {
-                routes.insert(route.as_str());
+            if run.by_person() || engine.runs_by_itself(&config, route).await? {
+                requests.insert(route.as_str(), run.read_request(&config, route)?);
             }
         }
-        let mut asked = BTreeSet::new();
-        for place in places.into_iter().skip(run.places_done) {
-            let start = run.created_at + run.delay_of(place);
-            match run.stage {
-                _ if !routes.contains(place.route) => {}
-                Stage::AskReads if start > engine.now() => return Ok(Some(Outcome::idle_until(start))),
-                Stage::AskReads => self.ask_read(place).await?,
-                _ if run.only_queues => {}
-                _ => self.ask_delivery(place, &mut asked).await?,
+        let together = places.chunk_by(|a, b| a.route == b.route && run.delay_of(*a) == run.delay_of(*b));
+        let (mut asked, mut first) = (BTreeSet::new(), 0);
+        for group in together.flat_map(|places| places.chunks(PLACES_PER_GROUP)) {
+            let done = run.places_done.saturating_sub(first).min(group.len());
+            let start = run.created_at + run.delay_of(group[0]);
+            if let Some(request) = requests.get(group[0].route).filter(|_| done < group.len()) {
+                if run.stage == Stage::AskReads && start > engine.now() {
+                    return Ok(Some(Outcome::idle_until(start)));
+                }
+                let selection = self.select(first, group, request).await?;
+                for (index, &place) in group.iter().enumerate().skip(done) {
+                    let is_read = selection.reads(place.partition);
+                    match run.stage {
+                        Stage::AskReads if is_read => {
+                            self.ask_once(place.read_job(), Some(Request::Read(request.clone()))).await?
+                        }
+                        Stage::AskReads => self.run.quiet += u64::from(selection.quiet.contains_key(place.partition)),
+                        _ if is_read || matches!(run.trigger, RunTrigger::Person | RunTrigger::Resume) => {
+                            self.ask_delivery(place, &mut asked).await?
+                        }
+                        _ => {}
+                    }
+                    self.run.places_done = first + index + 1;
+                    if self.slice.out_of_time() {
+                        return Ok(Some(Outcome::Unfinished));
+                    }
+                }
             }
-            self.run.places_done += 1;
-            if self.slice.out_of_time() {
-                return Ok(Some(Outcome::Unfinished));
-            }
+            first += group.len();
+            self.run.places_done = self.run.places_done.max(first);
+        }
+        if run.stage != Stage::AskReads {
+            self.ask_followed_deliveries(&mut asked).await?;
         }
         Ok(None)
     }
 
-    async fn ask_read(&self, place: Place<'_>) -> Result<()> {
-        if self.run.trigger == RunTrigger::Resume && !self.slice.engine.has_inbox(place).await? {
-            return Ok(());
+    async fn ask_followed_deliveries(&self, asked: &mut BTreeSet<JobId>) -> Result<()> {
+        for route in &self.run.followed {
+            let mut range = self.run.tickets(&format!("{READS}{route}#"), None, usize::MAX);
+            range.limit = self.config.connections[&self.config.routes[route].source.connection].partitions.len();
+            for ticket in self.slice.engine.db.range::<Ticket>(&range).await? {
+                if let Some(place) = ticket.record.place() {
+                    self.ask_delivery(place, asked).await?;
+                }
+            }
         }
-        let request = self.run.read_request(configs::route(self.config, place.route)?);
-        self.ask_once(place.read_job(), Some(Request::Read(request))).await
+        Ok(())
     }
 
     async fn ask_delivery(&self, place: Place<'_>, asked: &mut BTreeSet<JobId>) -> Result<()> {
-        let Some(destination) = Destination::of(self.config, place)? else { return Ok(()) };
+        let Some(destination) = Destination::of(&self.config, place)? else { return Ok(()) };
         let (run, job) = (&self.run, JobId::Deliver(destination.lane));
         let request = DeliverRequest { config: Some(run.config), run: Some(run.id.clone()), ..Default::default() };
         let request = match run.trigger {
-            _ if asked.contains(&job) => return Ok(()),
+            _ if asked.contains(&job) || run.only_queues => return Ok(()),
             RunTrigger::Person => {
-                let routes = run.routes.iter().cloned().collect();
-                Some(DeliverRequest { retry_before: Some(run.created_at), routes, ..request })
+                Some(DeliverRequest { retry_before: Some(run.created_at), routes: run.all_routes(), ..request })
             }
             RunTrigger::Resume => Some(request),
             // The read has asked for delivery itself.
-            RunTrigger::Schedule | RunTrigger::Event if self.queued_something(place).await? => None,
-            RunTrigger::Schedule | RunTrigger::Event => return Ok(()),
+            _ if self.result_of(place).await?.is_some_and(|result| result.queued > 0) => None,
+            _ => return Ok(()),
         };
         asked.insert(job.clone());
         self.ask_once(job, request.map(Request::Deliver)).await
     }
 
-    async fn queued_something(&self, place: Place<'_>) -> Result<bool> {
-        let db = &self.slice.engine.db;
-        let Some(ticket) = db.get::<Ticket>(&self.run.ticket_key(&place.read_job())).await? else { return Ok(false) };
-        let result = db.get::<ReadResult>(&place.result_key(ticket.record.number)).await?;
-        Ok(result.is_some_and(|result| result.record.queued > 0))
+    async fn result_of(&self, place: Place<'_>) -> Result<Option<ReadResult>> {
+        let engine = self.slice.engine;
+        let ticket = engine.db.get::<Ticket>(&self.run.ticket_key(&place.read_job())).await?;
+        Ok(engine.results(&Vec::from_iter(ticket.map(|ticket| ticket.record))).await?.pop().flatten())
     }
 
     /// The ticket is stored with the request, so a slice that is repeated asks nothing twice. Without a
     /// request, the run takes the job's latest ticket.
     async fn ask_once(&self, job: JobId, request: Option<Request>) -> Result<()> {
-        let (engine, key) = (self.slice.engine, self.run.ticket_key(&job));
+        let (engine, mut key) = (self.slice.engine, self.run.ticket_key(&job));
+        if self.run.stage == Stage::AskEarlyDeliveries {
+            key.name.insert_str(0, EARLY);
+        }
         while engine.db.get::<Ticket>(&key).await?.is_none() {
             let mut update = JobUpdate::read(&engine.db, &job).await?;
             let (mut writes, mut waits) = (Vec::new(), true);
@@ -124,7 +161,7 @@ impl Runner<'_> {
                 writes = update.writes();
             }
             let ticket =
-                Ticket { job: job.clone(), number: update.job.last_ticket, asked: request.is_some(), awaited: waits };
+                Ticket { asked: request.is_some(), awaited: waits, ..Ticket::new(job.clone(), update.job.last_ticket) };
             writes.push(Write::put(key.clone(), &ticket, Expect::Absent));
             match self.slice.commit(writes).await {
                 Err(error) if error.is_conflict() => {}
@@ -143,7 +180,7 @@ impl Runner<'_> {
             let range = self.run.tickets("", self.run.after.clone(), TICKETS_PER_READ);
             let tickets = self.slice.engine.db.range::<Ticket>(&range).await?;
             for ticket in &tickets {
-                self.withdraw(&ticket.record).await?;
+                self.withdraw(ticket).await?;
                 self.run.after = Some(ticket.key.name.clone());
             }
             if tickets.len() < TICKETS_PER_READ {
@@ -155,10 +192,9 @@ impl Runner<'_> {
         }
     }
 
-    async fn withdraw(&self, ticket: &Ticket) -> Result<()> {
+    async fn withdraw(&self, Stored { key, record: ticket, .. }: &Stored<Ticket>) -> Result<()> {
         let engine = self.slice.engine;
-        let withdrawn =
-            Write::put(self.run.ticket_key(&ticket.job), &Ticket { asked: false, ..ticket.clone() }, Expect::Anything);
+        let withdrawn = Write::put(key.clone(), &Ticket { asked: false, ..ticket.clone() }, Expect::Anything);
         let mut asked = ticket.asked;
         while asked {
             let mut update = JobUpdate::read(&engine.db, &ticket.job).await?;
@@ -172,12 +208,12 @@ impl Runner<'_> {
             }
         }
         // On a resumed route, what a read has queued must not wait for a run that will never ask.
-        if let JobId::Read { route, partition } = &ticket.job
-            && let place = (Place { route, partition })
-            && let Some(destination) = Destination::of(self.config, place)?
-            && self.queued_something(place).await?
-        {
-            engine.ask(&JobId::Deliver(destination.lane), Request::Deliver(DeliverRequest::default())).await?;
+        let Some(place) = ticket.place() else { return Ok(()) };
+        if let Some(result) = self.result_of(place).await? {
+            if let Some(destination) = Destination::of(&self.config, place)?.filter(|_| result.queued > 0) {
+                engine.ask(&JobId::Deliver(destination.lane), Request::Deliver(DeliverRequest::default())).await?;
+            }
+            Writer::Worker(self.slice).start_runs_of_fed(place.partition, &result.fed).await?;
         }
         Ok(())
     }
@@ -186,7 +222,11 @@ impl Runner<'_> {
 fn is_asked_already(job: &Job, request: &Request) -> bool {
     match (job.pending.as_ref().filter(|ask| ask.askers > 0).map(|ask| &ask.request), request) {
         (Some(Request::Read(pending)), Request::Read(new)) => {
-            !pending.by_person && pending.run_type >= new.run_type && pending.approach >= new.approach
+            !pending.by_person
+                && pending.run_type >= new.run_type
+                && pending.approach >= new.approach
+                && pending.needs_loop >= new.needs_loop
+                && pending.drains >= new.drains
         }
         _ => false,
     }

@@ -24,21 +24,24 @@ pub(super) async fn sum_up(engine: &Engine, run: &Run) -> Result<Ending> {
             totals.deleted += partition.deleted;
             totals.held_deletes += partition.held_deletes;
             totals.unread += partition.unread;
+            totals.drained += partition.drained;
+            totals.missed_by_events += partition.drift.missed_by_events.unwrap_or(0);
+            totals.missed_by_incremental += partition.drift.missed_by_incremental.unwrap_or(0);
         }
         after = page.next;
         if after.is_none() {
             break;
         }
     }
-    for route in &run.routes {
-        let depth = engine.queue_depth(route, run.partition.as_deref()).await?;
+    for route in &run.all_routes() {
+        let depth = engine.queue_depth(route, run.partition.as_deref().filter(|_| run.routes.contains(route))).await?;
         // Where nobody waits for the run, entries that are not tried yet are no reason to call a person.
         totals.left_in_queue += if run.by_person() && !run.only_queues { depth.undelivered } else { depth.failing };
     }
-    let problems = sum_up_lanes(engine, run, &mut totals).await?;
+    let problems = [run.listing_errors.clone(), sum_up_lanes(engine, run, &mut totals).await?].concat();
     let state = if run.stage == Stage::Cancelling {
         RunState::Cancelled
-    } else if totals.failed_partitions > 0 {
+    } else if totals.failed_partitions > 0 || !run.listing_errors.is_empty() {
         RunState::Failed
     } else if totals.partitions > 0 && !any_ended {
         RunState::Merged

@@ -1,5 +1,6 @@
 //! Bringing runs into being.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use erpsync_core::job::{JobId, JobUpdate, Request, Rest, RunType};
@@ -8,7 +9,7 @@ use serde_json::json;
 
 use super::{LOOK_AGAIN, Run, RunTrigger, Stage, Ticket};
 use crate::error::Result;
-use crate::jobs::Slice;
+use crate::jobs::Writer;
 use crate::partition::Place;
 use crate::{Engine, configs};
 
@@ -31,8 +32,17 @@ impl Engine {
             approach: None,
             allow_deletes: false,
             keys: Default::default(),
+            only_failed: false,
+            max_items: None,
+            quiet: 0,
+            followed: BTreeSet::new(),
+            follow_ups: 0,
+            asked_more: false,
+            passed_over: false,
+            delivered_early: false,
+            listing_errors: Vec::new(),
             spread: Duration::ZERO,
-            stage: Stage::AskReads,
+            stage: Stage::Preparing,
             stage_began: now,
             places_done: 0,
             after: None,
@@ -65,23 +75,44 @@ impl Engine {
     }
 }
 
-impl Slice<'_> {
+impl Writer<'_> {
+    /// Starts a run of each of these routes that is resumed. `partition` is that of the route which fed them.
+    pub(crate) async fn start_runs_of_fed(self, partition: &str, routes: &BTreeSet<String>) -> Result<()> {
+        for route in routes {
+            let (revision, config) = self.engine().active_config().await?;
+            let Some(partition) = config.routes.get(route).map(|other| config.partition_in(other, partition)) else {
+                continue;
+            };
+            if configs::partitions(&config, route, Some(partition)).is_ok()
+                && self.engine().runs_by_itself(&config, route).await?
+            {
+                self.start_inbox_run(Place { route, partition }, revision, RunTrigger::Route).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Asks for the inbox to be read. A read that is asked for already takes it in, and then no run is added.
     ///
     /// The run starts out waiting for its read, which saves the event a hop through the queue.
-    pub(crate) async fn start_event_run(&self, place: Place<'_>, revision: u64) -> Result<()> {
-        let engine = self.engine;
+    pub(crate) async fn start_inbox_run(
+        self,
+        place: Place<'_>,
+        revision: u64,
+        trigger: RunTrigger,
+    ) -> Result<Option<String>> {
+        let engine = self.engine();
         let (job, config) = (place.read_job(), engine.config(revision).await?);
         loop {
             let run = Run {
                 partition: Some(place.partition.to_owned()),
                 stage: Stage::AwaitReads,
                 awaiting: Some(job.clone()),
-                ..engine.new_run(RunTrigger::Event, revision, vec![place.route.to_owned()])
+                ..engine.new_run(trigger, revision, vec![place.route.to_owned()])
             };
             let mut read = JobUpdate::read(&engine.db, &job).await?;
             let joins = read.job.pending.as_ref().is_some_and(|ask| ask.askers > 0);
-            let mut request = run.read_request(configs::route(&config, place.route)?);
+            let mut request = run.read_request(&config, place.route)?;
             request.run.take_if(|_| joins);
             let number = read.job.ask(Request::Read(request), run.created_at);
             let mut writes = Vec::new();
@@ -91,11 +122,7 @@ impl Slice<'_> {
                 (own.job.rest, own.job.alarm) = (Some(Rest { until, not_before: None, trouble: None }), Some(until));
                 writes = own.writes();
                 writes.push(Write::put(Run::item_key(&run.id), &run, Expect::Absent));
-                writes.push(Write::put(
-                    run.ticket_key(&job),
-                    &Ticket { job: job.clone(), number, asked: true, awaited: true },
-                    Expect::Absent,
-                ));
+                writes.push(Write::put(run.ticket_key(&job), &Ticket::new(job.clone(), number), Expect::Absent));
             }
             match self.commit([writes, read.writes()].concat()).await {
                 Err(error) if error.is_conflict() => continue,
@@ -106,12 +133,12 @@ impl Slice<'_> {
                     run = run.id,
                     route = place.route,
                     partition = place.partition,
-                    trigger = "event",
+                    trigger = json!(trigger).as_str(),
                     "the run started"
                 );
                 engine.send(&job, Duration::ZERO).await;
             }
-            return Ok(());
+            return Ok((!joins).then_some(run.id));
         }
     }
 }

@@ -2,9 +2,13 @@
 
 mod asking;
 mod ending;
+mod following;
 mod launch;
+mod preparing;
 mod record;
+mod selection;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use erpsync_core::config::{Approach, Config, Route};
@@ -16,6 +20,7 @@ use serde_json::json;
 use self::record::DELIVERIES;
 pub(crate) use self::record::{READS, RUNS, Run, Stage, Ticket};
 pub use self::record::{RunAction, RunState, RunTotals, RunTrigger};
+pub(crate) use self::selection::Selection;
 use crate::error::{Error, Result};
 use crate::jobs::{Outcome, Slice};
 use crate::partition::Place;
@@ -33,7 +38,7 @@ const LOOK_AGAIN: Duration = Duration::from_secs(60);
 
 struct Runner<'a> {
     slice: &'a Slice<'a>,
-    config: &'a Config,
+    config: Arc<Config>,
     run: Run,
 }
 
@@ -55,7 +60,7 @@ pub(crate) async fn work(slice: &Slice<'_>, mut job: Job, id: &str) -> Result<Ou
     }
     slice.log_as(Some(&run.routes.join(",")), run.partition.as_deref(), Some(id));
     let config = engine.config(run.config).await?;
-    let mut runner = Runner { slice, config: &config, run };
+    let mut runner = Runner { slice, config, run };
     if job.current.is_some() && runner.run.stage != Stage::Cancelling {
         runner.enter(Stage::Cancelling);
     }
@@ -80,7 +85,9 @@ impl Run {
         let mut places = Vec::new();
         for route in &self.routes {
             let partitions = configs::partitions(config, route, self.partition.as_deref())?;
-            places.extend(partitions.into_iter().map(|partition| Place { route, partition }));
+            let connection = &config.connections[&config.routes[route].source.connection];
+            let wanted = partitions.into_iter().filter(|name| self.partition.is_some() || connection.is_listed(name));
+            places.extend(wanted.map(|partition| Place { route, partition }));
         }
         Ok(places)
     }
@@ -88,14 +95,15 @@ impl Run {
     pub(crate) fn requested(&self, route: &Route) -> Approach {
         let cheapest = if route.source.changed.is_some() { Approach::Incremental } else { Approach::Copy };
         match self.run_type {
-            _ if self.action == RunAction::Remap
+            _ if self.action != RunAction::Read
                 || !self.keys.is_empty()
-                || matches!(self.trigger, RunTrigger::Event | RunTrigger::Resume) =>
+                || !matches!(self.trigger, RunTrigger::Person | RunTrigger::Schedule) =>
             {
                 Approach::Trickle
             }
             RunType::Full => Approach::Copy,
-            RunType::Incremental => self.approach.or(route.source.approach).unwrap_or(cheapest),
+            _ if route.is_handed_in() => Approach::Trickle,
+            _ => self.approach.or(route.source.approach).unwrap_or(cheapest),
         }
     }
 }
@@ -104,8 +112,9 @@ impl Runner<'_> {
     async fn advance(&mut self) -> Result<Outcome> {
         loop {
             let (stopped, next) = match self.run.stage {
-                Stage::AskReads => (self.ask_all().await?, Some(Stage::AwaitReads)),
-                Stage::AwaitReads => (self.await_all().await?, Some(Stage::AskDeliveries)),
+                Stage::Preparing => (self.prepare().await?, Some(Stage::AskReads)),
+                Stage::AskReads | Stage::AskEarlyDeliveries => (self.ask_all().await?, Some(Stage::AwaitReads)),
+                Stage::AwaitReads => (self.await_all().await?, Some(self.stage_after_reads())),
                 Stage::AskDeliveries => (self.ask_all().await?, Some(Stage::AwaitDeliveries)),
                 Stage::AwaitDeliveries => (self.await_all().await?, None),
                 Stage::Cancelling => (self.withdraw_all().await?, None),
@@ -122,7 +131,21 @@ impl Runner<'_> {
         }
     }
 
+    /// A company that has to wait keeps no other from being delivered.
+    fn stage_after_reads(&self) -> Stage {
+        match (self.run.asked_more, self.run.passed_over) {
+            (true, _) => Stage::AwaitReads,
+            (_, true) => Stage::AskEarlyDeliveries,
+            _ => Stage::AskDeliveries,
+        }
+    }
+
     fn enter(&mut self, stage: Stage) {
+        self.run.delivered_early |= stage == Stage::AskEarlyDeliveries;
+        if stage == Stage::AwaitReads {
+            self.run.follow_ups += u32::from(self.run.asked_more);
+            (self.run.reads_ended, self.run.asked_more, self.run.passed_over) = (0, false, false);
+        }
         (self.run.stage, self.run.stage_began) = (stage, self.slice.engine.now());
         (self.run.places_done, self.run.after) = (0, None);
     }
@@ -135,7 +158,7 @@ impl Runner<'_> {
             let tickets = db.range::<Ticket>(&self.run.tickets(DELIVERIES, after, TICKETS_PER_READ)).await?;
             for Stored { key, record: ticket, .. } in &tickets {
                 let job = JobUpdate::read(db, &ticket.job).await?.job;
-                let is_ours = |ask: &&Ask| matches!(&ask.request, Request::Deliver(request) if self.run.routes.iter().any(|route| request.routes.contains(route)));
+                let is_ours = |ask: &&Ask| matches!(&ask.request, Request::Deliver(request) if !self.run.all_routes().is_disjoint(&request.routes));
                 let ours = job
                     .pending
                     .iter()
@@ -177,6 +200,7 @@ impl Runner<'_> {
                     self.run.awaiting = Some(ticket.record.job.clone());
                     return Ok(Some(Outcome::idle_until(self.slice.engine.now() + LOOK_AGAIN)));
                 }
+                self.follow(ticket).await?;
                 self.run.after = Some(ticket.key.name.clone());
                 self.run.reads_ended += u64::from(reads);
             }
@@ -190,8 +214,15 @@ impl Runner<'_> {
         }
     }
 
+    fn delivers_others_first(&self, ticket: &Ticket) -> bool {
+        let has_others = |place: Place<'_>| {
+            configs::partitions(&self.config, place.route, self.run.partition.as_deref()).is_ok_and(|all| all.len() > 1)
+        };
+        self.run.by_person() && !self.run.delivered_early && ticket.place().is_some_and(has_others)
+    }
+
     /// Whether the run need not wait for this ticket any longer. If it must, the job will wake it.
-    async fn is_over_or_watch(&self, ticket: &Ticket) -> Result<bool> {
+    async fn is_over_or_watch(&mut self, ticket: &Ticket) -> Result<bool> {
         let engine = self.slice.engine;
         loop {
             let mut update = JobUpdate::read(&engine.db, &ticket.job).await?;
@@ -205,6 +236,10 @@ impl Runner<'_> {
                     && (job.resting_until(now).is_some() || now >= self.run.stage_began + LOOK_AGAIN)
             };
             if job.served >= ticket.number || too_long {
+                return Ok(true);
+            }
+            if job.resting_until(now).is_some() && self.delivers_others_first(ticket) {
+                self.run.passed_over = true;
                 return Ok(true);
             }
             if job.watchers.contains(&self.run.id) || job.watchers.len() >= MOST_WATCHERS {

@@ -10,11 +10,14 @@ use erpsync_core::store::{ItemKey, Range};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::partition::Place;
+
 pub(crate) const RUNS: &str = "runs";
 
 /// How the names of a run's tickets begin.
 pub(crate) const READS: &str = "read#";
 pub(super) const DELIVERIES: &str = "deliver#";
+pub(super) const EARLY: &str = "early#";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Run {
@@ -32,6 +35,8 @@ pub(crate) struct Run {
     pub keys: BTreeSet<Key>,
     pub treatment: Option<Treatment>,
     pub only_queues: bool,
+    pub only_failed: bool,
+    pub max_items: Option<u64>,
     pub spread: Duration,
     pub stage: Stage,
     pub stage_began: Timestamp,
@@ -39,6 +44,18 @@ pub(crate) struct Run {
     pub places_done: usize,
     pub after: Option<String>,
     pub reads_ended: u64,
+    /// The partitions that needed no read.
+    pub quiet: u64,
+    /// The routes that it has followed dispatched and refreshed records into, and how many times it did.
+    pub followed: BTreeSet<String>,
+    pub follow_ups: u32,
+    /// Since it began to go over its reads: whether it has asked for more, and passed over one that has to wait.
+    pub asked_more: bool,
+    pub passed_over: bool,
+    /// Whether the partitions that need not wait have been delivered.
+    pub delivered_early: bool,
+    /// Why connections could not list their partitions.
+    pub listing_errors: Vec<String>,
     /// How often the lanes were looked over once more because one of them had moved on.
     pub second_looks: u32,
     /// The job that the run waits for.
@@ -64,13 +81,18 @@ pub enum RunTrigger {
     Schedule,
     Event,
     Resume,
+    Push,
+    /// Another route has dispatched records to it, or asked it to `refresh` some.
+    Route,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Stage {
+    Preparing,
     AskReads,
     AwaitReads,
+    AskEarlyDeliveries,
     AskDeliveries,
     AwaitDeliveries,
     Cancelling,
@@ -108,6 +130,9 @@ pub struct RunTotals {
     pub deleted: u64,
     pub held_deletes: u64,
     pub unread: u64,
+    pub drained: u64,
+    pub missed_by_events: u64,
+    pub missed_by_incremental: u64,
     /// Records that the run's lanes delivered while it was under way.
     pub delivered: u64,
     /// Entries of the run's routes that are not delivered, counted up to 1,000 for each route.
@@ -122,6 +147,20 @@ pub(crate) struct Ticket {
     /// Whether the run counts among those who want it.
     pub asked: bool,
     pub awaited: bool,
+    /// The tickets that the run held before it followed records into this partition.
+    pub earlier: Vec<u64>,
+    /// The last ticket from whose result the run has followed records into other routes.
+    pub followed: u64,
+}
+
+impl Ticket {
+    pub(crate) fn new(job: JobId, number: u64) -> Self {
+        Self { job, number, asked: true, awaited: true, earlier: Vec::new(), followed: 0 }
+    }
+
+    pub(crate) fn place(&self) -> Option<Place<'_>> {
+        if let JobId::Read { route, partition } = &self.job { Some(Place { route, partition }) } else { None }
+    }
 }
 
 impl Run {
@@ -135,6 +174,16 @@ impl Run {
 
     pub(crate) fn tickets(&self, prefix: &str, after: Option<String>, limit: usize) -> Range {
         Range { collection: format!("tickets#{}", self.id), prefix: prefix.into(), after, limit, descending: false }
+    }
+
+    /// Whether it is still to ask for the deliveries of its reads, and to follow what they have fed.
+    pub(crate) fn awaits_reads(&self) -> bool {
+        matches!(self.stage, Stage::AskReads | Stage::AwaitReads | Stage::AskEarlyDeliveries)
+    }
+
+    /// Its own routes, and those that it has followed records into.
+    pub(crate) fn all_routes(&self) -> BTreeSet<String> {
+        self.routes.iter().chain(&self.followed).cloned().collect()
     }
 
     /// A person's run skips back-offs, delivers paused routes, and ends rather than sit out a long wait.

@@ -1,0 +1,112 @@
+//! The state of webhook loops, and declaring them closed.
+
+use erpsync_core::config::Config;
+use erpsync_core::store::{Expect, StoreError, Write, limits};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Listing;
+use crate::error::{Error, Result};
+use crate::loops::{Loop, LoopState};
+use crate::partition::{Partition, Place};
+use crate::{Engine, configs};
+
+const PARTITIONS_PER_CALL: usize = 2000;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WebhookView {
+    pub route: String,
+    pub partition: String,
+    /// Only its path, unless the public address is known.
+    pub url: String,
+    #[serde(rename = "loop")]
+    pub state: LoopState,
+    pub since: Option<Timestamp>,
+    pub last_event_at: Option<Timestamp>,
+    /// Whether one more wider read is owed before a trickle.
+    pub gap: bool,
+    /// Of the changes that were watched for their events: those still within `grace`, and those that made it suspect.
+    pub awaited: u64,
+    pub missed: u64,
+}
+
+/// Pass `next` as `after` to go on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AssumedLive {
+    pub route: String,
+    pub partitions: u64,
+    pub next: Option<String>,
+}
+
+impl Engine {
+    pub(super) fn webhook_url(&self, config: &Config, connection: &str) -> Option<String> {
+        let public_url = config.public_url.as_ref().or(self.public_url.as_ref())?.trim_end_matches('/');
+        config.connections[connection].webhook.as_ref().map(|_| format!("{public_url}/hooks/{connection}"))
+    }
+
+    /// By partition. A route that collects no events has none.
+    pub async fn webhooks(
+        &self,
+        route: &str,
+        only: Option<&str>,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<Listing<WebhookView>> {
+        let (_, config) = self.active_config().await?;
+        let (places, next) = places_after(&config, route, only, after, if config.has_loop(route) { limit } else { 0 })?;
+        let connection = &config.routes[route].source.connection;
+        let url = self.webhook_url(&config, connection).unwrap_or_else(|| format!("/hooks/{connection}"));
+        let states: Vec<Partition> = self.of_places(&places, Place::state_key).await?;
+        let items =
+            places.iter().zip(self.loops(&places).await?).zip(states).map(|((place, proof), state)| WebhookView {
+                route: route.to_owned(),
+                partition: place.partition.to_owned(),
+                url: url.clone(),
+                state: proof.state,
+                since: proof.since,
+                last_event_at: proof.last_event_at,
+                gap: proof.state == LoopState::Live && proof.has_gap_after(state.wider_read),
+                awaited: proof.awaited.len() as u64,
+                missed: proof.missed,
+            });
+        Ok(Listing { items: items.collect(), next })
+    }
+
+    pub async fn assume_live(&self, route: &str, only: Option<&str>, after: Option<&str>) -> Result<AssumedLive> {
+        let (_, config) = self.active_config().await?;
+        let (places, next) = places_after(&config, route, only, after, PARTITIONS_PER_CALL)?;
+        if !config.has_loop(route) {
+            let needs = "a `webhook` on its connection, and an event trigger or `approach: trickle`";
+            return Err(Error::Invalid(format!("route `{route}` collects no events; that needs {needs}")));
+        }
+        for places in places.chunks(limits::WRITES_PER_COMMIT) {
+            loop {
+                let keys: Vec<_> = places.iter().copied().map(Loop::item_key).collect();
+                let stored = self.db.get_many::<Loop>(&keys).await?;
+                let writes = keys.into_iter().zip(stored).map(|(key, stored)| {
+                    let mut proof = stored.as_ref().map(|stored| stored.record.clone()).unwrap_or_default();
+                    proof.become_live(self.now(), 0);
+                    Write::put(key, &proof, Expect::unchanged(stored.as_ref()))
+                });
+                match self.db.commit(&writes.collect::<Vec<_>>()).await {
+                    Err(StoreError::Unexpected { .. }) => continue,
+                    other => break other.map(drop)?,
+                }
+            }
+        }
+        Ok(AssumedLive { route: route.to_owned(), partitions: places.len() as u64, next })
+    }
+}
+
+fn places_after<'a>(
+    config: &'a Config,
+    route: &'a str,
+    only: Option<&str>,
+    after: Option<&str>,
+    limit: usize,
+) -> Result<(Vec<Place<'a>>, Option<String>)> {
+    let names = configs::partitions(config, route, only)?.into_iter().filter(|name| Some(*name) > after);
+    let places: Vec<Place<'_>> = names.take(limit).map(|partition| Place { route, partition }).collect();
+    let next = places.last().filter(|_| places.len() == limit).map(|last| last.partition.to_owned());
+    Ok((places, next))
+}

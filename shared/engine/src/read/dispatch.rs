@@ -1,0 +1,148 @@
+//! Hands each changed row to the routes whose rules it matches, and takes it from the others.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use erpsync_core::Key;
+use erpsync_core::config::Route;
+use erpsync_core::store::{Expect, Write, limits};
+use erpsync_replica::Row;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::checkpoint::Queueing;
+use super::queueing::{Rest, next_rows};
+use super::rows::Extract;
+use super::{Reader, Stop};
+use crate::error::Result;
+use crate::handed::Handed;
+use crate::jobs::Writer;
+use crate::partition::Place;
+use crate::strays::Stray;
+
+struct Rules<'a> {
+    conditions: Vec<(Extract, &'a str)>,
+    otherwise: Vec<&'a str>,
+}
+
+#[derive(Default)]
+struct Verdict<'a> {
+    to: BTreeSet<&'a str>,
+    /// The routes that keep what they have, since a rule failed.
+    undecided: BTreeSet<&'a str>,
+    /// Why the row is parked.
+    error: Option<String>,
+}
+
+impl<'a> Rules<'a> {
+    fn new(route: &'a Route, partition: &str) -> Result<Self> {
+        let mut rules = Self { conditions: Vec::new(), otherwise: Vec::new() };
+        for rule in &route.dispatch {
+            match &rule.when {
+                Some(when) => rules.conditions.push((Extract::expression(when, partition)?, &rule.to)),
+                None => rules.otherwise.push(&rule.to),
+            }
+        }
+        Ok(rules)
+    }
+
+    fn judge(&self, row: &Row) -> Verdict<'a> {
+        let mut verdict = Verdict::default();
+        if row.is_deleted() || (self.conditions.is_empty() && self.otherwise.is_empty()) {
+            return verdict;
+        }
+        for (when, to) in &self.conditions {
+            match when.of(row) {
+                Ok(Value::Bool(true)) => _ = verdict.to.insert(to),
+                Ok(Value::Bool(false) | Value::Null) => {}
+                other => {
+                    let cause = other.err().unwrap_or_else(|| "it gives neither true nor false".into());
+                    verdict.error.get_or_insert(format!("the dispatch rule for `{to}` failed: {cause}"));
+                    verdict.undecided.insert(to);
+                }
+            }
+        }
+        match (verdict.to.is_empty(), &verdict.error) {
+            (false, _) => {}
+            (true, Some(_)) => verdict.undecided.extend(&self.otherwise),
+            (true, None) if self.otherwise.is_empty() => verdict.error = Some("no dispatch rule matches it".into()),
+            (true, None) => verdict.to.extend(&self.otherwise),
+        }
+        verdict
+    }
+}
+
+impl Reader<'_> {
+    /// With `earlier`, the routes of the former rules, it goes over every row, and not only the changes.
+    pub(super) async fn dispatch(
+        &mut self,
+        rest: &Rest<'_>,
+        after: Option<Key>,
+        earlier: Option<BTreeSet<String>>,
+    ) -> Result<(), Stop> {
+        let (rules, config) = (Rules::new(self.route, self.place.partition)?, self.config);
+        let mut routes = self.route.dispatches_to();
+        routes.extend(
+            earlier.iter().flatten().filter(|to| config.routes.get(*to).is_some_and(Route::is_handed_in)).cloned(),
+        );
+        let before = self.layers_before(rest).await?;
+        let whole = [&before[..], rest.changes].concat();
+        let mut scan =
+            self.engine.replica.scan(if earlier.is_some() { &whole } else { rest.changes }, after.as_ref()).await?;
+        while let Some(rows) = next_rows(&mut scan).await? {
+            let keys: Vec<Key> = rows.iter().map(Row::key).collect();
+            let old_rows = self.engine.replica.find(&before, &keys).await?;
+            let mut handed = BTreeMap::<&str, Vec<Handed>>::new();
+            let mut errors = Vec::new();
+            for (row, old_row) in rows.iter().zip(old_rows) {
+                let (new, old) = (rules.judge(row), old_row.map(|old| rules.judge(&old)));
+                for to in routes.iter().map(String::as_str) {
+                    let may_hold =
+                        old.as_ref().is_some_and(|old| earlier.is_some() || old.error.is_some() || old.to.contains(to));
+                    let record = if new.to.contains(to) {
+                        Handed::Row(self.engine.keep_content(to, row.json()).await?)
+                    } else if may_hold && !new.undecided.contains(to) {
+                        Handed::Gone(row.key())
+                    } else {
+                        continue;
+                    };
+                    handed.entry(to).or_default().push(record);
+                }
+                errors.push(new.error);
+            }
+            for (route, records) in handed {
+                let partition = config.partition_in(&config.routes[route], self.place.partition);
+                Writer::Worker(self.slice).hand_in(Place { route, partition }, records).await?;
+                self.progress.fed.insert(route.to_owned());
+            }
+            self.park(&rows, errors).await?;
+            if self.checkpoint_is_due() {
+                self.checkpoint_step(
+                    Queueing::Dispatch { after: keys.last().cloned(), earlier: earlier.clone() },
+                    rest,
+                )
+                .await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Parks the rows that have an error, and frees the others.
+    async fn park(&self, rows: &[Row], errors: Vec<Option<String>>) -> Result<()> {
+        let places = |row: &Row| [Stray::item_key(self.place, &row.key()), Stray::skipped_key(self.place, &row.key())];
+        let keys: Vec<_> = rows.iter().flat_map(places).collect();
+        let (parked, label) = (self.engine.db.get_many::<IgnoredAny>(&keys).await?, self.label()?);
+        let mut writes = Vec::new();
+        for ((row, error), parked) in rows.iter().zip(errors).zip(parked.chunks(2)) {
+            if let Some(error) = error {
+                let label = label.as_ref().and_then(|label| label.label_of(row));
+                writes.extend(self.slice.parking(self.place, (row.key(), label), &error, None));
+            } else {
+                writes.extend(parked.iter().flatten().map(|stray| Write::delete(stray.key.clone(), Expect::Anything)));
+            }
+        }
+        for writes in writes.chunks(limits::WRITES_PER_COMMIT - 1) {
+            self.slice.commit(writes.to_vec()).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,121 @@
+//! The draining phase: items from a queue into the inbox, each acknowledged once it is there.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use erpsync_core::Digest;
+use erpsync_core::connector::{Fault, QueueItem, RemoteError};
+use serde::{Deserialize, Serialize};
+
+use super::checkpoint::{Phase, Stack};
+use super::{Reader, Stop};
+use crate::handed::Handed;
+use crate::jobs::Writer;
+use crate::strays::Admission;
+
+const ANSWERS_REMEMBERED: usize = 32;
+
+/// How many answers in a row may repeat an earlier one: byte for byte, and apart from receipts. An
+/// outbox may well hold a few like items.
+const MOST_EXACT_REPEATS: u32 = 10;
+const MOST_LIKE_REPEATS: u32 = 100;
+
+/// Gives an acknowledgement time to show.
+const PAUSE_AFTER_REPEAT: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Drain {
+    exact: Repeats,
+    like: Repeats,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Repeats {
+    recent: VecDeque<Digest>,
+    in_a_row: u32,
+}
+
+impl Repeats {
+    fn note(&mut self, items: impl Iterator<Item = Digest>) -> u32 {
+        let answer = Digest(items.fold(0, |sum, item| sum.wrapping_add(item.0)));
+        if self.recent.contains(&answer) {
+            self.in_a_row += 1;
+        } else {
+            self.in_a_row = 0;
+            self.recent.push_front(answer);
+            self.recent.truncate(ANSWERS_REMEMBERED);
+        }
+        self.in_a_row
+    }
+}
+
+impl Reader<'_> {
+    pub(super) async fn drain(&mut self, drain: Drain) -> Result<(), Stop> {
+        let most = self.progress.request.drains.filter(|_| self.route.is_drained());
+        match if let Some(most) = most { self.fetch(drain, most).await } else { Ok(()) } {
+            Err(Stop::Source(RemoteError { fault: Fault::Rationed { .. }, message, .. })) => {
+                self.warn(format!("the rest of the queue is left for the next drain: {message}"));
+            }
+            Err(Stop::Source(RemoteError { message, fault, .. })) => {
+                self.tell_of_refused_access(fault, &message).await?;
+                self.progress.drain_error = Some(format!("{}: {message}", self.place));
+            }
+            other => other?,
+        }
+        self.progress.handed_until = self.slice.job().await?.handed_in;
+        self.progress.phase = Phase::Unpacking { after: self.state.handed_taken, spills: Stack::default() };
+        Ok(())
+    }
+
+    async fn fetch(&mut self, mut drain: Drain, most: u64) -> Result<(), Stop> {
+        let queue = self.engine.connectors.queue(self.config, self.place.route, self.place.partition).await;
+        let (queue, mut admission) = (queue.map_err(Stop::Source)?, Admission::new(self.route));
+        while self.progress.drained < most {
+            let room = usize::try_from(most - self.progress.drained).unwrap_or(usize::MAX);
+            let mut items = queue.next(room).await.map_err(Stop::Source)?;
+            items.truncate(room);
+            if items.is_empty() {
+                return Ok(());
+            }
+            let exact = drain
+                .exact
+                .note(items.iter().map(|item| Digest(Digest::of(&item.content).0 ^ item.identity.0.rotate_left(1))));
+            let like = drain.like.note(items.iter().map(|item| item.identity));
+            if exact >= MOST_EXACT_REPEATS || like >= MOST_LIKE_REPEATS {
+                return Err(Stop::Source(stuck(&items[0], &mut admission, exact.max(like))));
+            }
+            self.store_items(&items, &mut admission).await?;
+            queue.acknowledge(&items).await.map_err(Stop::Source)?;
+            self.progress.drained += items.len() as u64;
+            self.progress.pass.rows = self.progress.drained;
+            if exact > 0 {
+                tokio::time::sleep(PAUSE_AFTER_REPEAT).await;
+            }
+            if self.checkpoint_is_due() {
+                self.checkpoint(Phase::Draining(drain.clone())).await?;
+            }
+        }
+        self.warn(format!("the drain stopped at {most} items; any others are left for the next"));
+        Ok(())
+    }
+
+    async fn store_items(&self, items: &[QueueItem], admission: &mut Admission) -> Result<(), Stop> {
+        let mut records = Vec::new();
+        for item in items {
+            match admission.row(&item.content) {
+                Ok(row) => records.push(Handed::Row(self.engine.keep_content(self.place.route, row.json()).await?)),
+                Err(error) => self.slice.park_item(self.place, &item.content, &error).await?,
+            }
+        }
+        Ok(Writer::Worker(self.slice).hand_in(self.place, records).await?)
+    }
+}
+
+fn stuck(item: &QueueItem, admission: &mut Admission, times: u32) -> RemoteError {
+    let named = admission.row(&item.content).map(|row| format!(" (`{}`)", row.key())).unwrap_or_default();
+    let message = format!(
+        "the queue keeps handing out the same item{named}, although it was acknowledged {times} times; \
+         check that `ack` removes it"
+    );
+    RemoteError::new(Fault::Malformed, message)
+}

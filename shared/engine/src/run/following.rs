@@ -1,0 +1,100 @@
+//! A person's run goes on into the routes that its reads have dispatched to, or asked to refresh.
+
+use std::time::Duration;
+
+use erpsync_core::config::Approach;
+use erpsync_core::job::{JobUpdate, ReadRequest, Request, RunType};
+use erpsync_core::store::{Expect, Stored, Write};
+
+use super::{Run, Runner, Ticket};
+use crate::error::Result;
+use crate::jobs::Writer;
+use crate::partition::Place;
+
+/// Routes may refresh each other. After this many rounds they go on by themselves, without the run.
+const MOST_FOLLOW_UPS: u32 = 10;
+
+/// The requests that a run reports on for one partition. Many partitions can feed one.
+const MOST_EARLIER_TICKETS: usize = 1000;
+
+impl Runner<'_> {
+    pub(super) async fn follow(&mut self, stored: &Stored<Ticket>) -> Result<()> {
+        let (engine, config, ticket) = (self.slice.engine, self.config.clone(), &stored.record);
+        let feeds = |place: &Place<'_>| {
+            let route = &config.routes[place.route];
+            !route.dispatch.is_empty() || !route.refresh.is_empty()
+        };
+        let Some(place) = ticket.place().filter(feeds) else { return Ok(()) };
+        if !self.run.by_person() {
+            return Ok(());
+        }
+        let Some(result) = engine.results(std::slice::from_ref(ticket)).await?.pop().flatten() else { return Ok(()) };
+        if ticket.followed == ticket.number || result.fed.is_empty() {
+            return Ok(());
+        }
+        if self.run.follow_ups >= MOST_FOLLOW_UPS {
+            Writer::Worker(self.slice).start_runs_of_fed(place.partition, &result.fed).await?;
+        }
+        for route in result.fed.iter().filter(|_| self.run.follow_ups < MOST_FOLLOW_UPS).collect::<Vec<_>>() {
+            let Some(other) = config.routes.get(route) else { continue };
+            if self.run.routes.contains(route) || engine.runs_by_itself(&config, route).await? {
+                self.ask_for_inbox(Place { route, partition: config.partition_in(other, place.partition) }).await?;
+                self.run.followed.insert(route.clone());
+                self.run.asked_more = true;
+            }
+        }
+        let done = Write::put(
+            stored.key.clone(),
+            &Ticket { followed: ticket.number, ..ticket.clone() },
+            Expect::Revision(stored.revision),
+        );
+        match self.slice.commit(vec![done, Write::put(Run::item_key(&self.run.id), &self.run, Expect::Anything)]).await
+        {
+            // It has been fed itself since it was looked at, and has its turn again in the next round.
+            Err(error) if error.is_conflict() => Ok(()),
+            other => other,
+        }
+    }
+
+    async fn ask_for_inbox(&self, place: Place<'_>) -> Result<()> {
+        let (engine, job) = (self.slice.engine, place.read_job());
+        let request = ReadRequest {
+            run_type: RunType::Incremental,
+            approach: Approach::Trickle,
+            allow_deletes: false,
+            may_continue: false,
+            delivery_waits: true,
+            needs_loop: false,
+            drains: None,
+            keys: Default::default(),
+            only_keys: false,
+            joins: false,
+            ..Run { partition: None, ..self.run.clone() }.read_request(&self.config, place.route)?
+        };
+        let key = self.run.ticket_key(&job);
+        loop {
+            let before = engine.db.get::<Ticket>(&key).await?.map(|stored| stored.record);
+            let mut update = JobUpdate::read(&engine.db, &job).await?;
+            let mut ticket = Ticket::new(job.clone(), update.job.ask(Request::Read(request.clone()), engine.now()));
+            if let Some(mut before) = before {
+                if before.number == ticket.number {
+                    // It is the same run that asks, and it withdraws only once.
+                    update.job.pending.iter_mut().for_each(|ask| ask.askers = (ask.askers - 1).max(1));
+                } else if before.earlier.len() < MOST_EARLIER_TICKETS {
+                    before.earlier.push(before.number);
+                }
+                ticket.earlier = before.earlier;
+            }
+            match self
+                .slice
+                .commit([update.writes(), vec![Write::put(key.clone(), &ticket, Expect::Anything)]].concat())
+                .await
+            {
+                Err(error) if error.is_conflict() => continue,
+                other => break other?,
+            }
+        }
+        engine.send(&job, Duration::ZERO).await;
+        Ok(())
+    }
+}
