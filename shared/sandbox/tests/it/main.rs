@@ -1,7 +1,9 @@
 #![expect(clippy::unwrap_used, reason = "the helpers of tests may panic too")]
 
+mod companies;
 mod odata;
 mod odata_writes;
+mod queue;
 mod rest;
 mod server;
 mod shop;
