@@ -2,17 +2,19 @@
 //!
 //! It prints one line of JSON.
 
+#[path = "common/program.rs"]
+mod program;
+
 use std::collections::HashMap;
 use std::error::Error;
-use std::io::{BufRead, BufReader};
-use std::path::Path;
-use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use erpsync_sandbox::{Collection, Entity, Erp, Fault, Shop, StampStyle, Table, Type};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
+
+use crate::program::Program;
 
 const ROWS: usize = 10_000;
 const SINGLE_EVENTS: usize = 200;
@@ -21,15 +23,6 @@ const SENDERS: usize = 16;
 const PATIENCE: Duration = Duration::from_secs(300);
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
-
-struct Serve(Child);
-
-impl Drop for Serve {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
 
 struct Bench {
     items: Table,
@@ -42,17 +35,16 @@ struct Bench {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let program = std::env::args().nth(1).ok_or("usage: bench-webhooks ERPSYNC")?;
+    let path = std::env::args().nth(1).ok_or("usage: bench-webhooks ERPSYNC")?;
     let (erp, shop, folder) = (Erp::start()?, Shop::start()?, tempfile::tempdir()?);
     let entity = Entity::new("Items").key("Code", Type::String).field("Name", Type::String);
     let (items, products) = (erp.table("nl", entity.stamp("At", StampStyle::Zoned)), shop.with_client_ids("products"));
     items.fill(ROWS, |row| json!({"Code": code(row), "Name": "first"}));
     let config = include_str!("webhooks.yaml").replace("ERP_URL", erp.url()).replace("SHOP_URL", shop.url());
     std::fs::write(folder.path().join("erpsync.yaml"), config)?;
+    let program = Program { path: &path, folder: folder.path() };
     for args in [["apply", "--activate"], ["run", "items"], ["resume", "items"]] {
-        if !erpsync(&program, folder.path()).args(args).stdout(Stdio::null()).status()?.success() {
-            return Err(format!("`erpsync {}` failed", args[0]).into());
-        }
+        program.call(&args)?;
     }
     let arrivals: Arc<Mutex<HashMap<_, _>>> = Arc::default();
     let noted = arrivals.clone();
@@ -60,23 +52,10 @@ async fn main() -> Result<()> {
         noted.lock().expect("no holder panics").insert(request.path.clone(), Instant::now());
     }));
 
-    let mut command = erpsync(&program, folder.path());
-    command.args(["serve", "--listen", "127.0.0.1:0", "--json"]).stdout(Stdio::piped()).stderr(tempfile::tempfile()?);
-    let mut serve = Serve(command.spawn()?);
-    let mut output = BufReader::new(serve.0.stdout.take().ok_or("no output")?);
-    output.fill_buf()?;
-    let ready: Value = serde_json::Deserializer::from_reader(output).into_iter().next().ok_or("`serve` ended")??;
-    let hook = format!("{}/hooks/erp", ready["url"].as_str().ok_or("`serve` names no address")?);
-
-    let bench = Bench { items, products, arrivals, client: reqwest::Client::new(), hook };
+    let serve = program.serve()?;
+    let bench = Bench { items, products, arrivals, client: reqwest::Client::new(), hook: serve.hook.clone() };
     println!("{}", json!({"latencies_ms": bench.one_by_one().await?, "burst": bench.burst().await?}));
     Ok(())
-}
-
-fn erpsync(program: &str, folder: &Path) -> Command {
-    let mut command = Command::new(program);
-    command.current_dir(folder).env("ERPSYNC_SECRET_HOOK", "benchmark");
-    command
 }
 
 fn code(row: usize) -> String {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use erpsync_sandbox::{Fault, StampStyle};
+use erpsync_sandbox::{Fault, StampStyle, Table};
 use serde_json::{Value, json};
 
 use crate::scene::{ODATA, REST, Scene, Setup, assert_has, code, item, items, rows_served};
@@ -200,12 +200,13 @@ fn a_schedule_trickles_by_itself() {
     assert_eq!(rows_served(&firm.scene.erp.take_log()), 1);
 }
 
-fn companies(count: usize, setup: Setup<'_>) -> (Firm, Vec<String>) {
+fn companies(count: usize, setup: Setup<'_>) -> (Firm, Vec<(String, Table)>) {
     let names: Vec<String> = (0..count).map(|number| format!("c{number:03}")).collect();
     let target = "id: '${partition}-${key}', upsert: 'PUT /products/${id}'";
     let firm = Firm::new(Setup { partitions: &names.join(", "), target, ..setup });
-    names.iter().for_each(|name| firm.scene.erp.table(name, items(StampStyle::Zoned)).put(item(0)));
-    (firm, names)
+    let tables: Vec<Table> = names.iter().map(|name| firm.scene.erp.table(name, items(StampStyle::Zoned))).collect();
+    tables.iter().for_each(|table| table.put(item(0)));
+    (firm, names.into_iter().zip(tables).collect())
 }
 
 fn companies_asked(scene: &Scene) -> BTreeSet<String> {
@@ -215,15 +216,15 @@ fn companies_asked(scene: &Scene) -> BTreeSet<String> {
 
 #[test]
 fn only_the_companies_that_had_events_are_asked() {
-    let (firm, names) = companies(60, TRICKLED);
+    let (firm, all) = companies(60, TRICKLED);
     let scene = &firm.scene;
     scene.run(&[]).exits(0);
     scene.call(&["webhooks", "assume-live", "items", "--partition", "c007"]).exits(0);
     assert_eq!(scene.json(&["status"])[0]["loops"], json!({"live": 1, "unproven": 59}));
     scene.call(&["webhooks", "assume-live"]).exits(0);
 
-    let busy: BTreeSet<String> = names.into_iter().step_by(25).collect();
-    busy.iter().for_each(|name| scene.erp.table(name, items(StampStyle::Zoned)).put(item(1)));
+    let (busy, tables): (BTreeSet<String>, Vec<Table>) = all.into_iter().step_by(25).unzip();
+    tables.iter().for_each(|table| table.put(item(1)));
     firm.post(busy.iter().map(|name| json!({"entity": "Items", "key": code(1), "partition": name})).collect());
     scene.erp.take_log();
     let report = scene.run(&[]).exits(0).json();

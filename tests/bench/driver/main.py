@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 
 import loads
+import trickle
 from delivery import delivery
 from measure import Broken
 from report import Target
@@ -14,8 +15,10 @@ BENCHMARKS: dict[str, Callable[[], list[Target]]] = {
     "first-load": loads.first_load,
     "million": loads.million,
     "webhooks": webhooks,
-    # Last, since it makes this process large, which would count in the peak memory of later children.
+    "companies": trickle.companies,
+    # Last, since they make this process large, which would count in the peak memory of later children.
     "delivery": delivery,
+    "one-row": trickle.one_row,
 }
 
 
