@@ -9,7 +9,8 @@ use crate::{Reads, Template};
 /// The secrets that a connection refers to.
 pub fn secrets_of(connection: &Connection) -> BTreeSet<String> {
     let credentials = connection.auth.iter().flat_map(templates_of);
-    let texts = connection.headers.values().chain([&connection.url]).chain(credentials);
+    let listing = connection.listing.iter().flat_map(|listing| &listing.request).map(|request| &request.url);
+    let texts = connection.headers.values().chain([&connection.url]).chain(credentials).chain(listing);
     // A checked connection's templates parse, and name each secret that they read.
     let templates = texts.filter_map(|text| Template::parse(text).ok());
     let names = templates.flat_map(|template| match template.reads("secrets") {

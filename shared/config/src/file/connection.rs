@@ -1,17 +1,18 @@
 use std::time::Duration;
 
-use erpsync_core::config::{Connection, ConnectionKind, DEFAULT_PARTITION, Limits, Listing, TemplateText};
+use erpsync_core::config::{Connection, ConnectionKind, Limits, TemplateText, Tls};
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 use serde_json::Value;
 use url::{Host, Url};
 
+use super::partitions::Partitions;
 use super::reader::{Reader, Section};
 use super::redact;
 use super::templates::{self, Sees};
-use super::yaml::Node;
-use crate::{Scope, suggest, unavailable};
+use super::yaml::{Content, Node};
+use crate::{ExprError, Scope, Template, suggest, unavailable};
 
 const KEYS: &[&str] = &[
     "type",
@@ -28,15 +29,35 @@ const KEYS: &[&str] = &[
     "enabled",
     "active_until",
 ];
-const KINDS: &[(&str, ConnectionKind)] = &[("odata", ConnectionKind::Odata), ("rest", ConnectionKind::Rest)];
-const TRUTHS: &[(&str, bool)] = &[("true", true), ("false", false)];
+const KINDS: &[(&str, ConnectionKind)] =
+    &[("odata", ConnectionKind::Odata), ("rest", ConnectionKind::Rest), ("sqs", ConnectionKind::Sqs)];
 const LIMIT_KEYS: &[&str] = &["concurrency", "per_minute", "per_day", "per_partition"];
+const QUEUE_URL: &str = "https://sqs.eu-west-1.amazonaws.com/123456789012/orders";
 
 const DEFAULT_SETTLE: Duration = Duration::from_mins(10);
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_CONCURRENCY: u32 = 1024;
-const MAX_PARTITIONS: usize = Listing::MOST_PARTITIONS;
-const MAX_PARTITION_BYTES: usize = 128;
+
+/// What pushed routes have in place of a connection.
+pub(super) fn stand_in() -> Connection {
+    Connection {
+        kind: ConnectionKind::Rest,
+        url: TemplateText::new(),
+        partitions: Partitions::default().names,
+        listing: None,
+        auth: None,
+        headers: Default::default(),
+        limits: Limits::default(),
+        per_partition: Limits::default(),
+        timezone: None,
+        settle: DEFAULT_SETTLE,
+        timeout: DEFAULT_TIMEOUT,
+        tls: Tls::default(),
+        webhook: None,
+        enabled: true,
+        active_until: None,
+    }
+}
 
 impl Reader<'_> {
     pub(super) fn connection(&mut self, node: &Node) -> Option<Connection> {
@@ -48,63 +69,101 @@ impl Reader<'_> {
         }
         let section = self.section(node, "a connection", KEYS, &[])?;
         self.require(&section, "type", "odata");
-        let partitions = section.get("partitions").map_or(Some(vec![DEFAULT_PARTITION.into()]), |n| self.partitions(n));
-        let samples = partitions.clone().unwrap_or_else(|| vec![DEFAULT_PARTITION.into()]);
-        let url = self.required(&section, "url", "https://erp.example.com/api", |this, url| this.url(url, &samples));
-        let (limits, per_partition) = self.optional(&section, "limits", Self::limits).unwrap_or_default();
-        let headers = self.optional(&section, "headers", |this, node| this.headers(node, Self::connection_header));
-        let timezone = self.optional(&section, "timezone", Self::timezone);
-        Some(Connection {
-            url: url.unwrap_or_default(),
-            auth: self.optional(&section, "auth", |this, auth| this.auth(auth, &samples)),
-            headers: headers.unwrap_or_default(),
-            limits,
-            per_partition,
-            settle: self.optional(&section, "settle", Self::duration).unwrap_or(DEFAULT_SETTLE),
+        let (kind, timezone) = (kind.flatten(), self.optional(&section, "timezone", Self::timezone));
+        let common = Connection {
             timeout: self.optional(&section, "timeout", Self::timeout).unwrap_or(DEFAULT_TIMEOUT),
-            tls: self.optional(&section, "tls", Self::tls).unwrap_or_default(),
-            webhook: self.optional(&section, "webhook", |this, node| this.webhook(node, partitions.as_deref())),
-            enabled: self.optional(&section, "enabled", |this, node| this.choice(node, TRUTHS, &[])).unwrap_or(true),
+            enabled: self.optional(&section, "enabled", Self::truth).unwrap_or(true),
             active_until: self.optional(&section, "active_until", |this, node| this.end(node, timezone.as_deref())),
             timezone,
-            listing: None,
+            ..stand_in()
+        };
+        match kind {
+            Some(ConnectionKind::Sqs) => Some(self.sqs_connection(&section, common)),
+            _ => self.http_connection(&section, kind, common),
+        }
+    }
+
+    fn http_connection(
+        &mut self,
+        section: &Section,
+        kind: Option<ConnectionKind>,
+        common: Connection,
+    ) -> Option<Connection> {
+        let written = section.get("partitions");
+        let partitions = written.map_or(Some(Partitions::default()), |node| self.partitions(node));
+        let samples = partitions.as_ref().unwrap_or(&Partitions::default()).samples();
+        let url = self.required(section, "url", "https://erp.example.com/api", |this, url| this.url(url, &samples));
+        let listing = partitions.as_ref().and_then(|partitions| partitions.listing.clone());
+        if let Some(request) = listing.as_ref().and_then(|listing| listing.request.as_ref())
+            && let (Some(node), Some(url)) = (written.and_then(|node| node.get("url")), &url)
+        {
+            self.check_listing_host(node, request, url);
+        }
+        let headers = self.optional(section, "headers", |this, node| this.headers(node, Self::connection_header));
+        let (limits, per_partition) = self.optional(section, "limits", Self::limits).unwrap_or_default();
+        Some(Connection {
+            limits,
+            per_partition,
+            url: url.unwrap_or_default(),
+            auth: self.optional(section, "auth", |this, auth| this.auth(auth, &samples)),
+            headers: headers.unwrap_or_default(),
+            settle: self.optional(section, "settle", Self::duration).unwrap_or(DEFAULT_SETTLE),
+            tls: self.optional(section, "tls", Self::tls).unwrap_or_default(),
+            webhook: self.optional(section, "webhook", |this, node| this.webhook(node, partitions.as_ref())),
+            listing,
             // Last, so that the other keys are checked even if these are wrong.
-            kind: kind.flatten()?,
-            partitions: partitions?,
+            kind: kind?,
+            partitions: partitions?.names,
+            ..common
         })
+    }
+
+    fn sqs_connection(&mut self, section: &Section, common: Connection) -> Connection {
+        if let Some(webhook) = section.get("webhook") {
+            // Its line is shown, and any part of it may be the secret.
+            self.hide(webhook);
+            if let Content::Map(entries) = &webhook.content {
+                entries.iter().for_each(|entry| self.hide(&entry.value));
+            }
+        }
+        let owner = "an sqs connection";
+        self.forbid(
+            section,
+            &["auth", "headers", "tls"],
+            owner,
+            "remove it: credentials come from the AWS environment",
+        );
+        self.forbid(
+            section,
+            &["partitions", "webhook", "settle"],
+            owner,
+            "remove it: the connection is one queue, which is only drained",
+        );
+        self.forbid(section, &["limits"], owner, "remove it; a schedule's `max_items` limits a drain");
+        let url = self.required(section, "url", QUEUE_URL, Self::queue_url);
+        Connection { kind: ConnectionKind::Sqs, url: url.unwrap_or_default(), ..common }
+    }
+
+    fn queue_url(&mut self, node: &Node) -> Option<TemplateText> {
+        let text = self.literal(node)?;
+        let path = text.split_once("://").and_then(|(_, rest)| rest.split_once('/'));
+        if path.is_none_or(|(_, path)| path.trim().is_empty()) {
+            return self.refuse(node, "this is not the URL of a queue", format!("write it as in `{QUEUE_URL}`"));
+        }
+        self.url(node, &Partitions::default().names)
     }
 
     fn connection_header(&mut self, name: &str, value: &Node) -> Option<TemplateText> {
         if redact::is_sensitive(name) { self.credential(value) } else { self.template(value, &Sees::connection()) }
     }
 
-    fn partitions(&mut self, node: &Node) -> Option<Vec<String>> {
-        if node.scalar().is_some_and(|text| text.eq_ignore_ascii_case("all")) || node.get("all").is_some() {
-            let message = "a connection of this type cannot be asked for `all` its partitions";
-            return self.refuse(node, message, "list them, as in `partitions: [nl, be]`");
-        }
-        let names = self.fields(node)?;
-        if !(1..=MAX_PARTITIONS).contains(&names.len()) {
-            let message = format!("a connection has 1 to {MAX_PARTITIONS} partitions");
-            return self.refuse(node, message, "list them, or leave `partitions` out if the system has none");
-        }
-        if let Some((index, mend)) = (0..).zip(&names).find_map(|(at, name)| Some((at, partition_name_fault(name)?))) {
-            return self.refuse(node, format!("item {} cannot be the name of a partition", index + 1), mend);
-        }
-        Some(names)
-    }
-
     /// Judges the address that each partition gets. Messages quote none of it: it can hold a password.
     pub(super) fn url(&mut self, node: &Node, partitions: &[String]) -> Option<TemplateText> {
         let text = self.text(node)?.trim().to_owned();
         let template = self.check_template(node, &text, &Sees::connection())?;
-        // A digit fits in a host, a port and a path alike.
-        let secrets: Value = template.uses().into_iter().filter_map(|(_, name)| Some((name?, "1"))).collect();
         let varying = if template.reads("partition").is_used() { partitions.len() } else { 1 };
         for partition in &partitions[..varying] {
-            let partition = Value::from(partition.as_str());
-            let url = template.url(&Scope::new().with("secrets", &secrets).with("partition", &partition));
-            let url = url.map_err(|error| self.expression_error(node, &error)).ok()?;
+            let url = sample_url(&template, partition).map_err(|error| self.expression_error(node, &error)).ok()?;
             self.check_address(node, &url, &text)?;
         }
         Some(text)
@@ -176,10 +235,10 @@ impl Reader<'_> {
     }
 }
 
-/// What a name would need to be a partition's, if it cannot be.
-pub fn partition_name_fault(name: &str) -> Option<String> {
-    (name.is_empty() || name.len() > MAX_PARTITION_BYTES || name.contains(char::is_control))
-        .then(|| format!("use 1 to {MAX_PARTITION_BYTES} bytes, and no control characters"))
+/// The address with a digit for each secret, which fits in a host, a port and a path alike.
+pub(super) fn sample_url(template: &Template, partition: &str) -> Result<String, ExprError> {
+    let secrets: Value = template.uses().into_iter().filter_map(|(_, name)| Some((name?, "1"))).collect();
+    template.url(&Scope::new().with("secrets", &secrets).with("partition", &partition.into()))
 }
 
 /// A date lasts through its last moment.

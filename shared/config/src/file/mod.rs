@@ -3,12 +3,17 @@
 mod auth;
 mod connection;
 mod differences;
+mod dispatch;
 mod entity;
+mod feed;
+mod lineage;
 mod paging;
+mod partitions;
 mod payload;
 mod problem;
 mod reader;
 mod redact;
+mod refresh;
 mod related;
 mod removal;
 mod request;
@@ -24,10 +29,10 @@ mod trigger_needs;
 mod webhook;
 mod yaml;
 
-use erpsync_core::config::Config;
+use erpsync_core::config::{Config, NO_CONNECTION};
 
-pub use connection::partition_name_fault;
 pub use differences::{Difference, differences};
+pub use partitions::partition_name_fault;
 pub use problem::Problem;
 use problem::{Finding, Place};
 use reader::Reader;
@@ -81,28 +86,40 @@ impl Reader<'_> {
         }
         let mut config =
             Config { public_url: self.optional(&top, "public_url", Self::public_url), ..Config::default() };
-        let connections = self.require(&top, "connections", "{erp: {type: odata, url: …}}");
-        let connections = self.named(connections, "connection");
+        let routes = self.named(top.get("routes"), "route");
+        let is_pushed = |route: &Node| route.get("source").is_some_and(|source| source.get("push").is_some());
+        if !routes.iter().any(|(_, route)| is_pushed(route)) {
+            self.require(&top, "connections", "{erp: {type: odata, url: …}}");
+        }
+        let connections = self.named(top.get("connections"), "connection");
         self.in_connection = true;
         for (name, node) in &connections {
             config.connections.extend(self.connection(node).map(|connection| (name.to_string(), connection)));
         }
         self.in_connection = false;
+        config.connections.insert(NO_CONNECTION.into(), connection::stand_in());
         let names: Vec<_> = connections.iter().map(|(name, _)| *name).collect();
         let known = route::Connections { names: &names, sound: &config.connections };
-        let routes = self.named(top.get("routes"), "route");
+        let names: Vec<_> = routes.iter().map(|(name, _)| *name).collect();
+        let sections: Vec<_> =
+            routes.iter().filter_map(|(name, node)| Some((*name, self.route_section(node)?))).collect();
+        let mut sources = self.sources(&sections, &names, &known);
         let mut mentions = Vec::new();
-        for &(name, node) in &routes {
-            config.routes.extend(self.route(node, &known).map(|route| (name.to_owned(), route)));
+        for &(name, ref section) in &sections {
+            let route = self.route(section, sources.remove(name), &known, &names);
+            config.routes.extend(route.map(|route| (name.to_owned(), route)));
             mentions.extend(self.mentions.drain(..).map(|mention| (name, mention)));
         }
-        let names: Vec<_> = routes.iter().map(|(name, _)| *name).collect();
         mentions.iter().for_each(|(_, mention)| self.check_route_exists(mention, &names));
         if self.errors.is_empty() {
             mentions.iter().for_each(|(name, mention)| self.check_mention(&config, &config.routes[*name], mention));
-            for (name, triggers) in routes.iter().filter_map(|(name, node)| Some((name, node.get("triggers")?))) {
-                self.check_trigger_needs(&config, name, triggers);
+            for (name, node) in routes {
+                self.check_trigger_needs(&config, name, node);
+                node.get("refresh").into_iter().for_each(|rules| self.check_refresh_needs(&config, name, rules));
             }
+        }
+        if config.routes.values().all(|route| route.source.connection != NO_CONNECTION) {
+            config.connections.remove(NO_CONNECTION);
         }
         Some(config)
     }

@@ -1,14 +1,17 @@
 use std::collections::BTreeMap;
 
-use erpsync_core::config::{Connection, Route};
+use erpsync_core::config::{Connection, Feed, Route, Source};
+use erpsync_core::job::RunType;
 
+use super::partitions::has_several;
 use super::reader::{Reader, Section};
 use super::related::named_routes;
 use super::templates::{Sees, reads};
 use super::yaml::Node;
 use crate::{suggest, unavailable};
 
-const KEYS: &[&str] = &["source", "map", "required", "released", "skip", "target", "priority", "lane", "triggers"];
+const KEYS: &[&str] =
+    &["source", "map", "required", "released", "skip", "target", "priority", "lane", "triggers", "dispatch", "refresh"];
 const DEFAULT_PRIORITY: i32 = 100;
 
 pub(super) struct Connections<'a> {
@@ -22,29 +25,40 @@ pub(super) struct Connections<'a> {
 pub(super) fn tells_partitions_apart(connection: &Connection) -> bool {
     let credentials = connection.auth.iter().flat_map(crate::secrets::templates_of);
     let mut texts = connection.headers.values().chain([&connection.url]).chain(credentials);
-    connection.partitions.len() == 1 || texts.any(|text| reads(text, "partition"))
+    !has_several(connection) || texts.any(|text| reads(text, "partition"))
 }
 
 impl Reader<'_> {
-    pub(super) fn route(&mut self, node: &Node, connections: &Connections) -> Option<Route> {
-        let section = self.section(node, "a route", KEYS, unavailable::ROUTE_KEYS)?;
-        let example = "{connection: erp, entity: Items, key: Code}";
-        let source = self.required(&section, "source", example, |this, source| this.source(source, connections));
+    pub(super) fn route_section<'n>(&mut self, node: &'n Node) -> Option<Section<'n>> {
+        self.section(node, "a route", KEYS, unavailable::ROUTE_KEYS)
+    }
+
+    pub(super) fn route(
+        &mut self,
+        section: &Section,
+        source: Option<Source>,
+        connections: &Connections,
+        routes: &[&str],
+    ) -> Option<Route> {
         let from = source.as_ref().and_then(|source| connections.sound.get(&source.connection));
-        let map = self.optional(&section, "map", |this, map| this.mapping(map, &Sees::Related));
-        let required = self.optional(&section, "required", |this, node| this.required_paths(node, map.as_ref()));
+        let map = self.optional(section, "map", |this, map| this.mapping(map, &Sees::Related));
+        let required = self.optional(section, "required", |this, node| this.required_paths(node, map.as_ref()));
         let [released, skip] =
             [("released", "${Status == \"Released\"}"), ("skip", "${Price == 0}")].map(|(key, example)| {
-                self.optional(&section, key, |this, node| this.condition(node, &Sees::Related, example))
+                self.optional(section, key, |this, node| this.condition(node, &Sees::Related, example))
             });
         let [links_to, looks_up] = named_routes(&self.mentions);
-        let lane = self.optional(&section, "lane", Self::lane);
-        self.warn_of_idle_keys(&section);
-        let target = self.optional(&section, "target", |this, target| {
-            this.target(target, connections, from.map_or(&[], |connection| &connection.partitions), map.as_ref())
-        });
-        let priority = self.optional(&section, "priority", |this, node| this.whole(node, i32::MIN..=i32::MAX));
-        let triggers = self.optional(&section, "triggers", Self::triggers).unwrap_or_default();
+        let lane = self.optional(section, "lane", Self::lane);
+        self.warn_of_idle_keys(section);
+        let target =
+            self.optional(section, "target", |this, target| this.target(target, connections, from, map.as_ref()));
+        let priority = self.optional(section, "priority", |this, node| this.whole(node, i32::MIN..=i32::MAX));
+        let is_drained = source.as_ref().is_some_and(|source| matches!(source.feed, Feed::Queue { .. } | Feed::Sqs));
+        let usual_run = if is_drained { RunType::Drain } else { RunType::Incremental };
+        let triggers =
+            self.optional(section, "triggers", |this, node| this.triggers(node, usual_run)).unwrap_or_default();
+        let dispatch = self.optional(section, "dispatch", Self::dispatch).unwrap_or_default();
+        let refresh = self.optional(section, "refresh", |this, node| this.refresh(node, routes)).unwrap_or_default();
         Some(Route {
             source: source?,
             map,
@@ -58,8 +72,8 @@ impl Reader<'_> {
             lane,
             schedules: triggers.schedules,
             event_triggers: triggers.events,
-            dispatch: Vec::new(),
-            refresh: Vec::new(),
+            dispatch,
+            refresh,
         })
     }
 

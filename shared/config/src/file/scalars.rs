@@ -72,6 +72,10 @@ impl Reader<'_> {
         self.refuse(node, "this is not one of the choices", suggest::choose_from(&written, &names))
     }
 
+    pub(super) fn truth(&mut self, node: &Node) -> Option<bool> {
+        self.choice(node, &[("true", true), ("false", false)], &[])
+    }
+
     pub(super) fn whole<T: FromStr + PartialOrd + Display>(
         &mut self,
         node: &Node,

@@ -8,91 +8,112 @@ use super::request::{READS, sends};
 use super::route::{Connections, tells_partitions_apart};
 use super::templates::{Sees, reads};
 use super::yaml::Node;
-use crate::unavailable;
 
-const KEYS: &[&str] = &[
-    "connection",
-    "entity",
-    "key",
-    "label",
-    "fields",
-    "expand",
-    "filter",
-    "ignore",
-    "changed",
-    "overlap",
-    "approach",
-    "max_deletes",
-    "list",
-    "get",
-    "rows",
-    "paging",
-    "record_url",
-];
-pub(super) const APPROACHES: &[(&str, Approach)] = &[("incremental", Approach::Incremental), ("copy", Approach::Copy)];
+/// The keys that every source takes, however its records come.
+pub(super) const ROW_KEYS: &[&str] = &["connection", "key", "label", "ignore", "changed", "record_url", "push"];
+pub(super) const READ_KEYS: &[&str] =
+    &["entity", "fields", "expand", "filter", "overlap", "approach", "max_deletes", "list", "get", "paging"];
+pub(super) const QUEUE_KEYS: &[&str] = &["next", "ack"];
+pub(super) const APPROACHES: &[(&str, Approach)] =
+    &[("incremental", Approach::Incremental), ("trickle", Approach::Trickle), ("copy", Approach::Copy)];
 const DEFAULT_OVERLAP: Duration = Duration::from_mins(5);
 const DEFAULT_MAX_DELETES: u32 = Source::ALL_DELETES / 5;
+
+/// A source with the default of every key.
+pub(super) fn fed_by(feed: Feed) -> Source {
+    Source {
+        connection: String::new(),
+        feed,
+        entity: None,
+        key: Vec::new(),
+        label: None,
+        fields: Vec::new(),
+        expand: Vec::new(),
+        filter: None,
+        ignore: Vec::new(),
+        changed: None,
+        overlap: DEFAULT_OVERLAP,
+        approach: None,
+        max_deletes: DEFAULT_MAX_DELETES,
+        list: None,
+        get: None,
+        rows: Vec::new(),
+        paging: None,
+        page_size: None,
+        record_url: None,
+    }
+}
 
 impl Reader<'_> {
     pub(super) fn source(&mut self, node: &Node, connections: &Connections) -> Option<Source> {
         let errors_before = self.errors.len();
-        let section = self.section(node, "a source", KEYS, unavailable::SOURCE_KEYS)?;
-        let mut source = self.source_values(&section);
-        self.check_source_values(&section, &source);
-        let (name, connection) = self.connection_of(&section, connections)?;
-        source.connection = name.clone();
-        match connection.kind {
-            ConnectionKind::Odata => self.odata_source(&section, &mut source),
-            ConnectionKind::Rest => self.rest_source(&section, &mut source),
-            ConnectionKind::Sqs => source.feed = Feed::Sqs,
+        let section = self.section(node, "a source", &[ROW_KEYS, READ_KEYS, QUEUE_KEYS, &["rows"]].concat(), &[])?;
+        let key = self.required(&section, "key", "Code", Self::key_fields).unwrap_or_default();
+        let source = self.row_values(&section, Source { key, ..fed_by(Feed::Read) });
+        // A misspelt or wrong `push` is reported already, and most likely means `true`.
+        if self.optional(&section, "push", Self::truth).unwrap_or(section.may_have("push")) {
+            return self.pushed_source(&section, connections, source);
         }
-        let asks_by_partition = source.list.as_ref().is_some_and(|list| sends(list, "partition"))
-            || source.filter.iter().chain(&source.entity).any(|text| reads(text, "partition"));
-        if self.errors.len() == errors_before && !asks_by_partition && !tells_partitions_apart(connection) {
-            self.warn_of_like_partitions(&section, "each will hold the same rows");
+        let named = self.connection_of(&section, connections);
+        let kind = named.map(|(_, connection)| connection.kind);
+        let source = if kind == Some(ConnectionKind::Sqs) || QUEUE_KEYS.iter().any(|key| section.get(key).is_some()) {
+            self.drained_source(&section, kind, source)?
+        } else {
+            self.read_source(&section, kind, source)
+        };
+        let (name, connection) = named?;
+        if self.errors.len() == errors_before && !asks_by_partition(&source) && !tells_partitions_apart(connection) {
+            let is_read = source.feed == Feed::Read;
+            let consequence = if is_read { "each will hold the same rows" } else { "all will drain the same queue" };
+            self.warn_of_like_partitions(&section, consequence);
         }
-        Some(source)
+        Some(Source { connection: name.clone(), ..source })
     }
 
-    /// Reads the keys whose form does not depend on the connection's type.
-    fn source_values(&mut self, section: &Section) -> Source {
-        let sees = Sees::only(&["since", "key", "partition"]);
-        let approach = |this: &mut Self, node: &Node| this.choice(node, APPROACHES, unavailable::APPROACHES);
+    /// Adds what the section says of a row's fields.
+    pub(super) fn row_values(&mut self, section: &Section, source: Source) -> Source {
+        let ignore = self.optional(section, "ignore", Self::fields).unwrap_or_default();
+        if let Some(node) = section.get("ignore")
+            && let Some(field) = source.key.iter().find(|field| ignore.contains(field))
+        {
+            self.error(node, format!("`{field}` is a key field, and cannot be ignored"), "remove it from `ignore`");
+        }
         Source {
-            connection: String::new(),
-            feed: Feed::Read,
+            label: self.optional(section, "label", Self::row_value).or(source.label),
+            ignore,
+            changed: self.optional(section, "changed", Self::row_value),
+            record_url: self.optional(section, "record_url", Self::record_url).or(source.record_url),
+            ..source
+        }
+    }
+
+    fn read_source(&mut self, section: &Section, kind: Option<ConnectionKind>, source: Source) -> Source {
+        let sees = Sees::only(&["since", "key", "partition"]);
+        let mut source = Source {
             entity: self.optional(section, "entity", Self::literal),
-            key: self.required(section, "key", "Code", Self::key_fields).unwrap_or_default(),
-            label: self.optional(section, "label", Self::row_value),
             fields: self.optional(section, "fields", Self::fields).unwrap_or_default(),
             expand: self.optional(section, "expand", Self::fields).unwrap_or_default(),
             filter: self.optional(section, "filter", |this, node| this.template(node, &Sees::only(&["partition"]))),
-            ignore: self.optional(section, "ignore", Self::fields).unwrap_or_default(),
-            changed: self.optional(section, "changed", Self::row_value),
             overlap: self.optional(section, "overlap", Self::duration).unwrap_or(DEFAULT_OVERLAP),
-            approach: self.optional(section, "approach", approach),
+            approach: self.optional(section, "approach", |this, node| this.choice(node, APPROACHES, &[])),
             max_deletes: self.optional(section, "max_deletes", Self::share).unwrap_or(DEFAULT_MAX_DELETES),
             list: self.optional(section, "list", |this, node| this.request(node, READS, &sees)),
             get: self.optional(section, "get", |this, node| this.request(node, READS, &sees)),
             rows: self.optional(section, "rows", Self::json_path).unwrap_or_default(),
-            paging: None,
-            page_size: None,
-            record_url: self.optional(section, "record_url", Self::record_url),
-        }
-    }
-
-    fn check_source_values(&mut self, section: &Section, source: &Source) {
-        if let Some(node) = section.get("ignore")
-            && let Some(field) = source.key.iter().find(|field| source.ignore.contains(field))
-        {
-            self.error(node, format!("`{field}` is a key field, and cannot be ignored"), "remove it from `ignore`");
-        }
+            ..source
+        };
         if let (Some(node), Some(Approach::Incremental)) = (section.get("approach"), source.approach)
             && !section.may_have("changed")
         {
             let mend = "add `changed:` with the field that holds each row's change stamp, or use `copy`";
             self.error(node, "`approach: incremental` needs `changed`", mend);
         }
+        match kind {
+            Some(ConnectionKind::Odata) => self.odata_source(section, &mut source),
+            Some(ConnectionKind::Rest) => self.rest_source(section, &mut source),
+            Some(ConnectionKind::Sqs) | None => {}
+        }
+        source
     }
 
     fn odata_source(&mut self, section: &Section, source: &mut Source) {
@@ -162,4 +183,10 @@ impl Reader<'_> {
         let template = self.check_template(node, &text, &Sees::Row)?;
         Some(template.plain_field().map_or(RowValue::Expression(text), |field| RowValue::Field(field.into())))
     }
+}
+
+fn asks_by_partition(source: &Source) -> bool {
+    let request = if let Feed::Queue { next, .. } = &source.feed { Some(&**next) } else { source.list.as_ref() };
+    request.is_some_and(|request| sends(request, "partition"))
+        || source.filter.iter().chain(&source.entity).any(|text| reads(text, "partition"))
 }

@@ -1,15 +1,16 @@
 use std::collections::{BTreeMap, HashSet};
 
-use erpsync_core::config::{Connection, Removal, Request, Target, TemplateText, Writes};
+use erpsync_core::config::{Connection, ConnectionKind, Removal, Request, Target, TemplateText, Writes};
 use serde_json::Value;
 
 use super::entity::is_never;
+use super::partitions::{may_list, mend_for};
 use super::reader::{Reader, Section};
 use super::request::{READS, WRITES, sends};
 use super::route::{Connections, tells_partitions_apart};
 use super::templates::{Sees, reads};
 use super::yaml::{Entry, Node};
-use crate::{Scope, suggest, unavailable};
+use crate::{Scope, unavailable};
 
 const KEYS: &[&str] = &[
     "connection",
@@ -29,6 +30,8 @@ const KEYS: &[&str] = &[
     "remember",
     "batch",
 ];
+/// Stands for the partitions that a system may list.
+const UNFORESEEN_PARTITION: &str = "987654321";
 const RECORD: &[&str] = &["payload", "id", "key"];
 
 impl Reader<'_> {
@@ -36,7 +39,7 @@ impl Reader<'_> {
         &mut self,
         node: &Node,
         connections: &Connections,
-        source_partitions: &[String],
+        from: Option<&Connection>,
         map: Option<&Value>,
     ) -> Option<Target> {
         let section = self.section(node, "a target", KEYS, unavailable::TARGET_KEYS)?;
@@ -51,8 +54,12 @@ impl Reader<'_> {
         let (remember, batch) = (self.optional(&section, "remember", Self::remember), self.batch(&section));
         let create_only = self.optional(&section, "create_only", |this, node| this.top_level_fields(node, map));
         let (name, connection) = self.connection_of(&section, connections)?;
+        if connection.kind == ConnectionKind::Sqs {
+            let message = format!("`{name}` is an sqs connection, which can only be a source");
+            return self.refuse(section.get("connection")?, message, "name an `odata` or `rest` connection");
+        }
         self.check_entity_connection(&section, connection);
-        let partition = self.target_partition(&section, connection, source_partitions)?;
+        let partition = self.target_partition(&section, connection, from)?;
         let writes = writes?;
         if let (Writes::Upsert(upsert), Some(delete), None) = (&writes, &delete, section.get("id")) {
             self.refuse_other_address(&section, upsert, delete);
@@ -170,22 +177,43 @@ impl Reader<'_> {
         Some(entries.into_iter().filter_map(value).collect())
     }
 
-    fn target_partition(&mut self, section: &Section, to: &Connection, from: &[String]) -> Option<TemplateText> {
+    fn target_partition(
+        &mut self,
+        section: &Section,
+        to: &Connection,
+        from: Option<&Connection>,
+    ) -> Option<TemplateText> {
         let node = match (section.get("partition"), &to.partitions[..]) {
             (None, [only]) => return Some(only.clone()),
             _ => self.require(section, "partition", "${partition}")?,
         };
         let text = self.text(node)?;
         let template = self.check_template(node, &text, &Sees::only(&["partition"]))?;
+        let Some(from) = from else { return Some(text) };
+        let goes_to = |source: &str| template.text(&Scope::new().with("partition", &source.into()));
         let known: HashSet<_> = to.partitions.iter().collect();
-        for source in from {
-            let computed = template.text(&Scope::new().with("partition", &source.as_str().into()));
-            let computed = computed.map_err(|error| self.expression_error(node, &error)).ok()?;
-            if !known.contains(&computed) {
-                let message =
-                    format!("the source's partition `{source}` would go to `{computed}`, which the target lacks");
-                let names: Vec<_> = to.partitions.iter().map(String::as_str).collect();
-                return self.refuse(node, message, suggest::choose_from(&computed, &names));
+        let is_known =
+            |name: &String| to.listing.as_ref().map_or(known.contains(name), |listing| may_list(listing, name));
+        if from.listing.is_some() && reads(&text, "partition") {
+            if to.listing.is_some() || goes_to(UNFORESEEN_PARTITION).is_ok_and(|name| is_known(&name)) {
+                return Some(text);
+            }
+            let message =
+                "the source has `all` its partitions, and a new one would go to a partition that the target lacks";
+            return self.refuse(
+                node,
+                message,
+                "give the target's connection `all` its partitions too, or list the source's",
+            );
+        }
+        let any = from.listing.as_ref().map(|_| UNFORESEEN_PARTITION);
+        for source in from.partitions.iter().map(String::as_str).chain(any) {
+            let computed = goes_to(source).map_err(|error| self.expression_error(node, &error)).ok()?;
+            if !is_known(&computed) {
+                let subject =
+                    if any.is_some() { "records".into() } else { format!("the source's partition `{source}`") };
+                let message = format!("{subject} would go to `{computed}`, which the target lacks");
+                return self.refuse(node, message, mend_for(&to.partitions, to.listing.as_ref(), &computed));
             }
         }
         Some(text)

@@ -12,14 +12,17 @@ use jiff::Timestamp;
 use super::reader::{Reader, Section};
 use super::source::APPROACHES;
 use super::templates::Sees;
-use super::yaml::{Content, Node};
-use crate::{Reads, Template, next_occurrence, suggest, unavailable};
+use super::yaml::Node;
+use crate::{Reads, Template, next_occurrence, suggest};
 
-const KEYS: &[&str] = &["event", "every", "cron", "entity", "keys", "when", "timezone", "run", "approach", "spread"];
-const RUN_TYPES: &[(&str, RunType)] = &[("incremental", RunType::Incremental), ("full", RunType::Full)];
+const KEYS: &[&str] =
+    &["event", "every", "cron", "entity", "keys", "when", "timezone", "run", "approach", "spread", "max_items"];
+const RUN_TYPES: &[(&str, RunType)] =
+    &[("incremental", RunType::Incremental), ("full", RunType::Full), ("drain", RunType::Drain)];
 pub(super) const OPERATIONS: &[(&str, EventOperation)] =
     &[("created", EventOperation::Created), ("changed", EventOperation::Changed), ("deleted", EventOperation::Deleted)];
 const EVENT_FIELDS: &[&str] = &["entity", "key", "operation", "data"];
+const MAX_ITEMS: u64 = 1_000_000_000;
 const TICK_ON_AWS: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
@@ -29,20 +32,19 @@ pub(super) struct Triggers {
 }
 
 impl Reader<'_> {
-    pub(super) fn triggers(&mut self, node: &Node) -> Option<Triggers> {
+    /// `usual_run` is for a schedule without `run`.
+    pub(super) fn triggers(&mut self, node: &Node, usual_run: RunType) -> Option<Triggers> {
         let mut triggers = Triggers::default();
-        if !matches!(node.content, Content::Null) {
-            node.items().iter().for_each(|item| self.trigger(item, &mut triggers));
-        }
+        node.items_or_none().iter().for_each(|item| self.trigger(item, usual_run, &mut triggers));
         Some(triggers)
     }
 
-    fn trigger(&mut self, node: &Node, triggers: &mut Triggers) {
-        let Some(section) = self.section(node, "a trigger", KEYS, unavailable::TRIGGER_KEYS) else { return };
+    fn trigger(&mut self, node: &Node, usual_run: RunType, triggers: &mut Triggers) {
+        let Some(section) = self.section(node, "a trigger", KEYS, &[]) else { return };
         let kinds = ["event", "every", "cron"];
         match kinds.into_iter().filter(|kind| section.get(kind).is_some()).collect::<Vec<&str>>()[..] {
             ["event"] => triggers.events.extend(self.event_trigger(&section)),
-            [_] => triggers.schedules.extend(self.schedule(&section)),
+            [_] => triggers.schedules.extend(self.schedule(&section, usual_run)),
             [] if kinds.iter().any(|kind| section.may_have(kind)) => {}
             [] => self.error(node, "a trigger needs `event`, `every` or `cron`", "write it as in `{every: 30m}`"),
             _ => {
@@ -52,7 +54,7 @@ impl Reader<'_> {
         }
     }
 
-    fn schedule(&mut self, section: &Section) -> Option<Schedule> {
+    fn schedule(&mut self, section: &Section, usual_run: RunType) -> Option<Schedule> {
         self.forbid(section, &["entity", "keys", "when"], "a schedule", "remove it, or move it to an `event` trigger");
         let timing = if let Some(every) = section.get("every") {
             self.forbid(section, &["timezone"], "`every`", "remove it, or use `cron` for a time of day");
@@ -61,10 +63,10 @@ impl Reader<'_> {
             let timezone = self.optional(section, "timezone", Self::timezone).unwrap_or_else(|| "UTC".into());
             self.optional(section, "cron", |this, node| this.cron(node, timezone))
         };
-        let run_type = self.optional(section, "run", |this, node| this.choice(node, RUN_TYPES, unavailable::RUN_TYPES));
-        let run_type = run_type.unwrap_or_default();
+        let run_type = self.optional(section, "run", |this, node| this.choice(node, RUN_TYPES, &[]));
+        let run_type = run_type.unwrap_or(usual_run);
         let approach = self.optional(section, "approach", |this, node| {
-            let approach = this.choice(node, APPROACHES, unavailable::APPROACHES)?;
+            let approach = this.choice(node, APPROACHES, &[])?;
             if run_type == RunType::Full && approach != Approach::Copy {
                 return this.refuse(node, "a full run always copies", "remove `approach`, or write `run: incremental`");
             }
@@ -76,7 +78,8 @@ impl Reader<'_> {
         {
             self.warn(node, "`spread` is longer than `every`, so some partitions will run less often", "shorten it");
         }
-        Some(Schedule { timing: timing?, run_type, approach, spread, max_items: None })
+        let max_items = self.optional(section, "max_items", |this, node| this.whole(node, 1..=MAX_ITEMS));
+        Some(Schedule { timing: timing?, run_type, approach, spread, max_items })
     }
 
     fn period(&mut self, node: &Node) -> Option<Duration> {
@@ -112,7 +115,7 @@ impl Reader<'_> {
 
     fn event_trigger(&mut self, section: &Section) -> Option<EventTrigger> {
         let mend = "remove it, or move it to an `every` or `cron` trigger";
-        self.forbid(section, &["timezone", "run", "approach", "spread"], "an event trigger", mend);
+        self.forbid(section, &["timezone", "run", "approach", "spread", "max_items"], "an event trigger", mend);
         let operations = self.optional(section, "event", Self::operations);
         let when = |this: &mut Self, node: &Node| {
             this.condition(node, &sees_event(), "${row.Active}").filter(|text| this.reads_event_soundly(node, text))

@@ -1,4 +1,4 @@
-//! What a route's triggers need of its source, its connection and the other routes.
+//! What a route's triggers and approach need of its source, its connection and the other routes.
 
 use erpsync_core::config::{Approach, Config, ConnectionKind, EventTrigger, Route, Schedule, Source};
 use erpsync_core::job::RunType;
@@ -10,38 +10,90 @@ use super::yaml::Node;
 
 impl Reader<'_> {
     /// Only for a file with no errors so far, in which each written trigger is one of the route's.
-    pub(super) fn check_trigger_needs(&mut self, config: &Config, name: &str, triggers: &Node) {
+    pub(super) fn check_trigger_needs(&mut self, config: &Config, name: &str, node: &Node) {
         let route = &config.routes[name];
+        let triggers = node.get("triggers").map_or(&[][..], Node::items_or_none);
         let (events, schedules): (Vec<&Node>, Vec<&Node>) =
-            triggers.items().iter().partition(|item| item.get("event").is_some());
+            triggers.iter().partition(|item| item.get("event").is_some());
         for (node, schedule) in schedules.iter().zip(&route.schedules) {
-            if let Some(node) = node.get("approach")
-                && schedule.approach == Some(Approach::Incremental)
-                && route.source.changed.is_none()
-            {
-                let mend = "add `changed:` to the source, or use `copy`";
-                self.error(node, "`approach: incremental` needs the source's `changed`", mend);
-            }
+            self.check_schedule_needs(route, schedule, node);
+        }
+        if route.is_handed_in() {
+            return self.warn_of_idle_triggers(route, &events, &schedules);
         }
         for (node, trigger) in events.iter().zip(&route.event_triggers) {
             self.check_row_is_readable(config, name, trigger, node);
         }
-        if let Some(node) = events.first() {
+        let requests = [(node.get("source"), route.source.approach)].into_iter();
+        let mut requests =
+            requests.chain(schedules.iter().zip(&route.schedules).map(|(node, it)| (Some(*node), it.approach)));
+        let trickle = requests
+            .find(|(_, approach)| *approach == Some(Approach::Trickle))
+            .and_then(|(node, _)| node?.get("approach"));
+        if let Some(node) = events.first().copied().or(trickle) {
             self.warn_of_event_needs(config, route, node);
         }
+        if route.schedules.iter().any(|schedule| reads_everything(&route.source, schedule)) {
+            return;
+        }
+        let mend = "add a trigger such as `{cron: \"0 2 * * *\", run: full}`";
         let events_read_part = !events.is_empty() && (reads_by_key(config, route) || !copies(&route.source, None));
-        if (events_read_part || !route.schedules.is_empty())
-            && !route.schedules.iter().any(|schedule| reads_everything(&route.source, schedule))
-        {
+        if let Some(node) = trickle {
+            self.warn(node, "no full run stands behind `trickle`, so an event that never comes may go unnoticed", mend);
+        } else if events_read_part || !route.schedules.is_empty() {
             let message = "no full run stands behind these triggers, so a missed change or delete is never found";
-            self.warn(&triggers.items()[0], message, "add a trigger such as `{cron: \"0 2 * * *\", run: full}`");
+            self.warn(&triggers[0], message, mend);
+        }
+    }
+
+    fn check_schedule_needs(&mut self, route: &Route, schedule: &Schedule, node: &Node) {
+        let at = |key| node.get(key).unwrap_or(node);
+        let drains = schedule.run_type == RunType::Drain;
+        if !route.is_drained() && (drains || schedule.max_items.is_some()) {
+            let mend = "give the source `next` and `ack`, or an `sqs` connection";
+            self.error(at(if drains { "run" } else { "max_items" }), "this route has no queue to drain", mend);
+        } else if !drains && schedule.max_items.is_some() {
+            self.error(at("max_items"), "only a drain takes `max_items`", "remove it, or write `run: drain`");
+        } else if route.is_handed_in() && schedule.approach.is_some() {
+            let message = "this route's records are handed in, so there is no approach to choose";
+            self.error(at("approach"), message, "remove `approach`");
+        } else if schedule.approach == Some(Approach::Incremental) && route.source.changed.is_none() {
+            let mend = "add `changed:` to the source, or use `copy`";
+            self.error(at("approach"), "`approach: incremental` needs the source's `changed`", mend);
+        }
+    }
+
+    /// Records that are handed in start their own runs. A full run only compares the version with the target.
+    fn warn_of_idle_triggers(&mut self, route: &Route, events: &[&Node], schedules: &[&Node]) {
+        let mend = if route.is_drained() {
+            "drain the queue with a schedule, as in `{every: 5m, run: drain}`"
+        } else {
+            "remove it: records that are pushed or dispatched start their own runs"
+        };
+        for node in events {
+            self.warn(*node, "this route's records are handed in, so no event starts a run of it", mend);
+        }
+        let is_never_drained = route.is_drained() && route.schedules.iter().all(|it| it.run_type != RunType::Drain);
+        for (node, schedule) in schedules.iter().zip(&route.schedules) {
+            let message = match schedule.run_type {
+                RunType::Incremental => "this route's records are handed in, so an incremental run has nothing to read",
+                RunType::Full if is_never_drained => {
+                    "a full run takes nothing from the queue, and no schedule drains it"
+                }
+                RunType::Full if route.target.is_none() => {
+                    "this route's records are handed in and it has no target, so a full run has nothing to do"
+                }
+                RunType::Full | RunType::Drain => continue,
+            };
+            self.warn(*node, message, mend);
         }
     }
 
     fn warn_of_event_needs(&mut self, config: &Config, route: &Route, node: &Node) {
         let connection = &route.source.connection;
         if config.connections[connection].webhook.is_none() {
-            let message = format!("the connection `{connection}` has no `webhook`, so no event can come in");
+            let rest = if route.requests_trickle() { ", and `trickle` always falls back" } else { "" };
+            let message = format!("the connection `{connection}` has no `webhook`, so no event can come in{rest}");
             self.warn(node, message, "give it `webhook: {scheme: standard, secret: \"${secrets.NAME}\"}`");
         }
         if !reads_by_key(config, route) {
@@ -74,7 +126,7 @@ impl Reader<'_> {
     }
 }
 
-fn reads_by_key(config: &Config, route: &Route) -> bool {
+pub(super) fn reads_by_key(config: &Config, route: &Route) -> bool {
     config.connections[&route.source.connection].kind != ConnectionKind::Rest || route.source.get.is_some()
 }
 
@@ -84,7 +136,9 @@ fn reads_everything(source: &Source, schedule: &Schedule) -> bool {
 
 /// Whether an incremental run reads everything.
 fn copies(source: &Source, approach: Option<Approach>) -> bool {
-    approach.or(source.approach) == Some(Approach::Copy)
-        || source.changed.is_none()
-        || source.list.as_ref().is_some_and(|list| !sends(list, "since"))
+    match approach.or(source.approach) {
+        Some(Approach::Copy) => true,
+        Some(Approach::Trickle) => false,
+        _ => source.changed.is_none() || source.list.as_ref().is_some_and(|list| !sends(list, "since")),
+    }
 }

@@ -3,13 +3,14 @@
 use erpsync_core::config::{EventPart, EventShape, JsonPath, Webhook, WebhookScheme, WebhookSecret};
 use url::Url;
 
+use super::partitions::Partitions;
 use super::reader::{Reader, Section};
 use super::scalars::pointer_steps;
 use super::trigger::OPERATIONS;
 use super::yaml::Node;
-use crate::{Scope, Template, is_secret_name, suggest, unavailable};
+use crate::{Scope, Template, is_secret_name};
 
-const KEYS: &[&str] = &["scheme", "secret", "header", "events"];
+const KEYS: &[&str] = &["scheme", "secret", "header", "events", "grace"];
 const EVENT_KEYS: &[&str] = &["list", "entity", "key", "operation", "partition"];
 
 #[derive(Clone, Copy)]
@@ -22,14 +23,15 @@ enum Scheme {
 const SCHEMES: &[(&str, Scheme)] = &[("standard", Scheme::Standard), ("hmac", Scheme::Hmac), ("token", Scheme::Token)];
 
 impl Reader<'_> {
-    pub(super) fn webhook(&mut self, node: &Node, partitions: Option<&[String]>) -> Option<Webhook> {
+    pub(super) fn webhook(&mut self, node: &Node, partitions: Option<&Partitions>) -> Option<Webhook> {
         // `webhook: TEXT` is most likely the secret.
         self.hide(node);
-        let section = self.section(node, "`webhook`", KEYS, unavailable::WEBHOOK_KEYS)?;
+        let section = self.section(node, "`webhook`", KEYS, &[])?;
         let scheme = self.webhook_scheme(&section);
         let secret = self.required(&section, "secret", "\"${secrets.NAME}\"", Self::webhook_secret);
         let events = self.optional(&section, "events", |this, node| this.event_shape(node, partitions));
-        Some(Webhook { scheme: scheme?, secret: secret?, events, grace: Webhook::DEFAULT_GRACE })
+        let grace = self.optional(&section, "grace", Self::duration).unwrap_or(Webhook::DEFAULT_GRACE);
+        Some(Webhook { scheme: scheme?, secret: secret?, events, grace })
     }
 
     fn webhook_scheme(&mut self, section: &Section) -> Option<WebhookScheme> {
@@ -64,7 +66,7 @@ impl Reader<'_> {
         Some(WebhookSecret::Written(written))
     }
 
-    fn event_shape(&mut self, node: &Node, partitions: Option<&[String]>) -> Option<EventShape> {
+    fn event_shape(&mut self, node: &Node, partitions: Option<&Partitions>) -> Option<EventShape> {
         let section = self.section(node, "`events`", EVENT_KEYS, &[])?;
         let mut part = |name: &str| {
             self.optional(&section, name, Self::event_part).unwrap_or_else(|| EventPart::At(vec![name.into()]))
@@ -75,10 +77,9 @@ impl Reader<'_> {
             *word = word.trim().to_lowercase();
         }
         if let (Some(node), EventPart::Fixed(name), Some(known)) = (section.get("partition"), &partition, partitions)
-            && !known.contains(name)
+            && !known.may_have(name)
         {
-            let known: Vec<&str> = known.iter().map(String::as_str).collect();
-            let mend = format!("{}; a pointer starts with `/`", suggest::choose_from(name, &known));
+            let mend = format!("{}; a pointer starts with `/`", known.mend_for(name));
             self.error(node, format!("the connection has no partition `{name}`"), mend);
         }
         let list = self.optional(&section, "list", Self::pointer).unwrap_or_default();

@@ -46,6 +46,11 @@ impl Node {
         if let Content::List(items) = &self.content { items } else { std::slice::from_ref(self) }
     }
 
+    /// Like [`Self::items`], for a key that may be left without a value.
+    pub(super) fn items_or_none(&self) -> &[Self] {
+        if matches!(self.content, Content::Null) { &[] } else { self.items() }
+    }
+
     pub(super) fn entry(&self, key: &str) -> Option<&Entry> {
         let Content::Map(entries) = &self.content else { return None };
         entries.iter().find(|entry| &*entry.key == key)
