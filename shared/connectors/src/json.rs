@@ -62,10 +62,19 @@ pub(crate) fn at<'a>(document: &'a Value, path: &[impl AsRef<str>]) -> Option<&'
 }
 
 /// Like [`at`], but gives the value as it was written.
-pub(crate) fn slice_at(body: &Bytes, path: &[String]) -> Option<Bytes> {
-    let found =
-        path.iter().try_fold(body.trim_ascii(), |text, name| Some(members(text)?.get(name)?.get().as_bytes()))?;
+pub(crate) fn slice_at(body: &Bytes, path: &[impl AsRef<str>]) -> Option<Bytes> {
+    let found = path
+        .iter()
+        .try_fold(body.trim_ascii(), |text, name| Some(members(text)?.get(name.as_ref())?.get().as_bytes()))?;
     Some(body.slice_ref(found))
+}
+
+/// An object with those of its members that can be read, such as are not nested too deep. Null if it is none.
+pub(crate) fn fields(object: &[u8]) -> Value {
+    serde_json::from_slice(object).ok().filter(Value::is_object).unwrap_or_else(|| {
+        let read = |(name, raw): (String, &RawValue)| Some((name, serde_json::from_str(raw.get()).ok()?));
+        members(object).map_or(Value::Null, |members| Value::Object(members.into_iter().filter_map(read).collect()))
+    })
 }
 
 /// A row's key, and an object of just its key fields.
@@ -149,7 +158,7 @@ fn text(reply: &Reply) -> Result<&str, RemoteError> {
     })
 }
 
-fn not_json(reply: &Reply, error: &serde_json::Error) -> RemoteError {
+pub(crate) fn not_json(reply: &Reply, error: &serde_json::Error) -> RemoteError {
     let cause = if error.is_eof() { "the reply's JSON is cut off" } else { "the reply is not valid JSON" };
     reply.error_with_body(Fault::Malformed, format!("{cause} ({error})"))
 }

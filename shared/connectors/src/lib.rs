@@ -14,10 +14,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
-use erpsync_core::config::{Config, Connection, ConnectionKind, Route, Writes};
-use erpsync_core::connector::{Connectors, Fault, RemoteError, Source, Target};
+use erpsync_core::config::{Config, Connection, ConnectionKind, Feed, Route, Writes};
+use erpsync_core::connector::{Connectors, Fault, Queue, RemoteError, Source, Target};
 use erpsync_core::platform::{Clock, Secrets};
 use erpsync_core::store::Db;
+use reqwest::Method;
 
 use crate::http::Claims;
 use crate::odata::{ODataSource, ODataTarget};
@@ -27,6 +28,7 @@ use crate::system::{Partition, System};
 /// Opens `odata` and `rest` connections. Stated limits hold among all that share a store.
 pub struct HttpConnectors {
     secrets: Arc<dyn Secrets>,
+    db: Db,
     claims: Arc<Claims>,
     systems: Mutex<HashMap<String, Arc<System>>>,
 }
@@ -34,23 +36,25 @@ pub struct HttpConnectors {
 impl HttpConnectors {
     /// `db` needs a seed of its own.
     pub fn new(secrets: Arc<dyn Secrets>, clock: Arc<dyn Clock>, db: Db) -> Self {
-        Self { secrets, claims: Arc::new(Claims::new(db, clock)), systems: Mutex::default() }
+        Self { secrets, claims: Arc::new(Claims::new(db.clone(), clock)), db, systems: Mutex::default() }
     }
 
     async fn open(&self, config: &Config, name: &str, partition: &str) -> Result<Arc<Partition>, RemoteError> {
+        self.system(config, name).await?.partition(partition)
+    }
+
+    async fn system(&self, config: &Config, name: &str) -> Result<Arc<System>, RemoteError> {
         let connection = connection(config, name)?;
         let secrets = self.secrets_of(name, connection).await?;
         let mut systems = lock(&self.systems);
-        let system = match systems.get(name) {
+        Ok(match systems.get(name) {
             Some(known) if known.is_made_of(connection, &secrets) => known.clone(),
             outdated => {
                 let system = Arc::new(System::new(name, connection, secrets, &self.claims, outdated.map(Arc::as_ref)));
                 systems.insert(name.to_owned(), system.clone());
                 system
             }
-        };
-        drop(systems);
-        system.partition(partition)
+        })
     }
 
     async fn secrets_of(&self, name: &str, connection: &Connection) -> Result<BTreeMap<String, String>, RemoteError> {
@@ -72,6 +76,9 @@ impl HttpConnectors {
 impl Connectors for HttpConnectors {
     async fn source(&self, config: &Config, name: &str, partition: &str) -> Result<Arc<dyn Source>, RemoteError> {
         let source = &route(config, name)?.source;
+        if source.feed != Feed::Read {
+            return Err(refused(format!("route `{name}` cannot be read, since its records are handed in")));
+        }
         let connection = connection(config, &source.connection)?;
         let opened = self.open(config, &source.connection, partition).await?;
         Ok(match connection.kind {
@@ -103,13 +110,31 @@ impl Connectors for HttpConnectors {
         Ok(Arc::new(RestTarget::new(opened.client.clone(), target, partition, concurrency, config.is_linked_to(name))?))
     }
 
+    async fn queue(&self, config: &Config, name: &str, partition: &str) -> Result<Arc<dyn Queue>, RemoteError> {
+        let source = &route(config, name)?.source;
+        let client = self.open(config, &source.connection, partition).await?.client.clone();
+        rest::queue::open(client, connection(config, &source.connection)?, source, (name, partition), &self.db)
+    }
+
+    async fn partitions(&self, config: &Config, name: &str) -> Result<Vec<String>, RemoteError> {
+        let request = connection(config, name)?.listing.as_ref().and_then(|listing| listing.request.as_ref());
+        let request = request.ok_or_else(|| refused(format!("connection `{name}` has no list of partitions")))?;
+        let (client, url) = self.system(config, name).await?.lister(&request.url)?;
+        rest::companies::names(&client, &url, request).await
+    }
+
     async fn probe(&self, config: &Config, name: &str, partition: &str) -> Result<(), RemoteError> {
         let opened = self.open(config, name, partition).await?;
-        let reader = config.routes.iter().find(|(_, route)| route.source.connection == name);
+        let mut routes = config.routes.iter().filter(|(_, route)| route.source.connection == name);
+        let root_is_queue = routes.clone().any(|(_, route)| rest::queue::is_at_root(&route.source));
+        let reader = routes.find(|(_, route)| !route.is_handed_in());
         match (connection(config, name)?.kind, reader) {
+            (ConnectionKind::Odata, _) | (ConnectionKind::Rest, None) if root_is_queue => {
+                rest::probe(&opened.client, Method::OPTIONS).await
+            }
             (ConnectionKind::Odata, _) => opened.odata.probe().await,
             (ConnectionKind::Sqs, _) => Err(refused("a queue can only be drained")),
-            (ConnectionKind::Rest, None) => rest::probe(&opened.client).await,
+            (ConnectionKind::Rest, None) => rest::probe(&opened.client, Method::GET).await,
             (ConnectionKind::Rest, Some((route, _))) => {
                 self.source(config, route, partition).await?.read_page(None, None).await.map(drop)
             }

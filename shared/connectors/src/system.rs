@@ -12,9 +12,12 @@ use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::http::{Claims, Client, Grant, Limiter, Scrubber, Tokens, Transports, header};
+use crate::http::{Claims, Client, Grant, Limiter, Scrubber, Tokens, Transports, header, urls};
 use crate::lock;
 use crate::odata::Service;
+
+/// What the limits count requests under that are for no partition.
+const NO_PARTITION: &str = "(list)";
 
 pub(crate) struct System {
     name: String,
@@ -68,21 +71,62 @@ impl System {
         if let Some(known) = partitions.get(partition) {
             return Ok(known.clone());
         }
-        let client = Arc::new(self.client(partition).map_err(|cause| {
-            let cause = Scrubber::new(self.secrets.values().cloned()).scrub(&cause);
-            RemoteError::new(Fault::Access, format!("connection `{}`: {cause}", self.name))
-        })?);
+        let client = self.base(partition).and_then(|base| self.client(base, Some(partition)));
+        let client = Arc::new(client.map_err(|cause| self.unusable(&cause))?);
         let opened = Arc::new(Partition { odata: Arc::new(Service::new(client.clone())), client });
         partitions.insert(partition.to_owned(), opened.clone());
         Ok(opened)
     }
 
-    fn client(&self, partition: &str) -> Result<Client, String> {
+    /// The client that asks for the list of partitions, and that list's address.
+    pub(crate) fn lister(&self, list: &str) -> Result<(Client, Url), RemoteError> {
+        let build = || {
+            if self.definition.auth.as_ref().is_some_and(auth_reads_partition) {
+                return Err(
+                    "its `auth` reads `partition`, so there are no credentials to ask for the partitions with; \
+                            list them in `partitions`"
+                        .to_owned(),
+                );
+            }
+            let mut address = url(list, &Scope::new().with("secrets", &json!(self.secrets)))?;
+            // What is the same for any two partitions holds for the list too, such as a key in the query.
+            let (mut base, other) = (self.base("1")?, self.base("2")?);
+            urls::keep_shared_params(&mut base, &other);
+            if base.origin() != other.origin() {
+                let query = base.query().map(str::to_owned);
+                base = address.clone();
+                base.set_query(query.as_deref());
+            } else if base.origin() != address.origin() {
+                return Err(
+                    "the list of its partitions is at another origin, which must not get the credentials".into()
+                );
+            }
+            urls::inherit_params(&mut address, &base);
+            // Neither fails on a URL that has a host.
+            let _ = (address.set_username(base.username()), address.set_password(base.password()));
+            Ok((self.client(base, None)?, address))
+        };
+        build().map_err(|cause: String| self.unusable(&cause))
+    }
+
+    fn unusable(&self, cause: &str) -> RemoteError {
+        let cause = Scrubber::new(self.secrets.values().cloned()).scrub(cause);
+        RemoteError::new(Fault::Access, format!("connection `{}`: {cause}", self.name))
+    }
+
+    fn base(&self, partition: &str) -> Result<Url, String> {
+        let (secrets, partition) = (json!(self.secrets), Value::from(partition));
+        url(&self.definition.url, &Scope::new().with("secrets", &secrets).with("partition", &partition))
+    }
+
+    /// Without a partition, the headers that read it are left out.
+    fn client(&self, base: Url, partition: Option<&str>) -> Result<Client, String> {
         let (secrets, partition_name) = (json!(self.secrets), Value::from(partition));
         let scope = Scope::new().with("secrets", &secrets).with("partition", &partition_name);
-        let base = url(&self.definition.url, &scope)?;
         let mut headers = HeaderMap::new();
-        for (name, value) in &self.definition.headers {
+        for (name, value) in
+            self.definition.headers.iter().filter(|(_, it)| partition.is_some() || !reads_partition(it))
+        {
             headers.extend([header(name, &text(value, &scope)?)?]);
         }
         let mut hidden: Vec<String> = self.secrets.values().cloned().collect();
@@ -122,7 +166,7 @@ impl System {
             base,
             headers,
             tokens,
-            gate: self.limiter.gate(partition),
+            gate: self.limiter.gate(partition.unwrap_or(NO_PARTITION)),
             scrubber: Arc::new(Scrubber::new(hidden)),
             clock: self.clock.clone(),
         })
@@ -133,6 +177,21 @@ impl System {
         let mut tokens = lock(&self.tokens);
         Ok(tokens.entry(grant.clone()).or_insert_with(|| Arc::new(Tokens::new(grant, transport))).clone())
     }
+}
+
+fn reads_partition(template: &str) -> bool {
+    Template::parse(template).is_ok_and(|template| template.reads("partition").is_used())
+}
+
+fn auth_reads_partition(auth: &Auth) -> bool {
+    let templates = match auth {
+        Auth::Basic { username, password } => vec![username, password],
+        Auth::Bearer { token: value } | Auth::Header { value, .. } => vec![value],
+        Auth::Oauth2 { token_url, client_id, client_secret, scope } => {
+            [token_url, client_id, client_secret].into_iter().chain(scope).collect()
+        }
+    };
+    templates.into_iter().any(|template| reads_partition(template))
 }
 
 fn text(template: &str, scope: &Scope) -> Result<String, String> {

@@ -98,6 +98,11 @@ pub trait Queue: Send + Sync {
     /// A queue that cannot be told how many to give may give more than `most`.
     async fn next(&self, most: usize) -> Result<Vec<QueueItem>, RemoteError>;
 
+    /// Whether an answer can only be acknowledged as a whole, even if it holds more than `most`.
+    fn acknowledges_whole_answers(&self) -> bool {
+        false
+    }
+
     /// Removes items for good, in their order. One that is gone already counts as removed. A request
     /// that names no item, and so removes whichever is first, is never repeated.
     async fn acknowledge(&self, items: &[QueueItem]) -> Result<(), RemoteError>;

@@ -48,6 +48,12 @@ pub(crate) fn inherit_params(url: &mut Url, base: &Url) {
     set_pairs(url, pairs(&before).chain(lacking));
 }
 
+/// Keeps only the parameters that `other` has too, with the same value.
+pub(crate) fn keep_shared_params(url: &mut Url, other: &Url) {
+    let before = url.clone();
+    set_pairs(url, pairs(&before).filter(|pair| pairs(other).any(|its| its == *pair)));
+}
+
 fn pairs(url: &Url) -> impl Iterator<Item = &str> {
     url.query().into_iter().flat_map(|query| query.split('&'))
 }

@@ -8,7 +8,7 @@ use super::edm::Dialect;
 use crate::http::{Client, Reply, urls};
 use crate::json::{self, Listing};
 
-const ROWS: [&[&str]; 3] = [&["value"], &["d", "results"], &["d"]];
+pub(crate) const ROWS: [&[&str]; 3] = [&["value"], &["d", "results"], &["d"]];
 const NEXT_LINKS: [&[&str]; 5] =
     [&["@odata.nextLink"], &["@nextLink"], &["odata.nextLink"], &["d", "__next"], &["__next"]];
 
@@ -16,11 +16,16 @@ pub(super) fn listing(reply: Reply) -> Result<Listing, RemoteError> {
     Listing::of(reply.success()?, &ROWS, false)
 }
 
-pub(super) fn next_link(client: &Client, listing: &Listing) -> Result<Option<Url>, RemoteError> {
+/// The next link as it was written.
+pub(crate) fn link_in(listing: &Listing) -> Result<Option<&str>, RemoteError> {
     let mut found = NEXT_LINKS.iter().filter_map(|place| json::at(&listing.envelope, place));
     let Some(link) = found.find(|link| !link.is_null() && *link != "") else { return Ok(None) };
+    link.as_str().map(Some).ok_or_else(|| listing.reply.malformed(format!("its next link is no URL but {link}")))
+}
+
+pub(super) fn next_link(client: &Client, listing: &Listing) -> Result<Option<Url>, RemoteError> {
+    let Some(link) = link_in(listing)? else { return Ok(None) };
     let reply = &listing.reply;
-    let link = link.as_str().ok_or_else(|| reply.malformed(format!("its next link is no URL but {link}")))?;
     // For an entity such as `companies(1)/items`, a link may name just the last part, or none.
     let path = link.split('?').next().unwrap_or_default();
     let beside_request = path.is_empty() || reply.url.path().rsplit('/').next() == Some(path);
@@ -35,7 +40,7 @@ pub(super) fn dialect(listing: &Listing) -> Dialect {
 }
 
 /// A row whose expanded collection is only a first page must not pass for the whole row.
-pub(super) fn refuse_partial_rows(listing: &Listing) -> Result<(), RemoteError> {
+pub(crate) fn refuse_partial_rows(listing: &Listing) -> Result<(), RemoteError> {
     let suspect = |row: &&str| row.contains("nextLink\"") || row.contains("\"__next\"");
     let suspects = listing.rows.iter().filter_map(|row| str::from_utf8(row).ok()).filter(suspect);
     let Some(name) = suspects.filter_map(|row| serde_json::from_str(row).ok()).find_map(|row| partial_collection(&row))

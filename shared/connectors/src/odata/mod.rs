@@ -19,6 +19,7 @@ use erpsync_core::{Digest, config};
 use reqwest::header::{ACCEPT, HeaderValue};
 use tokio::sync::OnceCell;
 
+pub(crate) use envelope::{ROWS, link_in, refuse_partial_rows};
 pub(crate) use source::ODataSource;
 pub(crate) use target::ODataTarget;
 

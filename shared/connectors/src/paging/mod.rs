@@ -21,7 +21,7 @@ use crate::json::{self, Listing};
 use crate::refused;
 
 /// Some services send long runs of empty pages before the next row.
-const MAX_IDLE_PAGES: u32 = 200;
+pub(crate) const MAX_IDLE_PAGES: u32 = 200;
 
 /// Short enough to pass through any JSON store as a number.
 pub(crate) type Fingerprint = u64;

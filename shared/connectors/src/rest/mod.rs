@@ -1,8 +1,10 @@
 //! Systems that are described request by request in the configuration.
 
+pub(crate) mod companies;
 mod list;
 mod lookup;
 mod next;
+pub(crate) mod queue;
 mod readings;
 mod request;
 mod source;
@@ -10,6 +12,7 @@ mod target;
 mod totals;
 
 use erpsync_core::connector::RemoteError;
+use reqwest::Method;
 
 pub(crate) use readings::Remember;
 pub(crate) use source::RestSource;
@@ -18,7 +21,7 @@ pub(crate) use target::RestTarget;
 use crate::http::{Call, Client};
 
 /// Many APIs have nothing at their root, so only a refusal of the credentials or an outage fails.
-pub(crate) async fn probe(client: &Client) -> Result<(), RemoteError> {
-    let reply = client.send(Call::get(client.base.clone())).await?;
-    if matches!(reply.status.as_u16(), 401 | 403 | 500..) { Err(reply.failure()) } else { Ok(()) }
+pub(crate) async fn probe(client: &Client, method: Method) -> Result<(), RemoteError> {
+    let reply = client.send(Call { method, ..Call::get(client.base.clone()) }).await?;
+    if matches!(reply.status.as_u16(), 401 | 403 | 500 | 502..) { Err(reply.failure()) } else { Ok(()) }
 }

@@ -22,6 +22,8 @@ pub(super) struct Request {
     ok: Option<Template>,
     /// The expressions that say which record is meant.
     lookups: Vec<(String, Template)>,
+    /// The expressions that say which of a queue's items is meant.
+    item_names: Vec<(String, Template)>,
     /// The words of its path, query and body outside `${…}`, among which are the fields that it filters by.
     words: HashSet<String>,
 }
@@ -34,7 +36,10 @@ impl Request {
         texts.extend(request.body.iter().flat_map(texts_in));
         let about_record =
             |(_, lookup): &(String, Template)| ["payload", "id"].iter().any(|name| is_read(&lookup.reads(name)));
+        let about_item = |(_, name): &(String, Template)| ["row", "key"].iter().any(|it| is_read(&name.reads(it)));
+        let with_headers = texts.iter().copied().chain(request.headers.values().map(String::as_str));
         Ok(Self {
+            item_names: with_headers.flat_map(expressions).filter(about_item).collect(),
             line: format!("{} {}", request.method, request.path),
             method: request.method.parse().map_err(refused)?,
             path: template(&request.path)?,
@@ -89,13 +94,19 @@ impl Request {
 
     /// Without its lookup value, a request would be about every record.
     pub(super) fn require_lookups(&self, scope: &Scope) -> Result<(), RemoteError> {
-        let values: Vec<_> =
-            self.lookups.iter().filter_map(|(text, lookup)| Some((text, lookup.value(scope).ok()?))).collect();
-        let all_empty = values.iter().all(|(_, value)| *value == "");
-        match values.iter().find(|(_, value)| value.is_null() || all_empty) {
-            Some((text, _)) => Err(refused(format!("{}: not sent, since `{text}` is null or empty", self.line))),
+        match lacking(&self.lookups, scope) {
+            Some(text) => Err(refused(format!("{}: not sent, since `{text}` is null or empty", self.line))),
             None => Ok(()),
         }
+    }
+
+    pub(super) fn names_item(&self) -> bool {
+        !self.item_names.is_empty()
+    }
+
+    /// An expression without whose value the request would be about every item.
+    pub(super) fn lacking_for_item(&self, scope: &Scope) -> Option<&str> {
+        lacking(&self.item_names, scope)
     }
 
     /// Judges a 2xx by `ok`. Gives whether there is one, which then has the last word.
@@ -119,6 +130,14 @@ impl Request {
             Err(error) => Err(reply.error_with_body(Fault::Malformed, format!("`ok` cannot be read: {error}"))),
         }
     }
+}
+
+/// An expression that is null, or the first if all are empty.
+fn lacking<'a>(expressions: &'a [(String, Template)], scope: &Scope) -> Option<&'a str> {
+    let values: Vec<_> =
+        expressions.iter().filter_map(|(text, expression)| Some((text, expression.value(scope).ok()?))).collect();
+    let all_empty = values.iter().all(|(_, value)| *value == "");
+    values.into_iter().find(|(_, value)| value.is_null() || all_empty).map(|(text, _)| text.as_str())
 }
 
 pub(super) fn template(text: &str) -> Result<Template, RemoteError> {

@@ -5,11 +5,14 @@
 mod answers;
 mod auth;
 mod batches;
+mod companies;
 mod entities;
 mod failures;
 mod limits;
 mod odata;
 mod odata_service;
+mod queue;
+mod queue_heads;
 mod replies;
 mod rest;
 mod shared_limits;

@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use erpsync_connectors::HttpConnectors;
 use erpsync_core::Key;
 use erpsync_core::config::Config;
-use erpsync_core::connector::{Connectors, Fault, Operation, Outgoing, Page, RemoteError, Source, Target};
+use erpsync_core::connector::{Connectors, Fault, Operation, Outgoing, Page, Queue, RemoteError, Source, Target};
 use erpsync_core::platform::{Clock, PlatformError, Secrets};
 use erpsync_core::stamp::Position;
 use erpsync_core::store::{Db, MemoryStore, Store};
@@ -193,6 +193,10 @@ impl Setup {
 
     pub(crate) async fn target(&self) -> Arc<dyn Target> {
         self.connectors.target(&self.config, "items", "default", "default").await.unwrap()
+    }
+
+    pub(crate) async fn queue(&self) -> Arc<dyn Queue> {
+        self.connectors.queue(&self.config, "items", "default").await.unwrap()
     }
 
     pub(crate) async fn first_page(&self, partition: &str) -> Result<Page, RemoteError> {

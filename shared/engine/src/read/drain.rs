@@ -73,7 +73,9 @@ impl Reader<'_> {
         while self.progress.drained < most {
             let room = usize::try_from(most - self.progress.drained).unwrap_or(usize::MAX);
             let mut items = queue.next(room).await.map_err(Stop::Source)?;
-            items.truncate(room);
+            if !queue.acknowledges_whole_answers() {
+                items.truncate(room);
+            }
             if items.is_empty() {
                 return Ok(());
             }
