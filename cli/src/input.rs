@@ -10,12 +10,16 @@ use erpsync_engine::{ConfigFile, Error};
 
 use crate::failure::{Exit, Failure, Result};
 
-/// UTF-8, or UTF-16 with a byte order mark, as Windows programs save it.
+/// A configuration may take twice its limit as UTF-16.
 pub(crate) fn read_text(from: impl Read) -> std::result::Result<String, String> {
-    const MOST_BYTES: u64 = 2 * MAX_FILE_BYTES as u64;
+    read_up_to(from, 2 * MAX_FILE_BYTES as u64, &format!("{MAX_FILE_BYTES} bytes"))
+}
+
+/// UTF-8, or UTF-16 with a byte order mark, as Windows programs save it. `limit` is what users know `most_bytes` as.
+pub(crate) fn read_up_to(from: impl Read, most_bytes: u64, limit: &str) -> std::result::Result<String, String> {
     let mut bytes = Vec::new();
-    if from.take(MOST_BYTES + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())? as u64 > MOST_BYTES {
-        return Err(format!("it is larger than the limit of {MAX_FILE_BYTES} bytes"));
+    if from.take(most_bytes + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())? as u64 > most_bytes {
+        return Err(format!("it is larger than the limit of {limit}"));
     }
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(text.into_owned()),

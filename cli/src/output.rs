@@ -1,6 +1,7 @@
 //! Standard output carries results, as text or as one JSON document. All else goes to standard error.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::io::{BufWriter, Stdout, Write};
 
 use jiff::Timestamp;
@@ -134,4 +135,12 @@ pub(crate) fn count(number: u64, one: &str, many: &str) -> String {
 
 pub(crate) fn indented(lines: impl IntoIterator<Item = String>) -> impl Iterator<Item = String> {
     lines.into_iter().map(|line| format!("  {line}"))
+}
+
+pub(crate) fn a_few<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    const FEW: usize = 3;
+    let mut seen = BTreeSet::new();
+    let mut few: Vec<&str> = names.filter(|name| seen.insert(*name)).take(FEW + 1).collect();
+    few.iter_mut().skip(FEW).for_each(|beyond| *beyond = "…");
+    few.join(", ")
 }

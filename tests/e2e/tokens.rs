@@ -16,7 +16,7 @@ const READ: &str = "execution `read`";
 const EXECUTE: &str = "execution `full`";
 const PLAN: &str = "configuration `read` and execution `read`";
 
-const ENDPOINTS: [(&str, &str, &str); 30] = [
+const ENDPOINTS: [(&str, &str, &str); 35] = [
     ("PUT", "/config", CONFIGURE),
     ("POST", "/config/check", CONFIGURE),
     ("POST", "/config/activate", CONFIGURE),
@@ -44,6 +44,11 @@ const ENDPOINTS: [(&str, &str, &str); 30] = [
     ("GET", "/routes/items/trace", READ),
     ("PUT", "/routes/items/link", EXECUTE),
     ("DELETE", "/routes/items/link", EXECUTE),
+    ("POST", "/routes/items/records", EXECUTE),
+    ("POST", "/routes/items/records/check", EXECUTE),
+    ("GET", "/routes/items/webhooks", READ),
+    ("POST", "/routes/items/webhooks/assume-live", EXECUTE),
+    ("GET", "/webhooks", READ),
     ("GET", "/queues", READ),
     ("GET", "/plan", PLAN),
     ("GET", "/plan/routes/items", PLAN),

@@ -1,6 +1,7 @@
 //! The commands and flags.
 
 mod delivery;
+mod inbox;
 
 use std::path::PathBuf;
 
@@ -8,6 +9,7 @@ use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use serde::Serialize;
 
 pub(crate) use self::delivery::{LinkCommand, MendArgs, QueueCommand, RecordArgs, Selection, SyncArgs};
+pub(crate) use self::inbox::{LoopArgs, PushArgs, WebhooksCommand};
 
 const DEFAULT_FILE: &str = "erpsync.yaml";
 
@@ -77,6 +79,8 @@ pub(crate) enum Command {
     Run(RunArgs),
     /// Bring delivered records onto the active mapping, without reading the source
     Remap(DeliveryArgs),
+    /// Hand JSON records to a route, and wait for its run unless it is paused
+    Push(PushArgs),
     /// Stop a run
     Cancel { run: String },
     /// Show all routes at a glance
@@ -108,6 +112,9 @@ pub(crate) enum Command {
     /// Say by hand which record of the target a row is
     #[command(subcommand)]
     Link(LinkCommand),
+    /// Look at webhook loops, and declare them closed
+    #[command(subcommand)]
+    Webhooks(WebhooksCommand),
     /// Keep credentials out of the configuration
     #[command(subcommand)]
     Secret(SecretCommand),
@@ -161,7 +168,7 @@ pub(crate) struct RunArgs {
     #[command(flatten)]
     #[serde(flatten)]
     pub delivery: DeliveryArgs,
-    /// A full run reads everything, and so finds deletes
+    /// A full run reads everything, and so finds deletes; a drain fetches from the route's queue
     #[arg(long = "type", value_name = "TYPE", default_value = "incremental", ignore_case = true)]
     #[serde(rename = "type")]
     pub run_type: RunType,
@@ -174,6 +181,12 @@ pub(crate) struct RunArgs {
     /// Read only this record; may be repeated
     #[arg(long = "key", value_name = "K")]
     pub keys: Vec<String>,
+    /// Only the companies that have failed, or are waiting
+    #[arg(long)]
+    pub failed: bool,
+    /// The most items that a drain fetches for each company [default: 100000]
+    #[arg(long, value_name = "N")]
+    pub max_items: Option<u64>,
 }
 
 #[derive(Args)]
@@ -236,11 +249,13 @@ pub(crate) enum RunType {
     #[default]
     Incremental,
     Full,
+    Drain,
 }
 
 #[derive(Clone, Copy, ValueEnum, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Approach {
+    Trickle,
     Incremental,
     Copy,
 }

@@ -74,6 +74,10 @@ impl Client {
         self.call(method, endpoint, serde_json::to_vec(body).map_err(Failure::failed)?.into()).await
     }
 
+    pub(crate) async fn post_text<T: DeserializeOwned>(&self, endpoint: Endpoint, body: String) -> Result<T> {
+        self.call(Method::POST, endpoint, body.into()).await
+    }
+
     /// Hands each part of a list to `take`, for as long as that gives true.
     pub(crate) async fn each_part<T: DeserializeOwned>(
         &self,

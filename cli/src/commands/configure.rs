@@ -39,13 +39,9 @@ pub(super) async fn check(path: &Path, connect: bool, at: &Installation, output:
         let connections = count(report.connections.len() as u64, "connection", "connections");
         let valid =
             format!("{} is valid: {connections}, {}.", file.name, count(report.routes.len() as u64, "route", "routes"));
-        let tried = report.connections.iter().filter_map(|check| {
-            Some(format!(
-                "{} ({}): {}",
-                check.connection,
-                check.tried.as_ref()?,
-                check.error.as_deref().unwrap_or("connected")
-            ))
+        let tried = report.connections.iter().filter(|_| connect).map(|check| {
+            let partition = check.tried.as_ref().map(|partition| format!(" ({partition})")).unwrap_or_default();
+            format!("{}{partition}: {}", check.connection, check.error.as_deref().unwrap_or("connected"))
         });
         std::iter::once(valid).chain(tried).collect()
     })?;

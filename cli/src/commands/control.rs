@@ -7,7 +7,8 @@ use erpsync_core::platform::{Clock, SystemClock};
 use erpsync_engine::{RunState, RunView, Switched};
 
 use super::follow::follow;
-use super::run::{RunReport, summary, tell_troubles};
+use super::results::{left_waiting, summary};
+use super::run::{RunReport, tell_troubles};
 use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Result};
 use crate::output::{Output, word};
@@ -25,6 +26,7 @@ pub(super) async fn resume(client: &Client, route: &str, output: &mut Output) ->
                 follow(client, id, |progress| progress.waiting_until > Some(SystemClock.now() + PATIENCE)).await?;
             let report = RunReport::of(client, run).await?;
             tell_troubles(&report);
+            lines.extend(left_waiting(&report));
             lines.push(match report.run.state {
                 RunState::Running => format!("Run {id} has to wait; `erpsync serve` or `erpsync run` goes on with it."),
                 _ => summary(&report.run),

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use erpsync_engine::{PartitionView, RouteStatus, RunAction, RunView, VersionView};
+use erpsync_engine::{LoopState, PartitionView, RouteStatus, RunAction, RunView, VersionView};
 
+use super::results::{approach, drift};
 use crate::args::{PartitionState, RouteArgs};
 use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Result};
-use crate::output::{Output, or_dash, table, time, word};
+use crate::output::{Output, count, or_dash, table, time, word};
 
 pub(super) fn route_endpoint(of: &RouteArgs, list: &str) -> Endpoint {
     Endpoint::new(["routes", &of.route, list]).with("partition", of.partition.as_ref())
@@ -21,13 +22,13 @@ pub(super) async fn status(client: &Client, output: &mut Output) -> Result<Exit>
         [
             route.route.clone(),
             (if route.paused { "paused" } else { "active" }).to_owned(),
-            route.source.clone(),
+            or_dash(route.source.as_ref()),
             or_dash(route.target.as_ref()),
             states.collect::<Vec<_>>().join(", "),
             route.rows.to_string(),
             time(route.checked_at),
             time(route.next_run),
-            at_least(route.inbox.keys, route.inbox.more),
+            at_least(route.inbox.keys + route.inbox.records, route.inbox.more),
             at_least(route.queue.undelivered, route.queue.more),
             at_least(route.queue.failing, route.queue.more),
             at_least(route.queue.parked, route.queue.more),
@@ -51,13 +52,32 @@ pub(super) async fn status(client: &Client, output: &mut Output) -> Result<Exit>
         "HELD",
         "ERROR",
     ];
-    output.show(&routes, |routes| [table(header, routes.iter().map(row)), ignored_events(routes)].concat())?;
+    output.show(&routes, |routes| {
+        [table(header, routes.iter().map(row)), routes.iter().flat_map(doubts).collect(), ignored_events(routes)]
+            .concat()
+    })?;
     Ok(Exit::Done)
+}
+
+/// Suspect loops, and what the last wider reads found to have been missed.
+fn doubts(status: &RouteStatus) -> Vec<String> {
+    let (route, loops) = (&status.route, status.loops.values().sum::<u64>());
+    let suspect = status.loops.get(&LoopState::Suspect).map(|suspect| {
+        let partitions = count(loops, "partition", "partitions");
+        format!("The webhook loop of route {route} is suspect in {suspect} of {partitions}; `erpsync webhooks list` says which")
+    });
+    let lines = [
+        suspect,
+        drift(route, "events", status.missed_by_events),
+        drift(route, "incremental runs", status.missed_by_incremental),
+    ];
+    lines.into_iter().flatten().map(|line| line + ".").collect()
 }
 
 /// A line for each source connection that has any.
 fn ignored_events(routes: &[RouteStatus]) -> Vec<String> {
-    let connections: BTreeMap<_, _> = routes.iter().map(|route| (&route.source, &route.ignored_events)).collect();
+    let connections: BTreeMap<_, _> =
+        routes.iter().filter_map(|route| Some((route.source.as_ref()?, &route.ignored_events))).collect();
     let lines = connections.into_iter().filter_map(|(connection, ignored)| {
         Some(format!(
             "Ignored events of {connection}: {} for an unknown entity, {} for an unknown partition, {} unusable. \
@@ -93,11 +113,21 @@ pub(super) async fn runs(client: &Client, route: Option<String>, limit: usize, o
             total(|totals| totals.updated),
             total(|totals| totals.deleted),
             run.routes.join(", "),
+            approaches(run),
         ]
     };
-    let header = ["RUN", "TYPE", "TRIGGER", "STATE", "STARTED", "TOOK", "INSERTED", "UPDATED", "DELETED", "ROUTES"];
+    let header =
+        ["RUN", "TYPE", "TRIGGER", "STATE", "STARTED", "TOOK", "INSERTED", "UPDATED", "DELETED", "ROUTES", "READ"];
     output.show(&runs, |runs| table(header, runs.iter().map(row)))?;
     Ok(Exit::Done)
+}
+
+fn approaches(run: &RunView) -> String {
+    let told = run.approaches.iter().map(|it| {
+        let how = approach(it.requested, it.actual, it.reason.as_deref());
+        if run.approaches.len() > 1 { format!("{} × {how}", it.partitions) } else { how }
+    });
+    told.collect::<Vec<_>>().join("; ")
 }
 
 pub(super) async fn partitions(
@@ -116,10 +146,11 @@ pub(super) async fn partitions(
             partition.rows.to_string(),
             partition.held_deletes.to_string(),
             time(partition.checked_at),
+            or_dash(partition.loop_state.map(word)),
             partition.error.clone().unwrap_or_default(),
         ]
     };
-    let header = ["PARTITION", "STATE", "VERSION", "ROWS", "HELD", "CHECKED", "ERROR"];
+    let header = ["PARTITION", "STATE", "VERSION", "ROWS", "HELD", "CHECKED", "LOOP", "ERROR"];
     output.show(&partitions, |partitions| table(header, partitions.iter().map(row)))?;
     Ok(Exit::Done)
 }

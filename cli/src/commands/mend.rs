@@ -9,7 +9,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::queue::queues;
-use super::run::{RunReport, conclude, describe, run_to_end, summary};
+use super::results::{describe, left_waiting, summary};
+use super::run::{RunReport, conclude, run_to_end};
 use super::trace::{fetch, record_endpoint};
 use crate::args::{LinkCommand, MendArgs, SyncArgs};
 use crate::client::{Client, Endpoint};
@@ -45,26 +46,36 @@ async fn deliver(client: &Client, routes: Vec<String>, partition: Option<String>
 }
 
 pub(super) async fn retry(client: &Client, args: &MendArgs, output: &mut Output) -> Result<Exit> {
-    let (entries, queues) = mend(client, args, "retry").await?;
-    let told = format!("Gave {} fresh attempts.", count(entries, "entry", "entries"));
+    let (Mended { entries, unchanged, .. }, queues) = mend(client, args, "retry").await?;
+    let told = [
+        (entries > unchanged).then(|| format!("Gave {} fresh attempts.", count(entries - unchanged, "entry", "entries"))),
+        (unchanged > 0).then(|| {
+            let entries = count(unchanged, "undispatched entry", "undispatched entries");
+            format!("Nothing changed for {entries}: a row needs other data or rules, and an item a `source.key` that it has.")
+        }),
+    ];
+    let told: Vec<String> = told.into_iter().flatten().collect();
     let mut routes = Vec::new();
-    for QueueView { route, obstacle, .. } in queues {
+    let is_blocked = queues.iter().any(|queue| queue.obstacle.is_some());
+    for QueueView { route, obstacle, .. } in queues.into_iter().filter(|queue| queue.takes_passes) {
         match obstacle {
             Some(obstacle) => tell(&format!("warning: route `{route}` is not delivered: {obstacle}")),
             None => routes.push(route),
         }
     }
     if routes.is_empty() {
-        let (text, exit) =
-            if entries == 0 { ("No entries match.".into(), Exit::Done) } else { (told, Exit::Attention) };
-        return output.show(&json!({"entries": entries, "run": null}), |_| vec![text]).map(|()| exit);
+        let text = if entries == 0 { vec!["No entries match.".into()] } else { told };
+        let exit = if is_blocked || unchanged > 0 { Exit::Attention } else { Exit::Done };
+        return output.show(&json!({"entries": entries, "unchanged": unchanged, "run": null}), |_| text).map(|()| exit);
     }
     let report = deliver(client, routes, args.of.partition.clone()).await?;
-    conclude(&report, &with(&report, "entries", entries), vec![told, summary(&report.run)], output)
+    let mut document = with(&report, "entries", entries);
+    document["unchanged"] = json!(unchanged);
+    conclude(&report, &document, [told, left_waiting(&report), vec![summary(&report.run)]].concat(), output)
 }
 
 pub(super) async fn skip(client: &Client, args: &MendArgs, output: &mut Output) -> Result<Exit> {
-    let (entries, _) = mend(client, args, "skip").await?;
+    let (Mended { entries, .. }, _) = mend(client, args, "skip").await?;
     let text = match entries {
         0 => "No entries match.".to_owned(),
         _ => format!(
@@ -77,7 +88,7 @@ pub(super) async fn skip(client: &Client, args: &MendArgs, output: &mut Output) 
 }
 
 /// Gives how many entries it took, and from which routes.
-async fn mend(client: &Client, MendArgs { of, all }: &MendArgs, action: &str) -> Result<(u64, Vec<QueueView>)> {
+async fn mend(client: &Client, MendArgs { of, all }: &MendArgs, action: &str) -> Result<(Mended, Vec<QueueView>)> {
     let (partition, error) = (of.partition.clone(), of.error.clone());
     let filter = EntryFilter { partition, keys: BTreeSet::new(), status: of.status, parked: of.parked, error };
     if filter.takes_all() && of.keys.is_empty() && of.lane.is_none() && !all {
@@ -86,15 +97,15 @@ async fn mend(client: &Client, MendArgs { of, all }: &MendArgs, action: &str) ->
         )));
     }
     let keys = Vec::from_iter(of.keys.iter().map(Key::new).collect::<BTreeSet<_>>());
-    let (mut total, mut touched) = (0, Vec::new());
+    let (mut total, mut unchanged, mut touched) = (0, 0, Vec::new());
     for queue in queues(client, of.route.as_ref(), of.lane.as_ref(), of.partition.as_ref()).await? {
         let (endpoint, before) = (Endpoint::new(["routes", &queue.route, "queue", action]), total);
         for keys in keys.chunks(KEYS_PER_CALL).chain(keys.is_empty().then_some(&[][..])) {
             let (filter, mut after) = (EntryFilter { keys: keys.iter().cloned().collect(), ..filter.clone() }, None);
             loop {
                 let endpoint = endpoint.clone().with("all", Some(true)).with("after", after);
-                let Mended { entries, next } = client.send(Method::POST, endpoint, &filter).await?;
-                (total, after) = (total + entries, next);
+                let part: Mended = client.send(Method::POST, endpoint, &filter).await?;
+                (total, unchanged, after) = (total + part.entries, unchanged + part.unchanged, part.next);
                 if after.is_none() {
                     break;
                 }
@@ -111,7 +122,7 @@ async fn mend(client: &Client, MendArgs { of, all }: &MendArgs, action: &str) ->
             count(total, "entry", "entries")
         ));
     }
-    Ok((total, touched))
+    Ok((Mended { entries: total, unchanged, next: None }, touched))
 }
 
 pub(super) async fn link(client: &Client, command: LinkCommand, output: &mut Output) -> Result<Exit> {

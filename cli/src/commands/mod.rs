@@ -5,14 +5,17 @@ mod follow;
 mod lists;
 mod mend;
 mod plan;
+mod push;
 mod queue;
+mod results;
 mod rows;
 mod run;
 mod serve;
 mod tokens;
 mod trace;
+mod webhooks;
 
-use crate::args::{Cli, Command, QueueCommand, SecretCommand, TokenCommand};
+use crate::args::{Cli, Command, QueueCommand, SecretCommand, TokenCommand, WebhooksCommand};
 use crate::failure::{Exit, Result};
 use crate::installation::Installation;
 use crate::output::Output;
@@ -36,6 +39,14 @@ pub(crate) async fn execute(cli: Cli, output: &mut Output) -> Result<Exit> {
         Command::Cancel { run } => at.open_existing(async |api| control::cancel(api, &run, output).await).await,
         Command::Run(args) => at.open_existing(async |api| run::run(api, &args, output).await).await,
         Command::Remap(args) => at.open_existing(async |api| run::remap(api, &args, output).await).await,
+        Command::Push(args) => at.open_existing(async |api| push::push(api, &args, output).await).await,
+        Command::Webhooks(command) => {
+            at.open_existing(async |api| match command {
+                WebhooksCommand::List(of) => webhooks::list(api, &of, output).await,
+                WebhooksCommand::AssumeLive(of) => webhooks::assume_live(api, &of, output).await,
+            })
+            .await
+        }
         Command::Status => at.open_existing(async |api| lists::status(api, output).await).await,
         Command::Runs { route, limit } => {
             at.open_existing(async |api| lists::runs(api, route, limit, output).await).await

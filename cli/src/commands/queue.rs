@@ -3,20 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 
-use erpsync_engine::{EntryView, QueueView};
+use erpsync_engine::{EntryStatus, EntryView, QueueView};
 use serde_json::json;
 
 use super::trace;
 use crate::args::{RecordArgs, Selection};
 use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Failure, Result};
-use crate::output::{Output, table, tell, time, word};
+use crate::output::{Output, a_few, table, tell, time, word};
 
 /// For each route, in text.
 const MOST_LISTED: usize = 1000;
 const MOST_SHOWN: usize = 5;
-
-const KEYS_PER_GROUP: usize = 3;
 
 pub(super) async fn queues(
     client: &Client,
@@ -138,13 +136,6 @@ fn grouped(entries: &[EntryView]) -> Vec<String> {
     table(["ROUTE", "PARTITION", "TYPE", "STATUS", "ENTRIES", "PARKED", "KEYS", "ERROR"], groups.map(row))
 }
 
-fn a_few<'a>(names: impl Iterator<Item = &'a str>) -> String {
-    let mut seen = BTreeSet::new();
-    let mut few: Vec<&str> = names.filter(|name| seen.insert(*name)).take(KEYS_PER_GROUP + 1).collect();
-    few.iter_mut().skip(KEYS_PER_GROUP).for_each(|beyond| *beyond = "…");
-    few.join(", ")
-}
-
 pub(super) async fn show(
     client: &Client,
     of: &Selection,
@@ -163,10 +154,14 @@ pub(super) async fn show(
     }
     for (index, entry) in entries.iter().enumerate() {
         let (route, partition) = (entry.route.clone(), Some(entry.partition.clone()));
-        let trace = trace::fetch(client, &RecordArgs { route, key: entry.key.to_string(), partition }).await?;
+        let mut trace = trace::fetch(client, &RecordArgs { route, key: entry.key.to_string(), partition }).await?;
+        // A record can be undispatched, and wait for the route's own target too.
+        if entry.status == EntryStatus::Undispatched {
+            trace.entry = Some(entry.clone());
+        }
         if output.json {
             let (mut item, mut trace) = (json!(trace.entry.as_ref().unwrap_or(entry)), json!(trace));
-            for field in ["row", "payload", "answer", "record_url"] {
+            for field in ["row", "content", "payload", "answer", "record_url"] {
                 item[field] = trace[field].take();
             }
             output.list_item(&item)?;

@@ -6,10 +6,11 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::follow::follow;
+use super::results::describe;
 use crate::args::{DeliveryArgs, RunArgs};
 use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Failure, Result};
-use crate::output::{Output, count, or_dash, table, tell, word};
+use crate::output::{Output, count, tell};
 
 #[derive(Serialize)]
 pub(super) struct RunReport {
@@ -20,7 +21,9 @@ pub(super) struct RunReport {
 
 impl RunReport {
     pub(super) async fn of(client: &Client, run: RunView) -> Result<Self> {
-        Ok(Self { partitions: client.list(Endpoint::new(["runs", &run.run, "partitions"])).await?, run })
+        let mut partitions: Vec<PartitionResult> = client.list(Endpoint::new(["runs", &run.run, "partitions"])).await?;
+        partitions.sort_by(|a, b| (&a.route, &a.partition).cmp(&(&b.route, &b.partition)));
+        Ok(Self { run, partitions })
     }
 }
 
@@ -66,19 +69,6 @@ pub(super) async fn run_to_end(client: &Client, options: &impl Serialize) -> Res
     RunReport::of(client, ended).await
 }
 
-pub(super) fn describe(report: &RunReport) -> Vec<String> {
-    let queued = |result: &PartitionResult| {
-        [result.route.clone(), result.partition.clone(), or_dash(result.version), result.queued.to_string()]
-    };
-    let mut lines = match report.run.action {
-        RunAction::Read => reads(report),
-        RunAction::Remap => table(["ROUTE", "PARTITION", "VERSION", "QUEUED"], report.partitions.iter().map(queued)),
-        RunAction::Deliver => Vec::new(),
-    };
-    lines.push(summary(&report.run));
-    lines
-}
-
 /// Says why nothing was delivered.
 fn remarks(args: &DeliveryArgs, report: &RunReport) -> Vec<String> {
     Vec::from_iter(match args {
@@ -89,41 +79,6 @@ fn remarks(args: &DeliveryArgs, report: &RunReport) -> Vec<String> {
         DeliveryArgs { baseline: true, .. } => Some("This was a baseline: only later changes are sent.".into()),
         _ => None,
     })
-}
-
-fn reads(report: &RunReport) -> Vec<String> {
-    let header = ["ROUTE", "PARTITION", "VERSION", "INSERTED", "UPDATED", "DELETED", "HELD", "READ"];
-    table(
-        header,
-        report.partitions.iter().map(|result| {
-            let read = match (&result.error, &result.reason) {
-                (Some(_), _) => (if result.ended { "failed" } else { "waiting" }).to_owned(),
-                (None, Some(reason)) => format!("{}, since {reason}", word(result.actual)),
-                (None, None) => word(result.actual),
-            };
-            let [inserted, updated, deleted, held] =
-                [result.inserted, result.updated, result.deleted, result.held_deletes].map(|n| n.to_string());
-            [
-                result.route.clone(),
-                result.partition.clone(),
-                or_dash(result.version),
-                inserted,
-                updated,
-                deleted,
-                held,
-                read,
-            ]
-        }),
-    )
-}
-
-pub(super) fn summary(run: &RunView) -> String {
-    let ending = match run.state {
-        RunState::Attention => "needs attention".to_owned(),
-        state => word(state),
-    };
-    let delivered = count(run.totals.unwrap_or_default().delivered, "record", "records");
-    format!("Run {} {ending}; {delivered} delivered.", run.run)
 }
 
 pub(super) fn tell_troubles(report: &RunReport) {

@@ -43,6 +43,7 @@ pub(super) fn describe(trace: &Trace, history: Vec<String>) -> Vec<String> {
     let sections = [
         (!history.is_empty()).then(|| ("History".to_owned(), history)),
         trace.row.as_ref().map(|row| ("Source row".to_owned(), pretty(row))),
+        trace.content.as_ref().map(|text| ("Content".to_owned(), text.lines().map(str::to_owned).collect())),
         trace.payload.as_ref().map(|payload| ("Payload".to_owned(), pretty(payload))),
         answer,
     ];

@@ -6,7 +6,7 @@ use axum::routing::{MethodRouter, delete, get, post, put};
 use erpsync_engine::Engine;
 
 use crate::access::Permission::{self, BothRead, ConfigurationFull, ExecutionFull, ExecutionRead};
-use crate::{delivery, handlers};
+use crate::{delivery, handlers, inbox};
 
 pub(crate) fn all() -> Vec<(&'static str, Permission, MethodRouter<Arc<Engine>>)> {
     vec![
@@ -33,11 +33,16 @@ pub(crate) fn all() -> Vec<(&'static str, Permission, MethodRouter<Arc<Engine>>)
         ("/routes/{route}/partitions", ExecutionRead, get(handlers::partitions)),
         ("/routes/{route}/versions", ExecutionRead, get(handlers::versions)),
         ("/routes/{route}/rows", ExecutionRead, get(handlers::rows)),
+        ("/routes/{route}/records", ExecutionFull, post(inbox::push)),
+        ("/routes/{route}/records/check", ExecutionFull, post(inbox::check_push)),
+        ("/routes/{route}/webhooks", ExecutionRead, get(inbox::webhooks)),
+        ("/routes/{route}/webhooks/assume-live", ExecutionFull, post(inbox::assume_live)),
         ("/routes/{route}/queue", ExecutionRead, get(delivery::entries)),
         ("/routes/{route}/queue/retry", ExecutionFull, post(delivery::retry)),
         ("/routes/{route}/queue/skip", ExecutionFull, post(delivery::skip)),
         ("/routes/{route}/trace", ExecutionRead, get(delivery::trace)),
         ("/routes/{route}/link", ExecutionFull, put(delivery::set_link).delete(delivery::clear_link)),
         ("/queues", ExecutionRead, get(delivery::queues)),
+        ("/webhooks", ExecutionRead, get(inbox::routes_with_loop)),
     ]
 }

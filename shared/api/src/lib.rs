@@ -5,6 +5,8 @@ mod delivery;
 mod endpoints;
 mod error;
 mod handlers;
+mod inbox;
+mod records;
 
 use std::sync::Arc;
 
@@ -15,6 +17,8 @@ use axum::{Extension, Router};
 use erpsync_engine::Engine;
 
 pub use error::ErrorBody;
+pub use inbox::PushCheck;
+pub use records::Records;
 
 pub const PREFIX: &str = "/api/v1";
 

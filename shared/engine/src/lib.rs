@@ -39,7 +39,7 @@ pub use loops::LoopState;
 pub use operations::*;
 pub use partition::Drift;
 pub use read::ReadSizes;
-pub use run::{RunAction, RunState, RunTotals, RunTrigger};
+pub use run::{RunAction, RunApproach, RunState, RunTotals, RunTrigger};
 pub use tick::Ticked;
 
 /// What an engine runs on.

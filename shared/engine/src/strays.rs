@@ -45,6 +45,10 @@ impl Stray {
     pub(crate) fn range(route: &str, partition: Option<&str>, after: Option<String>, limit: usize) -> Range {
         Range { collection: format!("strays#{route}"), ..Entry::range(route, partition, after, limit) }
     }
+
+    pub(crate) fn skipped_range(route: &str, partition: Option<&str>, after: Option<String>, limit: usize) -> Range {
+        Range { collection: format!("skipped-strays#{route}"), ..Entry::range(route, partition, after, limit) }
+    }
 }
 
 /// Takes content from outside for a row, if it is one.

@@ -36,12 +36,16 @@ impl Engine {
     async fn refine_in_partition(&self, config: &Config, route: &str, entries: &mut [&mut EntryView]) -> Result<()> {
         let partition = entries[0].partition.clone();
         let place = Place { route, partition: &partition };
-        let Some(judge) = Judge::new(self, config, place)? else { return Ok(()) };
         let keys: Vec<Key> = entries.iter().map(|entry| entry.key.clone()).collect();
         let rows = self.replica.find(&self.layers(place, self.partition(place).await?.version).await?, &keys).await?;
-        for ((entry, judged), row) in entries.iter_mut().zip(judge.all(&rows).await?).zip(rows) {
+        let mut judged = match Judge::new(self, config, place)? {
+            Some(judge) => judge.all(&rows).await?.into_iter(),
+            None => Default::default(),
+        };
+        for (entry, row) in entries.iter_mut().zip(rows) {
+            let wanted = judged.next().map(|judged| judged.wanted);
             let row = row.and_then(|row| serde_json::from_slice::<Value>(row.json()).ok());
-            let payload = if let Wanted::Payload(payload) = &judged.wanted { Some(&payload.whole) } else { None };
+            let payload = if let Some(Wanted::Payload(payload)) = &wanted { Some(&payload.whole) } else { None };
             entry.refine_cause(&config.routes[route], row.as_ref(), payload);
         }
         Ok(())
@@ -49,7 +53,7 @@ impl Engine {
 }
 
 impl EntryView {
-    /// Whether its error comes from the mapping or the target, which may both quote the record.
+    /// Whether its error comes from a rule, the mapping or the target, which may all quote the record.
     fn may_quote_values(&self) -> bool {
         use EntryStatus::{ChildrenNotSynced, IdInUse, ParentNotSynced};
         self.error.is_some() && !matches!(self.status, ParentNotSynced | ChildrenNotSynced | IdInUse)

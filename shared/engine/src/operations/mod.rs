@@ -3,6 +3,7 @@
 mod cause;
 mod configuration;
 mod control;
+mod dispatched;
 mod mending;
 mod plan;
 mod pushing;
@@ -15,15 +16,17 @@ mod starting;
 mod status;
 mod tokens;
 mod trace;
+mod undispatched;
 mod webhooks;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::configuration::{Applied, CheckReport, ConfigFile, ConnectionCheck};
 pub use self::control::Switched;
+pub use self::dispatched::DispatchedTo;
 pub use self::mending::Mended;
 pub use self::plan::{PlanOutline, PlanPart, PlanSample, PlannedRoute};
-pub use self::pushing::Pushed;
+pub use self::pushing::{Pushed, UnfitRecord};
 pub use self::queue::{EntryFilter, EntryView, QueueDepth, QueueView};
 pub use self::routes::{PartitionState, PartitionView, VersionState, VersionView};
 pub use self::rows::RowsQuery;
@@ -32,7 +35,7 @@ pub use self::starting::RunOptions;
 pub use self::status::{InboxDepth, RouteStatus};
 pub use self::tokens::{CreatedToken, Level, NewToken, TokenView};
 pub use self::trace::{LinkView, RowChange, RowChangeKind, Trace};
-pub use self::webhooks::{AssumedLive, WebhookView};
+pub use self::webhooks::{AssumedLive, RouteWithLoop, WebhookView};
 
 /// Part of a list. Pass `next` as `after` for the part that follows; a part may be empty.
 #[derive(Clone, Debug, Serialize, Deserialize)]

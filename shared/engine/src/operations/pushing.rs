@@ -1,12 +1,14 @@
 //! Records that are handed in through the API.
 
 use bytes::Bytes;
-use erpsync_core::config::Feed;
+use erpsync_core::config::{Config, Feed};
+use erpsync_replica::Row;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::handed::Handed;
 use crate::jobs::Writer;
+use crate::partition::Place;
 use crate::run::RunTrigger;
 use crate::strays::Admission;
 use crate::{Engine, configs};
@@ -22,44 +24,81 @@ pub struct Pushed {
     pub run: Option<String>,
 }
 
+/// The first record of a push that is no row.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct UnfitRecord {
+    /// Counted from 1.
+    pub record: usize,
+    pub error: String,
+}
+
 impl Engine {
+    /// [`Engine::store_pushed`], and a run if the route is resumed.
+    pub async fn push(&self, name: &str, partition: Option<&str>, records: &[Bytes], delete: bool) -> Result<Pushed> {
+        let mut pushed = self.store_pushed(name, partition, records, delete).await?;
+        if !pushed.paused && !records.is_empty() {
+            let (place, (revision, _)) =
+                (Place { route: name, partition: &pushed.partition }, self.active_config().await?);
+            pushed.run = Writer::Operator(self).start_inbox_run(place, revision, RunTrigger::Push).await?;
+        }
+        Ok(pushed)
+    }
+
     /// Stores records durably, in their order. One that is no row refuses them all. With `delete`, the
     /// records with their keys are deleted.
-    pub async fn push(&self, name: &str, partition: Option<&str>, records: &[Bytes], delete: bool) -> Result<Pushed> {
-        let (revision, config) = self.active_config().await?;
-        let (route, place) = (configs::route(&config, name)?, configs::one_place(&config, name, partition)?);
-        if !matches!(route.source.feed, Feed::Push) && !route.is_drained() {
-            return Err(Error::Invalid(format!(
-                "route `{name}` takes no pushed records; that needs `source.push: true`"
-            )));
-        }
-        let mut admission = Admission::new(route);
-        let admit = |(index, record)| {
-            admission.row(record).map_err(|error| Error::Invalid(format!("record {}: {error}", index + 1)))
-        };
+    pub async fn store_pushed(
+        &self,
+        name: &str,
+        partition: Option<&str>,
+        records: &[Bytes],
+        delete: bool,
+    ) -> Result<Pushed> {
+        let (_, config) = self.active_config().await?;
+        let place = place_of_push(&config, name, partition)?;
+        let rows = admit(&config, name, records)
+            .map_err(|UnfitRecord { record, error }| Error::Invalid(format!("record {record}: {error}")))?;
         let mut handed = Vec::new();
-        for row in records.iter().enumerate().map(admit).collect::<Result<Vec<_>>>()? {
+        for row in rows {
             handed.push(if delete {
                 Handed::Gone(row.key())
             } else {
                 Handed::Row(self.keep_content(name, row.json()).await?)
             });
         }
-        let writer = Writer::Operator(self);
-        writer.hand_in(place, handed).await?;
-        // Asked after the records are stored, so that either this or a `resume` sees the other.
-        let paused = !self.runs_by_itself(&config, name).await?;
-        let run = if paused || records.is_empty() {
-            None
-        } else {
-            writer.start_inbox_run(place, revision, RunTrigger::Push).await?
-        };
+        Writer::Operator(self).hand_in(place, handed).await?;
         Ok(Pushed {
             route: name.to_owned(),
             partition: place.partition.to_owned(),
             records: records.len() as u64,
-            paused,
-            run,
+            // Asked after the records are stored, so that either this or a `resume` sees the other.
+            paused: !self.runs_by_itself(&config, name).await?,
+            run: None,
         })
     }
+
+    /// Stores nothing.
+    pub async fn check_push(
+        &self,
+        name: &str,
+        partition: Option<&str>,
+        records: &[Bytes],
+    ) -> Result<Option<UnfitRecord>> {
+        let (_, config) = self.active_config().await?;
+        place_of_push(&config, name, partition)?;
+        Ok(admit(&config, name, records).err())
+    }
+}
+
+fn place_of_push<'a>(config: &'a Config, name: &'a str, partition: Option<&str>) -> Result<Place<'a>> {
+    let route = configs::route(config, name)?;
+    if !matches!(route.source.feed, Feed::Push) && !route.is_drained() {
+        return Err(Error::Invalid(format!("route `{name}` takes no pushed records; that needs `source.push: true`")));
+    }
+    configs::one_place(config, name, partition)
+}
+
+fn admit(config: &Config, route: &str, records: &[Bytes]) -> Result<Vec<Row>, UnfitRecord> {
+    let mut admission = Admission::new(&config.routes[route]);
+    let row = |(record, content)| admission.row(content).map_err(|error| UnfitRecord { record, error });
+    (1..).zip(records).map(row).collect()
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::{Listing, next_after};
 use crate::error::{Error, Result};
+use crate::loops::LoopState;
 use crate::partition::{Choice, Counts, Drift, Partition, Place, Version};
 use crate::{Engine, configs};
 
@@ -35,6 +36,9 @@ pub struct PartitionView {
     pub handed_in: u64,
     /// False once a system no longer lists it.
     pub listed: bool,
+    /// `None` if the route collects no events.
+    #[serde(rename = "loop")]
+    pub loop_state: Option<LoopState>,
     /// Of the last wider read.
     #[serde(flatten)]
     pub drift: Drift,
@@ -113,6 +117,7 @@ impl Engine {
         let places: Vec<Place<'_>> = names.take(limit).map(|partition| Place { route, partition }).collect();
         let jobs: Vec<Job> = self.of_places(&places, Place::job_key).await?;
         let states: Vec<Partition> = self.of_places(&places, Place::state_key).await?;
+        let mut loops = if config.has_loop(route) { self.loops(&places).await? } else { Vec::new() }.into_iter();
         let items = places.iter().zip(states).zip(jobs).map(|((place, state), job)| {
             let failure = state.error().cloned();
             PartitionView {
@@ -131,6 +136,7 @@ impl Engine {
                 held_deletes: state.held_deletes(),
                 handed_in: job.handed_in.saturating_sub(state.handed_taken),
                 listed: connection.is_listed(place.partition),
+                loop_state: loops.next().map(|proof| proof.state),
                 drift: state.drift,
                 position: state.bookmark.map(|bookmark| bookmark.position.since(&zone)),
                 waiting_until: job.rest.map(|rest| rest.until),

@@ -1,5 +1,6 @@
 //! Following runs.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use erpsync_core::config::Approach;
@@ -13,7 +14,7 @@ use super::{Listing, next_after};
 use crate::deliver::LaneState;
 use crate::error::{Error, Result};
 use crate::partition::{Choice, Drift, Place, ReadResult};
-use crate::run::{READS, RUNS, Run, RunAction, RunState, RunTotals, RunTrigger, Selection, Ticket};
+use crate::run::{READS, RUNS, Run, RunAction, RunApproach, RunState, RunTotals, RunTrigger, Selection, Ticket};
 use crate::{Engine, configs};
 
 const SELECTIONS_PER_PAGE: usize = 10;
@@ -32,6 +33,9 @@ pub struct RunView {
     /// Once it has ended.
     pub totals: Option<RunTotals>,
     pub problems: Vec<String>,
+    /// Once it has ended, the most used first.
+    #[serde(default)]
+    pub approaches: Vec<RunApproach>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -66,6 +70,8 @@ pub struct PartitionResult {
     pub unread: u64,
     /// Items that were taken off the route's queue.
     pub drained: u64,
+    /// The routes that it dispatched records to, or asked to refresh some.
+    pub fed: BTreeSet<String>,
     #[serde(flatten)]
     pub drift: Drift,
     pub error: Option<String>,
@@ -91,6 +97,7 @@ impl PartitionResult {
             held_deletes: result.held_deletes,
             unread: result.unread,
             drained: result.drained,
+            fed: result.fed,
             drift: result.drift,
             error: result.error,
             ended,
@@ -111,6 +118,7 @@ impl From<Run> for RunView {
             created_at: run.created_at,
             ended_at: run.ending.as_ref().map(|ending| ending.at),
             totals: run.ending.as_ref().map(|ending| ending.totals),
+            approaches: run.ending.as_ref().map(|ending| ending.approaches.clone()).unwrap_or_default(),
             problems: run.ending.map(|ending| ending.problems).unwrap_or_default(),
         }
     }

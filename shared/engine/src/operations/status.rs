@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use erpsync_core::config::Config;
+use erpsync_core::config::{Config, NO_CONNECTION};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +14,7 @@ use crate::error::Result;
 use crate::events::IgnoredEvents;
 use crate::inbox::InboxKey;
 use crate::loops::LoopState;
+use crate::strays::Stray;
 use crate::switch::Resumed;
 
 const ENTRIES_LOOKED_AT: usize = 100;
@@ -21,7 +22,8 @@ const ENTRIES_LOOKED_AT: usize = 100;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RouteStatus {
     pub route: String,
-    pub source: String,
+    /// `None` for pushed records that belong to no connection.
+    pub source: Option<String>,
     pub target: Option<String>,
     pub lane: Option<String>,
     pub paused: bool,
@@ -51,10 +53,10 @@ pub struct RouteStatus {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct InboxDepth {
     pub keys: u64,
-    /// Records that were pushed, drained or dispatched.
-    pub records: u64,
     /// Those of them that a read could not settle.
     pub failing: u64,
+    /// Records that were pushed, drained or dispatched.
+    pub records: u64,
     /// Whether there are more than were counted.
     pub more: bool,
 }
@@ -94,9 +96,11 @@ impl Engine {
         let queue_error = entries
             .into_iter()
             .find_map(|entry| Some(format!("`{}` is not delivered: {}", entry.record.key, entry.record.error?)));
+        let stray = self.db.range::<Stray>(&Stray::range(name, None, None, 1)).await?.pop();
+        let stray_error = stray.map(|stray| format!("`{}` is undispatched: {}", stray.record.key, stray.record.error));
         Ok(RouteStatus {
             route: name.to_owned(),
-            source: route.source.connection.clone(),
+            source: (source != NO_CONNECTION).then(|| source.clone()),
             target: route.target.as_ref().map(|target| target.connection.clone()),
             webhook_url: self.webhook_url(config, source),
             lane: route.lane_name().map(str::to_owned),
@@ -129,6 +133,7 @@ impl Engine {
                 .find_map(|partition| partition.error)
                 .or_else(|| unread.next())
                 .or(queue_error)
+                .or(stray_error)
                 .or(suspicion),
         })
     }

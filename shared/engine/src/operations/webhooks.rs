@@ -30,6 +30,11 @@ pub struct WebhookView {
     pub missed: u64,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RouteWithLoop {
+    pub route: String,
+}
+
 /// Pass `next` as `after` to go on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AssumedLive {
@@ -42,6 +47,13 @@ impl Engine {
     pub(super) fn webhook_url(&self, config: &Config, connection: &str) -> Option<String> {
         let public_url = config.public_url.as_ref().or(self.public_url.as_ref())?.trim_end_matches('/');
         config.connections[connection].webhook.as_ref().map(|_| format!("{public_url}/hooks/{connection}"))
+    }
+
+    /// By name. With `partition`, those that have it.
+    pub async fn routes_with_loop(&self, partition: Option<&str>) -> Result<Vec<RouteWithLoop>> {
+        let (_, config) = self.active_config().await?;
+        let takes = |name: &&String| config.has_loop(name) && configs::partitions(&config, name, partition).is_ok();
+        Ok(config.routes.keys().filter(takes).map(|name| RouteWithLoop { route: name.clone() }).collect())
     }
 
     /// By partition. A route that collects no events has none.

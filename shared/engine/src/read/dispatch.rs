@@ -71,6 +71,10 @@ impl<'a> Rules<'a> {
     }
 }
 
+pub(crate) fn matching_routes<'a>(route: &'a Route, partition: &str, row: &Row) -> Result<BTreeSet<&'a str>> {
+    Ok(Rules::new(route, partition)?.judge(row).to)
+}
+
 impl Reader<'_> {
     /// With `earlier`, the routes of the former rules, it goes over every row, and not only the changes.
     pub(super) async fn dispatch(
@@ -96,8 +100,9 @@ impl Reader<'_> {
             for (row, old_row) in rows.iter().zip(old_rows) {
                 let (new, old) = (rules.judge(row), old_row.map(|old| rules.judge(&old)));
                 for to in routes.iter().map(String::as_str) {
-                    let may_hold =
-                        old.as_ref().is_some_and(|old| earlier.is_some() || old.error.is_some() || old.to.contains(to));
+                    let may_hold = old
+                        .as_ref()
+                        .is_some_and(|old| earlier.is_some() || old.undecided.contains(to) || old.to.contains(to));
                     let record = if new.to.contains(to) {
                         Handed::Row(self.engine.keep_content(to, row.json()).await?)
                     } else if may_hold && !new.undecided.contains(to) {

@@ -33,6 +33,7 @@ use serde::de::IgnoredAny;
 
 pub(crate) use self::approach::{Known, choose, source_digest};
 use self::checkpoint::{Checkpoint, Phase};
+pub(crate) use self::dispatch::matching_routes;
 pub(crate) use self::position::Bookmark;
 use self::rows::RowReader;
 use crate::Engine;

@@ -41,7 +41,7 @@ impl Run {
             continues: None,
             // Priorities order only what is in the queue together. One route's companies need not wait for each other.
             delivery_waits: self.by_person() && !is_alone,
-            run_follows: self.by_person(),
+            run_follows: self.follows(),
             needs_loop: !only_keys && matches!(self.trigger, RunTrigger::Person | RunTrigger::Schedule),
             drains: (self.run_type == RunType::Drain).then(|| self.max_items.unwrap_or(DEFAULT_MAX_ITEMS)),
             keys: self.keys.clone(),

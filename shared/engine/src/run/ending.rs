@@ -1,18 +1,22 @@
 //! Sums up a run whose reads and deliveries have had their turn.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 use erpsync_core::job::{JobId, JobUpdate};
 
-use super::record::{DELIVERIES, Ending, Run, RunState, RunTotals, Stage, Ticket};
+use super::record::{DELIVERIES, Ending, Run, RunAction, RunApproach, RunState, RunTotals, Stage, Ticket};
 use crate::Engine;
 use crate::deliver::LaneState;
 use crate::error::Result;
 
 const PAGE: usize = 100;
 const MOST_PROBLEMS: usize = 10;
+const MOST_APPROACHES: usize = 20;
 
 pub(super) async fn sum_up(engine: &Engine, run: &Run) -> Result<Ending> {
     let (mut totals, mut any_ended) = (RunTotals::default(), false);
-    let mut after = None;
+    let (mut after, mut approaches) = (None, BTreeMap::<_, u64>::new());
     loop {
         let page = engine.results_of(run, after, PAGE).await?;
         for partition in page.items {
@@ -27,6 +31,9 @@ pub(super) async fn sum_up(engine: &Engine, run: &Run) -> Result<Ending> {
             totals.drained += partition.drained;
             totals.missed_by_events += partition.drift.missed_by_events.unwrap_or(0);
             totals.missed_by_incremental += partition.drift.missed_by_incremental.unwrap_or(0);
+            if run.action == RunAction::Read {
+                *approaches.entry((partition.requested, partition.actual, partition.reason)).or_default() += 1;
+            }
         }
         after = page.next;
         if after.is_none() {
@@ -50,7 +57,11 @@ pub(super) async fn sum_up(engine: &Engine, run: &Run) -> Result<Ending> {
     } else {
         RunState::Succeeded
     };
-    Ok(Ending { at: engine.now(), state, totals, problems })
+    let approach = |((requested, actual, reason), partitions)| RunApproach { requested, actual, reason, partitions };
+    let mut approaches: Vec<RunApproach> = approaches.into_iter().map(approach).collect();
+    approaches.sort_by_key(|approach| Reverse(approach.partitions));
+    approaches.truncate(MOST_APPROACHES);
+    Ok(Ending { at: engine.now(), state, totals, problems, approaches })
 }
 
 async fn sum_up_lanes(engine: &Engine, run: &Run, totals: &mut RunTotals) -> Result<Vec<String>> {

@@ -1,4 +1,4 @@
-//! A person's run goes on into the routes that its reads have dispatched to, or asked to refresh.
+//! A run that somebody waits for goes on into the routes that its reads have dispatched to, or asked to refresh.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use erpsync_core::config::Approach;
 use erpsync_core::job::{JobUpdate, ReadRequest, Request, RunType};
 use erpsync_core::store::{Expect, Stored, Write};
 
-use super::{Run, Runner, Ticket};
+use super::{Run, RunTrigger, Runner, Ticket};
 use crate::error::Result;
 use crate::jobs::Writer;
 use crate::partition::Place;
@@ -17,6 +17,13 @@ const MOST_FOLLOW_UPS: u32 = 10;
 /// The requests that a run reports on for one partition. Many partitions can feed one.
 const MOST_EARLIER_TICKETS: usize = 1000;
 
+impl Run {
+    /// On a data folder, no process may be left to work on the runs that it would otherwise start.
+    pub(super) fn follows(&self) -> bool {
+        matches!(self.trigger, RunTrigger::Person | RunTrigger::Resume)
+    }
+}
+
 impl Runner<'_> {
     pub(super) async fn follow(&mut self, stored: &Stored<Ticket>) -> Result<()> {
         let (engine, config, ticket) = (self.slice.engine, self.config.clone(), &stored.record);
@@ -25,7 +32,7 @@ impl Runner<'_> {
             !route.dispatch.is_empty() || !route.refresh.is_empty()
         };
         let Some(place) = ticket.place().filter(feeds) else { return Ok(()) };
-        if !self.run.by_person() {
+        if !self.run.follows() {
             return Ok(());
         }
         let Some(result) = engine.results(std::slice::from_ref(ticket)).await?.pop().flatten() else { return Ok(()) };
@@ -63,7 +70,7 @@ impl Runner<'_> {
             approach: Approach::Trickle,
             allow_deletes: false,
             may_continue: false,
-            delivery_waits: true,
+            delivery_waits: self.run.by_person(),
             needs_loop: false,
             drains: None,
             keys: Default::default(),

@@ -19,7 +19,7 @@ use serde_json::json;
 
 use self::record::DELIVERIES;
 pub(crate) use self::record::{READS, RUNS, Run, Stage, Ticket};
-pub use self::record::{RunAction, RunState, RunTotals, RunTrigger};
+pub use self::record::{RunAction, RunApproach, RunState, RunTotals, RunTrigger};
 pub(crate) use self::selection::Selection;
 use crate::error::{Error, Result};
 use crate::jobs::{Outcome, Slice};

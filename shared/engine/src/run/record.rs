@@ -105,6 +105,17 @@ pub(crate) struct Ending {
     pub totals: RunTotals,
     /// What keeps lanes from delivering.
     pub problems: Vec<String>,
+    #[serde(default)]
+    pub approaches: Vec<RunApproach>,
+}
+
+/// How some of a run's partitions were read.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunApproach {
+    pub requested: Approach,
+    pub actual: Approach,
+    pub reason: Option<String>,
+    pub partitions: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
