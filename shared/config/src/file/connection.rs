@@ -12,6 +12,7 @@ use super::reader::{Reader, Section};
 use super::redact;
 use super::templates::{self, Sees};
 use super::yaml::{Content, Node};
+use crate::secrets::templates_of;
 use crate::{ExprError, Scope, Template, suggest, unavailable};
 
 const KEYS: &[&str] = &[
@@ -99,13 +100,20 @@ impl Reader<'_> {
         {
             self.check_listing_host(node, request, url);
         }
+        let auth = self.optional(section, "auth", |this, auth| this.auth(auth, &samples));
+        if let Some(node) = section.get("auth").filter(|_| listing.is_some())
+            && auth.iter().flat_map(templates_of).any(|text| templates::reads(text, "partition"))
+        {
+            let message = "`auth` reads `partition`, so there are no credentials to ask for `all` partitions with";
+            self.error(node, message, "use the same credentials for all, or list the partitions");
+        }
         let headers = self.optional(section, "headers", |this, node| this.headers(node, Self::connection_header));
         let (limits, per_partition) = self.optional(section, "limits", Self::limits).unwrap_or_default();
         Some(Connection {
             limits,
             per_partition,
             url: url.unwrap_or_default(),
-            auth: self.optional(section, "auth", |this, auth| this.auth(auth, &samples)),
+            auth,
             headers: headers.unwrap_or_default(),
             settle: self.optional(section, "settle", Self::duration).unwrap_or(DEFAULT_SETTLE),
             tls: self.optional(section, "tls", Self::tls).unwrap_or_default(),

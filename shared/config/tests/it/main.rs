@@ -2,13 +2,17 @@
 
 mod delivery;
 mod differences;
+mod dispatch;
 mod expressions;
+mod feeds;
 mod files;
+mod listing;
 mod mappings;
 mod problems;
 mod properties;
 mod related;
 mod schedules;
+mod trickle;
 mod triggers;
 mod urls;
 

@@ -28,6 +28,10 @@ pub(crate) fn errors(text: &str) -> Vec<Problem> {
     check(text).err().unwrap_or_default()
 }
 
+pub(crate) fn warnings(text: &str) -> Vec<Problem> {
+    check(text).unwrap().warnings
+}
+
 #[test]
 fn a_wrong_file_or_connection_gets_one_error_with_its_line_and_mend() {
     assert_table(
@@ -83,7 +87,7 @@ fn a_wrong_route_gets_one_error_with_its_line_and_mend() {
     assert_table(
         r#"
         prices: | pri/ces: | 32 | name of a route
-        priority: 5 | dispatch: [] | 33 | not available
+        priority: 5 | keep: {days: 1} | 33 | not available
         connection: erp | connection: epr | 18 | did you mean `erp`?
         entity: Items, | | 18 | needs `entity`
         ${ModifiedAt} | ${a ?? b} | 18 | plain field
@@ -99,7 +103,7 @@ fn a_wrong_route_gets_one_error_with_its_line_and_mend() {
         upsert: PUT /products/${id} | | 28 | `upsert` or `create`
         create_only: price | create_only: prize | 31 | did you mean `price`?
         create_only: price | update: PUT /a | 31 | takes no `update`
-        approach: incremental | approach: trickle | 40 | not available
+        approach: incremental | approach: trikle | 40 | did you mean `trickle`?
         approach: incremental | filter: a | 40 | takes no `filter`
         changed: ${datetime(updated ?? created)} | | 40 | needs `changed`
         ${since} | ${snice} | 42 | did you mean `since`?
@@ -148,7 +152,7 @@ fn what_is_risky_gets_a_warning() {
         find: GET /Orders?ref=${key}\n      rows: d.results | | 49 | cannot be looked up
         timeout: 90s | partitions: [a] \n  spare: {type: rest, url: "https://x/?token=abc"} | 16 | credential
         "#,
-        |text| check(text).unwrap().warnings,
+        warnings,
     );
     let alike = check(&FULL.replace("/${partition}", "")).unwrap().warnings;
     assert_eq!(alike.iter().map(|warning| warning.line).collect::<Vec<_>>(), [18, 46]);

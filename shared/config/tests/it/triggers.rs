@@ -75,7 +75,12 @@ fn a_webhook_is_read_with_its_defaults() {
         partition: EventPart::At(path(&["partition"])),
     };
     let scheme = WebhookScheme::Hmac { header: Some("X-Sign".into()) };
-    let webhook = Webhook { scheme, secret: WebhookSecret::Named("HOOK".into()), events: Some(events) };
+    let webhook = Webhook {
+        scheme,
+        secret: WebhookSecret::Named("HOOK".into()),
+        events: Some(events),
+        grace: Duration::from_mins(15),
+    };
     assert_eq!(config.connections["erp"].webhook, Some(webhook));
 
     let written = check(&SOUND.replace("${secrets.HOOK}", "a$${b")).unwrap().config;
@@ -92,7 +97,7 @@ fn a_wrong_trigger_or_webhook_gets_one_error_with_its_line_and_mend() {
         scheme: hmac | scheme: standard | 9 | takes no `header`
         scheme: hmac | # | 9 | needs `scheme`
         header: X-Sign | header: X Sign | 9 | name of a header
-        header: X-Sign | grace: 15m | 9 | not available
+        header: X-Sign | grace: 15 | 9 | a unit
         secret: ${secrets.HOOK} | # | 8 | needs `secret`
         ${secrets.HOOK} | x${secrets.HOOK} | 10 | exactly `${secrets.NAME}`
         ${secrets.HOOK} | ${partition} | 10 | exactly `${secrets.NAME}`
@@ -111,6 +116,7 @@ fn a_wrong_trigger_or_webhook_gets_one_error_with_its_line_and_mend() {
         , get: "GET /i/${key}" | | 16 | route `items` has no `get`
         , get: "GET /p/${key}" | | 17 | route `prices` has no `get`
         entity: prices | entity: stock | 17 | a route that reads `stock`
+        list: GET /p, get: "GET /p/${key}"}\n    triggers: {cron: 0 3 29 2 *, approach: copy} | push: true} | 17 | a route that reads `prices`
         ${row.Item} | Item | 17 | plain text
         event: changed | event: changed, run: full | 17 | takes no `run`
         every: 30m | every: 0s | 18 | at least 1s
@@ -121,9 +127,10 @@ fn a_wrong_trigger_or_webhook_gets_one_error_with_its_line_and_mend() {
         every: 30m | {every: 1h, event: changed} | 18 | only one of
         every: 30m | {every: 1h, timezone: UTC} | 18 | takes no `timezone`
         every: 30m | {every: 1h, when: "${true}"} | 18 | takes no `when`
-        every: 30m | {every: 1h, run: drain} | 18 | not available
-        every: 30m | {every: 1h, max_items: 5} | 18 | not available
-        every: 30m | {every: 1h, approach: trickle} | 18 | not available
+        every: 30m | {every: 1h, run: drain} | 18 | no queue to drain
+        every: 30m | {every: 1h, max_items: 5} | 18 | no queue to drain
+        event: changed | event: changed, max_items: 5 | 17 | takes no `max_items`
+        run: full | run: full, approach: trickle | 19 | always copies
         every: 30m | cron: */5 * * * * | 18 | quote
         0  2 * * * | 0 0 2 * * * | 19 | five fields
         0  2 * * * | @daily | 19 | five fields
