@@ -26,6 +26,8 @@ pub(super) struct Drifting {
     /// For a copy: the earliest stamp that an incremental read would have found.
     position: Option<Mark>,
     wider_read_before: u64,
+    /// Deletes that an earlier read found and held. Their events have left the inbox since.
+    held: Option<Layer>,
     /// Changes whose events are owed. Those with the lowest hashes are a fair sample of all.
     unannounced: BTreeMap<Digest, Key>,
 }
@@ -45,26 +47,33 @@ impl Reader<'_> {
         };
         let missed_by_events = self.config.has_loop(self.place.route).then_some(0);
         self.progress.drift = Drift { missed_by_events, missed_by_incremental: position.map(|_| 0) };
-        let drifting =
-            Drifting { after: None, position, wider_read_before: self.state.wider_read, unannounced: BTreeMap::new() };
+        let (wider_read_before, held) = (self.state.wider_read, self.state.held.as_ref().map(|held| held.rows.clone()));
+        let drifting = Drifting { after: None, position, wider_read_before, held, unannounced: BTreeMap::new() };
         (!changes.is_empty() && self.progress.drift != Drift::default()).then_some(drifting)
     }
 
     pub(super) async fn measure_drift(&mut self, rest: &Rest<'_>, mut work: Drifting) -> Result<(), Stop> {
         let proof = self.engine.loops(&[self.place]).await?.remove(0);
         let has_inbox = self.engine.has_inbox(self.place).await?;
+        // Stamps follow the source's clock.
+        let skew = self.progress.pass.stamps.began.map(|began| began.duration_since(self.progress.started_at));
+        let live_since = proof.since.and_then(|since| since.checked_add(skew.unwrap_or_default()).ok());
         let mut scan = self.engine.replica.scan(rest.changes, work.after.as_ref()).await?;
         while let Some(rows) = next_rows(&mut scan).await? {
             let keys: Vec<Key> = rows.iter().map(Row::key).collect();
             let named = if has_inbox { self.are_in_inbox(&keys).await? } else { vec![false; keys.len()] };
-            for (row, _) in rows.iter().zip(named).filter(|(_, named)| !named) {
+            let held = self.engine.replica.find(work.held.as_slice(), &keys).await?;
+            for ((row, named), held) in rows.iter().zip(named).zip(held) {
+                if named || (row.is_deleted() && held.is_some()) {
+                    continue;
+                }
                 let (mark, drift) = (self.rows.mark(row), &mut self.progress.drift);
                 drift.missed_by_events.iter_mut().for_each(|missed| *missed += 1);
                 drift.missed_by_incremental.iter_mut().for_each(|missed| *missed += u64::from(mark < work.position));
                 // What changed in the gap is owed no event. Only a stamp can show that it changed later.
                 let after_gap = !proof.has_gap_after(work.wider_read_before)
                     || mark.is_some_and(|mark| {
-                        Some(mark) > proof.since.map(Mark::Time) && !self.progress.pass.stamps.is_ahead(mark)
+                        Some(mark) > live_since.map(Mark::Time) && !self.progress.pass.stamps.is_ahead(mark)
                     });
                 if drift.missed_by_events.is_some() && proof.state == LoopState::Live && after_gap {
                     work.unannounced.insert(key_hash(&row.key()), row.key());
