@@ -1,13 +1,16 @@
 //! The second part of a story: faults and edits stop, and each step may do only what it promises.
 
+use erpsync_core::config::Approach;
 use erpsync_core::job::RunType;
 use erpsync_engine::{RunOptions, RunState, RunTrigger};
 use tokio::time::sleep;
 
-use super::Simulation;
+use super::{Simulation, drains, loops};
 use crate::faults::Sight;
 use crate::plan::SETTLE;
-use crate::promises::{Promise, acknowledged, converges, cost, goes_on, incremental, isolation, repeats, whole};
+use crate::promises::{
+    Promise, acknowledged, converges, cost, dispatched, handed, incremental, isolation, refreshed, repeats, whole,
+};
 
 pub(super) async fn settle(simulation: &Simulation, edition: u32) {
     let world = &*simulation.world;
@@ -17,11 +20,15 @@ pub(super) async fn settle(simulation: &Simulation, edition: u32) {
     simulation.resume_all().await;
 
     world.log(format_args!("calm: nobody does anything"));
-    simulation.wait(Promise::Positions, async || acknowledged::unsettled_event(world).await).await;
-    simulation.wait(Promise::GoesOn, async || goes_on::unfinished_work(world).await).await;
+    simulation.come_to_rest().await;
     deliveries(simulation).await;
     converges::check_targets(world, Promise::GoesOn, None).await;
-    acknowledged::check_events(world).await;
+    if world.plan.event_triggers {
+        acknowledged::check_events(world).await;
+        refreshed::check(world).await;
+    }
+    handed::check_pushed(world).await;
+    dispatched::check(world, None).await;
     for run in simulation.runs().await {
         match (run.state, run.trigger) {
             (RunState::Cancelled, _) => world.see(Sight::RunCancelled),
@@ -30,14 +37,30 @@ pub(super) async fn settle(simulation: &Simulation, edition: u32) {
         }
     }
 
+    if world.plan.trickles {
+        world.log(format_args!("calm: a trickle run"));
+        loops::run_trickle(simulation, RunOptions { all: true, ..RunOptions::default() }).await;
+        acknowledged::check_events(world).await;
+    }
+    for place in world.plan.working_places().filter(|place| world.plan.refresh && place.route == "items") {
+        world.move_stock(place.partition, 0);
+    }
+    if let Some(route) = world.plan.drained_route() {
+        world.log(format_args!("calm: drains"));
+        drains::empty_the_queue(simulation, route).await;
+    }
+
     world.log(format_args!("calm: an incremental run"));
-    run(simulation, RunType::Incremental, false).await;
+    simulation.come_to_rest().await;
+    let approach = world.plan.trickles.then_some(Approach::Incremental);
+    run_with(simulation, RunOptions { approach, ..RunOptions::default() }).await;
     incremental::check(world).await;
+    refreshed::check(world).await;
+    dispatched::check(world, Some(edition)).await;
 
     world.log(format_args!("calm: a full run"));
     run(simulation, RunType::Full, false).await;
-    converges::check_versions(world).await;
-    converges::check_targets(world, Promise::Converges, Some(edition)).await;
+    simulation.check_converged(edition).await;
     isolation::check_poison_is_listed(world).await;
 
     world.log(format_args!("calm: the shop is mended, and deletes are allowed"));
@@ -45,9 +68,14 @@ pub(super) async fn settle(simulation: &Simulation, edition: u32) {
     simulation.retry_parked().await;
     run(simulation, RunType::Full, true).await;
     converges::check_nothing_is_held(world).await;
-    converges::check_versions(world).await;
-    converges::check_targets(world, Promise::Converges, Some(edition)).await;
+    simulation.check_converged(edition).await;
     simulation.wait(Promise::Cost, async || cost::open_work(world).await).await;
+
+    if world.plan.trickles {
+        loops::prove_and_disprove(simulation).await;
+        simulation.wait(Promise::Cost, async || cost::open_work(world).await).await;
+        simulation.check_converged(edition).await;
+    }
 
     world.log(format_args!("calm: the last zombies wake, and the last requests land"));
     sleep(SETTLE).await;
@@ -68,10 +96,14 @@ pub(super) async fn settle(simulation: &Simulation, edition: u32) {
 
 /// A run of everything, and its deliveries. Only a person allows deletes.
 async fn run(simulation: &Simulation, run_type: RunType, allow_deletes: bool) {
-    let unattended = !allow_deletes && simulation.world.dice().rng.bool();
-    let options = RunOptions { all: true, run_type, allow_deletes, unattended, ..RunOptions::default() };
-    let run = simulation.start_with(options).await;
+    run_with(simulation, RunOptions { run_type, allow_deletes, ..RunOptions::default() }).await;
+}
+
+async fn run_with(simulation: &Simulation, options: RunOptions) {
+    let unattended = !options.allow_deletes && simulation.world.dice().rng.bool();
+    let run = simulation.start_with(RunOptions { all: true, unattended, ..options }).await;
     isolation::check_results(&simulation.world, &simulation.finish(&run).await);
+    simulation.come_to_rest().await;
     deliveries(simulation).await;
 }
 

@@ -1,32 +1,39 @@
 //! Starts workers, acts as the operator, and tells each seed's story.
 
 mod calm;
+mod drains;
+mod loops;
+mod pushes;
 mod storm;
 mod webhooks;
 mod workers;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use erpsync_core::Digest;
 use erpsync_core::job::RunType;
-use erpsync_engine::{EntryFilter, PartitionResult, RunOptions, RunState, RunView};
+use erpsync_engine::{EntryFilter, LoopState, PartitionResult, RunOptions, RunState, RunView};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
 pub(crate) use self::storm::{edit_any_row, edit_row};
 use crate::faults::{Fault, Sight, Worker};
-use crate::plan::Plan;
-use crate::promises::{Promise, converges};
+use crate::plan::{Feed, Place, Plan};
+use crate::promises::{Promise, acknowledged, converges, dispatched, goes_on, handed, trickle};
 use crate::world::{Tracing, World, lock};
 
 /// Longer than any back-off of the engine.
 const PATIENCE: Duration = Duration::from_secs(8 * 3600);
 
+/// By then every frozen worker has woken, and every item that one was given shows again.
+const ZOMBIES_END: Duration = Duration::from_secs(150);
+
 pub struct Simulation {
     pub world: Arc<World>,
     operator: Worker,
+    resumed: Mutex<BTreeSet<String>>,
 }
 
 pub struct Report {
@@ -58,9 +65,13 @@ pub fn simulate(plan: Plan, tracing: Tracing, story: impl AsyncFnOnce(&Simulatio
         tokio::spawn(webhooks::announce(world.clone(), changes));
         world.log(format_args!("{:?}", world.plan));
         tokio::spawn(workers::listen(world.clone(), messages));
-        let simulation = Simulation { operator: Worker::new(&world, 0, false), world: world.clone() };
+        let simulation =
+            Simulation { operator: Worker::new(&world, 0, false), world: world.clone(), resumed: Mutex::default() };
         simulation.apply(1).await;
         simulation.resume_all().await;
+        for place in world.plan.working_places().filter(|place| world.plan.feed(*place) == Feed::Pushed) {
+            tokio::spawn(pushes::push(world.clone(), place));
+        }
         story(&simulation).await;
         let (trace, dice) = (lock(&world.trace), world.dice());
         Report {
@@ -89,8 +100,9 @@ impl Simulation {
         applied.unwrap_or_else(|error| panic!("the plan's configuration is refused: {error}"));
     }
 
+    /// Leaves alone those that are not paused: the run that resuming starts would hide one that never started.
     pub async fn resume_all(&self) {
-        for route in &self.world.plan.routes {
+        for route in self.world.plan.routes.iter().filter(|route| !lock(&self.resumed).contains(route.name)) {
             self.switch(route.name, true).await;
         }
     }
@@ -100,6 +112,21 @@ impl Simulation {
         let engine = &self.operator.engine;
         let switched = if on { engine.resume(route).await } else { engine.pause(route).await };
         switched.expect("the operator meets no faults");
+        let mut resumed = lock(&self.resumed);
+        if on {
+            resumed.insert(route.to_owned())
+        } else {
+            resumed.remove(route)
+        };
+    }
+
+    pub async fn assume_live(&self, route: &str) {
+        self.world.log(format_args!("operator assumes that {route} is live"));
+        self.operator.engine.assume_live(route, None, None).await.expect("the operator meets no faults");
+    }
+
+    pub async fn loop_state(&self, place: Place) -> LoopState {
+        trickle::loop_of(&self.world, place).await.state
     }
 
     /// Gives whether the run had not ended yet.
@@ -137,12 +164,31 @@ impl Simulation {
     pub async fn finish(&self, run: &str) -> Vec<PartitionResult> {
         let running = async || (self.state(run).await == RunState::Running).then(|| format!("run {run} has not ended"));
         self.wait(Promise::GoesOn, running).await;
-        self.world.auditor.engine.run_results(run, None, 100).await.expect("the run is stored").items
+        let (mut results, mut after) = (Vec::new(), None);
+        loop {
+            let page = self.world.auditor.engine.run_results(run, after, 100).await.expect("the run is stored");
+            results.extend(page.items);
+            after = page.next;
+            if after.is_none() {
+                return results;
+            }
+        }
+    }
+
+    /// Waits until events, pushes and dispatched records have had their runs, and those have ended.
+    pub async fn come_to_rest(&self) {
+        let world = &*self.world;
+        let unsettled = async || acknowledged::unsettled_event(world).await.or(handed::untaken_record(world).await);
+        // One look at both, since a read that is under way can still fill another inbox.
+        let unfinished = async || goes_on::unfinished_work(world).await.or(unsettled().await);
+        self.wait(Promise::Positions, unsettled).await;
+        self.wait(Promise::GoesOn, unfinished).await;
     }
 
     /// Breaks promise 1 unless versions equal the source and the target holds them under this edition.
     pub async fn check_converged(&self, edition: u32) {
         converges::check_versions(&self.world).await;
+        dispatched::check(&self.world, Some(edition)).await;
         converges::check_targets(&self.world, Promise::Converges, Some(edition)).await;
     }
 

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Simulation;
 use crate::faults::{Fault, Sight};
-use crate::plan::{Place, pick};
+use crate::plan::{Feed, Place, pick};
 use crate::world::{Edit, World};
 
 /// Gives the edition of the mapping that is active at the end.
@@ -39,7 +39,17 @@ async fn operate(simulation: &Simulation, end: Instant) -> u32 {
             let on = world.dice().rng.bool();
             simulation.switch(any_place(world).route, on).await;
         }
-        last_run = Some(simulation.start_with(any_run(world)).await);
+        if let Some(route) = world.plan.routes.first().filter(|route| route.feed == Feed::Read)
+            && world.strikes(Fault::AssumedLive)
+        {
+            simulation.assume_live(route.name).await;
+        }
+        let drained = world.plan.drained_route().filter(|_| world.dice().rng.bool());
+        let max_items = pick(&mut world.dice().rng, &[None, Some(1), Some(5)]);
+        last_run = Some(match drained {
+            Some(route) => simulation.drain(route, max_items).await,
+            None => simulation.start_with(any_run(world)).await,
+        });
         let longest = pick(&mut world.dice().rng, &[3, 60, 150]);
         sleep(world.up_to(Duration::from_secs(longest))).await;
     }
@@ -78,6 +88,9 @@ async fn keep_editing(world: &World, end: Instant) {
             (0..rows * 2 / 3).for_each(|number| world.edit(place, Edit::Delete(number)));
         } else if world.strikes(Fault::TiedEdits) {
             (0..rows.min(25)).for_each(|_| edit_any_row(world, place));
+        } else if world.plan.refresh && world.strikes(Fault::StockMovement) {
+            let row = world.dice().rng.usize(..8);
+            world.move_stock(place.partition, row);
         } else {
             edit_any_row(world, place);
         }

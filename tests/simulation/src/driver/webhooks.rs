@@ -16,20 +16,24 @@ use crate::world::{Change, World, lock};
 const RECEIVER: u64 = u64::MAX;
 const LATENCY: Duration = Duration::from_millis(300);
 const LONGEST_DELAY: Duration = Duration::from_secs(90);
+const LATE: Duration = Duration::from_secs(300);
 
 pub(super) async fn announce(world: Arc<World>, mut changes: UnboundedReceiver<Change>) {
     while let Some(change) = changes.recv().await {
-        if !world.strikes(Fault::EventLost) {
-            for _ in 0..=u8::from(world.strikes(Fault::EventDoubled)) {
-                lock(&world.heard).events_under_way += 1;
-                tokio::spawn(send(world.clone(), change.clone()));
-            }
+        if world.strikes(Fault::EventLost) {
+            lock(&world.heard).unannounced.insert((change.place, change.key));
+            continue;
+        }
+        let held_back = if world.strikes(Fault::EventLate) { LATE } else { Duration::ZERO };
+        for _ in 0..=u8::from(world.strikes(Fault::EventDoubled)) {
+            lock(&world.heard).events_under_way += 1;
+            tokio::spawn(send(world.clone(), change.clone(), held_back));
         }
     }
 }
 
 /// Tries until the event is acknowledged.
-async fn send(world: Arc<World>, change: Change) {
+async fn send(world: Arc<World>, change: Change, held_back: Duration) {
     let event = Event {
         entity: change.place.route.to_owned(),
         key: change.key.as_str().into(),
@@ -37,6 +41,7 @@ async fn send(world: Arc<World>, change: Change) {
         partition: Some(change.place.partition.to_owned()),
         data: Value::Null,
     };
+    sleep(held_back).await;
     loop {
         sleep(world.up_to(if world.strikes(Fault::EventDelayed) { LONGEST_DELAY } else { LATENCY })).await;
         let worker = Worker::new(&world, RECEIVER, true);

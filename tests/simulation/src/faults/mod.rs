@@ -2,6 +2,7 @@
 
 mod notices;
 mod objects;
+mod outbox;
 mod process;
 mod queue;
 mod source;
@@ -72,11 +73,47 @@ faults! {
     EventLost = 0.1,
     EventDoubled = 0.2,
     EventDelayed = 0.3,
+    /// By minutes, but within `grace`.
+    EventLate = 0.05,
     NoticeRefused = 0.05,
     /// A person pauses a route, or resumes it.
     Switched = 0.15,
     Cancelled = 0.2,
     RunByKey = 0.15,
+    /// A person says `assume-live`, whether or not it is true.
+    AssumedLive = 0.05,
+    /// An item changes with neither stamp nor event, and an order names it.
+    StockMovement = 0.3,
+    ItemNotJson = 0.08,
+    ItemWithoutKey = 0.08,
+    MoreItemsThanAsked = 0.4,
+    /// The items before it in the same call are removed.
+    AckLost = 0.03,
+    AckReplyLost = 0.08,
+}
+
+impl Fault {
+    /// Those that hold up a read or an event, but lose no event, edit no row and fail no run.
+    pub(crate) const ONLY_DELAY: &[Self] = &[
+        Self::DeathBeforeCommit,
+        Self::DeathAfterCommit,
+        Self::DeathBeforeObjectWrite,
+        Self::DeathAfterObjectWrite,
+        Self::DeathBeforeRequest,
+        Self::DeathAfterRequest,
+        Self::Freeze,
+        Self::ShortSlice,
+        Self::StoreBusy,
+        Self::CommitReplyLost,
+        Self::StoreDown,
+        Self::MessageLost,
+        Self::MessageDoubled,
+        Self::MessageDelayed,
+        Self::RowOnTwoPages,
+        Self::EventDoubled,
+        Self::EventDelayed,
+        Self::NoticeRefused,
+    ];
 }
 
 /// Declares states that faults should lead to.
@@ -111,6 +148,18 @@ sights! {
     WaitedForParent,
     DependentChecked,
     Parked,
+    Trickled,
+    TrickleFellBack,
+    LateEventAwaited,
+    LoopSuspect,
+    ItemCameAgain,
+    ItemParked,
+    DrainStoppedAtMaxItems,
+    PushRepeated,
+    PushedDelete,
+    RowLeftItsRoute,
+    RowUndispatched,
+    UnstampedEditRefreshed,
 }
 
 pub(crate) struct Dice {

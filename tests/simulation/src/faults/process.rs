@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use erpsync_core::config::Config;
-use erpsync_core::connector::{Connectors, RemoteError, Source, Target};
+use erpsync_core::connector::{Connectors, Queue, RemoteError, Source, Target};
 use erpsync_core::job::JobId;
 use erpsync_core::platform::{PlatformError, Secrets};
 use erpsync_engine::{Engine, Platform};
@@ -137,6 +137,10 @@ impl Connectors for Process {
         let place = self.world.plan.place(route, partition);
         let plan = self.world.plan.route(place).target.expect("only routes with a target deliver");
         Ok(Arc::new(ShopTarget { process: self.clone(), place, plan }))
+    }
+
+    async fn queue(&self, _: &Config, route: &str, partition: &str) -> Result<Arc<dyn Queue>, RemoteError> {
+        Ok(Arc::new(ErpSource { process: self.clone(), place: self.world.plan.place(route, partition) }))
     }
 
     async fn probe(&self, _: &Config, _: &str, _: &str) -> Result<(), RemoteError> {

@@ -22,17 +22,18 @@ pub(super) struct ErpSource {
 }
 
 impl ErpSource {
-    fn world(&self) -> &World {
+    pub(super) fn world(&self) -> &World {
         &self.process.world
     }
 
-    fn route(&self) -> &RoutePlan {
+    pub(super) fn route(&self) -> &RoutePlan {
         self.world().plan.route(self.place)
     }
 
-    async fn request<T>(&self, answer: impl FnOnce() -> Result<T, RemoteError>) -> Result<T, RemoteError> {
+    pub(super) async fn request<T>(&self, answer: impl FnOnce() -> Result<T, RemoteError>) -> Result<T, RemoteError> {
         let one_way = self.world().plan.longest_request / 2;
         self.process.travel(one_way, Some(Fault::DeathBeforeRequest)).await;
+        self.world().table(self.place).requests += 1;
         let answer = self.trouble().map_or_else(answer, Err);
         self.process.travel(one_way, Some(Fault::DeathAfterRequest)).await;
         answer

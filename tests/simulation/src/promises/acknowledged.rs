@@ -8,9 +8,9 @@ use erpsync_core::store::{Range, Store};
 use super::Promise;
 use super::auditor::ALL;
 use crate::faults::Sight;
-use crate::world::{World, lock};
+use crate::world::{Change, World, lock};
 
-/// A table without rows cannot prove a delete, so its keys stay in the inbox.
+/// A table without rows cannot prove a delete, so its keys stay in the inbox. So do all without an event trigger.
 pub(crate) async fn unsettled_event(world: &World) -> Option<String> {
     if lock(&world.heard).events_under_way > 0 {
         return Some("an event is not acknowledged".into());
@@ -21,8 +21,8 @@ pub(crate) async fn unsettled_event(world: &World) -> Option<String> {
     };
     // Only what was received is due since 1970.
     let mut left = names("events#erp".into(), "0".repeat(15)).await;
-    for place in world.plan.places().filter(|place| world.table(*place).states().any(|(_, state)| state.json.is_some()))
-    {
+    let has_rows = |place| world.table(place).states().any(|(_, state)| state.json.is_some());
+    for place in world.plan.places().filter(|place| world.plan.event_triggers && has_rows(*place)) {
         left = left.or(names(format!("inbox#{}", place.route), format!("{}\t", place.partition)).await);
     }
     left
@@ -31,25 +31,28 @@ pub(crate) async fn unsettled_event(world: &World) -> Option<String> {
 pub(crate) async fn check_events(world: &World) {
     let acknowledged = lock(&world.heard).acknowledged.clone();
     for change in acknowledged {
-        let (place, key) = (change.place, &change.key);
-        let holds_deletes = world.auditor.partition(place).await.held_deletes > 0;
-        let (version, table) = (world.auditor.latest(place), world.table(place));
-        let state = table.history[key].last().expect("a change leaves a state");
-        let unprovable = holds_deletes || table.states().all(|(_, state)| state.json.is_none());
-        // An empty answer is worse than the contract allows: it makes a copy lack rows that are there.
-        if state.change != change.number || (state.json.is_none() && unprovable) || table.answered_empty_at.is_some() {
-            continue;
-        }
-        world.see(Sight::EventFollowed);
-        if state.json.as_ref() != version.get(key) {
-            let how = format!(
-                "{place}: {key:?} was announced as {:?}, and the version has {:?}",
-                state.json,
-                version.get(key)
-            );
-            world.breaks(Promise::Positions, how);
+        if check_brought(world, &change, Promise::Positions, "announced").await {
+            world.see(Sight::EventFollowed);
         }
     }
+}
+
+/// Gives whether the version owes this change: it is the row's last, and the source could show it.
+pub(super) async fn check_brought(world: &World, change: &Change, promise: Promise, named: &str) -> bool {
+    let (place, key) = (change.place, &change.key);
+    let holds_deletes = world.auditor.partition(place).await.held_deletes > 0;
+    let (version, table) = (world.auditor.latest(place), world.table(place));
+    let state = table.history[key].last().expect("a change leaves a state");
+    let unprovable = holds_deletes || table.states().all(|(_, state)| state.json.is_none());
+    // An empty answer is worse than the contract allows: it makes a copy lack rows that are there.
+    let hidden = table.answered_empty_at >= Some(state.since);
+    let owed = state.change == change.number && !(state.json.is_none() && unprovable) && !hidden;
+    if owed && state.json.as_ref() != version.get(key) {
+        let how =
+            format!("{place}: {key:?} was {named} as {:?}, and the version has {:?}", state.json, version.get(key));
+        world.breaks(promise, how);
+    }
+    owed
 }
 
 pub(crate) async fn untold_outcome(world: &World) -> Option<String> {

@@ -5,20 +5,21 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use erpsync_core::Key;
 use erpsync_core::config::Config;
 use erpsync_core::connector::{Connectors, RemoteError, Source, Target};
 use erpsync_core::job::JobId;
 use erpsync_core::platform::{Clock, JobQueue, PlatformError, Secrets};
 use erpsync_core::store::Store;
-use erpsync_engine::{Engine, EntryFilter, EntryView, PartitionView, Platform, ReadSizes, RowsQuery};
+use erpsync_engine::{Engine, EntryFilter, EntryStatus, EntryView, PartitionView, Platform, ReadSizes, RowsQuery};
 use jiff::Timestamp;
 use object_store::ObjectStore;
 use serde_json::Value;
 
 use super::{goes_on, isolation};
 use crate::plan::Place;
-use crate::world::lock;
+use crate::world::{Change, lock};
 
 /// A version's rows, as text.
 pub(super) type Rows = BTreeMap<Key, String>;
@@ -43,6 +44,10 @@ pub(super) struct Ledger {
     pub leases: BTreeMap<JobId, goes_on::Holder>,
     pub entry_writes: u64,
     pub attempts: isolation::Attempts,
+    /// Every row that an inbox has held.
+    pub handed_in: BTreeSet<(Place, Bytes)>,
+    /// The state that each item was in when an order named it.
+    pub refreshed: BTreeSet<Change>,
 }
 
 impl Auditor {
@@ -72,9 +77,11 @@ impl Auditor {
         listing.expect("partitions can be listed").items.remove(0)
     }
 
+    /// Those that wait for the target.
     pub(super) async fn entries(&self, place: Place) -> Vec<EntryView> {
         let filter = EntryFilter { partition: Some(place.partition.to_owned()), ..EntryFilter::default() };
-        self.engine.entries(place.route, &filter, None, ALL).await.expect("entries can be listed").items
+        let listing = self.engine.entries(place.route, &filter, None, ALL).await.expect("entries can be listed");
+        listing.items.into_iter().filter(|entry| entry.status != EntryStatus::Undispatched).collect()
     }
 
     pub(super) async fn rows(&self, place: Place, query: RowsQuery) -> Result<Rows, String> {

@@ -8,23 +8,27 @@ use serde_json::{Map, Value};
 
 use super::Promise;
 use super::auditor::parse;
-use crate::plan::TargetPlan;
+use crate::plan::{Feed, Place, TargetPlan};
 use crate::world::{Shop, World};
 
 pub(crate) async fn check_versions(world: &World) {
     for place in world.plan.working_places() {
-        let held = match world.auditor.rows(place, RowsQuery { held: true, ..RowsQuery::default() }).await {
-            Ok(held) => held,
-            Err(why) => {
-                return world.breaks(Promise::Converges, format!("{place}: held deletes are unreadable: {why}"));
-            }
-        };
-        let (version, table) = (world.auditor.latest(place), world.table(place));
-        for key in table.history.keys() {
-            let (source, stored) = (table.row(key), version.get(key));
-            if source != stored && !(source.is_none() && held.contains_key(key)) {
-                world.breaks(Promise::Converges, format!("{place}: the source has {source:?}, the version {stored:?}"));
-            }
+        check_version(world, place, Promise::Converges).await;
+    }
+}
+
+pub(crate) async fn check_version(world: &World, place: Place, promise: Promise) {
+    let held = match world.auditor.rows(place, RowsQuery { held: true, ..RowsQuery::default() }).await {
+        Ok(held) => held,
+        // Until a record is pushed, there is no version.
+        Err(_) if world.plan.feed(place) == Feed::Pushed && world.table(place).history.is_empty() => return,
+        Err(why) => return world.breaks(promise, format!("{place}: held deletes are unreadable: {why}")),
+    };
+    let (version, table) = (world.auditor.latest(place), world.table(place));
+    for key in table.history.keys() {
+        let (source, stored) = (table.row(key), version.get(key));
+        if source != stored && !(source.is_none() && held.contains_key(key)) {
+            world.breaks(promise, format!("{place}: the source has {source:?}, the version {stored:?}"));
         }
     }
 }

@@ -1,9 +1,9 @@
 //! Promise 10: a quiet route makes no version, entry or target request, and leaves nothing to wake up for.
 
 use erpsync_core::job::{ALARMS, Job, JobUpdate};
-use erpsync_core::store::{Db, Range, Store};
+use erpsync_core::store::{Db, Range, Store, Write};
 
-use super::Promise;
+use super::{Promise, record};
 use crate::world::World;
 
 #[derive(Debug, PartialEq)]
@@ -28,6 +28,15 @@ impl Spent {
             world.breaks(promise, format!("nothing has changed, but {self:?} became {now:?}"));
         }
     }
+}
+
+/// Each run of a person looks again at a create whose outcome is unknown, and notes that it did.
+pub(super) fn is_asked_for(entry: &Write) -> bool {
+    entry
+        .value
+        .as_deref()
+        .map(record)
+        .is_some_and(|entry| entry["status"] == "outcome_unknown" && entry["parked"] == true)
 }
 
 pub(crate) async fn open_work(world: &World) -> Option<String> {

@@ -8,6 +8,7 @@ use erpsync_engine::{EntryStatus, PartitionResult};
 use super::auditor::parse;
 use super::{Promise, dependents, record};
 use crate::faults::{SERVER_ERRORS, Sight, UNREACHABLE, is_poison};
+use crate::plan::Feed;
 use crate::world::{REFUSED_BY_SHOP, World};
 
 #[derive(Default)]
@@ -89,7 +90,8 @@ pub(crate) async fn check_poison_is_listed(world: &World) {
 pub(crate) fn check_results(world: &World, results: &[PartitionResult]) {
     for place in world.plan.places() {
         let result = results.iter().find(|result| result.route == place.route && result.partition == place.partition);
-        if result.map(|result| result.error.is_some()) != Some(world.plan.failing == Some(place.partition)) {
+        let fails = world.plan.failing == Some(place.partition) && world.plan.feed(place) == Feed::Read;
+        if result.map(|result| result.error.is_some()) != Some(fails) {
             world.breaks(Promise::Isolation, format!("{place} ends with {result:?}"));
         }
     }

@@ -6,12 +6,16 @@ pub(crate) mod converges;
 pub(crate) mod cost;
 mod deletes;
 mod dependents;
+pub(crate) mod dispatched;
 pub(crate) mod exact;
 pub(crate) mod goes_on;
+pub(crate) mod handed;
 pub(crate) mod incremental;
 pub(crate) mod isolation;
 mod positions;
+pub(crate) mod refreshed;
 pub(crate) mod repeats;
+pub(crate) mod trickle;
 pub(crate) mod whole;
 
 use std::fmt;
@@ -21,7 +25,7 @@ use serde_json::Value;
 
 pub(crate) use self::auditor::Auditor;
 use crate::faults::{Process, Sight};
-use crate::plan::Place;
+use crate::plan::{Feed, Place};
 use crate::world::World;
 
 #[derive(Clone, Copy, Debug)]
@@ -74,10 +78,14 @@ pub(crate) async fn after_commit(
     goes_on::after_commit(process, writes).await;
     for write in writes {
         if write.key.collection.starts_with("entries#") {
-            world.auditor.ledger().entry_writes += 1;
+            world.auditor.ledger().entry_writes += u64::from(!cost::is_asked_for(write));
             isolation::after_entry_write(world, write);
         } else if let Some(route) = write.key.collection.strip_prefix("partitions#") {
             after_partition_write(world, world.plan.place(route, &write.key.name)).await;
+        } else if let Some(route) = write.key.collection.strip_prefix("parcels#") {
+            handed::after_parcel_write(world, route, write);
+        } else if write.key.collection == "notices" {
+            trickle::after_notice_write(world, write);
         }
     }
 }
@@ -93,7 +101,12 @@ async fn after_partition_write(world: &World, place: Place) {
     }
     let before = world.auditor.latest(place);
     let rows = whole::check_published(world, place, &partition, &before).await;
-    deletes::check(world, place, &partition, &before, &rows);
+    if world.plan.feed(place) == Feed::Read {
+        deletes::check(world, place, &partition, &before, &rows);
+    } else {
+        handed::check_deletes(world, place, &before, &rows);
+    }
+    refreshed::after_publish(world, place, &before, &rows);
     positions::check(world, place, &partition, &rows);
 }
 

@@ -7,8 +7,8 @@ use erpsync_engine::{PartitionView, RowsQuery, VersionView};
 use jiff::Timestamp;
 
 use super::auditor::{ALL, Rows};
-use super::{Promise, exact};
-use crate::plan::Place;
+use super::{Promise, exact, handed};
+use crate::plan::{Feed, Place};
 use crate::world::World;
 
 /// Gives the rows of the ready version.
@@ -32,8 +32,12 @@ pub(super) async fn check_published(
             rows.values().for_each(|row| exact::check_row(world, place, row));
             let versions = world.auditor.engine.versions(place.route, Some(place.partition), None, ALL).await;
             let view = versions.expect("versions can be listed").items.swap_remove(known as usize);
-            let began = partition.checked_at.expect("a read has ended");
-            wrong_counts(&view, partition, before, rows).or_else(|| wrong_row(world, place, &view, began, before, rows))
+            wrong_counts(&view, partition, before, rows).or_else(|| match world.plan.feed(place) {
+                Feed::Read => {
+                    wrong_row(world, place, &view, partition.checked_at.expect("a read has ended"), before, rows)
+                }
+                _ => handed::wrong_row(world, place, rows),
+            })
         }
         Err(why) => Some(why.clone()),
     };

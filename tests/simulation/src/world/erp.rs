@@ -63,6 +63,7 @@ pub(crate) struct Table {
     pub oldest_token: u64,
     pub answered_empty_at: Option<Timestamp>,
     pub copies_begun: u32,
+    pub requests: u64,
 }
 
 pub(super) fn key_of(number: usize) -> (Key, String) {
@@ -85,6 +86,7 @@ impl Table {
             oldest_token: 0,
             answered_empty_at: None,
             copies_begun: 0,
+            requests: 0,
         };
         for number in 0..plan.route(place).rows {
             let age = SignedDuration::from_secs(pick(&mut dice.rng, &[1, 20, 900, 900, 200_000]));
@@ -125,6 +127,7 @@ impl Table {
     fn stamp(&self, dated: Timestamp, dice: &mut Dice) -> Value {
         let at = match self.stamps {
             Stamps::None => return Value::Null,
+            Stamps::Sequence => return self.changes.into(),
             _ if dice.strikes(Fault::NullStamp) => return Value::Null,
             Stamps::Counter => return self.changes.into(),
             _ if dice.strikes(Fault::FutureStamp) => dated + SignedDuration::from_hours(24 * 400),

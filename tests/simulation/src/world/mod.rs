@@ -2,6 +2,7 @@
 
 mod clock;
 mod erp;
+mod outbox;
 mod shop;
 mod trace;
 
@@ -22,11 +23,13 @@ use tokio::sync::mpsc;
 pub(crate) use self::clock::VirtualClock;
 pub use self::erp::Edit;
 pub(crate) use self::erp::{AMOUNTS, CRASHES_SHOP, REFUSED_BY_SHOP, Table};
+use self::outbox::Outbox;
+pub(crate) use self::outbox::{Item, ItemKind};
 pub(crate) use self::shop::{Outage, Shop};
 use self::trace::Trace;
 pub use self::trace::Tracing;
 use crate::faults::{Dice, Fault, Sight};
-use crate::plan::{Place, Plan};
+use crate::plan::{Feed, Place, Plan};
 use crate::promises::{Auditor, Promise};
 
 /// A change of one row, with the table's count of changes.
@@ -42,6 +45,8 @@ pub(crate) struct Change {
 pub(crate) struct Heard {
     pub events_under_way: usize,
     pub acknowledged: BTreeSet<Change>,
+    /// The rows that have had a change with no event.
+    pub unannounced: BTreeSet<(Place, Key)>,
     pub notices: Vec<Notice>,
 }
 
@@ -58,6 +63,7 @@ pub struct World {
     pub(crate) trace: Mutex<Trace>,
     dice: Mutex<Dice>,
     tables: BTreeMap<Place, Mutex<Table>>,
+    outboxes: BTreeMap<Place, Mutex<Outbox>>,
     shop: Mutex<Shop>,
     broken: Mutex<Option<String>>,
 }
@@ -76,8 +82,13 @@ impl World {
         let mut dice = Dice::new(Rng::with_seed(!plan.seed), plan.rates.clone());
         let clock = Arc::new(VirtualClock::starting_at(plan.start));
         let (store, objects) = (Arc::new(MemoryStore::default()), Arc::new(InMemory::new()));
+        let own = plan.places().filter(|place| plan.origin(*place) == *place);
+        let tables: BTreeMap<_, _> =
+            own.map(|place| (place, Mutex::new(Table::new(&plan, place, &mut dice)))).collect();
+        let handed_out = tables.iter().filter(|(place, _)| plan.feed(**place) != Feed::Read);
         Self {
-            tables: plan.places().map(|place| (place, Mutex::new(Table::new(&plan, place, &mut dice)))).collect(),
+            outboxes: handed_out.map(|(place, table)| (*place, Mutex::new(Outbox::of(&lock(table))))).collect(),
+            tables,
             auditor: Auditor::new(store.clone(), objects.clone(), clock.clone()),
             trace: Mutex::new(Trace::new(tracing)),
             dice: Mutex::new(dice),
@@ -102,7 +113,11 @@ impl World {
     }
 
     pub(crate) fn table(&self, place: Place) -> MutexGuard<'_, Table> {
-        lock(&self.tables[&place])
+        lock(&self.tables[&self.plan.origin(place)])
+    }
+
+    pub(crate) fn outbox(&self, place: Place) -> MutexGuard<'_, Outbox> {
+        lock(&self.outboxes[&place])
     }
 
     pub(crate) fn shop(&self) -> MutexGuard<'_, Shop> {
@@ -139,14 +154,50 @@ impl World {
         Duration::from_millis(self.dice().rng.u64(1..=longest.as_millis() as u64))
     }
 
-    /// Changes one row of the ERP.
+    /// Changes one row of the ERP, and announces it or hands it out.
     pub fn edit(&self, place: Place, edit: Edit) {
+        let place = self.plan.origin(place);
+        if self.plan.feed(place) != Feed::Read {
+            self.hand_out(place, &edit);
+        } else if self.plan.webhooks && self.plan.failing != Some(place.partition) {
+            self.changes.send(self.change(place, edit)).expect("the sender outlives the story");
+        } else {
+            self.edit_quietly(place, edit);
+        }
+    }
+
+    /// Changes one row of the ERP, with no event.
+    pub fn edit_quietly(&self, place: Place, edit: Edit) {
+        let key = self.change(place, edit).key;
+        lock(&self.heard).unannounced.insert((place, key));
+    }
+
+    /// Changes an item with neither stamp nor event, and the order that refreshes it.
+    pub fn move_stock(&self, partition: &'static str, row: usize) {
+        self.edit_quietly(Place { route: "items", partition }, Edit::WriteWithoutStamp(row));
+        self.edit(Place { route: "orders", partition }, Edit::Write(row));
+    }
+
+    fn change(&self, place: Place, edit: Edit) -> Change {
         let (Edit::Write(row) | Edit::WriteWithoutStamp(row) | Edit::Delete(row)) = edit;
         let change = self.table(place).edit(edit, self.now(), &mut self.dice());
         self.log(format_args!("erp {place} {change}"));
-        if self.plan.webhooks && self.plan.failing != Some(place.partition) {
-            let change = Change { place, key: erp::key_of(row).0, number: self.table(place).changes };
-            self.changes.send(change).expect("the sender outlives the story");
+        Change { place, key: erp::key_of(row).0, number: self.table(place).changes }
+    }
+
+    /// A queue tells of no deletes.
+    fn hand_out(&self, place: Place, edit: &Edit) {
+        let (&Edit::Write(row) | &Edit::WriteWithoutStamp(row) | &Edit::Delete(row)) = edit;
+        let is_drained = self.plan.feed(place).is_drained();
+        let deletes = matches!(edit, Edit::Delete(_)) && !is_drained;
+        let key = self.change(place, if deletes { Edit::Delete(row) } else { Edit::Write(row) }).key;
+        let mut outbox = self.outbox(place);
+        if is_drained {
+            outbox.maybe_add_junk(&mut self.dice());
+        }
+        match self.table(place).row(&key) {
+            Some(json) => outbox.add(ItemKind::Row, json.clone().into()),
+            None => outbox.add(ItemKind::Delete, format!(r#"{{"Code":{}}}"#, erp::key_of(row).1).into()),
         }
     }
 

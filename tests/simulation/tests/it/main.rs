@@ -1,2 +1,3 @@
+mod loops;
 mod scenarios;
 mod seeds;

@@ -10,14 +10,14 @@ use erpsync_simulation::{
 };
 use tokio::time::sleep;
 
-const ITEMS: Place = Place { route: "items", partition: "nl" };
+pub(crate) const ITEMS: Place = Place { route: "items", partition: "nl" };
 const TEN_MINUTES: Duration = Duration::from_secs(600);
 
-fn tell(plan: Plan, story: impl AsyncFnOnce(&Simulation)) {
+pub(crate) fn tell(plan: Plan, story: impl AsyncFnOnce(&Simulation)) {
     assert_eq!(simulate(plan, Tracing::Off, story).broken, None);
 }
 
-async fn load(simulation: &Simulation) {
+pub(crate) async fn load(simulation: &Simulation) {
     simulation.finish(&simulation.start(RunType::Full).await).await;
 }
 

@@ -1,14 +1,18 @@
 //! What a seed decides before the clock starts, and the configuration that goes with it.
 
+mod feeds;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use erpsync_engine::{ConfigFile, ReadSizes};
+use erpsync_engine::{ConfigFile, PartitionResult, ReadSizes};
 use erpsync_replica::Limits;
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 
+pub(crate) use self::feeds::GRACE;
+pub use self::feeds::{Dispatch, Feed};
 use crate::faults::Fault;
 
 pub(crate) const ZONE: &str = "Europe/Amsterdam";
@@ -39,6 +43,12 @@ pub struct Plan {
     pub lane_per_route: bool,
     /// Whether the ERP announces its changes.
     pub webhooks: bool,
+    /// Whether the routes that are read request `trickle`, and whether their events start runs.
+    pub trickles: bool,
+    pub event_triggers: bool,
+    /// Whether a changed order refreshes the item with its key.
+    pub refresh: bool,
+    pub dispatch: Option<Dispatch>,
     /// A trigger of each route during the storm, in YAML.
     pub schedule: Option<&'static str>,
     /// How far the ERP's clock is ahead of ours. `None` if it is right, and the ERP does not tell it.
@@ -52,6 +62,7 @@ pub struct Plan {
 #[derive(Clone, Debug)]
 pub struct RoutePlan {
     pub name: &'static str,
+    pub feed: Feed,
     pub rows: usize,
     pub page_size: usize,
     pub stamps: Stamps,
@@ -65,6 +76,8 @@ pub enum Stamps {
     Zoned,
     Local,
     Counter,
+    /// A counter that no row lacks, for records that are handed in.
+    Sequence,
     None,
     /// Rows have zoned stamps, but the position is a token, and deletes are stated.
     Token,
@@ -100,6 +113,13 @@ pub struct Place {
     pub partition: &'static str,
 }
 
+impl Place {
+    pub(crate) fn result_in(self, results: &[PartitionResult]) -> &PartitionResult {
+        let own = results.iter().find(|result| result.route == self.route && result.partition == self.partition);
+        own.unwrap_or_else(|| panic!("the run does not report {self}: {results:?}"))
+    }
+}
+
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.route, self.partition)
@@ -128,6 +148,7 @@ impl Plan {
             storm: Duration::ZERO,
             routes: vec![RoutePlan {
                 name: "items",
+                feed: Feed::Read,
                 rows,
                 page_size: 2,
                 stamps: Stamps::Zoned,
@@ -141,6 +162,10 @@ impl Plan {
             dependent_orders: false,
             lane_per_route: false,
             webhooks: false,
+            trickles: false,
+            event_triggers: true,
+            refresh: false,
+            dispatch: None,
             schedule: None,
             skew: None,
             sizes: ReadSizes { spill_rows: 4, ..ReadSizes::default() },
@@ -158,7 +183,7 @@ impl Plan {
         // A fault that is always on hides the states that only its absence reaches.
         let rate = |&(fault, rate)| Some((fault, rate * pick(rng, &[0.0, 0.0, 0.3, 1.0, 2.0]))).filter(|on| on.1 > 0.0);
         let rates = Fault::RATES.iter().filter_map(rate).collect();
-        Self {
+        let plan = Self {
             seed,
             start: CLOCKS_GO_BACK + SignedDuration::from_secs(pick(rng, &[-600, -300, -60, 3300]) + rng.i64(0..60)),
             storm: Duration::from_secs(rng.u64(240..900)),
@@ -181,7 +206,9 @@ impl Plan {
             },
             longest_request: Duration::from_millis(pick(rng, &[40, 600, 2500])),
             rates,
-        }
+            ..Self::plain(0)
+        };
+        plan.vary_feeds(rng)
     }
 
     pub fn places(&self) -> impl Iterator<Item = Place> + '_ {
@@ -189,8 +216,9 @@ impl Plan {
             .flat_map(|route| self.partitions.iter().map(|partition| Place { route: route.name, partition }))
     }
 
+    /// Those with a table of their own, in a partition that answers.
     pub(crate) fn working_places(&self) -> impl Iterator<Item = Place> + '_ {
-        self.places().filter(|place| Some(place.partition) != self.failing)
+        self.places().filter(|place| Some(place.partition) != self.failing && self.feed(*place) != Feed::Dispatched)
     }
 
     pub(crate) fn place(&self, route: &str, partition: &str) -> Place {
@@ -198,7 +226,7 @@ impl Plan {
     }
 
     pub(crate) fn depends(&self, route: &str) -> bool {
-        self.dependent_orders && route == "orders" && self.routes.iter().all(|route| route.target.is_some())
+        self.dependent_orders && route == "orders" && self.routes[..2].iter().all(|route| route.target.is_some())
     }
 
     pub(crate) fn route(&self, place: Place) -> &RoutePlan {
@@ -207,13 +235,13 @@ impl Plan {
 
     /// `edition` goes into every payload, so each edition is another mapping.
     pub(crate) fn config(&self, edition: u32, scheduled: bool) -> ConfigFile {
-        let (partitions, overlap) = (format!("{:?}", self.partitions), OVERLAP.as_secs());
+        let (partitions, grace) = (format!("{:?}", self.partitions), GRACE.as_secs());
         let lanes = if self.lane_per_partition { &partitions } else { "[all]" };
         let mut text = format!(
             r#"version: 1
 connections:
   erp: {{type: rest, url: "https://erp.example.com/${{partition}}", partitions: {partitions}, timezone: {ZONE},
-    webhook: {{scheme: token, secret: "${{secrets.HOOK}}"}}}}
+    webhook: {{scheme: token, secret: "${{secrets.HOOK}}", grace: {grace}s}}}}
   shop: {{type: rest, url: "https://shop.example.com/${{partition}}", partitions: {lanes}, settle: {}s}}
 routes:
 "#,
@@ -221,16 +249,8 @@ routes:
         );
         for (priority, route) in self.routes.iter().enumerate() {
             let name = route.name;
-            let schedule = self.schedule.filter(|_| scheduled).unwrap_or_default();
-            text += &format!("  {name}:\n    triggers: [{{event: [created, changed, deleted]}}, {schedule}]\n");
-            text += &format!("    priority: {priority}\n    source:\n      connection: erp\n");
-            text += "      key: Code\n      label: Name\n";
-            text += &match route.stamps {
-                Stamps::None => format!("      list: GET /{name}\n"),
-                _ => format!(
-                    "      list: GET /{name}?since=${{since}}\n      changed: Changed\n      overlap: {overlap}s\n"
-                ),
-            };
+            text += &format!("  {name}:\n    priority: {priority}\n");
+            text += &self.feed_yaml(route, edition, scheduled);
             if let Some(target) = route.target {
                 if self.lane_per_route {
                     text += &format!("    lane: {name}\n");
@@ -245,6 +265,11 @@ routes:
         }
         ConfigFile { name: "erpsync.yaml".into(), text, files: BTreeMap::new() }
     }
+}
+
+/// The keys of a source or target that are on.
+fn lines(keys: &[(bool, String)]) -> String {
+    keys.iter().filter(|(on, _)| *on).map(|(_, line)| format!("      {line}\n")).collect()
 }
 
 impl RoutePlan {
@@ -266,6 +291,7 @@ impl RoutePlan {
         };
         Self {
             name,
+            feed: Feed::Read,
             rows: pick(rng, &[0, 4, 12, 12, 30, 30, 70]).min(most_rows),
             page_size: pick(rng, &[1, 3, 7, 7, 15, 100]),
             stamps,
@@ -273,6 +299,18 @@ impl RoutePlan {
             keys_per_read: pick(rng, &[0, 1, 5]),
             target: (rng.u8(..8) > 0).then_some(target),
         }
+    }
+
+    fn read_yaml(&self, trickles: bool) -> String {
+        let (name, stamped) = (self.name, self.stamps != Stamps::None);
+        lines(&[
+            (!stamped, format!("list: GET /{name}")),
+            (stamped, format!("list: GET /{name}?since=${{since}}")),
+            (stamped, "changed: Changed".to_owned()),
+            (stamped, format!("overlap: {}s", OVERLAP.as_secs())),
+            (self.keys_per_read > 0, format!("get: GET /{name}/${{key}}")),
+            (trickles, "approach: trickle".to_owned()),
+        ])
     }
 }
 
@@ -294,7 +332,7 @@ impl TargetPlan {
             (self.deletes && self.holds_back, "on_unreleased: delete".to_owned()),
             (self.create_only, "create_only: [first_name]".to_owned()),
         ];
-        let requests: String = keys.iter().filter(|(on, _)| *on).map(|(_, line)| format!("      {line}\n")).collect();
+        let requests = lines(&keys);
         format!(
             r#"{released}    map: {{code: "${{Code}}", name: "${{Name}}", amount: "${{Amount}}", first_name: "${{Name}}", edition: {edition}{item}}}
     target:

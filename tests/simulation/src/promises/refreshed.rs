@@ -1,0 +1,28 @@
+//! Promise 2, for `refresh`: a changed order brings the item with its key, however quietly that has changed.
+
+use super::auditor::Rows;
+use super::{Promise, acknowledged};
+use crate::faults::Sight;
+use crate::plan::Place;
+use crate::world::{Change, World};
+
+pub(super) fn after_publish(world: &World, place: Place, before: &Rows, rows: &Rows) {
+    if !world.plan.refresh || place.route != "orders" {
+        return;
+    }
+    let place = Place { route: "items", ..place };
+    for key in before.keys().chain(rows.keys()).filter(|key| before.get(key) != rows.get(key)) {
+        let number = world.table(place).history.get(key).and_then(|states| states.last()).map(|state| state.change);
+        world.auditor.ledger().refreshed.extend(number.map(|number| Change { place, key: key.clone(), number }));
+    }
+}
+
+pub(crate) async fn check(world: &World) {
+    let owed = world.auditor.ledger().refreshed.clone();
+    for change in owed {
+        let is_unstamped = world.table(change.place).history[&change.key].last().is_some_and(|state| !state.stamped);
+        if acknowledged::check_brought(world, &change, Promise::Incremental, "refreshed").await && is_unstamped {
+            world.see(Sight::UnstampedEditRefreshed);
+        }
+    }
+}
