@@ -23,6 +23,12 @@ Parameters:
     Type: String
     Default: ""
     Description: Optional. Gets the alarms, once it has confirmed the subscription.
+  DrainedQueueArns:
+    Type: String
+    Default: ""
+    AllowedPattern: "(arn:[a-z-]+:sqs:[a-z0-9-]+:[0-9]{12}:[A-Za-z0-9_.*-]+(,(?=.)|$))*"
+    ConstraintDescription: must be ARNs of SQS queues, joined by commas without spaces
+    Description: Optional. The SQS queues that routes may drain, joined by commas. A queue's name may hold *.
   SubnetIds:
     Type: String
     Default: ""
@@ -42,6 +48,7 @@ Rules:
 Conditions:
   HasDefaultConcurrency: !Equals [!Ref WorkerConcurrency, "5"]
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
+  HasDrainedQueues: !Not [!Equals [!Ref DrainedQueueArns, ""]]
   HasSubnets: !And [!Not [!Equals [!Ref SubnetIds, ""]], !Not [!Equals [!Ref SecurityGroupIds, ""]]]
 
 Globals:
@@ -302,6 +309,13 @@ Resources:
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt WorkerLogs.Arn
               - !If
+                - HasDrainedQueues
+                # IAM authorises DeleteMessageBatch as DeleteMessage.
+                - Effect: Allow
+                  Action: [sqs:ReceiveMessage, sqs:DeleteMessage]
+                  Resource: !Split [",", !Ref DrainedQueueArns]
+                - !Ref AWS::NoValue
+              - !If
                 - HasSubnets
                 - Effect: Allow
                   Action:
@@ -364,6 +378,10 @@ Resources:
               - Effect: Allow
                 Action: s3:GetObject
                 Resource: !Sub ${Bucket.Arn}/*
+              # Pushed records that are too large for the table.
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource: !Sub ${Bucket.Arn}/rows/*/handed/*
               # Without this, S3 answers 403 for a missing file.
               - Effect: Allow
                 Action: s3:ListBucket
@@ -377,6 +395,13 @@ Resources:
               - Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt ApiLogs.Arn
+              - !If
+                - HasDrainedQueues
+                # For `erpsync check --connect`.
+                - Effect: Allow
+                  Action: sqs:GetQueueAttributes
+                  Resource: !Split [",", !Ref DrainedQueueArns]
+                - !Ref AWS::NoValue
               - !If
                 - HasSubnets
                 - Effect: Allow
@@ -470,6 +495,9 @@ Outputs:
   EventBus:
     Description: Carries the outcomes.
     Value: !Ref Bus
+  WorkerRoleArn:
+    Description: For the policy of a drained queue's KMS key, or of a queue in another account.
+    Value: !GetAtt WorkerRole.Arn
   DeadLetterQueue:
     Description: Holds messages that were unreadable or kept failing.
     Value: !Ref DeadLetters

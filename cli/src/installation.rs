@@ -1,5 +1,8 @@
 //! Where a command takes effect: in a data folder, or on a deployment.
 
+#[cfg(not(feature = "sqs"))]
+mod without_sqs;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -69,6 +72,10 @@ pub(crate) fn local_platform(folder: &Path) -> Result<(Platform, LocalWorkers)> 
     let (queue, workers) = LocalWorkers::new();
     let clock = Arc::new(SystemClock);
     let connectors = HttpConnectors::new(secrets.clone(), clock.clone(), Db::new(store.clone(), fastrand::u64(..)));
+    #[cfg(feature = "sqs")]
+    let connectors = erpsync_aws::SqsConnectors::new(connectors, erpsync_aws::Variables::of_process(), clock.clone());
+    #[cfg(not(feature = "sqs"))]
+    let connectors = without_sqs::WithoutSqs(connectors);
     let platform = Platform {
         store,
         objects,

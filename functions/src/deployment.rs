@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use erpsync_aws::{Account, Variables};
+use erpsync_aws::{Account, SqsConnectors, Variables};
 use erpsync_connectors::HttpConnectors;
 use erpsync_core::platform::{JobQueue, PlatformError, Secrets, SystemClock};
 use erpsync_core::store::{Db, Store};
@@ -29,11 +29,14 @@ impl Deployment {
     pub(crate) fn engine(&self) -> Result<Engine, PlatformError> {
         let (store, secrets, clock) = (self.store()?, self.secrets()?, Arc::new(SystemClock));
         let bus = self.account.event_bus(self.variables.required("ERPSYNC_EVENT_BUS")?);
+        let http = HttpConnectors::new(secrets.clone(), clock.clone(), Db::new(store.clone(), seed()?));
+        let connectors = SqsConnectors::new(http, self.variables.clone(), clock.clone())
+            .sparing_job_queue(self.variables.required("ERPSYNC_QUEUE_URL")?);
         Ok(Engine::new(Platform {
-            store: store.clone(),
+            store,
             objects: self.account.objects(self.variables.required("ERPSYNC_BUCKET")?)?,
             queue: self.queue()?,
-            connectors: Arc::new(HttpConnectors::new(secrets.clone(), clock.clone(), Db::new(store, seed()?))),
+            connectors: Arc::new(connectors),
             secrets,
             clock,
             notices: Some(Arc::new(CountedNotices { bus, metrics: self.metrics() })),

@@ -29,7 +29,7 @@ impl Metrics {
     }
 }
 
-/// Counts the runs that ended, once the bus has taken their notices.
+/// Counts the runs that ended and the loops that missed events, once the bus has taken their notices.
 pub(crate) struct CountedNotices {
     pub bus: EventBus,
     pub metrics: Metrics,
@@ -46,6 +46,10 @@ impl Notices for CountedNotices {
                 ("RunsFailed", is("failed")),
                 ("RunsNeedingAttention", is("attention")),
             ]);
+        }
+        let missed = notices.iter().filter(|notice| notice.kind == NoticeKind::EventsMissed).count();
+        if missed > 0 {
+            self.metrics.count(&[("EventsMissed", missed as u64)]);
         }
         Ok(())
     }

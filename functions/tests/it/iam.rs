@@ -31,6 +31,8 @@ async fn each_role_grants_what_its_function_calls_and_nothing_else() {
     use_the_webhook(&stack).await;
     use_the_worker(&stack).await;
     use_every_endpoint(&stack).await;
+    use_large_records(&stack).await;
+    use_a_list_of_companies(&stack).await;
 
     let mut faults = Vec::new();
     for function in FUNCTIONS {
@@ -109,6 +111,11 @@ async fn use_every_endpoint(stack: &Stack) {
         ("GET", "/routes/{route}/rows", json!({})),
         ("GET", "/routes/{route}/queue", json!({})),
         ("GET", "/queues", json!({})),
+        ("GET", "/webhooks", json!({})),
+        ("GET", "/routes/{route}/webhooks", json!({})),
+        ("POST", "/routes/{route}/webhooks/assume-live", json!({})),
+        ("POST", "/routes/{route}/records/check", json!({"Id": "1"})),
+        ("POST", "/routes/{route}/records", json!({"Id": "1"})),
         ("GET", "/routes/{route}/trace?key=A-2", json!({})),
         ("DELETE", "/routes/{route}/link?key=A-2", json!({})),
         ("POST", "/routes/{route}/queue/skip", json!({"keys": ["A-2"]})),
@@ -116,12 +123,37 @@ async fn use_every_endpoint(stack: &Stack) {
     ];
     for (method, pattern, body) in calls {
         let run = text(&if method == "GET" { &ended } else { &open }["run"]);
-        let path = pattern.replace("{name}", "other").replace("{route}", "items").replace("{run}", run);
+        let route = if pattern.contains("/records") { "orders" } else { "items" };
+        let path = pattern.replace("{name}", "other").replace("{route}", route).replace("{run}", run);
         stack.call(method, &path, body).await;
         unused.remove(pattern.split('?').next().unwrap());
     }
     stack.work_off().await;
     assert!(unused.is_empty(), "call these endpoints here, to learn which rights they need: {unused:?}");
+}
+
+/// These go through files. One is pushed, one is drained, and one is parked.
+async fn use_large_records(stack: &Stack) {
+    let large = "x".repeat(60_000);
+    stack.call("POST", "/routes/orders/records", json!([{"Id": "pushed", "Note": large}])).await;
+    stack.aws.services().sqs.send(json!({"Id": "drained", "Note": large}));
+    stack.aws.services().sqs.send(&large);
+    stack.scheduler.invoke(json!({"route": "orders", "type": "drain"})).await.unwrap();
+    stack.work_off().await;
+
+    let rows = stack.call("GET", "/routes/orders/rows", json!({})).await.to_string();
+    assert_eq!(rows.matches(&large).count(), 2);
+    let listed = stack.call("GET", "/routes/orders/queue", json!({})).await;
+    let path = format!("/routes/orders/queue?key={}", text(&listed["items"][0]["key"]));
+    let parked = stack.call("GET", &path, json!({})).await.to_string();
+    assert!(parked.contains(&large[..1000]), "{parked}");
+}
+
+/// The worker stores a new revision of the configuration.
+async fn use_a_list_of_companies(stack: &Stack) {
+    stack.run("everywhere").await;
+    let rows = stack.call("GET", "/routes/everywhere/rows?partition=nl", json!({})).await;
+    assert!(rows.to_string().contains("Axe"), "{rows}");
 }
 
 /// What Lambda itself does with the function's role.
@@ -139,7 +171,7 @@ fn needs_of_lambda(function: &str) -> Vec<Access> {
     needs
 }
 
-/// One for each action, resource and leading key, as if subnets were given.
+/// One for each action, resource and leading key, as if subnets were given, and the queue `orders` to drain.
 fn grants_of(function: &str) -> Vec<Access> {
     let role = properties(resolve(&properties(function)["Role"]).trim_end_matches(".Arn"));
     assert_eq!(role.get("ManagedPolicyArns"), None);
@@ -151,7 +183,8 @@ fn grants_of(function: &str) -> Vec<Access> {
         let keys = leading_keys(statement);
         for action in one_or_many(&statement["Action"]) {
             for resource in one_or_many(&statement["Resource"]) {
-                let grant = Access::new(text(action), resolve(resource));
+                let is_drained = *resource == json!({"!Split": [",", {"!Ref": "DrainedQueueArns"}]});
+                let grant = Access::new(text(action), if is_drained { "orders.Arn".into() } else { resolve(resource) });
                 grants.extend(keys.iter().map(|key| Access { key: key.clone(), ..grant.clone() }));
             }
         }
@@ -168,9 +201,13 @@ fn leading_keys(statement: &Value) -> Vec<Option<String>> {
 
 /// A wildcard in an action matches nothing here, so none can be granted.
 fn allows(grant: &Access, need: &Access) -> bool {
-    let like =
-        |pattern: &str, text: &str| pattern.strip_suffix('*').map_or(pattern == text, |start| text.starts_with(start));
     grant.action == need.action
         && like(&grant.resource, &need.resource)
         && grant.key.as_ref().is_none_or(|pattern| need.key.as_ref().is_some_and(|key| like(pattern, key)))
+}
+
+fn like(pattern: &str, text: &str) -> bool {
+    let Some((start, pattern)) = pattern.split_once('*') else { return pattern == text };
+    text.strip_prefix(start)
+        .is_some_and(|rest| (0..=rest.len()).filter_map(|at| rest.get(at..)).any(|end| like(pattern, end)))
 }

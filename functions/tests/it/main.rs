@@ -4,6 +4,7 @@
 mod adapters;
 mod iam;
 mod scheduler;
+mod sqs_source;
 mod support;
 mod template;
 mod urls;

@@ -1,3 +1,6 @@
+use erpsync_core::platform::{Notice, NoticeKind};
+use erpsync_core::store::{Expect, ItemKey, Write};
+use jiff::Timestamp;
 use serde_json::json;
 
 use crate::support::stack::{SECRET, Stack};
@@ -37,13 +40,26 @@ async fn a_one_off_run_reaches_the_target_and_the_bus_and_logs_no_secret() {
 }
 
 #[tokio::test]
+async fn missed_events_reach_the_bus_and_are_counted() {
+    let stack = Stack::start().await;
+    let notice = Notice { kind: NoticeKind::EventsMissed, at: Timestamp::UNIX_EPOCH, detail: json!({"id": "1"}) };
+    stack.db().commit(&[Write::put(ItemKey::new("notices", "0"), &notice, Expect::Absent)]).await.unwrap();
+    stack.scheduler.invoke(json!({"tick": true})).await.unwrap();
+
+    assert_eq!(stack.aws.services().events.last().unwrap()["DetailType"], "events_missed");
+    let mut alarm = properties("FailedRunsAlarm").clone();
+    alarm["MetricName"] = "EventsMissed".into();
+    assert_eq!(stack.scheduler.watched_by(&alarm), 1);
+}
+
+#[tokio::test]
 async fn other_payloads_are_told_what_is_wrong() {
     let stack = Stack::start().await;
     for (payload, expected) in [
         (json!({}), r#"send {"route":"items","type":"full"}"#),
         (json!(["route"]), "asks for nothing"),
         (json!({"tick": false}), "asks for nothing"),
-        (json!({"route": "items", "type": "whole"}), "`incremental` or `full`"),
+        (json!({"route": "items", "type": "whole"}), "`incremental`, `drain`, `full`"),
         (json!({"route": "items", "partitions": "nl"}), "unknown field `partitions`"),
         (json!({"route": "itemz"}), "`itemz`"),
         (json!({"route": "items", "partition": "be"}), "`be`"),

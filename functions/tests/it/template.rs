@@ -83,3 +83,15 @@ fn a_scheduler_that_reports_nothing_raises_its_alarm() {
     let alarm = properties("SilentSchedulerAlarm");
     assert_eq!([&alarm["TreatMissingData"], &alarm["ComparisonOperator"]], ["breaching", "LessThanThreshold"]);
 }
+
+#[test]
+fn no_queue_may_be_drained_by_default() {
+    assert_eq!(TEMPLATE["Parameters"]["DrainedQueueArns"]["Default"], "");
+    let is_given = json!({"!Not": [{"!Equals": [{"!Ref": "DrainedQueueArns"}, ""]}]});
+    assert_eq!(TEMPLATE["Conditions"]["HasDrainedQueues"], is_given);
+    for role in ["WorkerRole", "ApiRole"] {
+        let statements = properties(role)["Policies"][0]["PolicyDocument"]["Statement"].as_array().unwrap();
+        let draining = statements.iter().filter(|statement| statement.to_string().contains("DrainedQueueArns"));
+        assert_eq!(Vec::from_iter(draining.map(|statement| &statement["!If"][0])), ["HasDrainedQueues"]);
+    }
+}

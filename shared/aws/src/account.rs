@@ -15,12 +15,13 @@ use object_store::{ClientOptions, ObjectStore};
 use crate::store::{ATTEMPT_TIMEOUT, CALL_TIMEOUT};
 use crate::{DynamoStore, EventBus, ParameterSecrets, SqsQueue};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// Enough for a segment of a few megabytes. No retry begins later than this after the first attempt.
 const S3_TIMEOUT: Duration = Duration::from_secs(15);
 const S3_RETRIES: usize = 4;
 
 /// Environment variables, of which an empty one counts as unset.
+#[derive(Clone)]
 pub struct Variables(pub HashMap<String, String>);
 
 impl Variables {
@@ -42,14 +43,18 @@ impl Variables {
 
 /// Takes everything from the variables that Lambda sets, so no profile or metadata service is ever asked.
 pub struct Account {
-    sdk: SdkConfig,
+    pub(crate) sdk: SdkConfig,
     region: String,
     credentials: Credentials,
 }
 
 impl Account {
     pub fn new(variables: &Variables) -> Result<Self, PlatformError> {
-        let region = variables.required("AWS_REGION")?.to_owned();
+        Self::in_region(variables, variables.required("AWS_REGION")?)
+    }
+
+    pub(crate) fn in_region(variables: &Variables, region: &str) -> Result<Self, PlatformError> {
+        let region = region.to_owned();
         let credentials = Credentials::new(
             variables.required("AWS_ACCESS_KEY_ID")?,
             variables.required("AWS_SECRET_ACCESS_KEY")?,

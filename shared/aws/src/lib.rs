@@ -1,14 +1,16 @@
-//! The platform on AWS: DynamoDB, S3, SQS, EventBridge and Parameter Store.
+//! The platform on AWS: DynamoDB, S3, SQS, EventBridge and Parameter Store. Also the `sqs` source.
 
 mod account;
 mod error;
 mod notices;
 mod queue;
 mod secrets;
+mod source;
 mod store;
 
 pub use account::{Account, Variables};
 pub use notices::EventBus;
 pub use queue::{SqsQueue, decode_message};
 pub use secrets::ParameterSecrets;
+pub use source::SqsConnectors;
 pub use store::DynamoStore;

@@ -3,7 +3,7 @@
 MiniStack makes up names under Amazon's real domain, so they serve only as a `Host` header and are never looked up.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -16,7 +16,9 @@ SET_BY_EACH_HOP = {"connection", "content-length", "host", "transfer-encoding"}
 
 
 @contextmanager
-def forwarding(function_url: str, ministack_url: str) -> Iterator[str]:
+def forwarding(
+    function_url: str, ministack_url: str, before_each: Callable[[Mapping[str, str], bytes], None] = lambda *_: None
+) -> Iterator[str]:
     """Gives the function's URL with loopback in place of its host."""
     function = urlsplit(function_url)
 
@@ -24,6 +26,7 @@ def forwarding(function_url: str, ministack_url: str) -> Iterator[str]:
         def forward(self) -> None:
             body = self.rfile.read(int(self.headers.get("content-length", 0)))
             headers = {name: value for name, value in self.headers.items() if name.lower() not in SET_BY_EACH_HOP}
+            before_each(headers, body)
             reply = request(self.command, ministack_url + self.path, body, {**headers, "Host": function.netloc})
             self.send_response_only(reply.status)
             for name in reply.headers.keys() - SET_BY_EACH_HOP:

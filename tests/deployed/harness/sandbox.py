@@ -12,6 +12,7 @@ from .processes import binary
 @dataclass
 class Seen:
     products: dict[str, Any]
+    sales: dict[str, Any]
     erp_requests: list[str]
     shop_requests: list[str]
     hanging: bool

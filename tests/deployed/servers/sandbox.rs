@@ -30,6 +30,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let entity = Entity::new("Items").key("Code", Type::String).field("Name", Type::String);
     let items = erp.table("nl", entity.stamp("ModifiedAt", StampStyle::Zoned));
     let products = shop.with_client_ids("products");
+    let sales = shop.with_assigned_ids("sales");
     // Nobody can tell whether an order was created.
     shop.with_assigned_ids("orders");
     shop.when(|request| request.path == "/api/orders").then(Fault::FailAfterApplying);
@@ -46,6 +47,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
         let state = json!({
             "products": products.records(),
+            "sales": sales.records(),
             "erp_requests": requests(&erp),
             "shop_requests": requests(&shop),
             "hanging": hang.as_ref().is_some_and(|script| script.hits() > 0),

@@ -12,6 +12,7 @@ use erpsync_aws::Variables;
 use erpsync_core::store::MemoryStore;
 use serde_json::{Value, json};
 
+use super::sqs::{self, Sqs};
 use super::template::{TEMPLATE, resolve, text};
 use super::{dynamodb, s3};
 
@@ -36,6 +37,9 @@ pub(crate) struct Services {
     /// The operation and body of each call but S3's.
     pub requests: Vec<(String, Value)>,
     pub messages: BTreeMap<String, VecDeque<String>>,
+    pub sqs: Sqs,
+    /// Those that requests were signed for.
+    pub regions: BTreeSet<String>,
     pub events: Vec<Value>,
     pub parameters: BTreeMap<String, Value>,
     pub objects: BTreeMap<String, Bytes>,
@@ -49,7 +53,7 @@ pub(crate) struct Services {
 pub(crate) struct Aws {
     pub table: Arc<MemoryStore>,
     services: Arc<Mutex<Services>>,
-    url: String,
+    pub url: String,
 }
 
 impl Aws {
@@ -87,10 +91,17 @@ async fn answer(State(aws): State<Aws>, method: Method, uri: Uri, headers: Heade
     if header("x-amz-security-token") != Some("session") {
         return StatusCode::FORBIDDEN.into_response();
     }
-    let caller = header("authorization").unwrap().split("Credential=").nth(1).unwrap().split('/').next().unwrap();
+    let scope: Vec<&str> = header("authorization").unwrap().split("Credential=").nth(1).unwrap().split('/').collect();
+    let [caller, _date, region, ..] = scope[..] else { panic!("{scope:?} is no scope") };
+    aws.services().regions.insert(region.to_owned());
     let mut accesses = Vec::new();
     let response = match header("x-amz-target").and_then(|target| target.split_once('.')) {
         None => s3::answer(&mut aws.services().objects, &method, &uri, header("range"), body, &mut accesses),
+        Some((_, operation)) if sqs::OPERATIONS.contains(&operation) => {
+            let (request, mut services) = (serde_json::from_slice::<Value>(&body).unwrap(), aws.services());
+            services.requests.push((operation.to_owned(), request.clone()));
+            services.sqs.answer(operation, &request, &mut accesses)
+        }
         Some((service, operation)) => {
             let request: Value = serde_json::from_slice(&body).unwrap();
             aws.services().requests.push((operation.to_owned(), request.clone()));

@@ -2,6 +2,7 @@ pub(crate) mod aws;
 mod dynamodb;
 mod lambda;
 mod s3;
+pub(crate) mod sqs;
 pub(crate) mod stack;
 pub(crate) mod template;
 

@@ -23,6 +23,11 @@ connections:
     headers: {X-Key: "${secrets.KEY}"}
     webhook: {scheme: hmac, secret: "${secrets.KEY}"}
   shop: {type: rest, url: SHOP_URL/api}
+  companies:
+    type: odata
+    url: ERP_URL/${partition}/odata/v4
+    partitions: {all: true, url: ERP_URL/odata/v4/Companies, field: Code}
+  incoming: {type: sqs, url: AWS_URL/123456789012/orders}
 routes:
   items:
     source: {connection: erp, entity: Items, key: Code, changed: ModifiedAt}
@@ -36,6 +41,10 @@ routes:
       - {every: 1h, run: full}
   missing:
     source: {connection: erp, entity: Nothing, key: Code}
+  everywhere:
+    source: {connection: companies, entity: Items, key: Code}
+  orders:
+    source: {connection: incoming, key: Id}
 "#;
 
 pub(crate) struct Stack {
@@ -79,7 +88,7 @@ impl Stack {
 
     pub(crate) fn config(&self) -> Value {
         let text = CONFIG.replace("ERP_URL", self.erp.url()).replace("SHOP_URL", self.shop.url());
-        json!({"name": "erpsync.yaml", "text": text})
+        json!({"name": "erpsync.yaml", "text": text.replace("AWS_URL", &self.aws.url)})
     }
 
     pub(crate) fn db(&self) -> Db {
