@@ -92,8 +92,9 @@ impl<'a> Sorter<'a> {
     }
 
     fn partition_of(&self, event: &Event) -> Result<&'a str, String> {
+        let may_grow = self.config.connections.get(self.connection).is_some_and(|it| it.listing.is_some());
         match (&event.partition, self.partitions.first()) {
-            (None, Some(only)) if self.partitions.len() == 1 => Ok(only),
+            (None, Some(only)) if self.partitions.len() == 1 && !may_grow => Ok(only),
             (None, _) => Err(format!("an event of `{}` names no partition, and there are several", event.entity)),
             (Some(name), _) => (self.partitions.get(name.as_str()).copied())
                 .or_else(|| self.partitions.iter().copied().find(|known| known.eq_ignore_ascii_case(name)))
