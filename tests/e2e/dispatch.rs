@@ -84,7 +84,8 @@ fn bin(name: &str) -> String {
 }
 
 fn routes_of(run: &Value) -> Vec<&str> {
-    run["partitions"].as_array().unwrap().iter().filter_map(|result| result["route"].as_str()).collect()
+    let results = run["partitions"].as_array().expect("a run has results");
+    results.iter().filter_map(|result| result["route"].as_str()).collect()
 }
 
 #[test]

@@ -9,7 +9,7 @@ use axum::body::{Body, Bytes};
 use axum::http::{Method, Request, StatusCode, header};
 use erpsync_api::ErrorBody;
 use erpsync_engine::{Engine, Listing};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tower::ServiceExt;
@@ -38,7 +38,9 @@ impl Endpoint {
 }
 
 fn encode(text: &str) -> String {
-    utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
+    // The router matches the fixed parts of a path undecoded.
+    const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
+    utf8_percent_encode(text, ENCODED).to_string()
 }
 
 pub(crate) struct Client(Transport);

@@ -52,14 +52,16 @@ pub(crate) async fn push(
     body: Bytes,
 ) -> Result<(StatusCode, Json<Pushed>), ApiError> {
     let ((records, parts), partition) = (records_in(&body)?, query.partition.as_deref());
-    if let Some(UnfitRecord { record, error }) = engine.check_push(&route, partition, &parts).await? {
+    let pushed = match query.run {
+        Some(false) => engine.store_pushed(&route, partition, &parts, query.delete).await,
+        _ => engine.push(&route, partition, &parts, query.delete).await,
+    };
+    if matches!(pushed, Err(Error::Invalid(_)))
+        && let Some(UnfitRecord { record, error }) = engine.check_push(&route, partition, &parts).await?
+    {
         return Err(Error::Invalid(format!("{}: {error}; nothing is stored", records.place(record))).into());
     }
-    let pushed = match query.run {
-        Some(false) => engine.store_pushed(&route, partition, &parts, query.delete).await?,
-        _ => engine.push(&route, partition, &parts, query.delete).await?,
-    };
-    Ok((StatusCode::ACCEPTED, Json(pushed)))
+    Ok((StatusCode::ACCEPTED, Json(pushed?)))
 }
 
 pub(crate) async fn check_push(
