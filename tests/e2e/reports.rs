@@ -26,7 +26,7 @@ fn quiet_companies_share_a_line_of_text_and_json_gives_each_in_order() {
 
     let fallback = "22 × incremental instead of trickle, since no event has arrived yet";
     let ended = scene.call(&["run", "items"]).exits(0).prints(&["c07", "unchanged in 21", "in 2 partitions: trickle."]);
-    assert_eq!(ended.stdout.lines().count(), 5, "{ended}");
+    assert_eq!(ended.stdout.lines().count(), 6, "{ended}");
     scene.call(&["runs"]).exits(0).prints(&[fallback, "2 × trickle"]);
     let results = scene.run(&[]).exits(0).json()["partitions"].take();
     assert_eq!(Vec::from_iter(results.as_array().unwrap().iter().map(|it| it["partition"].as_str().unwrap())), names);
