@@ -144,7 +144,7 @@ async fn use_large_records(stack: &Stack) {
     let rows = stack.call("GET", "/routes/orders/rows", json!({})).await.to_string();
     assert_eq!(rows.matches(&large).count(), 2);
     let listed = stack.call("GET", "/routes/orders/queue", json!({})).await;
-    let path = format!("/routes/orders/queue?key={}", text(&listed["items"][0]["key"]));
+    let path = format!("/routes/orders/trace?key={}", text(&listed["items"][0]["key"]));
     let parked = stack.call("GET", &path, json!({})).await.to_string();
     assert!(parked.contains(&large[..1000]), "{parked}");
 }
