@@ -72,7 +72,11 @@ pub fn simulate(plan: Plan, tracing: Tracing, story: impl AsyncFnOnce(&Simulatio
         for place in world.plan.working_places().filter(|place| world.plan.feed(*place) == Feed::Pushed) {
             tokio::spawn(pushes::push(world.clone(), place));
         }
-        story(&simulation).await;
+        tokio::select! {
+            biased;
+            () = world.has_broken.notified() => {}
+            () = story(&simulation) => {}
+        }
         let (trace, dice) = (lock(&world.trace), world.dice());
         Report {
             broken: world.broken(),
@@ -195,9 +199,7 @@ impl Simulation {
     /// Waits until `obstacle` names none. One that stays breaks the promise.
     async fn wait(&self, promise: Promise, obstacle: impl AsyncFn() -> Option<String>) {
         let began = Instant::now();
-        while self.world.broken().is_none()
-            && let Some(obstacle) = obstacle().await
-        {
+        while let Some(obstacle) = obstacle().await {
             if began.elapsed() > PATIENCE {
                 self.world.breaks(promise, format!("after {} hours, {obstacle}", PATIENCE.as_secs() / 3600));
             }

@@ -21,7 +21,7 @@ pub(super) async fn rage(simulation: &Simulation) -> u32 {
 async fn operate(simulation: &Simulation, end: Instant) -> u32 {
     let (world, mut edition) = (&simulation.world, 1);
     let mut last_run: Option<String> = None;
-    while Instant::now() < end && world.broken().is_none() {
+    while Instant::now() < end {
         if world.strikes(Fault::MappingChange) {
             // Three editions in turn, forwards or back, so that earlier mappings return.
             edition = (edition + world.dice().rng.u32(0..2)) % 3 + 1;

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use erpsync_core::Key;
 use erpsync_core::platform::NoticeKind;
-use erpsync_core::store::{Range, Store};
+use erpsync_core::store::{Range, Store, Write};
 
-use super::Promise;
 use super::auditor::ALL;
+use super::{Promise, record};
 use crate::faults::Sight;
 use crate::world::{Change, World, lock};
 
@@ -26,6 +27,25 @@ pub(crate) async fn unsettled_event(world: &World) -> Option<String> {
         left = left.or(names(format!("inbox#{}", place.route), format!("{}\t", place.partition)).await);
     }
     left
+}
+
+/// A key leaves the inbox only once the version has the state that it was in when it last arrived.
+pub(super) async fn after_inbox_write(world: &World, route: &str, write: &Write) {
+    let Some(item) = write.value.as_deref().map(record) else {
+        let owed = world.auditor.ledger().inbox.remove(&write.key);
+        if let Some(change) = owed {
+            check_brought(world, &change, Promise::Positions, "taken from the inbox").await;
+        }
+        return;
+    };
+    let (partition, _) = write.key.name.split_once('\t').expect("a key's name begins with its partition");
+    let key = Key::new(item["key"].as_str().expect("a key is text").to_owned());
+    // With an error, a read has only put it off.
+    if let Some(change) =
+        world.last_change(world.plan.place(route, partition), &key).filter(|_| item["error"].is_null())
+    {
+        world.auditor.ledger().inbox.insert(write.key.clone(), change);
+    }
 }
 
 pub(crate) async fn check_events(world: &World) {

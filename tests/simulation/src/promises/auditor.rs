@@ -11,7 +11,7 @@ use erpsync_core::config::Config;
 use erpsync_core::connector::{Connectors, RemoteError, Source, Target};
 use erpsync_core::job::JobId;
 use erpsync_core::platform::{Clock, JobQueue, PlatformError, Secrets};
-use erpsync_core::store::Store;
+use erpsync_core::store::{ItemKey, Store};
 use erpsync_engine::{Engine, EntryFilter, EntryStatus, EntryView, PartitionView, Platform, ReadSizes, RowsQuery};
 use jiff::Timestamp;
 use object_store::ObjectStore;
@@ -44,6 +44,8 @@ pub(super) struct Ledger {
     pub leases: BTreeMap<JobId, goes_on::Holder>,
     pub entry_writes: u64,
     pub attempts: isolation::Attempts,
+    /// The state that each key was in when it last arrived.
+    pub inbox: BTreeMap<ItemKey, Change>,
     /// Every row that an inbox has held.
     pub handed_in: BTreeSet<(Place, Bytes)>,
     /// The state that each item was in when an order named it.

@@ -84,6 +84,8 @@ pub(crate) async fn after_commit(
             after_partition_write(world, world.plan.place(route, &write.key.name)).await;
         } else if let Some(route) = write.key.collection.strip_prefix("parcels#") {
             handed::after_parcel_write(world, route, write);
+        } else if let Some(route) = write.key.collection.strip_prefix("inbox#") {
+            acknowledged::after_inbox_write(world, route, write).await;
         } else if write.key.collection == "notices" {
             trickle::after_notice_write(world, write);
         }

@@ -4,7 +4,7 @@ use super::auditor::Rows;
 use super::{Promise, acknowledged};
 use crate::faults::Sight;
 use crate::plan::Place;
-use crate::world::{Change, World};
+use crate::world::World;
 
 pub(super) fn after_publish(world: &World, place: Place, before: &Rows, rows: &Rows) {
     if !world.plan.refresh || place.route != "orders" {
@@ -12,8 +12,8 @@ pub(super) fn after_publish(world: &World, place: Place, before: &Rows, rows: &R
     }
     let place = Place { route: "items", ..place };
     for key in before.keys().chain(rows.keys()).filter(|key| before.get(key) != rows.get(key)) {
-        let number = world.table(place).history.get(key).and_then(|states| states.last()).map(|state| state.change);
-        world.auditor.ledger().refreshed.extend(number.map(|number| Change { place, key: key.clone(), number }));
+        let change = world.last_change(place, key);
+        world.auditor.ledger().refreshed.extend(change);
     }
 }
 

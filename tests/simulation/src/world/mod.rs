@@ -18,7 +18,7 @@ use erpsync_core::store::MemoryStore;
 use fastrand::Rng;
 use jiff::Timestamp;
 use object_store::memory::InMemory;
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 
 pub(crate) use self::clock::VirtualClock;
 pub use self::erp::Edit;
@@ -66,6 +66,7 @@ pub struct World {
     outboxes: BTreeMap<Place, Mutex<Outbox>>,
     shop: Mutex<Shop>,
     broken: Mutex<Option<String>>,
+    pub(crate) has_broken: Notify,
 }
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -94,6 +95,7 @@ impl World {
             dice: Mutex::new(dice),
             shop: Mutex::default(),
             broken: Mutex::default(),
+            has_broken: Notify::new(),
             plan,
             clock,
             store,
@@ -185,6 +187,10 @@ impl World {
         Change { place, key: erp::key_of(row).0, number: self.table(place).changes }
     }
 
+    pub(crate) fn last_change(&self, place: Place, key: &Key) -> Option<Change> {
+        Some(Change { place, key: key.clone(), number: self.table(place).history.get(key)?.last()?.change })
+    }
+
     /// A queue tells of no deletes.
     fn hand_out(&self, place: Place, edit: &Edit) {
         let (&Edit::Write(row) | &Edit::WriteWithoutStamp(row) | &Edit::Delete(row)) = edit;
@@ -216,6 +222,7 @@ impl World {
         self.log(format_args!("BROKEN {promise}: {how}"));
         let (seed, now) = (self.plan.seed, self.now());
         lock(&self.broken).get_or_insert_with(|| format!("seed {seed} breaks promise {promise}, at {now:.3}: {how}"));
+        self.has_broken.notify_one();
     }
 
     pub(crate) fn broken(&self) -> Option<String> {

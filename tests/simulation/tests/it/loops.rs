@@ -1,4 +1,4 @@
-//! When a webhook loop must stay trusted.
+//! Webhook loops and the inbox, in cases that seeds meet rarely.
 
 use std::time::Duration;
 
@@ -61,4 +61,22 @@ fn the_read_that_closes_the_gap_tells_earlier_changes_from_later_ones_whatever_t
             });
         }
     }
+}
+
+#[test]
+fn an_event_that_arrives_behind_the_reader_stays_for_the_next_trickle() {
+    let mut plan = Plan { longest_request: Duration::from_secs(2), ..trickling(30) };
+    plan.routes[0].page_size = 2;
+    tell(plan, async |simulation| {
+        simulation.assume_live("items").await;
+        let copy = simulation.start(RunType::Full).await;
+        sleep(Duration::from_secs(5)).await;
+        simulation.world.edit(ITEMS, Edit::WriteWithoutStamp(8));
+        simulation.finish(&copy).await;
+
+        let result = &simulation.finish(&simulation.start(RunType::Incremental).await).await[0];
+
+        assert_eq!((result.actual, result.updated), (Approach::Trickle, 1));
+        simulation.check_converged(1).await;
+    });
 }

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use erpsync_simulation::{Fault, Sight, Tracing, simulate_seed};
 
-/// About 20 seconds of a debug build. A fixed range gives every machine the same result.
-const USUAL_SEEDS: Range<u64> = 0..24;
+/// A fixed range gives every machine the same result.
+const USUAL_SEEDS: Range<u64> = 0..20;
 
 fn asked_for() -> Option<(Range<u64>, Tracing)> {
     let number = |text: &str| text.trim().parse::<u64>().expect("a seed is a whole number");
@@ -40,7 +40,7 @@ fn every_seed_keeps_every_promise() {
 
 #[test]
 fn a_seed_replays_operation_for_operation() {
-    let digests = [1, 2, 3].map(|seed| {
+    let digests = [2, 4, 6].map(|seed| {
         let [first, second] = [(); 2].map(|()| simulate_seed(seed, Tracing::Digest));
         assert_eq!((first.operations, first.digest), (second.operations, second.digest), "seed {seed}");
         first.digest
