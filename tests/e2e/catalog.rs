@@ -29,10 +29,10 @@ impl Store {
 
     fn of(example: &str) -> Self {
         let (erp, shop) = (Erp::start().expect("the ERP starts"), Shop::start().expect("the shop starts"));
-        let mut project = Project::empty();
+        let project = Project::empty();
         for (server, name) in [(&*erp, "ERP"), (&*shop, "SHOP")] {
             server.set_auth(Auth::Bearer(format!("token-of-{name}")));
-            project.set_variable(&format!("ERPSYNC_SECRET_{name}_TOKEN"), &format!("token-of-{name}"));
+            project.set_secret(&format!("{name}_TOKEN"), &format!("token-of-{name}"));
         }
         let config = example.replace("https://erp.example.com/odata", &format!("{}/nl/odata/v4", erp.url()));
         project.activate(&config.replace("https://shop.example.com", shop.url()));

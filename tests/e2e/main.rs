@@ -12,13 +12,13 @@ mod events;
 mod identity;
 mod interruptions;
 mod keys;
-mod mending;
 mod limits;
+mod mending;
 mod odata_target;
 mod paging;
 mod partitions;
-mod queue;
 mod plan;
+mod queue;
 mod real_servers;
 mod remap;
 mod remote;
@@ -31,3 +31,14 @@ mod switches;
 mod targets;
 mod tokens;
 mod values;
+
+/// Here the program keeps everything in the project's data folder. `on_dynamodb.rs` has another host.
+struct Host;
+
+impl Host {
+    fn start(_project: &std::path::Path) -> Self {
+        Self
+    }
+
+    fn direct(&self, _program: &mut std::process::Command) {}
+}

@@ -4,11 +4,9 @@ use erpsync_sandbox::Fault;
 use serde_json::{Value, json};
 
 use crate::scene::{ODATA, Scene, Setup, assert_has, code};
-use crate::serving::Serving;
-use crate::support::Project;
-use crate::tokens::create_token;
 
-const WITHOUT_FIND: Setup<'static> = Setup { target: "create: POST /orders, update: 'PUT /orders/${id}'", ..ODATA };
+pub(crate) const WITHOUT_FIND: Setup<'static> =
+    Setup { target: "create: POST /orders, update: 'PUT /orders/${id}'", ..ODATA };
 
 fn keys(scene: &Scene, filter: &[&str]) -> Value {
     scene.list(&[&["queue", "list"], filter].concat()).iter().map(|entry| entry["key"].clone()).collect()
@@ -154,37 +152,6 @@ fn link_clear_has_a_create_that_never_arrived_sent_once_more() {
     scene.run_full().exits(0);
     assert_eq!(scene.take_writes(), ["POST /api/orders"]);
     assert_eq!(scene.orders.find("Code", "A-000").len(), 1);
-}
-
-#[test]
-fn a_record_with_any_key_is_explained_and_mended_on_a_deployment() {
-    const KEY: &str = "../a/b?c=d&e=%20+ü#";
-    let source = "entity: Items, record_url: 'https://erp.example.com/items/${Name}'";
-    let scene = Scene::new(Setup { source, map: "title: '${Name}'", ..WITHOUT_FIND });
-    scene.items.put(json!({"Code": KEY, "Name": "Big Anvil"}));
-    scene.orders.refuse("The title is taken", |_| true);
-    let (serving, mut laptop) = (Serving::start(&scene), Project::empty());
-    laptop.set_variable("ERPSYNC_TOKEN", &create_token(&scene, "read", "full"));
-    let call = |args: &[&str]| laptop.call(&[args, &["--url", serving.url()]].concat());
-    call(&["run", "items"]).exits(3);
-
-    let shown = call(&["queue", "show", "items", KEY, "--json"]).exits(0).json()[0].take();
-    let url = "https://erp.example.com/items/Big%20Anvil";
-    assert_has(&shown, json!({"key": KEY, "status": "failed", "payload": {"title": "Big Anvil"}, "record_url": url}));
-    assert_eq!((&shown["row"], &shown["answer"]["status"]), (&scene.items.rows()[0], &json!(422)));
-    call(&["queue", "show"]).exits(0).prints(&[url, "Source row", "\"title\": \"Big Anvil\"", "answer: 422"]);
-    call(&["plan"]).exits(0).prints(&["+ title: \"Big Anvil\""]);
-    call(&["queue", "skip", "items", KEY]).exits(0);
-    call(&["queue", "show", "items", KEY]).exits(2).tells(&["erpsync trace"]);
-    call(&["queue", "retry", "items", KEY]).exits(3);
-
-    scene.orders.accept_all();
-    scene.orders.insert(7, json!({}));
-    call(&["link", "set", "items", KEY, "7"]).exits(0);
-    assert_eq!(json!(scene.orders.records()), json!({"7": {"id": 7, "title": "Big Anvil"}}));
-    let story = ["id 7, with the present payload", "inserted in version 1", "The title is taken", "  delivered"];
-    call(&["trace", "items", KEY]).exits(0).prints(&story);
-    call(&["trace", "items", "other"]).exits(2).tells(&["`other`"]);
 }
 
 #[test]

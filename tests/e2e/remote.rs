@@ -3,6 +3,7 @@
 use erpsync_sandbox::{Auth, Fault, Shop};
 use serde_json::{Value, json};
 
+use crate::mending::WITHOUT_FIND;
 use crate::scene::{ODATA, Scene, Setup, assert_has, code};
 use crate::serving::Serving;
 use crate::support::Project;
@@ -106,4 +107,35 @@ fn following_a_run_rides_out_throttling_and_errors_and_never_nudges() {
     assert_eq!(with_token("erpsync_0").json(&["run", "items", "--url", server.url()])["state"], "succeeded");
     let methods: Vec<String> = server.log().into_iter().map(|exchange| exchange.request.method).collect();
     assert_eq!(methods, ["POST", "GET", "GET", "GET", "GET", "GET"]);
+}
+
+#[test]
+fn a_record_with_any_key_is_explained_and_mended_on_a_deployment() {
+    const KEY: &str = "../a/b?c=d&e=%20+ü#";
+    let source = "entity: Items, record_url: 'https://erp.example.com/items/${Name}'";
+    let scene = Scene::new(Setup { source, map: "title: '${Name}'", ..WITHOUT_FIND });
+    scene.items.put(json!({"Code": KEY, "Name": "Big Anvil"}));
+    scene.orders.refuse("The title is taken", |_| true);
+    let (serving, mut laptop) = (Serving::start(&scene), Project::empty());
+    laptop.set_variable("ERPSYNC_TOKEN", &create_token(&scene, "read", "full"));
+    let call = |args: &[&str]| laptop.call(&[args, &["--url", serving.url()]].concat());
+    call(&["run", "items"]).exits(3);
+
+    let shown = call(&["queue", "show", "items", KEY, "--json"]).exits(0).json()[0].take();
+    let url = "https://erp.example.com/items/Big%20Anvil";
+    assert_has(&shown, json!({"key": KEY, "status": "failed", "payload": {"title": "Big Anvil"}, "record_url": url}));
+    assert_eq!((&shown["row"], &shown["answer"]["status"]), (&scene.items.rows()[0], &json!(422)));
+    call(&["queue", "show"]).exits(0).prints(&[url, "Source row", "\"title\": \"Big Anvil\"", "answer: 422"]);
+    call(&["plan"]).exits(0).prints(&["+ title: \"Big Anvil\""]);
+    call(&["queue", "skip", "items", KEY]).exits(0);
+    call(&["queue", "show", "items", KEY]).exits(2).tells(&["erpsync trace"]);
+    call(&["queue", "retry", "items", KEY]).exits(3);
+
+    scene.orders.accept_all();
+    scene.orders.insert(7, json!({}));
+    call(&["link", "set", "items", KEY, "7"]).exits(0);
+    assert_eq!(json!(scene.orders.records()), json!({"7": {"id": 7, "title": "Big Anvil"}}));
+    let story = ["id 7, with the present payload", "inserted in version 1", "The title is taken", "  delivered"];
+    call(&["trace", "items", KEY]).exits(0).prints(&story);
+    call(&["trace", "items", "other"]).exits(2).tells(&["`other`"]);
 }

@@ -17,13 +17,15 @@ const POLL: Duration = Duration::from_millis(10);
 
 /// A working directory with `erpsync.yaml` and the default data folder.
 pub(crate) struct Project {
+    host: crate::Host,
     folder: TempDir,
     variables: BTreeMap<String, String>,
 }
 
 impl Project {
     pub(crate) fn empty() -> Self {
-        Self { folder: tempfile::tempdir().expect("a temporary folder"), variables: BTreeMap::new() }
+        let folder = tempfile::tempdir().expect("a temporary folder");
+        Self { host: crate::Host::start(folder.path()), folder, variables: BTreeMap::new() }
     }
 
     /// A project in which `config` is active.
@@ -97,6 +99,7 @@ impl Project {
         stdin.write_all(input.as_bytes()).and_then(|()| stdin.rewind()).expect("the input is written");
         let share = |file: &File| Stdio::from(file.try_clone().expect("a second handle"));
         let mut command = program(self.folder.path());
+        self.host.direct(&mut command);
         command.args(args).envs(&self.variables).stdin(stdin).stdout(share(&stdout)).stderr(share(&stderr));
         Running { call: args.join(" "), child: command.spawn().expect("the program starts"), stdout, stderr }
     }

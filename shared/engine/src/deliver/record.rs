@@ -361,7 +361,8 @@ impl Record<'_> {
     fn recall(&self, payload: &Payload) -> Result<Value, RemoteError> {
         let recalled = self.target.recall(&payload.whole);
         if recalled.to_string().len() > RECALLED_BYTES {
-            let message = format!("the payload fields that `find` and `delete` read are over {RECALLED_BYTES} bytes");
+            let message =
+                format!("the payload fields that `find`, `delete` and `set` need are over {RECALLED_BYTES} bytes");
             return Err(RemoteError::new(Fault::Refused, message));
         }
         Ok(recalled)

@@ -1,0 +1,93 @@
+//! The tests of the delivery queue once more, with `--url`, against an engine whose store is DynamoDB.
+
+#![expect(dead_code, reason = "these tests need only a part of the shared support")]
+
+mod catalog;
+mod dependencies;
+mod mending;
+mod plan;
+mod queue;
+mod remap;
+mod scene;
+mod support;
+mod targets;
+
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+
+use erpsync_aws::{Account, Variables};
+use erpsync_connectors::HttpConnectors;
+use erpsync_core::platform::SystemClock;
+use erpsync_core::store::{Db, Store};
+use erpsync_engine::{Engine, Level, LocalWorkers, NewToken, Platform, ReadSizes};
+use erpsync_local::DataFolder;
+use tokio::net::TcpListener;
+use tokio::runtime::Runtime;
+
+/// The API, the workers and a DynamoDB emulator, which all end with the runtime.
+struct Host {
+    url: String,
+    token: String,
+    _runtime: Runtime,
+}
+
+impl Host {
+    fn start(project: &Path) -> Self {
+        let runtime = Runtime::new().expect("a runtime");
+        let (url, token) = runtime.block_on(async {
+            let (engine, workers) = engine(empty_table().await, &project.join("host"));
+            let admin = NewToken { name: "admin".into(), configuration: Level::Full, execution: Level::Full };
+            let token = engine.create_token(admin).await.expect("a first token").token;
+            let (listener, url) = listen().await;
+            tokio::spawn(axum::serve(listener, erpsync_api::guarded_router(engine.clone())).into_future());
+            tokio::spawn(workers.serve_until(engine, std::future::pending()));
+            (url, token)
+        });
+        Self { url, token, _runtime: runtime }
+    }
+
+    fn direct(&self, program: &mut Command) {
+        program.args(["--url", &self.url]).env("ERPSYNC_TOKEN", &self.token);
+    }
+}
+
+async fn listen() -> (TcpListener, String) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
+    let url = format!("http://{}", listener.local_addr().expect("its address"));
+    (listener, url)
+}
+
+async fn empty_table() -> Arc<dyn Store> {
+    let (listener, url) = listen().await;
+    tokio::spawn(dynoxide::server::serve_on(listener, dynoxide::Database::memory().expect("an empty database")));
+    let variables = [
+        ("AWS_REGION", "us-east-1"),
+        ("AWS_ACCESS_KEY_ID", "test"),
+        ("AWS_SECRET_ACCESS_KEY", "test"),
+        ("AWS_ENDPOINT_URL", &url),
+    ];
+    let variables = Variables(variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into());
+    let store = Account::new(&variables).expect("the variables suffice").store("erpsync");
+    store.create_table().await.expect("the table is made");
+    Arc::new(store)
+}
+
+/// Rows and secrets stay in a folder.
+fn engine(store: Arc<dyn Store>, folder: &Path) -> (Arc<Engine>, LocalWorkers) {
+    let DataFolder { objects, secrets, .. } = DataFolder::open(folder).expect("a data folder");
+    let ((queue, workers), clock) = (LocalWorkers::new(), Arc::new(SystemClock));
+    let connectors = HttpConnectors::new(secrets.clone(), clock.clone(), Db::new(store.clone(), 1));
+    let platform = Platform {
+        store,
+        objects,
+        queue: Arc::new(queue),
+        connectors: Arc::new(connectors),
+        secrets,
+        clock,
+        notices: None,
+        seed: 2,
+        sizes: ReadSizes::default(),
+    };
+    (Arc::new(Engine::new(platform)), workers)
+}
