@@ -68,6 +68,8 @@ faults! {
     RequestLandsLate = 0.06,
     /// The row is edited or deleted while its request is under way.
     EditInFlight = 0.1,
+    /// The row goes back to the values that it had before its last edit.
+    EditReverts = 0.25,
     MappingChange = 0.1,
     EventLost = 0.1,
     EventDoubled = 0.2,

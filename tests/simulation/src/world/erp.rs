@@ -106,10 +106,16 @@ impl Table {
         dated = dated.max(before.as_ref().map_or(dated, |before| before.dated));
         let kept = before.as_ref().filter(|before| before.json.is_some() && matches!(edit, Edit::WriteWithoutStamp(_)));
         let stamp = kept.map_or_else(|| self.stamp(dated, dice), |kept| kept.stamp.clone());
+        let earlier = self.history.get(&key).and_then(|states| states.iter().rev().nth(1)?.json.as_deref());
+        let mut earlier = earlier.and_then(|json| Some(json.rsplit_once(r#","Changed":"#)?.0));
         let json = (!matches!(edit, Edit::Delete(_))).then(|| {
             loop {
-                let (name, amount) = (Value::from(name(dice)), pick(&mut dice.rng, &AMOUNTS));
-                let json = format!(r#"{{"Code":{code},"Name":{name},"Amount":{amount},"Changed":{stamp}}}"#);
+                let values = earlier.take().filter(|_| dice.strikes(Fault::EditReverts)).map(str::to_owned);
+                let values = values.unwrap_or_else(|| {
+                    let (name, amount) = (Value::from(name(dice)), pick(&mut dice.rng, &AMOUNTS));
+                    format!(r#"{{"Code":{code},"Name":{name},"Amount":{amount}"#)
+                });
+                let json = format!(r#"{values},"Changed":{stamp}}}"#);
                 if before.as_ref().is_none_or(|before| before.json.as_ref() != Some(&json)) {
                     break json;
                 }
