@@ -5,7 +5,7 @@ use std::ops::Deref;
 use erpsync_sandbox::{Auth, Catalog, Entity, Erp, Shop, StampStyle, Table, Type};
 use serde_json::{Value, json};
 
-use crate::support::{Ended, Project};
+use crate::support::{Ended, Project, eventually};
 
 const EXAMPLE: &str = include_str!("../../examples/catalog.yaml");
 const ROUTES: [&str; 5] = ["brands", "categories", "products", "variants", "bundles"];
@@ -84,11 +84,20 @@ impl Store {
         self.catalog.categories.find("code", code.as_str().unwrap_or_default()).pop().unwrap_or_default()
     }
 
+    /// On a deployment, records that a run has woken in other routes are delivered after its end.
+    pub(crate) fn settled_queue(&self) -> Vec<Value> {
+        // A list takes one route after the other, so a single one can miss a turn that passes between them.
+        let is_settled = |entries: &Vec<Value>| {
+            entries.iter().all(|entry| entry["status"] != "new") && *entries == self.list(&["queue", "list"])
+        };
+        eventually("each entry has had its turn", || Some(self.list(&["queue", "list"])).filter(is_settled))
+    }
+
     /// Asserts that the shop has what the ERP has, that it refused nothing, and that nothing waits.
     #[track_caller]
     pub(crate) fn assert_in_step(&self) {
+        assert_eq!(json!(self.settled_queue()), json!([]));
         assert_eq!(self.catalog.refusals(), [""; 0]);
-        assert_eq!(self.json(&["queue", "list"]), json!([]));
         assert_eq!(self.catalog.categories.len(), self.categories.rows().len());
         for row in self.categories.rows() {
             let (held, parent) = (self.category(&row["Code"]), self.category(&row["ParentCode"]));

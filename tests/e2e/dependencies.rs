@@ -8,7 +8,7 @@ use crate::scene::assert_has;
 /// The key and status of each entry, none of which may have spent an attempt.
 #[track_caller]
 fn waiting(store: &Store) -> Value {
-    let entries = store.list(&["queue", "list"]);
+    let entries = store.settled_queue();
     entries.iter().for_each(|entry| assert_has(entry, json!({"attempts": 0, "parked": false})));
     entries.iter().map(|entry| (entry["key"].as_str().unwrap_or_default(), entry["status"].clone())).collect()
 }
@@ -64,8 +64,8 @@ fn a_looked_up_row_that_changes_goes_or_comes_maps_its_users_again() {
     let store = delivered();
     let follow = |expected: &[&str]| {
         store.call(&["run", "brands"]).exits(0);
-        assert_eq!(store.take_writes(), expected);
         store.assert_in_step();
+        assert_eq!(store.take_writes(), expected);
     };
     store.brands.edit("ACME", json!({"Name": "Acme & Sons"}));
     follow(&["PUT /products/HAMMER"]);
@@ -136,6 +136,6 @@ fn a_delete_that_is_read_before_those_of_its_users_is_refused_and_then_follows_t
     for (route, status) in [("products", 3), ("variants", 3), ("bundles", 0)] {
         store.call(&["run", route, "--type", "full", "--allow-deletes"]).exits(status);
     }
-    assert_eq!(store.json(&["queue", "list"]), json!([]));
+    assert_eq!(waiting(&store), json!({}));
     assert_eq!((store.catalog.products.len(), store.catalog.variants.len()), (1, 2));
 }

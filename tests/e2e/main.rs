@@ -19,6 +19,7 @@ mod paging;
 mod partitions;
 mod plan;
 mod queue;
+mod queue_list;
 mod real_servers;
 mod remap;
 mod remote;

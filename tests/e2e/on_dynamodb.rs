@@ -5,7 +5,6 @@
 mod catalog;
 mod dependencies;
 mod mending;
-mod plan;
 mod queue;
 mod remap;
 mod scene;
