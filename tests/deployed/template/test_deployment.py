@@ -47,7 +47,8 @@ def sam(*arguments: str | Path, **environment: str) -> None:
 
 @pytest.fixture
 def built_template(tmp_path: Path) -> Path:
-    sam("build", "--build-dir", tmp_path / "build")
+    # Optimising would take longer than all other tests together, and changes nothing that is tested here.
+    sam("build", "--build-dir", tmp_path / "build", CARGO_PROFILE_RELEASE_OPT_LEVEL="0")
     return tmp_path / "build/template.yaml"
 
 
