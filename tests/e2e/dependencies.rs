@@ -47,6 +47,18 @@ fn records_wait_without_attempts_and_wake_when_their_parent_comes() {
 }
 
 #[test]
+fn a_baseline_does_not_cover_records_whose_parent_comes_later() {
+    let store = delivered();
+    store.variants.put(json!({"Code": "SAW-L", "ItemCode": "SAW", "Size": "L", "Price": 10}));
+    store.call(&["run", "--all", "--baseline"]).exits(3);
+    let mut saw = store.items.get("RAKE").unwrap();
+    saw["Code"] = json!("SAW");
+    store.items.put(saw);
+    store.run_all().exits(0);
+    assert_eq!(store.take_writes(), ["PUT /products/SAW", "PUT /variants/SAW-L"]);
+}
+
+#[test]
 fn categories_that_are_each_others_parent_wait_until_the_ring_is_broken() {
     let store = delivered();
     store.categories.put(json!({"Code": "X", "Name": "Hen", "ParentCode": "Y"}));

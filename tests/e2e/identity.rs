@@ -53,6 +53,77 @@ fn the_old_id_is_deleted_when_it_changes() {
     assert_eq!(codes(&scene), json!({"hammer": "a"}));
 }
 
+fn with_names(delete: &str, names: &[(&str, &str)]) -> Scene {
+    let scene = by_name(delete);
+    rename(&scene, names);
+    scene.sync();
+    scene
+}
+
+fn rename(scene: &Scene, names: &[(&str, &str)]) {
+    names.iter().for_each(|(code, name)| scene.items.put(json!({"Code": code, "Name": name})));
+}
+
+#[test]
+fn records_can_swap_their_ids() {
+    for delete in [DELETE, ""] {
+        let scene = with_names(delete, &[("a", "x"), ("b", "y"), ("c", "z")]);
+        rename(&scene, &[("a", "y"), ("b", "z"), ("c", "x")]);
+        scene.sync();
+        assert_eq!(codes(&scene), json!({"x": "c", "y": "a", "z": "b"}));
+    }
+}
+
+#[test]
+fn a_record_whose_new_id_is_taken_stays_under_its_old_one() {
+    let scene = with_names(DELETE, &[("a", "x"), ("b", "y")]);
+    rename(&scene, &[("a", "y")]);
+    scene.run(&[]).exits(3);
+    assert_eq!(codes(&scene), json!({"x": "a", "y": "b"}));
+    rename(&scene, &[("b", "z")]);
+    scene.sync();
+    assert_eq!(codes(&scene), json!({"y": "a", "z": "b"}));
+}
+
+#[test]
+fn a_record_keeps_its_old_id_while_a_request_for_it_may_land() {
+    let scene = by_name(DELETE);
+    scene.shop.when(|_| true).once().then(Fault::status(500));
+    rename(&scene, &[("a", "x")]);
+    scene.sync();
+    rename(&scene, &[("a", "y")]);
+    scene.run(&[]).exits(3);
+    assert_eq!(codes(&scene), json!({"x": "a"}));
+    assert_has(&scene.list(&["queue", "list"])[0], json!({"status": "id_in_use", "attempts": 0}));
+}
+
+#[test]
+fn a_kept_record_leaves_alone_the_one_that_has_taken_its_id() {
+    let scene = with_names(&format!("{DELETE}, on_delete: {{set: {{Code: gone}}}}"), &[("a", "x")]);
+    scene.items.delete("a");
+    rename(&scene, &[("b", "x")]);
+    scene.run_full().exits(0);
+    scene.call(&["queue", "retry", "--status", "kept"]).exits(0);
+    assert_eq!(codes(&scene), json!({"x": "b"}));
+
+    scene.items.delete("b");
+    rename(&scene, &[("c", "x")]);
+    scene.run_full().exits(0);
+    rename(&scene, &[("b", "z")]);
+    scene.sync();
+    assert_eq!(codes(&scene), json!({"x": "c", "z": "b"}));
+}
+
+#[test]
+fn link_clear_gets_past_an_old_id_that_the_shop_will_not_delete() {
+    let scene = with_names(DELETE, &[("a", "x")]);
+    scene.shop.when(|request| request.method == "DELETE").then(Fault::status(409));
+    rename(&scene, &[("a", "y")]);
+    scene.run(&[]).exits(3);
+    scene.call(&["link", "clear", "items", "a"]).exits(0);
+    assert_eq!(codes(&scene), json!({"x": "a", "y": "a"}));
+}
+
 #[test]
 fn many_deletes_that_keep_failing_hold_back_no_edit() {
     let scene = Scene::new(Setup { target: UPSERT, source: "entity: Items, max_deletes: 100%", ..ODATA });

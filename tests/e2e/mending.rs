@@ -3,7 +3,7 @@
 use erpsync_sandbox::Fault;
 use serde_json::{Value, json};
 
-use crate::scene::{ODATA, Scene, Setup, assert_has, code};
+use crate::scene::{FIND_CREATE_UPDATE, ODATA, Scene, Setup, assert_has, code};
 
 pub(crate) const WITHOUT_FIND: Setup<'static> =
     Setup { target: "create: POST /orders, update: 'PUT /orders/${id}'", ..ODATA };
@@ -69,6 +69,14 @@ fn link_set_adopts_what_an_unanswered_create_made_and_keeps_its_id_digit_for_dig
     assert_eq!(scene.json(&["link", "set", "items", "A-000", ID, "--text"])["record"]["link"]["id"], ID);
     scene.call(&["link", "set", "items", "A-9", "1"]).exits(2).tells(&["no record `A-9`"]);
     scene.call(&["link", "set", "notes", "A-000", "1"]).exits(2).tells(&["upsert"]);
+}
+
+#[test]
+fn a_find_that_is_added_later_looks_up_a_parked_create() {
+    let scene = with_unknown_outcome(Fault::DropAfterApplying);
+    scene.activate(&scene.config(Setup { target: FIND_CREATE_UPDATE, ..ODATA }));
+    scene.sync();
+    assert_eq!(scene.orders.find("Code", "A-000").len(), 1);
 }
 
 #[test]

@@ -183,6 +183,38 @@ fn a_record_that_always_gets_500_while_others_pass_spends_its_attempts() {
 }
 
 #[test]
+fn a_record_that_always_gets_503_blocks_no_other() {
+    let scene = Scene::new(Setup { shop: "limits: {concurrency: 1}", ..ODATA });
+    scene.stock(3);
+    scene.shop.when(|request| request.path.ends_with("/A-000")).then(Fault::status(503));
+    scene.run(&[]).exits(3);
+    assert_eq!((scene.products.len(), &only_entry(&scene)["key"]), (2, &json!(code(0))));
+}
+
+#[test]
+fn maintenance_stops_a_pass_after_a_few_creates() {
+    let scene = Scene::new(Setup { shop: "limits: {concurrency: 1}", target: "create: POST /orders", ..ODATA });
+    scene.stock(10);
+    scene.shop.when(|_| true).then(Fault::status(503));
+    scene.run(&[]).exits(3);
+    assert_eq!(scene.take_writes().len(), 3);
+}
+
+#[test]
+fn a_create_that_always_gets_500_while_others_pass_is_parked_with_the_answer() {
+    let scene = Scene::new(Setup { shop: "settle: 0s", target: FIND_CREATE_UPDATE, ..ODATA });
+    scene.stock(2);
+    scene.shop.when(|request| request.json().is_some_and(|order| order["Code"] == code(0))).then(Fault::status(500));
+    let parked = (0..13).find_map(|round| {
+        scene.items.edit(code(1), json!({"Name": format!("Round {round}")}));
+        scene.run(&[]).exits(3);
+        Some(scene.json(&["queue", "show"])[0].take()).filter(|entry| entry["parked"] == true)
+    });
+    let parked = parked.expect("it is parked");
+    assert_eq!((&parked["attempts"], &parked["answer"]["status"]), (&json!(6), &json!(500)));
+}
+
+#[test]
 fn an_expression_that_fails_for_one_row_fails_that_entry_and_names_the_field() {
     let map = "tiers: {$each: '${Prices}', $map: {each: '${item.Total / item.Count}'}}";
     let setup = Setup { map, ..ODATA };

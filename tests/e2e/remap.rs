@@ -62,6 +62,20 @@ fn a_baseline_writes_nothing_and_later_changes_reach_the_records_that_it_found()
 }
 
 #[test]
+fn a_baseline_keeps_the_link_of_a_record_that_stays_in_the_shop() {
+    let setup = Setup { target: "create: POST /orders, update: 'PUT /orders/${id}'", ..ODATA };
+    let scene = Scene::new(setup);
+    scene.activate(&(scene.config(setup) + "    released: ${Blocked != true}\n"));
+    scene.stock(1);
+    scene.sync();
+    scene.items.edit(code(0), json!({"Blocked": true}));
+    scene.run(&["--baseline"]).exits(0);
+    scene.items.edit(code(0), json!({"Blocked": false}));
+    scene.sync();
+    assert_eq!(scene.orders.len(), 1);
+}
+
+#[test]
 fn no_deliver_only_queues_and_sync_reads_only_with_detect() {
     let scene = Scene::new(ODATA);
     scene.stock(2);

@@ -54,8 +54,8 @@ impl Reader<'_> {
         self.check_entity_connection(&section, connection);
         let partition = self.target_partition(&section, connection, source_partitions)?;
         let writes = writes?;
-        if let (Writes::Upsert(upsert), Some(delete), None) = (&writes, &delete, section.get("id")) {
-            self.refuse_other_address(&section, upsert, delete);
+        if let (Writes::Upsert(upsert), None) = (&writes, section.get("id")) {
+            self.check_address_is_id(&section, upsert, delete.as_ref());
         }
         let names_partition = matches!(&writes, Writes::Upsert(write) | Writes::Create { create: write, .. } if sends(write, "partition"));
         if !tells_partitions_apart(connection) && !names_partition {
@@ -134,12 +134,16 @@ impl Reader<'_> {
     }
 
     /// The default `id` is the source's key, which may be the address of another record.
-    fn refuse_other_address(&mut self, section: &Section, upsert: &Request, delete: &Request) {
+    fn check_address_is_id(&mut self, section: &Section, upsert: &Request, delete: Option<&Request>) {
         let in_url = |name| reads(&upsert.path, name) || upsert.query.iter().any(|(_, value)| reads(value, name));
         let by_payload = in_url("payload") && !in_url("id") && !in_url("key");
-        if let Some(node) = section.get("delete").filter(|_| by_payload && sends(delete, "id")) {
+        let mend = "set `id` to what `upsert` uses, as in `id: ${payload.code}`";
+        if let Some(node) = section.get("delete").filter(|_| by_payload && delete.is_some_and(|it| sends(it, "id"))) {
             let message = "`delete` reads `id`, which is the source's key, but `upsert` names the record by `payload`";
-            self.error(node, message, "set `id` to what `upsert` uses, as in `id: ${payload.code}`");
+            self.error(node, message, mend);
+        } else if let Some(node) = section.get("upsert").filter(|_| by_payload) {
+            let message = "`upsert` names the record by `payload`, so renamed and clashing records go unnoticed";
+            self.warn(node, message, mend);
         }
     }
 

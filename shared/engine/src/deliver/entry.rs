@@ -114,12 +114,14 @@ pub(crate) struct Change {
     pub kind: Option<EntryType>,
     pub label: Option<String>,
     pub order: Option<Order>,
+    /// What changes after a baseline was taken is no part of it.
+    pub ends_baseline: bool,
 }
 
 impl Change {
     /// For a row that has not itself changed.
     pub(crate) fn again(key: Key) -> Self {
-        Self { key, kind: None, label: None, order: None }
+        Self { key, kind: None, label: None, order: None, ends_baseline: false }
     }
 }
 
@@ -216,8 +218,7 @@ pub(crate) async fn enqueue_writes(
     let mut writes = Vec::new();
     for (change, before) in changes.iter().zip(engine.db.get_many::<Entry>(&keys).await?) {
         let earlier = before.as_ref().map(|stored| &stored.record);
-        // A row that changes after a baseline was taken is no part of it.
-        let outlives = |order: &Order| change.kind.is_none() || *order != Order::Treat(Treatment::Baseline);
+        let outlives = |order: &Order| !change.ends_baseline || *order != Order::Treat(Treatment::Baseline);
         let entry = Entry {
             partition: place.partition.to_owned(),
             key: change.key.clone(),

@@ -9,6 +9,9 @@ use jiff::Timestamp;
 /// After this many records in a row with a 5xx or no answer, the rest of their kind and route wait.
 const UNCLEAR_IN_AN_OUTAGE: u32 = 20;
 
+/// A 503 counts for this many, since it seldom concerns one record.
+const WEIGHT_OF_UNAVAILABLE: u32 = 7;
+
 #[derive(Clone, Debug)]
 pub(super) enum Trouble {
     /// The target or our own limits stated a wait.
@@ -68,11 +71,11 @@ impl Health {
         (observed.accepted_at, observed.unclear_in_a_row) = (Some(at), 0);
     }
 
-    pub(super) fn note_unclear(&self, message: &str) {
+    pub(super) fn note_unclear(&self, error: &RemoteError) {
         let mut observed = self.observed();
-        observed.unclear_in_a_row += 1;
+        observed.unclear_in_a_row += if error.fault == Fault::Unreachable { WEIGHT_OF_UNAVAILABLE } else { 1 };
         if observed.unclear_in_a_row >= UNCLEAR_IN_AN_OUTAGE {
-            observed.step_given_up = Some(message.to_owned());
+            observed.step_given_up = Some(error.message.clone());
         }
     }
 

@@ -10,6 +10,7 @@ mod join;
 mod judge;
 mod link;
 mod owners;
+mod ownership;
 mod pass;
 mod payload;
 mod permit;

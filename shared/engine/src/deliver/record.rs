@@ -14,7 +14,7 @@ use tokio::sync::Semaphore;
 use super::entry::{EntryStatus, Order};
 use super::judge::Wanted;
 use super::link::{Intent, Link, NOTHING};
-use super::owners::{Owners, id_digest};
+use super::owners::Owners;
 use super::payload::Payload;
 use crate::error::Error;
 use crate::jobs::Slice;
@@ -30,6 +30,10 @@ pub(super) enum Unsettled {
     OutcomeUnknown {
         message: String,
         until: Option<Timestamp>,
+        /// What came of the create, if it was sent in this turn.
+        failure: Option<Box<RemoteError>>,
+        /// Whether that was because the one before it had failed.
+        is_repeat: bool,
     },
     /// Another record owns the target id.
     IdInUse {
@@ -84,8 +88,12 @@ pub(super) struct Record<'a> {
     pub has_stored: bool,
     /// Whether the target took a write.
     pub accepted: bool,
-    /// Whether a write got no answer, or a 5xx.
-    pub unanswered: bool,
+    /// An id that it has held for this turn at least.
+    pub reclaimed: Option<Digest>,
+    /// The error of a create in this turn that may have happened.
+    pub unanswered: Option<RemoteError>,
+    /// Whether a look-up has shown that an earlier create came to nothing.
+    pub repeats_create: bool,
 }
 
 impl Record<'_> {
@@ -141,7 +149,11 @@ impl Record<'_> {
 
     async fn take_as_delivered(&mut self, goal: Goal<'_>) -> Result<(), Unsettled> {
         let Goal::Hold(payload) = goal else {
-            self.link.clear();
+            match goal {
+                Goal::Withdraw { removal: Removal::Delete, .. } => self.link.clear(),
+                Goal::Withdraw { for_good: true, .. } => self.let_go(),
+                _ => {}
+            }
             return Ok(());
         };
         let abilities = self.target.abilities();
@@ -186,29 +198,6 @@ impl Record<'_> {
         writes
     }
 
-    async fn claim(&mut self, id: &Value) -> Result<(), Unsettled> {
-        let digest = id_digest(id);
-        if self.link.owned != Some(digest)
-            && let Some(owner) = self.owners.claim(digest, self.key).await?
-        {
-            let message = format!("the target id {id} belongs to `{}` of partition `{}`", owner.key, owner.partition);
-            return Err(Unsettled::IdInUse { id: digest, message, until: owner.until });
-        }
-        self.link.owned = Some(digest);
-        Ok(())
-    }
-
-    /// Drops a link whose id the target has since given to another record.
-    async fn forget_if_replaced(&mut self) -> Result<(), Unsettled> {
-        if let Some(owned) = self.stored_claim
-            && self.owners.rival(owned, self.key).await?.is_some()
-        {
-            self.link.clear();
-            self.stored_claim = None;
-        }
-        Ok(())
-    }
-
     pub(super) fn now(&self) -> Timestamp {
         self.slice.engine.now()
     }
@@ -216,7 +205,14 @@ impl Record<'_> {
     async fn bring_to(&mut self, goal: Goal<'_>) -> Result<(), Unsettled> {
         let now = self.now();
         self.link.doubt.take_if(|doubt| doubt.until <= now);
-        if let Some(intent) = self.link.creating.clone() {
+        if let Some(mut intent) = self.link.creating.clone() {
+            // `find` may have been added since, and read fields that were not kept.
+            if let Goal::Hold(payload) = goal
+                && payload.content == intent.content
+                && let (Value::Object(kept), Value::Object(now)) = (&mut intent.lookup, self.recall(payload)?)
+            {
+                now.into_iter().for_each(|(name, value)| _ = kept.entry(name).or_insert(value));
+            }
             self.look_up_create(intent).await?;
         }
         match goal {
@@ -228,7 +224,7 @@ impl Record<'_> {
     }
 
     async fn withdraw(&mut self, removal: &Removal, for_good: bool) -> Result<(), Unsettled> {
-        self.forget_if_replaced().await?;
+        self.reclaim().await?;
         match removal {
             _ if !self.link.may_exist => {
                 self.link = Link { doubt: self.link.doubt, unannounced: self.link.unannounced, ..Link::default() }
@@ -237,9 +233,8 @@ impl Record<'_> {
             Removal::Keep => {}
             Removal::Set(fields) => self.set(fields).await?,
         }
-        // What stays behind is free for another record to take over.
-        if for_good && self.link.owned.take().is_some() {
-            self.link.content = None;
+        if for_good {
+            self.let_go();
         }
         Ok(())
     }
@@ -262,7 +257,13 @@ impl Record<'_> {
 
     async fn look_up_create(&mut self, intent: Intent) -> Result<(), Unsettled> {
         let cause = intent.error.as_deref().unwrap_or("the worker stopped before the answer came");
-        let unknown = |what: String, until| Unsettled::OutcomeUnknown { message: format!("{what} ({cause})"), until };
+        let (failure, is_repeat) = (self.unanswered.clone().map(Box::new), self.repeats_create);
+        let unknown = |what: String, until| Unsettled::OutcomeUnknown {
+            message: format!("{what} ({cause})"),
+            until,
+            failure,
+            is_repeat,
+        };
         if !self.target.abilities().finds {
             return Err(unknown(
                 "the create may have happened, and the target has no `find` to look it up".into(),
@@ -284,13 +285,13 @@ impl Record<'_> {
                 let what = format!("the create may still land until {:.0}, and is not sent again before", intent.until);
                 return Err(unknown(what, Some(intent.until)));
             }
-            None => {}
+            None => self.repeats_create = intent.error.is_some(),
         }
         self.link.creating = None;
         Ok(())
     }
 
-    async fn remove(&mut self) -> Result<(), Unsettled> {
+    pub(super) async fn remove(&mut self) -> Result<(), Unsettled> {
         let recalled = self.link.recalled.clone();
         let sent = self.send(Operation::Delete, &recalled, NOTHING).await;
         if sent.is_ok() {
@@ -304,8 +305,8 @@ impl Record<'_> {
     async fn upsert(&mut self, payload: &Payload) -> Result<(), Unsettled> {
         let id = self.target.own_id(self.key, &payload.whole)?;
         let moved = id.is_some() && id != self.link.id;
-        if moved && self.link.id.is_some() && self.target.abilities().deletes {
-            self.remove().await?;
+        if let Some(id) = id.as_ref().filter(|_| moved && self.link.id.is_some()) {
+            self.leave_for(id).await?;
         }
         let body = if moved || self.link.delivered_at.is_none() { &payload.whole } else { payload.for_update() };
         let before = self.link.clone();
@@ -330,15 +331,13 @@ impl Record<'_> {
         if !abilities.updates && self.link.deleting {
             self.remove().await?;
         }
-        self.forget_if_replaced().await?;
-        match self.link.id.clone() {
-            Some(id) => self.claim(&id).await?,
-            // It was created, and no request needs its id.
-            None if self.link.may_exist => {}
-            None => match if abilities.finds { self.find(&payload.whole).await? } else { None } {
+        self.reclaim().await?;
+        // One that was created has no id if no request needs it.
+        if self.link.id.is_none() && !self.link.may_exist {
+            match if abilities.finds { self.find(&payload.whole).await? } else { None } {
                 Some(held) => self.adopt(held).await?,
                 None => return self.create(payload, recalled).await,
-            },
+            }
         }
         self.link.recalled = recalled;
         if !abilities.updates {

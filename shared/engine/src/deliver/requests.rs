@@ -46,7 +46,7 @@ impl Record<'_> {
                 Ok(())
             }
             Err(error) => {
-                self.unanswered |= error.may_have_applied;
+                self.unanswered = error.may_have_applied.then(|| error.clone());
                 let intent = Intent { until: self.now() + self.settle, error: Some(error.message.clone()), ..intent };
                 self.link.creating = error.may_have_applied.then_some(intent);
                 Err(error.into())
@@ -82,7 +82,6 @@ impl Record<'_> {
         match answer {
             Err(error) if operation == Operation::Delete && error.fault == Fault::NotFound => {}
             Err(error) if error.may_have_applied => {
-                self.unanswered = true;
                 self.link.doubt = Some(Doubt::adding(earlier, content, self.now() + self.settle));
                 return Err(error.into());
             }

@@ -1,0 +1,62 @@
+//! How a record takes, keeps and gives up its id in the target.
+
+use erpsync_core::Digest;
+use serde_json::Value;
+
+use super::link::NOTHING;
+use super::owners::id_digest;
+use super::record::{Record, Unsettled};
+
+impl Record<'_> {
+    pub(super) async fn claim(&mut self, id: &Value) -> Result<(), Unsettled> {
+        self.link.owned = Some(self.reserve(id).await?);
+        Ok(())
+    }
+
+    /// Keeps the records that are under way beside this one off the id.
+    async fn reserve(&self, id: &Value) -> Result<Digest, Unsettled> {
+        let digest = id_digest(id);
+        if self.link.owned != Some(digest)
+            && let Some(owner) = self.owners.claim(digest, self.key).await?
+        {
+            let message = format!("the target id {id} belongs to `{}` of partition `{}`", owner.key, owner.partition);
+            return Err(Unsettled::IdInUse { id: digest, message, until: owner.until });
+        }
+        Ok(digest)
+    }
+
+    /// What stays behind in the target is free for another record to take over.
+    pub(super) fn let_go(&mut self) {
+        if self.link.owned.take().is_some() {
+            self.link.content = None;
+        }
+    }
+
+    /// Makes sure that the link's id is this record's, and drops a link whose id has gone to another.
+    pub(super) async fn reclaim(&mut self) -> Result<(), Unsettled> {
+        let Some(id) = self.link.id.as_ref().map(id_digest) else { return Ok(()) };
+        if self.owners.claim(id, self.key).await?.is_some() {
+            self.link.clear();
+            self.stored_claim.take_if(|stored| *stored == id);
+        } else {
+            (self.link.owned, self.reclaimed) = (Some(id), Some(id));
+        }
+        Ok(())
+    }
+
+    /// Deletes the record under its old id, once it is sure of the new one.
+    pub(super) async fn leave_for(&mut self, new: &Value) -> Result<(), Unsettled> {
+        let deletes = self.target.abilities().deletes;
+        if let Some(doubt) = self.link.doubt.filter(|doubt| deletes && doubt.content != Some(NOTHING)) {
+            let message = format!("it keeps its old id until {:.0}, while an unanswered request may land", doubt.until);
+            return Err(Unsettled::IdInUse { id: id_digest(new), message, until: Some(doubt.until) });
+        }
+        if let Err(why) = self.reserve(new).await {
+            // Or else two records that swap their ids would wait for each other.
+            self.let_go();
+            return Err(why);
+        }
+        self.reclaim().await?;
+        if deletes && self.link.id.is_some() { self.remove().await } else { Ok(()) }
+    }
+}
