@@ -23,6 +23,7 @@ mod partitions;
 mod plan;
 mod push;
 mod queue;
+mod queue_list;
 mod real_servers;
 mod refresh;
 mod remap;
@@ -38,3 +39,14 @@ mod targets;
 mod tokens;
 mod trickle;
 mod values;
+
+/// Here the program keeps everything in the project's data folder. `on_dynamodb.rs` has another host.
+struct Host;
+
+impl Host {
+    fn start(_project: &std::path::Path) -> Self {
+        Self
+    }
+
+    fn direct(&self, _program: &mut std::process::Command) {}
+}

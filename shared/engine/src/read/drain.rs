@@ -53,7 +53,9 @@ impl Reader<'_> {
     pub(super) async fn drain(&mut self, drain: Drain) -> Result<(), Stop> {
         let most = self.progress.request.drains.filter(|_| self.route.is_drained());
         match if let Some(most) = most { self.fetch(drain, most).await } else { Ok(()) } {
-            Err(Stop::Source(RemoteError { fault: Fault::Rationed { .. }, message, .. })) => {
+            Err(Stop::Source(RemoteError {
+                fault: Fault::Rationed { .. } | Fault::Throttled { .. }, message, ..
+            })) => {
                 self.warn(format!("the rest of the queue is left for the next drain: {message}"));
             }
             Err(Stop::Source(RemoteError { message, fault, .. })) => {
