@@ -293,3 +293,26 @@ fn under_serve_a_route_that_is_dispatched_to_needs_no_trigger() {
     eventually("the anvil is at the end of the chain", || sorting.bins["heavy"].get("anvil"));
     assert_eq!(sorting.list(&["runs", "heavy"])[0]["trigger"], "route");
 }
+
+#[test]
+fn a_route_that_returns_to_the_rules_loses_what_was_deleted_meanwhile() {
+    let sorting = Sorting::resumed(&[DUTCH, OTHERS]);
+    ["a", "b"].iter().for_each(|code| sorting.put(code, "NL", "1"));
+    sorting.sync();
+    sorting.activate(&sorting.with_rules(&[OTHERS]));
+    sorting.items.delete("a");
+    sorting.run_full().exits(0);
+    sorting.call(&["rollback"]).exits(0);
+    sorting.call(&["run", "--all"]).exits(0);
+    sorting.assert_in("dutch", &["b"]);
+}
+
+#[test]
+fn a_baseline_must_cover_the_routes_that_get_the_records() {
+    let sorting = Sorting::new(&[DUTCH]);
+    sorting.put("a", "NL", "1");
+    sorting.run(&["--baseline"]).exits(2).tells(&["`dutch`", "name it too"]);
+    sorting.call(&["run", "--all", "--baseline"]).exits(0);
+    sorting.resume_bins();
+    assert_eq!((sorting.rows("dutch").len(), sorting.take_writes().len()), (1, 0));
+}

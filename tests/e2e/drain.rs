@@ -348,3 +348,13 @@ fn numbers_keep_every_digit() {
         assert_eq!(sent, r#"{"number":9007199254740993,"total":12345678901234567.890}"#);
     }
 }
+
+#[test]
+fn max_items_hides_no_stuck_queue_and_a_failed_drain_can_be_run_again() {
+    let orders = Orders::new(Way { style: QueueStyle::Leased(Duration::ZERO), ..RECEIPTS }, 3);
+    orders.queue.ignore_removals(true);
+    orders.drain(&["--max-items", "30"]).exits(1).tells(&["keeps handing out the same item"]);
+    orders.queue.ignore_removals(false);
+    orders.call(&["run", "orders", "--failed"]).exits(0);
+    assert_eq!(orders.waiting(), 0);
+}

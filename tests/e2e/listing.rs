@@ -145,3 +145,14 @@ fn a_check_asks_for_the_list_and_tries_its_first_company() {
         firm.call(&["check", "--connect"]).exits(1).prints(&["could not list its partitions", "401"]);
     }
 }
+
+#[test]
+fn a_plan_covers_companies_that_were_listed_after_the_draft() {
+    let firm = Firm::new("odata/v4");
+    let config = std::fs::read_to_string(firm.path("erpsync.yaml")).unwrap();
+    let target = "    target: {connection: erp, partition: '${partition}', upsert: 'PUT /Copies/${id}'}\n";
+    firm.write("erpsync.yaml", config + target);
+    firm.call(&["apply"]).exits(0);
+    firm.run().exits(0);
+    assert_eq!(firm.json(&["plan"])["routes"][0]["counts"]["create"], 2);
+}

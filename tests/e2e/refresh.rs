@@ -115,3 +115,13 @@ fn under_serve_a_scheduled_read_of_movements_refreshes_their_items() {
     warehouse.assert_refreshed("booked", &[5, 6]);
     assert_eq!(scene.list(&["runs", "items"])[0]["trigger"], "route");
 }
+
+#[test]
+fn a_baseline_of_the_movements_is_none_of_their_items() {
+    let warehouse = Warehouse::new(LISTED, "");
+    warehouse.scene.call(&["resume", "items"]).exits(0);
+    warehouse.recount("counted");
+    warehouse.book(&[3]);
+    warehouse.scene.call(&["run", "movements", "--baseline"]).exits(0);
+    warehouse.assert_refreshed("counted", &[3]);
+}

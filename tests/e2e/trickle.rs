@@ -274,3 +274,30 @@ fn a_fan_out_that_is_killed_goes_on_without_reading_a_company_twice() {
     let asked = companies_asked(&scene);
     assert!(!ready.is_empty() && ready.iter().all(|it| !asked.contains(it["partition"].as_str().unwrap())));
 }
+
+#[test]
+fn unannounced_deletes_count_as_drift_although_they_are_held() {
+    let firm = Firm::live(IMPATIENT);
+    (0..12).for_each(|number| firm.scene.items.delete(code(number)));
+    let result = firm.scene.run_full().exits(3).json()["partitions"][0].take();
+    assert_eq!((&result["held_deletes"], &result["drift"]["missed_by_events"]), (&json!(12), &json!(12)));
+    firm.await_hook("loop", "suspect");
+}
+
+#[test]
+fn an_event_announces_its_row_in_any_letter_case() {
+    let firm = Firm::live(TRICKLED);
+    [1, 2].into_iter().for_each(|number| firm.rename(number));
+    firm.post(json!({"entity": "Items", "key": code(1).to_lowercase()}));
+    assert_eq!(firm.full()["drift"]["missed_by_events"], 1);
+    firm.post(json!({"entity": "Items", "key": code(2).to_lowercase()}));
+    assert_has(&firm.await_hook("awaited", 0), json!({"loop": "live"}));
+}
+
+#[test]
+fn a_company_that_was_out_of_the_configuration_must_prove_its_loop_again() {
+    let firm = Firm::live(TRICKLED);
+    firm.scene.activate(&firm.scene.config(Setup { partitions: "be", ..TRICKLED }));
+    firm.scene.call(&["rollback"]).exits(0);
+    assert_falls_back(&firm.scene.sync(), "incremental", "unproven");
+}

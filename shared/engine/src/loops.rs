@@ -40,8 +40,9 @@ pub(crate) struct Loop {
     pub missed: u64,
 }
 
+/// An event may spell a key in another letter case than its row does.
 pub(crate) fn key_hash(key: &Key) -> Digest {
-    Digest::of(key.as_str().as_bytes())
+    Digest::of(key.as_str().to_lowercase().as_bytes())
 }
 
 impl Loop {
@@ -90,9 +91,7 @@ impl<'a> LoopUpdate<'a> {
     pub(crate) async fn read(slice: &'a Slice<'a>, place: Place<'a>) -> Result<Self> {
         let before = slice.engine.db.get::<Loop>(&Loop::item_key(place)).await?;
         let proof = before.as_ref().map(|stored| stored.record.clone()).unwrap_or_default();
-        let mut update = Self { proof, slice, place, before, notice: None };
-        update.settle();
-        Ok(update)
+        Ok(Self { proof, slice, place, before, notice: None })
     }
 
     fn settle(&mut self) {
@@ -120,7 +119,9 @@ impl<'a> LoopUpdate<'a> {
 pub(crate) async fn hear(slice: &Slice<'_>, place: Place<'_>, keys: &[Key], is_proof: bool) -> Result<()> {
     loop {
         let (mut update, now) = (LoopUpdate::read(slice, place).await?, slice.engine.now());
+        // These may have come in time, and waited to be sorted.
         keys.iter().for_each(|key| _ = update.proof.awaited.remove(&key_hash(key)));
+        update.settle();
         if is_proof {
             update.proof.last_event_at = Some(now);
             if update.proof.state != LoopState::Live {

@@ -11,6 +11,7 @@ use super::Applied;
 use crate::Engine;
 use crate::error::{Error, Result};
 use crate::loops::Loop;
+use crate::partition::Place;
 use crate::switch::Resumed;
 
 const ROLLBACKS_KEPT: usize = 50;
@@ -49,7 +50,7 @@ impl Engine {
     }
 
     /// A route that leaves the configuration stops, and one that enters it is paused. One that begins to
-    /// collect events has missed those before.
+    /// collect events has missed those before, and a partition that leaves misses those after.
     async fn prepare_routes(&self, active: &Config, config: &Config) -> Result<()> {
         let names = config.routes.keys().chain(active.routes.keys());
         let differing = names.filter(|name| active.routes.contains_key(*name) != config.routes.contains_key(*name));
@@ -57,6 +58,13 @@ impl Engine {
         for name in config.routes.keys().filter(|name| config.has_loop(name) && !has_same_loop(active, config, name)) {
             let loops = self.db.range::<IgnoredAny>(&Loop::of_route(name, Listing::MOST_PARTITIONS)).await?;
             removed.extend(loops.into_iter().map(|stored| stored.key));
+        }
+        for name in active.routes.keys().filter(|name| active.has_loop(name) && has_same_loop(config, active, name)) {
+            let partitions = |config: &Config| {
+                BTreeSet::from_iter(config.connections[&config.routes[name].source.connection].partitions.clone())
+            };
+            let left = &partitions(active) - &partitions(config);
+            removed.extend(left.iter().map(|partition| Loop::item_key(Place { route: name, partition })));
         }
         for keys in removed.chunks(limits::WRITES_PER_COMMIT) {
             self.db

@@ -116,6 +116,11 @@ impl RunOptions {
         routes.iter().try_for_each(check)?;
         routes.sort();
         routes.dedup();
+        let mut receivers = routes.iter().flat_map(|name| config.routes[name].dispatches_to());
+        if let Some(left_out) = receivers.find(|to| self.baseline && !routes.contains(to)) {
+            let message = format!("route `{left_out}` gets dispatched records, and would send them; name it too");
+            return Err(Error::Invalid(message));
+        }
         Ok(routes)
     }
 }

@@ -107,6 +107,11 @@ pub(super) enum Queueing {
         after: Option<Key>,
         earlier: Option<BTreeSet<String>>,
     },
+    /// Takes from a route that the rules name again what was deleted while they did not.
+    Recall {
+        route: String,
+        after: Option<Key>,
+    },
     Refresh {
         after: Option<Key>,
     },

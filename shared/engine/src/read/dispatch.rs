@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use erpsync_core::Key;
-use erpsync_core::config::Route;
+use erpsync_core::config::{Feed, Route};
 use erpsync_core::store::{Expect, Write, limits};
 use erpsync_replica::Row;
 use serde::de::IgnoredAny;
@@ -126,6 +126,32 @@ impl Reader<'_> {
                     rest,
                 )
                 .await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Rows that may have come from elsewhere are left alone.
+    pub(super) async fn recall(&mut self, rest: &Rest<'_>, route: &str, after: Option<Key>) -> Result<(), Stop> {
+        let (engine, other) = (self.engine, &self.config.routes[route]);
+        let senders = self.config.routes.values().filter(|sender| sender.dispatches_to().contains(route));
+        if other.source.feed != Feed::Dispatched || senders.count() > 1 {
+            return Ok(());
+        }
+        let place = Place { route, partition: self.config.partition_in(other, self.place.partition) };
+        let own = engine.layers(self.place, self.state.version).await?;
+        let theirs = engine.layers(place, engine.partition(place).await?.version).await?;
+        let mut scan = engine.replica.scan(&theirs, after.as_ref()).await?;
+        while let Some(rows) = next_rows(&mut scan).await? {
+            let keys: Vec<Key> = rows.iter().filter(|row| !row.is_deleted()).map(Row::key).collect();
+            let found = engine.replica.find(&own, &keys).await?;
+            let gone = keys.into_iter().zip(found).filter(|(_, row)| row.is_none()).map(|(key, _)| Handed::Gone(key));
+            let gone: Vec<Handed> = gone.collect();
+            self.progress.fed.extend((!gone.is_empty()).then(|| route.to_owned()));
+            Writer::Worker(self.slice).hand_in(place, gone).await?;
+            if self.checkpoint_is_due() {
+                let step = Queueing::Recall { route: route.to_owned(), after: rows.last().map(Row::key) };
+                self.checkpoint_step(step, rest).await?;
             }
         }
         Ok(())

@@ -85,7 +85,9 @@ impl Reader<'_> {
                 .exact
                 .note(items.iter().map(|item| Digest(Digest::of(&item.content).0 ^ item.identity.0.rotate_left(1))));
             let like = drain.like.note(items.iter().map(|item| item.identity));
-            if exact >= MOST_EXACT_REPEATS || like >= MOST_LIKE_REPEATS {
+            // A drain that ends on repeats must not pass for one that has merely reached `max_items`.
+            let ends_on_repeats = items.len() >= room && like as usize * items.len() >= MOST_EXACT_REPEATS as usize;
+            if exact >= MOST_EXACT_REPEATS || like >= MOST_LIKE_REPEATS || ends_on_repeats {
                 return Err(Stop::Source(stuck(&items[0], &mut admission, exact.max(like))));
             }
             self.store_items(&items, &mut admission).await?;

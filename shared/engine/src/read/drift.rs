@@ -27,6 +27,8 @@ pub(super) struct Drifting {
     position: Option<Mark>,
     wider_read_before: u64,
     /// Deletes that an earlier read found and held. Their events have left the inbox since.
+    held_before: Option<Layer>,
+    /// Deletes that this read holds. They are in no version, but were owed an event all the same.
     held: Option<Layer>,
     /// Changes whose events are owed. Those with the lowest hashes are a fair sample of all.
     unannounced: BTreeMap<Digest, Key>,
@@ -47,9 +49,16 @@ impl Reader<'_> {
         };
         let missed_by_events = self.config.has_loop(self.place.route).then_some(0);
         self.progress.drift = Drift { missed_by_events, missed_by_incremental: position.map(|_| 0) };
-        let (wider_read_before, held) = (self.state.wider_read, self.state.held.as_ref().map(|held| held.rows.clone()));
-        let drifting = Drifting { after: None, position, wider_read_before, held, unannounced: BTreeMap::new() };
-        (!changes.is_empty() && self.progress.drift != Drift::default()).then_some(drifting)
+        let [held_before, held] = [&self.state.held, &self.progress.held].map(|held| Some(held.as_ref()?.rows.clone()));
+        let (wider_read_before, unannounced) = (self.state.wider_read, BTreeMap::new());
+        ((!changes.is_empty() || held.is_some()) && self.progress.drift != Drift::default()).then_some(Drifting {
+            after: None,
+            position,
+            wider_read_before,
+            held_before,
+            held,
+            unannounced,
+        })
     }
 
     pub(super) async fn measure_drift(&mut self, rest: &Rest<'_>, mut work: Drifting) -> Result<(), Stop> {
@@ -58,16 +67,18 @@ impl Reader<'_> {
         // Stamps follow the source's clock.
         let skew = self.progress.pass.stamps.began.map(|began| began.duration_since(self.progress.started_at));
         let live_since = proof.since.and_then(|since| since.checked_add(skew.unwrap_or_default()).ok());
-        let mut scan = self.engine.replica.scan(rest.changes, work.after.as_ref()).await?;
+        let found = [work.held.as_slice(), rest.changes].concat();
+        let mut scan = self.engine.replica.scan(&found, work.after.as_ref()).await?;
         while let Some(rows) = next_rows(&mut scan).await? {
             let keys: Vec<Key> = rows.iter().map(Row::key).collect();
             let named = if has_inbox { self.are_in_inbox(&keys).await? } else { vec![false; keys.len()] };
             let held = self.engine.replica.find(work.held.as_slice(), &keys).await?;
-            for ((row, named), held) in rows.iter().zip(named).zip(held) {
-                if named || (row.is_deleted() && held.is_some()) {
+            let held_before = self.engine.replica.find(work.held_before.as_slice(), &keys).await?;
+            for (((row, named), held), held_before) in rows.iter().zip(named).zip(held).zip(held_before) {
+                if named || ((row.is_deleted() || held.is_some()) && held_before.is_some()) {
                     continue;
                 }
-                let (mark, drift) = (self.rows.mark(row), &mut self.progress.drift);
+                let (mark, drift) = (self.rows.mark(row).filter(|_| held.is_none()), &mut self.progress.drift);
                 drift.missed_by_events.iter_mut().for_each(|missed| *missed += 1);
                 drift.missed_by_incremental.iter_mut().for_each(|missed| *missed += u64::from(mark < work.position));
                 // What changed in the gap is owed no event. Only a stamp can show that it changed later.
@@ -95,8 +106,11 @@ impl Reader<'_> {
     }
 
     async fn are_in_inbox(&self, keys: &[Key]) -> Result<Vec<bool>> {
-        let items: Vec<_> = keys.iter().map(|key| InboxKey::item_key(self.place, key)).collect();
-        Ok(self.engine.db.get_many::<IgnoredAny>(&items).await?.iter().map(Option::is_some).collect())
+        let spellings = |key: &str| [key.to_owned(), key.to_ascii_lowercase(), key.to_ascii_uppercase()].map(Key::new);
+        let spelt = keys.iter().flat_map(|key| spellings(key.as_str()));
+        let items: Vec<_> = spelt.map(|key| InboxKey::item_key(self.place, &key)).collect();
+        let stored = self.engine.db.get_many::<IgnoredAny>(&items).await?;
+        Ok(stored.chunks(3).map(|found| found.iter().any(Option::is_some)).collect())
     }
 
     async fn await_events(&self, keys: &[Key]) -> Result<()> {

@@ -43,7 +43,8 @@ impl Run {
             delivery_waits: self.by_person() && !is_alone,
             run_follows: self.follows(),
             needs_loop: !only_keys && matches!(self.trigger, RunTrigger::Person | RunTrigger::Schedule),
-            drains: (self.run_type == RunType::Drain).then(|| self.max_items.unwrap_or(DEFAULT_MAX_ITEMS)),
+            drains: (self.run_type == RunType::Drain || (self.only_failed && route.is_drained()))
+                .then(|| self.max_items.unwrap_or(DEFAULT_MAX_ITEMS)),
             keys: self.keys.clone(),
             only_keys,
             joins,

@@ -76,6 +76,7 @@ impl Runner<'_> {
             keys: Default::default(),
             only_keys: false,
             joins: false,
+            treatment: self.run.treatment.filter(|_| self.run.routes.iter().any(|route| route == place.route)),
             ..Run { partition: None, ..self.run.clone() }.read_request(&self.config, place.route)?
         };
         let key = self.run.ticket_key(&job);
