@@ -126,7 +126,7 @@ fn dropped_webhooks_are_mended_and_reported_by_a_full_run_and_a_later_event_rest
     firm.announce([4]);
     let mended = firm.full();
     assert_has(&mended, json!({"updated": 3, "deleted": 1}));
-    assert_eq!(mended["drift"]["missed_by_events"], 3, "{mended:#}");
+    assert_eq!(mended["missed_by_events"], 3, "{mended:#}");
     scene.assert_in_step();
     assert_has(&firm.await_hook("loop", "suspect"), json!({"missed": 3}));
     assert_has(&scene.json(&["status"])[0], json!({"loops": {"suspect": 1}, "missed_by_events": 3}));
@@ -143,7 +143,7 @@ fn dropped_webhooks_are_mended_and_reported_by_a_full_run_and_a_later_event_rest
 fn an_event_that_is_merely_late_leaves_the_loop_live() {
     let firm = Firm::live(TRICKLED);
     firm.rename(1);
-    assert_eq!(firm.full()["drift"]["missed_by_events"], 1);
+    assert_eq!(firm.full()["missed_by_events"], 1);
     assert_has(&firm.hook(), json!({"loop": "live", "awaited": 1}));
     firm.announce([1]);
     assert_has(&firm.await_hook("awaited", 0), json!({"loop": "live", "gap": false}));
@@ -159,8 +159,8 @@ fn a_full_run_reports_what_incremental_runs_have_missed() {
     scene.items.edit(code(1), json!({"Name": "stamped"}));
     scene.items.edit_unstamped(code(2), json!({"Name": "unstamped"}));
     scene.items.delete(code(3));
-    let drift = scene.run_full().exits(0).json()["partitions"][0]["drift"].take();
-    assert_eq!(drift, json!({"missed_by_events": null, "missed_by_incremental": 2}));
+    let result = scene.run_full().exits(0).json()["partitions"][0].take();
+    assert_has(&result, json!({"missed_by_events": null, "missed_by_incremental": 2}));
 }
 
 #[test]
@@ -280,7 +280,7 @@ fn unannounced_deletes_count_as_drift_although_they_are_held() {
     let firm = Firm::live(IMPATIENT);
     (0..12).for_each(|number| firm.scene.items.delete(code(number)));
     let result = firm.scene.run_full().exits(3).json()["partitions"][0].take();
-    assert_eq!((&result["held_deletes"], &result["drift"]["missed_by_events"]), (&json!(12), &json!(12)));
+    assert_eq!((&result["held_deletes"], &result["missed_by_events"]), (&json!(12), &json!(12)));
     firm.await_hook("loop", "suspect");
 }
 
@@ -289,7 +289,7 @@ fn an_event_announces_its_row_in_any_letter_case() {
     let firm = Firm::live(TRICKLED);
     [1, 2].into_iter().for_each(|number| firm.rename(number));
     firm.post(json!({"entity": "Items", "key": code(1).to_lowercase()}));
-    assert_eq!(firm.full()["drift"]["missed_by_events"], 1);
+    assert_eq!(firm.full()["missed_by_events"], 1);
     firm.post(json!({"entity": "Items", "key": code(2).to_lowercase()}));
     assert_has(&firm.await_hook("awaited", 0), json!({"loop": "live"}));
 }
