@@ -47,7 +47,8 @@ impl Server {
         BufReader::new(process.stdout.take().expect("a pipe")).read_line(&mut line).expect("a line of text");
         let address = serde_json::from_str(&line)
             .unwrap_or_else(|_| panic!("{script} did not start: {}", fs::read_to_string(&errors).unwrap_or_default()));
-        let client = Client::builder().no_proxy().build().expect("an HTTP client");
+        // The mock server closes idle connections, which would race with the next request.
+        let client = Client::builder().no_proxy().pool_max_idle_per_host(0).build().expect("an HTTP client");
         Self { process, folder, address, client }
     }
 

@@ -57,6 +57,11 @@ impl Record<'_> {
             return Err(why);
         }
         self.reclaim().await?;
-        if deletes && self.link.id.is_some() { self.remove().await } else { Ok(()) }
+        if deletes && self.link.id.is_some() {
+            self.remove().await?;
+        }
+        // Stored now, or the doubt over the next request would keep the old id from others.
+        self.let_go();
+        Ok(self.store_link().await?)
     }
 }
