@@ -101,7 +101,7 @@ impl Phase {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Queueing {
-    Drift(Drifting),
+    Drift(Box<Drifting>),
     /// With `earlier`, the rules have changed, and every row is dispatched again.
     Dispatch {
         after: Option<Key>,

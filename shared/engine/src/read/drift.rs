@@ -95,7 +95,7 @@ impl Reader<'_> {
             }
             work.after = keys.last().cloned();
             if self.checkpoint_is_due() {
-                self.checkpoint_step(Queueing::Drift(work.clone()), rest).await?;
+                self.checkpoint_step(Queueing::Drift(work.clone().into()), rest).await?;
             }
         }
         self.state.drift = self.progress.drift;

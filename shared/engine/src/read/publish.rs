@@ -49,7 +49,7 @@ impl Reader<'_> {
                 }),
             ));
         }
-        let mut steps = Vec::from_iter(self.drift_step(&changes).map(Queueing::Drift));
+        let mut steps = Vec::from_iter(self.drift_step(&changes).map(Box::new).map(Queueing::Drift));
         if self.route.is_handed_in() {
             self.note_handed_in();
         } else if self.progress.choice.actual != Approach::Trickle {
