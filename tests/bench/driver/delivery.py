@@ -13,6 +13,7 @@ from statistics import median
 from measure import Broken, Cost, expect, measure
 from programs import HERE, scratch
 from report import Target
+from shop import Seen, Shop
 
 LATENCY_MS = 20
 CONCURRENCY = 16
@@ -31,27 +32,19 @@ WRITES_BY_KIND = """
 """
 
 
+@dataclass(frozen=True)
 class Systems:
-    """The ERP and the shop."""
+    erp_url: str
+    shop: Shop
 
-    def __init__(self, process: subprocess.Popen[str]) -> None:
-        self.process = process
-        self.urls = json.loads(self._line())
-
-    def _line(self) -> str:
-        assert self.process.stdout
-        line: str = self.process.stdout.readline()
-        if not line:
-            raise Broken("the server has ended")
-        return line
-
-    def seen(self, records: int) -> dict[str, float]:
+    def seen(self, records: int) -> Seen:
         """What the shop got since it was last asked, which must be each of so many records once."""
-        print(file=self.process.stdin, flush=True)
-        seen: dict[str, float] = json.loads(self._line())
-        expect("the shop's requests, and the records it took", (seen["requests"], seen["records"]), (records, records))
-        if seen["most_at_once"] > CONCURRENCY:
-            raise Broken(f"the shop had {seen['most_at_once']} requests at once")
+        seen = self.shop.take_seen()
+        expect("the shop's requests and records", (len(seen.arrivals), len(seen.request_lines)), (records, records))
+        if seen.most_at_once > CONCURRENCY:
+            raise Broken(f"the shop had {seen.most_at_once} requests at once")
+        if records and seen.mean_ms() < LATENCY_MS:
+            raise Broken(f"the shop answered too soon, in {seen.mean_ms():.2f} ms")
         return seen
 
 
@@ -67,10 +60,10 @@ class Project:
         """From the arrival of the first request at the shop to its last answer."""
         cost, _ = self.call("run", route)
         seen = self.systems.seen(records)
-        rate = records / seen["seconds"]
+        rate = records / seen.seconds()
         print(
             f"{what}: {records:,} records at {rate:.0f} a second;",
-            f"the shop answered in {seen['busy_seconds'] / records * 1000:.1f} ms;",
+            f"the shop answered in {seen.mean_ms():.1f} ms;",
             f"the whole run took {cost.wall_seconds:.1f} s, and {cost.cpu_seconds:.1f} s of CPU",
         )
         return Target(f"the share of the allowed rate, {what},", rate / ALLOWED * 100, 85, "%", is_least=True)
@@ -107,7 +100,7 @@ class Project:
 @contextmanager
 def project(systems: Systems, orphans: str = "Few") -> Iterator[Project]:
     config = (HERE / "delivery.yaml").read_text().replace("CONCURRENCY", str(CONCURRENCY)).replace("ORPHANS", orphans)
-    config = config.replace("ERP_URL", systems.urls["erp"]).replace("SHOP_URL", systems.urls["shop"])
+    config = config.replace("ERP_URL", systems.erp_url).replace("SHOP_URL", systems.shop.url)
     with scratch() as folder:
         (folder / "erpsync.yaml").write_text(config)
         new = Project(systems, folder)
@@ -118,9 +111,10 @@ def project(systems: Systems, orphans: str = "Few") -> Iterator[Project]:
 def delivery(records: int = 10_000, few: int = 1_000, many: int = 100_000) -> list[Target]:
     """`few` fills the first page of `queue list`, so listing `many` has no more to show."""
     tables = [f"Items={records}", "Parents=0", f"Few={few}", f"Many={many}"]
-    command = [os.environ["BENCH_DELIVERY"], str(LATENCY_MS), *tables]
+    command = [os.environ["BENCH_DELIVERY"], *tables]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        systems = Systems(process)
+        assert process.stdout
+        systems = Systems(process.stdout.readline().strip(), Shop(LATENCY_MS))
         with project(systems) as quiet:
             targets = [quiet.rate("with nothing waiting", "items", records)]
             quiet.listing_ms(0)
