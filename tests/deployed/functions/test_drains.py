@@ -80,7 +80,7 @@ def test_a_missing_queue_and_the_job_queue_fail_their_drains(
 
         [run] = [run for run in user.erpsync("runs") if run["run"] == started]
         assert run["state"] == "failed"
-        assert expected in str(run["problems"])
+        assert expected in user.erpsync("partitions", "orders")[0]["error"]
 
 
 class TestWithTheSecondAcknowledgementLost:
