@@ -240,6 +240,10 @@ impl Engine {
         Ok(self.db.get(&place.state_key()).await?.map(|stored| stored.record).unwrap_or_default())
     }
 
+    pub(crate) async fn ready_layers(&self, place: Place<'_>) -> Result<Vec<Layer>> {
+        self.layers(place, self.partition(place).await?.version).await
+    }
+
     /// The layers of a version that the partition's state names; none without a version.
     pub(crate) async fn layers(&self, place: Place<'_>, version: Option<u64>) -> Result<Vec<Layer>> {
         let Some(number) = version else { return Ok(Vec::new()) };

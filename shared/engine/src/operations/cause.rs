@@ -37,7 +37,7 @@ impl Engine {
         let partition = entries[0].partition.clone();
         let place = Place { route, partition: &partition };
         let keys: Vec<Key> = entries.iter().map(|entry| entry.key.clone()).collect();
-        let rows = self.replica.find(&self.layers(place, self.partition(place).await?.version).await?, &keys).await?;
+        let rows = self.replica.find(&self.ready_layers(place).await?, &keys).await?;
         let mut judged = match Judge::new(self, config, place)? {
             Some(judge) => judge.all(&rows).await?.into_iter(),
             None => Default::default(),

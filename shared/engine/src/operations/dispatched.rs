@@ -39,8 +39,7 @@ impl Engine {
         let mut routes = Vec::new();
         for (name, other) in names.iter().filter_map(|name| config.routes.get_key_value(name)) {
             let there = Place { route: name, partition: config.partition_in(other, place.partition) };
-            let holds =
-                self.row(&self.layers(there, self.partition(there).await?.version).await?, key).await?.is_some();
+            let holds = self.row(&self.ready_layers(there).await?, key).await?.is_some();
             let matches = matching.contains(name.as_str());
             if matches || holds {
                 routes.push(DispatchedTo {

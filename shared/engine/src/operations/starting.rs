@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::RunView;
+use super::queue::{check_key, takes_passes};
 use crate::error::{Error, Result};
 use crate::run::{Run, RunAction, RunTrigger};
 use crate::{Engine, configs};
@@ -45,9 +46,7 @@ impl RunOptions {
         if self.keys.len() > ReadRequest::MOST_KEYS {
             return Err(Error::Invalid(format!("a run takes at most {} keys", ReadRequest::MOST_KEYS)));
         }
-        if self.keys.iter().any(|key| !(1..=Key::MAX_BYTES).contains(&key.as_str().len())) {
-            return Err(Error::Invalid(format!("a key has 1 to {} bytes", Key::MAX_BYTES)));
-        }
+        self.keys.iter().try_for_each(check_key)?;
         let (full, by_key) = (self.run_type == RunType::Full, !self.keys.is_empty());
         let drain = self.run_type == RunType::Drain;
         let wrongs = [
@@ -95,11 +94,7 @@ impl RunOptions {
                     "route `{name}` has no queue to drain; that needs `next` and `ack`, or `sqs`"
                 )));
             }
-            if self.action != RunAction::Read
-                && route.target.is_none()
-                && route.dispatch.is_empty()
-                && !route.is_handed_in()
-            {
+            if self.action != RunAction::Read && !takes_passes(route) {
                 return Err(Error::Invalid(format!("route `{name}` has no target")));
             }
             config

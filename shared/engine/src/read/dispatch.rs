@@ -140,7 +140,7 @@ impl Reader<'_> {
         }
         let place = Place { route, partition: self.config.partition_in(other, self.place.partition) };
         let own = engine.layers(self.place, self.state.version).await?;
-        let theirs = engine.layers(place, engine.partition(place).await?.version).await?;
+        let theirs = engine.ready_layers(place).await?;
         let mut scan = engine.replica.scan(&theirs, after.as_ref()).await?;
         while let Some(rows) = next_rows(&mut scan).await? {
             let keys: Vec<Key> = rows.iter().filter(|row| !row.is_deleted()).map(Row::key).collect();
