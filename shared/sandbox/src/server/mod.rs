@@ -3,6 +3,7 @@
 mod auth;
 mod clock;
 mod message;
+pub(crate) mod outbound;
 mod pipeline;
 mod script;
 
