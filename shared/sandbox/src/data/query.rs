@@ -19,7 +19,7 @@ pub(crate) enum Comparison {
 
 impl Comparison {
     /// Null equals null, and is neither above nor below anything.
-    fn holds(self, left: &Scalar, right: &Scalar) -> bool {
+    pub(crate) fn holds(self, left: &Scalar, right: &Scalar) -> bool {
         if (*left == Scalar::Null) != (*right == Scalar::Null) {
             return self == Self::Ne;
         }

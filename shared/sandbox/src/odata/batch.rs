@@ -109,11 +109,11 @@ impl Call<'_> {
     }
 }
 
-fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+pub(crate) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
 }
 
-fn split<'a>(headers: &HeaderMap, body: &'a str) -> Result<Vec<&'a str>, String> {
+pub(crate) fn split<'a>(headers: &HeaderMap, body: &'a str) -> Result<Vec<&'a str>, String> {
     let parameters = header(headers, "content-type").and_then(|it| it.strip_prefix("multipart/mixed"));
     let boundary = parameters.and_then(|it| it.split(';').find_map(|it| it.trim().strip_prefix("boundary=")));
     let boundary = boundary.ok_or("The content type must be multipart/mixed, with a boundary")?.trim_matches('"');
@@ -123,12 +123,12 @@ fn split<'a>(headers: &HeaderMap, body: &'a str) -> Result<Vec<&'a str>, String>
     Ok(inner.ok_or("A boundary is missing")?.split(&format!("\r\n--{boundary}\r\n")).collect())
 }
 
-fn join(boundary: &str, parts: &[String]) -> (String, String) {
+pub(crate) fn join(boundary: &str, parts: &[String]) -> (String, String) {
     let parts: String = parts.iter().map(|part| format!("--{boundary}\r\n{part}\r\n")).collect();
     (format!("multipart/mixed; boundary={boundary}"), format!("{parts}--{boundary}--\r\n"))
 }
 
-fn head_and_body(mut text: &str) -> Result<(HeaderMap, &str), String> {
+pub(crate) fn head_and_body(mut text: &str) -> Result<(HeaderMap, &str), String> {
     let mut headers = HeaderMap::new();
     loop {
         let (line, rest) = text.split_once("\r\n").ok_or("The headers do not end in an empty line")?;

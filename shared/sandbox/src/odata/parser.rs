@@ -43,7 +43,7 @@ pub(crate) fn key(text: &str, entity: &Entity, dialect: Dialect) -> Result<Vec<S
 }
 
 /// Splits at spaces and punctuation outside quotes. A doubled quote leaves and re-enters its text.
-fn tokens(text: &str) -> Vec<&str> {
+pub(crate) fn tokens(text: &str) -> Vec<&str> {
     let mut tokens = Vec::new();
     let (mut start, mut in_quotes) = (0, false);
     for (at, character) in text.char_indices() {

@@ -6,6 +6,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use serde_json::{Value, json};
 use url::form_urlencoded;
 
+/// Marks the requests that came over TLS, as a proxy would.
+pub(crate) const SCHEME_HEADER: &str = "x-forwarded-proto";
 const ESCAPED_IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'$').remove(b'-').remove(b'_').remove(b'.');
 
 #[derive(Clone, Debug)]
@@ -61,7 +63,7 @@ impl Request {
     }
 
     pub(crate) fn origin(&self) -> String {
-        format!("http://{}", self.header("host").unwrap_or_default())
+        format!("{}://{}", self.header(SCHEME_HEADER).unwrap_or("http"), self.header("host").unwrap_or_default())
     }
 
     /// This request's URL with some parameters replaced or, for `None`, removed.

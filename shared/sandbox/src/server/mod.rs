@@ -6,6 +6,7 @@ mod message;
 pub(crate) mod outbound;
 mod pipeline;
 mod script;
+mod tls;
 
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
@@ -20,9 +21,10 @@ use tokio::runtime::{Builder, Handle};
 pub use auth::Auth;
 pub use clock::Clock;
 pub use message::{Exchange, LinkForm, Request};
-pub(crate) use message::{Reply, encode};
+pub(crate) use message::{Reply, SCHEME_HEADER, encode};
 pub(crate) use script::ListFaults;
 pub use script::{Fault, Script, When};
+pub use tls::TlsPort;
 
 use crate::lock;
 

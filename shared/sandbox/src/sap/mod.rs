@@ -1,0 +1,264 @@
+//! The Service Layer of SAP Business One.
+
+mod batch;
+mod call;
+mod company;
+mod database;
+mod delivery;
+mod documents;
+mod filter;
+mod metadata;
+mod read;
+mod schema;
+mod session;
+mod subscriptions;
+mod values;
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use std::{io, thread};
+
+use jiff::tz::TimeZone;
+use serde_json::json;
+
+pub use company::SapCompany;
+pub use database::SapChange;
+pub use delivery::SapDelivery;
+
+use crate::server::{ListFaults, Reply, Service};
+use crate::{Clock, LinkForm, Request, Server, lock};
+use call::{Answer, Call, Refusal, Version};
+use database::Database;
+
+const MESSENGER_PAUSE: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Debug)]
+pub struct SapOptions {
+    /// The IANA zone of all stamps. `Europe/Berlin` at first.
+    pub zone: &'static str,
+    /// How long a session may be idle. 30 at first.
+    pub session_minutes: u64,
+    /// How long a login takes, in real time. Another that arrives meanwhile fails.
+    pub login_time: Duration,
+    /// Whether `ROUTEID` is set, and needed. On at first.
+    pub route_cookie: bool,
+    /// The rows of a page if the client names no size. 20 at first.
+    pub page_size: usize,
+    /// The most rows of a page, whatever the client asks for.
+    pub page_cap: usize,
+    /// Relative at first.
+    pub link_form: LinkForm,
+    /// Whether links read `Items?&$skip=20`.
+    pub stray_ampersand: bool,
+    pub long_dates_in_v1: bool,
+    pub location_is_path: bool,
+    /// Whether events give integer keys as strings. On at first.
+    pub event_keys_as_text: bool,
+    pub events_per_request: usize,
+    /// 3 at first.
+    pub delivery_retries: usize,
+    /// How many deliveries in a row, each with its retries, must fail. 3 at first.
+    pub failures_until_inactive: usize,
+    /// Whether events are delivered shortly after each change, without [`SapB1::deliver`].
+    pub delivers_by_itself: bool,
+}
+
+impl Default for SapOptions {
+    fn default() -> Self {
+        Self {
+            zone: "Europe/Berlin",
+            session_minutes: 30,
+            login_time: Duration::ZERO,
+            route_cookie: true,
+            page_size: 20,
+            page_cap: usize::MAX,
+            link_form: LinkForm::Relative,
+            stray_ampersand: false,
+            long_dates_in_v1: false,
+            location_is_path: false,
+            event_keys_as_text: true,
+            events_per_request: 1024,
+            delivery_retries: 3,
+            failures_until_inactive: 3,
+            delivers_by_itself: false,
+        }
+    }
+}
+
+/// SAP Business One, at `/b1s/v1` and `/b1s/v2`. For a self-signed certificate, see [`Server::serve_tls`].
+///
+/// A posted document needs lines of existing items, an existing partner and, if it is an order, `DocDueDate`.
+pub struct SapB1 {
+    server: Server,
+    layer: Arc<ServiceLayer>,
+}
+
+#[derive(Default)]
+struct ServiceLayer {
+    world: Arc<Mutex<World>>,
+    breaches: Mutex<Vec<String>>,
+    /// Held while delivering, which keeps events in order.
+    messenger: Mutex<()>,
+}
+
+struct User {
+    password: String,
+    manages_webhooks: bool,
+}
+
+#[derive(Default)]
+struct World {
+    clock: Clock,
+    options: SapOptions,
+    databases: BTreeMap<String, Database>,
+    /// By company and name.
+    users: BTreeMap<String, BTreeMap<String, User>>,
+    sessions: session::Sessions,
+}
+
+impl World {
+    fn database(&mut self, name: &str) -> &mut Database {
+        let database = self.databases.entry(name.into()).or_insert_with(|| Database::new(name));
+        let zone = TimeZone::get(self.options.zone).expect("the zone is an IANA name");
+        database.now = self.clock.now();
+        database.wall_clock = zone.to_datetime(database.now);
+        database
+    }
+}
+
+impl SapB1 {
+    pub fn start() -> io::Result<Self> {
+        let layer = Arc::new(ServiceLayer::default());
+        let server = Server::start(layer.clone())?;
+        lock(&layer.world).clock = server.clock().clone();
+        let watched = Arc::downgrade(&layer);
+        thread::spawn(move || {
+            while let Some(layer) = watched.upgrade() {
+                if lock(&layer.world).options.delivers_by_itself {
+                    layer.deliver();
+                }
+                thread::sleep(MESSENGER_PAUSE);
+            }
+        });
+        Ok(Self { server, layer })
+    }
+
+    /// Creates a company database if it is new, and in it a user with every authorization.
+    pub fn company(&self, name: &str, user: &str, password: &str) -> SapCompany {
+        let company = SapCompany { world: self.layer.world.clone(), name: name.into() };
+        company.user(user, password, true);
+        company
+    }
+
+    pub fn options(&self, change: impl FnOnce(&mut SapOptions)) {
+        change(&mut lock(&self.layer.world).options);
+    }
+
+    /// How many logins were tried, failed ones too.
+    pub fn logins(&self) -> usize {
+        lock(&self.layer.world).sessions.attempts
+    }
+
+    pub fn expire_sessions(&self) {
+        lock(&self.layer.world).sessions.open.clear();
+    }
+
+    /// From now on, all sessions so far get 500, and so does a login that carries their `ROUTEID`.
+    pub fn break_node(&self) {
+        lock(&self.layer.world).sessions.healthy_node += 1;
+    }
+
+    /// Sends the queued events of all companies, and gives each request made. Blocks meanwhile.
+    pub fn deliver(&self) -> Vec<SapDelivery> {
+        self.layer.deliver()
+    }
+
+    /// Loses the queued events, and tells how many there were.
+    pub fn drop_events(&self) -> usize {
+        let mut world = lock(&self.layer.world);
+        let feeds = world.databases.values_mut().flat_map(|database| database.feeds.values_mut());
+        feeds.map(|feed| std::mem::take(&mut feed.queued).len()).sum()
+    }
+
+    /// What clients did against the rules: malformed requests, unknown paths and properties, missing cookies,
+    /// simultaneous logins, an `If-Match` that is ignored, and webhook calls on v1.
+    pub fn breaches(&self) -> Vec<String> {
+        lock(&self.layer.breaches).clone()
+    }
+}
+
+impl Deref for SapB1 {
+    type Target = Server;
+
+    fn deref(&self) -> &Server {
+        &self.server
+    }
+}
+
+impl Service for ServiceLayer {
+    fn handle(&self, request: &Request, faults: &ListFaults) -> Reply {
+        let path = format!("{}/", request.path);
+        match [Version::V1, Version::V2].into_iter().find(|version| path.starts_with(version.root())) {
+            Some(version) => {
+                let options = &lock(&self.world).options.clone();
+                let call = Call { request, faults, options, version, in_batch: false, breaches: &self.breaches };
+                call.conclude(self.answer(&call))
+            }
+            None if path.starts_with("/ping/") => Reply::json(200, json!({"message": "pong"})),
+            None => Reply::new(404, "text/html", "<html><body><h1>Not Found</h1></body></html>"),
+        }
+    }
+}
+
+impl ServiceLayer {
+    fn deliver(&self) -> Vec<SapDelivery> {
+        let _turn = lock(&self.messenger);
+        delivery::deliver(&self.world)
+    }
+
+    fn answer(&self, call: &Call) -> Answer {
+        let (method, (name, ..)) = (call.method(), call.target());
+        if method == "POST" && name == "Login" {
+            return self.login(call);
+        }
+        let mut world = lock(&self.world);
+        let now = world.clock.now();
+        let session = world.sessions.resume(call, now)?;
+        if method == "POST" && name == "Logout" {
+            world.sessions.open.remove(&session.id);
+            return Ok(Reply::empty(204));
+        }
+        if name.starts_with(schema::SUBSCRIPTIONS) {
+            if call.version == Version::V1 {
+                return Err(Refusal::unknown_path());
+            } else if !world.users[&session.company][&session.user].manages_webhooks {
+                return Err(Refusal::new(403, -3000, "The user lacks the authorization Webhook Manipulation"));
+            } else if !world.database(&session.company).webhooks_enabled {
+                return Err(Refusal::invalid("Webhook is not enabled for this company"));
+            } else if name == schema::SUBSCRIPTIONS && method != "GET" {
+                drop(world);
+                return subscriptions::write(call, &self.world, &session.company);
+            }
+        }
+        call.answer(world.database(&session.company))
+    }
+
+    fn login(&self, call: &Call) -> Answer {
+        let mut world = lock(&self.world);
+        world.sessions.attempts += 1;
+        if world.sessions.logins_under_way > 0 {
+            call.breach("another login is under way");
+            return Err(Refusal::new(500, 299, "Login failed"));
+        }
+        if !call.options.login_time.is_zero() {
+            world.sessions.logins_under_way += 1;
+            drop(world);
+            tokio::task::block_in_place(|| thread::sleep(call.options.login_time));
+            world = lock(&self.world);
+            world.sessions.logins_under_way -= 1;
+        }
+        world.login(call)
+    }
+}
