@@ -28,24 +28,34 @@
 //! # Ok(()) }
 //! ```
 
+mod business_central;
 mod catalog;
 mod data;
 mod erp;
+mod exact;
+mod magento;
 mod odata;
 mod queue;
 mod rest;
+mod sap;
 mod server;
 mod shop;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use business_central::{BcAccess, BcCompany, BcDelivery, BcOptions, BusinessCentral};
 pub use catalog::Catalog;
 pub use data::{Entity, StampStyle, Table, Type};
 pub use erp::Erp;
+pub use exact::{
+    ExactDelivery, ExactDivision, ExactJournal, ExactMaintenance, ExactOnline, ExactOptions, ExactSyncOrder, ExactUsage,
+};
+pub use magento::{Magento, MagentoIntegration, MagentoLimits, MagentoOptions};
 pub use odata::{Continuation, Etags, LinkMember, ODataOptions};
 pub use queue::{Queue, QueueStyle};
 pub use rest::{RestOptions, RestOrder, RestPaging};
-pub use server::{Auth, Clock, Exchange, Fault, LinkForm, Request, Script, Server, When};
+pub use sap::{SapB1, SapChange, SapCompany, SapDelivery, SapOptions};
+pub use server::{Auth, Clock, Exchange, Fault, LinkForm, Request, Script, Server, TlsPort, When};
 pub use shop::{Collection, Shop};
 
 /// Ignores poisoning, so that one failed assertion does not hide behind a row of others.

@@ -1,11 +1,11 @@
 //! Tables as an OData service.
 
-mod batch;
+pub(crate) mod batch;
 mod literal;
 pub(crate) mod parser;
 mod render;
 mod write;
-mod xml;
+pub(crate) mod xml;
 
 use crate::data::{Query, Row};
 use crate::erp::Company;

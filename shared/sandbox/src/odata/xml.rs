@@ -58,12 +58,12 @@ pub(super) fn service(call: &Call) -> String {
     format!("{DECLARATION}<service {namespaces}><workspace>{collections}</workspace></service>")
 }
 
-pub(super) fn feed(name: &str, entries: &[String], next: Option<String>) -> String {
+pub(crate) fn feed(name: &str, entries: &[String], next: Option<String>) -> String {
     let next = next.map(|link| format!(r#"<link rel="next" href="{}"/>"#, escape(&link))).unwrap_or_default();
     format!(r#"{DECLARATION}<feed xmlns="{ATOM}"><title>{name}</title>{}{next}</feed>"#, entries.concat())
 }
 
-pub(super) fn entry(uri: &str, row: &Value) -> String {
+pub(crate) fn entry(uri: &str, row: &Value) -> String {
     let property = |(name, value): (&String, &Value)| match value {
         Value::Null => format!(r#"<d:{name} m:null="true"/>"#),
         _ => format!("<d:{name}>{}</d:{name}>", escape(&plain_text(value))),

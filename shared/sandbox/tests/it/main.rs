@@ -1,10 +1,14 @@
 #![expect(clippy::unwrap_used, reason = "the helpers of tests may panic too")]
 
+mod business_central;
 mod companies;
+mod exact;
+mod magento;
 mod odata;
 mod odata_writes;
 mod queue;
 mod rest;
+mod sap;
 mod server;
 mod shop;
 
