@@ -249,6 +249,9 @@ Resources:
       Timeout: 360
       # A long run is a chain of messages, which Lambda would cut at 16. The engine stops one that makes no progress.
       RecursiveLoop: Allow
+      Environment:
+        Variables:
+          ERPSYNC_PUBLIC_URL: !GetAtt WebhookUrl.FunctionUrl
       VpcConfig: !If
         - HasSubnets
         - SubnetIds: !Split [",", !Ref SubnetIds]

@@ -118,6 +118,16 @@ pub(crate) enum Command {
     /// Keep credentials out of the configuration
     #[command(subcommand)]
     Secret(SecretCommand),
+    /// Give erpsync your consent to use an Exact Online connection
+    Connect {
+        connection: String,
+        /// Finish with the address that your browser was sent to, where no `erpsync serve` answers there
+        #[arg(long, value_name = "URL")]
+        redirected_to: Option<String>,
+        /// Print the address to open, and end
+        #[arg(long, conflicts_with = "redirected_to")]
+        no_wait: bool,
+    },
     /// Say who may use the API
     #[command(subcommand)]
     Token(TokenCommand),

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use axum::http::Method;
 use erpsync_config::Problem;
+use erpsync_core::config::{Auth, Config};
 use erpsync_engine::{Applied, CheckReport, ConfigFile};
 use serde_json::json;
 
@@ -33,8 +34,11 @@ pub(super) fn init(file: &Path, output: &mut Output) -> Result<Exit> {
 pub(super) async fn check(path: &Path, connect: bool, at: &Installation, output: &mut Output) -> Result<Exit> {
     let (file, checked) = read_config(path)?;
     warn(&checked.warnings);
-    let report =
-        if connect { try_connections(&file, at).await? } else { CheckReport::new(&checked.config, checked.warnings) };
+    let report = if connect {
+        try_connections(&file, &checked.config, at).await?
+    } else {
+        CheckReport::new(&checked.config, checked.warnings)
+    };
     output.show(&report, |report| {
         let connections = count(report.connections.len() as u64, "connection", "connections");
         let valid =
@@ -48,11 +52,15 @@ pub(super) async fn check(path: &Path, connect: bool, at: &Installation, output:
     Ok(if report.connections.iter().any(|check| check.error.is_some()) { Exit::Failed } else { Exit::Done })
 }
 
-async fn try_connections(file: &ConfigFile, at: &Installation) -> Result<CheckReport> {
+async fn try_connections(file: &ConfigFile, config: &Config, at: &Installation) -> Result<CheckReport> {
     // Checking creates no data folder. Without one, secrets come from the environment alone.
     let scratch = tempfile::tempdir().map_err(Failure::failed)?;
     let instead = Installation::Folder(scratch.path().to_owned());
-    let at = if matches!(at, Installation::Folder(folder) if !folder.exists()) { &instead } else { at };
+    // A refresh token works once, so its successor must be kept.
+    let spends_token =
+        config.connections.values().any(|it| matches!(it.auth, Some(Auth::Consent { refresh_token: Some(_), .. })));
+    let at =
+        if matches!(at, Installation::Folder(folder) if !folder.exists() && !spends_token) { &instead } else { at };
     at.open(async |client| client.send(Method::POST, Endpoint::new(["config", "check"]), file).await).await
 }
 

@@ -1,4 +1,5 @@
 mod configure;
+mod connect;
 mod control;
 mod demo;
 mod follow;
@@ -11,6 +12,7 @@ mod results;
 mod rows;
 mod run;
 mod serve;
+mod subscribe;
 mod tokens;
 mod trace;
 mod webhooks;
@@ -43,9 +45,13 @@ pub(crate) async fn execute(cli: Cli, output: &mut Output) -> Result<Exit> {
         Command::Webhooks(command) => {
             at.open_existing(async |api| match command {
                 WebhooksCommand::List(of) => webhooks::list(api, &of, output).await,
+                WebhooksCommand::Subscribe(of) => subscribe::subscribe(api, &of, output).await,
                 WebhooksCommand::AssumeLive(of) => webhooks::assume_live(api, &of, output).await,
             })
             .await
+        }
+        Command::Connect { connection, redirected_to, no_wait } => {
+            at.open_existing(async |api| connect::connect(api, &connection, redirected_to, no_wait, output).await).await
         }
         Command::Status => at.open_existing(async |api| lists::status(api, output).await).await,
         Command::Runs { route, limit } => {

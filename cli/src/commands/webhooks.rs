@@ -59,6 +59,7 @@ pub(super) async fn list(client: &Client, of: &LoopArgs, output: &mut Output) ->
 
 fn note(webhook: &WebhookView) -> String {
     match webhook {
+        WebhookView { state: LoopState::Suspect, missed: 0, .. } => "a subscription lapsed".into(),
         WebhookView { state: LoopState::Suspect, missed, .. } => {
             format!("no event came for {}", count(*missed, "change", "changes"))
         }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use erpsync_core::administration::Administration;
 use erpsync_core::config::{Config, ConnectionKind};
 use erpsync_core::connector::{Connectors, Fault, Queue, RemoteError, Source, Target};
 
@@ -47,6 +48,10 @@ impl<C: Connectors> Connectors for WithoutSqs<C> {
 
     async fn partitions(&self, config: &Config, connection: &str) -> Result<Vec<String>, RemoteError> {
         self.0.partitions(config, connection).await
+    }
+
+    fn administration(&self) -> Option<&dyn Administration> {
+        self.0.administration()
     }
 
     async fn rest(&self) {

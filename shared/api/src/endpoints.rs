@@ -6,7 +6,7 @@ use axum::routing::{MethodRouter, delete, get, post, put};
 use erpsync_engine::Engine;
 
 use crate::access::Permission::{self, BothRead, ConfigurationFull, ExecutionFull, ExecutionRead};
-use crate::{delivery, handlers, inbox};
+use crate::{connections, delivery, handlers, inbox};
 
 pub(crate) fn all() -> Vec<(&'static str, Permission, MethodRouter<Arc<Engine>>)> {
     vec![
@@ -17,6 +17,13 @@ pub(crate) fn all() -> Vec<(&'static str, Permission, MethodRouter<Arc<Engine>>)
         ("/config/rollback", ConfigurationFull, post(handlers::rollback)),
         ("/plan", BothRead, get(delivery::plan)),
         ("/plan/routes/{route}", BothRead, get(delivery::plan_records)),
+        ("/connections", ExecutionRead, get(connections::list)),
+        ("/connections/{connection}/subscribe", ConfigurationFull, post(connections::subscribe)),
+        (
+            "/connections/{connection}/consent",
+            ConfigurationFull,
+            post(connections::ask_for_consent).get(connections::consent).put(connections::answer_consent),
+        ),
         ("/secrets/{name}", ConfigurationFull, put(handlers::set_secret)),
         ("/tokens", ConfigurationFull, get(handlers::tokens).post(handlers::create_token)),
         ("/tokens/{name}", ConfigurationFull, delete(handlers::revoke_token)),

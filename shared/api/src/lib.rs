@@ -1,6 +1,7 @@
 //! The HTTP API over the engine's operations. The command line is a client of this router.
 
 mod access;
+mod connections;
 mod delivery;
 mod endpoints;
 mod error;

@@ -14,6 +14,7 @@ mod file;
 mod schedule;
 mod secrets;
 mod suggest;
+pub mod systems;
 mod unavailable;
 
 pub use expr::{ExprError, Mapping, Reads, Related, Scope, Template};

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use erpsync_core::config::{Auth, Connection, TemplateText};
+use erpsync_core::config::{Auth, Connection};
 
 use crate::{Reads, Template};
 
 /// The secrets that a connection refers to.
 pub fn secrets_of(connection: &Connection) -> BTreeSet<String> {
-    let credentials = connection.auth.iter().flat_map(templates_of);
+    let credentials = connection.auth.iter().flat_map(Auth::templates);
     let listing = connection.listing.iter().flat_map(|listing| &listing.request).map(|request| &request.url);
     let texts = connection.headers.values().chain([&connection.url]).chain(credentials).chain(listing);
     // A checked connection's templates parse, and name each secret that they read.
@@ -18,17 +18,6 @@ pub fn secrets_of(connection: &Connection) -> BTreeSet<String> {
         Reads::Whole => BTreeSet::new(),
     });
     names.collect()
-}
-
-pub(crate) fn templates_of(auth: &Auth) -> Vec<&TemplateText> {
-    match auth {
-        Auth::Basic { username, password } => vec![username, password],
-        Auth::Bearer { token } => vec![token],
-        Auth::Header { value, .. } => vec![value],
-        Auth::Oauth2 { token_url, client_id, client_secret, scope } => {
-            [token_url, client_id, client_secret].into_iter().chain(scope).collect()
-        }
-    }
 }
 
 /// Letters, digits and `_`, not starting with a digit, at most 128.

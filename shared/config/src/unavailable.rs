@@ -1,6 +1,6 @@
 //! Names that are reserved for features which this version lacks. They are refused, never ignored.
 
-pub(crate) const CONNECTION_TYPES: &[&str] = &["sap-b1", "exact-online", "business-central", "magento", "postgres"];
+pub(crate) const CONNECTION_TYPES: &[&str] = &["postgres"];
 pub(crate) const ROUTE_KEYS: &[&str] = &["keep"];
 pub(crate) const TARGET_KEYS: &[&str] = &["store", "stores", "table", "columns", "partition_column"];
 pub(crate) const BATCH_KEYS: &[&str] = &["async"];

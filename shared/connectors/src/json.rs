@@ -141,7 +141,7 @@ fn error_in_place_of_row(row: &str) -> Option<String> {
     Some(describe(error).unwrap_or_else(|| plain(error)))
 }
 
-fn members(object: &[u8]) -> Option<HashMap<String, &RawValue>> {
+pub(crate) fn members(object: &[u8]) -> Option<HashMap<String, &RawValue>> {
     serde_json::from_slice(object).ok()
 }
 

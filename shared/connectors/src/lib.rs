@@ -1,19 +1,24 @@
-//! OData and REST systems as sources and targets.
+//! OData and REST services, and the named systems, as sources and targets.
 //!
 //! [`HttpConnectors`] is the only entry. `http` is the one client, `paging` holds the ways through a
-//! list that no system owns, and each protocol has a folder.
+//! list that no system owns, and each protocol and named system has a folder.
 
+mod business_central;
+mod erp;
+mod exact;
 mod http;
 mod json;
 mod odata;
 mod paging;
 mod rest;
+mod sap;
 mod system;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
+use erpsync_core::administration::Administration;
 use erpsync_core::config::{Config, Connection, ConnectionKind, Feed, Route, Writes};
 use erpsync_core::connector::{Connectors, Fault, Queue, RemoteError, Source, Target};
 use erpsync_core::platform::{Clock, Secrets};
@@ -25,7 +30,7 @@ use crate::odata::{ODataSource, ODataTarget};
 use crate::rest::{RestSource, RestTarget};
 use crate::system::{Partition, System};
 
-/// Opens `odata` and `rest` connections. Stated limits hold among all that share a store.
+/// Opens every connection that speaks HTTP. Limits, sessions and tokens hold among all that share a store.
 pub struct HttpConnectors {
     secrets: Arc<dyn Secrets>,
     db: Db,
@@ -82,7 +87,14 @@ impl Connectors for HttpConnectors {
         let connection = connection(config, &source.connection)?;
         let opened = self.open(config, &source.connection, partition).await?;
         Ok(match connection.kind {
-            ConnectionKind::Odata => {
+            ConnectionKind::ExactOnline if source.has_change_feed => {
+                Arc::new(exact::SyncSource::new(opened.odata.clone(), opened.moves.clone(), source, partition)?)
+            }
+            ConnectionKind::Magento => return Err(refused("magento")),
+            ConnectionKind::Odata
+            | ConnectionKind::SapB1
+            | ConnectionKind::ExactOnline
+            | ConnectionKind::BusinessCentral => {
                 Arc::new(ODataSource::new(opened.odata.clone(), source, partition, connection.zone())?)
             }
             ConnectionKind::Rest => {
@@ -118,7 +130,7 @@ impl Connectors for HttpConnectors {
 
     async fn partitions(&self, config: &Config, name: &str) -> Result<Vec<String>, RemoteError> {
         let request = connection(config, name)?.listing.as_ref().and_then(|listing| listing.request.as_ref());
-        let request = request.ok_or_else(|| refused(format!("connection `{name}` has no list of partitions")))?;
+        let Some(request) = request else { return self.companies(config, name).await };
         let (client, url) = self.system(config, name).await?.lister(&request.url)?;
         rest::companies::names(&client, &url, request).await
     }
@@ -133,6 +145,10 @@ impl Connectors for HttpConnectors {
                 rest::probe(&opened.client, Method::OPTIONS).await
             }
             (ConnectionKind::Odata, _) => opened.odata.probe().await,
+            (ConnectionKind::SapB1 | ConnectionKind::ExactOnline | ConnectionKind::BusinessCentral, _) => {
+                self.check_erp(config, name, partition).await
+            }
+            (ConnectionKind::Magento, _) => Err(refused("magento")),
             (ConnectionKind::Sqs, _) => Err(refused("a queue can only be drained")),
             (ConnectionKind::Rest, None) => rest::probe(&opened.client, Method::GET).await,
             (ConnectionKind::Rest, Some((route, _))) => {
@@ -141,7 +157,15 @@ impl Connectors for HttpConnectors {
         }
     }
 
+    fn administration(&self) -> Option<&dyn Administration> {
+        Some(self)
+    }
+
     async fn rest(&self) {
+        let systems: Vec<Arc<System>> = lock(&self.systems).values().cloned().collect();
+        for system in systems {
+            system.rest().await;
+        }
         self.claims.hand_back().await;
     }
 }

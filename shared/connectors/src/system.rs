@@ -5,35 +5,45 @@ use std::sync::{Arc, Mutex};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use erpsync_config::{Scope, Template};
-use erpsync_core::config::{Auth, Connection};
+use erpsync_core::Digest;
+use erpsync_core::config::{Auth, Connection, ConnectionKind};
 use erpsync_core::connector::{Fault, RemoteError};
 use erpsync_core::platform::Clock;
+use erpsync_core::store::{Db, ItemKey};
 use reqwest::header::HeaderMap;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::http::{Claims, Client, Grant, Limiter, Scrubber, Tokens, Transports, header, urls};
-use crate::lock;
-use crate::odata::Service;
+use crate::http::{Claims, Client, Grant, Limiter, Login, Manners, Scrubber, Shared, Tokens, Transports, header, urls};
+use crate::odata::{Flavor, KnownMetadata, Plain, Service};
+use crate::{business_central, exact, lock, sap};
 
 /// What the limits count requests under that are for no partition.
-const NO_PARTITION: &str = "(list)";
+pub(crate) const NO_PARTITION: &str = "(list)";
 
 pub(crate) struct System {
     name: String,
     definition: Connection,
     secrets: BTreeMap<String, String>,
     clock: Arc<dyn Clock>,
+    db: Db,
     limiter: Arc<Limiter>,
     transports: Transports,
     /// Partitions with the same credentials share a token.
     tokens: Mutex<HashMap<Grant, Arc<Tokens>>>,
+    chain: Mutex<Option<Arc<exact::Chain>>>,
+    /// For a system that has one `$metadata` for all partitions.
+    metadata: KnownMetadata,
     partitions: Mutex<HashMap<String, Arc<Partition>>>,
 }
 
 pub(crate) struct Partition {
     pub(crate) client: Arc<Client>,
     pub(crate) odata: Arc<Service>,
+    pub(crate) session: Option<Arc<sap::Session>>,
+    pub(crate) moves: Arc<exact::Moves>,
 }
 
 impl System {
@@ -55,7 +65,10 @@ impl System {
             definition: definition.clone(),
             secrets,
             clock: claims.clock.clone(),
+            db: claims.db.clone(),
             limiter,
+            chain: Mutex::default(),
+            metadata: KnownMetadata::default(),
             transports: Transports::new(definition.tls.clone(), definition.timeout),
             tokens: Mutex::default(),
             partitions: Mutex::default(),
@@ -71,17 +84,93 @@ impl System {
         if let Some(known) = partitions.get(partition) {
             return Ok(known.clone());
         }
-        let client = self.base(partition).and_then(|base| self.client(base, Some(partition)));
-        let client = Arc::new(client.map_err(|cause| self.unusable(&cause))?);
-        let opened = Arc::new(Partition { odata: Arc::new(Service::new(client.clone())), client });
+        let opened = Arc::new(self.open(partition).map_err(|cause| self.unusable(&cause))?);
         partitions.insert(partition.to_owned(), opened.clone());
         Ok(opened)
+    }
+
+    fn open(&self, partition: &str) -> Result<Partition, String> {
+        let mut client = self.client(self.base(partition)?, Some(partition))?;
+        let (mut session, mut metadata) = (None, KnownMetadata::default());
+        let flavor: Arc<dyn Flavor> = match self.definition.kind {
+            ConnectionKind::SapB1 => {
+                session = self.session(&client.base, partition)?;
+                client.login = session.clone().map(|session| session as Arc<dyn Login>);
+                client.manners = session.clone().map(|session| session as Arc<dyn Manners>);
+                Arc::new(sap::ServiceLayer)
+            }
+            ConnectionKind::ExactOnline => {
+                let (connection, db, clock) = (self.name.clone(), self.db.clone(), self.clock.clone());
+                client.manners = Some(Arc::new(exact::Quota { connection, db, clock }));
+                Arc::new(exact::Division { code: partition.to_owned() })
+            }
+            ConnectionKind::BusinessCentral => {
+                let company = Arc::new(business_central::Company { id: partition.to_owned() });
+                client.manners = Some(company.clone());
+                metadata = self.metadata.clone();
+                company
+            }
+            _ => Arc::new(Plain),
+        };
+        let client = Arc::new(client);
+        let odata = Arc::new(Service::new(client.clone(), flavor, metadata));
+        Ok(Partition { client, odata, session, moves: Arc::default() })
+    }
+
+    fn session(&self, base: &Url, partition: &str) -> Result<Option<Arc<sap::Session>>, String> {
+        let Some(Auth::Session { username, password }) = &self.definition.auth else { return Ok(None) };
+        let (secrets, name) = (json!(self.secrets), Value::from(partition));
+        let scope = Scope::new().with("secrets", &secrets).with("partition", &name);
+        let username = text(username, &scope)?;
+        let shared = self.shared(base, &[partition, &username]);
+        Ok(Some(Arc::new(sap::Session::new(partition, &username, &text(password, &scope)?, shared))))
+    }
+
+    /// The one that all partitions share.
+    pub(crate) fn chain(&self) -> Result<Arc<exact::Chain>, RemoteError> {
+        self.open_chain().map_err(|cause| self.unusable(&cause))
+    }
+
+    fn open_chain(&self) -> Result<Arc<exact::Chain>, String> {
+        let Some(Auth::Consent { client_id, client_secret, refresh_token }) = &self.definition.auth else {
+            return Err("its system asks for no consent".into());
+        };
+        let mut known = lock(&self.chain);
+        if let Some(chain) = &*known {
+            return Ok(chain.clone());
+        }
+        let (secrets, host) = (json!(self.secrets), self.base(NO_PARTITION)?);
+        let scope = Scope::new().with("secrets", &secrets);
+        let (client_id, client_secret) = (text(client_id, &scope)?, text(client_secret, &scope)?);
+        let first = refresh_token.as_ref().map(|token| text(token, &scope)).transpose()?;
+        let shared = self.shared(&host, &[&client_id]);
+        let app = exact::App { transport: self.transports.to(&host, &host)?, host, client_id, client_secret };
+        Ok(known.insert(Arc::new(exact::Chain::new(&self.name, app, first, shared, self.clock.clone()))).clone())
+    }
+
+    /// A login is never sent to another host than the one that gave it.
+    fn shared<T: Clone + Serialize + DeserializeOwned>(&self, base: &Url, owner: &[&str]) -> Shared<T> {
+        let name = Digest::of_json(&(base.origin().ascii_serialization(), owner)).to_string();
+        Shared::new(self.db.clone(), self.clock.clone(), ItemKey::new(format!("logins#{}", self.name), name))
+    }
+
+    /// Ends once no single-use token is in mid-air.
+    pub(crate) async fn rest(&self) {
+        let chain = lock(&self.chain).clone();
+        if let Some(chain) = chain {
+            chain.rest().await;
+        }
     }
 
     /// The client that asks for the list of partitions, and that list's address.
     pub(crate) fn lister(&self, list: &str) -> Result<(Client, Url), RemoteError> {
         let build = || {
-            if self.definition.auth.as_ref().is_some_and(auth_reads_partition) {
+            if self
+                .definition
+                .auth
+                .as_ref()
+                .is_some_and(|auth| auth.templates().into_iter().any(|it| reads_partition(it)))
+            {
                 return Err(
                     "its `auth` reads `partition`, so there are no credentials to ask for the partitions with; \
                             list them in `partitions`"
@@ -130,7 +219,7 @@ impl System {
             headers.extend([header(name, &text(value, &scope)?)?]);
         }
         let mut hidden: Vec<String> = self.secrets.values().cloned().collect();
-        let mut tokens = None;
+        let mut login: Option<Arc<dyn Login>> = None;
         match &self.definition.auth {
             None => {}
             Some(Auth::Basic { username, password }) => {
@@ -157,15 +246,19 @@ impl System {
                     scope: asked.as_ref().map(|asked| text(asked, &scope)).transpose()?,
                 };
                 hidden.extend([grant.client_secret.clone(), grant.basic()]);
-                tokens = Some(self.tokens_for(grant, &base)?);
+                login = Some(self.tokens_for(grant, &base)?);
             }
+            Some(Auth::Session { password, .. }) => hidden.push(text(password, &scope)?),
+            Some(Auth::Consent { .. }) => login = Some(self.open_chain()?),
+            Some(Auth::Oauth1 { .. }) => {}
         }
         hidden.extend(base.password().map(str::to_owned));
         Ok(Client {
             transport: self.transports.to(&base, &base)?,
             base,
             headers,
-            tokens,
+            login,
+            manners: None,
             gate: self.limiter.gate(partition.unwrap_or(NO_PARTITION)),
             scrubber: Arc::new(Scrubber::new(hidden)),
             clock: self.clock.clone(),
@@ -181,17 +274,6 @@ impl System {
 
 fn reads_partition(template: &str) -> bool {
     Template::parse(template).is_ok_and(|template| template.reads("partition").is_used())
-}
-
-fn auth_reads_partition(auth: &Auth) -> bool {
-    let templates = match auth {
-        Auth::Basic { username, password } => vec![username, password],
-        Auth::Bearer { token: value } | Auth::Header { value, .. } => vec![value],
-        Auth::Oauth2 { token_url, client_id, client_secret, scope } => {
-            [token_url, client_id, client_secret].into_iter().chain(scope).collect()
-        }
-    };
-    templates.into_iter().any(|template| reads_partition(template))
 }
 
 fn text(template: &str, scope: &Scope) -> Result<String, String> {

@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::administration::Administration;
 use crate::config::Config;
 use crate::stamp::Position;
 use crate::{Digest, Key};
@@ -41,6 +42,10 @@ pub trait Connectors: Send + Sync {
 
     /// Makes one harmless request, to see that the address and the credentials work.
     async fn probe(&self, config: &Config, connection: &str, partition: &str) -> Result<(), RemoteError>;
+
+    fn administration(&self) -> Option<&dyn Administration> {
+        None
+    }
 
     /// Hands back the limits that this process has claimed and is not using. It may end or be frozen next.
     async fn rest(&self) {}
@@ -238,5 +243,16 @@ pub enum Refusal {
 impl RemoteError {
     pub fn new(fault: Fault, message: impl Into<String>) -> Self {
         Self { fault, message: message.into(), may_have_applied: false, answer: None, refusal: None }
+    }
+
+    /// For the error of a login: whatever keeps one from succeeding is no single record's doing.
+    #[must_use]
+    pub fn of_login(self) -> Self {
+        let fault = match self.fault {
+            Fault::Unclear | Fault::Malformed => Fault::Unreachable,
+            Fault::Refused | Fault::NotFound => Fault::Access,
+            other => other,
+        };
+        Self::new(fault, self.message)
     }
 }

@@ -1,8 +1,10 @@
 //! Names, stored records, checked configuration and the traits that adapters implement.
 
+pub mod administration;
 pub mod config;
 pub mod configs;
 pub mod connector;
+pub mod consent;
 mod digest;
 pub mod events;
 pub mod job;

@@ -19,6 +19,8 @@ mod run;
 mod strays;
 mod switch;
 mod tick;
+mod upkeep;
+mod wide;
 
 use std::sync::Arc;
 

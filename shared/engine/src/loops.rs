@@ -14,6 +14,7 @@ use crate::Engine;
 use crate::error::Result;
 use crate::jobs::Slice;
 use crate::partition::Place;
+use crate::wide::Wide;
 
 /// Of the changes that came without an event, this many are watched for a late one.
 pub(crate) const MOST_AWAITED: usize = 200;
@@ -36,7 +37,7 @@ pub(crate) struct Loop {
     pub gap: u64,
     /// Changes that a wider read has found, by the hashes of their keys: when their events are overdue.
     pub awaited: BTreeMap<Digest, Timestamp>,
-    /// How many of those were overdue when the loop became suspect.
+    /// How many of those were overdue when the loop became suspect. None were if its subscription lapsed.
     pub missed: u64,
 }
 
@@ -96,11 +97,14 @@ impl<'a> LoopUpdate<'a> {
 
     fn settle(&mut self) {
         if self.proof.settle(self.slice.engine.now()) {
-            let detail =
-                json!({"route": self.place.route, "partition": self.place.partition, "missed": self.proof.missed});
-            tracing::warn!(missed = self.proof.missed, "events were missed, so the loop of {} is suspect", self.place);
-            self.notice = self.slice.notice(NoticeKind::EventsMissed, detail);
+            self.tell_of_suspicion();
         }
+    }
+
+    fn tell_of_suspicion(&mut self) {
+        let detail = json!({"route": self.place.route, "partition": self.place.partition, "missed": self.proof.missed});
+        tracing::warn!(missed = self.proof.missed, "events were missed, so the loop of {} is suspect", self.place);
+        self.notice = self.slice.notice(NoticeKind::EventsMissed, detail);
     }
 
     /// Gives false if somebody else has changed the loop meanwhile.
@@ -121,6 +125,9 @@ pub(crate) async fn hear(slice: &Slice<'_>, place: Place<'_>, keys: &[Key], is_p
         let (mut update, now) = (LoopUpdate::read(slice, place).await?, slice.engine.now());
         // These may have come in time, and waited to be sorted.
         keys.iter().for_each(|key| _ = update.proof.awaited.remove(&key_hash(key)));
+        if keys.iter().any(Wide::is_key) {
+            update.proof.awaited.clear();
+        }
         update.settle();
         if is_proof {
             update.proof.last_event_at = Some(now);
@@ -129,6 +136,22 @@ pub(crate) async fn hear(slice: &Slice<'_>, place: Place<'_>, keys: &[Key], is_p
                 update.proof.become_live(now, job.next_ticket());
             }
         }
+        if update.commit(Vec::new()).await? {
+            return Ok(());
+        }
+    }
+}
+
+/// The subscription has been gone for a while, so a live loop is no longer to be trusted.
+pub(crate) async fn lapse(slice: &Slice<'_>, place: Place<'_>) -> Result<()> {
+    loop {
+        let mut update = LoopUpdate::read(slice, place).await?;
+        if update.proof.state != LoopState::Live {
+            return Ok(());
+        }
+        let (since, last_event_at) = (Some(slice.engine.now()), update.proof.last_event_at);
+        update.proof = Loop { state: LoopState::Suspect, since, last_event_at, ..Loop::default() };
+        update.tell_of_suspicion();
         if update.commit(Vec::new()).await? {
             return Ok(());
         }

@@ -25,8 +25,7 @@ pub(crate) struct Reading<'a> {
 
 impl Reading<'_> {
     pub(crate) fn events(&self, body: &[u8]) -> Result<Vec<Event>, Refusal> {
-        let body: Value = serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body))
-            .map_err(|error| Refusal::Malformed(format!("the body is not JSON: {error}")))?;
+        let body = crate::body::json(body)?;
         let own = own_shape();
         let shape = self.shape.unwrap_or(&own);
         let items = match follow(&body, &shape.list) {

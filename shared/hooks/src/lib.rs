@@ -1,6 +1,7 @@
-//! Verifies webhooks and stores their events.
+//! Verifies webhooks and stores their events, and takes the answer to a request for consent.
 
 mod body;
+mod erp;
 mod events;
 mod operation;
 mod receiver;
@@ -9,14 +10,13 @@ mod verify;
 
 use std::sync::Arc;
 
-use axum::extract::{Path, Request, State};
-use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
-use axum::routing::post;
-use axum::{Json, Router};
+use axum::Router;
+use axum::extract::{Path, RawQuery, Request, State};
+use axum::response::Response;
+use axum::routing::{get, post};
+use erpsync_core::consent::CALLBACK_PATH;
 use erpsync_core::platform::{Clock, JobQueue, Secrets};
 use erpsync_core::store::Store;
-use serde_json::json;
 
 pub use body::MAX_BODY_BYTES;
 pub use events::MAX_EVENTS;
@@ -31,17 +31,18 @@ pub struct Platform {
     pub seed: u64,
 }
 
-/// Serves `/hooks/{connection}` and nothing else, so that it merges with other routers.
+/// Serves `/hooks/{connection}` and `/oauth/callback` and nothing else, so that it merges with other routers.
 pub fn router(platform: Platform) -> Router {
-    Router::new().route("/hooks/{connection}", post(hook).put(hook)).with_state(Arc::new(Receiver::new(platform)))
+    Router::new()
+        .route("/hooks/{connection}", post(hook).put(hook).get(hook))
+        .route(CALLBACK_PATH, get(callback))
+        .with_state(Arc::new(Receiver::new(platform)))
 }
 
 async fn hook(State(receiver): State<Arc<Receiver>>, Path(connection): Path<String>, request: Request) -> Response {
-    match receiver.receive(&connection, request).await {
-        Ok(events) => (StatusCode::ACCEPTED, Json(json!({"events": events}))).into_response(),
-        Err(refusal) => {
-            refusal.log(&connection);
-            refusal.into_response()
-        }
-    }
+    receiver.answer(&connection, request).await
+}
+
+async fn callback(State(receiver): State<Arc<Receiver>>, RawQuery(query): RawQuery) -> Response {
+    receiver.take_consent(&query.unwrap_or_default()).await
 }

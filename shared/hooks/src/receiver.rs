@@ -3,12 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Json;
 use axum::extract::Request;
-use erpsync_core::config::{Config, WebhookSecret};
+use axum::http::{Method, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use erpsync_core::config::{Config, Webhook, WebhookScheme, WebhookSecret};
 use erpsync_core::configs::Configs;
+use erpsync_core::consent;
 use erpsync_core::platform::{Clock, JobQueue, Secrets};
 use erpsync_core::store::Db;
+use serde_json::json;
 
+use crate::erp::{business_central, exact, sap};
 use crate::events::Reading;
 use crate::refusal::Refusal;
 use crate::verify::Message;
@@ -28,26 +34,65 @@ impl Receiver {
         Self { configs: Configs::new(db.clone()), db, secrets, queue, clock }
     }
 
-    /// Gives how many events were stored.
-    pub(crate) async fn receive(&self, connection: &str, request: Request) -> Result<usize, Refusal> {
-        let (_, config) = self.configs.active().await?.ok_or(Refusal::Unknown)?;
-        let webhook = config.connections.get(connection).and_then(|connection| connection.webhook.as_ref());
-        let webhook = webhook.ok_or(Refusal::Unknown)?;
+    pub(crate) async fn answer(&self, connection: &str, request: Request) -> Response {
+        let config = match self.configs.active().await {
+            Ok(active) => active.map(|(_, config)| config).unwrap_or_default(),
+            Err(error) => return Refusal::from(error).answer(connection),
+        };
+        let Some(webhook) = config.connections.get(connection).and_then(|it| it.webhook.as_ref()) else {
+            return Refusal::Unknown.answer(connection);
+        };
+        self.receive(&config, connection, webhook, request).await.unwrap_or_else(|refusal| {
+            let mut response = refusal.answer(connection);
+            // Any 4xx makes Business Central delete every subscription to this address.
+            if webhook.scheme == WebhookScheme::BusinessCentral && response.status().is_client_error() {
+                *response.status_mut() = StatusCode::OK;
+            }
+            response
+        })
+    }
+
+    async fn receive(
+        &self,
+        config: &Config,
+        connection: &str,
+        webhook: &Webhook,
+        request: Request,
+    ) -> Result<Response, Refusal> {
         let (head, body) = request.into_parts();
         let body = body::read(&head.headers, body).await?;
-
         // A token is often pasted into the address as it is, so its `+` is no space.
         let query = head.uri.query().unwrap_or_default();
         let query_token = parameter(&query.replace('+', "%2B"), "token");
         let message = Message { headers: &head.headers, query_token, body: &body };
-        message.verify(&webhook.scheme, &self.secret(&webhook.secret).await?, self.clock.now())?;
-
-        let reading = Reading {
-            shape: webhook.events.as_ref(),
-            partition: parameter(query, "partition"),
-            keeps_data: has_expressions(&config, connection),
+        let (scheme, secret) = (&webhook.scheme, self.secret(&webhook.secret));
+        match (scheme, parameter(query, "validationToken")) {
+            (WebhookScheme::BusinessCentral, Some(token)) => return Ok(plain_text(StatusCode::OK, token)),
+            (WebhookScheme::SapB1, _) if head.method == Method::GET => {
+                return Ok(Json(json!({"Challenge": sap::handshake(&message, &secret.await?)?})).into_response());
+            }
+            (WebhookScheme::SapB1, _) if head.method == Method::HEAD => return Ok(().into_response()),
+            // That is how Exact tries the address.
+            (WebhookScheme::ExactOnline, _) if head.method == Method::POST && body.is_empty() => {
+                return Ok(().into_response());
+            }
+            _ if !matches!(head.method, Method::POST | Method::PUT) => return Err(Refusal::WrongMethod),
+            _ => {}
+        }
+        let (secret, keeps_data) = (secret.await?, has_expressions(config, connection));
+        let reading = Reading { shape: webhook.events.as_ref(), partition: parameter(query, "partition"), keeps_data };
+        let configured = |verified: Result<(), Refusal>| {
+            Ok::<_, Refusal>((verified.and_then(|()| reading.events(&body))?, StatusCode::ACCEPTED))
         };
-        let events = reading.events(&body)?;
+        let (events, status) = match scheme {
+            WebhookScheme::Standard => configured(message.verify_standard(&secret, self.clock.now()))?,
+            WebhookScheme::Hmac { header } => configured(message.verify_hmac(&secret, header.as_deref()))?,
+            WebhookScheme::Token { header } => configured(message.verify_token(&secret, header.as_deref()))?,
+            // Exact takes a 202 for a failure.
+            WebhookScheme::SapB1 => (sap::events(&message, &secret)?, StatusCode::OK),
+            WebhookScheme::ExactOnline => (exact::events(&body, &secret)?, StatusCode::OK),
+            WebhookScheme::BusinessCentral => (business_central::events(&body, &secret)?, StatusCode::OK),
+        };
         let count = events.len();
         if count > 0
             && let Some(job) = erpsync_core::events::receive(&self.db, connection, events, self.clock.now()).await?
@@ -55,7 +100,31 @@ impl Receiver {
         {
             tracing::warn!(connection, %error, "no worker could be called; the events wait for the scheduler");
         }
-        Ok(count)
+        Ok((status, Json(json!({"events": count}))).into_response())
+    }
+
+    /// A worker exchanges the code, so that the function which strangers reach makes no requests.
+    pub(crate) async fn take_consent(&self, query: &str) -> Response {
+        let (status, text) = match consent::answer(&self.db, |name| parameter(query, name), self.clock.now()).await {
+            Ok(Some(job)) => {
+                if let Err(error) = self.queue.send(&job, Duration::ZERO).await {
+                    tracing::warn!(%error, "no worker could be called; the consent waits for the scheduler");
+                }
+                (
+                    StatusCode::OK,
+                    "erpsync has your answer. You can close this page; where you started, it says how it went.",
+                )
+            }
+            Ok(None) => (
+                StatusCode::BAD_REQUEST,
+                "This link has expired, or is not one of erpsync's. Run `erpsync connect` again.",
+            ),
+            Err(error) => {
+                tracing::error!(%error, "a consent could not be stored");
+                (StatusCode::SERVICE_UNAVAILABLE, "Your answer could not be stored. Load this page again.")
+            }
+        };
+        plain_text(status, text.to_owned())
     }
 
     async fn secret(&self, secret: &WebhookSecret) -> Result<String, Refusal> {
@@ -71,6 +140,11 @@ impl Receiver {
             Err(error) => Err(Refusal::Unavailable(format!("the secret `{name}` cannot be read: {error}"))),
         }
     }
+}
+
+/// No browser takes it for a page, whoever chose the text.
+fn plain_text(status: StatusCode, text: String) -> Response {
+    (status, [(header::X_CONTENT_TYPE_OPTIONS, "nosniff"), (header::CACHE_CONTROL, "no-store")], text).into_response()
 }
 
 fn parameter(query: &str, name: &str) -> Option<String> {

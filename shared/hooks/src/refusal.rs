@@ -8,6 +8,7 @@ use serde_json::json;
 
 pub(crate) enum Refusal {
     Unknown,
+    WrongMethod,
     Unauthentic(&'static str),
     TooLarge(String),
     Malformed(String),
@@ -19,6 +20,7 @@ impl Refusal {
     fn parts(&self) -> (StatusCode, &str) {
         match self {
             Self::Unknown => (StatusCode::NOT_FOUND, "no active connection of this name has a webhook"),
+            Self::WrongMethod => (StatusCode::METHOD_NOT_ALLOWED, "events come by POST or PUT"),
             Self::Unauthentic(cause) => (StatusCode::UNAUTHORIZED, cause),
             Self::TooLarge(cause) => (StatusCode::PAYLOAD_TOO_LARGE, cause),
             Self::Malformed(cause) => (StatusCode::BAD_REQUEST, cause),
@@ -26,7 +28,12 @@ impl Refusal {
         }
     }
 
-    pub(crate) fn log(&self, connection: &str) {
+    pub(crate) fn answer(self, connection: &str) -> Response {
+        self.log(connection);
+        self.into_response()
+    }
+
+    fn log(&self, connection: &str) {
         let (status, cause) = self.parts();
         let status = status.as_u16();
         match self {

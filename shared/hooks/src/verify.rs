@@ -3,7 +3,6 @@
 use axum::http::HeaderMap;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
-use erpsync_core::config::WebhookScheme;
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
@@ -24,7 +23,7 @@ const USUAL_HMAC_HEADERS: &[&str] = &[
     "x-wc-webhook-signature",
 ];
 
-const NO_MATCH: Refusal = Refusal::Unauthentic("the signature does not match");
+pub(crate) const NO_MATCH: Refusal = Refusal::Unauthentic("the signature does not match");
 
 pub(crate) struct Message<'a> {
     pub headers: &'a HeaderMap,
@@ -33,15 +32,7 @@ pub(crate) struct Message<'a> {
 }
 
 impl Message<'_> {
-    pub(crate) fn verify(&self, scheme: &WebhookScheme, secret: &str, now: Timestamp) -> Result<(), Refusal> {
-        match scheme {
-            WebhookScheme::Standard => self.verify_standard(secret, now),
-            WebhookScheme::Hmac { header } => self.verify_hmac(secret, header.as_deref()),
-            WebhookScheme::Token { header } => self.verify_token(secret, header.as_deref()),
-        }
-    }
-
-    fn values(&self, name: &str) -> Vec<&str> {
+    pub(crate) fn values(&self, name: &str) -> Vec<&str> {
         self.headers
             .get_all(name)
             .iter()
@@ -50,7 +41,7 @@ impl Message<'_> {
             .collect()
     }
 
-    fn verify_standard(&self, secret: &str, now: Timestamp) -> Result<(), Refusal> {
+    pub(crate) fn verify_standard(&self, secret: &str, now: Timestamp) -> Result<(), Refusal> {
         let keys = standard_keys(secret)?;
         let headers = ["webhook", "svix"].into_iter().find_map(|prefix| {
             let [id, sent, signatures] =
@@ -70,7 +61,7 @@ impl Message<'_> {
         keys.iter().any(|key| is_among(&sign(key, &signed), &given)).then_some(()).ok_or(NO_MATCH)
     }
 
-    fn verify_hmac(&self, secret: &str, header: Option<&str>) -> Result<(), Refusal> {
+    pub(crate) fn verify_hmac(&self, secret: &str, header: Option<&str>) -> Result<(), Refusal> {
         let names = header.as_ref().map_or(USUAL_HMAC_HEADERS, std::slice::from_ref);
         let values: Vec<&str> = names.iter().flat_map(|name| self.values(name)).collect();
         if values.is_empty() {
@@ -82,7 +73,7 @@ impl Message<'_> {
         is_among(&sign(secret.as_bytes(), &[self.body]), &given).then_some(()).ok_or(NO_MATCH)
     }
 
-    fn verify_token(&self, secret: &str, header: Option<&str>) -> Result<(), Refusal> {
+    pub(crate) fn verify_token(&self, secret: &str, header: Option<&str>) -> Result<(), Refusal> {
         let values = self.values(header.unwrap_or("authorization"));
         let mut tokens: Vec<&str> = values.iter().filter_map(|value| after_prefix(value, "bearer ")).collect();
         match header {
@@ -92,11 +83,14 @@ impl Message<'_> {
         if tokens.is_empty() {
             return Err(Refusal::Unauthentic("the token is missing"));
         }
-        // Digests are equally long, so not even the secret's length shows.
-        let digest = |token: &str| Sha256::digest(token.trim()).to_vec();
-        let given: Vec<Vec<u8>> = tokens.into_iter().map(digest).collect();
-        is_among(&digest(secret), &given).then_some(()).ok_or(Refusal::Unauthentic("the token does not match"))
+        is_secret(secret, &tokens).then_some(()).ok_or(Refusal::Unauthentic("the token does not match"))
     }
+}
+
+/// Digests are equally long, so not even the secret's length shows.
+pub(crate) fn is_secret(secret: &str, tokens: &[&str]) -> bool {
+    let digest = |token: &str| Sha256::digest(token.trim()).to_vec();
+    is_among(&digest(secret), &tokens.iter().map(|token| digest(token)).collect::<Vec<_>>())
 }
 
 /// Without `whsec_`, some senders decode the secret and others use its text.
@@ -110,13 +104,13 @@ fn standard_keys(secret: &str) -> Result<Vec<Vec<u8>>, Refusal> {
     }
 }
 
-fn sign(key: &[u8], parts: &[&[u8]]) -> Vec<u8> {
+pub(crate) fn sign(key: &[u8], parts: &[&[u8]]) -> Vec<u8> {
     let mut mac = Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any length");
     parts.iter().for_each(|part| mac.update(part));
     mac.finalize().into_bytes().to_vec()
 }
 
-fn is_among(expected: &[u8], given: &[Vec<u8>]) -> bool {
+pub(crate) fn is_among(expected: &[u8], given: &[Vec<u8>]) -> bool {
     given.iter().any(|candidate| candidate.ct_eq(expected).into())
 }
 

@@ -7,6 +7,7 @@ mod queue;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use erpsync_core::administration::Administration;
 use erpsync_core::config::{Config, Connection, ConnectionKind};
 use erpsync_core::connector::{Connectors, Fault, Queue, RemoteError, Source, Target};
 use erpsync_core::platform::Clock;
@@ -88,6 +89,10 @@ impl<C: Connectors> Connectors for SqsConnectors<C> {
 
     async fn partitions(&self, config: &Config, connection: &str) -> Result<Vec<String>, RemoteError> {
         self.inner.partitions(config, connection).await
+    }
+
+    fn administration(&self) -> Option<&dyn Administration> {
+        self.inner.administration()
     }
 
     async fn rest(&self) {

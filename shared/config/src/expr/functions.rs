@@ -57,6 +57,7 @@ static FUNCTIONS: &[Function] = &[
     passing_null("split(text, separator)", split),
     passing_null("join(list, separator)", join),
     passing_null("slug(text)", |args, budget| budget.text(slug(&text(&args[0])?))),
+    passing_null("enum_name(text)", |args, budget| budget.text(enum_name(&text(&args[0])?))),
     taking_null("contains(whole, part)", |args, budget| Ok(operators::contains(&args[0], &args[1], budget)?.into())),
     taking_null("starts_with(text, start)", starts_with),
     passing_null("first(list)", |args, budget| budget.copy(list(&args[0])?.first().unwrap_or(&Value::Null))),
@@ -184,6 +185,20 @@ fn join(args: &Arguments, budget: &mut Budget) -> Result<Value> {
     let parts = items(&args[0], budget)?.iter().filter(|item| !item.is_null()).map(text).collect::<Result<Vec<_>>>()?;
     parts.iter().try_for_each(|part| budget.allocate(part.len() + separator.len()))?;
     Ok(parts.join(&separator).into())
+}
+
+/// Business Central spells a space in an enumeration's member as `_x0020_`.
+fn enum_name(text: &str) -> String {
+    let mut parts = text.split("_x");
+    let mut name = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let escape = part.split_at_checked(4).filter(|(digits, _)| digits.bytes().all(|byte| byte.is_ascii_hexdigit()));
+        let decoded = escape.and_then(|(digits, rest)| {
+            Some(format!("{}{}", char::from_u32(u32::from_str_radix(digits, 16).ok()?)?, rest.strip_prefix('_')?))
+        });
+        name += &decoded.unwrap_or_else(|| format!("_x{part}"));
+    }
+    name
 }
 
 fn slug(text: &str) -> String {

@@ -58,7 +58,7 @@ impl Reader<'_> {
         })
     }
 
-    fn required_credential(&mut self, section: &Section, key: &str) -> String {
+    pub(super) fn required_credential(&mut self, section: &Section, key: &str) -> String {
         self.required(section, key, "\"${secrets.NAME}\"", Self::credential).unwrap_or_default()
     }
 }

@@ -1,25 +1,24 @@
 use std::time::Duration;
 
-use erpsync_core::config::{Connection, ConnectionKind, Limits, TemplateText, Tls};
+use erpsync_core::config::{Auth, Connection, ConnectionKind, Limits, TemplateText, Tls};
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 use serde_json::Value;
 use url::{Host, Url};
 
+use super::named_connection::{example_url, own_keys, with_presets};
 use super::partitions::Partitions;
 use super::reader::{Reader, Section};
 use super::redact;
 use super::templates::{self, Sees};
 use super::yaml::{Content, Node};
-use crate::secrets::templates_of;
 use crate::{ExprError, Scope, Template, suggest, unavailable};
 
 const KEYS: &[&str] = &[
     "type",
     "url",
     "partitions",
-    "auth",
     "headers",
     "limits",
     "timezone",
@@ -30,8 +29,15 @@ const KEYS: &[&str] = &[
     "enabled",
     "active_until",
 ];
-const KINDS: &[(&str, ConnectionKind)] =
-    &[("odata", ConnectionKind::Odata), ("rest", ConnectionKind::Rest), ("sqs", ConnectionKind::Sqs)];
+const KINDS: &[(&str, ConnectionKind)] = &[
+    ("odata", ConnectionKind::Odata),
+    ("rest", ConnectionKind::Rest),
+    ("sqs", ConnectionKind::Sqs),
+    ("sap-b1", ConnectionKind::SapB1),
+    ("exact-online", ConnectionKind::ExactOnline),
+    ("business-central", ConnectionKind::BusinessCentral),
+    ("magento", ConnectionKind::Magento),
+];
 const LIMIT_KEYS: &[&str] = &["concurrency", "per_minute", "per_day", "per_partition"];
 const QUEUE_URL: &str = "https://sqs.eu-west-1.amazonaws.com/123456789012/orders";
 
@@ -68,7 +74,7 @@ impl Reader<'_> {
         if unavailable::CONNECTION_TYPES.contains(&written.as_str()) {
             return None;
         }
-        let section = self.section(node, "a connection", KEYS, &[])?;
+        let section = self.section(node, "a connection", &[KEYS, own_keys(kind.flatten())].concat(), &[])?;
         self.require(&section, "type", "odata");
         let (kind, timezone) = (kind.flatten(), self.optional(&section, "timezone", Self::timezone));
         let common = Connection {
@@ -80,7 +86,11 @@ impl Reader<'_> {
         };
         match kind {
             Some(ConnectionKind::Sqs) => Some(self.sqs_connection(&section, common)),
-            _ => self.http_connection(&section, kind, common),
+            _ => {
+                let connection = with_presets(self.http_connection(&section, kind, common)?);
+                self.check_named_connection(&section, &connection);
+                Some(connection)
+            }
         }
     }
 
@@ -91,18 +101,18 @@ impl Reader<'_> {
         common: Connection,
     ) -> Option<Connection> {
         let written = section.get("partitions");
-        let partitions = written.map_or(Some(Partitions::default()), |node| self.partitions(node));
+        let partitions = written.map_or(Some(Partitions::default()), |node| self.partitions(node, kind));
         let samples = partitions.as_ref().unwrap_or(&Partitions::default()).samples();
-        let url = self.required(section, "url", "https://erp.example.com/api", |this, url| this.url(url, &samples));
+        let url = self.required(section, "url", example_url(kind), |this, url| this.url(url, &samples));
         let listing = partitions.as_ref().and_then(|partitions| partitions.listing.clone());
         if let Some(request) = listing.as_ref().and_then(|listing| listing.request.as_ref())
             && let (Some(node), Some(url)) = (written.and_then(|node| node.get("url")), &url)
         {
             self.check_listing_host(node, request, url);
         }
-        let auth = self.optional(section, "auth", |this, auth| this.auth(auth, &samples));
+        let auth = self.login(section, kind, &samples);
         if let Some(node) = section.get("auth").filter(|_| listing.is_some())
-            && auth.iter().flat_map(templates_of).any(|text| templates::reads(text, "partition"))
+            && auth.iter().flat_map(Auth::templates).any(|text| templates::reads(text, "partition"))
         {
             let message = "`auth` reads `partition`, so there are no credentials to ask for `all` partitions with";
             self.error(node, message, "use the same credentials for all, or list the partitions");
@@ -117,7 +127,7 @@ impl Reader<'_> {
             headers: headers.unwrap_or_default(),
             settle: self.optional(section, "settle", Self::duration).unwrap_or(DEFAULT_SETTLE),
             tls: self.optional(section, "tls", Self::tls).unwrap_or_default(),
-            webhook: self.optional(section, "webhook", |this, node| this.webhook(node, partitions.as_ref())),
+            webhook: self.optional(section, "webhook", |this, node| this.webhook(node, kind, partitions.as_ref())),
             listing,
             // Last, so that the other keys are checked even if these are wrong.
             kind: kind?,

@@ -134,7 +134,8 @@ impl Reader<'_> {
         }
         let is_pushed = self.optional(&section, "push", Self::truth).unwrap_or_default();
         let feed = if is_pushed { Feed::Push } else { Feed::Dispatched };
-        Some(self.row_values(&section, Source { feed, ..inherited }))
+        let changed = self.optional(&section, "changed", Self::row_value);
+        Some(self.row_values(&section, Source { feed, changed, ..inherited }))
     }
 }
 

@@ -7,6 +7,8 @@ mod dispatch;
 mod entity;
 mod feed;
 mod lineage;
+mod named_connection;
+mod named_source;
 mod paging;
 mod partitions;
 mod payload;

@@ -1,6 +1,6 @@
 //! A connection's `partitions`: written out, or asked of the system.
 
-use erpsync_core::config::{Connection, DEFAULT_PARTITION, Listing, ListingRequest, TemplateText};
+use erpsync_core::config::{Connection, ConnectionKind, DEFAULT_PARTITION, Listing, ListingRequest, TemplateText};
 use url::Url;
 
 use super::connection::sample_url;
@@ -67,12 +67,19 @@ pub fn partition_name_fault(name: &str) -> Option<String> {
 }
 
 impl Reader<'_> {
-    pub(super) fn partitions(&mut self, node: &Node) -> Option<Partitions> {
-        if node.scalar().is_some_and(|text| text.trim().eq_ignore_ascii_case("all")) {
-            return self.refuse_bare_all(node);
-        }
-        if matches!(node.content, Content::Map(_)) {
-            return Some(Partitions { names: Vec::new(), listing: Some(self.listing(node)?) });
+    pub(super) fn partitions(&mut self, node: &Node, kind: Option<ConnectionKind>) -> Option<Partitions> {
+        let is_bare_all = node.scalar().is_some_and(|text| text.trim().eq_ignore_ascii_case("all"));
+        if is_bare_all || matches!(node.content, Content::Map(_)) {
+            let listing = match kind {
+                Some(ConnectionKind::SapB1 | ConnectionKind::Magento) => {
+                    let mend = "list them, as in `partitions: [ACME_NL, ACME_BE]`";
+                    return self.refuse(node, "this system cannot be asked for its companies", mend);
+                }
+                Some(kind) if kind.is_named() && is_bare_all => Listing::default(),
+                _ if is_bare_all => return self.refuse_bare_all(node),
+                _ => self.listing(node, kind.is_some_and(ConnectionKind::is_named))?,
+            };
+            return Some(Partitions { names: Vec::new(), listing: Some(listing) });
         }
         let names = self.partition_names(node)?;
         if !(1..=MAX_PARTITIONS).contains(&names.len()) {
@@ -90,16 +97,17 @@ impl Reader<'_> {
         Some(names)
     }
 
-    fn listing(&mut self, node: &Node) -> Option<Listing> {
-        let section = self.section(node, "`partitions`", LISTING_KEYS, &[])?;
+    fn listing(&mut self, node: &Node, lists_itself: bool) -> Option<Listing> {
+        let keys = if lists_itself { &["all", "except"] } else { LISTING_KEYS };
+        let section = self.section(node, "`partitions`", keys, &[])?;
         if let Some(all) = self.require(&section, "all", "true")
             && self.truth(all) == Some(false)
         {
             return self.refuse(all, "`all` can only be `true`", "list the partitions, as in `partitions: [nl, be]`");
         }
         let except = self.optional(&section, "except", Self::partition_names).unwrap_or_default();
-        let request = self.listing_request(&section)?;
-        Some(Listing { request: Some(request), except: except.into_iter().collect(), ..Listing::default() })
+        let request = if lists_itself { None } else { Some(self.listing_request(&section)?) };
+        Some(Listing { request, except: except.into_iter().collect(), ..Listing::default() })
     }
 
     fn listing_request(&mut self, section: &Section) -> Option<ListingRequest> {

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use erpsync_core::config::{Connection, Feed, Route, Source};
+use erpsync_core::config::{Auth, Connection, Feed, Route, Source};
 use erpsync_core::job::RunType;
 
 use super::partitions::has_several;
@@ -23,9 +23,9 @@ pub(super) struct Connections<'a> {
 
 /// Whether the connection alone sends each partition's requests to its own company.
 pub(super) fn tells_partitions_apart(connection: &Connection) -> bool {
-    let credentials = connection.auth.iter().flat_map(crate::secrets::templates_of);
+    let credentials = connection.auth.iter().flat_map(Auth::templates);
     let mut texts = connection.headers.values().chain([&connection.url]).chain(credentials);
-    !has_several(connection) || texts.any(|text| reads(text, "partition"))
+    connection.kind.is_erp() || !has_several(connection) || texts.any(|text| reads(text, "partition"))
 }
 
 impl Reader<'_> {

@@ -32,6 +32,10 @@ pub(super) fn fed_by(feed: Feed) -> Source {
         filter: None,
         ignore: Vec::new(),
         changed: None,
+        split_stamp: None,
+        has_change_feed: false,
+        topics: Vec::new(),
+        widens_events: false,
         overlap: DEFAULT_OVERLAP,
         approach: None,
         max_deletes: DEFAULT_MAX_DELETES,
@@ -48,8 +52,19 @@ impl Reader<'_> {
     pub(super) fn source(&mut self, node: &Node, connections: &Connections) -> Option<Source> {
         let errors_before = self.errors.len();
         let section = self.section(node, "a source", &[ROW_KEYS, READ_KEYS, QUEUE_KEYS, &["rows"]].concat(), &[])?;
-        let key = self.required(&section, "key", "Code", Self::key_fields).unwrap_or_default();
-        let source = self.row_values(&section, Source { key, ..fed_by(Feed::Read) });
+        let connection = section.get("connection").and_then(Node::scalar).and_then(|name| connections.sound.get(name));
+        let is_handed_in = [QUEUE_KEYS, &["push"]].concat().iter().any(|key| section.may_have(key));
+        // The type of a connection that is wrong is not known, and neither is what its sources need.
+        let is_unsound = |name: &str| connection.is_none() && connections.names.contains(&name);
+        let knows_entities = !is_handed_in && connection.is_some_and(|connection| connection.kind.is_named());
+        if !knows_entities && !section.get("connection").and_then(Node::scalar).is_some_and(is_unsound) {
+            self.require(&section, "key", "Code");
+        }
+        let key = self.optional(&section, "key", Self::key_fields).unwrap_or_default();
+        let mut source = self.row_values(&section, Source { key, ..fed_by(Feed::Read) });
+        if !knows_entities {
+            source.changed = self.optional(&section, "changed", Self::row_value);
+        }
         // A misspelt or wrong `push` is reported already, and most likely means `true`.
         if self.optional(&section, "push", Self::truth).unwrap_or(section.may_have("push")) {
             return self.pushed_source(&section, connections, source);
@@ -81,7 +96,6 @@ impl Reader<'_> {
         Source {
             label: self.optional(section, "label", Self::row_value).or(source.label),
             ignore,
-            changed: self.optional(section, "changed", Self::row_value),
             record_url: self.optional(section, "record_url", Self::record_url).or(source.record_url),
             ..source
         }
@@ -102,16 +116,18 @@ impl Reader<'_> {
             rows: self.optional(section, "rows", Self::json_path).unwrap_or_default(),
             ..source
         };
-        if let (Some(node), Some(Approach::Incremental)) = (section.get("approach"), source.approach)
-            && !section.may_have("changed")
-        {
-            let mend = "add `changed:` with the field that holds each row's change stamp, or use `copy`";
-            self.error(node, "`approach: incremental` needs `changed`", mend);
-        }
         match kind {
             Some(ConnectionKind::Odata) => self.odata_source(section, &mut source),
             Some(ConnectionKind::Rest) => self.rest_source(section, &mut source),
             Some(ConnectionKind::Sqs) | None => {}
+            Some(named) => self.named_source(section, named, &mut source),
+        }
+        if let (Some(node), Some(Approach::Incremental)) = (section.get("approach"), source.approach)
+            && source.changed.is_none()
+            && !section.may_have("changed")
+        {
+            let mend = "add `changed:` with the field that holds each row's change stamp, or use `copy`";
+            self.error(node, "`approach: incremental` needs `changed`", mend);
         }
         source
     }
@@ -120,11 +136,15 @@ impl Reader<'_> {
         self.require(section, "entity", "Items");
         let mend = "remove it, or make the connection's type `rest`";
         self.forbid(section, &["list", "get", "rows"], "an odata source", mend);
+        self.refuse_computed_stamp(section, source);
+        source.page_size = self.optional(section, "paging", Self::odata_page_size);
+    }
+
+    pub(super) fn refuse_computed_stamp(&mut self, section: &Section, source: &Source) {
         if let (Some(node), Some(RowValue::Expression(_))) = (section.get("changed"), &source.changed) {
-            let message = "an odata source's `changed` must be a plain field, because the server filters by it";
+            let message = "this source's `changed` must be a plain field, because the server filters by it";
             self.error(node, message, "write the field's name, as in `changed: ModifiedAt`");
         }
-        source.page_size = self.optional(section, "paging", Self::odata_page_size);
     }
 
     fn rest_source(&mut self, section: &Section, source: &mut Source) {
@@ -175,7 +195,7 @@ impl Reader<'_> {
         }
     }
 
-    fn row_value(&mut self, node: &Node) -> Option<RowValue> {
+    pub(super) fn row_value(&mut self, node: &Node) -> Option<RowValue> {
         let text = self.text(node)?;
         if !text.contains("${") {
             return self.literal(node).map(RowValue::Field);

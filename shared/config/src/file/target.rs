@@ -43,8 +43,10 @@ impl Reader<'_> {
         map: Option<&Value>,
     ) -> Option<Target> {
         let section = self.section(node, "a target", KEYS, unavailable::TARGET_KEYS)?;
+        let named = section.get("connection").and_then(Node::scalar).and_then(|name| connections.sound.get(name));
+        let kind = named.map(|connection| connection.kind);
         let (id, writes, delete) = if section.may_have("entity") {
-            (None, self.entity_writes(&section, map), None)
+            (None, self.entity_writes(&section, kind, map), None)
         } else {
             let id = self.optional(&section, "id", Self::id);
             let writes = self.writes(&section, id.as_deref());
@@ -56,7 +58,7 @@ impl Reader<'_> {
         let (name, connection) = self.connection_of(&section, connections)?;
         if connection.kind == ConnectionKind::Sqs {
             let message = format!("`{name}` is an sqs connection, which can only be a source");
-            return self.refuse(section.get("connection")?, message, "name an `odata` or `rest` connection");
+            return self.refuse(section.get("connection")?, message, "name a connection of another type");
         }
         self.check_entity_connection(&section, connection);
         let partition = self.target_partition(&section, connection, from)?;

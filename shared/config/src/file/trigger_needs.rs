@@ -96,7 +96,14 @@ impl Reader<'_> {
             let message = format!("the connection `{connection}` has no `webhook`, so no event can come in{rest}");
             self.warn(node, message, "give it `webhook: {scheme: standard, secret: \"${secrets.NAME}\"}`");
         }
-        if !reads_by_key(config, route) {
+        if config.connections[connection].kind == ConnectionKind::ExactOnline
+            && route.source.topics.is_empty()
+            && route.event_triggers.iter().all(|trigger| trigger.entity.is_none())
+        {
+            let message = "Exact Online sends no events for this entity that erpsync knows of";
+            self.warn(node, message, "read it on a schedule, or name a topic in an event trigger's `entity`");
+        }
+        if !reads_by_key(config, route) && !route.source.has_change_feed {
             let message = "the source has no `get`, so each event's run reads all changes, or everything";
             self.warn(node, message, "add it to the source, as in `get: GET /items/${key}`");
         }
@@ -108,7 +115,7 @@ impl Reader<'_> {
         let route = &config.routes[name];
         let connection = &route.source.connection;
         // Without `keys`, an event's key is the route's, whatever its entity is called.
-        let is_other = |entity: &&str| trigger.keys.is_some() && !route.entity(name).eq_ignore_ascii_case(entity);
+        let is_other = |entity: &&str| trigger.keys.is_some() && !route.is_called(name, entity);
         let (name, reader) = match trigger.entity.as_deref().filter(is_other) {
             None => (name, route),
             Some(entity) => match config.route_reading(connection, entity) {
@@ -119,7 +126,10 @@ impl Reader<'_> {
                 }
             },
         };
-        if !reads_by_key(config, reader) {
+        if reader.source.has_change_feed {
+            let message = format!("`row` is read by key, which the sync endpoint of the route `{name}` cannot do");
+            self.error(node, message, "use `refresh`, or read an ordinary endpoint");
+        } else if !reads_by_key(config, reader) {
             let message = format!("`row` is read by key, and the source of the route `{name}` has no `get`");
             self.error(node, message, "add it, as in `get: GET /items/${key}`, or use `event.data`");
         }
@@ -127,7 +137,8 @@ impl Reader<'_> {
 }
 
 pub(super) fn reads_by_key(config: &Config, route: &Route) -> bool {
-    config.connections[&route.source.connection].kind != ConnectionKind::Rest || route.source.get.is_some()
+    let needs_get = config.connections[&route.source.connection].kind == ConnectionKind::Rest;
+    !route.source.has_change_feed && (!needs_get || route.source.get.is_some())
 }
 
 fn reads_everything(source: &Source, schedule: &Schedule) -> bool {

@@ -1,8 +1,11 @@
 //! A connection's `webhook`, and the address at which webhooks come in.
 
-use erpsync_core::config::{EventPart, EventShape, JsonPath, Webhook, WebhookScheme, WebhookSecret};
+use std::time::Duration;
+
+use erpsync_core::config::{ConnectionKind, EventPart, EventShape, JsonPath, Webhook, WebhookScheme, WebhookSecret};
 use url::Url;
 
+use super::named_connection::webhook_preset;
 use super::partitions::Partitions;
 use super::reader::{Reader, Section};
 use super::scalars::pointer_steps;
@@ -11,6 +14,7 @@ use super::yaml::Node;
 use crate::{Scope, Template, is_secret_name};
 
 const KEYS: &[&str] = &["scheme", "secret", "header", "events", "grace"];
+const ERP_KEYS: &[&str] = &["secret", "grace", "check_every"];
 const EVENT_KEYS: &[&str] = &["list", "entity", "key", "operation", "partition"];
 
 #[derive(Clone, Copy)]
@@ -23,15 +27,28 @@ enum Scheme {
 const SCHEMES: &[(&str, Scheme)] = &[("standard", Scheme::Standard), ("hmac", Scheme::Hmac), ("token", Scheme::Token)];
 
 impl Reader<'_> {
-    pub(super) fn webhook(&mut self, node: &Node, partitions: Option<&Partitions>) -> Option<Webhook> {
+    pub(super) fn webhook(
+        &mut self,
+        node: &Node,
+        kind: Option<ConnectionKind>,
+        partitions: Option<&Partitions>,
+    ) -> Option<Webhook> {
         // `webhook: TEXT` is most likely the secret.
         self.hide(node);
-        let section = self.section(node, "`webhook`", KEYS, &[])?;
-        let scheme = self.webhook_scheme(&section);
+        let (scheme, usual_check) = webhook_preset(kind).unzip();
+        let section = self.section(node, "`webhook`", if scheme.is_some() { ERP_KEYS } else { KEYS }, &[])?;
+        let scheme = scheme.or_else(|| self.webhook_scheme(&section));
+        let check_every = self.optional(&section, "check_every", Self::check_interval).or(usual_check);
         let secret = self.required(&section, "secret", "\"${secrets.NAME}\"", Self::webhook_secret);
         let events = self.optional(&section, "events", |this, node| this.event_shape(node, partitions));
         let grace = self.optional(&section, "grace", Self::duration).unwrap_or(Webhook::DEFAULT_GRACE);
-        Some(Webhook { scheme: scheme?, secret: secret?, events, grace })
+        Some(Webhook { scheme: scheme?, secret: secret?, events, grace, check_every })
+    }
+
+    fn check_interval(&mut self, node: &Node) -> Option<Duration> {
+        // A subscription of Business Central lasts three days.
+        let interval = Some(self.duration(node)?).filter(|it| !it.is_zero() && *it <= Duration::from_hours(24));
+        interval.or_else(|| self.refuse(node, "subscriptions are checked every second to every day", "write `1h`"))
     }
 
     fn webhook_scheme(&mut self, section: &Section) -> Option<WebhookScheme> {

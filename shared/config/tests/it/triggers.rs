@@ -76,6 +76,7 @@ fn a_webhook_is_read_with_its_defaults() {
     };
     let scheme = WebhookScheme::Hmac { header: Some("X-Sign".into()) };
     let webhook = Webhook {
+        check_every: None,
         scheme,
         secret: WebhookSecret::Named("HOOK".into()),
         events: Some(events),

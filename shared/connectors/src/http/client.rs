@@ -4,13 +4,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use erpsync_core::connector::{Fault, RemoteError};
 use erpsync_core::platform::Clock;
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION, WWW_AUTHENTICATE};
 use reqwest::{Method, RequestBuilder};
+use serde_json::Value;
 use url::Url;
 
 use super::limits::{Gate, LONGEST_SLEEP};
 use super::transport::exchange;
-use super::{Reply, Scrubber, Tokens, urls};
+use super::{Login, Manners, Rejection, Reply, Scrubber, urls};
 
 const RETRIES: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
@@ -22,7 +23,8 @@ pub(crate) struct Client {
     pub(crate) transport: reqwest::Client,
     /// The connection's own, with credentials that do not change.
     pub(crate) headers: HeaderMap,
-    pub(crate) tokens: Option<Arc<Tokens>>,
+    pub(crate) login: Option<Arc<dyn Login>>,
+    pub(crate) manners: Option<Arc<dyn Manners>>,
     pub(crate) gate: Gate,
     pub(crate) scrubber: Arc<Scrubber>,
     pub(crate) clock: Arc<dyn Clock>,
@@ -42,6 +44,16 @@ pub(crate) struct Call {
 impl Call {
     pub(crate) fn get(url: Url) -> Self {
         Self { method: Method::GET, url, headers: HeaderMap::new(), body: None, writes: false }
+    }
+
+    pub(crate) fn write(method: Method, url: Url, body: Option<&Value>) -> Self {
+        Self { method, body: body.map(|body| body.to_string().into()), writes: true, ..Self::get(url) }
+    }
+
+    /// For names and values that are known to be valid.
+    pub(crate) fn with(mut self, name: &'static str, value: &'static str) -> Self {
+        self.headers.insert(name, HeaderValue::from_static(value));
+        self
     }
 }
 
@@ -96,27 +108,38 @@ impl Client {
         let mut retries = Retries::default();
         let mut rejected = None;
         loop {
-            let token = match &self.tokens {
-                Some(tokens) => Some(tokens.get(self, rejected.as_deref()).await?),
+            let credential = match &self.login {
+                Some(login) => Some(login.clone().credential(self, rejected.as_ref()).await?),
                 None => None,
             };
             let pass = self.gate.enter().await.map_err(|denial| {
                 RemoteError::new(denial.fault, format!("{}: {}", self.describe(call), denial.reason))
             })?;
-            let outcome = self.send_once(call, self.request(call, token.as_deref())).await;
+            let outcome = self.send_with_manners(call, credential.as_deref()).await;
             if let Ok(Reply { retry_at: Some(until), .. }) = &outcome {
                 self.gate.hold(*until);
             }
             drop(pass);
-            if token.is_some() && rejected.is_none() && outcome.as_ref().is_ok_and(|reply| reply.status == 401) {
-                rejected = token;
+            if let (Some(credential), None, Ok(reply)) = (credential, &rejected, &outcome)
+                && reply.status == 401
+            {
+                let says_expired = reply.header(WWW_AUTHENTICATE).is_some_and(|why| why.contains("expired"));
+                rejected = Some(Rejection { credential, at: reply.date(), says_expired });
             } else if !retries.pause(&outcome).await {
                 return outcome;
             }
         }
     }
 
-    pub(super) async fn send_once(&self, call: &Call, request: RequestBuilder) -> Result<Reply, RemoteError> {
+    async fn send_with_manners(&self, call: &Call, credential: Option<&str>) -> Result<Reply, RemoteError> {
+        let Some(manners) = &self.manners else { return self.send_once(call, self.request(call, credential)).await };
+        manners.admit(call).await?;
+        let reply = self.send_once(call, manners.dress(self.request(call, credential), call)).await?;
+        manners.note(call, &reply).await;
+        Ok(reply)
+    }
+
+    pub(crate) async fn send_once(&self, call: &Call, request: RequestBuilder) -> Result<Reply, RemoteError> {
         match exchange(request).await {
             Ok(answer) => Ok(Reply::new(self, call, answer)),
             Err(failure) => Err(RemoteError {
@@ -133,14 +156,14 @@ impl Client {
         format!("{} {}", call.method, self.scrubber.scrub(call.url.as_str()))
     }
 
-    fn request(&self, call: &Call, token: Option<&str>) -> RequestBuilder {
+    pub(crate) fn request(&self, call: &Call, credential: Option<&str>) -> RequestBuilder {
         let json = HeaderValue::from_static("application/json");
         let mut request = self.transport.request(call.method.clone(), call.url.clone()).header(ACCEPT, json.clone());
         if let Some(body) = &call.body {
             request = request.header(CONTENT_TYPE, json).body(body.clone());
         }
-        if let Some(token) = token {
-            request = request.bearer_auth(token);
+        if let Some((login, credential)) = self.login.as_ref().zip(credential) {
+            request = login.attach(request, credential);
         }
         request.headers(self.headers.clone()).headers(call.headers.clone())
     }
@@ -148,13 +171,13 @@ impl Client {
 
 /// The one place that decides whether a request is sent again.
 #[derive(Default)]
-pub(super) struct Retries(u32);
+pub(crate) struct Retries(u32);
 
 impl Retries {
     /// Waits and gives `true` if the request is to be sent again.
-    pub(super) async fn pause(&mut self, outcome: &Result<Reply, RemoteError>) -> bool {
+    pub(crate) async fn pause(&mut self, outcome: &Result<Reply, RemoteError>) -> bool {
         let (repeatable, stated) = match outcome {
-            Ok(reply) => (reply.is_passing_failure() && !reply.may_have_applied(), reply.retry_after),
+            Ok(reply) => (reply.is_passing_failure() && !reply.may_have_applied(), reply.wait()),
             Err(error) => (matches!(error.fault, Fault::Unclear | Fault::Unreachable) && !error.may_have_applied, None),
         };
         if !repeatable || self.0 == RETRIES || stated.is_some_and(|wait| wait > LONGEST_SLEEP) {

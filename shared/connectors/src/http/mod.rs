@@ -2,16 +2,20 @@
 
 mod client;
 mod limits;
+mod manners;
 mod oauth;
 mod reply;
 mod scrub;
+mod shared;
 mod tls;
 mod transport;
 pub(crate) mod urls;
 
-pub(crate) use client::{Call, Client, header};
+pub(crate) use client::{Call, Client, Retries, header};
 pub(crate) use limits::{Claims, Limiter};
+pub(crate) use manners::{Login, Manners, Rejection};
 pub(crate) use oauth::{Grant, Tokens};
-pub(crate) use reply::Reply;
+pub(crate) use reply::{Reply, Verdict};
 pub(crate) use scrub::{Masked, Scrubber};
-pub(crate) use transport::{Answer, Transports};
+pub(crate) use shared::{Shared, Turn};
+pub(crate) use transport::{Answer, Transports, exchange};

@@ -1,5 +1,8 @@
 //! OAuth 2's client-credentials grant.
 
+use std::sync::Arc;
+
+use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use erpsync_core::connector::{Fault, RemoteError};
 use jiff::{SignedDuration, Timestamp};
@@ -10,7 +13,7 @@ use tokio::sync::Mutex;
 use url::Url;
 
 use super::client::Retries;
-use super::{Call, Client, Reply, urls};
+use super::{Call, Client, Login, Rejection, Reply, urls};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Grant {
@@ -48,28 +51,6 @@ impl Grant {
 impl Tokens {
     pub(crate) fn new(grant: Grant, transport: reqwest::Client) -> Self {
         Self { grant, transport, current: Mutex::default() }
-    }
-
-    /// Fetches a token unless it has one that is neither expired nor `rejected`.
-    pub(super) async fn get(&self, client: &Client, rejected: Option<&str>) -> Result<String, RemoteError> {
-        let mut current = self.current.lock().await;
-        let token = match current.take() {
-            Some(token) if client.clock.now() < token.renew_at && rejected != Some(&token.value) => token,
-            _ => self.fetch(client).await.map_err(|error| RemoteError {
-                // Whatever keeps a token away is no single record's doing.
-                fault: match error.fault {
-                    Fault::Unclear => Fault::Unreachable,
-                    Fault::Refused => Fault::Access,
-                    other => other,
-                },
-                message: format!("no OAuth token: {error}"),
-                may_have_applied: false,
-                answer: None,
-                refusal: None,
-            })?,
-        };
-        client.scrubber.learn_token(&token.value);
-        Ok(current.insert(token).value.clone())
     }
 
     async fn fetch(&self, client: &Client) -> Result<Token, RemoteError> {
@@ -116,5 +97,26 @@ impl Tokens {
                 return outcome;
             }
         }
+    }
+}
+
+#[async_trait]
+impl Login for Tokens {
+    /// Fetches a token unless it has one that is neither expired nor `rejected`.
+    async fn credential(self: Arc<Self>, client: &Client, rejected: Option<&Rejection>) -> Result<String, RemoteError> {
+        let mut current = self.current.lock().await;
+        let token = match current.take() {
+            Some(token)
+                if client.clock.now() < token.renew_at && rejected.is_none_or(|it| it.credential != token.value) =>
+            {
+                token
+            }
+            _ => self
+                .fetch(client)
+                .await
+                .map_err(|error| RemoteError { message: format!("no OAuth token: {error}"), ..error }.of_login())?,
+        };
+        client.scrubber.learn_token(&token.value);
+        Ok(current.insert(token).value.clone())
     }
 }

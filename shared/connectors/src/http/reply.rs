@@ -5,7 +5,7 @@ use erpsync_core::connector::{self, Fault, Page, RemoteError};
 use jiff::fmt::rfc2822::DateTimeParser;
 use jiff::{SignedDuration, Timestamp};
 use reqwest::StatusCode;
-use reqwest::header::{AsHeaderName, CONTENT_TYPE, DATE, HeaderMap, LINK, LOCATION, RETRY_AFTER};
+use reqwest::header::{AsHeaderName, CONTENT_TYPE, DATE, HeaderMap, LINK, LOCATION, RETRY_AFTER, SET_COOKIE};
 use url::Url;
 
 use super::transport::Answer;
@@ -26,11 +26,34 @@ pub(crate) struct Reply {
     pub(crate) body: Bytes,
     pub(super) retry_after: Option<SignedDuration>,
     pub(super) retry_at: Option<Timestamp>,
+    pub(crate) verdict: Option<Verdict>,
     headers: HeaderMap,
     request: String,
     writes: bool,
     received_at: Timestamp,
     scrubber: Arc<Scrubber>,
+}
+
+/// What a named system means by a failure.
+#[derive(Clone, Default)]
+pub(crate) struct Verdict {
+    /// `None` goes by the status.
+    pub(crate) fault: Option<Fault>,
+    /// In plain words, what is wrong and what mends it.
+    pub(crate) advice: Option<String>,
+    /// Whether nothing was applied, and the same request may well pass in a moment.
+    pub(crate) is_passing: bool,
+}
+
+impl Verdict {
+    pub(crate) fn new(fault: impl Into<Option<Fault>>, advice: impl Into<String>) -> Self {
+        Self { fault: fault.into(), advice: Some(advice.into()), is_passing: false }
+    }
+
+    /// One entity's rights hold up no write to another.
+    pub(crate) fn lacks_rights(call: &Call, advice: impl Into<String>) -> Self {
+        Self::new(if call.writes { Fault::Unclear } else { Fault::Access }, advice)
+    }
 }
 
 impl Reply {
@@ -41,6 +64,7 @@ impl Reply {
             body: answer.body,
             retry_after: None,
             retry_at: None,
+            verdict: None,
             headers: answer.headers,
             request: client.describe(call),
             writes: call.writes,
@@ -49,7 +73,33 @@ impl Reply {
         };
         reply.retry_after = reply.stated_wait().filter(|_| reply.is_passing_failure());
         reply.retry_at = reply.retry_after.map(|wait| reply.received_at + wait);
+        client.manners.iter().for_each(|manners| manners.interpret(call, &mut reply));
         reply
+    }
+
+    /// Holds back the partition's requests for this long from the answer's arrival. Gives until when.
+    pub(crate) fn imply_wait(&mut self, wait: SignedDuration) -> Timestamp {
+        let until = self.received_at + wait.clamp(SignedDuration::ZERO, LONGEST_RETRY_AFTER);
+        *self.retry_at.insert(self.retry_at.map_or(until, |stated| stated.max(until)))
+    }
+
+    pub(super) fn wait(&self) -> Option<SignedDuration> {
+        self.retry_at.map(|until| until.duration_since(self.received_at))
+    }
+
+    /// The system's time when it answered, or else ours.
+    pub(crate) fn time(&self) -> Timestamp {
+        self.date().unwrap_or(self.received_at)
+    }
+
+    pub(crate) fn cookies(&self) -> impl Iterator<Item = &str> {
+        self.headers.get_all(SET_COOKIE).iter().filter_map(|line| line.to_str().ok()?.split(';').next()).map(str::trim)
+    }
+
+    /// The `code` of an OData error.
+    pub(crate) fn error_code(&self) -> Option<String> {
+        let body: serde_json::Value = serde_json::from_slice(&self.body).ok()?;
+        body["error"].get("code").map(json::plain)
     }
 
     pub(crate) fn header(&self, name: impl AsHeaderName) -> Option<&str> {
@@ -87,11 +137,11 @@ impl Reply {
 
     /// Whether the system does not take the request as it was worded.
     pub(crate) fn is_not_understood(&self) -> bool {
-        matches!(self.status.as_u16(), 400 | 501)
+        matches!(self.status.as_u16(), 400 | 501) && self.verdict.as_ref().is_none_or(|it| it.fault.is_none())
     }
 
     pub(crate) fn success(self) -> Result<Self, RemoteError> {
-        if self.status.is_success() { Ok(self) } else { Err(self.failure()) }
+        if self.status.is_success() && self.verdict.is_none() { Ok(self) } else { Err(self.failure()) }
     }
 
     /// What a status other than 2xx means.
@@ -111,7 +161,12 @@ impl Reply {
             }
             None => self.status.to_string(),
         };
-        self.error_with_body(fault, cause)
+        let Verdict { fault: judged, advice, .. } = self.verdict.clone().unwrap_or_default();
+        let mut error = self.error_with_body(judged.unwrap_or(fault), cause);
+        if let Some(advice) = advice {
+            error.message = format!("{advice} ({})", error.message);
+        }
+        error
     }
 
     pub(crate) fn malformed(&self, cause: impl AsRef<str>) -> RemoteError {
@@ -138,7 +193,7 @@ impl Reply {
     }
 
     pub(super) fn is_passing_failure(&self) -> bool {
-        matches!(self.status.as_u16(), 408 | 429 | 500 | 502..)
+        matches!(self.status.as_u16(), 408 | 429 | 500 | 502..) || self.verdict.as_ref().is_some_and(|it| it.is_passing)
     }
 
     /// 302 and 303 are how some systems point at what a write has made.
@@ -147,7 +202,7 @@ impl Reply {
         self.writes && !declined && matches!(self.status.as_u16(), 200..300 | 302 | 303 | 408 | 500..)
     }
 
-    fn date(&self) -> Option<Timestamp> {
+    pub(super) fn date(&self) -> Option<Timestamp> {
         http_date(self.header(DATE)?)
     }
 
@@ -158,7 +213,7 @@ impl Reply {
             Ok(seconds) => {
                 SignedDuration::try_from_secs_f64(seconds.clamp(0.0, LONGEST_RETRY_AFTER.as_secs_f64())).ok()?
             }
-            Err(_) => http_date(stated)?.duration_since(self.date().unwrap_or(self.received_at)),
+            Err(_) => http_date(stated)?.duration_since(self.time()),
         };
         Some(wait.clamp(SignedDuration::ZERO, LONGEST_RETRY_AFTER))
     }

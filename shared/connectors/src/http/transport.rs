@@ -42,9 +42,9 @@ pub(crate) struct Answer {
     pub(crate) body: Bytes,
 }
 
-pub(super) struct NoAnswer {
-    pub(super) fault: Fault,
-    pub(super) cause: String,
+pub(crate) struct NoAnswer {
+    pub(crate) fault: Fault,
+    pub(crate) cause: String,
     /// Whether the system may have received the request.
     pub(super) sent: bool,
 }
@@ -94,7 +94,7 @@ impl Transports {
     }
 }
 
-pub(super) async fn exchange(request: RequestBuilder) -> Result<Answer, NoAnswer> {
+pub(crate) async fn exchange(request: RequestBuilder) -> Result<Answer, NoAnswer> {
     let mut response = request.send().await.map_err(|error| no_answer(&error, "the connection dropped"))?;
     let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
     match read_body(response).await {

@@ -7,14 +7,14 @@ use serde_json::Value;
 use crate::json;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Dialect {
+pub(crate) enum Dialect {
     /// Also v3, whose literals are the same.
     V2,
     V4,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum EdmType {
+pub(crate) enum EdmType {
     Text,
     Boolean,
     /// With the suffix that its v2 literals take.
@@ -24,6 +24,8 @@ pub(super) enum EdmType {
     DateTime,
     DateTimeOffset,
     TimeOfDay,
+    /// A date in quotes, without the time that its values may carry.
+    QuotedDate,
     /// Written `prefix'value'`: enumerations and durations.
     Prefixed(String),
 }
@@ -68,7 +70,7 @@ impl EdmType {
     }
 
     /// A value that does not look like its type is quoted, so that it can never change a filter.
-    pub(super) fn literal(&self, text: &str, dialect: Dialect) -> String {
+    pub(crate) fn literal(&self, text: &str, dialect: Dialect) -> String {
         let quoted = || format!("'{}'", text.replace('\'', "''"));
         let marked =
             |prefix: &str, bare: String| if dialect == Dialect::V2 { format!("{prefix}'{bare}'") } else { bare };
@@ -82,6 +84,7 @@ impl EdmType {
                 Some(text.to_owned())
             }
             Self::Date => Stamp::parse(text).map(|stamp| stamp.wall_clock.date().to_string()),
+            Self::QuotedDate => Stamp::parse(text).map(|stamp| format!("'{}'", stamp.wall_clock.date())),
             Self::DateTime if dialect == Dialect::V2 => {
                 Stamp::parse(text).map(|stamp| marked("datetime", stamp.wall_clock.to_string()))
             }

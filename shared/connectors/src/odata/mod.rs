@@ -3,10 +3,12 @@
 mod by_key;
 mod edm;
 mod envelope;
+mod flavor;
 mod metadata;
 mod pages;
 mod query;
 mod source;
+mod split_stamp;
 mod target;
 mod walk;
 
@@ -16,24 +18,36 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use erpsync_core::connector::{Fault, RemoteError};
 use erpsync_core::{Digest, config};
+use jiff::Timestamp;
 use reqwest::header::{ACCEPT, HeaderValue};
+use serde_json::Value;
 use tokio::sync::OnceCell;
+use url::Url;
 
+pub(crate) use edm::{Dialect, EdmType};
 pub(crate) use envelope::{ROWS, link_in, refuse_partial_rows};
-pub(crate) use source::ODataSource;
+pub(crate) use flavor::{BatchForm, Elsewhere, Flavor, Habits, Plain};
+pub(crate) use source::{ODataSource, selected};
 pub(crate) use target::ODataTarget;
 
 use self::metadata::Metadata;
 use self::query::Shape;
 use crate::http::{Call, Client, Reply, urls};
+use crate::json::{self, Listing};
 use crate::lock;
+use crate::paging::{IdleGuard, LoopGuard, fingerprint};
 
 /// One partition's service, and what it has said about itself.
 pub(crate) struct Service {
-    client: Arc<Client>,
-    metadata: OnceCell<Option<Metadata>>,
+    pub(crate) client: Arc<Client>,
+    flavor: Arc<dyn Flavor>,
+    metadata: KnownMetadata,
     entities: Mutex<HashMap<Digest, Arc<Learned>>>,
 }
+
+/// Partitions that have one `$metadata` between them share this.
+#[derive(Clone, Default)]
+pub(crate) struct KnownMetadata(Arc<OnceCell<Option<Metadata>>>);
 
 /// What requests have shown of an entity, kept for the next time that it is opened.
 #[derive(Default)]
@@ -43,8 +57,61 @@ struct Learned {
 }
 
 impl Service {
-    pub(crate) fn new(client: Arc<Client>) -> Self {
-        Self { client, metadata: OnceCell::new(), entities: Mutex::default() }
+    pub(crate) fn new(client: Arc<Client>, flavor: Arc<dyn Flavor>, metadata: KnownMetadata) -> Self {
+        Self { client, flavor, metadata, entities: Mutex::default() }
+    }
+
+    /// The address of an entity of the partition. Options without a value are left out.
+    pub(crate) fn url(&self, entity: &str, options: &[(&str, &str)]) -> Url {
+        let mut url = urls::below(&self.client.base, &urls::encode_path(&self.flavor.path(entity)));
+        for (option, value) in options.iter().filter(|(_, value)| !value.is_empty()) {
+            urls::set_param(&mut url, option, value);
+        }
+        url
+    }
+
+    /// The `$filter` for the rows of an entity that meet all `conditions`.
+    fn filter(&self, entity: &str, mut conditions: Vec<String>) -> String {
+        conditions.extend(self.flavor.demanded_condition(entity, &conditions));
+        conditions.join(" and ")
+    }
+
+    pub(crate) fn listing(&self, reply: Reply) -> Result<(Listing, Option<Url>), RemoteError> {
+        let listing = self.flavor.judge(envelope::listing(reply))?;
+        let next = envelope::next_link(&self.client, &listing)?;
+        Ok((listing, next))
+    }
+
+    /// Every row of a short list, and the service's time.
+    pub(crate) async fn list(&self, mut url: Url) -> Result<(Vec<Value>, Timestamp), RemoteError> {
+        let (mut rows, mut links, mut idle) = (Vec::new(), LoopGuard::default(), IdleGuard::default());
+        loop {
+            let reply = self.client.send(Call::get(url)).await?;
+            let listing = envelope::listing(reply)?;
+            rows.extend(listing.rows.iter().map(|row| json::fields(row)));
+            let Some(next) = envelope::next_link(&self.client, &listing)? else {
+                return Ok((rows, listing.reply.time()));
+            };
+            idle.visit(&listing)?;
+            if links.visit(fingerprint(next.as_str())) > 0 {
+                return Err(listing.reply.malformed("its next link loops: it leads to a page that was read before"));
+            }
+            url = next;
+        }
+    }
+
+    /// Whether an entity shows any row. It fails as a look-up would.
+    pub(crate) async fn shows_a_row(&self, entity: &str) -> Result<bool, RemoteError> {
+        let key = self.flavor.key(entity).map(|(key, _)| key.join(",")).unwrap_or_default();
+        let url = self.url(entity, &[("$select", &key), ("$filter", &self.filter(entity, Vec::new())), ("$top", "1")]);
+        Ok(!self.listing(self.client.send(Call::get(url)).await?)?.0.rows.is_empty())
+    }
+
+    /// A field's type and whether it may be null, if the system's standard or `metadata` tells.
+    fn declared(&self, metadata: Option<&Metadata>, entity: &str, field: &str) -> Option<(EdmType, bool)> {
+        let in_key = || self.flavor.key(entity).filter(|(key, _)| key.contains(&field)).map(|(_, it)| (it, false));
+        let (edm_type, nullable) = metadata.and_then(|metadata| metadata.field(entity, field)).or_else(in_key)?;
+        Some((self.flavor.literal_type(edm_type), nullable))
     }
 
     fn learned(&self, source: &config::Source) -> Arc<Learned> {
@@ -69,6 +136,9 @@ impl Service {
 
     /// `None` if the service has none to use. An outage is an error, and is not remembered.
     async fn metadata(&self) -> Result<Option<&Metadata>, RemoteError> {
+        if self.flavor.habits().lacks_metadata {
+            return Ok(None);
+        }
         let fetch = || async {
             let reply = self.ask_for_metadata().await?;
             match reply.status.as_u16() {
@@ -77,7 +147,7 @@ impl Service {
                 _ => Ok(None),
             }
         };
-        Ok(self.metadata.get_or_try_init(fetch).await?.as_ref())
+        Ok(self.metadata.0.get_or_try_init(fetch).await?.as_ref())
     }
 
     async fn ask_for_metadata(&self) -> Result<Reply, RemoteError> {

@@ -50,7 +50,8 @@ pub(super) async fn read(
         return advance(source, cursor, reply).await;
     }
     let mut first_refusal = None;
-    for way in [Way::Keys(Walk::default()), Way::skip(false), Way::links()] {
+    let ways = [Way::Keys(Walk::default()), Way::skip(false), Way::links()];
+    for way in ways.into_iter().filter(|way| matches!(way, Way::Links(_)) || !source.pages_by_links()) {
         for condition in 0..conditions.len().max(1) {
             let cursor = Cursor { condition, way: way.clone() };
             let reply = send(&cursor).await?;

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use erpsync_config::{Reads, Scope, Template};
 use erpsync_core::Key;
-use erpsync_core::config::{self, RowValue};
+use erpsync_core::config::{self, RowValue, SplitStamp};
 use erpsync_core::connector::{Fault, Page, RemoteError, Source};
 use erpsync_core::stamp::Position;
 use jiff::tz::TimeZone;
@@ -14,8 +14,8 @@ use url::Url;
 
 use super::edm::{Dialect, EdmType};
 use super::query::{Shape, any_of};
-use super::{Learned, Service, by_key, envelope, pages};
-use crate::http::{Call, Client, Reply, urls};
+use super::{Learned, Service, by_key, envelope, pages, split_stamp};
+use crate::http::{Call, Client, Reply, header, urls};
 use crate::json::{self, Listing};
 use crate::refused;
 
@@ -27,6 +27,7 @@ pub(crate) struct ODataSource {
     entity: String,
     pub(super) key: Vec<String>,
     stamp: Option<String>,
+    split_stamp: Option<SplitStamp>,
     select: Vec<String>,
     expand: Vec<String>,
     scope: Option<String>,
@@ -44,8 +45,10 @@ impl ODataSource {
     ) -> Result<Self, RemoteError> {
         let partition = Value::from(partition);
         let scope = |filter: &String| Template::parse(filter)?.text(&Scope::new().with("partition", &partition));
+        let usual_page_size = service.flavor.habits().preferred_page_size.unwrap_or(DEFAULT_PAGE_SIZE);
         Ok(Self {
             learned: service.learned(source),
+            split_stamp: source.split_stamp.clone(),
             service,
             entity: source.entity.clone().ok_or_else(|| refused("an `odata` source needs `entity`"))?,
             key: source.key.clone(),
@@ -58,7 +61,7 @@ impl ODataSource {
                 .map(scope)
                 .transpose()
                 .map_err(|error| refused(format!("`filter`: {error}")))?,
-            page_size: source.page_size.unwrap_or(DEFAULT_PAGE_SIZE).max(1),
+            page_size: source.page_size.unwrap_or(usual_page_size).max(1),
             zone,
         })
     }
@@ -67,10 +70,32 @@ impl ODataSource {
         &self.service.client
     }
 
+    pub(super) fn pages_by_links(&self) -> bool {
+        self.service.flavor.habits().pages_by_links
+    }
+
+    /// Whether the route's scope shows any row. It fails as a read would.
+    pub(crate) async fn shows_a_row(&self) -> Result<bool, RemoteError> {
+        Ok(!self.first_row().await?.rows.is_empty())
+    }
+
+    async fn first_row(&self) -> Result<Listing, RemoteError> {
+        let mut url = self.url(&[]).await?;
+        urls::set_param(&mut url, "$top", "1");
+        envelope::listing(self.get(url).await?)
+    }
+
+    async fn dialect(&self) -> Result<Option<Dialect>, RemoteError> {
+        match self.service.flavor.habits().dialect {
+            None => Ok(self.service.metadata().await?.map(|metadata| metadata.dialect)),
+            known => Ok(known),
+        }
+    }
+
     /// The request for the rows in the route's scope that meet all `conditions`.
     pub(super) async fn url(&self, conditions: &[String]) -> Result<Url, RemoteError> {
         let mut select = self.select.clone();
-        let dialect = self.service.metadata().await?.map(|metadata| metadata.dialect);
+        let dialect = self.dialect().await?;
         // Before v4, what is expanded must be selected too. In v4 it may be.
         if !select.is_empty() && dialect != Some(Dialect::V4) {
             for expanded in self.expand.iter().filter_map(|expand| expand.split(['/', '(']).next()) {
@@ -80,62 +105,65 @@ impl ODataSource {
             }
         }
         let scope = self.scope.iter().filter(|scope| !scope.trim().is_empty()).map(|scope| format!("({scope})"));
-        let filter = scope.chain(conditions.iter().cloned()).collect::<Vec<_>>().join(" and ");
-        let mut url = urls::below(&self.client().base, &urls::encode_path(&self.entity));
-        for (option, value) in [("$select", select.join(",")), ("$expand", self.expand.join(",")), ("$filter", filter)]
-        {
-            if !value.is_empty() {
-                urls::set_param(&mut url, option, &value);
-            }
-        }
-        Ok(url)
+        let filter = self.service.filter(&self.entity, scope.chain(conditions.iter().cloned()).collect());
+        let options = [("$select", &*select.join(",")), ("$expand", &self.expand.join(",")), ("$filter", &filter)];
+        Ok(self.service.url(&self.entity, &options))
     }
 
     pub(super) async fn get(&self, url: Url) -> Result<Reply, RemoteError> {
-        self.client().send(Call::get(url)).await
+        let mut call = Call::get(url);
+        if self.service.flavor.habits().preferred_page_size.is_some() {
+            call.headers.extend([header("prefer", &format!("odata.maxpagesize={}", self.page_size)).map_err(refused)?]);
+        }
+        self.client().send(call).await
     }
 
     pub(super) fn listing(&self, reply: Reply) -> Result<(Listing, Option<Url>), RemoteError> {
-        let listing = envelope::listing(reply)?;
+        let (listing, next) = self.service.listing(reply)?;
         if !self.expand.is_empty() {
             envelope::refuse_partial_rows(&listing)?;
         }
-        let next = envelope::next_link(self.client(), &listing)?;
         Ok((listing, next))
     }
 
-    /// Goes by the metadata, else by a row: one of `at_hand`, or one that it asks for.
+    /// Goes by the system's standard, else by the metadata, else by a row: one of `at_hand`, or one that it asks for.
     pub(super) async fn shape(&self, at_hand: Option<&Listing>) -> Result<Shape, RemoteError> {
         if let Some(known) = self.learned.shape.get() {
             return Ok(known.clone());
         }
-        let metadata = self.service.metadata().await?;
-        let declared = |field: &String| metadata?.field(&self.entity, field);
+        let is_standard = self.key.iter().all(|field| self.service.declared(None, &self.entity, field).is_some());
+        let metadata = if is_standard { None } else { self.service.metadata().await? };
+        let (declared, dialect) =
+            (|field: &String| self.service.declared(metadata, &self.entity, field), self.dialect().await?);
         let stamp = self.stamp.as_ref().and_then(declared);
         let key = self.key.iter().map(|field| Some((field.clone(), declared(field)?.0))).collect();
-        if let (Some(metadata), Some(key)) = (metadata, key) {
-            return Ok(self.learned.shape.get_or_init(|| Shape { dialect: metadata.dialect, key, stamp }).clone());
+        if let (Some(dialect), Some(key)) = (dialect, key) {
+            return Ok(self.learned.shape.get_or_init(|| Shape { dialect, key, stamp }).clone());
         }
         let asked;
         let sample = match at_hand {
             Some(listing) => listing,
             None => {
-                let mut url = self.url(&[]).await?;
-                urls::set_param(&mut url, "$top", "1");
-                asked = envelope::listing(self.get(url).await?)?;
+                asked = self.first_row().await?;
                 &asked
             }
         };
-        let dialect = metadata.map_or_else(|| envelope::dialect(sample), |metadata| metadata.dialect);
+        let dialect = dialect.unwrap_or_else(|| envelope::dialect(sample));
         let row = sample.rows.first().map(|row| json::key_of(&sample.reply, &self.key, row)).transpose()?;
-        let guess =
-            |field: &String| row.as_ref().map_or(EdmType::Text, |(_, row)| EdmType::of_value(&row[field], dialect));
+        let guess = |field: &String| row.as_ref().map_or(EdmType::Text, |(_, row)| self.guess(&row[field], dialect));
         let shape = Shape { dialect, key: self.key.iter().map(|field| (field.clone(), guess(field))).collect(), stamp };
         Ok(if row.is_some() { self.learned.shape.get_or_init(|| shape).clone() } else { shape })
     }
 
+    fn guess(&self, value: &Value, dialect: Dialect) -> EdmType {
+        self.service.flavor.literal_type(EdmType::of_value(value, dialect))
+    }
+
     /// The conditions that ask for changes, best first: a row without a stamp may have changed too.
     pub(super) async fn changed_since(&self, since: &Position) -> Result<Vec<String>, RemoteError> {
+        if let (Some(stamp), Position::Time { at, .. }) = (&self.split_stamp, since) {
+            return Ok(split_stamp::conditions(stamp, self.zone.to_datetime(*at)));
+        }
         let (Some(field), Position::Time { .. } | Position::Counter(_)) = (&self.stamp, since) else {
             return Err(RemoteError::new(
                 Fault::PositionLost,
@@ -143,8 +171,8 @@ impl ODataSource {
             ));
         };
         let Shape { dialect, stamp, .. } = self.shape(None).await?;
-        let (edm_type, nullable) =
-            stamp.unwrap_or_else(|| (EdmType::of_value(&since.since(&self.zone), dialect), true));
+        let (edm_type, nullable) = stamp.unwrap_or_else(|| (self.guess(&since.since(&self.zone), dialect), true));
+        let nullable = nullable && !self.service.flavor.habits().has_no_null_stamps;
         let stamped = format!("{field} ge {}", edm_type.since_literal(since, &self.zone, dialect));
         let or_unstamped = nullable.then(|| any_of(vec![stamped.clone(), format!("{field} eq null")]));
         Ok(or_unstamped.into_iter().chain([stamped]).collect())
@@ -154,7 +182,7 @@ impl ODataSource {
 #[async_trait]
 impl Source for ODataSource {
     fn reads_changes(&self) -> bool {
-        self.stamp.is_some()
+        self.stamp.is_some() || self.split_stamp.is_some()
     }
 
     fn keys_per_read(&self) -> usize {
@@ -171,7 +199,7 @@ impl Source for ODataSource {
 }
 
 /// The route's `fields`, and those that its key, stamp and label need. Empty means all.
-fn selected(source: &config::Source) -> Result<Vec<String>, RemoteError> {
+pub(crate) fn selected(source: &config::Source) -> Result<Vec<String>, RemoteError> {
     let mut select = source.fields.clone();
     let mut needed = source.key.clone();
     for value in source.changed.iter().chain(&source.label) {

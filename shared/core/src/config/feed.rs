@@ -60,8 +60,7 @@ impl Route {
 
     /// Whether a trigger's events are about this route's own records. `name` is the route's.
     pub fn owns_events_of(&self, name: &str, trigger: &EventTrigger) -> bool {
-        trigger.keys.is_none()
-            || trigger.entity.as_ref().is_none_or(|entity| entity.eq_ignore_ascii_case(self.entity(name)))
+        trigger.keys.is_none() || trigger.entity.as_ref().is_none_or(|entity| self.is_called(name, entity))
     }
 }
 

@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
+use jiff::tz::{TimeZone, offset};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -87,7 +87,12 @@ impl Connection {
     pub const DEFAULT_CONCURRENCY: u32 = 4;
 
     pub fn zone(&self) -> TimeZone {
-        self.timezone.as_deref().and_then(|name| TimeZone::get(name).ok()).unwrap_or(TimeZone::UTC)
+        let unstated = match self.kind {
+            // No wall clock is further behind, so whatever the server's zone is, reads begin early enough.
+            ConnectionKind::SapB1 => TimeZone::fixed(offset(-12)),
+            _ => TimeZone::UTC,
+        };
+        self.timezone.as_deref().and_then(|name| TimeZone::get(name).ok()).unwrap_or(unstated)
     }
 
     /// How many requests one partition may have under way.
@@ -103,6 +108,22 @@ pub enum ConnectionKind {
     Odata,
     Rest,
     Sqs,
+    SapB1,
+    ExactOnline,
+    BusinessCentral,
+    Magento,
+}
+
+impl ConnectionKind {
+    /// Whether erpsync knows the system's login, entities and limits.
+    pub fn is_named(self) -> bool {
+        self.is_erp() || self == Self::Magento
+    }
+
+    /// Whether it is a named system that speaks OData and has webhooks of its own.
+    pub fn is_erp(self) -> bool {
+        matches!(self, Self::SapB1 | Self::ExactOnline | Self::BusinessCentral)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -126,6 +147,41 @@ pub enum Auth {
         client_secret: TemplateText,
         scope: Option<TemplateText>,
     },
+    /// A session for each company database of SAP Business One.
+    Session {
+        username: TemplateText,
+        password: TemplateText,
+    },
+    /// A person's consent, which lives on in single-use refresh tokens. `refresh_token` is only the first.
+    Consent {
+        client_id: TemplateText,
+        client_secret: TemplateText,
+        refresh_token: Option<TemplateText>,
+    },
+    Oauth1 {
+        consumer_key: TemplateText,
+        consumer_secret: TemplateText,
+        access_token: TemplateText,
+        token_secret: TemplateText,
+    },
+}
+
+impl Auth {
+    pub fn templates(&self) -> Vec<&TemplateText> {
+        match self {
+            Self::Basic { username, password } | Self::Session { username, password } => vec![username, password],
+            Self::Bearer { token: value } | Self::Header { value, .. } => vec![value],
+            Self::Oauth2 { token_url, client_id, client_secret, scope } => {
+                [token_url, client_id, client_secret].into_iter().chain(scope).collect()
+            }
+            Self::Consent { client_id, client_secret, refresh_token } => {
+                [client_id, client_secret].into_iter().chain(refresh_token).collect()
+            }
+            Self::Oauth1 { consumer_key, consumer_secret, access_token, token_secret } => {
+                vec![consumer_key, consumer_secret, access_token, token_secret]
+            }
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -187,6 +243,15 @@ pub struct Source {
     /// Names of top-level fields.
     pub ignore: Vec<String>,
     pub changed: Option<RowValue>,
+    /// The fields that `changed` is computed from, where a system keeps date and time apart.
+    pub split_stamp: Option<SplitStamp>,
+    /// Whether the system has a feed of changes and deletes, with a position of its own, in place of reads by key.
+    /// `changed` is then a row version.
+    pub has_change_feed: bool,
+    /// What the system's events call these records, if not `entity`.
+    pub topics: Vec<String>,
+    /// Whether an event only tells that something has changed, since its key is not this source's.
+    pub widens_events: bool,
     pub overlap: Duration,
     /// What incremental runs request. `None` picks the cheapest.
     pub approach: Option<Approach>,
@@ -207,6 +272,14 @@ pub struct Source {
 impl Source {
     /// The `max_deletes` that never holds.
     pub const ALL_DELETES: u32 = 10_000;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SplitStamp {
+    pub date: String,
+    pub time: Option<String>,
+    /// The day of creation, which stands in while a record has never been edited.
+    pub created: Option<String>,
 }
 
 /// Field names to follow into a JSON document; written `a.b` or as the pointer `/a/b`.

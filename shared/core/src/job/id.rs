@@ -13,6 +13,8 @@ pub enum JobId {
     Deliver(Lane),
     /// Sorts the events of one connection into the inboxes of its routes.
     Events(String),
+    /// Keeps one connection's consent and subscriptions alive.
+    Upkeep(String),
 }
 
 /// The entries for one company of one target connection, and one `lane`. One worker delivers them at a time.
@@ -37,6 +39,7 @@ impl fmt::Display for JobId {
             Self::Run(run) => write!(f, "run#{run}"),
             Self::Read { route, partition } => write!(f, "read#{route}#{partition}"),
             Self::Deliver(lane) => write!(f, "deliver#{lane}"),
+            Self::Upkeep(connection) => write!(f, "upkeep#{connection}"),
             Self::Events(connection) => write!(f, "events#{connection}#sorting"),
         }
     }

@@ -48,6 +48,9 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, connection: &str) -> Resul
             }
             if config.has_loop(route) {
                 loops::hear(slice, place, &keys, named.proves_loop).await?;
+                if named.has_lapsed {
+                    loops::lapse(slice, place).await?;
+                }
             }
         }
         let postponed: Vec<Write> = postponed.iter().map(|batch| batch.write(&engine.db, connection)).collect();

@@ -6,20 +6,19 @@ use std::time::Duration;
 use erpsync_config::{Scope, Template};
 use erpsync_core::Key;
 use erpsync_core::config::{Config, EventTrigger, Route};
-use erpsync_core::events::{Batch, DueBatch, Event};
+use erpsync_core::events::{Batch, DueBatch, Event, EventOperation};
 use serde_json::{Value, json};
 
 use super::IgnoredEvents;
 use crate::inbox;
 use crate::jobs::{Slice, back_off};
+use crate::wide::Wide;
 
 const FIRST_WAIT: Duration = Duration::from_secs(60);
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
 /// With the waits above, about three days.
 const MOST_FAILURES: u32 = 78;
-
-static ONLY_COLLECTS: EventTrigger = EventTrigger { operations: BTreeSet::new(), entity: None, keys: None, when: None };
 
 #[derive(Default)]
 pub(super) struct Sorted {
@@ -35,6 +34,7 @@ pub(super) struct Named {
     pub wants_run: bool,
     /// Whether an event about the route's own records came.
     pub proves_loop: bool,
+    pub has_lapsed: bool,
 }
 
 /// Why an expression gave no value.
@@ -69,9 +69,16 @@ impl<'a> Sorter<'a> {
                 }
             }
             Batch::Postponed { route, event, failures } => self.sort(event, Some(route), *failures).await,
-            Batch::Unread { route, partition } | Batch::GraceEnds { route, partition } => {
+            Batch::Unread { route, partition }
+            | Batch::GraceEnds { route, partition }
+            | Batch::Lapsed { route, partition } => {
                 if self.routes().any(|(name, _)| name == route) && self.partitions.contains(partition.as_str()) {
-                    self.inbox(route, partition).wants_run |= matches!(batch, Batch::Unread { .. });
+                    let (widest, inbox) = (widest(&self.config.routes[route]), self.inbox(route, partition));
+                    inbox.wants_run |= !matches!(batch, Batch::GraceEnds { .. });
+                    if matches!(batch, Batch::Lapsed { .. }) {
+                        inbox.keys.insert(widest.key());
+                        inbox.has_lapsed = true;
+                    }
                 }
             }
         }
@@ -110,11 +117,11 @@ impl<'a> Sorter<'a> {
         let mut collected = false;
         let routes = self.routes().filter(|(_, route)| !route.is_handed_in());
         for (name, route) in routes.filter(|(name, _)| only.is_none_or(|only| only == *name)) {
-            let collects_unasked = route.requests_trickle()
-                && !route.event_triggers.iter().any(|trigger| route.owns_events_of(name, trigger));
-            let triggers = route.event_triggers.iter().chain(collects_unasked.then_some(&ONLY_COLLECTS));
-            let entity = |trigger: &'a EventTrigger| trigger.entity.as_deref().unwrap_or(route.entity(name));
-            for trigger in triggers.filter(|trigger| entity(trigger).eq_ignore_ascii_case(&event.entity)) {
+            let config = self.config;
+            let listens = |trigger: &&EventTrigger| {
+                config.topics_of(name, trigger).iter().any(|topic| topic.eq_ignore_ascii_case(&event.entity))
+            };
+            for trigger in route.collecting_triggers(name).filter(listens) {
                 collected = true;
                 let (failures, wait) = match self.apply(name, trigger, event, partition).await {
                     Ok(()) => {
@@ -153,7 +160,15 @@ impl<'a> Sorter<'a> {
         event: &Event,
         partition: &'a str,
     ) -> Result<(), Unknown> {
-        let fields = &self.config.routes[name].source.key;
+        let route = &self.config.routes[name];
+        if let Some(wide) = widening(route, trigger, event) {
+            let wants_run = trigger.operations.iter().any(|it| event.key.is_null() || *it == event.operation);
+            let inbox = self.inbox(name, partition);
+            inbox.keys.insert(wide.key());
+            inbox.wants_run |= wants_run;
+            return Ok(());
+        }
+        let fields = &route.source.key;
         let mut row = None;
         let keys = match &trigger.keys {
             None => vec![key_of(fields, &event.key)?],
@@ -225,6 +240,22 @@ impl<'a> Sorter<'a> {
             }
         }
     }
+}
+
+/// The read that stands in for an event's keys, if the route's records cannot be told from it.
+fn widening(route: &Route, trigger: &EventTrigger, event: &Event) -> Option<Wide> {
+    match (event.key.is_null(), &trigger.keys) {
+        (true, None) if event.operation != EventOperation::Deleted => Some(Wide::Changes),
+        // A change of another entity moves none of this one's stamps.
+        (true, _) => Some(widest(route)),
+        (false, keys) => {
+            (route.source.has_change_feed || (route.source.widens_events && keys.is_none())).then_some(Wide::Changes)
+        }
+    }
+}
+
+fn widest(route: &Route) -> Wide {
+    if route.source.has_change_feed { Wide::Changes } else { Wide::Everything }
 }
 
 fn key_of(fields: &[String], value: &Value) -> Result<Key, Unknown> {

@@ -42,7 +42,7 @@ impl JobQueue for LocalQueue {
 
 pub struct LocalWorkers {
     messages: mpsc::UnboundedReceiver<JobId>,
-    lines: [Line; 4],
+    lines: [Line; 5],
     /// Jobs with a message that no worker has acted on yet.
     wanted: BTreeSet<JobId>,
 }
@@ -109,6 +109,7 @@ impl LocalWorkers {
             JobId::Read { .. } => 1,
             JobId::Deliver(_) => 2,
             JobId::Events(_) => 3,
+            JobId::Upkeep(_) => 4,
         }]
     }
 
@@ -144,7 +145,7 @@ async fn work_and_log(engine: Arc<Engine>, job: JobId) -> JobId {
     let (route, partition, run) = match &job {
         JobId::Read { route, partition } => (Some(route), Some(partition), None),
         JobId::Run(run) => (None, None, Some(run)),
-        JobId::Deliver(_) | JobId::Events(_) => (None, None, None),
+        JobId::Deliver(_) | JobId::Events(_) | JobId::Upkeep(_) => (None, None, None),
     };
     tracing::error!(%job, route, partition, run, error, "a worker failed");
     // The job counts as running meanwhile, so a lasting fault is not met in a tight loop.

@@ -20,7 +20,7 @@ use self::lease::Lease;
 pub use self::local::{LocalQueue, LocalWorkers};
 pub use self::sweep::OpenJobs;
 use crate::error::{Error, Result};
-use crate::{Engine, deliver, events, read, run};
+use crate::{Engine, deliver, events, read, run, upkeep};
 
 /// The longest delay that SQS gives a message. A sweep wakes jobs that rest longer.
 const LONGEST_DELAY: Duration = Duration::from_secs(900);
@@ -158,6 +158,7 @@ impl Slice<'_> {
             JobId::Read { route, partition } => read::work(self, job, route, partition).await?,
             JobId::Deliver(lane) => deliver::work(self, job, lane).await?,
             JobId::Events(connection) => events::work(self, job, connection).await?,
+            JobId::Upkeep(connection) => upkeep::work(self, connection).await?,
         };
         self.close(outcome).await
     }

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use erpsync_config::{Checked, Problem};
-use erpsync_core::config::{Config, NO_CONNECTION, Webhook, WebhookSecret};
+use erpsync_core::config::{Config, ConnectionKind, NO_CONNECTION, Webhook, WebhookSecret};
 use serde::{Deserialize, Serialize};
 
 use crate::Engine;
 use crate::error::{Error, Result};
+
+const COMPANY_DATABASES_TRIED: usize = 10;
 
 /// What a standard parameter of Parameter Store holds.
 const SECRET_BYTES: usize = 4096;
@@ -76,9 +78,18 @@ impl Engine {
                     Err(error) => check.error = Some(error),
                 }
             }
-            let Some(partition) = connection.partitions.first() else { continue };
-            check.error =
-                self.connectors.probe(&config, &check.connection, partition).await.err().map(|error| error.message);
+            let Some(mut partition) = connection.partitions.first() else {
+                self.connectors.rest().await;
+                continue;
+            };
+            // Each company database has users of its own.
+            let tried = if connection.kind == ConnectionKind::SapB1 { COMPANY_DATABASES_TRIED } else { 1 };
+            for other in connection.partitions.iter().take(tried) {
+                if let Err(error) = self.connectors.probe(&config, &check.connection, other).await {
+                    (partition, check.error) = (other, Some(error.message));
+                    break;
+                }
+            }
             self.connectors.rest().await;
             if let Some(Webhook { secret: WebhookSecret::Named(name), .. }) =
                 &config.connections[&check.connection].webhook

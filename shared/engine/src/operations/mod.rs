@@ -2,6 +2,7 @@
 
 mod cause;
 mod configuration;
+mod connections;
 mod control;
 mod dispatched;
 mod mending;
@@ -22,6 +23,7 @@ mod webhooks;
 use serde::{Deserialize, Serialize};
 
 pub use self::configuration::{Applied, CheckReport, ConfigFile, ConnectionCheck};
+pub use self::connections::{ConnectionView, ConsentState, ConsentView, SubscriptionView};
 pub use self::control::Switched;
 pub use self::dispatched::DispatchedTo;
 pub use self::mending::Mended;

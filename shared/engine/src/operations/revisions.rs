@@ -127,8 +127,12 @@ impl Engine {
             writes.push(Write::put(Revisions::item_key(), &revisions, Expect::unchanged(stored.as_ref())));
             match self.db.commit(&writes).await {
                 Err(StoreError::Unexpected { .. }) => continue,
-                other => return Ok(other.map(|_| revision)?),
+                other => other?,
+            };
+            if !matches!(change, Change::Draft(_)) {
+                self.plan_upkeep(&saved.config).await?;
             }
+            return Ok(revision);
         }
     }
 }

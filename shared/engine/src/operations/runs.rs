@@ -164,7 +164,7 @@ impl Engine {
                     state.map_or(0, |state| state.record.delivered_since(since))
                 )
             }
-            JobId::Run(_) | JobId::Events(_) => String::new(),
+            JobId::Run(_) | JobId::Events(_) | JobId::Upkeep(_) => String::new(),
         };
         let resting = JobUpdate::read(&self.db, id).await?.job.resting_until(self.now());
         Ok((resting.map_or_else(|| doing.clone(), |until| format!("{doing}, waiting until {until:.0}")), resting))

@@ -81,7 +81,12 @@ impl Engine {
         webhooks.iter().for_each(|webhook| *loops.entry(webhook.state).or_default() += 1);
         let suspicion = webhooks.iter().find(|webhook| webhook.state == LoopState::Suspect).map(|webhook| {
             let (partition, missed) = (&webhook.partition, webhook.missed);
-            format!("partition `{partition}`: no event came for {missed} changes, so the webhook loop is suspect")
+            let cause = if missed == 0 {
+                "a subscription lapsed".into()
+            } else {
+                format!("no event came for {missed} changes")
+            };
+            format!("partition `{partition}`: {cause}, so the webhook loop is suspect")
         });
         let partitions = self.partitions(name, None, None, usize::MAX).await?.items;
         let mut states = BTreeMap::new();
@@ -134,6 +139,7 @@ impl Engine {
                 .or_else(|| unread.next())
                 .or(queue_error)
                 .or(stray_error)
+                .or(self.last_upkeep(config, source).await?.error)
                 .or(suspicion),
         })
     }

@@ -74,11 +74,15 @@ fn name_key(name: &str) -> Result<ItemKey> {
     Ok(ItemKey::new(BY_NAME, name))
 }
 
+pub(super) fn unguessable() -> Result<String> {
+    let mut random = [0u8; 32];
+    getrandom::fill(&mut random).map_err(|error| PlatformError(format!("no random numbers are given: {error}")))?;
+    Ok(hex::encode(random))
+}
+
 impl Engine {
     pub async fn create_token(&self, NewToken { name, configuration, execution }: NewToken) -> Result<CreatedToken> {
-        let mut random = [0u8; 32];
-        getrandom::fill(&mut random).map_err(|error| PlatformError(format!("no random numbers are given: {error}")))?;
-        let token = format!("{PREFIX}{}", hex::encode(random));
+        let token = format!("{PREFIX}{}", unguessable()?);
         let view = TokenView { name: name.clone(), configuration, execution, created_at: self.now() };
         let stored = StoredToken { sha256: sha256(&token), view };
         let keys = [name_key(&name)?, ItemKey::new(BY_HASH, &stored.sha256)];

@@ -44,8 +44,12 @@ pub struct AssumedLive {
 }
 
 impl Engine {
-    pub(super) fn webhook_url(&self, config: &Config, connection: &str) -> Option<String> {
-        let public_url = config.public_url.as_ref().or(self.public_url.as_ref())?.trim_end_matches('/');
+    pub(super) fn public_url<'a>(&'a self, config: &'a Config) -> Option<&'a str> {
+        Some(config.public_url.as_ref().or(self.public_url.as_ref())?.trim_end_matches('/'))
+    }
+
+    pub(crate) fn webhook_url(&self, config: &Config, connection: &str) -> Option<String> {
+        let public_url = self.public_url(config)?;
         config.connections[connection].webhook.as_ref().map(|_| format!("{public_url}/hooks/{connection}"))
     }
 

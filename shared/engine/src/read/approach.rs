@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use crate::loops::{Loop, LoopState};
 use crate::partition::{Choice, Partition, Place};
+use crate::wide::Wide;
 
 /// Fewer keys are always read by key, which is quick and moves the least data.
 const KEYS_WORTH_WEIGHING: u64 = 100;
@@ -31,6 +32,7 @@ pub(crate) struct Known<'a> {
     /// The loop, with expired `grace` settled, and the keys in the inbox. They count only for a request that needs the loop.
     pub proof: &'a Loop,
     pub inbox: u64,
+    pub wide: Option<Wide>,
     pub now: Timestamp,
 }
 
@@ -47,6 +49,9 @@ pub(crate) fn choose(request: &ReadRequest, known: &Known<'_>, source: Option<&d
         _ if state.version.is_none() => (Approach::Copy, Some("there is no version yet")),
         _ if state.source != Some(source_digest(known.config, route)) => {
             (Approach::Copy, Some("the definition of the source has changed"))
+        }
+        _ if !request.only_keys && known.wide == Some(Wide::Everything) => {
+            (Approach::Copy, Some("events have told of deletes without naming the records, or have been missed"))
         }
         requested => {
             let must_copy = why_not_incremental(request, state, source);
@@ -67,6 +72,9 @@ fn why_not_trickle(
     source: Option<&dyn Source>,
     wider: Approach,
 ) -> Option<&'static str> {
+    if !request.only_keys && known.wide.is_some() {
+        return Some("events have told of changes without naming the records");
+    }
     let keys_per_read = source.map_or(1, |source| source.keys_per_read() as u64);
     if keys_per_read == 0 && (!request.needs_loop || known.inbox > 0 || !request.keys.is_empty()) {
         return Some("the source cannot be read by key");

@@ -106,6 +106,9 @@ impl Reader<'_> {
     }
 
     async fn are_in_inbox(&self, keys: &[Key]) -> Result<Vec<bool>> {
+        if self.engine.wide_hint(self.config, self.place).await?.is_some() {
+            return Ok(vec![true; keys.len()]);
+        }
         let spellings = |key: &str| [key.to_owned(), key.to_ascii_lowercase(), key.to_ascii_uppercase()].map(Key::new);
         let spelt = keys.iter().flat_map(|key| spellings(key.as_str()));
         let items: Vec<_> = spelt.map(|key| InboxKey::item_key(self.place, &key)).collect();

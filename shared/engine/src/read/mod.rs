@@ -123,7 +123,8 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
             } else {
                 Default::default()
             };
-            let known = Known { config: &config, place, state: &state, proof: &proof, inbox, now: engine.now() };
+            let (wide, now) = (engine.wide_hint(&config, place).await?, engine.now());
+            let known = Known { config: &config, place, state: &state, proof: &proof, inbox, wide, now };
             let choice = choose(request, &known, source.as_deref().ok());
             Checkpoint::new(ticket, request.clone(), choice, engine.now())
         }

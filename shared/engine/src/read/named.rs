@@ -16,6 +16,7 @@ use super::compare::Tidy;
 use super::{Reader, Stop};
 use crate::inbox::InboxKey;
 use crate::jobs::back_off;
+use crate::wide::Wide;
 
 const KEYS_PER_PAGE: usize = 1000;
 const KEYS_WARNED_OF: u64 = 3;
@@ -48,6 +49,7 @@ impl Reader<'_> {
         loop {
             let mut names = self.next_names(work.after.as_ref()).await?;
             let Some(last) = names.keys().next_back().cloned() else { break };
+            names.retain(|key, _| !Wide::is_key(key));
             let keys: Vec<Key> = names.keys().cloned().collect();
             let from_pages = self.engine.replica.find(&work.spills.layers, &keys).await?;
             from_pages.into_iter().flatten().for_each(|row| drop(names.remove(&row.key())));

@@ -65,6 +65,7 @@ pub(super) struct RowReader {
     changed: Option<Extract>,
     overlap: std::time::Duration,
     handed_in: bool,
+    has_row_versions: bool,
     pub zone: TimeZone,
 }
 
@@ -77,6 +78,7 @@ impl RowReader {
             changed: source.changed.as_ref().map(|changed| Extract::new(changed, partition)).transpose()?,
             overlap: source.overlap,
             handed_in: route.is_handed_in(),
+            has_row_versions: source.has_change_feed,
             zone: config.connections[&source.connection].zone(),
         })
     }
@@ -120,7 +122,7 @@ impl RowReader {
         if earlier.is_deleted() || later.is_deleted() {
             return true;
         }
-        if self.handed_in {
+        if self.handed_in || self.has_row_versions {
             return !self.is_outdated(earlier, later);
         }
         let (before, after) = (self.mark(earlier), self.mark(later));

@@ -8,6 +8,7 @@ use super::checkpoint::{Checkpoint, Pass, Phase};
 use super::{Known, Reader, choose};
 use crate::error::Result;
 use crate::partition::{Choice, Counts, ReadResult};
+use crate::wide::Wide;
 
 pub(super) fn current_request(job: &Job) -> Option<(u64, &ReadRequest)> {
     match &job.current {
@@ -68,20 +69,20 @@ impl Reader<'_> {
         if let Some(ticket) = request.continues {
             let earlier = self.engine.db.get::<ReadResult>(&self.place.result_key(ticket)).await?;
             if let Some(earlier) = earlier.map(|stored| stored.record).filter(|result| result.error.is_none()) {
-                self.catch_up_on(earlier);
+                self.catch_up_on(earlier, self.engine.wide_hint(self.config, self.place).await?);
             }
         }
         self.save(Vec::new()).await
     }
 
     /// The interrupted read did this one's work, except for what changed on pages that it had passed.
-    fn catch_up_on(&mut self, earlier: ReadResult) {
+    fn catch_up_on(&mut self, earlier: ReadResult, wide: Option<Wide>) {
         let request = ReadRequest { approach: Approach::Incremental, ..self.progress.request.clone() };
         let (proof, now) = (&Default::default(), self.engine.now());
-        let known = Known { config: self.config, place: self.place, state: &self.state, proof, inbox: 0, now };
+        let known = Known { config: self.config, place: self.place, state: &self.state, proof, inbox: 0, wide, now };
         self.progress.choice = choose(&request, &known, self.source.as_deref().ok());
         self.progress.continues = Some(earlier);
-        if self.progress.choice.actual == Approach::Copy {
+        if self.progress.choice.actual == Approach::Copy && wide.is_none() {
             self.progress.phase = Phase::Cleaning { error: None };
         }
     }

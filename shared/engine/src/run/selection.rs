@@ -87,7 +87,8 @@ impl Runner<'_> {
                 && !(has_inbox || has_failed || job.is_open())
                 && state.dispatched == dispatched
                 && state.queued_for == Destination::of(config, place)?.map(|to| to.queued_for)
-                && choose(request, &Known { config, place, state, proof, inbox: 0, now }, source.as_deref()).actual
+                && choose(request, &Known { config, place, state, proof, inbox: 0, wide: None, now }, source.as_deref())
+                    .actual
                     == Approach::Trickle
             {
                 selection.quiet.insert(place.partition.to_owned(), (version, state.held_deletes()));

@@ -32,7 +32,7 @@ const MOST_CONFLICTS: u64 = 30;
 
 /// All that one process has claimed.
 pub(crate) struct Claims {
-    db: Db,
+    pub(crate) db: Db,
     pub(crate) clock: Arc<dyn Clock>,
     pools: Mutex<Vec<Weak<Pool>>>,
 }

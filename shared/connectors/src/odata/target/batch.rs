@@ -10,8 +10,9 @@ use reqwest::Method;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout};
 
-use super::multipart;
+use super::{json_batch, multipart};
 use crate::http::{Call, Client, Reply, header, urls};
+use crate::odata::BatchForm;
 use crate::{lock, refused};
 
 /// A batch that is not full leaves when nothing has joined it for this long, and no look-up is under way.
@@ -43,7 +44,7 @@ enum Outcome {
 
 impl Batcher {
     /// Its task ends when it is dropped.
-    pub(super) fn start(client: Arc<Client>, size: usize) -> Self {
+    pub(super) fn start(client: Arc<Client>, form: BatchForm, size: usize) -> Self {
         let (queue, mut arrivals) = mpsc::unbounded_channel();
         let batcher = Self { client: client.clone(), queue, announced: Arc::default(), suspects: Mutex::default() };
         let announced = Arc::downgrade(&batcher.announced);
@@ -57,7 +58,7 @@ impl Batcher {
                         _ => break,
                     }
                 }
-                tokio::spawn(deliver(client.clone(), writes));
+                tokio::spawn(deliver(client.clone(), form, writes));
             }
         });
         batcher
@@ -91,13 +92,13 @@ impl Batcher {
 }
 
 /// Sends batches until each write has an outcome. Each round settles at least one.
-async fn deliver(client: Arc<Client>, mut writes: Vec<Write>) {
+async fn deliver(client: Arc<Client>, form: BatchForm, mut writes: Vec<Write>) {
     loop {
         writes.retain(|write| !write.caller.is_closed());
         if writes.len() < 2 {
             return settle(writes, || Outcome::Alone);
         }
-        let replies = match exchange(&client, &mut writes).await {
+        let replies = match exchange(&client, form, &mut writes).await {
             Ok(Some(replies)) => replies,
             Ok(None) => return settle(writes, || Outcome::Alone),
             Err(error) => return settle(writes, || Outcome::Failed(error.clone())),
@@ -123,11 +124,16 @@ fn settle(writes: Vec<Write>, outcome: impl Fn() -> Outcome) {
 }
 
 /// The answers to the first writes, or to all. `None` if the service does not take this batch, or nobody waits.
-async fn exchange(client: &Client, writes: &mut [Write]) -> Result<Option<Vec<Reply>>, RemoteError> {
-    let (content_type, body) = multipart::compose(writes.iter().map(|write| (write.path.as_str(), &write.call)));
+async fn exchange(client: &Client, form: BatchForm, writes: &mut [Write]) -> Result<Option<Vec<Reply>>, RemoteError> {
+    let parts = writes.iter().map(|Write { path, call, .. }| {
+        (if form == BatchForm::MultipartWithWholePaths { call.url.path() } else { path }.to_owned(), call)
+    });
+    let ((content_type, body), accepted) = match form {
+        BatchForm::Json => (("application/json".into(), json_batch::compose(parts)), "application/json"),
+        _ => (multipart::compose(parts), "multipart/mixed"),
+    };
     let mut call = Call::get(urls::below(&client.base, "$batch"));
-    let headers =
-        [("content-type", &*content_type), ("accept", "multipart/mixed"), ("prefer", "odata.continue-on-error")];
+    let headers = [("content-type", &*content_type), ("accept", accepted), ("prefer", "odata.continue-on-error")];
     for (name, value) in headers {
         call.headers.extend([header(name, value).map_err(refused)?]);
     }
@@ -152,7 +158,8 @@ async fn exchange(client: &Client, writes: &mut [Write]) -> Result<Option<Vec<Re
     let reply = reply.success()?;
     let unreadable =
         |cause: &str| reply.error_with_body(Fault::Malformed, format!("the batch's answer cannot be read: {cause}"));
-    let answers = multipart::answers(&reply).map_err(unreadable)?;
+    let answers = if form == BatchForm::Json { json_batch::answers(&reply) } else { multipart::answers(&reply) };
+    let answers = answers.map_err(unreadable)?;
     let has_stopped = answers.last().is_some_and(|last| last.status.as_u16() >= 400);
     if answers.len() > writes.len() || (answers.len() < writes.len() && !has_stopped) {
         return Err(unreadable(&format!("it has {} parts for {} records", answers.len(), writes.len())));

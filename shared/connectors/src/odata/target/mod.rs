@@ -1,6 +1,8 @@
 //! An entity set as a target.
 
 mod batch;
+mod json_batch;
+mod lookup;
 mod multipart;
 mod schema;
 
@@ -17,14 +19,11 @@ use serde_json::{Map, Value};
 
 use self::batch::Batcher;
 use self::schema::Schema;
+use super::Service;
 use super::edm::Dialect;
-use super::{Service, envelope};
 use crate::http::{Call, Client, Reply, header, urls};
 use crate::rest::Remember;
 use crate::{json, refused};
-
-/// Two matches are too many already. It also bounds the pages of one look-up.
-const MOST_MATCHES: usize = 10;
 
 pub(crate) struct ODataTarget {
     service: Arc<Service>,
@@ -51,7 +50,7 @@ impl ODataTarget {
             matches: matches.to_vec(),
             remember: Remember::parse(target)?,
             partition: partition.into(),
-            batcher: (size > 1).then(|| Batcher::start(service.client.clone(), size)),
+            batcher: (size > 1).then(|| Batcher::start(service.client.clone(), service.flavor.habits().batches, size)),
             abilities: TargetAbilities {
                 upserts: false,
                 finds: !matches.is_empty(),
@@ -68,7 +67,7 @@ impl ODataTarget {
     }
 
     async fn schema(&self) -> Result<Schema<'_>, RemoteError> {
-        Schema::of(self.service.metadata().await?, &self.entity)
+        Schema::of(&self.service, &self.entity).await
     }
 
     fn get(&self, path: &str) -> Call {
@@ -85,26 +84,23 @@ impl ODataTarget {
         self.remember.of(&scope.with("partition", &self.partition), reply, forms)
     }
 
-    /// What a match must bring. `None` means all fields.
-    fn selection(&self, schema: &Schema) -> Option<String> {
-        let Reads::Fields(mut fields) = self.remember.reads("response") else { return None };
-        fields.extend(schema.key.iter().chain(&self.matches).cloned());
-        fields.iter().all(|field| schema.declares(field)).then(|| Vec::from_iter(fields).join(","))
-    }
-
     fn call(&self, schema: &Schema, operation: Operation, path: &str, payload: &Value) -> Result<Call, RemoteError> {
+        let habits = self.service.flavor.habits();
         let (method, body) = match (operation, schema.dialect) {
             (Operation::Create, _) => ("POST", Some(schema.body(payload, true)?)),
-            (Operation::Update, Dialect::V2) => ("MERGE", Some(schema.body(payload, false)?)),
-            (Operation::Update, Dialect::V4) => ("PATCH", Some(schema.body(payload, false)?)),
+            (Operation::Update, dialect) => {
+                let usual = if dialect == Dialect::V2 { "MERGE" } else { "PATCH" };
+                (habits.update_method.unwrap_or(usual), Some(schema.body(payload, false)?))
+            }
             (Operation::Delete, _) => ("DELETE", None),
             (Operation::Upsert, _) => return Err(refused("a target with `entity` has no `upsert`")),
         };
         let creates = operation == Operation::Create;
         let headers = [
-            (schema.dialect == Dialect::V4).then_some(("odata-version", "4.0")),
+            (schema.dialect == Dialect::V4 && !habits.ignores_preconditions).then_some(("odata-version", "4.0")),
+            habits.update_header.filter(|_| operation == Operation::Update),
             // The source has the last word on its fields, so any version will do. It also rules out an upsert.
-            (!creates && schema.takes_if_match()).then_some(("if-match", "*")),
+            (!creates && schema.takes_if_match() && !habits.ignores_preconditions).then_some(("if-match", "*")),
             (creates || (body.is_some() && self.wants_record())).then_some(("prefer", "return=representation")),
         ];
         let headers = headers.into_iter().flatten().map(|(name, value)| header(name, value));
@@ -125,19 +121,26 @@ impl ODataTarget {
     }
 
     /// A failed precondition means that the record is gone, or that the service wants its present ETag.
-    async fn change(&self, key: &Key, path: &str, mut call: Call) -> Result<Reply, RemoteError> {
+    async fn change(&self, key: &Key, id: &Value, path: &str, mut call: Call) -> Result<Reply, RemoteError> {
         let mut reply = self.send(key, path, call.clone()).await?;
-        if matches!(reply.status.as_u16(), 412 | 428) {
-            let present = self.client().send(self.get(path)).await?;
-            if present.is_gone() {
-                return Err(RemoteError { fault: Fault::NotFound, ..present.failure() });
-            }
+        let is_stale = reply.status == 409 && reply.error_code().is_some_and(|code| code == "Request_EntityChanged");
+        if is_stale || matches!(reply.status.as_u16(), 412 | 428) {
+            let present = self.unless_gone(id, self.client().send(self.get(path)).await?).await?;
             let (name, tag) = header("if-match", &etag(&present.success()?)).map_err(refused)?;
             if call.headers.insert(name, tag.clone()) != Some(tag) {
                 reply = self.send(key, path, call).await?;
             }
         }
-        if reply.is_gone() { Err(RemoteError { fault: Fault::NotFound, ..reply.failure() }) } else { Ok(reply) }
+        self.unless_gone(id, reply).await
+    }
+
+    /// A named system also answers 404 for a missing endpoint, an address that its web server refuses, or something
+    /// that the record refers to. So there the record is gone only if its entity answers, and lacks it.
+    async fn unless_gone(&self, id: &Value, reply: Reply) -> Result<Reply, RemoteError> {
+        if !reply.is_gone() || (self.service.flavor.kind().is_named() && self.still_has(id).await?) {
+            return Ok(reply);
+        }
+        Err(RemoteError { fault: Fault::NotFound, ..reply.failure() })
     }
 
     /// Reads the record that a write's answer left out. If that may pass later, the write is not done.
@@ -170,54 +173,37 @@ impl Target for ODataTarget {
 
     async fn find(&self, record: Outgoing<'_>) -> Result<Vec<Held>, RemoteError> {
         let _write_follows = self.batcher.as_ref().map(Batcher::announce);
-        let schema = self.schema().await?;
-        let mut call = self.get(&schema.collection());
-        urls::set_param(&mut call.url, "$filter", &schema.filter(&self.matches, record.payload)?);
-        if let Some(selection) = self.selection(&schema) {
-            urls::set_param(&mut call.url, "$select", &selection);
-        }
-        urls::set_param(&mut call.url, "$top", &MOST_MATCHES.to_string());
-        let (mut found, mut pages) = (Vec::new(), 0);
-        loop {
-            let listing = envelope::listing(self.client().send(call).await?)?;
-            let reply = &listing.reply;
-            for row in &listing.rows {
-                let row: Value = serde_json::from_slice(row).map_err(|error| reply.malformed(error.to_string()))?;
-                let differs = |field: &&String| !schema.agrees(field, &record.payload[field], &row[field]);
-                if let Some(field) = self.matches.iter().find(differs) {
-                    let cause = format!("the service ignores `$filter`: it gave a record with another `{field}`");
-                    return Err(reply.error_with_body(Fault::Malformed, cause));
-                }
-                let id = schema.id_of(&row).ok_or_else(|| lacks_key(&schema, reply, "a match"))?;
-                found.push(Held { remembered: self.remembered(record, &id, reply, &[row]), id: Some(id) });
-            }
-            pages += 1;
-            match envelope::next_link(self.client(), &listing)?.filter(|_| found.len() < 2) {
-                None => return Ok(found),
-                Some(_) if pages == MOST_MATCHES => return Err(reply.malformed("its next links do not end")),
-                Some(next) => call = Call::get(next),
-            }
-        }
+        self.look_up(record).await
     }
 
     async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Held, RemoteError> {
         let schema = self.schema().await?;
         let creates = operation == Operation::Create;
-        let path = match record.id {
-            _ if creates => schema.collection(),
-            Some(id) => schema.address(id)?,
+        let known_id = match record.id {
+            _ if creates => None,
+            Some(id) => Some(self.id_in_own_entity(id, record).await?),
             None => return Err(refused("not sent, since the record's id in the target is unknown")),
         };
-        let call = self.call(&schema, operation, &path, record.payload)?;
-        let reply =
-            if creates { self.send(record.key, &path, call).await } else { self.change(record.key, &path, call).await };
-        let reply = reply?.success()?;
+        let path = known_id.as_ref().map_or_else(|| Ok(schema.collection()), |id| schema.address(id))?;
+        let payload = self.service.flavor.spell(&self.entity, record.payload);
+        let call = self.call(&schema, operation, &path, &payload)?;
+        let reply = match &known_id {
+            None => self.send(record.key, &path, call).await?,
+            Some(id) => self.change(record.key, id, &path, call).await?,
+        };
+        if creates && let Some(id) = self.created_elsewhere(&reply).await? {
+            return Ok(Held { id: Some(id), ..Held::default() });
+        }
+        let reply = reply.success()?;
         let mut forms = forms(&reply)?;
         if operation == Operation::Delete {
             return Ok(Held::default());
         }
         let in_header = |name| schema.id_in_url(reply.header(name)?);
-        let id = (record.id.filter(|_| !creates).cloned())
+        if let Some(held) = forms.first() {
+            self.service.flavor.judge_written(&payload, held).map_err(|cause| reply.malformed(cause))?;
+        }
+        let id = known_id
             .or_else(|| schema.id_of(forms.first()?))
             .or_else(|| ["location", "odata-entityid", "dataserviceid"].into_iter().find_map(in_header))
             .ok_or_else(|| lacks_key(&schema, &reply, "the answer"))?;

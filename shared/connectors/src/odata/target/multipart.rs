@@ -10,7 +10,7 @@ use crate::http::{Answer, Call, Reply};
 const MOST_HEADERS: usize = 100;
 
 /// The content type and the body. Each write is a change set of its own, so that it fails alone.
-pub(super) fn compose<'a>(writes: impl Iterator<Item = (&'a str, &'a Call)>) -> (String, String) {
+pub(super) fn compose<'a>(writes: impl Iterator<Item = (String, &'a Call)>) -> (String, String) {
     let batch = format!("batch_{:032x}", fastrand::u128(..));
     let mut text = String::new();
     for ((path, call), number) in writes.zip(1..) {

@@ -8,19 +8,26 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Number, Value};
 
 use crate::http::urls;
+use crate::odata::Service;
 use crate::odata::edm::{Dialect, EdmType};
 use crate::odata::metadata::Metadata;
 use crate::{json, refused};
 
 pub(super) struct Schema<'a> {
-    metadata: &'a Metadata,
+    service: &'a Service,
+    metadata: Option<&'a Metadata>,
     entity: &'a str,
     pub(super) dialect: Dialect,
     pub(super) key: Vec<String>,
 }
 
 impl<'a> Schema<'a> {
-    pub(super) fn of(metadata: Option<&'a Metadata>, entity: &'a str) -> Result<Self, RemoteError> {
+    pub(super) async fn of(service: &'a Service, entity: &'a str) -> Result<Self, RemoteError> {
+        let (metadata, habits) = (service.metadata().await?, service.flavor.habits());
+        // A new table can be missing from `$metadata` for a long time.
+        if let (Some(dialect), Some((key, _))) = (habits.dialect, service.flavor.key(entity)) {
+            return Ok(Self { service, metadata, entity, dialect, key: key.iter().map(|it| it.to_string()).collect() });
+        }
         let metadata = metadata.ok_or_else(|| {
             refused(format!(
                 "the service gives no `$metadata`, so the key of `{entity}` is unknown; \
@@ -29,35 +36,49 @@ impl<'a> Schema<'a> {
         })?;
         let key = metadata.key(entity).map(<[String]>::to_vec);
         let key = key.ok_or_else(|| refused(format!("the service's `$metadata` has no entity set `{entity}`")))?;
-        Ok(Self { metadata, entity, dialect: metadata.dialect, key })
+        Ok(Self { service, metadata: Some(metadata), entity, dialect: habits.dialect.unwrap_or(metadata.dialect), key })
     }
 
     pub(super) fn declares(&self, field: &str) -> bool {
-        self.metadata.field(self.entity, field).is_some()
+        self.declared(field).is_some()
+    }
+
+    fn declared(&self, field: &str) -> Option<EdmType> {
+        self.service.declared(self.metadata, self.entity, field).map(|(edm_type, _)| edm_type)
     }
 
     /// Before v4, a service may refuse `If-Match` for a type that has no ETag.
     pub(super) fn takes_if_match(&self) -> bool {
-        self.dialect == Dialect::V4 || self.metadata.declares_etag(self.entity)
+        self.dialect == Dialect::V4 || self.metadata.is_some_and(|metadata| metadata.declares_etag(self.entity))
     }
 
     /// The encoded path of the entity set.
     pub(super) fn collection(&self) -> String {
-        urls::encode_path(self.entity.trim_matches('/'))
+        urls::encode_path(&self.service.flavor.path(self.entity.trim_matches('/')))
     }
 
     /// The encoded path of one record. An id that does not fit the key addresses none.
     pub(super) fn address(&self, id: &Value) -> Result<String, RemoteError> {
-        let parts = Key::new(json::plain(id)).parts(self.key.len());
-        if parts.len() != self.key.len() {
-            let message = format!("{id} is no id of `{}`, which is written `{}`", self.entity, self.key.join("|"));
-            return Err(RemoteError::new(Fault::NotFound, message));
-        }
+        let parts = self.parts(id)?;
         let term = |(field, part): (&String, String)| {
             let literal = urls::encode(&self.literal(field, &part.into())).replace("%27", "'");
             if self.key.len() == 1 { literal } else { format!("{}={literal}", urls::encode(field)) }
         };
         Ok(format!("{}({})", self.collection(), self.key.iter().zip(parts).map(term).collect::<Vec<_>>().join(",")))
+    }
+
+    /// The condition that only the record with this id meets.
+    pub(super) fn has_id(&self, id: &Value) -> Result<String, RemoteError> {
+        self.filter(&self.key, &self.key.iter().cloned().zip(self.parts(id)?).collect())
+    }
+
+    fn parts(&self, id: &Value) -> Result<Vec<String>, RemoteError> {
+        let parts = Key::new(json::plain(id)).parts(self.key.len());
+        if parts.len() != self.key.len() {
+            let message = format!("{id} is no id of `{}`, which is written `{}`", self.entity, self.key.join("|"));
+            return Err(RemoteError::new(Fault::NotFound, message));
+        }
+        Ok(parts)
     }
 
     /// The same however the service spells the key. A composite key is joined as a source's is.
@@ -124,7 +145,9 @@ impl<'a> Schema<'a> {
             match edm_type {
                 EdmType::Number(_) if text.contains('e') => text.parse().map_or(text, |float: f64| float.to_string()),
                 EdmType::Number(_) if text.contains('.') => text.trim_end_matches('0').trim_end_matches('.').into(),
-                EdmType::Date | EdmType::DateTime | EdmType::DateTimeOffset => self.literal(field, value),
+                EdmType::Date | EdmType::QuotedDate | EdmType::DateTime | EdmType::DateTimeOffset => {
+                    self.literal(field, value)
+                }
                 // These have too many spellings to tell.
                 EdmType::TimeOfDay | EdmType::Prefixed(_) => String::new(),
                 _ => text,
@@ -137,10 +160,10 @@ impl<'a> Schema<'a> {
     pub(super) fn body(&self, payload: &Value, with_key: bool) -> Result<Value, RemoteError> {
         let fields = payload.as_object().ok_or_else(|| refused("the payload of an `entity` must be an object"))?;
         let spell = |(field, value): (&String, &Value)| {
-            let respelled = match (self.metadata.field(self.entity, field), self.dialect, value) {
-                (Some((EdmType::Number("L" | "M"), _)), Dialect::V2, _) => value.as_number().map(|n| n.as_str().into()),
-                (Some((EdmType::Number(_), _)), _, Value::String(text)) => text.parse::<Number>().ok().map(Value::from),
-                (Some((edm_type, _)), _, Value::String(text)) if self.metadata.has_epoch_dates => {
+            let respelled = match (self.declared(field), self.dialect, value) {
+                (Some(EdmType::Number("L" | "M")), Dialect::V2, _) => value.as_number().map(|n| n.as_str().into()),
+                (Some(EdmType::Number(_)), _, Value::String(text)) => text.parse::<Number>().ok().map(Value::from),
+                (Some(edm_type), _, Value::String(text)) if self.metadata.is_some_and(|it| it.has_epoch_dates) => {
                     epoch_date(&edm_type, text).map(Value::from)
                 }
                 _ => None,
@@ -159,8 +182,7 @@ impl<'a> Schema<'a> {
 
     /// An open type has fields that the metadata lacks.
     fn type_of(&self, field: &str, value: &Value) -> EdmType {
-        let declared = self.metadata.field(self.entity, field);
-        declared.map_or_else(|| EdmType::of_value(value, self.dialect), |(edm_type, _)| edm_type)
+        self.declared(field).unwrap_or_else(|| self.service.flavor.literal_type(EdmType::of_value(value, self.dialect)))
     }
 }
 

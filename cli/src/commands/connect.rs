@@ -1,0 +1,60 @@
+//! `connect`: a person's OAuth consent.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use axum::http::Method;
+use erpsync_engine::{ConsentState, ConsentView};
+use url::Url;
+
+use crate::client::{Client, Endpoint};
+use crate::failure::{Exit, Failure, Result};
+use crate::output::{Output, tell};
+
+const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
+
+pub(super) async fn connect(
+    client: &Client,
+    connection: &str,
+    redirected_to: Option<String>,
+    no_wait: bool,
+    output: &mut Output,
+) -> Result<Exit> {
+    let endpoint = Endpoint::new(["connections", connection, "consent"]);
+    let mut consent: ConsentView = match redirected_to {
+        Some(address) => client.send(Method::PUT, endpoint.clone(), &query_of(&address)?).await?,
+        None => client.send(Method::POST, endpoint.clone(), &()).await?,
+    };
+    if no_wait {
+        output.show(&consent, instructions)?;
+        return Ok(Exit::Done);
+    }
+    instructions(&consent).iter().for_each(|line| tell(line));
+    while consent.state == ConsentState::Waiting {
+        tokio::time::sleep(BETWEEN_LOOKS).await;
+        consent = client.get(endpoint.clone().with("id", Some(&consent.id))).await?;
+    }
+    if let Some(error) = &consent.error {
+        return Err(Failure::failed(format!("connection `{connection}` is not connected: {error}")));
+    }
+    output.show(&consent, |_| vec![format!("Connection {connection} is connected.")])?;
+    Ok(Exit::Done)
+}
+
+fn query_of(address: &str) -> Result<BTreeMap<String, String>> {
+    let query = Url::parse(address.trim()).map(|url| url.query_pairs().into_owned().collect::<BTreeMap<_, _>>());
+    let whole = "--redirected-to needs the whole address from the browser's address bar, in quotes";
+    query.ok().filter(|query| query.contains_key("state")).ok_or_else(|| Failure::wrong_call(whole))
+}
+
+fn instructions(ConsentView { connection, url, redirect_uri, .. }: &ConsentView) -> Vec<String> {
+    let Some(url) = url else { return Vec::new() };
+    vec![
+        "Open this address within 15 minutes, sign in, and allow access:".into(),
+        format!("  {url}"),
+        format!("The app's redirect URL must be {redirect_uri}"),
+        format!(
+            "If no erpsync answers there, run `erpsync connect {connection} --redirected-to 'ADDRESS'` within 3 minutes."
+        ),
+    ]
+}

@@ -1,0 +1,162 @@
+//! Business Central's API v2.0, and custom APIs beside it.
+
+mod subscriptions;
+
+use std::borrow::Cow;
+
+use bigdecimal::BigDecimal;
+use erpsync_core::config::ConnectionKind;
+use erpsync_core::connector::{Fault, RemoteError};
+use reqwest::RequestBuilder;
+use reqwest::header::ACCEPT_LANGUAGE;
+use serde_json::Value;
+
+pub(crate) use self::subscriptions::subscribe;
+use crate::http::{Call, Manners, Reply, Verdict, urls};
+use crate::json;
+use crate::odata::{BatchForm, Dialect, Elsewhere, Flavor, Habits, Service};
+
+/// Beyond it, a number is far outside what Business Central stores, and is left for it to refuse.
+const LARGEST_EXPONENT: u64 = 64;
+
+pub(crate) struct Company {
+    pub(crate) id: String,
+}
+
+pub(crate) async fn companies(service: &Service) -> Result<Vec<String>, RemoteError> {
+    let (rows, _) = service.list(urls::below(&service.client.base, "companies")).await?;
+    let id = |row: &Value| row["id"].as_str().map(str::to_owned);
+    let ids: Option<_> = rows.iter().map(id).collect();
+    ids.ok_or_else(|| RemoteError::new(Fault::Malformed, "a company in the list has no `id`"))
+}
+
+pub(crate) async fn check_company(service: &Service, company: &str) -> Result<(), RemoteError> {
+    let ids = companies(service).await?;
+    if ids.iter().any(|id| id.eq_ignore_ascii_case(company)) {
+        return Ok(());
+    }
+    let others = ids.iter().take(5).map(String::as_str).collect::<Vec<_>>().join(", ");
+    Err(RemoteError::new(Fault::Access, format!("this environment shows no company `{company}`, but [{others}]")))
+}
+
+impl Flavor for Company {
+    fn kind(&self) -> ConnectionKind {
+        ConnectionKind::BusinessCentral
+    }
+
+    fn habits(&self) -> Habits {
+        Habits {
+            dialect: Some(Dialect::V4),
+            // `$top` ends the links, and `or` across fields, which paging by stamp and key needs, is refused.
+            pages_by_links: true,
+            preferred_page_size: Some(2000),
+            has_no_null_stamps: true,
+            batches: BatchForm::Json,
+            ..Habits::default()
+        }
+    }
+
+    fn path(&self, entity: &str) -> String {
+        format!("companies({})/{entity}", self.id)
+    }
+
+    /// Setting one field can reset another. The write has happened, so this can only be told.
+    fn judge_written(&self, sent: &Value, held: &Value) -> Result<(), String> {
+        let fields = sent.as_object().into_iter().flatten();
+        let changed: Vec<&str> =
+            fields.filter(|(name, sent)| differs(sent, &held[name])).map(|(name, _)| &**name).collect();
+        if !changed.is_empty() {
+            let (fields, id) = (changed.join(", "), json::plain(&held["id"]));
+            tracing::warn!(fields, id, "Business Central holds other values than were sent");
+        }
+        Ok(())
+    }
+
+    fn spell<'a>(&self, _: &str, payload: &'a Value) -> Cow<'a, Value> {
+        let mut payload = payload.clone();
+        write_out_exponents(&mut payload);
+        Cow::Owned(payload)
+    }
+
+    fn elsewhere(&self, entity: &str) -> Option<Elsewhere> {
+        (entity == "salesOrders").then_some(Elsewhere {
+            entity: "salesInvoices",
+            condition: None,
+            renamed: Some(("number", "orderNumber")),
+            state: "has been posted, and is an invoice now",
+        })
+    }
+}
+
+fn decimal(value: &Value) -> Option<BigDecimal> {
+    let number: BigDecimal = value.as_number()?.as_str().parse().ok()?;
+    (number.fractional_digit_count().unsigned_abs() <= LARGEST_EXPONENT).then_some(number)
+}
+
+/// Only numbers and truths: text comes back in upper case, or as an enumeration spells it.
+fn differs(sent: &Value, held: &Value) -> bool {
+    decimal(sent).zip(decimal(held)).is_some_and(|(sent, held)| sent != held)
+        || sent.as_bool().zip(held.as_bool()).is_some_and(|(sent, held)| sent != held)
+}
+
+fn write_out_exponents(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(write_out_exponents),
+        Value::Object(members) => members.values_mut().for_each(write_out_exponents),
+        Value::Number(number) if number.as_str().contains(['e', 'E']) => {
+            if let Some(plain) = decimal(value).and_then(|number| number.to_plain_string().parse().ok()) {
+                *value = Value::Number(plain);
+            }
+        }
+        _ => {}
+    }
+}
+
+impl Manners for Company {
+    fn dress(&self, request: RequestBuilder, _: &Call) -> RequestBuilder {
+        request.header(ACCEPT_LANGUAGE, "en-US")
+    }
+
+    fn interpret(&self, call: &Call, reply: &mut Reply) {
+        if reply.status.is_success() {
+            return;
+        }
+        let text = without_correlation_id(&String::from_utf8_lossy(&reply.body));
+        let (code, lower) = (reply.error_code().unwrap_or_default(), text.to_lowercase());
+        let advice = |advice: &str| Some(Verdict::new(Fault::Access, advice));
+        reply.verdict = match reply.status.as_u16() {
+            _ if text.contains("AADSTS") => {
+                advice("Entra gives no token; check `tenant`, `client_id` and `client_secret`")
+            }
+            _ if code.starts_with("Authorization_") || reply.status == 403 => Some(Verdict::lacks_rights(
+                call,
+                "the application's permission sets in Business Central do not allow this",
+            )),
+            401 => advice(
+                "Business Central does not accept the application; it needs `API.ReadWrite.All` with admin consent, \
+                 and must be enabled on the page Microsoft Entra Applications",
+            ),
+            _ if code == "Internal_CompanyNotFound" => advice("this environment has no such company"),
+            _ if code == "Internal_TenantUnavailable" => {
+                Some(Verdict::new(Fault::Unreachable, "the environment is down"))
+            }
+            400 | 409
+                if ["deadlock", "locked by another", "being updated in a transaction"]
+                    .iter()
+                    .any(|it| lower.contains(it)) =>
+            {
+                Some(Verdict { fault: Some(Fault::Unclear), advice: None, is_passing: true })
+            }
+            _ => None,
+        };
+        reply.body = text.into();
+    }
+}
+
+/// It differs in each answer, and would keep like errors from being grouped.
+fn without_correlation_id(text: &str) -> String {
+    let Some((before, after)) = text.split_once("CorrelationId:") else { return text.to_owned() };
+    let rest =
+        after.trim_start().trim_start_matches(|character: char| character.is_ascii_hexdigit() || character == '-');
+    format!("{}{}", before.trim_end(), rest.strip_prefix('.').unwrap_or(rest))
+}

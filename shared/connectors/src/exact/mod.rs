@@ -1,0 +1,109 @@
+//! Exact Online's REST API.
+
+mod chain;
+mod divisions;
+mod grant;
+mod quota;
+mod subscriptions;
+mod sync;
+mod watermark;
+
+use std::borrow::Cow;
+
+use erpsync_config::systems::{self, exact};
+use erpsync_core::config::ConnectionKind;
+use erpsync_core::connector::{Fault, RemoteError};
+use serde_json::Value;
+
+pub(crate) use self::chain::Chain;
+pub(crate) use self::divisions::{Moves, check_rights, divisions};
+pub(crate) use self::grant::App;
+pub(crate) use self::quota::Quota;
+pub(crate) use self::subscriptions::subscribe;
+pub(crate) use self::sync::SyncSource;
+use crate::json::{self, Listing};
+use crate::odata::{Dialect, EdmType, Flavor, Habits};
+
+const ACCOUNT_CODE_WIDTH: usize = 18;
+
+pub(crate) struct Division {
+    pub(crate) code: String,
+}
+
+impl Division {
+    /// Exact has been known to answer for another division than the one in the address.
+    fn refuse_other(&self, division: Option<String>) -> Result<(), String> {
+        match division.filter(|code| *code != self.code && code != "null") {
+            Some(other) => Err(format!("the answer holds a record of division {other}, not of {}", self.code)),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Flavor for Division {
+    fn kind(&self) -> ConnectionKind {
+        ConnectionKind::ExactOnline
+    }
+
+    fn habits(&self) -> Habits {
+        Habits {
+            dialect: Some(Dialect::V2),
+            // It is per service, names the wrong key for sync endpoints, and each miss costs of the error budget.
+            lacks_metadata: true,
+            pages_by_links: true,
+            has_no_null_stamps: true,
+            demands_select: true,
+            update_method: Some("PUT"),
+            ignores_preconditions: true,
+            ..Habits::default()
+        }
+    }
+
+    fn path(&self, entity: &str) -> String {
+        format!("api/v1/{}/{entity}", self.code)
+    }
+
+    fn key(&self, entity: &str) -> Option<(&'static [&'static str], EdmType)> {
+        Some((systems::entity(self.kind(), entity).map_or(&["ID"], |standard| standard.key), EdmType::Guid))
+    }
+
+    fn demanded_condition(&self, entity: &str, conditions: &[String]) -> Option<String> {
+        let qualifies = |condition: &String| {
+            ["Modified ", "ID "].iter().any(|it| condition.trim_start_matches('(').starts_with(it))
+        };
+        let is_demanded = exact::demands_filter(entity) && !conditions.iter().any(qualifies);
+        is_demanded.then(|| "Modified ge datetime'1900-01-01T00:00:00'".into())
+    }
+
+    fn judge(&self, listing: Result<Listing, RemoteError>) -> Result<Listing, RemoteError> {
+        // In an outage, an error object can stand in the middle of the data.
+        let passing = |error: RemoteError| match error.fault {
+            Fault::Malformed => RemoteError { fault: Fault::Unclear, ..error },
+            _ => error,
+        };
+        let listing = listing.map_err(passing)?;
+        for row in &listing.rows {
+            let division =
+                json::members(row).and_then(|row| Some(row.get("Division")?.get().trim_matches('"').to_owned()));
+            self.refuse_other(division).map_err(|cause| listing.reply.malformed(cause))?;
+        }
+        Ok(listing)
+    }
+
+    fn judge_written(&self, _: &Value, held: &Value) -> Result<(), String> {
+        self.refuse_other(held.get("Division").map(json::plain))
+    }
+
+    /// Codes and references are text, whatever they look like, and a filter needs an account's padding.
+    fn spell<'a>(&self, entity: &str, payload: &'a Value) -> Cow<'a, Value> {
+        let mut payload = payload.clone();
+        for field in ["Code", "YourRef"] {
+            if let Some(value) = payload.get_mut(field).filter(|value| value.is_string() || value.is_number()) {
+                let text = json::plain(value);
+                let is_padded = field == "Code" && entity.ends_with("/Accounts") && !text.trim().is_empty();
+                *value = if is_padded { format!("{:>ACCOUNT_CODE_WIDTH$}", text.trim()) } else { text }.into();
+            }
+        }
+        Cow::Owned(payload)
+    }
+}

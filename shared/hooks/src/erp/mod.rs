@@ -1,0 +1,36 @@
+//! The named systems' own webhooks: handshakes, signatures, bodies, and the answers that each must get.
+
+pub(crate) mod business_central;
+pub(crate) mod exact;
+pub(crate) mod sap;
+
+use erpsync_core::events::{EVENT_BYTES, Event, EventOperation};
+use serde_json::Value;
+
+/// Leaves room for the rest of a stored event.
+const MOST_PART_BYTES: usize = EVENT_BYTES / 4;
+
+/// A key that makes no sense is left out, and the event then stands for a wider read.
+fn event(entity: &str, partition: &str, key: Value, operation: EventOperation) -> Option<Event> {
+    let is_scalar = |part: &Value| part.is_number() || part.as_str().is_some_and(|text| !text.is_empty());
+    let is_key =
+        key.as_object().map_or_else(|| is_scalar(&key), |parts| !parts.is_empty() && parts.values().all(is_scalar));
+    let key = if is_key && key.to_string().len() <= MOST_PART_BYTES { key } else { Value::Null };
+    let fits = |name: &str| (1..=1024).contains(&name.len());
+    (fits(entity) && fits(partition)).then(|| Event {
+        entity: entity.to_owned(),
+        key,
+        operation,
+        partition: Some(partition.to_owned()),
+        data: Value::Null,
+    })
+}
+
+/// One entry that cannot be read must not cost the others in its request.
+fn readable<'a>(entries: impl Iterator<Item = &'a Value>, read: impl Fn(&Value) -> Option<Event>) -> Vec<Event> {
+    let (events, unreadable): (Vec<_>, Vec<_>) = entries.map(read).partition(Option::is_some);
+    if !unreadable.is_empty() {
+        tracing::warn!(entries = unreadable.len(), "a webhook holds entries that name no entity or no company");
+    }
+    events.into_iter().flatten().collect()
+}

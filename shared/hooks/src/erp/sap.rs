@@ -1,0 +1,47 @@
+//! SAP Business One: a signed token to echo, and signed arrays of CloudEvents.
+
+use erpsync_core::events::{EVENT_BYTES, Event};
+use serde_json::Value;
+
+use crate::refusal::Refusal;
+use crate::verify::Message;
+use crate::{body, operation};
+
+const SIGNATURE: &str = "x-b1-webhook-signature";
+
+/// Gives the token to answer with.
+pub(crate) fn handshake(message: &Message, secret: &str) -> Result<String, Refusal> {
+    let token = message.values("x-b1-webhook-token").first().map(|token| token.to_string());
+    let token = token.ok_or(Refusal::Unauthentic("X-B1-Webhook-Token is missing"))?;
+    Message { headers: message.headers, query_token: None, body: token.as_bytes() }
+        .verify_hmac(secret, Some(SIGNATURE))?;
+    Ok(token)
+}
+
+pub(crate) fn events(message: &Message, secret: &str) -> Result<Vec<Event>, Refusal> {
+    message.verify_hmac(secret, Some(SIGNATURE))?;
+    let body = body::json(message.body)?;
+    Ok(super::readable(body.as_array().map_or(std::slice::from_ref(&body), Vec::as_slice).iter(), event))
+}
+
+/// From `/default/sap.b1/COMPANY` and `sap.b1.Orders.Updated.v1`.
+fn event(entry: &Value) -> Option<Event> {
+    let (_, company) = entry["source"].as_str()?.rsplit_once('/')?;
+    let (object_and_operation, _version) = entry["type"].as_str()?.strip_prefix("sap.b1.")?.rsplit_once('.')?;
+    let (object, word) = object_and_operation.rsplit_once('.')?;
+    // `data` is the key, unless the subscription asks for more fields. How `subject` joins a composite key is not known.
+    let data = &entry["data"];
+    let key = match data.as_object() {
+        Some(fields) if fields.len() == 1 => fields.values().next()?.clone(),
+        Some(fields) if fields.len() > 1 => fields
+            .iter()
+            .filter(|(_, it)| it.is_number() || it.as_str().is_some_and(|text| !text.is_empty()))
+            .map(|(name, it)| (name.clone(), it.clone()))
+            .collect(),
+        _ => entry["subject"].clone(),
+    };
+    let event = super::event(object, company, key, operation::meaning(word))?;
+    let is_small = data.to_string().len() <= EVENT_BYTES / 2
+        && data.as_object().is_some_and(|it| it.values().all(|it| !it.is_object() && !it.is_array()));
+    Some(Event { data: if is_small { data.clone() } else { Value::Null }, ..event })
+}
