@@ -16,12 +16,17 @@ const READ: &str = "execution `read`";
 const EXECUTE: &str = "execution `full`";
 const PLAN: &str = "configuration `read` and execution `read`";
 
-const ENDPOINTS: [(&str, &str, &str); 35] = [
+const ENDPOINTS: [(&str, &str, &str); 40] = [
     ("PUT", "/config", CONFIGURE),
     ("POST", "/config/check", CONFIGURE),
     ("POST", "/config/activate", CONFIGURE),
     ("POST", "/config/rollback", CONFIGURE),
     ("PUT", "/secrets/KEY", CONFIGURE),
+    ("GET", "/connections", READ),
+    ("POST", "/connections/erp/subscribe", CONFIGURE),
+    ("POST", "/connections/erp/consent", CONFIGURE),
+    ("GET", "/connections/erp/consent", CONFIGURE),
+    ("PUT", "/connections/erp/consent", CONFIGURE),
     ("GET", "/tokens", CONFIGURE),
     ("POST", "/tokens", CONFIGURE),
     ("DELETE", "/tokens/other", CONFIGURE),
