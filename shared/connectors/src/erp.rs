@@ -17,8 +17,8 @@ impl HttpConnectors {
         match definition.kind {
             ConnectionKind::BusinessCentral => business_central::companies(&outside.odata).await,
             ConnectionKind::ExactOnline => {
-                let known = definition.partitions.iter().find(|division| definition.is_listed(division));
-                exact::divisions(&outside.odata, known, |division| Ok(system.partition(division)?.odata.clone())).await
+                let known = Vec::from_iter(definition.partitions.iter().filter(|it| definition.is_listed(it)));
+                exact::divisions(&outside.odata, &known, |code| Ok(system.partition(code)?.odata.clone())).await
             }
             _ => Err(refused(format!("connection `{name}` has no list of partitions"))),
         }
@@ -29,7 +29,10 @@ impl HttpConnectors {
         let (kind, opened) = (connection(config, name)?.kind, self.open(config, name, partition).await?);
         match (&opened.session, kind) {
             (Some(session), _) => session.verify(&opened.client).await?,
-            (None, ConnectionKind::ExactOnline) => drop(opened.moves.latest(&opened.odata, partition).await?),
+            (None, ConnectionKind::ExactOnline) => {
+                opened.moves.latest(&opened.odata, partition).await?;
+                exact::check_divisions(&opened.odata, &connection(config, name)?.partitions).await?;
+            }
             (None, _) => business_central::check_company(&opened.odata, partition).await?,
         }
         for (route_name, route) in &config.routes {

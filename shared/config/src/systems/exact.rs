@@ -78,6 +78,9 @@ const LEDGER_TOPICS: Names =
 /// Ordinary and bulk endpoints whose records stand in a sync endpoint of another name.
 const RENAMED_IN_SYNC: Names = &["SalesOrders", "Quotations", "SalesInvoiceLines", "PurchaseOrderLines"];
 
+/// These have `Modified` only as sync endpoints.
+const UNSTAMPED: Names = &["QuotationLines", "SalesInvoiceLines", "SalesOrderLines", "SubscriptionLines"];
+
 pub fn is_sync(path: &str) -> bool {
     family(path) == Some("sync")
 }
@@ -99,6 +102,10 @@ pub fn demands_filter(path: &str) -> bool {
         same_service && entities.iter().any(|(own, _)| *own == name)
     });
     !is_sync(path) && (in_sync || RENAMED_IN_SYNC.contains(&name))
+}
+
+pub fn lacks_stamp(path: &str) -> bool {
+    !is_sync(path) && UNSTAMPED.contains(&last_part(path))
 }
 
 /// The sync endpoints, for suggestions.
@@ -138,10 +145,11 @@ pub(super) fn entity(written: &str) -> Option<Entity> {
         _ => (None, &[]),
     };
     let key = key(name, is_sync);
+    let changed = if is_sync { Changed::RowVersion("Timestamp") } else { Changed::Field("Modified") };
     Some(Entity {
         key,
         key_type: KeyType::Guid,
-        changed: Some(if is_sync { Changed::RowVersion("Timestamp") } else { Changed::Field("Modified") }),
+        changed: (!lacks_stamp(&path)).then_some(changed),
         label,
         fields: fields(name),
         topics,

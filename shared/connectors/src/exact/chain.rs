@@ -22,6 +22,8 @@ const LEASE: Duration = TIMEOUT.saturating_add(Duration::from_secs(10));
 const LONGEST_IDLE: Duration = Duration::from_hours(7 * 24);
 /// An app has 200 token requests a day, of which refreshing in time takes 152.
 const REFUSAL_HOLDS: Duration = Duration::from_secs(60);
+/// Long enough that not every division of a run asks for itself.
+const OUTAGE_HOLDS: Duration = Duration::from_secs(10);
 /// After being too early: with an access token that may still work, and with a first refresh token of unknown age.
 const WAITS: [Duration; 2] = [Duration::from_secs(15), Duration::from_secs(200)];
 
@@ -45,6 +47,8 @@ pub(crate) struct Link {
     refresh_at: Timestamp,
     /// Why the chain has ended.
     dead: Option<String>,
+    /// Another first token, which has not worked. It takes this chain's place only once it does.
+    rival: Option<Box<Link>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -80,6 +84,11 @@ impl Chain {
         let form = [("grant_type", "authorization_code"), ("code", code), ("redirect_uri", redirect_uri)];
         let link = match self.app.ask(&form, code).await {
             Ok(granted) => self.link_of(granted, asked_at),
+            // A stale code gets a bare 400.
+            Err(Denial::Other(error)) if error.fault == Fault::Access => {
+                let message = format!("{error}; if those are right, the code was used or is older than 3 minutes");
+                return Err(RemoteError { message, ..error });
+            }
             Err(Denial::Other(error)) => return Err(error),
             Err(Denial::Dead(cause)) => {
                 return Err(RemoteError::new(Fault::Access, format!("Exact refused the code: {cause}")));
@@ -150,8 +159,8 @@ impl Chain {
                 Link { refresh_at, access, ..link }
             }
             Err(Denial::Other(error)) => {
-                known.refusal =
-                    (error.fault == Fault::Access).then(|| (self.clock.now() + REFUSAL_HOLDS, error.clone()));
+                let holds = if error.fault == Fault::Access { REFUSAL_HOLDS } else { OUTAGE_HOLDS };
+                known.refusal = Some((self.clock.now() + holds, error.clone()));
                 self.shared.release(|stored| stored).await?;
                 return Err(error);
             }
@@ -166,9 +175,15 @@ impl Chain {
         let Some((spent, next)) = &known.unsaved else { return Ok(()) };
         let succeed = |stored: Option<Link>| match self.present(stored.as_ref()) {
             Some(present) if present.refresh_token != *spent => stored,
-            _ => Some(next.clone()),
+            _ => Some(match stored {
+                Some(other) if other.first != next.first && next.access.is_none() => {
+                    Link { rival: Some(next.clone().into()), ..other }
+                }
+                _ => next.clone(),
+            }),
         };
-        *known = Known { link: self.shared.release(succeed).await?, ..Known::default() };
+        let stored = self.shared.release(succeed).await?;
+        *known = Known { link: self.present(stored.as_ref()), ..Known::default() };
         Ok(())
     }
 
@@ -177,9 +192,17 @@ impl Chain {
         let first = self.first_digest();
         let fresh = || {
             let refresh_token = self.first.clone()?;
-            Some(Link { first, refresh_token, access: None, refresh_at: Timestamp::UNIX_EPOCH, dead: None })
+            Some(Link {
+                first,
+                refresh_token,
+                access: None,
+                refresh_at: Timestamp::UNIX_EPOCH,
+                dead: None,
+                rival: None,
+            })
         };
-        stored.filter(|link| first.is_none() || link.first == first).cloned().or_else(fresh)
+        let mut links = stored.into_iter().chain(stored.and_then(|link| link.rival.as_deref()));
+        links.find(|link| first.is_none() || link.first == first).cloned().or_else(fresh)
     }
 
     /// The token to use, or why there is none. `None` means that it is time to refresh.
@@ -219,6 +242,7 @@ impl Chain {
             access: Some(Access { token: granted.access_token, expires_at: asked_at + granted.life, due_there }),
             refresh_at: self.clock.now() + too_early_for,
             dead: None,
+            rival: None,
         }
     }
 
@@ -234,7 +258,8 @@ impl Chain {
     fn ended(&self, cause: &str) -> RemoteError {
         let name = &self.connection;
         let message = format!(
-            "connection `{name}` needs new consent, since Exact refused its refresh token ({cause}): run `erpsync connect {name}`"
+            "connection `{name}` needs new consent, since Exact refused its refresh token ({cause}): \
+             run `erpsync connect {name}`"
         );
         RemoteError::new(Fault::Access, message)
     }

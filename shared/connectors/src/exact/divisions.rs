@@ -19,7 +19,7 @@ const BLOCKED_WAIT: Duration = Duration::from_secs(300);
 /// The active ones. `service_of` opens a division, since even the list has one in its address.
 pub(crate) async fn divisions(
     outside: &Service,
-    known: Option<&String>,
+    known: &[&String],
     service_of: impl Fn(&str) -> Result<Arc<Service>, RemoteError>,
 ) -> Result<Vec<String>, RemoteError> {
     let (me, _) = outside.list(urls::below(&outside.client.base, "api/v1/current/Me?$select=CurrentDivision")).await?;
@@ -29,12 +29,25 @@ pub(crate) async fn divisions(
         let service = service_of(code)?;
         service.list(service.url("system/Divisions", &[("$select", "Code,Status")])).await
     };
-    // The division that the user opened last may be outside the consent.
-    let (rows, _) = match (list(&current).await, known) {
-        (Err(error), Some(known)) if error.fault == Fault::Access && *known != current => list(known).await?,
+    // The division that the user opened last may be outside the consent, or out of calls.
+    let is_its_own = |fault| matches!(fault, Fault::Access | Fault::Throttled { .. } | Fault::Rationed { .. });
+    let (rows, _) = match (list(&current).await, known.iter().find(|known| ***known != current)) {
+        (Err(error), Some(other)) if is_its_own(error.fault) => list(other).await?,
         (outcome, _) => outcome?,
     };
     Ok(rows.iter().filter(|row| json::plain(&row["Status"]) == ACTIVE).map(|row| json::plain(&row["Code"])).collect())
+}
+
+/// Fails for the first of `codes` that the user cannot open.
+pub(crate) async fn check_divisions(service: &Service, codes: &[String]) -> Result<(), RemoteError> {
+    let (rows, _) = service.list(service.url("system/Divisions", &[("$select", "Code")])).await?;
+    let lacking = codes.iter().find(|code| rows.iter().all(|row| json::plain(&row["Code"]) != **code));
+    lacking.map_or(Ok(()), |code| Err(no_access(code)))
+}
+
+fn no_access(code: &str) -> RemoteError {
+    let message = format!("the Exact user cannot open division {code}, or has given no consent for it");
+    RemoteError::new(Fault::Access, message)
 }
 
 /// When a division was last moved or linked, which gives all its rows new timestamps.
@@ -50,10 +63,7 @@ impl Moves {
         let fields = "Code,BlockingStatus,DivisionMoveDate,DivisionHRLinkUnlinkDate";
         let url = service.url("system/Divisions", &[("$select", fields), ("$filter", &format!("Code eq {code}"))]);
         let (rows, _) = service.list(url).await?;
-        let Some(division) = rows.iter().find(|row| json::plain(&row["Code"]) == code) else {
-            let message = format!("the Exact user cannot open division {code}, or has given no consent for it");
-            return Err(RemoteError::new(Fault::Access, message));
-        };
+        let division = rows.iter().find(|row| json::plain(&row["Code"]) == code).ok_or_else(|| no_access(code))?;
         if division["BlockingStatus"].as_u64().is_some_and(|status| status != 0) {
             let message = format!("division {code} is blocked for a backup, a conversion or a copy");
             return Err(RemoteError::new(Fault::Throttled { until: now + BLOCKED_WAIT }, message));
@@ -66,13 +76,16 @@ impl Moves {
 
 /// For an endpoint that shows no row, as it does to a user without the right to read it.
 pub(crate) async fn check_rights(service: &Service, entity: &str) -> Result<(), RemoteError> {
-    let endpoint = entity.strip_prefix("sync/").or(entity.strip_prefix("bulk/")).unwrap_or(entity);
-    let url = service.url("users/UserHasRights", &[("endpoint", &format!("'{endpoint}'")), ("action", "'GET'")]);
-    // Not every endpoint can be asked about, so only a plain no counts.
-    let answer: Value = serde_json::from_slice(&service.client.send(Call::get(url)).await?.body).unwrap_or_default();
-    if [&answer["d"]["UserHasRights"], &answer["d"], &answer].into_iter().any(|it| *it == false) {
-        let message = format!("the Exact user has no right to read {endpoint}, so it looks empty");
-        return Err(RemoteError::new(Fault::Access, message));
+    // Only the ordinary spelling is documented, but not every sync or bulk endpoint has one.
+    let ordinary = entity.strip_prefix("sync/").or(entity.strip_prefix("bulk/"));
+    for endpoint in ordinary.into_iter().chain([entity]) {
+        let url = service.url("users/UserHasRights", &[("endpoint", &format!("'{endpoint}'")), ("action", "'GET'")]);
+        let reply = service.client.send(Call::get(url)).await?;
+        let answer: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
+        // Not every endpoint can be asked about, so only a plain no counts.
+        if [&answer["d"]["UserHasRights"], &answer["d"], &answer].into_iter().all(|it| *it != false) {
+            return Ok(());
+        }
     }
-    Ok(())
+    Err(RemoteError::new(Fault::Access, format!("the Exact user has no right to read {entity}, so it looks empty")))
 }

@@ -16,7 +16,7 @@ use erpsync_core::connector::{Fault, RemoteError};
 use serde_json::Value;
 
 pub(crate) use self::chain::Chain;
-pub(crate) use self::divisions::{Moves, check_rights, divisions};
+pub(crate) use self::divisions::{Moves, check_divisions, check_rights, divisions};
 pub(crate) use self::grant::App;
 pub(crate) use self::quota::Quota;
 pub(crate) use self::subscriptions::subscribe;
@@ -25,6 +25,8 @@ use crate::json::{self, Listing};
 use crate::odata::{Dialect, EdmType, Flavor, Habits};
 
 const ACCOUNT_CODE_WIDTH: usize = 18;
+/// These are text, whatever their values look like.
+const TEXT_FIELDS: [&str; 2] = ["Code", "YourRef"];
 
 pub(crate) struct Division {
     pub(crate) code: String,
@@ -67,16 +69,24 @@ impl Flavor for Division {
         Some((systems::entity(self.kind(), entity).map_or(&["ID"], |standard| standard.key), EdmType::Guid))
     }
 
+    fn is_text(&self, entity: &str, field: &str) -> bool {
+        TEXT_FIELDS.contains(&field) && !entity.ends_with("Divisions")
+    }
+
     fn demanded_condition(&self, entity: &str, conditions: &[String]) -> Option<String> {
         let qualifies = |condition: &String| {
             ["Modified ", "ID "].iter().any(|it| condition.trim_start_matches('(').starts_with(it))
         };
         let is_demanded = exact::demands_filter(entity) && !conditions.iter().any(qualifies);
-        is_demanded.then(|| "Modified ge datetime'1900-01-01T00:00:00'".into())
+        let any_row = match exact::lacks_stamp(entity) {
+            true => "ID ne guid'00000000-0000-0000-0000-000000000000'",
+            false => "Modified ge datetime'1900-01-01T00:00:00'",
+        };
+        is_demanded.then(|| any_row.into())
     }
 
     fn judge(&self, listing: Result<Listing, RemoteError>) -> Result<Listing, RemoteError> {
-        // In an outage, an error object can stand in the middle of the data.
+        // In an outage, an answer can break off.
         let passing = |error: RemoteError| match error.fault {
             Fault::Malformed => RemoteError { fault: Fault::Unclear, ..error },
             _ => error,
@@ -94,10 +104,10 @@ impl Flavor for Division {
         self.refuse_other(held.get("Division").map(json::plain))
     }
 
-    /// Codes and references are text, whatever they look like, and a filter needs an account's padding.
+    /// A filter needs the padding of an account's code.
     fn spell<'a>(&self, entity: &str, payload: &'a Value) -> Cow<'a, Value> {
         let mut payload = payload.clone();
-        for field in ["Code", "YourRef"] {
+        for field in TEXT_FIELDS {
             if let Some(value) = payload.get_mut(field).filter(|value| value.is_string() || value.is_number()) {
                 let text = json::plain(value);
                 let is_padded = field == "Code" && entity.ends_with("/Accounts") && !text.trim().is_empty();

@@ -79,7 +79,7 @@ impl Manners for Quota {
             429 => Some(Verdict::new(None, "the division's calls for this minute or day are used up")),
             403 => Some(forbidden(call, reply)),
             500.. => maintenance(reply),
-            200..300 if reply.is_html() => {
+            200..300 if reply.is_html() || holds_error(reply) => {
                 maintenance(reply).or_else(|| Some(Verdict::new(Fault::Unclear, "Exact is down")))
             }
             _ => None,
@@ -105,6 +105,11 @@ fn quota_wait(reply: &Reply) -> Option<SignedDuration> {
     };
     let used_up = [MINUTE, DAY].into_iter().filter(|quota| number(quota, "remaining").is_some_and(|left| left <= 0));
     used_up.map(until_reset).max().or_else(|| (reply.status == 429).then(|| until_reset(MINUTE)))
+}
+
+/// In an outage, an error object can stand in the middle of the data. Within a value, its quotes would be escaped.
+fn holds_error(reply: &Reply) -> bool {
+    str::from_utf8(&reply.body).is_ok_and(|body| body.contains(r#""error":"#))
 }
 
 /// Only a failure starts the wait, so a night without maintenance costs no time.

@@ -18,8 +18,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
-use super::Moves;
 use super::watermark::{Pass, Watermark};
+use super::{Moves, check_rights};
 use crate::http::{Call, Masked, urls};
 use crate::json::{self, Listing};
 use crate::odata::{self, Service};
@@ -200,6 +200,9 @@ impl Source for SyncSource {
             if cursor.links.visit(fingerprint(next.as_str())) > 0 {
                 return Err(listing.reply.malformed("its next link loops: it leads to a page that was read before"));
             }
+        }
+        if reads_rows && since.is_none() && next.is_none() && cursor.pass.lowest.is_none() {
+            check_rights(&self.service, &self.entity).await?;
         }
         cursor.link = next.map(|next| Links::store(client, &next));
         let (rows, may_skip) = (std::mem::take(&mut listing.rows), reads_rows && cursor.pass.may_skip());

@@ -32,6 +32,16 @@ pub(crate) trait Flavor: Send + Sync {
         Some((standard.key, edm_type))
     }
 
+    /// Whether a field is known to be text without `$metadata`.
+    fn is_text(&self, _entity: &str, _field: &str) -> bool {
+        false
+    }
+
+    /// Whether the type that [`Self::key`] gives holds without a look at `$metadata`.
+    fn is_key_type_certain(&self, _entity: &str) -> bool {
+        true
+    }
+
     /// The type whose literals a field of this type takes.
     fn literal_type(&self, edm_type: EdmType) -> EdmType {
         edm_type
@@ -73,6 +83,9 @@ pub(crate) struct Habits {
     /// The usual size of a page, if a `Prefer` header sets it.
     pub(crate) preferred_page_size: Option<u32>,
     pub(crate) has_no_null_stamps: bool,
+    /// Whether rows that were never stamped show a moment so early that no filter may name one near it.
+    pub(crate) has_blank_stamps: bool,
+    pub(crate) refuses_or_across_fields: bool,
     pub(crate) demands_select: bool,
     pub(crate) update_method: Option<&'static str>,
     pub(crate) update_header: Option<(&'static str, &'static str)>,

@@ -110,7 +110,8 @@ impl Service {
     /// A field's type and whether it may be null, if the system's standard or `metadata` tells.
     fn declared(&self, metadata: Option<&Metadata>, entity: &str, field: &str) -> Option<(EdmType, bool)> {
         let in_key = || self.flavor.key(entity).filter(|(key, _)| key.contains(&field)).map(|(_, it)| (it, false));
-        let (edm_type, nullable) = metadata.and_then(|metadata| metadata.field(entity, field)).or_else(in_key)?;
+        let as_text = || self.flavor.is_text(entity, field).then_some((EdmType::Text, true));
+        let (edm_type, nullable) = metadata.and_then(|it| it.field(entity, field)).or_else(in_key).or_else(as_text)?;
         Some((self.flavor.literal_type(edm_type), nullable))
     }
 

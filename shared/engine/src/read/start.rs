@@ -1,6 +1,6 @@
 //! Beginning a read, and taking up one that was interrupted.
 
-use erpsync_core::config::Approach;
+use erpsync_core::config::{Approach, Config, Connection, Source};
 use erpsync_core::job::{Ask, Job, ReadRequest, Request};
 use jiff::Timestamp;
 
@@ -22,6 +22,13 @@ fn pending_request(job: &mut Job) -> Option<&mut ReadRequest> {
         Some(Ask { request: Request::Read(request), .. }) => Some(request),
         _ => None,
     }
+}
+
+/// All that can mend a failing read. Another company in the list cannot, and must not cost a read its progress.
+fn way_to_read(config: &Config, route: &str) -> Option<(Source, Connection)> {
+    let source = config.routes.get(route)?.source.clone();
+    let connection = config.connections.get(&source.connection)?.clone();
+    Some((source, Connection { partitions: Vec::new(), listing: None, ..connection }))
 }
 
 impl Checkpoint {
@@ -95,7 +102,11 @@ impl Reader<'_> {
         let mut job = self.slice.job().await?;
         let Some(pending) = pending_request(&mut job) else { return Ok(()) };
         let own = self.progress.request.clone();
-        if self.progress.failures > 0 && pending.config > own.config {
+        if self.progress.failures > 0
+            && pending.config > own.config
+            && way_to_read(&*self.engine.config(pending.config).await?, self.place.route)
+                != way_to_read(self.config, self.place.route)
+        {
             // The newer configuration may be the mend, so it must not wait behind the failures.
             self.change_pending(|pending| *pending = pending.merge(&own)).await?;
             return self.fail("a run with a newer configuration has replaced this read".into()).await;

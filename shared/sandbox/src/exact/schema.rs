@@ -222,11 +222,14 @@ impl Resource {
     }
 
     /// A sync feed is keyed by `Timestamp`, and its rows have an `ID` even where the resource has another key.
+    /// Order lines have their stamps only there.
     pub(super) fn entity(&self, family: Family) -> Entity {
         let mut fields = self.fields.to_vec();
         if family == Family::Sync {
             fields.insert(0, ("Timestamp", Int64));
             fields.extend(self.kind("ID").is_none().then_some(("ID", Guid)));
+        } else if self.name == "SalesOrderLines" {
+            fields.retain(|(name, _)| !["Created", "Modified"].contains(name));
         }
         let mut entity = Entity::new(self.name).key(fields[0].0, fields[0].1);
         entity.zone = zone();
