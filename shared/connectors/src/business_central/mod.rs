@@ -51,6 +51,8 @@ impl Flavor for Company {
             pages_by_links: true,
             preferred_page_size: Some(2000),
             has_no_null_stamps: true,
+            has_blank_stamps: true,
+            refuses_or_across_fields: true,
             batches: BatchForm::Json,
             ..Habits::default()
         }
@@ -125,9 +127,7 @@ impl Manners for Company {
         let (code, lower) = (reply.error_code().unwrap_or_default(), text.to_lowercase());
         let advice = |advice: &str| Some(Verdict::new(Fault::Access, advice));
         reply.verdict = match reply.status.as_u16() {
-            _ if text.contains("AADSTS") => {
-                advice("Entra gives no token; check `tenant`, `client_id` and `client_secret`")
-            }
+            400 | 401 if code.is_empty() && text.contains("AADSTS") => advice(entra_advice(&text)),
             _ if code.starts_with("Authorization_") || reply.status == 403 => Some(Verdict::lacks_rights(
                 call,
                 "the application's permission sets in Business Central do not allow this",
@@ -137,6 +137,7 @@ impl Manners for Company {
                  and must be enabled on the page Microsoft Entra Applications",
             ),
             _ if code == "Internal_CompanyNotFound" => advice("this environment has no such company"),
+            _ if code == "NoEnvironment" => advice("there is no such environment; check its name and tenant in `url`"),
             _ if code == "Internal_TenantUnavailable" => {
                 Some(Verdict::new(Fault::Unreachable, "the environment is down"))
             }
@@ -150,6 +151,17 @@ impl Manners for Company {
             _ => None,
         };
         reply.body = text.into();
+    }
+}
+
+fn entra_advice(text: &str) -> &'static str {
+    let code = text.split("AADSTS").nth(1).and_then(|rest| rest.split(|it: char| !it.is_ascii_digit()).next());
+    match code.unwrap_or_default() {
+        "7000215" => "Entra refuses `client_secret`; it must be the secret's value, not its id",
+        "7000222" => "`client_secret` has expired; make a new one in the app registration",
+        "700016" => "the tenant has no application with this `client_id`",
+        "90002" | "900023" => "Entra knows no such tenant; check `tenant`, or `token_url` if it is set",
+        _ => "Entra gives no token; check `tenant`, `client_id` and `client_secret`",
     }
 }
 

@@ -1,5 +1,6 @@
 //! A subscription for each company and entity. It lasts three days, and changes after its end are never told.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
 use erpsync_config::systems;
@@ -9,6 +10,7 @@ use erpsync_core::connector::{Fault, RemoteError};
 use jiff::Timestamp;
 use reqwest::Method;
 use serde_json::{Value, json};
+use url::Url;
 
 use crate::http::{Call, urls};
 use crate::odata::Service;
@@ -31,10 +33,38 @@ pub(crate) async fn subscribe(service: &Service, wanted: Subscribing<'_>) -> Res
                 && held_resource.eq_ignore_ascii_case(resource.trim_start_matches('/'))
         };
         let body = json!({"notificationUrl": wanted.url, "resource": resource, "clientState": wanted.secret});
-        let outcome = keep(service, existing.iter().find(is_own), &body, now).await;
+        let mut own: Vec<&Value> = existing.iter().filter(is_own).collect();
+        // Every process picks the same one to keep.
+        own.sort_by_key(|held| (Reverse(is_heard(held, &body, now)), held["subscriptionId"].to_string()));
+        let outcome = keep(service, own.first().copied(), &body, now).await;
+        for double in own.iter().skip(1).filter(|_| outcome.is_ok()) {
+            if let Err(error) = remove(service, double).await {
+                tracing::warn!(%error, "a second subscription to the same entity stays for now");
+            }
+        }
         subscriptions.push(Subscription::new(topic, outcome.map_err(|error| error.message)));
     }
     Ok(subscriptions)
+}
+
+fn end_of(held: &Value) -> Timestamp {
+    held["expirationDateTime"].as_str().and_then(|text| text.parse().ok()).unwrap_or(Timestamp::MIN)
+}
+
+/// With another `clientState`, its notifications are turned away.
+fn is_heard(held: &Value, body: &Value, now: Timestamp) -> bool {
+    end_of(held) > now && held.get("clientState").is_none_or(|state| *state == body["clientState"])
+}
+
+fn address(service: &Service, held: &Value) -> Url {
+    let id = urls::encode(held["subscriptionId"].as_str().unwrap_or_default());
+    urls::below(&service.client.base, &format!("subscriptions('{id}')"))
+}
+
+async fn remove(service: &Service, held: &Value) -> Result<(), RemoteError> {
+    let call = Call::write(Method::DELETE, address(service, held), None);
+    let reply = service.client.send(call.with("if-match", "*")).await?;
+    if reply.is_gone() { Ok(()) } else { reply.success().map(drop) }
 }
 
 async fn keep(
@@ -44,24 +74,15 @@ async fn keep(
     now: Timestamp,
 ) -> Result<SubscriptionState, RemoteError> {
     let client = &service.client;
-    if let Some(held) = held {
-        let ends = held["expirationDateTime"].as_str().and_then(|text| text.parse().ok()).unwrap_or(Timestamp::MIN);
-        // With another `clientState`, its notifications have been turned away.
-        let was_heard = ends > now && held.get("clientState").is_none_or(|state| *state == body["clientState"]);
-        if was_heard && ends > now + RENEWED_WITHIN {
-            return Ok(SubscriptionState::Kept);
-        }
-        let id = urls::encode(held["subscriptionId"].as_str().unwrap_or_default());
-        let url = urls::below(&client.base, &format!("subscriptions('{id}')"));
-        let change = if ends > now {
-            Call::write(Method::PATCH, url, Some(body))
-        } else {
-            Call::write(Method::DELETE, url, None)
-        };
-        let reply = client.send(change.with("if-match", "*")).await?;
-        if !reply.is_gone() {
-            reply.success().map_err(explained)?;
-            if ends > now {
+    match held.map(|held| (held, is_heard(held, body, now))) {
+        None => {}
+        Some((held, true)) if end_of(held) > now + RENEWED_WITHIN => return Ok(SubscriptionState::Kept),
+        Some((held, _)) if end_of(held) <= now => remove(service, held).await?,
+        Some((held, was_heard)) => {
+            let renew = Call::write(Method::PATCH, address(service, held), Some(body));
+            let reply = client.send(renew.with("if-match", "*")).await?;
+            if !reply.is_gone() {
+                reply.success().map_err(explained)?;
                 return Ok(if was_heard { SubscriptionState::Renewed } else { SubscriptionState::Resumed });
             }
         }
@@ -75,7 +96,7 @@ fn explained(error: RemoteError) -> RemoteError {
     if error.fault != Fault::Refused {
         return error;
     }
-    let needs =
-        "Business Central must reach the webhook's address at this moment, and has no webhooks for some entities";
+    let needs = "Business Central must reach the webhook's address at this moment, has no webhooks for some entities, \
+                 and keeps at most 200 subscriptions";
     RemoteError { message: format!("{error}; {needs}"), ..error }
 }

@@ -82,8 +82,9 @@ impl Engine {
                 self.connectors.rest().await;
                 continue;
             };
-            // Each company database has users of its own.
-            let tried = if connection.kind == ConnectionKind::SapB1 { COMPANY_DATABASES_TRIED } else { 1 };
+            let has_rights_by_company =
+                matches!(connection.kind, ConnectionKind::SapB1 | ConnectionKind::BusinessCentral);
+            let tried = if has_rights_by_company { COMPANY_DATABASES_TRIED } else { 1 };
             for other in connection.partitions.iter().take(tried) {
                 if let Err(error) = self.connectors.probe(&config, &check.connection, other).await {
                     (partition, check.error) = (other, Some(error.message));
@@ -123,6 +124,7 @@ impl Engine {
                 value.len()
             )));
         }
-        Ok(self.secrets.set(name, value).await?)
+        self.secrets.set(name, value).await?;
+        self.plan_upkeep_for_secret(name).await
     }
 }

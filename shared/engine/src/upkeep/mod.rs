@@ -1,12 +1,13 @@
 //! The upkeep job of a connection: it finishes consents, and keeps tokens and subscriptions alive.
 
+mod standing;
 mod subscribing;
 
 use std::time::Duration;
 
 use erpsync_core::Digest;
 use erpsync_core::administration::Administration;
-use erpsync_core::config::{Auth, Config, Connection};
+use erpsync_core::config::{Auth, Config, Connection, WebhookSecret};
 use erpsync_core::consent::{Consent, ConsentStep};
 use erpsync_core::job::{JobId, JobUpdate, Request, Rest};
 use erpsync_core::platform::NoticeKind;
@@ -15,6 +16,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use self::subscribing::subscribes_unasked;
 pub(crate) use self::subscribing::{PARTITIONS_AT_ONCE, Scope, Subscriber};
 use crate::Engine;
 use crate::error::{Error, Result};
@@ -45,6 +47,11 @@ impl Round {
     }
 }
 
+/// Its value changes with the webhook's secret, which is thus not itself part of what a round is about.
+fn secret_mark_key(connection: &str) -> ItemKey {
+    ItemKey::new(JobId::Upkeep(connection.to_owned()).to_string(), "secret-mark")
+}
+
 pub(crate) fn takes_consent(connection: &Connection) -> bool {
     matches!(connection.auth, Some(Auth::Consent { .. }))
 }
@@ -58,7 +65,7 @@ fn interval(connection: &Connection) -> Option<Duration> {
 pub(crate) async fn work(slice: &Slice<'_>, name: &str) -> Result<Outcome> {
     let engine = slice.engine;
     slice.update_job(Vec::new(), |job| job.pending = None).await?;
-    let (_, config) = engine.active_config().await?;
+    let (revision, config) = engine.active_config().await?;
     let Some((connection, interval)) = config.connections.get(name).and_then(|it| Some((it, interval(it)?))) else {
         return Ok(Outcome::Done);
     };
@@ -68,7 +75,8 @@ pub(crate) async fn work(slice: &Slice<'_>, name: &str) -> Result<Outcome> {
     }
     let (scope, url) = (Scope::read(engine, name).await?.0, engine.webhook_url(&config, name));
     let partitions = if url.is_some() { scope.partitions(connection) } else { Vec::new() };
-    let subject = Some(Digest::of_json(&(&url, config.collected_topics(name), &partitions)));
+    let (topics, mark) = (config.collected_topics(name), engine.db.get::<u64>(&secret_mark_key(name)).await?);
+    let subject = Some(Digest::of_json(&(connection, &url, &topics, &partitions, mark.map(|it| it.record))));
     let mut round: Round = engine.db.get(&Round::item_key(name)).await?.map(|it| it.record).unwrap_or_default();
     let due_at = |round: &Round| {
         round.ended_at.map(|at| at + if round.error.is_some() { interval.min(AFTER_FAILURE) } else { interval })
@@ -78,6 +86,15 @@ pub(crate) async fn work(slice: &Slice<'_>, name: &str) -> Result<Outcome> {
         if takes_consent(connection) {
             let kept = engine.administration()?.keep_consent_alive(&config, name).await;
             round.first_error = kept.err().map(|error| error.message);
+        }
+        // Where only events start runs, nothing else would ever ask for the companies.
+        if subscribes_unasked(connection) && connection.listing.is_some() && url.is_some() && !topics.is_empty() {
+            match engine.listed_partitions(&config, name).await {
+                Ok(listed) if engine.adopt_partitions(name, &connection.url, &listed).await? != revision => {
+                    return Ok(Outcome::Unfinished);
+                }
+                listed => round.first_error = listed.err(),
+            }
         }
     }
     while let Some(after) = round.after.take() {
@@ -102,18 +119,19 @@ pub(crate) async fn work(slice: &Slice<'_>, name: &str) -> Result<Outcome> {
         writes.push(Write::put(Round::item_key(name), &round, Expect::Anything));
         slice.commit(writes).await?;
         // A code lasts three minutes, and a round can take longer.
-        finish_consents(slice, &config, name).await?;
-        if round.after.is_some() && slice.out_of_time() {
+        let starts_anew = finish_consents(slice, &config, name).await?;
+        if starts_anew || (round.after.is_some() && slice.out_of_time()) {
             return Ok(Outcome::Unfinished);
         }
     }
     Ok(Outcome::idle_until(due_at(&round).unwrap_or_else(|| engine.now() + interval)))
 }
 
-async fn finish_consents(slice: &Slice<'_>, config: &Config, name: &str) -> Result<()> {
-    let engine = slice.engine;
+/// Gives whether one was given. What failed for lack of it is then looked at again, in a new round.
+async fn finish_consents(slice: &Slice<'_>, config: &Config, name: &str) -> Result<bool> {
+    let (engine, mut is_given) = (slice.engine, false);
     if !takes_consent(&config.connections[name]) {
-        return Ok(());
+        return Ok(false);
     }
     for stored in engine.db.range::<Consent>(&Consent::range(name, CONSENTS_AT_ONCE)).await? {
         let consent = stored.record;
@@ -121,21 +139,34 @@ async fn finish_consents(slice: &Slice<'_>, config: &Config, name: &str) -> Resu
             let taken = engine.administration()?.take_consent(config, name, &consent.redirect_uri, code).await;
             let step = taken.map_or_else(|error| ConsentStep::Failed(error.message), |()| ConsentStep::Connected);
             let mut writes = vec![Write::put(stored.key, &Consent { step: step.clone(), ..consent }, Expect::Anything)];
-            // What failed for lack of consent is looked at again at once.
-            writes.extend(
-                (step == ConsentStep::Connected).then(|| Write::delete(Round::item_key(name), Expect::Anything)),
-            );
+            if step == ConsentStep::Connected {
+                writes.push(Write::delete(Round::item_key(name), Expect::Anything));
+                is_given = true;
+            }
             slice.commit(writes).await?;
         } else if consent.expires_at <= engine.now() {
             slice.commit(vec![Write::delete(stored.key, Expect::Anything)]).await?;
         }
     }
-    Ok(())
+    Ok(is_given)
 }
 
 impl Engine {
     pub(crate) fn administration(&self) -> Result<&dyn Administration> {
         self.connectors.administration().ok_or_else(|| Error::Invalid("this program knows no named systems".into()))
+    }
+
+    /// Events are turned away until the subscriptions have the secret's new value.
+    pub(crate) async fn plan_upkeep_for_secret(&self, secret: &str) -> Result<()> {
+        let Some((_, config)) = self.configs.active().await? else { return Ok(()) };
+        for (name, connection) in config.connections.iter().filter(|(_, it)| interval(it).is_some()) {
+            let own = connection.webhook.as_ref().map(|webhook| &webhook.secret);
+            if matches!(own, Some(WebhookSecret::Named(own)) if own == secret) {
+                self.db.commit(&[Write::put(secret_mark_key(name), &self.db.random(), Expect::Anything)]).await?;
+                self.plan_upkeep(&config).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Has the upkeep of each connection that needs any take a look soon.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use erpsync_core::administration::{Subscribing, Subscription, SubscriptionState};
+use erpsync_core::administration::{Subscribing, Subscription};
 use erpsync_core::config::{Config, Connection, ConnectionKind, WebhookSecret};
 use erpsync_core::events::{Batch, DueBatch};
 use erpsync_core::job::{JobId, Request};
@@ -10,6 +10,7 @@ use erpsync_core::store::{Expect, ItemKey, Write};
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
+use super::standing::Standing;
 use crate::error::{Error, Result};
 use crate::jobs::Writer;
 use crate::loops::LoopState;
@@ -28,6 +29,11 @@ pub(crate) struct Scope {
 
 fn item_key(connection: &str, name: &str) -> ItemKey {
     ItemKey::new(format!("subscribed#{connection}"), name)
+}
+
+/// Business Central's subscriptions end by themselves, so it needs nobody's word to make them.
+pub(super) fn subscribes_unasked(connection: &Connection) -> bool {
+    connection.kind == ConnectionKind::BusinessCentral
 }
 
 impl Scope {
@@ -54,9 +60,9 @@ impl Scope {
         }
     }
 
-    /// In order. Business Central's subscriptions end by themselves, so it needs nobody's word to make them.
+    /// In order.
     pub(crate) fn partitions<'a>(&self, connection: &'a Connection) -> Vec<&'a str> {
-        let all = self.all || connection.kind == ConnectionKind::BusinessCentral;
+        let all = self.all || subscribes_unasked(connection);
         let is_kept = |name: &&String| connection.is_listed(name) && (all || self.some.contains(*name));
         BTreeSet::from_iter(connection.partitions.iter().filter(is_kept).map(String::as_str)).into_iter().collect()
     }
@@ -106,11 +112,21 @@ impl<'a> Subscriber<'a> {
         let topics = Vec::from_iter(self.topics.keys().copied());
         let by_person = matches!(self.writer, Writer::Operator(_));
         let wanted = Subscribing { connection, partition, topics: &topics, url, secret, by_person };
-        let subscriptions = match self.writer.engine().administration()?.subscribe(self.config, wanted).await {
-            Ok(subscriptions) => subscriptions,
-            Err(error) => topics.iter().map(|topic| Subscription::new(topic, Err(error.message.clone()))).collect(),
+        let administration = self.writer.engine().administration()?;
+        let key = item_key(connection, &format!("standing#{partition}"));
+        let mut standing = Standing::claim(self.writer, &key, &topics).await?;
+        // A look that came to nothing says nothing of the subscriptions.
+        let (subscriptions, has_looked) = match administration.subscribe(self.config, wanted).await {
+            Ok(subscriptions) => (subscriptions, true),
+            Err(error) => {
+                let failed = |topic: &&str| Subscription::new(topic, Err(error.message.clone()));
+                (topics.iter().map(failed).collect(), error.may_have_applied)
+            }
         };
-        self.make_up_for_lapses(partition, &subscriptions).await?;
+        if has_looked {
+            self.make_up_for_lapses(partition, &subscriptions, &mut standing).await?;
+        }
+        standing.release(self.writer, key).await?;
         let view = |Subscription { topic, state, error }| SubscriptionView {
             connection: connection.to_string(),
             partition: partition.to_owned(),
@@ -121,15 +137,22 @@ impl<'a> Subscriber<'a> {
         Ok(subscriptions.into_iter().map(view).collect())
     }
 
-    /// A subscription that begins has lapsed if it was there before, or if a loop has counted on it.
-    async fn make_up_for_lapses(&self, partition: &str, subscriptions: &[Subscription]) -> Result<()> {
-        let (engine, key) = (self.writer.engine(), item_key(self.connection, &format!("topics#{partition}")));
-        let before: BTreeSet<String> = engine.db.get(&key).await?.map(|stored| stored.record).unwrap_or_default();
-        let mut lapsed = BTreeSet::new();
-        for Subscription { topic, .. } in subscriptions.iter().filter(|it| it.state.ends_a_silence()) {
+    /// A time without events is a lapse if the subscription was there before, or if a loop has counted on it.
+    async fn make_up_for_lapses(
+        &self,
+        partition: &str,
+        subscriptions: &[Subscription],
+        standing: &mut Standing,
+    ) -> Result<()> {
+        let (engine, mut lapsed) = (self.writer.engine(), BTreeSet::new());
+        for Subscription { topic, state, .. } in subscriptions {
+            let was_there = standing.subscribed.contains(topic);
+            if !standing.note(topic, *state) {
+                continue;
+            }
             for &route in &self.topics[topic.as_str()] {
                 let is_live = engine.loops(&[Place { route, partition }]).await?[0].state == LoopState::Live;
-                lapsed.extend((is_live || before.contains(topic)).then_some(route));
+                lapsed.extend((is_live || was_there).then_some(route));
             }
         }
         for route in &lapsed {
@@ -142,8 +165,6 @@ impl<'a> Subscriber<'a> {
         if !lapsed.is_empty() {
             engine.ask(&JobId::Events(self.connection.to_owned()), Request::Wake).await?;
         }
-        let is_there = |it: &&Subscription| it.state != SubscriptionState::Failed || before.contains(&it.topic);
-        let now: BTreeSet<String> = subscriptions.iter().filter(is_there).map(|it| it.topic.clone()).collect();
-        if now == before { Ok(()) } else { self.writer.commit(vec![Write::put(key, &now, Expect::Anything)]).await }
+        Ok(())
     }
 }
