@@ -48,6 +48,7 @@ const OTHERS: &[(&str, Names, KeyType)] = &[
     ("BatchNumberDetails", &["DocEntry"], KeyType::Whole),
     ("SerialNumberDetails", &["DocEntry"], KeyType::Whole),
     ("StockTransfers", &["DocEntry"], KeyType::Whole),
+    ("StockTransferDrafts", &["DocEntry"], KeyType::Whole),
     ("InventoryTransferRequests", &["DocEntry"], KeyType::Whole),
     ("ProductionOrders", &["AbsoluteEntry"], KeyType::Whole),
     ("IncomingPayments", &["DocEntry"], KeyType::Whole),
@@ -86,9 +87,7 @@ pub(super) fn entity(written: &str) -> Option<Entity> {
         "PriceLists" => (Some("PriceListName"), &["PriceListName"]),
         _ => (None, if key_type == KeyType::Text { key } else { &[] }),
     };
-    let is_document = matches!(
-        name,
-        "StockTransfers" | "InventoryTransferRequests" | "ProductionOrders" | "IncomingPayments" | "JournalEntries"
-    );
+    let is_document =
+        name.contains("Transfer") || matches!(name, "ProductionOrders" | "IncomingPayments" | "JournalEntries");
     Some(Entity { name: name.into(), key, key_type, changed, label, matches, is_document, ..Entity::default() })
 }

@@ -106,7 +106,7 @@ impl Client {
 
     async fn send_with_retries(&self, call: &Call) -> Result<Reply, RemoteError> {
         let mut retries = Retries::default();
-        let mut rejected = None;
+        let (mut rejected, mut replays) = (None, 0);
         loop {
             let credential = match &self.login {
                 Some(login) => Some(login.clone().credential(self, rejected.as_ref()).await?),
@@ -120,9 +120,11 @@ impl Client {
                 self.gate.hold(*until);
             }
             drop(pass);
-            if let (Some(credential), None, Ok(reply)) = (credential, &rejected, &outcome)
+            if let (Some(login), Some(credential), Ok(reply)) = (&self.login, credential, &outcome)
                 && reply.status == 401
+                && (replays == 0 || (replays == 1 && login.is_second_hand(&credential).await))
             {
+                replays += 1;
                 let says_expired = reply.header(WWW_AUTHENTICATE).is_some_and(|why| why.contains("expired"));
                 rejected = Some(Rejection { credential, at: reply.date(), says_expired });
             } else if !retries.pause(&outcome).await {

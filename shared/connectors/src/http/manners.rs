@@ -14,6 +14,11 @@ use super::{Call, Client, Reply};
 pub(crate) trait Login: Send + Sync {
     async fn credential(self: Arc<Self>, client: &Client, rejected: Option<&Rejection>) -> Result<String, RemoteError>;
 
+    /// Whether another worker got it. If so it may have expired too, and a 401 to its replay earns one more.
+    async fn is_second_hand(&self, _credential: &str) -> bool {
+        false
+    }
+
     fn attach(&self, request: RequestBuilder, credential: &str) -> RequestBuilder {
         request.bearer_auth(credential)
     }

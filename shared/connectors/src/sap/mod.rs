@@ -6,7 +6,7 @@ mod subscriptions;
 use erpsync_config::systems;
 use erpsync_core::config::ConnectionKind;
 
-pub(crate) use self::session::Session;
+pub(crate) use self::session::{LoginQueue, Session};
 pub(crate) use self::subscriptions::subscribe;
 use crate::odata::{BatchForm, Dialect, EdmType, Elsewhere, Flavor, Habits};
 
@@ -40,17 +40,23 @@ impl Flavor for ServiceLayer {
         }
     }
 
+    /// A user table's `Code` is a number if SAP assigns it.
+    fn is_key_type_certain(&self, entity: &str) -> bool {
+        !entity.starts_with("U_")
+    }
+
     fn elsewhere(&self, entity: &str) -> Option<Elsewhere> {
-        let object = match entity {
-            "Drafts" => return None,
-            "PurchaseRequests" => "PurchaseRequest",
-            "InventoryGenEntries" => "InventoryGenEntry",
-            "InventoryGenExits" => "InventoryGenExit",
-            _ => {
-                systems::entity(self.kind(), entity).filter(|it| it.matches.contains(&"NumAtCard")).and(Some(entity))?
-            }
+        let is_marketing = systems::entity(self.kind(), entity)?.matches.contains(&"NumAtCard");
+        let (drafts, code) = match entity {
+            "StockTransfers" => ("StockTransferDrafts", "67".into()),
+            "InventoryTransferRequests" => ("StockTransferDrafts", "1250000001".into()),
+            "PurchaseRequests" => ("Drafts", "oPurchaseRequest".into()),
+            "InventoryGenEntries" => ("Drafts", "oInventoryGenEntry".into()),
+            "InventoryGenExits" => ("Drafts", "oInventoryGenExit".into()),
+            _ if is_marketing && entity != "Drafts" => ("Drafts", format!("o{entity}")),
+            _ => return None,
         };
-        let condition = Some(format!("DocObjectCode eq 'o{object}'"));
-        Some(Elsewhere { entity: "Drafts", condition, renamed: None, state: "is a draft that awaits approval" })
+        let condition = Some(format!("DocObjectCode eq '{code}'"));
+        Some(Elsewhere { entity: drafts, condition, renamed: None, state: "is a draft that awaits approval" })
     }
 }

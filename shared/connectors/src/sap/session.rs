@@ -1,5 +1,6 @@
 //! One session for a company database, which all workers share: a login takes seconds, and two at once can fail.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
@@ -12,6 +13,7 @@ use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
+use super::REPLACE_COLLECTIONS;
 use crate::http::{Call, Client, Login, Manners, Rejection, Reply, Retries, Shared, Turn, Verdict, urls};
 
 const SESSION_COOKIE: &str = "B1SESSION=";
@@ -21,11 +23,18 @@ const REFUSAL_HOLDS: Duration = Duration::from_secs(60);
 /// A broken node fails every request of the sessions that are pinned to it.
 const FAILURES_OF_A_NODE: u32 = 2;
 
+/// The value of the `Cookie` header for each company. They share one lease, so the server gets one login at a time.
+type Jar = BTreeMap<String, String>;
+
+/// Where a process's companies wait to log in. Unlike the wait for the lease, this one has no limit.
+#[derive(Clone, Default)]
+pub(crate) struct LoginQueue(Arc<Mutex<()>>);
+
 pub(crate) struct Session {
     company: String,
     credentials: Value,
-    /// The value of the `Cookie` header.
-    shared: Shared<String>,
+    shared: Shared<Jar>,
+    queue: LoginQueue,
     /// Held during a login, so that all who wait get the one new session.
     known: Mutex<Known>,
     failures_in_a_row: AtomicU32,
@@ -34,15 +43,17 @@ pub(crate) struct Session {
 #[derive(Default)]
 struct Known {
     cookies: Option<String>,
+    is_own_login: bool,
     refusal: Option<(Timestamp, RemoteError)>,
 }
 
 impl Session {
-    pub(crate) fn new(company: &str, username: &str, password: &str, shared: Shared<String>) -> Self {
+    pub(crate) fn new(company: &str, username: &str, password: &str, shared: Shared<Jar>, queue: LoginQueue) -> Self {
         Self {
             company: company.to_owned(),
             credentials: json!({"CompanyDB": company, "UserName": username, "Password": password}),
             shared,
+            queue,
             known: Mutex::default(),
             failures_in_a_row: AtomicU32::new(0),
         }
@@ -60,14 +71,22 @@ impl Session {
         is_usable: impl Fn(&String) -> bool,
     ) -> Result<String, RemoteError> {
         *known = Known::default();
-        let cookies = match self.shared.take(LEASE, |stored, _| stored.filter(|it| is_usable(it)).cloned()).await? {
-            Turn::Settled(cookies) => Ok(cookies),
-            Turn::Ours(_) => {
-                let cookies = self.log_in(client).await;
-                self.shared.release(|before| cookies.clone().ok().or(before)).await?;
-                cookies
+        let usable = |jar: Option<&Jar>| jar?.get(&self.company).filter(|it| is_usable(it)).cloned();
+        let cookies = match usable(self.shared.get().await?.as_ref()) {
+            Some(cookies) => Ok(cookies),
+            None => {
+                let _turn = self.queue.0.lock().await;
+                match self.shared.take(LEASE, |jar, _| usable(jar)).await? {
+                    Turn::Settled(cookies) => Ok(cookies),
+                    Turn::Ours(_) => {
+                        known.is_own_login = true;
+                        self.log_in_and_share(client).await
+                    }
+                }
             }
         };
+        // Only now, since requests of the session before have gone on failing meanwhile.
+        self.failures_in_a_row.store(0, Ordering::Relaxed);
         match &cookies {
             Ok(cookies) => {
                 let id = cookies.split("; ").find_map(|cookie| cookie.strip_prefix(SESSION_COOKIE));
@@ -79,6 +98,13 @@ impl Session {
             }
             Err(_) => {}
         }
+        cookies
+    }
+
+    async fn log_in_and_share(&self, client: &Client) -> Result<String, RemoteError> {
+        let cookies = self.log_in(client).await;
+        let entry = cookies.clone().ok().map(|cookies| (self.company.clone(), cookies));
+        self.shared.release(|jar| Some(jar.into_iter().flatten().chain(entry.clone()).collect())).await?;
         cookies
     }
 
@@ -112,8 +138,12 @@ impl Login for Session {
         if let Some(cookies) = known.cookies.clone().filter(is_usable) {
             return Ok(cookies);
         }
-        self.failures_in_a_row.store(0, Ordering::Relaxed);
         self.renew(client, &mut known, is_usable).await
+    }
+
+    async fn is_second_hand(&self, cookies: &str) -> bool {
+        let known = self.known.lock().await;
+        !known.is_own_login || known.cookies.as_deref() != Some(cookies)
     }
 
     fn attach(&self, request: RequestBuilder, cookies: &str) -> RequestBuilder {
@@ -123,6 +153,12 @@ impl Login for Session {
 
 #[async_trait]
 impl Manners for Session {
+    /// For a user-defined object, the header is said to count only on the batch itself.
+    fn dress(&self, request: RequestBuilder, call: &Call) -> RequestBuilder {
+        let (name, value) = REPLACE_COLLECTIONS;
+        if call.url.path().ends_with("/$batch") { request.header(name, value) } else { request }
+    }
+
     fn interpret(&self, call: &Call, reply: &mut Reply) {
         if reply.status.is_success() {
             return;

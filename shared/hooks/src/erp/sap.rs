@@ -13,15 +13,21 @@ const SIGNATURE: &str = "x-b1-webhook-signature";
 pub(crate) fn handshake(message: &Message, secret: &str) -> Result<String, Refusal> {
     let token = message.values("x-b1-webhook-token").first().map(|token| token.to_string());
     let token = token.ok_or(Refusal::Unauthentic("X-B1-Webhook-Token is missing"))?;
-    Message { headers: message.headers, query_token: None, body: token.as_bytes() }
-        .verify_hmac(secret, Some(SIGNATURE))?;
+    verify(&Message { headers: message.headers, query_token: None, body: token.as_bytes() }, secret)?;
     Ok(token)
 }
 
 pub(crate) fn events(message: &Message, secret: &str) -> Result<Vec<Event>, Refusal> {
-    message.verify_hmac(secret, Some(SIGNATURE))?;
+    verify(message, secret)?;
     let body = body::json(message.body)?;
     Ok(super::readable(body.as_array().map_or(std::slice::from_ref(&body), Vec::as_slice).iter(), event))
+}
+
+fn verify(message: &Message, secret: &str) -> Result<(), Refusal> {
+    if message.values(SIGNATURE).is_empty() {
+        return Err(Refusal::Unauthentic("X-B1-Webhook-Signature is missing; the subscription must use HMAC"));
+    }
+    message.verify_hmac(secret, Some(SIGNATURE))
 }
 
 /// From `/default/sap.b1/COMPANY` and `sap.b1.Orders.Updated.v1`.

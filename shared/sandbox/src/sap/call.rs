@@ -198,9 +198,12 @@ impl Call<'_> {
             database.check_document(&shape.set, &row)?;
         }
         if database.needs_approval.contains(&shape.set) {
-            row["DocObjectCode"] = database.object_code(&shape.set).into();
-            let draft = database.copy_document(row, "Drafts")?;
-            let location = self.location(&database.sets["Drafts"].shape, &draft);
+            let drafts = if shape.set == "StockTransfers" { "StockTransferDrafts" } else { "Drafts" };
+            if let Some(code) = database.object_code(&shape.set) {
+                row["DocObjectCode"] = code.into();
+            }
+            let draft = database.copy_document(row, drafts)?;
+            let location = self.location(&database.sets[drafts].shape, &draft);
             return Ok(Refusal::not_found().reply(self.version).header("location", location));
         }
         self.created(shape, &database.create(&shape.set, row))

@@ -65,8 +65,18 @@ impl SapCompany {
 
     /// Adds a set such as `U_OUTBOX`, with the key `Code`, a `Name`, and fields as in [`Self::add_fields`].
     pub fn user_table(&self, set: &str, fields: &str) {
-        self.configure(|database| _ = database.sets.insert(set.into(), Set::new(Shape::user_table(set))));
-        self.add_fields(set, fields);
+        self.add_table(Shape::user_table(set, false), fields);
+    }
+
+    /// A [`Self::user_table`] whose `Code` is a number that the system assigns.
+    pub fn numbered_user_table(&self, set: &str, fields: &str) {
+        self.add_table(Shape::user_table(set, true), fields);
+    }
+
+    fn add_table(&self, shape: Shape, fields: &str) {
+        let set = shape.set.clone();
+        self.configure(|database| _ = database.sets.insert(set.clone(), Set::new(shape)));
+        self.add_fields(&set, fields);
     }
 
     /// Plays the stored procedure: the row that it gives for a change is inserted into a user table.

@@ -19,7 +19,7 @@ fn lines(document: &Value) -> impl Iterator<Item = &Value> {
 impl Database {
     pub(super) fn check_document(&self, set: &str, document: &Value) -> Result<(), Refusal> {
         let exists = |set: &str, code: &Value| self.sets[set].rows.contains_key(&vec![scalar(code)]);
-        let has_partner = !matches!(set, "InventoryGenEntries" | "InventoryGenExits" | "StockTransfers" | "Drafts");
+        let has_partner = !["InventoryGen", "StockTransfer", "Drafts"].iter().any(|start| set.starts_with(start));
         if set == "Drafts" && document["DocObjectCode"].is_null() {
             Err(Refusal::invalid("A draft needs a DocObjectCode"))
         } else if has_partner && !exists("BusinessPartners", &document["CardCode"]) {
@@ -83,7 +83,7 @@ impl Database {
     /// Stores a document as a draft of it, or a draft as its document.
     pub(super) fn copy_document(&mut self, mut document: Value, into: &str) -> Result<Value, Refusal> {
         for name in ["DocEntry", "DocNum", "DataVersion", "CreationDate", "DocTime", "UpdateDate", "UpdateTime"] {
-            document[name] = Value::Null;
+            document.get_mut(name).map(Value::take);
         }
         let copy = self.prepare(into, &document, Merge { privileged: true, ..Merge::default() })?;
         Ok(self.create(into, copy))

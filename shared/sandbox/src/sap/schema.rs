@@ -58,7 +58,7 @@ const DOCUMENT: &str = "!DocEntry:int !DocNum:int DocObjectCode:BoObjectTypes Do
     !Cancelled:BoYesNoEnum=tNO !CreationDate:date !DocTime:time !UpdateDate:date !UpdateTime:time !DataVersion:int \
     DocumentLines:DocumentLine";
 const TRANSFER: &str = "!DocEntry:int !DocNum:int DocDate:date FromWarehouse:8 ToWarehouse:8 Comments:254 \
-    !CreationDate:date !UpdateDate:date StockTransferLines:StockTransferLine";
+    DocObjectCode:20=67 !CreationDate:date !UpdateDate:date StockTransferLines:StockTransferLine";
 const SERVICE_CALL: &str = "!ServiceCallID:int Subject:254 CustomerCode:15 ItemCode:50 Status:int=-3 \
     !CreationDate:date !CreationTime:time !UpdateDate:date !UpdatedTime:time";
 const SUBSCRIPTION: &str = "WebhookID:100 WebhookURL:1000 AuthenticationType:20=HMAC AuthenticationCred:4000 \
@@ -83,6 +83,7 @@ const SETS: &[(&str, &str, &str, &str, &str)] = &[
     ("InventoryGenExits", "Document", "60", "DocEntry", DOCUMENT),
     ("Drafts", "Document", "112", "DocEntry", DOCUMENT),
     ("StockTransfers", "StockTransfer", "67", "DocEntry", TRANSFER),
+    ("StockTransferDrafts", "StockTransfer", "179", "DocEntry", TRANSFER),
     ("Warehouses", "Warehouse", "64", "WhsCode", "WarehouseCode:8 WarehouseName:100 Inactive:BoYesNoEnum=tNO"),
     ("ItemGroups", "ItemGroups", "52", "ItmsGrpCod", "!Number:int GroupName:100"),
     ("PriceLists", "PriceList", "6", "ListNum", "!PriceListNo:int PriceListName:32 Active:BoYesNoEnum=tYES"),
@@ -138,8 +139,8 @@ impl Shape {
         })
     }
 
-    pub(super) fn user_table(set: &str) -> Self {
-        let fields = fields("Code:50 Name:100");
+    pub(super) fn user_table(set: &str, is_numbered: bool) -> Self {
+        let fields = fields(if is_numbered { "!Code:int Name:100" } else { "Code:50 Name:100" });
         Self { set: set.into(), type_name: set.into(), object_type: "", key_columns: "Code", fields }
     }
 

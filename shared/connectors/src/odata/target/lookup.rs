@@ -45,9 +45,19 @@ impl ODataTarget {
     }
 
     /// An approval template turns a create into a draft, which only `Location` tells, even with a 404.
-    pub(super) async fn created_elsewhere(&self, reply: &Reply) -> Result<Option<Value>, RemoteError> {
+    pub(super) async fn created_elsewhere(
+        &self,
+        reply: &Reply,
+        record: Outgoing<'_>,
+    ) -> Result<Option<Value>, RemoteError> {
         let Some((elsewhere, location)) = self.elsewhere().zip(reply.header("location")) else { return Ok(None) };
-        Ok(Schema::of(&self.service, elsewhere.entity).await?.id_in_url(location).map(|id| elsewhere.id(&id)))
+        let id = Schema::of(&self.service, elsewhere.entity).await?.id_in_url(location).map(|id| elsewhere.id(&id));
+        if id.is_none() || self.batcher.is_none() || reply.status.is_success() {
+            return Ok(id);
+        }
+        // A change set that ends in an error may have been rolled back, and the draft with it.
+        let found = self.look_up(record).await.map_err(|error| RemoteError { may_have_applied: true, ..error })?;
+        Ok(id.filter(|_| !found.is_empty()))
     }
 
     pub(super) async fn still_has(&self, id: &Value) -> Result<bool, RemoteError> {

@@ -191,7 +191,7 @@ impl Target for ODataTarget {
             None => self.send(record.key, &path, call).await?,
             Some(id) => self.change(record.key, id, &path, call).await?,
         };
-        if creates && let Some(id) = self.created_elsewhere(&reply).await? {
+        if creates && let Some(id) = self.created_elsewhere(&reply, record).await? {
             return Ok(Held { id: Some(id), ..Held::default() });
         }
         let reply = reply.success()?;
