@@ -2,8 +2,7 @@
 
 pub(crate) const CONNECTION_TYPES: &[&str] = &["postgres"];
 pub(crate) const ROUTE_KEYS: &[&str] = &["keep"];
-pub(crate) const TARGET_KEYS: &[&str] = &["store", "stores", "table", "columns", "partition_column"];
-pub(crate) const BATCH_KEYS: &[&str] = &["async"];
+pub(crate) const TARGET_KEYS: &[&str] = &["table", "columns", "partition_column"];
 
 pub(crate) fn message(name: &str) -> String {
     format!("`{name}` is not available in this version")

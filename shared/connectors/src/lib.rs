@@ -6,8 +6,10 @@
 mod business_central;
 mod erp;
 mod exact;
+mod gather;
 mod http;
 mod json;
+mod magento;
 mod odata;
 mod paging;
 mod rest;
@@ -26,6 +28,7 @@ use erpsync_core::store::Db;
 use reqwest::Method;
 
 use crate::http::Claims;
+use crate::magento::{MagentoSource, MagentoTarget};
 use crate::odata::{ODataSource, ODataTarget};
 use crate::rest::{RestSource, RestTarget};
 use crate::system::{Partition, System};
@@ -90,7 +93,9 @@ impl Connectors for HttpConnectors {
             ConnectionKind::ExactOnline if source.has_change_feed => {
                 Arc::new(exact::SyncSource::new(opened.odata.clone(), opened.moves.clone(), source, partition)?)
             }
-            ConnectionKind::Magento => return Err(refused("magento")),
+            ConnectionKind::Magento => {
+                Arc::new(MagentoSource::new(opened.shop.clone(), source, partition, connection.zone())?)
+            }
             ConnectionKind::Odata
             | ConnectionKind::SapB1
             | ConnectionKind::ExactOnline
@@ -116,6 +121,10 @@ impl Connectors for HttpConnectors {
         let concurrency = connection(config, &target.connection)?.concurrency();
         let opened = self.open(config, &target.connection, target_partition).await?;
         if let Writes::Entity { entity, matches, .. } = &target.writes {
+            if connection(config, &target.connection)?.kind == ConnectionKind::Magento {
+                let shop = opened.shop.clone();
+                return Ok(Arc::new(MagentoTarget::new(shop, target, entity, matches, partition, concurrency)?));
+            }
             let service = opened.odata.clone();
             return Ok(Arc::new(ODataTarget::new(service, target, entity, matches, partition, concurrency)?));
         }
@@ -148,7 +157,7 @@ impl Connectors for HttpConnectors {
             (ConnectionKind::SapB1 | ConnectionKind::ExactOnline | ConnectionKind::BusinessCentral, _) => {
                 self.check_erp(config, name, partition).await
             }
-            (ConnectionKind::Magento, _) => Err(refused("magento")),
+            (ConnectionKind::Magento, _) => magento::check(&opened.shop, config, name, partition).await,
             (ConnectionKind::Sqs, _) => Err(refused("a queue can only be drained")),
             (ConnectionKind::Rest, None) => rest::probe(&opened.client, Method::GET).await,
             (ConnectionKind::Rest, Some((route, _))) => {

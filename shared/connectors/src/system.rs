@@ -18,7 +18,7 @@ use url::Url;
 
 use crate::http::{Claims, Client, Grant, Limiter, Login, Manners, Scrubber, Shared, Tokens, Transports, header, urls};
 use crate::odata::{Flavor, KnownMetadata, Plain, Service};
-use crate::{business_central, exact, lock, sap};
+use crate::{business_central, exact, lock, magento, sap};
 
 /// What the limits count requests under that are for no partition.
 pub(crate) const NO_PARTITION: &str = "(list)";
@@ -34,6 +34,7 @@ pub(crate) struct System {
     /// Partitions with the same credentials share a token.
     tokens: Mutex<HashMap<Grant, Arc<Tokens>>>,
     chain: Mutex<Option<Arc<exact::Chain>>>,
+    login_queue: sap::LoginQueue,
     /// For a system that has one `$metadata` for all partitions.
     metadata: KnownMetadata,
     partitions: Mutex<HashMap<String, Arc<Partition>>>,
@@ -42,6 +43,7 @@ pub(crate) struct System {
 pub(crate) struct Partition {
     pub(crate) client: Arc<Client>,
     pub(crate) odata: Arc<Service>,
+    pub(crate) shop: Arc<magento::Shop>,
     pub(crate) session: Option<Arc<sap::Session>>,
     pub(crate) moves: Arc<exact::Moves>,
 }
@@ -68,6 +70,7 @@ impl System {
             db: claims.db.clone(),
             limiter,
             chain: Mutex::default(),
+            login_queue: sap::LoginQueue::default(),
             metadata: KnownMetadata::default(),
             transports: Transports::new(definition.tls.clone(), definition.timeout),
             tokens: Mutex::default(),
@@ -110,11 +113,21 @@ impl System {
                 metadata = self.metadata.clone();
                 company
             }
+            ConnectionKind::Magento => {
+                client.manners = Some(Arc::new(magento::ShopManners::new(&client, self.integration(partition)?)));
+                Arc::new(Plain)
+            }
             _ => Arc::new(Plain),
         };
         let client = Arc::new(client);
         let odata = Arc::new(Service::new(client.clone(), flavor, metadata));
-        Ok(Partition { client, odata, session, moves: Arc::default() })
+        Ok(Partition {
+            shop: Arc::new(magento::Shop::new(client.clone())),
+            client,
+            odata,
+            session,
+            moves: Arc::default(),
+        })
     }
 
     fn session(&self, base: &Url, partition: &str) -> Result<Option<Arc<sap::Session>>, String> {
@@ -122,8 +135,23 @@ impl System {
         let (secrets, name) = (json!(self.secrets), Value::from(partition));
         let scope = Scope::new().with("secrets", &secrets).with("partition", &name);
         let username = text(username, &scope)?;
-        let shared = self.shared(base, &[partition, &username]);
-        Ok(Some(Arc::new(sap::Session::new(partition, &username, &text(password, &scope)?, shared))))
+        let (shared, queue) = (self.shared(base, &[&username]), self.login_queue.clone());
+        Ok(Some(Arc::new(sap::Session::new(partition, &username, &text(password, &scope)?, shared, queue))))
+    }
+
+    fn integration(&self, partition: &str) -> Result<Option<magento::Integration>, String> {
+        let Some(Auth::Oauth1 { consumer_key, consumer_secret, access_token, token_secret }) = &self.definition.auth
+        else {
+            return Ok(None);
+        };
+        let (secrets, name) = (json!(self.secrets), Value::from(partition));
+        let scope = Scope::new().with("secrets", &secrets).with("partition", &name);
+        Ok(Some(magento::Integration {
+            consumer_key: text(consumer_key, &scope)?,
+            consumer_secret: text(consumer_secret, &scope)?,
+            access_token: text(access_token, &scope)?,
+            token_secret: text(token_secret, &scope)?,
+        }))
     }
 
     /// The one that all partitions share.
@@ -250,7 +278,13 @@ impl System {
             }
             Some(Auth::Session { password, .. }) => hidden.push(text(password, &scope)?),
             Some(Auth::Consent { .. }) => login = Some(self.open_chain()?),
-            Some(Auth::Oauth1 { .. }) => {}
+            Some(Auth::Oauth1 { consumer_secret, access_token, token_secret, .. }) => {
+                hidden.extend([
+                    text(consumer_secret, &scope)?,
+                    text(access_token, &scope)?,
+                    text(token_secret, &scope)?,
+                ]);
+            }
         }
         hidden.extend(base.password().map(str::to_owned));
         Ok(Client {

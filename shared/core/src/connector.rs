@@ -166,6 +166,11 @@ pub struct Held {
 pub trait Target: Send + Sync {
     fn abilities(&self) -> TargetAbilities;
 
+    /// Whether a create can take several requests, so that a record which is found after one may be incomplete.
+    fn creates_in_steps(&self) -> bool {
+        false
+    }
+
     /// The id that the record brings to an upsert. `None` if only the target's answer tells.
     fn own_id(&self, key: &Key, payload: &Value) -> Result<Option<Value>, RemoteError>;
 

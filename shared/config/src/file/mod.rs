@@ -7,6 +7,7 @@ mod dispatch;
 mod entity;
 mod feed;
 mod lineage;
+mod magento;
 mod named_connection;
 mod named_source;
 mod paging;

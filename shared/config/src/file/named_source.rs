@@ -28,7 +28,7 @@ impl Reader<'_> {
         match kind {
             ConnectionKind::ExactOnline => self.exact_source(section, &entity, source),
             ConnectionKind::BusinessCentral => self.refuse_lambda(section, source),
-            ConnectionKind::Magento => self.forbid(section, &["expand"], "a magento source", "remove it"),
+            ConnectionKind::Magento => self.magento_source(section, source),
             _ => {}
         }
         source.entity = Some(entity.name);

@@ -42,6 +42,7 @@ impl Reader<'_> {
     ) -> Option<Route> {
         let from = source.as_ref().and_then(|source| connections.sound.get(&source.connection));
         let map = self.optional(section, "map", |this, map| this.mapping(map, &Sees::Related));
+        let map = self.map_with_stores(section, map);
         let required = self.optional(section, "required", |this, node| this.required_paths(node, map.as_ref()));
         let [released, skip] =
             [("released", "${Status == \"Released\"}"), ("skip", "${Price == 0}")].map(|(key, example)| {

@@ -29,6 +29,8 @@ const KEYS: &[&str] = &[
     "on_unreleased",
     "remember",
     "batch",
+    "store",
+    "stores",
 ];
 /// Stands for the partitions that a system may list.
 const UNFORESEEN_PARTITION: &str = "987654321";
@@ -70,7 +72,7 @@ impl Reader<'_> {
         if !tells_partitions_apart(connection) && !names_partition {
             self.warn_of_like_partitions(&section, "all will receive the same requests");
         }
-        Some(Target {
+        let target = Target {
             connection: name.clone(),
             partition,
             writes,
@@ -81,7 +83,10 @@ impl Reader<'_> {
             delete,
             id,
             create_only: create_only.unwrap_or_default(),
-        })
+            bulk_deadline: None,
+            store: None,
+        };
+        Some(self.magento_target(&section, connection.kind, map, target))
     }
 
     fn id(&mut self, node: &Node) -> Option<TemplateText> {

@@ -2,7 +2,7 @@
 
 mod business_central;
 pub mod exact;
-pub(crate) mod magento;
+pub mod magento;
 mod sap;
 
 use erpsync_core::config::ConnectionKind;

@@ -1,6 +1,7 @@
 //! Where a route's records go.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -24,6 +25,12 @@ pub struct Target {
     pub remember: BTreeMap<String, TemplateText>,
     /// How many records go in one request.
     pub batch: Option<u32>,
+    /// Set if Magento's bulk API is used: how long its queue may finish nothing.
+    #[serde(default)]
+    pub bulk_deadline: Option<Duration>,
+    /// The Magento store view that is written. `None` means all.
+    #[serde(default)]
+    pub store: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -45,6 +45,7 @@ impl Mapper {
                 &target.id,
                 sets,
                 &target.remember,
+                &target.store,
             )),
         })
     }

@@ -278,7 +278,7 @@ impl Record<'_> {
         match matches.pop() {
             Some(held) => {
                 self.adopt(held).await?;
-                self.link.content = Some(intent.content);
+                self.link.content = Some(intent.content).filter(|_| !self.target.creates_in_steps());
                 (self.link.delivered_at, self.link.recalled) = (Some(asked_at), intent.lookup);
             }
             None if asked_at < intent.until => {

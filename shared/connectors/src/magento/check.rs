@@ -1,0 +1,64 @@
+//! `check --connect`: tries the credentials, and each permission and store view that a route needs.
+
+use std::sync::Arc;
+
+use erpsync_config::systems::magento::STORES;
+use erpsync_core::config::{Config, Route, Target, Writes};
+use erpsync_core::connector::RemoteError;
+use serde_json::Value;
+
+use super::lists::List;
+use super::search::Search;
+use super::{ALL, Entity, MagentoSource, Shop};
+use crate::connection;
+use crate::http::Call;
+
+const ATTRIBUTES: &str = "products/attributes?searchCriteria%5BpageSize%5D=1";
+const NO_BULK: &str = "bulk/00000000-0000-0000-0000-000000000000/status";
+
+pub(crate) async fn check(shop: &Arc<Shop>, config: &Config, name: &str, partition: &str) -> Result<(), RemoteError> {
+    let (zone, mut has_asked) = (connection(config, name)?.zone(), false);
+    for (route_name, route) in &config.routes {
+        let named = |error: RemoteError| RemoteError { message: format!("route `{route_name}`: {error}"), ..error };
+        if route.source.connection == name && !route.is_handed_in() {
+            MagentoSource::new(shop.clone(), &route.source, partition, zone.clone())?.check().await.map_err(named)?;
+            has_asked = true;
+        }
+        if let Some(target @ Target { writes: Writes::Entity { entity, .. }, .. }) = &route.target
+            && target.connection == name
+        {
+            check_target(shop, route, target, Entity::named(entity)?).await.map_err(named)?;
+            has_asked = true;
+        }
+    }
+    if has_asked { Ok(()) } else { shop.list(&List::Views, Some(tokio::time::Instant::now())).await.map(drop) }
+}
+
+async fn check_target(shop: &Shop, route: &Route, target: &Target, entity: Entity) -> Result<(), RemoteError> {
+    let searched: &[Entity] = match entity {
+        Entity::Products => &[Entity::Products, Entity::AttributeSets],
+        Entity::Stock => &[Entity::Stock, Entity::Products],
+        _ => &[entity],
+    };
+    for entity in searched {
+        Search::of(*entity).page(shop, 1, 1).await?;
+    }
+    if entity == Entity::Products {
+        shop.send(Call::get(shop.url(ALL, ATTRIBUTES))).await?;
+    }
+    if matches!(entity, Entity::Products | Entity::Customers) {
+        shop.websites(ALL).await?;
+    }
+    let views = route.map.as_ref().and_then(|map| map.get(STORES)).and_then(Value::as_object);
+    let codes: Vec<_> = views.into_iter().flat_map(|views| views.keys()).chain(&target.store).collect();
+    for code in codes {
+        shop.view(code).await?;
+    }
+    if target.bulk_deadline.is_some() {
+        let reply = shop.client.send(Call::get(shop.url(ALL, NO_BULK))).await?;
+        if reply.status == 401 {
+            return Err(reply.failure());
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,126 @@
+//! Magento 2's REST API as a source and a target.
+
+mod check;
+mod errors;
+mod lists;
+mod manners;
+mod search;
+mod signature;
+mod source;
+mod target;
+
+use std::sync::Arc;
+
+use erpsync_core::connector::RemoteError;
+use serde_json::Value;
+use url::Url;
+
+pub(crate) use check::check;
+pub(crate) use manners::ShopManners;
+pub(crate) use signature::Integration;
+pub(crate) use source::MagentoSource;
+pub(crate) use target::MagentoTarget;
+
+use crate::http::{Call, Client, Reply, urls};
+use crate::{json, refused};
+
+/// The scope of the values that all store views share.
+const ALL: &str = "all";
+
+/// One installation, and what it has said about itself.
+pub(crate) struct Shop {
+    client: Arc<Client>,
+    lists: lists::Lists,
+}
+
+impl Shop {
+    pub(crate) fn new(client: Arc<Client>) -> Self {
+        Self { client, lists: lists::Lists::default() }
+    }
+
+    fn url(&self, store: &str, route: &str) -> Url {
+        urls::below(&self.client.base, &format!("rest/{}/V1/{route}", urls::encode(store)))
+    }
+
+    async fn send(&self, call: Call) -> Result<Reply, RemoteError> {
+        self.client.send(call).await?.success().map_err(errors::with_refusal)
+    }
+
+    async fn document(&self, call: Call) -> Result<(Reply, Value), RemoteError> {
+        let reply = self.send(call).await?;
+        let document = json::document(&reply)?;
+        match errors::said(&document) {
+            Some(said) => Err(reply.malformed(format!("the reply is a {} but holds an error: {said}", reply.status))),
+            None => Ok((reply, document)),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Entity {
+    Products,
+    Categories,
+    AttributeSets,
+    Customers,
+    Stock,
+    Orders,
+}
+
+impl Entity {
+    fn named(name: &str) -> Result<Self, RemoteError> {
+        Ok(match name {
+            "products" => Self::Products,
+            "categories" => Self::Categories,
+            "attribute_sets" => Self::AttributeSets,
+            "customers" => Self::Customers,
+            "stock" => Self::Stock,
+            "orders" => Self::Orders,
+            _ => return Err(refused(format!("a magento connection has no entity `{name}`"))),
+        })
+    }
+
+    fn search_route(self) -> &'static str {
+        match self {
+            Self::Products => "products",
+            Self::Categories => "categories/list",
+            Self::AttributeSets => "products/attribute-sets/sets/list",
+            Self::Customers => "customers/search",
+            Self::Stock => "inventory/source-items",
+            Self::Orders => "orders",
+        }
+    }
+
+    /// The fields that order its records and tell them apart.
+    fn order(self) -> &'static [&'static str] {
+        match self {
+            Self::Products | Self::Categories | Self::Customers => &["id"],
+            Self::AttributeSets => &["attribute_set_id"],
+            Self::Stock => &["sku", "source_code"],
+            Self::Orders => &["entity_id"],
+        }
+    }
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Magento gives ids as numbers or as text.
+fn whole(value: &Value) -> Option<u64> {
+    value.as_u64().or_else(|| value.as_str()?.trim().parse().ok())
+}
+
+/// The form in which Magento compares names and SKUs.
+fn folded(value: &Value) -> String {
+    json::plain(value).trim().to_lowercase()
+}
+
+fn is_blank(value: &Value) -> bool {
+    value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty())
+}
+
+/// A record's own field, or else its custom attribute.
+fn value_of<'a>(record: &'a Value, name: &str) -> &'a Value {
+    let custom = || list(&record["custom_attributes"]).iter().find(|it| it["attribute_code"] == name)?.get("value");
+    record.get(name).or_else(custom).unwrap_or(&Value::Null)
+}
