@@ -37,10 +37,23 @@ pub(crate) struct Cli {
     pub command: Command,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum DemoName {
+    /// SAP Business One's items, prices and stock to Magento by events, and orders back
+    SapMagento,
+    /// The ledgers of 50 divisions of Exact Online, by trickle
+    ExactLedger,
+    /// A Business Central catalog with variants, and its customers, to Magento
+    BusinessCentralMagento,
+}
+
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Sync a sandbox ERP to a sandbox shop, change things, and show what happens
-    Demo,
+    Demo {
+        /// One of the examples, against simulated systems
+        name: Option<DemoName>,
+    },
     /// Write a configuration to start from
     Init {
         #[arg(default_value = DEFAULT_FILE)]

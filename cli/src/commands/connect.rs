@@ -21,15 +21,23 @@ pub(super) async fn connect(
     output: &mut Output,
 ) -> Result<Exit> {
     let endpoint = Endpoint::new(["connections", connection, "consent"]);
-    let mut consent: ConsentView = match redirected_to {
-        Some(address) => client.send(Method::PUT, endpoint.clone(), &query_of(&address)?).await?,
-        None => client.send(Method::POST, endpoint.clone(), &()).await?,
+    let consent: ConsentView = match redirected_to {
+        Some(address) => client.send(Method::PUT, endpoint, &query_of(&address)?).await?,
+        None => client.send(Method::POST, endpoint, &()).await?,
     };
     if no_wait {
         output.show(&consent, instructions)?;
         return Ok(Exit::Done);
     }
     instructions(&consent).iter().for_each(|line| tell(line));
+    let consent = await_consent(client, consent).await?;
+    output.show(&consent, |_| vec![format!("Connection {connection} is connected.")])?;
+    Ok(Exit::Done)
+}
+
+pub(super) async fn await_consent(client: &Client, mut consent: ConsentView) -> Result<ConsentView> {
+    let connection = consent.connection.clone();
+    let endpoint = Endpoint::new(["connections", &connection, "consent"]);
     while consent.state == ConsentState::Waiting {
         tokio::time::sleep(BETWEEN_LOOKS).await;
         consent = client.get(endpoint.clone().with("id", Some(&consent.id))).await?;
@@ -37,8 +45,7 @@ pub(super) async fn connect(
     if let Some(error) = &consent.error {
         return Err(Failure::failed(format!("connection `{connection}` is not connected: {error}")));
     }
-    output.show(&consent, |_| vec![format!("Connection {connection} is connected.")])?;
-    Ok(Exit::Done)
+    Ok(consent)
 }
 
 fn query_of(address: &str) -> Result<BTreeMap<String, String>> {

@@ -25,9 +25,9 @@ use crate::output::Output;
 pub(crate) async fn execute(cli: Cli, output: &mut Output) -> Result<Exit> {
     let at = Installation::new(cli.data, cli.url)?;
     match cli.command {
-        Command::Demo => {
+        Command::Demo { name } => {
             at.folder("demo")?;
-            demo::demo(output).await
+            demo::demo(name, output).await
         }
         Command::Init { file } => configure::init(&file, output),
         Command::Check { file, connect } => configure::check(&file, connect, &at, output).await,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::serve::ListenerExt;
-use erpsync_engine::{Engine, OpenJobs};
+use erpsync_engine::{Engine, LocalWorkers, OpenJobs};
 use futures::FutureExt;
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -25,37 +25,52 @@ const REQUEST_GRACE: Duration = Duration::from_secs(5);
 
 pub(super) async fn serve(listen: &str, folder: &Path, output: &mut Output) -> Result<Exit> {
     let stop = stop_signal().map_err(Failure::failed)?.shared();
-    let (listener, address) = bind(listen).await?;
-    let (platform, workers) = local_platform(folder)?;
+    let server = Server::bind(listen, folder).await?;
     erpsync_logs::init();
-    let hooks = erpsync_hooks::router(erpsync_hooks::Platform {
-        store: platform.store.clone(),
-        secrets: platform.secrets.clone(),
-        queue: platform.queue.clone(),
-        clock: platform.clock.clone(),
-        seed: fastrand::u64(..),
-    });
-    let engine = Arc::new(Engine::new(platform));
-    let router = erpsync_api::guarded_router(engine.clone()).merge(hooks);
-
-    let url = format!("http://{address}");
+    let url = &server.url;
     tracing::info!(url, "listening");
     output.show(&json!({"url": url}), |_| vec![format!("Listening on {url}")])?;
     output.flush()?;
-
-    let ticking = async {
-        tokio::select! {
-            () = stop.clone() => tracing::info!("stopping"),
-            () = keep_ticking(&engine) => {}
-        }
-    };
-    tokio::join!(
-        answer_until(stop.clone(), listener, router),
-        workers.serve_until(engine.clone(), stop.clone()),
-        ticking
-    );
+    server.run_until(stop).await;
     tracing::info!("stopped");
     Ok(Exit::Done)
+}
+
+pub(super) struct Server {
+    pub engine: Arc<Engine>,
+    pub url: String,
+    listener: TcpListener,
+    router: Router,
+    workers: LocalWorkers,
+}
+
+impl Server {
+    pub(super) async fn bind(listen: &str, folder: &Path) -> Result<Self> {
+        let (listener, address) = bind(listen).await?;
+        let (platform, workers) = local_platform(folder)?;
+        let hooks = erpsync_hooks::router(erpsync_hooks::Platform {
+            store: platform.store.clone(),
+            secrets: platform.secrets.clone(),
+            queue: platform.queue.clone(),
+            clock: platform.clock.clone(),
+            seed: fastrand::u64(..),
+        });
+        let engine = Arc::new(Engine::new(platform));
+        let router = erpsync_api::guarded_router(engine.clone()).merge(hooks);
+        Ok(Self { engine, url: format!("http://{address}"), listener, router, workers })
+    }
+
+    pub(super) async fn run_until(self, stop: impl Future<Output = ()> + Clone + Send + 'static) {
+        let Self { engine, listener, router, workers, .. } = self;
+        let (stopped, ticker) = (stop.clone(), engine.clone());
+        let ticking = async move {
+            tokio::select! {
+                () = stopped => tracing::info!("stopping"),
+                () = keep_ticking(&ticker) => {}
+            }
+        };
+        tokio::join!(answer_until(stop.clone(), listener, router), workers.serve_until(engine, stop), ticking);
+    }
 }
 
 async fn bind(listen: &str) -> Result<(TcpListener, SocketAddr)> {

@@ -1,19 +1,20 @@
-//! `demo`: the real engine between a sandbox ERP and a sandbox shop, in a temporary data folder.
+//! `demo` with no name: the real engine between a sandbox ERP and a sandbox shop, in a temporary data folder.
 
-use erpsync_engine::{ConfigFile, RunState};
+use erpsync_engine::ConfigFile;
 use erpsync_sandbox::{Collection, Entity, Erp, Shop, StampStyle, Table, Type};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::configure::save;
-use super::run::{RunReport, run_to_end};
+use super::succeeding_run;
 use crate::args::{DeliveryArgs, RunArgs, RunType};
 use crate::client::Client;
+use crate::commands::configure::save;
+use crate::commands::run::RunReport;
 use crate::failure::{Exit, Failure, Result};
 use crate::installation::Installation;
 use crate::output::{Output, count, or_dash, word};
 
-const CONFIG: &str = include_str!("demo.yaml");
+const CONFIG: &str = include_str!("first_steps.yaml");
 
 const ITEMS: &str = r#"[
     {"Code": "A-100", "Name": "Desk lamp", "Price": 19.90},
@@ -79,14 +80,7 @@ impl Demo<'_> {
 
     async fn step(&mut self, name: &'static str, story: &str, run_type: RunType) -> Result<()> {
         let delivery = DeliveryArgs { routes: vec!["items".into()], ..DeliveryArgs::default() };
-        let run = run_to_end(self.client, &RunArgs { delivery, run_type, ..RunArgs::default() }).await?;
-        if run.run.state != RunState::Succeeded {
-            let causes = run.partitions.iter().filter_map(|result| result.error.clone()).chain(run.run.problems);
-            return Err(Failure::failed(format!(
-                "the demo's {name} did not succeed: {}",
-                causes.collect::<Vec<_>>().join("; ")
-            )));
-        }
+        let run = succeeding_run(self.client, &RunArgs { delivery, run_type, ..RunArgs::default() }).await?;
         let requests = self
             .shop
             .take_log()

@@ -1,0 +1,35 @@
+//! `demo`: the real engine between simulated systems, in a temporary data folder.
+
+mod business_central_magento;
+mod exact_ledger;
+mod first_steps;
+mod sap_magento;
+mod stage;
+
+use erpsync_engine::RunState;
+use serde::Serialize;
+
+use self::stage::Stage;
+use super::run::{RunReport, run_to_end};
+use crate::args::DemoName;
+use crate::client::Client;
+use crate::failure::{Exit, Failure, Result};
+use crate::output::Output;
+
+pub(super) async fn demo(name: Option<DemoName>, output: &mut Output) -> Result<Exit> {
+    match name {
+        None => first_steps::demo(output).await,
+        Some(DemoName::SapMagento) => Stage::show(sap_magento::play, output).await,
+        Some(DemoName::ExactLedger) => Stage::show(exact_ledger::play, output).await,
+        Some(DemoName::BusinessCentralMagento) => Stage::show(business_central_magento::play, output).await,
+    }
+}
+
+async fn succeeding_run(client: &Client, options: &impl Serialize) -> Result<RunReport> {
+    let report = run_to_end(client, options).await?;
+    if report.run.state == RunState::Succeeded {
+        return Ok(report);
+    }
+    let causes = report.partitions.iter().filter_map(|result| result.error.clone()).chain(report.run.problems);
+    Err(Failure::failed(format!("a run of the demo did not succeed: {}", causes.collect::<Vec<_>>().join("; "))))
+}

@@ -1,0 +1,100 @@
+//! `examples/sap-magento.yaml`.
+
+use erpsync_sandbox::{Fault, Magento, SapB1, SapCompany};
+use serde_json::{Value, json};
+
+use super::stage::{Stage, plain};
+use crate::failure::{Failure, Result};
+
+const EXAMPLE: (&str, &str) = ("sap-magento.yaml", include_str!("../../../../examples/sap-magento.yaml"));
+const PASSWORD: &str = "a password of the sandbox";
+
+/// Each with its names, its price and its stock.
+const ITEMS: [(&str, &str, &str, u32, i64); 3] = [
+    ("A-100", "Schreibtischlampe", "Desk lamp", 20, 12),
+    ("A-200", "Bürostuhl", "Office chair", 149, 4),
+    ("B/300 XL", "Regal", "Bookshelf", 89, 7),
+];
+
+pub(super) async fn play(stage: &mut Stage<'_>) -> Result<()> {
+    let (sap, shop) = (SapB1::start().map_err(Failure::failed)?, Magento::start().map_err(Failure::failed)?);
+    let company = company(&sap);
+    shop.add_store_view("en", 1);
+    let secrets = [("SAP_PASSWORD", PASSWORD), ("SAP_HOOK", "a key of the sandbox")];
+    stage.activate_with(&shop, EXAMPLE, &[("https://sap.example.com:50000", sap.url())], &secrets).await?;
+    let products =
+        || json!({"the_shop_holds": shop.products().iter().map(|it| describe(&shop, it)).collect::<Value>()});
+
+    let seen = json!({"subscriptions": stage.subscribe().await?});
+    stage.tell("set-up", "SAP tries erpsync's address, and takes its subscription.", seen)?;
+
+    stage.resume_all().await?;
+    stage.run(json!({"all": true})).await?;
+    stage.tell("first load", "SAP has three items, and the shop none.", products())?;
+
+    company.edit("Items", "A-200", json!({"ItemPrices": [{"PriceList": 1, "Price": 129}]}));
+    stage
+        .until("the price had dropped", || shop.product("A-200").is_some_and(|it| it["price"].as_f64() == Some(129.0)))
+        .await?;
+    stage.tell("an event", "The price of A-200 drops to 129, and SAP says so.", products())?;
+
+    company.move_stock("A-100", "01", 30);
+    stage.until("the stock had risen", || stock_of(&shop, "A-100").as_f64() == Some(42.0)).await?;
+    stage.tell("a goods receipt", "30 of A-100 come in, which leaves no trace on the item itself.", products())?;
+
+    company.set_price("B/300 XL", 1, json!(95));
+    stage.run(json!({"routes": ["items"], "type": "full"})).await?;
+    stage.tell("the nightly run", "A price list is edited. No stamp moves and no event comes.", products())?;
+
+    let order = shop.place_order(json!({"items": [{"sku": "A-100", "qty_ordered": 2}]}));
+    shop.place_order(json!({"items": [{"sku": "A-200"}, {"sku": "B/300 XL"}]}));
+    sap.when(|request| request.method == "POST" && request.path.ends_with("/Orders"))
+        .once()
+        .then(Fault::DropAfterApplying);
+    stage.run(json!({"routes": ["orders"]})).await?;
+    stage.tell(
+        "orders",
+        "Two orders are placed. SAP takes one of them, and then drops the connection.",
+        orders(&company),
+    )?;
+
+    shop.change_order(order, json!({"status": "processing", "customer_lastname": "Buyer"}));
+    stage.run(json!({"routes": ["orders"], "resend": true})).await?;
+    stage.tell("none twice", "An order changes, and somebody has all orders sent again.", orders(&company))?;
+
+    let seen = json!({"logins": sap.logins(), "broken_rules": ([sap.breaches(), shop.breaches()].concat())});
+    stage.tell("totals", "All routes share one session.", seen)
+}
+
+fn company(sap: &SapB1) -> SapCompany {
+    let company = sap.company("ACME", "erpsync", PASSWORD);
+    company.enable_webhooks(true);
+    company.add("BusinessPartners", json!({"CardCode": "WEBSHOP", "CardName": "Web shop"}));
+    for (code, name, foreign_name, price, stock) in ITEMS {
+        let prices = json!([{"PriceList": 1, "Price": price}]);
+        company.add(
+            "Items",
+            json!({"ItemCode": code, "ItemName": name, "ForeignName": foreign_name, "ItemPrices": prices}),
+        );
+        company.move_stock(code, "01", stock);
+    }
+    sap.drop_events();
+    sap.options(|options| options.delivers_by_itself = true);
+    company
+}
+
+fn stock_of(shop: &Magento, sku: &str) -> Value {
+    shop.source_items().into_iter().find(|row| row["sku"] == sku).map(|row| row["quantity"].clone()).unwrap_or_default()
+}
+
+fn describe(shop: &Magento, product: &Value) -> String {
+    let sku = plain(&product["sku"]);
+    let name = plain(&shop.product_in("en", &sku).unwrap_or_default()["name"]);
+    format!("{sku} ({name} at {}; {} in stock)", product["price"], stock_of(shop, &sku))
+}
+
+fn orders(company: &SapCompany) -> Value {
+    let mut references: Vec<String> = company.rows("Orders").iter().map(|order| plain(&order["NumAtCard"])).collect();
+    references.sort();
+    json!({"orders_in_sap": references})
+}

@@ -1,0 +1,144 @@
+//! What the examples are played on: all that `serve` runs, in this process, and a record of what each step showed.
+
+use std::time::{Duration, Instant};
+
+use axum::http::Method;
+use erpsync_core::administration::SubscriptionState;
+use erpsync_engine::{ConfigFile, RouteStatus, Switched};
+use erpsync_sandbox::Magento;
+use futures::FutureExt;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+
+use super::succeeding_run;
+use crate::args::LoopArgs;
+use crate::client::{Client, Endpoint};
+use crate::commands::configure::save;
+use crate::commands::run::RunReport;
+use crate::commands::serve::Server;
+use crate::commands::subscribe::subscribe_all;
+use crate::failure::{Exit, Failure, Result};
+use crate::output::Output;
+
+/// A variable in the environment wins over a stored secret, and a real one must not reach the demo.
+const SECRET_PREFIX: &str = "OF_THE_DEMO_";
+const PATIENCE: Duration = Duration::from_secs(90);
+const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
+
+pub(super) struct Stage<'a> {
+    pub client: Client,
+    url: String,
+    output: &'a mut Output,
+    steps: Vec<Value>,
+}
+
+impl<'a> Stage<'a> {
+    pub(super) async fn show(play: impl AsyncFnOnce(&mut Stage) -> Result<()>, output: &'a mut Output) -> Result<Exit> {
+        let folder = tempfile::tempdir().map_err(Failure::failed)?;
+        let server = Server::bind("127.0.0.1:0", folder.path()).await?;
+        let client = Client::in_process(server.engine.clone());
+        let mut stage = Self { client, url: server.url.clone(), output, steps: Vec::new() };
+        let (stop, stopped) = oneshot::channel::<()>();
+        let serving = tokio::spawn(server.run_until(stopped.map(drop).shared()));
+        let played = play(&mut stage).await;
+        drop(stop);
+        serving.await.map_err(Failure::failed)?;
+        played?;
+        stage.output.show(&json!({"steps": stage.steps}), |_| Vec::new())?;
+        Ok(Exit::Done)
+    }
+
+    /// Activates a file of `examples`, with the sandbox's addresses in place of the made-up ones.
+    pub(super) async fn activate(
+        &mut self,
+        (name, example): (&str, &str),
+        addresses: &[(&str, &str)],
+        secrets: &[(&str, &str)],
+    ) -> Result<()> {
+        self.output.say(&format!("This is examples/{name}, between simulated systems on this machine."))?;
+        let own = [("https://sync.example.com", self.url.as_str()), ("secrets.", &format!("secrets.{SECRET_PREFIX}"))];
+        let text = addresses.iter().chain(&own).fold(example.to_owned(), |text, (from, to)| text.replace(from, to));
+        for (name, value) in secrets {
+            let endpoint = Endpoint::new(["secrets", &format!("{SECRET_PREFIX}{name}")]);
+            self.client.send::<IgnoredAny>(Method::PUT, endpoint, &json!({"value": value})).await?;
+        }
+        save(&self.client, &ConfigFile { name: name.into(), text, files: Default::default() }, true).await.map(drop)
+    }
+
+    /// Like [`Self::activate`], for an example with a Magento shop.
+    pub(super) async fn activate_with(
+        &mut self,
+        shop: &Magento,
+        example: (&str, &str),
+        addresses: &[(&str, &str)],
+        secrets: &[(&str, &str)],
+    ) -> Result<()> {
+        let keys = shop.integration();
+        let of_shop = [
+            ("SHOP_CONSUMER_KEY", &*keys.consumer_key),
+            ("SHOP_CONSUMER_SECRET", &keys.consumer_secret),
+            ("SHOP_ACCESS_TOKEN", &keys.access_token),
+            ("SHOP_TOKEN_SECRET", &keys.access_token_secret),
+        ];
+        let addresses = [addresses, &[("https://shop.example.com", shop.url())]].concat();
+        self.activate(example, &addresses, &[secrets, &of_shop].concat()).await
+    }
+
+    /// Gives how many subscriptions there are.
+    pub(super) async fn subscribe(&self) -> Result<usize> {
+        let subscriptions = subscribe_all(&self.client, &LoopArgs { route: None, partition: None }).await?;
+        match subscriptions.iter().find(|subscription| subscription.state == SubscriptionState::Failed) {
+            Some(failed) => Err(Failure::failed(failed.error.clone().unwrap_or_default())),
+            None => Ok(subscriptions.len()),
+        }
+    }
+
+    pub(super) async fn run(&self, options: Value) -> Result<RunReport> {
+        succeeding_run(&self.client, &options).await
+    }
+
+    pub(super) async fn resume_all(&self) -> Result<()> {
+        for RouteStatus { route, .. } in self.status().await? {
+            self.client.send::<Switched>(Method::POST, Endpoint::new(["routes", &route, "resume"]), &()).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn status(&self) -> Result<Vec<RouteStatus>> {
+        self.client.list(Endpoint::new(["routes"])).await
+    }
+
+    /// Waits for what events bring about.
+    pub(super) async fn until(&self, what: &str, has_happened: impl Fn() -> bool) -> Result<()> {
+        let began = Instant::now();
+        while !has_happened() {
+            if began.elapsed() > PATIENCE {
+                let errors: Vec<String> = self.status().await?.into_iter().filter_map(|route| route.error).collect();
+                return Err(Failure::failed(format!("the demo waited in vain until {what}: {}", errors.join("; "))));
+            }
+            tokio::time::sleep(BETWEEN_LOOKS).await;
+        }
+        Ok(())
+    }
+
+    /// `seen` is an object of what the systems and the runs show afterwards.
+    pub(super) fn tell(&mut self, step: &str, story: &str, seen: Value) -> Result<()> {
+        self.output.say("")?;
+        self.output.say(&format!("{}. {step}: {story}", self.steps.len() + 1))?;
+        for (name, value) in seen.as_object().into_iter().flatten() {
+            self.output.say(&format!("   {}: {}", name.replace('_', " "), plain(value)))?;
+        }
+        self.steps.push(json!({"step": step, "seen": seen}));
+        self.output.flush()
+    }
+}
+
+pub(super) fn plain(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) if items.is_empty() => "none".into(),
+        Value::Array(items) => items.iter().map(plain).collect::<Vec<_>>().join(", "),
+        other => other.to_string(),
+    }
+}
