@@ -188,17 +188,18 @@ fn join(args: &Arguments, budget: &mut Budget) -> Result<Value> {
 }
 
 /// Business Central spells a space in an enumeration's member as `_x0020_`.
-fn enum_name(text: &str) -> String {
-    let mut parts = text.split("_x");
-    let mut name = parts.next().unwrap_or_default().to_owned();
-    for part in parts {
-        let escape = part.split_at_checked(4).filter(|(digits, _)| digits.bytes().all(|byte| byte.is_ascii_hexdigit()));
+fn enum_name(mut text: &str) -> String {
+    let mut name = String::new();
+    while let Some((before, after)) = text.split_once("_x") {
+        let escape = after.split_at_checked(4).filter(|(digits, _)| digits.bytes().all(|it| it.is_ascii_hexdigit()));
         let decoded = escape.and_then(|(digits, rest)| {
-            Some(format!("{}{}", char::from_u32(u32::from_str_radix(digits, 16).ok()?)?, rest.strip_prefix('_')?))
+            Some((char::from_u32(u32::from_str_radix(digits, 16).ok()?)?.to_string(), rest.strip_prefix('_')?))
         });
-        name += &decoded.unwrap_or_else(|| format!("_x{part}"));
+        let (part, rest) = decoded.unwrap_or_else(|| ("_x".into(), after));
+        name.extend([before, &part]);
+        text = rest;
     }
-    name
+    name + text
 }
 
 fn slug(text: &str) -> String {

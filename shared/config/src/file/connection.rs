@@ -88,8 +88,7 @@ impl Reader<'_> {
             Some(ConnectionKind::Sqs) => Some(self.sqs_connection(&section, common)),
             _ => {
                 let connection = with_presets(self.http_connection(&section, kind, common)?);
-                self.check_named_connection(&section, &connection);
-                Some(connection)
+                self.check_named_connection(&section, &connection).then_some(connection)
             }
         }
     }

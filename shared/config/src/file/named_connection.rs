@@ -114,8 +114,9 @@ impl Reader<'_> {
         Some(format!("{ENTRA}/{}/oauth2/v2.0/token", tenant.trim()))
     }
 
-    /// Refuses what is certain to fail, or to read something else than was meant.
-    pub(super) fn check_named_connection(&mut self, section: &Section, connection: &Connection) {
+    /// Refuses what is certain to fail, or to read something else than was meant. Gives whether routes can be held
+    /// against its partitions.
+    pub(super) fn check_named_connection(&mut self, section: &Section, connection: &Connection) -> bool {
         let kind = connection.kind;
         if let Some(node) = section.get("url").filter(|_| !connection.url.is_empty()) {
             self.check_root(node, kind, &connection.url);
@@ -124,11 +125,11 @@ impl Reader<'_> {
             ConnectionKind::SapB1 => ("[COMPANY_DATABASE]", |_| true),
             ConnectionKind::ExactOnline => ("all", |name| name.parse::<u32>().is_ok()),
             ConnectionKind::BusinessCentral => ("all", |name| name.len() == 36 && name.split('-').count() == 5),
-            _ => return,
+            _ => return true,
         };
-        if let Some(node) = self.require(section, "partitions", example)
-            && let Some(name) = connection.partitions.iter().find(|name| !fits(name))
-        {
+        let written = self.require(section, "partitions", example);
+        let misfit = connection.partitions.iter().find(|name| !fits(name));
+        if let Some((node, name)) = written.zip(misfit) {
             let mend = match kind {
                 ConnectionKind::ExactOnline => "write the division's `Code`, which is a number, or `partitions: all`",
                 _ => "write the company's `id`, which is a GUID, or `partitions: all`",
@@ -139,6 +140,7 @@ impl Reader<'_> {
             let message = "without `timezone`, each incremental run reads up to a day's changes again";
             self.warn(section.node, message, "add the zone of the server's clock, as in `timezone: Europe/Berlin`");
         }
+        written.is_some() && misfit.is_none()
     }
 
     fn check_root(&mut self, node: &Node, kind: ConnectionKind, url: &str) {

@@ -8,6 +8,7 @@ mod feeds;
 mod files;
 mod listing;
 mod mappings;
+mod named;
 mod problems;
 mod properties;
 mod related;

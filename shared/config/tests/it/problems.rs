@@ -46,7 +46,7 @@ fn a_wrong_file_or_connection_gets_one_error_with_its_line_and_mend() {
         timeout: 90s | timeout: | 15 | missing
         timeout: 90s | enabled: maybe | 15 | `true` or `false`
         url: https | ulr: https | 5 | did you mean `url`?
-        type: odata | type: sap-b1\n    username: a | 4 | not available
+        type: odata | type: postgres\n    username: a | 4 | not available
         type: odata | type: odat | 4 | did you mean `odata`?
         https://erp | ftp://erp | 5 | not an http
         https://erp | https://a:b@erp | 5 | user name
