@@ -27,7 +27,7 @@ enum Answer {
 pub(super) async fn read(source: &ODataSource, keys: &[Key]) -> Result<Vec<Option<Bytes>>, RemoteError> {
     let shape = source.shape(None).await?;
     let mut found = HashMap::new();
-    let mut open: Vec<&Key> = keys.iter().collect();
+    let mut open = source.possible(keys).await?;
     let mut most = source.keys_per_read();
     while !open.is_empty() {
         let (count, url) = request(source, &shape, &open[..most.min(open.len())]).await?;

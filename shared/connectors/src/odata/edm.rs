@@ -69,6 +69,15 @@ impl EdmType {
         }
     }
 
+    /// `false` only for text that is plainly no GUID or number, where the type is one.
+    pub(super) fn admits(&self, text: &str) -> bool {
+        match self {
+            Self::Guid => is_guid(text),
+            Self::Number(_) => text.parse::<serde_json::Number>().is_ok(),
+            _ => true,
+        }
+    }
+
     /// A value that does not look like its type is quoted, so that it can never change a filter.
     pub(crate) fn literal(&self, text: &str, dialect: Dialect) -> String {
         let quoted = || format!("'{}'", text.replace('\'', "''"));

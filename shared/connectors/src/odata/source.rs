@@ -8,6 +8,7 @@ use erpsync_core::Key;
 use erpsync_core::config::{self, RowValue, SplitStamp};
 use erpsync_core::connector::{Fault, Page, RemoteError, Source};
 use erpsync_core::stamp::Position;
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::Value;
 use url::Url;
@@ -79,6 +80,24 @@ impl ODataSource {
         Ok(!self.first_row().await?.rows.is_empty())
     }
 
+    /// Those of `keys` that a row can have. A named system refuses a filter with any other, and may count that as an
+    /// error. A row must bear out the standard key's type, since a key that is left out counts as absent.
+    pub(super) async fn possible<'a>(&self, keys: &'a [Key]) -> Result<Vec<&'a Key>, RemoteError> {
+        let types: Vec<_> = self.key.iter().map(|field| self.service.declared(None, &self.entity, field)).collect();
+        let fits = |key: &Key| {
+            let mut parts = types.iter().zip(key.parts(types.len()));
+            parts.all(|(declared, part)| declared.as_ref().is_none_or(|(edm_type, _)| edm_type.admits(&part)))
+        };
+        let mut is_standard = true;
+        if !keys.iter().all(fits) {
+            let sample = self.first_row().await?;
+            for row in &sample.rows {
+                is_standard &= fits(&json::key_of(&sample.reply, &self.key, row)?.0);
+            }
+        }
+        Ok(keys.iter().filter(|key| !is_standard || fits(key)).collect())
+    }
+
     async fn first_row(&self) -> Result<Listing, RemoteError> {
         let mut url = self.url(&[]).await?;
         urls::set_param(&mut url, "$top", "1");
@@ -131,7 +150,8 @@ impl ODataSource {
         if let Some(known) = self.learned.shape.get() {
             return Ok(known.clone());
         }
-        let is_standard = self.key.iter().all(|field| self.service.declared(None, &self.entity, field).is_some());
+        let is_standard = self.service.flavor.is_key_type_certain(&self.entity)
+            && self.key.iter().all(|field| self.service.declared(None, &self.entity, field).is_some());
         let metadata = if is_standard { None } else { self.service.metadata().await? };
         let (declared, dialect) =
             (|field: &String| self.service.declared(metadata, &self.entity, field), self.dialect().await?);
@@ -173,7 +193,11 @@ impl ODataSource {
         let Shape { dialect, stamp, .. } = self.shape(None).await?;
         let (edm_type, nullable) = stamp.unwrap_or_else(|| (self.guess(&since.since(&self.zone), dialect), true));
         let nullable = nullable && !self.service.flavor.habits().has_no_null_stamps;
-        let stamped = format!("{field} ge {}", edm_type.since_literal(since, &self.zone, dialect));
+        let mut since = since.clone();
+        if let (Position::Time { at, .. }, true) = (&mut since, self.service.flavor.habits().has_blank_stamps) {
+            *at = Timestamp::UNIX_EPOCH.max(*at);
+        }
+        let stamped = format!("{field} ge {}", edm_type.since_literal(&since, &self.zone, dialect));
         let or_unstamped = nullable.then(|| any_of(vec![stamped.clone(), format!("{field} eq null")]));
         Ok(or_unstamped.into_iter().chain([stamped]).collect())
     }
@@ -186,7 +210,8 @@ impl Source for ODataSource {
     }
 
     fn keys_per_read(&self) -> usize {
-        if self.learned.refuses_or.load(Ordering::Relaxed) { 1 } else { KEYS_PER_READ }
+        let is_known_to_refuse = self.key.len() > 1 && self.service.flavor.habits().refuses_or_across_fields;
+        if is_known_to_refuse || self.learned.refuses_or.load(Ordering::Relaxed) { 1 } else { KEYS_PER_READ }
     }
 
     async fn read_page(&self, since: Option<&Position>, cursor: Option<&Value>) -> Result<Page, RemoteError> {

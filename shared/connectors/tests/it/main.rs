@@ -6,6 +6,7 @@ mod answers;
 mod auth;
 mod batches;
 mod companies;
+mod conformance;
 mod entities;
 mod failures;
 mod limits;
