@@ -51,7 +51,9 @@ impl Shop {
         let document = json::document(&reply)?;
         match errors::said(&document) {
             Some(said) => Err(reply.malformed(format!("the reply is a {} but holds an error: {said}", reply.status))),
-            None => Ok((reply, document)),
+            // The `errors` of a queued bulk concern single items.
+            None if reply.status == 202 => Ok((reply, document)),
+            None => json::refuse_error(&reply, &document).map(|()| (reply, document)),
         }
     }
 }
