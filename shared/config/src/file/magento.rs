@@ -19,6 +19,11 @@ const CODE_MEND: &str = "write the code as the shop has it under Stores > All St
 impl Reader<'_> {
     pub(super) fn magento_source(&mut self, section: &Section, source: &Source) {
         self.forbid(section, &["expand"], "a magento source", "remove it");
+        // Magento answers any other character with an empty document.
+        let is_plain = |field: &String| field.chars().all(|it| it.is_ascii_alphanumeric() || "_[],".contains(it));
+        if let Some(node) = section.get("fields").filter(|_| !source.fields.iter().all(is_plain)) {
+            self.error(node, "Magento takes only names and brackets here", "write a part as in `\"items[sku,price]\"`");
+        }
         let sample = |text: &String| Template::parse(text)?.text(&Scope::new().with("partition", &"1".into()));
         if let (Some(node), Some(Ok(filter))) = (section.get("filter"), source.filter.as_ref().map(sample))
             && let Err(cause) = parse_filter(&filter)

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::list;
 use crate::json;
 
+pub(super) const LACKS_PERMISSION: &str = "the integration lacks the permission";
 const PASSING: [&str; 3] = ["Database deadlock found", "Database lock wait timeout", "Database connection error"];
 const REFUSALS: [(&str, Refusal); 9] = [
     ("Invalid attribute set entity type", Refusal::AttributeSetNotFound),
@@ -59,6 +60,12 @@ pub(super) fn refusal(refusal: Refusal, message: impl Into<String>) -> RemoteErr
 
 pub(super) fn lacks(field: &str) -> RemoteError {
     refusal(Refusal::MissingRequiredValues, format!("required, but without a value: `{field}`"))
+}
+
+/// For a target's reads: one entity's rights hold up no write to another.
+pub(super) fn of_one_entity(error: RemoteError) -> RemoteError {
+    let lacks_permission = error.fault == Fault::Access && error.message.contains(LACKS_PERMISSION);
+    RemoteError { fault: if lacks_permission { Fault::Unclear } else { error.fault }, ..error }
 }
 
 /// For the failure of a step that follows a write.

@@ -44,10 +44,7 @@ impl ShopManners {
     fn unauthorized(&self, call: &Call, said: &str, permission: Option<&str>) -> Verdict {
         let advice = match (&self.integration, permission) {
             (Some(_), Some(permission)) => {
-                return Verdict::lacks_rights(
-                    call,
-                    format!("the integration lacks the permission {permission}: {GRANT}"),
-                );
+                return Verdict::lacks_rights(call, format!("{} {permission}: {GRANT}", errors::LACKS_PERMISSION));
             }
             (Some(_), None) if said.contains("signature") => format!(
                 "Magento refuses the signature: check `consumer_secret` and `token_secret`, and that `url` has the \

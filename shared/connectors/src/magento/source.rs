@@ -18,7 +18,8 @@ use super::search::{Found, PAGE_SIZE, Search};
 use super::{Entity, Shop, folded, whole};
 use crate::json::{self, Listing};
 use crate::odata::selected;
-use crate::{paging, refused};
+use crate::paging::{self, LoopGuard};
+use crate::refused;
 
 const KEYS_PER_READ: usize = 50;
 
@@ -39,6 +40,7 @@ struct Window {
     last: Value,
     /// Above 1 only while one SKU's sources fill whole pages.
     page: u64,
+    guard: LoopGuard,
 }
 
 impl MagentoSource {
@@ -98,7 +100,11 @@ impl MagentoSource {
             last = id;
         }
         let count = rows.len() as u64;
-        Ok((count >= self.page_size || count < found.total).then(|| Window { last: last.into(), page: 1 }))
+        Ok((count >= self.page_size || count < found.total).then(|| Window {
+            last: last.into(),
+            page: 1,
+            guard: LoopGuard::default(),
+        }))
     }
 }
 
@@ -108,7 +114,8 @@ fn after_skus(window: Option<&Window>, found: &Found, page_size: u64) -> Option<
     let last = json::fields(rows.last()?)["sku"].clone();
     let is_same_sku = window.is_some_and(|window| folded(&window.last) == folded(&last));
     let has_more = (page - 1) * page_size + (rows.len() as u64) < found.total;
-    has_more.then_some(Window { last, page: if is_same_sku { page + 1 } else { 1 } })
+    let guard = window.map(|window| window.guard.clone()).unwrap_or_default();
+    has_more.then_some(Window { last, page: if is_same_sku { page + 1 } else { 1 }, guard })
 }
 
 #[async_trait]
@@ -129,11 +136,16 @@ impl Source for MagentoSource {
         }
         let page = window.as_ref().map_or(1, |window| window.page);
         let found = search.page(&self.shop, self.page_size, page).await?;
-        let next = if is_stock {
+        let mut next = if is_stock {
             after_skus(window.as_ref(), &found, self.page_size)
         } else {
             self.after_ids(window.as_ref(), &found)?
         };
+        if let Some(Window { last, page, guard }) = next.as_mut().filter(|_| is_stock)
+            && guard.visit(paging::fingerprint(format!("{page} {last}"))) > 0
+        {
+            return Err(found.listing.reply.malformed("the paging does not end: the shop repeats the same rows"));
+        }
         Ok(paging::page(found.listing, next, page > 1))
     }
 

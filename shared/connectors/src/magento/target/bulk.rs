@@ -197,7 +197,8 @@ fn in_order_of(bodies: &[&Value], mut operations: Vec<Value>) -> Vec<Value> {
     let (mut placed, mut rest) = (vec![None; bodies.len()], Vec::new());
     for operation in operations {
         let echoed = marks(&inner(&inner(&operation["serialized_data"])["meta_information"]));
-        let mut fitting = (0..bodies.len()).filter(|at| !echoed.is_empty() && wanted[*at] == echoed);
+        let mut fitting = (0..bodies.len())
+            .filter(|at| !wanted[*at].is_empty() && wanted[*at].iter().all(|mark| echoed.contains(mark)));
         match (fitting.next(), fitting.next()) {
             (Some(at), None) if placed[at].is_none() => placed[at] = Some(operation),
             _ => rest.push(operation),

@@ -26,6 +26,7 @@ impl MagentoTarget {
         let Some(id) = record.id else {
             draft.supply("parent_id", self.parent(&parent.unwrap_or_default()).await?);
             draft.supply("is_active", true);
+            draft.supply("include_in_menu", true);
             let create = Write::new(Method::POST, &self.store, "categories", json!({"category": draft.record()}));
             let written = self.writer.send(record.key, create).await?;
             let id = self.id_in(&written.reply, &written.response)?;

@@ -111,6 +111,49 @@ impl MagentoTarget {
         }
     }
 
+    async fn matching(&self, record: Outgoing<'_>) -> Result<Vec<Held>, RemoteError> {
+        if !self.abilities.finds {
+            return Err(refused("not looked up, since the records bring their ids or the target has no `match`"));
+        }
+        let (mut search, mut wanted) = (Search::of(self.entity).in_store(&self.store), Vec::new());
+        if self.store != ALL {
+            self.shop.view(&self.store).await?;
+        }
+        for field in &self.matches {
+            let value = self.matched(record.payload, field).await?;
+            search = search.and(field, "eq", &value);
+            wanted.push((field, folded(&value)));
+        }
+        if self.entity == Entity::Customers && self.store != ALL && !self.matches.iter().any(|it| it == "website_id") {
+            search = search.and("website_id", "eq", &self.matched(record.payload, "website_id").await?);
+        }
+        let listing = search.page(&self.shop, PAGE_SIZE, 1).await?.listing;
+        let mut matches = Vec::new();
+        for found in listing.rows.iter().map(|row| json::fields(row)) {
+            if wanted.iter().all(|(field, value)| folded(value_of(&found, field)) == *value) {
+                let id = whole(&found[self.entity.order()[0]])
+                    .ok_or_else(|| listing.reply.malformed("a match has no id"))?;
+                matches.push(self.held(record, id.into(), &listing.reply, found));
+            }
+        }
+        Ok(matches)
+    }
+
+    async fn apply(&self, operation: Operation, record: Outgoing<'_>) -> Result<Held, RemoteError> {
+        if operation == Operation::Create {
+            return self.save(Outgoing { id: None, ..record }).await;
+        }
+        let id = record.id.ok_or_else(|| refused("not sent, since the record's id in the target is unknown"))?;
+        match (operation, &self.removals) {
+            // Only a changed id asks for this delete, and the old record ends as a deleted one would.
+            (Operation::Delete, [Removal::Set(fields), Removal::Keep | Removal::Set(_)]) => {
+                self.save(Outgoing { payload: &fields.clone().into(), ..record }).await.map(|_| Held::default())
+            }
+            (Operation::Delete, _) => self.delete(record.key, id).await.map(|()| Held::default()),
+            _ => self.save(record).await,
+        }
+    }
+
     async fn stored(&self, id: &Value) -> Result<Value, RemoteError> {
         let found = Search::of(self.entity).one(&self.shop, self.entity.order()[0], id).await?;
         found.ok_or_else(|| gone(id))
@@ -190,43 +233,11 @@ impl Target for MagentoTarget {
     }
 
     async fn find(&self, record: Outgoing<'_>) -> Result<Vec<Held>, RemoteError> {
-        if !self.abilities.finds {
-            return Err(refused("not looked up, since the records bring their ids or the target has no `match`"));
-        }
-        let (mut search, mut wanted) = (Search::of(self.entity).in_store(&self.store), Vec::new());
-        if self.store != ALL {
-            self.shop.view(&self.store).await?;
-        }
-        for field in &self.matches {
-            let value = self.matched(record.payload, field).await?;
-            search = search.and(field, "eq", &value);
-            wanted.push((field, folded(&value)));
-        }
-        let listing = search.page(&self.shop, PAGE_SIZE, 1).await?.listing;
-        let mut matches = Vec::new();
-        for found in listing.rows.iter().map(|row| json::fields(row)) {
-            if wanted.iter().all(|(field, value)| folded(value_of(&found, field)) == *value) {
-                let id = whole(&found[self.entity.order()[0]])
-                    .ok_or_else(|| listing.reply.malformed("a match has no id"))?;
-                matches.push(self.held(record, id.into(), &listing.reply, found));
-            }
-        }
-        Ok(matches)
+        self.matching(record).await.map_err(errors::of_one_entity)
     }
 
     async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Held, RemoteError> {
-        if operation == Operation::Create {
-            return self.save(Outgoing { id: None, ..record }).await;
-        }
-        let id = record.id.ok_or_else(|| refused("not sent, since the record's id in the target is unknown"))?;
-        match (operation, &self.removals) {
-            // Only a changed id asks for this delete, and the old record ends as a deleted one would.
-            (Operation::Delete, [Removal::Set(fields), Removal::Keep | Removal::Set(_)]) => {
-                self.save(Outgoing { payload: &fields.clone().into(), ..record }).await.map(|_| Held::default())
-            }
-            (Operation::Delete, _) => self.delete(record.key, id).await.map(|()| Held::default()),
-            _ => self.save(record).await,
-        }
+        self.apply(operation, record).await.map_err(errors::of_one_entity)
     }
 }
 
