@@ -6,11 +6,12 @@ use std::time::Duration;
 use erpsync_core::job::{self, JobId, JobUpdate, Request};
 use erpsync_core::platform::{Notice, NoticeKind};
 use erpsync_core::store::{Expect, ItemKey, Write};
+use erpsync_sandbox::ExactOnline;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::support::aws::Access;
-use crate::support::stack::{Stack, signed_event};
+use crate::support::stack::{Stack, signed_event, url_request};
 use crate::support::template::{FUNCTIONS, one_or_many, properties, resolve, text};
 
 const POLLING: [&str; 3] = ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"];
@@ -129,7 +130,41 @@ async fn use_every_endpoint(stack: &Stack) {
         unused.remove(pattern.split('?').next().unwrap());
     }
     stack.work_off().await;
+    for pattern in use_consent_and_subscriptions(stack).await {
+        unused.remove(pattern);
+    }
     assert!(unused.is_empty(), "call these endpoints here, to learn which rights they need: {unused:?}");
+}
+
+/// The webhook function takes the code, a worker exchanges it, and the API uses the token. Gives the endpoints used.
+async fn use_consent_and_subscriptions(stack: &Stack) -> [&'static str; 3] {
+    let exact = ExactOnline::start().unwrap();
+    exact.options(|options| options.drops_unvalidated = false);
+    let division = exact.division(700_001);
+    let (id, secret, url) = (ExactOnline::CLIENT_ID, ExactOnline::CLIENT_SECRET, exact.url());
+    let mut config = stack.config();
+    let connection = format!(
+        "public_url: http://127.0.0.1:9\nconnections:\n  exact: {{type: exact-online, url: '{url}', client_id: '{id}', \
+         client_secret: '{secret}', partitions: all, webhook: {{secret: '${{secrets.KEY}}'}}}}\n"
+    );
+    let route = "routes:\n  accounts: {source: {connection: exact, entity: sync/CRM/Accounts, approach: trickle}}\n";
+    config["text"] = text(&config["text"]).replace("connections:\n", &connection).replace("routes:\n", route).into();
+    stack.call("PUT", "/config?activate=true", config).await;
+
+    let asked = stack.call("POST", "/connections/exact/consent", json!({})).await;
+    let browser = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap();
+    let sent_back = browser.get(text(&asked["url"])).send().await.unwrap();
+    let callback = sent_back.headers()["location"].to_str().unwrap().strip_prefix("http://127.0.0.1:9").unwrap();
+    assert_eq!(stack.webhook.invoke(url_request("GET", callback)).await.unwrap()["statusCode"], 200);
+    stack.work_off().await;
+    let consent = stack.call("GET", &format!("/connections/exact/consent?id={}", text(&asked["id"])), json!({})).await;
+    assert_eq!(consent["state"], "connected", "{consent}");
+
+    let subscribed = stack.call("POST", "/connections/exact/subscribe", json!({})).await;
+    assert_eq!(subscribed["items"][0]["state"], "created", "{subscribed}");
+    assert_eq!(division.rows("WebhookSubscriptions").len(), 1);
+    assert!(stack.call("GET", "/connections", json!({})).await.to_string().contains("exact-online"));
+    ["/connections", "/connections/{connection}/consent", "/connections/{connection}/subscribe"]
 }
 
 /// These go through files. One is pushed, one is drained, and one is parked.
