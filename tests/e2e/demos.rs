@@ -10,8 +10,10 @@ fn steps_of(name: &str) -> Value {
     project.set_variable("ERPSYNC_SECRET_SHOP_TOKEN_SECRET", "a real secret, which the demo must not use");
     let shown = project.json(&["demo", name]);
     assert!(!project.path(".erpsync").exists());
-    let steps = shown["steps"].as_array().unwrap().iter();
-    let steps: Value = steps.map(|step| (step["step"].as_str().unwrap(), step["seen"].clone())).collect();
+    let steps = shown["steps"].as_array().expect("the demo gives its steps by name").iter();
+    let steps: Value = steps
+        .map(|step| (step["step"].as_str().expect("the demo gives its steps by name"), step["seen"].clone()))
+        .collect();
     assert_eq!(steps["totals"]["broken_rules"], json!([]));
     steps
 }

@@ -5,7 +5,12 @@ use serde_json::{Value, json};
 use super::{ACCOUNTS, BOTH, Office, SECOND};
 
 fn divisions(report: &Value) -> Vec<&str> {
-    report["partitions"].as_array().unwrap().iter().map(|it| it["partition"].as_str().unwrap()).collect()
+    report["partitions"]
+        .as_array()
+        .expect("the report lists partitions by name")
+        .iter()
+        .map(|it| it["partition"].as_str().expect("the report lists partitions by name"))
+        .collect()
 }
 
 #[test]
