@@ -122,8 +122,8 @@ impl Connectors for HttpConnectors {
         let opened = self.open(config, &target.connection, target_partition).await?;
         if let Writes::Entity { entity, matches, .. } = &target.writes {
             if connection(config, &target.connection)?.kind == ConnectionKind::Magento {
-                let shop = opened.shop.clone();
-                return Ok(Arc::new(MagentoTarget::new(shop, target, entity, matches, partition, concurrency)?));
+                let (shop, db) = (opened.shop.clone(), self.db.clone());
+                return Ok(Arc::new(MagentoTarget::new(shop, db, target, entity, matches, partition, concurrency)?));
             }
             let service = opened.odata.clone();
             return Ok(Arc::new(ODataTarget::new(service, target, entity, matches, partition, concurrency)?));

@@ -171,6 +171,11 @@ pub trait Target: Send + Sync {
         false
     }
 
+    /// The spelling that all ids of one record share, in a target that ignores letter case or the like.
+    fn canonical_id(&self, id: &Value) -> Value {
+        id.clone()
+    }
+
     /// The id that the record brings to an upsert. `None` if only the target's answer tells.
     fn own_id(&self, key: &Key, payload: &Value) -> Result<Option<Value>, RemoteError>;
 

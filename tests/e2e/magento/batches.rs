@@ -3,7 +3,7 @@
 use erpsync_sandbox::MagentoLimits;
 use serde_json::{Value, json};
 
-use super::{ODD_SKU, Trade, products, route, texts};
+use super::{OAUTH, ODD_SKU, Trade, products, route, texts};
 use crate::scene::{assert_has, code};
 
 const STOCK: &str = "sku: '${Code}', quantity: '${Amount}', source_code: '${Kind}'";
@@ -132,4 +132,50 @@ fn what_is_only_queued_is_not_done() {
     trade.shop.set_consumer_running(true);
     trade.sync("items");
     assert_eq!(trade.skus(), [""; 0]);
+}
+
+const QUEUED: &str = "batch: {size: 10, async: true, deadline: 1s}";
+
+impl Trade {
+    /// With these routes, and a `settle` that is over before the next command starts.
+    fn activate_hasty(&self, routes: &str) {
+        self.activate(&self.config(&format!("{OAUTH}, settle: 0s"), routes));
+    }
+}
+
+#[test]
+fn a_delete_that_outlives_settle_does_not_undo_a_later_write() {
+    let trade = Trade::new(&products("", "on_delete: delete"));
+    let row = json!({"Code": "A", "Name": "Lamp"});
+    trade.items.put(row.clone());
+    trade.sync("items");
+    trade.activate_hasty(&products("", &format!("on_delete: delete, {QUEUED}")));
+    trade.shop.set_consumer_running(false);
+    trade.items.clear();
+    trade.run("items");
+
+    trade.activate_hasty(&products("", "on_delete: delete"));
+    trade.items.put(row);
+    trade.items.put(json!({"Code": "B", "Name": "Torch"}));
+    trade.run("items").exits(3);
+    trade.assert_queue(&[("A", "failed", "async.operations.all")]);
+    trade.shop.set_consumer_running(true);
+    trade.sync("items");
+    assert_eq!(trade.skus(), ["A", "B"]);
+}
+
+#[test]
+fn a_create_that_outlives_settle_is_not_queued_again() {
+    let routes = route("Items", "name: '${Name}'", &format!("entity: categories, on_delete: delete, {QUEUED}"));
+    let trade = Trade::new(&routes);
+    trade.activate_hasty(&routes);
+    trade.shop.set_consumer_running(false);
+    for name in ["Lamps", "Lights"] {
+        trade.items.put(json!({"Code": "1", "Name": name}));
+        assert_ne!(trade.run("items").status, Some(0));
+        assert_eq!(trade.shop.open_operations(), 1);
+    }
+    trade.shop.set_consumer_running(true);
+    trade.sync("items");
+    assert_eq!(texts(&trade.shop.categories()[2..], "name"), ["Lights"]);
 }

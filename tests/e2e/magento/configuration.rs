@@ -20,6 +20,7 @@ fn mistakes_are_refused_with_their_mend() {
         (target("entity: Goods, match: sku, store: en").replace("shop", "erp"), "only for a magento target"),
         (route("Items", "name: x", "entity: products, on_delete: keep"), "add `sku` to `map`"),
         (products("", "on_delete: keep, match: name"), "only by SKU"),
+        (target("entity: products, update: never, stores: {en: {name: x}}"), "only an update finishes"),
         (source("filter: status is new"), "`status` must be followed by"),
         (source("filter: a = 1 and b = 2 or c = 3"), "alternatives need parentheses"),
         (source("filter: \"a = 'x\""), "a quote that is not closed"),
@@ -31,4 +32,6 @@ fn mistakes_are_refused_with_their_mend() {
         trade.write("erpsync.yaml", trade.config(OAUTH, &routes));
         trade.call(&["check"]).exits(2).tells(&[words]);
     }
+    trade.write("erpsync.yaml", trade.config(&format!("{OAUTH}, timezone: Europe/Berlin"), &source("")));
+    trade.call(&["check"]).exits(2).tells(&["stamps are in UTC"]);
 }

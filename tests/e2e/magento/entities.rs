@@ -144,3 +144,17 @@ fn attribute_sets_are_made_with_their_attributes_and_renamed() {
     trade.run("others");
     assert_eq!(texts(&trade.shop.attribute_sets(), "attribute_set_name"), ["Default"]);
 }
+
+#[test]
+fn an_address_id_counts_only_if_it_is_the_customers_own() {
+    let map = "email: '${Sku}', firstname: Jo, lastname: Doe, addresses: [{id: 1, firstname: J, lastname: Doe, \
+               street: Dam 1, city: '${Kind}', postcode: '1012', country_id: NL, telephone: '1'}]";
+    let trade = Trade::new(&route("Items", map, "entity: customers, on_delete: keep"));
+    for (code, email, city) in [("1", "jo", "Delft"), ("2", "al", "Gouda"), ("1", "jo", "Breda")] {
+        trade.items.put(json!({"Code": code, "Sku": format!("{email}@example.com"), "Kind": city}));
+        trade.sync("items");
+    }
+    let addresses: Vec<_> = trade.shop.customers().iter().map(|it| it["addresses"][0].clone()).collect();
+    assert_eq!(texts(&addresses, "id"), ["1", "2"]);
+    assert_eq!(texts(&addresses, "city"), ["Breda", "Gouda"]);
+}

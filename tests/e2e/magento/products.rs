@@ -247,3 +247,68 @@ fn deadlocks_and_lost_answers_are_mended_with_fresh_signatures() {
     trade.run("items").exits(3);
     trade.assert_queue(&[("C", "failed", "Server internal error. See details in report")]);
 }
+
+#[test]
+fn skus_that_differ_only_in_letter_case_have_one_owner() {
+    let stock = route("Others", "sku: '${Sku}', quantity: '${Amount}'", "entity: stock, on_delete: delete");
+    let trade = Trade::new(&(products("", DELETES) + &stock));
+    for (code, sku, name, status) in [("1", "Ab-1", "Lamp", 0), ("2", "aB-1", "Torch", 3)] {
+        trade.items.put(json!({"Code": code, "Sku": sku, "Name": name}));
+        trade.others.put(json!({"Code": format!("S{code}"), "Sku": sku, "Amount": code}));
+        trade.run("items").exits(status);
+        trade.run("others").exits(status);
+    }
+    trade.assert_queue(&[("2", "id_in_use", "belongs to `1`"), ("S2", "id_in_use", "belongs to `S1`")]);
+    assert_has(&trade.product("Ab-1"), json!({"sku": "Ab-1", "name": "Lamp"}));
+    assert_eq!(texts(&trade.shop.source_items(), "quantity"), ["1"]);
+    assert_eq!(trade.json(&["trace", "items", "1"])["link"]["id"], "Ab-1");
+
+    trade.others.clear();
+    trade.run("others");
+    trade.items.delete("1");
+    trade.sync("items");
+    assert_has(&trade.product("aB-1"), json!({"sku": "aB-1", "name": "Torch"}));
+}
+
+#[test]
+fn a_sku_that_changes_only_its_letter_case_keeps_its_product() {
+    for target in [DELETES, "on_delete: {set: {status: 2}}"] {
+        let trade = Trade::new(&products("", target));
+        trade.items.put(json!({"Code": "1", "Sku": "ab-1", "Name": "Lamp"}));
+        trade.sync("items");
+        let id = trade.product("ab-1")["id"].take();
+        trade.items.edit("1", json!({"Sku": "AB-1"}));
+        trade.sync("items");
+        assert_has(&trade.product("AB-1"), json!({"id": id, "status": 1}));
+        assert_eq!(trade.json(&["trace", "items", "1"])["link"]["id"], "AB-1");
+    }
+}
+
+#[test]
+fn text_that_the_shop_would_store_as_zero_is_refused() {
+    let trade = Trade::new(&products("fragile: '${Kind}', deposit: '${Amount}'", DELETES));
+    trade.shop.add_attribute("fragile", "boolean", &[]);
+    trade.shop.add_attribute("deposit", "price", &[]);
+    for (code, fragile, deposit) in [("A", "1", "0.25"), ("B", "tYES", "0.25"), ("C", "0", "0,25")] {
+        trade.items.put(json!({"Code": code, "Name": code, "Kind": fragile, "Amount": deposit}));
+    }
+    trade.run("items").exits(3);
+    trade.assert_queue(&[("B", "failed", "`fragile` takes true or false"), ("C", "failed", "must be a number")]);
+    assert_eq!(["fragile", "deposit"].map(|code| attribute(&trade.product("A"), code)), ["1", "0.250000"]);
+}
+
+#[test]
+fn a_retry_of_a_row_that_is_gone_ends_as_record_not_found() {
+    let trade = Trade::new(&products("", DELETES));
+    trade.items.put(json!({"Code": "A", "Name": "Lamp"}));
+    trade.sync("items");
+    trade.items.clear();
+    trade.call(&["run", "items", "--type", "full", "--no-deliver"]);
+    trade.call(&["queue", "skip", "items", "A"]).exits(0);
+    // The status is kept in the link, which outlives a delete only while a request is in doubt.
+    trade.shop.when(is_write).once().then(Fault::DropAfterApplying);
+    trade.call(&["queue", "retry", "items", "A"]).exits(0);
+    trade.assert_queue(&[]);
+    assert_eq!(trade.skus(), [""; 0]);
+    assert_eq!(trade.json(&["trace", "items", "A"])["status"], "record_not_found");
+}

@@ -77,6 +77,9 @@ impl Reader<'_> {
         let section = self.section(node, "a connection", &[KEYS, own_keys(kind.flatten())].concat(), &[])?;
         self.require(&section, "type", "odata");
         let (kind, timezone) = (kind.flatten(), self.optional(&section, "timezone", Self::timezone));
+        if kind == Some(ConnectionKind::Magento) {
+            self.forbid(&section, &["timezone"], "a magento connection", "remove it: Magento's stamps are in UTC");
+        }
         let common = Connection {
             timeout: self.optional(&section, "timeout", Self::timeout).unwrap_or(DEFAULT_TIMEOUT),
             enabled: self.optional(&section, "enabled", Self::truth).unwrap_or(true),

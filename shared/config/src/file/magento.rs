@@ -67,6 +67,12 @@ impl Reader<'_> {
         if is_stock || entity == "products" {
             self.check_sku(section, map, is_stock);
         }
+        let has_steps = section.get(STORES).is_some()
+            || (entity == "attribute_sets" && map.is_some_and(|map| map.get("attributes").is_some()));
+        if let Some(node) = section.get("update").filter(|node| has_steps && is_never(node)) {
+            let cause = "such a record takes several requests, and only an update finishes one that was broken off";
+            self.error(node, cause, "remove `update`, and list what must not change in `create_only`");
+        }
         let is_batched_anyway = is_stock || entity == "attribute_sets";
         target.bulk_deadline = batch.and_then(|batch| self.bulk_deadline(batch, is_batched_anyway));
         target.batch = target.batch.or(is_stock.then_some(STOCK_BATCH));

@@ -8,6 +8,11 @@ use super::owners::id_digest;
 use super::record::{Record, Unsettled};
 
 impl Record<'_> {
+    /// Equal for all ids that address the same record in the target.
+    pub(super) fn digest(&self, id: &Value) -> Digest {
+        id_digest(&self.target.canonical_id(id))
+    }
+
     pub(super) async fn claim(&mut self, id: &Value) -> Result<(), Unsettled> {
         self.link.owned = Some(self.reserve(id).await?);
         Ok(())
@@ -15,7 +20,7 @@ impl Record<'_> {
 
     /// Keeps the records that are under way beside this one off the id.
     async fn reserve(&self, id: &Value) -> Result<Digest, Unsettled> {
-        let digest = id_digest(id);
+        let digest = self.digest(id);
         if self.link.owned != Some(digest)
             && let Some(owner) = self.owners.claim(digest, self.key).await?
         {
@@ -34,7 +39,7 @@ impl Record<'_> {
 
     /// Makes sure that the link's id is this record's, and drops a link whose id has gone to another.
     pub(super) async fn reclaim(&mut self) -> Result<(), Unsettled> {
-        let Some(id) = self.link.id.as_ref().map(id_digest) else { return Ok(()) };
+        let Some(id) = self.link.id.as_ref().map(|id| self.digest(id)) else { return Ok(()) };
         if self.owners.claim(id, self.key).await?.is_some() {
             self.link.clear();
             self.stored_claim.take_if(|stored| *stored == id);
@@ -49,7 +54,7 @@ impl Record<'_> {
         let deletes = self.target.abilities().deletes;
         if let Some(doubt) = self.link.doubt.filter(|doubt| deletes && doubt.content != Some(NOTHING)) {
             let message = format!("it keeps its old id until {:.0}, while an unanswered request may land", doubt.until);
-            return Err(Unsettled::IdInUse { id: id_digest(new), message, until: Some(doubt.until) });
+            return Err(Unsettled::IdInUse { id: self.digest(new), message, until: Some(doubt.until) });
         }
         if let Err(why) = self.reserve(new).await {
             // Or else two records that swap their ids would wait for each other.

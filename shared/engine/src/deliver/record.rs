@@ -304,7 +304,8 @@ impl Record<'_> {
 
     async fn upsert(&mut self, payload: &Payload) -> Result<(), Unsettled> {
         let id = self.target.own_id(self.key, &payload.whole)?;
-        let moved = id.is_some() && id != self.link.id;
+        let canonical = |id: &Option<Value>| id.as_ref().map(|id| self.target.canonical_id(id));
+        let moved = id.is_some() && canonical(&id) != canonical(&self.link.id);
         if let Some(id) = id.as_ref().filter(|_| moved && self.link.id.is_some()) {
             self.leave_for(id).await?;
         }

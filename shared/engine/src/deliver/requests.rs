@@ -6,7 +6,6 @@ use jiff::SignedDuration;
 use serde_json::Value;
 
 use super::link::{Doubt, Intent, Link};
-use super::owners::id_digest;
 use super::payload::Payload;
 use super::record::{Record, Unsettled};
 
@@ -31,7 +30,7 @@ impl Record<'_> {
             Ok(Held { id, remembered }) => {
                 self.accepted = true;
                 // The target made this id, so whoever had it before is gone there.
-                let owned = id.as_ref().map(id_digest);
+                let owned = id.as_ref().map(|id| self.digest(id));
                 self.link = Link {
                     shown: id.clone(),
                     id,
@@ -94,7 +93,7 @@ impl Record<'_> {
             Ok(answered) => {
                 self.link.id = self.link.id.take().or(answered.id);
                 self.link.remembered.extend(answered.remembered);
-                self.link.owned = self.link.id.as_ref().map(id_digest);
+                self.link.owned = self.link.id.as_ref().map(|id| self.digest(id));
             }
         }
         (self.accepted, self.link.doubt, self.link.deleting) = (true, earlier, operation == Operation::Delete);

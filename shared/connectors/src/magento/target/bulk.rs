@@ -6,6 +6,7 @@ use std::time::Duration;
 use erpsync_config::systems::magento::BULK_DEADLINE;
 use erpsync_core::connector::{Fault, RemoteError};
 use reqwest::Method;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 use url::Url;
@@ -31,12 +32,12 @@ pub(super) struct Bulk {
     standstill: Fault,
     /// When any of this target's operations last ended. Later bulks wait behind earlier ones.
     progress: Mutex<Instant>,
-    /// While this one is unfinished, nothing more is queued.
-    overdue: Mutex<Option<Ticket>>,
+    /// While any of these is unfinished, nothing more is queued.
+    overdue: Mutex<Vec<Ticket>>,
 }
 
-#[derive(Clone)]
-struct Ticket {
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Ticket {
     uuid: String,
     operations: usize,
 }
@@ -50,6 +51,22 @@ impl Bulk {
             progress: Mutex::new(Instant::now()),
             overdue: Mutex::default(),
         }
+    }
+
+    pub(super) fn overdue(&self) -> Vec<Ticket> {
+        lock(&self.overdue).clone()
+    }
+
+    pub(super) async fn require_ended(&self, tickets: &[Ticket]) -> Result<(), RemoteError> {
+        for ticket in tickets {
+            match self.ended(ticket, "status").await {
+                Ok((_, ended)) if ended.len() < ticket.operations => return Err(self.stands_still(ticket)),
+                // The shop clears out old bulks.
+                Err(error) if !error.message.contains("No such entity") => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     /// Operations that met a passing fault of the database are queued again.
@@ -72,13 +89,9 @@ impl Bulk {
 
     /// The shop checks every body's form before it queues any, so a refused list is halved.
     async fn round(&self, method: &Method, url: &Url, bodies: &[Value]) -> Outcomes {
-        let overdue = lock(&self.overdue).clone();
-        if let Some(ticket) = overdue {
-            if self.ended(&ticket, "status").await?.1.len() < ticket.operations {
-                return Err(self.stands_still(&ticket));
-            }
-            *lock(&self.overdue) = None;
-        }
+        let overdue = self.overdue();
+        self.require_ended(&overdue).await?;
+        lock(&self.overdue).retain(|ticket| !overdue.contains(ticket));
         let (mut outcomes, mut parts) = (Vec::new(), vec![bodies]);
         while let Some(part) = parts.pop() {
             let call = Call::write(method.clone(), url.clone(), Some(&part.into()));
@@ -107,7 +120,7 @@ impl Bulk {
         let mut results = Vec::new();
         if !queued.is_empty() {
             let waited = self.wait(&ticket).await;
-            let (report, operations) = waited.inspect_err(|_| *lock(&self.overdue) = Some(ticket.clone()))?;
+            let (report, operations) = waited.inspect_err(|_| lock(&self.overdue).push(ticket.clone()))?;
             let report = Arc::new(report);
             results.extend(in_order_of(&queued, operations).iter().map(|it| self.outcome(&ticket, &report, it)));
         }

@@ -1,5 +1,6 @@
 //! An entity as a target. Products and stock bring their ids; the shop assigns the others'.
 
+mod backlog;
 mod bulk;
 mod categories;
 mod configurable;
@@ -18,10 +19,12 @@ use erpsync_config::{Reads, Scope};
 use erpsync_core::Key;
 use erpsync_core::config::{self, Removal};
 use erpsync_core::connector::{Fault, Held, Operation, Outgoing, RemoteError, Target, TargetAbilities};
+use erpsync_core::store::Db;
 use reqwest::Method;
 use serde_json::{Map, Value, json};
 use tokio::sync::OnceCell;
 
+use self::backlog::Backlog;
 use self::writer::{Write, Writer, Written};
 use super::search::{PAGE_SIZE, Search};
 use super::{ALL, Entity, Shop, errors, folded, is_blank, value_of, whole};
@@ -42,6 +45,7 @@ pub(crate) struct MagentoTarget {
     partition: Value,
     abilities: TargetAbilities,
     writer: Writer,
+    backlog: Backlog,
     /// Gives what the shop has under a SKU.
     products: Gatherer<String, Option<Value>>,
     /// The category that those without a parent go under.
@@ -51,6 +55,7 @@ pub(crate) struct MagentoTarget {
 impl MagentoTarget {
     pub(crate) fn new(
         shop: Arc<Shop>,
+        db: Db,
         target: &config::Target,
         entity: &str,
         matches: &[String],
@@ -59,6 +64,7 @@ impl MagentoTarget {
     ) -> Result<Self, RemoteError> {
         let (entity, size) = (Entity::named(entity)?, target.batch.map_or(1, |size| size.max(1) as usize));
         let upserts = matches!(entity, Entity::Products | Entity::Stock);
+        let writer = Writer::new(shop.clone(), size, target.bulk_deadline);
         Ok(Self {
             entity,
             store: target.store.clone().unwrap_or_else(|| ALL.into()),
@@ -74,7 +80,8 @@ impl MagentoTarget {
                 deletes: target.on_delete != Removal::Keep || target.on_unreleased == Removal::Delete,
                 concurrency: concurrency * size,
             },
-            writer: Writer::new(shop.clone(), size, target.bulk_deadline),
+            backlog: Backlog::new(db, shop.clone(), entity, writer.bulk()),
+            writer,
             products: products::look_ups(shop.clone(), size),
             root: OnceCell::new(),
             shop,
@@ -87,6 +94,14 @@ impl MagentoTarget {
         let responses: Vec<_> = [response].into_iter().filter(|response| !response.is_null()).collect();
         let remembered = self.remember.of(&scope.with("partition", &self.partition), reply, &responses);
         Held { id: Some(id), remembered }
+    }
+
+    /// What the backlog knows a record by. An id that the shop assigns is unknown while the create is queued.
+    fn subject(&self, record: Outgoing<'_>) -> Value {
+        match record.id.filter(|_| self.abilities.upserts) {
+            Some(id) => self.canonical_id(id),
+            None => json!([self.partition, record.key.as_str()]),
+        }
     }
 
     /// Whether the payload is a removal's `set`, which must not create what the shop no longer has.
@@ -216,6 +231,10 @@ impl Target for MagentoTarget {
         matches!(self.entity, Entity::Categories | Entity::AttributeSets)
     }
 
+    fn canonical_id(&self, id: &Value) -> Value {
+        folded(id).into()
+    }
+
     fn own_id(&self, _: &Key, payload: &Value) -> Result<Option<Value>, RemoteError> {
         match self.entity {
             Entity::Products => Ok(Some(products::sku(&payload["sku"])?.into())),
@@ -233,11 +252,18 @@ impl Target for MagentoTarget {
     }
 
     async fn find(&self, record: Outgoing<'_>) -> Result<Vec<Held>, RemoteError> {
+        self.backlog.require_none(&self.subject(record)).await.map_err(errors::of_one_entity)?;
         self.matching(record).await.map_err(errors::of_one_entity)
     }
 
     async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Held, RemoteError> {
-        self.apply(operation, record).await.map_err(errors::of_one_entity)
+        let subject = self.subject(record);
+        self.backlog.require_none(&subject).await.map_err(errors::of_one_entity)?;
+        let outcome = self.apply(operation, record).await.map_err(errors::of_one_entity);
+        if outcome.as_ref().is_err_and(|error| error.may_have_applied) && self.writer.queues(record.id) {
+            self.backlog.note(&subject).await?;
+        }
+        outcome
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use bigdecimal::BigDecimal;
 use erpsync_config::{Scope, Template};
 use erpsync_core::connector::{Outgoing, RemoteError};
 use erpsync_core::{Digest, Key};
@@ -161,6 +162,13 @@ impl MagentoTarget {
                     ids.join(",").into()
                 }
                 (_, Value::Bool(flag)) => u8::from(*flag).into(),
+                // Magento would store these as some number, and say nothing.
+                (Some("boolean"), _) if whole(&given).is_none() => {
+                    return Err(refused(format!("`{code}` takes true or false, and this is {given}")));
+                }
+                (Some("price" | "weight"), _) if json::plain(&given).trim().parse::<BigDecimal>().is_err() => {
+                    return Err(refused(format!("`{code}` must be a number, and is {given}")));
+                }
                 _ => given.clone(),
             };
             draft.attributes.insert(code, value);

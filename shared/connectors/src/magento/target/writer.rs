@@ -65,12 +65,20 @@ impl Writer {
         Self { shop, size, queues_all: bulk_deadline.is_some(), bulk, lines: Mutex::default() }
     }
 
+    pub(super) fn bulk(&self) -> Arc<Bulk> {
+        self.bulk.clone()
+    }
+
+    /// Whether a write to the record with this id goes through the shop's queue.
+    pub(super) fn queues(&self, id: Option<&Value>) -> bool {
+        self.queues_all || id.is_some_and(|id| !is_safe_in_path(&json::plain(id)))
+    }
+
     pub(super) async fn send(&self, key: &Key, write: Write<'_>) -> Result<Written, RemoteError> {
-        let id = write.id.map(json::plain);
-        if self.queues_all || id.as_deref().is_some_and(|id| !is_safe_in_path(id)) {
+        if self.queues(write.id) {
             return self.queue(key, write).await;
         }
-        let url = self.shop.url(write.store, &write.path(|_| id.clone().unwrap_or_default()));
+        let url = self.shop.url(write.store, &write.path(|_| write.id.map(json::plain).unwrap_or_default()));
         let body = Some(&write.body).filter(|_| write.method != Method::DELETE);
         let (reply, response) = self.shop.document(Call::write(write.method.clone(), url, body)).await?;
         Ok(Written { reply: Arc::new(reply), response })
