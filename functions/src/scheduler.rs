@@ -1,8 +1,10 @@
 //! The tick, and what an operator may ask with AWS credentials alone.
 
+use std::sync::Arc;
+
 use erpsync_core::job::RunType;
 use erpsync_core::platform::PlatformError;
-use erpsync_engine::{Engine, NewToken, RunOptions};
+use erpsync_engine::{Engine, NewToken, Operator, RunOptions};
 use jiff::Timestamp;
 use lambda_runtime::Diagnostic;
 use serde::Deserialize;
@@ -30,13 +32,17 @@ struct TokenPayload {
 }
 
 pub struct Scheduler {
-    engine: Engine,
+    engine: Arc<Engine>,
     metrics: Metrics,
 }
 
 impl Scheduler {
     pub fn new(deployment: &Deployment) -> Result<Self, PlatformError> {
-        Ok(Self { engine: deployment.engine()?, metrics: deployment.metrics() })
+        Ok(Self { engine: Arc::new(deployment.engine()?), metrics: deployment.metrics() })
+    }
+
+    fn operator(&self) -> Operator {
+        Operator { engine: self.engine.clone(), name: "scheduler function".into() }
     }
 
     /// The answer may hold a token, so it is never logged.
@@ -54,10 +60,10 @@ impl Scheduler {
         } else if payload.get("route").is_some() {
             let RunPayload { route, run_type, partition } = decode(payload)?;
             let options = RunOptions { routes: vec![route], run_type, partition, ..RunOptions::default() };
-            Ok(json!(self.engine.start_run(options).await.map_err(failed)?))
+            Ok(json!(self.operator().start_run(options).await.map_err(failed)?))
         } else if payload.get("token").is_some() {
             let TokenPayload { token } = decode(payload)?;
-            Ok(json!(self.engine.create_token(token).await.map_err(failed)?))
+            Ok(json!(self.operator().create_token(token).await.map_err(failed)?))
         } else {
             Err(wrong_payload("it asks for nothing that the scheduler does"))
         }

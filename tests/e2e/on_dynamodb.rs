@@ -36,7 +36,8 @@ impl Host {
         let runtime = Runtime::new().expect("a runtime");
         let (url, token) = runtime.block_on(async {
             let (engine, workers) = engine(empty_table().await, &project.join("host"));
-            let admin = NewToken { name: "admin".into(), configuration: Level::Full, execution: Level::Full };
+            let admin =
+                NewToken { name: "admin".into(), configuration: Level::Full, execution: Level::Full, expires: None };
             let token = engine.create_token(admin).await.expect("a first token").token;
             let (listener, url) = listen().await;
             tokio::spawn(axum::serve(listener, erpsync_api::guarded_router(engine.clone())).into_future());

@@ -128,6 +128,18 @@ pub(crate) enum Command {
     /// Look at webhook loops, and declare them closed
     #[command(subcommand)]
     Webhooks(WebhooksCommand),
+    /// Show the rows that differ between two versions
+    Diff {
+        #[command(flatten)]
+        of: RouteArgs,
+        from: u64,
+        to: u64,
+    },
+    /// List who activated, switched, started, skipped or approved what, newest first
+    Audit {
+        #[arg(long, value_name = "N", default_value_t = 50)]
+        limit: usize,
+    },
     /// Keep credentials out of the configuration
     #[command(subcommand)]
     Secret(SecretCommand),
@@ -241,7 +253,7 @@ pub(crate) enum TokenCommand {
     Create(NewTokenArgs),
     /// List the tokens' names and permissions
     List,
-    /// End a token at once
+    /// End a token at once, and its sessions in the console
     Revoke { name: String },
 }
 
@@ -256,6 +268,9 @@ pub(crate) struct NewTokenArgs {
     /// The permission for runs, rows, the queue and the switch
     #[arg(long, value_name = "LEVEL", default_value = "none", ignore_case = true)]
     pub execution: Level,
+    /// When it ends: after a time such as 30d, or with a date [default: when it is revoked]
+    #[arg(long, value_name = "WHEN")]
+    pub expires: Option<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum, Serialize)]

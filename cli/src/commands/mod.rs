@@ -1,7 +1,9 @@
+mod audit;
 mod configure;
 mod connect;
 mod control;
 mod demo;
+mod diff;
 mod follow;
 mod lists;
 mod mend;
@@ -52,6 +54,10 @@ pub(crate) async fn execute(cli: Cli, output: &mut Output) -> Result<Exit> {
         }
         Command::Connect { connection, redirected_to, no_wait } => {
             at.open_existing(async |api| connect::connect(api, &connection, redirected_to, no_wait, output).await).await
+        }
+        Command::Audit { limit } => at.open_existing(async |api| audit::audit(api, limit, output).await).await,
+        Command::Diff { of, from, to } => {
+            at.open_existing(async |api| diff::diff(api, &of, from, to, output).await).await
         }
         Command::Status => at.open_existing(async |api| lists::status(api, output).await).await,
         Command::Runs { route, limit } => {

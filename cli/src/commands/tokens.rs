@@ -18,9 +18,17 @@ pub(super) async fn create(client: &Client, args: &NewTokenArgs, output: &mut Ou
 pub(super) async fn list(client: &Client, output: &mut Output) -> Result<Exit> {
     let tokens: Vec<TokenView> = client.list(Endpoint::new(["tokens"])).await?;
     let row = |token: &TokenView| {
-        [token.name.clone(), word(token.configuration), word(token.execution), time(Some(token.created_at))]
+        [
+            token.name.clone(),
+            word(token.configuration),
+            word(token.execution),
+            time(Some(token.created_at)),
+            time(token.expires_at),
+        ]
     };
-    output.show(&tokens, |tokens| table(["NAME", "CONFIGURATION", "EXECUTION", "CREATED"], tokens.iter().map(row)))?;
+    output.show(&tokens, |tokens| {
+        table(["NAME", "CONFIGURATION", "EXECUTION", "CREATED", "EXPIRES"], tokens.iter().map(row))
+    })?;
     Ok(Exit::Done)
 }
 

@@ -7,6 +7,7 @@ use axum::extract::{Path, Query};
 use erpsync_engine::{ConnectionView, ConsentView, Listing, SubscriptionView};
 use serde::Deserialize;
 
+use crate::access::Acting;
 use crate::handlers::{Answer, Shared};
 
 #[derive(Deserialize)]
@@ -27,15 +28,15 @@ pub(crate) async fn list(engine: Shared) -> Answer<Listing<ConnectionView>> {
 }
 
 pub(crate) async fn subscribe(
-    engine: Shared,
+    Acting(operator): Acting,
     name: Path<String>,
     query: Query<SubscribeQuery>,
 ) -> Answer<Listing<SubscriptionView>> {
-    Ok(Json(engine.subscribe(&name, query.partition.as_deref(), query.after.as_deref()).await?))
+    Ok(Json(operator.subscribe(&name, query.partition.as_deref(), query.after.as_deref()).await?))
 }
 
-pub(crate) async fn ask_for_consent(engine: Shared, name: Path<String>) -> Answer<ConsentView> {
-    Ok(Json(engine.ask_for_consent(&name).await?))
+pub(crate) async fn ask_for_consent(Acting(operator): Acting, name: Path<String>) -> Answer<ConsentView> {
+    Ok(Json(operator.ask_for_consent(&name).await?))
 }
 
 pub(crate) async fn consent(engine: Shared, name: Path<String>, query: Query<ConsentQuery>) -> Answer<ConsentView> {

@@ -4,12 +4,13 @@ use axum::Json;
 use axum::extract::{Path, Query};
 use erpsync_core::Key;
 use erpsync_engine::{
-    EntryFilter, EntryStatus, EntryView, Error, Listing, Mended, PlanOutline, PlanPart, QueueView, Trace,
+    EntryFilter, EntryStatus, EntryView, Error, LaneView, Listing, Mended, PlanOutline, PlanPart, QueueView, Trace,
 };
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::handlers::{Answer, MOST_ITEMS, Shared};
+use crate::access::Acting;
+use crate::handlers::{Answer, MOST_ITEMS, Shared, TIME_PER_PART};
 
 #[derive(Deserialize)]
 pub(crate) struct PlanQuery {
@@ -74,7 +75,11 @@ pub(crate) async fn plan(engine: Shared) -> Answer<PlanOutline> {
 }
 
 pub(crate) async fn plan_records(engine: Shared, route: Path<String>, query: Query<PlanQuery>) -> Answer<PlanPart> {
-    Ok(Json(engine.plan_records(query.revision, &route, query.after.as_deref()).await?))
+    Ok(Json(engine.plan_records(query.revision, &route, query.after.as_deref(), TIME_PER_PART).await?))
+}
+
+pub(crate) async fn lanes(engine: Shared) -> Answer<Listing<LaneView>> {
+    Ok(Json(Listing { items: engine.lanes().await?, next: None }))
 }
 
 pub(crate) async fn queues(engine: Shared, query: Query<QueuesQuery>) -> Answer<Listing<QueueView>> {
@@ -93,31 +98,35 @@ pub(crate) async fn entries(
 }
 
 pub(crate) async fn retry(
-    engine: Shared,
+    Acting(operator): Acting,
     route: Path<String>,
     Query(query): Query<MendQuery>,
     filter: Json<EntryFilter>,
 ) -> Answer<Mended> {
-    Ok(Json(engine.retry_entries(&route, &filter, query.after(&filter)?).await?))
+    Ok(Json(operator.retry_entries(&route, &filter, query.after(&filter)?).await?))
 }
 
 pub(crate) async fn skip(
-    engine: Shared,
+    Acting(operator): Acting,
     route: Path<String>,
     Query(query): Query<MendQuery>,
     filter: Json<EntryFilter>,
 ) -> Answer<Mended> {
-    Ok(Json(engine.skip_entries(&route, &filter, query.after(&filter)?).await?))
+    Ok(Json(operator.skip_entries(&route, &filter, query.after(&filter)?).await?))
 }
 
 pub(crate) async fn trace(engine: Shared, route: Path<String>, Query(record): Query<RecordQuery>) -> Answer<Trace> {
     Ok(Json(engine.trace(&route, record.partition.as_deref(), record.key).await?))
 }
 
-pub(crate) async fn set_link(engine: Shared, route: Path<String>, Json(link): Json<NewLink>) -> Answer<()> {
-    Ok(Json(engine.set_link(&route, link.partition.as_deref(), link.key, Some(link.id)).await?))
+pub(crate) async fn set_link(Acting(operator): Acting, route: Path<String>, Json(link): Json<NewLink>) -> Answer<()> {
+    Ok(Json(operator.set_link(&route, link.partition.as_deref(), link.key, Some(link.id)).await?))
 }
 
-pub(crate) async fn clear_link(engine: Shared, route: Path<String>, Query(record): Query<RecordQuery>) -> Answer<()> {
-    Ok(Json(engine.set_link(&route, record.partition.as_deref(), record.key, None).await?))
+pub(crate) async fn clear_link(
+    Acting(operator): Acting,
+    route: Path<String>,
+    Query(record): Query<RecordQuery>,
+) -> Answer<()> {
+    Ok(Json(operator.set_link(&route, record.partition.as_deref(), record.key, None).await?))
 }

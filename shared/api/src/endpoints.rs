@@ -5,7 +5,9 @@ use std::sync::Arc;
 use axum::routing::{MethodRouter, delete, get, post, put};
 use erpsync_engine::Engine;
 
-use crate::access::Permission::{self, BothRead, ConfigurationFull, ExecutionFull, ExecutionRead};
+use crate::access::Permission::{
+    self, BothRead, ConfigurationFull, ConfigurationRead, EitherRead, ExecutionFull, ExecutionRead,
+};
 use crate::{connections, delivery, handlers, inbox};
 
 pub(crate) fn all() -> Vec<(&'static str, Permission, MethodRouter<Arc<Engine>>)> {
@@ -15,9 +17,12 @@ pub(crate) fn all() -> Vec<(&'static str, Permission, MethodRouter<Arc<Engine>>)
         ("/config/check", ConfigurationFull, post(handlers::check)),
         ("/config/activate", ConfigurationFull, post(handlers::activate)),
         ("/config/rollback", ConfigurationFull, post(handlers::rollback)),
+        ("/config/revisions", ConfigurationRead, get(handlers::config_history)),
+        ("/config/revisions/{revision}", ConfigurationRead, get(handlers::config_file)),
+        ("/audit", EitherRead, get(handlers::audit)),
         ("/plan", BothRead, get(delivery::plan)),
         ("/plan/routes/{route}", BothRead, get(delivery::plan_records)),
-        ("/connections", ExecutionRead, get(connections::list)),
+        ("/connections", EitherRead, get(connections::list)),
         ("/connections/{connection}/subscribe", ConfigurationFull, post(connections::subscribe)),
         (
             "/connections/{connection}/consent",
@@ -40,6 +45,7 @@ pub(crate) fn all() -> Vec<(&'static str, Permission, MethodRouter<Arc<Engine>>)
         ("/routes/{route}/partitions", ExecutionRead, get(handlers::partitions)),
         ("/routes/{route}/versions", ExecutionRead, get(handlers::versions)),
         ("/routes/{route}/rows", ExecutionRead, get(handlers::rows)),
+        ("/routes/{route}/diff", ExecutionRead, get(handlers::diff)),
         ("/routes/{route}/records", ExecutionFull, post(inbox::push)),
         ("/routes/{route}/records/check", ExecutionFull, post(inbox::check_push)),
         ("/routes/{route}/webhooks", ExecutionRead, get(inbox::webhooks)),
@@ -49,6 +55,8 @@ pub(crate) fn all() -> Vec<(&'static str, Permission, MethodRouter<Arc<Engine>>)
         ("/routes/{route}/queue/skip", ExecutionFull, post(delivery::skip)),
         ("/routes/{route}/trace", ExecutionRead, get(delivery::trace)),
         ("/routes/{route}/link", ExecutionFull, put(delivery::set_link).delete(delivery::clear_link)),
+        ("/records", ExecutionRead, get(handlers::search)),
+        ("/lanes", ExecutionRead, get(delivery::lanes)),
         ("/queues", ExecutionRead, get(delivery::queues)),
         ("/webhooks", ExecutionRead, get(inbox::routes_with_loop)),
     ]

@@ -32,17 +32,22 @@ impl From<Error> for ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let status = match &self.0 {
-            Error::Invalid(_) | Error::Config(_) => StatusCode::BAD_REQUEST,
-            Error::NotFound(_) => StatusCode::NOT_FOUND,
-            Error::Store(StoreError::Busy(_) | StoreError::Unavailable(_)) => StatusCode::SERVICE_UNAVAILABLE,
-            _ => StatusCode::INTERNAL_SERVER_ERROR,
-        };
-        if status.is_server_error() {
-            tracing::error!(error = %self.0, "a request failed");
-        }
-        (status, Json(ErrorBody::from(self.0))).into_response()
+        (status_of(&self.0), Json(ErrorBody::from(self.0))).into_response()
     }
+}
+
+/// It logs what is not the caller's doing.
+pub(crate) fn status_of(error: &Error) -> StatusCode {
+    let status = match error {
+        Error::Invalid(_) | Error::Config(_) => StatusCode::BAD_REQUEST,
+        Error::NotFound(_) => StatusCode::NOT_FOUND,
+        Error::Store(StoreError::Busy(_) | StoreError::Unavailable(_)) => StatusCode::SERVICE_UNAVAILABLE,
+        _ => StatusCode::INTERNAL_SERVER_ERROR,
+    };
+    if status.is_server_error() {
+        tracing::error!(%error, "a request failed");
+    }
+    status
 }
 
 pub(crate) async fn no_such_path() -> ApiError {

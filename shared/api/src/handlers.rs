@@ -1,23 +1,28 @@
 //! Each handler decodes a request and calls one operation.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use axum::Json;
 use axum::extract::rejection::JsonRejection;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
+use axum::{Extension, Json};
 use erpsync_engine::{
-    Applied, CheckReport, ConfigFile, CreatedToken, Engine, Error, Listing, NewToken, PartitionResult, PartitionView,
-    RouteStatus, RowsQuery, RunOptions, RunProgress, RunView, Switched, TokenView, VersionView,
+    Applied, AuditEntry, CheckReport, ConfigFile, CreatedToken, DiffQuery, Engine, Error, FoundRecord, Listing,
+    NewToken, PartitionResult, PartitionView, RevisionView, RouteStatus, RowDiff, RowsQuery, RunOptions, RunProgress,
+    RunView, Search, Switched, TokenView, VersionView,
 };
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use crate::access::{Acting, Caller, Permission};
 use crate::error::ApiError;
 
 /// An item can hold an error of a few KiB, and a Lambda's answer ends at 6 MB.
 pub(crate) const MOST_ITEMS: usize = 500;
+
+pub(crate) const TIME_PER_PART: Duration = Duration::from_secs(5);
 
 pub(crate) type Shared = State<Arc<Engine>>;
 pub(crate) type Answer<T> = Result<Json<T>, ApiError>;
@@ -48,54 +53,58 @@ pub(crate) struct Secret {
     value: String,
 }
 
-pub(crate) async fn apply(engine: Shared, query: Query<ApplyQuery>, file: Json<ConfigFile>) -> Answer<Applied> {
-    Ok(Json(engine.apply(&file, query.activate).await?))
+pub(crate) async fn apply(
+    Acting(operator): Acting,
+    query: Query<ApplyQuery>,
+    file: Json<ConfigFile>,
+) -> Answer<Applied> {
+    Ok(Json(operator.apply(&file, query.activate).await?))
 }
 
 pub(crate) async fn check(engine: Shared, file: Json<ConfigFile>) -> Answer<CheckReport> {
     Ok(Json(engine.check_and_connect(&file).await?))
 }
 
-pub(crate) async fn activate(engine: Shared) -> Answer<Applied> {
-    Ok(Json(engine.activate().await?))
+pub(crate) async fn activate(Acting(operator): Acting) -> Answer<Applied> {
+    Ok(Json(operator.activate(None).await?))
 }
 
-pub(crate) async fn rollback(engine: Shared) -> Answer<Applied> {
-    Ok(Json(engine.rollback().await?))
+pub(crate) async fn rollback(Acting(operator): Acting) -> Answer<Applied> {
+    Ok(Json(operator.rollback().await?))
 }
 
-pub(crate) async fn create_token(engine: Shared, Json(new): Json<NewToken>) -> Answer<CreatedToken> {
-    Ok(Json(engine.create_token(new).await?))
+pub(crate) async fn create_token(Acting(operator): Acting, Json(new): Json<NewToken>) -> Answer<CreatedToken> {
+    Ok(Json(operator.create_token(new).await?))
 }
 
 pub(crate) async fn tokens(engine: Shared, query: Query<ListQuery>) -> Answer<Listing<TokenView>> {
     Ok(Json(engine.tokens(query.after.clone(), query.limit()).await?))
 }
 
-pub(crate) async fn revoke_token(engine: Shared, name: Path<String>) -> Answer<TokenView> {
-    Ok(Json(engine.revoke_token(&name).await?))
+pub(crate) async fn revoke_token(Acting(operator): Acting, name: Path<String>) -> Answer<TokenView> {
+    Ok(Json(operator.revoke_token(&name).await?))
 }
 
 pub(crate) async fn set_secret(
-    engine: Shared,
+    Acting(operator): Acting,
     name: Path<String>,
     secret: Result<Json<Secret>, JsonRejection>,
 ) -> Answer<()> {
     // The parser's own words may quote the secret.
     let secret = secret.map_err(|_| Error::Invalid(r#"send the secret as application/json: {"value": "…"}"#.into()))?;
-    Ok(Json(engine.set_secret(&name, &secret.value).await?))
+    Ok(Json(operator.set_secret(&name, &secret.value).await?))
 }
 
-pub(crate) async fn start_run(engine: Shared, Json(options): Json<RunOptions>) -> Started {
-    Ok((StatusCode::ACCEPTED, Json(engine.start_run(options).await?)))
+pub(crate) async fn start_run(Acting(operator): Acting, Json(options): Json<RunOptions>) -> Started {
+    Ok((StatusCode::ACCEPTED, Json(operator.start_run(options).await?)))
 }
 
 pub(crate) async fn start_route_run(
-    engine: Shared,
+    Acting(operator): Acting,
     Path(route): Path<String>,
     Json(options): Json<RunOptions>,
 ) -> Started {
-    start_run(engine, Json(RunOptions { routes: vec![route], ..options })).await
+    start_run(Acting(operator), Json(RunOptions { routes: vec![route], ..options })).await
 }
 
 pub(crate) async fn runs(engine: Shared, query: Query<ListQuery>) -> Answer<Listing<RunView>> {
@@ -118,16 +127,16 @@ pub(crate) async fn nudge(engine: Shared, run: Path<String>) -> Answer<()> {
     Ok(Json(engine.nudge(&run).await?))
 }
 
-pub(crate) async fn cancel(engine: Shared, run: Path<String>) -> Started {
-    Ok((StatusCode::ACCEPTED, Json(engine.cancel(&run).await?)))
+pub(crate) async fn cancel(Acting(operator): Acting, run: Path<String>) -> Started {
+    Ok((StatusCode::ACCEPTED, Json(operator.cancel(&run).await?)))
 }
 
-pub(crate) async fn resume(engine: Shared, route: Path<String>) -> Answer<Switched> {
-    Ok(Json(engine.resume(&route).await?))
+pub(crate) async fn resume(Acting(operator): Acting, route: Path<String>) -> Answer<Switched> {
+    Ok(Json(operator.resume(&route).await?))
 }
 
-pub(crate) async fn pause(engine: Shared, route: Path<String>) -> Answer<Switched> {
-    Ok(Json(engine.pause(&route).await?))
+pub(crate) async fn pause(Acting(operator): Acting, route: Path<String>) -> Answer<Switched> {
+    Ok(Json(operator.pause(&route).await?))
 }
 
 pub(crate) async fn status(engine: Shared, query: Query<ListQuery>) -> Answer<Listing<RouteStatus>> {
@@ -156,6 +165,30 @@ pub(crate) async fn rows(
     query: Query<RowsQuery>,
 ) -> Answer<Listing<Box<RawValue>>> {
     Ok(Json(engine.rows(&route, &query).await?))
+}
+
+pub(crate) async fn audit(engine: Shared, query: Query<ListQuery>) -> Answer<Listing<AuditEntry>> {
+    Ok(Json(engine.audit(query.after.clone(), query.limit()).await?))
+}
+
+pub(crate) async fn config_history(engine: Shared) -> Answer<Listing<RevisionView>> {
+    Ok(Json(Listing { items: engine.config_history().await?, next: None }))
+}
+
+pub(crate) async fn config_file(
+    engine: Shared,
+    caller: Extension<Caller>,
+    Path(revision): Path<u64>,
+) -> Answer<ConfigFile> {
+    Ok(Json(engine.config_file(revision, caller.denial(Permission::ConfigurationFull).is_none()).await?))
+}
+
+pub(crate) async fn diff(engine: Shared, route: Path<String>, query: Query<DiffQuery>) -> Answer<Listing<RowDiff>> {
+    Ok(Json(engine.diff(&route, &query, MOST_ITEMS, TIME_PER_PART).await?))
+}
+
+pub(crate) async fn search(engine: Shared, search: Query<Search>) -> Answer<Listing<FoundRecord>> {
+    Ok(Json(engine.search(&search, TIME_PER_PART).await?))
 }
 
 pub(crate) async fn health() -> Json<Value> {

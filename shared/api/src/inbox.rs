@@ -8,6 +8,7 @@ use erpsync_engine::{AssumedLive, Error, Listing, Pushed, RouteWithLoop, UnfitRe
 use serde::{Deserialize, Serialize};
 
 use crate::Records;
+use crate::access::Acting;
 use crate::error::ApiError;
 use crate::handlers::{Answer, MOST_ITEMS, Shared};
 
@@ -87,6 +88,10 @@ pub(crate) async fn webhooks(
     Ok(Json(engine.webhooks(&route, query.partition.as_deref(), query.after.as_deref(), limit).await?))
 }
 
-pub(crate) async fn assume_live(engine: Shared, route: Path<String>, query: Query<LoopsQuery>) -> Answer<AssumedLive> {
-    Ok(Json(engine.assume_live(&route, query.partition.as_deref(), query.after.as_deref()).await?))
+pub(crate) async fn assume_live(
+    Acting(operator): Acting,
+    route: Path<String>,
+    query: Query<LoopsQuery>,
+) -> Answer<AssumedLive> {
+    Ok(Json(operator.assume_live(&route, query.partition.as_deref(), query.after.as_deref()).await?))
 }

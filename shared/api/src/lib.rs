@@ -1,7 +1,8 @@
-//! The HTTP API over the engine's operations. The command line is a client of this router.
+//! The HTTP API and the console, over the engine's operations. The command line is a client of this router.
 
 mod access;
 mod connections;
+mod console;
 mod delivery;
 mod endpoints;
 mod error;
@@ -28,12 +29,15 @@ const BODY_BYTES: usize = 4 << 20;
 
 /// The router checks no credentials: whoever can call it can open the engine's store anyway.
 pub fn router(engine: Arc<Engine>) -> Router {
-    api(engine).layer(Extension(access::Granted::EVERYTHING))
+    api(engine).layer(Extension(access::Caller::on_this_machine()))
 }
 
-/// The router for a network. It needs a token on every path under `/api`, and also answers `/healthz`.
+/// The router for a network. It needs a token on every path under `/api`, and also has the console and `/healthz`.
 pub fn guarded_router(engine: Arc<Engine>) -> Router {
-    api(engine.clone()).layer(from_fn_with_state(engine, access::authenticate)).route("/healthz", get(handlers::health))
+    api(engine.clone())
+        .layer(from_fn_with_state(engine.clone(), access::authenticate))
+        .merge(console::router(engine))
+        .route("/healthz", get(handlers::health))
 }
 
 fn api(engine: Arc<Engine>) -> Router {

@@ -18,6 +18,8 @@ pub mod systems;
 mod unavailable;
 
 pub use expr::{ExprError, Mapping, Reads, Related, Scope, Template};
-pub use file::{Checked, Difference, MAX_FILE_BYTES, Problem, check, differences, partition_name_fault};
+pub use file::{
+    Checked, Difference, MAX_FILE_BYTES, Problem, check, differences, partition_name_fault, without_credentials,
+};
 pub use schedule::next_occurrence;
 pub use secrets::{is_secret_name, secrets_of};

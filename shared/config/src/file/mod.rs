@@ -75,6 +75,20 @@ pub fn check(
     Ok(Checked { config, warnings: problem::render(file, &text, warnings, &credentials) })
 }
 
+/// The text of a checked configuration, with each line cut where a credential that is written in it may begin.
+pub fn without_credentials(text: &str) -> String {
+    let (text, mut no_file) = (clean(text), |_: &str| Err(String::new()));
+    let mut reader = Reader::new(&mut no_file);
+    yaml::parse(&text).ok().and_then(|root| reader.config(&root));
+    let lines: Vec<&str> = text.lines().collect();
+    let shown = |(index, line): (usize, &&str)| {
+        let is_known = reader.credentials.iter().any(|credential| line.contains(credential.as_str()));
+        let is_reference = line.contains("${secrets.") && line.matches(": ").count() == 1;
+        if is_reference && !is_known { line.to_string() } else { redact::line(&lines, index, &reader.credentials) }
+    };
+    lines.iter().enumerate().map(shown).collect::<Vec<_>>().join("\n")
+}
+
 fn clean(text: &str) -> String {
     text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
 }

@@ -203,7 +203,21 @@ impl Entry {
                 Write::put(item, &Due { partition: place.partition.to_owned(), key: key.clone(), at }, Expect::Anything)
             }));
         }
+        let mark = |entry: &Self| {
+            let item = ItemKey::new(Self::parked(place.route, 0).collection, name(place.partition, key));
+            (entry.parked && entry.indexed_at().is_none()).then_some(item)
+        };
+        writes.extend(match (before.and_then(|stored| mark(&stored.record)), after.and_then(mark)) {
+            (None, Some(item)) => Some(Write::put(item, &(), Expect::Anything)),
+            (Some(item), None) => Some(Write::delete(item, Expect::Anything)),
+            _ => None,
+        });
         writes
+    }
+
+    /// A mark for each parked entry that is in no other index, so that it counts wherever it stands in a long queue.
+    pub(crate) fn parked(route: &str, limit: usize) -> Range {
+        Range { collection: format!("parked#{route}"), limit, ..Range::default() }
     }
 }
 

@@ -47,6 +47,10 @@ pub struct ConnectionCheck {
 }
 
 impl ConfigFile {
+    pub fn warnings(&self) -> Vec<Problem> {
+        self.check().map(|checked| checked.warnings).unwrap_or_default()
+    }
+
     fn check(&self) -> Result<Checked> {
         let mut read = |path: &str| self.files.get(path).cloned().ok_or_else(|| "it was not sent along".to_owned());
         erpsync_config::check(&self.name, &self.text, &mut read).map_err(Error::Config)
@@ -107,7 +111,7 @@ impl Engine {
 
     pub async fn apply(&self, file: &ConfigFile, activate: bool) -> Result<Applied> {
         let Checked { config, warnings } = file.check()?;
-        let revision = self.save_config(&file.name, &file.text, config, activate).await?;
+        let revision = self.save_config(file, config, activate).await?;
         Ok(Applied { revision, active: activate, warnings })
     }
 

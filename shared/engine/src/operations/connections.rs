@@ -27,6 +27,7 @@ pub struct ConnectionView {
     pub partitions: u64,
     /// The routes that collect its events.
     pub collecting_routes: Vec<String>,
+    pub has_webhook: bool,
     pub webhook_url: Option<String>,
     /// Whether erpsync can subscribe to its events.
     pub subscribes: bool,
@@ -95,6 +96,7 @@ impl Engine {
                 kind: connection.kind,
                 partitions: connection.partitions.len() as u64,
                 collecting_routes: collecting.map(|(name, _)| name.clone()).collect(),
+                has_webhook: connection.webhook.is_some(),
                 webhook_url: self.webhook_url(&config, name),
                 subscribes: connection.kind.is_erp() && connection.webhook.is_some(),
                 takes_consent,

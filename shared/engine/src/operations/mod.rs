@@ -1,11 +1,16 @@
 //! What operators ask of the engine. The types here are the JSON of the API and the command line.
 
+mod audit;
 mod cause;
 mod configuration;
 mod connections;
 mod control;
+mod diff;
 mod dispatched;
+mod history;
+mod lanes;
 mod mending;
+mod operator;
 mod plan;
 mod pushing;
 mod queue;
@@ -13,6 +18,8 @@ mod revisions;
 mod routes;
 mod rows;
 mod runs;
+mod search;
+mod sessions;
 mod starting;
 mod status;
 mod tokens;
@@ -22,17 +29,24 @@ mod webhooks;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::audit::{AuditAction, AuditEntry};
 pub use self::configuration::{Applied, CheckReport, ConfigFile, ConnectionCheck};
 pub use self::connections::{ConnectionView, ConsentState, ConsentView, SubscriptionView};
 pub use self::control::Switched;
+pub use self::diff::{DiffQuery, FieldChange, RowDiff};
 pub use self::dispatched::DispatchedTo;
+pub use self::history::{RevisionState, RevisionView};
+pub use self::lanes::{LaneActivity, LaneView};
 pub use self::mending::Mended;
+pub use self::operator::Operator;
 pub use self::plan::{PlanOutline, PlanPart, PlanSample, PlannedRoute};
 pub use self::pushing::{Pushed, UnfitRecord};
 pub use self::queue::{EntryFilter, EntryView, QueueDepth, QueueView};
-pub use self::routes::{PartitionState, PartitionView, VersionState, VersionView};
-pub use self::rows::RowsQuery;
+pub use self::routes::{PartitionDetail, PartitionFilter, PartitionState, PartitionView, VersionState, VersionView};
+pub use self::rows::{KeyedRow, RowsQuery};
 pub use self::runs::{PartitionResult, RunProgress, RunView};
+pub use self::search::{FoundRecord, Search};
+pub use self::sessions::Session;
 pub use self::starting::RunOptions;
 pub use self::status::{InboxDepth, RouteStatus};
 pub use self::tokens::{CreatedToken, Level, NewToken, TokenView};

@@ -7,7 +7,7 @@ use erpsync_core::configs::{Revisions, SavedConfig};
 use erpsync_core::store::{Expect, ItemKey, StoreError, Write, limits};
 use serde::de::IgnoredAny;
 
-use super::Applied;
+use super::{Applied, ConfigFile};
 use crate::Engine;
 use crate::error::{Error, Result};
 use crate::loops::Loop;
@@ -25,8 +25,9 @@ enum Change<'a> {
 }
 
 impl Engine {
-    pub(super) async fn save_config(&self, file: &str, text: &str, config: Config, activate: bool) -> Result<u64> {
-        let saved = SavedConfig { file: file.to_owned(), text: text.to_owned(), applied_at: self.now(), config };
+    pub(super) async fn save_config(&self, file: &ConfigFile, config: Config, activate: bool) -> Result<u64> {
+        let ConfigFile { name, text, files } = file.clone();
+        let saved = SavedConfig { file: name, text, files, applied_at: self.now(), config };
         let change = if activate { Change::ActivateNew(saved) } else { Change::Draft(saved) };
         self.change_revisions(&change).await
     }

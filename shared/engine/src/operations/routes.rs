@@ -1,17 +1,19 @@
 //! The state of a route's partitions and their versions.
 
-use erpsync_core::config::Approach;
+use erpsync_core::config::{Approach, Config};
 use erpsync_core::job::Job;
 use erpsync_core::store::Range;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Listing, next_after};
+use super::{Listing, PartitionResult, next_after};
 use crate::error::{Error, Result};
 use crate::loops::LoopState;
-use crate::partition::{Choice, Counts, Drift, Partition, Place, Version};
+use crate::partition::{Choice, Counts, Drift, Partition, Place, ReadResult, Version};
 use crate::{Engine, configs};
+
+const PARTITIONS_PER_READ: usize = 500;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -45,6 +47,30 @@ pub struct PartitionView {
     /// Where the next incremental read starts.
     pub position: Option<Value>,
     pub waiting_until: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct PartitionDetail {
+    #[serde(flatten)]
+    pub view: PartitionView,
+    pub last_read: Option<PartitionResult>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PartitionFilter {
+    pub only: Option<String>,
+    /// A part of it, in any letter case.
+    pub name: Option<String>,
+    /// A state, a loop's state, or `held`.
+    pub showing: Option<String>,
+    pub after: Option<String>,
+}
+
+impl PartitionFilter {
+    fn takes(&self, view: &PartitionView) -> bool {
+        let shows = [json!(view.state), json!(view.loop_state), json!((view.held_deletes > 0).then_some("held"))];
+        self.showing.as_ref().is_none_or(|wanted| shows.iter().any(|shown| shown == wanted))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -111,16 +137,62 @@ impl Engine {
         limit: usize,
     ) -> Result<Listing<PartitionView>> {
         let (_, config) = self.active_config().await?;
-        let connection = &config.connections[&configs::route(&config, route)?.source.connection];
-        let zone = connection.zone();
         let names = configs::partitions(&config, route, only)?.into_iter().filter(|name| Some(*name) > after);
         let places: Vec<Place<'_>> = names.take(limit).map(|partition| Place { route, partition }).collect();
-        let jobs: Vec<Job> = self.of_places(&places, Place::job_key).await?;
-        let states: Vec<Partition> = self.of_places(&places, Place::state_key).await?;
-        let mut loops = if config.has_loop(route) { self.loops(&places).await? } else { Vec::new() }.into_iter();
+        let next = places.last().filter(|_| places.len() == limit).map(|last| last.partition.to_owned());
+        let items = self.partition_views(&config, route, &places).await?.into_iter().map(|(view, _)| view).collect();
+        Ok(Listing { items, next })
+    }
+
+    /// Up to `limit` that meet the filter, each with its last read.
+    pub async fn find_partitions(
+        &self,
+        route: &str,
+        filter: &PartitionFilter,
+        limit: usize,
+    ) -> Result<Listing<PartitionDetail>> {
+        let (_, config) = self.active_config().await?;
+        let text = filter.name.as_deref().unwrap_or_default().trim().to_lowercase();
+        let names = configs::partitions(&config, route, filter.only.as_deref())?.into_iter();
+        let names = names.filter(|name| Some(*name) > filter.after.as_deref() && name.to_lowercase().contains(&text));
+        let places: Vec<Place<'_>> = names.map(|partition| Place { route, partition }).collect();
+        let mut found = Vec::new();
+        for places in places.chunks(if filter.showing.is_some() { PARTITIONS_PER_READ } else { limit + 1 }) {
+            found.extend(
+                self.partition_views(&config, route, places).await?.into_iter().filter(|(view, _)| filter.takes(view)),
+            );
+            if found.len() > limit {
+                break;
+            }
+        }
+        let next = (found.len() > limit).then(|| found[limit - 1].0.partition.clone());
+        found.truncate(limit);
+        let key =
+            |(view, served): &(PartitionView, u64)| Place { route, partition: &view.partition }.result_key(*served);
+        let results = self.db.get_many::<ReadResult>(&found.iter().map(key).collect::<Vec<_>>()).await?;
+        let items = found.into_iter().zip(results).map(|((view, _), result)| PartitionDetail {
+            last_read: result
+                .map(|it| PartitionResult::new(Place { route, partition: &view.partition }, it.record, true)),
+            view,
+        });
+        Ok(Listing { items: items.collect(), next })
+    }
+
+    /// Each with the last ticket that its read job has served.
+    async fn partition_views(
+        &self,
+        config: &Config,
+        route: &str,
+        places: &[Place<'_>],
+    ) -> Result<Vec<(PartitionView, u64)>> {
+        let connection = &config.connections[&configs::route(config, route)?.source.connection];
+        let zone = connection.zone();
+        let jobs: Vec<Job> = self.of_places(places, Place::job_key).await?;
+        let states: Vec<Partition> = self.of_places(places, Place::state_key).await?;
+        let mut loops = if config.has_loop(route) { self.loops(places).await? } else { Vec::new() }.into_iter();
         let items = places.iter().zip(states).zip(jobs).map(|((place, state), job)| {
             let failure = state.error().cloned();
-            PartitionView {
+            let view = PartitionView {
                 partition: place.partition.to_owned(),
                 state: match (&job.rest, job.is_open(), &failure, state.version) {
                     (Some(_), ..) => PartitionState::Waiting,
@@ -140,10 +212,27 @@ impl Engine {
                 drift: state.drift,
                 position: state.bookmark.map(|bookmark| bookmark.position.since(&zone)),
                 waiting_until: job.rest.map(|rest| rest.until),
-            }
+            };
+            (view, job.served)
         });
-        let next = places.last().filter(|_| places.len() == limit).map(|last| last.partition.to_owned());
-        Ok(Listing { items: items.collect(), next })
+        Ok(items.collect())
+    }
+
+    /// One partition's `limit` versions up to the number `newest`, newest first.
+    pub async fn versions_up_to(
+        &self,
+        route: &str,
+        partition: &str,
+        newest: u64,
+        limit: u64,
+    ) -> Result<Vec<VersionView>> {
+        let before = Place { route, partition }.version_key(newest.saturating_sub(limit)).name;
+        let listed =
+            self.versions(route, Some(partition), Some(&format!("{partition}#{before}")), limit as usize + 1).await?;
+        let is_wanted = |view: &VersionView| {
+            view.version <= newest || matches!(view.state, VersionState::Loading | VersionState::Failed)
+        };
+        Ok(listed.items.into_iter().filter(is_wanted).rev().collect())
     }
 
     /// A route's versions, by partition and number. A read that is under way, or that failed last,

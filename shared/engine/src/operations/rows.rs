@@ -4,8 +4,10 @@ use erpsync_core::Key;
 use erpsync_replica::Layer;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 
 use super::Listing;
+use super::search::labeller;
 use crate::error::{Error, Result};
 use crate::partition::Place;
 use crate::{Engine, configs};
@@ -23,6 +25,13 @@ pub struct RowsQuery {
     /// Only the rows whose deletes are held.
     pub held: bool,
     pub after: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct KeyedRow {
+    pub key: Key,
+    pub label: Option<String>,
+    pub row: Map<String, Value>,
 }
 
 /// Names the version too, so that all parts of a partition come from the same one.
@@ -68,7 +77,34 @@ impl Engine {
         })
     }
 
-    async fn layers_to_list(&self, place: Place<'_>, version: &mut Option<u64>, held: bool) -> Result<Vec<Layer>> {
+    /// One partition's rows with their keys and labels, `limit` at a time. Here `after` is a key.
+    pub async fn keyed_rows(&self, route: &str, query: &RowsQuery, limit: usize) -> Result<Listing<KeyedRow>> {
+        let (_, config) = self.active_config().await?;
+        let place = configs::one_place(&config, route, query.partition.as_deref())?;
+        let (layers, label) =
+            (self.layers_to_list(place, &mut query.version.clone(), query.held).await?, labeller(&config, place)?);
+        let mut scan = self.replica.scan(&layers, query.after.as_ref().map(Key::new).as_ref()).await?;
+        let (mut items, mut bytes) = (Vec::<KeyedRow>::new(), 0);
+        while let Some(row) = scan.next().await? {
+            if row.is_deleted() {
+                continue;
+            }
+            if items.len() == limit || bytes >= BYTES_PER_PART {
+                return Ok(Listing { next: items.last().map(|last| last.key.to_string()), items });
+            }
+            bytes += row.json().len();
+            let (key, label) = (row.key(), label.as_ref().and_then(|label| label.label_of(&row)));
+            items.push(KeyedRow { key, label, row: serde_json::from_slice(row.json()).unwrap_or_default() });
+        }
+        Ok(Listing { items, next: None })
+    }
+
+    pub(super) async fn layers_to_list(
+        &self,
+        place: Place<'_>,
+        version: &mut Option<u64>,
+        held: bool,
+    ) -> Result<Vec<Layer>> {
         let state = self.partition(place).await?;
         if held {
             return Ok(state.held.into_iter().map(|held| held.rows).collect());

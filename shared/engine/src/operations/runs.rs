@@ -44,6 +44,8 @@ pub struct RunProgress {
     pub run: RunView,
     pub partitions: u64,
     pub partitions_read: u64,
+    /// Those of them whose loop is live and whose inbox was empty.
+    pub partitions_quiet: u64,
     /// What the run is waiting for, in words.
     pub activity: String,
     /// Until when the job that it waits for rests.
@@ -81,7 +83,7 @@ pub struct PartitionResult {
 }
 
 impl PartitionResult {
-    fn new(place: Place<'_>, result: ReadResult, ended: bool) -> Self {
+    pub(super) fn new(place: Place<'_>, result: ReadResult, ended: bool) -> Self {
         Self {
             route: place.route.to_owned(),
             partition: place.partition.to_owned(),
@@ -144,6 +146,7 @@ impl Engine {
         Ok(RunProgress {
             partitions,
             partitions_read: (run.reads_ended + run.quiet).min(partitions),
+            partitions_quiet: run.quiet,
             activity,
             waiting_until,
             run: run.into(),
@@ -188,6 +191,18 @@ impl Engine {
     /// What came of each partition of a run, so far.
     pub async fn run_results(&self, id: &str, after: Option<String>, limit: usize) -> Result<Listing<PartitionResult>> {
         self.results_of(&self.stored_run(id).await?, after, limit).await
+    }
+
+    /// Like [`Self::run_results`], without the partitions that needed no read.
+    pub async fn read_results(
+        &self,
+        id: &str,
+        after: Option<String>,
+        limit: usize,
+    ) -> Result<Listing<PartitionResult>> {
+        let mut part = self.run_results(id, after.filter(|after| after.starts_with(READS)), limit).await?;
+        part.next.take_if(|next| !next.starts_with(READS));
+        Ok(part)
     }
 
     /// First the partitions that were read, and then those that needed no read.

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use erpsync_core::config::{Config, NO_CONNECTION};
-use jiff::Timestamp;
+use erpsync_core::config::{Config, EventTrigger, NO_CONNECTION, Route, Schedule, Timing};
+use erpsync_core::job::RunType;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::queue::MOST_COUNTED;
@@ -13,11 +14,13 @@ use crate::deliver::Entry;
 use crate::error::Result;
 use crate::events::IgnoredEvents;
 use crate::inbox::InboxKey;
-use crate::loops::LoopState;
+use crate::loops::{Loop, LoopState};
+use crate::partition::Place;
 use crate::strays::Stray;
 use crate::switch::Resumed;
 
 const ENTRIES_LOOKED_AT: usize = 100;
+const HOLDERS_NAMED: usize = 5;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RouteStatus {
@@ -27,6 +30,11 @@ pub struct RouteStatus {
     pub target: Option<String>,
     pub lane: Option<String>,
     pub paused: bool,
+    /// In words.
+    pub triggers: Vec<String>,
+    pub drains: bool,
+    /// Why no run of it can start now.
+    pub obstacle: Option<String>,
     /// Where the source is to send its webhooks, if that is known.
     pub webhook_url: Option<String>,
     /// The next occurrence of a schedule, unless the route is paused.
@@ -37,6 +45,8 @@ pub struct RouteStatus {
     /// When the partition that was checked longest ago was.
     pub checked_at: Option<Timestamp>,
     pub held_deletes: u64,
+    /// The first few partitions that hold deletes, and how many.
+    pub held_in: BTreeMap<String, u64>,
     /// How many partitions have their webhook loop in each state. Empty if the route collects no events.
     pub loops: BTreeMap<LoopState, u64>,
     /// What the partitions' last wider reads found to have been missed.
@@ -61,6 +71,23 @@ pub struct InboxDepth {
     pub more: bool,
 }
 
+fn triggers_in_words(route: &Route) -> Vec<String> {
+    let event =
+        |trigger: &EventTrigger| trigger.entity.as_ref().map_or("on events".into(), |it| format!("on events of {it}"));
+    let schedule = |schedule: &Schedule| {
+        let kind = match schedule.run_type {
+            RunType::Incremental => "",
+            RunType::Drain => "drain ",
+            RunType::Full => "full ",
+        };
+        match &schedule.timing {
+            Timing::Every(time) => format!("{kind}every {:#}", SignedDuration::try_from(*time).unwrap_or_default()),
+            Timing::Cron { pattern, timezone } => format!("{kind}at {pattern} ({timezone})"),
+        }
+    };
+    route.event_triggers.iter().map(event).chain(route.schedules.iter().map(schedule)).collect()
+}
+
 impl Engine {
     /// By name.
     pub async fn status(&self, after: Option<&str>, limit: usize) -> Result<Listing<RouteStatus>> {
@@ -77,18 +104,20 @@ impl Engine {
     async fn route_status(&self, config: &Config, name: &str, activated_at: Option<Timestamp>) -> Result<RouteStatus> {
         let route = &config.routes[name];
         let source = &route.source.connection;
-        let (webhooks, mut loops) = (self.webhooks(name, None, None, usize::MAX).await?.items, BTreeMap::new());
-        webhooks.iter().for_each(|webhook| *loops.entry(webhook.state).or_default() += 1);
-        let suspicion = webhooks.iter().find(|webhook| webhook.state == LoopState::Suspect).map(|webhook| {
-            let (partition, missed) = (&webhook.partition, webhook.missed);
+        let (partitions, mut loops) = (self.partitions(name, None, None, usize::MAX).await?.items, BTreeMap::new());
+        partitions.iter().filter_map(|it| it.loop_state).for_each(|state| *loops.entry(state).or_default() += 1);
+        let suspect = partitions.iter().find(|it| it.loop_state == Some(LoopState::Suspect));
+        let suspect = Vec::from_iter(suspect.map(|it| Place { route: name, partition: &it.partition }));
+        let suspicion = suspect.iter().zip(self.loops(&suspect).await?).next().map(|(place, Loop { missed, .. })| {
             let cause = if missed == 0 {
                 "a subscription lapsed".into()
             } else {
                 format!("no event came for {missed} changes")
             };
-            format!("partition `{partition}`: {cause}, so the webhook loop is suspect")
+            format!("partition `{}`: {cause}, so the webhook loop is suspect", place.partition)
         });
-        let partitions = self.partitions(name, None, None, usize::MAX).await?.items;
+        let holding =
+            partitions.iter().filter(|it| it.held_deletes > 0).map(|it| (it.partition.clone(), it.held_deletes));
         let mut states = BTreeMap::new();
         partitions.iter().for_each(|partition| *states.entry(partition.state).or_default() += 1);
         let switch = self.db.get::<Resumed>(&Resumed::item_key(name)).await?.map(|stored| stored.record);
@@ -119,6 +148,10 @@ impl Engine {
             rows: partitions.iter().map(|partition| partition.rows).sum(),
             checked_at: partitions.iter().filter_map(|partition| partition.checked_at).min(),
             held_deletes: partitions.iter().map(|partition| partition.held_deletes).sum(),
+            held_in: holding.take(HOLDERS_NAMED).collect(),
+            triggers: triggers_in_words(route),
+            drains: route.is_drained(),
+            obstacle: config.obstacle(source, self.now()),
             loops,
             missed_by_events: partitions.iter().filter_map(|partition| partition.drift.missed_by_events).sum(),
             missed_by_incremental: partitions

@@ -2,7 +2,9 @@
 
 use erpsync_core::platform::PlatformError;
 use erpsync_core::store::{Expect, ItemKey, Range, StoreError, Write};
-use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -35,6 +37,8 @@ pub struct NewToken {
     pub configuration: Level,
     #[serde(default)]
     pub execution: Level,
+    /// How long it lasts, as in `30d`, or its last day, or the moment at which it ends. Without one, until it is revoked.
+    pub expires: Option<String>,
 }
 
 /// The only time that the token itself is given.
@@ -50,6 +54,7 @@ pub struct TokenView {
     pub configuration: Level,
     pub execution: Level,
     pub created_at: Timestamp,
+    pub expires_at: Option<Timestamp>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -58,7 +63,7 @@ struct StoredToken {
     view: TokenView,
 }
 
-fn sha256(token: &str) -> String {
+pub(super) fn sha256(token: &str) -> String {
     hex::encode(Sha256::digest(token))
 }
 
@@ -74,6 +79,17 @@ fn name_key(name: &str) -> Result<ItemKey> {
     Ok(ItemKey::new(BY_NAME, name))
 }
 
+/// A day is one of UTC.
+fn expiry(text: &str, now: Timestamp) -> Result<Timestamp> {
+    let after = || now.to_zoned_datetime(TimeZone::UTC).checked_add(text.parse::<Span>().ok()?).ok();
+    let day_end = || {
+        text.parse::<Date>().ok().filter(|_| text.len() == 10)?.tomorrow().ok()?.to_zoned_datetime(TimeZone::UTC).ok()
+    };
+    let end = text.parse().ok().or_else(|| after().or_else(day_end).map(|end| end.timestamp()));
+    let wrong = "`expires` is a time from now such as `30d` or `12h`, or a date or a moment in the future";
+    end.filter(|end| *end > now).ok_or_else(|| Error::Invalid(wrong.into()))
+}
+
 pub(super) fn unguessable() -> Result<String> {
     let mut random = [0u8; 32];
     getrandom::fill(&mut random).map_err(|error| PlatformError(format!("no random numbers are given: {error}")))?;
@@ -81,9 +97,11 @@ pub(super) fn unguessable() -> Result<String> {
 }
 
 impl Engine {
-    pub async fn create_token(&self, NewToken { name, configuration, execution }: NewToken) -> Result<CreatedToken> {
+    pub async fn create_token(&self, new: NewToken) -> Result<CreatedToken> {
+        let NewToken { name, configuration, execution, expires } = new;
+        let expires_at = expires.map(|text| expiry(text.trim(), self.now())).transpose()?;
         let token = format!("{PREFIX}{}", unguessable()?);
-        let view = TokenView { name: name.clone(), configuration, execution, created_at: self.now() };
+        let view = TokenView { name: name.clone(), configuration, execution, created_at: self.now(), expires_at };
         let stored = StoredToken { sha256: sha256(&token), view };
         let keys = [name_key(&name)?, ItemKey::new(BY_HASH, &stored.sha256)];
         match self.db.commit(&keys.map(|key| Write::put(key, &stored, Expect::Absent))).await {
@@ -123,7 +141,11 @@ impl Engine {
         if !token.starts_with(PREFIX) {
             return Ok(None);
         }
-        let stored = self.db.get::<StoredToken>(&ItemKey::new(BY_HASH, sha256(token))).await?;
-        Ok(stored.map(|stored| stored.record.view))
+        self.valid_token(&sha256(token)).await
+    }
+
+    pub(super) async fn valid_token(&self, sha256: &str) -> Result<Option<TokenView>> {
+        let stored = self.db.get::<StoredToken>(&ItemKey::new(BY_HASH, sha256)).await?;
+        Ok(stored.map(|stored| stored.record.view).filter(|view| view.expires_at.is_none_or(|end| self.now() < end)))
     }
 }

@@ -35,6 +35,7 @@ pub(crate) use self::approach::{Known, choose, source_digest};
 use self::checkpoint::{Checkpoint, Phase};
 pub(crate) use self::dispatch::matching_routes;
 pub(crate) use self::position::Bookmark;
+pub(crate) use self::rows::Extract;
 use self::rows::RowReader;
 use crate::Engine;
 use crate::error::{Error, Result};

@@ -18,7 +18,7 @@ const LABEL_CHARACTERS: usize = 200;
 const QUOTED_BYTES: usize = 200;
 
 /// A field of a row, or an expression over it.
-pub(super) enum Extract {
+pub(crate) enum Extract {
     Field(String),
     Expression { template: Template, partition: Value },
 }
@@ -28,7 +28,7 @@ impl Extract {
         Self::new(&RowValue::Expression(text.to_owned()), partition)
     }
 
-    pub(super) fn new(value: &RowValue, partition: &str) -> Result<Self> {
+    pub(crate) fn new(value: &RowValue, partition: &str) -> Result<Self> {
         Ok(match value {
             RowValue::Field(name) => Self::Field(name.clone()),
             RowValue::Expression(text) => Self::Expression {
@@ -39,7 +39,7 @@ impl Extract {
     }
 
     /// A label is only a name for lists, so one that fails keeps no record back.
-    pub(super) fn label_of(&self, row: &Row) -> Option<String> {
+    pub(crate) fn label_of(&self, row: &Row) -> Option<String> {
         let value = self.of(row).ok().filter(|value| !value.is_null())?;
         Some(value.as_str().map_or_else(|| value.to_string(), str::to_owned).chars().take(LABEL_CHARACTERS).collect())
     }

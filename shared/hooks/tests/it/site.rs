@@ -52,7 +52,9 @@ routes:
         );
         let config = erpsync_config::check("", &text, &mut |_| Err(String::new())).unwrap().config;
         let world = Arc::new(World { secret: Mutex::new(Some(secret.into())), ..World::default() });
-        let mut writes = SavedConfig { file: String::new(), text, applied_at: world.now(), config }.writes(1);
+        let mut writes =
+            SavedConfig { file: String::new(), text, files: Default::default(), applied_at: world.now(), config }
+                .writes(1);
         let revisions = Revisions { latest: 1, active: Some(1), ..Revisions::default() };
         writes.push(Write::put(Revisions::item_key(), &revisions, Expect::Absent));
         world.store.commit(Revision(0), &writes).await.unwrap();

@@ -1,0 +1,39 @@
+//! `diff`, which is written as it comes.
+
+use erpsync_engine::{FieldChange, Listing, RowChangeKind, RowDiff};
+
+use crate::args::RouteArgs;
+use crate::client::{Client, Endpoint};
+use crate::failure::{Exit, Result};
+use crate::output::{Output, or_dash, word};
+
+pub(super) async fn diff(client: &Client, of: &RouteArgs, from: u64, to: u64, output: &mut Output) -> Result<Exit> {
+    let endpoint = Endpoint::new(["routes", &of.route, "diff"]).with("partition", of.partition.as_ref());
+    let (endpoint, mut after) = (endpoint.with("from", Some(from)).with("to", Some(to)), None);
+    loop {
+        let part: Listing<RowDiff> = client.get(endpoint.clone().with("after", after)).await?;
+        for row in &part.items {
+            if output.json {
+                output.list_item(row)?
+            } else {
+                describe(row).iter().try_for_each(|line| output.say(line))?
+            }
+        }
+        after = part.next;
+        if after.is_none() {
+            break;
+        }
+    }
+    if output.json {
+        output.end_list()?;
+    }
+    Ok(Exit::Done)
+}
+
+fn describe(row: &RowDiff) -> Vec<String> {
+    let field = |FieldChange { field, before, after }: &FieldChange| {
+        format!("  {field}: {} -> {}", or_dash(before.as_ref()), or_dash(after.as_ref()))
+    };
+    let fields = row.fields.iter().filter(|_| row.change == RowChangeKind::Updated).map(field);
+    [format!("{} {}", word(row.change), row.key)].into_iter().chain(fields).collect()
+}

@@ -1,0 +1,136 @@
+//! The entries that wait for their targets, and what an operator can do about them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use erpsync_core::Key;
+use erpsync_engine::{EntryFilter, EntryStatus, EntryView, LaneActivity, RunAction, RunOptions, RunState};
+use serde_json::{Value, json};
+
+use super::TIME_PER_PART;
+use super::page::{Shown, Stopped, Visit, Visiting, go_to, parse, wrong};
+
+const ENTRIES_PER_PAGE: usize = 100;
+const FILTERS: [&str; 6] = ["route", "lane", "partition", "status", "parked", "error"];
+
+pub(super) async fn list(visit: Visiting) -> Shown {
+    let (engine, fields) = (visit.engine(), &visit.fields);
+    if !engine.is_configured().await? {
+        return visit.show("queue.html", json!({}));
+    }
+    let filter = EntryFilter {
+        partition: fields.owned("partition"),
+        status: fields.parsed("status")?,
+        parked: fields.get("parked").is_some(),
+        error: fields.owned("error"),
+        keys: BTreeSet::new(),
+    };
+    let queues = engine.queues(fields.get("route"), fields.get("lane"), fields.get("partition")).await?;
+    let (from, mut after): (Option<String>, Option<String>) = fields.parsed("after")?.unwrap_or_default();
+    let mut routes =
+        queues.iter().map(|queue| &queue.route).skip_while(|route| from.as_ref().is_some_and(|from| from != *route));
+    let (mut route, mut entries, deadline) = (routes.next(), Vec::new(), engine.now() + TIME_PER_PART / 2);
+    while let Some(name) = route {
+        let part = engine.entries(name, &filter, after, ENTRIES_PER_PAGE).await?;
+        entries.extend(part.items);
+        after = part.next;
+        route = if after.is_some() { route } else { routes.next() };
+        if entries.len() >= ENTRIES_PER_PAGE || engine.now() >= deadline {
+            break;
+        }
+    }
+    let mut values = passing(&visit).await?;
+    values["next"] = json!(route.map(|route| json!([route, after]).to_string()));
+    values["groups"] = groups(&entries);
+    values["routes"] = json!(engine.route_names().await?);
+    visit.show("queue.html", values)
+}
+
+/// By route, status and cause: those with an error first, and the largest first.
+fn groups(entries: &[EntryView]) -> Value {
+    let mut groups: BTreeMap<(&str, EntryStatus, Option<&str>), Vec<Value>> = BTreeMap::new();
+    for entry in entries {
+        let mut shown = json!(entry);
+        shown["name"] = json!([&entry.route, &entry.partition, entry.key.as_str()]).to_string().into();
+        groups.entry((&entry.route, entry.status, entry.cause.as_deref())).or_default().push(shown);
+    }
+    let mut groups = Vec::from_iter(groups);
+    groups.sort_by_key(|((.., cause), entries)| (cause.is_none(), std::cmp::Reverse(entries.len())));
+    let group = |((route, status, cause), entries)| json!({"route": route, "status": status, "cause": cause, "entries": entries});
+    groups.into_iter().map(group).collect()
+}
+
+/// The lanes that the page is about, and whether a pass of them runs, or has been asked for.
+async fn passing(visit: &Visit) -> Result<Value, Stopped> {
+    let (engine, fields) = (visit.engine(), &visit.fields);
+    let all = engine.lanes().await?;
+    let shown = all.iter().filter(|lane| {
+        fields.get("lane").is_none_or(|name| name == lane.lane)
+            && fields.get("route").is_none_or(|name| lane.routes.iter().any(|route| route == name))
+    });
+    let shown: Vec<_> = shown.collect();
+    let run = match fields.get("run") {
+        Some(id) => Some(engine.run_progress(id).await?),
+        None => None,
+    };
+    let is_running = shown.iter().any(|lane| lane.activity == LaneActivity::Running)
+        || run.as_ref().is_some_and(|run| run.run.state == RunState::Running);
+    Ok(json!({"lanes": shown, "all_lanes": all, "run": run, "is_running": is_running}))
+}
+
+pub(super) async fn pass(visit: Visiting) -> Shown {
+    visit.show("pass.html", passing(&visit).await?)
+}
+
+pub(super) async fn synchronize(visit: Visiting) -> Shown {
+    let fields = &visit.fields;
+    let (routes, lane) = (Vec::from_iter(fields.owned("route")), fields.owned("lane"));
+    let all = routes.is_empty() && lane.is_none();
+    let options = RunOptions {
+        routes,
+        lane,
+        all,
+        partition: fields.owned("partition"),
+        action: RunAction::Deliver,
+        ..RunOptions::default()
+    };
+    back_to_queue(&visit, [("run", Some(visit.operator.start_run(options).await?.run.as_str()))])
+}
+
+/// A retry is followed by a pass of the routes that it concerns.
+pub(super) async fn mend(visit: Visiting) -> Shown {
+    let (operator, retries) = (&visit.operator, visit.fields.need("do")? == "retry");
+    let mut chosen: BTreeMap<(String, String), BTreeSet<Key>> = BTreeMap::new();
+    for name in visit.fields.all("entry") {
+        let (route, partition, key) = parse("entry", name)?;
+        chosen.entry((route, partition)).or_default().insert(key);
+    }
+    if chosen.is_empty() {
+        return Err(wrong("select at least one entry"));
+    }
+    let mut count = 0;
+    for ((route, partition), keys) in &chosen {
+        let (filter, mut after) =
+            (EntryFilter { partition: Some(partition.clone()), keys: keys.clone(), ..EntryFilter::default() }, None);
+        loop {
+            let mended = match retries {
+                true => operator.retry_entries(route, &filter, after).await?,
+                false => operator.skip_entries(route, &filter, after).await?,
+            };
+            (count, after) = (count + mended.entries, mended.next);
+            if after.is_none() {
+                break;
+            }
+        }
+    }
+    let routes = chosen.into_keys().map(|(route, _)| route).collect();
+    let pass = RunOptions { routes, action: RunAction::Deliver, ..RunOptions::default() };
+    let run = if retries { Some(operator.start_run(pass).await?.run) } else { None };
+    back_to_queue(
+        &visit,
+        [("run", run.as_deref()), (if retries { "retried" } else { "skipped" }, Some(&count.to_string()))],
+    )
+}
+
+fn back_to_queue<'a>(visit: &'a Visit, more: impl IntoIterator<Item = (&'a str, Option<&'a str>)>) -> Shown {
+    go_to("queue", FILTERS.into_iter().map(|name| (name, visit.fields.get(name))).chain(more))
+}

@@ -1,0 +1,69 @@
+//! Finding a record, and its whole story.
+
+use erpsync_core::Key;
+use erpsync_engine::{RunAction, RunOptions, Search};
+use serde_json::{Value, json};
+
+use super::page::{Shown, Visiting, go_to};
+use super::templates::{cell, document};
+use super::{ROWS_PER_PAGE, TIME_PER_PART};
+
+pub(super) async fn search(visit: Visiting) -> Shown {
+    let (fields, routes) = (&visit.fields, visit.engine().route_names().await?);
+    let Some(text) = fields.owned("text").filter(|text| !text.trim().is_empty() && !routes.is_empty()) else {
+        return visit.show("records.html", json!({"routes": routes}));
+    };
+    let search = Search {
+        text,
+        route: fields.owned("route"),
+        partition: fields.owned("partition"),
+        after: fields.owned("after"),
+    };
+    let found = visit.engine().search(&search, TIME_PER_PART).await?;
+    if let ([only], None, None) = (&found.items[..], &found.next, &search.after) {
+        return story_of(&only.route, &only.partition, only.key.as_str());
+    }
+    let so_far = fields.parsed::<u32>("found")?.unwrap_or_default() as usize + found.items.len();
+    visit.show(
+        "records.html",
+        json!({"routes": routes, "found": found, "so_far": so_far, "is_full": so_far >= ROWS_PER_PAGE}),
+    )
+}
+
+fn story_of(route: &str, partition: &str, key: &str) -> Shown {
+    go_to("record", [("route", Some(route)), ("partition", Some(partition)), ("key", Some(key))])
+}
+
+pub(super) async fn story(visit: Visiting) -> Shown {
+    let fields = &visit.fields;
+    let trace =
+        visit.engine().trace(fields.need("route")?, fields.get("partition"), Key::new(fields.need("key")?)).await?;
+    let mut it = json!(trace);
+    (it["row"], it["payload"]) = (json!(trace.row.as_ref().map(document)), json!(trace.payload.as_ref().map(document)));
+    if let Some(link) = &trace.link {
+        it["link"]["id"] = json!(link.id.as_ref().map(cell));
+        it["link"]["remembered"] = link.remembered.iter().map(|(name, value)| (name.clone(), cell(value))).collect();
+    }
+    // The story sorts versions and tries by one field.
+    it["versions"]
+        .as_array_mut()
+        .into_iter()
+        .flatten()
+        .for_each(|version| version["at"] = version["created_at"].take());
+    let name = json!([&trace.route, &trace.partition, trace.key.as_str()]).to_string();
+    visit.show("record.html", json!({"it": it, "name": name}))
+}
+
+/// Without an id, it says that the target does not have the record.
+pub(super) async fn link(visit: Visiting) -> Shown {
+    let fields = &visit.fields;
+    let (route, partition, key) = (fields.need("route")?, fields.need("partition")?, fields.need("key")?);
+    let id = fields.get("id").map(str::trim).map(|id| id.parse().map_or_else(|_| id.into(), Value::Number));
+    visit.operator.set_link(route, Some(partition), Key::new(key), id).await?;
+    let (routes, partition) = (vec![route.to_owned()], Some(partition.to_owned()));
+    let run = visit
+        .operator
+        .start_run(RunOptions { routes, partition, action: RunAction::Deliver, ..RunOptions::default() })
+        .await?;
+    go_to("queue", [("route", Some(route)), ("run", Some(&*run.run))])
+}

@@ -1,0 +1,66 @@
+//! The stored configurations: the draft, the active one, and those that `rollback` goes back to.
+
+use erpsync_core::configs::SavedConfig;
+use futures::future::try_join_all;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::ConfigFile;
+use crate::Engine;
+use crate::error::{Error, Result};
+
+const EARLIER_LISTED: usize = 10;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RevisionView {
+    pub revision: u64,
+    pub state: RevisionState,
+    pub file: String,
+    pub applied_at: Timestamp,
+    pub routes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RevisionState {
+    Draft,
+    Active,
+    Earlier,
+}
+
+impl Engine {
+    pub async fn is_configured(&self) -> Result<bool> {
+        Ok(self.configs.revisions().await?.active.is_some())
+    }
+
+    /// Those of the active configuration, if there is one.
+    pub async fn route_names(&self) -> Result<Vec<String>> {
+        Ok(self.configs.active().await?.iter().flat_map(|(_, config)| config.routes.keys().cloned()).collect())
+    }
+
+    /// The draft, the active one, and then the next few that `rollback` would go to.
+    pub async fn config_history(&self) -> Result<Vec<RevisionView>> {
+        let revisions = self.configs.revisions().await?;
+        let present = [(revisions.draft, RevisionState::Draft), (revisions.active, RevisionState::Active)];
+        let earlier = revisions.earlier.iter().rev().take(EARLIER_LISTED).map(|it| (Some(*it), RevisionState::Earlier));
+        let view = async |revision, state| {
+            let SavedConfig { file, applied_at, config, .. } = self.configs.saved(revision).await?;
+            Ok(RevisionView { revision, state, file, applied_at, routes: config.routes.len() as u64 })
+        };
+        try_join_all(present.into_iter().chain(earlier).filter_map(|(revision, state)| Some(view(revision?, state))))
+            .await
+    }
+
+    /// Unless `as_written`, a credential that is written in the text is cut out.
+    pub async fn config_file(&self, revision: u64, as_written: bool) -> Result<ConfigFile> {
+        if !(1..=self.configs.revisions().await?.latest).contains(&revision) {
+            return Err(Error::NotFound(format!("there is no configuration {revision}")));
+        }
+        let SavedConfig { file, text, files, .. } = self.configs.saved(revision).await?;
+        Ok(ConfigFile {
+            name: file,
+            text: if as_written { text } else { erpsync_config::without_credentials(&text) },
+            files,
+        })
+    }
+}

@@ -1,0 +1,173 @@
+//! The operations that change something, done in somebody's name and entered in the audit list.
+
+use std::sync::Arc;
+
+use erpsync_core::Key;
+use serde_json::{Value, json};
+
+use super::{
+    Applied, AssumedLive, AuditAction, AuditEntry, ConfigFile, ConsentView, CreatedToken, EntryFilter, Listing, Mended,
+    NewToken, RunOptions, RunView, SubscriptionView, Switched, TokenView,
+};
+use crate::error::{Error, Result};
+use crate::{Engine, RunAction};
+
+#[derive(Clone)]
+pub struct Operator {
+    pub engine: Arc<Engine>,
+    pub name: String,
+}
+
+impl Operator {
+    async fn did(&self, action: AuditAction, detail: String, run: Option<&String>) {
+        let (at, actor, run) = (self.engine.now(), self.name.clone(), run.cloned());
+        self.engine.add_to_audit(AuditEntry { at, actor, action, detail, run }).await;
+    }
+
+    pub async fn apply(&self, file: &ConfigFile, activate: bool) -> Result<Applied> {
+        let applied = self.engine.apply(file, activate).await?;
+        let action = if activate { AuditAction::Activated } else { AuditAction::SavedDraft };
+        self.did(action, format!("configuration {}", applied.revision), None).await;
+        Ok(applied)
+    }
+
+    /// With `seen`, only if that revision is still the draft.
+    pub async fn activate(&self, seen: Option<u64>) -> Result<Applied> {
+        if seen.is_some() && self.engine.configs.revisions().await?.draft != seen {
+            return Err(Error::Invalid("the draft has changed since this plan was made; look at the new plan".into()));
+        }
+        let applied = self.engine.activate().await?;
+        self.did(AuditAction::Activated, format!("configuration {}", applied.revision), None).await;
+        Ok(applied)
+    }
+
+    pub async fn rollback(&self) -> Result<Applied> {
+        let applied = self.engine.rollback().await?;
+        self.did(AuditAction::RolledBack, format!("as configuration {}", applied.revision), None).await;
+        Ok(applied)
+    }
+
+    pub async fn set_secret(&self, name: &str, value: &str) -> Result<()> {
+        self.engine.set_secret(name, value).await?;
+        self.did(AuditAction::SetSecret, name.to_owned(), None).await;
+        Ok(())
+    }
+
+    pub async fn create_token(&self, new: NewToken) -> Result<CreatedToken> {
+        let detail =
+            format!("{} (configuration {}, execution {})", new.name, word(new.configuration), word(new.execution));
+        let created = self.engine.create_token(new).await?;
+        self.did(AuditAction::CreatedToken, detail, None).await;
+        Ok(created)
+    }
+
+    pub async fn revoke_token(&self, name: &str) -> Result<TokenView> {
+        let revoked = self.engine.revoke_token(name).await?;
+        self.did(AuditAction::RevokedToken, name.to_owned(), None).await;
+        Ok(revoked)
+    }
+
+    pub async fn ask_for_consent(&self, connection: &str) -> Result<ConsentView> {
+        let consent = self.engine.ask_for_consent(connection).await?;
+        self.did(AuditAction::AskedForConsent, connection.to_owned(), None).await;
+        Ok(consent)
+    }
+
+    pub async fn subscribe(
+        &self,
+        name: &str,
+        only: Option<&str>,
+        after: Option<&str>,
+    ) -> Result<Listing<SubscriptionView>> {
+        let part = self.engine.subscribe(name, only, after).await?;
+        if after.is_none() {
+            self.did(AuditAction::Subscribed, place(name, only), None).await;
+        }
+        Ok(part)
+    }
+
+    pub async fn resume(&self, route: &str) -> Result<Switched> {
+        let switched = self.engine.resume(route).await?;
+        self.did(AuditAction::Resumed, route.to_owned(), switched.run.as_ref()).await;
+        Ok(switched)
+    }
+
+    pub async fn pause(&self, route: &str) -> Result<Switched> {
+        let switched = self.engine.pause(route).await?;
+        self.did(AuditAction::Paused, route.to_owned(), None).await;
+        Ok(switched)
+    }
+
+    pub async fn start_run(&self, options: RunOptions) -> Result<RunView> {
+        let run = self.engine.start_run(options.clone()).await?;
+        let kind = match options.action {
+            RunAction::Read => format!("{} run", word(options.run_type)),
+            RunAction::Remap => "remap".into(),
+            RunAction::Deliver => "delivery pass".into(),
+        };
+        let manner = [(options.resend, ", sending everything again"), (options.baseline, ", as a baseline")];
+        let manner: String = manner.into_iter().filter_map(|(holds, words)| holds.then_some(words)).collect();
+        let detail = format!("{kind} of {}{manner}", place(&run.routes.join(", "), options.partition.as_deref()));
+        let action = if options.allow_deletes { AuditAction::ApprovedDeletes } else { AuditAction::Started };
+        self.did(action, detail, Some(&run.run)).await;
+        Ok(run)
+    }
+
+    pub async fn cancel(&self, id: &str) -> Result<RunView> {
+        let run = self.engine.cancel(id).await?;
+        self.did(AuditAction::Cancelled, run.routes.join(", "), Some(&run.run)).await;
+        Ok(run)
+    }
+
+    pub async fn retry_entries(&self, route: &str, filter: &EntryFilter, after: Option<String>) -> Result<Mended> {
+        self.mended(AuditAction::Retried, route, filter, self.engine.retry_entries(route, filter, after).await?).await
+    }
+
+    pub async fn skip_entries(&self, route: &str, filter: &EntryFilter, after: Option<String>) -> Result<Mended> {
+        self.mended(AuditAction::Skipped, route, filter, self.engine.skip_entries(route, filter, after).await?).await
+    }
+
+    async fn mended(&self, action: AuditAction, route: &str, filter: &EntryFilter, mended: Mended) -> Result<Mended> {
+        let keys = filter.keys.iter().map(Key::as_str).collect::<Vec<_>>().join(", ");
+        let which = [
+            Some(keys).filter(|keys| !keys.is_empty()),
+            filter.status.map(word),
+            filter.parked.then(|| "parked".into()),
+            filter.error.clone(),
+        ];
+        let which = which.into_iter().flatten().map(|part| format!(": {part}")).collect::<String>();
+        if mended.entries > 0 {
+            self.did(
+                action,
+                format!("{} of {}{which}", mended.entries, place(route, filter.partition.as_deref())),
+                None,
+            )
+            .await;
+        }
+        Ok(mended)
+    }
+
+    pub async fn set_link(&self, route: &str, partition: Option<&str>, key: Key, id: Option<Value>) -> Result<()> {
+        let to = id.as_ref().map_or_else(|| "nothing".into(), Value::to_string);
+        let detail = format!("{key} of {} to {to}", place(route, partition));
+        self.engine.set_link(route, partition, key, id).await?;
+        self.did(AuditAction::Linked, detail, None).await;
+        Ok(())
+    }
+
+    pub async fn assume_live(&self, route: &str, only: Option<&str>, after: Option<&str>) -> Result<AssumedLive> {
+        let assumed = self.engine.assume_live(route, only, after).await?;
+        if after.is_none() {
+            self.did(AuditAction::AssumedLive, place(route, only), None).await;
+        }
+        Ok(assumed)
+    }
+}
+
+fn place(name: &str, partition: Option<&str>) -> String {
+    partition.map_or_else(|| name.to_owned(), |partition| format!("{name} ({partition})"))
+}
+
+fn word(value: impl serde::Serialize) -> String {
+    json!(value).as_str().unwrap_or_default().to_owned()
+}

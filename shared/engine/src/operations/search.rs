@@ -1,0 +1,149 @@
+//! Finds records by key or label, a short while at a time: first the key in every partition, and then the labels.
+
+use std::time::Duration;
+
+use erpsync_core::Key;
+use erpsync_core::config::Config;
+use futures::future::try_join_all;
+use jiff::Timestamp;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use super::Listing;
+use crate::deliver::Entry;
+use crate::error::{Error, Result};
+use crate::partition::Place;
+use crate::read::Extract;
+use crate::{Engine, configs};
+
+const PLACES_AT_ONCE: usize = 32;
+const MOST_FOUND: usize = 50;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Search {
+    /// A whole key, or a part of a label or key in any letter case.
+    pub text: String,
+    pub route: Option<String>,
+    pub partition: Option<String>,
+    pub after: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FoundRecord {
+    pub route: String,
+    pub partition: String,
+    pub key: Key,
+    pub label: Option<String>,
+}
+
+/// The place to go on with.
+#[derive(Default, Serialize, Deserialize)]
+struct Cursor {
+    among_labels: bool,
+    route: String,
+    partition: String,
+    after: Option<Key>,
+}
+
+impl Cursor {
+    fn at(among_labels: bool, place: Place<'_>, after: Option<Key>) -> Option<String> {
+        let cursor = Self { among_labels, route: place.route.to_owned(), partition: place.partition.to_owned(), after };
+        Some(serde_json::to_string(&cursor).expect("a cursor serializes to JSON"))
+    }
+
+    fn is_at(&self, place: &Place<'_>) -> bool {
+        (place.route, place.partition) == (&*self.route, &*self.partition)
+    }
+
+    fn rest<'p, 'a>(&self, places: &'p [Place<'a>]) -> &'p [Place<'a>] {
+        &places[places.partition_point(|place| (place.route, place.partition) < (&*self.route, &*self.partition))..]
+    }
+}
+
+fn places<'a>(config: &'a Config, search: &'a Search) -> Result<Vec<Place<'a>>> {
+    if let Some(route) = &search.route {
+        configs::partitions(config, route, search.partition.as_deref())?;
+    }
+    let routes = config.routes.keys().filter(|name| search.route.as_ref().is_none_or(|only| only == *name));
+    let places = routes.flat_map(|route| {
+        let partitions = configs::partitions(config, route, search.partition.as_deref()).unwrap_or_default();
+        partitions.into_iter().map(move |partition| Place { route, partition })
+    });
+    Ok(places.collect())
+}
+
+pub(super) fn labeller(config: &Config, place: Place<'_>) -> Result<Option<Extract>> {
+    config.routes[place.route].source.label.as_ref().map(|label| Extract::new(label, place.partition)).transpose()
+}
+
+impl Engine {
+    /// Among the ready versions, and for a whole key among the queue's entries too. A part ends after `time`.
+    pub async fn search(&self, search: &Search, time: Duration) -> Result<Listing<FoundRecord>> {
+        let ((_, config), deadline) = (self.active_config().await?, self.now() + time);
+        let (places, key) = (places(&config, search)?, Key::new(search.text.trim()));
+        super::queue::check_key(&key)?;
+        let cursor = search.after.as_deref().map(serde_json::from_str).transpose();
+        let mut cursor: Cursor =
+            cursor.map_err(|_| Error::Invalid("`after` is not one that this list gave".into()))?.unwrap_or_default();
+        let mut items = Vec::new();
+        if !cursor.among_labels {
+            for (index, group) in cursor.rest(&places).chunks(PLACES_AT_ONCE).enumerate() {
+                if index > 0 && (items.len() >= MOST_FOUND || self.now() >= deadline) {
+                    return Ok(Listing { items, next: Cursor::at(false, group[0], None) });
+                }
+                let found = try_join_all(group.iter().map(|place| self.with_key(&config, *place, &key))).await?;
+                items.extend(found.into_iter().flatten());
+            }
+            cursor = Cursor::default();
+        }
+        for place in cursor.rest(&places) {
+            let after = cursor.after.clone().filter(|_| cursor.is_at(place));
+            if let Some(last) = self.with_label(&config, (*place, after), &key, deadline, &mut items).await? {
+                return Ok(Listing { items, next: Cursor::at(true, *place, Some(last)) });
+            }
+        }
+        Ok(Listing { items, next: None })
+    }
+
+    async fn with_key(&self, config: &Config, place: Place<'_>, key: &Key) -> Result<Option<FoundRecord>> {
+        let row = self.row(&self.ready_layers(place).await?, key).await?;
+        if row.is_none() && self.db.get::<IgnoredAny>(&Entry::item_key(place, key)).await?.is_none() {
+            return Ok(None);
+        }
+        let label = labeller(config, place)?.zip(row).and_then(|(label, row)| label.label_of(&row));
+        Ok(Some(FoundRecord::new(place, key.clone(), label)))
+    }
+
+    /// Gives the last key that it looked at, if it stopped early.
+    async fn with_label(
+        &self,
+        config: &Config,
+        (place, after): (Place<'_>, Option<Key>),
+        text: &Key,
+        deadline: Timestamp,
+        items: &mut Vec<FoundRecord>,
+    ) -> Result<Option<Key>> {
+        let (label, wanted) = (labeller(config, place)?, text.as_str().to_lowercase());
+        let mut scan = self.replica.scan(&self.ready_layers(place).await?, after.as_ref()).await?;
+        while let Some(row) = scan.next().await? {
+            let key = row.key();
+            if !row.is_deleted() && key != *text {
+                let label = label.as_ref().and_then(|label| label.label_of(&row));
+                if label.as_deref().into_iter().chain([key.as_str()]).any(|own| own.to_lowercase().contains(&wanted)) {
+                    items.push(FoundRecord::new(place, key.clone(), label));
+                }
+            }
+            if items.len() >= MOST_FOUND || self.now() >= deadline {
+                return Ok(Some(key));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl FoundRecord {
+    fn new(place: Place<'_>, key: Key, label: Option<String>) -> Self {
+        Self { route: place.route.to_owned(), partition: place.partition.to_owned(), key, label }
+    }
+}
