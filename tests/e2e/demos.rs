@@ -1,8 +1,9 @@
-//! The three complete examples, as `erpsync demo NAME` runs them against the sandbox.
+//! The three complete examples, as `erpsync demo NAME` runs them against the sandbox, and `demo --serve`.
 
 use serde_json::{Value, json};
 
-use crate::support::Project;
+use crate::serving::Serving;
+use crate::support::{Project, eventually};
 
 /// What each step showed, by its name.
 fn steps_of(name: &str) -> Value {
@@ -69,4 +70,36 @@ fn a_business_central_catalog_with_variants_and_its_customers_reach_magento_in_t
         "customers": ["c100@example.com", "c200@example.com", "c400@example.com"],
     });
     assert_eq!(steps["a renamed item"], at_the_end);
+}
+
+#[test]
+fn the_served_demo_takes_its_token_has_troubles_to_mend_keeps_changing_and_leaves_nothing_behind() {
+    let (mut project, temporary) = (Project::empty(), tempfile::tempdir().unwrap());
+    project.set_variable("TMPDIR", temporary.path().to_str().unwrap());
+    project.call(&["demo", "--listen", "127.0.0.1:0"]).exits(2).tells(&["--serve"]);
+    let (demo, shown) = Serving::start_with(&project, &["demo", "--serve"]);
+    let token = shown["token"].as_str().unwrap();
+    let sign_in = |token: &str| demo.request("POST", "/sign-in", &[], &format!("token={token}")).status;
+    assert_eq!([sign_in("wrong"), sign_in(token)], [401, 200]);
+
+    let bearer = format!("Bearer {token}");
+    let list = |path: &str| {
+        let answer = demo.request("GET", &format!("/api/v1/{path}"), &[("authorization", &bearer)], "");
+        answer.body["items"].as_array().unwrap().clone()
+    };
+    let route = |name: &str| list("routes").into_iter().find(|route| route["route"] == name).unwrap();
+    assert_eq!(route("products")["queue"]["parked"], 4);
+    assert_eq!(route("customers")["held_deletes"], 12);
+    assert_eq!(route("ledger")["paused"], true);
+    eventually("an event has brought a new price to the shop", || {
+        list("runs?route=products").into_iter().find(|run| {
+            run["trigger"] == "event" && run["totals"]["updated"].as_u64() > Some(0) && run["totals"]["delivered"] != 0
+        })
+    });
+
+    assert_eq!(temporary.path().read_dir().unwrap().count(), 1);
+    demo.signal("INT");
+    demo.wait();
+    assert_eq!(temporary.path().read_dir().unwrap().count(), 0);
+    assert!(!project.path(".erpsync").exists());
 }

@@ -21,12 +21,18 @@ impl Serving {
     /// Returns once it listens.
     #[track_caller]
     pub(crate) fn start(project: &Project) -> Self {
-        let mut running = project.spawn(&["serve", "--listen", "127.0.0.1:0", "--json"]);
+        Self::start_with(project, &["serve"]).0
+    }
+
+    /// For any command that takes `--listen`. Also gives what it has printed.
+    #[track_caller]
+    pub(crate) fn start_with(project: &Project, command: &[&str]) -> (Self, Value) {
+        let mut running = project.spawn(&[command, &["--listen", "127.0.0.1:0", "--json"]].concat());
         let document: Value = eventually("`serve` listens", || {
             assert!(running.is_running(), "`serve` ended: {}", running.stderr());
             serde_json::from_str(&running.stdout()).ok()
         });
-        Self { url: document["url"].as_str().expect("it gives its address").to_owned(), running }
+        (Self { url: document["url"].as_str().expect("it gives its address").to_owned(), running }, document)
     }
 
     /// Without a final slash.

@@ -12,6 +12,7 @@ pub(crate) use self::delivery::{LinkCommand, MendArgs, QueueCommand, RecordArgs,
 pub(crate) use self::inbox::{LoopArgs, PushArgs, WebhooksCommand};
 
 const DEFAULT_FILE: &str = "erpsync.yaml";
+const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
 
 const EXIT_STATUSES: &str = "\
 Exit status:
@@ -53,6 +54,12 @@ pub(crate) enum Command {
     Demo {
         /// One of the examples, against simulated systems
         name: Option<DemoName>,
+        /// Open the web console on it until stopped. Without NAME, on data that keeps changing
+        #[arg(long)]
+        serve: bool,
+        /// Port 0 takes any free one
+        #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_ADDRESS, requires = "serve")]
+        listen: String,
     },
     /// Write a configuration to start from
     Init {
@@ -159,7 +166,7 @@ pub(crate) enum Command {
     /// Run schedules, webhooks, workers and the API until stopped
     Serve {
         /// Port 0 takes any free one
-        #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8080")]
+        #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_ADDRESS)]
         listen: String,
     },
 }

@@ -27,9 +27,9 @@ use crate::output::Output;
 pub(crate) async fn execute(cli: Cli, output: &mut Output) -> Result<Exit> {
     let at = Installation::new(cli.data, cli.url)?;
     match cli.command {
-        Command::Demo { name } => {
+        Command::Demo { name, serve, listen } => {
             at.folder("demo")?;
-            demo::demo(name, output).await
+            demo::demo(name, serve.then_some(listen.as_str()), output).await
         }
         Command::Init { file } => configure::init(&file, output),
         Command::Check { file, connect } => configure::check(&file, connect, &at, output).await,

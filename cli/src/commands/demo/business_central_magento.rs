@@ -61,7 +61,8 @@ pub(super) async fn play(stage: &mut Stage<'_>) -> Result<()> {
     stage.tell("a renamed item", "MUG becomes CUP, and the old SKU goes.", held_by(&shop))?;
 
     let seen = json!({"tokens": bc.tokens_issued(), "broken_rules": ([bc.breaches(), shop.breaches()].concat())});
-    stage.tell("totals", "All routes share one token.", seen)
+    stage.tell("totals", "All routes share one token.", seen)?;
+    stage.close().await
 }
 
 /// Gives the shirt's id.

@@ -8,7 +8,7 @@ use erpsync_sandbox::{ExactDivision, ExactJournal, ExactOnline};
 use serde_json::{Value, json};
 use tokio::task::block_in_place;
 
-use super::stage::Stage;
+use super::stage::{Stage, local_http};
 use crate::client::Endpoint;
 use crate::commands::connect::await_consent;
 use crate::commands::run::RunReport;
@@ -63,15 +63,15 @@ pub(super) async fn play(stage: &mut Stage<'_>) -> Result<()> {
         "calls_beyond_a_quota": divisions.iter().map(|division| division.usage().throttled).sum::<usize>(),
         "broken_rules": exact.breaches(),
     });
-    stage.tell("totals", "A division has 60 calls a minute and 5,000 a day.", seen)
+    stage.tell("totals", "A division has 60 calls a minute and 5,000 a day.", seen)?;
+    stage.close().await
 }
 
 /// Plays the person's browser, which the sandbox sends back at once.
 async fn consent(stage: &Stage<'_>) -> Result<()> {
     let endpoint = Endpoint::new(["connections", "exact", "consent"]);
     let asked: ConsentView = stage.client.send(Method::POST, endpoint, &()).await?;
-    let browser = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().map_err(Failure::failed)?;
-    let page = browser.get(asked.url.clone().unwrap_or_default()).send().await;
+    let page = local_http()?.get(asked.url.clone().unwrap_or_default()).send().await;
     page.and_then(reqwest::Response::error_for_status).map_err(Failure::failed)?;
     await_consent(&stage.client, asked).await.map(drop)
 }

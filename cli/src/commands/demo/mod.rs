@@ -2,7 +2,9 @@
 
 mod business_central_magento;
 mod exact_ledger;
+mod firm;
 mod first_steps;
+mod living;
 mod sap_magento;
 mod stage;
 
@@ -16,12 +18,13 @@ use crate::client::Client;
 use crate::failure::{Exit, Failure, Result};
 use crate::output::Output;
 
-pub(super) async fn demo(name: Option<DemoName>, output: &mut Output) -> Result<Exit> {
+pub(super) async fn demo(name: Option<DemoName>, listen: Option<&str>, output: &mut Output) -> Result<Exit> {
     match name {
+        None if listen.is_some() => Stage::show(living::play, listen, output).await,
         None => first_steps::demo(output).await,
-        Some(DemoName::SapMagento) => Stage::show(sap_magento::play, output).await,
-        Some(DemoName::ExactLedger) => Stage::show(exact_ledger::play, output).await,
-        Some(DemoName::BusinessCentralMagento) => Stage::show(business_central_magento::play, output).await,
+        Some(DemoName::SapMagento) => Stage::show(sap_magento::play, listen, output).await,
+        Some(DemoName::ExactLedger) => Stage::show(exact_ledger::play, listen, output).await,
+        Some(DemoName::BusinessCentralMagento) => Stage::show(business_central_magento::play, listen, output).await,
     }
 }
 

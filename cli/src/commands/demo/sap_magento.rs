@@ -63,7 +63,8 @@ pub(super) async fn play(stage: &mut Stage<'_>) -> Result<()> {
     stage.tell("none twice", "An order changes, and somebody has all orders sent again.", orders(&company))?;
 
     let seen = json!({"logins": sap.logins(), "broken_rules": ([sap.breaches(), shop.breaches()].concat())});
-    stage.tell("totals", "All routes share one session.", seen)
+    stage.tell("totals", "All routes share one session.", seen)?;
+    stage.close().await
 }
 
 fn company(sap: &SapB1) -> SapCompany {

@@ -4,9 +4,10 @@ use std::time::{Duration, Instant};
 
 use axum::http::Method;
 use erpsync_core::administration::SubscriptionState;
-use erpsync_engine::{ConfigFile, RouteStatus, Switched};
+use erpsync_engine::{ConfigFile, CreatedToken, RouteStatus, Switched};
 use erpsync_sandbox::Magento;
 use futures::FutureExt;
+use futures::future::pending;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
@@ -16,7 +17,7 @@ use crate::args::LoopArgs;
 use crate::client::{Client, Endpoint};
 use crate::commands::configure::save;
 use crate::commands::run::RunReport;
-use crate::commands::serve::Server;
+use crate::commands::serve::{Server, stop_signal};
 use crate::commands::subscribe::subscribe_all;
 use crate::failure::{Exit, Failure, Result};
 use crate::output::Output;
@@ -28,42 +29,95 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
 
 pub(super) struct Stage<'a> {
     pub client: Client,
-    url: String,
+    pub url: String,
+    has_visitors: bool,
     output: &'a mut Output,
     steps: Vec<Value>,
 }
 
 impl<'a> Stage<'a> {
-    pub(super) async fn show(play: impl AsyncFnOnce(&mut Stage) -> Result<()>, output: &'a mut Output) -> Result<Exit> {
+    /// With `listen`, the console is open to visitors until the process is told to stop.
+    pub(super) async fn show(
+        play: impl AsyncFnOnce(&mut Stage) -> Result<()>,
+        listen: Option<&str>,
+        output: &'a mut Output,
+    ) -> Result<Exit> {
+        let told_to_stop = match listen {
+            Some(_) => stop_signal().map_err(Failure::failed)?.left_future(),
+            None => pending().right_future(),
+        };
         let folder = tempfile::tempdir().map_err(Failure::failed)?;
-        let server = Server::bind("127.0.0.1:0", folder.path()).await?;
-        let client = Client::in_process(server.engine.clone());
-        let mut stage = Self { client, url: server.url.clone(), output, steps: Vec::new() };
+        let server = Server::bind(listen.unwrap_or("127.0.0.1:0"), folder.path()).await?;
+        if std::env::var_os("ERPSYNC_LOG").is_some() {
+            erpsync_logs::init();
+        }
+        let (client, url) = (Client::in_process(server.engine.clone()), server.url.clone());
+        let mut stage = Self { client, url, has_visitors: listen.is_some(), output, steps: Vec::new() };
         let (stop, stopped) = oneshot::channel::<()>();
         let serving = tokio::spawn(server.run_until(stopped.map(drop).shared()));
-        let played = play(&mut stage).await;
+        let played = tokio::select! {
+            played = play(&mut stage) => played,
+            () = told_to_stop => Ok(()),
+        };
         drop(stop);
         serving.await.map_err(Failure::failed)?;
-        played?;
-        stage.output.show(&json!({"steps": stage.steps}), |_| Vec::new())?;
-        Ok(Exit::Done)
+        played.map(|()| Exit::Done)
     }
 
-    /// Activates a file of `examples`, with the sandbox's addresses in place of the made-up ones.
+    /// Ends a story. It waits here for visitors, since the story's simulated systems stop when it returns.
+    pub(super) async fn close(&mut self) -> Result<()> {
+        if !self.has_visitors {
+            return self.output.show(&json!({"steps": self.steps}), |_| Vec::new());
+        }
+        self.invite().await?;
+        pending().await
+    }
+
+    /// Prints the console's address, and a token that may do everything.
+    pub(super) async fn invite(&mut self) -> Result<()> {
+        let wanted = json!({"name": "visitor", "configuration": "full", "execution": "full"});
+        let CreatedToken { token, .. } = self.client.send(Method::POST, Endpoint::new(["tokens"]), &wanted).await?;
+        let lines = vec![
+            String::new(),
+            format!("Open the console:   {}", self.url),
+            format!("Sign in with:       {token}"),
+            String::new(),
+            "Ctrl-C stops the demo, and removes its data.".into(),
+        ];
+        self.output.show(&json!({"url": self.url, "token": token, "steps": self.steps}), |_| lines)?;
+        self.output.flush()
+    }
+
+    pub(super) fn say(&mut self, line: &str) -> Result<()> {
+        self.output.say(line)?;
+        self.output.flush()
+    }
+
+    /// Activates a file of `examples`.
     pub(super) async fn activate(
         &mut self,
-        (name, example): (&str, &str),
+        example: (&str, &str),
         addresses: &[(&str, &str)],
         secrets: &[(&str, &str)],
     ) -> Result<()> {
-        self.output.say(&format!("This is examples/{name}, between simulated systems on this machine."))?;
+        self.say(&format!("This is examples/{}, between simulated systems on this machine.", example.0))?;
+        self.set_secrets(secrets).await?;
+        save(&self.client, &self.file(example, addresses), true).await.map(drop)
+    }
+
+    /// Puts the sandbox's addresses in place of the made-up ones.
+    pub(super) fn file(&self, (name, text): (&str, &str), addresses: &[(&str, &str)]) -> ConfigFile {
         let own = [("https://sync.example.com", self.url.as_str()), ("secrets.", &format!("secrets.{SECRET_PREFIX}"))];
-        let text = addresses.iter().chain(&own).fold(example.to_owned(), |text, (from, to)| text.replace(from, to));
+        let text = addresses.iter().chain(&own).fold(text.to_owned(), |text, (from, to)| text.replace(from, to));
+        ConfigFile { name: name.into(), text, files: Default::default() }
+    }
+
+    pub(super) async fn set_secrets(&self, secrets: &[(&str, &str)]) -> Result<()> {
         for (name, value) in secrets {
             let endpoint = Endpoint::new(["secrets", &format!("{SECRET_PREFIX}{name}")]);
             self.client.send::<IgnoredAny>(Method::PUT, endpoint, &json!({"value": value})).await?;
         }
-        save(&self.client, &ConfigFile { name: name.into(), text, files: Default::default() }, true).await.map(drop)
+        Ok(())
     }
 
     /// Like [`Self::activate`], for an example with a Magento shop.
@@ -132,6 +186,11 @@ impl<'a> Stage<'a> {
         self.steps.push(json!({"step": step, "seen": seen}));
         self.output.flush()
     }
+}
+
+/// For requests to this machine.
+pub(super) fn local_http() -> Result<reqwest::Client> {
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).build().map_err(Failure::failed)
 }
 
 pub(super) fn plain(value: &Value) -> String {
