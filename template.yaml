@@ -218,7 +218,7 @@ Resources:
                 Resource: !GetAtt Table.Arn
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: ["events#*"]
+                    dynamodb:LeadingKeys: ["events#*", consents, "upkeep#*"]
               - Effect: Allow
                 Action: [dynamodb:PutItem, dynamodb:DeleteItem]
                 Resource: !GetAtt Table.Arn

@@ -15,14 +15,22 @@ const CONFIGURE: &str = "configuration `full`";
 const READ: &str = "execution `read`";
 const EXECUTE: &str = "execution `full`";
 const PLAN: &str = "configuration `read` and execution `read`";
+const REVIEW: &str = "configuration `read`";
+const EITHER: &str = "configuration `read` or execution `read`";
 
-const ENDPOINTS: [(&str, &str, &str); 40] = [
+const ENDPOINTS: [(&str, &str, &str); 46] = [
+    ("GET", "/config/revisions", REVIEW),
+    ("GET", "/config/revisions/1", REVIEW),
+    ("GET", "/audit", EITHER),
+    ("GET", "/routes/items/diff", READ),
+    ("GET", "/records", READ),
+    ("GET", "/lanes", READ),
     ("PUT", "/config", CONFIGURE),
     ("POST", "/config/check", CONFIGURE),
     ("POST", "/config/activate", CONFIGURE),
     ("POST", "/config/rollback", CONFIGURE),
     ("PUT", "/secrets/KEY", CONFIGURE),
-    ("GET", "/connections", READ),
+    ("GET", "/connections", EITHER),
     ("POST", "/connections/erp/subscribe", CONFIGURE),
     ("POST", "/connections/erp/consent", CONFIGURE),
     ("GET", "/connections/erp/consent", CONFIGURE),
@@ -113,11 +121,11 @@ fn each_endpoint_needs_its_permission_and_no_other() {
     let serving = Serving::start(&scene);
     let tokens: [(&str, &str, &[&str]); 6] = [
         ("none", "none", &[]),
-        ("read", "none", &[]),
-        ("full", "none", &[CONFIGURE]),
-        ("none", "read", &[READ]),
-        ("read", "read", &[READ, PLAN]),
-        ("read", "full", &[READ, EXECUTE, PLAN]),
+        ("read", "none", &[REVIEW, EITHER]),
+        ("full", "none", &[CONFIGURE, REVIEW, EITHER]),
+        ("none", "read", &[READ, EITHER]),
+        ("read", "read", &[READ, PLAN, REVIEW, EITHER]),
+        ("read", "full", &[READ, EXECUTE, PLAN, REVIEW, EITHER]),
     ];
     for (configuration, execution, has) in tokens {
         let token = create_token(&scene, configuration, execution);

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use erpsync_core::job::{self, JobId, JobUpdate, Request};
 use erpsync_core::platform::{Notice, NoticeKind};
 use erpsync_core::store::{Expect, ItemKey, Write};
@@ -32,6 +33,7 @@ async fn each_role_grants_what_its_function_calls_and_nothing_else() {
     use_the_webhook(&stack).await;
     use_the_worker(&stack).await;
     use_every_endpoint(&stack).await;
+    use_the_console(&stack).await;
     use_large_records(&stack).await;
     use_a_list_of_companies(&stack).await;
 
@@ -112,6 +114,12 @@ async fn use_every_endpoint(stack: &Stack) {
         ("GET", "/routes/{route}/rows", json!({})),
         ("GET", "/routes/{route}/queue", json!({})),
         ("GET", "/queues", json!({})),
+        ("GET", "/lanes", json!({})),
+        ("GET", "/audit", json!({})),
+        ("GET", "/records?text=A-2", json!({})),
+        ("GET", "/config/revisions", json!({})),
+        ("GET", "/config/revisions/{revision}", json!({})),
+        ("GET", "/routes/{route}/diff?from=1&to=2", json!({})),
         ("GET", "/webhooks", json!({})),
         ("GET", "/routes/{route}/webhooks", json!({})),
         ("POST", "/routes/{route}/webhooks/assume-live", json!({})),
@@ -125,7 +133,11 @@ async fn use_every_endpoint(stack: &Stack) {
     for (method, pattern, body) in calls {
         let run = text(&if method == "GET" { &ended } else { &open }["run"]);
         let route = if pattern.contains("/records") { "orders" } else { "items" };
-        let path = pattern.replace("{name}", "other").replace("{route}", route).replace("{run}", run);
+        let path = pattern
+            .replace("{name}", "other")
+            .replace("{route}", route)
+            .replace("{run}", run)
+            .replace("{revision}", "1");
         stack.call(method, &path, body).await;
         unused.remove(pattern.split('?').next().unwrap());
     }
@@ -165,6 +177,31 @@ async fn use_consent_and_subscriptions(stack: &Stack) -> [&'static str; 3] {
     assert_eq!(division.rows("WebhookSubscriptions").len(), 1);
     assert!(stack.call("GET", "/connections", json!({})).await.to_string().contains("exact-online"));
     ["/connections", "/connections/{connection}/consent", "/connections/{connection}/subscribe"]
+}
+
+/// A function URL carries cookies in a list of their own, and a form in Base64.
+async fn use_the_console(stack: &Stack) {
+    let ask = async |method, target: &str, cookie: &str, form: String| {
+        let mut request = url_request(method, target);
+        request["headers"]["content-type"] = "application/x-www-form-urlencoded".into();
+        request["headers"]["origin"] = "https://function.example".into();
+        (request["cookies"], request["isBase64Encoded"]) = (json!(["other=1", cookie]), true.into());
+        request["body"] = BASE64_STANDARD.encode(form).into();
+        stack.api.invoke(request).await.unwrap()
+    };
+    let signed_in = ask("POST", "/sign-in", "none=1", format!("token={}", stack.token)).await;
+    let (cookie, attributes) = text(&signed_in["cookies"][0]).split_once(';').unwrap();
+    assert!(attributes.contains("HttpOnly") && attributes.contains("Secure"), "{signed_in}");
+    let first = ask("GET", "/", cookie, String::new()).await;
+    let proof = &text(&first["body"]).split_once(r#"name="proof" value=""#).unwrap().1[..64];
+
+    stack.items.put(json!({"Code": "A-9", "Name": "Awl"}));
+    let started = ask("POST", "/start", cookie, format!("proof={proof}&route=items&type=full")).await;
+    stack.work_off().await;
+    let run = ask("GET", &format!("/{}", text(&started["headers"]["location"])), cookie, String::new()).await;
+    assert!(text(&run["body"]).to_lowercase().contains("succeeded"), "{run}");
+    assert_eq!(stack.products.get("A-9"), Some(json!({"name": "Awl"})));
+    assert_eq!(ask("POST", "/sign-out", cookie, format!("proof={proof}")).await["statusCode"], 303);
 }
 
 /// These go through files. One is pushed, one is drained, and one is parked.
