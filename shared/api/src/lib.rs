@@ -8,6 +8,7 @@ mod endpoints;
 mod error;
 mod handlers;
 mod inbox;
+mod openapi;
 mod records;
 
 use std::sync::Arc;
@@ -32,11 +33,13 @@ pub fn router(engine: Arc<Engine>) -> Router {
     api(engine).layer(Extension(access::Caller::on_this_machine()))
 }
 
-/// The router for a network. It needs a token on every path under `/api`, and also has the console and `/healthz`.
+/// The router for a network. It also has the console, `/healthz` and the OpenAPI document.
+/// Every other path under `/api` needs a token.
 pub fn guarded_router(engine: Arc<Engine>) -> Router {
     api(engine.clone())
         .layer(from_fn_with_state(engine.clone(), access::authenticate))
         .merge(console::router(engine))
+        .route(&format!("{PREFIX}/openapi.json"), get(openapi::document).layer(map_response(error::as_json)))
         .route("/healthz", get(handlers::health))
 }
 
