@@ -91,6 +91,7 @@ fn the_served_demo_takes_its_token_has_troubles_to_mend_keeps_changing_and_leave
     assert_eq!(route("products")["queue"]["parked"], 4);
     assert_eq!(route("customers")["held_deletes"], 12);
     assert_eq!(route("ledger")["paused"], true);
+    assert_eq!(route("ledger")["triggers"], json!(["every 15m", "full daily at 02:00 (UTC)"]));
     eventually("an event has brought a new price to the shop", || {
         list("runs?route=products").into_iter().find(|run| {
             run["trigger"] == "event" && run["totals"]["updated"].as_u64() > Some(0) && run["totals"]["delivered"] != 0

@@ -100,7 +100,7 @@ impl Firm {
 
     pub(super) fn sell(&self, receipt: u64) {
         let (number, customer) = (format!("R-{}", 1000 + receipt), customer(fastrand::usize(..CUSTOMERS)));
-        self.receipts.push(json!({"number": number, "customer": customer, "total": fastrand::u32(40..900)}));
+        self.receipts.push(json!({"id": number, "customer": customer, "total": fastrand::u32(40..900)}));
     }
 
     /// The request logs would otherwise grow for as long as the demo runs.

@@ -70,7 +70,12 @@ routes:
 
   receipts:
     lane: sales
-    source: {connection: counter, key: number, label: customer, next: GET /receipts/next, ack: DELETE /receipts/head}
+    source:
+      connection: counter
+      key: id
+      label: customer
+      next: GET /receipts/next
+      ack: DELETE /receipts/items/${key}
     target: {connection: shop, upsert: "PUT /receipts/${id}"}
     triggers:
       - {every: 1m, run: drain}
