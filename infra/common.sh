@@ -15,6 +15,10 @@ need() {
   command -v "$1" >/dev/null || fail "$1 is missing; install $2"
 }
 
+need_chromium() {
+  need "${ERPSYNC_TEST_CHROMIUM:-chromium}" "Chromium, or name its program in ERPSYNC_TEST_CHROMIUM"
+}
+
 need_tool() {
   [[ -f $tools/$1/.installed ]] || fail "$tools/$1 is not installed; run $root/infra/install-tools"
 }

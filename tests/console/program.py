@@ -48,11 +48,25 @@ class Served:
         assert part["next"] is None, f"{path} has more than one part"
         return list(part["items"])
 
-    def run(self) -> Any:
+    def run(self, **options: object) -> Any:
         """Runs `items` in full, to its end."""
-        path = f"/runs/{self.api('POST', '/routes/items/runs', {'type': 'full'})['run']}"
+        path = "/runs/" + self.api("POST", "/routes/items/runs", {"type": "full", **options})["run"]
         eventually(lambda: self.api("GET", path)["state"] != "running", "the run's end")
         return self.api("GET", path)
+
+    def route(self) -> Any:
+        [route] = self.listed("/routes")
+        return route
+
+    def last_deed(self) -> tuple[str, str]:
+        newest = self.listed("/audit")[0]
+        return newest["actor"], newest["action"]
+
+    def revisions(self) -> dict[int, str]:
+        return {it["revision"]: it["state"] for it in self.listed("/config/revisions")}
+
+    def apply(self, text: str, activate: bool = False) -> None:
+        self.api("PUT", f"/config?activate={json.dumps(activate)}", {"name": "erpsync.yaml", "text": text})
 
 
 @contextmanager
@@ -79,7 +93,7 @@ def serving(folder: Path, systems_url: str) -> Iterator[Served]:
 
         try:
             served = Served(eventually(address, "the address")[1], admin, reader, configuration, log)
-            served.api("PUT", "/config?activate=true", {"name": "erpsync.yaml", "text": configuration})
+            served.apply(configuration, activate=True)
             yield served
         finally:
             process.kill()

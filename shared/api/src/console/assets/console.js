@@ -1,6 +1,8 @@
 // Every page works without this. It keeps parts of a page fresh, and saves a few clicks.
 "use strict";
 
+const CONTROLS = "a, button, summary";
+
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
@@ -24,11 +26,11 @@ async function keepFresh(region) {
     if ("reloads" in region.dataset && !fresh.dataset.live && !document.querySelector("[name=entry]:checked")) {
       return location.reload();
     }
-    const place = all("a, button, summary", region).indexOf(document.activeElement);
+    const place = all(CONTROLS, region).indexOf(document.activeElement);
     const { id } = document.activeElement;
     region.replaceWith(fresh);
     region = fresh;
-    if (place >= 0) (document.getElementById(id) ?? all("a, button, summary", region)[place])?.focus({ preventScroll: true });
+    if (place >= 0) (document.getElementById(id) ?? all(CONTROLS, region)[place])?.focus({ preventScroll: true });
   }
 }
 
@@ -54,6 +56,11 @@ function countSelected() {
     form.querySelector(".toolbar").hidden = !form.querySelector("[name=entry]");
     form.querySelector("[data-selected]").textContent = count ? `${count} selected` : "Select entries first";
     for (const button of all("[name=do]", form)) button.disabled = !count;
+  }
+  for (const whole of all("[data-all]")) {
+    const boxes = all("[name=entry]", whole.closest(".group"));
+    whole.checked = boxes.every((box) => box.checked);
+    whole.indeterminate = !whole.checked && boxes.some((box) => box.checked);
   }
 }
 
