@@ -68,7 +68,7 @@ def test_forced_forms_are_refused_and_change_nothing(busy: Served, reader: Visit
     forms = [
         ("execution", "switch", {"route": "items", "to": "active"}),
         ("execution", "start", {"route": "items", "type": "full"}),
-        ("execution", "start", {"route": "items", "type": "full", "partition": "be", "allow_deletes": "1"}),
+        ("execution", "start", {"route": "items", "type": "full", "partition": "be", "approved_deletes": "2"}),
         ("execution", "cancel", {"id": busy.listed("/runs")[0]["run"]}),
         ("execution", "synchronize", {}),
         ("execution", "mend", {"do": "retry", "entry": ENTRY}),

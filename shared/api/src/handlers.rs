@@ -70,7 +70,7 @@ pub(crate) async fn activate(Acting(operator): Acting) -> Answer<Applied> {
 }
 
 pub(crate) async fn rollback(Acting(operator): Acting) -> Answer<Applied> {
-    Ok(Json(operator.rollback().await?))
+    Ok(Json(operator.rollback(None).await?))
 }
 
 pub(crate) async fn create_token(Acting(operator): Acting, Json(new): Json<NewToken>) -> Answer<CreatedToken> {
@@ -167,8 +167,13 @@ pub(crate) async fn rows(
     Ok(Json(engine.rows(&route, &query).await?))
 }
 
-pub(crate) async fn audit(engine: Shared, query: Query<ListQuery>) -> Answer<Listing<AuditEntry>> {
-    Ok(Json(engine.audit(query.after.clone(), query.limit()).await?))
+pub(crate) async fn audit(
+    engine: Shared,
+    caller: Extension<Caller>,
+    query: Query<ListQuery>,
+) -> Answer<Listing<AuditEntry>> {
+    let with_records = caller.denial(Permission::ExecutionRead).is_none();
+    Ok(Json(engine.audit(query.after.clone(), query.limit(), with_records).await?))
 }
 
 pub(crate) async fn config_history(engine: Shared) -> Answer<Listing<RevisionView>> {

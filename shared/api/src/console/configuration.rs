@@ -8,7 +8,7 @@ use erpsync_config::Problem;
 use erpsync_engine::{ConfigFile, Effect, Error, PlanSample, RevisionState, RevisionView};
 use serde_json::{Value, json};
 
-use super::page::{Shown, Stopped, Visit, Visiting, go_to};
+use super::page::{Shown, Stopped, Visit, Visiting, go_to, parse};
 use super::templates::document;
 use super::{ROWS_PER_PAGE, TIME_PER_PART};
 use crate::access::Permission;
@@ -69,7 +69,7 @@ pub(super) async fn plan(visit: Visiting) -> Shown {
 pub(super) async fn plan_part(visit: Visiting) -> Shown {
     let (fields, revision) = (&visit.fields, visit.fields.parsed("revision")?.unwrap_or_default());
     let part = visit.engine().plan_records(revision, fields.need("route")?, fields.get("after"), TIME_PER_PART).await?;
-    let mut counts: BTreeMap<Effect, u64> = fields.parsed("counts")?.unwrap_or_default();
+    let mut counts: BTreeMap<Effect, u32> = fields.parsed("counts")?.unwrap_or_default();
     let sample = |PlanSample { partition, key, effect, before, after, error }: &PlanSample| {
         let [before, after] = [before, after].map(|payload| payload.as_ref().map(document));
         json!({"partition": partition, "key": key, "effect": effect, "before": before, "after": after, "error": error})
@@ -77,19 +77,19 @@ pub(super) async fn plan_part(visit: Visiting) -> Shown {
     let samples: Value = part.samples.iter().filter(|it| !counts.contains_key(&it.effect)).map(sample).collect();
     for (effect, count) in part.counts {
         let total = counts.entry(effect).or_default();
-        *total = total.saturating_add(count);
+        *total = total.saturating_add(count.try_into().unwrap_or(u32::MAX));
     }
     let carried = json!(counts).to_string();
     visit.show("plan-part.html", json!({"samples": samples, "counts": counts, "carried": carried, "next": part.next}))
 }
 
 pub(super) async fn activate(visit: Visiting) -> Shown {
-    visit.operator.activate(visit.fields.parsed("revision")?).await?;
+    visit.operator.activate(Some(parse("revision", visit.fields.need("revision")?)?)).await?;
     go_to("configuration", [("activated", Some("1"))])
 }
 
 pub(super) async fn rollback(visit: Visiting) -> Shown {
-    visit.operator.rollback().await?;
+    visit.operator.rollback(Some(parse("revision", visit.fields.need("revision")?)?)).await?;
     go_to("configuration", [("rolled_back", Some("1"))])
 }
 

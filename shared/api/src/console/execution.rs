@@ -5,7 +5,7 @@ use erpsync_engine::{RevisionState, RouteStatus, RunOptions, RunState, RunView};
 use serde_json::{Value, json};
 
 use super::ROWS_PER_PAGE;
-use super::page::{Shown, Stopped, Visiting, go_to};
+use super::page::{Shown, Stopped, Visiting, go_to, wrong};
 use crate::access::Permission;
 
 /// One read serves the charts of all routes.
@@ -60,10 +60,10 @@ fn with_runs(status: &RouteStatus, runs: &[RunView]) -> Value {
 
 pub(super) async fn switch(visit: Visiting) -> Shown {
     let (operator, route) = (&visit.operator, visit.fields.need("route")?);
-    if visit.fields.need("to")? == "active" {
-        operator.resume(route).await?
-    } else {
-        operator.pause(route).await?
+    match visit.fields.need("to")? {
+        "active" => operator.resume(route).await?,
+        "paused" => operator.pause(route).await?,
+        _ => return Err(wrong("`to` is `active` or `paused`")),
     };
     go_to(&format!("./#switch-{route}"), [])
 }
@@ -74,7 +74,7 @@ pub(super) async fn start(visit: Visiting) -> Shown {
         routes: vec![fields.need("route")?.to_owned()],
         run_type: fields.parsed("type")?.unwrap_or_default(),
         partition: fields.get("partition").map(|name| name.trim().to_owned()),
-        allow_deletes: fields.get("allow_deletes").is_some(),
+        approved_deletes: fields.parsed("approved_deletes")?,
         failed: fields.get("failed").is_some(),
         ..RunOptions::default()
     };
@@ -108,6 +108,7 @@ pub(super) async fn cancel(visit: Visiting) -> Shown {
 }
 
 pub(super) async fn audit(visit: Visiting) -> Shown {
-    visit
-        .show("audit.html", json!({"entries": visit.engine().audit(visit.fields.owned("after"), ROWS_PER_PAGE).await?}))
+    let with_records = visit.denial(Permission::ExecutionRead).is_none();
+    let entries = visit.engine().audit(visit.fields.owned("after"), ROWS_PER_PAGE, with_records).await?;
+    visit.show("audit.html", json!({"entries": entries}))
 }

@@ -1,7 +1,7 @@
 //! A route's partitions, their versions and rows.
 
 use erpsync_core::Key;
-use erpsync_engine::{DiffQuery, FieldChange, KeyedRow, PartitionFilter, RowDiff, RowsQuery};
+use erpsync_engine::{DiffQuery, FieldChange, KeyedRow, PartitionFilter, RowChangeKind, RowDiff, RowsQuery};
 use serde_json::{Value, json};
 
 use super::page::{Shown, Visiting, go_to, wrong};
@@ -92,6 +92,9 @@ pub(super) async fn diff(visit: Visiting) -> Shown {
     let query = DiffQuery { partition: fields.owned("partition"), from, to, after: fields.get("after").map(Key::new) };
     let part = visit.engine().diff(fields.need("route")?, &query, ROWS_PER_PAGE, TIME_PER_PART).await?;
     let field = |FieldChange { field, before, after }: &FieldChange| json!({"field": field, "before": before.as_ref().map(cell), "after": after.as_ref().map(cell)});
-    let row = |RowDiff { key, change, fields }: &RowDiff| json!({"key": key, "change": change, "fields": fields.iter().take(MOST_COLUMNS).map(field).collect::<Value>()});
+    let row = |RowDiff { key, change, fields }: &RowDiff| {
+        let most = if matches!(change, RowChangeKind::Updated) { fields.len() } else { MOST_COLUMNS };
+        json!({"key": key, "change": change, "fields": fields.iter().take(most).map(field).collect::<Value>()})
+    };
     visit.show("diff.html", json!({"rows": part.items.iter().map(row).collect::<Value>(), "next": part.next}))
 }

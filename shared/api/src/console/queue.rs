@@ -34,12 +34,14 @@ pub(super) async fn list(visit: Visiting) -> Shown {
         entries.extend(part.items);
         after = part.next;
         route = if after.is_some() { route } else { routes.next() };
-        if entries.len() >= ENTRIES_PER_PAGE || engine.now() >= deadline {
+        // A route that goes on has filled the page, or has been searched as far as one page may.
+        if after.is_some() || entries.len() >= ENTRIES_PER_PAGE || engine.now() >= deadline {
             break;
         }
     }
     let mut values = passing(&visit).await?;
     values["next"] = json!(route.map(|route| json!([route, after]).to_string()));
+    values["skipped"] = json!(fields.parsed::<u32>("skipped")?);
     values["groups"] = groups(&entries);
     values["routes"] = json!(engine.route_names().await?);
     visit.show("queue.html", values)
@@ -98,7 +100,10 @@ pub(super) async fn synchronize(visit: Visiting) -> Shown {
 
 /// A retry is followed by a pass of the routes that it concerns.
 pub(super) async fn mend(visit: Visiting) -> Shown {
-    let (operator, retries) = (&visit.operator, visit.fields.need("do")? == "retry");
+    let (operator, retries) = match visit.fields.need("do")? {
+        deed @ ("retry" | "skip") => (&visit.operator, deed == "retry"),
+        _ => return Err(wrong("`do` is `retry` or `skip`")),
+    };
     let mut chosen: BTreeMap<(String, String), BTreeSet<Key>> = BTreeMap::new();
     for name in visit.fields.all("entry") {
         let (route, partition, key) = parse("entry", name)?;

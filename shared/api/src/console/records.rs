@@ -1,10 +1,10 @@
 //! Finding a record, and its whole story.
 
 use erpsync_core::Key;
-use erpsync_engine::{RunAction, RunOptions, Search};
+use erpsync_engine::{EntryStatus, RunAction, RunOptions, Search};
 use serde_json::{Value, json};
 
-use super::page::{Shown, Visiting, go_to};
+use super::page::{Shown, Visiting, go_to, wrong};
 use super::templates::{cell, document};
 use super::{ROWS_PER_PAGE, TIME_PER_PART};
 
@@ -58,6 +58,10 @@ pub(super) async fn story(visit: Visiting) -> Shown {
 pub(super) async fn link(visit: Visiting) -> Shown {
     let fields = &visit.fields;
     let (route, partition, key) = (fields.need("route")?, fields.need("partition")?, fields.need("key")?);
+    // On an old page, or sent twice, "does not have it" would drop a link made since, and create the record again.
+    if visit.engine().trace(route, Some(partition), Key::new(key)).await?.status != Some(EntryStatus::OutcomeUnknown) {
+        return Err(wrong("this record's outcome is no longer unknown; look at it again"));
+    }
     let id = fields.get("id").map(str::trim).map(|id| id.parse().map_or_else(|_| id.into(), Value::Number));
     visit.operator.set_link(route, Some(partition), Key::new(key), id).await?;
     let (routes, partition) = (vec![route.to_owned()], Some(partition.to_owned()));

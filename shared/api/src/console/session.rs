@@ -95,11 +95,12 @@ fn unavailable(error: &Error) -> Response {
     )
 }
 
+/// Without a `Path`, the browser keeps it to the prefix that the console is under.
 fn cookie(headers: &HeaderMap, secret: &str, seconds: u64) -> [(header::HeaderName, String); 1] {
     let says =
         |name: &str, start: &str| headers.get(name).is_some_and(|value| value.as_bytes().starts_with(start.as_bytes()));
     let secure = if says("origin", "https:") || says("x-forwarded-proto", "https") { "; Secure" } else { "" };
-    [(header::SET_COOKIE, format!("{COOKIE}={secret}; Max-Age={seconds}; Path=/; HttpOnly; SameSite=Lax{secure}"))]
+    [(header::SET_COOKIE, format!("{COOKIE}={secret}; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}"))]
 }
 
 fn secret_in(headers: &HeaderMap) -> &str {

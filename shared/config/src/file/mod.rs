@@ -83,8 +83,11 @@ pub fn without_credentials(text: &str) -> String {
     let lines: Vec<&str> = text.lines().collect();
     let shown = |(index, line): (usize, &&str)| {
         let is_known = reader.credentials.iter().any(|credential| line.contains(credential.as_str()));
-        let is_reference = line.contains("${secrets.") && line.matches(": ").count() == 1;
-        if is_reference && !is_known { line.to_string() } else { redact::line(&lines, index, &reader.credentials) }
+        if redact::only_refers_to_secret(line) && !is_known {
+            line.to_string()
+        } else {
+            redact::line(&lines, index, &reader.credentials)
+        }
     };
     lines.iter().enumerate().map(shown).collect::<Vec<_>>().join("\n")
 }

@@ -35,6 +35,15 @@ pub(super) fn line(lines: &[&str], index: usize, credentials: &[String]) -> Stri
     }
 }
 
+/// Whether the line is `key: ${secrets.NAME}` and no more, but for quotes or a `Bearer`.
+pub(super) fn only_refers_to_secret(line: &str) -> bool {
+    line.trim().split_once(": ").is_some_and(|(key, value)| {
+        let value = value.trim_start().trim_matches(['"', '\'']).trim_start_matches("Bearer ");
+        let name = value.strip_prefix("${secrets.").and_then(|rest| rest.strip_suffix('}'));
+        key.chars().all(is_name_character) && name.is_some_and(crate::is_secret_name)
+    })
+}
+
 fn is_name_character(character: char) -> bool {
     character.is_ascii_alphanumeric() || "_-".contains(character)
 }

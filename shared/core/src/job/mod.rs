@@ -106,6 +106,7 @@ impl Job {
             ask.askers = ask.askers.saturating_sub(1);
             if let Request::Read(read) = &mut ask.request {
                 read.allow_deletes &= !allowed_deletes;
+                read.approved_deletes.take_if(|_| allowed_deletes);
             }
         }
         if self.is_cancelled() {

@@ -43,6 +43,8 @@ pub struct ReadRequest {
     pub run_type: RunType,
     pub approach: Approach,
     pub allow_deletes: bool,
+    /// The held deletes are approved, if there are still this many.
+    pub approved_deletes: Option<u64>,
     /// The revision of the configuration to read with.
     pub config: u64,
     pub by_person: bool,
@@ -115,13 +117,24 @@ impl ReadRequest {
     /// A job's record has room for this many, twice.
     pub const MOST_KEYS: usize = 200;
 
+    /// Escapes count, since they make a stored key up to six times as long.
+    pub fn has_room_for(keys: &BTreeSet<Key>) -> bool {
+        const BYTES: usize = 128 << 10;
+        keys.len() <= Self::MOST_KEYS && serde_json::to_vec(keys).is_ok_and(|json| json.len() <= BYTES)
+    }
+
+    pub fn has_leave_to_delete(&self) -> bool {
+        self.allow_deletes || self.approved_deletes.is_some()
+    }
+
     pub fn merge(&self, other: &Self) -> Self {
         let keys = &self.keys | &other.keys;
-        let keys_fit = keys.len() <= Self::MOST_KEYS;
+        let keys_fit = Self::has_room_for(&keys);
         Self {
             run_type: self.run_type.max(other.run_type),
             approach: if keys_fit { self.approach.max(other.approach) } else { Approach::Copy },
             allow_deletes: self.allow_deletes || other.allow_deletes,
+            approved_deletes: other.approved_deletes.or(self.approved_deletes),
             config: self.config.max(other.config),
             by_person: self.by_person || other.by_person,
             may_continue: self.may_continue && other.may_continue,
@@ -150,6 +163,7 @@ mod tests {
             run_type,
             approach,
             allow_deletes: false,
+            approved_deletes: None,
             config: 1,
             by_person: false,
             may_continue: false,

@@ -215,6 +215,14 @@ impl Entry {
         writes
     }
 
+    /// The parked entries that have no mark, since they wait in a lane's index for a person's pass.
+    pub(crate) fn parked_in(route: &str, lane: &Lane, limit: usize) -> [Range; 2] {
+        [EntryType::Delete, EntryType::Synchronize].map(|kind| Range {
+            prefix: format!("{}{}#", index_prefix(kind), sortable_time(WHEN_ASKED)),
+            ..Due::range(route, lane, kind, None, limit)
+        })
+    }
+
     /// A mark for each parked entry that is in no other index, so that it counts wherever it stands in a long queue.
     pub(crate) fn parked(route: &str, limit: usize) -> Range {
         Range { collection: format!("parked#{route}"), limit, ..Range::default() }

@@ -45,11 +45,18 @@ pub enum AuditAction {
 }
 
 impl Engine {
-    /// Newest first.
-    pub async fn audit(&self, after: Option<String>, limit: usize) -> Result<Listing<AuditEntry>> {
+    /// Newest first. Unless `with_records`, details that name records are left out.
+    pub async fn audit(&self, after: Option<String>, limit: usize, with_records: bool) -> Result<Listing<AuditEntry>> {
         let range = Range { collection: AUDIT.into(), after, limit, descending: true, ..Range::default() };
         let page = self.db.range::<AuditEntry>(&range).await?;
-        Ok(Listing { next: next_after(&page, limit), items: page.into_iter().map(|stored| stored.record).collect() })
+        let shown = |entry: AuditEntry| match entry.action {
+            AuditAction::Retried | AuditAction::Skipped | AuditAction::Linked if !with_records => {
+                AuditEntry { detail: "…".into(), ..entry }
+            }
+            _ => entry,
+        };
+        let next = next_after(&page, limit);
+        Ok(Listing { next, items: page.into_iter().map(|stored| shown(stored.record)).collect() })
     }
 
     /// The deed is done, so a failure here must not make the caller repeat it. The log then has the entry.

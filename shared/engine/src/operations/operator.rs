@@ -9,7 +9,7 @@ use super::{
     Applied, AssumedLive, AuditAction, AuditEntry, ConfigFile, ConsentView, CreatedToken, EntryFilter, Listing, Mended,
     NewToken, RunOptions, RunView, SubscriptionView, Switched, TokenView,
 };
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::{Engine, RunAction};
 
 #[derive(Clone)]
@@ -33,16 +33,14 @@ impl Operator {
 
     /// With `seen`, only if that revision is still the draft.
     pub async fn activate(&self, seen: Option<u64>) -> Result<Applied> {
-        if seen.is_some() && self.engine.configs.revisions().await?.draft != seen {
-            return Err(Error::Invalid("the draft has changed since this plan was made; look at the new plan".into()));
-        }
-        let applied = self.engine.activate().await?;
+        let applied = self.engine.activate(seen).await?;
         self.did(AuditAction::Activated, format!("configuration {}", applied.revision), None).await;
         Ok(applied)
     }
 
-    pub async fn rollback(&self) -> Result<Applied> {
-        let applied = self.engine.rollback().await?;
+    /// With `seen`, only if that revision is still the one to go back to.
+    pub async fn rollback(&self, seen: Option<u64>) -> Result<Applied> {
+        let applied = self.engine.rollback(seen).await?;
         self.did(AuditAction::RolledBack, format!("as configuration {}", applied.revision), None).await;
         Ok(applied)
     }
@@ -108,7 +106,11 @@ impl Operator {
         let manner = [(options.resend, ", sending everything again"), (options.baseline, ", as a baseline")];
         let manner: String = manner.into_iter().filter_map(|(holds, words)| holds.then_some(words)).collect();
         let detail = format!("{kind} of {}{manner}", place(&run.routes.join(", "), options.partition.as_deref()));
-        let action = if options.allow_deletes { AuditAction::ApprovedDeletes } else { AuditAction::Started };
+        let (action, detail) = match (options.approved_deletes, options.allow_deletes) {
+            (Some(count), _) => (AuditAction::ApprovedDeletes, format!("{count}, by a {detail}")),
+            (None, true) => (AuditAction::ApprovedDeletes, detail),
+            (None, false) => (AuditAction::Started, detail),
+        };
         self.did(action, detail, Some(&run.run)).await;
         Ok(run)
     }
@@ -157,8 +159,9 @@ impl Operator {
 
     pub async fn assume_live(&self, route: &str, only: Option<&str>, after: Option<&str>) -> Result<AssumedLive> {
         let assumed = self.engine.assume_live(route, only, after).await?;
-        if after.is_none() {
-            self.did(AuditAction::AssumedLive, place(route, only), None).await;
+        if assumed.partitions > 0 {
+            let from = after.map(|after| format!(", after {after}")).unwrap_or_default();
+            self.did(AuditAction::AssumedLive, place(route, only) + &from, None).await;
         }
         Ok(assumed)
     }

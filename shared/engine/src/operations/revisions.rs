@@ -15,32 +15,45 @@ use crate::partition::Place;
 use crate::switch::Resumed;
 
 const ROLLBACKS_KEPT: usize = 50;
+/// One commit stores a configuration. The rest of it is for the partitions that systems list.
+const STORED_BYTES: usize = limits::BYTES_PER_COMMIT - 400_000;
 
 enum Change<'a> {
     Draft(SavedConfig),
     ActivateNew(SavedConfig),
-    ActivateDraft,
-    Rollback,
-    Partitions { connection: &'a str, url: &'a str, listed: &'a BTreeSet<String> },
+    /// Each with the revision that the person saw, and means.
+    ActivateDraft(Option<u64>),
+    Rollback(Option<u64>),
+    Partitions {
+        connection: &'a str,
+        url: &'a str,
+        listed: &'a BTreeSet<String>,
+    },
 }
 
 impl Engine {
     pub(super) async fn save_config(&self, file: &ConfigFile, config: Config, activate: bool) -> Result<u64> {
         let ConfigFile { name, text, files } = file.clone();
         let saved = SavedConfig { file: name, text, files, applied_at: self.now(), config };
+        let bytes: usize = saved.writes(0).iter().map(Write::size).sum();
+        if bytes > STORED_BYTES {
+            return Err(Error::Invalid(format!(
+                "with its files, the configuration takes {bytes} bytes to store, and the limit is {STORED_BYTES}"
+            )));
+        }
         let change = if activate { Change::ActivateNew(saved) } else { Change::Draft(saved) };
         self.change_revisions(&change).await
     }
 
     /// Makes the draft the active configuration. Without a draft, the active one stays.
-    pub async fn activate(&self) -> Result<Applied> {
-        let revision = self.change_revisions(&Change::ActivateDraft).await?;
+    pub async fn activate(&self, seen: Option<u64>) -> Result<Applied> {
+        let revision = self.change_revisions(&Change::ActivateDraft(seen)).await?;
         Ok(Applied { revision, active: true, warnings: Vec::new() })
     }
 
     /// Activates a copy of the configuration that was active before. Each call goes one further back.
-    pub async fn rollback(&self) -> Result<Applied> {
-        let revision = self.change_revisions(&Change::Rollback).await?;
+    pub async fn rollback(&self, seen: Option<u64>) -> Result<Applied> {
+        let revision = self.change_revisions(&Change::Rollback(seen)).await?;
         Ok(Applied { revision, active: true, warnings: Vec::new() })
     }
 
@@ -82,14 +95,21 @@ impl Engine {
             let mut revisions = stored.as_ref().map(|stored| stored.record.clone()).unwrap_or_default();
             let mut saved = match (change, revisions.draft, revisions.active) {
                 (Change::Draft(saved) | Change::ActivateNew(saved), ..) => saved.clone(),
-                (Change::ActivateDraft, None, Some(active)) => return Ok(active),
-                (Change::ActivateDraft, Some(revision), _) | (Change::Partitions { .. }, _, Some(revision)) => {
+                (Change::ActivateDraft(Some(seen)), draft, _) if draft != Some(*seen) => {
+                    return Err(Error::Invalid(format!("configuration {seen} is no longer the draft; plan again")));
+                }
+                (Change::Rollback(Some(seen)), ..) if revisions.earlier.last() != Some(seen) => {
+                    let why = format!("configuration {seen} is no longer the one to go back to; look at the history");
+                    return Err(Error::Invalid(why));
+                }
+                (Change::ActivateDraft(_), None, Some(active)) => return Ok(active),
+                (Change::ActivateDraft(_), Some(revision), _) | (Change::Partitions { .. }, _, Some(revision)) => {
                     self.configs.saved(revision).await?
                 }
-                (Change::ActivateDraft | Change::Partitions { .. }, ..) => {
+                (Change::ActivateDraft(_) | Change::Partitions { .. }, ..) => {
                     return Err(Error::Invalid("there is no draft to activate; run `erpsync apply` first".into()));
                 }
-                (Change::Rollback, ..) => {
+                (Change::Rollback(_), ..) => {
                     let nothing = || Error::Invalid("there is no earlier configuration to go back to".into());
                     self.configs.saved(revisions.earlier.pop().ok_or_else(nothing)?).await?
                 }
@@ -111,15 +131,15 @@ impl Engine {
                 }
             }
             let is_usable = |draft: &u64| Some(*draft) > revisions.active && saved.config == as_stored;
-            let draft = revisions.draft.filter(|_| matches!(change, Change::ActivateDraft)).filter(is_usable);
+            let draft = revisions.draft.filter(|_| matches!(change, Change::ActivateDraft(_))).filter(is_usable);
             let revision = draft.unwrap_or(revisions.latest + 1);
             let mut writes = if draft.is_some() { Vec::new() } else { saved.writes(revision) };
             revisions.latest = revisions.latest.max(revision);
             match change {
                 Change::Draft(_) => revisions.draft = Some(revision),
                 Change::Partitions { .. } => revisions.active = Some(revision),
-                Change::Rollback => (revisions.active, revisions.activated_at) = (Some(revision), Some(self.now())),
-                Change::ActivateNew(_) | Change::ActivateDraft => {
+                Change::Rollback(_) => (revisions.active, revisions.activated_at) = (Some(revision), Some(self.now())),
+                Change::ActivateNew(_) | Change::ActivateDraft(_) => {
                     revisions.earlier.extend(revisions.active.replace(revision));
                     revisions.earlier.drain(..revisions.earlier.len().saturating_sub(ROLLBACKS_KEPT));
                     (revisions.draft, revisions.activated_at) = (None, Some(self.now()));

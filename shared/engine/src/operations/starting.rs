@@ -28,6 +28,8 @@ pub struct RunOptions {
     pub partition: Option<String>,
     pub approach: Option<Approach>,
     pub allow_deletes: bool,
+    /// Approves just the deletes that one partition holds, which must still be this many.
+    pub approved_deletes: Option<u64>,
     /// Reads only these records.
     pub keys: BTreeSet<Key>,
     pub resend: bool,
@@ -47,6 +49,9 @@ impl RunOptions {
             return Err(Error::Invalid(format!("a run takes at most {} keys", ReadRequest::MOST_KEYS)));
         }
         self.keys.iter().try_for_each(check_key)?;
+        if !ReadRequest::has_room_for(&self.keys) {
+            return Err(Error::Invalid("these keys are too long together for one run; give fewer".into()));
+        }
         let (full, by_key) = (self.run_type == RunType::Full, !self.keys.is_empty());
         let drain = self.run_type == RunType::Drain;
         let wrongs = [
@@ -65,6 +70,10 @@ impl RunOptions {
             ),
             (self.max_items.is_some() && !drain, "--max-items needs --type drain"),
             (self.max_items == Some(0), "--max-items is at least 1"),
+            (
+                self.approved_deletes.is_some() && (!full || self.allow_deletes || self.routes.len() != 1),
+                "`approved_deletes` needs a full run of one route, without `allow_deletes`",
+            ),
             (full && by_key, "a full run reads every record; leave out --key"),
             (self.resend && self.baseline, "--resend sends everything and --baseline nothing; give one of them"),
             (
@@ -126,6 +135,13 @@ impl Engine {
         options.check()?;
         let (revision, config) = self.active_config().await?;
         let routes = options.routes(&config, self.now())?;
+        if let Some(seen) = options.approved_deletes {
+            let place = configs::one_place(&config, &routes[0], options.partition.as_deref())?;
+            let held = self.partition(place).await?.held_deletes();
+            if held != seen {
+                return Err(Error::Invalid(format!("{place} now holds {held} deletes, not {seen}; look at it again")));
+            }
+        }
         let trigger = if options.unattended { RunTrigger::Schedule } else { RunTrigger::Person };
         let run = Run {
             action: options.action,
@@ -135,6 +151,7 @@ impl Engine {
             run_type: options.run_type,
             approach: options.approach,
             allow_deletes: options.allow_deletes,
+            approved_deletes: options.approved_deletes,
             keys: options.keys,
             treatment: options.resend.then_some(Treatment::Resend).or(options.baseline.then_some(Treatment::Baseline)),
             only_queues: options.no_deliver,

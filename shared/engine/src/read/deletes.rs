@@ -52,14 +52,14 @@ impl Reader<'_> {
                 Ok(self.copy_instead(why).await?)
             };
         }
-        let (missing, before) = (absent.rows(), self.state.rows);
+        let (missing, before, approved) = (absent.rows(), self.state.rows, self.approved_among(&absent).await?);
         let (pass, earlier) = (&self.progress.pass, &self.progress.earlier_passes);
         // A row can be skipped only if the order changes during a pass, and then two passes differ.
         let passes_agree = earlier.last().is_some_and(|earlier| earlier.keys == pass.summary.keys);
         let why_held = if missing == 0 {
             return self.start_compacting(vec![changes]).await;
         } else if !self.progress.request.allow_deletes
-            && exceeds_guard(self.route.source.max_deletes, missing, before, read)
+            && exceeds_guard(self.route.source.max_deletes, missing - approved, before.saturating_sub(approved), read)
         {
             format!(
                 "{missing} of {before} rows are missing from the source, which is more than `max_deletes`; \
@@ -78,6 +78,20 @@ impl Reader<'_> {
         };
         self.progress.held = Some(HeldDeletes { rows: absent, why: why_held });
         self.start_compacting(vec![changes]).await
+    }
+
+    /// An approval covers the rows that were held. Those that have gone missing since face the guard.
+    async fn approved_among(&self, absent: &Layer) -> Result<u64, Stop> {
+        let held = self.state.held.as_ref().map(|held| held.rows.clone());
+        let Some(held) = held.filter(|held| Some(held.rows()) == self.progress.request.approved_deletes) else {
+            return Ok(0);
+        };
+        let in_both_counted_twice = held.rows() + absent.rows();
+        let (mut scan, mut in_either) = (self.replica.scan(&[held, absent.clone()], None).await?, 0);
+        while scan.next().await?.is_some() {
+            in_either += 1;
+        }
+        Ok(in_both_counted_twice - in_either)
     }
 
     pub(super) async fn confirm(&mut self, mut work: Confirming) -> Result<(), Stop> {

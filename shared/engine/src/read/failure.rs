@@ -38,8 +38,8 @@ impl Reader<'_> {
             }
             Stop::DeletesRevoked => {
                 let Checkpoint { ticket, request, choice, .. } = self.progress.clone();
-                self.progress =
-                    Checkpoint::new(ticket, ReadRequest { allow_deletes: false, ..request }, choice, self.engine.now());
+                let request = ReadRequest { allow_deletes: false, approved_deletes: None, ..request };
+                self.progress = Checkpoint::new(ticket, request, choice, self.engine.now());
                 return self.save(Vec::new()).await.map(|()| None);
             }
             Stop::Source(error) => (error.fault, error.message),

@@ -217,10 +217,10 @@ impl Reader<'_> {
     }
 
     fn check_still_wanted(&self, job: &Job) -> Result<(), Stop> {
-        let allows_deletes = start::current_request(job).is_some_and(|(_, request)| request.allow_deletes);
+        let allows_deletes = start::current_request(job).is_some_and(|(_, request)| request.has_leave_to_delete());
         if job.is_cancelled() {
             Err(Stop::Cancelled)
-        } else if self.progress.request.allow_deletes && !allows_deletes {
+        } else if self.progress.request.has_leave_to_delete() && !allows_deletes {
             Err(Stop::DeletesRevoked)
         } else {
             Ok(())

@@ -116,6 +116,7 @@ impl Reader<'_> {
             pending.may_continue
                 && pending.config == own.config
                 && pending.allow_deletes <= own.allow_deletes
+                && pending.approved_deletes.is_none_or(|count| own.approved_deletes == Some(count))
                 && pending.approach <= actual
                 && actual != Approach::Trickle
                 && pending.run_type <= own.run_type

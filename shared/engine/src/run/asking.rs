@@ -35,6 +35,7 @@ impl Run {
             run_type: self.run_type,
             approach: self.requested(route),
             allow_deletes: self.allow_deletes,
+            approved_deletes: self.approved_deletes,
             config: self.config,
             by_person: self.by_person(),
             may_continue: self.by_person() && self.keys.is_empty() && !joins,
@@ -199,7 +200,8 @@ impl Runner<'_> {
         let mut asked = ticket.asked;
         while asked {
             let mut update = JobUpdate::read(&engine.db, &ticket.job).await?;
-            update.job.withdraw(ticket.number, self.run.allow_deletes, engine.now());
+            let gave_leave = self.run.allow_deletes || self.run.approved_deletes.is_some();
+            update.job.withdraw(ticket.number, gave_leave, engine.now());
             match self.slice.commit([update.writes(), vec![withdrawn.clone()]].concat()).await {
                 Err(error) if error.is_conflict() => continue,
                 other => asked = other.map(|()| false)?,

@@ -69,6 +69,7 @@ impl Runner<'_> {
             run_type: RunType::Incremental,
             approach: Approach::Trickle,
             allow_deletes: false,
+            approved_deletes: None,
             may_continue: false,
             delivery_waits: self.run.by_person(),
             needs_loop: false,

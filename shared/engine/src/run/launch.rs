@@ -31,6 +31,7 @@ impl Engine {
             run_type: RunType::Incremental,
             approach: None,
             allow_deletes: false,
+            approved_deletes: None,
             keys: Default::default(),
             only_failed: false,
             max_items: None,

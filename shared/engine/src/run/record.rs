@@ -32,6 +32,7 @@ pub(crate) struct Run {
     pub run_type: RunType,
     pub approach: Option<Approach>,
     pub allow_deletes: bool,
+    pub approved_deletes: Option<u64>,
     pub keys: BTreeSet<Key>,
     pub treatment: Option<Treatment>,
     pub only_queues: bool,

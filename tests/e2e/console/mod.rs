@@ -1,5 +1,7 @@
 //! The console's sessions and guards, over plain HTTP. `tests/console` drives its pages in a browser.
 
+mod deeds;
+
 use reqwest::Method;
 use reqwest::header::HeaderMap;
 use serde_json::json;
@@ -104,7 +106,7 @@ fn each_page_needs_a_session_and_its_permission() {
     scene.stock(2);
     scene.sync();
     let serving = Serving::start(&scene);
-    let listed = include_str!("../../shared/api/src/console/mod.rs").split("(\"/").skip(1);
+    let listed = include_str!("../../../shared/api/src/console/mod.rs").split("(\"/").skip(1);
     for name in listed.filter_map(|rest| rest.split('"').next()).filter(|name| !name.contains('.')) {
         let is_tried = PAGES.iter().any(|(_, page, ..)| page.split('?').next() == Some(name));
         assert!(is_tried || ["", "sign-in", "sign-out", "audit", "connections"].contains(&name), "{name}");
@@ -166,6 +168,7 @@ fn the_cookie_hides_the_token_and_sign_in_leads_only_to_our_pages() {
     let answer = sign_in(&[("x-forwarded-proto", "https")], "queue%3Froute%3Ditems");
     let cookie = answer.header("set-cookie");
     assert!(cookie.ends_with("HttpOnly; SameSite=Lax; Secure") && !cookie.contains(&token[8..]), "{cookie}");
+    assert!(!cookie.contains("Path"), "it would leave a proxy's prefix: {cookie}");
     assert_eq!(answer.header("location"), "queue?route=items");
     assert!(answer.header("content-security-policy").starts_with("default-src 'none'"));
     for elsewhere in ["//shop.example", "https://shop.example", "%5C%5Cshop.example", "javascript:x", "runs?%0D%0Aa:b"]
@@ -219,6 +222,24 @@ fn a_credential_written_in_the_configuration_is_hidden_from_those_who_may_only_r
     let file =
         serving.request("GET", "/api/v1/config/revisions/2", &[("authorization", &format!("Bearer {token}"))], "");
     assert!(file.status == 200 && !file.body.to_string().contains("written-in-the-open"));
+}
+
+#[test]
+fn a_line_that_also_refers_to_a_secret_shows_no_credential() {
+    let scene = Scene::new(ODATA);
+    let more = "connections:
+  other:
+    type: rest
+    url: https://shop.example/api?token=in-the-address&user=${secrets.USER}
+    auth:
+      type: basic
+      username: '${secrets.USER}'
+      password: ${secrets.PASSWORD} # was in-a-comment
+";
+    scene.activate(&scene.config(ODATA).replace("connections:\n", more));
+    let serving = Serving::start(&scene);
+    let text = Visitor::sign_in(&serving, &create_token(&scene, "read", "none")).ask("GET", "configuration", "").text;
+    assert!(text.contains("secrets.USER") && !text.contains("in-the-address") && !text.contains("in-a-comment"));
 }
 
 #[test]
