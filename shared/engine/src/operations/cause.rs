@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use erpsync_core::Key;
 use erpsync_core::config::{Config, Route};
+use erpsync_replica::Layer;
+use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 use super::EntryView;
@@ -22,22 +24,35 @@ const ROWS_AT_ONCE: usize = 100;
 impl Engine {
     pub(super) async fn refine_causes(&self, config: &Config, route: &str, items: &mut [EntryView]) {
         let mut quoting: Vec<&mut EntryView> = items.iter_mut().filter(|entry| entry.may_quote_values()).collect();
-        for entries in
-            quoting.chunk_by_mut(|a, b| a.partition == b.partition).flat_map(|it| it.chunks_mut(ROWS_AT_ONCE))
-        {
+        for entries in quoting.chunks_mut(ROWS_AT_ONCE) {
             // The queue is needed most when something is broken, so it is listed even if rows cannot be read.
-            if let Err(error) = self.refine_in_partition(config, route, entries).await {
+            if let Err(error) = self.refine_together(config, route, entries).await {
                 tracing::warn!(%error, "errors are grouped without their rows");
                 break;
             }
         }
     }
 
-    async fn refine_in_partition(&self, config: &Config, route: &str, entries: &mut [&mut EntryView]) -> Result<()> {
-        let partition = entries[0].partition.clone();
-        let place = Place { route, partition: &partition };
+    async fn refine_together(&self, config: &Config, route: &str, entries: &mut [&mut EntryView]) -> Result<()> {
+        let groups: Vec<_> = entries.chunk_by_mut(|a, b| a.partition == b.partition).collect();
+        let partitions: Vec<String> = groups.iter().map(|group| group[0].partition.clone()).collect();
+        let places: Vec<Place<'_>> = partitions.iter().map(|partition| Place { route, partition }).collect();
+        let (layers, mut refining) = (self.ready_layers_of(&places).await?, Vec::new());
+        for ((place, layers), group) in places.iter().zip(&layers).zip(groups) {
+            refining.push(self.refine_in_partition(config, *place, layers, group));
+        }
+        try_join_all(refining).await.map(drop)
+    }
+
+    async fn refine_in_partition(
+        &self,
+        config: &Config,
+        place: Place<'_>,
+        layers: &[Layer],
+        entries: &mut [&mut EntryView],
+    ) -> Result<()> {
         let keys: Vec<Key> = entries.iter().map(|entry| entry.key.clone()).collect();
-        let rows = self.replica.find(&self.ready_layers(place).await?, &keys).await?;
+        let rows = self.replica.find(layers, &keys).await?;
         let mut judged = match Judge::new(self, config, place)? {
             Some(judge) => judge.all(&rows).await?.into_iter(),
             None => Default::default(),
@@ -46,7 +61,7 @@ impl Engine {
             let wanted = judged.next().map(|judged| judged.wanted);
             let row = row.and_then(|row| serde_json::from_slice::<Value>(row.json()).ok());
             let payload = if let Some(Wanted::Payload(payload)) = &wanted { Some(&payload.whole) } else { None };
-            entry.refine_cause(&config.routes[route], row.as_ref(), payload);
+            entry.refine_cause(&config.routes[place.route], row.as_ref(), payload);
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::Listing;
 use super::search::labeller;
 use crate::error::{Error, Result};
-use crate::partition::Place;
+use crate::partition::{Partition, Place, Version};
 use crate::{Engine, configs};
 
 /// Keeps an answer within the 6 MB that a Lambda may give.
@@ -97,6 +97,20 @@ impl Engine {
             items.push(KeyedRow { key, label, row: serde_json::from_slice(row.json()).unwrap_or_default() });
         }
         Ok(Listing { items, next: None })
+    }
+
+    /// The layers of each place's ready version, in two reads.
+    pub(super) async fn ready_layers_of(&self, places: &[Place<'_>]) -> Result<Vec<Vec<Layer>>> {
+        let states: Vec<Partition> = self.of_places(places, Place::state_key).await?;
+        let keys: Vec<_> =
+            places.iter().zip(&states).filter_map(|(place, state)| Some(place.version_key(state.version?))).collect();
+        let mut versions = self.db.get_many::<Version>(&keys).await?.into_iter();
+        let layers = places.iter().zip(states).map(|(place, state)| {
+            let Some(number) = state.version else { return Ok(Vec::new()) };
+            let stored = versions.next().flatten();
+            Ok(stored.ok_or_else(|| Error::missing(format!("version {number} of {place}")))?.record.layers)
+        });
+        layers.collect()
     }
 
     pub(super) async fn layers_to_list(

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use erpsync_core::config::Approach;
-use erpsync_core::job::{JobId, JobUpdate, RunType};
+use erpsync_core::job::{Job, JobId, JobUpdate, RunType};
 use erpsync_core::store::Range;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ use super::routes::waiting_error;
 use super::{Listing, next_after};
 use crate::deliver::LaneState;
 use crate::error::{Error, Result};
-use crate::partition::{Choice, Drift, Place, ReadResult};
+use crate::partition::{Choice, Drift, Partition, Place, ReadResult};
 use crate::run::{READS, RUNS, Run, RunAction, RunApproach, RunState, RunTotals, RunTrigger, Selection, Ticket};
 use crate::{Engine, configs};
 
@@ -218,13 +218,16 @@ impl Engine {
         let page = self.db.range::<Ticket>(&run.tickets(READS, after, limit)).await?;
         let next = next_after(&page, limit).or((run.quiet > 0).then(|| "0".to_owned()));
         let tickets: Vec<Ticket> = page.into_iter().map(|stored| stored.record).collect();
-        let mut items = Vec::new();
-        for (place, result) in tickets.iter().filter_map(Ticket::place).zip(self.results(&tickets).await?) {
-            items.push(match result {
-                Some(result) => PartitionResult::new(place, result, true),
-                None => PartitionResult::new(place, self.result_so_far(run, place).await?, false),
-            });
-        }
+        let places: Vec<Place<'_>> = tickets.iter().filter_map(Ticket::place).collect();
+        let results = self.results(&tickets).await?;
+        let open: Vec<Place<'_>> =
+            places.iter().zip(&results).filter(|(_, result)| result.is_none()).map(|(place, _)| *place).collect();
+        let mut so_far = self.results_so_far(run, &open).await?.into_iter();
+        let items = places.into_iter().zip(results).filter_map(|(place, result)| {
+            let ended = result.is_some();
+            Some(PartitionResult::new(place, result.or_else(|| so_far.next())?, ended))
+        });
+        let items = items.collect();
         Ok(Listing { items, next })
     }
 
@@ -263,13 +266,21 @@ impl Engine {
         Ok(tickets.iter().map(with_earlier).collect())
     }
 
-    async fn result_so_far(&self, run: &Run, place: Place<'_>) -> Result<ReadResult> {
-        let state = self.partition(place).await?;
-        let requested = run.requested(configs::route(&*self.config(run.config).await?, place.route)?);
-        let choice = state.attempt.as_ref().map(|attempt| attempt.choice.clone());
-        let choice = choice.unwrap_or(Choice { requested, actual: requested, reason: None });
-        let error = waiting_error(place, &JobUpdate::read(&self.db, &place.read_job()).await?.job);
-        Ok(ReadResult { error, ..ReadResult::unchanged(run.run_type, choice, state.version, state.held_deletes()) })
+    async fn results_so_far(&self, run: &Run, places: &[Place<'_>]) -> Result<Vec<ReadResult>> {
+        if places.is_empty() {
+            return Ok(Vec::new());
+        }
+        let config = self.config(run.config).await?;
+        let states: Vec<Partition> = self.of_places(places, Place::state_key).await?;
+        let jobs: Vec<Job> = self.of_places(places, Place::job_key).await?;
+        let results = places.iter().zip(states).zip(jobs).map(|((place, state), job)| {
+            let requested = run.requested(configs::route(&config, place.route)?);
+            let choice = state.attempt.as_ref().map(|attempt| attempt.choice.clone());
+            let choice = choice.unwrap_or(Choice { requested, actual: requested, reason: None });
+            let unchanged = ReadResult::unchanged(run.run_type, choice, state.version, state.held_deletes());
+            Ok(ReadResult { error: waiting_error(*place, &job), ..unchanged })
+        });
+        results.collect()
     }
 
     pub(super) async fn stored_run(&self, id: &str) -> Result<Run> {

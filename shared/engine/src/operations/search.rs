@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use erpsync_core::Key;
 use erpsync_core::config::Config;
+use erpsync_replica::Layer;
 use futures::future::try_join_all;
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
@@ -92,40 +93,49 @@ impl Engine {
                 if index > 0 && (items.len() >= MOST_FOUND || self.now() >= deadline) {
                     return Ok(Listing { items, next: Cursor::at(false, group[0], None) });
                 }
-                let found = try_join_all(group.iter().map(|place| self.with_key(&config, *place, &key))).await?;
-                items.extend(found.into_iter().flatten());
+                items.extend(self.with_key(&config, group, &key).await?);
             }
             cursor = Cursor::default();
         }
-        for place in cursor.rest(&places) {
-            let after = cursor.after.clone().filter(|_| cursor.is_at(place));
-            if let Some(last) = self.with_label(&config, (*place, after), &key, deadline, &mut items).await? {
-                return Ok(Listing { items, next: Cursor::at(true, *place, Some(last)) });
+        for (index, group) in cursor.rest(&places).chunks(PLACES_AT_ONCE).enumerate() {
+            if index > 0 && self.now() >= deadline {
+                return Ok(Listing { items, next: Cursor::at(true, group[0], None) });
+            }
+            for (place, layers) in group.iter().zip(self.ready_layers_of(group).await?) {
+                let rows = (*place, &layers[..], cursor.after.clone().filter(|_| cursor.is_at(place)));
+                if let Some(last) = self.with_label(&config, rows, &key, deadline, &mut items).await? {
+                    return Ok(Listing { items, next: Cursor::at(true, *place, Some(last)) });
+                }
             }
         }
         Ok(Listing { items, next: None })
     }
 
-    async fn with_key(&self, config: &Config, place: Place<'_>, key: &Key) -> Result<Option<FoundRecord>> {
-        let row = self.row(&self.ready_layers(place).await?, key).await?;
-        if row.is_none() && self.db.get::<IgnoredAny>(&Entry::item_key(place, key)).await?.is_none() {
-            return Ok(None);
+    async fn with_key(&self, config: &Config, places: &[Place<'_>], key: &Key) -> Result<Vec<FoundRecord>> {
+        let keys: Vec<_> = places.iter().map(|place| Entry::item_key(*place, key)).collect();
+        let (entries, layers) = (self.db.get_many::<IgnoredAny>(&keys).await?, self.ready_layers_of(places).await?);
+        let rows = try_join_all(layers.iter().map(|layers| self.row(layers, key))).await?;
+        let mut found = Vec::new();
+        for ((place, row), entry) in places.iter().zip(rows).zip(entries) {
+            if row.is_some() || entry.is_some() {
+                let label = labeller(config, *place)?.zip(row).and_then(|(label, row)| label.label_of(&row));
+                found.push(FoundRecord::new(*place, key.clone(), label));
+            }
         }
-        let label = labeller(config, place)?.zip(row).and_then(|(label, row)| label.label_of(&row));
-        Ok(Some(FoundRecord::new(place, key.clone(), label)))
+        Ok(found)
     }
 
     /// Gives the last key that it looked at, if it stopped early.
     async fn with_label(
         &self,
         config: &Config,
-        (place, after): (Place<'_>, Option<Key>),
+        (place, layers, after): (Place<'_>, &[Layer], Option<Key>),
         text: &Key,
         deadline: Timestamp,
         items: &mut Vec<FoundRecord>,
     ) -> Result<Option<Key>> {
         let (label, wanted) = (labeller(config, place)?, text.as_str().to_lowercase());
-        let mut scan = self.replica.scan(&self.ready_layers(place).await?, after.as_ref()).await?;
+        let mut scan = self.replica.scan(layers, after.as_ref()).await?;
         while let Some(row) = scan.next().await? {
             let key = row.key();
             if !row.is_deleted() && key != *text {

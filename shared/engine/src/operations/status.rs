@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use erpsync_core::config::{Config, EventTrigger, NO_CONNECTION, Route, Schedule, Timing};
 use erpsync_core::job::RunType;
+use futures::future::try_join_all;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +22,7 @@ use crate::switch::Resumed;
 
 const ENTRIES_LOOKED_AT: usize = 100;
 const HOLDERS_NAMED: usize = 5;
+const ROUTES_AT_ONCE: usize = 4;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RouteStatus {
@@ -71,6 +73,15 @@ pub struct InboxDepth {
     pub more: bool,
 }
 
+fn cron_in_words(pattern: &str) -> String {
+    if let [minute, hour, "*", "*", "*"] = pattern.split_whitespace().collect::<Vec<_>>()[..]
+        && let (Ok(minute), Ok(hour)) = (minute.parse::<u8>(), hour.parse::<u8>())
+    {
+        return format!("daily at {hour:02}:{minute:02}");
+    }
+    format!("at {pattern}")
+}
+
 fn triggers_in_words(route: &Route) -> Vec<String> {
     let event =
         |trigger: &EventTrigger| trigger.entity.as_ref().map_or("on events".into(), |it| format!("on events of {it}"));
@@ -82,7 +93,7 @@ fn triggers_in_words(route: &Route) -> Vec<String> {
         };
         match &schedule.timing {
             Timing::Every(time) => format!("{kind}every {:#}", SignedDuration::try_from(*time).unwrap_or_default()),
-            Timing::Cron { pattern, timezone } => format!("{kind}at {pattern} ({timezone})"),
+            Timing::Cron { pattern, timezone } => format!("{kind}{} ({timezone})", cron_in_words(pattern)),
         }
     };
     route.event_triggers.iter().map(event).chain(route.schedules.iter().map(schedule)).collect()
@@ -94,8 +105,9 @@ impl Engine {
         let (_, config) = self.active_config().await?;
         let activated_at = self.configs.revisions().await?.activated_at;
         let mut items = Vec::new();
-        for name in config.routes.keys().filter(|name| Some(name.as_str()) > after).take(limit) {
-            items.push(self.route_status(&config, name, activated_at).await?);
+        let names: Vec<&String> = config.routes.keys().filter(|name| Some(name.as_str()) > after).take(limit).collect();
+        for names in names.chunks(ROUTES_AT_ONCE) {
+            items.extend(try_join_all(names.iter().map(|name| self.route_status(&config, name, activated_at))).await?);
         }
         let next = items.last().filter(|_| items.len() == limit).map(|last| last.route.clone());
         Ok(Listing { items, next })
@@ -112,7 +124,7 @@ impl Engine {
             let cause = if missed == 0 {
                 "a subscription lapsed".into()
             } else {
-                format!("no event came for {missed} changes")
+                format!("no event came for {missed} {}", if missed == 1 { "change" } else { "changes" })
             };
             format!("partition `{}`: {cause}, so the webhook loop is suspect", place.partition)
         });
