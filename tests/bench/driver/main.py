@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import loads
 import trickle
+from console import console
 from delivery import delivery
 from measure import Broken
 from report import Target
@@ -16,6 +17,7 @@ BENCHMARKS: dict[str, Callable[[], list[Target]]] = {
     "million": loads.million,
     "webhooks": webhooks,
     "companies": trickle.companies,
+    "console": console,
     # Last, since they make this process large, which would count in the peak memory of later children.
     "delivery": delivery,
     "one-row": trickle.one_row,

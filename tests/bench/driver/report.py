@@ -35,8 +35,12 @@ def print_loads(server: Server, loads: Mapping[str, Sequence[Load]]) -> None:
         cost, seconds = typical(repeats), [load.cost.cpu_seconds for load in repeats]
         times = [f"{cost.cpu_seconds:.2f}", f"{min(seconds):.2f}-{max(seconds):.2f}", f"{cost.wall_seconds:.2f}"]
         lines.append([name, *times, f"{cost.peak_mib:.0f}", f"{repeats[-1].stored_bytes / 1e6:.1f}"])
+    print_table(lines)
+
+
+def print_table(lines: list[list[str]]) -> None:
+    """The first line has the headings."""
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
-    for line in lines:
+    for line in [lines[0], ["-" * width for width in widths], *lines[1:]]:
         print("|", " | ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)), "|")
     print()
