@@ -61,7 +61,8 @@ fn a_long_queue_is_cut_short_in_text_and_filters_still_find_what_is_parked_at_it
     assert_has(&scene.json(&["status"])[0]["queue"], json!({"undelivered": 1, "parked": 1}));
     scene.call(&["status"]).exits(0).prints(&["PARKED"]);
     scene.stock(1600);
-    scene.run(&["--type", "full", "--no-deliver"]).exits(0);
+    scene.run(&["--type", "full", "--no-deliver"]).exits(3);
+    assert_eq!(scene.json(&["status"])[0]["queue"]["parked"], 1);
 
     let lines = listed(&scene, &[]);
     assert!(lines[0].contains("new 1000") && lines[2].contains("more entries than these first 1000"), "{lines:?}");

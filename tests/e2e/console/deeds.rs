@@ -92,7 +92,7 @@ fn a_rollback_or_an_activation_takes_only_the_configuration_that_was_shown() {
     assert!(visitor.ask("GET", "configuration", "").text.contains("edition: second"));
 
     let apply = |map| {
-        scene.write("erpsync.yaml", &edition(map));
+        scene.write("erpsync.yaml", edition(map));
         scene.call(&["apply"]).exits(0);
     };
     apply("edition: mine");

@@ -39,8 +39,10 @@ const ASSETS: [(&str, &str, &str); 3] = [
     ("/icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
 ];
 
+type Methods = MethodRouter<Arc<Engine>>;
+
 /// `None` is for whoever is signed in.
-fn pages() -> Vec<(&'static str, Option<Permission>, MethodRouter<Arc<Engine>>)> {
+fn pages() -> Vec<(&'static str, Option<Permission>, Methods)> {
     vec![
         ("/", None, get(execution::overview)),
         ("/sign-out", None, post(session::sign_out)),
