@@ -14,6 +14,7 @@ use serde_json::{Map, Value};
 
 use crate::administration::Administration;
 use crate::config::Config;
+use crate::fields::FieldTypes;
 use crate::stamp::Position;
 use crate::{Digest, Key};
 
@@ -60,6 +61,11 @@ pub trait Source: Send + Sync {
     /// How long the source keeps the deletes that a position leads to, if not for ever.
     fn position_lifetime(&self) -> Option<Duration> {
         None
+    }
+
+    /// The types that the system's metadata gives the fields of these rows. Empty if it has none.
+    async fn field_types(&self) -> Result<FieldTypes, RemoteError> {
+        Ok(FieldTypes::new())
     }
 
     /// How many keys [`Source::read_keys`] takes at once. Zero if it cannot read by key.

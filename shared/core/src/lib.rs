@@ -7,6 +7,7 @@ pub mod connector;
 pub mod consent;
 mod digest;
 pub mod events;
+pub mod fields;
 pub mod job;
 mod key;
 pub mod platform;
