@@ -48,9 +48,14 @@ impl Output {
         self.write(printable_json(json).as_bytes())
     }
 
-    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+    pub(crate) fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.write_bytes(bytes).map_err(Failure::writing)
+    }
+
+    /// The caller sees to it that they cannot steer a terminal.
+    pub(crate) fn write_bytes(&mut self, bytes: &[u8]) -> std::io::Result<()> {
         self.document_begun = true;
-        self.stdout.write_all(bytes).map_err(Failure::writing)
+        self.stdout.write_all(bytes)
     }
 
     pub(crate) fn flush(&mut self) -> Result<()> {
