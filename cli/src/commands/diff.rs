@@ -10,8 +10,10 @@ use crate::output::{Output, or_dash, word};
 pub(super) async fn diff(client: &Client, of: &RouteArgs, from: u64, to: u64, output: &mut Output) -> Result<Exit> {
     let endpoint = Endpoint::new(["routes", &of.route, "diff"]).with("partition", of.partition.as_ref());
     let (endpoint, mut after) = (endpoint.with("from", Some(from)).with("to", Some(to)), None);
+    let mut differs = false;
     loop {
         let part: Listing<RowDiff> = client.get(endpoint.clone().with("after", after)).await?;
+        differs |= !part.items.is_empty();
         for row in &part.items {
             if output.json {
                 output.list_item(row)?
@@ -26,6 +28,8 @@ pub(super) async fn diff(client: &Client, of: &RouteArgs, from: u64, to: u64, ou
     }
     if output.json {
         output.end_list()?;
+    } else if !differs {
+        output.say("No rows differ.")?;
     }
     Ok(Exit::Done)
 }

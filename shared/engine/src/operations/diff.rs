@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use erpsync_core::Key;
-use erpsync_replica::Row;
+use erpsync_core::fields::fields_of;
+use erpsync_replica::{Changed, Changes, Row};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -11,7 +12,6 @@ use super::{Listing, RowChangeKind};
 use crate::error::Result;
 use crate::{Engine, configs};
 
-const KEYS_AT_ONCE: usize = 500;
 /// Keeps an answer within the 6 MB that a Lambda may give.
 const BYTES_PER_PART: usize = 2 << 20;
 
@@ -52,31 +52,28 @@ impl Engine {
         let place = configs::one_place(&config, route, query.partition.as_deref())?;
         let from = self.layers_to_list(place, &mut Some(query.from), false).await?;
         let to = self.layers_to_list(place, &mut Some(query.to), false).await?;
-        // Only a key that stands in a layer which the two do not share can differ.
-        let shared = from.iter().zip(&to).take_while(|(from, to)| from == to).count();
-        let mut candidates =
-            self.replica.scan(&[&from[shared..], &to[shared..]].concat(), query.after.as_ref()).await?;
-        let (mut items, mut bytes) = (Vec::new(), 0);
+        let mut changes = Changes::open(&self.replica, &from, &to, query.after.as_ref()).await?;
+        let (mut items, mut bytes) = (Vec::<RowDiff>::new(), 0);
         loop {
-            let mut keys = Vec::new();
-            while keys.len() < KEYS_AT_ONCE
-                && let Some(row) = candidates.next().await?
-            {
-                keys.push(row.key());
-            }
-            let (before, after) = (self.replica.find(&from, &keys).await?, self.replica.find(&to, &keys).await?);
-            for ((key, before), after) in keys.iter().zip(before).zip(after) {
+            let part = changes.next_part().await?;
+            for Changed { key, before, after } in part.rows {
+                // They may differ only in what `source.ignore` names.
                 if before.as_ref().map(Row::hash) == after.as_ref().map(Row::hash) {
                     continue;
                 }
-                bytes += before.iter().chain(&after).map(|row| row.json().len()).sum::<usize>();
-                items.push(RowDiff::of(key, before.as_ref(), after.as_ref()));
-                if items.len() == limit || bytes >= BYTES_PER_PART {
+                let diff = RowDiff::of(&key, before.as_ref(), after.as_ref());
+                // Many short fields take several times their room in the row.
+                bytes += serde_json::to_vec(&diff).map_or(0, |json| json.len());
+                if let Some(last) = items.last().filter(|_| bytes > BYTES_PER_PART) {
+                    return Ok(Listing { next: Some(last.key.to_string()), items });
+                }
+                items.push(diff);
+                if items.len() == limit {
                     return Ok(Listing { items, next: Some(key.to_string()) });
                 }
             }
-            if keys.len() < KEYS_AT_ONCE || self.now() >= deadline {
-                return Ok(Listing { items, next: keys.get(KEYS_AT_ONCE - 1).map(Key::to_string) });
+            if part.more_after.is_none() || self.now() >= deadline {
+                return Ok(Listing { items, next: part.more_after.map(|key| key.to_string()) });
             }
         }
     }
@@ -89,9 +86,7 @@ impl RowDiff {
             (_, None) => RowChangeKind::Deleted,
             _ => RowChangeKind::Updated,
         };
-        let [before, mut after] = [before, after].map(|row| {
-            row.and_then(|row| serde_json::from_slice::<Map<String, Value>>(row.json()).ok()).unwrap_or_default()
-        });
+        let [before, mut after] = [before, after].map(|row| row.map(values_of).unwrap_or_default());
         let mut fields: Vec<FieldChange> = before
             .into_iter()
             .map(|(field, before)| FieldChange { before: Some(before), after: after.shift_remove(&field), field })
@@ -100,4 +95,10 @@ impl RowDiff {
         fields.retain(|it| it.before != it.after);
         Self { key: key.clone(), change, fields }
     }
+}
+
+/// A value with half a surrogate pair stays its JSON text, and so does not hide the row's other fields.
+fn values_of(row: &Row) -> Map<String, Value> {
+    let value = |json: &str| serde_json::from_str(json).unwrap_or_else(|_| json.into());
+    fields_of(row.json()).unwrap_or_default().into_iter().map(|field| (field.name.into(), value(field.json))).collect()
 }
