@@ -30,7 +30,7 @@ pub(crate) fn read_up_to(from: impl Read, most_bytes: u64, limit: &str) -> std::
     }
 }
 
-fn read_file(path: &Path) -> std::result::Result<String, String> {
+pub(crate) fn read_file(path: &Path) -> std::result::Result<String, String> {
     read_text(File::open(path).map_err(|error| error.to_string())?)
 }
 

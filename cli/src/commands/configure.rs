@@ -1,7 +1,6 @@
-//! `init`, `check`, `apply`, `activate`, `rollback` and `secret set`.
+//! `check`, `apply`, `activate`, `rollback` and `secret set`.
 
-use std::fs::File;
-use std::io::{ErrorKind, IsTerminal, Write};
+use std::io::IsTerminal;
 use std::path::Path;
 
 use axum::http::Method;
@@ -15,21 +14,6 @@ use crate::failure::{Exit, Failure, Result};
 use crate::input::{read_config, read_text};
 use crate::installation::Installation;
 use crate::output::{Output, count, tell};
-
-const STARTING_FILE: &str = include_str!("starting.yaml");
-
-pub(super) fn init(file: &Path, output: &mut Output) -> Result<Exit> {
-    let name = file.display().to_string();
-    File::create_new(file).and_then(|mut file| file.write_all(STARTING_FILE.as_bytes())).map_err(
-        |error| match error.kind() {
-            ErrorKind::AlreadyExists => Failure::wrong_call(format!("`{name}` exists already, and is left as it is")),
-            _ => Failure::failed(format!("`{name}` cannot be written: {error}")),
-        },
-    )?;
-    let next = "Put in your own addresses and fields, then run `erpsync check`.";
-    output.show(&json!({"file": name}), |_| vec![format!("Wrote {name}. {next}")])?;
-    Ok(Exit::Done)
-}
 
 pub(super) async fn check(path: &Path, connect: bool, at: &Installation, output: &mut Output) -> Result<Exit> {
     let (file, checked) = read_config(path)?;

@@ -10,7 +10,7 @@ pub(crate) fn closest<'a>(written: &str, known: &[&'a str]) -> Option<&'a str> {
 }
 
 /// Names the closest choice, or else lists the choices.
-pub(crate) fn choose_from(written: &str, known: &[&str]) -> String {
+pub fn choose_from(written: &str, known: &[&str]) -> String {
     match closest(written, known) {
         Some(name) => format!("did you mean `{name}`?"),
         None => format!("use {}", alternatives(known)),

@@ -1,6 +1,7 @@
 //! The files in `examples`, run against servers that others wrote.
 
 mod odata_entities;
+mod odata_init;
 mod odata_replica;
 mod odata_to_tryton;
 mod server;

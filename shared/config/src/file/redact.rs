@@ -19,7 +19,7 @@ const SENSITIVE: [&str; 12] = [
 ];
 
 /// Whether a key, header or parameter of this name is likely to hold a credential.
-pub(super) fn is_sensitive(name: &str) -> bool {
+pub fn is_sensitive(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     SENSITIVE.iter().any(|word| name.contains(word))
 }

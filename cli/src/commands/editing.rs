@@ -1,0 +1,27 @@
+//! `schema` and `completions`: what editors and shells need to know of erpsync.
+
+use clap::CommandFactory;
+use clap_complete::Shell;
+use serde_json::json;
+
+use crate::args::Cli;
+use crate::failure::{Exit, Result};
+use crate::output::Output;
+
+pub(super) fn schema(output: &mut Output) -> Result<Exit> {
+    output.write_json(erpsync_config::SCHEMA)?;
+    Ok(Exit::Done)
+}
+
+pub(super) fn completions(shell: Shell, output: &mut Output) -> Result<Exit> {
+    // The generator panics if it cannot write, so it gets no pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "erpsync", &mut script);
+    if output.json {
+        output
+            .show(&json!({"shell": shell.to_string(), "script": String::from_utf8_lossy(&script)}), |_| Vec::new())?;
+    } else {
+        output.write(&script)?;
+    }
+    Ok(Exit::Done)
+}

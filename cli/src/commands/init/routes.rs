@@ -1,0 +1,199 @@
+//! Turns entity sets into routes.
+
+use std::collections::HashSet;
+
+use erpsync_config::systems::{self, Changed};
+use erpsync_config::{Scope, Template};
+use erpsync_connectors::{EntitySet, TimeKind};
+use erpsync_core::config::ConnectionKind;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::connection::NAME;
+use super::{stamp, yaml};
+use crate::failure::{Failure, Result};
+
+/// Leaves room in a name's 64 characters for the number that tells like ones apart.
+const LONGEST_STEM: usize = 58;
+/// Business Central has these outside its companies, where no route reads.
+const OUTSIDE_COMPANIES: &[&str] = &[
+    "companies",
+    "subscriptions",
+    "entityDefinitions",
+    "apicategoryroutes",
+    "externaleventsubscriptions",
+    "externalbusinesseventdefinitions",
+];
+
+#[derive(Default, Serialize)]
+pub(super) struct Proposal {
+    pub routes: Vec<Route>,
+    pub left_out: Vec<LeftOut>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Route {
+    pub route: String,
+    pub entity: String,
+    pub key: Vec<String>,
+    /// SAP has two fields: a date and a time.
+    pub changed: Vec<String>,
+    pub note: Option<String>,
+    /// The value of `changed` in the file, where a named system's own will not do.
+    #[serde(skip)]
+    stated: Option<String>,
+    #[serde(skip)]
+    pub stamp_lacks_zone: bool,
+}
+
+#[derive(Serialize)]
+pub(super) struct LeftOut {
+    pub entity: String,
+    pub reason: &'static str,
+}
+
+/// Those that any pattern names. Letter case counts only where a name is given exactly.
+pub(super) fn matching<'a>(sets: &'a [EntitySet], patterns: &[String]) -> Result<Vec<&'a EntitySet>> {
+    let mut chosen = HashSet::new();
+    for pattern in patterns.iter().map(|pattern| pattern.trim()) {
+        let names = sets.iter().map(|set| &*set.name);
+        let found: Vec<_> = match names.clone().find(|name| *name == pattern) {
+            Some(exact) => vec![exact],
+            None => names.clone().filter(|name| fits(&pattern.to_lowercase(), &name.to_lowercase())).collect(),
+        };
+        if found.is_empty() {
+            let mend = erpsync_config::choose_from(pattern, &names.collect::<Vec<_>>());
+            return Err(Failure::wrong_call(format!("no entity set matches `{pattern}`; {mend} (--list shows all)")));
+        }
+        chosen.extend(found);
+    }
+    Ok(sets.iter().filter(|set| patterns.is_empty() || chosen.contains(&*set.name)).collect())
+}
+
+fn fits(pattern: &str, name: &str) -> bool {
+    let Some((first, others)) = pattern.split_once('*') else { return pattern == name };
+    let (middle, last) = others.rsplit_once('*').unwrap_or(("", others));
+    let inner = name.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+    inner.and_then(|inner| middle.split('*').try_fold(inner, |rest, part| Some(rest.split_once(part)?.1))).is_some()
+}
+
+impl Proposal {
+    pub(super) fn new(kind: ConnectionKind, sets: &[&EntitySet]) -> Self {
+        let (mut proposal, mut taken) = (Self::default(), HashSet::new());
+        for set in sets {
+            if let Some(reason) = obstacle(kind, set) {
+                proposal.left_out.push(LeftOut { entity: set.name.clone(), reason });
+                continue;
+            }
+            let stem = route_name(&set.name);
+            let (mut name, mut number) = (stem.clone(), 1);
+            while !taken.insert(name.clone()) {
+                number += 1;
+                name = format!("{stem}-{number}");
+            }
+            proposal.routes.push(Route::new(name, kind, set));
+        }
+        proposal
+    }
+
+    pub(super) fn yaml(&self) -> String {
+        let left_out = |set: &LeftOut| format!("  {}\n", yaml::comment(&set.to_string()));
+        let parts = self.routes.iter().map(Route::yaml).chain(self.left_out.iter().map(left_out));
+        format!("routes:\n{}", parts.collect::<String>())
+    }
+}
+
+impl std::fmt::Display for LeftOut {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "`{}` is left out: {}.", self.entity, self.reason)
+    }
+}
+
+fn obstacle(kind: ConnectionKind, set: &EntitySet) -> Option<&'static str> {
+    let is_unwritable =
+        |name: &String| name.trim().is_empty() || name.contains("${") || name.contains(char::is_control);
+    let is_business_central = kind == ConnectionKind::BusinessCentral;
+    Some(if is_unwritable(&set.name) || set.key.iter().any(is_unwritable) {
+        "a configuration cannot hold its name, or its key's"
+    } else if set.fields.is_empty() {
+        "the document does not describe its type"
+    } else if set.key.is_empty() {
+        "it declares no key"
+    } else if !set.key.iter().all(|key| set.fields.iter().any(|field| field.name == *key)) {
+        "its key is not among its top-level fields"
+    } else if !set.is_listable {
+        "the service lists it only with a filter, or through another set"
+    } else if is_business_central && OUTSIDE_COMPANIES.contains(&&*set.name) {
+        "it belongs to no company"
+    } else if is_business_central && is_standard_line(&set.name) {
+        "lines are read through `expand` on their document"
+    } else {
+        return None;
+    })
+}
+
+fn is_standard_line(name: &str) -> bool {
+    let document = name.strip_suffix("Lines").map(|document| format!("{document}s"));
+    document.is_some_and(|document| systems::entity(ConnectionKind::BusinessCentral, &document).is_some())
+}
+
+/// `A_SalesOrderItem` gives `a-sales-order-item`, and `GLAccounts` gives `gl-accounts`.
+fn route_name(entity: &str) -> String {
+    let letters: Vec<char> = entity.chars().collect();
+    let mut spaced = String::new();
+    for (at, letter) in letters.iter().enumerate() {
+        let follows_word = letters[..at].last().is_some_and(|before| !before.is_uppercase());
+        if letter.is_uppercase() && (follows_word || letters.get(at + 1).is_some_and(|next| next.is_lowercase())) {
+            spaced.push(' ');
+        }
+        spaced.push(*letter);
+    }
+    let spaced = Value::from(spaced);
+    let slug = Template::parse("${slug(key)}").and_then(|slug| slug.text(&Scope::new().with("key", &spaced)));
+    let ascii: String = slug.unwrap_or_default().chars().filter(char::is_ascii).take(LONGEST_STEM).collect();
+    Some(ascii.trim_matches('-')).filter(|name| !name.is_empty()).unwrap_or("entity").into()
+}
+
+impl Route {
+    fn new(route: String, kind: ConnectionKind, set: &EntitySet) -> Self {
+        let (entity, key) = (set.name.clone(), set.key.clone());
+        let bare = Self { route, entity, key, changed: Vec::new(), note: None, stated: None, stamp_lacks_zone: false };
+        let standard = match systems::entity(kind, &set.name).and_then(|entity| entity.changed) {
+            Some(Changed::Field(field) | Changed::RowVersion(field)) => vec![field],
+            Some(Changed::Split { date, time, .. }) => [date].into_iter().chain(time).collect(),
+            None => Vec::new(),
+        };
+        let is_declared = |name: &&str| set.fields.iter().any(|field| field.name == *name);
+        if !standard.is_empty() && standard.iter().all(is_declared) {
+            let note = Some(format!("erpsync knows its change stamp: {}.", standard.join(" and ")));
+            return Self { changed: standard.into_iter().map(str::to_owned).collect(), note, ..bare };
+        }
+        // SAP leaves `UpdateDate` alone on many writes, so a name proves nothing there.
+        let choice = match kind {
+            ConnectionKind::SapB1 => stamp::Choice { field: None, note: Some(stamp::lacking(set)) },
+            _ => stamp::choose(set),
+        };
+        let chosen = choice.field.map(|field| field.name.clone());
+        Self {
+            stated: chosen.as_deref().map(yaml::scalar).or((!standard.is_empty()).then(|| "none".into())),
+            changed: chosen.into_iter().collect(),
+            note: choice.note,
+            stamp_lacks_zone: choice.field.is_some_and(|field| field.time != Some(TimeKind::Moment)),
+            ..bare
+        }
+    }
+
+    fn yaml(&self) -> String {
+        let key = match &self.key[..] {
+            [only] if !only.contains(',') => yaml::scalar(only),
+            fields => yaml::list(fields),
+        };
+        let lines = [format!("connection: {NAME}"), format!("entity: {}", yaml::scalar(&self.entity))]
+            .into_iter()
+            .chain([format!("key: {key}")])
+            .chain(self.stated.iter().map(|stamp| format!("changed: {stamp}")))
+            .chain(self.note.as_deref().map(yaml::comment));
+        let source: String = lines.map(|line| format!("      {line}\n")).collect();
+        format!("  {}:\n    source:\n{source}", yaml::scalar(&self.route))
+    }
+}
