@@ -24,6 +24,7 @@ struct Plan {
     active: Option<u64>,
     changes: Vec<Difference>,
     routes: Vec<RoutePlan>,
+    removed: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -35,8 +36,8 @@ struct RoutePlan {
 }
 
 pub(super) async fn plan(client: &Client, only: Option<String>, output: &mut Output) -> Result<Exit> {
-    let PlanOutline { revision, active, changes, routes } = client.get(Endpoint::new(["plan"])).await?;
-    let mut plan = Plan { revision, active, changes, routes: Vec::new() };
+    let PlanOutline { revision, active, changes, routes, removed } = client.get(Endpoint::new(["plan"])).await?;
+    let mut plan = Plan { revision, active, changes, routes: Vec::new(), removed };
     for route in routes.into_iter().filter(|route| only.as_ref().is_none_or(|only| *only == route.route)) {
         plan.routes.push(plan_route(client, revision, route).await?);
     }
@@ -93,6 +94,10 @@ fn describe(plan: &Plan) -> Vec<String> {
         lines.extend([String::new(), format!("Route {}", route.route)]);
         let notes = route.notes.iter().map(|note| format!("note: {note}"));
         lines.extend(indented(notes.chain(route.samples.iter().flat_map(sample))));
+    }
+    for route in &plan.removed {
+        let kept = format!("Its data is kept until `erpsync purge {route}`, and its target is left as it is.");
+        lines.extend([String::new(), format!("Route {route} is removed. {kept}")]);
     }
     let sends =
         plan.routes.iter().flat_map(|route| &route.counts).any(|(&it, &count)| it <= Effect::Delete && count > 0);

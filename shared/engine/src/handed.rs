@@ -1,9 +1,9 @@
 //! The records that pushes, drains and dispatch put in an inbox, in numbered parcels.
 
 use bytes::Bytes;
+use erpsync_core::Key;
 use erpsync_core::job::JobUpdate;
 use erpsync_core::store::{Expect, ItemKey, Range, Write, limits};
-use erpsync_core::{Digest, Key};
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 use serde::{Deserialize, Serialize};
@@ -12,6 +12,7 @@ use crate::Engine;
 use crate::error::Result;
 use crate::jobs::Writer;
 use crate::partition::Place;
+use crate::retention::{Chore, Folder};
 
 /// Larger content goes into a file. As a JSON string it can grow sixfold, and must still fit a record.
 pub(crate) const INLINE_BYTES: usize = 50_000;
@@ -23,7 +24,7 @@ const PARCELS_PER_COMMIT: usize = limits::BYTES_PER_COMMIT / limits::VALUE_BYTES
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Content {
     Text(String),
-    /// Named by its hash, so that writing it again changes nothing.
+    /// No name comes twice, so clean-up cannot take a new file for one that it has found unused.
     File(String),
 }
 
@@ -62,7 +63,9 @@ impl Engine {
         if let Some(text) = str::from_utf8(bytes).ok().filter(|text| text.len() <= INLINE_BYTES) {
             return Ok(Content::Text(text.to_owned()));
         }
-        let path = format!("rows/{route}/handed/{}", Digest::of(bytes));
+        // First, so that the file is found even if nothing comes to refer to it.
+        self.db.commit(&[Chore::Handed { route: route.to_owned() }.due(self.after_grace())]).await?;
+        let path = format!("{}/{:016x}{:016x}", Folder::Handed(route).path(), self.db.random(), self.db.random());
         let put = self.objects.put(&Path::from(path.as_str()), bytes.to_vec().into()).await;
         put.map_err(erpsync_replica::Error::from)?;
         Ok(Content::File(path))

@@ -24,12 +24,13 @@ pub struct Ticked {
 }
 
 impl Engine {
-    /// Starts the schedules that are due, and takes up what workers have left. Ticks may overlap or repeat.
+    /// Starts the schedules and the clean-up that are due, and takes up what workers have left. Ticks may overlap or repeat.
     pub async fn tick(&self, deadline: Timestamp) -> Result<Ticked> {
         // Each part has its turn, whatever came of the one before.
         let runs = self.start_due_schedules().await;
         let reminders = self.sweep(deadline).await;
-        self.publish_leftover_notices(deadline).await?;
+        let clean_up = self.start_due_clean_up().await;
+        self.publish_leftover_notices(deadline).await.and(clean_up)?;
         Ok(Ticked { runs: runs?, reminders: reminders? })
     }
 

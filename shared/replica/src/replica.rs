@@ -89,7 +89,12 @@ impl Replica {
             let used = self.paths_of(keep).await?;
             unused.retain(|path| !used.contains(path.as_ref()));
         }
-        let mut outcomes = self.store.delete_stream(stream::iter(unused).map(Ok).boxed());
+        self.remove(Vec::from_iter(unused)).await
+    }
+
+    /// Those that are gone already are no error.
+    pub async fn remove(&self, paths: Vec<Path>) -> Result<()> {
+        let mut outcomes = self.store.delete_stream(stream::iter(paths).map(Ok).boxed());
         while let Some(outcome) = outcomes.next().await {
             match outcome {
                 Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
@@ -99,7 +104,8 @@ impl Replica {
         Ok(())
     }
 
-    async fn paths_of(&self, layers: &[Layer]) -> Result<BTreeSet<String>> {
+    /// The segments and indexes that the layers refer to.
+    pub async fn paths_of(&self, layers: &[Layer]) -> Result<BTreeSet<String>> {
         let objects = self.objects();
         let mut paths = BTreeSet::new();
         for layer in layers {

@@ -32,13 +32,14 @@ pub(super) async fn one(visit: Visiting) -> Shown {
     let filter = PartitionFilter { only: Some(name.to_owned()), ..PartitionFilter::default() };
     let partition = engine.find_partitions(route, &filter, 1).await?.items.pop();
     let ready = partition.as_ref().and_then(|partition| partition.view.version).unwrap_or_default();
-    let newest = visit.fields.parsed("newest")?.unwrap_or(ready).min(ready);
+    let oldest = engine.oldest_version(route, name).await?.unwrap_or_default();
+    let newest = visit.fields.parsed("newest")?.unwrap_or(ready).max(oldest).min(ready);
     let versions = engine.versions_up_to(route, name, newest, VERSIONS_PER_PAGE).await?;
-    let older = newest.checked_sub(VERSIONS_PER_PAGE).filter(|older| *older > 0);
+    let older = newest.checked_sub(VERSIONS_PER_PAGE).filter(|older| *older >= oldest);
     let webhook = engine.webhooks(route, Some(name), None, 1).await?.items.pop();
     visit.show(
         "partition.html",
-        json!({"route": route, "it": partition, "versions": versions, "older": older, "webhook": webhook}),
+        json!({"route": route, "it": partition, "versions": versions, "older": older, "oldest": oldest, "webhook": webhook}),
     )
 }
 

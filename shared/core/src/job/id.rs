@@ -15,6 +15,8 @@ pub enum JobId {
     Events(String),
     /// Keeps one connection's consent and subscriptions alive.
     Upkeep(String),
+    /// Removes what is no longer kept.
+    CleanUp,
 }
 
 /// The entries for one company of one target connection, and one `lane`. One worker delivers them at a time.
@@ -39,6 +41,7 @@ impl fmt::Display for JobId {
             Self::Run(run) => write!(f, "run#{run}"),
             Self::Read { route, partition } => write!(f, "read#{route}#{partition}"),
             Self::Deliver(lane) => write!(f, "deliver#{lane}"),
+            Self::CleanUp => f.write_str("clean-up"),
             Self::Upkeep(connection) => write!(f, "upkeep#{connection}"),
             Self::Events(connection) => write!(f, "events#{connection}#sorting"),
         }

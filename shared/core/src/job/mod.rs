@@ -158,6 +158,13 @@ impl JobUpdate {
         writes
     }
 
+    /// Removes the job and its alarm, unless it has changed since it was read.
+    pub fn removal(&self) -> Vec<Write> {
+        let alarm = self.before.as_ref().and_then(|stored| stored.record.alarm).map(|at| self.alarm_key(at));
+        let job = Write::delete(Self::key(&self.id), Expect::unchanged(self.before.as_ref()));
+        [job].into_iter().chain(alarm.map(|key| Write::delete(key, Expect::Anything))).collect()
+    }
+
     fn alarm_key(&self, at: Timestamp) -> ItemKey {
         ItemKey::new(ALARMS, format!("{}#{}", sortable_time(at), self.id))
     }

@@ -58,7 +58,7 @@ impl<'a> Join<'a> {
         version: Option<u64>,
         after: Option<&Key>,
     ) -> Result<Self> {
-        let scan = engine.replica.scan(&engine.layers(judge.place, version).await?, after).await?;
+        let scan = engine.replica.scan(&engine.layers_or_later(judge.place, version).await?, after).await?;
         let ItemKey { collection, .. } = Link::item_key(judge.place, judge.to.target, &Key::new(""));
         let links = Range { collection, after: after.map(Key::sortable), limit: RECORDS_PER_STEP, ..Range::default() };
         let mut join = Self { engine, judge, scan, row: None, links: VecDeque::new(), more_links: Some(links) };

@@ -87,6 +87,11 @@ impl<'a> Owners<'a> {
         Need::new(NeedKind::Id, Place { route: self.route, partition: &self.ids.to_string() }, Key::new(id.to_string()))
     }
 
+    /// Where the owners are, and those who wait for an id.
+    pub(super) fn collections(&self) -> [String; 2] {
+        [self.collection.clone(), self.need(Digest(0)).collection()]
+    }
+
     fn owner(&self, key: &Key, until: Option<Timestamp>) -> Owner {
         Owner { partition: self.partition.to_owned(), key: key.clone(), until }
     }

@@ -45,6 +45,7 @@ pub struct LocalWorkers {
     lines: [Line; 5],
     /// Jobs with a message that no worker has acted on yet.
     wanted: BTreeSet<JobId>,
+    slice: Duration,
 }
 
 #[derive(Default)]
@@ -56,7 +57,13 @@ struct Line {
 impl LocalWorkers {
     pub fn new() -> (LocalQueue, Self) {
         let (sender, messages) = mpsc::unbounded_channel();
-        (LocalQueue(sender), Self { messages, lines: Default::default(), wanted: BTreeSet::new() })
+        (LocalQueue(sender), Self { messages, lines: Default::default(), wanted: BTreeSet::new(), slice: SLICE })
+    }
+
+    /// How long a worker stays with one job before it saves its place.
+    #[must_use]
+    pub fn with_slice(self, slice: Option<Duration>) -> Self {
+        Self { slice: slice.unwrap_or(SLICE), ..self }
     }
 
     /// Works on jobs for as long as `main` runs, and then until none can go on at once.
@@ -67,8 +74,8 @@ impl LocalWorkers {
         let mut workers = JoinSet::new();
         loop {
             while let Some(job) = self.next_job() {
-                let engine = engine.clone();
-                workers.spawn(async move { (engine.work(&job, engine.now() + SLICE).await, job) });
+                let (engine, slice) = (engine.clone(), self.slice);
+                workers.spawn(async move { (engine.work(&job, engine.now() + slice).await, job) });
             }
             if let Some(output) = output.take_if(|_| workers.is_empty() && self.messages.is_empty()) {
                 return Ok(output);
@@ -91,7 +98,7 @@ impl LocalWorkers {
         let mut workers = JoinSet::new();
         loop {
             while let Some(job) = self.next_job() {
-                workers.spawn(work_and_log(engine.clone(), job));
+                workers.spawn(work_and_log(engine.clone(), job, self.slice));
             }
             tokio::select! {
                 Some(job) = self.messages.recv() => self.note(job),
@@ -109,7 +116,7 @@ impl LocalWorkers {
             JobId::Read { .. } => 1,
             JobId::Deliver(_) => 2,
             JobId::Events(_) => 3,
-            JobId::Upkeep(_) => 4,
+            JobId::Upkeep(_) | JobId::CleanUp => 4,
         }]
     }
 
@@ -136,8 +143,8 @@ impl LocalWorkers {
     }
 }
 
-async fn work_and_log(engine: Arc<Engine>, job: JobId) -> JobId {
-    let error = match AssertUnwindSafe(engine.work(&job, engine.now() + SLICE)).catch_unwind().await {
+async fn work_and_log(engine: Arc<Engine>, job: JobId, slice: Duration) -> JobId {
+    let error = match AssertUnwindSafe(engine.work(&job, engine.now() + slice)).catch_unwind().await {
         Ok(Ok(()) | Err(Error::Stopped)) => return job,
         Ok(Err(error)) => error.to_string(),
         Err(_) => "it panicked".to_owned(),
@@ -145,7 +152,7 @@ async fn work_and_log(engine: Arc<Engine>, job: JobId) -> JobId {
     let (route, partition, run) = match &job {
         JobId::Read { route, partition } => (Some(route), Some(partition), None),
         JobId::Run(run) => (None, None, Some(run)),
-        JobId::Deliver(_) | JobId::Events(_) | JobId::Upkeep(_) => (None, None, None),
+        JobId::Deliver(_) | JobId::Events(_) | JobId::Upkeep(_) | JobId::CleanUp => (None, None, None),
     };
     tracing::error!(%job, route, partition, run, error, "a worker failed");
     // The job counts as running meanwhile, so a lasting fault is not met in a tight loop.

@@ -9,7 +9,7 @@ use super::{Listing, next_after};
 use crate::Engine;
 use crate::error::Result;
 
-const AUDIT: &str = "audit";
+pub(crate) const AUDIT: &str = "audit";
 const DETAIL_CHARACTERS: usize = 1000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,6 +42,7 @@ pub enum AuditAction {
     Skipped,
     Linked,
     AssumedLive,
+    Purged,
 }
 
 impl Engine {

@@ -56,6 +56,9 @@ impl Engine {
         if !(1..=self.configs.revisions().await?.latest).contains(&revision) {
             return Err(Error::NotFound(format!("there is no configuration {revision}")));
         }
+        if !self.has_any(SavedConfig::parts(revision)).await? {
+            return Err(Error::NotFound(format!("configuration {revision} is no longer kept")));
+        }
         let SavedConfig { file, text, files, .. } = self.configs.saved(revision).await?;
         Ok(ConfigFile {
             name: file,

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     Applied, AssumedLive, AuditAction, AuditEntry, ConfigFile, ConsentView, CreatedToken, EntryFilter, Listing, Mended,
-    NewToken, RunOptions, RunView, SubscriptionView, Switched, TokenView,
+    NewToken, RemovedRoute, RunOptions, RunView, SubscriptionView, Switched, TokenView,
 };
 use crate::error::Result;
 use crate::{Engine, RunAction};
@@ -43,6 +43,12 @@ impl Operator {
         let applied = self.engine.rollback(seen).await?;
         self.did(AuditAction::RolledBack, format!("as configuration {}", applied.revision), None).await;
         Ok(applied)
+    }
+
+    pub async fn purge(&self, route: &str) -> Result<RemovedRoute> {
+        let removed = self.engine.purge(route).await?;
+        self.did(AuditAction::Purged, route.to_owned(), None).await;
+        Ok(removed)
     }
 
     pub async fn set_secret(&self, name: &str, value: &str) -> Result<()> {

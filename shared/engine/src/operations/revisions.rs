@@ -12,6 +12,7 @@ use crate::Engine;
 use crate::error::{Error, Result};
 use crate::loops::Loop;
 use crate::partition::Place;
+use crate::retention::Removed;
 use crate::switch::Resumed;
 
 const ROLLBACKS_KEPT: usize = 50;
@@ -80,10 +81,11 @@ impl Engine {
             let left = &partitions(active) - &partitions(config);
             removed.extend(left.iter().map(|partition| Loop::item_key(Place { route: name, partition })));
         }
-        for keys in removed.chunks(limits::WRITES_PER_COMMIT) {
-            self.db
-                .commit(&keys.iter().map(|key| Write::delete(key.clone(), Expect::Anything)).collect::<Vec<_>>())
-                .await?;
+        let leaving = active.routes.keys().filter(|name| !config.routes.contains_key(*name));
+        let mut writes: Vec<Write> = leaving.map(|name| Removed::write(name, self.now())).collect();
+        writes.extend(removed.into_iter().map(|key| Write::delete(key, Expect::Anything)));
+        for writes in writes.chunks(limits::WRITES_PER_COMMIT) {
+            self.db.commit(writes).await?;
         }
         Ok(())
     }
@@ -114,7 +116,13 @@ impl Engine {
                     self.configs.saved(revisions.earlier.pop().ok_or_else(nothing)?).await?
                 }
             };
-            let as_stored = saved.config.clone();
+            let (as_stored, mut before) = (saved.config.clone(), None);
+            let is_blocked = |name: &&String| as_stored.routes.contains_key(*name) && !matches!(change, Change::Draft(_));
+            if let Some(name) = revisions.purging.iter().find(is_blocked) {
+                return Err(Error::Invalid(format!(
+                    "route `{name}` is being purged; `erpsync purge {name}` waits for the end, and then it can be added again"
+                )));
+            }
             if let Some(active) = revisions.active {
                 let config = self.config(active).await?;
                 saved.config.carry_partitions_from(&config);
@@ -129,6 +137,7 @@ impl Engine {
                     }
                     _ => self.prepare_routes(&config, &saved.config).await?,
                 }
+                before = Some(config);
             }
             let is_usable = |draft: &u64| Some(*draft) > revisions.active && saved.config == as_stored;
             let draft = revisions.draft.filter(|_| matches!(change, Change::ActivateDraft(_))).filter(is_usable);
@@ -144,6 +153,9 @@ impl Engine {
                     revisions.earlier.drain(..revisions.earlier.len().saturating_sub(ROLLBACKS_KEPT));
                     (revisions.draft, revisions.activated_at) = (None, Some(self.now()));
                 }
+            }
+            if !matches!(change, Change::Draft(_)) {
+                writes.extend(self.chores_of_activation(before.as_deref(), &saved.config, revision));
             }
             writes.push(Write::put(Revisions::item_key(), &revisions, Expect::unchanged(stored.as_ref())));
             match self.db.commit(&writes).await {

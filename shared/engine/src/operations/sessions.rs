@@ -13,7 +13,7 @@ use crate::Engine;
 use crate::error::Result;
 
 /// Ordered by their ends, so that those which are over can be found.
-const SESSIONS: &str = "sessions";
+pub(crate) const SESSIONS: &str = "sessions";
 const CLEARED_AT_ONCE: usize = 20;
 
 pub struct Session {

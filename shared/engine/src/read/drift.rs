@@ -27,7 +27,7 @@ pub(super) struct Drifting {
     position: Option<Mark>,
     wider_read_before: u64,
     /// Deletes that an earlier read found and held. Their events have left the inbox since.
-    held_before: Option<Layer>,
+    pub held_before: Option<Layer>,
     /// Deletes that this read holds. They are in no version, but were owed an event all the same.
     held: Option<Layer>,
     /// Changes whose events are owed. Those with the lowest hashes are a fair sample of all.

@@ -1,0 +1,242 @@
+//! Removes all that is stored of a route which has left the configuration.
+//!
+//! A store cannot list its collections. So the items that name other collections go last, and a purge that
+//! was cut short finds its place by starting again.
+
+use erpsync_core::Key;
+use erpsync_core::configs::Revisions;
+use erpsync_core::job::JobId;
+use erpsync_core::store::{Expect, ItemKey, Range, Stored, Write};
+use jiff::Timestamp;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use super::files::{self, Folder, Unused};
+use super::history::remove_run;
+use super::removal::{
+    Halt, ITEMS_PER_COMMIT, check_time, commit_all, job_removal, removal, remove_all, remove_among, whole,
+};
+use super::{AT_ONCE, Chore, OpenWork};
+use crate::Engine;
+use crate::deliver::{Aside, Behind, Dependent, Entry, Footprint, Need, NeedKind};
+use crate::error::{Error, Result};
+use crate::handed::Parcel;
+use crate::inbox::InboxKey;
+use crate::jobs::Slice;
+use crate::loops::Loop;
+use crate::partition::Place;
+use crate::run::{READS, RUNS, Run};
+use crate::strays::Stray;
+use crate::switch::Resumed;
+
+/// A parcel takes up to 390 kB.
+const LARGE_ITEMS_PER_READ: usize = 50;
+
+/// Notes that a route has left the configuration. It means nothing while the route is back in it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Removed {
+    pub at: Timestamp,
+    /// Why its purge has to wait.
+    pub error: Option<String>,
+}
+
+impl Removed {
+    pub(crate) fn item_key(route: &str) -> ItemKey {
+        ItemKey::new("removed-routes", route)
+    }
+
+    pub(crate) fn write(route: &str, at: Timestamp) -> Write {
+        Write::put(Self::item_key(route), &Self { at, error: None }, Expect::Anything)
+    }
+
+    pub(super) async fn failure(engine: &Engine, route: &str, error: &str) -> Result<Option<Write>> {
+        let stored = engine.db.get::<Self>(&Self::item_key(route)).await?;
+        Ok(stored.map(|it| Write::put(it.key, &Self { error: Some(error.into()), ..it.record }, Expect::Anything)))
+    }
+
+    /// The collections by whose items a route's partitions are known.
+    pub(crate) fn holdings(route: &str) -> [Range; 3] {
+        let states = whole(Place { route, partition: "" }.state_key().collection);
+        [InboxKey::of_route(route, ITEMS_PER_COMMIT), Parcel::of_route(route, LARGE_ITEMS_PER_READ), states]
+    }
+}
+
+/// How far a purge has got in the collections that also hold what is to stay.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Progress {
+    dependents_after: Option<String>,
+    runs_after: Option<String>,
+    chores_after: Option<String>,
+    /// Shows that a slice which only deleted files got further.
+    files: u64,
+}
+
+impl Chore {
+    pub(crate) fn purge(route: &str) -> Write {
+        Self::Purge { route: route.to_owned(), progress: Progress::default() }.due(AT_ONCE)
+    }
+}
+
+pub(super) async fn purge(slice: &Slice<'_>, route: &str, progress: &mut Progress) -> Result<(), Halt> {
+    stop_reads(slice, route, progress).await?;
+    // Before the links, since a delivery that is still under way commits nothing without its entry.
+    remove_entries(slice, route).await?;
+    remove_footprints(slice, route, progress).await?;
+    for range in Removed::holdings(route) {
+        remove_with_partitions(slice, route, range, progress).await?;
+    }
+    let others = [
+        Aside::range(route, None, None, ITEMS_PER_COMMIT),
+        Entry::parked(route, ITEMS_PER_COMMIT),
+        Stray::range(route, None, None, LARGE_ITEMS_PER_READ),
+        Stray::skipped_range(route, None, None, LARGE_ITEMS_PER_READ),
+        Loop::of_route(route, ITEMS_PER_COMMIT),
+        Unused::of_route(route),
+        Behind::range(route, None, ITEMS_PER_COMMIT),
+        Range { limit: LARGE_ITEMS_PER_READ, ..whole(Place { route, partition: "" }.fields_key().collection) },
+        // The connectors keep these.
+        whole(format!("acks#{route}")),
+    ];
+    for range in others {
+        remove_all(slice, range).await?;
+    }
+    files::empty(slice, Folder::Handed(route), &mut progress.files).await?;
+    remove_runs(slice, route, &mut progress.runs_after).await?;
+    let goes = |it: &Stored<Chore>| it.record.route() == Some(route) && !matches!(it.record, Chore::Purge { .. });
+    remove_among(slice, Chore::range(ITEMS_PER_COMMIT), &mut progress.chores_after, goes).await?;
+    release_name(slice, route).await?;
+    tracing::info!(route, "the route is purged");
+    Ok(())
+}
+
+/// A read can wait for hours after its run has ended.
+async fn stop_reads(slice: &Slice<'_>, route: &str, progress: &mut Progress) -> Result<(), Halt> {
+    let mut partitions = Vec::new();
+    OpenWork::each(slice.engine, |work| match work.job {
+        JobId::Read { route: own, partition } if own == route => partitions.push(partition),
+        _ => {}
+    })
+    .await?;
+    for partition in &partitions {
+        remove_partition(slice, Place { route, partition }, progress).await?;
+        check_time(slice)?;
+    }
+    Ok(())
+}
+
+async fn remove_entries(slice: &Slice<'_>, route: &str) -> Result<(), Halt> {
+    loop {
+        // Each also has a place in an index.
+        let page = slice.engine.db.range::<Entry>(&Entry::range(route, None, None, ITEMS_PER_COMMIT / 3)).await?;
+        if page.is_empty() {
+            return Ok(());
+        }
+        let writes = page.iter().flat_map(|entry| {
+            Entry::writes(Place { route, partition: &entry.record.partition }, &entry.record.key, Some(entry), None)
+        });
+        match slice.commit(writes.collect()).await {
+            Err(error) if error.is_conflict() => continue,
+            other => other?,
+        }
+        check_time(slice)?;
+    }
+}
+
+async fn remove_footprints(slice: &Slice<'_>, route: &str, progress: &mut Progress) -> Result<(), Halt> {
+    while let Some(mut stored) = slice.engine.db.range::<Footprint>(&Footprint::of_route(route, 1)).await?.pop() {
+        for collection in &stored.record.own {
+            remove_all(slice, whole(collection)).await?;
+        }
+        while let Some(collection) = stored.record.shared.pop() {
+            // The collection's name comes first, so that a place in another one is not taken for one in this.
+            let prefix = format!("{collection}\n");
+            let mut after =
+                progress.dependents_after.as_ref().and_then(|it| Some(it.strip_prefix(&prefix)?.to_owned()));
+            let removed =
+                remove_among::<Dependent>(slice, whole(collection), &mut after, |it| it.record.is_of(route)).await;
+            progress.dependents_after = after.map(|after| prefix + &after);
+            removed?;
+            slice.commit(vec![Write::put(stored.key.clone(), &stored.record, Expect::Anything)]).await?;
+        }
+        slice.commit(vec![removal(&stored)]).await?;
+        check_time(slice)?;
+    }
+    Ok(())
+}
+
+/// For a range whose names begin with a partition's.
+async fn remove_with_partitions(
+    slice: &Slice<'_>,
+    route: &str,
+    range: Range,
+    progress: &mut Progress,
+) -> Result<(), Halt> {
+    while let Some(first) = slice.engine.db.range::<IgnoredAny>(&Range { limit: 1, ..range.clone() }).await?.pop() {
+        let (partition, has_many) =
+            first.key.name.split_once('\t').map_or((&*first.key.name, false), |it| (it.0, true));
+        remove_partition(slice, Place { route, partition }, progress).await?;
+        if has_many {
+            remove_all(slice, Range { prefix: format!("{partition}\t"), ..range.clone() }).await?;
+        } else {
+            slice.commit(vec![removal(&first)]).await?;
+        }
+        check_time(slice)?;
+    }
+    Ok(())
+}
+
+async fn remove_partition(slice: &Slice<'_>, place: Place<'_>, progress: &mut Progress) -> Result<(), Halt> {
+    loop {
+        match slice.commit(job_removal(slice, &place.read_job()).await?).await {
+            Err(error) if error.is_conflict() => continue,
+            other => break other?,
+        }
+    }
+    let dependents = [NeedKind::Link, NeedKind::Row].map(|kind| Need::new(kind, place, Key::new("")).collection());
+    let own = [place.version_key(0), place.result_key(0), place.declared_key(0)].map(|key| key.collection);
+    for collection in own.into_iter().chain(dependents) {
+        remove_all(slice, whole(collection)).await?;
+    }
+    files::empty(slice, Folder::Segments(place), &mut progress.files).await
+}
+
+/// A run of several routes stays, without its reads of this one: a new route of the name would reuse their tickets.
+async fn remove_runs(slice: &Slice<'_>, route: &str, after: &mut Option<String>) -> Result<(), Halt> {
+    loop {
+        let range = Range { after: after.clone(), limit: LARGE_ITEMS_PER_READ, ..whole(RUNS) };
+        let page = slice.engine.db.range::<Run>(&range).await?;
+        for run in page.iter().map(|stored| &stored.record) {
+            if run.all_routes().contains(route) {
+                let goes = run.routes == [route] && run.ending.is_some();
+                let tickets = if goes { String::new() } else { format!("{READS}{route}#") };
+                remove_all(slice, run.tickets(&tickets, None, ITEMS_PER_COMMIT)).await?;
+                if goes {
+                    remove_run(slice, run).await?;
+                }
+            }
+            *after = Some(run.id.clone());
+        }
+        if page.len() < range.limit {
+            return Ok(());
+        }
+        check_time(slice)?;
+    }
+}
+
+/// From here on a configuration may have a route of that name again.
+async fn release_name(slice: &Slice<'_>, route: &str) -> Result<()> {
+    loop {
+        let stored = slice.engine.db.get::<Revisions>(&Revisions::item_key()).await?;
+        let mut stored = stored.ok_or_else(|| Error::missing("the configurations"))?;
+        stored.record.purging.remove(route);
+        let writes = [
+            Write::put(stored.key, &stored.record, Expect::Revision(stored.revision)),
+            Write::delete(Removed::item_key(route), Expect::Anything),
+            Write::delete(Resumed::item_key(route), Expect::Anything),
+        ];
+        match commit_all(slice, &writes).await {
+            Err(error) if error.is_conflict() => continue,
+            other => return other,
+        }
+    }
+}
