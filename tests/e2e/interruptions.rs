@@ -14,7 +14,7 @@ const SLOW_PAGE: Duration = Duration::from_millis(1100);
 const RUN: [&str; 3] = ["run", "items", "--json"];
 
 /// Runs until the checkpoint after page one is saved and page two is asked for, and dies there.
-fn die_after_page_one(scene: &Scene, args: &[&str], meanwhile: impl FnOnce()) -> Request {
+pub(crate) fn die_after_page_one(scene: &Scene, args: &[&str], meanwhile: impl FnOnce()) -> Request {
     scene.erp.take_log();
     scene.erp.when(is_page).once().then(Fault::before(|_| std::thread::sleep(SLOW_PAGE)));
     let second_page = scene.erp.when(is_page).nth(2).then(Fault::Hang);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use erpsync_core::config::Approach;
-use erpsync_engine::{PartitionResult, RunAction, RunState, RunView};
+use erpsync_engine::{PartitionResult, RunAction, RunState, RunView, SchemaChange, SchemaChangeKind};
 
 use super::run::RunReport;
 use crate::output::{a_few, count, or_dash, table, word};
@@ -65,7 +65,7 @@ fn unchanged(quiet: &[&PartitionResult], action: RunAction) -> Vec<String> {
     groups.into_iter().map(line).collect()
 }
 
-/// What one route's reads drained, and what they found to have been missed.
+/// What one route's reads drained, what they found to have been missed, and how its fields changed.
 fn findings(results: &[PartitionResult]) -> Vec<String> {
     let route = &results[0].route;
     let drained: u64 = results.iter().map(|result| result.drained).sum();
@@ -79,7 +79,26 @@ fn findings(results: &[PartitionResult]) -> Vec<String> {
         drift("events", |result| result.drift.missed_by_events),
         drift("incremental runs", |result| result.drift.missed_by_incremental),
     ];
-    lines.into_iter().flatten().collect()
+    lines.into_iter().flatten().chain(schema_changes(results)).collect()
+}
+
+/// A change that several partitions share takes one line.
+fn schema_changes(results: &[PartitionResult]) -> impl Iterator<Item = String> {
+    let mut places = BTreeMap::<_, Vec<&str>>::new();
+    for result in results {
+        for SchemaChange { field, change, from, to } in &result.schema_changes {
+            let what = match (change, from, to) {
+                (SchemaChangeKind::Retyped, Some(from), Some(to)) => format!("changed from {from} to {to}"),
+                (_, _, Some(to)) => format!("{} as {to}", word(change)),
+                _ => word(change),
+            };
+            places.entry((change, field, what)).or_default().push(&result.partition);
+        }
+    }
+    places.into_iter().map(|((_, field, what), partitions)| {
+        let (route, partitions) = (&results[0].route, a_few(partitions.into_iter()));
+        format!("Schema change in route {route}: field `{field}` {what}, in {partitions}.")
+    })
 }
 
 pub(super) fn drift(route: &str, by: &str, missed: u64) -> Option<String> {

@@ -1,5 +1,7 @@
 //! `run` and `remap`: start a run, follow it to its end, and tell what came of it.
 
+use std::collections::BTreeMap;
+
 use axum::http::Method;
 use erpsync_engine::{PartitionResult, RunAction, RunState, RunView};
 use serde::Serialize;
@@ -7,10 +9,11 @@ use serde_json::json;
 
 use super::follow::follow;
 use super::results::describe;
+use super::retention::clean_up_after_run;
 use crate::args::{DeliveryArgs, RunArgs};
 use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Failure, Result};
-use crate::output::{Output, count, tell};
+use crate::output::{Output, a_few, count, tell};
 
 #[derive(Serialize)]
 pub(super) struct RunReport {
@@ -66,7 +69,9 @@ pub(super) async fn run_to_end(client: &Client, options: &impl Serialize) -> Res
             tell(&format!("warning: run {} goes on; `erpsync runs` shows how it ends", started.run));
         }
     })?;
-    RunReport::of(client, ended).await
+    let report = RunReport::of(client, ended).await?;
+    clean_up_after_run(client).await;
+    Ok(report)
 }
 
 /// Says why nothing was delivered.
@@ -82,9 +87,21 @@ fn remarks(args: &DeliveryArgs, report: &RunReport) -> Vec<String> {
 }
 
 pub(super) fn tell_troubles(report: &RunReport) {
+    // A misspelt field is a warning in each of a route's partitions, which may be thousands.
+    let mut untold = BTreeMap::<_, Vec<&str>>::new();
     for result in &report.partitions {
         for warning in &result.warnings {
-            tell(&format!("warning: route `{}`, partition `{}`: {warning}", result.route, result.partition));
+            untold.entry((&result.route, warning)).or_default().push(&result.partition);
+        }
+    }
+    for result in &report.partitions {
+        for warning in &result.warnings {
+            let place = match untold.remove(&(&result.route, warning)).as_deref() {
+                None => continue,
+                Some([only]) => format!("partition `{only}`"),
+                Some(all) => format!("{} partitions ({})", all.len(), a_few(all.iter().copied())),
+            };
+            tell(&format!("warning: route `{}`, {place}: {warning}", result.route));
         }
         result.error.iter().for_each(|error| tell(&format!("error: {error}")));
     }

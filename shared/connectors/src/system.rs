@@ -94,7 +94,7 @@ impl System {
 
     fn open(&self, partition: &str) -> Result<Partition, String> {
         let mut client = self.client(self.base(partition)?, Some(partition))?;
-        let (mut session, mut metadata) = (None, KnownMetadata::default());
+        let (mut session, mut metadata) = (None, self.metadata.apart());
         let flavor: Arc<dyn Flavor> = match self.definition.kind {
             ConnectionKind::SapB1 => {
                 session = self.session(&client.base, partition)?;

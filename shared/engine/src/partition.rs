@@ -1,4 +1,4 @@
-//! What is stored about one partition of one route. Only its read job writes these records.
+//! What is stored about one partition of one route. Only its read job, and clean-up, write these records.
 
 use std::collections::BTreeSet;
 
@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Engine;
 use crate::error::{Error, Result};
+use crate::fields::SchemaChange;
 use crate::read::Bookmark;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -126,6 +127,8 @@ pub(crate) struct Version {
 /// What came of one ticket of the read job. Every run that holds the ticket reports it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct ReadResult {
+    /// Set in those that are stored.
+    pub ended_at: Option<Timestamp>,
     pub run_type: RunType,
     pub choice: Choice,
     pub version: Option<u64>,
@@ -135,6 +138,8 @@ pub(crate) struct ReadResult {
     /// Named records that stay in the inbox.
     pub unread: u64,
     pub drift: Drift,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub schema_changes: Vec<SchemaChange>,
     /// Items that were taken off the route's queue.
     pub drained: u64,
     /// The routes that got records or keys.
@@ -146,6 +151,7 @@ pub(crate) struct ReadResult {
 impl ReadResult {
     pub(crate) fn unchanged(run_type: RunType, choice: Choice, version: Option<u64>, held_deletes: u64) -> Self {
         Self {
+            ended_at: None,
             run_type,
             choice,
             version,
@@ -154,6 +160,7 @@ impl ReadResult {
             held_deletes,
             unread: 0,
             drift: Drift::default(),
+            schema_changes: Vec::new(),
             drained: 0,
             fed: BTreeSet::new(),
             warnings: Vec::new(),
@@ -168,6 +175,8 @@ impl ReadResult {
         self.queued += earlier.queued;
         self.drained += earlier.drained;
         self.drift = if earlier.drift == Drift::default() { self.drift } else { earlier.drift };
+        self.schema_changes.retain(|change| !earlier.schema_changes.contains(change));
+        self.schema_changes.splice(..0, earlier.schema_changes.iter().cloned());
         self.fed.extend(earlier.fed.iter().cloned());
         self.warnings.retain(|warning| !earlier.warnings.contains(warning));
         self.warnings.splice(..0, earlier.warnings.iter().cloned());
@@ -203,9 +212,9 @@ impl Place<'_> {
         erpsync_core::job::JobUpdate::key(&self.read_job())
     }
 
-    /// Where a read keeps its objects. The hash keeps odd names, and letter case, out of paths.
+    /// Where a read keeps its objects.
     pub(crate) fn folder(self, ticket: u64) -> String {
-        format!("rows/{}/{}/{ticket}", self.route, Digest::of_json(&(self.route, self.partition)))
+        format!("{}/{ticket}", crate::retention::Folder::Segments(self).path())
     }
 }
 
@@ -241,10 +250,24 @@ impl Engine {
     }
 
     pub(crate) async fn ready_layers(&self, place: Place<'_>) -> Result<Vec<Layer>> {
-        self.layers(place, self.partition(place).await?.version).await
+        self.layers_or_later(place, self.partition(place).await?.version).await
     }
 
-    /// The layers of a version that the partition's state names; none without a version.
+    /// The layers of a version that was ready just now, or of the ready one if clean-up has removed that since.
+    pub(crate) async fn layers_or_later(&self, place: Place<'_>, mut version: Option<u64>) -> Result<Vec<Layer>> {
+        while let Some(number) = version {
+            if let Some(stored) = self.db.get::<Version>(&place.version_key(number)).await? {
+                return Ok(stored.record.layers);
+            }
+            version = self.partition(place).await?.version;
+            if version == Some(number) {
+                return Err(Error::missing(format!("version {number} of {place}")));
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    /// For the partition's own read, whose versions clean-up leaves alone. None without a version.
     pub(crate) async fn layers(&self, place: Place<'_>, version: Option<u64>) -> Result<Vec<Layer>> {
         let Some(number) = version else { return Ok(Vec::new()) };
         let stored = self.db.get::<Version>(&place.version_key(number)).await?;

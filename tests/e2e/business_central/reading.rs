@@ -134,3 +134,18 @@ fn a_renamed_item_is_the_same_record_and_its_values_arrive_readable_and_exact() 
     assert_has(&firm.sync("incremental"), json!({"inserted": 0, "updated": 1, "deleted": 0}));
     assert_eq!(json!(products.records()), json!({"NEW": {"sku": "NEW", "kind": "Non-Inventory", "price": price}}));
 }
+
+#[test]
+fn companies_share_one_request_for_metadata_whose_outage_fails_no_read() {
+    let firm = Firm::unconfigured();
+    let other = firm.bc.company("Fabrikam");
+    firm.activate(&firm.config(&format!("partitions: [{}, {}]", firm.company.id(), other.id()), ITEMS));
+    firm.bc.when(|request| request.path.ends_with("$metadata")).then(Fault::status(403));
+    firm.call(&["run", "items"]).exits(0).tells(&["2 partitions", "the fields' types could not be read"]);
+    firm.bc.clear_faults();
+    firm.bc.take_log();
+    for fetches in [1, 0] {
+        assert_eq!(firm.sync("incremental")["warnings"], json!([]));
+        assert_eq!(firm.take_requests("$metadata").len(), fetches);
+    }
+}

@@ -268,3 +268,19 @@ fn a_record_is_found_by_its_key_or_a_part_of_its_label() {
     let story = Visitor::sign_in(&serving, &token).ask("GET", "record?route=items&partition=nl&key=A-003", "").text;
     assert!(story.contains("Große &lt;b&gt;Zange") && !story.contains("<b>Zange"));
 }
+
+#[test]
+fn a_run_shows_how_the_fields_changed() {
+    let scene = Scene::new(ODATA);
+    scene.stock(1);
+    scene.sync();
+    scene.items.edit(code(0), json!({"Name": 7, "<b>": true}));
+    let run = scene.run(&[]).exits(0).json();
+    let serving = Serving::start(&scene);
+    let visitor = Visitor::sign_in(&serving, &create_token(&scene, "none", "read"));
+    let page = visitor.ask("GET", &format!("run?trouble=1&id={}", run["run"].as_str().expect("an id")), "").text;
+    for line in ["<code>Name</code> changed from text to number", "<code>&lt;b&gt;</code> appeared as boolean"] {
+        assert!(page.contains(line), "{page}");
+    }
+    assert!(visitor.ask("GET", "runs", "").text.contains("2 schema changes"));
+}

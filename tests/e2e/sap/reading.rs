@@ -212,3 +212,23 @@ fn stock_prices_and_deletes_are_left_to_the_full_run() {
     assert_eq!(firm.catch_up("items"), [0, 0]);
     assert_has(&firm.json(&["run", "items", "--type", "full"])["partitions"][0], json!({"updated": 2, "deleted": 1}));
 }
+
+#[test]
+fn metadata_is_fetched_for_the_first_version_and_for_a_new_user_field() {
+    let firm = Firm::new(ITEMS);
+    firm.add_item("A");
+    let run = || {
+        let mut result = firm.sync("items");
+        let fetches = firm.sap.take_log().iter().filter(|line| line.request.path.ends_with("$metadata")).count();
+        assert_eq!(result["warnings"], json!([]));
+        (result["schema_changes"].take(), fetches)
+    };
+    assert_eq!(run(), (json!([]), 1));
+    assert_eq!(run(), (json!([]), 0));
+    firm.rename("A", "Renamed");
+    assert_eq!(run(), (json!([]), 0));
+    firm.acme.add_fields("Items", "U_Due:date");
+    firm.acme.edit("Items", "A", json!({"U_Due": "2031-05-06"}));
+    assert_eq!(run(), (json!([{"field": "U_Due", "change": "appeared", "from": null, "to": "date"}]), 1));
+    assert_eq!(run(), (json!([]), 0));
+}

@@ -99,7 +99,10 @@ pub(super) async fn run(visit: Visiting) -> Shown {
     let only_trouble = visit.fields.get("trouble").is_some();
     let limit = if only_trouble { 10 * ROWS_PER_PAGE } else { ROWS_PER_PAGE };
     let mut results = engine.read_results(id, visit.fields.owned("after"), limit).await?;
-    results.items.retain(|it| !only_trouble || it.error.is_some() || it.held_deletes > 0 || !it.warnings.is_empty());
+    results.items.retain(|it| {
+        let has_remarks = !it.warnings.is_empty() || !it.schema_changes.is_empty();
+        !only_trouble || it.error.is_some() || it.held_deletes > 0 || has_remarks
+    });
     visit.show("run.html", json!({"run": run, "results": results}))
 }
 

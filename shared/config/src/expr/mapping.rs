@@ -1,7 +1,7 @@
 use serde_json::{Map, Value};
 
 use super::budget::{Budget, VALUE_BYTES};
-use super::{ExprError, MAX_NESTING, Reads, Result, Scope, Template, parser, value};
+use super::{ExprError, MAX_NESTING, Reads, Result, RowField, Scope, Template, parser, value};
 use crate::suggest;
 
 const EACH_KEYS: [&str; 4] = ["$each", "$as", "$where", "$map"];
@@ -42,6 +42,10 @@ impl Mapping {
 
     pub fn reads(&self, variable: &str) -> Reads {
         self.0.reads(variable)
+    }
+
+    pub(crate) fn row_fields(&self) -> Vec<RowField> {
+        self.0.row_fields(&[])
     }
 }
 
@@ -95,6 +99,22 @@ impl Shape {
                 fields.iter().map(field).collect()
             }
             Self::Each(each) => each.apply(scope, budget),
+        }
+    }
+
+    fn row_fields(&self, bound: &[&str]) -> Vec<RowField> {
+        match self {
+            Self::Constant(_) => Vec::new(),
+            Self::Template(template) => template.row_fields_besides(bound),
+            Self::List(items) => items.iter().flat_map(|item| item.row_fields(bound)).collect(),
+            Self::Object(fields) => fields.iter().flat_map(|(_, shape)| shape.row_fields(bound)).collect(),
+            Self::Each(each) => {
+                let within = [bound, &[each.name.as_str()]].concat();
+                let mut fields = each.list.row_fields(bound);
+                fields.extend(each.condition.iter().flat_map(|condition| condition.row_fields_besides(&within)));
+                fields.extend(each.item.iter().flat_map(|item| item.row_fields(&within)));
+                fields
+            }
         }
     }
 

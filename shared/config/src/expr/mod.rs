@@ -21,7 +21,7 @@ pub(crate) use error::Step;
 pub use mapping::Mapping;
 pub use related::Related;
 pub(crate) use related::{Question, Relation};
-pub use scope::{Reads, Scope};
+pub use scope::{Reads, RowField, Scope};
 pub use template::Template;
 
 type Result<T> = std::result::Result<T, ExprError>;

@@ -42,6 +42,14 @@ impl<'a> Scope<'a> {
     }
 }
 
+/// A top-level field of the row that an expression names.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RowField {
+    pub name: String,
+    /// Whether a `??` follows that stands in for it.
+    pub is_optional: bool,
+}
+
 /// What is read of one variable. A row's field that is named without `row` is a variable of its own.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reads {

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::functions::Function;
 use super::operators::Operator;
 use super::related::Question;
+use super::scope::RowField;
 
 #[derive(Clone, Debug)]
 pub(super) enum Expr {
@@ -38,6 +39,26 @@ impl Expr {
                 steps.iter().for_each(|step| step.collect_uses(uses));
             }
             _ => self.children().into_iter().for_each(|child| child.collect_uses(uses)),
+        }
+    }
+
+    /// `bound` are the names that are no fields.
+    pub(super) fn collect_row_fields(&self, bound: &[&str], is_optional: bool, fields: &mut Vec<RowField>) {
+        let mut note = |name: &str| fields.push(RowField { name: name.to_owned(), is_optional });
+        match self {
+            Self::Name(name) if !["row", "key", "partition"].contains(&&**name) && !bound.contains(&&**name) => {
+                note(name);
+            }
+            Self::Path(base, steps) if matches!(&**base, Self::Name(name) if name == "row" && !bound.contains(&"row")) =>
+            {
+                steps.first().and_then(Self::literal_text).into_iter().for_each(note);
+            }
+            _ => {}
+        }
+        let children = self.children();
+        let has_fallback = matches!(self, Self::Chain(_, rest) if matches!(rest[..], [(Operator::Fallback, _), ..]));
+        for (index, child) in children.iter().enumerate() {
+            child.collect_row_fields(bound, is_optional || (has_fallback && index + 1 < children.len()), fields);
         }
     }
 

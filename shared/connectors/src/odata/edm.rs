@@ -1,5 +1,6 @@
-//! The types of key and stamp fields, and their literals.
+//! The types of fields, and the literals of keys and stamps.
 
+use erpsync_core::fields::FieldType;
 use erpsync_core::stamp::{Position, Stamp, StampForm};
 use jiff::tz::TimeZone;
 use serde_json::Value;
@@ -114,6 +115,27 @@ impl EdmType {
         let earlier = Stamp::parse(&since).and_then(|stamp| stamp.moment(zone).min(stamp.moment(&TimeZone::UTC)));
         self.literal(&earlier.filter(|_| needs_zone).map_or(since, |moment| moment.to_string()), dialect)
     }
+}
+
+/// What the values of a built-in type or a collection are read as. `None` for a stream, which is in no row.
+pub(super) fn field_type(name: &str) -> Option<FieldType> {
+    if name.starts_with("Collection(") {
+        return Some(FieldType::Json);
+    }
+    Some(match name.strip_prefix("Edm.")? {
+        "String" | "Binary" | "Duration" => FieldType::Text,
+        "Boolean" => FieldType::Boolean,
+        "Byte" | "SByte" | "Int16" | "Int32" | "Int64" => FieldType::Integer,
+        "Decimal" => FieldType::Decimal,
+        "Double" | "Single" => FieldType::Float,
+        "Date" => FieldType::Date,
+        "Time" | "TimeOfDay" => FieldType::Time,
+        "DateTime" => FieldType::DateTime,
+        "DateTimeOffset" => FieldType::Timestamp,
+        "Guid" => FieldType::Uuid,
+        "Stream" => return None,
+        _ => FieldType::Json,
+    })
 }
 
 fn is_guid(text: &str) -> bool {

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use erpsync_config::systems::{self, KeyType};
 use erpsync_core::config::ConnectionKind;
 use erpsync_core::connector::RemoteError;
+use erpsync_core::fields::FieldType;
 use serde_json::Value;
 
 use super::edm::{Dialect, EdmType};
@@ -45,6 +46,11 @@ pub(crate) trait Flavor: Send + Sync {
     /// The type whose literals a field of this type takes.
     fn literal_type(&self, edm_type: EdmType) -> EdmType {
         edm_type
+    }
+
+    /// What a field of this declared type really holds.
+    fn value_type(&self, declared: FieldType) -> FieldType {
+        declared
     }
 
     /// A condition that leaves out no row, for an entity that refuses a read with only these.

@@ -1,11 +1,12 @@
 //! What `$metadata` says of the dialect, of keys and of fields' types.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use quick_xml::Reader;
+use erpsync_core::fields::FieldType;
 use quick_xml::events::{BytesStart, Event};
+use quick_xml::{Reader, XmlVersion};
 
-use super::edm::{Dialect, EdmType};
+use super::edm::{Dialect, EdmType, field_type};
 
 pub(super) struct Metadata {
     pub(super) dialect: Dialect,
@@ -16,6 +17,8 @@ pub(super) struct Metadata {
     entity_types: HashMap<String, EntityType>,
     /// Enumerations and type definitions.
     scalar_types: HashMap<String, EdmType>,
+    /// The same and complex types, by what their values are read as.
+    value_types: HashMap<String, FieldType>,
     aliases: HashMap<String, String>,
 }
 
@@ -27,6 +30,8 @@ struct EntityType {
     has_etag: bool,
     /// Each one's type, and whether it may be null.
     properties: HashMap<String, (String, bool)>,
+    /// Their names, in the document's order.
+    order: Vec<String>,
 }
 
 /// Where the parser is.
@@ -66,6 +71,24 @@ impl Metadata {
         self.lineage(entity).map(|owner| &owner.key[..]).find(|key| !key.is_empty())
     }
 
+    /// An entity's properties, those of its base types first. Streams, and types from other documents, are left out.
+    pub(super) fn field_types(&self, entity: &str) -> Vec<(&str, FieldType)> {
+        let mut fields = Vec::new();
+        for owner in self.lineage(entity).collect::<Vec<_>>().into_iter().rev() {
+            for name in &owner.order {
+                let written = &owner.properties[name].0;
+                let declared = field_type(written).or_else(|| self.value_types.get(&self.unaliased(written)).copied());
+                fields.retain(|(inherited, _)| inherited != name);
+                fields.extend(declared.map(|declared| (name.as_str(), declared)));
+            }
+        }
+        fields
+    }
+
+    pub(super) fn field_names(&self, entity: &str) -> BTreeSet<&str> {
+        self.lineage(entity).flat_map(|owner| owner.properties.keys()).map(String::as_str).collect()
+    }
+
     pub(super) fn declares_etag(&self, entity: &str) -> bool {
         self.lineage(entity).any(|owner| owner.has_etag)
     }
@@ -86,6 +109,7 @@ impl Metadata {
             sets: HashMap::new(),
             entity_types: HashMap::new(),
             scalar_types: HashMap::new(),
+            value_types: HashMap::new(),
             aliases: HashMap::new(),
         })
     }
@@ -104,21 +128,30 @@ impl Metadata {
                 place.entity_type = qualified(place);
                 self.entity_types.entry(qualified(place)?).or_default().base = get("BaseType");
             }
-            "ComplexType" | "Association" => place.entity_type = None,
+            "Association" => place.entity_type = None,
+            "ComplexType" => {
+                place.entity_type = None;
+                self.value_types.insert(qualified(place)?, FieldType::Json);
+            }
             "PropertyRef" => self.entity_types.get_mut(place.entity_type.as_ref()?)?.key.push(get("Name")?),
             "Property" => {
                 let owner = self.entity_types.get_mut(place.entity_type.as_ref()?)?;
                 owner.has_etag |= get("ConcurrencyMode").as_deref() == Some("Fixed");
                 owner.properties.insert(get("Name")?, (get("Type")?, get("Nullable").as_deref() != Some("false")));
+                owner.order.push(get("Name")?);
             }
             "NavigationProperty" => {
                 let member = get("Type")?.strip_prefix("Collection(")?.strip_suffix(')')?.to_owned();
                 self.sets.entry(get("Name")?).or_insert(member);
             }
             "EntitySet" => drop(self.sets.insert(get("Name")?, get("EntityType")?)),
-            "EnumType" => drop(self.scalar_types.insert(qualified(place)?, EdmType::Prefixed(qualified(place)?))),
+            "EnumType" => {
+                self.scalar_types.insert(qualified(place)?, EdmType::Prefixed(qualified(place)?));
+                self.value_types.insert(qualified(place)?, FieldType::Text);
+            }
             "TypeDefinition" => {
-                drop(self.scalar_types.insert(qualified(place)?, EdmType::named(&get("UnderlyingType")?)))
+                self.scalar_types.insert(qualified(place)?, EdmType::named(&get("UnderlyingType")?));
+                self.value_types.insert(qualified(place)?, field_type(&get("UnderlyingType")?)?);
             }
             _ => {}
         }
@@ -132,6 +165,6 @@ impl Metadata {
     }
 }
 
-fn attribute(element: &BytesStart<'_>, name: &str) -> Option<String> {
-    Some(element.try_get_attribute(name).ok()??.value.into_owned())
+pub(super) fn attribute(element: &BytesStart<'_>, name: &str) -> Option<String> {
+    Some(element.try_get_attribute(name).ok()??.normalized_value(XmlVersion::Implicit1_0).ok()?.into_owned())
 }

@@ -1,12 +1,14 @@
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use erpsync_config::{Reads, Scope, Template};
+use erpsync_config::{Scope, Template};
 use erpsync_core::Key;
 use erpsync_core::config::{self, RowValue, SplitStamp};
 use erpsync_core::connector::{Fault, Page, RemoteError, Source};
+use erpsync_core::fields::{FieldType, FieldTypes};
 use erpsync_core::stamp::Position;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -14,6 +16,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::edm::{Dialect, EdmType};
+use super::metadata::Metadata;
 use super::query::{Shape, any_of};
 use super::{Learned, Service, by_key, envelope, pages, split_stamp};
 use crate::http::{Call, Client, Reply, header, urls};
@@ -117,7 +120,7 @@ impl ODataSource {
         let dialect = self.dialect().await?;
         // Before v4, what is expanded must be selected too. In v4 it may be.
         if !select.is_empty() && dialect != Some(Dialect::V4) {
-            for expanded in self.expand.iter().filter_map(|expand| expand.split(['/', '(']).next()) {
+            for expanded in self.expand.iter().map(|expand| top_level(expand)) {
                 if select.iter().all(|field| field.split('/').next() != Some(expanded)) {
                     select.push(expanded.to_owned());
                 }
@@ -175,6 +178,21 @@ impl ODataSource {
         Ok(if row.is_some() { self.learned.shape.get_or_init(|| shape).clone() } else { shape })
     }
 
+    fn declared_types(&self, metadata: &Metadata) -> FieldTypes {
+        let mut fields = metadata.field_types(&self.entity);
+        if fields.is_empty() {
+            return FieldTypes::new();
+        }
+        let is_selected = |name: &str| self.select.iter().any(|field| field == "*" || top_level(field) == name);
+        fields.retain(|(name, _)| self.select.is_empty() || is_selected(name));
+        for expanded in self.expand.iter().map(|expand| top_level(expand)) {
+            if !expanded.contains(['*', ',']) && fields.iter().all(|(name, _)| *name != expanded) {
+                fields.push((expanded, FieldType::Json));
+            }
+        }
+        fields.into_iter().map(|(name, declared)| (name.to_owned(), self.service.flavor.value_type(declared))).collect()
+    }
+
     fn guess(&self, value: &Value, dialect: Dialect) -> EdmType {
         self.service.flavor.literal_type(EdmType::of_value(value, dialect))
     }
@@ -209,6 +227,10 @@ impl Source for ODataSource {
         self.stamp.is_some() || self.split_stamp.is_some()
     }
 
+    async fn field_types(&self, since: Timestamp) -> Result<FieldTypes, RemoteError> {
+        Ok(self.service.with_metadata_since(since, |metadata| self.declared_types(metadata)).await?.unwrap_or_default())
+    }
+
     fn keys_per_read(&self) -> usize {
         let is_known_to_refuse = self.key.len() > 1 && self.service.flavor.habits().refuses_or_across_fields;
         if is_known_to_refuse || self.learned.refuses_or.load(Ordering::Relaxed) { 1 } else { KEYS_PER_READ }
@@ -223,6 +245,11 @@ impl Source for ODataSource {
     }
 }
 
+/// The field of the row that an item of `$select` or `$expand` is in.
+fn top_level(path: &str) -> &str {
+    path.split(['/', '(']).next().unwrap_or(path)
+}
+
 /// The route's `fields`, and those that its key, stamp and label need. Empty means all.
 pub(crate) fn selected(source: &config::Source) -> Result<Vec<String>, RemoteError> {
     let mut select = source.fields.clone();
@@ -231,9 +258,8 @@ pub(crate) fn selected(source: &config::Source) -> Result<Vec<String>, RemoteErr
         match value {
             RowValue::Field(field) => needed.push(field.clone()),
             RowValue::Expression(text) => {
-                if let Reads::Fields(fields) = Template::parse(text).map_err(refused)?.reads("row") {
-                    needed.extend(fields);
-                }
+                let fields = Template::parse(text).map_err(refused)?.row_fields();
+                needed.extend(fields.into_iter().map(|field| field.name).collect::<BTreeSet<_>>());
             }
         }
     }

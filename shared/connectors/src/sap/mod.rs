@@ -5,6 +5,7 @@ mod subscriptions;
 
 use erpsync_config::systems;
 use erpsync_core::config::ConnectionKind;
+use erpsync_core::fields::FieldType;
 
 pub(crate) use self::session::{LoginQueue, Session};
 pub(crate) use self::subscriptions::subscribe;
@@ -38,6 +39,11 @@ impl Flavor for ServiceLayer {
             EdmType::Date | EdmType::DateTime | EdmType::DateTimeOffset => EdmType::QuotedDate,
             _ => EdmType::Text,
         }
+    }
+
+    /// The time of day is a field of its own, and the `Z` after a date does not make that a moment in UTC.
+    fn value_type(&self, declared: FieldType) -> FieldType {
+        if matches!(declared, FieldType::DateTime | FieldType::Timestamp) { FieldType::Date } else { declared }
     }
 
     /// A user table's `Code` is a number if SAP assigns it.

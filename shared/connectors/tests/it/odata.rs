@@ -294,3 +294,29 @@ async fn a_key_in_another_case_gives_the_row_under_its_own_key_and_a_doubled_one
     assert!(found[0].is_some() && found == setup.read_keys(&["ABC"]).await.unwrap());
     assert_fails(setup.read_keys(&["x"]).await, Fault::Malformed, "two rows have the key `x`");
 }
+
+#[tokio::test]
+async fn field_types_follow_the_metadata_and_what_the_route_selects() {
+    let document = r#"<edmx:Edmx Version="4.0"><edmx:DataServices><Schema Namespace="N" Alias="self">
+        <EntityType Name="Item" BaseType="self.Base">
+          <Property Name="weight" Type="Edm.Double"/><Property Name="price" Type="Edm.Decimal"/>
+          <Property Name="day" Type="Edm.Date"/><Property Name="local" Type="Edm.DateTime"/>
+          <Property Name="at" Type="Edm.DateTimeOffset"/><Property Name="colour" Type="self.Colour"/>
+          <Property Name="ref" Type="N.Ref"/><Property Name="address" Type="N.Address"/>
+          <Property Name="tags" Type="Collection(Edm.String)"/><Property Name="photo" Type="Edm.Stream"/>
+          <Property Name="foreign" Type="Other.Type"/><NavigationProperty Name="lines" Type="Collection(N.Base)"/>
+        </EntityType>
+        <EntityType Name="Base"><Property Name="id" Type="Edm.Int64"/></EntityType>
+        <ComplexType Name="Address"><Property Name="city" Type="Edm.String"/></ComplexType>
+        <EnumType Name="Colour"/><TypeDefinition Name="Ref" UnderlyingType="Edm.Guid"/>
+        <EntityContainer><EntitySet Name="Items" EntityType="N.Item"/></EntityContainer>
+        </Schema></edmx:DataServices></edmx:Edmx>"#;
+    let server = empty_service(document.to_owned()).await;
+    let all = "id integer, weight float, price decimal, day date, local date and time, at timestamp, colour text, \
+               ref UUID, address JSON, tags JSON";
+    let some = "id integer, at timestamp, address JSON, lines JSON";
+    for (source, expected) in [("", all), ("fields: [address/city], changed: at, expand: ['lines($top=1)']", some)] {
+        let types = setup(&server, source).source().await.field_types(jiff::Timestamp::MIN).await.unwrap();
+        assert_eq!(Vec::from_iter(types.iter().map(|(name, kind)| format!("{name} {kind}"))).join(", "), expected);
+    }
+}

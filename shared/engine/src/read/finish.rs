@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::inbox::{InboxKey, KEYS_PER_COMMIT};
 use crate::jobs::Outcome;
 use crate::partition::{Counts, ReadResult};
+use crate::retention::Chore;
 
 const WAIT_AFTER_FAILURE: Duration = Duration::from_secs(900);
 
@@ -34,12 +35,17 @@ impl Reader<'_> {
         let mut needed = self.engine.layers(self.place, self.state.version).await?;
         needed.extend(self.state.held.iter().map(|held| held.rows.clone()));
         let folder = self.place.folder(self.progress.ticket);
+        let mut writes = vec![Write::delete(checkpoint_key(self.slice), Expect::Anything)];
         if let Err(error) = self.engine.replica.remove_unused(&folder, &needed).await {
             tracing::warn!(%folder, %error, "files that are no longer needed could not be removed");
+            writes.push(Chore::segments(self.place).due(self.engine.after_grace()));
+        }
+        if self.progress.counts != Counts::default() && self.state.version > Some(1) {
+            writes.push(self.engine.chore_of_version(self.place, self.route));
         }
         let result = self.result(error);
-        let write = Write::put(self.place.result_key(self.progress.ticket), &result, Expect::Anything);
-        self.slice.serve(vec![write, Write::delete(checkpoint_key(self.slice), Expect::Anything)]).await?;
+        writes.push(Write::put(self.place.result_key(self.progress.ticket), &result, Expect::Anything));
+        self.slice.serve(writes).await?;
         let Counts { inserted, updated, deleted } = result.counts;
         match result.error {
             Some(error) => tracing::error!(error, "the read failed"),
@@ -91,10 +97,12 @@ impl Reader<'_> {
     fn result(&self, error: Option<String>) -> ReadResult {
         let (progress, state) = (&self.progress, &self.state);
         let mut result = ReadResult {
+            ended_at: Some(self.engine.now()),
             counts: if error.is_some() { Counts::default() } else { progress.counts },
             queued: progress.queued,
             unread: progress.unread,
             drift: progress.drift,
+            schema_changes: progress.schema_changes.clone(),
             drained: progress.drained,
             fed: progress.fed.clone(),
             warnings: progress.warnings.iter().chain(state.held.iter().map(|held| &held.why)).cloned().collect(),

@@ -17,6 +17,7 @@ mod publish;
 mod queueing;
 mod refresh;
 mod rows;
+mod schema;
 mod start;
 mod unpack;
 
@@ -139,7 +140,8 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
         source,
         rows: RowReader::new(&config, route, partition)?,
         replica: engine.replica.clone().with_limits(engine.sizes.limits),
-        folder: Folder::new(format!("{}/{}", place.folder(ticket), slice.fence())),
+        // Tickets and fences start again after a purge, and no name may ever come twice.
+        folder: Folder::new(format!("{}/{}-{:08x}", place.folder(ticket), slice.fence(), engine.db.random() >> 32)),
         state,
         saved: progress.clone(),
         progress,
@@ -231,6 +233,7 @@ impl Reader<'_> {
     async fn save(&mut self, mut writes: Vec<Write>) -> Result<()> {
         if self.progress.phase.can_be_abandoned() {
             self.state.attempt = Some(self.attempt(None));
+            self.progress.fields.add(self.rows.seen_fields());
         }
         writes.push(Write::put(checkpoint_key(self.slice), &self.progress, Expect::Anything));
         writes.push(Write::put(self.place.state_key(), &self.state, Expect::Anything));

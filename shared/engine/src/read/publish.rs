@@ -12,6 +12,7 @@ use super::compare::Tidy;
 use super::{Bookmark, Reader, Stop, approach};
 use crate::error::Result;
 use crate::partition::Version;
+use crate::retention::Chore;
 
 impl Reader<'_> {
     pub(super) async fn start_compacting(&mut self, mut changes: Vec<Layer>) -> Result<(), Stop> {
@@ -28,11 +29,14 @@ impl Reader<'_> {
         self.tidy(&mut version, Tidy::Version, |version| Phase::Compacting { changes: changes.clone(), version })
             .await?;
         let (route, partition, run) = (self.place.route, self.place.partition, self.progress.request.run.clone());
-        let (mut writes, is_first) = (Vec::new(), self.state.version.is_none());
-        if !changes.is_empty() || is_first {
+        let is_first = self.state.version.is_none();
+        let is_new = !changes.is_empty() || is_first;
+        let number = self.state.version.unwrap_or(0) + u64::from(is_new);
+        let mut writes = self.settle_fields(number, is_new).await?;
+        if is_new {
             let counts = self.progress.counts;
             let version = Version {
-                number: self.state.version.unwrap_or(0) + 1,
+                number,
                 created_at: self.engine.now(),
                 choice: self.progress.choice.clone(),
                 rows: self.state.rows + counts.inserted - counts.deleted,
@@ -50,6 +54,9 @@ impl Reader<'_> {
             ));
         }
         let mut steps = Vec::from_iter(self.drift_step(&changes).map(Box::new).map(Queueing::Drift));
+        if self.state.held.is_some() && (self.route.is_handed_in() || self.progress.choice.actual == Approach::Copy) {
+            writes.push(Chore::segments(self.place).due(self.engine.after_grace()));
+        }
         if self.route.is_handed_in() {
             self.note_handed_in();
         } else if self.progress.choice.actual != Approach::Trickle {

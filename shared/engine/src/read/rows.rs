@@ -5,7 +5,7 @@ use erpsync_config::{Scope, Template};
 use erpsync_core::config::{Config, Route, RowValue};
 use erpsync_core::stamp::Stamp;
 use erpsync_core::{Digest, Key};
-use erpsync_replica::{Row, RowParser};
+use erpsync_replica::{Row, RowParser, SeenFields};
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
@@ -92,6 +92,10 @@ impl RowReader {
             None => self.stamp(&row),
         };
         Ok((row, stamp))
+    }
+
+    pub(super) fn seen_fields(&self) -> &SeenFields {
+        self.parser.seen_fields()
     }
 
     pub(super) fn mark(&self, row: &Row) -> Option<Mark> {

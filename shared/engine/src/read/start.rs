@@ -8,6 +8,7 @@ use super::checkpoint::{Checkpoint, Pass, Phase};
 use super::{Known, Reader, choose};
 use crate::error::Result;
 use crate::partition::{Choice, Counts, ReadResult};
+use crate::retention::Chore;
 use crate::wide::Wide;
 
 pub(super) fn current_request(job: &Job) -> Option<(u64, &ReadRequest)> {
@@ -50,6 +51,8 @@ impl Checkpoint {
             drained: 0,
             drain_error: None,
             drift: Default::default(),
+            fields: Default::default(),
+            schema_changes: Vec::new(),
             fed: Default::default(),
             warnings: Vec::new(),
             continues: None,
@@ -96,7 +99,12 @@ impl Reader<'_> {
 
     /// Settles what a request that came meanwhile means for an interrupted read.
     pub(super) async fn resume(&mut self) -> Result<()> {
-        if !self.slice.after_interruption || !self.progress.phase.can_be_abandoned() {
+        if !self.slice.after_interruption {
+            return Ok(());
+        }
+        // The worker before may only have stood still, and write a file after this read has ended.
+        self.slice.commit(vec![Chore::segments(self.place).due(self.engine.after_grace())]).await?;
+        if !self.progress.phase.can_be_abandoned() {
             return Ok(());
         }
         let mut job = self.slice.job().await?;

@@ -1,5 +1,6 @@
 //! Turns a source's JSON into a row, in one pass and without building a tree.
 
+mod seen;
 mod text;
 mod walk;
 
@@ -9,6 +10,8 @@ use bytes::Bytes;
 use erpsync_core::{Digest, Key, KeyError};
 
 use crate::{Row, RowError};
+use seen::Lookout;
+pub use seen::{Kinds, SeenFields};
 use walk::{Buffers, Field, Walk};
 
 /// Finds a row's key and hash, and the JSON to store.
@@ -21,6 +24,7 @@ pub struct RowParser {
     fields: Vec<Field>,
     watches: bool,
     buffers: Buffers,
+    lookout: Lookout,
 }
 
 impl RowParser {
@@ -31,7 +35,13 @@ impl RowParser {
     pub fn new(key_fields: &[String], ignore: &[String], watch: Option<&str>) -> Self {
         let wanted = key_fields.iter().map(String::as_str).chain(watch).map(|name| Field::new(name, false));
         let fields = wanted.chain(ignore.iter().map(|name| Field::new(name, true))).collect();
-        Self { key_fields: key_fields.to_vec(), fields, watches: watch.is_some(), buffers: Buffers::default() }
+        let (buffers, lookout) = Default::default();
+        Self { key_fields: key_fields.to_vec(), fields, watches: watch.is_some(), buffers, lookout }
+    }
+
+    /// The top-level fields of all rows that it has given.
+    pub fn seen_fields(&self) -> &SeenFields {
+        &self.lookout.seen
     }
 
     /// Gives the row, and the watched field's JSON if the row has that field, even if it is `null`.
@@ -49,6 +59,7 @@ impl RowParser {
 
         let parts = self.fields[..self.key_fields.len()].iter().map(|field| key_part(field, text));
         let key = Key::from_parts(&self.key_fields, &parts.collect::<Result<Vec<_>, _>>()?)?;
+        self.lookout.see(text, &self.buffers.top_level);
         let watched = self.watches.then(|| self.fields[self.key_fields.len()].value.clone()).flatten();
         Ok((Row { key, hash: Digest(hash), json: stored, deleted: false }, watched.map(|range| json.slice(range))))
     }

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128, xxh3_128_with_seed};
 
+use super::seen::{Kinds, Sighting};
 use super::text::{is_metadata, unescape};
 use crate::{RowError, RowParser};
 
@@ -34,6 +35,8 @@ pub(super) struct Buffers {
     unescaped: Vec<u8>,
     /// The hashes of name and value for the fields of the objects that are open.
     members: Vec<(u64, u128)>,
+    /// The last row's fields, without transport metadata.
+    pub top_level: Vec<Sighting>,
 }
 
 /// One pass over one row.
@@ -51,6 +54,7 @@ impl<'a> Walk<'a> {
         fields.iter_mut().for_each(|field| field.value = None);
         buffers.tidied.clear();
         buffers.members.clear();
+        buffers.top_level.clear();
         Self { json, at: 0, kept_from: 0, fields, buffers }
     }
 
@@ -116,9 +120,11 @@ impl<'a> Walk<'a> {
         if self.peek() != Some(b'"') {
             return Err(RowError::Malformed);
         }
+        let name_start = self.at;
         let quoted = self.string()?;
         let name = &quoted[1..quoted.len() - 1];
         let (name_hash, is_stored) = (xxh3_64(name), !is_metadata(name));
+        let name = name_start..self.at;
         self.expect(b':')?;
         self.peek();
         let start = self.at;
@@ -129,6 +135,9 @@ impl<'a> Walk<'a> {
             for field in self.fields.iter_mut().filter(|field| field.name_hash == name_hash) {
                 field.value = Some(start..self.at);
                 is_hashed &= !field.is_ignored;
+            }
+            if is_stored {
+                self.buffers.top_level.push(Sighting { name_hash, name, kind: Kinds::of(&self.json[start..self.at]) });
             }
         }
         if is_hashed {
