@@ -19,6 +19,13 @@ need_chromium() {
   need "${ERPSYNC_TEST_CHROMIUM:-chromium}" "Chromium, or name its program in ERPSYNC_TEST_CHROMIUM"
 }
 
+# Debian keeps the server's programs off the PATH.
+find_postgres() {
+  local folder
+  for folder in /usr/lib/postgresql/*/bin; do PATH=$PATH:$folder; done
+  need initdb "the PostgreSQL server, version 14 or newer"
+}
+
 need_tool() {
   [[ -f $tools/$1/.installed ]] || fail "$tools/$1 is not installed; run $root/infra/install-tools"
 }

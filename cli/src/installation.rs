@@ -3,8 +3,10 @@
 #[cfg(not(feature = "sqs"))]
 mod without_sqs;
 
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use erpsync_connectors::HttpConnectors;
 use erpsync_core::platform::SystemClock;
@@ -70,6 +72,9 @@ impl Installation {
 pub(crate) fn local_platform(folder: &Path) -> Result<(Platform, LocalWorkers)> {
     let DataFolder { store, objects, secrets } = DataFolder::open(folder).map_err(Failure::failed)?;
     let (queue, workers) = LocalWorkers::new();
+    let millis = std::env::var("ERPSYNC_SLICE_MILLIS").ok().map(|millis| millis.parse::<NonZeroU32>()).transpose();
+    let millis = millis.map_err(|_| Failure::wrong_call("ERPSYNC_SLICE_MILLIS must be a whole number above 0"))?;
+    let workers = workers.with_slice(millis.map(|millis| Duration::from_millis(millis.get().into())));
     let clock = Arc::new(SystemClock);
     let connectors = HttpConnectors::new(secrets.clone(), clock.clone(), Db::new(store.clone(), fastrand::u64(..)));
     #[cfg(feature = "sqs")]

@@ -47,6 +47,9 @@ class Scene:
     def fill(cls, served: Served, systems: Systems) -> "Scene":
         connections = CONNECTIONS.format(served=served.url, systems=systems.url)
         scene = cls(served, systems, served.configuration.replace("connections:\n", connections) + ROUTES)
+        for name in ("gone", "purged"):
+            served.apply(f"{scene.configuration}  {name}: {{source: {{push: true, key: number}}}}\n", activate=True)
+            served.api("POST", f"/routes/{name}/records?run=false", {"number": 1})
         scene.reset()
         served.run()
         systems.items["nl"] |= {"N1": "Axe", "N5": ""}
@@ -101,6 +104,7 @@ class Scene:
             "listPartitions": Example(items),
             "listVersions": Example(items),
             "listRows": Example(items, {"partition": "nl"}),
+            "exportRows": Example(items),
             "diffVersions": Example(items, {"partition": "nl", "from": 1, "to": 2}),
             "findRecords": Example(query={"text": "N1"}),
             "traceRecord": Example(items, {"partition": "nl", "key": "N5"}),
@@ -127,6 +131,9 @@ class Scene:
             "setSecret": Example({"name": "SPARE"}, body={"value": "a secret"}),
             "createToken": Example(body={"name": "ci", "execution": "full", "expires": "30d"}),
             "revokeToken": Example({"name": "spare"}),
+            "listRemovedRoutes": Example(),
+            "purgeRoute": Example({"route": "purged"}),
+            "cleanUp": Example(),
             "checkConfig": Example(body=file),
             "applyConfig": Example(body=file),
             "activateDraft": Example(),

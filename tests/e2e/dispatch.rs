@@ -308,6 +308,18 @@ fn a_route_that_returns_to_the_rules_loses_what_was_deleted_meanwhile() {
 }
 
 #[test]
+fn a_purged_route_that_returns_to_the_same_rules_gets_its_rows_again() {
+    let sorting = Sorting::resumed(&[DUTCH, OTHERS]);
+    ["a", "b"].iter().for_each(|code| sorting.put(code, "NL", "1"));
+    sorting.sync();
+    sorting.activate(&sorting.with_rules(&[OTHERS]));
+    sorting.call(&["purge", "dutch"]).exits(0);
+    sorting.call(&["rollback"]).exits(0);
+    sorting.call(&["run", "--all"]).exits(0);
+    sorting.assert_in("dutch", &["a", "b"]);
+}
+
+#[test]
 fn a_baseline_must_cover_the_routes_that_get_the_records() {
     let sorting = Sorting::new(&[DUTCH]);
     sorting.put("a", "NL", "1");

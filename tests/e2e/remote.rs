@@ -90,7 +90,7 @@ fn following_a_run_rides_out_throttling_and_errors_and_never_nudges() {
     let server = Shop::start().unwrap();
     let run = |state: &str| {
         json!({"run": "r1", "state": state, "type": "full", "action": "read", "trigger": "person", "routes": ["items"], "problems": [],
-            "created_at": "2031-05-06T10:00:00Z", "partitions": 1, "partitions_read": 0, "activity": ""})
+            "created_at": "2031-05-06T10:00:00Z", "partitions": 1, "partitions_read": 0, "partitions_quiet": 0, "activity": ""})
     };
     let answers = [
         (202, run("running")),

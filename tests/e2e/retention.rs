@@ -214,6 +214,24 @@ fn a_purge_removes_all_of_a_removed_route_and_touches_no_other_route_or_system()
 }
 
 #[test]
+fn records_that_look_up_a_purged_route_follow_it_when_it_is_back() {
+    let scene = with_versions(OTHER, 1);
+    scene.call(&["run", "other"]).exits(0);
+    scene.activate(&(scene.config(Setup { map: "n: '${lookup(\"other\", Code).Name}'", ..ODATA }) + OTHER));
+    scene.call(&["remap", "items"]).exits(0);
+    scene.activate(&scene.config(ODATA));
+    scene.call(&["purge", "other"]).exits(0);
+    scene.call(&["rollback"]).exits(0);
+    scene.items.edit(code(1), json!({"Name": "Axe"}));
+    scene.take_writes();
+
+    scene.call(&["run", "other"]).exits(0);
+    scene.call(&["queue", "sync", "items"]).exits(0);
+
+    assert_eq!(scene.take_writes(), ["PUT /api/products/A-001"]);
+}
+
+#[test]
 fn a_purge_waits_for_a_run_to_be_cancelled_and_an_unfinished_one_keeps_the_name_taken() {
     let scene = with_versions("", 1);
     let hold = scene.erp.when(is_page).once().then(Fault::Hang);

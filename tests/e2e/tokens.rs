@@ -18,7 +18,10 @@ const PLAN: &str = "configuration `read` and execution `read`";
 const REVIEW: &str = "configuration `read`";
 const EITHER: &str = "configuration `read` or execution `read`";
 
-const ENDPOINTS: [(&str, &str, &str); 46] = [
+const ENDPOINTS: [(&str, &str, &str); 50] = [
+    ("POST", "/clean-up", EXECUTE),
+    ("GET", "/removed-routes", EITHER),
+    ("POST", "/routes/items/purge", CONFIGURE),
     ("GET", "/config/revisions", REVIEW),
     ("GET", "/config/revisions/1", REVIEW),
     ("GET", "/audit", EITHER),
@@ -51,6 +54,7 @@ const ENDPOINTS: [(&str, &str, &str); 46] = [
     ("GET", "/routes/items/partitions", READ),
     ("GET", "/routes/items/versions", READ),
     ("GET", "/routes/items/rows", READ),
+    ("GET", "/routes/items/export", READ),
     ("GET", "/routes/items/queue", READ),
     ("POST", "/routes/items/queue/retry", EXECUTE),
     ("POST", "/routes/items/queue/skip", EXECUTE),

@@ -2,6 +2,7 @@
 
 mod delivery;
 mod inbox;
+mod init;
 
 use std::path::PathBuf;
 
@@ -10,6 +11,7 @@ use serde::Serialize;
 
 pub(crate) use self::delivery::{LinkCommand, MendArgs, QueueCommand, RecordArgs, Selection, SyncArgs};
 pub(crate) use self::inbox::{LoopArgs, PushArgs, WebhooksCommand};
+pub(crate) use self::init::InitArgs;
 
 const DEFAULT_FILE: &str = "erpsync.yaml";
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
@@ -61,10 +63,14 @@ pub(crate) enum Command {
         #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_ADDRESS, requires = "serve")]
         listen: String,
     },
-    /// Write a configuration to start from
-    Init {
-        #[arg(default_value = DEFAULT_FILE)]
-        file: PathBuf,
+    /// Write a configuration to start from, or one for an OData service
+    Init(Box<InitArgs>),
+    /// Print the configuration's JSON Schema, for editors
+    Schema,
+    /// Print a script with which a shell completes commands and flags
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
     },
     /// Check a configuration
     Check {
@@ -122,7 +128,7 @@ pub(crate) enum Command {
     },
     /// List a route's versions
     Versions(RouteArgs),
-    /// Print a version's rows as the source wrote them
+    /// Write a version's rows as JSON lines, CSV or Parquet
     Rows(RowsArgs),
     /// Look at and mend records that wait for their target
     #[command(subcommand)]
@@ -142,6 +148,12 @@ pub(crate) enum Command {
         from: u64,
         to: u64,
     },
+    /// Remove the versions, files and runs that are due to go; `serve` and `run` do so by themselves
+    CleanUp,
+    /// List the routes that have left the configuration, and still hold data
+    Removed,
+    /// Remove all data of a route that has left the configuration, for good; its target is left as it is
+    Purge { route: String },
     /// List who activated, switched, started, skipped or approved what, newest first
     Audit {
         #[arg(long, value_name = "N", default_value_t = 50)]
@@ -241,8 +253,15 @@ pub(crate) struct RowsArgs {
     /// Only the rows whose deletes are held
     #[arg(long, conflicts_with = "version")]
     pub held: bool,
-    #[arg(long, default_value = "jsonl", ignore_case = true)]
-    pub format: RowFormat,
+    /// By default the one that --output's extension names, or else jsonl
+    #[arg(long, ignore_case = true)]
+    pub format: Option<RowFormat>,
+    /// Put each row's partition first, under this name. CSV and Parquet of several partitions have `_partition`.
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub partition_column: Option<String>,
+    /// Begin CSV with a byte order mark, by which Excel recognises UTF-8
+    #[arg(long)]
+    pub bom: bool,
     /// Write to this file, which appears only once it is whole
     #[arg(long, value_name = "FILE")]
     pub output: Option<PathBuf>,
@@ -315,7 +334,10 @@ pub(crate) enum PartitionState {
     Failed,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum RowFormat {
     Jsonl,
+    Csv,
+    Parquet,
 }

@@ -4,13 +4,16 @@ mod connect;
 mod control;
 mod demo;
 mod diff;
+mod editing;
 mod follow;
+mod init;
 mod lists;
 mod mend;
 mod plan;
 mod push;
 mod queue;
 mod results;
+mod retention;
 mod rows;
 mod run;
 mod serve;
@@ -31,7 +34,9 @@ pub(crate) async fn execute(cli: Cli, output: &mut Output) -> Result<Exit> {
             at.folder("demo")?;
             demo::demo(name, serve.then_some(listen.as_str()), output).await
         }
-        Command::Init { file } => configure::init(&file, output),
+        Command::Init(args) => init::init(&args, &at, output).await,
+        Command::Schema => editing::schema(output),
+        Command::Completions { shell } => editing::completions(shell, output),
         Command::Check { file, connect } => configure::check(&file, connect, &at, output).await,
         Command::Apply { file, activate } => configure::apply(&file, activate, &at, output).await,
         Command::Secret(SecretCommand::Set { name }) => configure::set_secret(&name, &at, output).await,
@@ -59,6 +64,9 @@ pub(crate) async fn execute(cli: Cli, output: &mut Output) -> Result<Exit> {
         Command::Diff { of, from, to } => {
             at.open_existing(async |api| diff::diff(api, &of, from, to, output).await).await
         }
+        Command::CleanUp => at.open_existing(async |api| retention::clean_up(api, output).await).await,
+        Command::Removed => at.open_existing(async |api| retention::removed(api, output).await).await,
+        Command::Purge { route } => at.open_existing(async |api| retention::purge(api, &route, output).await).await,
         Command::Status => at.open_existing(async |api| lists::status(api, output).await).await,
         Command::Runs { route, limit } => {
             at.open_existing(async |api| lists::runs(api, route, limit, output).await).await

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use erpsync_core::administration::Administration;
 use erpsync_core::config::{Config, ConnectionKind};
 use erpsync_core::connector::{Connectors, Fault, Queue, RemoteError, Source, Target};
+use erpsync_core::mirror::Table;
 
 pub(super) struct WithoutSqs<C>(pub C);
 
@@ -44,6 +45,10 @@ impl<C: Connectors> Connectors for WithoutSqs<C> {
         target_partition: &str,
     ) -> Result<Arc<dyn Target>, RemoteError> {
         self.0.target(config, route, partition, target_partition).await
+    }
+
+    async fn table(&self, config: &Config, route: &str) -> Result<Box<dyn Table>, RemoteError> {
+        self.0.table(config, route).await
     }
 
     async fn partitions(&self, config: &Config, connection: &str) -> Result<Vec<String>, RemoteError> {

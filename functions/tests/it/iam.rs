@@ -112,6 +112,7 @@ async fn use_every_endpoint(stack: &Stack) {
         ("GET", "/routes/{route}/partitions", json!({})),
         ("GET", "/routes/{route}/versions", json!({})),
         ("GET", "/routes/{route}/rows", json!({})),
+        ("GET", "/routes/{route}/export", json!({})),
         ("GET", "/routes/{route}/queue", json!({})),
         ("GET", "/queues", json!({})),
         ("GET", "/lanes", json!({})),
@@ -142,10 +143,34 @@ async fn use_every_endpoint(stack: &Stack) {
         unused.remove(pattern.split('?').next().unwrap());
     }
     stack.work_off().await;
-    for pattern in use_consent_and_subscriptions(stack).await {
+    for pattern in use_clean_up_and_purge(stack).await.into_iter().chain(use_consent_and_subscriptions(stack).await) {
         unused.remove(pattern);
     }
     assert!(unused.is_empty(), "call these endpoints here, to learn which rights they need: {unused:?}");
+}
+
+/// The tick starts the clean-up, and a worker does the removing. Gives the endpoints used.
+async fn use_clean_up_and_purge(stack: &Stack) -> [&'static str; 3] {
+    let mut config = stack.config();
+    let route = "routes:\n  spare: {source: {push: true, key: Id}, keep: {versions: 1, days: 0}}\n";
+    config["text"] = text(&config["text"]).replace("routes:\n", route).into();
+    stack.call("PUT", "/config?activate=true", config).await;
+    for id in ["1", "2"] {
+        stack.call("POST", "/routes/spare/records", json!({"Id": id, "Note": "x".repeat(60_000)})).await;
+        stack.run("spare").await;
+    }
+    stack.scheduler.invoke(json!({"tick": true})).await.unwrap();
+    stack.work_off().await;
+    let versions = stack.call("GET", "/routes/spare/versions", json!({})).await;
+    assert_eq!(versions["items"][0]["version"], 2, "{versions}");
+    assert_eq!(stack.call("POST", "/clean-up", json!({})).await["working"], false);
+
+    stack.call("POST", "/config/rollback", json!({})).await;
+    assert_eq!(stack.call("POST", "/routes/spare/purge", json!({})).await["rows"], 2);
+    stack.work_off().await;
+    assert_eq!(stack.call("GET", "/removed-routes", json!({})).await["items"], json!([]));
+    assert!(!stack.aws.services().objects.keys().any(|path| path.contains("spare")));
+    ["/clean-up", "/removed-routes", "/routes/{route}/purge"]
 }
 
 /// The webhook function takes the code, a worker exchanges it, and the API uses the token. Gives the endpoints used.

@@ -8,9 +8,9 @@ use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use erpsync_engine::{
-    Applied, AuditEntry, CheckReport, ConfigFile, CreatedToken, DiffQuery, Engine, Error, FoundRecord, Listing,
-    NewToken, PartitionResult, PartitionView, RevisionView, RouteStatus, RowDiff, RowsQuery, RunOptions, RunProgress,
-    RunView, Search, Switched, TokenView, VersionView,
+    Applied, AuditEntry, CheckReport, CleanUp, RemovedRoute, ConfigFile, CreatedToken, DiffQuery, Engine, Error, ExportPart, FoundRecord,
+    Listing, NewToken, PartitionResult, PartitionView, RevisionView, RouteStatus, RowDiff, RowsQuery, RunOptions,
+    RunProgress, RunView, Search, Switched, TokenView, VersionView,
 };
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -167,6 +167,10 @@ pub(crate) async fn rows(
     Ok(Json(engine.rows(&route, &query).await?))
 }
 
+pub(crate) async fn export(engine: Shared, route: Path<String>, query: Query<RowsQuery>) -> Answer<ExportPart> {
+    Ok(Json(engine.export(&route, &query, TIME_PER_PART).await?))
+}
+
 pub(crate) async fn audit(
     engine: Shared,
     caller: Extension<Caller>,
@@ -194,6 +198,18 @@ pub(crate) async fn diff(engine: Shared, route: Path<String>, query: Query<DiffQ
 
 pub(crate) async fn search(engine: Shared, search: Query<Search>) -> Answer<Listing<FoundRecord>> {
     Ok(Json(engine.search(&search, TIME_PER_PART).await?))
+}
+
+pub(crate) async fn purge(Acting(operator): Acting, route: Path<String>) -> Result<(StatusCode, Json<RemovedRoute>), ApiError> {
+    Ok((StatusCode::ACCEPTED, Json(operator.purge(&route).await?)))
+}
+
+pub(crate) async fn removed_routes(engine: Shared, query: Query<ListQuery>) -> Answer<Listing<RemovedRoute>> {
+    Ok(Json(engine.removed_routes(query.after.clone()).await?))
+}
+
+pub(crate) async fn clean_up(engine: Shared) -> Answer<CleanUp> {
+    Ok(Json(engine.clean_up().await?))
 }
 
 pub(crate) async fn health() -> Json<Value> {

@@ -15,11 +15,14 @@ mod schedule;
 mod secrets;
 mod suggest;
 pub mod systems;
-mod unavailable;
+mod unknown_fields;
 
-pub use expr::{ExprError, Mapping, Reads, Related, Scope, Template};
+pub use expr::{ExprError, Mapping, Reads, Related, RowField, Scope, Template};
 pub use file::{
-    Checked, Difference, MAX_FILE_BYTES, Problem, check, differences, partition_name_fault, without_credentials,
+    Checked, Difference, MAX_FILE_BYTES, Problem, SCHEMA, check, differences, is_sensitive, partition_name_fault,
+    without_credentials,
 };
 pub use schedule::next_occurrence;
 pub use secrets::{is_secret_name, secrets_of};
+pub use suggest::choose_from;
+pub use unknown_fields::unknown_fields;

@@ -1,4 +1,4 @@
-//! OData and REST services, and the named systems, as sources and targets.
+//! OData and REST services, and the named systems, as sources and targets; PostgreSQL as a mirror.
 //!
 //! [`HttpConnectors`] is the only entry. `http` is the one client, `paging` holds the ways through a
 //! list that no system owns, and each protocol and named system has a folder.
@@ -12,9 +12,11 @@ mod json;
 mod magento;
 mod odata;
 mod paging;
+mod postgres;
 mod rest;
 mod sap;
 mod system;
+mod tls;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -23,17 +25,20 @@ use async_trait::async_trait;
 use erpsync_core::administration::Administration;
 use erpsync_core::config::{Config, Connection, ConnectionKind, Feed, Route, Writes};
 use erpsync_core::connector::{Connectors, Fault, Queue, RemoteError, Source, Target};
+use erpsync_core::mirror::Table;
 use erpsync_core::platform::{Clock, Secrets};
 use erpsync_core::store::Db;
 use reqwest::Method;
 
 use crate::http::Claims;
 use crate::magento::{MagentoSource, MagentoTarget};
+pub use crate::odata::{EntitySet, Outline, SetField, TimeKind};
 use crate::odata::{ODataSource, ODataTarget};
+use crate::postgres::{Database, PostgresTable};
 use crate::rest::{RestSource, RestTarget};
 use crate::system::{Partition, System};
 
-/// Opens every connection that speaks HTTP. Limits, sessions and tokens hold among all that share a store.
+/// Opens every connection but a queue of AWS. Limits, sessions and tokens hold among all that share a store.
 pub struct HttpConnectors {
     secrets: Arc<dyn Secrets>,
     db: Db,
@@ -63,6 +68,11 @@ impl HttpConnectors {
                 system
             }
         })
+    }
+
+    async fn database(&self, config: &Config, name: &str) -> Result<Database, RemoteError> {
+        let connection = connection(config, name)?;
+        Database::connect(name, connection, &self.secrets_of(name, connection).await?).await
     }
 
     async fn secrets_of(&self, name: &str, connection: &Connection) -> Result<BTreeMap<String, String>, RemoteError> {
@@ -105,7 +115,7 @@ impl Connectors for HttpConnectors {
             ConnectionKind::Rest => {
                 Arc::new(RestSource::new(opened.client.clone(), source, partition, connection.zone())?)
             }
-            ConnectionKind::Sqs => return Err(refused("a queue can only be drained")),
+            ConnectionKind::Sqs | ConnectionKind::Postgres => return Err(refused("this connection cannot be read")),
         })
     }
 
@@ -131,6 +141,12 @@ impl Connectors for HttpConnectors {
         Ok(Arc::new(RestTarget::new(opened.client.clone(), target, partition, concurrency, config.is_linked_to(name))?))
     }
 
+    async fn table(&self, config: &Config, name: &str) -> Result<Box<dyn Table>, RemoteError> {
+        let mirror = route(config, name)?.mirror.as_ref();
+        let mirror = mirror.ok_or_else(|| refused(format!("route `{name}` has no table")))?;
+        Ok(Box::new(PostgresTable::open(self.database(config, &mirror.connection).await?, mirror).await?))
+    }
+
     async fn queue(&self, config: &Config, name: &str, partition: &str) -> Result<Arc<dyn Queue>, RemoteError> {
         let source = &route(config, name)?.source;
         let client = self.open(config, &source.connection, partition).await?.client.clone();
@@ -145,6 +161,13 @@ impl Connectors for HttpConnectors {
     }
 
     async fn probe(&self, config: &Config, name: &str, partition: &str) -> Result<(), RemoteError> {
+        if connection(config, name)?.kind == ConnectionKind::Postgres {
+            let database = self.database(config, name).await?;
+            for mirror in config.routes.values().flat_map(|route| &route.mirror).filter(|it| it.connection == name) {
+                postgres::check_rights(&database, mirror).await?;
+            }
+            return Ok(());
+        }
         let opened = self.open(config, name, partition).await?;
         let mut routes = config.routes.iter().filter(|(_, route)| route.source.connection == name);
         let root_is_queue = routes.clone().any(|(_, route)| rest::queue::is_at_root(&route.source));
@@ -158,7 +181,7 @@ impl Connectors for HttpConnectors {
                 self.check_erp(config, name, partition).await
             }
             (ConnectionKind::Magento, _) => magento::check(&opened.shop, config, name, partition).await,
-            (ConnectionKind::Sqs, _) => Err(refused("a queue can only be drained")),
+            (ConnectionKind::Sqs | ConnectionKind::Postgres, _) => Err(refused("this connection speaks no HTTP")),
             (ConnectionKind::Rest, None) => rest::probe(&opened.client, Method::GET).await,
             (ConnectionKind::Rest, Some((route, _))) => {
                 self.source(config, route, partition).await?.read_page(None, None).await.map(drop)

@@ -15,10 +15,11 @@ use serde_json::{Map, Value};
 use crate::administration::Administration;
 use crate::config::Config;
 use crate::fields::FieldTypes;
+use crate::mirror::Table;
 use crate::stamp::Position;
 use crate::{Digest, Key};
 
-/// Opens sources and targets. Opening makes no request; clients and their limits outlive it.
+/// Opens sources and targets. Opening those makes no request; clients and their limits outlive it.
 #[async_trait]
 pub trait Connectors: Send + Sync {
     async fn source(&self, config: &Config, route: &str, partition: &str) -> Result<Arc<dyn Source>, RemoteError>;
@@ -34,6 +35,11 @@ pub trait Connectors: Send + Sync {
 
     async fn queue(&self, _config: &Config, route: &str, _partition: &str) -> Result<Arc<dyn Queue>, RemoteError> {
         Err(RemoteError::new(Fault::Refused, format!("this program cannot drain the queue of route `{route}`")))
+    }
+
+    /// Connects to the database of the route's mirror, and creates the table if it is missing.
+    async fn table(&self, _config: &Config, route: &str) -> Result<Box<dyn Table>, RemoteError> {
+        Err(RemoteError::new(Fault::Refused, format!("this program cannot reach the mirror of route `{route}`")))
     }
 
     /// Every company that the system lists, or an error. Never only some of them.
@@ -64,7 +70,8 @@ pub trait Source: Send + Sync {
     }
 
     /// The types that the system's metadata gives the fields of these rows. Empty if it has none.
-    async fn field_types(&self) -> Result<FieldTypes, RemoteError> {
+    /// Metadata that was asked for at or after `since` need not be fetched again.
+    async fn field_types(&self, _since: Timestamp) -> Result<FieldTypes, RemoteError> {
         Ok(FieldTypes::new())
     }
 

@@ -10,6 +10,7 @@ pub mod events;
 pub mod fields;
 pub mod job;
 mod key;
+pub mod mirror;
 pub mod platform;
 pub mod stamp;
 pub mod store;

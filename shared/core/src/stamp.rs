@@ -1,8 +1,8 @@
 //! Change stamps as sources write them, and the positions that incremental reads start from.
 
 use jiff::civil::{Date, DateTime};
-use jiff::tz::{Offset, TimeZone};
-use jiff::{Timestamp, fmt::temporal::Pieces};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use jiff::{SignedDuration, Timestamp, fmt::temporal::Pieces};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -49,7 +49,8 @@ impl Stamp {
     fn parse_odata_v2(inner: &str) -> Option<Self> {
         let suffix_at = inner.rfind(['+', '-']).filter(|&at| at > 0);
         let milliseconds = inner[..suffix_at.unwrap_or(inner.len())].parse().ok()?;
-        let wall_clock = Offset::UTC.to_datetime(Timestamp::from_millisecond(milliseconds).ok()?);
+        let epoch = Offset::UTC.to_datetime(Timestamp::UNIX_EPOCH);
+        let wall_clock = epoch.checked_add(SignedDuration::from_millis(milliseconds)).ok()?;
         Some(match suffix_at {
             Some(_) => Self { wall_clock, offset: Some(Offset::UTC), form: StampForm::Zoned },
             None => Self { wall_clock, offset: None, form: StampForm::Local },
@@ -58,10 +59,14 @@ impl Stamp {
 
     /// The earliest moment that the stamp can mean. `zone` is for stamps that carry none.
     pub fn moment(&self, zone: &TimeZone) -> Option<Timestamp> {
-        match self.offset {
-            Some(offset) => offset.to_timestamp(self.wall_clock).ok(),
-            None => zone.to_ambiguous_timestamp(self.wall_clock).earlier().ok(),
-        }
+        self.offset_in(zone).to_timestamp(self.wall_clock).ok()
+    }
+
+    pub fn offset_in(&self, zone: &TimeZone) -> Offset {
+        self.offset.unwrap_or_else(|| match zone.to_ambiguous_timestamp(self.wall_clock).offset() {
+            AmbiguousOffset::Unambiguous { offset } => offset,
+            AmbiguousOffset::Gap { before, after } | AmbiguousOffset::Fold { before, after } => before.max(after),
+        })
     }
 }
 

@@ -7,6 +7,7 @@ mod configs;
 mod deliver;
 mod error;
 mod events;
+mod fields;
 mod handed;
 mod inbox;
 mod jobs;
@@ -15,6 +16,7 @@ mod notices;
 mod operations;
 mod partition;
 mod read;
+mod retention;
 mod run;
 mod strays;
 mod switch;
@@ -36,11 +38,13 @@ use tokio::sync::watch;
 pub use deliver::{Effect, EntryStatus, EntryType, Try};
 pub use error::Error;
 pub use events::IgnoredEvents;
+pub use fields::{SchemaChange, SchemaChangeKind};
 pub use jobs::{LocalQueue, LocalWorkers, OpenJobs};
 pub use loops::LoopState;
 pub use operations::*;
 pub use partition::Drift;
 pub use read::ReadSizes;
+pub use retention::Periods;
 pub use run::{RunAction, RunApproach, RunState, RunTotals, RunTrigger};
 pub use tick::Ticked;
 
@@ -71,6 +75,7 @@ pub struct Engine {
     notices: Option<Arc<dyn Notices>>,
     configs: Configs,
     public_url: Option<String>,
+    periods: Periods,
     winding_down: watch::Sender<bool>,
 }
 
@@ -89,6 +94,7 @@ impl Engine {
             sizes: platform.sizes,
             notices: platform.notices,
             public_url: None,
+            periods: Periods::default(),
             winding_down: watch::Sender::new(false),
         }
     }
@@ -97,6 +103,11 @@ impl Engine {
     #[must_use]
     pub fn with_public_url(self, public_url: Option<String>) -> Self {
         Self { public_url, ..self }
+    }
+
+    #[must_use]
+    pub fn with_periods(self, periods: Periods) -> Self {
+        Self { periods, ..self }
     }
 
     pub fn now(&self) -> Timestamp {

@@ -1,4 +1,4 @@
-//! Versions as sorted Parquet segments: write, scan, find, merge and compare.
+//! Versions as sorted Parquet segments: write, scan, find, merge, compare and export.
 //!
 //! A version is a list of [`Layer`]s, oldest first, in which later layers win. A layer is a run of
 //! immutable segments sorted by key. Nothing here spawns a task or looks at a clock, so the same
@@ -22,9 +22,11 @@
 //! ```
 
 mod batch;
+mod changes;
 mod compare;
 mod cursor;
 mod error;
+mod export;
 mod layer;
 mod merge;
 mod objects;
@@ -37,12 +39,14 @@ mod segment;
 mod union;
 
 pub use batch::Batch;
+pub use changes::{Changed, ChangedPart, Changes};
 pub use compare::{Compare, Compared, Comparer};
 pub use error::{Error, Result, RowError};
+pub use export::{Export, ExportError, ExportOptions, Exported, ExportedColumn};
 pub use layer::Layer;
 pub use merge::{Merge, Merger, Step};
 pub use objects::{Folder, Limits};
-pub use parse::RowParser;
+pub use parse::{Kinds, RowParser, SeenFields};
 pub use policy::{layers_to_merge, spills_to_merge};
 pub use replica::{Replica, Scan};
 pub use row::{OnRepeat, Row};

@@ -9,12 +9,14 @@ import trickle
 from console import console
 from delivery import delivery
 from measure import Broken
+from mirror import mirror
 from report import Target
 from webhooks import webhooks
 
 BENCHMARKS: dict[str, Callable[[], list[Target]]] = {
     "first-load": loads.first_load,
     "million": loads.million,
+    "mirror": mirror,
     "webhooks": webhooks,
     "companies": trickle.companies,
     "console": console,

@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use erpsync_core::administration::Administration;
 use erpsync_core::config::{Config, Connection, ConnectionKind};
 use erpsync_core::connector::{Connectors, Fault, Queue, RemoteError, Source, Target};
+use erpsync_core::mirror::Table;
 use erpsync_core::platform::Clock;
 
 use self::address::Address;
@@ -85,6 +86,10 @@ impl<C: Connectors> Connectors for SqsConnectors<C> {
         target_partition: &str,
     ) -> Result<Arc<dyn Target>, RemoteError> {
         self.inner.target(config, route, partition, target_partition).await
+    }
+
+    async fn table(&self, config: &Config, route: &str) -> Result<Box<dyn Table>, RemoteError> {
+        self.inner.table(config, route).await
     }
 
     async fn partitions(&self, config: &Config, connection: &str) -> Result<Vec<String>, RemoteError> {

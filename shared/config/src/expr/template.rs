@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::budget::Budget;
 use super::tree::{Expr, Use};
 use super::url::UrlBuilder;
-use super::{ExprError, Question, Reads, Result, Scope, parser, value};
+use super::{ExprError, Question, Reads, Result, RowField, Scope, parser, value};
 
 /// Text in which `${…}` computes and `$${` is a literal `${`.
 #[derive(Clone, Debug)]
@@ -84,6 +84,17 @@ impl Template {
         uses.map(|(_, field)| field.map(str::to_owned)).collect::<Option<_>>().map_or(Reads::Whole, Reads::Fields)
     }
 
+    /// The fields that it names, with or without `row`, where it sees a row.
+    pub fn row_fields(&self) -> Vec<RowField> {
+        self.row_fields_besides(&[])
+    }
+
+    pub(super) fn row_fields_besides(&self, bound: &[&str]) -> Vec<RowField> {
+        let mut fields = Vec::new();
+        self.expressions().for_each(|expr| expr.collect_row_fields(bound, false, &mut fields));
+        fields
+    }
+
     pub(crate) fn uses(&self) -> Vec<Use<'_>> {
         let mut uses = Vec::new();
         self.expressions().for_each(|expr| expr.collect_uses(&mut uses));
@@ -107,7 +118,7 @@ impl Template {
     }
 
     /// The field of the row that it copies, if that is all that it does.
-    pub(crate) fn plain_field(&self) -> Option<&str> {
+    pub fn plain_field(&self) -> Option<&str> {
         match (&self.parts[..], &self.uses()[..]) {
             ([Part::Computed(Expr::Name(name))], _) if !["row", "key", "partition"].contains(&&**name) => Some(name),
             ([Part::Computed(Expr::Path(_, steps))], [("row", field)]) if steps.len() == 1 => *field,

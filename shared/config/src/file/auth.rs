@@ -31,8 +31,8 @@ impl Reader<'_> {
             let mend = "write it as in `auth: {type: bearer, token: \"${secrets.NAME}\"}`";
             return self.refuse(node, "`auth` needs a `type`: basic, bearer, header or oauth2", mend);
         };
-        let kind = self.choice(kind, KINDS, &[])?;
-        let section = self.section(node, "this type of `auth`", kind.keys(), &[])?;
+        let kind = self.choice(kind, KINDS)?;
+        let section = self.section(node, "this type of `auth`", kind.keys())?;
         Some(match kind {
             Kind::Basic => Auth::Basic {
                 username: self.required(&section, "username", "NAME", Self::discreet_template).unwrap_or_default(),

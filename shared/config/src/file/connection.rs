@@ -12,8 +12,8 @@ use super::partitions::Partitions;
 use super::reader::{Reader, Section};
 use super::redact;
 use super::templates::{self, Sees};
-use super::yaml::{Content, Node};
-use crate::{ExprError, Scope, Template, suggest, unavailable};
+use super::yaml::Node;
+use crate::{ExprError, Scope, Template, suggest};
 
 const KEYS: &[&str] = &[
     "type",
@@ -37,6 +37,7 @@ const KINDS: &[(&str, ConnectionKind)] = &[
     ("exact-online", ConnectionKind::ExactOnline),
     ("business-central", ConnectionKind::BusinessCentral),
     ("magento", ConnectionKind::Magento),
+    ("postgres", ConnectionKind::Postgres),
 ];
 const LIMIT_KEYS: &[&str] = &["concurrency", "per_minute", "per_day", "per_partition"];
 const QUEUE_URL: &str = "https://sqs.eu-west-1.amazonaws.com/123456789012/orders";
@@ -68,13 +69,8 @@ pub(super) fn stand_in() -> Connection {
 
 impl Reader<'_> {
     pub(super) fn connection(&mut self, node: &Node) -> Option<Connection> {
-        // The type comes first: the keys of one that is not available are not worth reporting.
-        let kind = node.get("type").map(|kind| self.choice(kind, KINDS, unavailable::CONNECTION_TYPES));
-        let written = node.get("type").and_then(Node::scalar).unwrap_or_default().to_lowercase();
-        if unavailable::CONNECTION_TYPES.contains(&written.as_str()) {
-            return None;
-        }
-        let section = self.section(node, "a connection", &[KEYS, own_keys(kind.flatten())].concat(), &[])?;
+        let kind = node.get("type").map(|kind| self.choice(kind, KINDS));
+        let section = self.section(node, "a connection", &[KEYS, own_keys(kind.flatten())].concat())?;
         self.require(&section, "type", "odata");
         let (kind, timezone) = (kind.flatten(), self.optional(&section, "timezone", Self::timezone));
         if kind == Some(ConnectionKind::Magento) {
@@ -89,6 +85,7 @@ impl Reader<'_> {
         };
         match kind {
             Some(ConnectionKind::Sqs) => Some(self.sqs_connection(&section, common)),
+            Some(ConnectionKind::Postgres) => Some(self.postgres_connection(&section, common)),
             _ => {
                 let connection = with_presets(self.http_connection(&section, kind, common)?);
                 self.check_named_connection(&section, &connection).then_some(connection)
@@ -139,13 +136,7 @@ impl Reader<'_> {
     }
 
     fn sqs_connection(&mut self, section: &Section, common: Connection) -> Connection {
-        if let Some(webhook) = section.get("webhook") {
-            // Its line is shown, and any part of it may be the secret.
-            self.hide(webhook);
-            if let Content::Map(entries) = &webhook.content {
-                entries.iter().for_each(|entry| self.hide(&entry.value));
-            }
-        }
+        self.hide_within(section, &["webhook"]);
         let owner = "an sqs connection";
         self.forbid(
             section,
@@ -209,9 +200,9 @@ impl Reader<'_> {
     }
 
     fn limits(&mut self, node: &Node) -> Option<(Limits, Limits)> {
-        let section = self.section(node, "`limits`", LIMIT_KEYS, &[])?;
+        let section = self.section(node, "`limits`", LIMIT_KEYS)?;
         let per_partition = self.optional(&section, "per_partition", |this, node| {
-            let section = this.section(node, "`per_partition`", &LIMIT_KEYS[..3], &[])?;
+            let section = this.section(node, "`per_partition`", &LIMIT_KEYS[..3])?;
             Some(this.rates(&section))
         });
         Some((self.rates(&section), per_partition.unwrap_or_default()))
@@ -275,9 +266,10 @@ fn end_of(text: &str, zone: &TimeZone) -> Option<Timestamp> {
     end.and_then(|end| zone.to_timestamp(end)).ok().or(for_ever)
 }
 
-fn is_loopback(url: &Url) -> bool {
+pub(super) fn is_loopback(url: &Url) -> bool {
     match url.host() {
-        Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
+        // Outside http, the parser takes an address for a name.
+        Some(Host::Domain(name)) => ["localhost", "127.0.0.1"].contains(&name) || name.ends_with(".localhost"),
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),
         None => false,

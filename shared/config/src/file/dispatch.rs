@@ -15,7 +15,7 @@ impl Reader<'_> {
 
     /// One for each route in `to`.
     fn dispatch_rule(&mut self, node: &Node) -> Option<Vec<Dispatch>> {
-        let section = self.section(node, "a dispatch rule", KEYS, &[])?;
+        let section = self.section(node, "a dispatch rule", KEYS)?;
         let when = self.dispatch_condition(&section);
         let routes = self.required(&section, "to", "ROUTE", Self::names)?;
         if routes.is_empty() {

@@ -121,7 +121,7 @@ impl Reader<'_> {
             let message = format!("`{parent}` dispatches to this route, so it cannot read a source of its own");
             return self.refuse(node, message, "remove `source`, or dispatch to another route");
         }
-        let section = self.section(node, "the source of a dispatch target", ROW_KEYS, &[])?;
+        let section = self.section(node, "the source of a dispatch target", ROW_KEYS)?;
         let connection = self.optional(&section, "connection", Self::literal);
         let key = self.optional(&section, "key", Self::fields);
         let differing = [

@@ -8,6 +8,7 @@ mod entity;
 mod feed;
 mod lineage;
 mod magento;
+mod mirror;
 mod named_connection;
 mod named_source;
 mod paging;
@@ -39,7 +40,11 @@ pub use partitions::partition_name_fault;
 pub use problem::Problem;
 use problem::{Finding, Place};
 use reader::Reader;
+pub use redact::is_sensitive;
 use yaml::Node;
+
+/// The file's JSON Schema, for editors. `tests/console/test_schema.py` holds it against the reader.
+pub const SCHEMA: &str = include_str!("../../erpsync.schema.json");
 
 pub const MAX_FILE_BYTES: usize = 1 << 20;
 
@@ -98,7 +103,7 @@ fn clean(text: &str) -> String {
 
 impl Reader<'_> {
     fn config(&mut self, root: &Node) -> Option<Config> {
-        let top = self.section(root, "the file", &["version", "connections", "routes", "public_url"], &[])?;
+        let top = self.section(root, "the file", &["version", "connections", "routes", "public_url"])?;
         if let Some(version) = self.require(&top, "version", "1")
             && version.scalar() != Some("1")
         {
@@ -135,6 +140,7 @@ impl Reader<'_> {
             mentions.iter().for_each(|(name, mention)| self.check_mention(&config, &config.routes[*name], mention));
             for (name, node) in routes {
                 self.check_trigger_needs(&config, name, node);
+                self.check_table_is_own(&config, name, node);
                 node.get("refresh").into_iter().for_each(|rules| self.check_refresh_needs(&config, name, rules));
             }
         }

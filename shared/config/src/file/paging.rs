@@ -35,7 +35,7 @@ impl Kind {
 
 impl Reader<'_> {
     pub(super) fn odata_page_size(&mut self, node: &Node) -> Option<u32> {
-        let section = self.section(node, "an odata source's `paging`", &["size"], &[])?;
+        let section = self.section(node, "an odata source's `paging`", &["size"])?;
         self.required(&section, "size", "500", Self::page_size)
     }
 
@@ -44,11 +44,11 @@ impl Reader<'_> {
             let mend = "write it as in `paging: {type: offset, param: skip, size_param: limit, size: 500}`";
             return self.refuse(node, "`paging` needs a `type`: offset, page, key, cursor or next_link", mend);
         };
-        let kind = self.choice(kind_node, KINDS, &[])?;
+        let kind = self.choice(kind_node, KINDS)?;
         if matches!(kind, Kind::Key) && key_fields > 1 {
             self.error(kind_node, "paging by key needs a single key field", "use another type of paging");
         }
-        let section = self.section(node, "this type of `paging`", kind.keys(), &[])?;
+        let section = self.section(node, "this type of `paging`", kind.keys())?;
         if let Some(size_param) = section.get("size_param") {
             self.require(&section, "size", "500");
             if size_param.scalar() == section.get("param").and_then(Node::scalar) {

@@ -99,7 +99,7 @@ impl Reader<'_> {
 
     fn listing(&mut self, node: &Node, lists_itself: bool) -> Option<Listing> {
         let keys = if lists_itself { &["all", "except"] } else { LISTING_KEYS };
-        let section = self.section(node, "`partitions`", keys, &[])?;
+        let section = self.section(node, "`partitions`", keys)?;
         if let Some(all) = self.require(&section, "all", "true")
             && self.truth(all) == Some(false)
         {

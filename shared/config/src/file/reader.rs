@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use super::problem::{Finding, Place};
 use super::related::Mention;
 use super::yaml::{Content, Entry, Node};
-use crate::{suggest, unavailable};
+use crate::suggest;
 
 pub(super) struct Reader<'a> {
     pub errors: Vec<Finding>,
@@ -75,6 +75,16 @@ impl<'a> Reader<'a> {
         self.credentials.extend(lines.map(str::to_owned));
     }
 
+    /// For keys that are refused: their lines are shown, and any part of them may be a secret.
+    pub(super) fn hide_within(&mut self, section: &Section, keys: &[&str]) {
+        for node in keys.iter().filter_map(|key| section.get(key)) {
+            self.hide(node);
+            if let Content::Map(entries) = &node.content {
+                entries.iter().for_each(|entry| self.hide(&entry.value));
+            }
+        }
+    }
+
     pub(super) fn entries<'n>(&mut self, node: &'n Node) -> Option<Vec<&'n Entry>> {
         let entries = match &node.content {
             Content::Null => return Some(Vec::new()),
@@ -100,14 +110,9 @@ impl<'a> Reader<'a> {
         node: &'n Node,
         what: &'static str,
         keys: &[&'static str],
-        reserved: &[&str],
     ) -> Option<Section<'n>> {
         let mut suggested = Vec::new();
         for entry in self.entries(node)?.into_iter().filter(|entry| !keys.contains(&&*entry.key)) {
-            if reserved.contains(&&*entry.key) {
-                self.error(entry.key_at, unavailable::message(&entry.key), "remove it");
-                continue;
-            }
             if self.in_connection {
                 // The value of a misspelt or misplaced key can be a credential.
                 self.hide(&entry.value);

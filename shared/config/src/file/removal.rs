@@ -16,7 +16,7 @@ impl Reader<'_> {
     pub(super) fn removal(&mut self, target: &Section, key: &str) -> Option<Removal> {
         let (node, has_entity) = (target.get(key)?, target.may_have("entity"));
         if matches!(node.content, Content::Map(_)) {
-            let section = self.section(node, "a removal", &["set"], &[])?;
+            let section = self.section(node, "a removal", &["set"])?;
             let fields = self.required(&section, "set", "{status: 2}", Self::fixed_fields)?;
             let mend = if has_entity && target.get("update").is_some_and(is_never) {
                 "remove `update: never`, or write `keep`"

@@ -28,7 +28,7 @@ impl Reader<'_> {
             return self.request_line(node, methods, sees);
         }
         let errors_before = self.errors.len();
-        let section = self.section(node, "a request", KEYS, &[])?;
+        let section = self.section(node, "a request", KEYS)?;
         let line =
             self.required(&section, "request", "GET /items", |this, line| this.request_line(line, methods, sees));
         let query = self.optional(&section, "query", |this, query| this.query(query, sees));

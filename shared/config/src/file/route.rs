@@ -1,18 +1,21 @@
 use std::collections::BTreeMap;
 
-use erpsync_core::config::{Auth, Connection, Feed, Route, Source};
+use erpsync_core::config::{Auth, Connection, Feed, Keep, Route, Source};
 use erpsync_core::job::RunType;
 
+use super::mirror::names_database;
 use super::partitions::has_several;
 use super::reader::{Reader, Section};
 use super::related::named_routes;
 use super::templates::{Sees, reads};
 use super::yaml::Node;
-use crate::{suggest, unavailable};
+use crate::suggest;
 
 const KEYS: &[&str] =
-    &["source", "map", "required", "released", "skip", "target", "priority", "lane", "triggers", "dispatch", "refresh"];
+    &["source", "map", "required", "released", "skip", "target", "priority", "lane", "triggers", "dispatch", "refresh", "keep"];
 const DEFAULT_PRIORITY: i32 = 100;
+const MOST_VERSIONS_KEPT: u64 = 1_000_000;
+const MOST_DAYS_KEPT: u32 = 36_500;
 
 pub(super) struct Connections<'a> {
     /// All that the file declares.
@@ -30,7 +33,7 @@ pub(super) fn tells_partitions_apart(connection: &Connection) -> bool {
 
 impl Reader<'_> {
     pub(super) fn route_section<'n>(&mut self, node: &'n Node) -> Option<Section<'n>> {
-        self.section(node, "a route", KEYS, unavailable::ROUTE_KEYS)
+        self.section(node, "a route", KEYS)
     }
 
     pub(super) fn route(
@@ -51,8 +54,10 @@ impl Reader<'_> {
         let [links_to, looks_up] = named_routes(&self.mentions);
         let lane = self.optional(section, "lane", Self::lane);
         self.warn_of_idle_keys(section);
-        let target =
-            self.optional(section, "target", |this, target| this.target(target, connections, from, map.as_ref()));
+        let (target, mirror) = match section.get("target") {
+            Some(node) if names_database(node, connections) => (None, self.mirror(section, connections, map.as_ref())),
+            node => (node.and_then(|node| self.target(node, connections, from, map.as_ref())), None),
+        };
         let priority = self.optional(section, "priority", |this, node| this.whole(node, i32::MIN..=i32::MAX));
         let is_drained = source.as_ref().is_some_and(|source| matches!(source.feed, Feed::Queue { .. } | Feed::Sqs));
         let usual_run = if is_drained { RunType::Drain } else { RunType::Incremental };
@@ -60,10 +65,12 @@ impl Reader<'_> {
             self.optional(section, "triggers", |this, node| this.triggers(node, usual_run)).unwrap_or_default();
         let dispatch = self.optional(section, "dispatch", Self::dispatch).unwrap_or_default();
         let refresh = self.optional(section, "refresh", |this, node| this.refresh(node, routes)).unwrap_or_default();
+        let keep = self.optional(section, "keep", Self::keep).unwrap_or_default();
         Some(Route {
             source: source?,
             map,
             target,
+            mirror,
             priority: priority.unwrap_or(DEFAULT_PRIORITY),
             required: required.unwrap_or_default(),
             released,
@@ -75,7 +82,18 @@ impl Reader<'_> {
             event_triggers: triggers.events,
             dispatch,
             refresh,
+            keep,
         })
+    }
+
+    fn keep(&mut self, node: &Node) -> Option<Keep> {
+        if node.scalar().is_some() {
+            return self.refuse(node, "`keep` takes a number of versions and of days", "write `{versions: 10, days: 7}`");
+        }
+        let (section, usual) = (self.section(node, "`keep`", &["versions", "days"])?, Keep::default());
+        let versions = self.optional(&section, "versions", |this, node| this.whole(node, 1..=MOST_VERSIONS_KEPT));
+        let days = self.optional(&section, "days", |this, node| this.whole(node, 0..=MOST_DAYS_KEPT));
+        Some(Keep { versions: versions.unwrap_or(usual.versions), days: days.unwrap_or(usual.days) })
     }
 
     fn lane(&mut self, node: &Node) -> Option<String> {

@@ -11,7 +11,7 @@ use granit_parser::ScalarKind;
 
 use super::reader::Reader;
 use super::yaml::{Content, Node};
-use crate::{suggest, unavailable};
+use crate::suggest;
 
 const DAY: u64 = 24 * 60 * 60;
 
@@ -60,20 +60,17 @@ impl Reader<'_> {
         self.names(node)
     }
 
-    pub(super) fn choice<T: Copy>(&mut self, node: &Node, choices: &[(&str, T)], reserved: &[&str]) -> Option<T> {
+    pub(super) fn choice<T: Copy>(&mut self, node: &Node, choices: &[(&str, T)]) -> Option<T> {
         let written = self.text(node)?.trim().to_lowercase();
         if let Some((_, choice)) = choices.iter().find(|(name, _)| *name == written) {
             return Some(*choice);
         }
         let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
-        if reserved.contains(&written.as_str()) {
-            return self.refuse(node, unavailable::message(&written), format!("use {}", suggest::alternatives(&names)));
-        }
         self.refuse(node, "this is not one of the choices", suggest::choose_from(&written, &names))
     }
 
     pub(super) fn truth(&mut self, node: &Node) -> Option<bool> {
-        self.choice(node, &[("true", true), ("false", false)], &[])
+        self.choice(node, &[("true", true), ("false", false)])
     }
 
     pub(super) fn whole<T: FromStr + PartialOrd + Display>(

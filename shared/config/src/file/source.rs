@@ -3,6 +3,7 @@ use std::time::Duration;
 use erpsync_core::config::{Approach, ConnectionKind, Feed, RowValue, Source, TemplateText};
 use url::Url;
 
+use super::mirror::names_database;
 use super::reader::{Reader, Section};
 use super::request::{READS, sends};
 use super::route::{Connections, tells_partitions_apart};
@@ -51,7 +52,11 @@ pub(super) fn fed_by(feed: Feed) -> Source {
 impl Reader<'_> {
     pub(super) fn source(&mut self, node: &Node, connections: &Connections) -> Option<Source> {
         let errors_before = self.errors.len();
-        let section = self.section(node, "a source", &[ROW_KEYS, READ_KEYS, QUEUE_KEYS, &["rows"]].concat(), &[])?;
+        let section = self.section(node, "a source", &[ROW_KEYS, READ_KEYS, QUEUE_KEYS, &["rows"]].concat())?;
+        if names_database(node, connections) {
+            let message = "a postgres connection can only be a target";
+            return self.refuse(section.get("connection")?, message, "name a connection of another type");
+        }
         let connection = section.get("connection").and_then(Node::scalar).and_then(|name| connections.sound.get(name));
         let is_handed_in = [QUEUE_KEYS, &["push"]].concat().iter().any(|key| section.may_have(key));
         // The type of a connection that is wrong is not known, and neither is what its sources need.
@@ -109,7 +114,7 @@ impl Reader<'_> {
             expand: self.optional(section, "expand", Self::fields).unwrap_or_default(),
             filter: self.optional(section, "filter", |this, node| this.template(node, &Sees::only(&["partition"]))),
             overlap: self.optional(section, "overlap", Self::duration).unwrap_or(DEFAULT_OVERLAP),
-            approach: self.optional(section, "approach", |this, node| this.choice(node, APPROACHES, &[])),
+            approach: self.optional(section, "approach", |this, node| this.choice(node, APPROACHES)),
             max_deletes: self.optional(section, "max_deletes", Self::share).unwrap_or(DEFAULT_MAX_DELETES),
             list: self.optional(section, "list", |this, node| this.request(node, READS, &sees)),
             get: self.optional(section, "get", |this, node| this.request(node, READS, &sees)),
@@ -119,7 +124,7 @@ impl Reader<'_> {
         match kind {
             Some(ConnectionKind::Odata) => self.odata_source(section, &mut source),
             Some(ConnectionKind::Rest) => self.rest_source(section, &mut source),
-            Some(ConnectionKind::Sqs) | None => {}
+            Some(ConnectionKind::Sqs | ConnectionKind::Postgres) | None => {}
             Some(named) => self.named_source(section, named, &mut source),
         }
         if let (Some(node), Some(Approach::Incremental)) = (section.get("approach"), source.approach)

@@ -10,7 +10,7 @@ use super::request::{READS, WRITES, sends};
 use super::route::{Connections, tells_partitions_apart};
 use super::templates::{Sees, reads};
 use super::yaml::{Entry, Node};
-use crate::{Scope, unavailable};
+use crate::Scope;
 
 const KEYS: &[&str] = &[
     "connection",
@@ -32,6 +32,7 @@ const KEYS: &[&str] = &[
     "store",
     "stores",
 ];
+pub(super) const TABLE_KEYS: &[&str] = &["table", "columns", "partition_column"];
 /// Stands for the partitions that a system may list.
 const UNFORESEEN_PARTITION: &str = "987654321";
 const RECORD: &[&str] = &["payload", "id", "key"];
@@ -44,7 +45,12 @@ impl Reader<'_> {
         from: Option<&Connection>,
         map: Option<&Value>,
     ) -> Option<Target> {
-        let section = self.section(node, "a target", KEYS, unavailable::TARGET_KEYS)?;
+        let section = self.section(node, "a target", &[KEYS, TABLE_KEYS].concat())?;
+        if TABLE_KEYS.iter().any(|key| section.get(key).is_some()) {
+            let (name, _) = self.connection_of(&section, connections)?;
+            self.forbid(&section, TABLE_KEYS, &format!("a target in `{name}`"), "name a postgres connection");
+            return None;
+        }
         let named = section.get("connection").and_then(Node::scalar).and_then(|name| connections.sound.get(name));
         let kind = named.map(|connection| connection.kind);
         let (id, writes, delete) = if section.may_have("entity") {

@@ -10,12 +10,12 @@ impl Reader<'_> {
         if node.scalar().is_some_and(|text| text.eq_ignore_ascii_case("insecure")) {
             return Some(self.insecure(node));
         }
-        let section = self.section(node, "`tls`", KEYS, &[])?;
+        let section = self.section(node, "`tls`", KEYS)?;
         let stated = [
             self.optional(&section, "ca_file", Self::authorities),
             self.optional(&section, "fingerprint", Self::fingerprint),
             self.optional(&section, "insecure", |this, node| {
-                this.choice(node, &[("true", true), ("false", false)], &[])?.then(|| this.insecure(node))
+                this.choice(node, &[("true", true), ("false", false)])?.then(|| this.insecure(node))
             }),
         ];
         let mut stated = stated.into_iter().flatten();

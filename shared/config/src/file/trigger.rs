@@ -40,7 +40,7 @@ impl Reader<'_> {
     }
 
     fn trigger(&mut self, node: &Node, usual_run: RunType, triggers: &mut Triggers) {
-        let Some(section) = self.section(node, "a trigger", KEYS, &[]) else { return };
+        let Some(section) = self.section(node, "a trigger", KEYS) else { return };
         let kinds = ["event", "every", "cron"];
         match kinds.into_iter().filter(|kind| section.get(kind).is_some()).collect::<Vec<&str>>()[..] {
             ["event"] => triggers.events.extend(self.event_trigger(&section)),
@@ -63,10 +63,10 @@ impl Reader<'_> {
             let timezone = self.optional(section, "timezone", Self::timezone).unwrap_or_else(|| "UTC".into());
             self.optional(section, "cron", |this, node| this.cron(node, timezone))
         };
-        let run_type = self.optional(section, "run", |this, node| this.choice(node, RUN_TYPES, &[]));
+        let run_type = self.optional(section, "run", |this, node| this.choice(node, RUN_TYPES));
         let run_type = run_type.unwrap_or(usual_run);
         let approach = self.optional(section, "approach", |this, node| {
-            let approach = this.choice(node, APPROACHES, &[])?;
+            let approach = this.choice(node, APPROACHES)?;
             if run_type == RunType::Full && approach != Approach::Copy {
                 return this.refuse(node, "a full run always copies", "remove `approach`, or write `run: incremental`");
             }
@@ -131,7 +131,7 @@ impl Reader<'_> {
     /// An empty list only collects.
     fn operations(&mut self, node: &Node) -> Option<BTreeSet<EventOperation>> {
         let operations: Vec<Option<EventOperation>> =
-            node.items().iter().map(|item| self.choice(item, OPERATIONS, &[])).collect();
+            node.items().iter().map(|item| self.choice(item, OPERATIONS)).collect();
         operations.into_iter().collect()
     }
 

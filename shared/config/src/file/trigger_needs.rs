@@ -80,7 +80,7 @@ impl Reader<'_> {
                 RunType::Full if is_never_drained => {
                     "a full run takes nothing from the queue, and no schedule drains it"
                 }
-                RunType::Full if route.target.is_none() => {
+                RunType::Full if route.target_connection().is_none() => {
                     "this route's records are handed in and it has no target, so a full run has nothing to do"
                 }
                 RunType::Full | RunType::Drain => continue,

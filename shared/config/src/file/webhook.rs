@@ -36,7 +36,7 @@ impl Reader<'_> {
         // `webhook: TEXT` is most likely the secret.
         self.hide(node);
         let (scheme, usual_check) = webhook_preset(kind).unzip();
-        let section = self.section(node, "`webhook`", if scheme.is_some() { ERP_KEYS } else { KEYS }, &[])?;
+        let section = self.section(node, "`webhook`", if scheme.is_some() { ERP_KEYS } else { KEYS })?;
         let scheme = scheme.or_else(|| self.webhook_scheme(&section));
         let check_every = self.optional(&section, "check_every", Self::check_interval).or(usual_check);
         let secret = self.required(&section, "secret", "\"${secrets.NAME}\"", Self::webhook_secret);
@@ -55,7 +55,7 @@ impl Reader<'_> {
         let header = self.optional(section, "header", |this, node| {
             this.literal(node).filter(|name| this.is_header_name(node.at, name))
         });
-        Some(match self.required(section, "scheme", "standard", |this, node| this.choice(node, SCHEMES, &[]))? {
+        Some(match self.required(section, "scheme", "standard", |this, node| this.choice(node, SCHEMES))? {
             Scheme::Standard => {
                 self.forbid(section, &["header"], "the `standard` scheme", "remove it, or use `hmac` or `token`");
                 WebhookScheme::Standard
@@ -84,13 +84,13 @@ impl Reader<'_> {
     }
 
     fn event_shape(&mut self, node: &Node, partitions: Option<&Partitions>) -> Option<EventShape> {
-        let section = self.section(node, "`events`", EVENT_KEYS, &[])?;
+        let section = self.section(node, "`events`", EVENT_KEYS)?;
         let mut part = |name: &str| {
             self.optional(&section, name, Self::event_part).unwrap_or_else(|| EventPart::At(vec![name.into()]))
         };
         let (entity, mut operation, partition) = (part("entity"), part("operation"), part("partition"));
         if let (Some(node), EventPart::Fixed(word)) = (section.get("operation"), &mut operation) {
-            self.choice(node, OPERATIONS, &[]);
+            self.choice(node, OPERATIONS);
             *word = word.trim().to_lowercase();
         }
         if let (Some(node), EventPart::Fixed(name), Some(known)) = (section.get("partition"), &partition, partitions)

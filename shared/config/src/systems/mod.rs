@@ -57,7 +57,7 @@ pub fn entity(kind: ConnectionKind, name: &str) -> Option<Entity> {
         ConnectionKind::ExactOnline => exact::entity(name),
         ConnectionKind::BusinessCentral => business_central::entity(name),
         ConnectionKind::Magento => magento::entity(name),
-        ConnectionKind::Odata | ConnectionKind::Rest | ConnectionKind::Sqs => None,
+        ConnectionKind::Odata | ConnectionKind::Rest | ConnectionKind::Sqs | ConnectionKind::Postgres => None,
     }
 }
 

@@ -46,7 +46,6 @@ fn a_wrong_file_or_connection_gets_one_error_with_its_line_and_mend() {
         timeout: 90s | timeout: | 15 | missing
         timeout: 90s | enabled: maybe | 15 | `true` or `false`
         url: https | ulr: https | 5 | did you mean `url`?
-        type: odata | type: postgres\n    username: a | 4 | not available
         type: odata | type: odat | 4 | did you mean `odata`?
         https://erp | ftp://erp | 5 | not an http
         https://erp | https://a:b@erp | 5 | user name
@@ -87,7 +86,10 @@ fn a_wrong_route_gets_one_error_with_its_line_and_mend() {
     assert_table(
         r#"
         prices: | pri/ces: | 32 | name of a route
-        priority: 5 | keep: {days: 1} | 33 | not available
+        priority: 5 | keep: 5 | 33 | {versions: 10, days: 7}
+        priority: 5 | keep: {versions: 0} | 33 | from 1 to 1000000
+        priority: 5 | keep: {days: 7d} | 33 | from 0 to 36500
+        priority: 5 | keep: {day: 1} | 33 | did you mean `days`?
         connection: erp | connection: epr | 18 | did you mean `erp`?
         entity: Items, | | 18 | needs `entity`
         ${ModifiedAt} | ${a ?? b} | 18 | plain field

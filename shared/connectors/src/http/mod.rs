@@ -7,7 +7,6 @@ mod oauth;
 mod reply;
 mod scrub;
 mod shared;
-mod tls;
 mod transport;
 pub(crate) mod urls;
 

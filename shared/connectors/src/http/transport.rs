@@ -84,9 +84,7 @@ impl Transports {
             _ if !peer.encrypted => builder.tls_certs_only([]),
             (Tls::Authorities { pem }, true) => builder.tls_certs_only(Certificate::from_pem_bundle(pem.as_bytes())?),
             (Tls::Authorities { pem }, false) => builder.tls_certs_merge(Certificate::from_pem_bundle(pem.as_bytes())?),
-            (Tls::Fingerprint(fingerprint), true) => {
-                builder.tls_backend_preconfigured(super::tls::pinned(fingerprint)?)
-            }
+            (Tls::Fingerprint(_), true) => builder.tls_backend_preconfigured(crate::tls::client_config(&self.tls)?),
             (Tls::Insecure, true) => builder.tls_danger_accept_invalid_certs(true),
             (Tls::System, _) | (_, false) => builder,
         };

@@ -1,10 +1,12 @@
 //! OData v2, v3 and v4 as a source and a target.
 
 mod by_key;
+mod documents;
 mod edm;
 mod envelope;
 mod flavor;
 mod metadata;
+mod outline;
 mod pages;
 mod query;
 mod source;
@@ -21,12 +23,13 @@ use erpsync_core::{Digest, config};
 use jiff::Timestamp;
 use reqwest::header::{ACCEPT, HeaderValue};
 use serde_json::Value;
-use tokio::sync::OnceCell;
 use url::Url;
 
+pub(crate) use documents::KnownMetadata;
 pub(crate) use edm::{Dialect, EdmType};
 pub(crate) use envelope::{ROWS, link_in, refuse_partial_rows};
 pub(crate) use flavor::{BatchForm, Elsewhere, Flavor, Habits, Plain};
+pub use outline::{EntitySet, Outline, SetField, TimeKind};
 pub(crate) use source::{ODataSource, selected};
 pub(crate) use target::ODataTarget;
 
@@ -44,10 +47,6 @@ pub(crate) struct Service {
     metadata: KnownMetadata,
     entities: Mutex<HashMap<Digest, Arc<Learned>>>,
 }
-
-/// Partitions that have one `$metadata` between them share this.
-#[derive(Clone, Default)]
-pub(crate) struct KnownMetadata(Arc<OnceCell<Option<Metadata>>>);
 
 /// What requests have shown of an entity, kept for the next time that it is opened.
 #[derive(Default)]
@@ -133,22 +132,6 @@ impl Service {
             reply if is_service(&reply) => Ok(()),
             reply => Err(reply.error_with_body(Fault::Malformed, "this is no OData service")),
         }
-    }
-
-    /// `None` if the service has none to use. An outage is an error, and is not remembered.
-    async fn metadata(&self) -> Result<Option<&Metadata>, RemoteError> {
-        if self.flavor.habits().lacks_metadata {
-            return Ok(None);
-        }
-        let fetch = || async {
-            let reply = self.ask_for_metadata().await?;
-            match reply.status.as_u16() {
-                200..300 => Ok(str::from_utf8(&reply.body).ok().and_then(Metadata::parse)),
-                401 | 408 | 429 | 500 | 502.. => Err(reply.failure()),
-                _ => Ok(None),
-            }
-        };
-        Ok(self.metadata.0.get_or_try_init(fetch).await?.as_ref())
     }
 
     async fn ask_for_metadata(&self) -> Result<Reply, RemoteError> {

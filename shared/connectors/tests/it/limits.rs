@@ -17,7 +17,11 @@ async fn no_window_holds_more_requests_than_the_limit() {
     assert_fails(setup.read().await, Fault::Rationed { until: setup.after(20) }, "`per_minute`");
     setup.pass(19);
     setup.read().await.expect("a wait of a second is slept");
-    assert_fails(setup.read().await, Fault::Rationed { until: setup.after(86_400) }, "`per_day`");
+    // A day's requests are counted in groups, which end with the last request that the ledger has heard of.
+    let refused = setup.read().await.map(drop).unwrap_err();
+    let day_later = setup.after(86_400 - 59)..=setup.after(86_400);
+    assert!(matches!(refused.fault, Fault::Rationed { until } if day_later.contains(&until)), "{refused}");
+    assert!(refused.message.contains("`per_day`"), "{refused}");
     assert_eq!(server.seen().len(), 3);
 }
 

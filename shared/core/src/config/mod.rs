@@ -4,7 +4,9 @@
 //! their source text, and secrets only as references to them.
 
 mod feed;
+mod keep;
 mod listing;
+mod mirror;
 mod target;
 mod trigger;
 mod webhook;
@@ -18,7 +20,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use feed::{Dispatch, Feed, NO_CONNECTION, Refresh};
+pub use keep::Keep;
 pub use listing::{Listing, ListingRequest};
+pub use mirror::{ColumnType, Mirror};
 pub use target::{Removal, Target, Writes};
 pub use trigger::{EventTrigger, Schedule, Timing};
 pub use webhook::{EventPart, EventShape, Webhook, WebhookScheme, WebhookSecret};
@@ -112,6 +116,7 @@ pub enum ConnectionKind {
     ExactOnline,
     BusinessCentral,
     Magento,
+    Postgres,
 }
 
 impl ConnectionKind {
@@ -211,7 +216,9 @@ pub struct Route {
     pub source: Source,
     /// The payload, with templates as text and `$each` as written. Without one, the row is the payload.
     pub map: Option<Value>,
+    /// At most one of these two: records go one by one to a target, and whole versions to a mirror.
     pub target: Option<Target>,
+    pub mirror: Option<Mirror>,
     /// Payload fields without which a record is not sent.
     pub required: Vec<JsonPath>,
     pub released: Option<TemplateText>,
@@ -225,6 +232,8 @@ pub struct Route {
     pub event_triggers: Vec<EventTrigger>,
     pub dispatch: Vec<Dispatch>,
     pub refresh: Vec<Refresh>,
+    #[serde(default)]
+    pub keep: Keep,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

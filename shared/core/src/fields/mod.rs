@@ -6,7 +6,6 @@ mod row;
 use std::borrow::Cow;
 use std::fmt;
 
-use jiff::Timestamp;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::{Offset, TimeZone};
 use serde::{Deserialize, Serialize};
@@ -49,7 +48,8 @@ pub enum Typed<'a> {
     Date(Date),
     Time(Time),
     DateTime(DateTime),
-    Timestamp(Timestamp),
+    /// Not a `Timestamp`, whose range ends before 9999-12-31, which is how ERPs write "for ever".
+    Timestamp(DateTime, Offset),
     Uuid(u128),
     Json(&'a str),
 }
@@ -97,7 +97,7 @@ impl FieldType {
             Self::DateTime => {
                 Typed::DateTime(stamp().filter(|it| it.offset.is_none_or(|offset| offset == Offset::UTC))?.wall_clock)
             }
-            Self::Timestamp => Typed::Timestamp(stamp()?.moment(zone)?),
+            Self::Timestamp => stamp().map(|stamp| Typed::Timestamp(stamp.wall_clock, stamp.offset_in(zone)))?,
             Self::Uuid => Typed::Uuid(uuid(&text_of(json)?)?),
             Self::Json => Typed::Json(json),
         })
@@ -153,7 +153,8 @@ mod tests {
             (FieldType::Date, r#""2031-05-06T00:00:00Z""#, Typed::Date("2031-05-06".parse().unwrap())),
             (FieldType::Time, r#""PT13H20M""#, Typed::Time("13:20".parse().unwrap())),
             (FieldType::DateTime, r#""\/Date(86400000)\/""#, Typed::DateTime("1970-01-02".parse().unwrap())),
-            (FieldType::Timestamp, r#""2031-05-06T14:00""#, Typed::Timestamp("2031-05-06T12:00Z".parse().unwrap())),
+            (FieldType::Timestamp, r#""2031-05-06T14:00""#, Typed::Timestamp("2031-05-06T14:00".parse().unwrap(), Offset::constant(2))),
+            (FieldType::Date, r#""/Date(253402214400000)/""#, Typed::Date(Date::MAX)),
             (FieldType::Uuid, r#""00000000-0000-0000-0000-0000000000fF""#, Typed::Uuid(255)),
             (FieldType::Boolean, "null", Typed::Null),
         ] {

@@ -2,10 +2,11 @@
 
 use erpsync_config::{Scope, Template};
 use erpsync_core::Digest;
-use erpsync_core::config::{Config, Writes};
+use erpsync_core::config::{Config, DEFAULT_PARTITION, Writes};
 use erpsync_core::job::Lane;
 use serde_json::Value;
 
+use super::mirror::definition;
 use crate::error::{Error, Result};
 use crate::partition::{Place, QueuedFor};
 
@@ -19,8 +20,13 @@ pub(crate) struct Destination {
 }
 
 impl Destination {
-    /// `None` for a route without a target.
+    /// `None` for a route without a target or a mirror.
     pub(crate) fn of(config: &Config, place: Place<'_>) -> Result<Option<Self>> {
+        Ok(Self::of_records(config, place)?.or_else(|| Self::of_mirror(config, place.route)))
+    }
+
+    /// `None` unless the route's records are delivered one by one.
+    pub(crate) fn of_records(config: &Config, place: Place<'_>) -> Result<Option<Self>> {
         let route = crate::configs::route(config, place.route)?;
         let Some(target) = &route.target else { return Ok(None) };
         let source_partition = Value::from(place.partition);
@@ -50,5 +56,14 @@ impl Destination {
             },
             lane,
         }))
+    }
+
+    fn of_mirror(config: &Config, name: &str) -> Option<Self> {
+        let (route, partition) = (&config.routes[name], DEFAULT_PARTITION.to_owned());
+        let mirror = route.mirror.as_ref()?;
+        let table = Digest::of_json(&(&config.connections[&mirror.connection].url, &mirror.schema, &mirror.table));
+        let lane = Lane { connection: mirror.connection.clone(), partition, name: route.lane.clone() };
+        let queued_for = QueuedFor { place: Digest::of_json(&(table, &lane)), mapping: definition(config, name) };
+        Some(Self { lane, target: table, queued_for, ids: table })
     }
 }

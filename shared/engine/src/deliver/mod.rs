@@ -5,10 +5,12 @@ mod courier;
 mod dependents;
 mod destination;
 mod entry;
+mod footprint;
 mod health;
 mod join;
 mod judge;
 mod link;
+mod mirror;
 mod owners;
 mod ownership;
 mod pass;
@@ -21,7 +23,8 @@ mod verdict;
 
 use std::time::Duration;
 
-use erpsync_core::config::Config;
+use erpsync_core::Key;
+use erpsync_core::config::{Config, ConnectionKind};
 use erpsync_core::job::{DeliverRequest, Job, JobId, Lane, Request, Rest};
 use erpsync_core::platform::NoticeKind;
 use erpsync_core::store::{Expect, ItemKey, Write};
@@ -34,11 +37,13 @@ pub(crate) use self::dependents::{Dependent, Need, NeedKind, Waker, Woken};
 pub(crate) use self::destination::Destination;
 pub(crate) use self::entry::{CHANGES_PER_COMMIT, Change, Entry, Order, enqueue_writes};
 pub use self::entry::{EntryStatus, EntryType, Try};
+pub(crate) use self::footprint::Footprint;
 use self::health::{Health, Trouble};
 pub use self::join::Effect;
 pub(crate) use self::join::{Join, Joined};
 pub(crate) use self::judge::{Judge, Wanted};
 pub(crate) use self::link::Link;
+pub(crate) use self::mirror::Behind;
 use crate::error::{Error, Result};
 use crate::jobs::{Outcome, Slice, back_off};
 use crate::run::Run;
@@ -68,6 +73,9 @@ pub(crate) struct LaneState {
     left_some: bool,
     /// Whether deletes go out regardless, because the pass before could do nothing but defer them.
     forced: bool,
+    /// Of a lane of tables: when they were last held against the versions, and how far a staged load has got.
+    checked_at: Option<Timestamp>,
+    staged_until: Option<Key>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -135,7 +143,8 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, lane: &Lane) -> Result<Out
     let retry_before = request.retry_before;
     let health = Health::new(state.accepted_at, state.next_due);
     let mut pass = Pass { slice, revision, config: &config, lane, retry_before, state, health };
-    let complete = match pass.run().await {
+    let is_database = config.connections.get(&lane.connection).is_some_and(|it| it.kind == ConnectionKind::Postgres);
+    let complete = match if is_database { pass.mirror_all().await } else { pass.run().await } {
         Err(Error::Rows(error)) => {
             pass.health.note_outage(&error.to_string());
             false

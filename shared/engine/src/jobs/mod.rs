@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use erpsync_core::Digest;
 use erpsync_core::job::{self, Job, JobId, JobUpdate, MESSAGE_GRACE, Request, Rest};
-use erpsync_core::store::{ItemKey, Write};
+use erpsync_core::store::{ItemKey, StoreError, Write};
 use jiff::Timestamp;
 use tracing::Instrument;
 use tracing::field::Empty;
@@ -20,7 +20,7 @@ use self::lease::Lease;
 pub use self::local::{LocalQueue, LocalWorkers};
 pub use self::sweep::OpenJobs;
 use crate::error::{Error, Result};
-use crate::{Engine, deliver, events, read, run, upkeep};
+use crate::{Engine, deliver, events, read, retention, run, upkeep};
 
 /// The longest delay that SQS gives a message. A sweep wakes jobs that rest longer.
 const LONGEST_DELAY: Duration = Duration::from_secs(900);
@@ -129,8 +129,10 @@ impl Slice<'_> {
             Ok(None) | Err(Error::LeaseLost) => {}
             Err(error) => {
                 // If this fails too, the lease lapses by itself.
-                let _ = self.lease.release(Vec::new()).await;
-                return Err(error);
+                let released = self.lease.release(Vec::new()).await;
+                // What a replaced worker misses may well have been cleaned up since.
+                let is_replaced = matches!((&error, released), (Error::Store(StoreError::Refused(_)), Err(Error::LeaseLost)));
+                return if is_replaced { Ok(()) } else { Err(error) };
             }
         }
         self.publish_notices().await;
@@ -159,6 +161,7 @@ impl Slice<'_> {
             JobId::Deliver(lane) => deliver::work(self, job, lane).await?,
             JobId::Events(connection) => events::work(self, job, connection).await?,
             JobId::Upkeep(connection) => upkeep::work(self, connection).await?,
+            JobId::CleanUp => retention::work(self).await?,
         };
         self.close(outcome).await
     }
@@ -212,6 +215,10 @@ impl Slice<'_> {
 
     pub(crate) fn out_of_time(&self) -> bool {
         self.engine.now() >= self.deadline || self.engine.is_winding_down()
+    }
+
+    pub(crate) fn time_left(&self) -> jiff::SignedDuration {
+        self.deadline.duration_since(self.engine.now())
     }
 
     pub(crate) async fn job(&self) -> Result<Job> {

@@ -34,7 +34,9 @@ impl Engine {
         }
         // Events that a process stored just before it stopped are in no inbox yet.
         self.send(&JobId::Events(source.clone()), Duration::ZERO).await;
-        let waiting = self.has_any(InboxKey::of_route(route, 1)).await?
+        // A pass over a mirror also sets its regular checks going.
+        let waiting = config.routes[route].mirror.is_some()
+            || self.has_any(InboxKey::of_route(route, 1)).await?
             || self.has_any(Parcel::of_route(route, 1)).await?
             || self.has_any(Entry::range(route, None, None, 1)).await?;
         let run = waiting.then(|| self.new_run(RunTrigger::Resume, revision, vec![route.to_owned()]));

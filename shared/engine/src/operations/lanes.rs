@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use erpsync_core::config::Config;
 use erpsync_core::job::{Job, JobId, JobUpdate, Lane};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::Engine;
+use crate::deliver::Destination;
 use crate::error::Result;
+use crate::partition::Place;
 
 /// The lanes of one name, in all partitions of their targets.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -34,8 +37,8 @@ impl Engine {
         let (_, config) = self.active_config().await?;
         let mut routes_by_lane: BTreeMap<_, Vec<String>> = BTreeMap::new();
         for (name, route) in &config.routes {
-            if let Some((lane, target)) = route.lane_name().zip(route.target.as_ref()) {
-                routes_by_lane.entry((lane, &target.connection, &route.lane)).or_default().push(name.clone());
+            if let Some((lane, connection)) = route.lane_name().zip(route.target_connection()) {
+                routes_by_lane.entry((lane, connection, &route.lane)).or_default().push(name.clone());
             }
         }
         let mut views: BTreeMap<&str, LaneView> = BTreeMap::new();
@@ -52,6 +55,12 @@ impl Engine {
             }
         }
         Ok(views.into_values().collect())
+    }
+
+    /// Why the lane that a partition delivers through is paused, if it is.
+    pub(crate) async fn lane_trouble(&self, config: &Config, place: Place<'_>) -> Result<Option<String>> {
+        let Some(to) = Destination::of(config, place)? else { return Ok(None) };
+        Ok(JobUpdate::read(&self.db, &JobId::Deliver(to.lane)).await?.job.rest.and_then(|rest| rest.trouble))
     }
 }
 

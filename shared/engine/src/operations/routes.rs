@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Listing, PartitionResult, next_after};
+use crate::deliver::Behind;
 use crate::error::{Error, Result};
 use crate::loops::LoopState;
 use crate::partition::{Choice, Counts, Drift, Partition, Place, ReadResult, Version};
@@ -190,8 +191,10 @@ impl Engine {
         let jobs: Vec<Job> = self.of_places(places, Place::job_key).await?;
         let states: Vec<Partition> = self.of_places(places, Place::state_key).await?;
         let mut loops = if config.has_loop(route) { self.loops(places).await? } else { Vec::new() }.into_iter();
+        let mirrored = if config.routes[route].mirror.is_some() { places } else { &[] };
+        let mut mirrors = self.of_places::<Behind>(mirrored, Behind::item_key).await?.into_iter();
         let items = places.iter().zip(states).zip(jobs).map(|((place, state), job)| {
-            let failure = state.error().cloned();
+            let failure = state.error().cloned().or(mirrors.next().and_then(|behind| behind.error));
             let view = PartitionView {
                 partition: place.partition.to_owned(),
                 state: match (&job.rest, job.is_open(), &failure, state.version) {

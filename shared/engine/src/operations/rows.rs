@@ -1,12 +1,16 @@
 //! Reading a version's rows.
 
+use std::time::Duration;
+
 use erpsync_core::Key;
+use erpsync_core::store::Range;
 use erpsync_replica::Layer;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::Listing;
+use super::export::{ExportPart, LongRows};
 use super::search::labeller;
 use crate::error::{Error, Result};
 use crate::partition::{Partition, Place, Version};
@@ -34,47 +38,11 @@ pub struct KeyedRow {
     pub row: Map<String, Value>,
 }
 
-/// Names the version too, so that all parts of a partition come from the same one.
-#[derive(Serialize, Deserialize)]
-struct Cursor {
-    partition: String,
-    version: Option<u64>,
-    after: Option<Key>,
-}
-
 impl Engine {
     /// Source rows in key order, with their values as the source wrote them.
     pub async fn rows(&self, route: &str, query: &RowsQuery) -> Result<Listing<Box<RawValue>>> {
-        let (_, config) = self.active_config().await?;
-        let partitions = configs::partitions(&config, route, query.partition.as_deref())?;
-        if query.version.is_some() && partitions.len() > 1 {
-            return Err(Error::Invalid("each partition numbers its own versions; name one with --partition".into()));
-        }
-        let mut cursor = match &query.after {
-            Some(after) => serde_json::from_str(after)
-                .map_err(|_| Error::Invalid("`after` is not one that this list gave".into()))?,
-            None => Cursor { partition: partitions[0].to_owned(), version: query.version, after: None },
-        };
-        let partition = cursor.partition.clone();
-        let layers =
-            self.layers_to_list(Place { route, partition: &partition }, &mut cursor.version, query.held).await?;
-        let mut scan = self.replica.scan(&layers, cursor.after.as_ref()).await?;
-        let (mut items, mut bytes) = (Vec::new(), 0);
-        while let Some(row) = scan.next().await? {
-            if row.is_deleted() {
-                continue;
-            }
-            items.push(serde_json::from_slice(row.json()).map_err(|_| Error::missing(format!("row `{}`", row.key())))?);
-            bytes += row.json().len();
-            if bytes >= BYTES_PER_PART {
-                return Ok(Listing { items, next: Some(Cursor { after: Some(row.key()), ..cursor }.encode()) });
-            }
-        }
-        let next = partitions.into_iter().find(|name| *name > partition.as_str());
-        Ok(Listing {
-            items,
-            next: next.map(|next| Cursor { partition: next.to_owned(), version: None, after: None }.encode()),
-        })
+        let ExportPart { items, next, .. } = self.export_part(route, query, Duration::ZERO, LongRows::Whole).await?;
+        Ok(Listing { items: items.into_iter().flat_map(|part| part.rows).map(|it| it.row).collect(), next })
     }
 
     /// One partition's rows with their keys and labels, `limit` at a time. Here `after` is a key.
@@ -105,12 +73,14 @@ impl Engine {
         let keys: Vec<_> =
             places.iter().zip(&states).filter_map(|(place, state)| Some(place.version_key(state.version?))).collect();
         let mut versions = self.db.get_many::<Version>(&keys).await?.into_iter();
-        let layers = places.iter().zip(states).map(|(place, state)| {
-            let Some(number) = state.version else { return Ok(Vec::new()) };
-            let stored = versions.next().flatten();
-            Ok(stored.ok_or_else(|| Error::missing(format!("version {number} of {place}")))?.record.layers)
-        });
-        layers.collect()
+        let mut layers = Vec::new();
+        for (place, state) in places.iter().zip(states) {
+            layers.push(match state.version.and_then(|_| versions.next().flatten()) {
+                Some(stored) => stored.record.layers,
+                None => self.layers_or_later(*place, state.version).await?,
+            });
+        }
+        Ok(layers)
     }
 
     pub(super) async fn layers_to_list(
@@ -119,23 +89,38 @@ impl Engine {
         version: &mut Option<u64>,
         held: bool,
     ) -> Result<Vec<Layer>> {
-        let state = self.partition(place).await?;
-        if held {
-            return Ok(state.held.into_iter().map(|held| held.rows).collect());
-        }
-        *version = version.or(state.version);
-        match (*version, state.version) {
-            (Some(asked), ready) if asked == 0 || Some(asked) > ready => {
-                let has = ready.map_or("it has none yet".to_owned(), |ready| format!("the ready one is {ready}"));
-                Err(Error::NotFound(format!("{place} has no version {asked}; {has}")))
+        let mut removed = None;
+        loop {
+            let state = self.partition(place).await?;
+            if held {
+                return Ok(state.held.into_iter().map(|held| held.rows).collect());
             }
-            (version, _) => self.layers(place, version).await,
+            let Some(number) = version.or(state.version) else { return Ok(Vec::new()) };
+            if number == 0 || Some(number) > state.version {
+                let has = state.version.map_or("it has none yet".to_owned(), |ready| format!("the ready one is {ready}"));
+                return Err(Error::NotFound(format!("{place} has no version {number}; {has}")));
+            }
+            match self.db.get::<Version>(&place.version_key(number)).await? {
+                Some(stored) => {
+                    *version = Some(number);
+                    return Ok(stored.record.layers);
+                }
+                None if removed == state.version => return Err(Error::missing(format!("version {number} of {place}"))),
+                // It was the ready one a moment ago.
+                None if Some(number) == state.version => removed = state.version,
+                None => {
+                    let oldest = self.oldest_version(place.route, place.partition).await?.unwrap_or(number + 1);
+                    return Err(Error::NotFound(format!(
+                        "version {number} of {place} is no longer kept; the oldest is {oldest}, and the route's `keep` says how long they stay"
+                    )));
+                }
+            }
         }
     }
-}
 
-impl Cursor {
-    fn encode(&self) -> String {
-        serde_json::to_string(self).expect("a cursor serializes to JSON")
+    /// The number of the oldest version that a partition still has.
+    pub async fn oldest_version(&self, route: &str, partition: &str) -> Result<Option<u64>> {
+        let first = Range { collection: Place { route, partition }.version_key(0).collection, limit: 1, ..Range::default() };
+        Ok(self.db.range::<Version>(&first).await?.pop().map(|stored| stored.record.number))
     }
 }

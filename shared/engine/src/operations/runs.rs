@@ -13,6 +13,7 @@ use super::routes::waiting_error;
 use super::{Listing, next_after};
 use crate::deliver::LaneState;
 use crate::error::{Error, Result};
+use crate::fields::SchemaChange;
 use crate::partition::{Choice, Drift, Partition, Place, ReadResult};
 use crate::run::{READS, RUNS, Run, RunAction, RunApproach, RunState, RunTotals, RunTrigger, Selection, Ticket};
 use crate::{Engine, configs};
@@ -76,6 +77,7 @@ pub struct PartitionResult {
     pub fed: BTreeSet<String>,
     #[serde(flatten)]
     pub drift: Drift,
+    pub schema_changes: Vec<SchemaChange>,
     pub error: Option<String>,
     /// False while the read is running or waiting.
     pub ended: bool,
@@ -101,6 +103,7 @@ impl PartitionResult {
             drained: result.drained,
             fed: result.fed,
             drift: result.drift,
+            schema_changes: result.schema_changes,
             error: result.error,
             ended,
             warnings: result.warnings,
@@ -167,7 +170,7 @@ impl Engine {
                     state.map_or(0, |state| state.record.delivered_since(since))
                 )
             }
-            JobId::Run(_) | JobId::Events(_) | JobId::Upkeep(_) => String::new(),
+            JobId::Run(_) | JobId::Events(_) | JobId::Upkeep(_) | JobId::CleanUp => String::new(),
         };
         let resting = JobUpdate::read(&self.db, id).await?.job.resting_until(self.now());
         Ok((resting.map_or_else(|| doing.clone(), |until| format!("{doing}, waiting until {until:.0}")), resting))
@@ -261,7 +264,7 @@ impl Engine {
             for earlier in stored.by_ref().take(ticket.earlier.len()).flatten() {
                 result.iter_mut().for_each(|result| result.include(&earlier.record));
             }
-            result
+            result.map(|result| ReadResult { error: result.error.or_else(|| ticket.mirror_error.clone()), ..result })
         };
         Ok(tickets.iter().map(with_earlier).collect())
     }
@@ -285,6 +288,7 @@ impl Engine {
 
     pub(super) async fn stored_run(&self, id: &str) -> Result<Run> {
         let stored = self.db.get::<Run>(&Run::item_key(id)).await?;
-        Ok(stored.ok_or_else(|| Error::NotFound(format!("there is no run `{id}`")))?.record)
+        let days = self.periods.runs.as_secs() / 86_400;
+        Ok(stored.ok_or_else(|| Error::NotFound(format!("there is no run `{id}`; runs are kept for {days} days")))?.record)
     }
 }

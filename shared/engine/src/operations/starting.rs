@@ -103,6 +103,9 @@ impl RunOptions {
                     "route `{name}` has no queue to drain; that needs `next` and `ack`, or `sqs`"
                 )));
             }
+            if self.baseline && route.mirror.is_some() {
+                return Err(Error::Invalid(format!("route `{name}` mirrors whole versions, so it takes no --baseline")));
+            }
             if self.action != RunAction::Read && !takes_passes(route) {
                 return Err(Error::Invalid(format!("route `{name}` has no target")));
             }

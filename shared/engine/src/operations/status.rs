@@ -144,10 +144,14 @@ impl Engine {
             .find_map(|entry| Some(format!("`{}` is not delivered: {}", entry.record.key, entry.record.error?)));
         let stray = self.db.range::<Stray>(&Stray::range(name, None, None, 1)).await?.pop();
         let stray_error = stray.map(|stray| format!("`{}` is undispatched: {}", stray.record.key, stray.record.error));
+        let database_error = match route.mirror {
+            Some(_) => self.lane_trouble(config, Place { route: name, partition: "" }).await?,
+            None => None,
+        };
         Ok(RouteStatus {
             route: name.to_owned(),
             source: (source != NO_CONNECTION).then(|| source.clone()),
-            target: route.target.as_ref().map(|target| target.connection.clone()),
+            target: route.target_connection().cloned(),
             webhook_url: self.webhook_url(config, source),
             lane: route.lane_name().map(str::to_owned),
             paused: switch.is_none(),
@@ -183,6 +187,7 @@ impl Engine {
                 .find_map(|partition| partition.error)
                 .or_else(|| unread.next())
                 .or(queue_error)
+                .or(database_error)
                 .or(stray_error)
                 .or(self.last_upkeep(config, source).await?.error)
                 .or(suspicion),

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use erpsync_core::job::ReadRequest;
+use erpsync_core::store::ItemKey;
 use erpsync_core::{Digest, Key};
-use erpsync_replica::{Compare, Layer, Merge};
+use erpsync_replica::{Compare, Layer, Merge, SeenFields};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -13,7 +14,10 @@ use serde_json::Value;
 use super::drain::Drain;
 use super::drift::Drifting;
 use super::position::Stamps;
-use crate::partition::{Choice, Counts, Drift, HeldDeletes, ReadResult};
+use crate::Engine;
+use crate::error::Result;
+use crate::fields::SchemaChange;
+use crate::partition::{Choice, Counts, Drift, HeldDeletes, Place, ReadResult};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Checkpoint {
@@ -38,6 +42,9 @@ pub(super) struct Checkpoint {
     /// Why the drain stopped. What it had stored is still published.
     pub drain_error: Option<String>,
     pub drift: Drift,
+    /// Those of the rows so far, until the version is published.
+    pub fields: SeenFields,
+    pub schema_changes: Vec<SchemaChange>,
     pub fed: BTreeSet<String>,
     pub warnings: Vec<String>,
     /// The result of the interrupted read that this one only catches up on.
@@ -126,6 +133,10 @@ pub(super) enum Queueing {
         after: Option<Key>,
     },
     Keys,
+    /// Marks the partition's table as behind, by so many rows.
+    Mirror {
+        rows: u64,
+    },
     Join {
         after: Option<Key>,
     },
@@ -159,4 +170,27 @@ pub(super) struct PassSummary {
     pub keys: Option<Digest>,
     /// The first keys that came with two contents and no stamp to explain it, with a hash of both.
     pub repeats: BTreeSet<(Key, Digest)>,
+}
+
+/// What a read that has not ended needs, beyond its own files, the ready version and the held deletes.
+#[derive(Default)]
+pub(crate) struct ReadNeeds {
+    /// It has published the ready version, and still compares that with the one before.
+    pub version_before: bool,
+    /// The held deletes that it has replaced.
+    pub held_before: Option<Layer>,
+}
+
+impl Engine {
+    pub(crate) async fn needs_of_read(&self, place: Place<'_>) -> Result<ReadNeeds> {
+        let stored = self.db.get::<Checkpoint>(&ItemKey::new(place.read_job().to_string(), "checkpoint")).await?;
+        let Some(Phase::Queueing { changes, steps }) = stored.map(|stored| stored.record.phase) else {
+            return Ok(ReadNeeds::default());
+        };
+        let held_before = steps.into_iter().find_map(|step| match step {
+            Queueing::Drift(drifting) => drifting.held_before,
+            _ => None,
+        });
+        Ok(ReadNeeds { version_before: !changes.is_empty(), held_before })
+    }
 }

@@ -3,7 +3,9 @@
 //! A store cannot list its collections. So the items that name other collections go last, and a purge that
 //! was cut short finds its place by starting again.
 
-use erpsync_core::Key;
+use std::collections::BTreeSet;
+
+use erpsync_core::Digest;
 use erpsync_core::configs::Revisions;
 use erpsync_core::job::JobId;
 use erpsync_core::store::{Expect, ItemKey, Range, Stored, Write};
@@ -18,13 +20,13 @@ use super::removal::{
 };
 use super::{AT_ONCE, Chore, OpenWork};
 use crate::Engine;
-use crate::deliver::{Aside, Behind, Dependent, Entry, Footprint, Need, NeedKind};
+use crate::deliver::{Aside, Behind, Dependent, Entry, Footprint};
 use crate::error::{Error, Result};
 use crate::handed::Parcel;
 use crate::inbox::InboxKey;
 use crate::jobs::Slice;
 use crate::loops::Loop;
-use crate::partition::Place;
+use crate::partition::{Partition, Place};
 use crate::run::{READS, RUNS, Run};
 use crate::strays::Stray;
 use crate::switch::Resumed;
@@ -65,6 +67,7 @@ impl Removed {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Progress {
     dependents_after: Option<String>,
+    senders_after: Option<String>,
     runs_after: Option<String>,
     chores_after: Option<String>,
     /// Shows that a slice which only deleted files got further.
@@ -101,6 +104,7 @@ pub(super) async fn purge(slice: &Slice<'_>, route: &str, progress: &mut Progres
         remove_all(slice, range).await?;
     }
     files::empty(slice, Folder::Handed(route), &mut progress.files).await?;
+    forget_dispatch(slice, route, &mut progress.senders_after).await?;
     remove_runs(slice, route, &mut progress.runs_after).await?;
     let goes = |it: &Stored<Chore>| it.record.route() == Some(route) && !matches!(it.record, Chore::Purge { .. });
     remove_among(slice, Chore::range(ITEMS_PER_COMMIT), &mut progress.chores_after, goes).await?;
@@ -192,12 +196,48 @@ async fn remove_partition(slice: &Slice<'_>, place: Place<'_>, progress: &mut Pr
             other => break other?,
         }
     }
-    let dependents = [NeedKind::Link, NeedKind::Row].map(|kind| Need::new(kind, place, Key::new("")).collection());
-    let own = [place.version_key(0), place.result_key(0), place.declared_key(0)].map(|key| key.collection);
-    for collection in own.into_iter().chain(dependents) {
-        remove_all(slice, whole(collection)).await?;
+    // Its dependents are other routes' records, which a new route of this name must still wake.
+    for key in [place.version_key(0), place.result_key(0), place.declared_key(0)] {
+        remove_all(slice, whole(key.collection)).await?;
     }
     files::empty(slice, Folder::Segments(place), &mut progress.files).await
+}
+
+/// Has the routes that dispatched to this one judge every row again, should the same rules come back.
+async fn forget_dispatch(slice: &Slice<'_>, route: &str, after: &mut Option<String>) -> Result<(), Halt> {
+    let mut senders = BTreeSet::from_iter(slice.engine.active_config().await?.1.routes.keys().cloned());
+    let mut removed = whole(Removed::item_key("").collection);
+    loop {
+        let page = slice.engine.db.range::<IgnoredAny>(&removed).await?;
+        senders.extend(page.iter().map(|stored| stored.key.name.clone()));
+        let Some(last) = page.get(removed.limit - 1) else { break };
+        removed.after = Some(last.key.name.clone());
+    }
+    senders.retain(|sender| Some(sender) > after.as_ref());
+    for sender in senders {
+        let mut range = whole(Place { route: &sender, partition: "" }.state_key().collection);
+        loop {
+            let mut page = slice.engine.db.range::<Partition>(&range).await?;
+            let mut writes = Vec::new();
+            for state in &mut page {
+                if let Some(dispatched) = &mut state.record.dispatched
+                    && dispatched.to.remove(route)
+                {
+                    dispatched.rules = Digest(0);
+                    writes.push(Write::put(state.key.clone(), &state.record, Expect::Revision(state.revision)));
+                }
+            }
+            match commit_all(slice, &writes).await {
+                Err(error) if error.is_conflict() => continue,
+                other => other?,
+            }
+            let Some(last) = page.get(range.limit - 1) else { break };
+            range.after = Some(last.key.name.clone());
+        }
+        *after = Some(sender);
+        check_time(slice)?;
+    }
+    Ok(())
 }
 
 /// A run of several routes stays, without its reads of this one: a new route of the name would reuse their tickets.

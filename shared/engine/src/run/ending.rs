@@ -31,6 +31,7 @@ pub(super) async fn sum_up(engine: &Engine, run: &Run) -> Result<Ending> {
             totals.drained += partition.drained;
             totals.missed_by_events += partition.drift.missed_by_events.unwrap_or(0);
             totals.missed_by_incremental += partition.drift.missed_by_incremental.unwrap_or(0);
+            totals.schema_changes += partition.schema_changes.len() as u64;
             if run.action == RunAction::Read {
                 *approaches.entry((partition.requested, partition.actual, partition.reason)).or_default() += 1;
             }
@@ -45,10 +46,10 @@ pub(super) async fn sum_up(engine: &Engine, run: &Run) -> Result<Ending> {
         // Where nobody waits for the run, entries that are not tried yet are no reason to call a person.
         totals.left_in_queue += if run.by_person() && !run.only_queues { depth.undelivered } else { depth.failing };
     }
-    let problems = [run.listing_errors.clone(), sum_up_lanes(engine, run, &mut totals).await?].concat();
+    let problems = [run.failures.clone(), sum_up_lanes(engine, run, &mut totals).await?].concat();
     let state = if run.stage == Stage::Cancelling {
         RunState::Cancelled
-    } else if totals.failed_partitions > 0 || !run.listing_errors.is_empty() {
+    } else if totals.failed_partitions > 0 || !run.failures.is_empty() {
         RunState::Failed
     } else if totals.partitions > 0 && !any_ended {
         RunState::Merged

@@ -41,7 +41,7 @@ impl Engine {
             asked_more: false,
             passed_over: false,
             delivered_early: false,
-            listing_errors: Vec::new(),
+            failures: Vec::new(),
             spread: Duration::ZERO,
             stage: Stage::Preparing,
             stage_began: now,

@@ -4,6 +4,7 @@ mod asking;
 mod ending;
 mod following;
 mod launch;
+mod mirrors;
 mod preparing;
 mod record;
 mod selection;
@@ -21,7 +22,7 @@ use self::record::DELIVERIES;
 pub(crate) use self::record::{READS, RUNS, Run, Stage, Ticket};
 pub use self::record::{RunAction, RunApproach, RunState, RunTotals, RunTrigger};
 pub(crate) use self::selection::Selection;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::jobs::{Outcome, Slice};
 use crate::partition::Place;
 use crate::{RunView, configs};
@@ -51,7 +52,10 @@ pub(crate) async fn work(slice: &Slice<'_>, mut job: Job, id: &str) -> Result<Ou
         };
         job = slice.update_job(Vec::new(), take).await?;
     }
-    let run: Run = engine.db.get(&Run::item_key(id)).await?.ok_or_else(|| Error::missing(format!("run {id}")))?.record;
+    // A job that it once watched can wake a run that is no longer kept.
+    let Some(Stored { record: run, .. }) = engine.db.get::<Run>(&Run::item_key(id)).await? else {
+        return Ok(Outcome::Done);
+    };
     if run.ending.is_some() {
         if job.current.is_some() {
             slice.serve(Vec::new()).await?;
@@ -124,6 +128,7 @@ impl Runner<'_> {
                 (None, Some(stage)) => self.enter(stage),
                 (None, None) if self.follows_lanes().await? => self.enter(Stage::AwaitDeliveries),
                 (None, None) => {
+                    self.note_mirrors_behind().await?;
                     self.run.ending = Some(ending::sum_up(self.slice.engine, &self.run).await?);
                     return Ok(Outcome::Done);
                 }

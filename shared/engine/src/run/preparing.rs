@@ -57,7 +57,7 @@ impl Runner<'_> {
         let listed = match engine.listed_partitions(config, name).await {
             Ok(listed) => listed,
             Err(error) => {
-                self.run.listing_errors.push(error);
+                self.run.failures.push(error);
                 return Ok(());
             }
         };

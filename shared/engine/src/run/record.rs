@@ -55,8 +55,8 @@ pub(crate) struct Run {
     pub passed_over: bool,
     /// Whether the partitions that need not wait have been delivered.
     pub delivered_early: bool,
-    /// Why connections could not list their partitions.
-    pub listing_errors: Vec<String>,
+    /// What failed apart from its reads: a connection's list of partitions, or a mirror.
+    pub failures: Vec<String>,
     /// How often the lanes were looked over once more because one of them had moved on.
     pub second_looks: u32,
     /// The job that the run waits for.
@@ -145,6 +145,8 @@ pub struct RunTotals {
     pub drained: u64,
     pub missed_by_events: u64,
     pub missed_by_incremental: u64,
+    #[serde(default)]
+    pub schema_changes: u64,
     /// Records that the run's lanes delivered while it was under way.
     pub delivered: u64,
     /// Entries of the run's routes that are not delivered, counted up to 1,000 for each route.
@@ -163,11 +165,13 @@ pub(crate) struct Ticket {
     pub earlier: Vec<u64>,
     /// The last ticket from whose result the run has followed records into other routes.
     pub followed: u64,
+    /// Why the partition's table did not show its version when the run ended.
+    pub mirror_error: Option<String>,
 }
 
 impl Ticket {
     pub(crate) fn new(job: JobId, number: u64) -> Self {
-        Self { job, number, asked: true, awaited: true, earlier: Vec::new(), followed: 0 }
+        Self { job, number, asked: true, awaited: true, earlier: Vec::new(), followed: 0, mirror_error: None }
     }
 
     pub(crate) fn place(&self) -> Option<Place<'_>> {

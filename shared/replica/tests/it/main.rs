@@ -1,5 +1,6 @@
 mod cost;
 mod damage;
+mod export;
 mod model;
 mod parse;
 mod policy;

@@ -90,6 +90,7 @@ pub(super) async fn settle(simulation: &Simulation, edition: u32) {
     }
     simulation.wait(Promise::Cost, async || cost::open_work(world).await).await;
     before.check_unchanged(world, Promise::Cost).await;
+    simulation.check_tidy().await;
     whole::check_unchanged(world).await;
     simulation.wait(Promise::Positions, async || acknowledged::untold_outcome(world).await).await;
 }

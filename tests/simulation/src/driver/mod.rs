@@ -4,6 +4,7 @@ mod calm;
 mod drains;
 mod loops;
 mod pushes;
+mod readers;
 mod storm;
 mod webhooks;
 mod workers;
@@ -14,14 +15,15 @@ use std::time::Duration;
 
 use erpsync_core::Digest;
 use erpsync_core::job::RunType;
-use erpsync_engine::{EntryFilter, LoopState, PartitionResult, RunOptions, RunState, RunView};
+use erpsync_core::store::ItemKey;
+use erpsync_engine::{EntryFilter, LoopState, Operator, PartitionResult, RunOptions, RunState, RunView};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
 pub(crate) use self::storm::{edit_any_row, edit_row};
 use crate::faults::{Fault, Sight, Worker};
 use crate::plan::{Feed, Place, Plan};
-use crate::promises::{Promise, acknowledged, converges, dispatched, goes_on, handed, trickle};
+use crate::promises::{Promise, acknowledged, converges, cost, dispatched, goes_on, handed, kept, trickle};
 use crate::world::{Tracing, World, lock};
 
 /// Longer than any back-off of the engine.
@@ -50,6 +52,7 @@ pub struct Report {
 pub fn simulate_seed(seed: u64, tracing: Tracing) -> Report {
     simulate(Plan::of_seed(seed), tracing, async |simulation| {
         simulation.start_sweeping();
+        simulation.start_reading(simulation.world.plan.storm);
         let edition = storm::rage(simulation).await;
         calm::settle(simulation, edition).await;
     })
@@ -91,6 +94,50 @@ pub fn simulate(plan: Plan, tracing: Tracing, story: impl AsyncFnOnce(&Simulatio
 impl Simulation {
     pub fn start_sweeping(&self) {
         tokio::spawn(workers::sweep(self.world.clone()));
+    }
+
+    pub fn start_reading(&self, time: Duration) {
+        tokio::spawn(readers::read_during(self.world.clone(), time));
+    }
+
+    /// Activates edition 1 once more, which adds a configuration and an audit entry.
+    pub async fn apply_as_person(&self) {
+        let operator = Operator { engine: Worker::new(&self.world, 0, false).engine.into(), name: "person".into() };
+        operator.apply(&self.world.plan.config(1, true), true).await.expect("the operator meets no faults");
+    }
+
+    /// Takes a route out of the configuration, and waits for its purge, during which faults strike at these rates.
+    pub async fn purge(&self, route: &str, rates: &[(Fault, f64)]) {
+        let (engine, mut plan) = (&self.operator.engine, self.world.plan.clone());
+        plan.routes.retain(|other| other.name != route);
+        engine.apply(&plan.config(1, true), true).await.expect("the other routes need not that one");
+        lock(&self.world.purged).insert(route.to_owned());
+        self.world.dice().rates.extend(rates.iter().copied());
+        engine.purge(route).await.expect("the route can be purged");
+        let left = async || engine.removed_routes(None).await.expect("they can be listed").items.pop();
+        self.wait(Promise::GoesOn, async || left().await.map(|left| format!("{left:?} is left"))).await;
+        self.wait(Promise::Cost, async || cost::open_work(&self.world).await).await;
+    }
+
+    pub async fn clean_up(&self) {
+        self.operator.engine.clean_up().await.expect("the operator meets no faults");
+    }
+
+    /// Waits until no version is past `keep`, and no file is left that nothing refers to.
+    pub async fn check_tidy(&self) {
+        self.wait(Promise::Kept, async || kept::leftover(&self.world).await).await;
+    }
+
+    pub fn items(&self) -> Vec<ItemKey> {
+        kept::items(&self.world)
+    }
+
+    pub async fn files(&self) -> Vec<String> {
+        kept::files(&self.world).await
+    }
+
+    pub async fn ready_version(&self, place: Place) -> u64 {
+        self.world.auditor.partition(place).await.version.unwrap_or(0)
     }
 
     /// Activates the configuration with this edition of the mapping. Stories begin with edition 1.

@@ -162,6 +162,9 @@ sights! {
     RowLeftItsRoute,
     RowUndispatched,
     UnstampedEditRefreshed,
+    VersionRemoved,
+    SegmentRemoved,
+    ReaderToldOfRemoval,
 }
 
 pub(crate) struct Dice {

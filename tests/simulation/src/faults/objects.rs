@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use erpsync_core::job::JobId;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use object_store::path::Path;
@@ -13,6 +14,7 @@ use object_store::{
 };
 
 use super::{Fault, Process};
+use crate::promises::kept;
 
 const LATENCY: Duration = Duration::from_millis(40);
 
@@ -47,6 +49,7 @@ impl ObjectStore for Objects {
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
         self.travel(None).await?;
         self.0.log(format_args!("fetch {path} {:?}", options.range));
+        kept::before_fetch(&self.0.world, path);
         self.0.world.objects.get_opts(path, options).await
     }
 
@@ -54,7 +57,16 @@ impl ObjectStore for Objects {
         let this = self.clone();
         let delete = move |path: Path| {
             let this = this.clone();
-            async move { this.write("remove", &path, this.0.world.objects.delete(&path)).await.map(|()| path) }
+            async move {
+                let remove = async {
+                    this.0.world.objects.delete(&path).await?;
+                    if this.0.job() == Some(JobId::CleanUp) {
+                        kept::after_file_removal(&this.0.world, &path).await;
+                    }
+                    Ok(())
+                };
+                this.write("remove", &path, remove).await.map(|()| path.clone())
+            }
         };
         paths.and_then(delete).boxed()
     }

@@ -67,7 +67,8 @@ impl Worker {
             notices: Some(Arc::new(process.clone())),
             seed,
             sizes: world.plan.sizes,
-        });
+        })
+        .with_periods(world.plan.periods);
         Self { engine, process }
     }
 

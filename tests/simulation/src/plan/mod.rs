@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use erpsync_engine::{ConfigFile, PartitionResult, ReadSizes};
+use erpsync_core::config::Keep;
+use erpsync_engine::{ConfigFile, PartitionResult, Periods, ReadSizes};
 use erpsync_replica::Limits;
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
@@ -26,6 +27,15 @@ pub(crate) const CLOCKS_GO_BACK: Timestamp = Timestamp::constant(1_792_890_000, 
 /// With these, a few dozen rows fill several segments, and comparing them takes several steps.
 const SMALL_LIMITS: Limits =
     Limits { group_rows: 6, group_bytes: 1 << 10, segment_bytes: 600, window_bytes: 2 << 10, step_rows: 8 };
+
+/// Minutes for hours, so that files are removed while the storm rages. The grace outlasts the longest freeze.
+const SHORT_PERIODS: Periods = Periods {
+    grace: Duration::from_secs(100),
+    short_round: Duration::from_secs(60),
+    long_round: Duration::from_secs(300),
+    runs: Duration::from_hours(1000),
+    audit: Duration::from_hours(1000),
+};
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -54,6 +64,9 @@ pub struct Plan {
     /// How far the ERP's clock is ahead of ours. `None` if it is right, and the ERP does not tell it.
     pub skew: Option<SignedDuration>,
     pub sizes: ReadSizes,
+    /// That of every route.
+    pub keep: Keep,
+    pub periods: Periods,
     pub longest_request: Duration,
     /// The chance of each fault at each opportunity. Those left out never happen.
     pub rates: BTreeMap<Fault, f64>,
@@ -131,6 +144,8 @@ pub(crate) fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
 }
 
 impl Plan {
+    pub const SMALL_SIZES: ReadSizes = ReadSizes { spill_rows: 20, spill_bytes: 1 << 20, limits: SMALL_LIMITS };
+
     /// One route into an upsert target, and no faults.
     pub fn plain(rows: usize) -> Self {
         let target = TargetPlan {
@@ -169,6 +184,8 @@ impl Plan {
             schedule: None,
             skew: None,
             sizes: ReadSizes { spill_rows: 4, ..ReadSizes::default() },
+            keep: Keep::default(),
+            periods: SHORT_PERIODS,
             longest_request: Duration::from_millis(50),
             rates: BTreeMap::new(),
         }
@@ -208,7 +225,9 @@ impl Plan {
             rates,
             ..Self::plain(0)
         };
-        plan.vary_feeds(rng)
+        let plan = plan.vary_feeds(rng);
+        let [one, few] = [1, 3].map(|versions| Keep { versions, days: 0 });
+        Self { keep: pick(rng, &[one, one, few, Keep::default()]), ..plan }
     }
 
     pub fn places(&self) -> impl Iterator<Item = Place> + '_ {
@@ -250,6 +269,7 @@ routes:
         for (priority, route) in self.routes.iter().enumerate() {
             let name = route.name;
             text += &format!("  {name}:\n    priority: {priority}\n");
+            text += &format!("    keep: {{versions: {}, days: {}}}\n", self.keep.versions, self.keep.days);
             text += &self.feed_yaml(route, edition, scheduled);
             if let Some(target) = route.target {
                 if self.lane_per_route {

@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use object_store::ObjectStore;
 use serde_json::Value;
 
-use super::{goes_on, isolation};
+use super::{goes_on, isolation, kept};
 use crate::plan::Place;
 use crate::world::{Change, lock};
 
@@ -43,6 +43,7 @@ pub(super) struct Ledger {
     pub published: BTreeMap<Place, Published>,
     pub leases: BTreeMap<JobId, goes_on::Holder>,
     pub entry_writes: u64,
+    pub removals: kept::Removals,
     pub attempts: isolation::Attempts,
     /// The state that each key was in when it last arrived.
     pub inbox: BTreeMap<ItemKey, Change>,
@@ -74,7 +75,7 @@ impl Auditor {
         self.ledger().versions.get(&place).and_then(|versions| versions.last().cloned()).unwrap_or_default()
     }
 
-    pub(super) async fn partition(&self, place: Place) -> PartitionView {
+    pub(crate) async fn partition(&self, place: Place) -> PartitionView {
         let listing = self.engine.partitions(place.route, Some(place.partition), None, 1).await;
         listing.expect("partitions can be listed").items.remove(0)
     }

@@ -12,6 +12,7 @@ pub(crate) mod goes_on;
 pub(crate) mod handed;
 pub(crate) mod incremental;
 pub(crate) mod isolation;
+pub(crate) mod kept;
 mod positions;
 pub(crate) mod refreshed;
 pub(crate) mod repeats;
@@ -20,6 +21,7 @@ pub(crate) mod whole;
 
 use std::fmt;
 
+use erpsync_core::job::JobId;
 use erpsync_core::store::{Revision, StoreError, Write};
 use serde_json::Value;
 
@@ -40,6 +42,7 @@ pub enum Promise {
     Exact,
     Isolation,
     Cost,
+    Kept,
 }
 
 impl fmt::Display for Promise {
@@ -55,6 +58,7 @@ impl fmt::Display for Promise {
             Self::Exact => "values are exact",
             Self::Isolation => "a fault stops only itself",
             Self::Cost => "cost follows change",
+            Self::Kept => "clean-up removes only what nobody wants",
         };
         write!(f, "{} ({name})", *self as u8)
     }
@@ -77,7 +81,12 @@ pub(crate) async fn after_commit(
     }
     goes_on::after_commit(process, writes).await;
     for write in writes {
-        if write.key.collection.starts_with("entries#") {
+        kept::after_write(world, write);
+        if process.job() == Some(JobId::CleanUp) {
+            if let Some(place) = write.key.collection.strip_prefix("versions#") {
+                kept::after_version_removal(world, &write.key, place).await;
+            }
+        } else if write.key.collection.starts_with("entries#") {
             world.auditor.ledger().entry_writes += u64::from(!cost::is_asked_for(write));
             isolation::after_entry_write(world, write);
         } else if let Some(route) = write.key.collection.strip_prefix("partitions#") {

@@ -31,7 +31,8 @@ pub(super) async fn check_published(
             world.auditor.ledger().versions.entry(place).or_default().push(rows.clone());
             rows.values().for_each(|row| exact::check_row(world, place, row));
             let versions = world.auditor.engine.versions(place.route, Some(place.partition), None, ALL).await;
-            let view = versions.expect("versions can be listed").items.swap_remove(known as usize);
+            let listed = versions.expect("versions can be listed").items;
+            let view = listed.into_iter().find(|view| view.version == number).expect("the ready version is listed");
             wrong_counts(&view, partition, before, rows).or_else(|| match world.plan.feed(place) {
                 Feed::Read => {
                     wrong_row(world, place, &view, partition.checked_at.expect("a read has ended"), before, rows)
@@ -84,7 +85,9 @@ fn wrong_row(
 pub(crate) async fn check_unchanged(world: &World) {
     let versions = world.auditor.ledger().versions.clone();
     for (place, versions) in versions {
-        for (number, first_seen) in (1..).zip(versions) {
+        let oldest = world.auditor.engine.oldest_version(place.route, place.partition).await;
+        let oldest = oldest.expect("versions can be listed").unwrap_or(1);
+        for (number, first_seen) in (1..).zip(versions).filter(|(number, _)| *number >= oldest) {
             let now = world.auditor.rows(place, RowsQuery { version: Some(number), ..RowsQuery::default() }).await;
             if now.as_ref() != Ok(&*first_seen) {
                 world.breaks(Promise::Whole, format!("{place}: version {number} was {first_seen:?}, and is {now:?}"));

@@ -66,6 +66,7 @@ pub struct World {
     outboxes: BTreeMap<Place, Mutex<Outbox>>,
     shop: Mutex<Shop>,
     broken: Mutex<Option<String>>,
+    pub(crate) purged: Mutex<BTreeSet<String>>,
     pub(crate) has_broken: Notify,
 }
 
@@ -95,6 +96,7 @@ impl World {
             dice: Mutex::new(dice),
             shop: Mutex::default(),
             broken: Mutex::default(),
+            purged: Mutex::default(),
             has_broken: Notify::new(),
             plan,
             clock,
@@ -124,6 +126,10 @@ impl World {
 
     pub(crate) fn shop(&self) -> MutexGuard<'_, Shop> {
         lock(&self.shop)
+    }
+
+    pub(crate) fn is_purged(&self, route: &str) -> bool {
+        lock(&self.purged).contains(route)
     }
 
     pub(crate) fn log(&self, what: fmt::Arguments<'_>) {

@@ -1,3 +1,4 @@
 mod loops;
+mod retention;
 mod scenarios;
 mod seeds;

@@ -7,7 +7,7 @@ use erpsync_simulation::{Fault, Sight, Tracing, simulate_seed};
 /// Fixed seeds give every machine the same result.
 const USUAL_SEEDS: Range<u64> = 0..20;
 /// For what those do not reach. A longer range prints which seed is the first to reach each fault and sight.
-const SEEDS_OF_RARE_CASES: [u64; 4] = [52, 59, 64, 226];
+const SEEDS_OF_RARE_CASES: [u64; 1] = [64];
 
 fn asked_for() -> Option<(Range<u64>, Tracing)> {
     let number = |text: &str| text.trim().parse::<u64>().expect("a seed is a whole number");

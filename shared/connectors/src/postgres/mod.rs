@@ -1,0 +1,115 @@
+//! A PostgreSQL table as the mirror of a route's versions.
+
+mod columns;
+mod database;
+mod load;
+mod values;
+mod versions;
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use erpsync_core::config::Mirror;
+use erpsync_core::connector::RemoteError;
+use erpsync_core::mirror::{Holding, Load, Loading, Table};
+
+use self::columns::Columns;
+pub(crate) use self::database::Database;
+use self::database::quoted;
+use self::load::TableLoad;
+use crate::refused;
+
+pub(crate) struct PostgresTable {
+    database: Database,
+    mirror: Mirror,
+    /// These three are quoted.
+    schema: String,
+    name: String,
+    partition_column: String,
+}
+
+impl PostgresTable {
+    pub(crate) async fn open(database: Database, mirror: &Mirror) -> Result<Self, RemoteError> {
+        let schema = schema_of(&database, mirror).await?;
+        let table = Self {
+            database,
+            mirror: mirror.clone(),
+            name: format!("{schema}.{}", quoted(&mirror.table)),
+            schema,
+            partition_column: quoted(&mirror.partition_column),
+        };
+        if !table.missing().await?.is_empty() {
+            // Two lanes may find a schema empty at the same time.
+            table.database.run("BEGIN; SELECT pg_advisory_xact_lock(hashtext('erpsync'))").await?;
+            table.database.run(&(table.missing().await? + "COMMIT")).await?;
+        }
+        Ok(table)
+    }
+
+    /// The statements that create what is not there. `IF NOT EXISTS` would need the right to create even so.
+    async fn missing(&self) -> Result<String, RemoteError> {
+        let (Self { schema, name, partition_column, .. }, key) = (self, Mirror::KEY_COLUMN);
+        let question = "SELECT to_regnamespace($1) IS NULL, to_regclass($2) IS NULL, to_regclass($3) IS NULL";
+        let lacks = self.database.row(question, &[schema, &self.versions_table(), name]).await?;
+        let statements = [
+            format!("CREATE SCHEMA {schema};"),
+            self.create_versions_table(),
+            format!(
+                "CREATE TABLE {name} ({partition_column} text COLLATE \"C\", {key} text COLLATE \"C\", \
+                 PRIMARY KEY ({partition_column}, {key}));"
+            ),
+        ];
+        Ok(statements.into_iter().enumerate().filter(|(index, _)| lacks.get(index)).map(|(_, sql)| sql).collect())
+    }
+}
+
+async fn schema_of(database: &Database, mirror: &Mirror) -> Result<String, RemoteError> {
+    let schema: Option<String> = match &mirror.schema {
+        Some(schema) => Some(schema.clone()),
+        None => database.row("SELECT current_schema()::text", &[]).await?.get(0),
+    };
+    Ok(quoted(&schema.ok_or_else(|| refused("the search path has no schema; write `table` as `schema.table`"))?))
+}
+
+/// Changes nothing.
+pub(crate) async fn check_rights(database: &Database, mirror: &Mirror) -> Result<(), RemoteError> {
+    let schema = schema_of(database, mirror).await?;
+    let question = "SELECT current_setting('transaction_read_only') = 'on', \
+        coalesce(has_schema_privilege(to_regnamespace($1)::oid, 'CREATE'), has_database_privilege(current_database(), 'CREATE')), \
+        (SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE relnamespace = to_regnamespace($1)::oid AND relname = $2)";
+    let answer = database.row(question, &[&schema, &mirror.table]).await?;
+    let lack = match (answer.get(0), answer.get(1), answer.get::<_, Option<bool>>(2)) {
+        (true, ..) => "the database is read-only".to_owned(),
+        (_, false, _) => format!("the user may not create tables in schema {schema}; grant it CREATE"),
+        (.., Some(false)) => format!("the user does not own table `{}`, so it cannot add columns", mirror.table),
+        _ => return Ok(()),
+    };
+    Err(RemoteError::new(erpsync_core::connector::Fault::Access, lack))
+}
+
+#[async_trait]
+impl Table for PostgresTable {
+    async fn holdings(&mut self, partition: Option<&str>) -> Result<BTreeMap<String, Holding>, RemoteError> {
+        self.read_holdings(partition).await
+    }
+
+    async fn count(&mut self, partition: &str) -> Result<u64, RemoteError> {
+        let question = format!("SELECT count(*) FROM {} WHERE {} = $1", self.name, self.partition_column);
+        Ok(self.database.row(&question, &[&partition]).await?.get::<_, i64>(0).unsigned_abs())
+    }
+
+    async fn distrust(&mut self, partition: &str) -> Result<(), RemoteError> {
+        self.forget_holding(partition).await
+    }
+
+    async fn begin<'t>(&'t mut self, load: Load<'t>) -> Result<Box<dyn Loading + 't>, RemoteError> {
+        // A worker that was frozen or cut off must not keep its locks, and ALTER TABLE not queue readers for long.
+        let limits = "SET LOCAL lock_timeout = '10s'; SET LOCAL idle_in_transaction_session_timeout = '2min'; \
+                      SET LOCAL statement_timeout = '15min'; SET LOCAL tcp_keepalives_idle = 30; \
+                      SET LOCAL tcp_keepalives_interval = 10; SET LOCAL tcp_keepalives_count = 3";
+        self.database.run(&format!("BEGIN ISOLATION LEVEL READ COMMITTED; {limits}")).await?;
+        self.lock_holding(load.partition, load.holding).await?;
+        let columns = Columns::read(self).await?;
+        Ok(Box::new(TableLoad::begin(self, columns, load).await?))
+    }
+}

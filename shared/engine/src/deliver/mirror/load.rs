@@ -1,0 +1,186 @@
+//! Brings one partition of a table from what it shows to the ready version.
+
+use erpsync_core::config::Config;
+use erpsync_core::connector::{Fault, RemoteError};
+use erpsync_core::mirror::{Holding, Load, Loading, Mark, MirroredRow, Step, Table};
+use erpsync_core::{Digest, Key};
+use erpsync_replica::{Changed, Changes, Layer};
+use jiff::SignedDuration;
+
+use super::shape::Shape;
+use super::{Behind, definition};
+use crate::deliver::permit;
+use crate::error::Error;
+use crate::jobs::Slice;
+use crate::partition::{Place, Version};
+
+/// A load goes straight into the table if it would end in time at this pace, and within the longest transaction.
+const ROWS_PER_SECOND: f64 = 20_000.0;
+const LONGEST_TRANSACTION: SignedDuration = SignedDuration::from_secs(60);
+const NEVER_STAGED_ROWS: u64 = 1000;
+const BETWEEN_STAGED_COMMITS: SignedDuration = SignedDuration::from_secs(10);
+
+pub(super) enum Failure {
+    Table(RemoteError),
+    Engine(Error),
+}
+
+impl From<RemoteError> for Failure {
+    fn from(error: RemoteError) -> Self {
+        Self::Table(error)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Engine(error)
+    }
+}
+
+/// A damaged file stops only its own partition.
+impl From<erpsync_replica::Error> for Failure {
+    fn from(error: erpsync_replica::Error) -> Self {
+        RemoteError::new(Fault::Unclear, error.to_string()).into()
+    }
+}
+
+pub(super) enum Progress {
+    Current,
+    /// With the key that staging has got to.
+    Unfinished(Option<Key>),
+}
+
+pub(super) struct Loader<'a> {
+    pub slice: &'a Slice<'a>,
+    pub config: &'a Config,
+    pub place: Place<'a>,
+    pub behind: &'a mut Behind,
+    /// How many rows it has committed, staged ones too.
+    pub rows: u64,
+}
+
+struct Plan {
+    step: Step,
+    from: Vec<Layer>,
+    to: Vec<Layer>,
+    /// Where a staged load goes on.
+    after: Option<Key>,
+}
+
+impl Loader<'_> {
+    pub(super) async fn catch_up(&mut self, table: &mut dyn Table) -> Result<Progress, Failure> {
+        let partition = self.place.partition;
+        if self.behind.replaces {
+            table.distrust(partition).await?;
+            (self.behind.replaces, self.behind.counts) = (false, false);
+        }
+        loop {
+            // The table first, so that the version which is read next cannot be the older one.
+            let holding = table.holdings(Some(partition)).await?.remove(partition).unwrap_or_default();
+            let number = self.slice.engine.partition(self.place).await?.version;
+            let Some((ready, version)) = self.version(number).await? else { return Ok(Progress::Current) };
+            if holding.shown == Some(ready) {
+                if !std::mem::take(&mut self.behind.counts) || table.count(partition).await? == version.rows {
+                    return Ok(Progress::Current);
+                }
+                tracing::warn!("rows were added to the table or removed from it, so it is loaded afresh");
+                table.distrust(partition).await?;
+                continue;
+            }
+            let plan = self.plan(&holding, ready, version.layers).await?;
+            let (after, is_last) = (self.load(table, &holding, &plan).await?, plan.step.to == ready);
+            match after {
+                Progress::Current if is_last && !self.behind.counts => return Ok(Progress::Current),
+                Progress::Current => self.behind.stages = false,
+                Progress::Unfinished(None) => return Ok(after),
+                _ if self.slice.out_of_time() || !permit::may_deliver(self.slice, self.place.route).await? => {
+                    return Ok(after);
+                }
+                Progress::Unfinished(_) => {}
+            }
+        }
+    }
+
+    async fn version(&self, number: Option<u64>) -> Result<Option<(Mark, Version)>, Error> {
+        let Some(number) = number else { return Ok(None) };
+        let stored = self.slice.engine.db.get::<Version>(&self.place.version_key(number)).await?;
+        Ok(stored.map(|stored| {
+            let origin = Digest::of_json(&(self.place.route, stored.record.created_at));
+            (Mark { version: number, origin, definition: definition(self.config, self.place.route) }, stored.record)
+        }))
+    }
+
+    /// `None` if the version is no longer kept, or would now look different in the table.
+    async fn layers_of(&self, mark: Option<Mark>) -> Result<Option<Vec<Layer>>, Error> {
+        let found = self.version(mark.map(|mark| mark.version)).await?;
+        Ok(found.filter(|(own, _)| Some(*own) == mark).map(|(_, version)| version.layers))
+    }
+
+    async fn plan(&self, holding: &Holding, ready: Mark, layers: Vec<Layer>) -> Result<Plan, Error> {
+        // Starting again with each new version, a long load might never end.
+        if let Some(staged) = &holding.staged
+            && let Some(to) = self.layers_of(Some(staged.step.to)).await?
+            && let Some(from) = self.layers_of(staged.step.from).await?.or(staged.step.from.is_none().then(Vec::new))
+        {
+            return Ok(Plan { step: staged.step, from, to, after: Some(staged.after.clone()) });
+        }
+        let from = self.layers_of(holding.shown).await?;
+        let step = Step { from: holding.shown.filter(|_| from.is_some()), to: ready };
+        Ok(Plan { step, from: from.unwrap_or_default(), to: layers, after: None })
+    }
+
+    fn must_stage(&self, plan: &Plan) -> bool {
+        let in_time = self.slice.time_left().min(LONGEST_TRANSACTION).as_secs_f64() * ROWS_PER_SECOND;
+        let is_long = Changes::effort(&plan.from, &plan.to) > NEVER_STAGED_ROWS.max(in_time as u64);
+        self.behind.stages || plan.after.is_some() || is_long
+    }
+
+    /// One transaction.
+    async fn load(&mut self, table: &mut dyn Table, holding: &Holding, plan: &Plan) -> Result<Progress, Failure> {
+        let (engine, stages, step) = (self.slice.engine, self.must_stage(plan), plan.step);
+        let shape = Shape::new(self.config, self.place, engine.declared_types(self.place, step.to.version).await?)?;
+        let mut changes = Changes::open(&engine.replica, &plan.from, &plan.to, plan.after.as_ref()).await?;
+        let load =
+            Load { partition: self.place.partition, holding, step, stages, types: &shape.types, zone: &shape.zone };
+        let (mut loading, began, mut rows) = (table.begin(load).await?, engine.now(), 0);
+        loop {
+            let part = changes.next_part().await?;
+            write(loading.as_mut(), &shape, &part.rows).await?;
+            rows += part.rows.len() as u64;
+            let is_due = self.slice.out_of_time() || engine.now().duration_since(began) >= BETWEEN_STAGED_COMMITS;
+            match (part.more_after, part.rows.last()) {
+                (Some(after), _) if stages && is_due => {
+                    loading.pause(after.clone()).await?;
+                    self.rows += rows;
+                    return Ok(Progress::Unfinished(Some(after)));
+                }
+                (Some(_), _) if !stages && self.slice.out_of_time() => {
+                    self.behind.stages = true;
+                    return Ok(Progress::Unfinished(None));
+                }
+                (Some(_), _) => {}
+                // Moving the staged rows into the table cannot be split, so it gets a slice of its own.
+                (None, Some(last)) if stages => {
+                    loading.pause(last.key.clone()).await?;
+                    self.rows += rows;
+                    return Ok(Progress::Unfinished(None));
+                }
+                (None, _) => {
+                    loading.commit().await?;
+                    self.rows += rows;
+                    return Ok(Progress::Current);
+                }
+            }
+        }
+    }
+}
+
+async fn write(loading: &mut dyn Loading, shape: &Shape, changed: &[Changed]) -> Result<(), RemoteError> {
+    let mapped = changed.iter().map(|changed| changed.after.as_ref().map(|row| shape.json(row)).transpose());
+    let mapped = mapped.collect::<Result<Vec<_>, _>>().map_err(|cause| RemoteError::new(Fault::Refused, cause))?;
+    let rows = changed
+        .iter()
+        .zip(&mapped)
+        .map(|(changed, json)| MirroredRow { key: changed.key.clone(), json: json.as_deref() });
+    loading.write(&rows.collect::<Vec<_>>()).await
+}

@@ -1,0 +1,189 @@
+//! A pass over a lane of database tables: each partition that is behind gets its ready version.
+
+mod behind;
+mod load;
+mod shape;
+
+use std::time::Duration;
+
+use erpsync_core::connector::{Fault, RemoteError};
+use erpsync_core::mirror::Table;
+use erpsync_core::store::{Expect, Stored, Write};
+
+pub(crate) use self::behind::Behind;
+use self::load::{Failure, Loader, Progress};
+pub(crate) use self::shape::definition;
+use super::{Cursor, EntryType, FIRST_PAUSE, Pass};
+use crate::configs;
+use crate::error::Result;
+use crate::jobs::back_off;
+use crate::partition::{Partition, Place};
+
+/// How often the tables of resumed routes are held against the versions, which finds a restored backup.
+const BETWEEN_CHECKS: Duration = Duration::from_secs(3600);
+const PARTITIONS_PER_PAGE: usize = 100;
+
+/// A route's table, connected to when it is first needed.
+struct Session<'a> {
+    route: &'a str,
+    table: Option<Box<dyn Table>>,
+}
+
+impl Pass<'_> {
+    /// Gives whether the pass reached its end.
+    pub(super) async fn mirror_all(&mut self) -> Result<bool> {
+        let (config, lane, now) = (self.config, self.lane, self.slice.engine.now());
+        let in_lane = config.routes.iter().filter(|(_, route)| {
+            route.lane == lane.name && route.mirror.as_ref().is_some_and(|mirror| mirror.connection == lane.connection)
+        });
+        let mut routes: Vec<_> = in_lane.map(|(name, route)| (route.priority, name.as_str())).collect();
+        routes.sort_unstable();
+        let mut resumed =
+            self.state.cursor.take().filter(|cursor| routes.iter().any(|(_, name)| *name == cursor.route));
+        let began = resumed.as_ref().map_or(now, |cursor| cursor.began);
+        let next_check = self.state.checked_at.map_or(began, |at| at + BETWEEN_CHECKS);
+        let checks = self.retry_before.is_some() || next_check <= began;
+        let mut any_resumed = false;
+        for (_, route) in routes {
+            any_resumed |= self.slice.engine.is_resumed(route).await?;
+            if resumed.as_ref().is_some_and(|cursor| cursor.route != route) {
+                continue;
+            }
+            let fresh = || Cursor { kind: EntryType::Synchronize, route: route.to_owned(), after: None, began };
+            if !self.mirror_route(resumed.take().unwrap_or_else(fresh), checks).await? {
+                return Ok(false);
+            }
+        }
+        self.state.checked_at = if checks { Some(began) } else { self.state.checked_at };
+        self.health.note_due(self.state.checked_at.filter(|_| any_resumed).map(|at| at + BETWEEN_CHECKS));
+        Ok(true)
+    }
+
+    async fn mirror_route(&mut self, mut cursor: Cursor, checks: bool) -> Result<bool> {
+        let (engine, route) = (self.slice.engine, cursor.route.clone());
+        let mut session = Session { route: &route, table: None };
+        self.state.cursor = Some(cursor.clone());
+        if checks && cursor.after.is_none() && self.may_deliver(&route).await? {
+            match self.find_behind(&mut session).await {
+                Err(Failure::Table(error)) => self.note_table_failure(&mut session, &error),
+                Err(Failure::Engine(error)) => return Err(error),
+                Ok(()) => {}
+            }
+        }
+        loop {
+            let range = Behind::range(&route, cursor.after.clone(), PARTITIONS_PER_PAGE);
+            let page = engine.db.range::<Behind>(&range).await?;
+            for behind in &page {
+                if self.health.must_stop(self.slice.out_of_time()) {
+                    return Ok(false);
+                }
+                if !self.may_deliver(&route).await? {
+                    return Ok(self.health.observed().trouble.is_none());
+                }
+                if !self.mirror_partition(&mut session, behind).await? {
+                    return Ok(false);
+                }
+                cursor.after = Some(behind.key.name.clone());
+                self.state.cursor = Some(cursor.clone());
+            }
+            if page.len() < PARTITIONS_PER_PAGE {
+                return Ok(self.health.observed().trouble.is_none());
+            }
+        }
+    }
+
+    async fn table<'s>(&self, session: &'s mut Session<'_>) -> Result<&'s mut dyn Table, RemoteError> {
+        let table = match session.table.take() {
+            Some(table) => table,
+            None => self.slice.engine.connectors.table(self.config, session.route).await?,
+        };
+        Ok(session.table.insert(table).as_mut())
+    }
+
+    /// Marks the partitions of which the database does not show the ready version.
+    async fn find_behind(&self, session: &mut Session<'_>) -> Result<(), Failure> {
+        let (engine, route) = (self.slice.engine, session.route);
+        let holdings = self.table(session).await?.holdings(None).await?;
+        let partitions = configs::partitions(self.config, route, None)?;
+        let places: Vec<Place<'_>> = partitions.into_iter().map(|partition| Place { route, partition }).collect();
+        let definition = definition(self.config, route);
+        for (place, state) in places.iter().zip(engine.of_places::<Partition>(&places, Place::state_key).await?) {
+            let shown = holdings.get(place.partition).and_then(|holding| holding.shown);
+            let shown = shown.filter(|mark| mark.definition == definition).map(|mark| mark.version);
+            if state.version.is_some() && shown != state.version && Behind::of(engine, *place).await?.is_none() {
+                self.commit_unless_changed(Write::put(Behind::item_key(*place), &Behind::default(), Expect::Absent))
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives whether the pass can turn to the next partition.
+    async fn mirror_partition(&mut self, session: &mut Session<'_>, stored: &Stored<Behind>) -> Result<bool> {
+        let (place, mut behind) = (Place { route: session.route, partition: &stored.key.name }, stored.record.clone());
+        let now = self.slice.engine.now();
+        if behind.retry_at > Some(now) && self.retry_before.is_none() {
+            self.health.note_due(behind.retry_at);
+            return Ok(true);
+        }
+        // A run that began under an older configuration leaves the table to the pass that follows.
+        if behind.config > self.revision {
+            self.health.note_due(Some(now + FIRST_PAUSE));
+            return Ok(true);
+        }
+        self.slice.log_as(Some(place.route), Some(place.partition), None);
+        let mut loader = Loader { slice: self.slice, config: self.config, place, behind: &mut behind, rows: 0 };
+        let progress = match self.table(session).await {
+            Ok(table) => loader.catch_up(table).await,
+            Err(error) => Err(error.into()),
+        };
+        let rows = loader.rows;
+        if rows > 0 {
+            self.state.count(self.slice.engine.now(), rows);
+        }
+        let (key, expect) = (stored.key.clone(), Expect::Revision(stored.revision));
+        let moves_on = match progress {
+            Ok(Progress::Current) => {
+                self.state.stops = 0;
+                self.commit_unless_changed(Write::delete(key, expect)).await?;
+                return Ok(true);
+            }
+            Ok(Progress::Unfinished(after)) => {
+                (self.state.staged_until, behind.error) = (after, None);
+                // A load that was given up has left its transaction open.
+                session.table = None;
+                false
+            }
+            Err(Failure::Engine(error)) => return Err(error),
+            Err(Failure::Table(error)) => {
+                self.note_table_failure(session, &error);
+                let is_own = self.health.observed().trouble.is_none();
+                behind.failures += u32::from(is_own);
+                behind.retry_at = is_own.then(|| now + back_off(FIRST_PAUSE, behind.failures, BETWEEN_CHECKS));
+                behind.error = Some(format!("{place} is not mirrored: {error}"));
+                self.health.note_due(behind.retry_at);
+                is_own
+            }
+        };
+        self.commit_unless_changed(Write::put(key, &behind, expect)).await?;
+        Ok(moves_on)
+    }
+
+    /// What concerns one table or partition stops only that.
+    fn note_table_failure(&self, session: &mut Session<'_>, error: &RemoteError) {
+        session.table = None;
+        if error.fault == Fault::Access {
+            self.health.observed().refused_access = Some(error.message.clone());
+        }
+        if error.fault.may_concern_one_record() {
+            tracing::warn!(route = session.route, %error, "the table could not be brought up to date");
+        } else {
+            self.health.note_outage(&error.message);
+        }
+    }
+
+    /// A read that has changed the record meanwhile has asked for another pass.
+    async fn commit_unless_changed(&self, write: Write) -> Result<()> {
+        self.slice.commit(vec![write]).await.or_else(|error| if error.is_conflict() { Ok(()) } else { Err(error) })
+    }
+}

@@ -1,0 +1,102 @@
+use erpsync_core::Key;
+
+use crate::{Layer, Replica, Result, Row, Scan};
+
+const KEYS_PER_PART: usize = 2000;
+const BYTES_PER_PART: usize = 2 << 20;
+
+/// A key whose row is not the same in two versions.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Changed {
+    pub key: Key,
+    pub before: Option<Row>,
+    pub after: Option<Row>,
+}
+
+/// What differs among some keys, which may be nothing.
+pub struct ChangedPart {
+    pub rows: Vec<Changed>,
+    /// The last key that was looked at, unless no other follows.
+    pub more_after: Option<Key>,
+}
+
+/// The difference between two versions, in key order. It costs by the layers that they do not share.
+/// After an error it must be dropped.
+pub struct Changes {
+    replica: Replica,
+    shared: Vec<Layer>,
+    sides: [Side; 2],
+}
+
+struct Side {
+    rest: Scan,
+    next: Option<Row>,
+}
+
+impl Side {
+    async fn open(replica: &Replica, layers: &[Layer], after: Option<&Key>) -> Result<Self> {
+        let mut rest = replica.scan(layers, after).await?;
+        Ok(Self { next: rest.next().await?, rest })
+    }
+
+    async fn take(&mut self, key: &Key) -> Result<Option<Row>> {
+        let row = self.next.take_if(|row| row.key == *key);
+        if row.is_some() {
+            self.next = self.rest.next().await?;
+        }
+        Ok(row)
+    }
+}
+
+fn shared_layers(from: &[Layer], to: &[Layer]) -> usize {
+    from.iter().zip(to).take_while(|(from, to)| from == to).count()
+}
+
+impl Changes {
+    pub async fn open(replica: &Replica, from: &[Layer], to: &[Layer], after: Option<&Key>) -> Result<Self> {
+        let shared = shared_layers(from, to);
+        let sides = [Side::open(replica, &from[shared..], after).await?, Side::open(replica, &to[shared..], after).await?];
+        Ok(Self { replica: replica.clone(), shared: from[..shared].to_vec(), sides })
+    }
+
+    /// How many rows must be looked at to find the difference.
+    pub fn effort(from: &[Layer], to: &[Layer]) -> u64 {
+        let shared = shared_layers(from, to);
+        from[shared..].iter().chain(&to[shared..]).map(Layer::rows).sum()
+    }
+
+    fn next_key(&self) -> Option<Key> {
+        self.sides.iter().filter_map(|side| Some(&side.next.as_ref()?.key)).min().cloned()
+    }
+
+    pub async fn next_part(&mut self) -> Result<ChangedPart> {
+        let (mut rows, mut bytes) = (Vec::new(), 0);
+        while rows.len() < KEYS_PER_PART
+            && bytes < BYTES_PER_PART
+            && let Some(key) = self.next_key()
+        {
+            let (before, after) = (self.sides[0].take(&key).await?, self.sides[1].take(&key).await?);
+            bytes += before.iter().chain(&after).map(|row| row.json.len()).sum::<usize>();
+            rows.push(Changed { key, before, after });
+        }
+        let more_after = self.next_key().and(rows.last().map(|last| last.key.clone()));
+        self.fill_from_shared(&mut rows).await?;
+        for row in &mut rows {
+            row.before.take_if(|row| row.deleted);
+            row.after.take_if(|row| row.deleted);
+        }
+        rows.retain(|row| row.before != row.after);
+        Ok(ChangedPart { rows, more_after })
+    }
+
+    /// Where one version's own layers lack a key, the shared ones tell its row.
+    async fn fill_from_shared(&self, rows: &mut [Changed]) -> Result<()> {
+        let open = rows.iter_mut().filter(|row| !self.shared.is_empty() && row.before.is_some() != row.after.is_some());
+        let (keys, sides): (Vec<Key>, Vec<&mut Option<Row>>) =
+            open.map(|row| (row.key.clone(), if row.before.is_none() { &mut row.before } else { &mut row.after })).unzip();
+        for (side, row) in sides.into_iter().zip(self.replica.find(&self.shared, &keys).await?) {
+            *side = row;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,108 @@
+use super::server::{PASSWORD, Postgres};
+use crate::support::{Ended, Project};
+
+fn config(connection: &str, route: &str) -> String {
+    format!(
+        "version: 1\nconnections:\n  reports: {{type: postgres, {connection}}}\n  shop: {{type: rest, url: 'https://shop.example.com'}}\n\
+         routes:\n  items: {{source: {{push: true, key: Code}}, {route}}}\n"
+    )
+}
+
+fn check(project: &Project, connection: &str) -> Ended {
+    let config = config(connection, "target: {connection: reports, table: items}");
+    project.write("erpsync.yaml", config.replace("  shop:", "  # shop:"));
+    let ended = project.call(&["check", "--connect"]);
+    assert!(!ended.to_string().contains(PASSWORD), "{ended}");
+    ended
+}
+
+#[track_caller]
+fn assert_refused(ended: Ended, cause: &str) {
+    assert!(ended.status == Some(1) && ended.to_string().contains(cause), "no `{cause}`: {ended}");
+}
+
+#[test]
+fn tls_is_used_and_checked_where_it_is_asked_for() {
+    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let database = Postgres::with_files(&[
+        ("server.crt", identity.cert.pem()),
+        ("server.key", identity.signing_key.serialize_pem()),
+    ]);
+    let project = Project::empty();
+    project.write("ca.pem", identity.cert.pem());
+    project.set_secret("PASSWORD", PASSWORD);
+    let url = database.url().replace(PASSWORD, "${secrets.PASSWORD}");
+
+    assert_refused(check(&project, &format!("url: '{url}?sslmode=verify-full'")), "`tls.ca_file`");
+    assert_refused(
+        check(&project, &format!("url: '{url}', tls: {{fingerprint: '{}'}}", "a".repeat(64))),
+        "its fingerprint is",
+    );
+    check(&project, &format!("url: '{url}'")).exits(0);
+    check(&project, &format!("url: '{url}', tls: {{ca_file: ca.pem}}")).exits(0);
+
+    database.sql(
+        "CREATE TABLE items (_partition text, _key text,
+           encrypted boolean); CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+           SELECT ssl INTO new.encrypted FROM pg_stat_ssl WHERE pid = pg_backend_pid(); RETURN new; END $$;
+         CREATE TRIGGER note BEFORE INSERT ON items FOR EACH ROW EXECUTE FUNCTION note()",
+    );
+    project.call(&["apply", "--activate"]).exits(0);
+    project.call_with_input(&["push", "items"], r#"{"Code": "A"}"#).exits(0);
+    project.call(&["run", "items"]).exits(0);
+    assert_eq!(database.sql("SELECT _key, encrypted FROM items"), "A|t");
+}
+
+#[test]
+fn check_says_what_is_wrong_with_the_login_or_the_rights() {
+    const ODD: &str = "p@ss/w:rd?%20#ü &x";
+    let (database, project) = (Postgres::start(), Project::empty());
+    database.sql(&format!("CREATE ROLE loader LOGIN PASSWORD '{ODD}'; REVOKE CREATE ON SCHEMA public FROM PUBLIC"));
+    let url = database.url().replace(&format!("erpsync:{PASSWORD}"), "loader:${secrets.PASSWORD}");
+    let connection = format!("url: '{url}'");
+
+    project.set_secret("PASSWORD", PASSWORD);
+    assert_refused(check(&project, &connection), "password authentication failed");
+    project.set_secret("PASSWORD", ODD);
+    assert_refused(check(&project, &connection), "may not create tables in schema \"public\"");
+    assert_refused(check(&project, &format!("url: '{url}?sslmode=require'")), "does not support TLS");
+    database.sql("GRANT CREATE ON SCHEMA public TO loader");
+    check(&project, &connection).exits(0);
+    assert_eq!(database.sql("SELECT count(*) FROM pg_tables WHERE schemaname = 'public'"), "0");
+}
+
+#[test]
+fn a_wrong_configuration_is_refused_with_its_mend() {
+    const URL: &str = "url: 'postgres://u:hunter2@localhost/reports'";
+    let project = Project::empty();
+    for (connection, route, message) in [
+        (
+            "url: 'u:hunter2@localhost'",
+            "target: {connection: reports, table: a}",
+            "not the URL of a PostgreSQL database",
+        ),
+        (
+            &format!("{URL}, partitions: [a]"),
+            "target: {connection: reports, table: a}",
+            "one table holds all partitions",
+        ),
+        (URL, "target: {connection: reports}", "needs `table`"),
+        (URL, "target: {connection: reports, table: a.b.c}", "cannot be the name of a table"),
+        (URL, "target: {connection: reports, table: a, columns: {A: 'text; drop'}}", "not a column's type"),
+        (URL, "target: {connection: reports, table: a, partition_column: _key}", "cannot be the name of a column"),
+        (URL, "target: {connection: reports, table: a, upsert: PUT /a}", "not a key of a postgres target"),
+        (URL, "target: {connection: shop, table: a}", "name a postgres connection"),
+        (URL, "skip: '${A > 1}', target: {connection: reports, table: a}", "`source.filter`"),
+        (URL, "map: {a: \"${lookup('items', A)}\"}, target: {connection: reports, table: a}", "join the tables in SQL"),
+        (
+            URL,
+            "target: &t {connection: reports, table: a}}\n  more: {source: {push: true, key: A}, target: *t",
+            "a table of its own",
+        ),
+        (URL, "}\n  more: {source: {connection: reports, key: A}", "can only be a target"),
+    ] {
+        project.write("erpsync.yaml", config(connection, route));
+        let ended = project.call(&["check"]).exits(2).tells(&[message]);
+        assert!(!ended.to_string().contains("hunter2"), "{ended}");
+    }
+}

@@ -1,0 +1,111 @@
+use erpsync_sandbox::StampStyle;
+use serde_json::json;
+
+use super::server::output_of;
+use super::{READ, Reports};
+use crate::scene::{code, item, items};
+use crate::serving::Serving;
+use crate::support::eventually;
+
+const FULL: &[&str] = &["--type", "full"];
+
+#[test]
+fn only_the_changes_of_a_version_are_written() {
+    let reports = Reports::new(READ, "");
+    reports.stock(30);
+    assert_eq!(reports.sync(&[]), 30);
+    reports.assert_in_step();
+    let first = reports.database.sql("SELECT DISTINCT xmin::text FROM items");
+
+    reports.items.edit(code(3), json!({"Name": "Edited"}));
+    reports.items.put(item(30));
+    reports.items.delete(code(4));
+    assert_eq!(reports.sync(FULL), 3);
+    reports.assert_in_step();
+    let rewritten = format!("SELECT _key FROM items WHERE xmin::text <> '{first}' ORDER BY 1");
+    assert_eq!(reports.database.sql(&rewritten), "A-003\nA-030");
+    let with_version = "SELECT count(*) FROM items JOIN erpsync_versions v ON items.xmin::text = v.xmin::text";
+    assert_eq!(reports.database.sql(with_version), "2");
+
+    assert_eq!([reports.sync(&[]), reports.sync(FULL), reports.sync(&["--resend"])], [0, 0, 30]);
+    reports.run(&["--baseline"]).exits(2).tells(&["takes no --baseline"]);
+    reports.call(&["trace", "items", "A-003"]).exits(0).prints(&["Table `items` has taken the ready version"]);
+}
+
+#[test]
+fn a_table_that_fell_behind_takes_the_net_change_at_once() {
+    let reports = Reports::new(READ, "");
+    reports.stock(30);
+    reports.sync(&[]);
+    for name in ["One", "Two", "Three"] {
+        reports.items.edit(code(1), json!({"Name": name}));
+        reports.sync(&["--no-deliver"]);
+    }
+    assert_eq!(reports.shown_version(), "1");
+    assert_eq!(reports.json(&["queue", "sync"])["totals"]["delivered"], 1);
+    reports.assert_in_step();
+}
+
+#[test]
+fn a_table_that_was_restored_or_damaged_is_made_whole_by_the_next_run() {
+    let reports = Reports::new(READ, "");
+    reports.stock(20);
+    reports.sync(&[]);
+    let dump = |flags: &[&str]| output_of(reports.database.program("pg_dump").arg("--clean").args(flags));
+    let backups = [dump(&[]), dump(&["--table", "items"])];
+    reports.items.edit(code(1), json!({"Name": "After the backup"}));
+    reports.items.delete(code(2));
+    reports.sync(FULL);
+
+    let damage =
+        ["TRUNCATE items", "DROP TABLE items", "DROP TABLE erpsync_versions", r#"ALTER TABLE items DROP "Name""#];
+    for statements in backups.iter().map(String::as_str).chain(damage) {
+        reports.write("damage.sql", statements);
+        output_of(reports.database.psql().arg("--file").arg(reports.path("damage.sql")));
+        assert_eq!(reports.sync(&[]), 19, "{statements}");
+        reports.assert_in_step();
+    }
+    reports.database.sql("DELETE FROM items WHERE _key = 'A-007'");
+    assert_eq!(reports.sync(FULL), 19);
+    reports.assert_in_step();
+}
+
+#[test]
+fn an_outage_holds_up_no_read_and_serve_catches_up_unasked() {
+    let reports = Reports::new(READ, "");
+    reports.stock(5);
+    reports.sync(&[]);
+    reports.database.sql("ALTER DATABASE postgres SET default_transaction_read_only = on");
+    reports.items.edit(code(1), json!({"Name": "During the outage"}));
+    let failed = reports.run(&[]).exits(1).tells(&["is not mirrored", "read-only"]).json();
+    assert_eq!(failed["partitions"][0]["version"], 2);
+    assert!(failed["partitions"][0]["error"].is_string(), "{failed:#}");
+    reports.call(&["status"]).exits(0).prints(&["read-only"]);
+
+    let mend = "ALTER DATABASE postgres RESET default_transaction_read_only";
+    output_of(reports.database.psql().args(["-c", "SET default_transaction_read_only = off", "-c", mend]));
+    let _serving = Serving::start(&reports);
+    reports.call(&["resume", "items"]).exits(0);
+    eventually("the table catches up", || (reports.shown_version() == "2").then_some(()));
+    reports.assert_in_step();
+}
+
+#[test]
+fn partitions_share_a_table_and_one_that_fails_stops_only_itself() {
+    let reports = Reports::new(READ, "");
+    let target = "partition_column: company, columns: {Name: varchar(8)}";
+    reports.activate(&reports.config(READ, target).replace("[nl]", "[de, nl]"));
+    reports.stock(2);
+    let german = reports.erp.table("de", items(StampStyle::Zoned));
+    german.put(json!({"Code": code(0), "Name": "Rather a long name"}));
+
+    let ended = reports.run(&[]).exits(1).tells(&["partition `de`", "column `Name` is varchar(8)", "key `A-000`"]);
+    assert_eq!(ended.json()["totals"]["failed_partitions"], 1);
+    assert_eq!(reports.json(&["partitions", "items"])[0]["state"], "failed");
+    assert_eq!(reports.database.sql("SELECT company, _key FROM items ORDER BY 1, 2"), "nl|A-000\nnl|A-001");
+
+    german.edit(code(0), json!({"Name": "Short"}));
+    reports.sync(&[]);
+    let query = "SELECT company, count(*), min(version) FROM items JOIN erpsync_versions ON company = partition GROUP BY 1 ORDER BY 1";
+    assert_eq!(reports.database.sql(query), "de|1|2\nnl|2|1");
+}
