@@ -173,7 +173,8 @@ fn a_purge_outlasts_deaths_and_short_slices_and_leaves_nothing_of_the_route() {
             };
             let links = of_items(simulation.items());
 
-            let rates = [(Fault::DeathBeforeCommit, 0.1), (Fault::DeathAfterCommit, 0.1), (Fault::ShortSlice, 0.9)];
+            // With more deaths hardly a slice ends, and each then waits for a reminder 15 minutes later.
+            let rates = [(Fault::DeathBeforeCommit, 0.04), (Fault::DeathAfterCommit, 0.04), (Fault::ShortSlice, 0.9)];
             simulation.purge("orders", &rates).await;
 
             assert!(simulation.world.has_struck(Fault::ShortSlice));
