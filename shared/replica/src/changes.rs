@@ -4,6 +4,7 @@ use crate::{Layer, Replica, Result, Row, Scan};
 
 const KEYS_PER_PART: usize = 2000;
 const BYTES_PER_PART: usize = 2 << 20;
+const SHARED_BYTES_PER_PART: usize = 2 * BYTES_PER_PART;
 
 /// A key whose row is not the same in two versions.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -11,6 +12,12 @@ pub struct Changed {
     pub key: Key,
     pub before: Option<Row>,
     pub after: Option<Row>,
+}
+
+impl Changed {
+    fn bytes(&self) -> usize {
+        self.before.iter().chain(&self.after).map(|row| row.json.len()).sum()
+    }
 }
 
 /// What differs among some keys, which may be nothing.
@@ -26,6 +33,9 @@ pub struct Changes {
     replica: Replica,
     shared: Vec<Layer>,
     sides: [Side; 2],
+    /// Taken from the sides, but too many for the last part.
+    put_off: Vec<Changed>,
+    keys_per_part: usize,
 }
 
 struct Side {
@@ -55,8 +65,15 @@ fn shared_layers(from: &[Layer], to: &[Layer]) -> usize {
 impl Changes {
     pub async fn open(replica: &Replica, from: &[Layer], to: &[Layer], after: Option<&Key>) -> Result<Self> {
         let shared = shared_layers(from, to);
-        let sides = [Side::open(replica, &from[shared..], after).await?, Side::open(replica, &to[shared..], after).await?];
-        Ok(Self { replica: replica.clone(), shared: from[..shared].to_vec(), sides })
+        let sides =
+            [Side::open(replica, &from[shared..], after).await?, Side::open(replica, &to[shared..], after).await?];
+        Ok(Self {
+            replica: replica.clone(),
+            shared: from[..shared].to_vec(),
+            sides,
+            put_off: Vec::new(),
+            keys_per_part: KEYS_PER_PART,
+        })
     }
 
     /// How many rows must be looked at to find the difference.
@@ -70,17 +87,26 @@ impl Changes {
     }
 
     pub async fn next_part(&mut self) -> Result<ChangedPart> {
-        let (mut rows, mut bytes) = (Vec::new(), 0);
-        while rows.len() < KEYS_PER_PART
+        let mut rows = std::mem::take(&mut self.put_off);
+        let mut bytes: usize = rows.iter().map(Changed::bytes).sum();
+        while rows.len() < self.keys_per_part
             && bytes < BYTES_PER_PART
             && let Some(key) = self.next_key()
         {
             let (before, after) = (self.sides[0].take(&key).await?, self.sides[1].take(&key).await?);
-            bytes += before.iter().chain(&after).map(|row| row.json.len()).sum::<usize>();
-            rows.push(Changed { key, before, after });
+            let row = Changed { key, before, after };
+            bytes += row.bytes();
+            rows.push(row);
         }
-        let more_after = self.next_key().and(rows.last().map(|last| last.key.clone()));
-        self.fill_from_shared(&mut rows).await?;
+        self.put_off = rows.split_off(rows.len().min(self.keys_per_part));
+        self.keys_per_part = KEYS_PER_PART.min(self.keys_per_part + self.keys_per_part.div_ceil(8));
+        // The delete of a wide row is small, so only the shared layers tell how many keys fit in a part.
+        while !self.fill_from_shared(&mut rows).await? {
+            self.keys_per_part = rows.len() / 2;
+            self.put_off.splice(..0, rows.split_off(self.keys_per_part));
+        }
+        let has_more = !self.put_off.is_empty() || self.next_key().is_some();
+        let more_after = rows.last().filter(|_| has_more).map(|last| last.key.clone());
         for row in &mut rows {
             row.before.take_if(|row| row.deleted);
             row.after.take_if(|row| row.deleted);
@@ -89,14 +115,17 @@ impl Changes {
         Ok(ChangedPart { rows, more_after })
     }
 
-    /// Where one version's own layers lack a key, the shared ones tell its row.
-    async fn fill_from_shared(&self, rows: &mut [Changed]) -> Result<()> {
+    /// Where one version's own layers lack a key, the shared ones tell its row. Gives whether those fit in a part.
+    async fn fill_from_shared(&self, rows: &mut [Changed]) -> Result<bool> {
+        let room = if rows.len() > 1 { SHARED_BYTES_PER_PART } else { usize::MAX };
         let open = rows.iter_mut().filter(|row| !self.shared.is_empty() && row.before.is_some() != row.after.is_some());
-        let (keys, sides): (Vec<Key>, Vec<&mut Option<Row>>) =
-            open.map(|row| (row.key.clone(), if row.before.is_none() { &mut row.before } else { &mut row.after })).unzip();
-        for (side, row) in sides.into_iter().zip(self.replica.find(&self.shared, &keys).await?) {
+        let (keys, sides): (Vec<Key>, Vec<&mut Option<Row>>) = open
+            .map(|row| (row.key.clone(), if row.before.is_none() { &mut row.before } else { &mut row.after }))
+            .unzip();
+        let Some(found) = self.replica.find_within(&self.shared, &keys, room).await? else { return Ok(false) };
+        for (side, row) in sides.into_iter().zip(found) {
             *side = row;
         }
-        Ok(())
+        Ok(true)
     }
 }

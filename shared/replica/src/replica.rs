@@ -49,6 +49,16 @@ impl Replica {
 
     /// The live row for each key, in the order asked. No part of a file is fetched twice.
     pub async fn find(&self, layers: &[Layer], keys: &[Key]) -> Result<Vec<Option<Row>>> {
+        Ok(self.find_within(layers, keys, usize::MAX).await?.unwrap_or_default())
+    }
+
+    /// `None` if the rows have more than `bytes`.
+    pub(crate) async fn find_within(
+        &self,
+        layers: &[Layer],
+        keys: &[Key],
+        mut bytes: usize,
+    ) -> Result<Option<Vec<Option<Row>>>> {
         let objects = self.objects();
         let mut found = vec![None; keys.len()];
         let mut wanted: Vec<usize> = (0..keys.len()).collect();
@@ -64,11 +74,13 @@ impl Replica {
                 if cursor.key() != Some(key) {
                     wanted.push(place);
                 } else if cursor.live_hash().await?.is_some() {
-                    found[place] = Some(cursor.row().await?.to_row());
+                    let row = cursor.row().await?.to_row();
+                    let Some(left) = bytes.checked_sub(row.json.len()) else { return Ok(None) };
+                    (found[place], bytes) = (Some(row), left);
                 }
             }
         }
-        Ok(found)
+        Ok(Some(found))
     }
 
     pub fn merger(&self, folder: &Folder, merge: Merge) -> Merger {

@@ -2,7 +2,7 @@ use erpsync_sandbox::StampStyle;
 use serde_json::json;
 
 use super::server::output_of;
-use super::{READ, Reports};
+use super::{PUSHED, READ, Reports};
 use crate::scene::{code, item, items};
 use crate::serving::Serving;
 use crate::support::eventually;
@@ -29,7 +29,12 @@ fn only_the_changes_of_a_version_are_written() {
 
     assert_eq!([reports.sync(&[]), reports.sync(FULL), reports.sync(&["--resend"])], [0, 0, 30]);
     reports.run(&["--baseline"]).exits(2).tells(&["takes no --baseline"]);
-    reports.call(&["trace", "items", "A-003"]).exits(0).prints(&["Table `items` has taken the ready version"]);
+    reports
+        .call(&["trace", "items", "A-003"])
+        .exits(0)
+        .prints(&["It is in the ready version. Table `items` has taken the ready version"]);
+    reports.activate(&reports.config(READ, "columns: {Name: varchar(80)}"));
+    reports.call(&["trace", "items", "A-003"]).exits(0).prints(&["The next run brings table `items` in line"]);
 }
 
 #[test]
@@ -57,8 +62,13 @@ fn a_table_that_was_restored_or_damaged_is_made_whole_by_the_next_run() {
     reports.items.delete(code(2));
     reports.sync(FULL);
 
-    let damage =
-        ["TRUNCATE items", "DROP TABLE items", "DROP TABLE erpsync_versions", r#"ALTER TABLE items DROP "Name""#];
+    let damage = [
+        "TRUNCATE items",
+        "DROP TABLE items",
+        "DROP TABLE erpsync_versions",
+        r#"ALTER TABLE items DROP "Name""#,
+        r#"ALTER TABLE items RENAME "Name" TO old"#,
+    ];
     for statements in backups.iter().map(String::as_str).chain(damage) {
         reports.write("damage.sql", statements);
         output_of(reports.database.psql().arg("--file").arg(reports.path("damage.sql")));
@@ -108,4 +118,32 @@ fn partitions_share_a_table_and_one_that_fails_stops_only_itself() {
     reports.sync(&[]);
     let query = "SELECT company, count(*), min(version) FROM items JOIN erpsync_versions ON company = partition GROUP BY 1 ORDER BY 1";
     assert_eq!(reports.database.sql(query), "de|1|2\nnl|2|1");
+}
+
+#[test]
+fn a_run_fails_where_the_table_cannot_be_checked() {
+    let reports = Reports::new(READ, "");
+    reports.stock(2);
+    reports.sync(&[]);
+    reports.database.sql("TRUNCATE items; ALTER TABLE erpsync_versions RENAME state TO other");
+    reports.run(&[]).exits(1).tells(&["is not mirrored", "\"state\" does not exist"]);
+    reports.database.sql("ALTER TABLE erpsync_versions RENAME other TO state");
+    assert_eq!(reports.sync(&[]), 2);
+
+    reports.database.sql("DROP TABLE items; ALTER DATABASE postgres SET default_transaction_read_only = on");
+    reports.run(&[]).exits(1).tells(&["is not mirrored yet", "read-only"]);
+}
+
+#[test]
+fn a_staged_load_that_was_refused_gives_way_to_the_version_that_mends_it() {
+    let mut reports = Reports::new(PUSHED, "");
+    let mut records = Vec::from_iter((0..2100).map(|number| json!({"Code": format!("A{number}"), "Size": 1})));
+    records.push(json!({"Code": "Z", "Size": "XL"}));
+    reports.call_with_input(&["push", "items"], &json!(records).to_string()).exits(0);
+    reports.sync(&["--no-deliver"]);
+    reports.project.set_variable("ERPSYNC_SLICE_MILLIS", "1");
+    reports.run(&[]).exits(1).tells(&["\"XL\" of key `Z`"]);
+    assert_eq!(reports.database.sql("SELECT count(*) FROM pg_tables WHERE tablename LIKE 'erpsync_staging%'"), "1");
+    reports.push(r#"{"Code": "Z", "Size": 2}"#).exits(0);
+    assert_eq!(reports.database.sql(r#"SELECT sum("Size") FROM items"#), "2102");
 }

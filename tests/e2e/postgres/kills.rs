@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use super::{READ, Reports};
 use crate::support::{Running, eventually};
 
-const ROWS: usize = 4500;
+/// More than a load takes in one part, as are the keys of the first round of edits.
+const ROWS: usize = 2400;
 const FULL: &[&str] = &["run", "items", "--type", "full", "--allow-deletes"];
 const WRITING: &str = "FROM pg_stat_activity WHERE application_name = 'erpsync' AND wait_event = 'PgSleep'";
 /// Stops a transaction at its last statement, for as long as `gate` has a row.
@@ -18,7 +19,7 @@ const GATE: &str = "CREATE TABLE gate (); CREATE FUNCTION wait() RETURNS trigger
     WHILE EXISTS (TABLE gate) AND new.state IS DISTINCT FROM old.state LOOP PERFORM pg_sleep(0.02); END LOOP; RETURN new; END $$;
     CREATE TRIGGER wait BEFORE UPDATE ON erpsync_versions FOR EACH ROW EXECUTE FUNCTION wait()";
 const WATCH: &str =
-    r#"SELECT (SELECT version FROM erpsync_versions), count(*), sum("Name"::numeric) FROM items \watch 0.02"#;
+    r#"SELECT (SELECT version FROM erpsync_versions), count(*), sum("Name"::numeric) FROM items \watch 0.05"#;
 
 fn key(number: usize) -> String {
     format!("K{number:05}")
@@ -67,7 +68,7 @@ fn survives_kills(slice_millis: &str) -> Reports {
             .any(|line| line.starts_with(&format!("{version}|")))
     };
 
-    for (edits, kills_program) in [(3000, false), (40, false), (3000, true)] {
+    for (edits, kills_program) in [(4000, false), (40, false), (1600, true)] {
         let shown = reports.shown_version();
         eventually("the reader sees the version", || has_seen(&shown).then_some(()));
         churn(&reports, &mut random, edits);

@@ -91,6 +91,7 @@ impl Column {
         let unbounded = match self.kind {
             Some(ColumnType::Varchar(_)) => Some("text"),
             Some(ColumnType::FixedNumeric { .. }) => Some("numeric"),
+            Some(ColumnType::Date) => Some("timestamp"),
             _ => None,
         };
         // A cast to these would cut and round without a word.

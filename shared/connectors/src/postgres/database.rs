@@ -53,6 +53,25 @@ impl Database {
         Ok(Self { client, messages, socket: tokio::spawn(socket).abort_handle() })
     }
 
+    /// Starts a transaction.
+    pub(super) async fn begin(&self) -> Result<(), RemoteError> {
+        // A worker that was frozen or cut off must not keep its locks, and ALTER TABLE not queue readers for long.
+        let limits = "SET LOCAL lock_timeout = '10s'; SET LOCAL idle_in_transaction_session_timeout = '2min'; \
+                      SET LOCAL statement_timeout = '15min'; SET LOCAL tcp_keepalives_idle = 30; \
+                      SET LOCAL tcp_keepalives_interval = 10; SET LOCAL tcp_keepalives_count = 3";
+        self.run(&format!("BEGIN ISOLATION LEVEL READ COMMITTED; {limits}")).await
+    }
+
+    /// In a transaction of its own, so that it waits for no lock for ever.
+    pub(super) async fn briefly<T>(
+        &self,
+        work: impl Future<Output = Result<T, RemoteError>>,
+    ) -> Result<T, RemoteError> {
+        self.begin().await?;
+        let result = work.await?;
+        self.run("COMMIT").await.map(|()| result)
+    }
+
     pub(super) async fn run(&self, statements: &str) -> Result<(), RemoteError> {
         self.client.batch_execute(statements).await.map_err(|error| self.failure(&error))
     }

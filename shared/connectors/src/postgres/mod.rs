@@ -40,7 +40,8 @@ impl PostgresTable {
         };
         if !table.missing().await?.is_empty() {
             // Two lanes may find a schema empty at the same time.
-            table.database.run("BEGIN; SELECT pg_advisory_xact_lock(hashtext('erpsync'))").await?;
+            table.database.begin().await?;
+            table.database.run("SELECT pg_advisory_xact_lock(hashtext('erpsync'))").await?;
             table.database.run(&(table.missing().await? + "COMMIT")).await?;
         }
         Ok(table)
@@ -90,12 +91,13 @@ pub(crate) async fn check_rights(database: &Database, mirror: &Mirror) -> Result
 #[async_trait]
 impl Table for PostgresTable {
     async fn holdings(&mut self, partition: Option<&str>) -> Result<BTreeMap<String, Holding>, RemoteError> {
-        self.read_holdings(partition).await
+        self.database.briefly(self.read_holdings(partition)).await
     }
 
     async fn count(&mut self, partition: &str) -> Result<u64, RemoteError> {
         let question = format!("SELECT count(*) FROM {} WHERE {} = $1", self.name, self.partition_column);
-        Ok(self.database.row(&question, &[&partition]).await?.get::<_, i64>(0).unsigned_abs())
+        let answer = self.database.briefly(self.database.row(&question, &[&partition])).await?;
+        Ok(answer.get::<_, i64>(0).unsigned_abs())
     }
 
     async fn distrust(&mut self, partition: &str) -> Result<(), RemoteError> {
@@ -103,11 +105,7 @@ impl Table for PostgresTable {
     }
 
     async fn begin<'t>(&'t mut self, load: Load<'t>) -> Result<Box<dyn Loading + 't>, RemoteError> {
-        // A worker that was frozen or cut off must not keep its locks, and ALTER TABLE not queue readers for long.
-        let limits = "SET LOCAL lock_timeout = '10s'; SET LOCAL idle_in_transaction_session_timeout = '2min'; \
-                      SET LOCAL statement_timeout = '15min'; SET LOCAL tcp_keepalives_idle = 30; \
-                      SET LOCAL tcp_keepalives_interval = 10; SET LOCAL tcp_keepalives_count = 3";
-        self.database.run(&format!("BEGIN ISOLATION LEVEL READ COMMITTED; {limits}")).await?;
+        self.database.begin().await?;
         self.lock_holding(load.partition, load.holding).await?;
         let columns = Columns::read(self).await?;
         Ok(Box::new(TableLoad::begin(self, columns, load).await?))

@@ -49,7 +49,10 @@ pub(super) fn push_value(line: &mut String, column: &Column, json: &str, zone: &
         }
         kind => kind.map_or(FieldType::Text, field_type).read(json, zone)?,
     };
-    if !column.kind.is_none_or(|kind| is_within(kind, &value)) {
+    // Such text is a code, and would lose its zeros.
+    let is_code = matches!(value, Typed::Integer(_) | Typed::Decimal(_))
+        && matches!(json.as_bytes(), [b'"', b'0', b'0'..=b'9', ..]);
+    if (is_code && !column.is_stated) || !column.kind.is_none_or(|kind| is_within(kind, &value)) {
         return None;
     }
     match value {
@@ -110,7 +113,7 @@ fn is_within(kind: ColumnType, value: &Typed<'_>) -> bool {
         (ColumnType::FixedNumeric { precision, scale }, Typed::Decimal(number)) => {
             has_room(number.size(), ((precision - scale).into(), scale.into()))
         }
-        (ColumnType::Double, Typed::Decimal(number)) => number.as_str().parse().is_ok_and(f64::is_finite),
+        (ColumnType::Double, Typed::Decimal(number)) => number.survives_as_double(),
         _ => true,
     }
 }
@@ -151,7 +154,15 @@ mod tests {
             ("numeric(4,2)", "19.900", Some("19.900")),
             ("numeric(4,2)", "19.901", None),
             ("numeric(4,2)", "100", None),
+            ("numeric", r#""007""#, None),
+            ("numeric", r#""0.70""#, Some("0.70")),
             ("double precision", "1e999", None),
+            ("double precision", "1e-999", None),
+            ("double precision", "12345678901234567.89", None),
+            ("double precision", "9007199254740993", None),
+            ("double precision", "-0.0", Some("-0.0")),
+            ("double precision", "-19.9000", Some("-19.9000")),
+            ("double precision", "0.10000000000000001", Some("0.10000000000000001")),
             ("timestamptz", r#""2031-05-06T14:00:00""#, Some("2031-05-06T14:00:00.000000+02")),
             ("timestamptz", r#""9999-12-31T23:59:59.9999999Z""#, Some("9999-12-31T23:59:59.999999+00")),
             ("date", r#""0000-01-01""#, None),

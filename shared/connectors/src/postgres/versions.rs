@@ -19,6 +19,8 @@ struct State {
     format: u32,
     /// [`PostgresTable::layout`] when it was written.
     layout: String,
+    /// How many columns the table had, and the digest of their names. Later ones do not matter, but a renamed one does.
+    columns: Option<(usize, Digest)>,
     shown: Option<Mark>,
     staged: Option<Staged>,
 }
@@ -41,11 +43,14 @@ impl PostgresTable {
     }
 
     /// Changes when the table is dropped, truncated, restored or rewritten, and when it loses a column.
-    async fn layout(&self) -> Result<String, RemoteError> {
+    /// With it come the names of the columns.
+    async fn layout(&self) -> Result<(String, Vec<String>), RemoteError> {
         let question = "SELECT concat_ws(':', oid, relfilenode, \
-                          (SELECT count(*) FROM pg_attribute WHERE attrelid = pg_class.oid AND attisdropped)) \
+                          (SELECT count(*) FROM pg_attribute WHERE attrelid = pg_class.oid AND attisdropped)), \
+                          ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = pg_class.oid AND attnum > 0 ORDER BY attnum) \
                         FROM pg_class WHERE oid = $1::text::regclass";
-        Ok(self.database.row(question, &[&self.name]).await?.get(0))
+        let answer = self.database.row(question, &[&self.name]).await?;
+        Ok((answer.get(0), answer.get(1)))
     }
 
     pub(super) async fn read_holdings(
@@ -56,7 +61,7 @@ impl PostgresTable {
             "SELECT partition, version, state FROM {} WHERE table_name = $1 AND ($2::text IS NULL OR partition = $2)",
             self.versions_table()
         );
-        let (layout, mut holdings) = (self.layout().await?, BTreeMap::new());
+        let ((layout, names), mut holdings) = (self.layout().await?, BTreeMap::new());
         for row in self.database.rows(&question, &[&self.mirror.table, &partition]).await? {
             let (partition, version): (String, Option<i64>) = (row.get(0), row.get(1));
             let state: State =
@@ -64,7 +69,13 @@ impl PostgresTable {
             if state.format > FORMAT {
                 return Err(refused(format!("table `{}` was written by a newer erpsync", self.mirror.table)));
             }
-            if state.layout == layout && state.shown.is_none_or(|mark| version == Some(mark.version as i64)) {
+            let has_columns = state.columns.is_some_and(|(count, digest)| {
+                names.get(..count).is_some_and(|first| Digest::of_json(&first) == digest)
+            });
+            if state.layout == layout
+                && has_columns
+                && state.shown.is_none_or(|mark| version == Some(mark.version as i64))
+            {
                 let staged =
                     if state.staged.is_some() && self.has_staging(&partition).await? { state.staged } else { None };
                 holdings.insert(partition, Holding { shown: state.shown, staged });
@@ -94,8 +105,9 @@ impl PostgresTable {
 
     pub(super) async fn write_holding(&self, partition: &str, holding: Holding) -> Result<(), RemoteError> {
         let version = holding.shown.filter(|_| holding.staged.is_none()).map(|mark| mark.version as i64);
-        let state =
-            State { format: FORMAT, layout: self.layout().await?, shown: holding.shown, staged: holding.staged };
+        let (layout, names) = self.layout().await?;
+        let columns = Some((names.len(), Digest::of_json(&names)));
+        let state = State { format: FORMAT, layout, columns, shown: holding.shown, staged: holding.staged };
         let update = format!(
             "UPDATE {} SET state = $4, version = coalesce($3, version), \
              applied_at = CASE WHEN $3::bigint IS NULL THEN applied_at ELSE clock_timestamp() END \
@@ -109,6 +121,6 @@ impl PostgresTable {
     pub(super) async fn forget_holding(&self, partition: &str) -> Result<(), RemoteError> {
         let update =
             format!("UPDATE {} SET state = NULL WHERE table_name = $1 AND partition = $2", self.versions_table());
-        self.database.rows(&update, &[&self.mirror.table, &partition]).await.map(drop)
+        self.database.briefly(self.database.rows(&update, &[&self.mirror.table, &partition])).await.map(drop)
     }
 }

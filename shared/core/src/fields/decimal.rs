@@ -38,6 +38,18 @@ impl<'a> Decimal<'a> {
         (before.max(0) as u64, after.max(0) as u64)
     }
 
+    /// Whether the nearest double, written with as many digits, is this number again.
+    pub fn survives_as_double(&self) -> bool {
+        let significant = |number: &Decimal<'_>| {
+            number.whole.chars().chain(number.fraction.chars()).collect::<String>().trim_matches('0').to_owned()
+        };
+        let (digits, Ok(double)) = (significant(self), self.text.parse::<f64>()) else { return false };
+        let Some(places) = digits.len().checked_sub(1) else { return true };
+        // No double has more digits, and formatting takes no more than 65,535.
+        let written = format!("{double:.*e}", places.min(800));
+        Decimal::parse(&written).is_some_and(|back| back.size() == self.size() && significant(&back) == digits)
+    }
+
     /// The number times ten to the power of `scale`, if that is whole and fits.
     pub fn scaled(&self, scale: u32) -> Option<i128> {
         let shift = i64::from(self.exponent) + i64::from(scale) - self.fraction.len() as i64;
@@ -45,8 +57,10 @@ impl<'a> Decimal<'a> {
         if self.digits().skip(kept).any(|digit| digit != 0) {
             return None;
         }
-        let value = self.digits().take(kept).try_fold(0_i128, |sum, digit| sum.checked_mul(10)?.checked_add(digit.into()))?;
-        let value = if value == 0 { 0 } else { value.checked_mul(10_i128.checked_pow(shift.max(0).try_into().ok()?)?)? };
+        let value =
+            self.digits().take(kept).try_fold(0_i128, |sum, digit| sum.checked_mul(10)?.checked_add(digit.into()))?;
+        let value =
+            if value == 0 { 0 } else { value.checked_mul(10_i128.checked_pow(shift.max(0).try_into().ok()?)?)? };
         Some(if self.text.starts_with('-') { -value } else { value })
     }
 }

@@ -38,8 +38,13 @@ impl Runner<'_> {
             return Ok(());
         }
         // Without trouble, it is behind a version that a later run has made.
-        let waits = by_person && behind.error.is_none() && engine.lane_trouble(&self.config, place).await?.is_some();
-        let waiting = waits.then(|| format!("{place} is not mirrored yet, since delivery is paused"));
+        let mut waiting = None;
+        if by_person && behind.error.is_none() {
+            let source = &self.config.routes[place.route].source.connection;
+            let obstacle = engine.active_config().await?.1.obstacle(source, engine.now());
+            let cause = engine.lane_trouble(&self.config, place).await?.or(obstacle);
+            waiting = cause.map(|cause| format!("{place} is not mirrored yet: {cause}"));
+        }
         let Some(error) = behind.error.clone().or(waiting) else { return Ok(()) };
         match engine.db.get::<Ticket>(&self.run.ticket_key(&place.read_job())).await? {
             Some(stored) => {

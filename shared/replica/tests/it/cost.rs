@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use erpsync_core::Key;
-use erpsync_replica::{Batch, Compare, Folder, Limits, Merge, Replica, Row};
+use erpsync_replica::{Batch, Changes, Compare, Folder, Limits, Merge, Replica, Row, RowParser};
 use object_store::local::LocalFileSystem;
 
 use crate::support::Resume::{NewProcess, SameProcess};
@@ -165,4 +165,21 @@ async fn every_operation_can_move_between_threads() {
         (world.read(&layers[0]).await, world.replica.find(&layers, &[Key::new("1")]).await.unwrap())
     });
     assert_eq!(work.await.unwrap(), (rows(0..3), vec![Some(row(1, 0))]));
+}
+
+#[tokio::test]
+async fn small_changes_to_wide_rows_come_in_parts_of_a_few_megabytes() {
+    let (world, mut parser) = (World::new(Limits::default()), RowParser::new(&["id".into()], &[], None));
+    let wide = |key| format!(r#"{{"id":"{key}","text":"{}"}}"#, "x".repeat(300_000));
+    let first = world.write((0..31).map(|key| parser.parse(&wide(key).into()).unwrap().0)).await;
+    let to = [first, world.write(rows(0..31)).await];
+    let (mut changes, mut seen) = (Changes::open(&world.replica, &to[..1], &to, None).await.unwrap(), Vec::new());
+    loop {
+        let part = changes.next_part().await.unwrap();
+        assert!(part.rows.iter().map(|row| row.before.as_ref().unwrap().json().len()).sum::<usize>() <= 4 << 20);
+        seen.extend(part.rows.into_iter().map(|row| row.after.unwrap()));
+        let Some(after) = part.more_after else { break };
+        assert_eq!(after, seen.last().unwrap().key());
+    }
+    assert_eq!(seen, world.read(&to[1]).await);
 }

@@ -70,9 +70,9 @@ struct Plan {
 impl Loader<'_> {
     pub(super) async fn catch_up(&mut self, table: &mut dyn Table) -> Result<Progress, Failure> {
         let partition = self.place.partition;
-        if self.behind.replaces {
+        if self.behind.replaces.is_some() {
             table.distrust(partition).await?;
-            (self.behind.replaces, self.behind.counts) = (false, false);
+            (self.behind.replaces, self.behind.counts) = (None, None);
         }
         loop {
             // The table first, so that the version which is read next cannot be the older one.
@@ -80,17 +80,22 @@ impl Loader<'_> {
             let number = self.slice.engine.partition(self.place).await?.version;
             let Some((ready, version)) = self.version(number).await? else { return Ok(Progress::Current) };
             if holding.shown == Some(ready) {
-                if !std::mem::take(&mut self.behind.counts) || table.count(partition).await? == version.rows {
+                if self.behind.counts.is_none() || table.count(partition).await? == version.rows {
                     return Ok(Progress::Current);
                 }
                 tracing::warn!("rows were added to the table or removed from it, so it is loaded afresh");
                 table.distrust(partition).await?;
+                self.behind.counts = None;
                 continue;
             }
             let plan = self.plan(&holding, ready, version.layers).await?;
-            let (after, is_last) = (self.load(table, &holding, &plan).await?, plan.step.to == ready);
+            let after = self.load(table, &holding, &plan).await;
+            if matches!(&after, Err(Failure::Table(error)) if error.fault == Fault::Refused) {
+                self.behind.refused = Some(plan.step.to.version);
+            }
+            let after = after?;
             match after {
-                Progress::Current if is_last && !self.behind.counts => return Ok(Progress::Current),
+                Progress::Current if plan.step.to == ready && self.behind.counts.is_none() => return Ok(after),
                 Progress::Current => self.behind.stages = false,
                 Progress::Unfinished(None) => return Ok(after),
                 _ if self.slice.out_of_time() || !permit::may_deliver(self.slice, self.place.route).await? => {
@@ -117,8 +122,9 @@ impl Loader<'_> {
     }
 
     async fn plan(&self, holding: &Holding, ready: Mark, layers: Vec<Layer>) -> Result<Plan, Error> {
-        // Starting again with each new version, a long load might never end.
+        // Starting again with each new version, a long load might never end. But only a new one can mend a record.
         if let Some(staged) = &holding.staged
+            && (staged.step.to == ready || self.behind.refused != Some(staged.step.to.version))
             && let Some(to) = self.layers_of(Some(staged.step.to)).await?
             && let Some(from) = self.layers_of(staged.step.from).await?.or(staged.step.from.is_none().then(Vec::new))
         {

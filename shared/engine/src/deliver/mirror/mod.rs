@@ -64,11 +64,7 @@ impl Pass<'_> {
         let mut session = Session { route: &route, table: None };
         self.state.cursor = Some(cursor.clone());
         if checks && cursor.after.is_none() && self.may_deliver(&route).await? {
-            match self.find_behind(&mut session).await {
-                Err(Failure::Table(error)) => self.note_table_failure(&mut session, &error),
-                Err(Failure::Engine(error)) => return Err(error),
-                Ok(()) => {}
-            }
+            self.find_behind(&mut session).await?;
         }
         loop {
             let range = Behind::range(&route, cursor.after.clone(), PARTITIONS_PER_PAGE);
@@ -100,10 +96,11 @@ impl Pass<'_> {
         Ok(session.table.insert(table).as_mut())
     }
 
-    /// Marks the partitions of which the database does not show the ready version.
-    async fn find_behind(&self, session: &mut Session<'_>) -> Result<(), Failure> {
+    /// Marks the partitions of which the database does not show the ready version. If it cannot say, that is all.
+    async fn find_behind(&self, session: &mut Session<'_>) -> Result<()> {
         let (engine, route) = (self.slice.engine, session.route);
-        let holdings = self.table(session).await?.holdings(None).await?;
+        let holdings = async { self.table(session).await?.holdings(None).await }.await;
+        let holdings = holdings.inspect_err(|error| self.note_table_failure(session, error)).unwrap_or_default();
         let partitions = configs::partitions(self.config, route, None)?;
         let places: Vec<Place<'_>> = partitions.into_iter().map(|partition| Place { route, partition }).collect();
         let definition = definition(self.config, route);
@@ -141,11 +138,10 @@ impl Pass<'_> {
         if rows > 0 {
             self.state.count(self.slice.engine.now(), rows);
         }
-        let (key, expect) = (stored.key.clone(), Expect::Revision(stored.revision));
         let moves_on = match progress {
             Ok(Progress::Current) => {
                 self.state.stops = 0;
-                self.commit_unless_changed(Write::delete(key, expect)).await?;
+                self.store_outcome(stored, None).await?;
                 return Ok(true);
             }
             Ok(Progress::Unfinished(after)) => {
@@ -165,8 +161,27 @@ impl Pass<'_> {
                 is_own
             }
         };
-        self.commit_unless_changed(Write::put(key, &behind, expect)).await?;
+        self.store_outcome(stored, Some(behind)).await?;
         Ok(moves_on)
+    }
+
+    /// `None` if it has caught up. A read that has changed the record meanwhile has asked for another pass.
+    async fn store_outcome(&self, taken: &Stored<Behind>, outcome: Option<Behind>) -> Result<()> {
+        let (key, expect) = (&taken.key, Expect::Revision(taken.revision));
+        let mut write = match &outcome {
+            Some(behind) => Write::put(key.clone(), behind, expect),
+            None => Write::delete(key.clone(), expect),
+        };
+        let outcome = outcome.unwrap_or_default();
+        loop {
+            match self.slice.commit(vec![write]).await {
+                Err(error) if error.is_conflict() => {}
+                other => return other,
+            }
+            let Some(now) = self.slice.engine.db.get::<Behind>(key).await? else { return Ok(()) };
+            let merged = outcome.with_later_asks(&taken.record, &now.record);
+            write = Write::put(now.key, &merged, Expect::Revision(now.revision));
+        }
     }
 
     /// What concerns one table or partition stops only that.
@@ -182,7 +197,7 @@ impl Pass<'_> {
         }
     }
 
-    /// A read that has changed the record meanwhile has asked for another pass.
+    /// A read that has written the record meanwhile has asked for another pass.
     async fn commit_unless_changed(&self, write: Write) -> Result<()> {
         self.slice.commit(vec![write]).await.or_else(|error| if error.is_conflict() { Ok(()) } else { Err(error) })
     }
