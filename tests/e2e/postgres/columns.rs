@@ -95,3 +95,16 @@ fn a_table_that_erpsync_did_not_make_is_left_alone() {
     reports.push(r#"{"Code": "A"}"#).exits(1).tells(&["table `items` has no column `_partition`"]);
     assert_eq!(reports.database.rows("TABLE items"), [json!({"theirs": 7})]);
 }
+
+#[test]
+fn a_new_type_that_suits_one_partition_cuts_nothing_off_another() {
+    let reports = Reports::new(READ, "");
+    let config = |target| reports.config(READ, target).replace("[nl]", "[de, nl]");
+    reports.activate(&config(""));
+    reports.stock(1);
+    reports.erp.table("de", items(StampStyle::Zoned)).put_at(json!({"Code": "D"}), "2020-01-02T00:00:00Z");
+    reports.sync(&[]);
+    reports.activate(&config("columns: {ModifiedAt: date}"));
+    reports.run(&[]).exits(1).tells(&["column `ModifiedAt` is date"]);
+    assert_eq!(reports.database.sql(r#"SELECT max("ModifiedAt") FROM items"#), "2020-01-02 08:09:10+00");
+}
