@@ -13,3 +13,11 @@ routes:
       paging: {type: next_link, path: next}
       key: Id
       changed: ModifiedAt
+  listed:
+    source:
+      connection: rest
+      list: {request: GET /Items, query: {since: "${since}"}}
+      rows: data
+      paging: {type: next_link, path: next}
+      key: "No"
+      changed: ModifiedAt

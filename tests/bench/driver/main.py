@@ -8,6 +8,7 @@ import loads
 import trickle
 from console import console
 from delivery import delivery
+from functions import functions
 from measure import Broken
 from mirror import mirror
 from report import Target
@@ -15,8 +16,10 @@ from webhooks import webhooks
 
 BENCHMARKS: dict[str, Callable[[], list[Target]]] = {
     "first-load": loads.first_load,
-    "million": loads.million,
+    "scale": loads.scale,
+    "slow-source": loads.slow_source,
     "mirror": mirror,
+    "functions": functions,
     "webhooks": webhooks,
     "companies": trickle.companies,
     "console": console,

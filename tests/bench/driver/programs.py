@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -35,6 +35,7 @@ class Source:
 
 
 ORDERED = Source("ordered keys", "ordered", "odata/v4/Items?$orderby=No", "value", "'@odata.nextLink'")
+LISTED = Source("ordered keys", "listed", "rest/Items", "data", "next")
 RANDOM = Source("random keys", "random", "rest/Items", "data", "next")
 
 
@@ -44,9 +45,18 @@ class Load:
     stored_bytes: int
 
 
+def serve(rows: int) -> AbstractContextManager[Server]:
+    """The sandbox ERP."""
+    return _serve(rows, [os.environ["BENCH_SERVER"], str(rows), str(PAGE_SIZE)])
+
+
+def serve_list(rows: int, page_size: int = PAGE_SIZE, delay_ms: int = 0) -> AbstractContextManager[Server]:
+    """Only the REST list, of rows that repeat under new keys."""
+    return _serve(rows, [os.environ["BENCH_PAGES"], str(rows), str(page_size), str(delay_ms)])
+
+
 @contextmanager
-def serve(rows: int) -> Iterator[Server]:
-    command = [os.environ["BENCH_SERVER"], str(rows), str(PAGE_SIZE)]
+def _serve(rows: int, command: list[str]) -> Iterator[Server]:
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdout
         line = process.stdout.readline()
@@ -75,7 +85,13 @@ class Erpsync:
         return self._run("incremental", inserted=self.server.rows)
 
     def unchanged_full_run(self) -> Load:
-        return self._run("full", inserted=0)
+        before = self._segments()
+        load = self._run("full", inserted=0)
+        expect("the files that a run without changes wrote or removed", len(before ^ self._segments()), 0)
+        return load
+
+    def _segments(self) -> set[tuple[Path, int]]:
+        return {(path, path.stat().st_mtime_ns) for path in self.folder.rglob("*.parquet")}
 
     def _run(self, run_type: str, inserted: int) -> Load:
         cost, output = measure([self.program, "--json", "run", self.route, "--type", run_type], self.folder)
@@ -103,11 +119,11 @@ def erpsync_load(server: Server, source: Source) -> Load:
         return Erpsync(folder, server, source).first_load()
 
 
-def dlt_load(server: Server, source: Source) -> Load:
+def dlt_load(server: Server, source: Source, script: str = "dlt_load.py") -> Load:
     python = os.environ["BENCH_DLT_PYTHON"]
     with scratch() as folder:
         arguments = [f"{server.url}/nl/", source.path, source.rows_at, source.link_at]
-        cost, _ = measure([python, HERE / "dlt_load.py", *arguments], folder)
+        cost, _ = measure([python, HERE / script, *arguments], folder)
         table = folder / "output/erp/items"
         _, counts = measure([python, HERE / "dlt_count.py", table], folder)
         expect("the rows that dlt holds, and their distinct keys", json.loads(counts), [server.rows, server.rows])

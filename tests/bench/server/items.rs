@@ -62,7 +62,7 @@ fn pick(words: &'static str, random: &mut Rng) -> &'static str {
     random.choice(words.split(' ').collect::<Vec<_>>()).expect("the list has words")
 }
 
-fn guid(random: &mut Rng) -> String {
+pub(crate) fn guid(random: &mut Rng) -> String {
     let hex = format!("{:032x}", random.u128(..));
     format!("{}-{}-4{}-a{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..])
 }

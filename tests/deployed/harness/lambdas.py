@@ -1,6 +1,8 @@
 """The four functions under cargo-lambda, with this file in the place of the SQS mapping and the schedule rule."""
 
 import json
+import os
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,6 +14,12 @@ from .resources import Message, Resources
 from .web import request
 
 FUNCTIONS = ("scheduler", "webhook", "worker", "api")
+
+
+def program(function: str) -> Path:
+    """The benchmark names a folder of optimised ones."""
+    optimised = os.environ.get("ERPSYNC_TEST_FUNCTIONS")
+    return Path(optimised) / function if optimised else binary(function)
 
 
 class Lambdas:
@@ -83,12 +91,13 @@ class Lambdas:
     def _start(self, function: str) -> Popen[bytes]:
         environment = {
             **self._resources.environment(),
-            **self._settings,
             "AWS_LAMBDA_RUNTIME_API": f"{self._url}/.rt/{function}",
             "AWS_LAMBDA_FUNCTION_NAME": function,
             "AWS_LAMBDA_FUNCTION_VERSION": "1",
             "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": "1024",
             # The most that can be logged, for the check that no secret is.
             "ERPSYNC_LOG": "trace",
+            **self._settings,
         }
-        return self._cleanup.enter_context(running([binary(function)], self._folder / f"{function}.log", environment))
+        self.last_started_at = time.monotonic()
+        return self._cleanup.enter_context(running([program(function)], self._folder / f"{function}.log", environment))

@@ -11,6 +11,7 @@ mod drift;
 mod failure;
 mod finish;
 mod named;
+mod pager;
 mod pages;
 mod position;
 mod publish;

@@ -11,18 +11,14 @@ use serde_json::Value;
 
 use super::checkpoint::{Phase, Stack};
 use super::compare::Tidy;
+use super::pager::Pager;
 use super::rows::two_rows_one_key;
 use super::{Reader, Stop};
 
 const UNREADABLE_STAMP: &str = "a change stamp was not understood, and moves no position";
 
 impl Reader<'_> {
-    pub(super) async fn read_pages(
-        &mut self,
-        mut cursor: Option<Value>,
-        mut at_end: bool,
-        mut spills: Stack,
-    ) -> Result<(), Stop> {
+    pub(super) async fn read_pages(&mut self, cursor: Option<Value>, at_end: bool, spills: Stack) -> Result<(), Stop> {
         if self.route.is_handed_in() {
             self.progress.phase = Phase::Draining(Default::default());
             return Ok(());
@@ -31,9 +27,28 @@ impl Reader<'_> {
             self.progress.phase = Phase::Naming { after: None, spills };
             return Ok(());
         }
-        let source = self.source()?;
         let complete = self.progress.choice.actual == Approach::Copy;
         let since = self.state.bookmark.as_ref().filter(|_| !complete).map(|bookmark| bookmark.position.clone());
+        let mut pager = Pager::new(self.source()?, since);
+        let spills = self.spill_pages(&mut pager, cursor, at_end, spills).await;
+        pager.close().await;
+        let spills = spills?;
+        self.progress.phase = if complete {
+            let previous = self.engine.layers(self.place, self.state.version).await?;
+            Phase::Comparing(Compare::new(previous, spills.layers, true))
+        } else {
+            Phase::Naming { after: None, spills }
+        };
+        Ok(())
+    }
+
+    async fn spill_pages(
+        &mut self,
+        pager: &mut Pager,
+        mut cursor: Option<Value>,
+        mut at_end: bool,
+        mut spills: Stack,
+    ) -> Result<Stack, Stop> {
         loop {
             self.tidy(&mut spills, Tidy::Spills, |spills| Phase::Reading { cursor: cursor.clone(), at_end, spills })
                 .await?;
@@ -44,7 +59,7 @@ impl Reader<'_> {
             let pages_before = self.progress.pass.pages;
             let trouble = loop {
                 let asked_at = self.engine.now();
-                match source.read_page(since.as_ref(), cursor.as_ref()).await {
+                match pager.page(cursor.as_ref(), || !self.slice.out_of_time()).await {
                     Ok(page) => cursor = self.take_page(page, asked_at, &mut batch)?,
                     Err(error) => break Some(error),
                 }
@@ -74,13 +89,7 @@ impl Reader<'_> {
                 (saved, _) => saved?,
             }
         }
-        self.progress.phase = if complete {
-            let previous = self.engine.layers(self.place, self.state.version).await?;
-            Phase::Comparing(Compare::new(previous, spills.layers, true))
-        } else {
-            Phase::Naming { after: None, spills }
-        };
-        Ok(())
+        Ok(spills)
     }
 
     pub(super) fn is_full(&self, batch: &Batch) -> bool {

@@ -1,0 +1,18 @@
+"""The Lambda functions' sizes and cold starts, for which there is no target."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from measure import expect
+from programs import HERE
+from report import Target
+
+
+def functions() -> list[Target]:
+    root = HERE.parents[2]
+    environment = {**os.environ, "ERPSYNC_TEST_FUNCTIONS": str(Path(os.environ["BENCH_ERPSYNC"]).parent)}
+    build = ["cargo", "build", "--release", "--locked", "--package", "erpsync-functions", "--bins"]
+    for command in build, ["infra/test-aws", "start", "--capture=no", "--quiet"]:
+        expect(f"the exit status of {command[0]}", subprocess.call(command, cwd=root, env=environment), 0)
+    return []
