@@ -6,9 +6,10 @@ from collections.abc import Callable
 
 import loads
 import trickle
+from cold_start import cold_start
 from console import console
+from cost import cost
 from delivery import delivery
-from functions import functions
 from measure import Broken
 from mirror import mirror
 from report import Target
@@ -19,10 +20,11 @@ BENCHMARKS: dict[str, Callable[[], list[Target]]] = {
     "scale": loads.scale,
     "slow-source": loads.slow_source,
     "mirror": mirror,
-    "functions": functions,
+    "cold-start": cold_start,
     "webhooks": webhooks,
     "companies": trickle.companies,
     "console": console,
+    "cost": cost,
     # Last, since they make this process large, which would count in the peak memory of later children.
     "delivery": delivery,
     "one-row": trickle.one_row,

@@ -1,4 +1,4 @@
-"""`infra/bench functions`: each function's size, and its time from process start to first answer."""
+"""`infra/bench cold-start`: each function's size, and its time from process start to first answer."""
 
 import time
 import zlib

@@ -9,7 +9,7 @@ from programs import HERE
 from report import Target
 
 
-def functions() -> list[Target]:
+def cold_start() -> list[Target]:
     root = HERE.parents[2]
     environment = {**os.environ, "ERPSYNC_TEST_FUNCTIONS": str(Path(os.environ["BENCH_ERPSYNC"]).parent)}
     build = ["cargo", "build", "--release", "--locked", "--package", "erpsync-functions", "--bins"]
