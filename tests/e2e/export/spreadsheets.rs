@@ -25,7 +25,9 @@ fn numbers_stay_as_written_and_null_differs_from_empty_text() {
 #[test]
 fn text_that_could_start_a_formula_stays_text_in_cells_and_in_the_header() {
     let formulas = ["=1+2", "+31 6", "-5", "@SUM(A1)", "\t=1", "\r=1", "\n=1", "\0=1", " =1", "＝1", "=1\",=2"];
-    let harmless = ["a=1", "'a", "1-2", "a\";=1"];
+    let after_blanks = ["\u{a0}=1", "\u{3000}=1", "\u{feff}=1", "\u{200b} \u{a0}@A", "\u{a0}\ta"];
+    let formulas = [&formulas[..], &after_blanks].concat();
+    let harmless = ["a=1", "'a", "1-2", "a\";=1", "\u{a0}a", "\u{feff}"];
     let project = pushed("nl");
     let rows = formulas.iter().chain(&harmless).enumerate().map(|(id, text)| json!({"id": id, "=name": text}));
     push(&project, "nl", &Value::from_iter(rows).to_string());
@@ -33,7 +35,7 @@ fn text_that_could_start_a_formula_stays_text_in_cells_and_in_the_header() {
     let csv =
         read_csv(&project.call(&["rows", "orders", "--format", "csv", "--partition-column", "@at"]).exits(0).stdout);
     assert_eq!(csv[0], ["'@at", "id", "'=name"]);
-    let expected = formulas.map(|text| format!("'{text}")).into_iter().chain(harmless.map(str::to_owned));
+    let expected = formulas.iter().map(|text| format!("'{text}")).chain(harmless.map(str::to_owned));
     assert_eq!(Vec::from_iter(csv[1..].iter().map(|row| row[2].clone())), Vec::from_iter(expected));
 }
 

@@ -91,3 +91,12 @@ fn partitions_that_declare_different_types_share_the_wider_one_or_text() {
     let rows = Vec::from_iter(read_parquet(&scene, "items.parquet").iter().map(|row| row[..4].join(" ")));
     assert_eq!(rows, [r#""be" "A" 1.500000 "30""#, r#""nl" "A" 2.000000 "2031-05-06""#]);
 }
+
+#[test]
+fn undeclared_text_that_looks_like_a_date_fits_a_column_of_text() {
+    let project = pushed("nl");
+    push(&project, "nl", r#"[{"id": 1, "note": "soon"}, {"id": 2, "note": "/Date(0)/"}]"#);
+    let document = project.json(&["rows", "orders", "--output", "orders.parquet"]);
+    assert_eq!((columns(&document).join(", "), &document["warnings"]), ("id bigint, note text".into(), &json!([])));
+    assert_eq!(read_parquet(&project, "orders.parquet")[1][1], r#""/Date(0)/""#);
+}

@@ -123,7 +123,7 @@ impl Column {
             shown
         });
         // Only metadata can tell that a text is a number or a date.
-        let is_plausible = self.declared.is_some() || common(had, shown).is_some();
+        let is_plausible = self.declared.is_some() || had == FieldType::Text || common(had, shown).is_some();
         if is_plausible && self.holds(had, json, zone, row) {
             return;
         }

@@ -73,11 +73,17 @@ fn in_iso_form(text: &str, json: &str, declared: Option<FieldType>) -> Option<St
 }
 
 fn push_text(line: &mut String, text: &str) {
-    // An import may trim spaces, and may split at semicolons or tabs too.
-    let guard = if text.trim_start_matches(' ').starts_with(FORMULA_STARTS) { "'" } else { "" };
+    // An import may trim blanks, and may split at semicolons or tabs too.
+    let guard = if text.trim_start_matches(is_blank).starts_with(FORMULA_STARTS) { "'" } else { "" };
     if text.is_empty() || text.bytes().any(|byte| matches!(byte, b',' | b'"' | b'\r' | b'\n' | b';' | b'\t')) {
         line.extend(["\"", guard, &text.replace('"', "\"\""), "\""]);
     } else {
         line.extend([guard, text]);
     }
+}
+
+/// Any kind of space, or a character without width, unless it can itself start a formula.
+fn is_blank(character: char) -> bool {
+    let has_no_width = matches!(character, '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}');
+    (character.is_whitespace() || has_no_width) && !FORMULA_STARTS.contains(&character)
 }
