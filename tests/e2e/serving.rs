@@ -70,6 +70,12 @@ impl Serving {
         })
     }
 
+    /// Ends it with SIGKILL. It must still have been running.
+    #[track_caller]
+    pub(crate) fn kill(self) {
+        self.running.kill();
+    }
+
     /// Sends a signal, such as `TERM`, and does not wait.
     pub(crate) fn signal(&self, name: &str) {
         self.running.signal(name);

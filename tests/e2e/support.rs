@@ -20,12 +20,13 @@ pub(crate) struct Project {
     host: crate::Host,
     folder: TempDir,
     variables: BTreeMap<String, String>,
+    file_limit: Option<u64>,
 }
 
 impl Project {
     pub(crate) fn empty() -> Self {
         let folder = tempfile::tempdir().expect("a temporary folder");
-        Self { host: crate::Host::start(folder.path()), folder, variables: BTreeMap::new() }
+        Self { host: crate::Host::start(folder.path()), folder, variables: BTreeMap::new(), file_limit: None }
     }
 
     /// A project in which `config` is active.
@@ -58,6 +59,11 @@ impl Project {
     /// Sets an environment variable for all later calls.
     pub(crate) fn set_variable(&mut self, name: &str, value: &str) {
         self.variables.insert(name.to_owned(), value.to_owned());
+    }
+
+    /// In all later calls, a write that would take a file beyond this many bytes fails.
+    pub(crate) fn limit_files(&mut self, bytes: Option<u64>) {
+        self.file_limit = bytes;
     }
 
     #[track_caller]
@@ -98,15 +104,21 @@ impl Project {
         let [mut stdin, stdout, stderr] = [(); 3].map(|()| tempfile::tempfile().expect("a temporary file"));
         stdin.write_all(input.as_bytes()).and_then(|()| stdin.rewind()).expect("the input is written");
         let share = |file: &File| Stdio::from(file.try_clone().expect("a second handle"));
-        let mut command = program(self.folder.path());
+        let mut command = program(self.folder.path(), self.file_limit);
         self.host.direct(&mut command);
         command.args(args).envs(&self.variables).stdin(stdin).stdout(share(&stdout)).stderr(share(&stderr));
         Running { call: args.join(" "), child: command.spawn().expect("the program starts"), stdout, stderr }
     }
 }
 
-fn program(folder: &Path) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_erpsync"));
+fn program(folder: &Path, file_limit: Option<u64>) -> Command {
+    let program = std::env::var_os("ERPSYNC_TEST_PROGRAM").unwrap_or_else(|| env!("CARGO_BIN_EXE_erpsync").into());
+    let mut command = Command::new(&program);
+    if let Some(bytes) = file_limit {
+        // Unless SIGXFSZ is ignored, it ends the program before the write can fail.
+        command = Command::new("sh");
+        command.arg("-c").arg(format!(r#"trap '' XFSZ; ulimit -f {} && exec "$0" "$@""#, bytes / 512)).arg(program);
+    }
     command.current_dir(folder);
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("ERPSYNC_")) {
         command.env_remove(name);

@@ -1,3 +1,5 @@
+use std::io::{self, ErrorKind};
+
 use erpsync_core::KeyError;
 
 use crate::RowParser;
@@ -8,7 +10,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// The object store failed, or lacks a file. Trying again may help.
     #[error(transparent)]
-    Objects(#[from] object_store::Error),
+    Objects(object_store::Error),
+    /// Only a data folder can run out of room.
+    #[error("the data folder has no room for a file of rows: {0}; free some space and try again")]
+    NoRoom(String),
     /// A file is not what was written, or is in a newer format.
     #[error("the file `{path}` cannot be used: {why}")]
     Damaged { path: String, why: String },
@@ -19,6 +24,16 @@ pub enum Error {
 impl Error {
     pub(crate) fn damaged(path: &str, why: impl ToString) -> Self {
         Self::Damaged { path: path.to_owned(), why: why.to_string() }
+    }
+}
+
+impl From<object_store::Error> for Error {
+    fn from(error: object_store::Error) -> Self {
+        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |&cause| cause.source());
+        let no_room = causes.filter_map(|cause| cause.downcast_ref::<io::Error>()).find(|cause| {
+            matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge)
+        });
+        no_room.map(ToString::to_string).map_or(Self::Objects(error), Self::NoRoom)
     }
 }
 

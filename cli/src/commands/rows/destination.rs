@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
+use erpsync_replica::ExportError;
 use tempfile::NamedTempFile;
 
 use crate::args::RowFormat;
@@ -60,12 +61,27 @@ impl<'a> Destination<'a> {
 
     /// A file without a name, which goes when the program ends, however that happens.
     pub(super) fn spool(&self) -> Result<File> {
+        let folder = self.spool_folder();
+        tempfile::tempfile_in(&folder).map_err(|error| unwritable(&folder, &error))
+    }
+
+    fn spool_folder(&self) -> PathBuf {
         // The system's temporary folder may be small, or held in memory.
-        let folder = match self {
+        match self {
             Self::File { place, .. } => place.with_file_name(""),
             Self::Printed { .. } => std::env::temp_dir(),
-        };
-        tempfile::tempfile_in(&folder).map_err(|error| unwritable(&folder, &error))
+        }
+    }
+
+    pub(super) fn export_failure(&self, error: ExportError) -> Failure {
+        match error {
+            ExportError::Output(error) => self.failure(error),
+            ExportError::Spool(error) => Failure::failed(format!(
+                "the rows wait in a temporary file in `{}`, which cannot be used: {error}",
+                self.spool_folder().display()
+            )),
+            error => Failure::failed(error),
+        }
     }
 
     pub(super) fn failure(&self, error: io::Error) -> Failure {

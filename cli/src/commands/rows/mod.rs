@@ -7,7 +7,7 @@ mod json;
 use std::io::IsTerminal;
 use std::path::Path;
 
-use erpsync_replica::{Export, ExportError, ExportOptions, Exported};
+use erpsync_replica::{Export, ExportOptions, Exported};
 use jiff::tz::TimeZone;
 use serde_json::{Map, json};
 
@@ -83,7 +83,8 @@ async fn write_table(
         .each(|part| {
             part.types.iter().for_each(|declared| export.declare(&part.partition, &declared.field, declared.kind));
             let mut rows = part.rows.iter();
-            rows.try_for_each(|it| export.push(&part.partition, it.key.as_str(), it.row.get())).map_err(Failure::failed)
+            rows.try_for_each(|it| export.push(&part.partition, it.key.as_str(), it.row.get()))
+                .map_err(|error| destination.export_failure(error))
         })
         .await?;
     let exported = if format == RowFormat::Csv {
@@ -93,11 +94,7 @@ async fn write_table(
         let properties = [("erpsync.route", args.of.route.clone()), ("erpsync.versions", json!(versions).to_string())];
         export.write_parquet(destination, properties.map(|(name, value)| (name.to_owned(), value)).into())
     };
-    match exported {
-        Ok(exported) => Ok((partitions, exported)),
-        Err(ExportError::Output(error)) => Err(destination.failure(error)),
-        Err(error) => Err(Failure::failed(error)),
-    }
+    Ok((partitions, exported.map_err(|error| destination.export_failure(error))?))
 }
 
 /// Totals over an export that lacks a company look right and are wrong.

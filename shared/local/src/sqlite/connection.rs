@@ -77,6 +77,10 @@ pub(super) fn classify(path: &Path, error: &rusqlite::Error) -> StoreError {
         Some((ErrorCode::DiskFull, _) | (_, ffi::SQLITE_IOERR_SHMSIZE)) => {
             StoreError::Refused(format!("the disk that holds `{path}` is full; free some space and try again"))
         }
+        // SQLite tells only a disk without space from other causes of a failed write.
+        Some((_, ffi::SQLITE_IOERR_WRITE)) => StoreError::Unavailable(format!(
+            "`{path}` cannot be written; a quota or a limit on file sizes may be reached, or the disk may be failing"
+        )),
         Some((ErrorCode::SystemIoFailure, _)) => StoreError::Unavailable(format!("`{path}`: {error}")),
         _ => StoreError::Refused(format!("`{path}`: {error}")),
     }
