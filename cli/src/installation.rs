@@ -1,8 +1,5 @@
 //! Where a command takes effect: in a data folder, or on a deployment.
 
-#[cfg(not(feature = "sqs"))]
-mod without_sqs;
-
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -78,9 +75,8 @@ pub(crate) fn local_platform(folder: &Path) -> Result<(Platform, LocalWorkers)> 
     let clock = Arc::new(SystemClock);
     let connectors = HttpConnectors::new(secrets.clone(), clock.clone(), Db::new(store.clone(), fastrand::u64(..)));
     #[cfg(feature = "sqs")]
-    let connectors = erpsync_aws::SqsConnectors::new(connectors, erpsync_aws::Variables::of_process(), clock.clone());
-    #[cfg(not(feature = "sqs"))]
-    let connectors = without_sqs::WithoutSqs(connectors);
+    let connectors =
+        connectors.with_sqs(erpsync_aws::SqsConnector::new(erpsync_aws::Variables::of_process(), clock.clone()));
     let platform = Platform {
         store,
         objects,
@@ -93,4 +89,24 @@ pub(crate) fn local_platform(folder: &Path) -> Result<(Platform, LocalWorkers)> 
         sizes: ReadSizes::default(),
     };
     Ok((platform, workers))
+}
+
+#[cfg(test)]
+#[cfg(not(feature = "sqs"))]
+mod tests {
+    use super::local_platform;
+
+    #[tokio::test]
+    async fn a_drain_and_a_probe_say_how_to_get_sqs() {
+        let text = "version: 1\nconnections: {q: {type: sqs, url: 'http://127.0.0.1/123456789012/orders'}}\n\
+                    routes: {orders: {source: {connection: q, key: Id}}}";
+        let config = erpsync_config::check("erpsync.yaml", text, &mut |_| unreachable!()).unwrap().config;
+        let folder = tempfile::tempdir().unwrap();
+        let Ok((platform, _workers)) = local_platform(folder.path()) else { panic!("the data folder did not open") };
+
+        let drain = platform.connectors.queue(&config, "orders", "default").await.map(drop);
+        for outcome in [drain, platform.connectors.probe(&config, "q", "default").await] {
+            assert!(outcome.unwrap_err().message.contains("--features sqs"));
+        }
+    }
 }

@@ -2,22 +2,24 @@
 
 use std::sync::Arc;
 
-use erpsync_aws::{Account, SqsConnectors, Variables};
+use erpsync_aws::{Account, SqsConnector, Variables};
 use erpsync_connectors::HttpConnectors;
 use erpsync_core::platform::{JobQueue, PlatformError, Secrets, SystemClock};
 use erpsync_core::store::{Db, Store};
-use erpsync_engine::{Engine, Platform, ReadSizes};
+use erpsync_engine::{Engine, Meter, Platform, ReadSizes};
 
 use crate::metrics::{CountedNotices, Metrics};
 
 pub struct Deployment {
     pub(crate) variables: Variables,
     pub(crate) account: Account,
+    /// Lambda gives a process one invocation at a time, so what it has counted is that invocation's.
+    pub(crate) meter: Meter,
 }
 
 impl Deployment {
     pub fn new(variables: Variables) -> Result<Self, PlatformError> {
-        Ok(Self { account: Account::new(&variables)?, variables })
+        Ok(Self { account: Account::new(&variables)?, variables, meter: Meter::default() })
     }
 
     /// Sets up this process: its logs, and its view of the stack.
@@ -30,16 +32,16 @@ impl Deployment {
         let (store, secrets, clock) = (self.store()?, self.secrets()?, Arc::new(SystemClock));
         let bus = self.account.event_bus(self.variables.required("ERPSYNC_EVENT_BUS")?);
         let http = HttpConnectors::new(secrets.clone(), clock.clone(), Db::new(store.clone(), seed()?));
-        let connectors = SqsConnectors::new(http, self.variables.clone(), clock.clone())
+        let sqs = SqsConnector::new(self.variables.clone(), clock.clone())
             .sparing_job_queue(self.variables.required("ERPSYNC_QUEUE_URL")?);
         Ok(Engine::new(Platform {
             store,
-            objects: self.account.objects(self.variables.required("ERPSYNC_BUCKET")?)?,
+            objects: self.meter.objects(self.account.objects(self.variables.required("ERPSYNC_BUCKET")?)?),
             queue: self.queue()?,
-            connectors: Arc::new(connectors),
+            connectors: Arc::new(http.with_sqs(sqs)),
             secrets,
             clock,
-            notices: Some(Arc::new(CountedNotices { bus, metrics: self.metrics() })),
+            notices: Some(self.meter.notices(Arc::new(CountedNotices { bus, metrics: self.metrics() }))),
             seed: seed()?,
             sizes: ReadSizes::default(),
         })
@@ -61,11 +63,11 @@ impl Deployment {
     }
 
     fn store(&self) -> Result<Arc<dyn Store>, PlatformError> {
-        Ok(Arc::new(self.account.store(self.variables.required("ERPSYNC_TABLE")?)))
+        Ok(self.meter.store(Arc::new(self.account.store(self.variables.required("ERPSYNC_TABLE")?))))
     }
 
     fn queue(&self) -> Result<Arc<dyn JobQueue>, PlatformError> {
-        Ok(Arc::new(self.account.queue(self.variables.required("ERPSYNC_QUEUE_URL")?)))
+        Ok(self.meter.queue(Arc::new(self.account.queue(self.variables.required("ERPSYNC_QUEUE_URL")?))))
     }
 
     fn secrets(&self) -> Result<Arc<dyn Secrets>, PlatformError> {

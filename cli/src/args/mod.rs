@@ -1,17 +1,23 @@
 //! The commands and flags.
 
+mod access;
 mod delivery;
 mod inbox;
 mod init;
+mod rows;
+mod run;
 
 use std::path::PathBuf;
 
-use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use serde::Serialize;
 
+pub(crate) use self::access::{NewTokenArgs, SecretCommand, TokenCommand};
 pub(crate) use self::delivery::{LinkCommand, MendArgs, QueueCommand, RecordArgs, Selection, SyncArgs};
 pub(crate) use self::inbox::{LoopArgs, PushArgs, WebhooksCommand};
 pub(crate) use self::init::InitArgs;
+pub(crate) use self::rows::{RowFormat, RowsArgs};
+pub(crate) use self::run::{DeliveryArgs, RunArgs, RunType};
 
 const DEFAULT_FILE: &str = "erpsync.yaml";
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
@@ -191,139 +197,6 @@ pub(crate) struct RouteArgs {
     pub partition: Option<String>,
 }
 
-/// What `run` and `remap` have in common.
-#[derive(Args, Default, Serialize)]
-pub(crate) struct DeliveryArgs {
-    #[arg(value_name = "ROUTE", required_unless_present_any = ["all", "lane"])]
-    pub routes: Vec<String>,
-    /// Every route
-    #[arg(long, conflicts_with = "routes")]
-    pub all: bool,
-    /// The routes of this lane: a route's `lane`, or else its target connection
-    #[arg(long, value_name = "NAME")]
-    pub lane: Option<String>,
-    /// Only this company
-    #[arg(long, value_name = "P")]
-    pub partition: Option<String>,
-    /// Send every record, also those that the target should have already
-    #[arg(long)]
-    pub resend: bool,
-    /// Take every record as delivered, and write nothing to the target
-    #[arg(long, conflicts_with = "resend")]
-    pub baseline: bool,
-    /// Only queue the changes
-    #[arg(long)]
-    pub no_deliver: bool,
-}
-
-/// Serializes to the API's options for a run.
-#[derive(Args, Default, Serialize)]
-pub(crate) struct RunArgs {
-    #[command(flatten)]
-    #[serde(flatten)]
-    pub delivery: DeliveryArgs,
-    /// A full run reads everything, and so finds deletes; a drain fetches from the route's queue
-    #[arg(long = "type", value_name = "TYPE", default_value = "incremental", ignore_case = true)]
-    #[serde(rename = "type")]
-    pub run_type: RunType,
-    /// How an incremental run reads, instead of the route's own approach
-    #[arg(long, ignore_case = true)]
-    pub approach: Option<Approach>,
-    /// Let deletes through that `max_deletes` would hold
-    #[arg(long)]
-    pub allow_deletes: bool,
-    /// Read only this record; may be repeated
-    #[arg(long = "key", value_name = "K")]
-    pub keys: Vec<String>,
-    /// Only the companies that have failed, or are waiting
-    #[arg(long)]
-    pub failed: bool,
-    /// The most items that a drain fetches for each company [default: 100000]
-    #[arg(long, value_name = "N")]
-    pub max_items: Option<u64>,
-}
-
-#[derive(Args)]
-pub(crate) struct RowsArgs {
-    #[command(flatten)]
-    pub of: RouteArgs,
-    /// The version; by default the ready one
-    #[arg(long, value_name = "N")]
-    pub version: Option<u64>,
-    /// Only the rows whose deletes are held
-    #[arg(long, conflicts_with = "version")]
-    pub held: bool,
-    /// By default the one that --output's extension names, or else jsonl
-    #[arg(long, ignore_case = true)]
-    pub format: Option<RowFormat>,
-    /// Put each row's partition first, under this name. CSV and Parquet of several partitions have `_partition`.
-    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    pub partition_column: Option<String>,
-    /// Begin CSV with a byte order mark, by which Excel recognises UTF-8
-    #[arg(long)]
-    pub bom: bool,
-    /// Write to this file, which appears only once it is whole
-    #[arg(long, value_name = "FILE")]
-    pub output: Option<PathBuf>,
-}
-
-#[derive(Subcommand)]
-pub(crate) enum SecretCommand {
-    /// Store a secret, read from standard input
-    Set { name: String },
-}
-
-#[derive(Subcommand)]
-pub(crate) enum TokenCommand {
-    /// Make a token, and print it this once
-    Create(NewTokenArgs),
-    /// List the tokens' names and permissions
-    List,
-    /// End a token at once, and its sessions in the console
-    Revoke { name: String },
-}
-
-/// Serializes to the API's request for a token.
-#[derive(Args, Serialize)]
-#[command(group(ArgGroup::new("permissions").args(["configuration", "execution"]).multiple(true).required(true)))]
-pub(crate) struct NewTokenArgs {
-    pub name: String,
-    /// The permission for the configuration, secrets and tokens
-    #[arg(long, value_name = "LEVEL", default_value = "none", ignore_case = true)]
-    pub configuration: Level,
-    /// The permission for runs, rows, the queue and the switch
-    #[arg(long, value_name = "LEVEL", default_value = "none", ignore_case = true)]
-    pub execution: Level,
-    /// When it ends: after a time such as 30d, or with a date [default: when it is revoked]
-    #[arg(long, value_name = "WHEN")]
-    pub expires: Option<String>,
-}
-
-#[derive(Clone, Copy, ValueEnum, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Level {
-    None,
-    Read,
-    Full,
-}
-
-#[derive(Clone, Copy, Default, ValueEnum, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum RunType {
-    #[default]
-    Incremental,
-    Full,
-    Drain,
-}
-
-#[derive(Clone, Copy, ValueEnum, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Approach {
-    Trickle,
-    Incremental,
-    Copy,
-}
-
 #[derive(Clone, Copy, ValueEnum, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum PartitionState {
@@ -332,12 +205,4 @@ pub(crate) enum PartitionState {
     Running,
     Waiting,
     Failed,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum RowFormat {
-    Jsonl,
-    Csv,
-    Parquet,
 }

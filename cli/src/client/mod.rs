@@ -80,20 +80,32 @@ impl Client {
         self.call(Method::POST, endpoint, body.into()).await
     }
 
+    /// Repeats a GET, each time after the place that `take` gives for the answer before, until it gives none.
+    pub(crate) async fn get_parts<T: DeserializeOwned>(
+        &self,
+        endpoint: Endpoint,
+        take: impl FnMut(T) -> Result<Option<String>>,
+    ) -> Result<()> {
+        self.call_parts(Method::GET, endpoint, Bytes::new(), take).await
+    }
+
+    /// As [`Self::get_parts`], for work that the API does a part at a time.
+    pub(crate) async fn post_parts<T: DeserializeOwned>(
+        &self,
+        endpoint: Endpoint,
+        body: &impl Serialize,
+        take: impl FnMut(T) -> Result<Option<String>>,
+    ) -> Result<()> {
+        self.call_parts(Method::POST, endpoint, serde_json::to_vec(body).map_err(Failure::failed)?.into(), take).await
+    }
+
     /// Hands each part of a list to `take`, for as long as that gives true.
     pub(crate) async fn each_part<T: DeserializeOwned>(
         &self,
         endpoint: Endpoint,
         mut take: impl FnMut(Vec<T>) -> Result<bool>,
     ) -> Result<()> {
-        let mut after = None;
-        loop {
-            let Listing { items, next } = self.get(endpoint.clone().with("after", after)).await?;
-            if !take(items)? || next.is_none() {
-                return Ok(());
-            }
-            after = next;
-        }
+        self.get_parts(endpoint, |Listing { items, next }| Ok(if take(items)? { next } else { None })).await
     }
 
     pub(crate) async fn list<T: DeserializeOwned>(&self, endpoint: Endpoint) -> Result<Vec<T>> {
@@ -104,6 +116,22 @@ impl Client {
         })
         .await?;
         Ok(all)
+    }
+
+    async fn call_parts<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        endpoint: Endpoint,
+        body: Bytes,
+        mut take: impl FnMut(T) -> Result<Option<String>>,
+    ) -> Result<()> {
+        let mut after = None;
+        loop {
+            after = take(self.call(method.clone(), endpoint.clone().with("after", after), body.clone()).await?)?;
+            if after.is_none() {
+                return Ok(());
+            }
+        }
     }
 
     async fn call<T: DeserializeOwned>(&self, method: Method, endpoint: Endpoint, body: Bytes) -> Result<T> {

@@ -1,21 +1,20 @@
 //! `audit`.
 
-use erpsync_engine::{AuditEntry, Listing};
+use erpsync_engine::AuditEntry;
 
 use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Result};
 use crate::output::{Output, or_dash, table, time, word};
 
 pub(super) async fn audit(client: &Client, limit: usize, output: &mut Output) -> Result<Exit> {
-    let (mut entries, mut after) = (Vec::<AuditEntry>::new(), None);
-    while entries.len() < limit {
-        let endpoint = Endpoint::new(["audit"]).with("limit", Some(limit - entries.len())).with("after", after);
-        let part: Listing<AuditEntry> = client.get(endpoint).await?;
-        entries.extend(part.items);
-        after = part.next;
-        if after.is_none() {
-            break;
-        }
+    let mut entries = Vec::<AuditEntry>::new();
+    if limit > 0 {
+        let take = |part| {
+            entries.extend(part);
+            Ok(entries.len() < limit)
+        };
+        client.each_part::<AuditEntry>(Endpoint::new(["audit"]).with("limit", Some(limit)), take).await?;
+        entries.truncate(limit);
     }
     let row = |entry: &AuditEntry| {
         [

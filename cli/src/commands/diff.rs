@@ -1,6 +1,6 @@
 //! `diff`, which is written as it comes.
 
-use erpsync_engine::{FieldChange, Listing, RowChangeKind, RowDiff};
+use erpsync_engine::{FieldChange, RowChangeKind, RowDiff};
 
 use crate::args::RouteArgs;
 use crate::client::{Client, Endpoint};
@@ -9,23 +9,19 @@ use crate::output::{Output, or_dash, word};
 
 pub(super) async fn diff(client: &Client, of: &RouteArgs, from: u64, to: u64, output: &mut Output) -> Result<Exit> {
     let endpoint = Endpoint::new(["routes", &of.route, "diff"]).with("partition", of.partition.as_ref());
-    let (endpoint, mut after) = (endpoint.with("from", Some(from)).with("to", Some(to)), None);
     let mut differs = false;
-    loop {
-        let part: Listing<RowDiff> = client.get(endpoint.clone().with("after", after)).await?;
-        differs |= !part.items.is_empty();
-        for row in &part.items {
+    let show = |rows: Vec<RowDiff>| {
+        differs |= !rows.is_empty();
+        for row in &rows {
             if output.json {
                 output.list_item(row)?
             } else {
                 describe(row).iter().try_for_each(|line| output.say(line))?
             }
         }
-        after = part.next;
-        if after.is_none() {
-            break;
-        }
-    }
+        Ok(true)
+    };
+    client.each_part(endpoint.with("from", Some(from)).with("to", Some(to)), show).await?;
     if output.json {
         output.end_list()?;
     } else if !differs {

@@ -101,15 +101,12 @@ async fn mend(client: &Client, MendArgs { of, all }: &MendArgs, action: &str) ->
     for queue in queues(client, of.route.as_ref(), of.lane.as_ref(), of.partition.as_ref()).await? {
         let (endpoint, before) = (Endpoint::new(["routes", &queue.route, "queue", action]), total);
         for keys in keys.chunks(KEYS_PER_CALL).chain(keys.is_empty().then_some(&[][..])) {
-            let (filter, mut after) = (EntryFilter { keys: keys.iter().cloned().collect(), ..filter.clone() }, None);
-            loop {
-                let endpoint = endpoint.clone().with("all", Some(true)).with("after", after);
-                let part: Mended = client.send(Method::POST, endpoint, &filter).await?;
-                (total, unchanged, after) = (total + part.entries, unchanged + part.unchanged, part.next);
-                if after.is_none() {
-                    break;
-                }
-            }
+            let filter = EntryFilter { keys: keys.iter().cloned().collect(), ..filter.clone() };
+            let add = |part: Mended| {
+                (total, unchanged) = (total + part.entries, unchanged + part.unchanged);
+                Ok(part.next)
+            };
+            client.post_parts(endpoint.clone().with("all", Some(true)), &filter, add).await?;
         }
         touched.extend((total > before).then_some(queue));
     }

@@ -51,21 +51,18 @@ pub(super) async fn plan(client: &Client, only: Option<String>, output: &mut Out
 async fn plan_route(client: &Client, revision: u64, PlannedRoute { route, notes }: PlannedRoute) -> Result<RoutePlan> {
     let endpoint = Endpoint::new(["plan", "routes", &route]).with("revision", Some(revision));
     let mut plan = RoutePlan { route, notes, counts: EFFECTS.map(|effect| (effect, 0)).into(), samples: Vec::new() };
-    let mut after = None;
-    loop {
-        let PlanPart { counts, samples, next } = client.get(endpoint.clone().with("after", after)).await?;
+    let add = |PlanPart { counts, samples, next }| {
         counts.into_iter().for_each(|(effect, count)| *plan.counts.entry(effect).or_default() += count);
         for sample in samples {
             if plan.samples.iter().filter(|other| other.effect == sample.effect).count() < SAMPLES_PER_EFFECT {
                 plan.samples.push(sample);
             }
         }
-        after = next;
-        if after.is_none() {
-            plan.samples.sort_by_key(|sample| sample.effect);
-            return Ok(plan);
-        }
-    }
+        Ok(next)
+    };
+    client.get_parts(endpoint, add).await?;
+    plan.samples.sort_by_key(|sample| sample.effect);
+    Ok(plan)
 }
 
 fn describe(plan: &Plan) -> Vec<String> {

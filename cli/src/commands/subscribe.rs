@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use axum::http::Method;
 use erpsync_core::administration::SubscriptionState;
 use erpsync_engine::{ConnectionView, Listing, SubscriptionView};
 
@@ -39,15 +38,11 @@ pub(super) async fn subscribe_all(client: &Client, of: &LoopArgs) -> Result<Vec<
     let mut subscriptions = Vec::new();
     for ConnectionView { connection, .. } in &connections {
         let endpoint = Endpoint::new(["connections", connection, "subscribe"]).with("partition", of.partition.as_ref());
-        let mut after = None;
-        loop {
-            let part: Listing<_> = client.send(Method::POST, endpoint.clone().with("after", after), &()).await?;
+        let take = |part: Listing<SubscriptionView>| {
             subscriptions.extend(part.items);
-            after = part.next;
-            if after.is_none() {
-                break;
-            }
-        }
+            Ok(part.next)
+        };
+        client.post_parts(endpoint, &(), take).await?;
     }
     Ok(subscriptions)
 }

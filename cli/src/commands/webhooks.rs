@@ -1,6 +1,5 @@
 //! `webhooks list` and `webhooks assume-live`.
 
-use axum::http::Method;
 use erpsync_engine::{AssumedLive, LoopState, RouteWithLoop, WebhookView};
 use serde::Serialize;
 
@@ -76,15 +75,12 @@ pub(super) async fn assume_live(client: &Client, of: &LoopArgs, output: &mut Out
     for route in routes(client, of).await? {
         let endpoint =
             Endpoint::new(["routes", &route, "webhooks", "assume-live"]).with("partition", of.partition.as_ref());
-        let (mut total, mut after) = (0, None);
-        loop {
-            let AssumedLive { partitions, next, .. } =
-                client.send(Method::POST, endpoint.clone().with("after", after), &()).await?;
-            (total, after) = (total + partitions, next);
-            if after.is_none() {
-                break;
-            }
-        }
+        let mut total = 0;
+        let add = |part: AssumedLive| {
+            total += part.partitions;
+            Ok(part.next)
+        };
+        client.post_parts(endpoint, &(), add).await?;
         assumed.push(Assumed { route, partitions: total });
     }
     if assumed.is_empty() {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use erpsync_aws::{SqsConnectors, Variables};
+use erpsync_aws::{SqsConnector, Variables};
 use erpsync_connectors::HttpConnectors;
 use erpsync_core::config::Config;
 use erpsync_core::connector::{Connectors, Fault, Queue, QueueItem, RemoteError};
@@ -27,8 +27,9 @@ fn config(aws: &Aws, path: &str) -> Config {
 fn connectors(aws: &Aws, variables: Variables) -> impl Connectors {
     let secrets = erpsync_aws::Account::new(&aws.variables("Test")).unwrap().secrets("/erpsync/test/");
     let http = HttpConnectors::new(Arc::new(secrets), Arc::new(SystemClock), Db::new(aws.table.clone(), 1));
-    SqsConnectors::new(http, variables, Arc::new(SystemClock))
-        .sparing_job_queue(&format!("{}/123456789012/jobs", aws.url))
+    let sqs = SqsConnector::new(variables, Arc::new(SystemClock))
+        .sparing_job_queue(&format!("{}/123456789012/jobs", aws.url));
+    http.with_sqs(sqs)
 }
 
 async fn open(aws: &Aws, path: &str) -> Result<Arc<dyn Queue>, RemoteError> {

@@ -12,5 +12,5 @@ pub use account::{Account, Variables};
 pub use notices::EventBus;
 pub use queue::{SqsQueue, decode_message};
 pub use secrets::ParameterSecrets;
-pub use source::SqsConnectors;
+pub use source::SqsConnector;
 pub use store::DynamoStore;

@@ -24,7 +24,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use async_trait::async_trait;
 use erpsync_core::administration::Administration;
 use erpsync_core::config::{Config, Connection, ConnectionKind, Feed, Route, Writes};
-use erpsync_core::connector::{Connectors, Fault, Queue, RemoteError, Source, Target};
+use erpsync_core::connector::{Connectors, Fault, Queue, RemoteError, Source, SqsQueues, Target};
 use erpsync_core::mirror::Table;
 use erpsync_core::platform::{Clock, Secrets};
 use erpsync_core::store::Db;
@@ -38,18 +38,32 @@ use crate::postgres::{Database, PostgresTable};
 use crate::rest::{RestSource, RestTarget};
 use crate::system::{Partition, System};
 
-/// Opens every connection but a queue of AWS. Limits, sessions and tokens hold among all that share a store.
+/// Opens every connection. Limits, sessions and tokens hold among all that share a store.
 pub struct HttpConnectors {
     secrets: Arc<dyn Secrets>,
     db: Db,
     claims: Arc<Claims>,
     systems: Mutex<HashMap<String, Arc<System>>>,
+    sqs: Option<Box<dyn SqsQueues>>,
 }
 
 impl HttpConnectors {
     /// `db` needs a seed of its own.
     pub fn new(secrets: Arc<dyn Secrets>, clock: Arc<dyn Clock>, db: Db) -> Self {
-        Self { secrets, claims: Arc::new(Claims::new(db.clone(), clock)), db, systems: Mutex::default() }
+        Self { secrets, claims: Arc::new(Claims::new(db.clone(), clock)), db, systems: Mutex::default(), sqs: None }
+    }
+
+    pub fn with_sqs(self, sqs: impl SqsQueues + 'static) -> Self {
+        Self { sqs: Some(Box::new(sqs)), ..self }
+    }
+
+    fn sqs(&self, name: &str) -> Result<&dyn SqsQueues, RemoteError> {
+        self.sqs.as_deref().ok_or_else(|| {
+            refused(format!(
+                "connection `{name}` is an SQS queue, and this erpsync was built without SQS; \
+                 in its source folder, run `cargo install --locked --path cli --features sqs`"
+            ))
+        })
     }
 
     async fn open(&self, config: &Config, name: &str, partition: &str) -> Result<Arc<Partition>, RemoteError> {
@@ -149,8 +163,12 @@ impl Connectors for HttpConnectors {
 
     async fn queue(&self, config: &Config, name: &str, partition: &str) -> Result<Arc<dyn Queue>, RemoteError> {
         let source = &route(config, name)?.source;
+        let connection = connection(config, &source.connection)?;
+        if connection.kind == ConnectionKind::Sqs {
+            return self.sqs(&source.connection)?.queue(&source.connection, connection);
+        }
         let client = self.open(config, &source.connection, partition).await?.client.clone();
-        rest::queue::open(client, connection(config, &source.connection)?, source, (name, partition), &self.db)
+        rest::queue::open(client, connection, source, (name, partition), &self.db)
     }
 
     async fn partitions(&self, config: &Config, name: &str) -> Result<Vec<String>, RemoteError> {
@@ -161,7 +179,11 @@ impl Connectors for HttpConnectors {
     }
 
     async fn probe(&self, config: &Config, name: &str, partition: &str) -> Result<(), RemoteError> {
-        if connection(config, name)?.kind == ConnectionKind::Postgres {
+        let connection = connection(config, name)?;
+        if connection.kind == ConnectionKind::Sqs {
+            return self.sqs(name)?.probe(name, connection).await;
+        }
+        if connection.kind == ConnectionKind::Postgres {
             let database = self.database(config, name).await?;
             for mirror in config.routes.values().flat_map(|route| &route.mirror).filter(|it| it.connection == name) {
                 postgres::check_rights(&database, mirror).await?;
@@ -172,7 +194,7 @@ impl Connectors for HttpConnectors {
         let mut routes = config.routes.iter().filter(|(_, route)| route.source.connection == name);
         let root_is_queue = routes.clone().any(|(_, route)| rest::queue::is_at_root(&route.source));
         let reader = routes.find(|(_, route)| !route.is_handed_in());
-        match (connection(config, name)?.kind, reader) {
+        match (connection.kind, reader) {
             (ConnectionKind::Odata, _) | (ConnectionKind::Rest, None) if root_is_queue => {
                 rest::probe(&opened.client, Method::OPTIONS).await
             }

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::administration::Administration;
-use crate::config::Config;
+use crate::config::{Config, Connection};
 use crate::fields::FieldTypes;
 use crate::mirror::Table;
 use crate::stamp::Position;
@@ -56,6 +56,16 @@ pub trait Connectors: Send + Sync {
 
     /// Hands back the limits that this process has claimed and is not using. It may end or be frozen next.
     async fn rest(&self) {}
+}
+
+/// Serves the connections of the type `sqs`. Only a program with the AWS SDK has this.
+#[async_trait]
+pub trait SqsQueues: Send + Sync {
+    /// Makes no request.
+    fn queue(&self, name: &str, connection: &Connection) -> Result<Arc<dyn Queue>, RemoteError>;
+
+    /// As [`Connectors::probe`].
+    async fn probe(&self, name: &str, connection: &Connection) -> Result<(), RemoteError>;
 }
 
 /// One entity in one partition.

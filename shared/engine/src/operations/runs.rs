@@ -9,7 +9,7 @@ use erpsync_core::store::Range;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::routes::waiting_error;
+use super::partitions::waiting_error;
 use super::{Listing, next_after};
 use crate::deliver::LaneState;
 use crate::error::{Error, Result};
@@ -289,6 +289,8 @@ impl Engine {
     pub(super) async fn stored_run(&self, id: &str) -> Result<Run> {
         let stored = self.db.get::<Run>(&Run::item_key(id)).await?;
         let days = self.periods.runs.as_secs() / 86_400;
-        Ok(stored.ok_or_else(|| Error::NotFound(format!("there is no run `{id}`; runs are kept for {days} days")))?.record)
+        Ok(stored
+            .ok_or_else(|| Error::NotFound(format!("there is no run `{id}`; runs are kept for {days} days")))?
+            .record)
     }
 }

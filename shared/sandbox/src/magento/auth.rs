@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::{SignedDuration, Timestamp};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use serde_json::{Value, json};
+use serde_json::json;
 use sha2::Sha256;
 
 use super::MagentoOptions;
@@ -50,7 +50,6 @@ pub(super) struct Access {
     pub integration: MagentoIntegration,
     pub revoked: bool,
     pub denied: HashSet<String>,
-    pub admin: Option<(String, String)>,
     admin_tokens: HashMap<String, Timestamp>,
     nonces: HashSet<String>,
 }
@@ -60,17 +59,6 @@ impl Access {
         let token = format!("admin-token-{:020}", self.admin_tokens.len());
         self.admin_tokens.insert(token.clone(), now + SignedDuration::from_hours(4));
         token
-    }
-
-    pub(super) fn log_in(&mut self, body: &Value, now: Timestamp) -> Outcome {
-        if self
-            .admin
-            .as_ref()
-            .is_some_and(|(name, password)| body["username"] == *name && body["password"] == *password)
-        {
-            return Ok(self.issue_admin_token(now).into());
-        }
-        Err(Error::new(401, "The account sign-in was incorrect or your account is disabled temporarily."))
     }
 
     pub(super) fn admit(

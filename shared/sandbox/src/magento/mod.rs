@@ -116,11 +116,6 @@ impl Magento {
         access.integration = integration.unwrap_or_default();
     }
 
-    /// Lets this user fetch tokens from `integration/admin/token`.
-    pub fn set_admin(&self, username: &str, password: &str) {
-        self.shop().access.admin = Some((username.into(), password.into()));
-    }
-
     /// A bearer token that lasts four hours.
     pub fn admin_token(&self) -> String {
         self.shop().access.issue_admin_token(self.clock().now())
@@ -141,10 +136,6 @@ impl Magento {
 
     pub fn add_source(&self, code: &str) {
         self.shop().database.sources.push(code.into());
-    }
-
-    pub fn add_customer_group(&self, id: u64) {
-        self.shop().database.customer_groups.push(id);
     }
 
     /// Adds a global attribute to the default set, and gives it. `input` is `text`, `select` and so on.
@@ -223,12 +214,6 @@ impl Magento {
     /// While the consumer is stopped, bulk operations stay open.
     pub fn set_consumer_running(&self, running: bool) {
         self.shop().database.bulks.stopped = !running;
-    }
-
-    /// Runs up to this many queued operations now, even if the consumer is stopped.
-    pub fn run_operations(&self, most: usize) {
-        let shop = &mut *self.shop();
-        shop.database.consume(most, &shop.now());
     }
 
     pub fn open_operations(&self) -> usize {

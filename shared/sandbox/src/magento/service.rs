@@ -26,7 +26,6 @@ pub(super) struct Installation {
 }
 
 enum Work {
-    LogIn(Value),
     Now(&'static Route, Call),
     Later(&'static Route, Vec<Call>),
 }
@@ -67,7 +66,6 @@ impl Installation {
             self.database.breaches.push(format!("{} {}: {}", request.method, request.raw_path, error.text()));
         })?;
         Ok(match work {
-            Work::LogIn(body) => (200, self.access.log_in(&body, self.clock.now())?),
             Work::Now(route, call) => (200, self.database.run(route, &call)?),
             Work::Later(route, calls) => (202, self.database.enqueue(route, calls)),
         })
@@ -84,9 +82,6 @@ impl Installation {
             ["async", "bulk", "V1", rest @ ..] => (true, true, rest),
             _ => return Err(Error::invalid("Specified request cannot be processed.")),
         };
-        if request.method == "POST" && segments == ["integration", "admin", "token"] {
-            return body(request, false).map(Work::LogIn);
-        }
         let found = routes::find(&request.method, segments, bulk).filter(|_| !queued || request.method != "GET");
         let (route, variables) = found.ok_or_else(no_route)?;
         let mut options = self.options;

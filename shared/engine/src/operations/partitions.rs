@@ -1,17 +1,16 @@
-//! The state of a route's partitions and their versions.
+//! The state of a route's partitions.
 
-use erpsync_core::config::{Approach, Config};
+use erpsync_core::config::Config;
 use erpsync_core::job::Job;
-use erpsync_core::store::Range;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Listing, PartitionResult, next_after};
+use super::{Listing, PartitionResult};
 use crate::deliver::Behind;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::loops::LoopState;
-use crate::partition::{Choice, Counts, Drift, Partition, Place, ReadResult, Version};
+use crate::partition::{Drift, Partition, Place, ReadResult};
 use crate::{Engine, configs};
 
 const PARTITIONS_PER_READ: usize = 500;
@@ -71,60 +70,6 @@ impl PartitionFilter {
     fn takes(&self, view: &PartitionView) -> bool {
         let shows = [json!(view.state), json!(view.loop_state), json!((view.held_deletes > 0).then_some("held"))];
         self.showing.as_ref().is_none_or(|wanted| shows.iter().any(|shown| shown == wanted))
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum VersionState {
-    Loading,
-    Ready,
-    Obsolete,
-    Failed,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct VersionView {
-    pub partition: String,
-    pub version: u64,
-    pub state: VersionState,
-    pub created_at: Timestamp,
-    pub requested: Approach,
-    pub actual: Approach,
-    pub reason: Option<String>,
-    /// While loading, and after a failure: the rows read so far.
-    pub rows: u64,
-    pub inserted: u64,
-    pub updated: u64,
-    pub deleted: u64,
-    pub error: Option<String>,
-}
-
-impl VersionView {
-    fn new(
-        partition: &str,
-        version: u64,
-        state: VersionState,
-        created_at: Timestamp,
-        choice: Choice,
-        counts: Counts,
-    ) -> Self {
-        let (Choice { requested, actual, reason }, Counts { inserted, updated, deleted }) = (choice, counts);
-        let partition = partition.to_owned();
-        Self {
-            partition,
-            version,
-            state,
-            created_at,
-            requested,
-            actual,
-            reason,
-            rows: 0,
-            inserted,
-            updated,
-            deleted,
-            error: None,
-        }
     }
 }
 
@@ -219,78 +164,6 @@ impl Engine {
             (view, job.served)
         });
         Ok(items.collect())
-    }
-
-    /// One partition's `limit` versions up to the number `newest`, newest first.
-    pub async fn versions_up_to(
-        &self,
-        route: &str,
-        partition: &str,
-        newest: u64,
-        limit: u64,
-    ) -> Result<Vec<VersionView>> {
-        let before = Place { route, partition }.version_key(newest.saturating_sub(limit)).name;
-        let listed =
-            self.versions(route, Some(partition), Some(&format!("{partition}#{before}")), limit as usize + 1).await?;
-        let is_wanted = |view: &VersionView| {
-            view.version <= newest || matches!(view.state, VersionState::Loading | VersionState::Failed)
-        };
-        Ok(listed.items.into_iter().filter(is_wanted).rev().collect())
-    }
-
-    /// A route's versions, by partition and number. A read that is under way, or that failed last,
-    /// follows them with the number that it would take.
-    pub async fn versions(
-        &self,
-        route: &str,
-        only: Option<&str>,
-        after: Option<&str>,
-        limit: usize,
-    ) -> Result<Listing<VersionView>> {
-        let (_, config) = self.active_config().await?;
-        let (from, mut after) = match after.map(|after| after.rsplit_once('#')) {
-            Some(Some((partition, name))) => (partition, Some(name.to_owned())),
-            Some(None) => return Err(Error::Invalid("`after` is not one that this list gave".into())),
-            None => ("", None),
-        };
-        let mut items = Vec::new();
-        for partition in configs::partitions(&config, route, only)?.into_iter().filter(|name| *name >= from) {
-            let place = Place { route, partition };
-            let state = self.partition(place).await?;
-            let after = after.take().filter(|_| partition == from);
-            let range = Range { collection: place.version_key(0).collection, after, limit, ..Range::default() };
-            let mut page = self.db.range::<Version>(&range).await?;
-            page.retain(|stored| Some(stored.record.number) <= state.version);
-            let more = next_after(&page, limit);
-            items.extend(page.into_iter().map(|stored| stored.record).map(|version| {
-                let shown =
-                    if Some(version.number) == state.version { VersionState::Ready } else { VersionState::Obsolete };
-                let view = VersionView::new(
-                    partition,
-                    version.number,
-                    shown,
-                    version.created_at,
-                    version.choice,
-                    version.counts,
-                );
-                VersionView { rows: version.rows, ..view }
-            }));
-            if let Some(name) = more {
-                return Ok(Listing { items, next: Some(format!("{partition}#{name}")) });
-            }
-            items.extend(state.attempt.map(|attempt| {
-                let shown = if attempt.error.is_some() { VersionState::Failed } else { VersionState::Loading };
-                let number = state.version.unwrap_or(0) + 1;
-                let view =
-                    VersionView::new(partition, number, shown, attempt.started_at, attempt.choice, Counts::default());
-                VersionView { rows: attempt.rows_read, error: attempt.error, ..view }
-            }));
-            if items.len() >= limit {
-                let next = configs::partitions(&config, route, only)?.into_iter().find(|name| *name > partition);
-                return Ok(Listing { items, next: next.map(|next| format!("{next}#0")) });
-            }
-        }
-        Ok(Listing { items, next: None })
     }
 }
 

@@ -1,0 +1,73 @@
+//! The flags of `run` and `remap`.
+
+use clap::{Args, ValueEnum};
+use serde::Serialize;
+
+/// What `run` and `remap` have in common.
+#[derive(Args, Default, Serialize)]
+pub(crate) struct DeliveryArgs {
+    #[arg(value_name = "ROUTE", required_unless_present_any = ["all", "lane"])]
+    pub routes: Vec<String>,
+    /// Every route
+    #[arg(long, conflicts_with = "routes")]
+    pub all: bool,
+    /// The routes of this lane: a route's `lane`, or else its target connection
+    #[arg(long, value_name = "NAME")]
+    pub lane: Option<String>,
+    /// Only this company
+    #[arg(long, value_name = "P")]
+    pub partition: Option<String>,
+    /// Send every record, also those that the target should have already
+    #[arg(long)]
+    pub resend: bool,
+    /// Take every record as delivered, and write nothing to the target
+    #[arg(long, conflicts_with = "resend")]
+    pub baseline: bool,
+    /// Only queue the changes
+    #[arg(long)]
+    pub no_deliver: bool,
+}
+
+/// Serializes to the API's options for a run.
+#[derive(Args, Default, Serialize)]
+pub(crate) struct RunArgs {
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub delivery: DeliveryArgs,
+    /// A full run reads everything, and so finds deletes; a drain fetches from the route's queue
+    #[arg(long = "type", value_name = "TYPE", default_value = "incremental", ignore_case = true)]
+    #[serde(rename = "type")]
+    pub run_type: RunType,
+    /// How an incremental run reads, instead of the route's own approach
+    #[arg(long, ignore_case = true)]
+    pub approach: Option<Approach>,
+    /// Let deletes through that `max_deletes` would hold
+    #[arg(long)]
+    pub allow_deletes: bool,
+    /// Read only this record; may be repeated
+    #[arg(long = "key", value_name = "K")]
+    pub keys: Vec<String>,
+    /// Only the companies that have failed, or are waiting
+    #[arg(long)]
+    pub failed: bool,
+    /// The most items that a drain fetches for each company [default: 100000]
+    #[arg(long, value_name = "N")]
+    pub max_items: Option<u64>,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum RunType {
+    #[default]
+    Incremental,
+    Full,
+    Drain,
+}
+
+#[derive(Clone, Copy, ValueEnum, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Approach {
+    Trickle,
+    Incremental,
+    Copy,
+}

@@ -1,0 +1,159 @@
+//! A system, its credentials and its limits.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::tz::{TimeZone, offset};
+use serde::{Deserialize, Serialize};
+
+use super::{Listing, TemplateText, Webhook};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Connection {
+    pub kind: ConnectionKind,
+    pub url: TemplateText,
+    /// With a `listing`, those that are known so far. Otherwise never empty.
+    pub partitions: Vec<String>,
+    pub listing: Option<Listing>,
+    pub auth: Option<Auth>,
+    pub headers: BTreeMap<String, TemplateText>,
+    /// For all partitions together.
+    pub limits: Limits,
+    pub per_partition: Limits,
+    /// The IANA zone of stamps that carry none.
+    pub timezone: Option<String>,
+    /// How long a request that got no answer may still take effect.
+    pub settle: Duration,
+    /// How long one request may take.
+    pub timeout: Duration,
+    pub tls: Tls,
+    pub webhook: Option<Webhook>,
+    pub enabled: bool,
+    /// The first moment at which it is no longer used.
+    pub active_until: Option<Timestamp>,
+}
+
+impl Connection {
+    pub const DEFAULT_CONCURRENCY: u32 = 4;
+
+    pub fn zone(&self) -> TimeZone {
+        let unstated = match self.kind {
+            // No wall clock is further behind, so whatever the server's zone is, reads begin early enough.
+            ConnectionKind::SapB1 => TimeZone::fixed(offset(-12)),
+            _ => TimeZone::UTC,
+        };
+        self.timezone.as_deref().and_then(|name| TimeZone::get(name).ok()).unwrap_or(unstated)
+    }
+
+    /// How many requests one partition may have under way.
+    pub fn concurrency(&self) -> usize {
+        let stated = [self.limits.concurrency, self.per_partition.concurrency].into_iter().flatten().min();
+        stated.unwrap_or(Self::DEFAULT_CONCURRENCY) as usize
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ConnectionKind {
+    Odata,
+    Rest,
+    Sqs,
+    SapB1,
+    ExactOnline,
+    BusinessCentral,
+    Magento,
+    Postgres,
+}
+
+impl ConnectionKind {
+    /// Whether erpsync knows the system's login, entities and limits.
+    pub fn is_named(self) -> bool {
+        self.is_erp() || self == Self::Magento
+    }
+
+    /// Whether it is a named system that speaks OData and has webhooks of its own.
+    pub fn is_erp(self) -> bool {
+        matches!(self, Self::SapB1 | Self::ExactOnline | Self::BusinessCentral)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Auth {
+    Basic {
+        username: TemplateText,
+        password: TemplateText,
+    },
+    Bearer {
+        token: TemplateText,
+    },
+    Header {
+        name: String,
+        value: TemplateText,
+    },
+    /// The client-credentials grant.
+    Oauth2 {
+        token_url: TemplateText,
+        client_id: TemplateText,
+        client_secret: TemplateText,
+        scope: Option<TemplateText>,
+    },
+    /// A session for each company database of SAP Business One.
+    Session {
+        username: TemplateText,
+        password: TemplateText,
+    },
+    /// A person's consent, which lives on in single-use refresh tokens. `refresh_token` is only the first.
+    Consent {
+        client_id: TemplateText,
+        client_secret: TemplateText,
+        refresh_token: Option<TemplateText>,
+    },
+    Oauth1 {
+        consumer_key: TemplateText,
+        consumer_secret: TemplateText,
+        access_token: TemplateText,
+        token_secret: TemplateText,
+    },
+}
+
+impl Auth {
+    pub fn templates(&self) -> Vec<&TemplateText> {
+        match self {
+            Self::Basic { username, password } | Self::Session { username, password } => vec![username, password],
+            Self::Bearer { token: value } | Self::Header { value, .. } => vec![value],
+            Self::Oauth2 { token_url, client_id, client_secret, scope } => {
+                [token_url, client_id, client_secret].into_iter().chain(scope).collect()
+            }
+            Self::Consent { client_id, client_secret, refresh_token } => {
+                [client_id, client_secret].into_iter().chain(refresh_token).collect()
+            }
+            Self::Oauth1 { consumer_key, consumer_secret, access_token, token_secret } => {
+                vec![consumer_key, consumer_secret, access_token, token_secret]
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limits {
+    pub concurrency: Option<u32>,
+    pub per_minute: Option<u32>,
+    pub per_day: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tls {
+    /// Trusts what the system trusts.
+    #[default]
+    System,
+    /// The content of `ca_file`, read when the configuration was applied: a worker has no such file.
+    Authorities {
+        pem: String,
+    },
+    /// SHA-256 of the server's certificate, as 64 lower-case hex digits. It replaces the name check.
+    Fingerprint(String),
+    Insecure,
+}

@@ -1,0 +1,139 @@
+//! Listing a route's versions.
+
+use erpsync_core::config::Approach;
+use erpsync_core::store::Range;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Listing, next_after};
+use crate::error::{Error, Result};
+use crate::partition::{Choice, Counts, Place, Version};
+use crate::{Engine, configs};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum VersionState {
+    Loading,
+    Ready,
+    Obsolete,
+    Failed,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct VersionView {
+    pub partition: String,
+    pub version: u64,
+    pub state: VersionState,
+    pub created_at: Timestamp,
+    pub requested: Approach,
+    pub actual: Approach,
+    pub reason: Option<String>,
+    /// While loading, and after a failure: the rows read so far.
+    pub rows: u64,
+    pub inserted: u64,
+    pub updated: u64,
+    pub deleted: u64,
+    pub error: Option<String>,
+}
+
+impl VersionView {
+    fn new(
+        partition: &str,
+        version: u64,
+        state: VersionState,
+        created_at: Timestamp,
+        choice: Choice,
+        counts: Counts,
+    ) -> Self {
+        let (Choice { requested, actual, reason }, Counts { inserted, updated, deleted }) = (choice, counts);
+        let partition = partition.to_owned();
+        Self {
+            partition,
+            version,
+            state,
+            created_at,
+            requested,
+            actual,
+            reason,
+            rows: 0,
+            inserted,
+            updated,
+            deleted,
+            error: None,
+        }
+    }
+}
+
+impl Engine {
+    /// One partition's `limit` versions up to the number `newest`, newest first.
+    pub async fn versions_up_to(
+        &self,
+        route: &str,
+        partition: &str,
+        newest: u64,
+        limit: u64,
+    ) -> Result<Vec<VersionView>> {
+        let before = Place { route, partition }.version_key(newest.saturating_sub(limit)).name;
+        let listed =
+            self.versions(route, Some(partition), Some(&format!("{partition}#{before}")), limit as usize + 1).await?;
+        let is_wanted = |view: &VersionView| {
+            view.version <= newest || matches!(view.state, VersionState::Loading | VersionState::Failed)
+        };
+        Ok(listed.items.into_iter().filter(is_wanted).rev().collect())
+    }
+
+    /// A route's versions, by partition and number. A read that is under way, or that failed last,
+    /// follows them with the number that it would take.
+    pub async fn versions(
+        &self,
+        route: &str,
+        only: Option<&str>,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<Listing<VersionView>> {
+        let (_, config) = self.active_config().await?;
+        let (from, mut after) = match after.map(|after| after.rsplit_once('#')) {
+            Some(Some((partition, name))) => (partition, Some(name.to_owned())),
+            Some(None) => return Err(Error::Invalid("`after` is not one that this list gave".into())),
+            None => ("", None),
+        };
+        let mut items = Vec::new();
+        for partition in configs::partitions(&config, route, only)?.into_iter().filter(|name| *name >= from) {
+            let place = Place { route, partition };
+            let state = self.partition(place).await?;
+            let after = after.take().filter(|_| partition == from);
+            let range = Range { collection: place.version_key(0).collection, after, limit, ..Range::default() };
+            let mut page = self.db.range::<Version>(&range).await?;
+            page.retain(|stored| Some(stored.record.number) <= state.version);
+            let more = next_after(&page, limit);
+            items.extend(page.into_iter().map(|stored| stored.record).map(|version| {
+                let shown =
+                    if Some(version.number) == state.version { VersionState::Ready } else { VersionState::Obsolete };
+                let view = VersionView::new(
+                    partition,
+                    version.number,
+                    shown,
+                    version.created_at,
+                    version.choice,
+                    version.counts,
+                );
+                VersionView { rows: version.rows, ..view }
+            }));
+            if let Some(name) = more {
+                return Ok(Listing { items, next: Some(format!("{partition}#{name}")) });
+            }
+            items.extend(state.attempt.map(|attempt| {
+                let shown = if attempt.error.is_some() { VersionState::Failed } else { VersionState::Loading };
+                let number = state.version.unwrap_or(0) + 1;
+                let view =
+                    VersionView::new(partition, number, shown, attempt.started_at, attempt.choice, Counts::default());
+                VersionView { rows: attempt.rows_read, error: attempt.error, ..view }
+            }));
+            if items.len() >= limit {
+                let next = configs::partitions(&config, route, only)?.into_iter().find(|name| *name > partition);
+                return Ok(Listing { items, next: next.map(|next| format!("{next}#0")) });
+            }
+        }
+        Ok(Listing { items, next: None })
+    }
+}
