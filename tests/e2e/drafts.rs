@@ -39,6 +39,20 @@ fn scene_with(name: &str) -> Scene {
 }
 
 #[test]
+fn a_run_warns_of_an_edit_that_was_never_applied() {
+    const WARNING: &str = "warning: `erpsync.yaml` has changed since it was applied";
+    let scene = scene_with("one");
+    let is_warned = || scene.run_full().exits(0).stderr.contains(WARNING);
+    assert!(!is_warned());
+    scene.write("erpsync.yaml", edition(&scene, "one"));
+    assert!(!is_warned());
+    scene.write("erpsync.yaml", edition(&scene, "two"));
+    assert!(is_warned());
+    scene.call(&["apply", "--activate"]).exits(0);
+    assert!(!is_warned());
+}
+
+#[test]
 fn a_draft_has_no_effect_before_activate() {
     let scene = scene_with("one");
     save_draft(&scene, "two");

@@ -82,7 +82,7 @@ fn show_applied(applied: &Applied, output: &mut Output) -> Result<Exit> {
 }
 
 fn warn(warnings: &[Problem]) {
-    warnings.iter().for_each(|warning| tell(&warning.rendered));
+    warnings.iter().for_each(|warning| tell(&format!("warning: {}", warning.rendered)));
 }
 
 pub(super) async fn set_secret(name: &str, at: &Installation, output: &mut Output) -> Result<Exit> {

@@ -20,6 +20,7 @@ mod serve;
 mod subscribe;
 mod tokens;
 mod trace;
+mod unapplied;
 mod webhooks;
 
 use crate::args::{Cli, Command, QueueCommand, SecretCommand, TokenCommand, WebhooksCommand};

@@ -10,6 +10,7 @@ use serde_json::json;
 use super::follow::follow;
 use super::results::describe;
 use super::retention::clean_up_after_run;
+use super::unapplied::warn_of_unapplied_edit;
 use crate::args::{DeliveryArgs, RunArgs};
 use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Failure, Result};
@@ -31,11 +32,13 @@ impl RunReport {
 }
 
 pub(super) async fn run(client: &Client, args: &RunArgs, output: &mut Output) -> Result<Exit> {
+    warn_of_unapplied_edit(client).await;
     let report = run_to_end(client, args).await?;
     conclude(&report, &report, [describe(&report), remarks(&args.delivery, &report)].concat(), output)
 }
 
 pub(super) async fn remap(client: &Client, args: &DeliveryArgs, output: &mut Output) -> Result<Exit> {
+    warn_of_unapplied_edit(client).await;
     let mut options = json!(args);
     options["action"] = json!(RunAction::Remap);
     let report = run_to_end(client, &options).await?;
