@@ -94,6 +94,14 @@ Resources:
         BlockPublicPolicy: true
         IgnorePublicAcls: true
         RestrictPublicBuckets: true
+      # A restored table names files that clean-up has removed since. They stay for as long as the table can go back.
+      VersioningConfiguration: {Status: Enabled}
+      LifecycleConfiguration:
+        Rules:
+          - Id: forget-removed-files
+            Status: Enabled
+            NoncurrentVersionExpiration: {NoncurrentDays: 35}
+            ExpiredObjectDeleteMarker: true
 
   Queue:
     Type: AWS::SQS::Queue

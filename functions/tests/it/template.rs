@@ -64,6 +64,20 @@ fn data_is_private_and_outlives_the_stack() {
 }
 
 #[test]
+fn removed_files_stay_for_as_long_as_the_table_can_go_back_and_no_live_file_expires() {
+    let bucket = properties("Bucket");
+    assert_eq!(bucket["VersioningConfiguration"]["Status"], "Enabled");
+    let rule = json!({
+        "Id": "forget-removed-files",
+        "Status": "Enabled",
+        "NoncurrentVersionExpiration": {"NoncurrentDays": "35"},
+        "ExpiredObjectDeleteMarker": "true",
+    });
+    assert_eq!(bucket["LifecycleConfiguration"]["Rules"], json!([rule]));
+    assert!(!TEMPLATE.to_string().contains("s3:DeleteObjectVersion"));
+}
+
+#[test]
 fn nothing_rests_on_an_index_or_an_expiry_that_can_lag() {
     for lagging in ["GlobalSecondaryIndexes", "TimeToLiveSpecification"] {
         assert_eq!(properties("Table").get(lagging), None);
