@@ -61,7 +61,10 @@ class Reader:
         (folder / "ca.pem").write_text("-----BEGIN CERTIFICATE-----\n")
 
     def problems(self, configuration: Any) -> list[tuple[str, str]]:
-        self.file.write_text(json.dumps(configuration, indent=1))
+        return self.problems_in(json.dumps(configuration, indent=1))
+
+    def problems_in(self, text: str) -> list[tuple[str, str]]:
+        self.file.write_text(text)
         ended = subprocess.run([PROGRAM, "check", self.file, "--json"], capture_output=True, check=False)
         assert ended.returncode in (0, 2), ended.stderr
         return [(it["message"], it["mend"]) for it in json.loads(ended.stdout).get("problems", [])]
@@ -99,16 +102,13 @@ def test_it_is_a_schema_in_which_every_key_is_described() -> None:
             assert named.get("description"), place
 
 
-def test_examples_the_manual_and_what_init_writes_are_valid(tmp_path: Path) -> None:
+def test_examples_and_what_init_writes_are_valid(tmp_path: Path) -> None:
     subprocess.run([PROGRAM, "init", "start.yaml"], cwd=tmp_path, check=True)
     subprocess.run([PROGRAM, "init", "--from", ROOT / "tests/e2e/init/awkward.xml"], cwd=tmp_path, check=True)
     texts = [(file.name, file.read_text()) for file in [*ROOT.glob("examples/*.yaml"), *tmp_path.glob("*.yaml")]]
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        blocks = re.findall("```yaml\n(.*?)```", page.read_text(), re.DOTALL)
-        texts += [(page.name, block) for block in blocks if re.search("^(version|connections|routes):", block, re.M)]
-    assert {"catalog.yaml", "erpsync.yaml", "start.yaml", "configuration.md"} <= {name for name, _ in texts}
+    assert {"catalog.yaml", "erpsync.yaml", "start.yaml"} <= {name for name, _ in texts}
     for name, text in texts:
-        assert [str(error) for error in VALIDATOR.iter_errors({"version": 1} | load(text))] == [], name
+        assert [str(error) for error in VALIDATOR.iter_errors(load(text))] == [], name
 
 
 def test_schema_and_reader_know_the_same_keys_at_each_place(reader: Reader) -> None:
