@@ -284,3 +284,27 @@ fn a_run_shows_how_the_fields_changed() {
     }
     assert!(visitor.ask("GET", "runs", "").text.contains("2 schema changes"));
 }
+
+#[test]
+fn the_pages_offer_only_kept_versions_and_say_what_became_of_the_others() {
+    let scene = Scene::new(ODATA);
+    scene.activate(&(scene.config(ODATA) + "    keep: {versions: 2, days: 0}\n"));
+    for number in 0..4 {
+        scene.items.put(json!({"Code": code(number)}));
+        scene.sync();
+    }
+    let serving = Serving::start(&scene);
+    let visitor = Visitor::sign_in(&serving, &create_token(&scene, "read", "read"));
+
+    let page = visitor.ask("GET", "partition?route=items&partition=nl", "").text;
+    assert!(page.contains("Versions before 3 are no longer kept") && !page.contains("Older versions"), "{page}");
+    assert_eq!([3, 4].map(|it| page.contains(&format!("Show the changes of version {it}"))), [false, true]);
+    for stale in ["rows?route=items&partition=nl&version=2", "diff?route=items&partition=nl&from=2&to=3"] {
+        let Page { status, text, .. } = visitor.ask("GET", stale, "");
+        assert!(status == 404 && text.contains("is no longer kept"), "{stale}: {text}");
+    }
+
+    scene.write("erpsync.yaml", scene.config(ODATA).replace("  items:", "  others:"));
+    scene.call(&["apply"]).exits(0);
+    assert!(visitor.ask("GET", "plan", "").text.contains("erpsync purge items"));
+}

@@ -34,10 +34,11 @@ pub(super) async fn after_commit(process: &Process, writes: &[Write]) {
         let holder = Holder { worker: process.id, fence, released: false, took_over, must_resume_at };
         world.auditor.ledger().leases.insert(job.clone(), holder);
     }
-    // Anybody may ask for a job, or remove a notice that is published.
+    // Anybody may ask for a job, plan a chore, or remove a notice that is published.
     let published = |write: &Write| write.key.collection == "notices" && write.value.is_none();
-    let only_asks =
-        writes.iter().all(|write| write.key.name == "job" || write.key.collection == ALARMS || published(write));
+    let plans = |write: &Write| write.key.collection == "chores" && write.value.is_some();
+    let asks = |write: &Write| write.key.name == "job" || write.key.collection == ALARMS;
+    let only_asks = writes.iter().all(|write| asks(write) || plans(write) || published(write));
     match world.auditor.ledger().leases.get_mut(&job) {
         Some(holder) if holder.worker == process.id && !holder.released => {
             holder.released = lease.is_some_and(|lease| lease["expires_at"].is_null());

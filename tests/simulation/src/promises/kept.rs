@@ -70,7 +70,10 @@ pub(crate) async fn after_file_removal(world: &World, path: &Path) {
             world.breaks(Promise::Kept, format!("{path} is removed, but a reader may have begun on it at {at}"));
         }
         if files_in_use(world, Some(route)).await.is_none_or(|used| used.contains(path.as_ref())) {
-            world.breaks(Promise::Kept, format!("{path} is removed, but a version or a held delete needs it"));
+            world.breaks(
+                Promise::Kept,
+                format!("{path} is removed, but a version, a held delete or a parked item needs it"),
+            );
         }
     }
 }
@@ -89,7 +92,7 @@ async fn records(world: &World, collection: String) -> Vec<Value> {
 
 /// `None` if an index is missing.
 async fn files_in_use(world: &World, route: Option<&str>) -> Option<BTreeSet<String>> {
-    let mut layers = Vec::new();
+    let (mut layers, mut contents) = (Vec::new(), Vec::new());
     for Place { route, partition } in world.plan.places().filter(|it| route.is_none_or(|route| it.route == route)) {
         for mut version in records(world, format!("versions#{route}#{partition}")).await {
             layers.extend(serde_json::from_value::<Vec<Layer>>(version["layers"].take()).expect("layers"));
@@ -97,8 +100,13 @@ async fn files_in_use(world: &World, route: Option<&str>) -> Option<BTreeSet<Str
         for mut state in records(world, format!("partitions#{route}")).await {
             layers.extend(serde_json::from_value::<Option<Layer>>(state["held"]["rows"].take()).expect("a layer"));
         }
+        for stray in records(world, format!("strays#{route}")).await {
+            contents.extend(stray["content"]["file"].as_str().map(str::to_owned));
+        }
     }
-    Replica::new(world.objects.clone()).paths_of(&layers).await.ok()
+    let mut paths = Replica::new(world.objects.clone()).paths_of(&layers).await.ok()?;
+    paths.extend(contents);
+    Some(paths)
 }
 
 pub(crate) async fn files(world: &World) -> Vec<String> {
