@@ -1,5 +1,6 @@
 """Has dlt load the OData items as Arrow tables, which spares it its work on each row."""
 
+import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,13 +17,12 @@ base_url, path, rows_at, link_at = sys.argv[1:]
 def items() -> Iterator[Any]:
     url = base_url + path
     while url:
-        body = requests.get(url).content
-        # Arrow parses the whole reply as one record, so no row becomes a Python object.
-        options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(body) + 1)
-        reply = pyarrow.json.read_json(pyarrow.BufferReader(body), read_options=options)
-        link = link_at.strip("'")
-        url = reply[link][0].as_py() if link in reply.column_names else ""
-        yield pyarrow.Table.from_struct_array(reply[rows_at][0].values).drop_columns("@odata.etag")
+        head, _, rest = requests.get(url).content.partition(f'"{rows_at}":['.encode())
+        rows, _, tail = rest.rpartition(b"]")
+        url = json.loads(head + b'"":0' + tail).get(link_at.strip("'"))
+        # As JSON lines, Arrow parses the rows itself, and none becomes a Python object.
+        lines = pyarrow.BufferReader(rows.replace(b',{"@odata.etag"', b'\n{"@odata.etag"'))
+        yield pyarrow.json.read_json(lines, pyarrow.json.ReadOptions(use_threads=False)).drop_columns("@odata.etag")
 
 
 pipeline = dlt.pipeline(
