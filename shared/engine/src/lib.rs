@@ -12,6 +12,7 @@ mod handed;
 mod inbox;
 mod jobs;
 mod loops;
+mod neighbours;
 mod notices;
 mod operations;
 mod partition;
@@ -22,6 +23,7 @@ mod strays;
 mod switch;
 mod tick;
 mod upkeep;
+mod usage;
 mod wide;
 
 use std::sync::Arc;
@@ -47,6 +49,7 @@ pub use read::ReadSizes;
 pub use retention::Periods;
 pub use run::{RunAction, RunApproach, RunState, RunTotals, RunTrigger};
 pub use tick::Ticked;
+pub use usage::{Meter, Usage};
 
 /// What an engine runs on.
 pub struct Platform {

@@ -11,10 +11,10 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::Engine;
 use crate::error::{Error, Result};
 use crate::fields::SchemaChange;
 use crate::read::Bookmark;
+use crate::{Engine, neighbours};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Partition {
@@ -241,8 +241,8 @@ impl Engine {
         places: &[Place<'a>],
         item_key: impl Fn(Place<'a>) -> ItemKey,
     ) -> Result<Vec<T>> {
-        let stored = self.db.get_many(&places.iter().copied().map(item_key).collect::<Vec<_>>()).await?;
-        Ok(stored.into_iter().map(|stored| stored.map(|stored| stored.record).unwrap_or_default()).collect())
+        let keys: Vec<ItemKey> = places.iter().copied().map(item_key).collect();
+        Ok(neighbours::get_many(&self.db, &keys).await?.into_iter().map(Option::unwrap_or_default).collect())
     }
 
     pub(crate) async fn partition(&self, place: Place<'_>) -> Result<Partition> {

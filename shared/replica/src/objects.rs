@@ -1,5 +1,6 @@
-use std::sync::Arc;
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
 use erpsync_core::Digest;
@@ -54,16 +55,27 @@ impl Limits {
 #[derive(Clone, Debug)]
 pub struct Folder {
     prefix: Path,
-    count: Arc<AtomicU64>,
+    /// Of each name that it has handed out.
+    extensions: Arc<Mutex<Vec<&'static str>>>,
 }
 
 impl Folder {
     pub fn new(prefix: String) -> Self {
-        Self { prefix: Path::from(prefix), count: Arc::default() }
+        Self { prefix: Path::from(prefix), extensions: Arc::default() }
     }
 
-    pub(crate) fn next_path(&self, extension: &str) -> Path {
-        let number = self.count.fetch_add(1, Relaxed);
+    pub(crate) fn next_path(&self, extension: &'static str) -> Path {
+        let mut extensions = self.extensions.lock().unwrap_or_else(PoisonError::into_inner);
+        extensions.push(extension);
+        self.path(extensions.len() - 1, extension)
+    }
+
+    pub(crate) fn paths_so_far(&self) -> BTreeSet<Path> {
+        let extensions = self.extensions.lock().unwrap_or_else(PoisonError::into_inner);
+        extensions.iter().enumerate().map(|(number, extension)| self.path(number, extension)).collect()
+    }
+
+    fn path(&self, number: usize, extension: &str) -> Path {
         self.prefix.clone().join(format!("{number:06}.{extension}"))
     }
 }

@@ -95,8 +95,16 @@ impl Replica {
     ///
     /// Nothing is deleted if the index of a kept layer cannot be read. It is safe to repeat.
     pub async fn remove_unused(&self, prefix: &str, keep: &[Layer]) -> Result<()> {
-        let mut unused: BTreeSet<Path> =
-            self.store.list(Some(&Path::from(prefix))).map_ok(|object| object.location).try_collect().await?;
+        let listed = self.store.list(Some(&Path::from(prefix))).map_ok(|object| object.location).try_collect().await?;
+        self.remove_unused_among(listed, keep).await
+    }
+
+    /// The same for the objects that `folder` has named. It needs no listing, which S3 bills like a write.
+    pub async fn remove_unused_of(&self, folder: &Folder, keep: &[Layer]) -> Result<()> {
+        self.remove_unused_among(folder.paths_so_far(), keep).await
+    }
+
+    async fn remove_unused_among(&self, mut unused: BTreeSet<Path>, keep: &[Layer]) -> Result<()> {
         if !unused.is_empty() {
             let used = self.paths_of(keep).await?;
             unused.retain(|path| !used.contains(path.as_ref()));

@@ -4,7 +4,6 @@ mod sorter;
 mod tally;
 
 use erpsync_core::events::{Batch, DueBatch};
-use erpsync_core::job::Job;
 use erpsync_core::store::{Expect, Stored, Write, limits};
 
 use self::sorter::{Sorted, Sorter};
@@ -19,12 +18,9 @@ use crate::{inbox, loops};
 const BATCHES_PER_STEP: usize = limits::WRITES_PER_COMMIT - 2;
 const EVENTS_PER_STEP: usize = 2000;
 
-pub(crate) async fn work(slice: &Slice<'_>, job: Job, connection: &str) -> Result<Outcome> {
+/// The job's request has been taken, so whoever stores a batch from here on asks anew.
+pub(crate) async fn work(slice: &Slice<'_>, connection: &str) -> Result<Outcome> {
     let engine = slice.engine;
-    // From here on, whoever stores a batch asks anew.
-    if job.pending.is_some() {
-        slice.update_job(Vec::new(), |job| job.pending = None).await?;
-    }
     loop {
         let mut page = engine.db.range::<DueBatch>(&DueBatch::range(connection, BATCHES_PER_STEP)).await?;
         match page.first().map(|first| first.record.due_at) {

@@ -146,8 +146,15 @@ impl Slice<'_> {
         if !job.is_open() || job.resting_until(self.engine.now()).is_some() {
             return self.close(job.rest.map_or(Outcome::Done, Outcome::Rest)).await;
         }
-        if job.urgent || job.rest.is_some() {
+        // One transaction wakes the job and takes its request, unless the job must choose when to do that.
+        let take: Option<fn(&mut Job)> = match self.id {
+            JobId::Run(_) => Some(run::take_request),
+            JobId::Events(_) | JobId::Upkeep(_) | JobId::CleanUp => Some(|job| job.pending = None),
+            JobId::Read { .. } | JobId::Deliver(_) => None,
+        };
+        if job.urgent || job.rest.is_some() || (take.is_some() && job.pending.is_some()) {
             let wake = |job: &mut Job| {
+                take.inspect(|take| take(job));
                 if job.urgent {
                     runaway::forgive(job);
                 }
@@ -159,7 +166,7 @@ impl Slice<'_> {
             JobId::Run(id) => run::work(self, job, id).await?,
             JobId::Read { route, partition } => read::work(self, job, route, partition).await?,
             JobId::Deliver(lane) => deliver::work(self, job, lane).await?,
-            JobId::Events(connection) => events::work(self, job, connection).await?,
+            JobId::Events(connection) => events::work(self, connection).await?,
             JobId::Upkeep(connection) => upkeep::work(self, connection).await?,
             JobId::CleanUp => retention::work(self).await?,
         };

@@ -36,7 +36,11 @@ impl Reader<'_> {
         needed.extend(self.state.held.iter().map(|held| held.rows.clone()));
         let folder = self.place.folder(self.progress.ticket);
         let mut writes = vec![Write::delete(checkpoint_key(self.slice), Expect::Anything)];
-        if let Err(error) = self.engine.replica.remove_unused(&folder, &needed).await {
+        let removed = match self.resumed {
+            true => self.engine.replica.remove_unused(&folder, &needed).await,
+            false => self.engine.replica.remove_unused_of(&self.folder, &needed).await,
+        };
+        if let Err(error) = removed {
             tracing::warn!(%folder, %error, "files that are no longer needed could not be removed");
             writes.push(Chore::segments(self.place).due(self.engine.after_grace()));
         }

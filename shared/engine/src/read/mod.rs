@@ -99,6 +99,8 @@ struct Reader<'a> {
     rows: RowReader,
     replica: Replica,
     folder: Folder,
+    /// Whether an earlier slice has worked on this read, and so may have left files in a folder of its own.
+    resumed: bool,
     state: Partition,
     progress: Checkpoint,
     /// `progress` can be ahead of what is stored in objects. This never is.
@@ -143,6 +145,7 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
         replica: engine.replica.clone().with_limits(engine.sizes.limits),
         // Tickets and fences start again after a purge, and no name may ever come twice.
         folder: Folder::new(format!("{}/{}-{:08x}", place.folder(ticket), slice.fence(), engine.db.random() >> 32)),
+        resumed,
         state,
         saved: progress.clone(),
         progress,

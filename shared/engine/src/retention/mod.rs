@@ -99,7 +99,6 @@ impl Trouble {
 
 pub(crate) async fn work(slice: &Slice<'_>) -> Result<Outcome> {
     let engine = slice.engine;
-    slice.update_job(Vec::new(), |job| job.pending = None).await?;
     loop {
         let (mut page, mut subjects) =
             (engine.db.range::<Chore>(&Chore::range(CHORES_AT_ONCE)).await?, BTreeSet::new());

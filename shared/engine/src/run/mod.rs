@@ -43,15 +43,13 @@ struct Runner<'a> {
     run: Run,
 }
 
-pub(crate) async fn work(slice: &Slice<'_>, mut job: Job, id: &str) -> Result<Outcome> {
+/// A cancellation stays with the job until the run has ended.
+pub(crate) fn take_request(job: &mut Job) {
+    job.current = job.pending.take().filter(|ask| ask.request == Request::Cancel).or(job.current.take());
+}
+
+pub(crate) async fn work(slice: &Slice<'_>, job: Job, id: &str) -> Result<Outcome> {
     let engine = slice.engine;
-    if job.pending.is_some() {
-        // A cancellation stays with the job until the run has ended.
-        let take = |job: &mut Job| {
-            job.current = job.pending.take().filter(|ask| ask.request == Request::Cancel).or(job.current.take())
-        };
-        job = slice.update_job(Vec::new(), take).await?;
-    }
     // A job that it once watched can wake a run that is no longer kept.
     let Some(Stored { record: run, .. }) = engine.db.get::<Run>(&Run::item_key(id)).await? else {
         return Ok(Outcome::Done);

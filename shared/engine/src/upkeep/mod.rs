@@ -64,7 +64,6 @@ fn interval(connection: &Connection) -> Option<Duration> {
 
 pub(crate) async fn work(slice: &Slice<'_>, name: &str) -> Result<Outcome> {
     let engine = slice.engine;
-    slice.update_job(Vec::new(), |job| job.pending = None).await?;
     let (revision, config) = engine.active_config().await?;
     let Some((connection, interval)) = config.connections.get(name).and_then(|it| Some((it, interval(it)?))) else {
         return Ok(Outcome::Done);
