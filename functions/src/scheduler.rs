@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use erpsync_core::job::RunType;
 use erpsync_core::platform::PlatformError;
-use erpsync_engine::{Engine, NewToken, Operator, RunOptions};
+use erpsync_engine::{Engine, Meter, NewToken, Operator, RunOptions};
 use jiff::Timestamp;
 use lambda_runtime::Diagnostic;
 use serde::Deserialize;
@@ -34,11 +34,16 @@ struct TokenPayload {
 pub struct Scheduler {
     engine: Arc<Engine>,
     metrics: Metrics,
+    meter: Meter,
 }
 
 impl Scheduler {
     pub fn new(deployment: &Deployment) -> Result<Self, PlatformError> {
-        Ok(Self { engine: Arc::new(deployment.engine()?), metrics: deployment.metrics() })
+        Ok(Self {
+            engine: Arc::new(deployment.engine()?),
+            metrics: deployment.metrics(),
+            meter: deployment.meter.clone(),
+        })
     }
 
     fn operator(&self) -> Operator {
@@ -47,7 +52,8 @@ impl Scheduler {
 
     /// The answer may hold a token, so it is never logged.
     pub async fn handle(&self, payload: Value, deadline: Timestamp) -> Result<Value, Diagnostic> {
-        let answer = self.answer(payload, deadline).await;
+        let answer = self.meter.invocation(self.answer(payload, deadline)).await;
+        self.meter.take().log(None);
         answer.inspect_err(|failure| tracing::error!(error = failure.error_message, "the invocation failed"))
     }
 
@@ -55,7 +61,11 @@ impl Scheduler {
         if payload == json!({"tick": true}) {
             let now = self.engine.now();
             let ticked = self.engine.tick(now + deadline.duration_since(now) / 2).await.map_err(failed)?;
-            self.metrics.count(&[("Ticks", 1), ("Reminders", ticked.reminders)]);
+            self.metrics.count(&[("Ticks", 1)]);
+            // A metric is billed for each hour in which it gets a value, even a zero.
+            if ticked.reminders > 0 {
+                self.metrics.count(&[("Reminders", ticked.reminders)]);
+            }
             Ok(json!(ticked))
         } else if payload.get("route").is_some() {
             let RunPayload { route, run_type, partition } = decode(payload)?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use erpsync_aws::{SqsQueue, decode_message};
 use erpsync_core::job::JobId;
 use erpsync_core::platform::PlatformError;
-use erpsync_engine::Engine;
+use erpsync_engine::{Engine, Meter};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -49,11 +49,12 @@ pub struct Worker {
     dead_letters: SqsQueue,
     longest_slice: Duration,
     metrics: Metrics,
+    meter: Meter,
 }
 
 impl Worker {
     pub fn new(deployment: &Deployment) -> Result<Self, PlatformError> {
-        let Deployment { variables, account } = deployment;
+        let Deployment { variables, account, meter } = deployment;
         let longest_slice = match variables.optional("ERPSYNC_SLICE_MILLIS").map(str::parse::<u64>) {
             None => Duration::MAX,
             Some(Ok(millis @ 1..)) => Duration::from_millis(millis),
@@ -64,16 +65,20 @@ impl Worker {
             dead_letters: account.queue(variables.required("ERPSYNC_DEAD_LETTER_QUEUE_URL")?),
             longest_slice,
             metrics: deployment.metrics(),
+            meter: meter.clone(),
         })
     }
 
     pub async fn handle(&self, batch: SqsBatch, deadline: Timestamp) -> BatchResponse {
         let mut batch_item_failures = Vec::new();
         for message in batch.messages {
-            let is_dealt_with = match decode_message(&message.body) {
-                Ok(job) => self.work(&job, deadline).await,
-                Err(why) => self.set_aside(&message, &why).await,
+            let job = decode_message(&message.body);
+            let is_dealt_with = match &job {
+                Ok(job) => self.meter.invocation(self.work(job, deadline)).await,
+                Err(why) => self.meter.invocation(self.set_aside(&message, why)).await,
             };
+            self.meter.message(is_dealt_with);
+            self.meter.take().log(job.as_ref().ok());
             if !is_dealt_with {
                 batch_item_failures.push(Failure { item_identifier: message.id });
             }

@@ -3,8 +3,8 @@
 //! `bench-console PARTITIONS ENTRIES` fills the store, by the `erpsync.yaml` there. `bench-console` prints an address
 //! and a token as JSON, and serves until standard input ends. It works on no jobs, so `/counts` has only pages' reads.
 
-#[path = "common/counter.rs"]
-mod counter;
+#[path = "common/metered.rs"]
+mod metered;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -15,7 +15,7 @@ use std::{env, fs, io};
 use axum::Json;
 use axum::routing::get;
 use erpsync_core::job::RunType;
-use erpsync_engine::{ConfigFile, Engine, Level, NewToken, Operator, RunOptions, RunState};
+use erpsync_engine::{ConfigFile, Engine, Level, Meter, NewToken, Operator, RunOptions, RunState};
 use erpsync_sandbox::{Entity, Erp, Table, Type};
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -29,10 +29,10 @@ type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let (engine, workers, counter) = counter::open(Path::new("."))?;
+    let (engine, workers, meter) = metered::open(Path::new("."))?;
     let sizes = env::args().skip(1).map(|size| size.parse()).collect::<Result<Vec<usize>, _>>()?;
     match sizes[..] {
-        [] => serve(engine, counter).await,
+        [] => serve(engine, meter).await,
         [partitions, entries] => {
             let operator = Operator { engine: engine.clone(), name: "benchmark".into() };
             // The workers are dropped in the middle of the last run.
@@ -45,11 +45,11 @@ async fn main() -> Result<()> {
     }
 }
 
-async fn serve(engine: Arc<Engine>, counter: Arc<counter::Counter>) -> Result<()> {
+async fn serve(engine: Arc<Engine>, meter: Meter) -> Result<()> {
     let token = engine.create_token(token(format!("pages-{}", fastrand::u32(..)))).await?.token;
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     println!("{}", json!({"address": listener.local_addr()?.to_string(), "token": token}));
-    let counts = get(move || std::future::ready(Json(counter.take())));
+    let counts = get(move || std::future::ready(Json(meter.take())));
     tokio::spawn(axum::serve(listener, erpsync_api::guarded_router(engine).route("/counts", counts)).into_future());
     tokio::task::spawn_blocking(|| io::copy(&mut io::stdin(), &mut io::sink())).await??;
     Ok(())

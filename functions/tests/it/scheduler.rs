@@ -15,6 +15,7 @@ async fn the_rules_input_ticks_and_the_alarm_sees_only_ticks_that_succeed() {
     stack.aws.services().refused.push("alarms");
     assert_eq!(tick().await.unwrap_err()["errorType"], "Failed");
     assert_eq!(stack.scheduler.watched_by(properties("SilentSchedulerAlarm")), 1);
+    assert!(!stack.scheduler.output().contains("Reminders"), "a metric that is always zero is billed too");
 }
 
 #[tokio::test]

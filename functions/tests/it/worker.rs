@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use erpsync_sandbox::Fault;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::stack::{Stack, sqs_batch};
 
@@ -19,6 +19,28 @@ async fn unreadable_messages_are_set_aside_and_only_failed_ones_come_back() {
     assert_eq!(stack.aws.services().messages["DeadLetters"], unreadable);
     stack.work_off().await;
     assert_eq!(stack.products.get("A-1"), Some(json!({"name": "Anvil"})));
+}
+
+#[tokio::test]
+async fn each_invocation_logs_what_it_has_used() {
+    let stack = Stack::start().await;
+    stack.run("items").await;
+    let usage = |output: String| -> Vec<Value> {
+        let lines = output.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        lines.filter(|line| line["message"] == "usage").collect()
+    };
+
+    // The run, its job and its alarm in one transaction, and then the audit entry.
+    let started = usage(stack.scheduler.output()).pop().unwrap();
+    assert_eq!((&started["write_units"], &started["messages_sent"]), (&json!(7), &json!(1)), "{started}");
+    let turns = usage(stack.worker.output());
+    assert!(turns.iter().all(|turn| turn["messages_deleted"] == 1 && turn["millis"].as_u64() > Some(0)));
+    let read = turns.iter().find(|turn| turn["job"] == "read#items#nl").unwrap();
+    assert!(read["object_puts"].as_u64() > Some(0), "{read}");
+    assert_eq!(read["object_lists"], Value::Null, "a read of one slice knows its files");
+    let outcomes: u64 = turns.iter().filter_map(|turn| turn["outcomes"].as_u64()).sum();
+    assert_eq!(outcomes, stack.aws.services().events.len() as u64);
+    assert!(usage(stack.api.output()).iter().any(|call| call["read_units"].as_u64() > Some(0)));
 }
 
 #[tokio::test]

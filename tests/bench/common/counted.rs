@@ -1,21 +1,20 @@
 //! Runs whose use of the store and the queue is counted.
 
-#[path = "counter.rs"]
-mod counter;
+#[path = "metered.rs"]
+mod metered;
 
 use std::path::Path;
 use std::time::Duration;
 
-use erpsync_engine::{Engine, RunOptions, RunState};
+use erpsync_engine::{Engine, RunOptions, RunState, Usage};
 
-use self::counter::Counts;
 use crate::Result;
 
 /// Works on the jobs that `calls` asks for, and gives the counts.
-pub(crate) async fn counted(folder: &Path, calls: impl AsyncFnOnce(&Engine) -> Result<()>) -> Result<Counts> {
-    let (engine, workers, counter) = counter::open(folder)?;
+pub(crate) async fn counted(folder: &Path, calls: impl AsyncFnOnce(&Engine) -> Result<()>) -> Result<Usage> {
+    let (engine, workers, meter) = metered::open(folder)?;
     workers.work_during(engine.clone(), calls(&engine)).await??;
-    Ok(counter.take())
+    Ok(meter.take())
 }
 
 /// Runs the route `items`, which must update so many rows. Each look at the run counts among the reads.

@@ -55,7 +55,7 @@ class Visitor:
             text = self.get(address, page.status)
             ms = (time.monotonic() - began) * 1000
             counts = json.loads(self.get("counts"))
-            yield Answer(ms, counts.get("reads", 0), counts.get("items read", 0))
+            yield Answer(ms, counts["reads"], counts["items_read"])
             if not (link := NEXT_PART.search(text)):
                 break
             address = html.unescape(link[1])

@@ -20,7 +20,8 @@ def companies() -> list[Target]:
         print(f"{name}: {run['seconds']:.2f} s, {run['requests']:,} source requests")
     live = figures["runs"]["live"]
     expect("the rows that the trickle updated", live["updated"], figures["with_events"])
-    print("a live run takes", ", ".join(f"{count:,} {what}" for what, count in figures["counts"].items()), "\n")
+    counts = [f"{count:,} {what.replace('_', ' ')}" for what, count in figures["counts"].items() if count]
+    print("a live run takes", ", ".join(counts), "\n")
     return [Target("the number of companies without events that were asked", live["quiet_companies_asked"], 0, "")]
 
 
