@@ -41,6 +41,8 @@ fn event(entry: &Value) -> Option<Event> {
         Some(fields) if fields.len() == 1 => fields.values().next()?.clone(),
         Some(fields) if fields.len() > 1 => fields
             .iter()
+            // serde_json cannot read back an object that begins with one of its own names.
+            .filter(|(name, _)| !name.starts_with("$serde_json::"))
             .filter(|(_, it)| it.is_number() || it.as_str().is_some_and(|text| !text.is_empty()))
             .map(|(name, it)| (name.clone(), it.clone()))
             .collect(),
