@@ -30,7 +30,8 @@ fn setting(name: &str, default: u64) -> u64 {
 fn scene() -> Scene {
     let scene = Scene::new(ODATA);
     let (erp, shop) = (scene.erp.url(), scene.shop.url());
-    let read = "source: {connection: erp, entity: Items, key: Code, changed: ModifiedAt}
+    // A long overlap would find the changes of lost events too.
+    let read = "source: {connection: erp, entity: Items, key: Code, changed: ModifiedAt, overlap: 5s}
     triggers: [{event: [created, changed, deleted]}, {every: 5s}]";
     scene.activate(&format!(
         "version: 1
@@ -47,8 +48,8 @@ routes:
     target: {{connection: desk, {FIND_CREATE_UPDATE}}}"
     ));
     scene.set_secret("HOOK", "open-sesame");
-    scene.stock(KEYS / 2);
     scene.erp.clock().follow_real_time();
+    (0..KEYS / 2).for_each(|number| scene.items.put_at(item(number), "2020-01-01T00:00:00Z"));
     scene.call(&["run", "--all"]).exits(0);
     for route in ROUTES {
         scene.call(&["resume", route]).exits(0);
