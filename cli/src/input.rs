@@ -1,5 +1,6 @@
 //! Reads the configuration and what else a person hands in.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
@@ -22,7 +23,13 @@ pub(crate) fn read_up_to(from: impl Read, most_bytes: u64, limit: &str) -> std::
         return Err(format!("it is larger than the limit of {limit}"));
     }
     match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(text.into_owned()),
+        // The input may be hundreds of megabytes, so UTF-8 is not copied.
+        (Cow::Borrowed(text), _, false) => {
+            let byte_order_mark = bytes.len() - text.len();
+            bytes.drain(..byte_order_mark);
+            String::from_utf8(bytes).map_err(|error| error.to_string())
+        }
+        (Cow::Owned(text), _, false) => Ok(text),
         (text, ..) => {
             let line = text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count() + 1;
             Err(format!("line {line} is not UTF-8; save it with the encoding UTF-8"))

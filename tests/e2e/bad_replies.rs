@@ -108,3 +108,10 @@ fn failed_read_looks_empty() {
     assert_has(&scene.run_full().exits(3).json()["totals"], json!({"deleted": 0, "held_deletes": 100}));
     scene.assert_in_step();
 }
+
+#[test]
+fn a_reply_with_millions_of_rows_is_refused_before_they_fill_the_memory() {
+    let scene = Scene::new(ODATA);
+    scene.erp.when(is_page).then(Fault::reply(200, &[], &format!(r#"{{"value":[{}0]}}"#, "0,".repeat(3_000_000))));
+    scene.call(&["run", "items"]).exits(1).tells(&["the reply has more than 3000000 rows"]);
+}

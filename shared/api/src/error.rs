@@ -67,7 +67,11 @@ pub(crate) async fn as_json(response: Response) -> Response {
     }
     let (mut parts, body) = response.into_parts();
     let text = axum::body::to_bytes(body, TEXT_BYTES).await.unwrap_or_default();
-    let why = if text.is_empty() { parts.status.to_string() } else { String::from_utf8_lossy(&text).into_owned() };
+    let why = match parts.status {
+        StatusCode::PAYLOAD_TOO_LARGE => format!("the body is larger than {} MiB", crate::BODY_BYTES >> 20),
+        status if text.is_empty() => status.to_string(),
+        _ => String::from_utf8_lossy(&text).into_owned(),
+    };
     parts.headers.remove(header::CONTENT_TYPE);
     parts.headers.remove(header::CONTENT_LENGTH);
     (parts.headers, refusal(parts.status, why)).into_response()

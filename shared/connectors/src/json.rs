@@ -13,6 +13,8 @@ use serde_json::{Map, Value};
 use crate::http::Reply;
 
 const ERROR_MEMBERS: [&str; 3] = ["error", "errors", "odata.error"];
+/// A row takes memory however short it is, so the limit on a reply's bytes is not enough.
+const MAX_ROWS: usize = 3_000_000;
 
 /// A reply that holds a list of rows.
 pub(crate) struct Listing {
@@ -33,6 +35,9 @@ impl Listing {
         let mut found = None;
         let mut parser = serde_json::Deserializer::from_str(text(&reply)?);
         let envelope = Split { paths: paths.to_vec(), rows: &mut found }.deserialize(&mut parser);
+        if found.as_ref().is_some_and(|rows| rows.len() > MAX_ROWS) {
+            return Err(reply.malformed(format!("the reply has more than {MAX_ROWS} rows; read it in smaller pages")));
+        }
         let envelope = envelope.and_then(|envelope| parser.end().map(|()| envelope));
         let envelope = envelope.map_err(|error| not_json(&reply, &error))?;
         if !vouched {
@@ -203,6 +208,10 @@ impl<'de> Visitor<'de> for Split<'_, 'de> {
         let mut rows = Vec::new();
         while let Some(row) = items.next_element()? {
             rows.push(row);
+            if rows.len() > MAX_ROWS {
+                *self.rows = Some(rows);
+                return Err(A::Error::custom("too many rows"));
+            }
         }
         if self.paths.iter().any(|path| path.is_empty()) && self.rows.replace(rows).is_some() {
             return Err(A::Error::custom("a second list of rows"));

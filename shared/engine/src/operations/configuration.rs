@@ -119,7 +119,7 @@ impl Engine {
         if !erpsync_config::is_secret_name(name) {
             // Not echoed, since what stands in a name's place may be the secret itself.
             return Err(Error::Invalid(
-                "a secret's name has only letters, digits and `_`, and starts with no digit".into(),
+                "a secret's name has at most 128 letters, digits and `_`, and starts with no digit".into(),
             ));
         }
         if !(1..=SECRET_BYTES).contains(&value.len()) {
