@@ -8,9 +8,9 @@ use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use erpsync_engine::{
-    Applied, AuditEntry, CheckReport, CleanUp, RemovedRoute, ConfigFile, CreatedToken, DiffQuery, Engine, Error, ExportPart, FoundRecord,
-    Listing, NewToken, PartitionResult, PartitionView, RevisionView, RouteStatus, RowDiff, RowsQuery, RunOptions,
-    RunProgress, RunView, Search, Switched, TokenView, VersionView,
+    Applied, AuditEntry, CheckReport, CleanUp, ConfigFile, CreatedToken, DiffQuery, Engine, Error, ExportPart,
+    FoundRecord, Listing, NewToken, PartitionResult, PartitionView, RemovedRoute, RevisionView, RouteStatus, RowDiff,
+    RowsQuery, RunOptions, RunProgress, RunView, Search, Switched, TokenView, VersionView,
 };
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -200,7 +200,10 @@ pub(crate) async fn search(engine: Shared, search: Query<Search>) -> Answer<List
     Ok(Json(engine.search(&search, TIME_PER_PART).await?))
 }
 
-pub(crate) async fn purge(Acting(operator): Acting, route: Path<String>) -> Result<(StatusCode, Json<RemovedRoute>), ApiError> {
+pub(crate) async fn purge(
+    Acting(operator): Acting,
+    route: Path<String>,
+) -> Result<(StatusCode, Json<RemovedRoute>), ApiError> {
     Ok((StatusCode::ACCEPTED, Json(operator.purge(&route).await?)))
 }
 

@@ -61,10 +61,13 @@ impl Reader<'_> {
 
     /// `route` has a `target` that names a database.
     pub(super) fn mirror(&mut self, route: &Section, connections: &Connections, map: Option<&Value>) -> Option<Mirror> {
-        let section = self.section(route.get("target")?, "a postgres target", &[&["connection"], TABLE_KEYS].concat())?;
+        let section =
+            self.section(route.get("target")?, "a postgres target", &[&["connection"], TABLE_KEYS].concat())?;
         let owner = "a route to a postgres table";
         self.forbid(route, &["required", "released", "skip"], owner, "remove it; `source.filter` leaves rows out");
-        if let Some(node) = route.get("map").filter(|_| map.is_some_and(|map| !map.is_object() || map.get("$each").is_some())) {
+        if let Some(node) =
+            route.get("map").filter(|_| map.is_some_and(|map| !map.is_object() || map.get("$each").is_some()))
+        {
             self.error(node, "a table needs a `map` with a field for each column", "write it as in `name: ${Name}`");
         }
         for at in self.mentions.drain(..).map(|mention| mention.at).collect::<Vec<_>>() {
@@ -85,7 +88,8 @@ impl Reader<'_> {
 
     fn table(&mut self, node: &Node) -> Option<(Option<String>, String)> {
         let written = self.literal(node)?;
-        let (schema, table) = written.split_once('.').map_or((None, &*written), |(schema, table)| (Some(schema), table));
+        let (schema, table) =
+            written.split_once('.').map_or((None, &*written), |(schema, table)| (Some(schema), table));
         let is_name = |name: &str| (1..=Mirror::NAME_BYTES).contains(&name.len()) && !name.contains(['\0', '.']);
         if !is_name(table) || !schema.is_none_or(is_name) {
             let mend = format!("write `table` or `schema.table`, with at most {} bytes for each", Mirror::NAME_BYTES);
@@ -100,7 +104,11 @@ impl Reader<'_> {
     fn column_name(&mut self, node: &Node) -> Option<String> {
         let mend = format!("use at most {} bytes, and not `_key` or a system column", Mirror::NAME_BYTES);
         let name = self.literal(node)?;
-        if Mirror::is_column_name(&name) { Some(name) } else { self.refuse(node, "this cannot be the name of a column", mend) }
+        if Mirror::is_column_name(&name) {
+            Some(name)
+        } else {
+            self.refuse(node, "this cannot be the name of a column", mend)
+        }
     }
 
     fn columns(&mut self, node: &Node, map: Option<&Value>) -> Option<Vec<(String, ColumnType)>> {
@@ -111,7 +119,10 @@ impl Reader<'_> {
                 return self.refuse(entry.key_at, format!("`{}` is not a top-level field of `map`", entry.key), mend);
             }
             let kind = ColumnType::parse(&self.text(&entry.value)?);
-            Some((entry.key.to_string(), kind.or_else(|| self.refuse(&entry.value, "this is not a column's type", TYPES))?))
+            Some((
+                entry.key.to_string(),
+                kind.or_else(|| self.refuse(&entry.value, "this is not a column's type", TYPES))?,
+            ))
         };
         Some(entries.into_iter().filter_map(column).collect())
     }

@@ -11,8 +11,10 @@ use super::templates::{Sees, reads};
 use super::yaml::Node;
 use crate::suggest;
 
-const KEYS: &[&str] =
-    &["source", "map", "required", "released", "skip", "target", "priority", "lane", "triggers", "dispatch", "refresh", "keep"];
+const KEYS: &[&str] = &[
+    "source", "map", "required", "released", "skip", "target", "priority", "lane", "triggers", "dispatch", "refresh",
+    "keep",
+];
 const DEFAULT_PRIORITY: i32 = 100;
 const MOST_VERSIONS_KEPT: u64 = 1_000_000;
 const MOST_DAYS_KEPT: u32 = 36_500;
@@ -88,7 +90,11 @@ impl Reader<'_> {
 
     fn keep(&mut self, node: &Node) -> Option<Keep> {
         if node.scalar().is_some() {
-            return self.refuse(node, "`keep` takes a number of versions and of days", "write `{versions: 10, days: 7}`");
+            return self.refuse(
+                node,
+                "`keep` takes a number of versions and of days",
+                "write `{versions: 10, days: 7}`",
+            );
         }
         let (section, usual) = (self.section(node, "`keep`", &["versions", "days"])?, Keep::default());
         let versions = self.optional(&section, "versions", |this, node| this.whole(node, 1..=MOST_VERSIONS_KEPT));

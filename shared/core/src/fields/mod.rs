@@ -153,7 +153,11 @@ mod tests {
             (FieldType::Date, r#""2031-05-06T00:00:00Z""#, Typed::Date("2031-05-06".parse().unwrap())),
             (FieldType::Time, r#""PT13H20M""#, Typed::Time("13:20".parse().unwrap())),
             (FieldType::DateTime, r#""\/Date(86400000)\/""#, Typed::DateTime("1970-01-02".parse().unwrap())),
-            (FieldType::Timestamp, r#""2031-05-06T14:00""#, Typed::Timestamp("2031-05-06T14:00".parse().unwrap(), Offset::constant(2))),
+            (
+                FieldType::Timestamp,
+                r#""2031-05-06T14:00""#,
+                Typed::Timestamp("2031-05-06T14:00".parse().unwrap(), Offset::constant(2)),
+            ),
             (FieldType::Date, r#""/Date(253402214400000)/""#, Typed::Date(Date::MAX)),
             (FieldType::Uuid, r#""00000000-0000-0000-0000-0000000000fF""#, Typed::Uuid(255)),
             (FieldType::Boolean, "null", Typed::Null),

@@ -131,7 +131,8 @@ impl Slice<'_> {
                 // If this fails too, the lease lapses by itself.
                 let released = self.lease.release(Vec::new()).await;
                 // What a replaced worker misses may well have been cleaned up since.
-                let is_replaced = matches!((&error, released), (Error::Store(StoreError::Refused(_)), Err(Error::LeaseLost)));
+                let is_replaced =
+                    matches!((&error, released), (Error::Store(StoreError::Refused(_)), Err(Error::LeaseLost)));
                 return if is_replaced { Ok(()) } else { Err(error) };
             }
         }

@@ -117,7 +117,8 @@ impl Engine {
                 }
             };
             let (as_stored, mut before) = (saved.config.clone(), None);
-            let is_blocked = |name: &&String| as_stored.routes.contains_key(*name) && !matches!(change, Change::Draft(_));
+            let is_blocked =
+                |name: &&String| as_stored.routes.contains_key(*name) && !matches!(change, Change::Draft(_));
             if let Some(name) = revisions.purging.iter().find(is_blocked) {
                 return Err(Error::Invalid(format!(
                     "route `{name}` is being purged; `erpsync purge {name}` waits for the end, and then it can be added again"

@@ -97,7 +97,8 @@ impl Engine {
             }
             let Some(number) = version.or(state.version) else { return Ok(Vec::new()) };
             if number == 0 || Some(number) > state.version {
-                let has = state.version.map_or("it has none yet".to_owned(), |ready| format!("the ready one is {ready}"));
+                let has =
+                    state.version.map_or("it has none yet".to_owned(), |ready| format!("the ready one is {ready}"));
                 return Err(Error::NotFound(format!("{place} has no version {number}; {has}")));
             }
             match self.db.get::<Version>(&place.version_key(number)).await? {
@@ -120,7 +121,8 @@ impl Engine {
 
     /// The number of the oldest version that a partition still has.
     pub async fn oldest_version(&self, route: &str, partition: &str) -> Result<Option<u64>> {
-        let first = Range { collection: Place { route, partition }.version_key(0).collection, limit: 1, ..Range::default() };
+        let first =
+            Range { collection: Place { route, partition }.version_key(0).collection, limit: 1, ..Range::default() };
         Ok(self.db.range::<Version>(&first).await?.pop().map(|stored| stored.record.number))
     }
 }

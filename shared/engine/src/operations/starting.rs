@@ -104,7 +104,9 @@ impl RunOptions {
                 )));
             }
             if self.baseline && route.mirror.is_some() {
-                return Err(Error::Invalid(format!("route `{name}` mirrors whole versions, so it takes no --baseline")));
+                return Err(Error::Invalid(format!(
+                    "route `{name}` mirrors whole versions, so it takes no --baseline"
+                )));
             }
             if self.action != RunAction::Read && !takes_passes(route) {
                 return Err(Error::Invalid(format!("route `{name}` has no target")));
