@@ -37,7 +37,7 @@ impl List {
 
     fn page(&self, first: usize) -> String {
         let (end, mut text) = (self.rows.min(first + self.page_size), String::with_capacity(self.page_size * 500));
-        let next = (end < self.rows).then(|| format!("{}/nl/rest/Items?offset={end}", self.url));
+        let next = (end < self.rows).then(|| format!("{}/nl/rest/Items?cursor={end}", self.url));
         let _ = write!(text, r#"{{"next":{},"data":["#, json!(next));
         for number in first..end {
             text.push_str(if number == first { "" } else { "," });
@@ -72,7 +72,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
 
     let answer = async move |Query(query): Query<HashMap<String, String>>| {
         let ready_at = tokio::time::Instant::now() + Duration::from_millis(delay as u64);
-        let page = list.page(query.get("offset").and_then(|offset| offset.parse().ok()).unwrap_or(0));
+        let page = list.page(query.get("cursor").and_then(|cursor| cursor.parse().ok()).unwrap_or(0));
         tokio::time::sleep_until(ready_at).await;
         ([("content-type", "application/json")], page)
     };
