@@ -12,7 +12,7 @@ use super::record::EARLY;
 use super::selection::PLACES_PER_GROUP;
 use super::{READS, Run, RunAction, RunTrigger, Runner, Stage, TICKETS_PER_READ, Ticket};
 use crate::configs;
-use crate::deliver::Destination;
+use crate::deliver::{Destination, Entry};
 use crate::error::Result;
 use crate::jobs::{Outcome, Writer};
 use crate::partition::{Place, ReadResult};
@@ -212,13 +212,29 @@ impl Runner<'_> {
         }
         // On a resumed route, what a read has queued must not wait for a run that will never ask.
         let Some(place) = ticket.place() else { return Ok(()) };
-        if let Some(result) = self.result_of(place).await? {
-            if let Some(destination) = Destination::of(&self.config, place)?.filter(|_| result.queued > 0) {
-                engine.ask(&JobId::Deliver(destination.lane), Request::Deliver(DeliverRequest::default())).await?;
-            }
-            Writer::Worker(self.slice).start_runs_of_fed(place.partition, &result.fed).await?;
+        let (has_queued, fed) = match self.result_of(place).await? {
+            Some(result) => (result.queued > 0, result.fed),
+            None => self.left_by_read_under_way(place, ticket).await?,
+        };
+        if let Some(destination) = Destination::of(&self.config, place)?.filter(|_| has_queued) {
+            engine.ask(&JobId::Deliver(destination.lane), Request::Deliver(DeliverRequest::default())).await?;
         }
-        Ok(())
+        Writer::Worker(self.slice).start_runs_of_fed(place.partition, &fed).await
+    }
+
+    /// A read leaves its entries, and the routes that it has fed, to the run a moment before its result says so.
+    async fn left_by_read_under_way(&self, place: Place<'_>, ticket: &Ticket) -> Result<(bool, BTreeSet<String>)> {
+        let (engine, route, mut fed) = (self.slice.engine, &self.config.routes[place.route], BTreeSet::new());
+        if JobUpdate::read(&engine.db, &ticket.job).await?.job.pending.is_some_and(|ask| ask.ticket == ticket.number) {
+            return Ok((false, fed));
+        }
+        for other in route.dispatches_to().into_iter().chain(route.refresh.iter().map(|rule| rule.route.clone())) {
+            let partition = self.config.partition_in(&self.config.routes[&other], place.partition);
+            if engine.has_inbox(Place { route: &other, partition }).await? {
+                fed.insert(other);
+            }
+        }
+        Ok((engine.has_any(Entry::range(place.route, Some(place.partition), None, 1)).await?, fed))
     }
 }
 

@@ -65,6 +65,8 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, id: &str) -> Result<Outcom
     let mut runner = Runner { slice, config, run };
     if job.current.is_some() && runner.run.stage != Stage::Cancelling {
         runner.enter(Stage::Cancelling);
+        // From here on, no read leaves anything to this run.
+        slice.commit(vec![Write::put(Run::item_key(id), &runner.run, Expect::Anything)]).await?;
     }
     let outcome = runner.advance().await?;
     let mut writes = vec![Write::put(Run::item_key(id), &runner.run, Expect::Anything)];
