@@ -23,7 +23,7 @@ use tokio::time::{Instant, sleep};
 pub(crate) use self::storm::{edit_any_row, edit_row};
 use crate::faults::{Fault, Sight, Worker};
 use crate::plan::{Feed, Place, Plan};
-use crate::promises::{Promise, acknowledged, converges, cost, dispatched, goes_on, handed, kept, trickle};
+use crate::promises::{Promise, acknowledged, converges, cost, deletes, dispatched, goes_on, handed, kept, trickle};
 use crate::world::{Tracing, World, lock};
 
 /// Longer than any back-off of the engine.
@@ -204,6 +204,9 @@ impl Simulation {
 
     pub async fn start_with(&self, options: RunOptions) -> String {
         self.world.log(format_args!("operator starts {options:?}"));
+        if options.allow_deletes {
+            deletes::allow(&self.world);
+        }
         self.operator.engine.start_run(options).await.expect("the operator meets no faults").run
     }
 

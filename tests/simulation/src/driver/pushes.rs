@@ -6,7 +6,7 @@ use std::time::Duration;
 use erpsync_engine::Error;
 use tokio::time::sleep;
 
-use crate::faults::{Sight, Worker};
+use crate::faults::{Fault, Sight, Worker};
 use crate::plan::Place;
 use crate::promises::{Promise, handed};
 use crate::world::{ItemKind, World};
@@ -25,6 +25,7 @@ pub(super) async fn push(world: Arc<World>, place: Place) {
         let worker = Worker::new(&world, API, true);
         let push = worker.engine.push(place.route, Some(place.partition), &records, kind == ItemKind::Delete);
         match worker.survive(None, push).await {
+            Some(Ok(_)) if world.strikes(Fault::PushReplyLost) => world.see(Sight::PushRepeated),
             Some(Ok(_)) => {
                 world.outbox(place).items.drain(..records.len());
                 for record in records.iter().filter(|_| kind == ItemKind::Row) {

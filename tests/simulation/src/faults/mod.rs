@@ -58,7 +58,9 @@ faults! {
     EmptyAnswer = 0.05,
     SourceError = 0.01,
     SourceThrottles = 0.015,
-    PositionLost = 0.1,
+    /// After its first page. Few incremental reads have several, so other faults seldom strike there.
+    IncrementalReadInterrupted = 0.3,
+    PositionLost = 0.3,
     RefusedRecord = 0.04,
     CrashingRecord = 0.03,
     TargetUnreachable = 0.005,
@@ -92,6 +94,7 @@ faults! {
     /// The items before it in the same call are removed.
     AckLost = 0.03,
     AckReplyLost = 0.08,
+    PushReplyLost = 0.2,
 }
 
 impl Fault {

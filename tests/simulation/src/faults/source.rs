@@ -57,6 +57,10 @@ impl ErpSource {
 
     fn answer(&self, since: Option<&Position>, cursor: Option<&Value>) -> Result<Page, RemoteError> {
         let world = self.world();
+        if since.is_some() && cursor.is_some() && world.strikes(Fault::IncrementalReadInterrupted) {
+            let until = world.now() + world.up_to(Duration::from_secs(5));
+            return Err(RemoteError::new(Remote::Throttled { until }, "the ERP throttles a later page"));
+        }
         if cursor.is_some() && world.strikes(Fault::EditBetweenPages) {
             crate::driver::edit_any_row(world, self.place);
         }

@@ -4,6 +4,7 @@ mod feeds;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 use std::time::Duration;
 
 use erpsync_core::config::Keep;
@@ -23,6 +24,9 @@ pub(crate) const SETTLE: Duration = Duration::from_secs(240);
 
 /// When Amsterdam's clocks go from 03:00 back to 02:00, on 25 October 2026.
 pub(crate) const CLOCKS_GO_BACK: Timestamp = Timestamp::constant(1_792_890_000, 0);
+
+/// These have short storms, so that a debug build gets through the first 500 seeds in minutes.
+const BRIEF_SEEDS: Range<u64> = 20..500;
 
 /// With these, a few dozen rows fill several segments, and comparing them takes several steps.
 const SMALL_LIMITS: Limits =
@@ -203,7 +207,7 @@ impl Plan {
         let plan = Self {
             seed,
             start: CLOCKS_GO_BACK + SignedDuration::from_secs(pick(rng, &[-600, -300, -60, 3300]) + rng.i64(0..60)),
-            storm: Duration::from_secs(rng.u64(240..900)),
+            storm: Duration::from_secs(rng.u64(if BRIEF_SEEDS.contains(&seed) { 45..150 } else { 240..900 })),
             routes,
             failing: (partitions.len() > 1 && rng.u8(..3) == 0).then(|| pick(rng, &partitions)),
             partitions,

@@ -43,6 +43,7 @@ pub(super) struct Ledger {
     pub published: BTreeMap<Place, Published>,
     pub leases: BTreeMap<JobId, goes_on::Holder>,
     pub entry_writes: u64,
+    pub deletes_allowed: bool,
     pub removals: kept::Removals,
     pub attempts: isolation::Attempts,
     /// The state that each key was in when it last arrived.

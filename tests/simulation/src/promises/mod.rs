@@ -4,7 +4,7 @@ pub(crate) mod acknowledged;
 mod auditor;
 pub(crate) mod converges;
 pub(crate) mod cost;
-mod deletes;
+pub(crate) mod deletes;
 mod dependents;
 pub(crate) mod dispatched;
 pub(crate) mod exact;
@@ -104,7 +104,8 @@ pub(crate) async fn after_commit(
 async fn after_partition_write(world: &World, place: Place) {
     let partition = world.auditor.partition(place).await;
     let now = (partition.version, partition.position.clone(), partition.checked_at);
-    if world.auditor.ledger().published.insert(place, now.clone()).unwrap_or_default() == now {
+    let earlier = world.auditor.ledger().published.insert(place, now.clone()).unwrap_or_default();
+    if earlier == now {
         return;
     }
     if partition.held_deletes > 0 {
@@ -118,7 +119,7 @@ async fn after_partition_write(world: &World, place: Place) {
         handed::check_deletes(world, place, &before, &rows);
     }
     refreshed::after_publish(world, place, &before, &rows);
-    positions::check(world, place, &partition, &rows);
+    positions::check(world, place, &partition, earlier.1.as_ref(), &rows);
 }
 
 /// The record inside a stored value.

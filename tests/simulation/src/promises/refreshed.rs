@@ -19,7 +19,9 @@ pub(super) fn after_publish(world: &World, place: Place, before: &Rows, rows: &R
 
 pub(crate) async fn check(world: &World) {
     let owed = world.auditor.ledger().refreshed.clone();
-    for change in owed {
+    // A route that was never read is not refreshed: its first read takes everything.
+    let has_version = |place| world.auditor.ledger().versions.contains_key(&place);
+    for change in owed.into_iter().filter(|change| has_version(change.place)) {
         let is_unstamped = world.table(change.place).history[&change.key].last().is_some_and(|state| !state.stamped);
         if acknowledged::check_brought(world, &change, Promise::Incremental, "refreshed").await && is_unstamped {
             world.see(Sight::UnstampedEditRefreshed);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use erpsync_core::config::Approach;
 use erpsync_core::job::RunType;
-use erpsync_engine::RunState;
+use erpsync_engine::{RunOptions, RunState};
 use erpsync_simulation::{
     Edit, Fault, Paging, Place, Plan, RoutePlan, Simulation, Stamps, TargetPlan, Tracing, simulate,
 };
@@ -94,6 +94,57 @@ fn a_persons_next_run_continues_an_interrupted_read_and_catches_up() {
         assert!(result.warnings[0].starts_with("went on with the read that began at"), "{:?}", result.warnings);
         simulation.check_converged(1).await;
     });
+}
+
+#[test]
+fn entries_that_a_join_queued_just_before_a_death_are_delivered() {
+    for commits in 0..25 {
+        tell(Plan::plain(2), async |simulation| {
+            load(simulation).await;
+            simulation.apply(2).await;
+            simulation.finish(&simulation.start(RunType::Incremental).await).await;
+            simulation.start_sweeping();
+            simulation.world.force(Fault::DeathAfterCommit, commits);
+            let nightly = RunOptions { all: true, run_type: RunType::Full, unattended: true, ..RunOptions::default() };
+            simulation.finish(&simulation.start_with(nightly).await).await;
+            sleep(TEN_MINUTES).await;
+            simulation.check_converged(2).await;
+        });
+    }
+}
+
+#[test]
+fn an_incremental_read_that_is_interrupted_keeps_the_pages_before() {
+    let mut plan = Plan { sizes: Plan::SMALL_SIZES, ..Plan::plain(6) };
+    (plan.routes[0].stamps, plan.routes[0].paging) = (Stamps::Token, Paging::ByChange);
+    tell(plan, async |simulation| {
+        load(simulation).await;
+        (0..6).for_each(|row| simulation.world.edit(ITEMS, Edit::Write(row)));
+        simulation.world.force(Fault::IncrementalReadInterrupted, 0);
+        let result = &simulation.finish(&simulation.start(RunType::Incremental).await).await[0];
+        assert!(simulation.world.has_struck(Fault::IncrementalReadInterrupted));
+        assert_eq!((result.actual, result.updated), (Approach::Incremental, 6));
+    });
+}
+
+#[test]
+fn a_run_that_is_cancelled_as_its_read_ends_leaves_no_entry_waiting() {
+    let mut published = Vec::new();
+    for delay in (0..1000).step_by(20) {
+        tell(Plan { seed: delay, ..Plan::plain(1) }, async |simulation| {
+            load(simulation).await;
+            simulation.world.edit(ITEMS, Edit::Write(0));
+            let run = simulation.start(RunType::Incremental).await;
+            sleep(Duration::from_millis(delay)).await;
+            simulation.cancel(&run).await;
+            sleep(TEN_MINUTES).await;
+            published.push(simulation.ready_version(ITEMS).await == 2);
+            if published.ends_with(&[true]) {
+                simulation.check_converged(1).await;
+            }
+        });
+    }
+    assert!(!published[0] && published.ends_with(&[true]), "the delays must span the read");
 }
 
 #[test]

@@ -1,16 +1,21 @@
-use std::collections::BTreeSet;
-use std::env;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::{Mutex, mpsc};
+use std::{env, panic, thread};
 
-use erpsync_simulation::{Fault, Sight, Tracing, simulate_seed};
+use erpsync_simulation::{Fault, Report, Sight, Tracing, simulate_seed};
 
-/// Fixed seeds give every machine the same result.
-const USUAL_SEEDS: Range<u64> = 0..20;
-/// For what those do not reach. A longer range prints which seed is the first to reach each fault and sight.
-const SEEDS_OF_RARE_CASES: [u64; 1] = [64];
+/// Few, to keep the everyday loop short. infra/test asks for more.
+const USUAL_SEEDS: Range<u64> = 0..8;
+/// So many seeds meet every fault and reach every sight several times, however a change reshuffles them.
+const ENOUGH_TO_COVER: u64 = 500;
+const SEEDS_PER_PROGRESS_LINE: u64 = 100;
+
+fn number(text: &str) -> u64 {
+    text.trim().parse().unwrap_or_else(|_| panic!("`{text}` is no whole number"))
+}
 
 fn asked_for() -> Option<(Range<u64>, Tracing)> {
-    let number = |text: &str| text.trim().parse::<u64>().expect("a seed is a whole number");
     if let Ok(seed) = env::var("ERPSYNC_SEED") {
         return Some((number(&seed)..number(&seed) + 1, Tracing::Print));
     }
@@ -20,27 +25,77 @@ fn asked_for() -> Option<(Range<u64>, Tracing)> {
     Some((number(first)..number(end), Tracing::Off))
 }
 
+fn threads() -> u64 {
+    let cores = thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
+    env::var("ERPSYNC_THREADS").map_or(cores, |threads| number(&threads).max(1))
+}
+
+#[derive(Default)]
+struct Tally {
+    seeds: u64,
+    operations: u64,
+    /// In how many seeds.
+    struck: BTreeMap<Fault, u64>,
+    seen: BTreeMap<Sight, u64>,
+    broken: BTreeMap<u64, String>,
+}
+
+impl Tally {
+    /// No report means a panic.
+    fn add(&mut self, seed: u64, report: Option<Report>) {
+        let broken = report.map_or(Some(format!("seed {seed} panics")), |report| {
+            report.struck.into_iter().for_each(|fault| *self.struck.entry(fault).or_default() += 1);
+            report.seen.into_iter().for_each(|sight| *self.seen.entry(sight).or_default() += 1);
+            self.operations += report.operations;
+            report.broken
+        });
+        self.broken.extend(broken.inspect(|broken| println!("{broken}")).map(|broken| (seed, broken)));
+        self.seeds += 1;
+    }
+
+    fn print_progress(&self) {
+        println!("{} seeds, {} operations, {} failed", self.seeds, self.operations, self.broken.len());
+    }
+
+    fn check_coverage(&self) {
+        let faults = Fault::RATES.iter().map(|(fault, _)| (self.struck.get(fault), format!("{fault:?}")));
+        let sights = Sight::ALL.iter().map(|sight| (self.seen.get(sight), format!("{sight:?}")));
+        let mut counts: Vec<_> = faults.chain(sights).map(|(seeds, name)| (*seeds.unwrap_or(&0), name)).collect();
+        counts.sort();
+        println!("the rarest faults and sights, with their seeds: {:?}", &counts[..5]);
+        counts.retain(|(seeds, _)| *seeds == 0);
+        assert!(counts.is_empty(), "no seed met or reached {counts:?}");
+    }
+}
+
 #[test]
 fn every_seed_keeps_every_promise() {
     let (seeds, tracing) = asked_for().unwrap_or((USUAL_SEEDS, Tracing::Off));
-    let is_usual = seeds == USUAL_SEEDS;
-    let (mut struck, mut seen, mut broken, mut operations) = (BTreeSet::new(), BTreeSet::new(), Vec::new(), 0);
-    for seed in seeds.clone().chain(SEEDS_OF_RARE_CASES.into_iter().filter(|_| is_usual)) {
-        let report = simulate_seed(seed, tracing);
-        let faults: Vec<_> = report.struck.into_iter().filter(|fault| struck.insert(*fault)).collect();
-        let sights: Vec<_> = report.seen.into_iter().filter(|sight| seen.insert(*sight)).collect();
-        if !faults.is_empty() || !sights.is_empty() {
-            println!("seed {seed} is the first to meet {faults:?} and reach {sights:?}");
+    let (seeds, mut tally) = (&Mutex::new(seeds), Tally::default());
+    let next_seed = || seeds.lock().expect("taking a seed cannot panic").next();
+    thread::scope(|scope| {
+        let (sender, reports) = mpsc::channel();
+        for sender in std::iter::repeat_n(sender, threads() as usize) {
+            scope.spawn(move || {
+                while let Some(seed) = next_seed() {
+                    let report = panic::catch_unwind(|| simulate_seed(seed, tracing)).ok();
+                    sender.send((seed, report)).expect("the tally waits for every thread");
+                }
+            });
         }
-        operations += report.operations;
-        broken.extend(report.broken.inspect(|broken| println!("{broken}")));
+        for (seed, report) in reports {
+            if tally.seeds > 0 && tally.seeds.is_multiple_of(SEEDS_PER_PROGRESS_LINE) {
+                tally.print_progress();
+            }
+            tally.add(seed, report);
+        }
+    });
+    tally.print_progress();
+    if let Some(first) = tally.broken.values().next() {
+        panic!("{} seeds fail; replay one with ERPSYNC_SEED. First: {first}", tally.broken.len());
     }
-    println!("seeds {seeds:?}: {operations} operations");
-    assert!(broken.is_empty(), "{} seeds fail; replay one with ERPSYNC_SEED. First: {}", broken.len(), broken[0]);
-    if is_usual {
-        let faults: Vec<_> = Fault::RATES.iter().filter(|(fault, _)| !struck.contains(fault)).collect();
-        let sights: Vec<_> = Sight::ALL.iter().filter(|sight| !seen.contains(sight)).collect();
-        assert!(faults.is_empty() && sights.is_empty(), "no seed met {faults:?} or reached {sights:?}");
+    if tally.seeds >= ENOUGH_TO_COVER {
+        tally.check_coverage();
     }
 }
 
