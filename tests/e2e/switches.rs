@@ -100,7 +100,8 @@ fn a_cancelled_read_stops_and_makes_no_version() {
     cancel_latest(&scene);
     page.release();
     assert_eq!(running.wait().exits(1).json()["state"], "cancelled");
-    assert!(scene.erp.log().iter().filter(|line| is_page(&line.request)).count() <= 3);
+    // One more page has been asked for ahead.
+    assert!(scene.erp.log().iter().filter(|line| is_page(&line.request)).count() <= 4);
     assert!(scene.partition()["version"].is_null() && scene.products.is_empty());
 
     scene.erp.clear_faults();
