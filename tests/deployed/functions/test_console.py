@@ -1,6 +1,7 @@
 """The console in Chromium, through the api function. Its address here has a prefix, which all links must keep."""
 
 from console.browser import chromium, visiting
+from harness.forwarder import forwarding
 from harness.lambdas import Lambdas
 from harness.resources import Resources
 from harness.sandbox import Sandbox, items
@@ -10,7 +11,8 @@ from harness.user import User
 def test_signing_in_and_a_run(user: User, lambdas: Lambdas, resources: Resources, sandbox: Sandbox) -> None:
     sandbox.put(items(3))
 
-    with chromium() as browser, visiting(browser, user.api_url) as visitor:
+    origin = user.api_url.partition("/lambda-url")[0]
+    with forwarding(user.api_url, origin) as url, chromium() as browser, visiting(browser, url) as visitor:
         visitor.sign_in(user.token)
         [cookie] = visitor.page.context.cookies()
         visitor.start_run("Full")

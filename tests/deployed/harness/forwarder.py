@@ -1,4 +1,4 @@
-"""Gives one of MiniStack's function URLs an address on loopback.
+"""Gives an emulator's function URL another address on loopback.
 
 MiniStack makes up names under Amazon's real domain, so they serve only as a `Host` header and are never looked up.
 """
@@ -13,11 +13,13 @@ from .processes import LOOPBACK
 from .web import request
 
 SET_BY_EACH_HOP = {"connection", "content-length", "host", "transfer-encoding"}
+# Under a browser's requests, its emulator now and then gives this in place of the function's answer.
+FAILURE_OF_CARGO_LAMBDA = b'{"type":"https://httpstatuses.com/500"'
 
 
 @contextmanager
 def forwarding(
-    function_url: str, ministack_url: str, before_each: Callable[[Mapping[str, str], bytes], None] = lambda *_: None
+    function_url: str, emulator_url: str, before_each: Callable[[Mapping[str, str], bytes], None] = lambda *_: None
 ) -> Iterator[str]:
     """Gives the function's URL with loopback in place of its host."""
     function = urlsplit(function_url)
@@ -27,7 +29,10 @@ def forwarding(
             body = self.rfile.read(int(self.headers.get("content-length", 0)))
             headers = {name: value for name, value in self.headers.items() if name.lower() not in SET_BY_EACH_HOP}
             before_each(headers, body)
-            reply = request(self.command, ministack_url + self.path, body, {**headers, "Host": function.netloc})
+            for _ in range(3 if self.command == "GET" else 1):
+                reply = request(self.command, emulator_url + self.path, body, {**headers, "Host": function.netloc})
+                if not (reply.status == 500 and reply.body.startswith(FAILURE_OF_CARGO_LAMBDA)):
+                    break
             self.send_response_only(reply.status)
             for name in reply.headers.keys() - SET_BY_EACH_HOP:
                 self.send_header(name, reply.headers[name])
