@@ -482,11 +482,21 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmDescription: No erpsync tick has succeeded for ten minutes. See the scheduler's log.
-      Namespace: erpsync
-      MetricName: Ticks
-      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
-      Statistic: Sum
-      Period: 300
+      # Lambda's own metrics are free, and one of ours would be the dearest part of an idle stack.
+      Metrics:
+        - {Id: succeeded, Expression: "invocations - FILL(errors, 0)"}
+        - Id: invocations
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Invocations, Dimensions: [{Name: FunctionName, Value: !Ref Scheduler}]}
+            Stat: Sum
+            Period: 300
+        - Id: errors
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref Scheduler}]}
+            Stat: Sum
+            Period: 300
       EvaluationPeriods: 2
       ComparisonOperator: LessThanThreshold
       Threshold: 1

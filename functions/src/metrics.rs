@@ -41,11 +41,7 @@ impl Notices for CountedNotices {
         self.bus.publish(notices).await?;
         for run in notices.iter().filter(|notice| notice.kind == NoticeKind::RunEnded) {
             let is = |state: &str| u64::from(run.detail["state"] == state);
-            self.metrics.count(&[
-                ("RunsEnded", 1),
-                ("RunsFailed", is("failed")),
-                ("RunsNeedingAttention", is("attention")),
-            ]);
+            self.metrics.count(&[("RunsFailed", is("failed")), ("RunsNeedingAttention", is("attention"))]);
         }
         let missed = notices.iter().filter(|notice| notice.kind == NoticeKind::EventsMissed).count();
         if missed > 0 {

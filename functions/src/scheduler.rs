@@ -61,7 +61,6 @@ impl Scheduler {
         if payload == json!({"tick": true}) {
             let now = self.engine.now();
             let ticked = self.engine.tick(now + deadline.duration_since(now) / 2).await.map_err(failed)?;
-            self.metrics.count(&[("Ticks", 1)]);
             // A metric is billed for each hour in which it gets a value, even a zero.
             if ticked.reminders > 0 {
                 self.metrics.count(&[("Reminders", ticked.reminders)]);

@@ -7,15 +7,19 @@ use crate::support::stack::{SECRET, Stack};
 use crate::support::template::{properties, text};
 
 #[tokio::test]
-async fn the_rules_input_ticks_and_the_alarm_sees_only_ticks_that_succeed() {
+async fn the_rules_input_ticks_and_a_failure_is_an_error_of_the_function_that_the_alarm_watches() {
     let stack = Stack::start().await;
     let input = &properties("Scheduler")["Events"]["Tick"]["Properties"]["Input"];
     let tick = || stack.scheduler.invoke(serde_json::from_str(text(input)).unwrap());
     assert_eq!(tick().await.unwrap()["reminders"], 0);
     stack.aws.services().refused.push("alarms");
     assert_eq!(tick().await.unwrap_err()["errorType"], "Failed");
-    assert_eq!(stack.scheduler.watched_by(properties("SilentSchedulerAlarm")), 1);
-    assert!(!stack.scheduler.output().contains("Reminders"), "a metric that is always zero is billed too");
+    for (index, name) in [(1, "Invocations"), (2, "Errors")] {
+        let dimensions = json!([{"Name": "FunctionName", "Value": {"!Ref": "Scheduler"}}]);
+        let metric = json!({"Namespace": "AWS/Lambda", "MetricName": name, "Dimensions": dimensions});
+        assert_eq!(properties("SilentSchedulerAlarm")["Metrics"][index]["MetricStat"]["Metric"], metric);
+    }
+    assert!(!stack.scheduler.output().contains("_aws"), "a metric of an idle stack is billed all month");
 }
 
 #[tokio::test]

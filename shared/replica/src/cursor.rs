@@ -33,6 +33,18 @@ impl Cursor {
         Some(self.group.as_ref().map_or(bytes_of(&piece.first), |group| group.key(piece.rows.start)))
     }
 
+    /// Whether the keys that are left of the two layers can interleave.
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        let reaches = |one: &Self, other: &Self| {
+            one.pieces.back().zip(other.key()).is_some_and(|(piece, key)| !is_before(bytes_of(&piece.last), key))
+        };
+        reaches(self, other) && reaches(other, self)
+    }
+
+    pub(crate) fn share_windows_among(&mut self, readers: usize) {
+        self.objects.share_windows_among(readers);
+    }
+
     /// What is left of the present piece.
     pub(crate) fn piece(&self) -> &Piece {
         &self.pieces[0]

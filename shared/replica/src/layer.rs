@@ -7,10 +7,10 @@ use crate::objects::{FORMAT, Objects, check_format, verify};
 use crate::segment::Segment;
 use crate::{Error, Folder, Result};
 
-/// A longer list of pieces goes into an index object.
-const INLINE_BYTES: usize = 1200;
+/// A longer list of pieces goes into an index object, since a checkpoint holds hundreds of layers.
+const INLINE_BYTES: usize = 800;
 
-/// Rows sorted by key, each key once. This value only points at them, and stays under 1.5 KB as JSON.
+/// Rows sorted by key, each key once. This value only points at them, and stays under 1 kB as JSON.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layer {
     rows: u64,

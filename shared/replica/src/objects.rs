@@ -17,6 +17,9 @@ const REQUESTS_PER_STEP: u64 = 64;
 /// Encoding or decoding this many bytes counts as much work as looking at one row.
 const BYTES_PER_ROW_OF_WORK: usize = 1024;
 
+/// Readers that move side by side share the memory of this many windows.
+const WINDOWS_AT_ONCE: u64 = 32;
+
 /// Sizes that trade memory against requests. Files written under any limits can be read under any others.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -28,6 +31,8 @@ pub struct Limits {
     pub segment_bytes: u64,
     /// How far a reader reads ahead.
     pub window_bytes: u64,
+    /// The most spills of ordinary rows that are read side by side. At least 2.
+    pub fan_in: usize,
     /// The work after which a step pauses, in rows. Requests and large rows count extra.
     pub step_rows: u64,
 }
@@ -36,9 +41,10 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             group_rows: 512,
-            group_bytes: 512 << 10,
+            group_bytes: 256 << 10,
             segment_bytes: 4 << 20,
             window_bytes: 1 << 20,
+            fan_in: 224,
             step_rows: 100_000,
         }
     }
@@ -91,6 +97,10 @@ pub(crate) struct Objects {
 impl Objects {
     pub(crate) fn new(store: Arc<dyn ObjectStore>, limits: Limits) -> Self {
         Self { store, limits, work: Arc::default() }
+    }
+
+    pub(crate) fn share_windows_among(&mut self, readers: usize) {
+        self.limits.window_bytes = self.limits.window_bytes * WINDOWS_AT_ONCE / WINDOWS_AT_ONCE.max(readers as u64);
     }
 
     /// Reads from an object that was written with `size` bytes.

@@ -21,8 +21,17 @@ pub(crate) struct Union {
 
 impl Union {
     pub(crate) async fn open(objects: &Objects, layers: &[Layer], from: Option<&Key>, access: Access) -> Result<Self> {
-        let opening: Vec<_> = layers.iter().map(|layer| open_at(objects, layer, from, access)).collect();
-        let mut union = Self { cursors: try_join_all(opening).await?, order: VecDeque::new() };
+        let opening: Vec<_> = layers.iter().map(|layer| Cursor::open(objects, layer, access)).collect();
+        let mut cursors = try_join_all(opening).await?;
+        for index in 0..cursors.len() {
+            let readers = cursors.iter().filter(|other| other.overlaps(&cursors[index])).count();
+            cursors[index].share_windows_among(readers);
+        }
+        if let Some(key) = from {
+            let seeking: Vec<_> = cursors.iter_mut().map(|cursor| cursor.seek(bytes_of(key))).collect();
+            try_join_all(seeking).await?;
+        }
+        let mut union = Self { cursors, order: VecDeque::new() };
         (0..layers.len()).for_each(|cursor| union.enqueue(cursor));
         Ok(union)
     }
@@ -123,14 +132,6 @@ impl Union {
             if self.order.front().is_some_and(comes_first) { self.order.partition_point(comes_first) } else { 0 };
         self.order.insert(place, cursor);
     }
-}
-
-async fn open_at(objects: &Objects, layer: &Layer, from: Option<&Key>, access: Access) -> Result<Cursor> {
-    let mut cursor = Cursor::open(objects, layer, access).await?;
-    if let Some(key) = from {
-        cursor.seek(bytes_of(key)).await?;
-    }
-    Ok(cursor)
 }
 
 /// The smaller key, where none stands for the end.

@@ -16,12 +16,13 @@ GB = 1 << 30
 
 # As in template.yaml.
 MEMORY_GB = {"scheduler": 0.25, "webhook": 0.25, "worker": 1.0}
-ALARMS = 4
+# An alarm is billed for each metric that it reads, and one of the four reads two.
+ALARM_METRICS = 5
 # With MaximumConcurrency set, Lambda keeps five pollers, and each asks every 20 seconds.
 IDLE_RECEIVES = 5 * HOURS * 3600 / 20
 # Lambda's own three lines, the usage line, and an invocation's share of the others.
 LOG_BYTES_PER_INVOCATION = 1000
-METRICS_OF_RUNS = 3
+METRICS_OF_RUNS = 2
 DAYS_OF_VERSIONS = 7
 DAYS_OF_REMOVED_FILES = 35
 
@@ -128,9 +129,9 @@ def of_sample(sample: dict[str, Any], is_exact: bool) -> Amounts:
 
 
 def standing(hours_with_runs: float) -> Amounts:
-    """A metric is billed for the hours in which it gets a value. `Ticks` gets one in each."""
-    metrics = 1 + METRICS_OF_RUNS * hours_with_runs / HOURS
-    return {"SQS requests": IDLE_RECEIVES, "Alarms": ALARMS, "Custom metrics": metrics}
+    """A metric is billed for the hours in which it gets a value."""
+    metrics = METRICS_OF_RUNS * hours_with_runs / HOURS
+    return {"SQS requests": IDLE_RECEIVES, "Alarms": ALARM_METRICS, "Custom metrics": metrics}
 
 
 def take_samples(scenario: str) -> tuple[dict[str, Amounts], dict[str, Amounts]]:

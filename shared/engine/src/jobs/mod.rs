@@ -280,6 +280,30 @@ impl Slice<'_> {
         self.wake(watchers).await
     }
 
+    /// Asks for a job that follows this one. If that can begin at once, `run` watches it from now on, and is
+    /// spared a turn in which it would only do so itself.
+    pub(crate) async fn ask_next(&self, next: &JobId, request: Request, run: Option<&String>) -> Result<()> {
+        let engine = self.engine;
+        if let Some(run) = run {
+            let mut own = JobUpdate::read(&engine.db, self.id).await?;
+            let mut other = JobUpdate::read(&engine.db, next).await?;
+            if own.job.watchers.contains(run) && !other.job.is_open() {
+                own.job.watchers.retain(|watcher| watcher != run);
+                other.job.watchers.push(run.clone());
+                other.job.ask(request.clone(), engine.now());
+                match self.lease.commit([own.writes(), other.writes()].concat()).await {
+                    Err(error) if error.is_conflict() => {}
+                    Err(error) => return Err(error),
+                    Ok(()) => {
+                        engine.send(next, Duration::ZERO).await;
+                        return Ok(());
+                    }
+                }
+            }
+        }
+        engine.ask(next, request).await
+    }
+
     async fn wake(&self, runs: Vec<String>) -> Result<()> {
         for run in runs {
             self.engine.ask(&JobId::Run(run), Request::Wake).await?;

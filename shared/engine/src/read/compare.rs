@@ -1,6 +1,6 @@
 //! The comparing phase, and the merges that keep lists of layers short.
 
-use erpsync_replica::{Compare, Merge, Row, Step, layers_to_merge, spills_to_merge};
+use erpsync_replica::{Compare, Limits, Merge, Row, Step, layers_to_merge, spills_to_merge};
 
 use super::checkpoint::{Pass, Phase, Stack};
 use super::rows::two_rows_one_key;
@@ -15,9 +15,9 @@ pub(super) enum Tidy {
 }
 
 impl Tidy {
-    fn next_merge(self, stack: &Stack) -> Option<(std::ops::Range<usize>, Merge)> {
+    fn next_merge(self, stack: &Stack, limits: &Limits) -> Option<(std::ops::Range<usize>, Merge)> {
         let range = match self {
-            Self::Spills => spills_to_merge(&stack.layers)?,
+            Self::Spills => spills_to_merge(&stack.layers, limits)?,
             Self::Version => layers_to_merge(&stack.layers)?,
         };
         let layers = stack.layers[range.clone()].to_vec();
@@ -37,7 +37,8 @@ impl Reader<'_> {
         kind: Tidy,
         phase: impl Fn(Stack) -> Phase,
     ) -> Result<(), Stop> {
-        while let Some((range, merge)) = stack.merging.take().or_else(|| kind.next_merge(stack)) {
+        let limits = self.engine.sizes.limits;
+        while let Some((range, merge)) = stack.merging.take().or_else(|| kind.next_merge(stack, &limits)) {
             let mut merger = self.replica.merger(&self.folder, merge);
             let merged = loop {
                 let (rows, pass) = (&self.rows, &mut self.progress.pass);

@@ -96,6 +96,24 @@ async fn ordered_spills_are_adopted_even_where_their_ends_overlap() {
 }
 
 #[tokio::test]
+async fn many_spills_share_their_windows_only_if_they_interleave() {
+    for (interleave, windows) in [(true, 1..=2048), (false, 2049..=4096)] {
+        let mut world = World::new(SCALED_DOWN);
+        let mut spills = Vec::new();
+        for spill in 0..64 {
+            let keys = (0..200).map(|row| if interleave { row * 64 + spill } else { spill * 200 + row });
+            spills.push(world.write(rows(keys)).await);
+        }
+        world.store.traffic();
+        world.merge(Merge::layers(spills, true), SameProcess, &mut keep_later).await;
+        let reads = world.store.traffic().reads;
+        let widest =
+            reads.iter().filter(|(_, range)| range.start < 100).map(|(_, range)| range.end - range.start).max();
+        assert!(windows.contains(&widest.unwrap()), "{widest:?}");
+    }
+}
+
+#[tokio::test]
 async fn tiny_spills_are_joined_instead_of_adopted() {
     let mut world = World::new(Limits::default());
     let mut spills = Vec::new();
@@ -126,7 +144,7 @@ async fn layers_and_states_stay_small_with_many_segments_and_the_longest_keys() 
     let mut world = World::new(Limits { group_rows: 1, segment_bytes: 1, step_rows: 4, ..SCALED_DOWN });
     for count in [1, 2, 200] {
         let layer = world.write((0..count).map(|key| row(format!("{key:\">512}"), 0))).await;
-        assert!(serde_json::to_vec(&layer).unwrap().len() < 1500);
+        assert!(serde_json::to_vec(&layer).unwrap().len() < 1000);
         let merged = world.merge(Merge::layers(vec![layer], true), NewProcess, &mut keep_later).await;
         assert_eq!(world.read(&merged).await.len(), count);
     }

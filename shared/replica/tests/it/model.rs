@@ -39,6 +39,7 @@ fn limits() -> impl Strategy<Value = Limits> {
             segment_bytes,
             window_bytes,
             step_rows,
+            ..Limits::default()
         },
     )
 }

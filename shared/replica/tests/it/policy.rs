@@ -1,9 +1,13 @@
 use std::ops::Range;
 
-use erpsync_replica::{Layer, layers_to_merge, spills_to_merge};
+use erpsync_replica::{Layer, Limits, layers_to_merge, spills_to_merge};
 
 fn layer(rows: u64) -> Layer {
     serde_json::from_value(serde_json::json!({"rows": rows, "bytes": rows * 100})).expect("a layer")
+}
+
+fn of_spills(spills: &[Layer]) -> Option<Range<usize>> {
+    spills_to_merge(spills, &Limits::default())
 }
 
 /// Adds layers one by one and merges as told. Gives the longest list that stayed, and the rows rewritten.
@@ -23,16 +27,26 @@ fn follow(policy: fn(&[Layer]) -> Option<Range<usize>>, sizes: impl Iterator<Ite
 }
 
 #[test]
-fn a_few_dozen_spills_are_left_alone() {
-    assert_eq!(follow(spills_to_merge, std::iter::repeat_n(50_000, 48)), (48, 0));
+fn the_spills_of_ten_million_rows_are_left_alone() {
+    assert_eq!(follow(of_spills, std::iter::repeat_n(50_000, 200)), (200, 0));
+}
+
+#[test]
+fn fewer_spills_are_read_at_once_if_their_rows_are_large() {
+    let spills = |count, row_bytes: u64| {
+        vec![serde_json::from_value(serde_json::json!({"rows": 2, "bytes": 2 * row_bytes})).expect("a layer"); count]
+    };
+    assert_eq!(of_spills(&spills(44, 1 << 20)), None);
+    assert_eq!(of_spills(&spills(45, 1 << 20)), Some(0..44));
+    assert_eq!(of_spills(&spills(9, 16 << 20)), Some(0..8));
 }
 
 #[test]
 fn many_spills_stay_few_and_each_row_is_merged_only_a_few_times() {
     let even: fn(u64) -> u64 = |_| 50_000;
     for size in [even, |number| number * 7919 % 50_000, |number| if number % 2 == 0 { 50_000 } else { 0 }] {
-        let (longest, rewritten) = follow(spills_to_merge, (0..4000).map(size));
-        assert!(longest <= 48);
+        let (longest, rewritten) = follow(of_spills, (0..4000).map(size));
+        assert!(longest <= 224);
         assert!(rewritten <= 3 * (0..4000).map(size).sum::<u64>(), "{rewritten} rows");
     }
 }

@@ -23,8 +23,14 @@ pub(crate) fn seeded(cases: u32) -> Config {
 }
 
 /// Lets a few thousand rows behave like millions.
-pub(crate) const SCALED_DOWN: Limits =
-    Limits { group_rows: 16, group_bytes: 4096, segment_bytes: 16 << 10, window_bytes: 4096, step_rows: 100_000 };
+pub(crate) const SCALED_DOWN: Limits = Limits {
+    group_rows: 16,
+    group_bytes: 4096,
+    segment_bytes: 16 << 10,
+    window_bytes: 4096,
+    fan_in: 48,
+    step_rows: 100_000,
+};
 
 pub(crate) fn row(key: impl fmt::Display, value: u32) -> Row {
     let json = serde_json::json!({"id": key.to_string(), "value": value}).to_string();

@@ -30,7 +30,7 @@ const BRIEF_SEEDS: Range<u64> = 20..500;
 
 /// With these, a few dozen rows fill several segments, and comparing them takes several steps.
 const SMALL_LIMITS: Limits =
-    Limits { group_rows: 6, group_bytes: 1 << 10, segment_bytes: 600, window_bytes: 2 << 10, step_rows: 8 };
+    Limits { group_rows: 6, group_bytes: 1 << 10, segment_bytes: 600, window_bytes: 2 << 10, fan_in: 4, step_rows: 8 };
 
 /// Minutes for hours, so that files are removed while the storm rages. The grace outlasts the longest freeze.
 const SHORT_PERIODS: Periods = Periods {

@@ -13,6 +13,7 @@ use erpsync_core::store::{Expect, Stored, Write};
 pub(crate) use self::behind::Behind;
 use self::load::{Failure, Loader, Progress};
 pub(crate) use self::shape::definition;
+use super::pass::routes_in;
 use super::{Cursor, EntryType, FIRST_PAUSE, Pass};
 use crate::configs;
 use crate::error::Result;
@@ -32,19 +33,13 @@ struct Session<'a> {
 impl Pass<'_> {
     /// Gives whether the pass reached its end.
     pub(super) async fn mirror_all(&mut self) -> Result<bool> {
-        let (config, lane, now) = (self.config, self.lane, self.slice.engine.now());
-        let in_lane = config.routes.iter().filter(|(_, route)| {
-            route.lane == lane.name && route.mirror.as_ref().is_some_and(|mirror| mirror.connection == lane.connection)
-        });
-        let mut routes: Vec<_> = in_lane.map(|(name, route)| (route.priority, name.as_str())).collect();
-        routes.sort_unstable();
-        let mut resumed =
-            self.state.cursor.take().filter(|cursor| routes.iter().any(|(_, name)| *name == cursor.route));
+        let (routes, now) = (routes_in(self.config, self.lane), self.slice.engine.now());
+        let mut resumed = self.state.cursor.take().filter(|cursor| routes.contains(&cursor.route.as_str()));
         let began = resumed.as_ref().map_or(now, |cursor| cursor.began);
         let next_check = self.state.checked_at.map_or(began, |at| at + BETWEEN_CHECKS);
         let checks = self.retry_before.is_some() || next_check <= began;
         let mut any_resumed = false;
-        for (_, route) in routes {
+        for route in routes {
             any_resumed |= self.slice.engine.is_resumed(route).await?;
             if resumed.as_ref().is_some_and(|cursor| cursor.route != route) {
                 continue;
