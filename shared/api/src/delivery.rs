@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::access::Acting;
-use crate::handlers::{Answer, MOST_ITEMS, Shared, TIME_PER_PART};
+use crate::handlers::{Answer, Shared, TIME_PER_PART, items_per_part};
 
 #[derive(Deserialize)]
 pub(crate) struct PlanQuery {
@@ -94,7 +94,7 @@ pub(crate) async fn entries(
 ) -> Answer<Listing<EntryView>> {
     let EntriesQuery { partition, key, status, parked, error, after, limit } = query;
     let filter = EntryFilter { partition, keys: key.into_iter().collect(), status, parked, error };
-    Ok(Json(engine.entries(&route, &filter, after, limit.unwrap_or(MOST_ITEMS).clamp(1, MOST_ITEMS)).await?))
+    Ok(Json(engine.entries(&route, &filter, after, items_per_part(limit)).await?))
 }
 
 pub(crate) async fn retry(

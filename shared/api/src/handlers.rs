@@ -20,7 +20,7 @@ use crate::access::{Acting, Caller, Permission};
 use crate::error::ApiError;
 
 /// An item can hold an error of a few KiB, and a Lambda's answer ends at 6 MB.
-pub(crate) const MOST_ITEMS: usize = 500;
+const MOST_ITEMS: usize = 500;
 
 pub(crate) const TIME_PER_PART: Duration = Duration::from_secs(5);
 
@@ -38,8 +38,12 @@ pub(crate) struct ListQuery {
 
 impl ListQuery {
     fn limit(&self) -> usize {
-        self.limit.unwrap_or(MOST_ITEMS).clamp(1, MOST_ITEMS)
+        items_per_part(self.limit)
     }
+}
+
+pub(crate) fn items_per_part(asked: Option<usize>) -> usize {
+    asked.unwrap_or(MOST_ITEMS).clamp(1, MOST_ITEMS)
 }
 
 #[derive(Deserialize)]

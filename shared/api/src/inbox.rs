@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::Records;
 use crate::access::Acting;
 use crate::error::ApiError;
-use crate::handlers::{Answer, MOST_ITEMS, Shared};
+use crate::handlers::{Answer, Shared, items_per_part};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -84,7 +84,7 @@ pub(crate) async fn webhooks(
     route: Path<String>,
     query: Query<LoopsQuery>,
 ) -> Answer<Listing<WebhookView>> {
-    let limit = query.limit.unwrap_or(MOST_ITEMS).clamp(1, MOST_ITEMS);
+    let limit = items_per_part(query.limit);
     Ok(Json(engine.webhooks(&route, query.partition.as_deref(), query.after.as_deref(), limit).await?))
 }
 

@@ -7,7 +7,7 @@ use erpsync_core::{Digest, Key};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::RowsQuery;
+use super::{RowsQuery, foreign_after};
 use crate::error::{Error, Result};
 use crate::partition::Place;
 use crate::{Engine, configs};
@@ -184,7 +184,7 @@ impl Engine {
 
 impl Cursor {
     fn decode(after: &str, partitions: &[&str]) -> Result<Self> {
-        let cursor: Self = serde_json::from_str(after).map_err(|_| not_ours())?;
+        let cursor: Self = serde_json::from_str(after).map_err(|_| foreign_after())?;
         if !partitions.contains(&cursor.partition.as_str()) {
             return Err(Error::Invalid(format!("partition `{}` is no longer among those asked for", cursor.partition)));
         }
@@ -192,7 +192,7 @@ impl Cursor {
     }
 
     fn next_piece(&mut self, key: Key, json: &str) -> Result<RowPiece> {
-        let rest = json.get(self.offset..).ok_or_else(not_ours)?;
+        let rest = json.get(self.offset..).ok_or_else(foreign_after)?;
         let text = rest[..rest.floor_char_boundary(BYTES_PER_PIECE)].to_owned();
         let last = text.len() == rest.len();
         self.offset += text.len();
@@ -201,8 +201,4 @@ impl Cursor {
         }
         Ok(RowPiece { key, text, last })
     }
-}
-
-fn not_ours() -> Error {
-    Error::Invalid("`after` is not one that this list gave".into())
 }

@@ -60,6 +60,7 @@ pub use self::tokens::{CreatedToken, Level, NewToken, TokenView};
 pub use self::trace::{LinkView, RowChange, RowChangeKind, Trace};
 pub use self::versions::{VersionState, VersionView};
 pub use self::webhooks::{AssumedLive, RouteWithLoop, WebhookView};
+use crate::error::Error;
 
 /// Part of a list. Pass `next` as `after` for the part that follows; a part may be empty.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -71,4 +72,8 @@ pub struct Listing<T> {
 /// The `next` after a range read, which gives fewer than its limit only at the end.
 fn next_after<T>(page: &[erpsync_core::store::Stored<T>], limit: usize) -> Option<String> {
     page.last().filter(|_| page.len() == limit).map(|last| last.key.name.clone())
+}
+
+fn foreign_after() -> Error {
+    Error::Invalid("`after` is not one that this list gave".into())
 }

@@ -83,9 +83,7 @@ impl Engine {
         limit: usize,
     ) -> Result<Listing<PartitionView>> {
         let (_, config) = self.active_config().await?;
-        let names = configs::partitions(&config, route, only)?.into_iter().filter(|name| Some(*name) > after);
-        let places: Vec<Place<'_>> = names.take(limit).map(|partition| Place { route, partition }).collect();
-        let next = places.last().filter(|_| places.len() == limit).map(|last| last.partition.to_owned());
+        let (places, next) = places_after(&config, route, only, after, limit)?;
         let items = self.partition_views(&config, route, &places).await?.into_iter().map(|(view, _)| view).collect();
         Ok(Listing { items, next })
     }
@@ -165,6 +163,20 @@ impl Engine {
         });
         Ok(items.collect())
     }
+}
+
+/// Part of a route's partitions by name, and the `next` that follows it.
+pub(super) fn places_after<'a>(
+    config: &'a Config,
+    route: &'a str,
+    only: Option<&str>,
+    after: Option<&str>,
+    limit: usize,
+) -> Result<(Vec<Place<'a>>, Option<String>)> {
+    let names = configs::partitions(config, route, only)?.into_iter().filter(|name| Some(*name) > after);
+    let places: Vec<Place<'_>> = names.take(limit).map(|partition| Place { route, partition }).collect();
+    let next = places.last().filter(|_| places.len() == limit).map(|last| last.partition.to_owned());
+    Ok((places, next))
 }
 
 /// Says why a read job rests, if it does.

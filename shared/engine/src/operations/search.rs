@@ -10,9 +10,9 @@ use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::Listing;
+use super::{Listing, foreign_after};
 use crate::deliver::Entry;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::partition::Place;
 use crate::read::Extract;
 use crate::{Engine, configs};
@@ -85,8 +85,7 @@ impl Engine {
         let (places, key) = (places(&config, search)?, Key::new(search.text.trim()));
         super::queue::check_key(&key)?;
         let cursor = search.after.as_deref().map(serde_json::from_str).transpose();
-        let mut cursor: Cursor =
-            cursor.map_err(|_| Error::Invalid("`after` is not one that this list gave".into()))?.unwrap_or_default();
+        let mut cursor: Cursor = cursor.map_err(|_| foreign_after())?.unwrap_or_default();
         let mut items = Vec::new();
         if !cursor.among_labels {
             for (index, group) in cursor.rest(&places).chunks(PLACES_AT_ONCE).enumerate() {

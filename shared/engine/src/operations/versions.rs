@@ -5,8 +5,8 @@ use erpsync_core::store::Range;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Listing, next_after};
-use crate::error::{Error, Result};
+use super::{Listing, foreign_after, next_after};
+use crate::error::Result;
 use crate::partition::{Choice, Counts, Place, Version};
 use crate::{Engine, configs};
 
@@ -94,7 +94,7 @@ impl Engine {
         let (_, config) = self.active_config().await?;
         let (from, mut after) = match after.map(|after| after.rsplit_once('#')) {
             Some(Some((partition, name))) => (partition, Some(name.to_owned())),
-            Some(None) => return Err(Error::Invalid("`after` is not one that this list gave".into())),
+            Some(None) => return Err(foreign_after()),
             None => ("", None),
         };
         let mut items = Vec::new();

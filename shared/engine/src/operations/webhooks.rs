@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Listing;
+use super::partitions::places_after;
 use crate::error::{Error, Result};
 use crate::loops::{Loop, LoopState};
 use crate::partition::{Partition, Place};
@@ -112,17 +113,4 @@ impl Engine {
         }
         Ok(AssumedLive { route: route.to_owned(), partitions: places.len() as u64, next })
     }
-}
-
-fn places_after<'a>(
-    config: &'a Config,
-    route: &'a str,
-    only: Option<&str>,
-    after: Option<&str>,
-    limit: usize,
-) -> Result<(Vec<Place<'a>>, Option<String>)> {
-    let names = configs::partitions(config, route, only)?.into_iter().filter(|name| Some(*name) > after);
-    let places: Vec<Place<'_>> = names.take(limit).map(|partition| Place { route, partition }).collect();
-    let next = places.last().filter(|_| places.len() == limit).map(|last| last.partition.to_owned());
-    Ok((places, next))
 }
