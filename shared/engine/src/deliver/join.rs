@@ -106,7 +106,7 @@ impl<'a> Join<'a> {
             (Wanted::Payload(_), _) if !link.may_exist => (Effect::Create, true),
             (Wanted::Payload(_), _) if self.judge.target.writes.updates() => (Effect::Update, true),
             (Wanted::Payload(_), _) => (Effect::Unchanged, true),
-            (Wanted::Waits { .. }, _) => (Effect::Wait, true),
+            (Wanted::Waits(_), _) => (Effect::Wait, true),
             (Wanted::Unfit { .. }, _) => (Effect::Fail, true),
             (_, Some(Removal::Delete)) if held => (Effect::Delete, true),
             (_, Some(Removal::Set(_))) if held && !is_settled => (Effect::Update, true),

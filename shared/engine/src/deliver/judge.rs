@@ -30,12 +30,8 @@ pub(crate) enum Wanted {
     Gone,
     Unreleased,
     Skipped,
-    /// Another record must come first. Unless that `wakes` this one, it is looked at again later.
-    Waits {
-        status: EntryStatus,
-        message: String,
-        wakes: bool,
-    },
+    /// Another record must come first.
+    Waits(Lack),
     Unfit {
         status: EntryStatus,
         message: String,
@@ -133,7 +129,7 @@ impl<'a> Judge<'a> {
         let (needs, lack) = questions.into_noted();
         let wanted = match (lack, wanted) {
             // Whatever else came out was computed from a null that stood in.
-            (Some(Lack { status, message, wakes }), _) => Wanted::Waits { status, message, wakes },
+            (Some(lack), _) => Wanted::Waits(lack),
             (None, Err(message)) => Wanted::Unfit { status: EntryStatus::Failed, message },
             (None, Ok(wanted)) => wanted,
         };

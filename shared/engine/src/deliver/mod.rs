@@ -44,6 +44,7 @@ pub(crate) use self::join::{Join, Joined};
 pub(crate) use self::judge::{Judge, Wanted};
 pub(crate) use self::link::Link;
 pub(crate) use self::mirror::Behind;
+pub(crate) use self::related::Lack;
 use crate::error::{Error, Result};
 use crate::jobs::{Outcome, Slice, back_off};
 use crate::run::Run;

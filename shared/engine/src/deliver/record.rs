@@ -16,6 +16,7 @@ use super::judge::Wanted;
 use super::link::{Intent, Link, NOTHING};
 use super::owners::Owners;
 use super::payload::Payload;
+use super::related::Lack;
 use crate::error::Error;
 use crate::jobs::Slice;
 
@@ -41,11 +42,7 @@ pub(super) enum Unsettled {
         message: String,
         until: Option<Timestamp>,
     },
-    Waits {
-        status: EntryStatus,
-        message: String,
-        wakes: bool,
-    },
+    Waits(Lack),
     Unfit {
         status: EntryStatus,
         message: String,
@@ -107,9 +104,7 @@ impl Record<'_> {
         let goal = match (wanted, removal) {
             (Wanted::Payload(payload), _) => Goal::Hold(payload),
             (_, Some(removal)) => Goal::Withdraw { removal, for_good: matches!(wanted, Wanted::Gone) },
-            (Wanted::Waits { status, message, wakes }, _) => {
-                return Err(Unsettled::Waits { status: *status, message: message.clone(), wakes: *wakes });
-            }
+            (Wanted::Waits(lack), _) => return Err(Unsettled::Waits(lack.clone())),
             (Wanted::Unfit { status, message }, _) => {
                 return Err(Unsettled::Unfit { status: *status, message: message.clone() });
             }
