@@ -1,0 +1,87 @@
+//! Asking a person for OAuth consent, and following what comes of it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use erpsync_core::consent::{self, CALLBACK_PATH, Consent, ConsentStep};
+use erpsync_core::store::{Expect, Write};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::connections::connection;
+use super::tokens::unguessable;
+use crate::Engine;
+use crate::error::{Error, Result};
+use crate::upkeep::takes_consent;
+
+const CONSENT_LASTS: Duration = Duration::from_mins(15);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ConsentView {
+    pub connection: String,
+    /// OAuth's `state`.
+    pub id: String,
+    pub state: ConsentState,
+    /// Where the person is to go, when consent has just been asked for.
+    pub url: Option<String>,
+    pub redirect_uri: String,
+    pub expires_at: Timestamp,
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ConsentState {
+    Waiting,
+    Connected,
+    Failed,
+}
+
+impl Engine {
+    pub async fn ask_for_consent(&self, name: &str) -> Result<ConsentView> {
+        let (_, config) = self.active_config().await?;
+        if !takes_consent(connection(&config, name)?) {
+            return Err(Error::Invalid(format!("connection `{name}` needs no consent; only `exact-online` does")));
+        }
+        let public_url = self.public_url(&config).ok_or_else(|| {
+            Error::Invalid(format!(
+                "consent needs the top-level `public_url`; the app's redirect URL is that, with {CALLBACK_PATH}"
+            ))
+        })?;
+        let (id, redirect_uri) = (format!("{name}.{}", unguessable()?), format!("{public_url}{CALLBACK_PATH}"));
+        let url = self.administration()?.consent_url(&config, name, &redirect_uri, &id).await;
+        let url = url.map_err(|error| Error::Invalid(error.message))?;
+        let expires_at = self.now() + CONSENT_LASTS;
+        let consent = Consent { connection: name.to_owned(), redirect_uri, expires_at, step: ConsentStep::Asked };
+        let key = Consent::item_key(&id).expect("a connection's name is short");
+        self.db.commit(&[Write::put(key, &consent, Expect::Absent)]).await?;
+        Ok(ConsentView { url: Some(url), ..self.consent_view(&id, consent) })
+    }
+
+    pub async fn consent(&self, name: &str, id: &str) -> Result<ConsentView> {
+        let unknown = || Error::NotFound(format!("no such consent was asked for; run `erpsync connect {name}` again"));
+        let stored = self.db.get::<Consent>(&Consent::item_key(id).ok_or_else(unknown)?).await?;
+        Ok(self.consent_view(id, stored.map(|it| it.record).filter(|it| it.connection == name).ok_or_else(unknown)?))
+    }
+
+    /// Takes the query that the browser was sent back with, where nothing listens at the redirect URL.
+    pub async fn answer_consent(&self, name: &str, query: &BTreeMap<String, String>) -> Result<ConsentView> {
+        let parameter = |name: &str| query.get(name).cloned();
+        let id = parameter("state").unwrap_or_default();
+        self.consent(name, &id).await?;
+        if let Some(job) = consent::answer(&self.db, parameter, self.now()).await? {
+            self.send(&job, Duration::ZERO).await;
+        }
+        self.consent(name, &id).await
+    }
+
+    fn consent_view(&self, id: &str, Consent { connection, redirect_uri, expires_at, step }: Consent) -> ConsentView {
+        let (state, error) = match step {
+            ConsentStep::Connected => (ConsentState::Connected, None),
+            ConsentStep::Failed(error) => (ConsentState::Failed, Some(error)),
+            _ if expires_at <= self.now() => (ConsentState::Failed, Some("no consent came within 15 minutes".into())),
+            ConsentStep::Asked | ConsentStep::Answered(_) => (ConsentState::Waiting, None),
+        };
+        ConsentView { connection, id: id.to_owned(), state, url: None, redirect_uri, expires_at, error }
+    }
+}
