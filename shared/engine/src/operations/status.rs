@@ -8,7 +8,7 @@ use futures::future::try_join_all;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::queue::MOST_COUNTED;
+use super::depth::MOST_COUNTED;
 use super::{Listing, PartitionState, QueueDepth};
 use crate::Engine;
 use crate::deliver::Entry;
