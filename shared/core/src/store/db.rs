@@ -81,6 +81,11 @@ impl Db {
         self.retrying(|| self.store.get(key)).await?.map(Stored::decode).transpose()
     }
 
+    /// For a caller that will not replace the record, and so needs no revision.
+    pub async fn record<T: DeserializeOwned>(&self, key: &ItemKey) -> Result<Option<T>, StoreError> {
+        Ok(self.get::<T>(key).await?.map(|stored| stored.record))
+    }
+
     pub async fn get_many<T: DeserializeOwned>(&self, keys: &[ItemKey]) -> Result<Vec<Option<Stored<T>>>, StoreError> {
         let items = self.retrying(|| self.store.get_many(keys)).await?;
         items.into_iter().map(|item| item.map(Stored::decode).transpose()).collect()

@@ -118,8 +118,7 @@ struct Pass<'a> {
 
 pub(crate) async fn work(slice: &Slice<'_>, job: Job, lane: &Lane) -> Result<Outcome> {
     let engine = slice.engine;
-    let mut state: LaneState =
-        engine.db.get(&LaneState::item_key(lane)).await?.map(|stored| stored.record).unwrap_or_default();
+    let mut state: LaneState = engine.db.record(&LaneState::item_key(lane)).await?.unwrap_or_default();
     // A request is served by a pass that begins after it.
     let job = if state.cursor.is_none() { slice.take_request(job).await? } else { job };
     if state.cursor.is_none() {

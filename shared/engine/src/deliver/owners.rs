@@ -46,7 +46,7 @@ impl<'a> Owners<'a> {
 
     /// The record other than `key` that owns the id, if there is one.
     pub(super) async fn rival(&self, id: Digest, key: &Key) -> Result<Option<Owner>> {
-        let owner = self.engine.db.get::<Owner>(&self.item_key(id)).await?.map(|stored| stored.record);
+        let owner = self.engine.db.record::<Owner>(&self.item_key(id)).await?;
         Ok(owner.filter(|owner| {
             (owner.partition.as_str(), &owner.key) != (self.partition, key)
                 && owner.until.is_none_or(|until| until > self.engine.now())

@@ -24,7 +24,7 @@ impl Place<'_> {
 
 impl Engine {
     pub(crate) async fn known_fields(&self, place: Place<'_>) -> Result<KnownFields> {
-        Ok(self.db.get(&place.fields_key()).await?.map(|stored| stored.record).unwrap_or_default())
+        Ok(self.db.record(&place.fields_key()).await?.unwrap_or_default())
     }
 
     /// The types that the source's metadata gave the fields of a version. Empty if it gave none.

@@ -81,9 +81,9 @@ impl Engine {
     }
 
     pub(super) async fn last_upkeep(&self, config: &Config, name: &str) -> Result<Round> {
-        let stored =
-            if config.connections[name].kind.is_erp() { self.db.get(&Round::item_key(name)).await? } else { None };
-        Ok(stored.map(|stored| stored.record).unwrap_or_default())
+        let round =
+            if config.connections[name].kind.is_erp() { self.db.record(&Round::item_key(name)).await? } else { None };
+        Ok(round.unwrap_or_default())
     }
 
     /// A few partitions at a time. From then on, upkeep keeps them subscribed.

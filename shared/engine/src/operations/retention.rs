@@ -50,7 +50,7 @@ impl Engine {
         if working {
             self.wake_clean_up().await?;
         }
-        let trouble = self.db.get::<Trouble>(&Trouble::item_key()).await?.map(|stored| stored.record);
+        let trouble = self.db.record::<Trouble>(&Trouble::item_key()).await?;
         let error = trouble.filter(|trouble| trouble.retry_at > self.now()).map(|trouble| trouble.error);
         Ok(CleanUp { working, next_at: next_at.filter(|_| !working), error })
     }

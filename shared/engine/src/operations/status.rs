@@ -132,7 +132,7 @@ impl Engine {
             partitions.iter().filter(|it| it.held_deletes > 0).map(|it| (it.partition.clone(), it.held_deletes));
         let mut states = BTreeMap::new();
         partitions.iter().for_each(|partition| *states.entry(partition.state).or_default() += 1);
-        let switch = self.db.get::<Resumed>(&Resumed::item_key(name)).await?.map(|stored| stored.record);
+        let switch = self.db.record::<Resumed>(&Resumed::item_key(name)).await?;
         let mut inbox = self.db.range::<InboxKey>(&InboxKey::of_route(name, MOST_COUNTED + 1)).await?;
         let more = inbox.drain(MOST_COUNTED.min(inbox.len())..).count() > 0;
         let mut unread = inbox.iter().filter_map(|item| {

@@ -23,7 +23,7 @@ impl OpenWork {
             for job in alarms.iter().map(|alarm| &alarm.record) {
                 match job {
                     JobId::Run(id) => {
-                        let run = engine.db.get::<Run>(&Run::item_key(id)).await?.map(|stored| stored.record);
+                        let run = engine.db.record::<Run>(&Run::item_key(id)).await?;
                         if let Some(run) = run.filter(|run| run.ending.is_none()) {
                             take(Self {
                                 job: job.clone(),

@@ -76,7 +76,7 @@ pub(crate) async fn work(slice: &Slice<'_>, name: &str) -> Result<Outcome> {
     let partitions = if url.is_some() { scope.partitions(connection) } else { Vec::new() };
     let (topics, mark) = (config.collected_topics(name), engine.db.get::<u64>(&secret_mark_key(name)).await?);
     let subject = Some(Digest::of_json(&(connection, &url, &topics, &partitions, mark.map(|it| it.record))));
-    let mut round: Round = engine.db.get(&Round::item_key(name)).await?.map(|it| it.record).unwrap_or_default();
+    let mut round: Round = engine.db.record(&Round::item_key(name)).await?.unwrap_or_default();
     let due_at = |round: &Round| {
         round.ended_at.map(|at| at + if round.error.is_some() { interval.min(AFTER_FAILURE) } else { interval })
     };
