@@ -4,7 +4,7 @@ use erpsync_config::{Reads, Scope};
 use erpsync_core::connector::Outgoing;
 use serde_json::Value;
 
-use super::request::{Request, is_read};
+use super::request::Request;
 use crate::json;
 
 pub(super) struct Lookup<'a> {
@@ -26,7 +26,7 @@ impl<'a> Lookup<'a> {
         let fields: Vec<_> = names.into_iter().filter_map(field).collect();
         let mut values = find.lookup_values(scope);
         values.extend(fields.iter().map(|(_, value)| (*value).clone()));
-        values.extend(is_read(&find.reads("key")).then(|| record.key.as_str().into()));
+        values.extend(find.reads("key").is_used().then(|| record.key.as_str().into()));
         values.retain(names_something);
         Self { find, payload: record.payload, fields, values }
     }

@@ -35,8 +35,8 @@ impl Request {
         texts.extend(request.query.iter().map(|(_, value)| value.as_str()));
         texts.extend(request.body.iter().flat_map(texts_in));
         let about_record =
-            |(_, lookup): &(String, Template)| ["payload", "id"].iter().any(|name| is_read(&lookup.reads(name)));
-        let about_item = |(_, name): &(String, Template)| ["row", "key"].iter().any(|it| is_read(&name.reads(it)));
+            |(_, lookup): &(String, Template)| ["payload", "id"].iter().any(|name| lookup.reads(name).is_used());
+        let about_item = |(_, name): &(String, Template)| ["row", "key"].iter().any(|it| name.reads(it).is_used());
         let with_headers = texts.iter().copied().chain(request.headers.values().map(String::as_str));
         Ok(Self {
             item_names: with_headers.flat_map(expressions).filter(about_item).collect(),
@@ -142,10 +142,6 @@ fn lacking<'a>(expressions: &'a [(String, Template)], scope: &Scope) -> Option<&
 
 pub(super) fn template(text: &str) -> Result<Template, RemoteError> {
     Template::parse(text).map_err(refused)
-}
-
-pub(super) fn is_read(reads: &Reads) -> bool {
-    !matches!(reads, Reads::Fields(fields) if fields.is_empty())
 }
 
 /// Each `${…}` of a template by itself. It ends at the first brace at which it parses.

@@ -11,7 +11,7 @@ use jiff::tz::TimeZone;
 use serde_json::Value;
 
 use super::list;
-use super::request::{Request, is_read};
+use super::request::Request;
 use crate::http::Client;
 use crate::json::{self, Listing};
 use crate::refused;
@@ -79,7 +79,7 @@ impl RestSource {
 #[async_trait]
 impl Source for RestSource {
     fn reads_changes(&self) -> bool {
-        self.definition.changed.is_some() && is_read(&self.list.reads("since"))
+        self.definition.changed.is_some() && self.list.reads("since").is_used()
     }
 
     fn keys_per_read(&self) -> usize {

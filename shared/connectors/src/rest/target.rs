@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::lookup::Lookup;
 use super::next;
 use super::readings::{Reading, Remember};
-use super::request::{Request, is_read};
+use super::request::Request;
 use crate::http::{Client, Reply};
 use crate::{json, refused};
 
@@ -61,7 +61,7 @@ impl RestTarget {
         let needs_id = target.id.is_some()
             || is_linked_to
             || upsert.is_some()
-            || update.iter().chain(&delete).any(|request| is_read(&request.reads("id")));
+            || update.iter().chain(&delete).any(|request| request.reads("id").is_used());
         Ok(Self {
             client,
             upsert,
@@ -128,7 +128,7 @@ impl RestTarget {
     }
 
     fn id_in_answer(&self, reply: &Reply, scope: &Scope) -> Result<Value, RemoteError> {
-        let forms = if is_read(&self.id.reads("response")) { self.forms_of_answer(reply)? } else { Vec::new() };
+        let forms = if self.id.reads("response").is_used() { self.forms_of_answer(reply)? } else { Vec::new() };
         let id = self.id.id_in(scope, reply, &forms);
         id.map_err(|cause| reply.error_with_body(Fault::Malformed, format!("the answer names no id: {cause}")))
     }
@@ -199,7 +199,7 @@ impl Target for RestTarget {
         let malformed = |cause: String| reply.error_with_body(Fault::Malformed, cause);
         let lookup = Lookup::new(find, record, &scope);
         let is_record = |only: &Value| {
-            let id_proves_it = is_read(&self.id.reads("response"))
+            let id_proves_it = self.id.reads("response").is_used()
                 && (self.needs_id || self.id.id_in(&scope, &reply, &self.forms_of_match(only)).is_ok());
             id_proves_it || lookup.is_shown_by(only)
         };
@@ -234,7 +234,7 @@ impl Target for RestTarget {
         let own_id = if is_addressed { None } else { self.own_id(record.key, record.payload)? };
         let (key, id) = (record.key.as_str().into(), own_id.as_ref().or(record.id));
         let scope = self.scope(&key, record.payload, id);
-        if operation == Operation::Delete || (is_addressed && id.is_none() && is_read(&request.reads("id"))) {
+        if operation == Operation::Delete || (is_addressed && id.is_none() && request.reads("id").is_used()) {
             request.require_lookups(&scope)?;
         }
         let reply = self.client.send(request.call(&self.client, &scope, Some(record.payload))?).await?;
@@ -254,7 +254,7 @@ impl Target for RestTarget {
             Operation::Create | Operation::Upsert => self.id_in_answer(&reply, &scope).map(Some),
         }?;
         let scope = self.scope(&key, record.payload, id.as_ref().or(record.id));
-        let forms = is_read(&self.remember.reads("response")).then(|| self.forms_of_answer(&reply).ok());
+        let forms = self.remember.reads("response").is_used().then(|| self.forms_of_answer(&reply).ok());
         let remembered = self.remember.of(&scope, &reply, &forms.flatten().unwrap_or_default());
         Ok(Held { id, remembered })
     }
