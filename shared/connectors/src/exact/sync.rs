@@ -23,7 +23,7 @@ use super::{Moves, check_rights};
 use crate::http::{Call, Masked, urls};
 use crate::json::{self, Listing};
 use crate::odata::{self, Service};
-use crate::paging::{self, IdleGuard, Links, LoopGuard, fingerprint};
+use crate::paging::{self, IdleGuard, Links, LoopGuard};
 use crate::refused;
 
 /// The feed of deletes keeps two months, and does not say when a position is too old.
@@ -197,9 +197,7 @@ impl Source for SyncSource {
         cursor.pass.see(&entries.iter().map(|(_, version)| *version).collect::<Vec<_>>(), listing.reply.time());
         if let Some(next) = &next {
             cursor.idle.visit(&listing)?;
-            if cursor.links.visit(fingerprint(next.as_str())) > 0 {
-                return Err(listing.reply.malformed("its next link loops: it leads to a page that was read before"));
-            }
+            cursor.links.visit_link(&listing, next)?;
         }
         if reads_rows && since.is_none() && next.is_none() && cursor.pass.lowest.is_none() {
             check_rights(&self.service, &self.entity).await?;

@@ -12,7 +12,7 @@ use url::Url;
 use super::ODataSource;
 use super::query::{Shape, any_of};
 use crate::json;
-use crate::paging::{LoopGuard, fingerprint};
+use crate::paging::LoopGuard;
 
 /// Common servers refuse a URL or query beyond 2,048 characters.
 const MAX_URL_LENGTH: usize = 2_000;
@@ -93,9 +93,7 @@ async fn ask(source: &ODataSource, url: Url, keys: &[&Key]) -> Result<Answer, Re
             }
         }
         let Some(next) = next else { return Ok(Answer::Rows(similar.into_iter().chain(rows).collect())) };
-        if guard.visit(fingerprint(next.as_str())) > 0 {
-            return Err(listing.reply.malformed("its next link loops: it leads to a page that was read before"));
-        }
+        guard.visit_link(&listing, &next)?;
         reply = source.get(next).await?;
     }
 }

@@ -38,7 +38,7 @@ use self::query::Shape;
 use crate::http::{Call, Client, Reply, urls};
 use crate::json::{self, Listing};
 use crate::lock;
-use crate::paging::{IdleGuard, LoopGuard, fingerprint};
+use crate::paging::{IdleGuard, LoopGuard};
 
 /// One partition's service, and what it has said about itself.
 pub(crate) struct Service {
@@ -92,9 +92,7 @@ impl Service {
                 return Ok((rows, listing.reply.time()));
             };
             idle.visit(&listing)?;
-            if links.visit(fingerprint(next.as_str())) > 0 {
-                return Err(listing.reply.malformed("its next link loops: it leads to a page that was read before"));
-            }
+            links.visit_link(&listing, &next)?;
             url = next;
         }
     }

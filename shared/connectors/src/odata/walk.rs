@@ -155,9 +155,7 @@ impl Walk {
     }
 
     fn follow(&mut self, source: &ODataSource, listing: &Listing, link: &Url) -> Result<Outcome, RemoteError> {
-        if self.links.visit(fingerprint(link.as_str())) > 0 {
-            return Err(listing.reply.malformed("its next link loops: it leads to a page that was read before"));
-        }
+        self.links.visit_link(listing, link)?;
         self.idle.visit(listing)?;
         let token = link.query_pairs().find(|(name, _)| name.ends_with("skiptoken")).map(|(_, token)| token);
         let holds_key = token.zip(self.last.as_ref()).is_some_and(|(token, last)| {

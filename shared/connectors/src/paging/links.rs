@@ -78,10 +78,8 @@ impl Links {
         if let Some(before) = self.unchecked.take() {
             return self.check(&before, listing, key);
         }
-        if next.as_ref().is_some_and(|next| self.guard.visit(fingerprint(next.as_str())) > 0) {
-            return Err(listing.reply.malformed("its next link loops: it leads to a page that was read before"));
-        }
-        if next.is_some() {
+        if let Some(next) = &next {
+            self.guard.visit_link(listing, next)?;
             self.idle.visit(listing)?;
         }
         let counted = self.wanted(client)?.is_some_and(|link| offset_in(&link).is_some());

@@ -12,6 +12,7 @@ use erpsync_core::connector::{Page, RemoteError};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use url::Url;
 
 pub(crate) use links::{Links, offset_in};
 pub(crate) use order::Order;
@@ -68,6 +69,14 @@ impl LoopGuard {
             (self.remembered, self.returns) = (step, 0);
         }
         returns
+    }
+
+    /// Takes a page and its next link, and fails once the links are seen to loop.
+    pub(crate) fn visit_link(&mut self, listing: &Listing, next: &Url) -> Result<(), RemoteError> {
+        if self.visit(fingerprint(next.as_str())) > 0 {
+            return Err(listing.reply.malformed("its next link loops: it leads to a page that was read before"));
+        }
+        Ok(())
     }
 }
 
