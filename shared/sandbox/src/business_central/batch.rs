@@ -1,6 +1,6 @@
 //! `$batch`, as JSON or as `multipart/mixed`.
 
-use axum::http::{HeaderMap, HeaderName, StatusCode};
+use axum::http::{HeaderMap, HeaderName};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -8,7 +8,7 @@ use super::State;
 use super::call::Call;
 use super::failure::{Failure, Outcome};
 use crate::Request;
-use crate::odata::batch::{head_and_body, header, join, split};
+use crate::odata::multipart::{answer_part, change_set_part, head_and_body, header, join, split};
 use crate::server::Reply;
 
 const MAX_OPERATIONS: usize = 100;
@@ -46,12 +46,11 @@ impl Call<'_> {
         let parts = split(&self.request.headers, &self.request.body).map_err(Failure::bad_request)?;
         let groups: Vec<_> = parts.iter().map(|it| self.mime_group(it)).collect::<Option<_>>().ok_or_else(malformed)?;
         let part = |(group, answers): (&Group, Vec<(&Value, Reply)>)| {
-            let parts: Vec<_> = answers.iter().map(|(id, reply)| mime_part(id, reply)).collect();
+            let parts: Vec<_> = answers.iter().map(|(id, reply)| answer_part(id.as_str(), reply)).collect();
             if !group.is_change_set || answers.iter().any(|(_, reply)| reply.status >= 400) {
                 return parts.last().cloned().unwrap_or_default();
             }
-            let (content_type, body) = join("changesetresponse_b3c1", &parts);
-            format!("Content-Type: {content_type}\r\n\r\n{body}")
+            change_set_part("changesetresponse_b3c1", &parts)
         };
         let parts: Vec<_> = groups.iter().zip(self.run(state, &groups)?).map(part).collect();
         let (content_type, body) = join("batchresponse_b3c1", &parts);
@@ -131,12 +130,4 @@ impl Call<'_> {
 
 fn malformed() -> Failure {
     Failure::bad_request("A batch is a list of requests, each with a method, a URL below the root and valid headers.")
-}
-
-fn mime_part(id: &Value, reply: &Reply) -> String {
-    let id = id.as_str().map(|id| format!("Content-ID: {id}\r\n")).unwrap_or_default();
-    let status = StatusCode::from_u16(reply.status).expect("the service's statuses are valid");
-    let headers: String = reply.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-    let message = format!("HTTP/1.1 {status}\r\n{headers}\r\n{}", String::from_utf8_lossy(&reply.body));
-    format!("Content-Type: application/http\r\nContent-Transfer-Encoding: binary\r\n{id}\r\n{message}")
 }

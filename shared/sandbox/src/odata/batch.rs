@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
-use axum::http::{HeaderMap, HeaderName, StatusCode};
+use axum::http::HeaderName;
 
+use super::multipart::{answer_part, change_set_part, head_and_body, header, join, split};
 use super::{Call, Dialect};
 use crate::Request;
 use crate::server::Reply;
@@ -86,8 +87,7 @@ impl Call<'_> {
         let rollbacks: Vec<_> = tables.map(|table| table.rollback()).collect();
         let answers = operations.iter().map(|operation| self.perform(operation)).collect::<Result<Vec<_>, _>>();
         let answers = answers.inspect_err(|_| rollbacks.into_iter().for_each(|roll_back| roll_back()))?;
-        let (content_type, body) = join(&format!("changesetresponse_{number}"), &answers);
-        Ok(format!("Content-Type: {content_type}\r\n\r\n{body}"))
+        Ok(change_set_part(&format!("changesetresponse_{number}"), &answers))
     }
 
     /// The answer as a MIME part, which is an `Err` if it is a failure.
@@ -97,49 +97,7 @@ impl Call<'_> {
         let call = Call { request, options: self.options.clone(), root: self.root.clone(), ..*self };
         let reply =
             if path == ["$batch"] { self.error(400, "A batch cannot hold a batch") } else { call.answer(&path) };
-        let id = id.as_ref().map(|id| format!("Content-ID: {id}\r\n")).unwrap_or_default();
-        let status = StatusCode::from_u16(reply.status).expect("the service's statuses are valid");
-        let headers: String = reply.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-        let part = format!(
-            "Content-Type: application/http\r\nContent-Transfer-Encoding: binary\r\n{id}\r\n\
-             HTTP/1.1 {status}\r\n{headers}\r\n{}",
-            String::from_utf8_lossy(&reply.body)
-        );
-        if status.is_success() { Ok(part) } else { Err(part) }
-    }
-}
-
-pub(crate) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name)?.to_str().ok()
-}
-
-pub(crate) fn split<'a>(headers: &HeaderMap, body: &'a str) -> Result<Vec<&'a str>, String> {
-    let parameters = header(headers, "content-type").and_then(|it| it.strip_prefix("multipart/mixed"));
-    let boundary = parameters.and_then(|it| it.split(';').find_map(|it| it.trim().strip_prefix("boundary=")));
-    let boundary = boundary.ok_or("The content type must be multipart/mixed, with a boundary")?.trim_matches('"');
-    let inner = body
-        .split_once(&format!("--{boundary}\r\n"))
-        .and_then(|(_, rest)| Some(rest.split_once(&format!("\r\n--{boundary}--"))?.0));
-    Ok(inner.ok_or("A boundary is missing")?.split(&format!("\r\n--{boundary}\r\n")).collect())
-}
-
-pub(crate) fn join(boundary: &str, parts: &[String]) -> (String, String) {
-    let parts: String = parts.iter().map(|part| format!("--{boundary}\r\n{part}\r\n")).collect();
-    (format!("multipart/mixed; boundary={boundary}"), format!("{parts}--{boundary}--\r\n"))
-}
-
-pub(crate) fn head_and_body(mut text: &str) -> Result<(HeaderMap, &str), String> {
-    let mut headers = HeaderMap::new();
-    loop {
-        let (line, rest) = text.split_once("\r\n").ok_or("The headers do not end in an empty line")?;
-        if line.is_empty() {
-            return Ok((headers, rest));
-        }
-        let parsed = line
-            .split_once(':')
-            .and_then(|(name, value)| Some((name.parse::<HeaderName>().ok()?, value.trim().parse().ok()?)));
-        let (name, value) = parsed.ok_or_else(|| format!("'{line}' is no header"))?;
-        headers.append(name, value);
-        text = rest;
+        let part = answer_part(id.as_deref(), &reply);
+        if (200..300).contains(&reply.status) { Ok(part) } else { Err(part) }
     }
 }

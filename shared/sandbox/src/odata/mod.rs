@@ -1,7 +1,8 @@
 //! Tables as an OData service.
 
-pub(crate) mod batch;
+mod batch;
 mod literal;
+pub(crate) mod multipart;
 pub(crate) mod parser;
 mod render;
 mod write;

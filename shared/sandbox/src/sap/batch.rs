@@ -1,11 +1,9 @@
 //! `$batch`, which stops at its first failure.
 
-use axum::http::StatusCode;
-
 use super::call::{Answer, Call, Refusal, Version};
 use super::database::Database;
 use crate::Request;
-use crate::odata::batch::{head_and_body, header, join, split};
+use crate::odata::multipart::{answer_part, change_set_part, head_and_body, header, join, split};
 use crate::server::Reply;
 
 struct Operation {
@@ -28,8 +26,7 @@ impl Call<'_> {
             let before = (part.operations.len() > 1).then(|| database.clone());
             match self.perform(&part.operations, database) {
                 Ok(done) if part.is_change_set => {
-                    let (content_type, body) = join(&format!("changesetresponse_{}", answers.len()), &done);
-                    answers.push(format!("Content-Type: {content_type}\r\n\r\n{body}"));
+                    answers.push(change_set_part(&format!("changesetresponse_{}", answers.len()), &done));
                 }
                 Ok(done) => answers.extend(done),
                 Err(failure) => {
@@ -92,13 +89,8 @@ impl Call<'_> {
             let reply = call.conclude(call.answer(database));
             let location = reply.headers.iter().find(|(name, _)| name == "location");
             created.extend(id.as_ref().zip(location).map(|(id, (_, location))| (format!("${id}"), location.clone())));
-            let status = StatusCode::from_u16(reply.status).expect("the service's statuses are valid");
-            let mut answer = "Content-Type: application/http\r\nContent-Transfer-Encoding: binary\r\n".to_owned();
-            answer.extend(id.iter().map(|id| format!("Content-ID: {id}\r\n")));
-            answer += &format!("\r\nHTTP/1.1 {status}\r\n");
-            answer.extend(reply.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")));
-            answer += &format!("\r\n{}", String::from_utf8_lossy(&reply.body));
-            if !status.is_success() {
+            let answer = answer_part(id.as_deref(), &reply);
+            if !(200..300).contains(&reply.status) {
                 return Err(answer);
             }
             answers.push(answer);
