@@ -53,7 +53,7 @@ pub use exact::{
 pub use magento::{Magento, MagentoIntegration, MagentoLimits, MagentoOptions};
 pub use odata::{Continuation, Etags, LinkMember, ODataOptions};
 pub use queue::{Queue, QueueStyle};
-pub use rest::{RestOptions, RestOrder, RestPaging};
+pub use rest::{RestOptions, RestPaging};
 pub use sap::{SapB1, SapChange, SapCompany, SapDelivery, SapOptions};
 pub use server::{Auth, Clock, Exchange, Fault, LinkForm, Request, Script, Server, TlsPort, When};
 pub use shop::{Collection, Shop};

@@ -15,8 +15,6 @@ pub struct RestOptions {
     pub paging: RestPaging,
     /// The page size without `limit`, and silently the most that `limit` gives. 1,000 at first.
     pub page_cap: usize,
-    /// The order without an `order` parameter.
-    pub order: RestOrder,
     /// The member that holds the rows, `data` at first. `None` gives a bare array, with no cursor or body link.
     pub wrapper: Option<&'static str>,
     pub link_form: LinkForm,
@@ -29,7 +27,6 @@ impl Default for RestOptions {
         Self {
             paging: RestPaging::Offset,
             page_cap: 1000,
-            order: RestOrder::Key,
             wrapper: Some("data"),
             link_form: LinkForm::Absolute,
             repeat_last_page: false,
@@ -51,13 +48,6 @@ pub enum RestPaging {
     LinkHeader,
     /// `after=KEY`, which compares the first key field.
     AfterKey,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RestOrder {
-    Key,
-    /// Ties go by key.
-    Stamp,
 }
 
 pub(crate) fn answer(
@@ -84,11 +74,11 @@ fn list(request: &Request, faults: &ListFaults, table: &Table, options: &RestOpt
         return Err("limit must be at least 1".into());
     }
     let entity = table.entity();
-    let mut query = selection(request, entity, options)?;
+    let mut query = selection(request, entity)?;
     seek(&mut query, request, entity, options.paging, limit)?;
     let (mut rows, more) = if faults.empty { Default::default() } else { table.page(&query, limit) };
     if rows.is_empty() && options.repeat_last_page && !faults.empty {
-        query = selection(request, entity, options)?;
+        query = selection(request, entity)?;
         query.skip = table.count(&query).saturating_sub(1) / limit * limit;
         rows = table.page(&query, limit).0;
     }
@@ -121,11 +111,11 @@ fn list(request: &Request, faults: &ListFaults, table: &Table, options: &RestOpt
 }
 
 /// Which rows in which order, regardless of the page.
-fn selection(request: &Request, entity: &Entity, options: &RestOptions) -> Result<Query, String> {
-    let leading = match (request.param("order"), options.order) {
-        (Some("key"), _) | (None, RestOrder::Key) => Vec::new(),
-        (Some("stamp"), _) | (None, RestOrder::Stamp) => entity.stamp_fields(),
-        (Some(other), _) => return Err(format!("order must be key or stamp, not '{other}'")),
+fn selection(request: &Request, entity: &Entity) -> Result<Query, String> {
+    let leading = match request.param("order") {
+        Some("key") | None => Vec::new(),
+        Some("stamp") => entity.stamp_fields(),
+        Some(other) => return Err(format!("order must be key or stamp, not '{other}'")),
     };
     let order = leading.into_iter().chain(0..entity.key_len).map(|field| (field, false)).collect();
     let filter = request.param("since").map(|since| changed_since(entity, since)).transpose()?.unwrap_or_default();

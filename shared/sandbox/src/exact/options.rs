@@ -18,8 +18,6 @@ pub struct ExactOptions {
     pub bulk_page: usize,
     pub sync_page: usize,
     pub sync_order: ExactSyncOrder,
-    /// Lets any filterable field meet mandatory filtering, and not only the key, `Created` and `Modified`.
-    pub any_filter_qualifies: bool,
     pub calls_a_minute: usize,
     pub calls_a_day: usize,
     /// This many errors on one endpoint of a division within an hour block it.
@@ -28,8 +26,6 @@ pub struct ExactOptions {
     pub maintenance: Option<ExactMaintenance>,
     /// Removes a subscription whose callback does not answer the validation post with 200.
     pub drops_unvalidated: bool,
-    /// Delivers webhooks by itself, shortly after each change.
-    pub auto_deliver: bool,
 }
 
 impl Default for ExactOptions {
@@ -45,13 +41,11 @@ impl Default for ExactOptions {
             bulk_page: 1000,
             sync_page: 1000,
             sync_order: ExactSyncOrder::Ascending,
-            any_filter_qualifies: false,
             calls_a_minute: 60,
             calls_a_day: 5000,
             errors_an_hour: 10,
             maintenance: None,
             drops_unvalidated: true,
-            auto_deliver: false,
         }
     }
 }

@@ -157,7 +157,7 @@ impl Call<'_> {
             return Err(bad_request(format!("Filtering on these fields is not supported: {}", refused.join(", "))));
         }
         let qualifying = [resource.key(), "Created", "Modified"];
-        let qualifies = used.iter().any(|name| self.options.any_filter_qualifies || qualifying.contains(name));
+        let qualifies = used.iter().any(|name| qualifying.contains(name));
         if !is_sync && resource.has_feed() && !qualifies {
             let fields = qualifying.join(", ");
             return Err(bad_request(format!("This endpoint has mandatory filtering applied. Filter on: {fields}")));

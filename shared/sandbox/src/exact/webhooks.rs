@@ -161,8 +161,6 @@ impl Twin {
             thread::sleep(PAUSE);
             if waiting {
                 twin.validate();
-            } else if lock(&twin.state).options.auto_deliver {
-                twin.deliver();
             }
         }
     }

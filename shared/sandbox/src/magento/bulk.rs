@@ -62,7 +62,8 @@ impl Database {
                 }
             };
             let status = &mut self.bulks.statuses.entry(uuid).or_default()[position];
-            if result["status"] == COMPLETE && call.options.clear_bulk_input {
+            // An operation that succeeded no longer shows its input.
+            if result["status"] == COMPLETE {
                 status["serialized_data"] = Value::Null;
             }
             merge(status, &result);

@@ -36,16 +36,12 @@ use crate::{Request, Server, lock};
 pub struct MagentoOptions {
     /// Takes the integration's access token as a bearer token. Off by default.
     pub integration_as_bearer: bool,
-    /// The web server answers `%2F` in a path with its own 404. On by default.
-    pub refuse_encoded_slashes: bool,
     /// How far an OAuth timestamp may be ahead of the shop's clock: 600 by default.
     pub timestamp_lead_seconds: i64,
     /// Off by default.
     pub input_limits: Option<MagentoLimits>,
     /// A page past the end is the last page again, as before 2.4. Off by default.
     pub repeat_last_page: bool,
-    /// A bulk operation that succeeded no longer shows its input. On by default.
-    pub clear_bulk_input: bool,
     /// How many queued operations the consumer runs before each request: all by default.
     pub operations_per_request: usize,
 }
@@ -54,11 +50,9 @@ impl Default for MagentoOptions {
     fn default() -> Self {
         Self {
             integration_as_bearer: false,
-            refuse_encoded_slashes: true,
             timestamp_lead_seconds: 600,
             input_limits: None,
             repeat_last_page: false,
-            clear_bulk_input: true,
             operations_per_request: usize::MAX,
         }
     }

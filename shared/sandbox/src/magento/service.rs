@@ -33,7 +33,7 @@ enum Work {
 impl Service for Mutex<Installation> {
     fn handle(&self, request: &Request, faults: &ListFaults) -> Reply {
         let shop = &mut *lock(self);
-        if shop.options.refuse_encoded_slashes && request.raw_path.to_ascii_uppercase().contains("%2F") {
+        if request.raw_path.to_ascii_uppercase().contains("%2F") {
             shop.database.breaches.push(format!("{} has an encoded slash", request.raw_path));
             return Reply::new(404, "text/html; charset=iso-8859-1", APACHE_404);
         }

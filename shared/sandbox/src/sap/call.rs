@@ -226,7 +226,7 @@ impl Call<'_> {
             [only] => literal(&only.name),
             parts => parts.iter().map(|it| format!("{}={}", it.name, literal(&it.name))).collect::<Vec<_>>().join(","),
         };
-        let origin = if self.options.location_is_path { String::new() } else { self.request.origin() };
+        let origin = self.request.origin();
         format!("{origin}{}{}({key})", self.version.root(), shape.set)
     }
 }

@@ -52,8 +52,6 @@ pub struct SapOptions {
     pub link_form: LinkForm,
     /// Whether links read `Items?&$skip=20`.
     pub stray_ampersand: bool,
-    pub long_dates_in_v1: bool,
-    pub location_is_path: bool,
     /// Whether events give integer keys as strings. On at first.
     pub event_keys_as_text: bool,
     pub events_per_request: usize,
@@ -76,8 +74,6 @@ impl Default for SapOptions {
             page_cap: usize::MAX,
             link_form: LinkForm::Relative,
             stray_ampersand: false,
-            long_dates_in_v1: false,
-            location_is_path: false,
             event_keys_as_text: true,
             events_per_request: 1024,
             delivery_retries: 3,

@@ -107,7 +107,7 @@ impl Call<'_> {
             let tag = if is_selected { etag(&row["DataVersion"]) } else { etag(&json!(1)) };
             rendered.insert(self.version.annotation("etag"), tag.into());
         }
-        let long_dates = self.version == Version::V2 || self.options.long_dates_in_v1;
+        let long_dates = self.version == Version::V2;
         rendered.extend(selection.iter().map(|field| match (&field.kind, &row[&field.name]) {
             (Kind::Date, Value::String(date)) if long_dates => (field.name.clone(), format!("{date}T00:00:00Z").into()),
             (_, value) => (field.name.clone(), value.clone()),
