@@ -109,13 +109,18 @@ impl Client {
     }
 
     pub(crate) async fn list<T: DeserializeOwned>(&self, endpoint: Endpoint) -> Result<Vec<T>> {
-        let mut all = Vec::new();
-        self.each_part(endpoint, |items| {
-            all.extend(items);
-            Ok(true)
+        self.list_up_to(endpoint, usize::MAX).await
+    }
+
+    pub(crate) async fn list_up_to<T: DeserializeOwned>(&self, endpoint: Endpoint, limit: usize) -> Result<Vec<T>> {
+        let mut first = Vec::new();
+        self.each_part(endpoint, |items: Vec<T>| {
+            first.extend(items);
+            Ok(first.len() < limit)
         })
         .await?;
-        Ok(all)
+        first.truncate(limit);
+        Ok(first)
     }
 
     async fn call_parts<T: DeserializeOwned>(

@@ -7,15 +7,8 @@ use crate::failure::{Exit, Result};
 use crate::output::{Output, or_dash, table, time, word};
 
 pub(super) async fn audit(client: &Client, limit: usize, output: &mut Output) -> Result<Exit> {
-    let mut entries = Vec::<AuditEntry>::new();
-    if limit > 0 {
-        let take = |part| {
-            entries.extend(part);
-            Ok(entries.len() < limit)
-        };
-        client.each_part::<AuditEntry>(Endpoint::new(["audit"]).with("limit", Some(limit)), take).await?;
-        entries.truncate(limit);
-    }
+    let endpoint = Endpoint::new(["audit"]).with("limit", Some(limit));
+    let entries: Vec<AuditEntry> = if limit > 0 { client.list_up_to(endpoint, limit).await? } else { Vec::new() };
     let row = |entry: &AuditEntry| {
         [
             time(Some(entry.at)),

@@ -93,13 +93,7 @@ fn ignored_events(routes: &[RouteStatus]) -> Vec<String> {
 }
 
 pub(super) async fn runs(client: &Client, route: Option<String>, limit: usize, output: &mut Output) -> Result<Exit> {
-    let mut runs: Vec<RunView> = Vec::new();
-    let take = |part| {
-        runs.extend::<Vec<_>>(part);
-        Ok(runs.len() < limit)
-    };
-    client.each_part(Endpoint::new(["runs"]).with("route", route), take).await?;
-    runs.truncate(limit);
+    let runs: Vec<RunView> = client.list_up_to(Endpoint::new(["runs"]).with("route", route), limit).await?;
     let row = |run: &RunView| {
         let total = |of: fn(erpsync_engine::RunTotals) -> u64| or_dash(run.totals.map(of));
         [
