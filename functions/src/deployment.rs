@@ -18,14 +18,11 @@ pub struct Deployment {
 }
 
 impl Deployment {
-    pub fn new(variables: Variables) -> Result<Self, PlatformError> {
-        Ok(Self { account: Account::new(&variables)?, variables, meter: Meter::default() })
-    }
-
     /// Sets up this process: its logs, and its view of the stack.
     pub fn start() -> Result<Self, PlatformError> {
         erpsync_logs::init();
-        Self::new(Variables::of_process())
+        let variables = Variables::of_process();
+        Ok(Self { account: Account::new(&variables)?, variables, meter: Meter::default() })
     }
 
     pub(crate) fn engine(&self) -> Result<Engine, PlatformError> {

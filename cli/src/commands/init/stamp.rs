@@ -17,7 +17,6 @@ const FILLERS: &[&str] =
 /// Fields of any type that a person may know to be a stamp.
 const COUNTERS: &[&str] = &["timestamp", "rowversion", "versionnumber", "systemrowversion", "sysrowversion"];
 
-#[derive(Default)]
 pub(super) struct Choice<'a> {
     pub field: Option<&'a SetField>,
     /// For the person who reads the file.

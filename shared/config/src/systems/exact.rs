@@ -85,7 +85,7 @@ pub fn is_sync(path: &str) -> bool {
     family(path) == Some("sync")
 }
 
-pub fn is_read_only(path: &str) -> bool {
+pub(crate) fn is_read_only(path: &str) -> bool {
     family(path).is_some()
 }
 
