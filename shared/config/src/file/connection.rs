@@ -4,8 +4,6 @@ use erpsync_core::config::{Auth, Connection, ConnectionKind, Limits, TemplateTex
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
-use serde_json::Value;
-use url::{Host, Url};
 
 use super::named_connection::{example_url, own_keys, with_presets};
 use super::partitions::Partitions;
@@ -13,7 +11,7 @@ use super::reader::{Reader, Section};
 use super::redact;
 use super::templates::{self, Sees};
 use super::yaml::Node;
-use crate::{ExprError, Scope, Template, suggest};
+use crate::suggest;
 
 const KEYS: &[&str] = &[
     "type",
@@ -168,37 +166,6 @@ impl Reader<'_> {
         if redact::is_sensitive(name) { self.credential(value) } else { self.template(value, &Sees::connection()) }
     }
 
-    /// Judges the address that each partition gets. Messages quote none of it: it can hold a password.
-    pub(super) fn url(&mut self, node: &Node, partitions: &[String]) -> Option<TemplateText> {
-        let text = self.text(node)?.trim().to_owned();
-        let template = self.check_template(node, &text, &Sees::connection())?;
-        let varying = if template.reads("partition").is_used() { partitions.len() } else { 1 };
-        for partition in &partitions[..varying] {
-            let url = sample_url(&template, partition).map_err(|error| self.expression_error(node, &error)).ok()?;
-            self.check_address(node, &url, &text)?;
-        }
-        Some(text)
-    }
-
-    pub(super) fn check_address(&mut self, node: &Node, url: &str, written: &str) -> Option<()> {
-        let is_http = |parsed: &Url| matches!(parsed.scheme(), "http" | "https") && url.contains("://");
-        let Some(url) = Url::parse(url).ok().filter(is_http) else {
-            let mend = "write it as in `https://erp.example.com/api`; `${…}` can fill in a part, but not the whole";
-            return self.refuse(node, "this is not an http or https address", mend);
-        };
-        if !url.username().is_empty() || url.password().is_some() {
-            let mend = "move them to `auth: {type: basic, username: …, password: …}`";
-            return self.refuse(node, "the address holds a user name or a password", mend);
-        }
-        if url.scheme() == "http" && !is_loopback(&url) {
-            self.warn(node, "plain http sends credentials and records unencrypted", "use https if the system has it");
-        }
-        if url.query_pairs().any(|(name, _)| redact::is_sensitive(&name)) && !templates::reads(written, "secrets") {
-            self.warn_of_credential(node);
-        }
-        Some(())
-    }
-
     fn limits(&mut self, node: &Node) -> Option<(Limits, Limits)> {
         let section = self.section(node, "`limits`", LIMIT_KEYS)?;
         let per_partition = self.optional(&section, "per_partition", |this, node| {
@@ -246,12 +213,6 @@ impl Reader<'_> {
     }
 }
 
-/// The address with a digit for each secret, which fits in a host, a port and a path alike.
-pub(super) fn sample_url(template: &Template, partition: &str) -> Result<String, ExprError> {
-    let secrets: Value = template.uses().into_iter().filter_map(|(_, name)| Some((name?, "1"))).collect();
-    template.url(&Scope::new().with("secrets", &secrets).with("partition", &partition.into()))
-}
-
 /// A date lasts through its last moment.
 fn end_of(text: &str, zone: &TimeZone) -> Option<Timestamp> {
     if let Ok(moment) = text.parse() {
@@ -264,14 +225,4 @@ fn end_of(text: &str, zone: &TimeZone) -> Option<Timestamp> {
     // `9999-12-31` is how ERPs write "for ever", and lies beyond the last timestamp.
     let for_ever = (written.year() == Date::MAX.year()).then_some(Timestamp::MAX);
     end.and_then(|end| zone.to_timestamp(end)).ok().or(for_ever)
-}
-
-pub(super) fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        // Outside http, the parser takes an address for a name.
-        Some(Host::Domain(name)) => ["localhost", "127.0.0.1"].contains(&name) || name.ends_with(".localhost"),
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
 }

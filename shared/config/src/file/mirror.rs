@@ -4,7 +4,7 @@ use erpsync_core::config::{ColumnType, Config, Connection, ConnectionKind, Mirro
 use serde_json::Value;
 use url::Url;
 
-use super::connection::{is_loopback, sample_url};
+use super::address::{is_loopback, sample_url};
 use super::reader::{Reader, Section};
 use super::route::Connections;
 use super::target::TABLE_KEYS;

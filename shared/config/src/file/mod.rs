@@ -1,5 +1,6 @@
 //! From the text of erpsync.yaml to a checked configuration.
 
+mod address;
 mod auth;
 mod connection;
 mod differences;

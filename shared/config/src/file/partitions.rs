@@ -3,7 +3,7 @@
 use erpsync_core::config::{Connection, ConnectionKind, DEFAULT_PARTITION, Listing, ListingRequest, TemplateText};
 use url::Url;
 
-use super::connection::sample_url;
+use super::address::sample_url;
 use super::reader::{Reader, Section};
 use super::templates::reads;
 use super::yaml::{Content, Node};

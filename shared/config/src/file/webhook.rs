@@ -1,9 +1,8 @@
-//! A connection's `webhook`, and the address at which webhooks come in.
+//! A connection's `webhook`.
 
 use std::time::Duration;
 
 use erpsync_core::config::{ConnectionKind, EventPart, EventShape, JsonPath, Webhook, WebhookScheme, WebhookSecret};
-use url::Url;
 
 use super::named_connection::webhook_preset;
 use super::partitions::Partitions;
@@ -123,21 +122,5 @@ impl Reader<'_> {
             Some(steps) if !steps.split('/').any(str::is_empty) => Some(pointer_steps(steps)),
             _ => self.refuse(node, "this is not a JSON pointer", "put `/` before each name, as in `/data/id`"),
         }
-    }
-
-    pub(super) fn public_url(&mut self, node: &Node) -> Option<String> {
-        let text = self.literal(node)?;
-        let is_plain = |url: &Url| {
-            matches!(url.scheme(), "http" | "https")
-                && text.contains("://")
-                && url.username().is_empty()
-                && [url.password(), url.query(), url.fragment()].iter().all(Option::is_none)
-        };
-        if Url::parse(&text).ok().filter(is_plain).is_none() {
-            let mend = "write it as in `https://sync.example.com`, with no user name, query or fragment";
-            return self.refuse(node, "this is not a plain http or https address", mend);
-        }
-        self.check_address(node, &text, &text)?;
-        Some(text.trim().trim_end_matches('/').into())
     }
 }
