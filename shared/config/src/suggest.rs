@@ -17,6 +17,11 @@ pub fn choose_from(written: &str, known: &[&str]) -> String {
     }
 }
 
+/// As [`choose_from`], for owned names such as a map's keys.
+pub(crate) fn choose_among<'a>(written: &str, known: impl IntoIterator<Item = &'a String>) -> String {
+    choose_from(written, &known.into_iter().map(String::as_str).collect::<Vec<_>>())
+}
+
 pub(crate) fn alternatives(names: &[&str]) -> String {
     const MOST_LISTED: usize = 30;
     let quoted: Vec<_> = names.iter().take(MOST_LISTED).map(|name| format!("`{name}`")).collect();

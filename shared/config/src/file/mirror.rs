@@ -115,7 +115,7 @@ impl Reader<'_> {
         let entries = self.entries(node)?;
         let column = |entry: &Entry| {
             if let Some(mapped) = map.and_then(Value::as_object).filter(|mapped| !mapped.contains_key(&*entry.key)) {
-                let mend = suggest::choose_from(&entry.key, &mapped.keys().map(String::as_str).collect::<Vec<_>>());
+                let mend = suggest::choose_among(&entry.key, mapped.keys());
                 return self.refuse(entry.key_at, format!("`{}` is not a top-level field of `map`", entry.key), mend);
             }
             let kind = ColumnType::parse(&self.text(&entry.value)?);

@@ -56,7 +56,7 @@ pub(super) fn may_list(listing: &Listing, name: &str) -> bool {
 pub(super) fn mend_for(names: &[String], listing: Option<&Listing>, name: &str) -> String {
     match listing {
         Some(_) => "name a partition that the system lists, and that is not in `except`".into(),
-        None => suggest::choose_from(name, &names.iter().map(String::as_str).collect::<Vec<_>>()),
+        None => suggest::choose_among(name, names),
     }
 }
 
