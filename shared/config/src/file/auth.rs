@@ -40,9 +40,7 @@ impl Reader<'_> {
             },
             Kind::Bearer => Auth::Bearer { token: self.required_credential(&section, "token") },
             Kind::Header => {
-                let name = self.required(&section, "name", "X-Api-Key", |this, node| {
-                    this.literal(node).filter(|name| this.is_header_name(node.at, name))
-                });
+                let name = self.required(&section, "name", "X-Api-Key", Self::header_name);
                 Auth::Header { name: name.unwrap_or_default(), value: self.required_credential(&section, "value") }
             }
             Kind::Oauth2 => {

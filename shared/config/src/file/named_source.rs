@@ -77,7 +77,7 @@ impl Reader<'_> {
                 let (time, created) = (time.map(str::to_owned), created.map(str::to_owned));
                 set_split_stamp(source, SplitStamp { date: date.into(), time, created });
             }
-            (Some(node), _) if node.scalar().is_some_and(|text| text.trim().eq_ignore_ascii_case("none")) => {}
+            (Some(node), _) if node.is_word("none") => {}
             (Some(node), _) if kind == ConnectionKind::SapB1 && matches!(node.content, Content::List(_)) => {
                 let mut fields = self.fields(node).unwrap_or_default().into_iter();
                 match (fields.next(), fields.next(), fields.next()) {

@@ -68,7 +68,7 @@ pub fn partition_name_fault(name: &str) -> Option<String> {
 
 impl Reader<'_> {
     pub(super) fn partitions(&mut self, node: &Node, kind: Option<ConnectionKind>) -> Option<Partitions> {
-        let is_bare_all = node.scalar().is_some_and(|text| text.trim().eq_ignore_ascii_case("all"));
+        let is_bare_all = node.is_word("all");
         if is_bare_all || matches!(node.content, Content::Map(_)) {
             let listing = match kind {
                 Some(ConnectionKind::SapB1 | ConnectionKind::Magento) => {

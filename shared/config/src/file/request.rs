@@ -68,11 +68,7 @@ impl Reader<'_> {
     fn query(&mut self, node: &Node, sees: &Sees) -> Option<Vec<(String, TemplateText)>> {
         let mut pairs = Vec::new();
         for entry in self.entries(node)? {
-            let values = match &entry.value.content {
-                Content::Null => &[],
-                Content::List(values) => &values[..],
-                _ => std::slice::from_ref(&entry.value),
-            };
+            let values = entry.value.items_or_none();
             pairs.extend(values.iter().filter_map(|value| Some((entry.key.to_string(), self.template(value, sees)?))));
         }
         Some(pairs)
@@ -110,7 +106,11 @@ impl Reader<'_> {
         Some(headers)
     }
 
-    pub(super) fn is_header_name(&mut self, at: Place, name: &str) -> bool {
+    pub(super) fn header_name(&mut self, node: &Node) -> Option<String> {
+        self.literal(node).filter(|name| self.is_header_name(node.at, name))
+    }
+
+    fn is_header_name(&mut self, at: Place, name: &str) -> bool {
         let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
         let is_valid = !name.is_empty() && name.bytes().all(is_allowed);
         if !is_valid {

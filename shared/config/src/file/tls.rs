@@ -14,9 +14,7 @@ impl Reader<'_> {
         let stated = [
             self.optional(&section, "ca_file", Self::authorities),
             self.optional(&section, "fingerprint", Self::fingerprint),
-            self.optional(&section, "insecure", |this, node| {
-                this.choice(node, &[("true", true), ("false", false)])?.then(|| this.insecure(node))
-            }),
+            self.optional(&section, "insecure", |this, node| this.truth(node)?.then(|| this.insecure(node))),
         ];
         let mut stated = stated.into_iter().flatten();
         match (stated.next(), stated.next()) {

@@ -51,9 +51,7 @@ impl Reader<'_> {
     }
 
     fn webhook_scheme(&mut self, section: &Section) -> Option<WebhookScheme> {
-        let header = self.optional(section, "header", |this, node| {
-            this.literal(node).filter(|name| this.is_header_name(node.at, name))
-        });
+        let header = self.optional(section, "header", Self::header_name);
         Some(match self.required(section, "scheme", "standard", |this, node| this.choice(node, SCHEMES))? {
             Scheme::Standard => {
                 self.forbid(section, &["header"], "the `standard` scheme", "remove it, or use `hmac` or `token`");

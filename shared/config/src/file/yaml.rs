@@ -41,6 +41,11 @@ impl Node {
         if let Content::Scalar(text, _) = &self.content { Some(text) } else { None }
     }
 
+    /// Letter case and blanks at the ends do not count.
+    pub(super) fn is_word(&self, word: &str) -> bool {
+        self.scalar().is_some_and(|text| text.trim().eq_ignore_ascii_case(word))
+    }
+
     /// A list's items. Anything else counts as a list of one.
     pub(super) fn items(&self) -> &[Self] {
         if let Content::List(items) = &self.content { items } else { std::slice::from_ref(self) }
@@ -236,9 +241,8 @@ fn pair_up(children: Vec<Node>) -> Result<Content, Finding> {
 }
 
 fn merged(value: &Node) -> Result<Vec<&Entry>, Finding> {
-    let sources = if let Content::List(items) = &value.content { items } else { std::slice::from_ref(value) };
     let mut entries = Vec::new();
-    for source in sources {
+    for source in value.items() {
         let Content::Map(more) = &source.content else {
             return Err(Finding::new(source, "`<<` merges only keys with values", "write `<<: *anchor`"));
         };
