@@ -17,8 +17,7 @@ const TYPES: &str = "use text, varchar(N), boolean, smallint, integer, bigint, n
                      date, time, timestamp, timestamptz, uuid, json or jsonb; quote one that has a comma";
 
 pub(super) fn names_database(node: &Node, connections: &Connections) -> bool {
-    let connection = node.get("connection").and_then(Node::scalar).and_then(|name| connections.sound.get(name));
-    connection.is_some_and(|connection| connection.kind == ConnectionKind::Postgres)
+    connections.named_by(node).is_some_and(|connection| connection.kind == ConnectionKind::Postgres)
 }
 
 impl Reader<'_> {

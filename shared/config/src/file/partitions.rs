@@ -1,5 +1,7 @@
 //! A connection's `partitions`: written out, or asked of the system.
 
+use std::collections::HashSet;
+
 use erpsync_core::config::{Connection, ConnectionKind, DEFAULT_PARTITION, Listing, ListingRequest, TemplateText};
 use url::Url;
 
@@ -47,8 +49,14 @@ pub(super) fn has_several(connection: &Connection) -> bool {
     connection.listing.is_some() || connection.partitions.len() > 1
 }
 
+/// Gives a test for the names that are, or may become, the connection's partitions.
+pub(super) fn known_to(connection: &Connection) -> impl Fn(&str) -> bool {
+    let names: HashSet<&str> = connection.partitions.iter().map(String::as_str).collect();
+    move |name: &str| connection.listing.as_ref().map_or(names.contains(name), |listing| may_list(listing, name))
+}
+
 /// Whether a system could list this partition, and have it taken.
-pub(super) fn may_list(listing: &Listing, name: &str) -> bool {
+fn may_list(listing: &Listing, name: &str) -> bool {
     name != DEFAULT_PARTITION && !listing.except.contains(name) && partition_name_fault(name).is_none()
 }
 

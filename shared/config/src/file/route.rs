@@ -26,6 +26,13 @@ pub(super) struct Connections<'a> {
     pub sound: &'a BTreeMap<String, Connection>,
 }
 
+impl Connections<'_> {
+    /// The sound connection that a source or a target names. Unlike [`Reader::connection_of`], it reports nothing.
+    pub(super) fn named_by(&self, node: &Node) -> Option<&Connection> {
+        self.sound.get(node.get("connection")?.scalar()?)
+    }
+}
+
 /// Whether the connection alone sends each partition's requests to its own company.
 pub(super) fn tells_partitions_apart(connection: &Connection) -> bool {
     let credentials = connection.auth.iter().flat_map(Auth::templates);

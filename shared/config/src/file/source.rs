@@ -57,7 +57,7 @@ impl Reader<'_> {
             let message = "a postgres connection can only be a target";
             return self.refuse(section.get("connection")?, message, "name a connection of another type");
         }
-        let connection = section.get("connection").and_then(Node::scalar).and_then(|name| connections.sound.get(name));
+        let connection = connections.named_by(node);
         let is_handed_in = [QUEUE_KEYS, &["push"]].concat().iter().any(|key| section.may_have(key));
         // The type of a connection that is wrong is not known, and neither is what its sources need.
         let is_unsound = |name: &str| connection.is_none() && connections.names.contains(&name);

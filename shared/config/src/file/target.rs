@@ -1,10 +1,10 @@
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use erpsync_core::config::{Connection, ConnectionKind, Removal, Request, Target, TemplateText, Writes};
 use serde_json::Value;
 
 use super::entity::is_never;
-use super::partitions::{may_list, mend_for};
+use super::partitions::{known_to, mend_for};
 use super::reader::{Reader, Section};
 use super::request::{READS, WRITES, sends};
 use super::route::{Connections, tells_partitions_apart};
@@ -51,8 +51,7 @@ impl Reader<'_> {
             self.forbid(&section, TABLE_KEYS, &format!("a target in `{name}`"), "name a postgres connection");
             return None;
         }
-        let named = section.get("connection").and_then(Node::scalar).and_then(|name| connections.sound.get(name));
-        let kind = named.map(|connection| connection.kind);
+        let kind = connections.named_by(node).map(|connection| connection.kind);
         let (id, writes, delete) = if section.may_have("entity") {
             (None, self.entity_writes(&section, kind, map), None)
         } else {
@@ -208,9 +207,7 @@ impl Reader<'_> {
         let template = self.check_template(node, &text, &Sees::only(&["partition"]))?;
         let Some(from) = from else { return Some(text) };
         let goes_to = |source: &str| template.text(&Scope::new().with("partition", &source.into()));
-        let known: HashSet<_> = to.partitions.iter().collect();
-        let is_known =
-            |name: &String| to.listing.as_ref().map_or(known.contains(name), |listing| may_list(listing, name));
+        let is_known = known_to(to);
         if from.listing.is_some() && reads(&text, "partition") {
             if to.listing.is_some() || goes_to(UNFORESEEN_PARTITION).is_ok_and(|name| is_known(&name)) {
                 return Some(text);
