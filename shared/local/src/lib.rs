@@ -1,4 +1,4 @@
-//! The store, secrets and job queue of a data folder.
+//! The store, objects and secrets of a data folder.
 
 mod files;
 mod folder;
