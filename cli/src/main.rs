@@ -25,7 +25,7 @@ async fn main() -> ExitCode {
     };
     let mut output = Output::new(cli.json);
     let ended = commands::execute(cli, &mut output).await;
-    let exit = match ended.and_then(|exit| output.flush().map(|()| exit)) {
+    let exit = match ended.and_then(|exit| output.finish().map(|()| exit)) {
         Ok(exit) => exit,
         Err(failure) => output.report(failure),
     };

@@ -22,11 +22,10 @@ impl Output {
 
     /// Prints `document` with `--json`, and otherwise the lines that `text` gives.
     pub(crate) fn show<T: Serialize>(&mut self, document: &T, text: impl FnOnce(&T) -> Vec<String>) -> Result<()> {
-        if self.json {
-            self.write_json(&serde_json::to_string_pretty(document).map_err(Failure::failed)?)?;
-            return self.write(b"\n");
-        }
-        text(document).iter().try_for_each(|line| self.say(line))
+        unless_closed(match self.json {
+            true => self.write_json(&(serde_json::to_string_pretty(document).map_err(Failure::failed)? + "\n")),
+            false => text(document).iter().try_for_each(|line| self.say(line)),
+        })
     }
 
     /// Prints a line of text, unless the output is JSON.
@@ -62,6 +61,11 @@ impl Output {
         self.stdout.flush().map_err(Failure::writing)
     }
 
+    /// The flush after a command's last output.
+    pub(crate) fn finish(&mut self) -> Result<()> {
+        unless_closed(self.flush())
+    }
+
     pub(crate) fn report(&mut self, failure: Failure) -> Exit {
         let Failure::Error { exit, body } = failure else { return Exit::Done };
         if self.json && !self.document_begun {
@@ -75,6 +79,11 @@ impl Output {
         body.problems.iter().for_each(|problem| tell(&problem.rendered));
         exit
     }
+}
+
+/// A reader that has left must not keep a command from giving its exit status.
+fn unless_closed(written: Result<()>) -> Result<()> {
+    written.or_else(|failure| if matches!(failure, Failure::OutputClosed) { Ok(()) } else { Err(failure) })
 }
 
 /// Prints on standard error.

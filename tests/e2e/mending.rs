@@ -1,5 +1,7 @@
 //! Finding out why a record is not in the shop, and mending it: `queue`, `trace` and `link`.
 
+use std::process::Command;
+
 use erpsync_sandbox::Fault;
 use serde_json::{Value, json};
 
@@ -69,6 +71,37 @@ fn link_set_adopts_what_an_unanswered_create_made_and_keeps_its_id_digit_for_dig
     assert_eq!(scene.json(&["link", "set", "items", "A-000", ID, "--text"])["record"]["link"]["id"], ID);
     scene.call(&["link", "set", "items", "A-9", "1"]).exits(2).tells(&["no record `A-9`"]);
     scene.call(&["link", "set", "notes", "A-000", "1"]).exits(2).tells(&["upsert"]);
+}
+
+#[test]
+fn the_link_of_a_record_that_is_skipped_can_be_set_and_cleared() {
+    let scene = Scene::new(WITHOUT_FIND);
+    scene.stock(1);
+    scene.orders.insert(7, json!({}));
+    scene.activate(&(scene.config(WITHOUT_FIND) + "    skip: ${Code == 'A-000'}\n"));
+    scene.run(&[]).exits(0);
+    scene.call(&["link", "set", "items", "A-000", "8"]).exits(0).prints(&["has the id 8"]);
+    scene.call(&["link", "clear", "items", "A-000"]).exits(0).prints(&["has no id"]);
+    scene.call(&["link", "set", "items", "A-000", "7"]).exits(0);
+    assert_eq!(scene.take_writes(), [""; 0]);
+    scene.activate(&scene.config(WITHOUT_FIND));
+    scene.run_full().exits(0);
+    assert_eq!(scene.take_writes(), ["PUT /api/orders/7"]);
+}
+
+#[test]
+fn a_closed_pipe_hides_no_exit_status() {
+    let scene = Scene::new(ODATA);
+    scene.stock(1);
+    scene.shop.when(|_| true).then(Fault::status(422));
+    let status = |args: &[&str]| {
+        let (_, closed) = std::io::pipe().unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_erpsync"));
+        command.args(args).current_dir(scene.path("")).stdout(closed).output().unwrap().status.code()
+    };
+    assert_eq!(status(&["run", "items"]), Some(3));
+    scene.erp.when(|_| true).then(Fault::status(401));
+    assert_eq!([status(&["run", "items", "--json"]), status(&["check", "--connect"])], [Some(1); 2]);
 }
 
 #[test]

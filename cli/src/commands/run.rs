@@ -13,7 +13,7 @@ use super::retention::clean_up_after_run;
 use super::unapplied::warn_of_unapplied_edit;
 use crate::args::{DeliveryArgs, RunArgs};
 use crate::client::{Client, Endpoint};
-use crate::failure::{Exit, Failure, Result};
+use crate::failure::{Exit, Result};
 use crate::output::{Output, a_few, count, tell};
 
 #[derive(Serialize)]
@@ -52,11 +52,8 @@ pub(super) fn conclude(
     text: Vec<String>,
     output: &mut Output,
 ) -> Result<Exit> {
-    // A reader that has left must not turn a failed run into a success.
-    match output.show(document, |_| text).and_then(|()| output.flush()) {
-        Ok(()) | Err(Failure::OutputClosed) => {}
-        Err(failure) => return Err(failure),
-    }
+    output.show(document, |_| text)?;
+    output.finish()?;
     tell_troubles(report);
     Ok(match report.run.state {
         RunState::Succeeded | RunState::Merged => Exit::Done,

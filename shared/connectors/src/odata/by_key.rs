@@ -12,7 +12,7 @@ use url::Url;
 use super::ODataSource;
 use super::query::{Shape, any_of};
 use crate::json;
-use crate::paging::LoopGuard;
+use crate::paging::{IdleGuard, LoopGuard};
 
 /// Common servers refuse a URL or query beyond 2,048 characters.
 const MAX_URL_LENGTH: usize = 2_000;
@@ -74,7 +74,7 @@ async fn ask(source: &ODataSource, url: Url, keys: &[&Key]) -> Result<Answer, Re
         return Ok(Answer::Refused(reply.failure()));
     }
     let (mut rows, mut similar) = (HashMap::new(), HashMap::new());
-    let mut guard = LoopGuard::default();
+    let (mut links, mut idle) = (LoopGuard::default(), IdleGuard::default());
     loop {
         let (listing, next) = source.listing(reply)?;
         for row in &listing.rows {
@@ -93,7 +93,8 @@ async fn ask(source: &ODataSource, url: Url, keys: &[&Key]) -> Result<Answer, Re
             }
         }
         let Some(next) = next else { return Ok(Answer::Rows(similar.into_iter().chain(rows).collect())) };
-        guard.visit_link(&listing, &next)?;
+        links.visit_link(&listing, &next)?;
+        idle.visit(&listing)?;
         reply = source.get(next).await?;
     }
 }

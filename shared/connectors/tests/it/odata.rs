@@ -296,6 +296,15 @@ async fn a_key_in_another_case_gives_the_row_under_its_own_key_and_a_doubled_one
 }
 
 #[tokio::test]
+async fn a_read_by_key_whose_empty_pages_never_end_is_an_error() {
+    let server = Server::start(|seen| {
+        reply(200, format!(r#"{{"value": [], "@odata.nextLink": "?$skiptoken=x{}"}}"#, seen.index))
+    })
+    .await;
+    assert_fails(setup(&server, "").read_keys(&["x"]).await, Fault::Malformed, "does not end");
+}
+
+#[tokio::test]
 async fn field_types_follow_the_metadata_and_what_the_route_selects() {
     let document = r#"<edmx:Edmx Version="4.0"><edmx:DataServices><Schema Namespace="N" Alias="self">
         <EntityType Name="Item" BaseType="self.Base">

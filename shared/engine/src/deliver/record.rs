@@ -108,15 +108,15 @@ impl Record<'_> {
             (Wanted::Unfit { status, message }, _) => {
                 return Err(Unsettled::Unfit { status: *status, message: message.clone() });
             }
-            _ => return Ok(()),
+            (Wanted::Gone, _) => return Ok(()),
+            _ => return self.relink(order).await,
         };
         match order {
             None => {}
             Some(Order::Treat(Treatment::Baseline)) => return self.take_as_delivered(goal).await,
             Some(Order::Treat(Treatment::Resend)) => self.link.content = None,
             Some(Order::Assign(id)) => return self.assign(id, goal).await,
-            Some(Order::Forget(identity)) if *identity == self.link.identity() => self.link.clear(),
-            Some(Order::Forget(_)) => {}
+            Some(Order::Forget(_)) => self.relink(order).await?,
         }
         match self.bring_to(goal).await {
             // One dropped connection, or a record that the target has lost, is mended on the spot.
@@ -127,14 +127,29 @@ impl Record<'_> {
         }
     }
 
+    /// A record that is not sent for now still takes a person's word on what the target holds.
+    async fn relink(&mut self, order: Option<&Order>) -> Result<(), Unsettled> {
+        match order {
+            Some(Order::Assign(id)) => self.link_to(id).await?,
+            Some(Order::Forget(identity)) if *identity == self.link.identity() => self.link.clear(),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    async fn link_to(&mut self, id: &Value) -> Result<(), Unsettled> {
+        self.adopt(Held { id: Some(id.clone()), ..Held::default() }).await?;
+        (self.link.creating, self.link.content) = (None, None);
+        Ok(())
+    }
+
     /// An id that the target does not know is a typing error, and no reason to create the record.
     async fn assign(&mut self, id: &Value, goal: Goal<'_>) -> Result<(), Unsettled> {
         let before = self.link.clone();
         if let Goal::Hold(payload) = goal {
             self.link.recalled = self.recall(payload)?;
         }
-        self.adopt(Held { id: Some(id.clone()), ..Held::default() }).await?;
-        (self.link.creating, self.link.content) = (None, None);
+        self.link_to(id).await?;
         let result = self.bring_to(goal).await;
         if matches!(&result, Err(Unsettled::Remote(error)) if error.fault == Fault::NotFound) {
             self.link = before;
