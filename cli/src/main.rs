@@ -16,8 +16,18 @@ use crate::args::Cli;
 use crate::failure::Failure;
 use crate::output::Output;
 
+fn main() -> ExitCode {
+    // glibc gives each thread a heap of its own. A read moves between threads, and would grow each to its peak.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[expect(unsafe_code, reason = "it takes no pointer, and no other thread exists yet")]
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
+    run()
+}
+
 #[tokio::main]
-async fn main() -> ExitCode {
+async fn run() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() => return refuse_call(&error),

@@ -29,7 +29,7 @@ pub(super) async fn follow(
     let (shortest, longest) = if client.is_in_process() { POLL_IN_PROCESS } else { POLL_DEPLOYMENT };
     let (began, mut nudged) = (Instant::now(), Instant::now());
     loop {
-        tokio::time::sleep((began.elapsed() / 30).clamp(shortest, longest)).await;
+        tokio::time::sleep((began.elapsed() / 100).clamp(shortest, longest)).await;
         let progress: RunProgress = client.get(Endpoint::new(["runs", id])).await?;
         if progress.run.state != RunState::Running || has_had_enough(&progress) {
             return Ok(progress.run);

@@ -55,6 +55,11 @@ impl Batch {
         self.entries.push(Entry { key_start, json_start, end: self.text.len(), hash: row.hash, deleted: row.deleted });
     }
 
+    pub(crate) fn clear(&mut self) {
+        self.text.clear();
+        self.entries.clear();
+    }
+
     /// Sorts by key, and leaves one row for each.
     pub(crate) fn sort(&mut self, on_repeat: OnRepeat<'_>) {
         let text = &self.text;

@@ -14,7 +14,7 @@
 //! let mut batch = Batch::default();
 //! batch.push(parser.parse(&r#"{"id": 7, "price": 19.90}"#.into())?.0);
 //!
-//! let layer = replica.write_batch(&Folder::new("items/1".into()), batch, &mut |_, _| true).await?;
+//! let layer = replica.write_batch(&Folder::new("items/1".into()), &mut batch, &mut |_, _| true).await?;
 //! let found = replica.find(&[layer], &[Key::new("7")]).await?;
 //! assert_eq!(found[0].as_ref().map(|row| row.json()), Some(&br#"{"id":7,"price":19.90}"#[..]));
 //! # Ok::<_, Box<dyn std::error::Error>>(())

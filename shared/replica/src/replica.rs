@@ -30,13 +30,14 @@ impl Replica {
         Self { limits, ..self }
     }
 
-    /// Sorts a batch and writes it as one layer. An empty batch writes nothing.
-    pub async fn write_batch(&self, folder: &Folder, mut batch: Batch, on_repeat: OnRepeat<'_>) -> Result<Layer> {
+    /// Sorts a batch and writes it as one layer, or nothing if it is empty. It keeps its memory for the next rows.
+    pub async fn write_batch(&self, folder: &Folder, batch: &mut Batch, on_repeat: OnRepeat<'_>) -> Result<Layer> {
         batch.sort(on_repeat);
         let mut output = Output::new(&self.objects(), folder, Written::default());
         for index in 0..batch.len() {
             output.push(batch.row(index)).await?;
         }
+        batch.clear();
         output.finish().await
     }
 

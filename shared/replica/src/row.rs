@@ -61,7 +61,8 @@ impl RowView<'_> {
 }
 
 pub(crate) fn to_key(bytes: &[u8]) -> Key {
-    Key::new(String::from_utf8_lossy(bytes))
+    // The lossy conversion alone is several times slower.
+    str::from_utf8(bytes).map_or_else(|_| Key::new(String::from_utf8_lossy(bytes)), Key::new)
 }
 
 pub(crate) fn is_before(a: &[u8], b: &[u8]) -> bool {

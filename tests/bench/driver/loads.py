@@ -37,7 +37,8 @@ def scale() -> list[Target]:
     loads: dict[int, dict[str, list[Load]]] = {rows: defaultdict(list) for rows in (1_000_000, 10_000_000)}
     for rows, of_size in loads.items():
         with serve_list(rows) as server:
-            for source in LISTED, RANDOM:
+            # A short run is more at the mercy of a moment's other load.
+            for source in [LISTED, RANDOM] * (REPEATS if rows == min(loads) else 1):
                 with scratch() as folder:
                     erpsync = Erpsync(folder, server, source)
                     of_size[f"first load, {source.name}"].append(erpsync.first_load())

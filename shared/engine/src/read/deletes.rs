@@ -116,7 +116,7 @@ impl Reader<'_> {
                 Ok(present) => present,
                 Err(error) if batch.is_empty() => return Err(Stop::Source(error)),
                 Err(error) => {
-                    self.spill(batch, &mut settled).await?;
+                    self.spill(&mut batch, &mut settled).await?;
                     (self.progress.phase, self.progress.failures) = (work.phase(settled), 0);
                     self.save(Vec::new()).await?;
                     return Err(Stop::Source(error));
@@ -125,12 +125,12 @@ impl Reader<'_> {
             work.found += self.settle(&missing, &present, &mut batch)?;
             work.after = Some(last);
             if self.is_full(&batch) || self.checkpoint_is_due() {
-                self.spill(std::mem::take(&mut batch), &mut settled).await?;
+                self.spill(&mut batch, &mut settled).await?;
                 self.checkpoint(work.phase(settled.clone())).await?;
                 self.tidy(&mut settled, Tidy::Spills, |settled| work.phase(settled)).await?;
             }
         }
-        self.spill(batch, &mut settled).await?;
+        self.spill(&mut batch, &mut settled).await?;
         if work.found > 0 {
             self.warn(format!("{} rows were missing from the list, but answered by key, and stay", work.found));
         }

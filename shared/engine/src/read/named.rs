@@ -71,7 +71,7 @@ impl Reader<'_> {
                 self.checkpoint_named(&mut work).await?;
             }
         }
-        self.spill(work.batch, &mut work.spills).await?;
+        self.spill(&mut work.batch, &mut work.spills).await?;
         let previous = self.engine.layers(self.place, self.state.version).await?;
         self.progress.phase = Phase::Comparing(Compare::new(previous, work.spills.layers, false));
         Ok(())
@@ -126,7 +126,7 @@ impl Reader<'_> {
                 (work.after, self.progress.failures) = (answered.cloned(), 0);
             }
             if let Some(error) = trouble {
-                self.spill(std::mem::take(&mut work.batch), &mut work.spills).await?;
+                self.spill(&mut work.batch, &mut work.spills).await?;
                 self.progress.phase = Phase::Naming { after: work.after.clone(), spills: work.spills.clone() };
                 self.save(Vec::new()).await?;
                 return Err(Stop::Source(error));
@@ -191,7 +191,7 @@ impl Reader<'_> {
     }
 
     async fn checkpoint_named(&mut self, work: &mut Naming) -> Result<(), Stop> {
-        self.spill(std::mem::take(&mut work.batch), &mut work.spills).await?;
+        self.spill(&mut work.batch, &mut work.spills).await?;
         self.checkpoint(Phase::Naming { after: work.after.clone(), spills: work.spills.clone() }).await?;
         self.tidy_named(work).await
     }

@@ -49,13 +49,13 @@ impl Reader<'_> {
         mut at_end: bool,
         mut spills: Stack,
     ) -> Result<Stack, Stop> {
+        let mut batch = Batch::default();
         loop {
             self.tidy(&mut spills, Tidy::Spills, |spills| Phase::Reading { cursor: cursor.clone(), at_end, spills })
                 .await?;
             if at_end {
                 break;
             }
-            let mut batch = Batch::default();
             let pages_before = self.progress.pass.pages;
             let trouble = loop {
                 let asked_at = self.engine.now();
@@ -76,7 +76,7 @@ impl Reader<'_> {
             });
             let mut saved = Ok(());
             if passing && self.progress.pass.pages > pages_before {
-                self.spill(batch, &mut spills).await?;
+                self.spill(&mut batch, &mut spills).await?;
                 // A read that ends within one checkpoint interval saves nothing on the way.
                 if !at_end || self.checkpoint_is_due() {
                     saved = self
@@ -96,7 +96,7 @@ impl Reader<'_> {
         batch.len() >= self.engine.sizes.spill_rows || batch.bytes() >= self.engine.sizes.spill_bytes
     }
 
-    pub(super) async fn spill(&mut self, batch: Batch, spills: &mut Stack) -> Result<(), Stop> {
+    pub(super) async fn spill(&mut self, batch: &mut Batch, spills: &mut Stack) -> Result<(), Stop> {
         if !batch.is_empty() {
             let (rows, pass) = (&self.rows, &mut self.progress.pass);
             let mut on_repeat = |earlier: &Row, later: &Row| rows.keeps_later(pass, earlier, later);

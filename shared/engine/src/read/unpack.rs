@@ -35,12 +35,12 @@ impl Reader<'_> {
             }
             self.add_current(&mut unchecked, &previous, &mut batch, &mut spills).await?;
             if self.checkpoint_is_due() {
-                self.spill(std::mem::take(&mut batch), &mut spills).await?;
+                self.spill(&mut batch, &mut spills).await?;
                 self.checkpoint(Phase::Unpacking { after, spills: spills.clone() }).await?;
                 self.tidy(&mut spills, Tidy::Spills, |spills| Phase::Unpacking { after, spills }).await?;
             }
         }
-        self.spill(batch, &mut spills).await?;
+        self.spill(&mut batch, &mut spills).await?;
         self.progress.phase = Phase::Comparing(Compare::new(previous, spills.layers, false));
         Ok(())
     }
@@ -75,7 +75,7 @@ impl Reader<'_> {
             }
         }
         if self.is_full(batch) {
-            self.spill(std::mem::take(batch), spills).await?;
+            self.spill(batch, spills).await?;
         }
         Ok(())
     }

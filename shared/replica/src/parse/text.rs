@@ -38,6 +38,24 @@ pub(super) fn unescape(mut text: &[u8], plain: &mut Vec<u8>) -> Option<()> {
     Some(())
 }
 
+/// Most names and values end within a few words, which take less time to test than a call of `memchr`.
+#[inline]
+pub(super) fn find_quote_or_backslash(text: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    // The lowest bit that is set marks the first zero byte.
+    let zero_bytes = |word: u64| word.wrapping_sub(ONES) & !word & (ONES << 7);
+    let mut passed = 0;
+    for word in text.as_chunks::<8>().0.iter().take(5) {
+        let [quotes, backslashes] = [b'"', b'\\'].map(|byte| u64::from_le_bytes(*word) ^ (ONES * u64::from(byte)));
+        let found = zero_bytes(quotes) | zero_bytes(backslashes);
+        if found != 0 {
+            return Some(passed + found.trailing_zeros() as usize / 8);
+        }
+        passed += 8;
+    }
+    Some(passed + memchr::memchr2(b'"', b'\\', &text[passed..])?)
+}
+
 /// Reads a leading `\uXXXX`.
 fn code_unit(text: &[u8]) -> Option<u16> {
     let digits = text.strip_prefix(b"\\u")?.get(..4)?;
@@ -49,4 +67,21 @@ pub(super) fn is_metadata(name: &[u8]) -> bool {
     name == b"__metadata"
         || name.starts_with(b"odata.")
         || (name.contains(&b'@') && name.windows(7).any(|part| part == b"@odata."))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_quote_or_backslash_is_found_among_any_other_bytes() {
+        for filler in (0..=u8::MAX).filter(|byte| !b"\"\\".contains(byte)) {
+            assert_eq!(find_quote_or_backslash(&[filler; 50]), None);
+            for (place, marks) in (0..49).zip([b"\"\\", b"\\\""].into_iter().cycle()) {
+                let mut text = [filler; 50];
+                text[place..place + 2].copy_from_slice(marks);
+                assert_eq!(find_quote_or_backslash(&text), Some(place));
+            }
+        }
+    }
 }

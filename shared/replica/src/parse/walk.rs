@@ -8,7 +8,7 @@ use std::ops::Range;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128, xxh3_128_with_seed};
 
 use super::seen::{Kinds, Sighting};
-use super::text::{is_metadata, unescape};
+use super::text::{find_quote_or_backslash, is_metadata, unescape};
 use crate::{RowError, RowParser};
 
 type Result<T> = std::result::Result<T, RowError>;
@@ -165,7 +165,7 @@ impl<'a> Walk<'a> {
         self.at += 1;
         loop {
             let rest = self.json.get(self.at..).unwrap_or_default();
-            let stop = memchr::memchr2(b'"', b'\\', rest).ok_or(RowError::Malformed)?;
+            let stop = find_quote_or_backslash(rest).ok_or(RowError::Malformed)?;
             self.at += stop + 1;
             if rest[stop] == b'"' {
                 break;
@@ -205,6 +205,7 @@ impl<'a> Walk<'a> {
         self.json.get(self.at).copied()
     }
 
+    #[inline]
     fn eat(&mut self, byte: u8) -> bool {
         let is_next = self.peek() == Some(byte);
         self.at += usize::from(is_next);

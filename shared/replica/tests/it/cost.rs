@@ -160,7 +160,7 @@ async fn removal_spares_kept_layers_and_other_folders_and_leaves_no_empty_direct
     for prefix in ["a #ä%/1", "a #ä%/2", "a #ä%2/1"] {
         let mut batch = Batch::default();
         rows(0..4000).into_iter().for_each(|row| batch.push(row));
-        layers.push(replica.write_batch(&Folder::new(prefix.into()), batch, &mut keep_later).await.unwrap());
+        layers.push(replica.write_batch(&Folder::new(prefix.into()), &mut batch, &mut keep_later).await.unwrap());
     }
     for _ in 0..2 {
         replica.remove_unused("a #ä%", &layers[..1]).await.unwrap();

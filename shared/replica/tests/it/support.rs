@@ -75,7 +75,7 @@ impl World {
     pub(crate) async fn write_with(&self, rows: impl IntoIterator<Item = Row>, on_repeat: OnRepeat<'_>) -> Layer {
         let mut batch = Batch::default();
         rows.into_iter().for_each(|row| batch.push(row));
-        self.replica.write_batch(&self.folder, batch, on_repeat).await.expect("the write succeeds")
+        self.replica.write_batch(&self.folder, &mut batch, on_repeat).await.expect("the write succeeds")
     }
 
     pub(crate) async fn try_read(&self, layers: &[Layer]) -> erpsync_replica::Result<Vec<Row>> {
