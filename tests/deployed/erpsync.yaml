@@ -10,6 +10,7 @@ connections:
     type: rest
     url: SHOP_URL/api
     auth: {type: bearer, token: "${secrets.SHOP_TOKEN}"}
+  CONNECTION
 routes:
   items:
     source: {connection: erp, entity: Items, key: Code, changed: ModifiedAt}

@@ -60,9 +60,9 @@ class User:
         self.apply()
         self.erpsync("resume", "items")
 
-    def apply(self, triggers: str = EVENTS, target: str = PRODUCTS) -> None:
+    def apply(self, triggers: str = EVENTS, target: str = PRODUCTS, connection: str = "") -> None:
         text = (ROOT / "tests/deployed/erpsync.yaml").read_text()
-        text = text.replace("TRIGGERS", triggers).replace("TARGET", target)
+        text = text.replace("TRIGGERS", triggers).replace("TARGET", target).replace("CONNECTION", connection)
         text = text.replace("ERP_URL", self._sandbox.urls["erp"]).replace("SHOP_URL", self._sandbox.urls["shop"])
         (self._folder / "erpsync.yaml").write_text(text)
         self.erpsync("apply", "--activate")
