@@ -99,6 +99,12 @@ fn a_wrong_configuration_is_refused_with_its_mend() {
             "target: &t {connection: reports, table: a}}\n  more: {source: {push: true, key: A}, target: *t",
             "a table of its own",
         ),
+        (
+            URL,
+            "target: {connection: reports, table: a}}\n  more: {source: {push: true, key: A}, \
+             target: {connection: reports, table: public.a}",
+            "name two different schemas",
+        ),
         (URL, "}\n  more: {source: {connection: reports, key: A}", "can only be a target"),
     ] {
         project.write("erpsync.yaml", config(connection, route));

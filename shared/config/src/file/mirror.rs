@@ -127,13 +127,18 @@ impl Reader<'_> {
     }
 
     pub(super) fn check_table_is_own(&mut self, config: &Config, name: &str, route: &Node) {
-        let place = |mirror: &Mirror| (mirror.connection.clone(), mirror.schema.clone(), mirror.table.clone());
-        let Some(own) = config.routes[name].mirror.as_ref().map(place) else { return };
+        let Some(own) = &config.routes[name].mirror else { return };
+        // Only the database knows which schema a name without one is in.
+        let may_be_same = |other: &Mirror| {
+            (&other.connection, &other.table) == (&own.connection, &own.table)
+                && (other.schema == own.schema || other.schema.is_none() || own.schema.is_none())
+        };
         let mut earlier = config.routes.iter().take_while(|(other, _)| *other != name);
-        if let Some((other, _)) = earlier.find(|(_, other)| other.mirror.as_ref().map(place).as_ref() == Some(&own))
+        if let Some((other, _)) = earlier.find(|(_, other)| other.mirror.as_ref().is_some_and(may_be_same))
             && let Some(table) = route.get("target").and_then(|target| target.get("table"))
         {
-            self.error(table, format!("route `{other}` writes this table too"), "give each route a table of its own");
+            let mend = "give each route a table of its own, or name two different schemas";
+            self.error(table, format!("route `{other}` writes a table of this name too"), mend);
         }
     }
 }

@@ -123,7 +123,7 @@ impl Engine {
     }
 
     /// Each with the last ticket that its read job has served.
-    async fn partition_views(
+    pub(super) async fn partition_views(
         &self,
         config: &Config,
         route: &str,

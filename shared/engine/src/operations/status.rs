@@ -9,6 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::depth::MOST_COUNTED;
+use super::partitions::places_after;
 use super::{Listing, PartitionState, QueueDepth};
 use crate::Engine;
 use crate::deliver::Entry;
@@ -116,7 +117,9 @@ impl Engine {
     async fn route_status(&self, config: &Config, name: &str, activated_at: Option<Timestamp>) -> Result<RouteStatus> {
         let route = &config.routes[name];
         let source = &route.source.connection;
-        let (partitions, mut loops) = (self.partitions(name, None, None, usize::MAX).await?.items, BTreeMap::new());
+        let (places, _) = places_after(config, name, None, None, usize::MAX)?;
+        let partitions = Vec::from_iter(self.partition_views(config, name, &places).await?.into_iter().map(|it| it.0));
+        let mut loops = BTreeMap::new();
         partitions.iter().filter_map(|it| it.loop_state).for_each(|state| *loops.entry(state).or_default() += 1);
         let suspect = partitions.iter().find(|it| it.loop_state == Some(LoopState::Suspect));
         let suspect = Vec::from_iter(suspect.map(|it| Place { route: name, partition: &it.partition }));
