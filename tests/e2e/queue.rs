@@ -169,10 +169,26 @@ fn an_outage_spends_no_attempts() {
 }
 
 #[test]
+fn an_answer_from_before_an_outage_that_comes_during_it_spends_no_attempts() {
+    let scene = scene_with(UPSERT, "");
+    let slow = scene.shop.when(|request| request.path.ends_with("/A-000")).then(Fault::HangAfterApplying);
+    let outage = scene.shop.when(|request| !request.path.ends_with("/A-000")).then(Fault::status(500));
+    let running = scene.spawn(&["run", "items"]);
+    let failed = || scene.list(&["queue", "list", "--status", "failed"]);
+    eventually("the others have failed", || (slow.hits() == 1 && failed().len() == 2).then_some(()));
+    slow.release();
+    running.wait().exits(3);
+
+    scene.run(&[]).exits(3);
+    assert_eq!(outage.hits(), 4);
+    assert_eq!(Vec::from_iter(failed().iter().map(|entry| entry["attempts"].clone())), [0, 0]);
+}
+
+#[test]
 fn a_record_that_always_gets_500_while_others_pass_spends_its_attempts() {
     let scene = scene_with(UPSERT, "");
     scene.shop.when(|request| request.path.ends_with("/A-000")).then(Fault::status(500));
-    // An attempt counts once another record has passed since the one before, which can take a run longer.
+    // An attempt counts once a record that was sent after the one before has passed, which can take a run longer.
     let parked = (0..13).find_map(|round| {
         scene.items.edit(code(1), json!({"Name": format!("Round {round}")}));
         scene.run(&[]).exits(3);

@@ -96,6 +96,9 @@ pub(crate) struct Entry {
     /// All failures, outages too. They set the back-off.
     pub failures: u32,
     pub tried_at: Option<Timestamp>,
+    /// Where the last try may have met an outage: the earlier one, since which the target has taken no other record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unjudged_since: Option<Timestamp>,
     pub error: Option<String>,
     pub answer: Option<Answer>,
     /// The last few, oldest first.
@@ -258,6 +261,7 @@ pub(crate) async fn enqueue_writes(
             attempts: 0,
             failures: 0,
             tried_at: None,
+            unjudged_since: None,
             error: None,
             answer: None,
             tries: earlier.map(|earlier| earlier.tries.clone()).unwrap_or_default(),

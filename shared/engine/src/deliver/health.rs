@@ -65,10 +65,11 @@ impl Health {
         self.observed().accepted_at > Some(at)
     }
 
-    pub(super) fn note_accepted(&self, at: Timestamp) {
+    /// Takes the beginning of the record's turn, since its answer may come when an outage has already begun.
+    pub(super) fn note_accepted(&self, began: Timestamp) {
         let mut observed = self.observed();
         observed.accepted += 1;
-        (observed.accepted_at, observed.unclear_in_a_row) = (Some(at), 0);
+        (observed.accepted_at, observed.unclear_in_a_row) = (observed.accepted_at.max(Some(began)), 0);
     }
 
     pub(super) fn note_unclear(&self, error: &RemoteError) {
