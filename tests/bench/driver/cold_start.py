@@ -12,7 +12,6 @@ from report import Target
 def cold_start() -> list[Target]:
     root = HERE.parents[2]
     environment = {**os.environ, "ERPSYNC_TEST_FUNCTIONS": str(Path(os.environ["BENCH_ERPSYNC"]).parent)}
-    build = ["cargo", "build", "--release", "--locked", "--package", "erpsync-functions", "--bins"]
-    for command in build, ["infra/test-aws", "start", "--capture=no", "--quiet"]:
-        expect(f"the exit status of {command[0]}", subprocess.call(command, cwd=root, env=environment), 0)
+    command = ["infra/test-aws", "start", "--capture=no", "--quiet"]
+    expect("the exit status of infra/test-aws", subprocess.call(command, cwd=root, env=environment), 0)
     return []
