@@ -1,7 +1,5 @@
 //! Finding out why a record is not in the shop, and mending it: `queue`, `trace` and `link`.
 
-use std::process::Command;
-
 use erpsync_sandbox::Fault;
 use serde_json::{Value, json};
 
@@ -96,8 +94,7 @@ fn a_closed_pipe_hides_no_exit_status() {
     scene.shop.when(|_| true).then(Fault::status(422));
     let status = |args: &[&str]| {
         let (_, closed) = std::io::pipe().unwrap();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_erpsync"));
-        command.args(args).current_dir(scene.path("")).stdout(closed).output().unwrap().status.code()
+        scene.command(args).stdout(closed).output().unwrap().status.code()
     };
     assert_eq!(status(&["run", "items"]), Some(3));
     scene.erp.when(|_| true).then(Fault::status(401));

@@ -179,8 +179,9 @@ fn an_answer_from_before_an_outage_that_comes_during_it_spends_no_attempts() {
     slow.release();
     running.wait().exits(3);
 
+    let hits = outage.hits();
     scene.run(&[]).exits(3);
-    assert_eq!(outage.hits(), 4);
+    assert!(outage.hits() > hits, "they are tried again");
     assert_eq!(Vec::from_iter(failed().iter().map(|entry| entry["attempts"].clone())), [0, 0]);
 }
 

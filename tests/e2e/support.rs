@@ -99,14 +99,20 @@ impl Project {
         self.start(args, "")
     }
 
+    pub(crate) fn command(&self, args: &[&str]) -> Command {
+        let mut command = program(self.folder.path(), self.file_limit);
+        self.host.direct(&mut command);
+        command.args(args).envs(&self.variables);
+        command
+    }
+
     // Files stand in for pipes, so that no amount of output can block the program.
     fn start(&self, args: &[&str], input: &str) -> Running {
         let [mut stdin, stdout, stderr] = [(); 3].map(|()| tempfile::tempfile().expect("a temporary file"));
         stdin.write_all(input.as_bytes()).and_then(|()| stdin.rewind()).expect("the input is written");
         let share = |file: &File| Stdio::from(file.try_clone().expect("a second handle"));
-        let mut command = program(self.folder.path(), self.file_limit);
-        self.host.direct(&mut command);
-        command.args(args).envs(&self.variables).stdin(stdin).stdout(share(&stdout)).stderr(share(&stderr));
+        let mut command = self.command(args);
+        command.stdin(stdin).stdout(share(&stdout)).stderr(share(&stderr));
         Running { call: args.join(" "), child: command.spawn().expect("the program starts"), stdout, stderr }
     }
 }

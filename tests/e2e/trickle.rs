@@ -1,11 +1,13 @@
 //! Trickle runs, the webhook loop that they rely on, and drift.
 
 use std::collections::BTreeSet;
+use std::thread::sleep;
+use std::time::Duration;
 
 use erpsync_sandbox::{Fault, StampStyle, Table};
 use serde_json::{Value, json};
 
-use crate::scene::{ODATA, REST, Scene, Setup, assert_has, code, item, items, rows_served};
+use crate::scene::{ODATA, REST, Scene, Setup, assert_has, code, is_page, item, items, rows_served};
 use crate::serving::Serving;
 use crate::support::eventually;
 
@@ -137,6 +139,25 @@ fn dropped_webhooks_are_mended_and_reported_by_a_full_run_and_a_later_event_rest
     firm.await_hook("loop", "live");
     assert_falls_back(&scene.sync(), "incremental", "closes the gap");
     assert_has(&scene.sync(), json!({"actual": "trickle"}));
+}
+
+#[test]
+fn a_slow_source_does_not_make_a_change_in_the_gap_look_missed() {
+    let firm = Firm::new(TRICKLED);
+    firm.scene.sync();
+    [1, 2].into_iter().for_each(|number| firm.rename(number));
+    firm.announce([2]);
+    firm.await_hook("loop", "live");
+    // Otherwise the stamp would seem to be from during the read.
+    sleep(Duration::from_secs(3));
+    let clock = firm.scene.erp.clock().clone();
+    firm.scene.erp.when(is_page).once().then(Fault::after(move |_| {
+        let dated = clock.now();
+        sleep(Duration::from_secs(2));
+        clock.set(dated);
+    }));
+    assert_falls_back(&firm.scene.sync(), "incremental", "closes the gap");
+    assert_has(&firm.hook(), json!({"loop": "live", "gap": false, "awaited": 0}));
 }
 
 #[test]

@@ -65,8 +65,7 @@ impl Reader<'_> {
         let proof = self.engine.loops(&[self.place]).await?.remove(0);
         let has_inbox = self.engine.has_inbox(self.place).await?;
         // Stamps follow the source's clock.
-        let skew = self.progress.pass.stamps.began.map(|began| began.duration_since(self.progress.started_at));
-        let live_since = proof.since.and_then(|since| since.checked_add(skew.unwrap_or_default()).ok());
+        let live_since = proof.since.and_then(|since| since.checked_add(self.progress.pass.stamps.skew).ok());
         let found = [work.held.as_slice(), rest.changes].concat();
         let mut scan = self.engine.replica.scan(&found, work.after.as_ref()).await?;
         while let Some(rows) = next_rows(&mut scan).await? {

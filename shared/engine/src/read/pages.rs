@@ -6,7 +6,7 @@ use erpsync_core::Digest;
 use erpsync_core::config::Approach;
 use erpsync_core::connector::{Fault, Page};
 use erpsync_replica::{Batch, Compare, Row};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::checkpoint::{Phase, Stack};
@@ -112,6 +112,9 @@ impl Reader<'_> {
         if first_page {
             let took = self.engine.now().duration_since(asked_at);
             pass.stamps.began = Some(page.clock.and_then(|clock| clock.checked_sub(took).ok()).unwrap_or(asked_at));
+            // A `Date` header is cut to whole seconds.
+            let skew = page.clock.map(|clock| clock.duration_since(asked_at) + SignedDuration::from_secs(1));
+            pass.stamps.skew = skew.unwrap_or_default();
         }
         let mut keys_on_page = HashSet::with_capacity(page.rows.len());
         for json in &page.rows {

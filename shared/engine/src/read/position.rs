@@ -36,6 +36,9 @@ pub(crate) struct Bookmark {
 pub(super) struct Stamps {
     /// The source's time, or ours if it tells none, just before the first page was asked for.
     pub began: Option<Timestamp>,
+    /// How far the source's clock is ahead of ours at most, since it may have been read at any time during the request.
+    #[serde(default)]
+    pub skew: SignedDuration,
     /// Stamps from after `began` are left out: they are edits during the read, or wrongly dated.
     newest: Option<Mark>,
     newest_on_first_page: Option<Mark>,
