@@ -104,11 +104,12 @@ async fn many_spills_share_their_windows_only_if_they_interleave() {
             let keys = (0..200).map(|row| if interleave { row * 64 + spill } else { spill * 200 + row });
             spills.push(world.write(rows(keys)).await);
         }
+        let inputs = world.paths().await;
         world.store.traffic();
         world.merge(Merge::layers(spills, true), SameProcess, &mut keep_later).await;
         let reads = world.store.traffic().reads;
-        let widest =
-            reads.iter().filter(|(_, range)| range.start < 100).map(|(_, range)| range.end - range.start).max();
+        let first_windows = reads.iter().filter(|(path, range)| inputs.contains(path) && range.start < 100);
+        let widest = first_windows.map(|(_, range)| range.end - range.start).max();
         assert!(windows.contains(&widest.unwrap()), "{widest:?}");
     }
 }

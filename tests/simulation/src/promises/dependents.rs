@@ -24,7 +24,18 @@ async fn is_queued(world: &World, place: Place, key: &Key) -> bool {
 /// Whether an order has a reason to wait for its item.
 pub(super) async fn lacks_item(world: &World, orders: Place, key: &Key) -> bool {
     world.see(Sight::WaitedForParent);
-    item_id(world, orders, key).is_none() || is_queued(world, items(orders), key).await
+    let items = items(orders);
+    item_id(world, orders, key).is_none()
+        || is_queued(world, items, key).await
+        || is_unconfirmed(world, items, key).await
+}
+
+/// No answer has said that the shop took the item, and it is no longer to be sent.
+async fn is_unconfirmed(world: &World, items: Place, key: &Key) -> bool {
+    let target = world.plan.route(items).target.expect("orders depend only on items that have a target");
+    let is_to_be_sent = world.auditor.latest(items).get(key).is_some_and(|row| target.releases(&parse(row)));
+    let trace = world.auditor.engine.trace(items.route, Some(items.partition), key.clone()).await;
+    !is_to_be_sent && trace.expect("a record can be traced").link.is_none_or(|link| link.delivered_at.is_none())
 }
 
 pub(super) async fn check(world: &World, promise: Promise) {
