@@ -30,7 +30,7 @@ def test_an_earlier_version_is_exported(user: User, lambdas: Lambdas, sandbox: S
         assert {row["Code"]: row["Name"] for row in csv.DictReader(lines)} == names
     exported = duckdb.read_parquet(str(tmp_path / "items.parquet"))
     assert dict(exported.select("Code, Name").fetchall()) == names
-    assert exported.select("typeof(ModifiedAt)").fetchone() == ("TIMESTAMP WITH TIME ZONE",)
+    assert exported.select("typeof(ModifiedAt)").fetchall() == [("TIMESTAMP WITH TIME ZONE",)] * 2
 
 
 @pytest.mark.parametrize("settings", [{"ERPSYNC_SLICE_MILLIS": "1"}], ids=["1ms"])
