@@ -478,29 +478,35 @@ Resources:
       TreatMissingData: ignore
       AlarmActions: !If [HasAlarmEmail, [!Ref AlarmTopic], !Ref AWS::NoValue]
 
+  # Lambda's own metrics are free, and one of ours would be the dearest part of an idle stack.
   SilentSchedulerAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: No erpsync tick has succeeded for ten minutes. See the scheduler's log.
-      # Lambda's own metrics are free, and one of ours would be the dearest part of an idle stack.
-      Metrics:
-        - {Id: succeeded, Expression: "invocations - FILL(errors, 0)"}
-        - Id: invocations
-          ReturnData: false
-          MetricStat:
-            Metric: {Namespace: AWS/Lambda, MetricName: Invocations, Dimensions: [{Name: FunctionName, Value: !Ref Scheduler}]}
-            Stat: Sum
-            Period: 300
-        - Id: errors
-          ReturnData: false
-          MetricStat:
-            Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref Scheduler}]}
-            Stat: Sum
-            Period: 300
+      AlarmDescription: No erpsync tick has come for ten minutes. See the scheduler's rule.
+      Namespace: AWS/Lambda
+      MetricName: Invocations
+      Dimensions: [{Name: FunctionName, Value: !Ref Scheduler}]
+      Statistic: Sum
+      Period: 300
       EvaluationPeriods: 2
       ComparisonOperator: LessThanThreshold
       Threshold: 1
       TreatMissingData: breaching
+      AlarmActions: !If [HasAlarmEmail, [!Ref AlarmTopic], !Ref AWS::NoValue]
+
+  FailingSchedulerAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Ticks of erpsync have been failing for ten minutes. See the scheduler's log.
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref Scheduler}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 2
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 3
+      TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmEmail, [!Ref AlarmTopic], !Ref AWS::NoValue]
 
 Outputs:

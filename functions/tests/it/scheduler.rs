@@ -14,10 +14,10 @@ async fn the_rules_input_ticks_and_a_failure_is_an_error_of_the_function_that_th
     assert_eq!(tick().await.unwrap()["reminders"], 0);
     stack.aws.services().refused.push("alarms");
     assert_eq!(tick().await.unwrap_err()["errorType"], "Failed");
-    for (index, name) in [(1, "Invocations"), (2, "Errors")] {
-        let dimensions = json!([{"Name": "FunctionName", "Value": {"!Ref": "Scheduler"}}]);
-        let metric = json!({"Namespace": "AWS/Lambda", "MetricName": name, "Dimensions": dimensions});
-        assert_eq!(properties("SilentSchedulerAlarm")["Metrics"][index]["MetricStat"]["Metric"], metric);
+    for (alarm, metric) in [("SilentSchedulerAlarm", "Invocations"), ("FailingSchedulerAlarm", "Errors")] {
+        let alarm = properties(alarm);
+        assert_eq!([&alarm["Namespace"], &alarm["MetricName"]], ["AWS/Lambda", metric]);
+        assert_eq!(alarm["Dimensions"], json!([{"Name": "FunctionName", "Value": {"!Ref": "Scheduler"}}]));
     }
     assert!(!stack.scheduler.output().contains("_aws"), "a metric of an idle stack is billed all month");
 }

@@ -16,8 +16,7 @@ GB = 1 << 30
 
 # As in template.yaml.
 MEMORY_GB = {"scheduler": 0.25, "webhook": 0.25, "worker": 1.0}
-# An alarm is billed for each metric that it reads, and one of the four reads two.
-ALARM_METRICS = 5
+ALARMS = 5
 # With MaximumConcurrency set, Lambda keeps five pollers, and each asks every 20 seconds.
 IDLE_RECEIVES = 5 * HOURS * 3600 / 20
 # Lambda's own three lines, the usage line, and an invocation's share of the others.
@@ -131,7 +130,7 @@ def of_sample(sample: dict[str, Any], is_exact: bool) -> Amounts:
 def standing(hours_with_runs: float) -> Amounts:
     """A metric is billed for the hours in which it gets a value."""
     metrics = METRICS_OF_RUNS * hours_with_runs / HOURS
-    return {"SQS requests": IDLE_RECEIVES, "Alarms": ALARM_METRICS, "Custom metrics": metrics}
+    return {"SQS requests": IDLE_RECEIVES, "Alarms": ALARMS, "Custom metrics": metrics}
 
 
 def take_samples(scenario: str) -> tuple[dict[str, Amounts], dict[str, Amounts]]:
