@@ -217,6 +217,10 @@ impl Slice<'_> {
         self.span.record("route", route).record("partition", partition).record("run", run);
     }
 
+    pub(crate) fn took_over(&self) -> bool {
+        self.lease.took_over
+    }
+
     pub(crate) fn fence(&self) -> u64 {
         self.lease.fence
     }

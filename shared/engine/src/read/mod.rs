@@ -44,6 +44,7 @@ use crate::error::{Error, Result};
 use crate::inbox::InboxKey;
 use crate::jobs::{Outcome, Slice};
 use crate::partition::{Attempt, Partition, Place};
+use crate::retention::Chore;
 
 /// How much a read holds in memory before it writes a sorted run and a checkpoint.
 #[derive(Clone, Copy, Debug)]
@@ -151,6 +152,10 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
         progress,
         saved_at: engine.now(),
     };
+    // The worker before may only have stood still, even before its first checkpoint, and write a file after this read.
+    if slice.took_over() || (resumed && slice.after_interruption) {
+        slice.commit(vec![Chore::segments(place).due(engine.after_grace())]).await?;
+    }
     if resumed {
         reader.resume().await?
     } else {

@@ -8,7 +8,6 @@ use super::checkpoint::{Checkpoint, Pass, Phase};
 use super::{Known, Reader, choose};
 use crate::error::Result;
 use crate::partition::{Choice, Counts, ReadResult};
-use crate::retention::Chore;
 use crate::wide::Wide;
 
 pub(super) fn current_request(job: &Job) -> Option<(u64, &ReadRequest)> {
@@ -102,8 +101,6 @@ impl Reader<'_> {
         if !self.slice.after_interruption {
             return Ok(());
         }
-        // The worker before may only have stood still, and write a file after this read has ended.
-        self.slice.commit(vec![Chore::segments(self.place).due(self.engine.after_grace())]).await?;
         if !self.progress.phase.can_be_abandoned() {
             return Ok(());
         }
