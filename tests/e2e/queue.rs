@@ -190,7 +190,7 @@ fn a_record_that_always_gets_500_while_others_pass_spends_its_attempts() {
     let scene = scene_with(UPSERT, "");
     scene.shop.when(|request| request.path.ends_with("/A-000")).then(Fault::status(500));
     // An attempt counts once a record that was sent after the one before has passed, which can take a run longer.
-    let parked = (0..16).find_map(|round| {
+    let parked = (0..13).find_map(|round| {
         scene.items.edit(code(1), json!({"Name": format!("Round {round}")}));
         scene.run(&[]).exits(3);
         assert_eq!(scene.products.get(code(1)).unwrap()["title"], format!("Round {round}"));
@@ -222,7 +222,7 @@ fn a_create_that_always_gets_500_while_others_pass_is_parked_with_the_answer() {
     let scene = Scene::new(Setup { shop: "settle: 0s", target: FIND_CREATE_UPDATE, ..ODATA });
     scene.stock(2);
     scene.shop.when(|request| request.json().is_some_and(|order| order["Code"] == code(0))).then(Fault::status(500));
-    let parked = (0..16).find_map(|round| {
+    let parked = (0..13).find_map(|round| {
         scene.items.edit(code(1), json!({"Name": format!("Round {round}")}));
         scene.run(&[]).exits(3);
         Some(scene.json(&["queue", "show"])[0].take()).filter(|entry| entry["parked"] == true)

@@ -98,10 +98,7 @@ impl Reader<'_> {
 
     /// Settles what a request that came meanwhile means for an interrupted read.
     pub(super) async fn resume(&mut self) -> Result<()> {
-        if !self.slice.after_interruption {
-            return Ok(());
-        }
-        if !self.progress.phase.can_be_abandoned() {
+        if !self.slice.after_interruption || !self.progress.phase.can_be_abandoned() {
             return Ok(());
         }
         let mut job = self.slice.job().await?;
