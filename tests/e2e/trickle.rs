@@ -283,17 +283,23 @@ fn a_fan_out_that_is_killed_goes_on_without_reading_a_company_twice() {
     let names: Vec<String> = (0..80).map(|number| format!("c{number:03}")).collect();
     let scene = Scene::new(Setup { partitions: &names.join(", "), target: "", ..ODATA });
     names.iter().for_each(|name| scene.erp.table(name, items(StampStyle::Zoned)).put(item(0)));
+    let stored = || scene.list(&["partitions", "items", "--state", "ready"]);
+    let later_companies = scene.erp.when(|request| request.path.as_str() >= "/c020/").then(Fault::Hang);
     let first = scene.spawn(&["run", "items", "--type", "full"]);
-    eventually("some companies are read", || (scene.erp.log().len() >= 20).then_some(()));
+    later_companies.arrived_blocking();
+    eventually("ten companies are stored", || (stored().len() >= 10).then_some(()));
     first.kill();
-    let ready = scene.list(&["partitions", "items", "--state", "ready"]);
+    let ready = stored();
+    scene.erp.clear_faults();
     scene.erp.take_log();
 
     let _serving = Serving::start(&scene);
     eventually("the run ends", || (scene.json(&["runs"])[0]["state"] == "succeeded").then_some(()));
     assert_eq!(scene.rows("items").len(), 80);
     let asked = companies_asked(&scene);
-    assert!(!ready.is_empty() && ready.iter().all(|it| !asked.contains(it["partition"].as_str().unwrap())));
+    let twice: Vec<&Value> = ready.iter().filter(|it| asked.contains(it["partition"].as_str().unwrap())).collect();
+    assert!(twice.is_empty(), "read again: {twice:#?}");
+    assert!(names[20..].iter().all(|name| asked.contains(name)), "{asked:?}");
 }
 
 #[test]
