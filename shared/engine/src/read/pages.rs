@@ -76,6 +76,11 @@ impl Reader<'_> {
             });
             let mut saved = Ok(());
             if passing && self.progress.pass.pages > pages_before {
+                // Storing many rows outlasts a request. Only pages that are small beside them are worth the memory.
+                let is_large = batch.len() * 2 >= self.engine.sizes.spill_rows || self.is_full(&batch);
+                if is_large && self.progress.pass.pages - pages_before > 3 && !self.slice.out_of_time() {
+                    pager.look_further().await;
+                }
                 self.spill(&mut batch, &mut spills).await?;
                 // A read that ends within one checkpoint interval saves nothing on the way.
                 if !at_end || self.checkpoint_is_due() {
