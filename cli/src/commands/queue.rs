@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 
-use erpsync_engine::{EntryStatus, EntryView, QueueView};
+use erpsync_engine::{EntryStatus, EntryView, Listing, QueueView};
 use serde_json::json;
 
 use super::trace;
@@ -42,12 +42,19 @@ async fn each_entry(
             .with("error", of.error.as_ref());
         let mut seen = 0;
         for key in &keys {
-            let take_part = |part: Vec<EntryView>| {
-                let room = limit.saturating_sub(seen);
-                seen += part.len();
-                part.into_iter().take(room).try_for_each(&mut take).map(|()| seen <= limit)
-            };
-            client.each_part(endpoint.clone().with("key", *key), take_part).await?;
+            let mut after = None;
+            while seen <= limit {
+                let room = limit - seen;
+                // One entry beyond the limit is enough to tell that there are more.
+                let part = endpoint.clone().with("key", *key).with("limit", Some(room.saturating_add(1)));
+                let Listing::<EntryView> { items, next } = client.get(part.with("after", after)).await?;
+                seen += items.len();
+                items.into_iter().take(room).try_for_each(&mut take)?;
+                after = next;
+                if after.is_none() {
+                    break;
+                }
+            }
         }
         cut_short.extend((seen > limit).then_some(route));
     }
