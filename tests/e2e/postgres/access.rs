@@ -112,3 +112,25 @@ fn a_wrong_configuration_is_refused_with_its_mend() {
         assert!(!ended.to_string().contains("hunter2"), "{ended}");
     }
 }
+
+#[test]
+fn two_connections_to_one_database_cannot_share_a_table() {
+    let project = Project::empty();
+    for (first, second, status) in [
+        ("postgres://a:${secrets.A}@db/reports", "postgresql://b:${secrets.B}@db/reports?sslmode=require", 2),
+        ("postgres://db/reports", "postgres://a@db/reports", 2),
+        ("${secrets.A}", "${secrets.A}", 2),
+        ("${secrets.A}", "${secrets.B}", 0),
+        ("postgres://a@db/reports", "postgres://a@db/archive", 0),
+        ("postgres://a@db/reports", "postgres://a@db:5433/reports", 0),
+        ("postgres:///reports?host=/one", "postgres:///reports?host=/two", 0),
+    ] {
+        let route =
+            |name| format!("{name}: {{source: {{push: true, key: A}}, target: {{connection: {name}, table: a}}}}");
+        let connections = format!("one: {{type: postgres, url: '{first}'}}, two: {{type: postgres, url: '{second}'}}");
+        let routes = ["one", "two"].map(route).join(", ");
+        project.write("erpsync.yaml", format!("version: 1\nconnections: {{{connections}}}\nroutes: {{{routes}}}\n"));
+        let ended = project.call(&["check"]).exits(status);
+        assert_eq!(ended.stderr.contains("route `one` writes a table of this name too"), status == 2, "{ended}");
+    }
+}

@@ -20,6 +20,14 @@ pub(super) fn names_database(node: &Node, connections: &Connections) -> bool {
     connections.named_by(node).is_some_and(|connection| connection.kind == ConnectionKind::Postgres)
 }
 
+/// The parts of a URL that say which database it leads to, whoever logs in and how.
+fn database_in(url: &str) -> Vec<&str> {
+    let (address, options) = url.split_once('?').unwrap_or((url, ""));
+    let address = address.split_once("://").map_or(address, |(_, rest)| rest);
+    let places = |option: &&str| ["host", "port=", "dbname="].iter().any(|name| option.starts_with(name));
+    address.rsplit('@').take(1).chain(options.split('&').filter(places)).collect()
+}
+
 impl Reader<'_> {
     pub(super) fn postgres_connection(&mut self, section: &Section, common: Connection) -> Connection {
         let owner = "a postgres connection";
@@ -128,9 +136,10 @@ impl Reader<'_> {
 
     pub(super) fn check_table_is_own(&mut self, config: &Config, name: &str, route: &Node) {
         let Some(own) = &config.routes[name].mirror else { return };
+        let database = |mirror: &Mirror| database_in(&config.connections[&mirror.connection].url);
         // Only the database knows which schema a name without one is in.
         let may_be_same = |other: &Mirror| {
-            (&other.connection, &other.table) == (&own.connection, &own.table)
+            (database(other), &other.table) == (database(own), &own.table)
                 && (other.schema == own.schema || other.schema.is_none() || own.schema.is_none())
         };
         let mut earlier = config.routes.iter().take_while(|(other, _)| *other != name);
