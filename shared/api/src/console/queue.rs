@@ -25,6 +25,8 @@ pub(super) async fn list(visit: Visiting) -> Shown {
         keys: BTreeSet::new(),
     };
     let queues = engine.queues(fields.get("route"), fields.get("lane"), fields.get("partition")).await?;
+    // Before the entries: a page that shows no pass is not reloaded, so it must have all that the last one did.
+    let mut values = passing(&visit).await?;
     let (from, mut after): (Option<String>, Option<String>) = fields.parsed("after")?.unwrap_or_default();
     let mut routes =
         queues.iter().map(|queue| &queue.route).skip_while(|route| from.as_ref().is_some_and(|from| from != *route));
@@ -39,7 +41,6 @@ pub(super) async fn list(visit: Visiting) -> Shown {
             break;
         }
     }
-    let mut values = passing(&visit).await?;
     values["next"] = json!(route.map(|route| json!([route, after]).to_string()));
     values["skipped"] = json!(fields.parsed::<u32>("skipped")?);
     values["groups"] = groups(&entries);

@@ -2,6 +2,7 @@
 "use strict";
 
 const CONTROLS = "a, button, summary";
+const LONGEST_PAUSE = 15_000;
 
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
@@ -16,7 +17,7 @@ async function load(address) {
 async function keepFresh(region) {
   let took = 0;
   while (region.dataset.live) {
-    await sleep(Math.max(region.dataset.live * 1000, took * 10));
+    await sleep(Math.max(region.dataset.live * 1000, Math.min(took * 10, LONGEST_PAUSE)));
     if (document.hidden) continue;
     const began = performance.now();
     const page = await load(region.dataset.from ?? location.href).catch(() => null);
