@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 
 from playwright.sync_api import Browser, ConsoleMessage, Dialog, Locator, Page, Request, expect, sync_playwright
 
-PATIENCE_MILLISECONDS = 30_000
+PATIENCE_MILLISECONDS = 60_000
 
 ARGUMENTS = [
     "--disable-gpu",

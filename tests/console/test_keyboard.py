@@ -55,6 +55,8 @@ def test_signing_in_running_retrying_and_resuming(stranger: Visitor, served: Ser
     tab_to(stranger, page.get_by_label("Select N2"))
     keyboard.press("Space")
     enter(stranger, stranger.button("Retry selected"))
+    stranger.sees("has delivered 1 record")
+    page.wait_for_load_state()
     stranger.sees("The queue is empty")
     assert systems.products == systems.all_items()
 

@@ -1,25 +1,37 @@
 //! Processes that are killed, and processes that share a data folder.
 
-use std::time::Duration;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use erpsync_sandbox::{Fault, Request};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::scene::{FIND_CREATE_UPDATE, NOW, ODATA, Scene, Setup, assert_has, code, is_page, item};
 use crate::support::eventually;
 
-/// Longer than the time to a read's first checkpoint.
-const SLOW_PAGE: Duration = Duration::from_millis(1100);
-
 const RUN: [&str; 3] = ["run", "items", "--json"];
+
+/// Delays a page until a checkpoint is due for a read that starts after this call. The time between two
+/// checkpoints is the read's age, from 1 to 10 seconds.
+pub(crate) fn until_a_checkpoint_is_due() -> Fault {
+    let began = Instant::now();
+    Fault::before(move |_| sleep(began.elapsed().min(Duration::from_secs(10)) + Duration::from_millis(1100)))
+}
+
+/// The request for page two does not tell, since it goes out while page one is stored.
+pub(crate) fn await_first_checkpoint(scene: &Scene) {
+    let is_saved = |version: &Value| version["state"] == "loading" && version["rows"].as_u64() > Some(0);
+    eventually("page one is saved", || scene.list(&["versions", "items"]).into_iter().find(is_saved));
+}
 
 /// Runs until the checkpoint after page one is saved and page two is asked for, and dies there.
 pub(crate) fn die_after_page_one(scene: &Scene, args: &[&str], meanwhile: impl FnOnce()) -> Request {
     scene.erp.take_log();
-    scene.erp.when(is_page).once().then(Fault::before(|_| std::thread::sleep(SLOW_PAGE)));
+    scene.erp.when(is_page).once().then(until_a_checkpoint_is_due());
     let second_page = scene.erp.when(is_page).nth(2).then(Fault::Hang);
     let running = scene.spawn(args);
     second_page.arrived_blocking();
+    await_first_checkpoint(scene);
     meanwhile();
     running.kill();
     scene.erp.clear_faults();

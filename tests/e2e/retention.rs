@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::scene::{ODATA, Scene, Setup, assert_has, code, is_page};
 use crate::serving::Serving;
-use crate::stored::{end_all_waits, items, objects, rewrite};
+use crate::stored::{Item, end_all_waits, items, objects, rewrite};
 use crate::support::{Project, eventually};
 
 const TWO: &str = "    keep: {versions: 2, days: 0}\n";
@@ -64,6 +64,29 @@ fn runs_alone_remove_versions_past_keep_and_their_files_only_after_the_grace() {
 
     assert!(objects(&scene).len() <= 3, "{:?}", objects(&scene));
     assert_eq!(scene.call(&["rows", "items", "--version", "5"]).exits(0).stdout, fifth);
+    scene.assert_in_step();
+}
+
+#[test]
+fn a_late_file_of_a_worker_that_was_replaced_before_its_first_checkpoint_is_removed() {
+    let scene = Scene::new(ODATA);
+    scene.stock(5);
+    let_hours_pass(&scene);
+    let first_page = scene.erp.when(is_page).once().then(Fault::Hang);
+    let replaced = scene.spawn(&["run", "items"]);
+    first_page.arrived_blocking();
+    replaced.kill();
+    scene.sync();
+    let needed = objects(&scene);
+
+    // Had it only stood still, it would now write into its own folder of the same read.
+    let segment = scene.path(".erpsync/objects").join(&needed[0]);
+    let its_folder = segment.parent().unwrap().with_file_name("1-00000000");
+    fs::create_dir(&its_folder).unwrap();
+    fs::copy(&segment, its_folder.join("000000.parquet")).unwrap();
+    let_hours_pass(&scene);
+
+    assert_eq!(objects(&scene), needed);
     scene.assert_in_step();
 }
 
@@ -237,6 +260,11 @@ fn a_purge_waits_for_a_run_to_be_cancelled_and_an_unfinished_one_keeps_the_name_
     let hold = scene.erp.when(is_page).once().then(Fault::Hang);
     let running = scene.spawn(&["run", "items"]);
     hold.arrived_blocking();
+    // `cancel` does not wait as long as a killed worker's lease lasts.
+    let is_free = |item: &Item| item.name == "lease" && item.value["record"]["expires_at"].is_null();
+    eventually("the run rests", || {
+        items(&scene).into_iter().find(|it| it.collection.starts_with("run#") && is_free(it))
+    });
     running.kill();
     let run = scene.list(&["runs"])[0]["run"].as_str().unwrap().to_owned();
     scene.activate(&without_items(&scene));

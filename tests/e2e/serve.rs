@@ -6,6 +6,7 @@ use std::net::TcpStream;
 use erpsync_sandbox::{Auth, Fault};
 use serde_json::{Value, json};
 
+use crate::interruptions::{await_first_checkpoint, until_a_checkpoint_is_due};
 use crate::scene::{ODATA, Scene, Setup, assert_has, code, is_page};
 use crate::serving::Serving;
 use crate::support::{Project, eventually};
@@ -31,9 +32,11 @@ fn after_sigterm_in_mid_read_a_restart_goes_on_from_the_checkpoint() {
     scene.stock(12);
     scene.cap_pages(2);
     let (serving, token) = (Serving::start(&scene), create_token(&scene, "none", "full"));
+    scene.erp.when(is_page).once().then(until_a_checkpoint_is_due());
     let page = scene.erp.when(is_page).nth(2).then(Fault::Hang);
     let run = start_run(&serving, &token);
     page.arrived_blocking();
+    await_first_checkpoint(&scene);
     serving.signal("TERM");
     serving.await_line("stopping");
     page.release();

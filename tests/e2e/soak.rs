@@ -30,8 +30,8 @@ fn setting(name: &str, default: u64) -> u64 {
 fn scene() -> Scene {
     let scene = Scene::new(ODATA);
     let (erp, shop) = (scene.erp.url(), scene.shop.url());
-    // A long overlap would find the changes of lost events too.
-    let read = "source: {connection: erp, entity: Items, key: Code, changed: ModifiedAt, overlap: 5s}
+    // A long overlap would find the changes of lost events too. Deletes pile up behind a killed worker's lease.
+    let read = "source: {connection: erp, entity: Items, key: Code, changed: ModifiedAt, overlap: 5s, max_deletes: 90%}
     triggers: [{event: [created, changed, deleted]}, {every: 5s}]";
     scene.activate(&format!(
         "version: 1

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use jiff::{SignedDuration, Timestamp};
 use rusqlite::{Connection, params};
 use serde_json::{Value, json};
 
@@ -52,6 +53,22 @@ pub(crate) fn end_all_waits(project: &Project) {
             item.name.replace_range(..15, &"0".repeat(15));
         } else if item.collection.starts_with("unused#") {
             item.value["record"]["delete_at"] = json!("2001-01-01T00:00:00Z");
+        }
+    });
+}
+
+/// Dates back all that the jobs of lanes remember, and what they wait for.
+pub(crate) fn age_lanes(project: &Project, by: SignedDuration) {
+    fn age(value: &mut Value, by: SignedDuration) {
+        match value {
+            Value::String(text) => text.parse::<Timestamp>().into_iter().for_each(|at| *text = (at - by).to_string()),
+            Value::Object(fields) => fields.values_mut().for_each(|field| age(field, by)),
+            _ => {}
+        }
+    }
+    rewrite(project, |item| {
+        if item.collection.starts_with("deliver#") {
+            age(&mut item.value, by);
         }
     });
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use erpsync_sandbox::Fault;
 use serde_json::{Value, json};
 
+use crate::interruptions::until_a_checkpoint_is_due;
 use crate::scene::{ODATA, Scene, Setup, assert_has, code, is_page};
 use crate::serving::Serving;
 use crate::support::eventually;
@@ -92,8 +93,8 @@ fn a_cancelled_read_stops_and_makes_no_version() {
     let scene = Scene::new(ODATA);
     scene.stock(40);
     scene.cap_pages(1);
-    // A read looks up at its checkpoints, the first of which is due after a second.
-    scene.erp.when(is_page).nth(3).then(Fault::before(|_| std::thread::sleep(Duration::from_millis(1100))));
+    // A read looks up at its checkpoints.
+    scene.erp.when(is_page).nth(3).then(until_a_checkpoint_is_due());
     let page = scene.erp.when(is_page).nth(2).then(Fault::Hang);
     let running = scene.spawn(&RUN);
     page.arrived_blocking();

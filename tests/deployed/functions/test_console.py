@@ -12,7 +12,11 @@ def test_signing_in_and_a_run(user: User, lambdas: Lambdas, resources: Resources
     sandbox.put(items(3))
 
     origin = user.api_url.partition("/lambda-url")[0]
-    with forwarding(user.api_url, origin) as url, chromium() as browser, visiting(browser, url) as visitor:
+    with (
+        forwarding(user.api_url, origin, one_at_a_time=True) as url,
+        chromium() as browser,
+        visiting(browser, url) as visitor,
+    ):
         visitor.sign_in(user.token)
         [cookie] = visitor.page.context.cookies()
         visitor.start_run("Full")

@@ -4,9 +4,9 @@ MiniStack makes up names under Amazon's real domain, so they serve only as a `Ho
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
+from threading import Lock, Thread
 from urllib.parse import urlsplit
 
 from .processes import LOOPBACK
@@ -19,10 +19,14 @@ FAILURE_OF_CARGO_LAMBDA = b'{"type":"https://httpstatuses.com/500"'
 
 @contextmanager
 def forwarding(
-    function_url: str, emulator_url: str, before_each: Callable[[Mapping[str, str], bytes], None] = lambda *_: None
+    function_url: str,
+    emulator_url: str,
+    before_each: Callable[[Mapping[str, str], bytes], None] = lambda *_: None,
+    one_at_a_time: bool = False,
 ) -> Iterator[str]:
     """Gives the function's URL with loopback in place of its host."""
     function = urlsplit(function_url)
+    turn = Lock() if one_at_a_time else nullcontext()
 
     class Handler(BaseHTTPRequestHandler):
         def forward(self) -> None:
@@ -30,7 +34,8 @@ def forwarding(
             headers = {name: value for name, value in self.headers.items() if name.lower() not in SET_BY_EACH_HOP}
             before_each(headers, body)
             for _ in range(3 if self.command == "GET" else 1):
-                reply = request(self.command, emulator_url + self.path, body, {**headers, "Host": function.netloc})
+                with turn:
+                    reply = request(self.command, emulator_url + self.path, body, {**headers, "Host": function.netloc})
                 if not (reply.status == 500 and reply.body.startswith(FAILURE_OF_CARGO_LAMBDA)):
                     break
             self.send_response_only(reply.status)

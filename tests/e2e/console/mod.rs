@@ -199,7 +199,7 @@ fn a_session_ends_with_sign_out_and_with_its_token() {
             .tells(&["expires"]);
     }
     let create = |name, expires| scene.json(&["token", "create", name, "--execution", "read", "--expires", expires]);
-    let (brief, long) = (create("brief", "6s"), create("long", "30d"));
+    let (long, brief) = (create("long", "30d"), create("brief", "20s"));
     let [brief, long] = [&brief, &long].map(|created| created["token"].as_str().unwrap());
     let visitor = Visitor::sign_in(&serving, brief);
     eventually("the token expires", || visitor.ask("GET", "", "").leads_to_sign_in().then_some(()));

@@ -1,10 +1,12 @@
 use erpsync_sandbox::StampStyle;
+use jiff::SignedDuration;
 use serde_json::json;
 
 use super::server::output_of;
 use super::{PUSHED, READ, Reports};
 use crate::scene::{code, item, items};
 use crate::serving::Serving;
+use crate::stored::age_lanes;
 use crate::support::eventually;
 
 const FULL: &[&str] = &["--type", "full"];
@@ -118,6 +120,24 @@ fn partitions_share_a_table_and_one_that_fails_stops_only_itself() {
     reports.sync(&[]);
     let query = "SELECT company, count(*), min(version) FROM items JOIN erpsync_versions ON company = partition GROUP BY 1 ORDER BY 1";
     assert_eq!(reports.database.sql(query), "de|1|2\nnl|2|1");
+}
+
+#[test]
+fn the_hourly_check_refills_the_table_of_a_quiet_route() {
+    let reports = Reports::new(READ, "");
+    reports.stock(3);
+    reports.call(&["resume", "items"]).exits(0);
+    reports.sync(&[]);
+    reports.database.sql("TRUNCATE items");
+    reports.erp.take_log();
+    let runs = reports.list(&["runs"]);
+    age_lanes(&reports, SignedDuration::from_mins(61));
+
+    let _serving = Serving::start(&reports);
+
+    eventually("the rows are back", || (reports.database.sql("SELECT count(*) FROM items") == "3").then_some(()));
+    reports.assert_in_step();
+    assert_eq!((reports.erp.take_log().len(), reports.list(&["runs"])), (0, runs));
 }
 
 #[test]

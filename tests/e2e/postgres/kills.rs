@@ -76,7 +76,9 @@ fn survives_kills(slice_millis: &str) -> Reports {
         if kills_program {
             running.kill();
         } else {
-            reports.database.sql(&format!("SELECT pg_terminate_backend(pid) {WRITING}"));
+            // Between two sleeps, the session is not found.
+            let end = format!("SELECT pg_terminate_backend(pid) {WRITING}");
+            eventually("the session is ended", || (reports.database.sql(&end) == "t").then_some(()));
             running.wait().exits(1).tells(&["is not mirrored"]);
         }
         reports.database.sql("DELETE FROM gate");

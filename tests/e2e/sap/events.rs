@@ -134,7 +134,8 @@ fn upkeep_resumes_an_inactive_subscription_and_makes_up_for_the_silence() {
     );
     live.await_items();
     assert_eq!(live.subscription()["State"], "Active");
-    assert_eq!(firm.json(&["webhooks", "list", "items"])[0]["loop"], "suspect");
+    let is_suspect = || firm.json(&["webhooks", "list", "items"])[0]["loop"] == "suspect";
+    eventually("the loop is suspect", || is_suspect().then_some(()));
 
     firm.rename("A", "Awl");
     assert_eq!(live.deliver(), [Some(200)]);
