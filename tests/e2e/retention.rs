@@ -78,7 +78,7 @@ fn a_late_file_of_a_worker_that_was_replaced_before_its_first_checkpoint_is_remo
     replaced.kill();
     // It saves one before its first request, too soon to be caught there.
     let forget = "DELETE FROM items WHERE collection LIKE 'read#%' AND CAST(name AS TEXT) = 'checkpoint'";
-    assert_eq!(rusqlite::Connection::open(scene.path(".erpsync/store.db")).unwrap().execute(forget, []), Ok(1));
+    assert_eq!(crate::stored::open(&scene).execute(forget, []), Ok(1));
     scene.sync();
     let needed = objects(&scene);
 

@@ -114,7 +114,7 @@ fn it_notices_what_other_processes_apply_resume_and_set() {
 fn it_takes_up_the_run_of_a_process_that_has_gone_and_outlives_a_workers_error() {
     let scene = Scene::new(ODATA);
     scene.stock(2);
-    let store = rusqlite::Connection::open(scene.path(".erpsync/store.db")).unwrap();
+    let store = crate::stored::open(&scene);
     let refuse_checkpoints = "CREATE TRIGGER trouble BEFORE INSERT ON items \
         WHEN CAST(new.name AS TEXT) = 'checkpoint' BEGIN SELECT RAISE(ABORT, 'disk trouble'); END";
     store.execute_batch(refuse_checkpoints).unwrap();

@@ -1,8 +1,9 @@
 //! Looks into a project's data folder, and stands in for the passing of time.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use rusqlite::{Connection, params};
 use serde_json::{Value, json};
 
@@ -15,7 +16,7 @@ pub(crate) struct Item {
     pub value: Value,
 }
 
-fn open(project: &Project) -> Connection {
+pub(crate) fn open(project: &Project) -> Connection {
     Connection::open(project.path(".erpsync/store.db")).expect("the database opens")
 }
 
@@ -57,20 +58,22 @@ pub(crate) fn end_all_waits(project: &Project) {
     });
 }
 
-/// Dates back all that the jobs of lanes remember, and what they wait for.
-pub(crate) fn age_lanes(project: &Project, by: SignedDuration) {
-    fn age(value: &mut Value, by: SignedDuration) {
-        match value {
-            Value::String(text) => text.parse::<Timestamp>().into_iter().for_each(|at| *text = (at - by).to_string()),
-            Value::Object(fields) => fields.values_mut().for_each(|field| age(field, by)),
-            _ => {}
+/// Moves every moment in the records back.
+pub(crate) fn age_store(project: &Project, by: Duration) {
+    rewrite(project, |item| age(&mut item.value, by));
+}
+
+fn age(value: &mut Value, by: Duration) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| age(item, by)),
+        Value::Object(members) => members.values_mut().for_each(|member| age(member, by)),
+        Value::String(text) => {
+            if let Ok(earlier) = text.parse::<Timestamp>().and_then(|moment| moment.checked_sub(by)) {
+                *text = earlier.to_string();
+            }
         }
+        _ => {}
     }
-    rewrite(project, |item| {
-        if item.collection.starts_with("deliver#") {
-            age(&mut item.value, by);
-        }
-    });
 }
 
 /// At any depth, relative to the folder, and sorted.

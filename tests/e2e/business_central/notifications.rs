@@ -116,7 +116,7 @@ fn nothing_that_is_posted_gets_a_status_that_deletes_the_subscriptions() {
 fn a_failing_store_and_an_unset_secret_have_the_notification_sent_again() {
     let hooked = Hooked::live("1h");
     retitle(&hooked.company, 0, "At the third attempt");
-    let store = rusqlite::Connection::open(hooked.path(".erpsync/store.db")).unwrap();
+    let store = crate::stored::open(&hooked);
     let refuse = "CREATE TRIGGER trouble BEFORE INSERT ON items BEGIN SELECT RAISE(ABORT, 'disk trouble'); END";
     store.execute_batch(refuse).unwrap();
     hooked.assert_put_off();

@@ -14,9 +14,9 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use erpsync_sandbox::{ExactDivision, ExactOnline, Request};
-use jiff::Timestamp;
 use serde_json::Value;
 
+use crate::stored::age_store;
 use crate::support::{Ended, Project};
 
 const FIRST: u32 = 700_001;
@@ -105,19 +105,7 @@ routes:
     /// Moves the twin's clock on, and every moment in the store back.
     fn let_pass(&self, time: Duration) {
         self.exact.clock().advance(time);
-        self.age_store(time);
-    }
-
-    fn age_store(&self, by: Duration) {
-        let store = rusqlite::Connection::open(self.path(".erpsync/store.db")).expect("the store opens");
-        let mut all = store.prepare("SELECT collection, name, value FROM items").expect("the store has items");
-        let items = all.query_map([], |row| <(String, Vec<u8>, Vec<u8>)>::try_from(row)).expect("they can be read");
-        for (collection, name, value) in items.collect::<Result<Vec<_>, _>>().expect("they can be read") {
-            let mut record: Value = serde_json::from_slice(&value).expect("a record is JSON");
-            age(&mut record, by);
-            let update = "UPDATE items SET value = ?3 WHERE collection = ?1 AND name = ?2";
-            store.execute(update, (collection, name, record.to_string().into_bytes())).expect("it can be written");
-        }
+        age_store(self, time);
     }
 
     /// Asserts that the route holds the first division's present rows.
@@ -142,19 +130,6 @@ impl Deref for Office {
 
     fn deref(&self) -> &Project {
         &self.project
-    }
-}
-
-fn age(value: &mut Value, by: Duration) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| age(item, by)),
-        Value::Object(members) => members.values_mut().for_each(|member| age(member, by)),
-        Value::String(text) => {
-            if let Ok(earlier) = text.parse::<Timestamp>().and_then(|moment| moment.checked_sub(by)) {
-                *text = earlier.to_string();
-            }
-        }
-        _ => {}
     }
 }
 

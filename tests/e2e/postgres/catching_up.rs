@@ -1,12 +1,13 @@
+use std::time::Duration;
+
 use erpsync_sandbox::StampStyle;
-use jiff::SignedDuration;
 use serde_json::json;
 
 use super::server::output_of;
 use super::{PUSHED, READ, Reports};
 use crate::scene::{code, item, items};
 use crate::serving::Serving;
-use crate::stored::age_lanes;
+use crate::stored::age_store;
 use crate::support::eventually;
 
 const FULL: &[&str] = &["--type", "full"];
@@ -130,8 +131,8 @@ fn the_hourly_check_refills_the_table_of_a_quiet_route() {
     reports.sync(&[]);
     reports.database.sql("TRUNCATE items");
     reports.erp.take_log();
+    age_store(&reports, Duration::from_mins(61));
     let runs = reports.list(&["runs"]);
-    age_lanes(&reports, SignedDuration::from_mins(61));
 
     let _serving = Serving::start(&reports);
 
