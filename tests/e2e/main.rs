@@ -1,8 +1,10 @@
 //! End-to-end tests: the built program, against servers on loopback.
 
 mod access;
+mod answers;
 mod bad_configuration;
 mod bad_replies;
+mod brake;
 mod business_central;
 mod catalog;
 mod commands;
@@ -23,14 +25,19 @@ mod full_disk;
 mod history;
 mod identity;
 mod init;
+mod instructions;
 mod interruptions;
 mod keys;
+mod leaks;
 mod limits;
 mod listing;
 mod magento;
 mod mending;
+mod moved;
 mod odata_target;
 mod openapi;
+mod outages;
+mod ownership;
 mod paging;
 mod partitions;
 mod plan;
@@ -57,7 +64,9 @@ mod switches;
 mod targets;
 mod tokens;
 mod trickle;
+mod typing_errors;
 mod values;
+mod whole_reads;
 
 /// Here the program keeps everything in the project's data folder. `on_dynamodb.rs` has another host.
 struct Host;

@@ -1,0 +1,1 @@
+//! A write counts as done only if the target's API said so.

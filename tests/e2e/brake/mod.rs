@@ -1,0 +1,1 @@
+//! `max_deletes` holds mass damage, whatever its cause.

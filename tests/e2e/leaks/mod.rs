@@ -1,0 +1,1 @@
+//! Secrets and stored data stay private.

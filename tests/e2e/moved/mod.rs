@@ -1,0 +1,1 @@
+//! A source or target that may be another system needs a decision.

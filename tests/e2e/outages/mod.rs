@@ -1,0 +1,1 @@
+//! An outage is told from records that the target refuses.

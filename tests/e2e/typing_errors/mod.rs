@@ -1,0 +1,1 @@
+//! A typing error sends nothing.

@@ -1,0 +1,1 @@
+//! A read counts as whole only if nothing in the replies says otherwise.
