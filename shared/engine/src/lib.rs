@@ -3,6 +3,7 @@
 //! An [`Engine`] holds no state of its own beyond caches. Any number of them, in any processes, may
 //! share one store, and each may stop at any moment.
 
+mod address;
 mod configs;
 mod deliver;
 mod error;

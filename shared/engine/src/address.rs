@@ -1,0 +1,202 @@
+//! Where a connection leads once its secrets are filled in, without credentials and in one spelling.
+
+use std::collections::BTreeMap;
+
+use erpsync_config::{Reads, Scope, Template};
+use erpsync_core::Digest;
+use erpsync_core::config::{Config, ConnectionKind};
+use serde_json::{Value, json};
+use url::Url;
+
+use crate::Engine;
+
+const POSTGRES_PORT: u16 = 5432;
+
+/// The parameters of a PostgreSQL URL that say which database is meant. The others say how to connect.
+const DATABASE_PARAMETERS: [&str; 5] = ["host", "hostaddr", "port", "dbname", "options"];
+
+/// A name that ends in one of these is a credential's, as are `accesstoken` and `X-Api-Key`.
+const CREDENTIALS: [&str; 9] =
+    ["token", "secret", "password", "passwd", "pwd", "signature", "credential", "credentials", "apikey"];
+
+/// So is a name with one of these words, unless another word is among the [`PLACES`], as in `store_key`.
+const LIKELY_CREDENTIALS: [&str; 13] = [
+    "key",
+    "accesskey",
+    "authkey",
+    "appkey",
+    "auth",
+    "authorization",
+    "pass",
+    "sig",
+    "hmac",
+    "jwt",
+    "user",
+    "username",
+    "login",
+];
+const PLACES: [&str; 10] =
+    ["shop", "store", "site", "tenant", "company", "account", "project", "division", "db", "database"];
+
+/// It may still hold a secret, so only its digests are stored, and it is never shown.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Address {
+    scheme: String,
+    host: String,
+    port: Option<u16>,
+    path: String,
+    query: Vec<(String, String)>,
+}
+
+impl Address {
+    /// Equal for all spellings of the address.
+    pub(crate) fn digest(&self) -> Digest {
+        Digest::of_json(&(&self.scheme, &self.host, self.port, &self.path, &self.query))
+    }
+
+    /// Whatever the port and the scheme.
+    pub(crate) fn host(&self) -> Digest {
+        Digest::of(self.host.as_bytes())
+    }
+
+    /// With a request's path, as it is written, but without its query.
+    pub(crate) fn below(&self, path: &str) -> Self {
+        let path = path.split('?').next().unwrap_or_default().trim_matches('/');
+        Self { path: format!("{}/{path}", self.path).trim_end_matches('/').to_owned(), ..self.clone() }
+    }
+}
+
+/// A connection's `url` with the secrets that it reads, for the addresses of any number of partitions.
+pub(crate) struct Addresses {
+    kind: ConnectionKind,
+    template: Template,
+    /// A template that computes its own scheme is a whole address, which encoding would destroy.
+    is_whole: bool,
+    secrets: Value,
+    /// The values of the secrets that are named like credentials.
+    credentials: Vec<String>,
+}
+
+impl Addresses {
+    pub(crate) fn of(&self, partition: &str) -> Option<Address> {
+        let partition = Value::from(partition);
+        let scope = Scope::new().with("secrets", &self.secrets).with("partition", &partition);
+        let written = if self.is_whole { self.template.text(&scope) } else { self.template.url(&scope) }.ok()?;
+        if self.kind == ConnectionKind::Postgres {
+            return database(written.trim());
+        }
+        let url = Url::parse(written.trim()).ok()?;
+        let mut query: Vec<(String, String)> = url.query_pairs().into_owned().collect();
+        query.retain(|(name, value)| {
+            !(is_credential(name) || (self.credentials.contains(value) && !has_word(name, &PLACES)))
+        });
+        query.sort();
+        Some(Address {
+            scheme: url.scheme().to_owned(),
+            host: url.host_str()?.trim_end_matches('.').to_owned(),
+            port: url.port(),
+            path: url.path().trim_end_matches('/').to_owned(),
+            query,
+        })
+    }
+}
+
+/// Such a URL may list several hosts, or none, which a parser of web addresses refuses.
+fn database(url: &str) -> Option<Address> {
+    let (_, rest) = url.split_once("://")?;
+    let (login, rest) = rest.split_once('@').unwrap_or(("", rest));
+    let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let (hosts, name) = place.split_once('/').unwrap_or((place, ""));
+    // Without a name, the database is the user's own.
+    let name = if name.is_empty() { login.split(':').next().unwrap_or_default() } else { name };
+    let mut query: Vec<(String, String)> = url::form_urlencoded::parse(query.as_bytes()).into_owned().collect();
+    query.retain(|(name, _)| DATABASE_PARAMETERS.contains(&name.as_str()));
+    query.sort();
+    let host = hosts.trim_end_matches(&format!(":{POSTGRES_PORT}")).to_lowercase();
+    Some(Address { scheme: "postgres".into(), host, port: None, path: name.to_owned(), query })
+}
+
+fn is_credential(name: &str) -> bool {
+    let letters: String = name.chars().filter(char::is_ascii_alphabetic).collect::<String>().to_ascii_lowercase();
+    CREDENTIALS.iter().any(|ending| letters.ends_with(ending))
+        || (has_word(name, &LIKELY_CREDENTIALS) && !has_word(name, &PLACES))
+}
+
+/// Words end at punctuation, and before a capital that follows a small letter.
+fn has_word(name: &str, words: &[&str]) -> bool {
+    let mut spaced = String::new();
+    for letter in name.chars() {
+        if letter.is_ascii_uppercase() && spaced.ends_with(|last: char| last.is_ascii_lowercase()) {
+            spaced.push(' ');
+        }
+        spaced.push(letter);
+    }
+    let mut own = spaced.split(|letter: char| !letter.is_ascii_alphabetic());
+    own.any(|own| words.iter().any(|word| own.eq_ignore_ascii_case(word)))
+}
+
+impl Engine {
+    /// `None` if a secret in the `url` cannot be read. The connection cannot be opened then either, and says why.
+    pub(crate) async fn addresses(&self, config: &Config, connection: &str) -> Option<Addresses> {
+        let connection = config.connections.get(connection)?;
+        let template = Template::parse(&connection.url).ok()?;
+        let mut secrets = BTreeMap::new();
+        if let Reads::Fields(names) = template.reads("secrets") {
+            for name in names {
+                let value = self.secrets.get(&name).await.ok()??;
+                secrets.insert(name, value);
+            }
+        }
+        // Secrets are often named after their connection, so `SHOP_KEY` counts too.
+        let credentials = secrets.iter().filter(|(name, _)| is_credential(name) || has_word(name, &LIKELY_CREDENTIALS));
+        Some(Addresses {
+            kind: connection.kind,
+            template,
+            is_whole: connection.url.starts_with("${"),
+            credentials: credentials.map(|(_, value)| value.clone()).collect(),
+            secrets: json!(secrets),
+        })
+    }
+
+    pub(crate) async fn address(&self, config: &Config, connection: &str, partition: &str) -> Option<Address> {
+        self.addresses(config, connection).await?.of(partition)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn digest(kind: ConnectionKind, url: &str) -> Digest {
+        let (template, credentials) = (Template::parse(url).unwrap(), vec!["s3cret".to_owned()]);
+        Addresses { kind, template, is_whole: false, secrets: json!({}), credentials }.of("nl").unwrap().digest()
+    }
+
+    #[test]
+    fn spelling_and_credentials_are_no_part_of_an_address_and_all_else_is() {
+        let of = |url| digest(ConnectionKind::Rest, url);
+        let plain = of("https://shop.example.com/nl?a=1&b=2");
+        for same in [
+            "HTTPS://Shop.Example.com:443/${partition}/?b=2&a=1#top",
+            "https://me:pw@shop.example.com./nl?a=1&b=2&access_key=x&apiKey=y&ws_key=z&shop_token=t&code=s3cret",
+        ] {
+            assert_eq!(of(same), plain, "{same}");
+        }
+        for more in ["&store_key=de", "&author=me", "&shop=s3cret", "&sap-client=100"] {
+            assert_ne!(digest(ConnectionKind::Rest, &format!("https://shop.example.com/nl?a=1&b=2{more}")), plain);
+        }
+        for other in ["https://shop.example.com:8443/nl?a=1&b=2", "https://shop.example.com/NL?a=1&b=2"] {
+            assert_ne!(of(other), plain, "{other}");
+        }
+    }
+
+    #[test]
+    fn a_database_is_the_same_whoever_logs_in_and_however() {
+        let of = |url| digest(ConnectionKind::Postgres, url);
+        let plain = of("postgres://db.example.com/reports");
+        assert_eq!(of("postgresql://me:pw@DB.example.com:5432/reports?sslmode=require"), plain);
+        assert_eq!(of("postgres://reports:pw@db.example.com"), plain);
+        assert_ne!(of("postgres://db.example.com/tests"), plain);
+        assert_ne!(of("postgres://db.example.com:5433/reports"), plain);
+    }
+}
