@@ -6,8 +6,14 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use erpsync_core::connector::{Fault, RemoteError};
 use jiff::Timestamp;
 
-/// After this many records in a row with a 5xx or no answer, the rest of their kind and route wait.
-const UNCLEAR_IN_AN_OUTAGE: u32 = 20;
+/// After this many records in a row with a 5xx or no answer, others far from them are tried.
+const UNCLEAR_IN_A_ROW: u32 = 14;
+
+/// If this many of those fail too, the rest of their kind and route wait.
+const UNCLEAR_FAR_OFF: u32 = 6;
+
+/// Each time that the target proves to work, the next row may be twice as long, up to this many times.
+const MOST_DOUBLINGS: u32 = 3;
 
 /// A 503 counts for this many, since it seldom concerns one record.
 const WEIGHT_OF_UNAVAILABLE: u32 = 7;
@@ -33,8 +39,9 @@ pub(super) struct Observed {
     /// The earliest time at which an entry that stays wants its next turn.
     pub next_due: Option<Timestamp>,
     unclear_in_a_row: u32,
-    /// The last error of such a row, until the pass turns to its next step.
-    pub step_given_up: Option<String>,
+    doublings: u32,
+    /// The last error of a row that has grown too long, until the pass has looked into it.
+    suspicion: Option<String>,
     turns: u64,
     /// Since the step's entries were last gone over: whether dependents were woken, a delete was put
     /// behind others, and any entry had a real turn.
@@ -58,7 +65,7 @@ impl Health {
     pub(super) fn must_stop(&self, out_of_time: bool) -> bool {
         let mut observed = self.observed();
         observed.turns += 1;
-        observed.trouble.is_some() || observed.step_given_up.is_some() || (out_of_time && observed.turns > 1)
+        observed.trouble.is_some() || observed.suspicion.is_some() || (out_of_time && observed.turns > 1)
     }
 
     pub(super) fn accepted_since(&self, at: Timestamp) -> bool {
@@ -75,9 +82,16 @@ impl Health {
     pub(super) fn note_unclear(&self, error: &RemoteError) {
         let mut observed = self.observed();
         observed.unclear_in_a_row += if error.fault == Fault::Unreachable { WEIGHT_OF_UNAVAILABLE } else { 1 };
-        if observed.unclear_in_a_row >= UNCLEAR_IN_AN_OUTAGE {
-            observed.step_given_up = Some(error.message.clone());
+        if observed.unclear_in_a_row >= UNCLEAR_IN_A_ROW << observed.doublings {
+            observed.suspicion = Some(error.message.clone());
         }
+    }
+
+    /// Lets records have their turns again, to see whether the target is down. `None` if nothing suggests that.
+    pub(super) fn begin_trial(&self) -> Option<Trial<'_>> {
+        let mut observed = self.observed();
+        let error = observed.trouble.is_none().then(|| observed.suspicion.take())??;
+        Some(Trial { health: self, error, unclear: observed.unclear_in_a_row, accepted: observed.accepted })
     }
 
     pub(super) fn take_flags(&self) -> (bool, bool, bool) {
@@ -88,8 +102,8 @@ impl Health {
     /// Gives the error for which the step was given up, if it was.
     pub(super) fn end_step(&self) -> Option<String> {
         let mut observed = self.observed();
-        observed.unclear_in_a_row = 0;
-        observed.step_given_up.take()
+        (observed.unclear_in_a_row, observed.doublings) = (0, 0);
+        observed.suspicion.take()
     }
 
     pub(super) fn note_outage(&self, message: &str) {
@@ -107,5 +121,41 @@ impl Health {
     pub(super) fn note_due(&self, at: Option<Timestamp>) {
         let mut observed = self.observed();
         observed.next_due = observed.next_due.into_iter().chain(at).min();
+    }
+}
+
+/// Single records are tried, to tell an outage from a row of records that the target fails on.
+pub(super) struct Trial<'a> {
+    health: &'a Health,
+    error: String,
+    /// The counts when it began.
+    unclear: u32,
+    accepted: u64,
+}
+
+impl Trial<'_> {
+    /// Whether another record may have its turn, and is needed.
+    pub(super) fn goes_on(&mut self) -> bool {
+        let mut observed = self.health.observed();
+        self.error = observed.suspicion.take().unwrap_or(take(&mut self.error));
+        observed.trouble.is_none()
+            && !self.shows_life(&observed)
+            && observed.unclear_in_a_row < self.unclear + UNCLEAR_FAR_OFF
+    }
+
+    /// A record that was still under way when the row grew too long counts as well.
+    fn shows_life(&self, observed: &Observed) -> bool {
+        observed.accepted > self.accepted || observed.unclear_in_a_row < UNCLEAR_IN_A_ROW
+    }
+
+    /// Gives whether the step goes on.
+    pub(super) fn end(self) -> bool {
+        let mut observed = self.health.observed();
+        let works = self.shows_life(&observed);
+        observed.doublings = (observed.doublings + u32::from(works)).min(MOST_DOUBLINGS);
+        // A few records that all fail may be all that there are.
+        let goes_on = works || observed.unclear_in_a_row < UNCLEAR_IN_A_ROW + UNCLEAR_FAR_OFF;
+        observed.suspicion = (!goes_on).then_some(self.error);
+        goes_on && observed.trouble.is_none()
     }
 }

@@ -19,6 +19,7 @@ mod permit;
 mod record;
 mod related;
 mod requests;
+mod trial;
 mod verdict;
 
 use std::time::Duration;
