@@ -46,7 +46,7 @@ async fn deliver(client: &Client, routes: Vec<String>, partition: Option<String>
 }
 
 pub(super) async fn retry(client: &Client, args: &MendArgs, output: &mut Output) -> Result<Exit> {
-    let (Mended { entries, unchanged, .. }, queues) = mend(client, args, "retry").await?;
+    let Outcome { entries, unchanged, queues, refusals } = mend(client, args, "retry").await?;
     let told = [
         (entries > unchanged).then(|| format!("Gave {} fresh attempts.", count(entries - unchanged, "entry", "entries"))),
         (unchanged > 0).then(|| {
@@ -55,27 +55,22 @@ pub(super) async fn retry(client: &Client, args: &MendArgs, output: &mut Output)
         }),
     ];
     let told: Vec<String> = told.into_iter().flatten().collect();
-    let mut routes = Vec::new();
-    let is_blocked = queues.iter().any(|queue| queue.obstacle.is_some());
-    for QueueView { route, obstacle, .. } in queues.into_iter().filter(|queue| queue.takes_passes) {
-        match obstacle {
-            Some(obstacle) => tell(&format!("warning: route `{route}` is not delivered: {obstacle}")),
-            None => routes.push(route),
-        }
-    }
+    let routes = Vec::from_iter(queues.into_iter().filter(|queue| queue.takes_passes).map(|queue| queue.route));
     if routes.is_empty() {
         let text = if entries == 0 { vec!["No entries match.".into()] } else { told };
-        let exit = if is_blocked || unchanged > 0 { Exit::Attention } else { Exit::Done };
+        let exit = if refusals > 0 || unchanged > 0 { Exit::Attention } else { Exit::Done };
         return output.show(&json!({"entries": entries, "unchanged": unchanged, "run": null}), |_| text).map(|()| exit);
     }
     let report = deliver(client, routes, args.of.partition.clone()).await?;
     let mut document = with(&report, "entries", entries);
     document["unchanged"] = json!(unchanged);
-    conclude(&report, &document, [told, left_waiting(&report), vec![summary(&report.run)]].concat(), output)
+    let exit =
+        conclude(&report, &document, [told, left_waiting(&report), vec![summary(&report.run)]].concat(), output)?;
+    Ok(if exit == Exit::Done && refusals > 0 { Exit::Attention } else { exit })
 }
 
 pub(super) async fn skip(client: &Client, args: &MendArgs, output: &mut Output) -> Result<Exit> {
-    let (Mended { entries, .. }, _) = mend(client, args, "skip").await?;
+    let Outcome { entries, .. } = mend(client, args, "skip").await?;
     let text = match entries {
         0 => "No entries match.".to_owned(),
         _ => format!(
@@ -87,8 +82,16 @@ pub(super) async fn skip(client: &Client, args: &MendArgs, output: &mut Output) 
     Ok(Exit::Done)
 }
 
-/// Gives how many entries it took, and from which routes.
-async fn mend(client: &Client, MendArgs { of, all }: &MendArgs, action: &str) -> Result<(Mended, Vec<QueueView>)> {
+struct Outcome {
+    entries: u64,
+    unchanged: u64,
+    /// The routes that it took entries from.
+    queues: Vec<QueueView>,
+    /// How many others cannot be delivered now, and were left as they are.
+    refusals: usize,
+}
+
+async fn mend(client: &Client, MendArgs { of, all }: &MendArgs, action: &str) -> Result<Outcome> {
     let (partition, error) = (of.partition.clone(), of.error.clone());
     let filter = EntryFilter { partition, keys: BTreeSet::new(), status: of.status, parked: of.parked, error };
     if filter.takes_all() && of.keys.is_empty() && of.lane.is_none() && !all {
@@ -96,8 +99,12 @@ async fn mend(client: &Client, MendArgs { of, all }: &MendArgs, action: &str) ->
             "say what to {action}: give keys, a filter such as --error, or --all"
         )));
     }
+    // The API would refuse it too, but only after the keys of earlier calls had been taken.
+    if of.keys.iter().any(|key| !(1..=Key::MAX_BYTES).contains(&key.len())) {
+        return Err(Failure::wrong_call(format!("a key has 1 to {} bytes", Key::MAX_BYTES)));
+    }
     let keys = Vec::from_iter(of.keys.iter().map(Key::new).collect::<BTreeSet<_>>());
-    let (mut total, mut unchanged, mut touched) = (0, 0, Vec::new());
+    let (mut total, mut unchanged, mut touched, mut refusals) = (0, 0, Vec::new(), Vec::new());
     for queue in queues(client, of.route.as_ref(), of.lane.as_ref(), of.partition.as_ref()).await? {
         let (endpoint, before) = (Endpoint::new(["routes", &queue.route, "queue", action]), total);
         for keys in keys.chunks(KEYS_PER_CALL).chain(keys.is_empty().then_some(&[][..])) {
@@ -106,10 +113,21 @@ async fn mend(client: &Client, MendArgs { of, all }: &MendArgs, action: &str) ->
                 (total, unchanged) = (total + part.entries, unchanged + part.unchanged);
                 Ok(part.next)
             };
-            client.post_parts(endpoint.clone().with("all", Some(true)), &filter, add).await?;
+            match client.post_parts(endpoint.clone().with("all", Some(true)), &filter, add).await {
+                Err(Failure::Error { exit: Exit::WrongCall, body }) => {
+                    refusals.push(body.error);
+                    break;
+                }
+                other => other?,
+            }
         }
         touched.extend((total > before).then_some(queue));
     }
+    refusals.dedup();
+    if total == 0 && !refusals.is_empty() {
+        return Err(Failure::wrong_call(refusals.join("; ")));
+    }
+    refusals.iter().for_each(|refusal| tell(&format!("warning: {refusal}")));
     if total == 0 && !keys.is_empty() {
         return Err(Failure::wrong_call("no entry matches these keys; `erpsync trace` tells of any record"));
     } else if total < keys.len() as u64 {
@@ -119,7 +137,7 @@ async fn mend(client: &Client, MendArgs { of, all }: &MendArgs, action: &str) ->
             count(total, "entry", "entries")
         ));
     }
-    Ok((Mended { entries: total, unchanged, next: None }, touched))
+    Ok(Outcome { entries: total, unchanged, queues: touched, refusals: refusals.len() })
 }
 
 pub(super) async fn link(client: &Client, command: LinkCommand, output: &mut Output) -> Result<Exit> {

@@ -1,1 +1,4 @@
 //! An outage is told from records that the target refuses.
+
+mod mending;
+mod trial;

@@ -113,6 +113,9 @@ pub(super) async fn mend(visit: Visiting) -> Shown {
     if chosen.is_empty() {
         return Err(wrong("select at least one entry"));
     }
+    for (route, partition) in chosen.keys().filter(|_| retries) {
+        operator.engine.check_deliverable(route, Some(partition)).await?;
+    }
     let mut count = 0;
     for ((route, partition), keys) in &chosen {
         let (filter, mut after) =
