@@ -11,8 +11,8 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use crate::http::Reply;
+use crate::meaning;
 
-const ERROR_MEMBERS: [&str; 3] = ["error", "errors", "odata.error"];
 /// A row takes memory however short it is, so the limit on a reply's bytes is not enough.
 const MAX_ROWS: usize = 3_000_000;
 
@@ -41,7 +41,7 @@ impl Listing {
         let envelope = envelope.and_then(|envelope| parser.end().map(|()| envelope));
         let envelope = envelope.map_err(|error| not_json(&reply, &error))?;
         if !vouched {
-            refuse_error(&reply, &envelope)?;
+            meaning::require_read(&reply, &envelope, paths)?;
         }
         let Some(found) = found else {
             let place =
@@ -97,44 +97,6 @@ pub(crate) fn plain(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
-/// The member by which a document reports an error, unless it is null, false, zero or empty.
-pub(crate) fn reported_error(document: &Value) -> Option<(&'static str, &Value)> {
-    let says_something = |value: &Value| match value {
-        Value::Null => false,
-        Value::Bool(flag) => *flag,
-        Value::Number(number) => number.as_f64() != Some(0.0),
-        Value::String(text) => !text.is_empty(),
-        Value::Array(items) => !items.is_empty(),
-        Value::Object(members) => !members.is_empty(),
-    };
-    ERROR_MEMBERS.iter().find_map(|&name| Some((name, document.get(name).filter(|value| says_something(value))?)))
-}
-
-pub(crate) fn refuse_error(reply: &Reply, document: &Value) -> Result<(), RemoteError> {
-    let Some((_, error)) = reported_error(document) else { return Ok(()) };
-    let said = describe(error).unwrap_or_else(|| plain(error));
-    Err(reply.malformed(format!("the reply is a {} but holds an error: {said}", reply.status.as_u16())))
-}
-
-/// The message of an OData error, even of one that broke into a reply half way.
-pub(crate) fn error_message(body: &str) -> Option<String> {
-    let after_name = ["\"error\"", "\"odata.error\""].iter().find_map(|name| body.rsplit_once(name))?.1;
-    let value = after_name.trim_start().strip_prefix(':')?;
-    describe(&serde_json::Deserializer::from_str(value).into_iter().next()?.ok()?)
-}
-
-fn describe(error: &Value) -> Option<String> {
-    let message = |error: &Value| error["message"].as_str().or(error["message"]["value"].as_str()).map(str::to_owned);
-    let mut said = message(error)?;
-    for detail in error["details"].as_array().into_iter().flatten().filter_map(message) {
-        if !said.contains(&detail) {
-            said = format!("{said}; {detail}");
-        }
-    }
-    let code = error.get("code").filter(|code| !code.is_null()).map(plain).filter(|code| !code.is_empty());
-    Some(code.map_or_else(|| said.clone(), |code| format!("{said} (code {code})")))
-}
-
 /// Looks at the first bytes only, unless they are suspect. A row with other fields too is a row.
 fn error_in_place_of_row(row: &str) -> Option<String> {
     let first_name = row.strip_prefix('{')?.trim_ascii_start();
@@ -142,8 +104,8 @@ fn error_in_place_of_row(row: &str) -> Option<String> {
         return None;
     }
     let row: Value = serde_json::from_str(row).ok()?;
-    let (_, error) = reported_error(&row).filter(|_| row.as_object().is_some_and(|members| members.len() == 1))?;
-    Some(describe(error).unwrap_or_else(|| plain(error)))
+    let only = row.as_object().filter(|members| members.len() == 1)?.values().next();
+    only.filter(|error| meaning::says_something(error)).map(meaning::of_error)
 }
 
 pub(crate) fn members(object: &[u8]) -> Option<HashMap<String, &RawValue>> {
@@ -153,6 +115,9 @@ pub(crate) fn members(object: &[u8]) -> Option<HashMap<String, &RawValue>> {
 fn text(reply: &Reply) -> Result<&str, RemoteError> {
     if reply.body.trim_ascii().is_empty() {
         return Err(reply.malformed(format!("the reply is a {} with an empty body", reply.status.as_u16())));
+    }
+    if reply.body.trim_ascii_start().starts_with(b"<") {
+        meaning::refuse_xml_fault(reply)?;
     }
     if reply.is_html() {
         return Err(reply.error_with_body(Fault::Malformed, "the reply is not JSON"));

@@ -10,6 +10,7 @@ mod gather;
 mod http;
 mod json;
 mod magento;
+mod meaning;
 mod odata;
 mod paging;
 mod postgres;

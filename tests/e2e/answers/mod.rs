@@ -1,1 +1,5 @@
 //! A write counts as done only if the target's API said so.
+
+mod bodies;
+mod inside_200;
+mod lapsed_tokens;

@@ -50,6 +50,26 @@ impl Template {
         self.join(scope, &mut Budget::default())
     }
 
+    /// Text in a format of the caller's. `escape` sees the text so far, and writes a computed value or refuses it.
+    pub fn escaped(
+        &self,
+        scope: &Scope,
+        escape: impl Fn(&str, &Value) -> std::result::Result<String, String>,
+    ) -> Result<String> {
+        let (mut joined, budget) = (String::new(), &mut Budget::default());
+        for part in &self.parts {
+            let piece = match part {
+                Part::Literal(text) => text.clone(),
+                Part::Computed(expr) => {
+                    escape(&joined, &*self.compute(expr, scope, budget)?).map_err(ExprError::new)?
+                }
+            };
+            budget.allocate(piece.len())?;
+            joined.push_str(&piece);
+        }
+        Ok(joined)
+    }
+
     /// A URL, or a request's path with an optional query.
     ///
     /// Computed values are percent-encoded, so they cannot add a segment, a parameter or a fragment.
@@ -113,7 +133,7 @@ impl Template {
     }
 
     /// Whether it is exactly one `${…}`.
-    pub(crate) fn is_expression(&self) -> bool {
+    pub fn is_expression(&self) -> bool {
         matches!(self.parts[..], [Part::Computed(_)])
     }
 

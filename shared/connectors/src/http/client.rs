@@ -121,7 +121,7 @@ impl Client {
             }
             drop(pass);
             if let (Some(login), Some(credential), Ok(reply)) = (&self.login, credential, &outcome)
-                && reply.status == 401
+                && (reply.status == 401 || (reply.status == 403 && login.lapses_unannounced().await))
                 && (replays == 0 || (replays == 1 && login.is_second_hand(&credential).await))
             {
                 replays += 1;

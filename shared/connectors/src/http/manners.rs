@@ -19,6 +19,11 @@ pub(crate) trait Login: Send + Sync {
         false
     }
 
+    /// Whether nobody knows when it expires. A 403 may then mean that it has, and counts as a 401.
+    async fn lapses_unannounced(&self) -> bool {
+        false
+    }
+
     fn attach(&self, request: RequestBuilder, credential: &str) -> RequestBuilder {
         request.bearer_auth(credential)
     }

@@ -1,5 +1,6 @@
 //! The one HTTP client: credentials, TLS, limits, retries that are safe, and errors without secrets.
 
+pub(crate) mod charset;
 mod client;
 mod limits;
 mod manners;

@@ -119,4 +119,8 @@ impl Login for Tokens {
         client.scrubber.learn_token(&token.value);
         Ok(current.insert(token).value.clone())
     }
+
+    async fn lapses_unannounced(&self) -> bool {
+        self.current.lock().await.as_ref().is_none_or(|token| token.renew_at == Timestamp::MAX)
+    }
 }

@@ -9,8 +9,8 @@ use reqwest::header::{AsHeaderName, CONTENT_TYPE, DATE, HeaderMap, LINK, LOCATIO
 use url::Url;
 
 use super::transport::Answer;
-use super::{Call, Client, Scrubber};
-use crate::json;
+use super::{Call, Client, Scrubber, charset};
+use crate::{json, meaning};
 
 const LONGEST_RETRY_AFTER: SignedDuration = SignedDuration::from_hours(24);
 /// How much of a body is kept with an error.
@@ -22,8 +22,10 @@ const UNSTATED_WAIT: SignedDuration = SignedDuration::from_secs(10);
 pub(crate) struct Reply {
     pub(crate) url: Url,
     pub(crate) status: StatusCode,
-    /// Without a byte order mark.
+    /// In UTF-8 if it declares its character set, and without a byte order mark.
     pub(crate) body: Bytes,
+    /// The request's body.
+    pub(crate) sent: Option<Bytes>,
     pub(super) retry_after: Option<SignedDuration>,
     pub(super) retry_at: Option<Timestamp>,
     pub(crate) verdict: Option<Verdict>,
@@ -58,10 +60,12 @@ impl Verdict {
 
 impl Reply {
     pub(crate) fn new(client: &Client, call: &Call, answer: Answer) -> Self {
+        let content_type = answer.headers.get(CONTENT_TYPE).and_then(|label| label.to_str().ok());
         let mut reply = Self {
             url: call.url.clone(),
             status: answer.status,
-            body: answer.body,
+            body: charset::decode(content_type, answer.body),
+            sent: call.body.clone(),
             retry_after: None,
             retry_at: None,
             verdict: None,
@@ -180,14 +184,20 @@ impl Reply {
 
     /// Adds the error message in the body, or else the body's start, and keeps the answer.
     pub(crate) fn error_with_body(&self, fault: Fault, cause: impl AsRef<str>) -> RemoteError {
-        let mut error = self.error(fault, cause);
         let text = String::from_utf8_lossy(&self.body);
-        let excerpt = self.scrubber.scrub(json::error_message(&text).as_deref().unwrap_or(&text));
+        let message = meaning::error_message(&text);
+        let label = if message.is_none() && self.is_html() { ": an HTML page" } else { "" };
+        self.error_saying(fault, format!("{}{label}", cause.as_ref()), message.as_deref().unwrap_or(&text))
+    }
+
+    /// Adds what the system `said`, and keeps the answer.
+    pub(crate) fn error_saying(&self, fault: Fault, cause: impl AsRef<str>, said: &str) -> RemoteError {
+        let mut error = self.error(fault, cause);
+        let excerpt = self.scrubber.scrub(said);
         if !excerpt.is_empty() {
-            error.message += if self.is_html() { ": an HTML page: " } else { ": " };
-            error.message += &excerpt;
+            error.message += &format!(": {excerpt}");
         }
-        let body = self.scrubber.scrub_up_to(&text, MAX_ANSWER_BYTES);
+        let body = self.scrubber.scrub_up_to(&String::from_utf8_lossy(&self.body), MAX_ANSWER_BYTES);
         error.answer = Some(Box::new(connector::Answer { status: self.status.as_u16(), body }));
         error
     }

@@ -22,7 +22,7 @@ pub(crate) use source::MagentoSource;
 pub(crate) use target::MagentoTarget;
 
 use crate::http::{Call, Client, Reply, urls};
-use crate::{json, refused};
+use crate::{json, meaning, refused};
 
 /// The scope of the values that all store views share.
 const ALL: &str = "all";
@@ -53,7 +53,7 @@ impl Shop {
             Some(said) => Err(reply.malformed(format!("the reply is a {} but holds an error: {said}", reply.status))),
             // The `errors` of a queued bulk concern single items.
             None if reply.status == 202 => Ok((reply, document)),
-            None => json::refuse_error(&reply, &document).map(|()| (reply, document)),
+            None => meaning::require_read(&reply, &document, &[]).map(|()| (reply, document)),
         }
     }
 }

@@ -9,6 +9,7 @@ mod readings;
 mod request;
 mod source;
 mod target;
+mod text_body;
 mod totals;
 
 use erpsync_core::connector::RemoteError;

@@ -6,8 +6,10 @@ use erpsync_config::{Mapping, Reads, Scope, Template};
 use erpsync_core::config;
 use erpsync_core::connector::{Fault, RemoteError};
 use reqwest::Method;
+use reqwest::header::CONTENT_TYPE;
 use serde_json::Value;
 
+use super::text_body::Format;
 use crate::http::{Call, Client, Reply, header, urls};
 use crate::{json, refused};
 
@@ -19,6 +21,8 @@ pub(super) struct Request {
     query: Vec<(String, Template)>,
     headers: Vec<(String, Template)>,
     body: Option<Mapping>,
+    /// The body as written and parsed, if it is text.
+    text: Option<(String, Template)>,
     ok: Option<Template>,
     /// The expressions that say which record is meant.
     lookups: Vec<(String, Template)>,
@@ -50,6 +54,10 @@ impl Request {
                 .collect::<Result<_, RemoteError>>()?,
             headers: request.headers.iter().map(named).collect::<Result<_, RemoteError>>()?,
             body: request.body.as_ref().map(Mapping::parse).transpose().map_err(refused)?,
+            text: match &request.body {
+                Some(Value::String(text)) => Some((text.clone(), template(text)?)),
+                _ => None,
+            },
             ok: request.ok.as_deref().map(template).transpose()?,
             words: words(request, &texts),
             lookups: texts.into_iter().flat_map(expressions).filter(about_record).collect(),
@@ -76,12 +84,27 @@ impl Request {
                     call.headers.extend([header(name, &value.text(scope)?)?]);
                 }
             }
-            let body = self.body.as_ref().map(|body| body.apply(scope)).transpose()?;
-            let by_default = payload.filter(|_| ![Method::GET, Method::HEAD, Method::DELETE].contains(&self.method));
-            let body = body.as_ref().or(by_default).map(serde_json::to_vec).transpose()?;
+            let content_type = call.headers.get(CONTENT_TYPE).or(client.headers.get(CONTENT_TYPE));
+            let body = self.body(content_type.and_then(|it| it.to_str().ok()), scope, payload)?;
             Ok(Call { method: self.method.clone(), body: body.map(Into::into), writes: payload.is_some(), ..call })
         };
         build().map_err(|cause| refused(format!("{}: {cause}", self.line)))
+    }
+
+    fn body(
+        &self,
+        content_type: Option<&str>,
+        scope: &Scope,
+        payload: Option<&Value>,
+    ) -> Result<Option<Vec<u8>>, Box<dyn std::error::Error>> {
+        if let (Some(text), Some(content_type)) = (&self.text, content_type)
+            && let Some(format) = Format::of(content_type)
+        {
+            return format.body(text, content_type, scope).map(Some);
+        }
+        let body = self.body.as_ref().map(|body| body.apply(scope)).transpose()?;
+        let by_default = payload.filter(|_| ![Method::GET, Method::HEAD, Method::DELETE].contains(&self.method));
+        Ok(body.as_ref().or(by_default).map(serde_json::to_vec).transpose()?)
     }
 
     pub(super) fn names(&self, field: &str) -> bool {

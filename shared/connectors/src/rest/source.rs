@@ -14,7 +14,7 @@ use super::list;
 use super::request::Request;
 use crate::http::Client;
 use crate::json::{self, Listing};
-use crate::refused;
+use crate::{meaning, refused};
 
 pub(crate) struct RestSource {
     pub(super) client: Arc<Client>,
@@ -54,7 +54,8 @@ impl RestSource {
         // A row may have a field called `error`.
         let is_the_row = path.is_empty() && is_wanted(found);
         if !vouched && !is_the_row {
-            json::refuse_error(&reply, &document)?;
+            let rows: Vec<_> = path.iter().map(String::as_str).collect();
+            meaning::require_read(&reply, &document, &[&rows])?;
         }
         let other_row =
             || reply.error_with_body(Fault::Malformed, format!("the reply is not the row with the key `{key}`"));

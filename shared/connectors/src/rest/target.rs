@@ -12,7 +12,7 @@ use super::next;
 use super::readings::{Reading, Remember};
 use super::request::Request;
 use crate::http::{Client, Reply};
-use crate::{json, refused};
+use crate::{json, meaning, refused};
 
 pub(crate) struct RestTarget {
     client: Arc<Client>,
@@ -135,18 +135,10 @@ impl RestTarget {
 
     /// Fails for a 2xx that is plainly no success.
     fn check_answer(&self, reply: &Reply, payload: &Value, scope: &Scope) -> Result<(), RemoteError> {
-        if reply.is_html() {
-            return Err(reply.error_with_body(Fault::Malformed, format!("{} is no sign of success", reply.status)));
-        }
-        let document = serde_json::from_slice(&reply.body).unwrap_or_default();
-        // An answer that repeats the record may repeat a field of that name.
-        if json::reported_error(&document).is_none_or(|(name, error)| payload.get(name) == Some(error)) {
-            return Ok(());
-        }
-        let names_a_record = self.id_is_in_answer && self.id_in_answer(reply, scope).is_ok();
-        let error = reply
-            .error_with_body(Fault::Refused, format!("the answer is a {} but holds an error", reply.status.as_u16()));
-        Err(RemoteError { may_have_applied: names_a_record, ..error })
+        meaning::require_done(reply, payload).map_err(|error| {
+            let names_a_record = self.id_is_in_answer && self.id_in_answer(reply, scope).is_ok();
+            RemoteError { may_have_applied: error.may_have_applied || names_a_record, ..error }
+        })
     }
 }
 
@@ -194,7 +186,8 @@ impl Target for RestTarget {
         let reply = reply.success()?;
         let document = json::document(&reply)?;
         if !find.vouches_for(&reply, &scope)? {
-            json::refuse_error(&reply, &document)?;
+            let rows: Vec<_> = self.rows.iter().map(String::as_str).collect();
+            meaning::require_read(&reply, &document, &[&rows])?;
         }
         let malformed = |cause: String| reply.error_with_body(Fault::Malformed, cause);
         let lookup = Lookup::new(find, record, &scope);

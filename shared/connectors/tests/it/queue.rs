@@ -139,7 +139,7 @@ async fn an_ack_that_is_plainly_no_success_fails() {
     let server = queue_of(r#"{"id": 1, "receipt": "a"}"#, answers).await;
     let queue = setup("rest", &server, BY_RECEIPT).queue().await;
     let items = queue.next(1).await.unwrap();
-    for (fault, saying) in [(Fault::Malformed, "HTML"), (Fault::Malformed, "Locked"), (Fault::Refused, "409")] {
+    for (fault, saying) in [(Fault::Malformed, "HTML"), (Fault::Refused, "Locked"), (Fault::Refused, "409")] {
         assert_fails(queue.acknowledge(&items).await, fault, saying);
     }
 }

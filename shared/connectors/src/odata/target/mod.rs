@@ -23,7 +23,7 @@ use super::Service;
 use super::edm::Dialect;
 use crate::http::{Call, Client, Reply, header, urls};
 use crate::rest::Remember;
-use crate::{json, refused};
+use crate::{json, meaning, refused};
 
 pub(crate) struct ODataTarget {
     service: Arc<Service>,
@@ -195,7 +195,14 @@ impl Target for ODataTarget {
             return Ok(Held { id: Some(id), ..Held::default() });
         }
         let reply = reply.success()?;
-        let mut forms = forms(&reply)?;
+        let forms = forms(&reply);
+        // The service's record is its word that the write is done, whatever its fields are called.
+        if forms.as_ref().ok().and_then(|forms| schema.id_of(forms.first()?)).is_none() {
+            // OData has no errors inside a 2xx, so nobody knows what such a service has done.
+            let in_doubt = |error| RemoteError { fault: Fault::Malformed, may_have_applied: true, ..error };
+            meaning::require_done(&reply, record.payload).map_err(in_doubt)?;
+        }
+        let mut forms = forms?;
         if operation == Operation::Delete {
             return Ok(Held::default());
         }
@@ -224,7 +231,7 @@ fn forms(reply: &Reply) -> Result<Vec<Value>, RemoteError> {
     if document.as_object().is_none_or(|members| members.len() != 1) {
         return Ok(vec![document]);
     }
-    json::refuse_error(reply, &document)?;
+    meaning::require_read(reply, &document, &[])?;
     let record = document.get("d").map(|inner| inner.get("results").filter(|only| only.is_object()).unwrap_or(inner));
     Ok(record.cloned().into_iter().chain([document]).collect())
 }

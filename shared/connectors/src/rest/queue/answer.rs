@@ -13,8 +13,8 @@ use serde_json::value::RawValue;
 
 use crate::http::Reply;
 use crate::json::{self, Listing};
-use crate::odata;
 use crate::rest::request::Request;
+use crate::{meaning, odata};
 
 pub(super) enum Answer {
     Items(Vec<QueueItem>),
@@ -54,13 +54,17 @@ impl Shape {
             return Err(reply.error_with_body(Fault::Malformed, "the reply is no item"));
         }
         if let Err(error) = serde_json::from_slice::<IgnoredAny>(&reply.body) {
+            if !vouched {
+                meaning::refuse_xml_fault(&reply)?;
+            }
             return self.unreadable(&reply, &error);
         }
         let document = json::fields(&reply.body);
         let has_receipt = self.receipts.iter().any(|field| !document[field].is_null());
         let is_an_item = self.key_of(&document).is_some() || has_receipt;
         if !(vouched || (is_an_item && self.rows.is_empty())) {
-            json::refuse_error(&reply, &document)?;
+            let rows: Vec<_> = self.rows.iter().map(String::as_str).collect();
+            meaning::require_read(&reply, &document, &[&rows])?;
         }
         let found = self.locate(&reply, &document, is_an_item)?;
         let rows = match found.as_deref().map(<[u8]>::trim_ascii) {

@@ -133,7 +133,7 @@ impl Queue for HeadQueue {
         if !may_land && let Err(error) = self.note(&LastAck { under_way_until: None, ..sent }, noted).await {
             tracing::debug!(%error, "the end of an acknowledgement is not noted");
         }
-        self.requests.require_removal(outcome?, &scope)
+        self.requests.require_removal(outcome?, &scope, items)
     }
 }
 

@@ -41,7 +41,7 @@ impl NamedQueue {
             None => self.requests.call(ack, &scope).map_err(|error| error.message),
         };
         match call {
-            Ok(call) => self.requests.require_removal(client.send(call).await?, &scope),
+            Ok(call) => self.requests.require_removal(client.send(call).await?, &scope, std::slice::from_ref(item)),
             Err(cause) => {
                 let name = key.as_str().map(|key| format!("the item `{key}`"));
                 let message = format!(

@@ -1,0 +1,211 @@
+//! The members by which APIs report an error, and when such a member is only a field of a record.
+
+use std::collections::HashSet;
+
+use serde_json::{Map, Value};
+
+use super::folded;
+use crate::json;
+
+const ERRORS: &[&str] = &["error", "errors", "odataerror", "fault", "faults", "faultstring", "validationerrors"];
+const ERROR_DETAILS: &[&str] = &[
+    "errorcode",
+    "errcode",
+    "errormessage",
+    "errormessages",
+    "errormsg",
+    "errmsg",
+    "haserror",
+    "haserrors",
+    "iserror",
+];
+const SUCCESS_FLAGS: &[&str] = &["success", "ok", "succeeded", "successful", "issuccess", "issuccessful"];
+const STATUSES: &[&str] = &["status", "result", "outcome", "ack", "stat", "resultcode", "statuscode"];
+const FAILED: &[&str] = &["error", "err", "fail", "failed", "failure", "rejected", "refused", "invalid", "nok", "ko"];
+/// What stands in a member such as `errorCode` when there is no error.
+const NO_ERROR: &[&str] = &["", "0", "false", "null", "none", "ok", "success", "noerror"];
+const EXPLANATIONS: &[&str] = &["message", "messages", "msg", "reason", "detail"];
+/// Members that hold the result or speak of it, and are no part of a record.
+const WRAPPERS: &[&str] = &[
+    "data",
+    "result",
+    "results",
+    "response",
+    "responses",
+    "status",
+    "meta",
+    "header",
+    "envelope",
+    "body",
+    "methodresponse",
+];
+const BOOKKEEPING: &[&str] = &["id", "code", "timestamp", "time", "requestid", "traceid", "jsonrpc", "version"];
+
+/// Which parts of an answer are judged.
+pub(super) enum Place<'a> {
+    /// In the answer to a write: all but the inside of records.
+    Anywhere,
+    /// In the answer to a read: the objects on the way to these paths, and wrappers beside them.
+    AroundRows(Vec<&'a [&'a str]>),
+}
+
+pub(super) struct Complaint<'a> {
+    pub(super) name: &'a str,
+    pub(super) value: &'a Value,
+    /// The object that has the member.
+    pub(super) holder: &'a Value,
+    /// Whether the member cannot well be a field of a record.
+    pub(super) is_certain: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Sign {
+    /// `error`, `userErrors`, `fault`
+    Error,
+    /// `success: false`, `errorCode`
+    Flag,
+    /// `status: failed`, which many orders and payments have too.
+    Status,
+}
+
+/// The fields of the request, at any depth, which an answer may repeat.
+#[derive(Default)]
+pub(super) struct Sent {
+    fields: HashSet<(String, String)>,
+    /// If not, an answer can hold a record of which little is known.
+    has_body: bool,
+}
+
+impl Sent {
+    pub(super) fn of(body: Option<&Value>, more: &Value) -> Self {
+        let mut sent = Self { fields: HashSet::new(), has_body: body.is_some() };
+        body.into_iter().chain([more]).for_each(|value| sent.add("", value));
+        sent
+    }
+
+    fn add(&mut self, name: &str, value: &Value) {
+        match value {
+            Value::Object(members) => members.iter().for_each(|(name, value)| self.add(name, value)),
+            Value::Array(items) => items.iter().for_each(|item| self.add(name, item)),
+            Value::Null => {}
+            scalar => drop(self.fields.insert(field(name, scalar))),
+        }
+    }
+
+    fn has(&self, name: &str, value: &Value) -> bool {
+        match value {
+            Value::Object(members) => members.iter().all(|(name, value)| value.is_null() || self.has(name, value)),
+            Value::Array(items) => items.iter().all(|item| self.has(name, item)),
+            scalar => self.fields.contains(&field(name, scalar)),
+        }
+    }
+
+    fn repeated_in(&self, members: &Map<String, Value>) -> usize {
+        members.iter().filter(|(name, value)| !is_nested(value) && self.has(name, value)).count()
+    }
+}
+
+fn field(name: &str, scalar: &Value) -> (String, String) {
+    (folded(name), json::plain(scalar).trim().to_lowercase())
+}
+
+pub(super) fn find<'a>(document: &'a Value, place: &Place, sent: &Sent) -> Option<Complaint<'a>> {
+    let is_write = matches!(place, Place::Anywhere);
+    let says_no = match document {
+        Value::Bool(done) => !done,
+        Value::String(text) => text.split([':', '!', '\n']).next().is_some_and(|start| is_among(start, FAILED)),
+        _ => false,
+    };
+    if is_write && says_no {
+        return Some(Complaint { name: "", value: document, holder: document, is_certain: true });
+    }
+    search(document, place, sent)
+}
+
+fn search<'a>(holder: &'a Value, place: &Place, sent: &Sent) -> Option<Complaint<'a>> {
+    let is_write = matches!(place, Place::Anywhere);
+    let members = match holder {
+        Value::Object(members) => members,
+        Value::Array(results) if is_write => return results.iter().find_map(|result| search(result, place, sent)),
+        _ => return None,
+    };
+    let repeated = sent.repeated_in(members);
+    let has_id = members.iter().any(|(name, id)| name.eq_ignore_ascii_case("id") && says_something(id));
+    let is_own = |name: &&String| ![BOOKKEEPING, WRAPPERS, SUCCESS_FLAGS, ERRORS].iter().any(|it| is_among(name, it));
+    let repeats_request = repeated >= 2 || (has_id && repeated > 0 && repeated == sent.fields.len());
+    let leads_to_rows = matches!(place, Place::AroundRows(paths) if paths.iter().any(|path| !path.is_empty()));
+    let is_record = !leads_to_rows && (repeats_request || (has_id && members.keys().filter(is_own).count() >= 2));
+    let is_explained = members
+        .iter()
+        .any(|(name, text)| is_among(name, EXPLANATIONS) && says_something(text) && !sent.has(name, text));
+
+    let complain = |(name, value): (&'a String, &'a Value)| {
+        let sign = sign(&folded(name), value, is_write, is_explained)?;
+        let is_echo = sent.has(name, value) && ((is_record && repeats_request) || !is_explained);
+        let may_be_field =
+            sign == Sign::Status || (sign == Sign::Flag && !(is_write && (sent.has_body || repeats_request)));
+        let is_excused = is_echo || (may_be_field && is_record && !is_explained);
+        (!is_excused).then_some(Complaint { name, value, holder, is_certain: !is_record })
+    };
+    let look_inside = |(name, inner): (&'a String, &'a Value)| match place {
+        Place::Anywhere if is_record && !is_among(name, WRAPPERS) => None,
+        Place::Anywhere => search(inner, place, sent),
+        Place::AroundRows(paths) => {
+            let onward =
+                paths.iter().filter_map(|path| path.split_first()).filter(|(first, _)| **first == name.as_str());
+            let onward: Vec<_> = onward.map(|(_, rest)| rest).collect();
+            let is_judged = match &onward[..] {
+                [] => !is_record && is_among(name, WRAPPERS),
+                paths => paths.iter().all(|path| !path.is_empty()),
+            };
+            is_judged.then(|| search(inner, &Place::AroundRows(onward), sent))?
+        }
+    };
+    members.iter().find_map(complain).or_else(|| members.iter().find_map(look_inside))
+}
+
+fn sign(name: &str, value: &Value, is_write: bool, is_explained: bool) -> Option<Sign> {
+    if ERRORS.contains(&name) || name.ends_with("usererrors") {
+        return says_something(value).then_some(Sign::Error);
+    }
+    if ERROR_DETAILS.contains(&name) {
+        return says_something(value).then_some(Sign::Flag);
+    }
+    if is_write && ["failed", "failures"].contains(&name) {
+        return says_something(value).then_some(Sign::Status);
+    }
+    if is_nested(value) {
+        return None;
+    }
+    let word = || json::plain(value);
+    if SUCCESS_FLAGS.contains(&name) {
+        return is_among(&word(), &["false", "0", "no", "n"]).then_some(Sign::Flag);
+    }
+    let is_http_error = || is_explained && word().parse().is_ok_and(|code: u16| (400..600).contains(&code));
+    let is_no = *value == false && (is_explained || (is_write && name == "result"));
+    let fails = match name {
+        "code" => is_http_error(),
+        _ => STATUSES.contains(&name) && (is_among(&word(), FAILED) || is_no || is_http_error()),
+    };
+    fails.then_some(Sign::Status)
+}
+
+/// Whether it is more than null, false, zero, empty, or a word for "no error".
+pub(crate) fn says_something(value: &Value) -> bool {
+    match value {
+        Value::Null => false,
+        Value::Bool(flag) => *flag,
+        Value::Number(number) => number.as_f64() != Some(0.0),
+        Value::String(text) => !text.is_ascii() || !(is_among(text, NO_ERROR) || text.bytes().all(|it| it == b'0')),
+        Value::Array(items) => items.iter().any(says_something),
+        Value::Object(members) => members.values().any(says_something),
+    }
+}
+
+fn is_among(word: &str, words: &[&str]) -> bool {
+    words.contains(&folded(word).as_str())
+}
+
+fn is_nested(value: &Value) -> bool {
+    value.is_object() || value.is_array()
+}
