@@ -48,7 +48,7 @@ pub(super) async fn pause(client: &Client, route: &str, output: &mut Output) -> 
 pub(super) async fn cancel(client: &Client, id: &str, output: &mut Output) -> Result<Exit> {
     client.send::<RunView>(Method::POST, Endpoint::new(["runs", id, "cancel"]), &()).await?;
     let began = Instant::now();
-    let run = follow(client, id, |_| began.elapsed() >= PATIENCE).await?;
+    let run = follow(client, id, |now| now.run.state != RunState::Running || began.elapsed() >= PATIENCE).await?;
     let outcome = match run.state {
         RunState::Cancelled => format!("Run {id} is cancelled."),
         RunState::Running => format!("Run {id} is asked to end, but has not yet; `erpsync runs` shows when it has."),

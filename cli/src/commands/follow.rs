@@ -31,7 +31,8 @@ pub(super) async fn follow(
     loop {
         tokio::time::sleep((began.elapsed() / 100).clamp(shortest, longest)).await;
         let progress: RunProgress = client.get(Endpoint::new(["runs", id])).await?;
-        if progress.run.state != RunState::Running || has_had_enough(&progress) {
+        // A cancelled run corrects its totals for as long as it names an activity.
+        if (progress.run.state != RunState::Running && progress.activity.is_empty()) || has_had_enough(&progress) {
             return Ok(progress.run);
         }
         bar.set_length(progress.partitions);

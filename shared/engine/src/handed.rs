@@ -34,6 +34,8 @@ pub(crate) enum Handed {
     /// Valid JSON.
     Row(Content),
     Gone(Key),
+    /// A pushed delete, whose stamp says which state of the record it ends.
+    Delete(Content),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -41,6 +43,9 @@ pub(crate) struct Parcel {
     /// The number of its last record.
     pub number: u64,
     pub records: Vec<Handed>,
+    /// The route that dispatched them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
 }
 
 impl Parcel {
@@ -83,9 +88,13 @@ impl Engine {
 }
 
 impl Writer<'_> {
-    /// Durable once it returns. The read job's record counts the records, which puts parcels in one order.
     pub(crate) async fn hand_in(self, place: Place<'_>, records: Vec<Handed>) -> Result<()> {
-        for parcels in pack(records).chunks_mut(PARCELS_PER_COMMIT) {
+        self.hand_in_from(None, place, records).await
+    }
+
+    /// Durable once it returns. The read job's record counts the records, which puts parcels in one order.
+    pub(crate) async fn hand_in_from(self, from: Option<&str>, place: Place<'_>, records: Vec<Handed>) -> Result<()> {
+        for parcels in pack(from, records).chunks_mut(PARCELS_PER_COMMIT) {
             loop {
                 let mut update = JobUpdate::read(&self.engine().db, &place.read_job()).await?;
                 let mut writes = Vec::new();
@@ -104,7 +113,7 @@ impl Writer<'_> {
     }
 }
 
-fn pack(records: Vec<Handed>) -> Vec<Parcel> {
+fn pack(from: Option<&str>, records: Vec<Handed>) -> Vec<Parcel> {
     let (mut parcels, mut bytes) = (Vec::<Parcel>::new(), 0);
     for record in records {
         let size = serde_json::to_vec(&record).expect("records serialize to JSON").len() + 1;
@@ -113,7 +122,7 @@ fn pack(records: Vec<Handed>) -> Vec<Parcel> {
             Some(parcel) => parcel.records.push(record),
             None => {
                 bytes = size;
-                parcels.push(Parcel { number: 0, records: vec![record] });
+                parcels.push(Parcel { number: 0, records: vec![record], from: from.map(str::to_owned) });
             }
         }
     }

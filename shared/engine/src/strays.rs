@@ -1,4 +1,4 @@
-//! Records that have nowhere to go: those that no dispatch rule takes, and items that are no row.
+//! Records that have nowhere to go: those that no dispatch rule takes, items that are no row, and records whose key is taken.
 
 use bytes::Bytes;
 use erpsync_core::config::Route;
@@ -30,11 +30,19 @@ pub(crate) struct Stray {
     pub since: Timestamp,
     /// `None` for a row, which is in the version.
     pub content: Option<Content>,
+    /// The route that dispatched it, if another one's record has its key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
 }
 
 impl Stray {
     pub(crate) fn item_key(place: Place<'_>, key: &Key) -> ItemKey {
         ItemKey::new(format!("strays#{}", place.route), Entry::item_key(place, key).name)
+    }
+
+    /// The key under which a dispatched row is parked.
+    pub(crate) fn key_from(key: &Key, from: &str) -> Key {
+        Key::new(format!("{key}@{from}"))
     }
 
     /// Where it goes when an operator skips it.
@@ -75,15 +83,38 @@ impl Slice<'_> {
         error: &str,
         content: Option<Content>,
     ) -> Vec<Write> {
-        let (partition, error) = (place.partition.to_owned(), error.chars().take(ERROR_CHARACTERS).collect::<String>());
+        self.parking_of(place, &self.stray(place, (key, label), error, content))
+    }
+
+    fn stray(
+        &self,
+        place: Place<'_>,
+        (key, label): (Key, Option<String>),
+        error: &str,
+        content: Option<Content>,
+    ) -> Stray {
+        let (partition, error) = (place.partition.to_owned(), error.chars().take(ERROR_CHARACTERS).collect());
+        Stray { partition, key, label, error, since: self.engine.now(), content, from: None }
+    }
+
+    fn parking_of(&self, place: Place<'_>, stray: &Stray) -> Vec<Write> {
+        let Stray { partition, key, error, .. } = stray;
         tracing::warn!(%key, error, "a record is parked as undispatched");
         let status = EntryStatus::Undispatched;
         let detail =
             json!({"route": place.route, "partition": partition, "key": key, "status": status, "error": error});
-        let (item, skipped) = (Stray::item_key(place, &key), Stray::skipped_key(place, &key));
-        let stray = Stray { partition, key, label, error, since: self.engine.now(), content };
-        let writes = [Write::put(item, &stray, Expect::Anything), Write::delete(skipped, Expect::Anything)];
+        let (item, skipped) = (Stray::item_key(place, key), Stray::skipped_key(place, key));
+        let writes = [Write::put(item, stray, Expect::Anything), Write::delete(skipped, Expect::Anything)];
         writes.into_iter().chain(self.notice(NoticeKind::EntryParked, detail)).collect()
+    }
+
+    /// Parks a row whose key another one has. Its label is that key.
+    pub(crate) async fn park_clash(&self, place: Place<'_>, row: &Row, from: Option<&str>, error: &str) -> Result<()> {
+        let key =
+            from.map_or_else(|| Key::new(format!("item-{}", row.hash())), |from| Stray::key_from(&row.key(), from));
+        let content = self.engine.keep_content(place.route, row.json()).await?;
+        let stray = self.stray(place, (key, Some(row.key().to_string())), error, Some(content));
+        self.commit(self.parking_of(place, &Stray { from: from.map(str::to_owned), ..stray })).await
     }
 
     pub(crate) async fn park_item(&self, place: Place<'_>, item: &[u8], error: &str) -> Result<()> {

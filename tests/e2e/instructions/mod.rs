@@ -1,1 +1,4 @@
 //! What a person orders is what happens.
+
+mod cancelled;
+mod merged;

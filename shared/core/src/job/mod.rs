@@ -26,6 +26,9 @@ pub struct Ask {
     pub request: Request,
     /// How many have asked and not withdrawn. With none left, the request is cancelled.
     pub askers: u32,
+    /// How many records had been handed in when it was asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub handed_in: Option<u64>,
 }
 
 /// Why a job with work left is not being worked on.
@@ -42,6 +45,9 @@ pub struct Rest {
 pub struct Job {
     /// What has been asked since the worker last looked.
     pub pending: Option<Ask>,
+    /// The requests behind `pending`, none of which merges with the one before it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub later: Vec<Ask>,
     /// What the worker is doing.
     pub current: Option<Ask>,
     pub last_ticket: u64,
@@ -77,38 +83,61 @@ impl Job {
         (until > now).then_some(until)
     }
 
-    /// Merges a request into the pending one, and gives its ticket.
+    /// The requests that no worker has taken on yet, in their order.
+    pub fn waiting(&self) -> impl DoubleEndedIterator<Item = &Ask> {
+        self.pending.iter().chain(&self.later)
+    }
+
+    pub fn last_waiting(&mut self) -> Option<&mut Ask> {
+        self.later.last_mut().or(self.pending.as_mut())
+    }
+
+    /// The wanted request that `request` would merge with, if it were asked now.
+    pub fn would_join(&self, request: &Request) -> Option<&Ask> {
+        self.waiting().next_back().filter(|last| last.askers > 0 && last.request.merges_with(request))
+    }
+
+    /// Whether the waiting requests leave the record too little room for the current one.
+    pub fn is_overfull(&self) -> bool {
+        const BYTES: usize = 190_000;
+        !self.later.is_empty()
+            && !serde_json::to_vec(&(&self.pending, &self.later)).is_ok_and(|json| json.len() <= BYTES)
+    }
+
+    /// Makes the first waiting request the current one.
+    pub fn take_next(&mut self) {
+        let next = (!self.later.is_empty()).then(|| self.later.remove(0));
+        self.current = std::mem::replace(&mut self.pending, next);
+    }
+
+    /// Merges a request into the last waiting one, or else puts it behind that. Gives its ticket.
     pub fn ask(&mut self, request: Request, now: Timestamp) -> u64 {
         self.urgent |= request.by_person();
-        let ask = match self.pending.take() {
-            Some(earlier) if earlier.askers == 0 => Ask { request, askers: 1, ..earlier },
-            Some(earlier) => {
-                Ask { request: earlier.request.merge(request), askers: earlier.askers.saturating_add(1), ..earlier }
+        let mut ask = Ask { ticket: self.last_ticket + 1, request, askers: 1, handed_in: Some(self.handed_in) };
+        match self.last_waiting() {
+            Some(last) if last.askers == 0 => *last = Ask { ticket: last.ticket, ..ask },
+            Some(last) if last.request.merges_with(&ask.request) => {
+                ask.request = last.request.clone().merge(ask.request);
+                *last = Ask { ticket: last.ticket, askers: last.askers.saturating_add(1), ..ask };
             }
-            None => Ask { ticket: self.last_ticket + 1, request, askers: 1 },
-        };
-        self.last_ticket = ask.ticket;
-        self.pending = Some(ask);
+            Some(_) => self.later.push(ask),
+            None => self.pending = Some(ask),
+        }
+        self.last_ticket = self.later.last().or(self.pending.as_ref()).map_or(self.last_ticket, |last| last.ticket);
         let latest = self.resting_until(now).unwrap_or(now + MESSAGE_GRACE);
         self.alarm = Some(self.alarm.map_or(latest, |alarm| alarm.min(latest)));
         self.last_ticket
     }
 
-    /// The ticket that the next request will get.
+    /// The ticket of the next request that a worker takes on.
     pub fn next_ticket(&self) -> u64 {
         self.pending.as_ref().map_or(self.last_ticket + 1, |ask| ask.ticket)
     }
 
     /// Takes back one request that got `ticket`. A job that nobody else wants is woken, to wind up.
-    /// Leave to delete goes with the request that gave it, whoever else has joined.
-    pub fn withdraw(&mut self, ticket: u64, allowed_deletes: bool, now: Timestamp) {
-        for ask in self.pending.iter_mut().chain(&mut self.current).filter(|ask| ask.ticket == ticket) {
-            ask.askers = ask.askers.saturating_sub(1);
-            if let Request::Read(read) = &mut ask.request {
-                read.allow_deletes &= !allowed_deletes;
-                read.approved_deletes.take_if(|_| allowed_deletes);
-            }
-        }
+    pub fn withdraw(&mut self, ticket: u64, now: Timestamp) {
+        let asks = self.current.iter_mut().chain(&mut self.pending).chain(&mut self.later);
+        asks.filter(|ask| ask.ticket == ticket).for_each(|ask| ask.askers = ask.askers.saturating_sub(1));
         if self.is_cancelled() {
             (self.rest, self.alarm) = (None, Some(now + MESSAGE_GRACE));
         }

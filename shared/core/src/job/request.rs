@@ -73,7 +73,7 @@ pub struct ReadRequest {
     pub run: Option<String>,
 }
 
-/// What is done with every record, whether it has changed or not.
+/// What is done with every record, or with those of `keys`, whether it has changed or not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Treatment {
@@ -98,7 +98,14 @@ impl Request {
         }
     }
 
-    /// One request that does all that either asks.
+    pub fn merges_with(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Read(a), Self::Read(b)) => a.merges_with(b),
+            _ => true,
+        }
+    }
+
+    /// One request that does all that either asks. The two must [merge](Self::merges_with).
     pub fn merge(self, later: Self) -> Self {
         match (self, later) {
             (Self::Read(a), Self::Read(b)) => Self::Read(a.merge(&b)),
@@ -123,18 +130,28 @@ impl ReadRequest {
         keys.len() <= Self::MOST_KEYS && serde_json::to_vec(keys).is_ok_and(|json| json.len() <= BYTES)
     }
 
-    pub fn has_leave_to_delete(&self) -> bool {
-        self.allow_deletes || self.approved_deletes.is_some()
+    pub fn treatment_of(&self, key: &Key) -> Option<Treatment> {
+        self.treatment.filter(|_| self.keys.is_empty() || self.keys.contains(key))
+    }
+
+    /// A treatment, or leave to delete, covers only the read that it was given for. So a request that
+    /// has one merges only with the same order for the same records.
+    pub fn merges_with(&self, other: &Self) -> bool {
+        let order = |it: &Self| (it.treatment, it.allow_deletes, it.approved_deletes);
+        let reach = |it: &Self| (it.run_type, it.approach, it.drains, it.only_keys, it.joins);
+        match order(self) {
+            own if own != order(other) => false,
+            (None, false, None) => Self::has_room_for(&(&self.keys | &other.keys)),
+            _ => reach(self) == reach(other) && self.keys == other.keys,
+        }
     }
 
     pub fn merge(&self, other: &Self) -> Self {
-        let keys = &self.keys | &other.keys;
-        let keys_fit = Self::has_room_for(&keys);
         Self {
             run_type: self.run_type.max(other.run_type),
-            approach: if keys_fit { self.approach.max(other.approach) } else { Approach::Copy },
-            allow_deletes: self.allow_deletes || other.allow_deletes,
-            approved_deletes: other.approved_deletes.or(self.approved_deletes),
+            approach: self.approach.max(other.approach),
+            allow_deletes: self.allow_deletes,
+            approved_deletes: self.approved_deletes,
             config: self.config.max(other.config),
             by_person: self.by_person || other.by_person,
             may_continue: self.may_continue && other.may_continue,
@@ -143,10 +160,10 @@ impl ReadRequest {
             run_follows: self.run_follows && other.run_follows,
             needs_loop: self.needs_loop || other.needs_loop,
             drains: self.drains.max(other.drains),
-            keys: if keys_fit { keys } else { BTreeSet::new() },
-            only_keys: self.only_keys && other.only_keys && keys_fit,
+            keys: &self.keys | &other.keys,
+            only_keys: self.only_keys && other.only_keys,
             joins: self.joins || other.joins,
-            treatment: self.treatment.max(other.treatment),
+            treatment: self.treatment,
             only_queues: self.only_queues && other.only_queues,
             run: self.run.clone().max(other.run.clone()),
         }
@@ -190,5 +207,22 @@ mod tests {
             assert_eq!(order.map(|request| job.ask(request.clone(), Timestamp::UNIX_EPOCH)), [1, 1]);
             assert_eq!(job.pending.unwrap().request, full);
         }
+    }
+
+    #[test]
+    fn an_order_merges_only_with_the_same_order_and_keeps_its_place_in_line() {
+        let Request::Read(plain) = read(RunType::Incremental, Approach::Trickle) else { unreachable!() };
+        let by_key = |key: &str| ReadRequest { keys: [Key::new(key)].into(), only_keys: true, ..plain.clone() };
+        let baseline = |key| ReadRequest { treatment: Some(Treatment::Baseline), ..by_key(key) };
+        let allowing = ReadRequest { allow_deletes: true, ..plain.clone() };
+        let allowing_all = ReadRequest { run_type: RunType::Full, ..allowing.clone() };
+        let line = [by_key("a"), plain.clone(), baseline("a"), baseline("a"), baseline("b"), allowing, allowing_all];
+        let mut job = Job::default();
+        assert_eq!(line.map(|request| job.ask(Request::Read(request), Timestamp::UNIX_EPOCH)), [1, 1, 2, 2, 3, 4, 5]);
+        for ticket in 1..=5 {
+            job.take_next();
+            assert_eq!(job.current.as_ref().map(|ask| ask.ticket), Some(ticket));
+        }
+        assert_eq!(job.waiting().count(), 0);
     }
 }

@@ -269,7 +269,11 @@ impl Slice<'_> {
         if job.current.is_some() || job.pending.is_none() {
             return Ok(job);
         }
-        self.update_job(Vec::new(), |job| (job.current, job.urgent) = (job.pending.take(), false)).await
+        self.update_job(Vec::new(), |job| {
+            job.take_next();
+            job.urgent = false;
+        })
+        .await
     }
 
     /// Marks the current request as served, in one commit with `writes`.

@@ -59,10 +59,10 @@ impl Engine {
             .map_err(|UnfitRecord { record, error }| Error::Invalid(format!("record {record}: {error}")))?;
         let mut handed = Vec::new();
         for row in rows {
-            handed.push(if delete {
-                Handed::Gone(row.key())
-            } else {
-                Handed::Row(self.keep_content(name, row.json()).await?)
+            handed.push(match (delete, &config.routes[name].source.changed) {
+                (true, None) => Handed::Gone(row.key()),
+                (true, Some(_)) => Handed::Delete(self.keep_content(name, row.json()).await?),
+                (false, _) => Handed::Row(self.keep_content(name, row.json()).await?),
             });
         }
         Writer::Operator(self).hand_in(place, handed).await?;

@@ -47,7 +47,7 @@ pub struct RunProgress {
     pub partitions_read: u64,
     /// Those of them whose loop is live and whose inbox was empty.
     pub partitions_quiet: u64,
-    /// What the run is waiting for, in words.
+    /// What the run is waiting for, in words. A cancelled run that has one may still correct its totals.
     pub activity: String,
     /// Until when the job that it waits for rests.
     pub waiting_until: Option<Timestamp>,
@@ -143,7 +143,9 @@ impl Engine {
         let run = self.stored_run(id).await?;
         let partitions = run.places(&*self.config(run.config).await?)?.len() as u64;
         let (activity, waiting_until) = match &run.awaiting {
-            Some(job) if run.ending.is_none() => self.activity(job, run.created_at).await?,
+            Some(job) if run.ending.is_none() || run.is_stopping(self.now()) => {
+                self.activity(job, run.created_at).await?
+            }
             _ => (String::new(), None),
         };
         Ok(RunProgress {
@@ -223,8 +225,8 @@ impl Engine {
         let tickets: Vec<Ticket> = page.into_iter().map(|stored| stored.record).collect();
         let places: Vec<Place<'_>> = tickets.iter().filter_map(Ticket::place).collect();
         let results = self.results(&tickets).await?;
-        let open: Vec<Place<'_>> =
-            places.iter().zip(&results).filter(|(_, result)| result.is_none()).map(|(place, _)| *place).collect();
+        let open: Vec<&Ticket> =
+            tickets.iter().zip(&results).filter(|(_, result)| result.is_none()).map(|(ticket, _)| ticket).collect();
         let mut so_far = self.results_so_far(run, &open).await?.into_iter();
         let items = places.into_iter().zip(results).filter_map(|(place, result)| {
             let ended = result.is_some();
@@ -269,21 +271,27 @@ impl Engine {
         Ok(tickets.iter().map(with_earlier).collect())
     }
 
-    async fn results_so_far(&self, run: &Run, places: &[Place<'_>]) -> Result<Vec<ReadResult>> {
+    async fn results_so_far(&self, run: &Run, tickets: &[&Ticket]) -> Result<Vec<ReadResult>> {
+        let places = &Vec::from_iter(tickets.iter().filter_map(|ticket| ticket.place()));
         if places.is_empty() {
             return Ok(Vec::new());
         }
         let config = self.config(run.config).await?;
         let states: Vec<Partition> = self.of_places(places, Place::state_key).await?;
         let jobs: Vec<Job> = self.of_places(places, Place::job_key).await?;
-        let results = places.iter().zip(states).zip(jobs).map(|((place, state), job)| {
+        let mut results = Vec::new();
+        for (((place, ticket), state), job) in places.iter().zip(tickets).zip(states).zip(jobs) {
             let requested = run.requested(configs::route(&config, place.route)?);
             let choice = state.attempt.as_ref().map(|attempt| attempt.choice.clone());
             let choice = choice.unwrap_or(Choice { requested, actual: requested, reason: None });
             let unchanged = ReadResult::unchanged(run.run_type, choice, state.version, state.held_deletes());
-            Ok(ReadResult { error: waiting_error(*place, &job), ..unchanged })
-        });
-        results.collect()
+            let mut result = ReadResult { error: waiting_error(*place, &job), ..unchanged };
+            if job.current.iter().map(|ask| ask.ticket).chain([job.served]).any(|number| number == ticket.number) {
+                self.add_done_so_far(*place, ticket.number, &mut result).await?;
+            }
+            results.push(result);
+        }
+        Ok(results)
     }
 
     pub(super) async fn stored_run(&self, id: &str) -> Result<Run> {

@@ -130,7 +130,7 @@ impl Engine {
                 Some(content) => match Admission::new(route).row(&self.content(content).await?) {
                     Ok(row) => {
                         let record = Handed::Row(self.keep_content(name, row.json()).await?);
-                        Writer::Operator(self).hand_in(place, vec![record]).await?;
+                        Writer::Operator(self).hand_in_from(stray.from.as_deref(), place, vec![record]).await?;
                         true
                     }
                     Err(error) => {

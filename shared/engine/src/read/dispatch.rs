@@ -116,7 +116,9 @@ impl Reader<'_> {
             }
             for (route, records) in handed {
                 let partition = config.partition_in(&config.routes[route], self.place.partition);
-                Writer::Worker(self.slice).hand_in(Place { route, partition }, records).await?;
+                Writer::Worker(self.slice)
+                    .hand_in_from(Some(self.place.route), Place { route, partition }, records)
+                    .await?;
                 self.progress.fed.insert(route.to_owned());
             }
             self.park(&rows, errors).await?;
@@ -131,11 +133,10 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// Rows that may have come from elsewhere are left alone.
+    /// The receiving route keeps those rows that another route dispatches to it.
     pub(super) async fn recall(&mut self, rest: &Rest<'_>, route: &str, after: Option<Key>) -> Result<(), Stop> {
         let (engine, other) = (self.engine, &self.config.routes[route]);
-        let senders = self.config.routes.values().filter(|sender| sender.dispatches_to().contains(route));
-        if other.source.feed != Feed::Dispatched || senders.count() > 1 {
+        if other.source.feed != Feed::Dispatched {
             return Ok(());
         }
         let place = Place { route, partition: self.config.partition_in(other, self.place.partition) };
@@ -148,7 +149,7 @@ impl Reader<'_> {
             let gone = keys.into_iter().zip(found).filter(|(_, row)| row.is_none()).map(|(key, _)| Handed::Gone(key));
             let gone: Vec<Handed> = gone.collect();
             self.progress.fed.extend((!gone.is_empty()).then(|| route.to_owned()));
-            Writer::Worker(self.slice).hand_in(place, gone).await?;
+            Writer::Worker(self.slice).hand_in_from(Some(self.place.route), place, gone).await?;
             if self.checkpoint_is_due() {
                 let step = Queueing::Recall { route: route.to_owned(), after: rows.last().map(Row::key) };
                 self.checkpoint_step(step, rest).await?;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use erpsync_core::Digest;
 use erpsync_core::connector::{Fault, QueueItem, RemoteError};
+use erpsync_core::job::Treatment;
 use serde::{Deserialize, Serialize};
 
 use super::checkpoint::{Phase, Stack};
@@ -64,7 +65,11 @@ impl Reader<'_> {
             }
             other => other?,
         }
-        self.progress.handed_until = self.slice.job().await?.handed_in;
+        // A baseline does not cover the records that were pushed or dispatched while it waited for its turn.
+        let is_baseline = self.progress.request.treatment == Some(Treatment::Baseline) && most.is_none();
+        let job = self.slice.job().await?;
+        self.progress.handed_until =
+            job.current.and_then(|ask| ask.handed_in).filter(|_| is_baseline).unwrap_or(job.handed_in);
         self.progress.phase = Phase::Unpacking { after: self.state.handed_taken, spills: Stack::default() };
         Ok(())
     }

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use erpsync_core::config::Approach;
 use erpsync_core::connector::Fault;
-use erpsync_core::job::{ReadRequest, Rest};
+use erpsync_core::job::Rest;
 use erpsync_core::platform::NoticeKind;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::checkpoint::{Checkpoint, Pass, Phase};
+use super::checkpoint::{Pass, Phase};
 use super::{Reader, Stop};
 use crate::error::{Error, Result};
 use crate::jobs::{Outcome, back_off};
@@ -28,18 +28,12 @@ const ROWS_WORTH_RESUMING: u64 = 10_000;
 impl Reader<'_> {
     /// Gives the slice's outcome, or `None` if the read goes on in another phase.
     pub(super) async fn handle(&mut self, stop: Stop) -> Result<Option<Outcome>> {
-        self.progress = self.saved.clone();
+        let drained = std::mem::replace(&mut self.progress, self.saved.clone()).drained;
         let (fault, cause) = match stop {
             Stop::OutOfTime => return Ok(Some(Outcome::Unfinished)),
             Stop::Cancelled => {
-                self.state.attempt = None;
+                (self.state.attempt, self.progress.drained) = (None, drained);
                 self.progress.phase = Phase::Cleaning { error: Some(format!("{}: the run was cancelled", self.place)) };
-                return self.save(Vec::new()).await.map(|()| None);
-            }
-            Stop::DeletesRevoked => {
-                let Checkpoint { ticket, request, choice, .. } = self.progress.clone();
-                let request = ReadRequest { allow_deletes: false, approved_deletes: None, ..request };
-                self.progress = Checkpoint::new(ticket, request, choice, self.engine.now());
                 return self.save(Vec::new()).await.map(|()| None);
             }
             Stop::Source(error) => (error.fault, error.message),

@@ -35,7 +35,7 @@ impl Reader<'_> {
         let mut needed = self.engine.layers(self.place, self.state.version).await?;
         needed.extend(self.state.held.iter().map(|held| held.rows.clone()));
         let folder = self.place.folder(self.progress.ticket);
-        let mut writes = vec![Write::delete(checkpoint_key(self.slice), Expect::Anything)];
+        let mut writes = vec![Write::delete(checkpoint_key(self.slice.id), Expect::Anything)];
         let removed = match self.resumed {
             true => self.engine.replica.remove_unused(&folder, &needed).await,
             false => self.engine.replica.remove_unused_of(&self.folder, &needed).await,

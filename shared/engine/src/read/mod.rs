@@ -2,14 +2,17 @@
 
 mod approach;
 mod by_key;
+mod cancelling;
 mod checkpoint;
 mod compare;
+mod deleted;
 mod deletes;
 mod dispatch;
 mod drain;
 mod drift;
 mod failure;
 mod finish;
+mod intake;
 mod named;
 mod pager;
 mod pages;
@@ -17,17 +20,19 @@ mod position;
 mod publish;
 mod queueing;
 mod refresh;
+mod rivals;
 mod rows;
 mod schema;
 mod start;
 mod unpack;
+mod write_once;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use erpsync_core::config::{Approach, Config, Route};
 use erpsync_core::connector::{Fault, RemoteError, Source};
-use erpsync_core::job::Job;
+use erpsync_core::job::{Job, JobId};
 use erpsync_core::store::{Expect, ItemKey, Write};
 use erpsync_replica::{Folder, Limits, Replica};
 use jiff::{SignedDuration, Timestamp};
@@ -35,6 +40,7 @@ use serde::de::IgnoredAny;
 
 pub(crate) use self::approach::{Known, choose, source_digest};
 use self::checkpoint::{Checkpoint, Phase};
+pub(crate) use self::deleted::Deleted;
 pub(crate) use self::dispatch::matching_routes;
 pub(crate) use self::position::Bookmark;
 pub(crate) use self::rows::Extract;
@@ -75,8 +81,6 @@ enum Stop {
     /// The checkpoint is saved.
     OutOfTime,
     Cancelled,
-    /// The run that allowed deletes was cancelled, and others still want the read.
-    DeletesRevoked,
     Source(RemoteError),
     /// The rows cannot be taken as they are.
     BadRows(String),
@@ -118,7 +122,7 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
     let route = crate::configs::route(&config, route)?;
     let source = engine.source(&config, place).await;
     let state = engine.partition(place).await?;
-    let stored = engine.db.get::<Checkpoint>(&checkpoint_key(slice)).await?.map(|stored| stored.record);
+    let stored = engine.db.get::<Checkpoint>(&checkpoint_key(slice.id)).await?.map(|stored| stored.record);
     let resumed = stored.is_some();
     let progress = match stored {
         Some(checkpoint) => checkpoint,
@@ -161,10 +165,8 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
     } else {
         reader.begin().await?
     }
-    if reader.progress.phase.can_be_abandoned()
-        && let Err(stop) = reader.check_still_wanted(&slice.job().await?)
-    {
-        reader.handle(stop).await?;
+    if reader.progress.phase.can_be_abandoned() && slice.job().await?.is_cancelled() {
+        reader.handle(Stop::Cancelled).await?;
     }
     reader.run().await
 }
@@ -178,8 +180,8 @@ impl Engine {
     }
 }
 
-fn checkpoint_key(slice: &Slice<'_>) -> ItemKey {
-    ItemKey::new(slice.id.to_string(), "checkpoint")
+fn checkpoint_key(job: &JobId) -> ItemKey {
+    ItemKey::new(job.to_string(), "checkpoint")
 }
 
 impl Reader<'_> {
@@ -221,21 +223,10 @@ impl Reader<'_> {
         self.progress.phase = phase;
         self.progress.failures = 0;
         self.save(Vec::new()).await?;
-        if self.progress.phase.can_be_abandoned() {
-            self.check_still_wanted(&self.slice.job().await?)?;
+        if self.progress.phase.can_be_abandoned() && self.slice.job().await?.is_cancelled() {
+            return Err(Stop::Cancelled);
         }
         if self.slice.out_of_time() { Err(Stop::OutOfTime) } else { Ok(()) }
-    }
-
-    fn check_still_wanted(&self, job: &Job) -> Result<(), Stop> {
-        let allows_deletes = start::current_request(job).is_some_and(|(_, request)| request.has_leave_to_delete());
-        if job.is_cancelled() {
-            Err(Stop::Cancelled)
-        } else if self.progress.request.has_leave_to_delete() && !allows_deletes {
-            Err(Stop::DeletesRevoked)
-        } else {
-            Ok(())
-        }
     }
 
     /// Commits the checkpoint and the partition's state, with `writes`.
@@ -244,7 +235,7 @@ impl Reader<'_> {
             self.state.attempt = Some(self.attempt(None));
             self.progress.fields.add(self.rows.seen_fields());
         }
-        writes.push(Write::put(checkpoint_key(self.slice), &self.progress, Expect::Anything));
+        writes.push(Write::put(checkpoint_key(self.slice.id), &self.progress, Expect::Anything));
         writes.push(Write::put(self.place.state_key(), &self.state, Expect::Anything));
         self.slice.commit(writes).await?;
         self.saved = self.progress.clone();

@@ -77,7 +77,11 @@ impl Reader<'_> {
         steps.extend(self.queueing_steps(&changes, is_first).await?);
         self.progress.phase =
             if steps.is_empty() { Phase::Cleaning { error: None } } else { Phase::Queueing { changes, steps } };
-        Ok(self.save(writes).await?)
+        if is_new || self.progress.request.by_person {
+            self.save_unless_cancelled(writes).await
+        } else {
+            Ok(self.save(writes).await?)
+        }
     }
 
     fn note_handed_in(&mut self) {

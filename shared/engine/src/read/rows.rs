@@ -102,8 +102,8 @@ impl RowReader {
         self.stamp(row).ok().flatten().map(|(mark, _)| mark)
     }
 
-    /// Whether the stamps show that a record which was handed in later is the older state.
-    pub(super) fn is_outdated(&self, earlier: &Row, later: &Row) -> bool {
+    /// Whether the stamps show that the row which came later is the older state.
+    fn is_outdated(&self, earlier: &Row, later: &Row) -> bool {
         self.mark(earlier).zip(self.mark(later)).is_some_and(|(earlier, later)| later < earlier)
     }
 
@@ -122,11 +122,11 @@ impl RowReader {
     ///
     /// Unless a fresh stamp shows an edit, they may be two records, which the pass must remember.
     pub(super) fn keeps_later(&self, pass: &mut Pass, earlier: &Row, later: &Row) -> bool {
-        // One of them is a delete that the source stated, so they are one record.
-        if earlier.is_deleted() || later.is_deleted() {
+        // Records that are handed in were judged on arrival. A delete that the source stated ends the same record.
+        if self.handed_in || earlier.is_deleted() || later.is_deleted() {
             return true;
         }
-        if self.handed_in || self.has_row_versions {
+        if self.has_row_versions {
             return !self.is_outdated(earlier, later);
         }
         let (before, after) = (self.mark(earlier), self.mark(later));

@@ -17,8 +17,8 @@ pub(super) fn current_request(job: &Job) -> Option<(u64, &ReadRequest)> {
     }
 }
 
-fn pending_request(job: &mut Job) -> Option<&mut ReadRequest> {
-    match &mut job.pending {
+fn read_request(ask: Option<&mut Ask>) -> Option<&mut ReadRequest> {
+    match ask {
         Some(Ask { request: Request::Read(request), .. }) => Some(request),
         _ => None,
     }
@@ -102,17 +102,23 @@ impl Reader<'_> {
             return Ok(());
         }
         let mut job = self.slice.job().await?;
-        let Some(pending) = pending_request(&mut job) else { return Ok(()) };
+        let Some(newest) = read_request(job.last_waiting()).map(|last| last.config) else { return Ok(()) };
         let own = self.progress.request.clone();
         if self.progress.failures > 0
-            && pending.config > own.config
-            && way_to_read(&*self.engine.config(pending.config).await?, self.place.route)
+            && newest > own.config
+            && way_to_read(&*self.engine.config(newest).await?, self.place.route)
                 != way_to_read(self.config, self.place.route)
         {
             // The newer configuration may be the mend, so it must not wait behind the failures.
-            self.change_pending(|pending| *pending = pending.merge(&own)).await?;
+            let pass_on = |job: &mut Job| {
+                if let Some(last) = read_request(job.last_waiting()).filter(|last| last.merges_with(&own)) {
+                    *last = last.merge(&own);
+                }
+            };
+            self.slice.update_job(Vec::new(), pass_on).await?;
             return self.fail("a run with a newer configuration has replaced this read".into()).await;
         }
+        let Some(pending) = read_request(job.pending.as_mut()) else { return Ok(()) };
         let (ticket, actual) = (self.progress.ticket, self.progress.choice.actual);
         let covers = |pending: &ReadRequest| {
             pending.may_continue
@@ -134,6 +140,9 @@ impl Reader<'_> {
     }
 
     async fn change_pending(&self, change: impl Fn(&mut ReadRequest)) -> Result<()> {
-        self.slice.update_job(Vec::new(), |job| pending_request(job).into_iter().for_each(&change)).await.map(drop)
+        self.slice
+            .update_job(Vec::new(), |job| read_request(job.pending.as_mut()).into_iter().for_each(&change))
+            .await
+            .map(drop)
     }
 }

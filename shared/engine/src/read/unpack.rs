@@ -1,11 +1,12 @@
 //! The phase that turns the inbox's parcels into rows, and their removal afterwards.
 
 use erpsync_core::store::{Expect, Write};
-use erpsync_replica::{Batch, Compare, Layer, Row};
+use erpsync_replica::{Compare, Row};
 use serde::Deserialize;
 
 use super::checkpoint::{Phase, Stack};
 use super::compare::Tidy;
+use super::intake::{Arrival, Intake};
 use super::{Reader, Stop};
 use crate::error::Result;
 use crate::handed::{Handed, INLINE_BYTES, Parcel};
@@ -16,8 +17,8 @@ const PARCELS_PER_READ: usize = 50;
 impl Reader<'_> {
     pub(super) async fn unpack(&mut self, mut after: u64, mut spills: Stack) -> Result<(), Stop> {
         let (previous, until) = (self.engine.layers(self.place, self.state.version).await?, self.progress.handed_until);
-        let (mut batch, mut unchecked) = (Batch::default(), Vec::new());
         self.tidy(&mut spills, Tidy::Spills, |spills| Phase::Unpacking { after, spills }).await?;
+        let (mut intake, mut arrivals) = (Intake::new(previous, spills), Vec::new());
         while after < until {
             let page = self.engine.db.range::<Parcel>(&Parcel::range(self.place, after, PARCELS_PER_READ)).await?;
             if page.is_empty() {
@@ -25,59 +26,45 @@ impl Reader<'_> {
             }
             for parcel in page.into_iter().map(|stored| stored.record).filter(|parcel| parcel.number <= until) {
                 for record in parcel.records {
-                    unchecked.extend(self.row_of(record).await?);
+                    arrivals.extend(self.arrival(record, parcel.from.as_deref()).await?);
                     // Files make a parcel larger than any batch.
-                    if unchecked.last().is_some_and(|row: &Row| row.json().len() > INLINE_BYTES) {
-                        self.add_current(&mut unchecked, &previous, &mut batch, &mut spills).await?;
+                    if arrivals.last().is_some_and(|last: &Arrival| last.row.json().len() > INLINE_BYTES) {
+                        self.take_in(std::mem::take(&mut arrivals), &mut intake).await?;
                     }
                 }
                 after = parcel.number;
             }
-            self.add_current(&mut unchecked, &previous, &mut batch, &mut spills).await?;
+            self.take_in(std::mem::take(&mut arrivals), &mut intake).await?;
             if self.checkpoint_is_due() {
-                self.spill(&mut batch, &mut spills).await?;
-                self.checkpoint(Phase::Unpacking { after, spills: spills.clone() }).await?;
-                self.tidy(&mut spills, Tidy::Spills, |spills| Phase::Unpacking { after, spills }).await?;
+                self.spill_intake(&mut intake).await?;
+                self.checkpoint(Phase::Unpacking { after, spills: intake.spills.clone() }).await?;
+                self.tidy(&mut intake.spills, Tidy::Spills, |spills| Phase::Unpacking { after, spills }).await?;
             }
         }
-        self.spill(&mut batch, &mut spills).await?;
-        self.progress.phase = Phase::Comparing(Compare::new(previous, spills.layers, false));
+        self.spill_intake(&mut intake).await?;
+        self.progress.phase = Phase::Comparing(Compare::new(intake.previous, intake.spills.layers, false));
         Ok(())
     }
 
-    async fn row_of(&mut self, record: Handed) -> Result<Option<Row>> {
-        let json = match record {
-            Handed::Gone(key) => return Ok(Some(Row::tombstone(key))),
-            Handed::Row(content) => self.engine.content(content).await?,
+    async fn arrival(&mut self, record: Handed, from: Option<&str>) -> Result<Option<Arrival>> {
+        let from = from.map(str::to_owned);
+        let (json, is_delete) = match record {
+            Handed::Gone(key) => return Ok(Some(Arrival { row: Row::tombstone(key), stamp: None, from })),
+            Handed::Row(content) => (self.engine.content(content).await?, false),
+            Handed::Delete(content) => (self.engine.content(content).await?, true),
         };
         match self.rows.read(&json) {
-            Ok((row, _)) => Ok(Some(row)),
+            Ok((row, stamp)) => {
+                let row = if is_delete { Row::tombstone(row.key()) } else { row };
+                Ok(Some(Arrival { row, stamp: stamp.ok().flatten().map(|(mark, _)| mark), from }))
+            }
             // `source.key` has changed since it came.
+            Err(error) if is_delete => {
+                self.warn(format!("a pushed delete names no record, and deletes none: {error}"));
+                Ok(None)
+            }
             Err(error) => self.slice.park_item(self.place, &json, &error).await.map(|()| None),
         }
-    }
-
-    /// Leaves out rows whose stamps are older than what the version holds.
-    async fn add_current(
-        &mut self,
-        rows: &mut Vec<Row>,
-        previous: &[Layer],
-        batch: &mut Batch,
-        spills: &mut Stack,
-    ) -> Result<(), Stop> {
-        let stamped = if self.route.source.changed.is_some() { previous } else { &[] };
-        let stored = self.engine.replica.find(stamped, &rows.iter().map(Row::key).collect::<Vec<_>>()).await?;
-        for (row, stored) in rows.drain(..).zip(stored) {
-            if stored.is_some_and(|stored| self.rows.is_outdated(&stored, &row)) {
-                self.warn(format!("`{}` came with an older stamp than it has, and is left as it was", row.key()));
-            } else {
-                batch.push(row);
-            }
-        }
-        if self.is_full(batch) {
-            self.spill(batch, spills).await?;
-        }
-        Ok(())
     }
 
     /// Removes the parcels that are in a version. Gives whether it got to the end.

@@ -110,7 +110,7 @@ impl Needed {
         let mut note = |content| paths.extend(if let Content::File(path) = content { Some(path) } else { None });
         each(engine, Parcel::of_route(route, RECORDS_PER_READ), deadline, |parcel: Parcel| {
             for record in parcel.records {
-                if let Handed::Row(content) = record {
+                if let Handed::Row(content) | Handed::Delete(content) = record {
                     note(content);
                 }
             }

@@ -34,8 +34,8 @@ impl OpenWork {
                     }
                     JobId::Read { route, .. } => {
                         let read = JobUpdate::read(&engine.db, job).await?.job;
-                        for ask in read.pending.into_iter().chain(read.current) {
-                            if let Request::Read(request) = ask.request {
+                        for ask in read.waiting().chain(&read.current) {
+                            if let Request::Read(request) = &ask.request {
                                 take(Self { job: job.clone(), config: request.config, routes: vec![route.clone()] });
                             }
                         }

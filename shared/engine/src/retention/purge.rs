@@ -27,6 +27,7 @@ use crate::inbox::InboxKey;
 use crate::jobs::Slice;
 use crate::loops::Loop;
 use crate::partition::{Partition, Place};
+use crate::read::Deleted;
 use crate::run::{READS, RUNS, Run};
 use crate::strays::Stray;
 use crate::switch::Resumed;
@@ -93,6 +94,7 @@ pub(super) async fn purge(slice: &Slice<'_>, route: &str, progress: &mut Progres
         Entry::parked(route, ITEMS_PER_COMMIT),
         Stray::range(route, None, None, LARGE_ITEMS_PER_READ),
         Stray::skipped_range(route, None, None, LARGE_ITEMS_PER_READ),
+        Deleted::of_route(route, LARGE_ITEMS_PER_READ),
         Loop::of_route(route, ITEMS_PER_COMMIT),
         Unused::of_route(route),
         Behind::range(route, None, ITEMS_PER_COMMIT),

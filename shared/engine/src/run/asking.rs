@@ -20,6 +20,9 @@ use crate::partition::{Place, ReadResult};
 /// Partitions start in this many groups, however many there are.
 const SPREAD_SLOTS: u32 = 60;
 
+/// When a run tries again to ask a job that has no room for more requests.
+const WAIT_FOR_ROOM: Duration = Duration::from_secs(5);
+
 /// A drain without `max_items` stops here, so that a queue which never runs dry still gets versions.
 const DEFAULT_MAX_ITEMS: u64 = 100_000;
 
@@ -86,7 +89,10 @@ impl Runner<'_> {
                     let is_read = selection.reads(place.partition);
                     match run.stage {
                         Stage::AskReads if is_read => {
-                            self.ask_once(place.read_job(), Some(Request::Read(request.clone()))).await?
+                            let request = Request::Read(request.clone());
+                            if !self.ask_once(place.read_job(), Some(request)).await? {
+                                return Ok(Some(Outcome::idle_until(engine.now() + WAIT_FOR_ROOM)));
+                            }
                         }
                         Stage::AskReads => self.run.quiet += u64::from(selection.quiet.contains_key(place.partition)),
                         _ if is_read || matches!(run.trigger, RunTrigger::Person | RunTrigger::Resume) => {
@@ -137,7 +143,7 @@ impl Runner<'_> {
             _ => return Ok(()),
         };
         asked.insert(job.clone());
-        self.ask_once(job, request.map(Request::Deliver)).await
+        self.ask_once(job, request.map(Request::Deliver)).await.map(drop)
     }
 
     async fn result_of(&self, place: Place<'_>) -> Result<Option<ReadResult>> {
@@ -147,8 +153,8 @@ impl Runner<'_> {
     }
 
     /// The ticket is stored with the request, so a slice that is repeated asks nothing twice. Without a
-    /// request, the run takes the job's latest ticket.
-    async fn ask_once(&self, job: JobId, request: Option<Request>) -> Result<()> {
+    /// request, the run takes the job's latest ticket. Gives false if the job has no room for the request now.
+    async fn ask_once(&self, job: JobId, request: Option<Request>) -> Result<bool> {
         let (engine, mut key) = (self.slice.engine, self.run.ticket_key(&job));
         if self.run.stage == Stage::AskEarlyDeliveries {
             key.name.insert_str(0, EARLY);
@@ -160,6 +166,9 @@ impl Runner<'_> {
                 // Or else a schedule would pile up runs behind a read that is slow.
                 waits = self.run.trigger != RunTrigger::Schedule || !is_asked_already(&update.job, request);
                 update.job.ask(request.clone(), engine.now());
+                if update.job.is_overfull() {
+                    return Ok(false);
+                }
                 writes = update.writes();
             }
             let ticket =
@@ -174,7 +183,7 @@ impl Runner<'_> {
         if request.is_some() {
             engine.send(&job, Duration::ZERO).await;
         }
-        Ok(())
+        Ok(true)
     }
 
     pub(super) async fn withdraw_all(&mut self) -> Result<Option<Outcome>> {
@@ -200,8 +209,9 @@ impl Runner<'_> {
         let mut asked = ticket.asked;
         while asked {
             let mut update = JobUpdate::read(&engine.db, &ticket.job).await?;
-            let gave_leave = self.run.allow_deletes || self.run.approved_deletes.is_some();
-            update.job.withdraw(ticket.number, gave_leave, engine.now());
+            for number in ticket.earlier.iter().chain([&ticket.number]) {
+                update.job.withdraw(*number, engine.now());
+            }
             match self.slice.commit([update.writes(), vec![withdrawn.clone()]].concat()).await {
                 Err(error) if error.is_conflict() => continue,
                 other => asked = other.map(|()| false)?,
@@ -225,7 +235,7 @@ impl Runner<'_> {
     /// A read leaves its entries, and the routes that it has fed, to the run a moment before its result says so.
     async fn left_by_read_under_way(&self, place: Place<'_>, ticket: &Ticket) -> Result<(bool, BTreeSet<String>)> {
         let (engine, route, mut fed) = (self.slice.engine, &self.config.routes[place.route], BTreeSet::new());
-        if JobUpdate::read(&engine.db, &ticket.job).await?.job.pending.is_some_and(|ask| ask.ticket == ticket.number) {
+        if JobUpdate::read(&engine.db, &ticket.job).await?.job.waiting().any(|ask| ask.ticket == ticket.number) {
             return Ok((false, fed));
         }
         for other in route.dispatches_to().into_iter().chain(route.refresh.iter().map(|rule| rule.route.clone())) {
@@ -239,7 +249,7 @@ impl Runner<'_> {
 }
 
 fn is_asked_already(job: &Job, request: &Request) -> bool {
-    match (job.pending.as_ref().filter(|ask| ask.askers > 0).map(|ask| &ask.request), request) {
+    match (job.would_join(request).map(|ask| &ask.request), request) {
         (Some(Request::Read(pending)), Request::Read(new)) => {
             !pending.by_person
                 && pending.run_type >= new.run_type

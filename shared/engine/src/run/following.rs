@@ -65,6 +65,7 @@ impl Runner<'_> {
 
     async fn ask_for_inbox(&self, place: Place<'_>) -> Result<()> {
         let (engine, job) = (self.slice.engine, place.read_job());
+        let is_named = self.run.routes.iter().any(|route| route == place.route);
         let request = ReadRequest {
             run_type: RunType::Incremental,
             approach: Approach::Trickle,
@@ -77,7 +78,7 @@ impl Runner<'_> {
             keys: Default::default(),
             only_keys: false,
             joins: false,
-            treatment: self.run.treatment.filter(|_| self.run.routes.iter().any(|route| route == place.route)),
+            treatment: self.run.treatment.filter(|_| is_named && self.run.keys.is_empty()),
             ..Run { partition: None, ..self.run.clone() }.read_request(&self.config, place.route)?
         };
         let key = self.run.ticket_key(&job);
@@ -88,7 +89,7 @@ impl Runner<'_> {
             if let Some(mut before) = before {
                 if before.number == ticket.number {
                     // It is the same run that asks, and it withdraws only once.
-                    update.job.pending.iter_mut().for_each(|ask| ask.askers = (ask.askers - 1).max(1));
+                    update.job.last_waiting().into_iter().for_each(|ask| ask.askers = (ask.askers - 1).max(1));
                 } else if before.earlier.len() < MOST_EARLIER_TICKETS {
                     before.earlier.push(before.number);
                 }

@@ -112,8 +112,8 @@ impl Writer<'_> {
                 ..engine.new_run(trigger, revision, vec![place.route.to_owned()])
             };
             let mut read = JobUpdate::read(&engine.db, &job).await?;
-            let joins = read.job.pending.as_ref().is_some_and(|ask| ask.askers > 0);
             let mut request = run.read_request(&config, place.route)?;
+            let joins = read.job.would_join(&Request::Read(request.clone())).is_some();
             request.run.take_if(|_| joins);
             let number = read.job.ask(Request::Read(request), run.created_at);
             let mut writes = Vec::new();

@@ -8,6 +8,7 @@ mod mirrors;
 mod preparing;
 mod record;
 mod selection;
+mod stopping;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -54,7 +55,8 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, id: &str) -> Result<Outcom
     let Some(Stored { record: run, .. }) = engine.db.get::<Run>(&Run::item_key(id)).await? else {
         return Ok(Outcome::Done);
     };
-    if run.ending.is_some() {
+    let had_ended = run.ending.is_some();
+    if had_ended && !run.is_stopping(engine.now()) {
         if job.current.is_some() {
             slice.serve(Vec::new()).await?;
         }
@@ -70,9 +72,9 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, id: &str) -> Result<Outcom
     }
     let outcome = runner.advance().await?;
     let mut writes = vec![Write::put(Run::item_key(id), &runner.run, Expect::Anything)];
-    let ended = runner.run.ending.is_some().then(|| RunView::from(runner.run));
+    let ended = (runner.run.ending.is_some() && !had_ended).then(|| RunView::from(runner.run));
     writes.extend(ended.as_ref().and_then(|view| slice.notice(NoticeKind::RunEnded, json!(view))));
-    if ended.is_some() && job.current.is_some() {
+    if (had_ended || ended.is_some()) && job.current.is_some() {
         slice.serve(writes).await?
     } else {
         slice.commit(writes).await?
@@ -127,6 +129,7 @@ impl Runner<'_> {
                 (Some(outcome), _) => return Ok(outcome),
                 (None, Some(stage)) => self.enter(stage),
                 (None, None) if self.follows_lanes().await? => self.enter(Stage::AwaitDeliveries),
+                (None, None) if self.run.stage == Stage::Cancelling => return self.end_cancelled().await,
                 (None, None) => {
                     self.note_mirrors_behind().await?;
                     self.run.ending = Some(ending::sum_up(self.slice.engine, &self.run).await?);

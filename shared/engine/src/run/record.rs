@@ -185,7 +185,11 @@ impl Run {
     }
 
     pub(crate) fn ticket_key(&self, job: &JobId) -> ItemKey {
-        ItemKey::new(format!("tickets#{}", self.id), job.to_string())
+        Self::ticket_key_of(&self.id, job)
+    }
+
+    pub(crate) fn ticket_key_of(id: &str, job: &JobId) -> ItemKey {
+        ItemKey::new(format!("tickets#{id}"), job.to_string())
     }
 
     pub(crate) fn tickets(&self, prefix: &str, after: Option<String>, limit: usize) -> Range {

@@ -1,5 +1,7 @@
 //! Rules that hand a route's records to other routes.
 
+mod clashes;
+
 use std::collections::BTreeMap;
 use std::ops::Deref;
 

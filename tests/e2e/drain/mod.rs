@@ -1,5 +1,7 @@
 //! Orders that are drained from a queue or an outbox into the shop.
 
+mod clashes;
+
 use std::ops::Deref;
 use std::time::Duration;
 

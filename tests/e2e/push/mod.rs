@@ -1,5 +1,7 @@
 //! Records that are handed in, by the command line and over HTTP.
 
+mod clashes;
+
 use std::ops::Deref;
 
 use erpsync_sandbox::{Collection, Shop};
@@ -173,6 +175,23 @@ fn an_older_stamp_does_not_replace_a_newer_one() {
     assert_eq!(desk.delivered.get(1), Some(at(5)));
     desk.push(&lines([at(6)]), &[]).exits(0);
     assert_eq!(desk.delivered.get(1), Some(at(6)));
+}
+
+#[test]
+fn deletes_go_by_their_stamps_too() {
+    let desk = Desk::resumed("key: No, changed: At");
+    let at = |day: u8| lines([json!({"No": 1, "At": format!("2031-05-0{day}T10:00:00Z")})]);
+    desk.push(&at(5), &[]).exits(0);
+    desk.push(&at(4), &["--delete"]).exits(0).tells(&["older stamp"]);
+    assert_eq!(desk.ids(), ["1"]);
+    desk.push(&at(7), &["--delete"]).exits(0);
+    desk.push(&at(6), &[]).exits(0).tells(&["older stamp"]);
+    assert!(desk.delivered.is_empty());
+
+    desk.push(&at(8), &[]).exits(0);
+    desk.push(r#"{"No": 1}"#, &["--delete"]).exits(0);
+    desk.push(&at(7), &[]).exits(0).tells(&["older stamp"]);
+    assert!(desk.delivered.is_empty());
 }
 
 #[test]
