@@ -37,12 +37,26 @@ fn a_skipped_time_occurs_once_as_the_clocks_jump() {
 }
 
 #[test]
-fn a_repeated_time_occurs_only_the_first_time() {
+fn a_fixed_time_that_repeats_occurs_only_the_first_time() {
     let amsterdam = |pattern| cron(pattern, "Europe/Amsterdam");
     assert_occurs_only_at(&amsterdam("30 2 * * *"), "10-24T00:30 10-25T00:30 10-26T01:30");
     assert_occurs_only_at(&amsterdam("0 2,3 * * *"), "10-24T01:00 10-25T00:00 10-25T02:00 10-26T01:00");
     assert_occurs_only_at(&amsterdam("*/30 2 * * *"), "10-24T00:30 10-25T00:00 10-25T00:30 10-26T01:00");
-    assert_occurs_only_at(&amsterdam("*/30 * * * *"), "10-25T00:00 10-25T00:30 10-25T02:00 10-25T02:30");
+    assert_occurs_only_at(&amsterdam("0 */2 * * *"), "10-24T22:00 10-25T00:00 10-25T03:00");
+}
+
+#[test]
+fn a_pattern_that_runs_hour_after_hour_keeps_its_pace_in_the_repeated_hour() {
+    let amsterdam = |pattern| cron(pattern, "Europe/Amsterdam");
+    let halves = "10-25T00:00 10-25T00:30 10-25T01:00 10-25T01:30 10-25T02:00 10-25T02:30";
+    assert_occurs_only_at(&amsterdam("*/30 * * * *"), halves);
+    assert_occurs_only_at(&amsterdam("0,30 0-6 * * sun"), halves);
+    assert_occurs_only_at(&amsterdam("15 * * * *"), "10-24T23:15 10-25T00:15 10-25T01:15 10-25T02:15");
+    assert_occurs_only_at(&amsterdam("0 8-18 * * *"), "10-24T16:00 10-25T07:00");
+    assert_occurs_only_at(&cron("0 * * * *", "America/New_York"), "11-01T04:00 11-01T05:00 11-01T06:00 11-01T07:00");
+    // These clocks go back by half an hour.
+    let lord_howe = cron("*/15 * * * *", "Australia/Lord_Howe");
+    assert_occurs_only_at(&lord_howe, "04-04T14:45 04-04T15:00 04-04T15:15 04-04T15:30");
 }
 
 #[test]
