@@ -1,5 +1,7 @@
 //! Change stamps as sources write them, and the positions that incremental reads start from.
 
+mod spellings;
+
 use jiff::civil::{Date, DateTime};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp, fmt::temporal::Pieces};
@@ -26,19 +28,40 @@ pub enum StampForm {
     LocalWithSpace,
     /// `2031-05-06`
     Date,
+    /// `20310506T120000Z`
+    BasicZoned,
+    /// `20310506T140000`
+    BasicLocal,
+    /// `Tue, 06 May 2031 12:00:00 +0000`
+    Rfc2822,
+    /// `Tue, 06 May 2031 12:00:00 GMT`
+    Http,
+}
+
+impl StampForm {
+    pub fn has_zone(self) -> bool {
+        matches!(self, Self::Zoned | Self::BasicZoned | Self::Rfc2822 | Self::Http)
+    }
 }
 
 impl Stamp {
-    /// Reads ISO 8601 and OData v2's `/Date(ms)/`.
+    /// Reads ISO 8601, OData v2's `/Date(ms)/`, and the dates of mail and HTTP.
     pub fn parse(text: &str) -> Option<Self> {
         if let Some(inner) = text.strip_prefix("/Date(").and_then(|rest| rest.strip_suffix(")/")) {
             return Self::parse_odata_v2(inner);
         }
+        Self::parse_iso(text).or_else(|| spellings::parse(text))
+    }
+
+    fn parse_iso(text: &str) -> Option<Self> {
         let pieces = Pieces::parse(text).ok()?;
+        let is_basic = text.bytes().take(8).all(|byte| byte.is_ascii_digit());
         let offset = pieces.to_numeric_offset();
         let form = match (pieces.time(), offset) {
             (None, _) => StampForm::Date,
+            (_, Some(_)) if is_basic => StampForm::BasicZoned,
             (_, Some(_)) => StampForm::Zoned,
+            _ if is_basic => StampForm::BasicLocal,
             _ if text.contains(' ') => StampForm::LocalWithSpace,
             _ => StampForm::Local,
         };
@@ -95,6 +118,10 @@ impl Position {
                     StampForm::Local => local.strftime("%Y-%m-%dT%H:%M:%S").to_string(),
                     StampForm::LocalWithSpace => local.strftime("%Y-%m-%d %H:%M:%S").to_string(),
                     StampForm::Date => Date::from(local).to_string(),
+                    StampForm::BasicZoned => at.strftime("%Y%m%dT%H%M%SZ").to_string(),
+                    StampForm::BasicLocal => local.strftime("%Y%m%dT%H%M%S").to_string(),
+                    StampForm::Rfc2822 => at.strftime("%a, %d %b %Y %H:%M:%S +0000").to_string(),
+                    StampForm::Http => at.strftime("%a, %d %b %Y %H:%M:%S GMT").to_string(),
                 })
             }
             Self::Counter(counter) => Value::from(*counter),

@@ -37,11 +37,13 @@ pub struct Connection {
 impl Connection {
     pub const DEFAULT_CONCURRENCY: u32 = 4;
 
+    /// The zone in which change stamps that carry none are read.
     pub fn zone(&self) -> TimeZone {
         let unstated = match self.kind {
+            // Magento keeps all its stamps in UTC.
+            ConnectionKind::Magento => TimeZone::UTC,
             // No wall clock is further behind, so whatever the server's zone is, reads begin early enough.
-            ConnectionKind::SapB1 => TimeZone::fixed(offset(-12)),
-            _ => TimeZone::UTC,
+            _ => TimeZone::fixed(offset(-12)),
         };
         self.timezone.as_deref().and_then(|name| TimeZone::get(name).ok()).unwrap_or(unstated)
     }

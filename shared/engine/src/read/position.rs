@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use erpsync_core::stamp::{Position, Stamp, StampForm};
-use jiff::civil::Time;
+use jiff::civil::{DateTime, Time};
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -57,7 +57,8 @@ pub(super) fn read_mark(value: &Value, zone: &TimeZone) -> Option<(Mark, Option<
 }
 
 pub(super) fn read_text_mark(text: &str, zone: &TimeZone) -> Option<(Mark, Option<Stamp>)> {
-    if let Ok(counter) = text.parse() {
+    let whole = text.split_once('.').filter(|(_, fraction)| fraction.bytes().all(|byte| byte.is_ascii_digit()));
+    if let Ok(counter) = whole.map_or(text, |(whole, _)| whole).parse() {
         return Some((Mark::Counter(counter), None));
     }
     let stamp = Stamp::parse(text)?;
@@ -92,9 +93,10 @@ impl Stamps {
     pub(super) fn is_ahead(&self, mark: Mark) -> bool {
         let at = match mark {
             Mark::Time(at) => Some(at),
-            Mark::Counter(counter) => {
-                per_second(counter).and_then(|per_second| Timestamp::from_second(counter / per_second).ok())
-            }
+            // Longer numbers are as often ids that grow, and those must move the position whatever they would mean.
+            Mark::Counter(counter) => per_second(counter)
+                .filter(|per_second| *per_second <= 1000)
+                .and_then(|per_second| Timestamp::from_second(counter / per_second).ok()),
         };
         at.is_some() && at > self.began
     }
@@ -118,7 +120,7 @@ impl Stamps {
         let fixed_beforehand = self.newest_on_first_page.max(newest_before.min(self.newest));
         let position = match (self.newest, fixed_beforehand) {
             (Some(Mark::Counter(_)), Some(Mark::Counter(known))) => {
-                let next = known - epoch_overlap(known, overlap);
+                let next = counter_before(known, overlap);
                 Position::Counter(if let Some(Position::Counter(start)) = start { next.max(*start) } else { next })
             }
             _ => match self.next_time(start, fixed_beforehand, overlap, zone) {
@@ -150,7 +152,7 @@ impl Stamps {
         if let Some(Position::Time { at: start, .. }) = start {
             at = at.max(*start).min(visible);
         }
-        Some(Position::Time { at: if form == StampForm::Zoned { at } else { before_repeated_hour(at, zone) }, form })
+        Some(Position::Time { at: if form.has_zone() { at } else { before_repeated_hour(at, zone) }, form })
     }
 }
 
@@ -166,11 +168,20 @@ fn before_repeated_hour(at: Timestamp, zone: &TimeZone) -> Timestamp {
     change.map_or(at, |change| earlier(change.timestamp(), before.duration_since(after).unsigned_abs()))
 }
 
-/// A counter that could be seconds or milliseconds since 1970 gets the overlap as well. If it is
-/// not, a few more rows are read.
-fn epoch_overlap(counter: i64, overlap: Duration) -> i64 {
+/// A counter that could be a time since 1970, or the digits of a date and time, gets the overlap as well. If it is
+/// neither, a few more rows are read.
+fn counter_before(counter: i64, overlap: Duration) -> i64 {
+    const DIGITS: &str = "%Y%m%d%H%M%S";
+    let as_digits = || {
+        let time = DateTime::strptime(DIGITS, counter.to_string()).ok()?;
+        time.checked_sub(overlap).ok()?.strftime(DIGITS).to_string().parse().ok()
+    };
     let seconds = i64::try_from(overlap.as_secs()).unwrap_or(0);
-    seconds.saturating_mul(per_second(counter).unwrap_or(0))
+    match per_second(counter) {
+        Some(per_second) => counter - seconds.saturating_mul(per_second),
+        None if (19_700_101_000_000..30_000_000_000_000).contains(&counter) => as_digits().unwrap_or(counter),
+        None => counter,
+    }
 }
 
 /// How much a counter grows in a second, if it could be a time since 1970.
@@ -178,6 +189,8 @@ fn per_second(counter: i64) -> Option<i64> {
     match counter {
         1_000_000_000..4_000_000_000 => Some(1),
         1_000_000_000_000..4_000_000_000_000 => Some(1000),
+        1_000_000_000_000_000..4_000_000_000_000_000 => Some(1_000_000),
+        1_000_000_000_000_000_000..4_000_000_000_000_000_000 => Some(1_000_000_000),
         _ => None,
     }
 }
