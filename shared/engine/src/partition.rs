@@ -73,6 +73,9 @@ impl Dispatched {
 pub(crate) struct HeldDeletes {
     pub rows: Layer,
     pub why: String,
+    /// Whether `why` says that the source still gives rows by key. Only then does an approval cover such rows.
+    #[serde(default)]
+    pub still_given: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -53,8 +53,17 @@ fn note(answers: &mut Vec<Answer>, result: Result<Vec<Option<Bytes>>, RemoteErro
     Ok(())
 }
 
-/// Whether reading by key can find anything at all: lost rights, or a wrong `get`, look like emptiness.
-pub(super) async fn finds_a_listed_row(source: &dyn Source, key_fields: &[String]) -> Result<bool, RemoteError> {
+/// What the source says when it is asked for rows that it lists.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Trial {
+    Found,
+    NoneFound,
+    NoneListed,
+}
+
+/// Tries whether reading by key can find anything at all: lost rights, a wrong `get`, or a proxy that answers 404 to
+/// everything, all look like emptiness.
+pub(super) async fn try_listed_rows(source: &dyn Source, key_fields: &[String]) -> Result<Trial, RemoteError> {
     let mut page = source.read_page(None, None).await?;
     for _ in 1..PAGES_LOOKED_AT {
         let Some(cursor) = page.next.as_ref().filter(|_| page.rows.is_empty()) else { break };
@@ -65,8 +74,8 @@ pub(super) async fn finds_a_listed_row(source: &dyn Source, key_fields: &[String
         let mut answers = Vec::new();
         note(&mut answers, source.read_keys(&[key]).await)?;
         if matches!(answers[..], [Answer::Row(_)]) {
-            return Ok(true);
+            return Ok(Trial::Found);
         }
     }
-    Ok(false)
+    Ok(if page.rows.is_empty() { Trial::NoneListed } else { Trial::NoneFound })
 }

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::confirm::Confirming;
 use super::drain::Drain;
 use super::drift::Drifting;
 use super::position::Stamps;
@@ -73,13 +74,7 @@ pub(super) enum Phase {
     },
     Comparing(Compare),
     /// Turns the rows that the read lacked into deletes, one key after another.
-    Confirming {
-        changes: Layer,
-        absent: Layer,
-        after: Option<Key>,
-        settled: Stack,
-        found: u64,
-    },
+    Confirming(Confirming),
     Compacting {
         changes: Vec<Layer>,
         version: Stack,

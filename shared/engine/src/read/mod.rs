@@ -5,6 +5,7 @@ mod by_key;
 mod cancelling;
 mod checkpoint;
 mod compare;
+mod confirm;
 mod deleted;
 mod deletes;
 mod dispatch;
@@ -193,9 +194,7 @@ impl Reader<'_> {
                 Phase::Draining(drain) => self.drain(drain).await,
                 Phase::Unpacking { after, spills } => self.unpack(after, spills).await,
                 Phase::Comparing(compare) => self.compare(compare).await,
-                Phase::Confirming { changes, absent, after, settled, found } => {
-                    self.confirm(deletes::Confirming { changes, absent, after, settled, found }).await
-                }
+                Phase::Confirming(work) => self.confirm(work).await,
                 Phase::Compacting { changes, version } => self.compact_and_publish(changes, version).await,
                 Phase::Queueing { changes, steps } => self.queue(changes, steps).await,
                 Phase::Cleaning { error } => return self.finish(error).await,

@@ -10,7 +10,7 @@ use erpsync_core::connector::RemoteError;
 use erpsync_core::store::{Expect, Stored, Write};
 use erpsync_replica::{Batch, Compare, Row};
 
-use super::by_key::{self, Answer};
+use super::by_key::{self, Answer, Trial};
 use super::checkpoint::{Phase, Stack};
 use super::compare::Tidy;
 use super::{Reader, Stop};
@@ -145,12 +145,16 @@ impl Reader<'_> {
         work: &mut Naming,
         shows_rows: bool,
     ) -> Result<Option<RemoteError>, Stop> {
-        let allowed = self.progress.request.allow_deletes || self.route.source.max_deletes == SourceConfig::ALL_DELETES;
-        let mut proven = shows_rows || allowed || work.absent.is_empty();
+        let mut proven = shows_rows || work.absent.is_empty();
         if !proven {
             work.absences_per_proof *= 2;
-            match by_key::finds_a_listed_row(self.source()?.as_ref(), &self.route.source.key).await {
-                Ok(lists) => proven = lists,
+            match by_key::try_listed_rows(self.source()?.as_ref(), &self.route.source.key).await {
+                Ok(trial) => {
+                    let may_be_emptied = self.route.source.max_deletes == SourceConfig::ALL_DELETES;
+                    proven = trial == Trial::Found
+                        || (trial == Trial::NoneListed && may_be_emptied)
+                        || self.progress.request.allow_deletes;
+                }
                 Err(error) => return Ok(Some(error)),
             }
         }
