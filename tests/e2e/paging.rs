@@ -7,7 +7,7 @@ use crate::scene::{ODATA, REST, Scene, Setup, assert_has, code, is_page};
 
 const REST_PAGINGS: [(RestPaging, &str); 6] = [
     (RestPaging::Offset, "type: offset, param: offset"),
-    (RestPaging::Page, "type: page, param: page"),
+    (RestPaging::Page, "type: page, param: page, start: 1"),
     (RestPaging::AfterKey, "type: key, param: after"),
     (RestPaging::Cursor, "type: cursor, param: cursor, path: next_cursor"),
     (RestPaging::NextLink, "type: next_link"),
@@ -85,9 +85,10 @@ fn next_links_take_credentials_to_no_other_host() {
     scene.stock(7);
     scene.cap_pages(3);
     let other = Erp::start().unwrap();
-    scene.erp.when(is_page).then(Fault::LinkToOrigin(other.url().to_owned()));
+    scene.erp.when(is_page).times(2).then(Fault::LinkToOrigin(other.url().to_owned()));
 
-    scene.run(&[]).exits(1).tells(&["next link", other.url()]);
+    scene.sync();
+    scene.assert_in_step();
     assert_eq!(other.log().len(), 0);
 }
 

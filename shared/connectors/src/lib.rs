@@ -36,7 +36,7 @@ use crate::magento::{MagentoSource, MagentoTarget};
 pub use crate::odata::{EntitySet, Outline, SetField, TimeKind};
 use crate::odata::{ODataSource, ODataTarget};
 use crate::postgres::{Database, PostgresTable};
-use crate::rest::{RestSource, RestTarget};
+use crate::rest::{Memory, RestSource, RestTarget};
 use crate::system::{Partition, System};
 
 /// Opens every connection. Limits, sessions and tokens hold among all that share a store.
@@ -128,7 +128,8 @@ impl Connectors for HttpConnectors {
                 Arc::new(ODataSource::new(opened.odata.clone(), source, partition, connection.zone())?)
             }
             ConnectionKind::Rest => {
-                Arc::new(RestSource::new(opened.client.clone(), source, partition, connection.zone())?)
+                let memory = Memory::new(self.db.clone(), connection, source);
+                Arc::new(RestSource::new(opened.client.clone(), source, partition, connection.zone(), memory)?)
             }
             ConnectionKind::Sqs | ConnectionKind::Postgres => return Err(refused("this connection cannot be read")),
         })

@@ -1,6 +1,7 @@
 use erpsync_core::config::{Paging, PagingStyle};
 
 use super::reader::{Reader, Section};
+use super::templates::Sees;
 use super::yaml::Node;
 
 const MAX_PAGE_SIZE: u32 = 1_000_000;
@@ -25,10 +26,10 @@ const KINDS: &[(&str, Kind)] = &[
 impl Kind {
     fn keys(self) -> &'static [&'static str] {
         match self {
-            Self::Offset | Self::Key => &["type", "param", "size_param", "size"],
-            Self::Page => &["type", "param", "size_param", "size", "start"],
-            Self::Cursor => &["type", "param", "size_param", "size", "path"],
-            Self::NextLink => &["type", "size_param", "size", "path"],
+            Self::Offset | Self::Key => &["type", "param", "size_param", "size", "total"],
+            Self::Page => &["type", "param", "size_param", "size", "total", "start"],
+            Self::Cursor => &["type", "param", "size_param", "size", "total", "path"],
+            Self::NextLink => &["type", "size_param", "size", "total", "path"],
         }
     }
 }
@@ -58,6 +59,7 @@ impl Reader<'_> {
         Some(Paging {
             size_param: self.optional(&section, "size_param", Self::literal),
             size: self.optional(&section, "size", Self::page_size),
+            total: self.optional(&section, "total", Self::paging_total),
             style: self.paging_style(kind, &section),
         })
     }
@@ -70,6 +72,7 @@ impl Reader<'_> {
             Kind::Page => PagingStyle::Page {
                 param: param("page"),
                 start: self.optional(section, "start", |this, node| this.whole(node, 0..=1_000_000)).unwrap_or(1),
+                start_is_stated: section.get("start").is_some(),
             },
             Kind::Cursor => PagingStyle::Cursor {
                 param: param("cursor"),
@@ -77,6 +80,14 @@ impl Reader<'_> {
             },
             Kind::NextLink => PagingStyle::NextLink { path: self.optional(section, "path", Self::json_path) },
         }
+    }
+
+    fn paging_total(&mut self, node: &Node) -> Option<String> {
+        let text = self.text(node)?.trim().to_owned();
+        if self.check_template(node, &text, &Sees::only(&["response", "headers", "status"]))?.is_expression() {
+            return Some(text);
+        }
+        self.refuse(node, "this is text, not an expression", "write it as in `total: ${response.meta.count}`")
     }
 
     fn page_size(&mut self, node: &Node) -> Option<u32> {

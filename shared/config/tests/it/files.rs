@@ -86,7 +86,10 @@ fn routes_are_read_with_their_defaults() {
     assert_eq!(orders.source.approach, Some(Approach::Incremental));
     assert_eq!(orders.source.rows, ["data", "a/b"]);
     assert_eq!(orders.source.list.as_ref().unwrap().query[2], ("f".into(), "total".into()));
-    assert_eq!(orders.source.paging.as_ref().unwrap().style, PagingStyle::Page { param: "p".into(), start: 1 });
+    assert_eq!(
+        orders.source.paging.as_ref().unwrap().style,
+        PagingStyle::Page { param: "p".into(), start: 1, start_is_stated: false }
+    );
     let writes = &orders.target.as_ref().unwrap().writes;
     assert!(matches!(writes, Writes::Create { rows, update: None, .. } if rows == &["d", "results"]));
 }

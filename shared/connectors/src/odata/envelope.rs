@@ -7,6 +7,7 @@ use url::Url;
 use super::edm::Dialect;
 use crate::http::{Client, Reply, urls};
 use crate::json::{self, Listing};
+use crate::paging::Signs;
 
 pub(crate) const ROWS: [&[&str]; 3] = [&["value"], &["d", "results"], &["d"]];
 const NEXT_LINKS: [&[&str]; 5] =
@@ -30,7 +31,25 @@ pub(super) fn next_link(client: &Client, listing: &Listing) -> Result<Option<Url
     let path = link.split('?').next().unwrap_or_default();
     let beside_request = path.is_empty() || reply.url.path().rsplit('/').next() == Some(path);
     let against = if beside_request { reply.url.clone() } else { urls::below(&client.base, "/") };
-    client.resolve(reply, &against, link).map(Some)
+    client.resolve(reply, &against, &on_own_origin(client, reply, link)).map(Some)
+}
+
+/// Behind a proxy, a service names itself by an inner address, which must not get the credentials.
+pub(crate) fn on_own_origin(client: &Client, reply: &Reply, link: &str) -> String {
+    let inner = reply.url.join(link).ok().filter(|url| url.has_host() && url.origin() != client.base.origin());
+    let Some(inner) = inner else { return link.to_owned() };
+    let mut own = reply.url.clone();
+    // A proxy that also changes the path has the same entity where it was asked for.
+    let is_same_entity = inner.path().rsplit('/').next() == own.path().rsplit('/').next();
+    if !is_same_entity || inner.path().starts_with(client.base.path()) && client.base.path() != "/" {
+        own.set_path(inner.path());
+    }
+    own.set_query(inner.query());
+    own.into()
+}
+
+pub(super) fn signs(listing: &Listing) -> Signs {
+    Signs::of(&listing.reply, &listing.envelope, &ROWS, listing.rows.len())
 }
 
 pub(super) fn dialect(listing: &Listing) -> Dialect {

@@ -27,7 +27,7 @@ use url::Url;
 
 pub(crate) use documents::KnownMetadata;
 pub(crate) use edm::{Dialect, EdmType};
-pub(crate) use envelope::{ROWS, link_in, refuse_partial_rows};
+pub(crate) use envelope::{ROWS, link_in, on_own_origin, refuse_partial_rows};
 pub(crate) use flavor::{BatchForm, Elsewhere, Flavor, Habits, Plain};
 pub use outline::{EntitySet, Outline, SetField, TimeKind};
 pub(crate) use source::{ODataSource, selected};
@@ -38,7 +38,7 @@ use self::query::Shape;
 use crate::http::{Call, Client, Reply, urls};
 use crate::json::{self, Listing};
 use crate::lock;
-use crate::paging::{IdleGuard, LoopGuard};
+use crate::paging::{Ending, IdleGuard, LoopGuard, Tally};
 
 /// One partition's service, and what it has said about itself.
 pub(crate) struct Service {
@@ -82,15 +82,25 @@ impl Service {
     }
 
     /// Every row of a short list, and the service's time.
-    pub(crate) async fn list(&self, mut url: Url) -> Result<(Vec<Value>, Timestamp), RemoteError> {
+    pub(crate) async fn list(&self, first: Url) -> Result<(Vec<Value>, Timestamp), RemoteError> {
+        let mut tally = Tally::default();
+        loop {
+            let (rows, last) = self.follow_links(first.clone(), &mut tally).await?;
+            if tally.close(false).map_err(|cut| cut.error(&last, "no next link leads to the rest"))? != Ending::Again {
+                return Ok((rows, last.reply.time()));
+            }
+        }
+    }
+
+    /// Gives the last reply too.
+    async fn follow_links(&self, mut url: Url, tally: &mut Tally) -> Result<(Vec<Value>, Listing), RemoteError> {
         let (mut rows, mut links, mut idle) = (Vec::new(), LoopGuard::default(), IdleGuard::default());
         loop {
-            let reply = self.client.send(Call::get(url)).await?;
-            let listing = envelope::listing(reply)?;
+            let listing = envelope::listing(self.client.send(Call::get(url)).await?)?;
+            tally.hear(envelope::signs(&listing));
+            tally.count(&listing, &[]);
             rows.extend(listing.rows.iter().map(|row| json::fields(row)));
-            let Some(next) = envelope::next_link(&self.client, &listing)? else {
-                return Ok((rows, listing.reply.time()));
-            };
+            let Some(next) = envelope::next_link(&self.client, &listing)? else { return Ok((rows, listing)) };
             idle.visit(&listing)?;
             links.visit_link(&listing, &next)?;
             url = next;

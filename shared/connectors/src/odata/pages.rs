@@ -1,22 +1,29 @@
 //! Reads an entity in the best way that the service allows: by key, else by `$skip`, else by its links.
 
+use std::mem::discriminant;
+
 use erpsync_core::connector::{Page, RemoteError};
 use erpsync_core::stamp::Position;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
-use super::ODataSource;
 use super::walk::{Outcome, Walk};
+use super::{ODataSource, envelope};
 use crate::http::{Reply, urls};
 use crate::json::Listing;
-use crate::paging::{self, Links, Positions, Progress};
+use crate::paging::{self, Ending, Links, Positions, Progress, Tally};
+
+const MEND: &str = "the service may give only so many rows for one query; set a smaller `paging: {size: …}`, or split \
+    the route by `filter`";
 
 #[derive(Serialize, Deserialize)]
 struct Cursor {
     /// Which of the conditions for changes the service took.
     condition: usize,
     way: Way,
+    #[serde(default)]
+    tally: Tally,
 }
 
 /// A read that changes its way starts again from the first row.
@@ -53,7 +60,7 @@ pub(super) async fn read(
     let ways = [Way::Keys(Walk::default()), Way::skip(false), Way::links()];
     for way in ways.into_iter().filter(|way| matches!(way, Way::Links(_)) || !source.pages_by_links()) {
         for condition in 0..conditions.len().max(1) {
-            let cursor = Cursor { condition, way: way.clone() };
+            let cursor = Cursor { condition, way: way.clone(), tally: Tally::default() };
             let reply = send(&cursor).await?;
             if !reply.is_not_understood() {
                 return advance(source, cursor, reply).await;
@@ -64,18 +71,42 @@ pub(super) async fn read(
     Err(first_refusal.expect("some way was tried"))
 }
 
-async fn advance(source: &ODataSource, Cursor { condition, way }: Cursor, reply: Reply) -> Result<Page, RemoteError> {
-    let cursor = |way: Option<Way>| way.map(|way| Cursor { condition, way });
+async fn advance(source: &ODataSource, cursor: Cursor, reply: Reply) -> Result<Page, RemoteError> {
+    let Cursor { condition, way, mut tally } = cursor;
+    let (kind, from_start) = (discriminant(&way), way.at_start());
+    let (listing, mut next, mut may_skip) = step(source, way, reply, &mut tally).await?;
+    tally.count(&listing, &source.key);
+    match &next {
+        Some(way) if discriminant(way) != kind => tally.start_over(),
+        Some(_) => {}
+        None => match tally.close(false).map_err(|cut| cut.error(&listing, MEND))? {
+            Ending::Whole => {}
+            Ending::Unsure => may_skip = true,
+            Ending::Again => next = Some(from_start),
+        },
+    }
+    Ok(paging::page(listing, next.map(|way| Cursor { condition, way, tally }), may_skip))
+}
+
+/// Gives the new rows, the way on, and whether it may have passed over a row.
+async fn step(
+    source: &ODataSource,
+    way: Way,
+    reply: Reply,
+    tally: &mut Tally,
+) -> Result<(Listing, Option<Way>, bool), RemoteError> {
     if reply.is_not_understood() {
         let next = match way {
             Way::Keys(walk) if !walk.follows_link() => Way::after(walk.after_refusal(), walk),
             Way::Skip { .. } => Some(Way::links()),
             _ => return Err(reply.failure()),
         };
-        let nothing = Listing::empty(reply);
-        return Ok(paging::page(nothing, cursor(next), false));
+        return Ok((Listing::empty(reply), next, false));
     }
     let (mut listing, link) = source.listing(reply)?;
+    if way.wants_new_page() {
+        tally.hear(envelope::signs(&listing));
+    }
     let may_skip = !matches!(&way, Way::Keys(walk) if !walk.may_skip());
     let next = match way {
         Way::Keys(mut walk) => Way::after(walk.advance(source, &mut listing, link).await?, walk),
@@ -92,7 +123,7 @@ async fn advance(source: &ODataSource, Cursor { condition, way }: Cursor, reply:
             links.advance(source.client(), &mut listing, &source.key, link)?.then_some(Way::Links(links))
         }
     };
-    Ok(paging::page(listing, cursor(next), may_skip))
+    Ok((listing, next, may_skip))
 }
 
 fn is_skip(link: &Url) -> bool {
@@ -106,6 +137,22 @@ impl Way {
 
     fn links() -> Self {
         Self::Links(Links::default())
+    }
+
+    fn at_start(&self) -> Self {
+        match self {
+            Self::Keys(_) => Self::Keys(Walk::default()),
+            Self::Skip { ordered, .. } => Self::skip(*ordered),
+            Self::Links(_) => Self::links(),
+        }
+    }
+
+    fn wants_new_page(&self) -> bool {
+        match self {
+            Self::Keys(walk) => walk.wants_new_page(),
+            Self::Skip { positions, .. } => positions.wants_new_page(),
+            Self::Links(links) => links.wants_new_page(),
+        }
     }
 
     fn after(outcome: Outcome, walk: Walk) -> Option<Self> {

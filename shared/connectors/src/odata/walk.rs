@@ -66,6 +66,10 @@ impl Walk {
         matches!(self.step, Step::Link { .. })
     }
 
+    pub(super) fn wants_new_page(&self) -> bool {
+        self.step != Step::Highest
+    }
+
     /// A token that does not hold the last key may be an offset in disguise.
     pub(super) fn may_skip(&self) -> bool {
         matches!(self.step, Step::Link { holds_key: false, .. })

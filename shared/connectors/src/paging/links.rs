@@ -55,6 +55,11 @@ impl Links {
         link.as_ref().map(|link| Self::restore(client, link)).transpose()
     }
 
+    /// Whether [`Self::wanted`] is further than any page so far.
+    pub(crate) fn wants_new_page(&self) -> bool {
+        self.unchecked.is_none()
+    }
+
     /// Only the path and query are kept, so a stored link cannot lead away from the system.
     pub(crate) fn store(client: &Client, link: &Url) -> Masked {
         client.scrubber.mask(&link[url::Position::BeforePath..url::Position::AfterQuery])

@@ -3,9 +3,12 @@
 //! Each is a state machine that is stored as the read's cursor and asks for one request per step, so
 //! a read gets on under any request limit.
 
+mod amounts;
 mod links;
 mod order;
 mod positions;
+mod signs;
+mod tally;
 
 use erpsync_core::Digest;
 use erpsync_core::connector::{Page, RemoteError};
@@ -17,6 +20,8 @@ use url::Url;
 pub(crate) use links::{Links, offset_in};
 pub(crate) use order::Order;
 pub(crate) use positions::{Positions, Progress};
+pub(crate) use signs::{Count, Signs, href, is_end};
+pub(crate) use tally::{Ending, Tally};
 
 use crate::json::{self, Listing};
 use crate::refused;
@@ -40,9 +45,12 @@ pub(crate) fn decode<T: DeserializeOwned>(cursor: Option<&Value>) -> Result<Opti
     decoded.map_err(|error| refused(format!("the read's checkpoint does not fit the source's paging: {error}")))
 }
 
+pub(crate) fn encode(cursor: impl Serialize) -> Value {
+    serde_json::to_value(cursor).expect("cursors serialize to JSON")
+}
+
 pub(crate) fn page(listing: Listing, next: Option<impl Serialize>, may_skip: bool) -> Page {
-    let next = next.map(|cursor| serde_json::to_value(cursor).expect("cursors serialize to JSON"));
-    Page { next, may_skip, ..listing.reply.page(listing.rows) }
+    Page { next: next.map(encode), may_skip, ..listing.reply.page(listing.rows) }
 }
 
 /// The rows by which a page's order is judged: all of a short page, a spread and the end of a long one.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Fingerprint, LoopGuard, fingerprint, key_fingerprint};
 use crate::json::Listing;
 
-const MAX_OVERLAP: u64 = 8;
+pub(super) const MAX_OVERLAP: u64 = 8;
 const MAX_MARKS: usize = 24;
 /// How often rows may shift without the read getting any further.
 const MAX_SETBACKS: u32 = 200;
@@ -34,6 +34,12 @@ pub(crate) struct Positions {
     changes: u32,
     seen_unchanged: bool,
     guard: LoopGuard,
+    /// Where the latest new page was asked for.
+    #[serde(default)]
+    reach: u64,
+    /// How many pages in a row were asked for past one that brought nothing.
+    #[serde(default)]
+    idle: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -53,6 +59,8 @@ enum Step {
     /// Reads the page `at` again, to judge the one that came after it.
     Again(Candidate),
     Back(u64),
+    /// Looks behind a page that brought nothing. No row can anchor what it finds.
+    Past(u64),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -93,8 +101,43 @@ impl Positions {
             Step::Ahead if self.unit == Unit::Pages => self.at + 1,
             Step::Ahead => self.at + self.length.saturating_sub(self.overlap()),
             Step::Again(_) => self.at,
-            Step::Back(to) => *to,
+            Step::Back(to) | Step::Past(to) => *to,
         }
+    }
+
+    /// Whether [`Self::wanted`] leads on, rather than back to rows that were read.
+    pub(crate) fn wants_new_page(&self) -> bool {
+        matches!(self.step, Step::First | Step::Ahead | Step::Past(_))
+    }
+
+    /// Whether the wanted page should hold rows of the page before.
+    pub(crate) fn overlaps(&self) -> bool {
+        self.overlap() > 0 && !matches!(self.step, Step::Past(_))
+    }
+
+    /// How many rows would fit in the list up to the end of the furthest page.
+    pub(crate) fn room(&self) -> u64 {
+        let width = self.widest.max(1);
+        if self.unit == Unit::Pages { (self.reach + 1) * width } else { self.reach + width }
+    }
+
+    pub(crate) fn idle_pages(&self) -> u32 {
+        self.idle
+    }
+
+    /// After [`Progress::End`], goes on behind the furthest page.
+    pub(crate) fn pass_over(&mut self) {
+        self.idle += 1;
+        self.step = Step::Past(match self.unit {
+            Unit::Pages => self.reach + 1,
+            _ if self.at + self.length > self.reach => self.at + self.length,
+            _ => self.room(),
+        });
+    }
+
+    /// After [`Progress::End`], asks for the furthest page once more.
+    pub(crate) fn ask_again(&mut self) {
+        (self.idle, self.step) = (self.idle + 1, Step::Past(self.reach));
     }
 
     /// Whether the wanted page may well not exist: it follows a short one, or rows have gone.
@@ -113,8 +156,19 @@ impl Positions {
     ) -> Result<Progress, RemoteError> {
         let page = Candidate::of(self.wanted(), listing, key)?;
         self.widest = self.widest.max(page.length);
+        if self.wants_new_page() {
+            self.reach = page.at;
+        }
         let progress = match std::mem::replace(&mut self.step, Step::Ahead) {
             Step::First | Step::Back(_) => self.anchor_or_step_back(page, listing, key)?,
+            Step::Past(_) if page.length == 0 || self.ends_as_before(&page) => {
+                listing.rows.clear();
+                Progress::End
+            }
+            Step::Past(_) => {
+                self.idle = 0;
+                self.accept(page)
+            }
             Step::Ahead => self.after_ahead(page, listing, key)?,
             Step::Again(next) => self.after_again(page, next, listing, key, may_be_full)?,
         };

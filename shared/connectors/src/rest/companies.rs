@@ -8,11 +8,10 @@ use serde_json::Value;
 use url::Url;
 
 use super::next;
-use super::totals::{self, Tally};
 use crate::http::{Call, Client};
 use crate::json::{self, Listing};
 use crate::odata;
-use crate::paging::{MAX_IDLE_PAGES, offset_in};
+use crate::paging::{Ending, MAX_IDLE_PAGES, Signs, Tally, offset_in};
 
 const MOST_READS: usize = 4;
 /// Far above what a connection may have, since `except` applies later. It only ends a list without end.
@@ -27,9 +26,13 @@ struct Read {
 }
 
 pub(crate) async fn names(client: &Client, url: &Url, request: &ListingRequest) -> Result<Vec<String>, RemoteError> {
-    let mut before = None;
+    let (mut before, mut tally) = (None, Tally::default());
     for _ in 0..MOST_READS {
-        let read = read(client, url, request).await?;
+        tally.start_over();
+        let (read, last) = read(client, url, request, &mut tally).await?;
+        if tally.close(true).map_err(|cut| cut.error(&last, MEND))? != Ending::Whole {
+            continue;
+        }
         if !read.may_skip || before.as_ref() == Some(&read) {
             return Ok(read.names.into_iter().collect());
         }
@@ -38,13 +41,19 @@ pub(crate) async fn names(client: &Client, url: &Url, request: &ListingRequest) 
     Err(RemoteError::new(Fault::Unclear, format!("the list changed during each of {MOST_READS} reads")))
 }
 
-async fn read(client: &Client, first: &Url, request: &ListingRequest) -> Result<Read, RemoteError> {
+/// Follows the links, and gives the last reply too.
+async fn read(
+    client: &Client,
+    first: &Url,
+    request: &ListingRequest,
+    tally: &mut Tally,
+) -> Result<(Read, Listing), RemoteError> {
     let rows: Vec<&str> = request.rows.iter().map(String::as_str).collect();
     let mut places = vec![&rows[..]];
     if matches!(rows[..], [] | ["value"]) {
         places.extend(odata::ROWS.into_iter().filter(|place| **place != rows));
     }
-    let (mut read, mut tally, mut url) = (Read::default(), Tally::default(), first.clone());
+    let (mut read, mut url) = (Read::default(), first.clone());
     let (mut followed, mut idle_pages) = (HashSet::new(), 0);
     loop {
         let listing = Listing::of(client.send(Call::get(url)).await?.success()?, &places, false)?;
@@ -52,20 +61,15 @@ async fn read(client: &Client, first: &Url, request: &ListingRequest) -> Result<
         for row in &listing.rows {
             read.names.insert(name_in(&listing, row, &request.name)?);
         }
-        tally.add(&listing);
+        let signs = Signs::of(reply, &listing.envelope, &places, listing.rows.len());
         let link = match odata::link_in(&listing)? {
-            None => next::link(reply, &listing.envelope, None)?,
-            link => link,
+            Some(link) => Some(odata::on_own_origin(client, reply, link)),
+            None => next::link(&listing, &signs, None)?,
         };
-        let Some(link) = link else {
-            let sign = totals::sign_of_more(&listing).filter(|_| followed.is_empty());
-            if sign.is_some() || next::more_follows(reply, &listing.envelope) {
-                let sign = sign.map(|sign| format!(" ({sign})")).unwrap_or_default();
-                return Err(reply.malformed(format!("the reply is a part of the list{sign}; {MEND}")));
-            }
-            return tally.require_all(&listing, MEND).map(|()| read);
-        };
-        url = client.resolve(reply, &reply.url, link)?;
+        tally.hear(signs);
+        tally.count(&listing, &[]);
+        let Some(link) = link else { return Ok((read, listing)) };
+        url = client.resolve(reply, &reply.url, &link)?;
         read.may_skip |= offset_in(&url).is_some();
         idle_pages = if read.names.len() == known { idle_pages + 1 } else { 0 };
         if !followed.insert(url.clone()) {

@@ -1,23 +1,68 @@
 //! Reads a list, in each type of paging.
 
-use erpsync_config::Scope;
+mod counted;
+mod memory;
+mod nothing;
+
+use erpsync_config::{Reads, Scope};
 use erpsync_core::config::PagingStyle;
-use erpsync_core::connector::{Page, RemoteError};
+use erpsync_core::connector::{Fault, Page, RemoteError};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::totals::{self, Tally};
+use self::counted::Unit;
+pub(crate) use self::memory::Memory;
+use super::request::template;
 use super::{RestSource, next};
 use crate::http::{Call, Masked, Reply, urls};
 use crate::json::{self, Listing};
-use crate::paging::{self, IdleGuard, Links, LoopGuard, Order, Positions, Progress, fingerprint};
+use crate::meaning;
+use crate::paging::{self, Count, Ending, IdleGuard, Links, LoopGuard, Order, Signs, Tally, fingerprint, is_end};
 
-/// One step of a read: the request for its first page, and the values that went into it.
+const OTHER_TOTAL: &str = "if that number is not the count of these rows, say in `paging.total` which is, \
+    or set `total: \"${null}\"` there";
+
+/// One step of a read, and the values that go into its requests.
 struct Read<'a> {
     source: &'a RestSource,
+    /// The request for the first page.
     call: Call,
     scope: Scope<'a>,
-    cursor: Option<&'a Value>,
+    /// The same, without `since`.
+    scope_of_all: Scope<'a>,
+    is_incremental: bool,
+    /// `None` on the first page.
+    way: Option<Value>,
+    tally: Tally,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Cursor {
+    /// What the type of paging needs to go on.
+    way: Option<Value>,
+    so_far: Tally,
+}
+
+/// What a type of paging makes of one reply.
+struct Step {
+    listing: Listing,
+    next: Option<Value>,
+    may_skip: bool,
+    /// What helps, should the read end here and not be whole.
+    mend: String,
+    /// Whether a link or cursor that is left over then shows that more follows.
+    heeds_links: bool,
+}
+
+impl Step {
+    fn new(listing: Listing, next: Option<impl Serialize>, may_skip: bool, mend: impl Into<String>) -> Self {
+        Self { listing, next: next.map(paging::encode), may_skip, mend: mend.into(), heeds_links: true }
+    }
+
+    fn last(listing: Listing, may_skip: bool, mend: impl Into<String>) -> Self {
+        Self::new(listing, None::<()>, may_skip, mend)
+    }
 }
 
 /// The cursor of `key` and `cursor` paging.
@@ -30,88 +75,75 @@ struct After {
     idle: IdleGuard,
 }
 
-/// The cursor of `offset` and `page` paging.
-#[derive(Serialize, Deserialize)]
-struct Counted {
-    positions: Positions,
-    tally: Tally,
+/// `since` is null for all rows.
+pub(super) async fn read_page(source: &RestSource, since: &Value, cursor: Option<&Value>) -> Result<Page, RemoteError> {
+    let Cursor { way, so_far: tally } = paging::decode(cursor)?.unwrap_or_default();
+    let nothing = Value::Null;
+    let [scope, scope_of_all] =
+        [since, &nothing].map(|since| Scope::new().with("since", since).with("partition", &source.partition));
+    let call = first_call(source, &scope)?;
+    let mut read = Read { source, call, scope, scope_of_all, is_incremental: !since.is_null(), way, tally };
+    let step = match source.definition.paging.as_ref().map(|paging| &paging.style) {
+        None => read.whole().await,
+        Some(PagingStyle::Offset { param }) => read.by_position(param, Unit::Rows).await,
+        Some(PagingStyle::Page { param, start, start_is_stated }) => {
+            read.by_position(param, Unit::Pages(Some(*start).filter(|start| *start_is_stated || *start != 1))).await
+        }
+        Some(PagingStyle::Key { param }) => read.by_key(param).await,
+        Some(PagingStyle::Cursor { param, path }) => read.by_cursor(param, path).await,
+        Some(PagingStyle::NextLink { path }) => read.by_link(path.as_deref()).await,
+    };
+    read.conclude(step?)
 }
 
-pub(super) async fn read_page(
-    source: &RestSource,
-    scope: Scope<'_>,
-    cursor: Option<&Value>,
-) -> Result<Page, RemoteError> {
-    let mut read = Read { source, call: source.list.call(&source.client, &scope, None)?, scope, cursor };
-    let Some(paging) = &source.definition.paging else { return read.whole().await };
-    if let (Some(param), Some(size)) = (&paging.size_param, paging.size) {
-        urls::set_param(&mut read.call.url, param, &size.to_string());
+fn first_call(source: &RestSource, scope: &Scope) -> Result<Call, RemoteError> {
+    let mut call = source.list.call(&source.client, scope, None)?;
+    if let Some((param, size)) = source.definition.paging.as_ref().and_then(|it| it.size_param.as_ref().zip(it.size)) {
+        urls::set_param(&mut call.url, param, &size.to_string());
     }
-    match &paging.style {
-        PagingStyle::Offset { param } => read.by_position(param, None).await,
-        PagingStyle::Page { param, start } => read.by_position(param, Some(*start)).await,
-        PagingStyle::Key { param } => read.by_key(param).await,
-        PagingStyle::Cursor { param, path } => read.by_cursor(param, path).await,
-        PagingStyle::NextLink { path } => read.by_link(path.as_deref()).await,
-    }
+    Ok(call)
 }
 
 impl Read<'_> {
-    async fn whole(self) -> Result<Page, RemoteError> {
-        let listing = self.listing(self.send(None).await?)?;
-        if next::more_follows(&listing.reply, &listing.envelope) {
-            return Err(listing.reply.malformed(
-                "the reply points to a next page, but the source has no `paging`; add it, as in `paging: {type: next_link}`",
-            ));
-        }
-        if let Some(sign) = totals::sign_of_more(&listing) {
-            return Err(listing.reply.malformed(format!(
-                "the reply is a part of the list ({sign}), but the source has no `paging`; \
-                 add it, as in `paging: {{type: page, param: page}}`"
-            )));
-        }
-        Ok(listing.reply.page(listing.rows))
+    /// Every type of paging ends here.
+    fn conclude(mut self, Step { listing, next, may_skip, mend, heeds_links }: Step) -> Result<Page, RemoteError> {
+        self.tally.count(&listing, &self.source.definition.key);
+        let ending = match next {
+            Some(_) => None,
+            None => Some(self.tally.close(heeds_links).map_err(|cut| match cut.by_count {
+                false => cut.error(&listing, &mend),
+                // Some sources count all their rows whatever `since` is. Only a read of everything can tell.
+                true if self.is_incremental => RemoteError { fault: Fault::PositionLost, ..cut.error(&listing, &mend) },
+                true => cut.error(&listing, &format!("{mend}; {OTHER_TOTAL}")),
+            })?),
+        };
+        let goes_on = matches!(ending, None | Some(Ending::Again));
+        let cursor = goes_on.then_some(Cursor { way: next, so_far: self.tally });
+        Ok(paging::page(listing, cursor, may_skip || ending == Some(Ending::Unsure)))
     }
 
-    /// By page number if there is a `first_page`, else by offset.
-    async fn by_position(self, param: &str, first_page: Option<u64>) -> Result<Page, RemoteError> {
-        let fresh = || if first_page.is_some() { Positions::pages() } else { Positions::offsets() };
-        let Counted { mut positions, mut tally } =
-            paging::decode(self.cursor)?.unwrap_or_else(|| Counted { positions: fresh(), tally: Tally::default() });
-        let position = positions.wanted().saturating_add(first_page.unwrap_or(0));
-        let reply = self.send(Some((param, &position.to_string()))).await?;
-        let no_such_page = first_page.is_some() && matches!(reply.status.as_u16(), 400 | 404);
-        let mut listing = if no_such_page && positions.may_be_past_end(self.size()) {
-            Listing::empty(reply)
-        } else {
-            self.listing(reply)?
-        };
-        let may_be_full = self.may_be_full(&listing);
-        let progress = positions.advance(&mut listing, &self.source.definition.key, may_be_full)?;
-        tally.add(&listing);
-        let mend = match first_page {
-            Some(1..) => "if it numbers its pages from 0, set `start: 0` in `paging`; or else check `param`",
-            _ => "check the `type` and `param` of `paging`",
-        };
-        let next = match progress {
-            Progress::More => Some(Counted { positions, tally }),
-            Progress::End => tally.require_all(&listing, mend).map(|()| None)?,
-            Progress::Ignored => return Err(ignored(&listing, param)),
-        };
-        Ok(self.page_that_may_skip(listing, next))
+    async fn whole(&mut self) -> Result<Step, RemoteError> {
+        let (listing, signs) = self.fetch(None, false).await?;
+        let example = if signs.link.is_some() { "{type: next_link}" } else { "{type: page, param: page}" };
+        self.hear(&listing, signs);
+        Ok(Step::last(listing, false, format!("the source has no `paging`; add it, as in `paging: {example}`")))
     }
 
-    async fn by_key(self, param: &str) -> Result<Page, RemoteError> {
-        let (mut after, sent, listing) = self.fetch_after(param).await?;
+    async fn by_key(&mut self, param: &str) -> Result<Step, RemoteError> {
+        const MEND: &str = "check the `type` and `param` of `paging`";
+        let (mut after, sent) = self.after()?;
+        let (listing, signs) = self.fetch(sent.as_deref().map(|value| (param, value)), true).await?;
+        self.hear(&listing, signs);
+        let end = |listing| Ok(Step { heeds_links: false, ..Step::last(listing, false, MEND) });
         let key = |index: usize| json::key_of(&listing.reply, &self.source.definition.key, &listing.rows[index]);
         let keys = paging::sample(listing.rows.len()).map(key).collect::<Result<Vec<_>, _>>()?;
-        let Some((last, _)) = keys.last() else { return Ok(listing.reply.page(listing.rows)) };
+        let Some((last, _)) = keys.last() else { return end(listing) };
         if sent.as_deref() == Some(last.as_str()) {
             let first_page_again = after.pages == 1 && listing.rows.len() >= after.widest;
-            if first_page_again && (self.may_be_full(&listing) || totals::sign_of_more(&listing).is_some()) {
+            if first_page_again && self.may_be_full(&listing) {
                 return Err(ignored(&listing, param));
             }
-            return Ok(listing.reply.page(listing.rows));
+            return end(listing);
         }
         let numbers: Vec<i64> =
             keys.iter().filter_map(|(_, fields)| fields[&self.source.definition.key[0]].as_i64()).collect();
@@ -126,14 +158,17 @@ impl Read<'_> {
                 .malformed("the rows are not in key order, which `key` paging needs; have `list` sort them"));
         }
         self.remember(&mut after, &listing, last.as_str())?;
-        Ok(paging::page(listing, Some(after), order == Order::Unclear))
+        Ok(Step::new(listing, Some(after), order == Order::Unclear, MEND))
     }
 
-    async fn by_cursor(self, param: &str, path: &[String]) -> Result<Page, RemoteError> {
-        let (mut after, sent, listing) = self.fetch_after(param).await?;
-        let goes_on = |next: &&Value| !next::is_end(next) && !next::says_no_more(&listing.envelope);
-        let next = match json::at(&listing.envelope, path).filter(goes_on) {
-            None => return self.last_page(listing, path),
+    async fn by_cursor(&mut self, param: &str, path: &[String]) -> Result<Step, RemoteError> {
+        let (mut after, sent) = self.after()?;
+        let (listing, signs) = self.fetch(sent.as_deref().map(|value| (param, value)), false).await?;
+        let (may_skip, mend) = (self.may_skip(&listing), no_next_at(Some(path)));
+        let next = json::at(&listing.envelope, path).filter(|next| !is_end(next) && !signs.says_no_more());
+        self.hear(&listing, signs);
+        let next = match next {
+            None => return Ok(Step::last(listing, may_skip, mend)),
             Some(Value::Array(_) | Value::Object(_) | Value::Bool(_)) => {
                 return Err(listing.reply.malformed(format!("`{}` is neither text nor a number", path.join("."))));
             }
@@ -141,47 +176,34 @@ impl Read<'_> {
         };
         // Some sources mark the end by handing the same cursor back with no rows.
         if listing.rows.is_empty() && sent.as_ref() == Some(&next) {
-            return Ok(listing.reply.page(listing.rows));
+            return Ok(Step { heeds_links: false, ..Step::last(listing, may_skip, mend) });
         }
         self.remember(&mut after, &listing, &next)?;
         after.idle.visit(&listing)?;
-        Ok(self.page_that_may_skip(listing, Some(after)))
+        Ok(Step::new(listing, Some(after), may_skip, mend))
     }
 
-    async fn by_link(mut self, path: Option<&[String]>) -> Result<Page, RemoteError> {
+    async fn by_link(&mut self, path: Option<&[String]>) -> Result<Step, RemoteError> {
         let client = &self.source.client;
-        let mut links: Links = paging::decode(self.cursor)?.unwrap_or_default();
+        let mut links: Links = paging::decode(self.way.as_ref())?.unwrap_or_default();
         if let Some(link) = links.wanted(client)? {
             self.call.url = link;
         }
-        let mut listing = self.listing(self.send(None).await?)?;
-        let next = next::link(&listing.reply, &listing.envelope, path)?;
-        let next = next.map(|link| client.resolve(&listing.reply, &listing.reply.url, link)).transpose()?;
-        if next.is_none() && self.cursor.is_none() {
-            return self.last_page(listing, path.unwrap_or_default());
+        let (mut listing, signs) = self.fetch(None, false).await?;
+        let next = next::link(&listing, &signs, path)?;
+        let next = next.map(|link| client.resolve(&listing.reply, &listing.reply.url, &link)).transpose()?;
+        if links.wants_new_page() {
+            self.hear(&listing, signs);
         }
         let more = links.advance(client, &mut listing, &self.source.definition.key, next)?;
-        Ok(self.page_that_may_skip(listing, more.then_some(links)))
+        let may_skip = self.may_skip(&listing);
+        Ok(Step::new(listing, more.then_some(links), may_skip, no_next_at(path)))
     }
 
-    /// Nothing is at `path`, which must not pass for the end if it is merely misspelt.
-    fn last_page(&self, listing: Listing, path: &[String]) -> Result<Page, RemoteError> {
-        let sign = totals::sign_of_more(&listing).filter(|_| self.cursor.is_none());
-        if sign.is_some() || next::more_follows(&listing.reply, &listing.envelope) {
-            let sign = sign.map(|sign| format!(" ({sign})")).unwrap_or_default();
-            let place = if path.is_empty() { "the usual places".into() } else { format!("`{}`", path.join(".")) };
-            let cause =
-                format!("the reply says that more follows{sign}, but not at {place}; check the `path` of `paging`");
-            return Err(listing.reply.malformed(cause));
-        }
-        Ok(self.page_that_may_skip(listing, None::<()>))
-    }
-
-    async fn fetch_after(&self, param: &str) -> Result<(After, Option<String>, Listing), RemoteError> {
-        let after: After = paging::decode(self.cursor)?.unwrap_or_default();
+    fn after(&self) -> Result<(After, Option<String>), RemoteError> {
+        let after: After = paging::decode(self.way.as_ref())?.unwrap_or_default();
         let sent = after.value.as_ref().map(|value| self.source.client.scrubber.unmask(value));
-        let listing = self.listing(self.send(sent.as_deref().map(|value| (param, value))).await?)?;
-        Ok((after, sent, listing))
+        Ok((after, sent))
     }
 
     fn remember(&self, after: &mut After, listing: &Listing, value: &str) -> Result<(), RemoteError> {
@@ -194,22 +216,100 @@ impl Read<'_> {
         Ok(())
     }
 
-    async fn send(&self, param: Option<(&str, &str)>) -> Result<Reply, RemoteError> {
-        let mut call = self.call.clone();
-        if let Some((name, value)) = param {
-            urls::set_param(&mut call.url, name, value);
-        }
-        self.source.client.send(call).await
+    async fn fetch(&self, param: Option<(&str, &str)>, is_guess: bool) -> Result<(Listing, Signs), RemoteError> {
+        let listing = self.listing_or_nothing(self.send(param).await?, param, is_guess).await?;
+        let signs = self.signs(&listing)?;
+        Ok((listing, signs))
     }
 
-    fn listing(&self, reply: Reply) -> Result<Listing, RemoteError> {
+    /// A refusal says nothing of the list, so what the page before said stands.
+    fn hear(&mut self, listing: &Listing, signs: Signs) {
+        if !listing.reply.status.is_client_error() {
+            self.tally.hear(signs);
+        }
+    }
+
+    async fn send(&self, param: Option<(&str, &str)>) -> Result<Reply, RemoteError> {
+        self.source.client.send(with_param(self.call.clone(), param)).await
+    }
+
+    async fn send_for_all(&self, param: Option<(&str, &str)>) -> Result<Reply, RemoteError> {
+        self.source.client.send(with_param(first_call(self.source, &self.scope_of_all)?, param)).await
+    }
+
+    /// Takes a refusal for an empty page if the source means that. `is_guess` says that no reply has named this page.
+    async fn listing_or_nothing(
+        &self,
+        mut reply: Reply,
+        param: Option<(&str, &str)>,
+        is_guess: bool,
+    ) -> Result<Listing, RemoteError> {
+        let is_first = self.way.is_none();
+        if !is_first && nothing::may_be_past_end(&reply) && self.tally.has_all() {
+            return Ok(Listing::empty(reply));
+        }
+        if nothing::denies_page(&reply) && if is_first { self.is_incremental } else { is_guess } {
+            // A proxy may answer so to everything. The list must work, and the refusal come again after that.
+            self.listing(self.send_for_all(param.filter(|_| is_first)).await?, false)?;
+            reply = self.send(param).await?;
+            if nothing::denies_page(&reply) {
+                return Ok(Listing::empty(reply));
+            }
+        }
+        self.listing(reply, self.is_incremental || !is_first)
+    }
+
+    /// Unless it `may_be_nothing`, a reply without a list must count no rows to pass for an empty one.
+    fn listing(&self, reply: Reply, may_be_nothing: bool) -> Result<Listing, RemoteError> {
+        if reply.status == 304 && self.is_incremental {
+            return Ok(Listing::empty(reply));
+        }
         let reply = reply.success()?;
         if reply.status == 204 {
             return Ok(Listing::empty(reply));
         }
         let vouched = self.source.list.vouches_for(&reply, &self.scope)?;
-        let path: Vec<_> = self.source.definition.rows.iter().map(String::as_str).collect();
+        let path = self.path();
+        if let Some(envelope) = nothing::without_rows(&reply, &path) {
+            let signs = Signs::of(&reply, &envelope, &[&path], 0);
+            let is_empty = signs.says_none()
+                || (may_be_nothing
+                    && (nothing::is_blank(&envelope, &path) || signs.says_no_more() || self.tally.has_all()));
+            let says_so = may_be_nothing && nothing::says_so(&reply);
+            if is_empty && !says_so && !vouched {
+                meaning::require_read(&reply, &envelope, &[&path])?;
+            }
+            if is_empty || says_so {
+                return Ok(Listing { reply, rows: Vec::new(), envelope });
+            }
+        }
         Listing::of(reply, &[&path], vouched)
+    }
+
+    /// With `paging.total`, no other count is heeded.
+    fn signs(&self, listing: &Listing) -> Result<Signs, RemoteError> {
+        let Listing { reply, rows, envelope } = listing;
+        let mut signs = Signs::of(reply, envelope, &[&self.path()], rows.len());
+        let Some(written) = self.source.definition.paging.as_ref().and_then(|paging| paging.total.as_ref()) else {
+            return Ok(signs);
+        };
+        let total = template(written)?;
+        let names = if let Reads::Fields(names) = total.reads("headers") { names } else { Default::default() };
+        let headers: Value = names.iter().filter_map(|name| Some((name, reply.header(name.as_str())?))).collect();
+        let status = Value::from(reply.status.as_u16());
+        let scope = Scope::new().with("response", envelope).with("headers", &headers).with("status", &status);
+        let stated = total.value(&scope).map_err(|error| reply.malformed(format!("`paging.total`: {error}")))?;
+        let value = json::plain(&stated).parse().ok();
+        if value.is_none() && !stated.is_null() {
+            return Err(reply.malformed(format!("`paging.total` is {stated}, which is no count of rows")));
+        }
+        signs.total = value.map(|value| Count { name: "paging.total".into(), value, may_be_amount: false });
+        signs.pages = None;
+        Ok(signs)
+    }
+
+    fn path(&self) -> Vec<&str> {
+        self.source.definition.rows.iter().map(String::as_str).collect()
     }
 
     fn size(&self) -> Option<u32> {
@@ -221,10 +321,24 @@ impl Read<'_> {
     }
 
     /// A read whose rows all came in one reply has passed over none.
-    fn page_that_may_skip(&self, listing: Listing, next: Option<impl Serialize>) -> Page {
-        let may_skip = self.cursor.is_some() && !listing.rows.is_empty();
-        paging::page(listing, next, may_skip)
+    fn may_skip(&self, listing: &Listing) -> bool {
+        self.way.is_some() && !listing.rows.is_empty()
     }
+}
+
+fn with_param(mut call: Call, param: Option<(&str, &str)>) -> Call {
+    if let Some((name, value)) = param {
+        urls::set_param(&mut call.url, name, value);
+    }
+    call
+}
+
+fn no_next_at(path: Option<&[String]>) -> String {
+    let place = path.map_or_else(|| "the usual places".into(), |path| format!("`{}`", path.join(".")));
+    format!(
+        "the next page is not at {place}; check the `type` and `path` of `paging`, or, if the source gives only so \
+         many rows in this way, page by `key`"
+    )
 }
 
 fn ignored(listing: &Listing, param: &str) -> RemoteError {

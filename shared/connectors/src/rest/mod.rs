@@ -10,11 +10,11 @@ mod request;
 mod source;
 mod target;
 mod text_body;
-mod totals;
 
 use erpsync_core::connector::RemoteError;
 use reqwest::Method;
 
+pub(crate) use list::Memory;
 pub(crate) use readings::Remember;
 pub(crate) use source::RestSource;
 pub(crate) use target::RestTarget;

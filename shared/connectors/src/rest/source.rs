@@ -10,7 +10,7 @@ use erpsync_core::stamp::Position;
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
-use super::list;
+use super::list::{self, Memory};
 use super::request::Request;
 use crate::http::Client;
 use crate::json::{self, Listing};
@@ -21,7 +21,8 @@ pub(crate) struct RestSource {
     pub(super) definition: config::Source,
     pub(super) list: Request,
     get: Option<Request>,
-    partition: Value,
+    pub(super) partition: Value,
+    pub(super) memory: Memory,
     zone: TimeZone,
 }
 
@@ -31,10 +32,11 @@ impl RestSource {
         source: &config::Source,
         partition: &str,
         zone: TimeZone,
+        memory: Memory,
     ) -> Result<Self, RemoteError> {
         let list = Request::parse(source.list.as_ref().ok_or_else(|| refused("a `rest` source needs `list`"))?)?;
         let get = source.get.as_ref().map(Request::parse).transpose()?;
-        Ok(Self { client, definition: source.clone(), list, get, partition: partition.into(), zone })
+        Ok(Self { client, definition: source.clone(), list, get, partition: partition.into(), memory, zone })
     }
 
     async fn read_key(&self, get: &Request, key: &Key) -> Result<Option<Bytes>, RemoteError> {
@@ -48,7 +50,10 @@ impl RestSource {
         let vouched = get.vouches_for(&reply, &scope)?;
         let (fields, path) = (&self.definition.key, &self.definition.rows);
         let document = json::document(&reply)?;
-        let is_wanted = |row: &Value| Key::of_row(fields, row).is_ok_and(|own| own == *key);
+        let is_exact = |row: &Value| Key::of_row(fields, row).is_ok_and(|own| own == *key);
+        // A source that ignores letter case gives a renamed row for its old key too.
+        let folded = key.as_str().to_lowercase();
+        let is_wanted = |row: &Value| Key::of_row(fields, row).is_ok_and(|own| own.as_str().to_lowercase() == folded);
         let wrapped = json::at(&document, path).filter(|inner| is_wanted(inner) || !is_wanted(&document));
         let (found, path) = wrapped.map_or((&document, &[][..]), |inner| (inner, path));
         // A row may have a field called `error`.
@@ -63,7 +68,9 @@ impl RestSource {
             Value::Null => Ok(None),
             Value::Array(rows) if rows.is_empty() => Ok(None),
             Value::Array(rows) => {
-                let mut matches = (0..rows.len()).filter(|&index| is_wanted(&rows[index]));
+                let has_exact = rows.iter().any(is_exact);
+                let is_match = |row: &Value| if has_exact { is_exact(row) } else { is_wanted(row) };
+                let mut matches = (0..rows.len()).filter(|&index| is_match(&rows[index]));
                 let index = matches.next().ok_or_else(other_row)?;
                 if matches.next().is_some() {
                     return Err(reply.malformed(format!("two rows have the key `{key}`")));
@@ -89,8 +96,7 @@ impl Source for RestSource {
 
     async fn read_page(&self, since: Option<&Position>, cursor: Option<&Value>) -> Result<Page, RemoteError> {
         let since = since.map_or(Value::Null, |position| position.since(&self.zone));
-        let scope = Scope::new().with("since", &since).with("partition", &self.partition);
-        list::read_page(self, scope, cursor).await
+        list::read_page(self, &since, cursor).await
     }
 
     async fn read_keys(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>, RemoteError> {

@@ -58,7 +58,7 @@ async fn a_company_that_goes_during_a_read_by_offset_hides_no_other() {
 
 #[tokio::test]
 async fn a_bad_later_page_fails_the_whole_list() {
-    let ((erp, _), elsewhere) = (erp(5), Erp::start().unwrap());
+    let (erp, _) = erp(5);
     erp.odata(|it| it.page_cap = 2);
     for (mishap, fault, saying) in [
         (sandbox::Fault::status(403), Fault::Unclear, "403"),
@@ -66,13 +66,20 @@ async fn a_bad_later_page_fails_the_whole_list() {
         (sandbox::Fault::ShortBody, Fault::Malformed, "cut off"),
         (sandbox::Fault::error_in_200(), Fault::Malformed, "holds an error"),
         (sandbox::Fault::LoopingLink, Fault::Malformed, "loops"),
-        (sandbox::Fault::LinkToOrigin(elsewhere.url().into()), Fault::Malformed, "another origin"),
     ] {
         erp.when(|_| true).skip(1).then(mishap);
         assert_fails(names(&listed_by(&erp, "odata/v4", "")).await, fault, saying);
         erp.clear_faults();
     }
-    assert!(elsewhere.log().is_empty());
+}
+
+#[tokio::test]
+async fn links_that_name_an_inner_host_are_followed_on_the_connections_own() {
+    let ((erp, all), inner) = (erp(5), Erp::start().unwrap());
+    erp.odata(|it| it.page_cap = 2);
+    erp.when(|_| true).times(2).then(sandbox::Fault::LinkToOrigin(inner.url().into()));
+    assert_eq!(names(&listed_by(&erp, "odata/v4", "")).await.unwrap(), all);
+    assert!(inner.log().is_empty());
 }
 
 #[tokio::test]

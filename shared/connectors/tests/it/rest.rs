@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 const OFFSET: &str = "paging: {type: offset, param: at, size_param: size, size: 3}";
-const PAGE: &str = "paging: {type: page, param: at, size_param: size, size: 3}";
+const PAGE: &str = "paging: {type: page, param: at, start: 1, size_param: size, size: 3}";
 const KEY: &str = "paging: {type: key, param: at, size_param: size, size: 3}";
 
 /// Up to `size` of the rows `1..=total`, after `skipped`.
@@ -75,15 +75,15 @@ async fn rows_that_differ_in_every_reply_are_paged_by_their_keys() {
 }
 
 #[tokio::test]
-async fn a_missing_page_is_the_end_only_after_a_short_one() {
-    for (total, status) in [(5, 404), (5, 400), (6, 404)] {
+async fn a_missing_page_is_the_end_after_a_short_one_or_if_it_is_not_found() {
+    for (total, status) in [(5, 404), (5, 400), (6, 404), (6, 400)] {
         let answer = move |seen: &Seen| {
             reply(if seen.number("at") > Some(2) { status } else { 200 }, rows(total, skipped(PAGE, seen, 3), 3))
         };
         let read = Setup::rest(&Server::start(answer).await, PAGE).read().await;
         assert_eq!(
             read.map(|read| read.rows.len()).map_err(|error| error.fault),
-            if total == 5 { Ok(5) } else { Err(Fault::Refused) }
+            if (total, status) == (6, 400) { Err(Fault::Refused) } else { Ok(total) }
         );
     }
 }
@@ -276,7 +276,7 @@ async fn pages_must_add_up_to_a_steady_total() {
         assert_eq!(Setup::rest(&server, &paging(0)).read().await.unwrap().rows.len(), total);
     }
     let changing = Server::start(|seen| {
-        reply(200, json!({"rows": rows(4, seen.number("at").unwrap() * 3, 3), "total": 9 + seen.index}))
+        reply(200, json!({"rows": rows(4, seen.number("at").unwrap() * 3, 3), "total": 4 + seen.index}))
     });
     assert_eq!(Setup::rest(&changing.await, &paging(0)).read().await.unwrap().rows.len(), 4);
     let capped = Server::always(200, &json!({"rows": rows(2, 0, 2), "total": 9}).to_string()).await;

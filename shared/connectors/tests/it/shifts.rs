@@ -82,8 +82,8 @@ async fn offsets_of_one_row_hold_through_shifts_either_way() {
 
 #[tokio::test]
 async fn numbered_pages_hold_through_shifts_either_way() {
-    loses_no_untouched_row("type: page, param: page", Shift::Back, &[1, 2, 3, 25]).await;
-    loses_no_untouched_row("type: page, param: page", Shift::Forward, &[1, 2, 3, 25]).await;
+    loses_no_untouched_row("type: page, param: page, start: 1", Shift::Back, &[1, 2, 3, 25]).await;
+    loses_no_untouched_row("type: page, param: page, start: 1", Shift::Forward, &[1, 2, 3, 25]).await;
 }
 
 #[tokio::test]

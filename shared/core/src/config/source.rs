@@ -85,6 +85,9 @@ pub struct Paging {
     /// The query parameter that carries `size`.
     pub size_param: Option<String>,
     pub size: Option<u32>,
+    /// The count of all rows in a reply, in place of those that are found by their usual names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub total: Option<TemplateText>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -92,8 +95,13 @@ pub struct Paging {
 pub enum PagingStyle {
     /// `param` is the number of rows to skip.
     Offset { param: String },
-    /// `param` is the page's number, from `start`.
-    Page { param: String, start: u64 },
+    /// `param` is the page's number, from `start`. Unless that is stated, the source is tried for a page 0.
+    Page {
+        param: String,
+        start: u64,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        start_is_stated: bool,
+    },
     /// `param` is the last key of the page before; the source gives rows after it, in key order.
     Key { param: String },
     /// `param` is the value found at `path` in the reply before.

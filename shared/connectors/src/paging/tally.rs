@@ -1,0 +1,195 @@
+//! The one place that decides whether a read which has ended is whole.
+//!
+//! It holds the rows that came against all that the replies said of the list, however they were paged.
+
+use bytes::Bytes;
+use erpsync_core::connector::RemoteError;
+use serde::{Deserialize, Serialize};
+
+use super::amounts::Sums;
+use super::positions::MAX_OVERLAP;
+use super::signs::{Count, Flag, Signs, fold};
+use super::{Fingerprint, fingerprint, key_fingerprint};
+use crate::json::Listing;
+
+/// So many rows, or one in a hundred, may be edited and move behind the reader during a read of a busy source.
+const ROWS_ASTRAY: u64 = 10;
+/// A source may count before or after it selects, so even a single reply can be off by this many.
+const ROWS_RACING: u64 = 2;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Tally {
+    /// A row that came again after a shift counts twice, so a shortfall is certain.
+    rows: u64,
+    /// Up to the last one with new rows.
+    pages: u64,
+    /// Those after it.
+    empty_pages: u64,
+    last_key: Option<Fingerprint>,
+    /// The least that a reply stated, since rows come and go meanwhile.
+    total: Option<Count>,
+    highest_total: u64,
+    page_count: Option<Count>,
+    sums: Sums,
+    total_is_amount: bool,
+    /// The next four are what the furthest reply said.
+    more: Option<Flag>,
+    has_link: bool,
+    cursor: Option<String>,
+    points_nowhere: bool,
+    /// Equal for two passes over a source that stood still.
+    trail: Fingerprint,
+    earlier_trail: Option<Fingerprint>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Ending {
+    Whole,
+    /// A few rows are lacking from a source that keeps changing, so absence proves nothing.
+    Unsure,
+    /// Rows are lacking, perhaps because they were edited meanwhile. The list must be read again from its start.
+    Again,
+}
+
+/// Why a read is not whole.
+pub(crate) struct Cut {
+    sign: String,
+    /// Whether a total or a page count shows it.
+    pub(crate) by_count: bool,
+}
+
+impl Cut {
+    pub(crate) fn error(&self, last: &Listing, mend: &str) -> RemoteError {
+        last.reply.malformed(format!("what was read is only a part of the list: {}; {mend}", self.sign))
+    }
+}
+
+impl Tally {
+    /// Takes what a reply says, unless it repeats an earlier page. Call it before [`Self::count`].
+    pub(crate) fn hear(&mut self, signs: Signs) {
+        // Past the end, many sources count nothing.
+        let is_past_end = signs.rows == 0 && self.rows > 0;
+        if let Some(total) = signs.total.filter(|_| !is_past_end || self.total.is_none()) {
+            let counts_the_rest = |least: &Count| self.rows > 1 && (total.value + self.rows).abs_diff(least.value) <= 1;
+            if !self.total.as_ref().is_some_and(counts_the_rest) {
+                self.highest_total = self.highest_total.max(total.value);
+                self.total = least(self.total.take(), total);
+            }
+        }
+        if let Some(pages) = signs.pages.filter(|_| !is_past_end || self.page_count.is_none()) {
+            self.page_count = least(self.page_count.take(), pages);
+        }
+        self.empty_pages += u64::from(signs.rows == 0);
+        self.has_link = signs.link.is_some();
+        (self.more, self.cursor, self.points_nowhere) = (signs.more, signs.cursor, signs.points_nowhere);
+    }
+
+    /// Takes the rows that the read keeps of a reply. Those that overlap with the page before count once.
+    pub(crate) fn count(&mut self, listing: &Listing, key: &[String]) {
+        let Some(last) = listing.rows.last() else { return };
+        let identity = |row: &Bytes| match key {
+            [] => fingerprint(row),
+            key => key_fingerprint(listing, key, row).unwrap_or_else(|_| fingerprint(row)),
+        };
+        let mut overlap = (0..listing.rows.len()).take(MAX_OVERLAP as usize + 1).chain([listing.rows.len() - 1]);
+        let seen = self.last_key.and_then(|known| overlap.find(|index| identity(&listing.rows[*index]) == known));
+        let new = &listing.rows[seen.map_or(0, |index| index + 1)..];
+        if new.is_empty() {
+            return;
+        }
+        self.rows += new.len() as u64;
+        self.pages += 1 + std::mem::take(&mut self.empty_pages);
+        self.last_key = Some(identity(last));
+        self.trail = fingerprint(format!("{} {} {}", self.trail, self.rows, fingerprint(last)));
+        if let Some(total) = self.total.as_ref().filter(|total| total.may_be_amount && !self.total_is_amount) {
+            // A full page of like prices can add up to the count of rows by chance.
+            let may_be_chance = self.rows.is_multiple_of(10) && total.value.is_multiple_of(self.rows);
+            self.total_is_amount = self.sums.reach(new, total.value) && !may_be_chance;
+        }
+    }
+
+    fn total(&self) -> Option<&Count> {
+        self.total.as_ref().filter(|_| !self.total_is_amount)
+    }
+
+    /// Whether the furthest reply has a flag that says so.
+    pub(crate) fn flags_more(&self) -> bool {
+        self.more.as_ref().is_some_and(|flag| flag.more_follows)
+    }
+
+    /// Whether the furthest reply has a next link, and no flag.
+    pub(crate) fn links_on(&self) -> bool {
+        self.has_link && self.more.is_none()
+    }
+
+    /// Whether the source counts more than lies in the pages that were asked for, which have room for so many `rows`.
+    pub(crate) fn counts_beyond(&self, rows: u64) -> bool {
+        self.total().is_some_and(|total| total.value > rows.max(self.rows))
+            || self.page_count.as_ref().is_some_and(|count| count.value > self.pages + self.empty_pages)
+    }
+
+    /// Whether the source has said, in some way, that the rows so far are all.
+    pub(crate) fn has_all(&self) -> bool {
+        let by_flag = self.more.as_ref().map_or(self.points_nowhere, |flag| !flag.more_follows);
+        let by_pages = self.page_count.as_ref().is_some_and(|count| count.value <= self.pages);
+        !self.flags_more() && (by_flag || by_pages || self.meets_total())
+    }
+
+    /// A `count` may be the page's own, which the rows of one page always meet.
+    fn meets_total(&self) -> bool {
+        let is_of_list = |total: &&Count| self.pages > 1 || fold(&total.name).contains("total");
+        self.total().filter(is_of_list).is_some_and(|total| total.value == self.rows)
+    }
+
+    /// Judges a read whose paging has come to its end. Without `heeds_links`, a last link is known to lead nowhere.
+    pub(crate) fn close(&mut self, heeds_links: bool) -> Result<Ending, Cut> {
+        let cut = |sign: String| Err(Cut { sign, by_count: false });
+        let is_one_reply = self.pages + self.empty_pages <= 1;
+        let lacking = self.lacking();
+        let counted = lacking.as_ref().map(|(_, sign)| format!(" ({sign})")).unwrap_or_default();
+        match (&self.more, &self.cursor) {
+            (Some(Flag { name, more_follows: true }), _) => {
+                return cut(format!("`{name}` says that more follows{counted}"));
+            }
+            (None, _) if heeds_links && self.has_link => {
+                return cut(format!("the reply points to a next page{counted}"));
+            }
+            (None, Some(name)) if heeds_links && is_one_reply && !self.meets_total() => {
+                return cut(format!("`{name}` is set{counted}"));
+            }
+            _ => {}
+        }
+        let Some((lacking, sign)) = lacking else { return Ok(Ending::Whole) };
+        let moved = self.total().map_or(0, |total| self.highest_total - total.value);
+        match self.earlier_trail {
+            None if !is_one_reply || lacking <= ROWS_RACING => {
+                *self = Self { earlier_trail: Some(self.trail), ..Self::default() };
+                Ok(Ending::Again)
+            }
+            Some(earlier) if earlier != self.trail && lacking <= moved.max(ROWS_ASTRAY).max(self.rows / 100) => {
+                Ok(Ending::Unsure)
+            }
+            _ => Err(Cut { sign, by_count: true }),
+        }
+    }
+
+    /// Forgets the rows so far, for a read that starts again in another way.
+    pub(crate) fn start_over(&mut self) {
+        *self = Self { earlier_trail: self.earlier_trail, ..Self::default() };
+    }
+
+    /// How many rows the counts call for beyond those that came, and the count that does.
+    fn lacking(&self) -> Option<(u64, String)> {
+        if let Some(Count { name, value, .. }) = self.total().filter(|total| total.value > self.rows) {
+            return Some((value - self.rows, format!("`{name}` is {value}, but {} rows came", self.rows)));
+        }
+        // Some sources count one page more when the last one is full, or when there is no row.
+        let pages = self.pages + self.empty_pages.min(1);
+        let Count { name, value, .. } = self.page_count.as_ref().filter(|count| count.value > pages)?;
+        Some((u64::MAX, format!("`{name}` is {value}, but the rows end with page {}", self.pages)))
+    }
+}
+
+fn least(before: Option<Count>, now: Count) -> Option<Count> {
+    before.into_iter().chain([now]).min_by_key(|count| count.value)
+}
