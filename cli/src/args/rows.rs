@@ -17,7 +17,7 @@ pub(crate) struct RowsArgs {
     /// Only the rows whose deletes are held
     #[arg(long, conflicts_with = "version")]
     pub held: bool,
-    /// By default the one that --output's extension names, or else jsonl
+    /// By default the one that --output's extension names; jsonl without a file
     #[arg(long, ignore_case = true)]
     pub format: Option<RowFormat>,
     /// Put each row's partition first, under this name. CSV and Parquet of several partitions have `_partition`.

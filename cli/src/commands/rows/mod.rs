@@ -20,10 +20,15 @@ use crate::output::{Output, a_few, count, tell};
 
 const PARTITION_COLUMN: &str = "_partition";
 
+/// Extensions that JSON lines may have, since they promise no other format. A `.json` file gets one array.
+const OPEN_EXTENSIONS: [&str; 8] = ["ndjson", "json", "txt", "log", "out", "dat", "tmp", "bak"];
+
 pub(super) async fn rows(client: &Client, args: RowsArgs, output: &mut Output) -> Result<Exit> {
-    let format = args.format.unwrap_or_else(|| format_of(args.output.as_deref()));
+    let extension = args.output.as_deref().and_then(Path::extension).unwrap_or_default();
+    let extension = extension.to_string_lossy().to_lowercase();
+    let format = args.format.map_or_else(|| format_of(&extension), Ok)?;
     check(&args, format, output)?;
-    let as_array = output.json && args.output.is_none();
+    let as_array = (output.json && args.output.is_none()) || (args.format.is_none() && extension == "json");
     let mut destination = Destination::open(args.output.as_deref(), format, output)?;
     let download = Download::begin(client, &args).await?;
     let (partitions, mut exported) = match format {
@@ -48,9 +53,17 @@ pub(super) async fn rows(client: &Client, args: RowsArgs, output: &mut Output) -
     Ok(Exit::Done)
 }
 
-fn format_of(file: Option<&Path>) -> RowFormat {
-    let extension = file.and_then(Path::extension).and_then(|extension| extension.to_str());
-    extension.and_then(|extension| clap::ValueEnum::from_str(extension, true).ok()).unwrap_or(RowFormat::Jsonl)
+fn format_of(extension: &str) -> Result<RowFormat> {
+    // A date or a number after the last dot names no format.
+    if OPEN_EXTENSIONS.contains(&extension) || !extension.contains(char::is_alphabetic) {
+        return Ok(RowFormat::Jsonl);
+    }
+    clap::ValueEnum::from_str(extension, true).map_err(|_| {
+        Failure::wrong_call(format!(
+            "`rows` cannot write a .{extension} file; end the name in .csv (with --bom for Excel), .parquet, .json \
+             or .jsonl, or say with --format what a file of this name is to hold"
+        ))
+    })
 }
 
 fn check(args: &RowsArgs, format: RowFormat, output: &Output) -> Result<()> {
