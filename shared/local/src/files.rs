@@ -31,6 +31,55 @@ pub(crate) fn replace_private_file(path: &Path, content: &[u8]) -> io::Result<()
     sync_folder(folder)
 }
 
+/// Creates the file empty, with mode 0600, unless it is there.
+pub(crate) fn create_private_file(path: &Path) -> io::Result<()> {
+    let mut options = fs::OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    match options.write(true).create_new(true).open(path) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// Whether others than its owner have any right to it.
+pub(crate) fn is_exposed(path: &Path) -> bool {
+    private_permissions(path).is_some()
+}
+
+/// Takes away the rights of others. What is gone meanwhile, or belongs to another user, is left alone.
+pub(crate) fn make_private(path: &Path) -> io::Result<()> {
+    use io::ErrorKind::{NotFound, PermissionDenied};
+    match private_permissions(path).map_or(Ok(()), |permissions| fs::set_permissions(path, permissions)) {
+        Err(error) if matches!(error.kind(), NotFound | PermissionDenied) => Ok(()),
+        other => other,
+    }
+}
+
+/// [`make_private`] for a folder and all in it. Links within it are not followed.
+pub(crate) fn make_all_private(path: &Path) -> io::Result<()> {
+    make_private(path)?;
+    for entry in fs::read_dir(path).into_iter().flatten().flatten() {
+        if entry.file_type().is_ok_and(|kind| !kind.is_symlink()) {
+            make_all_private(&entry.path())?;
+        }
+    }
+    Ok(())
+}
+
+/// `None` if it is private already.
+#[cfg(unix)]
+fn private_permissions(path: &Path) -> Option<fs::Permissions> {
+    use std::os::unix::fs::PermissionsExt;
+    let mode = fs::metadata(path).ok()?.permissions().mode();
+    (mode & 0o077 != 0).then(|| fs::Permissions::from_mode(mode & !0o077))
+}
+
+#[cfg(not(unix))]
+fn private_permissions(_: &Path) -> Option<fs::Permissions> {
+    None
+}
+
 fn parent_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

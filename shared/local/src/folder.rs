@@ -5,10 +5,13 @@ use std::sync::Arc;
 use erpsync_core::platform::{PlatformError, Secrets};
 use erpsync_core::store::Store;
 use object_store::ObjectStore;
-use object_store::local::LocalFileSystem;
 
-use crate::files::{create_private_folder, replace_private_file};
+use crate::files::{create_private_file, create_private_folder, is_exposed, make_all_private, replace_private_file};
+use crate::objects::PrivateObjects;
 use crate::{FileSecrets, SqliteStore};
+
+/// What is erpsync's own in a data folder. The store comes last: while it is exposed, the others are looked at again.
+const OWN: [&str; 5] = ["objects", "secrets", "store.db-wal", "store.db-shm", "store.db"];
 
 /// All that erpsync keeps on one machine: `store.db`, `objects/` and `secrets/`.
 /// Several processes may open the same folder.
@@ -20,7 +23,8 @@ pub struct DataFolder {
 }
 
 impl DataFolder {
-    /// Creates the folder if it is missing, readable only by its owner and ignored by git.
+    /// Creates the folder if it is missing, readable only by its owner and ignored by git. In one that is there,
+    /// erpsync's own files become private, and the rest stays as it is.
     pub fn open(path: &Path) -> Result<Self, PlatformError> {
         Self::open_parts(path)
             .map_err(|error| PlatformError(format!("cannot open the data folder `{}`: {error}", path.display())))
@@ -31,10 +35,16 @@ impl DataFolder {
         if create_private_folder(path)? {
             replace_private_file(&path.join(".gitignore"), b"*\n")?;
         }
-        let store = SqliteStore::open(&path.join("store.db"))?;
+        let (own, store) = (OWN.map(|name| path.join(name)), path.join("store.db"));
+        if own.iter().any(|path| is_exposed(path)) {
+            own.iter().try_for_each(|path| make_all_private(path))?;
+        }
+        // SQLite gives its WAL and its index the mode of this file.
+        create_private_file(&store)?;
+        let store = SqliteStore::open(&store)?;
         let objects = path.join("objects");
         create_private_folder(&objects)?;
-        let objects = LocalFileSystem::new_with_prefix(objects)?.with_fsync(true).with_automatic_cleanup(true);
+        let objects = PrivateObjects::open(&objects)?;
         let secrets = FileSecrets::new(path.join("secrets"));
         Ok(Self { store: Arc::new(store), objects: Arc::new(objects), secrets: Arc::new(secrets) })
     }

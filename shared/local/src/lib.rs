@@ -2,6 +2,7 @@
 
 mod files;
 mod folder;
+mod objects;
 mod secrets;
 mod sqlite;
 
