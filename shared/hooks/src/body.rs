@@ -3,17 +3,11 @@
 use axum::body::{Body, HttpBody};
 use axum::http::{HeaderMap, header};
 use futures::StreamExt;
-use serde_json::Value;
 
 use crate::refusal::Refusal;
 
 /// Even in base64, this fits in what Lambda passes to a function.
 pub const MAX_BODY_BYTES: usize = 4 << 20;
-
-pub(crate) fn json(body: &[u8]) -> Result<Value, Refusal> {
-    serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body))
-        .map_err(|error| Refusal::Malformed(format!("the body is not JSON: {error}")))
-}
 
 pub(crate) async fn read(headers: &HeaderMap, body: Body) -> Result<Vec<u8>, Refusal> {
     let too_large = || Refusal::TooLarge(format!("the body is larger than {MAX_BODY_BYTES} bytes"));

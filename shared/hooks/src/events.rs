@@ -1,9 +1,10 @@
 //! The events in an authentic body.
 
 use erpsync_core::config::{EventPart, EventShape, JsonPath};
-use erpsync_core::events::{EVENT_BYTES, Event, EventOperation};
+use erpsync_core::events::{Arrivals, EVENT_BYTES, Event, EventOperation};
 use serde_json::Value;
 
+use crate::json::Json;
 use crate::operation;
 use crate::refusal::Refusal;
 
@@ -23,65 +24,101 @@ pub(crate) struct Reading<'a> {
     pub keeps_data: bool,
 }
 
+/// Why an event is not taken.
+enum Flaw {
+    Malformed(String),
+    TooLarge,
+}
+
+/// Where events have their entity, operation or partition.
+struct Part<'a> {
+    name: &'static str,
+    place: &'a EventPart,
+    /// What all events share may be stated once, beside their list.
+    shared: Option<Json<'a>>,
+}
+
+impl<'a> Part<'a> {
+    fn new(name: &'static str, place: &'a EventPart, body: Json<'a>) -> Self {
+        let shared = match place {
+            EventPart::At(path) if body.is_object() => follow(body, path),
+            _ => None,
+        };
+        Self { name, place, shared }
+    }
+
+    fn of(&self, item: Json<'a>) -> Result<Option<String>, Flaw> {
+        let found = match self.place {
+            EventPart::Fixed(text) => return Ok(Some(text.clone())),
+            EventPart::At(path) => follow(item, path).or(self.shared),
+        };
+        let other = || Flaw::Malformed(format!("has something other than text or a number as its {}", self.name));
+        let text = found.map(|found| found.text_or_number().ok_or_else(other)).transpose()?;
+        Ok(text.filter(|text| !text.is_empty()))
+    }
+}
+
 impl Reading<'_> {
-    pub(crate) fn events(&self, body: &[u8]) -> Result<Vec<Event>, Refusal> {
-        let body = crate::body::json(body)?;
+    pub(crate) fn events(&self, body: &[u8]) -> Result<Arrivals, Refusal> {
+        let body = Json::parse(body)?;
         let own = own_shape();
         let shape = self.shape.unwrap_or(&own);
-        let items = match follow(&body, &shape.list) {
-            Some(Value::Array(items)) => items,
-            Some(item) => std::slice::from_ref(item),
-            None => return Err(Refusal::Malformed(format!("the body has no events at `{}`", pointer(&shape.list)))),
-        };
-        if items.len() > MAX_EVENTS {
+        let none = || Refusal::Malformed(format!("the body has no events at `{}`", pointer(&shape.list)));
+        let list = follow(body, &shape.list).ok_or_else(none)?;
+        if list.items().nth(MAX_EVENTS).is_some() {
             return Err(Refusal::TooLarge(format!("the body has more than {MAX_EVENTS} events")));
         }
+        let parts = [("entity", &shape.entity), ("operation", &shape.operation), ("partition", &shape.partition)]
+            .map(|(name, place)| Part::new(name, place, body));
         let mut kept_bytes = 0;
-        let read = |(item, number): (&Value, usize)| {
-            let event = self.event(shape, item, &body);
-            let event = event.map_err(|cause| Refusal::Malformed(format!("event {number} {cause}")))?;
+        let read = |(item, number): (Json, usize)| {
+            let too_large = || Refusal::TooLarge(format!("event {number} is larger than {EVENT_BYTES} bytes"));
+            let event = self.event(&shape.key, &parts, item).map_err(|flaw| match flaw {
+                Flaw::Malformed(cause) => Refusal::Malformed(format!("event {number} {cause}")),
+                Flaw::TooLarge => too_large(),
+            })?;
             let bytes = serde_json::to_vec(&event).expect("events serialize to JSON").len();
             kept_bytes += bytes;
             if bytes > EVENT_BYTES {
-                return Err(Refusal::TooLarge(format!("event {number} is larger than {EVENT_BYTES} bytes")));
+                return Err(too_large());
             }
             if kept_bytes > MAX_KEPT_BYTES {
                 return Err(Refusal::TooLarge(format!("the events take more than {MAX_KEPT_BYTES} bytes")));
             }
             Ok(event)
         };
-        items.iter().zip(1..).map(read).collect()
+        list.items().zip(1..).map(read).collect()
     }
 
-    fn event(&self, shape: &EventShape, item: &Value, body: &Value) -> Result<Event, String> {
-        // What all events share may be stated once, beside their list.
-        let find = |path: &JsonPath| follow(item, path).or_else(|| follow(body, path).filter(|_| body.is_object()));
-        let text = |part: &EventPart, name: &str| match part {
-            EventPart::Fixed(text) => Ok(Some(text.clone())),
-            EventPart::At(path) => match find(path) {
-                None => Ok(None),
-                Some(Value::String(text)) => Ok(Some(text.clone()).filter(|text| !text.is_empty())),
-                Some(Value::Number(number)) => Ok(Some(number.as_str().to_owned())),
-                Some(_) => Err(format!("has something other than text or a number as its {name}")),
-            },
-        };
-        let entity = text(&shape.entity, "entity")?.ok_or_else(|| match &shape.entity {
-            EventPart::At(path) => format!("has no entity at `{}`", pointer(path)),
-            EventPart::Fixed(_) => "has no entity".into(),
+    fn event(&self, key_paths: &[JsonPath], parts: &[Part; 3], item: Json) -> Result<Event, Flaw> {
+        let [entity, operation, partition] = parts;
+        let entity = entity.of(item)?.ok_or_else(|| match entity.place {
+            EventPart::At(path) => Flaw::Malformed(format!("has no entity at `{}`", pointer(path))),
+            EventPart::Fixed(_) => Flaw::Malformed("has no entity".into()),
         })?;
-        let operation = text(&shape.operation, "operation").ok().flatten();
-        let data = if self.shape.is_some() { Some(item) } else { item.get("data") }.filter(|_| self.keeps_data);
-        if data.is_some_and(|data| depth(data) > MAX_DEPTH) {
-            return Err(format!("is nested more than {MAX_DEPTH} levels deep"));
+        let operation = operation.of(item).ok().flatten();
+        let data = if self.shape.is_some() { Some(item) } else { item.member("data") }.filter(|_| self.keeps_data);
+        let data = data.map(tree).transpose()?.unwrap_or_default();
+        if depth(&data) > MAX_DEPTH {
+            return Err(Flaw::Malformed(format!("is nested more than {MAX_DEPTH} levels deep")));
         }
         Ok(Event {
             entity,
-            key: key(&shape.key, item)?,
+            key: key(key_paths, item)?,
             operation: operation.map_or(EventOperation::Changed, |word| operation::meaning(&word)),
-            partition: text(&shape.partition, "partition")?.or_else(|| self.partition.clone()),
-            data: data.cloned().unwrap_or_default(),
+            partition: partition.of(item)?.or_else(|| self.partition.clone()),
+            data,
         })
     }
+}
+
+fn tree(part: Json) -> Result<Value, Flaw> {
+    if part.exceeds(EVENT_BYTES) {
+        return Err(Flaw::TooLarge);
+    }
+    part.tree().map_err(|error| {
+        Flaw::Malformed(format!("is nested more than {MAX_DEPTH} levels deep, or cannot be read: {error}"))
+    })
 }
 
 fn own_shape() -> EventShape {
@@ -95,12 +132,13 @@ fn own_shape() -> EventShape {
     }
 }
 
-fn key(paths: &[JsonPath], item: &Value) -> Result<Value, String> {
-    let part =
-        |path: &JsonPath| follow(item, path).cloned().ok_or_else(|| format!("has no key at `{}`", pointer(path)));
+fn key(paths: &[JsonPath], item: Json) -> Result<Value, Flaw> {
+    let part = |path: &JsonPath| {
+        tree(follow(item, path).ok_or_else(|| Flaw::Malformed(format!("has no key at `{}`", pointer(path))))?)
+    };
     let key = match paths {
         [only] => part(only)?,
-        several => several.iter().map(part).collect::<Result<Value, String>>()?,
+        several => several.iter().map(part).collect::<Result<Value, Flaw>>()?,
     };
     let is_key = match &key {
         Value::String(text) => !text.is_empty(),
@@ -112,14 +150,14 @@ fn key(paths: &[JsonPath], item: &Value) -> Result<Value, String> {
     if is_key && depth(&key) <= 1 {
         return Ok(key);
     }
-    Err("has a key that is empty, or is not text, a number, or a list or object of them".into())
+    Err(Flaw::Malformed("has a key that is empty, or is not text, a number, or a list or object of them".into()))
 }
 
 /// Null counts as absent.
-fn follow<'a>(start: &'a Value, path: &JsonPath) -> Option<&'a Value> {
-    let step = |value: &'a Value, name: &String| match value {
-        Value::Array(items) => items.get(name.parse::<usize>().ok()?),
-        _ => value.get(name),
+fn follow<'a>(start: Json<'a>, path: &JsonPath) -> Option<Json<'a>> {
+    let step = |value: Json<'a>, name: &String| match value.is_list() {
+        true => value.items().nth(name.parse().ok()?),
+        false => value.member(name),
     };
     path.iter().try_fold(start, step).filter(|value| !value.is_null())
 }

@@ -3,6 +3,7 @@
 mod body;
 mod erp;
 mod events;
+mod json;
 mod operation;
 mod receiver;
 mod refusal;

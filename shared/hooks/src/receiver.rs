@@ -93,7 +93,7 @@ impl Receiver {
             WebhookScheme::ExactOnline => (exact::events(&body, &secret)?, StatusCode::OK),
             WebhookScheme::BusinessCentral => (business_central::events(&body, &secret)?, StatusCode::OK),
         };
-        let count = events.len();
+        let count = events.count();
         if count > 0
             && let Some(job) = erpsync_core::events::receive(&self.db, connection, events, self.clock.now()).await?
             && let Err(error) = self.queue.send(&job, Duration::ZERO).await

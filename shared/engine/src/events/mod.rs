@@ -3,8 +3,9 @@
 mod sorter;
 mod tally;
 
-use erpsync_core::events::{Batch, DueBatch};
-use erpsync_core::store::{Expect, Stored, Write, limits};
+use erpsync_core::events::{Batch, DueBatch, EVENT_BYTES};
+use erpsync_core::store::{Expect, StoreError, Stored, Write, limits};
+use serde_json::value::RawValue;
 
 use self::sorter::{Sorted, Sorter};
 pub use self::tally::IgnoredEvents;
@@ -22,7 +23,7 @@ const EVENTS_PER_STEP: usize = 2000;
 pub(crate) async fn work(slice: &Slice<'_>, connection: &str) -> Result<Outcome> {
     let engine = slice.engine;
     loop {
-        let mut page = engine.db.range::<DueBatch>(&DueBatch::range(connection, BATCHES_PER_STEP)).await?;
+        let mut page = readable_at_once(engine.db.range(&DueBatch::range(connection, BATCHES_PER_STEP)).await?)?;
         match page.first().map(|first| first.record.due_at) {
             None => return Ok(Outcome::Done),
             Some(due_at) if due_at > engine.now() => return Ok(Outcome::idle_until(due_at)),
@@ -30,8 +31,8 @@ pub(crate) async fn work(slice: &Slice<'_>, connection: &str) -> Result<Outcome>
         }
         let (revision, config) = engine.active_config().await?;
         let mut sorter = Sorter::new(slice, &config, connection);
-        for stored in &page {
-            sorter.take(&stored.record.batch).await;
+        for stored in &mut page {
+            sorter.take(&mut stored.record.batch).await;
         }
         let Sorted { inboxes, postponed, ignored } = sorter.sorted;
         for ((route, partition), named) in &inboxes {
@@ -59,6 +60,20 @@ pub(crate) async fn work(slice: &Slice<'_>, connection: &str) -> Result<Outcome>
             return Ok(Outcome::Unfinished);
         }
     }
+}
+
+/// The first batch, and those that fit beside it. As a tree, JSON can take 70 times its size.
+fn readable_at_once(page: Vec<Stored<Box<RawValue>>>) -> Result<Vec<Stored<DueBatch>>, StoreError> {
+    let (mut batches, mut bytes) = (Vec::new(), 0);
+    for Stored { key, revision, record } in page {
+        bytes += record.get().len();
+        if bytes > EVENT_BYTES && !batches.is_empty() {
+            break;
+        }
+        let unreadable = |error| StoreError::Refused(format!("events in `{}` are unreadable: {error}", key.collection));
+        batches.push(Stored { record: serde_json::from_str(record.get()).map_err(unreadable)?, key, revision });
+    }
+    Ok(batches)
 }
 
 /// How many of the batches to sort together.

@@ -61,21 +61,24 @@ impl<'a> Sorter<'a> {
         Self { slice, config, connection, partitions, read_errors: BTreeMap::new(), sorted: Sorted::default() }
     }
 
-    pub(super) async fn take(&mut self, batch: &Batch) {
+    pub(super) async fn take(&mut self, batch: &mut Batch) {
+        let (ends_grace, has_lapsed) =
+            (matches!(batch, Batch::GraceEnds { .. }), matches!(batch, Batch::Lapsed { .. }));
         match batch {
             Batch::Received(events) => {
                 for event in events {
                     self.sort(event, None, 0).await;
                 }
             }
-            Batch::Postponed { route, event, failures } => self.sort(event, Some(route), *failures).await,
+            Batch::Postponed { route, event, failures } => self.sort(event, Some(route.as_str()), *failures).await,
             Batch::Unread { route, partition }
             | Batch::GraceEnds { route, partition }
             | Batch::Lapsed { route, partition } => {
-                if self.routes().any(|(name, _)| name == route) && self.partitions.contains(partition.as_str()) {
-                    let (widest, inbox) = (widest(&self.config.routes[route]), self.inbox(route, partition));
-                    inbox.wants_run |= !matches!(batch, Batch::GraceEnds { .. });
-                    if matches!(batch, Batch::Lapsed { .. }) {
+                if self.routes().any(|(name, _)| name == route.as_str()) && self.partitions.contains(partition.as_str())
+                {
+                    let (widest, inbox) = (widest(&self.config.routes[&*route]), self.inbox(route, partition));
+                    inbox.wants_run |= !ends_grace;
+                    if has_lapsed {
                         inbox.keys.insert(widest.key());
                         inbox.has_lapsed = true;
                     }
@@ -109,7 +112,7 @@ impl<'a> Sorter<'a> {
         }
     }
 
-    async fn sort(&mut self, event: &Event, only: Option<&str>, failures: u32) {
+    async fn sort(&mut self, event: &mut Event, only: Option<&str>, failures: u32) {
         let partition = match self.partition_of(event) {
             Ok(partition) => partition,
             Err(cause) => return self.ignore(|ignored| &mut ignored.unknown_partition, &cause),
@@ -117,9 +120,9 @@ impl<'a> Sorter<'a> {
         let mut collected = false;
         let routes = self.routes().filter(|(_, route)| !route.is_handed_in());
         for (name, route) in routes.filter(|(name, _)| only.is_none_or(|only| only == *name)) {
-            let config = self.config;
+            let (config, entity) = (self.config, event.entity.clone());
             let listens = |trigger: &&EventTrigger| {
-                config.topics_of(name, trigger).iter().any(|topic| topic.eq_ignore_ascii_case(&event.entity))
+                config.topics_of(name, trigger).iter().any(|topic| topic.eq_ignore_ascii_case(&entity))
             };
             for trigger in route.collecting_triggers(name).filter(listens) {
                 collected = true;
@@ -157,7 +160,7 @@ impl<'a> Sorter<'a> {
         &mut self,
         name: &'a str,
         trigger: &EventTrigger,
-        event: &Event,
+        event: &mut Event,
         partition: &'a str,
     ) -> Result<(), Unknown> {
         let route = &self.config.routes[name];
@@ -196,7 +199,7 @@ impl<'a> Sorter<'a> {
         &mut self,
         text: &str,
         (name, trigger): (&'a str, &EventTrigger),
-        event: &Event,
+        event: &mut Event,
         partition: &'a str,
         row: &mut Option<Value>,
     ) -> Result<Value, Unknown> {
@@ -211,10 +214,14 @@ impl<'a> Sorter<'a> {
             let reader = reader.ok_or_else(|| Unknown::Wrong(format!("no route reads `{}`", event.entity)))?;
             *row = Some(self.read_row(reader, partition, event).await?);
         }
-        let seen = json!({"entity": event.entity, "key": event.key, "operation": event.operation, "data": event.data});
+        let mut seen = json!({"entity": event.entity, "key": event.key, "operation": event.operation});
+        // Lent, since a copy can take tens of megabytes.
+        seen["data"] = event.data.take();
         let partition = Value::from(partition);
         let scope = Scope::new().with("event", &seen).with("partition", &partition);
-        template.value(&scope.with("row", row.as_ref().unwrap_or(&Value::Null))).map_err(wrong)
+        let value = template.value(&scope.with("row", row.as_ref().unwrap_or(&Value::Null)));
+        event.data = seen["data"].take();
+        value.map_err(wrong)
     }
 
     /// The record's present state, or null if it is gone.

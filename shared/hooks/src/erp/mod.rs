@@ -4,8 +4,10 @@ pub(crate) mod business_central;
 pub(crate) mod exact;
 pub(crate) mod sap;
 
-use erpsync_core::events::{EVENT_BYTES, Event, EventOperation};
+use erpsync_core::events::{Arrivals, EVENT_BYTES, Event, EventOperation};
 use serde_json::Value;
+
+use crate::json::Json;
 
 /// Leaves room for the rest of a stored event.
 const MOST_PART_BYTES: usize = EVENT_BYTES / 4;
@@ -27,10 +29,16 @@ fn event(entity: &str, partition: &str, key: Value, operation: EventOperation) -
 }
 
 /// One entry that cannot be read must not cost the others in its request.
-fn readable<'a>(entries: impl Iterator<Item = &'a Value>, read: impl Fn(&Value) -> Option<Event>) -> Vec<Event> {
-    let (events, unreadable): (Vec<_>, Vec<_>) = entries.map(read).partition(Option::is_some);
-    if !unreadable.is_empty() {
-        tracing::warn!(entries = unreadable.len(), "a webhook holds entries that name no entity or no company");
+fn readable<'a>(entries: impl Iterator<Item = Json<'a>>, read: impl Fn(Json) -> Option<Event>) -> Arrivals {
+    let mut all = 0;
+    let events: Arrivals = entries.inspect(|_| all += 1).filter_map(read).collect();
+    if all > events.count() {
+        tracing::warn!(entries = all - events.count(), "a webhook holds entries that name no entity or no company");
     }
-    events.into_iter().flatten().collect()
+    events
+}
+
+/// Null if it is absent, or too large to be kept.
+fn small_tree(part: Option<Json>) -> Value {
+    part.filter(|part| !part.exceeds(EVENT_BYTES)).and_then(|part| part.tree().ok()).unwrap_or_default()
 }

@@ -1,11 +1,12 @@
 //! SAP Business One: a signed token to echo, and signed arrays of CloudEvents.
 
-use erpsync_core::events::{EVENT_BYTES, Event};
+use erpsync_core::events::{Arrivals, EVENT_BYTES, Event};
 use serde_json::Value;
 
+use crate::json::Json;
+use crate::operation;
 use crate::refusal::Refusal;
 use crate::verify::Message;
-use crate::{body, operation};
 
 const SIGNATURE: &str = "x-b1-webhook-signature";
 
@@ -17,10 +18,9 @@ pub(crate) fn handshake(message: &Message, secret: &str) -> Result<String, Refus
     Ok(token)
 }
 
-pub(crate) fn events(message: &Message, secret: &str) -> Result<Vec<Event>, Refusal> {
+pub(crate) fn events(message: &Message, secret: &str) -> Result<Arrivals, Refusal> {
     verify(message, secret)?;
-    let body = body::json(message.body)?;
-    Ok(super::readable(body.as_array().map_or(std::slice::from_ref(&body), Vec::as_slice).iter(), event))
+    Ok(super::readable(Json::parse(message.body)?.items(), event))
 }
 
 fn verify(message: &Message, secret: &str) -> Result<(), Refusal> {
@@ -31,12 +31,13 @@ fn verify(message: &Message, secret: &str) -> Result<(), Refusal> {
 }
 
 /// From `/default/sap.b1/COMPANY` and `sap.b1.Orders.Updated.v1`.
-fn event(entry: &Value) -> Option<Event> {
-    let (_, company) = entry["source"].as_str()?.rsplit_once('/')?;
-    let (object_and_operation, _version) = entry["type"].as_str()?.strip_prefix("sap.b1.")?.rsplit_once('.')?;
+fn event(entry: Json) -> Option<Event> {
+    let (source, kind) = (entry.text_of("source")?, entry.text_of("type")?);
+    let (_, company) = source.rsplit_once('/')?;
+    let (object_and_operation, _version) = kind.strip_prefix("sap.b1.")?.rsplit_once('.')?;
     let (object, word) = object_and_operation.rsplit_once('.')?;
     // `data` is the key, unless the subscription asks for more fields. How `subject` joins a composite key is not known.
-    let data = &entry["data"];
+    let data = super::small_tree(entry.member("data"));
     let key = match data.as_object() {
         Some(fields) if fields.len() == 1 => fields.values().next()?.clone(),
         Some(fields) if fields.len() > 1 => fields
@@ -46,10 +47,10 @@ fn event(entry: &Value) -> Option<Event> {
             .filter(|(_, it)| it.is_number() || it.as_str().is_some_and(|text| !text.is_empty()))
             .map(|(name, it)| (name.clone(), it.clone()))
             .collect(),
-        _ => entry["subject"].clone(),
+        _ => super::small_tree(entry.member("subject")),
     };
     let event = super::event(object, company, key, operation::meaning(word))?;
     let is_small = data.to_string().len() <= EVENT_BYTES / 2
         && data.as_object().is_some_and(|it| it.values().all(|it| !it.is_object() && !it.is_array()));
-    Some(Event { data: if is_small { data.clone() } else { Value::Null }, ..event })
+    Some(Event { data: if is_small { data } else { Value::Null }, ..event })
 }
