@@ -54,7 +54,7 @@ impl Replica {
     }
 
     /// `None` if the rows have more than `bytes`.
-    pub(crate) async fn find_within(
+    pub async fn find_within(
         &self,
         layers: &[Layer],
         keys: &[Key],

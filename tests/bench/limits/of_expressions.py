@@ -7,14 +7,14 @@ from trial import Json, Refused, Trial, compact, expect, limit, service
 PUSHED = {"push": True, "key": "id"}
 
 
-def deliver(trial: Trial, mapping: Json, row: Json, others: list[Json] | None = None, **requests: str) -> Json:
-    """Gives the payload that the target got. `others` are the rows of the route `others`."""
+def deliver(trial: Trial, mapping: Json, row: Json, others: list[list[Json]] | None = None, **requests: str) -> Json:
+    """Gives the payload that the target got. `others` are the rows of the route `others`, push by push."""
     with service() as (url, received):
         target = {"connection": "shop", "upsert": "PUT /items/${id}", **requests}
         routes = {"others": {"source": PUSHED}, "items": {"source": PUSHED, "map": mapping, "target": target}}
         trial.activate({"connections": {"shop": {"type": "rest", "url": url}}, "routes": routes})
-        if others:
-            trial.call("push", "others", given=compact(others))
+        for part in others or []:
+            trial.call("push", "others", given=compact(part))
             trial.call("run", "others")
         trial.call("push", "items", given=compact({"id": 1, **row}))
         try:
@@ -53,13 +53,21 @@ def built(trial: Trial, size: int) -> None:
 def lookups(trial: Trial, size: int) -> None:
     mapping = {"a": {"$each": "${keys}", "$map": "${lookup('others', item).id}"}}
     keys = list(range(size))
-    expect(deliver(trial, mapping, {"keys": keys}, [{"id": key} for key in keys]), {"a": keys})
+    expect(deliver(trial, mapping, {"keys": keys}, [[{"id": key} for key in keys]]), {"a": keys})
+
+
+@limit("Rows of 200 kB looked up", 300, "64 MiB", above=6000, mib=512)
+def large_lookups(trial: Trial, size: int) -> None:
+    mapping = {"a": {"$each": "${keys}", "$map": "${lookup('others', item).id}"}}
+    keys, text = list(range(size)), "x" * 200_000
+    others = [[{"id": key, "text": text} for key in keys[start : start + 300]] for start in range(0, size, 300)]
+    expect(deliver(trial, mapping, {"keys": keys}, others), {"a": keys})
 
 
 @limit("Look-ups in a chain", 32, "32")
 def chain(trial: Trial, size: int) -> None:
     mapping = {"a": "${" + "lookup('others', " * size + "0" + ").next" * size + "}"}
-    expect(deliver(trial, mapping, {}, [{"id": key, "next": key + 1} for key in range(size)]), {"a": size})
+    expect(deliver(trial, mapping, {}, [[{"id": key, "next": key + 1} for key in range(size)]]), {"a": size})
 
 
 @limit("Date format, bytes", 256, "256")

@@ -4,6 +4,9 @@ import json
 
 from trial import MIB, SECRET, Json, Trial, compact, expect, limit, nested, padded, service
 
+# Half of what the webhook function has on AWS.
+WEBHOOK_MIB = 128
+
 
 def announce(trial: Trial, body: str, count: int, **webhook: Json) -> None:
     with service("[]") as (url, _):
@@ -15,10 +18,26 @@ def announce(trial: Trial, body: str, count: int, **webhook: Json) -> None:
         expect(trial.post("/hooks/erp", body), {"events": count})
 
 
-@limit("Webhook body, bytes", 4 * MIB, "4194304 bytes")
+@limit("Webhook body, bytes", 4 * MIB, "4194304 bytes", mib=WEBHOOK_MIB)
 def webhook_body(trial: Trial, size: int) -> None:
     # Small values make the largest tree.
     announce(trial, padded('{"entity":"items","key":1,"more":[' + "0," * (size // 2 - 50) + '"', size, '"]}'), 1)
+
+
+@limit("Webhook of small objects that are not kept, objects", 510_000, "4194304 bytes", 530_000, WEBHOOK_MIB)
+def unread_objects(trial: Trial, size: int) -> None:
+    announce(trial, compact({"entity": "items", "key": 1, "more": [{"a": 1}] * size}), 1)
+
+
+@limit("Webhook of small objects that are kept, objects in an event", 46_000, "380000 bytes", 510_000, WEBHOOK_MIB)
+def kept_objects(trial: Trial, size: int) -> None:
+    count = 510_000 // size
+    announce(trial, compact([{"entity": "items", "key": 1, "data": [{"a": 1}] * size}] * count), count)
+
+
+@limit("Webhook of small objects that are events", 50_000, "50000 events", 510_000, WEBHOOK_MIB)
+def small_events(trial: Trial, size: int) -> None:
+    announce(trial, compact([{"a": 1}] * size), size, events={"entity": "items", "key": "/a"})
 
 
 @limit("Webhook, events", 50_000, "50000 events")

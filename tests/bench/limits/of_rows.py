@@ -28,6 +28,22 @@ def row_size(trial: Trial, size: int) -> None:
     read_back(trial, padded('{"id":1,"text":"', size, '"}'))
 
 
+@limit("130 rows that are delivered, bytes of each", 10_000_000, "16 MiB", above=16 * MIB + 1, mib=512)
+def large_deliveries(trial: Trial, size: int) -> None:
+    def row_after(path: str) -> str:
+        number = int(path.partition("offset=")[2] or 0)
+        return "[" + padded(f'{{"id":{number},"text":"', size, '"}') + "]" if number < 130 else "[]"
+
+    with service(row_after, keep=len) as (url, received):
+        paging = {"type": "offset", "param": "offset"}
+        source = {"connection": "erp", "key": "id", "list": "GET /items", "paging": paging}
+        route = {"source": source, "target": {"connection": "erp", "upsert": "PUT /items/${id}"}}
+        trial.activate({"connections": {"erp": {"type": "rest", "url": url}}, "routes": {"items": route}})
+        trial.call("run", "items", "--no-deliver")
+        trial.call("queue", "sync")
+    expect(received, [size] * 130)
+
+
 @limit("Row, levels", 100, "100 levels")
 def row_depth(trial: Trial, size: int) -> None:
     read_back(trial, compact({"id": 1, "deep": nested(size - 1)}))

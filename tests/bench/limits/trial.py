@@ -111,13 +111,21 @@ class Trial:
 
 
 @contextmanager
-def service(reply: str = "{}", encode: Callable[[bytes], bytes] | None = None) -> Iterator[tuple[str, list[Json]]]:
-    """Answers every request with `reply`, compressed by `encode`. Gives its address, and the bodies that it gets."""
+def service(
+    reply: str | Callable[[str], str] = "{}",
+    encode: Callable[[bytes], bytes] | None = None,
+    keep: Callable[[bytes], Json] = json.loads,
+) -> Iterator[tuple[str, list[Json]]]:
+    """Answers with `reply`, which may depend on the path, compressed by `encode`.
+
+    Gives its address, and what `keep` makes of the bodies that it gets.
+    """
     received: list[Json] = []
-    body = encode(reply.encode()) if encode else reply.encode()
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
+            body = (reply if isinstance(reply, str) else reply(self.path)).encode()
+            body = encode(body) if encode else body
             self.send_response(200)
             self.send_header("content-length", str(len(body)))
             if encode:
@@ -128,7 +136,7 @@ def service(reply: str = "{}", encode: Callable[[bytes], bytes] | None = None) -
                 self.wfile.write(body)
 
         def do_PUT(self) -> None:
-            received.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+            received.append(keep(self.rfile.read(int(self.headers["content-length"]))))
             self.send_response(204)
             self.end_headers()
 
@@ -155,14 +163,16 @@ class Limit:
     # What the refusal must say.
     saying: str
     attempt: Attempt
+    # The most memory that either side may take.
+    mib: int
 
 
 LIMITS: list[Limit] = []
 
 
-def limit(name: str, most: int, saying: str, above: int = 0) -> Callable[[Attempt], Attempt]:
+def limit(name: str, most: int, saying: str, above: int = 0, mib: int = MEMORY_CAP // MIB) -> Callable[[Attempt], Attempt]:
     def register(attempt: Attempt) -> Attempt:
-        LIMITS.append(Limit(name, most, above or most + 1, saying, attempt))
+        LIMITS.append(Limit(name, most, above or most + 1, saying, attempt, mib))
         return attempt
 
     return register

@@ -27,6 +27,8 @@ def attempt(program: str, limit: Limit, size: int) -> tuple[str, str | None]:
                 wrong = "it is refused slowly"
         except (Broken, OSError) as error:
             wrong = str(error)
+    if trial.peak_mib > limit.mib:
+        wrong = f"it takes more than {limit.mib} MiB"
     figures = f"{size:,} | {trial.peak_mib:.0f} | {trial.seconds:.1f}"
     return figures, wrong and f"{limit.name}, at {size:,}: {wrong}"
 

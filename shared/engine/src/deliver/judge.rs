@@ -15,7 +15,7 @@ use super::dependents::Need;
 use super::destination::Destination;
 use super::entry::EntryStatus;
 use super::payload::{Mapper, Payload};
-use super::related::{Facts, Lack, Questions};
+use super::related::{Facts, Lack, MOST_LOOKED_UP_BYTES, Questions};
 use crate::error::{Error, Result};
 use crate::jobs::Slice;
 use crate::partition::Place;
@@ -69,6 +69,23 @@ impl<'a> Judge<'a> {
 
     /// `None` stands for a row that is gone.
     pub(crate) async fn all(&self, rows: &[Option<Row>]) -> Result<Vec<Judged>> {
+        let (mut judged, mut at_once) = (Vec::new(), rows.len());
+        while judged.len() < rows.len() {
+            let part = &rows[judged.len()..rows.len().min(judged.len() + at_once)];
+            match self.together(part).await? {
+                Some(part) => judged.extend(part),
+                None if part.len() > 1 => at_once = part.len() / 2,
+                None => judged.push(Judged::unfit(format!(
+                    "the rows that it looks up have more than {} MiB; have their route read fewer `fields`",
+                    MOST_LOOKED_UP_BYTES >> 20
+                ))),
+            }
+        }
+        Ok(judged)
+    }
+
+    /// `None` if what these rows look up is too large to be held at once.
+    async fn together(&self, rows: &[Option<Row>]) -> Result<Option<Vec<Judged>>> {
         let mut facts = Facts::default();
         let mut judged: Vec<Judged> = rows.iter().map(|row| self.one(row.as_ref(), &facts)).collect();
         for round in 0.. {
@@ -81,10 +98,12 @@ impl<'a> Judge<'a> {
             }
             let unknown =
                 open.iter().flat_map(|&at| &judged[at].needs).filter(|need| !facts.has(need)).cloned().collect();
-            facts.fetch(self.engine, self.config, unknown).await?;
+            if !facts.fetch(self.engine, self.config, unknown).await? {
+                return Ok(None);
+            }
             open.into_iter().for_each(|at| judged[at] = self.one(rows[at].as_ref(), &facts));
         }
-        Ok(judged)
+        Ok(Some(judged))
     }
 
     /// Judges on facts that were read after the rows were stored as their dependents, so no change is missed.
