@@ -7,13 +7,19 @@ Parameters:
     Type: String
     Default: x86_64
     AllowedValues: [x86_64, arm64]
-    Description: Give the same value to sam build and sam deploy.
+    Description: Set it in samconfig.toml, which both sam build and sam deploy read.
   WorkerConcurrency:
     Type: Number
     Default: 5
     MinValue: 2
     MaxValue: 1000
     Description: The most workers at once. On an account whose quota is 10, the default leaves room for webhooks.
+  WorkerMemory:
+    Type: Number
+    Default: 1024
+    MinValue: 512
+    MaxValue: 10240
+    Description: In MB, for each worker. Some new accounts allow no more than 512.
   LogRetentionDays:
     Type: Number
     Default: 30
@@ -32,7 +38,7 @@ Parameters:
   SubnetIds:
     Type: String
     Default: ""
-    Description: Optional. Private subnets behind a NAT gateway, joined by commas, for a fixed outbound address.
+    Description: Optional. Private subnets, joined by commas. They need a NAT gateway, or the functions reach no other service.
   SecurityGroupIds:
     Type: String
     Default: ""
@@ -69,7 +75,7 @@ Globals:
 Resources:
   Table:
     Type: AWS::DynamoDB::Table
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       BillingMode: PAY_PER_REQUEST
@@ -83,7 +89,7 @@ Resources:
 
   Bucket:
     Type: AWS::S3::Bucket
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       BucketEncryption:
@@ -222,17 +228,18 @@ Resources:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys: [config]
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:PutItem]
+                Action: dynamodb:GetItem
                 Resource: !GetAtt Table.Arn
                 Condition:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys: ["events#*", consents, "upkeep#*"]
+              # One statement, since IAM may test all keys of a transaction against the same list.
               - Effect: Allow
                 Action: [dynamodb:PutItem, dynamodb:DeleteItem]
                 Resource: !GetAtt Table.Arn
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: [alarms]
+                    dynamodb:LeadingKeys: ["events#*", consents, "upkeep#*", alarms]
               - Effect: Allow
                 Action: sqs:SendMessage
                 Resource: !GetAtt Queue.Arn
@@ -253,7 +260,7 @@ Resources:
       CodeUri: functions
       Role: !GetAtt WorkerRole.Arn
       LoggingConfig: {LogGroup: !Ref WorkerLogs}
-      MemorySize: 1024
+      MemorySize: !Ref WorkerMemory
       Timeout: 360
       # A long run is a chain of messages, which Lambda would cut at 16. The engine stops one that makes no progress.
       RecursiveLoop: Allow
@@ -506,6 +513,22 @@ Resources:
       EvaluationPeriods: 2
       ComparisonOperator: GreaterThanOrEqualToThreshold
       Threshold: 3
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmEmail, [!Ref AlarmTopic], !Ref AWS::NoValue]
+
+  # A 503 is an answer, so Lambda's `Errors` does not count it.
+  FailingWebhookAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: erpsync could not take a webhook. See the webhook function's log.
+      Namespace: AWS/Lambda
+      MetricName: Url5xxCount
+      Dimensions: [{Name: FunctionName, Value: !Ref Webhook}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmEmail, [!Ref AlarmTopic], !Ref AWS::NoValue]
 

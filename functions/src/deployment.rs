@@ -68,7 +68,7 @@ impl Deployment {
     }
 
     fn secrets(&self) -> Result<Arc<dyn Secrets>, PlatformError> {
-        Ok(Arc::new(self.account.secrets(self.variables.required("ERPSYNC_SECRETS_PATH")?)))
+        Ok(Arc::new(self.account.secrets(self.variables.required("ERPSYNC_SECRETS_PATH")?, Arc::new(SystemClock))))
     }
 }
 

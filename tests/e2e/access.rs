@@ -146,3 +146,14 @@ fn a_target_that_refuses_the_credentials_costs_no_attempts() {
     scene.set_secret("KEY", SECRET);
     scene.catch_up();
 }
+
+#[test]
+fn connections_are_checked_side_by_side() {
+    let scene = Scene::new(ODATA);
+    let silences = [scene.erp.when(|_| true).then(Fault::Hang), scene.shop.when(|_| true).then(Fault::Hang)];
+    scene.write("erpsync.yaml", scene.config(Setup { erp: "timeout: 1h", shop: "timeout: 1h", ..ODATA }));
+    let check = scene.spawn(&["check", "--connect", "--json"]);
+    silences.iter().for_each(|silence| silence.arrived_blocking());
+    silences.iter().for_each(|silence| silence.release());
+    assert_eq!(check.wait().exits(0).json()["connections"].as_array().map(Vec::len), Some(2));
+}

@@ -1,10 +1,11 @@
 //! The queue, the bus and the secrets, through the real SDK.
 
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use erpsync_aws::{Account, decode_message};
 use erpsync_core::job::JobId;
-use erpsync_core::platform::{JobQueue, Notice, NoticeKind, Notices, Secrets};
+use erpsync_core::platform::{Clock, JobQueue, Notice, NoticeKind, Notices, Secrets, SystemClock};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -78,10 +79,26 @@ async fn an_event_that_is_too_large_loses_its_long_fields() {
     assert_eq!(details(&aws), [json!({"id": "1", "error": null, "truncated": true})]);
 }
 
+/// It moves while the process sees no time pass, as the wall clock does while Lambda has frozen it.
+struct WallClock(Mutex<Timestamp>);
+
+impl WallClock {
+    fn advance(&self, seconds: u64) {
+        *self.0.lock().unwrap() += Duration::from_secs(seconds);
+    }
+}
+
+impl Clock for WallClock {
+    fn now(&self) -> Timestamp {
+        *self.0.lock().unwrap()
+    }
+}
+
 #[tokio::test]
 async fn secrets_are_encrypted_and_an_absence_is_forgotten_sooner_than_a_value() {
     let (aws, account) = start().await;
-    let (reader, writer) = (account.secrets("/erpsync/test/"), account.secrets("/erpsync/test"));
+    let clock = Arc::new(WallClock(Mutex::new(Timestamp::UNIX_EPOCH)));
+    let [reader, writer] = ["/erpsync/test/", "/erpsync/test"].map(|path| account.secrets(path, clock.clone()));
     writer.set("KNOWN", "first").await.unwrap();
     let put = json!({"Name": "/erpsync/test/KNOWN", "Value": "first", "Type": "SecureString", "Overwrite": true});
     assert_eq!(aws.requests("PutParameter"), [put]);
@@ -91,14 +108,12 @@ async fn secrets_are_encrypted_and_an_absence_is_forgotten_sooner_than_a_value()
     assert_eq!(reader.get("LATE").await.unwrap(), None);
     writer.set("LATE", "late").await.unwrap();
     writer.set("KNOWN", "second").await.unwrap();
-    let appeared = async {
-        while reader.get("LATE").await.unwrap().is_none() {
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
-    };
-    tokio::time::timeout(Duration::from_secs(30), appeared).await.unwrap();
+    clock.advance(2);
+    assert_eq!(reader.get("LATE").await.unwrap().unwrap(), "late");
     assert_eq!(reader.get("KNOWN").await.unwrap().unwrap(), "first");
     assert_eq!(aws.requests("GetParameter").len(), 3);
+    clock.advance(10);
+    assert_eq!(reader.get("KNOWN").await.unwrap().unwrap(), "second");
 
     reader.set("KNOWN", "third").await.unwrap();
     assert_eq!(reader.get("KNOWN").await.unwrap().unwrap(), "third");
@@ -115,7 +130,7 @@ async fn a_refused_secret_is_not_quoted() {
         ("KEY=hunter2", "value".to_owned(), "letters, digits"),
         ("../hunter2", "value".to_owned(), "letters, digits"),
     ] {
-        let error = account.secrets("/erpsync/test/").set(name, &value).await.unwrap_err().0;
+        let error = account.secrets("/erpsync/test/", Arc::new(SystemClock)).set(name, &value).await.unwrap_err().0;
         assert!(error.contains(expected) && !error.contains("hunter2"), "{error}");
     }
 }

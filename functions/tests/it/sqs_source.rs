@@ -25,7 +25,8 @@ fn config(aws: &Aws, path: &str) -> Config {
 }
 
 fn connectors(aws: &Aws, variables: Variables) -> impl Connectors {
-    let secrets = erpsync_aws::Account::new(&aws.variables("Test")).unwrap().secrets("/erpsync/test/");
+    let secrets =
+        erpsync_aws::Account::new(&aws.variables("Test")).unwrap().secrets("/erpsync/test/", Arc::new(SystemClock));
     let http = HttpConnectors::new(Arc::new(secrets), Arc::new(SystemClock), Db::new(aws.table.clone(), 1));
     let sqs = SqsConnector::new(variables, Arc::new(SystemClock))
         .sparing_job_queue(&format!("{}/123456789012/jobs", aws.url));

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::template::{FUNCTIONS, TEMPLATE, properties, resolve, text};
+use crate::support::template::{FUNCTIONS, TEMPLATE, one_or_many, properties, resolve, text};
 
 fn number(node: &Value) -> u64 {
     text(node).parse().unwrap()
@@ -28,7 +28,42 @@ fn a_quota_of_ten_deploys_and_leaves_half_for_the_other_functions() {
     assert!((2..=5).contains(&default));
     assert_eq!(number(&choice[1]), default);
     assert_eq!(number(&TEMPLATE["Conditions"][text(&choice[0])]["!Equals"][1]), default);
-    assert!(FUNCTIONS.iter().all(|function| number(&properties(function)["MemorySize"]) <= 3008));
+}
+
+#[test]
+fn an_account_that_allows_512_mb_can_deploy() {
+    for function in FUNCTIONS {
+        let size = &properties(function)["MemorySize"];
+        let parameter = &TEMPLATE["Parameters"][resolve(size)];
+        assert!(number(parameter.get("MinValue").unwrap_or(size)) <= 512, "{function}");
+        assert!(number(parameter.get("Default").unwrap_or(size)) <= 3008, "{function}");
+    }
+}
+
+#[test]
+fn the_build_and_the_stack_have_one_architecture_on_any_machine() {
+    let default = text(&TEMPLATE["Parameters"]["Architecture"]["Default"]);
+    let for_both = format!("[default.global.parameters]\nparameter_overrides = [\"Architecture={default}\"]");
+    assert!(include_str!("../../../samconfig.toml").contains(&for_both));
+    assert!(include_str!("../../Cargo.toml").contains(&format!("[package.metadata.lambda.build]\n{default} = true")));
+}
+
+#[test]
+fn one_statement_allows_all_writes_of_a_transaction() {
+    for function in FUNCTIONS {
+        let statements = &properties(&format!("{function}Role"))["Policies"][0]["PolicyDocument"]["Statement"];
+        let writes = |statement: &&Value| {
+            one_or_many(&statement["Action"]).iter().any(|it| *it == "dynamodb:PutItem" || *it == "dynamodb:DeleteItem")
+        };
+        assert_eq!(one_or_many(statements).into_iter().filter(writes).count(), 1, "{function}");
+    }
+}
+
+#[test]
+fn a_webhook_that_is_answered_with_503_raises_an_alarm() {
+    let alarm = properties("FailingWebhookAlarm");
+    assert_eq!([&alarm["MetricName"], &alarm["Threshold"]], ["Url5xxCount", "1"]);
+    assert_eq!(resolve(&alarm["Dimensions"][0]["Value"]), "Webhook");
 }
 
 #[test]
@@ -52,9 +87,9 @@ fn failed_messages_come_back_soon_and_end_among_the_dead_letters() {
 }
 
 #[test]
-fn data_is_private_and_outlives_the_stack() {
+fn data_is_private_and_outlives_any_stack_that_was_created() {
     for resource in ["Table", "Bucket"].map(|id| &TEMPLATE["Resources"][id]) {
-        assert_eq!([&resource["DeletionPolicy"], &resource["UpdateReplacePolicy"]], ["Retain"; 2]);
+        assert_eq!([&resource["DeletionPolicy"], &resource["UpdateReplacePolicy"]], ["RetainExceptOnCreate", "Retain"]);
     }
     let (table, bucket) = (properties("Table"), properties("Bucket"));
     assert_eq!(table["PointInTimeRecoverySpecification"]["PointInTimeRecoveryEnabled"], "true");

@@ -8,7 +8,7 @@ use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_sdk_sqs::config::{Credentials, SharedCredentialsProvider};
-use erpsync_core::platform::PlatformError;
+use erpsync_core::platform::{Clock, PlatformError};
 use object_store::aws::AmazonS3Builder;
 use object_store::{ClientOptions, ObjectStore};
 
@@ -88,8 +88,8 @@ impl Account {
         EventBus::new(aws_sdk_eventbridge::Client::new(&self.sdk), name)
     }
 
-    pub fn secrets(&self, path: &str) -> ParameterSecrets {
-        ParameterSecrets::new(aws_sdk_ssm::Client::new(&self.sdk), path)
+    pub fn secrets(&self, path: &str, clock: Arc<dyn Clock>) -> ParameterSecrets {
+        ParameterSecrets::new(aws_sdk_ssm::Client::new(&self.sdk), path, clock)
     }
 
     pub fn objects(&self, bucket: &str) -> Result<Arc<dyn ObjectStore>, PlatformError> {

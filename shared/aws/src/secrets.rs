@@ -1,14 +1,16 @@
 //! Secrets in Parameter Store.
 
 use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_sdk_ssm::Client;
 use aws_sdk_ssm::types::ParameterType;
-use erpsync_core::platform::{PlatformError, Secrets};
+use erpsync_core::platform::{Clock, PlatformError, Secrets};
+use jiff::Timestamp;
 use tokio::sync::Mutex;
-use tokio::time::Instant;
 
 use crate::error::{describe, describe_without_message};
 
@@ -25,18 +27,20 @@ const KEEP_ABSENCE: Duration = Duration::from_secs(1);
 pub struct ParameterSecrets {
     client: Client,
     path: String,
+    /// The monotonic clock may stand still while Lambda has frozen the process.
+    clock: Arc<dyn Clock>,
     /// Locked during a call, so that those who want one secret at the same time cause one read.
     cache: Mutex<HashMap<String, Cached>>,
 }
 
 struct Cached {
     value: Option<String>,
-    until: Instant,
+    valid: Range<Timestamp>,
 }
 
 impl ParameterSecrets {
-    pub(crate) fn new(client: Client, path: &str) -> Self {
-        Self { client, path: path.trim_end_matches('/').to_owned(), cache: Mutex::default() }
+    pub(crate) fn new(client: Client, path: &str, clock: Arc<dyn Clock>) -> Self {
+        Self { client, path: path.trim_end_matches('/').to_owned(), clock, cache: Mutex::default() }
     }
 
     fn parameter(&self, name: &str) -> Result<String, PlatformError> {
@@ -54,7 +58,7 @@ impl Secrets for ParameterSecrets {
     async fn get(&self, name: &str) -> Result<Option<String>, PlatformError> {
         let parameter = self.parameter(name)?;
         let mut cache = self.cache.lock().await;
-        if let Some(cached) = cache.get(name).filter(|cached| Instant::now() < cached.until) {
+        if let Some(cached) = cache.get(name).filter(|cached| cached.valid.contains(&self.clock.now())) {
             return Ok(cached.value.clone());
         }
         let value = match self.client.get_parameter().name(&parameter).with_decryption(true).send().await {
@@ -62,8 +66,9 @@ impl Secrets for ParameterSecrets {
             Err(error) if error.as_service_error().is_some_and(|error| error.is_parameter_not_found()) => None,
             Err(error) => return Err(PlatformError(format!("cannot read `{parameter}`: {}", describe(&error)))),
         };
-        let until = Instant::now() + if value.is_some() { KEEP_VALUE } else { KEEP_ABSENCE };
-        cache.insert(name.to_owned(), Cached { value: value.clone(), until });
+        let now = self.clock.now();
+        let valid = now..now + if value.is_some() { KEEP_VALUE } else { KEEP_ABSENCE };
+        cache.insert(name.to_owned(), Cached { value: value.clone(), valid });
         Ok(value)
     }
 

@@ -16,7 +16,7 @@ GB = 1 << 30
 
 # As in template.yaml.
 MEMORY_GB = {"scheduler": 0.25, "webhook": 0.25, "worker": 1.0}
-ALARMS = 5
+ALARMS = 6
 # With MaximumConcurrency set, Lambda keeps five pollers, and each asks every 20 seconds.
 IDLE_RECEIVES = 5 * HOURS * 3600 / 20
 # Lambda's own three lines, the usage line, and an invocation's share of the others.

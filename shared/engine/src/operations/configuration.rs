@@ -1,15 +1,20 @@
 //! Checking, applying and activating a configuration, and setting secrets.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use erpsync_config::{Checked, Problem};
 use erpsync_core::config::{Config, ConnectionKind, NO_CONNECTION, Webhook, WebhookSecret};
+use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 
 use crate::Engine;
 use crate::error::{Error, Result};
 
 const COMPANY_DATABASES_TRIED: usize = 10;
+
+/// For all connections together. On AWS, the function that tries them ends after 120 seconds.
+const CHECK_TIME: Duration = Duration::from_secs(90);
 
 /// What a standard parameter of Parameter Store holds.
 const SECRET_BYTES: usize = 4096;
@@ -70,43 +75,48 @@ impl CheckReport {
 }
 
 impl Engine {
-    /// Checks a configuration, and tries the first partition of each of its connections.
+    /// Checks a configuration, and tries the first partition of each of its connections, side by side.
     pub async fn check_and_connect(&self, file: &ConfigFile) -> Result<CheckReport> {
         let Checked { config, warnings } = file.check()?;
         let mut report = CheckReport::new(&config, warnings);
-        for check in &mut report.connections {
-            let mut connection = config.connections[&check.connection].clone();
-            if connection.listing.is_some() {
-                match self.listed_partitions(&config, &check.connection).await {
-                    Ok(listed) => connection.adopt_partitions(&listed),
-                    Err(error) => check.error = Some(error),
-                }
-            }
-            let Some(mut partition) = connection.partitions.first() else {
-                self.connectors.rest().await;
-                continue;
-            };
-            let has_rights_by_company =
-                matches!(connection.kind, ConnectionKind::SapB1 | ConnectionKind::BusinessCentral);
-            let tried = if has_rights_by_company { COMPANY_DATABASES_TRIED } else { 1 };
-            for other in connection.partitions.iter().take(tried) {
-                if let Err(error) = self.connectors.probe(&config, &check.connection, other).await {
-                    (partition, check.error) = (other, Some(error.message));
-                    break;
-                }
-            }
-            self.connectors.rest().await;
-            if let Some(Webhook { secret: WebhookSecret::Named(name), .. }) =
-                &config.connections[&check.connection].webhook
-                && self.secrets.get(name).await?.is_none()
-            {
-                check.error.get_or_insert(format!(
-                    "the webhook's secret `{name}` is not set: run `erpsync secret set {name}`"
-                ));
-            }
-            check.tried = Some(partition.clone());
+        let checks = report.connections.iter_mut().map(|check| self.check_in_time(&config, check));
+        let outcomes = join_all(checks).await;
+        self.connectors.rest().await;
+        outcomes.into_iter().collect::<Result<()>>().map(|()| report)
+    }
+
+    async fn check_in_time(&self, config: &Config, check: &mut ConnectionCheck) -> Result<()> {
+        if tokio::time::timeout(CHECK_TIME, self.try_connection(config, check)).await.is_err() {
+            let seconds = CHECK_TIME.as_secs();
+            check.error = Some(format!("no answer came within {seconds} seconds; check its `url`, and the network"));
         }
-        Ok(report)
+        if let Some(Webhook { secret: WebhookSecret::Named(name), .. }) = &config.connections[&check.connection].webhook
+            && self.secrets.get(name).await?.is_none()
+        {
+            let unset = format!("the webhook's secret `{name}` is not set: run `erpsync secret set {name}`");
+            check.error.get_or_insert(unset);
+        }
+        Ok(())
+    }
+
+    async fn try_connection(&self, config: &Config, check: &mut ConnectionCheck) {
+        let mut connection = config.connections[&check.connection].clone();
+        if connection.listing.is_some() {
+            match self.listed_partitions(config, &check.connection).await {
+                Ok(listed) => connection.adopt_partitions(&listed),
+                Err(error) => check.error = Some(error),
+            }
+        }
+        let has_rights_by_company = matches!(connection.kind, ConnectionKind::SapB1 | ConnectionKind::BusinessCentral);
+        let tried = if has_rights_by_company { COMPANY_DATABASES_TRIED } else { 1 };
+        for partition in connection.partitions.iter().take(tried) {
+            check.tried = Some(partition.clone());
+            if let Err(error) = self.connectors.probe(config, &check.connection, partition).await {
+                check.error = Some(error.message);
+                return;
+            }
+        }
+        check.tried = connection.partitions.first().cloned();
     }
 
     pub async fn apply(&self, file: &ConfigFile, activate: bool) -> Result<Applied> {
