@@ -9,6 +9,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod credentials;
 mod expr;
 mod file;
 mod schedule;
@@ -17,6 +18,7 @@ mod suggest;
 pub mod systems;
 mod unknown_fields;
 
+pub use credentials::{concealed, concealed_address, is_credential, written_in_connection, written_in_route};
 pub use expr::{ExprError, Mapping, Reads, Related, RowField, Scope, Template};
 pub use file::{
     Checked, Difference, MAX_FILE_BYTES, Problem, SCHEMA, check, differences, is_sensitive, partition_name_fault,

@@ -1,1 +1,5 @@
 //! Secrets and stored data stay private.
+
+mod credentials;
+mod files;
+mod sizes;

@@ -1,1 +1,4 @@
 //! A typing error sends nothing.
+
+mod expressions;
+mod file_names;

@@ -11,6 +11,7 @@ mod operators;
 mod parser;
 mod related;
 mod scope;
+pub(crate) mod slips;
 mod template;
 mod tree;
 mod url;

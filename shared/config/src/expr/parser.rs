@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::functions::Function;
 use super::operators::Operator::{self, *};
+use super::slips::{self, TightComma};
 use super::tree::Expr;
 use super::{ExprError, MAX_NESTING, Result, number};
 
@@ -22,9 +23,20 @@ const COMPARISONS: usize = 2;
 
 /// Reads what follows a `${`. Gives the expression, and the text after its `}`.
 pub(super) fn embedded(text: &str) -> Result<(Expr, &str)> {
-    let mut parser = Parser { rest: text, depth: 0 };
+    embedded_with_slip(text).map(|parsed| (parsed.expr, parsed.rest))
+}
+
+pub(super) struct Parsed<'a> {
+    expr: Expr,
+    pub rest: &'a str,
+    /// The first part that is valid, but was probably not meant.
+    pub slip: Option<ExprError>,
+}
+
+pub(super) fn embedded_with_slip(text: &str) -> Result<Parsed<'_>> {
+    let mut parser = Parser { rest: text, depth: 0, comma: None, slip: None };
     let expr = parser.closed_by("}")?;
-    Ok((expr, parser.rest))
+    Ok(Parsed { expr, rest: parser.rest, slip: parser.slip })
 }
 
 pub(super) fn is_name(text: &str) -> bool {
@@ -40,6 +52,9 @@ fn is_name_character(character: char) -> bool {
 struct Parser<'a> {
     rest: &'a str,
     depth: usize,
+    /// The latest tight comma, with how much of the text was left at it.
+    comma: Option<(usize, TightComma<'a>)>,
+    slip: Option<ExprError>,
 }
 
 impl<'a> Parser<'a> {
@@ -66,7 +81,15 @@ impl<'a> Parser<'a> {
         if self.eat(token) { Ok(()) } else { Err(self.unexpected(&format!("`{token}`"))) }
     }
 
+    /// The tight comma that comes next, or that was just read.
+    fn tight_comma(&self) -> Option<TightComma<'a>> {
+        self.comma.filter(|(left, _)| left - self.rest.len() <= 1).map(|(_, comma)| comma)
+    }
+
     fn unexpected(&mut self, wanted: &str) -> ExprError {
+        if let Some(comma) = self.tight_comma() {
+            return comma.error();
+        }
         let Some(next) = self.peek() else {
             return ExprError::new(format!("expected {wanted}, but the expression ends"))
                 .with_mend("complete it, and close `${` with `}`; a literal `${` is written `$${`");
@@ -77,6 +100,7 @@ impl<'a> Parser<'a> {
             "&" | "and" => "write `&&`",
             "|" | "or" => "write `||`",
             "?" => "write `if condition { a } else { b }`, or `a ?? b`",
+            "“" | "”" | "„" | "‘" | "’" => "type plain quotes, as in `\"text\"`",
             "$" => "inside `${…}`, write names without another `${`",
             _ => "check its operators and brackets; text takes quotes, and an odd field name is `row[\"odd name\"]`",
         };
@@ -156,7 +180,7 @@ impl<'a> Parser<'a> {
             Some(quote @ ('"' | '\'')) => Ok(Expr::Literal(self.quoted(quote)?.into())),
             Some('0'..='9') => self.number(),
             _ if self.eat("(") => self.closed_by(")"),
-            _ if self.eat("[") => self.separated("]", Self::expression).map(Expr::List),
+            _ if self.eat("[") => self.list(),
             _ if self.eat("{") => self.object(),
             _ => self.named(),
         }
@@ -168,14 +192,41 @@ impl<'a> Parser<'a> {
             "false" => Expr::Literal(false.into()),
             "null" => Expr::Literal(Value::Null),
             "if" => self.conditional()?,
-            name if self.eat("(") => {
-                let function = Function::named(name)?;
-                let arguments = self.separated(")", Self::expression)?;
-                function.check_count(arguments.len())?;
-                Expr::Call(function, arguments)
-            }
+            name if self.eat("(") => self.call(Function::named(name)?)?,
             name => Expr::Name(name.into()),
         })
+    }
+
+    /// Each with the tight comma that follows it.
+    fn values(&mut self, closer: &str) -> Result<(Vec<Expr>, Vec<Option<TightComma<'a>>>)> {
+        Ok(self.separated(closer, |parser| Ok((parser.expression()?, parser.tight_comma())))?.into_iter().unzip())
+    }
+
+    fn call(&mut self, function: &'static Function) -> Result<Expr> {
+        let (arguments, commas) = self.values(")")?;
+        if let Err(error) = function.check_count(arguments.len()) {
+            let is_one_too_many = function.check_count(arguments.len().saturating_sub(1)).is_ok();
+            return Err(commas.into_iter().flatten().find(|_| is_one_too_many).map_or(error, TightComma::error));
+        }
+        let slip = match (function.name(), &arguments[..]) {
+            ("round", [_, _]) => commas[0].filter(|comma| comma.is_doubtful_in_round()).map(TightComma::error),
+            ("format_date", [_, Expr::Literal(Value::String(format)), ..]) => slips::in_date_format(format),
+            _ => None,
+        };
+        self.slip = self.slip.take().or(slip);
+        Ok(Expr::Call(function, arguments))
+    }
+
+    fn list(&mut self) -> Result<Expr> {
+        let written = self.rest;
+        let (items, commas) = self.values("]")?;
+        // `[1,2,3]` is a list of three. `[1,5, 2,5]` and `[Price * 1,21]` probably are not what they say.
+        let is_mixed = written[..written.len() - self.rest.len()].contains(", ");
+        let doubtful = |(item, comma): (&Expr, Option<TightComma<'a>>)| {
+            comma.filter(|_| is_mixed || matches!(item, Expr::Chain(..)))
+        };
+        self.slip = self.slip.take().or(items.iter().zip(commas).find_map(doubtful).map(TightComma::error));
+        Ok(Expr::List(items))
     }
 
     fn conditional(&mut self) -> Result<Expr> {
@@ -222,8 +273,11 @@ impl<'a> Parser<'a> {
     }
 
     fn number(&mut self) -> Result<Expr> {
-        let written = Value::from(self.take_while(|next| next.is_ascii_digit() || next == '.'));
-        Ok(Expr::Literal(number::to_value(number::read(&written)?)?))
+        let written = self.take_while(|next| next.is_ascii_digit() || next == '.');
+        let after = self.rest.strip_prefix(',').and_then(|rest| rest.split(|next: char| !next.is_ascii_digit()).next());
+        let after = after.filter(|digits| !digits.is_empty());
+        self.comma = after.map(|after| (self.rest.len(), TightComma { before: written, after }));
+        Ok(Expr::Literal(number::to_value(number::read(&written.into())?)?))
     }
 
     fn quoted(&mut self, quote: char) -> Result<String> {

@@ -8,12 +8,16 @@ use super::reader::Reader;
 use super::redact;
 use super::templates::{self, Sees};
 use super::yaml::Node;
+use crate::credentials::{keys_in_path, written_parameters};
 use crate::{ExprError, Scope, Template};
 
 impl Reader<'_> {
     /// Judges the address that each partition gets. Messages quote none of it: it can hold a password.
     pub(super) fn url(&mut self, node: &Node, partitions: &[String]) -> Option<TemplateText> {
         let text = self.text(node)?.trim().to_owned();
+        // Systems give their keys any name, so no parameter that is written out is shown.
+        self.credentials.extend(written_parameters(&text).map(|(name, value)| format!("{name}={value}")));
+        self.credentials.extend(keys_in_path(&text).map(str::to_owned));
         let template = self.check_template(node, &text, &Sees::connection())?;
         let varying = if template.reads("partition").is_used() { partitions.len() } else { 1 };
         for partition in &partitions[..varying] {

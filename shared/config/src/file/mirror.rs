@@ -58,10 +58,10 @@ impl Reader<'_> {
         if (url.password().is_some() || option("password").is_some()) && !reads(&text, "secrets") {
             self.warn_of_credential(node);
         }
-        let encrypts = option("sslmode").is_some_and(|mode| mode == "require" || mode.starts_with("verify"));
-        if !encrypts && *tls == Tls::System && url.has_host() && !is_loopback(&url) {
-            let message = "without `sslmode=require`, credentials and rows may travel unencrypted";
-            self.warn(node, message, "add `?sslmode=require`");
+        let is_unchecked = option("sslmode").is_some_and(|mode| mode == "disable" || mode == "prefer");
+        if is_unchecked && *tls == Tls::System && url.has_host() && !is_loopback(&url) {
+            let message = "with this `sslmode`, credentials and rows may travel unencrypted, or to another server";
+            self.warn(node, message, "remove it if the database has TLS");
         }
         Some(text)
     }

@@ -3,6 +3,8 @@
 //! It works on the text, because a file that is not valid YAML can hold a password too, and it would
 //! rather hide too much than too little.
 
+use crate::credentials::{is_credential, is_credential_parameter};
+
 const SENSITIVE: [&str; 12] = [
     "auth",
     "pass",
@@ -20,8 +22,8 @@ const SENSITIVE: [&str; 12] = [
 
 /// Whether a key, header or parameter of this name is likely to hold a credential.
 pub fn is_sensitive(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    SENSITIVE.iter().any(|word| name.contains(word))
+    let lower_case = name.to_ascii_lowercase();
+    SENSITIVE.iter().any(|word| lower_case.contains(word)) || is_credential(name)
 }
 
 /// The line at `index`, cut where a credential may begin.
@@ -53,8 +55,25 @@ fn after_sensitive_name(line: &str) -> Option<usize> {
     line.split_inclusive(|character| !is_name_character(character)).find_map(|word| {
         end += word.len();
         // `secrets.NAME` only refers to one.
-        (word != "secrets." && is_sensitive(word)).then_some(end)
+        (word != "secrets." && (is_sensitive(word) || is_written_parameter(word, &line[end..]))).then_some(end)
     })
+}
+
+fn is_written_parameter(word: &str, rest: &str) -> bool {
+    word.strip_suffix('=').is_some_and(is_credential_parameter) && !rest.starts_with("${")
+}
+
+/// A value of a mapping, cut where it names a credential of its own, as in `…?token=…` or `${{password: …}}`.
+pub(super) fn value(text: &str) -> String {
+    let mut end = 0;
+    let cut = text.split_inclusive(|character| !is_name_character(character)).find_map(|word| {
+        end += word.len();
+        let name = word.trim_end_matches(|character| !is_name_character(character));
+        let is_given =
+            text[end - word.len() + name.len()..].trim_start_matches(['"', '\'']).starts_with([':', '=', '>']);
+        ((is_given && is_credential(name)) || is_written_parameter(word, &text[end..])).then_some(end)
+    });
+    cut.map_or_else(|| text.into(), |cut| format!("{}…", &text[..cut]))
 }
 
 fn userinfo(line: &str) -> Option<usize> {

@@ -5,9 +5,9 @@ use serde_json::Value;
 
 use super::reader::Reader;
 use super::templates::Sees;
-use super::yaml::{Content, Node};
+use super::yaml::{Content, Entry, Node};
 use crate::expr::Step;
-use crate::{Mapping, Template};
+use crate::{Mapping, Template, is_credential};
 
 impl Reader<'_> {
     pub(super) fn mapping(&mut self, node: &Node, sees: &Sees) -> Option<Value> {
@@ -25,6 +25,9 @@ impl Reader<'_> {
             Content::Null => Value::Null,
             Content::Scalar(text, style) => {
                 let value = scalar(text, *style);
+                if let Some((whole, fraction)) = text.split_once(',').filter(|_| *style == ScalarKind::Plain) {
+                    self.refuse_decimal_comma(node, whole, fraction);
+                }
                 let is_sound = value.as_str().is_none_or(|text| self.check_template(node, text, sees).is_some());
                 // A stand-in that is valid wherever a template is, so that the fault is reported once.
                 if is_sound { value } else { "${null}".into() }
@@ -33,12 +36,39 @@ impl Reader<'_> {
             Content::Map(_) => {
                 let with_item = sees.and(&[node.get("$as").and_then(Node::scalar).unwrap_or(Mapping::DEFAULT_ITEM)]);
                 let entries = self.entries(node).unwrap_or_default();
+                self.refuse_accidental_keys(node, &entries);
                 let fields = entries.into_iter().map(|entry| {
+                    if is_credential(&entry.key) {
+                        self.hide_written(&entry.value);
+                    }
                     let sees = if matches!(&*entry.key, "$where" | "$map") { &with_item } else { sees };
                     (entry.key.to_string(), self.shape(&entry.value, sees))
                 });
                 fields.collect()
             }
+        }
+    }
+
+    /// Within braces, YAML takes `{Name}` for a field without a value, and `{price: 19,90}` for two fields.
+    fn refuse_accidental_keys(&mut self, node: &Node, entries: &[&Entry]) {
+        if let [only] = entries
+            && only.value.is_left_out
+            && only.key_at > node.at
+        {
+            let name = &only.key;
+            let mend = format!("write `${{{name}}}` for the field's value, or `{{{name}: null}}` for that object");
+            self.error(node, "`{…}` computes nothing, and would be sent as an object", mend);
+        }
+        for (entry, next) in entries.iter().zip(entries.iter().skip(1)).filter(|(_, next)| next.value.is_left_out) {
+            self.refuse_decimal_comma(&entry.value, entry.value.scalar().unwrap_or_default(), &next.key);
+        }
+    }
+
+    fn refuse_decimal_comma(&mut self, node: &Node, whole: &str, fraction: &str) {
+        let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+        if is_digits(whole.trim_start_matches('-')) && is_digits(fraction) {
+            let mend = format!("write `{whole}.{fraction}`; to send it as text, put it in quotes");
+            self.error(node, format!("`{whole},{fraction}` has a decimal comma, so it is no number"), mend);
         }
     }
 }

@@ -4,6 +4,8 @@ use erpsync_core::config::TemplateText;
 
 use super::reader::Reader;
 use super::yaml::Node;
+use crate::credentials::is_worth_hiding;
+use crate::expr::slips::{self, Slip};
 use crate::{ExprError, Template, is_secret_name, suggest};
 
 /// What an expression sees.
@@ -61,6 +63,11 @@ impl Reader<'_> {
                 self.error(node, "this does not name a secret", mend);
             }
         }
+        match slips::find(text, if let Sees::Only(names) = sees { names } else { &[] }) {
+            Some(Slip::Certain(slip)) => self.expression_error(node, &slip),
+            Some(Slip::Possible(slip)) => self.warn(node, slip.cause(), slip.mend().unwrap_or_default()),
+            None => {}
+        }
         template.questions().iter().for_each(|question| self.note_question(node, question, sees));
         (self.errors.len() == errors_before).then_some(template)
     }
@@ -90,13 +97,23 @@ impl Reader<'_> {
         if !reads(&text, "secrets") {
             self.hide(node);
         }
-        let errors_before = self.errors.len();
-        if self.check_template(node, &text, &Sees::connection()).is_some() {
+        let (errors_before, warnings_before) = (self.errors.len(), self.warnings.len());
+        let is_sound = self.check_template(node, &text, &Sees::connection()).is_some();
+        self.warnings.truncate(warnings_before);
+        if is_sound {
             return Some(text);
         }
         self.errors.truncate(errors_before);
-        let mend = "write `${secrets.NAME}`, with letters, digits and `_` in the name; a literal `${` is `$${`";
+        let mend = "write `${secrets.NAME}`, with letters, digits and `_` in the name; a literal `${` is `$${`, and \
+                    `${'$text'}` gives text that would be taken for a mistyped expression";
         self.refuse(node, "this expression is not valid, or reads something other than a secret or `partition`", mend)
+    }
+
+    /// Hides what is written under a credential's name, also where an alias has it from.
+    pub(super) fn hide_written(&mut self, node: &Node) {
+        if node.scalar().is_some_and(is_worth_hiding) {
+            self.hide(node);
+        }
     }
 
     pub(super) fn credential(&mut self, node: &Node) -> Option<TemplateText> {

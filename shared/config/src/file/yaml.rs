@@ -16,6 +16,8 @@ const NODE_BYTES: usize = 16;
 pub(super) struct Node {
     pub at: Place,
     pub content: Content,
+    /// Whether it is the null of a key that has nothing after it.
+    pub is_left_out: bool,
     depth: usize,
     expanded_bytes: usize,
 }
@@ -107,10 +109,16 @@ fn explain(error: &ScanError, text: &str) -> Finding {
     } else if line.split_once("${").is_some_and(|(before, _)| is_unquoted(before)) {
         let mend = "put the whole value in quotes, as in '${…}': YAML needs that inside { } and [ ], and around `: `";
         Finding::new(at, "YAML cannot read this line, which has an unquoted `${…}`", mend)
+    } else if line.split_once(": {{").is_some_and(|(before, _)| is_unquoted(before)) {
+        double_braces(at)
     } else {
         let mend = "check the indentation and brackets; quote a value that has `: ` in it or starts with a symbol";
         Finding::new(at, format!("this is not valid YAML: {}", error.info()), mend)
     }
+}
+
+fn double_braces(at: Place) -> Finding {
+    Finding::new(at, "`{{…}}` computes nothing", "write `${Name}`; to send this very text, write `${'{{Name}}'}`")
 }
 
 /// The parser blames a tab that follows a plain value on the line where that value starts.
@@ -160,11 +168,12 @@ impl Builder {
         }
         match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
+                let is_left_out = style.is_omitted();
                 let style = if tag.is_some() { ScalarKind::DoubleQuoted } else { style.kind() };
                 let is_null = style == ScalarKind::Plain && matches!(&*value, "" | "~" | "null" | "Null" | "NULL");
                 let expanded_bytes = self.count(NODE_BYTES + value.len(), at)?;
                 let content = if is_null { Content::Null } else { Content::Scalar(value.into(), style) };
-                self.add(Node { at, content, depth: 0, expanded_bytes }, anchor_id)
+                self.add(Node { at, content, is_left_out, depth: 0, expanded_bytes }, anchor_id)
             }
             Event::Alias { anchor_id, .. } => {
                 let looped = || Finding::new(at, "this alias is inside what it names", "write the value out");
@@ -203,7 +212,7 @@ impl Builder {
         let Open { at, anchor, children, bytes_before } = self.open.pop().expect("the parser ends what it started");
         let depth = 1 + children.iter().map(|child| child.depth).max().unwrap_or(0);
         let expanded_bytes = self.expanded_bytes - bytes_before;
-        self.add(Node { at, content: content(children)?, depth, expanded_bytes }, anchor)
+        self.add(Node { at, content: content(children)?, is_left_out: false, depth, expanded_bytes }, anchor)
     }
 
     fn add(&mut self, node: Node, anchor: usize) -> Result<(), Finding> {
@@ -233,6 +242,8 @@ fn pair_up(children: Vec<Node>) -> Result<Content, Finding> {
             // An empty value has no place of its own.
             let at = if matches!(value.content, Content::Null) { key.at } else { value.at };
             entries.push(Entry { key: text.clone(), key_at: key.at, value: Node { at, ..value.clone() } });
+        } else if matches!(key.content, Content::Map(_)) && value.is_left_out {
+            return Err(double_braces(key.at));
         } else {
             return Err(Finding::new(key, "a key must be text", "put it in quotes"));
         }

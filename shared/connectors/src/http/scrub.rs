@@ -1,6 +1,6 @@
 //! Keeps secrets out of messages and checkpoints, however a system spells them back.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Mutex;
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD, Engine};
@@ -17,6 +17,8 @@ pub(crate) struct Scrubber {
     /// The order is the same in every process, since [`Masked`] refers to it.
     secrets: Vec<String>,
     tokens: Mutex<VecDeque<[String; 3]>>,
+    /// Credentials that are written in the configuration. They are stored with it anyway, so they are not masked.
+    written: Mutex<BTreeSet<String>>,
 }
 
 /// Text that may be stored: each secret in it is replaced by a reference.
@@ -36,7 +38,12 @@ impl Scrubber {
         Self {
             secrets: secrets.into_iter().flat_map(|secret| forms(secret.trim())).collect(),
             tokens: Mutex::default(),
+            written: Mutex::default(),
         }
+    }
+
+    pub(crate) fn learn_written(&self, credentials: Vec<String>) {
+        lock(&self.written).extend(credentials);
     }
 
     pub(crate) fn learn_token(&self, token: &str) {
@@ -53,7 +60,8 @@ impl Scrubber {
     }
 
     pub(super) fn scrub_up_to(&self, text: &str, most_bytes: usize) -> String {
-        let tokens = lock(&self.tokens);
+        let (tokens, written) = (lock(&self.tokens), lock(&self.written));
+        let hidden = || self.secrets.iter().chain(tokens.iter().flatten()).chain(written.iter());
         let mut shown = String::new();
         let mut rest = text.trim();
         while let Some(character) = rest.chars().next() {
@@ -61,7 +69,7 @@ impl Scrubber {
                 shown.push('…');
                 break;
             }
-            if let Some((_, length)) = longest_at_start(rest, self.secrets.iter().chain(tokens.iter().flatten())) {
+            if let Some((_, length)) = longest_at_start(rest, hidden()) {
                 shown.push_str("***");
                 rest = &rest[length..];
                 continue;

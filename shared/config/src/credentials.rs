@@ -1,0 +1,180 @@
+//! Credentials that are written in a configuration instead of being kept as secrets, and how they are kept out of view.
+
+use erpsync_core::config::{Auth, Connection, Route};
+use percent_encoding::percent_decode_str;
+use serde_json::Value;
+
+/// What is shown in a credential's place.
+const HIDDEN: &str = "***";
+
+/// Hiding every occurrence of a shorter text would garble messages, and give it away by that.
+const SHORTEST_HIDDEN: usize = 4;
+
+/// These name a credential as any part of a name.
+const PARTS: [&str; 10] = [
+    "password",
+    "passwd",
+    "passphrase",
+    "passcode",
+    "passwort",
+    "kennwort",
+    "wachtwoord",
+    "secret",
+    "token",
+    "credential",
+];
+/// These do so only as a word: `author` and `passenger` are none.
+const WORDS: [&str; 10] = ["auth", "authorization", "pass", "pwd", "pw", "pin", "cookie", "signature", "jwt", "bearer"];
+/// With `key` after it, each of these does: `url_key` is none.
+const KINDS_OF_KEY: [&str; 15] = [
+    "api",
+    "access",
+    "private",
+    "app",
+    "application",
+    "auth",
+    "client",
+    "consumer",
+    "license",
+    "licence",
+    "master",
+    "session",
+    "signing",
+    "subscription",
+    "ws",
+];
+
+/// Whether a field of this name holds a credential.
+pub fn is_credential(name: &str) -> bool {
+    let words = words(name);
+    let joined = words.concat();
+    let before_key = joined.strip_suffix("key");
+    PARTS.iter().any(|part| joined.replace("secretar", "").contains(part))
+        || words.iter().any(|word| WORDS.contains(&word.as_str()))
+        || before_key.is_some_and(|before| KINDS_OF_KEY.iter().any(|kind| before.ends_with(kind)))
+}
+
+/// Like [`is_credential`], for a query's parameter, where a value that is written out after `key` is no record's.
+pub(crate) fn is_credential_parameter(name: &str) -> bool {
+    let lower_case = name.to_ascii_lowercase();
+    is_credential(name) || lower_case.ends_with("key") || ["code", "sig", "appid"].contains(&&*lower_case)
+}
+
+/// In lower case, from `snake_case`, `kebab-case` and `camelCase` alike.
+fn words(name: &str) -> Vec<String> {
+    let (mut spaced, mut after_lower_case) = (String::new(), false);
+    for character in name.chars() {
+        if after_lower_case && character.is_uppercase() {
+            spaced.push(' ');
+        }
+        after_lower_case = character.is_lowercase();
+        spaced.push(character.to_ascii_lowercase());
+    }
+    spaced.split(|character: char| !character.is_alphabetic()).map(str::to_owned).collect()
+}
+
+pub(crate) fn is_worth_hiding(written: &str) -> bool {
+    written.len() >= SHORTEST_HIDDEN && !written.contains("${") && !["true", "false", "null"].contains(&written)
+}
+
+/// The parameters of an address's query whose values are not computed.
+pub(crate) fn written_parameters(address: &str) -> impl Iterator<Item = (&str, &str)> {
+    let pairs = address.split_once('?').into_iter().flat_map(|(_, query)| query.split('&'));
+    pairs.filter_map(|pair| pair.split_once('=')).filter(|(_, value)| !value.is_empty() && !value.contains("${"))
+}
+
+/// The segments of an address's path that look drawn at random, as in `/rest/1/k3v9x2m7q8w4z6b1/`.
+pub(crate) fn keys_in_path(address: &str) -> impl Iterator<Item = &str> {
+    let segments = address.split('?').take(1).flat_map(|page| page.split('/').skip(3));
+    segments.filter(|segment| {
+        let is_digit = Vec::from_iter(segment.bytes().map(|byte| byte.is_ascii_digit()));
+        let changes = is_digit.windows(2).filter(|pair| pair[0] != pair[1]).count();
+        // A GUID is a tenant's or a company's id.
+        let is_guid = segment.len() == 36 && segment.matches('-').count() == 4;
+        segment.len() >= 16 && changes >= 4 && !is_guid && !segment.contains(['(', '$', ';', '.'])
+    })
+}
+
+/// The credentials that are written in a connection's addresses and headers.
+pub fn written_in_connection(connection: &Connection) -> Vec<String> {
+    let token_url = connection.auth.iter().filter_map(|auth| match auth {
+        Auth::Oauth2 { token_url, .. } => Some(token_url),
+        _ => None,
+    });
+    let list = connection.listing.iter().flat_map(|listing| &listing.request).map(|request| &request.url);
+    // Systems give their keys any name, so the value's look counts too.
+    let looks_like_key = |value: &str| {
+        value.len() >= 16
+            || (value.len() >= 7 && value.contains(char::is_numeric) && value.contains(char::is_alphabetic))
+    };
+    let parameters = [&connection.url].into_iter().chain(token_url).chain(list).flat_map(|it| written_parameters(it));
+    let parameters = parameters.filter(|(name, value)| is_credential_parameter(name) || looks_like_key(value));
+    let headers = connection.headers.iter().filter(|(name, _)| crate::is_sensitive(name));
+    let mut found: Vec<String> = parameters.map(|(_, value)| decoded(value)).collect();
+    found.extend(keys_in_path(&connection.url).map(str::to_owned));
+    found.extend(headers.map(|(_, value)| value.clone()));
+    found.retain(|value| is_worth_hiding(value));
+    found
+}
+
+/// The credentials that are written in a route's `map` and requests.
+pub fn written_in_route(route: &Route) -> Vec<String> {
+    let mut found = Vec::new();
+    let sent = serde_json::json!([route.map, route.source.list, route.source.get, route.source.feed, route.target]);
+    collect(&sent, false, &mut found);
+    found.retain(|value| is_worth_hiding(value));
+    found
+}
+
+fn collect(value: &Value, is_hidden: bool, found: &mut Vec<String>) {
+    match value {
+        Value::String(_) | Value::Number(_) if is_hidden => {
+            found.push(value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+        }
+        Value::String(text) => {
+            let parameters = written_parameters(text).filter(|(name, _)| is_credential_parameter(name));
+            found.extend(parameters.map(|(_, value)| decoded(value)));
+        }
+        Value::Array(items) => items.iter().for_each(|item| collect(item, is_hidden, found)),
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                // A request's `query` is a list of pairs.
+                for pair in field.as_array().filter(|_| name == "query").into_iter().flatten() {
+                    collect(&pair[1], pair[0].as_str().is_some_and(is_credential_parameter), found);
+                }
+                collect(field, is_hidden || is_credential(name), found);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn decoded(value: &str) -> String {
+    percent_decode_str(value).decode_utf8_lossy().into_owned()
+}
+
+/// A payload as it may be shown: without the values of fields, and of addresses' parameters, that are named as credentials.
+pub fn concealed(payload: &Value) -> Value {
+    match payload {
+        Value::Array(items) => items.iter().map(concealed).collect(),
+        Value::Object(fields) => {
+            let field = |(name, value): (&String, &Value)| {
+                let is_hidden = is_credential(name) && !value.is_null() && !value.is_boolean();
+                (name.clone(), if is_hidden { HIDDEN.into() } else { concealed(value) })
+            };
+            fields.iter().map(field).collect()
+        }
+        Value::String(text) => concealed_address(text).into(),
+        other => other.clone(),
+    }
+}
+
+/// Without the values of parameters that are named as credentials.
+pub fn concealed_address(text: &str) -> String {
+    let Some((page, query)) = text.split_once('?') else { return text.into() };
+    let pair = |pair: &str| match pair.split_once('=') {
+        Some((name, _)) if is_credential(name) => format!("{name}={HIDDEN}"),
+        _ => pair.to_owned(),
+    };
+    format!("{page}?{}", query.split('&').map(pair).collect::<Vec<_>>().join("&"))
+}
