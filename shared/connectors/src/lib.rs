@@ -35,7 +35,7 @@ use crate::http::Claims;
 use crate::magento::{MagentoSource, MagentoTarget};
 pub use crate::odata::{EntitySet, Outline, SetField, TimeKind};
 use crate::odata::{ODataSource, ODataTarget};
-use crate::postgres::{Database, PostgresTable};
+use crate::postgres::{Database, PostgresTable, Writers};
 use crate::rest::{Memory, RestSource, RestTarget};
 use crate::system::{Partition, System};
 
@@ -69,6 +69,19 @@ impl HttpConnectors {
 
     async fn open(&self, config: &Config, name: &str, partition: &str) -> Result<Arc<Partition>, RemoteError> {
         self.system(config, name).await?.partition(partition)
+    }
+
+    /// A system may quote what it was sent, so its messages are kept free of the credentials written in the route.
+    async fn open_for(
+        &self,
+        route: &Route,
+        config: &Config,
+        name: &str,
+        partition: &str,
+    ) -> Result<Arc<Partition>, RemoteError> {
+        let opened = self.open(config, name, partition).await?;
+        opened.client.scrubber.learn_written(erpsync_config::written_in_route(route));
+        Ok(opened)
     }
 
     async fn system(&self, config: &Config, name: &str) -> Result<Arc<System>, RemoteError> {
@@ -113,7 +126,7 @@ impl Connectors for HttpConnectors {
             return Err(refused(format!("route `{name}` cannot be read, since its records are handed in")));
         }
         let connection = connection(config, &source.connection)?;
-        let opened = self.open(config, &source.connection, partition).await?;
+        let opened = self.open_for(route(config, name)?, config, &source.connection, partition).await?;
         Ok(match connection.kind {
             ConnectionKind::ExactOnline if source.has_change_feed => {
                 Arc::new(exact::SyncSource::new(opened.odata.clone(), opened.moves.clone(), source, partition)?)
@@ -145,7 +158,7 @@ impl Connectors for HttpConnectors {
         let target = route(config, name)?.target.as_ref();
         let target = target.ok_or_else(|| refused(format!("route `{name}` has no target")))?;
         let concurrency = connection(config, &target.connection)?.concurrency();
-        let opened = self.open(config, &target.connection, target_partition).await?;
+        let opened = self.open_for(route(config, name)?, config, &target.connection, target_partition).await?;
         if let Writes::Entity { entity, matches, .. } = &target.writes {
             if connection(config, &target.connection)?.kind == ConnectionKind::Magento {
                 let (shop, db) = (opened.shop.clone(), self.db.clone());
@@ -160,7 +173,8 @@ impl Connectors for HttpConnectors {
     async fn table(&self, config: &Config, name: &str) -> Result<Box<dyn Table>, RemoteError> {
         let mirror = route(config, name)?.mirror.as_ref();
         let mirror = mirror.ok_or_else(|| refused(format!("route `{name}` has no table")))?;
-        Ok(Box::new(PostgresTable::open(self.database(config, &mirror.connection).await?, mirror).await?))
+        let database = self.database(config, &mirror.connection).await?;
+        Ok(Box::new(PostgresTable::open(database, mirror, Writers::of(self, config, name, mirror).await).await?))
     }
 
     async fn queue(&self, config: &Config, name: &str, partition: &str) -> Result<Arc<dyn Queue>, RemoteError> {
@@ -169,7 +183,7 @@ impl Connectors for HttpConnectors {
         if connection.kind == ConnectionKind::Sqs {
             return self.sqs(&source.connection)?.queue(&source.connection, connection);
         }
-        let client = self.open(config, &source.connection, partition).await?.client.clone();
+        let client = self.open_for(route(config, name)?, config, &source.connection, partition).await?.client.clone();
         rest::queue::open(client, connection, source, (name, partition), &self.db)
     }
 
@@ -187,7 +201,9 @@ impl Connectors for HttpConnectors {
         }
         if connection.kind == ConnectionKind::Postgres {
             let database = self.database(config, name).await?;
-            for mirror in config.routes.values().flat_map(|route| &route.mirror).filter(|it| it.connection == name) {
+            for (route, definition) in &config.routes {
+                let Some(mirror) = definition.mirror.as_ref().filter(|it| it.connection == name) else { continue };
+                Writers::of(self, config, route, mirror).await.refuse_same_address(&mirror.table)?;
                 postgres::check_rights(&database, mirror).await?;
             }
             return Ok(());

@@ -72,7 +72,7 @@ impl System {
             chain: Mutex::default(),
             login_queue: sap::LoginQueue::default(),
             metadata: KnownMetadata::default(),
-            transports: Transports::new(definition.tls.clone(), definition.timeout),
+            transports: Transports::new(definition.tls.clone(), definition.timeout, claims.clock.clone()),
             tokens: Mutex::default(),
             partitions: Mutex::default(),
         }
@@ -227,7 +227,8 @@ impl System {
     }
 
     fn unusable(&self, cause: &str) -> RemoteError {
-        let cause = Scrubber::new(self.secrets.values().cloned()).scrub(cause);
+        let written = erpsync_config::written_in_connection(&self.definition);
+        let cause = Scrubber::new(self.secrets.values().cloned().chain(written)).scrub(cause);
         RemoteError::new(Fault::Access, format!("connection `{}`: {cause}", self.name))
     }
 
@@ -287,6 +288,8 @@ impl System {
             }
         }
         hidden.extend(base.password().map(str::to_owned));
+        let scrubber = Scrubber::new(hidden);
+        scrubber.learn_written(erpsync_config::written_in_connection(&self.definition));
         Ok(Client {
             transport: self.transports.to(&base, &base)?,
             base,
@@ -294,13 +297,14 @@ impl System {
             login,
             manners: None,
             gate: self.limiter.gate(partition.unwrap_or(NO_PARTITION)),
-            scrubber: Arc::new(Scrubber::new(hidden)),
+            scrubber: Arc::new(scrubber),
             clock: self.clock.clone(),
         })
     }
 
     fn tokens_for(&self, grant: Grant, base: &Url) -> Result<Arc<Tokens>, String> {
-        let transport = self.transports.to(&grant.url, base)?;
+        // A token is asked for again if its connection turns out to be closed.
+        let transport = self.transports.to(&grant.url, base)?.pool();
         let mut tokens = lock(&self.tokens);
         Ok(tokens.entry(grant.clone()).or_insert_with(|| Arc::new(Tokens::new(grant, transport))).clone())
     }

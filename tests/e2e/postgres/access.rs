@@ -134,3 +134,53 @@ fn two_connections_to_one_database_cannot_share_a_table() {
         assert_eq!(ended.stderr.contains("route `one` writes a table of this name too"), status == 2, "{ended}");
     }
 }
+
+#[test]
+fn a_database_on_another_host_needs_checked_tls_unless_the_configuration_says_otherwise() {
+    let identity = rcgen::generate_simple_self_signed(["db.example.com".to_owned()]).unwrap();
+    let files = [("server.crt", identity.cert.pem()), ("server.key", identity.signing_key.serialize_pem())];
+    let mut project = Project::empty();
+    project.write("ca.pem", identity.cert.pem());
+    for (database, refusal, setting) in [
+        (Postgres::start(), "`?sslmode=disable`", "&sslmode=disable'"),
+        (Postgres::with_files(&files), "`tls.ca_file`", "', tls: {ca_file: ca.pem}"),
+    ] {
+        // With `hostaddr`, the name is not looked up.
+        let url = format!("{}?hostaddr=127.0.0.1", database.url().replace("127.0.0.1", "db.example.com"));
+        project.set_variable("ERPSYNC_SECRET_URL", &url);
+        assert_refused(check(&project, &format!("url: '{url}'")), refusal);
+        assert_refused(check(&project, "url: '${secrets.URL}'"), refusal);
+        check(&project, &format!("url: '{url}{setting}")).exits(0);
+        check(&project, &format!("url: '{url}&sslmode=prefer'")).exits(0).tells(&["may travel unencrypted"]);
+    }
+}
+
+#[test]
+fn a_table_that_secrets_hide_from_check_is_still_written_by_one_route_only() {
+    let (database, mut project) = (Postgres::start(), Project::empty());
+    project.set_variable("ERPSYNC_SECRET_one", database.url());
+    project.set_variable("ERPSYNC_SECRET_two", &format!("{}?application_name=two", database.url()));
+    let config = |names: &[&str]| {
+        let each = |text: &str| names.iter().map(|name| text.replace('N', name)).collect::<String>();
+        let connections = each("  N: {type: postgres, url: '${secrets.N}'}\n");
+        let routes = each("  N: {source: {push: true, key: id}, target: {connection: N, table: items}}\n");
+        format!("version: 1\nconnections:\n{connections}routes:\n{routes}")
+    };
+    project.activate(&config(&["one", "two"]));
+    assert_refused(project.call(&["check", "--connect"]), "route `one` writes table `items` of this database too");
+
+    // Another name for the host leaves only the database to tell.
+    project.set_variable("ERPSYNC_SECRET_two", &database.url().replace("127.0.0.1", "localhost"));
+    for name in ["one", "two"] {
+        project.call_with_input(&["push", name], &format!(r#"{{"id": "{name}"}}"#)).exits(0);
+    }
+    project.call(&["run", "one"]).exits(0);
+    for call in [&["run", "two"][..], &["run", "two", "--resend"]] {
+        assert_refused(project.call(call), "route `one` writes table `items` of this database too");
+    }
+    assert_eq!(database.sql("SELECT id FROM items"), "one");
+
+    project.activate(&config(&["two"]));
+    project.call(&["run", "two"]).exits(0);
+    assert_eq!(database.sql("SELECT id FROM items"), "two");
+}

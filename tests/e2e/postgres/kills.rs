@@ -131,3 +131,15 @@ fn a_load_that_is_too_long_for_one_slice_is_staged_and_goes_on_where_it_stopped(
     assert!(staged > 0 && staged + reports.sync(&[]) == reports.items.rows().len() as u64, "{staged} were staged");
     reports.assert_in_step();
 }
+
+#[test]
+fn a_statement_ends_with_the_program_that_sent_it() {
+    let reports = Reports::new(READ, "");
+    reports.stock(1);
+    reports.sync(&[]);
+    reports.database.sql(GATE);
+    reports.stock(2);
+    caught_writing(&reports).kill();
+    let sessions = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'erpsync'";
+    eventually("the statement has ended", || (reports.database.sql(sessions) == "0").then_some(()));
+}

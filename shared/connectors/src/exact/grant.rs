@@ -1,5 +1,6 @@
 //! The requests to Exact's OAuth service, and what its answers mean.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use erpsync_core::connector::{Fault, RemoteError};
@@ -9,7 +10,7 @@ use reqwest::header::{ACCEPT, DATE};
 use serde_json::Value;
 use url::Url;
 
-use crate::http::{Scrubber, exchange, urls};
+use crate::http::{Scrubber, Transport, exchange, urls};
 use crate::json;
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(30);
@@ -20,7 +21,7 @@ pub(crate) struct App {
     pub(crate) host: Url,
     pub(crate) client_id: String,
     pub(crate) client_secret: String,
-    pub(crate) transport: reqwest::Client,
+    pub(crate) transport: Arc<Transport>,
 }
 
 pub(super) struct Granted {
@@ -57,7 +58,8 @@ impl App {
             Denial::Other(RemoteError::new(fault, message).of_login())
         };
         let form = [form, &[("client_id", &*self.client_id), ("client_secret", &self.client_secret)]].concat();
-        let request = self.transport.post(url.clone()).header(ACCEPT, "application/json").timeout(TIMEOUT).form(&form);
+        let request =
+            self.transport.pool().post(url.clone()).header(ACCEPT, "application/json").timeout(TIMEOUT).form(&form);
         let answer = exchange(request).await.map_err(|failure| other(failure.fault, &failure.cause))?;
         let body: Value = serde_json::from_slice(&answer.body).unwrap_or_default();
         let text = |name: &str| body[name].as_str().filter(|it| !it.is_empty() && !it.contains(char::is_control));

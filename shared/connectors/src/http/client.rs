@@ -10,7 +10,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::limits::{Gate, LONGEST_SLEEP};
-use super::transport::exchange;
+use super::transport::{Transport, exchange};
 use super::{Login, Manners, Rejection, Reply, Scrubber, urls};
 
 const RETRIES: u32 = 3;
@@ -20,7 +20,7 @@ const MAX_REDIRECTS: usize = 5;
 /// Talks to one partition of one system.
 pub(crate) struct Client {
     pub(crate) base: Url,
-    pub(crate) transport: reqwest::Client,
+    pub(crate) transport: Arc<Transport>,
     /// The connection's own, with credentials that do not change.
     pub(crate) headers: HeaderMap,
     pub(crate) login: Option<Arc<dyn Login>>,
@@ -160,7 +160,8 @@ impl Client {
 
     pub(crate) fn request(&self, call: &Call, credential: Option<&str>) -> RequestBuilder {
         let json = HeaderValue::from_static("application/json");
-        let mut request = self.transport.request(call.method.clone(), call.url.clone()).header(ACCEPT, json.clone());
+        let mut request =
+            self.transport.pool().request(call.method.clone(), call.url.clone()).header(ACCEPT, json.clone());
         if let Some(body) = &call.body {
             request = request.header(CONTENT_TYPE, json).body(body.clone());
         }

@@ -18,4 +18,4 @@ pub(crate) use oauth::{Grant, Tokens};
 pub(crate) use reply::{Reply, Verdict};
 pub(crate) use scrub::{Masked, Scrubber};
 pub(crate) use shared::{Shared, Turn};
-pub(crate) use transport::{Answer, Transports, exchange};
+pub(crate) use transport::{Answer, Transport, Transports, exchange};

@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 use std::error::Error;
-use std::sync::Mutex;
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use erpsync_core::config::Tls;
 use erpsync_core::connector::Fault;
+use erpsync_core::platform::Clock;
+use jiff::Timestamp;
 use reqwest::header::HeaderMap;
 use reqwest::{Certificate, RequestBuilder, StatusCode};
 use url::{Host, Url};
@@ -23,9 +25,22 @@ const LONGEST_IDLE: Duration = Duration::from_millis(1_500);
 
 /// A connection's pools, which its partitions share.
 pub(crate) struct Transports {
+    settings: Arc<Settings>,
+    pools: Mutex<HashMap<Peer, Arc<Transport>>>,
+}
+
+struct Settings {
     tls: Tls,
     timeout: Duration,
-    pools: Mutex<HashMap<Peer, reqwest::Client>>,
+    clock: Arc<dyn Clock>,
+}
+
+/// The pool for one kind of peer.
+pub(crate) struct Transport {
+    settings: Arc<Settings>,
+    peer: Peer,
+    /// With its last use, by the wall clock and by the monotonic one.
+    pool: Mutex<(reqwest::Client, Timestamp, Instant)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -50,11 +65,11 @@ pub(crate) struct NoAnswer {
 }
 
 impl Transports {
-    pub(crate) fn new(tls: Tls, timeout: Duration) -> Self {
-        Self { tls, timeout, pools: Mutex::default() }
+    pub(crate) fn new(tls: Tls, timeout: Duration, clock: Arc<dyn Clock>) -> Self {
+        Self { settings: Arc::new(Settings { tls, timeout, clock }), pools: Mutex::default() }
     }
 
-    pub(crate) fn to(&self, url: &Url, base: &Url) -> Result<reqwest::Client, String> {
+    pub(crate) fn to(&self, url: &Url, base: &Url) -> Result<Arc<Transport>, String> {
         let loopback = match url.host() {
             Some(Host::Ipv4(address)) => address.is_loopback(),
             Some(Host::Ipv6(address)) => address.is_loopback(),
@@ -65,10 +80,29 @@ impl Transports {
         if let Some(pool) = pools.get(&peer) {
             return Ok(pool.clone());
         }
-        let pool = self.build(peer).map_err(|error| format!("TLS cannot be set up: {}", root_cause(&*error)))?;
-        Ok(pools.entry(peer).or_insert(pool).clone())
+        let pool =
+            self.settings.build(peer).map_err(|error| format!("TLS cannot be set up: {}", root_cause(&*error)))?;
+        let pool = Mutex::new((pool, self.settings.clock.now(), Instant::now()));
+        Ok(pools.entry(peer).or_insert(Arc::new(Transport { settings: self.settings.clone(), peer, pool })).clone())
     }
+}
 
+impl Transport {
+    /// A pool counts idle time by the monotonic clock, which may stand still while the process is frozen or the
+    /// machine asleep. If the wall clock has gone further, the pool's connections are too old to be trusted.
+    pub(crate) fn pool(&self) -> reqwest::Client {
+        let (pool, used_at, used_at_instant) = &mut *lock(&self.pool);
+        let now = self.settings.clock.now();
+        let was_frozen = now > *used_at + used_at_instant.elapsed() + LONGEST_IDLE / 3;
+        if was_frozen && let Ok(fresh) = self.settings.build(self.peer) {
+            *pool = fresh;
+        }
+        (*used_at, *used_at_instant) = (now, Instant::now());
+        pool.clone()
+    }
+}
+
+impl Settings {
     fn build(&self, peer: Peer) -> Result<reqwest::Client, Box<dyn Error>> {
         // With reqwest's retries off, hyper resends only a request of which it wrote nothing.
         let builder = reqwest::Client::builder()
@@ -153,4 +187,42 @@ fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn
 
 fn root_cause(error: &(dyn Error + 'static)) -> String {
     causes(error).last().unwrap_or(error).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+
+    use super::*;
+
+    struct WallClock(Mutex<Timestamp>);
+
+    impl Clock for WallClock {
+        fn now(&self) -> Timestamp {
+            *lock(&self.0)
+        }
+    }
+
+    #[tokio::test]
+    async fn a_connection_is_not_used_again_after_a_freeze() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = Url::parse(&format!("http://{}", listener.local_addr().unwrap())).unwrap();
+        // Each answer is the number of its connection.
+        std::thread::spawn(move || {
+            for (number, socket) in listener.incoming().flatten().enumerate() {
+                std::thread::spawn(move || {
+                    for _ in BufReader::new(&socket).lines().map_while(Result::ok).filter(String::is_empty) {
+                        write!(&socket, "HTTP/1.1 200 OK\r\ncontent-length: 1\r\n\r\n{number}").unwrap();
+                    }
+                });
+            }
+        });
+        let clock = Arc::new(WallClock(Mutex::new(Timestamp::UNIX_EPOCH)));
+        let transport = Transports::new(Tls::System, Duration::from_secs(60), clock.clone()).to(&url, &url).unwrap();
+        let connection = async || transport.pool().get(url.clone()).send().await.unwrap().text().await.unwrap();
+        let before = [connection().await, connection().await];
+        *lock(&clock.0) += Duration::from_secs(600);
+        assert!(!before.contains(&connection().await));
+    }
 }

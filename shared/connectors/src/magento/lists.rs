@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use erpsync_core::connector::{Fault, Refusal, RemoteError};
+use jiff::Timestamp;
 use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -19,7 +20,8 @@ const LIFETIME: Duration = Duration::from_secs(60);
 const USUAL_DEFAULT_SET: u64 = 4;
 
 type Entries = Arc<Vec<Value>>;
-type Slot = Arc<tokio::sync::Mutex<Option<(Instant, Entries)>>>;
+/// With when it was read, and until when it holds by the wall clock, which goes on while a process is frozen.
+type Slot = Arc<tokio::sync::Mutex<Option<(Instant, Timestamp, Entries)>>>;
 
 #[derive(Default)]
 pub(super) struct Lists {
@@ -41,15 +43,15 @@ impl Shop {
     pub(super) async fn list(&self, list: &List, since: Option<Instant>) -> Result<Entries, RemoteError> {
         let slot = lock(&self.lists.known).entry(list.clone()).or_default().clone();
         let mut slot = slot.lock().await;
-        if let Some((read_at, entries)) = &*slot
-            && read_at.elapsed() < LIFETIME
+        if let Some((read_at, until, entries)) = &*slot
+            && self.client.clock.now() < *until
             && Some(*read_at) >= since
         {
             return Ok(entries.clone());
         }
-        let read_at = Instant::now();
+        let (read_at, until) = (Instant::now(), self.client.clock.now() + LIFETIME);
         let entries = Arc::new(self.read(list).await?);
-        *slot = Some((read_at, entries.clone()));
+        *slot = Some((read_at, until, entries.clone()));
         Ok(entries)
     }
 

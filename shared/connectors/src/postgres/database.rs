@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use erpsync_config::{Scope, Template};
+use erpsync_core::Digest;
 use erpsync_core::config::{Connection, Tls};
 use erpsync_core::connector::{Fault, RemoteError};
 use serde_json::json;
-use tokio_postgres::config::SslMode;
+use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Config, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -59,7 +61,10 @@ impl Database {
         let limits = "SET LOCAL lock_timeout = '10s'; SET LOCAL idle_in_transaction_session_timeout = '2min'; \
                       SET LOCAL statement_timeout = '15min'; SET LOCAL tcp_keepalives_idle = 30; \
                       SET LOCAL tcp_keepalives_interval = 10; SET LOCAL tcp_keepalives_count = 3";
-        self.run(&format!("BEGIN ISOLATION LEVEL READ COMMITTED; {limits}")).await
+        // Otherwise a statement runs on, with its locks, after its socket has closed. A server on Windows cannot check.
+        let check = "DO $$ BEGIN PERFORM set_config('client_connection_check_interval', '1s', true); \
+                     EXCEPTION WHEN invalid_parameter_value THEN NULL; END $$";
+        self.run(&format!("BEGIN ISOLATION LEVEL READ COMMITTED; {limits}; {check}")).await
     }
 
     /// In a transaction of its own, so that it waits for no lock for ever.
@@ -118,6 +123,10 @@ impl Messages {
             return self
                 .error(Fault::Access, &format!("{cause}; name the certificate in `tls.ca_file` or `tls.fingerprint`"));
         }
+        if cause.contains("does not support TLS") {
+            let mend = "turn it on there, or on a network that you trust, end `url` in `?sslmode=disable`";
+            return self.error(Fault::Access, &format!("{cause}; {mend}"));
+        }
         let needs_person = code.is_some_and(|code| ["28", "3D", "42"].contains(&&code[..2]));
         self.error(if needs_person { Fault::Access } else { Fault::Unreachable }, &cause)
     }
@@ -147,7 +156,8 @@ fn settings(connection: &Connection, secrets: &BTreeMap<String, String>) -> Resu
     let url =
         url.trim().replace("sslmode=verify-full", "sslmode=require").replace("sslmode=verify-ca", "sslmode=require");
     let mut settings: Config = url.parse().map_err(|error| describe(&error))?;
-    if connection.tls != Tls::System {
+    let states_mode = url.split(['?', '&']).skip(1).any(|option| option.starts_with("sslmode="));
+    if connection.tls != Tls::System || !(states_mode || is_on_this_machine(&settings)) {
         settings.ssl_mode(SslMode::Require);
     }
     if settings.get_application_name().is_none() {
@@ -158,4 +168,29 @@ fn settings(connection: &Connection, secrets: &BTreeMap<String, String>) -> Resu
         .keepalives_interval(Duration::from_secs(10))
         .keepalives_retries(3);
     Ok(settings)
+}
+
+fn is_on_this_machine(settings: &Config) -> bool {
+    let is_local = |host: &Host| match host {
+        Host::Tcp(name) => {
+            name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(|it: IpAddr| it.is_loopback())
+        }
+        #[cfg(unix)]
+        Host::Unix(_) => true,
+    };
+    settings.get_hosts().iter().all(is_local) && settings.get_hostaddrs().iter().all(IpAddr::is_loopback)
+}
+
+/// Which database a connection leads to, whoever logs in and how. `None` if its `url` is not valid.
+pub(crate) fn address(connection: &Connection, secrets: &BTreeMap<String, String>) -> Option<Digest> {
+    const USUAL_PORT: u16 = 5432;
+    let settings = settings(connection, secrets).ok()?;
+    let name = |host: &Host| match host {
+        Host::Tcp(name) => name.to_lowercase(),
+        #[cfg(unix)]
+        Host::Unix(folder) => folder.display().to_string(),
+    };
+    let hosts = Vec::from_iter(settings.get_hosts().iter().map(name));
+    let ports = Vec::from_iter(settings.get_ports().iter().filter(|port| **port != USUAL_PORT));
+    Some(Digest::of_json(&(hosts, settings.get_hostaddrs(), ports, settings.get_dbname().or(settings.get_user()))))
 }

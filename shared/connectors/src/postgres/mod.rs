@@ -5,6 +5,7 @@ mod database;
 mod load;
 mod values;
 mod versions;
+mod writers;
 
 use std::collections::BTreeMap;
 
@@ -17,11 +18,13 @@ use self::columns::Columns;
 pub(crate) use self::database::Database;
 use self::database::quoted;
 use self::load::TableLoad;
+pub(crate) use self::writers::Writers;
 use crate::refused;
 
 pub(crate) struct PostgresTable {
     database: Database,
     mirror: Mirror,
+    writers: Writers,
     /// These three are quoted.
     schema: String,
     name: String,
@@ -29,11 +32,12 @@ pub(crate) struct PostgresTable {
 }
 
 impl PostgresTable {
-    pub(crate) async fn open(database: Database, mirror: &Mirror) -> Result<Self, RemoteError> {
+    pub(crate) async fn open(database: Database, mirror: &Mirror, writers: Writers) -> Result<Self, RemoteError> {
         let schema = schema_of(&database, mirror).await?;
         let table = Self {
             database,
             mirror: mirror.clone(),
+            writers,
             name: format!("{schema}.{}", quoted(&mirror.table)),
             schema,
             partition_column: quoted(&mirror.partition_column),
@@ -101,6 +105,8 @@ impl Table for PostgresTable {
     }
 
     async fn distrust(&mut self, partition: &str) -> Result<(), RemoteError> {
+        // Another route's rows must not be taken over this way either.
+        self.holdings(Some(partition)).await?;
         self.forget_holding(partition).await
     }
 

@@ -23,6 +23,9 @@ struct State {
     columns: Option<(usize, Digest)>,
     shown: Option<Mark>,
     staged: Option<Staged>,
+    /// See [`super::Writers`].
+    #[serde(default)]
+    writer: Option<Digest>,
 }
 
 impl PostgresTable {
@@ -62,12 +65,16 @@ impl PostgresTable {
             self.versions_table()
         );
         let ((layout, names), mut holdings) = (self.layout().await?, BTreeMap::new());
+        let asks_for_one = partition.is_some();
         for row in self.database.rows(&question, &[&self.mirror.table, &partition]).await? {
             let (partition, version): (String, Option<i64>) = (row.get(0), row.get(1));
             let state: State =
                 row.get::<_, Option<&str>>(2).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
             if state.format > FORMAT {
                 return Err(refused(format!("table `{}` was written by a newer erpsync", self.mirror.table)));
+            }
+            if asks_for_one {
+                self.writers.refuse_other(state.writer, &self.mirror.table)?;
             }
             let has_columns = state.columns.is_some_and(|(count, digest)| {
                 names.get(..count).is_some_and(|first| Digest::of_json(&first) == digest)
@@ -107,7 +114,8 @@ impl PostgresTable {
         let version = holding.shown.filter(|_| holding.staged.is_none()).map(|mark| mark.version as i64);
         let (layout, names) = self.layout().await?;
         let columns = Some((names.len(), Digest::of_json(&names)));
-        let state = State { format: FORMAT, layout, columns, shown: holding.shown, staged: holding.staged };
+        let (Holding { shown, staged }, writer) = (holding, Some(self.writers.own));
+        let state = State { format: FORMAT, layout, columns, shown, staged, writer };
         let update = format!(
             "UPDATE {} SET state = $4, version = coalesce($3, version), \
              applied_at = CASE WHEN $3::bigint IS NULL THEN applied_at ELSE clock_timestamp() END \
