@@ -114,4 +114,24 @@ pub(crate) enum LinkCommand {
     },
     /// Say that the target does not have the record, and deliver
     Clear(RecordArgs),
+    /// Say that a target with another address is the same system, so that the links go along
+    Keep {
+        route: String,
+        /// The removed route whose links it takes over
+        #[arg(long, value_name = "OLD_ROUTE")]
+        from: Option<String>,
+        /// Only this company
+        #[arg(long, value_name = "P")]
+        partition: Option<String>,
+    },
+    /// Say that the target is another system, so that every record is sent to it as a new one
+    Reset {
+        route: String,
+        /// Also where the address has not changed, as for a shop that was emptied
+        #[arg(long)]
+        force: bool,
+        /// Only this company
+        #[arg(long, value_name = "P")]
+        partition: Option<String>,
+    },
 }

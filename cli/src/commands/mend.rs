@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use axum::http::Method;
 use erpsync_core::Key;
-use erpsync_engine::{EntryFilter, Mended, QueueView, RunAction, RunOptions};
+use erpsync_engine::{EntryFilter, KeepLinks, Mended, QueueView, Relinked, ResetLinks, RunAction, RunOptions};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -41,8 +41,13 @@ pub(super) async fn sync(client: &Client, args: SyncArgs, output: &mut Output) -
     conclude(&report, &report, describe(&report), output)
 }
 
+/// Entries that were not mended keep their back-off.
 async fn deliver(client: &Client, routes: Vec<String>, partition: Option<String>) -> Result<RunReport> {
-    run_to_end(client, &RunOptions { action: RunAction::Deliver, routes, partition, ..RunOptions::default() }).await
+    run_to_end(
+        client,
+        &RunOptions { action: RunAction::Deliver, routes, partition, only_due: true, ..RunOptions::default() },
+    )
+    .await
 }
 
 pub(super) async fn retry(client: &Client, args: &MendArgs, output: &mut Output) -> Result<Exit> {
@@ -142,6 +147,20 @@ async fn mend(client: &Client, MendArgs { of, all }: &MendArgs, action: &str) ->
 
 pub(super) async fn link(client: &Client, command: LinkCommand, output: &mut Output) -> Result<Exit> {
     let record = match command {
+        LinkCommand::Keep { route, from, partition } => {
+            let nothing = match &from {
+                Some(from) => format!("it has links of its own, or `{from}` has none for its partitions"),
+                None => "its active target is the one that its links were made in".to_owned(),
+            };
+            let done = format!("Route {route} keeps its links. `erpsync run {route}` sends what has waited.");
+            return relink(client, (&route, "keep"), &KeepLinks { partition, from }, (done, &nothing), output).await;
+        }
+        LinkCommand::Reset { route, force, partition } => {
+            let nothing = "its active target is the one that its links were made in; \
+                           with --force, every record is sent to it as a new one";
+            let done = format!("The links of route {route} start afresh. `erpsync run {route}` sends every record.");
+            return relink(client, (&route, "reset"), &ResetLinks { partition, force }, (done, nothing), output).await;
+        }
         LinkCommand::Set { record, id, text } => {
             let body = json!({"key": record.key, "partition": record.partition, "id": typed_id(id, text)});
             client.send::<()>(Method::PUT, Endpoint::new(["routes", &record.route, "link"]), &body).await?;
@@ -158,6 +177,27 @@ pub(super) async fn link(client: &Client, command: LinkCommand, output: &mut Out
     let linked = id.map_or_else(|| "has no id in the target".to_owned(), |id| format!("has the id {id} in the target"));
     let text = vec![summary(&report.run), format!("{} {linked}. {}", trace.key, trace.summary)];
     conclude(&report, &with(&report, "record", &trace), text, output)
+}
+
+/// `done` is said if a partition had something to decide, and `nothing` says why none had.
+async fn relink(
+    client: &Client,
+    (route, word): (&str, &str),
+    body: &impl Serialize,
+    (done, nothing): (String, &str),
+    output: &mut Output,
+) -> Result<Exit> {
+    let mut partitions = 0;
+    let add = |part: Relinked| {
+        partitions += part.partitions;
+        Ok(part.next)
+    };
+    client.post_parts(Endpoint::new(["routes", route, "links", word]), body, add).await?;
+    if partitions == 0 {
+        return Err(Failure::wrong_call(format!("route `{route}` has nothing to decide: {nothing}")));
+    }
+    output.show(&json!({"route": route, "partitions": partitions}), |_| vec![done])?;
+    Ok(Exit::Done)
 }
 
 /// Digits become a number of any length, which a URL writes as it was typed. JSON has no number `007`.

@@ -4,7 +4,8 @@ use axum::Json;
 use axum::extract::{Path, Query};
 use erpsync_core::Key;
 use erpsync_engine::{
-    EntryFilter, EntryStatus, EntryView, Error, LaneView, Listing, Mended, PlanOutline, PlanPart, QueueView, Trace,
+    EntryFilter, EntryStatus, EntryView, Error, KeepLinks, LaneView, Listing, Mended, PlanOutline, PlanPart, QueueView,
+    Relinked, ResetLinks, Trace,
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -70,6 +71,12 @@ pub(crate) struct NewLink {
     id: Value,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct AfterQuery {
+    after: Option<String>,
+}
+
 pub(crate) async fn plan(engine: Shared) -> Answer<PlanOutline> {
     Ok(Json(engine.plan().await?))
 }
@@ -121,6 +128,24 @@ pub(crate) async fn trace(engine: Shared, route: Path<String>, Query(record): Qu
 
 pub(crate) async fn set_link(Acting(operator): Acting, route: Path<String>, Json(link): Json<NewLink>) -> Answer<()> {
     Ok(Json(operator.set_link(&route, link.partition.as_deref(), link.key, Some(link.id)).await?))
+}
+
+pub(crate) async fn keep_links(
+    Acting(operator): Acting,
+    route: Path<String>,
+    query: Query<AfterQuery>,
+    keep: Json<KeepLinks>,
+) -> Answer<Relinked> {
+    Ok(Json(operator.keep_links(&route, &keep, query.after.as_deref()).await?))
+}
+
+pub(crate) async fn reset_links(
+    Acting(operator): Acting,
+    route: Path<String>,
+    query: Query<AfterQuery>,
+    reset: Json<ResetLinks>,
+) -> Answer<Relinked> {
+    Ok(Json(operator.reset_links(&route, &reset, query.after.as_deref()).await?))
 }
 
 pub(crate) async fn clear_link(

@@ -56,6 +56,8 @@ pub(crate) fn all() -> Vec<(&'static str, Permission, MethodRouter<Arc<Engine>>)
         ("/routes/{route}/queue/skip", ExecutionFull, post(delivery::skip)),
         ("/routes/{route}/trace", ExecutionRead, get(delivery::trace)),
         ("/routes/{route}/link", ExecutionFull, put(delivery::set_link).delete(delivery::clear_link)),
+        ("/routes/{route}/links/keep", ExecutionFull, post(delivery::keep_links)),
+        ("/routes/{route}/links/reset", ExecutionFull, post(delivery::reset_links)),
         ("/routes/{route}/purge", ConfigurationFull, post(handlers::purge)),
         ("/removed-routes", EitherRead, get(handlers::removed_routes)),
         ("/clean-up", ExecutionFull, post(handlers::clean_up)),

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::Engine;
+use crate::partition::Place;
 
 const POSTGRES_PORT: u16 = 5432;
 
@@ -160,6 +161,12 @@ impl Engine {
 
     pub(crate) async fn address(&self, config: &Config, connection: &str, partition: &str) -> Option<Address> {
         self.addresses(config, connection).await?.of(partition)
+    }
+
+    /// `None` also for a route whose records are handed in.
+    pub(crate) async fn source_address(&self, config: &Config, place: Place<'_>) -> Option<Digest> {
+        let route = config.routes.get(place.route).filter(|route| !route.is_handed_in())?;
+        Some(self.address(config, &route.source.connection, place.partition).await?.digest())
     }
 }
 

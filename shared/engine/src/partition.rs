@@ -23,6 +23,9 @@ pub(crate) struct Partition {
     pub rows: u64,
     /// The source definition that the version was read with.
     pub source: Option<Digest>,
+    /// Of the source's address when it was last read, since a secret can change that.
+    #[serde(default)]
+    pub address: Option<Digest>,
     pub bookmark: Option<Bookmark>,
     pub held: Option<HeldDeletes>,
     /// When the last read that succeeded began.
@@ -228,6 +231,18 @@ impl std::fmt::Display for Place<'_> {
 }
 
 impl Partition {
+    pub(crate) fn has_other_source(&self, address: Option<Digest>) -> bool {
+        self.address.zip(address).is_some_and(|(before, now)| before != now)
+    }
+
+    /// Rows and positions of another system mean nothing here, as after a change of the source's definition.
+    pub(crate) fn follow_source(&mut self, address: Option<Digest>) {
+        if self.has_other_source(address) {
+            self.source = None;
+        }
+        self.address = address.or(self.address);
+    }
+
     pub(crate) fn held_deletes(&self) -> u64 {
         self.held.as_ref().map_or(0, |held| held.rows.rows())
     }

@@ -32,6 +32,8 @@ struct Database(Mutex<Contents>);
 struct Contents {
     collections: BTreeMap<String, Collection>,
     integrity: Option<Integrity>,
+    /// First segments of paths below which the same API is served.
+    prefixes: Vec<String>,
 }
 
 impl Shop {
@@ -48,6 +50,11 @@ impl Shop {
     /// Adds a collection that numbers its records from 1.
     pub fn with_assigned_ids(&self, name: &str) -> Collection {
         self.add(name, Some(0))
+    }
+
+    /// Serves the same records at `/PREFIX/api` too, as a shop does with several versions of its API.
+    pub fn also_under(&self, prefix: &str) {
+        lock(&self.database.0).prefixes.push(prefix.to_owned());
     }
 
     pub(crate) fn enforce(&self, integrity: Integrity) {
@@ -71,8 +78,11 @@ impl Deref for Shop {
 
 impl Service for Database {
     fn handle(&self, request: &Request, faults: &ListFaults) -> Reply {
-        let segments = request.segments();
-        let Contents { collections, integrity } = &*lock(&self.0);
+        let mut segments = request.segments();
+        let Contents { collections, integrity, prefixes } = &*lock(&self.0);
+        if segments.first().is_some_and(|first| prefixes.contains(first)) {
+            segments.remove(0);
+        }
         let found = match &segments[..] {
             _ if request.method == "GET" && request.path.trim_matches('/') == "api" => {
                 return Reply::json(200, json!({"collections": collections.keys().collect::<Vec<_>>()}));

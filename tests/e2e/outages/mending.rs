@@ -17,6 +17,18 @@ fn refused(count: usize) -> Scene {
 }
 
 #[test]
+fn retrying_or_relinking_one_entry_uses_no_attempts_of_the_others() {
+    let (scene, key) = (refused(18), code(0));
+    let others = scene.list(&["queue", "list"]).split_off(1);
+    for _ in 0..5 {
+        scene.call(&["queue", "retry", "items", &key]).exits(3);
+    }
+    scene.call(&["link", "clear", "items", &key]).exits(3);
+    assert_eq!(scene.take_writes(), ["POST /api/orders"; 6]);
+    assert_eq!(scene.list(&["queue", "list"]).split_off(1), others);
+}
+
+#[test]
 fn a_retry_or_a_link_changes_nothing_while_either_connection_is_off() {
     let (scene, key) = (refused(2), code(0));
     let before = scene.list(&["queue", "list"]);

@@ -104,6 +104,26 @@ fn an_outage_holds_up_no_read_and_serve_catches_up_unasked() {
 }
 
 #[test]
+fn a_secret_that_names_another_database_has_that_one_loaded() {
+    let mut reports = Reports::new(READ, "");
+    reports.stock(2);
+    reports.sync(&[]);
+    let same = format!(
+        "{}{}application_name=other",
+        reports.database.url(),
+        if reports.database.url().contains('?') { '&' } else { '?' }
+    );
+    reports.project.set_variable("ERPSYNC_SECRET_DATABASE", &same);
+    assert_eq!(reports.json(&["plan"])["routes"][0]["notes"], json!([]));
+
+    reports.database = super::Postgres::start();
+    reports.project.set_variable("ERPSYNC_SECRET_DATABASE", reports.database.url());
+    reports.call(&["plan"]).exits(0).prints(&["its table is loaded afresh, with 2 rows"]);
+    assert_eq!(reports.sync(&[]), 2);
+    reports.assert_in_step();
+}
+
+#[test]
 fn partitions_share_a_table_and_one_that_fails_stops_only_itself() {
     let reports = Reports::new(READ, "");
     let target = "partition_column: company, columns: {Name: varchar(8)}";

@@ -132,7 +132,7 @@ pub(super) async fn mend(visit: Visiting) -> Shown {
         }
     }
     let routes = chosen.into_keys().map(|(route, _)| route).collect();
-    let pass = RunOptions { routes, action: RunAction::Deliver, ..RunOptions::default() };
+    let pass = RunOptions { routes, action: RunAction::Deliver, only_due: true, ..RunOptions::default() };
     let run = if retries { Some(operator.start_run(pass).await?.run) } else { None };
     back_to_queue(
         &visit,

@@ -67,7 +67,13 @@ pub(super) async fn link(visit: Visiting) -> Shown {
     let (routes, partition) = (vec![route.to_owned()], Some(partition.to_owned()));
     let run = visit
         .operator
-        .start_run(RunOptions { routes, partition, action: RunAction::Deliver, ..RunOptions::default() })
+        .start_run(RunOptions {
+            routes,
+            partition,
+            action: RunAction::Deliver,
+            only_due: true,
+            ..RunOptions::default()
+        })
         .await?;
     go_to("queue", [("route", Some(route)), ("run", Some(&*run.run))])
 }

@@ -8,9 +8,10 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::dependents::{Need, NeedKind};
-use super::destination::Destination;
+use super::destination::Bound;
 use super::link::Link;
 use super::owners::Owners;
+use crate::Engine;
 use crate::error::Result;
 use crate::jobs::Slice;
 use crate::partition::Place;
@@ -29,10 +30,18 @@ impl Footprint {
     }
 
     /// Call it before the first record's turn.
-    pub(super) async fn note(slice: &Slice<'_>, config: &Config, place: Place<'_>, to: &Destination) -> Result<()> {
+    pub(super) async fn note(slice: &Slice<'_>, config: &Config, place: Place<'_>, to: &Bound) -> Result<()> {
+        let write = Self::write(slice.engine, config, place, to);
+        if slice.engine.db.get::<IgnoredAny>(&write.key).await?.is_none() {
+            slice.commit(vec![write]).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn write(engine: &Engine, config: &Config, place: Place<'_>, to: &Bound) -> Write {
         let (route, any) = (&config.routes[place.route], Key::new(""));
         let mut own = vec![Link::item_key(place, to.target, &any).collection];
-        own.extend(Owners::new(slice.engine, place, to.ids).collections());
+        own.extend(Owners::new(engine, place, to.ids).collections());
         let needs = route.links_to.iter().map(|it| (NeedKind::Link, it));
         let shared = needs.chain(route.looks_up.iter().map(|it| (NeedKind::Row, it))).filter_map(|(kind, route)| {
             let partition = config.partition_in(config.routes.get(route)?, place.partition);
@@ -40,9 +49,6 @@ impl Footprint {
         });
         let footprint = Self { own, shared: shared.collect() };
         let key = ItemKey::new(Self::of_route(place.route, 0).collection, Digest::of_json(&footprint).to_string());
-        if slice.engine.db.get::<IgnoredAny>(&key).await?.is_none() {
-            slice.commit(vec![Write::put(key, &footprint, Expect::Anything)]).await?;
-        }
-        Ok(())
+        Write::put(key, &footprint, Expect::Anything)
     }
 }

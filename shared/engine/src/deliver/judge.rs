@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::aside::Ground;
 use super::dependents::Need;
-use super::destination::Destination;
+use super::destination::{Bound, Destination};
 use super::entry::EntryStatus;
 use super::payload::{Mapper, Payload};
 use super::related::{Facts, Lack, MOST_LOOKED_UP_BYTES, Questions};
@@ -49,7 +49,7 @@ pub(crate) struct Judge<'a> {
     pub place: Place<'a>,
     route: &'a Route,
     pub target: &'a Target,
-    pub to: Destination,
+    pub to: Bound,
     mapper: Mapper,
     skip: Option<Template>,
     released: Option<Template>,
@@ -57,9 +57,10 @@ pub(crate) struct Judge<'a> {
 
 impl<'a> Judge<'a> {
     /// `None` for a route without a target.
-    pub(crate) fn new(engine: &'a Engine, config: &'a Config, place: Place<'a>) -> Result<Option<Self>> {
+    pub(crate) async fn new(engine: &'a Engine, config: &'a Config, place: Place<'a>) -> Result<Option<Self>> {
         let route = configs::route(config, place.route)?;
-        let (Some(target), Some(to)) = (&route.target, Destination::of(config, place)?) else { return Ok(None) };
+        let Some(target) = &route.target else { return Ok(None) };
+        let Some(to) = Destination::bound(engine, config, place).await? else { return Ok(None) };
         let parse = |text: &Option<String>| {
             text.as_deref().map(Template::parse).transpose().map_err(|error| Error::Invalid(error.to_string()))
         };

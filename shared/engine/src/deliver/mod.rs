@@ -1,7 +1,10 @@
 //! The delivery job: passes over one lane's due entries, deletes first, a commit for each record.
 
+mod admission;
 mod aside;
+mod binding;
 mod courier;
+mod decision;
 mod dependents;
 mod destination;
 mod entry;
@@ -19,6 +22,7 @@ mod permit;
 mod record;
 mod related;
 mod requests;
+mod standing;
 mod trial;
 mod verdict;
 
@@ -34,8 +38,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 pub(crate) use self::aside::{Aside, Ground};
+pub(crate) use self::binding::Binding;
+pub(crate) use self::decision::{Decided, Decision};
 pub(crate) use self::dependents::{Dependent, Need, NeedKind, Waker, Woken};
-pub(crate) use self::destination::Destination;
+pub(crate) use self::destination::{Bound, Destination};
 pub(crate) use self::entry::{CHANGES_PER_COMMIT, Change, Entry, Order, enqueue_writes};
 pub use self::entry::{EntryStatus, EntryType, Try};
 pub(crate) use self::footprint::Footprint;
@@ -46,6 +52,7 @@ pub(crate) use self::judge::{Judge, Wanted};
 pub(crate) use self::link::Link;
 pub(crate) use self::mirror::Behind;
 pub(crate) use self::related::Lack;
+pub(crate) use self::standing::{Hold, Standing, State, Survey};
 use crate::error::{Error, Result};
 use crate::jobs::{Outcome, Slice, back_off};
 use crate::run::Run;

@@ -96,7 +96,7 @@ impl<'a> Owners<'a> {
         Owner { partition: self.partition.to_owned(), key: key.clone(), until }
     }
 
-    fn item_key(&self, id: Digest) -> ItemKey {
+    pub(super) fn item_key(&self, id: Digest) -> ItemKey {
         ItemKey::new(&self.collection, id.to_string())
     }
 }

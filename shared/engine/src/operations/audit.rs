@@ -41,6 +41,8 @@ pub enum AuditAction {
     Retried,
     Skipped,
     Linked,
+    KeptLinks,
+    ResetLinks,
     AssumedLive,
     Purged,
 }

@@ -53,7 +53,7 @@ impl Engine {
     ) -> Result<()> {
         let keys: Vec<Key> = entries.iter().map(|entry| entry.key.clone()).collect();
         let rows = self.replica.find(layers, &keys).await?;
-        let mut judged = match Judge::new(self, config, place)? {
+        let mut judged = match Judge::new(self, config, place).await? {
             Some(judge) => judge.all(&rows).await?.into_iter(),
             None => Default::default(),
         };

@@ -18,6 +18,7 @@ mod partitions;
 mod plan;
 mod pushing;
 mod queue;
+mod relinking;
 mod retention;
 mod revisions;
 mod rows;
@@ -52,6 +53,7 @@ pub use self::partitions::{PartitionDetail, PartitionFilter, PartitionState, Par
 pub use self::plan::{PlanOutline, PlanPart, PlanSample, PlannedRoute};
 pub use self::pushing::{Pushed, UnfitRecord};
 pub use self::queue::{EntryFilter, EntryView, QueueView};
+pub use self::relinking::{KeepLinks, Relinked, ResetLinks};
 pub use self::retention::{CleanUp, RemovedRoute};
 pub use self::rows::{KeyedRow, RowsQuery};
 pub use self::runs::{PartitionResult, RunProgress, RunView};

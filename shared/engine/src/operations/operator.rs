@@ -6,8 +6,9 @@ use erpsync_core::Key;
 use serde_json::{Value, json};
 
 use super::{
-    Applied, AssumedLive, AuditAction, AuditEntry, ConfigFile, ConsentView, CreatedToken, EntryFilter, Listing, Mended,
-    NewToken, RemovedRoute, RunOptions, RunView, SubscriptionView, Switched, TokenView,
+    Applied, AssumedLive, AuditAction, AuditEntry, ConfigFile, ConsentView, CreatedToken, EntryFilter, KeepLinks,
+    Listing, Mended, NewToken, Relinked, RemovedRoute, ResetLinks, RunOptions, RunView, SubscriptionView, Switched,
+    TokenView,
 };
 use crate::error::Result;
 use crate::{Engine, RunAction};
@@ -52,6 +53,7 @@ impl Operator {
     }
 
     pub async fn set_secret(&self, name: &str, value: &str) -> Result<()> {
+        self.engine.bind_all_links().await?;
         self.engine.set_secret(name, value).await?;
         self.did(AuditAction::SetSecret, name.to_owned(), None).await;
         Ok(())
@@ -161,6 +163,23 @@ impl Operator {
         self.engine.set_link(route, partition, key, id).await?;
         self.did(AuditAction::Linked, detail, None).await;
         Ok(())
+    }
+
+    pub async fn keep_links(&self, route: &str, keep: &KeepLinks, after: Option<&str>) -> Result<Relinked> {
+        let relinked = self.engine.keep_links(route, keep, after).await?;
+        if relinked.partitions > 0 {
+            let from = keep.from.as_ref().map(|from| format!(", from {from}")).unwrap_or_default();
+            self.did(AuditAction::KeptLinks, place(route, keep.partition.as_deref()) + &from, None).await;
+        }
+        Ok(relinked)
+    }
+
+    pub async fn reset_links(&self, route: &str, reset: &ResetLinks, after: Option<&str>) -> Result<Relinked> {
+        let relinked = self.engine.reset_links(route, reset, after).await?;
+        if relinked.partitions > 0 {
+            self.did(AuditAction::ResetLinks, place(route, reset.partition.as_deref()), None).await;
+        }
+        Ok(relinked)
     }
 
     pub async fn assume_live(&self, route: &str, only: Option<&str>, after: Option<&str>) -> Result<AssumedLive> {

@@ -124,6 +124,9 @@ impl Engine {
                 ))
             })?;
             self.refuse_while_in_use(route).await?;
+            if !revisions.purging.contains(route) {
+                self.refuse_while_links_are_wanted(route).await?;
+            }
             let view = RemovedRoute { error: None, ..self.removed_route(&removed, true).await? };
             revisions.purging.insert(route.to_owned());
             let writes = [
@@ -141,7 +144,7 @@ impl Engine {
     }
 
     /// Work keeps the configuration that it began with, and would store again what the purge has removed.
-    async fn refuse_while_in_use(&self, route: &str) -> Result<()> {
+    pub(super) async fn refuse_while_in_use(&self, route: &str) -> Result<()> {
         let mut open = BTreeMap::new();
         // One of each sort will do, since a run can have thousands of reads.
         let sort = |work: &OpenWork| (matches!(work.job, JobId::Read { .. }), work.config, work.routes.clone());

@@ -92,6 +92,9 @@ impl Engine {
 
     /// Gives the revision that the change is about.
     async fn change_revisions(&self, change: &Change<'_>) -> Result<u64> {
+        if !matches!(change, Change::Draft(_) | Change::Partitions { .. }) {
+            self.bind_all_links().await?;
+        }
         loop {
             let stored = self.db.get::<Revisions>(&Revisions::item_key()).await?;
             let mut revisions = stored.as_ref().map(|stored| stored.record.clone()).unwrap_or_default();

@@ -37,6 +37,8 @@ pub struct RunOptions {
     pub no_deliver: bool,
     /// Only the partitions that have failed, or are waiting.
     pub failed: bool,
+    /// Entries that have failed keep their back-off, and so their attempts.
+    pub only_due: bool,
     pub max_items: Option<u64>,
     /// As if a schedule started it: it keeps to back-offs, and lasts until every read has ended.
     #[serde(skip)]
@@ -151,6 +153,7 @@ impl Engine {
         let run = Run {
             action: options.action,
             only_failed: options.failed,
+            only_due: options.only_due,
             max_items: options.max_items,
             partition: options.partition,
             run_type: options.run_type,

@@ -185,9 +185,8 @@ impl Engine {
             },
             queue: self.queue_depth(name, None).await?,
             ignored_events: IgnoredEvents::stored(self, &route.source.connection).await?,
-            error: partitions
-                .into_iter()
-                .find_map(|partition| partition.error)
+            error: (self.hold(config, name, None).await?)
+                .or_else(|| partitions.into_iter().find_map(|partition| partition.error))
                 .or_else(|| unread.next())
                 .or(queue_error)
                 .or(database_error)

@@ -37,7 +37,7 @@ impl Intake {
 
 impl Reader<'_> {
     pub(super) async fn take_in(&mut self, arrivals: Vec<Arrival>, intake: &mut Intake) -> Result<(), Stop> {
-        let write_once = WriteOnce::of(self.engine, self.config, self.place)?;
+        let write_once = WriteOnce::of(self.engine, self.config, self.place).await?;
         let rivals = Rivals::of(self, &arrivals).await?;
         if write_once.is_none() && rivals.is_none() && self.route.source.changed.is_none() {
             arrivals.into_iter().for_each(|arrival| intake.batch.push(arrival.row));

@@ -50,6 +50,7 @@ use crate::Engine;
 use crate::error::{Error, Result};
 use crate::inbox::InboxKey;
 use crate::jobs::{Outcome, Slice};
+use crate::loops::Loop;
 use crate::partition::{Attempt, Partition, Place};
 use crate::retention::Chore;
 
@@ -122,9 +123,18 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
     let config = engine.config(request.config).await?;
     let route = crate::configs::route(&config, route)?;
     let source = engine.source(&config, place).await;
-    let state = engine.partition(place).await?;
+    let mut state = engine.partition(place).await?;
     let stored = engine.db.get::<Checkpoint>(&checkpoint_key(slice.id)).await?.map(|stored| stored.record);
     let resumed = stored.is_some();
+    let address = engine.source_address(&config, place).await;
+    let has_moved = state.has_other_source(address);
+    if !resumed {
+        // The other system has yet to prove that it sends events. An activation sees to that by itself.
+        if has_moved && state.source == Some(source_digest(&config, route)) {
+            slice.commit(vec![Write::delete(Loop::item_key(place), Expect::Anything)]).await?;
+        }
+        state.follow_source(address);
+    }
     let progress = match stored {
         Some(checkpoint) => checkpoint,
         None => {
@@ -161,7 +171,10 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
     if slice.took_over() || (resumed && slice.after_interruption) {
         slice.commit(vec![Chore::segments(place).due(engine.after_grace())]).await?;
     }
-    if resumed {
+    if has_moved && resumed && reader.progress.phase.can_be_abandoned() {
+        let cause = "a secret in the source's `url` has changed during the read; the next run reads everything";
+        reader.fail(cause.into()).await?
+    } else if resumed {
         reader.resume().await?
     } else {
         reader.begin().await?

@@ -46,7 +46,7 @@ fn downstream<'a>(
 
 impl<'a> WriteOnce<'a> {
     /// `None` if there are none. Dispatched records are judged where they came in.
-    pub(super) fn of(engine: &'a Engine, config: &'a Config, place: Place<'a>) -> Result<Option<Self>> {
+    pub(super) async fn of(engine: &'a Engine, config: &'a Config, place: Place<'a>) -> Result<Option<Self>> {
         if config.routes[place.route].source.feed == Feed::Dispatched {
             return Ok(None);
         }
@@ -54,7 +54,7 @@ impl<'a> WriteOnce<'a> {
         let mut judges = Vec::new();
         for route in downstream(config, place.route, receivers)? {
             if config.routes[route].target.as_ref().is_some_and(|target| !target.writes.updates()) {
-                judges.extend(Judge::new(engine, config, Place { route, ..place })?);
+                judges.extend(Judge::new(engine, config, Place { route, ..place }).await?);
             }
         }
         Ok((!judges.is_empty()).then_some(Self(judges)))

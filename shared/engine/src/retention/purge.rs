@@ -20,7 +20,7 @@ use super::removal::{
 };
 use super::{AT_ONCE, Chore, OpenWork};
 use crate::Engine;
-use crate::deliver::{Aside, Behind, Dependent, Entry, Footprint};
+use crate::deliver::{Aside, Behind, Binding, Dependent, Entry, Footprint};
 use crate::error::{Error, Result};
 use crate::handed::Parcel;
 use crate::inbox::InboxKey;
@@ -97,6 +97,7 @@ pub(super) async fn purge(slice: &Slice<'_>, route: &str, progress: &mut Progres
         Deleted::of_route(route, LARGE_ITEMS_PER_READ),
         Loop::of_route(route, ITEMS_PER_COMMIT),
         Unused::of_route(route),
+        Binding::of_route(route, ITEMS_PER_COMMIT),
         Behind::range(route, None, ITEMS_PER_COMMIT),
         Range { limit: LARGE_ITEMS_PER_READ, ..whole(Place { route, partition: "" }.fields_key().collection) },
         // The connectors keep these.

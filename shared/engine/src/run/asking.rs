@@ -7,6 +7,7 @@ use erpsync_core::Digest;
 use erpsync_core::config::Config;
 use erpsync_core::job::{DeliverRequest, Job, JobId, JobUpdate, ReadRequest, Request, RunType};
 use erpsync_core::store::{Expect, Stored, Write};
+use jiff::Timestamp;
 
 use super::record::EARLY;
 use super::selection::PLACES_PER_GROUP;
@@ -135,7 +136,9 @@ impl Runner<'_> {
         let request = match run.trigger {
             _ if asked.contains(&job) || run.only_queues => return Ok(()),
             RunTrigger::Person => {
-                Some(DeliverRequest { retry_before: Some(run.created_at), routes: run.all_routes(), ..request })
+                // No entry has failed before 1970, and a lane that is paused still tries at once.
+                let retry_before = Some(if run.only_due { Timestamp::UNIX_EPOCH } else { run.created_at });
+                Some(DeliverRequest { retry_before, routes: run.all_routes(), ..request })
             }
             RunTrigger::Resume => Some(request),
             // The read has asked for delivery itself.

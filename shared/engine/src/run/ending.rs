@@ -41,19 +41,22 @@ pub(super) async fn sum_up(engine: &Engine, run: &Run) -> Result<Ending> {
             break;
         }
     }
+    let mut holds = Vec::new();
     for route in &run.all_routes() {
+        holds.extend(engine.bind_links(route, run.partition.as_deref().filter(|_| run.routes.contains(route))).await?);
         let depth = engine.queue_depth(route, run.partition.as_deref().filter(|_| run.routes.contains(route))).await?;
         // Where nobody waits for the run, entries that are not tried yet are no reason to call a person.
         totals.left_in_queue += if run.by_person() && !run.only_queues { depth.undelivered } else { depth.failing };
     }
-    let problems = [run.failures.clone(), sum_up_lanes(engine, run, &mut totals).await?].concat();
+    holds.truncate(MOST_PROBLEMS);
+    let problems = [run.failures.clone(), holds.clone(), sum_up_lanes(engine, run, &mut totals).await?].concat();
     let state = if run.stage == Stage::Cancelling {
         RunState::Cancelled
     } else if totals.failed_partitions > 0 || !run.failures.is_empty() {
         RunState::Failed
     } else if totals.partitions > 0 && !any_ended {
         RunState::Merged
-    } else if totals.held_deletes + totals.left_in_queue + totals.unread > 0 {
+    } else if totals.held_deletes + totals.left_in_queue + totals.unread > 0 || !holds.is_empty() {
         RunState::Attention
     } else {
         RunState::Succeeded

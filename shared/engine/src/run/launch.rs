@@ -34,6 +34,7 @@ impl Engine {
             approved_deletes: None,
             keys: Default::default(),
             only_failed: false,
+            only_due: false,
             max_items: None,
             quiet: 0,
             followed: BTreeSet::new(),

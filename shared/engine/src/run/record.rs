@@ -37,6 +37,9 @@ pub(crate) struct Run {
     pub treatment: Option<Treatment>,
     pub only_queues: bool,
     pub only_failed: bool,
+    /// Whether entries that have failed keep their back-off, although a person started it.
+    #[serde(default)]
+    pub only_due: bool,
     pub max_items: Option<u64>,
     pub spread: Duration,
     pub stage: Stage,

@@ -8,7 +8,7 @@ use erpsync_core::store::{Expect, ItemKey, Range, Write};
 use serde::{Deserialize, Serialize};
 
 use super::{Run, RunAction, RunTrigger, Runner, Stage};
-use crate::deliver::Destination;
+use crate::deliver::{Bound, Survey};
 use crate::error::Result;
 use crate::partition::{Dispatched, Partition, Place};
 use crate::read::{Known, choose};
@@ -78,7 +78,10 @@ impl Runner<'_> {
         let states: Vec<Partition> = engine.of_places(group, Place::state_key).await?;
         let (loops, source) = (engine.loops(group).await?, engine.source(config, group[0]).await.ok());
         let dispatched = Dispatched::of(&config.routes[group[0].route]);
+        let partitions = Vec::from_iter(group.iter().map(|place| place.partition));
+        let mut standings = Survey::new(engine, config, group[0].route).await?.many(&partitions).await?.into_iter();
         for (((&place, job), state), proof) in group.iter().zip(&jobs).zip(&states).zip(&loops) {
+            let standing = standings.next();
             let has_inbox = with_keys.contains(place.partition) || job.handed_in > state.handed_taken;
             let has_failed = state.error().is_some() || job.rest.is_some();
             if (self.run.only_failed && !has_failed) || (self.run.trigger == RunTrigger::Resume && !has_inbox) {
@@ -86,7 +89,8 @@ impl Runner<'_> {
             } else if let (Some(request), Some(version)) = (trickle, state.version)
                 && !(has_inbox || has_failed || job.is_open())
                 && state.dispatched == dispatched
-                && state.queued_for == Destination::of(config, place)?.map(|to| to.queued_for)
+                && state.queued_for == standing.map(|standing| Bound::new(config, place, &standing).queued_for)
+                && engine.source_address(config, place).await.is_none_or(|address| state.address == Some(address))
                 && choose(request, &Known { config, place, state, proof, inbox: 0, wide: None, now }, source.as_deref())
                     .actual
                     == Approach::Trickle

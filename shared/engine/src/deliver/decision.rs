@@ -1,0 +1,182 @@
+//! Carries out a person's word on whether a partition's target is the same system.
+
+use erpsync_core::config::Feed;
+use erpsync_core::store::{Expect, Range, StoreError, Write, limits};
+use erpsync_core::{Digest, Key};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::aside::{Aside, Ground};
+use super::binding::{Binding, Site, Tie};
+use super::destination::{Bound, ids};
+use super::entry::EntryStatus;
+use super::footprint::Footprint;
+use super::link::Link;
+use super::owners::Owners;
+use super::standing::{Hold, Standing, State, Survey};
+use crate::error::{Error, Result};
+use crate::partition::Place;
+
+/// A link comes with its id's owner and its skip, and the commit has the binding and the footprint too.
+const LINKS_PER_COMMIT: usize = (limits::WRITES_PER_COMMIT - 3) / 3;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Decision<'a> {
+    /// `from` names the removed route whose links it takes over.
+    Keep { from: Option<&'a str> },
+    /// With `force`, also where the address is the same.
+    Reset { force: bool },
+}
+
+pub(crate) enum Decided {
+    /// There was nothing to decide.
+    Nothing,
+    Done,
+    /// Links up to this one have been copied, and more follow.
+    Partly(String),
+}
+
+impl Survey<'_> {
+    /// Refuses a decision that makes no sense here. Gives the removed route that the links come from.
+    pub(crate) async fn check(
+        &self,
+        partition: &str,
+        standing: &Standing,
+        decision: Decision<'_>,
+    ) -> Result<Option<String>> {
+        let (name, place) = (self.name, self.place(partition));
+        if standing.site.is_none() {
+            let connection = &standing.to.lane.connection;
+            return Err(Error::Invalid(format!(
+                "route `{name}`: a secret in the `url` of connection `{connection}` is not set, or gives no address"
+            )));
+        }
+        match (decision, standing.hold()) {
+            (Decision::Keep { from: Some(route) }, hold) => {
+                if !self.removed().await?.iter().any(|removed| removed == route) {
+                    return Err(Error::Invalid(format!(
+                        "--from takes a route that has left the configuration, and `{route}` is none; \
+                         `erpsync removed` lists them"
+                    )));
+                }
+                let is_new = matches!(hold, Some(Hold::Takeover(_))) || !self.has_links(place, &standing.known).await?;
+                let has_any = is_new && self.left_by(Place { route, partition }, standing).await?.is_some();
+                Ok(has_any.then(|| route.to_owned()))
+            }
+            (Decision::Keep { from: None }, Some(Hold::Takeover(routes))) => match &routes[..] {
+                [only] => Ok(Some(only.clone())),
+                _ => Err(Error::Invalid(format!(
+                    "route `{name}` can take over the links of `{}`; say which with --from",
+                    routes.join("` or `")
+                ))),
+            },
+            _ => Ok(None),
+        }
+    }
+
+    /// Makes one commit. `after` is from an earlier [`Decided::Partly`].
+    pub(crate) async fn decide(&self, partition: &str, decision: Decision<'_>, after: Option<&str>) -> Result<Decided> {
+        loop {
+            let Some((standing, expect)) = self.to_change(partition).await? else { return Ok(Decided::Nothing) };
+            let from = self.check(partition, &standing, decision).await?;
+            let (Some(site), place) = (standing.site, self.place(partition)) else { return Ok(Decided::Nothing) };
+            let store =
+                |binding: Binding| (vec![Write::put(Binding::item_key(place), &binding, expect)], Decided::Done);
+            let (writes, decided) = match (decision, &standing.state, from) {
+                (_, _, Some(route)) => {
+                    self.inherit(Place { route: &route, partition }, &standing, site, expect, after).await?
+                }
+                (Decision::Keep { from: Some(_) }, ..)
+                | (Decision::Keep { .. } | Decision::Reset { force: false }, State::Same, _) => {
+                    return Ok(Decided::Nothing);
+                }
+                (Decision::Keep { .. }, ..) => store(standing.known.kept(site)),
+                // The links that were made at this very address are no other system's.
+                (Decision::Reset { force: false }, State::Moved(binding), _) => store(Binding::clone(binding)),
+                (Decision::Reset { .. }, ..) => store(standing.binding().afresh(site)),
+            };
+            match self.engine.db.commit(&writes).await {
+                Err(StoreError::Unexpected { .. }) => continue,
+                other => return Ok(other.map(|_| decided)?),
+            }
+        }
+    }
+
+    /// Copies the next links of a removed route, which keeps its own. They count once the last commit binds them.
+    async fn inherit(
+        &self,
+        old: Place<'_>,
+        standing: &Standing,
+        site: Site,
+        expect: Expect,
+        after: Option<&str>,
+    ) -> Result<(Vec<Write>, Decided)> {
+        let (db, place) = (&self.engine.db, self.place(old.partition));
+        let left = self.left_by(old, standing).await?.ok_or_else(|| Error::missing(format!("the links of {old}")))?;
+        let links = Digest::of_json(&(standing.known.present.links, old.route, left.present.links));
+        let to = Bound::with_links(self.config, place, standing.to.lane.clone(), links);
+        let collection = Link::item_key(old, left.present.links, &Key::new("")).collection;
+        let range = Range { collection, after: after.map(str::to_owned), limit: LINKS_PER_COMMIT, ..Range::default() };
+        let page = db.range::<Link>(&range).await?;
+        let (mut writes, mut last) = (vec![Footprint::write(self.engine, self.config, place, &to)], None);
+        for link in &page {
+            let copies =
+                self.copies(old, left.present.links, &to, &Key::from_sortable(&link.key.name), &link.record).await?;
+            let bytes: usize = writes.iter().chain(&copies).map(Write::size).sum();
+            if bytes > limits::BYTES_PER_COMMIT - limits::VALUE_BYTES {
+                break;
+            }
+            // Two links name one id where its owner has changed.
+            writes.retain(|write| copies.iter().all(|copy| copy.key != write.key));
+            writes.extend(copies);
+            last = Some(&link.key.name);
+        }
+        let key = Binding::item_key(place);
+        if let Some(last) = last {
+            // It changes nothing, but fails if another call has finished the copy, after which links change.
+            writes.push(match &standing.stored {
+                Some(stored) => Write::put(key, stored, expect),
+                None => Write::delete(key, expect),
+            });
+            return Ok((writes, Decided::Partly(last.clone())));
+        }
+        let mut binding = standing.known.with(Tie { links, site: Some(site) });
+        binding.is_inherited = true;
+        writes.push(Write::put(key, &binding, expect));
+        let mut left = left;
+        left.heir = Some(self.name.to_owned());
+        writes.push(Write::put(Binding::item_key(old), &left, Expect::Anything));
+        Ok((writes, Decided::Done))
+    }
+
+    /// All that goes along with one link. `links` is the name of the old ones.
+    async fn copies(&self, old: Place<'_>, links: Digest, to: &Bound, key: &Key, link: &Link) -> Result<Vec<Write>> {
+        let (engine, place) = (self.engine, self.place(old.partition));
+        let mut writes = vec![Write::put(Link::item_key(place, to.target, key), link, Expect::Anything)];
+        if let Some(id) = link.owned {
+            // The old configuration may be gone, and with it whether its partitions had ids of their own.
+            let keys =
+                [None, Some(old.partition)].map(|apart| Owners::new(engine, old, ids(links, apart)).item_key(id));
+            let owner = engine.db.get_many::<Value>(&keys).await?.into_iter().flatten().next();
+            let item = Owners::new(engine, place, to.ids).item_key(id);
+            writes.extend(owner.map(|owner| Write::put(item, &owner.record, Expect::Anything)));
+        }
+        let skipped = engine.db.record::<Aside>(&Aside::item_key(old, key)).await?;
+        let skipped = skipped.filter(|aside| matches!(aside.holds_for, Ground::Row(_)));
+        let aside = skipped.or_else(|| self.cannot_be_read_again(old.partition, key, engine.now()));
+        writes.extend(aside.map(|aside| Write::put(Aside::item_key(place, key), &aside, Expect::Anything)));
+        Ok(writes)
+    }
+
+    /// A route that lacks what was pushed or drained into another one must not take that for a delete.
+    fn cannot_be_read_again(&self, partition: &str, key: &Key, since: Timestamp) -> Option<Aside> {
+        (self.route.is_handed_in() && self.route.source.feed != Feed::Dispatched).then(|| Aside {
+            partition: partition.to_owned(),
+            key: key.clone(),
+            label: None,
+            status: EntryStatus::Skip,
+            since,
+            holds_for: Ground::of_row(None),
+        })
+    }
+}

@@ -1,0 +1,132 @@
+//! `link keep` and `link reset`: what becomes of a route's links when its target may be another one.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use erpsync_core::config::Config;
+use erpsync_core::job::{DeliverRequest, JobId, Request};
+use serde::{Deserialize, Serialize};
+
+use super::foreign_after;
+use crate::deliver::{Decided, Decision, Destination, Hold, State, Survey};
+use crate::error::{Error, Result};
+use crate::partition::Place;
+use crate::{Engine, configs};
+
+/// Keeps an answer well within the time that a gateway waits.
+const TIME_PER_PART: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct KeepLinks {
+    pub partition: Option<String>,
+    /// The removed route whose links it takes over. It is needed only if there are several.
+    pub from: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ResetLinks {
+    pub partition: Option<String>,
+    /// Also where the address has not changed.
+    pub force: bool,
+}
+
+/// Pass `next` as `after` to go on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Relinked {
+    /// Those that had something to decide.
+    pub partitions: u64,
+    pub next: Option<String>,
+}
+
+impl Engine {
+    /// The target is the same system, so the links go along. It sends nothing.
+    pub async fn keep_links(&self, route: &str, keep: &KeepLinks, after: Option<&str>) -> Result<Relinked> {
+        self.relink(route, keep.partition.as_deref(), Decision::Keep { from: keep.from.as_deref() }, after).await
+    }
+
+    /// The target is another system, so links start afresh. The route's next run queues every record.
+    pub async fn reset_links(&self, route: &str, reset: &ResetLinks, after: Option<&str>) -> Result<Relinked> {
+        self.relink(route, reset.partition.as_deref(), Decision::Reset { force: reset.force }, after).await
+    }
+
+    async fn relink(
+        &self,
+        route: &str,
+        only: Option<&str>,
+        decision: Decision<'_>,
+        after: Option<&str>,
+    ) -> Result<Relinked> {
+        let ((_, config), deadline) = (self.active_config().await?, self.now() + TIME_PER_PART);
+        if configs::route(&config, route)?.target.is_none() {
+            return Err(Error::Invalid(format!("route `{route}` delivers no single records, so it has no links")));
+        }
+        let (first, link) = after.map_or(Some(("", "")), |after| after.split_once('\t')).ok_or_else(foreign_after)?;
+        let mut partitions = configs::partitions(&config, route, only)?;
+        partitions.retain(|partition| *partition >= first);
+        let survey = Survey::new(self, &config, route).await?;
+        // All are checked before any is changed.
+        let (mut open, mut forerunners) = (Vec::new(), BTreeSet::new());
+        for (partition, standing) in partitions.iter().zip(survey.many(&partitions).await?) {
+            let from = survey.check(partition, &standing, decision).await?;
+            if from.is_some() || standing.state != State::Same || matches!(decision, Decision::Reset { force: true }) {
+                open.push(*partition);
+            }
+            forerunners.extend(from);
+        }
+        for forerunner in &forerunners {
+            self.refuse_while_in_use(forerunner).await?;
+        }
+        let mut relinked = Relinked::default();
+        'partitions: for &partition in &open {
+            let mut link = Some(link.to_owned()).filter(|link| partition == first && !link.is_empty());
+            loop {
+                match survey.decide(partition, decision, link.as_deref()).await? {
+                    Decided::Nothing => break,
+                    Decided::Done => break relinked.partitions += 1,
+                    Decided::Partly(last) if self.now() < deadline => link = Some(last),
+                    Decided::Partly(last) => {
+                        relinked.next = Some(format!("{partition}\t{last}"));
+                        break 'partitions;
+                    }
+                }
+            }
+            self.wake_lanes_of(&config, Place { route, partition }).await?;
+            if let Some(next) = open.iter().find(|next| self.now() >= deadline && **next > partition) {
+                relinked.next = Some(format!("{next}\t"));
+                break;
+            }
+        }
+        Ok(relinked)
+    }
+
+    /// A resumed route goes on by itself with what it has queued, and so do those that use its ids.
+    async fn wake_lanes_of(&self, config: &Config, place: Place<'_>) -> Result<()> {
+        let waiting =
+            config.routes.iter().filter(|(name, it)| *name == place.route || it.links_to.contains(place.route));
+        for (name, route) in waiting {
+            let place = Place { route: name, partition: config.partition_in(route, place.partition) };
+            if let (true, Ok(Some(to))) = (self.is_resumed(name).await?, Destination::of(config, place)) {
+                self.ask(&JobId::Deliver(to.lane), Request::Deliver(DeliverRequest::default())).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Without its links, a route that waits to take them over would create every record again.
+    pub(super) async fn refuse_while_links_are_wanted(&self, removed: &str) -> Result<()> {
+        let (_, config) = self.active_config().await?;
+        for route in config.routes.keys() {
+            let partitions = configs::partitions(&config, route, None)?;
+            for standing in Survey::new(self, &config, route).await?.many(&partitions).await? {
+                if let Some(hold @ Hold::Takeover(routes)) = standing.hold()
+                    && routes.iter().any(|route| route == removed)
+                {
+                    return Err(Error::Invalid(format!("{}. Then `{removed}` can be purged", hold.explain(route))));
+                }
+            }
+        }
+        Ok(())
+    }
+}
