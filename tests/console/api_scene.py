@@ -117,6 +117,8 @@ class Scene:
             "pushRecords": Example(orders, body={"number": 2}),
             "setLink": Example(sales, body={"key": "1", "id": 7}),
             "clearLink": Example(sales, {"key": "1"}),
+            "keepLinks": Example(sales, body={}),
+            "resetLinks": Example(sales, body={"force": False}),
             "retryEntries": Example(items, body=refused),
             "skipEntries": Example(items, body=refused),
             "assumeLive": Example(items),

@@ -61,6 +61,8 @@ const ENDPOINTS: [(&str, &str, &str); 50] = [
     ("GET", "/routes/items/trace", READ),
     ("PUT", "/routes/items/link", EXECUTE),
     ("DELETE", "/routes/items/link", EXECUTE),
+    ("POST", "/routes/items/links/keep", EXECUTE),
+    ("POST", "/routes/items/links/reset", EXECUTE),
     ("POST", "/routes/items/records", EXECUTE),
     ("POST", "/routes/items/records/check", EXECUTE),
     ("GET", "/routes/items/webhooks", READ),
