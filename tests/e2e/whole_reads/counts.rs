@@ -41,6 +41,7 @@ fn each_sign_of_more_fails_a_list_without_paging() {
         (json!({"page": {"totalElements": 33}}), "`totalElements` is 33"),
         (json!({"meta": {"page": {"last-page": 4}}}), "`last-page` is 4"),
         (json!({"pageInfo": {"hasNextPage": true}}), "`hasNextPage`"),
+        (json!({"limit": 10, "offset": 0}), "as many rows as `limit` allows"),
         (json!({"isLast": false}), "`isLast`"),
         (json!({"total": 33, "has_more": false}), "`total` is 33"),
         (json!({"nextPageToken": "abc"}), "`nextPageToken`"),
@@ -62,6 +63,16 @@ fn each_sign_of_more_fails_a_list_without_paging() {
     for sign in in_body.iter().map(|(_, sign)| *sign).chain(in_header.map(|(name, _)| name)) {
         api.run_full().exits(1).tells(&[sign, "no `paging`"]);
     }
+}
+
+#[test]
+fn a_list_without_paging_that_fills_the_limit_it_asks_for_deletes_nothing() {
+    let api = Api::start(11, |state, asked| ok(&state.slice(0, asked.number("per_page").unwrap_or(0)).into()));
+    api.configure(&format!("type: rest, url: '{}'", api.url), "list: 'GET /items?per_page=12'");
+    api.assert_reads_all();
+    api.state().rows.splice(0..0, rows(100..103));
+    api.run_full().exits(1).tells(&["`per_page`", "no `paging`"]);
+    assert_eq!(api.rows("items"), rows(0..11));
 }
 
 #[test]

@@ -38,7 +38,7 @@ use self::query::Shape;
 use crate::http::{Call, Client, Reply, urls};
 use crate::json::{self, Listing};
 use crate::lock;
-use crate::paging::{Ending, IdleGuard, LoopGuard, Tally};
+use crate::paging::{Coverage, End, IdleGuard, LoopGuard, Tally};
 
 /// One partition's service, and what it has said about itself.
 pub(crate) struct Service {
@@ -86,7 +86,9 @@ impl Service {
         let mut tally = Tally::default();
         loop {
             let (rows, last) = self.follow_links(first.clone(), &mut tally).await?;
-            if tally.close(false).map_err(|cut| cut.error(&last, "no next link leads to the rest"))? != Ending::Again {
+            if tally.close(End::Exhausted).map_err(|cut| cut.error(&last, "no next link leads to the rest"))?
+                != Coverage::Short
+            {
                 return Ok((rows, last.reply.time()));
             }
         }

@@ -12,7 +12,7 @@ use super::walk::{Outcome, Walk};
 use super::{ODataSource, envelope};
 use crate::http::{Reply, urls};
 use crate::json::Listing;
-use crate::paging::{self, Ending, Links, Positions, Progress, Tally};
+use crate::paging::{self, Coverage, End, Links, Positions, Progress, Tally};
 
 const MEND: &str = "the service may give only so many rows for one query; set a smaller `paging: {size: …}`, or split \
     the route by `filter`";
@@ -79,10 +79,10 @@ async fn advance(source: &ODataSource, cursor: Cursor, reply: Reply) -> Result<P
     match &next {
         Some(way) if discriminant(way) != kind => tally.start_over(),
         Some(_) => {}
-        None => match tally.close(false).map_err(|cut| cut.error(&listing, MEND))? {
-            Ending::Whole => {}
-            Ending::Unsure => may_skip = true,
-            Ending::Again => next = Some(from_start),
+        None => match tally.close(End::Exhausted).map_err(|cut| cut.error(&listing, MEND))? {
+            Coverage::Whole => {}
+            Coverage::Unsure => may_skip = true,
+            Coverage::Short => next = Some(from_start),
         },
     }
     Ok(paging::page(listing, next.map(|way| Cursor { condition, way, tally }), may_skip))

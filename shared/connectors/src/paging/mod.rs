@@ -21,7 +21,7 @@ pub(crate) use links::{Links, offset_in};
 pub(crate) use order::Order;
 pub(crate) use positions::{Positions, Progress};
 pub(crate) use signs::{Count, Signs, href, is_end};
-pub(crate) use tally::{Ending, Tally};
+pub(crate) use tally::{Coverage, End, Tally};
 
 use crate::json::{self, Listing};
 use crate::refused;

@@ -39,6 +39,8 @@ const MOST_DEPTH: usize = 3;
 const OF_MONEY: &str = "currency currencycode subtotal tax totaltax taxtotal vat discount shipping";
 /// Beside one of these, `total` and `count` may be of the list wherever they stand.
 const OF_PAGES: &str = "page currentpage perpage pagesize limit offset skip";
+/// In the request or the reply.
+const LIMITS: &str = "limit perpage pagesize top take maxresults";
 const USUAL_PAGE_SIZES: [u64; 9] = [10, 20, 25, 50, 100, 200, 250, 500, 1000];
 
 const HEADER_PREFIXES: [&str; 7] = ["", "x-", "x-wp-", "x-pagination-", "pagination-", "x-paging-", "x-list-"];
@@ -58,6 +60,8 @@ pub(crate) struct Signs {
     pub(super) cursor: Option<String>,
     /// Whether the reply has a place for a next link or cursor, and leaves it empty.
     pub(super) points_nowhere: bool,
+    /// The name of a limit that the rows fill exactly.
+    pub(super) filled_limit: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -114,6 +118,7 @@ impl Signs {
             link: link.map(str::to_owned),
             points_nowhere: has_place && link.is_none() && cursor.is_none(),
             cursor,
+            filled_limit: filled_limit(reply, &members, rows),
         }
     }
 
@@ -214,6 +219,15 @@ fn total(reply: &Reply, members: &[Member], rows: u64) -> Option<Count> {
     let counts = bare(COUNTS).filter(|count| !is_page_size(count));
     let totals = bare("total").map(|total| Count { may_be_amount: true, ..total });
     plain.or_else(|| counts.chain(totals).max_by_key(|count| count.value))
+}
+
+/// A reply's own `pageSize` may just count its rows, so there only a usual size is taken for a limit.
+fn filled_limit(reply: &Reply, members: &[Member], rows: u64) -> Option<String> {
+    let mut asked = reply.url.query_pairs().filter(|(name, _)| is_among(&fold(name), LIMITS));
+    let asked =
+        asked.find(|(_, value)| rows > 1 && value.parse::<u64>() == Ok(rows)).map(|(name, _)| name.into_owned());
+    let mut stated = named(members, "limit perpage").filter_map(Member::count);
+    asked.or_else(|| Some(stated.find(|limit| limit.value == rows && USUAL_PAGE_SIZES.contains(&rows))?.name))
 }
 
 fn flag(members: &[Member]) -> Option<Flag> {

@@ -32,23 +32,35 @@ pub(crate) struct Tally {
     page_count: Option<Count>,
     sums: Sums,
     total_is_amount: bool,
-    /// The next four are what the furthest reply said.
+    /// The next five are what the furthest reply said.
     more: Option<Flag>,
     has_link: bool,
     cursor: Option<String>,
     points_nowhere: bool,
+    filled_limit: Option<String>,
     /// Equal for two passes over a source that stood still.
     trail: Fingerprint,
     earlier_trail: Option<Fingerprint>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Ending {
+pub(crate) enum Coverage {
     Whole,
     /// A few rows are lacking from a source that keeps changing, so absence proves nothing.
     Unsure,
     /// Rows are lacking, perhaps because they were edited meanwhile. The list must be read again from its start.
-    Again,
+    Short,
+}
+
+/// How a read has come to its end.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum End {
+    /// It asks for one reply only.
+    Unpaged,
+    /// It found no way on, so a link or cursor that is left over shows that more follows.
+    NoWayOn,
+    /// It asked for more and got nothing, so a link that is left over leads nowhere.
+    Exhausted,
 }
 
 /// Why a read is not whole.
@@ -80,7 +92,7 @@ impl Tally {
             self.page_count = least(self.page_count.take(), pages);
         }
         self.empty_pages += u64::from(signs.rows == 0);
-        self.has_link = signs.link.is_some();
+        (self.has_link, self.filled_limit) = (signs.link.is_some(), signs.filled_limit);
         (self.more, self.cursor, self.points_nowhere) = (signs.more, signs.cursor, signs.points_nowhere);
     }
 
@@ -141,8 +153,9 @@ impl Tally {
         self.total().filter(is_of_list).is_some_and(|total| total.value == self.rows)
     }
 
-    /// Judges a read whose paging has come to its end. Without `heeds_links`, a last link is known to lead nowhere.
-    pub(crate) fn close(&mut self, heeds_links: bool) -> Result<Ending, Cut> {
+    /// Judges a read whose paging has come to its end.
+    pub(crate) fn close(&mut self, end: End) -> Result<Coverage, Cut> {
+        let heeds_links = end != End::Exhausted;
         let cut = |sign: String| Err(Cut { sign, by_count: false });
         let is_one_reply = self.pages + self.empty_pages <= 1;
         let lacking = self.lacking();
@@ -159,15 +172,22 @@ impl Tally {
             }
             _ => {}
         }
-        let Some((lacking, sign)) = lacking else { return Ok(Ending::Whole) };
+        let Some((lacking, sign)) = lacking else {
+            return match &self.filled_limit {
+                Some(name) if end == End::Unpaged && !self.has_all() => {
+                    cut(format!("it has just as many rows as `{name}` allows"))
+                }
+                _ => Ok(Coverage::Whole),
+            };
+        };
         let moved = self.total().map_or(0, |total| self.highest_total - total.value);
         match self.earlier_trail {
             None if !is_one_reply || lacking <= ROWS_RACING => {
                 *self = Self { earlier_trail: Some(self.trail), ..Self::default() };
-                Ok(Ending::Again)
+                Ok(Coverage::Short)
             }
             Some(earlier) if earlier != self.trail && lacking <= moved.max(ROWS_ASTRAY).max(self.rows / 100) => {
-                Ok(Ending::Unsure)
+                Ok(Coverage::Unsure)
             }
             _ => Err(Cut { sign, by_count: true }),
         }

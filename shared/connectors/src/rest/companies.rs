@@ -11,7 +11,7 @@ use super::next;
 use crate::http::{Call, Client};
 use crate::json::{self, Listing};
 use crate::odata;
-use crate::paging::{Ending, MAX_IDLE_PAGES, Signs, Tally, offset_in};
+use crate::paging::{Coverage, End, MAX_IDLE_PAGES, Signs, Tally, offset_in};
 
 const MOST_READS: usize = 4;
 /// Far above what a connection may have, since `except` applies later. It only ends a list without end.
@@ -30,7 +30,7 @@ pub(crate) async fn names(client: &Client, url: &Url, request: &ListingRequest) 
     for _ in 0..MOST_READS {
         tally.start_over();
         let (read, last) = read(client, url, request, &mut tally).await?;
-        if tally.close(true).map_err(|cut| cut.error(&last, MEND))? != Ending::Whole {
+        if tally.close(End::NoWayOn).map_err(|cut| cut.error(&last, MEND))? != Coverage::Whole {
             continue;
         }
         if !read.may_skip || before.as_ref() == Some(&read) {

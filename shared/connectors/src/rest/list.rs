@@ -17,7 +17,9 @@ use super::{RestSource, next};
 use crate::http::{Call, Masked, Reply, urls};
 use crate::json::{self, Listing};
 use crate::meaning;
-use crate::paging::{self, Count, Ending, IdleGuard, Links, LoopGuard, Order, Signs, Tally, fingerprint, is_end};
+use crate::paging::{
+    self, Count, Coverage, End, IdleGuard, Links, LoopGuard, Order, Signs, Tally, fingerprint, is_end,
+};
 
 const OTHER_TOTAL: &str = "if that number is not the count of these rows, say in `paging.total` which is, \
     or set `total: \"${null}\"` there";
@@ -51,13 +53,12 @@ struct Step {
     may_skip: bool,
     /// What helps, should the read end here and not be whole.
     mend: String,
-    /// Whether a link or cursor that is left over then shows that more follows.
-    heeds_links: bool,
+    end: End,
 }
 
 impl Step {
     fn new(listing: Listing, next: Option<impl Serialize>, may_skip: bool, mend: impl Into<String>) -> Self {
-        Self { listing, next: next.map(paging::encode), may_skip, mend: mend.into(), heeds_links: true }
+        Self { listing, next: next.map(paging::encode), may_skip, mend: mend.into(), end: End::NoWayOn }
     }
 
     fn last(listing: Listing, may_skip: bool, mend: impl Into<String>) -> Self {
@@ -106,27 +107,28 @@ fn first_call(source: &RestSource, scope: &Scope) -> Result<Call, RemoteError> {
 
 impl Read<'_> {
     /// Every type of paging ends here.
-    fn conclude(mut self, Step { listing, next, may_skip, mend, heeds_links }: Step) -> Result<Page, RemoteError> {
+    fn conclude(mut self, Step { listing, next, may_skip, mend, end }: Step) -> Result<Page, RemoteError> {
         self.tally.count(&listing, &self.source.definition.key);
-        let ending = match next {
+        let coverage = match next {
             Some(_) => None,
-            None => Some(self.tally.close(heeds_links).map_err(|cut| match cut.by_count {
+            None => Some(self.tally.close(end).map_err(|cut| match cut.by_count {
                 false => cut.error(&listing, &mend),
                 // Some sources count all their rows whatever `since` is. Only a read of everything can tell.
                 true if self.is_incremental => RemoteError { fault: Fault::PositionLost, ..cut.error(&listing, &mend) },
                 true => cut.error(&listing, &format!("{mend}; {OTHER_TOTAL}")),
             })?),
         };
-        let goes_on = matches!(ending, None | Some(Ending::Again));
+        let goes_on = matches!(coverage, None | Some(Coverage::Short));
         let cursor = goes_on.then_some(Cursor { way: next, so_far: self.tally });
-        Ok(paging::page(listing, cursor, may_skip || ending == Some(Ending::Unsure)))
+        Ok(paging::page(listing, cursor, may_skip || coverage == Some(Coverage::Unsure)))
     }
 
     async fn whole(&mut self) -> Result<Step, RemoteError> {
         let (listing, signs) = self.fetch(None, false).await?;
         let example = if signs.link.is_some() { "{type: next_link}" } else { "{type: page, param: page}" };
         self.hear(&listing, signs);
-        Ok(Step::last(listing, false, format!("the source has no `paging`; add it, as in `paging: {example}`")))
+        let mend = format!("the source has no `paging`; add it, as in `paging: {example}`");
+        Ok(Step { end: End::Unpaged, ..Step::last(listing, false, mend) })
     }
 
     async fn by_key(&mut self, param: &str) -> Result<Step, RemoteError> {
@@ -134,7 +136,7 @@ impl Read<'_> {
         let (mut after, sent) = self.after()?;
         let (listing, signs) = self.fetch(sent.as_deref().map(|value| (param, value)), true).await?;
         self.hear(&listing, signs);
-        let end = |listing| Ok(Step { heeds_links: false, ..Step::last(listing, false, MEND) });
+        let end = |listing| Ok(Step { end: End::Exhausted, ..Step::last(listing, false, MEND) });
         let key = |index: usize| json::key_of(&listing.reply, &self.source.definition.key, &listing.rows[index]);
         let keys = paging::sample(listing.rows.len()).map(key).collect::<Result<Vec<_>, _>>()?;
         let Some((last, _)) = keys.last() else { return end(listing) };
@@ -176,7 +178,7 @@ impl Read<'_> {
         };
         // Some sources mark the end by handing the same cursor back with no rows.
         if listing.rows.is_empty() && sent.as_ref() == Some(&next) {
-            return Ok(Step { heeds_links: false, ..Step::last(listing, may_skip, mend) });
+            return Ok(Step { end: End::Exhausted, ..Step::last(listing, may_skip, mend) });
         }
         self.remember(&mut after, &listing, &next)?;
         after.idle.visit(&listing)?;

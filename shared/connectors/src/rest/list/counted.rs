@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::memory::Finding;
 use super::{Read, Step, ignored, nothing};
 use crate::json::{self, Listing};
-use crate::paging::{self, MAX_IDLE_PAGES, Positions, Progress};
+use crate::paging::{self, End, MAX_IDLE_PAGES, Positions, Progress};
 
 /// How many pages without rows are passed on the word of a count or a link alone.
 const PAGES_LOOKED_AHEAD: u32 = 25;
@@ -69,9 +69,9 @@ impl Read<'_> {
         if let Some(Refused { status, page, .. }) = at.refused {
             mend = format!("the source answers {status} to `{param}={page}`; {mend}");
         }
-        let heeds_links = at.refused.is_some_and(|refused| !refused.was_expected);
+        let end = if at.refused.is_some_and(|refused| !refused.was_expected) { End::NoWayOn } else { End::Exhausted };
         let may_skip = self.may_skip(&listing);
-        Ok(Step { heeds_links, ..Step::new(listing, goes_on.then_some(at), may_skip, mend) })
+        Ok(Step { end, ..Step::new(listing, goes_on.then_some(at), may_skip, mend) })
     }
 
     async fn fetch_position(&mut self, param: &str, at: &mut Counted) -> Result<Listing, RemoteError> {
