@@ -133,7 +133,7 @@ routes:
       list: {request: POST /search, query: {sort: id}, headers: {X-View: all}, body: {all: true}, ok: "${response.ok}"}
       get: GET /items/${key}
       rows: data
-      paging: {type: offset, param: skip, size_param: limit, size: 50}
+      paging: {type: offset, param: skip, size_param: limit, size: 50, total: "${response.found}"}
   by-page: {source: {connection: shop, key: id, list: GET /items, paging: {type: page, param: page, start: 0}}}
   by-key: {source: {connection: shop, key: id, list: GET /items, paging: {type: key, param: after}}}
   by-cursor: {source: {connection: shop, key: id, list: GET /items, paging: {type: cursor, param: at, path: next}}}

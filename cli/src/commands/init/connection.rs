@@ -57,7 +57,7 @@ impl Connection {
     }
 
     pub(super) fn suggest_timezone(&mut self) {
-        self.lines.push("# timezone: Europe/Berlin    # of the stamps that carry none; without it, UTC".into());
+        self.lines.push("# timezone: Europe/Berlin    # of the stamps that carry none".into());
     }
 
     fn odata(&mut self, partitions: Option<String>, address: &Address, args: &InitArgs) -> Result<()> {

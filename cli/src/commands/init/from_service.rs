@@ -53,7 +53,7 @@ pub(super) async fn init(from: &str, args: &InitArgs, folder: &Path, output: &mu
     if args.timezone.is_none() && proposal.routes.iter().any(|route| route.stamp_lacks_zone) {
         connection.suggest_timezone();
         warnings
-            .push("some stamps carry no zone; unless they are in UTC, set `timezone`, or changes can be missed".into());
+            .push("some stamps carry no zone; set `timezone`, or each run reads up to a day's changes again".into());
     }
     let text = with_schema(&format!("{INTRODUCTION}\n{}\n{}", connection.yaml(), proposal.yaml()));
     let checked = check(&text)?;
