@@ -18,7 +18,7 @@ const PLAN: &str = "configuration `read` and execution `read`";
 const REVIEW: &str = "configuration `read`";
 const EITHER: &str = "configuration `read` or execution `read`";
 
-const ENDPOINTS: [(&str, &str, &str); 50] = [
+const ENDPOINTS: [(&str, &str, &str); 52] = [
     ("POST", "/clean-up", EXECUTE),
     ("GET", "/removed-routes", EITHER),
     ("POST", "/routes/items/purge", CONFIGURE),
