@@ -4,6 +4,7 @@ use erpsync_sandbox::Fault;
 use serde_json::{Value, json};
 
 use crate::scene::{FIND_CREATE_UPDATE, ODATA, Scene, Setup, assert_has, code};
+use crate::support::eventually;
 
 pub(crate) const WITHOUT_FIND: Setup<'static> =
     Setup { target: "create: POST /orders, update: 'PUT /orders/${id}'", ..ODATA };
@@ -13,7 +14,7 @@ fn keys(scene: &Scene, filter: &[&str]) -> Value {
 }
 
 fn with_unknown_outcome(fault: Fault) -> Scene {
-    let scene = Scene::new(WITHOUT_FIND);
+    let scene = Scene::new(Setup { shop: "settle: 1s", ..WITHOUT_FIND });
     scene.stock(1);
     scene.orders.insert(9_007_199_254_740_992_u64, json!({"Code": "another"}));
     scene.shop.when(|_| true).once().then(fault);
@@ -55,7 +56,7 @@ fn link_set_adopts_what_an_unanswered_create_made_and_keeps_its_id_digit_for_dig
     const ID: &str = "9007199254740993";
     let scene = with_unknown_outcome(Fault::DropAfterApplying);
     scene.call(&["link", "set", "items", "A-000", "007"]).exits(3).prints(&["404"]);
-    assert_eq!(scene.take_writes(), ["PUT /api/orders/007"]);
+    assert_eq!(scene.take_writes(), ["PUT /api/orders/007"; 2]);
     scene.call(&["link", "set", "items", "A-000", ID]).exits(0).prints(&[ID, "It is delivered"]);
     assert_eq!((scene.take_writes(), scene.orders.len()), (vec![format!("PUT /api/orders/{ID}")], 2));
 
@@ -112,7 +113,9 @@ fn a_find_that_is_added_later_looks_up_a_parked_create() {
 #[test]
 fn link_clear_has_a_create_that_never_arrived_sent_once_more() {
     let scene = with_unknown_outcome(Fault::DropBeforeApplying);
-    scene.call(&["link", "clear", "items", "A-000"]).exits(0).prints(&["It is delivered"]);
+    eventually("`settle` has passed", || {
+        scene.call(&["link", "clear", "items", "A-000"]).stdout.contains("It is delivered").then_some(())
+    });
     scene.run_full().exits(0);
     assert_eq!(scene.take_writes(), ["POST /api/orders"]);
     assert_eq!(scene.orders.find("Code", "A-000").len(), 1);

@@ -46,14 +46,14 @@ fn resend_restores_what_the_shop_has_lost() {
 fn a_baseline_writes_nothing_and_later_changes_reach_the_records_that_it_found() {
     let scene = Scene::new(Setup { target: FIND_CREATE_UPDATE, ..ODATA });
     scene.stock(2);
-    scene.orders.insert(7, json!({"Code": code(0), "Name": "By hand"}));
+    (0..2).for_each(|number| scene.orders.insert(7 + number, json!({"Code": code(number), "Name": "By hand"})));
     scene.call(&["run", "items", "--baseline"]).exits(0).prints(&["baseline"]);
     scene.run_full().exits(0);
     assert_eq!(scene.take_writes().len(), 0);
 
     (0..2).for_each(|number| scene.items.edit(code(number), json!({"Name": "Anvil"})));
     scene.sync();
-    assert_eq!(scene.take_writes(), ["POST /api/orders", "PUT /api/orders/7"]);
+    assert_eq!(scene.take_writes(), ["PUT /api/orders/7", "PUT /api/orders/8"]);
 
     scene.activate(&scene.config(Setup { map: "Code: '${Code}'", target: FIND_CREATE_UPDATE, ..ODATA }));
     scene.json(&["remap", "items", "--baseline"]);

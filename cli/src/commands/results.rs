@@ -123,5 +123,12 @@ pub(super) fn summary(run: &RunView) -> String {
         state => word(state),
     };
     let delivered = count(run.totals.unwrap_or_default().delivered, "record", "records");
-    format!("Run {} {ending}; {delivered} delivered.", run.run)
+    let unsent = match run.totals.unwrap_or_default().unsent_changes {
+        0 => String::new(),
+        changes => format!(
+            " {} not sent, since the target takes each record only once.",
+            count(changes, "change was", "changes were")
+        ),
+    };
+    format!("Run {} {ending}; {delivered} delivered.{unsent}", run.run)
 }

@@ -205,8 +205,26 @@ pub trait Target: Send + Sync {
     /// The part of a payload that finding, deleting or a [`Removal::Set`](crate::config::Removal) needs once its row is gone.
     fn recall(&self, payload: &Value) -> Value;
 
-    /// The target's records that match, each with its id. It changes nothing.
+    /// The target's records that match, each with its id. It changes nothing. An answer of 404 is [`Fault::NotFound`],
+    /// since only the engine can tell "no match" from an outage.
     async fn find(&self, record: Outgoing<'_>) -> Result<Vec<Held>, RemoteError>;
+
+    /// Whether [`Fault::NotFound`] from a write rests on a read that the target answered, and not on a status alone.
+    fn proves_absence(&self) -> bool {
+        false
+    }
+
+    /// Whether the API itself answers a harmless read just now. `record` has met a 404, and the target should have
+    /// the `others`.
+    async fn is_working(&self, _record: Outgoing<'_>, _others: &[Outgoing<'_>]) -> Result<bool, RemoteError> {
+        Ok(true)
+    }
+
+    /// A hash of what the target shows at the record's address, which is equal for two addresses only if they are one
+    /// record. `None` if nothing is there, or if the target cannot tell.
+    async fn fingerprint(&self, _record: Outgoing<'_>) -> Result<Option<Digest>, RemoteError> {
+        Ok(None)
+    }
 
     /// Sends one write, and gives the record's id if the answer names it. A create's must, if a later
     /// request needs it.
@@ -221,7 +239,7 @@ pub trait Target: Send + Sync {
 pub enum Fault {
     /// This request or record was refused, or could not be built. Others may pass.
     Refused,
-    /// The record that the request addresses does not exist.
+    /// The record that the request addresses does not exist, or so the answer says.
     NotFound,
     /// A 5xx, a 403 or no answer: either this record's doing, or an outage.
     Unclear,

@@ -96,6 +96,8 @@ impl Service for Database {
             return refusal;
         }
         let mut records = lock(&collection.0);
+        let folded = id.filter(|_| records.ignores_case).map(str::to_lowercase);
+        let id = folded.as_deref().or(id);
         let outcome = match (request.method.as_str(), id) {
             ("GET", None) if faults.empty => Ok(Reply::json(200, "[]")),
             ("GET", None) => Ok(records.search(request)),
@@ -117,6 +119,11 @@ impl Collection {
     /// Answers 400 to an update that holds this field, even with its present value. Replacing keeps it.
     pub fn create_only(&self, field: &str) {
         lock(&self.0).create_only.push(field.to_owned());
+    }
+
+    /// Takes ids that differ only in letter case for one record, as a shop on MySQL does. It is kept in lower case.
+    pub fn ignore_case(&self) {
+        lock(&self.0).ignores_case = true;
     }
 
     /// Answers 422 with `message` to writes whose resulting record matches, in place of any earlier rule.
@@ -180,6 +187,7 @@ struct Records {
     /// `None` if the client brings the ids.
     last_id: Option<u64>,
     create_only: Vec<String>,
+    ignores_case: bool,
     refusal: Option<(String, Rule)>,
     fill_in: Option<fn(&mut Value)>,
 }

@@ -3,3 +3,5 @@
 mod bodies;
 mod inside_200;
 mod lapsed_tokens;
+mod not_found;
+mod unsent;

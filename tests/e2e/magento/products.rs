@@ -265,9 +265,10 @@ fn skus_that_differ_only_in_letter_case_have_one_owner() {
 
     trade.others.clear();
     trade.run("others");
+    let id = trade.product("Ab-1")["id"].take();
     trade.items.delete("1");
     trade.sync("items");
-    assert_has(&trade.product("aB-1"), json!({"sku": "aB-1", "name": "Torch"}));
+    assert_has(&trade.product("aB-1"), json!({"id": id, "name": "Torch"}));
 }
 
 #[test]

@@ -1,1 +1,22 @@
 //! A record in the target is one thing, whichever route or spelling reaches it.
+
+mod creates;
+mod keys;
+mod routes;
+mod spelling;
+
+use serde_json::Value;
+
+use crate::scene::Scene;
+
+/// The methods of the writes that the shop got since it was last asked, each once.
+fn methods(scene: &Scene) -> Vec<String> {
+    let mut methods: Vec<String> = scene.take_writes().iter().map(|it| it.split(' ').next().unwrap().into()).collect();
+    methods.dedup();
+    methods
+}
+
+/// One field of each product, by its id.
+fn products(scene: &Scene, field: &str) -> Value {
+    scene.products.records().into_iter().map(|(id, product)| (id, product[field].clone())).collect()
+}

@@ -135,6 +135,11 @@ impl Reply {
         start.starts_with('<') && (labelled || start.contains("<html") || start.contains("<!doctype html"))
     }
 
+    /// Whether the API itself has answered a read, and not something in front of it. It need not allow the read.
+    pub(crate) fn is_from_api(&self) -> bool {
+        self.status == 405 || (matches!(self.status.as_u16(), 200..300 | 400 | 403 | 422) && !self.is_html())
+    }
+
     pub(crate) fn is_gone(&self) -> bool {
         matches!(self.status.as_u16(), 404 | 410)
     }

@@ -66,6 +66,8 @@ pub(crate) enum Order {
     Assign(Value),
     /// The target does not have the record of the link with this identity. A later one is not meant.
     Forget(Digest),
+    /// Not a person's: another record's delete may have removed this one, so it is written whole.
+    Restore,
 }
 
 /// A turn that did not deliver the record.

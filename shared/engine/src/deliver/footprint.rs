@@ -47,7 +47,7 @@ impl Footprint {
             let partition = config.partition_in(config.routes.get(route)?, place.partition);
             Some(Need::new(kind, Place { route, partition }, any.clone()).collection())
         });
-        let footprint = Self { own, shared: shared.collect() };
+        let footprint = Self { own, shared: shared.chain(super::holders::collections(config, &to.lane)).collect() };
         let key = ItemKey::new(Self::of_route(place.route, 0).collection, Digest::of_json(&footprint).to_string());
         Write::put(key, &footprint, Expect::Anything)
     }

@@ -35,6 +35,8 @@ pub(super) struct Observed {
     /// What the target said, if it refused the credentials.
     pub refused_access: Option<String>,
     pub accepted: u64,
+    /// Changes of records that the target takes only once.
+    pub unsent_changes: u64,
     pub accepted_at: Option<Timestamp>,
     /// The earliest time at which an entry that stays wants its next turn.
     pub next_due: Option<Timestamp>,

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::entry::{EntryStatus, Try};
+use super::shape::Shape;
 use crate::partition::Place;
 
 /// The content of a record that is not there.
@@ -35,6 +36,18 @@ pub(crate) struct Link {
     /// Whether dependents are still to be told of a change in those two.
     pub unannounced: bool,
     pub last: Option<Last>,
+    /// Whether its row is gone or unreleased, so that it keeps nobody else from removing the record.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub withdrawn: bool,
+    /// What a record that is written once was written with, if its row has changed since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub written: Option<Digest>,
+    /// The fields that the target may have got from a route without a `map`.
+    #[serde(default, skip_serializing_if = "Shape::is_empty")]
+    pub shape: Shape,
+    /// When a write got a 404 that nothing confirmed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub missing_at: Option<Timestamp>,
 }
 
 /// How the record last left the queue.

@@ -1,5 +1,6 @@
 //! The delivery job: passes over one lane's due entries, deletes first, a commit for each record.
 
+mod absence;
 mod admission;
 mod aside;
 mod binding;
@@ -10,6 +11,7 @@ mod destination;
 mod entry;
 mod footprint;
 mod health;
+mod holders;
 mod join;
 mod judge;
 mod link;
@@ -20,9 +22,14 @@ mod pass;
 mod payload;
 mod permit;
 mod record;
+mod record_address;
 mod related;
 mod requests;
+mod rows;
+mod shape;
+mod sharing;
 mod standing;
+mod successors;
 mod trial;
 mod verdict;
 
@@ -53,6 +60,7 @@ pub(crate) use self::link::Link;
 pub(crate) use self::mirror::Behind;
 pub(crate) use self::related::Lack;
 pub(crate) use self::standing::{Hold, Standing, State, Survey};
+use self::successors::LookAhead;
 use crate::error::{Error, Result};
 use crate::jobs::{Outcome, Slice, back_off};
 use crate::run::Run;
@@ -74,6 +82,9 @@ pub(crate) struct LaneState {
     stops: u32,
     /// When recent passes last delivered something, and how many records each did.
     recent: Vec<(Timestamp, u64)>,
+    /// When recent passes left changes unsent that the target does not take, and how many.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    unsent: Vec<(Timestamp, u64)>,
     /// Whether the last of `recent` is the pass that is under way.
     counting: bool,
     /// In this pass: whether a delete was put behind others, an entry had a real turn, and a backlog was left.
@@ -105,6 +116,18 @@ impl LaneState {
         self.recent.iter().filter(|(at, _)| *at >= since).map(|(_, records)| records).sum()
     }
 
+    /// The changes since then of records that the target takes only once.
+    pub(crate) fn unsent_since(&self, since: Timestamp) -> u64 {
+        self.unsent.iter().filter(|(at, _)| *at >= since).map(|(_, changes)| changes).sum()
+    }
+
+    fn count_unsent(&mut self, at: Timestamp, changes: u64) {
+        let began = self.cursor.as_ref().map_or(at, |cursor| cursor.began);
+        let earlier = self.unsent.pop_if(|(last, _)| *last >= began).map_or(0, |(_, changes)| changes);
+        self.unsent.push((at, earlier + changes));
+        self.unsent.drain(..self.unsent.len().saturating_sub(PASSES_COUNTED));
+    }
+
     fn count(&mut self, at: Timestamp, records: u64) {
         let earlier = self.recent.pop_if(|_| self.counting).map_or(0, |(_, records)| records);
         self.recent.push((at, earlier + records));
@@ -122,6 +145,7 @@ struct Pass<'a> {
     retry_before: Option<Timestamp>,
     state: LaneState,
     health: Health,
+    look_ahead: LookAhead,
 }
 
 pub(crate) async fn work(slice: &Slice<'_>, job: Job, lane: &Lane) -> Result<Outcome> {
@@ -150,7 +174,8 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, lane: &Lane) -> Result<Out
     };
     let retry_before = request.retry_before;
     let health = Health::new(state.accepted_at, state.next_due);
-    let mut pass = Pass { slice, revision, config: &config, lane, retry_before, state, health };
+    let mut pass =
+        Pass { slice, revision, config: &config, lane, retry_before, state, health, look_ahead: LookAhead::default() };
     let is_database = config.connections.get(&lane.connection).is_some_and(|it| it.kind == ConnectionKind::Postgres);
     let complete = match if is_database { pass.mirror_all().await } else { pass.run().await } {
         Err(Error::Rows(error)) => {
@@ -163,7 +188,15 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, lane: &Lane) -> Result<Out
 }
 
 impl Pass<'_> {
+    fn count_unsent(&mut self) {
+        let changes = std::mem::take(&mut self.health.observed().unsent_changes);
+        if changes > 0 {
+            self.state.count_unsent(self.slice.engine.now(), changes);
+        }
+    }
+
     fn state_write(&mut self) -> Write {
+        self.count_unsent();
         let mut observed = self.health.observed();
         if let (1.., Some(at)) = (observed.accepted, observed.accepted_at) {
             self.state.count(at, std::mem::take(&mut observed.accepted));

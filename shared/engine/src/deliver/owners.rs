@@ -92,6 +92,11 @@ impl<'a> Owners<'a> {
         [self.collection.clone(), self.need(Digest(0)).collection()]
     }
 
+    /// Where something else is kept that concerns these ids, and goes with them.
+    pub(super) fn note_key(&self, name: &str) -> ItemKey {
+        ItemKey::new(&self.collection, format!("~{name}"))
+    }
+
     fn owner(&self, key: &Key, until: Option<Timestamp>) -> Owner {
         Owner { partition: self.partition.to_owned(), key: key.clone(), until }
     }

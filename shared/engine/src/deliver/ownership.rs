@@ -30,6 +30,11 @@ impl Record<'_> {
         Ok(digest)
     }
 
+    /// Gives up its own id if it must wait, or else two records that swap their ids would wait for each other.
+    pub(super) async fn reserve_or_let_go(&mut self, id: &Value) -> Result<(), Unsettled> {
+        self.reserve(id).await.map(drop).inspect_err(|_| self.let_go())
+    }
+
     /// What stays behind in the target is free for another record to take over.
     pub(super) fn let_go(&mut self) {
         if self.link.owned.take().is_some() {
@@ -49,6 +54,17 @@ impl Record<'_> {
         Ok(())
     }
 
+    /// A delete that is not settled yet holds up the write that is to follow it, which will be to `id`.
+    pub(super) async fn remove_before_writing(&mut self, id: Digest) -> Result<(), Unsettled> {
+        match self.remove().await {
+            Err(Unsettled::SendAgainAt(until)) => {
+                let message = format!("it is written anew at {until:.0}, since an unanswered request may land before");
+                Err(Unsettled::IdInUse { id, message, until: Some(until) })
+            }
+            other => other,
+        }
+    }
+
     /// Deletes the record under its old id, once it is sure of the new one.
     pub(super) async fn leave_for(&mut self, new: &Value) -> Result<(), Unsettled> {
         let deletes = self.target.abilities().deletes;
@@ -56,14 +72,9 @@ impl Record<'_> {
             let message = format!("it keeps its old id until {:.0}, while an unanswered request may land", doubt.until);
             return Err(Unsettled::IdInUse { id: self.digest(new), message, until: Some(doubt.until) });
         }
-        if let Err(why) = self.reserve(new).await {
-            // Or else two records that swap their ids would wait for each other.
-            self.let_go();
-            return Err(why);
-        }
         self.reclaim().await?;
         if deletes && self.link.id.is_some() {
-            self.remove().await?;
+            self.remove_before_writing(self.digest(new)).await?;
         }
         // Stored now, or the doubt over the next request would keep the old id from others.
         self.let_go();

@@ -12,6 +12,8 @@ pub(crate) struct Payload {
     without_create_only: Option<Value>,
     /// Differs when an update would differ.
     pub content: Digest,
+    /// Whether it is the row itself, whose fields can come and go.
+    pub is_row: bool,
 }
 
 impl Payload {
@@ -61,6 +63,7 @@ impl Mapper {
         }
         let without_create_only = (!self.create_only.is_empty()).then(|| update.clone());
         update.sort_all_objects();
-        Ok(Payload { content: Digest::of_json(&(self.request, update)), whole, without_create_only })
+        let content = Digest::of_json(&(self.request, update));
+        Ok(Payload { content, whole, without_create_only, is_row: self.mapping.is_none() })
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use erpsync_core::config::Removal;
-use erpsync_core::connector::{Fault, Held, Operation, RemoteError, Target};
+use erpsync_core::connector::{Fault, Held, Operation, Outgoing, RemoteError, Target};
 use erpsync_core::job::Treatment;
 use erpsync_core::store::{Expect, ItemKey, Write};
 use erpsync_core::{Digest, Key};
@@ -11,12 +11,18 @@ use jiff::Timestamp;
 use serde_json::{Map, Value};
 use tokio::sync::Semaphore;
 
+use super::absence::{Witness, is_404};
+use super::dependents::{Need, Waker};
 use super::entry::{EntryStatus, Order};
+use super::holders::{Addresses, Register};
 use super::judge::Wanted;
-use super::link::{Intent, Link, NOTHING};
+use super::link::{Intent, Link};
 use super::owners::Owners;
 use super::payload::Payload;
 use super::related::Lack;
+use super::shape::Shape;
+use super::sharing::outgoing;
+use super::successors::Successors;
 use crate::error::Error;
 use crate::jobs::Slice;
 
@@ -82,6 +88,13 @@ pub(super) struct Record<'a> {
     pub owners: &'a Owners<'a>,
     /// The id that the store has this record down as owning.
     pub stored_claim: Option<Digest>,
+    pub register: &'a Register<'a>,
+    /// The addresses that the register has it down as holding.
+    pub stored_addresses: Addresses,
+    pub successors: &'a Successors,
+    pub witness: &'a Witness,
+    pub waker: &'a Waker<'a>,
+    pub notes: TurnNotes,
     pub has_stored: bool,
     /// Whether the target took a write.
     pub accepted: bool,
@@ -91,6 +104,19 @@ pub(super) struct Record<'a> {
     pub unanswered: Option<RemoteError>,
     /// Whether a look-up has shown that an earlier create came to nothing.
     pub repeats_create: bool,
+}
+
+/// What a turn leaves for the courier to act on.
+#[derive(Default)]
+pub(super) struct TurnNotes {
+    /// What wakes the entry, if it stays.
+    pub waits_for: Option<Need>,
+    /// The entry that it waits for, which another lane may deliver before the wait is stored.
+    pub waits_on_entry: Option<ItemKey>,
+    pub woke_others: bool,
+    pub was_skipped: bool,
+    /// Whether the row has changed, and the target is not told since it takes each record only once.
+    pub is_unsent_change: bool,
 }
 
 impl Record<'_> {
@@ -111,27 +137,73 @@ impl Record<'_> {
             (Wanted::Gone, _) => return Ok(()),
             _ => return self.relink(order).await,
         };
+        if matches!(goal, Goal::Hold(_)) {
+            // While it did not want the record, another route was free to remove it.
+            if std::mem::take(&mut self.link.withdrawn) && self.register.has_other_routes() {
+                self.link.content = None;
+            }
+        }
         match order {
             None => {}
+            Some(Order::Restore) => self.suspect_loss(goal),
             Some(Order::Treat(Treatment::Baseline)) => return self.take_as_delivered(goal).await,
             Some(Order::Treat(Treatment::Resend)) => self.link.content = None,
             Some(Order::Assign(id)) => return self.assign(id, goal).await,
+            // Within `settle`, `find` is asked for as long as the create may land.
+            Some(Order::Forget(_)) if self.target.abilities().finds && self.create_may_land().is_some() => {}
             Some(Order::Forget(_)) => self.relink(order).await?,
         }
-        match self.bring_to(goal).await {
+        let result = match self.bring_to(goal).await {
             // One dropped connection, or a record that the target has lost, is mended on the spot.
             Err(Unsettled::Remote(error)) if error.may_have_applied || error.fault == Fault::NotFound => {
                 self.bring_to(goal).await
             }
             other => other,
+        };
+        match (result, goal) {
+            (Err(Unsettled::Remote(error)), Goal::Hold(payload)) => {
+                Err(self.judge_refusal(error, &payload.whole).await)
+            }
+            (Err(Unsettled::Remote(error)), _) => Err(self.judge_refusal(error, &self.link.recalled).await),
+            (other, _) => other,
         }
+    }
+
+    /// Another record's delete may have struck this one, so it is written as if for the first time.
+    fn suspect_loss(&mut self, goal: Goal<'_>) {
+        let abilities = self.target.abilities();
+        match goal {
+            Goal::Withdraw { .. } => {}
+            _ if abilities.upserts => (self.link.content, self.link.delivered_at) = (None, None),
+            _ if abilities.updates => self.link.content = None,
+            _ if abilities.finds && self.link.creating.is_none() => self.link.clear(),
+            Goal::Hold(_) => {}
+        }
+    }
+
+    fn create_may_land(&self) -> Option<Timestamp> {
+        self.link.creating.as_ref().map(|intent| intent.until).filter(|until| *until > self.now())
     }
 
     /// A record that is not sent for now still takes a person's word on what the target holds.
     async fn relink(&mut self, order: Option<&Order>) -> Result<(), Unsettled> {
         match order {
             Some(Order::Assign(id)) => self.link_to(id).await?,
-            Some(Order::Forget(identity)) if *identity == self.link.identity() => self.link.clear(),
+            Some(Order::Forget(identity)) if *identity == self.link.identity() => match self.create_may_land() {
+                None => self.link.clear(),
+                Some(until) => {
+                    let message = format!(
+                        "the first create may still land until {until:.0}, so the new one waits until then; \
+                         if the record turns up meanwhile, name it with `link set`"
+                    );
+                    return Err(Unsettled::OutcomeUnknown {
+                        message,
+                        until: Some(until),
+                        failure: None,
+                        is_repeat: false,
+                    });
+                }
+            },
             _ => {}
         }
         Ok(())
@@ -151,7 +223,7 @@ impl Record<'_> {
         }
         self.link_to(id).await?;
         let result = self.bring_to(goal).await;
-        if matches!(&result, Err(Unsettled::Remote(error)) if error.fault == Fault::NotFound) {
+        if matches!(&result, Err(Unsettled::Remote(error)) if is_404(error)) {
             self.link = before;
         }
         result
@@ -166,10 +238,14 @@ impl Record<'_> {
             }
             return Ok(());
         };
+        if let Some(intent) = self.link.creating.clone() {
+            self.look_up_create(intent).await?;
+        }
         let abilities = self.target.abilities();
-        let held = match self.target.own_id(self.key, &payload.whole)?.filter(|_| abilities.upserts) {
+        let held = match self.target.own_id(self.key, &payload.whole)?.filter(|_| !abilities.finds) {
             None if self.link.id.is_some() => None,
-            None if abilities.finds => self.find(&payload.whole).await?,
+            None if abilities.finds => Some(self.find(&payload.whole).await?.ok_or_else(missing_at_baseline)?),
+            None if !abilities.upserts => None,
             id => Some(Held { id, ..Held::default() }),
         };
         if let Some(held) = held {
@@ -177,6 +253,7 @@ impl Record<'_> {
             self.link.delivered_at = Some(self.now());
         }
         (self.link.content, self.link.recalled) = (Some(payload.content), self.recall(payload)?);
+        (self.link.written, self.link.shape) = (None, self.shape_of(payload, Shape::default()));
         Ok(())
     }
 
@@ -191,15 +268,16 @@ impl Record<'_> {
         Ok(())
     }
 
-    async fn find(&self, payload: &Value) -> Result<Option<Held>, RemoteError> {
+    async fn find(&self, payload: &Value) -> Result<Option<Held>, Unsettled> {
         let mut matches = self.matches(payload).await?;
-        several(&matches).map_or(Ok(matches.pop()), |message| Err(RemoteError::new(Fault::Refused, message)))
+        several(&matches).map_or(Ok(matches.pop()), |message| Err(RemoteError::new(Fault::Refused, message).into()))
     }
 
     /// The writes that store the link. Only the lane's worker touches links, so its lease suffices.
     pub(super) fn link_writes(&self) -> Vec<Write> {
         let doubt = self.link.doubt.map(|doubt| doubt.until);
         let mut writes = self.owners.writes(self.key, self.stored_claim, self.link.owned, doubt);
+        writes.extend(self.register.writes(self.key, self.stored_addresses, self.addresses()));
         writes.push(if self.link.is_blank() {
             Write::delete(self.link_key.clone(), Expect::Anything)
         } else {
@@ -235,13 +313,17 @@ impl Record<'_> {
 
     async fn withdraw(&mut self, removal: &Removal, for_good: bool) -> Result<(), Unsettled> {
         self.reclaim().await?;
+        self.link.withdrawn = true;
+        if self.link.may_exist && *removal != Removal::Keep {
+            self.await_successor(removal).await?;
+        }
         match removal {
             _ if !self.link.may_exist => {
                 self.link = Link { doubt: self.link.doubt, unannounced: self.link.unannounced, ..Link::default() }
             }
             Removal::Delete => self.remove().await?,
             Removal::Keep => {}
-            Removal::Set(fields) => self.set(fields).await?,
+            Removal::Set(fields) => self.set(removal, fields).await?,
         }
         if for_good {
             self.let_go();
@@ -249,7 +331,7 @@ impl Record<'_> {
         Ok(())
     }
 
-    async fn set(&mut self, fields: &Map<String, Value>) -> Result<(), Unsettled> {
+    async fn set(&mut self, removal: &Removal, fields: &Map<String, Value>) -> Result<(), Unsettled> {
         let mut payload = self.link.recalled.as_object().cloned().unwrap_or_default();
         payload.retain(|name, _| !self.create_only.contains(name));
         payload.extend(fields.clone());
@@ -258,11 +340,15 @@ impl Record<'_> {
         if self.link.content == Some(content) {
             return Ok(());
         }
+        if self.leave_to_others(removal).await? {
+            self.link.clear();
+            return Ok(());
+        }
         match self.send(operation, &payload.into(), content).await {
             Err(Unsettled::Remote(error)) if error.fault == Fault::NotFound => self.link.clear(),
             other => other?,
         }
-        Ok(())
+        self.restore_others(removal).await
     }
 
     async fn look_up_create(&mut self, intent: Intent) -> Result<(), Unsettled> {
@@ -301,34 +387,37 @@ impl Record<'_> {
         Ok(())
     }
 
-    pub(super) async fn remove(&mut self) -> Result<(), Unsettled> {
-        let recalled = self.link.recalled.clone();
-        let sent = self.send(Operation::Delete, &recalled, NOTHING).await;
-        if sent.is_ok() {
-            let doubt = self.link.doubt;
-            self.link.clear();
-            self.link.doubt = doubt;
-        }
-        sent
-    }
-
     async fn upsert(&mut self, payload: &Payload) -> Result<(), Unsettled> {
         let id = self.target.own_id(self.key, &payload.whole)?;
         let canonical = |id: &Option<Value>| id.as_ref().map(|id| self.target.canonical_id(id));
-        let moved = id.is_some() && canonical(&id) != canonical(&self.link.id);
-        if let Some(id) = id.as_ref().filter(|_| moved && self.link.id.is_some()) {
-            self.leave_for(id).await?;
-        }
-        let body = if moved || self.link.delivered_at.is_none() { &payload.whole } else { payload.for_update() };
-        let before = self.link.clone();
         let recalled = self.recall(payload)?;
+        let wanted = Outgoing { key: self.key, payload: &recalled, id: id.as_ref().or(self.link.id.as_ref()) };
+        let (old, new) = (self.addresses().record, self.register.addresses_of(self.target, wanted).record);
+        let moved = match old.zip(new) {
+            Some((old, new)) if self.register.addressing.follows_payload => old.spelled != new.spelled,
+            _ => id.is_some() && canonical(&id) != canonical(&self.link.id),
+        };
+        let is_respelled = moved
+            && old.zip(new).is_some_and(|(old, new)| old.loose == new.loose)
+            && (old == new || self.is_same_record(outgoing(self.key, &self.link), wanted).await?);
+        let mut exists = !moved && self.link.delivered_at.is_some();
+        if let Some(id) = id.as_ref().filter(|_| moved || self.link.owned.is_none()) {
+            self.reserve_or_let_go(id).await?;
+            exists |= self.move_in(Outgoing { key: self.key, payload: &recalled, id: Some(id) }, new).await?;
+            if moved && !is_respelled && self.link.id.is_some() {
+                self.leave_for(id).await?;
+            }
+        }
+        exists |= is_respelled && self.link.delivered_at.is_some();
+        let body = if exists { payload.for_update() } else { &payload.whole };
+        let before = self.link.clone();
         if let Some(id) = &id {
             self.claim(id).await?;
         }
         self.link.recalled = recalled;
         (self.link.id, self.link.may_exist) = (id.or(before.id.clone()), true);
-        self.link.delivered_at.take_if(|_| moved);
-        let sent = self.send(Operation::Upsert, body, payload.content).await;
+        self.link.delivered_at.take_if(|_| !exists);
+        let sent = self.send_payload(Operation::Upsert, payload, body).await;
         if matches!(&sent, Err(Unsettled::Remote(error)) if !error.may_have_applied) {
             self.link = before;
         }
@@ -340,22 +429,36 @@ impl Record<'_> {
         let recalled = self.recall(payload)?;
         // No update can show whether an unanswered delete went through, so that delete is finished.
         if !abilities.updates && self.link.deleting {
-            self.remove().await?;
+            self.remove_before_writing(self.link.owned.unwrap_or(payload.content)).await?;
         }
         self.reclaim().await?;
         // One that was created has no id if no request needs it.
-        if self.link.id.is_none() && !self.link.may_exist {
+        let is_unknown = self.link.id.is_none() && !self.link.may_exist;
+        if is_unknown && self.link.content.is_some() && !abilities.finds {
+            if abilities.updates {
+                let message = "a baseline took it as delivered, and the target has no `find` to learn its id".into();
+                return Err(Unsettled::OutcomeUnknown { message, until: None, failure: None, is_repeat: false });
+            }
+        } else if is_unknown {
+            let wanted =
+                self.register.addresses_of(self.target, Outgoing { key: self.key, payload: &recalled, id: None });
+            let alike = self.require_own_lookup(wanted.lookup).await?;
             match if abilities.finds { self.find(&payload.whole).await? } else { None } {
                 Some(held) => self.adopt(held).await?,
-                None => return self.create(payload, recalled).await,
+                None => return self.create(payload, recalled, alike).await,
             }
         }
-        self.link.recalled = recalled;
         if !abilities.updates {
-            self.link.content = Some(payload.content);
+            let earlier = self.link.content.replace(payload.content);
+            self.link.written = self.link.written.or(earlier).filter(|written| *written != payload.content);
+            self.notes.is_unsent_change = self.link.written.is_some() && earlier.is_some();
+            if self.link.written.is_none() {
+                self.link.recalled = recalled;
+            }
             return Ok(());
         }
-        let sent = self.send(Operation::Update, payload.for_update(), payload.content).await;
+        (self.link.recalled, self.link.written) = (recalled, None);
+        let sent = self.send_payload(Operation::Update, payload, payload.for_update()).await;
         if matches!(&sent, Err(Unsettled::Remote(error)) if error.fault == Fault::NotFound) {
             self.link.clear();
         }
@@ -364,7 +467,7 @@ impl Record<'_> {
 
     pub(super) async fn store_link(&mut self) -> Result<(), Error> {
         self.slice.commit(self.link_writes()).await?;
-        (self.stored_claim, self.has_stored) = (self.link.owned, true);
+        (self.stored_claim, self.stored_addresses, self.has_stored) = (self.link.owned, self.addresses(), true);
         Ok(())
     }
 
@@ -377,6 +480,11 @@ impl Record<'_> {
         }
         Ok(recalled)
     }
+}
+
+fn missing_at_baseline() -> Unsettled {
+    let message = "the baseline did not find it in the target; the next run creates it, unless it is skipped".into();
+    Unsettled::Waits(Lack { status: EntryStatus::RecordNotFound, message, wakes: false })
 }
 
 fn several(matches: &[Held]) -> Option<String> {

@@ -3,30 +3,53 @@
 use erpsync_core::Digest;
 use erpsync_core::connector::{Fault, Held, Operation, Outgoing, RemoteError};
 use jiff::SignedDuration;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::entry::Entry;
 use super::link::{Doubt, Intent, Link};
 use super::payload::Payload;
 use super::record::{Record, Unsettled};
+use super::shape::Shape;
+use super::sharing::outgoing;
+use crate::error::Error;
 
 /// After a longer wait for its turn, a request's stored time would no longer cover it.
 const NOTICEABLE_WAIT: SignedDuration = SignedDuration::from_secs(2);
 
 impl Record<'_> {
-    pub(super) async fn matches(&self, payload: &Value) -> Result<Vec<Held>, RemoteError> {
+    pub(super) async fn find_once(&self, payload: &Value) -> Result<Vec<Held>, RemoteError> {
         let _turn = self.requests.acquire().await;
-        self.target.find(Outgoing { key: self.key, payload, id: None }).await
+        let began = self.witness.moment(self.now());
+        let found = self.target.find(Outgoing { key: self.key, payload, id: None }).await;
+        found.inspect(|_| self.witness.note_worked(began))
     }
 
-    pub(super) async fn create(&mut self, payload: &Payload, lookup: Value) -> Result<(), Unsettled> {
+    /// Makes the request, unless an operator has skipped the entry since its page was read.
+    async fn write(&mut self, operation: Operation, payload: &Value) -> Result<Result<Held, RemoteError>, Error> {
+        let entry = Entry::item_key(self.register.place, self.key);
+        if self.slice.engine.db.get::<IgnoredAny>(&entry).await?.is_none() {
+            self.notes.was_skipped = true;
+            return Ok(Err(RemoteError::new(Fault::Refused, "not sent, since the entry was skipped")));
+        }
+        let began = self.witness.moment(self.now());
+        let answer = self.target.write(operation, Outgoing { key: self.key, payload, id: self.link.id.as_ref() }).await;
+        Ok(answer.inspect(|_| self.witness.note_worked(began)))
+    }
+
+    /// `alike` is how many other records had the same look-up before `find` was asked.
+    pub(super) async fn create(&mut self, payload: &Payload, lookup: Value, alike: usize) -> Result<(), Unsettled> {
         // Taken first, since a worker that died here would leave an intent for a create that never left.
         let _turn = self.requests.acquire().await;
         let intent = Intent { lookup, content: payload.content, until: self.now() + self.settle, error: None };
         self.link.clear();
         self.link.creating = Some(intent.clone());
         self.store_link().await?;
-        let record = Outgoing { key: self.key, payload: &payload.whole, id: None };
-        match self.target.write(Operation::Create, record).await {
+        if let Err(why) = self.require_no_rival_create(alike).await {
+            self.link.creating = None;
+            return Err(why);
+        }
+        match self.write(Operation::Create, &payload.whole).await? {
             Ok(Held { id, remembered }) => {
                 self.accepted = true;
                 // The target made this id, so whoever had it before is gone there.
@@ -39,6 +62,7 @@ impl Record<'_> {
                     may_exist: true,
                     recalled: intent.lookup,
                     unannounced: self.link.unannounced,
+                    shape: self.shape_of(payload, Shape::default()),
                     ..Link::default()
                 };
                 (self.link.content, self.link.delivered_at) = (Some(payload.content), Some(self.now()));
@@ -53,13 +77,71 @@ impl Record<'_> {
         }
     }
 
-    /// Sends a write that is safe to repeat. The link is in doubt from before it leaves, so that a
-    /// worker that dies or is replaced cannot leave a value behind that nobody knows of.
-    pub(super) async fn send(
+    /// Another lane may have created the record since `find` was asked. Of two that are about to, one sees the other.
+    async fn require_no_rival_create(&mut self, alike: usize) -> Result<(), Unsettled> {
+        if self.register.has_other_routes() && self.require_own_lookup(self.addresses().lookup).await? > alike {
+            return Err(RemoteError::new(Fault::NotFound, "another route has just created the record").into());
+        }
+        Ok(())
+    }
+
+    /// Sends `body`, which is all of `payload` or its part for updates, with null for each field that the row has lost.
+    pub(super) async fn send_payload(
+        &mut self,
+        operation: Operation,
+        payload: &Payload,
+        body: &Value,
+    ) -> Result<(), Unsettled> {
+        let earlier = self.link.shape.clone();
+        let mut filled = earlier.with_nulls(body).filter(|_| payload.is_row);
+        if let Some(Value::Object(fields)) = &mut filled {
+            fields.retain(|name, _| body.get(name).is_some() || !self.create_only.contains(name));
+        }
+        self.link.shape = self.shape_of(payload, earlier.clone());
+        let sent = self.send(operation, filled.as_ref().unwrap_or(body), payload.content).await;
+        match &sent {
+            Ok(()) => self.link.shape = self.shape_of(payload, Shape::default()),
+            Err(Unsettled::Remote(error)) if !error.may_have_applied => self.link.shape = earlier,
+            Err(_) => {}
+        }
+        sent
+    }
+
+    pub(super) fn shape_of(&self, payload: &Payload, earlier: Shape) -> Shape {
+        let can_lose_fields = payload.is_row && self.register.settings.writes.updates();
+        if can_lose_fields { earlier.including(payload.for_update()) } else { Shape::default() }
+    }
+
+    /// Sends a write that is safe to repeat. A 404 to a delete counts as done, once it is believed.
+    pub(super) async fn send(&mut self, operation: Operation, body: &Value, content: Digest) -> Result<(), Unsettled> {
+        let believes_404 = self.target.proves_absence();
+        match self.send_once(operation, body, content, believes_404).await {
+            Err(Unsettled::Remote(error)) if error.fault == Fault::NotFound && !believes_404 => {
+                // A 410 may concern a record that the target still shows, as deleted.
+                let may_be_shown = error.answer.as_ref().is_some_and(|answer| answer.status == 404);
+                self.require_working_api(error).await?;
+                let is_there = may_be_shown && self.read(outgoing(self.key, &self.link)).await.is_some();
+                match self.send_once(operation, body, content, !is_there).await {
+                    Err(Unsettled::Remote(error)) if error.fault == Fault::NotFound && is_there => {
+                        let message =
+                            format!("{}; yet the target shows the record, so check the request", error.message);
+                        Err(RemoteError { fault: Fault::Refused, message, ..error }.into())
+                    }
+                    other => other,
+                }
+            }
+            other => other,
+        }
+    }
+
+    /// The link is in doubt from before the request leaves, so that a worker that dies or is replaced cannot leave a
+    /// value behind that nobody knows of.
+    async fn send_once(
         &mut self,
         operation: Operation,
         payload: &Value,
         content: Digest,
+        believes_404: bool,
     ) -> Result<(), Unsettled> {
         let (certain, earlier) = (self.link.content.take(), self.link.doubt);
         // After a delete that may land, an upsert may be a create.
@@ -76,10 +158,10 @@ impl Record<'_> {
             self.link.doubt = Some(Doubt::adding(earlier, content, self.now() + self.settle));
             self.store_link().await?;
         }
-        let answer = self.target.write(operation, Outgoing { key: self.key, payload, id: self.link.id.as_ref() }).await;
+        let answer = self.write(operation, payload).await?;
         drop(turn);
         match answer {
-            Err(error) if operation == Operation::Delete && error.fault == Fault::NotFound => {}
+            Err(error) if operation == Operation::Delete && error.fault == Fault::NotFound && believes_404 => {}
             Err(error) if error.may_have_applied => {
                 self.link.doubt = Some(Doubt::adding(earlier, content, self.now() + self.settle));
                 return Err(error.into());
@@ -98,6 +180,7 @@ impl Record<'_> {
         }
         (self.accepted, self.link.doubt, self.link.deleting) = (true, earlier, operation == Operation::Delete);
         self.link.shown = self.link.id.clone().filter(|_| !self.link.deleting);
+        self.link.missing_at = None;
         match earlier {
             Some(doubt) if doubt.content != Some(content) => Err(Unsettled::SendAgainAt(doubt.until)),
             _ => {

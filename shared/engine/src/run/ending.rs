@@ -76,7 +76,9 @@ async fn sum_up_lanes(engine: &Engine, run: &Run, totals: &mut RunTotals) -> Res
         for ticket in &tickets {
             let JobId::Deliver(lane) = &ticket.record.job else { continue };
             let state = engine.db.get::<LaneState>(&LaneState::item_key(lane)).await?;
-            totals.delivered += state.map_or(0, |state| state.record.delivered_since(run.created_at));
+            let state = state.map(|stored| stored.record).unwrap_or_default();
+            totals.delivered += state.delivered_since(run.created_at);
+            totals.unsent_changes += state.unsent_since(run.created_at);
             let job = JobUpdate::read(&engine.db, &ticket.record.job).await?.job;
             problems.extend(job.rest.and_then(|rest| {
                 let (connection, partition) = (&lane.connection, &lane.partition);

@@ -152,6 +152,9 @@ pub struct RunTotals {
     pub schema_changes: u64,
     /// Records that the run's lanes delivered while it was under way.
     pub delivered: u64,
+    /// Changes that those lanes did not send, since their target takes each record only once.
+    #[serde(default)]
+    pub unsent_changes: u64,
     /// Entries of the run's routes that are not delivered, counted up to 1,000 for each route.
     pub left_in_queue: u64,
 }

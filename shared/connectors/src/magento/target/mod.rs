@@ -256,6 +256,15 @@ impl Target for MagentoTarget {
         self.matching(record).await.map_err(errors::of_one_entity)
     }
 
+    fn proves_absence(&self) -> bool {
+        true
+    }
+
+    async fn is_working(&self, _: Outgoing<'_>, _: &[Outgoing<'_>]) -> Result<bool, RemoteError> {
+        let any = Search::of(self.entity).showing(self.entity.order()[0]);
+        Ok(any.page(&self.shop, 1, 1).await.is_ok())
+    }
+
     async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Held, RemoteError> {
         let subject = self.subject(record);
         self.backlog.require_none(&subject).await.map_err(errors::of_one_entity)?;

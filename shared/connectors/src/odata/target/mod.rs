@@ -176,6 +176,15 @@ impl Target for ODataTarget {
         self.look_up(record).await
     }
 
+    fn proves_absence(&self) -> bool {
+        self.service.flavor.kind().is_named()
+    }
+
+    async fn is_working(&self, _: Outgoing<'_>, _: &[Outgoing<'_>]) -> Result<bool, RemoteError> {
+        let any = self.client().send(Call::get(self.service.url(&self.entity, &[("$top", "1")]))).await?;
+        Ok(any.is_from_api())
+    }
+
     async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Held, RemoteError> {
         let schema = self.schema().await?;
         let creates = operation == Operation::Create;

@@ -1,12 +1,15 @@
+mod reads;
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use erpsync_config::{Reads, Scope};
-use erpsync_core::Key;
 use erpsync_core::config::{self, JsonPath, Removal, Writes};
 use erpsync_core::connector::{Fault, Held, Operation, Outgoing, RemoteError, Target, TargetAbilities};
+use erpsync_core::{Digest, Key};
 use serde_json::{Value, json};
 
+use self::reads::HarmlessReads;
 use super::lookup::Lookup;
 use super::next;
 use super::readings::{Reading, Remember};
@@ -21,6 +24,7 @@ pub(crate) struct RestTarget {
     create: Option<Request>,
     update: Option<Request>,
     delete: Option<Request>,
+    reads: HarmlessReads,
     rows: JsonPath,
     id: Reading,
     id_is_in_answer: bool,
@@ -69,6 +73,7 @@ impl RestTarget {
             create,
             update,
             delete,
+            reads: HarmlessReads::of(target)?,
             rows,
             id_is_in_answer: id.is_in_answer(),
             id,
@@ -93,6 +98,17 @@ impl RestTarget {
             Operation::Delete => (&self.delete, "delete"),
         };
         request.as_ref().ok_or_else(|| refused(format!("the target has no `{name}`")))
+    }
+
+    /// `None` if the record lacks what the request needs.
+    async fn read(&self, request: Option<&Request>, record: Outgoing<'_>) -> Result<Option<Reply>, RemoteError> {
+        let (key, own_id) = (record.key.as_str().into(), self.own_id(record.key, record.payload).ok().flatten());
+        let scope = self.scope(&key, record.payload, record.id.or(own_id.as_ref()));
+        let usable = request.filter(|request| request.require_lookups(&scope).is_ok());
+        let Some(call) = usable.and_then(|request| request.call(&self.client, &scope, None).ok()) else {
+            return Ok(None);
+        };
+        self.client.send(call).await.map(Some)
     }
 
     /// What `rows` points at, or what an OData envelope holds, or else the document itself.
@@ -180,7 +196,10 @@ impl Target for RestTarget {
         let scope = self.scope(&key, record.payload, record.id.or(own_id.as_ref()));
         find.require_lookups(&scope)?;
         let reply = self.client.send(find.call(&self.client, &scope, None)?).await?;
-        if reply.is_gone() || reply.status == 204 {
+        if reply.is_gone() {
+            return Err(RemoteError { fault: Fault::NotFound, ..reply.failure() });
+        }
+        if reply.status == 204 {
             return Ok(Vec::new());
         }
         let reply = reply.success()?;
@@ -219,6 +238,33 @@ impl Target for RestTarget {
             Ok(Held { id: Some(id), remembered })
         };
         lookup.sift(matches).map_err(malformed)?.into_iter().map(held).collect()
+    }
+
+    async fn is_working(&self, record: Outgoing<'_>, others: &[Outgoing<'_>]) -> Result<bool, RemoteError> {
+        let (find, HarmlessReads { record: get, collection }) = (self.find.as_ref(), &self.reads);
+        let mut reads: Vec<_> = others.iter().flat_map(|other| [(get.as_ref(), *other), (find, *other)]).collect();
+        // The whole collection comes last, since it may be large.
+        reads.extend([(find, record), (collection.as_ref(), record)]);
+        for (request, record) in reads {
+            if self.read(request, record).await?.is_some_and(|reply| reply.is_from_api()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Two records may look alike, unless the answer shows the name that tells them apart.
+    async fn fingerprint(&self, record: Outgoing<'_>) -> Result<Option<Digest>, RemoteError> {
+        let Some(get) = &self.reads.record else { return Ok(None) };
+        let reply = self.read(Some(get), record).await?.filter(|reply| reply.status.is_success() && !reply.is_html());
+        let key = record.key.as_str().into();
+        let mut names = get.lookup_values(&self.scope(&key, record.payload, record.id));
+        names.extend(get.reads("key").is_used().then(|| key.clone()));
+        Ok(reply.and_then(|reply| {
+            let shown = String::from_utf8_lossy(&reply.body).to_lowercase();
+            let shows_name = names.iter().all(|name| shown.contains(json::plain(name).trim().to_lowercase().as_str()));
+            shows_name.then(|| Digest::of(&reply.body))
+        }))
     }
 
     async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Held, RemoteError> {

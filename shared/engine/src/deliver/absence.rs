@@ -1,0 +1,186 @@
+//! When a 404 means that a record is gone.
+//!
+//! A proxy in front of a target that is down answers 404 too, with any content type. So a 404 is believed only if the
+//! API is seen to work after it, and then answers the same request with 404 again.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use erpsync_core::connector::{Fault, Held, Outgoing, RemoteError};
+use erpsync_core::store::{Expect, ItemKey, Range, Write};
+use erpsync_core::{Digest, Key};
+use jiff::Timestamp;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
+use super::dependents::Need;
+use super::entry::Entry;
+use super::link::Link;
+use super::owners::Owners;
+use super::record::{Record, Unsettled};
+use super::sharing::outgoing;
+use crate::error::{Error, Result};
+
+/// For how long a write that the target took shows that the API works: to a look-up, which a create follows anyway,
+/// and to an entry that this write has woken.
+const JUST_BEFORE_LOOKUP: Duration = Duration::from_secs(2);
+const JUST_BEFORE_WAKING: Duration = Duration::from_secs(30);
+
+/// Delivered records to read are chosen among this many, at each end of the links.
+const LINKS_SAMPLED: usize = 8;
+
+/// What the records of one page have seen of the API.
+#[derive(Default)]
+pub(super) struct Witness {
+    /// Orders requests and answers, which a clock might not tell apart.
+    ticks: AtomicU64,
+    /// When the latest request began that the API answered.
+    worked: Mutex<Option<Moment>>,
+    /// When the latest harmless read began that it did not. Locked during one, so that records share it.
+    failed: tokio::sync::Mutex<u64>,
+    delivered: OnceCell<Vec<(Key, Link)>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Moment {
+    tick: u64,
+    at: Timestamp,
+}
+
+impl Witness {
+    pub(super) fn moment(&self, at: Timestamp) -> Moment {
+        Moment { tick: self.ticks.fetch_add(1, Ordering::Relaxed) + 1, at }
+    }
+
+    pub(super) fn note_worked(&self, began: Moment) {
+        let mut worked = self.worked.lock().unwrap_or_else(PoisonError::into_inner);
+        *worked = (*worked).max(Some(began));
+    }
+
+    fn worked(&self) -> Option<Moment> {
+        *self.worked.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Tells the entries that are about to be woken when the API worked, if it did.
+    pub(super) fn testimony(&self, owners: &Owners<'_>) -> Option<Write> {
+        Some(Write::put(testimony_key(owners), &self.worked()?.at, Expect::Anything))
+    }
+}
+
+/// What a record depends on whose 404 only another record's write can confirm.
+pub(super) fn working_api(owners: &Owners<'_>) -> Need {
+    owners.need(Digest(0))
+}
+
+fn testimony_key(owners: &Owners<'_>) -> ItemKey {
+    owners.note_key("worked")
+}
+
+impl Record<'_> {
+    /// The target's records that match.
+    pub(super) async fn matches(&self, payload: &Value) -> Result<Vec<Held>, Unsettled> {
+        let error = match self.find_once(payload).await {
+            Err(error) if error.fault == Fault::NotFound => error,
+            other => return Ok(other?),
+        };
+        let is_new = self.link.creating.is_none();
+        if is_new && self.witness.worked().is_some_and(|worked| worked.at + JUST_BEFORE_LOOKUP > self.now()) {
+            return Ok(Vec::new());
+        }
+        if self.api_works(payload).await? {
+            return match self.find_once(payload).await {
+                Err(error) if error.fault == Fault::NotFound => Ok(Vec::new()),
+                other => Ok(other?),
+            };
+        }
+        // An empty target may have nothing to read. The create that follows shows whether it works.
+        if is_new && self.delivered_records().await?.is_empty() { Ok(Vec::new()) } else { Err(unconfirmed(error)) }
+    }
+
+    /// Fails unless the API is seen to work after this 404 to a write that addresses the record.
+    pub(super) async fn require_working_api(&mut self, error: RemoteError) -> Result<(), Unsettled> {
+        let answered_at = self.now();
+        if self.api_works(&self.link.recalled).await? || self.has_worked_since_last_404().await? {
+            self.link.missing_at = None;
+            return Ok(());
+        }
+        self.link.missing_at = Some(answered_at);
+        self.notes.waits_for = Some(working_api(self.owners));
+        Err(unconfirmed(error))
+    }
+
+    /// For an API that has nothing to read, only another record's write can tell.
+    async fn has_worked_since_last_404(&self) -> Result<bool> {
+        let Some(missed) = self.link.missing_at else { return Ok(false) };
+        let worked = self.slice.engine.db.record::<Timestamp>(&testimony_key(self.owners)).await?;
+        Ok(worked.is_some_and(|worked| missed < worked && worked + JUST_BEFORE_WAKING > self.now()))
+    }
+
+    /// A 404 that refuses a record is the record's own fault only while the API works.
+    pub(super) async fn judge_refusal(&self, error: RemoteError, payload: &Value) -> Unsettled {
+        if error.fault != Fault::Refused || !is_404(&error) {
+            return error.into();
+        }
+        match self.api_works(payload).await {
+            Ok(true) => error.into(),
+            Err(engine @ Unsettled::Engine(_)) => engine,
+            _ => RemoteError { fault: Fault::Unclear, ..error }.into(),
+        }
+    }
+
+    /// Whether the API answers a request that begins after this call, be it another record's or a harmless read.
+    async fn api_works(&self, payload: &Value) -> Result<bool, Unsettled> {
+        let (witness, asked) = (self.witness, self.witness.moment(self.now()));
+        let has_worked = || witness.worked().is_some_and(|worked| worked.tick > asked.tick);
+        let mut failed = witness.failed.lock().await;
+        if has_worked() || *failed > asked.tick {
+            return Ok(has_worked());
+        }
+        let delivered = self.delivered_records().await?;
+        let others: Vec<Outgoing<'_>> = delivered.iter().map(|(key, link)| outgoing(key, link)).collect();
+        let _turn = self.requests.acquire().await;
+        let began = witness.moment(self.now());
+        if self.target.is_working(Outgoing { key: self.key, payload, id: self.link.id.as_ref() }, &others).await? {
+            witness.note_worked(began);
+        } else {
+            *failed = began.tick;
+        }
+        Ok(has_worked())
+    }
+
+    /// Up to two records that the target should have, and that are not about to change.
+    async fn delivered_records(&self) -> Result<&[(Key, Link)]> {
+        let (db, mut chosen) = (&self.slice.engine.db, Vec::<(Key, Link)>::new());
+        let sample = self.witness.delivered.get_or_try_init(|| async move {
+            for descending in [false, true] {
+                for stored in db.range::<Link>(&Range { descending, ..self.register.links(LINKS_SAMPLED) }).await? {
+                    let (key, link) = (Key::from_sortable(&stored.key.name), stored.record);
+                    if link.delivered_at.is_some()
+                        && chosen.iter().all(|(other, _)| *other != key)
+                        && db.get::<IgnoredAny>(&Entry::item_key(self.register.place, &key)).await?.is_none()
+                    {
+                        chosen.push((key, link));
+                        break;
+                    }
+                }
+            }
+            Ok::<_, Error>(chosen)
+        });
+        Ok(sample.await?)
+    }
+}
+
+pub(super) fn is_404(error: &RemoteError) -> bool {
+    error.fault == Fault::NotFound || error.answer.as_ref().is_some_and(|answer| matches!(answer.status, 404 | 410))
+}
+
+fn unconfirmed(error: RemoteError) -> Unsettled {
+    let message = format!(
+        "{}; no other request showed that the API works, so this is taken for an outage. \
+         If the target really does not have the record, say so with `link clear`",
+        error.message
+    );
+    RemoteError { fault: Fault::Unclear, message, ..error }.into()
+}

@@ -1,0 +1,226 @@
+//! How a record treats the others that have its address: it doubles none, and removes none that is still wanted.
+
+use erpsync_core::config::Removal;
+use erpsync_core::connector::{Operation, Outgoing};
+use erpsync_core::job::Treatment;
+use erpsync_core::store::ItemKey;
+use erpsync_core::{Digest, Key};
+use jiff::Timestamp;
+
+use super::entry::{Change, Entry, EntryStatus, EntryType, Order};
+use super::holders::{Addresses, Holder};
+use super::link::{Link, NOTHING};
+use super::record::{Record, Unsettled};
+use super::record_address::RecordAddress;
+use crate::error::Error;
+use crate::partition::Place;
+
+impl<'a> Record<'a> {
+    pub(super) fn addresses(&self) -> Addresses {
+        self.register.addresses(self.target, self.key, &self.link)
+    }
+
+    async fn holders(&self, address: Option<RecordAddress>) -> Result<Vec<Holder<'a>>, Error> {
+        let Some(address) = address else { return Ok(Vec::new()) };
+        self.register.holders(self.target, self.key, address).await
+    }
+
+    /// Refuses an address that another row of the route has. Gives whether the target has a record there already.
+    pub(super) async fn move_in(
+        &mut self,
+        wanted: Outgoing<'_>,
+        address: Option<RecordAddress>,
+    ) -> Result<bool, Unsettled> {
+        let Some(address) = address else { return Ok(false) };
+        let mut exists = false;
+        for holder in self.holders(Some(address)).await? {
+            let is_same = holder.is_exact || self.is_same_record(wanted, outgoing(&holder.key, &holder.link)).await?;
+            if is_same && holder.is_active() && holder.route == self.register.place.route {
+                // Or else two records that swap their addresses would wait for each other.
+                self.let_go();
+                let message = format!("its record in the target belongs to {}", described(holder.place(), &holder.key));
+                return Err(self.wait_for(address, message, None));
+            }
+            exists |= is_same && holder.link.delivered_at.is_some();
+        }
+        Ok(exists)
+    }
+
+    /// Waits while another record is looked up by the same values, and is of this route or is being created.
+    /// Gives how many others there are.
+    pub(super) async fn require_own_lookup(&mut self, address: Option<RecordAddress>) -> Result<usize, Unsettled> {
+        let Some(address) = address else { return Ok(0) };
+        let holders = self.holders(Some(address)).await?;
+        for holder in &holders {
+            let other = described(holder.place(), &holder.key);
+            if let Some(intent) = &holder.link.creating {
+                self.notes.waits_on_entry = Some(Entry::item_key(holder.place(), &holder.key));
+                let until = Some(intent.until).filter(|until| *until > self.now());
+                return Err(self.wait_for(
+                    address,
+                    format!("{other}, which is found by the same values, is being created"),
+                    until,
+                ));
+            }
+            if holder.is_exact && holder.is_active() && holder.route == self.register.place.route {
+                let message = format!("the record that is found by its values belongs to {other}");
+                return Err(self.wait_for(address, message, None));
+            }
+        }
+        Ok(holders.len())
+    }
+
+    /// Puts a removal off while a queued row is about to take the record over.
+    pub(super) async fn await_successor(&mut self, removal: &Removal) -> Result<(), Unsettled> {
+        let (own, Addresses { record, lookup }) = (self.register.place, self.addresses());
+        for address in record.into_iter().chain(lookup) {
+            for successor in self.successors.of(address.loose) {
+                let is_own_route = successor.route == own.route;
+                // A record that is written once can only be replaced by deleting it.
+                let is_replaced = !self.register.settings.writes.updates()
+                    && self.link.content.is_some_and(|content| content != successor.content);
+                let entry = Entry::item_key(successor.place(), &successor.key);
+                if is_replaced || entry == Entry::item_key(own, self.key) || !self.is_pending(&entry).await? {
+                    continue;
+                }
+                if !self.sharers(removal).await?.is_empty() {
+                    return Ok(());
+                }
+                if is_own_route {
+                    self.let_go();
+                }
+                self.notes.waits_on_entry = Some(entry);
+                let other = described(successor.place(), &successor.key);
+                return Err(self.wait_for(
+                    address,
+                    format!("it is not removed, since {other} is to take its record over"),
+                    None,
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    async fn is_pending(&self, entry: &ItemKey) -> Result<bool, Error> {
+        let entry = self.slice.engine.db.record::<Entry>(entry).await?;
+        Ok(entry.is_some_and(|entry| entry.kind == EntryType::Synchronize && entry.status != EntryStatus::Successful))
+    }
+
+    /// Leaves the record alone if another row still wants it. Gives whether it did.
+    pub(super) async fn leave_to_others(&mut self, removal: &Removal) -> Result<bool, Unsettled> {
+        if self.sharers(removal).await?.is_empty() {
+            return Ok(false);
+        }
+        // Of two that let go at once, at least one must see that the other has.
+        self.link.withdrawn = true;
+        self.store_link().await?;
+        let sharers = self.sharers(removal).await?;
+        for sharer in &sharers {
+            let wrote_last = self.link.content.is_none() || self.link.delivered_at >= sharer.link.delivered_at;
+            if self.link.deleting {
+                self.send_again(sharer, Order::Restore).await?;
+            } else if wrote_last {
+                self.send_again(sharer, Order::Treat(Treatment::Resend)).await?;
+            }
+        }
+        match self.link.doubt {
+            Some(doubt) if !sharers.is_empty() => Err(Unsettled::SendAgainAt(doubt.until)),
+            _ => Ok(!sharers.is_empty()),
+        }
+    }
+
+    /// Deletes the record, unless another row still wants it.
+    pub(super) async fn remove(&mut self) -> Result<(), Unsettled> {
+        if !self.leave_to_others(&Removal::Delete).await? {
+            let recalled = self.link.recalled.clone();
+            let sent = self.send(Operation::Delete, &recalled, NOTHING).await;
+            if self.link.deleting {
+                self.restore_others(&Removal::Delete).await?;
+            }
+            sent?;
+            // The route's own records keep off the id while an earlier delete may land. Those of others cannot know.
+            if let Some(doubt) = self.link.doubt.filter(|_| self.register.has_other_routes()) {
+                (self.link.content, self.link.delivered_at) = (None, None);
+                return Err(Unsettled::SendAgainAt(doubt.until));
+            }
+        }
+        let doubt = self.link.doubt;
+        self.link.clear();
+        self.link.doubt = doubt;
+        Ok(())
+    }
+
+    /// Queues the rows that a removal may have struck: those that came meanwhile, or spell the address otherwise.
+    pub(super) async fn restore_others(&mut self, removal: &Removal) -> Result<(), Unsettled> {
+        for holder in self.holders(self.addresses().record).await? {
+            if !holder.is_active() || !removes_alike(&holder, removal, self.register.settings.store.as_ref()) {
+                continue;
+            }
+            if *removal != Removal::Delete {
+                self.send_again(&holder, Order::Treat(Treatment::Resend)).await?;
+            } else if holder.is_exact
+                || self.link.doubt.is_some()
+                || self.read(outgoing(&holder.key, &holder.link)).await.is_none()
+            {
+                self.send_again(&holder, Order::Restore).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The rows that still want this very record, and would remove it in the same way.
+    async fn sharers(&self, removal: &Removal) -> Result<Vec<Holder<'a>>, Unsettled> {
+        let mut sharers = Vec::new();
+        for holder in self.holders(self.addresses().record).await? {
+            let (own, other) = (outgoing(self.key, &self.link), outgoing(&holder.key, &holder.link));
+            if holder.is_active()
+                && removes_alike(&holder, removal, self.register.settings.store.as_ref())
+                && (holder.is_exact || self.is_same_record(own, other).await?)
+            {
+                sharers.push(holder);
+            }
+        }
+        Ok(sharers)
+    }
+
+    /// Whether the target shows one record at two addresses that are spelled differently. False if it cannot tell.
+    pub(super) async fn is_same_record(&self, one: Outgoing<'_>, other: Outgoing<'_>) -> Result<bool, Unsettled> {
+        let _turn = self.requests.acquire().await;
+        let Some(first) = self.target.fingerprint(one).await? else { return Ok(false) };
+        Ok(self.target.fingerprint(other).await? == Some(first))
+    }
+
+    /// What the target shows at the address, if anything can be read there.
+    pub(super) async fn read(&self, record: Outgoing<'_>) -> Option<Digest> {
+        let _turn = self.requests.acquire().await;
+        self.target.fingerprint(record).await.ok().flatten()
+    }
+
+    async fn send_again(&mut self, holder: &Holder<'_>, order: Order) -> Result<(), Error> {
+        self.notes.woke_others = true;
+        self.waker.queue(holder.place(), Change { order: Some(order), ..Change::again(holder.key.clone()) }).await
+    }
+
+    fn wait_for(&mut self, address: RecordAddress, message: String, until: Option<Timestamp>) -> Unsettled {
+        self.notes.waits_for = Some(self.register.waiting_for(address.loose));
+        Unsettled::IdInUse { id: address.loose, message, until }
+    }
+}
+
+/// A route that only sets its own fields when a row goes, such as a price, has no say in another's delete.
+fn removes_alike(holder: &Holder<'_>, removal: &Removal, store: Option<&String>) -> bool {
+    let target = holder.target;
+    let is_its_rule = target.on_delete == *removal || target.on_unreleased == *removal;
+    match removal {
+        Removal::Delete => is_its_rule || target.delete.is_some(),
+        _ => is_its_rule && target.store.as_ref() == store,
+    }
+}
+
+pub(super) fn outgoing<'a>(key: &'a Key, link: &'a Link) -> Outgoing<'a> {
+    Outgoing { key, payload: &link.recalled, id: link.id.as_ref() }
+}
+
+fn described(place: Place<'_>, key: &Key) -> String {
+    format!("`{key}` of {place}")
+}

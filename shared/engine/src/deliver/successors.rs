@@ -1,0 +1,131 @@
+//! The queued rows that are about to take over a record, as after a change of key or a move to another route.
+//! Deletes go first, so without a look ahead such a record would be deleted and made again.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use erpsync_core::config::Config;
+use erpsync_core::store::Stored;
+use erpsync_core::{Digest, Key};
+use jiff::Timestamp;
+use tokio::sync::Mutex;
+
+use super::entry::{Entry, EntryType};
+use super::holders::Register;
+use super::judge::{Judge, Wanted};
+use super::rows::RowBatches;
+use crate::error::Result;
+use crate::jobs::Slice;
+use crate::partition::Place;
+
+/// Behind a longer queue of changes, deletes wait until it is this short.
+const MOST_LOOKED_AT: usize = 50_000;
+const ENTRIES_PER_READ: usize = 500;
+
+pub(super) struct Successor {
+    pub route: String,
+    pub partition: String,
+    pub key: Key,
+    pub content: Digest,
+}
+
+impl Successor {
+    pub(super) fn place(&self) -> Place<'_> {
+        Place { route: &self.route, partition: &self.partition }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Successors {
+    /// Whether the queues were too long to look through.
+    pub too_many: bool,
+    by_address: HashMap<Digest, Vec<Successor>>,
+}
+
+impl Successors {
+    pub(super) fn of(&self, address: Digest) -> &[Successor] {
+        self.by_address.get(&address).map_or(&[], Vec::as_slice)
+    }
+}
+
+/// Keeps the last look at the queues, so that the pages of a long step share it.
+#[derive(Default)]
+pub(super) struct LookAhead(Mutex<Option<(String, Timestamp, Arc<Successors>)>>);
+
+impl LookAhead {
+    /// The successors to the records of `own`, as they were at `since` or later.
+    pub(super) async fn successors(
+        &self,
+        slice: &Slice<'_>,
+        config: &Config,
+        own: &Register<'_>,
+        since: Timestamp,
+    ) -> Result<Arc<Successors>> {
+        let mut last = self.0.lock().await;
+        if let Some((_, _, found)) = last.as_ref().filter(|(route, at, _)| route == own.place.route && *at > since) {
+            return Ok(found.clone());
+        }
+        let began = slice.engine.now();
+        let found = Arc::new(look(slice, config, own).await?);
+        *last = Some((own.place.route.to_owned(), began, found.clone()));
+        Ok(found)
+    }
+}
+
+async fn look(slice: &Slice<'_>, config: &Config, own: &Register<'_>) -> Result<Successors> {
+    let mut queued: Vec<(&str, String, Key)> = Vec::new();
+    for route in own.sharing_routes() {
+        let keeps_partition = config.routes[route].target.as_ref().is_some_and(|it| it.partition == "${partition}");
+        let mut range = Entry::range(route, keeps_partition.then_some(&own.lane.partition), None, ENTRIES_PER_READ);
+        loop {
+            let page = slice.engine.db.range::<Entry>(&range).await?;
+            range.after = page.get(ENTRIES_PER_READ - 1).map(|last| last.key.name.clone());
+            let changes = page
+                .into_iter()
+                .map(|Stored { record, .. }| record)
+                .filter(|entry| entry.kind == EntryType::Synchronize && entry.lane.partition == own.lane.partition);
+            queued.extend(changes.map(|entry| (route, entry.partition, entry.key)));
+            if queued.len() > MOST_LOOKED_AT {
+                return Ok(Successors { too_many: true, ..Successors::default() });
+            }
+            if range.after.is_none() {
+                break;
+            }
+        }
+    }
+    let mut successors = Successors::default();
+    for group in queued.chunk_by(|a, b| (a.0, &a.1) == (b.0, &b.1)) {
+        let keys: Vec<Key> = group.iter().map(|(_, _, key)| key.clone()).collect();
+        note(slice, config, Place { route: group[0].0, partition: &group[0].1 }, &keys, &mut successors).await?;
+    }
+    Ok(successors)
+}
+
+async fn note(
+    slice: &Slice<'_>,
+    config: &Config,
+    place: Place<'_>,
+    keys: &[Key],
+    found: &mut Successors,
+) -> Result<()> {
+    let engine = slice.engine;
+    let Some(judge) = Judge::new(engine, config, place).await? else { return Ok(()) };
+    let register = Register::new(slice, config, place, judge.target, &judge.to)?;
+    // A target that cannot be opened takes nothing over.
+    let Ok(target) = engine.connectors.target(config, place.route, place.partition, &judge.to.lane.partition).await
+    else {
+        return Ok(());
+    };
+    let mut batches = RowBatches::of(engine, place, keys).await?;
+    while let Some((keys, rows)) = batches.next().await? {
+        for (key, judged) in keys.iter().zip(judge.all(&rows).await?) {
+            let Wanted::Payload(payload) = judged.wanted else { continue };
+            for address in register.wanted_addresses(target.as_ref(), key, &payload).loose() {
+                let (route, partition) = (place.route.to_owned(), place.partition.to_owned());
+                let successor = Successor { route, partition, key: key.clone(), content: payload.content };
+                found.by_address.entry(address).or_default().push(successor);
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,140 @@
+//! Routes that write to one collection.
+
+use erpsync_sandbox::Fault;
+use serde_json::json;
+
+use super::{methods, products};
+use crate::scene::{FIND_CREATE_UPDATE, ODATA, Scene, UPSERT, code};
+
+/// The routes `left` and `right` split the items by their name. Each text holds members of a target.
+fn config(scene: &Scene, left: &str, right: &str) -> String {
+    let (erp, shop) = (scene.erp.url(), scene.shop.url());
+    let route = |name: &str, target: &str| {
+        let (lane, target) = target.strip_prefix("apart ").map_or(("", target), |target| ("lane: apart, ", target));
+        let connection = if target.contains("connection:") { "" } else { "connection: shop, " };
+        format!(
+            "  {name}: {{{lane}source: {{connection: erp, entity: Items, key: Code, changed: ModifiedAt, \
+             filter: \"Name eq '{name}'\", max_deletes: 100%}}, target: {{{connection}{target}}}}}\n"
+        )
+    };
+    format!(
+        "version: 1
+connections:
+  erp: {{type: odata, url: '{erp}/nl/odata/v4'}}
+  shop: {{type: rest, url: '{shop}/api'}}
+  site: {{type: rest, url: '{shop}/'}}
+routes:\n{}{}",
+        route("left", left),
+        route("right", right)
+    )
+}
+
+fn split(left: &str, right: &str) -> Scene {
+    let scene = Scene::new(ODATA);
+    scene.activate(&config(&scene, left, right));
+    (0..12).for_each(|number| scene.items.put(json!({"Code": code(number), "Name": "left"})));
+    scene.call(&["run", "--all"]).exits(0);
+    scene.take_writes();
+    scene
+}
+
+fn change_sides(scene: &Scene) {
+    (0..10).for_each(|number| scene.items.edit(code(number), json!({"Name": "right"})));
+}
+
+fn run_full(scene: &Scene, route: &str) {
+    scene.call(&["run", route, "--type", "full"]).exits(0);
+}
+
+const SPELLINGS: [&str; 4] = [
+    UPSERT,
+    "apart upsert: 'PUT /products/${id}', delete: 'DELETE /products/${id}'",
+    "upsert: 'PUT /products/${key}', delete: 'DELETE /products/${payload.Code}'",
+    "connection: site, upsert: 'PUT /api/products/${id}', delete: 'DELETE /api/products/${id}'",
+];
+
+#[test]
+fn rows_that_change_sides_stay_and_go_with_the_last_route_that_lets_go() {
+    for right in SPELLINGS {
+        let scene = split(UPSERT, right);
+        change_sides(&scene);
+        scene.call(&["run", "right"]).exits(0);
+        run_full(&scene, "left");
+        assert_eq!((scene.products.len(), methods(&scene)), (12, vec!["PUT".into()]), "{right}");
+        assert_eq!(products(&scene, "Name")[code(0)], "right");
+
+        scene.items.delete(code(0));
+        run_full(&scene, "right");
+        assert_eq!((scene.products.get(code(0)), scene.products.len()), (None, 11), "{right}");
+    }
+}
+
+#[test]
+fn one_run_of_both_routes_deletes_nothing_that_changes_sides() {
+    let scene = split(UPSERT, UPSERT);
+    change_sides(&scene);
+    run_full(&scene, "--all");
+    assert_eq!((scene.products.len(), scene.take_writes().len()), (12, 10));
+
+    let scene = split(FIND_CREATE_UPDATE, FIND_CREATE_UPDATE);
+    change_sides(&scene);
+    run_full(&scene, "--all");
+    assert_eq!((scene.orders.len(), methods(&scene)), (12, vec!["PUT".into()]));
+}
+
+#[test]
+fn a_record_is_switched_off_only_by_the_last_route_that_lets_go() {
+    let target = "upsert: 'PUT /products/${id}', on_delete: {set: {Name: 'off'}}";
+    let scene = split(target, target);
+    change_sides(&scene);
+    scene.call(&["run", "right"]).exits(0);
+    run_full(&scene, "left");
+    assert_eq!(products(&scene, "Name")[code(0)], "right");
+    scene.items.delete(code(0));
+    run_full(&scene, "right");
+    assert_eq!(products(&scene, "Name")[code(0)], "off");
+}
+
+#[test]
+fn a_route_that_never_deletes_keeps_no_record_alive() {
+    let scene = split(UPSERT, "upsert: 'PUT /products/${id}'");
+    change_sides(&scene);
+    scene.call(&["run", "right"]).exits(0);
+    run_full(&scene, "left");
+    assert_eq!(scene.products.len(), 2);
+}
+
+#[test]
+fn the_route_that_stays_writes_again_over_what_the_other_wrote_last() {
+    let scene = split(UPSERT, UPSERT);
+    change_sides(&scene);
+    scene.call(&["run", "right"]).exits(0);
+    scene.call(&["remap", "left", "--resend"]).exits(0);
+    assert_eq!(products(&scene, "Name")[code(0)], "left");
+    run_full(&scene, "--all");
+    assert_eq!(products(&scene, "Name")[code(0)], "right");
+}
+
+#[test]
+fn a_record_that_another_lane_writes_during_its_delete_is_written_again() {
+    let scene = split(UPSERT, SPELLINGS[1]);
+    scene.items.edit(code(0), json!({"Name": "right"}));
+    let slow_delete = scene.shop.when(|request| request.method == "DELETE").then(Fault::Hang);
+    let left = scene.spawn(&["run", "left", "--type", "full"]);
+    slow_delete.arrived_blocking();
+    scene.call(&["run", "right"]).exits(0);
+    slow_delete.release();
+    left.wait().exits(0);
+    scene.call(&["run", "right"]).exits(0);
+    assert_eq!(products(&scene, "Name")[code(0)], "right");
+}
+
+#[test]
+fn records_that_were_delivered_before_a_route_could_delete_are_shared_too() {
+    let scene = split(UPSERT, "upsert: 'PUT /products/${id}'");
+    change_sides(&scene);
+    scene.call(&["run", "right"]).exits(0);
+    scene.activate(&config(&scene, UPSERT, UPSERT));
+    run_full(&scene, "left");
+    assert_eq!(scene.products.len(), 12);
+}
