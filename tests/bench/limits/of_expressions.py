@@ -16,6 +16,8 @@ def deliver(trial: Trial, mapping: Json, row: Json, others: list[list[Json]] | N
         for part in others or []:
             trial.call("push", "others", given=compact(part))
             trial.call("run", "others")
+        # Only the delivery is timed.
+        trial.seconds = 0
         trial.call("push", "items", given=compact({"id": 1, **row}))
         try:
             trial.call("run", "items")

@@ -170,7 +170,9 @@ class Limit:
 LIMITS: list[Limit] = []
 
 
-def limit(name: str, most: int, saying: str, above: int = 0, mib: int = MEMORY_CAP // MIB) -> Callable[[Attempt], Attempt]:
+def limit(
+    name: str, most: int, saying: str, above: int = 0, mib: int = MEMORY_CAP // MIB
+) -> Callable[[Attempt], Attempt]:
     def register(attempt: Attempt) -> Attempt:
         LIMITS.append(Limit(name, most, above or most + 1, saying, attempt, mib))
         return attempt

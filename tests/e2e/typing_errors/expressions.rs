@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::scene::{ODATA, Scene, Setup};
+use crate::stored;
 use crate::support::Project;
 
 fn config(value: &str, upsert: &str) -> String {
@@ -144,4 +145,18 @@ fn prose_with_a_placeholder_for_the_target_is_only_warned_of() {
     let project = Project::empty();
     project.write("erpsync.yaml", config("Dear {{customer}}, thank you", "PUT /products/${id}"));
     project.call(&["check"]).exits(0).tells(&["write `${customer}`"]);
+}
+
+#[test]
+fn a_configuration_that_an_earlier_release_took_goes_on() {
+    let scene = Scene::new(Setup { map: "name: TYPED", ..ODATA });
+    stored::rewrite(&scene, |item| {
+        if let Some(part) = item.value["record"].as_str().filter(|_| item.collection == "config") {
+            item.value["record"] = part.replace("TYPED", "$Name").into();
+        }
+    });
+    scene.stock(1);
+    scene.sync();
+    assert_eq!(scene.products.get("A-000"), Some(json!({"name": "$Name"})));
+    scene.call(&["plan"]).exits(0);
 }
