@@ -72,7 +72,8 @@ routes:
     released: ${email != "" && enum_name(blocked) != "All"}
     map:
       email: ${email}
-      firstname: ${displayName}
-      lastname: ${number}
+      # Magento refuses `/`, `(`, `)` and `+` in a name, as in "Nordisk A/S (Oslo)".
+      firstname: ${replace(replace(replace(replace(displayName, "/", "-"), "+", "-"), "(", ""), ")", "")}
+      lastname: ${replace(number, "/", "-")}
     target: {connection: shop, entity: customers, on_delete: keep}
     triggers: *events-and-nights

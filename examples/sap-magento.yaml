@@ -1,5 +1,5 @@
 # Sends SAP Business One's items, prices and stock to Magento as they change, and brings the shop's orders back.
-# Run `erpsync webhooks subscribe` and `erpsync run --all`, then resume the routes.
+# Set the first day of the route `orders`. Run `erpsync webhooks subscribe` and `erpsync run --all`, then resume the routes.
 version: 1
 public_url: https://sync.example.com
 
@@ -70,11 +70,15 @@ routes:
     triggers: *events-and-nights
 
   orders:
-    source: {connection: shop, entity: orders}
+    source:
+      connection: shop
+      entity: orders
+      filter: created_at >= '2026-12-01'    # the day that you go live; earlier orders are not booked
     released: ${!(status in ["pending_payment", "canceled"])}
     map:
       CardCode: WEBSHOP
       NumAtCard: ${store_id}-${increment_id}          # with CardCode, this finds the order again
+      DocDate: ${format_date(created_at, "%Y-%m-%d")}
       DocDueDate: ${format_date(created_at, "%Y-%m-%d")}
       Comments: ${customer_firstname} ${customer_lastname}, ${customer_email}
       DocumentLines:

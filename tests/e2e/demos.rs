@@ -32,7 +32,7 @@ fn sap_items_prices_and_stock_reach_magento_and_no_order_comes_back_twice() {
     holds("a goods receipt", "B/300 XL (Bookshelf at 89; 7 in stock)");
     holds("the nightly run", "B/300 XL (Bookshelf at 95; 7 in stock)");
     for step in ["orders", "none twice"] {
-        assert_eq!(steps[step]["orders_in_sap"], json!(["1-000000001", "1-000000002"]), "{step}");
+        assert_eq!(steps[step]["orders_in_sap"], json!(["1-000000002", "1-000000003"]), "{step}");
     }
     assert_eq!(steps["totals"]["logins"], 1);
 }

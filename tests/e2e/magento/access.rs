@@ -88,3 +88,12 @@ fn signatures_follow_a_shop_whose_clock_is_behind() {
     );
     trade.assert_check_says(&["`url` is not its root"]);
 }
+
+#[test]
+fn the_check_tries_the_permission_to_write_stock() {
+    let trade = Trade::new(&route("Items", "sku: '${Code}', quantity: 1", "entity: stock, on_delete: keep"));
+    trade.call(&["check", "--connect"]).exits(0);
+    assert_eq!(trade.shop.source_items().len(), 0);
+    trade.shop.deny(&["Magento_InventoryApi::stock_source_item_assign"]);
+    trade.assert_check_says(&["route `items`", "lacks the permission Magento_InventoryApi::stock_source_item_assign"]);
+}

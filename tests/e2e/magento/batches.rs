@@ -1,10 +1,12 @@
 //! Stock in lists, and the asynchronous bulk API.
 
-use erpsync_sandbox::MagentoLimits;
+use erpsync_sandbox::{Fault, MagentoLimits};
 use serde_json::{Value, json};
 
 use super::{OAUTH, ODD_SKU, Trade, products, route, texts};
 use crate::scene::{assert_has, code};
+use crate::stored;
+use crate::support::eventually;
 
 const STOCK: &str = "sku: '${Code}', quantity: '${Amount}', source_code: '${Kind}'";
 
@@ -178,4 +180,42 @@ fn a_create_that_outlives_settle_is_not_queued_again() {
     trade.shop.set_consumer_running(true);
     trade.sync("items");
     assert_eq!(texts(&trade.shop.categories()[2..], "name"), ["Lights"]);
+}
+
+#[test]
+fn a_bulk_that_the_shop_has_cleared_out_holds_its_record_no_longer() {
+    let routes = products("", &format!("on_delete: keep, {QUEUED}"));
+    let trade = Trade::new(&routes);
+    trade.activate_hasty(&routes);
+    trade.shop.set_consumer_running(false);
+    trade.items.put(json!({"Code": "A", "Name": "Lamp"}));
+    trade.run("items");
+    trade.shop.clear_bulks();
+    trade.shop.set_consumer_running(true);
+
+    let page = Fault::reply(404, &[], "<html>No such entity</html>");
+    let web_server = trade.shop.when(|request| request.path.ends_with("/status")).then(page);
+    trade.run("items").exits(3);
+    assert_eq!(trade.skus(), [""; 0]);
+    web_server.clear();
+    trade.sync("items");
+    assert_eq!(trade.skus(), ["A"]);
+}
+
+#[test]
+fn a_create_whose_worker_was_killed_while_it_waited_is_not_queued_again() {
+    let routes = |batch| route("Items", "name: '${Name}'", &format!("entity: categories, on_delete: keep, {batch}"));
+    let trade = Trade::new(&routes(QUEUED));
+    trade.activate_hasty(&routes("batch: {size: 10, async: true}"));
+    trade.shop.set_consumer_running(false);
+    trade.items.put(json!({"Code": "1", "Name": "Lamps"}));
+    let running = trade.spawn(&["run", "items"]);
+    eventually("the bulk is stored", || {
+        stored::items(&trade).into_iter().find(|it| it.collection.starts_with("bulks#"))
+    });
+    running.kill();
+
+    trade.activate_hasty(&routes(QUEUED));
+    assert_ne!(trade.run("items").status, Some(0));
+    assert_eq!(trade.shop.open_operations(), 1);
 }

@@ -141,6 +141,11 @@ fn attribute_sets_are_made_with_their_attributes_and_renamed() {
     assert_eq!(attribute(&trade.product("A"), "fabric"), "Wool");
 
     trade.others.clear();
+    trade.run("others").exits(3);
+    trade.assert_queue(&[("1", "failed", "would delete the products")]);
+    assert_eq!(trade.skus(), ["A"]);
+
+    trade.shop.admin("DELETE", "all/V1/products/A", Value::Null);
     trade.run("others");
     assert_eq!(texts(&trade.shop.attribute_sets(), "attribute_set_name"), ["Default"]);
 }
@@ -157,4 +162,50 @@ fn an_address_id_counts_only_if_it_is_the_customers_own() {
     let addresses: Vec<_> = trade.shop.customers().iter().map(|it| it["addresses"][0].clone()).collect();
     assert_eq!(texts(&addresses, "id"), ["1", "2"]);
     assert_eq!(texts(&addresses, "city"), ["Breda", "Gouda"]);
+}
+
+#[test]
+fn a_product_that_moves_between_categories_is_only_in_the_last() {
+    let as_links = "extension_attributes: {category_links: [{category_id: '${Kind}', position: 0}]}";
+    for map in ["category_ids: ['${Kind}']", as_links] {
+        let trade = Trade::new(&products(map, "on_delete: keep"));
+        for name in ["Lamps", "Lights", "Torches"] {
+            let mut category =
+                trade.shop.admin("POST", "all/V1/categories", json!({"category": {"name": name, "is_active": true}}));
+            let id = category["id"].take().to_string();
+            trade.items.put(json!({"Code": "A", "Name": "Lamp", "Kind": id}));
+            trade.sync("items");
+            assert_eq!(attribute(&trade.product("A"), "category_ids"), json!([id]));
+        }
+    }
+}
+
+#[test]
+fn a_deleted_category_takes_no_living_one_along() {
+    let trade = Trade::new(&route("Others", CATEGORY, "entity: categories, on_delete: delete"));
+    trade.others.put(json!({"Code": "1", "Name": "Home"}));
+    trade.others.put(json!({"Code": "2", "Name": "Lamps", "Parent": "1"}));
+    trade.sync("others");
+    let by_hand = json!({"name": "Sale", "is_active": true, "parent_id": trade.category("Lamps")["id"]});
+    trade.shop.admin("POST", "all/V1/categories", json!({"category": by_hand}));
+    trade.others.put(json!({"Code": "3", "Name": "Garden"}));
+    ["1", "2"].into_iter().for_each(|code| trade.others.delete(code));
+    trade.sync("others");
+    assert_eq!(texts(&trade.shop.categories()[2..], "name"), ["Sale", "Garden"]);
+    assert_eq!(trade.category("Sale")["parent_id"], 2);
+}
+
+#[test]
+fn a_custom_attribute_that_the_shop_drops_fails_its_record() {
+    let category = "name: '${Name}', custom_attributes: {meta_title: Shop, erp_code: '${Code}'}";
+    let customer = "email: jo@example.com, firstname: Jo, lastname: Doe, custom_attributes: {erp_code: '${Code}'}";
+    for (entity, map) in [("categories", category), ("customers", customer)] {
+        let trade = Trade::new(&route("Items", map, &format!("entity: {entity}, on_delete: keep")));
+        trade.items.put(json!({"Code": "1", "Name": "Lamps"}));
+        for _ in 0..2 {
+            trade.run("items").exits(3);
+            trade.assert_queue(&[("1", "failed", "dropped the custom attribute `erp_code`")]);
+        }
+        assert_eq!(trade.shop.categories()[2..].len() + trade.shop.customers().len(), 1);
+    }
 }

@@ -1,6 +1,6 @@
 //! The configurations in the manual, as they stand there.
 
-use erpsync_sandbox::Shop;
+use erpsync_sandbox::{Magento, Shop};
 use serde_json::{Value, json};
 
 use super::Firm;
@@ -77,4 +77,30 @@ fn the_outbox_configuration_drains_the_user_table_and_reads_what_it_names() {
     firm.acme.move_stock("A", "01", 7);
     drain();
     assert!(firm.list(&["versions", "items"])[1..].iter().all(|version| version["actual"] == "trickle"));
+}
+
+#[test]
+fn the_example_books_orders_from_its_first_day_on_and_dates_them_as_the_shop_does() {
+    let (mut firm, shop) = (Firm::unconfigured(), Magento::start().unwrap());
+    firm.add_item("A");
+    firm.acme.add("BusinessPartners", json!({"CardCode": "WEBSHOP"}));
+    let keys = shop.integration();
+    for (name, value) in [
+        ("CONSUMER_KEY", keys.consumer_key),
+        ("CONSUMER_SECRET", keys.consumer_secret),
+        ("ACCESS_TOKEN", keys.access_token),
+        ("TOKEN_SECRET", keys.access_token_secret),
+    ] {
+        firm.project.set_variable(&format!("ERPSYNC_SECRET_SHOP_{name}"), &value);
+    }
+    firm.set_secret("SAP_HOOK", "open-sesame");
+    let example = include_str!("../../../examples/sap-magento.yaml").replace("username: erpsync", "username: sync");
+    let example = example.replace("https://sap.example.com:50000", firm.sap.url());
+    firm.activate(&example.replace("https://shop.example.com", shop.url()));
+    for placed in ["2024-02-01 09:00:00", "2031-05-02 09:00:00"] {
+        shop.place_order(json!({"created_at": placed, "items": [{"sku": "A", "price": 5}]}));
+    }
+    firm.call(&["run", "orders"]).exits(0);
+    let [order] = &firm.acme.rows("Orders")[..] else { panic!("one order is booked") };
+    assert!(["DocDate", "DocDueDate"].iter().all(|date| order[date].to_string().contains("2031-05-02")), "{order}");
 }

@@ -71,7 +71,7 @@ fn stock_up(company: &BcCompany) -> String {
     company.put("items", json!({"number": "MUG", "displayName": "Mug", "unitPrice": 8}));
     for (number, name, email) in [
         ("C100", "Alder Trading", "c100@example.com"),
-        ("C200", "Birch Office", "c200@example.com"),
+        ("C200", "Birch A/S (Oslo)", "c200@example.com"),
         ("C300", "Cash sales", ""),
     ] {
         company.put("customers", json!({"number": number, "displayName": name, "email": email}));

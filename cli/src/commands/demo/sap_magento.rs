@@ -7,6 +7,8 @@ use super::stage::{Stage, plain};
 use crate::failure::{Failure, Result};
 
 const EXAMPLE: (&str, &str) = ("sap-magento.yaml", include_str!("../../../../examples/sap-magento.yaml"));
+/// From when the example books orders.
+const FIRST_DAY: &str = "2026-12-01";
 const PASSWORD: &str = "a password of the sandbox";
 
 /// Each with its names, its price and its stock.
@@ -21,7 +23,10 @@ pub(super) async fn play(stage: &mut Stage<'_>) -> Result<()> {
     let company = company(&sap);
     shop.add_store_view("en", 1);
     let secrets = [("SAP_PASSWORD", PASSWORD), ("SAP_HOOK", "a key of the sandbox")];
-    stage.activate_with(&shop, EXAMPLE, &[("https://sap.example.com:50000", sap.url())], &secrets).await?;
+    shop.place_order(json!({"items": [{"sku": "A-100", "price": 18}], "created_at": "2019-03-04 10:00:00"}));
+    let today = shop.clock().now().strftime("%F").to_string();
+    let own = [("https://sap.example.com:50000", sap.url()), (FIRST_DAY, &today)];
+    stage.activate_with(&shop, EXAMPLE, &own, &secrets).await?;
     let products =
         || json!({"the_shop_holds": shop.products().iter().map(|it| describe(&shop, it)).collect::<Value>()});
 
@@ -30,7 +35,7 @@ pub(super) async fn play(stage: &mut Stage<'_>) -> Result<()> {
 
     stage.resume_all().await?;
     stage.run(json!({"all": true})).await?;
-    stage.tell("first load", "SAP has three items, and the shop none.", products())?;
+    stage.tell("first load", "SAP has three items. The shop has none, and an old order.", products())?;
 
     company.edit("Items", "A-200", json!({"ItemPrices": [{"PriceList": 1, "Price": 129}]}));
     stage

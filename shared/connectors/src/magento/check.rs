@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use erpsync_config::systems::magento::STORES;
-use erpsync_core::config::{Config, Route, Target, Writes};
+use erpsync_core::config::{Config, Removal, Route, Target, Writes};
 use erpsync_core::connector::RemoteError;
-use serde_json::Value;
+use reqwest::Method;
+use serde_json::{Value, json};
 
 use super::lists::List;
 use super::search::Search;
@@ -38,6 +39,7 @@ async fn check_target(shop: &Shop, route: &Route, target: &Target, entity: Entit
     let searched: &[Entity] = match entity {
         Entity::Products => &[Entity::Products, Entity::AttributeSets],
         Entity::Stock => &[Entity::Stock, Entity::Products],
+        Entity::AttributeSets if target.on_delete == Removal::Delete => &[Entity::AttributeSets, Entity::Products],
         _ => &[entity],
     };
     for entity in searched {
@@ -54,11 +56,20 @@ async fn check_target(shop: &Shop, route: &Route, target: &Target, entity: Entit
     for code in codes {
         shop.view(code).await?;
     }
+    if entity == Entity::Stock {
+        // Writing takes another permission than reading. An empty list is refused, but only after that is checked.
+        let nothing = json!({"sourceItems": []});
+        let call = Call::write(Method::POST, shop.url(ALL, "inventory/source-items"), Some(&nothing));
+        require_permission(shop, Call { writes: false, ..call }).await?;
+    }
     if target.bulk_deadline.is_some() {
-        let reply = shop.client.send(Call::get(shop.url(ALL, NO_BULK))).await?;
-        if reply.status == 401 {
-            return Err(reply.failure());
-        }
+        require_permission(shop, Call::get(shop.url(ALL, NO_BULK))).await?;
     }
     Ok(())
+}
+
+/// For a request that changes nothing, and fails for other reasons anyway.
+async fn require_permission(shop: &Shop, call: Call) -> Result<(), RemoteError> {
+    let reply = shop.client.send(call).await?;
+    if matches!(reply.status.as_u16(), 401 | 403) { Err(reply.failure()) } else { Ok(()) }
 }

@@ -7,6 +7,7 @@ use super::list;
 use crate::json;
 
 pub(super) const LACKS_PERMISSION: &str = "the integration lacks the permission";
+pub(super) const NO_ROUTE: &str = "does not match any route";
 const PASSING: [&str; 3] = ["Database deadlock found", "Database lock wait timeout", "Database connection error"];
 const REFUSALS: [(&str, Refusal); 9] = [
     ("Invalid attribute set entity type", Refusal::AttributeSetNotFound),
@@ -47,6 +48,12 @@ fn fill(template: &str, parameters: &Value) -> String {
 /// Whether the database rolled the write back, and may well take it in a moment.
 pub(super) fn is_passing(said: &str) -> bool {
     PASSING.iter().any(|fragment| said.contains(fragment))
+}
+
+/// Whether Magento itself, and not the web server before it, says that it lacks what was asked for.
+pub(super) fn is_absence(error: &RemoteError) -> bool {
+    let answer = error.answer.as_ref().filter(|answer| answer.status == 404);
+    answer.is_some_and(|answer| answer.body.starts_with('{') && !answer.body.contains(NO_ROUTE))
 }
 
 pub(super) fn with_refusal(error: RemoteError) -> RemoteError {

@@ -21,7 +21,7 @@ const HINTS: [(&str, &str); 5] = [
     ("Maximum SearchCriteria pageSize", "lower the source's `paging.size`"),
     ("Could not save Source Item", "check that the shop has this `source_code`"),
     ("unable to be saved", "the cause is in the shop's var/log/exception.log"),
-    ("does not match any route", "the shop lacks this part of the API, or `url` is not its root"),
+    (errors::NO_ROUTE, "the shop lacks this part of the API, or `url` is not its root"),
 ];
 
 pub(crate) struct ShopManners {

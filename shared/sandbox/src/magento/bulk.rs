@@ -29,6 +29,13 @@ pub(super) struct Operation {
     call: Call,
 }
 
+impl Bulks {
+    pub(super) fn clear(&mut self) {
+        self.queue.clear();
+        self.statuses.clear();
+    }
+}
+
 impl Database {
     pub(super) fn enqueue(&mut self, route: &'static Route, calls: Vec<Call>) -> Value {
         let uuid = format!("b01c0000-0000-4000-8000-{:012x}", self.next_id("bulk"));
@@ -72,7 +79,8 @@ impl Database {
 
     fn operations(&self, call: &Call) -> Outcome<&Vec<Value>> {
         let uuid = &call.arguments["bulkUuid"];
-        self.bulks.statuses.get(text(uuid)).ok_or_else(|| Error::no_entity("uuid", uuid))
+        let unknown = || Error::new(404, "Bulk uuid %bulkUuid not exist").with(json!({"bulkUuid": uuid}));
+        self.bulks.statuses.get(text(uuid)).ok_or_else(unknown)
     }
 
     /// Lists only half of the open operations.

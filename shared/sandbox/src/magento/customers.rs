@@ -19,6 +19,13 @@ fn require(record: &Value, fields: &str) -> Outcome<()> {
     errors.pop().map_or(Ok(()), Err)
 }
 
+fn check_names(customer: &Value) -> Outcome<()> {
+    let is_allowed = |it: char| it.is_alphanumeric() || it.is_whitespace() || ",-_.'’`&".contains(it);
+    let mut names = [("firstname", "First Name"), ("middlename", "Middle Name"), ("lastname", "Last Name")].into_iter();
+    let invalid = names.find(|(field, _)| !text(&customer[*field]).chars().all(is_allowed));
+    invalid.map_or(Ok(()), |(_, label)| Err(Error::invalid(&format!("{label} is not valid!"))))
+}
+
 impl Database {
     pub(super) fn create_customer(&mut self, call: &Call) -> Outcome {
         require(&call.arguments["customer"], "email firstname lastname")?;
@@ -39,6 +46,9 @@ impl Database {
         let (given, before) = (&call.arguments["customer"], customer.clone());
         merge(&mut customer, &json!({"group_id": 1, "store_id": null}));
         merge(&mut customer, given);
+        check_names(&customer)?;
+        // The shop has defined no attributes of its own for customers, and drops what it does not know.
+        merge(&mut customer, &json!({"custom_attributes": null}));
         merge(&mut customer, &json!({"id": key, "created_at": before["created_at"], "updated_at": call.now}));
         self.check_website(&customer["website_id"])?;
         let mut views = self.views.iter().filter(|view| view["website_id"] == customer["website_id"]);

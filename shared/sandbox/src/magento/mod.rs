@@ -210,6 +210,11 @@ impl Magento {
         self.shop().database.bulks.stopped = !running;
     }
 
+    /// Forgets all bulks, as the shop's daily job does with old ones. Their open operations never run.
+    pub fn clear_bulks(&self) {
+        self.shop().database.bulks.clear();
+    }
+
     pub fn open_operations(&self) -> usize {
         self.shop().database.bulks.queue.len()
     }

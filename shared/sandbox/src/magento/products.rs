@@ -100,6 +100,7 @@ impl Database {
             return Err(Error::invalid("URL key for specified store already exists."));
         }
         merge(&mut product.lists, &pick(given, &LISTS));
+        self.write_categories(&mut product, given)?;
         self.write_extension(&mut product, &given["extension_attributes"])?;
         product.values.set(GLOBAL, "updated_at", call.now.as_str().into());
         self.write_stock(&mut product, &given["extension_attributes"]["stock_item"], is_new);
@@ -195,12 +196,35 @@ impl Database {
         missing.map_or(Ok(()), |code| Err(empty_attribute(code)))
     }
 
-    fn write_extension(&mut self, product: &mut Product, given: &Value) -> Outcome<()> {
-        list(&given["website_ids"]).iter().try_for_each(|website| self.check_website(website))?;
-        for link in list(&given["category_links"]) {
+    /// `category_links` are added to the present categories, or to the attribute `category_ids` if that is given.
+    /// Only an empty list of links removes any.
+    fn write_categories(&self, product: &mut Product, given: &Value) -> Outcome<()> {
+        let as_attribute = list(&given["custom_attributes"]).iter().find(|it| it["attribute_code"] == "category_ids");
+        let (present, sent) = (&product.extension["category_links"], &given["extension_attributes"]["category_links"]);
+        let link_to = |category: &Value| {
+            let known = list(present).iter().find(|link| id(&link["category_id"]) == id(category));
+            known.cloned().unwrap_or_else(|| json!({"position": 0, "category_id": plain_text(category)}))
+        };
+        let mut links = match as_attribute {
+            _ if *sent == json!([]) => Vec::new(),
+            Some(attribute) => list(&attribute["value"]).iter().map(link_to).collect(),
+            None if sent.is_null() => return Ok(()),
+            None => list(present).to_vec(),
+        };
+        for link in list(sent) {
+            links.retain(|other| id(&other["category_id"]) != id(&link["category_id"]));
+            links.push(link.clone());
+        }
+        for link in &links {
             existing(&self.categories, "id", &link["category_id"])?;
         }
-        merge(&mut product.extension, &pick(given, &["website_ids", "category_links"]));
+        product.extension["category_links"] = links.into();
+        Ok(())
+    }
+
+    fn write_extension(&mut self, product: &mut Product, given: &Value) -> Outcome<()> {
+        list(&given["website_ids"]).iter().try_for_each(|website| self.check_website(website))?;
+        merge(&mut product.extension, &pick(given, &["website_ids"]));
         self.write_configuration(product, given)
     }
 

@@ -27,6 +27,7 @@ const SETS: &str = "Magento_Catalog::sets";
 const CATEGORIES: &str = "Magento_Catalog::categories";
 const CUSTOMERS: &str = "Magento_Customer::manage";
 const SOURCES: &str = "Magento_InventoryApi::source";
+const ASSIGN_SOURCES: &str = "Magento_InventoryApi::stock_source_item_assign";
 const ORDERS: &str = "Magento_Sales::actions_view";
 const BULKS: &str = "Magento_Logging::system_magento_logging_bulk_operations";
 
@@ -86,8 +87,9 @@ static ROUTES: &[Route] = &[
     route("DELETE customers/:customerId", CUSTOMERS, "customerId:int", Db::delete_customer),
 
     route("GET inventory/source-items", SOURCES, "", Db::search_source_items),
-    route("POST inventory/source-items", SOURCES, "sourceItems:[]SourceItem", Db::save_source_items),
-    route("POST inventory/source-items-delete", SOURCES, "sourceItems:[]SourceItem", Db::delete_source_items),
+    route("POST inventory/source-items", ASSIGN_SOURCES, "sourceItems:[]SourceItem", Db::save_source_items),
+    route("POST inventory/source-items-delete", ASSIGN_SOURCES, "sourceItems:[]SourceItem",
+        Db::delete_source_items),
 
     route("GET orders", ORDERS, "", Db::search_orders),
     route("GET orders/:id", ORDERS, "id:int", Db::get_order),

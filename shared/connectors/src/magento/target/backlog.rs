@@ -1,11 +1,13 @@
 //! Magento cannot withdraw a queued operation, and may run it long after `settle`. So a record with one left behind
 //! gets no other request until that has ended, whichever worker comes next.
 
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
-use erpsync_core::Digest;
 use erpsync_core::connector::{Fault, RemoteError};
 use erpsync_core::store::{Db, Expect, ItemKey, StoreError, Write};
+use erpsync_core::{Digest, Key};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -15,6 +17,8 @@ use crate::magento::{Entity, Shop, errors};
 
 /// An operation whose message the shop's broker has lost stays open for ever.
 const LONGEST_WAIT: SignedDuration = SignedDuration::from_hours(7 * 24);
+/// A bulk that ends sooner is not worth storing.
+const NOTED_AFTER: Duration = Duration::from_millis(250);
 
 pub(super) struct Backlog {
     db: Db,
@@ -45,9 +49,35 @@ impl Backlog {
         self.db.commit(&[Write::delete(item, Expect::Anything)]).await.map(drop).map_err(unavailable)
     }
 
-    /// For a record whose queued write has got no result.
-    pub(super) async fn note(&self, record: &Value) -> Result<(), RemoteError> {
-        let left = LeftBehind { tickets: self.bulk.overdue(), until: self.shop.client.clock.now() + LONGEST_WAIT };
+    /// Runs a queued write. Its bulks are stored while it waits, and stay so unless it gets a result.
+    pub(super) async fn watch<T>(
+        &self,
+        record: &Value,
+        key: &Key,
+        write: impl Future<Output = Result<T, RemoteError>>,
+    ) -> Result<T, RemoteError> {
+        let (mut write, mut noted) = (pin!(write), Vec::new());
+        let outcome = loop {
+            if let Ok(outcome) = tokio::time::timeout(NOTED_AFTER, &mut write).await {
+                break outcome;
+            }
+            let awaited = self.bulk.awaited_for(key);
+            if !awaited.is_empty() && awaited != noted {
+                self.note(record, awaited.clone()).await?;
+                noted = awaited;
+            }
+        };
+        if outcome.as_ref().is_err_and(|error| error.may_have_applied) {
+            self.note(record, self.bulk.overdue()).await?;
+        } else if !noted.is_empty() {
+            // One that stays only costs the record's next request a look at a bulk that has ended.
+            let _ = self.db.commit(&[Write::delete(self.item_key(record), Expect::Anything)]).await;
+        }
+        outcome
+    }
+
+    async fn note(&self, record: &Value, tickets: Vec<Ticket>) -> Result<(), RemoteError> {
+        let left = LeftBehind { tickets, until: self.shop.client.clock.now() + LONGEST_WAIT };
         if left.tickets.is_empty() {
             return Ok(());
         }

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use erpsync_config::systems::magento::BULK_DEADLINE;
+use erpsync_core::Key;
 use erpsync_core::connector::{Fault, RemoteError};
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
@@ -34,6 +35,8 @@ pub(super) struct Bulk {
     progress: Mutex<Instant>,
     /// While any of these is unfinished, nothing more is queued.
     overdue: Mutex<Vec<Ticket>>,
+    /// The bulks that are being waited for, with the records that may be in each.
+    awaited: Mutex<Vec<(Ticket, Vec<Key>)>>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -50,6 +53,7 @@ impl Bulk {
             standstill: if deadline.is_some() { Fault::Unreachable } else { Fault::Unclear },
             progress: Mutex::new(Instant::now()),
             overdue: Mutex::default(),
+            awaited: Mutex::default(),
         }
     }
 
@@ -57,12 +61,16 @@ impl Bulk {
         lock(&self.overdue).clone()
     }
 
+    pub(super) fn awaited_for(&self, key: &Key) -> Vec<Ticket> {
+        lock(&self.awaited).iter().filter(|(_, keys)| keys.contains(key)).map(|(ticket, _)| ticket.clone()).collect()
+    }
+
     pub(super) async fn require_ended(&self, tickets: &[Ticket]) -> Result<(), RemoteError> {
         for ticket in tickets {
             match self.ended(ticket, "status").await {
                 Ok((_, ended)) if ended.len() < ticket.operations => return Err(self.stands_still(ticket)),
                 // The shop clears out old bulks.
-                Err(error) if !error.message.contains("No such entity") => return Err(error),
+                Err(error) if !errors::is_absence(&error) => return Err(error),
                 _ => {}
             }
         }
@@ -70,8 +78,9 @@ impl Bulk {
     }
 
     /// Operations that met a passing fault of the database are queued again.
-    pub(super) async fn run(self: Arc<Self>, method: Method, url: Url, bodies: Vec<Value>) -> Outcomes {
-        let mut outcomes = self.round(&method, &url, &bodies).await?;
+    pub(super) async fn run(self: Arc<Self>, method: Method, url: Url, writes: Vec<(Key, Value)>) -> Outcomes {
+        let (keys, bodies): (Vec<_>, Vec<_>) = writes.into_iter().unzip();
+        let mut outcomes = self.round(&method, &url, &keys, &bodies).await?;
         for _ in 1..ROUNDS {
             let is_passing = |at: &usize| {
                 outcomes[*at].as_ref().is_err_and(|error| error.fault == Fault::Unclear && !error.may_have_applied)
@@ -81,14 +90,15 @@ impl Bulk {
                 break;
             }
             let again: Vec<Value> = places.iter().map(|at| bodies[*at].clone()).collect();
-            let later = self.round(&method, &url, &again).await.unwrap_or_else(|error| vec![Err(error); again.len()]);
+            let later =
+                self.round(&method, &url, &keys, &again).await.unwrap_or_else(|error| vec![Err(error); again.len()]);
             places.into_iter().zip(later).for_each(|(at, outcome)| outcomes[at] = outcome);
         }
         Ok(outcomes)
     }
 
     /// The shop checks every body's form before it queues any, so a refused list is halved.
-    async fn round(&self, method: &Method, url: &Url, bodies: &[Value]) -> Outcomes {
+    async fn round(&self, method: &Method, url: &Url, keys: &[Key], bodies: &[Value]) -> Outcomes {
         let overdue = self.overdue();
         self.require_ended(&overdue).await?;
         lock(&self.overdue).retain(|ticket| !overdue.contains(ticket));
@@ -102,14 +112,14 @@ impl Bulk {
                     continue;
                 }
                 Err(error) => Err(error),
-                Ok((reply, receipt)) => self.results(&reply, &receipt, part).await.map_err(errors::after_a_write),
+                Ok((reply, receipt)) => self.results(&reply, &receipt, keys, part).await.map_err(errors::after_a_write),
             };
             outcomes.extend(results.unwrap_or_else(|error| vec![Err(error); part.len()]));
         }
         Ok(outcomes)
     }
 
-    async fn results(&self, reply: &Reply, receipt: &Value, bodies: &[Value]) -> Outcomes {
+    async fn results(&self, reply: &Reply, receipt: &Value, keys: &[Key], bodies: &[Value]) -> Outcomes {
         let items = list(&receipt["request_items"]);
         let Some(uuid) = receipt["bulk_uuid"].as_str().filter(|_| items.len() == bodies.len()) else {
             return Err(reply.error_with_body(Fault::Malformed, "the answer is no receipt for these records"));
@@ -119,7 +129,9 @@ impl Bulk {
         let ticket = Ticket { uuid: uuid.into(), operations: queued.len() };
         let mut results = Vec::new();
         if !queued.is_empty() {
+            lock(&self.awaited).push((ticket.clone(), keys.to_vec()));
             let waited = self.wait(&ticket).await;
+            lock(&self.awaited).retain(|(awaited, _)| *awaited != ticket);
             let (report, operations) = waited.inspect_err(|_| lock(&self.overdue).push(ticket.clone()))?;
             let report = Arc::new(report);
             results.extend(in_order_of(&queued, operations).iter().map(|it| self.outcome(&ticket, &report, it)));

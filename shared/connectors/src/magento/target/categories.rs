@@ -1,5 +1,6 @@
 //! Categories. An update ignores `parent_id`, so a new parent takes a move.
 
+use erpsync_core::Key;
 use erpsync_core::connector::{Fault, Outgoing, RemoteError};
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -8,9 +9,12 @@ use super::MagentoTarget;
 use super::draft::Draft;
 use super::writer::{Write, Written};
 use crate::http::{Call, urls};
-use crate::magento::{ALL, errors, is_blank, whole};
+use crate::magento::search::Search;
+use crate::magento::{ALL, Entity, errors, is_blank, whole};
 use crate::refused;
 
+/// The hidden category above the stores' roots.
+const TOP: u64 = 1;
 const ATTRIBUTES: [&str; 7] =
     ["url_key", "description", "meta_title", "meta_keywords", "meta_description", "is_anchor", "display_mode"];
 
@@ -42,11 +46,31 @@ impl MagentoTarget {
         let update = Write::new(Method::PUT, &self.store, "categories/:id", json!({"category": draft.record()}));
         let written = self.writer.send(record.key, update.on(id)).await?;
         if wanted != present {
-            let shift = Write::new(Method::PUT, ALL, "categories/:categoryId/move", json!({"parentId": wanted}));
-            self.writer.send(record.key, shift.on(id)).await.map_err(errors::after_a_write)?;
+            self.move_category(record.key, id, wanted).await.map_err(errors::after_a_write)?;
         }
         self.save_views(record.key, id, views, false).await.map_err(errors::after_a_write)?;
         Ok(written)
+    }
+
+    async fn move_category(&self, key: &Key, id: &Value, parent: Option<u64>) -> Result<(), RemoteError> {
+        let shift = Write::new(Method::PUT, ALL, "categories/:categoryId/move", json!({"parentId": parent}));
+        self.writer.send(key, shift.on(id)).await.map(drop)
+    }
+
+    /// Magento would delete them with their parent, even those that live on in the source.
+    pub(super) async fn move_subcategories_up(&self, key: &Key, id: &Value) -> Result<(), RemoteError> {
+        let below = Search::of(Entity::Categories).showing("id").and("parent_id", "eq", id).records(&self.shop).await?;
+        if below.is_empty() {
+            return Ok(());
+        }
+        let parent = whole(&self.stored(id).await?["parent_id"]).filter(|parent| *parent > TOP);
+        if parent.is_none() {
+            return Err(refused(format!("not deleted, since the root category {id} has subcategories")));
+        }
+        for category in &below {
+            self.move_category(key, &category["id"], parent).await?;
+        }
+        Ok(())
     }
 
     /// No parent means the root of the store's tree. The scope `all` has none, so there the default view's counts.

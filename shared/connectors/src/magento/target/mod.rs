@@ -22,9 +22,10 @@ use erpsync_core::connector::{Fault, Held, Operation, Outgoing, RemoteError, Tar
 use erpsync_core::store::Db;
 use reqwest::Method;
 use serde_json::{Map, Value, json};
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 use self::backlog::Backlog;
+use self::draft::{Draft, values};
 use self::writer::{Write, Writer, Written};
 use super::search::{PAGE_SIZE, Search};
 use super::{ALL, Entity, Shop, errors, folded, is_blank, value_of, whole};
@@ -50,6 +51,8 @@ pub(crate) struct MagentoTarget {
     products: Gatherer<String, Option<Value>>,
     /// The category that those without a parent go under.
     root: OnceCell<u64>,
+    /// Held while a category is deleted, so that no other delete moves subcategories into it.
+    pruning: Mutex<()>,
 }
 
 impl MagentoTarget {
@@ -84,6 +87,7 @@ impl MagentoTarget {
             writer,
             products: products::look_ups(shop.clone(), size),
             root: OnceCell::new(),
+            pruning: Mutex::default(),
             shop,
         })
     }
@@ -175,12 +179,20 @@ impl MagentoTarget {
     }
 
     async fn delete(&self, key: &Key, id: &Value) -> Result<(), RemoteError> {
+        let mut _turn = None;
         let (route, field) = match self.entity {
             Entity::Stock => return self.delete_stock(key, id).await,
             Entity::Products => ("products/:sku", "sku"),
-            Entity::Categories => ("categories/:categoryId", "id"),
+            Entity::Categories => {
+                _turn = Some(self.pruning.lock().await);
+                self.move_subcategories_up(key, id).await?;
+                ("categories/:categoryId", "id")
+            }
             Entity::Customers => ("customers/:customerId", "id"),
-            Entity::AttributeSets => ("products/attribute-sets/:attributeSetId", "attribute_set_id"),
+            Entity::AttributeSets => {
+                self.require_no_products(id).await?;
+                ("products/attribute-sets/:attributeSetId", "attribute_set_id")
+            }
             Entity::Orders => return Err(read_only()),
         };
         match self.writer.send(key, Write::new(Method::DELETE, ALL, route, json!({})).on(id)).await {
@@ -210,6 +222,9 @@ impl MagentoTarget {
             Entity::AttributeSets => self.save_set(record).await?,
             Entity::Orders => return Err(read_only()),
         };
+        if matches!(self.entity, Entity::Categories | Entity::Customers) && response.is_object() {
+            require_attributes(record.payload, &response)?;
+        }
         let id = record.id.map_or_else(|| self.id_in(&reply, &response), |id| Ok(id.clone()))?;
         Ok(self.held(record, id, &reply, response))
     }
@@ -228,7 +243,7 @@ impl Target for MagentoTarget {
     }
 
     fn creates_in_steps(&self) -> bool {
-        matches!(self.entity, Entity::Categories | Entity::AttributeSets)
+        matches!(self.entity, Entity::Categories | Entity::Customers | Entity::AttributeSets)
     }
 
     fn canonical_id(&self, id: &Value) -> Value {
@@ -268,12 +283,19 @@ impl Target for MagentoTarget {
     async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Held, RemoteError> {
         let subject = self.subject(record);
         self.backlog.require_none(&subject).await.map_err(errors::of_one_entity)?;
-        let outcome = self.apply(operation, record).await.map_err(errors::of_one_entity);
-        if outcome.as_ref().is_err_and(|error| error.may_have_applied) && self.writer.queues(record.id) {
-            self.backlog.note(&subject).await?;
-        }
-        outcome
+        let write = async { self.apply(operation, record).await.map_err(errors::of_one_entity) };
+        if self.writer.queues(record.id) { self.backlog.watch(&subject, record.key, write).await } else { write.await }
     }
+}
+
+/// Magento drops a custom attribute that it does not know, which only the saved record shows.
+fn require_attributes(payload: &Value, saved: &Value) -> Result<(), RemoteError> {
+    let sent = Draft::of(payload, |_| false)?.attributes;
+    let dropped = sent.iter().find(|(code, value)| !values(value).is_empty() && value_of(saved, code).is_null());
+    dropped.map_or(Ok(()), |(code, _)| {
+        let mend = "define it in the shop, or take it out of the `map`";
+        Err(errors::after_a_write(refused(format!("the shop has dropped the custom attribute `{code}`; {mend}"))))
+    })
 }
 
 fn gone(id: &Value) -> RemoteError {

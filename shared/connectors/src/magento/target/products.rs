@@ -82,6 +82,7 @@ impl MagentoTarget {
         self.place_in_shop(&mut draft, &stored).await?;
         self.configure(&mut draft, &stored, set).await?;
         self.resolve(&mut draft, set).await?;
+        replace_categories(&mut draft);
         for (_, view) in &mut views {
             self.resolve(view, set).await?;
         }
@@ -200,6 +201,14 @@ impl MagentoTarget {
             }
             outcome => outcome,
         }
+    }
+}
+
+/// Magento adds `category_links` to the present ones, unless the attribute `category_ids` names the same categories.
+fn replace_categories(draft: &mut Draft) {
+    if let Value::Array(links) = draft.extension("category_links") {
+        let ids = links.iter().map(|link| link["category_id"].clone()).collect();
+        draft.attributes.insert("category_ids".into(), ids);
     }
 }
 

@@ -11,7 +11,8 @@ use super::draft::{Draft, values};
 use super::writer::{Write, Written};
 use crate::http::{Call, urls};
 use crate::magento::lists::List;
-use crate::magento::{ALL, errors, folded, is_blank, list, whole};
+use crate::magento::search::Search;
+use crate::magento::{ALL, Entity, errors, folded, is_blank, list, whole};
 use crate::refused;
 
 const GROUPS: &str = "products/attribute-sets/groups/list";
@@ -46,6 +47,18 @@ impl MagentoTarget {
             self.assign(record.key, &set, &group, values(&codes)).await.map_err(errors::after_a_write)?;
         }
         Ok(written)
+    }
+
+    /// Magento would delete them with their set.
+    pub(super) async fn require_no_products(&self, set: &Value) -> Result<(), RemoteError> {
+        let members = Search::of(Entity::Products).showing("sku").and("attribute_set_id", "eq", set);
+        match members.page(&self.shop, 1, 1).await?.total {
+            0 => Ok(()),
+            count => Err(refused(format!(
+                "not deleted, since the shop would delete the products in the attribute set {set} too ({count}); \
+                 give them another set, or use `on_delete: keep`"
+            ))),
+        }
     }
 
     /// Only adds: taking an attribute out of a set deletes its values in all the set's products.

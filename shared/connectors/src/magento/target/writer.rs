@@ -17,7 +17,7 @@ use crate::magento::{ALL, Shop};
 use crate::{json, lock};
 
 pub(super) type Outcomes = Result<Vec<Result<Written, RemoteError>>, RemoteError>;
-type Line = Gatherer<Value, Written>;
+type Line = Gatherer<(Key, Value), Written>;
 
 pub(super) struct Write<'a> {
     method: Method,
@@ -90,8 +90,10 @@ impl Writer {
             return Ok(Written { response: row, ..written });
         }
         let (shop, url) = (self.shop.clone(), self.shop.url(ALL, route));
-        let line = self.line((Method::POST, url.clone()), move |rows| send_rows(shop.clone(), url.clone(), rows));
-        line.join(key, row).await
+        let line = self.line((Method::POST, url.clone()), move |writes| {
+            send_rows(shop.clone(), url.clone(), writes.into_iter().map(|(_, row)| row).collect())
+        });
+        line.join(key, (key.clone(), row)).await
     }
 
     async fn queue(&self, key: &Key, write: Write<'_>) -> Result<Written, RemoteError> {
@@ -104,11 +106,15 @@ impl Writer {
             urls::below(&self.shop.client.base, &format!("rest/{}/async/bulk/V1/{path}", urls::encode(write.store)));
         let (bulk, method) = (self.bulk.clone(), write.method);
         let line = self
-            .line((method.clone(), url.clone()), move |bodies| bulk.clone().run(method.clone(), url.clone(), bodies));
-        line.join(key, body).await
+            .line((method.clone(), url.clone()), move |writes| bulk.clone().run(method.clone(), url.clone(), writes));
+        line.join(key, (key.clone(), body)).await
     }
 
-    fn line<F>(&self, address: (Method, Url), work: impl Fn(Vec<Value>) -> F + Send + Sync + 'static) -> Arc<Line>
+    fn line<F>(
+        &self,
+        address: (Method, Url),
+        work: impl Fn(Vec<(Key, Value)>) -> F + Send + Sync + 'static,
+    ) -> Arc<Line>
     where
         F: Future<Output = Outcomes> + Send + 'static,
     {
