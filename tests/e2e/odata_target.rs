@@ -172,3 +172,39 @@ fn a_lost_batch_reply_makes_no_duplicate() {
         pair.assert_in_step();
     }
 }
+
+#[test]
+fn a_csrf_token_is_fetched_once_with_its_cookies_and_again_when_its_session_has_ended() {
+    for (version, target) in [("v2", "match: Code, on_delete: delete"), ("v2", BATCHED), ("v4", BATCHED)] {
+        let pair = Pair::new(version, target, 12);
+        pair.books.odata(|options| options.csrf_session = Some(1));
+        let fetches =
+            || pair.books.log().iter().filter(|it| it.request.header("x-csrf-token") == Some("Fetch")).count();
+        pair.run().exits(0);
+        pair.assert_in_step();
+        assert_eq!(fetches(), 1);
+
+        pair.books.take_log();
+        pair.items.edit(code(0), json!({"Name": "Anvil"}));
+        let ended = Fault::reply(403, &[("x-csrf-token", "Required")], "CSRF token validation failed");
+        pair.books
+            .when(|request| request.method != "GET" && request.header("x-csrf-token").is_some())
+            .nth(2)
+            .then(ended);
+        pair.items.delete(code(1));
+        pair.run().exits(0);
+        pair.assert_in_step();
+        assert_eq!(fetches(), 2);
+    }
+}
+
+#[test]
+fn a_write_that_no_csrf_token_satisfies_is_replayed_once() {
+    let pair = Pair::new("v2", "match: Code, on_delete: delete", 1);
+    pair.books.odata(|options| options.csrf_session = Some(1));
+    let refusal = Fault::reply(403, &[("x-csrf-token", "Required")], "sandbox-csrf-1== is not valid");
+    pair.books.when(|request| request.method == "POST").then(refusal);
+    pair.run().exits(3);
+    assert_eq!(pair.take_writes(), ["POST", "POST"]);
+    pair.project.call(&["queue", "list", "--json"]).prints(&["403 Forbidden: *** is not valid"]);
+}

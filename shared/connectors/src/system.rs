@@ -296,6 +296,7 @@ impl System {
             headers,
             login,
             manners: None,
+            csrf: Default::default(),
             gate: self.limiter.gate(partition.unwrap_or(NO_PARTITION)),
             scrubber: Arc::new(scrubber),
             clock: self.clock.clone(),

@@ -8,6 +8,9 @@ use jiff::{SignedDuration, Timestamp, fmt::temporal::Pieces};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// 0001-01-01 in `/Date(ms)/`, as S/4HANA counts it: in the Julian calendar.
+const SAP_BLANK_DATE: i64 = -62_135_769_600_000;
+
 /// A date or a moment, as written: with or without a zone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp {
@@ -73,7 +76,10 @@ impl Stamp {
         let suffix_at = inner.rfind(['+', '-']).filter(|&at| at > 0);
         let milliseconds = inner[..suffix_at.unwrap_or(inner.len())].parse().ok()?;
         let epoch = Offset::UTC.to_datetime(Timestamp::UNIX_EPOCH);
-        let wall_clock = epoch.checked_add(SignedDuration::from_millis(milliseconds)).ok()?;
+        let wall_clock = match milliseconds {
+            SAP_BLANK_DATE => DateTime::constant(1, 1, 1, 0, 0, 0, 0),
+            _ => epoch.checked_add(SignedDuration::from_millis(milliseconds)).ok()?,
+        };
         Some(match suffix_at {
             Some(_) => Self { wall_clock, offset: Some(Offset::UTC), form: StampForm::Zoned },
             None => Self { wall_clock, offset: None, form: StampForm::Local },
@@ -83,6 +89,13 @@ impl Stamp {
     /// The earliest moment that the stamp can mean. `zone` is for stamps that carry none.
     pub fn moment(&self, zone: &TimeZone) -> Option<Timestamp> {
         self.offset_in(zone).to_timestamp(self.wall_clock).ok()
+    }
+
+    /// What a clock with this offset shows. Unlike a [`Timestamp`], it reaches to the end of 9999-12-31, which many
+    /// systems write for "for ever". A stamp without a zone, or one that would leave the calendar, stays as written.
+    pub fn wall_clock_at(&self, offset: Offset) -> DateTime {
+        let shifted = self.offset.and_then(|own| self.wall_clock.checked_add(offset.duration_since(own)).ok());
+        shifted.unwrap_or(self.wall_clock)
     }
 
     pub fn offset_in(&self, zone: &TimeZone) -> Offset {

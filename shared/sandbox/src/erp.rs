@@ -126,7 +126,7 @@ impl Service for Books {
                 let root = request.origin() + &root.join("/");
                 let options = lock(&self.odata).clone();
                 let _turn = (request.method != "GET").then(|| lock(&self.writing));
-                odata::Call { request, faults, company: &company, options, dialect, root }.answer(path)
+                odata::Call { request, faults, company: &company, options, dialect, root }.answer_behind_csrf(path)
             }
             ["rest", "queues", name, path @ ..] => {
                 let queue = lock(&self.queues).get(&(segments[0].to_owned(), (*name).to_owned())).cloned();

@@ -82,7 +82,7 @@ fn items_are_found_created_renamed_and_deleted_with_plain_numbers() {
 }
 
 #[test]
-fn a_value_that_the_system_has_recalculated_gives_a_warning() {
+fn a_value_that_the_system_has_recalculated_fails_its_record() {
     let mut firm = item_writer("");
     firm.send(item(0, "First"), &[]).exits(0);
     let mut held = firm.company.get("items", &number(0)).unwrap();
@@ -92,8 +92,9 @@ fn a_value_that_the_system_has_recalculated_gives_a_warning() {
     firm.project.set_variable("ERPSYNC_TOKEN", token["token"].as_str().unwrap());
     firm.call_with_input(&["push", "out"], &item(0, "Second").to_string()).exits(0);
     let serving = Serving::start(&firm);
-    firm.call(&["run", "out", "--url", serving.url()]).exits(0);
+    firm.call(&["run", "out", "--url", serving.url()]).exits(3);
     assert_eq!(serving.await_line("Business Central holds other values than were sent")["fields"], "unitPrice");
+    firm.call(&["queue", "list", "--json", "--url", serving.url()]).prints(&["than were sent, in unitPrice"]);
 }
 
 #[test]

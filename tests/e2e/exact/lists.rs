@@ -1,7 +1,7 @@
 //! Bulk and ordinary endpoints, and Exact's dates.
 
 use erpsync_sandbox::Shop;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{MINUTE, ONE, Office};
 use crate::scene::assert_has;
@@ -70,4 +70,39 @@ fn dates_keep_their_wall_clock_time_in_expressions() {
     office.sync(&["accounts"]);
     let written: Vec<_> = customers.records().into_values().collect();
     assert_eq!(written, [json!({"code": "77", "since": "01-07-2025 00:00", "changed": "2031-05-06T14:00:00"})]);
+}
+
+#[test]
+fn endpoints_without_a_division_or_a_stamp_are_read() {
+    let endpoints = [
+        ("sync/Documents/DocumentAttachments", "FileName"),
+        ("sync/Payroll/BankAccounts", "Description"),
+        ("sync/Manufacturing/MaterialIssues", "Quantity"),
+        ("documents/DocumentAttachments", "FileName"),
+        ("bulk/Documents/DocumentAttachments", "FileName"),
+        ("manufacturing/MaterialIssues", "Quantity"),
+        ("manufacturing/BillOfMaterialMaterials", "Quantity"),
+    ];
+    let routes = endpoints.iter().enumerate().map(|(number, (entity, field))| {
+        format!("  r{number}: {{source: {{connection: exact, entity: {entity}, fields: [{field}]}}}}\n")
+    });
+    let office = Office::new(ONE, &routes.collect::<String>());
+    for resource in ["DocumentAttachments", "BankAccounts", "MaterialIssues", "BillOfMaterialMaterials"] {
+        office.first.put(resource, json!({}));
+    }
+    assert_eq!(office.run(&["--all"]).exits(0).json()["totals"]["inserted"], endpoints.len());
+    assert_eq!(office.first.usage().errors, 0);
+    office.assert_no_breach();
+}
+
+#[test]
+fn a_padded_country_is_kept_as_written_and_trimmed_as_the_manual_says() {
+    let route = "  accounts:
+    source: {connection: exact, entity: sync/CRM/Accounts}
+    dispatch: [{when: '${trim(Country) == \"NL\"}', to: dutch}]
+  dutch: {}";
+    let office = Office::new(ONE, route);
+    office.sync(&["accounts"]);
+    office.sync(&["dutch"]);
+    assert_eq!(Value::from_iter(office.rows("dutch").iter().map(|row| row["Country"].clone())), json!(vec!["NL "; 5]));
 }

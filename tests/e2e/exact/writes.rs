@@ -99,3 +99,27 @@ fn many_refused_records_do_not_get_the_endpoint_blocked() {
     assert_eq!((usage.errors, usage.blocked), (9, 0));
     assert_eq!(office.list(&["queue", "list", "--error", "Mandatory: Name"]).len(), 9);
 }
+
+#[test]
+fn a_record_whose_key_is_not_called_id_is_found_created_updated_and_deleted() {
+    let route = "  counts:
+    source: {connection: exact, entity: sync/Logistics/Items}
+    map: {Description: '${Code}', Status: '${CostPriceStandard}'}
+    target: {connection: exact, entity: inventory/StockCounts, match: Description, on_delete: delete}";
+    let office = Office::new(ONE, route);
+    office.call(&["check", "--connect"]).exits(0);
+    let by_hand = office.first.put("StockCounts", json!({"Description": "A"}));
+    let items = ["A", "B"].map(|code| office.first.put("Items", json!({"Code": code, "CostPriceStandard": 12})));
+    office.sync(&["counts"]);
+    office.first.edit("Items", &items[1], json!({"CostPriceStandard": 21}));
+    office.sync(&["counts"]);
+    let mut counts = office.first.rows("StockCounts");
+    counts.sort_by_key(|count| count["Description"].to_string());
+    assert_eq!(Value::from_iter(counts.iter().map(|count| count["Status"].clone())), json!([12, 21]));
+    assert_eq!(office.first.usage().errors, 0);
+
+    office.first.delete("StockCounts", &by_hand);
+    items.iter().for_each(|item| office.first.delete("Items", item));
+    office.sync(&["counts"]);
+    assert_eq!(office.first.rows("StockCounts").len(), 0);
+}

@@ -240,3 +240,18 @@ fn a_user_field_can_be_the_reference_and_a_write_outlives_its_session() {
     firm.send([1, 2].map(|number| json!({"U_ExtRef": number, "DocumentLines": [{"ItemCode": "A"}]}))).exits(0);
     assert_eq!((firm.acme.rows("InventoryGenEntries").len(), firm.sap.logins()), (2, 2));
 }
+
+#[test]
+fn a_payment_that_awaits_approval_is_one_draft() {
+    let firm = writer("v2", "CounterReference", "entity: IncomingPayments, match: CounterReference, on_delete: keep");
+    firm.acme.add("BusinessPartners", json!({"CardCode": "C"}));
+    firm.acme.require_approval("IncomingPayments", true);
+    let payment = |reference| json!({"CounterReference": reference, "CardCode": "C"});
+    let mut outgoing = payment("2");
+    outgoing["DocObjectCode"] = "bopot_OutgoingPayments".into();
+    firm.acme.add("PaymentDrafts", outgoing);
+    firm.send(["1", "2"].map(payment)).exits(0);
+    firm.call(&["link", "clear", "out", "1"]).exits(0);
+    firm.call(&["run", "out", "--type", "full"]).exits(0);
+    assert_eq!(["IncomingPayments", "PaymentDrafts"].map(|set| firm.acme.rows(set).len()), [0, 3]);
+}

@@ -2,10 +2,10 @@
 
 use bigdecimal::{BigDecimal, ToPrimitive};
 use erpsync_core::stamp::{Stamp, StampForm};
-use jiff::Timestamp;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{Offset, TimeZone};
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::budget::Budget;
@@ -46,7 +46,16 @@ pub(super) fn format_date(args: &Arguments, budget: &mut Budget) -> Result<Value
 
 fn format(stamp: &Stamp, pattern: &str, zone: Option<TimeZone>) -> Result<String> {
     let time = match zone.or(stamp.offset.map(TimeZone::fixed)) {
-        Some(zone) => BrokenDownTime::from(&stamp.moment(&zone).ok_or_else(no_such_date)?.to_zoned_datetime(zone)),
+        Some(zone) => match stamp.moment(&zone) {
+            Some(moment) => BrokenDownTime::from(&moment.to_zoned_datetime(zone)),
+            // 9999-12-31, which many systems write for "for ever", is past the last `Timestamp`.
+            None => {
+                let offset = zone.to_offset(Timestamp::MAX);
+                let mut time = BrokenDownTime::from(stamp.wall_clock_at(offset));
+                time.set_offset(Some(offset));
+                time
+            }
+        },
         None => BrokenDownTime::from(stamp.wall_clock),
     };
     time.to_string(pattern).map_err(|_| {
@@ -74,12 +83,13 @@ fn read(value: &Value) -> Result<Stamp> {
 
 fn from_epoch(seconds: &Value) -> Result<Stamp> {
     let nanoseconds = (number::read(seconds)? * BigDecimal::from(1_000_000_000)).to_i128();
-    let range = Timestamp::MIN.as_nanosecond()..=Timestamp::MAX.as_nanosecond();
-    let moment = nanoseconds.filter(|count| range.contains(count)).and_then(|at| Timestamp::from_nanosecond(at).ok());
-    let moment = moment.ok_or_else(|| {
+    let elapsed = nanoseconds.and_then(SignedDuration::try_from_nanos_i128);
+    let wall_clock =
+        elapsed.and_then(|elapsed| Offset::UTC.to_datetime(Timestamp::UNIX_EPOCH).checked_add(elapsed).ok());
+    let wall_clock = wall_clock.ok_or_else(|| {
         ExprError::expected("seconds since 1970", seconds).with_mend("if they are milliseconds, divide by 1000")
     })?;
-    Ok(Stamp { wall_clock: Offset::UTC.to_datetime(moment), offset: Some(Offset::UTC), form: StampForm::Zoned })
+    Ok(Stamp { wall_clock, offset: Some(Offset::UTC), form: StampForm::Zoned })
 }
 
 fn local(wall_clock: DateTime) -> Stamp {

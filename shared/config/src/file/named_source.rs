@@ -109,7 +109,7 @@ impl Reader<'_> {
             self.error(section.get("fields").unwrap_or(section.node), "Exact Online wants the `fields` named", mend);
         }
         // So that each row can be held against the division that was asked.
-        let has_division = entity.changed.is_some() || entity.is_line;
+        let has_division = (entity.changed.is_some() || entity.is_line) && !exact::lacks_division(&entity.name);
         if has_division && !source.fields.iter().any(|field| field == "Division") {
             source.fields.push("Division".into());
         }

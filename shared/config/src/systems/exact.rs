@@ -78,8 +78,16 @@ const LEDGER_TOPICS: Names =
 /// Ordinary and bulk endpoints whose records stand in a sync endpoint of another name.
 const RENAMED_IN_SYNC: Names = &["SalesOrders", "Quotations", "SalesInvoiceLines", "PurchaseOrderLines"];
 
-/// These have `Modified` only as sync endpoints.
-const UNSTAMPED: Names = &["QuotationLines", "SalesInvoiceLines", "SalesOrderLines", "SubscriptionLines"];
+/// These have no `Modified`, except perhaps as sync endpoints.
+const UNSTAMPED: Names = &[
+    "QuotationLines",
+    "SalesInvoiceLines",
+    "SalesOrderLines",
+    "SubscriptionLines",
+    "DocumentAttachments",
+    "MaterialIssues",
+    "BillOfMaterialMaterials",
+];
 
 pub fn is_sync(path: &str) -> bool {
     family(path) == Some("sync")
@@ -106,6 +114,11 @@ pub fn demands_filter(path: &str) -> bool {
 
 pub fn lacks_stamp(path: &str) -> bool {
     !is_sync(path) && UNSTAMPED.contains(&last_part(path))
+}
+
+pub(crate) fn lacks_division(path: &str) -> bool {
+    matches!(last_part(path), "DocumentAttachments" | "MaterialIssues")
+        || path.to_lowercase().ends_with("payroll/bankaccounts")
 }
 
 /// The sync endpoints, for suggestions.

@@ -53,6 +53,7 @@ impl Flavor for Company {
             has_no_null_stamps: true,
             has_blank_stamps: true,
             refuses_or_across_fields: true,
+            recalculates: true,
             batches: BatchForm::Json,
             ..Habits::default()
         }
@@ -63,15 +64,16 @@ impl Flavor for Company {
     }
 
     /// Setting one field can reset another. The write has happened, so this can only be told.
-    fn judge_written(&self, sent: &Value, held: &Value) -> Result<(), String> {
-        let fields = sent.as_object().into_iter().flatten();
-        let changed: Vec<&str> =
-            fields.filter(|(name, sent)| differs(sent, &held[name])).map(|(name, _)| &**name).collect();
-        if !changed.is_empty() {
-            let (fields, id) = (changed.join(", "), json::plain(&held["id"]));
-            tracing::warn!(fields, id, "Business Central holds other values than were sent");
+    fn judge_written(&self, sent: &Value, held: &Value) -> Result<(), (Fault, String)> {
+        let changed = sent.as_object().into_iter().flatten().filter(|(name, sent)| differs(sent, &held[name]));
+        let changed: Vec<_> = changed.map(|(name, _)| name.as_str()).collect();
+        if changed.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        let (fields, id) = (changed.join(", "), json::plain(&held["id"]));
+        tracing::warn!(fields, id, "Business Central holds other values than were sent");
+        let mend = "if it works that out by itself, take the field out of the `map`";
+        Err((Fault::Refused, format!("Business Central holds other values than were sent, in {fields}; {mend}")))
     }
 
     fn spell<'a>(&self, _: &str, payload: &'a Value) -> Cow<'a, Value> {
@@ -95,9 +97,9 @@ fn decimal(value: &Value) -> Option<BigDecimal> {
     (number.fractional_digit_count().unsigned_abs() <= LARGEST_EXPONENT).then_some(number)
 }
 
-/// Only numbers and truths: text comes back in upper case, or as an enumeration spells it.
+/// Only numbers and truths: text comes back in upper case, or as an enumeration spells it. Amounts may be rounded to cents.
 fn differs(sent: &Value, held: &Value) -> bool {
-    decimal(sent).zip(decimal(held)).is_some_and(|(sent, held)| sent != held)
+    decimal(sent).zip(decimal(held)).is_some_and(|(sent, held)| (sent - held).abs() >= BigDecimal::new(1.into(), 2))
         || sent.as_bool().zip(held.as_bool()).is_some_and(|(sent, held)| sent != held)
 }
 

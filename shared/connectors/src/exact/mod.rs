@@ -69,20 +69,28 @@ impl Flavor for Division {
         Some((systems::entity(self.kind(), entity).map_or(&["ID"], |standard| standard.key), EdmType::Guid))
     }
 
+    /// Some thirty endpoints call their key otherwise, such as `StockCountID`.
+    fn is_key_name_certain(&self, entity: &str) -> bool {
+        systems::entity(self.kind(), entity).is_some()
+    }
+
     fn is_text(&self, entity: &str, field: &str) -> bool {
         TEXT_FIELDS.contains(&field) && !entity.ends_with("Divisions")
     }
 
     fn demanded_condition(&self, entity: &str, conditions: &[String]) -> Option<String> {
+        let (key, any_row) = match exact::lacks_stamp(entity) {
+            true => {
+                let key = self.key(entity)?.0[0];
+                (key, format!("{key} ne guid'00000000-0000-0000-0000-000000000000'"))
+            }
+            false => ("ID", "Modified ge datetime'1900-01-01T00:00:00'".into()),
+        };
         let qualifies = |condition: &String| {
-            ["Modified ", "ID "].iter().any(|it| condition.trim_start_matches('(').starts_with(it))
+            let field = condition.trim_start_matches('(').split(' ').next();
+            field == Some("Modified") || field == Some(key)
         };
-        let is_demanded = exact::demands_filter(entity) && !conditions.iter().any(qualifies);
-        let any_row = match exact::lacks_stamp(entity) {
-            true => "ID ne guid'00000000-0000-0000-0000-000000000000'",
-            false => "Modified ge datetime'1900-01-01T00:00:00'",
-        };
-        is_demanded.then(|| any_row.into())
+        (exact::demands_filter(entity) && !conditions.iter().any(qualifies)).then_some(any_row)
     }
 
     fn judge(&self, listing: Result<Listing, RemoteError>) -> Result<Listing, RemoteError> {
@@ -100,8 +108,8 @@ impl Flavor for Division {
         Ok(listing)
     }
 
-    fn judge_written(&self, _: &Value, held: &Value) -> Result<(), String> {
-        self.refuse_other(held.get("Division").map(json::plain))
+    fn judge_written(&self, _: &Value, held: &Value) -> Result<(), (Fault, String)> {
+        self.refuse_other(held.get("Division").map(json::plain)).map_err(|cause| (Fault::Malformed, cause))
     }
 
     /// A filter needs the padding of an account's code.

@@ -11,7 +11,7 @@ use url::Url;
 
 use super::limits::{Gate, LONGEST_SLEEP};
 use super::transport::{Transport, exchange};
-use super::{Login, Manners, Rejection, Reply, Scrubber, urls};
+use super::{Csrf, Login, Manners, Rejection, Reply, Scrubber, csrf, urls};
 
 const RETRIES: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
@@ -25,6 +25,7 @@ pub(crate) struct Client {
     pub(crate) headers: HeaderMap,
     pub(crate) login: Option<Arc<dyn Login>>,
     pub(crate) manners: Option<Arc<dyn Manners>>,
+    pub(crate) csrf: Csrf,
     pub(crate) gate: Gate,
     pub(crate) scrubber: Arc<Scrubber>,
     pub(crate) clock: Arc<dyn Clock>,
@@ -70,7 +71,7 @@ impl Client {
     pub(crate) async fn send(&self, mut call: Call) -> Result<Reply, RemoteError> {
         let mut redirects = 0;
         loop {
-            let reply = self.send_with_retries(&call).await?;
+            let reply = self.csrf.send(self, &call).await?;
             let moved = call.method == Method::GET && reply.status.is_redirection() && redirects < MAX_REDIRECTS;
             match reply.header(LOCATION).and_then(|location| call.url.join(location).ok()) {
                 Some(url) if moved && url.origin() == self.base.origin() => call.url = url,
@@ -104,7 +105,7 @@ impl Client {
         }
     }
 
-    async fn send_with_retries(&self, call: &Call) -> Result<Reply, RemoteError> {
+    pub(super) async fn send_with_retries(&self, call: &Call) -> Result<Reply, RemoteError> {
         let mut retries = Retries::default();
         let (mut rejected, mut replays) = (None, 0);
         loop {
@@ -121,6 +122,7 @@ impl Client {
             }
             drop(pass);
             if let (Some(login), Some(credential), Ok(reply)) = (&self.login, credential, &outcome)
+                && !csrf::is_demanded(reply)
                 && (reply.status == 401 || (reply.status == 403 && login.lapses_unannounced().await))
                 && (replays == 0 || (replays == 1 && login.is_second_hand(&credential).await))
             {

@@ -2,6 +2,7 @@
 
 pub(crate) mod charset;
 mod client;
+mod csrf;
 mod limits;
 mod manners;
 mod oauth;
@@ -12,6 +13,7 @@ mod transport;
 pub(crate) mod urls;
 
 pub(crate) use client::{Call, Client, Retries, header};
+pub(crate) use csrf::Csrf;
 pub(crate) use limits::{Claims, Limiter};
 pub(crate) use manners::{Login, Manners, Rejection};
 pub(crate) use oauth::{Grant, Tokens};

@@ -10,8 +10,8 @@ use super::urls;
 use crate::lock;
 
 const MAX_EXCERPT_BYTES: usize = 2_000;
-/// Requests that carry an older token may still be under way.
-const TOKENS_KEPT: usize = 4;
+/// Requests that carry an older token may still be under way, and a session may have several cookies.
+const TOKENS_KEPT: usize = 12;
 
 pub(crate) struct Scrubber {
     /// The order is the same in every process, since [`Masked`] refers to it.

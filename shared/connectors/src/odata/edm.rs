@@ -2,7 +2,7 @@
 
 use erpsync_core::fields::FieldType;
 use erpsync_core::stamp::{Position, Stamp, StampForm};
-use jiff::tz::TimeZone;
+use jiff::tz::{Offset, TimeZone};
 use serde_json::Value;
 
 use crate::json;
@@ -99,8 +99,7 @@ impl EdmType {
                 Stamp::parse(text).map(|stamp| marked("datetime", stamp.wall_clock.to_string()))
             }
             Self::DateTime | Self::DateTimeOffset => Stamp::parse(text)
-                .and_then(|stamp| stamp.moment(&TimeZone::UTC))
-                .map(|moment| marked("datetimeoffset", moment.to_string())),
+                .map(|stamp| marked("datetimeoffset", format!("{}Z", stamp.wall_clock_at(Offset::UTC)))),
             Self::Prefixed(prefix) => Some(format!("{prefix}{}", quoted())),
             _ => None,
         };

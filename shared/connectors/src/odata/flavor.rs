@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use erpsync_config::systems::{self, KeyType};
 use erpsync_core::config::ConnectionKind;
-use erpsync_core::connector::RemoteError;
+use erpsync_core::connector::{Fault, RemoteError};
 use erpsync_core::fields::FieldType;
 use serde_json::Value;
 
@@ -31,6 +31,11 @@ pub(crate) trait Flavor: Send + Sync {
             KeyType::Guid => EdmType::Guid,
         };
         Some((standard.key, edm_type))
+    }
+
+    /// If not, the name that [`Self::key`] gives is put in no request, and a record's id is taken from its address.
+    fn is_key_name_certain(&self, _entity: &str) -> bool {
+        true
     }
 
     /// Whether a field is known to be text without `$metadata`.
@@ -64,7 +69,7 @@ pub(crate) trait Flavor: Send + Sync {
     }
 
     /// The last word on the record that a write has answered with.
-    fn judge_written(&self, _sent: &Value, _held: &Value) -> Result<(), String> {
+    fn judge_written(&self, _sent: &Value, _held: &Value) -> Result<(), (Fault, String)> {
         Ok(())
     }
 
@@ -97,6 +102,8 @@ pub(crate) struct Habits {
     pub(crate) update_header: Option<(&'static str, &'static str)>,
     /// Whether writes go without `If-Match` and `OData-Version`.
     pub(crate) ignores_preconditions: bool,
+    /// Whether a create can leave other values than were sent, so that a record which is found after one is updated.
+    pub(crate) recalculates: bool,
     pub(crate) batches: BatchForm,
 }
 

@@ -111,7 +111,8 @@ impl Service {
 
     /// Whether an entity shows any row. It fails as a look-up would.
     pub(crate) async fn shows_a_row(&self, entity: &str) -> Result<bool, RemoteError> {
-        let key = self.flavor.key(entity).map(|(key, _)| key.join(",")).unwrap_or_default();
+        let key = self.flavor.key(entity).filter(|_| self.flavor.is_key_name_certain(entity));
+        let key = key.map(|(key, _)| key.join(",")).unwrap_or_default();
         let url = self.url(entity, &[("$select", &key), ("$filter", &self.filter(entity, Vec::new())), ("$top", "1")]);
         Ok(!self.listing(self.client.send(Call::get(url)).await?)?.0.rows.is_empty())
     }

@@ -52,10 +52,12 @@ impl Flavor for ServiceLayer {
     }
 
     fn elsewhere(&self, entity: &str) -> Option<Elsewhere> {
-        let is_marketing = systems::entity(self.kind(), entity)?.matches.contains(&"NumAtCard");
+        let is_marketing = systems::entity(self.kind(), entity).is_some_and(|it| it.matches.contains(&"NumAtCard"));
         let (drafts, code) = match entity {
             "StockTransfers" => ("StockTransferDrafts", "67".into()),
             "InventoryTransferRequests" => ("StockTransferDrafts", "1250000001".into()),
+            "IncomingPayments" => ("PaymentDrafts", "bopot_IncomingPayments".into()),
+            "VendorPayments" => ("PaymentDrafts", "bopot_OutgoingPayments".into()),
             "PurchaseRequests" => ("Drafts", "oPurchaseRequest".into()),
             "InventoryGenEntries" => ("Drafts", "oInventoryGenEntry".into()),
             "InventoryGenExits" => ("Drafts", "oInventoryGenExit".into()),

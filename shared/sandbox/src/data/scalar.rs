@@ -1,8 +1,13 @@
 use bigdecimal::BigDecimal;
-use jiff::Timestamp;
+use jiff::SignedDuration;
 use jiff::civil::{DateTime, Time};
+use jiff::fmt::temporal::Pieces;
 use jiff::tz::{Offset, TimeZone};
 use serde_json::Value;
+
+const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
+/// 0001-01-01 as S/4HANA counts it, in the Julian calendar.
+const SAP_BLANK_DATE: i64 = -62_135_769_600_000;
 
 /// A field's EDM type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,11 +48,11 @@ impl Scalar {
             Type::Int32 | Type::Int64 | Type::Decimal => Self::Number(text.parse().ok()?),
             Type::Boolean => Self::Boolean(text.parse().ok()?),
             Type::TimeOfDay => Self::Time(text.parse().ok()?),
-            Type::DateTimeOffset => Self::Moment(Offset::UTC.to_datetime(epoch(text).or_else(|| text.parse().ok())?)),
+            Type::DateTimeOffset => Self::Moment(epoch(text).or_else(|| in_utc(text))?),
             Type::DateTime | Type::Date => Self::Moment(match (epoch(text), text.parse()) {
-                (Some(wall_clock), _) => Offset::UTC.to_datetime(wall_clock),
+                (Some(wall_clock), _) => wall_clock,
                 (None, Ok(moment)) => zone.to_datetime(moment),
-                (None, Err(_)) => text.parse().ok()?,
+                (None, Err(_)) => text.parse().ok().or_else(|| in_utc(text))?,
             }),
         })
     }
@@ -64,12 +69,22 @@ pub(crate) fn plain_text(value: &Value) -> String {
 }
 
 pub(crate) fn epoch_text(wall_clock: DateTime) -> String {
-    format!("/Date({})/", wall_clock.duration_since(DateTime::constant(1970, 1, 1, 0, 0, 0, 0)).as_millis())
+    format!("/Date({})/", wall_clock.duration_since(EPOCH).as_millis())
 }
 
-fn epoch(text: &str) -> Option<Timestamp> {
+fn epoch(text: &str) -> Option<DateTime> {
     let inner = text.strip_prefix("/Date(")?.strip_suffix(")/")?;
-    Timestamp::from_millisecond(inner.split('+').next()?.parse().ok()?).ok()
+    match inner.split('+').next()?.parse().ok()? {
+        SAP_BLANK_DATE => Some(DateTime::constant(1, 1, 1, 0, 0, 0, 0)),
+        milliseconds => EPOCH.checked_add(SignedDuration::from_millis(milliseconds)).ok(),
+    }
+}
+
+/// Also on 9999-12-31, which a `Timestamp` cannot hold.
+fn in_utc(text: &str) -> Option<DateTime> {
+    let pieces = Pieces::parse(text).ok()?;
+    let offset = pieces.to_numeric_offset()?.duration_since(Offset::UTC);
+    pieces.date().to_datetime(pieces.time()?).checked_sub(offset).ok()
 }
 
 fn is_guid(text: &str) -> bool {

@@ -196,6 +196,7 @@ pub(super) fn normalize(resource: &Resource, fields: &mut Value) {
             Scalar::Text(code) if (resource.name, name.as_str()) == ("Accounts", "Code") => {
                 format!("{code:>18}").into()
             }
+            Scalar::Text(country) if name == "Country" => format!("{country:<3}").into(),
             Scalar::Text(text) => text.into(),
             Scalar::Moment(at) => epoch_text(at).into(),
             Scalar::Boolean(flag) => flag.into(),

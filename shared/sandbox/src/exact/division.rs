@@ -10,8 +10,8 @@ use crate::lock;
 
 /// One company, as a user of Exact Online works in it. Clones share it.
 ///
-/// A `resource` is `Accounts`, `GLAccounts`, `TransactionLines`, `Items`, `SalesOrders`, `SalesOrderLines` or
-/// `Journals`. `Deleted` and `WebhookSubscriptions` can be inspected. Dates may be given as ISO text.
+/// A `resource` is the last part of an endpoint's path, such as `Accounts`, `TransactionLines` or `SalesOrders`.
+/// `Deleted` and `WebhookSubscriptions` can be inspected. Dates may be given as ISO text.
 #[derive(Clone)]
 pub struct ExactDivision {
     pub(super) twin: Arc<Twin>,

@@ -43,7 +43,7 @@ const WRITABLE: Resource = Resource {
 const READ_ONLY: Resource = Resource { methods: &["GET"], ..WRITABLE };
 
 #[rustfmt::skip]
-pub(super) static RESOURCES: [Resource; 9] = [
+pub(super) static RESOURCES: [Resource; 14] = [
     Resource {
         name: "Accounts",
         fields: &[
@@ -151,6 +151,51 @@ pub(super) static RESOURCES: [Resource; 9] = [
         required: &["Code", "Description"],
         scope: "financial",
         ..WRITABLE
+    },
+    Resource {
+        name: "StockCounts",
+        fields: &[
+            ("StockCountID", Guid), ("Description", Text), ("Status", Int32),
+            ("Division", Int32), ("Created", DateTime), ("Modified", DateTime),
+        ],
+        paths: &["inventory/StockCounts"],
+        scope: "logistics",
+        ..WRITABLE
+    },
+    Resource {
+        name: "DocumentAttachments",
+        fields: &[("ID", Guid), ("Document", Guid), ("FileName", Text)],
+        paths: &[
+            "documents/DocumentAttachments", "bulk/Documents/DocumentAttachments",
+            "sync/Documents/DocumentAttachments",
+        ],
+        scope: "documents",
+        entity_type: Some(4),
+        ..READ_ONLY
+    },
+    Resource {
+        name: "BankAccounts",
+        fields: &[("ID", Guid), ("Description", Text), ("Created", DateTime), ("Modified", DateTime)],
+        paths: &["sync/Payroll/BankAccounts"],
+        scope: "payroll",
+        entity_type: Some(48),
+        ..READ_ONLY
+    },
+    Resource {
+        name: "MaterialIssues",
+        fields: &[("StockTransactionId", Guid), ("Quantity", Double)],
+        paths: &["manufacturing/MaterialIssues", "sync/Manufacturing/MaterialIssues"],
+        scope: "manufacturing",
+        entity_type: Some(53),
+        ..READ_ONLY
+    },
+    Resource {
+        name: "BillOfMaterialMaterials",
+        fields: &[("ID", Guid), ("Quantity", Double), ("Division", Int32)],
+        paths: &["manufacturing/BillOfMaterialMaterials", "sync/Manufacturing/BillOfMaterialMaterials"],
+        scope: "manufacturing",
+        entity_type: Some(54),
+        ..READ_ONLY
     },
     Resource {
         name: "Deleted",

@@ -1,6 +1,7 @@
 //! Tables as an OData service.
 
 mod batch;
+mod csrf;
 mod literal;
 pub(crate) mod multipart;
 pub(crate) mod parser;
@@ -38,6 +39,8 @@ pub struct ODataOptions {
     pub no_content: bool,
     /// Whether a batch ends at its first failure even in v2, or with `Prefer: odata.continue-on-error`.
     pub batch_stops_at_error: bool,
+    /// If set, writes need a CSRF token and its cookies, as at SAP Gateway. Another number ends the session.
+    pub csrf_session: Option<u64>,
 }
 
 impl Default for ODataOptions {
@@ -52,6 +55,7 @@ impl Default for ODataOptions {
             etags: Etags::Optional,
             no_content: false,
             batch_stops_at_error: false,
+            csrf_session: None,
         }
     }
 }

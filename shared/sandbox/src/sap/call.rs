@@ -198,7 +198,11 @@ impl Call<'_> {
             database.check_document(&shape.set, &row)?;
         }
         if database.needs_approval.contains(&shape.set) {
-            let drafts = if shape.set == "StockTransfers" { "StockTransferDrafts" } else { "Drafts" };
+            let drafts = match &*shape.type_name {
+                "StockTransfer" => "StockTransferDrafts",
+                "Payment" => "PaymentDrafts",
+                _ => "Drafts",
+            };
             if let Some(code) = database.object_code(&shape.set) {
                 row["DocObjectCode"] = code.into();
             }

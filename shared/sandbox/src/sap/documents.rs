@@ -26,7 +26,7 @@ impl Database {
             Err(Refusal::invalid(format!("Invalid BP code {} [CardCode]", document["CardCode"])))
         } else if set == "Orders" && document["DocDueDate"].is_null() {
             Err(Refusal::new(400, -10, "Enter due date [ORDR.DocDueDate]"))
-        } else if lines(document).next().is_none() {
+        } else if lines(document).next().is_none() && !set.contains("Payment") {
             Err(Refusal::invalid("The document has no lines"))
         } else if lines(document).any(|line| !exists("Items", &line["ItemCode"])) {
             Err(Refusal::not_found())

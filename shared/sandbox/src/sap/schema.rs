@@ -10,6 +10,7 @@ pub(super) const ENUMS: &[(&str, &str)] = &[
     ("BoYesNoEnum", "tNO=N tYES=Y"),
     ("BoCardTypes", "cCustomer=C cSupplier=S cLid=L"),
     ("BoAddressType", "bo_ShipTo=S bo_BillTo=B"),
+    ("BoPaymentsObjectType", "bopot_IncomingPayments=24 bopot_OutgoingPayments=46"),
     ("BoStatus", "bost_Open=O bost_Close=C"),
     ("ItemTypeEnum", "itItems=I itLabor=L itTravel=T itFixedAssets=F"),
     (
@@ -59,6 +60,8 @@ const DOCUMENT: &str = "!DocEntry:int !DocNum:int DocObjectCode:BoObjectTypes Do
     DocumentLines:DocumentLine";
 const TRANSFER: &str = "!DocEntry:int !DocNum:int DocDate:date FromWarehouse:8 ToWarehouse:8 Comments:254 \
     DocObjectCode:20=67 !CreationDate:date !UpdateDate:date StockTransferLines:StockTransferLine";
+const PAYMENT: &str = "!DocEntry:int !DocNum:int DocObjectCode:BoPaymentsObjectType DocDate:date CardCode:15 \
+    CounterReference:20 TransferSum:double";
 const SERVICE_CALL: &str = "!ServiceCallID:int Subject:254 CustomerCode:15 ItemCode:50 Status:int=-3 \
     !CreationDate:date !CreationTime:time !UpdateDate:date !UpdatedTime:time";
 const SUBSCRIPTION: &str = "WebhookID:100 WebhookURL:1000 AuthenticationType:20=HMAC AuthenticationCred:4000 \
@@ -84,6 +87,9 @@ const SETS: &[(&str, &str, &str, &str, &str)] = &[
     ("Drafts", "Document", "112", "DocEntry", DOCUMENT),
     ("StockTransfers", "StockTransfer", "67", "DocEntry", TRANSFER),
     ("StockTransferDrafts", "StockTransfer", "179", "DocEntry", TRANSFER),
+    ("IncomingPayments", "Payment", "24", "DocEntry", PAYMENT),
+    ("VendorPayments", "Payment", "46", "DocEntry", PAYMENT),
+    ("PaymentDrafts", "Payment", "140", "DocEntry", PAYMENT),
     ("Warehouses", "Warehouse", "64", "WhsCode", "WarehouseCode:8 WarehouseName:100 Inactive:BoYesNoEnum=tNO"),
     ("ItemGroups", "ItemGroups", "52", "ItmsGrpCod", "!Number:int GroupName:100"),
     ("PriceLists", "PriceList", "6", "ListNum", "!PriceListNo:int PriceListName:32 Active:BoYesNoEnum=tYES"),

@@ -62,6 +62,11 @@ impl ODataTarget {
 
     pub(super) async fn still_has(&self, id: &Value) -> Result<bool, RemoteError> {
         let schema = self.schema().await?;
+        if schema.named_key().is_none() {
+            self.service.shows_a_row(&self.entity).await?;
+            let reply = self.client().send(self.get(&schema.address(id)?)).await?;
+            return if reply.is_gone() { Ok(false) } else { reply.success().map(|_| true) };
+        }
         let filter = self.service.filter(&self.entity, vec![schema.has_id(id)?]);
         let url = self.service.url(&self.entity, &[("$filter", &filter), ("$select", &schema.key.join(","))]);
         Ok(!self.service.list(url).await?.0.is_empty())
@@ -94,7 +99,7 @@ impl ODataTarget {
             Reads::Whole if is_demanded => Default::default(),
             Reads::Whole => return String::new(),
         };
-        fields.extend(schema.key.iter().chain(matches).cloned());
+        fields.extend(schema.named_key().into_iter().flatten().chain(matches).cloned());
         let is_safe = is_demanded || fields.iter().all(|field| schema.declares(field));
         if is_safe { Vec::from_iter(fields).join(",") } else { String::new() }
     }

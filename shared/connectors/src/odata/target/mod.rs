@@ -160,6 +160,10 @@ impl Target for ODataTarget {
         self.abilities
     }
 
+    fn creates_in_steps(&self) -> bool {
+        self.abilities.updates && self.service.flavor.habits().recalculates
+    }
+
     fn own_id(&self, _: &Key, _: &Value) -> Result<Option<Value>, RemoteError> {
         Ok(None)
     }
@@ -217,7 +221,7 @@ impl Target for ODataTarget {
         }
         let in_header = |name| schema.id_in_url(reply.header(name)?);
         if let Some(held) = forms.first() {
-            self.service.flavor.judge_written(&payload, held).map_err(|cause| reply.malformed(cause))?;
+            self.service.flavor.judge_written(&payload, held).map_err(|(fault, cause)| reply.error(fault, cause))?;
         }
         let id = known_id
             .or_else(|| schema.id_of(forms.first()?))

@@ -3,7 +3,8 @@
 use erpsync_core::Key;
 use erpsync_core::connector::{Fault, RemoteError};
 use erpsync_core::stamp::Stamp;
-use jiff::tz::TimeZone;
+use jiff::civil::date;
+use jiff::tz::Offset;
 use percent_encoding::percent_decode_str;
 use serde_json::{Number, Value};
 
@@ -39,6 +40,11 @@ impl<'a> Schema<'a> {
         Ok(Self { service, metadata: Some(metadata), entity, dialect: habits.dialect.unwrap_or(metadata.dialect), key })
     }
 
+    /// The key's fields, unless their names are only a guess.
+    pub(super) fn named_key(&self) -> Option<&[String]> {
+        self.service.flavor.is_key_name_certain(self.entity).then_some(&self.key[..])
+    }
+
     pub(super) fn declares(&self, field: &str) -> bool {
         self.declared(field).is_some()
     }
@@ -61,7 +67,10 @@ impl<'a> Schema<'a> {
     pub(super) fn address(&self, id: &Value) -> Result<String, RemoteError> {
         let parts = self.parts(id)?;
         let term = |(field, part): (&String, String)| {
-            let literal = urls::encode(&self.literal(field, &part.into())).replace("%27", "'");
+            let literal = match id {
+                Value::Number(_) if self.named_key().is_none() => part,
+                _ => urls::encode(&self.literal(field, &part.into())).replace("%27", "'"),
+            };
             if self.key.len() == 1 { literal } else { format!("{}={literal}", urls::encode(field)) }
         };
         Ok(format!("{}({})", self.collection(), self.key.iter().zip(parts).map(term).collect::<Vec<_>>().join(",")))
@@ -83,15 +92,21 @@ impl<'a> Schema<'a> {
 
     /// The same however the service spells the key. A composite key is joined as a source's is.
     pub(super) fn id_of(&self, record: &Value) -> Option<Value> {
+        let address = record["__metadata"]["uri"].as_str().filter(|_| self.named_key().is_none());
+        address.and_then(|address| self.id_in_url(address)).or_else(|| self.id_in_fields(record))
+    }
+
+    fn id_in_fields(&self, record: &Value) -> Option<Value> {
         let part = |field: &String| {
             let value = record.get(field).filter(|value| !value.is_null())?;
             let text = json::plain(value);
             let stamp = Stamp::parse(&text);
             let part = match (self.type_of(field, value), stamp) {
                 (EdmType::Number(_), _) => text.parse::<Number>().ok()?.into(),
+                (EdmType::Guid, _) if !EdmType::Guid.admits(&text) => value.clone(),
                 (EdmType::Guid, _) => text.to_ascii_lowercase().into(),
                 (EdmType::DateTime, Some(stamp)) => stamp.wall_clock.to_string().into(),
-                (EdmType::DateTimeOffset, Some(stamp)) => stamp.moment(&TimeZone::UTC)?.to_string().into(),
+                (EdmType::DateTimeOffset, Some(stamp)) => format!("{}Z", stamp.wall_clock_at(Offset::UTC)).into(),
                 _ => Value::from(text),
             };
             Some((field.clone(), part))
@@ -107,7 +122,8 @@ impl<'a> Schema<'a> {
         let opening = format!("/{}(", self.entity.trim_end_matches('/').rsplit('/').next()?);
         let url = format!("/{url}");
         let mut quoted = false;
-        let terms = url.split_once(&opening)?.1.split_inclusive(|character| {
+        let start = url.to_ascii_lowercase().find(&opening.to_ascii_lowercase())? + opening.len();
+        let terms = url[start..].split_inclusive(|character| {
             quoted ^= character == '\'';
             !quoted && matches!(character, ',' | ')')
         });
@@ -118,11 +134,14 @@ impl<'a> Schema<'a> {
             let text = match (literal.split_once('\''), self.type_of(name, &Value::Null)) {
                 (Some((_, inner)), _) => inner.strip_suffix('\'')?.replace("''", "'"),
                 (None, EdmType::Number(_)) => literal.trim_end_matches(char::is_alphabetic).to_owned(),
+                (None, _) if self.named_key().is_none() => {
+                    return Some((name.to_owned(), literal.trim_end_matches('L').parse::<Number>().ok()?.into()));
+                }
                 (None, _) => literal.to_owned(),
             };
             Some((name.to_owned(), Value::from(text)))
         };
-        self.id_of(&terms.take(self.key.len()).map(field).collect::<Option<Value>>()?)
+        self.id_in_fields(&terms.take(self.key.len()).map(field).collect::<Option<Value>>()?)
     }
 
     /// Without any value, it would match every record that lacks those fields.
@@ -189,10 +208,11 @@ impl<'a> Schema<'a> {
 /// `None` for what is no ISO date, or is finer than the milliseconds that this form holds.
 fn epoch_date(edm_type: &EdmType, text: &str) -> Option<String> {
     let stamp = Stamp::parse(text).filter(|_| !text.starts_with('/'))?;
-    let (moment, suffix) = match edm_type {
-        EdmType::DateTime => (Stamp { offset: None, ..stamp }.moment(&TimeZone::UTC)?, ""),
-        EdmType::DateTimeOffset => (stamp.moment(&TimeZone::UTC)?, "+0000"),
+    let (time, suffix) = match edm_type {
+        EdmType::DateTime => (stamp.wall_clock, ""),
+        EdmType::DateTimeOffset => (stamp.wall_clock_at(Offset::UTC), "+0000"),
         _ => return None,
     };
-    (moment.subsec_nanosecond() % 1_000_000 == 0).then(|| format!("/Date({}{suffix})/", moment.as_millisecond()))
+    let milliseconds = time.duration_since(date(1970, 1, 1).at(0, 0, 0, 0)).as_millis();
+    (time.subsec_nanosecond() % 1_000_000 == 0).then(|| format!("/Date({milliseconds}{suffix})/"))
 }
