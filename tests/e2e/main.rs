@@ -51,6 +51,7 @@ mod remap;
 mod remote;
 mod reports;
 mod retention;
+mod s4hana;
 mod sap;
 mod scene;
 mod serve;

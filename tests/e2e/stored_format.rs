@@ -18,7 +18,7 @@ fn committed() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/data/format-1")
 }
 
-fn copy(from: &Path, to: &Path, files: impl IntoIterator<Item = PathBuf>) {
+pub(crate) fn copy(from: &Path, to: &Path, files: impl IntoIterator<Item = PathBuf>) {
     for file in files {
         fs::create_dir_all(to.join(&file).parent().expect("a folder")).expect("the folder is made");
         fs::copy(from.join(&file), to.join(&file)).expect("the file is copied");

@@ -47,6 +47,9 @@ pub(crate) struct Partition {
     pub handed_taken: u64,
     /// The rules that the version was dispatched by.
     pub dispatched: Option<Dispatched>,
+    /// Whether its rows' hashes leave out OData v2's `__deferred` links. Those of early partitions do not.
+    #[serde(default)]
+    pub hashed_without_links: bool,
 }
 
 /// Changes that only a wider read found. `None` where there is nothing to hold it against.

@@ -46,7 +46,7 @@ pub use export::{Export, ExportError, ExportOptions, Exported, ExportedColumn};
 pub use layer::Layer;
 pub use merge::{Merge, Merger, Step};
 pub use objects::{Folder, Limits};
-pub use parse::{Kinds, RowParser, SeenFields};
+pub use parse::{DeferredLinks, Kinds, RowParser, SeenFields};
 pub use policy::{layers_to_merge, spills_to_merge};
 pub use replica::{Replica, Scan};
 pub use row::{OnRepeat, Row};

@@ -150,6 +150,7 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
             Checkpoint::new(ticket, request.clone(), choice, engine.now())
         }
     };
+    let state = Partition { hashed_without_links: state.hashed_without_links || state.version.is_none(), ..state };
     let mut reader = Reader {
         slice,
         engine,
@@ -157,7 +158,7 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
         config: &config,
         route,
         source,
-        rows: RowReader::new(&config, route, partition)?,
+        rows: RowReader::new(&config, route, partition, &state)?,
         replica: engine.replica.clone().with_limits(engine.sizes.limits),
         // Tickets and fences start again after a purge, and no name may ever come twice.
         folder: Folder::new(format!("{}/{}-{:08x}", place.folder(ticket), slice.fence(), engine.db.random() >> 32)),

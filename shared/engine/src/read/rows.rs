@@ -5,13 +5,14 @@ use erpsync_config::{Scope, Template};
 use erpsync_core::config::{Config, Route, RowValue};
 use erpsync_core::stamp::Stamp;
 use erpsync_core::{Digest, Key};
-use erpsync_replica::{Row, RowParser, SeenFields};
+use erpsync_replica::{DeferredLinks, Row, RowParser, SeenFields};
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
 use super::checkpoint::Pass;
 use super::position::{Mark, read_mark, read_text_mark};
 use crate::error::{Error, Result};
+use crate::partition::Partition;
 
 const REPEATS_REMEMBERED: usize = 32;
 const LABEL_CHARACTERS: usize = 200;
@@ -70,11 +71,12 @@ pub(super) struct RowReader {
 }
 
 impl RowReader {
-    pub(super) fn new(config: &Config, route: &Route, partition: &str) -> Result<Self> {
+    pub(super) fn new(config: &Config, route: &Route, partition: &str, state: &Partition) -> Result<Self> {
+        let links = if state.hashed_without_links { DeferredLinks::Dropped } else { DeferredLinks::Hashed };
         let source = &route.source;
         let watched = if let Some(RowValue::Field(name)) = &source.changed { Some(name.as_str()) } else { None };
         Ok(Self {
-            parser: RowParser::new(&source.key, &source.ignore, watched),
+            parser: RowParser::new(&source.key, &source.ignore, watched).with_deferred_links(links),
             changed: source.changed.as_ref().map(|changed| Extract::new(changed, partition)).transpose()?,
             overlap: source.overlap,
             handed_in: route.is_handed_in(),

@@ -14,6 +14,17 @@ use seen::Lookout;
 pub use seen::{Kinds, SeenFields};
 use walk::{Buffers, Field, Walk};
 
+/// What becomes of OData v2's links to related records, `"Lines": {"__deferred": {"uri": …}}`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum DeferredLinks {
+    #[default]
+    Kept,
+    /// They are not stored, but count in the hash and as fields, so that a row equals one that was stored with them.
+    Hashed,
+    /// They are transport metadata.
+    Dropped,
+}
+
 /// Finds a row's key and hash, and the JSON to store.
 ///
 /// The hash ignores the order of fields, white space, how strings are escaped, transport metadata
@@ -23,6 +34,7 @@ pub struct RowParser {
     /// The top-level fields that matter: those of the key, then the watched one, then the ignored ones.
     fields: Vec<Field>,
     watches: bool,
+    links: DeferredLinks,
     buffers: Buffers,
     lookout: Lookout,
 }
@@ -35,8 +47,12 @@ impl RowParser {
     pub fn new(key_fields: &[String], ignore: &[String], watch: Option<&str>) -> Self {
         let wanted = key_fields.iter().map(String::as_str).chain(watch).map(|name| Field::new(name, false));
         let fields = wanted.chain(ignore.iter().map(|name| Field::new(name, true))).collect();
-        let (buffers, lookout) = Default::default();
-        Self { key_fields: key_fields.to_vec(), fields, watches: watch.is_some(), buffers, lookout }
+        let (links, buffers, lookout) = Default::default();
+        Self { key_fields: key_fields.to_vec(), fields, watches: watch.is_some(), links, buffers, lookout }
+    }
+
+    pub fn with_deferred_links(self, links: DeferredLinks) -> Self {
+        Self { links, ..self }
     }
 
     /// The top-level fields of all rows that it has given.
@@ -54,7 +70,7 @@ impl RowParser {
             return Err(RowError::TooLarge(json.len()));
         }
         let text = std::str::from_utf8(json).map_err(|_| RowError::NotUtf8)?;
-        let (hash, tidied) = Walk::new(json, &mut self.fields, &mut self.buffers).row()?;
+        let (hash, tidied) = Walk::new(json, self.links, &mut self.fields, &mut self.buffers).row()?;
         let stored = tidied.map_or_else(|| json.clone(), Bytes::copy_from_slice);
 
         let parts = self.fields[..self.key_fields.len()].iter().map(|field| key_part(field, text));

@@ -1,3 +1,7 @@
+use std::collections::HashMap;
+
+use serde::de::IgnoredAny;
+
 /// Appends a JSON string with its escapes resolved, or returns nothing if one is malformed.
 ///
 /// serde_json would refuse half a surrogate pair, which systems that cut UTF-16 text to length do
@@ -67,6 +71,13 @@ pub(super) fn is_metadata(name: &[u8]) -> bool {
     name == b"__metadata"
         || name.starts_with(b"odata.")
         || (name.contains(&b'@') && name.windows(7).any(|part| part == b"@odata."))
+}
+
+/// Whether a value is an object whose only member is `__deferred`.
+#[inline]
+pub(super) fn is_deferred_link(value: &[u8]) -> bool {
+    let is_alone = || serde_json::from_slice::<HashMap<&str, IgnoredAny>>(value).is_ok_and(|all| all.len() == 1);
+    value.strip_prefix(b"{").is_some_and(|rest| rest.trim_ascii_start().starts_with(b"\"__deferred\"")) && is_alone()
 }
 
 #[cfg(test)]

@@ -7,8 +7,9 @@ use std::ops::Range;
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128, xxh3_128_with_seed};
 
+use super::DeferredLinks;
 use super::seen::{Kinds, Sighting};
-use super::text::{find_quote_or_backslash, is_metadata, unescape};
+use super::text::{find_quote_or_backslash, is_deferred_link, is_metadata, unescape};
 use crate::{RowError, RowParser};
 
 type Result<T> = std::result::Result<T, RowError>;
@@ -45,17 +46,18 @@ pub(super) struct Walk<'a> {
     at: usize,
     /// The JSON to store is `buffers.tidied`, followed by the input from here to `at`.
     kept_from: usize,
+    links: DeferredLinks,
     fields: &'a mut [Field],
     buffers: &'a mut Buffers,
 }
 
 impl<'a> Walk<'a> {
-    pub(super) fn new(json: &'a [u8], fields: &'a mut [Field], buffers: &'a mut Buffers) -> Self {
+    pub(super) fn new(json: &'a [u8], links: DeferredLinks, fields: &'a mut [Field], buffers: &'a mut Buffers) -> Self {
         fields.iter_mut().for_each(|field| field.value = None);
         buffers.tidied.clear();
         buffers.members.clear();
         buffers.top_level.clear();
-        Self { json, at: 0, kept_from: 0, fields, buffers }
+        Self { json, at: 0, kept_from: 0, links, fields, buffers }
     }
 
     /// Gives the hash, and the JSON to store if that differs from the input.
@@ -123,27 +125,29 @@ impl<'a> Walk<'a> {
         let name_start = self.at;
         let quoted = self.string()?;
         let name = &quoted[1..quoted.len() - 1];
-        let (name_hash, is_stored) = (xxh3_64(name), !is_metadata(name));
+        let (name_hash, is_field) = (xxh3_64(name), !is_metadata(name));
         let name = name_start..self.at;
         self.expect(b':')?;
         self.peek();
         let start = self.at;
         let hash = self.value(name_hash, depth + 1)?;
 
-        let mut is_hashed = is_stored;
+        let is_link = self.links != DeferredLinks::Kept && is_deferred_link(&self.json[start..self.at]);
+        let counts = is_field && !(is_link && self.links == DeferredLinks::Dropped);
+        let mut is_hashed = counts;
         if depth == 1 {
             for field in self.fields.iter_mut().filter(|field| field.name_hash == name_hash) {
                 field.value = Some(start..self.at);
                 is_hashed &= !field.is_ignored;
             }
-            if is_stored {
+            if counts {
                 self.buffers.top_level.push(Sighting { name_hash, name, kind: Kinds::of(&self.json[start..self.at]) });
             }
         }
         if is_hashed {
             self.buffers.members.push((name_hash, hash));
         }
-        Ok(is_stored)
+        Ok(is_field && !is_link)
     }
 
     fn array(&mut self, depth: usize) -> Result<u128> {
