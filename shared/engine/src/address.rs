@@ -16,26 +16,8 @@ const POSTGRES_PORT: u16 = 5432;
 /// The parameters of a PostgreSQL URL that say which database is meant. The others say how to connect.
 const DATABASE_PARAMETERS: [&str; 5] = ["host", "hostaddr", "port", "dbname", "options"];
 
-/// A name that ends in one of these is a credential's, as are `accesstoken` and `X-Api-Key`.
-const CREDENTIALS: [&str; 9] =
-    ["token", "secret", "password", "passwd", "pwd", "signature", "credential", "credentials", "apikey"];
-
-/// So is a name with one of these words, unless another word is among the [`PLACES`], as in `store_key`.
-const LIKELY_CREDENTIALS: [&str; 13] = [
-    "key",
-    "accesskey",
-    "authkey",
-    "appkey",
-    "auth",
-    "authorization",
-    "pass",
-    "sig",
-    "hmac",
-    "jwt",
-    "user",
-    "username",
-    "login",
-];
+/// In a URL, a name with one of these words is a credential's too, unless it has one of the [`PLACES`], as `store_key` does.
+const LIKELY_CREDENTIALS: [&str; 6] = ["key", "sig", "hmac", "user", "username", "login"];
 const PLACES: [&str; 10] =
     ["shop", "store", "site", "tenant", "company", "account", "project", "division", "db", "database"];
 
@@ -118,9 +100,7 @@ fn database(url: &str) -> Option<Address> {
 }
 
 fn is_credential(name: &str) -> bool {
-    let letters: String = name.chars().filter(char::is_ascii_alphabetic).collect::<String>().to_ascii_lowercase();
-    CREDENTIALS.iter().any(|ending| letters.ends_with(ending))
-        || (has_word(name, &LIKELY_CREDENTIALS) && !has_word(name, &PLACES))
+    erpsync_config::is_credential(name) || (has_word(name, &LIKELY_CREDENTIALS) && !has_word(name, &PLACES))
 }
 
 /// Words end at punctuation, and before a capital that follows a small letter.
