@@ -2,6 +2,8 @@ use erpsync_config::Problem;
 use erpsync_core::platform::PlatformError;
 use erpsync_core::store::StoreError;
 
+use crate::partition::Place;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The call makes no sense as it is.
@@ -27,6 +29,16 @@ impl Error {
     /// A record that another one refers to is not there.
     pub(crate) fn missing(what: impl std::fmt::Display) -> Self {
         Self::Store(StoreError::Refused(format!("the record of {what} is missing")))
+    }
+
+    pub(crate) fn missing_version(place: Place<'_>, number: u64) -> Self {
+        let cause =
+            format!("the record of version {number} of {place} is missing; the route's next run reads it afresh");
+        Self::Store(StoreError::Refused(cause))
+    }
+
+    pub(crate) fn is_busy(&self) -> bool {
+        matches!(self, Self::Store(StoreError::Busy(_)))
     }
 
     /// Whether a commit found a record changed, so that reading it again is the mend.

@@ -49,6 +49,11 @@ pub(crate) struct Parcel {
 }
 
 impl Parcel {
+    /// The number of the last record before it.
+    pub(crate) fn follows(&self) -> u64 {
+        self.number.saturating_sub(self.records.len() as u64)
+    }
+
     pub(crate) fn of_route(route: &str, limit: usize) -> Range {
         Range { collection: format!("parcels#{route}"), limit, ..Range::default() }
     }

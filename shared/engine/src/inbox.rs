@@ -11,13 +11,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Engine;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::handed::Parcel;
 use crate::jobs::Slice;
 use crate::partition::Place;
 
-/// Leaves room for the lease, and for a job with its alarm.
-pub(crate) const KEYS_PER_COMMIT: usize = limits::WRITES_PER_COMMIT - 4;
+/// Leaves room for the lease.
+pub(crate) const KEYS_PER_COMMIT: usize = limits::WRITES_PER_COMMIT - 1;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct InboxKey {
@@ -53,24 +53,22 @@ pub(crate) fn keys_in(fields: &[String], value: &Value) -> Result<Vec<Key>, Stri
     named.map(|key| Key::of_value(fields, key).map_err(|error| error.to_string())).collect()
 }
 
-/// Each commit also rewrites the read job, so no read can begin between the look at its tickets and the keys.
+/// A read that began before the keys were all visible must not settle them. So if one has begun, they are stored
+/// again, for the next.
 pub(crate) async fn append(slice: &Slice<'_>, place: Place<'_>, keys: &[Key]) -> Result<()> {
+    let job = place.read_job();
+    let next_ticket = || async { Ok::<_, Error>(JobUpdate::read(&slice.engine.db, &job).await?.job.next_ticket()) };
+    let mut ticket = next_ticket().await?;
     for keys in keys.chunks(KEYS_PER_COMMIT) {
         loop {
-            let update = JobUpdate::read(&slice.engine.db, &place.read_job()).await?;
             let put = |key: &Key| {
-                let record = InboxKey {
-                    key: key.clone(),
-                    ticket: update.job.next_ticket(),
-                    error: None,
-                    failures: 0,
-                    retry_at: None,
-                };
+                let record = InboxKey { key: key.clone(), ticket, error: None, failures: 0, retry_at: None };
                 Write::put(InboxKey::item_key(place, key), &record, Expect::Anything)
             };
-            match slice.commit(keys.iter().map(put).chain(update.writes()).collect()).await {
-                Err(error) if error.is_conflict() => continue,
-                other => break other?,
+            slice.commit(keys.iter().map(put).collect()).await?;
+            let stored_for = std::mem::replace(&mut ticket, next_ticket().await?);
+            if stored_for == ticket {
+                break;
             }
         }
     }

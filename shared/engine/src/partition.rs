@@ -277,12 +277,12 @@ impl Engine {
     /// The layers of a version that was ready just now, or of the ready one if clean-up has removed that since.
     pub(crate) async fn layers_or_later(&self, place: Place<'_>, mut version: Option<u64>) -> Result<Vec<Layer>> {
         while let Some(number) = version {
-            if let Some(stored) = self.db.get::<Version>(&place.version_key(number)).await? {
+            if let Some(stored) = self.db.get_referenced::<Version>(&place.version_key(number)).await? {
                 return Ok(stored.record.layers);
             }
             version = self.partition(place).await?.version;
             if version == Some(number) {
-                return Err(Error::missing(format!("version {number} of {place}")));
+                return Err(Error::missing_version(place, number));
             }
         }
         Ok(Vec::new())
@@ -292,6 +292,6 @@ impl Engine {
     pub(crate) async fn layers(&self, place: Place<'_>, version: Option<u64>) -> Result<Vec<Layer>> {
         let Some(number) = version else { return Ok(Vec::new()) };
         let stored = self.db.get::<Version>(&place.version_key(number)).await?;
-        Ok(stored.ok_or_else(|| Error::missing(format!("version {number} of {place}")))?.record.layers)
+        Ok(stored.ok_or_else(|| Error::missing_version(place, number))?.record.layers)
     }
 }

@@ -19,6 +19,9 @@ pub const ALARMS: &str = "alarms";
 /// How long a message gets to reach a worker before a sweep sends it again.
 pub const MESSAGE_GRACE: Duration = Duration::from_secs(30);
 
+/// Sweeps come once a minute.
+const OVERLOOKED_AFTER: Duration = Duration::from_secs(120);
+
 /// A request with its place in line. Requests that merge share a ticket.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ask {
@@ -73,6 +76,11 @@ pub struct Job {
 impl Job {
     pub fn is_open(&self) -> bool {
         self.alarm.is_some()
+    }
+
+    /// Whether a sweep should have come by long ago. A restore can bring back a job without its alarm.
+    pub fn is_overlooked(&self, now: Timestamp) -> bool {
+        self.alarm.is_some_and(|alarm| alarm + OVERLOOKED_AFTER <= now)
     }
 
     /// When the job may be worked on, if that is later than `now`.

@@ -86,6 +86,26 @@ impl Db {
         Ok(self.get::<T>(key).await?.map(|stored| stored.record))
     }
 
+    /// For a record that another one says is there.
+    pub async fn get_referenced<T: DeserializeOwned>(&self, key: &ItemKey) -> Result<Option<Stored<T>>, StoreError> {
+        self.read_whole(|| self.get(key), Option::is_some).await
+    }
+
+    /// The items of a commit that is under way show one by one. This reads again, for about a second, until
+    /// what it finds `is_whole`. Gives the last answer either way.
+    pub async fn read_whole<T, E, F>(&self, read: impl Fn() -> F, is_whole: impl Fn(&T) -> bool) -> Result<T, E>
+    where
+        F: Future<Output = Result<T, E>>,
+    {
+        for doublings in 0..TRIES - 1 {
+            if let Some(whole) = Some(read().await?).filter(&is_whole) {
+                return Ok(whole);
+            }
+            tokio::time::sleep(FIRST_PAUSE * (1 << doublings)).await;
+        }
+        read().await
+    }
+
     pub async fn get_many<T: DeserializeOwned>(&self, keys: &[ItemKey]) -> Result<Vec<Option<Stored<T>>>, StoreError> {
         let items = self.retrying(|| self.store.get_many(keys)).await?;
         items.into_iter().map(|item| item.map(Stored::decode).transpose()).collect()

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::aside::Ground;
 use crate::Engine;
 use crate::error::Result;
 use crate::partition::Place;
@@ -92,6 +93,9 @@ pub(crate) struct Entry {
     pub due_at: Option<Timestamp>,
     pub parked: bool,
     pub order: Option<Order>,
+    /// The row that a baseline was ordered for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub baseline_of: Option<Ground>,
     pub status: EntryStatus,
     /// Failures that were the record's own.
     pub attempts: u32,
@@ -174,6 +178,13 @@ impl Entry {
         Range { collection: format!("entries#{route}"), prefix, after, limit, descending: false }
     }
 
+    /// A read publishes a change before it queues it. A pass in between must not take that for the baseline.
+    pub(super) fn end_baseline_unless_of(&mut self, row: Ground) {
+        if self.baseline_of.is_some_and(|ordered_for| ordered_for != row) {
+            self.order.take_if(|order| *order == Order::Treat(Treatment::Baseline));
+        }
+    }
+
     fn indexed_at(&self) -> Option<Timestamp> {
         self.due_at.or((self.status == EntryStatus::OutcomeUnknown).then_some(WHEN_ASKED))
     }
@@ -202,12 +213,12 @@ impl Entry {
         }];
         let earlier_index = before.and_then(|stored| stored.record.index_key(place.route));
         let index = after.and_then(|entry| entry.index_key(place.route).zip(entry.indexed_at()));
-        if earlier_index.as_ref() != index.as_ref().map(|(item, _)| item) {
-            writes.extend(earlier_index.map(|item| Write::delete(item, Expect::Anything)));
-            writes.extend(index.map(|(item, at)| {
-                Write::put(item, &Due { partition: place.partition.to_owned(), key: key.clone(), at }, Expect::Anything)
-            }));
-        }
+        let has_moved = earlier_index.as_ref() != index.as_ref().map(|(item, _)| item);
+        writes.extend(earlier_index.filter(|_| has_moved).map(|item| Write::delete(item, Expect::Anything)));
+        // Also where it has not moved, since a restore may have left it out.
+        writes.extend(index.map(|(item, at)| {
+            Write::put(item, &Due { partition: place.partition.to_owned(), key: key.clone(), at }, Expect::Anything)
+        }));
         let mark = |entry: &Self| {
             let item = ItemKey::new(Self::parked(place.route, 0).collection, name(place.partition, key));
             (entry.parked && entry.indexed_at().is_none()).then_some(item)
@@ -244,6 +255,10 @@ pub(crate) async fn enqueue_writes(
     changes: &[Change],
 ) -> Result<Vec<Write>> {
     let keys: Vec<ItemKey> = changes.iter().map(|change| Entry::item_key(place, &change.key)).collect();
+    let is_baseline = |change: &&Change| change.order == Some(Order::Treat(Treatment::Baseline));
+    let baselined: Vec<Key> = changes.iter().filter(is_baseline).map(|change| change.key.clone()).collect();
+    let layers = if baselined.is_empty() { Vec::new() } else { engine.ready_layers(place).await? };
+    let mut rows = engine.replica.find(&layers, &baselined).await?.into_iter();
     let mut writes = Vec::new();
     for (change, before) in changes.iter().zip(engine.db.get_many::<Entry>(&keys).await?) {
         let earlier = before.as_ref().map(|stored| &stored.record);
@@ -254,6 +269,11 @@ pub(crate) async fn enqueue_writes(
             kind: change.kind.or(earlier.map(|earlier| earlier.kind)).unwrap_or(EntryType::Synchronize),
             label: change.label.clone().or_else(|| earlier?.label.clone()),
             order: change.order.clone().or_else(|| earlier?.order.clone().filter(outlives)),
+            baseline_of: if is_baseline(&change) {
+                rows.next().map(|row| Ground::of_row(row.as_ref()))
+            } else {
+                earlier.and_then(|earlier| earlier.baseline_of)
+            },
             queued_at: earlier.map_or_else(|| engine.now(), |earlier| earlier.queued_at),
             lane: lane.clone(),
             config: earlier.map_or(config, |earlier| earlier.config.max(config)),

@@ -12,6 +12,7 @@ mod entry;
 mod footprint;
 mod health;
 mod holders;
+mod index;
 mod join;
 mod judge;
 mod link;
@@ -31,6 +32,7 @@ mod sharing;
 mod standing;
 mod successors;
 mod trial;
+mod turns;
 mod verdict;
 
 use std::time::Duration;
@@ -53,6 +55,7 @@ pub(crate) use self::entry::{CHANGES_PER_COMMIT, Change, Entry, Order, enqueue_w
 pub use self::entry::{EntryStatus, EntryType, Try};
 pub(crate) use self::footprint::Footprint;
 use self::health::{Health, Trouble};
+pub(crate) use self::index::mend_index;
 pub use self::join::Effect;
 pub(crate) use self::join::{Join, Joined};
 pub(crate) use self::judge::{Judge, Wanted};
@@ -76,6 +79,9 @@ const WAITS_AS_STATED: u32 = 2;
 pub(crate) struct LaneState {
     /// Where the pass that is under way has got to.
     cursor: Option<Cursor>,
+    /// The last ticket that a pass has ended for.
+    #[serde(default)]
+    pub served: u64,
     next_due: Option<Timestamp>,
     accepted_at: Option<Timestamp>,
     /// Stops in a row, with no record accepted in between.
@@ -158,6 +164,7 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, lane: &Lane) -> Result<Out
         (state.next_due, state.counting, state.deferred, state.progressed, state.left_some) =
             (None, false, false, false, false);
     }
+    let ticket = job.current.as_ref().map_or(job.served, |ask| ask.ticket);
     let request = match job.current.map(|ask| ask.request) {
         Some(Request::Deliver(request)) => request,
         _ => Default::default(),
@@ -184,7 +191,7 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, lane: &Lane) -> Result<Out
         }
         other => other?,
     };
-    pass.end(complete).await
+    pass.end(complete, ticket).await
 }
 
 impl Pass<'_> {
@@ -207,7 +214,7 @@ impl Pass<'_> {
         Write::put(LaneState::item_key(self.lane), &self.state, Expect::Anything)
     }
 
-    async fn end(mut self, complete: bool) -> Result<Outcome> {
+    async fn end(mut self, complete: bool, ticket: u64) -> Result<Outcome> {
         self.state_write();
         let trouble = self.health.observed().trouble.take();
         let refused_access = self.health.observed().refused_access.take().filter(|_| self.state.stops == 0);
@@ -233,7 +240,9 @@ impl Pass<'_> {
                 (true, rest(pause, None, message))
             }
         };
-        self.state.cursor.take_if(|_| pass_ends);
+        if pass_ends {
+            (self.state.cursor, self.state.served) = (None, ticket);
+        }
         let mut writes = vec![self.state_write()];
         writes.extend(refused_access.and_then(|error| {
             let detail = json!({"connection": self.lane.connection, "route": null, "partition": self.lane.partition, "error": error});

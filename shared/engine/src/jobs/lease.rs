@@ -17,6 +17,10 @@ use crate::error::{Error, Result};
 const TERM: Duration = Duration::from_secs(15);
 const RENEWAL: Duration = Duration::from_secs(5);
 
+/// How long a commit is tried while the store throttles it, and the pause between two rounds of tries.
+const PATIENCE: Duration = Duration::from_secs(45);
+const PAUSE: Duration = Duration::from_secs(2);
+
 #[derive(Serialize, Deserialize)]
 struct LeaseRecord {
     /// Grows with each holder.
@@ -149,11 +153,27 @@ impl<'a> Lease<'a> {
         }
     }
 
+    /// A commit may hold the only trace of what a target has answered, so it outlasts a store that throttles.
     async fn write(&self, revision: &mut Option<Revision>, writes: Vec<Write>, keep: bool) -> Result<()> {
+        let give_up_at = self.engine.now() + PATIENCE;
+        loop {
+            match self.write_once(revision, &writes, keep).await {
+                Err(error) if error.is_busy() && self.engine.now() < give_up_at => tokio::time::sleep(PAUSE).await,
+                other => return other,
+            }
+            // Throttling goes by collection, so the lease alone may well be renewed.
+            match self.write_once(revision, &[], true).await {
+                Err(error) if error.is_busy() => {}
+                other => other?,
+            }
+        }
+    }
+
+    async fn write_once(&self, revision: &mut Option<Revision>, writes: &[Write], keep: bool) -> Result<()> {
         let held = revision.take().ok_or(Error::LeaseLost)?;
         let record = LeaseRecord { fence: self.fence, expires_at: keep.then(|| self.engine.now() + TERM) };
         let lease = Write::put(self.key.clone(), &record, Expect::Revision(held));
-        match self.engine.db.commit(&[vec![lease], writes].concat()).await {
+        match self.engine.db.commit(&[&[lease], writes].concat()).await {
             Ok(written) => {
                 *revision = Some(written);
                 Ok(())

@@ -25,6 +25,8 @@ use crate::{Engine, deliver, events, read, retention, run, upkeep};
 /// The longest delay that SQS gives a message. A sweep wakes jobs that rest longer.
 const LONGEST_DELAY: Duration = Duration::from_secs(900);
 
+const REST_FOR_BUSY_STORE: Duration = Duration::from_secs(30);
+
 /// How a slice ended.
 pub(crate) enum Outcome {
     /// Nothing is left of what the worker took on.
@@ -120,7 +122,7 @@ impl Slice<'_> {
     async fn work_and_hand_over(&self) -> Result<()> {
         let result = tokio::select! {
             biased;
-            result = self.work() => result,
+            result = self.work_or_rest() => result,
             error = self.lease.keep_alive() => Err(error),
             () = self.engine.wound_down() => Err(Error::Stopped),
         };
@@ -138,6 +140,18 @@ impl Slice<'_> {
         }
         self.publish_notices().await;
         Ok(())
+    }
+
+    /// A store that keeps throttling needs less work, and a failed turn would bring the job back at once.
+    async fn work_or_rest(&self) -> Result<Option<Duration>> {
+        match self.work().await {
+            Err(error) if error.is_busy() => {
+                let until = self.engine.now() + REST_FOR_BUSY_STORE;
+                self.close(Outcome::Rest(Rest { until, not_before: Some(until), trouble: Some(error.to_string()) }))
+                    .await
+            }
+            other => other,
+        }
     }
 
     /// Gives the delay after which the job wants its next message.

@@ -90,6 +90,20 @@ impl Engine {
         Ok(())
     }
 
+    /// Stores a configuration under the first free number from `revision` on. It has a commit of its own, so that
+    /// neither a reader nor a restore finds the number in use without it.
+    async fn store_config(&self, saved: &SavedConfig, mut revision: u64) -> Result<u64> {
+        loop {
+            if !self.has_any(SavedConfig::parts(revision)).await? {
+                match self.db.commit(&saved.writes(revision)).await {
+                    Err(StoreError::Unexpected { .. }) => {}
+                    other => return Ok(other.map(|_| revision)?),
+                }
+            }
+            revision += 1;
+        }
+    }
+
     /// Gives the revision that the change is about.
     async fn change_revisions(&self, change: &Change<'_>) -> Result<u64> {
         if !matches!(change, Change::Draft(_) | Change::Partitions { .. }) {
@@ -145,8 +159,11 @@ impl Engine {
             }
             let is_usable = |draft: &u64| Some(*draft) > revisions.active && saved.config == as_stored;
             let draft = revisions.draft.filter(|_| matches!(change, Change::ActivateDraft(_))).filter(is_usable);
-            let revision = draft.unwrap_or(revisions.latest + 1);
-            let mut writes = if draft.is_some() { Vec::new() } else { saved.writes(revision) };
+            let revision = match draft {
+                Some(draft) => draft,
+                None => self.store_config(&saved, revisions.latest + 1).await?,
+            };
+            let mut writes = Vec::new();
             revisions.latest = revisions.latest.max(revision);
             match change {
                 Change::Draft(_) => revisions.draft = Some(revision),

@@ -101,14 +101,15 @@ impl Engine {
                     state.version.map_or("it has none yet".to_owned(), |ready| format!("the ready one is {ready}"));
                 return Err(Error::NotFound(format!("{place} has no version {number}; {has}")));
             }
-            match self.db.get::<Version>(&place.version_key(number)).await? {
+            let (key, is_ready) = (place.version_key(number), Some(number) == state.version);
+            match self.db.read_whole(|| self.db.get::<Version>(&key), |found| found.is_some() || !is_ready).await? {
                 Some(stored) => {
                     *version = Some(number);
                     return Ok(stored.record.layers);
                 }
-                None if removed == state.version => return Err(Error::missing(format!("version {number} of {place}"))),
+                None if removed == state.version => return Err(Error::missing_version(place, number)),
                 // It was the ready one a moment ago.
-                None if Some(number) == state.version => removed = state.version,
+                None if is_ready => removed = state.version,
                 None => {
                     let oldest = self.oldest_version(place.route, place.partition).await?.unwrap_or(number + 1);
                     return Err(Error::NotFound(format!(

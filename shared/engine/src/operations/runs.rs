@@ -256,6 +256,25 @@ impl Engine {
 
     /// For each ticket of a read, its result once it has ended, with those of the tickets before it.
     pub(crate) async fn results(&self, tickets: &[Ticket]) -> Result<Vec<Option<ReadResult>>> {
+        let results = self.stored_results(tickets).await?;
+        let open = tickets.iter().zip(&results).enumerate().filter(|(_, (_, result))| result.is_none());
+        let (open, places): (Vec<usize>, Vec<Place<'_>>) =
+            open.filter_map(|(index, (ticket, _))| Some((index, ticket.place()?))).unzip();
+        if open.is_empty() {
+            return Ok(results);
+        }
+        // The commit that serves a ticket also stores its result.
+        let jobs: Vec<Job> = self.of_places(&places, Place::job_key).await?;
+        let served = open.into_iter().zip(jobs).filter(|(index, job)| job.served >= tickets[*index].number);
+        let served: Vec<usize> = served.map(|(index, _)| index).collect();
+        if served.is_empty() {
+            return Ok(results);
+        }
+        let has_all = |results: &Vec<Option<ReadResult>>| served.iter().all(|index| results[*index].is_some());
+        self.db.read_whole(|| self.stored_results(tickets), has_all).await
+    }
+
+    async fn stored_results(&self, tickets: &[Ticket]) -> Result<Vec<Option<ReadResult>>> {
         let keys = tickets.iter().flat_map(|ticket| {
             let numbers = std::iter::once(&ticket.number).chain(ticket.earlier.iter().rev());
             numbers.filter_map(|number| Some(ticket.place()?.result_key(*number)))

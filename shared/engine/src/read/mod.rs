@@ -21,6 +21,7 @@ mod position;
 mod publish;
 mod queueing;
 mod refresh;
+mod repair;
 mod rivals;
 mod rows;
 mod schema;
@@ -123,8 +124,7 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
     let config = engine.config(request.config).await?;
     let route = crate::configs::route(&config, route)?;
     let source = engine.source(&config, place).await;
-    let mut state = engine.partition(place).await?;
-    let stored = engine.db.get::<Checkpoint>(&checkpoint_key(slice.id)).await?.map(|stored| stored.record);
+    let (mut state, stored) = repair::load(slice, place, route, ticket).await?;
     let resumed = stored.is_some();
     let address = engine.source_address(&config, place).await;
     let has_moved = state.has_other_source(address);

@@ -1,6 +1,6 @@
 //! The phase that turns the inbox's parcels into rows, and their removal afterwards.
 
-use erpsync_core::store::{Expect, Write};
+use erpsync_core::store::{Expect, Stored, Write};
 use erpsync_replica::{Compare, Row};
 use serde::Deserialize;
 
@@ -20,11 +20,11 @@ impl Reader<'_> {
         self.tidy(&mut spills, Tidy::Spills, |spills| Phase::Unpacking { after, spills }).await?;
         let (mut intake, mut arrivals) = (Intake::new(previous, spills), Vec::new());
         while after < until {
-            let page = self.engine.db.range::<Parcel>(&Parcel::range(self.place, after, PARCELS_PER_READ)).await?;
-            if page.is_empty() {
-                return Err(crate::Error::missing(format!("a parcel in the inbox of {}", self.place)).into());
+            let parcels = self.next_parcels(after, until).await?;
+            if parcels.is_empty() {
+                after = until;
             }
-            for parcel in page.into_iter().map(|stored| stored.record).filter(|parcel| parcel.number <= until) {
+            for parcel in parcels {
                 for record in parcel.records {
                     arrivals.extend(self.arrival(record, parcel.from.as_deref()).await?);
                     // Files make a parcel larger than any batch.
@@ -44,6 +44,24 @@ impl Reader<'_> {
         self.spill_intake(&mut intake).await?;
         self.progress.phase = Phase::Comparing(Compare::new(intake.previous, intake.spills.layers, false));
         Ok(())
+    }
+
+    /// The parcels that follow `after`, as far as they have no gap between them.
+    async fn next_parcels(&mut self, after: u64, until: u64) -> Result<Vec<Parcel>> {
+        let (db, range) = (&self.engine.db, Parcel::range(self.place, after, PARCELS_PER_READ));
+        let has_next = |page: &Vec<Stored<Parcel>>| page.first().is_some_and(|first| first.record.follows() <= after);
+        let page = db.read_whole(|| db.range::<Parcel>(&range), has_next).await?;
+        let mut parcels: Vec<Parcel> = page.into_iter().map(|it| it.record).filter(|it| it.number <= until).collect();
+        let gap = parcels.windows(2).position(|pair| pair[1].follows() > pair[0].number);
+        parcels.truncate(gap.map_or(parcels.len(), |before| before + 1));
+        // Only a restore loses a parcel. Failing at it for good would hold up all that came since.
+        if let lost @ 1.. = parcels.first().map_or(until, Parcel::follows).saturating_sub(after) {
+            let (place, earlier) = (self.place, self.progress.drain_error.take());
+            let error =
+                format!("{place}: {lost} records that were handed in are not in the store; have them sent again");
+            self.progress.drain_error = earlier.or(Some(error));
+        }
+        Ok(parcels)
     }
 
     async fn arrival(&mut self, record: Handed, from: Option<&str>) -> Result<Option<Arrival>> {

@@ -74,10 +74,11 @@ impl Engine {
 
     /// Costs one read while nothing is due. A job that is open already is left to the sweep.
     pub(crate) async fn start_due_clean_up(&self) -> Result<()> {
-        if self.next_chore_at().await?.is_some_and(|at| at <= self.now())
-            && !JobUpdate::read(&self.db, &JobId::CleanUp).await?.job.is_open()
-        {
-            self.ask(&JobId::CleanUp, Request::Wake).await?;
+        if self.next_chore_at().await?.is_some_and(|at| at <= self.now()) {
+            let job = JobUpdate::read(&self.db, &JobId::CleanUp).await?.job;
+            if !job.is_open() || job.is_overlooked(self.now()) {
+                self.ask(&JobId::CleanUp, Request::Wake).await?;
+            }
         }
         Ok(())
     }

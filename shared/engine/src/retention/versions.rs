@@ -27,8 +27,9 @@ pub(super) async fn expire(slice: &Slice<'_>, place: Place<'_>) -> Result<Option
         return Ok(None);
     };
     let Some(ready) = engine.partition(place).await?.version else { return Ok(None) };
-    // Asked after the partition, so that no such read is missed. It plans this chore again when it ends.
-    let in_use = 1 + u64::from(engine.needs_of_read(place).await?.version_before);
+    // Asked in this order, so that no such read is missed. It plans this chore again when it ends.
+    let compares = engine.is_half_published(place).await? || engine.needs_of_read(place).await?.version_before;
+    let in_use = 1 + u64::from(compares);
     let is_surplus = |version: &Dated| version.number + keep.versions.max(in_use) <= ready;
     let expiry = |version: &Dated| version.created_at + keep.age();
     let mut range = Range { limit: FIRST_LOOK, ..whole(place.version_key(0).collection) };

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use erpsync_core::job::{JobId, JobUpdate};
+use erpsync_core::store::Stored;
 
 use super::record::{DELIVERIES, Ending, Run, RunAction, RunApproach, RunState, RunTotals, Stage, Ticket};
 use crate::Engine;
@@ -75,11 +76,16 @@ async fn sum_up_lanes(engine: &Engine, run: &Run, totals: &mut RunTotals) -> Res
         let tickets = engine.db.range::<Ticket>(&run.tickets(DELIVERIES, after, PAGE)).await?;
         for ticket in &tickets {
             let JobId::Deliver(lane) = &ticket.record.job else { continue };
-            let state = engine.db.get::<LaneState>(&LaneState::item_key(lane)).await?;
+            let job = JobUpdate::read(&engine.db, &ticket.record.job).await?.job;
+            // The commit that serves a ticket also stores the pass's counts.
+            let (key, is_served) = (LaneState::item_key(lane), job.served >= ticket.record.number);
+            let is_whole = |state: &Option<Stored<LaneState>>| {
+                !is_served || state.as_ref().map_or(0, |state| state.record.served) >= ticket.record.number
+            };
+            let state = engine.db.read_whole(|| engine.db.get::<LaneState>(&key), is_whole).await?;
             let state = state.map(|stored| stored.record).unwrap_or_default();
             totals.delivered += state.delivered_since(run.created_at);
             totals.unsent_changes += state.unsent_since(run.created_at);
-            let job = JobUpdate::read(&engine.db, &ticket.record.job).await?.job;
             problems.extend(job.rest.and_then(|rest| {
                 let (connection, partition) = (&lane.connection, &lane.partition);
                 Some(format!(

@@ -138,6 +138,8 @@ impl Writer<'_> {
                     trigger = json!(trigger).as_str(),
                     "the run started"
                 );
+            }
+            if !joins || read.job.is_overlooked(run.created_at) {
                 engine.send(&job, Duration::ZERO).await;
             }
             return Ok((!joins).then_some(run.id));

@@ -52,7 +52,7 @@ pub(crate) fn take_request(job: &mut Job) {
 pub(crate) async fn work(slice: &Slice<'_>, job: Job, id: &str) -> Result<Outcome> {
     let engine = slice.engine;
     // A job that it once watched can wake a run that is no longer kept.
-    let Some(Stored { record: run, .. }) = engine.db.get::<Run>(&Run::item_key(id)).await? else {
+    let Some(Stored { record: run, .. }) = engine.db.get_referenced::<Run>(&Run::item_key(id)).await? else {
         return Ok(Outcome::Done);
     };
     let had_ended = run.ending.is_some();

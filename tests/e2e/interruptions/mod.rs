@@ -1,5 +1,7 @@
 //! Processes that are killed, and processes that share a data folder.
 
+mod restore;
+
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
