@@ -68,6 +68,22 @@ fn a_set_of_the_status_keeps_the_quantity() {
 }
 
 #[test]
+fn stock_that_has_waited_for_its_deleted_product_is_sent_again() {
+    let stock = route("Others", "sku: '${link(\"items\", Code)}', quantity: 3", "entity: stock, on_delete: keep");
+    let trade = Trade::new(&(products("", "on_delete: delete") + &stock));
+    trade.others.put(json!({"Code": "A"}));
+    let run_all = || trade.call(&["run", "--all", "--type", "full"]);
+    for _ in 0..2 {
+        trade.items.put(json!({"Code": "A", "Name": "Lamp"}));
+        run_all().exits(0);
+        assert_eq!(texts(&trade.shop.source_items(), "quantity"), ["3"]);
+        trade.items.clear();
+        run_all().exits(3);
+        assert_eq!(trade.shop.source_items().len(), 0);
+    }
+}
+
+#[test]
 fn stock_follows_a_product_that_returns_under_a_new_id() {
     let items = products("", "on_delete: delete, remember: {id: '${response.id}'}");
     let map = "sku: '${link(\"items\", Code)}', id: '${link(\"items\", Code, \"id\")}', quantity: 3";

@@ -130,7 +130,14 @@ impl Record<'_> {
         let goal = match (wanted, removal) {
             (Wanted::Payload(payload), _) => Goal::Hold(payload),
             (_, Some(removal)) => Goal::Withdraw { removal, for_good: matches!(wanted, Wanted::Gone) },
-            (Wanted::Waits(lack), _) => return Err(Unsettled::Waits(lack.clone())),
+            (Wanted::Waits(lack), _) => {
+                // A target may remove what belongs to a deleted record, as a shop does a product's stock.
+                let lacks_link = matches!(lack.status, EntryStatus::ParentNotSynced | EntryStatus::ChildrenNotSynced);
+                if lacks_link && self.target.abilities().upserts {
+                    self.link.content = None;
+                }
+                return Err(Unsettled::Waits(lack.clone()));
+            }
             (Wanted::Unfit { status, message }, _) => {
                 return Err(Unsettled::Unfit { status: *status, message: message.clone() });
             }
