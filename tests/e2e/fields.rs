@@ -181,15 +181,15 @@ fn text_tells_of_all_partitions_in_one_line() {
     let scene = Scene::new(Setup { partitions: "be, nl", map: "name: '${Nmae}'", ..REST });
     let tables = [scene.items.clone(), scene.erp.table("be", items(StampStyle::Zoned))];
     tables.iter().zip(0..).for_each(|(table, number)| table.put(item(number)));
-    scene.sync();
+    scene.run(&[]).exits(3);
     tables.iter().zip(0..).for_each(|(table, number)| table.put(with(number, json!({"Name": 7, "a\u{1b}[2J": null}))));
-    let run = scene.call(&["run", "items"]).exits(0).prints(&[
+    let run = scene.call(&["run", "items"]).exits(3).prints(&[
         "Schema change in route items: field `Name` changed from text to number, in be, nl.",
         "Schema change in route items: field `a [2J` appeared, in be, nl.",
     ]);
     let warning = "warning: route `items`, 2 partitions (be, nl): `map` reads the field `Nmae`, which no row has; \
                    did you mean `Name`?\n";
-    assert!(run.stderr.ends_with(warning) && run.stderr.matches("Nmae").count() == 1, "{run}");
+    assert!(run.stderr.contains(warning) && run.stderr.matches("Nmae").count() == 1, "{run}");
 }
 
 #[test]
@@ -212,8 +212,10 @@ fn a_field_that_no_row_has_is_a_warning_until_it_is_mended() {
         "`source.label` reads the field `Titel`, which no row has; did you mean `Title`?",
         "`map` reads the field `name`, which no row has; did you mean `Name`?",
     ];
-    assert_eq!(warnings(scene.run(&[])), expected);
-    assert_eq!(warnings(scene.call(&["remap", "items", "--json"])), expected);
+    for call in ["run", "remap"] {
+        let report = scene.call(&[call, "items", "--json"]).exits(3).json();
+        assert_eq!(report["partitions"][0]["warnings"], json!(expected));
+    }
 
     scene.write("erpsync.yaml", scene.config(Setup { map: "name: '${Name}', stock: '${OnHend}'", ..REST }));
     scene.call(&["apply"]).exits(0);

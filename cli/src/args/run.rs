@@ -26,6 +26,9 @@ pub(crate) struct DeliveryArgs {
     /// Only queue the changes
     #[arg(long)]
     pub no_deliver: bool,
+    /// Let through what `max_deletes` holds or, if nothing is held, would hold
+    #[arg(long)]
+    pub allow_deletes: bool,
 }
 
 /// Serializes to the API's options for a run.
@@ -41,9 +44,6 @@ pub(crate) struct RunArgs {
     /// How an incremental run reads, instead of the route's own approach
     #[arg(long, ignore_case = true)]
     pub approach: Option<Approach>,
-    /// Let deletes through that `max_deletes` would hold
-    #[arg(long)]
-    pub allow_deletes: bool,
     /// Read only this record; may be repeated
     #[arg(long = "key", value_name = "K")]
     pub keys: Vec<String>,

@@ -51,7 +51,8 @@ pub(super) async fn plan(client: &Client, only: Option<String>, output: &mut Out
 async fn plan_route(client: &Client, revision: u64, PlannedRoute { route, notes }: PlannedRoute) -> Result<RoutePlan> {
     let endpoint = Endpoint::new(["plan", "routes", &route]).with("revision", Some(revision));
     let mut plan = RoutePlan { route, notes, counts: EFFECTS.map(|effect| (effect, 0)).into(), samples: Vec::new() };
-    let add = |PlanPart { counts, samples, next }| {
+    let add = |PlanPart { counts, samples, notes, next }| {
+        plan.notes.extend(notes);
         counts.into_iter().for_each(|(effect, count)| *plan.counts.entry(effect).or_default() += count);
         for sample in samples {
             if plan.samples.iter().filter(|other| other.effect == sample.effect).count() < SAMPLES_PER_EFFECT {

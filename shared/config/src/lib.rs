@@ -27,4 +27,4 @@ pub use file::{
 pub use schedule::next_occurrence;
 pub use secrets::{is_secret_name, secrets_of};
 pub use suggest::choose_from;
-pub use unknown_fields::unknown_fields;
+pub use unknown_fields::{Typo, delivered_fields, typo, unknown_fields};

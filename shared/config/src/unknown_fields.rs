@@ -5,6 +5,8 @@ use erpsync_core::config::{Route, RowValue};
 use crate::expr::RowField;
 use crate::{Mapping, Template, suggest};
 
+const DELIVERING: [&str; 3] = ["map", "released", "skip"];
+
 /// A warning for each field that the route reads and that is not among `known`.
 ///
 /// Before `??`, or in `source.ignore`, a field may well be missing. It then counts only if it looks like a known
@@ -25,6 +27,65 @@ pub fn unknown_fields(route: &Route, known: &[&str]) -> Vec<String> {
         Some(format!("`{place}` reads the field `{name}`, which no row has; {mend}"))
     };
     read.into_iter().filter_map(warning).collect()
+}
+
+/// A name that is so like another field's that it is taken for a typing error.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Typo {
+    /// If not, it is in `released` or `skip`.
+    pub is_in_map: bool,
+    pub message: String,
+}
+
+/// The fields that decide what a row's record is sent as.
+pub fn delivered_fields(route: &Route) -> Vec<String> {
+    fields_read(route).into_iter().filter(|(key, _)| DELIVERING.contains(key)).map(|(_, field)| field.name).collect()
+}
+
+/// The first of [`delivered_fields`] that no row can be meant to have. `known` are the rows' fields, and `former`
+/// those that they once had. Any other name may be an optional field that is still to come.
+pub fn typo(route: &Route, known: &[&str], former: &[&str]) -> Option<Typo> {
+    let mut read = fields_read(route);
+    read.retain(|(key, _)| DELIVERING.contains(key));
+    read.sort_by_key(|(key, _)| *key == "map");
+    let (source, is_read) = (&route.source, |name: &str| read.iter().any(|(_, field)| field.name == name));
+    read.iter().find_map(|(key, RowField { name, is_optional })| {
+        if known.contains(&name.as_str()) || former.contains(&name.as_str()) {
+            return None;
+        }
+        let is_meant = |other: &&&str| match (is_optional, is_read(other)) {
+            (false, false) => is_slip(name, other),
+            (true, true) => false,
+            _ => letters(name) == letters(other),
+        };
+        let is_selected = source.fields.is_empty()
+            || source.fields.iter().chain(&source.expand).any(|it| it == "*" || it.contains(name.as_str()));
+        let mend = match known.iter().find(is_meant) {
+            Some(meant) if *is_optional => format!("did you mean `{meant}`?"),
+            Some(meant) => format!("did you mean `{meant}`? If not, put `?? null` after it"),
+            None if is_selected || *is_optional => return None,
+            None => "add it to `source.fields`".into(),
+        };
+        let message = format!("`{key}` reads the field `{name}`, which no row has; {mend}");
+        Some(Typo { is_in_map: *key == "map", message })
+    })
+}
+
+/// Without letter case and separators.
+fn letters(name: &str) -> String {
+    name.chars().filter(|it| it.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+/// Stricter than a suggestion, since `Height` and `Weight`, or `Line1` and `Line2`, are fields of their own.
+fn is_slip(written: &str, other: &str) -> bool {
+    let (a, b) = (letters(written), letters(other));
+    let digits = |name: &str| name.chars().filter(char::is_ascii_digit).collect::<String>();
+    let tolerance = match a.len().max(b.len()) {
+        0..4 => 0,
+        10.. if a.chars().last() == b.chars().last() => 2,
+        _ => 1,
+    };
+    a.chars().next() == b.chars().next() && digits(&a) == digits(&b) && strsim::osa_distance(&a, &b) <= tolerance
 }
 
 /// Each with the key of the configuration that reads it.

@@ -4,6 +4,7 @@
 //! share one store, and each may stop at any moment.
 
 mod address;
+mod brake;
 mod configs;
 mod deliver;
 mod error;

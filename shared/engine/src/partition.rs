@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::brake::Brake;
 use crate::error::{Error, Result};
 use crate::fields::SchemaChange;
 use crate::read::Bookmark;
@@ -50,6 +51,8 @@ pub(crate) struct Partition {
     /// Whether its rows' hashes leave out OData v2's `__deferred` links. Those of early partitions do not.
     #[serde(default)]
     pub hashed_without_links: bool,
+    #[serde(default)]
+    pub brake: Brake,
 }
 
 /// Changes that only a wider read found. `None` where there is nothing to hold it against.
@@ -247,7 +250,7 @@ impl Partition {
     }
 
     pub(crate) fn held_deletes(&self) -> u64 {
-        self.held.as_ref().map_or(0, |held| held.rows.rows())
+        self.held_set().count
     }
 
     pub(crate) fn error(&self) -> Option<&String> {

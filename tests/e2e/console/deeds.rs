@@ -63,6 +63,10 @@ fn an_approval_covers_only_the_deletes_that_were_held() {
     scene.stock(12);
     lose(12..24);
     assert_has(&visitor.finish(&scene, "start", &of_twelve), json!({"deleted": 0, "held_deletes": 12}));
+    visitor.is_refused("start", &of_twelve, "now holds other rows");
+    let by_number = "route=items&partition=nl&type=full&approved_deletes=12";
+    let proof = of_twelve.split('&').find(|field| field.starts_with("proof=")).expect("the form's proof");
+    visitor.is_refused("start", &format!("{by_number}&{proof}"), "has also held 12 other rows");
     lose(24..40);
     assert_has(&visitor.finish(&scene, "start", &approval()), json!({"deleted": 0, "held_deletes": 28}));
     visitor.is_refused("start", &of_twelve, "now holds 28 deletes, not 12");

@@ -1,6 +1,7 @@
 //! The `postgres` target, against a real server.
 
 mod access;
+mod brake;
 mod catching_up;
 mod columns;
 mod kills;

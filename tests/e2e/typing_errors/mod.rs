@@ -2,3 +2,4 @@
 
 mod expressions;
 mod file_names;
+mod unknown_field;

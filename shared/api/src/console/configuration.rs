@@ -80,7 +80,10 @@ pub(super) async fn plan_part(visit: Visiting) -> Shown {
         *total = total.saturating_add(count.try_into().unwrap_or(u32::MAX));
     }
     let carried = json!(counts).to_string();
-    visit.show("plan-part.html", json!({"samples": samples, "counts": counts, "carried": carried, "next": part.next}))
+    visit.show(
+        "plan-part.html",
+        json!({"samples": samples, "counts": counts, "carried": carried, "notes": part.notes, "next": part.next}),
+    )
 }
 
 pub(super) async fn activate(visit: Visiting) -> Shown {

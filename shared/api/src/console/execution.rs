@@ -75,6 +75,7 @@ pub(super) async fn start(visit: Visiting) -> Shown {
         run_type: fields.parsed("type")?.unwrap_or_default(),
         partition: fields.get("partition").map(|name| name.trim().to_owned()),
         approved_deletes: fields.parsed("approved_deletes")?,
+        approved_set: fields.owned("approved_set"),
         failed: fields.get("failed").is_some(),
         ..RunOptions::default()
     };

@@ -13,6 +13,7 @@ struct Details {
     culprit: Option<String>,
     mend: Option<String>,
     path: Vec<Step>,
+    is_misspelling: bool,
 }
 
 /// One step into a mapping.
@@ -46,6 +47,17 @@ impl ExprError {
             error.0.culprit = Some(shown);
         }
         error
+    }
+
+    pub(super) fn misspelling(written: &str, meant: &str) -> Self {
+        let mut error =
+            Self::new(format!("there is no field `{written}`")).with_mend(format!("did you mean `{meant}`?"));
+        error.0.is_misspelling = true;
+        error
+    }
+
+    pub(super) fn is_misspelling(&self) -> bool {
+        self.0.is_misspelling
     }
 
     pub(super) fn with_mend(mut self, mend: impl Into<String>) -> Self {

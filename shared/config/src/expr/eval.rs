@@ -14,7 +14,7 @@ impl Expr {
         budget.step(1)?;
         let computed = match self {
             Self::Literal(value) => return Ok(Cow::Borrowed(value)),
-            Self::Name(name) => return Ok(Cow::Borrowed(scope.get(name))),
+            Self::Name(name) => return scope.get(name).map(Cow::Borrowed),
             Self::Path(base, steps) => return follow(base, steps, scope, budget),
             Self::Chain(first, rest) => return chain(first, rest, scope, budget),
             Self::If(branches, otherwise) => return choose(branches, otherwise, scope, budget),
@@ -48,6 +48,9 @@ impl Expr {
 fn follow<'a>(base: &'a Expr, steps: &'a [Expr], scope: &Scope<'a>, budget: &mut Budget) -> Result<Cow<'a, Value>> {
     let mut current = base.eval(scope, budget)?;
     for step in steps {
+        if let Expr::Literal(Value::String(name)) = step {
+            scope.check_spelling(&current, name)?;
+        }
         let step = step.eval(scope, budget)?;
         budget.scan(&step)?;
         current = match current {
@@ -64,13 +67,20 @@ fn chain<'a>(
     scope: &Scope<'a>,
     budget: &mut Budget,
 ) -> Result<Cow<'a, Value>> {
-    let mut left = first.eval(scope, budget)?;
-    for (operator, right) in rest {
+    // What stands before `??` may be missing, also because some rows spell it another way.
+    let operand = |expr: &'a Expr, next: usize, budget: &mut Budget| match expr.eval(scope, budget) {
+        Err(error) if error.is_misspelling() && matches!(rest.get(next), Some((Operator::Fallback, _))) => {
+            Ok(Cow::Owned(Value::Null))
+        }
+        other => other,
+    };
+    let mut left = operand(first, 0, budget)?;
+    for (index, (operator, right)) in rest.iter().enumerate() {
         if operator.is_decided_by(&left)? {
             // Only `&&` is decided by a null, which it takes for false.
             return Ok(if left.is_null() { Cow::Owned(false.into()) } else { left });
         }
-        let right = right.eval(scope, budget)?;
+        let right = operand(right, index + 1, budget)?;
         left = Cow::Owned(operator.apply(&left, &right, budget)?);
     }
     Ok(left)

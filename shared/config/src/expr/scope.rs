@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::Related;
+use super::{ExprError, Related, Result};
 
 /// The names that an expression sees. Any other name is null.
 #[derive(Clone, Default)]
@@ -36,9 +36,19 @@ impl<'a> Scope<'a> {
         Self { related: Some(related), ..self }
     }
 
-    pub(super) fn get(&self, name: &str) -> &'a Value {
+    pub(super) fn get(&self, name: &str) -> Result<&'a Value> {
         let bound = self.bound.iter().rev().find(|(bound, _)| *bound == name).map(|(_, value)| *value);
-        bound.or_else(|| self.row?.get(name)).unwrap_or(&Value::Null)
+        match bound.or_else(|| self.row?.get(name)) {
+            Some(value) => Ok(value),
+            None => self.check_spelling(self.row.unwrap_or(&Value::Null), name).map(|()| &Value::Null),
+        }
+    }
+
+    /// Where a row is seen, a field that is there only in another letter case is a typing error, and not null.
+    pub(super) fn check_spelling(&self, container: &Value, name: &str) -> Result<()> {
+        let lacking = container.as_object().filter(|fields| self.row.is_some() && !fields.contains_key(name));
+        let meant = lacking.and_then(|fields| fields.keys().find(|other| other.eq_ignore_ascii_case(name)));
+        meant.map_or(Ok(()), |meant| Err(ExprError::misspelling(name, meant)))
     }
 }
 

@@ -43,7 +43,7 @@ pub struct ReadRequest {
     pub run_type: RunType,
     pub approach: Approach,
     pub allow_deletes: bool,
-    /// The held deletes are approved, if there are still this many.
+    /// The held rows are approved, if they still have this fingerprint.
     pub approved_deletes: Option<u64>,
     /// The revision of the configuration to read with.
     pub config: u64,

@@ -41,6 +41,8 @@ pub enum EntryStatus {
     ChildrenNotSynced,
     /// Another record owns its target id.
     IdInUse,
+    /// An edit to the configuration would harm it, and has not passed `max_deletes`.
+    Held,
     Failed,
     MissingRequiredValues,
     AttributeSetNotFound,

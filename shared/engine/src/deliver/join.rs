@@ -1,22 +1,18 @@
 //! Joins a version with its links: what would delivery do to each record?
 
-use std::collections::VecDeque;
-
 use erpsync_core::Key;
 use erpsync_core::config::Removal;
 use erpsync_core::store::{ItemKey, Range};
-use erpsync_replica::{Row, Scan};
+use erpsync_replica::Row;
 use serde::{Deserialize, Serialize};
 
 use super::aside::{Aside, Ground};
-use super::entry::Entry;
+use super::entry::{Entry, EntryStatus};
 use super::judge::{Judge, Wanted};
 use super::link::Link;
+use super::pairs::{Pairs, Rows};
 use crate::Engine;
 use crate::error::Result;
-
-const RECORDS_PER_STEP: usize = 500;
-const BYTES_PER_STEP: usize = 8 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -39,46 +35,32 @@ pub(crate) struct Joined {
     /// Whether a turn in the queue would change anything, in the target or in our own records.
     pub needs_turn: bool,
     pub entry: Option<Entry>,
+    pub link: Link,
 }
 
 pub(crate) struct Join<'a> {
     engine: &'a Engine,
     judge: Judge<'a>,
-    scan: Scan,
-    row: Option<Row>,
-    links: VecDeque<(Key, Link)>,
-    /// `None` once all links are read.
-    more_links: Option<Range>,
+    pairs: Pairs<'a>,
 }
 
 impl<'a> Join<'a> {
+    /// `rows` must start behind `after`.
     pub(crate) async fn open(
         engine: &'a Engine,
         judge: Judge<'a>,
-        version: Option<u64>,
+        rows: Rows<'a>,
         after: Option<&Key>,
     ) -> Result<Self> {
-        let scan = engine.replica.scan(&engine.layers_or_later(judge.place, version).await?, after).await?;
-        let ItemKey { collection, .. } = Link::item_key(judge.place, judge.to.target, &Key::new(""));
-        let links = Range { collection, after: after.map(Key::sortable), limit: RECORDS_PER_STEP, ..Range::default() };
-        let mut join = Self { engine, judge, scan, row: None, links: VecDeque::new(), more_links: Some(links) };
-        join.next_row().await?;
-        Ok(join)
+        let pairs = Pairs::open(engine, rows, Some((judge.place, judge.to.target)), after).await?;
+        Ok(Self { engine, judge, pairs })
     }
 
     /// The next records in key order; none at the end.
     pub(crate) async fn step(&mut self) -> Result<Vec<Joined>> {
-        let (mut keys, mut rows, mut links, mut bytes) = (Vec::new(), Vec::new(), Vec::new(), 0);
-        while keys.len() < RECORDS_PER_STEP
-            && bytes < BYTES_PER_STEP
-            && let Some((key, row, link)) = self.next_pair().await?
-        {
-            bytes += row.as_ref().map_or(0, |row| row.json().len());
-            keys.push(key);
-            rows.push(row);
-            links.push(link);
-        }
-        let judged = self.judge.all(&rows).await?;
+        let Some((keys, rows, links)) = self.pairs.step().await? else { return Ok(Vec::new()) };
+        let mut judged = self.judge.all(&rows).await?;
+        self.judge.hold_back(&keys, &rows, &mut judged).await?;
         let unregistered = self.judge.unregistered(&rows, &judged).await?;
         let mut entries = self.within::<Entry>(Entry::item_key, &keys).await?;
         let mut asides = self.within::<Aside>(Aside::item_key, &keys).await?;
@@ -93,7 +75,8 @@ impl<'a> Join<'a> {
                 _ => self.effect(&judged.wanted, &link, ground),
             };
             let needs_turn = needs_turn || (!unregistered.is_empty() && !matches!(ground, Some(Ground::Row(_))));
-            joined.push(Joined { key, row, wanted: judged.wanted, effect, needs_turn, entry: entries.remove(&name) });
+            let entry = entries.remove(&name);
+            joined.push(Joined { key, row, wanted: judged.wanted, effect, needs_turn, entry, link });
         }
         Ok(joined)
     }
@@ -106,7 +89,8 @@ impl<'a> Join<'a> {
             (Wanted::Payload(_), _) if !link.may_exist => (Effect::Create, true),
             (Wanted::Payload(_), _) if self.judge.target.writes.updates() => (Effect::Update, true),
             (Wanted::Payload(_), _) => (Effect::Unchanged, true),
-            (Wanted::Waits(_), _) => (Effect::Wait, true),
+            // The partition lists what it holds, and joins again when it lets that go.
+            (Wanted::Waits(lack), _) => (Effect::Wait, lack.status != EntryStatus::Held),
             (Wanted::Unfit { .. }, _) => (Effect::Fail, true),
             (_, Some(Removal::Delete)) if held => (Effect::Delete, true),
             (_, Some(Removal::Set(_))) if held && !is_settled => (Effect::Update, true),
@@ -130,30 +114,5 @@ impl<'a> Join<'a> {
         let none_follows = second.first().is_none_or(|second| Some(&second.key) > keys.last());
         let stored = db.get_many::<T>(if none_follows { &keys[..1] } else { &keys }).await?;
         Ok(stored.into_iter().flatten().map(|stored| (stored.key.name, stored.record)).collect())
-    }
-
-    async fn next_row(&mut self) -> Result<Option<Row>> {
-        loop {
-            let next = self.scan.next().await?;
-            if next.as_ref().is_none_or(|row| !row.is_deleted()) {
-                return Ok(std::mem::replace(&mut self.row, next));
-            }
-        }
-    }
-
-    async fn next_pair(&mut self) -> Result<Option<(Key, Option<Row>, Link)>> {
-        if let Some(range) = self.more_links.take_if(|_| self.links.is_empty()) {
-            let page = self.engine.db.range::<Link>(&range).await?;
-            let after = page.last().filter(|_| page.len() == range.limit).map(|last| last.key.name.clone());
-            self.more_links = after.is_some().then_some(Range { after, ..range });
-            self.links = page.into_iter().map(|stored| (Key::from_sortable(&stored.key.name), stored.record)).collect();
-        }
-        let in_version = self.row.as_ref().map(Row::key);
-        let Some(key) = in_version.iter().chain(self.links.front().map(|(key, _)| key)).min().cloned() else {
-            return Ok(None);
-        };
-        let link = self.links.pop_front_if(|(linked, _)| *linked == key).map(|(_, link)| link).unwrap_or_default();
-        let row = if in_version.as_ref() == Some(&key) { self.next_row().await? } else { None };
-        Ok(Some((key, row, link)))
     }
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use erpsync_config::{Scope, Template};
-use erpsync_core::Digest;
 use erpsync_core::config::{Config, Removal, Route, Target};
 use erpsync_core::store::{Write, limits};
+use erpsync_core::{Digest, Key};
 use erpsync_replica::Row;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -16,6 +16,7 @@ use super::destination::{Bound, Destination};
 use super::entry::EntryStatus;
 use super::payload::{Mapper, Payload};
 use super::related::{Facts, Lack, MOST_LOOKED_UP_BYTES, Questions};
+use crate::brake::{ALWAYS_ALLOWED, Edit, may_hold};
 use crate::error::{Error, Result};
 use crate::jobs::Slice;
 use crate::partition::Place;
@@ -41,6 +42,8 @@ pub(crate) enum Wanted {
 pub(crate) struct Judged {
     pub wanted: Wanted,
     needs: BTreeSet<Need>,
+    /// Whether the row lacks a field that the route names.
+    lacks_field: bool,
 }
 
 pub(crate) struct Judge<'a> {
@@ -53,6 +56,12 @@ pub(crate) struct Judge<'a> {
     mapper: Mapper,
     skip: Option<Template>,
     released: Option<Template>,
+    /// The fields that are checked for typing errors.
+    named_fields: Vec<String>,
+    /// A looked-up row that is taken to be other than it is.
+    supposed: Option<(Need, Option<Row>)>,
+    /// For a plan: through how many parents it follows what links will be.
+    foresight: Option<u32>,
 }
 
 impl<'a> Judge<'a> {
@@ -65,7 +74,33 @@ impl<'a> Judge<'a> {
             text.as_deref().map(Template::parse).transpose().map_err(|error| Error::Invalid(error.to_string()))
         };
         let (skip, released) = (parse(&route.skip)?, parse(&route.released)?);
-        Ok(Some(Self { engine, config, place, route, target, to, mapper: Mapper::new(route, target)?, skip, released }))
+        Ok(Some(Self {
+            engine,
+            config,
+            place,
+            route,
+            target,
+            to,
+            mapper: Mapper::new(route, target)?,
+            skip,
+            released,
+            named_fields: erpsync_config::delivered_fields(route),
+            supposed: None,
+            foresight: None,
+        }))
+    }
+
+    pub(crate) fn ignoring_typos(self) -> Self {
+        Self { named_fields: Vec::new(), ..self }
+    }
+
+    /// Judges as if parents had been sent, up to `depth` generations, and as if nothing were held.
+    pub(crate) fn foreseeing(self, depth: u32) -> Self {
+        Self { foresight: Some(depth), ..self }
+    }
+
+    pub(crate) fn suppose(&mut self, need: &Need, row: Option<&Row>) {
+        self.supposed = Some((need.clone(), row.cloned()));
     }
 
     /// `None` stands for a row that is gone.
@@ -82,12 +117,47 @@ impl<'a> Judge<'a> {
                 ))),
             }
         }
+        self.fail_typos(&mut judged).await?;
         Ok(judged)
+    }
+
+    async fn fail_typos(&self, judged: &mut [Judged]) -> Result<()> {
+        if judged.iter().any(|judged| judged.lacks_field)
+            && let Some(typo) = self.engine.known_fields(self.place).await?.typo_in(self.route)
+        {
+            let is_mapped = |judged: &Judged| !matches!(judged.wanted, Wanted::Skipped | Wanted::Unreleased);
+            for judged in judged.iter_mut().filter(|it| it.lacks_field && (!typo.is_in_map || is_mapped(it))) {
+                *judged = Judged::unfit(typo.message.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// Until an edit to the route's rules has passed the brake, the records that it would harm wait.
+    pub(super) async fn hold_back(&self, keys: &[Key], rows: &[Option<Row>], judged: &mut [Judged]) -> Result<()> {
+        if self.foresight.is_some() || !may_hold(self.config, self.place.route) {
+            return Ok(());
+        }
+        let state = self.engine.partition(self.place).await?;
+        let is_large = state.rows > ALWAYS_ALLOWED || state.brake.edit.is_some();
+        let Some(earlier) = state.brake.in_force_instead_of(self.route).filter(|_| is_large) else { return Ok(()) };
+        let message = match &state.brake.edit {
+            Some(held) => held.hold.why.clone(),
+            None => "an edit would delete, move or send null to it, and waits for the route's next run".into(),
+        };
+        let lack = Lack { status: EntryStatus::Held, message, wakes: false };
+        let harmed =
+            Edit::new(self.engine, self.place, earlier, self.config).await?.harms_in_target(keys, rows).await?;
+        for (judged, _) in judged.iter_mut().zip(harmed).filter(|(it, is_harmed)| *is_harmed && !it.is_unfit()) {
+            judged.wanted = Wanted::Waits(lack.clone());
+        }
+        Ok(())
     }
 
     /// `None` if what these rows look up is too large to be held at once.
     async fn together(&self, rows: &[Option<Row>]) -> Result<Option<Vec<Judged>>> {
         let mut facts = Facts::default();
+        self.supposed.iter().for_each(|(need, row)| facts.suppose(need, row.clone()));
         let mut judged: Vec<Judged> = rows.iter().map(|row| self.one(row.as_ref(), &facts)).collect();
         for round in 0.. {
             let open: Vec<usize> =
@@ -97,10 +167,15 @@ impl<'a> Judge<'a> {
                 open.into_iter().for_each(|at| judged[at] = Judged::unfit(message.clone()));
                 break;
             }
-            let unknown =
+            let unknown: BTreeSet<Need> =
                 open.iter().flat_map(|&at| &judged[at].needs).filter(|need| !facts.has(need)).cloned().collect();
+            let foreseen =
+                self.foresight.and_then(|depth| Some((Vec::from_iter(unknown.clone()), depth.checked_sub(1)?)));
             if !facts.fetch(self.engine, self.config, unknown).await? {
                 return Ok(None);
+            }
+            if let Some((needs, depth)) = foreseen {
+                super::foresee::links(self.engine, self.config, &mut facts, &needs, depth).await?;
             }
             open.into_iter().for_each(|at| judged[at] = self.one(rows[at].as_ref(), &facts));
         }
@@ -110,9 +185,13 @@ impl<'a> Judge<'a> {
     /// Judges on facts that were read after the rows were stored as their dependents, so no change is missed.
     pub(super) async fn all_registered(&self, slice: &Slice<'_>, rows: &[Option<Row>]) -> Result<Vec<Judged>> {
         loop {
-            let judged = self.all(rows).await?;
+            let mut judged = self.all(rows).await?;
             let missing: Vec<Write> = self.unregistered(rows, &judged).await?.into_iter().flatten().collect();
             if missing.is_empty() {
+                // A row that is gone gets a key that has no link: its delete was weighed before it left the version.
+                let keys: Vec<Key> =
+                    rows.iter().map(|row| row.as_ref().map_or_else(|| Key::new(""), Row::key)).collect();
+                self.hold_back(&keys, rows, &mut judged).await?;
                 return Ok(judged);
             }
             for writes in missing.chunks(limits::WRITES_PER_COMMIT - 1) {
@@ -136,7 +215,7 @@ impl<'a> Judge<'a> {
     }
 
     fn one(&self, row: Option<&Row>, facts: &Facts) -> Judged {
-        let Some(row) = row else { return Judged { wanted: Wanted::Gone, needs: BTreeSet::new() } };
+        let Some(row) = row else { return Judged::of(Wanted::Gone) };
         let fields: Value = match serde_json::from_slice(row.json()) {
             Ok(fields) => fields,
             Err(error) => return Judged::unfit(format!("the row is unreadable: {error}")),
@@ -155,7 +234,7 @@ impl<'a> Judge<'a> {
         };
         match needs {
             needs if needs.len() > MOST_NEEDS => Judged::unfit(format!("it refers to more than {MOST_NEEDS} records")),
-            needs => Judged { wanted, needs },
+            needs => Judged { wanted, needs, lacks_field: self.named_fields.iter().any(|it| fields.get(it).is_none()) },
         }
     }
 
@@ -206,8 +285,16 @@ impl<'a> Judge<'a> {
 }
 
 impl Judged {
+    fn of(wanted: Wanted) -> Self {
+        Self { wanted, needs: BTreeSet::new(), lacks_field: false }
+    }
+
     fn unfit(message: String) -> Self {
-        Self { wanted: Wanted::Unfit { status: EntryStatus::Failed, message }, needs: BTreeSet::new() }
+        Self::of(Wanted::Unfit { status: EntryStatus::Failed, message })
+    }
+
+    fn is_unfit(&self) -> bool {
+        matches!(self.wanted, Wanted::Unfit { .. })
     }
 }
 

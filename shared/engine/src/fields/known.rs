@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use erpsync_config::Typo;
+use erpsync_core::config::Route;
 use erpsync_core::fields::{FieldType, FieldTypes};
 use erpsync_replica::{Kinds, SeenFields};
 use jiff::Timestamp;
@@ -16,6 +18,9 @@ pub(crate) struct KnownFields {
     pub asked_at: Option<Timestamp>,
     /// Whether it could not be read then.
     pub is_owed: bool,
+    /// Those that have vanished. A route that still reads one has no typing error.
+    #[serde(default, skip_serializing_if = "SeenFields::is_empty")]
+    pub former: SeenFields,
 }
 
 /// A top-level field that a read found to be new, gone, or of another type.
@@ -56,6 +61,11 @@ impl KnownFields {
     pub(crate) fn names(&self) -> Option<Vec<&str>> {
         let names: BTreeSet<&str> = self.all_names().collect();
         (!names.is_empty() && !self.seen.overflowed()).then(|| names.into_iter().collect())
+    }
+
+    pub(crate) fn typo_in(&self, route: &Route) -> Option<Typo> {
+        let former = Vec::from_iter(self.former.iter().map(|(name, _)| name));
+        erpsync_config::typo(route, &self.names().filter(|_| !self.former.overflowed())?, &former)
     }
 
     fn all_names(&self) -> impl Iterator<Item = &str> {
@@ -104,7 +114,12 @@ impl KnownFields {
                 seen.note(name, kinds);
             }
         }
-        Self { seen, declared, asked_at: self.asked_at, is_owed: self.is_owed }
+        let mut former = self.former.clone();
+        for name in self.all_names().filter(|name| seen.get(name).is_none() && !now.contains_key(name)) {
+            former.note(name, Kinds::default());
+        }
+        seen.iter().for_each(|(name, _)| former.remove(name));
+        Self { seen, declared, asked_at: self.asked_at, is_owed: self.is_owed, former }
     }
 
     pub(crate) fn changes_to(&self, after: &Self, read: ReadFields<'_>) -> Vec<SchemaChange> {

@@ -70,8 +70,8 @@ impl Engine {
 impl EntryView {
     /// Whether its error comes from a rule, the mapping or the target, which may all quote the record.
     fn may_quote_values(&self) -> bool {
-        use EntryStatus::{ChildrenNotSynced, IdInUse, ParentNotSynced};
-        self.error.is_some() && !matches!(self.status, ParentNotSynced | ChildrenNotSynced | IdInUse)
+        use EntryStatus::{ChildrenNotSynced, Held, IdInUse, ParentNotSynced};
+        self.error.is_some() && !matches!(self.status, ParentNotSynced | ChildrenNotSynced | IdInUse | Held)
     }
 
     pub(super) fn refine_cause(&mut self, route: &Route, row: Option<&Value>, payload: Option<&Value>) {

@@ -34,6 +34,11 @@ pub struct PartitionView {
     pub error: Option<String>,
     pub rows: u64,
     pub held_deletes: u64,
+    /// Names the rows that are held, for an approval.
+    #[serde(default)]
+    pub held_set: Option<String>,
+    #[serde(default)]
+    pub held_reasons: Vec<String>,
     /// Records that were handed in, and are in no version yet.
     pub handed_in: u64,
     /// False once a system no longer lists it.
@@ -152,6 +157,8 @@ impl Engine {
                 error: waiting_error(*place, &job).or(failure),
                 rows: state.rows,
                 held_deletes: state.held_deletes(),
+                held_set: (state.held_deletes() > 0).then(|| state.held_set().name()),
+                held_reasons: state.held_reasons().cloned().collect(),
                 handed_in: job.handed_in.saturating_sub(state.handed_taken),
                 listed: connection.is_listed(place.partition),
                 loop_state: loops.next().map(|proof| proof.state),

@@ -26,7 +26,7 @@ pub struct RowsQuery {
     pub partition: Option<String>,
     /// The ready one if there is none.
     pub version: Option<u64>,
-    /// Only the rows whose deletes are held.
+    /// Only the rows that are held.
     pub held: bool,
     pub after: Option<String>,
 }
@@ -93,7 +93,7 @@ impl Engine {
         loop {
             let state = self.partition(place).await?;
             if held {
-                return Ok(state.held.into_iter().map(|held| held.rows).collect());
+                return Ok(state.held_rows());
             }
             let Some(number) = version.or(state.version) else { return Ok(Vec::new()) };
             if number == 0 || Some(number) > state.version {

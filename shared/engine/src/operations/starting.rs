@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::RunView;
 use super::queue::{check_key, takes_passes};
 use crate::error::{Error, Result};
+use crate::partition::Place;
 use crate::run::{Run, RunAction, RunTrigger};
 use crate::{Engine, configs};
 
@@ -30,6 +31,8 @@ pub struct RunOptions {
     pub allow_deletes: bool,
     /// Approves just the deletes that one partition holds, which must still be this many.
     pub approved_deletes: Option<u64>,
+    /// With it, the partition's `held_set` as it was when its rows were looked at.
+    pub approved_set: Option<String>,
     /// Reads only these records.
     pub keys: BTreeSet<Key>,
     pub resend: bool,
@@ -76,11 +79,12 @@ impl RunOptions {
                 self.approved_deletes.is_some() && (!full || self.allow_deletes || self.routes.len() != 1),
                 "`approved_deletes` needs a full run of one route, without `allow_deletes`",
             ),
+            (self.approved_set.is_some() && self.approved_deletes.is_none(), "`approved_set` needs `approved_deletes`"),
             (full && by_key, "a full run reads every record; leave out --key"),
             (self.resend && self.baseline, "--resend sends everything and --baseline nothing; give one of them"),
             (
-                self.action != RunAction::Read
-                    && (full || drain || by_key || self.approach.is_some() || self.allow_deletes),
+                (self.action != RunAction::Read && (full || drain || by_key || self.approach.is_some()))
+                    || (self.action == RunAction::Deliver && self.allow_deletes),
                 "only a run that reads takes a type, keys, an approach or deletes",
             ),
             (
@@ -137,17 +141,30 @@ impl RunOptions {
 }
 
 impl Engine {
+    /// The fingerprint of the held rows, if they are still those that were seen.
+    async fn approval(&self, place: Place<'_>, seen: u64, set: Option<&str>) -> Result<u64> {
+        let state = self.partition(place).await?;
+        let held = state.held_set();
+        let wrong = match set {
+            _ if held.count != seen => format!("now holds {} deletes, not {seen}; look at it again", held.count),
+            Some(set) if set != held.name() => "now holds other rows than it did; look at it again".into(),
+            None if state.held_count_is_ambiguous() => {
+                format!("has also held {seen} other rows; look at it again, and give its `held_set` as `approved_set`")
+            }
+            _ => return Ok(held.fingerprint),
+        };
+        Err(Error::Invalid(format!("{place} {wrong}")))
+    }
+
     /// Records a run and asks a worker to take it up.
     pub async fn start_run(&self, options: RunOptions) -> Result<RunView> {
         options.check()?;
         let (revision, config) = self.active_config().await?;
         let routes = options.routes(&config, self.now())?;
+        let mut approved_deletes = None;
         if let Some(seen) = options.approved_deletes {
             let place = configs::one_place(&config, &routes[0], options.partition.as_deref())?;
-            let held = self.partition(place).await?.held_deletes();
-            if held != seen {
-                return Err(Error::Invalid(format!("{place} now holds {held} deletes, not {seen}; look at it again")));
-            }
+            approved_deletes = Some(self.approval(place, seen, options.approved_set.as_deref()).await?);
         }
         let trigger = if options.unattended { RunTrigger::Schedule } else { RunTrigger::Person };
         let run = Run {
@@ -159,7 +176,7 @@ impl Engine {
             run_type: options.run_type,
             approach: options.approach,
             allow_deletes: options.allow_deletes,
-            approved_deletes: options.approved_deletes,
+            approved_deletes,
             keys: options.keys,
             treatment: options.resend.then_some(Treatment::Resend).or(options.baseline.then_some(Treatment::Baseline)),
             only_queues: options.no_deliver,

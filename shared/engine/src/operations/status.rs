@@ -50,6 +50,9 @@ pub struct RouteStatus {
     pub held_deletes: u64,
     /// The first few partitions that hold deletes, and how many.
     pub held_in: BTreeMap<String, u64>,
+    /// The `held_set` of each of them.
+    #[serde(default)]
+    pub held_sets: BTreeMap<String, String>,
     /// How many partitions have their webhook loop in each state. Empty if the route collects no events.
     pub loops: BTreeMap<LoopState, u64>,
     /// What the partitions' last wider reads found to have been missed.
@@ -168,6 +171,11 @@ impl Engine {
             checked_at: partitions.iter().filter_map(|partition| partition.checked_at).min(),
             held_deletes: partitions.iter().map(|partition| partition.held_deletes).sum(),
             held_in: holding.take(HOLDERS_NAMED).collect(),
+            held_sets: partitions
+                .iter()
+                .filter_map(|it| Some((it.partition.clone(), it.held_set.clone()?)))
+                .take(HOLDERS_NAMED)
+                .collect(),
             triggers: triggers_in_words(route),
             drains: route.is_drained(),
             obstacle: config.obstacle(source, self.now()),

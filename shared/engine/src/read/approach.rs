@@ -13,7 +13,7 @@ use crate::wide::Wide;
 /// Fewer keys are always read by key, which is quick and moves the least data.
 const KEYS_WORTH_WEIGHING: u64 = 100;
 
-const HELD_ARE_CHECKED: &str = "held deletes are checked against a complete read before they are allowed";
+const HELD_ARE_CHECKED: &str = "held rows are checked against a complete read before they are allowed";
 
 /// Changes when rows or positions that were read before no longer mean the same.
 pub(crate) fn source_digest(config: &Config, route: &Route) -> Digest {
@@ -100,7 +100,7 @@ fn why_not_trickle(
             "the webhook loop has just become live, and this read closes the gap before it",
         ),
         (state.failure.is_some(), "the last wider read failed"),
-        (request.allow_deletes && state.held.is_some(), HELD_ARE_CHECKED),
+        (request.allow_deletes && state.held_deletes() > 0, HELD_ARE_CHECKED),
         (
             expires.is_some_and(|(lifetime, read_at)| known.now >= read_at + lifetime / 2),
             "the position would soon be older than the source's log of deletes",
@@ -118,7 +118,7 @@ fn why_not_incremental(request: &ReadRequest, state: &Partition, source: Option<
         Some("the source cannot be asked for only its changes")
     } else if state.bookmark.is_none() {
         Some("no row has given a change stamp to start from")
-    } else if request.allow_deletes && state.held.is_some() {
+    } else if request.allow_deletes && state.held_deletes() > 0 {
         Some(HELD_ARE_CHECKED)
     } else {
         None

@@ -11,11 +11,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::braking::Braking;
 use super::confirm::Confirming;
 use super::drain::Drain;
 use super::drift::Drifting;
 use super::position::Stamps;
 use crate::Engine;
+use crate::brake::Brake;
 use crate::error::Result;
 use crate::fields::SchemaChange;
 use crate::partition::{Choice, Counts, Drift, HeldDeletes, Place, ReadResult};
@@ -33,6 +35,9 @@ pub(super) struct Checkpoint {
     pub earlier_passes: Vec<PassSummary>,
     pub counts: Counts,
     pub held: Option<HeldDeletes>,
+    /// What the brake has decided, until the version is published.
+    #[serde(default)]
+    pub brake: Option<Brake>,
     pub queued: u64,
     pub unread: u64,
     /// Whether the published version holds all that the inbox named before the read began.
@@ -75,6 +80,7 @@ pub(super) enum Phase {
     Comparing(Compare),
     /// Turns the rows that the read lacked into deletes, one key after another.
     Confirming(Confirming),
+    Braking(Box<Braking>),
     Compacting {
         changes: Vec<Layer>,
         version: Stack,

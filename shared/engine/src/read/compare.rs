@@ -12,6 +12,8 @@ use crate::partition::Counts;
 pub(super) enum Tidy {
     Spills,
     Version,
+    /// Spills that are to end as one layer.
+    Whole,
 }
 
 impl Tidy {
@@ -19,10 +21,14 @@ impl Tidy {
         let range = match self {
             Self::Spills => spills_to_merge(&stack.layers, limits)?,
             Self::Version => layers_to_merge(&stack.layers)?,
+            Self::Whole => {
+                let all = (stack.layers.len() > 1).then_some(0..stack.layers.len());
+                spills_to_merge(&stack.layers, limits).or(all)?
+            }
         };
         let layers = stack.layers[range.clone()].to_vec();
         let merge = match self {
-            Self::Spills => Merge::spills(layers),
+            Self::Spills | Self::Whole => Merge::spills(layers),
             Self::Version => Merge::layers(layers, range.start == 0),
         };
         Some((range, merge))

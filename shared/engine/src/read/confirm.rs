@@ -149,7 +149,8 @@ impl Reader<'_> {
         }
         let (why, still_given) = (work.why_held(), work.given > 0);
         self.progress.held = (!work.held.is_empty()).then_some(HeldDeletes { rows: work.held, why, still_given });
-        self.start_compacting([vec![work.changes], work.settled.layers].concat()).await
+        self.start_braking([vec![work.changes], work.settled.layers].concat());
+        Ok(())
     }
 
     async fn judge(
@@ -269,7 +270,8 @@ impl Reader<'_> {
             work.absent.rows()
         );
         self.progress.held = Some(HeldDeletes { rows: work.absent, why, still_given: false });
-        self.start_compacting(vec![work.changes]).await
+        self.start_braking(vec![work.changes]);
+        Ok(())
     }
 
     async fn store(&mut self, judged: &mut Judged, work: &mut Confirming) -> Result<(), Stop> {

@@ -1,23 +1,19 @@
 //! Whether rows that a complete read lacks are held at once, or go on to be confirmed.
 
-use erpsync_core::config::Source as SourceConfig;
 use erpsync_replica::{Compared, Layer};
 
+use super::braking::Allowance;
 use super::checkpoint::Phase;
 use super::confirm::{Confirming, STILL_GIVEN};
 use super::{Reader, Stop};
+use crate::brake::{ALWAYS_ALLOWED, is_above_share};
 use crate::partition::HeldDeletes;
-
-/// The guard lets this many deletes through whatever their share, unless the read is empty.
-const ALWAYS_ALLOWED: u64 = 10;
 
 /// How often a source that cannot be read by key is read whole, for two passes to agree.
 const MOST_PASSES: usize = 3;
 
 fn exceeds_guard(max_deletes: u32, absent: u64, rows_before: u64, rows_read: u64) -> bool {
-    let above_share =
-        u128::from(absent) * u128::from(SourceConfig::ALL_DELETES) > u128::from(rows_before) * u128::from(max_deletes);
-    above_share && (absent > ALWAYS_ALLOWED || rows_read == 0)
+    is_above_share(max_deletes, absent, rows_before) && (absent > ALWAYS_ALLOWED || rows_read == 0)
 }
 
 impl Reader<'_> {
@@ -35,10 +31,11 @@ impl Reader<'_> {
             };
         }
         if absent.is_empty() {
-            return self.start_compacting(vec![changes]).await;
+            self.start_braking(vec![changes]);
+            return Ok(());
         }
         let (missing, before, approved) = (absent.rows(), self.state.rows, self.approved_among(&absent).await?);
-        let is_too_many = !self.progress.request.allow_deletes
+        let is_too_many = self.allowance() != Allowance::All
             && exceeds_guard(self.route.source.max_deletes, missing - approved, before.saturating_sub(approved), read);
         let still_given = (is_too_many || !self.confirms_by_key()?) && self.gives_some_of(&absent).await?;
         self.progress.pass.may_skip |= still_given;
@@ -65,14 +62,13 @@ impl Reader<'_> {
             )
         };
         self.progress.held = Some(HeldDeletes { rows: absent, why, still_given });
-        self.start_compacting(vec![changes]).await
+        self.start_braking(vec![changes]);
+        Ok(())
     }
 
     /// The held deletes, if this read has leave to let them go.
     pub(super) fn approved(&self) -> Option<&HeldDeletes> {
-        let request = &self.progress.request;
-        let held = self.state.held.as_ref();
-        held.filter(|held| request.allow_deletes || Some(held.rows.rows()) == request.approved_deletes)
+        self.state.held.as_ref().filter(|_| self.allowance() == Allowance::Held)
     }
 
     /// An approval covers the rows that were held. Those that have gone missing since face the guard.
@@ -89,6 +85,8 @@ impl Reader<'_> {
 
 #[cfg(test)]
 mod tests {
+    use erpsync_core::config::Source as SourceConfig;
+
     use super::*;
 
     #[test]

@@ -1,5 +1,6 @@
 //! Hands each changed row to the routes whose rules it matches, and takes it from the others.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use erpsync_core::Key;
@@ -19,22 +20,22 @@ use crate::jobs::Writer;
 use crate::partition::Place;
 use crate::strays::Stray;
 
-struct Rules<'a> {
+pub(crate) struct Rules<'a> {
     conditions: Vec<(Extract, &'a str)>,
     otherwise: Vec<&'a str>,
 }
 
 #[derive(Default)]
-struct Verdict<'a> {
-    to: BTreeSet<&'a str>,
+pub(crate) struct Verdict<'a> {
+    pub to: BTreeSet<&'a str>,
     /// The routes that keep what they have, since a rule failed.
-    undecided: BTreeSet<&'a str>,
+    pub undecided: BTreeSet<&'a str>,
     /// Why the row is parked.
     error: Option<String>,
 }
 
 impl<'a> Rules<'a> {
-    fn new(route: &'a Route, partition: &str) -> Result<Self> {
+    pub(crate) fn new(route: &'a Route, partition: &str) -> Result<Self> {
         let mut rules = Self { conditions: Vec::new(), otherwise: Vec::new() };
         for rule in &route.dispatch {
             match &rule.when {
@@ -45,7 +46,7 @@ impl<'a> Rules<'a> {
         Ok(rules)
     }
 
-    fn judge(&self, row: &Row) -> Verdict<'a> {
+    pub(crate) fn judge(&self, row: &Row) -> Verdict<'a> {
         let mut verdict = Verdict::default();
         if row.is_deleted() || (self.conditions.is_empty() && self.otherwise.is_empty()) {
             return verdict;
@@ -75,7 +76,31 @@ pub(crate) fn matching_routes<'a>(route: &'a Route, partition: &str, row: &Row) 
     Ok(Rules::new(route, partition)?.judge(row).to)
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    /// Until an edit has passed the brake, rows go on being dispatched by the rules before it.
+    pub(super) async fn dispatching_route(&self) -> Result<Cow<'a, Route>> {
+        let Some(earlier) = self.state.brake.in_force_instead_of(self.route) else {
+            return Ok(Cow::Borrowed(self.route));
+        };
+        let earlier = self.engine.config(earlier).await?;
+        let rules = earlier.routes.get(self.place.route).into_iter().flat_map(|route| &route.dispatch);
+        let dispatch = rules.filter(|rule| self.config.routes.get(&rule.to).is_some_and(Route::is_handed_in)).cloned();
+        Ok(Cow::Owned(Route { dispatch: dispatch.collect(), ..self.route.clone() }))
+    }
+
+    /// A person's run goes on into the routes that hold what they were given, so that it tells of that.
+    pub(super) async fn follow_receivers_that_hold(&mut self) -> Result<()> {
+        for route in
+            self.route.dispatches_to().into_iter().filter(|_| self.progress.request.by_person).collect::<Vec<_>>()
+        {
+            let partition = self.config.partition_in(&self.config.routes[&route], self.place.partition);
+            if self.engine.partition(Place { route: &route, partition }).await?.held_deletes() > 0 {
+                self.progress.fed.insert(route);
+            }
+        }
+        Ok(())
+    }
+
     /// With `earlier`, the routes of the former rules, it goes over every row, and not only the changes.
     pub(super) async fn dispatch(
         &mut self,
@@ -83,8 +108,9 @@ impl Reader<'_> {
         after: Option<Key>,
         earlier: Option<BTreeSet<String>>,
     ) -> Result<(), Stop> {
-        let (rules, config) = (Rules::new(self.route, self.place.partition)?, self.config);
-        let mut routes = self.route.dispatches_to();
+        let route = self.dispatching_route().await?;
+        let (rules, config) = (Rules::new(&route, self.place.partition)?, self.config);
+        let mut routes = route.dispatches_to();
         routes.extend(
             earlier.iter().flatten().filter(|to| config.routes.get(*to).is_some_and(Route::is_handed_in)).cloned(),
         );

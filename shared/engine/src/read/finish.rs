@@ -33,7 +33,7 @@ impl Reader<'_> {
             self.come_back_for_inbox(due_at).await?;
         }
         let mut needed = self.engine.layers(self.place, self.state.version).await?;
-        needed.extend(self.state.held.iter().map(|held| held.rows.clone()));
+        needed.extend(self.state.held_layers());
         let folder = self.place.folder(self.progress.ticket);
         let mut writes = vec![Write::delete(checkpoint_key(self.slice.id), Expect::Anything)];
         let removed = match self.resumed {
@@ -109,7 +109,7 @@ impl Reader<'_> {
             schema_changes: progress.schema_changes.clone(),
             drained: progress.drained,
             fed: progress.fed.clone(),
-            warnings: progress.warnings.iter().chain(state.held.iter().map(|held| &held.why)).cloned().collect(),
+            warnings: progress.warnings.iter().chain(state.held_reasons()).cloned().collect(),
             error: error.or_else(|| progress.drain_error.clone()),
             ..ReadResult::unchanged(
                 progress.request.run_type,

@@ -1,6 +1,7 @@
 //! The read job: source to version to entries, in phases that each resume from a checkpoint.
 
 mod approach;
+mod braking;
 mod by_key;
 mod cancelling;
 mod checkpoint;
@@ -43,7 +44,7 @@ use serde::de::IgnoredAny;
 pub(crate) use self::approach::{Known, choose, source_digest};
 use self::checkpoint::{Checkpoint, Phase};
 pub(crate) use self::deleted::Deleted;
-pub(crate) use self::dispatch::matching_routes;
+pub(crate) use self::dispatch::{Rules, Verdict, matching_routes};
 pub(crate) use self::position::Bookmark;
 pub(crate) use self::rows::Extract;
 use self::rows::RowReader;
@@ -209,6 +210,7 @@ impl Reader<'_> {
                 Phase::Unpacking { after, spills } => self.unpack(after, spills).await,
                 Phase::Comparing(compare) => self.compare(compare).await,
                 Phase::Confirming(work) => self.confirm(work).await,
+                Phase::Braking(work) => self.brake(*work).await,
                 Phase::Compacting { changes, version } => self.compact_and_publish(changes, version).await,
                 Phase::Queueing { changes, steps } => self.queue(changes, steps).await,
                 Phase::Cleaning { error } => return self.finish(error).await,

@@ -72,7 +72,7 @@ impl Reader<'_> {
             }
         }
         self.spill(&mut work.batch, &mut work.spills).await?;
-        let previous = self.engine.layers(self.place, self.state.version).await?;
+        let previous = self.layers_as_read().await?;
         self.progress.phase = Phase::Comparing(Compare::new(previous, work.spills.layers, false));
         Ok(())
     }

@@ -11,12 +11,11 @@ use super::checkpoint::{Phase, Queueing, Stack};
 use super::compare::Tidy;
 use super::{Bookmark, Reader, Stop, approach};
 use crate::error::Result;
-use crate::partition::Version;
+use crate::partition::{Place, Version};
 use crate::retention::Chore;
 
 impl Reader<'_> {
-    pub(super) async fn start_compacting(&mut self, mut changes: Vec<Layer>) -> Result<(), Stop> {
-        changes.retain(|layer| !layer.is_empty());
+    pub(super) async fn start_compacting(&mut self, changes: Vec<Layer>) -> Result<(), Stop> {
         let mut version = Stack::default();
         if !changes.is_empty() {
             version.layers = [self.engine.layers(self.place, self.state.version).await?, changes.clone()].concat();
@@ -53,10 +52,10 @@ impl Reader<'_> {
                 }),
             ));
         }
-        let mut steps = Vec::from_iter(self.drift_step(&changes).map(Box::new).map(Queueing::Drift));
-        if self.state.held.is_some() && (self.route.is_handed_in() || self.progress.choice.actual == Approach::Copy) {
-            writes.push(Chore::segments(self.place).due(self.engine.after_grace()));
-        }
+        // Changes that were held have not been missed.
+        let drift = if self.state.brake.changes.is_some() { None } else { self.drift_step(&changes) };
+        let mut steps = Vec::from_iter(drift.map(Box::new).map(Queueing::Drift));
+        let held_before = self.state.held_layers();
         if self.route.is_handed_in() {
             self.note_handed_in();
         } else if self.progress.choice.actual != Approach::Trickle {
@@ -66,15 +65,13 @@ impl Reader<'_> {
         }
         if self.progress.choice.actual == Approach::Copy {
             (self.state.held, self.state.copy_pages) = (self.progress.held.take(), self.progress.pass.pages);
-            writes.extend(self.state.held.as_ref().and_then(|held| {
-                let detail = json!({"route": route, "partition": partition, "run": run, "held_deletes": held.rows.rows(), "reason": held.why});
-                self.slice.notice(NoticeKind::DeletesHeld, detail)
-            }));
         }
+        let released = self.take_brake();
+        writes.extend(self.note_held(&held_before).await?);
         self.progress.settles_inbox = !self.progress.request.only_keys;
         self.state.attempt = None;
         self.progress.failures = 0;
-        steps.extend(self.queueing_steps(&changes, is_first).await?);
+        steps.extend(self.queueing_steps(&changes, is_first, released).await?);
         self.progress.phase =
             if steps.is_empty() { Phase::Cleaning { error: None } } else { Phase::Queueing { changes, steps } };
         if is_new || self.progress.request.by_person {
@@ -82,6 +79,33 @@ impl Reader<'_> {
         } else {
             Ok(self.save(writes).await?)
         }
+    }
+
+    /// Gives whether an edit to the rules had to wait, and no longer does.
+    fn take_brake(&mut self) -> bool {
+        let Some(brake) = self.progress.brake.take() else { return false };
+        let before = std::mem::replace(&mut self.state.brake, brake);
+        let waited = before.edit.is_some() || before.in_force_instead_of(self.route).is_some();
+        waited && self.state.brake.in_force_instead_of(self.route).is_none()
+    }
+
+    /// Tells of what is held now, and has the files of what was held before removed.
+    async fn note_held(&mut self, before: &[Layer]) -> Result<Vec<Write>> {
+        if self.state.held_layers() == before {
+            return Ok(Vec::new());
+        }
+        let set_before = self.state.brake.sets.last().copied();
+        self.engine.note_held_set(&mut self.state).await?;
+        let mut writes =
+            Vec::from_iter((!before.is_empty()).then(|| Chore::segments(self.place).due(self.engine.after_grace())));
+        let set = self.state.held_set();
+        if set.count > 0 && (set_before != Some(set) || self.progress.choice.actual == Approach::Copy) {
+            let reason = Vec::from_iter(self.state.held_reasons().map(String::as_str)).join(". Also, ");
+            let (Place { route, partition }, run) = (self.place, &self.progress.request.run);
+            let detail = json!({"route": route, "partition": partition, "run": run, "held_deletes": set.count, "reason": reason});
+            writes.extend(self.slice.notice(NoticeKind::DeletesHeld, detail));
+        }
+        Ok(writes)
     }
 
     fn note_handed_in(&mut self) {

@@ -72,6 +72,7 @@ pub(super) async fn load(
 /// Makes the next read a copy, after which every row is dispatched again and held against the links.
 fn forget_progress(state: &mut Partition, route: &Route) {
     (state.source, state.bookmark, state.held, state.attempt) = (None, None, None, None);
+    state.brake.sets.clear();
     // Records that are handed in cannot be read again, so what the version lacks proves no delete.
     if !route.is_handed_in() {
         state.queued_for = None;

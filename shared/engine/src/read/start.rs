@@ -43,6 +43,7 @@ impl Checkpoint {
             earlier_passes: Vec::new(),
             counts: Counts::default(),
             held: None,
+            brake: None,
             queued: 0,
             unread: 0,
             settles_inbox: false,
@@ -68,12 +69,10 @@ impl Reader<'_> {
             return self.fail(format!("single records cannot be read, since {reason}; run without --key")).await;
         }
         if request.only_keys && (request.keys.is_empty() || handed_in) {
-            let no_version = self.state.version.is_none();
-            self.progress.phase = if no_version {
-                Phase::Cleaning { error: None }
-            } else {
-                Phase::Compacting { changes: Vec::new(), version: Default::default() }
-            };
+            match self.state.version {
+                None => self.progress.phase = Phase::Cleaning { error: None },
+                Some(_) => self.start_braking(Vec::new()),
+            }
         }
         if let Some(ticket) = request.continues {
             let earlier = self.engine.db.get::<ReadResult>(&self.place.result_key(ticket)).await?;
@@ -124,7 +123,7 @@ impl Reader<'_> {
             pending.may_continue
                 && pending.config == own.config
                 && pending.allow_deletes <= own.allow_deletes
-                && pending.approved_deletes.is_none_or(|count| own.approved_deletes == Some(count))
+                && pending.approved_deletes.is_none_or(|rows| own.approved_deletes == Some(rows))
                 && pending.approach <= actual
                 && actual != Approach::Trickle
                 && pending.run_type <= own.run_type

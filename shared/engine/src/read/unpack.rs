@@ -16,7 +16,7 @@ const PARCELS_PER_READ: usize = 50;
 
 impl Reader<'_> {
     pub(super) async fn unpack(&mut self, mut after: u64, mut spills: Stack) -> Result<(), Stop> {
-        let (previous, until) = (self.engine.layers(self.place, self.state.version).await?, self.progress.handed_until);
+        let (previous, until) = (self.layers_as_read().await?, self.progress.handed_until);
         self.tidy(&mut spills, Tidy::Spills, |spills| Phase::Unpacking { after, spills }).await?;
         let (mut intake, mut arrivals) = (Intake::new(previous, spills), Vec::new());
         while after < until {

@@ -93,7 +93,7 @@ impl Needed {
     async fn segments(engine: &Engine, place: Place<'_>) -> Result<Self> {
         // In this order, what a read moves from one record to another meanwhile is seen in one of them.
         let served = JobUpdate::read(&engine.db, &place.read_job()).await?.job.served;
-        let mut layers = Vec::from_iter(engine.partition(place).await?.held.map(|held| held.rows));
+        let mut layers = engine.partition(place).await?.held_layers();
         layers.extend(engine.needs_of_read(place).await?.held_before);
         let oldest = Range { limit: VERSIONS_LOOKED_AT, ..whole(place.version_key(0).collection) };
         let versions = engine.db.range::<Version>(&oldest).await?;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use erpsync_core::config::Approach;
+use erpsync_core::config::{Approach, Feed};
 use erpsync_core::job::{JobUpdate, ReadRequest, Request, RunType};
 use erpsync_core::store::{Expect, Stored, Write};
 
@@ -69,7 +69,10 @@ impl Runner<'_> {
         let request = ReadRequest {
             run_type: RunType::Incremental,
             approach: Approach::Trickle,
-            allow_deletes: false,
+            // What is dispatched is the sender's rows, for which the leave was given.
+            allow_deletes: self.run.allow_deletes
+                && self.run.keys.is_empty()
+                && self.config.routes[place.route].source.feed == Feed::Dispatched,
             approved_deletes: None,
             may_continue: false,
             delivery_waits: self.run.by_person(),

@@ -42,7 +42,10 @@ impl Runner<'_> {
         if by_person && behind.error.is_none() {
             let source = &self.config.routes[place.route].source.connection;
             let obstacle = engine.active_config().await?.1.obstacle(source, engine.now());
-            let cause = engine.lane_trouble(&self.config, place).await?.or(obstacle);
+            let is_unweighed = engine.partition(place).await?.brake.edit.is_none()
+                && engine.table_waits_for_edit(&self.config, place).await?;
+            let edit = is_unweighed.then(|| "its `map` has changed, and waits for a run or `remap`".to_owned());
+            let cause = engine.lane_trouble(&self.config, place).await?.or(obstacle).or(edit);
             waiting = cause.map(|cause| format!("{place} is not mirrored yet: {cause}"));
         }
         let Some(error) = behind.error.clone().or(waiting) else { return Ok(()) };

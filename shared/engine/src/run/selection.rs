@@ -89,6 +89,8 @@ impl Runner<'_> {
             } else if let (Some(request), Some(version)) = (trickle, state.version)
                 && !(has_inbox || has_failed || job.is_open())
                 && state.dispatched == dispatched
+                && state.brake.in_force_instead_of(&config.routes[place.route]).is_none()
+                && state.brake.changes.is_none()
                 && state.queued_for == standing.map(|standing| Bound::new(config, place, &standing).queued_for)
                 && engine.source_address(config, place).await.is_none_or(|address| state.address == Some(address))
                 && choose(request, &Known { config, place, state, proof, inbox: 0, wide: None, now }, source.as_deref())

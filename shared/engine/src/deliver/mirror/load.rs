@@ -69,7 +69,12 @@ struct Plan {
 
 impl Loader<'_> {
     pub(super) async fn catch_up(&mut self, table: &mut dyn Table) -> Result<Progress, Failure> {
-        let partition = self.place.partition;
+        let (partition, route) = (self.place.partition, &self.config.routes[self.place.route]);
+        if route.map.is_some()
+            && let Some(typo) = self.slice.engine.known_fields(self.place).await?.typo_in(route)
+        {
+            return Err(RemoteError::new(Fault::Refused, typo.message).into());
+        }
         if self.behind.replaces.is_some() {
             table.distrust(partition).await?;
             (self.behind.replaces, self.behind.counts) = (None, None);

@@ -12,7 +12,7 @@ use erpsync_core::store::{Expect, Stored, Write};
 
 pub(crate) use self::behind::Behind;
 use self::load::{Failure, Loader, Progress};
-pub(crate) use self::shape::definition;
+pub(crate) use self::shape::{Shape, definition};
 use super::pass::routes_in;
 use super::{Cursor, EntryType, FIRST_PAUSE, Pass};
 use crate::configs;
@@ -121,6 +121,13 @@ impl Pass<'_> {
         // A run that began under an older configuration leaves the table to the pass that follows.
         if behind.config > self.revision {
             self.health.note_due(Some(now + FIRST_PAUSE));
+            return Ok(true);
+        }
+        // A table takes whole versions, so it stays as it is. The read that lets the edit pass asks again.
+        if self.slice.engine.table_waits_for_edit(self.config, place).await? {
+            if behind.error.take().is_some() {
+                self.store_outcome(stored, Some(behind)).await?;
+            }
             return Ok(true);
         }
         self.slice.log_as(Some(place.route), Some(place.partition), None);

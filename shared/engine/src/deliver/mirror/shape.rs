@@ -20,7 +20,7 @@ pub(crate) fn definition(config: &Config, route: &str) -> Digest {
     Digest::of_json(&(&route.map, columns, &config.connections[&route.source.connection].timezone))
 }
 
-pub(super) struct Shape {
+pub(crate) struct Shape {
     mapping: Option<Mapping>,
     partition: Value,
     pub types: FieldTypes,
@@ -28,7 +28,7 @@ pub(super) struct Shape {
 }
 
 impl Shape {
-    pub(super) fn new(config: &Config, place: Place<'_>, declared: FieldTypes) -> Result<Self> {
+    pub(crate) fn new(config: &Config, place: Place<'_>, declared: FieldTypes) -> Result<Self> {
         let route = &config.routes[place.route];
         let (mapping, source) = (route.map.as_ref().map(Mapping::parse), &config.connections[&route.source.connection]);
         Ok(Self {
@@ -39,7 +39,7 @@ impl Shape {
         })
     }
 
-    pub(super) fn json<'r>(&self, row: &'r Row) -> Result<Cow<'r, [u8]>, String> {
+    pub(crate) fn json<'r>(&self, row: &'r Row) -> Result<Cow<'r, [u8]>, String> {
         let Some(mapping) = &self.mapping else { return Ok(row.json().into()) };
         let key = row.key();
         let fields = serde_json::from_slice(row.json()).map_err(|error| format!("`{key}` is unreadable: {error}"))?;

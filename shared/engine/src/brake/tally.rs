@@ -1,0 +1,131 @@
+//! Counts harmed records by the route that has them, and weighs each count against `max_deletes`.
+
+use erpsync_core::Key;
+use erpsync_core::config::{Config, Feed, Source};
+use erpsync_core::store::Range;
+use serde::{Deserialize, Serialize};
+
+use crate::Engine;
+use crate::deliver::{Destination, Link};
+use crate::error::Result;
+use crate::partition::Place;
+
+/// The brake lets this many records through, whatever their share.
+pub(crate) const ALWAYS_ALLOWED: u64 = 10;
+
+/// A checkpoint must fit in one record, however many companies look up one table.
+const MOST_GROUPS: usize = 200;
+const LINKS_PER_READ: usize = 1000;
+
+/// The records of which the harmed ones are a share.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Group {
+    pub route: String,
+    partition: String,
+    pub among: Among,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Among {
+    /// Those that the route's target has.
+    Delivered,
+    /// Those of the route's version.
+    Rows,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Tally(Vec<Count>);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Count {
+    group: Group,
+    harmed: u64,
+    /// Those of them that a person has approved.
+    approved: u64,
+}
+
+pub(crate) fn is_above_share(max_deletes: u32, part: u64, whole: u64) -> bool {
+    u128::from(part) * u128::from(Source::ALL_DELETES) > u128::from(whole) * u128::from(max_deletes)
+}
+
+/// A route that is dispatched to has no source of its own to say it in.
+pub(crate) fn max_deletes(config: &Config, name: &str) -> u32 {
+    let source = &config.routes[name].source;
+    let senders = config.routes.iter().filter(|(_, sender)| sender.dispatch.iter().any(|rule| rule.to == name));
+    let inherited = senders.filter(|_| source.feed == Feed::Dispatched).map(|(sender, _)| max_deletes(config, sender));
+    inherited.max().unwrap_or(source.max_deletes)
+}
+
+pub(crate) fn may_hold(config: &Config, route: &str) -> bool {
+    max_deletes(config, route) < Source::ALL_DELETES
+}
+
+impl Group {
+    pub(super) fn new(place: Place<'_>, among: Among) -> Self {
+        Self { route: place.route.to_owned(), partition: place.partition.to_owned(), among }
+    }
+
+    fn place(&self) -> Place<'_> {
+        Place { route: &self.route, partition: &self.partition }
+    }
+}
+
+impl Tally {
+    pub(crate) fn add(&mut self, group: Group, is_approved: bool) {
+        let approved = u64::from(is_approved);
+        if let Some(count) = self.0.iter_mut().find(|count| count.group == group) {
+            (count.harmed, count.approved) = (count.harmed + 1, count.approved + approved);
+        } else if self.0.len() < MOST_GROUPS {
+            self.0.push(Count { group, harmed: 1, approved });
+        }
+    }
+
+    /// The first count that is too high for the `max_deletes` of `holder`, in words.
+    pub(crate) async fn excess(
+        &self,
+        engine: &Engine,
+        config: &Config,
+        holder: Place<'_>,
+        share: u32,
+    ) -> Result<Option<String>> {
+        for Count { group, harmed, approved } in &self.0 {
+            let open = harmed - approved;
+            if open <= ALWAYS_ALLOWED || share == Source::ALL_DELETES {
+                continue;
+            }
+            let is_much_of = |whole: u64| is_above_share(share, open, whole.saturating_sub(*approved));
+            let rows = engine.partition(group.place()).await?.rows;
+            let is_much = is_much_of(rows)
+                || match group.among {
+                    Among::Delivered => holds_for_delivered(engine, config, group.place(), is_much_of).await?,
+                    // The route may also have the rows of other senders.
+                    Among::Rows => group.route != holder.route && is_much_of(engine.partition(holder).await?.rows),
+                };
+            if is_much {
+                return Ok(Some(format!("{open} records of route `{}`", group.route)));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Counts the records in the target only until they are too many for `holds`.
+async fn holds_for_delivered(
+    engine: &Engine,
+    config: &Config,
+    place: Place<'_>,
+    holds: impl Fn(u64) -> bool,
+) -> Result<bool> {
+    let Some(to) = Destination::bound(engine, config, place).await? else { return Ok(false) };
+    let collection = Link::item_key(place, to.target, &Key::new("")).collection;
+    let (mut range, mut delivered) = (Range { collection, limit: LINKS_PER_READ, ..Range::default() }, 0);
+    loop {
+        let page = engine.db.range::<Link>(&range).await?;
+        delivered += page.iter().filter(|link| link.record.may_exist).count() as u64;
+        if page.len() < LINKS_PER_READ || !holds(delivered) {
+            return Ok(holds(delivered));
+        }
+        range.after = page.last().map(|last| last.key.name.clone());
+    }
+}

@@ -1,0 +1,133 @@
+//! Edits to the configuration.
+
+use serde_json::{Value, json};
+
+use super::{BY_COUNTRY, PRICED, ROWS, Site, items, row, sorted};
+use crate::scene::{assert_has, code};
+use crate::serving::Serving;
+use crate::support::eventually;
+
+const NULL_PRICE: &str = "map: {name: '${Name}', price: '${Size.Cost}'}";
+
+#[test]
+fn an_edited_dispatch_rule_is_counted_by_the_plan_and_held_while_the_old_one_goes_on() {
+    let site = Site::delivered(&sorted(BY_COUNTRY));
+    site.call(&["resume", "dutch"]).exits(0);
+    let plan = site.plan(&sorted(&BY_COUNTRY.replace("NL", "nl")));
+    assert_has(&plan["dutch"]["counts"], json!({"delete": ROWS, "unchanged": 0}));
+    assert!(plan["items"]["notes"].to_string().contains("will be held"), "{plan}");
+    site.assert_holds(site.run(&[]), ROWS);
+    site.assert_holds(site.call(&["remap", "items", "--json"]), ROWS);
+    assert_eq!(site.list(&["rows", "items", "--held"]).len(), ROWS);
+
+    site.items.edit(code(1), json!({"Name": "Anvil"}));
+    site.run(&[]).exits(3);
+    assert_eq!(site.take_writes(), ["PUT /api/dutch/A-001"]);
+    site.call(&["rollback"]).exits(0);
+    site.run(&[]).exits(0);
+    assert_eq!((site.take_writes().len(), site.bins["dutch"].len()), (0, ROWS));
+}
+
+#[test]
+fn a_misspelt_dispatch_rule_moves_nothing_and_does_not_open_the_way_for_the_next_edit() {
+    let site = Site::delivered(&sorted(BY_COUNTRY));
+    site.call(&["resume", "dutch"]).exits(0);
+    site.configure(&sorted(&BY_COUNTRY.replace("Country", "country")));
+    site.run(&[]).exits(3);
+    site.call(&["queue", "list"]).exits(0).prints(&["`Country`"]);
+    site.configure(&sorted(&BY_COUNTRY.replace("NL", "nl")));
+    site.assert_holds(site.run(&[]), ROWS);
+}
+
+#[test]
+fn an_approved_dispatch_rule_moves_the_records_as_planned() {
+    let rules = |country| {
+        format!(r#"dispatch: [{{when: '${{Country == "{country}"}}', to: dutch}}, {{otherwise: true, to: others}}]"#)
+    };
+    let site = Site::delivered(&sorted(&rules("NL")));
+    ["dutch", "others"].into_iter().for_each(|route| drop(site.call(&["resume", route]).exits(0)));
+    let plan = site.plan(&sorted(&rules("BE")));
+    assert_eq!([&plan["dutch"]["counts"]["delete"], &plan["others"]["counts"]["create"]], [ROWS, ROWS]);
+    site.assert_holds(site.run_full(), ROWS);
+    site.call(&["remap", "items", "--allow-deletes"]).exits(0);
+    assert_eq!((site.bins["dutch"].len(), site.bins["others"].len()), (0, ROWS));
+}
+
+#[test]
+fn an_edit_that_deletes_moves_or_blanks_is_held_until_it_is_allowed() {
+    let released = |country| format!(r#"{PRICED}, released: '${{Country == "{country}"}}'"#);
+    let cases = [
+        (items(&released("nl"), "on_unreleased: delete"), 0, 0),
+        (items(&released("NL"), "id: 'new-${key}'"), ROWS, 0),
+        (items(NULL_PRICE, ""), ROWS, ROWS),
+    ];
+    for (edited, left, nulls) in cases {
+        let site = Site::delivered(&[items(&released("NL"), "on_unreleased: delete")]);
+        let plan = site.plan(&[edited]);
+        assert!(plan["items"]["notes"].to_string().contains("40 records of route `items`"), "{plan}");
+        site.assert_holds(site.call(&["remap", "items", "--json"]), ROWS);
+        site.assert_holds(site.run_full(), ROWS);
+        site.run(&["--allow-deletes"]).exits(0);
+        assert_eq!((site.bins["items"].len(), site.count("items", "price", Value::Null)), (left, nulls));
+        assert!(site.take_writes().len() >= ROWS);
+    }
+}
+
+#[test]
+fn an_edit_to_a_payload_that_addresses_the_record_is_a_move() {
+    let by_sku = |sku: &str| items(&format!("map: {{sku: '{sku}'}}"), "").replace("${id}", "${payload.sku}");
+    let site = Site::delivered(&[by_sku("${Code}")]);
+    assert_has(&site.plan(&[by_sku("new-${Code}")])["items"]["counts"], json!({"create": ROWS, "delete": ROWS}));
+    site.assert_holds(site.run_full(), ROWS);
+}
+
+#[test]
+fn deleting_what_was_kept_is_held() {
+    let site = Site::delivered(&[items("", "on_delete: keep")]);
+    (0..20).for_each(|number| site.items.delete(code(number)));
+    site.run(&["--type", "full", "--allow-deletes"]).exits(0);
+    site.configure(&[items("", "on_delete: delete")]);
+    site.assert_holds(site.run_full(), 20);
+    site.run(&["--allow-deletes"]).exits(0);
+    assert_eq!(site.bins["items"].len(), 20);
+}
+
+#[test]
+fn a_changed_row_waits_for_a_held_edit_and_follows_when_that_is_mended() {
+    let site = Site::delivered(&[items(PRICED, "")]);
+    site.configure(&[items(NULL_PRICE, "")]);
+    site.items.edit(code(1), json!({"Price": 7}));
+    site.items.put(row(ROWS));
+    site.run(&[]).exits(3);
+    assert_eq!(site.take_writes(), ["PUT /api/items/A-040"]);
+    assert_has(&site.list(&["queue", "list"])[0], json!({"key": code(1), "status": "held", "attempts": 0}));
+
+    site.configure(&[items(PRICED, "")]);
+    site.run(&[]).exits(0);
+    assert_eq!(site.count("items", "price", json!(7)), 1);
+}
+
+#[test]
+fn entries_that_were_queued_before_the_edit_do_not_get_past_the_brake() {
+    let site = Site::delivered(&[items(PRICED, "")]);
+    site.rewrite(0..ROWS, |row| row["Name"] = json!("Anvil"));
+    site.run(&["--no-deliver"]).exits(0);
+    site.configure(&[items(NULL_PRICE, "")]);
+    site.call(&["queue", "sync"]).exits(3);
+    site.assert_holds(site.run(&[]), ROWS);
+    site.run(&["--allow-deletes"]).exits(0);
+    assert_eq!(site.count("items", "name", json!("Anvil")), ROWS);
+}
+
+#[test]
+fn a_run_that_nobody_started_holds_too() {
+    let triggered = |map| items(&format!("{map}, triggers: [{{every: 1s, run: full}}]"), "");
+    let site = Site::delivered(&[items(PRICED, "")]);
+    site.configure(&[triggered(NULL_PRICE)]);
+    site.call(&["resume", "items"]);
+    let _serving = Serving::start(&site);
+    let is_held = |run: &Value| run["trigger"] == "schedule" && run["state"] == "attention";
+    let run = eventually("a scheduled run holds", || site.list(&["runs"]).into_iter().find(is_held));
+    assert_has(&run["totals"], json!({"held_deletes": ROWS}));
+    assert_eq!(site.count("items", "price", json!(5)), ROWS);
+}
