@@ -94,6 +94,17 @@ fn an_api_that_cannot_be_read_is_seen_to_work_by_another_record() {
 }
 
 #[test]
+fn a_gateway_that_refuses_all_reads_does_not_vouch_for_its_own_404() {
+    let scene = delivered(UPSERT);
+    scene.shop.when(|request| request.method == "GET").then(Fault::status(405));
+    let outage = scene.shop.when(|request| request.method != "GET").then(html_404());
+    scene.items.delete(code(0));
+    scene.run_full().exits(3);
+    outage.clear();
+    scene.catch_up();
+}
+
+#[test]
 fn a_path_on_which_any_method_may_act_is_never_read() {
     let scene = delivered("upsert: 'PUT /products/${id}', delete: 'DELETE /products/remove/${id}'");
     scene.shop.when(|request| request.path.contains("remove")).then(html_404());

@@ -9,6 +9,7 @@ use crate::scene::{FIND_CREATE_UPDATE, ODATA, Scene, UPSERT, code};
 /// The routes `left` and `right` split the items by their name. Each text holds members of a target.
 fn config(scene: &Scene, left: &str, right: &str) -> String {
     let (erp, shop) = (scene.erp.url(), scene.shop.url());
+    let named = shop.replace("127.0.0.1", "localhost");
     let route = |name: &str, target: &str| {
         let (lane, target) = target.strip_prefix("apart ").map_or(("", target), |target| ("lane: apart, ", target));
         let connection = if target.contains("connection:") { "" } else { "connection: shop, " };
@@ -23,6 +24,8 @@ connections:
   erp: {{type: odata, url: '{erp}/nl/odata/v4'}}
   shop: {{type: rest, url: '{shop}/api'}}
   site: {{type: rest, url: '{shop}/'}}
+  other: {{type: rest, url: '{shop}/api', headers: {{X-Store: other}}}}
+  named: {{type: rest, url: '{named}/api'}}
 routes:\n{}{}",
         route("left", left),
         route("right", right)
@@ -93,6 +96,31 @@ fn a_record_is_switched_off_only_by_the_last_route_that_lets_go() {
     scene.items.delete(code(0));
     run_full(&scene, "right");
     assert_eq!(products(&scene, "Name")[code(0)], "off");
+}
+
+#[test]
+fn a_record_in_what_may_be_another_store_keeps_no_delete_back_and_is_restored_if_it_is_not() {
+    for connection in ["other", "named"] {
+        let scene = split(UPSERT, &format!("connection: {connection}, {UPSERT}"));
+        scene.items.edit(code(0), json!({"Name": "right"}));
+        scene.call(&["run", "right"]).exits(0);
+        scene.shop.take_log();
+        run_full(&scene, "--all");
+        assert_eq!(scene.take_writes(), ["DELETE /api/products/A-000", "PUT /api/products/A-000"]);
+        assert_eq!(products(&scene, "Name")[code(0)], "right");
+    }
+}
+
+#[test]
+fn a_delete_in_one_store_sends_nothing_to_another_that_still_has_its_record() {
+    let scene = split(UPSERT, &format!("connection: other, {UPSERT}"));
+    let in_other_store = Fault::reply(200, &[], r#"{"Code":"A-000"}"#);
+    scene.shop.when(|request| request.header("x-store").is_some()).then(in_other_store);
+    scene.items.edit(code(0), json!({"Name": "right"}));
+    scene.call(&["run", "right"]).exits(0);
+    run_full(&scene, "--all");
+    assert_eq!(scene.take_writes(), ["DELETE /api/products/A-000", "PUT /api/products/A-000"]);
+    assert_eq!(scene.products.get(code(0)), None);
 }
 
 #[test]

@@ -48,6 +48,9 @@ pub(super) struct Holder<'a> {
     pub target: &'a config::Target,
     /// Whether it is certainly the same record.
     pub is_exact: bool,
+    /// Whether only the spelling of its name differs. If neither, it may well be in another company's store.
+    pub is_respelled: bool,
+    pub lane: Lane,
 }
 
 impl Holder<'_> {
@@ -75,7 +78,7 @@ struct Progress {
 /// The register, as one partition of a route sees it.
 pub(super) struct Register<'a> {
     slice: &'a Slice<'a>,
-    config: &'a Config,
+    pub config: &'a Config,
     pub place: Place<'a>,
     pub settings: &'a config::Target,
     pub lane: Lane,
@@ -170,7 +173,18 @@ impl<'a> Register<'a> {
             let held = record.into_iter().chain(lookup).find(|held| held.loose == address.loose);
             if let Some(held) = held.filter(|_| theirs.addressing.system == self.addressing.system) {
                 let is_exact = held.exact == address.exact;
-                holders.push(Holder { route, partition, key: other, link, target: settings, is_exact });
+                let is_respelled = !is_exact && theirs.addressing.manner == self.addressing.manner;
+                let lane = to.lane;
+                holders.push(Holder {
+                    route,
+                    partition,
+                    key: other,
+                    link,
+                    target: settings,
+                    is_exact,
+                    is_respelled,
+                    lane,
+                });
             }
         }
         Ok(holders)

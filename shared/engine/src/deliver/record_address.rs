@@ -23,7 +23,8 @@ pub(crate) struct RecordAddress {
     pub exact: Digest,
     /// Of the part that names the record, as it is spelled.
     pub spelled: Digest,
-    /// Equal for all that may be one record, since targets ignore letter case, accents, outer blanks or leading zeros.
+    /// Equal for all that may be one record. Targets ignore letter case, accents, outer blanks or leading zeros, and
+    /// answer under several host names and API versions.
     pub loose: Digest,
 }
 
@@ -33,6 +34,8 @@ pub(crate) struct Addressing {
     pub system: Digest,
     /// Changes when the address of a delivered record may change.
     pub rule: Digest,
+    /// Equal for those that name records by the same requests to the same account, so that only the names can differ.
+    pub manner: Digest,
     /// Whether a record's address comes from its payload, so that it can change while the id stays.
     pub follows_payload: bool,
     base: String,
@@ -82,11 +85,16 @@ impl Addressing {
             _ => false,
         };
         let query = connection.url.split_once('?').map(|(_, query)| query);
+        let account = Digest::of_json(&(&connection.auth, &connection.headers, query));
+        let find = if let Writes::Create { find, .. } = &target.writes { find.as_deref() } else { None };
+        let reads_partition = record.iter().chain(&lookup).any(Naming::reads_partition);
+        let partition = reads_partition.then_some(place.partition);
         Ok(Self {
+            manner: Digest::of_json(&(account, &base, &target.delete, find, &target.store, partition)),
             system: system(config, lane),
             rule: Digest::of_json(&(&base, &target.delete, removed_from(target), &target.writes)),
             follows_payload,
-            account: Digest::of_json(&(&connection.auth, &connection.headers, query)),
+            account,
             partition: place.partition.into(),
             base,
             record,
@@ -126,8 +134,10 @@ impl Addressing {
         };
         let segments = self.base.split('/').chain(path.split('/')).filter(|segment| !segment.is_empty());
         let decoded = segments.map(|segment| percent_decode_str(segment).decode_utf8_lossy().into_owned());
-        let parts: Vec<String> = decoded.chain(name).collect();
-        let folded: Vec<String> = parts.iter().map(|part| fold(part)).collect();
+        let mut parts: Vec<String> = decoded.collect();
+        let located = loosely(parts.iter().map(String::as_str));
+        let folded: Vec<String> = located.into_iter().chain(name.iter().map(|part| fold(part))).collect();
+        parts.extend(name);
         Some(RecordAddress {
             exact: Digest::of_json(&(purpose, &parts, rest, self.account)),
             spelled: Digest::of_json(&(purpose, &parts)),
@@ -139,7 +149,7 @@ impl Addressing {
 /// Equal for all lanes that write to one company on one host.
 pub(super) fn system(config: &Config, lane: &Lane) -> Digest {
     let base = base(&config.connections[&lane.connection]).replace("${partition}", &lane.partition);
-    Digest::of_json(&(base.splitn(4, '/').take(3).collect::<String>().to_lowercase(), &lane.partition))
+    Digest::of_json(&(loosely(base.split('/')).first(), &lane.partition))
 }
 
 /// Whether records of these two targets can have the same address.
@@ -151,7 +161,7 @@ pub(super) fn may_share(config: &Config, one: &Target, other: &Target) -> bool {
             Writes::Upsert(_) => None,
         };
         let base = base(&config.connections[&target.connection]);
-        [removed_from(target), lookup].map(|path| Some(format!("{base}/{}", path?.trim_matches('/')).to_lowercase()))
+        [removed_from(target), lookup].map(|path| Some(loosely(base.split('/').chain(path?.split('/')))))
     };
     collections(one).into_iter().zip(collections(other)).any(|(one, other)| one.is_some() && one == other)
 }
@@ -177,7 +187,27 @@ fn fixed_part(path: &str) -> &str {
     path.split(['$', '?']).next().unwrap_or_default()
 }
 
+/// The host and the segments of a URL, without what may differ between two ways to one API.
+fn loosely<'a>(segments: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let is_version = |segment: &str| {
+        let number = segment.strip_prefix(['v', 'V']).unwrap_or_default();
+        !number.is_empty() && number.chars().all(|it| it.is_ascii_digit() || it == '.')
+    };
+    let mut segments = segments.filter(|segment| !segment.is_empty()).skip_while(|scheme| scheme.ends_with(':'));
+    let host = segments.next().unwrap_or_default().to_lowercase();
+    let host = host.trim_start_matches("www.").trim_end_matches(":443").trim_end_matches(":80");
+    let host = host.replace("localhost", "127.0.0.1").replace("[::1]", "127.0.0.1");
+    [host].into_iter().chain(segments.filter(|segment| !is_version(segment)).map(fold)).collect()
+}
+
 impl Naming {
+    fn reads_partition(&self) -> bool {
+        let Self::Request(request) = self else { return false };
+        let named = request.parameters.iter().chain(&request.headers).map(|(_, value)| value);
+        named.chain([&request.path]).any(|template| template.reads("partition").is_used())
+            || request.body.as_ref().is_some_and(|body| body.reads("partition").is_used())
+    }
+
     fn of_request(request: &Request) -> Result<Self> {
         Ok(Self::Request(Box::new(ParsedRequest::parse(request)?)))
     }

@@ -34,7 +34,7 @@ impl<'a> Record<'a> {
         let Some(address) = address else { return Ok(false) };
         let mut exists = false;
         for holder in self.holders(Some(address)).await? {
-            let is_same = holder.is_exact || self.is_same_record(wanted, outgoing(&holder.key, &holder.link)).await?;
+            let is_same = self.is_held_by(wanted, &holder).await?;
             if is_same && holder.is_active() && holder.route == self.register.place.route {
                 // Or else two records that swap their addresses would wait for each other.
                 self.let_go();
@@ -50,7 +50,8 @@ impl<'a> Record<'a> {
     /// Gives how many others there are.
     pub(super) async fn require_own_lookup(&mut self, address: Option<RecordAddress>) -> Result<usize, Unsettled> {
         let Some(address) = address else { return Ok(0) };
-        let holders = self.holders(Some(address)).await?;
+        let mut holders = self.holders(Some(address)).await?;
+        holders.retain(|holder| holder.is_exact || holder.is_respelled);
         for holder in &holders {
             let other = described(holder.place(), &holder.key);
             if let Some(intent) = &holder.link.creating {
@@ -75,6 +76,9 @@ impl<'a> Record<'a> {
         let (own, Addresses { record, lookup }) = (self.register.place, self.addresses());
         for address in record.into_iter().chain(lookup) {
             for successor in self.successors.of(address.loose) {
+                if successor.exact != address.exact && successor.manner != self.register.addressing.manner {
+                    continue;
+                }
                 let is_own_route = successor.route == own.route;
                 // A record that is written once can only be replaced by deleting it.
                 let is_replaced = !self.register.settings.writes.updates()
@@ -158,10 +162,7 @@ impl<'a> Record<'a> {
             }
             if *removal != Removal::Delete {
                 self.send_again(&holder, Order::Treat(Treatment::Resend)).await?;
-            } else if holder.is_exact
-                || self.link.doubt.is_some()
-                || self.read(outgoing(&holder.key, &holder.link)).await.is_none()
-            {
+            } else if holder.is_exact || self.link.doubt.is_some() || !self.still_shows(&holder).await {
                 self.send_again(&holder, Order::Restore).await?;
             }
         }
@@ -172,15 +173,31 @@ impl<'a> Record<'a> {
     async fn sharers(&self, removal: &Removal) -> Result<Vec<Holder<'a>>, Unsettled> {
         let mut sharers = Vec::new();
         for holder in self.holders(self.addresses().record).await? {
-            let (own, other) = (outgoing(self.key, &self.link), outgoing(&holder.key, &holder.link));
             if holder.is_active()
                 && removes_alike(&holder, removal, self.register.settings.store.as_ref())
-                && (holder.is_exact || self.is_same_record(own, other).await?)
+                && self.is_held_by(outgoing(self.key, &self.link), &holder).await?
             {
                 sharers.push(holder);
             }
         }
         Ok(sharers)
+    }
+
+    /// Two stores may show the same at the same path, so only spellings within one account are compared.
+    async fn is_held_by(&self, record: Outgoing<'_>, holder: &Holder<'_>) -> Result<bool, Unsettled> {
+        let other = outgoing(&holder.key, &holder.link);
+        Ok(holder.is_exact || (holder.is_respelled && self.is_same_record(record, other).await?))
+    }
+
+    /// Asks the holder's own target, which may be another account.
+    async fn still_shows(&self, holder: &Holder<'_>) -> bool {
+        let (connectors, config) = (&self.slice.engine.connectors, self.register.config);
+        let Ok(target) = connectors.target(config, &holder.route, &holder.partition, &holder.lane.partition).await
+        else {
+            return false;
+        };
+        let _turn = self.requests.acquire().await;
+        target.fingerprint(outgoing(&holder.key, &holder.link)).await.is_ok_and(|shown| shown.is_some())
     }
 
     /// Whether the target shows one record at two addresses that are spelled differently. False if it cannot tell.

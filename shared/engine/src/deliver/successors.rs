@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use tokio::sync::Mutex;
 
 use super::entry::{Entry, EntryType};
-use super::holders::Register;
+use super::holders::{Addresses, Register};
 use super::judge::{Judge, Wanted};
 use super::rows::RowBatches;
 use crate::error::Result;
@@ -27,6 +27,9 @@ pub(super) struct Successor {
     pub partition: String,
     pub key: Key,
     pub content: Digest,
+    /// Of its address, and of how its route names records.
+    pub exact: Digest,
+    pub manner: Digest,
 }
 
 impl Successor {
@@ -120,10 +123,12 @@ async fn note(
     while let Some((keys, rows)) = batches.next().await? {
         for (key, judged) in keys.iter().zip(judge.all(&rows).await?) {
             let Wanted::Payload(payload) = judged.wanted else { continue };
-            for address in register.wanted_addresses(target.as_ref(), key, &payload).loose() {
+            let Addresses { record, lookup } = register.wanted_addresses(target.as_ref(), key, &payload);
+            for address in record.into_iter().chain(lookup) {
+                let (content, exact, manner) = (payload.content, address.exact, register.addressing.manner);
                 let (route, partition) = (place.route.to_owned(), place.partition.to_owned());
-                let successor = Successor { route, partition, key: key.clone(), content: payload.content };
-                found.by_address.entry(address).or_default().push(successor);
+                let successor = Successor { route, partition, key: key.clone(), content, exact, manner };
+                found.by_address.entry(address.loose).or_default().push(successor);
             }
         }
     }

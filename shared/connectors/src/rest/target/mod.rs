@@ -1,6 +1,7 @@
 mod reads;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use erpsync_config::{Reads, Scope};
@@ -25,6 +26,8 @@ pub(crate) struct RestTarget {
     update: Option<Request>,
     delete: Option<Request>,
     reads: HarmlessReads,
+    /// Whether a 404 came as HTML. Then a read that is refused shows nothing, since a gateway may refuse all reads.
+    met_html_404: AtomicBool,
     rows: JsonPath,
     id: Reading,
     id_is_in_answer: bool,
@@ -74,6 +77,7 @@ impl RestTarget {
             update,
             delete,
             reads: HarmlessReads::of(target)?,
+            met_html_404: AtomicBool::new(false),
             rows,
             id_is_in_answer: id.is_in_answer(),
             id,
@@ -109,6 +113,11 @@ impl RestTarget {
             return Ok(None);
         };
         self.client.send(call).await.map(Some)
+    }
+
+    fn not_found(&self, reply: &Reply) -> RemoteError {
+        self.met_html_404.fetch_or(reply.is_html(), Ordering::Relaxed);
+        RemoteError { fault: Fault::NotFound, ..reply.failure() }
     }
 
     /// What `rows` points at, or what an OData envelope holds, or else the document itself.
@@ -197,7 +206,7 @@ impl Target for RestTarget {
         find.require_lookups(&scope)?;
         let reply = self.client.send(find.call(&self.client, &scope, None)?).await?;
         if reply.is_gone() {
-            return Err(RemoteError { fault: Fault::NotFound, ..reply.failure() });
+            return Err(self.not_found(&reply));
         }
         if reply.status == 204 {
             return Ok(Vec::new());
@@ -245,8 +254,10 @@ impl Target for RestTarget {
         let mut reads: Vec<_> = others.iter().flat_map(|other| [(get.as_ref(), *other), (find, *other)]).collect();
         // The whole collection comes last, since it may be large.
         reads.extend([(find, record), (collection.as_ref(), record)]);
+        let needs_success = self.met_html_404.load(Ordering::Relaxed);
+        let shows_it = |reply: Reply| reply.is_from_api() && (reply.status.is_success() || !needs_success);
         for (request, record) in reads {
-            if self.read(request, record).await?.is_some_and(|reply| reply.is_from_api()) {
+            if self.read(request, record).await?.is_some_and(shows_it) {
                 return Ok(true);
             }
         }
@@ -278,7 +289,7 @@ impl Target for RestTarget {
         }
         let reply = self.client.send(request.call(&self.client, &scope, Some(record.payload))?).await?;
         if is_addressed && reply.is_gone() {
-            return Err(RemoteError { fault: Fault::NotFound, ..reply.failure() });
+            return Err(self.not_found(&reply));
         }
         let reply = reply.success()?;
         if !request.vouches_for(&reply, &scope)? {
