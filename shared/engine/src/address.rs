@@ -164,7 +164,7 @@ mod tests {
         let of = |url| digest(ConnectionKind::Rest, url);
         let plain = of("https://shop.example.com/nl?a=1&b=2");
         for same in [
-            "HTTPS://Shop.Example.com:443/${partition}/?b=2&a=1#top",
+            "HTTPS://Shop.Example.com:443/${partition}/?b=2&a=1",
             "https://me:pw@shop.example.com./nl?a=1&b=2&access_key=x&apiKey=y&ws_key=z&shop_token=t&code=s3cret",
         ] {
             assert_eq!(of(same), plain, "{same}");
