@@ -65,6 +65,14 @@ fn a_write_that_is_refused_inside_a_200_fails_with_the_reason() {
             (SOAP_12, "No such group"),
             (XML_RPC, "Access denied"),
             ("ERROR: no licence", "no licence"),
+            ("Fatal error: Uncaught PDOException", "PDOException"),
+            (r#"{"failedCount": 1, "successCount": 0}"#, "`failedCount` is 1"),
+            (r#"{"exception": "LockException", "message": "Row is locked"}"#, "Row is locked"),
+            (
+                r#"{"RETURN": [{"TYPE": "S", "MESSAGE": "Read"}, {"TYPE": "E", "ID": "M3", "MESSAGE": "No plant"}]}"#,
+                "No plant",
+            ),
+            (r#"{"success": true, "errorCode": "E1", "errorMessage": "Not saved"}"#, "Not saved"),
         ],
     );
 }
@@ -81,8 +89,13 @@ fn an_answer_that_repeats_the_record_or_reports_no_error_is_a_success() {
         "<item><name>Anvil</name><status>failed</status><errors/></item>",
         "<methodResponse><params><param><value><int>7</int></value></param></params></methodResponse>",
         "OK",
+        "Failed: 0, imported: 1",
+        r#"{"success": true, "errorCode": "S000", "errors": [{"severity": "Warning", "message": "No image"}]}"#,
+        r#"{"errorCode": 200, "errorMessage": "Success"}"#,
+        r#"{"id": 5, "payment": {"status": "rejected"}}"#,
+        r#"{"RETURN": [{"TYPE": "S", "MESSAGE": "Saved"}], "failedCount": 0}"#,
     ];
-    assert_eq!(errors_after(setup, 200, &answers), [const { None }; 8]);
+    assert_eq!(errors_after(setup, 200, &answers), [const { None }; 13]);
 }
 
 #[test]
@@ -130,10 +143,11 @@ fn a_list_that_fails_inside_a_200_deletes_nothing() {
         scene.run_full()
     };
     let row = json!({"Code": "A", "ModifiedAt": "2031-01-02T08:09:10Z", "success": false});
-    answer(&json!({"status": "failed", "counts": {"errors": 1}, "data": [row]}).to_string()).exits(0);
+    answer(&json!({"status": "failed", "errorCode": 200, "counts": {"errors": 1}, "data": [row]}).to_string()).exits(0);
     for (body, reason) in [
         (r#"{"success": false, "message": "Session ended", "data": []}"#, "Session ended"),
         (r#"{"meta": {"status": "error", "message": "Try later"}, "data": []}"#, "Try later"),
+        (r#"{"RETURN": [{"TYPE": "E", "MESSAGE": "No plant"}], "data": []}"#, "No plant"),
         (SOAP_11, "Price < 0"),
     ] {
         answer(body).exits(1).tells(&[reason]);

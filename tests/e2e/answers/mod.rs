@@ -3,5 +3,6 @@
 mod bodies;
 mod inside_200;
 mod lapsed_tokens;
+mod loose_finds;
 mod not_found;
 mod unsent;

@@ -8,9 +8,11 @@ use super::folded;
 use crate::json;
 
 const ERRORS: &[&str] = &["error", "errors", "odataerror", "fault", "faults", "faultstring", "validationerrors"];
+const ERROR_CODES: &[&str] = &["errorcode", "errcode"];
 const ERROR_DETAILS: &[&str] = &[
-    "errorcode",
-    "errcode",
+    "exception",
+    "exceptions",
+    "exceptionmessage",
     "errormessage",
     "errormessages",
     "errormsg",
@@ -21,6 +23,7 @@ const ERROR_DETAILS: &[&str] = &[
 ];
 const SUCCESS_FLAGS: &[&str] = &["success", "ok", "succeeded", "successful", "issuccess", "issuccessful"];
 const STATUSES: &[&str] = &["status", "result", "outcome", "ack", "stat", "resultcode", "statuscode"];
+const SEVERITIES: &[&str] = &["type", "severity", "level"];
 const FAILED: &[&str] = &["error", "err", "fail", "failed", "failure", "rejected", "refused", "invalid", "nok", "ko"];
 /// What stands in a member such as `errorCode` when there is no error.
 const NO_ERROR: &[&str] = &["", "0", "false", "null", "none", "ok", "success", "noerror"];
@@ -38,6 +41,7 @@ const WRAPPERS: &[&str] = &[
     "envelope",
     "body",
     "methodresponse",
+    "return",
 ];
 const BOOKKEEPING: &[&str] = &["id", "code", "timestamp", "time", "requestid", "traceid", "jsonrpc", "version"];
 
@@ -113,20 +117,33 @@ pub(super) fn find<'a>(document: &'a Value, place: &Place, sent: &Sent) -> Optio
     let is_write = matches!(place, Place::Anywhere);
     let says_no = match document {
         Value::Bool(done) => !done,
-        Value::String(text) => text.split([':', '!', '\n']).next().is_some_and(|start| is_among(start, FAILED)),
+        Value::String(text) => is_error_text(text),
         _ => false,
     };
     if is_write && says_no {
         return Some(Complaint { name: "", value: document, holder: document, is_certain: true });
     }
-    search(document, place, sent)
+    search(document, place, sent, false)
 }
 
-fn search<'a>(holder: &'a Value, place: &Place, sent: &Sent) -> Option<Complaint<'a>> {
+/// Such as `ERROR: no licence`, or what PHP prints when it crashes, but not `Failed: 0`.
+fn is_error_text(text: &str) -> bool {
+    let (heading, rest) = text.split_once([':', '!', '\n']).unwrap_or((text, ""));
+    let words: Vec<_> = heading.split_whitespace().collect();
+    let names_error = words.last().is_some_and(|last| is_among(last, FAILED) || folded(last).ends_with("exception"));
+    let denies_it = rest.split([',', ' ']).find(|word| !word.is_empty()).is_some_and(|word| is_among(word, NO_ERROR))
+        || words.iter().any(|word| is_among(word, &["no", "0", "without"]));
+    (names_error && words.len() <= 3 && !denies_it) || text.contains("Fatal error")
+}
+
+/// `is_part` says that the object is a member of one with an id, as a payment is of its order.
+fn search<'a>(holder: &'a Value, place: &Place, sent: &Sent, is_part: bool) -> Option<Complaint<'a>> {
     let is_write = matches!(place, Place::Anywhere);
     let members = match holder {
         Value::Object(members) => members,
-        Value::Array(results) if is_write => return results.iter().find_map(|result| search(result, place, sent)),
+        Value::Array(results) if is_write => {
+            return results.iter().find_map(|result| search(result, place, sent, false));
+        }
         _ => return None,
     };
     let repeated = sent.repeated_in(members);
@@ -140,38 +157,45 @@ fn search<'a>(holder: &'a Value, place: &Place, sent: &Sent) -> Option<Complaint
         .any(|(name, text)| is_among(name, EXPLANATIONS) && says_something(text) && !sent.has(name, text));
 
     let complain = |(name, value): (&'a String, &'a Value)| {
-        let sign = sign(&folded(name), value, is_write, is_explained)?;
+        let sign = sign(&folded(name), value, members, is_write, is_explained)?;
         let is_echo = sent.has(name, value) && ((is_record && repeats_request) || !is_explained);
         let may_be_field =
             sign == Sign::Status || (sign == Sign::Flag && !(is_write && (sent.has_body || repeats_request)));
-        let is_excused = is_echo || (may_be_field && is_record && !is_explained);
+        let is_field = (may_be_field && is_record) || (sign == Sign::Status && is_part);
+        let is_excused = is_echo || (is_field && !is_explained) || (name == "code" && is_record && repeats_request);
         (!is_excused).then_some(Complaint { name, value, holder, is_certain: !is_record })
     };
     let look_inside = |(name, inner): (&'a String, &'a Value)| match place {
         Place::Anywhere if is_record && !is_among(name, WRAPPERS) => None,
-        Place::Anywhere => search(inner, place, sent),
+        Place::Anywhere => search(inner, place, sent, (has_id || is_part) && !is_among(name, WRAPPERS)),
         Place::AroundRows(paths) => {
             let onward =
                 paths.iter().filter_map(|path| path.split_first()).filter(|(first, _)| **first == name.as_str());
             let onward: Vec<_> = onward.map(|(_, rest)| rest).collect();
             let is_judged = match &onward[..] {
+                // SAP's function modules list their messages there.
+                [] if name == "RETURN" => return search(inner, &Place::Anywhere, sent, false),
                 [] => !is_record && is_among(name, WRAPPERS),
                 paths => paths.iter().all(|path| !path.is_empty()),
             };
-            is_judged.then(|| search(inner, &Place::AroundRows(onward), sent))?
+            is_judged.then(|| search(inner, &Place::AroundRows(onward), sent, false))?
         }
     };
     members.iter().find_map(complain).or_else(|| members.iter().find_map(look_inside))
 }
 
-fn sign(name: &str, value: &Value, is_write: bool, is_explained: bool) -> Option<Sign> {
+fn sign(name: &str, value: &Value, beside: &Map<String, Value>, is_write: bool, is_explained: bool) -> Option<Sign> {
     if ERRORS.contains(&name) || name.ends_with("usererrors") {
         return says_something(value).then_some(Sign::Error);
+    }
+    if ERROR_CODES.contains(&name) {
+        let is_http_success = json::plain(value).parse().is_ok_and(|code: u16| (200..300).contains(&code));
+        return (says_something(value) && !is_http_success && !states_success(beside)).then_some(Sign::Flag);
     }
     if ERROR_DETAILS.contains(&name) {
         return says_something(value).then_some(Sign::Flag);
     }
-    if is_write && ["failed", "failures"].contains(&name) {
+    if is_write && counts_failures(name) {
         return says_something(value).then_some(Sign::Status);
     }
     if is_nested(value) {
@@ -185,12 +209,34 @@ fn sign(name: &str, value: &Value, is_write: bool, is_explained: bool) -> Option
     let is_no = *value == false && (is_explained || (is_write && name == "result"));
     let fails = match name {
         "code" => is_http_error(),
+        // In SAP's numbered messages, `E` is an error, and `A` and `X` are aborts.
+        _ if SEVERITIES.contains(&name) => {
+            let is_abort = beside.contains_key("NUMBER") && is_among(&word(), &["a", "x"]);
+            is_explained && (is_abort || is_among(&word(), &["e", "error", "fatal"]))
+        }
         _ => STATUSES.contains(&name) && (is_among(&word(), FAILED) || is_no || is_http_error()),
     };
     fails.then_some(Sign::Status)
 }
 
-/// Whether it is more than null, false, zero, empty, or a word for "no error".
+/// Some APIs put a code of their own for success, such as `S000`, in `errorCode`.
+fn states_success(members: &Map<String, Value>) -> bool {
+    members.iter().filter(|(_, value)| !is_nested(value)).any(|(name, value)| {
+        let word = json::plain(value);
+        (is_among(name, SUCCESS_FLAGS) && is_among(&word, &["true", "1"]))
+            || ([ERROR_DETAILS, EXPLANATIONS].iter().any(|it| is_among(name, it))
+                && is_among(&word, &["success", "ok"]))
+    })
+}
+
+/// Such as `failed`, `failedCount`, `num_errors` and `rejectedRecords`.
+fn counts_failures(name: &str) -> bool {
+    let name = ["num", "total"].iter().find_map(|start| name.strip_prefix(start)).unwrap_or(name);
+    let name = ["count", "records", "items", "rows"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(name);
+    ["failed", "failure", "failures", "error", "errors", "rejected"].contains(&name)
+}
+
+/// Whether it is more than null, false, zero, empty, a word for "no error", or a warning.
 pub(crate) fn says_something(value: &Value) -> bool {
     match value {
         Value::Null => false,
@@ -198,7 +244,11 @@ pub(crate) fn says_something(value: &Value) -> bool {
         Value::Number(number) => number.as_f64() != Some(0.0),
         Value::String(text) => !text.is_ascii() || !(is_among(text, NO_ERROR) || text.bytes().all(|it| it == b'0')),
         Value::Array(items) => items.iter().any(says_something),
-        Value::Object(members) => members.values().any(says_something),
+        Value::Object(members) => {
+            let is_mild = |level: &Value| level.as_str().is_some_and(|it| is_among(it, &["warning", "warn", "info"]));
+            let is_warning = members.iter().any(|(name, level)| is_among(name, SEVERITIES) && is_mild(level));
+            !is_warning && members.values().any(says_something)
+        }
     }
 }
 

@@ -48,7 +48,13 @@ impl<'a> Lookup<'a> {
         let Some(field) = matches.iter().find_map(|found| self.differing_field(found)) else {
             return Ok(matches.iter().collect());
         };
-        let is_confirmed = |found: &&Value| self.fields.iter().all(|(name, value)| self.agrees(found, name, value));
+        let is_confirmed = |found: &&Value| {
+            self.differing_field(found).is_none()
+                && self
+                    .fields
+                    .iter()
+                    .all(|(name, value)| self.agrees(&self.fields_as_deep_as(found, name), name, value))
+        };
         let confirmed: Vec<_> = matches.iter().filter(is_confirmed).collect();
         if confirmed.is_empty() {
             return Err(format!(
@@ -59,21 +65,67 @@ impl<'a> Lookup<'a> {
         Ok(confirmed)
     }
 
-    fn differing_field(&self, found: &Value) -> Option<&str> {
-        let is_comparable = |name: &str| {
-            // A target's own `id` has nothing to do with the payload's, unless `find` filters by it.
-            found.get(name).is_some_and(|held| !held.is_object() && !held.is_array())
-                && (name != "id" || self.find.names("id"))
-        };
-        let mut fields = self.fields.iter();
-        fields.find(|(name, value)| is_comparable(name) && !self.agrees(found, name, value)).map(|(name, _)| &**name)
+    fn differing_field<'m>(&self, found: &'m Value) -> Option<&'m str> {
+        let by_name = self.fields.iter().find_map(|(name, value)| {
+            let held = self.fields_as_deep_as(found, name);
+            let (own, _) = held.iter().find(|(own, _)| self.is_comparable(own, name))?;
+            (!self.agrees(&held, name, value)).then_some(*own)
+        });
+        by_name.or_else(|| self.loosely_matching_field(found))
+    }
+
+    /// A field that `find` filters by, and that holds a looked-up value only as a part, as `A10` does `A1`.
+    fn loosely_matching_field<'m>(&self, found: &'m Value) -> Option<&'m str> {
+        let fields: Vec<_> = levels(found).into_iter().flatten().collect();
+        let is_held = |value: &&Value| fields.iter().any(|(own, held)| *own != "id" && is_same(value, held));
+        let text = |value: &Value| json::plain(value).trim().to_lowercase();
+        self.values.iter().filter(|value| !is_held(value)).find_map(|value| {
+            let is_loose = |held: &Value| !held.is_null() && !is_same(value, held) && text(held).contains(&text(value));
+            fields.iter().find(|(own, held)| self.find.names(own) && is_loose(held)).map(|(own, _)| *own)
+        })
+    }
+
+    /// A target's own `id` has nothing to do with the payload's, unless `find` filters by it.
+    fn is_comparable(&self, own: &str, name: &str) -> bool {
+        own.eq_ignore_ascii_case(name) && (!name.eq_ignore_ascii_case("id") || self.find.names(own))
+    }
+
+    /// The fields down to the first level that has this one. Deeper ones of that name are of related records.
+    fn fields_as_deep_as<'m>(&self, found: &'m Value, name: &str) -> Vec<Field<'m>> {
+        let mut levels = levels(found);
+        let depth = levels.iter().position(|level| level.iter().any(|(own, _)| self.is_comparable(own, name)));
+        levels.truncate(depth.map_or(usize::MAX, |depth| depth + 1));
+        levels.concat()
     }
 
     /// The value may be in a field of another name, as with `?reference=${payload.code}`.
-    fn agrees(&self, found: &Value, name: &str, value: &Value) -> bool {
-        let mut members = found.as_object().into_iter().flatten();
-        members.any(|(own, held)| (own == name || self.find.names(own)) && is_same(value, held))
+    fn agrees(&self, held: &[Field<'_>], name: &str, value: &Value) -> bool {
+        held.iter().any(|(own, held)| (own.eq_ignore_ascii_case(name) || self.find.names(own)) && is_same(value, held))
     }
+}
+
+type Field<'a> = (&'a str, &'a Value);
+
+/// A record's scalar fields, level by level. A list counts only with entries such as `{key: sku, value: A1}`.
+fn levels(record: &Value) -> Vec<Vec<Field<'_>>> {
+    let (mut levels, mut objects) = (Vec::new(), vec![record]);
+    while !objects.is_empty() {
+        let mut fields = Vec::new();
+        for (name, value) in std::mem::take(&mut objects).into_iter().filter_map(Value::as_object).flatten() {
+            match value {
+                Value::Object(_) => objects.push(value),
+                Value::Array(entries) => fields.extend(entries.iter().filter_map(named_value)),
+                scalar => fields.push((name.as_str(), scalar)),
+            }
+        }
+        levels.push(fields);
+    }
+    levels
+}
+
+fn named_value(entry: &Value) -> Option<Field<'_>> {
+    let name = ["attribute_code", "key", "name"].iter().find_map(|label| entry[label].as_str())?;
+    Some((name, entry.get("value").filter(|value| !value.is_object() && !value.is_array())?))
 }
 
 fn names_something(value: &Value) -> bool {
