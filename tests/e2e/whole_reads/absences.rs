@@ -69,6 +69,33 @@ fn a_row_whose_get_is_forbidden_stays_and_the_rest_goes_on() {
 }
 
 #[test]
+fn later_edits_and_deletes_go_on_while_a_forbidden_row_is_held() {
+    let api = Api::rest(20, &format!("{GET}, changed: at"), |state, asked| match asked.key() {
+        Some("4") => reply(403, &json!({})),
+        Some(key) => state.get(key),
+        None => ok(&state.rows.clone().into()),
+    });
+    api.assert_reads_all();
+    let forbidden = api.state().rows.remove(4);
+    api.run_full().exits(3);
+    let assert_only_it_stays = || {
+        let mut expected = [api.state().rows.clone(), vec![forbidden.clone()]].concat();
+        expected.sort_by_key(|row| row["id"].as_u64());
+        assert_eq!(api.rows("items"), expected);
+        assert_eq!(api.list(&["rows", "items", "--held"]), std::slice::from_ref(&forbidden));
+    };
+
+    api.state().rows[0] = json!({"id": 0, "price": 99, "at": "2021-01-02T03:04:05Z"});
+    assert_has(&api.run(&[]).json()["totals"], json!({"updated": 1}));
+    assert_only_it_stays();
+
+    api.state().rows.retain(|row| row["id"] != 2 && row["id"] != 9);
+    api.state().rows[1]["price"] = json!(98);
+    assert_has(&api.run_full().exits(3).json()["totals"], json!({"updated": 1, "deleted": 2, "held_deletes": 1}));
+    assert_only_it_stays();
+}
+
+#[test]
 fn a_404_proves_nothing_while_every_get_gives_it() {
     let api = Api::rest(20, GET, |state, asked| match asked.key() {
         Some(_) if state.is_broken => reply(404, &Value::Null),

@@ -46,9 +46,30 @@ fn each_sign_of_more_fails_a_list_without_paging() {
         (json!({"total": 33, "has_more": false}), "`total` is 33"),
         (json!({"nextPageToken": "abc"}), "`nextPageToken`"),
         (json!({"links": [{"rel": "next", "href": "/items?page=2"}]}), "next page"),
+        (json!({"page_context": {"page": 1, "has_more_page": true}}), "`has_more_page`"),
+        (json!({"cursor": "abc"}), "`cursor` is set"),
+        (json!({"offset": "itrX/recY"}), "`offset` is set"),
+        (json!({"after": "t3_x", "before": null}), "`after` is set"),
+        (json!({"PaginationToken": "abc"}), "`PaginationToken` is set"),
+        (json!({"metadata": {"continue": "abc"}}), "`continue` is set"),
+        (json!({"end_of_stream": false, "after_cursor": "x"}), "`end_of_stream`"),
+        (json!({"list_complete": false}), "`list_complete`"),
+        (json!({"remainingItemCount": 23}), "`remainingItemCount`"),
+        (json!({"@attributes": {"count": "33"}}), "`count` is 33"),
+        (json!({"MetaInformation": {"@TotalResources": 33}}), "`@TotalResources` is 33"),
+        (json!({"links": {"last": "/items?offset=30"}}), "`rel=last`"),
+        (json!({"next": "2020-01-02T03:04:05Z"}), "`next` is set"),
     ];
-    let in_header =
-        [("x-total-count", "33"), ("x-wp-totalpages", "4"), ("content-range", "0-9/33"), ("x-next-page", "2")];
+    let in_header = [
+        ("x-total-count", "33"),
+        ("x-wp-totalpages", "4"),
+        ("content-range", "0-9/33"),
+        ("x-next-page", "2"),
+        ("x-ms-continuation", "abc"),
+        ("sforce-locator", "MTA"),
+        ("x-wp-total", "33"),
+        ("x-shop-total-records", "33"),
+    ];
     let bodies = in_body.clone();
     let api = Api::rest(10, "rows: data", move |state, _| {
         let (rows, case) = (state.rows.clone(), state.log.len() - 1);
@@ -87,6 +108,12 @@ fn numbers_that_count_something_else_raise_no_alarm() {
         json!({"recordsTotal": 900, "recordsFiltered": 7}),
         json!({"brands": {"items": [], "totalItems": 40, "hasMore": true}}),
         json!({"total_pages": 1, "next_page": null, "links": {"next": {"href": null}}}),
+        json!({"next": "2999-01-01T00:00:00Z", "next_sync": "abc", "nextSyncToken": "abc", "token": "abc"}),
+        json!({"total_weight": 900, "remaining": 59, "completed": false, "next_number": 1008, "item_number": 77}),
+        json!({"offset": "0", "cursor": "", "links": {"last": "/items?page=1"}}),
+        json!({"offset": "+02:00", "paging": {"cursors": {"before": "a", "after": "b"}}}),
+        json!({"cursor": "abc", "next_cursor": null}),
+        json!({"end_of_stream": true, "after_cursor": "x"}),
     ];
     let count = cases.len();
     let api =
@@ -203,4 +230,42 @@ fn a_list_of_companies_that_falls_short_of_its_total_is_refused() {
     let partitions = format!("partitions: {{all: true, url: '{}/companies', field: id}}", api.url);
     api.configure(&format!("type: rest, url: '{}/${{partition}}', {partitions}", api.url), "list: GET /items");
     api.run_full().exits(1).tells(&["`x-total-count` is 9"]);
+}
+
+#[test]
+fn a_total_under_the_name_of_the_rows_is_heeded() {
+    let api = Api::rest(10, "rows: products", |state, _| {
+        let answer =
+            ok(&json!({"products": state.slice(0, 10), "total_brands": 40, "total_products": state.rows.len()}));
+        with_header(answer, "x-ratelimit-total-count", "5000")
+    });
+    api.assert_reads_all();
+    api.state().rows = rows(0..33);
+    api.run_full().exits(1).tells(&["`total_products` is 33"]);
+}
+
+#[test]
+fn a_link_to_the_last_page_shows_that_more_follows() {
+    let api = Api::rest(25, "rows: data", |state, asked| {
+        with_header(listed(page(state, asked, 25).0, json!({})), "link", r#"</items?page=3>; rel="last""#)
+    });
+    api.run_full().exits(1).tells(&["`rel=last`", "no `paging`"]);
+    api.read_as("rows: data, paging: {type: page, param: page}");
+    api.assert_reads_all();
+}
+
+#[test]
+fn the_advice_for_a_total_of_something_else_works_without_paging() {
+    let advice = r#"paging: {type: next_link, total: "${null}"}"#;
+    let api = Api::rest(3, "rows: data", |state, _| listed(state.rows.clone(), json!({"total": 999})));
+    api.call(&["run", "items"]).exits(1).tells(&["`total` is 999", advice]);
+    api.read_as(&format!("rows: data, {advice}"));
+    api.assert_reads_all();
+}
+
+#[test]
+fn a_next_that_lies_in_the_future_is_no_cursor() {
+    let api =
+        Api::rest(60, "rows: data", |state, _| listed(state.rows.clone(), json!({"next": "2999-01-01T00:00:00Z"})));
+    api.assert_reads_all();
 }

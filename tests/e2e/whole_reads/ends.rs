@@ -3,7 +3,7 @@
 use axum::response::Response;
 use serde_json::{Value, json};
 
-use super::{Api, Asked, State, listed, ok, reply, with_header};
+use super::{Api, Asked, State, listed, ok, reply, rows, with_header};
 use crate::scene::assert_has;
 
 const PAGES: &str = "rows: data, paging: {type: page, param: page, size: 5}";
@@ -187,4 +187,91 @@ fn a_last_page_that_is_not_found_once_is_asked_for_again() {
         (_, rows) => listed(rows, json!({})),
     });
     api.assert_reads_all();
+}
+
+#[test]
+fn a_limit_to_paging_is_not_the_end() {
+    let limits: [fn() -> Response; 8] = [
+        || reply(422, &json!({"message": "Invalid page: page * per must not exceed 10, use cursor pagination"})),
+        || reply(400, &json!({"message": "Page out of range: only the first 10 results are available"})),
+        || reply(400, &json!({"code": "invalid_page", "message": "Ask support for access to older pages"})),
+        || reply(400, &json!({"error": "Invalid page", "max_page": 2})),
+        || reply(400, &json!({"message": "No more than 10 records can be listed"})),
+        || reply(404, &json!({"code": "ResultWindowExceeded"})),
+        || reply(416, &json!({"message": "The page must be between 1 and 2"})),
+        || ok(&json!({"data": [], "message": "Results are limited to 10"})),
+    ];
+    for limit in limits {
+        // Every page is shorter than `size`, and none is the last for that.
+        let api = Api::rest(10, &PAGES.replace("size: 5", "size: 50"), move |state, asked| match page(state, asked) {
+            (3.., _) if state.rows.len() > 10 => limit(),
+            (_, rows) => listed(rows, json!({})),
+        });
+        api.assert_reads_all();
+        api.state().rows.splice(0..0, rows(100..102));
+        api.run_full().exits(1).tells(&["page=3", "page by `key`"]);
+        assert_eq!(api.rows("items"), rows(0..10));
+    }
+}
+
+#[test]
+fn a_limit_to_paging_is_the_end_only_if_a_total_says_so() {
+    let api = Api::rest(8, PAGES, |state, asked| match page(state, asked) {
+        (3.., _) => reply(422, &json!({"message": "Only the first 8 results are available"})),
+        (_, rows) => listed(rows, if state.is_broken { json!({}) } else { json!({"total": 8}) }),
+    });
+    api.assert_reads_all();
+    api.state().is_broken = true;
+    api.run_full().exits(1).tells(&["422", "first 8 results"]);
+}
+
+#[test]
+fn a_refusal_that_plainly_says_no_more_ends_a_read_well() {
+    let refusals = [
+        json!({"code": "rest_post_invalid_page_number",
+            "message": "The page number requested is larger than the number of pages available."}),
+        json!({"error": "Bad Request", "message": "Page 3 is out of range", "path": "/items?limit=5", "limit": 5}),
+    ];
+    for refusal in refusals {
+        let api = Api::rest(10, PAGES, move |state, asked| match page(state, asked) {
+            (3.., _) => reply(400, &refusal),
+            (_, rows) => listed(rows, json!({})),
+        });
+        api.assert_reads_all();
+    }
+}
+
+#[test]
+fn a_page_without_its_list_is_the_end_only_after_a_short_one() {
+    for nothing in [json!({"took": 3}), json!({"data": false}), json!({"data": {}})] {
+        let api = Api::rest(8, PAGES, move |state, asked| {
+            let rows = asked.number("after").map_or_else(|| page(state, asked).1, |key| state.slice(key + 1, 5));
+            if rows.is_empty() || (state.is_broken && rows[0]["id"] != 0) {
+                ok(&nothing)
+            } else {
+                listed(rows, json!({}))
+            }
+        });
+        for source in [PAGES, "rows: data, paging: {type: key, param: after}"] {
+            api.read_as(source);
+            api.state().is_broken = false;
+            api.assert_reads_all();
+            api.state().is_broken = true;
+            api.run_full().exits(1).tells(&["no list of rows at `data`"]);
+            assert_eq!(api.kept(), 8);
+        }
+    }
+}
+
+#[test]
+fn offsets_that_must_be_multiples_of_the_size_are_read_whole() {
+    let source = "rows: data, paging: {type: offset, param: from, size_param: limit, size: 25}";
+    let api = Api::rest(0, source, |state, asked| match asked.number("from").unwrap_or(0) {
+        from if from.is_multiple_of(25) => listed(state.slice(from, 25), json!({})),
+        _ => reply(400, &json!({"message": "offset must be a multiple of limit"})),
+    });
+    for count in [7, 25, 50, 60] {
+        api.state().rows = rows(0..count);
+        api.assert_reads_all();
+    }
 }

@@ -110,16 +110,20 @@ impl Reply {
         self.headers.get(name)?.to_str().ok().map(str::trim)
     }
 
-    /// The target of `Link: <…>; rel="next"`.
-    pub(crate) fn next_in_header(&self) -> Option<&str> {
-        let is_next = |parameter: &str| {
+    pub(crate) fn header_names(&self) -> impl Iterator<Item = &str> {
+        self.headers.keys().map(|name| name.as_str())
+    }
+
+    /// The target of `Link: <…>; rel="…"`.
+    pub(crate) fn link_in_header(&self, relation: &str) -> Option<&str> {
+        let is_wanted = |parameter: &str| {
             let (name, value) = parameter.split_once('=').unwrap_or_default();
             name.trim().eq_ignore_ascii_case("rel")
-                && value.split(['"', ' ']).any(|rel| rel.eq_ignore_ascii_case("next"))
+                && value.split(['"', ' ']).any(|rel| rel.eq_ignore_ascii_case(relation))
         };
         let lines = self.headers.get_all(LINK).iter().filter_map(|line| str::from_utf8(line.as_bytes()).ok());
         let mut links = lines.flat_map(|line| line.split('<')).filter_map(|link| link.split_once('>'));
-        links.find(|(_, parameters)| parameters.split([';', ',']).any(is_next)).map(|(target, _)| target)
+        links.find(|(_, parameters)| parameters.split([';', ',']).any(is_wanted)).map(|(target, _)| target)
     }
 
     /// The last page of a read, until the caller says where it goes on.
@@ -217,7 +221,7 @@ impl Reply {
         self.writes && !declined && matches!(self.status.as_u16(), 200..300 | 302 | 303 | 408 | 500..)
     }
 
-    pub(super) fn date(&self) -> Option<Timestamp> {
+    pub(crate) fn date(&self) -> Option<Timestamp> {
         http_date(self.header(DATE)?)
     }
 

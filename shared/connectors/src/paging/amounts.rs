@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::signs::fold;
+use super::names::fold;
 use crate::json;
 
 const AMOUNTS: [&str; 13] = [

@@ -5,6 +5,7 @@
 
 mod amounts;
 mod links;
+mod names;
 mod order;
 mod positions;
 mod signs;

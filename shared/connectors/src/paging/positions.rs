@@ -46,7 +46,7 @@ pub(crate) struct Positions {
 enum Unit {
     #[default]
     Rows,
-    /// Offsets that cannot overlap, since the source rounds them to its pages.
+    /// Offsets that cannot overlap, since the source rounds them to its pages or refuses others.
     RowsByPage,
     Pages,
 }
@@ -115,6 +115,16 @@ impl Positions {
         self.overlap() > 0 && !matches!(self.step, Step::Past(_))
     }
 
+    /// Whether the wanted page is the first that overlaps.
+    pub(crate) fn tries_overlap(&self) -> bool {
+        self.at == 0 && self.overlap() > 0 && matches!(self.step, Step::Ahead)
+    }
+
+    /// For a source that takes only offsets at which one of its pages begins.
+    pub(crate) fn stop_overlapping(&mut self) {
+        self.unit = Unit::RowsByPage;
+    }
+
     /// How many rows would fit in the list up to the end of the furthest page.
     pub(crate) fn room(&self) -> u64 {
         let width = self.widest.max(1);
@@ -141,8 +151,9 @@ impl Positions {
     }
 
     /// Whether the wanted page may well not exist: it follows a short one, or rows have gone.
+    /// A source may give fewer rows than `size` on every page, so only the first page is held against that.
     pub(crate) fn may_be_past_end(&self, size: Option<u32>) -> bool {
-        let after_short_page = self.length < self.widest.max(size.unwrap_or(0).into());
+        let after_short_page = self.length < if self.at == 0 { size.unwrap_or(0).into() } else { self.widest };
         self.wanted() > 0 && (after_short_page || !matches!(self.step, Step::Ahead))
     }
 

@@ -7,8 +7,9 @@ use erpsync_core::connector::RemoteError;
 use serde::{Deserialize, Serialize};
 
 use super::amounts::Sums;
+use super::names::fold;
 use super::positions::MAX_OVERLAP;
-use super::signs::{Count, Flag, Signs, fold};
+use super::signs::{Count, Flag, Signs};
 use super::{Fingerprint, fingerprint, key_fingerprint};
 use crate::json::Listing;
 

@@ -3,6 +3,7 @@
 mod counted;
 mod memory;
 mod nothing;
+mod wording;
 
 use erpsync_config::{Reads, Scope};
 use erpsync_core::config::PagingStyle;
@@ -12,6 +13,7 @@ use serde_json::Value;
 
 use self::counted::Unit;
 pub(crate) use self::memory::Memory;
+use self::wording::Says;
 use super::request::template;
 use super::{RestSource, next};
 use crate::http::{Call, Masked, Reply, urls};
@@ -23,6 +25,20 @@ use crate::paging::{
 
 const OTHER_TOTAL: &str = "if that number is not the count of these rows, say in `paging.total` which is, \
     or set `total: \"${null}\"` there";
+/// `paging` needs a type, and this one asks for no more than one reply while there is no link.
+const OTHER_TOTAL_UNPAGED: &str = "only if these are all the rows, and that number counts something else, \
+    set `paging: {type: next_link, total: \"${null}\"}`";
+const NO_END: &str = "nothing says that the list ends here. If the source limits paging, page by `key` or `cursor`; \
+    if it counts its rows, say where in `paging.total`";
+
+/// What is known of a page before it is asked for.
+#[derive(Clone, Copy, PartialEq)]
+enum Expected {
+    Rows,
+    PerhapsNothing,
+    /// As after a short page.
+    Nothing,
+}
 
 /// One step of a read, and the values that go into its requests.
 struct Read<'a> {
@@ -72,6 +88,8 @@ struct After {
     value: Option<Masked>,
     pages: u64,
     widest: usize,
+    #[serde(default)]
+    was_short: bool,
     guard: LoopGuard,
     idle: IdleGuard,
 }
@@ -115,6 +133,7 @@ impl Read<'_> {
                 false => cut.error(&listing, &mend),
                 // Some sources count all their rows whatever `since` is. Only a read of everything can tell.
                 true if self.is_incremental => RemoteError { fault: Fault::PositionLost, ..cut.error(&listing, &mend) },
+                true if end == End::Unpaged => cut.error(&listing, &format!("{mend}; {OTHER_TOTAL_UNPAGED}")),
                 true => cut.error(&listing, &format!("{mend}; {OTHER_TOTAL}")),
             })?),
         };
@@ -124,8 +143,12 @@ impl Read<'_> {
     }
 
     async fn whole(&mut self) -> Result<Step, RemoteError> {
-        let (listing, signs) = self.fetch(None, false).await?;
-        let example = if signs.link.is_some() { "{type: next_link}" } else { "{type: page, param: page}" };
+        let (listing, signs) = self.fetch(None).await?;
+        let example = match (&signs.link, &signs.cursor) {
+            (Some(_), _) => "{type: next_link}",
+            (None, Some(_)) => "{type: cursor, param: cursor, path: meta.next_cursor}",
+            (None, None) => "{type: page, param: page}",
+        };
         self.hear(&listing, signs);
         let mend = format!("the source has no `paging`; add it, as in `paging: {example}`");
         Ok(Step { end: End::Unpaged, ..Step::last(listing, false, mend) })
@@ -134,7 +157,9 @@ impl Read<'_> {
     async fn by_key(&mut self, param: &str) -> Result<Step, RemoteError> {
         const MEND: &str = "check the `type` and `param` of `paging`";
         let (mut after, sent) = self.after()?;
-        let (listing, signs) = self.fetch(sent.as_deref().map(|value| (param, value)), true).await?;
+        let asked = sent.as_deref().map(|value| (param, value));
+        let listing = self.listing_or_nothing(self.send(asked).await?, asked, true, after.was_short).await?;
+        let signs = self.signs(&listing)?;
         self.hear(&listing, signs);
         let end = |listing| Ok(Step { end: End::Exhausted, ..Step::last(listing, false, MEND) });
         let key = |index: usize| json::key_of(&listing.reply, &self.source.definition.key, &listing.rows[index]);
@@ -165,7 +190,7 @@ impl Read<'_> {
 
     async fn by_cursor(&mut self, param: &str, path: &[String]) -> Result<Step, RemoteError> {
         let (mut after, sent) = self.after()?;
-        let (listing, signs) = self.fetch(sent.as_deref().map(|value| (param, value)), false).await?;
+        let (listing, signs) = self.fetch(sent.as_deref().map(|value| (param, value))).await?;
         let (may_skip, mend) = (self.may_skip(&listing), no_next_at(Some(path)));
         let next = json::at(&listing.envelope, path).filter(|next| !is_end(next) && !signs.says_no_more());
         self.hear(&listing, signs);
@@ -191,7 +216,7 @@ impl Read<'_> {
         if let Some(link) = links.wanted(client)? {
             self.call.url = link;
         }
-        let (mut listing, signs) = self.fetch(None, false).await?;
+        let (mut listing, signs) = self.fetch(None).await?;
         let next = next::link(&listing, &signs, path)?;
         let next = next.map(|link| client.resolve(&listing.reply, &listing.reply.url, &link)).transpose()?;
         if links.wants_new_page() {
@@ -213,13 +238,14 @@ impl Read<'_> {
         if value_again || after.guard.visit(fingerprint(value)) > 0 {
             return Err(listing.reply.malformed("the paging loops: it leads to a page that was read before"));
         }
+        after.was_short = if after.pages == 0 { !self.may_be_full(listing) } else { listing.rows.len() < after.widest };
         after.pages += 1;
         after.widest = after.widest.max(listing.rows.len());
         Ok(())
     }
 
-    async fn fetch(&self, param: Option<(&str, &str)>, is_guess: bool) -> Result<(Listing, Signs), RemoteError> {
-        let listing = self.listing_or_nothing(self.send(param).await?, param, is_guess).await?;
+    async fn fetch(&self, param: Option<(&str, &str)>) -> Result<(Listing, Signs), RemoteError> {
+        let listing = self.listing_or_nothing(self.send(param).await?, param, false, false).await?;
         let signs = self.signs(&listing)?;
         Ok((listing, signs))
     }
@@ -245,6 +271,7 @@ impl Read<'_> {
         mut reply: Reply,
         param: Option<(&str, &str)>,
         is_guess: bool,
+        follows_short_page: bool,
     ) -> Result<Listing, RemoteError> {
         let is_first = self.way.is_none();
         if !is_first && nothing::may_be_past_end(&reply) && self.tally.has_all() {
@@ -252,17 +279,29 @@ impl Read<'_> {
         }
         if nothing::denies_page(&reply) && if is_first { self.is_incremental } else { is_guess } {
             // A proxy may answer so to everything. The list must work, and the refusal come again after that.
-            self.listing(self.send_for_all(param.filter(|_| is_first)).await?, false)?;
+            self.listing(self.send_for_all(param.filter(|_| is_first)).await?, Expected::Rows)?;
             reply = self.send(param).await?;
             if nothing::denies_page(&reply) {
                 return Ok(Listing::empty(reply));
             }
         }
-        self.listing(reply, self.is_incremental || !is_first)
+        let expected = match (follows_short_page, self.is_incremental || !is_first) {
+            (true, _) => Expected::Nothing,
+            (false, true) => Expected::PerhapsNothing,
+            (false, false) => Expected::Rows,
+        };
+        let listing = self.listing(reply, expected)?;
+        if !is_first && listing.rows.is_empty() && !self.tally.has_all() && Says::of(&listing.reply) == Says::Limit {
+            return Err(listing
+                .reply
+                .error_with_body(Fault::Malformed, format!("the page tells of a limit; {NO_END}")));
+        }
+        Ok(listing)
     }
 
-    /// Unless it `may_be_nothing`, a reply without a list must count no rows to pass for an empty one.
-    fn listing(&self, reply: Reply, may_be_nothing: bool) -> Result<Listing, RemoteError> {
+    /// Where rows are expected, a reply without a list must count none to pass for an empty one.
+    fn listing(&self, reply: Reply, expected: Expected) -> Result<Listing, RemoteError> {
+        let may_be_nothing = expected != Expected::Rows;
         if reply.status == 304 && self.is_incremental {
             return Ok(Listing::empty(reply));
         }
@@ -275,9 +314,10 @@ impl Read<'_> {
         if let Some(envelope) = nothing::without_rows(&reply, &path) {
             let signs = Signs::of(&reply, &envelope, &[&path], 0);
             let is_empty = signs.says_none()
+                || (expected == Expected::Nothing && nothing::is_silent(&envelope))
                 || (may_be_nothing
                     && (nothing::is_blank(&envelope, &path) || signs.says_no_more() || self.tally.has_all()));
-            let says_so = may_be_nothing && nothing::says_so(&reply);
+            let says_so = may_be_nothing && Says::of(&reply) == Says::NoMore;
             if is_empty && !says_so && !vouched {
                 meaning::require_read(&reply, &envelope, &[&path])?;
             }

@@ -8,7 +8,8 @@ use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
 use super::memory::Finding;
-use super::{Read, Step, ignored, nothing};
+use super::wording::Says;
+use super::{Expected, NO_END, Read, Step, ignored, nothing};
 use crate::json::{self, Listing};
 use crate::paging::{self, End, MAX_IDLE_PAGES, Positions, Progress};
 
@@ -75,23 +76,31 @@ impl Read<'_> {
     }
 
     async fn fetch_position(&mut self, param: &str, at: &mut Counted) -> Result<Listing, RemoteError> {
-        let (wanted, is_new) = (at.positions.wanted(), at.positions.wants_new_page());
-        let page = wanted.saturating_add(at.first);
-        let sent = page.to_string();
-        let reply = self.send(Some((param, &sent))).await?;
-        if wanted > 0 && !at.positions.overlaps() && nothing::may_be_past_end(&reply) {
-            let was_expected = at.positions.may_be_past_end(self.size()) || self.tally.has_all();
+        let number = |at: &Counted| at.positions.wanted().saturating_add(at.first);
+        let mut reply = self.send(Some((param, &number(at).to_string()))).await?;
+        if at.positions.tries_overlap() && matches!(reply.status.as_u16(), 400 | 422) {
+            // After a short page any refusal would pass for the end, so there this one must give its reason.
+            if Says::of(&reply) == Says::Misaligned || !at.positions.may_be_past_end(self.size()) {
+                at.positions.stop_overlapping();
+                reply = self.send(Some((param, &number(at).to_string()))).await?;
+            }
+        }
+        let (page, is_new) = (number(at), at.positions.wants_new_page());
+        let is_behind_rows = at.positions.wanted() > 0 && !at.positions.overlaps();
+        let follows_short_page = is_behind_rows && at.positions.may_be_past_end(self.size());
+        if is_behind_rows && nothing::may_be_past_end(&reply) {
+            let was_expected = self.tally.has_all() || (follows_short_page && Says::of(&reply) != Says::Limit);
             if was_expected || nothing::denies_page(&reply) {
                 let refused = Refused { status: reply.status.as_u16(), page, was_expected };
                 at.refused = at.refused.filter(|first| first.page <= page).or(Some(refused));
                 return Ok(Listing::empty(reply));
             }
             let mut error = reply.failure();
-            error.message += "; nothing says that the list ends here. If the source limits paging, page by `key`; \
-                if it counts its rows, say where in `paging.total`";
+            error.message += &format!("; {NO_END}");
             return Err(error);
         }
-        let listing = self.listing_or_nothing(reply, Some((param, &sent)), false).await?;
+        let listing =
+            self.listing_or_nothing(reply, Some((param, &page.to_string())), false, follows_short_page).await?;
         // After a refusal, the page before is the furthest that says anything.
         if is_new || at.refused.is_some() {
             self.tally.hear(self.signs(&listing)?);
@@ -161,7 +170,7 @@ impl Read<'_> {
         if nothing::may_be_past_end(&reply) {
             return Ok(HashSet::new());
         }
-        let listing = self.listing(reply, true)?;
+        let listing = self.listing(reply, Expected::Nothing)?;
         listing.rows.iter().map(|row| Ok(json::key_of(&listing.reply, &self.source.definition.key, row)?.0)).collect()
     }
 }
