@@ -118,15 +118,12 @@ impl Record<'_> {
         Ok(worked.is_some_and(|worked| missed < worked && worked + JUST_BEFORE_WAKING > self.now()))
     }
 
-    /// A 404 that refuses a record is the record's own fault only while the API works.
-    pub(super) async fn judge_refusal(&self, error: RemoteError, payload: &Value) -> Unsettled {
-        if error.fault != Fault::Refused || !is_404(&error) {
-            return error.into();
-        }
+    /// Fails unless the API is seen to work after this 404 to any other request, which is then no record's fault.
+    pub(super) async fn rule_out_outage(&self, error: RemoteError, payload: &Value) -> Result<(), Unsettled> {
         match self.api_works(payload).await {
-            Ok(true) => error.into(),
-            Err(engine @ Unsettled::Engine(_)) => engine,
-            _ => RemoteError { fault: Fault::Unclear, ..error }.into(),
+            Ok(true) => Ok(()),
+            Err(engine @ Unsettled::Engine(_)) => Err(engine),
+            _ => Err(RemoteError { fault: Fault::Unclear, ..error }.into()),
         }
     }
 

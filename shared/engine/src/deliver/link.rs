@@ -48,6 +48,16 @@ pub(crate) struct Link {
     /// When a write got a 404 that nothing confirmed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub missing_at: Option<Timestamp>,
+    /// Kept only where other routes may write the same record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_write: Option<WriteSpan>,
+}
+
+/// The last write that the target took was sent at `from`. None up to then can take effect after `until`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct WriteSpan {
+    pub from: Timestamp,
+    pub until: Timestamp,
 }
 
 /// How the record last left the queue.
@@ -97,6 +107,12 @@ impl Link {
 
     pub(crate) fn identity(&self) -> Digest {
         Digest::of_json(&(&self.id, self.delivered_at, self.creating.as_ref().map(|intent| intent.until)))
+    }
+
+    /// Whether the target may hold this link's payload in place of the other's.
+    pub(super) fn may_have_overwritten(&self, other: &Self) -> bool {
+        self.content.is_none()
+            || self.last_write.zip(other.last_write).is_none_or(|(own, their)| own.until >= their.from)
     }
 
     pub(super) fn shows_the_same(&self, other: &Self) -> bool {

@@ -167,12 +167,13 @@ impl Record<'_> {
             }
             other => other,
         };
-        match (result, goal) {
-            (Err(Unsettled::Remote(error)), Goal::Hold(payload)) => {
-                Err(self.judge_refusal(error, &payload.whole).await)
+        match result {
+            Err(Unsettled::Remote(error)) if error.fault == Fault::Refused && is_404(&error) => {
+                let payload = if let Goal::Hold(payload) = goal { &payload.whole } else { &self.link.recalled };
+                self.rule_out_outage(error, payload).await?;
+                self.bring_to(goal).await
             }
-            (Err(Unsettled::Remote(error)), _) => Err(self.judge_refusal(error, &self.link.recalled).await),
-            (other, _) => other,
+            other => other,
         }
     }
 

@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::entry::Entry;
-use super::link::{Doubt, Intent, Link};
+use super::link::{Doubt, Intent, Link, WriteSpan};
 use super::payload::Payload;
 use super::record::{Record, Unsettled};
 use super::shape::Shape;
@@ -181,6 +181,9 @@ impl Record<'_> {
         (self.accepted, self.link.doubt, self.link.deleting) = (true, earlier, operation == Operation::Delete);
         self.link.shown = self.link.id.clone().filter(|_| !self.link.deleting);
         self.link.missing_at = None;
+        let span =
+            WriteSpan { from: stored_at, until: earlier.map_or(self.now(), |doubt| doubt.until.max(self.now())) };
+        self.link.last_write = self.register.has_other_routes().then_some(span);
         match earlier {
             Some(doubt) if doubt.content != Some(content) => Err(Unsettled::SendAgainAt(doubt.until)),
             _ => {

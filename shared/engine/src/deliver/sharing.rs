@@ -120,10 +120,9 @@ impl<'a> Record<'a> {
         self.store_link().await?;
         let sharers = self.sharers(removal).await?;
         for sharer in &sharers {
-            let wrote_last = self.link.content.is_none() || self.link.delivered_at >= sharer.link.delivered_at;
             if self.link.deleting {
                 self.send_again(sharer, Order::Restore).await?;
-            } else if wrote_last {
+            } else if self.link.may_have_overwritten(&sharer.link) {
                 self.send_again(sharer, Order::Treat(Treatment::Resend)).await?;
             }
         }
