@@ -1,5 +1,7 @@
 //! A form does what its page showed and no more, however old that page is.
 
+use std::time::Duration;
+
 use erpsync_sandbox::Fault;
 use serde_json::{Value, json};
 
@@ -7,6 +9,7 @@ use super::Visitor;
 use crate::mending::WITHOUT_FIND;
 use crate::scene::{ODATA, Scene, Setup, assert_has, code};
 use crate::serving::Serving;
+use crate::stored::age_store;
 use crate::support::eventually;
 use crate::tokens::create_token;
 
@@ -111,6 +114,7 @@ fn a_rollback_or_an_activation_takes_only_the_configuration_that_was_shown() {
 fn saying_twice_that_the_target_lacks_a_record_creates_it_once() {
     let scene = with_unknown_outcome();
     scene.take_writes();
+    age_store(&scene, Duration::from_secs(3600));
     let serving = Serving::start(&scene);
     let visitor = Visitor::sign_in(&serving, &create_token(&scene, "none", "full"));
     let form = visitor.form("record?route=items&partition=nl&key=Zange", "link", "");

@@ -64,8 +64,7 @@ fn a_sales_order_is_written_once_after_a_dropped_answer() {
         .then(Fault::DropAfterApplying);
     office.push_order(1001, "first");
     office.call(&["queue", "sync"]).exits(0);
-    office.push_order(1001, "changed").exits(3);
-    office.call(&["queue", "skip", "--status", "undispatched"]).exits(0).prints(&["Skipped 1"]);
+    office.push_order(1001, "changed").exits(0);
 
     let orders = office.first.rows("SalesOrders");
     assert_eq!(orders.len(), 1);

@@ -24,15 +24,18 @@ fn totals(sales: &Collection) -> Vec<Value> {
 }
 
 #[test]
-fn a_second_record_with_a_key_is_parked_in_the_same_push_or_a_later_one() {
+fn a_second_record_with_a_key_is_parked_until_the_first_is_delivered_and_is_then_an_unsent_change() {
     let (desk, sales) = write_once("");
-    desk.push(&lines([order(1), order(1)]), &[]).exits(0);
-    desk.push(&lines([order(2), order(1), order(3)]), &[]).exits(3);
+    desk.push(&lines([order(1), order(2), order(1), order(3)]), &[]).exits(3);
     let parked = desk.list(&["queue", "show"]);
     let mut contents: Vec<&str> = parked.iter().filter_map(|entry| entry["content"].as_str()).collect();
     contents.sort_unstable();
     assert_eq!(contents, [order(2).to_string(), order(3).to_string()]);
     assert_eq!((totals(&sales), desk.rows("orders")), (vec![json!(1)], vec![order(1)]));
+
+    desk.call(&["queue", "skip", "--status", "undispatched"]).exits(0);
+    desk.push(&lines([order(4)]), &[]).exits(0).prints(&["1 change was not sent"]);
+    assert_eq!(totals(&sales), [1]);
 }
 
 #[test]

@@ -127,8 +127,7 @@ fn an_order_is_written_once_although_its_answer_is_lost_or_it_changes() {
             firm.acme.require_approval("Orders", needs_approval);
             let lost = firm.sap.when(is_create).once().then(fault);
             firm.send([order("O'1"), order("2")]);
-            firm.send([changed(order("O'1"))]).exits(3);
-            assert_eq!(firm.only_entry()["status"], "undispatched");
+            firm.send([changed(order("O'1"))]).exits(0);
             assert_eq!((lost.hits(), firm.documents()), (1, if needs_approval { [0, 2] } else { [2, 0] }));
             assert!(firm.acme.rows("Orders").iter().all(|order| order["DataVersion"] == 1));
         }

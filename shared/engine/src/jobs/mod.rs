@@ -12,6 +12,7 @@ use std::time::Duration;
 use erpsync_core::Digest;
 use erpsync_core::job::{self, Job, JobId, JobUpdate, MESSAGE_GRACE, Request, Rest};
 use erpsync_core::store::{ItemKey, StoreError, Write};
+use futures::future::BoxFuture;
 use jiff::Timestamp;
 use tracing::Instrument;
 use tracing::field::Empty;
@@ -86,7 +87,12 @@ impl Engine {
     /// continuation. The step under way at the deadline is finished, so leave a margin.
     ///
     /// It does nothing if the job has no work now or another worker holds it.
-    pub async fn work(&self, id: &JobId, deadline: Timestamp) -> Result<()> {
+    pub fn work<'a>(&'a self, id: &'a JobId, deadline: Timestamp) -> BoxFuture<'a, Result<()>> {
+        // Boxed, or the callers' futures would outgrow the compiler's limit on nesting.
+        Box::pin(self.take_turn(id, deadline))
+    }
+
+    async fn take_turn(&self, id: &JobId, deadline: Timestamp) -> Result<()> {
         let job = JobUpdate::read(&self.db, id).await?.job;
         if !job.is_open() || job.resting_until(self.now()).is_some() {
             return Ok(());

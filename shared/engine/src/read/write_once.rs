@@ -76,7 +76,8 @@ impl<'a> WriteOnce<'a> {
             let wants_both = wanting_later.iter().any(|other| other.place.route == judge.place.route);
             match if is_published { fate(reader.engine, judge, earlier).await? } else { Fate::Waiting } {
                 Fate::Rejected => is_rejected = true,
-                Fate::Delivered if !wants_both => {}
+                // Whoever pushes a delivered key again changes that row, and the run says that the change is not sent.
+                Fate::Delivered if !wants_both || !reader.route.is_drained() => {}
                 Fate::Delivered | Fate::Waiting => {
                     reader.slice.park_clash(reader.place, later, None, TAKEN).await?;
                     return Ok(false);
