@@ -20,7 +20,7 @@ fn delivered(target: &str) -> Scene {
 
 fn names(scene: &Scene) -> Vec<String> {
     let records = scene.products.records().into_values().chain(scene.orders.records().into_values());
-    let mut names: Vec<String> = records.map(|record| record["Name"].as_str().unwrap().to_owned()).collect();
+    let mut names: Vec<String> = records.map(|record| record["Name"].as_str().expect("a name").to_owned()).collect();
     names.sort();
     names
 }

@@ -71,7 +71,7 @@ async fn the_connection_sees_the_target_partition_and_requests_the_source_one() 
 #[tokio::test]
 async fn find_understands_each_form_of_answer() {
     for (status, body, rows, ids) in [
-        (404, "", "", &[][..]),
+        (204, "", "", &[][..]),
         (200, "null", "", &[]),
         (200, "[]", "", &[]),
         (200, r#"{"id":1,"value":[2]}"#, "", &[1]),
@@ -84,6 +84,8 @@ async fn find_understands_each_form_of_answer() {
         let setup = setup(&Server::always(status, body).await, &format!("{CREATES}, {rows}"));
         assert_eq!(find(&setup, json!({"code": "a"})).await.unwrap(), ids, "{body}");
     }
+    let missing = setup(&Server::always(404, "").await, CREATES);
+    assert_fails(find(&missing, json!({"code": "a"})).await, Fault::NotFound, "404");
 }
 
 #[tokio::test]
