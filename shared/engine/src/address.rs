@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use erpsync_config::{Reads, Scope, Template};
 use erpsync_core::Digest;
-use erpsync_core::config::{Config, ConnectionKind};
+use erpsync_core::config::{Config, ConnectionKind, Route, Writes};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -20,6 +20,32 @@ const DATABASE_PARAMETERS: [&str; 5] = ["host", "hostaddr", "port", "dbname", "o
 const LIKELY_CREDENTIALS: [&str; 6] = ["key", "sig", "hmac", "user", "username", "login"];
 const PLACES: [&str; 10] =
     ["shop", "store", "site", "tenant", "company", "account", "project", "division", "db", "database"];
+
+/// With the [`PLACES`], the words by which a header or a request's parameter is known to choose a company.
+const COMPANIES: [&str; 22] = [
+    "org",
+    "organization",
+    "organisation",
+    "administration",
+    "mandant",
+    "firm",
+    "business",
+    "subsidiary",
+    "branch",
+    "entity",
+    "website",
+    "channel",
+    "warehouse",
+    "location",
+    "workspace",
+    "realm",
+    "environment",
+    "instance",
+    "merchant",
+    "seller",
+    "marketplace",
+    "profile",
+];
 
 /// It may still hold a secret, so only its digests are stored, and it is never shown.
 #[derive(Clone, PartialEq, Eq)]
@@ -58,6 +84,8 @@ pub(crate) struct Addresses {
     secrets: Value,
     /// The values of the secrets that are named like credentials.
     credentials: Vec<String>,
+    /// The headers and parameters that choose a company, by their names in lower case.
+    selectors: Vec<(String, Template)>,
 }
 
 impl Addresses {
@@ -73,6 +101,7 @@ impl Addresses {
         query.retain(|(name, value)| {
             !(is_credential(name) || (self.credentials.contains(value) && !has_word(name, &PLACES)))
         });
+        query.extend(self.selectors.iter().filter_map(|(name, value)| Some((name.clone(), value.text(&scope).ok()?))));
         query.sort();
         Some(Address {
             scheme: url.scheme().to_owned(),
@@ -103,6 +132,41 @@ fn is_credential(name: &str) -> bool {
     erpsync_config::is_credential(name) || (has_word(name, &LIKELY_CREDENTIALS) && !has_word(name, &PLACES))
 }
 
+fn is_credential_secret(name: &str) -> bool {
+    // Secrets are often named after their connection, so `SHOP_KEY` counts too.
+    is_credential(name) || has_word(name, &LIKELY_CREDENTIALS)
+}
+
+fn names_company(name: &str) -> bool {
+    let lower_case = name.to_ascii_lowercase();
+    let stem = lower_case.trim_end_matches("id").trim_end_matches("code");
+    let is_place = [name, stem].iter().any(|name| has_word(name, &PLACES) || has_word(name, &COMPANIES));
+    (is_place || lower_case == "sap-client") && !is_credential_secret(name) && !has_word(name, &["version"])
+}
+
+/// The headers of the target's connection, and the headers and parameters of its first write, that choose a company.
+fn selectors(config: &Config, route: &Route) -> Vec<(String, Template)> {
+    let Some(target) = &route.target else { return Vec::new() };
+    let connection = route.target_connection().and_then(|name| config.connections.get(name));
+    let mut all = Vec::from_iter(connection.into_iter().flat_map(|connection| connection.headers.clone()));
+    if let Writes::Upsert(request) | Writes::Create { create: request, .. } = &target.writes {
+        let in_path = request.path.split_once('?').into_iter().flat_map(|(_, query)| query.split('&'));
+        all.extend(in_path.filter_map(|pair| pair.split_once('=')).map(|(name, value)| (name.into(), value.into())));
+        all.extend(request.query.iter().cloned().chain(request.headers.clone()));
+    }
+    let selector = |(name, value): (String, String)| {
+        let value = Template::parse(&value).ok().filter(|_| names_company(&name))?;
+        let reads_record = ["payload", "id", "key"].iter().any(|variable| value.reads(variable).is_used());
+        let is_credential = secrets_of(&value).iter().any(|secret| is_credential_secret(secret));
+        (!reads_record && !is_credential).then(|| (name.to_ascii_lowercase(), value))
+    };
+    all.into_iter().filter_map(selector).collect()
+}
+
+fn secrets_of(template: &Template) -> Vec<String> {
+    if let Reads::Fields(names) = template.reads("secrets") { names.into_iter().collect() } else { Vec::new() }
+}
+
 /// Words end at punctuation, and before a capital that follows a small letter.
 fn has_word(name: &str, words: &[&str]) -> bool {
     let mut spaced = String::new();
@@ -117,30 +181,39 @@ fn has_word(name: &str, words: &[&str]) -> bool {
 }
 
 impl Engine {
-    /// `None` if a secret in the `url` cannot be read. The connection cannot be opened then either, and says why.
-    pub(crate) async fn addresses(&self, config: &Config, connection: &str) -> Option<Addresses> {
+    pub(crate) async fn target_addresses(&self, config: &Config, route: &Route) -> Option<Addresses> {
+        self.addresses(config, route.target_connection()?, selectors(config, route)).await
+    }
+
+    /// `None` if a secret in them cannot be read. The connection cannot be opened then either, and says why.
+    async fn addresses(
+        &self,
+        config: &Config,
+        connection: &str,
+        selectors: Vec<(String, Template)>,
+    ) -> Option<Addresses> {
         let connection = config.connections.get(connection)?;
         let template = Template::parse(&connection.url).ok()?;
         let mut secrets = BTreeMap::new();
-        if let Reads::Fields(names) = template.reads("secrets") {
-            for name in names {
-                let value = self.secrets.get(&name).await.ok()??;
-                secrets.insert(name, value);
-            }
+        let mut names = secrets_of(&template);
+        names.extend(selectors.iter().flat_map(|(_, value)| secrets_of(value)));
+        for name in names {
+            let value = self.secrets.get(&name).await.ok()??;
+            secrets.insert(name, value);
         }
-        // Secrets are often named after their connection, so `SHOP_KEY` counts too.
-        let credentials = secrets.iter().filter(|(name, _)| is_credential(name) || has_word(name, &LIKELY_CREDENTIALS));
+        let credentials = secrets.iter().filter(|(name, _)| is_credential_secret(name));
         Some(Addresses {
             kind: connection.kind,
             template,
             is_whole: connection.url.starts_with("${"),
             credentials: credentials.map(|(_, value)| value.clone()).collect(),
             secrets: json!(secrets),
+            selectors,
         })
     }
 
     pub(crate) async fn address(&self, config: &Config, connection: &str, partition: &str) -> Option<Address> {
-        self.addresses(config, connection).await?.of(partition)
+        self.addresses(config, connection, Vec::new()).await?.of(partition)
     }
 
     /// `None` also for a route whose records are handed in.
@@ -156,7 +229,10 @@ mod tests {
 
     fn digest(kind: ConnectionKind, url: &str) -> Digest {
         let (template, credentials) = (Template::parse(url).unwrap(), vec!["s3cret".to_owned()]);
-        Addresses { kind, template, is_whole: false, secrets: json!({}), credentials }.of("nl").unwrap().digest()
+        Addresses { kind, template, is_whole: false, secrets: json!({}), credentials, selectors: Vec::new() }
+            .of("nl")
+            .unwrap()
+            .digest()
     }
 
     #[test]

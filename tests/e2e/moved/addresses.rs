@@ -185,3 +185,60 @@ fn a_resumed_route_goes_on_by_itself_after_a_keep_over_http() {
     call("full").exits(0);
     eventually("the delete arrives", || (scene.orders.len() == 1).then_some(()));
 }
+
+#[test]
+fn a_header_or_parameter_that_names_another_company_is_held() {
+    let in_header = |scene: &Scene, company: &str| {
+        scene.config(Setup { shop: &format!("headers: {{X-Company: {company}}}"), ..ODATA })
+    };
+    let in_query = |scene: &Scene, company: &str| {
+        scene.config(Setup { target: &UPSERT.replace("${id}", &format!("${{id}}?storeId={company}")), ..ODATA })
+    };
+    for config in [in_header as fn(&Scene, &str) -> String, in_query] {
+        let scene = Scene::new(ODATA);
+        scene.activate(&config(&scene, "one"));
+        scene.stock(2);
+        scene.sync();
+        scene.activate(&config(&scene, "two"));
+        assert_held(&scene, "items", "items");
+        scene.call(&["link", "reset", "items"]).exits(0);
+        scene.sync();
+        assert_eq!(scene.take_writes().len(), 2);
+    }
+}
+
+#[test]
+fn other_headers_and_rotated_credentials_leave_the_target_the_same() {
+    let scene = Scene::new(ODATA);
+    scene.stock(2);
+    for round in [1, 2] {
+        for name in ["SHOP_TOKEN", "STORE"] {
+            scene.set_secret(name, &format!("{name}-{round}")).exits(0);
+        }
+        let shop = format!(
+            "headers: {{X-Company: one, User-Agent: sync/{round}, X-Shop-Api-Version: v{round}, \
+             X-Store-Key: '${{secrets.STORE}}', X-Account: '${{secrets.SHOP_TOKEN}}'}}"
+        );
+        scene.activate(&scene.config(Setup { shop: &shop, ..ODATA }));
+        scene.run_full().exits(0);
+        assert_eq!(scene.take_writes().len(), if round == 1 { 2 } else { 0 });
+    }
+}
+
+#[test]
+fn keep_takes_the_old_links_over_after_another_host_has_started_afresh() {
+    let scene = delivered(ODATA, 4);
+    scene.items.delete(code(0));
+    scene.activate(&by_name(&scene.config(ODATA), &scene.shop));
+    scene.items.put(item(4));
+    scene.run_full().exits(0);
+    assert_eq!((scene.take_writes().len(), scene.products.len()), (4, 5));
+
+    scene.call(&["link", "keep", "items"]).exits(0);
+    scene.sync();
+    assert_eq!(scene.take_writes(), ["DELETE /api/products/A-000"]);
+    scene.call(&["link", "keep", "items"]).exits(2).tells(&["nothing to decide"]);
+    scene.items.delete(code(4));
+    scene.run_full().exits(0);
+    scene.assert_in_step();
+}

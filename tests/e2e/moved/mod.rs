@@ -1,6 +1,7 @@
 //! A source or target that may be another system needs a decision.
 
 mod addresses;
+mod keys;
 mod renames;
 mod secrets;
 

@@ -83,3 +83,31 @@ fn what_was_pushed_into_the_old_route_is_neither_deleted_nor_made_again() {
     assert_eq!(scene.take_writes().len(), 1);
     assert_eq!((scene.orders.len(), scene.orders.find("Name", "Bolt").len()), (2, 1));
 }
+
+#[test]
+fn links_that_were_taken_over_and_have_no_row_meet_the_brake() {
+    for (left, keeps_first) in [(0, true), (2, false)] {
+        let scene = delivered(ORDERS, 14);
+        let run = |flags: &[&str]| scene.call(&[&["run", "sales"], flags].concat());
+        rename(&scene, "sales");
+        (left..14).for_each(|number| scene.items.delete(code(number)));
+        if !keeps_first {
+            run(&[]).exits(3);
+        }
+        scene.call(&["link", "keep", "sales"]).exits(0);
+        for flags in [&[][..], &["--type", "full"]] {
+            run(flags).exits(3).tells(&[&format!("{} of the 14 records", 14 - left), "--allow-deletes"]);
+        }
+        assert_eq!(scene.json(&["partitions", "sales"])[0]["held_deletes"], 14 - left);
+        assert_eq!(scene.take_writes(), [""; 0]);
+
+        if keeps_first {
+            scene.stock(13);
+            run(&["--type", "full"]).exits(0);
+        } else {
+            run(&["--allow-deletes"]).exits(0);
+        }
+        assert_eq!(scene.orders.len(), if keeps_first { 13 } else { 2 });
+        assert_one_order_for_each_item(&scene);
+    }
+}

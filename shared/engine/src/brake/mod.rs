@@ -9,7 +9,7 @@ mod outlets;
 mod tally;
 
 use erpsync_core::Digest;
-use erpsync_core::config::{Config, Route};
+use erpsync_core::config::{Config, Feed, Removal, Route};
 use erpsync_replica::Layer;
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +17,7 @@ pub(crate) use self::edit::Edit;
 pub(crate) use self::loss::{Losses, loses_fields};
 pub(crate) use self::tally::{ALWAYS_ALLOWED, Tally, is_above_share, max_deletes, may_hold};
 use crate::Engine;
-use crate::deliver::Destination;
+use crate::deliver::{Bound, Destination};
 use crate::error::Result;
 use crate::partition::{Dispatched, Partition, Place};
 
@@ -30,6 +30,12 @@ pub(crate) struct Brake {
     pub accepted: Option<Accepted>,
     pub changes: Option<HeldChanges>,
     pub edit: Option<HeldEdit>,
+    /// The records whose links were taken over, and that have no row.
+    #[serde(default)]
+    pub orphans: Option<Hold>,
+    /// The `place` that was queued for when links that were taken over last passed the brake.
+    #[serde(default)]
+    pub inherited: Option<Digest>,
     /// What has been held since nothing was, the present set last.
     pub sets: Vec<HeldSet>,
 }
@@ -75,14 +81,27 @@ pub(crate) fn rules_of(route: &Route) -> Digest {
     Digest::of_json(&(&route.map, &route.released, &route.skip, &route.target, &route.dispatch))
 }
 
+/// Whether a link without a row would remove a record on no better ground than that a read lacks the row.
+pub(crate) fn guards_orphans(config: &Config, name: &str) -> bool {
+    let route = &config.routes[name];
+    route.target.as_ref().is_some_and(|target| target.on_delete != Removal::Keep)
+        && (!route.is_handed_in() || route.source.feed == Feed::Dispatched)
+        && may_hold(config, name)
+}
+
 impl Brake {
+    /// Whether links were taken over, and have yet to pass.
+    pub(crate) fn awaits_inherited(&self, to: &Bound) -> bool {
+        to.is_inherited && self.inherited != Some(to.queued_for.place)
+    }
+
     /// The revision that stays in force while the route's rules have not passed.
     pub(crate) fn in_force_instead_of(&self, route: &Route) -> Option<u64> {
         self.accepted.filter(|accepted| accepted.rules != rules_of(route)).map(|accepted| accepted.revision)
     }
 
     pub(crate) fn holds(&self) -> impl Iterator<Item = &Hold> {
-        self.changes.iter().map(|held| &held.hold).chain(self.edit.iter().map(|held| &held.hold))
+        self.changes.iter().map(|held| &held.hold).chain(self.edit.iter().map(|held| &held.hold)).chain(&self.orphans)
     }
 }
 
@@ -91,7 +110,8 @@ impl Partition {
     pub(crate) fn held_rows(&self) -> Vec<Layer> {
         let edited = self.brake.edit.iter().map(|held| &held.hold.rows);
         let changed = self.brake.changes.iter().map(|held| &held.hold.rows);
-        edited.chain(changed).chain(self.held.iter().map(|held| &held.rows)).cloned().collect()
+        let orphans = self.brake.orphans.iter().map(|hold| &hold.rows);
+        orphans.chain(edited).chain(changed).chain(self.held.iter().map(|held| &held.rows)).cloned().collect()
     }
 
     /// Those whose files must stay.

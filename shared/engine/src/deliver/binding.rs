@@ -51,6 +51,12 @@ pub(crate) struct Binding {
     pub(super) is_inherited: bool,
     /// The route that took over the links after this one was removed, and so has newer ones.
     pub(super) heir: Option<String>,
+    /// The links before the present ones, if those started afresh without a person's word.
+    #[serde(default)]
+    pub(super) left: Option<Digest>,
+    /// The last such links that `link keep` has added to the present ones.
+    #[serde(default)]
+    pub(super) adopted: Option<Digest>,
 }
 
 impl Binding {
@@ -63,7 +69,8 @@ impl Binding {
     }
 
     pub(super) fn new(links: Digest, site: Option<Site>) -> Self {
-        Self { present: Tie { links, site }, earlier: Vec::new(), is_inherited: false, heir: None }
+        let present = Tie { links, site };
+        Self { present, earlier: Vec::new(), is_inherited: false, heir: None, left: None, adopted: None }
     }
 
     /// With the same links at another address.
@@ -76,6 +83,17 @@ impl Binding {
         self.with(Tie { links: Digest::of_json(&(self.present.links, site.address)), site: Some(site) })
     }
 
+    pub(super) fn afresh_unasked(&self, site: Site) -> Self {
+        Self { left: Some(self.present.links), ..self.afresh(site) }
+    }
+
+    /// Once the links that were left are among the present ones.
+    pub(super) fn after_adoption(&self) -> Self {
+        let mut binding = Self { is_inherited: true, left: None, adopted: self.left, ..self.clone() };
+        binding.earlier.retain(|tie| Some(tie.links) != self.left);
+        binding
+    }
+
     /// With the links that were made at this address before, if there are any.
     pub(super) fn returned(&self, site: Site) -> Option<Self> {
         self.earlier.iter().find(|tie| tie.site == Some(site)).map(|tie| self.with(*tie))
@@ -86,6 +104,6 @@ impl Binding {
         earlier.push(self.present);
         earlier.retain(|tie| tie.site.is_some() && tie.site != present.site && tie.links != present.links);
         earlier.drain(..earlier.len().saturating_sub(EARLIER_KEPT));
-        Self { present, earlier, is_inherited: self.is_inherited, heir: None }
+        Self { present, earlier, is_inherited: self.is_inherited, heir: None, left: None, adopted: self.adopted }
     }
 }

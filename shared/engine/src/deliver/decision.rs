@@ -86,13 +86,20 @@ impl Survey<'_> {
                 (_, _, Some(route)) => {
                     self.inherit(Place { route: &route, partition }, &standing, site, expect, after).await?
                 }
+                (Decision::Keep { from: None }, State::Same, _) if standing.has_left_links() => {
+                    self.adopt(place, &standing, expect, after).await?
+                }
                 (Decision::Keep { from: Some(_) }, ..)
                 | (Decision::Keep { .. } | Decision::Reset { force: false }, State::Same, _) => {
                     return Ok(Decided::Nothing);
                 }
                 (Decision::Keep { .. }, ..) => store(standing.known.kept(site)),
                 // The links that were made at this very address are no other system's.
-                (Decision::Reset { force: false }, State::Moved(binding), _) => store(Binding::clone(binding)),
+                (Decision::Reset { force: false }, State::Moved(binding), _) => {
+                    let mut binding = Binding::clone(binding);
+                    binding.left = None;
+                    store(binding)
+                }
                 (Decision::Reset { .. }, ..) => store(standing.binding().afresh(site)),
             };
             match self.engine.db.commit(&writes).await {
@@ -149,17 +156,69 @@ impl Survey<'_> {
         Ok((writes, Decided::Done))
     }
 
+    /// Adds the next links that were left at the last address, for the records that have got none at this one.
+    async fn adopt(
+        &self,
+        place: Place<'_>,
+        standing: &Standing,
+        expect: Expect,
+        after: Option<&str>,
+    ) -> Result<(Vec<Write>, Decided)> {
+        let (engine, known, to) = (self.engine, &standing.known, Bound::new(self.config, place, standing));
+        let left = known.left.ok_or_else(|| Error::missing(format!("the earlier links of {place}")))?;
+        let collection = Link::item_key(place, left, &Key::new("")).collection;
+        let range = Range { collection, after: after.map(str::to_owned), limit: LINKS_PER_COMMIT, ..Range::default() };
+        let page = engine.db.range::<Link>(&range).await?;
+        let (mut writes, mut last) = (vec![Footprint::write(engine, self.config, place, &to)], None);
+        for old in page {
+            let bytes: usize = writes.iter().map(Write::size).sum();
+            if last.is_some() && bytes + 3 * limits::VALUE_BYTES > limits::BYTES_PER_COMMIT {
+                break;
+            }
+            let item = Link::item_key(place, to.target, &Key::from_sortable(&old.key.name));
+            last = Some(old.key.name);
+            let present = engine.db.get::<Link>(&item).await?;
+            let is_in_use = |link: &Link| link.may_exist || link.creating.is_some() || link.owned.is_some();
+            if !old.record.may_exist || present.as_ref().is_some_and(|present| is_in_use(&present.record)) {
+                continue;
+            }
+            if let Some(id) = old.record.owned {
+                let claim = Owners::new(engine, place, to.ids).item_key(id);
+                // The record is another row's by now.
+                if writes.iter().any(|write| write.key == claim) || engine.db.get::<Value>(&claim).await?.is_some() {
+                    continue;
+                }
+                let owner = self.owner(place, left, id).await?;
+                writes.extend(owner.map(|owner| Write::put(claim, &owner, Expect::Absent)));
+            }
+            // The record may have been written and deleted at the new address meanwhile.
+            let link = Link { content: None, ..old.record };
+            writes.push(Write::put(item, &link, Expect::unchanged(present.as_ref())));
+        }
+        let (binding, decided) = match last {
+            Some(last) => (known.clone(), Decided::Partly(last)),
+            None => (known.after_adoption(), Decided::Done),
+        };
+        writes.push(Write::put(Binding::item_key(place), &binding, expect));
+        Ok((writes, decided))
+    }
+
+    /// Who has the id among the links of this name.
+    async fn owner(&self, old: Place<'_>, links: Digest, id: Digest) -> Result<Option<Value>> {
+        // The old configuration may be gone, and with it whether its partitions had ids of their own.
+        let keys =
+            [None, Some(old.partition)].map(|apart| Owners::new(self.engine, old, ids(links, apart)).item_key(id));
+        Ok(self.engine.db.get_many::<Value>(&keys).await?.into_iter().flatten().next().map(|owner| owner.record))
+    }
+
     /// All that goes along with one link. `links` is the name of the old ones.
     async fn copies(&self, old: Place<'_>, links: Digest, to: &Bound, key: &Key, link: &Link) -> Result<Vec<Write>> {
         let (engine, place) = (self.engine, self.place(old.partition));
         let mut writes = vec![Write::put(Link::item_key(place, to.target, key), link, Expect::Anything)];
         if let Some(id) = link.owned {
-            // The old configuration may be gone, and with it whether its partitions had ids of their own.
-            let keys =
-                [None, Some(old.partition)].map(|apart| Owners::new(engine, old, ids(links, apart)).item_key(id));
-            let owner = engine.db.get_many::<Value>(&keys).await?.into_iter().flatten().next();
+            let owner = self.owner(old, links, id).await?;
             let item = Owners::new(engine, place, to.ids).item_key(id);
-            writes.extend(owner.map(|owner| Write::put(item, &owner.record, Expect::Anything)));
+            writes.extend(owner.map(|owner| Write::put(item, &owner, Expect::Anything)));
         }
         let skipped = engine.db.record::<Aside>(&Aside::item_key(old, key)).await?;
         let skipped = skipped.filter(|aside| matches!(aside.holds_for, Ground::Row(_)));

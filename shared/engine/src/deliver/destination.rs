@@ -25,7 +25,7 @@ pub(crate) struct Bound {
     pub queued_for: QueuedFor,
     /// Equal for the partitions whose records share one set of target ids.
     pub ids: Digest,
-    /// Whether the links came from another route, and so can be older than the first version.
+    /// Whether the links came from another route or address, and so can be older than any version.
     pub is_inherited: bool,
 }
 
@@ -69,10 +69,13 @@ impl Destination {
 
 impl Bound {
     pub(crate) fn new(config: &Config, place: Place<'_>, standing: &Standing) -> Self {
-        Self {
-            is_inherited: standing.is_inherited(),
-            ..Self::with_links(config, place, standing.to.lane.clone(), standing.links())
+        let mut to = Self::with_links(config, place, standing.to.lane.clone(), standing.links());
+        to.is_inherited = standing.is_inherited();
+        // Links that were added have to be joined with the rows, like those of a new target.
+        if let Some(adopted) = standing.binding().adopted {
+            to.queued_for.place = Digest::of_json(&(to.queued_for.place, adopted));
         }
+        to
     }
 
     pub(crate) fn with_links(config: &Config, place: Place<'_>, lane: Lane, links: Digest) -> Self {

@@ -16,7 +16,7 @@ use super::destination::{Bound, Destination};
 use super::entry::EntryStatus;
 use super::payload::{Mapper, Payload};
 use super::related::{Facts, Lack, MOST_LOOKED_UP_BYTES, Questions};
-use crate::brake::{ALWAYS_ALLOWED, Edit, may_hold};
+use crate::brake::{ALWAYS_ALLOWED, Edit, guards_orphans, may_hold};
 use crate::error::{Error, Result};
 use crate::jobs::Slice;
 use crate::partition::Place;
@@ -133,12 +133,23 @@ impl<'a> Judge<'a> {
         Ok(())
     }
 
-    /// Until an edit to the route's rules has passed the brake, the records that it would harm wait.
+    /// Until an edit to the route's rules has passed the brake, the records that it would harm wait. So do the records
+    /// without a row, until links that were taken over have passed it.
     pub(super) async fn hold_back(&self, keys: &[Key], rows: &[Option<Row>], judged: &mut [Judged]) -> Result<()> {
         if self.foresight.is_some() || !may_hold(self.config, self.place.route) {
             return Ok(());
         }
         let state = self.engine.partition(self.place).await?;
+        if state.brake.awaits_inherited(&self.to) && guards_orphans(self.config, self.place.route) {
+            let message = match &state.brake.orphans {
+                Some(hold) => hold.why.clone(),
+                None => "links were taken over, so deletes wait until `erpsync run` has weighed them".into(),
+            };
+            let lack = Lack { status: EntryStatus::Held, message, wakes: false };
+            for judged in judged.iter_mut().filter(|it| matches!(it.wanted, Wanted::Gone)) {
+                judged.wanted = Wanted::Waits(lack.clone());
+            }
+        }
         let is_large = state.rows > ALWAYS_ALLOWED || state.brake.edit.is_some();
         let Some(earlier) = state.brake.in_force_instead_of(self.route).filter(|_| is_large) else { return Ok(()) };
         let message = match &state.brake.edit {

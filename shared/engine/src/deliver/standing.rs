@@ -51,7 +51,7 @@ impl Hold {
         let (why, from) = match self {
             Self::Address => (
                 "its target has another address than the one it has delivered to: the `url`, a secret in it, the \
-                 `partition` or the path has changed"
+                 `partition`, the path, or a header or parameter that names a company has changed"
                     .to_owned(),
                 String::new(),
             ),
@@ -82,6 +82,11 @@ impl Standing {
         self.binding().is_inherited
     }
 
+    /// Whether links have started afresh without a person's word, so that `link keep` can still take the old ones.
+    pub(crate) fn has_left_links(&self) -> bool {
+        self.known.left.is_some()
+    }
+
     pub(crate) fn hold(&self) -> Option<&Hold> {
         if let State::Held(hold) = &self.state { Some(hold) } else { None }
     }
@@ -106,7 +111,7 @@ pub(crate) struct Survey<'a> {
 }
 
 async fn addresses(engine: &Engine, config: &Config, route: &str) -> Option<Addresses> {
-    engine.addresses(config, config.routes.get(route)?.target_connection()?).await
+    engine.target_addresses(config, config.routes.get(route)?).await
 }
 
 fn site(route: &Route, addresses: Option<&Addresses>, to: &Destination) -> Option<Site> {
@@ -183,17 +188,29 @@ impl<'a> Survey<'a> {
         }
         // A table tells by itself which version it shows, so a mirror never has to ask.
         let asks = self.route.target.is_some() && self.is_risky(known, now) && self.has_links(place, known).await?;
-        Ok(if asks { State::Held(Hold::Address) } else { State::Moved(known.afresh(now).into()) })
+        Ok(if asks { State::Held(Hold::Address) } else { State::Moved(known.afresh_unasked(now).into()) })
     }
 
     /// Whether it is likely the same system, or starting afresh would create every record again if it is.
     fn is_risky(&self, before: &Binding, now: Site) -> bool {
-        let finds_records = self.route.target.as_ref().is_none_or(|target| match &target.writes {
+        !self.finds_records() || before.present.site.is_none_or(|before| before.host == now.host)
+    }
+
+    fn finds_records(&self) -> bool {
+        self.route.target.as_ref().is_none_or(|target| match &target.writes {
             Writes::Upsert(_) => true,
             Writes::Create { find, .. } => find.is_some(),
             Writes::Entity { matches, .. } => !matches.is_empty(),
-        });
-        !finds_records || before.present.site.is_none_or(|before| before.host == now.host)
+        })
+    }
+
+    /// Whether the target has records that only their links lead to.
+    pub(crate) async fn depends_on_links(&self, partition: &str) -> Result<bool> {
+        if self.finds_records() {
+            return Ok(false);
+        }
+        let Some(standing) = self.one(partition).await? else { return Ok(false) };
+        self.has_links(self.place(partition), standing.binding()).await
     }
 
     pub(super) async fn has_links(&self, place: Place<'_>, binding: &Binding) -> Result<bool> {

@@ -70,7 +70,11 @@ impl Engine {
         let (mut open, mut forerunners) = (Vec::new(), BTreeSet::new());
         for (partition, standing) in partitions.iter().zip(survey.many(&partitions).await?) {
             let from = survey.check(partition, &standing, decision).await?;
-            if from.is_some() || standing.state != State::Same || matches!(decision, Decision::Reset { force: true }) {
+            let is_open_anyway = match decision {
+                Decision::Keep { from } => from.is_none() && standing.has_left_links(),
+                Decision::Reset { force } => force,
+            };
+            if from.is_some() || standing.state != State::Same || is_open_anyway {
                 open.push(*partition);
             }
             forerunners.extend(from);

@@ -9,12 +9,14 @@ use serde::{Deserialize, Serialize};
 
 use super::checkpoint::{Phase, Stack};
 use super::compare::Tidy;
+use super::deletes::exceeds_guard;
 use super::queueing::next_rows;
 use super::{Reader, Stop};
 use crate::brake::{
-    ALWAYS_ALLOWED, Accepted, Brake, Edit, HeldChanges, HeldEdit, Hold, Losses, Tally, is_above_share, loses_fields,
-    max_deletes, rules_of,
+    ALWAYS_ALLOWED, Accepted, Brake, Edit, HeldChanges, HeldEdit, Hold, Losses, Tally, guards_orphans, is_above_share,
+    loses_fields, max_deletes, rules_of,
 };
+use crate::deliver::{Destination, Pairs, Rows};
 use crate::error::Result;
 use crate::partition::Counts;
 
@@ -36,6 +38,8 @@ enum Step {
     /// Parts the changes into those that go into the version and those that are held.
     Parting(Option<Hold>),
     Edit,
+    /// Holds the links that were taken over against the rows.
+    Inherited,
 }
 
 /// How far a step has come.
@@ -45,8 +49,18 @@ struct Scanned {
     tally: Tally,
     lost_fields: BTreeSet<String>,
     counts: Counts,
+    #[serde(default)]
+    census: Census,
     /// By `HELD` and `PASSED`.
     lists: [Stack; 2],
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Census {
+    rows: u64,
+    /// The records that the target has, and those of them that have no row.
+    linked: u64,
+    orphans: u64,
 }
 
 const HELD: usize = 0;
@@ -72,8 +86,9 @@ impl Reader<'_> {
         let next = match work.step.clone() {
             Step::Losses => self.weigh_losses(&mut work).await?,
             Step::Parting(hold) => self.part(&mut work, hold).await.map(|()| Step::Edit)?,
-            Step::Edit => {
-                self.weigh_edit(&mut work).await?;
+            Step::Edit => self.weigh_edit(&mut work).await.map(|()| Step::Inherited)?,
+            Step::Inherited => {
+                self.weigh_inherited(&mut work).await?;
                 self.progress.brake = Some(work.brake);
                 return self.start_compacting(work.changes).await;
             }
@@ -311,6 +326,54 @@ impl Reader<'_> {
              `max_deletes`, so they are held; mend the configuration, or if it is meant, run again with --allow-deletes"
         );
         work.brake.edit = Some(HeldEdit { hold: self.hold(work, &mut batches, why).await?, rules });
+        Ok(())
+    }
+
+    /// Links that were taken over are older than the version, so no comparison of rows shows what they would delete.
+    async fn weigh_inherited(&mut self, work: &mut Braking) -> Result<(), Stop> {
+        let (engine, request) = (self.engine, &self.progress.request);
+        let is_quiet = !request.by_person && !self.is_copy() && work.changes.is_empty();
+        if self.route.target.is_none() || (is_quiet && self.allowance() == Allowance::None) {
+            return Ok(());
+        }
+        let to = Destination::bound(engine, self.config, self.place).await?;
+        let Some(to) = to.filter(|to| work.brake.awaits_inherited(to)) else {
+            work.brake.orphans = None;
+            return Ok(());
+        };
+        let is_approved = self.state.brake.orphans.is_some() && self.allowance() == Allowance::Held;
+        let mut batches = Default::default();
+        if !is_approved && guards_orphans(self.config, self.place.route) {
+            let layers = [engine.layers(self.place, self.state.version).await?, work.changes.clone()].concat();
+            let after = work.scan.after.clone();
+            let rows = Rows::stored(engine, &layers, after.as_ref()).await?;
+            let mut records = Pairs::open(engine, rows, Some((self.place, to.target)), after.as_ref()).await?;
+            self.store_lists(work, &mut batches, Tidy::Spills).await?;
+            while let Some((keys, rows, links)) = records.step().await? {
+                for ((key, row), link) in keys.iter().zip(rows).zip(links) {
+                    let (census, is_linked) = (&mut work.scan.census, link.may_exist && !link.withdrawn);
+                    census.rows += u64::from(row.is_some());
+                    census.linked += u64::from(is_linked);
+                    if is_linked && row.is_none() {
+                        census.orphans += 1;
+                        batches[HELD].push(Row::tombstone(key.clone()));
+                    }
+                }
+                work.scan.after = keys.last().cloned();
+                self.pause_if_due(work, &mut batches).await?;
+            }
+        }
+        let Census { rows, linked, orphans } = work.scan.census;
+        if !exceeds_guard(self.share(), orphans, linked, rows) {
+            (work.brake.inherited, work.brake.orphans) = (Some(to.queued_for.place), None);
+            return Ok(());
+        }
+        let why = format!(
+            "{orphans} of the {linked} records whose links were taken over have no row, which is more than \
+             `max_deletes`, so the route's deletes are held; mend the source and run in full, or if they are really \
+             gone, run again with --allow-deletes"
+        );
+        work.brake.orphans = Some(self.hold(work, &mut batches, why).await?);
         Ok(())
     }
 

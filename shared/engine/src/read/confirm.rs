@@ -299,7 +299,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn key_of(&self, row: &[u8]) -> Option<Key> {
+    pub(super) fn key_of(&self, row: &[u8]) -> Option<Key> {
         Key::of_row(&self.route.source.key, &serde_json::from_slice(row).ok()?).ok()
     }
 }

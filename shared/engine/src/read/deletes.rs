@@ -12,7 +12,7 @@ use crate::partition::HeldDeletes;
 /// How often a source that cannot be read by key is read whole, for two passes to agree.
 const MOST_PASSES: usize = 3;
 
-fn exceeds_guard(max_deletes: u32, absent: u64, rows_before: u64, rows_read: u64) -> bool {
+pub(super) fn exceeds_guard(max_deletes: u32, absent: u64, rows_before: u64, rows_read: u64) -> bool {
     is_above_share(max_deletes, absent, rows_before) && (absent > ALWAYS_ALLOWED || rows_read == 0)
 }
 
@@ -34,6 +34,7 @@ impl Reader<'_> {
             self.start_braking(vec![changes]);
             return Ok(());
         }
+        self.refuse_new_keys(&absent).await?;
         let (missing, before, approved) = (absent.rows(), self.state.rows, self.approved_among(&absent).await?);
         let is_too_many = self.allowance() != Allowance::All
             && exceeds_guard(self.route.source.max_deletes, missing - approved, before.saturating_sub(approved), read);

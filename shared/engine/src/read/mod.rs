@@ -22,6 +22,7 @@ mod position;
 mod publish;
 mod queueing;
 mod refresh;
+mod rekeying;
 mod repair;
 mod rivals;
 mod rows;

@@ -85,6 +85,10 @@ impl Reader<'_> {
     fn take_brake(&mut self) -> bool {
         let Some(brake) = self.progress.brake.take() else { return false };
         let before = std::mem::replace(&mut self.state.brake, brake);
+        if before.inherited != self.state.brake.inherited {
+            // The deletes that have waited are found as they are for a new target.
+            self.state.queued_for = None;
+        }
         let waited = before.edit.is_some() || before.in_force_instead_of(self.route).is_some();
         waited && self.state.brake.in_force_instead_of(self.route).is_none()
     }
