@@ -11,6 +11,6 @@ mod world;
 
 pub use driver::{Report, Simulation, simulate, simulate_seed};
 pub use faults::{Fault, Sight};
-pub use plan::{Dispatch, Feed, Paging, Place, Plan, RoutePlan, Stamps, TargetPlan};
+pub use plan::{Dispatch, Feed, Paging, Place, Plan, RoutePlan, Split, Stamps, TargetPlan};
 pub use promises::Promise;
 pub use world::{Edit, Tracing, World};

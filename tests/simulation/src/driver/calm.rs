@@ -12,17 +12,22 @@ use crate::promises::{
     Promise, acknowledged, converges, cost, dispatched, handed, incremental, isolation, refreshed, repeats, whole,
 };
 
-pub(super) async fn settle(simulation: &Simulation, edition: u32) {
+pub(super) async fn settle(simulation: &Simulation) {
     let world = &*simulation.world;
+    let edition = world.setup().edition;
     world.dice().rates.clear();
 
+    simulation.decide_on_address().await;
     simulation.activate(edition, false).await;
     simulation.resume_all().await;
 
     world.log(format_args!("calm: nobody does anything"));
     simulation.come_to_rest().await;
     deliveries(simulation).await;
-    converges::check_targets(world, Promise::GoesOn, None).await;
+    // Another shop gets its records only with each route's next run.
+    if world.setup().shop() == 0 {
+        converges::check_targets(world, Promise::GoesOn, None).await;
+    }
     if world.plan.event_triggers {
         acknowledged::check_events(world).await;
         refreshed::check(world).await;
@@ -61,13 +66,19 @@ pub(super) async fn settle(simulation: &Simulation, edition: u32) {
     world.log(format_args!("calm: a full run"));
     run(simulation, RunType::Full, false).await;
     simulation.check_converged(edition).await;
-    isolation::check_poison_is_listed(world).await;
+    isolation::check_poison_is_listed(world, edition).await;
 
     world.log(format_args!("calm: the shop is mended, and deletes are allowed"));
     world.shop().mended = true;
     simulation.retry_parked().await;
     run(simulation, RunType::Full, true).await;
-    converges::check_nothing_is_held(world).await;
+    // An approval covers what was held before it, and the rest faces the brake by itself.
+    if converges::holding_place(world).await.is_some() {
+        run(simulation, RunType::Full, true).await;
+    }
+    if let Some(place) = converges::holding_place(world).await {
+        world.breaks(Promise::Converges, format!("{place}: deletes are held although they were allowed"));
+    }
     simulation.check_converged(edition).await;
     simulation.wait(Promise::Cost, async || cost::open_work(world).await).await;
 

@@ -3,6 +3,7 @@
 mod calm;
 mod drains;
 mod loops;
+mod moves;
 mod pushes;
 mod readers;
 mod storm;
@@ -13,17 +14,19 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use erpsync_core::Digest;
 use erpsync_core::job::RunType;
 use erpsync_core::store::ItemKey;
-use erpsync_engine::{EntryFilter, LoopState, Operator, PartitionResult, RunOptions, RunState, RunView};
+use erpsync_core::{Digest, Key};
+use erpsync_engine::{EntryFilter, Error, LoopState, Operator, PartitionResult, RunOptions, RunState, RunView};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
 pub(crate) use self::storm::{edit_any_row, edit_row};
 use crate::faults::{Fault, Sight, Worker};
 use crate::plan::{Feed, Place, Plan};
-use crate::promises::{Promise, acknowledged, converges, cost, deletes, dispatched, goes_on, handed, kept, trickle};
+use crate::promises::{
+    Promise, acknowledged, converges, cost, deletes, dispatched, goes_on, handed, kept, ordered, trickle,
+};
 use crate::world::{Tracing, World, lock};
 
 /// Longer than any back-off of the engine.
@@ -36,6 +39,8 @@ pub struct Simulation {
     pub world: Arc<World>,
     operator: Worker,
     resumed: Mutex<BTreeSet<String>>,
+    /// After a change of address that nobody has decided on: whether the same shop stands behind it.
+    undecided: Mutex<Option<bool>>,
 }
 
 pub struct Report {
@@ -53,8 +58,8 @@ pub fn simulate_seed(seed: u64, tracing: Tracing) -> Report {
     simulate(Plan::of_seed(seed), tracing, async |simulation| {
         simulation.start_sweeping();
         simulation.start_reading(simulation.world.plan.storm);
-        let edition = storm::rage(simulation).await;
-        calm::settle(simulation, edition).await;
+        storm::rage(simulation).await;
+        calm::settle(simulation).await;
     })
 }
 
@@ -68,8 +73,12 @@ pub fn simulate(plan: Plan, tracing: Tracing, story: impl AsyncFnOnce(&Simulatio
         tokio::spawn(webhooks::announce(world.clone(), changes));
         world.log(format_args!("{:?}", world.plan));
         tokio::spawn(workers::listen(world.clone(), messages));
-        let simulation =
-            Simulation { operator: Worker::new(&world, 0, false), world: world.clone(), resumed: Mutex::default() };
+        let simulation = Simulation {
+            operator: Worker::new(&world, 0, false),
+            world: world.clone(),
+            resumed: Mutex::default(),
+            undecided: Mutex::default(),
+        };
         simulation.apply(1).await;
         simulation.resume_all().await;
         for place in world.plan.working_places().filter(|place| world.plan.feed(*place) == Feed::Pushed) {
@@ -103,14 +112,14 @@ impl Simulation {
     /// Activates edition 1 once more, which adds a configuration and an audit entry.
     pub async fn apply_as_person(&self) {
         let operator = Operator { engine: Worker::new(&self.world, 0, false).engine.into(), name: "person".into() };
-        operator.apply(&self.world.plan.config(1, true), true).await.expect("the operator meets no faults");
+        operator.apply(&self.world.plan.config(1, 0, true), true).await.expect("the operator meets no faults");
     }
 
     /// Takes a route out of the configuration, and waits for its purge, during which faults strike at these rates.
     pub async fn purge(&self, route: &str, rates: &[(Fault, f64)]) {
         let (engine, mut plan) = (&self.operator.engine, self.world.plan.clone());
         plan.routes.retain(|other| other.name != route);
-        engine.apply(&plan.config(1, true), true).await.expect("the other routes need not that one");
+        engine.apply(&plan.config(1, 0, true), true).await.expect("the other routes need not that one");
         lock(&self.world.purged).insert(route.to_owned());
         self.world.dice().rates.extend(rates.iter().copied());
         engine.purge(route).await.expect("the route can be purged");
@@ -147,8 +156,14 @@ impl Simulation {
 
     async fn activate(&self, edition: u32, scheduled: bool) {
         self.world.log(format_args!("operator applies edition {edition}"));
-        let applied = self.operator.engine.apply(&self.world.plan.config(edition, scheduled), true).await;
+        let config = {
+            let mut setup = self.world.setup();
+            (setup.edition, setup.since) = (edition, None);
+            self.world.plan.config(edition, setup.address(), scheduled)
+        };
+        let applied = self.operator.engine.apply(&config, true).await;
         applied.unwrap_or_else(|error| panic!("the plan's configuration is refused: {error}"));
+        self.world.setup().since = Some(self.world.now());
     }
 
     /// Leaves alone those that are not paused: the run that resuming starts would hide one that never started.
@@ -186,10 +201,41 @@ impl Simulation {
         self.operator.engine.cancel(run).await.is_ok()
     }
 
+    /// Gives whether the record had an entry, and the skip was taken.
+    pub async fn skip(&self, place: Place, key: &Key) -> bool {
+        self.world.log(format_args!("operator skips {place} {key:?}"));
+        let Some(entry) = self.world.auditor.entries(place).await.into_iter().find(|entry| entry.key == *key) else {
+            return false;
+        };
+        // Without the status, it would also skip the row's place among the undispatched.
+        let (partition, keys, status) = (Some(entry.partition), [entry.key].into(), Some(entry.status));
+        let (filter, version) =
+            (EntryFilter { partition, keys, status, ..EntryFilter::default() }, self.world.auditor.version(place));
+        let is_skipped = match self.operator.engine.skip_entries(place.route, &filter, None).await {
+            Ok(mended) => mended.entries > 0,
+            Err(Error::Invalid(_)) => false,
+            Err(error) => panic!("the operator meets no faults: {error}"),
+        };
+        if is_skipped {
+            ordered::after_skip(&self.world, place, key, version);
+        }
+        is_skipped
+    }
+
+    /// Leaves out records that are parked because their key is taken: retrying one could put an old state back.
     pub async fn retry_parked(&self) {
-        let filter = EntryFilter { parked: true, ..EntryFilter::default() };
-        for route in &self.world.plan.routes {
-            self.operator.engine.retry_entries(route.name, &filter, None).await.expect("the operator meets no faults");
+        for place in self.world.plan.places() {
+            let mut filter =
+                EntryFilter { partition: Some(place.partition.to_owned()), parked: true, ..EntryFilter::default() };
+            if handed::is_written_once(&self.world, place) {
+                filter.keys.extend(
+                    self.world.auditor.entries(place).await.into_iter().filter(|it| it.parked).map(|it| it.key),
+                );
+                if filter.keys.is_empty() {
+                    continue;
+                }
+            }
+            self.operator.engine.retry_entries(place.route, &filter, None).await.expect("the operator meets no faults");
         }
     }
 
@@ -206,6 +252,9 @@ impl Simulation {
         self.world.log(format_args!("operator starts {options:?}"));
         if options.allow_deletes {
             deletes::allow(&self.world);
+        }
+        if options.baseline {
+            ordered::before_baseline(&self.world, &options);
         }
         self.operator.engine.start_run(options).await.expect("the operator meets no faults").run
     }

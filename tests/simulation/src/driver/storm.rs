@@ -1,38 +1,52 @@
-//! The first part of a story: people edit the ERP, start runs and change the mapping, all at once.
+//! The first part of a story: people edit the ERP, start runs and change the configuration, all at once.
 
+use std::cell::RefCell;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use erpsync_core::Key;
 use erpsync_core::job::RunType;
 use erpsync_engine::{RunOptions, RunState};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Simulation;
 use crate::faults::{Fault, Sight};
 use crate::plan::{Feed, Place, pick};
 use crate::world::{Edit, World};
 
-/// Gives the edition of the mapping that is active at the end.
-pub(super) async fn rage(simulation: &Simulation) -> u32 {
-    let end = Instant::now() + simulation.world.plan.storm;
-    futures::join!(operate(simulation, end), keep_editing(&simulation.world, end)).0
+const LONGEST_LULL: Duration = Duration::from_secs(200);
+
+/// The id of the run that a person started last.
+type LastRun = RefCell<Option<String>>;
+
+pub(super) async fn rage(simulation: &Simulation) {
+    let (end, last_run) = (Instant::now() + simulation.world.plan.storm, LastRun::default());
+    futures::join!(
+        operate(simulation, &last_run, end),
+        interfere_with_passes(simulation, &last_run, end),
+        keep_editing(&simulation.world, end)
+    );
 }
 
-async fn operate(simulation: &Simulation, end: Instant) -> u32 {
-    let (world, mut edition) = (&simulation.world, 1);
-    let mut last_run: Option<String> = None;
+async fn operate(simulation: &Simulation, last_run: &LastRun, end: Instant) {
+    let world = &simulation.world;
     while Instant::now() < end {
+        if world.dice().rng.bool() {
+            simulation.decide_on_address().await;
+        }
+        if world.strikes(Fault::AddressChange) {
+            let is_same_shop = world.dice().rng.bool();
+            simulation.change_address(is_same_shop).await;
+        }
         if world.strikes(Fault::MappingChange) {
             // Three editions in turn, forwards or back, so that earlier mappings return.
-            edition = (edition + world.dice().rng.u32(0..2)) % 3 + 1;
+            let edition = (world.setup().edition + world.dice().rng.u32(0..2)) % 3 + 1;
             simulation.apply(edition).await;
         }
-        if let Some(run) = &last_run
-            && simulation.state(run).await == RunState::Running
-        {
+        if let Some(run) = running(simulation, last_run).await {
             world.see(Sight::RunsOverlapped);
             if world.strikes(Fault::Cancelled) {
-                simulation.cancel(run).await;
+                simulation.cancel(&run).await;
             }
         }
         if world.strikes(Fault::Switched) {
@@ -44,34 +58,81 @@ async fn operate(simulation: &Simulation, end: Instant) -> u32 {
         {
             simulation.assume_live(route.name).await;
         }
+        if world.strikes(Fault::Lull) {
+            lull(simulation, end).await;
+        }
         let drained = world.plan.drained_route().filter(|_| world.dice().rng.bool());
         let max_items = pick(&mut world.dice().rng, &[None, Some(1), Some(5)]);
-        last_run = Some(match drained {
+        let run = match drained {
             Some(route) => simulation.drain(route, max_items).await,
             None => simulation.start_with(any_run(world)).await,
-        });
+        };
+        last_run.replace(Some(run));
         let longest = pick(&mut world.dice().rng, &[3, 60, 150]);
         sleep(world.up_to(Duration::from_secs(longest))).await;
     }
-    edition
+}
+
+async fn running(simulation: &Simulation, last_run: &LastRun) -> Option<String> {
+    let run = last_run.borrow().clone()?;
+    (simulation.state(&run).await == RunState::Running).then_some(run)
+}
+
+/// Gives a full run a quiet source, so that its result can be held against the target.
+async fn lull(simulation: &Simulation, storm_ends: Instant) {
+    let end = storm_ends.min(Instant::now() + LONGEST_LULL);
+    simulation.world.in_lull.store(true, Ordering::Relaxed);
+    let run = simulation.start(RunType::Full).await;
+    while Instant::now() < end && simulation.state(&run).await == RunState::Running {
+        sleep(Duration::from_secs(5)).await;
+    }
+    simulation.world.in_lull.store(false, Ordering::Relaxed);
+}
+
+/// A second person, who acts just as the shop gets a write.
+async fn interfere_with_passes(simulation: &Simulation, last_run: &LastRun, end: Instant) {
+    let world = &simulation.world;
+    while timeout_at(end, world.is_written.notified()).await.is_ok() {
+        let place = world.shop().last_writer.expect("the shop was written to");
+        if world.strikes(Fault::SkippedInPass) {
+            let entries = world.auditor.entries(place).await;
+            let chosen = world.dice().rng.choice(entries);
+            if let Some(entry) = chosen {
+                simulation.skip(place, &entry.key).await;
+            }
+        } else if world.strikes(Fault::CancelledInPass)
+            && let Some(run) = running(simulation, last_run).await
+        {
+            simulation.cancel(&run).await;
+        }
+    }
+}
+
+/// Without an upsert or a `find`, a baseline leads to doubled records, as the person has asked for. A route that
+/// dispatches takes no baseline by itself.
+fn takes_baseline(world: &World, place: Place) -> bool {
+    world.plan.route(place).target.is_some_and(|target| target.upserts || target.finds)
+        && world.plan.dispatch.is_none_or(|dispatch| dispatch.from != place.route)
 }
 
 fn any_run(world: &World) -> RunOptions {
     let place = any_place(world);
-    if world.strikes(Fault::RunByKey) {
+    let baseline = takes_baseline(world, place) && world.strikes(Fault::Baseline);
+    if world.strikes(Fault::RunByKey) || (baseline && world.dice().rng.bool()) {
         let keys = world.table(place).history.keys().take(3).cloned().collect();
         let (routes, partition) = (vec![place.route.to_owned()], Some(place.partition.to_owned()));
-        return RunOptions { routes, partition, keys, ..RunOptions::default() };
+        return RunOptions { routes, partition, keys, baseline, ..RunOptions::default() };
     }
     let rng = &mut world.dice().rng;
-    let all = rng.u8(..4) > 0;
+    let all = !baseline && rng.u8(..4) > 0;
     RunOptions {
         all,
         routes: if all { Vec::new() } else { vec![place.route.to_owned()] },
         partition: (rng.u8(..5) == 0).then(|| place.partition.to_owned()),
         run_type: if rng.u8(..4) == 0 { RunType::Full } else { RunType::Incremental },
         unattended: rng.bool(),
-        resend: rng.u8(..10) == 0,
+        resend: !baseline && rng.u8(..10) == 0,
+        baseline,
         ..RunOptions::default()
     }
 }
@@ -84,7 +145,9 @@ async fn keep_editing(world: &World, end: Instant) {
     while Instant::now() < end {
         let place = any_place(world);
         let rows = world.plan.route(place).rows;
-        if world.strikes(Fault::MassDelete) {
+        if world.in_lull.load(Ordering::Relaxed) {
+            world.log(format_args!("nobody edits"));
+        } else if world.strikes(Fault::MassDelete) {
             (0..rows * 2 / 3).for_each(|number| world.edit(place, Edit::Delete(number)));
         } else if world.strikes(Fault::TiedEdits) {
             (0..rows.min(25)).for_each(|_| edit_any_row(world, place));
@@ -111,6 +174,9 @@ pub(crate) fn edit_row(world: &World, place: Place, key: &Key) {
 }
 
 fn edit_numbered(world: &World, place: Place, number: usize) {
+    if world.in_lull.load(Ordering::Relaxed) {
+        return;
+    }
     let deletes = world.dice().rng.u8(..4) == 0;
     let edit = if deletes {
         Edit::Delete(number)

@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fastrand::Rng;
 
 pub(crate) use self::process::{Process, Worker};
-pub(crate) use self::target::{SERVER_ERRORS, UNREACHABLE, is_poison};
+pub(crate) use self::target::{NOT_FOUND, SERVER_ERRORS, UNREACHABLE, is_poison};
 
 /// Declares the faults with their usual chance at each opportunity, so that none can lack a rate.
 macro_rules! faults {
@@ -42,6 +42,8 @@ faults! {
     CommitReplyLost = 0.03,
     /// For longer than the engine retries, and perhaps just after a commit was applied.
     StoreDown = 0.003,
+    /// Its items become visible one by one, in any order.
+    TornCommit = 0.15,
     ObjectStoreError = 0.002,
     MessageLost = 0.06,
     MessageDoubled = 0.15,
@@ -56,6 +58,11 @@ faults! {
     FutureStamp = 0.04,
     EditWithoutStamp = 0.1,
     EmptyAnswer = 0.05,
+    /// A page has no rows, and more follow.
+    EmptyPage = 0.05,
+    /// The list leaves out a page of known rows, or all from there on, and nothing says so. They answer by key.
+    PageHidden = 0.2,
+    ListCapped = 0.35,
     SourceError = 0.01,
     SourceThrottles = 0.015,
     /// After its first page. Few incremental reads have several, so other faults seldom strike there.
@@ -66,6 +73,9 @@ faults! {
     TargetUnreachable = 0.005,
     TargetServerErrors = 0.005,
     TargetThrottles = 0.008,
+    /// For a while, every request gets a 404, or a 200 with an error in its body.
+    TargetNotFound = 0.015,
+    ErrorsInside200 = 0.004,
     RequestLost = 0.04,
     ReplyLost = 0.04,
     RequestLandsLate = 0.06,
@@ -73,7 +83,9 @@ faults! {
     EditInFlight = 0.1,
     /// The row goes back to the values that it had before its last edit.
     EditReverts = 0.25,
-    MappingChange = 0.1,
+    MappingChange = 0.15,
+    /// The target gets another address, behind which stands the same shop or an empty one.
+    AddressChange = 0.1,
     EventLost = 0.1,
     EventDoubled = 0.2,
     EventDelayed = 0.3,
@@ -83,7 +95,12 @@ faults! {
     /// A person pauses a route, or resumes it.
     Switched = 0.15,
     Cancelled = 0.2,
+    CancelledInPass = 0.02,
+    SkippedInPass = 0.05,
     RunByKey = 0.15,
+    Baseline = 0.15,
+    /// Nobody edits a row while a person's full run goes on. Everything else still fails.
+    Lull = 0.25,
     /// A person says `assume-live`, whether or not it is true.
     AssumedLive = 0.05,
     /// An item changes with neither stamp nor event, and an order names it.
@@ -111,10 +128,12 @@ impl Fault {
         Self::StoreBusy,
         Self::CommitReplyLost,
         Self::StoreDown,
+        Self::TornCommit,
         Self::MessageLost,
         Self::MessageDoubled,
         Self::MessageDelayed,
         Self::RowOnTwoPages,
+        Self::EmptyPage,
         Self::EventDoubled,
         Self::EventDelayed,
         Self::NoticeRefused,
@@ -160,6 +179,7 @@ sights! {
     ItemCameAgain,
     ItemParked,
     DrainStoppedAtMaxItems,
+    ClashParked,
     PushRepeated,
     PushedDelete,
     RowLeftItsRoute,
@@ -168,6 +188,15 @@ sights! {
     VersionRemoved,
     SegmentRemoved,
     ReaderToldOfRemoval,
+    EditHeld,
+    RowChangedSides,
+    LinksKept,
+    LinksReset,
+    Skipped,
+    BaselinedRecordDiffers,
+    PartOfCommitRead,
+    SuccessInCalm,
+    SuccessAmidFaults,
 }
 
 pub(crate) struct Dice {

@@ -134,10 +134,14 @@ impl Connectors for Process {
         Ok(Arc::new(ErpSource { process: self.clone(), place: self.world.plan.place(route, partition) }))
     }
 
-    async fn target(&self, _: &Config, route: &str, partition: &str, _: &str) -> Result<Arc<dyn Target>, RemoteError> {
-        let place = self.world.plan.place(route, partition);
-        let plan = self.world.plan.route(place).target.expect("only routes with a target deliver");
-        Ok(Arc::new(ShopTarget { process: self.clone(), place, plan }))
+    async fn target(
+        &self,
+        config: &Config,
+        route: &str,
+        partition: &str,
+        _: &str,
+    ) -> Result<Arc<dyn Target>, RemoteError> {
+        Ok(Arc::new(ShopTarget::new(self.clone(), config, self.world.plan.place(route, partition))))
     }
 
     async fn queue(&self, _: &Config, route: &str, partition: &str) -> Result<Arc<dyn Queue>, RemoteError> {

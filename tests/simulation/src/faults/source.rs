@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::{Fault, Process, Sight};
 use crate::plan::{Paging, Place, RoutePlan, Stamps};
 use crate::promises::goes_on;
-use crate::world::World;
+use crate::world::{State, World, lock};
 
 const LONGEST_THROTTLE: Duration = Duration::from_secs(150);
 
@@ -90,7 +90,7 @@ impl ErpSource {
     /// A cursor holds the place of the last row given, and the count of changes at the first page.
     fn fill(&self, page: &mut Page, since: Option<&Value>, cursor: Option<&Value>) {
         let (world, route) = (self.world(), self.route());
-        let table = world.table(self.place);
+        let mut table = world.table(self.place);
         let after = cursor.and_then(|cursor| text(&cursor["after"]));
         let began = cursor.and_then(|cursor| cursor["began"].as_u64()).unwrap_or(table.changes);
         let mut listed = Vec::new();
@@ -112,9 +112,25 @@ impl ErpSource {
         }
         listed.sort_by(|a, b| a.0.cmp(&b.0));
         let first = listed.partition_point(|(order, ..)| Some(order) <= after.as_ref());
+        if cursor.is_some() && first < listed.len() && world.strikes(Fault::EmptyPage) {
+            page.next = Some(json!({"after": after, "began": began, "empty_page": world.dice().rng.u32(..)}));
+            return;
+        }
         let end = listed.len().min(first + route.page_size);
+        // A missing row can be noticed only if it is known, and be told from a deleted one only by its key.
+        let may_hide = |rows: &[(String, &Key, &State)]| {
+            let known = world.auditor.latest(self.place);
+            (since.is_none() && route.keys_per_read > 0 && route.stamps != Stamps::Token)
+                && (!rows.is_empty() && rows.iter().all(|(_, key, _)| known.contains_key(key)))
+        };
+        let mut hidden = Vec::new();
+        if may_hide(&listed[end..]) && world.strikes(Fault::ListCapped) {
+            hidden.extend(listed.drain(end..).map(|(_, key, _)| key.clone()));
+        }
+        let is_hidden = first > 0 && may_hide(&listed[first..end]) && world.strikes(Fault::PageHidden);
+        hidden.extend(listed[first..end].iter().filter(|_| is_hidden).map(|(_, key, _)| (*key).clone()));
         let again = usize::from(first > 0 && world.strikes(Fault::RowOnTwoPages));
-        for (_, key, state) in &listed[first - again..end] {
+        for (_, key, state) in listed[first - again..end].iter().filter(|_| !is_hidden) {
             match &state.json {
                 Some(json) => page.rows.push(Bytes::from(json.clone())),
                 None => {
@@ -126,6 +142,9 @@ impl ErpSource {
         page.may_skip = cursor.is_some() && matches!(route.paging, Paging::NewestFirst | Paging::Shuffled);
         page.next = (end < listed.len()).then(|| json!({"after": listed[end - 1].0, "began": began}));
         page.position = (page.next.is_none() && route.stamps == Stamps::Token).then(|| table.changes.to_string());
+        hidden.iter().for_each(|key| table.note_hidden(key));
+        // To the engine, they look like deletes that no event told of.
+        lock(&world.heard).unannounced.extend(hidden.into_iter().map(|key| (self.place, key)));
     }
 }
 

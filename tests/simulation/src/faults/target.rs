@@ -4,19 +4,23 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use erpsync_core::Key;
-use erpsync_core::connector::{Fault as Remote, Held, Operation, Outgoing, RemoteError, Target, TargetAbilities};
+use erpsync_core::config::Config;
+use erpsync_core::connector::{
+    Answer, Fault as Remote, Held, Operation, Outgoing, RemoteError, Target, TargetAbilities,
+};
 use serde_json::{Value, json};
 
 use super::{Fault, Process};
-use crate::plan::{Place, TargetPlan};
-use crate::promises::{exact, repeats};
-use crate::world::{CRASHES_SHOP, Outage, REFUSED_BY_SHOP, World};
+use crate::plan::{Place, SHOP_URL, TargetPlan};
+use crate::promises::{exact, ordered, repeats};
+use crate::world::{CRASHES_SHOP, Collection, Outage, REFUSED_BY_SHOP, World};
 
 const LONGEST_OUTAGE: Duration = Duration::from_secs(300);
 const LATEST_LANDING: Duration = Duration::from_secs(140);
 
 /// How the errors of an outage begin. The time at which it ends follows.
 pub(crate) const UNREACHABLE: &str = "the shop cannot be reached";
+pub(crate) const NOT_FOUND: &str = "a proxy answers 404 to everything";
 pub(crate) const SERVER_ERRORS: &str = "the shop answers 500 to everything";
 
 pub(crate) fn is_poison(name: &Value) -> bool {
@@ -24,9 +28,12 @@ pub(crate) fn is_poison(name: &Value) -> bool {
 }
 
 pub(super) struct ShopTarget {
-    pub process: Process,
-    pub place: Place,
-    pub plan: TargetPlan,
+    process: Process,
+    place: Place,
+    plan: TargetPlan,
+    /// These two follow the configuration that it was opened with, which may no longer be the active one.
+    collection: Collection,
+    id_template: String,
 }
 
 fn unclear(message: impl Into<String>) -> RemoteError {
@@ -34,6 +41,16 @@ fn unclear(message: impl Into<String>) -> RemoteError {
 }
 
 impl ShopTarget {
+    pub(super) fn new(process: Process, config: &Config, place: Place) -> Self {
+        let world = &process.world;
+        let plan = world.plan.route(place).target.expect("only routes with a target deliver");
+        let address = config.connections["shop"].url.strip_prefix(SHOP_URL).and_then(|rest| rest.split('/').next());
+        let shop = world.setup().shop_at(address.and_then(|number| number.parse().ok()).expect("a planned address"));
+        let collection = Collection { shop, ..world.collection(place) };
+        let id = config.routes[place.route].target.as_ref().and_then(|target| target.id.clone());
+        Self { process, place, plan, collection, id_template: id.unwrap_or_else(|| "${key}".into()) }
+    }
+
     async fn request<T>(&self, answer: impl FnOnce() -> Result<T, RemoteError>) -> Result<T, RemoteError> {
         let world = &self.process.world;
         self.process.travel(world.plan.longest_request / 2, Some(Fault::DeathBeforeRequest)).await;
@@ -47,9 +64,11 @@ impl ShopTarget {
     }
 
     fn answer_write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Option<Value>, RemoteError> {
-        let (world, place) = (self.process.world.clone(), self.place);
+        let (world, place, collection) = (self.process.world.clone(), self.place, self.collection);
         let (id, payload) = (record.id.and_then(Value::as_str).unwrap_or_default().to_owned(), record.payload.clone());
         self.process.log(format_args!("{operation:?} {place} {id:?} {payload}"));
+        world.shop().last_writer = Some(place);
+        world.is_written.notify_waiters();
         if world.strikes(Fault::EditInFlight) {
             crate::driver::edit_row(&world, place, record.key);
         }
@@ -68,11 +87,11 @@ impl ShopTarget {
             tokio::spawn(async move {
                 tokio::time::sleep(world.up_to(LATEST_LANDING)).await;
                 world.log(format_args!("lands late: {operation:?} {place} {id:?} {payload}"));
-                land(&world, place, operation, &id, &payload);
+                land(&world, place, collection, operation, &id, &payload);
             });
             return Err(unclear("no answer came"));
         }
-        let id = land(&world, place, operation, &id, &payload);
+        let id = land(&world, place, collection, operation, &id, &payload);
         if world.strikes(Fault::ReplyLost) {
             return Err(unclear("no answer came"));
         }
@@ -81,14 +100,21 @@ impl ShopTarget {
     }
 }
 
-fn land(world: &World, place: Place, operation: Operation, id: &str, payload: &Value) -> Option<String> {
+fn land(
+    world: &World,
+    place: Place,
+    to: Collection,
+    operation: Operation,
+    id: &str,
+    payload: &Value,
+) -> Option<String> {
     if operation != Operation::Delete {
         exact::check_payload(world, place, payload);
     }
     if operation == Operation::Create {
-        repeats::before_create(world, place, payload);
+        repeats::before_create(world, place, to, payload);
     }
-    world.shop().write(place, operation, id, payload)
+    world.shop().write(to, operation, id, payload)
 }
 
 fn outage(world: &World) -> Option<RemoteError> {
@@ -98,8 +124,13 @@ fn outage(world: &World) -> Option<RemoteError> {
             (Fault::TargetUnreachable, Outage::Unreachable),
             (Fault::TargetServerErrors, Outage::ServerErrors),
             (Fault::TargetThrottles, Outage::Throttling),
+            (Fault::ErrorsInside200, Outage::ErrorsInside200),
+            (Fault::TargetNotFound, Outage::NotFound),
         ];
-        let (_, outage) = kinds.into_iter().find(|(fault, _)| world.strikes(*fault))?;
+        // Once only: the engine believes a second outage's 404 if the shop took a record just before it began.
+        let is_first = !world.has_struck(Fault::TargetNotFound);
+        let mut possible = kinds.into_iter().filter(|(_, outage)| is_first || *outage != Outage::NotFound);
+        let (_, outage) = possible.find(|(fault, _)| world.strikes(*fault))?;
         Some((outage, world.now() + world.up_to(LONGEST_OUTAGE)))
     })?;
     world.shop().outage = Some((outage, until));
@@ -107,6 +138,10 @@ fn outage(world: &World) -> Option<RemoteError> {
         Outage::Unreachable => RemoteError::new(Remote::Unreachable, format!("{UNREACHABLE} until {until}")),
         Outage::ServerErrors => unclear(format!("{SERVER_ERRORS} until {until}")),
         Outage::Throttling => RemoteError::new(Remote::Throttled { until }, format!("{UNREACHABLE}: 429")),
+        Outage::NotFound => RemoteError::new(Remote::NotFound, format!("{NOT_FOUND} until {until}")),
+        Outage::ErrorsInside200 => {
+            RemoteError::new(Remote::Refused, format!("the shop refuses everything until {until}"))
+        }
     })
 }
 
@@ -118,7 +153,7 @@ impl Target for ShopTarget {
     }
 
     fn own_id(&self, key: &Key, _: &Value) -> Result<Option<Value>, RemoteError> {
-        Ok(self.plan.upserts.then(|| key.as_str().into()))
+        Ok(self.plan.upserts.then(|| self.id_template.replace("${key}", key.as_str()).into()))
     }
 
     fn recall(&self, payload: &Value) -> Value {
@@ -128,7 +163,7 @@ impl Target for ShopTarget {
     async fn find(&self, record: Outgoing<'_>) -> Result<Vec<Held>, RemoteError> {
         assert!(self.plan.finds, "the target has no `find`");
         let found = self.request(|| {
-            let ids = self.process.world.shop().find(self.place, record.payload);
+            let ids = self.process.world.shop().find(self.collection, record.payload);
             self.process.log(format_args!("Find {} {:?} gives {ids:?}", self.place, record.key));
             Ok(ids.into_iter().map(|id| Held { id: Some(id), ..Held::default() }).collect())
         });
@@ -144,6 +179,25 @@ impl Target for ShopTarget {
             Operation::Delete => deletes && record.id.is_some(),
         };
         assert!(allowed, "the target does not take {operation:?} of {record:?}");
-        Ok(Held { id: self.request(|| self.answer_write(operation, record)).await?, ..Held::default() })
+        ordered::before_write(&self.process.world, self.place, record.key);
+        match self.request(|| self.answer_write(operation, record)).await {
+            Ok(id) => Ok(Held { id, ..Held::default() }),
+            // These two do not ask for a record that is there, so a 404 refuses them.
+            Err(error)
+                if error.fault == Remote::NotFound && matches!(operation, Operation::Upsert | Operation::Create) =>
+            {
+                let answer = Some(Box::new(Answer { status: 404, body: String::new() }));
+                Err(RemoteError { fault: Remote::Refused, answer, ..error })
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn is_working(&self, _: Outgoing<'_>, _: &[Outgoing<'_>]) -> Result<bool, RemoteError> {
+        match self.request(|| Ok(())).await {
+            Ok(()) => Ok(true),
+            Err(error) if matches!(error.fault, Remote::NotFound | Remote::Refused) => Ok(false),
+            Err(error) => Err(RemoteError { may_have_applied: false, ..error }),
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! What a seed decides before the clock starts, and the configuration that goes with it.
 
 mod feeds;
+mod targets;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -15,9 +16,13 @@ use jiff::{SignedDuration, Timestamp};
 
 pub(crate) use self::feeds::GRACE;
 pub use self::feeds::{Dispatch, Feed};
+pub(crate) use self::targets::EDITIONS;
+pub use self::targets::{Split, TargetPlan};
 use crate::faults::Fault;
 
 pub(crate) const ZONE: &str = "Europe/Amsterdam";
+/// The number of the address follows.
+pub(crate) const SHOP_URL: &str = "https://shop.example.com/v";
 pub(crate) const OVERLAP: Duration = Duration::from_secs(120);
 /// Longer than the longest freeze and the latest landing together.
 pub(crate) const SETTLE: Duration = Duration::from_secs(240);
@@ -25,7 +30,7 @@ pub(crate) const SETTLE: Duration = Duration::from_secs(240);
 /// When Amsterdam's clocks go from 03:00 back to 02:00, on 25 October 2026.
 pub(crate) const CLOCKS_GO_BACK: Timestamp = Timestamp::constant(1_792_890_000, 0);
 
-/// These have short storms, so that a debug build gets through the first 500 seeds in minutes.
+/// These have short storms and few rows, so that a debug build gets through the first 500 seeds in minutes.
 const BRIEF_SEEDS: Range<u64> = 20..500;
 
 /// With these, a few dozen rows fill several segments, and comparing them takes several steps.
@@ -63,6 +68,7 @@ pub struct Plan {
     /// Whether a changed order refreshes the item with its key.
     pub refresh: bool,
     pub dispatch: Option<Dispatch>,
+    pub split: Option<Split>,
     /// A trigger of each route during the storm, in YAML.
     pub schedule: Option<&'static str>,
     /// How far the ERP's clock is ahead of ours. `None` if it is right, and the ERP does not tell it.
@@ -111,18 +117,6 @@ pub enum Paging {
     Shuffled,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct TargetPlan {
-    pub upserts: bool,
-    pub finds: bool,
-    pub updates: bool,
-    pub deletes: bool,
-    pub create_only: bool,
-    /// Whether rows with the amount 7 are unreleased, and deleted where the target can.
-    pub holds_back: bool,
-    pub concurrency: usize,
-}
-
 /// One partition of one route.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
@@ -152,15 +146,6 @@ impl Plan {
 
     /// One route into an upsert target, and no faults.
     pub fn plain(rows: usize) -> Self {
-        let target = TargetPlan {
-            upserts: true,
-            finds: false,
-            updates: true,
-            deletes: true,
-            create_only: false,
-            holds_back: false,
-            concurrency: 2,
-        };
         Self {
             seed: 0,
             start: CLOCKS_GO_BACK,
@@ -173,7 +158,7 @@ impl Plan {
                 stamps: Stamps::Zoned,
                 paging: Paging::ByKey,
                 keys_per_read: 0,
-                target: Some(target),
+                target: Some(TargetPlan::UPSERT),
             }],
             partitions: vec!["nl"],
             failing: None,
@@ -185,6 +170,7 @@ impl Plan {
             event_triggers: true,
             refresh: false,
             dispatch: None,
+            split: None,
             schedule: None,
             skew: None,
             sizes: ReadSizes { spill_rows: 4, ..ReadSizes::default() },
@@ -199,7 +185,8 @@ impl Plan {
         let rng = &mut Rng::with_seed(seed);
         let (routes, partitions) = pick(rng, &[(1, 1), (1, 1), (1, 1), (1, 2), (2, 1), (2, 1), (2, 2), (1, 3)]);
         let partitions = ["nl", "de #2", "007"][..partitions].to_vec();
-        let most_rows = 70 / (routes * partitions.len());
+        let is_brief = BRIEF_SEEDS.contains(&seed);
+        let most_rows = if is_brief { 26 } else { 70 } / (routes * partitions.len());
         let routes = ["items", "orders"][..routes].iter().map(|name| RoutePlan::new(rng, name, most_rows)).collect();
         // A fault that is always on hides the states that only its absence reaches.
         let rate = |&(fault, rate)| Some((fault, rate * pick(rng, &[0.0, 0.0, 0.3, 1.0, 2.0]))).filter(|on| on.1 > 0.0);
@@ -207,7 +194,7 @@ impl Plan {
         let plan = Self {
             seed,
             start: CLOCKS_GO_BACK + SignedDuration::from_secs(pick(rng, &[-600, -300, -60, 3300]) + rng.i64(0..60)),
-            storm: Duration::from_secs(rng.u64(if BRIEF_SEEDS.contains(&seed) { 45..150 } else { 240..900 })),
+            storm: Duration::from_secs(rng.u64(if is_brief { 25..100 } else { 240..900 })),
             routes,
             failing: (partitions.len() > 1 && rng.u8(..3) == 0).then(|| pick(rng, &partitions)),
             partitions,
@@ -229,7 +216,7 @@ impl Plan {
             rates,
             ..Self::plain(0)
         };
-        let plan = plan.vary_feeds(rng);
+        let plan = plan.vary_feeds(rng).vary_targets(rng);
         let [one, few] = [1, 3].map(|versions| Keep { versions, days: 0 });
         Self { keep: pick(rng, &[one, one, few, Keep::default()]), ..plan }
     }
@@ -257,7 +244,7 @@ impl Plan {
     }
 
     /// `edition` goes into every payload, so each edition is another mapping.
-    pub(crate) fn config(&self, edition: u32, scheduled: bool) -> ConfigFile {
+    pub(crate) fn config(&self, edition: u32, address: usize, scheduled: bool) -> ConfigFile {
         let (partitions, grace) = (format!("{:?}", self.partitions), GRACE.as_secs());
         let lanes = if self.lane_per_partition { &partitions } else { "[all]" };
         let mut text = format!(
@@ -265,7 +252,7 @@ impl Plan {
 connections:
   erp: {{type: rest, url: "https://erp.example.com/${{partition}}", partitions: {partitions}, timezone: {ZONE},
     webhook: {{scheme: token, secret: "${{secrets.HOOK}}", grace: {grace}s}}}}
-  shop: {{type: rest, url: "https://shop.example.com/${{partition}}", partitions: {lanes}, settle: {}s}}
+  shop: {{type: rest, url: "{SHOP_URL}{address}/${{partition}}", partitions: {lanes}, settle: {}s}}
 routes:
 "#,
             SETTLE.as_secs()
@@ -275,17 +262,7 @@ routes:
             text += &format!("  {name}:\n    priority: {priority}\n");
             text += &format!("    keep: {{versions: {}, days: {}}}\n", self.keep.versions, self.keep.days);
             text += &self.feed_yaml(route, edition, scheduled);
-            if let Some(target) = route.target {
-                if self.lane_per_route {
-                    text += &format!("    lane: {name}\n");
-                }
-                text += &target.yaml(
-                    name,
-                    edition,
-                    self.depends(name),
-                    if self.lane_per_partition { "${partition}" } else { "all" },
-                );
-            }
+            text.extend(route.target.map(|target| self.target_yaml(name, target, edition)));
         }
         ConfigFile { name: "erpsync.yaml".into(), text, files: BTreeMap::new() }
     }
@@ -303,16 +280,7 @@ impl RoutePlan {
             Stamps::Token => Paging::ByChange,
             _ => pick(rng, &[Paging::ByKey, Paging::ByKey, Paging::ByChange, Paging::NewestFirst, Paging::Shuffled]),
         };
-        let upserts = rng.u8(..5) < 2;
-        let target = TargetPlan {
-            upserts,
-            finds: !upserts && rng.u8(..6) > 0,
-            updates: upserts || rng.u8(..5) > 0,
-            deletes: rng.u8(..5) > 0,
-            create_only: rng.bool(),
-            holds_back: rng.u8(..3) == 0,
-            concurrency: pick(rng, &[1, 4, 16]),
-        };
+        let target = TargetPlan::new(rng);
         Self {
             name,
             feed: Feed::Read,
@@ -335,34 +303,5 @@ impl RoutePlan {
             (self.keys_per_read > 0, format!("get: GET /{name}/${{key}}")),
             (trickles, "approach: trickle".to_owned()),
         ])
-    }
-}
-
-impl TargetPlan {
-    pub(crate) fn releases(self, row: &serde_json::Value) -> bool {
-        !self.holds_back || row["Amount"] != 7
-    }
-
-    fn yaml(self, name: &str, edition: u32, depends: bool, partition: &str) -> String {
-        let released = if self.holds_back { "    released: ${Amount != 7}\n" } else { "" };
-        let item =
-            if depends { r#", item: '${link("items", key)}', item_name: '${lookup("items", key).Name}'"# } else { "" };
-        let keys = [
-            (self.upserts, format!("upsert: PUT /${{partition}}/{name}/${{id}}")),
-            (!self.upserts, format!("create: POST /${{partition}}/{name}")),
-            (self.finds, format!("find: GET /${{partition}}/{name}?code=${{payload.code}}")),
-            (self.updates && !self.upserts, format!("update: PUT /${{partition}}/{name}/${{id}}")),
-            (self.deletes, format!("delete: DELETE /${{partition}}/{name}/${{id}}")),
-            (self.deletes && self.holds_back, "on_unreleased: delete".to_owned()),
-            (self.create_only, "create_only: [first_name]".to_owned()),
-        ];
-        let requests = lines(&keys);
-        format!(
-            r#"{released}    map: {{code: "${{Code}}", name: "${{Name}}", amount: "${{Amount}}", first_name: "${{Name}}", edition: {edition}{item}}}
-    target:
-      connection: shop
-      partition: {partition}
-{requests}"#
-        )
     }
 }

@@ -66,7 +66,7 @@ pub(super) async fn check_brought(world: &World, change: &Change, promise: Promi
     let unprovable = holds_deletes || table.states().all(|(_, state)| state.json.is_none());
     // An empty answer is worse than the contract allows: it makes a copy lack rows that are there.
     let hidden = table.answered_empty_at >= Some(state.since);
-    let owed = state.change == change.number && !(state.json.is_none() && unprovable) && !hidden;
+    let owed = state.change == change.number && !(state.may_be_held() && unprovable) && !hidden;
     if owed && state.json.as_ref() != version.get(key) {
         let how =
             format!("{place}: {key:?} was {named} as {:?}, and the version has {:?}", state.json, version.get(key));

@@ -17,12 +17,12 @@ use jiff::Timestamp;
 use object_store::ObjectStore;
 use serde_json::Value;
 
-use super::{goes_on, isolation, kept};
+use super::{goes_on, isolation, kept, ordered};
 use crate::plan::Place;
 use crate::world::{Change, lock};
 
 /// A version's rows, as text.
-pub(super) type Rows = BTreeMap<Key, String>;
+pub(crate) type Rows = BTreeMap<Key, String>;
 
 /// The version, the position and the start of the read that last ended.
 type Published = (Option<u64>, Option<Value>, Option<Timestamp>);
@@ -45,6 +45,7 @@ pub(super) struct Ledger {
     pub entry_writes: u64,
     pub deletes_allowed: bool,
     pub removals: kept::Removals,
+    pub orders: ordered::Orders,
     pub attempts: isolation::Attempts,
     /// The state that each key was in when it last arrived.
     pub inbox: BTreeMap<ItemKey, Change>,
@@ -72,7 +73,12 @@ impl Auditor {
         self.ledger().entry_writes
     }
 
-    pub(super) fn latest(&self, place: Place) -> Arc<Rows> {
+    /// The number of the ready version, or 0.
+    pub(crate) fn version(&self, place: Place) -> usize {
+        self.ledger().versions.get(&place).map_or(0, Vec::len)
+    }
+
+    pub(crate) fn latest(&self, place: Place) -> Arc<Rows> {
         self.ledger().versions.get(&place).and_then(|versions| versions.last().cloned()).unwrap_or_default()
     }
 
@@ -82,7 +88,7 @@ impl Auditor {
     }
 
     /// Those that wait for the target.
-    pub(super) async fn entries(&self, place: Place) -> Vec<EntryView> {
+    pub(crate) async fn entries(&self, place: Place) -> Vec<EntryView> {
         let filter = EntryFilter { partition: Some(place.partition.to_owned()), ..EntryFilter::default() };
         let listing = self.engine.entries(place.route, &filter, None, ALL).await.expect("entries can be listed");
         listing.items.into_iter().filter(|entry| entry.status != EntryStatus::Undispatched).collect()

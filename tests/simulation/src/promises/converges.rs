@@ -1,15 +1,15 @@
 //! Promise 1: the version equals the source, and the target the mapped version, but for what is listed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use erpsync_core::Key;
 use erpsync_engine::RowsQuery;
-use serde_json::{Map, Value};
 
-use super::Promise;
-use super::auditor::parse;
-use crate::plan::{Feed, Place, TargetPlan};
-use crate::world::{Shop, World};
+use super::{Promise, handed, targets};
+use crate::faults::Sight;
+use crate::plan::{Feed, Place};
+use crate::world::World;
 
 pub(crate) async fn check_versions(world: &World) {
     for place in world.plan.working_places() {
@@ -24,8 +24,9 @@ pub(crate) async fn check_version(world: &World, place: Place, promise: Promise)
         Err(_) if world.plan.feed(place) == Feed::Pushed && world.table(place).history.is_empty() => return,
         Err(why) => return world.breaks(promise, format!("{place}: held deletes are unreadable: {why}")),
     };
+    let clashing = handed::clashing_keys(world, place).await;
     let (version, table) = (world.auditor.latest(place), world.table(place));
-    for key in table.history.keys() {
+    for key in table.history.keys().filter(|key| !clashing.contains(key)) {
         let (source, stored) = (table.row(key), version.get(key));
         if source != stored && !(source.is_none() && held.contains_key(key)) {
             world.breaks(promise, format!("{place}: the source has {source:?}, the version {stored:?}"));
@@ -33,44 +34,38 @@ pub(crate) async fn check_version(world: &World, place: Place, promise: Promise)
     }
 }
 
-pub(crate) async fn check_nothing_is_held(world: &World) {
-    for place in world.plan.working_places() {
+/// The rows that wait for approval, in a plan whose editions can remove records.
+pub(super) async fn held_by_edit(world: &World, place: Place) -> BTreeSet<Key> {
+    let is_edited = world.plan.route(place).target.is_some_and(|target| target.edits_released || target.edits_id)
+        || world.plan.dispatch.is_some_and(|dispatch| dispatch.from == place.route);
+    if !is_edited || world.auditor.partition(place).await.held_deletes == 0 {
+        return BTreeSet::new();
+    }
+    let held = world.auditor.rows(place, RowsQuery { held: true, ..RowsQuery::default() }).await;
+    let held = held.expect("held rows can be listed");
+    if held.keys().any(|key| world.table(place).row(key).is_some()) {
+        world.see(Sight::EditHeld);
+    }
+    held.into_keys().collect()
+}
+
+pub(crate) async fn holding_place(world: &World) -> Option<Place> {
+    for place in world.plan.places().filter(|place| world.plan.failing != Some(place.partition)) {
         if world.auditor.partition(place).await.held_deletes > 0 {
-            world.breaks(Promise::Converges, format!("{place}: deletes are held although they were allowed"));
+            return Some(place);
         }
     }
+    None
 }
 
 /// Without an `edition`, any mapping will do: only a full run lifts records onto the latest.
 pub(crate) async fn check_targets(world: &World, promise: Promise, edition: Option<u32>) {
     super::dependents::check(world, promise).await;
-    for place in world.plan.places() {
-        let Some(target) = world.plan.route(place).target else { continue };
-        let entries = world.auditor.entries(place).await;
-        let listed: BTreeSet<&Key> = entries.iter().filter(|entry| entry.error.is_some()).map(|e| &e.key).collect();
-        let (version, shop) = (world.auditor.latest(place), world.shop());
-        let records: BTreeMap<Key, _> = shop.records(place).map(|(_, record)| (Shop::key_of(record), record)).collect();
-        for key in version.keys().chain(records.keys()).filter(|key| !listed.contains(key)) {
-            let (row, record) = (version.get(key), records.get(key).copied());
-            let agree = match (row, record) {
-                (Some(row), record) if !target.releases(&parse(row)) => record.is_none() || !target.deletes,
-                (Some(row), Some(record)) => is_mapped(target, &parse(row), record, edition),
-                (Some(_), None) => false,
-                (None, _) => !target.deletes,
-            };
-            if !agree {
-                let (row, record) = (row.map_or("nothing", String::as_str), serde_json::json!(record));
-                let how = format!("the version has {row}, the target {record}, and the queue lists no error");
-                world.breaks(promise, format!("{place}, edition {edition:?}: {how}"));
-            }
+    for places in world.plan.sharing_places() {
+        let versions = Vec::from_iter(places.iter().map(|place| world.auditor.latest(*place)));
+        let sides = Vec::from_iter(places.iter().copied().zip(versions.iter().map(Arc::as_ref)));
+        if let Some(flaw) = targets::wrong_record(world, &sides, edition, |entry| entry.error.is_some()).await {
+            world.breaks(promise, format!("{}, edition {edition:?}: the queue lists no error, but {flaw}", places[0]));
         }
     }
-}
-
-fn is_mapped(target: TargetPlan, row: &Value, record: &Map<String, Value>, edition: Option<u32>) -> bool {
-    let is_current = record.get("name") == row.get("Name")
-        && record.get("amount") == row.get("Amount")
-        && (target.create_only || record.get("first_name") == row.get("Name"))
-        && edition.is_none_or(|edition| record.get("edition") == Some(&edition.into()));
-    record.contains_key("first_name") && (is_current || !target.updates)
 }

@@ -3,8 +3,8 @@
 use erpsync_core::Key;
 use serde_json::Value;
 
-use super::Promise;
 use super::auditor::parse;
+use super::{Promise, ordered};
 use crate::faults::Sight;
 use crate::plan::Place;
 use crate::world::{Shop, World};
@@ -14,7 +14,11 @@ fn items(orders: Place) -> Place {
 }
 
 fn item_id(world: &World, orders: Place, key: &Key) -> Option<String> {
-    world.shop().records(items(orders)).find(|(_, record)| Shop::key_of(record) == *key).map(|(id, _)| id.clone())
+    world
+        .shop()
+        .records(world.collection(items(orders)))
+        .find(|(_, record)| Shop::key_of(record) == *key)
+        .map(|(id, _)| id.clone())
 }
 
 async fn is_queued(world: &World, place: Place, key: &Key) -> bool {
@@ -27,25 +31,28 @@ pub(super) async fn lacks_item(world: &World, orders: Place, key: &Key) -> bool 
     let items = items(orders);
     item_id(world, orders, key).is_none()
         || is_queued(world, items, key).await
+        || ordered::was_set_aside(world, items, key)
         || is_unconfirmed(world, items, key).await
 }
 
 /// No answer has said that the shop took the item, and it is no longer to be sent.
 async fn is_unconfirmed(world: &World, items: Place, key: &Key) -> bool {
     let target = world.plan.route(items).target.expect("orders depend only on items that have a target");
-    let is_to_be_sent = world.auditor.latest(items).get(key).is_some_and(|row| target.releases(&parse(row)));
+    let is_to_be_sent = world.auditor.latest(items).get(key).is_some_and(|row| target.always_releases(&parse(row)));
     let trace = world.auditor.engine.trace(items.route, Some(items.partition), key.clone()).await;
-    !is_to_be_sent && trace.expect("a record can be traced").link.is_none_or(|link| link.delivered_at.is_none())
+    !is_to_be_sent && trace.is_ok_and(|trace| trace.link.is_none_or(|link| link.delivered_at.is_none()))
 }
 
 pub(super) async fn check(world: &World, promise: Promise) {
     for orders in world.plan.places().filter(|place| world.plan.depends(place.route)) {
         let Some(target) = world.plan.route(orders).target.filter(|target| target.updates) else { continue };
         let (rows, item_rows) = (world.auditor.latest(orders), world.auditor.latest(items(orders)));
-        let records: Vec<_> = world.shop().records(orders).map(|(_, record)| record.clone()).collect();
+        let records: Vec<_> =
+            world.shop().records(world.collection(orders)).map(|(_, record)| record.clone()).collect();
         for record in records {
             let key = Shop::key_of(&record);
-            let mirrored = rows.get(&key).is_some_and(|row| target.releases(&parse(row)));
+            let mirrored = rows.get(&key).is_some_and(|row| target.always_releases(&parse(row)))
+                && ![orders, items(orders)].into_iter().any(|place| ordered::was_set_aside(world, place, &key));
             if !mirrored || is_queued(world, orders, &key).await || is_queued(world, items(orders), &key).await {
                 continue;
             }

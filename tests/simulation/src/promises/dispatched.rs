@@ -3,7 +3,7 @@
 use erpsync_core::Key;
 
 use super::auditor::{Rows, parse};
-use super::{Promise, handed};
+use super::{Promise, converges, handed};
 use crate::faults::Sight;
 use crate::plan::{Dispatch, Place};
 use crate::world::World;
@@ -11,7 +11,7 @@ use crate::world::World;
 /// Every set of rules is that of one of these.
 const EDITIONS: [u32; 2] = [1, 2];
 
-fn takes(world: &World, edition: u32, route: &str, row: &str) -> bool {
+pub(super) fn takes(world: &World, edition: u32, route: &str, row: &str) -> bool {
     world.plan.dispatch.is_some_and(|rules| rules.takes(edition, route, &parse(row)["Amount"].to_string()))
 }
 
@@ -28,7 +28,8 @@ pub(super) fn states(world: &World, place: Place, key: &Key) -> Vec<Option<Strin
     rows.into_iter().flat_map(under_each).collect()
 }
 
-/// Without an `edition`, any one set of rules will do: new ones apply from the route's next run.
+/// Without an `edition`, any one set of rules will do: new ones apply from the route's next run, unless the brake
+/// holds them.
 pub(crate) async fn check(world: &World, edition: Option<u32>) {
     let Some(dispatch) = world.plan.dispatch else { return };
     for from in world.plan.places().filter(|place| place.route == dispatch.from) {
@@ -37,7 +38,8 @@ pub(crate) async fn check(world: &World, edition: Option<u32>) {
         if !parked.is_empty() {
             world.see(Sight::RowUndispatched);
         }
-        let editions = edition.map_or(EDITIONS.to_vec(), |edition| vec![edition]);
+        let is_held = !converges::held_by_edit(world, from).await.is_empty();
+        let editions = edition.filter(|_| !is_held).map_or(EDITIONS.to_vec(), |edition| vec![edition]);
         let flaws: Option<Vec<_>> = editions.into_iter().map(|edition| flaw(world, from, edition, &parked)).collect();
         if let Some(flaws) = flaws {
             world.breaks(Promise::Converges, format!("{from}: {}", flaws.join("; ")));

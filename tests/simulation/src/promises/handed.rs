@@ -1,6 +1,6 @@
 //! Promises 3 to 5, for records that are drained, pushed or dispatched.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use erpsync_core::Key;
@@ -41,6 +41,24 @@ pub(super) async fn parked(world: &World, place: Place) -> BTreeMap<Key, Option<
 
 async fn is_parked(world: &World, place: Place, content: &Bytes) -> bool {
     parked(world, place).await.values().flatten().any(|parked| parked == content)
+}
+
+/// Whether a target that is written once gets the records that are handed in here.
+pub(crate) fn is_written_once(world: &World, place: Place) -> bool {
+    let mut receivers = world.plan.places().filter(|other| world.plan.origin(*other) == place);
+    world.plan.feed(place) != Feed::Read
+        && receivers.any(|other| world.plan.route(other).target.is_some_and(|target| !target.updates))
+}
+
+/// The keys whose last record is parked, since an earlier one has their place in a target that is written once.
+pub(super) async fn clashing_keys(world: &World, place: Place) -> BTreeSet<Key> {
+    if !is_written_once(world, place) {
+        return BTreeSet::new();
+    }
+    let (parked, table) = (parked(world, place).await, world.table(place));
+    let is_parked = |row: &String| parked.values().flatten().any(|content| content == row.as_bytes());
+    let clashing = table.states().filter(|(_, state)| state.json.as_ref().is_some_and(is_parked));
+    clashing.map(|(key, _)| key.clone()).inspect(|_| world.see(Sight::ClashParked)).collect()
 }
 
 /// No two rows that are handed in are equal, so a commit of this content is one of this record.
@@ -98,7 +116,7 @@ pub(crate) async fn check_pushed(world: &World) {
     }
 }
 
-/// The queue is empty, each key has its last item in the version, and every other item is parked.
+/// The queue is empty, each key has its last item in the version or parked, and every item that is no row is parked.
 pub(crate) async fn check_drained(world: &World, place: Place) {
     let left = world.outbox(place).items.len();
     let junk = world.outbox(place).junk.clone();

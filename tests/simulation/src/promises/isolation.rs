@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use erpsync_core::store::{ItemKey, Write};
-use erpsync_engine::{EntryStatus, PartitionResult};
+use erpsync_engine::{EntryStatus, EntryView, PartitionResult};
 
 use super::auditor::parse;
-use super::{Promise, dependents, record};
-use crate::faults::{SERVER_ERRORS, Sight, UNREACHABLE, is_poison};
-use crate::plan::Feed;
+use super::{Promise, dependents, ordered, record};
+use crate::faults::{NOT_FOUND, SERVER_ERRORS, Sight, UNREACHABLE, is_poison};
+use crate::plan::{Feed, Place};
 use crate::world::{REFUSED_BY_SHOP, World};
 
 #[derive(Default)]
@@ -20,7 +20,8 @@ pub(super) struct Attempts {
 }
 
 /// A 500 counts against a record that failed before while others passed. An outage that begins at
-/// that moment looks the same, so it can cost that record one attempt, and never a second.
+/// that moment looks the same, so it can cost that record one attempt, and never a second. So can
+/// an outage of 404s.
 pub(super) fn after_entry_write(world: &World, write: &Write) {
     let entry = write.value.as_deref().map(record).unwrap_or_default();
     match entry["status"].as_str() {
@@ -35,8 +36,9 @@ pub(super) fn after_entry_write(world: &World, write: &Write) {
     if now <= before {
         return;
     }
-    let wrongly = if error.starts_with(SERVER_ERRORS) {
-        !tried || !attempts.charged.insert((write.key.clone(), error.to_owned()))
+    let wrongly = if error.starts_with(SERVER_ERRORS) || error.starts_with(NOT_FOUND) {
+        let outage = error.split(';').next().unwrap_or_default().to_owned();
+        !tried || !attempts.charged.insert((write.key.clone(), outage))
     } else {
         error.starts_with(UNREACHABLE)
     };
@@ -57,10 +59,12 @@ pub(crate) async fn waiting_entry(world: &World) -> Option<String> {
             let worn_out = entry.parked && entry.attempts == 6 && !world.shop().mended;
             let waits =
                 entry.status == EntryStatus::ParentNotSynced && dependents::lacks_item(world, place, &entry.key).await;
+            let is_held = entry.status == EntryStatus::Held && !world.shop().mended;
+            let hands_over = entry.status == EntryStatus::IdInUse && has_stuck_successor(world, place, &entry).await;
             if worn_out {
                 world.see(Sight::Parked);
             }
-            if !refused && !needs_person && !worn_out && !waits {
+            if !refused && !needs_person && !worn_out && !waits && !is_held && !hands_over {
                 return Some(format!("{entry:?} still waits"));
             }
         }
@@ -68,18 +72,31 @@ pub(crate) async fn waiting_entry(world: &World) -> Option<String> {
     None
 }
 
+/// A delete waits while another route is to take the record over, so also while that route's entry has its own reason
+/// to stay.
+async fn has_stuck_successor(world: &World, place: Place, entry: &EntryView) -> bool {
+    for route in world.plan.sharers(place.route).into_iter().filter(|route| *route != place.route) {
+        let entries = world.auditor.entries(Place { route, ..place }).await;
+        if entries.iter().any(|it| it.key == entry.key && it.error.is_some() && it.status != EntryStatus::IdInUse) {
+            return true;
+        }
+    }
+    false
+}
+
 /// A record that the shop has never taken is in the queue.
-pub(crate) async fn check_poison_is_listed(world: &World) {
+pub(crate) async fn check_poison_is_listed(world: &World, edition: u32) {
     for place in world.plan.places().filter(|place| world.plan.route(*place).target.is_some_and(|to| to.updates)) {
         let entries = world.auditor.entries(place).await;
-        let is_sent = |row| world.plan.route(place).target.is_some_and(|target| target.releases(&row));
+        let is_sent = |row| world.plan.route(place).target.is_some_and(|target| target.releases(edition, &row));
         for (key, row) in world
             .auditor
             .latest(place)
             .iter()
             .filter(|(_, row)| parse(row)["Name"] == REFUSED_BY_SHOP && is_sent(parse(row)))
         {
-            if !entries.iter().any(|entry| entry.key == *key && entry.error.is_some()) {
+            let is_listed = entries.iter().any(|entry| entry.key == *key && entry.error.is_some());
+            if !is_listed && !ordered::was_set_aside(world, place, key) {
                 world.breaks(Promise::Isolation, format!("{place}: {row} is refused, but the queue has no error"));
             }
         }

@@ -135,6 +135,8 @@ pub(crate) async fn check_paged_read(world: &World, engine: &erpsync_engine::Eng
     let versions = world.auditor.ledger().versions.get(&place).cloned().unwrap_or_default();
     let back = world.dice().rng.usize(..3);
     let Some(index) = versions.len().checked_sub(1 + back) else { return };
+    // The commit that published it may not have returned yet.
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
     let (partition, version) = (Some(place.partition.to_owned()), Some(index as u64 + 1));
     let (mut query, mut keys) = (RowsQuery { partition, version, ..RowsQuery::default() }, Vec::new());
     loop {

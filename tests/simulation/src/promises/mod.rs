@@ -13,9 +13,12 @@ pub(crate) mod handed;
 pub(crate) mod incremental;
 pub(crate) mod isolation;
 pub(crate) mod kept;
+pub(crate) mod ordered;
 mod positions;
 pub(crate) mod refreshed;
 pub(crate) mod repeats;
+mod succeeded;
+mod targets;
 pub(crate) mod trickle;
 pub(crate) mod whole;
 
@@ -86,15 +89,18 @@ pub(crate) async fn after_commit(
             if let Some(place) = write.key.collection.strip_prefix("versions#") {
                 kept::after_version_removal(world, &write.key, place).await;
             }
-        } else if write.key.collection.starts_with("entries#") {
+        } else if let Some(route) = write.key.collection.strip_prefix("entries#") {
             world.auditor.ledger().entry_writes += u64::from(!cost::is_asked_for(write));
             isolation::after_entry_write(world, write);
+            ordered::after_entry_write(world, route, write);
         } else if let Some(route) = write.key.collection.strip_prefix("partitions#") {
             after_partition_write(world, world.plan.place(route, &write.key.name)).await;
         } else if let Some(route) = write.key.collection.strip_prefix("parcels#") {
             handed::after_parcel_write(world, route, write);
         } else if let Some(route) = write.key.collection.strip_prefix("inbox#") {
             acknowledged::after_inbox_write(world, route, write).await;
+        } else if write.key.collection == "runs" {
+            succeeded::after_run_write(world, write).await;
         } else if write.key.collection == "notices" {
             trickle::after_notice_write(world, write);
         }

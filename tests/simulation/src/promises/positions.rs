@@ -13,7 +13,7 @@ pub(super) fn check(world: &World, place: Place, partition: &PartitionView, befo
     let table = world.table(place);
     for (key, state) in table.states().filter(|(_, state)| table.announces(state)) {
         let (source, stored) = (state.json.as_ref(), rows.get(key));
-        let held = source.is_none() && partition.held_deletes > 0;
+        let held = state.may_be_held() && partition.held_deletes > 0;
         if source != stored && !held && !table.lists(state, position) {
             let how = format!("{position} is past {source:?} of {}, and the version has {stored:?}", state.since);
             // A read that was given the change has lost it. Otherwise a position lay too far ahead.

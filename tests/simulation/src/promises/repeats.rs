@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use super::Promise;
 use crate::plan::Place;
-use crate::world::World;
+use crate::world::{Collection, World};
 
-pub(crate) fn before_create(world: &World, place: Place, payload: &Value) {
-    if let Some(id) = world.shop().find(place, payload).first() {
+pub(crate) fn before_create(world: &World, place: Place, collection: Collection, payload: &Value) {
+    if let Some(id) = world.shop().find(collection, payload).first() {
         world.breaks(Promise::Repeats, format!("{place}: {payload} is created, but exists as {id}"));
     }
 }

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
+use erpsync_core::Key;
 use erpsync_core::config::Approach;
 use erpsync_engine::{PartitionView, RowsQuery, VersionView};
-use jiff::Timestamp;
 
 use super::auditor::{ALL, Rows};
 use super::{Promise, exact, handed};
 use crate::plan::{Feed, Place};
-use crate::world::World;
+use crate::world::{State, World};
 
 /// Gives the rows of the ready version.
 pub(super) async fn check_published(
@@ -18,7 +18,7 @@ pub(super) async fn check_published(
     partition: &PartitionView,
     before: &Arc<Rows>,
 ) -> Arc<Rows> {
-    let known = world.auditor.ledger().versions.get(&place).map_or(0, Vec::len) as u64;
+    let known = world.auditor.version(place) as u64;
     let number = partition.version.unwrap_or(0);
     if number == known {
         return before.clone();
@@ -34,9 +34,7 @@ pub(super) async fn check_published(
             let listed = versions.expect("versions can be listed").items;
             let view = listed.into_iter().find(|view| view.version == number).expect("the ready version is listed");
             wrong_counts(&view, partition, before, rows).or_else(|| match world.plan.feed(place) {
-                Feed::Read => {
-                    wrong_row(world, place, &view, partition.checked_at.expect("a read has ended"), before, rows)
-                }
+                Feed::Read => wrong_row(world, place, &view, partition, before, rows),
                 _ => handed::wrong_row(world, place, rows),
             })
         }
@@ -65,11 +63,11 @@ fn wrong_row(
     world: &World,
     place: Place,
     view: &VersionView,
-    began: Timestamp,
+    partition: &PartitionView,
     before: &Rows,
     rows: &Rows,
 ) -> Option<String> {
-    let table = world.table(place);
+    let (table, began) = (world.table(place), partition.checked_at.expect("a read has ended"));
     let is_new = |(key, row): &(_, &String)| before.get(*key) != Some(*row);
     if let Some((_, row)) =
         rows.iter().filter(is_new).find(|(key, row)| !table.states_since(key, began).contains(&Some(row)))
@@ -78,7 +76,9 @@ fn wrong_row(
     }
     let complete = view.actual == Approach::Copy && table.answered_empty_at < Some(began);
     let mut untouched = table.states().filter(|(_, state)| complete && state.since < began && state.json.is_some());
-    let (_, lacking) = untouched.find(|(key, state)| rows.get(key) != state.json.as_ref())?;
+    let is_held =
+        |key: &Key, state: &State| state.may_be_held() && partition.held_deletes > 0 && rows.contains_key(key);
+    let (_, lacking) = untouched.find(|(key, state)| rows.get(key) != state.json.as_ref() && !is_held(key, state))?;
     Some(format!("the copy lacks {:?}", lacking.json))
 }
 

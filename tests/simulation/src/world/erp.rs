@@ -47,9 +47,18 @@ pub(crate) struct State {
     /// The table's count of changes.
     pub change: u64,
     pub shuffled: u64,
+    /// Whether a list has left the row out while it was in this state.
+    was_hidden: bool,
     /// The time behind the last ordinary stamp. Row locks keep it from going back.
     dated: Timestamp,
     number: usize,
+}
+
+impl State {
+    /// Whether a read can have found the row missing. While its delete is held, the version keeps it as it was.
+    pub(crate) fn may_be_held(&self) -> bool {
+        self.json.is_none() || self.was_hidden
+    }
 }
 
 pub(crate) struct Table {
@@ -88,7 +97,7 @@ impl Table {
             copies_begun: 0,
             requests: 0,
         };
-        for number in 0..plan.route(place).rows {
+        for number in (0..plan.route(place).rows).filter(|number| plan.starts_with_row(place, *number)) {
             let age = SignedDuration::from_secs(pick(&mut dice.rng, &[1, 20, 900, 900, 200_000]));
             table.edit(Edit::Write(number), plan.start - age, dice);
         }
@@ -125,7 +134,17 @@ impl Table {
         });
         let words = format!("{key:?} is now {}", json.as_deref().unwrap_or("deleted"));
         let (stamped, shuffled) = (kept.is_none() && !stamp.is_null(), dice.rng.u64(..));
-        let state = State { json, stamp, stamped, since: now, change: self.changes, shuffled, dated, number };
+        let state = State {
+            json,
+            stamp,
+            stamped,
+            since: now,
+            change: self.changes,
+            shuffled,
+            was_hidden: false,
+            dated,
+            number,
+        };
         self.history.entry(key).or_default().push(state);
         words
     }
@@ -151,6 +170,12 @@ impl Table {
     /// The present state of each key, deleted ones too.
     pub(crate) fn states(&self) -> impl Iterator<Item = (&Key, &State)> {
         self.history.iter().filter_map(|(key, states)| Some((key, states.last()?)))
+    }
+
+    pub(crate) fn note_hidden(&mut self, key: &Key) {
+        if let Some(state) = self.history.get_mut(key).and_then(|states| states.last_mut()) {
+            state.was_hidden = true;
+        }
     }
 
     pub(crate) fn number_of(&self, key: &Key) -> Option<usize> {

@@ -3,31 +3,38 @@
 mod clock;
 mod erp;
 mod outbox;
+mod setup;
 mod shop;
 mod trace;
+mod unrevealed;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use erpsync_core::Key;
+use erpsync_core::connector::Operation;
 use erpsync_core::job::JobId;
 use erpsync_core::platform::{Clock, Notice};
 use erpsync_core::store::MemoryStore;
 use fastrand::Rng;
 use jiff::Timestamp;
 use object_store::memory::InMemory;
+use serde_json::Value;
 use tokio::sync::{Notify, mpsc};
 
 pub(crate) use self::clock::VirtualClock;
 pub use self::erp::Edit;
-pub(crate) use self::erp::{AMOUNTS, CRASHES_SHOP, REFUSED_BY_SHOP, Table};
+pub(crate) use self::erp::{AMOUNTS, CRASHES_SHOP, REFUSED_BY_SHOP, State, Table};
 use self::outbox::Outbox;
 pub(crate) use self::outbox::{Item, ItemKind};
-pub(crate) use self::shop::{Outage, Shop};
+use self::setup::Setup;
+pub(crate) use self::shop::{Collection, Outage, Shop};
 use self::trace::Trace;
 pub use self::trace::Tracing;
+use self::unrevealed::Unrevealed;
 use crate::faults::{Dice, Fault, Sight};
 use crate::plan::{Feed, Place, Plan};
 use crate::promises::{Auditor, Promise};
@@ -55,6 +62,8 @@ pub struct World {
     pub plan: Plan,
     pub(crate) clock: Arc<VirtualClock>,
     pub(crate) store: Arc<MemoryStore>,
+    pub(crate) unrevealed: Mutex<Unrevealed>,
+    pub(crate) entries_throttled_until: Mutex<Option<Timestamp>>,
     pub(crate) objects: Arc<InMemory>,
     pub(crate) messages: mpsc::UnboundedSender<JobId>,
     changes: mpsc::UnboundedSender<Change>,
@@ -65,6 +74,11 @@ pub struct World {
     tables: BTreeMap<Place, Mutex<Table>>,
     outboxes: BTreeMap<Place, Mutex<Outbox>>,
     shop: Mutex<Shop>,
+    /// Told of each write that reaches the shop.
+    pub(crate) is_written: Notify,
+    setup: Mutex<Setup>,
+    /// Whether people leave the ERP alone for now, in the midst of the storm.
+    pub(crate) in_lull: AtomicBool,
     broken: Mutex<Option<String>>,
     pub(crate) purged: Mutex<BTreeSet<String>>,
     pub(crate) has_broken: Notify,
@@ -95,6 +109,11 @@ impl World {
             trace: Mutex::new(Trace::new(tracing)),
             dice: Mutex::new(dice),
             shop: Mutex::default(),
+            is_written: Notify::new(),
+            setup: Mutex::default(),
+            in_lull: AtomicBool::new(false),
+            unrevealed: Mutex::default(),
+            entries_throttled_until: Mutex::default(),
             broken: Mutex::default(),
             purged: Mutex::default(),
             has_broken: Notify::new(),
@@ -128,6 +147,15 @@ impl World {
         lock(&self.shop)
     }
 
+    pub(crate) fn setup(&self) -> MutexGuard<'_, Setup> {
+        lock(&self.setup)
+    }
+
+    /// Where a place's records are, in the shop that is configured now.
+    pub(crate) fn collection(&self, place: Place) -> Collection {
+        Collection { shop: self.setup().shop(), name: self.plan.sharers(place.route)[0], partition: place.partition }
+    }
+
     pub(crate) fn is_purged(&self, route: &str) -> bool {
         lock(&self.purged).contains(route)
     }
@@ -150,6 +178,15 @@ impl World {
         self.dice().force(fault, opportunities);
     }
 
+    /// Has the store refuse each commit of an entry for a while, as one whose partition key is too busy.
+    pub fn throttle_entries(&self, time: Duration) {
+        *lock(&self.entries_throttled_until) = Some(self.now() + time);
+    }
+
+    pub fn shop_requests(&self) -> u64 {
+        self.shop().requests
+    }
+
     pub fn has_struck(&self, fault: Fault) -> bool {
         self.dice().struck.contains(&fault)
     }
@@ -165,6 +202,12 @@ impl World {
     /// Changes one row of the ERP, and announces it or hands it out.
     pub fn edit(&self, place: Place, edit: Edit) {
         let place = self.plan.origin(place);
+        if let (Some(other), Edit::Write(row) | Edit::WriteWithoutStamp(row)) = (self.plan.other_side(place), &edit)
+            && self.table(other).row(&erp::key_of(*row).0).is_some()
+        {
+            self.see(Sight::RowChangedSides);
+            self.edit(other, Edit::Delete(*row));
+        }
         if self.plan.feed(place) != Feed::Read {
             self.hand_out(place, &edit);
         } else if self.plan.webhooks && self.plan.failing != Some(place.partition) {
@@ -211,6 +254,16 @@ impl World {
             Some(json) => outbox.add(ItemKind::Row, json.clone().into()),
             None => outbox.add(ItemKind::Delete, format!(r#"{{"Code":{}}}"#, erp::key_of(row).1).into()),
         }
+    }
+
+    /// Takes the record of an upsert target away, behind the engine's back.
+    pub fn lose_record(&self, place: Place, row: usize) {
+        self.shop().write(self.collection(place), Operation::Delete, self.key(row).as_str(), &Value::Null);
+    }
+
+    /// The key of the row with this number.
+    pub fn key(&self, row: usize) -> Key {
+        erp::key_of(row).0
     }
 
     /// How often the ERP was asked for the first page of all its rows.

@@ -1,4 +1,5 @@
 mod loops;
+mod losses;
 mod retention;
 mod scenarios;
 mod seeds;

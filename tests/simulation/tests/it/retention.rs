@@ -178,7 +178,10 @@ fn a_purge_outlasts_deaths_and_short_slices_and_leaves_nothing_of_the_route() {
             simulation.purge("orders", &rates).await;
 
             assert!(simulation.world.has_struck(Fault::ShortSlice));
-            let left = simulation.items().into_iter().map(|it| format!("{it:?}")).chain(simulation.files().await);
+            let (holders, items): (Vec<_>, Vec<_>) =
+                simulation.items().into_iter().partition(|it| it.collection.starts_with("dependents#holder#"));
+            assert_eq!(holders.len(), 120, "only the items still hold records in the shop");
+            let left = items.into_iter().map(|it| format!("{it:?}")).chain(simulation.files().await);
             let left: Vec<String> = left.filter(|it| it.contains("orders") || it.contains("dependents#")).collect();
             assert!(left.is_empty(), "{left:?}");
             assert_eq!((links.len(), &links), (120, &of_items(simulation.items())));

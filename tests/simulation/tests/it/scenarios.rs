@@ -11,7 +11,7 @@ use erpsync_simulation::{
 use tokio::time::sleep;
 
 pub(crate) const ITEMS: Place = Place { route: "items", partition: "nl" };
-const TEN_MINUTES: Duration = Duration::from_secs(600);
+pub(crate) const TEN_MINUTES: Duration = Duration::from_secs(600);
 
 pub(crate) fn tell(plan: Plan, story: impl AsyncFnOnce(&Simulation)) {
     assert_eq!(simulate(plan, Tracing::Off, story).broken, None);
