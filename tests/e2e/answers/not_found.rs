@@ -1,5 +1,8 @@
 //! A 404 means "gone" only while the API is seen to work.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use erpsync_sandbox::Fault;
 use serde_json::json;
 
@@ -90,6 +93,31 @@ fn an_api_that_cannot_be_read_is_seen_to_work_by_another_record() {
     scene.call(&["link", "clear", "items", "A-000"]).exits(3).prints(&["It is deleted"]);
 
     scene.items.edit(code(2), json!({"Name": "Anvil"}));
+    scene.catch_up();
+}
+
+#[test]
+fn a_record_that_arrives_between_two_outages_does_not_vouch_for_the_second() {
+    let scene = delivered(UPSERT);
+    scene.items.delete(code(0));
+    let first = scene.shop.when(|_| true).then(html_404());
+    scene.run_full().exits(3);
+    first.clear();
+
+    // The delete meets the end of that outage, an edit arrives, and the woken delete meets the next.
+    scene.items.edit(code(1), json!({"Name": "Anvil"}));
+    let (products, is_up) = (scene.products.clone(), Arc::new(AtomicBool::new(false)));
+    let second = scene.shop.when(move |request| {
+        let has_edit = products.get(code(1)).is_some_and(|product| product["Name"] == "Anvil");
+        if request.method != "GET" {
+            is_up.store(request.method == "PUT" && !has_edit, Ordering::SeqCst);
+        }
+        !is_up.load(Ordering::SeqCst)
+    });
+    let second = second.then(html_404());
+    scene.run(&[]).exits(3);
+    assert_eq!(names(&scene), ["Anvil", "Item 0", "Item 2", "Item 3"]);
+    second.clear();
     scene.catch_up();
 }
 

@@ -11,7 +11,8 @@ use crate::scene::Scene;
 
 /// The methods of the writes that the shop got since it was last asked, each once.
 fn methods(scene: &Scene) -> Vec<String> {
-    let mut methods: Vec<String> = scene.take_writes().iter().map(|it| it.split(' ').next().expect("a method").into()).collect();
+    let mut methods: Vec<String> =
+        scene.take_writes().iter().map(|it| it.split(' ').next().expect("a method").into()).collect();
     methods.dedup();
     methods
 }

@@ -7,16 +7,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use erpsync_core::connector::{Fault, Held, Outgoing, RemoteError};
-use erpsync_core::store::{Expect, ItemKey, Range, Write};
+use erpsync_core::connector::{Fault, Held, Outgoing, RemoteError, Target};
+use erpsync_core::store::{Db, Expect, ItemKey, Range, Write};
 use erpsync_core::{Digest, Key};
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::dependents::Need;
 use super::entry::Entry;
+use super::holders::Register;
 use super::link::Link;
 use super::owners::Owners;
 use super::record::{Record, Unsettled};
@@ -63,10 +65,63 @@ impl Witness {
         *self.worked.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Tells the entries that are about to be woken when the API worked, if it did.
-    pub(super) fn testimony(&self, owners: &Owners<'_>) -> Option<Write> {
-        Some(Write::put(testimony_key(owners), &self.worked()?.at, Expect::Anything))
+    pub(super) fn has_seen_work(&self) -> bool {
+        self.worked().is_some()
     }
+
+    /// Tells the entries that are about to be woken when the API worked. One that can be read must show it each time.
+    pub(super) async fn testimony(
+        &self,
+        db: &Db,
+        target: &dyn Target,
+        register: &Register<'_>,
+        owners: &Owners<'_>,
+    ) -> Result<Option<Write>> {
+        let (item, Some(worked)) = (testimony_key(owners), self.worked()) else { return Ok(None) };
+        if db.record(&item).await? == Some(Testimony::Readable) {
+            return Ok(None);
+        }
+        let delivered = self.delivered_records(db, register).await?;
+        let others: Vec<Outgoing<'_>> = delivered.iter().map(|(key, link)| outgoing(key, link)).collect();
+        let nothing = Outgoing { key: &Key::new(""), payload: &Value::Null, id: None };
+        let testimony = match target.is_working(nothing, &others).await {
+            Ok(true) => Testimony::Readable,
+            Ok(false) if !target.abilities().finds || others.is_empty() => Testimony::WorkedAt(worked.at),
+            _ => return Ok(None),
+        };
+        Ok(Some(Write::put(item, &testimony, Expect::Anything)))
+    }
+
+    /// Up to two records that the target should have, and that are not about to change.
+    async fn delivered_records(&self, db: &Db, register: &Register<'_>) -> Result<&[(Key, Link)]> {
+        let sample = self.delivered.get_or_try_init(|| async move {
+            let mut chosen = Vec::<(Key, Link)>::new();
+            for descending in [false, true] {
+                for stored in db.range::<Link>(&Range { descending, ..register.links(LINKS_SAMPLED) }).await? {
+                    let (key, link) = (Key::from_sortable(&stored.key.name), stored.record);
+                    if link.delivered_at.is_some()
+                        && chosen.iter().all(|(other, _)| *other != key)
+                        && db.get::<IgnoredAny>(&Entry::item_key(register.place, &key)).await?.is_none()
+                    {
+                        chosen.push((key, link));
+                        break;
+                    }
+                }
+            }
+            Ok::<_, Error>(chosen)
+        });
+        Ok(sample.await?)
+    }
+}
+
+/// What is stored of an API while entries wait with a 404.
+#[derive(PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Testimony {
+    /// It answers harmless reads, so it is down whenever it does not.
+    Readable,
+    /// It answers none, and took a write that began then.
+    WorkedAt(Timestamp),
 }
 
 /// What a record depends on whose 404 only another record's write can confirm.
@@ -114,8 +169,8 @@ impl Record<'_> {
     /// For an API that has nothing to read, only another record's write can tell.
     async fn has_worked_since_last_404(&self) -> Result<bool> {
         let Some(missed) = self.link.missing_at else { return Ok(false) };
-        let worked = self.slice.engine.db.record::<Timestamp>(&testimony_key(self.owners)).await?;
-        Ok(worked.is_some_and(|worked| missed < worked && worked + JUST_BEFORE_WAKING > self.now()))
+        let testimony = self.slice.engine.db.record(&testimony_key(self.owners)).await?;
+        Ok(matches!(testimony, Some(Testimony::WorkedAt(at)) if missed < at && at + JUST_BEFORE_WAKING > self.now()))
     }
 
     /// Fails unless the API is seen to work after this 404 to any other request, which is then no record's fault.
@@ -147,25 +202,8 @@ impl Record<'_> {
         Ok(has_worked())
     }
 
-    /// Up to two records that the target should have, and that are not about to change.
     async fn delivered_records(&self) -> Result<&[(Key, Link)]> {
-        let (db, mut chosen) = (&self.slice.engine.db, Vec::<(Key, Link)>::new());
-        let sample = self.witness.delivered.get_or_try_init(|| async move {
-            for descending in [false, true] {
-                for stored in db.range::<Link>(&Range { descending, ..self.register.links(LINKS_SAMPLED) }).await? {
-                    let (key, link) = (Key::from_sortable(&stored.key.name), stored.record);
-                    if link.delivered_at.is_some()
-                        && chosen.iter().all(|(other, _)| *other != key)
-                        && db.get::<IgnoredAny>(&Entry::item_key(self.register.place, &key)).await?.is_none()
-                    {
-                        chosen.push((key, link));
-                        break;
-                    }
-                }
-            }
-            Ok::<_, Error>(chosen)
-        });
-        Ok(sample.await?)
+        self.witness.delivered_records(&self.slice.engine.db, self.register).await
     }
 }
 

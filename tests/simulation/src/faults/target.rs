@@ -127,10 +127,7 @@ fn outage(world: &World) -> Option<RemoteError> {
             (Fault::ErrorsInside200, Outage::ErrorsInside200),
             (Fault::TargetNotFound, Outage::NotFound),
         ];
-        // Once only: the engine believes a second outage's 404 if the shop took a record just before it began.
-        let is_first = !world.has_struck(Fault::TargetNotFound);
-        let mut possible = kinds.into_iter().filter(|(_, outage)| is_first || *outage != Outage::NotFound);
-        let (_, outage) = possible.find(|(fault, _)| world.strikes(*fault))?;
+        let (_, outage) = kinds.into_iter().find(|(fault, _)| world.strikes(*fault))?;
         Some((outage, world.now() + world.up_to(LONGEST_OUTAGE)))
     })?;
     world.shop().outage = Some((outage, until));
