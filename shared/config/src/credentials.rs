@@ -1,8 +1,12 @@
 //! Credentials that are written in a configuration instead of being kept as secrets, and how they are kept out of view.
 
+use std::ops::Range;
+
 use erpsync_core::config::{Auth, Connection, Route};
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
+
+use crate::{Scope, Template};
 
 /// What is shown in a credential's place.
 const HIDDEN: &str = "***";
@@ -129,11 +133,14 @@ pub fn written_in_route(route: &Route) -> Vec<String> {
 fn collect(value: &Value, is_hidden: bool, found: &mut Vec<String>) {
     match value {
         Value::String(_) | Value::Number(_) if is_hidden => {
-            found.push(value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+            // An expression that reads nothing, such as `${'text'}`, is as good as written out.
+            let computed = value.as_str().and_then(|text| Template::parse(text).ok()?.text(&Scope::new()).ok());
+            found.push(computed.or(value.as_str().map(str::to_owned)).unwrap_or_else(|| value.to_string()));
         }
         Value::String(text) => {
             let parameters = written_parameters(text).filter(|(name, _)| is_credential_parameter(name));
             found.extend(parameters.map(|(_, value)| decoded(value)));
+            found.extend(password_in(text).map(|password| decoded(&text[password])));
         }
         Value::Array(items) => items.iter().for_each(|item| collect(item, is_hidden, found)),
         Value::Object(fields) => {
@@ -147,6 +154,15 @@ fn collect(value: &Value, is_hidden: bool, found: &mut Vec<String>) {
         }
         _ => {}
     }
+}
+
+/// Where an address such as `ftp://user:password@host/` has its password.
+pub(crate) fn password_in(text: &str) -> Option<Range<usize>> {
+    let start = text.find("://")? + "://".len();
+    let authority = text[start..].split(['/', '?', '#', ' ']).next()?;
+    let (user, password) = authority.rsplit_once('@')?.0.split_once(':')?;
+    let start = start + user.len() + 1;
+    Some(start..start + password.len())
 }
 
 fn decoded(value: &str) -> String {
@@ -169,9 +185,13 @@ pub fn concealed(payload: &Value) -> Value {
     }
 }
 
-/// Without the values of parameters that are named as credentials.
+/// Without a password, and the values of parameters that are named as credentials.
 pub fn concealed_address(text: &str) -> String {
-    let Some((page, query)) = text.split_once('?') else { return text.into() };
+    let mut text = text.to_owned();
+    if let Some(password) = password_in(&text) {
+        text.replace_range(password, HIDDEN);
+    }
+    let Some((page, query)) = text.split_once('?') else { return text };
     let pair = |pair: &str| match pair.split_once('=') {
         Some((name, _)) if is_credential(name) => format!("{name}={HIDDEN}"),
         _ => pair.to_owned(),

@@ -7,7 +7,8 @@ use crate::scene::{ODATA, Scene, Setup};
 use crate::serving::Serving;
 
 const MAP: &str = "name: '${Name}', password: hunter2-b, login: {apiKey: hunter2-c}, \
-    image: 'https://img.example.com/${Code}?access_key=hunter2-d', url_key: '${slug(Name)}', author: Ann";
+    image: 'https://img.example.com/${Code}?access_key=hunter2-d', url_key: '${slug(Name)}', author: Ann, \
+    ftp: 'ftp://sync:hunter2-j@files.example.com/x', client_secret: \"${'hunter2-k'}\"";
 const TARGET: &str = "upsert: {request: 'PUT /products/${id}?key=hunter2-e', query: {ws_key: hunter2-f}}";
 
 fn config(scene: &Scene, map: &str) -> String {
@@ -22,7 +23,7 @@ fn a_token_that_only_reads_sees_no_credential_that_is_written_in_the_file() {
     let scene = Scene::new(ODATA);
     scene.activate(&config(&scene, MAP));
     scene.stock(2);
-    let echo = r#"{"message": "hunter2-b is too weak for hunter2-c, hunter2-a, hunter2-e and hunter2-f"}"#;
+    let echo = r#"{"message": "hunter2-b is too weak for hunter2-c, hunter2-a, hunter2-e, hunter2-f, hunter2-j and hunter2-k"}"#;
     scene.shop.when(|request| request.path.ends_with("A-001")).then(Fault::reply(422, &[], echo));
     let run = scene.run(&[]).exits(3);
     assert_eq!(scene.products.get("A-000").unwrap()["password"], "hunter2-b");
@@ -48,7 +49,8 @@ fn a_token_that_only_reads_sees_no_credential_that_is_written_in_the_file() {
     assert!(shown("routes/items/queue").to_string().contains("*** is too weak"));
     let payload = json!({
         "name": "Item 1", "password": "***", "login": {"apiKey": "***"},
-        "image": "https://img.example.com/A-001?access_key=***", "url_key": "item-1", "author": "Ann"
+        "image": "https://img.example.com/A-001?access_key=***", "url_key": "item-1", "author": "Ann",
+        "ftp": "ftp://sync:***@files.example.com/x", "client_secret": "***"
     });
     assert_eq!(shown("routes/items/trace?key=A-001")["payload"], payload);
 }

@@ -3,7 +3,7 @@
 //! It works on the text, because a file that is not valid YAML can hold a password too, and it would
 //! rather hide too much than too little.
 
-use crate::credentials::{is_credential, is_credential_parameter};
+use crate::credentials::{is_credential, is_credential_parameter, password_in};
 
 const SENSITIVE: [&str; 12] = [
     "auth",
@@ -73,6 +73,7 @@ pub(super) fn value(text: &str) -> String {
             text[end - word.len() + name.len()..].trim_start_matches(['"', '\'']).starts_with([':', '=', '>']);
         ((is_given && is_credential(name)) || is_written_parameter(word, &text[end..])).then_some(end)
     });
+    let cut = cut.into_iter().chain(password_in(text).map(|password| password.start)).min();
     cut.map_or_else(|| text.into(), |cut| format!("{}…", &text[..cut]))
 }
 
