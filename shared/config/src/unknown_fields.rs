@@ -1,11 +1,11 @@
 //! Finds the fields that a route reads and that its rows lack, which are usually typing errors.
 
-use erpsync_core::config::{Route, RowValue};
+use erpsync_core::config::{Removal, Request, Route, RowValue, Target, Writes};
 
 use crate::expr::RowField;
 use crate::{Mapping, Template, suggest};
 
-const DELIVERING: [&str; 3] = ["map", "released", "skip"];
+const DELIVERING: [&str; 4] = ["map", "target", "released", "skip"];
 
 /// A warning for each field that the route reads and that is not among `known`.
 ///
@@ -32,7 +32,7 @@ pub fn unknown_fields(route: &Route, known: &[&str]) -> Vec<String> {
 /// A name that is so like another field's that it is taken for a typing error.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Typo {
-    /// If not, it is in `released` or `skip`.
+    /// Or in a request that sends the row. If not, it is in `released` or `skip`.
     pub is_in_map: bool,
     pub message: String,
 }
@@ -47,7 +47,7 @@ pub fn delivered_fields(route: &Route) -> Vec<String> {
 pub fn typo(route: &Route, known: &[&str], former: &[&str]) -> Option<Typo> {
     let mut read = fields_read(route);
     read.retain(|(key, _)| DELIVERING.contains(key));
-    read.sort_by_key(|(key, _)| *key == "map");
+    read.sort_by_key(|(key, _)| shapes_payload(key));
     let (source, is_read) = (&route.source, |name: &str| read.iter().any(|(_, field)| field.name == name));
     read.iter().find_map(|(key, RowField { name, is_optional })| {
         if known.contains(&name.as_str()) || former.contains(&name.as_str()) {
@@ -67,8 +67,35 @@ pub fn typo(route: &Route, known: &[&str], former: &[&str]) -> Option<Typo> {
             None => "add it to `source.fields`".into(),
         };
         let message = format!("`{key}` reads the field `{name}`, which no row has; {mend}");
-        Some(Typo { is_in_map: *key == "map", message })
+        Some(Typo { is_in_map: shapes_payload(key), message })
     })
+}
+
+fn shapes_payload(key: &str) -> bool {
+    ["map", "target"].contains(&key)
+}
+
+/// The fields of `payload` that the target's writes read, besides those that a `set` makes, each with its request's key.
+pub(crate) fn payload_fields_written(target: &Target) -> Vec<(&'static str, RowField)> {
+    let requests: [(_, Option<&Request>); 2] = match &target.writes {
+        Writes::Upsert(upsert) => [("upsert", Some(upsert)), ("update", None)],
+        Writes::Create { create, update, .. } => [("create", Some(create)), ("update", update.as_deref())],
+        Writes::Entity { .. } => return Vec::new(),
+    };
+    let is_set = |name: &str| {
+        [&target.on_delete, &target.on_unreleased]
+            .iter()
+            .any(|it| matches!(it, Removal::Set(set) if set.contains_key(name)))
+    };
+    let mut read = Vec::new();
+    for (key, request) in requests.into_iter().filter_map(|(key, request)| Some((key, request?))) {
+        let texts = request.query.iter().map(|(_, text)| text).chain(request.headers.values()).chain([&request.path]);
+        let in_texts = texts.filter_map(|text| Template::parse(text).ok()).flat_map(|it| it.fields_of("payload"));
+        let body = request.body.iter().filter_map(|body| Mapping::parse(body).ok());
+        let fields = in_texts.chain(body.flat_map(|body| body.fields_of("payload")));
+        read.extend(fields.filter(|field| !is_set(&field.name)).map(|field| (key, field)));
+    }
+    read
 }
 
 /// Without letter case and separators.
@@ -93,6 +120,9 @@ fn fields_read(route: &Route) -> Vec<(&'static str, RowField)> {
     let source = &route.source;
     let mapped = route.map.iter().filter_map(|map| Mapping::parse(map).ok()).flat_map(|map| map.row_fields());
     let mut read: Vec<_> = mapped.map(|field| ("map", field)).collect();
+    // Without a `map`, the payload is the row.
+    let written = route.target.iter().filter(|_| route.map.is_none()).flat_map(payload_fields_written);
+    read.extend(written.map(|(_, field)| ("target", field)));
     let mut templates =
         vec![("released", &route.released), ("skip", &route.skip), ("source.record_url", &source.record_url)];
     templates.extend(route.dispatch.iter().map(|rule| ("dispatch", &rule.when)));

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{PRICED, ROWS, Site, items};
+use super::{BY_COUNTRY, PRICED, ROWS, Site, items, sorted};
 use crate::scene::code;
 
 #[test]
@@ -32,4 +32,28 @@ fn allowing_one_edit_does_not_allow_the_next() {
     site.assert_holds(site.run(&[]), ROWS);
     site.configure(&[items("released: '${!Active}'", "on_unreleased: delete")]);
     site.assert_holds(site.run(&["--allow-deletes"]), ROWS);
+}
+
+#[test]
+fn allowing_what_a_sender_holds_does_not_allow_new_damage_in_its_receiver() {
+    let site = Site::delivered(&sorted(BY_COUNTRY));
+    site.call(&["resume", "dutch"]).exits(0);
+    (0..12).for_each(|number| site.items.delete(code(number)));
+    site.assert_holds(site.run_full(), 12);
+    site.drop_field(12..ROWS, "Price");
+    site.run(&["--allow-deletes"]).exits(3);
+    assert_eq!((site.bins["dutch"].len(), site.count("dutch", "Price", json!(5))), (28, 28));
+    site.run(&["--allow-deletes"]).exits(0);
+    assert_eq!(site.count("dutch", "Price", Value::Null), 28);
+}
+
+#[test]
+fn allowing_what_a_receiver_holds_does_not_allow_new_damage_in_its_sender() {
+    let site = Site::delivered(&sorted(BY_COUNTRY));
+    site.call(&["resume", "dutch"]).exits(0);
+    site.drop_field(0..12, "Price");
+    site.assert_holds(site.run(&[]), 12);
+    (12..ROWS).for_each(|number| site.items.delete(code(number)));
+    site.run(&["--type", "full", "--allow-deletes"]).exits(3);
+    assert_eq!((site.bins["dutch"].len(), site.count("dutch", "Price", Value::Null)), (ROWS, 12));
 }

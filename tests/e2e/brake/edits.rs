@@ -131,3 +131,43 @@ fn a_run_that_nobody_started_holds_too() {
     assert_has(&run["totals"], json!({"held_deletes": ROWS}));
     assert_eq!(site.count("items", "price", json!(5)), ROWS);
 }
+
+#[test]
+fn an_edit_that_builds_a_text_or_a_list_from_nothing_is_held() {
+    let map = "map: {price: 'EUR ${Price}', lines: {$each: '${Lines}', $map: '${item.Count} pieces'}}";
+    let site = Site::stocked(&[items(map, "")]);
+    site.rewrite(0..ROWS, |row| row["Lines"] = json!([{"Count": 1}]));
+    site.deliver();
+    for (old, new) in [("Price", "Amount"), ("Lines", "Parts"), ("Count", "Quantity")] {
+        site.configure(&[items(&map.replace(old, new), "")]);
+        site.assert_holds(site.call(&["remap", "items", "--json"]), ROWS);
+    }
+    site.configure(&[items(&map.replace("${Price}", "${Price} net${Remark}"), "")]);
+    site.call(&["remap", "items"]).exits(0);
+    assert_eq!(site.count("items", "price", json!("EUR 5 net")), ROWS);
+}
+
+/// The route `items`, whose upsert has a body with this field of the payload.
+fn with_body(rules: &str, field: &str, of_target: &str) -> String {
+    let upsert = format!("{{request: 'PUT /items/${{id}}', body: {{price: '${{payload.{field}}}'}}}}");
+    items(rules, of_target).replace("'PUT /items/${id}'", &upsert)
+}
+
+#[test]
+fn a_body_cannot_read_what_the_map_never_makes() {
+    let site = Site::stocked(&[with_body(PRICED, "status", "on_delete: {set: {status: 2}}")]);
+    site.write("erpsync.yaml", site.text(&[with_body(PRICED, "Price", "")]));
+    site.call(&["check"]).exits(2).tells(&["`payload.Price`", "`price`"]);
+}
+
+#[test]
+fn without_a_map_a_body_meets_the_spelling_check_and_the_brake() {
+    let site = Site::stocked(&[with_body("", "price", "")]);
+    site.run(&[]).exits(3).tells(&["`Price`"]);
+    assert_eq!(site.bins["items"].len(), 0);
+    site.configure(&[with_body("", "Price", "")]);
+    site.deliver();
+    site.configure(&[with_body("", "Amount", "")]);
+    site.assert_holds(site.call(&["remap", "items", "--json"]), ROWS);
+    assert_eq!(site.count("items", "price", json!(5)), ROWS);
+}

@@ -164,3 +164,38 @@ fn pushed_records_that_lose_a_field_are_kept_until_they_are_allowed() {
     site.run(&["--allow-deletes"]).exits(0);
     assert_eq!(site.count("items", "price", Value::Null), ROWS);
 }
+
+#[test]
+fn a_field_that_the_items_of_a_list_lose_counts_whatever_the_length() {
+    let site = Site::stocked(&[items("map: {counts: {$each: '${Lines}', $map: '${item.Count}'}}", "")]);
+    let set_lines = |lines: Value| site.rewrite(0..20, |row| row["Lines"] = lines.clone());
+    set_lines(json!([{"Sku": "a", "Count": 1}, {"Sku": "b", "Count": 2}]));
+    site.deliver();
+    for (item, length) in [(json!({"Sku": "a"}), 3), (json!({"Sku": "a"}), 1), (json!({"Sku": "a", "Count": null}), 1)]
+    {
+        set_lines(vec![item; length].into());
+        site.assert_holds(site.run(&[]), 20);
+    }
+    set_lines(json!([{"Sku": "a", "Count": 7}]));
+    site.run(&[]).exits(0);
+    assert_eq!(site.count("items", "counts", json!([7])), 20);
+}
+
+#[test]
+fn a_change_that_is_not_sent_does_not_excuse_a_null() {
+    let site = Site::delivered(&[items("map: {price: '${Price}'}", "")]);
+    site.rewrite(0..20, |row| (row["Name"], row["Price"]) = (json!("Anvil"), Value::Null));
+    site.assert_holds(site.run(&[]), 20);
+}
+
+#[test]
+fn other_changes_do_not_excuse_a_null_in_every_row_a_vanished_field_or_a_move() {
+    let site = Site::delivered(&[items("map: {sku: '${Prefix}-${Code}', price: '${Price}'}", "id: '${payload.sku}'")]);
+    site.rewrite(0..ROWS, |row| (row["Name"], row["Price"]) = (json!("Anvil"), Value::Null));
+    site.assert_holds(site.run(&[]), ROWS);
+    site.rewrite(0..ROWS, |_| {});
+    site.rewrite(0..20, |row| *row = json!({"Code": row["Code"], "Name": "Anvil", "Prefix": "P"}));
+    site.assert_holds(site.run_full(), 20);
+    site.rewrite(0..20, |row| (row["Name"], row["Prefix"]) = (json!("Anvil"), Value::Null));
+    site.assert_holds(site.run_full(), 20);
+}

@@ -40,3 +40,11 @@ fn max_deletes_sets_the_share_and_raising_it_ends_a_hold() {
     site.run(&[]).exits(0);
     assert_eq!(site.count("items", "price", Value::Null), 20);
 }
+
+#[test]
+fn a_field_that_is_cleared_as_orders_ship_is_not_held() {
+    let site = Site::delivered(&[items("map: {status: '${Country}', due: '${Price}'}", "")]);
+    site.rewrite(0..20, |row| (row["Country"], row["Price"]) = (json!("shipped"), Value::Null));
+    site.run(&[]).exits(0);
+    assert_eq!((site.count("items", "status", json!("shipped")), site.count("items", "due", Value::Null)), (20, 20));
+}

@@ -47,6 +47,15 @@ impl Mapping {
     pub(crate) fn row_fields(&self) -> Vec<RowField> {
         self.0.row_fields(&[])
     }
+
+    pub(crate) fn fields_of(&self, variable: &str) -> Vec<RowField> {
+        self.0.fields_of(variable)
+    }
+
+    /// Whether it reads null where `earlier` read a value, also where a text or `$each` hides that from the result.
+    pub fn hollows(&self, scope: &Scope, earlier: &Self, earlier_scope: &Scope) -> bool {
+        self.0.hollows(scope, &earlier.0, earlier_scope)
+    }
 }
 
 impl Shape {
@@ -118,6 +127,38 @@ impl Shape {
         }
     }
 
+    fn fields_of(&self, variable: &str) -> Vec<RowField> {
+        match self {
+            Self::Constant(_) => Vec::new(),
+            Self::Template(template) => template.fields_of(variable),
+            Self::List(items) => items.iter().flat_map(|item| item.fields_of(variable)).collect(),
+            Self::Object(fields) => fields.iter().flat_map(|(_, shape)| shape.fields_of(variable)).collect(),
+            Self::Each(each) if each.name == variable => each.list.fields_of(variable),
+            Self::Each(each) => {
+                let shapes = each.item.iter().chain([&each.list]).flat_map(|shape| shape.fields_of(variable));
+                shapes.chain(each.condition.iter().flat_map(|condition| condition.fields_of(variable))).collect()
+            }
+        }
+    }
+
+    fn hollows(&self, scope: &Scope, earlier: &Self, earlier_scope: &Scope) -> bool {
+        let hollows = |now: &Self, earlier: &Self| now.hollows(scope, earlier, earlier_scope);
+        match (self, earlier) {
+            (Self::Template(now), Self::Template(earlier)) => now.hollows(scope, earlier, earlier_scope),
+            (Self::List(now), Self::List(earlier)) => {
+                now.len() == earlier.len() && now.iter().zip(earlier).any(|(now, earlier)| hollows(now, earlier))
+            }
+            (Self::Object(now), Self::Object(earlier)) => now
+                .iter()
+                .any(|(name, now)| earlier.iter().any(|(other, earlier)| name == other && hollows(now, earlier))),
+            (Self::Each(now), Self::Each(earlier)) => {
+                hollows(&now.list, &earlier.list) || now.hollows_items(scope, earlier, earlier_scope)
+            }
+            (Self::Each(now), earlier) => hollows(&now.list, earlier),
+            _ => false,
+        }
+    }
+
     fn reads(&self, variable: &str) -> Reads {
         let merge = |reads: Reads, shape: &Self| reads.merge(shape.reads(variable));
         match self {
@@ -178,6 +219,20 @@ impl Each {
             built.extend(self.build(item, &scope, budget).map_err(|error| error.in_item(index))?);
         }
         Ok(built.into())
+    }
+
+    fn hollows_items(&self, scope: &Scope, earlier: &Self, earlier_scope: &Scope) -> bool {
+        let budget = &mut Budget::default();
+        let (Some(shape), Some(earlier_shape), Ok(Value::Array(items))) =
+            (&self.item, &earlier.item, self.list.apply(scope, budget))
+        else {
+            return false;
+        };
+        items.iter().any(|item| {
+            let scope = scope.clone().with(&self.name, item);
+            shape.hollows(&scope, earlier_shape, &earlier_scope.clone().with(&earlier.name, item))
+                && matches!(self.build(item, &scope, budget), Ok(Some(_)))
+        })
     }
 
     fn build(&self, item: &Value, scope: &Scope, budget: &mut Budget) -> Result<Option<Value>> {

@@ -115,6 +115,32 @@ impl Template {
         fields
     }
 
+    pub(crate) fn fields_of(&self, variable: &str) -> Vec<RowField> {
+        let mut fields = Vec::new();
+        self.expressions().for_each(|expr| expr.collect_fields_of(variable, false, &mut fields));
+        fields
+    }
+
+    /// Whether a `${…}` that gives null has taken the place of something in `earlier`. One that is only added has not.
+    pub(super) fn hollows(&self, scope: &Scope, earlier: &Self, earlier_scope: &Scope) -> bool {
+        let ((filled, nulls), before) = (self.filled_and_null(scope), earlier.filled_and_null(earlier_scope));
+        nulls > before.1 && (filled < before.0 || (filled == 0 && earlier.expressions().next().is_none()))
+    }
+
+    /// How many of its `${…}` give a value that is not empty, and how many null. One that fails counts as a value.
+    fn filled_and_null(&self, scope: &Scope) -> (usize, usize) {
+        let (mut filled, mut nulls, budget) = (0, 0, &mut Budget::default());
+        for expr in self.expressions() {
+            match expr.eval(scope, budget).as_deref() {
+                Ok(Value::Null) => nulls += 1,
+                Ok(Value::String(text)) if text.is_empty() => {}
+                Ok(Value::Array(items)) if items.is_empty() => {}
+                _ => filled += 1,
+            }
+        }
+        (filled, nulls)
+    }
+
     pub(crate) fn uses(&self) -> Vec<Use<'_>> {
         let mut uses = Vec::new();
         self.expressions().for_each(|expr| expr.collect_uses(&mut uses));

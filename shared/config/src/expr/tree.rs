@@ -55,11 +55,29 @@ impl Expr {
             }
             _ => {}
         }
-        let children = self.children();
-        let has_fallback = matches!(self, Self::Chain(_, rest) if matches!(rest[..], [(Operator::Fallback, _), ..]));
-        for (index, child) in children.iter().enumerate() {
-            child.collect_row_fields(bound, is_optional || (has_fallback && index + 1 < children.len()), fields);
+        for (child, has_fallback) in self.children_with_fallbacks() {
+            child.collect_row_fields(bound, is_optional || has_fallback, fields);
         }
+    }
+
+    /// The top-level fields of `variable` that are named outright.
+    pub(super) fn collect_fields_of(&self, variable: &str, is_optional: bool, fields: &mut Vec<RowField>) {
+        if let Self::Path(base, steps) = self
+            && matches!(&**base, Self::Name(name) if name == variable)
+            && let Some(name) = steps.first().and_then(Self::literal_text)
+        {
+            fields.push(RowField { name: name.to_owned(), is_optional });
+        }
+        for (child, has_fallback) in self.children_with_fallbacks() {
+            child.collect_fields_of(variable, is_optional || has_fallback, fields);
+        }
+    }
+
+    /// Each with whether `??` follows it.
+    fn children_with_fallbacks(&self) -> Vec<(&Self, bool)> {
+        let children = self.children();
+        let falls_back = matches!(self, Self::Chain(_, rest) if matches!(rest[..], [(Operator::Fallback, _), ..]));
+        children.iter().enumerate().map(|(index, child)| (*child, falls_back && index + 1 < children.len())).collect()
     }
 
     pub(super) fn collect_questions<'a>(&'a self, questions: &mut Vec<Question<'a>>) {

@@ -91,6 +91,7 @@ impl Reader<'_> {
             bulk_deadline: None,
             store: None,
         };
+        self.check_writes_read_map(&section, &target, map);
         Some(self.magento_target(&section, connection.kind, map, target))
     }
 

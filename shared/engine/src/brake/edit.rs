@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use erpsync_config::{Mapping, Scope};
 use erpsync_core::Key;
-use erpsync_core::config::Config;
+use erpsync_core::config::{Config, Route, Writes};
 use erpsync_core::connector::{Outgoing, RemoteError};
 use erpsync_replica::{Layer, Row};
 use serde_json::Value;
@@ -23,6 +24,10 @@ pub(crate) struct Edit<'a> {
     earlier: Arc<Config>,
     target: Result<Option<Upserts>, RemoteError>,
     earlier_target: Option<Upserts>,
+    /// The `map` before and after, if it has changed.
+    maps: Option<[Mapping; 2]>,
+    /// The `body` of an update before and after, if there is one.
+    bodies: Option<[Mapping; 2]>,
 }
 
 impl<'a> Edit<'a> {
@@ -37,7 +42,14 @@ impl<'a> Edit<'a> {
         }
         let target = Upserts::of(engine, config, place).await;
         let earlier_target = Upserts::of(engine, &readdressed, place).await.ok().flatten();
-        Ok(Self { engine, place, config, earlier, target, earlier_target })
+        let (before, now) = (earlier.routes.get(place.route), config.routes.get(place.route));
+        let parsed = |shapes: [Option<Value>; 2]| {
+            let [before, now] = shapes.map(|shape| Mapping::parse(&shape?).ok());
+            Some([before?, now?])
+        };
+        let maps = Some([before, now].map(|route| updated_map(route?))).filter(|[a, b]| a != b).and_then(parsed);
+        let bodies = parsed([before, now].map(|route| update_body(route?)));
+        Ok(Self { engine, place, config, earlier, target, earlier_target, maps, bodies })
     }
 
     /// Why it cannot be told yet what the edit does.
@@ -67,13 +79,15 @@ impl<'a> Edit<'a> {
         });
         let is_same_table = before_in == now_in;
         let mut harms = Vec::new();
-        for (((key, link), before), after) in keys.iter().zip(outlets.links(keys).await?).zip(&before).zip(&after) {
+        let records = keys.iter().zip(rows).zip(outlets.links(keys).await?);
+        for ((((key, row), link), before), after) in records.zip(&before).zip(&after) {
+            let is_hollowed = row.as_ref().is_some_and(|row| self.hollows(row));
             let mut groups = outlets.losers(before, after, &link);
-            if link.may_exist && outlets.updates() && self.spoils(key, &link, before, after) {
+            if link.may_exist && outlets.updates() && self.spoils(key, &link, before, after, is_hollowed) {
                 groups.push(outlets.own(Among::Delivered));
             }
-            if is_same_table && before.mirrored.as_ref().zip(after.mirrored.as_ref()).is_some_and(|(a, b)| blanks(a, b))
-            {
+            let mirrored = before.mirrored.as_ref().zip(after.mirrored.as_ref());
+            if is_same_table && mirrored.is_some_and(|(a, b)| blanks(a, b) || (is_hollowed && a != b)) {
                 groups.push(outlets.own(Among::Rows));
             }
             harms.push(groups);
@@ -97,7 +111,27 @@ impl<'a> Edit<'a> {
         Ok(harms.iter().map(|groups| groups.iter().any(|group| group.among == Among::Delivered)).collect())
     }
 
-    fn spoils(&self, key: &Key, link: &Link, before: &Outcome<'_>, after: &Outcome<'_>) -> bool {
+    /// Whether the `map` now builds a text or a list from null, where it had a value to build it from.
+    fn hollows(&self, row: &Row) -> bool {
+        let Some([before, now]) = &self.maps else { return false };
+        let Ok(fields) = serde_json::from_slice::<Value>(row.json()) else { return false };
+        let (key, partition) = (Value::from(row.key().as_str()), Value::from(self.place.partition));
+        let scope = Scope::new().with_row(&fields).with("key", &key).with("partition", &partition);
+        now.hollows(&scope, before, &scope)
+    }
+
+    /// Whether an update's `body` now has null, or is built from null, where it had a value.
+    fn blanks_body(&self, key: &Key, link: &Link, before: &Value, after: &Value) -> bool {
+        let Some([earlier, body]) = &self.bodies else { return false };
+        let (key, partition) = (Value::from(key.as_str()), Value::from(self.place.partition));
+        let scope = Scope::new().with("key", &key).with("partition", &partition);
+        let scope = scope.with("id", link.id.as_ref().unwrap_or(&key));
+        let (before, after) = (scope.clone().with("payload", before), scope.with("payload", after));
+        let sent = earlier.apply(&before).ok().zip(body.apply(&after).ok());
+        sent.is_some_and(|(old, new)| blanks(&old, &new) || (old != new && body.hollows(&after, earlier, &before)))
+    }
+
+    fn spoils(&self, key: &Key, link: &Link, before: &Outcome<'_>, after: &Outcome<'_>, is_hollowed: bool) -> bool {
         let Some(Wanted::Payload(after)) = &after.wanted else { return false };
         let before = if let Some(Wanted::Payload(before)) = &before.wanted { Some(&before.whole) } else { None };
         let moves = self.target.iter().flatten().any(|target| {
@@ -115,7 +149,27 @@ impl<'a> Edit<'a> {
             }),
             (before, after) => blanks(before, after),
         });
-        link.content != Some(after.content) && (moves || is_blanked)
+        let is_emptied = before.is_some_and(|before| {
+            (is_hollowed && *before != after.whole) || self.blanks_body(key, link, before, &after.whole)
+        });
+        link.content != Some(after.content) && (moves || is_blanked || is_emptied)
+    }
+}
+
+/// The `map` without the fields that an update leaves out.
+fn updated_map(route: &Route) -> Option<Value> {
+    let mut map = route.map.clone()?;
+    if let Some((fields, target)) = map.as_object_mut().zip(route.target.as_ref()) {
+        fields.retain(|name, _| !target.create_only.contains(name));
+    }
+    Some(map)
+}
+
+fn update_body(route: &Route) -> Option<Value> {
+    match &route.target.as_ref()?.writes {
+        Writes::Upsert(request) => request.body.clone(),
+        Writes::Create { update, .. } => update.as_ref()?.body.clone(),
+        Writes::Entity { .. } => None,
     }
 }
 

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use erpsync_config::Template;
 use erpsync_core::Key;
-use erpsync_core::config::Config;
+use erpsync_core::config::{Config, RowValue};
 use erpsync_replica::{Row, RowParser};
 use serde_json::Value;
 
@@ -25,6 +26,8 @@ pub(crate) struct Losses<'a> {
     place: Place<'a>,
     outlets: Outlets<'a>,
     parser: RowParser,
+    /// The fields whose change says nothing: those of the stamp, and those that are ignored.
+    idle: Vec<String>,
 }
 
 pub(crate) struct Loss {
@@ -32,6 +35,8 @@ pub(crate) struct Loss {
     intact: Row,
     /// `None` if the whole row is missing.
     left: Option<Row>,
+    /// Whether it only has nulls that came with a change of other values, as when an order ships.
+    looks_ordinary: bool,
     /// The top-level fields in which something is lost.
     pub fields: BTreeSet<String>,
     /// Those of the route's own outlets. The records that look the row up are asked apart.
@@ -41,7 +46,15 @@ pub(crate) struct Loss {
 impl<'a> Losses<'a> {
     pub(crate) async fn new(engine: &'a Engine, config: &'a Config, place: Place<'a>) -> Result<Self> {
         let (outlets, source) = (Outlets::new(engine, config, place).await?, &config.routes[place.route].source);
-        Ok(Self { engine, config, place, outlets, parser: RowParser::new(&source.key, &source.ignore, None) })
+        let mut idle = Vec::from_iter(source.ignore.iter().cloned());
+        match &source.changed {
+            Some(RowValue::Field(name)) => idle.push(name.clone()),
+            Some(RowValue::Expression(text)) => {
+                idle.extend(Template::parse(text).iter().flat_map(Template::row_fields).map(|field| field.name));
+            }
+            None => {}
+        }
+        Ok(Self { engine, config, place, outlets, parser: RowParser::new(&source.key, &source.ignore, None), idle })
     }
 
     /// Takes each row as the version has it and as it was read, which is a tombstone if it is missing.
@@ -52,7 +65,8 @@ impl<'a> Losses<'a> {
         let keys: Vec<Key> = intact.iter().flatten().map(Row::key).collect();
         if !keys.is_empty() {
             let (before, after) = (self.outlets.outcomes(&intact).await?, self.outlets.outcomes(&left).await?);
-            let harms = harms(&self.outlets, &keys, &before, &after).await?;
+            let look_ordinary: Vec<bool> = losses.iter().flatten().map(|loss| loss.looks_ordinary).collect();
+            let harms = harms(&self.outlets, &keys, &before, &after, &look_ordinary).await?;
             losses.iter_mut().flatten().zip(harms).for_each(|(loss, harms)| loss.harms = harms);
         }
         Ok(losses)
@@ -60,12 +74,29 @@ impl<'a> Losses<'a> {
 
     fn loss(&mut self, old: &Row, new: &Row) -> Option<Loss> {
         if new.is_deleted() {
-            return Some(Loss { intact: old.clone(), left: None, fields: BTreeSet::new(), harms: Vec::new() });
+            return Some(Loss {
+                intact: old.clone(),
+                left: None,
+                looks_ordinary: false,
+                fields: BTreeSet::new(),
+                harms: Vec::new(),
+            });
         }
         let (restored, fields) = restored(old, new)?;
         let intact = self.parser.parse(&restored.to_string().into()).ok().map(|(row, _)| row);
         let intact = intact.filter(|row| row.key() == new.key()).unwrap_or_else(|| old.clone());
-        Some(Loss { intact, left: Some(new.clone()), fields, harms: Vec::new() })
+        let looks_ordinary = self.clears_as_it_moves_on(old, new, &restored);
+        Some(Loss { intact, left: Some(new.clone()), looks_ordinary, fields, harms: Vec::new() })
+    }
+
+    fn clears_as_it_moves_on(&self, old: &Row, new: &Row, restored: &Value) -> bool {
+        let (Ok(Value::Object(mut old)), Ok(new)) =
+            (serde_json::from_slice::<Value>(old.json()), serde_json::from_slice::<Value>(new.json()))
+        else {
+            return false;
+        };
+        old.retain(|name, _| !self.idle.contains(name));
+        !lacks_field(restored, &new) && moves_on(&old.into(), &new)
     }
 
     /// Gives `note` the group of each record that looks the row up, and is harmed by its loss.
@@ -103,19 +134,31 @@ impl<'a> Losses<'a> {
         let before = outlets.outcomes(&rows).await?;
         outlets.judge.iter_mut().for_each(|judge| judge.suppose(need, loss.left.as_ref()));
         let after = outlets.outcomes(&rows).await?;
-        Ok(harms(&outlets, keys, &before, &after).await?.concat())
+        Ok(harms(&outlets, keys, &before, &after, &vec![loss.looks_ordinary; keys.len()]).await?.concat())
     }
 }
 
 /// Any difference counts, since the loss is its only cause: also a default that stands in, or a record that is let out.
+/// Where a loss looks ordinary, a record that is merely updated counts only towards nearly all being so.
 async fn harms(
     outlets: &Outlets<'_>,
     keys: &[Key],
     before: &[Outcome<'_>],
     after: &[Outcome<'_>],
+    look_ordinary: &[bool],
 ) -> Result<Vec<Vec<Group>>> {
-    let mut harms = Vec::new();
-    for ((link, before), after) in outlets.links(keys).await?.iter().zip(before).zip(after) {
+    let upserts = if look_ordinary.contains(&true) { outlets.upserts().await } else { Ok(None) };
+    let (links, mut harms) = (outlets.links(keys).await?, Vec::new());
+    for (at, ((link, before), after)) in links.iter().zip(before).zip(after).enumerate() {
+        let may_move = match (&upserts, &after.wanted) {
+            (Ok(Some(upserts)), Some(Wanted::Payload(after))) => {
+                upserts.move_of(&keys[at], &after.whole, link).is_some()
+            }
+            (upserts, _) => upserts.is_err(),
+        };
+        // A change that the target never sees, such as that of a revision counter, excuses nothing.
+        let sends_only_loss = matches!(&before.wanted, Some(Wanted::Payload(it)) if link.content == Some(it.content));
+        let is_ordinary = look_ordinary[at] && !may_move && !sends_only_loss;
         let mut groups = outlets.losers(before, after, link);
         let (overwrites, lets_out) = match (&before.wanted, &after.wanted) {
             (_, Some(Wanted::Payload(after))) if link.content == Some(after.content) => (false, false),
@@ -123,10 +166,12 @@ async fn harms(
             (Some(Wanted::Skipped | Wanted::Unreleased), Some(Wanted::Payload(_))) => (false, true),
             _ => (false, false),
         };
-        groups.extend((overwrites && link.may_exist && outlets.updates()).then(|| outlets.own(Among::Delivered)));
+        let overwrites = overwrites && link.may_exist && outlets.updates();
+        groups.extend((overwrites && !is_ordinary).then(|| outlets.own(Among::Delivered)));
         let alters_table = after.mirrored.is_some() && before.mirrored.is_some() && before.mirrored != after.mirrored;
         let strays = !after.dispatched.to.is_subset(&before.dispatched.to) && before.dispatched.undecided.is_empty();
-        groups.extend((lets_out || alters_table || strays).then(|| outlets.own(Among::Rows)));
+        groups.extend((lets_out || (alters_table && !is_ordinary) || strays).then(|| outlets.own(Among::Rows)));
+        groups.extend((overwrites || alters_table).then(|| outlets.own(Among::Updated)));
         harms.push(groups);
     }
     Ok(harms)
@@ -165,10 +210,62 @@ fn restore(old: &Value, new: &mut Value) -> bool {
         (Value::Object(old), Value::Object(new)) => {
             old.iter().filter(|(name, value)| restore_member(name, value, new)).count() > 0
         }
-        // A list of another length is another value.
         (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
             old.iter().zip(new).map(|(old, new)| restore(old, new)).filter(|is_lost| *is_lost).count() > 0
         }
+        // Items cannot be paired once some have come or gone. What all had, and none has now, is lost.
+        (Value::Array(old), Value::Array(new)) => {
+            let (Some(common), mut items) = (old.iter().cloned().reduce(in_both), new.clone()) else { return false };
+            let is_lost = !items.is_empty() && items.iter_mut().all(|item| restore(&common, item));
+            if is_lost {
+                *new = items;
+            }
+            is_lost
+        }
         _ => false,
+    }
+}
+
+/// The first value, as far as the second has values in the same places.
+fn in_both(first: Value, second: Value) -> Value {
+    match (first, second) {
+        (_, Value::Null) => Value::Null,
+        (Value::Object(first), Value::Object(mut second)) => first
+            .into_iter()
+            .filter_map(|(name, value)| second.remove(&name).map(|other| (name, in_both(value, other))))
+            .collect(),
+        (first, _) => first,
+    }
+}
+
+/// Whether `new` lacks a field that `intact` has, rather than having null in it.
+fn lacks_field(intact: &Value, new: &Value) -> bool {
+    match (intact, new) {
+        (Value::Object(intact), Value::Object(new)) => {
+            intact.iter().any(|(name, value)| new.get(name).is_none_or(|new| lacks_field(value, new)))
+        }
+        (Value::Array(intact), Value::Array(new)) => {
+            intact.iter().zip(new).any(|(intact, new)| lacks_field(intact, new))
+        }
+        _ => false,
+    }
+}
+
+/// Whether a value has changed to another or been filled in. Times and annotations such as ETags move with any change.
+fn moves_on(old: &Value, new: &Value) -> bool {
+    let is_time = |text: &str| {
+        text.starts_with("/Date(") || matches!(text.as_bytes(), [_, _, _, _, b'-', _, _, b'-', _, _, b'T' | b' ', ..])
+    };
+    match (old, new) {
+        (_, Value::Null) => false,
+        (Value::Object(old), Value::Object(new)) => old.iter().any(|(name, old)| {
+            !name.contains('@') && !name.starts_with("__") && new.get(name).is_some_and(|new| moves_on(old, new))
+        }),
+        (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
+            old.iter().zip(new).any(|(old, new)| moves_on(old, new))
+        }
+        (Value::Array(_), Value::Array(_)) => !restore(old, &mut new.clone()),
+        (Value::String(old), Value::String(new)) if is_time(old) && is_time(new) => false,
+        _ => old != new,
     }
 }

@@ -2,11 +2,12 @@
 
 use erpsync_core::Key;
 use erpsync_core::config::{Config, Removal};
+use erpsync_core::connector::RemoteError;
 use erpsync_replica::Row;
 use serde_json::Value;
 
 use super::tally::{Among, Group};
-use crate::deliver::{Judge, Link, Shape, Wanted};
+use crate::deliver::{Judge, Link, Shape, Upserts, Wanted};
 use crate::error::Result;
 use crate::partition::Place;
 use crate::read::{Rules, Verdict};
@@ -64,6 +65,10 @@ impl<'a> Outlets<'a> {
         let keys: Vec<_> = keys.iter().map(|key| Link::item_key(self.place, judge.to.target, key)).collect();
         let links = self.engine.db.get_many::<Link>(&keys).await?;
         Ok(links.into_iter().map(|link| link.map(|link| link.record).unwrap_or_default()).collect())
+    }
+
+    pub(super) async fn upserts(&self) -> Result<Option<Upserts>, RemoteError> {
+        Upserts::of(self.engine, self.config, self.place).await
     }
 
     pub(super) fn updates(&self) -> bool {

@@ -13,6 +13,9 @@ use crate::partition::Place;
 /// The brake lets this many records through, whatever their share.
 pub(crate) const ALWAYS_ALLOWED: u64 = 10;
 
+/// Nulls that come with other changes are ordinary work, unless more than this share of the records gets them at once.
+const NEARLY_ALL: u32 = Source::ALL_DELETES / 10 * 9;
+
 /// A checkpoint must fit in one record, however many companies look up one table.
 const MOST_GROUPS: usize = 200;
 const LINKS_PER_READ: usize = 1000;
@@ -32,6 +35,8 @@ pub(crate) enum Among {
     Delivered,
     /// Those of the route's version.
     Rows,
+    /// Those of its target or table. It counts each that a loss updates, even in what looks like ordinary work.
+    Updated,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -94,11 +99,14 @@ impl Tally {
             if open <= ALWAYS_ALLOWED || share == Source::ALL_DELETES {
                 continue;
             }
+            let share = if group.among == Among::Updated && share > 0 { share.max(NEARLY_ALL) } else { share };
             let is_much_of = |whole: u64| is_above_share(share, open, whole.saturating_sub(*approved));
             let rows = engine.partition(group.place()).await?.rows;
             let is_much = is_much_of(rows)
                 || match group.among {
-                    Among::Delivered => holds_for_delivered(engine, config, group.place(), is_much_of).await?,
+                    Among::Delivered | Among::Updated => {
+                        holds_for_delivered(engine, config, group.place(), is_much_of).await?
+                    }
                     // The route may also have the rows of other senders.
                     Among::Rows => group.route != holder.route && is_much_of(engine.partition(holder).await?.rows),
                 };
@@ -117,7 +125,8 @@ async fn holds_for_delivered(
     place: Place<'_>,
     holds: impl Fn(u64) -> bool,
 ) -> Result<bool> {
-    let Some(to) = Destination::bound(engine, config, place).await? else { return Ok(false) };
+    let has_links = config.routes.get(place.route).is_some_and(|route| route.target.is_some());
+    let Some(to) = Destination::bound(engine, config, place).await?.filter(|_| has_links) else { return Ok(false) };
     let collection = Link::item_key(place, to.target, &Key::new("")).collection;
     let (mut range, mut delivered) = (Range { collection, limit: LINKS_PER_READ, ..Range::default() }, 0);
     loop {

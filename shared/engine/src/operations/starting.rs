@@ -167,7 +167,7 @@ impl Engine {
             approved_deletes = Some(self.approval(place, seen, options.approved_set.as_deref()).await?);
         }
         let trigger = if options.unattended { RunTrigger::Schedule } else { RunTrigger::Person };
-        let run = Run {
+        let mut run = Run {
             action: options.action,
             only_failed: options.failed,
             only_due: options.only_due,
@@ -184,6 +184,9 @@ impl Engine {
         };
         if run.places(&config)?.len() > 1 && !run.keys.is_empty() {
             return Err(Error::Invalid("--key needs one route, and --partition if that has several".into()));
+        }
+        if run.allow_deletes && run.keys.is_empty() {
+            run.holds = run.holds_in_reach(self, &config).await?;
         }
         self.launch(std::slice::from_ref(&run), None).await?;
         Ok(run.into())

@@ -12,11 +12,11 @@ use jiff::Timestamp;
 use super::record::EARLY;
 use super::selection::PLACES_PER_GROUP;
 use super::{READS, Run, RunAction, RunTrigger, Runner, Stage, TICKETS_PER_READ, Ticket};
-use crate::configs;
 use crate::deliver::{Destination, Entry};
 use crate::error::Result;
 use crate::jobs::{Outcome, Writer};
 use crate::partition::{Place, ReadResult};
+use crate::{Engine, configs};
 
 /// Partitions start in this many groups, however many there are.
 const SPREAD_SLOTS: u32 = 60;
@@ -59,10 +59,36 @@ impl Run {
         })
     }
 
+    /// What is held in its partitions, and in those that they dispatch to.
+    pub(crate) async fn holds_in_reach(&self, engine: &Engine, config: &Config) -> Result<BTreeMap<String, u64>> {
+        let (mut open, mut seen, mut holds) = (self.places(config)?, BTreeSet::new(), BTreeMap::new());
+        while let Some(place) = open.pop() {
+            if !seen.insert((place.route, place.partition)) {
+                continue;
+            }
+            let held = engine.partition(place).await?.held_set();
+            holds.extend((held.count > 0).then(|| (hold_name(place), held.fingerprint)));
+            for rule in &config.routes[place.route].dispatch {
+                let partition = config.partition_in(&config.routes[&rule.to], place.partition);
+                open.push(Place { route: &rule.to, partition });
+            }
+        }
+        Ok(holds)
+    }
+
+    /// The fingerprint of what the partition held when the run began, if the run is to let that through.
+    pub(super) fn hold_at(&self, place: Place<'_>) -> Option<u64> {
+        self.holds.get(&hold_name(place)).copied()
+    }
+
     fn delay_of(&self, place: Place<'_>) -> Duration {
         let slot = Digest::of_json(&(place.route, place.partition)).0 % u128::from(SPREAD_SLOTS);
         self.spread / SPREAD_SLOTS * slot as u32
     }
+}
+
+fn hold_name(place: Place<'_>) -> String {
+    format!("{}/{}", place.route, place.partition)
 }
 
 impl Runner<'_> {
@@ -90,7 +116,9 @@ impl Runner<'_> {
                     let is_read = selection.reads(place.partition);
                     match run.stage {
                         Stage::AskReads if is_read => {
-                            let request = Request::Read(request.clone());
+                            let mut request = request.clone();
+                            request.allow_deletes &= run.holds.is_empty() || run.hold_at(place).is_some();
+                            let request = Request::Read(request);
                             if !self.ask_once(place.read_job(), Some(request)).await? {
                                 return Ok(Some(Outcome::idle_until(engine.now() + WAIT_FOR_ROOM)));
                             }

@@ -72,8 +72,9 @@ impl Runner<'_> {
             // What is dispatched is the sender's rows, for which the leave was given.
             allow_deletes: self.run.allow_deletes
                 && self.run.keys.is_empty()
+                && self.run.holds.is_empty()
                 && self.config.routes[place.route].source.feed == Feed::Dispatched,
-            approved_deletes: None,
+            approved_deletes: self.run.hold_at(place),
             may_continue: false,
             delivery_waits: self.run.by_person(),
             needs_loop: false,

@@ -32,6 +32,7 @@ impl Engine {
             approach: None,
             allow_deletes: false,
             approved_deletes: None,
+            holds: Default::default(),
             keys: Default::default(),
             only_failed: false,
             only_due: false,

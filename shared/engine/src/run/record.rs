@@ -1,6 +1,6 @@
 //! What is stored about a run.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use erpsync_core::Key;
@@ -33,6 +33,9 @@ pub(crate) struct Run {
     pub approach: Option<Approach>,
     pub allow_deletes: bool,
     pub approved_deletes: Option<u64>,
+    /// With `allow_deletes`: the fingerprint of each hold in its reach when it began. If there are any, it allows no more.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub holds: BTreeMap<String, u64>,
     pub keys: BTreeSet<Key>,
     pub treatment: Option<Treatment>,
     pub only_queues: bool,
