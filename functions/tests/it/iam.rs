@@ -137,6 +137,8 @@ async fn use_every_endpoint(stack: &Stack) {
         ("DELETE", "/routes/{route}/link?key=A-2", json!({})),
         ("POST", "/routes/{route}/queue/skip", json!({"keys": ["A-2"]})),
         ("POST", "/routes/{route}/queue/retry", json!({"status": "skip"})),
+        ("POST", "/routes/{route}/links/reset", json!({"force": true})),
+        ("POST", "/routes/{route}/links/keep", json!({})),
     ];
     for (method, pattern, body) in calls {
         let run = text(&if method == "GET" { &ended } else { &open }["run"]);

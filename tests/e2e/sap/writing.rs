@@ -166,8 +166,7 @@ fn a_draft_that_its_batch_rolled_back_is_not_taken_for_delivered() {
                 Location: /b1s/v2/Drafts(1)\r\n\r\n{}\r\n--b--\r\n";
     let answer = Fault::reply(200, &[("content-type", "multipart/mixed; boundary=b")], part);
     firm.sap.when(|request| request.path.ends_with("$batch")).once().then(answer);
-    firm.send((0..10).map(|number| order(&number.to_string()))).exits(3);
-    firm.call(&["queue", "sync"]).exits(0);
+    firm.send((0..10).map(|number| order(&number.to_string()))).exits(0);
     assert_eq!(firm.documents(), [10, 0]);
 }
 

@@ -79,15 +79,17 @@ fn a_write_that_lands_after_the_other_routes_is_overwritten_once_its_route_lets_
 }
 
 #[test]
-fn a_baseline_of_one_key_covers_no_other_row_of_a_first_copy() {
+fn a_baseline_of_one_key_fails_without_a_version_and_covers_nothing_of_the_first_copy() {
     let mut plan = Plan::plain(4);
     plan.routes[0].keys_per_read = 1;
     tell(plan, async |simulation| {
         let (routes, keys) = (vec!["items".into()], [simulation.world.key(0)].into());
         let baseline = RunOptions { routes, keys, baseline: true, ..RunOptions::default() };
-        simulation.finish(&simulation.start_with(baseline).await).await;
+        let run = simulation.start_with(baseline).await;
+        simulation.finish(&run).await;
+        assert_eq!(simulation.state(&run).await, RunState::Failed);
         assert_eq!(full_run(simulation).await, RunState::Succeeded);
-        assert_eq!(simulation.world.shop_requests(), 3);
+        assert_eq!(simulation.world.shop_requests(), 4);
     });
 }
 
