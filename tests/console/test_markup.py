@@ -72,7 +72,7 @@ def test_a_key_in_html_survives_links_and_forms(admin: Visitor, served: Served, 
     systems.refused_names.clear()
     admin.press("Retry")
 
-    admin.sees("The queue is empty")
+    admin.sees("The pass has delivered 1 record")
     assert systems.products[KEY] == SCRIPT
 
 
