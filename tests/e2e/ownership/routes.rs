@@ -1,6 +1,6 @@
 //! Routes that write to one collection.
 
-use erpsync_sandbox::Fault;
+use erpsync_sandbox::{Fault, Shop};
 use serde_json::json;
 
 use super::{methods, products};
@@ -165,4 +165,22 @@ fn records_that_were_delivered_before_a_route_could_delete_are_shared_too() {
     scene.activate(&config(&scene, UPSERT, UPSERT));
     run_full(&scene, "left");
     assert_eq!(scene.products.len(), 12);
+}
+
+#[test]
+fn a_link_that_may_be_to_an_earlier_shop_puts_a_delete_off_until_that_is_decided() {
+    let (scene, other) = (split(FIND_CREATE_UPDATE, FIND_CREATE_UPDATE), Shop::start().unwrap());
+    let orders = other.with_assigned_ids("orders");
+    scene.activate(&config(&scene, FIND_CREATE_UPDATE, FIND_CREATE_UPDATE).replace(scene.shop.url(), other.url()));
+    // It gets the id that the first order of `left` has in the earlier shop.
+    scene.items.put(json!({"Code": "new", "Name": "right"}));
+    run_full(&scene, "right");
+    scene.items.delete("new");
+    scene.call(&["run", "right", "--type", "full", "--allow-deletes"]).exits(3);
+    assert!(scene.list(&["queue", "list"])[0]["error"].to_string().contains("`link keep` or `link reset`"));
+    assert_eq!(orders.len(), 1);
+
+    scene.call(&["link", "reset", "left"]).exits(0);
+    run_full(&scene, "right");
+    assert_eq!(orders.len(), 0);
 }

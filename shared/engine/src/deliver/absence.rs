@@ -140,7 +140,7 @@ impl Record<'_> {
             Err(error) if error.fault == Fault::NotFound => error,
             other => return Ok(other?),
         };
-        let is_new = self.link.creating.is_none();
+        let is_new = self.link.creating.is_none() && !self.is_linked_elsewhere(payload).await?;
         if is_new && self.witness.worked().is_some_and(|worked| worked.at + JUST_BEFORE_LOOKUP > self.now()) {
             return Ok(Vec::new());
         }

@@ -12,7 +12,7 @@ use erpsync_core::{Digest, Key};
 use serde::{Deserialize, Serialize};
 
 use super::dependents::{Need, NeedKind};
-use super::destination::{Bound, Destination};
+use super::destination::Bound;
 use super::link::Link;
 use super::owners::Owners;
 use super::payload::Payload;
@@ -44,12 +44,15 @@ pub(super) struct Holder<'a> {
     pub route: String,
     pub partition: String,
     pub key: Key,
+    pub link_key: ItemKey,
     pub link: Link,
     pub target: &'a config::Target,
     /// Whether it is certainly the same record.
     pub is_exact: bool,
     /// Whether only the spelling of its name differs. If neither, it may well be in another company's store.
     pub is_respelled: bool,
+    /// Whether its route waits for `link keep` or `link reset`, so that its link may be to another system.
+    pub is_undecided: bool,
     pub lane: Lane,
 }
 
@@ -166,9 +169,13 @@ impl<'a> Register<'a> {
             }
             // The route may have left the configuration.
             let Some(settings) = self.config.routes.get(&route).and_then(|it| it.target.as_ref()) else { continue };
-            let Some(to) = Destination::bound(engine, self.config, place).await? else { continue };
+            let Some(standing) = Survey::new(engine, self.config, &route).await?.one(&partition).await? else {
+                continue;
+            };
+            let to = Bound::new(self.config, place, &standing);
             let theirs = Register::new(self.slice, self.config, place, settings, &to)?;
-            let Some(link) = engine.db.record::<Link>(&theirs.link_key(&other)).await? else { continue };
+            let link_key = theirs.link_key(&other);
+            let Some(link) = engine.db.record::<Link>(&link_key).await? else { continue };
             let Addresses { record, lookup } = theirs.addresses(target, &other, &link);
             let held = record.into_iter().chain(lookup).find(|held| held.loose == address.loose);
             if let Some(held) = held.filter(|_| theirs.addressing.system == self.addressing.system) {
@@ -179,10 +186,12 @@ impl<'a> Register<'a> {
                     route,
                     partition,
                     key: other,
+                    link_key,
                     link,
                     target: settings,
                     is_exact,
                     is_respelled,
+                    is_undecided: standing.hold().is_some() && to.target != self.links,
                     lane,
                 });
             }

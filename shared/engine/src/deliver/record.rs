@@ -276,6 +276,26 @@ impl Record<'_> {
         Ok(())
     }
 
+    /// Another route may be deleting the record, and no update follows that would notice. Once the link is stored,
+    /// that route either sees it or has had its answer, and then a second `find` misses the record.
+    async fn adopt_unless_just_deleted(
+        &mut self,
+        held: Held,
+        payload: &Payload,
+        recalled: &Value,
+    ) -> Result<(), Unsettled> {
+        self.adopt(held).await?;
+        self.link.recalled = recalled.clone();
+        self.store_link().await?;
+        let found = self.find(&payload.whole).await;
+        if !matches!(&found, Ok(Some(held)) if held.id == self.link.id) {
+            self.link.clear();
+            found?;
+            return Err(RemoteError::new(Fault::NotFound, "another route has just deleted the record").into());
+        }
+        Ok(())
+    }
+
     async fn find(&self, payload: &Value) -> Result<Option<Held>, Unsettled> {
         let mut matches = self.matches(payload).await?;
         several(&matches).map_or(Ok(matches.pop()), |message| Err(RemoteError::new(Fault::Refused, message).into()))
@@ -452,6 +472,9 @@ impl Record<'_> {
                 self.register.addresses_of(self.target, Outgoing { key: self.key, payload: &recalled, id: None });
             let alike = self.require_own_lookup(wanted.lookup).await?;
             match if abilities.finds { self.find(&payload.whole).await? } else { None } {
+                Some(held) if !abilities.updates && self.register.has_other_routes() => {
+                    self.adopt_unless_just_deleted(held, payload, &recalled).await?
+                }
                 Some(held) => self.adopt(held).await?,
                 None => return self.create(payload, recalled, alike).await,
             }

@@ -6,6 +6,7 @@ use erpsync_core::job::Treatment;
 use erpsync_core::store::ItemKey;
 use erpsync_core::{Digest, Key};
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::entry::{Change, Entry, EntryStatus, EntryType, Order};
 use super::holders::{Addresses, Holder};
@@ -41,7 +42,7 @@ impl<'a> Record<'a> {
                 let message = format!("its record in the target belongs to {}", described(holder.place(), &holder.key));
                 return Err(self.wait_for(address, message, None));
             }
-            exists |= is_same && holder.link.delivered_at.is_some();
+            exists |= is_same && holder.link.delivered_at.is_some() && !holder.is_undecided;
         }
         Ok(exists)
     }
@@ -50,18 +51,17 @@ impl<'a> Record<'a> {
     /// Gives how many others there are.
     pub(super) async fn require_own_lookup(&mut self, address: Option<RecordAddress>) -> Result<usize, Unsettled> {
         let Some(address) = address else { return Ok(0) };
-        let mut holders = self.holders(Some(address)).await?;
-        holders.retain(|holder| holder.is_exact || holder.is_respelled);
+        let (now, mut holders) = (self.now(), self.holders(Some(address)).await?);
+        // Once a create can no longer land, `find` tells what came of it.
+        holders
+            .retain(|it| (it.is_exact || it.is_respelled) && it.link.creating.as_ref().is_none_or(|it| it.until > now));
         for holder in &holders {
             let other = described(holder.place(), &holder.key);
             if let Some(intent) = &holder.link.creating {
-                self.notes.waits_on_entry = Some(Entry::item_key(holder.place(), &holder.key));
-                let until = Some(intent.until).filter(|until| *until > self.now());
-                return Err(self.wait_for(
-                    address,
-                    format!("{other}, which is found by the same values, is being created"),
-                    until,
-                ));
+                let entry = Entry::item_key(holder.place(), &holder.key);
+                self.notes.waits_on_entry = (!self.is_skipped_amid_create(&entry, holder).await?).then_some(entry);
+                let message = format!("{other}, which is found by the same values, is being created");
+                return Err(self.wait_for(address, message, Some(intent.until)));
             }
             if holder.is_exact && holder.is_active() && holder.route == self.register.place.route {
                 let message = format!("the record that is found by its values belongs to {other}");
@@ -69,6 +69,21 @@ impl<'a> Record<'a> {
             }
         }
         Ok(holders.len())
+    }
+
+    /// Whether another route has a link to a record that is found by these values.
+    pub(super) async fn is_linked_elsewhere(&self, payload: &Value) -> Result<bool, Error> {
+        let wanted = Outgoing { key: self.key, payload: &self.target.recall(payload), id: None };
+        let lookup =
+            self.register.addresses_of(self.target, wanted).lookup.filter(|_| self.register.has_other_routes());
+        Ok(self.holders(lookup).await?.iter().any(|holder| holder.is_exact && holder.link.may_exist))
+    }
+
+    /// Whether the holder's entry has left the queue with its create still open. Waiting for that entry is no use.
+    async fn is_skipped_amid_create(&self, entry: &ItemKey, holder: &Holder<'_>) -> Result<bool, Error> {
+        let db = &self.slice.engine.db;
+        Ok(db.record::<Entry>(entry).await?.is_none()
+            && db.record::<Link>(&holder.link_key).await?.is_some_and(|link| link.creating.is_some()))
     }
 
     /// Puts a removal off while a queued row is about to take the record over.
@@ -112,8 +127,14 @@ impl<'a> Record<'a> {
 
     /// Leaves the record alone if another row still wants it. Gives whether it did.
     pub(super) async fn leave_to_others(&mut self, removal: &Removal) -> Result<bool, Unsettled> {
-        if self.sharers(removal).await?.is_empty() {
-            return Ok(false);
+        let sharers = self.sharers(removal).await?;
+        let Some(first) = sharers.first() else { return Ok(false) };
+        if let Some(address) = self.addresses().record.filter(|_| sharers.iter().all(|it| it.is_undecided)) {
+            let message = format!(
+                "it is not removed while {} may share its record; say `link keep` or `link reset` for that route",
+                described(first.place(), &first.key)
+            );
+            return Err(self.wait_for(address, message, None));
         }
         // Of two that let go at once, at least one must see that the other has.
         self.link.withdrawn = true;

@@ -16,7 +16,6 @@ impl Reader<'_> {
         loop {
             let update = JobUpdate::read(&self.engine.db, self.slice.id).await?;
             if update.job.is_cancelled() || self.is_about_to_be_cancelled(&update.job).await? {
-                self.state = self.engine.partition(self.place).await?;
                 return Err(Stop::Cancelled);
             }
             match self.save([update.writes(), writes.clone()].concat()).await {

@@ -28,7 +28,8 @@ const ROWS_WORTH_RESUMING: u64 = 10_000;
 impl Reader<'_> {
     /// Gives the slice's outcome, or `None` if the read goes on in another phase.
     pub(super) async fn handle(&mut self, stop: Stop) -> Result<Option<Outcome>> {
-        let drained = std::mem::replace(&mut self.progress, self.saved.clone()).drained;
+        let drained = self.progress.drained;
+        (self.progress, self.state) = self.saved.clone();
         let (fault, cause) = match stop {
             Stop::OutOfTime => return Ok(Some(Outcome::Unfinished)),
             Stop::Cancelled => {

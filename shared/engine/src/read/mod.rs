@@ -113,8 +113,8 @@ struct Reader<'a> {
     resumed: bool,
     state: Partition,
     progress: Checkpoint,
-    /// `progress` can be ahead of what is stored in objects. This never is.
-    saved: Checkpoint,
+    /// `progress` and `state` can be ahead of what is stored. A step that fails goes back to these.
+    saved: (Checkpoint, Partition),
     saved_at: Timestamp,
 }
 
@@ -165,8 +165,8 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
         // Tickets and fences start again after a purge, and no name may ever come twice.
         folder: Folder::new(format!("{}/{}-{:08x}", place.folder(ticket), slice.fence(), engine.db.random() >> 32)),
         resumed,
+        saved: (progress.clone(), state.clone()),
         state,
-        saved: progress.clone(),
         progress,
         saved_at: engine.now(),
     };
@@ -254,7 +254,7 @@ impl Reader<'_> {
         writes.push(Write::put(checkpoint_key(self.slice.id), &self.progress, Expect::Anything));
         writes.push(Write::put(self.place.state_key(), &self.state, Expect::Anything));
         self.slice.commit(writes).await?;
-        self.saved = self.progress.clone();
+        self.saved = (self.progress.clone(), self.state.clone());
         self.saved_at = self.engine.now();
         Ok(())
     }

@@ -28,7 +28,8 @@ pub(super) async fn expire(slice: &Slice<'_>, place: Place<'_>) -> Result<Option
     };
     let Some(ready) = engine.partition(place).await?.version else { return Ok(None) };
     // Asked in this order, so that no such read is missed. It plans this chore again when it ends.
-    let compares = engine.is_half_published(place).await? || engine.needs_of_read(place).await?.version_before;
+    let may_be_publishing = engine.is_half_published(place).await?;
+    let compares = may_be_publishing || engine.needs_of_read(place).await?.version_before;
     let in_use = 1 + u64::from(compares);
     let is_surplus = |version: &Dated| version.number + keep.versions.max(in_use) <= ready;
     let expiry = |version: &Dated| version.created_at + keep.age();
@@ -43,7 +44,9 @@ pub(super) async fn expire(slice: &Slice<'_>, place: Place<'_>) -> Result<Option
         }
         if !staying.is_empty() || page.len() < range.limit {
             let next = staying.first().map(|it| &it.record).filter(|version| is_surplus(version));
-            return Ok(next.map(|version| round_up(expiry(version), engine.periods.short_round)));
+            let next = next.map(|version| round_up(expiry(version), engine.periods.short_round));
+            // A read that only seemed to publish, since it saved between our two looks, plans nothing.
+            return Ok(next.into_iter().chain(may_be_publishing.then(|| engine.after_grace())).min());
         }
         check_time(slice)?;
         range.limit = ITEMS_PER_COMMIT;

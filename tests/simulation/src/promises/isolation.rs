@@ -21,7 +21,7 @@ pub(super) struct Attempts {
 
 /// A 500 counts against a record that failed before while others passed. An outage that begins at
 /// that moment looks the same, so it can cost that record one attempt, and never a second. So can
-/// an outage of 404s.
+/// an outage of 404s that begins just after the API was seen to work, also at the record's first try.
 pub(super) fn after_entry_write(world: &World, write: &Write) {
     let entry = write.value.as_deref().map(record).unwrap_or_default();
     match entry["status"].as_str() {
@@ -38,7 +38,7 @@ pub(super) fn after_entry_write(world: &World, write: &Write) {
     }
     let wrongly = if error.starts_with(SERVER_ERRORS) || error.starts_with(NOT_FOUND) {
         let outage = error.split(';').next().unwrap_or_default().to_owned();
-        !tried || !attempts.charged.insert((write.key.clone(), outage))
+        (!tried && error.starts_with(SERVER_ERRORS)) || !attempts.charged.insert((write.key.clone(), outage))
     } else {
         error.starts_with(UNREACHABLE)
     };

@@ -47,6 +47,9 @@ pub(super) async fn wrong_record(
         if editions.iter().any(|it| case.is_right(*it, edition.is_some())) {
             return None;
         }
+        if edition.is_none() && case.has_one_record_for_each_route() {
+            return None;
+        }
         if editions.iter().any(|it| case.is_baselined(*it, edition.is_some())) {
             world.see(Sight::BaselinedRecordDiffers);
             return None;
@@ -86,6 +89,18 @@ impl Case<'_> {
             }
             _ => false,
         }
+    }
+
+    /// Two routes that both have the row give it two ids, while only one of them has run under an edit of the id.
+    fn has_one_record_for_each_route(&self) -> bool {
+        let is_right_alone = |record| {
+            let alone = Case { records: std::slice::from_ref(record), baselined: Vec::new(), ..*self };
+            EDITIONS.iter().any(|edition| !alone.wanted(*edition).is_empty() && alone.is_right(*edition, false))
+        };
+        self.target.edits_id
+            && self.rows.len() == 2
+            && self.records.len() == 2
+            && self.records.iter().all(is_right_alone)
     }
 
     /// A baseline covers the values that it found, and no later ones. What it leaves behind stays: a record that

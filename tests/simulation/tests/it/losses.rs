@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use erpsync_core::job::RunType;
-use erpsync_engine::{RunOptions, RunState};
+use erpsync_engine::{ReadSizes, RunOptions, RunState};
 use erpsync_simulation::{Edit, Fault, Place, Plan, Simulation, Split, TargetPlan, Tracing, simulate};
 use tokio::time::sleep;
 
@@ -197,6 +197,62 @@ fn runs_end_truthfully_although_every_commit_shows_item_by_item() {
                 simulation.start(RunType::Incremental).await;
                 assert_eq!(full_run(simulation).await, RunState::Succeeded);
             }
+        });
+    }
+}
+
+#[test]
+fn an_error_of_the_object_store_amid_publishing_names_no_version_that_is_not_stored() {
+    let (mut opportunity, mut has_struck) = (0, true);
+    while has_struck {
+        let mut plan = Plan { sizes: ReadSizes::default(), ..Plan::plain(21) };
+        plan.routes[0].page_size = 100;
+        tell(plan, async |simulation| {
+            simulation.start_sweeping();
+            load(simulation).await;
+            (0..15).for_each(|row| simulation.world.edit(ITEMS, Edit::Delete(row)));
+            assert_eq!(full_run(simulation).await, RunState::Attention);
+            simulation.world.edit(ITEMS, Edit::Delete(15));
+            simulation.world.edit(ITEMS, Edit::Write(20));
+            simulation.world.force(Fault::ObjectStoreError, opportunity);
+            assert_ne!(full_run(simulation).await, RunState::Succeeded);
+            has_struck = simulation.world.has_struck(Fault::ObjectStoreError);
+        });
+        opportunity += 1;
+    }
+    assert!(opportunity > 5);
+}
+
+#[test]
+fn a_create_that_was_skipped_without_an_answer_holds_up_another_route_only_while_it_may_land() {
+    let plan = Plan { lane_per_route: true, ..Plan::plain(0).split_by(Split::Filter, TargetPlan::FIND_AND_CREATE) };
+    tell(plan, async |simulation| {
+        simulation.start_sweeping();
+        simulation.world.edit(ITEMS, Edit::Write(0));
+        simulation.world.force(Fault::RequestLost, 0);
+        assert_eq!(full_run(simulation).await, RunState::Attention);
+        assert!(simulation.skip(ITEMS, &simulation.world.key(0)).await);
+        simulation.world.edit(SPARES, Edit::Write(0));
+        let only_spares = RunOptions { routes: vec!["spares".into()], ..RunOptions::default() };
+        simulation.finish(&simulation.start_with(only_spares.clone()).await).await;
+        assert!(simulation.world.entry_writes() < 20);
+        sleep(TEN_MINUTES).await;
+        let run = simulation.start_with(only_spares).await;
+        simulation.finish(&run).await;
+        assert_eq!(simulation.state(&run).await, RunState::Succeeded);
+    });
+}
+
+#[test]
+fn a_write_once_record_that_is_found_just_before_another_lane_deletes_it_is_created_again() {
+    let target = TargetPlan { updates: false, ..TargetPlan::FIND_AND_CREATE };
+    for seed in 0..12 {
+        let plan = Plan { seed, lane_per_route: true, longest_request: Duration::from_secs(1), ..Plan::plain(4) };
+        tell(plan.split_by(Split::Filter, target), async |simulation| {
+            load(simulation).await;
+            (0..4).for_each(|row| simulation.world.edit(if row % 2 == 0 { SPARES } else { ITEMS }, Edit::Write(row)));
+            load(simulation).await;
+            assert_eq!(full_run(simulation).await, RunState::Succeeded);
         });
     }
 }
