@@ -69,7 +69,7 @@ impl Witness {
         self.worked().is_some()
     }
 
-    /// Tells the entries that are about to be woken when the API worked. One that can be read must show it each time.
+    /// Tells the entries that wait with a 404 when the API worked. One that can be read must show it each time.
     pub(super) async fn testimony(
         &self,
         db: &Db,
@@ -77,16 +77,18 @@ impl Witness {
         register: &Register<'_>,
         owners: &Owners<'_>,
     ) -> Result<Option<Write>> {
-        let (item, Some(worked)) = (testimony_key(owners), self.worked()) else { return Ok(None) };
+        let item = testimony_key(owners);
         if db.record(&item).await? == Some(Testimony::Readable) {
             return Ok(None);
         }
         let delivered = self.delivered_records(db, register).await?;
         let others: Vec<Outgoing<'_>> = delivered.iter().map(|(key, link)| outgoing(key, link)).collect();
         let nothing = Outgoing { key: &Key::new(""), payload: &Value::Null, id: None };
-        let testimony = match target.is_working(nothing, &others).await {
-            Ok(true) => Testimony::Readable,
-            Ok(false) if !target.abilities().finds || others.is_empty() => Testimony::WorkedAt(worked.at),
+        let testimony = match (target.is_working(nothing, &others).await, self.worked()) {
+            (Ok(true), _) => Testimony::Readable,
+            (Ok(false), Some(worked)) if !target.abilities().finds || others.is_empty() => {
+                Testimony::WorkedAt(worked.at)
+            }
             _ => return Ok(None),
         };
         Ok(Some(Write::put(item, &testimony, Expect::Anything)))

@@ -246,6 +246,10 @@ impl Record<'_> {
             }
             return Ok(());
         };
+        // Our own delete may have removed it, or may yet.
+        if self.link.deleting {
+            return Err(missing_at_baseline());
+        }
         if let Some(intent) = self.link.creating.clone() {
             self.look_up_create(intent).await?;
         }

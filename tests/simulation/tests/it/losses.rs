@@ -256,3 +256,24 @@ fn a_write_once_record_that_is_found_just_before_another_lane_deletes_it_is_crea
         });
     }
 }
+
+#[test]
+fn a_baseline_does_not_cover_a_record_that_an_unanswered_delete_has_removed() {
+    let mut plan = into(TargetPlan::FIND_AND_CREATE, Plan::plain(2));
+    plan.routes[0].keys_per_read = 1;
+    tell(plan, async |simulation| {
+        let world = &simulation.world;
+        load(simulation).await;
+        world.edit(ITEMS, Edit::Delete(0));
+        world.force(Fault::ReplyLost, 0);
+        world.force(Fault::TargetUnreachable, 1);
+        assert_eq!(full_run(simulation).await, RunState::Attention);
+        world.edit(ITEMS, Edit::Write(0));
+        let (routes, keys) = (vec!["items".into()], [world.key(0)].into());
+        let baseline = RunOptions { routes, keys, baseline: true, ..RunOptions::default() };
+        simulation.start_sweeping();
+        simulation.finish(&simulation.start_with(baseline).await).await;
+        sleep(TEN_MINUTES * 3).await;
+        assert_eq!(full_run(simulation).await, RunState::Succeeded);
+    });
+}
