@@ -83,6 +83,8 @@ pub(super) struct Record<'a> {
     pub settle: Duration,
     pub create_only: &'a [String],
     pub key: &'a Key,
+    /// When its entry joined the queue.
+    pub queued_at: Timestamp,
     pub link_key: ItemKey,
     pub link: Link,
     pub owners: &'a Owners<'a>,

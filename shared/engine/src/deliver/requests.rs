@@ -3,7 +3,6 @@
 use erpsync_core::Digest;
 use erpsync_core::connector::{Fault, Held, Operation, Outgoing, RemoteError};
 use jiff::SignedDuration;
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::entry::Entry;
@@ -28,7 +27,8 @@ impl Record<'_> {
     /// Makes the request, unless an operator has skipped the entry since its page was read.
     async fn write(&mut self, operation: Operation, payload: &Value) -> Result<Result<Held, RemoteError>, Error> {
         let entry = Entry::item_key(self.register.place, self.key);
-        if self.slice.engine.db.get::<IgnoredAny>(&entry).await?.is_none() {
+        // One that was queued anew since then has a turn of its own, in which the skip is seen.
+        if self.slice.engine.db.record::<Entry>(&entry).await?.is_none_or(|it| it.queued_at != self.queued_at) {
             self.notes.was_skipped = true;
             return Ok(Err(RemoteError::new(Fault::Refused, "not sent, since the entry was skipped")));
         }

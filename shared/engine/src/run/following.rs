@@ -35,8 +35,21 @@ impl Runner<'_> {
         if !self.run.follows() {
             return Ok(());
         }
-        let Some(result) = engine.results(std::slice::from_ref(ticket)).await?.pop().flatten() else { return Ok(()) };
-        if ticket.followed == ticket.number || result.fed.is_empty() {
+        let Some(mut result) = engine.results(std::slice::from_ref(ticket)).await?.pop().flatten() else {
+            return Ok(());
+        };
+        if ticket.followed == ticket.number {
+            return Ok(());
+        }
+        for rule in config.routes[place.route].dispatch.iter().filter(|rule| self.run.routes.contains(&rule.to)) {
+            let partition = config.partition_in(&config.routes[&rule.to], place.partition);
+            if !result.fed.contains(&rule.to)
+                && self.is_fed_by_another_run(Place { route: &rule.to, partition }).await?
+            {
+                result.fed.insert(rule.to.clone());
+            }
+        }
+        if result.fed.is_empty() {
             return Ok(());
         }
         if self.run.follow_ups >= MOST_FOLLOW_UPS {
@@ -61,6 +74,14 @@ impl Runner<'_> {
             Err(error) if error.is_conflict() => Ok(()),
             other => other,
         }
+    }
+
+    /// A read just ahead of this run's may have dispatched the changes, and left ours none to find.
+    async fn is_fed_by_another_run(&self, receiver: Place<'_>) -> Result<bool> {
+        let engine = self.slice.engine;
+        let job = JobUpdate::read(&engine.db, &receiver.read_job()).await?.job;
+        Ok(job.waiting().chain(&job.current).any(|ask| ask.request.run() != Some(&self.run.id))
+            || job.handed_in > engine.partition(receiver).await?.handed_taken)
     }
 
     async fn ask_for_inbox(&self, place: Place<'_>) -> Result<()> {

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use erpsync_core::Key;
 use erpsync_core::store::Write;
 use erpsync_engine::{EntryFilter, EntryStatus, RunOptions};
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::auditor::{ALL, parse};
@@ -14,10 +15,14 @@ use crate::faults::{Fault, Sight};
 use crate::plan::Place;
 use crate::world::World;
 
+/// A worker looks at the entry just before a request leaves. The store's answer is at most this old when it arrives.
+const LAST_LOOK: SignedDuration = SignedDuration::from_millis(50);
+
 #[derive(Default)]
 pub(super) struct Orders {
     /// The versions that were ready while each record was being skipped.
     skips: BTreeMap<(Place, Key), RangeInclusive<usize>>,
+    skipped_at: BTreeMap<(Place, Key), Timestamp>,
     /// What baselines were asked to cover; `None` for all keys.
     baseline_scope: BTreeSet<(Place, Option<Key>)>,
     baselined: BTreeMap<(Place, Key), BTreeSet<Option<String>>>,
@@ -32,7 +37,9 @@ fn rows_in(world: &World, place: Place, key: &Key, numbers: RangeInclusive<usize
 /// `began_at` is the version that was ready when the person asked.
 pub(crate) fn after_skip(world: &World, place: Place, key: &Key, began_at: usize) {
     let versions = began_at..=world.auditor.version(place);
-    world.auditor.ledger().orders.skips.insert((place, key.clone()), versions);
+    let orders = &mut world.auditor.ledger().orders;
+    orders.skips.insert((place, key.clone()), versions);
+    orders.skipped_at.insert((place, key.clone()), world.now());
 }
 
 /// The records that a person has skipped, that the queue lists so, and whose rows are still as they were then.
@@ -61,7 +68,8 @@ pub(super) async fn skipped(world: &World, place: Place) -> BTreeSet<Key> {
 pub(crate) fn before_write(world: &World, place: Place, key: &Key) {
     let Some(versions) = world.auditor.ledger().orders.skips.get(&(place, key.clone())).cloned() else { return };
     let is_unchanged = rows_in(world, place, key, *versions.start()..=world.auditor.version(place)).len() == 1;
-    if is_unchanged && !world.has_struck(Fault::Freeze) {
+    let was_leaving = world.now() <= world.auditor.ledger().orders.skipped_at[&(place, key.clone())] + LAST_LOOK;
+    if is_unchanged && !was_leaving && !world.has_struck(Fault::Freeze) {
         world.breaks(Promise::Converges, format!("{place}: {key:?} is sent, although it was skipped"));
     }
 }
