@@ -86,9 +86,7 @@ impl Witness {
         let nothing = Outgoing { key: &Key::new(""), payload: &Value::Null, id: None };
         let testimony = match (target.is_working(nothing, &others).await, self.worked()) {
             (Ok(true), _) => Testimony::Readable,
-            (Ok(false), Some(worked)) if !target.abilities().finds || others.is_empty() => {
-                Testimony::WorkedAt(worked.at)
-            }
+            (Ok(false), Some(worked)) if !target.abilities().finds => Testimony::WorkedAt(worked.at),
             _ => return Ok(None),
         };
         Ok(Some(Write::put(item, &testimony, Expect::Anything)))

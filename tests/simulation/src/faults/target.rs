@@ -15,6 +15,9 @@ use crate::plan::{Place, SHOP_URL, TargetPlan};
 use crate::promises::{exact, ordered, repeats};
 use crate::world::{CRASHES_SHOP, Collection, Outage, REFUSED_BY_SHOP, World};
 
+/// The time from one outage to the next of 404s. An API that is up only amid one batch of writes, and down for the
+/// reads on either side, looks like one that cannot be read.
+const SHORTEST_RECOVERY: Duration = Duration::from_secs(120);
 const LONGEST_OUTAGE: Duration = Duration::from_secs(300);
 const LATEST_LANDING: Duration = Duration::from_secs(140);
 
@@ -127,7 +130,9 @@ fn outage(world: &World) -> Option<RemoteError> {
             (Fault::ErrorsInside200, Outage::ErrorsInside200),
             (Fault::TargetNotFound, Outage::NotFound),
         ];
-        let (_, outage) = kinds.into_iter().find(|(fault, _)| world.strikes(*fault))?;
+        let has_just_recovered = world.shop().outage.is_some_and(|(_, until)| world.now() < until + SHORTEST_RECOVERY);
+        let mut possible = kinds.into_iter().filter(|(_, outage)| !has_just_recovered || *outage != Outage::NotFound);
+        let (_, outage) = possible.find(|(fault, _)| world.strikes(*fault))?;
         Some((outage, world.now() + world.up_to(LONGEST_OUTAGE)))
     })?;
     world.shop().outage = Some((outage, until));
