@@ -17,6 +17,7 @@ mod index;
 mod join;
 mod judge;
 mod link;
+mod linking;
 mod mirror;
 mod owners;
 mod ownership;

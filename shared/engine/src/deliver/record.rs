@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use erpsync_core::config::Removal;
-use erpsync_core::connector::{Fault, Held, Operation, Outgoing, RemoteError, Target};
+use erpsync_core::connector::{Fault, Operation, Outgoing, RemoteError, Target};
 use erpsync_core::job::Treatment;
 use erpsync_core::store::{Expect, ItemKey, Write};
 use erpsync_core::{Digest, Key};
@@ -16,11 +16,10 @@ use super::dependents::{Need, Waker};
 use super::entry::{EntryStatus, Order};
 use super::holders::{Addresses, Register};
 use super::judge::Wanted;
-use super::link::{Intent, Link};
+use super::link::Link;
 use super::owners::Owners;
 use super::payload::Payload;
 use super::related::Lack;
-use super::shape::Shape;
 use super::sharing::outgoing;
 use super::successors::Successors;
 use crate::error::Error;
@@ -70,7 +69,7 @@ impl From<Error> for Unsettled {
 }
 
 #[derive(Clone, Copy)]
-enum Goal<'a> {
+pub(super) enum Goal<'a> {
     Hold(&'a Payload),
     Withdraw { removal: &'a Removal, for_good: bool },
 }
@@ -191,122 +190,6 @@ impl Record<'_> {
         }
     }
 
-    fn create_may_land(&self) -> Option<Timestamp> {
-        self.link.creating.as_ref().map(|intent| intent.until).filter(|until| *until > self.now())
-    }
-
-    /// A record that is not sent for now still takes a person's word on what the target holds.
-    async fn relink(&mut self, order: Option<&Order>) -> Result<(), Unsettled> {
-        match order {
-            Some(Order::Assign(id)) => self.link_to(id).await?,
-            Some(Order::Forget(identity)) if *identity == self.link.identity() => match self.create_may_land() {
-                None => self.link.clear(),
-                Some(until) => {
-                    let message = format!(
-                        "the first create may still land until {until:.0}, so the new one waits until then; \
-                         if the record turns up meanwhile, name it with `link set`"
-                    );
-                    return Err(Unsettled::OutcomeUnknown {
-                        message,
-                        until: Some(until),
-                        failure: None,
-                        is_repeat: false,
-                    });
-                }
-            },
-            _ => {}
-        }
-        Ok(())
-    }
-
-    async fn link_to(&mut self, id: &Value) -> Result<(), Unsettled> {
-        self.adopt(Held { id: Some(id.clone()), ..Held::default() }).await?;
-        (self.link.creating, self.link.content) = (None, None);
-        Ok(())
-    }
-
-    /// An id that the target does not know is a typing error, and no reason to create the record.
-    async fn assign(&mut self, id: &Value, goal: Goal<'_>) -> Result<(), Unsettled> {
-        let before = self.link.clone();
-        if let Goal::Hold(payload) = goal {
-            self.link.recalled = self.recall(payload)?;
-        }
-        self.link_to(id).await?;
-        let result = self.bring_to(goal).await;
-        if matches!(&result, Err(Unsettled::Remote(error)) if is_404(error)) {
-            self.link = before;
-        }
-        result
-    }
-
-    async fn take_as_delivered(&mut self, goal: Goal<'_>) -> Result<(), Unsettled> {
-        let Goal::Hold(payload) = goal else {
-            match goal {
-                Goal::Withdraw { removal: Removal::Delete, .. } => self.link.clear(),
-                Goal::Withdraw { for_good: true, .. } => self.let_go(),
-                _ => {}
-            }
-            return Ok(());
-        };
-        // Our own delete may have removed it, or may yet.
-        if self.link.deleting {
-            return Err(missing_at_baseline());
-        }
-        if let Some(intent) = self.link.creating.clone() {
-            self.look_up_create(intent).await?;
-        }
-        let abilities = self.target.abilities();
-        let held = match self.target.own_id(self.key, &payload.whole)?.filter(|_| !abilities.finds) {
-            None if self.link.id.is_some() => None,
-            None if abilities.finds => Some(self.find(&payload.whole).await?.ok_or_else(missing_at_baseline)?),
-            None if !abilities.upserts => None,
-            id => Some(Held { id, ..Held::default() }),
-        };
-        if let Some(held) = held {
-            self.adopt(held).await?;
-            self.link.delivered_at = Some(self.now());
-        }
-        (self.link.content, self.link.recalled) = (Some(payload.content), self.recall(payload)?);
-        (self.link.written, self.link.shape) = (None, self.shape_of(payload, Shape::default()));
-        Ok(())
-    }
-
-    /// Links the record to one that the target has.
-    async fn adopt(&mut self, held: Held) -> Result<(), Unsettled> {
-        if let Some(id) = &held.id {
-            self.claim(id).await?;
-        }
-        self.link.remembered.extend(held.remembered);
-        self.link.unannounced |= self.link.shown != held.id;
-        (self.link.shown, self.link.id, self.link.may_exist) = (held.id.clone(), held.id, true);
-        Ok(())
-    }
-
-    /// Another route may be deleting the record, and no update follows that would notice. Once the link is stored,
-    /// that route either sees it or has had its answer, and then a second `find` misses the record.
-    async fn adopt_unless_just_deleted(
-        &mut self,
-        held: Held,
-        payload: &Payload,
-        recalled: &Value,
-    ) -> Result<(), Unsettled> {
-        self.adopt(held).await?;
-        self.link.recalled = recalled.clone();
-        self.store_link().await?;
-        let found = self.find(&payload.whole).await;
-        if !matches!(&found, Ok(Some(held)) if held.id == self.link.id) {
-            self.link.clear();
-            found?;
-            return Err(RemoteError::new(Fault::NotFound, "another route has just deleted the record").into());
-        }
-        Ok(())
-    }
-
-    async fn find(&self, payload: &Value) -> Result<Option<Held>, Unsettled> {
-        let mut matches = self.matches(payload).await?;
-        several(&matches).map_or(Ok(matches.pop()), |message| Err(RemoteError::new(Fault::Refused, message).into()))
-    }
-
     /// The writes that store the link. Only the lane's worker touches links, so its lease suffices.
     pub(super) fn link_writes(&self) -> Vec<Write> {
         let doubt = self.link.doubt.map(|doubt| doubt.until);
@@ -324,7 +207,7 @@ impl Record<'_> {
         self.slice.engine.now()
     }
 
-    async fn bring_to(&mut self, goal: Goal<'_>) -> Result<(), Unsettled> {
+    pub(super) async fn bring_to(&mut self, goal: Goal<'_>) -> Result<(), Unsettled> {
         let now = self.now();
         self.link.doubt.take_if(|doubt| doubt.until <= now);
         if let Some(mut intent) = self.link.creating.clone() {
@@ -383,42 +266,6 @@ impl Record<'_> {
             other => other?,
         }
         self.restore_others(removal).await
-    }
-
-    async fn look_up_create(&mut self, intent: Intent) -> Result<(), Unsettled> {
-        let cause = intent.error.as_deref().unwrap_or("the worker stopped before the answer came");
-        let (failure, is_repeat) = (self.unanswered.clone().map(Box::new), self.repeats_create);
-        let unknown = |what: String, until| Unsettled::OutcomeUnknown {
-            message: format!("{what} ({cause})"),
-            until,
-            failure,
-            is_repeat,
-        };
-        if !self.target.abilities().finds {
-            return Err(unknown(
-                "the create may have happened, and the target has no `find` to look it up".into(),
-                None,
-            ));
-        }
-        let asked_at = self.now();
-        let mut matches = self.matches(&intent.lookup).await?;
-        if let Some(several) = several(&matches) {
-            return Err(unknown(format!("the create may have happened, and {several}"), None));
-        }
-        match matches.pop() {
-            Some(held) => {
-                self.adopt(held).await?;
-                self.link.content = Some(intent.content).filter(|_| !self.target.creates_in_steps());
-                (self.link.delivered_at, self.link.recalled) = (Some(asked_at), intent.lookup);
-            }
-            None if asked_at < intent.until => {
-                let what = format!("the create may still land until {:.0}, and is not sent again before", intent.until);
-                return Err(unknown(what, Some(intent.until)));
-            }
-            None => self.repeats_create = intent.error.is_some(),
-        }
-        self.link.creating = None;
-        Ok(())
     }
 
     async fn upsert(&mut self, payload: &Payload) -> Result<(), Unsettled> {
@@ -508,7 +355,7 @@ impl Record<'_> {
         Ok(())
     }
 
-    fn recall(&self, payload: &Payload) -> Result<Value, RemoteError> {
+    pub(super) fn recall(&self, payload: &Payload) -> Result<Value, RemoteError> {
         let recalled = self.target.recall(&payload.whole);
         if recalled.to_string().len() > RECALLED_BYTES {
             let message =
@@ -517,18 +364,4 @@ impl Record<'_> {
         }
         Ok(recalled)
     }
-}
-
-fn missing_at_baseline() -> Unsettled {
-    let message = "the baseline did not find it in the target; the next run creates it, unless it is skipped".into();
-    Unsettled::Waits(Lack { status: EntryStatus::RecordNotFound, message, wakes: false })
-}
-
-fn several(matches: &[Held]) -> Option<String> {
-    let [first, second, ..] = matches else { return None };
-    let [first, second] = [first, second].map(|held| held.id.clone().unwrap_or_default());
-    Some(format!(
-        "`find` matches {} records in the target, such as {first} and {second}; say which with `link set`",
-        matches.len()
-    ))
 }
