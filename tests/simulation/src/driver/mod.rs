@@ -211,6 +211,9 @@ impl Simulation {
         let (partition, keys, status) = (Some(entry.partition), [entry.key].into(), Some(entry.status));
         let (filter, version) =
             (EntryFilter { partition, keys, status, ..EntryFilter::default() }, self.world.auditor.version(place));
+        // A version whose commit is still showing item by item may not be the one that the person skips a row of.
+        let state = ItemKey::new(format!("partitions#{}", place.route), place.partition);
+        let version = version.saturating_sub(lock(&self.world.unrevealed).hides(&state).into());
         let is_skipped = match self.operator.engine.skip_entries(place.route, &filter, None).await {
             Ok(mended) => mended.entries > 0,
             Err(Error::Invalid(_)) => false,

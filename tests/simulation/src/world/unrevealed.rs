@@ -20,6 +20,10 @@ impl Unrevealed {
         self.0.len()
     }
 
+    pub(crate) fn hides(&self, key: &ItemKey) -> bool {
+        self.0.get(key).is_some_and(|(_, until)| *until > Instant::now())
+    }
+
     /// Until when one of these items is still hidden.
     pub(crate) fn blocks_until(&self, writes: &[Write]) -> Option<Instant> {
         writes.iter().filter_map(|write| Some(self.0.get(&write.key)?.1)).max().filter(|until| *until > Instant::now())
