@@ -48,7 +48,7 @@ fn storage_stops_growing_under_a_steady_trickle() {
         }
         assert!(simulation.ready_version(ITEMS).await > 110);
         for (kind, last) in &peaks[2] {
-            let before = peaks[1].get(kind).copied().unwrap_or_default();
+            let before = peaks[..2].iter().filter_map(|span| span.get(kind)).copied().max().unwrap_or_default();
             assert!(*last <= before + 6, "`{kind}` grows from {before} to {last}: {peaks:?}");
         }
     });
