@@ -8,7 +8,7 @@ use erpsync_core::platform::{JobQueue, PlatformError, Secrets, SystemClock};
 use erpsync_core::store::{Db, Store};
 use erpsync_engine::{Engine, Meter, Platform, ReadSizes};
 
-use crate::metrics::{CountedNotices, Metrics};
+use crate::metrics::{CountingPublisher, Metrics};
 
 pub struct Deployment {
     pub(crate) variables: Variables,
@@ -38,7 +38,7 @@ impl Deployment {
             connectors: Arc::new(http.with_sqs(sqs)),
             secrets,
             clock,
-            notices: Some(self.meter.notices(Arc::new(CountedNotices { bus, metrics: self.metrics() }))),
+            notices: Some(self.meter.notices(Arc::new(CountingPublisher { bus, metrics: self.metrics() }))),
             seed: seed()?,
             sizes: ReadSizes::default(),
         })

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use async_trait::async_trait;
 use erpsync_aws::EventBus;
-use erpsync_core::platform::{Clock, Notice, NoticeKind, Notices, PlatformError, SystemClock};
+use erpsync_core::platform::{Clock, OutcomeEvent, OutcomeKind, OutcomePublisher, PlatformError, SystemClock};
 use serde_json::{Value, json};
 
 /// Each combination of dimensions is billed as a metric, so the stack is the only one.
@@ -30,20 +30,20 @@ impl Metrics {
 }
 
 /// Counts the runs that ended and the loops that missed events, once the bus has taken their notices.
-pub(crate) struct CountedNotices {
+pub(crate) struct CountingPublisher {
     pub bus: EventBus,
     pub metrics: Metrics,
 }
 
 #[async_trait]
-impl Notices for CountedNotices {
-    async fn publish(&self, notices: &[Notice]) -> Result<(), PlatformError> {
+impl OutcomePublisher for CountingPublisher {
+    async fn publish(&self, notices: &[OutcomeEvent]) -> Result<(), PlatformError> {
         self.bus.publish(notices).await?;
-        for run in notices.iter().filter(|notice| notice.kind == NoticeKind::RunEnded) {
+        for run in notices.iter().filter(|notice| notice.kind == OutcomeKind::RunEnded) {
             let is = |state: &str| u64::from(run.detail["state"] == state);
             self.metrics.count(&[("RunsFailed", is("failed")), ("RunsNeedingAttention", is("attention"))]);
         }
-        let missed = notices.iter().filter(|notice| notice.kind == NoticeKind::EventsMissed).count();
+        let missed = notices.iter().filter(|notice| notice.kind == OutcomeKind::EventsMissed).count();
         if missed > 0 {
             self.metrics.count(&[("EventsMissed", missed as u64)]);
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use erpsync_aws::{Account, decode_message};
 use erpsync_core::job::JobId;
-use erpsync_core::platform::{Clock, JobQueue, Notice, NoticeKind, Notices, Secrets, SystemClock};
+use erpsync_core::platform::{Clock, JobQueue, OutcomeEvent, OutcomeKind, OutcomePublisher, Secrets, SystemClock};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -18,8 +18,8 @@ async fn start() -> (Aws, Account) {
     (aws, account)
 }
 
-fn notice(detail: Value) -> Notice {
-    Notice { kind: NoticeKind::EntryParked, at: Timestamp::UNIX_EPOCH, detail }
+fn notice(detail: Value) -> OutcomeEvent {
+    OutcomeEvent { kind: OutcomeKind::EntryParked, at: Timestamp::UNIX_EPOCH, detail }
 }
 
 fn details(aws: &Aws) -> Vec<Value> {
@@ -51,7 +51,7 @@ async fn a_message_never_comes_early_and_holds_only_what_sqs_takes() {
 async fn events_go_ten_to_a_call_and_only_failed_entries_go_again() {
     let (aws, account) = start().await;
     aws.services().entry_errors = [None, Some("ThrottlingException"), None, Some("InternalFailure")].into();
-    let notices: Vec<Notice> = (0..12).map(|id| notice(json!({"id": id}))).collect();
+    let notices: Vec<OutcomeEvent> = (0..12).map(|id| notice(json!({"id": id}))).collect();
     account.event_bus("Bus").publish(&notices).await.unwrap();
     let sizes = aws.requests("PutEvents").into_iter().map(|request| request["Entries"].as_array().unwrap().len());
     assert_eq!(sizes.collect::<Vec<_>>(), [10, 2, 2]);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use erpsync_core::job::{self, JobId, JobUpdate, Request};
-use erpsync_core::platform::{Notice, NoticeKind};
+use erpsync_core::platform::{OutcomeEvent, OutcomeKind};
 use erpsync_core::store::{Expect, ItemKey, Write};
 use erpsync_sandbox::ExactOnline;
 use jiff::Timestamp;
@@ -62,7 +62,7 @@ async fn each_role_grants_what_its_function_calls_and_nothing_else() {
 async fn use_the_scheduler(stack: &Stack) {
     let (db, long_ago) = (stack.db(), Timestamp::UNIX_EPOCH);
     job::ask(&db, &JobId::Events("erp".into()), Request::Wake, long_ago).await.unwrap();
-    let left_over = Notice { kind: NoticeKind::VersionReady, at: long_ago, detail: json!({"id": "1"}) };
+    let left_over = OutcomeEvent { kind: OutcomeKind::VersionReady, at: long_ago, detail: json!({"id": "1"}) };
     db.commit(&[Write::put(ItemKey::new("notices", "0"), &left_over, Expect::Absent)]).await.unwrap();
     assert_eq!(stack.scheduler.invoke(json!({"tick": true})).await.unwrap()["reminders"], 1);
     stack.run("items").await;

@@ -1,4 +1,4 @@
-use erpsync_core::platform::{Notice, NoticeKind};
+use erpsync_core::platform::{OutcomeEvent, OutcomeKind};
 use erpsync_core::store::{Expect, ItemKey, Write};
 use jiff::Timestamp;
 use serde_json::json;
@@ -47,7 +47,8 @@ async fn a_one_off_run_reaches_the_target_and_the_bus_and_logs_no_secret() {
 #[tokio::test]
 async fn missed_events_reach_the_bus_and_are_counted() {
     let stack = Stack::start().await;
-    let notice = Notice { kind: NoticeKind::EventsMissed, at: Timestamp::UNIX_EPOCH, detail: json!({"id": "1"}) };
+    let notice =
+        OutcomeEvent { kind: OutcomeKind::EventsMissed, at: Timestamp::UNIX_EPOCH, detail: json!({"id": "1"}) };
     stack.db().commit(&[Write::put(ItemKey::new("notices", "0"), &notice, Expect::Absent)]).await.unwrap();
     stack.scheduler.invoke(json!({"tick": true})).await.unwrap();
 

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use aws_sdk_eventbridge::Client;
 use aws_sdk_eventbridge::primitives::DateTime;
 use aws_sdk_eventbridge::types::PutEventsRequestEntry;
-use erpsync_core::platform::{Notice, Notices, PlatformError};
+use erpsync_core::platform::{OutcomeEvent, OutcomePublisher, PlatformError};
 use serde_json::{Map, Value, json};
 
 use crate::error::describe;
@@ -32,7 +32,7 @@ impl EventBus {
         Self { client, name: name.to_owned() }
     }
 
-    fn entry(&self, notice: &Notice) -> PutEventsRequestEntry {
+    fn entry(&self, notice: &OutcomeEvent) -> PutEventsRequestEntry {
         PutEventsRequestEntry::builder()
             .event_bus_name(&self.name)
             .source(SOURCE)
@@ -65,8 +65,8 @@ impl EventBus {
 }
 
 #[async_trait]
-impl Notices for EventBus {
-    async fn publish(&self, notices: &[Notice]) -> Result<(), PlatformError> {
+impl OutcomePublisher for EventBus {
+    async fn publish(&self, notices: &[OutcomeEvent]) -> Result<(), PlatformError> {
         for notices in notices.chunks(ENTRIES_PER_CALL) {
             let taken = self.put(notices.iter().map(|notice| self.entry(notice)).collect()).await;
             taken.map_err(|why| PlatformError(format!("EventBridge bus `{}`: {why}", self.name)))?;

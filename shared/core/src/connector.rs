@@ -16,7 +16,7 @@ use crate::administration::Administration;
 use crate::config::{Config, Connection};
 use crate::fields::FieldTypes;
 use crate::mirror::Table;
-use crate::stamp::Position;
+use crate::source_time::Position;
 use crate::{Digest, Key};
 
 /// Opens sources and targets. Opening those makes no request; clients and their limits outlive it.

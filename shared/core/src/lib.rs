@@ -12,7 +12,7 @@ pub mod job;
 mod key;
 pub mod mirror;
 pub mod platform;
-pub mod stamp;
+pub mod source_time;
 pub mod store;
 
 pub use digest::Digest;

@@ -32,7 +32,7 @@ use std::sync::Arc;
 
 use erpsync_core::configs::Configs;
 use erpsync_core::connector::Connectors;
-use erpsync_core::platform::{Clock, JobQueue, Notices, Secrets};
+use erpsync_core::platform::{Clock, JobQueue, OutcomePublisher, Secrets};
 use erpsync_core::store::{Db, Store};
 use erpsync_replica::Replica;
 use jiff::Timestamp;
@@ -62,7 +62,7 @@ pub struct Platform {
     pub clock: Arc<dyn Clock>,
     pub connectors: Arc<dyn Connectors>,
     /// Who hears of outcomes, if anybody does.
-    pub notices: Option<Arc<dyn Notices>>,
+    pub notices: Option<Arc<dyn OutcomePublisher>>,
     /// Must differ between engines that share a store.
     pub seed: u64,
     pub sizes: ReadSizes,
@@ -77,7 +77,7 @@ pub struct Engine {
     clock: Arc<dyn Clock>,
     connectors: Arc<dyn Connectors>,
     sizes: ReadSizes,
-    notices: Option<Arc<dyn Notices>>,
+    notices: Option<Arc<dyn OutcomePublisher>>,
     configs: Configs,
     public_url: Option<String>,
     periods: Periods,

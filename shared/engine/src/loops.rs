@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use erpsync_core::job::JobUpdate;
-use erpsync_core::platform::NoticeKind;
+use erpsync_core::platform::OutcomeKind;
 use erpsync_core::store::{Expect, ItemKey, Range, Stored, Write};
 use erpsync_core::{Digest, Key};
 use jiff::Timestamp;
@@ -104,7 +104,7 @@ impl<'a> LoopUpdate<'a> {
     fn tell_of_suspicion(&mut self) {
         let detail = json!({"route": self.place.route, "partition": self.place.partition, "missed": self.proof.missed});
         tracing::warn!(missed = self.proof.missed, "events were missed, so the loop of {} is suspect", self.place);
-        self.notice = self.slice.notice(NoticeKind::EventsMissed, detail);
+        self.notice = self.slice.notice(OutcomeKind::EventsMissed, detail);
     }
 
     /// Gives false if somebody else has changed the loop meanwhile.

@@ -4,7 +4,7 @@ use std::sync::PoisonError;
 use std::time::Duration;
 
 use erpsync_core::job::sortable_time;
-use erpsync_core::platform::{Notice, NoticeKind};
+use erpsync_core::platform::{OutcomeEvent, OutcomeKind};
 use erpsync_core::store::{Expect, ItemKey, Range, Stored, Write, limits};
 use jiff::Timestamp;
 use serde_json::Value;
@@ -20,13 +20,13 @@ const LEFT_OVER_AFTER: Duration = Duration::from_secs(300);
 
 impl Slice<'_> {
     /// The write that stores a notice, unless nobody listens. `detail` is an object.
-    pub(crate) fn notice(&self, kind: NoticeKind, mut detail: Value) -> Option<Write> {
+    pub(crate) fn notice(&self, kind: OutcomeKind, mut detail: Value) -> Option<Write> {
         self.engine.notices.as_ref()?;
         let (at, id) = (self.engine.now(), format!("{:016x}", self.engine.db.random()));
         let key = ItemKey::new(OUTBOX, format!("{}#{id}", sortable_time(at)));
         detail["id"] = id.into();
         self.noticed.lock().unwrap_or_else(PoisonError::into_inner).push(key.clone());
-        Some(Write::put(key, &Notice { kind, at, detail }, Expect::Anything))
+        Some(Write::put(key, &OutcomeEvent { kind, at, detail }, Expect::Anything))
     }
 
     /// What fails here is left to the tick.
@@ -48,7 +48,7 @@ impl Engine {
     pub(crate) async fn publish_leftover_notices(&self, deadline: Timestamp) -> Result<()> {
         let range = Range { collection: OUTBOX.into(), limit: limits::WRITES_PER_COMMIT, ..Range::default() };
         while self.notices.is_some() && self.now() < deadline {
-            let mut page = self.db.range::<Notice>(&range).await?;
+            let mut page = self.db.range::<OutcomeEvent>(&range).await?;
             page.retain(|notice| notice.record.at + LEFT_OVER_AFTER <= self.now());
             if page.is_empty() {
                 break;
@@ -58,9 +58,9 @@ impl Engine {
         Ok(())
     }
 
-    async fn publish(&self, stored: Vec<Stored<Notice>>) -> Result<()> {
+    async fn publish(&self, stored: Vec<Stored<OutcomeEvent>>) -> Result<()> {
         let Some(listener) = self.notices.as_ref().filter(|_| !stored.is_empty()) else { return Ok(()) };
-        let (removals, notices): (Vec<Write>, Vec<Notice>) =
+        let (removals, notices): (Vec<Write>, Vec<OutcomeEvent>) =
             stored.into_iter().map(|notice| (Write::delete(notice.key, Expect::Anything), notice.record)).unzip();
         listener.publish(&notices).await?;
         self.db.commit(&removals).await?;

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use erpsync_core::config::Route;
-use erpsync_core::platform::NoticeKind;
+use erpsync_core::platform::OutcomeKind;
 use erpsync_core::store::{Expect, ItemKey, Range, Write};
 use erpsync_core::{Digest, Key};
 use erpsync_replica::{Row, RowParser};
@@ -105,7 +105,7 @@ impl Slice<'_> {
             json!({"route": place.route, "partition": partition, "key": key, "status": status, "error": error});
         let (item, skipped) = (Stray::item_key(place, key), Stray::skipped_key(place, key));
         let writes = [Write::put(item, stray, Expect::Anything), Write::delete(skipped, Expect::Anything)];
-        writes.into_iter().chain(self.notice(NoticeKind::EntryParked, detail)).collect()
+        writes.into_iter().chain(self.notice(OutcomeKind::EntryParked, detail)).collect()
     }
 
     /// Parks a row whose key another one has. Its label is that key.

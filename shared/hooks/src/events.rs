@@ -1,7 +1,7 @@
 //! The events in an authentic body.
 
 use erpsync_core::config::{EventPart, EventShape, JsonPath};
-use erpsync_core::events::{Arrivals, EVENT_BYTES, Event, EventOperation};
+use erpsync_core::events::{EVENT_BYTES, Event, EventOperation, ReceivedEvents};
 use serde_json::Value;
 
 use crate::json::Json;
@@ -59,7 +59,7 @@ impl<'a> Part<'a> {
 }
 
 impl Reading<'_> {
-    pub(crate) fn events(&self, body: &[u8]) -> Result<Arrivals, Refusal> {
+    pub(crate) fn events(&self, body: &[u8]) -> Result<ReceivedEvents, Refusal> {
         let body = Json::parse(body)?;
         let own = own_shape();
         let shape = self.shape.unwrap_or(&own);

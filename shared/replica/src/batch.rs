@@ -4,7 +4,7 @@ use crate::row::{OnRepeat, Row, RowView, to_key};
 
 /// Rows in the order of their arrival. They are copied in, so none keeps its page in memory.
 #[derive(Default)]
-pub struct Batch {
+pub struct RowBatch {
     pub(crate) text: Vec<u8>,
     pub(crate) entries: Vec<Entry>,
 }
@@ -29,7 +29,7 @@ impl Entry {
     }
 }
 
-impl Batch {
+impl RowBatch {
     pub fn push(&mut self, row: Row) {
         self.push_view(row.view());
     }

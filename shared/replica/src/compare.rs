@@ -6,7 +6,7 @@ use crate::output::{Output, Written};
 use crate::row::to_key;
 use crate::segment::Access;
 use crate::union::{Union, earliest};
-use crate::{Folder, Layer, OnRepeat, Result, Step};
+use crate::{Folder, Layer, OnRepeat, Result, StepResult};
 
 /// A comparison of a read with the previous version, and how far it has come.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -81,7 +81,7 @@ impl Comparer {
     }
 
     /// After a step that failed or was dropped, the next one starts again from the last pause.
-    pub async fn step(&mut self, on_repeat: OnRepeat<'_>) -> Result<Step<Compare, Compared>> {
+    pub async fn step(&mut self, on_repeat: OnRepeat<'_>) -> Result<StepResult<Compare, Compared>> {
         let mut running = match self.running.take() {
             Some(running) => running,
             None => self.open().await?,
@@ -94,7 +94,7 @@ impl Comparer {
                 let (changes, absent) = (running.changes.pause().await?, running.absent.pause().await?);
                 self.state = Compare { from, changes, absent, counts: running.counts, ..self.state.clone() };
                 self.running = Some(running);
-                return Ok(Step::Paused(self.state.clone()));
+                return Ok(StepResult::Paused(self.state.clone()));
             }
             if running.read.key() == Some(key) {
                 running.compare_read_row(on_repeat).await?;
@@ -106,7 +106,7 @@ impl Comparer {
         }
         let Counts { inserted, updated, deleted, read } = running.counts;
         let (changes, absent) = (running.changes.finish().await?, running.absent.finish().await?);
-        Ok(Step::Done(Compared { changes, absent, inserted, updated, deleted, read }))
+        Ok(StepResult::Done(Compared { changes, absent, inserted, updated, deleted, read }))
     }
 
     async fn open(&mut self) -> Result<Running> {

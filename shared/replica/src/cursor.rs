@@ -11,7 +11,7 @@ use crate::{Error, Layer, Result};
 /// Moves forward through one layer. It always knows its key, and reads only when asked for more than that.
 ///
 /// Apart from `key` and `seek`, its methods must not be called once the layer has ended.
-pub(crate) struct Cursor {
+pub(crate) struct LayerCursor {
     objects: Objects,
     access: Access,
     pub layer_bytes: u64,
@@ -22,7 +22,7 @@ pub(crate) struct Cursor {
     group: Option<Group>,
 }
 
-impl Cursor {
+impl LayerCursor {
     pub(crate) async fn open(objects: &Objects, layer: &Layer, access: Access) -> Result<Self> {
         let pieces = layer.pieces(objects).await?.into();
         Ok(Self { objects: objects.clone(), access, layer_bytes: layer.bytes(), pieces, reader: None, group: None })

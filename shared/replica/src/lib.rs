@@ -7,11 +7,11 @@
 //! ```
 //! # use std::sync::Arc;
 //! # use erpsync_core::Key;
-//! # use erpsync_replica::{Batch, Folder, Replica, RowParser};
+//! # use erpsync_replica::{RowBatch, Folder, Replica, RowParser};
 //! # futures::executor::block_on(async {
 //! let replica = Replica::new(Arc::new(object_store::memory::InMemory::new()));
 //! let mut parser = RowParser::new(&["id".into()], &[], None);
-//! let mut batch = Batch::default();
+//! let mut batch = RowBatch::default();
 //! batch.push(parser.parse(&r#"{"id": 7, "price": 19.90}"#.into())?.0);
 //!
 //! let layer = replica.write_batch(&Folder::new("items/1".into()), &mut batch, &mut |_, _| true).await?;
@@ -38,15 +38,15 @@ mod row;
 mod segment;
 mod union;
 
-pub use batch::Batch;
+pub use batch::RowBatch;
 pub use changes::{Changed, ChangedPart, Changes};
 pub use compare::{Compare, Compared, Comparer};
 pub use error::{Error, Result, RowError};
 pub use export::{Export, ExportError, ExportOptions, Exported, ExportedColumn};
 pub use layer::Layer;
-pub use merge::{Merge, Merger, Step};
-pub use objects::{Folder, Limits};
-pub use parse::{DeferredLinks, Kinds, RowParser, SeenFields};
+pub use merge::{Merge, Merger, StepResult};
+pub use objects::{Folder, ReplicaLimits};
+pub use parse::{DeferredLinks, JsonKinds, RowParser, SeenFields};
 pub use policy::{layers_to_merge, spills_to_merge};
 pub use replica::{Replica, Scan};
 pub use row::{OnRepeat, Row};

@@ -10,7 +10,7 @@ use crate::{Folder, Layer, OnRepeat, Result};
 
 /// The outcome of a bounded amount of work.
 #[derive(Debug)]
-pub enum Step<S, T> {
+pub enum StepResult<S, T> {
     /// There is more to do. Step again, or store the state and let any process go on from it.
     Paused(S),
     Done(T),
@@ -74,7 +74,7 @@ impl Merger {
     }
 
     /// After a step that failed or was dropped, the next one starts again from the last pause.
-    pub async fn step(&mut self, on_repeat: OnRepeat<'_>) -> Result<Step<Merge, Layer>> {
+    pub async fn step(&mut self, on_repeat: OnRepeat<'_>) -> Result<StepResult<Merge, Layer>> {
         let mut running = match self.running.take() {
             Some(running) => running,
             None => self.open().await?,
@@ -86,7 +86,7 @@ impl Merger {
                 self.state.written = running.output.pause().await?;
                 self.state.from = Some(to_key(key));
                 self.running = Some(running);
-                return Ok(Step::Paused(self.state.clone()));
+                return Ok(StepResult::Paused(self.state.clone()));
             }
             match self.state.kind {
                 Kind::Spills => running.merge_spilled(on_repeat).await?,
@@ -94,7 +94,7 @@ impl Merger {
             }
             is_time_to_pause = self.objects.ends_step(running.output.just_filled_a_segment());
         }
-        Ok(Step::Done(running.output.finish().await?))
+        Ok(StepResult::Done(running.output.finish().await?))
     }
 
     async fn open(&mut self) -> Result<Running> {

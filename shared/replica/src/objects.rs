@@ -22,7 +22,7 @@ const WINDOWS_AT_ONCE: u64 = 32;
 
 /// Sizes that trade memory against requests. Files written under any limits can be read under any others.
 #[derive(Clone, Copy, Debug)]
-pub struct Limits {
+pub struct ReplicaLimits {
     /// A row group ends at this many rows…
     pub group_rows: usize,
     /// …or with the row that takes it to this size, before compression.
@@ -37,7 +37,7 @@ pub struct Limits {
     pub step_rows: u64,
 }
 
-impl Default for Limits {
+impl Default for ReplicaLimits {
     fn default() -> Self {
         Self {
             group_rows: 512,
@@ -50,7 +50,7 @@ impl Default for Limits {
     }
 }
 
-impl Limits {
+impl ReplicaLimits {
     /// Below this size a segment is better joined to its neighbours than kept.
     pub(crate) fn small_segment_bytes(&self) -> u64 {
         self.segment_bytes / 16
@@ -90,12 +90,12 @@ impl Folder {
 #[derive(Clone)]
 pub(crate) struct Objects {
     store: Arc<dyn ObjectStore>,
-    pub limits: Limits,
+    pub limits: ReplicaLimits,
     work: Arc<AtomicU64>,
 }
 
 impl Objects {
-    pub(crate) fn new(store: Arc<dyn ObjectStore>, limits: Limits) -> Self {
+    pub(crate) fn new(store: Arc<dyn ObjectStore>, limits: ReplicaLimits) -> Self {
         Self { store, limits, work: Arc::default() }
     }
 

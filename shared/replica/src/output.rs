@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::cursor::Cursor;
+use crate::cursor::LayerCursor;
 use crate::layer::{Piece, to_json};
 use crate::objects::Objects;
 use crate::row::{RowView, to_key};
@@ -53,7 +53,7 @@ impl Output {
     }
 
     /// Adds the cursor's row, if possible by lengthening the piece that was adopted last.
-    pub(crate) async fn copy(&mut self, cursor: &mut Cursor) -> Result<()> {
+    pub(crate) async fn copy(&mut self, cursor: &mut LayerCursor) -> Result<()> {
         if !self.is_extended_by(cursor) {
             return self.push(cursor.row().await?).await;
         }
@@ -63,12 +63,12 @@ impl Output {
         Ok(())
     }
 
-    pub(crate) fn is_extended_by(&self, cursor: &Cursor) -> bool {
+    pub(crate) fn is_extended_by(&self, cursor: &LayerCursor) -> bool {
         self.is_idle() && self.written.recent.last().is_some_and(|piece| cursor.follows(piece))
     }
 
     /// Small segments are copied, which joins them, unless no neighbour is likely to be copied too.
-    pub(crate) fn would_adopt(&self, cursor: &Cursor, is_last_input: bool) -> bool {
+    pub(crate) fn would_adopt(&self, cursor: &LayerCursor, is_last_input: bool) -> bool {
         let small = self.objects.limits.small_segment_bytes();
         cursor.piece().segment.size >= small || (self.is_idle() && (is_last_input || cursor.layer_bytes >= small))
     }
@@ -115,7 +115,7 @@ impl Output {
     async fn begin_segment(&mut self) -> Result<SegmentWriter> {
         let mut writer = SegmentWriter::new(self.objects.limits)?;
         let stub = Layer::inline(self.written.stub.take().into_iter().collect());
-        let mut cursor = Cursor::open(&self.objects, &stub, Access::Everything).await?;
+        let mut cursor = LayerCursor::open(&self.objects, &stub, Access::Everything).await?;
         while cursor.key().is_some() {
             writer.push(cursor.row().await?)?;
             cursor.advance().await?;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Layer, Limits};
+use crate::{Layer, ReplicaLimits};
 
 /// A checkpoint lists a merge's inputs a second time, and must still fit in one record.
 const WIDEST_MERGE: usize = 48;
@@ -14,7 +14,7 @@ const BASE_TO_DELTAS: u64 = 10;
 const MIN_ROWS_TO_FOLD: u64 = 64;
 
 /// The neighbouring spills to merge now, if there are too many to read at once. Ask again after merging them.
-pub fn spills_to_merge(spills: &[Layer], limits: &Limits) -> Option<Range<usize>> {
+pub fn spills_to_merge(spills: &[Layer], limits: &ReplicaLimits) -> Option<Range<usize>> {
     // A reader holds one group of each spill, and a row can be as large as several.
     let row_bytes = spills.iter().map(|spill| spill.bytes() / spill.rows().max(1)).max()? as usize;
     let fan_in = (limits.fan_in / (1 + row_bytes / limits.group_bytes)).max(limits.fan_in.min(LEAST_FAN_IN));

@@ -6,32 +6,32 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectStore;
 use object_store::path::Path;
 
-use crate::cursor::Cursor;
+use crate::cursor::LayerCursor;
 use crate::objects::Objects;
 use crate::output::{Output, Written};
 use crate::row::bytes_of;
 use crate::segment::Access;
 use crate::union::Union;
-use crate::{Batch, Compare, Comparer, Folder, Layer, Limits, Merge, Merger, OnRepeat, Result, Row};
+use crate::{Compare, Comparer, Folder, Layer, Merge, Merger, OnRepeat, ReplicaLimits, Result, Row, RowBatch};
 
 /// Reads and writes layers in an object store. Lists of layers are always oldest first.
 #[derive(Clone)]
 pub struct Replica {
     store: Arc<dyn ObjectStore>,
-    limits: Limits,
+    limits: ReplicaLimits,
 }
 
 impl Replica {
     pub fn new(store: Arc<dyn ObjectStore>) -> Self {
-        Self { store, limits: Limits::default() }
+        Self { store, limits: ReplicaLimits::default() }
     }
 
-    pub fn with_limits(self, limits: Limits) -> Self {
+    pub fn with_limits(self, limits: ReplicaLimits) -> Self {
         Self { limits, ..self }
     }
 
     /// Sorts a batch and writes it as one layer, or nothing if it is empty. It keeps its memory for the next rows.
-    pub async fn write_batch(&self, folder: &Folder, batch: &mut Batch, on_repeat: OnRepeat<'_>) -> Result<Layer> {
+    pub async fn write_batch(&self, folder: &Folder, batch: &mut RowBatch, on_repeat: OnRepeat<'_>) -> Result<Layer> {
         batch.sort(on_repeat);
         let mut output = Output::new(&self.objects(), folder, Written::default());
         for index in 0..batch.len() {
@@ -68,7 +68,7 @@ impl Replica {
             if wanted.is_empty() {
                 break;
             }
-            let mut cursor = Cursor::open(&objects, layer, Access::Seeking).await?;
+            let mut cursor = LayerCursor::open(&objects, layer, Access::Seeking).await?;
             for place in std::mem::take(&mut wanted) {
                 let key = bytes_of(&keys[place]);
                 cursor.seek(key).await?;

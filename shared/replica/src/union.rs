@@ -3,7 +3,7 @@ use std::collections::VecDeque;
 use erpsync_core::Key;
 use futures::future::try_join_all;
 
-use crate::cursor::Cursor;
+use crate::cursor::LayerCursor;
 use crate::layer::Piece;
 use crate::objects::Objects;
 use crate::output::Output;
@@ -14,14 +14,14 @@ use crate::{Layer, OnRepeat, Result};
 /// Moves through several layers at once, in key order. After an error it must be dropped.
 pub(crate) struct Union {
     /// Oldest layer first.
-    cursors: Vec<Cursor>,
+    cursors: Vec<LayerCursor>,
     /// The cursors that have not ended, by key and then by age.
     order: VecDeque<usize>,
 }
 
 impl Union {
     pub(crate) async fn open(objects: &Objects, layers: &[Layer], from: Option<&Key>, access: Access) -> Result<Self> {
-        let opening: Vec<_> = layers.iter().map(|layer| Cursor::open(objects, layer, access)).collect();
+        let opening: Vec<_> = layers.iter().map(|layer| LayerCursor::open(objects, layer, access)).collect();
         let mut cursors = try_join_all(opening).await?;
         for index in 0..cursors.len() {
             let readers = cursors.iter().filter(|other| other.overlaps(&cursors[index])).count();
@@ -41,7 +41,7 @@ impl Union {
     }
 
     /// Passes over all but the newest row with the present key, and gives the cursor at that row.
-    pub(crate) async fn newest(&mut self) -> Result<&mut Cursor> {
+    pub(crate) async fn newest(&mut self) -> Result<&mut LayerCursor> {
         while self.is_tied() {
             self.advance_at(0).await?;
         }
@@ -49,7 +49,7 @@ impl Union {
     }
 
     /// Like `newest`, for the spills of one read: `on_repeat` picks among rows that differ.
-    pub(crate) async fn chosen(&mut self, output: &Output, on_repeat: OnRepeat<'_>) -> Result<&mut Cursor> {
+    pub(crate) async fn chosen(&mut self, output: &Output, on_repeat: OnRepeat<'_>) -> Result<&mut LayerCursor> {
         while self.is_tied() {
             let [earlier, later] =
                 self.cursors.get_disjoint_mut([self.order[0], self.order[1]]).expect("they are two cursors");
@@ -65,7 +65,7 @@ impl Union {
     }
 
     /// The cursor that `newest` or `chosen` gave.
-    pub(crate) fn front(&mut self) -> &mut Cursor {
+    pub(crate) fn front(&mut self) -> &mut LayerCursor {
         &mut self.cursors[self.order[0]]
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use erpsync_core::job::JobId;
-use erpsync_core::platform::{Clock, JobQueue, Notice, Notices, PlatformError, Secrets};
+use erpsync_core::platform::{Clock, JobQueue, OutcomeEvent, OutcomePublisher, PlatformError, Secrets};
 use erpsync_core::store::{Item, ItemKey, MemoryStore, Range, Revision, Store, StoreError, Write};
 use jiff::Timestamp;
 use object_store::memory::InMemory;
@@ -106,8 +106,8 @@ impl JobQueue for Cloud {
 }
 
 #[async_trait]
-impl Notices for Cloud {
-    async fn publish(&self, _: &[Notice]) -> Result<(), PlatformError> {
+impl OutcomePublisher for Cloud {
+    async fn publish(&self, _: &[OutcomeEvent]) -> Result<(), PlatformError> {
         sleep(SEND).await;
         Ok(())
     }

@@ -11,7 +11,7 @@ use erpsync_core::config::Config;
 use erpsync_core::connector::{
     Connectors, Held, Operation, Outgoing, Page, RemoteError, Source, Target, TargetAbilities,
 };
-use erpsync_core::stamp::Position;
+use erpsync_core::source_time::Position;
 use erpsync_core::{Digest, Key};
 use serde::Serialize;
 use serde_json::Value;

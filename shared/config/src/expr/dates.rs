@@ -1,7 +1,7 @@
 //! `datetime` and `format_date`.
 
 use bigdecimal::{BigDecimal, ToPrimitive};
-use erpsync_core::stamp::{Stamp, StampForm};
+use erpsync_core::source_time::{SourceTime, TimeFormat};
 use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{Offset, TimeZone};
@@ -23,7 +23,7 @@ pub(super) fn datetime(args: &Arguments, budget: &mut Budget) -> Result<Value> {
         parts => from_parts(std::array::from_fn(|index| parts.get(index).map_or(&Value::Null, |part| &**part)))?,
     };
     budget.text(match (stamp.form, stamp.offset) {
-        (StampForm::Date, _) => stamp.wall_clock.date().to_string(),
+        (TimeFormat::Date, _) => stamp.wall_clock.date().to_string(),
         (_, None) => stamp.wall_clock.to_string(),
         (_, Some(Offset::UTC)) => format!("{}Z", stamp.wall_clock),
         (_, Some(_)) => format!("{}{}", stamp.wall_clock, format(&stamp, "%:z", None)?),
@@ -44,7 +44,7 @@ pub(super) fn format_date(args: &Arguments, budget: &mut Budget) -> Result<Value
     budget.text(format(&read(&args[0])?, &pattern, zone.transpose()?)?)
 }
 
-fn format(stamp: &Stamp, pattern: &str, zone: Option<TimeZone>) -> Result<String> {
+fn format(stamp: &SourceTime, pattern: &str, zone: Option<TimeZone>) -> Result<String> {
     let time = match zone.or(stamp.offset.map(TimeZone::fixed)) {
         Some(zone) => match stamp.moment(&zone) {
             Some(moment) => BrokenDownTime::from(&moment.to_zoned_datetime(zone)),
@@ -72,16 +72,18 @@ fn no_such_date() -> ExprError {
     ExprError::new("there is no such date or time")
 }
 
-fn read(value: &Value) -> Result<Stamp> {
+fn read(value: &Value) -> Result<SourceTime> {
     match value {
-        Value::String(text) => Stamp::parse(text.trim()).ok_or_else(|| ExprError::expected("an ISO 8601 date", value)),
+        Value::String(text) => {
+            SourceTime::parse(text.trim()).ok_or_else(|| ExprError::expected("an ISO 8601 date", value))
+        }
         Value::Number(_) => from_epoch(value),
         Value::Object(_) => from_parts(PARTS.map(|part| &value[part])),
         other => Err(ExprError::expected("a date", other)),
     }
 }
 
-fn from_epoch(seconds: &Value) -> Result<Stamp> {
+fn from_epoch(seconds: &Value) -> Result<SourceTime> {
     let nanoseconds = (number::read(seconds)? * BigDecimal::from(1_000_000_000)).to_i128();
     let elapsed = nanoseconds.and_then(SignedDuration::try_from_nanos_i128);
     let wall_clock =
@@ -89,14 +91,14 @@ fn from_epoch(seconds: &Value) -> Result<Stamp> {
     let wall_clock = wall_clock.ok_or_else(|| {
         ExprError::expected("seconds since 1970", seconds).with_mend("if they are milliseconds, divide by 1000")
     })?;
-    Ok(Stamp { wall_clock, offset: Some(Offset::UTC), form: StampForm::Zoned })
+    Ok(SourceTime { wall_clock, offset: Some(Offset::UTC), form: TimeFormat::Zoned })
 }
 
-fn local(wall_clock: DateTime) -> Stamp {
-    Stamp { wall_clock, offset: None, form: StampForm::Local }
+fn local(wall_clock: DateTime) -> SourceTime {
+    SourceTime { wall_clock, offset: None, form: TimeFormat::Local }
 }
 
-fn from_date_and_time(date: &Value, time: &Value) -> Result<Stamp> {
+fn from_date_and_time(date: &Value, time: &Value) -> Result<SourceTime> {
     let day = date.as_str().and_then(|text| text.get(..10)?.parse::<Date>().ok());
     let day = day.ok_or_else(|| ExprError::expected("a date such as 2031-05-06", date))?;
     if time.is_null() || is_blank(time) {
@@ -106,7 +108,7 @@ fn from_date_and_time(date: &Value, time: &Value) -> Result<Stamp> {
     Ok(local(day.to_datetime(clock.ok_or_else(|| ExprError::expected("a time such as \"14:05:00\"", time))?)))
 }
 
-fn from_parts(parts: [&Value; 7]) -> Result<Stamp> {
+fn from_parts(parts: [&Value; 7]) -> Result<SourceTime> {
     let [year, month, day, hour, minute, second, microsecond] = parts;
     if let Some(missing) = parts[..3].iter().position(|part| part.is_null()) {
         return Err(ExprError::new(format!("the date has no {}", PARTS[missing])));
@@ -114,7 +116,7 @@ fn from_parts(parts: [&Value; 7]) -> Result<Stamp> {
     let date = Date::new(number::whole(year)?, number::whole(month)?, number::whole(day)?);
     let date = date.map_err(|_| no_such_date())?;
     if parts[3..].iter().all(|part| part.is_null()) {
-        return Ok(Stamp { form: StampForm::Date, ..local(date.into()) });
+        return Ok(SourceTime { form: TimeFormat::Date, ..local(date.into()) });
     }
     let nanosecond = or_zero::<i32>(microsecond)?.saturating_mul(1000);
     let time = Time::new(or_zero(hour)?, or_zero(minute)?, or_zero(second)?, nanosecond);

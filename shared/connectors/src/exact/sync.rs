@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use erpsync_config::systems::exact;
 use erpsync_core::connector::{Fault, Page, RemoteError, Source};
-use erpsync_core::stamp::Position;
+use erpsync_core::source_time::Position;
 use erpsync_core::{Key, config};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

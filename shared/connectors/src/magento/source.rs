@@ -9,7 +9,7 @@ use erpsync_config::{Scope, Template};
 use erpsync_core::Key;
 use erpsync_core::config::{self, RowValue};
 use erpsync_core::connector::{Fault, Page, RemoteError, Source};
-use erpsync_core::stamp::{Position, StampForm};
+use erpsync_core::source_time::{Position, TimeFormat};
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -81,7 +81,7 @@ impl MagentoSource {
     fn changed_since(&self, since: &Position) -> Result<Search, RemoteError> {
         let (field, from) = match (&self.stamp, since) {
             (Some(field), Position::Time { at, .. }) => {
-                (field, Position::Time { at: *at, form: StampForm::LocalWithSpace })
+                (field, Position::Time { at: *at, form: TimeFormat::LocalWithSpace })
             }
             (Some(field), Position::Counter(_)) => (field, since.clone()),
             _ => return Err(RemoteError::new(Fault::PositionLost, "the position is not a value of `changed`")),

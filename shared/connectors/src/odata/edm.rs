@@ -1,7 +1,7 @@
 //! The types of fields, and the literals of keys and stamps.
 
 use erpsync_core::fields::FieldType;
-use erpsync_core::stamp::{Position, Stamp, StampForm};
+use erpsync_core::source_time::{Position, SourceTime, TimeFormat};
 use jiff::tz::{Offset, TimeZone};
 use serde_json::Value;
 
@@ -59,10 +59,10 @@ impl EdmType {
             Value::String(text) if is_guid(text) => Self::Guid,
             // ISO 8601 also allows dates without hyphens, but such text is far more often a code.
             Value::String(text) if text.starts_with('/') || text.get(4..5) == Some("-") => {
-                match (Stamp::parse(text).map(|stamp| stamp.form), dialect) {
-                    (Some(StampForm::Date), Dialect::V4) => Self::Date,
-                    (Some(StampForm::Local), Dialect::V2) => Self::DateTime,
-                    (Some(StampForm::Local | StampForm::Zoned), _) => Self::DateTimeOffset,
+                match (SourceTime::parse(text).map(|stamp| stamp.form), dialect) {
+                    (Some(TimeFormat::Date), Dialect::V4) => Self::Date,
+                    (Some(TimeFormat::Local), Dialect::V2) => Self::DateTime,
+                    (Some(TimeFormat::Local | TimeFormat::Zoned), _) => Self::DateTimeOffset,
                     _ => Self::Text,
                 }
             }
@@ -93,12 +93,12 @@ impl EdmType {
             Self::TimeOfDay if text.bytes().all(|byte| byte.is_ascii_digit() || b":.".contains(&byte)) => {
                 Some(text.to_owned())
             }
-            Self::Date => Stamp::parse(text).map(|stamp| stamp.wall_clock.date().to_string()),
-            Self::QuotedDate => Stamp::parse(text).map(|stamp| format!("'{}'", stamp.wall_clock.date())),
+            Self::Date => SourceTime::parse(text).map(|stamp| stamp.wall_clock.date().to_string()),
+            Self::QuotedDate => SourceTime::parse(text).map(|stamp| format!("'{}'", stamp.wall_clock.date())),
             Self::DateTime if dialect == Dialect::V2 => {
-                Stamp::parse(text).map(|stamp| marked("datetime", stamp.wall_clock.to_string()))
+                SourceTime::parse(text).map(|stamp| marked("datetime", stamp.wall_clock.to_string()))
             }
-            Self::DateTime | Self::DateTimeOffset => Stamp::parse(text)
+            Self::DateTime | Self::DateTimeOffset => SourceTime::parse(text)
                 .map(|stamp| marked("datetimeoffset", format!("{}Z", stamp.wall_clock_at(Offset::UTC)))),
             Self::Prefixed(prefix) => Some(format!("{prefix}{}", quoted())),
             _ => None,
@@ -111,7 +111,7 @@ impl EdmType {
         let needs_zone = *self == Self::DateTimeOffset || (*self == Self::DateTime && dialect == Dialect::V4);
         // A service that writes no zone but wants one may take its stamps as local or as UTC. The
         // earlier reading misses nothing either way.
-        let earlier = Stamp::parse(&since).and_then(|stamp| stamp.moment(zone).min(stamp.moment(&TimeZone::UTC)));
+        let earlier = SourceTime::parse(&since).and_then(|stamp| stamp.moment(zone).min(stamp.moment(&TimeZone::UTC)));
         self.literal(&earlier.filter(|_| needs_zone).map_or(since, |moment| moment.to_string()), dialect)
     }
 }

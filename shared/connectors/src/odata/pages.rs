@@ -3,7 +3,7 @@
 use std::mem::discriminant;
 
 use erpsync_core::connector::{Page, RemoteError};
-use erpsync_core::stamp::Position;
+use erpsync_core::source_time::Position;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;

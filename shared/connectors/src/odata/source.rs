@@ -9,7 +9,7 @@ use erpsync_core::Key;
 use erpsync_core::config::{self, RowValue, SplitStamp};
 use erpsync_core::connector::{Fault, Page, RemoteError, Source};
 use erpsync_core::fields::{FieldType, FieldTypes};
-use erpsync_core::stamp::Position;
+use erpsync_core::source_time::Position;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::Value;

@@ -6,7 +6,7 @@ use erpsync_config::Scope;
 use erpsync_core::Key;
 use erpsync_core::config;
 use erpsync_core::connector::{Fault, Page, RemoteError, Source};
-use erpsync_core::stamp::Position;
+use erpsync_core::source_time::Position;
 use jiff::tz::TimeZone;
 use serde_json::Value;
 

@@ -1,5 +1,5 @@
 use erpsync_core::connector::Fault;
-use erpsync_core::stamp::{Position, StampForm};
+use erpsync_core::source_time::{Position, TimeFormat};
 use serde_json::{Value, json};
 
 use crate::odata_service::{NextLinks, Service, metadata};
@@ -185,14 +185,14 @@ async fn key_literals_follow_the_metadata() {
 #[tokio::test]
 async fn changes_are_asked_for_in_the_stamps_type() {
     for (version, stamp, form, filter) in [
-        ("4.0", r#"Type="Edm.DateTimeOffset""#, StampForm::Zoned, "(at ge 2031-05-06T12:00:00Z or at eq null)"),
-        ("4.0", r#"Type="Edm.DateTimeOffset" Nullable="false""#, StampForm::Local, "at ge 2031-05-06T12:00:00Z"),
-        ("4.0", r#"Type="Edm.Date" Nullable="false""#, StampForm::Date, "at ge 2031-05-06"),
-        ("1.0", r#"Type="Edm.DateTime" Nullable="false""#, StampForm::Local, "at ge datetime'2031-05-06T14:00:00'"),
+        ("4.0", r#"Type="Edm.DateTimeOffset""#, TimeFormat::Zoned, "(at ge 2031-05-06T12:00:00Z or at eq null)"),
+        ("4.0", r#"Type="Edm.DateTimeOffset" Nullable="false""#, TimeFormat::Local, "at ge 2031-05-06T12:00:00Z"),
+        ("4.0", r#"Type="Edm.Date" Nullable="false""#, TimeFormat::Date, "at ge 2031-05-06"),
+        ("1.0", r#"Type="Edm.DateTime" Nullable="false""#, TimeFormat::Local, "at ge datetime'2031-05-06T14:00:00'"),
         (
             "1.0",
             r#"Type="Edm.DateTimeOffset" Nullable="false""#,
-            StampForm::Zoned,
+            TimeFormat::Zoned,
             "at ge datetimeoffset'2031-05-06T12:00:00Z'",
         ),
     ] {
@@ -214,7 +214,7 @@ async fn without_metadata_the_envelope_and_a_row_give_the_literals() {
     let setup = setup(&server, "changed: at");
     setup.read_keys(&[GUID]).await.unwrap();
     assert_eq!(last_filter(&server), format!("id eq guid'{GUID}'"));
-    setup.read_since(Some(&Position::Time { at: setup.after(0), form: StampForm::Local })).await.unwrap();
+    setup.read_since(Some(&Position::Time { at: setup.after(0), form: TimeFormat::Local })).await.unwrap();
     assert_eq!(last_filter(&server), "(at ge datetime'2031-05-06T14:00:00' or at eq null)");
 }
 

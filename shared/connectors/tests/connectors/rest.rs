@@ -1,5 +1,5 @@
 use erpsync_core::connector::Fault;
-use erpsync_core::stamp::{Position, StampForm};
+use erpsync_core::source_time::{Position, TimeFormat};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -138,7 +138,7 @@ async fn a_list_sees_since_and_leaves_it_out_of_a_copy() {
     assert!(setup.source().await.reads_changes());
     assert!(!Setup::rest(&server, "changed: at").source().await.reads_changes());
     setup.read().await.unwrap();
-    setup.read_since(Some(&Position::Time { at: setup.after(0), form: StampForm::LocalWithSpace })).await.unwrap();
+    setup.read_since(Some(&Position::Time { at: setup.after(0), form: TimeFormat::LocalWithSpace })).await.unwrap();
     let asked: Vec<_> = server.seen().iter().map(|seen| seen.uri.to_string()).collect();
     assert_eq!(asked, ["/default/items", "/default/items?from=2031-05-06%2014:00:00"]);
 }

@@ -10,7 +10,7 @@ use erpsync_core::Key;
 use erpsync_core::config::Config;
 use erpsync_core::connector::{Connectors, Fault, Operation, Outgoing, Page, Queue, RemoteError, Source, Target};
 use erpsync_core::platform::{Clock, PlatformError, Secrets};
-use erpsync_core::stamp::Position;
+use erpsync_core::source_time::Position;
 use erpsync_core::store::{Db, MemoryStore, Store};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::decimal::Decimal;
 pub use self::row::{Field, fields_of, text_of};
-use crate::stamp::Stamp;
+use crate::source_time::SourceTime;
 
 /// In the source's order.
 pub type FieldTypes = Vec<(String, FieldType)>;
@@ -62,8 +62,8 @@ impl FieldType {
             b't' | b'f' => Self::Boolean,
             b'[' | b'{' => Self::Json,
             b'"' if json.starts_with("\"/Date(") || json.starts_with("\"\\/Date(") => {
-                match text_of(json).and_then(|text| Stamp::parse(&text)) {
-                    Some(Stamp { offset: Some(_), .. }) => Self::Timestamp,
+                match text_of(json).and_then(|text| SourceTime::parse(&text)) {
+                    Some(SourceTime { offset: Some(_), .. }) => Self::Timestamp,
                     Some(_) => Self::DateTime,
                     None => Self::Text,
                 }
@@ -78,7 +78,7 @@ impl FieldType {
         if json == "null" {
             return Some(Typed::Null);
         }
-        let stamp = || Stamp::parse(&text_of(json)?);
+        let stamp = || SourceTime::parse(&text_of(json)?);
         // OData writes 64-bit and decimal numbers as text, so that JavaScript does not round them.
         let number = || Decimal::parse(json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(json));
         Some(match self {

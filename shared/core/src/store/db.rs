@@ -88,12 +88,12 @@ impl Db {
 
     /// For a record that another one says is there.
     pub async fn get_referenced<T: DeserializeOwned>(&self, key: &ItemKey) -> Result<Option<Stored<T>>, StoreError> {
-        self.read_whole(|| self.get(key), Option::is_some).await
+        self.read_until(|| self.get(key), Option::is_some).await
     }
 
     /// The items of a commit that is under way show one by one. This reads again, for about a second, until
     /// what it finds `is_whole`. Gives the last answer either way.
-    pub async fn read_whole<T, E, F>(&self, read: impl Fn() -> F, is_whole: impl Fn(&T) -> bool) -> Result<T, E>
+    pub async fn read_until<T, E, F>(&self, read: impl Fn() -> F, is_whole: impl Fn(&T) -> bool) -> Result<T, E>
     where
         F: Future<Output = Result<T, E>>,
     {

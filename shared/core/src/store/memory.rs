@@ -3,7 +3,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 
-use super::{Item, ItemKey, Range, Revision, Store, StoreError, Verdict, Write, check_commit, judge_commit};
+use super::{CommitDecision, Item, ItemKey, Range, Revision, Store, StoreError, Write, check_commit, decide_commit};
 
 /// Items by collection, then by the bytes of their names.
 type Collections = BTreeMap<String, BTreeMap<Vec<u8>, Item>>;
@@ -48,7 +48,7 @@ impl Store for MemoryStore {
         check_commit(writes)?;
         let mut collections = self.lock();
         let found: Vec<_> = writes.iter().map(|write| Some(find(&collections, &write.key)?.revision)).collect();
-        if judge_commit(revision, writes, &found)? == Verdict::AppliedBefore {
+        if decide_commit(revision, writes, &found)? == CommitDecision::AppliedBefore {
             return Ok(());
         }
         for Write { key, value, .. } in writes {

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 
 pub use db::{Db, FORMAT, Stored};
 pub use memory::MemoryStore;
-pub use rules::{Verdict, judge_commit};
+pub use rules::{CommitDecision, decide_commit};
 
 /// DynamoDB's limits, which every store enforces so that nothing works locally and fails on AWS.
 pub mod limits {

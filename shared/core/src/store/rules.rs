@@ -3,13 +3,17 @@
 use super::{Expect, Range, Revision, StoreError, Write};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum CommitDecision {
     Apply,
     AppliedBefore,
 }
 
 /// Decides on a commit, given the revision that each write's item has now.
-pub fn judge_commit(revision: Revision, writes: &[Write], found: &[Option<Revision>]) -> Result<Verdict, StoreError> {
+pub fn decide_commit(
+    revision: Revision,
+    writes: &[Write],
+    found: &[Option<Revision>],
+) -> Result<CommitDecision, StoreError> {
     let pairs = || writes.iter().zip(found.iter().copied());
     let unexpected = pairs().position(|(write, found)| match write.expect {
         Expect::Anything => false,
@@ -17,9 +21,9 @@ pub fn judge_commit(revision: Revision, writes: &[Write], found: &[Option<Revisi
         Expect::Revision(expected) => found != Some(expected),
     });
     match unexpected {
-        None => Ok(Verdict::Apply),
+        None => Ok(CommitDecision::Apply),
         Some(_) if pairs().any(|(write, found)| write.value.is_some() && found == Some(revision)) => {
-            Ok(Verdict::AppliedBefore)
+            Ok(CommitDecision::AppliedBefore)
         }
         Some(write) => Err(StoreError::Unexpected { write }),
     }

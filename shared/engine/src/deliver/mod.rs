@@ -43,7 +43,7 @@ use std::time::Duration;
 use erpsync_core::Key;
 use erpsync_core::config::{Config, ConnectionKind};
 use erpsync_core::job::{DeliverRequest, Job, JobId, Lane, Request, Rest};
-use erpsync_core::platform::NoticeKind;
+use erpsync_core::platform::OutcomeKind;
 use erpsync_core::store::{Expect, ItemKey, Write};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -251,7 +251,7 @@ impl Pass<'_> {
         let mut writes = vec![self.state_write()];
         writes.extend(refused_access.and_then(|error| {
             let detail = json!({"connection": self.lane.connection, "route": null, "partition": self.lane.partition, "error": error});
-            self.slice.notice(NoticeKind::ConnectionNeedsAttention, detail)
+            self.slice.notice(OutcomeKind::ConnectionNeedsAttention, detail)
         }));
         if pass_ends {
             self.slice.serve(writes).await?

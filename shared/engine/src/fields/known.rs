@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use erpsync_config::Typo;
 use erpsync_core::config::Route;
 use erpsync_core::fields::{FieldType, FieldTypes};
-use erpsync_replica::{Kinds, SeenFields};
+use erpsync_replica::{JsonKinds, SeenFields};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -74,7 +74,7 @@ impl KnownFields {
 
     /// The fields of the read that are new, or that hold a new kind of value.
     fn surprises<'a>(&self, read: ReadFields<'a>) -> impl Iterator<Item = &'a str> {
-        let is_surprise = |name: &str, kinds: Kinds| match self.seen.get(name) {
+        let is_surprise = |name: &str, kinds: JsonKinds| match self.seen.get(name) {
             Some(before) => is_other_kind(before, kinds),
             None => !self.seen.overflowed(),
         };
@@ -110,13 +110,13 @@ impl KnownFields {
         seen.add(read.seen);
         // Nulls leave the type as it was.
         for (name, kinds) in self.seen.iter() {
-            if seen.get(name) == Some(Kinds::default()) && !is_outdated(name) {
+            if seen.get(name) == Some(JsonKinds::default()) && !is_outdated(name) {
                 seen.note(name, kinds);
             }
         }
         let mut former = self.former.clone();
         for name in self.all_names().filter(|name| seen.get(name).is_none() && !now.contains_key(name)) {
-            former.note(name, Kinds::default());
+            former.note(name, JsonKinds::default());
         }
         seen.iter().for_each(|(name, _)| former.remove(name));
         Self { seen, declared, asked_at: self.asked_at, is_owed: self.is_owed, former }
@@ -125,7 +125,7 @@ impl KnownFields {
     pub(crate) fn changes_to(&self, after: &Self, read: ReadFields<'_>) -> Vec<SchemaChange> {
         let (before, now) = (by_name(&self.declared), by_name(&after.declared));
         let describe = |known: &Self, declared: &Declared<'_>, name: &str| {
-            declared.get(name).map(|kind| Some(kind.to_string())).or_else(|| known.seen.get(name).map(Kinds::words))
+            declared.get(name).map(|kind| Some(kind.to_string())).or_else(|| known.seen.get(name).map(JsonKinds::words))
         };
         let change = |name: &str| {
             let (change, from, to) = match (describe(self, &before, name), describe(after, &now, name)) {
@@ -146,7 +146,7 @@ impl KnownFields {
                 _ => {
                     let (from, to) = (self.seen.get(name)?, read.seen.get(name)?);
                     // OData may write a number as text, and must for `NaN`.
-                    let is_spelling = Kinds::TEXT_OR_NUMBER.includes(from | to)
+                    let is_spelling = JsonKinds::TEXT_OR_NUMBER.includes(from | to)
                         && matches!(now.get(name), Some(FieldType::Integer | FieldType::Decimal | FieldType::Float));
                     (is_other_kind(from, to) && !is_spelling)
                         .then(|| (SchemaChangeKind::Retyped, from.words(), to.words()))?
@@ -161,6 +161,6 @@ impl KnownFields {
     }
 }
 
-fn is_other_kind(before: Kinds, now: Kinds) -> bool {
-    before != Kinds::default() && !before.includes(now)
+fn is_other_kind(before: JsonKinds, now: JsonKinds) -> bool {
+    before != JsonKinds::default() && !before.includes(now)
 }

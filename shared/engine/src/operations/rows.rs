@@ -102,7 +102,7 @@ impl Engine {
                 return Err(Error::NotFound(format!("{place} has no version {number}; {has}")));
             }
             let (key, is_ready) = (place.version_key(number), Some(number) == state.version);
-            match self.db.read_whole(|| self.db.get::<Version>(&key), |found| found.is_some() || !is_ready).await? {
+            match self.db.read_until(|| self.db.get::<Version>(&key), |found| found.is_some() || !is_ready).await? {
                 Some(stored) => {
                     *version = Some(number);
                     return Ok(stored.record.layers);

@@ -271,7 +271,7 @@ impl Engine {
             return Ok(results);
         }
         let has_all = |results: &Vec<Option<ReadResult>>| served.iter().all(|index| results[*index].is_some());
-        self.db.read_whole(|| self.stored_results(tickets), has_all).await
+        self.db.read_until(|| self.stored_results(tickets), has_all).await
     }
 
     async fn stored_results(&self, tickets: &[Ticket]) -> Result<Vec<Option<ReadResult>>> {

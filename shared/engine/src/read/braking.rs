@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use erpsync_core::Key;
 use erpsync_core::config::{Approach, Source};
-use erpsync_replica::{Batch, Layer, Row};
+use erpsync_replica::{Layer, Row, RowBatch};
 use serde::{Deserialize, Serialize};
 
 use super::checkpoint::{Phase, Stack};
@@ -377,13 +377,13 @@ impl Reader<'_> {
         Ok(())
     }
 
-    async fn hold(&mut self, work: &mut Braking, batches: &mut [Batch; 2], why: String) -> Result<Hold, Stop> {
+    async fn hold(&mut self, work: &mut Braking, batches: &mut [RowBatch; 2], why: String) -> Result<Hold, Stop> {
         self.store_lists(work, batches, Tidy::Whole).await?;
         let rows = work.scan.lists[HELD].layers.first().cloned().unwrap_or_default();
         Ok(Hold { rows, why, config: self.progress.request.config })
     }
 
-    async fn pause_if_due(&mut self, work: &mut Braking, batches: &mut [Batch; 2]) -> Result<(), Stop> {
+    async fn pause_if_due(&mut self, work: &mut Braking, batches: &mut [RowBatch; 2]) -> Result<(), Stop> {
         if self.checkpoint_is_due() || batches.iter().any(|batch| self.is_full(batch)) {
             self.store_lists(work, batches, Tidy::Spills).await?;
             self.checkpoint(Phase::Braking(work.clone().into())).await?;
@@ -392,7 +392,7 @@ impl Reader<'_> {
     }
 
     /// Adds the batches to the lists, and merges those. A merge that was interrupted goes on.
-    async fn store_lists(&mut self, work: &mut Braking, batches: &mut [Batch; 2], kind: Tidy) -> Result<(), Stop> {
+    async fn store_lists(&mut self, work: &mut Braking, batches: &mut [RowBatch; 2], kind: Tidy) -> Result<(), Stop> {
         for (batch, list) in batches.iter_mut().zip(&mut work.scan.lists) {
             self.spill(batch, list).await?;
         }

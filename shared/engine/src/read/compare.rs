@@ -1,6 +1,6 @@
 //! The comparing phase, and the merges that keep lists of layers short.
 
-use erpsync_replica::{Compare, Limits, Merge, Row, Step, layers_to_merge, spills_to_merge};
+use erpsync_replica::{Compare, Merge, ReplicaLimits, Row, StepResult, layers_to_merge, spills_to_merge};
 
 use super::checkpoint::{Pass, Phase, Stack};
 use super::rows::two_rows_one_key;
@@ -17,7 +17,7 @@ pub(super) enum Tidy {
 }
 
 impl Tidy {
-    fn next_merge(self, stack: &Stack, limits: &Limits) -> Option<(std::ops::Range<usize>, Merge)> {
+    fn next_merge(self, stack: &Stack, limits: &ReplicaLimits) -> Option<(std::ops::Range<usize>, Merge)> {
         let range = match self {
             Self::Spills => spills_to_merge(&stack.layers, limits)?,
             Self::Version => layers_to_merge(&stack.layers)?,
@@ -49,8 +49,8 @@ impl Reader<'_> {
             let merged = loop {
                 let (rows, pass) = (&self.rows, &mut self.progress.pass);
                 match merger.step(&mut |earlier: &Row, later: &Row| rows.keeps_later(pass, earlier, later)).await? {
-                    Step::Done(layer) => break layer,
-                    Step::Paused(merge) => {
+                    StepResult::Done(layer) => break layer,
+                    StepResult::Paused(merge) => {
                         let paused = Stack { layers: stack.layers.clone(), merging: Some((range.clone(), merge)) };
                         self.checkpoint(phase(paused)).await?;
                     }
@@ -66,8 +66,8 @@ impl Reader<'_> {
         let compared = loop {
             let (rows, pass) = (&self.rows, &mut self.progress.pass);
             match comparer.step(&mut |earlier: &Row, later: &Row| rows.keeps_later(pass, earlier, later)).await? {
-                Step::Done(compared) => break compared,
-                Step::Paused(compare) => self.checkpoint(Phase::Comparing(compare)).await?,
+                StepResult::Done(compared) => break compared,
+                StepResult::Paused(compare) => self.checkpoint(Phase::Comparing(compare)).await?,
             }
         };
         if self.repeats_need_another_pass()? {

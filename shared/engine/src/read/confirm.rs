@@ -2,7 +2,7 @@
 
 use erpsync_core::Key;
 use erpsync_core::connector::RemoteError;
-use erpsync_replica::{Batch, Layer, Merge, Row, Step};
+use erpsync_replica::{Layer, Merge, Row, RowBatch, StepResult};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -64,8 +64,8 @@ impl Confirming {
 /// Rows that are judged, and not yet stored.
 #[derive(Default)]
 struct Judged {
-    settled: Batch,
-    held: Batch,
+    settled: RowBatch,
+    held: RowBatch,
 }
 
 /// Why the phase ends before its last row.
@@ -284,7 +284,7 @@ impl Reader<'_> {
         // Later rows have later keys, so this joins the layers without writing their rows again.
         let mut merger = self.replica.merger(&self.folder, Merge::spills(held.layers));
         work.held = loop {
-            if let Step::Done(layer) = merger.step(&mut |_: &Row, _: &Row| true).await? {
+            if let StepResult::Done(layer) = merger.step(&mut |_: &Row, _: &Row| true).await? {
                 break layer;
             }
         };

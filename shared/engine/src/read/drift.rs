@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use erpsync_core::config::Approach;
 use erpsync_core::events::{Batch, DueBatch};
 use erpsync_core::job::{JobId, Request};
-use erpsync_core::stamp::Position;
+use erpsync_core::source_time::Position;
 use erpsync_core::{Digest, Key};
 use erpsync_replica::{Layer, Row};
 use serde::de::IgnoredAny;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use erpsync_core::config::Approach;
 use erpsync_core::connector::Fault;
 use erpsync_core::job::Rest;
-use erpsync_core::platform::NoticeKind;
+use erpsync_core::platform::OutcomeKind;
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -70,7 +70,7 @@ impl Reader<'_> {
         let detail =
             json!({"connection": self.route.source.connection, "route": route, "partition": partition, "error": cause});
         if fault == Fault::Access
-            && let Some(notice) = self.slice.notice(NoticeKind::ConnectionNeedsAttention, detail)
+            && let Some(notice) = self.slice.notice(OutcomeKind::ConnectionNeedsAttention, detail)
         {
             self.slice.commit(vec![notice]).await?;
         }

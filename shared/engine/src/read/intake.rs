@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use erpsync_core::Key;
-use erpsync_replica::{Batch, Layer, Row};
+use erpsync_replica::{Layer, Row, RowBatch};
 
 use super::checkpoint::Stack;
 use super::deleted::Deleted;
@@ -24,14 +24,14 @@ pub(super) struct Arrival {
 pub(super) struct Intake {
     pub previous: Vec<Layer>,
     pub spills: Stack,
-    batch: Batch,
+    batch: RowBatch,
     /// The last row of each key in `batch`, if arrivals are judged against it.
     in_batch: HashMap<Key, Row>,
 }
 
 impl Intake {
     pub(super) fn new(previous: Vec<Layer>, spills: Stack) -> Self {
-        Self { previous, spills, batch: Batch::default(), in_batch: HashMap::new() }
+        Self { previous, spills, batch: RowBatch::default(), in_batch: HashMap::new() }
     }
 }
 

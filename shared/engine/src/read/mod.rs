@@ -38,7 +38,7 @@ use erpsync_core::config::{Approach, Config, Route};
 use erpsync_core::connector::{Fault, RemoteError, Source};
 use erpsync_core::job::{Job, JobId};
 use erpsync_core::store::{Expect, ItemKey, Write};
-use erpsync_replica::{Folder, Limits, Replica};
+use erpsync_replica::{Folder, Replica, ReplicaLimits};
 use jiff::{SignedDuration, Timestamp};
 use serde::de::IgnoredAny;
 
@@ -63,12 +63,12 @@ pub struct ReadSizes {
     pub spill_rows: usize,
     pub spill_bytes: usize,
     /// The sizes of the segments that it writes, and of the steps in which it compares and merges them.
-    pub limits: Limits,
+    pub limits: ReplicaLimits,
 }
 
 impl Default for ReadSizes {
     fn default() -> Self {
-        Self { spill_rows: 50_000, spill_bytes: 24 << 20, limits: Limits::default() }
+        Self { spill_rows: 50_000, spill_bytes: 24 << 20, limits: ReplicaLimits::default() }
     }
 }
 

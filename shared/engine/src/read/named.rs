@@ -8,7 +8,7 @@ use erpsync_core::Key;
 use erpsync_core::config::{Approach, Source as SourceConfig};
 use erpsync_core::connector::RemoteError;
 use erpsync_core::store::{Expect, Stored, Write};
-use erpsync_replica::{Batch, Compare, Row};
+use erpsync_replica::{Compare, Row, RowBatch};
 
 use super::by_key::{self, Answer, Trial};
 use super::checkpoint::{Phase, Stack};
@@ -33,7 +33,7 @@ type Names = BTreeMap<Key, Option<Stored<InboxKey>>>;
 struct Naming {
     /// Every key up to this one is settled, in `batch` or in `spills`.
     after: Option<Key>,
-    batch: Batch,
+    batch: RowBatch,
     spills: Stack,
     /// Keys that the source did not give, with no sign since that it shows any row.
     absent: Vec<Key>,
@@ -44,7 +44,7 @@ struct Naming {
 impl Reader<'_> {
     pub(super) async fn read_named(&mut self, after: Option<Key>, spills: Stack) -> Result<(), Stop> {
         let source = self.source()?;
-        let mut work = Naming { after, batch: Batch::default(), spills, absent: Vec::new(), absences_per_proof: 1 };
+        let mut work = Naming { after, batch: RowBatch::default(), spills, absent: Vec::new(), absences_per_proof: 1 };
         self.tidy_named(&mut work).await?;
         loop {
             let mut names = self.next_names(work.after.as_ref()).await?;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use erpsync_core::connector::{Page, RemoteError, Source};
-use erpsync_core::stamp::Position;
+use erpsync_core::source_time::Position;
 use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use erpsync_core::Digest;
 use erpsync_core::config::Approach;
 use erpsync_core::connector::{Fault, Page};
-use erpsync_replica::{Batch, Compare, Row};
+use erpsync_replica::{Compare, Row, RowBatch};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
@@ -49,7 +49,7 @@ impl Reader<'_> {
         mut at_end: bool,
         mut spills: Stack,
     ) -> Result<Stack, Stop> {
-        let mut batch = Batch::default();
+        let mut batch = RowBatch::default();
         loop {
             self.tidy(&mut spills, Tidy::Spills, |spills| Phase::Reading { cursor: cursor.clone(), at_end, spills })
                 .await?;
@@ -97,11 +97,11 @@ impl Reader<'_> {
         Ok(spills)
     }
 
-    pub(super) fn is_full(&self, batch: &Batch) -> bool {
+    pub(super) fn is_full(&self, batch: &RowBatch) -> bool {
         batch.len() >= self.engine.sizes.spill_rows || batch.bytes() >= self.engine.sizes.spill_bytes
     }
 
-    pub(super) async fn spill(&mut self, batch: &mut Batch, spills: &mut Stack) -> Result<(), Stop> {
+    pub(super) async fn spill(&mut self, batch: &mut RowBatch, spills: &mut Stack) -> Result<(), Stop> {
         if !batch.is_empty() {
             let (rows, pass) = (&self.rows, &mut self.progress.pass);
             let mut on_repeat = |earlier: &Row, later: &Row| rows.keeps_later(pass, earlier, later);
@@ -111,7 +111,7 @@ impl Reader<'_> {
     }
 
     /// Adds a page's rows to the batch, and gives the cursor of the next page.
-    fn take_page(&mut self, page: Page, asked_at: Timestamp, batch: &mut Batch) -> Result<Option<Value>, Stop> {
+    fn take_page(&mut self, page: Page, asked_at: Timestamp, batch: &mut RowBatch) -> Result<Option<Value>, Stop> {
         let pass = &mut self.progress.pass;
         let first_page = pass.pages == 0;
         if first_page {

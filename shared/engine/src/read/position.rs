@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use erpsync_core::stamp::{Position, Stamp, StampForm};
+use erpsync_core::source_time::{Position, SourceTime, TimeFormat};
 use jiff::civil::{DateTime, Time};
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
@@ -42,13 +42,13 @@ pub(super) struct Stamps {
     /// Stamps from after `began` are left out: they are edits during the read, or wrongly dated.
     newest: Option<Mark>,
     newest_on_first_page: Option<Mark>,
-    form: Option<StampForm>,
+    form: Option<TimeFormat>,
     /// The coarsest unit that explains every stamp. A stamp may lie this far before its change.
     resolution: Option<SignedDuration>,
     stamped_rows: u64,
 }
 
-pub(super) fn read_mark(value: &Value, zone: &TimeZone) -> Option<(Mark, Option<Stamp>)> {
+pub(super) fn read_mark(value: &Value, zone: &TimeZone) -> Option<(Mark, Option<SourceTime>)> {
     match value {
         Value::Number(number) => Some((Mark::Counter(number.as_str().split('.').next()?.parse().ok()?), None)),
         Value::String(text) => read_text_mark(text, zone),
@@ -56,19 +56,19 @@ pub(super) fn read_mark(value: &Value, zone: &TimeZone) -> Option<(Mark, Option<
     }
 }
 
-pub(super) fn read_text_mark(text: &str, zone: &TimeZone) -> Option<(Mark, Option<Stamp>)> {
+pub(super) fn read_text_mark(text: &str, zone: &TimeZone) -> Option<(Mark, Option<SourceTime>)> {
     let whole = text.split_once('.').filter(|(_, fraction)| fraction.bytes().all(|byte| byte.is_ascii_digit()));
     if let Ok(counter) = whole.map_or(text, |(whole, _)| whole).parse() {
         return Some((Mark::Counter(counter), None));
     }
-    let stamp = Stamp::parse(text)?;
+    let stamp = SourceTime::parse(text)?;
     // Systems write "never" as the year 1 and "for ever" as 9999, which some zones cannot hold.
     let beyond = if stamp.wall_clock.year() > 1970 { Timestamp::MAX } else { Timestamp::MIN };
     Some((Mark::Time(stamp.moment(zone).unwrap_or(beyond)), Some(stamp)))
 }
 
 impl Stamps {
-    pub(super) fn see(&mut self, mark: Mark, stamp: Option<Stamp>, on_first_page: bool) {
+    pub(super) fn see(&mut self, mark: Mark, stamp: Option<SourceTime>, on_first_page: bool) {
         if let Some(stamp) = stamp {
             let time = stamp.wall_clock.time();
             let resolution = match (time.second(), time.subsec_nanosecond()) {

@@ -1,8 +1,8 @@
 //! Makes a version and its position visible, in one commit.
 
 use erpsync_core::config::Approach;
-use erpsync_core::platform::NoticeKind;
-use erpsync_core::stamp::Position;
+use erpsync_core::platform::OutcomeKind;
+use erpsync_core::source_time::Position;
 use erpsync_core::store::{Expect, Write};
 use erpsync_replica::Layer;
 use serde_json::json;
@@ -45,7 +45,7 @@ impl Reader<'_> {
             (self.state.version, self.state.rows) = (Some(version.number), version.rows);
             writes.push(Write::put(self.place.version_key(version.number), &version, Expect::Absent));
             writes.extend(self.slice.notice(
-                NoticeKind::VersionReady,
+                OutcomeKind::VersionReady,
                 json!({
                     "route": route, "partition": partition, "run": run, "version": version.number, "rows": version.rows,
                     "inserted": counts.inserted, "updated": counts.updated, "deleted": counts.deleted,
@@ -107,7 +107,7 @@ impl Reader<'_> {
             let reason = Vec::from_iter(self.state.held_reasons().map(String::as_str)).join(". Also, ");
             let (Place { route, partition }, run) = (self.place, &self.progress.request.run);
             let detail = json!({"route": route, "partition": partition, "run": run, "held_deletes": set.count, "reason": reason});
-            writes.extend(self.slice.notice(NoticeKind::DeletesHeld, detail));
+            writes.extend(self.slice.notice(OutcomeKind::DeletesHeld, detail));
         }
         Ok(writes)
     }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use erpsync_config::{Scope, Template};
 use erpsync_core::config::{Config, Route, RowValue};
-use erpsync_core::stamp::Stamp;
+use erpsync_core::source_time::SourceTime;
 use erpsync_core::{Digest, Key};
 use erpsync_replica::{DeferredLinks, Row, RowParser, SeenFields};
 use jiff::tz::TimeZone;
@@ -59,7 +59,7 @@ impl Extract {
 }
 
 /// A row's stamp: `None` if it has none, and an error if it cannot be understood.
-pub(super) type ReadStamp = Result<Option<(Mark, Option<Stamp>)>, String>;
+pub(super) type ReadStamp = Result<Option<(Mark, Option<SourceTime>)>, String>;
 
 pub(super) struct RowReader {
     parser: RowParser,

@@ -4,7 +4,7 @@ use erpsync_core::config::Approach;
 use erpsync_core::fields::FieldTypes;
 use erpsync_core::job::RunType;
 use erpsync_core::store::{Expect, Write};
-use erpsync_replica::{Kinds, SeenFields};
+use erpsync_replica::{JsonKinds, SeenFields};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Reader, approach};
@@ -104,7 +104,7 @@ impl Reader<'_> {
             return Err("the source's metadata no longer tells of these rows".into());
         }
         let mut room = SeenFields::default();
-        declared.retain(|(name, _)| room.note(name, Kinds::default()));
+        declared.retain(|(name, _)| room.note(name, JsonKinds::default()));
         Ok(declared)
     }
 

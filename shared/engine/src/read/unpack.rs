@@ -50,7 +50,7 @@ impl Reader<'_> {
     async fn next_parcels(&mut self, after: u64, until: u64) -> Result<Vec<Parcel>> {
         let (db, range) = (&self.engine.db, Parcel::range(self.place, after, PARCELS_PER_READ));
         let has_next = |page: &Vec<Stored<Parcel>>| page.first().is_some_and(|first| first.record.follows() <= after);
-        let page = db.read_whole(|| db.range::<Parcel>(&range), has_next).await?;
+        let page = db.read_until(|| db.range::<Parcel>(&range), has_next).await?;
         let mut parcels: Vec<Parcel> = page.into_iter().map(|it| it.record).filter(|it| it.number <= until).collect();
         let gap = parcels.windows(2).position(|pair| pair[1].follows() > pair[0].number);
         parcels.truncate(gap.map_or(parcels.len(), |before| before + 1));

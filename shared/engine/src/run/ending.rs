@@ -82,7 +82,7 @@ async fn sum_up_lanes(engine: &Engine, run: &Run, totals: &mut RunTotals) -> Res
             let is_whole = |state: &Option<Stored<LaneState>>| {
                 !is_served || state.as_ref().map_or(0, |state| state.record.served) >= ticket.record.number
             };
-            let state = engine.db.read_whole(|| engine.db.get::<LaneState>(&key), is_whole).await?;
+            let state = engine.db.read_until(|| engine.db.get::<LaneState>(&key), is_whole).await?;
             let state = state.map(|stored| stored.record).unwrap_or_default();
             totals.delivered += state.delivered_since(run.created_at);
             totals.unsent_changes += state.unsent_since(run.created_at);

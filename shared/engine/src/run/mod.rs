@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use erpsync_core::config::{Approach, Config, Route};
 use erpsync_core::job::{Ask, Job, JobUpdate, Request, RunType};
-use erpsync_core::platform::NoticeKind;
+use erpsync_core::platform::OutcomeKind;
 use erpsync_core::store::{Expect, Stored, Write};
 use serde_json::json;
 
@@ -73,7 +73,7 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, id: &str) -> Result<Outcom
     let outcome = runner.advance().await?;
     let mut writes = vec![Write::put(Run::item_key(id), &runner.run, Expect::Anything)];
     let ended = (runner.run.ending.is_some() && !had_ended).then(|| RunView::from(runner.run));
-    writes.extend(ended.as_ref().and_then(|view| slice.notice(NoticeKind::RunEnded, json!(view))));
+    writes.extend(ended.as_ref().and_then(|view| slice.notice(OutcomeKind::RunEnded, json!(view))));
     if (had_ended || ended.is_some()) && job.current.is_some() {
         slice.serve(writes).await?
     } else {

@@ -10,7 +10,7 @@ use erpsync_core::administration::Administration;
 use erpsync_core::config::{Auth, Config, Connection, WebhookSecret};
 use erpsync_core::consent::{Consent, ConsentStep};
 use erpsync_core::job::{JobId, JobUpdate, Request, Rest};
-use erpsync_core::platform::NoticeKind;
+use erpsync_core::platform::OutcomeKind;
 use erpsync_core::store::{Expect, ItemKey, Write};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -111,7 +111,7 @@ pub(crate) async fn work(slice: &Slice<'_>, name: &str) -> Result<Outcome> {
             if let Some(error) = round.first_error.as_ref().filter(|_| round.error.is_none()) {
                 tracing::error!(connection = name, error, "upkeep failed");
                 let detail = json!({"connection": name, "route": null, "partition": null, "error": error});
-                writes.extend(slice.notice(NoticeKind::ConnectionNeedsAttention, detail));
+                writes.extend(slice.notice(OutcomeKind::ConnectionNeedsAttention, detail));
             }
             (round.ended_at, round.error) = (Some(engine.now()), round.first_error.take());
         }

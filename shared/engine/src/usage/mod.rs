@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use erpsync_core::job::JobId;
-use erpsync_core::platform::{JobQueue, Notice, Notices, PlatformError};
+use erpsync_core::platform::{JobQueue, OutcomeEvent, OutcomePublisher, PlatformError};
 use erpsync_core::store::Store;
 use object_store::ObjectStore;
 use serde::Serialize;
@@ -78,7 +78,7 @@ impl Meter {
         Arc::new(Metered { inner, meter: self.clone() })
     }
 
-    pub fn notices(&self, inner: Arc<dyn Notices>) -> Arc<dyn Notices> {
+    pub fn notices(&self, inner: Arc<dyn OutcomePublisher>) -> Arc<dyn OutcomePublisher> {
         Arc::new(Metered { inner, meter: self.clone() })
     }
 
@@ -119,8 +119,8 @@ impl JobQueue for Metered<dyn JobQueue> {
 }
 
 #[async_trait]
-impl Notices for Metered<dyn Notices> {
-    async fn publish(&self, notices: &[Notice]) -> Result<(), PlatformError> {
+impl OutcomePublisher for Metered<dyn OutcomePublisher> {
+    async fn publish(&self, notices: &[OutcomeEvent]) -> Result<(), PlatformError> {
         self.meter.add(|usage| usage.outcomes += notices.len() as u64);
         self.inner.publish(notices).await
     }

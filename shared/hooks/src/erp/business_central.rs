@@ -1,6 +1,6 @@
 //! Business Central: unsigned notifications, each with the `clientState` of its subscription.
 
-use erpsync_core::events::{Arrivals, Event, EventOperation};
+use erpsync_core::events::{Event, EventOperation, ReceivedEvents};
 use serde_json::Value;
 
 use crate::json::Json;
@@ -8,7 +8,7 @@ use crate::operation;
 use crate::refusal::Refusal;
 use crate::verify::is_secret;
 
-pub(crate) fn events(body: &[u8], secret: &str) -> Result<Arrivals, Refusal> {
+pub(crate) fn events(body: &[u8], secret: &str) -> Result<ReceivedEvents, Refusal> {
     let entries = Json::parse(body)?.member("value").filter(|entries| entries.is_list());
     let entries = entries.ok_or_else(|| Refusal::Malformed("the body has no list at `value`".into()))?;
     let is_authentic = |entry: &Json| entry.text_of("clientState").is_some_and(|state| is_secret(secret, &[&state]));

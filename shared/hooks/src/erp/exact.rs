@@ -1,12 +1,12 @@
 //! Exact Online: one event for each request, whose `HashCode` signs the bytes of its `Content` as they were sent.
 
-use erpsync_core::events::{Arrivals, Event, EventOperation};
+use erpsync_core::events::{Event, EventOperation, ReceivedEvents};
 
 use crate::json::Json;
 use crate::refusal::Refusal;
 use crate::verify::{NO_MATCH, is_among, sign};
 
-pub(crate) fn events(body: &[u8], secret: &str) -> Result<Arrivals, Refusal> {
+pub(crate) fn events(body: &[u8], secret: &str) -> Result<ReceivedEvents, Refusal> {
     let signed = Json::parse(body).ok().and_then(|body| body.member("Content").zip(body.member("HashCode")));
     let (content, hash) = signed.ok_or(Refusal::Unauthentic("the body has no Content with a HashCode"))?;
     let given = Vec::from_iter(hex::decode(hash.as_written().trim_matches('"')));

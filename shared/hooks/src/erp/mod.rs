@@ -4,7 +4,7 @@ pub(crate) mod business_central;
 pub(crate) mod exact;
 pub(crate) mod sap;
 
-use erpsync_core::events::{Arrivals, EVENT_BYTES, Event, EventOperation};
+use erpsync_core::events::{EVENT_BYTES, Event, EventOperation, ReceivedEvents};
 use serde_json::Value;
 
 use crate::json::Json;
@@ -29,9 +29,9 @@ fn event(entity: &str, partition: &str, key: Value, operation: EventOperation) -
 }
 
 /// One entry that cannot be read must not cost the others in its request.
-fn readable<'a>(entries: impl Iterator<Item = Json<'a>>, read: impl Fn(Json) -> Option<Event>) -> Arrivals {
+fn readable<'a>(entries: impl Iterator<Item = Json<'a>>, read: impl Fn(Json) -> Option<Event>) -> ReceivedEvents {
     let mut all = 0;
-    let events: Arrivals = entries.inspect(|_| all += 1).filter_map(read).collect();
+    let events: ReceivedEvents = entries.inspect(|_| all += 1).filter_map(read).collect();
     if all > events.count() {
         tracing::warn!(entries = all - events.count(), "a webhook holds entries that name no entity or no company");
     }

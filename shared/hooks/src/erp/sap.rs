@@ -1,6 +1,6 @@
 //! SAP Business One: a signed token to echo, and signed arrays of CloudEvents.
 
-use erpsync_core::events::{Arrivals, EVENT_BYTES, Event};
+use erpsync_core::events::{EVENT_BYTES, Event, ReceivedEvents};
 use serde_json::Value;
 
 use crate::json::Json;
@@ -18,7 +18,7 @@ pub(crate) fn handshake(message: &Message, secret: &str) -> Result<String, Refus
     Ok(token)
 }
 
-pub(crate) fn events(message: &Message, secret: &str) -> Result<Arrivals, Refusal> {
+pub(crate) fn events(message: &Message, secret: &str) -> Result<ReceivedEvents, Refusal> {
     verify(message, secret)?;
     Ok(super::readable(Json::parse(message.body)?.items(), event))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use erpsync_core::store::{
-    Item, ItemKey, Range, Revision, Store, StoreError, Verdict, Write, check_commit, judge_commit,
+    CommitDecision, Item, ItemKey, Range, Revision, Store, StoreError, Write, check_commit, decide_commit,
 };
 use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
 use tokio::sync::Mutex;
@@ -72,8 +72,8 @@ impl Store for SqliteStore {
         let writes = writes.to_vec();
         self.run(&self.writer, move |connection| {
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let verdict = judge_commit(revision, &writes, &revisions_of(&transaction, &writes)?);
-            if verdict == Ok(Verdict::Apply) {
+            let verdict = decide_commit(revision, &writes, &revisions_of(&transaction, &writes)?);
+            if verdict == Ok(CommitDecision::Apply) {
                 writes.iter().try_for_each(|write| apply(&transaction, revision, write))?;
                 transaction.commit()?;
             }

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::io::Write;
 
 use erpsync_core::fields::{Decimal, FieldType, Typed, text_of};
-use erpsync_core::stamp::Stamp;
+use erpsync_core::source_time::SourceTime;
 use jiff::tz::TimeZone;
 
 use super::spool::Spool;
@@ -65,7 +65,7 @@ fn in_iso_form(text: &str, json: &str, declared: Option<FieldType>) -> Option<St
         Some((_, Some(Typed::Date(date)))) => Some(date.to_string()),
         Some((_, Some(Typed::Time(time)))) => Some(time.to_string()),
         None | Some((FieldType::Date | FieldType::DateTime | FieldType::Timestamp, _)) => {
-            let Stamp { wall_clock, offset, .. } = Stamp::parse(text)?;
+            let SourceTime { wall_clock, offset, .. } = SourceTime::parse(text)?;
             Some(format!("{wall_clock}{}", if offset.is_some() { "Z" } else { "" }))
         }
         _ => None,

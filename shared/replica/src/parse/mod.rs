@@ -11,7 +11,7 @@ use erpsync_core::{Digest, Key, KeyError};
 
 use crate::{Row, RowError};
 use seen::Lookout;
-pub use seen::{Kinds, SeenFields};
+pub use seen::{JsonKinds, SeenFields};
 use walk::{Buffers, Field, Walk};
 
 /// What becomes of OData v2's links to related records, `"Lines": {"__deferred": {"uri": …}}`.

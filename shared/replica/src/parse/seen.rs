@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 /// A set of JSON's kinds of values. Null is of none, nor are `[]` and `{}`, which PHP writes alike.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Kinds(u8);
+pub struct JsonKinds(u8);
 
-impl Kinds {
+impl JsonKinds {
     const TEXT: Self = Self(1);
     const NUMBER: Self = Self(2);
     const BOOLEAN: Self = Self(4);
@@ -49,7 +49,7 @@ impl Kinds {
     }
 }
 
-impl BitOr for Kinds {
+impl BitOr for JsonKinds {
     type Output = Self;
 
     fn bitor(self, other: Self) -> Self {
@@ -60,7 +60,7 @@ impl BitOr for Kinds {
 /// The fields of some rows, up to limits that let it be part of a stored record.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SeenFields {
-    kinds: BTreeMap<String, Kinds>,
+    kinds: BTreeMap<String, JsonKinds>,
     name_bytes: usize,
     overflowed: bool,
 }
@@ -73,7 +73,7 @@ impl SeenFields {
     pub const LONGEST_NAME: usize = 200;
 
     /// Gives whether the field is kept.
-    pub fn note(&mut self, name: &str, kinds: Kinds) -> bool {
+    pub fn note(&mut self, name: &str, kinds: JsonKinds) -> bool {
         if let Some(known) = self.kinds.get_mut(name) {
             *known = *known | kinds;
             return true;
@@ -101,11 +101,11 @@ impl SeenFields {
         }
     }
 
-    pub fn get(&self, name: &str) -> Option<Kinds> {
+    pub fn get(&self, name: &str) -> Option<JsonKinds> {
         self.kinds.get(name).copied()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&str, Kinds)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, JsonKinds)> {
         self.kinds.iter().map(|(name, kinds)| (name.as_str(), *kinds))
     }
 
@@ -128,7 +128,7 @@ pub(super) struct Sighting {
     pub name_hash: u64,
     /// Where the row has the name, with its quotes.
     pub name: Range<usize>,
-    pub kind: Kinds,
+    pub kind: JsonKinds,
 }
 
 /// Collects [`SeenFields`]. A row that is shaped like those before it costs two comparisons for each field.
@@ -136,9 +136,9 @@ pub(super) struct Sighting {
 pub(super) struct Lookout {
     pub seen: SeenFields,
     /// What `seen` holds, by the hashes of the names.
-    by_hash: HashMap<u64, Kinds>,
+    by_hash: HashMap<u64, JsonKinds>,
     /// The same, for the field that last stood at each position.
-    by_position: Vec<Option<(u64, Kinds)>>,
+    by_position: Vec<Option<(u64, JsonKinds)>>,
 }
 
 impl Lookout {

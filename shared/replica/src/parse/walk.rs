@@ -8,7 +8,7 @@ use std::ops::Range;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128, xxh3_128_with_seed};
 
 use super::DeferredLinks;
-use super::seen::{Kinds, Sighting};
+use super::seen::{JsonKinds, Sighting};
 use super::text::{find_quote_or_backslash, is_deferred_link, is_metadata, unescape};
 use crate::{RowError, RowParser};
 
@@ -141,7 +141,11 @@ impl<'a> Walk<'a> {
                 is_hashed &= !field.is_ignored;
             }
             if counts {
-                self.buffers.top_level.push(Sighting { name_hash, name, kind: Kinds::of(&self.json[start..self.at]) });
+                self.buffers.top_level.push(Sighting {
+                    name_hash,
+                    name,
+                    kind: JsonKinds::of(&self.json[start..self.at]),
+                });
             }
         }
         if is_hashed {

@@ -13,7 +13,7 @@ use super::{FORMAT_PROPERTY, GROUPS_PROPERTY, GroupSummary, SCHEMA, Segment, com
 use crate::layer::Piece;
 use crate::objects::FORMAT;
 use crate::row::{RowView, to_key};
-use crate::{Batch, Limits};
+use crate::{ReplicaLimits, RowBatch};
 
 /// Bounds the footer when rows compress to almost nothing.
 const MAX_GROUPS: usize = 256;
@@ -21,8 +21,8 @@ const MAX_GROUPS: usize = 256;
 /// Builds a segment in memory from rows in key order.
 pub(crate) struct SegmentWriter {
     file: SerializedFileWriter<Vec<u8>>,
-    limits: Limits,
-    pending: Batch,
+    limits: ReplicaLimits,
+    pending: RowBatch,
     groups: Vec<GroupSummary>,
     rows: usize,
     plain_bytes: u64,
@@ -30,7 +30,7 @@ pub(crate) struct SegmentWriter {
 }
 
 impl SegmentWriter {
-    pub(crate) fn new(limits: Limits) -> Result<Self> {
+    pub(crate) fn new(limits: ReplicaLimits) -> Result<Self> {
         let mut properties = WriterProperties::builder()
             .set_dictionary_enabled(false)
             .set_statistics_enabled(EnabledStatistics::None)
@@ -65,7 +65,7 @@ impl SegmentWriter {
     }
 
     fn write_group(&mut self) -> Result<()> {
-        let Batch { text, entries } = std::mem::take(&mut self.pending);
+        let RowBatch { text, entries } = std::mem::take(&mut self.pending);
         let (Some(first), Some(last)) = (entries.first(), entries.last()) else { return Ok(()) };
         let text = Bytes::from(text);
         let hashes = Bytes::from(entries.iter().flat_map(|entry| entry.hash.0.to_be_bytes()).collect::<Vec<_>>());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use erpsync_core::Key;
-use erpsync_replica::{Batch, Changes, Compare, Folder, Limits, Merge, Replica, Row, RowParser};
+use erpsync_replica::{Changes, Compare, Folder, Merge, Replica, ReplicaLimits, Row, RowBatch, RowParser};
 use object_store::local::LocalFileSystem;
 
 use crate::support::Resume::{NewProcess, SameProcess};
@@ -61,7 +61,7 @@ async fn an_incomplete_comparison_reads_only_around_its_keys() {
 
 #[tokio::test]
 async fn a_comparison_that_finds_nothing_pauses_but_writes_nothing() {
-    let mut world = World::new(Limits { step_rows: 500, ..SCALED_DOWN });
+    let mut world = World::new(ReplicaLimits { step_rows: 500, ..SCALED_DOWN });
     let (base, read) = (world.write(rows(0..3000)).await, world.write(rows(0..3000)).await);
     world.store.traffic();
     let compared = world.compare(Compare::new(vec![base], vec![read], true), SameProcess, &mut keep_later).await;
@@ -116,7 +116,7 @@ async fn many_spills_share_their_windows_only_if_they_interleave() {
 
 #[tokio::test]
 async fn tiny_spills_are_joined_instead_of_adopted() {
-    let mut world = World::new(Limits::default());
+    let mut world = World::new(ReplicaLimits::default());
     let mut spills = Vec::new();
     for start in (0..200).step_by(10) {
         spills.push(world.write(rows(start..start + 10)).await);
@@ -129,7 +129,7 @@ async fn tiny_spills_are_joined_instead_of_adopted() {
 #[tokio::test]
 async fn pauses_leave_no_tiny_segments_in_the_result() {
     for resume in [SameProcess, NewProcess] {
-        let mut world = World::new(Limits { step_rows: 100, ..SCALED_DOWN });
+        let mut world = World::new(ReplicaLimits { step_rows: 100, ..SCALED_DOWN });
         let base = world.write(rows(0..2000)).await;
         let read = world.write((0..2000).map(|key| row(key, u32::from(key % 100 == 0)))).await;
         let compared = world.compare(Compare::new(vec![base], vec![read], true), resume, &mut keep_later).await;
@@ -142,7 +142,7 @@ async fn pauses_leave_no_tiny_segments_in_the_result() {
 
 #[tokio::test]
 async fn layers_and_states_stay_small_with_many_segments_and_the_longest_keys() {
-    let mut world = World::new(Limits { group_rows: 1, segment_bytes: 1, step_rows: 4, ..SCALED_DOWN });
+    let mut world = World::new(ReplicaLimits { group_rows: 1, segment_bytes: 1, step_rows: 4, ..SCALED_DOWN });
     for count in [1, 2, 200] {
         let layer = world.write((0..count).map(|key| row(format!("{key:\">512}"), 0))).await;
         assert!(serde_json::to_vec(&layer).unwrap().len() < 1000);
@@ -159,7 +159,7 @@ async fn removal_spares_kept_layers_and_other_folders_and_leaves_no_empty_direct
     let replica = Replica::new(Arc::new(store)).with_limits(SCALED_DOWN);
     let mut layers = Vec::new();
     for prefix in ["a #ä%/1", "a #ä%/2", "a #ä%2/1"] {
-        let mut batch = Batch::default();
+        let mut batch = RowBatch::default();
         rows(0..4000).into_iter().for_each(|row| batch.push(row));
         layers.push(replica.write_batch(&Folder::new(prefix.into()), &mut batch, &mut keep_later).await.unwrap());
     }
@@ -188,7 +188,7 @@ async fn every_operation_can_move_between_threads() {
 
 #[tokio::test]
 async fn small_changes_to_wide_rows_come_in_parts_of_a_few_megabytes() {
-    let (world, mut parser) = (World::new(Limits::default()), RowParser::new(&["id".into()], &[], None));
+    let (world, mut parser) = (World::new(ReplicaLimits::default()), RowParser::new(&["id".into()], &[], None));
     let wide = |key| format!(r#"{{"id":"{key}","text":"{}"}}"#, "x".repeat(300_000));
     let first = world.write((0..31).map(|key| parser.parse(&wide(key).into()).unwrap().0)).await;
     let to = [first, world.write(rows(0..31)).await];

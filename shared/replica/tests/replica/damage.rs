@@ -1,7 +1,7 @@
 //! Damaged files and failed requests give errors, never wrong rows.
 
 use erpsync_core::Digest;
-use erpsync_replica::{Compare, Error, Layer, Limits, Step};
+use erpsync_replica::{Compare, Error, Layer, ReplicaLimits, StepResult};
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 
@@ -35,7 +35,7 @@ async fn a_change_to_any_byte_of_a_segment_is_noticed() {
 
 #[tokio::test]
 async fn a_segment_or_index_that_is_cut_short_changed_or_missing_is_named() {
-    let world = World::new(Limits { segment_bytes: 1, ..SCALED_DOWN });
+    let world = World::new(ReplicaLimits { segment_bytes: 1, ..SCALED_DOWN });
     let layers = [world.write(rows(0..160)).await];
     let paths = world.paths().await;
     assert!(paths.iter().any(|path| path.extension() == Some("json")));
@@ -69,7 +69,7 @@ async fn a_segment_in_a_newer_format_asks_for_an_upgrade() {
 
 #[tokio::test]
 async fn nothing_is_removed_while_a_kept_index_is_unreadable() {
-    let world = World::new(Limits { segment_bytes: 1, ..SCALED_DOWN });
+    let world = World::new(ReplicaLimits { segment_bytes: 1, ..SCALED_DOWN });
     let layer = world.write(rows(0..160)).await;
     let before = world.paths().await;
     world.store.fail_once_after(0);
@@ -80,7 +80,7 @@ async fn nothing_is_removed_while_a_kept_index_is_unreadable() {
 #[tokio::test]
 async fn a_step_or_scan_can_be_repeated_after_any_request_fails() {
     for requests in 0..12 {
-        let world = World::new(Limits { step_rows: 50, window_bytes: 600, ..SCALED_DOWN });
+        let world = World::new(ReplicaLimits { step_rows: 50, window_bytes: 600, ..SCALED_DOWN });
         let changed: Vec<_> = (0..200).map(|key| row(key, 1)).collect();
         let compare =
             Compare::new(vec![world.write(rows(0..210)).await], vec![world.write(changed.clone()).await], true);
@@ -89,8 +89,8 @@ async fn a_step_or_scan_can_be_repeated_after_any_request_fails() {
         world.store.fail_once_after(requests);
         let compared = loop {
             match comparer.step(&mut keep_later).await {
-                Ok(Step::Done(compared)) => break compared,
-                Ok(Step::Paused(_)) => {}
+                Ok(StepResult::Done(compared)) => break compared,
+                Ok(StepResult::Paused(_)) => {}
                 Err(_) => failures += 1,
             }
         };

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use erpsync_core::Key;
-use erpsync_replica::{Compare, Layer, Limits, Merge, Row};
+use erpsync_replica::{Compare, Layer, Merge, ReplicaLimits, Row};
 use futures::executor::block_on;
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -30,16 +30,16 @@ fn batches() -> impl Strategy<Value = Vec<Vec<Row>>> {
     vec(batch(), 0..5)
 }
 
-fn limits() -> impl Strategy<Value = Limits> {
+fn limits() -> impl Strategy<Value = ReplicaLimits> {
     let segment_bytes = prop_oneof![1..2000u64, 10_000..50_000u64];
     (1..9usize, 30..400usize, segment_bytes, 1..20_000u64, 1..100u64).prop_map(
-        |(group_rows, group_bytes, segment_bytes, window_bytes, step_rows)| Limits {
+        |(group_rows, group_bytes, segment_bytes, window_bytes, step_rows)| ReplicaLimits {
             group_rows,
             group_bytes,
             segment_bytes,
             window_bytes,
             step_rows,
-            ..Limits::default()
+            ..ReplicaLimits::default()
         },
     )
 }

@@ -1,13 +1,13 @@
 use std::ops::Range;
 
-use erpsync_replica::{Layer, Limits, layers_to_merge, spills_to_merge};
+use erpsync_replica::{Layer, ReplicaLimits, layers_to_merge, spills_to_merge};
 
 fn layer(rows: u64) -> Layer {
     serde_json::from_value(serde_json::json!({"rows": rows, "bytes": rows * 100})).expect("a layer")
 }
 
 fn of_spills(spills: &[Layer]) -> Option<Range<usize>> {
-    spills_to_merge(spills, &Limits::default())
+    spills_to_merge(spills, &ReplicaLimits::default())
 }
 
 /// Adds layers one by one and merges as told. Gives the longest list that stayed, and the rows rewritten.

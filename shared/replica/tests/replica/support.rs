@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use erpsync_replica::{
-    Batch, Compare, Compared, Folder, Layer, Limits, Merge, OnRepeat, Replica, Row, RowParser, Step,
+    Compare, Compared, Folder, Layer, Merge, OnRepeat, Replica, ReplicaLimits, Row, RowBatch, RowParser, StepResult,
 };
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
@@ -23,7 +23,7 @@ pub(crate) fn seeded(cases: u32) -> Config {
 }
 
 /// Lets a few thousand rows behave like millions.
-pub(crate) const SCALED_DOWN: Limits = Limits {
+pub(crate) const SCALED_DOWN: ReplicaLimits = ReplicaLimits {
     group_rows: 16,
     group_bytes: 4096,
     segment_bytes: 16 << 10,
@@ -62,7 +62,7 @@ pub(crate) struct World {
 }
 
 impl World {
-    pub(crate) fn new(limits: Limits) -> Self {
+    pub(crate) fn new(limits: ReplicaLimits) -> Self {
         let store = Arc::new(Watched::default());
         let replica = Replica::new(store.clone()).with_limits(limits);
         Self { store, replica, folder: Folder::new("rows".into()), pauses: 0, largest_state: 0 }
@@ -73,7 +73,7 @@ impl World {
     }
 
     pub(crate) async fn write_with(&self, rows: impl IntoIterator<Item = Row>, on_repeat: OnRepeat<'_>) -> Layer {
-        let mut batch = Batch::default();
+        let mut batch = RowBatch::default();
         rows.into_iter().for_each(|row| batch.push(row));
         self.replica.write_batch(&self.folder, &mut batch, on_repeat).await.expect("the write succeeds")
     }
@@ -97,8 +97,8 @@ impl World {
         let mut merger = self.replica.merger(&self.folder, merge);
         loop {
             match merger.step(on_repeat).await.expect("the step succeeds") {
-                Step::Done(layer) => return layer,
-                Step::Paused(state) => {
+                StepResult::Done(layer) => return layer,
+                StepResult::Paused(state) => {
                     let state = self.pause(&state, &state.layers_in_use(), resume).await;
                     if resume == Resume::NewProcess {
                         merger = self.replica.merger(&self.folder, state);
@@ -112,8 +112,8 @@ impl World {
         let mut comparer = self.replica.comparer(&self.folder, compare);
         loop {
             match comparer.step(on_repeat).await.expect("the step succeeds") {
-                Step::Done(compared) => return compared,
-                Step::Paused(state) => {
+                StepResult::Done(compared) => return compared,
+                StepResult::Paused(state) => {
                     let state = self.pause(&state, &state.layers_in_use(), resume).await;
                     if resume == Resume::NewProcess {
                         comparer = self.replica.comparer(&self.folder, state);

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use erpsync_core::Key;
 use erpsync_core::connector::{Fault as Remote, Page, RemoteError, Source};
-use erpsync_core::stamp::Position;
+use erpsync_core::source_time::Position;
 use serde_json::{Value, json};
 
 use super::{Fault, Process, Sight};

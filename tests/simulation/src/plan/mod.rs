@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use erpsync_core::config::Keep;
 use erpsync_engine::{ConfigFile, PartitionResult, Periods, ReadSizes};
-use erpsync_replica::Limits;
+use erpsync_replica::ReplicaLimits;
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 
@@ -34,8 +34,14 @@ pub(crate) const CLOCKS_GO_BACK: Timestamp = Timestamp::constant(1_792_890_000, 
 const BRIEF_SEEDS: Range<u64> = 20..500;
 
 /// With these, a few dozen rows fill several segments, and comparing them takes several steps.
-const SMALL_LIMITS: Limits =
-    Limits { group_rows: 6, group_bytes: 1 << 10, segment_bytes: 600, window_bytes: 2 << 10, fan_in: 4, step_rows: 8 };
+const SMALL_LIMITS: ReplicaLimits = ReplicaLimits {
+    group_rows: 6,
+    group_bytes: 1 << 10,
+    segment_bytes: 600,
+    window_bytes: 2 << 10,
+    fan_in: 4,
+    step_rows: 8,
+};
 
 /// Minutes for hours, so that files are removed while the storm rages. The grace outlasts the longest freeze.
 const SHORT_PERIODS: Periods = Periods {
@@ -210,7 +216,7 @@ impl Plan {
             sizes: ReadSizes {
                 spill_rows: pick(rng, &[1, 5, 20]),
                 spill_bytes: pick(rng, &[600, 1 << 20]),
-                limits: pick(rng, &[Limits::default(), SMALL_LIMITS]),
+                limits: pick(rng, &[ReplicaLimits::default(), SMALL_LIMITS]),
             },
             longest_request: Duration::from_millis(pick(rng, &[40, 600, 2500])),
             rates,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use erpsync_core::Key;
-use erpsync_core::platform::NoticeKind;
+use erpsync_core::platform::OutcomeKind;
 use erpsync_core::store::{Range, Store, Write};
 
 use super::auditor::ALL;
@@ -79,14 +79,14 @@ pub(crate) async fn untold_outcome(world: &World) -> Option<String> {
     let notices = lock(&world.heard).notices.clone();
     let details = |kind| notices.iter().filter(move |notice| notice.kind == kind).map(|notice| &notice.detail);
     for place in world.plan.places() {
-        let own = details(NoticeKind::VersionReady)
+        let own = details(OutcomeKind::VersionReady)
             .filter(|it| it["route"] == place.route && it["partition"] == place.partition);
         let told: BTreeSet<_> = own.filter_map(|detail| detail["version"].as_u64()).collect();
         if !told.iter().copied().eq(1..=world.auditor.partition(place).await.version.unwrap_or(0)) {
             return Some(format!("{place}: the versions told of are {told:?}"));
         }
     }
-    let told: BTreeSet<_> = details(NoticeKind::RunEnded).filter_map(|detail| detail["run"].as_str()).collect();
+    let told: BTreeSet<_> = details(OutcomeKind::RunEnded).filter_map(|detail| detail["run"].as_str()).collect();
     let runs = world.auditor.engine.runs(None, None, ALL).await.expect("runs can be listed").items;
     runs.iter().find(|run| !told.contains(run.run.as_str())).map(|run| format!("the end of {} is not told", run.run))
 }

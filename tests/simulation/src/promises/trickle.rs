@@ -1,7 +1,7 @@
 //! Promise 2, for webhook loops: a run trickles exactly when its loop is proven, and only a lost event disproves it.
 
 use erpsync_core::config::Approach;
-use erpsync_core::platform::{Notice, NoticeKind};
+use erpsync_core::platform::{OutcomeEvent, OutcomeKind};
 use erpsync_core::store::Write;
 use erpsync_engine::{LoopState, PartitionResult, WebhookView};
 use jiff::Timestamp;
@@ -19,8 +19,8 @@ pub(crate) async fn loop_of(world: &World, place: Place) -> WebhookView {
 /// An empty answer hides rows from a copy, so that the next finds changes which never happened.
 pub(super) fn after_notice_write(world: &World, write: &Write) {
     let Some(value) = &write.value else { return };
-    let Notice { kind, detail, .. } = serde_json::from_value(record(value)).expect("notices are readable");
-    if kind != NoticeKind::EventsMissed {
+    let OutcomeEvent { kind, detail, .. } = serde_json::from_value(record(value)).expect("notices are readable");
+    if kind != OutcomeKind::EventsMissed {
         return;
     }
     let named = |field: &str| detail[field].as_str().expect("the notice names its place");
@@ -39,8 +39,8 @@ pub(crate) fn forget_losses(world: &World, place: Place) {
 }
 
 pub(crate) fn untold_suspicion(world: &World, place: Place, since: Timestamp) -> Option<String> {
-    let is_it = |Notice { kind, at, detail }: &Notice| {
-        (*kind, *at >= since) == (NoticeKind::EventsMissed, true)
+    let is_it = |OutcomeEvent { kind, at, detail }: &OutcomeEvent| {
+        (*kind, *at >= since) == (OutcomeKind::EventsMissed, true)
             && detail["route"] == place.route
             && detail["partition"] == place.partition
     };

@@ -17,7 +17,7 @@ use std::time::Duration;
 use erpsync_core::Key;
 use erpsync_core::connector::Operation;
 use erpsync_core::job::JobId;
-use erpsync_core::platform::{Clock, Notice};
+use erpsync_core::platform::{Clock, OutcomeEvent};
 use erpsync_core::store::MemoryStore;
 use fastrand::Rng;
 use jiff::Timestamp;
@@ -54,7 +54,7 @@ pub(crate) struct Heard {
     pub acknowledged: BTreeSet<Change>,
     /// The rows that have had a change with no event.
     pub unannounced: BTreeSet<(Place, Key)>,
-    pub notices: Vec<Notice>,
+    pub notices: Vec<OutcomeEvent>,
 }
 
 /// All tasks run on one thread, so these locks are never contended, nor held across a wait.

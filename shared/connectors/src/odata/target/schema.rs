@@ -2,7 +2,7 @@
 
 use erpsync_core::Key;
 use erpsync_core::connector::{Fault, RemoteError};
-use erpsync_core::stamp::Stamp;
+use erpsync_core::source_time::SourceTime;
 use jiff::civil::date;
 use jiff::tz::Offset;
 use percent_encoding::percent_decode_str;
@@ -100,7 +100,7 @@ impl<'a> Schema<'a> {
         let part = |field: &String| {
             let value = record.get(field).filter(|value| !value.is_null())?;
             let text = json::plain(value);
-            let stamp = Stamp::parse(&text);
+            let stamp = SourceTime::parse(&text);
             let part = match (self.type_of(field, value), stamp) {
                 (EdmType::Number(_), _) => text.parse::<Number>().ok()?.into(),
                 (EdmType::Guid, _) if !EdmType::Guid.admits(&text) => value.clone(),
@@ -207,7 +207,7 @@ impl<'a> Schema<'a> {
 
 /// `None` for what is no ISO date, or is finer than the milliseconds that this form holds.
 fn epoch_date(edm_type: &EdmType, text: &str) -> Option<String> {
-    let stamp = Stamp::parse(text).filter(|_| !text.starts_with('/'))?;
+    let stamp = SourceTime::parse(text).filter(|_| !text.starts_with('/'))?;
     let (time, suffix) = match edm_type {
         EdmType::DateTime => (stamp.wall_clock, ""),
         EdmType::DateTimeOffset => (stamp.wall_clock_at(Offset::UTC), "+0000"),

@@ -8,7 +8,7 @@ use erpsync_config::{Scope, Template};
 use erpsync_core::Key;
 use erpsync_core::config::RowValue;
 use erpsync_core::connector::{Connectors, Fault, Page, Source};
-use erpsync_core::stamp::{Position, Stamp};
+use erpsync_core::source_time::{Position, SourceTime};
 use serde_json::Value;
 
 use super::rig::{HOUR, Rig, text};
@@ -96,7 +96,7 @@ impl Reader {
                 RowValue::Field(field) => row[field].clone(),
                 RowValue::Expression(it) => Template::parse(it).unwrap().value(&Scope::new().with_row(row)).unwrap(),
             };
-            let stamp = Stamp::parse(&text(&written)).unwrap_or_else(|| panic!("{row} has no stamp"));
+            let stamp = SourceTime::parse(&text(&written)).unwrap_or_else(|| panic!("{row} has no stamp"));
             (stamp.moment(&config.connections["system"].zone()).unwrap(), stamp.form)
         };
         own.map(Position::Token).unwrap_or_else(|| {

@@ -5,28 +5,28 @@ use jiff::fmt::rfc2822::DateTimeParser;
 use jiff::fmt::strtime;
 use jiff::tz::Offset;
 
-use super::{Stamp, StampForm};
+use super::{SourceTime, TimeFormat};
 
 /// Those without `%z` are in UTC if they name it, and else carry no zone.
-const PATTERNS: [(&str, StampForm); 4] = [
+const PATTERNS: [(&str, TimeFormat); 4] = [
     // HTTP's two older forms
-    ("%A, %d-%b-%y %H:%M:%S GMT", StampForm::Http),
-    ("%a %b %e %H:%M:%S %Y", StampForm::Local),
+    ("%A, %d-%b-%y %H:%M:%S GMT", TimeFormat::Http),
+    ("%a %b %e %H:%M:%S %Y", TimeFormat::Local),
     // Unix `date`
-    ("%a %b %e %H:%M:%S UTC %Y", StampForm::Zoned),
-    ("%a %b %e %H:%M:%S %z %Y", StampForm::Zoned),
+    ("%a %b %e %H:%M:%S UTC %Y", TimeFormat::Zoned),
+    ("%a %b %e %H:%M:%S %z %Y", TimeFormat::Zoned),
 ];
 
 /// ISO 8601's week dates and ordinal dates.
 const OTHER_CALENDARS: [(&str, usize); 2] = [("%G-W%V-%u", 10), ("%Y-%j", 8)];
 
-pub(super) fn parse(text: &str) -> Option<Stamp> {
+pub(super) fn parse(text: &str) -> Option<SourceTime> {
     let text = text.trim();
     mail(text).or_else(|| zone_after_a_blank(text)).or_else(|| by_pattern(text)).or_else(|| other_calendar(text))
 }
 
 /// RFC 2822, of which HTTP's dates are a part.
-fn mail(text: &str) -> Option<Stamp> {
+fn mail(text: &str) -> Option<SourceTime> {
     // A zone whose name the RFC does not know would be read as UTC.
     const ZONES: [&str; 12] = ["GMT", "UT", "UTC", "Z", "EST", "EDT", "CST", "CDT", "MST", "MDT", "PST", "PDT"];
     let last = text.rsplit(' ').next()?;
@@ -35,12 +35,12 @@ fn mail(text: &str) -> Option<Stamp> {
     }
     let spelled = text.strip_suffix(" UTC").map_or_else(|| text.to_owned(), |time| format!("{time} GMT"));
     let zoned = DateTimeParser::new().relaxed_weekday(true).parse_zoned_datetime(&spelled).ok()?;
-    let form = if last == "GMT" { StampForm::Http } else { StampForm::Rfc2822 };
-    Some(Stamp { wall_clock: zoned.datetime(), offset: Some(zoned.offset()), form })
+    let form = if last == "GMT" { TimeFormat::Http } else { TimeFormat::Rfc2822 };
+    Some(SourceTime { wall_clock: zoned.datetime(), offset: Some(zoned.offset()), form })
 }
 
 /// `2031-05-06 12:00:00 UTC`, `2031-05-06 14:00:00 +0200` and `2031-05-06 14:00:00 +0200 CEST`, as databases write.
-fn zone_after_a_blank(text: &str) -> Option<Stamp> {
+fn zone_after_a_blank(text: &str) -> Option<SourceTime> {
     let is_offset = |word: &str| word.starts_with(['+', '-']);
     let (time, zone) = match text.rsplit_once(' ')? {
         (time, zone) if is_offset(zone) => (time, zone),
@@ -50,29 +50,29 @@ fn zone_after_a_blank(text: &str) -> Option<Stamp> {
             _ => return None,
         },
     };
-    Stamp::parse_iso(&format!("{time}{zone}"))
+    SourceTime::parse_iso(&format!("{time}{zone}"))
 }
 
-fn by_pattern(text: &str) -> Option<Stamp> {
+fn by_pattern(text: &str) -> Option<SourceTime> {
     PATTERNS.into_iter().find_map(|(pattern, form)| {
         let parts = strtime::parse(pattern, text).ok()?;
         let offset = parts.offset().or(form.has_zone().then_some(Offset::UTC));
-        Some(Stamp { wall_clock: parts.to_datetime().ok()?, offset, form })
+        Some(SourceTime { wall_clock: parts.to_datetime().ok()?, offset, form })
     })
 }
 
 /// Only with a time, since the dates alone look like codes.
-fn other_calendar(text: &str) -> Option<Stamp> {
+fn other_calendar(text: &str) -> Option<SourceTime> {
     let (date, time) = text.split_once('T')?;
     let (pattern, _) = OTHER_CALENDARS.into_iter().find(|(_, length)| date.len() == *length)?;
-    Stamp::parse_iso(&format!("{}T{time}", Date::strptime(pattern, date).ok()?))
+    SourceTime::parse_iso(&format!("{}T{time}", Date::strptime(pattern, date).ok()?))
 }
 
 #[cfg(test)]
 mod tests {
     use jiff::tz::TimeZone;
 
-    use crate::stamp::{Position, Stamp};
+    use crate::source_time::{Position, SourceTime};
 
     #[test]
     fn each_spelling_gives_the_moment_and_a_since_that_the_source_knows() {
@@ -96,7 +96,7 @@ mod tests {
             ("2031-W19-2T12:00:00Z", iso),
             ("2031-126T12:00:00Z", iso),
         ] {
-            let stamp = Stamp::parse(written).unwrap_or_else(|| panic!("{written} is not read"));
+            let stamp = SourceTime::parse(written).unwrap_or_else(|| panic!("{written} is not read"));
             let at = stamp.moment(&zone).unwrap();
             assert_eq!(at.to_string(), iso, "{written}");
             assert_eq!(Position::Time { at, form: stamp.form }.since(&zone), since, "{written}");
@@ -106,7 +106,7 @@ mod tests {
     #[test]
     fn a_zone_that_is_only_an_unknown_name_is_not_guessed() {
         for text in ["Tue, 06 May 2031 14:00:00 CEST", "2031-05-06 14:00:00 CEST"] {
-            assert_eq!(Stamp::parse(text), None, "{text}");
+            assert_eq!(SourceTime::parse(text), None, "{text}");
         }
     }
 }

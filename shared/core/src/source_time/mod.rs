@@ -1,6 +1,6 @@
 //! Change stamps as sources write them, and the positions that incremental reads start from.
 
-mod spellings;
+mod formats;
 
 use jiff::civil::{Date, DateTime};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
@@ -13,16 +13,16 @@ const SAP_BLANK_DATE: i64 = -62_135_769_600_000;
 
 /// A date or a moment, as written: with or without a zone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stamp {
+pub struct SourceTime {
     pub wall_clock: DateTime,
     pub offset: Option<Offset>,
-    pub form: StampForm,
+    pub form: TimeFormat,
 }
 
 /// How a source writes its stamps. It gets `since` back in the same form.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum StampForm {
+pub enum TimeFormat {
     /// `2031-05-06T12:00:00Z`
     Zoned,
     /// `2031-05-06T14:00:00`
@@ -41,19 +41,19 @@ pub enum StampForm {
     Http,
 }
 
-impl StampForm {
+impl TimeFormat {
     pub fn has_zone(self) -> bool {
         matches!(self, Self::Zoned | Self::BasicZoned | Self::Rfc2822 | Self::Http)
     }
 }
 
-impl Stamp {
+impl SourceTime {
     /// Reads ISO 8601, OData v2's `/Date(ms)/`, and the dates of mail and HTTP.
     pub fn parse(text: &str) -> Option<Self> {
         if let Some(inner) = text.strip_prefix("/Date(").and_then(|rest| rest.strip_suffix(")/")) {
             return Self::parse_odata_v2(inner);
         }
-        Self::parse_iso(text).or_else(|| spellings::parse(text))
+        Self::parse_iso(text).or_else(|| formats::parse(text))
     }
 
     fn parse_iso(text: &str) -> Option<Self> {
@@ -61,12 +61,12 @@ impl Stamp {
         let is_basic = text.bytes().take(8).all(|byte| byte.is_ascii_digit());
         let offset = pieces.to_numeric_offset();
         let form = match (pieces.time(), offset) {
-            (None, _) => StampForm::Date,
-            (_, Some(_)) if is_basic => StampForm::BasicZoned,
-            (_, Some(_)) => StampForm::Zoned,
-            _ if is_basic => StampForm::BasicLocal,
-            _ if text.contains(' ') => StampForm::LocalWithSpace,
-            _ => StampForm::Local,
+            (None, _) => TimeFormat::Date,
+            (_, Some(_)) if is_basic => TimeFormat::BasicZoned,
+            (_, Some(_)) => TimeFormat::Zoned,
+            _ if is_basic => TimeFormat::BasicLocal,
+            _ if text.contains(' ') => TimeFormat::LocalWithSpace,
+            _ => TimeFormat::Local,
         };
         Some(Self { wall_clock: pieces.date().to_datetime(pieces.time().unwrap_or_default()), offset, form })
     }
@@ -81,8 +81,8 @@ impl Stamp {
             _ => epoch.checked_add(SignedDuration::from_millis(milliseconds)).ok()?,
         };
         Some(match suffix_at {
-            Some(_) => Self { wall_clock, offset: Some(Offset::UTC), form: StampForm::Zoned },
-            None => Self { wall_clock, offset: None, form: StampForm::Local },
+            Some(_) => Self { wall_clock, offset: Some(Offset::UTC), form: TimeFormat::Zoned },
+            None => Self { wall_clock, offset: None, form: TimeFormat::Local },
         })
     }
 
@@ -112,7 +112,7 @@ impl Stamp {
 pub enum Position {
     Time {
         at: Timestamp,
-        form: StampForm,
+        form: TimeFormat,
     },
     /// A number that grows with each change, such as a row version.
     Counter(i64),
@@ -127,14 +127,14 @@ impl Position {
             Self::Time { at, form } => {
                 let local = zone.to_datetime(*at);
                 Value::String(match form {
-                    StampForm::Zoned => at.strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
-                    StampForm::Local => local.strftime("%Y-%m-%dT%H:%M:%S").to_string(),
-                    StampForm::LocalWithSpace => local.strftime("%Y-%m-%d %H:%M:%S").to_string(),
-                    StampForm::Date => Date::from(local).to_string(),
-                    StampForm::BasicZoned => at.strftime("%Y%m%dT%H%M%SZ").to_string(),
-                    StampForm::BasicLocal => local.strftime("%Y%m%dT%H%M%S").to_string(),
-                    StampForm::Rfc2822 => at.strftime("%a, %d %b %Y %H:%M:%S +0000").to_string(),
-                    StampForm::Http => at.strftime("%a, %d %b %Y %H:%M:%S GMT").to_string(),
+                    TimeFormat::Zoned => at.strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
+                    TimeFormat::Local => local.strftime("%Y-%m-%dT%H:%M:%S").to_string(),
+                    TimeFormat::LocalWithSpace => local.strftime("%Y-%m-%d %H:%M:%S").to_string(),
+                    TimeFormat::Date => Date::from(local).to_string(),
+                    TimeFormat::BasicZoned => at.strftime("%Y%m%dT%H%M%SZ").to_string(),
+                    TimeFormat::BasicLocal => local.strftime("%Y%m%dT%H%M%S").to_string(),
+                    TimeFormat::Rfc2822 => at.strftime("%a, %d %b %Y %H:%M:%S +0000").to_string(),
+                    TimeFormat::Http => at.strftime("%a, %d %b %Y %H:%M:%S GMT").to_string(),
                 })
             }
             Self::Counter(counter) => Value::from(*counter),
@@ -159,7 +159,7 @@ mod tests {
             ("/Date(1751380200000+0120)/", "2025-07-01T14:30:00Z", "2025-07-01T14:30:00Z"),
             ("2026-10-25T02:30:00", "2026-10-25T00:30:00Z", "2026-10-25T02:30:00"),
         ] {
-            let stamp = Stamp::parse(written).unwrap();
+            let stamp = SourceTime::parse(written).unwrap();
             let at = stamp.moment(&zone).unwrap();
             assert_eq!(at.to_string(), moment);
             assert_eq!(Position::Time { at, form: stamp.form }.since(&zone), since);
@@ -169,7 +169,7 @@ mod tests {
     #[test]
     fn text_that_is_no_date_is_no_stamp() {
         for text in ["", "yesterday", "01/02/2031", "/Date()/", "/Date(x)/"] {
-            assert_eq!(Stamp::parse(text), None, "{text}");
+            assert_eq!(SourceTime::parse(text), None, "{text}");
         }
     }
 }
