@@ -1,4 +1,4 @@
-//! The SDK's failures in words.
+//! Describes the SDK's errors without revealing records or secrets.
 
 use std::error::Error;
 use std::iter;

@@ -2,14 +2,14 @@
 
 mod account;
 mod error;
-mod notices;
+mod event_bus;
 mod queue;
 mod secrets;
 mod source;
 mod store;
 
 pub use account::{Account, Variables};
-pub use notices::EventBus;
+pub use event_bus::EventBus;
 pub use queue::{SqsQueue, decode_message};
 pub use secrets::ParameterSecrets;
 pub use source::SqsConnector;

@@ -26,7 +26,7 @@ impl SqsQueue {
     }
 
     pub async fn send_text(&self, body: &str, delay: Duration) -> Result<(), PlatformError> {
-        // Rounded up, because a message that comes before its job's rest is over does nothing.
+        // Rounded up, because a message that comes before its job's back-off ends does nothing.
         let seconds = delay.as_nanos().div_ceil(1_000_000_000).min(LONGEST_DELAY_SECONDS) as i32;
         let sent = self.client.send_message().queue_url(&self.url).message_body(body).delay_seconds(seconds).send();
         sent.await.map(drop).map_err(|error| PlatformError(format!("SQS queue {}: {}", self.url, describe(&error))))

@@ -18,10 +18,10 @@ const NAME_BYTES: usize = 128;
 /// What a standard parameter holds.
 const VALUE_BYTES: usize = 4096;
 
-/// An account gets 40 reads a second, so answers are kept for a while.
-const KEEP_VALUE: Duration = Duration::from_secs(10);
-/// Somebody is probably about to set it.
-const KEEP_ABSENCE: Duration = Duration::from_secs(1);
+/// An account gets 40 reads a second, so values are cached for a while.
+const VALUE_TTL: Duration = Duration::from_secs(10);
+/// Short, because a missing secret is probably about to be set.
+const ABSENCE_TTL: Duration = Duration::from_secs(1);
 
 /// One `SecureString` for each secret, below a path.
 pub struct ParameterSecrets {
@@ -67,7 +67,7 @@ impl Secrets for ParameterSecrets {
             Err(error) => return Err(PlatformError(format!("cannot read `{parameter}`: {}", describe(&error)))),
         };
         let now = self.clock.now();
-        let valid = now..now + if value.is_some() { KEEP_VALUE } else { KEEP_ABSENCE };
+        let valid = now..now + if value.is_some() { VALUE_TTL } else { ABSENCE_TTL };
         cache.insert(name.to_owned(), Cached { value: value.clone(), valid });
         Ok(value)
     }

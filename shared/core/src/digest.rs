@@ -1,9 +1,11 @@
+//! The content hash that detects changed rows, configurations and damaged files.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-/// A 128-bit hash that tells whether content changed. It is no defence against forgery.
+/// A 128-bit hash that tells whether content changed. It is not cryptographic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Digest(pub u128);

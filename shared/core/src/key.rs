@@ -1,3 +1,5 @@
+//! Record keys: how they are built from a row's fields, and how they sort.
+
 use std::cmp::Ordering;
 use std::fmt;
 
@@ -21,19 +23,19 @@ pub enum KeyError {
     #[error("its key is {0} bytes long, and the limit is {max}", max = Key::MAX_BYTES)]
     TooLong(usize),
     #[error("the key does not fit the route's key fields ({0})")]
-    Misfit(String),
+    Mismatch(String),
 }
 
 impl Key {
     /// Leaves room for a partition name within DynamoDB's 1,024-byte sort key.
     pub const MAX_BYTES: usize = 512;
 
-    /// Wraps text that is a key already, such as one that was stored or typed.
+    /// Wraps text that is already a key, such as one from the store or the command line.
     pub fn new(text: impl Into<String>) -> Self {
         Self(text.into())
     }
 
-    /// Joins the values of `fields`. A composite key may have empty parts, but not only those.
+    /// Joins the values of `fields`. Some parts of a composite key may be empty, but not all.
     pub fn from_parts<S: AsRef<str>>(fields: &[String], parts: &[S]) -> Result<Self, KeyError> {
         if parts.iter().all(|part| part.as_ref().is_empty()) {
             return Err(KeyError::Missing(fields.join(", ")));
@@ -58,9 +60,9 @@ impl Key {
         Self::from_parts(fields, &fields.iter().map(part).collect::<Result<Vec<_>, _>>()?)
     }
 
-    /// From a key as expressions and events give it: its text, or its fields' values in a list or an object.
+    /// Reads a key as expressions and events give it: as text, or as its fields' values in a list or an object.
     pub fn of_value(fields: &[String], value: &Value) -> Result<Self, KeyError> {
-        let misfit = || KeyError::Misfit(fields.join(", "));
+        let mismatch = || KeyError::Mismatch(fields.join(", "));
         let key = match value {
             Value::Object(_) => Self::of_row(fields, value),
             Value::Array(parts) if parts.len() == fields.len() => {
@@ -68,9 +70,9 @@ impl Key {
             }
             Value::String(text) => Self::from_parts(fields, &[text]),
             Value::Number(number) => Self::from_parts(fields, &[number.as_str()]),
-            _ => Err(misfit()),
+            _ => Err(mismatch()),
         }?;
-        if key.parts(fields.len()).len() == fields.len() { Ok(key) } else { Err(misfit()) }
+        if key.parts(fields.len()).len() == fields.len() { Ok(key) } else { Err(mismatch()) }
     }
 
     pub fn from_sortable(sortable: &str) -> Self {

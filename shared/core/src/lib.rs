@@ -1,4 +1,5 @@
-//! Names, stored records, checked configuration and the traits that adapters implement.
+//! The types and traits that every other crate builds on: record keys, the key-value [`store`], jobs, webhook events,
+//! the checked configuration, and the traits that sources, targets and platforms implement. It does no I/O itself.
 
 pub mod administration;
 pub mod config;

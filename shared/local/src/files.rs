@@ -42,12 +42,12 @@ pub(crate) fn create_private_file(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Whether others than its owner have any right to it.
+/// Whether anyone but its owner has access to it.
 pub(crate) fn is_exposed(path: &Path) -> bool {
     private_permissions(path).is_some()
 }
 
-/// Takes away the rights of others. What is gone meanwhile, or belongs to another user, is left alone.
+/// Removes everyone else's access. A file that has vanished, or belongs to another user, is left alone.
 pub(crate) fn make_private(path: &Path) -> io::Result<()> {
     use io::ErrorKind::{NotFound, PermissionDenied};
     match private_permissions(path).map_or(Ok(()), |permissions| fs::set_permissions(path, permissions)) {

@@ -1,3 +1,5 @@
+//! Opens a data folder, and keeps it private to its owner.
+
 use std::error::Error;
 use std::path::Path;
 use std::sync::Arc;
@@ -10,8 +12,8 @@ use crate::files::{create_private_file, create_private_folder, is_exposed, make_
 use crate::objects::PrivateObjects;
 use crate::{FileSecrets, SqliteStore};
 
-/// What is erpsync's own in a data folder. The store comes last: while it is exposed, the others are looked at again.
-const OWN: [&str; 5] = ["objects", "secrets", "store.db-wal", "store.db-shm", "store.db"];
+/// erpsync's entries in a data folder. The store is made private last, so an interrupted attempt is repeated.
+const OWN_ENTRIES: [&str; 5] = ["objects", "secrets", "store.db-wal", "store.db-shm", "store.db"];
 
 /// All that erpsync keeps on one machine: `store.db`, `objects/` and `secrets/`.
 /// Several processes may open the same folder.
@@ -35,7 +37,7 @@ impl DataFolder {
         if create_private_folder(path)? {
             replace_private_file(&path.join(".gitignore"), b"*\n")?;
         }
-        let (own, store) = (OWN.map(|name| path.join(name)), path.join("store.db"));
+        let (own, store) = (OWN_ENTRIES.map(|name| path.join(name)), path.join("store.db"));
         if own.iter().any(|path| is_exposed(path)) {
             own.iter().try_for_each(|path| make_all_private(path))?;
         }

@@ -1,4 +1,5 @@
-//! The store, objects and secrets of a data folder.
+//! The platform on one machine: a data folder with the store in SQLite, and objects and secrets in files. The command
+//! line uses it where a deployment uses `erpsync-aws`.
 
 mod files;
 mod folder;

@@ -1,4 +1,5 @@
-//! Logs as JSON lines on standard error, with the fields of the enclosing spans at the top level.
+//! Logging for the command line and the Lambda functions: JSON lines on standard error, with the fields of the
+//! enclosing spans at the top level.
 
 use std::fmt;
 use std::io::Write;
@@ -14,7 +15,7 @@ use tracing_subscriber::fmt::time::{FormatTime, SystemTime};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 
-/// Libraries log requests with their credentials, so only targets that start with this are heard.
+/// Libraries log requests with their credentials, so only targets that start with this are logged.
 const OUR_CRATES: &str = "erpsync";
 
 /// Starts logging at the level that `ERPSYNC_LOG` names, by default `info`. Later calls do nothing.
@@ -118,7 +119,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_line_has_its_spans_fields_and_libraries_are_not_heard() {
+    fn a_line_has_its_spans_fields_and_libraries_are_not_logged() {
         let (mut reader, writer) = std::io::pipe().unwrap();
         tracing::subscriber::with_default(subscriber(LevelFilter::INFO, Mutex::new(writer)), || {
             let span = tracing::error_span!("job", route = "items", run = Empty, partition = Empty).entered();

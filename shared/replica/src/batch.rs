@@ -1,3 +1,5 @@
+//! The in-memory buffer in which a read collects rows before they are sorted and written.
+
 use erpsync_core::{Digest, Key};
 
 use crate::row::{OnRepeat, Row, RowView, to_key};

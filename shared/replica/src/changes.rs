@@ -1,3 +1,5 @@
+//! Lists the rows that differ between two stored versions, a bounded part at a time.
+
 use erpsync_core::Key;
 
 use crate::{Layer, Replica, Result, Row, Scan};
@@ -20,21 +22,21 @@ impl Changed {
     }
 }
 
-/// What differs among some keys, which may be nothing.
+/// The changes within one range of keys. There may be none.
 pub struct ChangedPart {
     pub rows: Vec<Changed>,
     /// The last key that was looked at, unless no other follows.
     pub more_after: Option<Key>,
 }
 
-/// The difference between two versions, in key order. It costs by the layers that they do not share.
-/// After an error it must be dropped.
+/// The difference between two versions, in key order. Its cost depends on the layers that they do not share. It must be
+/// dropped after an error.
 pub struct Changes {
     replica: Replica,
     shared: Vec<Layer>,
     sides: [Side; 2],
     /// Taken from the sides, but too many for the last part.
-    put_off: Vec<Changed>,
+    deferred: Vec<Changed>,
     keys_per_part: usize,
 }
 
@@ -71,7 +73,7 @@ impl Changes {
             replica: replica.clone(),
             shared: from[..shared].to_vec(),
             sides,
-            put_off: Vec::new(),
+            deferred: Vec::new(),
             keys_per_part: KEYS_PER_PART,
         })
     }
@@ -87,7 +89,7 @@ impl Changes {
     }
 
     pub async fn next_part(&mut self) -> Result<ChangedPart> {
-        let mut rows = std::mem::take(&mut self.put_off);
+        let mut rows = std::mem::take(&mut self.deferred);
         let mut bytes: usize = rows.iter().map(Changed::bytes).sum();
         while rows.len() < self.keys_per_part
             && bytes < BYTES_PER_PART
@@ -98,14 +100,14 @@ impl Changes {
             bytes += row.bytes();
             rows.push(row);
         }
-        self.put_off = rows.split_off(rows.len().min(self.keys_per_part));
+        self.deferred = rows.split_off(rows.len().min(self.keys_per_part));
         self.keys_per_part = KEYS_PER_PART.min(self.keys_per_part + self.keys_per_part.div_ceil(8));
         // The delete of a wide row is small, so only the shared layers tell how many keys fit in a part.
         while !self.fill_from_shared(&mut rows).await? {
             self.keys_per_part = rows.len() / 2;
-            self.put_off.splice(..0, rows.split_off(self.keys_per_part));
+            self.deferred.splice(..0, rows.split_off(self.keys_per_part));
         }
-        let has_more = !self.put_off.is_empty() || self.next_key().is_some();
+        let has_more = !self.deferred.is_empty() || self.next_key().is_some();
         let more_after = rows.last().filter(|_| has_more).map(|last| last.key.clone());
         for row in &mut rows {
             row.before.take_if(|row| row.deleted);
@@ -115,7 +117,7 @@ impl Changes {
         Ok(ChangedPart { rows, more_after })
     }
 
-    /// Where one version's own layers lack a key, the shared ones tell its row. Gives whether those fit in a part.
+    /// Looks up in the shared layers each row that one version's own layers lack. Returns whether they fit in a part.
     async fn fill_from_shared(&self, rows: &mut [Changed]) -> Result<bool> {
         let room = if rows.len() > 1 { SHARED_BYTES_PER_PART } else { usize::MAX };
         let open = rows.iter_mut().filter(|row| !self.shared.is_empty() && row.before.is_some() != row.after.is_some());

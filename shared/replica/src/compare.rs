@@ -1,3 +1,5 @@
+//! Compares a read with the previous version, in resumable steps, to find inserts, updates and absent rows.
+
 use erpsync_core::Key;
 use serde::{Deserialize, Serialize};
 
@@ -99,7 +101,7 @@ impl Comparer {
             if running.read.key() == Some(key) {
                 running.compare_read_row(on_repeat).await?;
             } else {
-                running.note_absence().await?;
+                running.record_absent_row().await?;
             }
             let between_segments = running.changes.just_filled_a_segment() || running.absent.just_filled_a_segment();
             is_time_to_pause = self.objects.ends_step(between_segments);
@@ -132,7 +134,7 @@ impl Running {
         earliest(self.read.key(), self.previous.key().filter(|_| self.complete))
     }
 
-    async fn note_absence(&mut self) -> Result<()> {
+    async fn record_absent_row(&mut self) -> Result<()> {
         let cursor = self.previous.newest().await?;
         if cursor.live_hash().await?.is_some() {
             self.absent.push(cursor.row().await?).await?;

@@ -1,3 +1,5 @@
+//! Reads one layer in key order, fetching as little of it as possible.
+
 use std::collections::VecDeque;
 
 use erpsync_core::{Digest, Key};

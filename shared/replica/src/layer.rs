@@ -1,3 +1,5 @@
+//! A layer as it is stored in records: the list of the segment ranges that hold its rows.
+
 use std::ops::Range;
 
 use erpsync_core::{Digest, Key};

@@ -1,8 +1,9 @@
-//! Versions as sorted Parquet segments: write, scan, find, merge, compare and export.
+//! The stored copy of a source's rows, as versions made of sorted Parquet segments in an object store. The engine uses
+//! it to write what a read fetched, compare that with the previous version, look up rows for delivery, and export.
 //!
 //! A version is a list of [`Layer`]s, oldest first, in which later layers win. A layer is a run of
 //! immutable segments sorted by key. Nothing here spawns a task or looks at a clock, so the same
-//! calls always make the same objects.
+//! calls always make the same objects. A large read is written as several layers, its *spills*, as in an external sort.
 //!
 //! ```
 //! # use std::sync::Arc;

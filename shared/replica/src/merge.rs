@@ -1,3 +1,5 @@
+//! Merges layers into one, in resumable steps: the spills of a read, or the layers of a version (compaction).
+
 use erpsync_core::Key;
 use serde::{Deserialize, Serialize};
 

@@ -1,3 +1,5 @@
+//! Access to the object store: file names, size limits, checksums, and the work count that decides when a step pauses.
+
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -57,11 +59,11 @@ impl ReplicaLimits {
     }
 }
 
-/// Hands out new object names. Two folders with one prefix would overwrite each other's objects; clones do not.
+/// Generates new object names. Two folders with one prefix would overwrite each other's objects; clones do not.
 #[derive(Clone, Debug)]
 pub struct Folder {
     prefix: Path,
-    /// Of each name that it has handed out.
+    /// The extension of each name generated so far.
     extensions: Arc<Mutex<Vec<&'static str>>>,
 }
 
@@ -86,7 +88,7 @@ impl Folder {
     }
 }
 
-/// The object store as one operation uses it, with a tally of that operation's work.
+/// The object store as one operation uses it, with a count of that operation's work.
 #[derive(Clone)]
 pub(crate) struct Objects {
     store: Arc<dyn ObjectStore>,
@@ -107,11 +109,11 @@ impl Objects {
     pub(crate) async fn get(&self, path: &str, size: u64, range: Option<GetRange>) -> Result<Bytes> {
         self.count_request();
         let location = Path::parse(path).map_err(|error| Error::damaged(path, error))?;
-        let answer = self.store.get_opts(&location, GetOptions { range, ..GetOptions::default() }).await?;
-        if answer.meta.size != size {
-            return Err(Error::damaged(path, format!("it has {} bytes instead of {size}", answer.meta.size)));
+        let response = self.store.get_opts(&location, GetOptions { range, ..GetOptions::default() }).await?;
+        if response.meta.size != size {
+            return Err(Error::damaged(path, format!("it has {} bytes instead of {size}", response.meta.size)));
         }
-        Ok(answer.bytes().await?)
+        Ok(response.bytes().await?)
     }
 
     pub(crate) async fn put(&self, path: &Path, content: Vec<u8>) -> Result<()> {

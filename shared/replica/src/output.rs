@@ -1,3 +1,5 @@
+//! Writes a new layer, and reuses existing segments where their rows need no change.
+
 use serde::{Deserialize, Serialize};
 
 use crate::cursor::LayerCursor;
@@ -15,7 +17,7 @@ const RECENT_BYTES: usize = 8 << 10;
 pub(crate) struct Written {
     earlier: Layer,
     recent: Vec<Piece>,
-    /// A small last segment that a pause cut short. The next row has it written anew, so none stays tiny.
+    /// A small last segment that a pause cut short. It is rewritten together with the next rows, so none stays tiny.
     stub: Option<Piece>,
 }
 

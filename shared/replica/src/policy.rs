@@ -1,13 +1,13 @@
-//! When to merge what.
+//! The compaction policy: which spills and layers to merge, and when.
 
 use std::ops::Range;
 
 use crate::{Layer, ReplicaLimits};
 
 /// A checkpoint lists a merge's inputs a second time, and must still fit in one record.
-const WIDEST_MERGE: usize = 48;
+const MAX_MERGE_INPUTS: usize = 48;
 /// With fewer, large rows would be merged over and over.
-const LEAST_FAN_IN: usize = 8;
+const MIN_FAN_IN: usize = 8;
 /// Deltas fold into the base when they reach this fraction of its rows…
 const BASE_TO_DELTAS: u64 = 10;
 /// …and this many rows, so that a small base is not rewritten for every change.
@@ -17,7 +17,7 @@ const MIN_ROWS_TO_FOLD: u64 = 64;
 pub fn spills_to_merge(spills: &[Layer], limits: &ReplicaLimits) -> Option<Range<usize>> {
     // A reader holds one group of each spill, and a row can be as large as several.
     let row_bytes = spills.iter().map(|spill| spill.bytes() / spill.rows().max(1)).max()? as usize;
-    let fan_in = (limits.fan_in / (1 + row_bytes / limits.group_bytes)).max(limits.fan_in.min(LEAST_FAN_IN));
+    let fan_in = (limits.fan_in / (1 + row_bytes / limits.group_bytes)).max(limits.fan_in.min(MIN_FAN_IN));
     if spills.len() <= fan_in {
         return None;
     }
@@ -26,7 +26,7 @@ pub fn spills_to_merge(spills: &[Layer], limits: &ReplicaLimits) -> Option<Range
         let sizes = spills[range.clone()].iter().map(|spill| spill.rows().max(1));
         sizes.clone().sum::<u64>() as f64 / sizes.max().unwrap_or(1) as f64
     };
-    let ends = |start: usize| start + 2..=spills.len().min(start + fan_in.min(WIDEST_MERGE));
+    let ends = |start: usize| start + 2..=spills.len().min(start + fan_in.min(MAX_MERGE_INPUTS));
     let ranges = (0..spills.len()).flat_map(|start| ends(start).map(move |end| start..end));
     ranges.max_by(|a, b| growth(a).total_cmp(&growth(b)).then(b.start.cmp(&a.start)))
 }

@@ -1,3 +1,5 @@
+//! The crate's entry point: writing, scanning, looking up and deleting layers.
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -30,7 +32,7 @@ impl Replica {
         Self { limits, ..self }
     }
 
-    /// Sorts a batch and writes it as one layer, or nothing if it is empty. It keeps its memory for the next rows.
+    /// Sorts a batch and writes it as one layer, or nothing if it is empty. The batch keeps its memory.
     pub async fn write_batch(&self, folder: &Folder, batch: &mut RowBatch, on_repeat: OnRepeat<'_>) -> Result<Layer> {
         batch.sort(on_repeat);
         let mut output = Output::new(&self.objects(), folder, Written::default());
@@ -41,7 +43,7 @@ impl Replica {
         output.finish().await
     }
 
-    /// Starts at the first key behind `after`, without reading what comes before it.
+    /// Starts at the first key past `after`, without reading what comes before it.
     pub async fn scan(&self, layers: &[Layer], after: Option<&Key>) -> Result<Scan> {
         let mut scan = Scan { objects: self.objects(), layers: layers.to_vec(), after: after.cloned(), rows: None };
         scan.rows = Some(scan.open().await?);
@@ -63,21 +65,21 @@ impl Replica {
         let objects = self.objects();
         let mut found = vec![None; keys.len()];
         let mut wanted: Vec<usize> = (0..keys.len()).collect();
-        wanted.sort_by_key(|&place| &keys[place]);
+        wanted.sort_by_key(|&index| &keys[index]);
         for layer in layers.iter().rev() {
             if wanted.is_empty() {
                 break;
             }
             let mut cursor = LayerCursor::open(&objects, layer, Access::Seeking).await?;
-            for place in std::mem::take(&mut wanted) {
-                let key = bytes_of(&keys[place]);
+            for index in std::mem::take(&mut wanted) {
+                let key = bytes_of(&keys[index]);
                 cursor.seek(key).await?;
                 if cursor.key() != Some(key) {
-                    wanted.push(place);
+                    wanted.push(index);
                 } else if cursor.live_hash().await?.is_some() {
                     let row = cursor.row().await?.to_row();
                     let Some(left) = bytes.checked_sub(row.json.len()) else { return Ok(None) };
-                    (found[place], bytes) = (Some(row), left);
+                    (found[index], bytes) = (Some(row), left);
                 }
             }
         }
@@ -113,7 +115,7 @@ impl Replica {
         self.remove(Vec::from_iter(unused)).await
     }
 
-    /// Those that are gone already are no error.
+    /// A path that is already gone is not an error.
     pub async fn remove(&self, paths: Vec<Path>) -> Result<()> {
         let mut outcomes = self.store.delete_stream(stream::iter(paths).map(Ok).boxed());
         while let Some(outcome) = outcomes.next().await {

@@ -1,3 +1,5 @@
+//! A k-way merge of several layers, in key order.
+
 use std::collections::VecDeque;
 
 use erpsync_core::Key;
@@ -40,7 +42,7 @@ impl Union {
         self.key_at(0)
     }
 
-    /// Passes over all but the newest row with the present key, and gives the cursor at that row.
+    /// Skips all but the newest row with the current key, and returns the cursor at that row.
     pub(crate) async fn newest(&mut self) -> Result<&mut LayerCursor> {
         while self.is_tied() {
             self.advance_at(0).await?;
@@ -56,7 +58,7 @@ impl Union {
             let keep_later = if earlier.live_hash().await? != later.live_hash().await? {
                 on_repeat(&earlier.row().await?.to_row(), &later.row().await?.to_row())
             } else {
-                // Of two identical rows, take the one that spares writing it.
+                // Of two identical rows, take the one that need not be written again.
                 !(output.is_extended_by(earlier) && earlier.row().await? == later.row().await?)
             };
             self.advance_at(if keep_later { 0 } else { 1 }).await?;
@@ -69,7 +71,7 @@ impl Union {
         &mut self.cursors[self.order[0]]
     }
 
-    /// Passes the row that `newest` or `chosen` gave.
+    /// Moves past the row that `newest` or `chosen` gave.
     pub(crate) async fn advance(&mut self) -> Result<()> {
         self.advance_at(0).await
     }
@@ -82,7 +84,7 @@ impl Union {
         Ok(())
     }
 
-    /// Passes a run of live rows before `bound` that no other layer overlaps, if it is worth keeping as it is.
+    /// Moves past a run of live rows before `bound` that no other layer overlaps, if it is worth keeping as it is.
     pub(crate) async fn take_run(&mut self, bound: Option<&[u8]>, output: &Output) -> Result<Option<Piece>> {
         let (cursor, next) = match self.order.get(1) {
             None => (self.front(), None),
@@ -134,7 +136,7 @@ impl Union {
     }
 }
 
-/// The smaller key, where none stands for the end.
+/// The smaller key. `None` means that a side has ended.
 pub(crate) fn earliest<'a>(a: Option<&'a [u8]>, b: Option<&'a [u8]>) -> Option<&'a [u8]> {
     match (a, b) {
         (Some(a), Some(b)) => Some(if is_before(b, a) { b } else { a }),

@@ -20,22 +20,22 @@ const BUSY_REASONS: [&str; 3] = ["ProvisionedThroughputExceeded", "ThrottlingErr
 impl DynamoStore {
     pub(super) async fn write(&self, revision: Revision, writes: &[Write]) -> Result<(), StoreError> {
         check_commit(writes)?;
-        let doubt = Doubt::default();
+        let maybe_applied = MaybeApplied::default();
         // A transaction costs twice as much as a plain write.
         let outcome = match writes {
             [] => Ok(()),
-            [write @ Write { value: Some(value), .. }] => self.put(revision, write, value, doubt.clone()).await,
-            [write] => self.delete(write, doubt.clone()).await,
-            _ => self.transact(revision, writes, doubt.clone()).await,
+            [write @ Write { value: Some(value), .. }] => self.put(revision, write, value, maybe_applied.clone()).await,
+            [write] => self.delete(write, maybe_applied.clone()).await,
+            _ => self.transact(revision, writes, maybe_applied.clone()).await,
         };
         match outcome {
             // `Busy` promises that nothing was applied, which is only known of the SDK's last attempt.
-            Err(StoreError::Busy(why)) if doubt.0.load(Ordering::Relaxed) => Err(StoreError::Unavailable(why)),
+            Err(StoreError::Busy(why)) if maybe_applied.0.load(Ordering::Relaxed) => Err(StoreError::Unavailable(why)),
             outcome => outcome,
         }
     }
 
-    async fn put(&self, revision: Revision, write: &Write, value: &[u8], doubt: Doubt) -> Result<(), StoreError> {
+    async fn put(&self, revision: Revision, write: &Write, value: &[u8], maybe_applied: MaybeApplied) -> Result<(), StoreError> {
         let condition = Condition::of(write.expect);
         let request = self
             .client
@@ -45,7 +45,7 @@ impl DynamoStore {
             .set_condition_expression(condition.expression)
             .set_expression_attribute_values(condition.values)
             .return_values_on_condition_check_failure(AllOld);
-        let Err(error) = request.customize().interceptor(doubt).send().await else { return Ok(()) };
+        let Err(error) = request.customize().interceptor(maybe_applied).send().await else { return Ok(()) };
         match error.as_service_error() {
             Some(PutItemError::ConditionalCheckFailedException(failed)) if carries(failed.item(), revision) => Ok(()),
             Some(PutItemError::ConditionalCheckFailedException(_)) => Err(StoreError::Unexpected { write: 0 }),
@@ -53,7 +53,7 @@ impl DynamoStore {
         }
     }
 
-    async fn delete(&self, write: &Write, doubt: Doubt) -> Result<(), StoreError> {
+    async fn delete(&self, write: &Write, maybe_applied: MaybeApplied) -> Result<(), StoreError> {
         let condition = Condition::of(write.expect);
         let request = self
             .client
@@ -62,14 +62,14 @@ impl DynamoStore {
             .set_key(Some(item::encode_key(&write.key)))
             .set_condition_expression(condition.expression)
             .set_expression_attribute_values(condition.values);
-        let Err(error) = request.customize().interceptor(doubt).send().await else { return Ok(()) };
+        let Err(error) = request.customize().interceptor(maybe_applied).send().await else { return Ok(()) };
         if error.as_service_error().is_some_and(|error| error.is_conditional_check_failed_exception()) {
             return Err(StoreError::Unexpected { write: 0 });
         }
         Err(self.classify(&error))
     }
 
-    async fn transact(&self, revision: Revision, writes: &[Write], doubt: Doubt) -> Result<(), StoreError> {
+    async fn transact(&self, revision: Revision, writes: &[Write], maybe_applied: MaybeApplied) -> Result<(), StoreError> {
         let can_fail = writes.iter().any(|write| write.expect != Expect::Anything);
         let actions = writes.iter().map(|write| {
             // Only a put whose condition fails shows its item, and any put may be the proof of an earlier attempt.
@@ -78,7 +78,7 @@ impl DynamoStore {
             self.action(revision, write, condition)
         });
         let request = self.client.transact_write_items().set_transact_items(Some(actions.collect()));
-        let Err(error) = request.customize().interceptor(doubt).send().await else { return Ok(()) };
+        let Err(error) = request.customize().interceptor(maybe_applied).send().await else { return Ok(()) };
         match error.as_service_error() {
             Some(TransactWriteItemsError::TransactionCanceledException(canceled)) => {
                 self.explain(revision, canceled.cancellation_reasons()).unwrap_or_else(|| Err(self.classify(&error)))
@@ -151,9 +151,9 @@ impl Condition {
 
 /// Notes whether any of the SDK's attempts at a call ended without a plain refusal, and so may have been applied.
 #[derive(Clone, Debug, Default)]
-struct Doubt(Arc<AtomicBool>);
+struct MaybeApplied(Arc<AtomicBool>);
 
-impl Intercept for Doubt {
+impl Intercept for MaybeApplied {
     fn name(&self) -> &'static str {
         "Doubt"
     }

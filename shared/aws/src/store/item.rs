@@ -12,7 +12,7 @@ const VALUE: &str = "val";
 
 pub(super) type Attributes = HashMap<String, AttributeValue>;
 
-/// DynamoDB refuses to look for other keys, where the contract is that nothing is found.
+/// DynamoDB refuses a key that is empty or too long, whereas a [`Store`](erpsync_core::store::Store) finds nothing.
 pub(super) fn can_exist(collection: &str, name: &str) -> bool {
     (1..=limits::COLLECTION_BYTES).contains(&collection.len()) && (1..=limits::NAME_BYTES).contains(&name.len())
 }

@@ -1,3 +1,5 @@
+//! The key-value store on DynamoDB.
+
 mod commit;
 mod error;
 mod item;

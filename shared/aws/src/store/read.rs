@@ -13,7 +13,7 @@ use super::item::{self, Attributes, COLLECTION, NAME};
 
 const KEYS_PER_BATCH: usize = 100;
 const BATCHES_AT_ONCE: usize = 4;
-const FRUITLESS_ROUNDS: u32 = 3;
+const MAX_ROUNDS_WITHOUT_PROGRESS: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_millis(400);
 
@@ -37,10 +37,10 @@ impl DynamoStore {
         Ok(keys.iter().map(|key| found.get(key).copied().cloned()).collect())
     }
 
-    /// DynamoDB hands back the keys that it did not get to, past 16 MB or when it throttles.
+    /// DynamoDB returns the keys that it did not get to, past 16 MB or when it throttles.
     async fn read_batch(&self, mut keys: Vec<Attributes>) -> Result<Vec<Item>, StoreError> {
         let (mut items, mut pause, mut fruitless_rounds) = (Vec::new(), FIRST_PAUSE, 0);
-        while fruitless_rounds < FRUITLESS_ROUNDS {
+        while fruitless_rounds < MAX_ROUNDS_WITHOUT_PROGRESS {
             let asked = keys.len();
             let wanted = KeysAndAttributes::builder().set_keys(Some(keys)).consistent_read(true).build();
             let request = self.client.batch_get_item().request_items(&self.table, wanted.expect("keys are set"));

@@ -1,4 +1,5 @@
-//! The types of a row's top-level fields, and their values read as those types.
+//! The types of a row's top-level fields, and their JSON values read as those types. Exports and mirrored tables use
+//! this to fill typed columns.
 
 mod decimal;
 mod row;
@@ -25,13 +26,13 @@ pub enum FieldType {
     /// Of at most 64 bits.
     Integer,
     Decimal,
-    /// A number that may also be `NaN`, `INF` or `-INF`. ERPs declare amounts so, which must keep their digits.
+    /// A number that may also be `NaN`, `INF` or `-INF`. Sources declare amounts as floats, so the digits are kept.
     Float,
     Date,
     Time,
     /// A wall clock, without a zone.
     DateTime,
-    /// A moment.
+    /// An instant.
     Timestamp,
     Uuid,
     Json,
@@ -48,7 +49,7 @@ pub enum Typed<'a> {
     Date(Date),
     Time(Time),
     DateTime(DateTime),
-    /// Not a `Timestamp`, whose range ends before 9999-12-31, which is how ERPs write "for ever".
+    /// Not a `Timestamp`, whose range ends before 9999-12-31, which is how many systems write "for ever".
     Timestamp(DateTime, Offset),
     Uuid(u128),
     Json(&'a str),
@@ -73,12 +74,12 @@ impl FieldType {
         })
     }
 
-    /// `None` if the JSON value does not fit without a loss or a guess. `zone` is for moments that carry none.
+    /// `None` if the JSON value does not fit without a loss or a guess. `zone` is for times without an offset.
     pub fn read<'a>(self, json: &'a str, zone: &TimeZone) -> Option<Typed<'a>> {
         if json == "null" {
             return Some(Typed::Null);
         }
-        let stamp = || SourceTime::parse(&text_of(json)?);
+        let time = || SourceTime::parse(&text_of(json)?);
         // OData writes 64-bit and decimal numbers as text, so that JavaScript does not round them.
         let number = || Decimal::parse(json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(json));
         Some(match self {
@@ -92,12 +93,12 @@ impl FieldType {
                 "\"-INF\"" => Typed::NotFinite(f64::NEG_INFINITY),
                 _ => Typed::Decimal(number()?),
             },
-            Self::Date => Typed::Date(stamp().filter(|it| it.wall_clock.time() == Time::midnight())?.wall_clock.date()),
+            Self::Date => Typed::Date(time().filter(|it| it.wall_clock.time() == Time::midnight())?.wall_clock.date()),
             Self::Time => Typed::Time(time_of_day(&text_of(json)?)?),
             Self::DateTime => {
-                Typed::DateTime(stamp().filter(|it| it.offset.is_none_or(|offset| offset == Offset::UTC))?.wall_clock)
+                Typed::DateTime(time().filter(|it| it.offset.is_none_or(|offset| offset == Offset::UTC))?.wall_clock)
             }
-            Self::Timestamp => stamp().map(|stamp| Typed::Timestamp(stamp.wall_clock, stamp.offset_in(zone)))?,
+            Self::Timestamp => time().map(|time| Typed::Timestamp(time.wall_clock, time.offset_in(zone)))?,
             Self::Uuid => Typed::Uuid(uuid(&text_of(json)?)?),
             Self::Json => Typed::Json(json),
         })

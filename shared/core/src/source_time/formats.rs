@@ -1,4 +1,4 @@
-//! Standard spellings of a moment beyond the usual ones of ISO 8601.
+//! Standard date formats other than the usual ones of ISO 8601.
 
 use jiff::civil::Date;
 use jiff::fmt::rfc2822::DateTimeParser;
@@ -22,11 +22,11 @@ const OTHER_CALENDARS: [(&str, usize); 2] = [("%G-W%V-%u", 10), ("%Y-%j", 8)];
 
 pub(super) fn parse(text: &str) -> Option<SourceTime> {
     let text = text.trim();
-    mail(text).or_else(|| zone_after_a_blank(text)).or_else(|| by_pattern(text)).or_else(|| other_calendar(text))
+    rfc_2822(text).or_else(|| zone_after_space(text)).or_else(|| by_pattern(text)).or_else(|| other_calendar(text))
 }
 
 /// RFC 2822, of which HTTP's dates are a part.
-fn mail(text: &str) -> Option<SourceTime> {
+fn rfc_2822(text: &str) -> Option<SourceTime> {
     // A zone whose name the RFC does not know would be read as UTC.
     const ZONES: [&str; 12] = ["GMT", "UT", "UTC", "Z", "EST", "EDT", "CST", "CDT", "MST", "MDT", "PST", "PDT"];
     let last = text.rsplit(' ').next()?;
@@ -40,7 +40,7 @@ fn mail(text: &str) -> Option<SourceTime> {
 }
 
 /// `2031-05-06 12:00:00 UTC`, `2031-05-06 14:00:00 +0200` and `2031-05-06 14:00:00 +0200 CEST`, as databases write.
-fn zone_after_a_blank(text: &str) -> Option<SourceTime> {
+fn zone_after_space(text: &str) -> Option<SourceTime> {
     let is_offset = |word: &str| word.starts_with(['+', '-']);
     let (time, zone) = match text.rsplit_once(' ')? {
         (time, zone) if is_offset(zone) => (time, zone),
@@ -75,7 +75,7 @@ mod tests {
     use crate::source_time::{Position, SourceTime};
 
     #[test]
-    fn each_spelling_gives_the_moment_and_a_since_that_the_source_knows() {
+    fn each_format_gives_the_instant_and_a_since_that_the_source_understands() {
         let zone = TimeZone::get("Europe/Amsterdam").unwrap();
         let iso = "2031-05-06T12:00:00Z";
         for (written, since) in [
@@ -96,10 +96,10 @@ mod tests {
             ("2031-W19-2T12:00:00Z", iso),
             ("2031-126T12:00:00Z", iso),
         ] {
-            let stamp = SourceTime::parse(written).unwrap_or_else(|| panic!("{written} is not read"));
-            let at = stamp.moment(&zone).unwrap();
+            let time = SourceTime::parse(written).unwrap_or_else(|| panic!("{written} is not read"));
+            let at = time.moment(&zone).unwrap();
             assert_eq!(at.to_string(), iso, "{written}");
-            assert_eq!(Position::Time { at, form: stamp.form }.since(&zone), since, "{written}");
+            assert_eq!(Position::Time { at, form: time.form }.since(&zone), since, "{written}");
         }
     }
 

@@ -1,4 +1,5 @@
-//! Change stamps as sources write them, and the positions that incremental reads start from.
+//! Dates and times as sources write them, and the [`Position`] from which an incremental read continues. The engine
+//! parses each row's change timestamp with this module, and sends the position back in the source's own format.
 
 mod formats;
 
@@ -8,10 +9,10 @@ use jiff::{SignedDuration, Timestamp, fmt::temporal::Pieces};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// 0001-01-01 in `/Date(ms)/`, as S/4HANA counts it: in the Julian calendar.
-const SAP_BLANK_DATE: i64 = -62_135_769_600_000;
+/// The blank date 0001-01-01 in `/Date(ms)/`, from servers that count it in the Julian calendar.
+const JULIAN_BLANK_DATE: i64 = -62_135_769_600_000;
 
-/// A date or a moment, as written: with or without a zone.
+/// A date or a time as a source wrote it, with or without a UTC offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SourceTime {
     pub wall_clock: DateTime,
@@ -19,7 +20,7 @@ pub struct SourceTime {
     pub form: TimeFormat,
 }
 
-/// How a source writes its stamps. It gets `since` back in the same form.
+/// How a source writes its timestamps. It gets `since` back in the same format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TimeFormat {
@@ -77,7 +78,7 @@ impl SourceTime {
         let milliseconds = inner[..suffix_at.unwrap_or(inner.len())].parse().ok()?;
         let epoch = Offset::UTC.to_datetime(Timestamp::UNIX_EPOCH);
         let wall_clock = match milliseconds {
-            SAP_BLANK_DATE => DateTime::constant(1, 1, 1, 0, 0, 0, 0),
+            JULIAN_BLANK_DATE => DateTime::constant(1, 1, 1, 0, 0, 0, 0),
             _ => epoch.checked_add(SignedDuration::from_millis(milliseconds)).ok()?,
         };
         Some(match suffix_at {
@@ -86,13 +87,13 @@ impl SourceTime {
         })
     }
 
-    /// The earliest moment that the stamp can mean. `zone` is for stamps that carry none.
+    /// The earliest instant that this can mean. `zone` applies if it has no offset.
     pub fn moment(&self, zone: &TimeZone) -> Option<Timestamp> {
         self.offset_in(zone).to_timestamp(self.wall_clock).ok()
     }
 
     /// What a clock with this offset shows. Unlike a [`Timestamp`], it reaches to the end of 9999-12-31, which many
-    /// systems write for "for ever". A stamp without a zone, or one that would leave the calendar, stays as written.
+    /// systems write for "for ever". A time without an offset, or one that would overflow, stays as written.
     pub fn wall_clock_at(&self, offset: Offset) -> DateTime {
         let shifted = self.offset.and_then(|own| self.wall_clock.checked_add(offset.duration_since(own)).ok());
         shifted.unwrap_or(self.wall_clock)
@@ -106,7 +107,7 @@ impl SourceTime {
     }
 }
 
-/// Where an incremental read starts. Rows stamped exactly at the position are included.
+/// Where an incremental read starts. Rows that changed exactly at the position are included.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Position {
@@ -116,7 +117,7 @@ pub enum Position {
     },
     /// A number that grows with each change, such as a row version.
     Counter(i64),
-    /// Whatever the source handed back to continue from.
+    /// An opaque continuation token from the source.
     Token(String),
 }
 
@@ -148,7 +149,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn since_takes_the_form_of_the_stamps() {
+    fn since_takes_the_format_of_the_timestamps() {
         let zone = TimeZone::get("Europe/Amsterdam").unwrap();
         for (written, moment, since) in [
             ("2031-05-06T14:00:00.9+02:00", "2031-05-06T12:00:00.9Z", "2031-05-06T12:00:00Z"),
@@ -159,15 +160,15 @@ mod tests {
             ("/Date(1751380200000+0120)/", "2025-07-01T14:30:00Z", "2025-07-01T14:30:00Z"),
             ("2026-10-25T02:30:00", "2026-10-25T00:30:00Z", "2026-10-25T02:30:00"),
         ] {
-            let stamp = SourceTime::parse(written).unwrap();
-            let at = stamp.moment(&zone).unwrap();
+            let time = SourceTime::parse(written).unwrap();
+            let at = time.moment(&zone).unwrap();
             assert_eq!(at.to_string(), moment);
-            assert_eq!(Position::Time { at, form: stamp.form }.since(&zone), since);
+            assert_eq!(Position::Time { at, form: time.form }.since(&zone), since);
         }
     }
 
     #[test]
-    fn text_that_is_no_date_is_no_stamp() {
+    fn text_that_is_not_a_date_is_refused() {
         for text in ["", "yesterday", "01/02/2031", "/Date()/", "/Date(x)/"] {
             assert_eq!(SourceTime::parse(text), None, "{text}");
         }

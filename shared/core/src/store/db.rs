@@ -60,7 +60,7 @@ impl Write {
     }
 }
 
-/// A [`Store`] of typed records, which rides out conflicts, throttling and lost replies.
+/// A [`Store`] of typed records, which retries after contention, throttling and lost replies.
 #[derive(Clone)]
 pub struct Db {
     store: Arc<dyn Store>,
@@ -86,20 +86,20 @@ impl Db {
         Ok(self.get::<T>(key).await?.map(|stored| stored.record))
     }
 
-    /// For a record that another one says is there.
+    /// Reads a record that another one refers to, and so waits briefly for it to become visible.
     pub async fn get_referenced<T: DeserializeOwned>(&self, key: &ItemKey) -> Result<Option<Stored<T>>, StoreError> {
         self.read_until(|| self.get(key), Option::is_some).await
     }
 
-    /// The items of a commit that is under way show one by one. This reads again, for about a second, until
-    /// what it finds `is_whole`. Gives the last answer either way.
-    pub async fn read_until<T, E, F>(&self, read: impl Fn() -> F, is_whole: impl Fn(&T) -> bool) -> Result<T, E>
+    /// Repeats `read` for about a second, until its result `is_complete`, and returns the last result either way. This
+    /// is needed because the items of a commit in progress become visible one by one.
+    pub async fn read_until<T, E, F>(&self, read: impl Fn() -> F, is_complete: impl Fn(&T) -> bool) -> Result<T, E>
     where
         F: Future<Output = Result<T, E>>,
     {
         for doublings in 0..TRIES - 1 {
-            if let Some(whole) = Some(read().await?).filter(&is_whole) {
-                return Ok(whole);
+            if let Some(complete) = Some(read().await?).filter(&is_complete) {
+                return Ok(complete);
             }
             tokio::time::sleep(FIRST_PAUSE * (1 << doublings)).await;
         }

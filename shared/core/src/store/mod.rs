@@ -1,4 +1,7 @@
-//! The narrow key-value store that holds everything but rows.
+//! The transactional key-value store that holds all state except the rows themselves.
+//!
+//! [`Store`] is the small trait that each database implements. Everything else uses it through [`Db`], which adds typed
+//! records and retries.
 
 mod db;
 mod memory;
@@ -32,7 +35,7 @@ impl ItemKey {
     }
 }
 
-/// Names the commit that wrote an item. Random, so that a writer can recognise its own commit.
+/// Identifies the commit that wrote an item. Random, so that a writer can recognise its own commit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Revision(pub u64);
 

@@ -10,7 +10,7 @@ use super::time::{Unit, nanoseconds};
 
 /// The most that DuckDB, Spark and Athena read as a decimal.
 pub(super) const PRECISION: u64 = 38;
-/// Few and far apart, so that one export has the schema of the last although its values differ.
+/// There are only a few scales, so that successive exports keep one schema although their values differ.
 const SCALES: [u64; 3] = [6, 12, 18];
 
 /// What the partitions' metadata says of one field.
@@ -73,7 +73,7 @@ pub(super) struct Column {
     /// What holds all values so far.
     kind: Option<FieldType>,
     /// Why the column has not got the type that it began with.
-    misfit: Option<String>,
+    mismatch: Option<String>,
     numbers: Numbers,
     /// The first row with digits beyond the microsecond, and the first that nanoseconds cannot reach.
     fine_row: Option<String>,
@@ -98,17 +98,17 @@ impl Column {
 
     pub(super) fn of_field(field: &str, declared: Option<&Declared>, is_key: bool) -> Self {
         let (name, field) = (field.to_owned(), Some(field.to_owned()));
-        let (kind, misfit, numbers, fine_row, distant_row, cut_row) = Default::default();
+        let (kind, mismatch, numbers, fine_row, distant_row, cut_row) = Default::default();
         let column =
-            Self { name, field, declared: None, is_key, kind, misfit, numbers, fine_row, distant_row, cut_row };
+            Self { name, field, declared: None, is_key, kind, mismatch, numbers, fine_row, distant_row, cut_row };
         match declared {
             Some(declared) => column.declared_as(declared.kind, declared.conflict.clone()),
             None => column,
         }
     }
 
-    fn declared_as(self, kind: FieldType, misfit: Option<String>) -> Self {
-        Self { declared: Some(kind), kind: Some(kind), misfit, ..self }
+    fn declared_as(self, kind: FieldType, mismatch: Option<String>) -> Self {
+        Self { declared: Some(kind), kind: Some(kind), mismatch, ..self }
     }
 
     /// Widens the type until it holds this value too.
@@ -136,8 +136,8 @@ impl Column {
         let kind = wider.unwrap_or_else(|| catch_all(had, shown));
         // Without metadata, the type of the first value was only a guess.
         let is_news = wider.is_none() || self.declared.is_some();
-        if is_news && (kind != had || self.misfit.is_none()) {
-            self.misfit = Some(format!("the value of {row} does not fit the type {had}"));
+        if is_news && (kind != had || self.mismatch.is_none()) {
+            self.mismatch = Some(format!("the value of {row} does not fit the type {had}"));
         }
         self.kind = Some(kind);
     }
@@ -200,7 +200,7 @@ impl Column {
         let cut =
             self.cut_row.as_ref().map(|row| format!("the value of {row} has half a character, and stays JSON text"));
         let why =
-            cut.or_else(|| self.numbers.beyond_decimal.clone()).or(unreachable).or_else(|| self.misfit.clone())?;
+            cut.or_else(|| self.numbers.beyond_decimal.clone()).or(unreachable).or_else(|| self.mismatch.clone())?;
         Some(format!("column `{}` is written as {}, since {why}", self.name, self.storage()))
     }
 }

@@ -38,7 +38,7 @@ pub enum ExportError {
 }
 
 pub struct ExportOptions {
-    /// For moments that carry no zone.
+    /// For times without an offset.
     pub zone: TimeZone,
     pub key_fields: Vec<String>,
     /// The name of a first column that holds each row's partition.

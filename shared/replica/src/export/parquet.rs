@@ -115,7 +115,7 @@ impl Values {
         Self { storage, levels: Vec::new(), bytes: Vec::new(), ends: Vec::new() }
     }
 
-    /// Gives the memory that the value takes.
+    /// Returns the memory that the value takes.
     fn push(&mut self, json: &str, zone: &TimeZone) -> Option<usize> {
         self.levels.push((json != "null").into());
         if json == "null" {

@@ -1,4 +1,4 @@
-//! Where rows wait until all of them are known.
+//! The temporary file that holds the rows until all columns are known.
 
 use std::fmt;
 use std::fs::File;

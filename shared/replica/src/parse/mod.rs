@@ -10,9 +10,9 @@ use bytes::Bytes;
 use erpsync_core::{Digest, Key, KeyError};
 
 use crate::{Row, RowError};
-use seen::Lookout;
+use seen::FieldCollector;
 pub use seen::{JsonKinds, SeenFields};
-use walk::{Buffers, Field, Walk};
+use walk::{Buffers, WantedField, RowScanner};
 
 /// What becomes of OData v2's links to related records, `"Lines": {"__deferred": {"uri": …}}`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,11 +32,11 @@ pub enum DeferredLinks {
 pub struct RowParser {
     key_fields: Vec<String>,
     /// The top-level fields that matter: those of the key, then the watched one, then the ignored ones.
-    fields: Vec<Field>,
+    fields: Vec<WantedField>,
     watches: bool,
     links: DeferredLinks,
     buffers: Buffers,
-    lookout: Lookout,
+    collector: FieldCollector,
 }
 
 impl RowParser {
@@ -45,10 +45,10 @@ impl RowParser {
     pub const MAX_DEPTH: usize = 100;
 
     pub fn new(key_fields: &[String], ignore: &[String], watch: Option<&str>) -> Self {
-        let wanted = key_fields.iter().map(String::as_str).chain(watch).map(|name| Field::new(name, false));
-        let fields = wanted.chain(ignore.iter().map(|name| Field::new(name, true))).collect();
-        let (links, buffers, lookout) = Default::default();
-        Self { key_fields: key_fields.to_vec(), fields, watches: watch.is_some(), links, buffers, lookout }
+        let wanted = key_fields.iter().map(String::as_str).chain(watch).map(|name| WantedField::new(name, false));
+        let fields = wanted.chain(ignore.iter().map(|name| WantedField::new(name, true))).collect();
+        let (links, buffers, collector) = Default::default();
+        Self { key_fields: key_fields.to_vec(), fields, watches: watch.is_some(), links, buffers, collector }
     }
 
     pub fn with_deferred_links(self, links: DeferredLinks) -> Self {
@@ -57,10 +57,10 @@ impl RowParser {
 
     /// The top-level fields of all rows that it has given.
     pub fn seen_fields(&self) -> &SeenFields {
-        &self.lookout.seen
+        &self.collector.seen
     }
 
-    /// Gives the row, and the watched field's JSON if the row has that field, even if it is `null`.
+    /// Returns the row, and the watched field's JSON if the row has that field, even if it is `null`.
     ///
     /// `json` must be one valid JSON value; not every fault in it is noticed. The row's JSON is `json`
     /// without white space between tokens and without transport metadata. If it has neither, the row
@@ -70,19 +70,19 @@ impl RowParser {
             return Err(RowError::TooLarge(json.len()));
         }
         let text = std::str::from_utf8(json).map_err(|_| RowError::NotUtf8)?;
-        let (hash, tidied) = Walk::new(json, self.links, &mut self.fields, &mut self.buffers).row()?;
-        let stored = tidied.map_or_else(|| json.clone(), Bytes::copy_from_slice);
+        let (hash, compacted) = RowScanner::new(json, self.links, &mut self.fields, &mut self.buffers).row()?;
+        let stored = compacted.map_or_else(|| json.clone(), Bytes::copy_from_slice);
 
         let parts = self.fields[..self.key_fields.len()].iter().map(|field| key_part(field, text));
         let key = Key::from_parts(&self.key_fields, &parts.collect::<Result<Vec<_>, _>>()?)?;
-        self.lookout.see(text, &self.buffers.top_level);
+        self.collector.see(text, &self.buffers.top_level);
         let watched = self.watches.then(|| self.fields[self.key_fields.len()].value.clone()).flatten();
         Ok((Row { key, hash: Digest(hash), json: stored, deleted: false }, watched.map(|range| json.slice(range))))
     }
 }
 
 /// The text that `Key::of_row` takes from the field.
-fn key_part<'a>(field: &Field, row: &'a str) -> Result<Cow<'a, str>, RowError> {
+fn key_part<'a>(field: &WantedField, row: &'a str) -> Result<Cow<'a, str>, RowError> {
     let value = field.value.clone().map_or("null", |range| &row[range]);
     match value.as_bytes() {
         b"null" => Err(KeyError::Missing(field.name.clone()).into()),

@@ -6,7 +6,7 @@ use std::ops::{BitOr, Range};
 use erpsync_core::fields::text_of;
 use serde::{Deserialize, Serialize};
 
-/// A set of JSON's kinds of values. Null is of none, nor are `[]` and `{}`, which PHP writes alike.
+/// A set of JSON value kinds. Null has no kind, nor have `[]` and `{}`, which PHP writes alike.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JsonKinds(u8);
 
@@ -69,10 +69,10 @@ impl SeenFields {
     pub const MOST_FIELDS: usize = 2_000;
     /// Of all names together, as JSON.
     pub const MOST_NAME_BYTES: usize = 64_000;
-    /// A field with a longer name is passed over.
+    /// A field with a longer name is skipped.
     pub const LONGEST_NAME: usize = 200;
 
-    /// Gives whether the field is kept.
+    /// Returns whether the field is kept.
     pub fn note(&mut self, name: &str, kinds: JsonKinds) -> bool {
         if let Some(known) = self.kinds.get_mut(name) {
             *known = *known | kinds;
@@ -124,7 +124,7 @@ fn stored_length(name: &str) -> usize {
 }
 
 /// One field of one row.
-pub(super) struct Sighting {
+pub(super) struct FieldOccurrence {
     pub name_hash: u64,
     /// Where the row has the name, with its quotes.
     pub name: Range<usize>,
@@ -133,7 +133,7 @@ pub(super) struct Sighting {
 
 /// Collects [`SeenFields`]. A row that is shaped like those before it costs two comparisons for each field.
 #[derive(Default)]
-pub(super) struct Lookout {
+pub(super) struct FieldCollector {
     pub seen: SeenFields,
     /// What `seen` holds, by the hashes of the names.
     by_hash: HashMap<u64, JsonKinds>,
@@ -141,8 +141,8 @@ pub(super) struct Lookout {
     by_position: Vec<Option<(u64, JsonKinds)>>,
 }
 
-impl Lookout {
-    pub(super) fn see(&mut self, row: &str, fields: &[Sighting]) {
+impl FieldCollector {
+    pub(super) fn see(&mut self, row: &str, fields: &[FieldOccurrence]) {
         if self.by_position.len() < fields.len() {
             self.by_position.resize(fields.len(), None);
         }

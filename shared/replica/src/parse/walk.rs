@@ -1,4 +1,4 @@
-//! Hashes are stored, so a change to how they are made is a change of format.
+//! Scans and hashes one row. Hashes are stored, so a change to how they are made is a change of format.
 //!
 //! A value is hashed with its field's name as the seed. What is hashed starts with the value's first
 //! character, which keeps types apart: a scalar's text, an object's sum of fields, an array's chain.
@@ -8,14 +8,14 @@ use std::ops::Range;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128, xxh3_128_with_seed};
 
 use super::DeferredLinks;
-use super::seen::{JsonKinds, Sighting};
+use super::seen::{JsonKinds, FieldOccurrence};
 use super::text::{find_quote_or_backslash, is_deferred_link, is_metadata, unescape};
 use crate::{RowError, RowParser};
 
 type Result<T> = std::result::Result<T, RowError>;
 
 /// A top-level field to look out for.
-pub(super) struct Field {
+pub(super) struct WantedField {
     pub name: String,
     name_hash: u64,
     is_ignored: bool,
@@ -23,44 +23,44 @@ pub(super) struct Field {
     pub value: Option<Range<usize>>,
 }
 
-impl Field {
+impl WantedField {
     pub(super) fn new(name: &str, is_ignored: bool) -> Self {
         Self { name: name.to_owned(), name_hash: xxh3_64(name.as_bytes()), is_ignored, value: None }
     }
 }
 
-/// Kept from row to row, to spare allocations.
+/// Kept from row to row, to avoid allocations.
 #[derive(Default)]
 pub(super) struct Buffers {
-    tidied: Vec<u8>,
+    compacted: Vec<u8>,
     unescaped: Vec<u8>,
     /// The hashes of name and value for the fields of the objects that are open.
     members: Vec<(u64, u128)>,
     /// The last row's fields, without transport metadata.
-    pub top_level: Vec<Sighting>,
+    pub top_level: Vec<FieldOccurrence>,
 }
 
 /// One pass over one row.
-pub(super) struct Walk<'a> {
+pub(super) struct RowScanner<'a> {
     json: &'a [u8],
     at: usize,
-    /// The JSON to store is `buffers.tidied`, followed by the input from here to `at`.
+    /// The JSON to store is `buffers.compacted`, followed by the input from here to `at`.
     kept_from: usize,
     links: DeferredLinks,
-    fields: &'a mut [Field],
+    fields: &'a mut [WantedField],
     buffers: &'a mut Buffers,
 }
 
-impl<'a> Walk<'a> {
-    pub(super) fn new(json: &'a [u8], links: DeferredLinks, fields: &'a mut [Field], buffers: &'a mut Buffers) -> Self {
+impl<'a> RowScanner<'a> {
+    pub(super) fn new(json: &'a [u8], links: DeferredLinks, fields: &'a mut [WantedField], buffers: &'a mut Buffers) -> Self {
         fields.iter_mut().for_each(|field| field.value = None);
-        buffers.tidied.clear();
+        buffers.compacted.clear();
         buffers.members.clear();
         buffers.top_level.clear();
         Self { json, at: 0, kept_from: 0, links, fields, buffers }
     }
 
-    /// Gives the hash, and the JSON to store if that differs from the input.
+    /// Returns the hash, and the JSON to store if that differs from the input.
     pub(super) fn row(mut self) -> Result<(u128, Option<&'a [u8]>)> {
         if self.peek() != Some(b'{') {
             return Err(RowError::NotAnObject);
@@ -73,7 +73,7 @@ impl<'a> Walk<'a> {
             return Ok((hash, None));
         }
         self.cut_back_to(self.kept_length());
-        Ok((hash, Some(&self.buffers.tidied)))
+        Ok((hash, Some(&self.buffers.compacted)))
     }
 
     fn value(&mut self, seed: u64, depth: usize) -> Result<u128> {
@@ -141,7 +141,7 @@ impl<'a> Walk<'a> {
                 is_hashed &= !field.is_ignored;
             }
             if counts {
-                self.buffers.top_level.push(Sighting {
+                self.buffers.top_level.push(FieldOccurrence {
                     name_hash,
                     name,
                     kind: JsonKinds::of(&self.json[start..self.at]),
@@ -225,13 +225,13 @@ impl<'a> Walk<'a> {
     }
 
     fn kept_length(&self) -> usize {
-        self.buffers.tidied.len() + self.at - self.kept_from
+        self.buffers.compacted.len() + self.at - self.kept_from
     }
 
     /// Shortens the JSON to store, which then goes on with the input's next byte.
     fn cut_back_to(&mut self, length: usize) {
-        self.buffers.tidied.extend_from_slice(&self.json[self.kept_from..self.at]);
-        self.buffers.tidied.truncate(length);
+        self.buffers.compacted.extend_from_slice(&self.json[self.kept_from..self.at]);
+        self.buffers.compacted.truncate(length);
         self.kept_from = self.at;
     }
 }

@@ -26,13 +26,13 @@ pub(crate) enum Access {
 }
 
 /// Where a row group lies.
-pub(crate) struct GroupPlace {
+pub(crate) struct GroupLocation {
     pub summary: GroupSummary,
     pub rows: Range<usize>,
     columns: [Range<u64>; 4],
 }
 
-impl GroupPlace {
+impl GroupLocation {
     fn bytes(&self) -> Range<u64> {
         self.columns[KEY].start..self.columns[JSON].end
     }
@@ -42,7 +42,7 @@ impl GroupPlace {
 pub(crate) struct SegmentReader {
     segment: Segment,
     access: Access,
-    pub groups: Vec<GroupPlace>,
+    pub groups: Vec<GroupLocation>,
     window: Bytes,
     window_start: u64,
 }
@@ -102,7 +102,7 @@ impl SegmentReader {
     }
 }
 
-fn parse_footer(path: &str, footer: &[u8]) -> Result<Vec<GroupPlace>> {
+fn parse_footer(path: &str, footer: &[u8]) -> Result<Vec<GroupLocation>> {
     let metadata = ParquetMetaDataReader::decode_metadata(&footer[..footer.len().saturating_sub(FOOTER_SIZE)])
         .map_err(|error| Error::damaged(path, error))?;
     let property = |name: &str| {
@@ -121,7 +121,7 @@ fn parse_footer(path: &str, footer: &[u8]) -> Result<Vec<GroupPlace>> {
             let (start, length) = group.column(column).byte_range();
             start..start + length
         });
-        GroupPlace { summary, rows: rows.clone(), columns }
+        GroupLocation { summary, rows: rows.clone(), columns }
     });
     Ok(places.collect())
 }

@@ -89,7 +89,7 @@ impl SegmentWriter {
         Ok(())
     }
 
-    /// Gives the file's content, and the piece that will refer to it once it is stored at `path`.
+    /// Returns the file's content, and the piece that will refer to it once it is stored at `path`.
     pub(crate) fn finish(mut self, path: &Path) -> Result<(Vec<u8>, Piece)> {
         self.write_group()?;
         let footer_start = self.file.bytes_written();

@@ -1,4 +1,4 @@
-//! Outcomes on an EventBridge bus.
+//! Publishes the engine's outcome events to an EventBridge bus.
 
 use std::time::Duration;
 
@@ -32,13 +32,13 @@ impl EventBus {
         Self { client, name: name.to_owned() }
     }
 
-    fn entry(&self, notice: &OutcomeEvent) -> PutEventsRequestEntry {
+    fn entry(&self, event: &OutcomeEvent) -> PutEventsRequestEntry {
         PutEventsRequestEntry::builder()
             .event_bus_name(&self.name)
             .source(SOURCE)
-            .set_detail_type(json!(notice.kind).as_str().map(str::to_owned))
-            .time(DateTime::from_secs(notice.at.as_second()))
-            .detail(fitted(&notice.detail))
+            .set_detail_type(json!(event.kind).as_str().map(str::to_owned))
+            .time(DateTime::from_secs(event.at.as_second()))
+            .detail(truncated(&event.detail))
             .build()
     }
 
@@ -66,17 +66,17 @@ impl EventBus {
 
 #[async_trait]
 impl OutcomePublisher for EventBus {
-    async fn publish(&self, notices: &[OutcomeEvent]) -> Result<(), PlatformError> {
-        for notices in notices.chunks(ENTRIES_PER_CALL) {
-            let taken = self.put(notices.iter().map(|notice| self.entry(notice)).collect()).await;
+    async fn publish(&self, events: &[OutcomeEvent]) -> Result<(), PlatformError> {
+        for events in events.chunks(ENTRIES_PER_CALL) {
+            let taken = self.put(events.iter().map(|event| self.entry(event)).collect()).await;
             taken.map_err(|why| PlatformError(format!("EventBridge bus `{}`: {why}", self.name)))?;
         }
         Ok(())
     }
 }
 
-/// A notice that can never be sent would hold up all later ones, so its long fields become null.
-fn fitted(detail: &Value) -> String {
+/// An event that can never be sent would hold up all later ones, so its long fields become null.
+fn truncated(detail: &Value) -> String {
     let whole = detail.to_string();
     if whole.len() <= DETAIL_BYTES {
         return whole;
