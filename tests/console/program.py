@@ -58,7 +58,7 @@ class Served:
         [route] = self.listed("/routes")
         return route
 
-    def last_deed(self) -> tuple[str, str]:
+    def last_action(self) -> tuple[str, str]:
         newest = self.listed("/audit")[0]
         return newest["actor"], newest["action"]
 

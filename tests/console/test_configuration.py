@@ -56,14 +56,14 @@ def test_a_draft_is_planned_activated_and_rolled_back(admin: Visitor, served: Se
     admin.press("Activate")
 
     assert served.revisions() == {1: "earlier", 2: "active"}
-    assert served.last_deed() == ("admin", "activated")
+    assert served.last_action() == ("admin", "activated")
     served.run()
     assert systems.products == {code: f"Één {name}" for code, name in systems.all_items().items()}
 
     admin.confirm(admin.button("Roll back to this"))
 
     expect(admin.page.get_by_label("erpsync.yaml")).to_have_value(served.configuration)
-    assert served.last_deed() == ("admin", "rolled_back")
+    assert served.last_action() == ("admin", "rolled_back")
     served.run()
     assert systems.products == systems.all_items()
 

@@ -20,7 +20,7 @@ def test_resuming_a_route_delivers_what_waits(admin: Visitor, served: Served, sy
     expect(switch).to_be_checked()
     eventually(lambda: systems.products == systems.all_items(), "the shop to have all items")
     assert not served.route()["paused"]
-    assert served.last_deed() == ("admin", "resumed")
+    assert served.last_action() == ("admin", "resumed")
 
     switch.click()
 
@@ -82,6 +82,6 @@ def test_held_deletes_go_only_when_they_are_approved(filled: Served, admin: Visi
     expect(admin.page.locator("dt:text-is('Deleted') + dd")).to_have_text("2")
     assert sorted(systems.products) == ["N1", "N2", "N3", "N4"]
     assert filled.route()["held_deletes"] == 0
-    assert filled.last_deed() == ("admin", "approved_deletes")
+    assert filled.last_action() == ("admin", "approved_deletes")
     admin.go_to("Execution")
     expect(attention).to_have_count(0)

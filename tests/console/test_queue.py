@@ -1,4 +1,4 @@
-"""Mending what the shop has refused."""
+"""Fixing what the shop has refused."""
 
 from playwright.sync_api import expect
 
@@ -7,7 +7,7 @@ from .program import Served
 from .systems import Systems
 
 
-def test_an_entry_is_retried_once_the_shop_is_mended(filled: Served, admin: Visitor, systems: Systems) -> None:
+def test_an_entry_is_retried_once_the_shop_is_fixed(filled: Served, admin: Visitor, systems: Systems) -> None:
     admin.follow("1 waiting")
     admin.sees("422 Unprocessable Entity")
     expect(admin.button("Retry selected")).to_be_disabled()
@@ -22,10 +22,10 @@ def test_an_entry_is_retried_once_the_shop_is_mended(filled: Served, admin: Visi
     admin.sees("The queue is empty")
     assert systems.products["N5"] == ""
     assert filled.listed("/routes/items/queue") == []
-    assert ("admin", "retried") in [(deed["actor"], deed["action"]) for deed in filled.listed("/audit")]
+    assert ("admin", "retried") in [(entry["actor"], entry["action"]) for entry in filled.listed("/audit")]
 
 
-def test_an_entry_is_retried_once_the_mapping_is_mended(filled: Served, admin: Visitor, systems: Systems) -> None:
+def test_an_entry_is_retried_once_the_mapping_is_fixed(filled: Served, admin: Visitor, systems: Systems) -> None:
     admin.go_to("Configuration")
     admin.page.get_by_label("erpsync.yaml").fill(filled.configuration.replace("${Name}", "Item ${Code}"))
     admin.press("Save draft")

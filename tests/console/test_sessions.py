@@ -47,7 +47,7 @@ def test_revoking_a_token_ends_its_session(admin: Visitor, reader: Visitor, serv
         # The open page finds out by itself.
         expect(reader.button("Sign in")).to_be_visible()
     assert [token["name"] for token in served.listed("/tokens")] == ["admin"]
-    assert served.last_deed() == ("admin", "revoked_token")
+    assert served.last_action() == ("admin", "revoked_token")
     with reader.refused("sign-in", 401):
         reader.offer(served.reader_token)
 

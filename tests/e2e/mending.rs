@@ -1,4 +1,4 @@
-//! Finding out why a record is not in the shop, and mending it: `queue`, `trace` and `link`.
+//! Finding out why a record is not in the shop, and fixing it: `queue`, `trace` and `link`.
 
 use erpsync_sandbox::Fault;
 use serde_json::{Value, json};
@@ -14,8 +14,7 @@ fn keys(scene: &Scene, filter: &[&str]) -> Value {
 }
 
 fn with_unknown_outcome(fault: Fault) -> Scene {
-    let scene = Scene::new(Setup { shop: "settle: 1s", ..WITHOUT_FIND });
-    scene.stock(1);
+    let scene = Scene::with_items(Setup { shop: "settle: 1s", ..WITHOUT_FIND }, 1);
     scene.orders.insert(9_007_199_254_740_992_u64, json!({"Code": "another"}));
     scene.shop.when(|_| true).once().then(fault);
     scene.run(&[]).exits(3);
@@ -28,8 +27,7 @@ fn with_unknown_outcome(fault: Fault) -> Scene {
 
 #[test]
 fn a_skip_holds_until_the_row_changes_or_it_is_retried() {
-    let scene = Scene::new(ODATA);
-    scene.stock(2);
+    let scene = Scene::with_items(ODATA, 2);
     scene.products.refuse("No", |_| true);
     scene.run(&[]).exits(3);
     for (call, told) in
@@ -74,8 +72,7 @@ fn link_set_adopts_what_an_unanswered_create_made_and_keeps_its_id_digit_for_dig
 
 #[test]
 fn the_link_of_a_record_that_is_skipped_can_be_set_and_cleared() {
-    let scene = Scene::new(WITHOUT_FIND);
-    scene.stock(1);
+    let scene = Scene::with_items(WITHOUT_FIND, 1);
     scene.orders.insert(7, json!({}));
     scene.activate(&(scene.config(WITHOUT_FIND) + "    skip: ${Code == 'A-000'}\n"));
     scene.run(&[]).exits(0);
@@ -90,8 +87,7 @@ fn the_link_of_a_record_that_is_skipped_can_be_set_and_cleared() {
 
 #[test]
 fn a_closed_pipe_hides_no_exit_status() {
-    let scene = Scene::new(ODATA);
-    scene.stock(1);
+    let scene = Scene::with_items(ODATA, 1);
     scene.shop.when(|_| true).then(Fault::status(422));
     let status = |args: &[&str]| {
         let (_, closed) = std::io::pipe().unwrap();

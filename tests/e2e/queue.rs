@@ -94,8 +94,7 @@ fn a_deleted_record_can_be_kept_or_marked_and_is_taken_up_again_when_it_returns(
 #[test]
 fn nothing_starts_on_a_connection_that_is_off_or_past_its_end() {
     for (off, reason) in [("enabled: false", "is not enabled"), ("active_until: 2001-02-03", "was active until")] {
-        let scene = Scene::new(Setup { erp: off, ..ODATA });
-        scene.stock(2);
+        let scene = Scene::with_items(Setup { erp: off, ..ODATA }, 2);
         scene.run(&[]).exits(2).tells(&["`erp`", reason]);
         assert!(scene.erp.log().is_empty());
 
@@ -201,8 +200,7 @@ fn a_record_that_always_gets_500_while_others_pass_spends_its_attempts() {
 
 #[test]
 fn a_record_that_always_gets_503_blocks_no_other() {
-    let scene = Scene::new(Setup { shop: "limits: {concurrency: 1}", ..ODATA });
-    scene.stock(3);
+    let scene = Scene::with_items(Setup { shop: "limits: {concurrency: 1}", ..ODATA }, 3);
     scene.shop.when(|request| request.path.ends_with("/A-000")).then(Fault::status(503));
     scene.run(&[]).exits(3);
     assert_eq!((scene.products.len(), &only_entry(&scene)["key"]), (2, &json!(code(0))));
@@ -219,8 +217,7 @@ fn maintenance_stops_a_pass_after_a_few_creates() {
 
 #[test]
 fn a_create_that_always_gets_500_while_others_pass_is_parked_with_the_answer() {
-    let scene = Scene::new(Setup { shop: "settle: 0s", target: FIND_CREATE_UPDATE, ..ODATA });
-    scene.stock(2);
+    let scene = Scene::with_items(Setup { shop: "settle: 0s", target: FIND_CREATE_UPDATE, ..ODATA }, 2);
     scene.shop.when(|request| request.json().is_some_and(|order| order["Code"] == code(0))).then(Fault::status(500));
     let parked = (0..13).find_map(|round| {
         scene.items.edit(code(1), json!({"Name": format!("Round {round}")}));

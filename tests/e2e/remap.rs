@@ -4,18 +4,10 @@ use serde_json::{Value, json};
 
 use crate::scene::{FIND_CREATE_UPDATE, ODATA, Scene, Setup, assert_has, code};
 
-fn delivered(count: usize) -> Scene {
-    let scene = Scene::new(ODATA);
-    scene.stock(count);
-    scene.sync();
-    scene.take_writes();
-    scene
-}
-
 #[test]
 fn remap_and_a_full_run_lift_old_records_and_only_the_run_reads_the_source() {
     for (call, reads) in [(&["remap", "items"][..], false), (&["run", "items", "--type", "full"], true)] {
-        let scene = delivered(3);
+        let scene = Scene::delivered(ODATA, 3);
         scene.activate(&scene.config(Setup { map: "title: '${Name}'", ..ODATA }));
         scene.sync();
         assert_eq!(scene.take_writes().len(), 0);
@@ -31,7 +23,7 @@ fn remap_and_a_full_run_lift_old_records_and_only_the_run_reads_the_source() {
 
 #[test]
 fn resend_restores_what_the_shop_has_lost() {
-    let scene = delivered(3);
+    let scene = Scene::delivered(ODATA, 3);
     for (call, writes) in [("run items", 3), ("remap items", 3), ("run items --key A-001", 1)] {
         scene.products.remove(code(1));
         scene.json(&call.split(' ').chain(["--resend"]).collect::<Vec<_>>());
@@ -44,8 +36,7 @@ fn resend_restores_what_the_shop_has_lost() {
 
 #[test]
 fn a_baseline_writes_nothing_and_later_changes_reach_the_records_that_it_found() {
-    let scene = Scene::new(Setup { target: FIND_CREATE_UPDATE, ..ODATA });
-    scene.stock(2);
+    let scene = Scene::with_items(Setup { target: FIND_CREATE_UPDATE, ..ODATA }, 2);
     (0..2).for_each(|number| scene.orders.insert(7 + number, json!({"Code": code(number), "Name": "By hand"})));
     scene.call(&["run", "items", "--baseline"]).exits(0).prints(&["baseline"]);
     scene.run_full().exits(0);
@@ -77,8 +68,7 @@ fn a_baseline_keeps_the_link_of_a_record_that_stays_in_the_shop() {
 
 #[test]
 fn no_deliver_only_queues_and_sync_reads_only_with_detect() {
-    let scene = Scene::new(ODATA);
-    scene.stock(2);
+    let scene = Scene::with_items(ODATA, 2);
     scene.call(&["run", "items", "--no-deliver"]).exits(0).prints(&["queue sync"]);
     assert_has(&scene.json(&["queue", "list"])[1], json!({"key": code(1), "status": "new"}));
     assert_eq!(scene.shop.log().len(), 0);

@@ -49,12 +49,12 @@ pub(crate) const REST: Setup<'static> = Setup {
 
 pub(crate) struct Scene {
     pub erp: Erp,
-    /// Those of the company `nl`.
+    /// The items of the company `nl`.
     pub items: Table,
     pub shop: Shop,
-    /// The client brings their ids.
+    /// A collection whose ids the client chooses.
     pub products: Collection,
-    /// The shop assigns their ids.
+    /// A collection whose ids the shop assigns.
     pub orders: Collection,
     pub project: Project,
 }
@@ -72,6 +72,30 @@ impl Scene {
         let (products, orders) = (shop.with_client_ids("products"), shop.with_assigned_ids("orders"));
         let scene = Self { items: erp.table("nl", entity), erp, shop, products, orders, project: Project::empty() };
         scene.activate(&scene.config(setup));
+        scene
+    }
+
+    /// A scene whose ERP has the items `0..count`.
+    #[track_caller]
+    pub(crate) fn with_items(setup: Setup<'_>, count: usize) -> Self {
+        let scene = Self::new(setup);
+        scene.stock(count);
+        scene
+    }
+
+    /// [`Scene::with_items`], after a first run.
+    #[track_caller]
+    pub(crate) fn synced(setup: Setup<'_>, count: usize) -> Self {
+        let scene = Self::with_items(setup, count);
+        scene.sync();
+        scene
+    }
+
+    /// [`Scene::synced`], with the shop's request log cleared.
+    #[track_caller]
+    pub(crate) fn delivered(setup: Setup<'_>, count: usize) -> Self {
+        let scene = Self::synced(setup, count);
+        scene.take_writes();
         scene
     }
 
@@ -114,13 +138,13 @@ routes:
         self.run(&["--type", "full"])
     }
 
-    /// A plain run that must succeed. Gives the first partition's result.
+    /// A plain run that must succeed. Returns the first partition's result.
     #[track_caller]
     pub(crate) fn sync(&self) -> Value {
         self.run(&[]).exits(0).json()["partitions"][0].take()
     }
 
-    /// [`Scene::sync`], which must read only changes, and leave all in step.
+    /// [`Scene::sync`], which must read only changes, and leave the ERP, the version and the shop equal.
     #[track_caller]
     pub(crate) fn catch_up(&self) -> Value {
         let result = self.sync();
@@ -135,6 +159,15 @@ routes:
         assert_eq!(self.rows("items"), self.items.rows(), "the version differs from the ERP");
         let products: Vec<Value> = self.products.records().into_values().collect();
         assert_eq!(products, self.items.rows(), "the shop differs from the ERP");
+    }
+
+    /// Cancels the newest run, and returns it.
+    #[track_caller]
+    pub(crate) fn cancel_latest(&self) -> Value {
+        let run = self.json(&["runs"])[0]["run"].take();
+        let cancelled = self.json(&["cancel", run.as_str().expect("a run has an id")]);
+        assert_has(&cancelled, json!({"run": run, "state": "cancelled"}));
+        cancelled
     }
 
     pub(crate) fn partition(&self) -> Value {
@@ -159,8 +192,8 @@ impl Deref for Scene {
     }
 }
 
-pub(crate) fn items(stamps: StampStyle) -> Entity {
-    Entity::new("Items").key("Code", Type::String).field("Name", Type::String).stamp("ModifiedAt", stamps)
+pub(crate) fn items(style: StampStyle) -> Entity {
+    Entity::new("Items").key("Code", Type::String).field("Name", Type::String).stamp("ModifiedAt", style)
 }
 
 pub(crate) fn code(number: usize) -> String {

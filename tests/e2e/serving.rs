@@ -1,6 +1,8 @@
 //! `erpsync serve` in the background, on a free port.
 
 use reqwest::Method;
+use reqwest::header::HeaderMap;
+use reqwest::redirect::Policy;
 use serde_json::Value;
 
 use crate::support::{Ended, Project, Running, eventually};
@@ -11,7 +13,7 @@ pub(crate) struct Serving {
     url: String,
 }
 
-pub(crate) struct Answer {
+pub(crate) struct JsonResponse {
     pub status: u16,
     /// Null unless the body is JSON.
     pub body: Value,
@@ -55,10 +57,23 @@ impl Serving {
     }
 
     #[track_caller]
-    pub(crate) fn request(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Answer {
+    pub(crate) fn request(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> JsonResponse {
+        let (status, _, text) = self.send(method, path, headers, body);
+        JsonResponse { status, body: serde_json::from_str(&text).unwrap_or_default() }
+    }
+
+    /// Returns the status, headers and text of the response. It follows no redirect.
+    #[track_caller]
+    pub(crate) fn send(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: &str,
+    ) -> (u16, HeaderMap, String) {
         thread_local! {
             static CLIENT: reqwest::Client =
-                reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0).build().expect("an HTTP client");
+                reqwest::Client::builder().no_proxy().redirect(Policy::none()).pool_max_idle_per_host(0).build().expect("an HTTP client");
         }
         let method = Method::from_bytes(method.as_bytes()).expect("a method");
         let request = CLIENT.with(|client| client.request(method, format!("{}{path}", self.url)));
@@ -66,7 +81,7 @@ impl Serving {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime");
         runtime.block_on(async {
             let response = request.body(body.to_owned()).send().await.expect("`serve` answers");
-            Answer { status: response.status().as_u16(), body: response.json().await.unwrap_or_default() }
+            (response.status().as_u16(), response.headers().clone(), response.text().await.expect("a body"))
         })
     }
 

@@ -19,7 +19,7 @@ const ROUTES: [&str; 2] = ["items", "orders"];
 const KEPT: usize = 10;
 const KEYS: usize = 60;
 const PAUSE_BETWEEN_CHANGES: Duration = Duration::from_millis(250);
-/// A killed worker's lease blocks its job for 15 seconds, so a storm could pass with nothing done.
+/// A killed worker's lease blocks its job for 15 seconds, so the test could pass with nothing done.
 const LEAST_WORKING_LIVES: usize = 2;
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -61,7 +61,7 @@ fn is_write(request: &Request) -> bool {
     request.method != "GET"
 }
 
-/// Each fault strikes one write in 25. Gives a count of the strikes.
+/// Each fault strikes one write in 25. Returns a count of the strikes.
 fn make_the_shop_fail(scene: &Scene, random: &mut Rng) -> impl Fn() -> usize + use<> {
     scene.shop.set_latency(Duration::from_millis(40));
     let faults = [Fault::status(500), Fault::FailAfterApplying, Fault::DropBeforeApplying, Fault::DropAfterApplying];
@@ -85,7 +85,7 @@ fn watch_for_repeated_creates(scene: &Scene) -> Arc<Mutex<Vec<String>>> {
     repeated
 }
 
-/// Gives the change's event, if it has one. Either its stamp or its event shows a change, and seldom both.
+/// Returns the change's event, if it has one. Either its timestamp or its event shows a change, and seldom both.
 fn change(scene: &Scene, random: &mut Rng) -> Option<Value> {
     let (number, name) = (random.usize(..KEYS), json!({"Name": format!("Name {}", random.u32(..))}));
     let operation = match (scene.items.get(code(number)), random.u8(..4)) {
@@ -156,8 +156,8 @@ impl Drop for Ending<'_> {
     }
 }
 
-/// Gives the number of writes that the shop took from each process that was killed.
-fn storm(scene: &Scene, traffic: &Traffic, random: &mut Rng, length: Duration) -> Vec<usize> {
+/// Returns the number of writes that the shop took from each process that was killed.
+fn kill_repeatedly(scene: &Scene, traffic: &Traffic, random: &mut Rng, length: Duration) -> Vec<usize> {
     let (began, mut lives) = (Instant::now(), Vec::new());
     // The first life has met no kill.
     let has_worked = |lives: &[usize]| lives.iter().skip(1).filter(|&&it| it > 0).count() >= LEAST_WORKING_LIVES;
@@ -186,7 +186,7 @@ fn delivered(scene: &Scene) -> [Vec<Value>; 2] {
     })
 }
 
-/// Gives up in silence, and leaves it to an assertion to show the difference.
+/// Returns up in silence, and leaves it to an assertion to show the difference.
 fn wait_for(mut is_reached: impl FnMut() -> bool) {
     let began = Instant::now();
     while !is_reached() && began.elapsed() < Duration::from_secs(120) {
@@ -205,7 +205,7 @@ fn serve_that_is_killed_every_few_seconds_ends_equal_to_the_source() {
     let (lives, serving) = thread::scope(|scope| {
         let (ending, forked) = (Ending(&traffic), random.fork());
         scope.spawn(|| traffic.flow(&scene, forked));
-        let lives = storm(&scene, &traffic, &mut random, length);
+        let lives = kill_repeatedly(&scene, &traffic, &mut random, length);
         drop(ending);
         (lives, traffic.start_serving(&scene))
     });

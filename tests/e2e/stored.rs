@@ -47,7 +47,7 @@ pub(crate) fn rewrite(project: &Project, change: impl Fn(&mut Item)) {
     changes.commit().expect("the items are rewritten");
 }
 
-/// Makes every chore due, and ends the grace of every unused file.
+/// Makes every clean-up task due, and ends the grace of every unused file.
 pub(crate) fn end_all_waits(project: &Project) {
     rewrite(project, |item| {
         if item.collection == "chores" {

@@ -50,8 +50,7 @@ fn a_creating_target_adopts_creates_updates_and_deletes() {
 
 #[test]
 fn poison_record() {
-    let scene = Scene::new(ODATA);
-    scene.stock(3);
+    let scene = Scene::with_items(ODATA, 3);
     scene.products.refuse("The name is taken", |product| product["Code"] == code(1));
 
     let report = scene.run(&[]).exits(3).tells(&["queue list"]).json();
@@ -72,8 +71,7 @@ fn poison_record() {
 #[test]
 fn retry_makes_a_second_order() {
     for fault in [Fault::DropAfterApplying, Fault::FailAfterApplying] {
-        let scene = Scene::new(Setup { target: FIND_CREATE_UPDATE, ..ODATA });
-        scene.stock(1);
+        let scene = Scene::with_items(Setup { target: FIND_CREATE_UPDATE, ..ODATA }, 1);
         let lost_answer = scene.shop.when(|request| request.method == "POST").once().then(fault);
         scene.run(&[]);
         assert_eq!((lost_answer.hits(), scene.orders.len()), (1, 1));
@@ -88,8 +86,7 @@ fn retry_makes_a_second_order() {
 
 #[test]
 fn an_unanswered_create_without_find_is_parked_and_never_sent_again() {
-    let scene = Scene::new(Setup { target: "create: POST /orders", ..ODATA });
-    scene.stock(1);
+    let scene = Scene::with_items(Setup { target: "create: POST /orders", ..ODATA }, 1);
     scene.shop.when(|_| true).once().then(Fault::DropAfterApplying);
     scene.run(&[]).exits(3);
     scene.run(&[]).exits(3);
@@ -112,9 +109,7 @@ fn a_mapping_that_fails_for_one_row_blocks_no_other() {
 
 #[test]
 fn a_changed_mapping_reaches_unchanged_rows_with_a_full_run() {
-    let scene = Scene::new(ODATA);
-    scene.stock(2);
-    scene.sync();
+    let scene = Scene::synced(ODATA, 2);
     scene.activate(&scene.config(Setup { map: "title: '${Name}'", ..ODATA }));
     scene.run_full().exits(0);
     assert_eq!(json!(scene.products.records()), json!({"A-000": {"title": "Item 0"}, "A-001": {"title": "Item 1"}}));
@@ -122,9 +117,7 @@ fn a_changed_mapping_reaches_unchanged_rows_with_a_full_run() {
 
 #[test]
 fn a_route_that_gets_a_target_delivers_what_it_has_read_before() {
-    let scene = Scene::new(Setup { target: "", ..ODATA });
-    scene.stock(24);
-    scene.sync();
+    let scene = Scene::synced(Setup { target: "", ..ODATA }, 24);
     scene.activate(&scene.config(ODATA));
     scene.catch_up();
 }
@@ -151,8 +144,7 @@ fn routes_are_delivered_in_order_of_priority_and_deleted_in_reverse() {
 
 #[test]
 fn what_a_shop_missed_during_an_outage_arrives_with_the_next_run() {
-    let scene = Scene::new(ODATA);
-    scene.stock(30);
+    let scene = Scene::with_items(ODATA, 30);
     let outage = scene.shop.when(|_| true).then(Fault::status(502));
     assert_has(&scene.run(&[]).exits(3).tells(&["paused", "502"]).json()["totals"], json!({"left_in_queue": 30}));
     outage.clear();

@@ -22,7 +22,7 @@ const FOR_EACH_ROW: Duration = Duration::from_micros(800);
 const ROWS_PER_PAGE: usize = 1000;
 /// As long as the position of one of Exact's sync endpoints.
 const FEED_POSITION_BYTES: usize = 220;
-const STAMP_BYTES: usize = 60;
+const TIMESTAMP_BYTES: usize = 60;
 /// How long a function keeps what Parameter Store has answered.
 const SECRETS_KEPT: Duration = Duration::from_secs(10);
 
@@ -172,7 +172,7 @@ impl Source for Table {
             let mut changed = rows.filter(|(_, change)| Some(**change) > after);
             let rows = changed.by_ref().take(ROWS_PER_PAGE).map(|(number, change)| row(number, *change)).collect();
             let next = changed.next().map(|(number, _)| Value::from(number));
-            let width = if self.is_feed { FEED_POSITION_BYTES } else { STAMP_BYTES };
+            let width = if self.is_feed { FEED_POSITION_BYTES } else { TIMESTAMP_BYTES };
             let position = next.is_none().then(|| format!("{:0width$}", state.changes));
             Page { rows, next, position, request: "GET /rows".into(), ..Page::default() }
         };

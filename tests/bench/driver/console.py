@@ -77,7 +77,7 @@ def visit(folder: Path, asked: list[Page]) -> dict[Page, list[Answer]]:
         return answers
 
 
-def judge(answers: dict[Page, list[Answer]]) -> list[Target]:
+def check_targets(answers: dict[Page, list[Answer]]) -> list[Target]:
     """Gives the targets that are missed, or else the closest of each kind."""
     lines, times, items = [["Page", "Parts", "Median ms", "Worst ms", "Reads", "Items", "Bound"]], [], []
     for page, own in answers.items():
@@ -98,4 +98,4 @@ def console() -> list[Target]:
         (folder / "erpsync.yaml").write_text((HERE / "console.yaml").read_text())
         cost, runs = measure([os.environ["BENCH_CONSOLE"], str(PARTITIONS), str(ENTRIES)], folder)
         print(f"filling two routes of {PARTITIONS:,} partitions and {ENTRIES:,} entries: {cost.wall_seconds:.0f} s\n")
-        return judge(visit(folder, pages(**json.loads(runs))))
+        return check_targets(visit(folder, pages(**json.loads(runs))))

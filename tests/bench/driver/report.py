@@ -1,4 +1,4 @@
-"""Prints figures as Markdown tables, and judges them."""
+"""Prints figures as Markdown tables, and checks them against their targets."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

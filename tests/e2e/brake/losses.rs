@@ -3,12 +3,12 @@
 use erpsync_sandbox::{Entity, StampStyle, Type};
 use serde_json::{Value, json};
 
-use super::{BY_COUNTRY, NO_WRITES, PRICED, ROWS, Site, items, route, row, sorted, source, target};
+use super::{BY_COUNTRY, BrakeScene, NO_WRITES, PRICED, ROWS, items, route, row, sorted, source, target};
 use crate::scene::{assert_has, code};
 
 #[test]
 fn a_mapped_field_that_vanishes_is_held_listed_and_sent_once_it_is_allowed() {
-    let site = Site::delivered(&[items(PRICED, "")]);
+    let site = BrakeScene::delivered(&[items(PRICED, "")]);
     site.drop_field(0..ROWS, "Price");
     site.assert_holds(site.run(&[]).tells(&["`Price`", "40 records of route `items`"]), ROWS);
     site.assert_holds(site.run(&[]), ROWS);
@@ -27,8 +27,8 @@ fn a_mapped_field_that_vanishes_is_held_listed_and_sent_once_it_is_allowed() {
 }
 
 #[test]
-fn other_changes_flow_and_the_hold_ends_when_the_source_is_mended() {
-    let site = Site::delivered(&[items(PRICED, "")]);
+fn other_changes_flow_and_the_hold_ends_when_the_source_is_fixed() {
+    let site = BrakeScene::delivered(&[items(PRICED, "")]);
     site.rewrite(0..30, |row| row["Price"] = Value::Null);
     site.items.edit(code(35), json!({"Name": "Anvil"}));
     assert_has(&site.run(&[]).exits(3).json()["totals"], json!({"updated": 1, "held_deletes": 30}));
@@ -47,7 +47,7 @@ fn other_changes_flow_and_the_hold_ends_when_the_source_is_mended() {
 
 #[test]
 fn a_field_that_was_renamed_is_held_until_the_mapping_follows() {
-    let site = Site::delivered(&[items(PRICED, "")]);
+    let site = BrakeScene::delivered(&[items(PRICED, "")]);
     site.rewrite(0..ROWS, |row| *row = json!({"Code": row["Code"], "Name": row["Name"], "Amount": 6}));
     site.assert_holds(site.run(&[]), ROWS);
     site.configure(&[items("map: {name: '${Name}', price: '${Amount}'}", "")]);
@@ -65,7 +65,7 @@ fn a_loss_is_held_whatever_reads_the_field() {
         ("Prefix", "map: {sku: '${Prefix}-${Code}'}", "id: '${payload.sku}'"),
     ];
     for (field, rules, of_target) in cases {
-        let site = Site::delivered(&[items(rules, of_target)]);
+        let site = BrakeScene::delivered(&[items(rules, of_target)]);
         site.drop_field(0..ROWS, field);
         site.assert_holds(site.run_full().tells(&[field]), ROWS);
     }
@@ -73,30 +73,31 @@ fn a_loss_is_held_whatever_reads_the_field() {
 
 #[test]
 fn a_null_in_the_upsert_id_leaves_the_records_in_a_shop_that_would_refuse_the_new_ids() {
-    let site = Site::delivered(&[items("map: {sku: '${Prefix}-${Code}'}", "id: '${payload.sku}'")]);
-    site.bins["items"].refuse("No such SKU", |record| record["sku"].as_str().is_some_and(|sku| sku.starts_with('-')));
+    let site = BrakeScene::delivered(&[items("map: {sku: '${Prefix}-${Code}'}", "id: '${payload.sku}'")]);
+    site.collections["items"]
+        .refuse("No such SKU", |record| record["sku"].as_str().is_some_and(|sku| sku.starts_with('-')));
     site.rewrite(0..ROWS, |row| row["Prefix"] = Value::Null);
     site.assert_holds(site.run(&[]), ROWS);
-    assert_eq!(site.bins["items"].len(), ROWS);
+    assert_eq!(site.collections["items"].len(), ROWS);
 }
 
 #[test]
 fn a_field_inside_an_object_counts() {
-    let site = Site::delivered(&[items("map: {width: '${Size.Width}'}", "")]);
+    let site = BrakeScene::delivered(&[items("map: {width: '${Size.Width}'}", "")]);
     site.rewrite(0..ROWS, |row| row["Size"] = json!({"Height": 1}));
     site.assert_holds(site.run(&[]).tells(&["`Size`"]), ROWS);
 }
 
 #[test]
 fn skipped_rows_are_not_let_out_by_a_field_that_vanishes() {
-    let site = Site::delivered(&[items("skip: '${Active}'", "")]);
+    let site = BrakeScene::delivered(&[items("skip: '${Active}'", "")]);
     site.drop_field(0..ROWS, "Active");
     site.assert_holds(site.run(&[]), ROWS);
 }
 
 #[test]
 fn the_share_is_of_the_records_that_the_target_has() {
-    let site = Site::stocked(&[items("released: '${Active}'", "on_unreleased: delete")]);
+    let site = BrakeScene::stocked(&[items("released: '${Active}'", "on_unreleased: delete")]);
     site.rewrite(12..100, |row| row["Active"] = json!(false));
     site.deliver();
     site.drop_field(0..12, "Active");
@@ -105,23 +106,23 @@ fn the_share_is_of_the_records_that_the_target_has() {
     (0..12).for_each(|number| site.items.delete(code(number)));
     site.assert_holds(site.run_full().tells(&["12 rows are missing"]), 12);
     assert_has(&site.run(&["--allow-deletes"]).exits(0).json()["totals"], json!({"deleted": 12}));
-    assert_eq!((site.bins["items"].len(), site.rows("items").len()), (0, 88));
+    assert_eq!((site.collections["items"].len(), site.rows("items").len()), (0, 88));
 }
 
 #[test]
 fn the_field_of_a_dispatch_rule_vanishes() {
-    let site = Site::delivered(&sorted(BY_COUNTRY));
+    let site = BrakeScene::delivered(&sorted(BY_COUNTRY));
     site.call(&["resume", "dutch"]).exits(0);
     site.drop_field(0..ROWS, "Country");
     site.assert_holds(site.run(&[]).tells(&["route `dutch`"]), ROWS);
     site.rewrite(0..ROWS, |_| {});
     site.run(&[]).exits(0);
-    assert_eq!(site.bins["dutch"].len(), ROWS);
+    assert_eq!(site.collections["dutch"].len(), ROWS);
 }
 
 #[test]
 fn a_route_that_is_dispatched_to_holds_its_own_losses_and_the_senders_run_tells_of_them() {
-    let site = Site::delivered(&sorted(BY_COUNTRY));
+    let site = BrakeScene::delivered(&sorted(BY_COUNTRY));
     site.call(&["resume", "dutch"]).exits(0);
     site.drop_field(0..ROWS, "Price");
     site.assert_holds(site.run(&[]), ROWS);
@@ -133,7 +134,7 @@ fn a_route_that_is_dispatched_to_holds_its_own_losses_and_the_senders_run_tells_
 #[test]
 fn one_looked_up_row_is_held_for_the_records_that_use_it() {
     let map = r#"map: {brand: '${lookup("brands", Brand).Name}'}"#;
-    let site = Site::stocked(&[route("brands", &[&source("Brands")]), items(map, "")]);
+    let site = BrakeScene::stocked(&[route("brands", &[&source("Brands")]), items(map, "")]);
     let entity = Entity::new("Brands").key("Code", Type::String).stamp("ModifiedAt", StampStyle::Zoned);
     let brands = site.erp.table("nl", entity);
     ["acme", "unused"].into_iter().for_each(|code| brands.put(json!({"Code": code, "Name": "Acme"})));
@@ -151,7 +152,8 @@ fn one_looked_up_row_is_held_for_the_records_that_use_it() {
 
 #[test]
 fn pushed_records_that_lose_a_field_are_kept_until_they_are_allowed() {
-    let site = Site::stocked(&[route("items", &["source: {push: true, key: Code}", &target("items", ""), PRICED])]);
+    let site =
+        BrakeScene::stocked(&[route("items", &["source: {push: true, key: Code}", &target("items", ""), PRICED])]);
     let push = |price: Value| {
         let lines = (0..ROWS).map(|number| json!({"Code": code(number), "Name": "Anvil", "Price": price}).to_string());
         site.call_with_input(&["push", "items"], &Vec::from_iter(lines).join("\n")).exits(0);
@@ -167,7 +169,7 @@ fn pushed_records_that_lose_a_field_are_kept_until_they_are_allowed() {
 
 #[test]
 fn a_field_that_the_items_of_a_list_lose_counts_whatever_the_length() {
-    let site = Site::stocked(&[items("map: {counts: {$each: '${Lines}', $map: '${item.Count}'}}", "")]);
+    let site = BrakeScene::stocked(&[items("map: {counts: {$each: '${Lines}', $map: '${item.Count}'}}", "")]);
     let set_lines = |lines: Value| site.rewrite(0..20, |row| row["Lines"] = lines.clone());
     set_lines(json!([{"Sku": "a", "Count": 1}, {"Sku": "b", "Count": 2}]));
     site.deliver();
@@ -183,14 +185,15 @@ fn a_field_that_the_items_of_a_list_lose_counts_whatever_the_length() {
 
 #[test]
 fn a_change_that_is_not_sent_does_not_excuse_a_null() {
-    let site = Site::delivered(&[items("map: {price: '${Price}'}", "")]);
+    let site = BrakeScene::delivered(&[items("map: {price: '${Price}'}", "")]);
     site.rewrite(0..20, |row| (row["Name"], row["Price"]) = (json!("Anvil"), Value::Null));
     site.assert_holds(site.run(&[]), 20);
 }
 
 #[test]
 fn other_changes_do_not_excuse_a_null_in_every_row_a_vanished_field_or_a_move() {
-    let site = Site::delivered(&[items("map: {sku: '${Prefix}-${Code}', price: '${Price}'}", "id: '${payload.sku}'")]);
+    let site =
+        BrakeScene::delivered(&[items("map: {sku: '${Prefix}-${Code}', price: '${Price}'}", "id: '${payload.sku}'")]);
     site.rewrite(0..ROWS, |row| (row["Name"], row["Price"]) = (json!("Anvil"), Value::Null));
     site.assert_holds(site.run(&[]), ROWS);
     site.rewrite(0..ROWS, |_| {});

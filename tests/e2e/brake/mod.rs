@@ -22,12 +22,12 @@ const PRICED: &str = "map: {name: '${Name}', price: '${Price}'}";
 const BY_COUNTRY: &str = r#"dispatch: [{when: '${Country == "NL"}', to: dutch}]"#;
 
 /// The sandbox ERP, read as REST, and routes that each write the shop's collection of their name.
-struct Site {
+struct BrakeScene {
     scene: Scene,
-    bins: BTreeMap<&'static str, Collection>,
+    collections: BTreeMap<&'static str, Collection>,
 }
 
-impl Site {
+impl BrakeScene {
     /// Has delivered [`ROWS`] items by these routes.
     #[track_caller]
     fn delivered(routes: &[String]) -> Self {
@@ -39,8 +39,9 @@ impl Site {
     #[track_caller]
     fn stocked(routes: &[String]) -> Self {
         let scene = Scene::new(REST);
-        let bins = ["items", "dutch", "others", "parts"].map(|name| (name, scene.shop.with_client_ids(name))).into();
-        let site = Self { scene, bins };
+        let collections =
+            ["items", "dutch", "others", "parts"].map(|name| (name, scene.shop.with_client_ids(name))).into();
+        let site = Self { scene, collections };
         (0..ROWS).for_each(|number| site.items.put_at(row(number), "2031-01-02T08:09:10Z"));
         site.configure(routes);
         site
@@ -73,7 +74,7 @@ impl Site {
         routes.map(|route| (route["route"].as_str().expect("a name"), route.clone())).collect()
     }
 
-    /// Writes these rows anew, with a fresh stamp.
+    /// Writes these rows anew, with a fresh timestamp.
     fn rewrite(&self, numbers: Range<usize>, change: impl Fn(&mut Value)) {
         for mut row in numbers.map(row) {
             change(&mut row);
@@ -87,7 +88,7 @@ impl Site {
 
     /// How many records of a collection have this value.
     fn count(&self, bin: &str, field: &str, value: Value) -> usize {
-        self.bins[bin].records().values().filter(|record| record[field] == value).count()
+        self.collections[bin].records().values().filter(|record| record[field] == value).count()
     }
 
     #[track_caller]
@@ -97,7 +98,7 @@ impl Site {
     }
 }
 
-impl Deref for Site {
+impl Deref for BrakeScene {
     type Target = Scene;
 
     fn deref(&self) -> &Scene {
@@ -135,6 +136,9 @@ fn items(rules: &str, of_target: &str) -> String {
 
 /// The route `items` only dispatches, to `dutch` and perhaps to `others`.
 fn sorted(rules: &str) -> Vec<String> {
-    let bins = ["dutch", "others"].into_iter().filter(|name| rules.contains(name));
-    bins.map(|name| route(name, &[&target(name, "")])).chain([route("items", &[&source("Items"), rules])]).collect()
+    let collections = ["dutch", "others"].into_iter().filter(|name| rules.contains(name));
+    collections
+        .map(|name| route(name, &[&target(name, "")]))
+        .chain([route("items", &[&source("Items"), rules])])
+        .collect()
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{ROWS, Site, items, route, source, target};
+use super::{BrakeScene, ROWS, items, route, source, target};
 use crate::scene::assert_has;
 
 fn with_parts(parent: String, part_map: &str) -> Vec<String> {
@@ -11,11 +11,11 @@ fn with_parts(parent: String, part_map: &str) -> Vec<String> {
 
 /// How many `DELETE` and `PUT` requests the remap sends for a collection.
 #[track_caller]
-fn sent(site: &Site, bins: [&str; 2]) -> [[usize; 2]; 2] {
+fn sent(site: &BrakeScene, collections: [&str; 2]) -> [[usize; 2]; 2] {
     site.call(&["remap", "--all", "--allow-deletes"]).exits(0);
     let writes = site.take_writes();
     let count = |start: String| writes.iter().filter(|write| write.starts_with(&start)).count();
-    bins.map(|bin| ["DELETE", "PUT"].map(|method| count(format!("{method} /api/{bin}/"))))
+    collections.map(|bin| ["DELETE", "PUT"].map(|method| count(format!("{method} /api/{bin}/"))))
 }
 
 #[test]
@@ -24,7 +24,7 @@ fn a_new_upsert_id_is_a_delete_and_a_create_and_children_follow_it() {
         let parent = items(&format!("map: {{sku: '{sku}'}}"), "id: '${payload.sku}'");
         with_parts(parent, r#"map: {parent: '${link("items", Code)}'}"#)
     };
-    let site = Site::delivered(&routes("${Code}"));
+    let site = BrakeScene::delivered(&routes("${Code}"));
     let plan = site.plan(&routes("new-${Code}"));
     assert_has(&plan["items"]["counts"], json!({"create": ROWS, "update": 0, "delete": ROWS}));
     assert_has(&plan["parts"]["counts"], json!({"update": ROWS, "unchanged": 0}));
@@ -42,7 +42,7 @@ fn children_follow_what_is_remembered_of_a_parent_whose_mapping_changes() {
         with_parts(parent, r#"map: {of: '${link("items", Code, "slug")}'}"#)
     };
     let counts = |plan: Value| plan["parts"]["counts"].clone();
-    let site = Site::delivered(&routes("${Code}", "piece"));
+    let site = BrakeScene::delivered(&routes("${Code}", "piece"));
     assert_has(&counts(site.plan(&routes("${Code}", "box"))), json!({"unchanged": ROWS}));
     assert_has(&counts(site.plan(&routes("${lower(Code)}", "box"))), json!({"update": ROWS}));
     assert_eq!(sent(&site, ["items", "parts"]), [[0, ROWS], [0, ROWS]]);

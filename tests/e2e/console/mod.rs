@@ -1,15 +1,14 @@
 //! The console's sessions and guards, over plain HTTP. `tests/console` drives its pages in a browser.
 
-mod deeds;
+mod actions;
 
-use reqwest::Method;
 use reqwest::header::HeaderMap;
 use serde_json::json;
 
+use crate::api::tokens::create_token;
 use crate::scene::{ODATA, Scene, Setup, code};
 use crate::serving::Serving;
 use crate::support::eventually;
-use crate::tokens::create_token;
 
 /// The method, the address, and the least levels for configuration and execution.
 const PAGES: [(&str, &str, &str, &str); 27] = [
@@ -59,23 +58,8 @@ impl Page {
 }
 
 fn fetch(serving: &Serving, method: &str, page: &str, headers: &[(&str, &str)], form: &str) -> Page {
-    thread_local! {
-        static CLIENT: reqwest::Client = reqwest::Client::builder()
-            .no_proxy()
-            .pool_max_idle_per_host(0)
-            .redirect(reqwest::redirect::Policy::none())
-            .build()
-            .expect("an HTTP client");
-    }
-    let method = Method::from_bytes(method.as_bytes()).expect("a method");
-    let request = CLIENT.with(|client| client.request(method, format!("{}/{page}", serving.url())));
-    let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime");
-    runtime.block_on(async {
-        let response = request.body(form.to_owned()).send().await.expect("`serve` answers");
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        Page { status, headers, text: response.text().await.expect("a page is text") }
-    })
+    let (status, headers, text) = serving.send(method, &format!("/{page}"), headers, form);
+    Page { status, headers, text }
 }
 
 struct Visitor<'a> {
@@ -89,12 +73,12 @@ impl<'a> Visitor<'a> {
         let answer = fetch(serving, "POST", "sign-in", &[], &format!("token={token}"));
         let cookie = answer.header("set-cookie").split_once(';').expect("a cookie with attributes").0.to_owned();
         let mut visitor = Self { serving, cookie, proof: String::new() };
-        let first = visitor.ask("GET", "audit", "").text;
+        let first = visitor.request("GET", "audit", "").text;
         visitor.proof = first.split_once(r#"name="proof" value=""#).expect("a form with a proof").1[..64].to_owned();
         visitor
     }
 
-    fn ask(&self, method: &str, page: &str, form: &str) -> Page {
+    fn request(&self, method: &str, page: &str, form: &str) -> Page {
         let form = if method == "POST" { format!("proof={}&{form}", self.proof) } else { String::new() };
         fetch(self.serving, method, page, &[("cookie", &self.cookie)], &form)
     }
@@ -102,9 +86,7 @@ impl<'a> Visitor<'a> {
 
 #[test]
 fn each_page_needs_a_session_and_its_permission() {
-    let scene = Scene::new(ODATA);
-    scene.stock(2);
-    scene.sync();
+    let scene = Scene::synced(ODATA, 2);
     let serving = Serving::start(&scene);
     let listed = include_str!("../../../shared/api/src/console/mod.rs").split("(\"/").skip(1);
     for name in listed.filter_map(|rest| rest.split('"').next()).filter(|name| !name.contains('.')) {
@@ -120,7 +102,7 @@ fn each_page_needs_a_session_and_its_permission() {
     for (configuration, execution) in levels {
         let visitor = Visitor::sign_in(&serving, &create_token(&scene, configuration, execution));
         for (method, page, for_configuration, for_execution) in PAGES {
-            let Page { status, text, .. } = visitor.ask(method, page, "");
+            let Page { status, text, .. } = visitor.request(method, page, "");
             let may = rank(configuration) >= rank(for_configuration) && rank(execution) >= rank(for_execution);
             let case = format!("{configuration}/{execution}: {method} {page}: {status}");
             assert!(
@@ -130,9 +112,9 @@ fn each_page_needs_a_session_and_its_permission() {
         }
         for page in ["audit", "connections"] {
             let expected = if (configuration, execution) == ("none", "none") { 403 } else { 200 };
-            assert_eq!(visitor.ask("GET", page, "").status, expected, "{configuration}/{execution}: {page}");
+            assert_eq!(visitor.request("GET", page, "").status, expected, "{configuration}/{execution}: {page}");
         }
-        assert_eq!(visitor.ask("GET", "", "").text.contains("items"), execution != "none");
+        assert_eq!(visitor.request("GET", "", "").text.contains("items"), execution != "none");
     }
 }
 
@@ -186,11 +168,11 @@ fn a_session_ends_with_sign_out_and_with_its_token() {
     let scene = Scene::new(ODATA);
     let (serving, token) = (Serving::start(&scene), create_token(&scene, "full", "full"));
     let (leaving, staying) = (Visitor::sign_in(&serving, &token), Visitor::sign_in(&serving, &token));
-    leaving.ask("POST", "sign-out", "");
-    assert!(leaving.ask("GET", "", "").leads_to_sign_in() && staying.ask("GET", "", "").status == 200);
+    leaving.request("POST", "sign-out", "");
+    assert!(leaving.request("GET", "", "").leads_to_sign_in() && staying.request("GET", "", "").status == 200);
     scene.call(&["token", "revoke", "full-full"]).exits(0);
     create_token(&scene, "full", "full");
-    assert!(staying.ask("GET", "", "").leads_to_sign_in());
+    assert!(staying.request("GET", "", "").leads_to_sign_in());
 
     for wrong in ["soon", "2001-02-03", "0s"] {
         scene
@@ -202,7 +184,7 @@ fn a_session_ends_with_sign_out_and_with_its_token() {
     let (long, brief) = (create("long", "30d"), create("brief", "20s"));
     let [brief, long] = [&brief, &long].map(|created| created["token"].as_str().unwrap());
     let visitor = Visitor::sign_in(&serving, brief);
-    eventually("the token expires", || visitor.ask("GET", "", "").leads_to_sign_in().then_some(()));
+    eventually("the token expires", || visitor.request("GET", "", "").leads_to_sign_in().then_some(()));
     let call =
         |token| serving.request("GET", "/api/v1/runs", &[("authorization", &format!("Bearer {token}"))], "").status;
     assert_eq!([call(brief), call(long)], [401, 200]);
@@ -215,9 +197,9 @@ fn a_credential_written_in_the_configuration_is_hidden_from_those_who_may_only_r
     scene.activate(&scene.config(Setup { shop, ..ODATA }));
     let (serving, token) = (Serving::start(&scene), create_token(&scene, "read", "read"));
     let visitor = Visitor::sign_in(&serving, &token);
-    assert!(visitor.ask("GET", "configuration", "").text.contains("ModifiedAt"));
+    assert!(visitor.request("GET", "configuration", "").text.contains("ModifiedAt"));
     for page in ["configuration", "configuration?revision=2", "connections", "plan", "audit"] {
-        assert!(!visitor.ask("GET", page, "").text.contains("written-in-the-open"), "{page}");
+        assert!(!visitor.request("GET", page, "").text.contains("written-in-the-open"), "{page}");
     }
     let file =
         serving.request("GET", "/api/v1/config/revisions/2", &[("authorization", &format!("Bearer {token}"))], "");
@@ -238,14 +220,14 @@ fn a_line_that_also_refers_to_a_secret_shows_no_credential() {
 ";
     scene.activate(&scene.config(ODATA).replace("connections:\n", more));
     let serving = Serving::start(&scene);
-    let text = Visitor::sign_in(&serving, &create_token(&scene, "read", "none")).ask("GET", "configuration", "").text;
+    let text =
+        Visitor::sign_in(&serving, &create_token(&scene, "read", "none")).request("GET", "configuration", "").text;
     assert!(text.contains("secrets.USER") && !text.contains("in-the-address") && !text.contains("in-a-comment"));
 }
 
 #[test]
 fn a_record_is_found_by_its_key_or_a_part_of_its_label() {
-    let scene = Scene::new(Setup { source: "entity: Items, label: '${Name}'", ..ODATA });
-    scene.stock(12);
+    let scene = Scene::with_items(Setup { source: "entity: Items, label: '${Name}'", ..ODATA }, 12);
     scene.items.edit(code(3), json!({"Name": "Große <b>Zange</b>"}));
     scene.sync();
     let serving = Serving::start(&scene);
@@ -265,24 +247,22 @@ fn a_record_is_found_by_its_key_or_a_part_of_its_label() {
             keys
         );
     }
-    let story = Visitor::sign_in(&serving, &token).ask("GET", "record?route=items&partition=nl&key=A-003", "").text;
+    let story = Visitor::sign_in(&serving, &token).request("GET", "record?route=items&partition=nl&key=A-003", "").text;
     assert!(story.contains("Große &lt;b&gt;Zange") && !story.contains("<b>Zange"));
 }
 
 #[test]
 fn a_run_shows_how_the_fields_changed() {
-    let scene = Scene::new(ODATA);
-    scene.stock(1);
-    scene.sync();
+    let scene = Scene::synced(ODATA, 1);
     scene.items.edit(code(0), json!({"Name": 7, "<b>": true}));
     let run = scene.run(&[]).exits(0).json();
     let serving = Serving::start(&scene);
     let visitor = Visitor::sign_in(&serving, &create_token(&scene, "none", "read"));
-    let page = visitor.ask("GET", &format!("run?trouble=1&id={}", run["run"].as_str().expect("an id")), "").text;
+    let page = visitor.request("GET", &format!("run?trouble=1&id={}", run["run"].as_str().expect("an id")), "").text;
     for line in ["<code>Name</code> changed from text to number", "<code>&lt;b&gt;</code> appeared as boolean"] {
         assert!(page.contains(line), "{page}");
     }
-    assert!(visitor.ask("GET", "runs", "").text.contains("2 schema changes"));
+    assert!(visitor.request("GET", "runs", "").text.contains("2 schema changes"));
 }
 
 #[test]
@@ -296,15 +276,15 @@ fn the_pages_offer_only_kept_versions_and_say_what_became_of_the_others() {
     let serving = Serving::start(&scene);
     let visitor = Visitor::sign_in(&serving, &create_token(&scene, "read", "read"));
 
-    let page = visitor.ask("GET", "partition?route=items&partition=nl", "").text;
+    let page = visitor.request("GET", "partition?route=items&partition=nl", "").text;
     assert!(page.contains("Versions before 3 are no longer kept") && !page.contains("Older versions"), "{page}");
     assert_eq!([3, 4].map(|it| page.contains(&format!("Show the changes of version {it}"))), [false, true]);
     for stale in ["rows?route=items&partition=nl&version=2", "diff?route=items&partition=nl&from=2&to=3"] {
-        let Page { status, text, .. } = visitor.ask("GET", stale, "");
+        let Page { status, text, .. } = visitor.request("GET", stale, "");
         assert!(status == 404 && text.contains("is no longer kept"), "{stale}: {text}");
     }
 
     scene.write("erpsync.yaml", scene.config(ODATA).replace("  items:", "  others:"));
     scene.call(&["apply"]).exits(0);
-    assert!(visitor.ask("GET", "plan", "").text.contains("erpsync purge items"));
+    assert!(visitor.request("GET", "plan", "").text.contains("erpsync purge items"));
 }

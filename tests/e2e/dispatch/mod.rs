@@ -1,4 +1,4 @@
-//! Rules that hand a route's records to other routes.
+//! Rules that send a route's records to other routes.
 
 mod clashes;
 
@@ -19,38 +19,38 @@ const HEAVY: &str = "{when: '${number(Weight) > 10}', to: heavy}";
 const OTHERS: &str = "{otherwise: true, to: others}";
 
 /// The route `items` dispatches to routes that each deliver to the shop's collection of their name.
-struct Sorting {
+struct DispatchScene {
     scene: Scene,
-    bins: BTreeMap<&'static str, Collection>,
+    receivers: BTreeMap<&'static str, Collection>,
 }
 
-impl Sorting {
+impl DispatchScene {
     fn new(rules: &[&str]) -> Self {
         let entity = Entity::new("Items").key("Code", Type::String).field("Country", Type::String);
         let scene = Scene::of(entity.field("Weight", Type::String).stamp("ModifiedAt", StampStyle::Zoned), SORTED);
-        let bins = ["dutch", "heavy", "others"].map(|name| (name, scene.shop.with_client_ids(name))).into();
-        let sorting = Self { scene, bins };
+        let receivers = ["dutch", "heavy", "others"].map(|name| (name, scene.shop.with_client_ids(name))).into();
+        let sorting = Self { scene, receivers };
         sorting.activate(&sorting.with_rules(rules));
         sorting
     }
 
     fn resumed(rules: &[&str]) -> Self {
         let sorting = Self::new(rules);
-        sorting.resume_bins();
+        sorting.resume_receivers();
         sorting
     }
 
     fn with_rules(&self, rules: &[&str]) -> String {
-        let named = self.bins.keys().filter(|name| rules.iter().any(|rule| rule.contains(&format!("to: {name}"))));
+        let named = self.receivers.keys().filter(|name| rules.iter().any(|rule| rule.contains(&format!("to: {name}"))));
         format!(
             "{}    dispatch: [{}]\n{}",
             self.config(SORTED),
             rules.join(", "),
-            String::from_iter(named.map(|it| bin(it)))
+            String::from_iter(named.map(|it| receiver(it)))
         )
     }
 
-    fn resume_bins(&self) {
+    fn resume_receivers(&self) {
         for route in self.list(&["status"]).iter().filter_map(|it| it["route"].as_str()).filter(|it| *it != "items") {
             self.call(&["resume", route]).exits(0);
         }
@@ -62,9 +62,13 @@ impl Sorting {
 
     /// Asserts the keys of a route's version, and of its target.
     #[track_caller]
-    fn assert_in(&self, bin: &str, codes: &[&str]) {
-        assert_eq!(Vec::from_iter(self.bins[bin].records().into_keys()), codes, "the shop's {bin}");
-        assert_eq!(Vec::from_iter(self.rows(bin).iter().map(|row| row["Code"].clone())), codes, "the route {bin}");
+    fn assert_in(&self, receiver: &str, codes: &[&str]) {
+        assert_eq!(Vec::from_iter(self.receivers[receiver].records().into_keys()), codes, "the shop's {receiver}");
+        assert_eq!(
+            Vec::from_iter(self.rows(receiver).iter().map(|row| row["Code"].clone())),
+            codes,
+            "the route {receiver}"
+        );
     }
 
     fn queued(&self, filters: &[&str]) -> Vec<Value> {
@@ -72,7 +76,7 @@ impl Sorting {
     }
 }
 
-impl Deref for Sorting {
+impl Deref for DispatchScene {
     type Target = Scene;
 
     fn deref(&self) -> &Scene {
@@ -80,7 +84,7 @@ impl Deref for Sorting {
     }
 }
 
-fn bin(name: &str) -> String {
+fn receiver(name: &str) -> String {
     let requests = format!("upsert: 'PUT /{name}/${{id}}', delete: 'DELETE /{name}/${{id}}'");
     format!("  {name}:\n    target: {{connection: shop, {requests}}}\n")
 }
@@ -92,7 +96,7 @@ fn routes_of(run: &Value) -> Vec<&str> {
 
 #[test]
 fn every_matching_route_gets_the_record_and_the_run_reports_them() {
-    let sorting = Sorting::resumed(&[DUTCH, HEAVY, OTHERS]);
+    let sorting = DispatchScene::resumed(&[DUTCH, HEAVY, OTHERS]);
     sorting.put("anvil", "NL", "50");
     sorting.put("nail", "NL", "1");
     sorting.put("screw", "DE", "1");
@@ -111,7 +115,7 @@ fn every_matching_route_gets_the_record_and_the_run_reports_them() {
 
 #[test]
 fn a_record_that_stops_matching_or_is_deleted_leaves_the_route_and_its_target() {
-    let sorting = Sorting::resumed(&[DUTCH, HEAVY, OTHERS]);
+    let sorting = DispatchScene::resumed(&[DUTCH, HEAVY, OTHERS]);
     sorting.put("anvil", "NL", "50");
     sorting.put("nail", "NL", "1");
     sorting.put("screw", "DE", "1");
@@ -132,7 +136,7 @@ fn a_record_that_stops_matching_or_is_deleted_leaves_the_route_and_its_target() 
 
 #[test]
 fn a_record_that_matches_nothing_is_parked_until_its_row_or_the_rules_change() {
-    let sorting = Sorting::resumed(&[DUTCH]);
+    let sorting = DispatchScene::resumed(&[DUTCH]);
     ["anvil", "nail", "screw"].iter().for_each(|code| sorting.put(code, "DE", "1"));
     sorting.run(&[]).exits(3).tells(&["queue list"]);
     let entry = sorting.list(&["queue", "show", "items", "nail"]).remove(0);
@@ -153,7 +157,7 @@ fn a_record_that_matches_nothing_is_parked_until_its_row_or_the_rules_change() {
     sorting.call(&["apply"]).exits(0);
     sorting.call(&["plan"]).exits(0).prints(&["the dispatch rules change"]);
     sorting.call(&["activate"]).exits(0);
-    sorting.resume_bins();
+    sorting.resume_receivers();
     sorting.erp.take_log();
     sorting.call(&["queue", "retry", "items", "anvil"]).exits(0).prints(&["1 record delivered"]);
     sorting.assert_in("others", &["anvil"]);
@@ -162,7 +166,7 @@ fn a_record_that_matches_nothing_is_parked_until_its_row_or_the_rules_change() {
 
 #[test]
 fn new_rules_move_rows_that_have_not_changed() {
-    let sorting = Sorting::resumed(&[DUTCH, OTHERS]);
+    let sorting = DispatchScene::resumed(&[DUTCH, OTHERS]);
     sorting.put("anvil", "NL", "1");
     sorting.put("nail", "BE", "1");
     sorting.sync();
@@ -176,7 +180,7 @@ fn new_rules_move_rows_that_have_not_changed() {
 
 #[test]
 fn a_skip_of_an_undispatched_record_holds_until_its_row_changes() {
-    let sorting = Sorting::resumed(&[DUTCH]);
+    let sorting = DispatchScene::resumed(&[DUTCH]);
     sorting.put("anvil", "DE", "1");
     sorting.run(&[]).exits(3);
     let skip = || sorting.call(&["queue", "skip", "--status", "undispatched"]).exits(0).prints(&["Skipped 1"]);
@@ -194,8 +198,8 @@ fn a_skip_of_an_undispatched_record_holds_until_its_row_changes() {
 
 #[test]
 fn undispatched_records_are_paged_and_filtered_together_with_the_routes_own_entries() {
-    let sorting = Sorting::new(&[DUTCH]);
-    sorting.activate(&format!("{}    dispatch: [{DUTCH}]\n{}", sorting.config(ODATA), bin("dutch")));
+    let sorting = DispatchScene::new(&[DUTCH]);
+    sorting.activate(&format!("{}    dispatch: [{DUTCH}]\n{}", sorting.config(ODATA), receiver("dutch")));
     (0..600).for_each(|number| sorting.put(&format!("{number:03}"), if number < 50 { "NL" } else { "DE" }, "1"));
     sorting.run(&["--no-deliver"]).exits(3);
     let filters: [(&[&str], usize); 7] = [
@@ -218,7 +222,7 @@ fn undispatched_records_are_paged_and_filtered_together_with_the_routes_own_entr
 
 #[test]
 fn a_failing_rule_parks_the_record_and_takes_it_from_nobody() {
-    let sorting = Sorting::resumed(&[DUTCH, HEAVY, OTHERS]);
+    let sorting = DispatchScene::resumed(&[DUTCH, HEAVY, OTHERS]);
     sorting.put("anvil", "DE", "50");
     sorting.sync();
     sorting.put("anvil", "DE", "a lot");
@@ -237,9 +241,9 @@ fn a_failing_rule_parks_the_record_and_takes_it_from_nobody() {
     sorting.assert_in("others", &["anvil", "screw"]);
 }
 
-fn chain() -> Sorting {
-    let sorting = Sorting::new(&[DUTCH]);
-    let onward = format!("    dispatch: [{HEAVY}, {OTHERS}]\n{}{}", bin("heavy"), bin("others"));
+fn chain() -> DispatchScene {
+    let sorting = DispatchScene::new(&[DUTCH]);
+    let onward = format!("    dispatch: [{HEAVY}, {OTHERS}]\n{}{}", receiver("heavy"), receiver("others"));
     sorting.activate(&(sorting.with_rules(&[DUTCH]) + &onward));
     sorting.put("anvil", "NL", "50");
     sorting.put("nail", "NL", "1");
@@ -249,7 +253,7 @@ fn chain() -> Sorting {
 #[test]
 fn records_and_their_deletes_go_down_a_chain_in_one_run() {
     let sorting = chain();
-    sorting.resume_bins();
+    sorting.resume_receivers();
     assert_eq!(routes_of(&sorting.run(&[]).exits(0).json()), ["dutch", "heavy", "items", "others"]);
     sorting.assert_in("dutch", &["anvil", "nail"]);
     sorting.assert_in("heavy", &["anvil"]);
@@ -271,7 +275,7 @@ fn a_paused_route_collects_and_resuming_it_works_off_the_chain() {
     sorting.call(&["resume", "dutch"]).exits(0).prints(&["The inbox of route others waits", "3 records delivered"]);
     sorting.assert_in("dutch", &["anvil", "nail"]);
     sorting.assert_in("heavy", &["anvil"]);
-    assert!(sorting.bins["others"].is_empty());
+    assert!(sorting.receivers["others"].is_empty());
     sorting.call(&["run", "others"]).exits(0);
     sorting.assert_in("others", &["nail"]);
 }
@@ -289,16 +293,16 @@ fn under_serve_a_route_that_is_dispatched_to_needs_no_trigger() {
     let sorting = chain();
     let config = std::fs::read_to_string(sorting.path("erpsync.yaml")).unwrap();
     sorting.activate(&config.replace("  items:\n", "  items:\n    triggers: [{every: 1s}]\n"));
-    sorting.resume_bins();
+    sorting.resume_receivers();
     let _serving = Serving::start(&sorting);
     sorting.call(&["resume", "items"]).exits(0);
-    eventually("the anvil is at the end of the chain", || sorting.bins["heavy"].get("anvil"));
+    eventually("the anvil is at the end of the chain", || sorting.receivers["heavy"].get("anvil"));
     assert_eq!(sorting.list(&["runs", "heavy"])[0]["trigger"], "route");
 }
 
 #[test]
 fn a_route_that_returns_to_the_rules_loses_what_was_deleted_meanwhile() {
-    let sorting = Sorting::resumed(&[DUTCH, OTHERS]);
+    let sorting = DispatchScene::resumed(&[DUTCH, OTHERS]);
     ["a", "b"].iter().for_each(|code| sorting.put(code, "NL", "1"));
     sorting.sync();
     sorting.activate(&sorting.with_rules(&[OTHERS]));
@@ -311,7 +315,7 @@ fn a_route_that_returns_to_the_rules_loses_what_was_deleted_meanwhile() {
 
 #[test]
 fn a_purged_route_that_returns_to_the_same_rules_gets_its_rows_again() {
-    let sorting = Sorting::resumed(&[DUTCH, OTHERS]);
+    let sorting = DispatchScene::resumed(&[DUTCH, OTHERS]);
     ["a", "b"].iter().for_each(|code| sorting.put(code, "NL", "1"));
     sorting.sync();
     sorting.activate(&sorting.with_rules(&[OTHERS]));
@@ -323,10 +327,10 @@ fn a_purged_route_that_returns_to_the_same_rules_gets_its_rows_again() {
 
 #[test]
 fn a_baseline_must_cover_the_routes_that_get_the_records() {
-    let sorting = Sorting::new(&[DUTCH]);
+    let sorting = DispatchScene::new(&[DUTCH]);
     sorting.put("a", "NL", "1");
     sorting.run(&["--baseline"]).exits(2).tells(&["`dutch`", "name it too"]);
     sorting.call(&["run", "--all", "--baseline"]).exits(0);
-    sorting.resume_bins();
+    sorting.resume_receivers();
     assert_eq!((sorting.rows("dutch").len(), sorting.take_writes().len()), (1, 0));
 }

@@ -7,7 +7,7 @@ use super::{BATCHES, DRAIN, Orders, RECEIPTS, is_ack, order};
 use crate::scene::assert_has;
 
 /// The order `number`, or with `round` above 0 another one that has its key.
-fn namesake(number: usize, round: usize) -> Value {
+fn order_with_key(number: usize, round: usize) -> Value {
     json!({"id": order(number)["id"], "total": round * 100 + number})
 }
 
@@ -28,7 +28,7 @@ fn parked_totals(orders: &Orders) -> Vec<u64> {
 fn of_60_items_with_20_keys_40_are_parked_with_their_content() {
     for max_items in ["60", "21"] {
         let orders = Orders::new(BATCHES, 0);
-        (0..60).for_each(|item| orders.add(namesake(item % 20, item / 20)));
+        (0..60).for_each(|item| orders.add(order_with_key(item % 20, item / 20)));
         while orders.waiting() > 0 {
             orders.drain(&["--max-items", max_items]).exits(3);
         }
@@ -50,7 +50,7 @@ fn an_item_that_comes_again_is_no_clash_and_a_parked_one_is_parked_once() {
     orders.add(order(1));
     orders.drain(&[]).exits(0);
     for _ in 0..2 {
-        orders.add(namesake(1, 1));
+        orders.add(order_with_key(1, 1));
         orders.drain(&[]).exits(3);
     }
     assert_eq!(parked_totals(&orders), [101]);
@@ -62,7 +62,7 @@ fn parked_items_are_delivered_once_the_key_tells_them_apart() {
     let orders = Orders::new(BATCHES, 1);
     let config = orders.config("").replace("find: 'GET /orders?number=${payload.number}', ", "");
     orders.activate(&config);
-    orders.add(namesake(0, 1));
+    orders.add(order_with_key(0, 1));
     orders.drain(&[]).exits(3);
     orders.call(&["queue", "show"]).exits(0).prints(&["`source.key` must tell them apart"]);
     orders.activate(&config.replace("key: id", "key: [id, total]"));
@@ -80,10 +80,10 @@ fn items_clash_on_their_way_through_a_dispatch_rule_unless_the_target_takes_upda
     map:";
     orders.activate(&orders.config("").replace("    map:", rules));
     ["sales", "notes"].iter().for_each(|route| drop(orders.call(&["resume", route]).exits(0)));
-    (0..4).for_each(|item| orders.add(namesake(item % 2, item / 2)));
+    (0..4).for_each(|item| orders.add(order_with_key(item % 2, item / 2)));
     orders.drain(&[]).exits(3);
     assert_eq!(parked_totals(&orders), [100]);
-    assert_eq!((orders.created.len(), notes.get("SO-01")), (1, Some(namesake(1, 1))));
+    assert_eq!((orders.created.len(), notes.get("SO-01")), (1, Some(order_with_key(1, 1))));
 }
 
 #[test]
@@ -91,7 +91,7 @@ fn an_item_that_takes_the_place_of_a_refused_one_leaves_that_one_parked() {
     let orders = Orders::new(BATCHES, 1);
     orders.created.refuse("the total is zero", |order| order["total"] == 0);
     orders.drain(&[]).exits(3);
-    orders.add(namesake(0, 1));
+    orders.add(order_with_key(0, 1));
     orders.drain(&[]).exits(3);
     assert_eq!((parked_totals(&orders), orders.created.len()), (vec![0], 1));
 }

@@ -15,33 +15,34 @@ use crate::support::{Ended, Project, eventually};
 const HIDDEN_FOR: Duration = Duration::from_secs(30);
 const DRAIN: [&str; 5] = ["run", "orders", "--type", "drain", "--json"];
 
-/// How the ERP hands out its orders. The OData outbox is a table, and leaves the queue unused.
+/// How the ERP offers its orders. The OData outbox is a table, and leaves the queue unused.
 #[derive(Clone, Copy)]
-struct Way {
+struct QueueKind {
     service: &'static str,
     style: QueueStyle,
     source: &'static str,
 }
 
-const HEAD: Way =
-    Way { service: "rest/queues/orders", style: QueueStyle::Head, source: "next: GET /next, ack: DELETE /head" };
-const BATCHES: Way =
-    Way { style: QueueStyle::Batch, source: "next: 'GET /next?max=3', rows: items, ack: DELETE /head", ..HEAD };
-const BY_ID: Way = Way { source: "next: 'GET /next?max=3', rows: items, ack: 'DELETE /items/${key}'", ..HEAD };
-const RECEIPTS: Way = Way {
+const HEAD: QueueKind =
+    QueueKind { service: "rest/queues/orders", style: QueueStyle::Head, source: "next: GET /next, ack: DELETE /head" };
+const BATCHES: QueueKind =
+    QueueKind { style: QueueStyle::Batch, source: "next: 'GET /next?max=3', rows: items, ack: DELETE /head", ..HEAD };
+const BY_ID: QueueKind =
+    QueueKind { source: "next: 'GET /next?max=3', rows: items, ack: 'DELETE /items/${key}'", ..HEAD };
+const RECEIPTS: QueueKind = QueueKind {
     style: QueueStyle::Leased(HIDDEN_FOR),
     source: "next: 'GET /next?max=3', rows: items, ack: 'DELETE /receipts/${row.receipt}', ignore: [receipt]",
     ..HEAD
 };
-const OUTBOX: Way = Way {
+const OUTBOX: QueueKind = QueueKind {
     service: "odata/v4",
     source: "next: 'GET /Outbox?$orderby=Seq&$top=3', ack: 'DELETE /Outbox(${row.Seq})'",
     ..HEAD
 };
-const OUTBOX_V2: Way = Way { service: "odata/v2", ..OUTBOX };
+const OUTBOX_V2: QueueKind = QueueKind { service: "odata/v2", ..OUTBOX };
 
 struct Orders {
-    way: Way,
+    way: QueueKind,
     erp: Erp,
     queue: Queue,
     outbox: Table,
@@ -52,7 +53,7 @@ struct Orders {
 
 impl Orders {
     /// The orders `0..count` are waiting.
-    fn new(way: Way, count: usize) -> Self {
+    fn new(way: QueueKind, count: usize) -> Self {
         let (erp, shop) = (Erp::start().expect("the ERP starts"), Shop::start().expect("the shop starts"));
         erp.clock().set(NOW);
         let queue = erp.queue("nl", "orders", way.style);
@@ -65,7 +66,7 @@ impl Orders {
     }
 
     fn config(&self, triggers: &str) -> String {
-        let (erp, shop, Way { service, source, .. }) = (self.erp.url(), self.shop.url(), self.way);
+        let (erp, shop, QueueKind { service, source, .. }) = (self.erp.url(), self.shop.url(), self.way);
         let kind = if self.has_outbox() { "odata" } else { "rest" };
         format!(
             "version: 1
@@ -176,7 +177,7 @@ fn max_items_leaves_the_rest_for_the_next_drain() {
 }
 
 /// The scenes run side by side, since each waits for a lease to lapse.
-fn kill_at_every_point(way: Way) {
+fn kill_at_every_point(way: QueueKind) {
     let is_create = |request: &Request| request.method == "POST";
     let kill_at = |step: fn(&Request) -> bool, in_shop: bool, fault: Fault| {
         let orders = Orders::new(way, 7);
@@ -312,7 +313,7 @@ fn a_login_page_is_no_item_and_what_came_before_it_is_delivered() {
 
 #[test]
 fn a_queue_that_repeats_one_item_for_ever_ends_the_run_with_an_error() {
-    for way in [HEAD, BY_ID, Way { style: QueueStyle::Leased(Duration::ZERO), ..RECEIPTS }] {
+    for way in [HEAD, BY_ID, QueueKind { style: QueueStyle::Leased(Duration::ZERO), ..RECEIPTS }] {
         let orders = Orders::new(way, 1);
         orders.queue.ignore_removals(true);
         orders.drain(&[]).exits(1).tells(&["keeps handing out the same item", "SO-00"]);
@@ -353,7 +354,7 @@ fn numbers_keep_every_digit() {
 
 #[test]
 fn max_items_hides_no_stuck_queue_and_a_failed_drain_can_be_run_again() {
-    let orders = Orders::new(Way { style: QueueStyle::Leased(Duration::ZERO), ..RECEIPTS }, 3);
+    let orders = Orders::new(QueueKind { style: QueueStyle::Leased(Duration::ZERO), ..RECEIPTS }, 3);
     orders.queue.ignore_removals(true);
     orders.drain(&["--max-items", "30"]).exits(1).tells(&["keeps handing out the same item"]);
     orders.queue.ignore_removals(false);

@@ -5,10 +5,10 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::{push, pushed, read_csv, read_parquet};
+use crate::api::tokens::create_token;
 use crate::scene::{ODATA, Scene, Setup, code};
 use crate::serving::Serving;
 use crate::support::Project;
-use crate::tokens::create_token;
 
 /// What a Lambda may answer, with the body as a JSON string.
 const LAMBDA_BYTES: usize = 6_000_000;

@@ -1,4 +1,4 @@
-//! Saved documents: names, keys, stamps and the choice of sets.
+//! Saved documents: names, keys, timestamps and the choice of sets.
 
 use serde_json::{Value, json};
 
@@ -35,12 +35,12 @@ fn each(list: &Value, field: &str) -> Value {
 }
 
 #[test]
-fn only_a_field_that_surely_says_when_the_row_changed_becomes_the_stamp() {
-    let stamps = "ModifiedAt Modified modifiedon LastChangeDateTime last_updated_at LASTMODIFIEDDATE UpdateDate \
+fn only_a_field_that_surely_says_when_the_row_changed_becomes_the_timestamp() {
+    let timestamps = "ModifiedAt Modified modifiedon LastChangeDateTime last_updated_at LASTMODIFIEDDATE UpdateDate \
         write_date SystemModstamp sys_updated_on DateModified:DateTime Last_Date_Modified:Date LastEditedWhen";
     let never = "CreatedAt CreationDate OrderDate PostingDate DueDate ValidFrom ExchangeDate WriteOffDate LastLogin \
         LastDate DateTime ModifiedBy:String";
-    let doubtful = "PriceChangedAt LastPasswordChange NextUpdateDate ChangeDate StatusModifiedOn Timestamp \
+    let ambiguous = "PriceChangedAt LastPasswordChange NextUpdateDate ChangeDate StatusModifiedOn Timestamp \
         RowVersion:Int64 ModifiedAt:String LastChangeDateTime:Decimal LastChangeTime:TimeOfDay";
     let name = |field: &'static str| field.split(':').next().unwrap();
     let mut cases = vec![
@@ -50,9 +50,9 @@ fn only_a_field_that_surely_says_when_the_row_changed_becomes_the_stamp() {
         ("Items", "ModifiedAt UpdatedAt", "", "Several possible stamps: ModifiedAt, UpdatedAt."),
         ("PriceUpdates", "UpdateDate", "", "UpdateDate"),
     ];
-    cases.extend(stamps.split_whitespace().map(|field| ("Items", field, name(field), "")));
+    cases.extend(timestamps.split_whitespace().map(|field| ("Items", field, name(field), "")));
     cases.extend(never.split_whitespace().map(|field| ("Items", field, "", "No change stamp")));
-    cases.extend(doubtful.split_whitespace().map(|field| ("Items", field, "", name(field))));
+    cases.extend(ambiguous.split_whitespace().map(|field| ("Items", field, "", name(field))));
 
     let project = saved(document(cases.iter().enumerate().map(|(at, case)| (format!("{}{at}", case.0), case.1))));
     let (report, text) = (project.json(&["init", "--from", "metadata.xml"]), written(&project));

@@ -14,10 +14,10 @@ use crate::support::Project;
 
 const LONG_AGO: &str = "2031-01-02T08:09:10Z";
 
-fn erp_with_items(stamps: StampStyle) -> (Erp, Table) {
+fn erp_with_items(timestamps: StampStyle) -> (Erp, Table) {
     let erp = Erp::start().expect("the ERP starts");
     erp.clock().set(NOW);
-    let items = erp.table("nl", items(stamps));
+    let items = erp.table("nl", items(timestamps));
     (0..3).for_each(|number| items.put_at(item(number), LONG_AGO));
     (erp, items)
 }
@@ -41,9 +41,10 @@ fn first_run(project: &Project) -> Value {
 #[test]
 fn the_file_works_as_written_in_both_dialects_and_follows_changes() {
     let berlin = StampStyle::Epoch("Europe/Berlin");
-    for (path, stamps) in [("v4", StampStyle::Zoned), ("v2/$metadata?$format=xml", berlin), ("v2/%24metadata/", berlin)]
+    for (path, timestamps) in
+        [("v4", StampStyle::Zoned), ("v2/$metadata?$format=xml", berlin), ("v2/%24metadata/", berlin)]
     {
-        let (erp, items) = erp_with_items(stamps);
+        let (erp, items) = erp_with_items(timestamps);
         let lines = Entity::new("OrderLines").key("OrderNo", Type::String).key("LineNo", Type::Int32);
         let lines = erp.table("nl", lines.field("Quantity", Type::Int32).field("CreatedAt", Type::DateTimeOffset));
         lines.put(json!({"OrderNo": "SO-1", "LineNo": 10, "Quantity": 1, "CreatedAt": LONG_AGO}));
@@ -66,7 +67,7 @@ fn the_file_works_as_written_in_both_dialects_and_follows_changes() {
 }
 
 #[test]
-fn stamps_without_a_zone_ask_for_one() {
+fn timestamps_without_a_zone_ask_for_one() {
     let ((erp, _), project) = (erp_with_items(StampStyle::Local("America/Chicago")), Project::empty());
     project.call(&["init", "--from", &format!("{}/nl/odata/v2", erp.url())]).exits(0).tells(&["set `timezone`"]);
     assert!(written(&project).contains("    # timezone: "));

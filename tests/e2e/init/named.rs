@@ -12,7 +12,7 @@ fn route<'a>(report: &'a Value, name: &str) -> &'a Value {
 }
 
 #[test]
-fn a_service_layer_gets_a_sap_connection_and_saps_own_stamps() {
+fn a_service_layer_gets_a_sap_connection_and_saps_own_timestamps() {
     let sap = SapB1::start().unwrap();
     let acme = sap.company("ACME", "sync", "s3cret-of-sync");
     acme.add("Items", json!({"ItemCode": "A-1", "ItemName": "New"}));

@@ -42,8 +42,7 @@ pub(crate) fn die_after_page_one(scene: &Scene, args: &[&str], meanwhile: impl F
 
 #[test]
 fn a_killed_read_goes_on_from_its_checkpoint_and_shows_no_half_version() {
-    let scene = Scene::new(ODATA);
-    scene.stock(12);
+    let scene = Scene::with_items(ODATA, 12);
     scene.cap_pages(4);
     scene.sync();
     let old_rows = scene.rows("items");
@@ -71,9 +70,7 @@ fn a_killed_read_goes_on_from_its_checkpoint_and_shows_no_half_version() {
 
 #[test]
 fn ties_across_pages() {
-    let scene = Scene::new(ODATA);
-    scene.stock(1);
-    scene.sync();
+    let scene = Scene::synced(ODATA, 1);
     (1..=5).for_each(|number| scene.items.put_at(item(number), NOW));
     scene.cap_pages(2);
 
@@ -83,9 +80,7 @@ fn ties_across_pages() {
 
 #[test]
 fn position_ahead_of_data() {
-    let scene = Scene::new(ODATA);
-    scene.stock(24);
-    scene.sync();
+    let scene = Scene::synced(ODATA, 24);
     let position = scene.partition()["position"].take();
     (0..3).for_each(|number| scene.items.edit(code(number), json!({"Name": "Edited"})));
     scene.erp.clock().advance(Duration::from_secs(3600));
@@ -102,8 +97,7 @@ fn position_ahead_of_data() {
 
 #[test]
 fn a_kill_with_a_create_in_flight_makes_one_record() {
-    let scene = Scene::new(Setup { target: FIND_CREATE_UPDATE, shop: "limits: {concurrency: 1}", ..ODATA });
-    scene.stock(3);
+    let scene = Scene::with_items(Setup { target: FIND_CREATE_UPDATE, shop: "limits: {concurrency: 1}", ..ODATA }, 3);
     let create = scene.shop.when(|request| request.method == "POST").nth(2).then(Fault::HangAfterApplying);
     let running = scene.spawn(&RUN);
     create.arrived_blocking();
@@ -117,8 +111,7 @@ fn a_kill_with_a_create_in_flight_makes_one_record() {
 
 #[test]
 fn two_processes_on_one_data_folder_make_one_version_and_send_each_record_once() {
-    let scene = Scene::new(Setup { target: FIND_CREATE_UPDATE, ..ODATA });
-    scene.stock(30);
+    let scene = Scene::with_items(Setup { target: FIND_CREATE_UPDATE, ..ODATA }, 30);
     scene.cap_pages(10);
     let page = scene.erp.when(is_page).nth(2).then(Fault::Hang);
     let both = [scene.spawn(&RUN), scene.spawn(&RUN)];

@@ -24,7 +24,7 @@ struct Written {
 }
 
 impl<'a> Journal<'a> {
-    fn of(project: &'a Project, deed: impl FnOnce()) -> Self {
+    fn of(project: &'a Project, action: impl FnOnce()) -> Self {
         let database = stored::open(project);
         let note = "INSERT INTO journal VALUES (new.collection, new.name, new.revision, new.value)";
         let start = format!(
@@ -36,7 +36,7 @@ impl<'a> Journal<'a> {
              BEGIN INSERT INTO journal VALUES (old.collection, old.name, NULL, NULL); END"
         );
         database.execute_batch(&start).expect("the journal starts");
-        deed();
+        action();
         database.execute_batch("DROP TRIGGER inserted; DROP TRIGGER updated; DROP TRIGGER deleted").expect("it ends");
         let mut query = database.prepare("SELECT rowid, collection, revision FROM journal").expect("a query");
         let rows =
@@ -97,10 +97,8 @@ fn remove(project: &Project, collection: &str) {
 }
 
 /// The shop is put back too, so that a change which the engine forgets stays missing there.
-fn the_next_run_mends_a_torn(collection: &str) {
-    let scene = Scene::new(ODATA);
-    scene.stock(3);
-    scene.sync();
+fn the_next_run_repairs_a_torn(collection: &str) {
+    let scene = Scene::synced(ODATA, 3);
     let before = scene.products.get(code(1)).expect("it is delivered");
     scene.items.edit(code(1), json!({"Name": "renamed"}));
     scene.items.put(item(3));
@@ -115,24 +113,23 @@ fn the_next_run_mends_a_torn(collection: &str) {
 
 #[test]
 fn half_a_published_version_is_read_afresh() {
-    the_next_run_mends_a_torn("versions#");
+    the_next_run_repairs_a_torn("versions#");
 }
 
 #[test]
 fn half_of_the_queued_entries_are_queued_again() {
-    the_next_run_mends_a_torn("entries#");
+    the_next_run_repairs_a_torn("entries#");
 }
 
 #[test]
 fn half_the_end_of_a_read_holds_up_no_other() {
-    the_next_run_mends_a_torn("results#");
+    the_next_run_repairs_a_torn("results#");
 }
 
 /// The entries still carry the baseline, and the version has a change that is not queued yet.
 #[test]
 fn a_change_that_is_published_but_not_queued_is_no_part_of_an_earlier_baseline() {
-    let scene = Scene::new(ODATA);
-    scene.stock(2);
+    let scene = Scene::with_items(ODATA, 2);
     scene.run(&["--baseline", "--no-deliver"]).exits(0);
     scene.items.edit(code(1), json!({"Name": "renamed"}));
     let journal = Journal::of(&scene, || drop(scene.run(&["--no-deliver"]).exits(0)));
@@ -146,8 +143,7 @@ fn a_change_that_is_published_but_not_queued_is_no_part_of_an_earlier_baseline()
 
 #[test]
 fn half_an_activation_leaves_a_configuration_that_can_be_replaced() {
-    let scene = Scene::new(ODATA);
-    scene.stock(1);
+    let scene = Scene::with_items(ODATA, 1);
     let config = scene.config(ODATA) + "    priority: 7\n";
     Journal::of(&scene, || scene.activate(&config)).tear("config", || {
         scene.activate(&config);
@@ -158,9 +154,7 @@ fn half_an_activation_leaves_a_configuration_that_can_be_replaced() {
 #[test]
 fn a_partition_whose_versions_or_state_are_gone_is_read_afresh_and_nothing_is_sent_again() {
     for collection in ["versions#", "partitions#"] {
-        let scene = Scene::new(ODATA);
-        scene.stock(3);
-        scene.sync();
+        let scene = Scene::synced(ODATA, 3);
         scene.items.put(item(3));
         scene.sync();
         scene.take_writes();
@@ -178,8 +172,7 @@ fn a_partition_whose_versions_or_state_are_gone_is_read_afresh_and_nothing_is_se
 
 #[test]
 fn a_full_run_finds_the_entries_that_the_index_of_due_ones_lacks() {
-    let scene = Scene::new(ODATA);
-    scene.stock(3);
+    let scene = Scene::with_items(ODATA, 3);
     scene.run(&["--no-deliver"]).exits(0);
     remove(&scene, "due#");
     scene.run_full().exits(0);
@@ -203,7 +196,7 @@ fn pushed_records_outlast_half_a_version() {
 }
 
 #[test]
-fn a_lost_parcel_is_reported_once_and_holds_up_no_other() {
+fn a_lost_ingest_batch_is_reported_once_and_holds_up_no_other() {
     let project = Project::with(PUSHED);
     project.call_with_input(&["push", "orders"], r#"[{"No": 1}, {"No": 2}]"#).exits(0);
     remove(&project, "parcels#");

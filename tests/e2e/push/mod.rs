@@ -1,4 +1,4 @@
-//! Records that are handed in, by the command line and over HTTP.
+//! Records that are pushed, by the command line and over HTTP.
 
 mod clashes;
 
@@ -7,30 +7,30 @@ use std::ops::Deref;
 use erpsync_sandbox::{Collection, Shop};
 use serde_json::{Value, json};
 
+use crate::api::tokens::create_token;
 use crate::scene::assert_has;
-use crate::serving::{Answer, Serving};
+use crate::serving::{JsonResponse, Serving};
 use crate::support::{Ended, Project, eventually};
-use crate::tokens::create_token;
 
 /// A pushed route named `orders`, which delivers to the shop.
-struct Desk {
+struct PushScene {
     shop: Shop,
     delivered: Collection,
     project: Project,
 }
 
-impl Desk {
+impl PushScene {
     fn paused(source: &str) -> Self {
         let shop = Shop::start().expect("the shop starts");
-        let desk = Self { delivered: shop.with_client_ids("orders"), shop, project: Project::empty() };
-        desk.configure(source);
-        desk
+        let scene = Self { delivered: shop.with_client_ids("orders"), shop, project: Project::empty() };
+        scene.configure(source);
+        scene
     }
 
     fn resumed(source: &str) -> Self {
-        let desk = Self::paused(source);
-        desk.call(&["resume", "orders"]).exits(0);
-        desk
+        let scene = Self::paused(source);
+        scene.call(&["resume", "orders"]).exits(0);
+        scene
     }
 
     fn config(&self, source: &str) -> String {
@@ -66,7 +66,7 @@ routes:
     }
 }
 
-impl Deref for Desk {
+impl Deref for PushScene {
     type Target = Project;
 
     fn deref(&self) -> &Project {
@@ -80,21 +80,21 @@ fn lines(records: impl IntoIterator<Item = Value>) -> String {
 
 #[test]
 fn a_push_to_a_resumed_route_is_delivered_digit_for_digit_before_the_command_ends() {
-    let desk = Desk::resumed("key: No");
+    let scene = PushScene::resumed("key: No");
     let order = r#"{"No":9007199254740993,"Total":12345678901234567.890}"#;
-    let pushed = desk.push(order, &["--json"]).exits(0).json();
+    let pushed = scene.push(order, &["--json"]).exits(0).json();
     assert_has(&pushed, json!({"records": 1, "paused": false, "state": "succeeded"}));
     assert_has(&pushed["partitions"][0], json!({"route": "orders", "version": 1, "inserted": 1, "actual": "trickle"}));
-    assert_eq!(desk.call(&["rows", "orders"]).stdout.trim_end(), order);
-    assert_eq!((desk.ids(), desk.shop.take_log()[0].request.body.as_str()), (vec!["9007199254740993".into()], order));
+    assert_eq!(scene.call(&["rows", "orders"]).stdout.trim_end(), order);
+    assert_eq!((scene.ids(), scene.shop.take_log()[0].request.body.as_str()), (vec!["9007199254740993".into()], order));
 
-    desk.push(order, &[]).exits(0).prints(&["Pushed 1 record", "0 records delivered"]);
-    assert_eq!((desk.list(&["versions", "orders"]).len(), desk.shop.log().len()), (1, 0));
+    scene.push(order, &[]).exits(0).prints(&["Pushed 1 record", "0 records delivered"]);
+    assert_eq!((scene.list(&["versions", "orders"]).len(), scene.shop.log().len()), (1, 0));
 }
 
 #[test]
 fn files_are_taken_as_people_save_them() {
-    let desk = Desk::resumed("key: No");
+    let scene = PushScene::resumed("key: No");
     let records = [json!({"No": "a", "Name": "Zoë"}), json!({"No": "b"})];
     let pretty = format!("{:#}", json!(records));
     let files: [Vec<u8>; 5] = [
@@ -105,18 +105,18 @@ fn files_are_taken_as_people_save_them() {
         format!("\u{feff}{pretty}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
     ];
     for file in files {
-        desk.write("orders.json", file);
-        assert_eq!(desk.json(&["push", "orders", "orders.json"])["partitions"][0]["inserted"], 2);
-        assert_eq!(desk.rows("orders"), records);
-        desk.push(r#"[{"No": "a"}, {"No": "b"}]"#, &["--delete"]).exits(0).prints(&["2 deletes"]);
-        assert!(desk.delivered.is_empty() && desk.rows("orders").is_empty());
+        scene.write("orders.json", file);
+        assert_eq!(scene.json(&["push", "orders", "orders.json"])["partitions"][0]["inserted"], 2);
+        assert_eq!(scene.rows("orders"), records);
+        scene.push(r#"[{"No": "a"}, {"No": "b"}]"#, &["--delete"]).exits(0).prints(&["2 deletes"]);
+        assert!(scene.delivered.is_empty() && scene.rows("orders").is_empty());
     }
-    desk.push(" \n", &[]).exits(0).prints(&["Pushed 0 records"]);
+    scene.push(" \n", &[]).exits(0).prints(&["Pushed 0 records"]);
 }
 
 #[test]
 fn a_bad_record_refuses_the_whole_push_and_is_named_by_its_place() {
-    let desk = Desk::paused("key: No");
+    let scene = PushScene::paused("key: No");
     let huge = lines([json!({"No": 1}), json!({"No": 2, "Scan": "x".repeat(2_500_000)})]);
     let cases = [
         ("{\"No\": 1}\n\n{\"no\": 2}\n", ["record 2, at line 3", "key field `No`"]),
@@ -126,111 +126,111 @@ fn a_bad_record_refuses_the_whole_push_and_is_named_by_its_place() {
         (&huge, ["record 2, at line 2", "the limit is 2500000"]),
     ];
     for (input, told) in cases {
-        desk.push(input, &[]).exits(2).tells(&told).tells(&["nothing is stored"]);
+        scene.push(input, &[]).exits(2).tells(&told).tells(&["nothing is stored"]);
     }
-    desk.write("latin.json", b"{\"No\": 1}\n{\"No\": \"Zo\xeb\"}");
-    desk.call(&["push", "orders", "latin.json"]).exits(2).tells(&["`latin.json`", "line 2 is not UTF-8"]);
-    desk.call(&["push", "orders", "absent.json"]).exits(2).tells(&["`absent.json`"]);
-    assert_eq!(desk.inbox(), 0);
+    scene.write("latin.json", b"{\"No\": 1}\n{\"No\": \"Zo\xeb\"}");
+    scene.call(&["push", "orders", "latin.json"]).exits(2).tells(&["`latin.json`", "line 2 is not UTF-8"]);
+    scene.call(&["push", "orders", "absent.json"]).exits(2).tells(&["`absent.json`"]);
+    assert_eq!(scene.inbox(), 0);
 }
 
 #[test]
 fn a_file_of_several_requests_is_checked_whole_and_stored_in_order() {
-    let (desk, mut laptop) = (Desk::resumed("key: No"), Project::empty());
-    let serving = Serving::start(&desk);
-    laptop.set_variable("ERPSYNC_TOKEN", &create_token(&desk, "none", "full"));
+    let (scene, mut laptop) = (PushScene::resumed("key: No"), Project::empty());
+    let serving = Serving::start(&scene);
+    laptop.set_variable("ERPSYNC_TOKEN", &create_token(&scene, "none", "full"));
     let order = |turn: usize| json!({"No": turn % 3, "Turn": turn, "Scan": "x".repeat(60_000)});
     let file = lines((0..90).map(order));
     let push = |input: &str| laptop.call_with_input(&["push", "orders", "--url", serving.url(), "--json"], input);
 
     push(&format!("{file}{{}}")).exits(2).tells(&["record 91, at line 91"]);
-    assert_eq!(desk.inbox(), 0);
+    assert_eq!(scene.inbox(), 0);
     let pushed = push(&file).exits(0).json();
     assert_eq!((&pushed["records"], &pushed["partitions"][0]["version"]), (&json!(90), &json!(1)));
-    assert!(desk.rows("orders") == [87, 88, 89].map(order), "the last record of each key wins");
-    assert!(desk.delivered.get(2) == Some(order(89)), "a record over 50 kB arrives whole");
+    assert!(scene.rows("orders") == [87, 88, 89].map(order), "the last record of each key wins");
+    assert!(scene.delivered.get(2) == Some(order(89)), "a record over 50 kB arrives whole");
 }
 
 #[test]
 fn a_paused_route_keeps_records_until_it_is_run_or_resumed() {
-    let desk = Desk::paused("key: No");
-    desk.push(r#"{"No": 1}"#, &[]).exits(0).prints(&["paused", "erpsync run orders", "erpsync resume orders"]);
-    assert_eq!((desk.inbox(), desk.shop.log().len()), (json!(1), 0));
-    desk.call(&["trace", "orders", "1"]).exits(2).tells(&["wait in its inbox"]);
-    desk.call(&["run", "orders"]).exits(0);
-    assert_eq!(desk.ids(), ["1"]);
+    let scene = PushScene::paused("key: No");
+    scene.push(r#"{"No": 1}"#, &[]).exits(0).prints(&["paused", "erpsync run orders", "erpsync resume orders"]);
+    assert_eq!((scene.inbox(), scene.shop.log().len()), (json!(1), 0));
+    scene.call(&["trace", "orders", "1"]).exits(2).tells(&["wait in its inbox"]);
+    scene.call(&["run", "orders"]).exits(0);
+    assert_eq!(scene.ids(), ["1"]);
 
-    assert_has(&desk.push(r#"{"No": 2}"#, &["--json"]).exits(0).json(), json!({"paused": true, "run": null}));
-    desk.call(&["resume", "orders"]).exits(0).prints(&["1 record delivered"]);
-    assert_eq!((desk.ids().len(), desk.inbox()), (2, json!(0)));
+    assert_has(&scene.push(r#"{"No": 2}"#, &["--json"]).exits(0).json(), json!({"paused": true, "run": null}));
+    scene.call(&["resume", "orders"]).exits(0).prints(&["1 record delivered"]);
+    assert_eq!((scene.ids().len(), scene.inbox()), (2, json!(0)));
 }
 
 #[test]
-fn an_older_stamp_does_not_replace_a_newer_one() {
-    let desk = Desk::resumed("key: No, changed: At");
+fn an_older_timestamp_does_not_replace_a_newer_one() {
+    let scene = PushScene::resumed("key: No, changed: At");
     let at = |day: u8| json!({"No": 1, "At": format!("2031-05-0{day}T10:00:00Z")});
-    desk.push(&lines([at(5), at(4)]), &[]).exits(0);
-    assert_eq!(desk.rows("orders"), [at(5)]);
-    desk.push(&lines([at(3)]), &[]).exits(0).tells(&["older stamp"]);
-    assert_eq!(desk.delivered.get(1), Some(at(5)));
-    desk.push(&lines([at(6)]), &[]).exits(0);
-    assert_eq!(desk.delivered.get(1), Some(at(6)));
+    scene.push(&lines([at(5), at(4)]), &[]).exits(0);
+    assert_eq!(scene.rows("orders"), [at(5)]);
+    scene.push(&lines([at(3)]), &[]).exits(0).tells(&["older stamp"]);
+    assert_eq!(scene.delivered.get(1), Some(at(5)));
+    scene.push(&lines([at(6)]), &[]).exits(0);
+    assert_eq!(scene.delivered.get(1), Some(at(6)));
 }
 
 #[test]
-fn deletes_go_by_their_stamps_too() {
-    let desk = Desk::resumed("key: No, changed: At");
+fn deletes_go_by_their_timestamps_too() {
+    let scene = PushScene::resumed("key: No, changed: At");
     let at = |day: u8| lines([json!({"No": 1, "At": format!("2031-05-0{day}T10:00:00Z")})]);
-    desk.push(&at(5), &[]).exits(0);
-    desk.push(&at(4), &["--delete"]).exits(0).tells(&["older stamp"]);
-    assert_eq!(desk.ids(), ["1"]);
-    desk.push(&at(7), &["--delete"]).exits(0);
-    desk.push(&at(6), &[]).exits(0).tells(&["older stamp"]);
-    assert!(desk.delivered.is_empty());
+    scene.push(&at(5), &[]).exits(0);
+    scene.push(&at(4), &["--delete"]).exits(0).tells(&["older stamp"]);
+    assert_eq!(scene.ids(), ["1"]);
+    scene.push(&at(7), &["--delete"]).exits(0);
+    scene.push(&at(6), &[]).exits(0).tells(&["older stamp"]);
+    assert!(scene.delivered.is_empty());
 
-    desk.push(&at(8), &[]).exits(0);
-    desk.push(r#"{"No": 1}"#, &["--delete"]).exits(0);
-    desk.push(&at(7), &[]).exits(0).tells(&["older stamp"]);
-    assert!(desk.delivered.is_empty());
+    scene.push(&at(8), &[]).exits(0);
+    scene.push(r#"{"No": 1}"#, &["--delete"]).exits(0);
+    scene.push(&at(7), &[]).exits(0).tells(&["older stamp"]);
+    assert!(scene.delivered.is_empty());
 }
 
 #[test]
 fn a_full_run_infers_no_delete_and_a_plan_promises_no_read() {
-    let desk = Desk::resumed("key: No");
-    desk.push(&lines([json!({"No": 1}), json!({"No": 2})]), &[]).exits(0);
-    desk.push(&lines([json!({"No": 3})]), &[]).exits(0);
-    let full = desk.json(&["run", "orders", "--type", "full", "--allow-deletes"]);
+    let scene = PushScene::resumed("key: No");
+    scene.push(&lines([json!({"No": 1}), json!({"No": 2})]), &[]).exits(0);
+    scene.push(&lines([json!({"No": 3})]), &[]).exits(0);
+    let full = scene.json(&["run", "orders", "--type", "full", "--allow-deletes"]);
     assert_has(&full["partitions"][0], json!({"version": 2, "deleted": 0, "requested": "copy", "actual": "trickle"}));
-    assert_eq!(desk.ids(), ["1", "2", "3"]);
-    assert_has(&desk.list(&["runs"])[0]["approaches"][0], json!({"requested": "copy", "actual": "trickle"}));
-    desk.call(&["runs"]).exits(0).prints(&["trickle instead of copy, since records are handed in"]);
-    assert_eq!(desk.json(&["plan"])["routes"][0]["notes"], json!([]));
+    assert_eq!(scene.ids(), ["1", "2", "3"]);
+    assert_has(&scene.list(&["runs"])[0]["approaches"][0], json!({"requested": "copy", "actual": "trickle"}));
+    scene.call(&["runs"]).exits(0).prints(&["trickle instead of copy, since records are handed in"]);
+    assert_eq!(scene.json(&["plan"])["routes"][0]["notes"], json!([]));
 
     for call in ["status", "check --connect", "plan", "runs", "partitions orders", "trace orders 1", "webhooks list"] {
         let args: Vec<&str> = call.split(' ').collect();
-        let printed = format!("{}{}", desk.call(&args).exits(0), desk.json(&args));
+        let printed = format!("{}{}", scene.call(&args).exits(0), scene.json(&args));
         assert!(!printed.contains("(none)"), "{printed}");
     }
 }
 
 #[test]
 fn a_route_with_several_companies_needs_one_named() {
-    let desk = Desk::resumed("connection: firm, key: No");
-    desk.push(r#"{"No": 1}"#, &[]).exits(2).tells(&["--partition"]);
-    desk.push(r#"{"No": 1}"#, &["--partition", "de"]).exits(2).tells(&["no partition `de`"]);
-    let pushed = desk.push(r#"{"No": 1}"#, &["--partition", "be", "--json"]).exits(0).json();
+    let scene = PushScene::resumed("connection: firm, key: No");
+    scene.push(r#"{"No": 1}"#, &[]).exits(2).tells(&["--partition"]);
+    scene.push(r#"{"No": 1}"#, &["--partition", "de"]).exits(2).tells(&["no partition `de`"]);
+    let pushed = scene.push(r#"{"No": 1}"#, &["--partition", "be", "--json"]).exits(0).json();
     assert_eq!(pushed["partitions"].as_array().map(Vec::len), Some(1));
     assert_has(&pushed["partitions"][0], json!({"partition": "be", "inserted": 1}));
 }
 
 #[test]
 fn records_come_in_over_http_and_start_a_run() {
-    let desk = Desk::resumed("key: No");
-    let (serving, bearer) = (Serving::start(&desk), format!("Bearer {}", create_token(&desk, "none", "full")));
+    let scene = PushScene::resumed("key: No");
+    let (serving, bearer) = (Serving::start(&scene), format!("Bearer {}", create_token(&scene, "none", "full")));
     let post = |query: &str, body: &str| {
         serving.request("POST", &format!("/api/v1/routes/orders/records{query}"), &[("authorization", &bearer)], body)
     };
-    let Answer { status, body } = post("", "{\"No\": 8}\n{\"No\": null}");
+    let JsonResponse { status, body } = post("", "{\"No\": 8}\n{\"No\": null}");
     assert!(status == 400 && body["error"].as_str().unwrap().starts_with("record 2, at line 2"), "{body}");
     assert_eq!(post("?deleted=true", r#"{"No": 9}"#).status, 400);
 
@@ -238,26 +238,26 @@ fn records_come_in_over_http_and_start_a_run() {
         assert_eq!(post("", records).status, 202);
     }
     assert_has(&post("?delete=true", r#"{"No": 2}"#).body, json!({"records": 1, "paused": false}));
-    eventually("the shop has the orders", || (desk.ids() == ["1", "3", "4", "5"]).then_some(()));
-    assert_eq!(desk.list(&["runs"])[0]["trigger"], "push");
+    eventually("the shop has the orders", || (scene.ids() == ["1", "3", "4", "5"]).then_some(()));
+    assert_eq!(scene.list(&["runs"])[0]["trigger"], "push");
 }
 
 #[test]
 fn an_item_without_the_key_is_parked_with_its_content_and_admitted_under_another() {
-    let desk = Desk::paused("key: No");
+    let scene = PushScene::paused("key: No");
     let order = r#"{"No":1,"Note":"ring twice"}"#;
-    desk.push(order, &[]).exits(0);
-    desk.configure("key: Number");
-    desk.call(&["run", "orders"]).exits(3);
-    let entry = desk.list(&["queue", "show"]).remove(0);
+    scene.push(order, &[]).exits(0);
+    scene.configure("key: Number");
+    scene.call(&["run", "orders"]).exits(3);
+    let entry = scene.list(&["queue", "show"]).remove(0);
     assert_has(&entry, json!({"status": "undispatched", "parked": true, "content": order, "row": null}));
-    desk.call(&["queue", "show"]).exits(0).prints(&["Content", order, "key field `Number`"]);
-    desk.call(&["queue", "retry", "--all"]).exits(3).prints(&["Nothing changed for 1"]);
+    scene.call(&["queue", "show"]).exits(0).prints(&["Content", order, "key field `Number`"]);
+    scene.call(&["queue", "retry", "--all"]).exits(3).prints(&["Nothing changed for 1"]);
 
     let key = entry["key"].as_str().unwrap();
-    desk.call(&["queue", "skip", "orders", key]).exits(0);
-    desk.call(&["run", "orders"]).exits(0);
-    desk.configure("key: No");
-    desk.call(&["queue", "retry", "orders", key]).exits(0).prints(&["1 record delivered"]);
-    assert_eq!((desk.ids(), desk.list(&["queue", "list", "--status", "skip"])), (vec!["1".into()], Vec::new()));
+    scene.call(&["queue", "skip", "orders", key]).exits(0);
+    scene.call(&["run", "orders"]).exits(0);
+    scene.configure("key: No");
+    scene.call(&["queue", "retry", "orders", key]).exits(0).prints(&["1 record delivered"]);
+    assert_eq!((scene.ids(), scene.list(&["queue", "list", "--status", "skip"])), (vec!["1".into()], Vec::new()));
 }

@@ -70,8 +70,8 @@ impl Run {
     }
 }
 
-/// The mock server moves no stamp by itself, and fails on some fractions of a second.
-fn stamp() -> String {
+/// The mock server moves no timestamp by itself, and fails on some fractions of a second.
+fn timestamp() -> String {
     format!("{:.0}", Clock::default().now())
 }
 

@@ -2,7 +2,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use super::server::Server;
-use super::{Run, repository, stamp};
+use super::{Run, repository, timestamp};
 use crate::support::Project;
 
 #[tokio::test]
@@ -17,7 +17,7 @@ async fn init_writes_working_routes_from_a_service_and_from_its_saved_metadata()
     project.call(&["apply", "--activate"]).exits(0);
     assert_eq!(Run::incremental(&project).counts(), [54, 0, 0, 0]);
     let line = "OrderLines(OrderNo='SO-2',LineNo=10)";
-    erp.send(Method::PATCH, line, json!({"Quantity": 21, "ModifiedAt": stamp()})).await;
+    erp.send(Method::PATCH, line, json!({"Quantity": 21, "ModifiedAt": timestamp()})).await;
     let run = Run::incremental(&project);
     assert_eq!((run.counts(), run.approach("order-lines")), ([0, 1, 0, 0], &json!("incremental")));
 }

@@ -2,7 +2,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::server::Server;
-use super::{ODATA_URL, Run, distinct, example, stamp};
+use super::{ODATA_URL, Run, distinct, example, timestamp};
 use crate::support::Project;
 
 #[tokio::test]
@@ -20,11 +20,11 @@ async fn versions_follow_an_odata_service() {
     assert_eq!(Run::full(&project).counts(), [0; 4]);
     assert_eq!(project.list(&["versions", "products"]).len(), 1);
 
-    erp.send(Method::PATCH, "Products('P-005')", json!({"Price": 0.07, "ModifiedAt": stamp()})).await;
-    let new = json!({"Code": "P-100", "Name": "Anvil", "Price": 99.99, "Released": true, "ModifiedAt": stamp()});
+    erp.send(Method::PATCH, "Products('P-005')", json!({"Price": 0.07, "ModifiedAt": timestamp()})).await;
+    let new = json!({"Code": "P-100", "Name": "Anvil", "Price": 99.99, "Released": true, "ModifiedAt": timestamp()});
     erp.send(Method::POST, "Products", new).await;
     let line = "OrderLines(OrderNo='SO-2',LineNo=10)";
-    erp.send(Method::PATCH, line, json!({"Quantity": 21, "ModifiedAt": stamp()})).await;
+    erp.send(Method::PATCH, line, json!({"Quantity": 21, "ModifiedAt": timestamp()})).await;
     let (run, mut reads) = erp.during(|| Run::incremental(&project));
     assert_eq!(run.counts(), [1, 2, 0, 0]);
     assert_eq!(
@@ -35,7 +35,7 @@ async fn versions_follow_an_odata_service() {
     assert_eq!(distinct(&erp.rows_for(reads).await, "Code"), ["P-005", "P-100"]);
     assert_in_step(&project, &erp).await;
 
-    // Only a full run sees deletes, and an edit that moves no stamp.
+    // Only a full run sees deletes, and an edit that moves no timestamp.
     erp.delete("Products('P-010')").await;
     erp.delete(line).await;
     erp.send(Method::PATCH, "Products('P-011')", json!({"Name": "Renamed quietly"})).await;

@@ -2,7 +2,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::server::{Request, Server};
-use super::{ODATA_URL, Run, TRYTON_URL, example, stamp};
+use super::{ODATA_URL, Run, TRYTON_URL, example, timestamp};
 
 const PARTIES: &str = "model/party.party";
 const TEMPLATES: &str = "model/product.template";
@@ -40,9 +40,10 @@ async fn tryton_follows_an_odata_service() {
     // Edits leave the `create_only` fields alone: Tryton would refuse the code, and its users chose the unit.
     let bolt = format!("{TEMPLATES}/{}", template(&tryton, "P-001").await.unwrap()["id"]);
     tryton.send(Method::PUT, &bolt, json!({"default_uom": KILOGRAM})).await;
-    erp.send(Method::PATCH, "Products('P-001')", json!({"Price": 1234567890.12, "ModifiedAt": stamp()})).await;
-    erp.send(Method::PATCH, &format!("Customers({CAFE})"), json!({"Name": "Café Genève", "ModifiedAt": stamp()})).await;
-    erp.send(Method::POST, "Customers", json!({"Id": NEWCOMER, "Name": "Newcomer", "ModifiedAt": stamp()})).await;
+    erp.send(Method::PATCH, "Products('P-001')", json!({"Price": 1234567890.12, "ModifiedAt": timestamp()})).await;
+    erp.send(Method::PATCH, &format!("Customers({CAFE})"), json!({"Name": "Café Genève", "ModifiedAt": timestamp()}))
+        .await;
+    erp.send(Method::POST, "Customers", json!({"Id": NEWCOMER, "Name": "Newcomer", "ModifiedAt": timestamp()})).await;
     let (run, requests) = tryton.during(|| Run::incremental(&project));
     assert_eq!(run.counts(), [1, 2, 0, 3]);
     assert_eq!([run.approach("customers"), run.approach("products")], ["incremental"; 2]);
@@ -56,14 +57,15 @@ async fn tryton_follows_an_odata_service() {
 
     // What was removed in Tryton comes back with its next edit.
     tryton.delete(&bolt).await;
-    erp.send(Method::PATCH, "Products('P-001')", json!({"Name": "Long bolt", "ModifiedAt": stamp()})).await;
+    erp.send(Method::PATCH, "Products('P-001')", json!({"Name": "Long bolt", "ModifiedAt": timestamp()})).await;
     assert_eq!(Run::incremental(&project).counts(), [0, 1, 0, 1]);
     assert_eq!(template(&tryton, "P-001").await.unwrap()["name"], "Long bolt");
 
     // Tryton refuses edits to a deactivated party. That holds up no other record, and passes when it is active again.
     tryton.send(Method::PUT, &harbour, json!({"active": false})).await;
-    erp.send(Method::PATCH, &format!("Customers({HARBOUR})"), json!({"Name": "Harbour", "ModifiedAt": stamp()})).await;
-    erp.send(Method::PATCH, "Products('P-003')", json!({"Name": "Short bolt", "ModifiedAt": stamp()})).await;
+    erp.send(Method::PATCH, &format!("Customers({HARBOUR})"), json!({"Name": "Harbour", "ModifiedAt": timestamp()}))
+        .await;
+    erp.send(Method::PATCH, "Products('P-003')", json!({"Name": "Short bolt", "ModifiedAt": timestamp()})).await;
     project.call(&["run", "--all"]).exits(3);
     let [entry]: [Value; 1] = project.list(&["queue", "list"]).try_into().unwrap();
     assert_eq!(entry["key"], HARBOUR);
@@ -75,7 +77,7 @@ async fn tryton_follows_an_odata_service() {
 
     // A delete, and a product that leaves the filter.
     erp.delete(&format!("Customers({RIVER})")).await;
-    erp.send(Method::PATCH, "Products('P-002')", json!({"Released": false, "ModifiedAt": stamp()})).await;
+    erp.send(Method::PATCH, "Products('P-002')", json!({"Released": false, "ModifiedAt": timestamp()})).await;
     assert!(party(&tryton, RIVER).await.is_some());
     let (run, requests) = tryton.during(|| Run::full(&project));
     assert_eq!(run.counts(), [0, 0, 2, 2]);

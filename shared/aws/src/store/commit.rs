@@ -35,7 +35,13 @@ impl DynamoStore {
         }
     }
 
-    async fn put(&self, revision: Revision, write: &Write, value: &[u8], maybe_applied: MaybeApplied) -> Result<(), StoreError> {
+    async fn put(
+        &self,
+        revision: Revision,
+        write: &Write,
+        value: &[u8],
+        maybe_applied: MaybeApplied,
+    ) -> Result<(), StoreError> {
         let condition = Condition::of(write.expect);
         let request = self
             .client
@@ -69,7 +75,12 @@ impl DynamoStore {
         Err(self.classify(&error))
     }
 
-    async fn transact(&self, revision: Revision, writes: &[Write], maybe_applied: MaybeApplied) -> Result<(), StoreError> {
+    async fn transact(
+        &self,
+        revision: Revision,
+        writes: &[Write],
+        maybe_applied: MaybeApplied,
+    ) -> Result<(), StoreError> {
         let can_fail = writes.iter().any(|write| write.expect != Expect::Anything);
         let actions = writes.iter().map(|write| {
             // Only a put whose condition fails shows its item, and any put may be the proof of an earlier attempt.

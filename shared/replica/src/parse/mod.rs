@@ -12,7 +12,7 @@ use erpsync_core::{Digest, Key, KeyError};
 use crate::{Row, RowError};
 use seen::FieldCollector;
 pub use seen::{JsonKinds, SeenFields};
-use walk::{Buffers, WantedField, RowScanner};
+use walk::{Buffers, RowScanner, WantedField};
 
 /// What becomes of OData v2's links to related records, `"Lines": {"__deferred": {"uri": …}}`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -8,7 +8,7 @@ use std::ops::Range;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128, xxh3_128_with_seed};
 
 use super::DeferredLinks;
-use super::seen::{JsonKinds, FieldOccurrence};
+use super::seen::{FieldOccurrence, JsonKinds};
 use super::text::{find_quote_or_backslash, is_deferred_link, is_metadata, unescape};
 use crate::{RowError, RowParser};
 
@@ -52,7 +52,12 @@ pub(super) struct RowScanner<'a> {
 }
 
 impl<'a> RowScanner<'a> {
-    pub(super) fn new(json: &'a [u8], links: DeferredLinks, fields: &'a mut [WantedField], buffers: &'a mut Buffers) -> Self {
+    pub(super) fn new(
+        json: &'a [u8],
+        links: DeferredLinks,
+        fields: &'a mut [WantedField],
+        buffers: &'a mut Buffers,
+    ) -> Self {
         fields.iter_mut().for_each(|field| field.value = None);
         buffers.compacted.clear();
         buffers.members.clear();

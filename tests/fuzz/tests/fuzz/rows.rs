@@ -1,4 +1,4 @@
-//! The parser of rows, with serde_json as the judge.
+//! The parser of rows, with serde_json as the oracle.
 
 use erpsync_core::Key;
 use erpsync_replica::{Row, RowError, RowParser};

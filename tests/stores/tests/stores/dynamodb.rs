@@ -140,7 +140,7 @@ async fn conflicts_and_throttling_of_plain_calls_are_busy() {
 }
 
 #[tokio::test]
-async fn a_cancelled_transaction_is_judged_by_its_reasons() {
+async fn a_cancelled_transaction_is_classified_by_its_reasons() {
     let (store, proxy) = behind_proxy(1).await;
     let busy = |code| StoreError::Busy(format!("DynamoDB table `erpsync`: {code}"));
     let invalid =

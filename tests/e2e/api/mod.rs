@@ -1,0 +1,6 @@
+//! The HTTP API, the server that offers it, and the commands as its client.
+
+mod openapi;
+mod remote;
+mod serve;
+pub(crate) mod tokens;

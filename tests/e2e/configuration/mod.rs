@@ -1,0 +1,6 @@
+//! Checking, drafting, planning and activating a configuration.
+
+mod drafts;
+mod errors;
+mod plan;
+mod typos;

@@ -1,5 +1,0 @@
-//! What a person orders is what happens.
-
-mod cancelled;
-mod delivery;
-mod merged;

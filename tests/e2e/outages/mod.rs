@@ -1,4 +1,0 @@
-//! An outage is told from records that the target refuses.
-
-mod mending;
-mod trial;
