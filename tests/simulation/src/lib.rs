@@ -1,7 +1,8 @@
 //! A seeded simulation of the engine on a virtual clock.
 //!
-//! A seed gives a [`Plan`]. The plan gives a [`World`]: an ERP, a shop and the engine's storage. Real
-//! engines reach that world only through `faults`, the `driver` tells the story, and `promises` judges it.
+//! A seed determines a [`Plan`], from which a [`World`] is built: an ERP, a shop and the engine's storage. Real engines
+//! reach that world only through the wrappers in `faults`. The `driver` runs a chaos phase, in which faults are
+//! injected, and then a recovery phase. `promises` checks the invariants during both.
 
 mod driver;
 mod faults;
@@ -10,7 +11,7 @@ mod promises;
 mod world;
 
 pub use driver::{Report, Simulation, simulate, simulate_seed};
-pub use faults::{Fault, Sight};
+pub use faults::{CoveragePoint, Fault};
 pub use plan::{Dispatch, Feed, Paging, Place, Plan, RoutePlan, Split, Stamps, TargetPlan};
 pub use promises::Promise;
 pub use world::{Edit, Tracing, World};

@@ -1,12 +1,12 @@
-//! The drains of the calm: one that stops at `max_items`, and one that empties the queue.
+//! The drains of the recovery phase: one that stops at `max_items`, and one that empties the queue.
 
 use erpsync_core::job::RunType;
 use erpsync_engine::RunOptions;
 use tokio::time::sleep;
 
 use super::{Simulation, ZOMBIES_END};
-use crate::faults::Sight;
-use crate::promises::{Promise, handed};
+use crate::faults::CoveragePoint;
+use crate::promises::{Promise, ingested};
 
 const MAX_ITEMS: usize = 2;
 
@@ -19,7 +19,7 @@ pub(super) async fn empty_the_queue(simulation: &Simulation, route: &str) {
     for (&place, before) in places.iter().zip(before) {
         let (taken, told) = (before - world.outbox(place).items.len(), place.result_in(&results).drained);
         if before > MAX_ITEMS {
-            world.see(Sight::DrainStoppedAtMaxItems);
+            world.cover(CoveragePoint::DrainStoppedAtMaxItems);
         }
         if taken != before.min(MAX_ITEMS) || told != taken as u64 {
             let how = format!("a drain of at most {MAX_ITEMS} took {taken} of {before} items, and says {told}");
@@ -28,7 +28,7 @@ pub(super) async fn empty_the_queue(simulation: &Simulation, route: &str) {
     }
     simulation.finish(&simulation.drain(route, None).await).await;
     for place in places {
-        handed::check_drained(world, place).await;
+        ingested::check_drained(world, place).await;
     }
 }
 

@@ -8,30 +8,30 @@ use erpsync_engine::{LoopState, PartitionResult, RunOptions};
 use tokio::time::sleep;
 
 use super::{Simulation, ZOMBIES_END};
-use crate::faults::{Fault, Sight};
+use crate::faults::{CoveragePoint, Fault};
 use crate::plan::{Feed, GRACE, Place, pick};
 use crate::promises::{Promise, converges, trickle};
 use crate::world::{Edit, World};
 
-/// No story deletes this row, so that the source can always prove the deletes of others.
+/// No scenario deletes this row, so that the source can always prove the deletes of others.
 const LASTING_ROW: usize = 4;
 
 /// It begins with versions that equal the source, and no work open.
 pub(super) async fn prove_and_disprove(simulation: &Simulation) {
     let world = &*simulation.world;
     let place = pick(&mut world.dice().rng, &Vec::from_iter(trickling_places(world)));
-    let story = Story { simulation, world, place };
+    let scenario = LoopScenario { simulation, world, place };
     trickle::forget_losses(world, place);
     world.dice().rates = world.plan.rates.clone();
     world.dice().rates.retain(|fault, _| Fault::ONLY_DELAY.contains(fault));
 
-    story.announce([Edit::Write(LASTING_ROW)]).await;
-    story.trickle(None).await;
-    story.follow_shuffled_events().await;
-    story.stay_quiet().await;
-    story.wait_for_a_late_event().await;
-    story.lose_an_event().await;
-    story.restore().await;
+    scenario.announce([Edit::Write(LASTING_ROW)]).await;
+    scenario.trickle(None).await;
+    scenario.follow_shuffled_events().await;
+    scenario.stay_quiet().await;
+    scenario.wait_for_a_late_event().await;
+    scenario.lose_an_event().await;
+    scenario.restore().await;
     world.dice().rates.clear();
 }
 
@@ -53,13 +53,13 @@ pub(super) async fn run_trickle(simulation: &Simulation, options: RunOptions) ->
     results
 }
 
-struct Story<'a> {
+struct LoopScenario<'a> {
     simulation: &'a Simulation,
     world: &'a World,
     place: Place,
 }
 
-impl Story<'_> {
+impl LoopScenario<'_> {
     async fn follow_shuffled_events(&self) {
         self.world.log(format_args!("loop: a series of events"));
         let any_edit = |_| {
@@ -87,17 +87,17 @@ impl Story<'_> {
         self.world.edit(self.place, Edit::Write(LASTING_ROW));
         self.full_run().await;
         if trickle::loop_of(self.world, self.place).await.awaited > 0 {
-            self.world.see(Sight::LateEventAwaited);
+            self.world.cover(CoveragePoint::LateEventAwaited);
         }
         sleep(GRACE).await;
-        self.simulation.come_to_rest().await;
+        self.simulation.wait_until_idle().await;
         self.trickle(Some(true)).await;
     }
 
     async fn lose_an_event(&self) {
         let (world, place, began) = (self.world, self.place, self.world.now());
         world.log(format_args!("loop: a lost event"));
-        self.simulation.come_to_rest().await;
+        self.simulation.wait_until_idle().await;
         world.force(Fault::EventLost, 0);
         world.edit(place, Edit::WriteWithoutStamp(LASTING_ROW));
         let result = self.full_run().await;
@@ -106,12 +106,12 @@ impl Story<'_> {
         let proof = trickle::loop_of(world, place).await;
         let after_grace = proof.state == LoopState::Suspect && proof.since >= Some(began + GRACE);
         self.expect(after_grace, format!("an event was lost at {began}, but the loop is {proof:?}"));
-        self.simulation.wait(Promise::Incremental, async || trickle::untold_suspicion(world, place, began)).await;
-        world.see(Sight::LoopSuspect);
+        self.simulation.wait(Promise::Incremental, async || trickle::unpublished_suspicion(world, place, began)).await;
+        world.cover(CoveragePoint::LoopSuspect);
         self.trickle(Some(false)).await;
     }
 
-    /// A change from the time of doubt shows whether the gap is really read.
+    /// A change from while the loop was suspect shows whether the gap is really read.
     async fn restore(&self) {
         self.world.log(format_args!("loop: a new event"));
         self.world.edit_quietly(self.place, Edit::Write(LASTING_ROW + 1));
@@ -128,7 +128,7 @@ impl Story<'_> {
             self.world.edit(self.place, edit);
             sleep(self.world.up_to(Duration::from_secs(2))).await;
         }
-        self.simulation.come_to_rest().await;
+        self.simulation.wait_until_idle().await;
     }
 
     async fn trickle(&self, must_trickle: Option<bool>) {
@@ -146,7 +146,7 @@ impl Story<'_> {
         self.place.result_in(&results).clone()
     }
 
-    /// Only a person's run gives up on a failing partition at once.
+    /// Only a manual run gives up on a failing partition at once.
     fn options(&self, run_type: RunType) -> RunOptions {
         let unattended = self.world.plan.failing.is_none() && self.world.dice().rng.bool();
         RunOptions { routes: vec![self.place.route.to_owned()], run_type, unattended, ..RunOptions::default() }

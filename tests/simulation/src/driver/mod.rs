@@ -1,12 +1,12 @@
-//! Starts workers, acts as the operator, and tells each seed's story.
+//! Starts workers, acts as the operator, and runs each seed's scenario.
 
-mod calm;
+mod addresses;
+mod chaos;
 mod drains;
 mod loops;
-mod moves;
 mod pushes;
 mod readers;
-mod storm;
+mod recovery;
 mod webhooks;
 mod workers;
 
@@ -21,16 +21,16 @@ use erpsync_engine::{EntryFilter, Error, LoopState, Operator, PartitionResult, R
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
-pub(crate) use self::storm::{edit_any_row, edit_row};
-use crate::faults::{Fault, Sight, Worker};
+pub(crate) use self::chaos::{edit_any_row, edit_row};
+use crate::faults::{CoveragePoint, Fault, Worker};
 use crate::plan::{Feed, Place, Plan};
 use crate::promises::{
-    Promise, acknowledged, converges, cost, deletes, dispatched, goes_on, handed, kept, ordered, trickle,
+    Promise, acknowledged, converges, cost, deletes, dispatched, ingested, manual, progress, retention, trickle,
 };
 use crate::world::{Tracing, World, lock};
 
 /// Longer than any back-off of the engine.
-const PATIENCE: Duration = Duration::from_secs(8 * 3600);
+const WAIT_LIMIT: Duration = Duration::from_secs(8 * 3600);
 
 /// By then every frozen worker has woken, and every item that one was given shows again.
 const ZOMBIES_END: Duration = Duration::from_secs(150);
@@ -49,22 +49,22 @@ pub struct Report {
     /// Of the whole trace, with [`Tracing::Digest`].
     pub digest: Digest,
     pub operations: u64,
-    pub struck: BTreeSet<Fault>,
-    pub seen: BTreeSet<Sight>,
+    pub injected: BTreeSet<Fault>,
+    pub covered: BTreeSet<CoveragePoint>,
 }
 
-/// A storm of faults, edits and runs, and then a calm in which everything must come right.
+/// Runs a chaos phase of faults, edits and runs, and then a recovery phase in which everything must converge.
 pub fn simulate_seed(seed: u64, tracing: Tracing) -> Report {
     simulate(Plan::of_seed(seed), tracing, async |simulation| {
         simulation.start_sweeping();
         simulation.start_reading(simulation.world.plan.storm);
-        storm::rage(simulation).await;
-        calm::settle(simulation).await;
+        chaos::run(simulation).await;
+        recovery::run(simulation).await;
     })
 }
 
-/// Tells a story in a configured world whose workers listen, and in which nothing sweeps yet.
-pub fn simulate(plan: Plan, tracing: Tracing, story: impl AsyncFnOnce(&Simulation)) -> Report {
+/// Runs a scenario in a configured world whose workers listen, and in which nothing sweeps yet.
+pub fn simulate(plan: Plan, tracing: Tracing, scenario: impl AsyncFnOnce(&Simulation)) -> Report {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     runtime.expect("a runtime starts").block_on(async {
         let (sender, messages) = mpsc::unbounded_channel();
@@ -87,15 +87,15 @@ pub fn simulate(plan: Plan, tracing: Tracing, story: impl AsyncFnOnce(&Simulatio
         tokio::select! {
             biased;
             () = world.has_broken.notified() => {}
-            () = story(&simulation) => {}
+            () = scenario(&simulation) => {}
         }
         let (trace, dice) = (lock(&world.trace), world.dice());
         Report {
             broken: world.broken(),
             digest: trace.digest,
             operations: trace.lines,
-            struck: dice.struck.clone(),
-            seen: dice.seen.clone(),
+            injected: dice.injected.clone(),
+            covered: dice.covered.clone(),
         }
     })
 }
@@ -110,12 +110,12 @@ impl Simulation {
     }
 
     /// Activates edition 1 once more, which adds a configuration and an audit entry.
-    pub async fn apply_as_person(&self) {
+    pub async fn apply_as_operator(&self) {
         let operator = Operator { engine: Worker::new(&self.world, 0, false).engine.into(), name: "person".into() };
         operator.apply(&self.world.plan.config(1, 0, true), true).await.expect("the operator meets no faults");
     }
 
-    /// Takes a route out of the configuration, and waits for its purge, during which faults strike at these rates.
+    /// Takes a route out of the configuration, and waits for its purge, during which faults are injected at these rates.
     pub async fn purge(&self, route: &str, rates: &[(Fault, f64)]) {
         let (engine, mut plan) = (&self.operator.engine, self.world.plan.clone());
         plan.routes.retain(|other| other.name != route);
@@ -124,7 +124,7 @@ impl Simulation {
         self.world.dice().rates.extend(rates.iter().copied());
         engine.purge(route).await.expect("the route can be purged");
         let left = async || engine.removed_routes(None).await.expect("they can be listed").items.pop();
-        self.wait(Promise::GoesOn, async || left().await.map(|left| format!("{left:?} is left"))).await;
+        self.wait(Promise::Progress, async || left().await.map(|left| format!("{left:?} is left"))).await;
         self.wait(Promise::Cost, async || cost::open_work(&self.world).await).await;
     }
 
@@ -133,23 +133,23 @@ impl Simulation {
     }
 
     /// Waits until no version is past `keep`, and no file is left that nothing refers to.
-    pub async fn check_tidy(&self) {
-        self.wait(Promise::Kept, async || kept::leftover(&self.world).await).await;
+    pub async fn check_cleaned_up(&self) {
+        self.wait(Promise::Retention, async || retention::leftover(&self.world).await).await;
     }
 
     pub fn items(&self) -> Vec<ItemKey> {
-        kept::items(&self.world)
+        retention::items(&self.world)
     }
 
     pub async fn files(&self) -> Vec<String> {
-        kept::files(&self.world).await
+        retention::files(&self.world).await
     }
 
     pub async fn ready_version(&self, place: Place) -> u64 {
         self.world.auditor.partition(place).await.version.unwrap_or(0)
     }
 
-    /// Activates the configuration with this edition of the mapping. Stories begin with edition 1.
+    /// Activates the configuration with this edition of the mapping. Scenarios begin with edition 1.
     pub async fn apply(&self, edition: u32) {
         self.activate(edition, true).await;
     }
@@ -166,7 +166,7 @@ impl Simulation {
         self.world.setup().since = Some(self.world.now());
     }
 
-    /// Leaves alone those that are not paused: the run that resuming starts would hide one that never started.
+    /// Skips routes that are not paused, since the run that resuming starts would hide one that never started.
     pub async fn resume_all(&self) {
         for route in self.world.plan.routes.iter().filter(|route| !lock(&self.resumed).contains(route.name)) {
             self.switch(route.name, true).await;
@@ -195,13 +195,13 @@ impl Simulation {
         trickle::loop_of(&self.world, place).await.state
     }
 
-    /// Gives whether the run had not ended yet.
+    /// Returns whether the run had not ended yet.
     pub async fn cancel(&self, run: &str) -> bool {
         self.world.log(format_args!("operator cancels {run}"));
         self.operator.engine.cancel(run).await.is_ok()
     }
 
-    /// Gives whether the record had an entry, and the skip was taken.
+    /// Returns whether the record had an entry, and the skip was taken.
     pub async fn skip(&self, place: Place, key: &Key) -> bool {
         self.world.log(format_args!("operator skips {place} {key:?}"));
         let Some(entry) = self.world.auditor.entries(place).await.into_iter().find(|entry| entry.key == *key) else {
@@ -213,14 +213,14 @@ impl Simulation {
             (EntryFilter { partition, keys, status, ..EntryFilter::default() }, self.world.auditor.version(place));
         // A version whose commit is still showing item by item may not be the one that the person skips a row of.
         let state = ItemKey::new(format!("partitions#{}", place.route), place.partition);
-        let version = version.saturating_sub(lock(&self.world.unrevealed).hides(&state).into());
+        let version = version.saturating_sub(lock(&self.world.invisible).hides(&state).into());
         let is_skipped = match self.operator.engine.skip_entries(place.route, &filter, None).await {
-            Ok(mended) => mended.entries > 0,
+            Ok(fixed) => fixed.entries > 0,
             Err(Error::Invalid(_)) => false,
             Err(error) => panic!("the operator meets no faults: {error}"),
         };
         if is_skipped {
-            ordered::after_skip(&self.world, place, key, version);
+            manual::after_skip(&self.world, place, key, version);
         }
         is_skipped
     }
@@ -230,7 +230,7 @@ impl Simulation {
         for place in self.world.plan.places() {
             let mut filter =
                 EntryFilter { partition: Some(place.partition.to_owned()), parked: true, ..EntryFilter::default() };
-            if handed::is_written_once(&self.world, place) {
+            if ingested::is_written_once(&self.world, place) {
                 filter.keys.extend(
                     self.world.auditor.entries(place).await.into_iter().filter(|it| it.parked).map(|it| it.key),
                 );
@@ -246,7 +246,7 @@ impl Simulation {
         self.world.auditor.engine.runs(None, None, 10_000).await.expect("runs can be listed").items
     }
 
-    /// Starts a person's run of every route, and gives its id.
+    /// Starts a manual run of every route, and gives its id.
     pub async fn start(&self, run_type: RunType) -> String {
         self.start_with(RunOptions { all: true, run_type, ..RunOptions::default() }).await
     }
@@ -257,7 +257,7 @@ impl Simulation {
             deletes::allow(&self.world);
         }
         if options.baseline {
-            ordered::before_baseline(&self.world, &options);
+            manual::before_baseline(&self.world, &options);
         }
         self.operator.engine.start_run(options).await.expect("the operator meets no faults").run
     }
@@ -269,7 +269,7 @@ impl Simulation {
     /// Waits for a run to end, and gives what came of each partition.
     pub async fn finish(&self, run: &str) -> Vec<PartitionResult> {
         let running = async || (self.state(run).await == RunState::Running).then(|| format!("run {run} has not ended"));
-        self.wait(Promise::GoesOn, running).await;
+        self.wait(Promise::Progress, running).await;
         let (mut results, mut after) = (Vec::new(), None);
         loop {
             let page = self.world.auditor.engine.run_results(run, after, 100).await.expect("the run is stored");
@@ -282,13 +282,14 @@ impl Simulation {
     }
 
     /// Waits until events, pushes and dispatched records have had their runs, and those have ended.
-    pub async fn come_to_rest(&self) {
+    pub async fn wait_until_idle(&self) {
         let world = &*self.world;
-        let unsettled = async || acknowledged::unsettled_event(world).await.or(handed::untaken_record(world).await);
+        let unsettled =
+            async || acknowledged::unsettled_event(world).await.or(ingested::unprocessed_record(world).await);
         // One look at both, since a read that is under way can still fill another inbox.
-        let unfinished = async || goes_on::unfinished_work(world).await.or(unsettled().await);
+        let unfinished = async || progress::unfinished_work(world).await.or(unsettled().await);
         self.wait(Promise::Positions, unsettled).await;
-        self.wait(Promise::GoesOn, unfinished).await;
+        self.wait(Promise::Progress, unfinished).await;
     }
 
     /// Breaks promise 1 unless versions equal the source and the target holds them under this edition.
@@ -298,12 +299,12 @@ impl Simulation {
         converges::check_targets(&self.world, Promise::Converges, Some(edition)).await;
     }
 
-    /// Waits until `obstacle` names none. One that stays breaks the promise.
+    /// Waits until `obstacle` returns `None`. An obstacle that stays breaks the promise.
     async fn wait(&self, promise: Promise, obstacle: impl AsyncFn() -> Option<String>) {
         let began = Instant::now();
         while let Some(obstacle) = obstacle().await {
-            if began.elapsed() > PATIENCE {
-                self.world.breaks(promise, format!("after {} hours, {obstacle}", PATIENCE.as_secs() / 3600));
+            if began.elapsed() > WAIT_LIMIT {
+                self.world.breaks(promise, format!("after {} hours, {obstacle}", WAIT_LIMIT.as_secs() / 3600));
             }
             sleep(Duration::from_secs(2) + began.elapsed() / 2).await;
         }

@@ -6,9 +6,9 @@ use std::time::Duration;
 use erpsync_engine::Error;
 use tokio::time::sleep;
 
-use crate::faults::{Fault, Sight, Worker};
+use crate::faults::{CoveragePoint, Fault, Worker};
 use crate::plan::Place;
-use crate::promises::{Promise, handed};
+use crate::promises::{Promise, ingested};
 use crate::world::{ItemKind, World};
 
 const API: u64 = u64::MAX - 1;
@@ -25,15 +25,15 @@ pub(super) async fn push(world: Arc<World>, place: Place) {
         let worker = Worker::new(&world, API, true);
         let push = worker.engine.push(place.route, Some(place.partition), &records, kind == ItemKind::Delete);
         match worker.survive(None, push).await {
-            Some(Ok(_)) if world.strikes(Fault::PushReplyLost) => world.see(Sight::PushRepeated),
+            Some(Ok(_)) if world.injects(Fault::PushReplyLost) => world.cover(CoveragePoint::PushRepeated),
             Some(Ok(_)) => {
                 world.outbox(place).items.drain(..records.len());
                 for record in records.iter().filter(|_| kind == ItemKind::Row) {
-                    handed::check_durable(&world, place, record).await;
+                    ingested::check_durable(&world, place, record).await;
                 }
             }
-            None | Some(Err(Error::Store(_))) => world.see(Sight::PushRepeated),
-            Some(Err(error)) => return world.breaks(Promise::GoesOn, format!("{place}: a push failed: {error}")),
+            None | Some(Err(Error::Store(_))) => world.cover(CoveragePoint::PushRepeated),
+            Some(Err(error)) => return world.breaks(Promise::Progress, format!("{place}: a push failed: {error}")),
         }
     }
 }

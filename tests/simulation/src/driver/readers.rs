@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::faults::Worker;
 use crate::plan::pick;
-use crate::promises::kept;
+use crate::promises::retention;
 use crate::world::World;
 
 const READER: u64 = u64::MAX - 2;
@@ -18,6 +18,6 @@ pub(super) async fn read_during(world: Arc<World>, time: Duration) {
     while Instant::now() < end {
         sleep(world.up_to(LONGEST_PAUSE)).await;
         let place = pick(&mut world.dice().rng, &world.plan.places().collect::<Vec<_>>());
-        kept::check_paged_read(&world, &reader.engine, place).await;
+        retention::check_paged_read(&world, &reader.engine, place).await;
     }
 }

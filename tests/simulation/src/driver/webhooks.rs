@@ -20,13 +20,13 @@ const LATE: Duration = Duration::from_secs(300);
 
 pub(super) async fn announce(world: Arc<World>, mut changes: UnboundedReceiver<Change>) {
     while let Some(change) = changes.recv().await {
-        if world.strikes(Fault::EventLost) {
-            lock(&world.heard).unannounced.insert((change.place, change.key));
+        if world.injects(Fault::EventLost) {
+            lock(&world.event_log).unannounced.insert((change.place, change.key));
             continue;
         }
-        let held_back = if world.strikes(Fault::EventLate) { LATE } else { Duration::ZERO };
-        for _ in 0..=u8::from(world.strikes(Fault::EventDoubled)) {
-            lock(&world.heard).events_under_way += 1;
+        let held_back = if world.injects(Fault::EventLate) { LATE } else { Duration::ZERO };
+        for _ in 0..=u8::from(world.injects(Fault::EventDoubled)) {
+            lock(&world.event_log).events_under_way += 1;
             tokio::spawn(send(world.clone(), change.clone(), held_back));
         }
     }
@@ -43,7 +43,7 @@ async fn send(world: Arc<World>, change: Change, held_back: Duration) {
     };
     sleep(held_back).await;
     loop {
-        sleep(world.up_to(if world.strikes(Fault::EventDelayed) { LONGEST_DELAY } else { LATENCY })).await;
+        sleep(world.up_to(if world.injects(Fault::EventDelayed) { LONGEST_DELAY } else { LATENCY })).await;
         let worker = Worker::new(&world, RECEIVER, true);
         let seed = world.dice().rng.u64(..);
         let receive = async {
@@ -58,7 +58,7 @@ async fn send(world: Arc<World>, change: Change, held_back: Duration) {
         }
     }
     world.log(format_args!("acknowledged: {change:?}"));
-    let mut heard = lock(&world.heard);
-    heard.events_under_way -= 1;
-    heard.acknowledged.insert(change);
+    let mut event_log = lock(&world.event_log);
+    event_log.events_under_way -= 1;
+    event_log.acknowledged.insert(change);
 }

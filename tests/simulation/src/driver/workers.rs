@@ -27,10 +27,10 @@ pub(super) async fn listen(world: Arc<World>, mut messages: UnboundedReceiver<Jo
         });
         let (world, idle) = (world.clone(), idle.clone());
         tokio::spawn(async move {
-            let slice = if world.strikes(Fault::ShortSlice) { world.up_to(SHORT_SLICE) } else { SLICE };
+            let slice = if world.injects(Fault::ShortSlice) { world.up_to(SHORT_SLICE) } else { SLICE };
             let work = worker.engine.work(&job, world.now() + slice);
             if let Some(result) = worker.survive(Some(job.clone()), work).await {
-                judge(&world, &job.to_string(), result);
+                check_result(&world, &job.to_string(), result);
                 lock(&idle).push(worker);
             }
         });
@@ -44,17 +44,17 @@ pub(super) async fn sweep(world: Arc<World>) {
         tokio::spawn(async move {
             let worker = Worker::new(&world, SWEEPER, true);
             if let Some(result) = worker.survive(None, worker.engine.tick(world.now() + SLICE)).await {
-                judge(&world, "a tick", result.map(drop));
+                check_result(&world, "a tick", result.map(drop));
             }
         });
     }
 }
 
 /// A worker may give up only on a store or a bus that does not answer.
-fn judge(world: &World, what: &str, result: Result<(), Error>) {
+fn check_result(world: &World, what: &str, result: Result<(), Error>) {
     match result {
         Ok(()) | Err(Error::Store(StoreError::Busy(_) | StoreError::Unavailable(_))) => {}
-        Err(Error::Platform(_)) if world.has_struck(Fault::NoticeRefused) => {}
-        Err(error) => world.breaks(Promise::GoesOn, format!("{what} failed: {error}")),
+        Err(Error::Platform(_)) if world.has_injected(Fault::NoticeRefused) => {}
+        Err(error) => world.breaks(Promise::Progress, format!("{what} failed: {error}")),
     }
 }

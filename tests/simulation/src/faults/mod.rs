@@ -1,6 +1,6 @@
-//! What can go wrong, and the wrappers through which an engine meets it.
+//! The faults that can be injected, and the wrappers that inject them into an engine's store, queue and connectors.
 
-mod notices;
+mod event_bus;
 mod objects;
 mod outbox;
 mod process;
@@ -50,7 +50,7 @@ faults! {
     MessageDelayed = 0.1,
     EditBetweenPages = 0.15,
     RowOnTwoPages = 0.2,
-    /// Many rows at once, with one stamp.
+    /// Many rows at once, with one timestamp.
     TiedEdits = 0.1,
     MassDelete = 0.02,
     LateCommit = 0.3,
@@ -65,7 +65,7 @@ faults! {
     ListCapped = 0.35,
     SourceError = 0.01,
     SourceThrottles = 0.015,
-    /// After its first page. Few incremental reads have several, so other faults seldom strike there.
+    /// After its first page. Few incremental reads have several, so other faults seldom occur there.
     IncrementalReadInterrupted = 0.3,
     PositionLost = 0.3,
     RefusedRecord = 0.04,
@@ -99,11 +99,11 @@ faults! {
     SkippedInPass = 0.05,
     RunByKey = 0.15,
     Baseline = 0.15,
-    /// Nobody edits a row while a person's full run goes on. Everything else still fails.
+    /// Nobody edits a row while a manual full run goes on. Everything else still fails.
     Lull = 0.25,
     /// A person says `assume-live`, whether or not it is true.
     AssumedLive = 0.05,
-    /// An item changes with neither stamp nor event, and an order names it.
+    /// An item changes with neither timestamp nor event, and an order names it.
     StockMovement = 0.3,
     ItemNotJson = 0.08,
     ItemWithoutKey = 0.08,
@@ -140,19 +140,19 @@ impl Fault {
     ];
 }
 
-/// Declares states that faults should lead to.
-macro_rules! sights {
+/// Declares the rare states that the faults should lead to. A long range of seeds must reach them all.
+macro_rules! coverage_points {
     ($($name:ident,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-        pub enum Sight { $($name,)* }
+        pub enum CoveragePoint { $($name,)* }
 
-        impl Sight {
+        impl CoveragePoint {
             pub const ALL: &[Self] = &[$(Self::$name,)*];
         }
     };
 }
 
-sights! {
+coverage_points! {
     ZombieCommitRefused,
     ReadResumedAfterLostWorker,
     ComparisonPaused,
@@ -195,29 +195,30 @@ sights! {
     Skipped,
     BaselinedRecordDiffers,
     PartOfCommitRead,
-    SuccessInCalm,
+    SuccessWithoutFaults,
     SuccessAmidFaults,
 }
 
+/// The seeded source of every random choice, and the record of which faults and coverage points occurred.
 pub(crate) struct Dice {
     pub rng: Rng,
     pub rates: BTreeMap<Fault, f64>,
     forced: BTreeMap<Fault, u32>,
-    pub struck: BTreeSet<Fault>,
-    pub seen: BTreeSet<Sight>,
+    pub injected: BTreeSet<Fault>,
+    pub covered: BTreeSet<CoveragePoint>,
 }
 
 impl Dice {
     pub(crate) fn new(rng: Rng, rates: BTreeMap<Fault, f64>) -> Self {
-        Self { rng, rates, forced: BTreeMap::new(), struck: BTreeSet::new(), seen: BTreeSet::new() }
+        Self { rng, rates, forced: BTreeMap::new(), injected: BTreeSet::new(), covered: BTreeSet::new() }
     }
 
     pub(crate) fn force(&mut self, fault: Fault, opportunities: u32) {
         self.forced.insert(fault, opportunities);
     }
 
-    pub(crate) fn strikes(&mut self, fault: Fault) -> bool {
-        let strikes = match self.forced.remove(&fault) {
+    pub(crate) fn injects(&mut self, fault: Fault) -> bool {
+        let injects = match self.forced.remove(&fault) {
             Some(0) => true,
             Some(left) => {
                 self.forced.insert(fault, left - 1);
@@ -225,9 +226,9 @@ impl Dice {
             }
             None => self.rates.get(&fault).is_some_and(|&rate| self.rng.f64() < rate),
         };
-        if strikes {
-            self.struck.insert(fault);
+        if injects {
+            self.injected.insert(fault);
         }
-        strikes
+        injects
     }
 }

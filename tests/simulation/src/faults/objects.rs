@@ -14,7 +14,7 @@ use object_store::{
 };
 
 use super::{Fault, Process};
-use crate::promises::kept;
+use crate::promises::retention;
 
 const LATENCY: Duration = Duration::from_millis(40);
 
@@ -22,19 +22,19 @@ const LATENCY: Duration = Duration::from_millis(40);
 pub(super) struct Objects(pub Process);
 
 impl Objects {
-    async fn travel(&self, death: Option<Fault>) -> Result<()> {
-        self.0.travel(LATENCY, death).await;
-        if self.0.strikes(Fault::ObjectStoreError) {
+    async fn network_delay(&self, death: Option<Fault>) -> Result<()> {
+        self.0.network_delay(LATENCY, death).await;
+        if self.0.injects(Fault::ObjectStoreError) {
             return Err(Error::Generic { store: "simulation", source: "no reply came".into() });
         }
         Ok(())
     }
 
     async fn write<T>(&self, what: &str, path: &Path, write: impl Future<Output = Result<T>>) -> Result<T> {
-        self.travel(Some(Fault::DeathBeforeObjectWrite)).await?;
+        self.network_delay(Some(Fault::DeathBeforeObjectWrite)).await?;
         self.0.log(format_args!("{what} {path}"));
         let written = write.await;
-        self.travel(Some(Fault::DeathAfterObjectWrite)).await?;
+        self.network_delay(Some(Fault::DeathAfterObjectWrite)).await?;
         written
     }
 }
@@ -47,9 +47,9 @@ impl ObjectStore for Objects {
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
-        self.travel(None).await?;
+        self.network_delay(None).await?;
         self.0.log(format_args!("fetch {path} {:?}", options.range));
-        kept::before_fetch(&self.0.world, path);
+        retention::before_fetch(&self.0.world, path);
         self.0.world.objects.get_opts(path, options).await
     }
 
@@ -61,7 +61,7 @@ impl ObjectStore for Objects {
                 let remove = async {
                     this.0.world.objects.delete(&path).await?;
                     if this.0.job() == Some(JobId::CleanUp) {
-                        kept::after_file_removal(&this.0.world, &path).await;
+                        retention::after_file_removal(&this.0.world, &path).await;
                     }
                     Ok(())
                 };
@@ -74,7 +74,7 @@ impl ObjectStore for Objects {
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
         let (this, prefix) = (self.clone(), prefix.cloned());
         let list = async move {
-            this.travel(None).await?;
+            this.network_delay(None).await?;
             this.0.log(format_args!("list {prefix:?}"));
             Ok(this.0.world.objects.list(prefix.as_ref()))
         };

@@ -7,9 +7,9 @@ use erpsync_core::Digest;
 use erpsync_core::connector::{Fault as Remote, Queue, QueueItem, RemoteError};
 
 use super::source::ErpSource;
-use super::{Fault, Sight};
+use super::{CoveragePoint, Fault};
 use crate::plan::Feed;
-use crate::promises::handed;
+use crate::promises::ingested;
 use crate::world::Item;
 
 const HIDDEN_FOR: Duration = Duration::from_secs(30);
@@ -25,12 +25,12 @@ impl ErpSource {
 
     fn give(&self, most: usize) -> Vec<QueueItem> {
         let (world, size) = (self.world(), self.route().page_size);
-        let count = if size > most && world.strikes(Fault::MoreItemsThanAsked) { size } else { size.min(most) };
+        let count = if size > most && world.injects(Fault::MoreItemsThanAsked) { size } else { size.min(most) };
         let mut outbox = world.outbox(self.place);
         let visible = outbox.items.iter_mut().filter(|item| item.hidden_until <= Some(world.now()));
         let give = |item: &mut Item| {
             if item.times_given > 0 {
-                world.see(Sight::ItemCameAgain);
+                world.cover(CoveragePoint::ItemCameAgain);
             }
             item.times_given += 1;
             item.hidden_until = self.hides().then(|| world.now() + HIDDEN_FOR);
@@ -44,7 +44,7 @@ impl ErpSource {
     fn remove(&self, items: &[QueueItem]) -> Result<(), RemoteError> {
         let (world, unanswered) = (self.world(), Err(RemoteError::new(Remote::Unclear, "no answer came")));
         for given in items.iter().map(|item| item.receipt.as_deref().expect("each item has a receipt")) {
-            if world.strikes(Fault::AckLost) {
+            if world.injects(Fault::AckLost) {
                 return unanswered;
             }
             self.process.log(format_args!("queue {} is acknowledged {given}", self.place));
@@ -53,7 +53,7 @@ impl ErpSource {
             };
             world.outbox(self.place).items.retain(|item| !is_meant(item));
         }
-        if world.strikes(Fault::AckReplyLost) { unanswered } else { Ok(()) }
+        if world.injects(Fault::AckReplyLost) { unanswered } else { Ok(()) }
     }
 }
 
@@ -65,7 +65,7 @@ impl Queue for ErpSource {
 
     async fn acknowledge(&self, items: &[QueueItem]) -> Result<(), RemoteError> {
         for item in items {
-            handed::check_durable(self.world(), self.place, &item.content).await;
+            ingested::check_durable(self.world(), self.place, &item.content).await;
         }
         self.request(|| self.remove(items)).await
     }

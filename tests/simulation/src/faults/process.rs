@@ -26,7 +26,7 @@ const PAST_THE_LEASE: Duration = Duration::from_secs(16);
 const LONGEST_EXTRA_FREEZE: Duration = Duration::from_secs(70);
 
 /// Far above what any seed needs. It turns an endless loop into a failure.
-const MOST_OPERATIONS: u64 = 1_000_000;
+const MAX_OPERATIONS: u64 = 1_000_000;
 
 /// The engine's store, job queue and connectors.
 #[derive(Clone)]
@@ -34,14 +34,14 @@ pub(crate) struct Process {
     pub world: Arc<World>,
     pub id: u64,
     /// An operator's process is slow like any other, but meets no fault in itself or the store.
-    mortal: bool,
+    is_faulty: bool,
     killed: Arc<Notify>,
-    turn: Arc<Mutex<Turn>>,
+    invocation: Arc<Mutex<Invocation>>,
 }
 
 /// One call of the engine.
 #[derive(Default)]
-pub(super) struct Turn {
+pub(super) struct Invocation {
     job: Option<JobId>,
     /// Set at most once, which keeps a zombie's requests within `settle`.
     frozen_until: Option<Instant>,
@@ -54,8 +54,9 @@ pub(crate) struct Worker {
 }
 
 impl Worker {
-    pub(crate) fn new(world: &Arc<World>, id: u64, mortal: bool) -> Self {
-        let process = Process { world: world.clone(), id, mortal, killed: Arc::default(), turn: Arc::default() };
+    pub(crate) fn new(world: &Arc<World>, id: u64, is_faulty: bool) -> Self {
+        let process =
+            Process { world: world.clone(), id, is_faulty, killed: Arc::default(), invocation: Arc::default() };
         let seed = world.dice().rng.u64(..);
         let engine = Engine::new(Platform {
             store: Arc::new(process.clone()),
@@ -72,50 +73,51 @@ impl Worker {
         Self { engine, process }
     }
 
-    /// Gives `None` if the process died meanwhile.
+    /// Returns `None` if the process died meanwhile.
     pub(crate) async fn survive<T>(&self, job: Option<JobId>, call: impl Future<Output = T>) -> Option<T> {
         let process = &self.process;
-        *process.turn() = Turn { job, ..Turn::default() };
+        *process.invocation() = Invocation { job, ..Invocation::default() };
         let ended = tokio::select! {
             biased;
             () = process.killed.notified() => return None,
             ended = AssertUnwindSafe(call).catch_unwind() => ended,
         };
-        ended.inspect_err(|_| process.world.breaks(Promise::GoesOn, "the engine panicked".into())).ok()
+        ended.inspect_err(|_| process.world.breaks(Promise::Progress, "the engine panicked".into())).ok()
     }
 }
 
 impl Process {
-    pub(super) fn turn(&self) -> std::sync::MutexGuard<'_, Turn> {
-        lock(&self.turn)
+    pub(super) fn invocation(&self) -> std::sync::MutexGuard<'_, Invocation> {
+        lock(&self.invocation)
     }
 
     pub(crate) fn job(&self) -> Option<JobId> {
-        self.turn().job.clone()
+        self.invocation().job.clone()
     }
 
     pub(super) fn log(&self, what: fmt::Arguments<'_>) {
         self.world.log(format_args!("w{} {what}", self.id));
     }
 
-    pub(super) fn strikes(&self, fault: Fault) -> bool {
-        self.mortal && self.world.strikes(fault)
+    pub(super) fn injects(&self, fault: Fault) -> bool {
+        self.is_faulty && self.world.injects(fault)
     }
 
-    /// Takes the time of one way over the network, or never returns if `death` strikes.
-    pub(super) async fn travel(&self, longest: Duration, death: Option<Fault>) {
-        if lock(&self.world.trace).lines > MOST_OPERATIONS {
-            self.world.breaks(Promise::GoesOn, format!("work goes on after {MOST_OPERATIONS} operations"));
+    /// Takes the time of one way over the network, or never returns if `death` is injected.
+    pub(super) async fn network_delay(&self, longest: Duration, death: Option<Fault>) {
+        if lock(&self.world.trace).lines > MAX_OPERATIONS {
+            self.world.breaks(Promise::Progress, format!("work goes on after {MAX_OPERATIONS} operations"));
             return self.die().await;
         }
-        if death.is_some_and(|death| self.strikes(death)) {
+        if death.is_some_and(|death| self.injects(death)) {
             return self.die().await;
         }
-        if death.is_some() && self.turn().frozen_until.is_none() && self.strikes(Fault::Freeze) {
-            self.turn().frozen_until = Some(Instant::now() + PAST_THE_LEASE + self.world.up_to(LONGEST_EXTRA_FREEZE));
+        if death.is_some() && self.invocation().frozen_until.is_none() && self.injects(Fault::Freeze) {
+            self.invocation().frozen_until =
+                Some(Instant::now() + PAST_THE_LEASE + self.world.up_to(LONGEST_EXTRA_FREEZE));
         }
         sleep(self.world.up_to(longest)).await;
-        let frozen_until = self.turn().frozen_until;
+        let frozen_until = self.invocation().frozen_until;
         if let Some(until) = frozen_until {
             sleep_until(until).await;
         }

@@ -14,14 +14,14 @@ const LONGEST_DELAY: Duration = Duration::from_secs(45);
 #[async_trait]
 impl JobQueue for Process {
     async fn send(&self, job: &JobId, delay: Duration) -> Result<(), PlatformError> {
-        self.travel(LATENCY, None).await;
+        self.network_delay(LATENCY, None).await;
         self.log(format_args!("send {job} after {delay:?}"));
         let world = &self.world;
-        if world.strikes(Fault::MessageLost) {
+        if world.injects(Fault::MessageLost) {
             return Ok(());
         }
-        for _ in 0..=u8::from(world.strikes(Fault::MessageDoubled)) {
-            let delay = delay + world.up_to(if world.strikes(Fault::MessageDelayed) { LONGEST_DELAY } else { LATENCY });
+        for _ in 0..=u8::from(world.injects(Fault::MessageDoubled)) {
+            let delay = delay + world.up_to(if world.injects(Fault::MessageDelayed) { LONGEST_DELAY } else { LATENCY });
             let (messages, job) = (world.messages.clone(), job.clone());
             tokio::spawn(async move {
                 tokio::time::sleep(delay).await;

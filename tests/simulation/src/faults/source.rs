@@ -9,9 +9,9 @@ use erpsync_core::connector::{Fault as Remote, Page, RemoteError, Source};
 use erpsync_core::source_time::Position;
 use serde_json::{Value, json};
 
-use super::{Fault, Process, Sight};
+use super::{CoveragePoint, Fault, Process};
 use crate::plan::{Paging, Place, RoutePlan, Stamps};
-use crate::promises::goes_on;
+use crate::promises::progress;
 use crate::world::{State, World, lock};
 
 const LONGEST_THROTTLE: Duration = Duration::from_secs(150);
@@ -32,21 +32,21 @@ impl ErpSource {
 
     pub(super) async fn request<T>(&self, answer: impl FnOnce() -> Result<T, RemoteError>) -> Result<T, RemoteError> {
         let one_way = self.world().plan.longest_request / 2;
-        self.process.travel(one_way, Some(Fault::DeathBeforeRequest)).await;
+        self.process.network_delay(one_way, Some(Fault::DeathBeforeRequest)).await;
         self.world().table(self.place).requests += 1;
-        let answer = self.trouble().map_or_else(answer, Err);
-        self.process.travel(one_way, Some(Fault::DeathAfterRequest)).await;
+        let answer = self.injected_error().map_or_else(answer, Err);
+        self.process.network_delay(one_way, Some(Fault::DeathAfterRequest)).await;
         answer
     }
 
-    fn trouble(&self) -> Option<RemoteError> {
+    fn injected_error(&self) -> Option<RemoteError> {
         let world = self.world();
         let fault = if world.plan.failing == Some(self.place.partition) {
-            world.see(Sight::FailingPartition);
+            world.cover(CoveragePoint::FailingPartition);
             if world.plan.seed.is_multiple_of(2) { Remote::Access } else { Remote::Unclear }
-        } else if world.strikes(Fault::SourceError) {
+        } else if world.injects(Fault::SourceError) {
             crate::plan::pick(&mut world.dice().rng, &[Remote::Unclear, Remote::Unreachable, Remote::Malformed])
-        } else if world.strikes(Fault::SourceThrottles) {
+        } else if world.injects(Fault::SourceThrottles) {
             Remote::Throttled { until: world.now() + world.up_to(LONGEST_THROTTLE) }
         } else {
             return None;
@@ -57,17 +57,17 @@ impl ErpSource {
 
     fn answer(&self, since: Option<&Position>, cursor: Option<&Value>) -> Result<Page, RemoteError> {
         let world = self.world();
-        if since.is_some() && cursor.is_some() && world.strikes(Fault::IncrementalReadInterrupted) {
+        if since.is_some() && cursor.is_some() && world.injects(Fault::IncrementalReadInterrupted) {
             let until = world.now() + world.up_to(Duration::from_secs(5));
             return Err(RemoteError::new(Remote::Throttled { until }, "the ERP throttles a later page"));
         }
-        if cursor.is_some() && world.strikes(Fault::EditBetweenPages) {
+        if cursor.is_some() && world.injects(Fault::EditBetweenPages) {
             crate::driver::edit_any_row(world, self.place);
         }
         let mut table = world.table(self.place);
         let since = since.map(|position| position.since(&table.zone));
         table.copies_begun += u32::from(since.is_none() && cursor.is_none());
-        if since.is_some() && self.route().stamps == Stamps::Token && world.strikes(Fault::PositionLost) {
+        if since.is_some() && self.route().stamps == Stamps::Token && world.injects(Fault::PositionLost) {
             table.oldest_token = table.changes;
         }
         if since.as_ref().is_some_and(|since| table.has_lost(since)) {
@@ -76,7 +76,7 @@ impl ErpSource {
         let request = format!("GET {} since {} at {}", self.place, json!(since), json!(cursor));
         let mut page = Page { clock: world.plan.skew.map(|skew| world.now() + skew), request, ..Page::default() };
         // Lost rights look like this. It is the one answer that is worse than the contract allows.
-        if cursor.is_none() && world.strikes(Fault::EmptyAnswer) {
+        if cursor.is_none() && world.injects(Fault::EmptyAnswer) {
             table.answered_empty_at = Some(world.now());
             page.position = since.filter(|_| self.route().stamps == Stamps::Token).and_then(|since| text(&since));
         } else {
@@ -105,14 +105,14 @@ impl ErpSource {
                 };
                 let moves_back = matches!(route.paging, Paging::NewestFirst | Paging::Shuffled);
                 if moves_back && state.change > began && Some(&order) <= after.as_ref() {
-                    world.see(Sight::RowMovedBehindReader);
+                    world.cover(CoveragePoint::RowMovedBehindReader);
                 }
                 listed.push((order, key, state));
             }
         }
         listed.sort_by(|a, b| a.0.cmp(&b.0));
         let first = listed.partition_point(|(order, ..)| Some(order) <= after.as_ref());
-        if cursor.is_some() && first < listed.len() && world.strikes(Fault::EmptyPage) {
+        if cursor.is_some() && first < listed.len() && world.injects(Fault::EmptyPage) {
             page.next = Some(json!({"after": after, "began": began, "empty_page": world.dice().rng.u32(..)}));
             return;
         }
@@ -124,17 +124,17 @@ impl ErpSource {
                 && (!rows.is_empty() && rows.iter().all(|(_, key, _)| known.contains_key(key)))
         };
         let mut hidden = Vec::new();
-        if may_hide(&listed[end..]) && world.strikes(Fault::ListCapped) {
+        if may_hide(&listed[end..]) && world.injects(Fault::ListCapped) {
             hidden.extend(listed.drain(end..).map(|(_, key, _)| key.clone()));
         }
-        let is_hidden = first > 0 && may_hide(&listed[first..end]) && world.strikes(Fault::PageHidden);
+        let is_hidden = first > 0 && may_hide(&listed[first..end]) && world.injects(Fault::PageHidden);
         hidden.extend(listed[first..end].iter().filter(|_| is_hidden).map(|(_, key, _)| (*key).clone()));
-        let again = usize::from(first > 0 && world.strikes(Fault::RowOnTwoPages));
+        let again = usize::from(first > 0 && world.injects(Fault::RowOnTwoPages));
         for (_, key, state) in listed[first - again..end].iter().filter(|_| !is_hidden) {
             match &state.json {
                 Some(json) => page.rows.push(Bytes::from(json.clone())),
                 None => {
-                    world.see(Sight::StatedDelete);
+                    world.cover(CoveragePoint::StatedDelete);
                     page.deleted.push((*key).clone());
                 }
             }
@@ -144,7 +144,7 @@ impl ErpSource {
         page.position = (page.next.is_none() && route.stamps == Stamps::Token).then(|| table.changes.to_string());
         hidden.iter().for_each(|key| table.note_hidden(key));
         // To the engine, they look like deletes that no event told of.
-        lock(&world.heard).unannounced.extend(hidden.into_iter().map(|key| (self.place, key)));
+        lock(&world.event_log).unannounced.extend(hidden.into_iter().map(|key| (self.place, key)));
     }
 }
 
@@ -163,14 +163,14 @@ impl Source for ErpSource {
     }
 
     async fn read_page(&self, since: Option<&Position>, cursor: Option<&Value>) -> Result<Page, RemoteError> {
-        goes_on::before_page(&self.process, cursor);
+        progress::before_page(&self.process, cursor);
         self.request(|| self.answer(since, cursor)).await
     }
 
     async fn read_keys(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>, RemoteError> {
         assert!(keys.len() <= self.keys_per_read(), "more keys than the source takes at once");
         self.request(|| {
-            self.world().see(Sight::ReadByKey);
+            self.world().cover(CoveragePoint::ReadByKey);
             self.process.log(format_args!("GET {} {keys:?}", self.place));
             let table = self.world().table(self.place);
             Ok(keys.iter().map(|key| table.row(key).cloned().map(Bytes::from)).collect())

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use erpsync_core::store::{Item, ItemKey, Range, Revision, Store, StoreError, Write};
 use tokio::time::{Instant, sleep_until};
 
-use super::{Fault, Process, Sight};
+use super::{CoveragePoint, Fault, Process};
 use crate::promises;
 use crate::world::lock;
 
@@ -17,10 +17,10 @@ const DOWN_FOR: Duration = Duration::from_secs(4);
 
 impl Process {
     async fn reach_store(&self, death: Option<Fault>) -> Result<(), StoreError> {
-        self.travel(LATENCY, death).await;
-        if self.turn().store_down_until.is_some_and(|until| Instant::now() < until) {
+        self.network_delay(LATENCY, death).await;
+        if self.invocation().store_down_until.is_some_and(|until| Instant::now() < until) {
             Err(StoreError::Unavailable("the store is down".into()))
-        } else if self.strikes(Fault::StoreBusy) {
+        } else if self.injects(Fault::StoreBusy) {
             Err(StoreError::Busy("throttled".into()))
         } else {
             Ok(())
@@ -31,27 +31,27 @@ impl Process {
     async fn read<T>(&self, read: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
         self.reach_store(None).await?;
         let answer = read.await;
-        self.travel(LATENCY, None).await;
+        self.network_delay(LATENCY, None).await;
         answer
     }
 
     async fn visible_items(&self, keys: &[ItemKey]) -> Result<Vec<Option<Item>>, StoreError> {
         let stored = self.world.store.get_many(keys).await?;
-        let mut unrevealed = lock(&self.world.unrevealed);
-        unrevealed.reveal_due();
-        Ok(keys.iter().zip(stored).map(|(key, item)| unrevealed.item(key, item)).collect())
+        let mut invisible = lock(&self.world.invisible);
+        invisible.reveal_due();
+        Ok(keys.iter().zip(stored).map(|(key, item)| invisible.item(key, item)).collect())
     }
 
     async fn visible_range(&self, range: &Range) -> Result<Vec<Item>, StoreError> {
-        let hidden = lock(&self.world.unrevealed).reveal_due();
+        let hidden = lock(&self.world.invisible).reveal_due();
         if hidden == 0 {
             return self.world.store.range(range).await;
         }
         let stored =
             self.world.store.range(&Range { limit: range.limit.saturating_add(hidden), ..range.clone() }).await?;
-        let visible = lock(&self.world.unrevealed).range(range, stored.clone());
+        let visible = lock(&self.world.invisible).range(range, stored.clone());
         if !visible.iter().eq(stored.iter().take(range.limit)) {
-            self.world.see(Sight::PartOfCommitRead);
+            self.world.cover(CoveragePoint::PartOfCommitRead);
         }
         Ok(visible)
     }
@@ -60,11 +60,11 @@ impl Process {
     /// other commits of those items wait.
     async fn apply(&self, revision: Revision, writes: &[Write]) -> Result<(), StoreError> {
         let world = &self.world;
-        let blocked_until = || lock(&world.unrevealed).blocks_until(writes);
+        let blocked_until = || lock(&world.invisible).blocks_until(writes);
         while let Some(until) = blocked_until() {
             sleep_until(until).await;
         }
-        let is_torn = writes.len() > 1 && world.strikes(Fault::TornCommit);
+        let is_torn = writes.len() > 1 && world.injects(Fault::TornCommit);
         let keys = Vec::from_iter(writes.iter().filter(|_| is_torn).map(|write| write.key.clone()));
         let before = world.store.get_many(&keys).await?;
         let result = world.store.commit(revision, writes).await;
@@ -72,7 +72,7 @@ impl Process {
         let mut ends = None;
         for (key, item) in keys.into_iter().zip(before).filter(|_| result.is_ok()) {
             let until = Instant::now() + world.up_to(LONGEST_COMMIT);
-            lock(&world.unrevealed).hide(key, item, until);
+            lock(&world.invisible).hide(key, item, until);
             ends = ends.max(Some(until));
         }
         promises::after_commit(self, revision, writes, &result).await;
@@ -107,10 +107,10 @@ impl Store for Process {
             return Err(StoreError::Busy("the entries are throttled".into()));
         }
         let result = self.apply(revision, writes).await;
-        self.travel(LATENCY, Some(Fault::DeathAfterCommit)).await;
-        if self.strikes(Fault::StoreDown) {
-            self.turn().store_down_until = Some(Instant::now() + DOWN_FOR);
-        } else if !self.strikes(Fault::CommitReplyLost) {
+        self.network_delay(LATENCY, Some(Fault::DeathAfterCommit)).await;
+        if self.injects(Fault::StoreDown) {
+            self.invocation().store_down_until = Some(Instant::now() + DOWN_FOR);
+        } else if !self.injects(Fault::CommitReplyLost) {
             return result;
         }
         Err(StoreError::Unavailable("no reply came".into()))

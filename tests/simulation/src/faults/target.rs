@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::{Fault, Process};
 use crate::plan::{Place, SHOP_URL, TargetPlan};
-use crate::promises::{exact, ordered, repeats};
+use crate::promises::{idempotent, manual, precision};
 use crate::world::{CRASHES_SHOP, Collection, Outage, REFUSED_BY_SHOP, World};
 
 /// The time from one outage to the next of 404s. An API that is up only amid one batch of writes, and down for the
@@ -56,13 +56,13 @@ impl ShopTarget {
 
     async fn request<T>(&self, answer: impl FnOnce() -> Result<T, RemoteError>) -> Result<T, RemoteError> {
         let world = &self.process.world;
-        self.process.travel(world.plan.longest_request / 2, Some(Fault::DeathBeforeRequest)).await;
+        self.process.network_delay(world.plan.longest_request / 2, Some(Fault::DeathBeforeRequest)).await;
         world.shop().requests += 1;
         let answer = outage(world).map_or_else(answer, Err);
         if let Err(error) = &answer {
             self.process.log(format_args!("shop {} answers: {error}", self.place));
         }
-        self.process.travel(world.plan.longest_request / 2, Some(Fault::DeathAfterRequest)).await;
+        self.process.network_delay(world.plan.longest_request / 2, Some(Fault::DeathAfterRequest)).await;
         answer
     }
 
@@ -72,10 +72,10 @@ impl ShopTarget {
         self.process.log(format_args!("{operation:?} {place} {id:?} {payload}"));
         world.shop().last_writer = Some(place);
         world.is_written.notify_waiters();
-        if world.strikes(Fault::EditInFlight) {
+        if world.injects(Fault::EditInFlight) {
             crate::driver::edit_row(&world, place, record.key);
         }
-        if !world.shop().mended && is_poison(&payload["name"]) {
+        if !world.shop().fixed && is_poison(&payload["name"]) {
             let refused = payload["name"] == REFUSED_BY_SHOP;
             return Err(if refused {
                 RemoteError::new(Remote::Refused, REFUSED_BY_SHOP)
@@ -83,10 +83,10 @@ impl ShopTarget {
                 unclear(CRASHES_SHOP)
             });
         }
-        if world.strikes(Fault::RequestLost) {
+        if world.injects(Fault::RequestLost) {
             return Err(unclear("no answer came"));
         }
-        if world.strikes(Fault::RequestLandsLate) {
+        if world.injects(Fault::RequestLandsLate) {
             tokio::spawn(async move {
                 tokio::time::sleep(world.up_to(LATEST_LANDING)).await;
                 world.log(format_args!("lands late: {operation:?} {place} {id:?} {payload}"));
@@ -95,7 +95,7 @@ impl ShopTarget {
             return Err(unclear("no answer came"));
         }
         let id = land(&world, place, collection, operation, &id, &payload);
-        if world.strikes(Fault::ReplyLost) {
+        if world.injects(Fault::ReplyLost) {
             return Err(unclear("no answer came"));
         }
         let id = id.ok_or_else(|| RemoteError::new(Remote::NotFound, "there is no such record"))?;
@@ -112,10 +112,10 @@ fn land(
     payload: &Value,
 ) -> Option<String> {
     if operation != Operation::Delete {
-        exact::check_payload(world, place, payload);
+        precision::check_payload(world, place, payload);
     }
     if operation == Operation::Create {
-        repeats::before_create(world, place, to, payload);
+        idempotent::before_create(world, place, to, payload);
     }
     world.shop().write(to, operation, id, payload)
 }
@@ -132,7 +132,7 @@ fn outage(world: &World) -> Option<RemoteError> {
         ];
         let has_just_recovered = world.shop().outage.is_some_and(|(_, until)| world.now() < until + SHORTEST_RECOVERY);
         let mut possible = kinds.into_iter().filter(|(_, outage)| !has_just_recovered || *outage != Outage::NotFound);
-        let (_, outage) = possible.find(|(fault, _)| world.strikes(*fault))?;
+        let (_, outage) = possible.find(|(fault, _)| world.injects(*fault))?;
         Some((outage, world.now() + world.up_to(LONGEST_OUTAGE)))
     })?;
     world.shop().outage = Some((outage, until));
@@ -181,7 +181,7 @@ impl Target for ShopTarget {
             Operation::Delete => deletes && record.id.is_some(),
         };
         assert!(allowed, "the target does not take {operation:?} of {record:?}");
-        ordered::before_write(&self.process.world, self.place, record.key);
+        manual::before_write(&self.process.world, self.place, record.key);
         match self.request(|| self.answer_write(operation, record)).await {
             Ok(id) => Ok(Held { id, ..Held::default() }),
             // These two do not ask for a record that is there, so a 404 refuses them.

@@ -30,7 +30,7 @@ pub(crate) const SETTLE: Duration = Duration::from_secs(240);
 /// When Amsterdam's clocks go from 03:00 back to 02:00, on 25 October 2026.
 pub(crate) const CLOCKS_GO_BACK: Timestamp = Timestamp::constant(1_792_890_000, 0);
 
-/// These have short storms and few rows, so that a debug build gets through the first 500 seeds in minutes.
+/// These have a short chaos phase and few rows, so that a debug build gets through the first 500 seeds in minutes.
 const BRIEF_SEEDS: Range<u64> = 20..500;
 
 /// With these, a few dozen rows fill several segments, and comparing them takes several steps.
@@ -43,7 +43,7 @@ const SMALL_LIMITS: ReplicaLimits = ReplicaLimits {
     step_rows: 8,
 };
 
-/// Minutes for hours, so that files are removed while the storm rages. The grace outlasts the longest freeze.
+/// Minutes for hours, so that files are removed during the chaos phase. The grace outlasts the longest freeze.
 const SHORT_PERIODS: Periods = Periods {
     grace: Duration::from_secs(100),
     short_round: Duration::from_secs(60),
@@ -75,7 +75,7 @@ pub struct Plan {
     pub refresh: bool,
     pub dispatch: Option<Dispatch>,
     pub split: Option<Split>,
-    /// A trigger of each route during the storm, in YAML.
+    /// A trigger of each route during the chaos phase, in YAML.
     pub schedule: Option<&'static str>,
     /// How far the ERP's clock is ahead of ours. `None` if it is right, and the ERP does not tell it.
     pub skew: Option<SignedDuration>,
@@ -105,10 +105,10 @@ pub enum Stamps {
     Zoned,
     Local,
     Counter,
-    /// A counter that no row lacks, for records that are handed in.
+    /// A counter that no row lacks, for records that are pushed.
     Sequence,
     None,
-    /// Rows have zoned stamps, but the position is a token, and deletes are stated.
+    /// Rows have zoned timestamps, but the position is a token, and deletes are stated.
     Token,
 }
 

@@ -53,7 +53,7 @@ impl Plan {
         self
     }
 
-    /// Gives two routes one target, in which both can find and delete a record. [`Split::Filter`] takes a plan
+    /// Returns two routes one target, in which both can find and delete a record. [`Split::Filter`] takes a plan
     /// of one route, and [`Split::Rule`] one that dispatches.
     #[must_use]
     pub fn split_by(mut self, split: Split, target: TargetPlan) -> Self {

@@ -1,4 +1,4 @@
-//! Promise 3: an acknowledged event brings its change with no further run, and every outcome is told.
+//! Promise 3: an acknowledged event brings its change with no further run, and every outcome is published.
 
 use std::collections::BTreeSet;
 
@@ -8,12 +8,12 @@ use erpsync_core::store::{Range, Store, Write};
 
 use super::auditor::ALL;
 use super::{Promise, record};
-use crate::faults::Sight;
+use crate::faults::CoveragePoint;
 use crate::world::{Change, World, lock};
 
 /// A table without rows cannot prove a delete, so its keys stay in the inbox. So do all without an event trigger.
 pub(crate) async fn unsettled_event(world: &World) -> Option<String> {
-    if lock(&world.heard).events_under_way > 0 {
+    if lock(&world.event_log).events_under_way > 0 {
         return Some("an event is not acknowledged".into());
     }
     let names = async |collection: String, prefix: String| {
@@ -49,15 +49,15 @@ pub(super) async fn after_inbox_write(world: &World, route: &str, write: &Write)
 }
 
 pub(crate) async fn check_events(world: &World) {
-    let acknowledged = lock(&world.heard).acknowledged.clone();
+    let acknowledged = lock(&world.event_log).acknowledged.clone();
     for change in acknowledged {
         if check_brought(world, &change, Promise::Positions, "announced").await {
-            world.see(Sight::EventFollowed);
+            world.cover(CoveragePoint::EventFollowed);
         }
     }
 }
 
-/// Gives whether the version owes this change: it is the row's last, and the source could show it.
+/// Returns whether the version owes this change: it is the row's last, and the source could show it.
 pub(super) async fn check_brought(world: &World, change: &Change, promise: Promise, named: &str) -> bool {
     let (place, key) = (change.place, &change.key);
     let holds_deletes = world.auditor.partition(place).await.held_deletes > 0;
@@ -75,9 +75,9 @@ pub(super) async fn check_brought(world: &World, change: &Change, promise: Promi
     owed
 }
 
-pub(crate) async fn untold_outcome(world: &World) -> Option<String> {
-    let notices = lock(&world.heard).notices.clone();
-    let details = |kind| notices.iter().filter(move |notice| notice.kind == kind).map(|notice| &notice.detail);
+pub(crate) async fn unpublished_outcome(world: &World) -> Option<String> {
+    let outcomes = lock(&world.event_log).outcomes.clone();
+    let details = |kind| outcomes.iter().filter(move |notice| notice.kind == kind).map(|notice| &notice.detail);
     for place in world.plan.places() {
         let own = details(OutcomeKind::VersionReady)
             .filter(|it| it["route"] == place.route && it["partition"] == place.partition);

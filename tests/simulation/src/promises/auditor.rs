@@ -1,4 +1,4 @@
-//! An engine that only looks, straight at the storage: no time passes, and no fault strikes.
+//! A read-only engine for the checks. It reads the storage directly, so no time passes and no fault is injected.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use object_store::ObjectStore;
 use serde_json::Value;
 
-use super::{goes_on, isolation, kept, ordered};
+use super::{isolation, manual, progress, retention};
 use crate::plan::Place;
 use crate::world::{Change, lock};
 
@@ -41,16 +41,16 @@ pub(super) struct Ledger {
     /// Each version as it was when it became visible.
     pub versions: BTreeMap<Place, Vec<Arc<Rows>>>,
     pub published: BTreeMap<Place, Published>,
-    pub leases: BTreeMap<JobId, goes_on::Holder>,
+    pub leases: BTreeMap<JobId, progress::Holder>,
     pub entry_writes: u64,
     pub deletes_allowed: bool,
-    pub removals: kept::Removals,
-    pub orders: ordered::Orders,
+    pub removals: retention::Removals,
+    pub actions: manual::ManualActions,
     pub attempts: isolation::Attempts,
     /// The state that each key was in when it last arrived.
     pub inbox: BTreeMap<ItemKey, Change>,
     /// Every row that an inbox has held.
-    pub handed_in: BTreeSet<(Place, Bytes)>,
+    pub ingested: BTreeSet<(Place, Bytes)>,
     /// The state that each item was in when an order named it.
     pub refreshed: BTreeSet<Change>,
 }

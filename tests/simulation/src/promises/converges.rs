@@ -6,8 +6,8 @@ use std::sync::Arc;
 use erpsync_core::Key;
 use erpsync_engine::RowsQuery;
 
-use super::{Promise, handed, targets};
-use crate::faults::Sight;
+use super::{Promise, ingested, targets};
+use crate::faults::CoveragePoint;
 use crate::plan::{Feed, Place};
 use crate::world::World;
 
@@ -24,7 +24,7 @@ pub(crate) async fn check_version(world: &World, place: Place, promise: Promise)
         Err(_) if world.plan.feed(place) == Feed::Pushed && world.table(place).history.is_empty() => return,
         Err(why) => return world.breaks(promise, format!("{place}: held deletes are unreadable: {why}")),
     };
-    let clashing = handed::clashing_keys(world, place).await;
+    let clashing = ingested::clashing_keys(world, place).await;
     let (version, table) = (world.auditor.latest(place), world.table(place));
     for key in table.history.keys().filter(|key| !clashing.contains(key)) {
         let (source, stored) = (table.row(key), version.get(key));
@@ -44,7 +44,7 @@ pub(super) async fn held_by_edit(world: &World, place: Place) -> BTreeSet<Key> {
     let held = world.auditor.rows(place, RowsQuery { held: true, ..RowsQuery::default() }).await;
     let held = held.expect("held rows can be listed");
     if held.keys().any(|key| world.table(place).row(key).is_some()) {
-        world.see(Sight::EditHeld);
+        world.cover(CoveragePoint::EditHeld);
     }
     held.into_keys().collect()
 }

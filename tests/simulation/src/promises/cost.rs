@@ -30,7 +30,7 @@ impl Spent {
     }
 }
 
-/// Each run of a person looks again at a create whose outcome is unknown, and notes that it did.
+/// Each manual run looks again at a create whose outcome is unknown, and notes that it did.
 pub(super) fn is_asked_for(entry: &Write) -> bool {
     entry
         .value

@@ -4,12 +4,12 @@ use erpsync_engine::PartitionView;
 
 use super::Promise;
 use super::auditor::Rows;
-use crate::faults::Sight;
+use crate::faults::CoveragePoint;
 use crate::plan::{Place, Stamps};
 use crate::world::World;
 
 /// The default of `max_deletes`, and the number that passes whatever its share.
-const MOST_PERCENT: usize = 20;
+const MAX_PERCENT: usize = 20;
 const ALWAYS_ALLOWED: usize = 10;
 
 pub(crate) fn allow(world: &World) {
@@ -20,7 +20,7 @@ pub(super) fn check(world: &World, place: Place, partition: &PartitionView, befo
     let Some(began) = partition.checked_at else { return };
     let deleted: Vec<_> = before.keys().filter(|key| !rows.contains_key(key)).collect();
     for key in &deleted {
-        world.see(Sight::RowDeleted);
+        world.cover(CoveragePoint::RowDeleted);
         if !world.table(place).states_since(key, began).contains(&None) {
             world.breaks(Promise::Deletes, format!("{place}: {key:?} is deleted, but was there ever since {began}"));
         }
@@ -28,7 +28,7 @@ pub(super) fn check(world: &World, place: Place, partition: &PartitionView, befo
     // Deletes that the source states pass the guard.
     let is_guarded = world.plan.route(place).stamps != Stamps::Token && !world.auditor.ledger().deletes_allowed;
     let (deleted, of) = (deleted.len(), before.len());
-    if is_guarded && deleted > ALWAYS_ALLOWED && deleted * 100 > of * MOST_PERCENT {
+    if is_guarded && deleted > ALWAYS_ALLOWED && deleted * 100 > of * MAX_PERCENT {
         world.breaks(Promise::Deletes, format!("{place}: {deleted} of {of} rows are deleted, and nobody allowed it"));
     }
 }

@@ -4,8 +4,8 @@ use erpsync_core::Key;
 use serde_json::Value;
 
 use super::auditor::parse;
-use super::{Promise, ordered};
-use crate::faults::Sight;
+use super::{Promise, manual};
+use crate::faults::CoveragePoint;
 use crate::plan::Place;
 use crate::world::{Shop, World};
 
@@ -27,11 +27,11 @@ async fn is_queued(world: &World, place: Place, key: &Key) -> bool {
 
 /// Whether an order has a reason to wait for its item.
 pub(super) async fn lacks_item(world: &World, orders: Place, key: &Key) -> bool {
-    world.see(Sight::WaitedForParent);
+    world.cover(CoveragePoint::WaitedForParent);
     let items = items(orders);
     item_id(world, orders, key).is_none()
         || is_queued(world, items, key).await
-        || ordered::was_set_aside(world, items, key)
+        || manual::was_skipped_or_baselined(world, items, key)
         || is_unconfirmed(world, items, key).await
 }
 
@@ -52,11 +52,13 @@ pub(super) async fn check(world: &World, promise: Promise) {
         for record in records {
             let key = Shop::key_of(&record);
             let mirrored = rows.get(&key).is_some_and(|row| target.always_releases(&parse(row)))
-                && ![orders, items(orders)].into_iter().any(|place| ordered::was_set_aside(world, place, &key));
+                && ![orders, items(orders)]
+                    .into_iter()
+                    .any(|place| manual::was_skipped_or_baselined(world, place, &key));
             if !mirrored || is_queued(world, orders, &key).await || is_queued(world, items(orders), &key).await {
                 continue;
             }
-            world.see(Sight::DependentChecked);
+            world.cover(CoveragePoint::DependentChecked);
             let name = item_rows.get(&key).map_or(Value::Null, |row| parse(row)["Name"].take());
             let wanted = (Value::from(item_id(world, orders, &key)), name);
             if (&record["item"], &record["item_name"]) != (&wanted.0, &wanted.1) {

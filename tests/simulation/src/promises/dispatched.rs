@@ -3,8 +3,8 @@
 use erpsync_core::Key;
 
 use super::auditor::{Rows, parse};
-use super::{Promise, converges, handed};
-use crate::faults::Sight;
+use super::{Promise, converges, ingested};
+use crate::faults::CoveragePoint;
 use crate::plan::{Dispatch, Place};
 use crate::world::World;
 
@@ -33,10 +33,10 @@ pub(super) fn states(world: &World, place: Place, key: &Key) -> Vec<Option<Strin
 pub(crate) async fn check(world: &World, edition: Option<u32>) {
     let Some(dispatch) = world.plan.dispatch else { return };
     for from in world.plan.places().filter(|place| place.route == dispatch.from) {
-        let parked = handed::parked(world, from).await;
+        let parked = ingested::parked(world, from).await;
         let parked: Vec<&Key> = parked.iter().filter(|(_, content)| content.is_none()).map(|(key, _)| key).collect();
         if !parked.is_empty() {
-            world.see(Sight::RowUndispatched);
+            world.cover(CoveragePoint::RowUndispatched);
         }
         let is_held = !converges::held_by_edit(world, from).await.is_empty();
         let editions = edition.filter(|_| !is_held).map_or(EDITIONS.to_vec(), |edition| vec![edition]);

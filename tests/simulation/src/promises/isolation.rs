@@ -6,8 +6,8 @@ use erpsync_core::store::{ItemKey, Write};
 use erpsync_engine::{EntryStatus, EntryView, PartitionResult};
 
 use super::auditor::parse;
-use super::{Promise, dependents, ordered, record};
-use crate::faults::{NOT_FOUND, SERVER_ERRORS, Sight, UNREACHABLE, is_poison};
+use super::{Promise, dependents, manual, record};
+use crate::faults::{CoveragePoint, NOT_FOUND, SERVER_ERRORS, UNREACHABLE, is_poison};
 use crate::plan::{Feed, Place};
 use crate::world::{REFUSED_BY_SHOP, World};
 
@@ -25,8 +25,8 @@ pub(super) struct Attempts {
 pub(super) fn after_entry_write(world: &World, write: &Write) {
     let entry = write.value.as_deref().map(record).unwrap_or_default();
     match entry["status"].as_str() {
-        Some("outcome_unknown") => world.see(Sight::OutcomeUnknown),
-        Some("successful") => world.see(Sight::SentAgainAfterSettle),
+        Some("outcome_unknown") => world.cover(CoveragePoint::OutcomeUnknown),
+        Some("successful") => world.cover(CoveragePoint::SentAgainAfterSettle),
         _ => {}
     }
     let (now, error) = (entry["attempts"].as_u64().unwrap_or(0), entry["error"].as_str().unwrap_or_default());
@@ -54,15 +54,15 @@ pub(crate) async fn waiting_entry(world: &World) -> Option<String> {
         let version = world.auditor.latest(place);
         for entry in world.auditor.entries(place).await {
             let poison = version.get(&entry.key).is_some_and(|row| is_poison(&parse(row)["Name"]));
-            let refused = poison && entry.error.is_some() && !world.shop().mended;
+            let refused = poison && entry.error.is_some() && !world.shop().fixed;
             let needs_person = entry.parked && entry.status == EntryStatus::OutcomeUnknown && !target.finds;
-            let worn_out = entry.parked && entry.attempts == 6 && !world.shop().mended;
+            let worn_out = entry.parked && entry.attempts == 6 && !world.shop().fixed;
             let waits =
                 entry.status == EntryStatus::ParentNotSynced && dependents::lacks_item(world, place, &entry.key).await;
-            let is_held = entry.status == EntryStatus::Held && !world.shop().mended;
+            let is_held = entry.status == EntryStatus::Held && !world.shop().fixed;
             let hands_over = entry.status == EntryStatus::IdInUse && has_stuck_successor(world, place, &entry).await;
             if worn_out {
-                world.see(Sight::Parked);
+                world.cover(CoveragePoint::Parked);
             }
             if !refused && !needs_person && !worn_out && !waits && !is_held && !hands_over {
                 return Some(format!("{entry:?} still waits"));
@@ -96,14 +96,14 @@ pub(crate) async fn check_poison_is_listed(world: &World, edition: u32) {
             .filter(|(_, row)| parse(row)["Name"] == REFUSED_BY_SHOP && is_sent(parse(row)))
         {
             let is_listed = entries.iter().any(|entry| entry.key == *key && entry.error.is_some());
-            if !is_listed && !ordered::was_set_aside(world, place, key) {
+            if !is_listed && !manual::was_skipped_or_baselined(world, place, key) {
                 world.breaks(Promise::Isolation, format!("{place}: {row} is refused, but the queue has no error"));
             }
         }
     }
 }
 
-/// In the calm, the failing partition fails and no other does.
+/// In the recovery phase, the failing partition fails and no other does.
 pub(crate) fn check_results(world: &World, results: &[PartitionResult]) {
     for place in world.plan.places() {
         let result = results.iter().find(|result| result.route == place.route && result.partition == place.partition);

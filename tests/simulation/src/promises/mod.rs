@@ -1,26 +1,26 @@
-//! The design's promises, one to a file. Some are checked at each commit or request, some in the calm.
+//! The checks of the promises in docs/guarantees.md. Some run at each commit or request, some in the recovery phase.
 
 pub(crate) mod acknowledged;
+pub(crate) mod atomic;
 mod auditor;
 pub(crate) mod converges;
 pub(crate) mod cost;
 pub(crate) mod deletes;
 mod dependents;
 pub(crate) mod dispatched;
-pub(crate) mod exact;
-pub(crate) mod goes_on;
-pub(crate) mod handed;
+pub(crate) mod idempotent;
 pub(crate) mod incremental;
+pub(crate) mod ingested;
 pub(crate) mod isolation;
-pub(crate) mod kept;
-pub(crate) mod ordered;
+pub(crate) mod manual;
 mod positions;
+pub(crate) mod precision;
+pub(crate) mod progress;
 pub(crate) mod refreshed;
-pub(crate) mod repeats;
+pub(crate) mod retention;
 mod succeeded;
 mod targets;
 pub(crate) mod trickle;
-pub(crate) mod whole;
 
 use std::fmt;
 
@@ -29,7 +29,7 @@ use erpsync_core::store::{Revision, StoreError, Write};
 use serde_json::Value;
 
 pub(crate) use self::auditor::Auditor;
-use crate::faults::{Process, Sight};
+use crate::faults::{CoveragePoint, Process};
 use crate::plan::{Feed, Place};
 use crate::world::World;
 
@@ -38,36 +38,36 @@ pub enum Promise {
     Converges = 1,
     Incremental,
     Positions,
-    Whole,
+    Atomic,
     Deletes,
-    Repeats,
-    GoesOn,
-    Exact,
+    Idempotent,
+    Progress,
+    Precision,
     Isolation,
     Cost,
-    Kept,
+    Retention,
 }
 
 impl fmt::Display for Promise {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = match self {
             Self::Converges => "converges",
-            Self::Incremental => "incremental runs miss no stamped change",
+            Self::Incremental => "incremental runs miss no timestamped change",
             Self::Positions => "nothing is acknowledged before it is durable",
-            Self::Whole => "a version is whole or invisible",
+            Self::Atomic => "a version is whole or invisible",
             Self::Deletes => "a delete needs proof",
-            Self::Repeats => "repeats change nothing",
-            Self::GoesOn => "work goes on after a death",
-            Self::Exact => "values are exact",
+            Self::Idempotent => "repeats change nothing",
+            Self::Progress => "work goes on after a death",
+            Self::Precision => "values are exact",
             Self::Isolation => "a fault stops only itself",
             Self::Cost => "cost follows change",
-            Self::Kept => "clean-up removes only what nobody wants",
+            Self::Retention => "clean-up removes only what nobody wants",
         };
         write!(f, "{} ({name})", *self as u8)
     }
 }
 
-/// Looks at the store in the instant after a commit, before any other task has a turn.
+/// Looks at the store in the instant after a commit, before any other task runs.
 pub(crate) async fn after_commit(
     process: &Process,
     revision: Revision,
@@ -76,33 +76,33 @@ pub(crate) async fn after_commit(
 ) {
     let world = &*process.world;
     if result.is_err() {
-        return goes_on::after_refusal(process, writes);
+        return progress::after_refusal(process, writes);
     }
     // A repeat after a lost reply succeeds without writing.
     if !world.auditor.ledger().commits.insert(revision.0) {
         return;
     }
-    goes_on::after_commit(process, writes).await;
+    progress::after_commit(process, writes).await;
     for write in writes {
-        kept::after_write(world, write);
+        retention::after_write(world, write);
         if process.job() == Some(JobId::CleanUp) {
             if let Some(place) = write.key.collection.strip_prefix("versions#") {
-                kept::after_version_removal(world, &write.key, place).await;
+                retention::after_version_removal(world, &write.key, place).await;
             }
         } else if let Some(route) = write.key.collection.strip_prefix("entries#") {
             world.auditor.ledger().entry_writes += u64::from(!cost::is_asked_for(write));
             isolation::after_entry_write(world, write);
-            ordered::after_entry_write(world, route, write);
+            manual::after_entry_write(world, route, write);
         } else if let Some(route) = write.key.collection.strip_prefix("partitions#") {
             after_partition_write(world, world.plan.place(route, &write.key.name)).await;
         } else if let Some(route) = write.key.collection.strip_prefix("parcels#") {
-            handed::after_parcel_write(world, route, write);
+            ingested::after_ingest_write(world, route, write);
         } else if let Some(route) = write.key.collection.strip_prefix("inbox#") {
             acknowledged::after_inbox_write(world, route, write).await;
         } else if write.key.collection == "runs" {
             succeeded::after_run_write(world, write).await;
         } else if write.key.collection == "notices" {
-            trickle::after_notice_write(world, write);
+            trickle::after_outcome_write(world, write);
         }
     }
 }
@@ -115,14 +115,14 @@ async fn after_partition_write(world: &World, place: Place) {
         return;
     }
     if partition.held_deletes > 0 {
-        world.see(Sight::DeletesHeld);
+        world.cover(CoveragePoint::DeletesHeld);
     }
     let before = world.auditor.latest(place);
-    let rows = whole::check_published(world, place, &partition, &before).await;
+    let rows = atomic::check_published(world, place, &partition, &before).await;
     if world.plan.feed(place) == Feed::Read {
         deletes::check(world, place, &partition, &before, &rows);
     } else {
-        handed::check_deletes(world, place, &before, &rows);
+        ingested::check_deletes(world, place, &before, &rows);
     }
     refreshed::after_publish(world, place, &before, &rows);
     positions::check(world, place, &partition, earlier.1.as_ref(), &rows);

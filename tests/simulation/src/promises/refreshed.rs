@@ -2,7 +2,7 @@
 
 use super::auditor::Rows;
 use super::{Promise, acknowledged};
-use crate::faults::Sight;
+use crate::faults::CoveragePoint;
 use crate::plan::Place;
 use crate::world::World;
 
@@ -24,7 +24,7 @@ pub(crate) async fn check(world: &World) {
     for change in owed.into_iter().filter(|change| has_version(change.place)) {
         let is_unstamped = world.table(change.place).history[&change.key].last().is_some_and(|state| !state.stamped);
         if acknowledged::check_brought(world, &change, Promise::Incremental, "refreshed").await && is_unstamped {
-            world.see(Sight::UnstampedEditRefreshed);
+            world.cover(CoveragePoint::UnstampedEditRefreshed);
         }
     }
 }

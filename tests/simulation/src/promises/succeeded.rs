@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::auditor::{ALL, Rows};
 use super::{Promise, dispatched, record, targets};
-use crate::faults::Sight;
+use crate::faults::CoveragePoint;
 use crate::plan::{Feed, Place};
 use crate::world::World;
 
@@ -27,17 +27,24 @@ pub(super) async fn after_run_write(world: &World, write: &Write) {
         return;
     }
     // A record that is to be sent once more can still be overwritten by a late request. And a schedule's run waits
-    // for delivery only for a while, so it does not speak for records that have not been tried.
+    // for delivery only for a while, so it is not responsible for records that have not been tried.
     let is_on_its_way = |entry: &EntryView| {
         entry.status == EntryStatus::Successful || (run["trigger"] != "person" && entry.error.is_none())
     };
     let results = world.auditor.engine.run_results(run["id"].as_str().expect("a run has its id"), None, ALL).await;
     let results = results.expect("the run is stored").items;
     for places in world.plan.sharing_places() {
-        if !places.iter().all(|place| speaks_for(world, &run, &results, *place) && was_quiet(world, *place, began)) {
+        if !places
+            .iter()
+            .all(|place| is_responsible_for(world, &run, &results, *place) && was_quiet(world, *place, began))
+        {
             continue;
         }
-        world.see(if world.dice().rates.is_empty() { Sight::SuccessInCalm } else { Sight::SuccessAmidFaults });
+        world.cover(if world.dice().rates.is_empty() {
+            CoveragePoint::SuccessWithoutFaults
+        } else {
+            CoveragePoint::SuccessAmidFaults
+        });
         let rows = Vec::from_iter(places.iter().map(|place| source_rows(world, *place, edition)));
         let sides = Vec::from_iter(places.iter().copied().zip(&rows));
         if let Some(flaw) = targets::wrong_record(world, &sides, Some(edition), is_on_its_way).await {
@@ -47,9 +54,9 @@ pub(super) async fn after_run_write(world: &World, write: &Write) {
     }
 }
 
-/// A run speaks for the routes that it names. That of a schedule passes over paused ones, and leaves reads that are
-/// under way and dispatched rows to other runs.
-fn speaks_for(world: &World, run: &Value, results: &[PartitionResult], place: Place) -> bool {
+/// A run is responsible for the routes that it names. A scheduled run skips paused ones, and leaves reads in progress
+/// and dispatched rows to other runs.
+fn is_responsible_for(world: &World, run: &Value, results: &[PartitionResult], place: Place) -> bool {
     if run["trigger"] != "person" {
         let has_read = |it: &PartitionResult| it.ended && it.route == place.route && it.partition == place.partition;
         return world.plan.feed(place) == Feed::Read && results.iter().any(has_read);

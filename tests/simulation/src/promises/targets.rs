@@ -7,8 +7,8 @@ use erpsync_engine::EntryView;
 use serde_json::{Map, Value, json};
 
 use super::auditor::{Rows, parse};
-use super::{converges, ordered};
-use crate::faults::Sight;
+use super::{converges, manual};
+use crate::faults::CoveragePoint;
 use crate::plan::{EDITIONS, Place, TargetPlan};
 use crate::world::{Shop, World};
 
@@ -30,7 +30,7 @@ pub(super) async fn wrong_record(
     for &(place, _) in sides {
         held.extend(converges::held_by_edit(world, place).await);
         listed.extend(world.auditor.entries(place).await.into_iter().filter(&accounts_for).map(|entry| entry.key));
-        listed.extend(ordered::skipped(world, place).await);
+        listed.extend(manual::skipped(world, place).await);
     }
     let mut records = BTreeMap::<Key, Records>::new();
     for (id, record) in world.shop().records(world.collection(first)) {
@@ -40,7 +40,7 @@ pub(super) async fn wrong_record(
     keys.into_iter().filter(|key| !listed.contains(key)).find_map(|key| {
         let rows: Vec<Value> = sides.iter().filter_map(|(_, rows)| Some(parse(rows.get(key)?))).collect();
         let records = records.get(key).map_or(&[][..], Vec::as_slice);
-        let baselined = sides.iter().flat_map(|(place, _)| ordered::baselined(world, *place, key)).collect();
+        let baselined = sides.iter().flat_map(|(place, _)| manual::baselined(world, *place, key)).collect();
         let case = Case { target, key, is_shared: sides.len() > 1, rows: &rows, records, baselined };
         let edition = edition.filter(|_| !held.contains(key));
         let editions = edition.as_ref().map_or(&EDITIONS[..], std::slice::from_ref);
@@ -51,7 +51,7 @@ pub(super) async fn wrong_record(
             return None;
         }
         if editions.iter().any(|it| case.is_baselined(*it, edition.is_some())) {
-            world.see(Sight::BaselinedRecordDiffers);
+            world.cover(CoveragePoint::BaselinedRecordDiffers);
             return None;
         }
         Some(format!("{key:?} has the rows {}, and in the target the records {}", json!(rows), json!(records)))

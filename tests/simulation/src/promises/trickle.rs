@@ -7,7 +7,7 @@ use erpsync_engine::{LoopState, PartitionResult, WebhookView};
 use jiff::Timestamp;
 
 use super::{Promise, record};
-use crate::faults::Sight;
+use crate::faults::CoveragePoint;
 use crate::plan::Place;
 use crate::world::{World, lock};
 
@@ -17,7 +17,7 @@ pub(crate) async fn loop_of(world: &World, place: Place) -> WebhookView {
 }
 
 /// An empty answer hides rows from a copy, so that the next finds changes which never happened.
-pub(super) fn after_notice_write(world: &World, write: &Write) {
+pub(super) fn after_outcome_write(world: &World, write: &Write) {
     let Some(value) = &write.value else { return };
     let OutcomeEvent { kind, detail, .. } = serde_json::from_value(record(value)).expect("notices are readable");
     if kind != OutcomeKind::EventsMissed {
@@ -25,7 +25,7 @@ pub(super) fn after_notice_write(world: &World, write: &Write) {
     }
     let named = |field: &str| detail[field].as_str().expect("the notice names its place");
     let place = world.plan.place(named("route"), named("partition"));
-    let lost = lock(&world.heard).unannounced.iter().filter(|(at, _)| *at == place).count() as u64;
+    let lost = lock(&world.event_log).unannounced.iter().filter(|(at, _)| *at == place).count() as u64;
     if !(1..=lost).contains(&detail["missed"].as_u64().unwrap_or(0)) && world.table(place).answered_empty_at.is_none() {
         let how = format!("{place} is suspect for {} missed events, but {lost} rows lack one", detail["missed"]);
         world.breaks(Promise::Incremental, how);
@@ -34,17 +34,17 @@ pub(super) fn after_notice_write(world: &World, write: &Write) {
 
 /// From here on, what was lost before is no reason to suspect the loop.
 pub(crate) fn forget_losses(world: &World, place: Place) {
-    lock(&world.heard).unannounced.retain(|(at, _)| *at != place);
+    lock(&world.event_log).unannounced.retain(|(at, _)| *at != place);
     world.table(place).answered_empty_at = None;
 }
 
-pub(crate) fn untold_suspicion(world: &World, place: Place, since: Timestamp) -> Option<String> {
+pub(crate) fn unpublished_suspicion(world: &World, place: Place, since: Timestamp) -> Option<String> {
     let is_it = |OutcomeEvent { kind, at, detail }: &OutcomeEvent| {
         (*kind, *at >= since) == (OutcomeKind::EventsMissed, true)
             && detail["route"] == place.route
             && detail["partition"] == place.partition
     };
-    (!lock(&world.heard).notices.iter().any(is_it)).then(|| format!("{place}: the missed events are not told"))
+    (!lock(&world.event_log).outcomes.iter().any(is_it)).then(|| format!("{place}: the missed events are not told"))
 }
 
 /// Whether the next run must trickle. `None` if a failure or a running `grace` leaves that open.
@@ -57,7 +57,7 @@ pub(crate) async fn must_trickle(world: &World, place: Place) -> Option<bool> {
 pub(crate) fn check_approach(world: &World, place: Place, must_trickle: bool, result: &PartitionResult) {
     let trickled = result.actual == Approach::Trickle;
     let too_many_deletes = result.reason.as_ref().is_some_and(|reason| reason.contains("max_deletes"));
-    world.see(if trickled { Sight::Trickled } else { Sight::TrickleFellBack });
+    world.cover(if trickled { CoveragePoint::Trickled } else { CoveragePoint::TrickleFellBack });
     let is_explained = result.requested == Approach::Trickle && result.reason.is_some() != trickled;
     if result.error.is_some() || !is_explained || (trickled != must_trickle && !too_many_deletes) {
         let owed = if must_trickle { "trickle" } else { "fall back" };

@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use crate::faults::{Dice, Fault, Sight};
+use crate::faults::{CoveragePoint, Dice, Fault};
 use crate::plan::{CLOCKS_GO_BACK, OVERLAP, Place, Plan, Stamps, ZONE, pick};
 
 /// Few values, so that rows often return to one that they had. A float would spoil all but the first.
@@ -41,7 +41,7 @@ pub(crate) struct State {
     /// `None` once deleted.
     pub json: Option<String>,
     pub stamp: Value,
-    /// Whether the change that led here set the stamp.
+    /// Whether the change that led here set the timestamp.
     pub stamped: bool,
     pub since: Timestamp,
     /// The table's count of changes.
@@ -49,7 +49,7 @@ pub(crate) struct State {
     pub shuffled: u64,
     /// Whether a list has left the row out while it was in this state.
     was_hidden: bool,
-    /// The time behind the last ordinary stamp. Row locks keep it from going back.
+    /// The time behind the last ordinary timestamp. Row locks keep it from going back.
     dated: Timestamp,
     number: usize,
 }
@@ -104,14 +104,14 @@ impl Table {
         table
     }
 
-    /// Gives the change in words.
+    /// Returns the change in words.
     pub(super) fn edit(&mut self, edit: Edit, now: Timestamp, dice: &mut Dice) -> String {
         let (Edit::Write(number) | Edit::WriteWithoutStamp(number) | Edit::Delete(number)) = edit;
         let (key, code) = key_of(number);
         let before = self.history.get(&key).and_then(|states| states.last()).cloned();
         self.changes += 1;
         let mut dated = now + self.skew;
-        if dice.strikes(Fault::LateCommit) {
+        if dice.injects(Fault::LateCommit) {
             dated -= SignedDuration::from_millis(dice.rng.i64(0..=OVERLAP.as_millis() as i64));
         }
         dated = dated.max(before.as_ref().map_or(dated, |before| before.dated));
@@ -121,7 +121,7 @@ impl Table {
         let mut earlier = earlier.and_then(|json| Some(json.rsplit_once(r#","Changed":"#)?.0));
         let json = (!matches!(edit, Edit::Delete(_))).then(|| {
             loop {
-                let values = earlier.take().filter(|_| dice.strikes(Fault::EditReverts)).map(str::to_owned);
+                let values = earlier.take().filter(|_| dice.injects(Fault::EditReverts)).map(str::to_owned);
                 let values = values.unwrap_or_else(|| {
                     let (name, amount) = (Value::from(name(dice)), pick(&mut dice.rng, &AMOUNTS));
                     format!(r#"{{"Code":{code},"Name":{name},"Amount":{amount}"#)
@@ -153,16 +153,16 @@ impl Table {
         let at = match self.stamps {
             Stamps::None => return Value::Null,
             Stamps::Sequence => return self.changes.into(),
-            _ if dice.strikes(Fault::NullStamp) => return Value::Null,
+            _ if dice.injects(Fault::NullStamp) => return Value::Null,
             Stamps::Counter => return self.changes.into(),
-            _ if dice.strikes(Fault::FutureStamp) => dated + SignedDuration::from_hours(24 * 400),
+            _ if dice.injects(Fault::FutureStamp) => dated + SignedDuration::from_hours(24 * 400),
             _ => dated,
         };
         if self.stamps != Stamps::Local {
             return at.strftime("%Y-%m-%dT%H:%M:%SZ").to_string().into();
         }
         if at.duration_since(CLOCKS_GO_BACK).as_hours() == 0 && at > CLOCKS_GO_BACK {
-            dice.seen.insert(Sight::StampInRepeatedHour);
+            dice.covered.insert(CoveragePoint::StampInRepeatedHour);
         }
         self.zone.to_datetime(at).strftime("%Y-%m-%dT%H:%M:%S").to_string().into()
     }
@@ -199,7 +199,7 @@ impl Table {
         self.stamps == Stamps::Token || (state.stamped && state.json.is_some())
     }
 
-    /// Whether a read from `since` gives this state. Stamps compare as a database compares them.
+    /// Whether a read from `since` gives this state. Timestamps compare as a database compares them.
     pub(crate) fn lists(&self, state: &State, since: &Value) -> bool {
         match self.stamps {
             Stamps::Token => state.change > token(since),
@@ -219,9 +219,9 @@ fn token(since: &Value) -> u64 {
 }
 
 fn name(dice: &mut Dice) -> &'static str {
-    if dice.strikes(Fault::RefusedRecord) {
+    if dice.injects(Fault::RefusedRecord) {
         REFUSED_BY_SHOP
-    } else if dice.strikes(Fault::CrashingRecord) {
+    } else if dice.injects(Fault::CrashingRecord) {
         CRASHES_SHOP
     } else {
         pick(&mut dice.rng, &NAMES)

@@ -2,11 +2,11 @@
 
 mod clock;
 mod erp;
+mod invisible;
 mod outbox;
 mod setup;
 mod shop;
 mod trace;
-mod unrevealed;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -28,14 +28,14 @@ use tokio::sync::{Notify, mpsc};
 pub(crate) use self::clock::VirtualClock;
 pub use self::erp::Edit;
 pub(crate) use self::erp::{AMOUNTS, CRASHES_SHOP, REFUSED_BY_SHOP, State, Table};
+use self::invisible::InvisibleWrites;
 use self::outbox::Outbox;
 pub(crate) use self::outbox::{Item, ItemKind};
 use self::setup::Setup;
 pub(crate) use self::shop::{Collection, Outage, Shop};
 use self::trace::Trace;
 pub use self::trace::Tracing;
-use self::unrevealed::Unrevealed;
-use crate::faults::{Dice, Fault, Sight};
+use crate::faults::{CoveragePoint, Dice, Fault};
 use crate::plan::{Feed, Place, Plan};
 use crate::promises::{Auditor, Promise};
 
@@ -47,14 +47,14 @@ pub(crate) struct Change {
     pub number: u64,
 }
 
-/// What the engine has told the outside.
+/// The webhook events sent to the engine, and the outcome events that it published.
 #[derive(Default)]
-pub(crate) struct Heard {
+pub(crate) struct EventLog {
     pub events_under_way: usize,
     pub acknowledged: BTreeSet<Change>,
     /// The rows that have had a change with no event.
     pub unannounced: BTreeSet<(Place, Key)>,
-    pub notices: Vec<OutcomeEvent>,
+    pub outcomes: Vec<OutcomeEvent>,
 }
 
 /// All tasks run on one thread, so these locks are never contended, nor held across a wait.
@@ -62,12 +62,12 @@ pub struct World {
     pub plan: Plan,
     pub(crate) clock: Arc<VirtualClock>,
     pub(crate) store: Arc<MemoryStore>,
-    pub(crate) unrevealed: Mutex<Unrevealed>,
+    pub(crate) invisible: Mutex<InvisibleWrites>,
     pub(crate) entries_throttled_until: Mutex<Option<Timestamp>>,
     pub(crate) objects: Arc<InMemory>,
     pub(crate) messages: mpsc::UnboundedSender<JobId>,
     changes: mpsc::UnboundedSender<Change>,
-    pub(crate) heard: Mutex<Heard>,
+    pub(crate) event_log: Mutex<EventLog>,
     pub(crate) auditor: Auditor,
     pub(crate) trace: Mutex<Trace>,
     dice: Mutex<Dice>,
@@ -77,8 +77,8 @@ pub struct World {
     /// Told of each write that reaches the shop.
     pub(crate) is_written: Notify,
     setup: Mutex<Setup>,
-    /// Whether people leave the ERP alone for now, in the midst of the storm.
-    pub(crate) in_lull: AtomicBool,
+    /// Whether edits to the ERP are paused for now, during the chaos phase.
+    pub(crate) edits_paused: AtomicBool,
     broken: Mutex<Option<String>>,
     pub(crate) purged: Mutex<BTreeSet<String>>,
     pub(crate) has_broken: Notify,
@@ -101,9 +101,9 @@ impl World {
         let own = plan.places().filter(|place| plan.origin(*place) == *place);
         let tables: BTreeMap<_, _> =
             own.map(|place| (place, Mutex::new(Table::new(&plan, place, &mut dice)))).collect();
-        let handed_out = tables.iter().filter(|(place, _)| plan.feed(**place) != Feed::Read);
+        let queued = tables.iter().filter(|(place, _)| plan.feed(**place) != Feed::Read);
         Self {
-            outboxes: handed_out.map(|(place, table)| (*place, Mutex::new(Outbox::of(&lock(table))))).collect(),
+            outboxes: queued.map(|(place, table)| (*place, Mutex::new(Outbox::of(&lock(table))))).collect(),
             tables,
             auditor: Auditor::new(store.clone(), objects.clone(), clock.clone()),
             trace: Mutex::new(Trace::new(tracing)),
@@ -111,8 +111,8 @@ impl World {
             shop: Mutex::default(),
             is_written: Notify::new(),
             setup: Mutex::default(),
-            in_lull: AtomicBool::new(false),
-            unrevealed: Mutex::default(),
+            edits_paused: AtomicBool::new(false),
+            invisible: Mutex::default(),
             entries_throttled_until: Mutex::default(),
             broken: Mutex::default(),
             purged: Mutex::default(),
@@ -123,7 +123,7 @@ impl World {
             objects,
             messages,
             changes,
-            heard: Mutex::default(),
+            event_log: Mutex::default(),
         }
     }
 
@@ -165,12 +165,12 @@ impl World {
     }
 
     /// Whether the fault happens at this opportunity.
-    pub(crate) fn strikes(&self, fault: Fault) -> bool {
-        let strikes = self.dice().strikes(fault);
-        if strikes {
+    pub(crate) fn injects(&self, fault: Fault) -> bool {
+        let injects = self.dice().injects(fault);
+        if injects {
             self.log(format_args!("fault {fault:?}"));
         }
-        strikes
+        injects
     }
 
     /// Makes a fault happen once, after it has let `opportunities` pass.
@@ -187,29 +187,29 @@ impl World {
         self.shop().requests
     }
 
-    pub fn has_struck(&self, fault: Fault) -> bool {
-        self.dice().struck.contains(&fault)
+    pub fn has_injected(&self, fault: Fault) -> bool {
+        self.dice().injected.contains(&fault)
     }
 
-    pub(crate) fn see(&self, sight: Sight) {
-        self.dice().seen.insert(sight);
+    pub(crate) fn cover(&self, point: CoveragePoint) {
+        self.dice().covered.insert(point);
     }
 
     pub(crate) fn up_to(&self, longest: Duration) -> Duration {
         Duration::from_millis(self.dice().rng.u64(1..=longest.as_millis() as u64))
     }
 
-    /// Changes one row of the ERP, and announces it or hands it out.
+    /// Changes one row of the ERP, and announces or enqueues it.
     pub fn edit(&self, place: Place, edit: Edit) {
         let place = self.plan.origin(place);
         if let (Some(other), Edit::Write(row) | Edit::WriteWithoutStamp(row)) = (self.plan.other_side(place), &edit)
             && self.table(other).row(&erp::key_of(*row).0).is_some()
         {
-            self.see(Sight::RowChangedSides);
+            self.cover(CoveragePoint::RowChangedSides);
             self.edit(other, Edit::Delete(*row));
         }
         if self.plan.feed(place) != Feed::Read {
-            self.hand_out(place, &edit);
+            self.enqueue(place, &edit);
         } else if self.plan.webhooks && self.plan.failing != Some(place.partition) {
             self.changes.send(self.change(place, edit)).expect("the sender outlives the story");
         } else {
@@ -220,10 +220,10 @@ impl World {
     /// Changes one row of the ERP, with no event.
     pub fn edit_quietly(&self, place: Place, edit: Edit) {
         let key = self.change(place, edit).key;
-        lock(&self.heard).unannounced.insert((place, key));
+        lock(&self.event_log).unannounced.insert((place, key));
     }
 
-    /// Changes an item with neither stamp nor event, and the order that refreshes it.
+    /// Changes an item with neither timestamp nor event, and the order that refreshes it.
     pub fn move_stock(&self, partition: &'static str, row: usize) {
         self.edit_quietly(Place { route: "items", partition }, Edit::WriteWithoutStamp(row));
         self.edit(Place { route: "orders", partition }, Edit::Write(row));
@@ -240,8 +240,8 @@ impl World {
         Some(Change { place, key: key.clone(), number: self.table(place).history.get(key)?.last()?.change })
     }
 
-    /// A queue tells of no deletes.
-    fn hand_out(&self, place: Place, edit: &Edit) {
+    /// A queue carries no deletes.
+    fn enqueue(&self, place: Place, edit: &Edit) {
         let (&Edit::Write(row) | &Edit::WriteWithoutStamp(row) | &Edit::Delete(row)) = edit;
         let is_drained = self.plan.feed(place).is_drained();
         let deletes = matches!(edit, Edit::Delete(_)) && !is_drained;

@@ -1,4 +1,4 @@
-//! The records that the ERP hands out through a queue, or pushes, until they are acknowledged.
+//! The records that the ERP offers through a queue, or pushes, until they are acknowledged.
 
 use std::collections::VecDeque;
 
@@ -50,10 +50,10 @@ impl Outbox {
 
     pub(super) fn maybe_add_junk(&mut self, dice: &mut Dice) {
         let id = self.last_id;
-        let content: Bytes = if dice.strikes(Fault::ItemNotJson) {
+        let content: Bytes = if dice.injects(Fault::ItemNotJson) {
             let start = pick::<&[u8]>(&mut dice.rng, &[b"<order>", br#"{"Code":"#, b"\xff\xfe\0"]);
             [start, id.to_string().as_bytes()].concat().into()
-        } else if dice.strikes(Fault::ItemWithoutKey) {
+        } else if dice.injects(Fault::ItemWithoutKey) {
             let forms = [format!(r#"{{"Name":{id}}}"#), format!(r#"{{"Code":null,"Name":{id}}}"#), "[]".into()];
             forms[dice.rng.usize(..forms.len())].clone().into()
         } else {

@@ -39,7 +39,7 @@ pub(crate) struct Shop {
     /// The latest outage, and when it ends.
     pub outage: Option<(Outage, Timestamp)>,
     /// Whether it has learnt to take the poison records.
-    pub mended: bool,
+    pub fixed: bool,
     pub requests: u64,
     pub last_writer: Option<Place>,
 }
@@ -59,7 +59,7 @@ impl Shop {
         matches.map(|(id, _)| id.as_str().into()).collect()
     }
 
-    /// Gives the record's id, or `None` if there is no such record. Fields that are not sent stay.
+    /// Returns the record's id, or `None` if there is no such record. Fields that are not sent stay.
     pub(crate) fn write(&mut self, to: Collection, operation: Operation, id: &str, payload: &Value) -> Option<String> {
         let records = self.records.entry(to).or_default();
         let id = match operation {

@@ -9,7 +9,7 @@ use erpsync_simulation::{Edit, Plan};
 use jiff::SignedDuration;
 use tokio::time::sleep;
 
-use crate::scenarios::{ITEMS, load, tell};
+use crate::scenarios::{ITEMS, load, run_scenario};
 
 const PAST_GRACE: Duration = Duration::from_secs(900);
 
@@ -21,7 +21,7 @@ fn trickling(rows: usize) -> Plan {
 
 #[test]
 fn announced_deletes_that_were_held_are_no_drift_once_they_are_allowed() {
-    tell(trickling(30), async |simulation| {
+    run_scenario(trickling(30), async |simulation| {
         load(simulation).await;
         simulation.assume_live("items").await;
         (0..20).for_each(|number| simulation.world.edit(ITEMS, Edit::Delete(number)));
@@ -42,7 +42,7 @@ fn announced_deletes_that_were_held_are_no_drift_once_they_are_allowed() {
 fn the_read_that_closes_the_gap_tells_earlier_changes_from_later_ones_whatever_the_sources_clock() {
     for skew in [-400, 0, 400] {
         for (lost_first, then) in [(true, LoopState::Live), (false, LoopState::Suspect)] {
-            tell(Plan { skew: Some(SignedDuration::from_secs(skew)), ..trickling(3) }, async |simulation| {
+            run_scenario(Plan { skew: Some(SignedDuration::from_secs(skew)), ..trickling(3) }, async |simulation| {
                 let world = &simulation.world;
                 load(simulation).await;
                 for is_lost in [lost_first, !lost_first] {
@@ -67,7 +67,7 @@ fn the_read_that_closes_the_gap_tells_earlier_changes_from_later_ones_whatever_t
 fn an_event_that_arrives_behind_the_reader_stays_for_the_next_trickle() {
     let mut plan = Plan { longest_request: Duration::from_secs(2), ..trickling(30) };
     plan.routes[0].page_size = 2;
-    tell(plan, async |simulation| {
+    run_scenario(plan, async |simulation| {
         simulation.assume_live("items").await;
         let copy = simulation.start(RunType::Full).await;
         sleep(Duration::from_secs(5)).await;

@@ -9,7 +9,7 @@ use erpsync_engine::RunOptions;
 use erpsync_simulation::{Edit, Fault, Place, Plan, RoutePlan, Simulation};
 use tokio::time::sleep;
 
-use crate::scenarios::{ITEMS, load, tell};
+use crate::scenarios::{ITEMS, load, run_scenario};
 
 const MINUTE: Duration = Duration::from_secs(60);
 const ORDERS: Place = Place { route: "orders", partition: "nl" };
@@ -19,12 +19,12 @@ fn keeping(versions: u64, plan: Plan) -> Plan {
 }
 
 /// The items, by the first word of their collections, and the files.
-async fn stock(simulation: &Simulation) -> BTreeMap<String, usize> {
-    let mut stock = BTreeMap::from([("files".to_owned(), simulation.files().await.len())]);
+async fn stored_counts(simulation: &Simulation) -> BTreeMap<String, usize> {
+    let mut stored_counts = BTreeMap::from([("files".to_owned(), simulation.files().await.len())]);
     for item in simulation.items() {
-        *stock.entry(item.collection.split('#').take(1).collect()).or_default() += 1;
+        *stored_counts.entry(item.collection.split('#').take(1).collect()).or_default() += 1;
     }
-    stock
+    stored_counts
 }
 
 #[test]
@@ -32,16 +32,16 @@ fn storage_stops_growing_under_a_steady_trickle() {
     let rates = [(Fault::DeathAfterObjectWrite, 0.01), (Fault::DeathAfterCommit, 0.002), (Fault::Freeze, 0.002)];
     let mut plan = Plan { webhooks: true, schedule: Some("{every: 5m}"), rates: rates.into(), ..Plan::plain(20) };
     (plan.routes[0].keys_per_read, plan.periods.runs, plan.periods.audit) = (5, 10 * MINUTE, 10 * MINUTE);
-    tell(keeping(3, plan), async |simulation| {
+    run_scenario(keeping(3, plan), async |simulation| {
         simulation.start_sweeping();
         simulation.start_reading(75 * MINUTE);
         // The most that there was of each kind, in each of three spans of 25 minutes.
         let mut peaks = [(); 3].map(|()| BTreeMap::<String, usize>::new());
         for change in 0..150 {
             simulation.world.edit(ITEMS, Edit::Write(change % 20));
-            simulation.apply_as_person().await;
+            simulation.apply_as_operator().await;
             sleep(MINUTE / 2).await;
-            for (kind, count) in stock(simulation).await {
+            for (kind, count) in stored_counts(simulation).await {
                 let peak = peaks[change / 50].entry(kind).or_default();
                 *peak = count.max(*peak);
             }
@@ -58,16 +58,16 @@ fn storage_stops_growing_under_a_steady_trickle() {
 fn a_version_stays_for_its_days_and_then_goes_with_no_further_run() {
     let mut plan = Plan { keep: Keep { versions: 2, days: 1 }, ..Plan::plain(3) };
     plan.periods = Default::default();
-    tell(plan, async |simulation| {
+    run_scenario(plan, async |simulation| {
         simulation.start_sweeping();
         for _ in 0..4 {
             simulation.world.edit(ITEMS, Edit::Write(0));
             load(simulation).await;
         }
         sleep(23 * 60 * MINUTE).await;
-        assert_eq!(stock(simulation).await["versions"], 4);
+        assert_eq!(stored_counts(simulation).await["versions"], 4);
         sleep(2 * 60 * MINUTE + 5 * MINUTE).await;
-        assert_eq!(stock(simulation).await["versions"], 2);
+        assert_eq!(stored_counts(simulation).await["versions"], 2);
     });
 }
 
@@ -76,21 +76,21 @@ fn a_version_stays_for_its_days_and_then_goes_with_no_further_run() {
 fn files_of_the_versions_that_clean_up_does_not_read_stay() {
     let mut plan = keeping(105, Plan::plain(2));
     plan.routes[0].target = None;
-    tell(plan, async |simulation| {
+    run_scenario(plan, async |simulation| {
         for _ in 0..115 {
             simulation.world.edit(ITEMS, Edit::Write(0));
             load(simulation).await;
         }
         let before = simulation.files().await.len();
         simulation.start_sweeping();
-        simulation.check_tidy().await;
+        simulation.check_cleaned_up().await;
         assert!(simulation.files().await.len() < before);
     });
 }
 
 #[test]
 fn held_deletes_keep_their_files_when_the_version_that_had_them_is_gone() {
-    tell(keeping(1, Plan { sizes: Plan::SMALL_SIZES, ..Plan::plain(40) }), async |simulation| {
+    run_scenario(keeping(1, Plan { sizes: Plan::SMALL_SIZES, ..Plan::plain(40) }), async |simulation| {
         simulation.start_sweeping();
         load(simulation).await;
         (0..30).for_each(|number| simulation.world.edit(ITEMS, Edit::Delete(number)));
@@ -99,11 +99,11 @@ fn held_deletes_keep_their_files_when_the_version_that_had_them_is_gone() {
         (40..110).for_each(|number| simulation.world.edit(ITEMS, Edit::Write(number)));
         let result = &simulation.finish(&simulation.start(RunType::Incremental).await).await[0];
         assert_eq!((result.version, result.held_deletes), (Some(2), 30));
-        simulation.check_tidy().await;
+        simulation.check_cleaned_up().await;
 
         let allow = RunOptions { all: true, run_type: RunType::Full, allow_deletes: true, ..RunOptions::default() };
         assert_eq!(simulation.finish(&simulation.start_with(allow).await).await[0].deleted, 30);
-        simulation.check_tidy().await;
+        simulation.check_cleaned_up().await;
     });
 }
 
@@ -111,7 +111,7 @@ fn held_deletes_keep_their_files_when_the_version_that_had_them_is_gone() {
 fn a_read_that_outlasts_the_grace_keeps_its_files() {
     let mut plan = keeping(1, Plan { longest_request: 2 * MINUTE, ..Plan::plain(16) });
     plan.routes[0].target = None;
-    tell(plan, async |simulation| {
+    run_scenario(plan, async |simulation| {
         for _ in 0..2 {
             simulation.world.edit(ITEMS, Edit::Write(0));
             load(simulation).await;
@@ -132,7 +132,7 @@ fn a_read_that_dies_after_publishing_finds_the_version_before_when_it_goes_on() 
         let mut plan = keeping(1, Plan { refresh: true, ..Plan::plain(2) });
         (plan.routes[0].keys_per_read, plan.routes[0].target) = (5, None);
         plan.routes.push(RoutePlan { name: "orders", ..plan.routes[0].clone() });
-        tell(plan, async |simulation| {
+        run_scenario(plan, async |simulation| {
             for _ in 0..2 {
                 simulation.world.edit(ORDERS, Edit::Write(0));
                 load(simulation).await;
@@ -149,7 +149,7 @@ fn a_read_that_dies_after_publishing_finds_the_version_before_when_it_goes_on() 
 
             simulation.start_sweeping();
             simulation.finish(&run).await;
-            simulation.check_tidy().await;
+            simulation.check_cleaned_up().await;
         });
     }
     assert!(died_after_publishing, "the deaths must span the commit that publishes");
@@ -161,7 +161,7 @@ fn a_purge_outlasts_deaths_and_short_slices_and_leaves_nothing_of_the_route() {
         let mut plan = Plan { seed, dependent_orders: true, partitions: vec!["nl", "de #2"], ..Plan::plain(60) };
         plan.routes[0].page_size = 100;
         plan.routes.push(RoutePlan { name: "orders", ..plan.routes[0].clone() });
-        tell(plan, async |simulation| {
+        run_scenario(plan, async |simulation| {
             simulation.start_sweeping();
             load(simulation).await;
             (0..50).for_each(|number| simulation.world.edit(ORDERS, Edit::Write(number)));
@@ -177,7 +177,7 @@ fn a_purge_outlasts_deaths_and_short_slices_and_leaves_nothing_of_the_route() {
             let rates = [(Fault::DeathBeforeCommit, 0.04), (Fault::DeathAfterCommit, 0.04), (Fault::ShortSlice, 0.9)];
             simulation.purge("orders", &rates).await;
 
-            assert!(simulation.world.has_struck(Fault::ShortSlice));
+            assert!(simulation.world.has_injected(Fault::ShortSlice));
             let (holders, items): (Vec<_>, Vec<_>) =
                 simulation.items().into_iter().partition(|it| it.collection.starts_with("dependents#holder#"));
             assert_eq!(holders.len(), 120, "only the items still hold records in the shop");

@@ -13,8 +13,8 @@ use tokio::time::sleep;
 pub(crate) const ITEMS: Place = Place { route: "items", partition: "nl" };
 pub(crate) const TEN_MINUTES: Duration = Duration::from_secs(600);
 
-pub(crate) fn tell(plan: Plan, story: impl AsyncFnOnce(&Simulation)) {
-    assert_eq!(simulate(plan, Tracing::Off, story).broken, None);
+pub(crate) fn run_scenario(plan: Plan, scenario: impl AsyncFnOnce(&Simulation)) {
+    assert_eq!(simulate(plan, Tracing::Off, scenario).broken, None);
 }
 
 pub(crate) async fn load(simulation: &Simulation) {
@@ -26,7 +26,7 @@ pub(crate) async fn load(simulation: &Simulation) {
 fn a_request_that_arrives_as_a_job_ends_is_not_lost() {
     let mut first_had_ended = Vec::new();
     for delay in (0..2400).step_by(25) {
-        tell(Plan { seed: delay, ..Plan::plain(1) }, async |simulation| {
+        run_scenario(Plan { seed: delay, ..Plan::plain(1) }, async |simulation| {
             let first = simulation.start(RunType::Incremental).await;
             sleep(Duration::from_millis(delay)).await;
             first_had_ended.push(simulation.state(&first).await != RunState::Running);
@@ -41,7 +41,7 @@ fn a_request_that_arrives_as_a_job_ends_is_not_lost() {
 #[test]
 fn a_full_request_merged_with_an_incremental_one_stays_full() {
     for order in [[RunType::Full, RunType::Incremental], [RunType::Incremental, RunType::Full]] {
-        tell(Plan { longest_request: Duration::from_secs(2), ..Plan::plain(30) }, async |simulation| {
+        run_scenario(Plan { longest_request: Duration::from_secs(2), ..Plan::plain(30) }, async |simulation| {
             simulation.start(RunType::Full).await;
             sleep(Duration::from_secs(4)).await;
             // The read under way has passed these rows, and no incremental read would see the changes.
@@ -64,7 +64,7 @@ fn a_sweep_picks_up_a_lost_message_and_a_dead_worker() {
     // The first 10 requests read, and the rest deliver.
     let deaths = [(Fault::DeathAfterCommit, 0), (Fault::DeathAfterRequest, 5), (Fault::DeathAfterRequest, 15)];
     for (fault, opportunities) in lost_messages.into_iter().chain(deaths) {
-        tell(Plan::plain(20), async |simulation| {
+        run_scenario(Plan::plain(20), async |simulation| {
             simulation.world.force(fault, opportunities);
             let run = simulation.start(RunType::Full).await;
             sleep(TEN_MINUTES).await;
@@ -78,13 +78,13 @@ fn a_sweep_picks_up_a_lost_message_and_a_dead_worker() {
 }
 
 #[test]
-fn a_persons_next_run_continues_an_interrupted_read_and_catches_up() {
-    tell(Plan::plain(30), async |simulation| {
+fn the_next_manual_run_continues_an_interrupted_read_and_catches_up() {
+    run_scenario(Plan::plain(30), async |simulation| {
         let world = &simulation.world;
         world.force(Fault::DeathAfterRequest, 9);
         simulation.start(RunType::Full).await;
         sleep(TEN_MINUTES).await;
-        assert!(world.has_struck(Fault::DeathAfterRequest));
+        assert!(world.has_injected(Fault::DeathAfterRequest));
         world.edit(ITEMS, Edit::Write(4));
 
         let result = &simulation.finish(&simulation.start(RunType::Full).await).await[0];
@@ -99,7 +99,7 @@ fn a_persons_next_run_continues_an_interrupted_read_and_catches_up() {
 #[test]
 fn entries_that_a_join_queued_just_before_a_death_are_delivered() {
     for commits in 0..25 {
-        tell(Plan::plain(2), async |simulation| {
+        run_scenario(Plan::plain(2), async |simulation| {
             load(simulation).await;
             simulation.apply(2).await;
             simulation.finish(&simulation.start(RunType::Incremental).await).await;
@@ -117,12 +117,12 @@ fn entries_that_a_join_queued_just_before_a_death_are_delivered() {
 fn an_incremental_read_that_is_interrupted_keeps_the_pages_before() {
     let mut plan = Plan { sizes: Plan::SMALL_SIZES, ..Plan::plain(6) };
     (plan.routes[0].stamps, plan.routes[0].paging) = (Stamps::Token, Paging::ByChange);
-    tell(plan, async |simulation| {
+    run_scenario(plan, async |simulation| {
         load(simulation).await;
         (0..6).for_each(|row| simulation.world.edit(ITEMS, Edit::Write(row)));
         simulation.world.force(Fault::IncrementalReadInterrupted, 0);
         let result = &simulation.finish(&simulation.start(RunType::Incremental).await).await[0];
-        assert!(simulation.world.has_struck(Fault::IncrementalReadInterrupted));
+        assert!(simulation.world.has_injected(Fault::IncrementalReadInterrupted));
         assert_eq!((result.actual, result.updated), (Approach::Incremental, 6));
     });
 }
@@ -131,7 +131,7 @@ fn an_incremental_read_that_is_interrupted_keeps_the_pages_before() {
 fn a_run_that_is_cancelled_as_its_read_ends_leaves_no_entry_waiting() {
     let mut published = Vec::new();
     for delay in (0..1000).step_by(20) {
-        tell(Plan { seed: delay, ..Plan::plain(1) }, async |simulation| {
+        run_scenario(Plan { seed: delay, ..Plan::plain(1) }, async |simulation| {
             load(simulation).await;
             simulation.world.edit(ITEMS, Edit::Write(0));
             let run = simulation.start(RunType::Incremental).await;
@@ -149,7 +149,7 @@ fn a_run_that_is_cancelled_as_its_read_ends_leaves_no_entry_waiting() {
 
 #[test]
 fn an_empty_answer_deletes_nothing() {
-    tell(Plan::plain(5), async |simulation| {
+    run_scenario(Plan::plain(5), async |simulation| {
         load(simulation).await;
         simulation.world.force(Fault::EmptyAnswer, 0);
         let run = simulation.start(RunType::Full).await;
@@ -159,7 +159,7 @@ fn an_empty_answer_deletes_nothing() {
     });
 }
 
-/// A token moves past both states, so no later read would mend the wrong choice.
+/// A token moves past both states, so no later read would correct the wrong choice.
 #[test]
 fn a_row_that_changes_behind_the_reader_ends_in_its_later_state() {
     let cases = [
@@ -170,7 +170,7 @@ fn a_row_that_changes_behind_the_reader_ends_in_its_later_state() {
     for (first_stamp, second_stamp, edit) in cases {
         let mut plan = Plan { longest_request: Duration::from_secs(2), ..Plan::plain(20) };
         (plan.routes[0].stamps, plan.routes[0].paging) = (Stamps::Token, Paging::ByChange);
-        tell(plan, async |simulation| {
+        run_scenario(plan, async |simulation| {
             let world = &simulation.world;
             first_stamp.inspect(|fault| world.force(*fault, 0));
             (0..20).for_each(|number| world.edit(ITEMS, Edit::Write(number)));
@@ -186,7 +186,7 @@ fn a_row_that_changes_behind_the_reader_ends_in_its_later_state() {
 
 #[test]
 fn a_full_run_lifts_records_that_went_out_under_a_mapping_that_was_taken_back() {
-    tell(Plan::plain(3), async |simulation| {
+    run_scenario(Plan::plain(3), async |simulation| {
         simulation.start_sweeping();
         simulation.world.force(Fault::TargetUnreachable, 0);
         load(simulation).await;
@@ -207,7 +207,7 @@ fn a_pass_that_is_under_way_takes_up_a_new_mapping() {
     (items.page_size, items.target) = (100, items.target.map(|target| TargetPlan { concurrency: 1, ..target }));
     let orders = RoutePlan { name: "orders", rows: 2, ..items.clone() };
     plan.routes.push(orders);
-    tell(plan, async |simulation| {
+    run_scenario(plan, async |simulation| {
         let first = simulation.start(RunType::Full).await;
         // The pass is among the items, and reaches the orders after the second run has queued them.
         sleep(Duration::from_secs(10)).await;
@@ -220,7 +220,7 @@ fn a_pass_that_is_under_way_takes_up_a_new_mapping() {
 
 #[test]
 fn a_full_run_after_applying_the_same_mapping_queues_nothing() {
-    tell(Plan::plain(3), async |simulation| {
+    run_scenario(Plan::plain(3), async |simulation| {
         load(simulation).await;
         simulation.apply(2).await;
         load(simulation).await;
@@ -238,14 +238,14 @@ fn a_row_that_returns_after_an_unanswered_delete_gets_its_create_only_fields() {
     for (fault, opportunities) in [(Fault::DeathAfterRequest, 1), (Fault::RequestLandsLate, 0)] {
         let mut plan = Plan::plain(2);
         plan.routes[0].target = plan.routes[0].target.map(|target| TargetPlan { create_only: true, ..target });
-        tell(plan, async |simulation| {
+        run_scenario(plan, async |simulation| {
             let world = &simulation.world;
             load(simulation).await;
             world.edit(ITEMS, Edit::Delete(0));
             world.force(fault, opportunities);
             simulation.start(RunType::Full).await;
             sleep(Duration::from_secs(3)).await;
-            assert!(world.has_struck(fault));
+            assert!(world.has_injected(fault));
 
             world.edit(ITEMS, Edit::Write(0));
             simulation.start_sweeping();
@@ -258,7 +258,7 @@ fn a_row_that_returns_after_an_unanswered_delete_gets_its_create_only_fields() {
 
 #[test]
 fn an_occurrence_starts_one_run_however_ticks_overlap_and_missed_ones_collapse() {
-    tell(Plan { schedule: Some("{every: 10m}"), ..Plan::plain(2) }, async |simulation| {
+    run_scenario(Plan { schedule: Some("{every: 10m}"), ..Plan::plain(2) }, async |simulation| {
         sleep(3 * TEN_MINUTES + Duration::from_secs(30)).await;
         assert_eq!(simulation.runs().await.len(), 0);
         (0..3).for_each(|_| simulation.start_sweeping());
@@ -279,7 +279,7 @@ fn an_occurrence_starts_one_run_however_ticks_overlap_and_missed_ones_collapse()
 #[test]
 fn a_spread_starts_each_partition_at_its_own_moment() {
     let schedule = Some("{every: 1h, spread: 30m}");
-    tell(Plan { schedule, partitions: vec!["nl", "de #2", "007"], ..Plan::plain(2) }, async |simulation| {
+    run_scenario(Plan { schedule, partitions: vec!["nl", "de #2", "007"], ..Plan::plain(2) }, async |simulation| {
         simulation.start_sweeping();
         let mut begun_by_minute = Vec::new();
         for _ in 0..95 {
@@ -296,7 +296,7 @@ fn a_spread_starts_each_partition_at_its_own_moment() {
 #[test]
 fn a_schedule_piles_up_no_runs_behind_a_slow_read() {
     let plan = Plan { schedule: Some("{every: 1m}"), longest_request: Duration::from_secs(60), ..Plan::plain(100) };
-    tell(plan, async |simulation| {
+    run_scenario(plan, async |simulation| {
         simulation.start_sweeping();
         sleep(TEN_MINUTES + TEN_MINUTES / 2).await;
         let runs = simulation.runs().await;

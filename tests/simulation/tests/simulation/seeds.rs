@@ -3,11 +3,11 @@ use std::ops::Range;
 use std::sync::{Mutex, mpsc};
 use std::{env, panic, thread};
 
-use erpsync_simulation::{Fault, Report, Sight, Tracing, simulate_seed};
+use erpsync_simulation::{CoveragePoint, Fault, Report, Tracing, simulate_seed};
 
 /// Few, to keep the everyday loop short. infra/test asks for more.
 const USUAL_SEEDS: Range<u64> = 0..8;
-/// So many seeds meet every fault and reach every sight several times, however a change reshuffles them.
+/// So many seeds meet every fault and reach every coverage point several times, however a change reshuffles them.
 const ENOUGH_TO_COVER: u64 = 500;
 const SEEDS_PER_PROGRESS_LINE: u64 = 100;
 
@@ -35,8 +35,8 @@ struct Tally {
     seeds: u64,
     operations: u64,
     /// In how many seeds.
-    struck: BTreeMap<Fault, u64>,
-    seen: BTreeMap<Sight, u64>,
+    injected: BTreeMap<Fault, u64>,
+    covered: BTreeMap<CoveragePoint, u64>,
     broken: BTreeMap<u64, String>,
 }
 
@@ -44,8 +44,8 @@ impl Tally {
     /// No report means a panic.
     fn add(&mut self, seed: u64, report: Option<Report>) {
         let broken = report.map_or(Some(format!("seed {seed} panics")), |report| {
-            report.struck.into_iter().for_each(|fault| *self.struck.entry(fault).or_default() += 1);
-            report.seen.into_iter().for_each(|sight| *self.seen.entry(sight).or_default() += 1);
+            report.injected.into_iter().for_each(|fault| *self.injected.entry(fault).or_default() += 1);
+            report.covered.into_iter().for_each(|point| *self.covered.entry(point).or_default() += 1);
             self.operations += report.operations;
             report.broken
         });
@@ -58,9 +58,10 @@ impl Tally {
     }
 
     fn check_coverage(&self) {
-        let faults = Fault::RATES.iter().map(|(fault, _)| (self.struck.get(fault), format!("{fault:?}")));
-        let sights = Sight::ALL.iter().map(|sight| (self.seen.get(sight), format!("{sight:?}")));
-        let mut counts: Vec<_> = faults.chain(sights).map(|(seeds, name)| (*seeds.unwrap_or(&0), name)).collect();
+        let faults = Fault::RATES.iter().map(|(fault, _)| (self.injected.get(fault), format!("{fault:?}")));
+        let coverage_points = CoveragePoint::ALL.iter().map(|point| (self.covered.get(point), format!("{point:?}")));
+        let mut counts: Vec<_> =
+            faults.chain(coverage_points).map(|(seeds, name)| (*seeds.unwrap_or(&0), name)).collect();
         counts.sort();
         println!("the rarest faults and sights, with their seeds: {:?}", &counts[..5]);
         counts.retain(|(seeds, _)| *seeds == 0);

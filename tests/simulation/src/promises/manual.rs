@@ -1,4 +1,4 @@
-//! Promise 1, for what a person orders: a skipped record is not sent, and a baseline covers only its own keys.
+//! Promise 1, for manual actions: a skipped record is not sent, and a baseline covers only its own keys.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::auditor::{ALL, parse};
 use super::{Promise, record};
-use crate::faults::{Fault, Sight};
+use crate::faults::{CoveragePoint, Fault};
 use crate::plan::Place;
 use crate::world::World;
 
@@ -19,7 +19,7 @@ use crate::world::World;
 const LAST_LOOK: SignedDuration = SignedDuration::from_millis(50);
 
 #[derive(Default)]
-pub(super) struct Orders {
+pub(super) struct ManualActions {
     /// The versions that were ready while each record was being skipped.
     skips: BTreeMap<(Place, Key), RangeInclusive<usize>>,
     skipped_at: BTreeMap<(Place, Key), Timestamp>,
@@ -37,21 +37,21 @@ fn rows_in(world: &World, place: Place, key: &Key, numbers: RangeInclusive<usize
 /// `began_at` is the version that was ready when the person asked.
 pub(crate) fn after_skip(world: &World, place: Place, key: &Key, began_at: usize) {
     let versions = began_at..=world.auditor.version(place);
-    let orders = &mut world.auditor.ledger().orders;
-    orders.skips.insert((place, key.clone()), versions);
-    orders.skipped_at.insert((place, key.clone()), world.now());
+    let actions = &mut world.auditor.ledger().actions;
+    actions.skips.insert((place, key.clone()), versions);
+    actions.skipped_at.insert((place, key.clone()), world.now());
 }
 
 /// The records that a person has skipped, that the queue lists so, and whose rows are still as they were then.
 pub(super) async fn skipped(world: &World, place: Place) -> BTreeSet<Key> {
-    if world.auditor.ledger().orders.skips.is_empty() {
+    if world.auditor.ledger().actions.skips.is_empty() {
         return BTreeSet::new();
     }
     let partition = Some(place.partition.to_owned());
     let filter = EntryFilter { partition, status: Some(EntryStatus::Skip), ..EntryFilter::default() };
     let listed = world.auditor.engine.entries(place.route, &filter, None, ALL).await.expect("entries can be listed");
     let is_unchanged = |key: &Key| {
-        let versions = world.auditor.ledger().orders.skips.get(&(place, key.clone())).cloned();
+        let versions = world.auditor.ledger().actions.skips.get(&(place, key.clone())).cloned();
         let row = world.auditor.latest(place).get(key).cloned();
         versions.is_some_and(|versions| rows_in(world, place, key, versions).contains(&row))
     };
@@ -60,16 +60,16 @@ pub(super) async fn skipped(world: &World, place: Place) -> BTreeSet<Key> {
         .into_iter()
         .map(|entry| entry.key)
         .filter(is_unchanged)
-        .inspect(|_| world.see(Sight::Skipped))
+        .inspect(|_| world.cover(CoveragePoint::Skipped))
         .collect()
 }
 
 /// As a write leaves. A frozen worker may send what it was about to, however late.
 pub(crate) fn before_write(world: &World, place: Place, key: &Key) {
-    let Some(versions) = world.auditor.ledger().orders.skips.get(&(place, key.clone())).cloned() else { return };
+    let Some(versions) = world.auditor.ledger().actions.skips.get(&(place, key.clone())).cloned() else { return };
     let is_unchanged = rows_in(world, place, key, *versions.start()..=world.auditor.version(place)).len() == 1;
-    let was_leaving = world.now() <= world.auditor.ledger().orders.skipped_at[&(place, key.clone())] + LAST_LOOK;
-    if is_unchanged && !was_leaving && !world.has_struck(Fault::Freeze) {
+    let was_leaving = world.now() <= world.auditor.ledger().actions.skipped_at[&(place, key.clone())] + LAST_LOOK;
+    if is_unchanged && !was_leaving && !world.has_injected(Fault::Freeze) {
         world.breaks(Promise::Converges, format!("{place}: {key:?} is sent, although it was skipped"));
     }
 }
@@ -81,23 +81,23 @@ pub(crate) fn before_baseline(world: &World, run: &RunOptions) {
             && run.partition.as_ref().is_none_or(|partition| partition == place.partition)
     };
     for place in world.plan.places().filter(is_named) {
-        world.auditor.ledger().orders.baseline_scope.extend(keys.iter().map(|key| (place, key.clone())));
+        world.auditor.ledger().actions.baseline_scope.extend(keys.iter().map(|key| (place, key.clone())));
     }
 }
 
 /// An entry that nobody asked to baseline gets no excuse, so the checks of the target find what it hides.
 pub(super) fn after_entry_write(world: &World, route: &str, write: &Write) {
-    if world.auditor.ledger().orders.baseline_scope.is_empty() {
+    if world.auditor.ledger().actions.baseline_scope.is_empty() {
         return;
     }
     let entry = write.value.as_deref().map(record).unwrap_or_default();
     let (Some(partition), Some(key)) = (entry["partition"].as_str(), entry["key"].as_str()) else { return };
     let (place, key) = (world.plan.place(route, partition), Key::new(key));
     let row = world.auditor.latest(place).get(&key).cloned();
-    let orders = &mut world.auditor.ledger().orders;
-    let was_asked = [None, Some(key.clone())].into_iter().any(|key| orders.baseline_scope.contains(&(place, key)));
+    let actions = &mut world.auditor.ledger().actions;
+    let was_asked = [None, Some(key.clone())].into_iter().any(|key| actions.baseline_scope.contains(&(place, key)));
     if was_asked && entry["order"]["treat"] == "baseline" {
-        orders.baselined.entry((place, key)).or_default().insert(row);
+        actions.baselined.entry((place, key)).or_default().insert(row);
     }
 }
 
@@ -105,7 +105,7 @@ pub(super) fn after_entry_write(world: &World, route: &str, write: &Write) {
 pub(super) fn baselined(world: &World, place: Place, key: &Key) -> Vec<Option<Value>> {
     let ledger = world.auditor.ledger();
     ledger
-        .orders
+        .actions
         .baselined
         .get(&(place, key.clone()))
         .into_iter()
@@ -115,7 +115,7 @@ pub(super) fn baselined(world: &World, place: Place, key: &Key) -> Vec<Option<Va
 }
 
 /// Whether a person has ever skipped or baselined the record.
-pub(super) fn was_set_aside(world: &World, place: Place, key: &Key) -> bool {
-    let (orders, record) = (&world.auditor.ledger().orders, (place, key.clone()));
-    orders.skips.contains_key(&record) || orders.baselined.contains_key(&record)
+pub(super) fn was_skipped_or_baselined(world: &World, place: Place, key: &Key) -> bool {
+    let (actions, record) = (&world.auditor.ledger().actions, (place, key.clone()));
+    actions.skips.contains_key(&record) || actions.baselined.contains_key(&record)
 }

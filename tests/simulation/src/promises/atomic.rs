@@ -7,11 +7,11 @@ use erpsync_core::config::Approach;
 use erpsync_engine::{PartitionView, RowsQuery, VersionView};
 
 use super::auditor::{ALL, Rows};
-use super::{Promise, exact, handed};
+use super::{Promise, ingested, precision};
 use crate::plan::{Feed, Place};
 use crate::world::{State, World};
 
-/// Gives the rows of the ready version.
+/// Returns the rows of the ready version.
 pub(super) async fn check_published(
     world: &World,
     place: Place,
@@ -29,19 +29,19 @@ pub(super) async fn check_published(
     let flaw = match &rows {
         Ok(rows) => {
             world.auditor.ledger().versions.entry(place).or_default().push(rows.clone());
-            rows.values().for_each(|row| exact::check_row(world, place, row));
+            rows.values().for_each(|row| precision::check_row(world, place, row));
             let versions = world.auditor.engine.versions(place.route, Some(place.partition), None, ALL).await;
             let listed = versions.expect("versions can be listed").items;
             let view = listed.into_iter().find(|view| view.version == number).expect("the ready version is listed");
             wrong_counts(&view, partition, before, rows).or_else(|| match world.plan.feed(place) {
                 Feed::Read => wrong_row(world, place, &view, partition, before, rows),
-                _ => handed::wrong_row(world, place, rows),
+                _ => ingested::wrong_row(world, place, rows),
             })
         }
         Err(why) => Some(why.clone()),
     };
     if let Some(flaw) = flaw {
-        world.breaks(Promise::Whole, format!("{place}, version {number}: {flaw}"));
+        world.breaks(Promise::Atomic, format!("{place}, version {number}: {flaw}"));
     }
     rows.unwrap_or_else(|_| before.clone())
 }
@@ -90,7 +90,7 @@ pub(crate) async fn check_unchanged(world: &World) {
         for (number, first_seen) in (1..).zip(versions).filter(|(number, _)| *number >= oldest) {
             let now = world.auditor.rows(place, RowsQuery { version: Some(number), ..RowsQuery::default() }).await;
             if now.as_ref() != Ok(&*first_seen) {
-                world.breaks(Promise::Whole, format!("{place}: version {number} was {first_seen:?}, and is {now:?}"));
+                world.breaks(Promise::Atomic, format!("{place}: version {number} was {first_seen:?}, and is {now:?}"));
             }
         }
     }

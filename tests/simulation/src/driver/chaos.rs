@@ -1,4 +1,4 @@
-//! The first part of a story: people edit the ERP, start runs and change the configuration, all at once.
+//! The chaos phase: users edit the ERP, start runs and change the configuration, all at once and amid faults.
 
 use std::cell::RefCell;
 use std::sync::atomic::Ordering;
@@ -10,16 +10,16 @@ use erpsync_engine::{RunOptions, RunState};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Simulation;
-use crate::faults::{Fault, Sight};
+use crate::faults::{CoveragePoint, Fault};
 use crate::plan::{Feed, Place, pick};
 use crate::world::{Edit, World};
 
-const LONGEST_LULL: Duration = Duration::from_secs(200);
+const LONGEST_EDIT_PAUSE: Duration = Duration::from_secs(200);
 
-/// The id of the run that a person started last.
+/// The id of the run that was last started manually.
 type LastRun = RefCell<Option<String>>;
 
-pub(super) async fn rage(simulation: &Simulation) {
+pub(super) async fn run(simulation: &Simulation) {
     let (end, last_run) = (Instant::now() + simulation.world.plan.storm, LastRun::default());
     futures::join!(
         operate(simulation, &last_run, end),
@@ -34,32 +34,32 @@ async fn operate(simulation: &Simulation, last_run: &LastRun, end: Instant) {
         if world.dice().rng.bool() {
             simulation.decide_on_address().await;
         }
-        if world.strikes(Fault::AddressChange) {
+        if world.injects(Fault::AddressChange) {
             let is_same_shop = world.dice().rng.bool();
             simulation.change_address(is_same_shop).await;
         }
-        if world.strikes(Fault::MappingChange) {
+        if world.injects(Fault::MappingChange) {
             // Three editions in turn, forwards or back, so that earlier mappings return.
             let edition = (world.setup().edition + world.dice().rng.u32(0..2)) % 3 + 1;
             simulation.apply(edition).await;
         }
         if let Some(run) = running(simulation, last_run).await {
-            world.see(Sight::RunsOverlapped);
-            if world.strikes(Fault::Cancelled) {
+            world.cover(CoveragePoint::RunsOverlapped);
+            if world.injects(Fault::Cancelled) {
                 simulation.cancel(&run).await;
             }
         }
-        if world.strikes(Fault::Switched) {
+        if world.injects(Fault::Switched) {
             let on = world.dice().rng.bool();
             simulation.switch(any_place(world).route, on).await;
         }
         if let Some(route) = world.plan.routes.first().filter(|route| route.feed == Feed::Read)
-            && world.strikes(Fault::AssumedLive)
+            && world.injects(Fault::AssumedLive)
         {
             simulation.assume_live(route.name).await;
         }
-        if world.strikes(Fault::Lull) {
-            lull(simulation, end).await;
+        if world.injects(Fault::Lull) {
+            run_without_edits(simulation, end).await;
         }
         let drained = world.plan.drained_route().filter(|_| world.dice().rng.bool());
         let max_items = pick(&mut world.dice().rng, &[None, Some(1), Some(5)]);
@@ -78,15 +78,15 @@ async fn running(simulation: &Simulation, last_run: &LastRun) -> Option<String> 
     (simulation.state(&run).await == RunState::Running).then_some(run)
 }
 
-/// Gives a full run a quiet source, so that its result can be held against the target.
-async fn lull(simulation: &Simulation, storm_ends: Instant) {
-    let end = storm_ends.min(Instant::now() + LONGEST_LULL);
-    simulation.world.in_lull.store(true, Ordering::Relaxed);
+/// Returns a full run a quiet source, so that its result can be compared with the target.
+async fn run_without_edits(simulation: &Simulation, phase_ends: Instant) {
+    let end = phase_ends.min(Instant::now() + LONGEST_EDIT_PAUSE);
+    simulation.world.edits_paused.store(true, Ordering::Relaxed);
     let run = simulation.start(RunType::Full).await;
     while Instant::now() < end && simulation.state(&run).await == RunState::Running {
         sleep(Duration::from_secs(5)).await;
     }
-    simulation.world.in_lull.store(false, Ordering::Relaxed);
+    simulation.world.edits_paused.store(false, Ordering::Relaxed);
 }
 
 /// A second person, who acts just as the shop gets a write.
@@ -94,13 +94,13 @@ async fn interfere_with_passes(simulation: &Simulation, last_run: &LastRun, end:
     let world = &simulation.world;
     while timeout_at(end, world.is_written.notified()).await.is_ok() {
         let place = world.shop().last_writer.expect("the shop was written to");
-        if world.strikes(Fault::SkippedInPass) {
+        if world.injects(Fault::SkippedInPass) {
             let entries = world.auditor.entries(place).await;
             let chosen = world.dice().rng.choice(entries);
             if let Some(entry) = chosen {
                 simulation.skip(place, &entry.key).await;
             }
-        } else if world.strikes(Fault::CancelledInPass)
+        } else if world.injects(Fault::CancelledInPass)
             && let Some(run) = running(simulation, last_run).await
         {
             simulation.cancel(&run).await;
@@ -117,8 +117,8 @@ fn takes_baseline(world: &World, place: Place) -> bool {
 
 fn any_run(world: &World) -> RunOptions {
     let place = any_place(world);
-    let baseline = takes_baseline(world, place) && world.strikes(Fault::Baseline);
-    if world.strikes(Fault::RunByKey) || (baseline && world.dice().rng.bool()) {
+    let baseline = takes_baseline(world, place) && world.injects(Fault::Baseline);
+    if world.injects(Fault::RunByKey) || (baseline && world.dice().rng.bool()) {
         let keys = world.table(place).history.keys().take(3).cloned().collect();
         let (routes, partition) = (vec![place.route.to_owned()], Some(place.partition.to_owned()));
         return RunOptions { routes, partition, keys, baseline, ..RunOptions::default() };
@@ -145,13 +145,13 @@ async fn keep_editing(world: &World, end: Instant) {
     while Instant::now() < end {
         let place = any_place(world);
         let rows = world.plan.route(place).rows;
-        if world.in_lull.load(Ordering::Relaxed) {
+        if world.edits_paused.load(Ordering::Relaxed) {
             world.log(format_args!("nobody edits"));
-        } else if world.strikes(Fault::MassDelete) {
+        } else if world.injects(Fault::MassDelete) {
             (0..rows * 2 / 3).for_each(|number| world.edit(place, Edit::Delete(number)));
-        } else if world.strikes(Fault::TiedEdits) {
+        } else if world.injects(Fault::TiedEdits) {
             (0..rows.min(25)).for_each(|_| edit_any_row(world, place));
-        } else if world.plan.refresh && world.strikes(Fault::StockMovement) {
+        } else if world.plan.refresh && world.injects(Fault::StockMovement) {
             let row = world.dice().rng.usize(..8);
             world.move_stock(place.partition, row);
         } else {
@@ -174,13 +174,13 @@ pub(crate) fn edit_row(world: &World, place: Place, key: &Key) {
 }
 
 fn edit_numbered(world: &World, place: Place, number: usize) {
-    if world.in_lull.load(Ordering::Relaxed) {
+    if world.edits_paused.load(Ordering::Relaxed) {
         return;
     }
     let deletes = world.dice().rng.u8(..4) == 0;
     let edit = if deletes {
         Edit::Delete(number)
-    } else if world.strikes(Fault::EditWithoutStamp) {
+    } else if world.injects(Fault::EditWithoutStamp) {
         Edit::WriteWithoutStamp(number)
     } else {
         Edit::Write(number)

@@ -8,10 +8,10 @@ use crate::world::lock;
 
 #[async_trait]
 impl OutcomePublisher for Process {
-    async fn publish(&self, notices: &[OutcomeEvent]) -> Result<(), PlatformError> {
-        self.travel(self.world.plan.longest_request, Some(Fault::DeathBeforeRequest)).await;
-        let refused = self.strikes(Fault::NoticeRefused);
-        lock(&self.world.heard).notices.extend_from_slice(&notices[usize::from(refused)..]);
+    async fn publish(&self, outcomes: &[OutcomeEvent]) -> Result<(), PlatformError> {
+        self.network_delay(self.world.plan.longest_request, Some(Fault::DeathBeforeRequest)).await;
+        let refused = self.injects(Fault::NoticeRefused);
+        lock(&self.world.event_log).outcomes.extend_from_slice(&outcomes[usize::from(refused)..]);
         if refused { Err(PlatformError("the bus refuses one".into())) } else { Ok(()) }
     }
 }

@@ -1,4 +1,4 @@
-//! Items of commits that are under way, which readers still see as they were before.
+//! Items of commits in progress, which readers still see in their earlier state.
 
 use std::collections::BTreeMap;
 
@@ -7,9 +7,9 @@ use tokio::time::Instant;
 
 /// Each item as it was, and until when it is seen so.
 #[derive(Default)]
-pub(crate) struct Unrevealed(BTreeMap<ItemKey, (Option<Item>, Instant)>);
+pub(crate) struct InvisibleWrites(BTreeMap<ItemKey, (Option<Item>, Instant)>);
 
-impl Unrevealed {
+impl InvisibleWrites {
     pub(crate) fn hide(&mut self, key: ItemKey, before: Option<Item>, until: Instant) {
         self.0.insert(key, (before, until));
     }

@@ -3,7 +3,7 @@
 use erpsync_engine::{KeepLinks, ResetLinks};
 
 use super::Simulation;
-use crate::faults::Sight;
+use crate::faults::CoveragePoint;
 use crate::world::lock;
 
 impl Simulation {
@@ -31,7 +31,7 @@ impl Simulation {
                 };
                 let relinked = relinked.expect("the operator meets no faults");
                 if relinked.partitions > 0 {
-                    self.world.see(if is_same_shop { Sight::LinksKept } else { Sight::LinksReset });
+                    self.world.cover(if is_same_shop { CoveragePoint::LinksKept } else { CoveragePoint::LinksReset });
                 }
                 after = relinked.next;
                 if after.is_none() {

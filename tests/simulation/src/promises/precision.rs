@@ -17,6 +17,6 @@ pub(crate) fn check_payload(world: &World, place: Place, payload: &Value) {
 
 fn check(world: &World, place: Place, amount: &Value, receiver: &str) {
     if !amount.as_number().is_some_and(|number| AMOUNTS.contains(&number.as_str())) {
-        world.breaks(Promise::Exact, format!("{place}: {receiver} gets {amount}, which the source never wrote"));
+        world.breaks(Promise::Precision, format!("{place}: {receiver} gets {amount}, which the source never wrote"));
     }
 }

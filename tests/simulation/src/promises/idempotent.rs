@@ -10,7 +10,7 @@ use crate::world::{Collection, World};
 
 pub(crate) fn before_create(world: &World, place: Place, collection: Collection, payload: &Value) {
     if let Some(id) = world.shop().find(collection, payload).first() {
-        world.breaks(Promise::Repeats, format!("{place}: {payload} is created, but exists as {id}"));
+        world.breaks(Promise::Idempotent, format!("{place}: {payload} is created, but exists as {id}"));
     }
 }
 

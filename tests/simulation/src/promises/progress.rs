@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::auditor::ALL;
 use super::{Promise, record};
-use crate::faults::{Process, Sight};
+use crate::faults::{CoveragePoint, Process};
 use crate::world::World;
 
 /// The worker that took a job's lease last.
@@ -34,7 +34,7 @@ pub(super) async fn after_commit(process: &Process, writes: &[Write]) {
         let holder = Holder { worker: process.id, fence, released: false, took_over, must_resume_at };
         world.auditor.ledger().leases.insert(job.clone(), holder);
     }
-    // Anybody may ask for a job, plan a chore, or remove a notice that is published.
+    // Any process may request a job, schedule a clean-up task, or remove an outcome that is published.
     let published = |write: &Write| write.key.collection == "notices" && write.value.is_none();
     let plans = |write: &Write| write.key.collection == "chores" && write.value.is_some();
     let asks = |write: &Write| write.key.name == "job" || write.key.collection == ALARMS;
@@ -44,18 +44,18 @@ pub(super) async fn after_commit(process: &Process, writes: &[Write]) {
             holder.released = lease.is_some_and(|lease| lease["expires_at"].is_null());
         }
         _ if only_asks => {}
-        _ => world.breaks(Promise::GoesOn, format!("worker {} commits for {job} without its lease", process.id)),
+        _ => world.breaks(Promise::Progress, format!("worker {} commits for {job} without its lease", process.id)),
     }
     let mut checkpoints = writes.iter().filter(|write| write.key.name == "checkpoint").flat_map(|write| &write.value);
     if checkpoints.any(|value| String::from_utf8_lossy(value).contains(r#""phase":{"comparing""#)) {
-        world.see(Sight::ComparisonPaused);
+        world.cover(CoveragePoint::ComparisonPaused);
     }
 }
 
 pub(super) fn after_refusal(process: &Process, writes: &[Write]) {
     let replaced = |job| process.world.auditor.ledger().leases.get(&job).is_some_and(|now| now.worker != process.id);
     if writes.len() > 1 && lease_in(writes).is_some() && process.job().is_some_and(replaced) {
-        process.world.see(Sight::ZombieCommitRefused);
+        process.world.cover(CoveragePoint::ZombieCommitRefused);
     }
 }
 
@@ -70,9 +70,9 @@ pub(crate) fn before_page(process: &Process, cursor: Option<&Value>) {
     let Some(holder) = ledger.leases.get_mut(&job).filter(|holder| holder.worker == process.id) else { return };
     match holder.must_resume_at.take() {
         Some(saved) if Some(&saved) != cursor => {
-            world.breaks(Promise::GoesOn, format!("{job} had a checkpoint at {saved}, but goes on at {cursor:?}"));
+            world.breaks(Promise::Progress, format!("{job} had a checkpoint at {saved}, but goes on at {cursor:?}"));
         }
-        Some(_) if holder.took_over => world.see(Sight::ReadResumedAfterLostWorker),
+        Some(_) if holder.took_over => world.cover(CoveragePoint::ReadResumedAfterLostWorker),
         _ => {}
     }
 }

@@ -10,15 +10,15 @@ use serde_json::Value;
 
 use super::auditor::{ALL, Rows};
 use super::{Promise, converges, dispatched, record};
-use crate::faults::Sight;
+use crate::faults::CoveragePoint;
 use crate::plan::{Feed, Place};
 use crate::world::World;
 
-pub(super) fn after_parcel_write(world: &World, route: &str, write: &Write) {
+pub(super) fn after_ingest_write(world: &World, route: &str, write: &Write) {
     let (partition, _) = write.key.name.split_once('\t').expect("a parcel's name begins with its partition");
     let (place, parcel) = (world.plan.place(route, partition), write.value.as_deref().map(record).unwrap_or_default());
     let rows = parcel["records"].as_array().into_iter().flatten().filter_map(|it| it["row"]["text"].as_str());
-    world.auditor.ledger().handed_in.extend(rows.map(|row| (place, Bytes::from(row.to_owned()))));
+    world.auditor.ledger().ingested.extend(rows.map(|row| (place, Bytes::from(row.to_owned()))));
 }
 
 /// What is parked as undispatched, with its content unless it is a row of the version.
@@ -43,7 +43,7 @@ async fn is_parked(world: &World, place: Place, content: &Bytes) -> bool {
     parked(world, place).await.values().flatten().any(|parked| parked == content)
 }
 
-/// Whether a target that is written once gets the records that are handed in here.
+/// Whether a target that is written once gets the records that are pushed here.
 pub(crate) fn is_written_once(world: &World, place: Place) -> bool {
     let mut receivers = world.plan.places().filter(|other| world.plan.origin(*other) == place);
     world.plan.feed(place) != Feed::Read
@@ -58,18 +58,18 @@ pub(super) async fn clashing_keys(world: &World, place: Place) -> BTreeSet<Key> 
     let (parked, table) = (parked(world, place).await, world.table(place));
     let is_parked = |row: &String| parked.values().flatten().any(|content| content == row.as_bytes());
     let clashing = table.states().filter(|(_, state)| state.json.as_ref().is_some_and(is_parked));
-    clashing.map(|(key, _)| key.clone()).inspect(|_| world.see(Sight::ClashParked)).collect()
+    clashing.map(|(key, _)| key.clone()).inspect(|_| world.cover(CoveragePoint::ClashParked)).collect()
 }
 
-/// No two rows that are handed in are equal, so a commit of this content is one of this record.
+/// No two rows that are pushed are equal, so a commit of this content is one of this record.
 pub(crate) async fn check_durable(world: &World, place: Place, content: &Bytes) {
-    let was_stored = world.auditor.ledger().handed_in.contains(&(place, content.clone()));
+    let was_stored = world.auditor.ledger().ingested.contains(&(place, content.clone()));
     if !was_stored && !is_parked(world, place, content).await {
         world.breaks(Promise::Positions, format!("{place}: {content:?} is acknowledged, but is not stored"));
     }
 }
 
-/// Each state of a key that can have been handed in so far, oldest first; `None` for a delete.
+/// Each state of a key that can have been pushed so far, oldest first; `None` for a delete.
 fn states(world: &World, place: Place, key: &Key) -> Vec<Option<String>> {
     if world.plan.feed(place) == Feed::Dispatched {
         return dispatched::states(world, place, key);
@@ -79,23 +79,23 @@ fn states(world: &World, place: Place, key: &Key) -> Vec<Option<String>> {
 
 pub(super) fn wrong_row(world: &World, place: Place, rows: &Rows) -> Option<String> {
     let is_foreign = |(key, row): &(&Key, &String)| !states(world, place, key).iter().flatten().any(|it| it == *row);
-    rows.iter().find(is_foreign).map(|(_, row)| format!("{row} was never handed in"))
+    rows.iter().find(is_foreign).map(|(_, row)| format!("{row} was never ingested"))
 }
 
 /// Nothing is inferred from absence: a row leaves only for a delete that came after it.
 pub(super) fn check_deletes(world: &World, place: Place, before: &Rows, rows: &Rows) {
     for (key, row) in before.iter().filter(|(key, _)| !rows.contains_key(key)) {
         let is_dispatched = world.plan.feed(place) == Feed::Dispatched;
-        world.see(if is_dispatched { Sight::RowLeftItsRoute } else { Sight::PushedDelete });
+        world.cover(if is_dispatched { CoveragePoint::RowLeftItsRoute } else { CoveragePoint::PushedDelete });
         let mut since = states(world, place, key).into_iter().skip_while(|state| state.as_ref() != Some(row));
         if !since.any(|state| state.is_none()) {
-            world.breaks(Promise::Deletes, format!("{place}: {row} is deleted, but no delete was handed in"));
+            world.breaks(Promise::Deletes, format!("{place}: {row} is deleted, but no delete was pushed"));
         }
     }
 }
 
 /// Pushed and dispatched records start their own runs. What a cancelled drain has stored waits for the next.
-pub(crate) async fn untaken_record(world: &World) -> Option<String> {
+pub(crate) async fn unprocessed_record(world: &World) -> Option<String> {
     for place in world.plan.places().filter(|place| matches!(world.plan.feed(*place), Feed::Pushed | Feed::Dispatched))
     {
         let pushes = world.plan.feed(place) == Feed::Pushed && world.plan.failing != Some(place.partition);
@@ -104,7 +104,7 @@ pub(crate) async fn untaken_record(world: &World) -> Option<String> {
         }
         let waiting = world.auditor.partition(place).await.handed_in;
         if waiting > 0 {
-            return Some(format!("{place}: {waiting} records that were handed in are in no version"));
+            return Some(format!("{place}: {waiting} records that were ingested are in no version"));
         }
     }
     None
@@ -125,7 +125,7 @@ pub(crate) async fn check_drained(world: &World, place: Place) {
     }
     converges::check_version(world, place, Promise::Positions).await;
     for content in junk {
-        world.see(Sight::ItemParked);
+        world.cover(CoveragePoint::ItemParked);
         if !is_parked(world, place, &content).await {
             world.breaks(Promise::Positions, format!("{place}: {content:?} is neither in the queue nor parked"));
         }

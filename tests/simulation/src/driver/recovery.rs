@@ -1,4 +1,4 @@
-//! The second part of a story: faults and edits stop, and each step may do only what it promises.
+//! The recovery phase: faults and edits stop, and each step must achieve what is promised of it.
 
 use erpsync_core::config::Approach;
 use erpsync_core::job::RunType;
@@ -6,13 +6,13 @@ use erpsync_engine::{RunOptions, RunState, RunTrigger};
 use tokio::time::sleep;
 
 use super::{Simulation, drains, loops};
-use crate::faults::Sight;
+use crate::faults::CoveragePoint;
 use crate::plan::SETTLE;
 use crate::promises::{
-    Promise, acknowledged, converges, cost, dispatched, handed, incremental, isolation, refreshed, repeats, whole,
+    Promise, acknowledged, atomic, converges, cost, dispatched, idempotent, incremental, ingested, isolation, refreshed,
 };
 
-pub(super) async fn settle(simulation: &Simulation) {
+pub(super) async fn run(simulation: &Simulation) {
     let world = &*simulation.world;
     let edition = world.setup().edition;
     world.dice().rates.clear();
@@ -22,22 +22,22 @@ pub(super) async fn settle(simulation: &Simulation) {
     simulation.resume_all().await;
 
     world.log(format_args!("calm: nobody does anything"));
-    simulation.come_to_rest().await;
+    simulation.wait_until_idle().await;
     deliveries(simulation).await;
     // Another shop gets its records only with each route's next run.
     if world.setup().shop() == 0 {
-        converges::check_targets(world, Promise::GoesOn, None).await;
+        converges::check_targets(world, Promise::Progress, None).await;
     }
     if world.plan.event_triggers {
         acknowledged::check_events(world).await;
         refreshed::check(world).await;
     }
-    handed::check_pushed(world).await;
+    ingested::check_pushed(world).await;
     dispatched::check(world, None).await;
     for run in simulation.runs().await {
         match (run.state, run.trigger) {
-            (RunState::Cancelled, _) => world.see(Sight::RunCancelled),
-            (_, RunTrigger::Schedule) if world.plan.schedule.is_some() => world.see(Sight::ScheduleRan),
+            (RunState::Cancelled, _) => world.cover(CoveragePoint::RunCancelled),
+            (_, RunTrigger::Schedule) if world.plan.schedule.is_some() => world.cover(CoveragePoint::ScheduleRan),
             _ => {}
         }
     }
@@ -56,7 +56,7 @@ pub(super) async fn settle(simulation: &Simulation) {
     }
 
     world.log(format_args!("calm: an incremental run"));
-    simulation.come_to_rest().await;
+    simulation.wait_until_idle().await;
     let approach = world.plan.trickles.then_some(Approach::Incremental);
     run_with(simulation, RunOptions { approach, ..RunOptions::default() }).await;
     incremental::check(world).await;
@@ -64,17 +64,17 @@ pub(super) async fn settle(simulation: &Simulation) {
     dispatched::check(world, Some(edition)).await;
 
     world.log(format_args!("calm: a full run"));
-    run(simulation, RunType::Full, false).await;
+    run_all(simulation, RunType::Full, false).await;
     simulation.check_converged(edition).await;
     isolation::check_poison_is_listed(world, edition).await;
 
     world.log(format_args!("calm: the shop is mended, and deletes are allowed"));
-    world.shop().mended = true;
+    world.shop().fixed = true;
     simulation.retry_parked().await;
-    run(simulation, RunType::Full, true).await;
+    run_all(simulation, RunType::Full, true).await;
     // An approval covers what was held before it, and the rest faces the brake by itself.
     if converges::holding_place(world).await.is_some() {
-        run(simulation, RunType::Full, true).await;
+        run_all(simulation, RunType::Full, true).await;
     }
     if let Some(place) = converges::holding_place(world).await {
         world.breaks(Promise::Converges, format!("{place}: deletes are held although they were allowed"));
@@ -90,24 +90,24 @@ pub(super) async fn settle(simulation: &Simulation) {
 
     world.log(format_args!("calm: the last zombies wake, and the last requests land"));
     sleep(SETTLE).await;
-    converges::check_targets(world, Promise::GoesOn, Some(edition)).await;
+    converges::check_targets(world, Promise::Progress, Some(edition)).await;
 
     world.log(format_args!("calm: quiet runs, and every message again"));
     let before = cost::Spent::so_far(world).await;
-    repeats::send_every_message_again(world).await;
-    before.check_unchanged(world, Promise::Repeats).await;
+    idempotent::send_every_message_again(world).await;
+    before.check_unchanged(world, Promise::Idempotent).await;
     for run_type in [RunType::Incremental, RunType::Full] {
-        run(simulation, run_type, false).await;
+        run_all(simulation, run_type, false).await;
     }
     simulation.wait(Promise::Cost, async || cost::open_work(world).await).await;
     before.check_unchanged(world, Promise::Cost).await;
-    simulation.check_tidy().await;
-    whole::check_unchanged(world).await;
-    simulation.wait(Promise::Positions, async || acknowledged::untold_outcome(world).await).await;
+    simulation.check_cleaned_up().await;
+    atomic::check_unchanged(world).await;
+    simulation.wait(Promise::Positions, async || acknowledged::unpublished_outcome(world).await).await;
 }
 
 /// A run of everything, and its deliveries. Only a person allows deletes.
-async fn run(simulation: &Simulation, run_type: RunType, allow_deletes: bool) {
+async fn run_all(simulation: &Simulation, run_type: RunType, allow_deletes: bool) {
     run_with(simulation, RunOptions { run_type, allow_deletes, ..RunOptions::default() }).await;
 }
 
@@ -115,7 +115,7 @@ async fn run_with(simulation: &Simulation, options: RunOptions) {
     let unattended = !options.allow_deletes && simulation.world.dice().rng.bool();
     let run = simulation.start_with(RunOptions { all: true, unattended, ..options }).await;
     isolation::check_results(&simulation.world, &simulation.finish(&run).await);
-    simulation.come_to_rest().await;
+    simulation.wait_until_idle().await;
     deliveries(simulation).await;
 }
 

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::auditor::ALL;
 use super::{Promise, record};
-use crate::faults::Sight;
+use crate::faults::CoveragePoint;
 use crate::plan::Place;
 use crate::world::World;
 
@@ -54,9 +54,10 @@ pub(super) async fn after_version_removal(world: &World, key: &ItemKey, place: &
     let paths = Replica::new(world.objects.clone()).paths_of(&layers).await.unwrap_or_default();
     world.auditor.ledger().removals.released_at.extend(paths.into_iter().map(|path| (path, world.now())));
     if number + keep.versions > ready || created_at + keep.age() > world.now() {
-        world.breaks(Promise::Kept, format!("{place}: version {number} of {ready}, from {created_at}, is removed"));
+        world
+            .breaks(Promise::Retention, format!("{place}: version {number} of {ready}, from {created_at}, is removed"));
     }
-    world.see(Sight::VersionRemoved);
+    world.cover(CoveragePoint::VersionRemoved);
 }
 
 /// In the instant after clean-up has deleted a file.
@@ -64,14 +65,14 @@ pub(crate) async fn after_file_removal(world: &World, path: &Path) {
     world.auditor.ledger().removals.files.insert(path.clone());
     let route = path.as_ref().split('/').nth(1).expect("files are kept by route");
     if !world.is_purged(route) {
-        world.see(Sight::SegmentRemoved);
+        world.cover(CoveragePoint::SegmentRemoved);
         let released_at = world.auditor.ledger().removals.released_at.get(path.as_ref()).copied();
         if let Some(at) = released_at.filter(|at| *at + world.plan.periods.grace > world.now()) {
-            world.breaks(Promise::Kept, format!("{path} is removed, but a reader may have begun on it at {at}"));
+            world.breaks(Promise::Retention, format!("{path} is removed, but a reader may have begun on it at {at}"));
         }
         if files_in_use(world, Some(route)).await.is_none_or(|used| used.contains(path.as_ref())) {
             world.breaks(
-                Promise::Kept,
+                Promise::Retention,
                 format!("{path} is removed, but a version, a held delete or a parked item needs it"),
             );
         }
@@ -81,7 +82,7 @@ pub(crate) async fn after_file_removal(world: &World, path: &Path) {
 /// Whoever it is: a read, a delivery, a worker that was replaced, or a person.
 pub(crate) fn before_fetch(world: &World, path: &Path) {
     if world.auditor.ledger().removals.files.contains(path) {
-        world.breaks(Promise::Kept, format!("{path} is wanted after clean-up has removed it"));
+        world.breaks(Promise::Retention, format!("{path} is wanted after clean-up has removed it"));
     }
 }
 
@@ -146,9 +147,9 @@ pub(crate) async fn check_paged_read(world: &World, engine: &erpsync_engine::Eng
                 query.after = part.next;
             }
             Err(error) if error.to_string().contains("is no longer kept") => {
-                return query.after.iter().for_each(|_| world.see(Sight::ReaderToldOfRemoval));
+                return query.after.iter().for_each(|_| world.cover(CoveragePoint::ReaderToldOfRemoval));
             }
-            Err(error) => return world.breaks(Promise::Kept, format!("{place}: a reader is told: {error}")),
+            Err(error) => return world.breaks(Promise::Retention, format!("{place}: a reader is told: {error}")),
         }
         if query.after.is_none() {
             break;
@@ -156,6 +157,6 @@ pub(crate) async fn check_paged_read(world: &World, engine: &erpsync_engine::Eng
         tokio::time::sleep(world.up_to(std::time::Duration::from_secs(40))).await;
     }
     if !keys.iter().eq(versions[index].keys()) {
-        world.breaks(Promise::Kept, format!("{place}: a reader gets {keys:?} for version {}", index + 1));
+        world.breaks(Promise::Retention, format!("{place}: a reader gets {keys:?} for version {}", index + 1));
     }
 }
