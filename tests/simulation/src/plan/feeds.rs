@@ -78,7 +78,7 @@ impl Plan {
         self
     }
 
-    /// Has the last route's records pushed. Those from a queue are written to the shop once.
+    /// Has the last route's records ingested instead of read. Those from a queue are written to the shop once.
     #[must_use]
     pub fn fed_by(mut self, feed: Feed) -> Self {
         let route = self.routes.last_mut().expect("a plan has a route");

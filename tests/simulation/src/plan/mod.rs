@@ -105,7 +105,7 @@ pub enum Stamps {
     Zoned,
     Local,
     Counter,
-    /// A counter that no row lacks, for records that are pushed.
+    /// A counter that no row lacks, for records that are pushed or drained.
     Sequence,
     None,
     /// Rows have zoned timestamps, but the position is a token, and deletes are stated.

@@ -43,7 +43,7 @@ async fn is_parked(world: &World, place: Place, content: &Bytes) -> bool {
     parked(world, place).await.values().flatten().any(|parked| parked == content)
 }
 
-/// Whether a target that is written once gets the records that are pushed here.
+/// Whether a target that is written once gets the records that are ingested here.
 pub(crate) fn is_written_once(world: &World, place: Place) -> bool {
     let mut receivers = world.plan.places().filter(|other| world.plan.origin(*other) == place);
     world.plan.feed(place) != Feed::Read
@@ -61,7 +61,7 @@ pub(super) async fn clashing_keys(world: &World, place: Place) -> BTreeSet<Key> 
     clashing.map(|(key, _)| key.clone()).inspect(|_| world.cover(CoveragePoint::ClashParked)).collect()
 }
 
-/// No two rows that are pushed are equal, so a commit of this content is one of this record.
+/// No two ingested rows are equal, so a commit of this content is one of this record.
 pub(crate) async fn check_durable(world: &World, place: Place, content: &Bytes) {
     let was_stored = world.auditor.ledger().ingested.contains(&(place, content.clone()));
     if !was_stored && !is_parked(world, place, content).await {
@@ -69,7 +69,7 @@ pub(crate) async fn check_durable(world: &World, place: Place, content: &Bytes) 
     }
 }
 
-/// Each state of a key that can have been pushed so far, oldest first; `None` for a delete.
+/// Each state of a key that can have been ingested so far, oldest first; `None` for a delete.
 fn states(world: &World, place: Place, key: &Key) -> Vec<Option<String>> {
     if world.plan.feed(place) == Feed::Dispatched {
         return dispatched::states(world, place, key);
