@@ -87,6 +87,7 @@ pub(crate) fn local_platform(folder: &Path) -> Result<(Platform, LocalWorkers)> 
         notices: None,
         seed: fastrand::u64(..),
         sizes: ReadSizes::default(),
+        expiring: erpsync_api::EXPIRING.into(),
     };
     Ok((platform, workers))
 }

@@ -41,6 +41,7 @@ impl Deployment {
             notices: Some(self.meter.notices(Arc::new(CountingPublisher { bus, metrics: self.metrics() }))),
             seed: seed()?,
             sizes: ReadSizes::default(),
+            expiring: erpsync_api::EXPIRING.into(),
         })
         .with_public_url(self.variables.optional("ERPSYNC_PUBLIC_URL").map(str::to_owned)))
     }

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use erpsync_api::{NewToken, Operator};
 use erpsync_core::job::RunType;
 use erpsync_core::platform::PlatformError;
-use erpsync_engine::{Engine, Meter, NewToken, Operator, RunOptions};
+use erpsync_engine::{Engine, Meter, RunOptions};
 use jiff::Timestamp;
 use lambda_runtime::Diagnostic;
 use serde::Deserialize;

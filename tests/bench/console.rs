@@ -14,8 +14,9 @@ use std::{env, fs, io};
 
 use axum::Json;
 use axum::routing::get;
+use erpsync_api::{Level, NewToken, Operator};
 use erpsync_core::job::RunType;
-use erpsync_engine::{ConfigFile, Engine, Level, Meter, NewToken, Operator, RunOptions, RunState};
+use erpsync_engine::{ConfigFile, Engine, Meter, RunOptions, RunState};
 use erpsync_sandbox::{Entity, Erp, Table, Type};
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -46,7 +47,7 @@ async fn main() -> Result<()> {
 }
 
 async fn serve(engine: Arc<Engine>, meter: Meter) -> Result<()> {
-    let token = engine.create_token(token(format!("pages-{}", fastrand::u32(..)))).await?.token;
+    let token = erpsync_api::create_token(&engine, token(format!("pages-{}", fastrand::u32(..)))).await?.token;
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     println!("{}", json!({"address": listener.local_addr()?.to_string(), "token": token}));
     let counts = get(move || std::future::ready(Json(meter.take())));

@@ -15,11 +15,12 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
+use erpsync_api::{Level, NewToken};
 use erpsync_aws::{Account, Variables};
 use erpsync_connectors::HttpConnectors;
 use erpsync_core::platform::SystemClock;
 use erpsync_core::store::{Db, Store};
-use erpsync_engine::{Engine, Level, LocalWorkers, NewToken, Platform, ReadSizes};
+use erpsync_engine::{Engine, LocalWorkers, Platform, ReadSizes};
 use erpsync_local::DataFolder;
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
@@ -38,7 +39,7 @@ impl Host {
             let (engine, workers) = engine(empty_table().await, &project.join("host"));
             let admin =
                 NewToken { name: "admin".into(), configuration: Level::Full, execution: Level::Full, expires: None };
-            let token = engine.create_token(admin).await.expect("a first token").token;
+            let token = erpsync_api::create_token(&engine, admin).await.expect("a first token").token;
             let (listener, url) = listen().await;
             tokio::spawn(axum::serve(listener, erpsync_api::guarded_router(engine.clone())).into_future());
             tokio::spawn(workers.serve_until(engine, std::future::pending()));
@@ -88,6 +89,7 @@ fn engine(store: Arc<dyn Store>, folder: &Path) -> (Arc<Engine>, LocalWorkers) {
         notices: None,
         seed: 2,
         sizes: ReadSizes::default(),
+        expiring: erpsync_api::EXPIRING.into(),
     };
     (Arc::new(Engine::new(platform)), workers)
 }

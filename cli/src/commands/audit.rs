@@ -1,6 +1,6 @@
 //! `audit`.
 
-use erpsync_engine::AuditEntry;
+use erpsync_api::AuditEntry;
 
 use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Result};

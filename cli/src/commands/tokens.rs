@@ -1,7 +1,7 @@
 //! `token create`, `token list` and `token revoke`.
 
 use axum::http::Method;
-use erpsync_engine::{CreatedToken, TokenView};
+use erpsync_api::{CreatedToken, TokenView};
 
 use crate::args::NewTokenArgs;
 use crate::client::{Client, Endpoint};

@@ -6,6 +6,8 @@ use erpsync_core::store::StoreError;
 use erpsync_engine::Error;
 use serde::{Deserialize, Serialize};
 
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
 /// The body of an answer that is no success.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ErrorBody {

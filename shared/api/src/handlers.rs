@@ -8,9 +8,9 @@ use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use erpsync_engine::{
-    Applied, AuditEntry, CheckReport, CleanUp, ConfigFile, CreatedToken, DiffQuery, Engine, Error, ExportPart,
-    FoundRecord, Listing, NewToken, PartitionResult, PartitionView, RemovedRoute, RevisionView, RouteStatus, RowDiff,
-    RowsQuery, RunOptions, RunProgress, RunView, Search, Switched, TokenView, VersionView,
+    Applied, CheckReport, CleanUp, ConfigFile, DiffQuery, Engine, Error, ExportPart, FoundRecord, Listing,
+    PartitionResult, PartitionView, RemovedRoute, RevisionView, RouteStatus, RowDiff, RowsQuery, RunOptions,
+    RunProgress, RunView, Search, Switched, VersionView,
 };
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 
 use crate::access::{Acting, Caller, Permission};
 use crate::error::ApiError;
+use crate::{AuditEntry, CreatedToken, NewToken, TokenView};
 
 /// An item can hold an error of a few KiB, and a Lambda's answer ends at 6 MB.
 const MOST_ITEMS: usize = 500;
@@ -82,7 +83,7 @@ pub(crate) async fn create_token(Acting(operator): Acting, Json(new): Json<NewTo
 }
 
 pub(crate) async fn tokens(engine: Shared, query: Query<ListQuery>) -> Answer<Listing<TokenView>> {
-    Ok(Json(engine.tokens(query.after.clone(), query.limit()).await?))
+    Ok(Json(crate::access::tokens::list(&engine, query.after.clone(), query.limit()).await?))
 }
 
 pub(crate) async fn revoke_token(Acting(operator): Acting, name: Path<String>) -> Answer<TokenView> {
@@ -181,7 +182,7 @@ pub(crate) async fn audit(
     query: Query<ListQuery>,
 ) -> Answer<Listing<AuditEntry>> {
     let with_records = caller.denial(Permission::ExecutionRead).is_none();
-    Ok(Json(engine.audit(query.after.clone(), query.limit(), with_records).await?))
+    Ok(Json(crate::audit::list(&engine, query.after.clone(), query.limit(), with_records).await?))
 }
 
 pub(crate) async fn config_history(engine: Shared) -> Answer<Listing<RevisionView>> {

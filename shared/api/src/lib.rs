@@ -1,6 +1,7 @@
 //! The HTTP API and the console, over the engine's operations. The command line is a client of this router.
 
 mod access;
+mod audit;
 mod connections;
 mod console;
 mod delivery;
@@ -9,21 +10,32 @@ mod error;
 mod handlers;
 mod inbox;
 mod openapi;
+mod operator;
 mod records;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::DefaultBodyLimit;
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::routing::get;
 use axum::{Extension, Router};
-use erpsync_engine::Engine;
+use erpsync_engine::{Engine, ExpiringCollection};
 
+pub use access::tokens::{CreatedToken, Level, NewToken, TokenView, create_token};
+pub use audit::{AuditAction, AuditEntry};
 pub use error::ErrorBody;
 pub use inbox::PushCheck;
+pub use operator::Operator;
 pub use records::Records;
 
 pub const PREFIX: &str = "/api/v1";
+
+/// The collections of this crate that clean-up trims. Every engine's `Platform::expiring` must name them.
+pub const EXPIRING: [ExpiringCollection; 2] = [
+    ExpiringCollection { name: access::sessions::SESSIONS, keep: Duration::ZERO },
+    ExpiringCollection { name: audit::AUDIT, keep: Duration::from_hours(400 * 24) },
+];
 
 /// Room for the largest configuration with its escapes and CA files.
 const BODY_BYTES: usize = 4 << 20;

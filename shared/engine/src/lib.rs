@@ -48,7 +48,7 @@ pub use loops::LoopState;
 pub use operations::*;
 pub use partition::Drift;
 pub use read::ReadSizes;
-pub use retention::Periods;
+pub use retention::{ExpiringCollection, Periods};
 pub use run::{RunAction, RunApproach, RunState, RunTotals, RunTrigger};
 pub use tick::Ticked;
 pub use usage::{Meter, Usage};
@@ -66,6 +66,8 @@ pub struct Platform {
     /// Must differ between engines that share a store.
     pub seed: u64,
     pub sizes: ReadSizes,
+    /// Must be the same for all engines that share a store, since any of them may run clean-up.
+    pub expiring: Vec<ExpiringCollection>,
 }
 
 pub struct Engine {
@@ -81,6 +83,7 @@ pub struct Engine {
     configs: Configs,
     public_url: Option<String>,
     periods: Periods,
+    expiring: Vec<ExpiringCollection>,
     winding_down: watch::Sender<bool>,
 }
 
@@ -100,6 +103,7 @@ impl Engine {
             notices: platform.notices,
             public_url: None,
             periods: Periods::default(),
+            expiring: platform.expiring,
             winding_down: watch::Sender::new(false),
         }
     }
@@ -113,6 +117,11 @@ impl Engine {
     #[must_use]
     pub fn with_periods(self, periods: Periods) -> Self {
         Self { periods, ..self }
+    }
+
+    /// For callers that keep collections of their own in the same store.
+    pub fn db(&self) -> &Db {
+        &self.db
     }
 
     pub fn now(&self) -> Timestamp {

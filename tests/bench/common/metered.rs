@@ -26,6 +26,7 @@ pub(crate) fn open(folder: &Path) -> Result<(Arc<Engine>, LocalWorkers, Meter)> 
         notices: None,
         seed: fastrand::u64(..),
         sizes: ReadSizes::default(),
+        expiring: erpsync_api::EXPIRING.into(),
     }));
     Ok((engine, workers, meter))
 }

@@ -68,6 +68,7 @@ impl Stack {
                 connectors: Arc::new(systems.clone()),
                 seed,
                 sizes: ReadSizes::default(),
+                expiring: erpsync_api::EXPIRING.into(),
             };
             Function { engine: Arc::new(Engine::new(platform)), meter }
         });

@@ -3,8 +3,9 @@
 use std::time::{Duration, Instant};
 
 use axum::http::Method;
+use erpsync_api::CreatedToken;
 use erpsync_core::administration::SubscriptionState;
-use erpsync_engine::{ConfigFile, CreatedToken, RouteStatus, Switched};
+use erpsync_engine::{ConfigFile, RouteStatus, Switched};
 use erpsync_sandbox::Magento;
 use futures::FutureExt;
 use futures::future::pending;

@@ -118,7 +118,7 @@ pub(super) async fn consent(visit: Visiting) -> Shown {
 pub(super) async fn tokens(visit: Visiting) -> Shown {
     visit.show(
         "tokens.html",
-        json!({"tokens": visit.engine().tokens(visit.fields.owned("after"), ROWS_PER_PAGE).await?}),
+        json!({"tokens": crate::access::tokens::list(visit.engine(), visit.fields.owned("after"), ROWS_PER_PAGE).await?}),
     )
 }
 

@@ -113,6 +113,6 @@ pub(super) async fn cancel(visit: Visiting) -> Shown {
 
 pub(super) async fn audit(visit: Visiting) -> Shown {
     let with_records = visit.denial(Permission::ExecutionRead).is_none();
-    let entries = visit.engine().audit(visit.fields.owned("after"), ROWS_PER_PAGE, with_records).await?;
+    let entries = crate::audit::list(visit.engine(), visit.fields.owned("after"), ROWS_PER_PAGE, with_records).await?;
     visit.show("audit.html", json!({"entries": entries}))
 }

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use axum::Extension;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect, Response};
-use erpsync_engine::{Engine, Error, Operator, Session};
+use erpsync_engine::{Engine, Error};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use url::form_urlencoded;
 
 use super::templates;
+use crate::Operator;
+use crate::access::sessions::Session;
 use crate::access::{Caller, Permission};
 use crate::error::status_of;
 

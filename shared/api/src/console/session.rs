@@ -8,13 +8,15 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
-use erpsync_engine::{Engine, Error, Operator, Session};
+use erpsync_engine::{Engine, Error};
 use serde_json::json;
 use subtle::ConstantTimeEq;
 
 use super::page::{Fields, Shown, Stopped, Visit, Visiting, address};
 use super::templates;
+use crate::Operator;
 use crate::access::Permission;
+use crate::access::sessions::{self, Session};
 use crate::handlers::Shared;
 
 const COOKIE: &str = "erpsync_session";
@@ -27,7 +29,7 @@ pub(super) async fn admit(
     next: Next,
 ) -> Response {
     let (mut parts, body) = request.into_parts();
-    let session = match engine.session(secret_in(&parts.headers)).await {
+    let session = match sessions::find(&engine, secret_in(&parts.headers)).await {
         Ok(Some(session)) => session,
         Ok(None) => return Redirect::to(&address("sign-in", [("then", way_back(&parts).as_deref())])).into_response(),
         Err(error) => return unavailable(&error),
@@ -66,7 +68,7 @@ pub(super) async fn sign_in(engine: Shared, headers: HeaderMap, body: Bytes) -> 
     if is_from_another_site(&headers) {
         return sign_in_form(StatusCode::FORBIDDEN, Some("Another site has sent this form. Sign in here."), None);
     }
-    match engine.open_session(fields.get("token").unwrap_or_default().trim()).await {
+    match sessions::open(&engine, fields.get("token").unwrap_or_default().trim()).await {
         Ok(Some(secret)) => {
             let cookie = cookie(&headers, &secret, Session::LASTS.as_secs());
             (cookie, Redirect::to(then.filter(|then| is_own_page(then)).unwrap_or("./"))).into_response()
@@ -77,7 +79,7 @@ pub(super) async fn sign_in(engine: Shared, headers: HeaderMap, body: Bytes) -> 
 }
 
 pub(super) async fn sign_out(visit: Visiting, headers: HeaderMap) -> Shown {
-    visit.engine().close_session(secret_in(&headers)).await?;
+    sessions::close(visit.engine(), secret_in(&headers)).await?;
     Ok((cookie(&headers, "", 0), Redirect::to("sign-in")).into_response())
 }
 

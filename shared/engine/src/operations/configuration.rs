@@ -126,6 +126,7 @@ impl Engine {
     }
 
     pub async fn set_secret(&self, name: &str, value: &str) -> Result<()> {
+        self.bind_all_links().await?;
         if !erpsync_config::is_secret_name(name) {
             // Not echoed, since what stands in a name's place may be the secret itself.
             return Err(Error::Invalid(

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use erpsync_core::consent::{self, CALLBACK_PATH, Consent, ConsentStep};
+use erpsync_core::platform::PlatformError;
 use erpsync_core::store::{Expect, Write};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::connections::connection;
-use super::tokens::unguessable;
 use crate::Engine;
 use crate::error::{Error, Result};
 use crate::upkeep::takes_consent;
@@ -37,6 +37,13 @@ pub enum ConsentState {
     Failed,
 }
 
+/// 256 random bits from the operating system, in hexadecimal.
+pub fn random_secret() -> Result<String> {
+    let mut random = [0u8; 32];
+    getrandom::fill(&mut random).map_err(|error| PlatformError(format!("no random numbers are given: {error}")))?;
+    Ok(hex::encode(random))
+}
+
 impl Engine {
     pub async fn ask_for_consent(&self, name: &str) -> Result<ConsentView> {
         let (_, config) = self.active_config().await?;
@@ -48,7 +55,7 @@ impl Engine {
                 "consent needs the top-level `public_url`; the app's redirect URL is that, with {CALLBACK_PATH}"
             ))
         })?;
-        let (id, redirect_uri) = (format!("{name}.{}", unguessable()?), format!("{public_url}{CALLBACK_PATH}"));
+        let (id, redirect_uri) = (format!("{name}.{}", random_secret()?), format!("{public_url}{CALLBACK_PATH}"));
         let url = self.administration()?.consent_url(&config, name, &redirect_uri, &id).await;
         let url = url.map_err(|error| Error::Invalid(error.message))?;
         let expires_at = self.now() + CONSENT_LASTS;

@@ -1,6 +1,5 @@
 //! What operators ask of the engine. The types here are the JSON of the API and the command line.
 
-mod audit;
 mod cause;
 mod configuration;
 mod connections;
@@ -13,7 +12,6 @@ mod export;
 mod history;
 mod lanes;
 mod mending;
-mod operator;
 mod partitions;
 mod plan;
 mod plan_records;
@@ -25,10 +23,8 @@ mod revisions;
 mod rows;
 mod runs;
 mod search;
-mod sessions;
 mod starting;
 mod status;
-mod tokens;
 mod trace;
 mod undispatched;
 mod versions;
@@ -36,11 +32,9 @@ mod webhooks;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::audit::AUDIT;
-pub use self::audit::{AuditAction, AuditEntry};
 pub use self::configuration::{Applied, CheckReport, ConfigFile, ConnectionCheck};
 pub use self::connections::{ConnectionView, SubscriptionView};
-pub use self::consent::{ConsentState, ConsentView};
+pub use self::consent::{ConsentState, ConsentView, random_secret};
 pub use self::control::Switched;
 pub use self::depth::QueueDepth;
 pub use self::diff::{DiffQuery, FieldChange, RowDiff};
@@ -49,7 +43,6 @@ pub use self::export::{DeclaredField, ExportPart, ExportedRow, PartitionRows, Ro
 pub use self::history::{RevisionState, RevisionView};
 pub use self::lanes::{LaneActivity, LaneView};
 pub use self::mending::Mended;
-pub use self::operator::Operator;
 pub use self::partitions::{PartitionDetail, PartitionFilter, PartitionState, PartitionView};
 pub use self::plan::{PlanOutline, PlannedRoute};
 pub use self::plan_records::{PlanPart, PlanSample};
@@ -60,11 +53,8 @@ pub use self::retention::{CleanUp, RemovedRoute};
 pub use self::rows::{KeyedRow, RowsQuery};
 pub use self::runs::{PartitionResult, RunProgress, RunView};
 pub use self::search::{FoundRecord, Search};
-pub(crate) use self::sessions::SESSIONS;
-pub use self::sessions::Session;
 pub use self::starting::RunOptions;
 pub use self::status::{InboxDepth, RouteStatus};
-pub use self::tokens::{CreatedToken, Level, NewToken, TokenView};
 pub use self::trace::{LinkView, RowChange, RowChangeKind, Trace};
 pub use self::versions::{VersionState, VersionView};
 pub use self::webhooks::{AssumedLive, RouteWithLoop, WebhookView};
@@ -75,6 +65,14 @@ use crate::error::Error;
 pub struct Listing<T> {
     pub items: Vec<T>,
     pub next: Option<String>,
+}
+
+impl<T> Listing<T> {
+    /// The part that one range read of at most `limit` records gives.
+    pub fn of_range<R>(page: Vec<erpsync_core::store::Stored<R>>, limit: usize, item: impl Fn(R) -> T) -> Self {
+        let next = next_after(&page, limit);
+        Self { items: page.into_iter().map(|stored| item(stored.record)).collect(), next }
+    }
 }
 
 /// The `next` after a range read, which gives fewer than its limit only at the end.

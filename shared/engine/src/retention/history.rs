@@ -1,4 +1,4 @@
-//! Removes what only tells of the past: runs, audit entries, sessions and earlier configurations.
+//! Removes what only tells of the past: runs, earlier configurations and the items of expiring collections.
 
 use std::collections::BTreeSet;
 
@@ -16,7 +16,6 @@ use super::removal::{
     Halt, check_time, commit_all, job_removal, removal, remove_all, remove_among, remove_while, whole,
 };
 use crate::jobs::Slice;
-use crate::operations::{AUDIT, SESSIONS};
 use crate::partition::Place;
 use crate::run::{RUNS, Run, Selection, Ticket};
 
@@ -28,8 +27,9 @@ const PARTS_PER_READ: usize = 25;
 
 pub(super) async fn expire(slice: &Slice<'_>) -> Result<(), Halt> {
     let (now, periods) = (slice.engine.now(), slice.engine.periods);
-    for (collection, until) in [(SESSIONS, now), (AUDIT, now - periods.audit)] {
-        remove_while::<IgnoredAny>(slice, whole(collection), |it| it.key.name < sortable_time(until)).await?;
+    for collection in &slice.engine.expiring {
+        let until = now - collection.keep;
+        remove_while::<IgnoredAny>(slice, whole(collection.name), |it| it.key.name < sortable_time(until)).await?;
     }
     let consents = whole(Consent::range("", 0).collection);
     remove_among::<Consent>(slice, consents, &mut None, |it| it.record.expires_at + periods.grace < now).await?;

@@ -34,6 +34,15 @@ const ERROR_CHARACTERS: usize = 1000;
 /// When a chore is due that has no reason to wait, whatever the worker's clock says.
 pub(crate) const AT_ONCE: Timestamp = Timestamp::UNIX_EPOCH;
 
+/// A collection that another crate keeps in the engine's store, and whose old items clean-up removes.
+/// Each item's name begins with a [`sortable_time`](erpsync_core::job::sortable_time).
+#[derive(Clone, Copy, Debug)]
+pub struct ExpiringCollection {
+    pub name: &'static str,
+    /// How long an item stays after the time in its name.
+    pub keep: Duration,
+}
+
 /// How long things stay. Only a simulation has reason to change them.
 #[derive(Clone, Copy, Debug)]
 pub struct Periods {
@@ -43,13 +52,12 @@ pub struct Periods {
     pub short_round: Duration,
     pub long_round: Duration,
     pub runs: Duration,
-    pub audit: Duration,
 }
 
 impl Default for Periods {
     fn default() -> Self {
         let (hour, day) = (Duration::from_hours(1), Duration::from_hours(24));
-        Self { grace: hour, short_round: hour, long_round: day, runs: 30 * day, audit: 400 * day }
+        Self { grace: hour, short_round: hour, long_round: day, runs: 30 * day }
     }
 }
 

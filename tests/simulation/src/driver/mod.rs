@@ -14,10 +14,10 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use erpsync_core::job::RunType;
-use erpsync_core::store::ItemKey;
+use erpsync_core::job::{RunType, sortable_time};
+use erpsync_core::store::{Expect, ItemKey, Write};
 use erpsync_core::{Digest, Key};
-use erpsync_engine::{EntryFilter, Error, LoopState, Operator, PartitionResult, RunOptions, RunState, RunView};
+use erpsync_engine::{EntryFilter, Error, LoopState, PartitionResult, RunOptions, RunState, RunView};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
@@ -109,10 +109,12 @@ impl Simulation {
         tokio::spawn(readers::read_during(self.world.clone(), time));
     }
 
-    /// Activates edition 1 once more, which adds a configuration and an audit entry.
+    /// Activates edition 1 once more, which adds a configuration, and stores an audit entry as the API would.
     pub async fn apply_as_operator(&self) {
-        let operator = Operator { engine: Worker::new(&self.world, 0, false).engine.into(), name: "person".into() };
-        operator.apply(&self.world.plan.config(1, 0, true), true).await.expect("the operator meets no faults");
+        let engine = Worker::new(&self.world, 0, false).engine;
+        engine.apply(&self.world.plan.config(1, 0, true), true).await.expect("the operator meets no faults");
+        let key = ItemKey::new("audit", format!("{}#{}", sortable_time(engine.now()), engine.db().random()));
+        engine.db().commit(&[Write::put(key, &"applied", Expect::Anything)]).await.expect("it can be stored");
     }
 
     /// Takes a route out of the configuration, and waits for its purge, during which faults are injected at these rates.

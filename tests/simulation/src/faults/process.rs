@@ -68,6 +68,7 @@ impl Worker {
             notices: Some(Arc::new(process.clone())),
             seed,
             sizes: world.plan.sizes,
+            expiring: world.plan.expiring.into(),
         })
         .with_periods(world.plan.periods);
         Self { engine, process }

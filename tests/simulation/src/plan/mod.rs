@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use erpsync_core::config::Keep;
-use erpsync_engine::{ConfigFile, PartitionResult, Periods, ReadSizes};
+use erpsync_engine::{ConfigFile, ExpiringCollection, PartitionResult, Periods, ReadSizes};
 use erpsync_replica::ReplicaLimits;
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
@@ -49,7 +49,6 @@ const SHORT_PERIODS: Periods = Periods {
     short_round: Duration::from_secs(60),
     long_round: Duration::from_secs(300),
     runs: Duration::from_hours(1000),
-    audit: Duration::from_hours(1000),
 };
 
 #[derive(Clone, Debug)]
@@ -83,6 +82,8 @@ pub struct Plan {
     /// That of every route.
     pub keep: Keep,
     pub periods: Periods,
+    /// Stand-ins for the API's sessions and audit log.
+    pub expiring: [ExpiringCollection; 2],
     pub longest_request: Duration,
     /// The chance of each fault at each opportunity. Those left out never happen.
     pub rates: BTreeMap<Fault, f64>,
@@ -182,6 +183,7 @@ impl Plan {
             sizes: ReadSizes { spill_rows: 4, ..ReadSizes::default() },
             keep: Keep::default(),
             periods: SHORT_PERIODS,
+            expiring: ["sessions", "audit"].map(|name| ExpiringCollection { name, keep: Duration::from_hours(1000) }),
             longest_request: Duration::from_millis(50),
             rates: BTreeMap::new(),
         }

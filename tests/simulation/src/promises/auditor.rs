@@ -60,8 +60,18 @@ impl Auditor {
         let unused = Arc::new(Unused);
         let (queue, secrets, connectors) = (unused.clone(), unused.clone(), unused);
         let sizes = ReadSizes::default();
-        let engine =
-            Engine::new(Platform { store, objects, queue, secrets, clock, connectors, notices: None, seed: 0, sizes });
+        let engine = Engine::new(Platform {
+            store,
+            objects,
+            queue,
+            secrets,
+            clock,
+            connectors,
+            notices: None,
+            seed: 0,
+            sizes,
+            expiring: Vec::new(),
+        });
         Self { engine, ledger: Mutex::default() }
     }
 

@@ -31,7 +31,7 @@ async fn stored_counts(simulation: &Simulation) -> BTreeMap<String, usize> {
 fn storage_stops_growing_under_a_steady_trickle() {
     let rates = [(Fault::DeathAfterObjectWrite, 0.01), (Fault::DeathAfterCommit, 0.002), (Fault::Freeze, 0.002)];
     let mut plan = Plan { webhooks: true, schedule: Some("{every: 5m}"), rates: rates.into(), ..Plan::plain(20) };
-    (plan.routes[0].keys_per_read, plan.periods.runs, plan.periods.audit) = (5, 10 * MINUTE, 10 * MINUTE);
+    (plan.routes[0].keys_per_read, plan.periods.runs, plan.expiring[1].keep) = (5, 10 * MINUTE, 10 * MINUTE);
     run_scenario(keeping(3, plan), async |simulation| {
         simulation.start_sweeping();
         simulation.start_reading(75 * MINUTE);

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use erpsync_core::Key;
 use serde_json::{Value, json};
 
-use super::{
-    Applied, AssumedLive, AuditAction, AuditEntry, ConfigFile, ConsentView, CreatedToken, EntryFilter, KeepLinks,
-    Listing, Mended, NewToken, Relinked, RemovedRoute, ResetLinks, RunOptions, RunView, SubscriptionView, Switched,
-    TokenView,
+use erpsync_engine::{
+    Applied, AssumedLive, ConfigFile, ConsentView, Engine, EntryFilter, KeepLinks, Listing, Mended, Relinked,
+    RemovedRoute, ResetLinks, RunAction, RunOptions, RunView, SubscriptionView, Switched,
 };
+
+use crate::access::tokens::{self, CreatedToken, NewToken, TokenView};
+use crate::audit::{self, AuditAction, AuditEntry};
 use crate::error::Result;
-use crate::{Engine, RunAction};
 
 #[derive(Clone)]
 pub struct Operator {
@@ -22,7 +23,7 @@ pub struct Operator {
 impl Operator {
     async fn did(&self, action: AuditAction, detail: String, run: Option<&String>) {
         let (at, actor, run) = (self.engine.now(), self.name.clone(), run.cloned());
-        self.engine.add_to_audit(AuditEntry { at, actor, action, detail, run }).await;
+        audit::add(&self.engine, AuditEntry { at, actor, action, detail, run }).await;
     }
 
     pub async fn apply(&self, file: &ConfigFile, activate: bool) -> Result<Applied> {
@@ -53,7 +54,6 @@ impl Operator {
     }
 
     pub async fn set_secret(&self, name: &str, value: &str) -> Result<()> {
-        self.engine.bind_all_links().await?;
         self.engine.set_secret(name, value).await?;
         self.did(AuditAction::SetSecret, name.to_owned(), None).await;
         Ok(())
@@ -62,13 +62,13 @@ impl Operator {
     pub async fn create_token(&self, new: NewToken) -> Result<CreatedToken> {
         let detail =
             format!("{} (configuration {}, execution {})", new.name, word(new.configuration), word(new.execution));
-        let created = self.engine.create_token(new).await?;
+        let created = tokens::create_token(&self.engine, new).await?;
         self.did(AuditAction::CreatedToken, detail, None).await;
         Ok(created)
     }
 
     pub async fn revoke_token(&self, name: &str) -> Result<TokenView> {
-        let revoked = self.engine.revoke_token(name).await?;
+        let revoked = tokens::revoke(&self.engine, name).await?;
         self.did(AuditAction::RevokedToken, name.to_owned(), None).await;
         Ok(revoked)
     }

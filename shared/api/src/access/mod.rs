@@ -1,5 +1,8 @@
 //! Who is calling, and whether they may.
 
+pub(crate) mod sessions;
+pub(crate) mod tokens;
+
 use std::convert::Infallible;
 use std::sync::Arc;
 
@@ -8,8 +11,10 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use erpsync_engine::{Engine, Level, Operator, TokenView};
+use erpsync_engine::Engine;
 
+use self::tokens::{Level, TokenView};
+use crate::Operator;
 use crate::error::refusal;
 
 /// What an endpoint or a page needs.
@@ -91,7 +96,7 @@ pub(crate) async fn authenticate(engine: State<Arc<Engine>>, mut request: Reques
     let Some(token) = bearer_token(request.headers()) else {
         return unauthorized("a token is needed, as `Authorization: Bearer TOKEN`");
     };
-    match engine.authenticate(token).await {
+    match tokens::authenticate(&engine, token).await {
         Ok(Some(token)) => {
             request.extensions_mut().insert(Caller::from(&token));
             next.run(request).await

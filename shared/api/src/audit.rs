@@ -1,0 +1,76 @@
+//! Who did what.
+
+use erpsync_core::job::sortable_time;
+use erpsync_core::store::{Expect, ItemKey, Range, Write};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use erpsync_engine::{Engine, Listing};
+
+use crate::error::Result;
+
+pub(crate) const AUDIT: &str = "audit";
+const DETAIL_CHARACTERS: usize = 1000;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AuditEntry {
+    pub at: Timestamp,
+    /// A token's name, or where the call came from if it needed none.
+    pub actor: String,
+    pub action: AuditAction,
+    pub detail: String,
+    pub run: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AuditAction {
+    SavedDraft,
+    Activated,
+    RolledBack,
+    SetSecret,
+    CreatedToken,
+    RevokedToken,
+    AskedForConsent,
+    Subscribed,
+    Resumed,
+    Paused,
+    Started,
+    ApprovedDeletes,
+    Cancelled,
+    Retried,
+    Skipped,
+    Linked,
+    KeptLinks,
+    ResetLinks,
+    AssumedLive,
+    Purged,
+}
+
+/// Newest first. Unless `with_records`, details that name records are left out.
+pub(crate) async fn list(
+    engine: &Engine,
+    after: Option<String>,
+    limit: usize,
+    with_records: bool,
+) -> Result<Listing<AuditEntry>> {
+    let range = Range { collection: AUDIT.into(), after, limit, descending: true, ..Range::default() };
+    let page = engine.db().range::<AuditEntry>(&range).await?;
+    let shown = |entry: AuditEntry| match entry.action {
+        AuditAction::Retried | AuditAction::Skipped | AuditAction::Linked if !with_records => {
+            AuditEntry { detail: "…".into(), ..entry }
+        }
+        _ => entry,
+    };
+    Ok(Listing::of_range(page, limit, shown))
+}
+
+/// The deed is done, so a failure here must not make the caller repeat it. The log then has the entry.
+pub(crate) async fn add(engine: &Engine, mut entry: AuditEntry) {
+    entry.detail = entry.detail.chars().take(DETAIL_CHARACTERS).collect();
+    let micros = entry.at.subsec_microsecond() % 1000;
+    let key = ItemKey::new(AUDIT, format!("{}{micros:03}#{:016x}", sortable_time(entry.at), engine.db().random()));
+    if let Err(error) = engine.db().commit(&[Write::put(key, &entry, Expect::Anything)]).await {
+        tracing::error!(%error, ?entry, "an audit entry could not be stored");
+    }
+}
