@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -10,8 +11,9 @@ use serde_json::Value;
 ///
 /// One field gives its value as written. Several are joined with `|`, and a `|` or `\` inside a
 /// value then gets a `\` before it. Whole numbers sort first, by value; all other keys by their bytes.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
+#[schemars(inline, description = "A record's key. The parts of a composite one are joined with `|`.")]
 pub struct Key(String);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

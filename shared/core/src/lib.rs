@@ -13,8 +13,10 @@ pub mod job;
 mod key;
 pub mod mirror;
 pub mod platform;
+mod rfc3339;
 pub mod source_time;
 pub mod store;
 
 pub use digest::Digest;
 pub use key::{Key, KeyError};
+pub use rfc3339::Rfc3339;

@@ -7,6 +7,7 @@ use erpsync_core::platform::OutcomeKind;
 use erpsync_core::store::{Expect, ItemKey, Range, Stored, Write};
 use erpsync_core::{Digest, Key};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -19,7 +20,7 @@ use crate::wide::Wide;
 /// Of the changes that came without an event, this many are watched for a late one.
 pub(crate) const MOST_AWAITED: usize = 200;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum LoopState {
     #[default]

@@ -8,6 +8,7 @@ use erpsync_core::job::RunType;
 use erpsync_core::store::ItemKey;
 use erpsync_replica::Layer;
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -56,11 +57,11 @@ pub(crate) struct Partition {
 }
 
 /// Changes that only a wider read found. `None` where there is nothing to hold it against.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Drift {
-    /// No event had named them by then.
+    /// Changes that a wider read found, and that no event had named.
     pub missed_by_events: Option<u64>,
-    /// An incremental read would not have found them either.
+    /// Changes that an incremental read would not have found.
     pub missed_by_incremental: Option<u64>,
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::redact;
@@ -11,7 +12,7 @@ const MAX_PROBLEMS: usize = 100;
 const MAX_LINE_BYTES: usize = 500;
 
 /// An error or a warning. It quotes no credential.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Problem {
     pub file: String,
     /// From 1.

@@ -3,8 +3,9 @@
 use erpsync_core::connector::Answer;
 use erpsync_core::job::{Lane, Treatment, sortable_time};
 use erpsync_core::store::{Expect, ItemKey, Range, Stored, Write, limits};
-use erpsync_core::{Digest, Key};
+use erpsync_core::{Digest, Key, Rfc3339};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -19,14 +20,14 @@ pub(crate) const CHANGES_PER_COMMIT: usize = (limits::WRITES_PER_COMMIT - 1) / 3
 /// The place in the index of parked entries that a person's pass still looks up. It is in the year 9892.
 const WHEN_ASKED: Timestamp = Timestamp::constant(250_000_000_000, 0);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum EntryType {
     Delete,
     Synchronize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum EntryStatus {
     New,
@@ -73,9 +74,11 @@ pub(crate) enum Order {
     Restore,
 }
 
-/// A turn that did not deliver the record.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A delivery attempt that did not deliver the record.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Try")]
 pub struct Try {
+    #[schemars(with = "Rfc3339")]
     pub at: Timestamp,
     pub status: EntryStatus,
     pub error: String,

@@ -4,6 +4,7 @@ use erpsync_core::Key;
 use erpsync_core::config::Removal;
 use erpsync_core::store::{ItemKey, Range};
 use erpsync_replica::Row;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::aside::{Aside, Ground};
@@ -14,7 +15,7 @@ use super::pairs::{Pairs, Rows};
 use crate::Engine;
 use crate::error::Result;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Effect {
     Create,

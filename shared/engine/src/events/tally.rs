@@ -1,7 +1,9 @@
 //! Counts the authentic events that reached no inbox.
 
+use erpsync_core::Rfc3339;
 use erpsync_core::store::{Expect, ItemKey, Write};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Engine;
@@ -9,7 +11,8 @@ use crate::error::Result;
 
 const CAUSE_CHARACTERS: usize = 500;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// Events of a source connection that no route could use.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct IgnoredEvents {
     /// No route collects events of their entity.
     pub unknown_entity: u64,
@@ -17,6 +20,7 @@ pub struct IgnoredEvents {
     /// A route could not work out which of its records they mean.
     pub unusable: u64,
     pub last: Option<String>,
+    #[schemars(with = "Option<Rfc3339>")]
     pub last_at: Option<Timestamp>,
 }
 

@@ -7,6 +7,7 @@ use erpsync_core::config::Route;
 use erpsync_core::fields::{FieldType, FieldTypes};
 use erpsync_replica::{JsonKinds, SeenFields};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -24,17 +25,17 @@ pub(crate) struct KnownFields {
 }
 
 /// A top-level field that a read found to be new, gone, or of another type.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SchemaChange {
     pub field: String,
     pub change: SchemaChangeKind,
-    /// The declared type or else the kinds of values, in words. `None` where there is no field, or only null.
+    /// The declared type, or else the kinds of values. Null without a field, or if it was only ever null.
     pub from: Option<String>,
     pub to: Option<String>,
 }
 
 /// What can break a mapping comes first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SchemaChangeKind {
     Vanished,

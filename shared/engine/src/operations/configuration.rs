@@ -6,6 +6,7 @@ use std::time::Duration;
 use erpsync_config::{Checked, Problem};
 use erpsync_core::config::{Config, ConnectionKind, NO_CONNECTION, Webhook, WebhookSecret};
 use futures::future::join_all;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Engine;
@@ -19,31 +20,34 @@ const CHECK_TIME: Duration = Duration::from_secs(90);
 /// What a standard parameter of Parameter Store holds.
 const SECRET_BYTES: usize = 4096;
 
-/// A configuration with the files that it names, by their paths as written.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// A configuration with the files that it names.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ConfigFile {
+    /// The file's name, for messages.
     pub name: String,
+    /// YAML.
     pub text: String,
+    /// The CA files that it names, by their paths as written.
     #[serde(default)]
     pub files: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Applied {
     pub revision: u64,
     pub active: bool,
     pub warnings: Vec<Problem>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct CheckReport {
     pub routes: Vec<String>,
     pub warnings: Vec<Problem>,
     pub connections: Vec<ConnectionCheck>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ConnectionCheck {
     pub connection: String,
     /// The partition that was tried, if any was.

@@ -1,9 +1,11 @@
 //! Connections at a glance, and their subscriptions.
 
+use erpsync_core::Rfc3339;
 use erpsync_core::administration::SubscriptionState;
 use erpsync_core::config::{Config, Connection, ConnectionKind, NO_CONNECTION};
 use erpsync_core::store::{Expect, Write};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Listing;
@@ -12,10 +14,12 @@ use crate::error::{Error, Result};
 use crate::jobs::Writer;
 use crate::upkeep::{PARTITIONS_AT_ONCE, Round, Scope, Subscriber, takes_consent};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Connection")]
 pub struct ConnectionView {
     pub connection: String,
     #[serde(rename = "type")]
+    #[schemars(with = "String")]
     pub kind: ConnectionKind,
     pub partitions: u64,
     /// The routes that collect its events.
@@ -27,12 +31,14 @@ pub struct ConnectionView {
     pub takes_consent: bool,
     /// Why it cannot be used until a person has acted.
     pub needs_consent: Option<String>,
-    /// When upkeep last looked at its tokens and subscriptions, and what failed then.
+    /// When upkeep last checked its tokens and subscriptions. `upkeep_error` says what failed then.
+    #[schemars(with = "Option<Rfc3339>")]
     pub kept_up_at: Option<Timestamp>,
     pub upkeep_error: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Subscription")]
 pub struct SubscriptionView {
     pub connection: String,
     pub partition: String,

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use erpsync_core::Rfc3339;
 use erpsync_core::consent::{self, CALLBACK_PATH, Consent, ConsentStep};
 use erpsync_core::platform::PlatformError;
 use erpsync_core::store::{Expect, Write};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::connections::connection;
@@ -16,7 +18,8 @@ use crate::upkeep::takes_consent;
 
 const CONSENT_LASTS: Duration = Duration::from_mins(15);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Consent")]
 pub struct ConsentView {
     pub connection: String,
     /// OAuth's `state`.
@@ -25,11 +28,12 @@ pub struct ConsentView {
     /// Where the person is to go, when consent has just been asked for.
     pub url: Option<String>,
     pub redirect_uri: String,
+    #[schemars(with = "Rfc3339")]
     pub expires_at: Timestamp,
     pub error: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ConsentState {
     Waiting,

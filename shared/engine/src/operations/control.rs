@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use erpsync_core::job::{JobId, Request};
 use erpsync_core::store::{Expect, StoreError, Write};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::RunView;
@@ -15,11 +16,11 @@ use crate::run::RunTrigger;
 use crate::switch::Resumed;
 use crate::{Engine, configs};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Switched {
     pub route: String,
     pub paused: bool,
-    /// The run that works off what was waiting.
+    /// The run that handles what was waiting.
     pub run: Option<String>,
 }
 

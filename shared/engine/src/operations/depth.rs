@@ -1,6 +1,7 @@
 //! Counting what waits in a route's queue.
 
 use futures::future::try_join_all;
+use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
@@ -16,13 +17,13 @@ pub(super) const MOST_COUNTED: usize = 1000;
 /// In a longer queue, unknown outcomes are counted in the lanes of this many partitions, at two reads for each.
 const LANES_COUNTED: usize = 20;
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct QueueDepth {
     pub undelivered: u64,
-    /// Those of them that have an error, or wait for another record.
+    /// The undelivered entries that have an error, or wait for another record.
     pub failing: u64,
     pub parked: u64,
-    /// Those of the parked that no dispatch rule took, or that are no row.
+    /// The parked entries that matched no dispatch rule, or that are not valid rows.
     pub undispatched: u64,
     /// Whether there are more than were counted.
     pub more: bool,

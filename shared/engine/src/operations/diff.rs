@@ -5,6 +5,7 @@ use std::time::Duration;
 use erpsync_core::Key;
 use erpsync_core::fields::fields_of;
 use erpsync_replica::{Changed, Changes, Row};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -15,16 +16,20 @@ use crate::{Engine, configs};
 /// Keeps an answer within the 6 MB that a Lambda may give.
 const BYTES_PER_PART: usize = 2 << 20;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DiffQuery {
+    /// Needed unless the route has only one.
     pub partition: Option<String>,
+    /// A version.
     pub from: u64,
+    /// The version to compare it with.
     pub to: u64,
+    /// The `next` of the previous part.
     pub after: Option<Key>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RowDiff {
     pub key: Key,
     pub change: RowChangeKind,
@@ -32,7 +37,7 @@ pub struct RowDiff {
 }
 
 /// A side on which the row lacks the field is left out, since null is a value.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct FieldChange {
     pub field: String,
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]

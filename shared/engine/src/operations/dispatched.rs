@@ -3,6 +3,7 @@
 use erpsync_core::Key;
 use erpsync_core::config::Config;
 use erpsync_replica::Row;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Engine;
@@ -10,12 +11,13 @@ use crate::error::Result;
 use crate::partition::{Dispatched, Partition, Place};
 use crate::read::matching_routes;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct DispatchedTo {
     pub route: String,
     pub partition: String,
-    /// Whether the active rules send the record there, and whether that route's ready version has it.
+    /// Whether the active rules send the record there.
     pub matches: bool,
+    /// Whether that route's ready version has the record.
     pub holds: bool,
 }
 

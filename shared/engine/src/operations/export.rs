@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use erpsync_core::fields::FieldType;
 use erpsync_core::{Digest, Key};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -19,45 +20,47 @@ const BYTES_PER_PIECE: usize = BYTES_PER_PART / 2;
 /// The names and punctuation around a row, a type or a partition, generously.
 const FRAME_BYTES: usize = 32;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ExportPart {
-    /// The zone of moments that carry none.
+    /// The zone of timestamps that carry none.
     pub timezone: String,
     pub key_fields: Vec<String>,
-    /// How many the whole export covers.
+    /// How many partitions the whole export covers.
     pub partitions: u64,
     pub items: Vec<PartitionRows>,
+    /// Pass it as `after` until it is null. It keeps a partition at the version that the export began with.
     pub next: Option<String>,
 }
 
-/// Consecutive rows of one partition.
-#[derive(Debug, Serialize, Deserialize)]
+/// Consecutive rows of one partition, in key order.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PartitionRows {
     pub partition: String,
-    /// `None` if it has no version yet.
+    /// Null if it has no version yet.
     pub version: Option<u64>,
-    /// Only with the partition's first rows.
+    /// From the source's metadata. Given only with the partition's first rows.
     pub types: Vec<DeclaredField>,
     pub rows: Vec<ExportedRow>,
     /// Stands in for `rows` while a row is too long for one part.
     pub piece: Option<RowPiece>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct DeclaredField {
     pub field: String,
     #[serde(rename = "type")]
     pub kind: FieldType,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ExportedRow {
     pub key: Key,
+    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
     pub row: Box<RawValue>,
 }
 
 /// Joined, the pieces' texts are the row's JSON.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RowPiece {
     pub key: Key,
     pub text: String,

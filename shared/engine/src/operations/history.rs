@@ -1,8 +1,10 @@
 //! The stored configurations: the draft, the active one, and those that `rollback` goes back to.
 
+use erpsync_core::Rfc3339;
 use erpsync_core::configs::SavedConfig;
 use futures::future::try_join_all;
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ConfigFile;
@@ -11,16 +13,18 @@ use crate::error::{Error, Result};
 
 const EARLIER_LISTED: usize = 10;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Revision")]
 pub struct RevisionView {
     pub revision: u64,
     pub state: RevisionState,
     pub file: String,
+    #[schemars(with = "Rfc3339")]
     pub applied_at: Timestamp,
     pub routes: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RevisionState {
     Draft,

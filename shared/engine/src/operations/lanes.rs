@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use erpsync_core::Rfc3339;
 use erpsync_core::config::Config;
 use erpsync_core::job::{Job, JobId, JobUpdate, Lane};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Engine;
@@ -13,17 +15,19 @@ use crate::error::Result;
 use crate::partition::Place;
 
 /// The lanes of one name, in all partitions of their targets.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Lane")]
 pub struct LaneView {
     pub lane: String,
     pub routes: Vec<String>,
     pub activity: LaneActivity,
-    /// Of the first of them that waits out trouble.
+    /// When the back-off ends, for the first of these lanes that is backing off.
+    #[schemars(with = "Option<Rfc3339>")]
     pub waiting_until: Option<Timestamp>,
     pub error: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum LaneActivity {
     #[default]

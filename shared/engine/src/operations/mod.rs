@@ -30,6 +30,7 @@ mod undispatched;
 mod versions;
 mod webhooks;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::configuration::{Applied, CheckReport, ConfigFile, ConnectionCheck};
@@ -60,10 +61,12 @@ pub use self::versions::{VersionState, VersionView};
 pub use self::webhooks::{AssumedLive, RouteWithLoop, WebhookView};
 use crate::error::Error;
 
-/// Part of a list. Pass `next` as `after` for the part that follows; a part may be empty.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// Part of a list.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline)]
 pub struct Listing<T> {
     pub items: Vec<T>,
+    /// Pass it as `after` until it is null. A part may be empty.
     pub next: Option<String>,
 }
 

@@ -1,8 +1,10 @@
 //! The state of a route's partitions.
 
+use erpsync_core::Rfc3339;
 use erpsync_core::config::Config;
 use erpsync_core::job::Job;
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -15,7 +17,7 @@ use crate::{Engine, configs};
 
 const PARTITIONS_PER_READ: usize = 500;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum PartitionState {
     New,
@@ -25,32 +27,35 @@ pub enum PartitionState {
     Failed,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Partition")]
 pub struct PartitionView {
     pub partition: String,
     pub state: PartitionState,
     pub version: Option<u64>,
+    #[schemars(with = "Option<Rfc3339>")]
     pub checked_at: Option<Timestamp>,
     pub error: Option<String>,
     pub rows: u64,
     pub held_deletes: u64,
-    /// Names the rows that are held, for an approval.
+    /// Identifies the rows whose deletes are held, for `approved_set`.
     #[serde(default)]
     pub held_set: Option<String>,
     #[serde(default)]
     pub held_reasons: Vec<String>,
-    /// Records that were handed in, and are in no version yet.
+    /// Pushed, drained or dispatched records that are in no version yet.
     pub handed_in: u64,
-    /// False once a system no longer lists it.
+    /// False once the system no longer lists it.
     pub listed: bool,
-    /// `None` if the route collects no events.
+    /// Null if the route collects no events.
     #[serde(rename = "loop")]
     pub loop_state: Option<LoopState>,
-    /// Of the last wider read.
+    /// What the last wider read found to have been missed.
     #[serde(flatten)]
     pub drift: Drift,
     /// Where the next incremental read starts.
     pub position: Option<Value>,
+    #[schemars(with = "Option<Rfc3339>")]
     pub waiting_until: Option<Timestamp>,
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use erpsync_core::config::Config;
 use erpsync_core::{Digest, Key};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -23,24 +24,28 @@ const SAMPLE_BYTES: usize = 100_000;
 /// How far up a tree a new id is followed.
 const GENERATIONS: u32 = 8;
 
-/// Part of a route's records. Pass `next` as `after` for the part that follows.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+/// What a configuration would do to part of a route's records.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct PlanPart {
+    /// Records by effect. Add up those of all parts.
+    #[schemars(with = "BTreeMap<String, u64>")]
     pub counts: BTreeMap<Effect, u64>,
     pub samples: Vec<PlanSample>,
     /// What is held, or will be, in the partitions that end in this part.
     #[serde(default)]
     pub notes: Vec<String>,
+    /// Pass it as `after` until it is null.
     pub next: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PlanSample {
     pub partition: String,
     pub key: Key,
     pub effect: Effect,
-    /// The payload under the active configuration, and under the planned one.
+    /// The payload under the active configuration.
     pub before: Option<Value>,
+    /// The payload under the planned one.
     pub after: Option<Value>,
     pub error: Option<String>,
 }

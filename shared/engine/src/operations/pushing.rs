@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use erpsync_core::config::{Config, Feed};
 use erpsync_replica::Row;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -13,19 +14,20 @@ use crate::run::RunTrigger;
 use crate::strays::Admission;
 use crate::{Engine, configs};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Pushed {
     pub route: String,
     pub partition: String,
     pub records: u64,
     /// If so, the records wait in the inbox until a person runs or resumes the route.
     pub paused: bool,
-    /// The run that takes them in, unless one was about to begin anyway.
+    /// The run that ingests them, if this request started one.
     pub run: Option<String>,
 }
 
-/// The first record of a push that is no row.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// The first record of a push that is not a valid row.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "UnfitRecord")]
 pub struct UnfitRecord {
     /// Counted from 1.
     pub record: usize,

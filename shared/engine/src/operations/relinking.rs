@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use erpsync_core::config::Config;
 use erpsync_core::job::{DeliverRequest, JobId, Request};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::foreign_after;
@@ -16,7 +17,7 @@ use crate::{Engine, configs};
 /// Keeps an answer well within the time that a gateway waits.
 const TIME_PER_PART: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct KeepLinks {
     pub partition: Option<String>,
@@ -24,7 +25,7 @@ pub struct KeepLinks {
     pub from: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ResetLinks {
     pub partition: Option<String>,
@@ -32,11 +33,12 @@ pub struct ResetLinks {
     pub force: bool,
 }
 
-/// Pass `next` as `after` to go on.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+/// What one call to keep or reset links did.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Relinked {
-    /// Those that had something to decide.
+    /// The partitions that had something to decide.
     pub partitions: u64,
+    /// Pass it as `after` until it is null, and add up the counts.
     pub next: Option<String>,
 }
 

@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use erpsync_core::Rfc3339;
 use erpsync_core::config::Config;
 use erpsync_core::configs::Revisions;
 use erpsync_core::job::{JobId, JobUpdate, Request};
 use erpsync_core::store::{Expect, Range, StoreError, Stored, Write};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Listing, next_after};
@@ -20,22 +22,26 @@ use crate::retention::{Chore, OpenWork, Removed, Trouble};
 const ROUTES_PER_PART: usize = 20;
 const PARTITIONS_PER_READ: usize = 500;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "CleanUp")]
 pub struct CleanUp {
     /// Whether something is due, and so is being worked on.
     pub working: bool,
-    /// When the next thing falls due, once nothing is.
+    /// When the next task is due, if none is due now.
+    #[schemars(with = "Option<Rfc3339>")]
     pub next_at: Option<Timestamp>,
     /// The last failure, until that is tried again.
     pub error: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RemovedRoute {
     pub route: String,
+    #[schemars(with = "Rfc3339")]
     pub removed_at: Timestamp,
-    /// Those that have been read, and the rows of their ready versions.
+    /// The partitions that have been read.
     pub partitions: u64,
+    /// The rows of their ready versions.
     pub rows: u64,
     pub purging: bool,
     /// Why the purge has to wait.

@@ -5,6 +5,7 @@ use std::time::Duration;
 use erpsync_core::Key;
 use erpsync_core::store::Range;
 use erpsync_replica::Layer;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
@@ -19,15 +20,16 @@ use crate::{Engine, configs};
 /// Keeps an answer within the 6 MB that a Lambda may give.
 const BYTES_PER_PART: usize = 4 << 20;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RowsQuery {
-    /// All of them, one after the other, if there is none.
+    /// Without one, every partition in turn.
     pub partition: Option<String>,
-    /// The ready one if there is none.
+    /// Without one, the ready version.
     pub version: Option<u64>,
-    /// Only the rows that are held.
+    /// Only the rows whose deletes are held.
     pub held: bool,
+    /// The `next` of the previous part.
     pub after: Option<String>,
 }
 

@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use erpsync_core::Rfc3339;
 use erpsync_core::config::Approach;
 use erpsync_core::job::{Job, JobId, JobUpdate, RunType};
 use erpsync_core::store::Range;
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::partitions::waiting_error;
@@ -20,7 +22,8 @@ use crate::{Engine, configs};
 
 const SELECTIONS_PER_PAGE: usize = 10;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Run")]
 pub struct RunView {
     pub run: String,
     pub state: RunState,
@@ -29,31 +32,34 @@ pub struct RunView {
     pub action: RunAction,
     pub trigger: RunTrigger,
     pub routes: Vec<String>,
+    #[schemars(with = "Rfc3339")]
     pub created_at: Timestamp,
+    #[schemars(with = "Option<Rfc3339>")]
     pub ended_at: Option<Timestamp>,
-    /// Once it has ended.
+    /// Given once the run has ended.
     pub totals: Option<RunTotals>,
     pub problems: Vec<String>,
-    /// Once it has ended, the most used first.
+    /// Given once the run has ended, the most used first.
     #[serde(default)]
     pub approaches: Vec<RunApproach>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RunProgress {
     #[serde(flatten)]
     pub run: RunView,
     pub partitions: u64,
     pub partitions_read: u64,
-    /// Those of them whose loop is live and whose inbox was empty.
+    /// The read partitions whose webhook loop is live and whose inbox was empty.
     pub partitions_quiet: u64,
     /// What the run is waiting for, in words. A cancelled run that has one may still correct its totals.
     pub activity: String,
-    /// Until when the job that it waits for rests.
+    /// When the back-off of the job that it waits for ends.
+    #[schemars(with = "Option<Rfc3339>")]
     pub waiting_until: Option<Timestamp>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PartitionResult {
     pub route: String,
     pub partition: String,
@@ -63,6 +69,7 @@ pub struct PartitionResult {
     pub version: Option<u64>,
     pub requested: Approach,
     pub actual: Approach,
+    /// Why `actual` differs from `requested`.
     pub reason: Option<String>,
     pub inserted: u64,
     pub updated: u64,
@@ -77,6 +84,7 @@ pub struct PartitionResult {
     pub fed: BTreeSet<String>,
     #[serde(flatten)]
     pub drift: Drift,
+    /// Each is reported once, and a read lists at most 50.
     pub schema_changes: Vec<SchemaChange>,
     pub error: Option<String>,
     /// False while the read is running or waiting.

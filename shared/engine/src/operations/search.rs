@@ -7,6 +7,7 @@ use erpsync_core::config::Config;
 use erpsync_replica::Layer;
 use futures::future::try_join_all;
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
@@ -20,17 +21,20 @@ use crate::{Engine, configs};
 const PLACES_AT_ONCE: usize = 32;
 const MOST_FOUND: usize = 50;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Search {
     /// A whole key, or a part of a label or key in any letter case.
     pub text: String,
+    /// Only this route.
     pub route: Option<String>,
+    /// Only this partition.
     pub partition: Option<String>,
+    /// The `next` of the previous part.
     pub after: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct FoundRecord {
     pub route: String,
     pub partition: String,

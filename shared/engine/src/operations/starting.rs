@@ -6,6 +6,7 @@ use erpsync_core::Key;
 use erpsync_core::config::{Approach, Config};
 use erpsync_core::job::{ReadRequest, RunType, Treatment};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::RunView;
@@ -15,7 +16,7 @@ use crate::partition::Place;
 use crate::run::{Run, RunAction, RunTrigger};
 use crate::{Engine, configs};
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RunOptions {
     pub routes: Vec<String>,
@@ -28,20 +29,25 @@ pub struct RunOptions {
     pub run_type: RunType,
     pub partition: Option<String>,
     pub approach: Option<Approach>,
+    /// Approves the deletes that a partition holds. Where none are held, lifts `max_deletes`.
     pub allow_deletes: bool,
-    /// Approves just the deletes that one partition holds, which must still be this many.
+    /// For a full run of one partition: approves just its held deletes, if there are still this many.
     pub approved_deletes: Option<u64>,
-    /// With it, the partition's `held_set` as it was when its rows were looked at.
+    /// With `approved_deletes`: the partition's `held_set` as it was when its rows were reviewed.
     pub approved_set: Option<String>,
     /// Reads only these records.
     pub keys: BTreeSet<Key>,
+    /// Also sends the records that the target already has.
     pub resend: bool,
+    /// Marks the records as delivered, and sends nothing.
     pub baseline: bool,
+    /// Only queues the records.
     pub no_deliver: bool,
     /// Only the partitions that have failed, or are waiting.
     pub failed: bool,
     /// Entries that have failed keep their back-off, and so their attempts.
     pub only_due: bool,
+    /// The most items to drain.
     pub max_items: Option<u64>,
     /// As if a schedule started it: it keeps to back-offs, and lasts until every read has ended.
     #[serde(skip)]

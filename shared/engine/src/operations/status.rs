@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use erpsync_core::Rfc3339;
 use erpsync_core::config::{Config, EventTrigger, NO_CONNECTION, Route, Schedule, Timing};
 use erpsync_core::job::RunType;
 use futures::future::try_join_all;
 use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::depth::MOST_COUNTED;
@@ -25,27 +27,32 @@ const ENTRIES_LOOKED_AT: usize = 100;
 const HOLDERS_NAMED: usize = 5;
 const ROUTES_AT_ONCE: usize = 4;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Route")]
 pub struct RouteStatus {
     pub route: String,
-    /// `None` for pushed records that belong to no connection.
+    /// Null for pushed records that belong to no connection.
     pub source: Option<String>,
     pub target: Option<String>,
     pub lane: Option<String>,
     pub paused: bool,
     /// In words.
     pub triggers: Vec<String>,
+    /// Whether its source is a queue.
     pub drains: bool,
     /// Why no run of it can start now.
     pub obstacle: Option<String>,
     /// Where the source is to send its webhooks, if that is known.
     pub webhook_url: Option<String>,
     /// The next occurrence of a schedule, unless the route is paused.
+    #[schemars(with = "Option<Rfc3339>")]
     pub next_run: Option<Timestamp>,
     /// How many partitions are in each state.
+    #[schemars(with = "BTreeMap<String, u64>")]
     pub partitions: BTreeMap<PartitionState, u64>,
     pub rows: u64,
-    /// When the partition that was checked longest ago was.
+    /// The oldest `checked_at` among its partitions.
+    #[schemars(with = "Option<Rfc3339>")]
     pub checked_at: Option<Timestamp>,
     pub held_deletes: u64,
     /// The first few partitions that hold deletes, and how many.
@@ -54,6 +61,7 @@ pub struct RouteStatus {
     #[serde(default)]
     pub held_sets: BTreeMap<String, String>,
     /// How many partitions have their webhook loop in each state. Empty if the route collects no events.
+    #[schemars(with = "BTreeMap<String, u64>")]
     pub loops: BTreeMap<LoopState, u64>,
     /// What the partitions' last wider reads found to have been missed.
     pub missed_by_events: u64,
@@ -66,10 +74,10 @@ pub struct RouteStatus {
     pub error: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct InboxDepth {
     pub keys: u64,
-    /// Those of them that a read could not settle.
+    /// The keys that a read could not settle.
     pub failing: u64,
     /// Records that were pushed, drained or dispatched.
     pub records: u64,

@@ -1,8 +1,10 @@
 //! Listing a route's versions.
 
+use erpsync_core::Rfc3339;
 use erpsync_core::config::Approach;
 use erpsync_core::store::Range;
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Listing, foreign_after, next_after};
@@ -10,7 +12,7 @@ use crate::error::Result;
 use crate::partition::{Choice, Counts, Place, Version};
 use crate::{Engine, configs};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum VersionState {
     Loading,
@@ -19,14 +21,17 @@ pub enum VersionState {
     Failed,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Version")]
 pub struct VersionView {
     pub partition: String,
     pub version: u64,
     pub state: VersionState,
+    #[schemars(with = "Rfc3339")]
     pub created_at: Timestamp,
     pub requested: Approach,
     pub actual: Approach,
+    /// Why `actual` differs from `requested`.
     pub reason: Option<String>,
     /// While loading, and after a failure: the rows read so far.
     pub rows: u64,

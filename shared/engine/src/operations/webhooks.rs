@@ -1,8 +1,10 @@
 //! The state of webhook loops, and declaring them closed.
 
+use erpsync_core::Rfc3339;
 use erpsync_core::config::Config;
 use erpsync_core::store::{Expect, StoreError, Write, limits};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Listing;
@@ -14,7 +16,8 @@ use crate::{Engine, configs};
 
 const PARTITIONS_PER_CALL: usize = 2000;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Loop")]
 pub struct WebhookView {
     pub route: String,
     pub partition: String,
@@ -22,25 +25,30 @@ pub struct WebhookView {
     pub url: String,
     #[serde(rename = "loop")]
     pub state: LoopState,
+    #[schemars(with = "Option<Rfc3339>")]
     pub since: Option<Timestamp>,
+    #[schemars(with = "Option<Rfc3339>")]
     pub last_event_at: Option<Timestamp>,
-    /// Whether one more wider read is owed before a trickle.
+    /// Whether one more wider read is needed before a trickle read.
     pub gap: bool,
-    /// Of the changes that were watched for their events: those still within `grace`, and those that made it suspect.
+    /// Changes whose events may still come, since `grace` has not passed.
     pub awaited: u64,
+    /// Changes whose events did not come, which made the loop suspect.
     pub missed: u64,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "CollectingRoute")]
 pub struct RouteWithLoop {
     pub route: String,
 }
 
-/// Pass `next` as `after` to go on.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// What one call to assume loops live did.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct AssumedLive {
     pub route: String,
     pub partitions: u64,
+    /// Pass it as `after` until it is null, and add up the counts.
     pub next: Option<String>,
 }
 

@@ -8,6 +8,7 @@ use erpsync_core::config::Approach;
 use erpsync_core::job::{JobId, RunType, Treatment};
 use erpsync_core::store::{ItemKey, Range};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::partition::Place;
@@ -71,7 +72,7 @@ pub(crate) struct Run {
 }
 
 /// Where a run begins. Each goes on to deliver.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RunAction {
     #[default]
@@ -81,7 +82,7 @@ pub enum RunAction {
     Deliver,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RunTrigger {
     Person,
@@ -117,15 +118,16 @@ pub(crate) struct Ending {
 }
 
 /// How some of a run's partitions were read.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RunApproach {
     pub requested: Approach,
     pub actual: Approach,
+    /// Why `actual` differs from `requested`.
     pub reason: Option<String>,
     pub partitions: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RunState {
     Running,
@@ -139,7 +141,7 @@ pub enum RunState {
     Merged,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct RunTotals {
     pub partitions: u64,
     pub failed_partitions: u64,
@@ -151,6 +153,7 @@ pub struct RunTotals {
     pub drained: u64,
     pub missed_by_events: u64,
     pub missed_by_incremental: u64,
+    /// The schema changes that its partitions list.
     #[serde(default)]
     pub schema_changes: u64,
     /// Records that the run's lanes delivered while it was under way.
