@@ -3,13 +3,12 @@
 mod api;
 mod brake;
 mod business_central;
-mod catalog;
 mod commands;
 mod configuration;
 mod connections;
 mod console;
 mod delivery;
-mod dependencies;
+mod delivery_queue;
 mod dispatch;
 mod drain;
 mod exact;
@@ -19,13 +18,10 @@ mod interruptions;
 mod leaks;
 mod magento;
 mod manual_runs;
-mod mending;
 mod postgres;
 mod push;
-mod queue;
 mod reading;
 mod real_servers;
-mod remap;
 mod sap;
 mod scene;
 mod serving;
@@ -33,16 +29,4 @@ mod soak;
 mod storage;
 mod stored;
 mod support;
-mod targets;
 mod triggers;
-
-/// Here the program keeps everything in the project's data folder. `on_dynamodb.rs` has another host.
-struct Host;
-
-impl Host {
-    fn start(_project: &std::path::Path) -> Self {
-        Self
-    }
-
-    fn direct(&self, _program: &mut std::process::Command) {}
-}

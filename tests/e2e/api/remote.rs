@@ -4,7 +4,7 @@ use erpsync_sandbox::{Auth, Fault, Shop};
 use serde_json::{Value, json};
 
 use crate::api::tokens::create_token;
-use crate::mending::WITHOUT_FIND;
+use crate::delivery_queue::fixing::WITHOUT_FIND;
 use crate::scene::{ODATA, Scene, Setup, assert_has, code};
 use crate::serving::Serving;
 use crate::support::Project;

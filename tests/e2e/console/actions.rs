@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::Visitor;
 use crate::api::tokens::create_token;
-use crate::mending::WITHOUT_FIND;
+use crate::delivery_queue::fixing::WITHOUT_FIND;
 use crate::scene::{ODATA, Scene, Setup, assert_has, code};
 use crate::serving::Serving;
 use crate::stored::age_store;

@@ -1,4 +1,4 @@
-//! Writing records to a target. The tests of the queue, which also run on DynamoDB, lie one folder up.
+//! Writing records to a target.
 
 mod identity;
 mod odata_target;

@@ -3,7 +3,7 @@
 use erpsync_sandbox::Fault;
 use serde_json::json;
 
-use crate::mending::WITHOUT_FIND;
+use crate::delivery_queue::fixing::WITHOUT_FIND;
 use crate::scene::{FIND_CREATE_UPDATE, ODATA, Scene, Setup, assert_has, code};
 
 #[test]

@@ -1,15 +1,4 @@
-//! The tests of the delivery queue once more, with `--url`, against an engine whose store is DynamoDB.
-
-#![expect(dead_code, reason = "these tests need only a part of the shared support")]
-
-mod catalog;
-mod dependencies;
-mod mending;
-mod queue;
-mod remap;
-mod scene;
-mod support;
-mod targets;
+//! An engine whose store is DynamoDB, which the program reaches with `--url`.
 
 use std::path::Path;
 use std::process::Command;
@@ -26,14 +15,14 @@ use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 
 /// The API, the workers and a DynamoDB emulator, which all end with the runtime.
-struct Host {
+pub(super) struct Deployment {
     url: String,
     token: String,
     _runtime: Runtime,
 }
 
-impl Host {
-    fn start(project: &Path) -> Self {
+impl Deployment {
+    pub(super) fn start(project: &Path) -> Self {
         let runtime = Runtime::new().expect("a runtime");
         let (url, token) = runtime.block_on(async {
             let (engine, workers) = engine(empty_table().await, &project.join("host"));
@@ -48,7 +37,7 @@ impl Host {
         Self { url, token, _runtime: runtime }
     }
 
-    fn direct(&self, program: &mut Command) {
+    pub(super) fn direct(&self, program: &mut Command) {
         program.args(["--url", &self.url]).env("ERPSYNC_TOKEN", &self.token);
     }
 }

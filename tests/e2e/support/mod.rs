@@ -1,5 +1,7 @@
 //! A folder in which the built program is run as a user runs it.
 
+mod dynamodb;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::{self, File};
@@ -12,12 +14,16 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use self::dynamodb::Deployment;
+
 const TIMEOUT: Duration = Duration::from_secs(120);
-const POLL: Duration = Duration::from_millis(10);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
 /// A working directory with `erpsync.yaml` and the default data folder.
 pub(crate) struct Project {
-    host: crate::Host,
+    /// Takes the place of the data folder, if `ERPSYNC_TEST_STORE` is `dynamodb`.
+    deployment: Option<Deployment>,
     folder: TempDir,
     variables: BTreeMap<String, String>,
     file_limit: Option<u64>,
@@ -26,7 +32,11 @@ pub(crate) struct Project {
 impl Project {
     pub(crate) fn empty() -> Self {
         let folder = tempfile::tempdir().expect("a temporary folder");
-        Self { host: crate::Host::start(folder.path()), folder, variables: BTreeMap::new(), file_limit: None }
+        let deployment = std::env::var("ERPSYNC_TEST_STORE").ok().map(|store| {
+            assert_eq!(store, "dynamodb", "ERPSYNC_TEST_STORE names an unknown store");
+            Deployment::start(folder.path())
+        });
+        Self { deployment, folder, variables: BTreeMap::new(), file_limit: None }
     }
 
     /// A project in which `config` is active.
@@ -101,7 +111,9 @@ impl Project {
 
     pub(crate) fn command(&self, args: &[&str]) -> Command {
         let mut command = program(self.folder.path(), self.file_limit);
-        self.host.direct(&mut command);
+        if let Some(deployment) = &self.deployment {
+            deployment.direct(&mut command);
+        }
         command.args(args).envs(&self.variables);
         command
     }
@@ -243,10 +255,12 @@ impl fmt::Display for Ended {
 pub(crate) fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
     let began = Instant::now();
     loop {
+        let asked = Instant::now();
         if let Some(value) = probe() {
             return value;
         }
         assert!(began.elapsed() < TIMEOUT, "waited in vain until {what}");
-        std::thread::sleep(POLL);
+        // A probe that runs the program is costly, and would take the processor from what it waits for.
+        std::thread::sleep((asked.elapsed() * 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
     }
 }

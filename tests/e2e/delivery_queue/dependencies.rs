@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::catalog::Store;
+use super::catalog::Store;
 use crate::scene::assert_has;
 
 /// The key and status of each entry, none of which may have spent an attempt.
