@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use erpsync_connectors::HttpConnectors;
 use erpsync_core::platform::SystemClock;
 use erpsync_core::store::Db;
 use erpsync_engine::{Engine, LocalWorkers, Platform, ReadSizes};
 use erpsync_local::DataFolder;
+use erpsync_systems::Registry;
 
 use crate::client::Client;
 use crate::failure::{Failure, Result};
@@ -73,10 +73,9 @@ pub(crate) fn local_platform(folder: &Path) -> Result<(Platform, LocalWorkers)> 
     let millis = millis.map_err(|_| Failure::wrong_call("ERPSYNC_SLICE_MILLIS must be a whole number above 0"))?;
     let workers = workers.with_slice(millis.map(|millis| Duration::from_millis(millis.get().into())));
     let clock = Arc::new(SystemClock);
-    let connectors = HttpConnectors::new(secrets.clone(), clock.clone(), Db::new(store.clone(), fastrand::u64(..)));
+    let connectors = Registry::new(secrets.clone(), clock.clone(), Db::new(store.clone(), fastrand::u64(..)));
     #[cfg(feature = "sqs")]
-    let connectors =
-        connectors.with_sqs(erpsync_aws::SqsConnector::new(erpsync_aws::Variables::of_process(), clock.clone()));
+    let connectors = connectors.with(erpsync_sqs::system(erpsync_sqs::Variables::of_process(), None));
     let platform = Platform {
         store,
         objects,

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use erpsync_aws::{Account, SqsConnector, Variables};
-use erpsync_connectors::HttpConnectors;
+use erpsync_aws::{Account, Variables};
 use erpsync_core::platform::{JobQueue, PlatformError, Secrets, SystemClock};
 use erpsync_core::store::{Db, Store};
 use erpsync_engine::{Engine, Meter, Platform, ReadSizes};
+use erpsync_systems::Registry;
 
 use crate::metrics::{CountingPublisher, Metrics};
 
@@ -28,14 +28,13 @@ impl Deployment {
     pub(crate) fn engine(&self) -> Result<Engine, PlatformError> {
         let (store, secrets, clock) = (self.store()?, self.secrets()?, Arc::new(SystemClock));
         let bus = self.account.event_bus(self.variables.required("ERPSYNC_EVENT_BUS")?);
-        let http = HttpConnectors::new(secrets.clone(), clock.clone(), Db::new(store.clone(), seed()?));
-        let sqs = SqsConnector::new(self.variables.clone(), clock.clone())
-            .sparing_job_queue(self.variables.required("ERPSYNC_QUEUE_URL")?);
+        let registry = Registry::new(secrets.clone(), clock.clone(), Db::new(store.clone(), seed()?));
+        let sqs = erpsync_sqs::system(self.variables.clone(), Some(self.variables.required("ERPSYNC_QUEUE_URL")?));
         Ok(Engine::new(Platform {
             store,
             objects: self.meter.objects(self.account.objects(self.variables.required("ERPSYNC_BUCKET")?)?),
             queue: self.queue()?,
-            connectors: Arc::new(http.with_sqs(sqs)),
+            connectors: Arc::new(registry.with(sqs)),
             secrets,
             clock,
             notices: Some(self.meter.notices(Arc::new(CountingPublisher { bus, metrics: self.metrics() }))),
@@ -52,6 +51,7 @@ impl Deployment {
             secrets: self.secrets()?,
             queue: self.queue()?,
             clock: Arc::new(SystemClock),
+            formats: erpsync_systems::WEBHOOK_FORMATS,
             seed: seed()?,
         })
     }

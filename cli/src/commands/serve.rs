@@ -53,6 +53,7 @@ impl Server {
             secrets: platform.secrets.clone(),
             queue: platform.queue.clone(),
             clock: platform.clock.clone(),
+            formats: erpsync_systems::WEBHOOK_FORMATS,
             seed: fastrand::u64(..),
         });
         let engine = Arc::new(Engine::new(platform));

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use erpsync_core::job::{self, JobId, JobUpdate, Request};
 use erpsync_core::platform::{OutcomeEvent, OutcomeKind};
 use erpsync_core::store::{Expect, ItemKey, Write};
-use erpsync_sandbox::ExactOnline;
+use erpsync_sandbox::exact_online::ExactOnline;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use erpsync_aws::{SqsConnector, Variables};
-use erpsync_connectors::HttpConnectors;
+use erpsync_aws::Variables;
 use erpsync_core::config::Config;
 use erpsync_core::connector::{Connectors, Fault, Queue, QueueItem, RemoteError};
 use erpsync_core::platform::SystemClock;
 use erpsync_core::store::Db;
+use erpsync_systems::Registry;
 
 use crate::support::aws::Aws;
 use crate::support::sqs::Refusal;
@@ -27,10 +27,8 @@ fn config(aws: &Aws, path: &str) -> Config {
 fn connectors(aws: &Aws, variables: Variables) -> impl Connectors {
     let secrets =
         erpsync_aws::Account::new(&aws.variables("Test")).unwrap().secrets("/erpsync/test/", Arc::new(SystemClock));
-    let http = HttpConnectors::new(Arc::new(secrets), Arc::new(SystemClock), Db::new(aws.table.clone(), 1));
-    let sqs = SqsConnector::new(variables, Arc::new(SystemClock))
-        .sparing_job_queue(&format!("{}/123456789012/jobs", aws.url));
-    http.with_sqs(sqs)
+    let registry = Registry::new(Arc::new(secrets), Arc::new(SystemClock), Db::new(aws.table.clone(), 1));
+    registry.with(erpsync_sqs::system(variables, Some(&format!("{}/123456789012/jobs", aws.url))))
 }
 
 async fn open(aws: &Aws, path: &str) -> Result<Arc<dyn Queue>, RemoteError> {

@@ -15,7 +15,7 @@ use object_store::{ClientOptions, ObjectStore};
 use crate::store::{ATTEMPT_TIMEOUT, CALL_TIMEOUT};
 use crate::{DynamoStore, EventBus, ParameterSecrets, SqsQueue};
 
-pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// Enough for a segment of a few megabytes. No retry begins later than this after the first attempt.
 const S3_TIMEOUT: Duration = Duration::from_secs(15);
 const S3_RETRIES: usize = 4;
@@ -43,7 +43,7 @@ impl Variables {
 
 /// Takes everything from the variables that Lambda sets, so no profile or metadata service is ever asked.
 pub struct Account {
-    pub(crate) sdk: SdkConfig,
+    pub sdk: SdkConfig,
     region: String,
     credentials: Credentials,
 }
@@ -53,7 +53,7 @@ impl Account {
         Self::in_region(variables, variables.required("AWS_REGION")?)
     }
 
-    pub(crate) fn in_region(variables: &Variables, region: &str) -> Result<Self, PlatformError> {
+    pub fn in_region(variables: &Variables, region: &str) -> Result<Self, PlatformError> {
         let region = region.to_owned();
         let credentials = Credentials::new(
             variables.required("AWS_ACCESS_KEY_ID")?,

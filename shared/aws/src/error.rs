@@ -13,7 +13,7 @@ pub(crate) fn describe<E: Error + ProvideErrorMetadata + 'static>(error: &SdkErr
 }
 
 /// For calls that carry a secret, which a service's message may quote.
-pub(crate) fn describe_without_message<E: Error + ProvideErrorMetadata + 'static>(error: &SdkError<E>) -> String {
+pub fn describe_without_message<E: Error + ProvideErrorMetadata + 'static>(error: &SdkError<E>) -> String {
     match (error.code(), error.raw_response()) {
         (Some(code), _) => code.to_owned(),
         (None, Some(response)) => format!("an unreadable answer with status {}", response.status()),

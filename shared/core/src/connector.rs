@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::administration::Administration;
-use crate::config::{Config, Connection};
+use crate::config::Config;
 use crate::fields::FieldTypes;
 use crate::mirror::Table;
 use crate::source_time::Position;
@@ -56,17 +56,7 @@ pub trait Connectors: Send + Sync {
     }
 
     /// Hands back the limits that this process has claimed and is not using. It may end or be frozen next.
-    async fn rest(&self) {}
-}
-
-/// Serves the connections of the type `sqs`. Only a program with the AWS SDK has this.
-#[async_trait]
-pub trait SqsQueues: Send + Sync {
-    /// Makes no request.
-    fn queue(&self, name: &str, connection: &Connection) -> Result<Arc<dyn Queue>, RemoteError>;
-
-    /// As [`Connectors::probe`].
-    async fn probe(&self, name: &str, connection: &Connection) -> Result<(), RemoteError>;
+    async fn release(&self) {}
 }
 
 /// One entity in one partition.
@@ -296,6 +286,12 @@ pub enum Refusal {
 impl RemoteError {
     pub fn new(fault: Fault, message: impl Into<String>) -> Self {
         Self { fault, message: message.into(), may_have_applied: false, answer: None, refusal: None }
+    }
+
+    /// Names the route that a check has failed for.
+    #[must_use]
+    pub fn in_route(self, route: &str) -> Self {
+        Self { message: format!("route `{route}`: {self}"), ..self }
     }
 
     /// For the error of a login: whatever keeps one from succeeding is no single record's doing.

@@ -105,7 +105,7 @@ impl Reading<'_> {
         Ok(Event {
             entity,
             key: key(key_paths, item)?,
-            operation: operation.map_or(EventOperation::Changed, |word| operation::meaning(&word)),
+            operation: operation.map_or(EventOperation::Changed, |word| operation::operation(&word)),
             partition: partition.of(item)?.or_else(|| self.partition.clone()),
             data,
         })

@@ -1,8 +1,8 @@
 //! Verifies webhooks and stores their events, and takes the answer to a request for consent.
 
 mod body;
-mod erp;
 mod events;
+pub mod format;
 mod json;
 mod operation;
 mod receiver;
@@ -21,6 +21,7 @@ use erpsync_core::store::Store;
 
 pub use body::MAX_BODY_BYTES;
 pub use events::MAX_EVENTS;
+pub use format::Formats;
 use receiver::Receiver;
 
 pub struct Platform {
@@ -28,6 +29,7 @@ pub struct Platform {
     pub secrets: Arc<dyn Secrets>,
     pub queue: Arc<dyn JobQueue>,
     pub clock: Arc<dyn Clock>,
+    pub formats: Formats,
     /// Must differ between processes.
     pub seed: u64,
 }

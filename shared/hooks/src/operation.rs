@@ -9,7 +9,7 @@ const WORDS: &[(EventOperation, &[&str])] = &[
 ];
 
 /// The last known word decides, as in `new_order.updated` or `ItemDeleted`. With none, the record has changed.
-pub(crate) fn meaning(text: &str) -> EventOperation {
+pub fn operation(text: &str) -> EventOperation {
     let mut spaced = String::new();
     let mut after_lower_case = false;
     for character in text.chars() {

@@ -14,8 +14,8 @@ use erpsync_core::platform::{Clock, JobQueue, Secrets};
 use erpsync_core::store::Db;
 use serde_json::json;
 
-use crate::erp::{business_central, exact, sap};
 use crate::events::Reading;
+use crate::format::{Format, Formats, Handshake};
 use crate::refusal::Refusal;
 use crate::verify::Message;
 use crate::{Platform, body};
@@ -26,12 +26,13 @@ pub(crate) struct Receiver {
     secrets: Arc<dyn Secrets>,
     queue: Arc<dyn JobQueue>,
     clock: Arc<dyn Clock>,
+    formats: Formats,
 }
 
 impl Receiver {
-    pub(crate) fn new(Platform { store, secrets, queue, clock, seed }: Platform) -> Self {
+    pub(crate) fn new(Platform { store, secrets, queue, clock, formats, seed }: Platform) -> Self {
         let db = Db::new(store, seed);
-        Self { configs: Configs::new(db.clone()), db, secrets, queue, clock }
+        Self { configs: Configs::new(db.clone()), db, secrets, queue, clock, formats }
     }
 
     pub(crate) async fn answer(&self, connection: &str, request: Request) -> Response {
@@ -39,13 +40,12 @@ impl Receiver {
             Ok(active) => active.map(|(_, config)| config).unwrap_or_default(),
             Err(error) => return Refusal::from(error).answer(connection),
         };
-        let Some(webhook) = config.connections.get(connection).and_then(|it| it.webhook.as_ref()) else {
-            return Refusal::Unknown.answer(connection);
-        };
-        self.receive(&config, connection, webhook, request).await.unwrap_or_else(|refusal| {
+        let webhook = config.connections.get(connection).and_then(|it| Some((it.kind.as_str(), it.webhook.as_ref()?)));
+        let Some((kind, webhook)) = webhook else { return Refusal::Unknown.answer(connection) };
+        let format = self.formats.iter().find(|(name, _)| *name == kind).map(|(_, format)| *format);
+        self.receive(&config, connection, webhook, format, request).await.unwrap_or_else(|refusal| {
             let mut response = refusal.answer(connection);
-            // Any 4xx makes Business Central delete every subscription to this address.
-            if webhook.scheme == WebhookScheme::BusinessCentral && response.status().is_client_error() {
+            if format.is_some_and(Format::hides_refusals) && response.status().is_client_error() {
                 *response.status_mut() = StatusCode::OK;
             }
             response
@@ -57,41 +57,34 @@ impl Receiver {
         config: &Config,
         connection: &str,
         webhook: &Webhook,
+        format: Option<&dyn Format>,
         request: Request,
     ) -> Result<Response, Refusal> {
         let (head, body) = request.into_parts();
         let body = body::read(&head.headers, body).await?;
-        // A token is often pasted into the address as it is, so its `+` is no space.
         let query = head.uri.query().unwrap_or_default();
-        let query_token = parameter(&query.replace('+', "%2B"), "token");
-        let message = Message { headers: &head.headers, query_token, body: &body };
-        let (scheme, secret) = (&webhook.scheme, self.secret(&webhook.secret));
-        match (scheme, parameter(query, "validationToken")) {
-            (WebhookScheme::BusinessCentral, Some(token)) => return Ok(plain_text(StatusCode::OK, token)),
-            (WebhookScheme::SapB1, _) if head.method == Method::GET => {
-                return Ok(Json(json!({"Challenge": sap::handshake(&message, &secret.await?)?})).into_response());
-            }
-            (WebhookScheme::SapB1, _) if head.method == Method::HEAD => return Ok(().into_response()),
-            // That is how Exact tries the address.
-            (WebhookScheme::ExactOnline, _) if head.method == Method::POST && body.is_empty() => {
-                return Ok(().into_response());
-            }
-            _ if !matches!(head.method, Method::POST | Method::PUT) => return Err(Refusal::WrongMethod),
-            _ => {}
+        let message = Message { method: &head.method, query, headers: &head.headers, body: &body };
+        match format.and_then(|format| format.handshake(&message)) {
+            Some(Handshake::Unsigned(response)) => return Ok(response),
+            Some(Handshake::Signed(respond)) => return respond(&message, &self.secret(&webhook.secret).await?),
+            None if !matches!(head.method, Method::POST | Method::PUT) => return Err(Refusal::WrongMethod),
+            None => {}
         }
-        let (secret, keeps_data) = (secret.await?, has_expressions(config, connection));
-        let reading = Reading { shape: webhook.events.as_ref(), partition: parameter(query, "partition"), keeps_data };
-        let configured = |verified: Result<(), Refusal>| {
-            Ok::<_, Refusal>((verified.and_then(|()| reading.events(&body))?, StatusCode::ACCEPTED))
-        };
-        let (events, status) = match scheme {
-            WebhookScheme::Standard => configured(message.verify_standard(&secret, self.clock.now()))?,
-            WebhookScheme::Hmac { header } => configured(message.verify_hmac(&secret, header.as_deref()))?,
-            WebhookScheme::Token { header } => configured(message.verify_token(&secret, header.as_deref()))?,
-            // Exact takes a 202 for a failure.
-            WebhookScheme::SapB1 => (sap::events(&message, &secret)?, StatusCode::OK),
-            WebhookScheme::ExactOnline => (exact::events(&body, &secret)?, StatusCode::OK),
-            WebhookScheme::BusinessCentral => (business_central::events(&body, &secret)?, StatusCode::OK),
+        let secret = self.secret(&webhook.secret).await?;
+        let (events, status) = if let Some(format) = format {
+            // Some systems take a 202 for a failure.
+            (format.events(&message, &secret)?, StatusCode::OK)
+        } else {
+            match &webhook.scheme {
+                WebhookScheme::Standard => message.verify_standard(&secret, self.clock.now())?,
+                WebhookScheme::Hmac { header } => message.verify_hmac(&secret, header.as_deref())?,
+                WebhookScheme::Token { header } => message.verify_token(&secret, header.as_deref())?,
+                _ => return Err(Refusal::Unavailable("this program lacks the webhook format of the system".into())),
+            }
+            let keeps_data = has_expressions(config, connection);
+            let reading =
+                Reading { shape: webhook.events.as_ref(), partition: message.parameter("partition"), keeps_data };
+            (reading.events(&body)?, StatusCode::ACCEPTED)
         };
         let count = events.count();
         if count > 0
@@ -143,11 +136,11 @@ impl Receiver {
 }
 
 /// No browser takes it for a page, whoever chose the text.
-fn plain_text(status: StatusCode, text: String) -> Response {
+pub fn plain_text(status: StatusCode, text: String) -> Response {
     (status, [(header::X_CONTENT_TYPE_OPTIONS, "nosniff"), (header::CACHE_CONTROL, "no-store")], text).into_response()
 }
 
-fn parameter(query: &str, name: &str) -> Option<String> {
+pub(crate) fn parameter(query: &str, name: &str) -> Option<String> {
     let mut pairs = url::form_urlencoded::parse(query.as_bytes());
     pairs.find(|(key, value)| key == name && !value.is_empty()).map(|(_, value)| value.into_owned())
 }

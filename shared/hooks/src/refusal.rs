@@ -6,7 +6,7 @@ use axum::response::{IntoResponse, Response};
 use erpsync_core::store::StoreError;
 use serde_json::json;
 
-pub(crate) enum Refusal {
+pub enum Refusal {
     Unknown,
     WrongMethod,
     Unauthentic(&'static str),

@@ -1,6 +1,6 @@
 //! Whether a request comes from someone who has the secret. Every comparison takes constant time.
 
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, Method};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use hmac::{Hmac, KeyInit, Mac};
@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
+use crate::receiver::parameter;
 use crate::refusal::Refusal;
 
 const TOLERANCE_SECONDS: u64 = 5 * 60;
@@ -23,16 +24,25 @@ const USUAL_HMAC_HEADERS: &[&str] = &[
     "x-wc-webhook-signature",
 ];
 
-pub(crate) const NO_MATCH: Refusal = Refusal::Unauthentic("the signature does not match");
+pub const NO_MATCH: Refusal = Refusal::Unauthentic("the signature does not match");
 
-pub(crate) struct Message<'a> {
+/// A request that is not verified yet.
+#[derive(Clone, Copy)]
+pub struct Message<'a> {
+    pub method: &'a Method,
+    pub query: &'a str,
     pub headers: &'a HeaderMap,
-    pub query_token: Option<String>,
     pub body: &'a [u8],
 }
 
 impl Message<'_> {
-    pub(crate) fn values(&self, name: &str) -> Vec<&str> {
+    /// A parameter of the query, unless it is empty.
+    pub fn parameter(&self, name: &str) -> Option<String> {
+        parameter(self.query, name)
+    }
+
+    /// Each value of a header.
+    pub fn values(&self, name: &str) -> Vec<&str> {
         self.headers
             .get_all(name)
             .iter()
@@ -61,7 +71,7 @@ impl Message<'_> {
         keys.iter().any(|key| is_among(&sign(key, &signed), &given)).then_some(()).ok_or(NO_MATCH)
     }
 
-    pub(crate) fn verify_hmac(&self, secret: &str, header: Option<&str>) -> Result<(), Refusal> {
+    pub fn verify_hmac(&self, secret: &str, header: Option<&str>) -> Result<(), Refusal> {
         let names = header.as_ref().map_or(USUAL_HMAC_HEADERS, std::slice::from_ref);
         let values: Vec<&str> = names.iter().flat_map(|name| self.values(name)).collect();
         if values.is_empty() {
@@ -75,10 +85,12 @@ impl Message<'_> {
 
     pub(crate) fn verify_token(&self, secret: &str, header: Option<&str>) -> Result<(), Refusal> {
         let values = self.values(header.unwrap_or("authorization"));
+        // A token is often pasted into the address as it is, so its `+` is no space.
+        let query_token = parameter(&self.query.replace('+', "%2B"), "token");
         let mut tokens: Vec<&str> = values.iter().filter_map(|value| after_prefix(value, "bearer ")).collect();
         match header {
             Some(_) => tokens.extend(values),
-            None => tokens.extend(self.query_token.as_deref()),
+            None => tokens.extend(query_token.as_deref()),
         }
         if tokens.is_empty() {
             return Err(Refusal::Unauthentic("the token is missing"));
@@ -88,7 +100,7 @@ impl Message<'_> {
 }
 
 /// Digests are equally long, so not even the secret's length shows.
-pub(crate) fn is_secret(secret: &str, tokens: &[&str]) -> bool {
+pub fn is_secret(secret: &str, tokens: &[&str]) -> bool {
     let digest = |token: &str| Sha256::digest(token.trim()).to_vec();
     is_among(&digest(secret), &tokens.iter().map(|token| digest(token)).collect::<Vec<_>>())
 }
@@ -104,13 +116,13 @@ fn standard_keys(secret: &str) -> Result<Vec<Vec<u8>>, Refusal> {
     }
 }
 
-pub(crate) fn sign(key: &[u8], parts: &[&[u8]]) -> Vec<u8> {
+pub fn sign(key: &[u8], parts: &[&[u8]]) -> Vec<u8> {
     let mut mac = Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any length");
     parts.iter().for_each(|part| mac.update(part));
     mac.finalize().into_bytes().to_vec()
 }
 
-pub(crate) fn is_among(expected: &[u8], given: &[Vec<u8>]) -> bool {
+pub fn is_among(expected: &[u8], given: &[Vec<u8>]) -> bool {
     given.iter().any(|candidate| candidate.ct_eq(expected).into())
 }
 

@@ -28,33 +28,33 @@
 //! # Ok(()) }
 //! ```
 
-mod business_central;
 mod catalog;
 mod data;
 mod erp;
-mod exact;
-mod magento;
 mod odata;
 mod queue;
 mod rest;
-mod sap;
 mod server;
 mod shop;
 
+// The twins. Each lies in its system's folder, but is compiled here, where it cannot use the code that it tests.
+#[path = "../../systems/business_central/twin/mod.rs"]
+pub mod business_central;
+#[path = "../../systems/exact_online/twin/mod.rs"]
+pub mod exact_online;
+#[path = "../../systems/magento/twin/mod.rs"]
+pub mod magento;
+#[path = "../../systems/sap_b1/twin/mod.rs"]
+pub mod sap_b1;
+
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use business_central::{BcAccess, BcCompany, BcDelivery, BcOptions, BusinessCentral};
 pub use catalog::Catalog;
 pub use data::{Entity, StampStyle, Table, Type};
 pub use erp::Erp;
-pub use exact::{
-    ExactDelivery, ExactDivision, ExactJournal, ExactMaintenance, ExactOnline, ExactOptions, ExactSyncOrder, ExactUsage,
-};
-pub use magento::{Magento, MagentoIntegration, MagentoLimits, MagentoOptions};
 pub use odata::{Continuation, Etags, LinkMember, ODataOptions};
 pub use queue::{Queue, QueueStyle};
 pub use rest::{RestOptions, RestPaging};
-pub use sap::{SapB1, SapChange, SapCompany, SapDelivery, SapOptions};
 pub use server::{Auth, Clock, Exchange, Fault, LinkForm, Request, Script, Server, TlsPort, When};
 pub use shop::{Collection, Shop};
 

@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use erpsync_connectors::HttpConnectors;
 use erpsync_core::platform::SystemClock;
 use erpsync_core::store::Db;
 use erpsync_engine::{Engine, LocalWorkers, Meter, Platform, ReadSizes};
 use erpsync_local::DataFolder;
+use erpsync_systems::Registry;
 
 use crate::Result;
 
@@ -15,7 +15,7 @@ pub(crate) fn open(folder: &Path) -> Result<(Arc<Engine>, LocalWorkers, Meter)> 
     let DataFolder { store, objects, secrets } = DataFolder::open(&folder.join(".erpsync"))?;
     let ((queue, workers), clock, meter) = (LocalWorkers::new(), Arc::new(SystemClock), Meter::default());
     let store = meter.store(store);
-    let connectors = HttpConnectors::new(secrets.clone(), clock.clone(), Db::new(store.clone(), fastrand::u64(..)));
+    let connectors = Registry::new(secrets.clone(), clock.clone(), Db::new(store.clone(), fastrand::u64(..)));
     let engine = Arc::new(Engine::new(Platform {
         store,
         objects: meter.objects(objects),

@@ -1,6 +1,7 @@
 //! Addresses of SAP Business One and Business Central.
 
-use erpsync_sandbox::{BusinessCentral, SapB1};
+use erpsync_sandbox::business_central::BusinessCentral;
+use erpsync_sandbox::sap_b1::SapB1;
 use serde_json::{Value, json};
 
 use super::{first_run, written};

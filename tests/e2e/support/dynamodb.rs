@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use erpsync_api::{Level, NewToken};
 use erpsync_aws::{Account, Variables};
-use erpsync_connectors::HttpConnectors;
 use erpsync_core::platform::SystemClock;
 use erpsync_core::store::{Db, Store};
 use erpsync_engine::{Engine, LocalWorkers, Platform, ReadSizes};
 use erpsync_local::DataFolder;
+use erpsync_systems::Registry;
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 
@@ -67,7 +67,7 @@ async fn empty_table() -> Arc<dyn Store> {
 fn engine(store: Arc<dyn Store>, folder: &Path) -> (Arc<Engine>, LocalWorkers) {
     let DataFolder { objects, secrets, .. } = DataFolder::open(folder).expect("a data folder");
     let ((queue, workers), clock) = (LocalWorkers::new(), Arc::new(SystemClock));
-    let connectors = HttpConnectors::new(secrets.clone(), clock.clone(), Db::new(store.clone(), 1));
+    let connectors = Registry::new(secrets.clone(), clock.clone(), Db::new(store.clone(), 1));
     let platform = Platform {
         store,
         objects,

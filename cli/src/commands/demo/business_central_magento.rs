@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use erpsync_sandbox::{BcCompany, BusinessCentral, Magento};
+use erpsync_sandbox::business_central::{BcCompany, BusinessCentral};
+use erpsync_sandbox::magento::Magento;
 use serde_json::{Value, json};
 
 use super::stage::{Stage, plain};

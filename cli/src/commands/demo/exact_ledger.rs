@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use axum::http::Method;
 use erpsync_engine::{AssumedLive, ConsentView, PartitionResult, RouteStatus};
-use erpsync_sandbox::{ExactDivision, ExactJournal, ExactOnline};
+use erpsync_sandbox::exact_online::{ExactDivision, ExactJournal, ExactOnline};
 use serde_json::{Value, json};
 use tokio::task::block_in_place;
 

@@ -2,9 +2,8 @@
 
 use std::io;
 
-use erpsync_sandbox::{
-    Collection, Entity, Erp, ExactOnline, Fault, Queue, QueueStyle, Script, Shop, StampStyle, Table, Type,
-};
+use erpsync_sandbox::exact_online::ExactOnline;
+use erpsync_sandbox::{Collection, Entity, Erp, Fault, Queue, QueueStyle, Script, Shop, StampStyle, Table, Type};
 use serde_json::{Value, json};
 
 const BRANCHES: usize = 60;

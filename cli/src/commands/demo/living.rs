@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::http::Method;
-use erpsync_sandbox::ExactOnline;
+use erpsync_sandbox::exact_online::ExactOnline;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 

@@ -1,6 +1,8 @@
 //! `examples/sap-magento.yaml`.
 
-use erpsync_sandbox::{Fault, Magento, SapB1, SapCompany};
+use erpsync_sandbox::Fault;
+use erpsync_sandbox::magento::Magento;
+use erpsync_sandbox::sap_b1::{SapB1, SapCompany};
 use serde_json::{Value, json};
 
 use super::stage::{Stage, plain};

@@ -6,7 +6,7 @@ use axum::http::Method;
 use erpsync_api::CreatedToken;
 use erpsync_core::administration::SubscriptionState;
 use erpsync_engine::{ConfigFile, RouteStatus, Switched};
-use erpsync_sandbox::Magento;
+use erpsync_sandbox::magento::Magento;
 use futures::FutureExt;
 use futures::future::pending;
 use serde::de::IgnoredAny;

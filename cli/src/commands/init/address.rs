@@ -1,7 +1,7 @@
 //! From the address that a person has at hand to a connection's `type` and `url`.
 
-use erpsync_connectors::Outline;
 use erpsync_core::config::ConnectionKind;
+use erpsync_http::odata::Outline;
 
 use crate::failure::{Failure, Result};
 

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use erpsync_config::{Checked, Problem, secrets_of, systems};
-use erpsync_connectors::{EntitySet, Outline};
 use erpsync_core::config::ConnectionKind;
+use erpsync_http::odata::{EntitySet, Outline};
 use serde_json::json;
 
 use super::address::{Address, is_url};

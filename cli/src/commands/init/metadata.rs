@@ -4,12 +4,13 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-use erpsync_connectors::{HttpConnectors, Outline};
 use erpsync_core::config::{Config, ConnectionKind, DEFAULT_PARTITION};
 use erpsync_core::connector::{Connectors, Fault, RemoteError};
 use erpsync_core::platform::SystemClock;
 use erpsync_core::store::Db;
+use erpsync_http::odata::Outline;
 use erpsync_local::DataFolder;
+use erpsync_systems::Registry;
 
 use super::address::refuse_credentials;
 use super::connection::NAME;
@@ -41,7 +42,7 @@ pub(super) async fn fetch(config: &Config, folder: &Path) -> Result<Outline> {
     if folder.exists() {
         secrets = open(folder)?.secrets;
     }
-    let connectors = HttpConnectors::new(secrets, Arc::new(SystemClock), Db::new(store, fastrand::u64(..)));
+    let connectors = Registry::new(secrets, Arc::new(SystemClock), Db::new(store, fastrand::u64(..)));
     let connection = &config.connections[NAME];
     let outline = async {
         let partitions = match connection.listing {

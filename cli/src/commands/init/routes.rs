@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use erpsync_config::systems::{self, Changed};
 use erpsync_config::{Scope, Template};
-use erpsync_connectors::{EntitySet, TimeKind};
 use erpsync_core::config::ConnectionKind;
+use erpsync_http::odata::{EntitySet, TimeKind};
 use serde::Serialize;
 use serde_json::Value;
 

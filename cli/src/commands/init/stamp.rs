@@ -3,7 +3,7 @@
 //! Without a stamp a run is slower; with a wrong one it misses changes and says nothing. So a field is chosen only if
 //! its whole name says "when this row last changed", and any doubt leaves the choice to a person.
 
-use erpsync_connectors::{EntitySet, SetField, TimeKind};
+use erpsync_http::odata::{EntitySet, SetField, TimeKind};
 
 const VERBS: &[&str] = &["modified", "changed", "updated", "edited"];
 /// These can also name what a row is about, as `ChangeDate` does in a set of address changes.

@@ -69,6 +69,11 @@ pub enum ConnectionKind {
 }
 
 impl ConnectionKind {
+    /// The connection's `type`, as it is written.
+    pub fn as_str(self) -> &'static str {
+        ["odata", "rest", "sqs", "sap-b1", "exact-online", "business-central", "magento", "postgres"][self as usize]
+    }
+
     /// Whether erpsync knows the system's login, entities and limits.
     pub fn is_named(self) -> bool {
         self.is_erp() || self == Self::Magento

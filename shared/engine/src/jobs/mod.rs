@@ -105,7 +105,7 @@ impl Engine {
         let slice =
             Slice { engine: self, id, lease, deadline, after_interruption, written, noticed, span: span.clone() };
         let worked = slice.work_and_hand_over().instrument(span).await;
-        self.connectors.rest().await;
+        self.connectors.release().await;
         worked
     }
 

@@ -85,7 +85,7 @@ impl Engine {
         let mut report = CheckReport::new(&config, warnings);
         let checks = report.connections.iter_mut().map(|check| self.check_in_time(&config, check));
         let outcomes = join_all(checks).await;
-        self.connectors.rest().await;
+        self.connectors.release().await;
         outcomes.into_iter().collect::<Result<()>>().map(|()| report)
     }
 

@@ -106,7 +106,7 @@ impl Engine {
             Subscriber::new(Writer::Operator(self), &config, name).await?;
             if definition.listing.is_some() {
                 let listed = self.listed_partitions(&config, name).await;
-                self.connectors.rest().await;
+                self.connectors.release().await;
                 let revision = self.adopt_partitions(name, &definition.url, &listed.map_err(Error::Invalid)?).await?;
                 config = self.config(revision).await?;
             }
@@ -121,7 +121,7 @@ impl Engine {
         let next = (partitions.len() > PARTITIONS_AT_ONCE).then(|| partitions[PARTITIONS_AT_ONCE - 1].to_owned());
         partitions.truncate(PARTITIONS_AT_ONCE);
         let items = Subscriber::new(Writer::Operator(self), &config, name).await?.subscribe(&partitions).await;
-        self.connectors.rest().await;
+        self.connectors.release().await;
         // Only now, or upkeep would subscribe the same partitions at the same time.
         if next.is_none() {
             Scope::widen(self, name, only).await?;

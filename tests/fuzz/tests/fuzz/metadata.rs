@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use erpsync_connectors::Outline;
+use erpsync_http::odata::Outline;
 use fastrand::Rng;
 
 use crate::mutate::{self, pick};

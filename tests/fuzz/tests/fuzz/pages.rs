@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use axum::routing::get;
-use erpsync_connectors::HttpConnectors;
 use erpsync_core::connector::{Connectors, Fault};
 use erpsync_core::store::{Db, MemoryStore};
+use erpsync_systems::Registry;
 use serde_json::value::RawValue;
 use tokio::net::TcpListener;
 
@@ -53,8 +53,7 @@ routes: {{items: {{source: {{connection: erp, entity: Items, key: id, paging: {{
         listener.local_addr().unwrap()
     ));
     runtime.spawn(axum::serve(listener, service).into_future());
-    let connectors =
-        HttpConnectors::new(Arc::new(Fixed), Arc::new(Fixed), Db::new(Arc::new(MemoryStore::default()), 1));
+    let connectors = Registry::new(Arc::new(Fixed), Arc::new(Fixed), Db::new(Arc::new(MemoryStore::default()), 1));
 
     fuzz(1000, &["last", "goes on", "malformed"], move |case| {
         let valid = pick(&mut case.random, PAGES);

@@ -97,8 +97,14 @@ routes:
         let (store, fixed, runtime) = (Arc::new(MemoryStore::default()), Arc::new(Fixed), runtime());
         let db = Db::new(store.clone(), 1);
         runtime.block_on(db.commit(&writes)).unwrap();
-        let platform =
-            erpsync_hooks::Platform { store, secrets: fixed.clone(), queue: fixed.clone(), clock: fixed, seed: 2 };
+        let platform = erpsync_hooks::Platform {
+            store,
+            secrets: fixed.clone(),
+            queue: fixed.clone(),
+            clock: fixed,
+            formats: erpsync_systems::WEBHOOK_FORMATS,
+            seed: 2,
+        };
         Self { router: erpsync_hooks::router(platform), db, runtime }
     }
 

@@ -1,0 +1,102 @@
+//! The trait that a system implements.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use erpsync_core::administration::{Subscribing, Subscription};
+use erpsync_core::config::{self, Config, Mirror, Route};
+use erpsync_core::connector::{Queue, RemoteError, Source, Target};
+use erpsync_core::mirror::Table;
+
+use crate::odata::Outline;
+use crate::{Context, refused};
+
+/// Makes the connector of one connection. It cannot fail and makes no request.
+pub type Factory = Box<dyn Fn(Arc<Context>) -> Arc<dyn Connector> + Send + Sync>;
+
+/// One connection to a system. Only [`Connector::probe`] is required; what is left out is refused.
+///
+/// A process keeps a connector until the connection's definition or one of its secrets changes, so it is the place for
+/// clients, logins and caches. Many tasks call it at once. Other processes have connectors of their own, and share only
+/// the store. The configuration has been checked, and no error may hold a secret.
+#[async_trait]
+pub trait Connector: Send + Sync {
+    /// Makes no request.
+    fn source(&self, _opening: Opening<'_>) -> Result<Arc<dyn Source>, RemoteError> {
+        Err(refused("this connection cannot be read"))
+    }
+
+    /// Makes no request. `opening` has the source's partition; `partition` is the one that receives the records.
+    fn target(&self, _opening: Opening<'_>, _partition: &str) -> Result<Arc<dyn Target>, RemoteError> {
+        Err(refused("this connection takes no records"))
+    }
+
+    /// Makes no request.
+    fn queue(&self, _opening: Opening<'_>) -> Result<Arc<dyn Queue>, RemoteError> {
+        Err(refused("this connection has no queue"))
+    }
+
+    /// Connects to the database, and creates the route's table if it is missing.
+    async fn table(&self, _config: &Config, _route: &str, _mirror: &Mirror) -> Result<Box<dyn Table>, RemoteError> {
+        Err(refused("this connection has no tables"))
+    }
+
+    /// Every partition that the system lists, or an error. Never only some of them.
+    async fn partitions(&self) -> Result<Vec<String>, RemoteError> {
+        Err(refused("this connection has no list of partitions"))
+    }
+
+    /// Tests the address and the credentials, and if it can, the rights that the routes need. It changes nothing.
+    async fn probe(&self, config: &Config, partition: &str) -> Result<(), RemoteError>;
+
+    /// The entities that the system offers, from which `erpsync init` writes a first configuration.
+    async fn outline(&self, _partition: &str) -> Result<Outline, RemoteError> {
+        Err(refused("this connection does not describe its entities"))
+    }
+
+    /// `None` if the system needs no person's consent.
+    fn consent(&self) -> Result<Option<Arc<dyn ConsentFlow>>, RemoteError> {
+        Ok(None)
+    }
+
+    /// Makes the system send the events of one partition. It is safe to repeat, and answers for each topic.
+    async fn subscribe(&self, wanted: Subscribing<'_>) -> Result<Vec<Subscription>, RemoteError> {
+        Err(refused(format!("erpsync cannot subscribe with the system of connection `{}`", wanted.connection)))
+    }
+
+    /// Stores what only this process holds, such as a new single-use token. The process may end or be frozen next.
+    async fn flush(&self) {}
+}
+
+/// OAuth's authorisation-code flow, for one connection.
+#[async_trait]
+pub trait ConsentFlow: Send + Sync {
+    /// Where a person gives consent. The system then sends their browser to `redirect_uri`, with `state` and a code.
+    fn url(&self, redirect_uri: &str, state: &str) -> String;
+
+    /// Exchanges the code, and stores the tokens that it gives in place of any earlier ones.
+    async fn exchange(&self, redirect_uri: &str, code: &str) -> Result<(), RemoteError>;
+
+    /// Why a person has to give consent, if one has to. It makes no request.
+    async fn why_needed(&self) -> Result<Option<String>, RemoteError>;
+
+    /// Uses a refresh token that would otherwise expire from idleness. Mostly it makes no request.
+    async fn keep_alive(self: Arc<Self>) -> Result<(), RemoteError>;
+}
+
+/// The route and partition that a source, target or queue is opened for.
+#[derive(Clone, Copy)]
+pub struct Opening<'a> {
+    pub context: &'a Context,
+    pub config: &'a Config,
+    pub route_name: &'a str,
+    pub route: &'a Route,
+    /// Of the route's source.
+    pub partition: &'a str,
+}
+
+impl<'a> Opening<'a> {
+    pub fn target(self) -> Result<&'a config::Target, RemoteError> {
+        self.route.target.as_ref().ok_or_else(|| refused(format!("route `{}` has no target", self.route_name)))
+    }
+}

@@ -1,0 +1,119 @@
+//! Gathers concurrent calls into batches, and hands each caller its own outcome.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use erpsync_core::Key;
+use erpsync_core::connector::{Fault, RemoteError};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, timeout};
+
+use crate::lock;
+
+/// A batch that is not full leaves when nothing has joined it for this long, and nothing is announced.
+const LINGER: Duration = Duration::from_millis(50);
+const LONGEST_LINGER: Duration = Duration::from_secs(1);
+
+type Dispatch<T, R> = Arc<dyn Fn(Vec<Waiting<T, R>>) + Send + Sync>;
+
+pub struct Gatherer<T, R> {
+    queue: mpsc::UnboundedSender<Waiting<T, R>>,
+    dispatch: Dispatch<T, R>,
+    /// Each clone stands for a call that is about to come.
+    announced: Arc<()>,
+    /// Records of batches that failed as a whole. One of them may be the cause, so they go alone next.
+    suspects: Mutex<HashSet<Key>>,
+}
+
+pub(crate) struct Waiting<T, R> {
+    pub item: T,
+    caller: oneshot::Sender<Result<R, RemoteError>>,
+}
+
+impl<T, R> Waiting<T, R> {
+    pub(crate) fn is_abandoned(&self) -> bool {
+        self.caller.is_closed()
+    }
+
+    pub(crate) fn settle(self, outcome: Result<R, RemoteError>) {
+        let _ = self.caller.send(outcome);
+    }
+}
+
+/// Ends when all callers have given up. Like a single request, a batch must not leave after that.
+pub(crate) async fn abandoned<T, R>(batch: &mut [Waiting<T, R>]) {
+    for waiting in batch {
+        waiting.caller.closed().await;
+    }
+}
+
+impl<T: Send + 'static, R: Send + 'static> Gatherer<T, R> {
+    /// `deliver` settles each call of a batch. The gatherer's task ends when it is dropped.
+    pub(crate) fn start<F>(size: usize, deliver: impl Fn(Vec<Waiting<T, R>>) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let dispatch: Dispatch<T, R> = Arc::new(move |batch| drop(tokio::spawn(deliver(batch))));
+        let (queue, mut arrivals) = mpsc::unbounded_channel();
+        let gatherer =
+            Self { queue, dispatch: dispatch.clone(), announced: Arc::default(), suspects: Mutex::default() };
+        let announced = Arc::downgrade(&gatherer.announced);
+        tokio::spawn(async move {
+            while let Some(first) = arrivals.recv().await {
+                let (mut batch, began) = (vec![first], Instant::now());
+                while batch.len() < size && began.elapsed() < LONGEST_LINGER {
+                    match timeout(LINGER, arrivals.recv()).await {
+                        Ok(Some(next)) => batch.push(next),
+                        Err(_) if announced.strong_count() > 1 => {}
+                        _ => break,
+                    }
+                }
+                dispatch(batch);
+            }
+        });
+        gatherer
+    }
+
+    /// For `work` that gives all outcomes at once, in the order of the items, or fails as a whole.
+    pub fn of<F>(size: usize, work: impl Fn(Vec<T>) -> F + Send + Sync + 'static) -> Self
+    where
+        T: Clone,
+        F: Future<Output = Result<Vec<Result<R, RemoteError>>, RemoteError>> + Send + 'static,
+    {
+        Self::start(size, move |mut batch| {
+            batch.retain(|waiting| !waiting.is_abandoned());
+            let working = work(batch.iter().map(|waiting| waiting.item.clone()).collect());
+            async move {
+                let outcomes = tokio::select! {
+                    biased;
+                    () = abandoned(&mut batch) => return,
+                    outcomes = working => outcomes,
+                };
+                match outcomes {
+                    Ok(each) => batch.into_iter().zip(each).for_each(|(waiting, outcome)| waiting.settle(outcome)),
+                    Err(error) => batch.into_iter().for_each(|waiting| waiting.settle(Err(error.clone()))),
+                }
+            }
+        })
+    }
+
+    /// Keeps a batch that is not full waiting, for as long as the value is held.
+    pub(crate) fn announce(&self) -> Arc<()> {
+        self.announced.clone()
+    }
+
+    pub async fn join(&self, key: &Key, item: T) -> Result<R, RemoteError> {
+        let (caller, outcome) = oneshot::channel();
+        if lock(&self.suspects).remove(key) {
+            (self.dispatch)(vec![Waiting { item, caller }]);
+        } else {
+            // If the task is gone, this drops `caller`, which is noticed below.
+            let _ = self.queue.send(Waiting { item, caller });
+        }
+        let outcome = outcome.await.unwrap_or_else(|_| {
+            Err(RemoteError { may_have_applied: true, ..RemoteError::new(Fault::Unclear, "its batch was broken off") })
+        });
+        outcome.inspect_err(|error| lock(&self.suspects).extend(error.may_have_applied.then(|| key.clone())))
+    }
+}

@@ -1,0 +1,141 @@
+//! Where a named system's OData differs from the standard, or from what a plain service is tried for.
+
+use std::borrow::Cow;
+
+use erpsync_config::systems::{Entity, KeyType};
+use erpsync_core::connector::{Fault, RemoteError};
+use erpsync_core::fields::FieldType;
+use serde_json::Value;
+
+use super::edm::{EdmType, Version};
+use crate::json::Listing;
+
+/// One partition's.
+pub trait Dialect: Send + Sync {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::default()
+    }
+
+    /// What the system's documentation says of an entity, if it is a standard one.
+    fn standard_entity(&self, _entity: &str) -> Option<Entity> {
+        None
+    }
+
+    /// An entity's path below the connection's `url`.
+    fn path(&self, entity: &str) -> String {
+        entity.to_owned()
+    }
+
+    /// The key, if it is known without `$metadata`.
+    fn key(&self, entity: &str) -> Option<(&'static [&'static str], EdmType)> {
+        let standard = self.standard_entity(entity)?;
+        let edm_type = match standard.key_type {
+            KeyType::Text => EdmType::Text,
+            KeyType::Whole => EdmType::Number(""),
+            KeyType::Guid => EdmType::Guid,
+        };
+        Some((standard.key, edm_type))
+    }
+
+    /// If not, the name that [`Self::key`] gives is put in no request, and a record's id is taken from its address.
+    fn is_key_name_certain(&self, _entity: &str) -> bool {
+        true
+    }
+
+    /// Whether a field is known to be text without `$metadata`.
+    fn is_text(&self, _entity: &str, _field: &str) -> bool {
+        false
+    }
+
+    /// Whether the type that [`Self::key`] gives holds without a look at `$metadata`.
+    fn is_key_type_certain(&self, _entity: &str) -> bool {
+        true
+    }
+
+    /// The type whose literals a field of this type takes.
+    fn literal_type(&self, edm_type: EdmType) -> EdmType {
+        edm_type
+    }
+
+    /// What a field of this declared type really holds.
+    fn value_type(&self, declared: FieldType) -> FieldType {
+        declared
+    }
+
+    /// A condition that leaves out no row, for an entity that refuses a read with only these.
+    fn demanded_condition(&self, _entity: &str, _conditions: &[String]) -> Option<String> {
+        None
+    }
+
+    /// The last word on a page, or on the error that it gave.
+    fn judge(&self, listing: Result<Listing, RemoteError>) -> Result<Listing, RemoteError> {
+        listing
+    }
+
+    /// The last word on the record that a write has answered with.
+    fn judge_written(&self, _sent: &Value, _held: &Value) -> Result<(), (Fault, String)> {
+        Ok(())
+    }
+
+    /// The payload as the system spells its values.
+    fn spell<'a>(&self, _entity: &str, payload: &'a Value) -> Cow<'a, Value> {
+        Cow::Borrowed(payload)
+    }
+
+    fn elsewhere(&self, _entity: &str) -> Option<Elsewhere> {
+        None
+    }
+}
+
+/// The default is a plain service's, of which nothing is known beforehand.
+#[derive(Clone, Copy, Default)]
+pub struct Capabilities {
+    /// That of literals and bodies, whatever `$metadata` says.
+    pub version: Option<Version>,
+    pub lacks_metadata: bool,
+    /// Whether it is an error, and not just a plain service, if `$metadata` cannot be had.
+    pub always_has_metadata: bool,
+    /// Whether a write's 404 is checked by a look-up, because the system also answers 404 for other reasons.
+    pub confirms_absence: bool,
+    /// Whether a blank value in a `match` field is refused, because it would match unrelated records.
+    pub refuses_blank_matches: bool,
+    /// Whether next links are the only sound way through an entity.
+    pub pages_by_links: bool,
+    /// The usual size of a page, if a `Prefer` header sets it.
+    pub preferred_page_size: Option<u32>,
+    pub has_no_null_stamps: bool,
+    /// Whether rows that were never stamped show a moment so early that no filter may name one near it.
+    pub has_blank_stamps: bool,
+    pub refuses_or_across_fields: bool,
+    pub demands_select: bool,
+    pub update_method: Option<&'static str>,
+    pub update_header: Option<(&'static str, &'static str)>,
+    /// Whether writes go without `If-Match` and `OData-Version`.
+    pub ignores_preconditions: bool,
+    /// Whether a create can leave other values than were sent, so that a record which is found after one is updated.
+    pub recalculates: bool,
+    pub batches: BatchForm,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum BatchForm {
+    #[default]
+    Multipart,
+    /// Each part names its path from the host's root.
+    MultipartWithWholePaths,
+    Json,
+}
+
+/// Another entity, in which a document stands before or after its time in its own.
+pub struct Elsewhere {
+    pub entity: &'static str,
+    pub condition: Option<String>,
+    /// A field, and what it is called there.
+    pub renamed: Option<(&'static str, &'static str)>,
+    /// Follows "the document".
+    pub state: &'static str,
+}
+
+pub struct Plain;
+
+impl Dialect for Plain {}

@@ -1,0 +1,170 @@
+//! What `$metadata` says of the version, of keys and of fields' types.
+
+use std::collections::{BTreeSet, HashMap};
+
+use erpsync_core::fields::FieldType;
+use quick_xml::events::{BytesStart, Event};
+use quick_xml::{Reader, XmlVersion};
+
+use super::edm::{EdmType, Version, field_type};
+
+pub(super) struct Metadata {
+    pub(super) version: Version,
+    /// Whether JSON has dates as `/Date(ms)/`, which ended with v3.
+    pub(super) has_epoch_dates: bool,
+    /// Entity sets and contained collections, with their types' names.
+    sets: HashMap<String, String>,
+    entity_types: HashMap<String, EntityType>,
+    /// Enumerations and type definitions.
+    scalar_types: HashMap<String, EdmType>,
+    /// The same and complex types, by what their values are read as.
+    value_types: HashMap<String, FieldType>,
+    aliases: HashMap<String, String>,
+}
+
+#[derive(Default)]
+struct EntityType {
+    base: Option<String>,
+    key: Vec<String>,
+    /// Whether a property counts towards an ETag, as v2 and v3 declare it.
+    has_etag: bool,
+    /// Each one's type, and whether it may be null.
+    properties: HashMap<String, (String, bool)>,
+    /// Their names, in the document's order.
+    order: Vec<String>,
+}
+
+/// Where the parser is.
+#[derive(Default)]
+struct Place {
+    namespace: String,
+    entity_type: Option<String>,
+}
+
+impl Metadata {
+    /// `None` unless `xml` is a whole EDMX document.
+    pub(super) fn parse(xml: &str) -> Option<Self> {
+        let mut reader = Reader::from_str(xml);
+        let mut metadata: Option<Self> = None;
+        let mut place = Place::default();
+        loop {
+            match reader.read_event().ok()? {
+                Event::Start(element) | Event::Empty(element) => match &mut metadata {
+                    Some(metadata) => drop(metadata.note(&element, &mut place)),
+                    None => metadata = Some(Self::from_root(&element)?),
+                },
+                Event::End(element) if element.local_name().as_ref() == "Edmx" => return metadata,
+                Event::Eof => return None,
+                _ => {}
+            }
+        }
+    }
+
+    /// A field's type, and whether it may be null. `entity` may be a path, as in `companies(1)/items`.
+    pub(super) fn field(&self, entity: &str, field: &str) -> Option<(EdmType, bool)> {
+        let (name, nullable) = self.lineage(entity).find_map(|owner| owner.properties.get(field))?;
+        let declared = self.scalar_types.get(&self.unaliased(name)).cloned();
+        Some((declared.unwrap_or_else(|| EdmType::named(name)), *nullable))
+    }
+
+    pub(super) fn key(&self, entity: &str) -> Option<&[String]> {
+        self.lineage(entity).map(|owner| &owner.key[..]).find(|key| !key.is_empty())
+    }
+
+    /// An entity's properties, those of its base types first. Streams, and types from other documents, are left out.
+    pub(super) fn field_types(&self, entity: &str) -> Vec<(&str, FieldType)> {
+        let mut fields = Vec::new();
+        for owner in self.lineage(entity).collect::<Vec<_>>().into_iter().rev() {
+            for name in &owner.order {
+                let written = &owner.properties[name].0;
+                let declared = field_type(written).or_else(|| self.value_types.get(&self.unaliased(written)).copied());
+                fields.retain(|(inherited, _)| inherited != name);
+                fields.extend(declared.map(|declared| (name.as_str(), declared)));
+            }
+        }
+        fields
+    }
+
+    pub(super) fn field_names(&self, entity: &str) -> BTreeSet<&str> {
+        self.lineage(entity).flat_map(|owner| owner.properties.keys()).map(String::as_str).collect()
+    }
+
+    pub(super) fn declares_etag(&self, entity: &str) -> bool {
+        self.lineage(entity).any(|owner| owner.has_etag)
+    }
+
+    /// An entity's type, then its base types.
+    fn lineage(&self, entity: &str) -> impl Iterator<Item = &EntityType> {
+        let entity_type = |name: &String| self.entity_types.get(&self.unaliased(name));
+        let own = entity.trim_end_matches('/').rsplit('/').next().and_then(|set| entity_type(self.sets.get(set)?));
+        // Bounded, since base types could form a cycle.
+        std::iter::successors(own, move |derived| entity_type(derived.base.as_ref()?)).take(self.entity_types.len())
+    }
+
+    fn from_root(root: &BytesStart<'_>) -> Option<Self> {
+        let version = if attribute(root, "Version")?.starts_with('4') { Version::V4 } else { Version::V2 };
+        (root.local_name().as_ref() == "Edmx").then(|| Self {
+            version,
+            has_epoch_dates: version == Version::V2,
+            sets: HashMap::new(),
+            entity_types: HashMap::new(),
+            scalar_types: HashMap::new(),
+            value_types: HashMap::new(),
+            aliases: HashMap::new(),
+        })
+    }
+
+    /// Passes over an element that lacks an attribute that it needs.
+    fn note(&mut self, element: &BytesStart<'_>, place: &mut Place) -> Option<()> {
+        let get = |name| attribute(element, name);
+        let qualified = |place: &Place| Some(format!("{}.{}", place.namespace, get("Name")?));
+        match element.local_name().as_ref() {
+            "DataServices" => self.has_epoch_dates &= !get("m:DataServiceVersion")?.starts_with('3'),
+            "Schema" => {
+                place.namespace = get("Namespace")?;
+                self.aliases.insert(get("Alias")?, place.namespace.clone());
+            }
+            "EntityType" => {
+                place.entity_type = qualified(place);
+                self.entity_types.entry(qualified(place)?).or_default().base = get("BaseType");
+            }
+            "Association" => place.entity_type = None,
+            "ComplexType" => {
+                place.entity_type = None;
+                self.value_types.insert(qualified(place)?, FieldType::Json);
+            }
+            "PropertyRef" => self.entity_types.get_mut(place.entity_type.as_ref()?)?.key.push(get("Name")?),
+            "Property" => {
+                let owner = self.entity_types.get_mut(place.entity_type.as_ref()?)?;
+                owner.has_etag |= get("ConcurrencyMode").as_deref() == Some("Fixed");
+                owner.properties.insert(get("Name")?, (get("Type")?, get("Nullable").as_deref() != Some("false")));
+                owner.order.push(get("Name")?);
+            }
+            "NavigationProperty" => {
+                let member = get("Type")?.strip_prefix("Collection(")?.strip_suffix(')')?.to_owned();
+                self.sets.entry(get("Name")?).or_insert(member);
+            }
+            "EntitySet" => drop(self.sets.insert(get("Name")?, get("EntityType")?)),
+            "EnumType" => {
+                self.scalar_types.insert(qualified(place)?, EdmType::Prefixed(qualified(place)?));
+                self.value_types.insert(qualified(place)?, FieldType::Text);
+            }
+            "TypeDefinition" => {
+                self.scalar_types.insert(qualified(place)?, EdmType::named(&get("UnderlyingType")?));
+                self.value_types.insert(qualified(place)?, field_type(&get("UnderlyingType")?)?);
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn unaliased(&self, name: &str) -> String {
+        let resolved =
+            name.rsplit_once('.').and_then(|(alias, own)| Some(format!("{}.{own}", self.aliases.get(alias)?)));
+        resolved.unwrap_or_else(|| name.to_owned())
+    }
+}
+
+pub(super) fn attribute(element: &BytesStart<'_>, name: &str) -> Option<String> {
+    Some(element.try_get_attribute(name).ok()??.normalized_value(XmlVersion::Implicit1_0).ok()?.into_owned())
+}

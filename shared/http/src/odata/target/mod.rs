@@ -1,0 +1,261 @@
+//! An entity set as a target.
+
+mod batch;
+mod json_batch;
+mod lookup;
+mod multipart;
+mod schema;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use erpsync_config::{Reads, Scope};
+use erpsync_core::Key;
+use erpsync_core::config;
+use erpsync_core::connector::{Fault, Held, Operation, Outgoing, RemoteError, Target, TargetAbilities};
+use reqwest::Method;
+use reqwest::header::ETAG;
+use serde_json::{Map, Value};
+
+use self::batch::Batcher;
+use self::schema::Schema;
+use super::Service;
+use super::edm::Version;
+use crate::client::{Call, Client, Reply, header, urls};
+use crate::rest::Remember;
+use crate::{json, meaning, refused};
+
+pub(crate) struct ODataTarget {
+    service: Arc<Service>,
+    entity: String,
+    matches: Vec<String>,
+    remember: Remember,
+    partition: Value,
+    batcher: Option<Batcher>,
+    abilities: TargetAbilities,
+}
+
+impl ODataTarget {
+    pub(crate) fn new(
+        service: Arc<Service>,
+        target: &config::Target,
+        entity: &str,
+        matches: &[String],
+        partition: &str,
+        concurrency: usize,
+    ) -> Result<Self, RemoteError> {
+        let size = target.batch.map_or(1, |size| size.max(1) as usize);
+        Ok(Self {
+            entity: entity.to_owned(),
+            matches: matches.to_vec(),
+            remember: Remember::parse(target)?,
+            partition: partition.into(),
+            batcher: (size > 1)
+                .then(|| Batcher::start(service.client.clone(), service.dialect.capabilities().batches, size)),
+            abilities: TargetAbilities {
+                upserts: false,
+                finds: !matches.is_empty(),
+                updates: target.writes.updates(),
+                deletes: true,
+                concurrency: concurrency * size,
+            },
+            service,
+        })
+    }
+
+    fn client(&self) -> &Client {
+        &self.service.client
+    }
+
+    async fn schema(&self) -> Result<Schema<'_>, RemoteError> {
+        Schema::of(&self.service, &self.entity).await
+    }
+
+    fn get(&self, path: &str) -> Call {
+        Call::get(urls::below(&self.client().base, path))
+    }
+
+    fn wants_record(&self) -> bool {
+        self.remember.reads("response").is_used()
+    }
+
+    fn remembered(&self, record: Outgoing<'_>, id: &Value, reply: &Reply, forms: &[Value]) -> Map<String, Value> {
+        let key = record.key.as_str().into();
+        let scope = Scope::new().with("payload", record.payload).with("key", &key).with("id", id);
+        self.remember.of(&scope.with("partition", &self.partition), reply, forms)
+    }
+
+    fn call(&self, schema: &Schema, operation: Operation, path: &str, payload: &Value) -> Result<Call, RemoteError> {
+        let capabilities = self.service.dialect.capabilities();
+        let (method, body) = match (operation, schema.version) {
+            (Operation::Create, _) => ("POST", Some(schema.body(payload, true)?)),
+            (Operation::Update, version) => {
+                let usual = if version == Version::V2 { "MERGE" } else { "PATCH" };
+                (capabilities.update_method.unwrap_or(usual), Some(schema.body(payload, false)?))
+            }
+            (Operation::Delete, _) => ("DELETE", None),
+            (Operation::Upsert, _) => return Err(refused("a target with `entity` has no `upsert`")),
+        };
+        let creates = operation == Operation::Create;
+        let headers = [
+            (schema.version == Version::V4 && !capabilities.ignores_preconditions).then_some(("odata-version", "4.0")),
+            capabilities.update_header.filter(|_| operation == Operation::Update),
+            // The source has the last word on its fields, so any version will do. It also rules out an upsert.
+            (!creates && schema.takes_if_match() && !capabilities.ignores_preconditions).then_some(("if-match", "*")),
+            (creates || (body.is_some() && self.wants_record())).then_some(("prefer", "return=representation")),
+        ];
+        let headers = headers.into_iter().flatten().map(|(name, value)| header(name, value));
+        Ok(Call {
+            method: method.parse::<Method>().map_err(refused)?,
+            headers: headers.collect::<Result<_, _>>().map_err(refused)?,
+            body: body.map(|body| body.to_string().into()),
+            writes: true,
+            ..self.get(path)
+        })
+    }
+
+    async fn send(&self, key: &Key, path: &str, call: Call) -> Result<Reply, RemoteError> {
+        match &self.batcher {
+            Some(batcher) => batcher.send(key, path, call).await,
+            None => self.client().send(call).await,
+        }
+    }
+
+    /// A failed precondition means that the record is gone, or that the service wants its present ETag.
+    async fn change(&self, key: &Key, id: &Value, path: &str, mut call: Call) -> Result<Reply, RemoteError> {
+        let mut reply = self.send(key, path, call.clone()).await?;
+        let is_stale = reply.status == 409 && reply.error_code().is_some_and(|code| code == "Request_EntityChanged");
+        if is_stale || matches!(reply.status.as_u16(), 412 | 428) {
+            let present = self.unless_gone(id, self.client().send(self.get(path)).await?).await?;
+            let (name, tag) = header("if-match", &etag(&present.success()?)).map_err(refused)?;
+            if call.headers.insert(name, tag.clone()) != Some(tag) {
+                reply = self.send(key, path, call).await?;
+            }
+        }
+        self.unless_gone(id, reply).await
+    }
+
+    /// A named system also answers 404 for a missing endpoint, an address that its web server refuses, or something
+    /// that the record refers to. So there the record is gone only if its entity answers, and lacks it.
+    async fn unless_gone(&self, id: &Value, reply: Reply) -> Result<Reply, RemoteError> {
+        if !reply.is_gone() || (self.service.dialect.capabilities().confirms_absence && self.still_has(id).await?) {
+            return Ok(reply);
+        }
+        Err(RemoteError { fault: Fault::NotFound, ..reply.failure() })
+    }
+
+    /// Reads the record that a write's answer left out. If that may pass later, the write is not done.
+    async fn read_back(&self, path: &str, can_repeat: bool) -> Result<Vec<Value>, RemoteError> {
+        match self.client().send(self.get(path)).await.and_then(|reply| forms(&reply.success()?)) {
+            Err(error) if can_repeat && error.fault != Fault::Refused => {
+                Err(RemoteError { may_have_applied: true, ..error })
+            }
+            outcome => Ok(outcome.unwrap_or_default()),
+        }
+    }
+}
+
+#[async_trait]
+impl Target for ODataTarget {
+    fn abilities(&self) -> TargetAbilities {
+        self.abilities
+    }
+
+    fn creates_in_steps(&self) -> bool {
+        self.abilities.updates && self.service.dialect.capabilities().recalculates
+    }
+
+    fn own_id(&self, _: &Key, _: &Value) -> Result<Option<Value>, RemoteError> {
+        Ok(None)
+    }
+
+    /// An update leaves alone what it does not name, so a `set` needs nothing more.
+    fn recall(&self, payload: &Value) -> Value {
+        let Reads::Fields(read) = self.remember.reads("payload") else { return payload.clone() };
+        let kept = |field: &String| Some((field.clone(), payload.get(field)?.clone()));
+        self.matches.iter().chain(&read).filter_map(kept).collect()
+    }
+
+    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<Held>, RemoteError> {
+        let _write_follows = self.batcher.as_ref().map(Batcher::announce);
+        self.look_up(record).await
+    }
+
+    fn proves_absence(&self) -> bool {
+        self.service.dialect.capabilities().confirms_absence
+    }
+
+    async fn is_working(&self, _: Outgoing<'_>, _: &[Outgoing<'_>]) -> Result<bool, RemoteError> {
+        let any = self.client().send(Call::get(self.service.url(&self.entity, &[("$top", "1")]))).await?;
+        Ok(any.is_from_api())
+    }
+
+    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Held, RemoteError> {
+        let schema = self.schema().await?;
+        let creates = operation == Operation::Create;
+        let known_id = match record.id {
+            _ if creates => None,
+            Some(id) => Some(self.id_in_own_entity(id, record).await?),
+            None => return Err(refused("not sent, since the record's id in the target is unknown")),
+        };
+        let path = known_id.as_ref().map_or_else(|| Ok(schema.collection()), |id| schema.address(id))?;
+        let payload = self.service.dialect.spell(&self.entity, record.payload);
+        let call = self.call(&schema, operation, &path, &payload)?;
+        let reply = match &known_id {
+            None => self.send(record.key, &path, call).await?,
+            Some(id) => self.change(record.key, id, &path, call).await?,
+        };
+        if creates && let Some(id) = self.created_elsewhere(&reply, record).await? {
+            return Ok(Held { id: Some(id), ..Held::default() });
+        }
+        let reply = reply.success()?;
+        let forms = forms(&reply);
+        // The service's record is its word that the write is done, whatever its fields are called.
+        if forms.as_ref().ok().and_then(|forms| schema.id_of(forms.first()?)).is_none() {
+            // OData has no errors inside a 2xx, so nobody knows what such a service has done.
+            let in_doubt = |error| RemoteError { fault: Fault::Malformed, may_have_applied: true, ..error };
+            meaning::require_done(&reply, record.payload).map_err(in_doubt)?;
+        }
+        let mut forms = forms?;
+        if operation == Operation::Delete {
+            return Ok(Held::default());
+        }
+        let in_header = |name| schema.id_in_url(reply.header(name)?);
+        if let Some(held) = forms.first() {
+            self.service.dialect.judge_written(&payload, held).map_err(|(fault, cause)| reply.error(fault, cause))?;
+        }
+        let id = known_id
+            .or_else(|| schema.id_of(forms.first()?))
+            .or_else(|| ["location", "odata-entityid", "dataserviceid"].into_iter().find_map(in_header))
+            .ok_or_else(|| lacks_key(&schema, &reply, "the answer"))?;
+        if forms.is_empty() && self.wants_record() {
+            forms = self.read_back(&schema.address(&id)?, !creates || self.abilities.finds).await?;
+        }
+        Ok(Held { remembered: self.remembered(record, &id, &reply, &forms), id: Some(id) })
+    }
+}
+
+/// The record in an answer, then the answer with v2's wrapper if it has one. An empty body gives neither.
+fn forms(reply: &Reply) -> Result<Vec<Value>, RemoteError> {
+    if reply.body.trim_ascii().is_empty() {
+        return Ok(Vec::new());
+    }
+    let document = json::document(reply)?;
+    // A record may have a field named `error` or `d`, but not only that.
+    if document.as_object().is_none_or(|members| members.len() != 1) {
+        return Ok(vec![document]);
+    }
+    meaning::require_read(reply, &document, &[])?;
+    let record = document.get("d").map(|inner| inner.get("results").filter(|only| only.is_object()).unwrap_or(inner));
+    Ok(record.cloned().into_iter().chain([document]).collect())
+}
+
+fn etag(reply: &Reply) -> String {
+    let record = forms(reply).unwrap_or_default().into_iter().next().unwrap_or_default();
+    let in_body = [&record["@odata.etag"], &record["@etag"], &record["odata.etag"], &record["__metadata"]["etag"]];
+    reply.header(ETAG).or(in_body.into_iter().find_map(Value::as_str)).unwrap_or("*").to_owned()
+}
+
+fn lacks_key(schema: &Schema, reply: &Reply, what: &str) -> RemoteError {
+    reply.error_with_body(Fault::Malformed, format!("{what} does not name the key ({})", schema.key.join(", ")))
+}

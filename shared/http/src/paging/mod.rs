@@ -1,0 +1,115 @@
+//! Ways through a list that belong to no one protocol.
+//!
+//! Each is a state machine that is stored as the read's cursor and asks for one request per step, so
+//! a read gets on under any request limit.
+
+mod amounts;
+mod links;
+mod names;
+mod order;
+mod positions;
+mod signs;
+mod tally;
+
+use erpsync_core::Digest;
+use erpsync_core::connector::{Page, RemoteError};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use url::Url;
+
+pub use links::Links;
+pub(crate) use links::offset_in;
+pub(crate) use order::Order;
+pub(crate) use positions::{Positions, Progress};
+pub use signs::Signs;
+pub(crate) use signs::{Count, href, is_end};
+pub(crate) use tally::{Coverage, End, Tally};
+
+use crate::json::{self, Listing};
+use crate::refused;
+
+/// Some services send long runs of empty pages before the next row.
+pub(crate) const MAX_IDLE_PAGES: u32 = 200;
+
+/// Short enough to pass through any JSON store as a number.
+pub(crate) type Fingerprint = u64;
+
+pub fn fingerprint(bytes: impl AsRef<[u8]>) -> Fingerprint {
+    (Digest::of(bytes.as_ref()).0 >> 76) as u64
+}
+
+fn key_fingerprint(listing: &Listing, key: &[String], row: &[u8]) -> Result<Fingerprint, RemoteError> {
+    Ok(fingerprint(json::key_of(&listing.reply, key, row)?.0.as_str()))
+}
+
+pub fn decode<T: DeserializeOwned>(cursor: Option<&Value>) -> Result<Option<T>, RemoteError> {
+    let decoded = cursor.map(T::deserialize).transpose();
+    decoded.map_err(|error| refused(format!("the read's checkpoint does not fit the source's paging: {error}")))
+}
+
+pub fn encode(cursor: impl Serialize) -> Value {
+    serde_json::to_value(cursor).expect("cursors serialize to JSON")
+}
+
+pub fn page(listing: Listing, next: Option<impl Serialize>, may_skip: bool) -> Page {
+    Page { next: next.map(encode), may_skip, ..listing.reply.page(listing.rows) }
+}
+
+/// The rows by which a page's order is judged: all of a short page, a spread and the end of a long one.
+pub(crate) fn sample(rows: usize) -> impl Iterator<Item = usize> {
+    let stride = rows.div_ceil(32).max(1);
+    (0..rows).filter(move |index| index % stride == 0 || *index == 1 || index + 4 >= rows)
+}
+
+/// Notices a cycle of any length with one remembered step, which it renews at doubling distances (Brent).
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct LoopGuard {
+    remembered: Fingerprint,
+    steps: u64,
+    returns: u32,
+}
+
+impl LoopGuard {
+    /// How often the read has now come back to the remembered step.
+    pub fn visit(&mut self, step: Fingerprint) -> u32 {
+        let returns = if step == self.remembered { self.returns + 1 } else { 0 };
+        self.returns = self.returns.max(returns);
+        self.steps += 1;
+        if self.steps.is_power_of_two() && returns == 0 {
+            (self.remembered, self.returns) = (step, 0);
+        }
+        returns
+    }
+
+    /// Takes a page and its next link, and fails once the links are seen to loop.
+    pub fn visit_link(&mut self, listing: &Listing, next: &Url) -> Result<(), RemoteError> {
+        if self.visit(fingerprint(next.as_str())) > 0 {
+            return Err(listing.reply.malformed("its next link loops: it leads to a page that was read before"));
+        }
+        Ok(())
+    }
+}
+
+/// Notices a source that always names a new next page, but has no more rows to give.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct IdleGuard {
+    last_row: Option<Fingerprint>,
+    pages: u32,
+}
+
+impl IdleGuard {
+    /// Takes a page that points to another.
+    pub fn visit(&mut self, listing: &Listing) -> Result<(), RemoteError> {
+        let last_row = listing.rows.last().map(fingerprint).or(self.last_row);
+        self.pages = if last_row == self.last_row { self.pages + 1 } else { 0 };
+        self.last_row = last_row;
+        if self.pages < MAX_IDLE_PAGES {
+            return Ok(());
+        }
+        Err(listing.reply.malformed(format!(
+            "the paging does not end: {MAX_IDLE_PAGES} pages in a row held no new row, and each pointed to another; \
+             check `paging`"
+        )))
+    }
+}

@@ -1,0 +1,391 @@
+//! Reads a list, in each type of paging.
+
+mod counted;
+mod memory;
+mod nothing;
+mod wording;
+
+use erpsync_config::{Reads, Scope};
+use erpsync_core::config::PagingStyle;
+use erpsync_core::connector::{Fault, Page, RemoteError};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use self::counted::Unit;
+pub(crate) use self::memory::Memory;
+use self::wording::Says;
+use super::request::template;
+use super::{RestSource, next};
+use crate::client::{Call, Masked, Reply, urls};
+use crate::json::{self, Listing};
+use crate::meaning;
+use crate::paging::{
+    self, Count, Coverage, End, IdleGuard, Links, LoopGuard, Order, Signs, Tally, fingerprint, is_end,
+};
+
+const OTHER_TOTAL: &str = "if that number is not the count of these rows, say in `paging.total` which is, \
+    or set `total: \"${null}\"` there";
+/// `paging` needs a type, and this one asks for no more than one reply while there is no link.
+const OTHER_TOTAL_UNPAGED: &str = "only if these are all the rows, and that number counts something else, \
+    set `paging: {type: next_link, total: \"${null}\"}`";
+const NO_END: &str = "nothing says that the list ends here. If the source limits paging, page by `key` or `cursor`; \
+    if it counts its rows, say where in `paging.total`";
+
+/// What is known of a page before it is asked for.
+#[derive(Clone, Copy, PartialEq)]
+enum Expected {
+    Rows,
+    PerhapsNothing,
+    /// As after a short page.
+    Nothing,
+}
+
+/// One step of a read, and the values that go into its requests.
+struct Read<'a> {
+    source: &'a RestSource,
+    /// The request for the first page.
+    call: Call,
+    scope: Scope<'a>,
+    /// The same, without `since`.
+    scope_of_all: Scope<'a>,
+    is_incremental: bool,
+    /// `None` on the first page.
+    way: Option<Value>,
+    tally: Tally,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Cursor {
+    /// What the type of paging needs to go on.
+    way: Option<Value>,
+    so_far: Tally,
+}
+
+/// What a type of paging makes of one reply.
+struct Step {
+    listing: Listing,
+    next: Option<Value>,
+    may_skip: bool,
+    /// What helps, should the read end here and not be whole.
+    mend: String,
+    end: End,
+}
+
+impl Step {
+    fn new(listing: Listing, next: Option<impl Serialize>, may_skip: bool, mend: impl Into<String>) -> Self {
+        Self { listing, next: next.map(paging::encode), may_skip, mend: mend.into(), end: End::NoWayOn }
+    }
+
+    fn last(listing: Listing, may_skip: bool, mend: impl Into<String>) -> Self {
+        Self::new(listing, None::<()>, may_skip, mend)
+    }
+}
+
+/// The cursor of `key` and `cursor` paging.
+#[derive(Default, Serialize, Deserialize)]
+struct After {
+    value: Option<Masked>,
+    pages: u64,
+    widest: usize,
+    #[serde(default)]
+    was_short: bool,
+    guard: LoopGuard,
+    idle: IdleGuard,
+}
+
+/// `since` is null for all rows.
+pub(super) async fn read_page(source: &RestSource, since: &Value, cursor: Option<&Value>) -> Result<Page, RemoteError> {
+    let Cursor { way, so_far: tally } = paging::decode(cursor)?.unwrap_or_default();
+    let nothing = Value::Null;
+    let [scope, scope_of_all] =
+        [since, &nothing].map(|since| Scope::new().with("since", since).with("partition", &source.partition));
+    let call = first_call(source, &scope)?;
+    let mut read = Read { source, call, scope, scope_of_all, is_incremental: !since.is_null(), way, tally };
+    let step = match source.definition.paging.as_ref().map(|paging| &paging.style) {
+        None => read.whole().await,
+        Some(PagingStyle::Offset { param }) => read.by_position(param, Unit::Rows).await,
+        Some(PagingStyle::Page { param, start, start_is_stated }) => {
+            read.by_position(param, Unit::Pages(Some(*start).filter(|start| *start_is_stated || *start != 1))).await
+        }
+        Some(PagingStyle::Key { param }) => read.by_key(param).await,
+        Some(PagingStyle::Cursor { param, path }) => read.by_cursor(param, path).await,
+        Some(PagingStyle::NextLink { path }) => read.by_link(path.as_deref()).await,
+    };
+    read.conclude(step?)
+}
+
+fn first_call(source: &RestSource, scope: &Scope) -> Result<Call, RemoteError> {
+    let mut call = source.list.call(&source.client, scope, None)?;
+    if let Some((param, size)) = source.definition.paging.as_ref().and_then(|it| it.size_param.as_ref().zip(it.size)) {
+        urls::set_param(&mut call.url, param, &size.to_string());
+    }
+    Ok(call)
+}
+
+impl Read<'_> {
+    /// Every type of paging ends here.
+    fn conclude(mut self, Step { listing, next, may_skip, mend, end }: Step) -> Result<Page, RemoteError> {
+        self.tally.count(&listing, &self.source.definition.key);
+        let coverage = match next {
+            Some(_) => None,
+            None => Some(self.tally.close(end).map_err(|cut| match cut.by_count {
+                false => cut.error(&listing, &mend),
+                // Some sources count all their rows whatever `since` is. Only a read of everything can tell.
+                true if self.is_incremental => RemoteError { fault: Fault::PositionLost, ..cut.error(&listing, &mend) },
+                true if end == End::Unpaged => cut.error(&listing, &format!("{mend}; {OTHER_TOTAL_UNPAGED}")),
+                true => cut.error(&listing, &format!("{mend}; {OTHER_TOTAL}")),
+            })?),
+        };
+        let goes_on = matches!(coverage, None | Some(Coverage::Short));
+        let cursor = goes_on.then_some(Cursor { way: next, so_far: self.tally });
+        Ok(paging::page(listing, cursor, may_skip || coverage == Some(Coverage::Unsure)))
+    }
+
+    async fn whole(&mut self) -> Result<Step, RemoteError> {
+        let (listing, signs) = self.fetch(None).await?;
+        let example = match (&signs.link, &signs.cursor) {
+            (Some(_), _) => "{type: next_link}",
+            (None, Some(_)) => "{type: cursor, param: cursor, path: meta.next_cursor}",
+            (None, None) => "{type: page, param: page}",
+        };
+        self.hear(&listing, signs);
+        let mend = format!("the source has no `paging`; add it, as in `paging: {example}`");
+        Ok(Step { end: End::Unpaged, ..Step::last(listing, false, mend) })
+    }
+
+    async fn by_key(&mut self, param: &str) -> Result<Step, RemoteError> {
+        const MEND: &str = "check the `type` and `param` of `paging`";
+        let (mut after, sent) = self.after()?;
+        let asked = sent.as_deref().map(|value| (param, value));
+        let listing = self.listing_or_nothing(self.send(asked).await?, asked, true, after.was_short).await?;
+        let signs = self.signs(&listing)?;
+        self.hear(&listing, signs);
+        let end = |listing| Ok(Step { end: End::Exhausted, ..Step::last(listing, false, MEND) });
+        let key = |index: usize| json::key_of(&listing.reply, &self.source.definition.key, &listing.rows[index]);
+        let keys = paging::sample(listing.rows.len()).map(key).collect::<Result<Vec<_>, _>>()?;
+        let Some((last, _)) = keys.last() else { return end(listing) };
+        if sent.as_deref() == Some(last.as_str()) {
+            let first_page_again = after.pages == 1 && listing.rows.len() >= after.widest;
+            if first_page_again && self.may_be_full(&listing) {
+                return Err(ignored(&listing, param));
+            }
+            return end(listing);
+        }
+        let numbers: Vec<i64> =
+            keys.iter().filter_map(|(_, fields)| fields[&self.source.definition.key[0]].as_i64()).collect();
+        let order = if numbers.len() == keys.len() {
+            Order::of_numbers(&numbers)
+        } else {
+            Order::of_texts(&keys.iter().map(|(key, _)| key.as_str()).collect::<Vec<_>>())
+        };
+        if order == Order::Unsorted {
+            return Err(listing
+                .reply
+                .malformed("the rows are not in key order, which `key` paging needs; have `list` sort them"));
+        }
+        self.remember(&mut after, &listing, last.as_str())?;
+        Ok(Step::new(listing, Some(after), order == Order::Unclear, MEND))
+    }
+
+    async fn by_cursor(&mut self, param: &str, path: &[String]) -> Result<Step, RemoteError> {
+        let (mut after, sent) = self.after()?;
+        let (listing, signs) = self.fetch(sent.as_deref().map(|value| (param, value))).await?;
+        let (may_skip, mend) = (self.may_skip(&listing), no_next_at(Some(path)));
+        let next = json::at(&listing.envelope, path).filter(|next| !is_end(next) && !signs.says_no_more());
+        self.hear(&listing, signs);
+        let next = match next {
+            None => return Ok(Step::last(listing, may_skip, mend)),
+            Some(Value::Array(_) | Value::Object(_) | Value::Bool(_)) => {
+                return Err(listing.reply.malformed(format!("`{}` is neither text nor a number", path.join("."))));
+            }
+            Some(next) => json::plain(next),
+        };
+        // Some sources mark the end by handing the same cursor back with no rows.
+        if listing.rows.is_empty() && sent.as_ref() == Some(&next) {
+            return Ok(Step { end: End::Exhausted, ..Step::last(listing, may_skip, mend) });
+        }
+        self.remember(&mut after, &listing, &next)?;
+        after.idle.visit(&listing)?;
+        Ok(Step::new(listing, Some(after), may_skip, mend))
+    }
+
+    async fn by_link(&mut self, path: Option<&[String]>) -> Result<Step, RemoteError> {
+        let client = &self.source.client;
+        let mut links: Links = paging::decode(self.way.as_ref())?.unwrap_or_default();
+        if let Some(link) = links.wanted(client)? {
+            self.call.url = link;
+        }
+        let (mut listing, signs) = self.fetch(None).await?;
+        let next = next::link(&listing, &signs, path)?;
+        let next = next.map(|link| client.resolve(&listing.reply, &listing.reply.url, &link)).transpose()?;
+        if links.wants_new_page() {
+            self.hear(&listing, signs);
+        }
+        let more = links.advance(client, &mut listing, &self.source.definition.key, next)?;
+        let may_skip = self.may_skip(&listing);
+        Ok(Step::new(listing, more.then_some(links), may_skip, no_next_at(path)))
+    }
+
+    fn after(&self) -> Result<(After, Option<String>), RemoteError> {
+        let after: After = paging::decode(self.way.as_ref())?.unwrap_or_default();
+        let sent = after.value.as_ref().map(|value| self.source.client.scrubber.unmask(value));
+        Ok((after, sent))
+    }
+
+    fn remember(&self, after: &mut After, listing: &Listing, value: &str) -> Result<(), RemoteError> {
+        let value_again = after.value.replace(self.source.client.scrubber.mask(value)) == after.value;
+        if value_again || after.guard.visit(fingerprint(value)) > 0 {
+            return Err(listing.reply.malformed("the paging loops: it leads to a page that was read before"));
+        }
+        after.was_short = if after.pages == 0 { !self.may_be_full(listing) } else { listing.rows.len() < after.widest };
+        after.pages += 1;
+        after.widest = after.widest.max(listing.rows.len());
+        Ok(())
+    }
+
+    async fn fetch(&self, param: Option<(&str, &str)>) -> Result<(Listing, Signs), RemoteError> {
+        let listing = self.listing_or_nothing(self.send(param).await?, param, false, false).await?;
+        let signs = self.signs(&listing)?;
+        Ok((listing, signs))
+    }
+
+    /// A refusal says nothing of the list, so what the page before said stands.
+    fn hear(&mut self, listing: &Listing, signs: Signs) {
+        if !listing.reply.status.is_client_error() {
+            self.tally.hear(signs);
+        }
+    }
+
+    async fn send(&self, param: Option<(&str, &str)>) -> Result<Reply, RemoteError> {
+        self.source.client.send(with_param(self.call.clone(), param)).await
+    }
+
+    async fn send_for_all(&self, param: Option<(&str, &str)>) -> Result<Reply, RemoteError> {
+        self.source.client.send(with_param(first_call(self.source, &self.scope_of_all)?, param)).await
+    }
+
+    /// Takes a refusal for an empty page if the source means that. `is_guess` says that no reply has named this page.
+    async fn listing_or_nothing(
+        &self,
+        mut reply: Reply,
+        param: Option<(&str, &str)>,
+        is_guess: bool,
+        follows_short_page: bool,
+    ) -> Result<Listing, RemoteError> {
+        let is_first = self.way.is_none();
+        if !is_first && nothing::may_be_past_end(&reply) && self.tally.has_all() {
+            return Ok(Listing::empty(reply));
+        }
+        if nothing::denies_page(&reply) && if is_first { self.is_incremental } else { is_guess } {
+            // A proxy may answer so to everything. The list must work, and the refusal come again after that.
+            self.listing(self.send_for_all(param.filter(|_| is_first)).await?, Expected::Rows)?;
+            reply = self.send(param).await?;
+            if nothing::denies_page(&reply) {
+                return Ok(Listing::empty(reply));
+            }
+        }
+        let expected = match (follows_short_page, self.is_incremental || !is_first) {
+            (true, _) => Expected::Nothing,
+            (false, true) => Expected::PerhapsNothing,
+            (false, false) => Expected::Rows,
+        };
+        let listing = self.listing(reply, expected)?;
+        if !is_first && listing.rows.is_empty() && !self.tally.has_all() && Says::of(&listing.reply) == Says::Limit {
+            return Err(listing
+                .reply
+                .error_with_body(Fault::Malformed, format!("the page tells of a limit; {NO_END}")));
+        }
+        Ok(listing)
+    }
+
+    /// Where rows are expected, a reply without a list must count none to pass for an empty one.
+    fn listing(&self, reply: Reply, expected: Expected) -> Result<Listing, RemoteError> {
+        let may_be_nothing = expected != Expected::Rows;
+        if reply.status == 304 && self.is_incremental {
+            return Ok(Listing::empty(reply));
+        }
+        let reply = reply.success()?;
+        if reply.status == 204 {
+            return Ok(Listing::empty(reply));
+        }
+        let vouched = self.source.list.vouches_for(&reply, &self.scope)?;
+        let path = self.path();
+        if let Some(envelope) = nothing::without_rows(&reply, &path) {
+            let signs = Signs::of(&reply, &envelope, &[&path], 0);
+            let is_empty = signs.says_none()
+                || (expected == Expected::Nothing && nothing::is_silent(&envelope))
+                || (may_be_nothing
+                    && (nothing::is_blank(&envelope, &path) || signs.says_no_more() || self.tally.has_all()));
+            let says_so = may_be_nothing && Says::of(&reply) == Says::NoMore;
+            if is_empty && !says_so && !vouched {
+                meaning::require_read(&reply, &envelope, &[&path])?;
+            }
+            if is_empty || says_so {
+                return Ok(Listing { reply, rows: Vec::new(), envelope });
+            }
+        }
+        Listing::of(reply, &[&path], vouched)
+    }
+
+    /// With `paging.total`, no other count is heeded.
+    fn signs(&self, listing: &Listing) -> Result<Signs, RemoteError> {
+        let Listing { reply, rows, envelope } = listing;
+        let mut signs = Signs::of(reply, envelope, &[&self.path()], rows.len());
+        let Some(written) = self.source.definition.paging.as_ref().and_then(|paging| paging.total.as_ref()) else {
+            return Ok(signs);
+        };
+        let total = template(written)?;
+        let names = if let Reads::Fields(names) = total.reads("headers") { names } else { Default::default() };
+        let headers: Value = names.iter().filter_map(|name| Some((name, reply.header(name.as_str())?))).collect();
+        let status = Value::from(reply.status.as_u16());
+        let scope = Scope::new().with("response", envelope).with("headers", &headers).with("status", &status);
+        let stated = total.value(&scope).map_err(|error| reply.malformed(format!("`paging.total`: {error}")))?;
+        let value = json::plain(&stated).parse().ok();
+        if value.is_none() && !stated.is_null() {
+            return Err(reply.malformed(format!("`paging.total` is {stated}, which is no count of rows")));
+        }
+        signs.total = value.map(|value| Count { name: "paging.total".into(), value, may_be_amount: false });
+        signs.pages = None;
+        Ok(signs)
+    }
+
+    fn path(&self) -> Vec<&str> {
+        self.source.definition.rows.iter().map(String::as_str).collect()
+    }
+
+    fn size(&self) -> Option<u32> {
+        self.source.definition.paging.as_ref()?.size
+    }
+
+    fn may_be_full(&self, listing: &Listing) -> bool {
+        self.size().is_none_or(|size| listing.rows.len() >= size as usize)
+    }
+
+    /// A read whose rows all came in one reply has passed over none.
+    fn may_skip(&self, listing: &Listing) -> bool {
+        self.way.is_some() && !listing.rows.is_empty()
+    }
+}
+
+fn with_param(mut call: Call, param: Option<(&str, &str)>) -> Call {
+    if let Some((name, value)) = param {
+        urls::set_param(&mut call.url, name, value);
+    }
+    call
+}
+
+fn no_next_at(path: Option<&[String]>) -> String {
+    let place = path.map_or_else(|| "the usual places".into(), |path| format!("`{}`", path.join(".")));
+    format!(
+        "the next page is not at {place}; check the `type` and `path` of `paging`, or, if the source gives only so \
+         many rows in this way, page by `key`"
+    )
+}
+
+fn ignored(listing: &Listing, param: &str) -> RemoteError {
+    listing.reply.malformed(format!(
+        "the source gives its first page again, so it seems to ignore `{param}`; check the `param` of `paging`, \
+         or, if that page is the whole list, set a larger `size` or remove `paging`"
+    ))
+}

@@ -1,0 +1,62 @@
+//! Systems that are described request by request in the configuration.
+
+mod companies;
+mod list;
+mod lookup;
+mod next;
+mod queue;
+mod readings;
+mod request;
+mod source;
+mod target;
+mod text_body;
+
+use std::sync::Arc;
+
+use erpsync_core::config::Config;
+use erpsync_core::connector::{RemoteError, Source, Target};
+use reqwest::Method;
+
+use self::list::Memory;
+pub use self::queue::queue;
+pub use self::readings::Remember;
+use self::source::RestSource;
+use self::target::RestTarget;
+use crate::client::{Call, Client, ClientFactory};
+use crate::{Context, Opening, refused};
+
+/// A source that sends the route's `list` and `get` requests.
+pub fn source(client: Arc<Client>, opening: Opening) -> Result<Arc<dyn Source>, RemoteError> {
+    let Opening { context: Context { db, connection, .. }, route, partition, .. } = opening;
+    client.hide_credentials_of(route);
+    let memory = Memory::new(db.clone(), connection, &route.source);
+    Ok(Arc::new(RestSource::new(client, &route.source, partition, connection.zone(), memory)?))
+}
+
+/// A target that sends the requests which the route writes out.
+pub fn target(client: Arc<Client>, opening: Opening) -> Result<Arc<dyn Target>, RemoteError> {
+    client.hide_credentials_of(opening.route);
+    let concurrency = opening.context.connection.concurrency();
+    let is_linked_to = opening.config.is_linked_to(opening.route_name);
+    Ok(Arc::new(RestTarget::new(client, opening.target()?, opening.partition, concurrency, is_linked_to)?))
+}
+
+/// Sends the request that the connection's `partitions` names.
+pub async fn partitions(factory: &ClientFactory) -> Result<Vec<String>, RemoteError> {
+    let context = &factory.context;
+    let request = context.connection.listing.as_ref().and_then(|listing| listing.request.as_ref());
+    let request = request.ok_or_else(|| refused("this connection has no list of partitions"))?;
+    let (client, url) = factory.for_partition_list(&request.url).map_err(|cause| context.unusable(&cause))?;
+    companies::names(&client, &url, request).await
+}
+
+/// Whether a GET of the connection's own address would take an item from the queue of some route.
+pub fn root_is_queue(config: &Config, connection: &str) -> bool {
+    config.routes.values().any(|route| route.source.connection == connection && queue::is_at_root(&route.source))
+}
+
+/// Many APIs have nothing at their root, so only a refusal of the credentials or an outage fails.
+pub async fn probe(client: &Client, method: Method) -> Result<(), RemoteError> {
+    let reply = client.send(Call { method, ..Call::get(client.base.clone()) }).await?;
+    if matches!(reply.status.as_u16(), 401 | 403 | 500 | 502..) { Err(reply.failure()) } else { Ok(()) }
+}

@@ -1,0 +1,92 @@
+//! A queue or outbox behind two configured requests, on a `rest` or an `odata` connection.
+
+mod answer;
+mod head;
+mod named;
+
+use std::sync::Arc;
+
+use erpsync_config::Scope;
+use erpsync_core::config::{self, Feed};
+use erpsync_core::connector::{Queue, QueueItem, RemoteError};
+use erpsync_core::store::ItemKey;
+use reqwest::Method;
+use reqwest::header::{CACHE_CONTROL, CONTENT_LENGTH, HeaderValue};
+use serde_json::Value;
+
+use self::answer::{Answer, Shape};
+use self::head::HeadQueue;
+use self::named::NamedQueue;
+use super::request::Request;
+use crate::client::{Call, Client, Reply};
+use crate::{Opening, json, meaning, refused};
+
+struct Requests {
+    client: Arc<Client>,
+    next: Request,
+    ack: Request,
+    shape: Shape,
+    partition: Value,
+}
+
+/// The queue behind the route's `next` and `ack`. With `is_odata`, replies may have OData's envelope.
+pub fn queue(client: Arc<Client>, opening: Opening, is_odata: bool) -> Result<Arc<dyn Queue>, RemoteError> {
+    let Opening { context, route_name: route, partition, .. } = opening;
+    client.hide_credentials_of(opening.route);
+    let source = &opening.route.source;
+    let Feed::Queue { next, ack } = &source.feed else {
+        return Err(refused(format!("route `{route}` has no `next` and `ack` to drain a queue with")));
+    };
+    let (next, ack) = (Request::parse(next)?, Request::parse(ack)?);
+    let shape = Shape::new(source, is_odata, &ack);
+    let requests = Requests { client, next, ack, shape, partition: partition.into() };
+    if requests.ack.names_item() {
+        return Ok(Arc::new(NamedQueue::new(requests)));
+    }
+    let record = ItemKey::new(format!("acks#{route}"), partition);
+    Ok(Arc::new(HeadQueue::new(requests, context.db.clone(), record, context.connection.settle)))
+}
+
+/// Whether a GET of the connection's own address would take an item.
+pub(crate) fn is_at_root(source: &config::Source) -> bool {
+    matches!(&source.feed, Feed::Queue { next, .. } if matches!(next.path.split('?').next(), Some("" | "/")))
+}
+
+impl Requests {
+    fn scope(&self) -> Scope<'_> {
+        Scope::new().with("partition", &self.partition)
+    }
+
+    async fn fetch(&self) -> Result<Answer, RemoteError> {
+        let mut call = self.call(&self.next, &self.scope())?;
+        // A cached answer would be acknowledged in the place of a later item.
+        call.headers.entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache"));
+        let reply = self.client.send(call).await?.success()?;
+        if reply.status == 204 || reply.body.trim_ascii().is_empty() {
+            return Ok(Answer::Items(Vec::new()));
+        }
+        let vouched = self.next.vouches_for(&reply, &self.scope())?;
+        self.shape.read(reply, vouched)
+    }
+
+    fn call(&self, request: &Request, scope: &Scope) -> Result<Call, RemoteError> {
+        let mut call = request.call(&self.client, scope, None)?;
+        // Some servers answer 411 otherwise.
+        if call.body.is_none() && [Method::POST, Method::PUT, Method::PATCH].contains(&call.method) {
+            call.headers.insert(CONTENT_LENGTH, HeaderValue::from(0));
+        }
+        Ok(call)
+    }
+
+    /// Judges the answer to the `ack` of `items`, which it may repeat.
+    fn require_removal(&self, reply: Reply, scope: &Scope, items: &[QueueItem]) -> Result<(), RemoteError> {
+        if reply.is_gone() {
+            return Ok(());
+        }
+        let reply = reply.success()?;
+        if self.ack.vouches_for(&reply, scope)? {
+            return Ok(());
+        }
+        meaning::require_done(&reply, &items.iter().map(|item| json::fields(&item.content)).collect())
+    }
+}

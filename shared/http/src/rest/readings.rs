@@ -1,0 +1,98 @@
+//! What a target's `id` and `remember` read from its answers.
+
+use erpsync_config::{Reads, Scope, Template};
+use erpsync_core::config;
+use erpsync_core::connector::RemoteError;
+use serde_json::{Map, Value};
+
+use super::request::{expressions, template};
+use crate::client::Reply;
+
+/// For all of a record's values together, as JSON. They are stored in its link.
+const MAX_REMEMBERED_BYTES: usize = 4096;
+
+pub(super) struct Reading {
+    written: String,
+    template: Template,
+    /// Text around a missing value must not pass for a value.
+    parts: Vec<(String, Template)>,
+}
+
+impl Reading {
+    pub(super) fn parse(written: &str) -> Result<Self, RemoteError> {
+        Ok(Self { written: written.to_owned(), template: template(written)?, parts: expressions(written) })
+    }
+
+    pub(super) fn reads(&self, variable: &str) -> Reads {
+        self.template.reads(variable)
+    }
+
+    pub(super) fn is_in_answer(&self) -> bool {
+        self.reads("response").is_used() || self.reads("status").is_used()
+    }
+
+    /// An id that the record brings.
+    pub(super) fn id(&self, scope: &Scope) -> Result<Value, String> {
+        self.value(scope).and_then(|id| if id == "" { Err(format!("`{}` is empty", self.written)) } else { Ok(id) })
+    }
+
+    /// The id in the first of `responses` that has one.
+    pub(super) fn id_in(&self, scope: &Scope, reply: &Reply, responses: &[Value]) -> Result<Value, String> {
+        first_of(scope, reply, responses, |scope| self.id(scope))
+    }
+
+    fn value(&self, scope: &Scope) -> Result<Value, String> {
+        let value = self.template.value(scope).map_err(|error| format!("`{}`: {error}", self.written))?;
+        let is_null = |part: &Template| part.value(scope).is_ok_and(|value| value.is_null());
+        match self.parts.iter().find(|(_, part)| is_null(part)) {
+            Some((part, _)) => Err(format!("`{part}` is null")),
+            None => Ok(value),
+        }
+    }
+}
+
+/// `responses` are one answer with and without its wrappers. The first one's failure is the cause.
+fn first_of(
+    scope: &Scope,
+    reply: &Reply,
+    responses: &[Value],
+    read: impl Fn(&Scope) -> Result<Value, String>,
+) -> Result<Value, String> {
+    let status = Value::from(reply.status.as_u16());
+    let read = |response| read(&scope.clone().with("status", &status).with("response", response));
+    read(responses.first().unwrap_or(&Value::Null))
+        .or_else(|cause| responses.iter().skip(1).find_map(|response| read(response).ok()).ok_or(cause))
+}
+
+pub struct Remember(Vec<(String, Reading)>);
+
+impl Remember {
+    pub fn parse(target: &config::Target) -> Result<Self, RemoteError> {
+        let parse = |(name, written): (&String, &String)| Ok((name.clone(), Reading::parse(written)?));
+        target.remember.iter().map(parse).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn reads(&self, variable: &str) -> Reads {
+        self.0.iter().map(|(_, value)| value.reads(variable)).fold(Reads::Fields(Default::default()), Reads::merge)
+    }
+
+    /// The write has happened, so a value that cannot be had is left out rather than failing it.
+    /// With no `responses`, nothing replaces what an earlier answer said.
+    pub fn of(&self, scope: &Scope, reply: &Reply, responses: &[Value]) -> Map<String, Value> {
+        let (mut remembered, mut room) = (Map::new(), MAX_REMEMBERED_BYTES);
+        for (name, reading) in &self.0 {
+            if responses.is_empty() && reading.reads("response").is_used() {
+                continue;
+            }
+            let Ok(value) = first_of(scope, reply, responses, |scope| reading.value(scope)) else { continue };
+            match room.checked_sub(value.to_string().len()) {
+                Some(left) => {
+                    room = left;
+                    remembered.insert(name.clone(), value);
+                }
+                None => tracing::warn!("`remember.{name}` is left out: the limit is {MAX_REMEMBERED_BYTES} bytes"),
+            }
+        }
+        remembered
+    }
+}

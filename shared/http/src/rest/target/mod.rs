@@ -1,0 +1,311 @@
+mod reads;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use async_trait::async_trait;
+use erpsync_config::{Reads, Scope};
+use erpsync_core::config::{self, JsonPath, Removal, Writes};
+use erpsync_core::connector::{Fault, Held, Operation, Outgoing, RemoteError, Target, TargetAbilities};
+use erpsync_core::{Digest, Key};
+use serde_json::{Value, json};
+
+use self::reads::HarmlessReads;
+use super::lookup::Lookup;
+use super::next;
+use super::readings::{Reading, Remember};
+use super::request::Request;
+use crate::client::{Client, Reply};
+use crate::{json, meaning, refused};
+
+pub(crate) struct RestTarget {
+    client: Arc<Client>,
+    upsert: Option<Request>,
+    find: Option<Request>,
+    create: Option<Request>,
+    update: Option<Request>,
+    delete: Option<Request>,
+    reads: HarmlessReads,
+    /// Whether a 404 came as HTML. Then a read that is refused shows nothing, since a gateway may refuse all reads.
+    met_html_404: AtomicBool,
+    rows: JsonPath,
+    id: Reading,
+    id_is_in_answer: bool,
+    remember: Remember,
+    /// Whether a record is of use only with its id.
+    needs_id: bool,
+    recalled: Reads,
+    partition: Value,
+    concurrency: usize,
+}
+
+impl RestTarget {
+    pub(crate) fn new(
+        client: Arc<Client>,
+        target: &config::Target,
+        partition: &str,
+        concurrency: usize,
+        is_linked_to: bool,
+    ) -> Result<Self, RemoteError> {
+        let (upsert, find, create, update, rows, default_id) = match &target.writes {
+            Writes::Upsert(upsert) => (Some(upsert), None, None, None, JsonPath::new(), "${key}"),
+            Writes::Entity { .. } => return Err(refused("a `rest` target has no `entity`")),
+            Writes::Create { find, rows, create, update } => {
+                (None, find.as_deref(), Some(create), update.as_deref(), rows.clone(), "${response.id}")
+            }
+        };
+        let parse = |request: Option<&config::Request>| request.map(Request::parse).transpose();
+        let (find, delete) = (parse(find)?, parse(target.delete.as_ref())?);
+        let id = Reading::parse(target.id.as_deref().unwrap_or(default_id))?;
+        let remember = Remember::parse(target)?;
+        // A `set` goes out as an update, which may replace the whole record.
+        let sets = [&target.on_delete, &target.on_unreleased].iter().any(|removal| matches!(removal, Removal::Set(_)));
+        let recalled = (find.iter().chain(&delete).map(|request| request.reads("payload")))
+            .chain(find.is_some().then(|| remember.reads("payload")))
+            .chain(sets.then_some(Reads::Whole))
+            .fold(id.reads("payload"), Reads::merge);
+        let (upsert, create, update) = (parse(upsert)?, parse(create)?, parse(update)?);
+        let needs_id = target.id.is_some()
+            || is_linked_to
+            || upsert.is_some()
+            || update.iter().chain(&delete).any(|request| request.reads("id").is_used());
+        Ok(Self {
+            client,
+            upsert,
+            find,
+            create,
+            update,
+            delete,
+            reads: HarmlessReads::of(target)?,
+            met_html_404: AtomicBool::new(false),
+            rows,
+            id_is_in_answer: id.is_in_answer(),
+            id,
+            remember,
+            needs_id,
+            recalled,
+            partition: partition.into(),
+            concurrency,
+        })
+    }
+
+    fn scope<'a>(&'a self, key: &'a Value, payload: &'a Value, id: Option<&'a Value>) -> Scope<'a> {
+        let scope = Scope::new().with("payload", payload).with("key", key).with("partition", &self.partition);
+        scope.with("id", id.unwrap_or(&Value::Null))
+    }
+
+    fn request(&self, operation: Operation) -> Result<&Request, RemoteError> {
+        let (request, name) = match operation {
+            Operation::Upsert => (&self.upsert, "upsert"),
+            Operation::Create => (&self.create, "create"),
+            Operation::Update => (&self.update, "update"),
+            Operation::Delete => (&self.delete, "delete"),
+        };
+        request.as_ref().ok_or_else(|| refused(format!("the target has no `{name}`")))
+    }
+
+    /// `None` if the record lacks what the request needs.
+    async fn read(&self, request: Option<&Request>, record: Outgoing<'_>) -> Result<Option<Reply>, RemoteError> {
+        let (key, own_id) = (record.key.as_str().into(), self.own_id(record.key, record.payload).ok().flatten());
+        let scope = self.scope(&key, record.payload, record.id.or(own_id.as_ref()));
+        let usable = request.filter(|request| request.require_lookups(&scope).is_ok());
+        let Some(call) = usable.and_then(|request| request.call(&self.client, &scope, None).ok()) else {
+            return Ok(None);
+        };
+        self.client.send(call).await.map(Some)
+    }
+
+    fn not_found(&self, reply: &Reply) -> RemoteError {
+        self.met_html_404.fetch_or(reply.is_html(), Ordering::Relaxed);
+        RemoteError { fault: Fault::NotFound, ..reply.failure() }
+    }
+
+    /// What `rows` points at, or what an OData envelope holds, or else the document itself.
+    fn unwrapped<'a>(&self, document: &'a Value) -> Option<&'a Value> {
+        if !self.rows.is_empty() && !document.is_null() {
+            return json::at(document, &self.rows);
+        }
+        let is_annotation = |name: &str| name.starts_with('@') || name.starts_with("odata.");
+        let mut members = document.as_object().into_iter().flatten().filter(|(name, _)| !is_annotation(name));
+        Some(match (members.next(), members.next()) {
+            (Some((name, list @ Value::Array(_))), None) if name == "value" => list,
+            (Some((name, inner)), None) if name == "d" => {
+                inner.get("results").filter(|list| list.is_array()).unwrap_or(inner)
+            }
+            _ => document,
+        })
+    }
+
+    /// A write's answer may wrap the record as the answer to `find` does.
+    fn forms_of_answer(&self, reply: &Reply) -> Result<Vec<Value>, RemoteError> {
+        let document = json::document(reply)?;
+        let record = self.unwrapped(&document).filter(|record| **record != document).cloned();
+        Ok([document].into_iter().chain(record).collect())
+    }
+
+    /// An expression may be written for the answer to a create, which wraps the record as `find` wraps its matches.
+    fn forms_of_match(&self, found: &Value) -> [Value; 3] {
+        let wrapped = |inner: Value| match &self.rows[..] {
+            [] => json!({"d": inner}),
+            rows => rows.iter().rev().fold(inner, |inner, name| json!({name: inner})),
+        };
+        [found.clone(), wrapped(found.clone()), wrapped(json!([found]))]
+    }
+
+    fn id_in_answer(&self, reply: &Reply, scope: &Scope) -> Result<Value, RemoteError> {
+        let forms = if self.id.reads("response").is_used() { self.forms_of_answer(reply)? } else { Vec::new() };
+        let id = self.id.id_in(scope, reply, &forms);
+        id.map_err(|cause| reply.error_with_body(Fault::Malformed, format!("the answer names no id: {cause}")))
+    }
+
+    /// Fails for a 2xx that is plainly no success.
+    fn check_answer(&self, reply: &Reply, payload: &Value, scope: &Scope) -> Result<(), RemoteError> {
+        meaning::require_done(reply, payload).map_err(|error| {
+            let names_a_record = self.id_is_in_answer && self.id_in_answer(reply, scope).is_ok();
+            RemoteError { may_have_applied: error.may_have_applied || names_a_record, ..error }
+        })
+    }
+}
+
+#[async_trait]
+impl Target for RestTarget {
+    fn abilities(&self) -> TargetAbilities {
+        TargetAbilities {
+            upserts: self.upsert.is_some(),
+            finds: self.find.is_some(),
+            updates: self.update.is_some(),
+            deletes: self.delete.is_some(),
+            concurrency: self.concurrency,
+        }
+    }
+
+    fn own_id(&self, key: &Key, payload: &Value) -> Result<Option<Value>, RemoteError> {
+        if self.id_is_in_answer {
+            return Ok(None);
+        }
+        let id = self.id.id(&self.scope(&key.as_str().into(), payload, None));
+        id.map(Some).map_err(|cause| refused(format!("the record has no id: {cause}")))
+    }
+
+    fn recall(&self, payload: &Value) -> Value {
+        match (&self.recalled, payload) {
+            (Reads::Fields(read), Value::Object(fields)) => fields
+                .iter()
+                .filter(|(name, _)| read.contains(*name))
+                .map(|(name, value)| (name.clone(), value.clone()))
+                .collect(),
+            _ => payload.clone(),
+        }
+    }
+
+    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<Held>, RemoteError> {
+        let find = self.find.as_ref().ok_or_else(|| refused("the target has no `find`"))?;
+        let key = record.key.as_str().into();
+        let own_id = self.own_id(record.key, record.payload)?;
+        let scope = self.scope(&key, record.payload, record.id.or(own_id.as_ref()));
+        find.require_lookups(&scope)?;
+        let reply = self.client.send(find.call(&self.client, &scope, None)?).await?;
+        if reply.is_gone() {
+            return Err(self.not_found(&reply));
+        }
+        if reply.status == 204 {
+            return Ok(Vec::new());
+        }
+        let reply = reply.success()?;
+        let document = json::document(&reply)?;
+        if !find.vouches_for(&reply, &scope)? {
+            let rows: Vec<_> = self.rows.iter().map(String::as_str).collect();
+            meaning::require_read(&reply, &document, &[&rows])?;
+        }
+        let malformed = |cause: String| reply.error_with_body(Fault::Malformed, cause);
+        let lookup = Lookup::new(find, record, &scope);
+        let is_record = |only: &Value| {
+            let id_proves_it = self.id.reads("response").is_used()
+                && (self.needs_id || self.id.id_in(&scope, &reply, &self.forms_of_match(only)).is_ok());
+            id_proves_it || lookup.is_shown_by(only)
+        };
+        let matches = match self.unwrapped(&document) {
+            Some(Value::Null) => &[],
+            Some(Value::Array(matches)) => matches.as_slice(),
+            Some(only) if is_record(only) => std::slice::from_ref(only),
+            Some(_) => {
+                let mend = "set `rows` to where it has its matches, as in `rows: items`";
+                return Err(malformed(format!("the answer is no list and holds nothing that was looked up; {mend}")));
+            }
+            None => return Err(malformed(format!("the answer has nothing at `{}`", self.rows.join(".")))),
+        };
+        if matches.is_empty() && next::more_follows(&reply, &document) {
+            return Err(malformed("the answer has no match but points to a next page".into()));
+        }
+        let held = |found| {
+            let forms = self.forms_of_match(found);
+            let id = match self.id.id_in(&scope, &reply, &forms) {
+                Err(_) if !self.needs_id => key.clone(),
+                id => id.map_err(|cause| malformed(format!("a match has no id: {cause}")))?,
+            };
+            let remembered = self.remember.of(&self.scope(&key, record.payload, Some(&id)), &reply, &forms);
+            Ok(Held { id: Some(id), remembered })
+        };
+        lookup.sift(matches).map_err(malformed)?.into_iter().map(held).collect()
+    }
+
+    async fn is_working(&self, record: Outgoing<'_>, others: &[Outgoing<'_>]) -> Result<bool, RemoteError> {
+        let (find, HarmlessReads { record: get, collection }) = (self.find.as_ref(), &self.reads);
+        let mut reads: Vec<_> = others.iter().flat_map(|other| [(get.as_ref(), *other), (find, *other)]).collect();
+        // The whole collection comes last, since it may be large.
+        reads.extend([(find, record), (collection.as_ref(), record)]);
+        let needs_success = self.met_html_404.load(Ordering::Relaxed);
+        let shows_it = |reply: Reply| reply.is_from_api() && (reply.status.is_success() || !needs_success);
+        for (request, record) in reads {
+            if self.read(request, record).await?.is_some_and(shows_it) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Two records may look alike, unless the answer shows the name that tells them apart.
+    async fn fingerprint(&self, record: Outgoing<'_>) -> Result<Option<Digest>, RemoteError> {
+        let Some(get) = &self.reads.record else { return Ok(None) };
+        let reply = self.read(Some(get), record).await?.filter(|reply| reply.status.is_success() && !reply.is_html());
+        let key = record.key.as_str().into();
+        let mut names = get.lookup_values(&self.scope(&key, record.payload, record.id));
+        names.extend(get.reads("key").is_used().then(|| key.clone()));
+        Ok(reply.and_then(|reply| {
+            let shown = String::from_utf8_lossy(&reply.body).to_lowercase();
+            let shows_name = names.iter().all(|name| shown.contains(json::plain(name).trim().to_lowercase().as_str()));
+            shows_name.then(|| Digest::of(&reply.body))
+        }))
+    }
+
+    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Held, RemoteError> {
+        let request = self.request(operation)?;
+        let is_addressed = matches!(operation, Operation::Update | Operation::Delete);
+        let own_id = if is_addressed { None } else { self.own_id(record.key, record.payload)? };
+        let (key, id) = (record.key.as_str().into(), own_id.as_ref().or(record.id));
+        let scope = self.scope(&key, record.payload, id);
+        if operation == Operation::Delete || (is_addressed && id.is_none() && request.reads("id").is_used()) {
+            request.require_lookups(&scope)?;
+        }
+        let reply = self.client.send(request.call(&self.client, &scope, Some(record.payload))?).await?;
+        if is_addressed && reply.is_gone() {
+            return Err(self.not_found(&reply));
+        }
+        let reply = reply.success()?;
+        if !request.vouches_for(&reply, &scope)? {
+            self.check_answer(&reply, record.payload, &scope)?;
+        }
+        let id = match operation {
+            Operation::Delete => return Ok(Held::default()),
+            _ if !self.id_is_in_answer => Ok(own_id),
+            Operation::Update | Operation::Upsert if record.id.is_some() => Ok(self.id_in_answer(&reply, &scope).ok()),
+            Operation::Update => Ok(None),
+            Operation::Create if !self.needs_id => Ok(self.id_in_answer(&reply, &scope).ok()),
+            Operation::Create | Operation::Upsert => self.id_in_answer(&reply, &scope).map(Some),
+        }?;
+        let scope = self.scope(&key, record.payload, id.as_ref().or(record.id));
+        let forms = self.remember.reads("response").is_used().then(|| self.forms_of_answer(&reply).ok());
+        let remembered = self.remember.of(&scope, &reply, &forms.flatten().unwrap_or_default());
+        Ok(Held { id, remembered })
+    }
+}

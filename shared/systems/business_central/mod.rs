@@ -1,0 +1,83 @@
+//! Business Central's API v2.0, and custom APIs beside it. A partition is a company's id.
+
+mod dialect;
+mod subscriptions;
+pub(crate) mod webhook;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use erpsync_core::administration::{Subscribing, Subscription};
+use erpsync_core::config::Config;
+use erpsync_core::connector::{Fault, Queue, RemoteError, Source, Target};
+use erpsync_http::client::{Clients, NO_PARTITION, urls};
+use erpsync_http::odata::{KnownMetadata, Outline, Service};
+use erpsync_http::{Connector, Context, Opening};
+
+use self::dialect::Company;
+
+pub(crate) fn open(context: Arc<Context>) -> impl Connector {
+    BusinessCentral { services: Clients::new(context), metadata: KnownMetadata::default() }
+}
+
+struct BusinessCentral {
+    services: Clients<Service>,
+    /// All companies have the same.
+    metadata: KnownMetadata,
+}
+
+impl BusinessCentral {
+    fn service(&self, company: &str) -> Result<Arc<Service>, RemoteError> {
+        self.services.get(company, |mut client| {
+            let company = Arc::new(Company { id: company.to_owned() });
+            client.middleware = Some(company.clone());
+            Ok(Service::new(client, company, self.metadata.clone()))
+        })
+    }
+}
+
+#[async_trait]
+impl Connector for BusinessCentral {
+    fn source(&self, opening: Opening<'_>) -> Result<Arc<dyn Source>, RemoteError> {
+        self.service(opening.partition)?.source(opening)
+    }
+
+    fn target(&self, opening: Opening<'_>, partition: &str) -> Result<Arc<dyn Target>, RemoteError> {
+        self.service(partition)?.target(opening)
+    }
+
+    fn queue(&self, opening: Opening<'_>) -> Result<Arc<dyn Queue>, RemoteError> {
+        self.service(opening.partition)?.queue(opening)
+    }
+
+    async fn outline(&self, partition: &str) -> Result<Outline, RemoteError> {
+        self.service(partition)?.outline().await
+    }
+
+    async fn partitions(&self) -> Result<Vec<String>, RemoteError> {
+        companies(&*self.service(NO_PARTITION)?).await
+    }
+
+    async fn probe(&self, config: &Config, partition: &str) -> Result<(), RemoteError> {
+        let service = self.service(partition)?;
+        let ids = companies(&service).await?;
+        if !ids.iter().any(|id| id.eq_ignore_ascii_case(partition)) {
+            let others = ids[..ids.len().min(5)].join(", ");
+            let message = format!("this environment shows no company `{partition}`, but [{others}]");
+            return Err(RemoteError::new(Fault::Access, message));
+        }
+        service.check_routes(self.services.context(), config, partition).await
+    }
+
+    async fn subscribe(&self, wanted: Subscribing<'_>) -> Result<Vec<Subscription>, RemoteError> {
+        let service = self.service(wanted.partition)?;
+        service.client.scrubber.learn_token(wanted.secret);
+        subscriptions::subscribe(&service, wanted).await
+    }
+}
+
+async fn companies(service: &Service) -> Result<Vec<String>, RemoteError> {
+    let (rows, _) = service.list(urls::below(&service.client.base, "companies")).await?;
+    let ids: Option<_> = rows.iter().map(|row| row["id"].as_str().map(str::to_owned)).collect();
+    ids.ok_or_else(|| RemoteError::new(Fault::Malformed, "a company in the list has no `id`"))
+}

@@ -1,0 +1,157 @@
+//! Exact Online's REST API. A partition is a division.
+
+mod chain;
+mod dialect;
+mod divisions;
+mod grant;
+mod quota;
+mod subscriptions;
+mod sync;
+mod watermark;
+pub(crate) mod webhook;
+
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use erpsync_core::administration::{Subscribing, Subscription};
+use erpsync_core::config::{Auth, Config, Route};
+use erpsync_core::connector::{Queue, RemoteError, Source, Target};
+use erpsync_http::client::{Clients, NO_PARTITION};
+use erpsync_http::odata::{KnownMetadata, ODataSource, Outline, Service};
+use erpsync_http::{Connector, ConsentFlow, Context, Opening, lock};
+
+use self::chain::Chain;
+use self::dialect::ExactDialect;
+use self::divisions::Moves;
+use self::grant::App;
+use self::quota::Quota;
+use self::sync::SyncSource;
+
+pub(crate) fn open(context: Arc<Context>) -> impl Connector {
+    ExactOnline { divisions: Clients::new(context), tokens: Mutex::default() }
+}
+
+struct ExactOnline {
+    divisions: Clients<Division>,
+    /// All divisions share them.
+    tokens: Mutex<Option<Arc<Chain>>>,
+}
+
+struct Division {
+    service: Arc<Service>,
+    moves: Arc<Moves>,
+}
+
+impl ExactOnline {
+    fn division(&self, code: &str) -> Result<Arc<Division>, RemoteError> {
+        self.divisions.get(code, |mut client| {
+            let Context { name, db, clock, .. } = self.divisions.context();
+            client.login = Some(self.tokens()?);
+            client.middleware =
+                Some(Arc::new(Quota { connection: name.clone(), db: db.clone(), clock: clock.clone() }));
+            let service =
+                Service::new(client, Arc::new(ExactDialect { code: code.to_owned() }), KnownMetadata::default());
+            Ok(Division { service: Arc::new(service), moves: Arc::default() })
+        })
+    }
+
+    fn tokens(&self) -> Result<Arc<Chain>, String> {
+        let (context, factory) = (self.divisions.context(), &self.divisions.factory);
+        let Some(Auth::Consent { client_id, client_secret, refresh_token }) = &context.connection.auth else {
+            return Err("it has no `client_id` and `client_secret`".into());
+        };
+        let mut known = lock(&self.tokens);
+        if let Some(tokens) = &*known {
+            return Ok(tokens.clone());
+        }
+        let host = factory.base(NO_PARTITION)?;
+        let client_id = context.text(client_id, None)?;
+        let client_secret = context.text(client_secret, None)?;
+        let first = refresh_token.as_ref().map(|token| context.text(token, None)).transpose()?;
+        let shared = factory.shared_login(&host, &client_id);
+        let app = App { transport: factory.transport(&host)?, host, client_id, client_secret };
+        Ok(known.insert(Arc::new(Chain::new(&context.name, app, first, shared, context.clock.clone()))).clone())
+    }
+
+    /// Reads one row of the route's entities. Exact shows no rows where rights are missing, so an empty one is checked.
+    async fn check_route(&self, route: &Route, partition: &str) -> Result<(), RemoteError> {
+        let context = self.divisions.context();
+        let Division { service, moves } = &*self.division(partition)?;
+        let mut empty = Vec::new();
+        if let Some(source) = context.source_of(route) {
+            let shows_a_row = if source.has_change_feed {
+                SyncSource::new(service.clone(), moves.clone(), source, partition)?.shows_a_row().await?
+            } else {
+                ODataSource::new(service.clone(), source, partition, context.connection.zone())?.shows_a_row().await?
+            };
+            empty.extend(source.entity.as_ref().filter(|_| !shows_a_row));
+        }
+        if let Some(entity) = context.entity_written_by(route)
+            && !service.shows_a_row(entity).await?
+        {
+            empty.push(entity);
+        }
+        for entity in empty {
+            divisions::check_rights(service, entity).await?;
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Connector for ExactOnline {
+    fn source(&self, opening: Opening<'_>) -> Result<Arc<dyn Source>, RemoteError> {
+        let Division { service, moves } = &*self.division(opening.partition)?;
+        if !opening.route.source.has_change_feed {
+            return service.clone().source(opening);
+        }
+        service.client.hide_credentials_of(opening.route);
+        Ok(Arc::new(SyncSource::new(service.clone(), moves.clone(), &opening.route.source, opening.partition)?))
+    }
+
+    fn target(&self, opening: Opening<'_>, partition: &str) -> Result<Arc<dyn Target>, RemoteError> {
+        self.division(partition)?.service.clone().target(opening)
+    }
+
+    fn queue(&self, opening: Opening<'_>) -> Result<Arc<dyn Queue>, RemoteError> {
+        self.division(opening.partition)?.service.queue(opening)
+    }
+
+    async fn outline(&self, partition: &str) -> Result<Outline, RemoteError> {
+        self.division(partition)?.service.outline().await
+    }
+
+    async fn partitions(&self) -> Result<Vec<String>, RemoteError> {
+        let connection = &self.divisions.context().connection;
+        let known = Vec::from_iter(connection.partitions.iter().filter(|it| connection.is_listed(it)));
+        let service_of = |code: &str| Ok(self.division(code)?.service.clone());
+        divisions::divisions(&self.division(NO_PARTITION)?.service, &known, service_of).await
+    }
+
+    async fn probe(&self, config: &Config, partition: &str) -> Result<(), RemoteError> {
+        let Division { service, moves } = &*self.division(partition)?;
+        moves.latest(service, partition).await?;
+        divisions::check_divisions(service, &self.divisions.context().connection.partitions).await?;
+        for (name, route) in &config.routes {
+            self.check_route(route, partition).await.map_err(|error| error.in_route(name))?;
+        }
+        Ok(())
+    }
+
+    fn consent(&self) -> Result<Option<Arc<dyn ConsentFlow>>, RemoteError> {
+        Ok(Some(self.tokens().map_err(|cause| self.divisions.context().unusable(&cause))?))
+    }
+
+    async fn subscribe(&self, wanted: Subscribing<'_>) -> Result<Vec<Subscription>, RemoteError> {
+        let service = self.division(wanted.partition)?.service.clone();
+        service.client.scrubber.learn_token(wanted.secret);
+        subscriptions::subscribe(&service, wanted).await
+    }
+
+    async fn flush(&self) {
+        let tokens = lock(&self.tokens).clone();
+        if let Some(tokens) = tokens {
+            tokens.flush().await;
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Magento's error messages, which come as unfilled templates, and what they mean for a record.
+
+use erpsync_core::connector::{Fault, Refusal, RemoteError};
+use serde_json::Value;
+
+use super::list;
+use erpsync_http::json;
+
+pub(super) const LACKS_PERMISSION: &str = "the integration lacks the permission";
+pub(super) const NO_ROUTE: &str = "does not match any route";
+const PASSING: [&str; 3] = ["Database deadlock found", "Database lock wait timeout", "Database connection error"];
+const REFUSALS: [(&str, Refusal); 9] = [
+    ("Invalid attribute set entity type", Refusal::AttributeSetNotFound),
+    ("No such entity with attributeSetId", Refusal::AttributeSetNotFound),
+    ("non-existing attribute set", Refusal::AttributeSetNotFound),
+    ("attribute value is empty", Refusal::MissingRequiredValues),
+    ("must be set", Refusal::MissingRequiredValues),
+    ("\" is required", Refusal::MissingRequiredValues),
+    ("attribute is required", Refusal::MissingRequiredValues),
+    ("can not be empty", Refusal::MissingRequiredValues),
+    ("Specified request cannot be processed", Refusal::InvalidStore),
+];
+
+/// The message of an error's body with all its details, filled in.
+pub(super) fn said(body: &Value) -> Option<String> {
+    let parts = [body].into_iter().chain(list(&body["errors"])).chain(list(&body["messages"]["error"]));
+    let texts: Vec<_> = parts.filter_map(|part| Some(fill(part["message"].as_str()?, &part["parameters"]))).collect();
+    (!texts.is_empty()).then(|| texts.join("; "))
+}
+
+/// One pass, so that a `%1` inside a value stays as it is.
+fn fill(template: &str, parameters: &Value) -> String {
+    let named: Vec<(String, &Value)> = match parameters {
+        Value::Object(values) => values.iter().map(|(name, value)| (name.clone(), value)).collect(),
+        _ => (1..).map(|number: u32| number.to_string()).zip(list(parameters)).collect(),
+    };
+    let mut pieces = template.split('%');
+    let mut filled = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        match named.iter().filter(|(name, _)| piece.starts_with(name)).max_by_key(|(name, _)| name.len()) {
+            Some((name, value)) => filled.extend([&json::plain(value), &piece[name.len()..]]),
+            None => filled.extend(["%", piece]),
+        }
+    }
+    filled
+}
+
+/// Whether the database rolled the write back, and may well take it in a moment.
+pub(super) fn is_passing(said: &str) -> bool {
+    PASSING.iter().any(|fragment| said.contains(fragment))
+}
+
+/// Whether Magento itself, and not the web server before it, says that it lacks what was asked for.
+pub(super) fn is_absence(error: &RemoteError) -> bool {
+    let answer = error.answer.as_ref().filter(|answer| answer.status == 404);
+    answer.is_some_and(|answer| answer.body.starts_with('{') && !answer.body.contains(NO_ROUTE))
+}
+
+pub(super) fn with_refusal(error: RemoteError) -> RemoteError {
+    let known = REFUSALS.iter().find(|(fragment, _)| error.fault == Fault::Refused && error.message.contains(fragment));
+    RemoteError { refusal: known.map(|(_, refusal)| *refusal), ..error }
+}
+
+pub(super) fn refusal(refusal: Refusal, message: impl Into<String>) -> RemoteError {
+    RemoteError { refusal: Some(refusal), ..RemoteError::new(Fault::Refused, message) }
+}
+
+pub(super) fn lacks(field: &str) -> RemoteError {
+    refusal(Refusal::MissingRequiredValues, format!("required, but without a value: `{field}`"))
+}
+
+/// For a target's reads: one entity's rights hold up no write to another.
+pub(super) fn of_one_entity(error: RemoteError) -> RemoteError {
+    let lacks_permission = error.fault == Fault::Access && error.message.contains(LACKS_PERMISSION);
+    RemoteError { fault: if lacks_permission { Fault::Unclear } else { error.fault }, ..error }
+}
+
+/// For the failure of a step that follows a write.
+pub(super) fn after_a_write(error: RemoteError) -> RemoteError {
+    RemoteError { may_have_applied: true, ..error }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn templates_are_filled_in_once_and_longer_names_first() {
+        let by_name = json!({"message": "%field: %fieldName", "parameters": {"field": 7, "fieldName": "id"}});
+        for (body, expected) in [
+            (json!({"message": "%1 is not in %2, 5%.", "parameters": ["A%2", "bin"]}), "A%2 is not in bin, 5%."),
+            (json!({"message": "Failed", "errors": [by_name]}), "Failed; 7: id"),
+            (json!({"messages": {"error": [{"code": 500, "message": "Fatal"}]}}), "Fatal"),
+        ] {
+            assert_eq!(said(&body).as_deref(), Some(expected));
+        }
+        assert_eq!(said(&json!({"sku": "A"})), None);
+    }
+}

@@ -1,0 +1,79 @@
+//! Magento 2's REST API as a source and a target.
+
+mod check;
+mod errors;
+mod lists;
+mod middleware;
+mod search;
+mod shop;
+mod signature;
+mod source;
+mod target;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use erpsync_core::config::{Auth, Config, Writes};
+use erpsync_core::connector::{Queue, RemoteError, Source, Target};
+use erpsync_http::client::Clients;
+use erpsync_http::{Connector, Context, Opening, rest};
+
+use self::middleware::ShopMiddleware;
+use self::shop::{ALL, Entity, Shop, folded, is_blank, list, value_of, whole};
+use self::signature::Integration;
+use self::source::MagentoSource;
+use self::target::MagentoTarget;
+
+pub(crate) fn open(context: Arc<Context>) -> impl Connector {
+    Magento(Clients::new(context))
+}
+
+struct Magento(Clients<Shop>);
+
+impl Magento {
+    fn shop(&self, partition: &str) -> Result<Arc<Shop>, RemoteError> {
+        self.0.get(partition, |mut client| {
+            let context = self.0.context();
+            let text = |template: &str| context.text(template, Some(partition));
+            let integration = match &context.connection.auth {
+                Some(Auth::Oauth1 { consumer_key, consumer_secret, access_token, token_secret }) => Some(Integration {
+                    consumer_key: text(consumer_key)?,
+                    consumer_secret: text(consumer_secret)?,
+                    access_token: text(access_token)?,
+                    token_secret: text(token_secret)?,
+                }),
+                _ => None,
+            };
+            client.middleware = Some(Arc::new(ShopMiddleware::new(&client, integration)));
+            Ok(Shop::new(Arc::new(client)))
+        })
+    }
+}
+
+#[async_trait]
+impl Connector for Magento {
+    fn source(&self, opening: Opening<'_>) -> Result<Arc<dyn Source>, RemoteError> {
+        let Opening { context, route, partition, .. } = opening;
+        let shop = self.shop(partition)?;
+        shop.client.hide_credentials_of(route);
+        Ok(Arc::new(MagentoSource::new(shop, &route.source, partition, context.connection.zone())?))
+    }
+
+    fn target(&self, opening: Opening<'_>, partition: &str) -> Result<Arc<dyn Target>, RemoteError> {
+        let (shop, target) = (self.shop(partition)?, opening.target()?);
+        let Writes::Entity { entity, matches, .. } = &target.writes else {
+            return rest::target(shop.client.clone(), opening);
+        };
+        shop.client.hide_credentials_of(opening.route);
+        let (db, concurrency) = (opening.context.db.clone(), opening.context.connection.concurrency());
+        Ok(Arc::new(MagentoTarget::new(shop, db, target, entity, matches, opening.partition, concurrency)?))
+    }
+
+    fn queue(&self, opening: Opening<'_>) -> Result<Arc<dyn Queue>, RemoteError> {
+        rest::queue(self.shop(opening.partition)?.client.clone(), opening, false)
+    }
+
+    async fn probe(&self, config: &Config, partition: &str) -> Result<(), RemoteError> {
+        check::check(&self.shop(partition)?, self.0.context(), config, partition).await
+    }
+}

@@ -1,0 +1,307 @@
+//! An entity as a target. Products and stock bring their ids; the shop assigns the others'.
+
+mod backlog;
+mod bulk;
+mod categories;
+mod configurable;
+mod customers;
+mod draft;
+mod products;
+mod sets;
+mod stock;
+mod views;
+mod writer;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use erpsync_config::{Reads, Scope};
+use erpsync_core::Key;
+use erpsync_core::config::{self, Removal};
+use erpsync_core::connector::{Fault, Held, Operation, Outgoing, RemoteError, Target, TargetAbilities};
+use erpsync_core::store::Db;
+use reqwest::Method;
+use serde_json::{Map, Value, json};
+use tokio::sync::{Mutex, OnceCell};
+
+use self::backlog::Backlog;
+use self::draft::{Draft, values};
+use self::writer::{Write, Writer, Written};
+use super::search::{PAGE_SIZE, Search};
+use super::{ALL, Entity, Shop, errors, folded, is_blank, value_of, whole};
+use erpsync_http::client::Reply;
+use erpsync_http::gather::Gatherer;
+use erpsync_http::rest::Remember;
+use erpsync_http::{json, refused};
+
+pub(crate) struct MagentoTarget {
+    shop: Arc<Shop>,
+    entity: Entity,
+    store: String,
+    matches: Vec<String>,
+    create_only: Vec<String>,
+    /// `on_delete` and `on_unreleased`.
+    removals: [Removal; 2],
+    remember: Remember,
+    partition: Value,
+    abilities: TargetAbilities,
+    writer: Writer,
+    backlog: Backlog,
+    /// Gives what the shop has under a SKU.
+    products: Gatherer<String, Option<Value>>,
+    /// The category that those without a parent go under.
+    root: OnceCell<u64>,
+    /// Held while a category is deleted, so that no other delete moves subcategories into it.
+    pruning: Mutex<()>,
+}
+
+impl MagentoTarget {
+    pub(crate) fn new(
+        shop: Arc<Shop>,
+        db: Db,
+        target: &config::Target,
+        entity: &str,
+        matches: &[String],
+        partition: &str,
+        concurrency: usize,
+    ) -> Result<Self, RemoteError> {
+        let (entity, size) = (Entity::named(entity)?, target.batch.map_or(1, |size| size.max(1) as usize));
+        let upserts = matches!(entity, Entity::Products | Entity::Stock);
+        let writer = Writer::new(shop.clone(), size, target.bulk_deadline);
+        Ok(Self {
+            entity,
+            store: target.store.clone().unwrap_or_else(|| ALL.into()),
+            matches: matches.to_vec(),
+            create_only: target.create_only.clone(),
+            removals: [target.on_delete.clone(), target.on_unreleased.clone()],
+            remember: Remember::parse(target)?,
+            partition: partition.into(),
+            abilities: TargetAbilities {
+                upserts,
+                finds: !upserts && !matches.is_empty(),
+                updates: target.writes.updates(),
+                deletes: target.on_delete != Removal::Keep || target.on_unreleased == Removal::Delete,
+                concurrency: concurrency * size,
+            },
+            backlog: Backlog::new(db, shop.clone(), entity, writer.bulk()),
+            writer,
+            products: products::look_ups(shop.clone(), size),
+            root: OnceCell::new(),
+            pruning: Mutex::default(),
+            shop,
+        })
+    }
+
+    fn held(&self, record: Outgoing<'_>, id: Value, reply: &Reply, response: Value) -> Held {
+        let key = record.key.as_str().into();
+        let scope = Scope::new().with("payload", record.payload).with("key", &key).with("id", &id);
+        let responses: Vec<_> = [response].into_iter().filter(|response| !response.is_null()).collect();
+        let remembered = self.remember.of(&scope.with("partition", &self.partition), reply, &responses);
+        Held { id: Some(id), remembered }
+    }
+
+    /// What the backlog knows a record by. An id that the shop assigns is unknown while the create is queued.
+    fn subject(&self, record: Outgoing<'_>) -> Value {
+        match record.id.filter(|_| self.abilities.upserts) {
+            Some(id) => self.canonical_id(id),
+            None => json!([self.partition, record.key.as_str()]),
+        }
+    }
+
+    /// Whether the payload is a removal's `set`, which must not create what the shop no longer has.
+    fn only_sets(&self, payload: &Value) -> bool {
+        let (recalled, none) = (self.recall(payload), Map::new());
+        let is_of = |fields: &Map<String, Value>| {
+            let is_known = |name: &String| fields.contains_key(name) || recalled.get(name).is_some();
+            fields.iter().all(|(name, value)| payload[name] == *value)
+                && payload.as_object().unwrap_or(&none).keys().all(is_known)
+        };
+        self.removals.iter().any(|removal| matches!(removal, Removal::Set(fields) if is_of(fields)))
+    }
+
+    /// The value that a record is found by.
+    async fn matched(&self, payload: &Value, field: &str) -> Result<Value, RemoteError> {
+        match (self.entity, field, value_of(payload, field)) {
+            (Entity::Categories, "parent_id", given) => self.parent(given).await.map(Value::from),
+            (Entity::Customers, "website_id", given) => self.website(given).await,
+            (_, _, given) if is_blank(given) => Err(errors::lacks(field)),
+            (_, _, Value::String(text)) => Ok(text.trim().into()),
+            (_, _, given) => Ok(given.clone()),
+        }
+    }
+
+    async fn matching(&self, record: Outgoing<'_>) -> Result<Vec<Held>, RemoteError> {
+        if !self.abilities.finds {
+            return Err(refused("not looked up, since the records bring their ids or the target has no `match`"));
+        }
+        let (mut search, mut wanted) = (Search::of(self.entity).in_store(&self.store), Vec::new());
+        if self.store != ALL {
+            self.shop.view(&self.store).await?;
+        }
+        for field in &self.matches {
+            let value = self.matched(record.payload, field).await?;
+            search = search.and(field, "eq", &value);
+            wanted.push((field, folded(&value)));
+        }
+        if self.entity == Entity::Customers && self.store != ALL && !self.matches.iter().any(|it| it == "website_id") {
+            search = search.and("website_id", "eq", &self.matched(record.payload, "website_id").await?);
+        }
+        let listing = search.page(&self.shop, PAGE_SIZE, 1).await?.listing;
+        let mut matches = Vec::new();
+        for found in listing.rows.iter().map(|row| json::fields(row)) {
+            if wanted.iter().all(|(field, value)| folded(value_of(&found, field)) == *value) {
+                let id = whole(&found[self.entity.order()[0]])
+                    .ok_or_else(|| listing.reply.malformed("a match has no id"))?;
+                matches.push(self.held(record, id.into(), &listing.reply, found));
+            }
+        }
+        Ok(matches)
+    }
+
+    async fn apply(&self, operation: Operation, record: Outgoing<'_>) -> Result<Held, RemoteError> {
+        if operation == Operation::Create {
+            return self.save(Outgoing { id: None, ..record }).await;
+        }
+        let id = record.id.ok_or_else(|| refused("not sent, since the record's id in the target is unknown"))?;
+        match (operation, &self.removals) {
+            // Only a changed id asks for this delete, and the old record ends as a deleted one would.
+            (Operation::Delete, [Removal::Set(fields), Removal::Keep | Removal::Set(_)]) => {
+                self.save(Outgoing { payload: &fields.clone().into(), ..record }).await.map(|_| Held::default())
+            }
+            (Operation::Delete, _) => self.delete(record.key, id).await.map(|()| Held::default()),
+            _ => self.save(record).await,
+        }
+    }
+
+    async fn stored(&self, id: &Value) -> Result<Value, RemoteError> {
+        let found = Search::of(self.entity).one(&self.shop, self.entity.order()[0], id).await?;
+        found.ok_or_else(|| gone(id))
+    }
+
+    async fn delete(&self, key: &Key, id: &Value) -> Result<(), RemoteError> {
+        let mut _turn = None;
+        let (route, field) = match self.entity {
+            Entity::Stock => return self.delete_stock(key, id).await,
+            Entity::Products => ("products/:sku", "sku"),
+            Entity::Categories => {
+                _turn = Some(self.pruning.lock().await);
+                self.move_subcategories_up(key, id).await?;
+                ("categories/:categoryId", "id")
+            }
+            Entity::Customers => ("customers/:customerId", "id"),
+            Entity::AttributeSets => {
+                self.require_no_products(id).await?;
+                ("products/attribute-sets/:attributeSetId", "attribute_set_id")
+            }
+            Entity::Orders => return Err(read_only()),
+        };
+        match self.writer.send(key, Write::new(Method::DELETE, ALL, route, json!({})).on(id)).await {
+            // A missing route and a web server answer 404 too, and a bulk result has only its wording.
+            Err(error) if error.fault == Fault::Refused => {
+                let left = Search::of(self.entity).showing(field).one(&self.shop, field, id).await?;
+                Err(if left.is_some() { error } else { gone(id) })
+            }
+            Ok(Written { reply, response }) if response == false => Err(reply.malformed("the shop answers `false`")),
+            outcome => outcome.map(drop),
+        }
+    }
+
+    async fn save(&self, record: Outgoing<'_>) -> Result<Held, RemoteError> {
+        if self.store != ALL {
+            self.shop.view(&self.store).await?;
+        }
+        let own_id = || record.id.ok_or_else(|| errors::lacks("sku"));
+        let Written { reply, response } = match self.entity {
+            Entity::Products => match self.save_product(record, own_id()?).await? {
+                Some(written) => written,
+                None => return Ok(Held::default()),
+            },
+            Entity::Stock => self.save_stock(record, own_id()?).await?,
+            Entity::Categories => self.save_category(record).await?,
+            Entity::Customers => self.save_customer(record).await?,
+            Entity::AttributeSets => self.save_set(record).await?,
+            Entity::Orders => return Err(read_only()),
+        };
+        if matches!(self.entity, Entity::Categories | Entity::Customers) && response.is_object() {
+            require_attributes(record.payload, &response)?;
+        }
+        let id = record.id.map_or_else(|| self.id_in(&reply, &response), |id| Ok(id.clone()))?;
+        Ok(self.held(record, id, &reply, response))
+    }
+
+    /// The id of what a create has made.
+    fn id_in(&self, reply: &Reply, response: &Value) -> Result<Value, RemoteError> {
+        let id = whole(&response[self.entity.order()[0]]).map(Value::from);
+        id.ok_or_else(|| errors::after_a_write(reply.error_with_body(Fault::Malformed, "the answer names no id")))
+    }
+}
+
+#[async_trait]
+impl Target for MagentoTarget {
+    fn abilities(&self) -> TargetAbilities {
+        self.abilities
+    }
+
+    fn creates_in_steps(&self) -> bool {
+        matches!(self.entity, Entity::Categories | Entity::Customers | Entity::AttributeSets)
+    }
+
+    fn canonical_id(&self, id: &Value) -> Value {
+        folded(id).into()
+    }
+
+    fn own_id(&self, _: &Key, payload: &Value) -> Result<Option<Value>, RemoteError> {
+        match self.entity {
+            Entity::Products => Ok(Some(products::sku(&payload["sku"])?.into())),
+            Entity::Stock => stock::id(payload).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    /// A write leaves alone what it does not name, so a `set` needs nothing more.
+    fn recall(&self, payload: &Value) -> Value {
+        let Reads::Fields(read) = self.remember.reads("payload") else { return payload.clone() };
+        let kept =
+            |field: &String| Some((field.clone(), value_of(payload, field).clone())).filter(|it| !it.1.is_null());
+        self.matches.iter().chain(&read).filter_map(kept).collect()
+    }
+
+    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<Held>, RemoteError> {
+        self.backlog.require_none(&self.subject(record)).await.map_err(errors::of_one_entity)?;
+        self.matching(record).await.map_err(errors::of_one_entity)
+    }
+
+    fn proves_absence(&self) -> bool {
+        true
+    }
+
+    async fn is_working(&self, _: Outgoing<'_>, _: &[Outgoing<'_>]) -> Result<bool, RemoteError> {
+        let any = Search::of(self.entity).showing(self.entity.order()[0]);
+        Ok(any.page(&self.shop, 1, 1).await.is_ok())
+    }
+
+    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Held, RemoteError> {
+        let subject = self.subject(record);
+        self.backlog.require_none(&subject).await.map_err(errors::of_one_entity)?;
+        let write = async { self.apply(operation, record).await.map_err(errors::of_one_entity) };
+        if self.writer.queues(record.id) { self.backlog.watch(&subject, record.key, write).await } else { write.await }
+    }
+}
+
+/// Magento drops a custom attribute that it does not know, which only the saved record shows.
+fn require_attributes(payload: &Value, saved: &Value) -> Result<(), RemoteError> {
+    let sent = Draft::of(payload, |_| false)?.attributes;
+    let dropped = sent.iter().find(|(code, value)| !values(value).is_empty() && value_of(saved, code).is_null());
+    dropped.map_or(Ok(()), |(code, _)| {
+        let mend = "define it in the shop, or take it out of the `map`";
+        Err(errors::after_a_write(refused(format!("the shop has dropped the custom attribute `{code}`; {mend}"))))
+    })
+}
+
+fn gone(id: &Value) -> RemoteError {
+    RemoteError::new(Fault::NotFound, format!("the shop has no record {id}"))
+}
+
+fn read_only() -> RemoteError {
+    refused("`orders` can only be read")
+}

@@ -1,0 +1,84 @@
+//! SAP Business One, through its Service Layer. A partition is a company database.
+
+mod dialect;
+mod session;
+mod subscriptions;
+pub(crate) mod webhook;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use erpsync_core::administration::{Subscribing, Subscription};
+use erpsync_core::config::{Auth, Config};
+use erpsync_core::connector::{Queue, RemoteError, Source, Target};
+use erpsync_http::client::Clients;
+use erpsync_http::odata::{KnownMetadata, Outline, Service};
+use erpsync_http::{Connector, Context, Opening};
+
+use self::dialect::ServiceLayer;
+use self::session::{LoginQueue, Session};
+
+pub(crate) fn open(context: Arc<Context>) -> impl Connector {
+    SapB1 { companies: Clients::new(context), metadata: KnownMetadata::default(), logins: LoginQueue::default() }
+}
+
+struct SapB1 {
+    companies: Clients<Company>,
+    metadata: KnownMetadata,
+    logins: LoginQueue,
+}
+
+struct Company {
+    service: Arc<Service>,
+    session: Arc<Session>,
+}
+
+impl SapB1 {
+    fn company(&self, name: &str) -> Result<Arc<Company>, RemoteError> {
+        self.companies.get(name, |mut client| {
+            let context = self.companies.context();
+            let Some(Auth::Session { username, password }) = &context.connection.auth else {
+                return Err("it has no `username` and `password`".into());
+            };
+            let username = context.text(username, Some(name))?;
+            let password = context.text(password, Some(name))?;
+            let shared = self.companies.factory.shared_login(&client.base, &username);
+            let session = Arc::new(Session::new(name, &username, &password, shared, self.logins.clone()));
+            client.login = Some(session.clone());
+            client.middleware = Some(session.clone());
+            let service = Service::new(client, Arc::new(ServiceLayer), self.metadata.apart());
+            Ok(Company { service: Arc::new(service), session })
+        })
+    }
+}
+
+#[async_trait]
+impl Connector for SapB1 {
+    fn source(&self, opening: Opening<'_>) -> Result<Arc<dyn Source>, RemoteError> {
+        self.company(opening.partition)?.service.clone().source(opening)
+    }
+
+    fn target(&self, opening: Opening<'_>, partition: &str) -> Result<Arc<dyn Target>, RemoteError> {
+        self.company(partition)?.service.clone().target(opening)
+    }
+
+    fn queue(&self, opening: Opening<'_>) -> Result<Arc<dyn Queue>, RemoteError> {
+        self.company(opening.partition)?.service.queue(opening)
+    }
+
+    async fn outline(&self, partition: &str) -> Result<Outline, RemoteError> {
+        self.company(partition)?.service.outline().await
+    }
+
+    async fn probe(&self, config: &Config, partition: &str) -> Result<(), RemoteError> {
+        let Company { service, session } = &*self.company(partition)?;
+        session.verify(&service.client).await?;
+        service.check_routes(self.companies.context(), config, partition).await
+    }
+
+    async fn subscribe(&self, wanted: Subscribing<'_>) -> Result<Vec<Subscription>, RemoteError> {
+        let service = self.company(wanted.partition)?.service.clone();
+        service.client.scrubber.learn_token(wanted.secret);
+        subscriptions::subscribe(&service, wanted).await
+    }
+}
