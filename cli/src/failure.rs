@@ -1,4 +1,4 @@
-//! How a command ends.
+//! How a command ends: its exit status, and its error if it has one.
 
 use std::io;
 
@@ -9,6 +9,7 @@ pub(crate) enum Exit {
     Done = 0,
     Failed = 1,
     WrongCall = 2,
+    /// Done, but deletes are held or entries are left in the queue.
     Attention = 3,
 }
 
@@ -18,17 +19,17 @@ pub(crate) enum Failure {
         exit: Exit,
         body: ErrorBody,
     },
-    /// Whoever reads our output has had enough, as `head` does.
+    /// The reader of standard output has closed it, as `head` does.
     OutputClosed,
 }
 
 impl Failure {
     pub(crate) fn wrong_call(message: impl Into<String>) -> Self {
-        Self::Error { exit: Exit::WrongCall, body: ErrorBody { error: message.into(), problems: Vec::new() } }
+        Self::Error { exit: Exit::WrongCall, body: ErrorBody::new(message) }
     }
 
     pub(crate) fn failed(message: impl ToString) -> Self {
-        Self::Error { exit: Exit::Failed, body: ErrorBody { error: message.to_string(), problems: Vec::new() } }
+        Self::Error { exit: Exit::Failed, body: ErrorBody::new(message.to_string()) }
     }
 
     pub(crate) fn writing(error: io::Error) -> Self {

@@ -1,4 +1,4 @@
-//! Reads the configuration and what else a person hands in.
+//! Reads the configuration, secrets and pushed records from files or standard input.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -11,12 +11,12 @@ use erpsync_engine::{ConfigFile, Error};
 
 use crate::failure::{Exit, Failure, Result};
 
-/// A configuration may take twice its limit as UTF-16.
+/// Allows twice the limit of a configuration, which is what it may take as UTF-16.
 pub(crate) fn read_text(from: impl Read) -> std::result::Result<String, String> {
     read_up_to(from, 2 * MAX_FILE_BYTES as u64, &format!("{MAX_FILE_BYTES} bytes"))
 }
 
-/// UTF-8, or UTF-16 with a byte order mark, as Windows programs save it. `limit` is what users know `most_bytes` as.
+/// UTF-8, or UTF-16 with a byte order mark, as Windows programs save it. `limit` is `most_bytes` in words.
 pub(crate) fn read_up_to(from: impl Read, most_bytes: u64, limit: &str) -> std::result::Result<String, String> {
     let mut bytes = Vec::new();
     if from.take(most_bytes + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())? as u64 > most_bytes {

@@ -10,6 +10,7 @@ use erpsync_core::store::Db;
 use erpsync_engine::{Engine, LocalWorkers, Platform, ReadSizes};
 use erpsync_local::DataFolder;
 use erpsync_systems::Registry;
+use futures::future::LocalBoxFuture;
 
 use crate::client::Client;
 use crate::failure::{Failure, Result};
@@ -22,7 +23,7 @@ pub(crate) enum Installation {
 }
 
 impl Installation {
-    /// clap does not see a conflict between global flags on either side of the command.
+    /// Checked here, since clap misses a conflict between global flags given before and after the command.
     pub(crate) fn new(data: Option<PathBuf>, url: Option<String>) -> Result<Self> {
         match (data, url) {
             (Some(_), Some(_)) => Err(Failure::wrong_call("give --url or --data, not both")),
@@ -41,28 +42,42 @@ impl Installation {
         }
     }
 
-    /// Creates the data folder if need be, and works there on the jobs that `calls` asks for.
+    /// Runs `calls` with a client. A data folder is created if need be, and its jobs are worked on meanwhile.
     pub(crate) async fn open<T>(&self, calls: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
-        match self {
-            Self::Deployment(url) => calls(&Client::remote(url)?).await,
-            Self::Folder(folder) => {
-                let (platform, workers) = local_platform(folder)?;
-                let engine = Arc::new(Engine::new(platform));
-                let client = Client::in_process(engine.clone());
-                workers.work_during(engine, calls(&client)).await.map_err(Failure::failed)?
-            }
-        }
+        let (client, local) = self.connect()?;
+        work_during(local, Box::pin(calls(&client))).await
     }
 
-    /// A mistyped `--data`, or a call from the wrong directory, must not leave an empty data folder.
-    pub(crate) async fn open_existing<T>(&self, calls: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
+    /// Refuses a data folder that does not exist, so that a mistyped `--data` or a wrong directory creates none.
+    pub(crate) fn existing(&self) -> Result<&Self> {
         match self {
             Self::Folder(folder) if !folder.exists() => Err(Failure::wrong_call(format!(
                 "there is no data folder `{}`; run `erpsync apply --activate` first, or name another with --data",
                 folder.display()
             ))),
-            _ => self.open(calls).await,
+            _ => Ok(self),
         }
+    }
+
+    fn connect(&self) -> Result<(Client, Option<LocalEngine>)> {
+        match self {
+            Self::Deployment(url) => Ok((Client::remote(url)?, None)),
+            Self::Folder(folder) => {
+                let (platform, workers) = local_platform(folder)?;
+                let engine = Arc::new(Engine::new(platform));
+                Ok((Client::in_process(engine.clone()), Some((engine, workers))))
+            }
+        }
+    }
+}
+
+type LocalEngine = (Arc<Engine>, LocalWorkers);
+
+/// `calls` is boxed, so that the workers' loop is not compiled again for each command.
+async fn work_during<T>(local: Option<LocalEngine>, calls: LocalBoxFuture<'_, Result<T>>) -> Result<T> {
+    match local {
+        Some((engine, workers)) => workers.work_during(engine, calls).await.map_err(Failure::failed)?,
+        None => calls.await,
     }
 }
 

@@ -1,4 +1,8 @@
 //! The `erpsync` program.
+//!
+//! `args` parses the command line, and `commands` carries it out. Nearly every command is a client of the HTTP API:
+//! with `--url` that of a deployment, and otherwise a router in this process, over an engine on the data folder.
+//! So a command behaves the same in both places. `installation` makes that choice, and `output` prints the results.
 
 mod args;
 mod client;
@@ -17,7 +21,7 @@ use crate::failure::Failure;
 use crate::output::Output;
 
 fn main() -> ExitCode {
-    // glibc gives each thread a heap of its own. A read moves between threads, and would grow each to its peak.
+    // glibc gives each thread its own heap. A read moves between threads, and would grow every heap to its peak size.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     #[expect(unsafe_code, reason = "it takes no pointer, and no other thread exists yet")]
     unsafe {
@@ -42,7 +46,7 @@ async fn run() -> ExitCode {
     ExitCode::from(exit as u8)
 }
 
-/// A call that cannot be parsed still owes `--json` its document.
+/// With `--json`, even a command line that cannot be parsed gets a JSON error.
 fn refuse_call(error: &clap::Error) -> ExitCode {
     if !std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json") {
         error.exit();

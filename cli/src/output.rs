@@ -23,9 +23,17 @@ impl Output {
     /// Prints `document` with `--json`, and otherwise the lines that `text` gives.
     pub(crate) fn show<T: Serialize>(&mut self, document: &T, text: impl FnOnce(&T) -> Vec<String>) -> Result<()> {
         unless_closed(match self.json {
-            true => self.write_json(&(serde_json::to_string_pretty(document).map_err(Failure::failed)? + "\n")),
-            false => text(document).iter().try_for_each(|line| self.say(line)),
+            true => self.write_document(serde_json::to_string_pretty(document)),
+            false => self.say_all(&text(document)),
         })
+    }
+
+    fn write_document(&mut self, json: serde_json::Result<String>) -> Result<()> {
+        self.write_json(&(json.map_err(Failure::failed)? + "\n"))
+    }
+
+    pub(crate) fn say_all(&mut self, lines: &[String]) -> Result<()> {
+        lines.iter().try_for_each(|line| self.say(line))
     }
 
     /// Prints a line of text, unless the output is JSON.
@@ -51,7 +59,7 @@ impl Output {
         self.write_bytes(bytes).map_err(Failure::writing)
     }
 
-    /// The caller sees to it that they cannot steer a terminal.
+    /// The caller must have escaped whatever could control a terminal.
     pub(crate) fn write_bytes(&mut self, bytes: &[u8]) -> std::io::Result<()> {
         self.document_begun = true;
         self.stdout.write_all(bytes)
@@ -69,7 +77,7 @@ impl Output {
     pub(crate) fn report(&mut self, failure: Failure) -> Exit {
         let Failure::Error { exit, body } = failure else { return Exit::Done };
         if self.json && !self.document_begun {
-            // The error is told below, whether or not this works.
+            // The error is printed below, whether or not this works.
             let _ = self.show(&body, |_| Vec::new());
         }
         let _ = self.flush();
@@ -81,7 +89,7 @@ impl Output {
     }
 }
 
-/// A reader that has left must not keep a command from giving its exit status.
+/// A closed pipe must not change the exit status that a command gives.
 fn unless_closed(written: Result<()>) -> Result<()> {
     written.or_else(|failure| if matches!(failure, Failure::OutputClosed) { Ok(()) } else { Err(failure) })
 }
@@ -89,27 +97,27 @@ fn unless_closed(written: Result<()>) -> Result<()> {
 /// Prints on standard error.
 pub(crate) fn tell(text: &str) {
     for line in text.lines() {
-        // With standard error gone, there is nobody to tell.
+        // If standard error is closed, the failure cannot be reported either.
         let _ = writeln!(std::io::stderr(), "{}", printable(line));
     }
 }
 
-/// Keys and errors come from other systems, and must not steer the terminal.
+/// Keys and errors come from other systems, and must not be able to send escape sequences to the terminal.
 pub(crate) fn printable(text: &str) -> String {
-    text.replace(steers_terminal, " ")
+    text.replace(controls_terminal, " ")
 }
 
-/// JSON escapes the controls below the space by itself, but not the others.
+/// Escapes the control characters that JSON allows unescaped: those above U+001F.
 pub(crate) fn printable_json(json: &str) -> Cow<'_, str> {
-    let needs_escape = |character| character > '~' && steers_terminal(character);
+    let needs_escape = |character| character > '~' && controls_terminal(character);
     if json.bytes().all(|byte| byte <= b'~') || !json.contains(needs_escape) {
         return json.into();
     }
     json.chars().map(|it| if needs_escape(it) { format!("\\u{:04x}", it as u32) } else { it.into() }).collect()
 }
 
-/// Controls, and the marks that break a line or turn its direction.
-fn steers_terminal(character: char) -> bool {
+/// Control characters, and the marks that break a line or change its direction.
+fn controls_terminal(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
@@ -118,16 +126,20 @@ pub(crate) fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<I
 }
 
 pub(crate) fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Vec<String> {
-    let rows = Vec::from_iter(rows);
+    align(Vec::from_iter(rows).as_flattened(), N)
+}
+
+/// Pads `cells`, which are given row by row, to the widths of their columns.
+fn align(cells: &[String], columns: usize) -> Vec<String> {
     let width = |cell: &String| console::measure_text_width(&printable(cell));
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| width(&row[column])).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
-        let cells =
-            row.iter().zip(widths).map(|(cell, column)| format!("{cell}{}", " ".repeat(column - width(cell) + 2)));
-        cells.collect::<String>().trim_end().to_owned()
+    let widest = |column| cells.iter().skip(column).step_by(columns).map(width).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..columns).map(widest).collect();
+    let line = |row: &[String]| {
+        let padded =
+            row.iter().zip(&widths).map(|(cell, column)| format!("{cell}{}", " ".repeat(column - width(cell) + 2)));
+        padded.collect::<String>().trim_end().to_owned()
     };
-    rows.iter().map(line).collect()
+    cells.chunks(columns).map(line).collect()
 }
 
 /// The word that stands for a state or a type in JSON.
@@ -151,6 +163,7 @@ pub(crate) fn indented(lines: impl IntoIterator<Item = String>) -> impl Iterator
     lines.into_iter().map(|line| format!("  {line}"))
 }
 
+/// The first three distinct names, and `…` if there are more.
 pub(crate) fn a_few<'a>(names: impl Iterator<Item = &'a str>) -> String {
     const FEW: usize = 3;
     let mut seen = BTreeSet::new();

@@ -1,4 +1,4 @@
-//! The stack's resources, as the environment names them.
+//! Builds the engine and the webhook receiver on the stack's resources, which environment variables name.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::metrics::{CountingPublisher, Metrics};
 pub struct Deployment {
     pub(crate) variables: Variables,
     pub(crate) account: Account,
-    /// Lambda gives a process one invocation at a time, so what it has counted is that invocation's.
+    /// Lambda gives a process one invocation at a time, so the counts all belong to the current one.
     pub(crate) meter: Meter,
 }
 
@@ -73,7 +73,7 @@ impl Deployment {
     }
 }
 
-/// From the system, because Lambda's processes can start with the same process id and uptime.
+/// Taken from the operating system, because Lambda's processes can start with the same process id and uptime.
 fn seed() -> Result<u64, PlatformError> {
     getrandom::u64().map_err(|error| PlatformError(format!("the system gives no random numbers: {error}")))
 }

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use crate::Deployment;
 
-/// Builds no engine, so that the one function that strangers reach links no Parquet and no expressions.
+/// Builds no engine, so that the one function that takes requests without a token links no Parquet and no expressions.
 pub fn webhook_router(deployment: &Deployment) -> Result<Router, PlatformError> {
     let router =
         erpsync_hooks::router(deployment.hooks()?).route("/healthz", get(async || Json(json!({"status": "up"}))));

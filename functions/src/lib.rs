@@ -1,4 +1,7 @@
-//! The four Lambda functions. Each decodes its payload and calls the engine or a router.
+//! The four Lambda functions of `template.yaml`. Each decodes its payload, and calls the engine or a router.
+//!
+//! `api` serves the API and the console, `webhook` receives events, `worker` works on the jobs that SQS delivers, and
+//! `scheduler` ticks. Each builds what it needs from a [`Deployment`]. `erpsync serve` does all four in one process.
 
 mod deployment;
 mod http;
@@ -16,7 +19,7 @@ pub use http::{api_router, webhook_router};
 pub use scheduler::Scheduler;
 pub use worker::{BatchResponse, SqsBatch, Worker};
 
-/// cargo-lambda gives the time allowed where Lambda gives a moment, which would put the deadline in 1970.
+/// A `deadline` up to this is a duration, as cargo-lambda's emulator sends it. Lambda itself sends a timestamp.
 const LONGEST_TIME_ALLOWED: Duration = Duration::from_secs(86_400);
 
 /// When Lambda stops the invocation.

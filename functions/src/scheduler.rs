@@ -1,4 +1,4 @@
-//! The tick, and what an operator may ask with AWS credentials alone.
+//! The scheduler function: the tick, and starting a run or making a token with AWS credentials alone.
 
 use std::sync::Arc;
 
@@ -51,14 +51,14 @@ impl Scheduler {
         Operator { engine: self.engine.clone(), name: "scheduler function".into() }
     }
 
-    /// The answer may hold a token, so it is never logged.
+    /// The response may hold a token, so it is never logged.
     pub async fn handle(&self, payload: Value, deadline: Timestamp) -> Result<Value, Diagnostic> {
-        let answer = self.meter.invocation(self.answer(payload, deadline)).await;
+        let response = self.meter.invocation(self.respond(payload, deadline)).await;
         self.meter.take().log(None);
-        answer.inspect_err(|failure| tracing::error!(error = failure.error_message, "the invocation failed"))
+        response.inspect_err(|failure| tracing::error!(error = failure.error_message, "the invocation failed"))
     }
 
-    async fn answer(&self, payload: Value, deadline: Timestamp) -> Result<Value, Diagnostic> {
+    async fn respond(&self, payload: Value, deadline: Timestamp) -> Result<Value, Diagnostic> {
         if payload == json!({"tick": true}) {
             let now = self.engine.now();
             let ticked = self.engine.tick(now + deadline.duration_since(now) / 2).await.map_err(failed)?;

@@ -1,4 +1,4 @@
-//! Gives each SQS message's job one slice.
+//! The worker function: works for one time slice on the job that each SQS message names.
 
 use std::time::Duration;
 
@@ -12,11 +12,11 @@ use serde::{Deserialize, Serialize};
 use crate::Deployment;
 use crate::metrics::Metrics;
 
-/// A slice gets one part in this many of the time left. The rest is for the step under way, which can be a
-/// request that times out four times: of the template's 360 seconds, that leaves it 300.
-const PARTS: u32 = 6;
-/// Kept back from a step that overruns even that, to say which job it was.
-const TIME_TO_ANSWER: Duration = Duration::from_millis(500);
+/// A slice gets the time left, divided by this. The rest is for finishing its last step, which can be a
+/// request that times out four times. Of the template's 360 seconds, that step gets 300.
+const SLICE_DIVISOR: u32 = 6;
+/// A step that overruns is cut off this long before the deadline, so that its job can be logged.
+const TIME_TO_REPORT: Duration = Duration::from_millis(500);
 
 #[derive(Deserialize)]
 pub struct SqsBatch {
@@ -73,13 +73,13 @@ impl Worker {
         let mut batch_item_failures = Vec::new();
         for message in batch.messages {
             let job = decode_message(&message.body);
-            let is_dealt_with = match &job {
+            let is_handled = match &job {
                 Ok(job) => self.meter.invocation(self.work(job, deadline)).await,
-                Err(why) => self.meter.invocation(self.set_aside(&message, why)).await,
+                Err(why) => self.meter.invocation(self.dead_letter(&message, why)).await,
             };
-            self.meter.message(is_dealt_with);
+            self.meter.message(is_handled);
             self.meter.take().log(job.as_ref().ok());
-            if !is_dealt_with {
+            if !is_handled {
                 batch_item_failures.push(Failure { item_identifier: message.id });
             }
         }
@@ -89,8 +89,8 @@ impl Worker {
     async fn work(&self, job: &JobId, deadline: Timestamp) -> bool {
         let now = self.engine.now();
         let left = Duration::try_from(deadline.duration_since(now)).unwrap_or_default();
-        let slice = self.engine.work(job, now + self.longest_slice.min(left / PARTS));
-        let error = match tokio::time::timeout(left.saturating_sub(TIME_TO_ANSWER), slice).await {
+        let slice = self.engine.work(job, now + self.longest_slice.min(left / SLICE_DIVISOR));
+        let error = match tokio::time::timeout(left.saturating_sub(TIME_TO_REPORT), slice).await {
             Ok(Ok(())) => return true,
             Ok(Err(error)) => error.to_string(),
             Err(_) => "a step outlasted the invocation; lower the connection's `timeout`".to_owned(),
@@ -100,8 +100,8 @@ impl Worker {
         false
     }
 
-    /// Another delivery would not help, so the message does not wait for SQS to give up on it.
-    async fn set_aside(&self, message: &Message, why: &PlatformError) -> bool {
+    /// Redelivery cannot help an unreadable message, so it goes to the dead-letter queue at once.
+    async fn dead_letter(&self, message: &Message, why: &PlatformError) -> bool {
         tracing::warn!(message_id = message.id, error = %why, "a message goes to the dead-letter queue");
         let sent = self.dead_letters.send_text(&message.body, Duration::ZERO).await;
         sent.inspect_err(|error| tracing::error!(message_id = message.id, %error, "the message could not be moved"))

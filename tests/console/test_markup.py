@@ -36,7 +36,7 @@ def test_a_name_and_an_error_in_html_are_text_on_every_page(admin: Visitor, serv
         f"rows?{here}": [SCRIPT, KEY],
         f"diff?{here}&from=1&to=2": [SCRIPT, KEY],
         "queue": [SCRIPT, KEY, "<html><body>"],
-        f"queue?{urlencode({'error': KEY})}": ["No entry fits"],
+        f"queue?{urlencode({'error': KEY})}": ["No entry matches"],
         f"records?{urlencode({'text': SCRIPT})}": [SCRIPT, KEY],
         f"record?{here}&key=N1": [SCRIPT, REFUSAL],
         "configuration": ["History"],

@@ -15,7 +15,7 @@ pub(crate) enum TokenCommand {
     Create(NewTokenArgs),
     /// List the tokens' names and permissions
     List,
-    /// End a token at once, and its sessions in the console
+    /// Revoke a token at once, and end its sessions in the console
     Revoke { name: String },
 }
 
@@ -27,10 +27,10 @@ pub(crate) struct NewTokenArgs {
     /// The permission for the configuration, secrets and tokens
     #[arg(long, value_name = "LEVEL", default_value = "none", ignore_case = true)]
     pub configuration: Level,
-    /// The permission for runs, rows, the queue and the switch
+    /// The permission for runs, rows, the queue, and pausing or resuming
     #[arg(long, value_name = "LEVEL", default_value = "none", ignore_case = true)]
     pub execution: Level,
-    /// When it ends: after a time such as 30d, or with a date [default: when it is revoked]
+    /// When it expires: after a time such as 30d, or with a date [default: when it is revoked]
     #[arg(long, value_name = "WHEN")]
     pub expires: Option<String>,
 }

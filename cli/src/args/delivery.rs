@@ -10,7 +10,7 @@ use serde::de::value::{Error, StrDeserializer};
 
 #[derive(Subcommand)]
 pub(crate) enum QueueCommand {
-    /// List entries, with like errors on one line
+    /// List entries, with similar errors on one line
     List {
         #[command(flatten)]
         of: Selection,
@@ -32,12 +32,12 @@ pub(crate) enum QueueCommand {
     /// Make one delivery pass, and wait for its end
     Sync(SyncArgs),
     /// Give entries fresh attempts, and deliver
-    Retry(MendArgs),
+    Retry(FixArgs),
     /// Take entries out of the queue until their rows change
-    Skip(MendArgs),
+    Skip(FixArgs),
 }
 
-/// An entry must meet all that is given.
+/// Selects the entries that meet every condition given.
 #[derive(Args)]
 pub(crate) struct Selection {
     pub route: Option<String>,
@@ -67,7 +67,7 @@ fn status(text: &str) -> Result<EntryStatus, String> {
 }
 
 #[derive(Args)]
-pub(crate) struct MendArgs {
+pub(crate) struct FixArgs {
     #[command(flatten)]
     pub of: Selection,
     /// Every entry, of the route if one is named
@@ -78,7 +78,7 @@ pub(crate) struct MendArgs {
 #[derive(Args)]
 pub(crate) struct SyncArgs {
     pub route: Option<String>,
-    /// Taken only to say what to do instead.
+    /// Accepted only so that the error can point to `queue retry`.
     #[arg(hide = true)]
     pub keys: Vec<String>,
     /// Only the routes of this lane: a route's `lane`, or else its target connection
@@ -114,7 +114,7 @@ pub(crate) enum LinkCommand {
     },
     /// Say that the target does not have the record, and deliver
     Clear(RecordArgs),
-    /// Say that a target with another address is the same system, so that the links go along
+    /// Say that a target with another address is the same system, so that its links are kept
     Keep {
         route: String,
         /// The removed route whose links it takes over

@@ -21,7 +21,7 @@ pub(crate) struct PushArgs {
 pub(crate) enum WebhooksCommand {
     /// Show where events come in, and whether each company's loop is proven
     List(LoopArgs),
-    /// Register with SAP Business One, Exact Online or Business Central; it is safe to repeat
+    /// Subscribe to the events of the systems that offer it; it is safe to repeat
     Subscribe(LoopArgs),
     /// Declare that events announce every change, so that runs may trickle
     AssumeLive(LoopArgs),

@@ -20,7 +20,7 @@ pub(crate) struct InitArgs {
     /// Only these entity sets; `*` stands for any text. May be repeated
     #[arg(long = "entity", value_name = "NAME", value_delimiter = ',', requires = "from")]
     pub entities: Vec<String>,
-    /// List the entity sets with their keys and stamps, and write nothing
+    /// List the entity sets with their keys and change timestamps, and write nothing
     #[arg(long, requires = "from")]
     pub list: bool,
     /// The service's address, when --from is a file

@@ -1,7 +1,8 @@
-//! The commands and flags.
+//! The commands and flags. The doc comments on them are the help text.
 
 mod access;
 mod delivery;
+mod demo;
 mod inbox;
 mod init;
 mod rows;
@@ -13,7 +14,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use serde::Serialize;
 
 pub(crate) use self::access::{NewTokenArgs, SecretCommand, TokenCommand};
-pub(crate) use self::delivery::{LinkCommand, MendArgs, QueueCommand, RecordArgs, Selection, SyncArgs};
+pub(crate) use self::delivery::{FixArgs, LinkCommand, QueueCommand, RecordArgs, Selection, SyncArgs};
+pub(crate) use self::demo::DemoName;
 pub(crate) use self::inbox::{LoopArgs, PushArgs, WebhooksCommand};
 pub(crate) use self::init::InitArgs;
 pub(crate) use self::rows::{RowFormat, RowsArgs};
@@ -44,16 +46,6 @@ pub(crate) struct Cli {
     pub json: bool,
     #[command(subcommand)]
     pub command: Command,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum DemoName {
-    /// SAP Business One's items, prices and stock to Magento by events, and orders back
-    SapMagento,
-    /// The ledgers of 50 divisions of Exact Online, by trickle
-    ExactLedger,
-    /// A Business Central catalog with variants, and its customers, to Magento
-    BusinessCentralMagento,
 }
 
 #[derive(Subcommand)]
@@ -103,15 +95,15 @@ pub(crate) enum Command {
     Activate,
     /// Go back to the configuration that was active before
     Rollback,
-    /// Let a route's triggers start runs, and work off what it has collected
+    /// Let a route's triggers start runs, and process what it has collected
     Resume { route: String },
     /// Keep a route from running by itself
     Pause { route: String },
     /// Read routes into versions, deliver the changes, and wait for the end
     Run(RunArgs),
-    /// Bring delivered records onto the active mapping, without reading the source
+    /// Apply the active mapping to delivered records, without reading the source
     Remap(DeliveryArgs),
-    /// Hand JSON records to a route, and wait for its run unless it is paused
+    /// Push JSON records to a route, and wait for its run unless it is paused
     Push(PushArgs),
     /// Stop a run
     Cancel { run: String },
@@ -136,15 +128,15 @@ pub(crate) enum Command {
     Versions(RouteArgs),
     /// Write a version's rows as JSON lines, CSV or Parquet
     Rows(RowsArgs),
-    /// Look at and mend records that wait for their target
+    /// Inspect and fix records that wait for their target
     #[command(subcommand)]
     Queue(QueueCommand),
-    /// Tell one record's story: versions, payload, link, attempts and errors
+    /// Show one record's history: versions, payload, link, attempts and errors
     Trace(RecordArgs),
     /// Say by hand which record of the target a row is
     #[command(subcommand)]
     Link(LinkCommand),
-    /// Look at webhook loops, and declare them closed
+    /// Inspect webhook loops, subscribe to events, or assume that loops are live
     #[command(subcommand)]
     Webhooks(WebhooksCommand),
     /// Show the rows that differ between two versions
@@ -154,7 +146,7 @@ pub(crate) enum Command {
         from: u64,
         to: u64,
     },
-    /// Remove the versions, files and runs that are due to go; `serve` and `run` do so by themselves
+    /// Remove the versions, files and runs that have expired; `serve` and `run` do so by themselves
     CleanUp,
     /// List the routes that have left the configuration, and still hold data
     Removed,
@@ -168,7 +160,7 @@ pub(crate) enum Command {
     /// Keep credentials out of the configuration
     #[command(subcommand)]
     Secret(SecretCommand),
-    /// Give erpsync your consent to use an Exact Online connection
+    /// Give erpsync your OAuth consent to use a connection
     Connect {
         connection: String,
         /// Finish with the address that your browser was sent to, where no `erpsync serve` answers there

@@ -26,7 +26,7 @@ pub(crate) struct RowsArgs {
     /// Begin CSV with a byte order mark, by which Excel recognises UTF-8
     #[arg(long)]
     pub bom: bool,
-    /// Write to this file, which appears only once it is whole
+    /// Write to this file, which appears only once it is complete
     #[arg(long, value_name = "FILE")]
     pub output: Option<PathBuf>,
 }

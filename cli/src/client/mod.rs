@@ -1,4 +1,6 @@
 //! Calls the API, in this process or over HTTP.
+//!
+//! The generic methods only encode and decode. Requests and paging are boxed, so that they are compiled once.
 
 mod remote;
 
@@ -9,6 +11,7 @@ use axum::body::{Body, Bytes};
 use axum::http::{Method, Request, StatusCode, header};
 use erpsync_api::ErrorBody;
 use erpsync_engine::{Engine, Listing};
+use futures::future::LocalBoxFuture;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -29,16 +32,14 @@ impl Endpoint {
 
     /// Adds a query parameter, unless its value is `None`.
     pub(crate) fn with(self, name: &str, value: Option<impl ToString>) -> Self {
+        let Some(value) = value else { return self };
         let separator = if self.0.ends_with('?') { "" } else { "&" };
-        value.map_or_else(
-            || self.clone(),
-            |value| Self(format!("{}{separator}{name}={}", self.0, encode(&value.to_string()))),
-        )
+        Self(format!("{}{separator}{name}={}", self.0, encode(&value.to_string())))
     }
 }
 
 fn encode(text: &str) -> String {
-    // The router matches the fixed parts of a path undecoded.
+    // `-` stays as it is, since the router matches the fixed segments of a path without decoding them.
     const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
     utf8_percent_encode(text, ENCODED).to_string()
 }
@@ -64,7 +65,7 @@ impl Client {
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(&self, endpoint: Endpoint) -> Result<T> {
-        self.call(Method::GET, endpoint, Bytes::new()).await
+        self.decode(&self.call(Method::GET, endpoint, Bytes::new()).await?)
     }
 
     pub(crate) async fn send<T: DeserializeOwned>(
@@ -73,20 +74,20 @@ impl Client {
         endpoint: Endpoint,
         body: &impl Serialize,
     ) -> Result<T> {
-        self.call(method, endpoint, serde_json::to_vec(body).map_err(Failure::failed)?.into()).await
+        self.decode(&self.call(method, endpoint, encode_body(body)?).await?)
     }
 
     pub(crate) async fn post_text<T: DeserializeOwned>(&self, endpoint: Endpoint, body: String) -> Result<T> {
-        self.call(Method::POST, endpoint, body.into()).await
+        self.decode(&self.call(Method::POST, endpoint, body.into()).await?)
     }
 
-    /// Repeats a GET, each time after the place that `take` gives for the answer before, until it gives none.
+    /// Repeats a GET for each part of a paged reply. `take` gets a part and gives its `next`.
     pub(crate) async fn get_parts<T: DeserializeOwned>(
         &self,
         endpoint: Endpoint,
-        take: impl FnMut(T) -> Result<Option<String>>,
+        mut take: impl FnMut(T) -> Result<Option<String>>,
     ) -> Result<()> {
-        self.call_parts(Method::GET, endpoint, Bytes::new(), take).await
+        self.call_parts(Method::GET, endpoint, Bytes::new(), &mut |part| take(self.decode(part)?)).await
     }
 
     /// As [`Self::get_parts`], for work that the API does a part at a time.
@@ -94,62 +95,77 @@ impl Client {
         &self,
         endpoint: Endpoint,
         body: &impl Serialize,
-        take: impl FnMut(T) -> Result<Option<String>>,
+        mut take: impl FnMut(T) -> Result<Option<String>>,
     ) -> Result<()> {
-        self.call_parts(Method::POST, endpoint, serde_json::to_vec(body).map_err(Failure::failed)?.into(), take).await
+        self.call_parts(Method::POST, endpoint, encode_body(body)?, &mut |part| take(self.decode(part)?)).await
     }
 
-    /// Hands each part of a list to `take`, for as long as that gives true.
-    pub(crate) async fn each_part<T: DeserializeOwned>(
-        &self,
-        endpoint: Endpoint,
-        mut take: impl FnMut(Vec<T>) -> Result<bool>,
-    ) -> Result<()> {
-        self.get_parts(endpoint, |Listing { items, next }| Ok(if take(items)? { next } else { None })).await
-    }
-
-    pub(crate) async fn list<T: DeserializeOwned>(&self, endpoint: Endpoint) -> Result<Vec<T>> {
-        self.list_up_to(endpoint, usize::MAX).await
+    pub(crate) fn list<T: DeserializeOwned>(&self, endpoint: Endpoint) -> impl Future<Output = Result<Vec<T>>> {
+        self.list_up_to(endpoint, usize::MAX)
     }
 
     pub(crate) async fn list_up_to<T: DeserializeOwned>(&self, endpoint: Endpoint, limit: usize) -> Result<Vec<T>> {
-        let mut first = Vec::new();
-        self.each_part(endpoint, |items: Vec<T>| {
-            first.extend(items);
-            Ok(first.len() < limit)
-        })
-        .await?;
-        first.truncate(limit);
-        Ok(first)
+        let mut all = Vec::new();
+        let mut take = |part: &[u8]| {
+            let Listing::<T> { items, next } = self.decode(part)?;
+            all.extend(items);
+            Ok(next.filter(|_| all.len() < limit))
+        };
+        self.call_parts(Method::GET, endpoint, Bytes::new(), &mut take).await?;
+        all.truncate(limit);
+        Ok(all)
     }
 
-    async fn call_parts<T: DeserializeOwned>(
-        &self,
+    fn call_parts<'a>(
+        &'a self,
         method: Method,
         endpoint: Endpoint,
         body: Bytes,
-        mut take: impl FnMut(T) -> Result<Option<String>>,
-    ) -> Result<()> {
-        let mut after = None;
-        loop {
-            after = take(self.call(method.clone(), endpoint.clone().with("after", after), body.clone()).await?)?;
-            if after.is_none() {
-                return Ok(());
+        take: TakePart<'a>,
+    ) -> LocalBoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let mut after = None;
+            loop {
+                after = take(&self.call(method.clone(), endpoint.clone().with("after", after), body.clone()).await?)?;
+                if after.is_none() {
+                    return Ok(());
+                }
             }
-        }
+        })
     }
 
-    async fn call<T: DeserializeOwned>(&self, method: Method, endpoint: Endpoint, body: Bytes) -> Result<T> {
-        let (server, (status, body)) = match &self.0 {
-            Transport::InProcess(router) => ("the API", call_router(router, method, &endpoint.0, body).await?),
-            Transport::Http(remote) => (remote.base.as_str(), remote.call(method, &endpoint.0, body).await?),
-        };
-        if !status.is_success() {
-            return Err(refusal(server, status, &body));
-        }
-        serde_json::from_slice(&body)
-            .map_err(|error| Failure::failed(format!("{server} does not answer as this erpsync expects: {error}")))
+    /// Gives the body of a successful response.
+    fn call(&self, method: Method, endpoint: Endpoint, body: Bytes) -> LocalBoxFuture<'_, Result<Bytes>> {
+        Box::pin(async move {
+            let (status, body) = match &self.0 {
+                Transport::InProcess(router) => call_router(router, method, &endpoint.0, body).await?,
+                Transport::Http(remote) => remote.call(method, &endpoint.0, body).await?,
+            };
+            if status.is_success() { Ok(body) } else { Err(refusal(self.server(), status, &body)) }
+        })
     }
+
+    fn decode<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T> {
+        serde_json::from_slice(body).map_err(|error| self.unexpected_reply(&error))
+    }
+
+    fn unexpected_reply(&self, error: &serde_json::Error) -> Failure {
+        Failure::failed(format!("{} does not answer as this erpsync expects: {error}", self.server()))
+    }
+
+    /// Its name in messages.
+    fn server(&self) -> &str {
+        match &self.0 {
+            Transport::InProcess(_) => "the API",
+            Transport::Http(remote) => &remote.base,
+        }
+    }
+}
+
+type TakePart<'a> = &'a mut dyn FnMut(&[u8]) -> Result<Option<String>>;
+
+fn encode_body(body: &impl Serialize) -> Result<Bytes> {
+    serde_json::to_vec(body).map(Bytes::from).map_err(Failure::failed)
 }
 
 async fn call_router(router: &Router, method: Method, path: &str, body: Bytes) -> Result<(StatusCode, Bytes)> {
@@ -169,7 +185,7 @@ fn refusal(server: &str, status: StatusCode, body: &[u8]) -> Failure {
         }
         Ok(body) => body,
         // A gateway's page is not shown, since it may repeat the request's headers.
-        Err(_) => ErrorBody { error: format!("{server} answered {status}"), problems: Vec::new() },
+        Err(_) => ErrorBody::new(format!("{server} answered {status}")),
     };
     let is_our_fault = status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS;
     Failure::Error { exit: if is_our_fault { Exit::WrongCall } else { Exit::Failed }, body }

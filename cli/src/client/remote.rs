@@ -12,7 +12,7 @@ use crate::failure::{Failure, Result};
 use crate::output::tell;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(300);
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// The pauses between tries double, and add up to about half a minute.
 const RETRIES: u32 = 6;
@@ -40,24 +40,24 @@ impl Remote {
             .default_headers(HeaderMap::from_iter([(header::AUTHORIZATION, authorization()?)]))
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
-            .timeout(ANSWER_TIMEOUT);
+            .timeout(RESPONSE_TIMEOUT);
         let http = if loopback { builder.no_proxy() } else { builder }.build().map_err(Failure::failed)?;
         Ok(Self { base: url.as_str().trim_end_matches('/').to_owned(), http, has_answered: AtomicBool::new(false) })
     }
 
-    /// Repeats a request that only reads, or that was throttled and so had no effect.
+    /// Retries a request that only reads, or that was throttled and so had no effect.
     pub(super) async fn call(&self, method: Method, path: &str, body: Bytes) -> Result<(StatusCode, Bytes)> {
         let mut retries = 0;
         loop {
-            let answer = self.call_once(method.clone(), path, body.clone()).await;
-            let may_pass = match &answer {
+            let response = self.call_once(method.clone(), path, body.clone()).await;
+            let is_transient = match &response {
                 Ok((StatusCode::TOO_MANY_REQUESTS, _)) => true,
                 Ok((status, _)) => status.is_server_error() && method == Method::GET,
                 // An address that has never answered is more likely mistyped than down.
                 Err(_) => self.has_answered.load(Ordering::Relaxed) && method == Method::GET,
             };
-            if !may_pass || retries == RETRIES {
-                return answer.map_err(|error| self.unreachable(&error));
+            if !is_transient || retries == RETRIES {
+                return response.map_err(|error| self.unreachable(&error));
             }
             tokio::time::sleep(FIRST_PAUSE * 2u32.pow(retries)).await;
             retries += 1;
@@ -80,7 +80,7 @@ impl Remote {
     }
 }
 
-/// The address is not echoed, since it may hold a password.
+/// Errors do not repeat the address, since it may hold a password.
 fn parse(address: &str) -> Result<Url> {
     let url = Url::parse(address).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or_else(|| Failure::wrong_call("--url needs an address that starts with https:// or http://"))?;

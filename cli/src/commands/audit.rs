@@ -1,4 +1,4 @@
-//! `audit`.
+//! `audit`: who did what.
 
 use erpsync_api::AuditEntry;
 

@@ -39,12 +39,12 @@ pub(super) async fn check(path: &Path, connect: bool, at: &Installation, output:
 async fn try_connections(file: &ConfigFile, config: &Config, at: &Installation) -> Result<CheckReport> {
     // Checking creates no data folder. Without one, secrets come from the environment alone.
     let scratch = tempfile::tempdir().map_err(Failure::failed)?;
-    let instead = Installation::Folder(scratch.path().to_owned());
-    // A refresh token works once, so its successor must be kept.
+    let temporary = Installation::Folder(scratch.path().to_owned());
+    // A refresh token works only once, so the one that replaces it must be stored in the real data folder.
     let spends_token =
         config.connections.values().any(|it| matches!(it.auth, Some(Auth::Consent { refresh_token: Some(_), .. })));
     let at =
-        if matches!(at, Installation::Folder(folder) if !folder.exists() && !spends_token) { &instead } else { at };
+        if matches!(at, Installation::Folder(folder) if !folder.exists() && !spends_token) { &temporary } else { at };
     at.open(async |client| client.send(Method::POST, Endpoint::new(["config", "check"]), file).await).await
 }
 
@@ -75,7 +75,7 @@ fn show_applied(applied: &Applied, output: &mut Output) -> Result<Exit> {
     let state = if applied.active {
         "active"
     } else {
-        "the draft; `erpsync plan` shows what it changes, and `erpsync activate` puts it to work"
+        "the draft; `erpsync plan` shows what it changes, and `erpsync activate` makes it active"
     };
     output.show(applied, |applied| vec![format!("Configuration {} is {state}.", applied.revision)])?;
     Ok(Exit::Done)

@@ -1,4 +1,4 @@
-//! `connect`: a person's OAuth consent.
+//! `connect`: asks the user for OAuth consent, and waits for it.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Failure, Result};
 use crate::output::{Output, tell};
 
-const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(super) async fn connect(
     client: &Client,
@@ -39,7 +39,7 @@ pub(super) async fn await_consent(client: &Client, mut consent: ConsentView) -> 
     let connection = consent.connection.clone();
     let endpoint = Endpoint::new(["connections", &connection, "consent"]);
     while consent.state == ConsentState::Waiting {
-        tokio::time::sleep(BETWEEN_LOOKS).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
         consent = client.get(endpoint.clone().with("id", Some(&consent.id))).await?;
     }
     if let Some(error) = &consent.error {
@@ -50,8 +50,8 @@ pub(super) async fn await_consent(client: &Client, mut consent: ConsentView) -> 
 
 fn query_of(address: &str) -> Result<BTreeMap<String, String>> {
     let query = Url::parse(address.trim()).map(|url| url.query_pairs().into_owned().collect::<BTreeMap<_, _>>());
-    let whole = "--redirected-to needs the whole address from the browser's address bar, in quotes";
-    query.ok().filter(|query| query.contains_key("state")).ok_or_else(|| Failure::wrong_call(whole))
+    let why = "--redirected-to needs the whole address from the browser's address bar, in quotes";
+    query.ok().filter(|query| query.contains_key("state")).ok_or_else(|| Failure::wrong_call(why))
 }
 
 fn instructions(ConsentView { connection, url, redirect_uri, .. }: &ConsentView) -> Vec<String> {

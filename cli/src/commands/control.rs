@@ -8,13 +8,13 @@ use erpsync_engine::{RunState, RunView, Switched};
 
 use super::follow::follow;
 use super::results::{left_waiting, summary};
-use super::run::{RunReport, tell_troubles};
+use super::run::{RunReport, report_problems};
 use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Result};
 use crate::output::{Output, word};
 
-/// The longest back-off that `resume` sits out, and how long `cancel` waits.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// The longest back-off that `resume` waits for, and how long `cancel` waits.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 pub(super) async fn resume(client: &Client, route: &str, output: &mut Output) -> Result<Exit> {
     let switched: Switched = client.send(Method::POST, Endpoint::new(["routes", route, "resume"]), &()).await?;
@@ -23,16 +23,16 @@ pub(super) async fn resume(client: &Client, route: &str, output: &mut Output) ->
         // There may be no other process to do the work.
         Some(id) if client.is_in_process() => {
             let run =
-                follow(client, id, |progress| progress.waiting_until > Some(SystemClock.now() + PATIENCE)).await?;
+                follow(client, id, |progress| progress.waiting_until > Some(SystemClock.now() + LONGEST_WAIT)).await?;
             let report = RunReport::of(client, run).await?;
-            tell_troubles(&report);
+            report_problems(&report);
             lines.extend(left_waiting(&report));
             lines.push(match report.run.state {
-                RunState::Running => format!("Run {id} has to wait; `erpsync serve` or `erpsync run` goes on with it."),
+                RunState::Running => format!("Run {id} has to wait; `erpsync serve` or `erpsync run` continues it."),
                 _ => summary(&report.run),
             });
         }
-        Some(id) => lines.push(format!("Run {id} works off what was collected.")),
+        Some(id) => lines.push(format!("Run {id} processes what was collected.")),
         None => {}
     }
     output.show(&switched, |_| lines)?;
@@ -48,7 +48,7 @@ pub(super) async fn pause(client: &Client, route: &str, output: &mut Output) -> 
 pub(super) async fn cancel(client: &Client, id: &str, output: &mut Output) -> Result<Exit> {
     client.send::<RunView>(Method::POST, Endpoint::new(["runs", id, "cancel"]), &()).await?;
     let began = Instant::now();
-    let run = follow(client, id, |now| now.run.state != RunState::Running || began.elapsed() >= PATIENCE).await?;
+    let run = follow(client, id, |now| now.run.state != RunState::Running || began.elapsed() >= LONGEST_WAIT).await?;
     let outcome = match run.state {
         RunState::Cancelled => format!("Run {id} is cancelled."),
         RunState::Running => format!("Run {id} is asked to end, but has not yet; `erpsync runs` shows when it has."),

@@ -1,6 +1,6 @@
-//! `diff`, which is written as it comes.
+//! `diff`: prints the rows that differ, a part at a time.
 
-use erpsync_engine::{FieldChange, RowChangeKind, RowDiff};
+use erpsync_engine::{FieldChange, Listing, RowChangeKind, RowDiff};
 
 use crate::args::RouteArgs;
 use crate::client::{Client, Endpoint};
@@ -10,18 +10,14 @@ use crate::output::{Output, or_dash, word};
 pub(super) async fn diff(client: &Client, of: &RouteArgs, from: u64, to: u64, output: &mut Output) -> Result<Exit> {
     let endpoint = Endpoint::new(["routes", &of.route, "diff"]).with("partition", of.partition.as_ref());
     let mut differs = false;
-    let show = |rows: Vec<RowDiff>| {
+    let show = |Listing::<RowDiff> { items: rows, next }| {
         differs |= !rows.is_empty();
         for row in &rows {
-            if output.json {
-                output.list_item(row)?
-            } else {
-                describe(row).iter().try_for_each(|line| output.say(line))?
-            }
+            if output.json { output.list_item(row)? } else { output.say_all(&describe(row))? }
         }
-        Ok(true)
+        Ok(next)
     };
-    client.each_part(endpoint.with("from", Some(from)).with("to", Some(to)), show).await?;
+    client.get_parts(endpoint.with("from", Some(from)).with("to", Some(to)), show).await?;
     if output.json {
         output.end_list()?;
     } else if !differs {

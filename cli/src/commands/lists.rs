@@ -1,4 +1,4 @@
-//! The commands that list things.
+//! `status`, `runs`, `partitions` and `versions`.
 
 use std::collections::BTreeMap;
 
@@ -53,14 +53,18 @@ pub(super) async fn status(client: &Client, output: &mut Output) -> Result<Exit>
         "ERROR",
     ];
     output.show(&routes, |routes| {
-        [table(header, routes.iter().map(row)), routes.iter().flat_map(doubts).collect(), ignored_events(routes)]
-            .concat()
+        [
+            table(header, routes.iter().map(row)),
+            routes.iter().flat_map(missed_changes).collect(),
+            ignored_events(routes),
+        ]
+        .concat()
     })?;
     Ok(Exit::Done)
 }
 
 /// Suspect loops, and what the last wider reads found to have been missed.
-fn doubts(status: &RouteStatus) -> Vec<String> {
+fn missed_changes(status: &RouteStatus) -> Vec<String> {
     let (route, loops) = (&status.route, status.loops.values().sum::<u64>());
     let suspect = status.loops.get(&LoopState::Suspect).map(|suspect| {
         let partitions = count(loops, "partition", "partitions");
@@ -74,7 +78,7 @@ fn doubts(status: &RouteStatus) -> Vec<String> {
     lines.into_iter().flatten().map(|line| line + ".").collect()
 }
 
-/// A line for each source connection that has any.
+/// A line for each source connection that has ignored events.
 fn ignored_events(routes: &[RouteStatus]) -> Vec<String> {
     let connections: BTreeMap<_, _> =
         routes.iter().filter_map(|route| Some((route.source.as_ref()?, &route.ignored_events))).collect();
@@ -117,11 +121,11 @@ pub(super) async fn runs(client: &Client, route: Option<String>, limit: usize, o
 }
 
 fn approaches(run: &RunView) -> String {
-    let told = run.approaches.iter().map(|it| {
+    let described = run.approaches.iter().map(|it| {
         let how = approach(it.requested, it.actual, it.reason.as_deref());
         if run.approaches.len() > 1 { format!("{} × {how}", it.partitions) } else { how }
     });
-    told.collect::<Vec<_>>().join("; ")
+    described.collect::<Vec<_>>().join("; ")
 }
 
 pub(super) async fn partitions(

@@ -1,14 +1,16 @@
+//! The commands. Each calls the API through a `Client`, and prints the reply as text or as JSON.
+
 mod audit;
 mod configure;
 mod connect;
 mod control;
 mod demo;
 mod diff;
-mod editing;
+mod editor_support;
+mod fix;
 mod follow;
 mod init;
 mod lists;
-mod mend;
 mod plan;
 mod push;
 mod queue;
@@ -23,6 +25,8 @@ mod trace;
 mod unapplied;
 mod webhooks;
 
+use futures::FutureExt;
+
 use crate::args::{Cli, Command, QueueCommand, SecretCommand, TokenCommand, WebhooksCommand};
 use crate::failure::{Exit, Result};
 use crate::installation::Installation;
@@ -30,72 +34,60 @@ use crate::output::Output;
 
 pub(crate) async fn execute(cli: Cli, output: &mut Output) -> Result<Exit> {
     let at = Installation::new(cli.data, cli.url)?;
+    // Runs a command that needs the API of an installation that exists already.
+    macro_rules! with_api {
+        ($command:path $(, $argument:expr)*) => {
+            at.existing()?.open(async |api| $command(api, $($argument,)* output).await).await
+        };
+    }
     match cli.command {
         Command::Demo { name, serve, listen } => {
             at.folder("demo")?;
-            demo::demo(name, serve.then_some(listen.as_str()), output).await
+            demo::demo(name, serve.then_some(listen.as_str()), output).boxed_local().await
         }
-        Command::Init(args) => init::init(&args, &at, output).await,
-        Command::Schema => editing::schema(output),
-        Command::Completions { shell } => editing::completions(shell, output),
+        Command::Init(args) => init::init(&args, &at, output).boxed_local().await,
+        Command::Schema => editor_support::schema(output),
+        Command::Completions { shell } => editor_support::completions(shell, output),
         Command::Check { file, connect } => configure::check(&file, connect, &at, output).await,
         Command::Apply { file, activate } => configure::apply(&file, activate, &at, output).await,
         Command::Secret(SecretCommand::Set { name }) => configure::set_secret(&name, &at, output).await,
-        Command::Plan { route } => at.open_existing(async |api| plan::plan(api, route, output).await).await,
-        Command::Activate => at.open_existing(async |api| configure::activate(api, output).await).await,
-        Command::Rollback => at.open_existing(async |api| configure::rollback(api, output).await).await,
-        Command::Resume { route } => at.open_existing(async |api| control::resume(api, &route, output).await).await,
-        Command::Pause { route } => at.open_existing(async |api| control::pause(api, &route, output).await).await,
-        Command::Cancel { run } => at.open_existing(async |api| control::cancel(api, &run, output).await).await,
-        Command::Run(args) => at.open_existing(async |api| run::run(api, &args, output).await).await,
-        Command::Remap(args) => at.open_existing(async |api| run::remap(api, &args, output).await).await,
-        Command::Push(args) => at.open_existing(async |api| push::push(api, &args, output).await).await,
-        Command::Webhooks(command) => {
-            at.open_existing(async |api| match command {
-                WebhooksCommand::List(of) => webhooks::list(api, &of, output).await,
-                WebhooksCommand::Subscribe(of) => subscribe::subscribe(api, &of, output).await,
-                WebhooksCommand::AssumeLive(of) => webhooks::assume_live(api, &of, output).await,
-            })
-            .await
-        }
+        Command::Plan { route } => with_api!(plan::plan, route),
+        Command::Activate => with_api!(configure::activate),
+        Command::Rollback => with_api!(configure::rollback),
+        Command::Resume { route } => with_api!(control::resume, &route),
+        Command::Pause { route } => with_api!(control::pause, &route),
+        Command::Cancel { run } => with_api!(control::cancel, &run),
+        Command::Run(args) => with_api!(run::run, &args),
+        Command::Remap(args) => with_api!(run::remap, &args),
+        Command::Push(args) => with_api!(push::push, &args),
+        Command::Webhooks(WebhooksCommand::List(of)) => with_api!(webhooks::list, &of),
+        Command::Webhooks(WebhooksCommand::Subscribe(of)) => with_api!(subscribe::subscribe, &of),
+        Command::Webhooks(WebhooksCommand::AssumeLive(of)) => with_api!(webhooks::assume_live, &of),
         Command::Connect { connection, redirected_to, no_wait } => {
-            at.open_existing(async |api| connect::connect(api, &connection, redirected_to, no_wait, output).await).await
+            with_api!(connect::connect, &connection, redirected_to, no_wait)
         }
-        Command::Audit { limit } => at.open_existing(async |api| audit::audit(api, limit, output).await).await,
-        Command::Diff { of, from, to } => {
-            at.open_existing(async |api| diff::diff(api, &of, from, to, output).await).await
-        }
-        Command::CleanUp => at.open_existing(async |api| retention::clean_up(api, output).await).await,
-        Command::Removed => at.open_existing(async |api| retention::removed(api, output).await).await,
-        Command::Purge { route } => at.open_existing(async |api| retention::purge(api, &route, output).await).await,
-        Command::Status => at.open_existing(async |api| lists::status(api, output).await).await,
-        Command::Runs { route, limit } => {
-            at.open_existing(async |api| lists::runs(api, route, limit, output).await).await
-        }
-        Command::Partitions { of, state } => {
-            at.open_existing(async |api| lists::partitions(api, of, state, output).await).await
-        }
-        Command::Versions(of) => at.open_existing(async |api| lists::versions(api, of, output).await).await,
-        Command::Rows(args) => at.open_existing(async |api| rows::rows(api, args, output).await).await,
-        Command::Queue(command) => {
-            at.open_existing(async |api| match command {
-                QueueCommand::List { of, each, limit } => queue::list(api, &of, each, limit, output).await,
-                QueueCommand::Show { of, limit } => queue::show(api, &of, limit, output).await,
-                QueueCommand::Sync(args) => mend::sync(api, args, output).await,
-                QueueCommand::Retry(args) => mend::retry(api, &args, output).await,
-                QueueCommand::Skip(args) => mend::skip(api, &args, output).await,
-            })
-            .await
-        }
-        Command::Trace(record) => at.open_existing(async |api| trace::trace(api, &record, output).await).await,
-        Command::Link(command) => at.open_existing(async |api| mend::link(api, command, output).await).await,
+        Command::Audit { limit } => with_api!(audit::audit, limit),
+        Command::Diff { of, from, to } => with_api!(diff::diff, &of, from, to),
+        Command::CleanUp => with_api!(retention::clean_up),
+        Command::Removed => with_api!(retention::removed),
+        Command::Purge { route } => with_api!(retention::purge, &route),
+        Command::Status => with_api!(lists::status),
+        Command::Runs { route, limit } => with_api!(lists::runs, route, limit),
+        Command::Partitions { of, state } => with_api!(lists::partitions, of, state),
+        Command::Versions(of) => with_api!(lists::versions, of),
+        Command::Rows(args) => with_api!(rows::rows, args),
+        Command::Queue(QueueCommand::List { of, each, limit }) => with_api!(queue::list, &of, each, limit),
+        Command::Queue(QueueCommand::Show { of, limit }) => with_api!(queue::show, &of, limit),
+        Command::Queue(QueueCommand::Sync(args)) => with_api!(fix::sync, args),
+        Command::Queue(QueueCommand::Retry(args)) => with_api!(fix::retry, &args),
+        Command::Queue(QueueCommand::Skip(args)) => with_api!(fix::skip, &args),
+        Command::Trace(record) => with_api!(trace::trace, &record),
+        Command::Link(command) => with_api!(fix::link, command),
         Command::Token(TokenCommand::Create(args)) => {
             at.open(async |api| tokens::create(api, &args, output).await).await
         }
-        Command::Token(TokenCommand::List) => at.open_existing(async |api| tokens::list(api, output).await).await,
-        Command::Token(TokenCommand::Revoke { name }) => {
-            at.open_existing(async |api| tokens::revoke(api, &name, output).await).await
-        }
-        Command::Serve { listen } => serve::serve(&listen, at.folder("serve")?, output).await,
+        Command::Token(TokenCommand::List) => with_api!(tokens::list),
+        Command::Token(TokenCommand::Revoke { name }) => with_api!(tokens::revoke, &name),
+        Command::Serve { listen } => serve::serve(&listen, at.folder("serve")?, output).boxed_local().await,
     }
 }

@@ -67,7 +67,8 @@ async fn plan_route(client: &Client, revision: u64, PlannedRoute { route, notes 
 }
 
 fn describe(plan: &Plan) -> Vec<String> {
-    let (revision, is_draft) = (plan.revision, plan.active != Some(plan.revision));
+    let revision = plan.revision;
+    let is_draft = plan.active != Some(revision);
     let mut lines = vec![match plan.active {
         _ if !is_draft => {
             format!("There is no draft, so this is what the active configuration {revision} has left to do.")
@@ -101,9 +102,9 @@ fn describe(plan: &Plan) -> Vec<String> {
         plan.routes.iter().flat_map(|route| &route.counts).any(|(&it, &count)| it <= Effect::Delete && count > 0);
     let next = match (is_draft, sends) {
         (true, true) => {
-            "`erpsync activate` puts the draft to work. `erpsync remap` or a full run then sends these records."
+            "`erpsync activate` makes the draft active. `erpsync remap` or a full run then sends these records."
         }
-        (true, false) => "`erpsync activate` puts the draft to work.",
+        (true, false) => "`erpsync activate` makes the draft active.",
         (false, true) => "`erpsync remap` or a full run sends these records.",
         (false, false) => return lines,
     };
@@ -177,6 +178,6 @@ fn change(path: &str, before: Option<&str>, after: Option<&str>) -> String {
         (Some(before), None) => format!("- {path}: {before}"),
         (None, after) => format!("+ {path}: {}", after.unwrap_or_default()),
     };
-    // That is all that the API tells of a section, or of what may be a credential.
+    // The API gives only `…` for a section, and for what may be a credential.
     line.trim_end_matches(": …").to_owned()
 }

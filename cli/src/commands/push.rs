@@ -1,4 +1,4 @@
-//! `push`: hands in records, and sees them through.
+//! `push`: checks and stores records, and then runs their route.
 
 use std::fs::File;
 use std::io::IsTerminal;
@@ -37,7 +37,7 @@ pub(super) async fn push(client: &Client, args: &PushArgs, output: &mut Output) 
     for request in &requests {
         let PushCheck { unfit } = client.post_text(check.clone(), body(request)).await?;
         if let Some(UnfitRecord { record, error }) = unfit {
-            return Err(refusal(format!("{}: {error}", records.place(request.start + record))));
+            return Err(refusal(format!("{}: {error}", records.location(request.start + record))));
         }
     }
     // One run after the last request makes one version of the whole input.
@@ -59,7 +59,7 @@ pub(super) async fn push(client: &Client, args: &PushArgs, output: &mut Output) 
     for request in &requests[1..] {
         pushed = send(request).await?;
     }
-    see_through(client, Pushed { records: records.all().len() as u64, ..pushed }, args.delete, output).await
+    run_pushed(client, Pushed { records: records.all().len() as u64, ..pushed }, args.delete, output).await
 }
 
 fn read(file: Option<&Path>) -> std::result::Result<String, String> {
@@ -75,13 +75,13 @@ fn read(file: Option<&Path>) -> std::result::Result<String, String> {
     }
 }
 
-/// The records of each request. There is at least one.
+/// Splits the records into requests. There is at least one, even without records.
 fn requests(records: &Records<'_>) -> std::result::Result<Vec<Range<usize>>, String> {
     let (mut requests, mut first, mut bytes) = (Vec::new(), 0, 0);
     for (index, record) in records.all().iter().enumerate() {
         if record.len() > REQUEST_BYTES {
-            let place = records.place(index + 1);
-            return Err(format!("{place}: it is {} bytes long, and the limit is {REQUEST_BYTES}", record.len()));
+            let location = records.location(index + 1);
+            return Err(format!("{location}: it is {} bytes long, and the limit is {REQUEST_BYTES}", record.len()));
         }
         if bytes + record.len() > REQUEST_BYTES {
             requests.push(first..index);
@@ -93,26 +93,26 @@ fn requests(records: &Records<'_>) -> std::result::Result<Vec<Range<usize>>, Str
     Ok(requests)
 }
 
-async fn see_through(client: &Client, pushed: Pushed, delete: bool, output: &mut Output) -> Result<Exit> {
+async fn run_pushed(client: &Client, pushed: Pushed, delete: bool, output: &mut Output) -> Result<Exit> {
     let Pushed { route, partition, records, paused, .. } = &pushed;
     let what = if delete { count(*records, "delete", "deletes") } else { count(*records, "record", "records") };
-    let told = format!("Pushed {what} to route {route}.");
+    let stored = format!("Pushed {what} to route {route}.");
     if *records == 0 {
-        return output.show(&pushed, |_| vec![told]).map(|()| Exit::Done);
+        return output.show(&pushed, |_| vec![stored]).map(|()| Exit::Done);
     }
     if *paused {
         let obstacle = queues(client, Some(route), None, None).await?.pop().and_then(|queue| queue.obstacle);
         let why = obstacle.unwrap_or_else(|| "the route is paused".into());
         let waits = format!("Since {why}, the inbox waits for `erpsync run {route}` or `erpsync resume {route}`.");
-        return output.show(&pushed, |_| vec![told, waits]).map(|()| Exit::Done);
+        return output.show(&pushed, |_| vec![stored, waits]).map(|()| Exit::Done);
     }
     let options = RunOptions { routes: vec![route.clone()], partition: Some(partition.clone()), ..Default::default() };
     let report = run_to_end(client, &options).await.inspect_err(|_| {
-        tell(&format!("warning: all records are stored; `erpsync run {route}` takes in any that are left"));
+        tell(&format!("warning: all records are stored; `erpsync run {route}` ingests any that are left"));
     })?;
     let mut document = json!(pushed);
     if let (Some(document), serde_json::Value::Object(run)) = (document.as_object_mut(), json!(report)) {
         document.extend(run);
     }
-    conclude(&report, &document, [vec![told], describe(&report)].concat(), output)
+    conclude(&report, &document, [vec![stored], describe(&report)].concat(), output)
 }

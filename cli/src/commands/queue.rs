@@ -12,7 +12,7 @@ use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Failure, Result};
 use crate::output::{Output, a_few, table, tell, time, word};
 
-/// For each route, in text.
+/// The default limits for each route, unless the output is JSON.
 const MOST_LISTED: usize = 1000;
 const MOST_SHOWN: usize = 5;
 
@@ -25,7 +25,7 @@ pub(super) async fn queues(
     client.list(Endpoint::new(["queues"]).with("route", route).with("lane", lane).with("partition", partition)).await
 }
 
-/// Hands up to `limit` entries of each route to `take`. Gives the routes that have more.
+/// Passes up to `limit` entries of each route to `take`. Gives the routes that have more.
 async fn each_entry(
     client: &Client,
     of: &Selection,
@@ -61,7 +61,7 @@ async fn each_entry(
     Ok(cut_short)
 }
 
-/// Gives the entries, and what to say of those beyond the limit.
+/// Gives the entries, and the lines that say which routes have more.
 async fn first_entries(client: &Client, of: &Selection, limit: usize) -> Result<(Vec<EntryView>, Vec<String>)> {
     let mut entries = Vec::new();
     let take = |entry| {
@@ -92,14 +92,14 @@ pub(super) async fn list(
     let (entries, more) = first_entries(client, of, limit.map_or(MOST_LISTED, usize::from)).await?;
     let lines = match entries.as_slice() {
         [] => vec!["No entries.".to_owned()],
-        entries if each || !of.keys.is_empty() => singly(entries),
+        entries if each || !of.keys.is_empty() => one_line_each(entries),
         entries => grouped(entries),
     };
-    lines.iter().chain(&more).try_for_each(|line| output.say(line))?;
+    output.say_all(&[lines, more].concat())?;
     Ok(Exit::Done)
 }
 
-fn singly(entries: &[EntryView]) -> Vec<String> {
+fn one_line_each(entries: &[EntryView]) -> Vec<String> {
     let row = |entry: &EntryView| {
         [
             entry.route.clone(),
@@ -153,7 +153,7 @@ pub(super) async fn show(
     let (entries, more) = first_entries(client, of, limit.map_or(by_default, usize::from)).await?;
     let is_absent = |key: &&String| more.is_empty() && entries.iter().all(|entry| entry.key.as_str() != *key);
     for key in of.keys.iter().filter(is_absent) {
-        let message = format!("no entry matches `{key}`; `erpsync trace` tells of any record");
+        let message = format!("no entry matches `{key}`; `erpsync trace` shows any record");
         if entries.is_empty() {
             return Err(Failure::wrong_call(message));
         }
@@ -174,13 +174,13 @@ pub(super) async fn show(
             output.list_item(&item)?;
         } else {
             let lines = (index > 0).then(String::new).into_iter().chain(trace::describe(&trace, Vec::new()));
-            lines.into_iter().try_for_each(|line| output.say(&line))?;
+            output.say_all(&Vec::from_iter(lines))?;
         }
     }
     match entries.as_slice() {
         _ if output.json => output.end_list()?,
         [] => output.say("No entries.")?,
-        _ => more.iter().try_for_each(|line| output.say(line))?,
+        _ => output.say_all(&more)?,
     }
     Ok(Exit::Done)
 }

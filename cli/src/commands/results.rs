@@ -1,4 +1,4 @@
-//! What came of a run, as text.
+//! A run's results, as text.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -84,7 +84,7 @@ fn findings(results: &[PartitionResult]) -> Vec<String> {
 
 /// A change that several partitions share takes one line.
 fn schema_changes(results: &[PartitionResult]) -> impl Iterator<Item = String> {
-    let mut places = BTreeMap::<_, Vec<&str>>::new();
+    let mut changed_in = BTreeMap::<_, Vec<&str>>::new();
     for result in results {
         for SchemaChange { field, change, from, to } in &result.schema_changes {
             let what = match (change, from, to) {
@@ -92,10 +92,10 @@ fn schema_changes(results: &[PartitionResult]) -> impl Iterator<Item = String> {
                 (_, _, Some(to)) => format!("{} as {to}", word(change)),
                 _ => word(change),
             };
-            places.entry((change, field, what)).or_default().push(&result.partition);
+            changed_in.entry((change, field, what)).or_default().push(&result.partition);
         }
     }
-    places.into_iter().map(|((_, field, what), partitions)| {
+    changed_in.into_iter().map(|((_, field, what), partitions)| {
         let (route, partitions) = (&results[0].route, a_few(partitions.into_iter()));
         format!("Schema change in route {route}: field `{field}` {what}, in {partitions}.")
     })
@@ -105,7 +105,7 @@ pub(super) fn drift(route: &str, by: &str, missed: u64) -> Option<String> {
     (missed > 0).then(|| format!("Drift in route {route}: {by} had missed {}", count(missed, "change", "changes")))
 }
 
-/// The routes that were fed, and that the run did not follow into.
+/// A line for each route that the run dispatched records to, and did not itself run.
 pub(super) fn left_waiting(report: &RunReport) -> Vec<String> {
     let mut fed: BTreeSet<&String> = report.partitions.iter().flat_map(|result| &result.fed).collect();
     report.partitions.iter().for_each(|result| _ = fed.remove(&result.route));

@@ -10,7 +10,7 @@ use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Failure, Result};
 use crate::output::{Output, count, table, tell, time};
 
-/// The shortest and the longest time between two looks.
+/// The shortest and the longest time between two polls.
 const POLL_IN_PROCESS: (Duration, Duration) = (Duration::from_millis(5), Duration::from_millis(500));
 const POLL_DEPLOYMENT: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(10));
 
@@ -23,7 +23,7 @@ async fn pause(client: &Client, began: Instant) {
     tokio::time::sleep((began.elapsed() / 10).clamp(shortest, longest)).await;
 }
 
-/// On a data folder there may be no `serve` to tick. The process ends once its workers have done what is due.
+/// On a data folder there may be no `serve` to start clean-up. The process ends once its workers have done what is due.
 pub(super) async fn clean_up_after_run(client: &Client) {
     if client.is_in_process() {
         match start(client).await {
@@ -35,7 +35,8 @@ pub(super) async fn clean_up_after_run(client: &Client) {
 }
 
 pub(super) async fn clean_up(client: &Client, output: &mut Output) -> Result<Exit> {
-    let (began, mut state) = (Instant::now(), start(client).await?);
+    let began = Instant::now();
+    let mut state = start(client).await?;
     let done = if state.working { "Clean-up is done." } else { "Nothing is due." };
     while state.working {
         pause(client, began).await;
@@ -78,10 +79,10 @@ pub(super) async fn purge(client: &Client, route: &str, output: &mut Output) -> 
     while let Some(left) = removed_routes(client).await?.into_iter().find(|it| it.route == route && it.purging) {
         if let Some(error) = left.error {
             return Err(Failure::failed(format!(
-                "the purge has stopped, and `erpsync purge {route}` goes on: {error}"
+                "the purge has stopped, and `erpsync purge {route}` continues it: {error}"
             )));
         }
-        // A deployment's tick takes up the job of a worker that has died. Here, nothing else does.
+        // On a deployment, the tick restarts the job of a dead worker. In this process, only this call does.
         if client.is_in_process() {
             start(client).await?;
         }

@@ -1,4 +1,4 @@
-//! `run` and `remap`: start a run, follow it to its end, and tell what came of it.
+//! `run` and `remap`: start a run, follow it to its end, and print its results.
 
 use std::collections::BTreeMap;
 
@@ -45,7 +45,7 @@ pub(super) async fn remap(client: &Client, args: &DeliveryArgs, output: &mut Out
     conclude(&report, &report, [describe(&report), remarks(args, &report)].concat(), output)
 }
 
-/// Ends a command that has made a run.
+/// Prints a run's results and problems, and gives the exit status for it.
 pub(super) fn conclude(
     report: &RunReport,
     document: &impl Serialize,
@@ -54,7 +54,7 @@ pub(super) fn conclude(
 ) -> Result<Exit> {
     output.show(document, |_| text)?;
     output.finish()?;
-    tell_troubles(report);
+    report_problems(report);
     Ok(match report.run.state {
         RunState::Succeeded | RunState::Merged => Exit::Done,
         RunState::Attention => Exit::Attention,
@@ -86,22 +86,22 @@ fn remarks(args: &DeliveryArgs, report: &RunReport) -> Vec<String> {
     })
 }
 
-pub(super) fn tell_troubles(report: &RunReport) {
+pub(super) fn report_problems(report: &RunReport) {
     // A misspelt field is a warning in each of a route's partitions, which may be thousands.
-    let mut untold = BTreeMap::<_, Vec<&str>>::new();
+    let mut unreported = BTreeMap::<_, Vec<&str>>::new();
     for result in &report.partitions {
         for warning in &result.warnings {
-            untold.entry((&result.route, warning)).or_default().push(&result.partition);
+            unreported.entry((&result.route, warning)).or_default().push(&result.partition);
         }
     }
     for result in &report.partitions {
         for warning in &result.warnings {
-            let place = match untold.remove(&(&result.route, warning)).as_deref() {
+            let location = match unreported.remove(&(&result.route, warning)).as_deref() {
                 None => continue,
                 Some([only]) => format!("partition `{only}`"),
                 Some(all) => format!("{} partitions ({})", all.len(), a_few(all.iter().copied())),
             };
-            tell(&format!("warning: route `{}`, {place}: {warning}", result.route));
+            tell(&format!("warning: route `{}`, {location}: {warning}", result.route));
         }
         result.error.iter().for_each(|error| tell(&format!("error: {error}")));
     }

@@ -70,7 +70,7 @@ impl Server {
                 () = keep_ticking(&ticker) => {}
             }
         };
-        tokio::join!(answer_until(stop.clone(), listener, router), workers.serve_until(engine, stop), ticking);
+        tokio::join!(serve_http_until(stop.clone(), listener, router), workers.serve_until(engine, stop), ticking);
     }
 }
 
@@ -82,8 +82,12 @@ async fn bind(listen: &str) -> Result<(TcpListener, SocketAddr)> {
     })
 }
 
-async fn answer_until(stop: impl Future<Output = ()> + Clone + Send + 'static, listener: TcpListener, router: Router) {
-    // Small answers must not wait for the acknowledgement of the one before.
+async fn serve_http_until(
+    stop: impl Future<Output = ()> + Clone + Send + 'static,
+    listener: TcpListener,
+    router: Router,
+) {
+    // Turns off Nagle's algorithm, which would delay small responses.
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     tokio::select! {
         _ = axum::serve(listener, router).with_graceful_shutdown(stop.clone()) => {}

@@ -18,7 +18,7 @@ pub(super) async fn subscribe(client: &Client, of: &LoopArgs, output: &mut Outpu
     Ok(if subscriptions.iter().any(|it| it.state == SubscriptionState::Failed) { Exit::Failed } else { Exit::Done })
 }
 
-/// A route stands for its connection, since SAP has one subscription for all of a company's events.
+/// A route selects its whole connection, since a system may have one subscription for all of a company's events.
 pub(super) async fn subscribe_all(client: &Client, of: &LoopArgs) -> Result<Vec<SubscriptionView>> {
     let mut connections: Vec<ConnectionView> = client.list(Endpoint::new(["connections"])).await?;
     connections.retain(|connection| match &of.route {
@@ -28,7 +28,7 @@ pub(super) async fn subscribe_all(client: &Client, of: &LoopArgs) -> Result<Vec<
     if connections.is_empty() {
         let which = of.route.as_ref().map(|route| format!(" `{route}`")).unwrap_or_default();
         return Err(Failure::wrong_call(format!(
-            "no route{which} collects events of SAP Business One, Exact Online or Business Central; that needs a \
+            "no route{which} collects events of a system that takes subscriptions; that needs a \
              `webhook` on the connection, and an event trigger or `approach: trickle`"
         )));
     }

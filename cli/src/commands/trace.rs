@@ -1,4 +1,4 @@
-//! `trace`: one record's story.
+//! `trace`: one record's history and present state.
 
 use erpsync_engine::{EntryView, LinkView, Trace};
 use serde_json::Value;
@@ -27,9 +27,9 @@ pub(super) fn describe(trace: &Trace, history: Vec<String>) -> Vec<String> {
     let name = trace.entry.as_ref().map_or_else(|| trace.key.to_string(), name);
     let remembered = trace.link.as_ref().map(|link| &link.remembered).filter(|values| !values.is_empty());
     let facts = [
-        ("Status", trace.entry.as_ref().map(standing).or(trace.status.map(word))),
+        ("Status", trace.entry.as_ref().map(entry_status).or(trace.status.map(word))),
         ("In the source", trace.record_url.clone()),
-        ("In the target", trace.link.as_ref().map(holding)),
+        ("In the target", trace.link.as_ref().map(link_status)),
         ("Remembered", remembered.map(|values| Value::from(values.clone()).to_string())),
     ];
     let mut lines =
@@ -58,7 +58,7 @@ pub(super) fn name(entry: &EntryView) -> String {
     label.map_or_else(|| entry.key.to_string(), |label| format!("{} ({label})", entry.key))
 }
 
-fn standing(entry: &EntryView) -> String {
+fn entry_status(entry: &EntryView) -> String {
     let parts = [
         Some(word(entry.status)),
         Some(format!("queued to {} at {}", word(entry.kind), time(Some(entry.queued_at)))),
@@ -69,7 +69,7 @@ fn standing(entry: &EntryView) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
-fn holding(link: &LinkView) -> String {
+fn link_status(link: &LinkView) -> String {
     let id = link.id.as_ref().map_or_else(|| "no id known".to_owned(), |id| format!("id {id}"));
     format!("{id}, {} the present payload", if link.current { "with" } else { "without" })
 }

@@ -1,4 +1,4 @@
-//! Warns of an edit that was never applied, since runs read no file.
+//! Warns of an edit that was never applied, since runs use the stored configuration and not the file.
 
 use std::path::Path;
 
@@ -12,12 +12,12 @@ use crate::output::tell;
 pub(super) async fn warn_of_unapplied_edit(client: &Client) {
     if let Some(name) = edited_file(client).await {
         tell(&format!(
-            "warning: `{name}` has changed since it was applied; `erpsync apply --activate` puts the change to work"
+            "warning: `{name}` has changed since it was applied; `erpsync apply --activate` makes the change active"
         ));
     }
 }
 
-/// A failure gives nothing: this is only a hint.
+/// Errors are ignored, since this is only a hint.
 async fn edited_file(client: &Client) -> Option<String> {
     // A deployment's configuration may have come from another machine.
     if !client.is_in_process() {

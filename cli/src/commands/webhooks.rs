@@ -88,7 +88,7 @@ pub(super) async fn assume_live(client: &Client, of: &LoopArgs, output: &mut Out
     }
     let line = |Assumed { route, partitions }: &Assumed| match partitions {
         0 => format!("Route {route} has no known partition yet; its first run lists them."),
-        _ => format!("Route {route} is taken as live in {}.", count(*partitions, "partition", "partitions")),
+        _ => format!("Route {route} is assumed live in {}.", count(*partitions, "partition", "partitions")),
     };
     output.show(&assumed, |assumed| assumed.iter().map(line).collect())?;
     Ok(Exit::Done)

@@ -27,7 +27,7 @@ fn details(aws: &Aws) -> Vec<Value> {
 }
 
 #[tokio::test]
-async fn without_credentials_nothing_else_is_asked_for_them() {
+async fn without_credentials_no_other_provider_is_tried() {
     let mut variables = Aws::start().await.variables("Test");
     variables.0.insert("AWS_ACCESS_KEY_ID".into(), String::new());
     assert_eq!(Account::new(&variables).err().unwrap().0, "the environment variable AWS_ACCESS_KEY_ID is not set");
@@ -79,7 +79,7 @@ async fn an_event_that_is_too_large_loses_its_long_fields() {
     assert_eq!(details(&aws), [json!({"id": "1", "error": null, "truncated": true})]);
 }
 
-/// It moves while the process sees no time pass, as the wall clock does while Lambda has frozen it.
+/// A clock that jumps while the process sees no time pass, as the wall clock does while Lambda has frozen it.
 struct WallClock(Mutex<Timestamp>);
 
 impl WallClock {

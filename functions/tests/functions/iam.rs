@@ -1,4 +1,4 @@
-//! No emulator enforces IAM, so this holds each role against what its function was seen to call.
+//! No emulator enforces IAM, so this compares each role with what its function was seen to call.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -45,7 +45,7 @@ async fn each_role_grants_what_its_function_calls_and_nothing_else() {
         let denied = needs.iter().filter(|need| !grants.iter().any(|grant| allows(grant, need)));
         faults.extend(denied.map(|need| format!("{function} is denied {need:?}")));
         let is_used = |grant: &Access| needs.iter().any(|need| allows(grant, need));
-        // One statement must hold all keys of a transaction, so what deletes from one of them may from all.
+        // One statement must hold all keys of a transaction, so a role that deletes one of them may delete all.
         let comes_along = |grant: &Access| {
             grant.action == "dynamodb:DeleteItem"
                 && needs.iter().any(|need| need.action == grant.action)
@@ -238,7 +238,7 @@ async fn use_the_console(stack: &Stack) {
     assert_eq!(ask("POST", "/sign-out", cookie, format!("proof={proof}")).await["statusCode"], 303);
 }
 
-/// These go through files. One is pushed, one is drained, and one is parked.
+/// Records this large are stored as files. One is pushed, one is drained, and one is parked.
 async fn use_large_records(stack: &Stack) {
     let large = "x".repeat(60_000);
     stack.call("POST", "/routes/orders/records", json!([{"Id": "pushed", "Note": large}])).await;

@@ -1,4 +1,4 @@
-//! What real AWS would punish and no emulator notices.
+//! Mistakes in `template.yaml` that would fail on AWS, and that no emulator notices.
 
 use serde_json::{Value, json};
 
@@ -113,7 +113,7 @@ fn removed_files_stay_for_as_long_as_the_table_can_go_back_and_no_live_file_expi
 }
 
 #[test]
-fn nothing_rests_on_an_index_or_an_expiry_that_can_lag() {
+fn nothing_depends_on_an_index_or_an_expiry_that_can_lag() {
     for lagging in ["GlobalSecondaryIndexes", "TimeToLiveSpecification"] {
         assert_eq!(properties("Table").get(lagging), None);
     }

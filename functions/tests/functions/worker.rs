@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::support::stack::{Stack, sqs_batch};
 
 #[tokio::test]
-async fn unreadable_messages_are_set_aside_and_only_failed_ones_come_back() {
+async fn unreadable_messages_go_to_the_dead_letter_queue_and_only_failed_ones_come_back() {
     let stack = Stack::start().await;
     stack.scheduler.invoke(json!({"route": "items"})).await.unwrap();
     let good = stack.next_message("Queue").unwrap();

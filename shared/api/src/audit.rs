@@ -1,19 +1,23 @@
-//! Who did what.
+//! The audit log: who did what, and when. Entries are written by [`Operator`](crate::Operator).
 
+use erpsync_core::Rfc3339;
 use erpsync_core::job::sortable_time;
 use erpsync_core::store::{Expect, ItemKey, Range, Write};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use erpsync_engine::{Engine, Listing};
 
+use crate::access::{Caller, Permission};
 use crate::error::Result;
 
 pub(crate) const AUDIT: &str = "audit";
 const DETAIL_CHARACTERS: usize = 1000;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct AuditEntry {
+    #[schemars(with = "Rfc3339")]
     pub at: Timestamp,
     /// A token's name, or where the call came from if it needed none.
     pub actor: String,
@@ -22,7 +26,7 @@ pub struct AuditEntry {
     pub run: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AuditAction {
     SavedDraft,
@@ -47,13 +51,14 @@ pub enum AuditAction {
     Purged,
 }
 
-/// Newest first. Unless `with_records`, details that name records are left out.
+/// Newest first. Details that name records are hidden from a caller who may not see rows.
 pub(crate) async fn list(
     engine: &Engine,
+    caller: &Caller,
     after: Option<String>,
     limit: usize,
-    with_records: bool,
 ) -> Result<Listing<AuditEntry>> {
+    let with_records = caller.has(Permission::ExecutionRead);
     let range = Range { collection: AUDIT.into(), after, limit, descending: true, ..Range::default() };
     let page = engine.db().range::<AuditEntry>(&range).await?;
     let shown = |entry: AuditEntry| match entry.action {
@@ -65,7 +70,7 @@ pub(crate) async fn list(
     Ok(Listing::of_range(page, limit, shown))
 }
 
-/// The deed is done, so a failure here must not make the caller repeat it. The log then has the entry.
+/// The action has already happened, so a failure here must not make the caller repeat it. The entry is logged instead.
 pub(crate) async fn add(engine: &Engine, mut entry: AuditEntry) {
     entry.detail = entry.detail.chars().take(DETAIL_CHARACTERS).collect();
     let micros = entry.at.subsec_microsecond() % 1000;

@@ -1,69 +1,205 @@
-//! Every endpoint, with the permission that it needs.
+//! The table of endpoints. The router and the OpenAPI document are both built from it.
+//!
+//! The types of an endpoint's parameters, body and reply are those of its handler.
 
-use std::sync::Arc;
-
-use axum::routing::{MethodRouter, delete, get, post, put};
-use erpsync_engine::Engine;
+use axum::http::Method;
 
 use crate::access::Permission::{
-    self, BothRead, ConfigurationFull, ConfigurationRead, EitherRead, ExecutionFull, ExecutionRead,
+    BothRead, ConfigurationFull, ConfigurationRead, EitherRead, ExecutionFull, ExecutionRead,
 };
-use crate::{connections, delivery, handlers, inbox};
+use crate::handlers::{access, configuration, queue, records, routes, runs};
+use crate::routing::Endpoint;
 
-pub(crate) fn all() -> Vec<(&'static str, Permission, MethodRouter<Arc<Engine>>)> {
+/// Grouped by their tags in the OpenAPI document.
+pub(crate) fn all() -> Vec<(&'static str, Vec<Endpoint>)> {
     vec![
-        ("/config", ConfigurationFull, put(handlers::apply)),
-        // It sends stored secrets to the addresses that the caller names.
-        ("/config/check", ConfigurationFull, post(handlers::check)),
-        ("/config/activate", ConfigurationFull, post(handlers::activate)),
-        ("/config/rollback", ConfigurationFull, post(handlers::rollback)),
-        ("/config/revisions", ConfigurationRead, get(handlers::config_history)),
-        ("/config/revisions/{revision}", ConfigurationRead, get(handlers::config_file)),
-        ("/audit", EitherRead, get(handlers::audit)),
-        ("/plan", BothRead, get(delivery::plan)),
-        ("/plan/routes/{route}", BothRead, get(delivery::plan_records)),
-        ("/connections", EitherRead, get(connections::list)),
-        ("/connections/{connection}/subscribe", ConfigurationFull, post(connections::subscribe)),
-        (
+        ("Configuration", configuration()),
+        ("Connections", connections()),
+        ("Access", access()),
+        ("Runs", runs()),
+        ("Routes", routes()),
+        ("Records", records()),
+        ("Queue", queue()),
+        ("Webhooks", webhooks()),
+        ("Retention", retention()),
+    ]
+}
+
+fn configuration() -> Vec<Endpoint> {
+    vec![
+        Endpoint::new(Method::PUT, "/config", ConfigurationFull, configuration::apply)
+            .named("applyConfig", "Save a configuration as the draft"),
+        Endpoint::new(Method::POST, "/config/check", ConfigurationFull, configuration::check)
+            .named("checkConfig", "Check a configuration, and try its connections")
+            .note("It sends stored secrets to the addresses that the configuration names."),
+        Endpoint::new(Method::POST, "/config/activate", ConfigurationFull, configuration::activate)
+            .named("activateDraft", "Activate the draft"),
+        Endpoint::new(Method::POST, "/config/rollback", ConfigurationFull, configuration::rollback)
+            .named("rollBack", "Go back to the configuration that was active before"),
+        Endpoint::new(Method::GET, "/config/revisions", ConfigurationRead, configuration::revisions)
+            .named("listRevisions", "List the draft, the active configuration and up to 10 earlier ones"),
+        Endpoint::new(Method::GET, "/config/revisions/{revision}", ConfigurationRead, configuration::revision)
+            .named("getRevision", "Get a stored configuration")
+            .note("Without `full`, credentials that are written in the text are cut out."),
+        Endpoint::new(Method::GET, "/plan", BothRead, configuration::plan)
+            .named("getPlan", "Show what the draft changes"),
+        Endpoint::new(Method::GET, "/plan/routes/{route}", BothRead, configuration::plan_records)
+            .named("planRecords", "Show what a revision would do to part of a route's records"),
+        Endpoint::new(Method::PUT, "/secrets/{name}", ConfigurationFull, configuration::set_secret)
+            .named("setSecret", "Set a secret"),
+    ]
+}
+
+fn connections() -> Vec<Endpoint> {
+    vec![
+        Endpoint::new(Method::GET, "/connections", EitherRead, configuration::connections)
+            .named("listConnections", "List the connections"),
+        Endpoint::new(Method::POST, "/connections/{connection}/subscribe", ConfigurationFull, configuration::subscribe)
+            .named("subscribe", "Subscribe to a connection's events")
+            .note("A part takes 8 partitions. After the last part, upkeep renews the subscriptions."),
+        Endpoint::new(
+            Method::POST,
             "/connections/{connection}/consent",
             ConfigurationFull,
-            post(connections::ask_for_consent).get(connections::consent).put(connections::answer_consent),
-        ),
-        ("/secrets/{name}", ConfigurationFull, put(handlers::set_secret)),
-        ("/tokens", ConfigurationFull, get(handlers::tokens).post(handlers::create_token)),
-        ("/tokens/{name}", ConfigurationFull, delete(handlers::revoke_token)),
-        ("/runs", ExecutionRead, get(handlers::runs)),
-        ("/runs", ExecutionFull, post(handlers::start_run)),
-        ("/runs/{run}", ExecutionRead, get(handlers::run)),
-        ("/runs/{run}/partitions", ExecutionRead, get(handlers::run_results)),
-        ("/runs/{run}/nudge", ExecutionFull, post(handlers::nudge)),
-        ("/runs/{run}/cancel", ExecutionFull, post(handlers::cancel)),
-        ("/routes", ExecutionRead, get(handlers::status)),
-        ("/routes/{route}/runs", ExecutionFull, post(handlers::start_route_run)),
-        ("/routes/{route}/resume", ExecutionFull, post(handlers::resume)),
-        ("/routes/{route}/pause", ExecutionFull, post(handlers::pause)),
-        ("/routes/{route}/partitions", ExecutionRead, get(handlers::partitions)),
-        ("/routes/{route}/versions", ExecutionRead, get(handlers::versions)),
-        ("/routes/{route}/rows", ExecutionRead, get(handlers::rows)),
-        ("/routes/{route}/export", ExecutionRead, get(handlers::export)),
-        ("/routes/{route}/diff", ExecutionRead, get(handlers::diff)),
-        ("/routes/{route}/records", ExecutionFull, post(inbox::push)),
-        ("/routes/{route}/records/check", ExecutionFull, post(inbox::check_push)),
-        ("/routes/{route}/webhooks", ExecutionRead, get(inbox::webhooks)),
-        ("/routes/{route}/webhooks/assume-live", ExecutionFull, post(inbox::assume_live)),
-        ("/routes/{route}/queue", ExecutionRead, get(delivery::entries)),
-        ("/routes/{route}/queue/retry", ExecutionFull, post(delivery::retry)),
-        ("/routes/{route}/queue/skip", ExecutionFull, post(delivery::skip)),
-        ("/routes/{route}/trace", ExecutionRead, get(delivery::trace)),
-        ("/routes/{route}/link", ExecutionFull, put(delivery::set_link).delete(delivery::clear_link)),
-        ("/routes/{route}/links/keep", ExecutionFull, post(delivery::keep_links)),
-        ("/routes/{route}/links/reset", ExecutionFull, post(delivery::reset_links)),
-        ("/routes/{route}/purge", ConfigurationFull, post(handlers::purge)),
-        ("/removed-routes", EitherRead, get(handlers::removed_routes)),
-        ("/clean-up", ExecutionFull, post(handlers::clean_up)),
-        ("/records", ExecutionRead, get(handlers::search)),
-        ("/lanes", ExecutionRead, get(delivery::lanes)),
-        ("/queues", ExecutionRead, get(delivery::queues)),
-        ("/webhooks", ExecutionRead, get(inbox::routes_with_loop)),
+            configuration::ask_for_consent,
+        )
+        .named("askForConsent", "Get the address at which a person gives consent"),
+        Endpoint::new(Method::GET, "/connections/{connection}/consent", ConfigurationFull, configuration::consent)
+            .named("getConsent", "See whether consent has come"),
+        Endpoint::new(
+            Method::PUT,
+            "/connections/{connection}/consent",
+            ConfigurationFull,
+            configuration::answer_consent,
+        )
+        .named("answerConsent", "Submit consent where nothing answers at the redirect URL")
+        .body_note("The redirect's parameters: `state`, and `code` or `error`."),
+    ]
+}
+
+fn access() -> Vec<Endpoint> {
+    vec![
+        Endpoint::new(Method::GET, "/tokens", ConfigurationFull, access::tokens).named("listTokens", "List the tokens"),
+        Endpoint::new(Method::POST, "/tokens", ConfigurationFull, access::create_token)
+            .named("createToken", "Create a token"),
+        Endpoint::new(Method::DELETE, "/tokens/{name}", ConfigurationFull, access::revoke_token)
+            .named("revokeToken", "Revoke a token, and end its sessions"),
+        Endpoint::new(Method::GET, "/audit", EitherRead, access::audit)
+            .named("listAudit", "List who did what, newest first"),
+    ]
+}
+
+fn runs() -> Vec<Endpoint> {
+    vec![
+        Endpoint::new(Method::GET, "/runs", ExecutionRead, runs::list).named("listRuns", "List runs, newest first"),
+        Endpoint::new(Method::POST, "/runs", ExecutionFull, runs::start)
+            .named("startRun", "Start a run of several routes")
+            .accepted("It has begun. Poll it until its `state` is no longer `running`."),
+        Endpoint::new(Method::POST, "/routes/{route}/runs", ExecutionFull, runs::start_for_route)
+            .named("startRouteRun", "Start a run of one route")
+            .body_note("The path's route stands in for `routes`.")
+            .accepted("It has begun. Poll it until its `state` is no longer `running`."),
+        Endpoint::new(Method::GET, "/runs/{run}", ExecutionRead, runs::progress)
+            .named("getRun", "Get a run with its progress"),
+        Endpoint::new(Method::GET, "/runs/{run}/partitions", ExecutionRead, runs::results)
+            .named("listRunResults", "List a run's results by partition"),
+        Endpoint::new(Method::POST, "/runs/{run}/nudge", ExecutionFull, runs::nudge)
+            .named("nudgeRun", "Send a run's queue messages again"),
+        Endpoint::new(Method::POST, "/runs/{run}/cancel", ExecutionFull, runs::cancel)
+            .named("cancelRun", "Cancel a run")
+            .accepted("Its `state` becomes `cancelled` once a worker has handled the request."),
+    ]
+}
+
+fn routes() -> Vec<Endpoint> {
+    vec![
+        Endpoint::new(Method::GET, "/routes", ExecutionRead, routes::list)
+            .named("listRoutes", "List the routes with their status"),
+        Endpoint::new(Method::POST, "/routes/{route}/resume", ExecutionFull, routes::resume)
+            .named("resumeRoute", "Switch a route's triggers on"),
+        Endpoint::new(Method::POST, "/routes/{route}/pause", ExecutionFull, routes::pause)
+            .named("pauseRoute", "Switch a route's triggers off"),
+        Endpoint::new(Method::GET, "/routes/{route}/partitions", ExecutionRead, routes::partitions)
+            .named("listPartitions", "List a route's partitions"),
+        Endpoint::new(Method::GET, "/routes/{route}/versions", ExecutionRead, routes::versions)
+            .named("listVersions", "List a route's versions"),
+        Endpoint::new(Method::GET, "/routes/{route}/rows", ExecutionRead, routes::rows)
+            .named("listRows", "List a version's rows"),
+        Endpoint::new(Method::GET, "/routes/{route}/export", ExecutionRead, routes::export)
+            .named("exportRows", "List rows with their partitions, versions, keys and declared types"),
+        Endpoint::new(Method::GET, "/routes/{route}/diff", ExecutionRead, routes::diff)
+            .named("diffVersions", "List the rows that differ between two versions, in key order"),
+    ]
+}
+
+fn records() -> Vec<Endpoint> {
+    vec![
+        Endpoint::new(Method::POST, "/routes/{route}/records", ExecutionFull, records::push)
+            .named("pushRecords", "Push records")
+            .note("After a 400 nothing is stored. After a 5xx some may be; send them again.")
+            .accepted("The records are stored."),
+        Endpoint::new(Method::POST, "/routes/{route}/records/check", ExecutionFull, records::check_push)
+            .named("checkRecords", "Check records, and store none")
+            .ignores(&["delete", "run"]),
+        Endpoint::new(Method::GET, "/records", ExecutionRead, records::search)
+            .named("findRecords", "Find records by key or label"),
+        Endpoint::new(Method::GET, "/routes/{route}/trace", ExecutionRead, records::trace)
+            .named("traceRecord", "Show a record's history and present state"),
+        Endpoint::new(Method::PUT, "/routes/{route}/link", ExecutionFull, records::set_link)
+            .named("setLink", "Say which record of the target a key is")
+            .note("It only queues the record."),
+        Endpoint::new(Method::DELETE, "/routes/{route}/link", ExecutionFull, records::clear_link)
+            .named("clearLink", "Forget which record of the target a key is")
+            .note("It only queues the record."),
+        Endpoint::new(Method::POST, "/routes/{route}/links/keep", ExecutionFull, records::keep_links)
+            .named("keepLinks", "Say that a target with another address is the same system")
+            .note("It sends nothing."),
+        Endpoint::new(Method::POST, "/routes/{route}/links/reset", ExecutionFull, records::reset_links)
+            .named("resetLinks", "Say that the target is another system, so that links start afresh")
+            .note("The route's next run sends every record."),
+    ]
+}
+
+fn queue() -> Vec<Endpoint> {
+    vec![
+        Endpoint::new(Method::GET, "/lanes", ExecutionRead, queue::lanes)
+            .named("listLanes", "List the lanes, and what each is doing"),
+        Endpoint::new(Method::GET, "/queues", ExecutionRead, queue::queues)
+            .named("listQueues", "List the routes with their lanes"),
+        Endpoint::new(Method::GET, "/routes/{route}/queue", ExecutionRead, queue::entries)
+            .named("listEntries", "List a route's entries"),
+        Endpoint::new(Method::POST, "/routes/{route}/queue/retry", ExecutionFull, queue::retry)
+            .named("retryEntries", "Retry entries")
+            .note("It only queues them. A run with the action `deliver` and `only_due` sends them."),
+        Endpoint::new(Method::POST, "/routes/{route}/queue/skip", ExecutionFull, queue::skip)
+            .named("skipEntries", "Skip entries"),
+    ]
+}
+
+fn webhooks() -> Vec<Endpoint> {
+    vec![
+        Endpoint::new(Method::GET, "/webhooks", ExecutionRead, routes::collecting_events)
+            .named("listCollectingRoutes", "List the routes that collect events")
+            .ignores(&["after", "limit"]),
+        Endpoint::new(Method::GET, "/routes/{route}/webhooks", ExecutionRead, routes::loops)
+            .named("listLoops", "List a route's webhook loops"),
+        Endpoint::new(Method::POST, "/routes/{route}/webhooks/assume-live", ExecutionFull, routes::assume_live)
+            .named("assumeLive", "Assume that a route's webhook loops are live")
+            .ignores(&["limit"]),
+    ]
+}
+
+fn retention() -> Vec<Endpoint> {
+    vec![
+        Endpoint::new(Method::POST, "/clean-up", ExecutionFull, routes::clean_up)
+            .named("cleanUp", "Have a worker do the clean-up that is due")
+            .note("The tick does so by itself. Repeat it until `working` is false."),
+        Endpoint::new(Method::GET, "/removed-routes", EitherRead, routes::removed)
+            .named("listRemovedRoutes", "List the routes that have left the configuration, and still hold data")
+            .ignores(&["limit"]),
+        Endpoint::new(Method::POST, "/routes/{route}/purge", ConfigurationFull, routes::purge)
+            .named("purgeRoute", "Remove all that is stored of a route that has left the configuration")
+            .note("It cannot be undone, and touches no source or target.")
+            .accepted("The purge has ended once the route has left the list of removed routes."),
     ]
 }

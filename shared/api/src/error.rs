@@ -1,20 +1,31 @@
-use axum::Json;
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
+//! How an error becomes a status and a JSON body.
+
+use axum::http::StatusCode;
+use axum::response::Response;
 use erpsync_config::Problem;
 use erpsync_core::store::StoreError;
 use erpsync_engine::Error;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::http::json_response;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// The body of an answer that is no success.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// The body of an error response.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Error")]
 pub struct ErrorBody {
     pub error: String,
-    /// For a configuration that was refused: each thing that is wrong with it.
+    /// For a refused configuration, each thing that is wrong with it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<Problem>,
+}
+
+impl ErrorBody {
+    pub fn new(error: impl Into<String>) -> Self {
+        Self { error: error.into(), problems: Vec::new() }
+    }
 }
 
 impl From<Error> for ErrorBody {
@@ -24,57 +35,41 @@ impl From<Error> for ErrorBody {
     }
 }
 
-pub(crate) struct ApiError(Error);
+/// An error response. The API sends it as JSON, and the console as a page.
+#[derive(Clone)]
+pub(crate) struct Refusal {
+    pub status: StatusCode,
+    pub body: ErrorBody,
+}
 
-impl From<Error> for ApiError {
+impl Refusal {
+    pub(crate) fn new(status: StatusCode, why: impl Into<String>) -> Self {
+        Self { status, body: ErrorBody::new(why) }
+    }
+
+    pub(crate) fn bad_request(why: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, why)
+    }
+}
+
+/// Also logs the errors that are not the caller's fault.
+impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
-        Self(error)
+        let status = match error {
+            Error::Invalid(_) | Error::Config(_) => StatusCode::BAD_REQUEST,
+            Error::NotFound(_) => StatusCode::NOT_FOUND,
+            Error::Store(StoreError::Busy(_) | StoreError::Unavailable(_)) => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        if status.is_server_error() {
+            tracing::error!(%error, "a request failed");
+        }
+        Self { status, body: error.into() }
     }
 }
 
-impl IntoResponse for ApiError {
-    fn into_response(self) -> Response {
-        (status_of(&self.0), Json(ErrorBody::from(self.0))).into_response()
+impl From<Refusal> for Response {
+    fn from(Refusal { status, body }: Refusal) -> Self {
+        json_response(status, serde_json::to_vec(&body).expect("text and numbers can be serialized"))
     }
-}
-
-/// It logs what is not the caller's doing.
-pub(crate) fn status_of(error: &Error) -> StatusCode {
-    let status = match error {
-        Error::Invalid(_) | Error::Config(_) => StatusCode::BAD_REQUEST,
-        Error::NotFound(_) => StatusCode::NOT_FOUND,
-        Error::Store(StoreError::Busy(_) | StoreError::Unavailable(_)) => StatusCode::SERVICE_UNAVAILABLE,
-        _ => StatusCode::INTERNAL_SERVER_ERROR,
-    };
-    if status.is_server_error() {
-        tracing::error!(%error, "a request failed");
-    }
-    status
-}
-
-pub(crate) async fn no_such_path() -> ApiError {
-    ApiError(Error::NotFound("nothing is known by that name".into()))
-}
-
-pub(crate) fn refusal(status: StatusCode, why: impl Into<String>) -> Response {
-    (status, Json(ErrorBody { error: why.into(), problems: Vec::new() })).into_response()
-}
-
-/// Gives the errors that axum words itself, such as an extractor's, the shape of ours.
-pub(crate) async fn as_json(response: Response) -> Response {
-    const TEXT_BYTES: usize = 4096;
-    let is_json = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
-    if response.status().is_success() || is_json {
-        return response;
-    }
-    let (mut parts, body) = response.into_parts();
-    let text = axum::body::to_bytes(body, TEXT_BYTES).await.unwrap_or_default();
-    let why = match parts.status {
-        StatusCode::PAYLOAD_TOO_LARGE => format!("the body is larger than {} MiB", crate::BODY_BYTES >> 20),
-        status if text.is_empty() => status.to_string(),
-        _ => String::from_utf8_lossy(&text).into_owned(),
-    };
-    parts.headers.remove(header::CONTENT_TYPE);
-    parts.headers.remove(header::CONTENT_LENGTH);
-    (parts.headers, refusal(parts.status, why)).into_response()
 }

@@ -1,4 +1,4 @@
-//! The operations that change something, done in somebody's name and entered in the audit list.
+//! The operations that change something, each followed by its entry in the audit log.
 
 use std::sync::Arc;
 
@@ -14,6 +14,7 @@ use crate::access::tokens::{self, CreatedToken, NewToken, TokenView};
 use crate::audit::{self, AuditAction, AuditEntry};
 use crate::error::Result;
 
+/// The engine, used in the name of one caller. The API, the console and the scheduler function all go through it.
 #[derive(Clone)]
 pub struct Operator {
     pub engine: Arc<Engine>,
@@ -21,41 +22,41 @@ pub struct Operator {
 }
 
 impl Operator {
-    async fn did(&self, action: AuditAction, detail: String, run: Option<&String>) {
-        let (at, actor, run) = (self.engine.now(), self.name.clone(), run.cloned());
-        audit::add(&self.engine, AuditEntry { at, actor, action, detail, run }).await;
+    async fn log(&self, action: AuditAction, detail: String, run: Option<&String>) {
+        let entry = AuditEntry { at: self.engine.now(), actor: self.name.clone(), action, detail, run: run.cloned() };
+        audit::add(&self.engine, entry).await;
     }
 
     pub async fn apply(&self, file: &ConfigFile, activate: bool) -> Result<Applied> {
         let applied = self.engine.apply(file, activate).await?;
         let action = if activate { AuditAction::Activated } else { AuditAction::SavedDraft };
-        self.did(action, format!("configuration {}", applied.revision), None).await;
+        self.log(action, format!("configuration {}", applied.revision), None).await;
         Ok(applied)
     }
 
     /// With `seen`, only if that revision is still the draft.
     pub async fn activate(&self, seen: Option<u64>) -> Result<Applied> {
         let applied = self.engine.activate(seen).await?;
-        self.did(AuditAction::Activated, format!("configuration {}", applied.revision), None).await;
+        self.log(AuditAction::Activated, format!("configuration {}", applied.revision), None).await;
         Ok(applied)
     }
 
     /// With `seen`, only if that revision is still the one to go back to.
     pub async fn rollback(&self, seen: Option<u64>) -> Result<Applied> {
         let applied = self.engine.rollback(seen).await?;
-        self.did(AuditAction::RolledBack, format!("as configuration {}", applied.revision), None).await;
+        self.log(AuditAction::RolledBack, format!("as configuration {}", applied.revision), None).await;
         Ok(applied)
     }
 
     pub async fn purge(&self, route: &str) -> Result<RemovedRoute> {
         let removed = self.engine.purge(route).await?;
-        self.did(AuditAction::Purged, route.to_owned(), None).await;
+        self.log(AuditAction::Purged, route.to_owned(), None).await;
         Ok(removed)
     }
 
     pub async fn set_secret(&self, name: &str, value: &str) -> Result<()> {
         self.engine.set_secret(name, value).await?;
-        self.did(AuditAction::SetSecret, name.to_owned(), None).await;
+        self.log(AuditAction::SetSecret, name.to_owned(), None).await;
         Ok(())
     }
 
@@ -63,19 +64,19 @@ impl Operator {
         let detail =
             format!("{} (configuration {}, execution {})", new.name, word(new.configuration), word(new.execution));
         let created = tokens::create_token(&self.engine, new).await?;
-        self.did(AuditAction::CreatedToken, detail, None).await;
+        self.log(AuditAction::CreatedToken, detail, None).await;
         Ok(created)
     }
 
     pub async fn revoke_token(&self, name: &str) -> Result<TokenView> {
         let revoked = tokens::revoke(&self.engine, name).await?;
-        self.did(AuditAction::RevokedToken, name.to_owned(), None).await;
+        self.log(AuditAction::RevokedToken, name.to_owned(), None).await;
         Ok(revoked)
     }
 
     pub async fn ask_for_consent(&self, connection: &str) -> Result<ConsentView> {
         let consent = self.engine.ask_for_consent(connection).await?;
-        self.did(AuditAction::AskedForConsent, connection.to_owned(), None).await;
+        self.log(AuditAction::AskedForConsent, connection.to_owned(), None).await;
         Ok(consent)
     }
 
@@ -87,20 +88,20 @@ impl Operator {
     ) -> Result<Listing<SubscriptionView>> {
         let part = self.engine.subscribe(name, only, after).await?;
         if after.is_none() {
-            self.did(AuditAction::Subscribed, place(name, only), None).await;
+            self.log(AuditAction::Subscribed, with_partition(name, only), None).await;
         }
         Ok(part)
     }
 
     pub async fn resume(&self, route: &str) -> Result<Switched> {
         let switched = self.engine.resume(route).await?;
-        self.did(AuditAction::Resumed, route.to_owned(), switched.run.as_ref()).await;
+        self.log(AuditAction::Resumed, route.to_owned(), switched.run.as_ref()).await;
         Ok(switched)
     }
 
     pub async fn pause(&self, route: &str) -> Result<Switched> {
         let switched = self.engine.pause(route).await?;
-        self.did(AuditAction::Paused, route.to_owned(), None).await;
+        self.log(AuditAction::Paused, route.to_owned(), None).await;
         Ok(switched)
     }
 
@@ -111,33 +112,35 @@ impl Operator {
             RunAction::Remap => "remap".into(),
             RunAction::Deliver => "delivery pass".into(),
         };
-        let manner = [(options.resend, ", sending everything again"), (options.baseline, ", as a baseline")];
-        let manner: String = manner.into_iter().filter_map(|(holds, words)| holds.then_some(words)).collect();
-        let detail = format!("{kind} of {}{manner}", place(&run.routes.join(", "), options.partition.as_deref()));
+        let mode = [(options.resend, ", sending everything again"), (options.baseline, ", as a baseline")];
+        let mode: String = mode.into_iter().filter_map(|(holds, words)| holds.then_some(words)).collect();
+        let detail =
+            format!("{kind} of {}{mode}", with_partition(&run.routes.join(", "), options.partition.as_deref()));
         let (action, detail) = match (options.approved_deletes, options.allow_deletes) {
             (Some(count), _) => (AuditAction::ApprovedDeletes, format!("{count}, by a {detail}")),
             (None, true) => (AuditAction::ApprovedDeletes, detail),
             (None, false) => (AuditAction::Started, detail),
         };
-        self.did(action, detail, Some(&run.run)).await;
+        self.log(action, detail, Some(&run.run)).await;
         Ok(run)
     }
 
     pub async fn cancel(&self, id: &str) -> Result<RunView> {
         let run = self.engine.cancel(id).await?;
-        self.did(AuditAction::Cancelled, run.routes.join(", "), Some(&run.run)).await;
+        self.log(AuditAction::Cancelled, run.routes.join(", "), Some(&run.run)).await;
         Ok(run)
     }
 
     pub async fn retry_entries(&self, route: &str, filter: &EntryFilter, after: Option<String>) -> Result<Mended> {
-        self.mended(AuditAction::Retried, route, filter, self.engine.retry_entries(route, filter, after).await?).await
+        self.log_fixed(AuditAction::Retried, route, filter, self.engine.retry_entries(route, filter, after).await?)
+            .await
     }
 
     pub async fn skip_entries(&self, route: &str, filter: &EntryFilter, after: Option<String>) -> Result<Mended> {
-        self.mended(AuditAction::Skipped, route, filter, self.engine.skip_entries(route, filter, after).await?).await
+        self.log_fixed(AuditAction::Skipped, route, filter, self.engine.skip_entries(route, filter, after).await?).await
     }
 
-    async fn mended(&self, action: AuditAction, route: &str, filter: &EntryFilter, mended: Mended) -> Result<Mended> {
+    async fn log_fixed(&self, action: AuditAction, route: &str, filter: &EntryFilter, fixed: Mended) -> Result<Mended> {
         let keys = filter.keys.iter().map(Key::as_str).collect::<Vec<_>>().join(", ");
         let which = [
             Some(keys).filter(|keys| !keys.is_empty()),
@@ -146,22 +149,18 @@ impl Operator {
             filter.error.clone(),
         ];
         let which = which.into_iter().flatten().map(|part| format!(": {part}")).collect::<String>();
-        if mended.entries > 0 {
-            self.did(
-                action,
-                format!("{} of {}{which}", mended.entries, place(route, filter.partition.as_deref())),
-                None,
-            )
-            .await;
+        if fixed.entries > 0 {
+            let detail = format!("{} of {}{which}", fixed.entries, with_partition(route, filter.partition.as_deref()));
+            self.log(action, detail, None).await;
         }
-        Ok(mended)
+        Ok(fixed)
     }
 
     pub async fn set_link(&self, route: &str, partition: Option<&str>, key: Key, id: Option<Value>) -> Result<()> {
         let to = id.as_ref().map_or_else(|| "nothing".into(), Value::to_string);
-        let detail = format!("{key} of {} to {to}", place(route, partition));
+        let detail = format!("{key} of {} to {to}", with_partition(route, partition));
         self.engine.set_link(route, partition, key, id).await?;
-        self.did(AuditAction::Linked, detail, None).await;
+        self.log(AuditAction::Linked, detail, None).await;
         Ok(())
     }
 
@@ -169,7 +168,7 @@ impl Operator {
         let relinked = self.engine.keep_links(route, keep, after).await?;
         if relinked.partitions > 0 {
             let from = keep.from.as_ref().map(|from| format!(", from {from}")).unwrap_or_default();
-            self.did(AuditAction::KeptLinks, place(route, keep.partition.as_deref()) + &from, None).await;
+            self.log(AuditAction::KeptLinks, with_partition(route, keep.partition.as_deref()) + &from, None).await;
         }
         Ok(relinked)
     }
@@ -177,7 +176,7 @@ impl Operator {
     pub async fn reset_links(&self, route: &str, reset: &ResetLinks, after: Option<&str>) -> Result<Relinked> {
         let relinked = self.engine.reset_links(route, reset, after).await?;
         if relinked.partitions > 0 {
-            self.did(AuditAction::ResetLinks, place(route, reset.partition.as_deref()), None).await;
+            self.log(AuditAction::ResetLinks, with_partition(route, reset.partition.as_deref()), None).await;
         }
         Ok(relinked)
     }
@@ -186,16 +185,17 @@ impl Operator {
         let assumed = self.engine.assume_live(route, only, after).await?;
         if assumed.partitions > 0 {
             let from = after.map(|after| format!(", after {after}")).unwrap_or_default();
-            self.did(AuditAction::AssumedLive, place(route, only) + &from, None).await;
+            self.log(AuditAction::AssumedLive, with_partition(route, only) + &from, None).await;
         }
         Ok(assumed)
     }
 }
 
-fn place(name: &str, partition: Option<&str>) -> String {
+fn with_partition(name: &str, partition: Option<&str>) -> String {
     partition.map_or_else(|| name.to_owned(), |partition| format!("{name} ({partition})"))
 }
 
+/// The word that stands for an enum's variant in JSON.
 fn word(value: impl serde::Serialize) -> String {
     json!(value).as_str().unwrap_or_default().to_owned()
 }

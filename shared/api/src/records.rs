@@ -1,10 +1,10 @@
-//! Finds the records in one object, an array, or JSON lines. They stay text, so numbers keep their digits.
+//! Finds the records in one object, an array, or JSON lines. They stay text, so that numbers keep every digit.
 
 use serde_json::value::RawValue;
 
 pub struct Records<'a> {
     text: &'a str,
-    /// Each is a part of `text`.
+    /// Each is a slice of `text`.
     found: Vec<&'a str>,
 }
 
@@ -12,7 +12,8 @@ impl<'a> Records<'a> {
     /// An error names the line.
     pub fn find(text: &'a str) -> Result<Self, String> {
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        let (mut values, mut found) = (serde_json::Deserializer::from_str(text).into_iter::<&RawValue>(), Vec::new());
+        let mut values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
+        let mut found = Vec::new();
         loop {
             let rest = text[values.byte_offset()..].trim_ascii_start();
             let not_json = |error| {
@@ -34,8 +35,8 @@ impl<'a> Records<'a> {
         &self.found
     }
 
-    /// Where to look for a record, which is counted from 1.
-    pub fn place(&self, number: usize) -> String {
+    /// Where a record is in the text, for a message. Records are counted from 1.
+    pub fn location(&self, number: usize) -> String {
         match number.checked_sub(1).and_then(|index| self.found.get(index)).map(|it| line_and_column(self.text, it)) {
             Some((line, 1)) => format!("record {number}, at line {line}"),
             Some((line, column)) => format!("record {number}, at line {line} column {column}"),
@@ -44,7 +45,7 @@ impl<'a> Records<'a> {
     }
 }
 
-/// Of the start of `part`, which lies in `text`.
+/// Where `part`, a slice of `text`, begins.
 fn line_and_column(text: &str, part: &str) -> (usize, usize) {
     let before = &text[..part.as_ptr().addr() - text.as_ptr().addr()];
     let last_line = before.rsplit('\n').next().unwrap_or_default();

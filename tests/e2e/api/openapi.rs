@@ -23,7 +23,6 @@ fn references(value: &Value) -> Vec<&str> {
     }
 }
 
-/// The document has each path of the router by construction, if only as an empty one.
 #[test]
 fn a_method_is_served_just_if_it_is_described_and_needs_the_described_permission() {
     let project = Project::empty();
@@ -31,7 +30,6 @@ fn a_method_is_served_just_if_it_is_described_and_needs_the_described_permission
     let bearer = format!("Bearer {}", create_token(&project, "none", "none"));
     let document = document(&serving);
     for (path, operations) in document["paths"].as_object().unwrap() {
-        assert!(!operations.as_object().unwrap().is_empty(), "{path} is not described");
         let address = format!("{}{}", document["servers"][0]["url"].as_str().unwrap(), path.replace(['{', '}'], ""));
         for method in ["GET", "POST", "PUT", "PATCH", "DELETE"] {
             let answer = serving.request(method, &address, &[("authorization", &bearer)], "");
@@ -61,4 +59,23 @@ fn every_reference_leads_somewhere_and_every_operation_has_its_own_id() {
     for operation in document["paths"].as_object().unwrap().values().flat_map(|it| it.as_object().unwrap().values()) {
         assert!(ids.insert(operation["operationId"].as_str().unwrap()), "{operation}");
     }
+}
+
+/// A schema takes its Rust type's name. After a rename, `#[schemars(rename)]` keeps the one that clients know.
+#[test]
+fn schemas_keep_the_names_that_generated_clients_use() {
+    const NAMES: &str = "\
+        Applied Approach AssumedLive AuditAction AuditEntry ChangeKind Changes CheckReport Choice CleanUp \
+        CollectingRoute ConfigFile Connection ConnectionCheck ConnectionType Consent ConsentState CreatedToken \
+        DeclaredField Difference DispatchedTo Drift Effect Entry EntryFilter EntryStatus EntryType Error ExportPart \
+        ExportedRow FieldChange FieldType FoundRecord IgnoredEvents InboxDepth KeepLinks Lane LaneActivity Level \
+        Link Loop LoopState Mended NewLink NewToken Partition PartitionResult PartitionRows PartitionState Plan \
+        PlanPart PlanSample PlannedRoute Problem PushCheck Pushed Queue QueueDepth Relinked RemovedRoute ResetLinks \
+        Revision RevisionState Route RowChange RowDiff RowPiece Run RunAction RunApproach RunOptions RunProgress \
+        RunState RunTotals RunTrigger RunType SchemaChange SchemaChangeKind Secret Subscription SubscriptionState \
+        Switched TargetAnswer Token Trace Try UnfitRecord Version VersionState";
+    let project = Project::empty();
+    let document = document(&Serving::start(&project));
+    let names: Vec<&String> = document["components"]["schemas"].as_object().unwrap().keys().collect();
+    assert_eq!(names, NAMES.split(' ').collect::<Vec<_>>());
 }

@@ -31,7 +31,7 @@ fn quiet_companies_share_a_line_of_text_and_json_gives_each_in_order() {
     let results = scene.run(&[]).exits(0).json()["partitions"].take();
     assert_eq!(Vec::from_iter(results.as_array().unwrap().iter().map(|it| it["partition"].as_str().unwrap())), names);
 
-    scene.call(&["webhooks", "assume-live"]).exits(0).prints(&["Route items is taken as live in 24 partitions."]);
+    scene.call(&["webhooks", "assume-live"]).exits(0).prints(&["Route items is assumed live in 24 partitions."]);
     assert_eq!(scene.call(&["run", "items"]).exits(0).stdout.lines().count(), 2);
 }
 

@@ -1,4 +1,4 @@
-//! Standard output, or a file that appears only once it is whole.
+//! Standard output, or a file that appears only once it is complete.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, IsTerminal, Write};
@@ -12,10 +12,10 @@ use crate::failure::{Failure, Result};
 use crate::output::{Output, printable, printable_json};
 
 pub(super) enum Destination<'a> {
-    /// Written beside its place and renamed, so that a failure leaves an earlier export as it was.
+    /// Written next to `resolved` and then renamed, so that a failure leaves an earlier export as it was.
     File {
         named: &'a Path,
-        place: PathBuf,
+        resolved: PathBuf,
         unfinished: BufWriter<NamedTempFile>,
     },
     Printed {
@@ -24,7 +24,7 @@ pub(super) enum Destination<'a> {
     },
 }
 
-/// Rows come from other systems, and must not steer a terminal.
+/// Rows come from other systems, and must not be able to send escape sequences to a terminal.
 pub(super) enum Escaping {
     None,
     Json,
@@ -41,25 +41,26 @@ impl<'a> Destination<'a> {
             };
             return Ok(Self::Printed { output, escaping });
         };
-        let (failed, earlier) = (|error| unwritable(named, &error), fs::metadata(named).ok());
+        let failed = |error| unwritable(named, &error);
+        let earlier = fs::metadata(named).ok();
         if earlier.as_ref().is_some_and(|earlier| !earlier.is_file()) {
             let name = named.display();
             return Err(Failure::wrong_call(format!("`{name}` is not a plain file; leave out --output to print")));
         }
         // As with a shell's `>`, a link is followed and an earlier file's permissions stay.
-        let place = fs::canonicalize(named).or_else(|_| std::path::absolute(named)).map_err(failed)?;
+        let resolved = fs::canonicalize(named).or_else(|_| std::path::absolute(named)).map_err(failed)?;
         let create = |unfinished: &Path| File::create_new(unfinished);
         let unfinished = tempfile::Builder::new()
             .prefix(".erpsync-rows")
-            .make_in(place.with_file_name(""), create)
+            .make_in(resolved.with_file_name(""), create)
             .map_err(failed)?;
         if let Some(earlier) = earlier {
             unfinished.as_file().set_permissions(earlier.permissions()).map_err(failed)?;
         }
-        Ok(Self::File { named, place, unfinished: BufWriter::new(unfinished) })
+        Ok(Self::File { named, resolved, unfinished: BufWriter::new(unfinished) })
     }
 
-    /// A file without a name, which goes when the program ends, however that happens.
+    /// A file without a name, which is removed when the program ends, however that happens.
     pub(super) fn spool(&self) -> Result<File> {
         let folder = self.spool_folder();
         tempfile::tempfile_in(&folder).map_err(|error| unwritable(&folder, &error))
@@ -68,7 +69,7 @@ impl<'a> Destination<'a> {
     fn spool_folder(&self) -> PathBuf {
         // The system's temporary folder may be small, or held in memory.
         match self {
-            Self::File { place, .. } => place.with_file_name(""),
+            Self::File { resolved, .. } => resolved.with_file_name(""),
             Self::Printed { .. } => std::env::temp_dir(),
         }
     }
@@ -93,10 +94,10 @@ impl<'a> Destination<'a> {
 
     pub(super) fn finish(mut self) -> Result<()> {
         self.flush().map_err(|error| self.failure(error))?;
-        let Self::File { named, place, unfinished } = self else { return Ok(()) };
+        let Self::File { named, resolved, unfinished } = self else { return Ok(()) };
         let (unfinished, _) = unfinished.into_parts();
         unfinished.as_file().sync_all().map_err(|error| unwritable(named, &error))?;
-        unfinished.persist(place).map(drop).map_err(|error| unwritable(named, &error.error))
+        unfinished.persist(resolved).map(drop).map_err(|error| unwritable(named, &error.error))
     }
 }
 

@@ -28,11 +28,12 @@ impl<'a> Download<'a> {
         Ok(Self { client, part: client.get(endpoint.clone()).await?, endpoint })
     }
 
+    /// The first part, which also describes the whole export.
     pub(super) fn about(&self) -> &ExportPart {
         &self.part
     }
 
-    /// `take` gets only whole rows.
+    /// A long row that came in pieces is joined before `take` gets it.
     pub(super) async fn each(self, mut take: impl FnMut(&PartitionRows) -> Result<()>) -> Result<Vec<Downloaded>> {
         let Self { client, endpoint, mut part } = self;
         let (mut partitions, mut pieces) = (Vec::<Downloaded>::new(), String::new());

@@ -1,4 +1,4 @@
-//! Rows as the source wrote them, as they come.
+//! Streams rows as JSON, exactly as the source wrote them.
 
 use std::io::Write;
 
@@ -27,7 +27,8 @@ pub(super) async fn write(
     as_array: bool,
     destination: &mut Destination<'_>,
 ) -> Result<Vec<Downloaded>> {
-    let (framing, mut is_first) = (if as_array { JSON_ARRAY } else { JSON_LINES }, true);
+    let framing = if as_array { JSON_ARRAY } else { JSON_LINES };
+    let mut is_first = true;
     let mut write = |text: &str| destination.write_all(text.as_bytes()).map_err(|error| destination.failure(error));
     let partitions = download
         .each(|part| {

@@ -21,7 +21,7 @@ use crate::output::{Output, a_few, count, tell};
 const PARTITION_COLUMN: &str = "_partition";
 
 /// Extensions that JSON lines may have, since they promise no other format. A `.json` file gets one array.
-const OPEN_EXTENSIONS: [&str; 8] = ["ndjson", "json", "txt", "log", "out", "dat", "tmp", "bak"];
+const NEUTRAL_EXTENSIONS: [&str; 8] = ["ndjson", "json", "txt", "log", "out", "dat", "tmp", "bak"];
 
 pub(super) async fn rows(client: &Client, args: RowsArgs, output: &mut Output) -> Result<Exit> {
     let extension = args.output.as_deref().and_then(Path::extension).unwrap_or_default();
@@ -55,7 +55,7 @@ pub(super) async fn rows(client: &Client, args: RowsArgs, output: &mut Output) -
 
 fn format_of(extension: &str) -> Result<RowFormat> {
     // A date or a number after the last dot names no format.
-    if OPEN_EXTENSIONS.contains(&extension) || !extension.contains(char::is_alphabetic) {
+    if NEUTRAL_EXTENSIONS.contains(&extension) || !extension.contains(char::is_alphabetic) {
         return Ok(RowFormat::Jsonl);
     }
     clap::ValueEnum::from_str(extension, true).map_err(|_| {
@@ -110,7 +110,7 @@ async fn write_table(
     Ok((partitions, exported.map_err(|error| destination.export_failure(error))?))
 }
 
-/// Totals over an export that lacks a company look right and are wrong.
+/// Warns of partitions without rows, since totals over such an export would be wrong without anyone noticing.
 fn lacking_versions(partitions: &[Downloaded]) -> Option<String> {
     let lacking = Vec::from_iter(partitions.iter().filter(|it| it.version.is_none()).map(|it| it.partition.as_str()));
     if partitions.is_empty() {

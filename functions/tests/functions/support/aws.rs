@@ -38,7 +38,7 @@ pub(crate) struct Services {
     pub requests: Vec<(String, Value)>,
     pub messages: BTreeMap<String, VecDeque<String>>,
     pub sqs: Sqs,
-    /// Those that requests were signed for.
+    /// The regions that requests were signed for.
     pub regions: BTreeSet<String>,
     pub events: Vec<Value>,
     pub parameters: BTreeMap<String, Value>,

@@ -29,7 +29,7 @@ pub(super) fn answer(
             [ETAG].into_response()
         }
         "GET" if query.is_empty() => {
-            // Who may not list is told 403 for a missing key, and would blame the role.
+            // Without the right to list, a missing key gives 403, which would look like a fault of the role.
             accesses.extend([on_object("s3:GetObject", key), listing]);
             objects.get(key).map_or(StatusCode::NOT_FOUND.into_response(), |content| read(content, range))
         }

@@ -132,7 +132,7 @@ pub(crate) fn sqs_batch(bodies: &[&str]) -> Value {
     json!({"Records": bodies.iter().enumerate().map(record).collect::<Value>()})
 }
 
-/// A request as a function URL hands it over, in payload format 2.0.
+/// A request as a function URL passes it on, in payload format 2.0.
 pub(crate) fn url_request(method: &str, target: &str) -> Value {
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
     json!({

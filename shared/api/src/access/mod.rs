@@ -1,21 +1,18 @@
-//! Who is calling, and whether they may.
+//! Who is calling, and what they may do. A caller presents a token, or the cookie of a session opened with one.
 
 pub(crate) mod sessions;
 pub(crate) mod tokens;
 
-use std::convert::Infallible;
 use std::sync::Arc;
 
-use axum::extract::{FromRequestParts, Request, State};
-use axum::http::request::Parts;
+use axum::extract::{Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use erpsync_engine::Engine;
 
 use self::tokens::{Level, TokenView};
-use crate::Operator;
-use crate::error::refusal;
+use crate::error::Refusal;
 
 /// What an endpoint or a page needs.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,9 +21,9 @@ pub(crate) enum Permission {
     ConfigurationFull,
     ExecutionRead,
     ExecutionFull,
-    /// For what shows rows as a configuration maps them.
+    /// For plans, which show both a configuration and the rows that it maps.
     BothRead,
-    /// For what is of both kinds, and shows no row.
+    /// For lists that concern both configuration and execution, and show no row.
     EitherRead,
 }
 
@@ -43,30 +40,34 @@ impl Permission {
     }
 }
 
+/// The default caller has no permissions.
 #[derive(Clone, Default)]
 pub(crate) struct Caller {
-    name: String,
+    pub name: String,
     configuration: Level,
     execution: Level,
 }
 
 impl Caller {
-    /// Whoever can call without a token can open the engine's store anyway.
-    pub(crate) fn on_this_machine() -> Self {
+    /// The caller in the engine's own process, who needs no token.
+    pub(crate) fn command_line() -> Self {
         Self { name: "command line".into(), configuration: Level::Full, execution: Level::Full }
     }
 
-    /// Why the caller may not, if so.
-    pub(crate) fn denial(&self, permission: Permission) -> Option<String> {
-        let is_allowed = match permission {
+    pub(crate) fn has(&self, permission: Permission) -> bool {
+        match permission {
             Permission::ConfigurationRead => self.configuration >= Level::Read,
             Permission::ConfigurationFull => self.configuration >= Level::Full,
             Permission::ExecutionRead => self.execution >= Level::Read,
             Permission::ExecutionFull => self.execution >= Level::Full,
             Permission::BothRead => self.configuration.min(self.execution) >= Level::Read,
             Permission::EitherRead => self.configuration.max(self.execution) >= Level::Read,
-        };
-        (!is_allowed).then(|| format!("this needs a token with the permission {}", permission.words()))
+        }
+    }
+
+    /// The message for a caller who lacks the permission.
+    pub(crate) fn denial(&self, permission: Permission) -> Option<String> {
+        (!self.has(permission)).then(|| format!("this needs a token with the permission {}", permission.words()))
     }
 }
 
@@ -76,19 +77,7 @@ impl From<&TokenView> for Caller {
     }
 }
 
-/// The engine, in the caller's name.
-pub(crate) struct Acting(pub Operator);
-
-impl FromRequestParts<Arc<Engine>> for Acting {
-    type Rejection = Infallible;
-
-    async fn from_request_parts(parts: &mut Parts, engine: &Arc<Engine>) -> Result<Self, Infallible> {
-        let Caller { name, .. } = parts.extensions.get().cloned().unwrap_or_default();
-        Ok(Self(Operator { engine: engine.clone(), name }))
-    }
-}
-
-/// Looks at nothing but the headers, so a stranger's body is never read.
+/// Checks the token of every request under `/api`. It reads only headers, so an unauthenticated body is never read.
 pub(crate) async fn authenticate(engine: State<Arc<Engine>>, mut request: Request, next: Next) -> Response {
     if request.uri().path().split('/').nth(1) != Some("api") {
         return next.run(request).await;
@@ -102,18 +91,11 @@ pub(crate) async fn authenticate(engine: State<Arc<Engine>>, mut request: Reques
             next.run(request).await
         }
         Ok(None) => unauthorized("the token is unknown, expired or revoked"),
-        // The cause may name the store, which is not a stranger's business.
+        // The cause may name the store, which an unauthenticated caller must not learn.
         Err(error) => {
             tracing::error!(%error, "a token could not be checked");
-            refusal(StatusCode::SERVICE_UNAVAILABLE, "the token cannot be checked now")
+            Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the token cannot be checked now").into()
         }
-    }
-}
-
-pub(crate) async fn authorize(State(permission): State<Permission>, request: Request, next: Next) -> Response {
-    match request.extensions().get::<Caller>().cloned().unwrap_or_default().denial(permission) {
-        Some(why) => refusal(StatusCode::FORBIDDEN, why),
-        None => next.run(request).await,
     }
 }
 
@@ -123,5 +105,6 @@ fn bearer_token(headers: &HeaderMap) -> Option<&str> {
 }
 
 fn unauthorized(why: &str) -> Response {
-    ([(header::WWW_AUTHENTICATE, "Bearer")], refusal(StatusCode::UNAUTHORIZED, why)).into_response()
+    ([(header::WWW_AUTHENTICATE, "Bearer")], Response::from(Refusal::new(StatusCode::UNAUTHORIZED, why)))
+        .into_response()
 }

@@ -1,9 +1,11 @@
-//! API tokens. The store keeps only their hashes.
+//! API tokens. The store keeps only their hashes, once by name for listing and once by hash for checking.
 
+use erpsync_core::Rfc3339;
 use erpsync_core::store::{Expect, ItemKey, Range, StoreError, Write};
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -19,7 +21,7 @@ const NAME_BYTES: usize = 64;
 const PREFIX: &str = "erpsync_";
 
 /// How much of a permission a token has. Each level includes those before it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Level {
     #[default]
@@ -28,31 +30,36 @@ pub enum Level {
     Full,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewToken {
+    /// 1 to 64 letters, digits or `-_.@`.
     pub name: String,
     #[serde(default)]
     pub configuration: Level,
     #[serde(default)]
     pub execution: Level,
-    /// How long it lasts, as in `30d`, or its last day, or the moment at which it ends. Without one, until it is revoked.
+    /// How long it lasts, as in `30d`, or its last day in UTC, or the moment at which it ends.
+    /// Without one, it lasts until it is revoked.
     pub expires: Option<String>,
 }
 
-/// The only time that the token itself is given.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct CreatedToken {
     pub name: String,
+    /// It is given only this once.
     pub token: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Token")]
 pub struct TokenView {
     pub name: String,
     pub configuration: Level,
     pub execution: Level,
+    #[schemars(with = "Rfc3339")]
     pub created_at: Timestamp,
+    #[schemars(with = "Option<Rfc3339>")]
     pub expires_at: Option<Timestamp>,
 }
 
@@ -66,7 +73,7 @@ pub(super) fn sha256(token: &str) -> String {
     hex::encode(Sha256::digest(token))
 }
 
-/// The name is not echoed, since what stands in its place may be a token.
+/// The error does not repeat the name, since a token may have been typed there by mistake.
 fn name_key(name: &str) -> Result<ItemKey> {
     let is_plain = name.starts_with(|first: char| first.is_ascii_alphanumeric())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.@".contains(&byte));
@@ -78,7 +85,7 @@ fn name_key(name: &str) -> Result<ItemKey> {
     Ok(ItemKey::new(BY_NAME, name))
 }
 
-/// A day is one of UTC.
+/// Parses [`NewToken::expires`].
 fn expiry(text: &str, now: Timestamp) -> Result<Timestamp> {
     let after = || now.to_zoned_datetime(TimeZone::UTC).checked_add(text.parse::<Span>().ok()?).ok();
     let day_end = || {
@@ -106,7 +113,7 @@ pub async fn create_token(engine: &Engine, new: NewToken) -> Result<CreatedToken
     }
 }
 
-/// By name.
+/// Ordered by name.
 pub(crate) async fn list(engine: &Engine, after: Option<String>, limit: usize) -> Result<Listing<TokenView>> {
     let range = Range { collection: BY_NAME.into(), after, limit, ..Range::default() };
     let page = engine.db().range::<StoredToken>(&range).await?;
@@ -128,7 +135,7 @@ pub(crate) async fn revoke(engine: &Engine, name: &str) -> Result<TokenView> {
     }
 }
 
-/// What a token may do, if it is valid. Nothing is cached, so that revoking works at once.
+/// Gives the token's name and permissions, if it is valid. Nothing is cached, so that revoking works at once.
 pub(crate) async fn authenticate(engine: &Engine, token: &str) -> Result<Option<TokenView>> {
     if !token.starts_with(PREFIX) {
         return Ok(None);

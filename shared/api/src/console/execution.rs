@@ -1,33 +1,35 @@
-//! Routes at a glance, their runs, and who did what.
+//! The overview of routes, their runs, and the audit log.
+
+use std::sync::Arc;
 
 use axum::http::StatusCode;
 use erpsync_engine::{RevisionState, RouteStatus, RunOptions, RunState, RunView};
 use serde_json::{Value, json};
 
 use super::ROWS_PER_PAGE;
-use super::page::{Shown, Stopped, Visiting, go_to, wrong};
+use super::page::{PageResult, Visit, go_to};
 use crate::access::Permission;
+use crate::audit;
+use crate::error::Refusal;
 
-/// One read serves the charts of all routes.
-const RUNS_LOOKED_AT: usize = 400;
+/// The latest runs are read once, for the charts of all routes.
+const RECENT_RUNS: usize = 400;
 const BARS: usize = 20;
 const BAR_HEIGHT: u64 = 24;
 const LOWEST_BAR: u64 = 4;
 
-pub(super) async fn overview(visit: Visiting) -> Shown {
+pub(super) async fn overview(visit: Arc<Visit>) -> PageResult {
     let engine = visit.engine();
-    if let Some(why) = visit.denial(Permission::ExecutionRead) {
-        let may_configure = visit.denial(Permission::ConfigurationRead).is_none();
-        return if may_configure { go_to("configuration", []) } else { Err(Stopped(StatusCode::FORBIDDEN, why)) };
+    if let Some(why) = visit.caller.denial(Permission::ExecutionRead) {
+        let may_configure = visit.caller.has(Permission::ConfigurationRead);
+        return if may_configure { go_to("configuration", &[]) } else { Err(Refusal::new(StatusCode::FORBIDDEN, why)) };
     }
     if !engine.is_configured().await? {
         let has_draft = engine.config_history().await?.iter().any(|it| it.state == RevisionState::Draft);
         return visit.show("execution.html", json!({"has_draft": has_draft}));
     }
-    let (status, runs) = (
-        engine.status(visit.fields.get("after"), ROWS_PER_PAGE).await?,
-        engine.runs(None, None, RUNS_LOOKED_AT).await?,
-    );
+    let status = engine.status(visit.fields.get("after"), ROWS_PER_PAGE).await?;
+    let runs = engine.runs(None, None, RECENT_RUNS).await?;
     let routes: Vec<Value> = status.items.iter().map(|status| with_runs(status, &runs.items)).collect();
     let is_running = runs.items.iter().any(|run| run.state == RunState::Running);
     let connections = engine.connections().await?;
@@ -37,7 +39,7 @@ pub(super) async fn overview(visit: Visiting) -> Shown {
     )
 }
 
-/// A bar's height goes by the logarithm of its run's changes, since a first load would flatten all others.
+/// Adds the chart of recent runs. Heights are logarithmic in the changes, since a first load would flatten the rest.
 fn with_runs(status: &RouteStatus, runs: &[RunView]) -> Value {
     let runs: Vec<&RunView> = runs
         .iter()
@@ -58,17 +60,17 @@ fn with_runs(status: &RouteStatus, runs: &[RunView]) -> Value {
     route
 }
 
-pub(super) async fn switch(visit: Visiting) -> Shown {
+pub(super) async fn switch(visit: Arc<Visit>) -> PageResult {
     let (operator, route) = (&visit.operator, visit.fields.need("route")?);
     match visit.fields.need("to")? {
         "active" => operator.resume(route).await?,
         "paused" => operator.pause(route).await?,
-        _ => return Err(wrong("`to` is `active` or `paused`")),
+        _ => return Err(Refusal::bad_request("`to` is `active` or `paused`")),
     };
-    go_to(&format!("./#switch-{route}"), [])
+    go_to(&format!("./#switch-{route}"), &[])
 }
 
-pub(super) async fn start(visit: Visiting) -> Shown {
+pub(super) async fn start(visit: Arc<Visit>) -> PageResult {
     let fields = &visit.fields;
     let options = RunOptions {
         routes: vec![fields.need("route")?.to_owned()],
@@ -79,13 +81,13 @@ pub(super) async fn start(visit: Visiting) -> Shown {
         failed: fields.get("failed").is_some(),
         ..RunOptions::default()
     };
-    go_to("run", [("id", Some(visit.operator.start_run(options).await?.run.as_str()))])
+    go_to("run", &[("id", Some(visit.operator.start_run(options).await?.run.as_str()))])
 }
 
-pub(super) async fn runs(visit: Visiting) -> Shown {
+pub(super) async fn runs(visit: Arc<Visit>) -> PageResult {
     let (engine, route) = (visit.engine(), visit.fields.get("route"));
     let mut runs = engine
-        .runs(route, visit.fields.owned("after"), if route.is_some() { RUNS_LOOKED_AT } else { ROWS_PER_PAGE })
+        .runs(route, visit.fields.owned("after"), if route.is_some() { RECENT_RUNS } else { ROWS_PER_PAGE })
         .await?;
     if runs.items.len() > ROWS_PER_PAGE {
         runs.items.truncate(ROWS_PER_PAGE);
@@ -94,7 +96,7 @@ pub(super) async fn runs(visit: Visiting) -> Shown {
     visit.show("runs.html", json!({"runs": runs, "routes": engine.route_names().await?}))
 }
 
-pub(super) async fn run(visit: Visiting) -> Shown {
+pub(super) async fn run(visit: Arc<Visit>) -> PageResult {
     let (engine, id) = (visit.engine(), visit.fields.need("id")?);
     let run = engine.run_progress(id).await?;
     let only_trouble = visit.fields.get("trouble").is_some();
@@ -107,12 +109,11 @@ pub(super) async fn run(visit: Visiting) -> Shown {
     visit.show("run.html", json!({"run": run, "results": results}))
 }
 
-pub(super) async fn cancel(visit: Visiting) -> Shown {
-    go_to("run", [("id", Some(visit.operator.cancel(visit.fields.need("id")?).await?.run.as_str()))])
+pub(super) async fn cancel(visit: Arc<Visit>) -> PageResult {
+    go_to("run", &[("id", Some(visit.operator.cancel(visit.fields.need("id")?).await?.run.as_str()))])
 }
 
-pub(super) async fn audit(visit: Visiting) -> Shown {
-    let with_records = visit.denial(Permission::ExecutionRead).is_none();
-    let entries = crate::audit::list(visit.engine(), visit.fields.owned("after"), ROWS_PER_PAGE, with_records).await?;
+pub(super) async fn audit(visit: Arc<Visit>) -> PageResult {
+    let entries = audit::list(visit.engine(), &visit.caller, visit.fields.owned("after"), ROWS_PER_PAGE).await?;
     visit.show("audit.html", json!({"entries": entries}))
 }

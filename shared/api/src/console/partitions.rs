@@ -1,18 +1,21 @@
 //! A route's partitions, their versions and rows.
 
+use std::sync::Arc;
+
 use erpsync_core::Key;
 use erpsync_engine::{DiffQuery, FieldChange, KeyedRow, PartitionFilter, RowChangeKind, RowDiff, RowsQuery};
 use serde_json::{Value, json};
 
-use super::page::{Shown, Visiting, go_to, wrong};
+use super::page::{PageResult, Visit, go_to};
 use super::templates::cell;
 use super::{ROWS_PER_PAGE, TIME_PER_PART};
+use crate::error::Refusal;
 
 const VERSIONS_PER_PAGE: u64 = 25;
 /// A record's own page has all of its fields.
 const MOST_COLUMNS: usize = 40;
 
-pub(super) async fn list(visit: Visiting) -> Shown {
+pub(super) async fn list(visit: Arc<Visit>) -> PageResult {
     let (fields, routes) = (&visit.fields, visit.engine().route_names().await?);
     let Some(route) = fields.get("route").or(routes.first().map(String::as_str)) else {
         return visit.show("partitions.html", json!({}));
@@ -27,8 +30,9 @@ pub(super) async fn list(visit: Visiting) -> Shown {
     visit.show("partitions.html", json!({"route": route, "routes": routes, "partitions": partitions}))
 }
 
-pub(super) async fn one(visit: Visiting) -> Shown {
-    let (engine, route, name) = (visit.engine(), visit.fields.need("route")?, visit.fields.need("partition")?);
+pub(super) async fn detail(visit: Arc<Visit>) -> PageResult {
+    let engine = visit.engine();
+    let (route, name) = (visit.fields.need("route")?, visit.fields.need("partition")?);
     let filter = PartitionFilter { only: Some(name.to_owned()), ..PartitionFilter::default() };
     let partition = engine.find_partitions(route, &filter, 1).await?.items.pop();
     let ready = partition.as_ref().and_then(|partition| partition.view.version).unwrap_or_default();
@@ -43,7 +47,7 @@ pub(super) async fn one(visit: Visiting) -> Shown {
     )
 }
 
-pub(super) async fn assume_live(visit: Visiting) -> Shown {
+pub(super) async fn assume_live(visit: Arc<Visit>) -> PageResult {
     let (route, partition) = (visit.fields.need("route")?, visit.fields.get("partition"));
     let mut after = visit.operator.assume_live(route, partition, None).await?.next;
     while after.is_some() {
@@ -51,11 +55,11 @@ pub(super) async fn assume_live(visit: Visiting) -> Shown {
     }
     go_to(
         if partition.is_some() { "partition" } else { "partitions" },
-        [("route", Some(route)), ("partition", partition)],
+        &[("route", Some(route)), ("partition", partition)],
     )
 }
 
-pub(super) async fn rows(visit: Visiting) -> Shown {
+pub(super) async fn rows(visit: Arc<Visit>) -> PageResult {
     let fields = &visit.fields;
     let query = RowsQuery {
         partition: fields.owned("partition"),
@@ -87,9 +91,10 @@ pub(super) async fn rows(visit: Visiting) -> Shown {
     )
 }
 
-pub(super) async fn diff(visit: Visiting) -> Shown {
+pub(super) async fn diff(visit: Arc<Visit>) -> PageResult {
     let fields = &visit.fields;
-    let (from, to) = fields.parsed("from")?.zip(fields.parsed("to")?).ok_or_else(|| wrong("name two versions"))?;
+    let (from, to) =
+        fields.parsed("from")?.zip(fields.parsed("to")?).ok_or_else(|| Refusal::bad_request("name two versions"))?;
     let query = DiffQuery { partition: fields.owned("partition"), from, to, after: fields.get("after").map(Key::new) };
     let part = visit.engine().diff(fields.need("route")?, &query, ROWS_PER_PAGE, TIME_PER_PART).await?;
     let field = |FieldChange { field, before, after }: &FieldChange| json!({"field": field, "before": before.as_ref().map(cell), "after": after.as_ref().map(cell)});

@@ -1,18 +1,20 @@
 //! The entries that wait for their targets, and what an operator can do about them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use erpsync_core::Key;
 use erpsync_engine::{EntryFilter, EntryStatus, EntryView, LaneActivity, RunAction, RunOptions, RunState};
 use serde_json::{Value, json};
 
 use super::TIME_PER_PART;
-use super::page::{Shown, Stopped, Visit, Visiting, go_to, parse, wrong};
+use super::page::{PageResult, Visit, go_to, parse};
+use crate::error::Refusal;
 
 const ENTRIES_PER_PAGE: usize = 100;
 const FILTERS: [&str; 6] = ["route", "lane", "partition", "status", "parked", "error"];
 
-pub(super) async fn list(visit: Visiting) -> Shown {
+pub(super) async fn list(visit: Arc<Visit>) -> PageResult {
     let (engine, fields) = (visit.engine(), &visit.fields);
     if !engine.is_configured().await? {
         return visit.show("queue.html", json!({}));
@@ -25,18 +27,20 @@ pub(super) async fn list(visit: Visiting) -> Shown {
         keys: BTreeSet::new(),
     };
     let queues = engine.queues(fields.get("route"), fields.get("lane"), fields.get("partition")).await?;
-    // Before the entries: a page that shows no pass is not reloaded, so it must have all that the last one did.
-    let mut values = passing(&visit).await?;
+    // Read before the entries. A page that shows no running pass is not reloaded, so its entries must be no older.
+    let mut values = pass_state(&visit).await?;
     let (from, mut after): (Option<String>, Option<String>) = fields.parsed("after")?.unwrap_or_default();
     let mut routes =
         queues.iter().map(|queue| &queue.route).skip_while(|route| from.as_ref().is_some_and(|from| from != *route));
-    let (mut route, mut entries, deadline) = (routes.next(), Vec::new(), engine.now() + TIME_PER_PART / 2);
+    let mut route = routes.next();
+    let mut entries = Vec::new();
+    let deadline = engine.now() + TIME_PER_PART / 2;
     while let Some(name) = route {
         let part = engine.entries(name, &filter, after, ENTRIES_PER_PAGE).await?;
         entries.extend(part.items);
         after = part.next;
         route = if after.is_some() { route } else { routes.next() };
-        // A route that goes on has filled the page, or has been searched as far as one page may.
+        // A route with a `next` has filled the page, or has been searched as far as one page may.
         if after.is_some() || entries.len() >= ENTRIES_PER_PAGE || engine.now() >= deadline {
             break;
         }
@@ -62,8 +66,8 @@ fn groups(entries: &[EntryView]) -> Value {
     groups.into_iter().map(group).collect()
 }
 
-/// The lanes that the page is about, and whether a pass of them runs, or has been asked for.
-async fn passing(visit: &Visit) -> Result<Value, Stopped> {
+/// The lanes that the page is about, and whether a delivery pass of them is running or requested.
+async fn pass_state(visit: &Visit) -> Result<Value, Refusal> {
     let (engine, fields) = (visit.engine(), &visit.fields);
     let all = engine.lanes().await?;
     let shown = all.iter().filter(|lane| {
@@ -80,11 +84,11 @@ async fn passing(visit: &Visit) -> Result<Value, Stopped> {
     Ok(json!({"lanes": shown, "all_lanes": all, "run": run, "is_running": is_running}))
 }
 
-pub(super) async fn pass(visit: Visiting) -> Shown {
-    visit.show("pass.html", passing(&visit).await?)
+pub(super) async fn pass(visit: Arc<Visit>) -> PageResult {
+    visit.show("pass.html", pass_state(&visit).await?)
 }
 
-pub(super) async fn synchronize(visit: Visiting) -> Shown {
+pub(super) async fn synchronize(visit: Arc<Visit>) -> PageResult {
     let fields = &visit.fields;
     let (routes, lane) = (Vec::from_iter(fields.owned("route")), fields.owned("lane"));
     let all = routes.is_empty() && lane.is_none();
@@ -96,14 +100,14 @@ pub(super) async fn synchronize(visit: Visiting) -> Shown {
         action: RunAction::Deliver,
         ..RunOptions::default()
     };
-    back_to_queue(&visit, [("run", Some(visit.operator.start_run(options).await?.run.as_str()))])
+    back_to_queue(&visit, &[("run", Some(visit.operator.start_run(options).await?.run.as_str()))])
 }
 
-/// A retry is followed by a pass of the routes that it concerns.
-pub(super) async fn mend(visit: Visiting) -> Shown {
+/// A retry is followed by a delivery pass of the routes that it concerns.
+pub(super) async fn retry_or_skip(visit: Arc<Visit>) -> PageResult {
     let (operator, retries) = match visit.fields.need("do")? {
-        deed @ ("retry" | "skip") => (&visit.operator, deed == "retry"),
-        _ => return Err(wrong("`do` is `retry` or `skip`")),
+        action @ ("retry" | "skip") => (&visit.operator, action == "retry"),
+        _ => return Err(Refusal::bad_request("`do` is `retry` or `skip`")),
     };
     let mut chosen: BTreeMap<(String, String), BTreeSet<Key>> = BTreeMap::new();
     for name in visit.fields.all("entry") {
@@ -111,21 +115,22 @@ pub(super) async fn mend(visit: Visiting) -> Shown {
         chosen.entry((route, partition)).or_default().insert(key);
     }
     if chosen.is_empty() {
-        return Err(wrong("select at least one entry"));
+        return Err(Refusal::bad_request("select at least one entry"));
     }
     for (route, partition) in chosen.keys().filter(|_| retries) {
         operator.engine.check_deliverable(route, Some(partition)).await?;
     }
     let mut count = 0;
     for ((route, partition), keys) in &chosen {
-        let (filter, mut after) =
-            (EntryFilter { partition: Some(partition.clone()), keys: keys.clone(), ..EntryFilter::default() }, None);
+        let filter = EntryFilter { partition: Some(partition.clone()), keys: keys.clone(), ..EntryFilter::default() };
+        let mut after = None;
         loop {
-            let mended = match retries {
+            let fixed = match retries {
                 true => operator.retry_entries(route, &filter, after).await?,
                 false => operator.skip_entries(route, &filter, after).await?,
             };
-            (count, after) = (count + mended.entries, mended.next);
+            count += fixed.entries;
+            after = fixed.next;
             if after.is_none() {
                 break;
             }
@@ -136,10 +141,11 @@ pub(super) async fn mend(visit: Visiting) -> Shown {
     let run = if retries { Some(operator.start_run(pass).await?.run) } else { None };
     back_to_queue(
         &visit,
-        [("run", run.as_deref()), (if retries { "retried" } else { "skipped" }, Some(&count.to_string()))],
+        &[("run", run.as_deref()), (if retries { "retried" } else { "skipped" }, Some(&count.to_string()))],
     )
 }
 
-fn back_to_queue<'a>(visit: &'a Visit, more: impl IntoIterator<Item = (&'a str, Option<&'a str>)>) -> Shown {
-    go_to("queue", FILTERS.into_iter().map(|name| (name, visit.fields.get(name))).chain(more))
+/// Keeps the filters that the page had.
+fn back_to_queue(visit: &Visit, more: &[(&str, Option<&str>)]) -> PageResult {
+    go_to("queue", &[&FILTERS.map(|name| (name, visit.fields.get(name))), more].concat())
 }

@@ -1,14 +1,17 @@
-//! Finding a record, and its whole story.
+//! Finding a record, showing its history, and linking it by hand.
+
+use std::sync::Arc;
 
 use erpsync_core::Key;
 use erpsync_engine::{EntryStatus, RunAction, RunOptions, Search};
 use serde_json::{Value, json};
 
-use super::page::{Shown, Visiting, go_to, wrong};
+use super::page::{PageResult, Visit, go_to};
 use super::templates::{cell, document};
 use super::{ROWS_PER_PAGE, TIME_PER_PART};
+use crate::error::Refusal;
 
-pub(super) async fn search(visit: Visiting) -> Shown {
+pub(super) async fn search(visit: Arc<Visit>) -> PageResult {
     let (fields, routes) = (&visit.fields, visit.engine().route_names().await?);
     let Some(text) = fields.owned("text").filter(|text| !text.trim().is_empty() && !routes.is_empty()) else {
         return visit.show("records.html", json!({"routes": routes}));
@@ -21,7 +24,11 @@ pub(super) async fn search(visit: Visiting) -> Shown {
     };
     let found = visit.engine().search(&search, TIME_PER_PART).await?;
     if let ([only], None, None) = (&found.items[..], &found.next, &search.after) {
-        return story_of(&only.route, &only.partition, only.key.as_str());
+        let (route, partition) = (only.route.as_str(), only.partition.as_str());
+        return go_to(
+            "record",
+            &[("route", Some(route)), ("partition", Some(partition)), ("key", Some(only.key.as_str()))],
+        );
     }
     let so_far = fields.parsed::<u32>("found")?.unwrap_or_default() as usize + found.items.len();
     visit.show(
@@ -30,21 +37,18 @@ pub(super) async fn search(visit: Visiting) -> Shown {
     )
 }
 
-fn story_of(route: &str, partition: &str, key: &str) -> Shown {
-    go_to("record", [("route", Some(route)), ("partition", Some(partition)), ("key", Some(key))])
-}
-
-pub(super) async fn story(visit: Visiting) -> Shown {
+pub(super) async fn trace(visit: Arc<Visit>) -> PageResult {
     let fields = &visit.fields;
     let trace =
         visit.engine().trace(fields.need("route")?, fields.get("partition"), Key::new(fields.need("key")?)).await?;
     let mut it = json!(trace);
-    (it["row"], it["payload"]) = (json!(trace.row.as_ref().map(document)), json!(trace.payload.as_ref().map(document)));
+    it["row"] = json!(trace.row.as_ref().map(document));
+    it["payload"] = json!(trace.payload.as_ref().map(document));
     if let Some(link) = &trace.link {
         it["link"]["id"] = json!(link.id.as_ref().map(cell));
         it["link"]["remembered"] = link.remembered.iter().map(|(name, value)| (name.clone(), cell(value))).collect();
     }
-    // The story sorts versions and tries by one field.
+    // The template sorts versions and delivery attempts together, by `at`.
     it["versions"]
         .as_array_mut()
         .into_iter()
@@ -54,26 +58,23 @@ pub(super) async fn story(visit: Visiting) -> Shown {
     visit.show("record.html", json!({"it": it, "name": name}))
 }
 
-/// Without an id, it says that the target does not have the record.
-pub(super) async fn link(visit: Visiting) -> Shown {
+/// Settles a record whose outcome is unknown. No id means that the target does not have the record.
+pub(super) async fn link(visit: Arc<Visit>) -> PageResult {
     let fields = &visit.fields;
     let (route, partition, key) = (fields.need("route")?, fields.need("partition")?, fields.need("key")?);
-    // On an old page, or sent twice, "does not have it" would drop a link made since, and create the record again.
+    // From a stale page, or sent twice, "no id" would drop a link made since, and so create the record again.
     if visit.engine().trace(route, Some(partition), Key::new(key)).await?.status != Some(EntryStatus::OutcomeUnknown) {
-        return Err(wrong("this record's outcome is no longer unknown; look at it again"));
+        return Err(Refusal::bad_request("this record's outcome is no longer unknown; look at it again"));
     }
     let id = fields.get("id").map(str::trim).map(|id| id.parse().map_or_else(|_| id.into(), Value::Number));
     visit.operator.set_link(route, Some(partition), Key::new(key), id).await?;
-    let (routes, partition) = (vec![route.to_owned()], Some(partition.to_owned()));
-    let run = visit
-        .operator
-        .start_run(RunOptions {
-            routes,
-            partition,
-            action: RunAction::Deliver,
-            only_due: true,
-            ..RunOptions::default()
-        })
-        .await?;
-    go_to("queue", [("route", Some(route)), ("run", Some(&*run.run))])
+    let options = RunOptions {
+        routes: vec![route.to_owned()],
+        partition: Some(partition.to_owned()),
+        action: RunAction::Deliver,
+        only_due: true,
+        ..RunOptions::default()
+    };
+    let run = visit.operator.start_run(options).await?;
+    go_to("queue", &[("route", Some(route)), ("run", Some(&*run.run))])
 }

@@ -1,60 +1,59 @@
-//! Signing in and out, and what every other page checks first.
+//! Signing in and out, and the checks that come before every other page.
 
 use std::sync::Arc;
 
-use axum::body::{Body, Bytes, to_bytes};
-use axum::extract::{Request, State};
+use axum::body::{Bytes, to_bytes};
+use axum::extract::{DefaultBodyLimit, FromRequest, Request};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode, header};
-use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use erpsync_engine::{Engine, Error};
 use serde_json::json;
 use subtle::ConstantTimeEq;
 
-use super::page::{Fields, Shown, Stopped, Visit, Visiting, address};
+use super::page::{Fields, Page, PageResult, Visit, address};
 use super::templates;
 use crate::Operator;
-use crate::access::Permission;
+use crate::access::Caller;
 use crate::access::sessions::{self, Session};
-use crate::handlers::Shared;
+use crate::error::Refusal;
+use crate::http::BODY_BYTES;
 
 const COOKIE: &str = "erpsync_session";
-const FOREIGN: &str = "This form was not sent from a page of this session. Load the page again, and repeat it.";
+const FOREIGN_FORM: &str = "This form was not sent from a page of this session. Load the page again, and repeat it.";
 
-/// A stranger's body is never read.
-pub(super) async fn admit(
-    State((engine, permission)): State<(Arc<Engine>, Option<Permission>)>,
-    request: Request,
-    next: Next,
-) -> Response {
-    let (mut parts, body) = request.into_parts();
+/// Checks the session, a form's origin and the permission, and then calls the page.
+/// The body is read only once the session is known.
+pub(super) async fn serve_page(engine: Arc<Engine>, page: Arc<Page>, request: Request) -> Response {
+    let (parts, body) = request.into_parts();
     let session = match sessions::find(&engine, secret_in(&parts.headers)).await {
         Ok(Some(session)) => session,
-        Ok(None) => return Redirect::to(&address("sign-in", [("then", way_back(&parts).as_deref())])).into_response(),
+        Ok(None) => {
+            return Redirect::to(&address("sign-in", &[("then", return_address(&parts).as_deref())])).into_response();
+        }
         Err(error) => return unavailable(&error),
     };
     let is_write = !matches!(parts.method, Method::GET | Method::HEAD);
     let encoded = match is_write {
-        true => to_bytes(body, crate::BODY_BYTES).await.ok(),
+        true => to_bytes(body, BODY_BYTES).await.ok(),
         false => Some(parts.uri.query().unwrap_or_default().to_owned().into()),
     };
     let fields = Fields::of(encoded.as_deref().unwrap_or_default());
-    let is_proven = bool::from(fields.get("proof").unwrap_or_default().as_bytes().ct_eq(session.proof.as_bytes()));
-    let visit = Arc::new(Visit { operator: Operator { engine, name: session.token.name.clone() }, session, fields });
-    let stopped = match permission.and_then(|permission| visit.denial(permission)) {
-        _ if encoded.is_none() => Some(Stopped(StatusCode::PAYLOAD_TOO_LARGE, "A form has at most 4 MiB.".into())),
-        _ if is_write && (!is_proven || is_from_another_site(&parts.headers)) => {
-            Some(Stopped(StatusCode::FORBIDDEN, FOREIGN.into()))
-        }
-        denial => denial.map(|why| Stopped(StatusCode::FORBIDDEN, why)),
+    let has_csrf_token =
+        bool::from(fields.get("proof").unwrap_or_default().as_bytes().ct_eq(session.csrf_token.as_bytes()));
+    let caller = Caller::from(&session.token);
+    let operator = Operator { engine, name: caller.name.clone() };
+    let visit = Arc::new(Visit { operator, caller, session, headers: parts.headers, fields });
+    let result = if encoded.is_none() {
+        Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, "A form has at most 4 MiB."))
+    } else if is_write && (!has_csrf_token || is_from_another_site(&visit.headers)) {
+        Err(Refusal::new(StatusCode::FORBIDDEN, FOREIGN_FORM))
+    } else if let Some(why) = page.permission.and_then(|permission| visit.caller.denial(permission)) {
+        Err(Refusal::new(StatusCode::FORBIDDEN, why))
+    } else {
+        (page.handler)(visit.clone()).await
     };
-    if let Some(stopped) = stopped {
-        return visit.explain(stopped);
-    }
-    parts.extensions.insert(visit.clone());
-    let mut response = next.run(Request::from_parts(parts, Body::empty())).await;
-    response.extensions_mut().remove::<Stopped>().map_or(response, |stopped| visit.explain(stopped))
+    result.unwrap_or_else(|refusal| visit.show_error(refusal))
 }
 
 pub(super) async fn sign_in_page(request: Request) -> Response {
@@ -62,15 +61,20 @@ pub(super) async fn sign_in_page(request: Request) -> Response {
     sign_in_form(StatusCode::OK, None, fields.get("then"))
 }
 
-pub(super) async fn sign_in(engine: Shared, headers: HeaderMap, body: Bytes) -> Response {
-    let fields = Fields::of(&body);
+pub(super) async fn sign_in(engine: Arc<Engine>, mut request: Request) -> Response {
+    let headers = request.headers().clone();
+    DefaultBodyLimit::max(BODY_BYTES).apply(&mut request);
+    let fields = match Bytes::from_request(request, &()).await {
+        Ok(body) => Fields::of(&body),
+        Err(rejection) => return rejection.into_response(),
+    };
     let then = fields.get("then");
     if is_from_another_site(&headers) {
         return sign_in_form(StatusCode::FORBIDDEN, Some("Another site has sent this form. Sign in here."), None);
     }
     match sessions::open(&engine, fields.get("token").unwrap_or_default().trim()).await {
         Ok(Some(secret)) => {
-            let cookie = cookie(&headers, &secret, Session::LASTS.as_secs());
+            let cookie = cookie(&headers, &secret, Session::LIFETIME.as_secs());
             (cookie, Redirect::to(then.filter(|then| is_own_page(then)).unwrap_or("./"))).into_response()
         }
         Ok(None) => sign_in_form(StatusCode::UNAUTHORIZED, Some("This token is unknown, expired or revoked."), then),
@@ -78,16 +82,16 @@ pub(super) async fn sign_in(engine: Shared, headers: HeaderMap, body: Bytes) -> 
     }
 }
 
-pub(super) async fn sign_out(visit: Visiting, headers: HeaderMap) -> Shown {
-    sessions::close(visit.engine(), secret_in(&headers)).await?;
-    Ok((cookie(&headers, "", 0), Redirect::to("sign-in")).into_response())
+pub(super) async fn sign_out(visit: Arc<Visit>) -> PageResult {
+    sessions::close(visit.engine(), secret_in(&visit.headers)).await?;
+    Ok((cookie(&visit.headers, "", 0), Redirect::to("sign-in")).into_response())
 }
 
 fn sign_in_form(status: StatusCode, why: Option<&str>, then: Option<&str>) -> Response {
     (status, templates::render("sign-in.html", &json!({"why": why, "then": then}))).into_response()
 }
 
-/// The cause may name the store, which is not a stranger's business.
+/// The cause may name the store, which an unauthenticated caller must not learn.
 fn unavailable(error: &Error) -> Response {
     tracing::error!(%error, "a session could not be checked");
     sign_in_form(
@@ -97,11 +101,12 @@ fn unavailable(error: &Error) -> Response {
     )
 }
 
-/// Without a `Path`, the browser keeps it to the prefix that the console is under.
+/// Without a `Path`, the browser limits the cookie to the prefix that the console is served under.
 fn cookie(headers: &HeaderMap, secret: &str, seconds: u64) -> [(header::HeaderName, String); 1] {
-    let says =
+    let starts_with =
         |name: &str, start: &str| headers.get(name).is_some_and(|value| value.as_bytes().starts_with(start.as_bytes()));
-    let secure = if says("origin", "https:") || says("x-forwarded-proto", "https") { "; Secure" } else { "" };
+    let secure =
+        if starts_with("origin", "https:") || starts_with("x-forwarded-proto", "https") { "; Secure" } else { "" };
     [(header::SET_COOKIE, format!("{COOKIE}={secret}; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}"))]
 }
 
@@ -111,7 +116,7 @@ fn secret_in(headers: &HeaderMap) -> &str {
     cookies.filter_map(|cookie| cookie.trim().split_once('=')).find(|(name, _)| *name == COOKIE).unwrap_or_default().1
 }
 
-/// Browsers send `Sec-Fetch-Site` only to https and loopback. Elsewhere `Origin` tells.
+/// Browsers send `Sec-Fetch-Site` only to https and loopback. Elsewhere `Origin` is compared with the host.
 fn is_from_another_site(headers: &HeaderMap) -> bool {
     let text = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     match (text("sec-fetch-site"), text("origin")) {
@@ -123,12 +128,13 @@ fn is_from_another_site(headers: &HeaderMap) -> bool {
     }
 }
 
-fn way_back(parts: &Parts) -> Option<String> {
+/// The page to return to after signing in.
+fn return_address(parts: &Parts) -> Option<String> {
     let page = parts.uri.path_and_query()?.as_str().strip_prefix('/')?;
     (parts.method == Method::GET && is_own_page(page)).then(|| page.to_owned())
 }
 
-/// A name with a query, and so no address on another host.
+/// Whether it is only a page's name and a query, so that a redirect to it cannot leave the console.
 fn is_own_page(address: &str) -> bool {
     let name = address.split('?').next().unwrap_or_default();
     let is_name = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-');

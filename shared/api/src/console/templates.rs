@@ -66,7 +66,7 @@ pub(super) fn render(name: &str, values: &serde_json::Value) -> Response {
     }
 }
 
-/// Null becomes undefined, which prints as nothing. A record's own values come as text, so they keep every digit.
+/// Null becomes undefined, which prints as nothing. Numbers beyond `i64` become text, so they keep every digit.
 fn convert(value: &serde_json::Value) -> Value {
     match value {
         serde_json::Value::Null => Value::UNDEFINED,
@@ -87,14 +87,14 @@ pub(super) fn cell(value: &serde_json::Value) -> String {
     text.char_indices().nth(CHARACTERS).map_or_else(|| text.clone(), |(end, _)| format!("{}…", &text[..end]))
 }
 
-/// A whole document, as far as a page can bear it.
+/// A whole document, pretty-printed, and cut if it is too long for a page.
 pub(super) fn document(value: &serde_json::Value) -> String {
     const BYTES: usize = 200_000;
     let text = format!("{value:#}");
     if text.len() > BYTES { format!("{}…", &text[..text.floor_char_boundary(BYTES)]) } else { text }
 }
 
-/// `to("run", id=run.run)`
+/// The address of a page, as in `to("run", id=run.run)`.
 fn to(page: &str, parameters: Kwargs) -> Result<String, Error> {
     let mut given = Vec::new();
     for name in parameters.args() {
@@ -102,9 +102,10 @@ fn to(page: &str, parameters: Kwargs) -> Result<String, Error> {
         given.push((name, value.filter(|it| !it.is_undefined()).map(|it| it.to_string()).filter(|it| !it.is_empty())));
     }
     given.sort();
-    Ok(address(page, given.iter().map(|(name, value)| (*name, value.as_deref()))))
+    Ok(address(page, &Vec::from_iter(given.iter().map(|(name, value)| (*name, value.as_deref())))))
 }
 
+/// A time relative to now, as in "5 min ago" or "in 2 h".
 fn ago(state: &State, at: &str) -> Option<String> {
     let now: Timestamp = state.lookup("now")?.as_str()?.parse().ok()?;
     let seconds = now.duration_since(at.parse().ok()?).as_secs();
@@ -118,6 +119,7 @@ fn ago(state: &State, at: &str) -> Option<String> {
     Some(if seconds < 0 { format!("in {span}") } else { format!("{span} ago") })
 }
 
+/// With commas between thousands.
 fn number(count: Option<u64>) -> String {
     let digits = count.unwrap_or_default().to_string();
     digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect::<Vec<_>>().join(",")

@@ -13,7 +13,7 @@ async function load(address) {
   return new DOMParser().parseFromString(await response.text(), "text/html");
 }
 
-// `data-live` is the seconds between two looks. A page that takes long to make is asked for less often.
+// `data-live` is the seconds between two refreshes. A page that is slow to render is refreshed less often.
 async function keepFresh(region) {
   let took = 0;
   while (region.dataset.live) {
@@ -27,14 +27,15 @@ async function keepFresh(region) {
     if ("reloads" in region.dataset && !fresh.dataset.live && !document.querySelector("[name=entry]:checked")) {
       return location.reload();
     }
-    const place = all(CONTROLS, region).indexOf(document.activeElement);
+    const focused = all(CONTROLS, region).indexOf(document.activeElement);
     const { id } = document.activeElement;
     region.replaceWith(fresh);
     region = fresh;
-    if (place >= 0) (document.getElementById(id) ?? all(CONTROLS, region)[place])?.focus({ preventScroll: true });
+    if (focused >= 0) (document.getElementById(id) ?? all(CONTROLS, region)[focused])?.focus({ preventScroll: true });
   }
 }
 
+// Replaces each `data-more` link with the `data-part` of the page that it leads to.
 async function loadMore() {
   for (let more; (more = document.querySelector("[data-more]")); ) {
     more.setAttribute("aria-busy", "true");

@@ -1,4 +1,4 @@
-//! `queue sync`, `queue retry`, `queue skip` and `link`.
+//! The commands that fix deliveries: `queue sync`, `queue retry`, `queue skip` and `link`.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ use super::queue::queues;
 use super::results::{describe, left_waiting, summary};
 use super::run::{RunReport, conclude, run_to_end};
 use super::trace::{fetch, record_endpoint};
-use crate::args::{LinkCommand, MendArgs, SyncArgs};
+use crate::args::{FixArgs, LinkCommand, SyncArgs};
 use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Failure, Result};
 use crate::output::{Output, count, tell};
@@ -41,41 +41,38 @@ pub(super) async fn sync(client: &Client, args: SyncArgs, output: &mut Output) -
     conclude(&report, &report, describe(&report), output)
 }
 
-/// Entries that were not mended keep their back-off.
+/// Entries that were not retried keep their back-off.
 async fn deliver(client: &Client, routes: Vec<String>, partition: Option<String>) -> Result<RunReport> {
-    run_to_end(
-        client,
-        &RunOptions { action: RunAction::Deliver, routes, partition, only_due: true, ..RunOptions::default() },
-    )
-    .await
+    let options = RunOptions { action: RunAction::Deliver, routes, partition, only_due: true, ..RunOptions::default() };
+    run_to_end(client, &options).await
 }
 
-pub(super) async fn retry(client: &Client, args: &MendArgs, output: &mut Output) -> Result<Exit> {
-    let Outcome { entries, unchanged, queues, refusals } = mend(client, args, "retry").await?;
-    let told = [
+pub(super) async fn retry(client: &Client, args: &FixArgs, output: &mut Output) -> Result<Exit> {
+    let FixTotals { entries, unchanged, queues, refusals } = apply_to_entries(client, args, "retry").await?;
+    let lines = [
         (entries > unchanged).then(|| format!("Gave {} fresh attempts.", count(entries - unchanged, "entry", "entries"))),
         (unchanged > 0).then(|| {
             let entries = count(unchanged, "undispatched entry", "undispatched entries");
             format!("Nothing changed for {entries}: a row needs other data or rules, and an item a `source.key` that it has.")
         }),
     ];
-    let told: Vec<String> = told.into_iter().flatten().collect();
+    let lines: Vec<String> = lines.into_iter().flatten().collect();
     let routes = Vec::from_iter(queues.into_iter().filter(|queue| queue.takes_passes).map(|queue| queue.route));
     if routes.is_empty() {
-        let text = if entries == 0 { vec!["No entries match.".into()] } else { told };
+        let text = if entries == 0 { vec!["No entries match.".into()] } else { lines };
         let exit = if refusals > 0 || unchanged > 0 { Exit::Attention } else { Exit::Done };
         return output.show(&json!({"entries": entries, "unchanged": unchanged, "run": null}), |_| text).map(|()| exit);
     }
     let report = deliver(client, routes, args.of.partition.clone()).await?;
-    let mut document = with(&report, "entries", entries);
+    let mut document = with_field(&report, "entries", entries);
     document["unchanged"] = json!(unchanged);
     let exit =
-        conclude(&report, &document, [told, left_waiting(&report), vec![summary(&report.run)]].concat(), output)?;
+        conclude(&report, &document, [lines, left_waiting(&report), vec![summary(&report.run)]].concat(), output)?;
     Ok(if exit == Exit::Done && refusals > 0 { Exit::Attention } else { exit })
 }
 
-pub(super) async fn skip(client: &Client, args: &MendArgs, output: &mut Output) -> Result<Exit> {
-    let Outcome { entries, .. } = mend(client, args, "skip").await?;
+pub(super) async fn skip(client: &Client, args: &FixArgs, output: &mut Output) -> Result<Exit> {
+    let FixTotals { entries, .. } = apply_to_entries(client, args, "skip").await?;
     let text = match entries {
         0 => "No entries match.".to_owned(),
         _ => format!(
@@ -87,35 +84,44 @@ pub(super) async fn skip(client: &Client, args: &MendArgs, output: &mut Output) 
     Ok(Exit::Done)
 }
 
-struct Outcome {
+struct FixTotals {
     entries: u64,
     unchanged: u64,
-    /// The routes that it took entries from.
+    /// The routes in which entries matched.
     queues: Vec<QueueView>,
-    /// How many others cannot be delivered now, and were left as they are.
+    /// How many other routes cannot be delivered now, and were left as they are.
     refusals: usize,
 }
 
-async fn mend(client: &Client, MendArgs { of, all }: &MendArgs, action: &str) -> Result<Outcome> {
-    let (partition, error) = (of.partition.clone(), of.error.clone());
-    let filter = EntryFilter { partition, keys: BTreeSet::new(), status: of.status, parked: of.parked, error };
+/// `action` is `retry` or `skip`.
+async fn apply_to_entries(client: &Client, FixArgs { of, all }: &FixArgs, action: &str) -> Result<FixTotals> {
+    let filter = EntryFilter {
+        partition: of.partition.clone(),
+        keys: BTreeSet::new(),
+        status: of.status,
+        parked: of.parked,
+        error: of.error.clone(),
+    };
     if filter.takes_all() && of.keys.is_empty() && of.lane.is_none() && !all {
         return Err(Failure::wrong_call(format!(
             "say what to {action}: give keys, a filter such as --error, or --all"
         )));
     }
-    // The API would refuse it too, but only after the keys of earlier calls had been taken.
+    // The API would refuse it too, but only after the keys of earlier calls had been acted on.
     if of.keys.iter().any(|key| !(1..=Key::MAX_BYTES).contains(&key.len())) {
         return Err(Failure::wrong_call(format!("a key has 1 to {} bytes", Key::MAX_BYTES)));
     }
     let keys = Vec::from_iter(of.keys.iter().map(Key::new).collect::<BTreeSet<_>>());
-    let (mut total, mut unchanged, mut touched, mut refusals) = (0, 0, Vec::new(), Vec::new());
+    let (mut total, mut unchanged) = (0, 0);
+    let (mut touched, mut refusals) = (Vec::new(), Vec::new());
     for queue in queues(client, of.route.as_ref(), of.lane.as_ref(), of.partition.as_ref()).await? {
-        let (endpoint, before) = (Endpoint::new(["routes", &queue.route, "queue", action]), total);
+        let endpoint = Endpoint::new(["routes", &queue.route, "queue", action]);
+        let before = total;
         for keys in keys.chunks(KEYS_PER_CALL).chain(keys.is_empty().then_some(&[][..])) {
             let filter = EntryFilter { keys: keys.iter().cloned().collect(), ..filter.clone() };
             let add = |part: Mended| {
-                (total, unchanged) = (total + part.entries, unchanged + part.unchanged);
+                total += part.entries;
+                unchanged += part.unchanged;
                 Ok(part.next)
             };
             match client.post_parts(endpoint.clone().with("all", Some(true)), &filter, add).await {
@@ -134,7 +140,7 @@ async fn mend(client: &Client, MendArgs { of, all }: &MendArgs, action: &str) ->
     }
     refusals.iter().for_each(|refusal| tell(&format!("warning: {refusal}")));
     if total == 0 && !keys.is_empty() {
-        return Err(Failure::wrong_call("no entry matches these keys; `erpsync trace` tells of any record"));
+        return Err(Failure::wrong_call("no entry matches these keys; `erpsync trace` shows any record"));
     } else if total < keys.len() as u64 {
         tell(&format!(
             "warning: {} match only {}",
@@ -142,7 +148,7 @@ async fn mend(client: &Client, MendArgs { of, all }: &MendArgs, action: &str) ->
             count(total, "entry", "entries")
         ));
     }
-    Ok(Outcome { entries: total, unchanged, queues: touched, refusals: refusals.len() })
+    Ok(FixTotals { entries: total, unchanged, queues: touched, refusals: refusals.len() })
 }
 
 pub(super) async fn link(client: &Client, command: LinkCommand, output: &mut Output) -> Result<Exit> {
@@ -158,7 +164,7 @@ pub(super) async fn link(client: &Client, command: LinkCommand, output: &mut Out
         LinkCommand::Reset { route, force, partition } => {
             let nothing = "its active target is the one that its links were made in; \
                            with --force, every record is sent to it as a new one";
-            let done = format!("The links of route {route} start afresh. `erpsync run {route}` sends every record.");
+            let done = format!("The links of route {route} are reset. `erpsync run {route}` sends every record.");
             return relink(client, (&route, "reset"), &ResetLinks { partition, force }, (done, nothing), output).await;
         }
         LinkCommand::Set { record, id, text } => {
@@ -176,10 +182,10 @@ pub(super) async fn link(client: &Client, command: LinkCommand, output: &mut Out
     let id = trace.link.as_ref().and_then(|link| link.id.as_ref());
     let linked = id.map_or_else(|| "has no id in the target".to_owned(), |id| format!("has the id {id} in the target"));
     let text = vec![summary(&report.run), format!("{} {linked}. {}", trace.key, trace.summary)];
-    conclude(&report, &with(&report, "record", &trace), text, output)
+    conclude(&report, &with_field(&report, "record", &trace), text, output)
 }
 
-/// `done` is said if a partition had something to decide, and `nothing` says why none had.
+/// Prints `done` if any partition had links to decide on. Otherwise it fails, with `nothing` as the reason.
 async fn relink(
     client: &Client,
     (route, word): (&str, &str),
@@ -200,13 +206,14 @@ async fn relink(
     Ok(Exit::Done)
 }
 
-/// Digits become a number of any length, which a URL writes as it was typed. JSON has no number `007`.
+/// Digits become a JSON number of any length. `007` is no JSON number, so it stays text.
 fn typed_id(id: String, as_text: bool) -> Value {
     let is_digits = !as_text && id.bytes().all(|byte| byte.is_ascii_digit());
     serde_json::from_str(&id).ok().filter(|_| is_digits).unwrap_or_else(|| id.into())
 }
 
-fn with(report: &RunReport, name: &str, value: impl Serialize) -> Value {
+/// The report as JSON, with one more field.
+fn with_field(report: &RunReport, name: &str, value: impl Serialize) -> Value {
     let mut document = json!(report);
     document[name] = json!(value);
     document

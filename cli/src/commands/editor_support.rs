@@ -14,7 +14,7 @@ pub(super) fn schema(output: &mut Output) -> Result<Exit> {
 }
 
 pub(super) fn completions(shell: Shell, output: &mut Output) -> Result<Exit> {
-    // The generator panics if it cannot write, so it gets no pipe.
+    // The generator panics if it cannot write, so it writes to a buffer, and not to a pipe that may be closed.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "erpsync", &mut script);
     if output.json {
