@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Ended, Project, eventually};
 
-const EXAMPLE: &str = include_str!("../../examples/catalog.yaml");
+const EXAMPLE: &str = include_str!("../../../examples/catalog.yaml");
 const ROUTES: [&str; 5] = ["brands", "categories", "products", "variants", "bundles"];
 
 pub(crate) struct Store {
