@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use axum::http::Method;
 use erpsync_core::Key;
-use erpsync_engine::{EntryFilter, KeepLinks, Mended, QueueView, Relinked, ResetLinks, RunAction, RunOptions};
+use erpsync_engine::{EntryFilter, FixedEntries, KeepLinks, QueueView, Relinked, ResetLinks, RunAction, RunOptions};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -119,7 +119,7 @@ async fn apply_to_entries(client: &Client, FixArgs { of, all }: &FixArgs, action
         let before = total;
         for keys in keys.chunks(KEYS_PER_CALL).chain(keys.is_empty().then_some(&[][..])) {
             let filter = EntryFilter { keys: keys.iter().cloned().collect(), ..filter.clone() };
-            let add = |part: Mended| {
+            let add = |part: FixedEntries| {
                 total += part.entries;
                 unchanged += part.unchanged;
                 Ok(part.next)

@@ -61,7 +61,7 @@ async fn each_role_grants_what_its_function_calls_and_nothing_else() {
 
 async fn use_the_scheduler(stack: &Stack) {
     let (db, long_ago) = (stack.db(), Timestamp::UNIX_EPOCH);
-    job::ask(&db, &JobId::Events("erp".into()), Request::Wake, long_ago).await.unwrap();
+    job::submit(&db, &JobId::Events("erp".into()), Request::Wake, long_ago).await.unwrap();
     let left_over = OutcomeEvent { kind: OutcomeKind::VersionReady, at: long_ago, detail: json!({"id": "1"}) };
     db.commit(&[Write::put(ItemKey::new("notices", "0"), &left_over, Expect::Absent)]).await.unwrap();
     assert_eq!(stack.scheduler.invoke(json!({"tick": true})).await.unwrap()["reminders"], 1);

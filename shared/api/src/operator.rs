@@ -6,7 +6,7 @@ use erpsync_core::Key;
 use serde_json::{Value, json};
 
 use erpsync_engine::{
-    Applied, AssumedLive, ConfigFile, ConsentView, Engine, EntryFilter, KeepLinks, Listing, Mended, Relinked,
+    Applied, AssumedLive, ConfigFile, ConsentView, Engine, EntryFilter, FixedEntries, KeepLinks, Listing, Relinked,
     RemovedRoute, ResetLinks, RunAction, RunOptions, RunView, SubscriptionView, Switched,
 };
 
@@ -131,16 +131,27 @@ impl Operator {
         Ok(run)
     }
 
-    pub async fn retry_entries(&self, route: &str, filter: &EntryFilter, after: Option<String>) -> Result<Mended> {
+    pub async fn retry_entries(
+        &self,
+        route: &str,
+        filter: &EntryFilter,
+        after: Option<String>,
+    ) -> Result<FixedEntries> {
         self.log_fixed(AuditAction::Retried, route, filter, self.engine.retry_entries(route, filter, after).await?)
             .await
     }
 
-    pub async fn skip_entries(&self, route: &str, filter: &EntryFilter, after: Option<String>) -> Result<Mended> {
+    pub async fn skip_entries(&self, route: &str, filter: &EntryFilter, after: Option<String>) -> Result<FixedEntries> {
         self.log_fixed(AuditAction::Skipped, route, filter, self.engine.skip_entries(route, filter, after).await?).await
     }
 
-    async fn log_fixed(&self, action: AuditAction, route: &str, filter: &EntryFilter, fixed: Mended) -> Result<Mended> {
+    async fn log_fixed(
+        &self,
+        action: AuditAction,
+        route: &str,
+        filter: &EntryFilter,
+        fixed: FixedEntries,
+    ) -> Result<FixedEntries> {
         let keys = filter.keys.iter().map(Key::as_str).collect::<Vec<_>>().join(", ");
         let which = [
             Some(keys).filter(|keys| !keys.is_empty()),

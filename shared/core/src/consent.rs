@@ -62,7 +62,7 @@ pub async fn answer(
             None => ConsentStep::Failed(format!("no consent was given ({:?})", parameter("error").unwrap_or_default())),
         };
         let mut update = JobUpdate::read(db, &id).await?;
-        update.job.ask(Request::Wake, now);
+        update.job.submit(Request::Wake, now);
         let mut writes = update.writes();
         writes.push(Write::put(key.clone(), &stored.record, Expect::Revision(stored.revision)));
         match db.commit(&writes).await {

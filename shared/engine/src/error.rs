@@ -1,8 +1,8 @@
+//! The engine's error type. Its variants tell callers whether the call was wrong or the platform failed.
+
 use erpsync_config::Problem;
 use erpsync_core::platform::PlatformError;
 use erpsync_core::store::StoreError;
-
-use crate::partition::Place;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -31,7 +31,7 @@ impl Error {
         Self::Store(StoreError::Refused(format!("the record of {what} is missing")))
     }
 
-    pub(crate) fn missing_version(place: Place<'_>, number: u64) -> Self {
+    pub(crate) fn missing_version(place: impl std::fmt::Display, number: u64) -> Self {
         let cause =
             format!("the record of version {number} of {place} is missing; the route's next run reads it afresh");
         Self::Store(StoreError::Refused(cause))

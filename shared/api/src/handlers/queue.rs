@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::{Path, Query};
 use erpsync_core::Key;
-use erpsync_engine::{Engine, EntryFilter, EntryStatus, EntryView, Error, LaneView, Listing, Mended, QueueView};
+use erpsync_engine::{Engine, EntryFilter, EntryStatus, EntryView, Error, FixedEntries, LaneView, Listing, QueueView};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -83,7 +83,7 @@ pub(crate) async fn retry(
     route: Path<String>,
     Query(query): Query<FixQuery>,
     filter: Json<EntryFilter>,
-) -> Result<Mended> {
+) -> Result<FixedEntries> {
     operator.retry_entries(&route, &filter, query.checked_after(&filter)?).await
 }
 
@@ -92,6 +92,6 @@ pub(crate) async fn skip(
     route: Path<String>,
     Query(query): Query<FixQuery>,
     filter: Json<EntryFilter>,
-) -> Result<Mended> {
+) -> Result<FixedEntries> {
     operator.skip_entries(&route, &filter, query.checked_after(&filter)?).await
 }

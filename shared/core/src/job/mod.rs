@@ -24,19 +24,21 @@ const OVERLOOKED_AFTER: Duration = Duration::from_secs(120);
 
 /// A request with its place in line. Requests that merge share a ticket.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Ask {
-    pub ticket: u64,
+pub struct PendingRequest {
+    #[serde(rename = "ticket")]
+    pub sequence: u64,
     pub request: Request,
     /// How many have asked and not withdrawn. With none left, the request is cancelled.
-    pub askers: u32,
+    #[serde(rename = "askers")]
+    pub requesters: u32,
     /// How many records had been handed in when it was asked.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub handed_in: Option<u64>,
+    #[serde(rename = "handed_in", default, skip_serializing_if = "Option::is_none")]
+    pub ingested: Option<u64>,
 }
 
 /// Why a job with work left is not being worked on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Rest {
+pub struct BackOff {
     pub until: Timestamp,
     /// A wait that a system or a limit stated. Nobody can shorten it.
     pub not_before: Option<Timestamp>,
@@ -47,18 +49,20 @@ pub struct Rest {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     /// What has been asked since the worker last looked.
-    pub pending: Option<Ask>,
+    pub pending: Option<PendingRequest>,
     /// The requests behind `pending`, none of which merges with the one before it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub later: Vec<Ask>,
+    pub later: Vec<PendingRequest>,
     /// What the worker is doing.
-    pub current: Option<Ask>,
-    pub last_ticket: u64,
+    pub current: Option<PendingRequest>,
+    #[serde(rename = "last_ticket")]
+    pub last_sequence: u64,
     /// Every ticket up to this one has had its turn.
     pub served: u64,
     /// Whether a person has asked since the last slice began.
     pub urgent: bool,
-    pub rest: Option<Rest>,
+    #[serde(rename = "rest")]
+    pub back_off: Option<BackOff>,
     /// When a sweep looks at the job. It is set for as long as work is left.
     pub alarm: Option<Timestamp>,
     /// Messages that sweeps have sent since a slice last ended.
@@ -70,7 +74,8 @@ pub struct Job {
     /// Runs to wake when a ticket is served or the job has to rest.
     pub watchers: Vec<String>,
     /// For a read: how many records were ever handed in. It numbers them in the order of arrival.
-    pub handed_in: u64,
+    #[serde(rename = "handed_in")]
+    pub ingested: u64,
 }
 
 impl Job {
@@ -84,25 +89,25 @@ impl Job {
     }
 
     /// When the job may be worked on, if that is later than `now`.
-    pub fn resting_until(&self, now: Timestamp) -> Option<Timestamp> {
-        let rest = self.rest.as_ref()?;
-        let woken = self.urgent || (self.pending.is_some() && rest.trouble.is_none());
-        let until = if woken { rest.not_before? } else { rest.until };
+    pub fn waiting_until(&self, now: Timestamp) -> Option<Timestamp> {
+        let back_off = self.back_off.as_ref()?;
+        let woken = self.urgent || (self.pending.is_some() && back_off.trouble.is_none());
+        let until = if woken { back_off.not_before? } else { back_off.until };
         (until > now).then_some(until)
     }
 
     /// The requests that no worker has taken on yet, in their order.
-    pub fn waiting(&self) -> impl DoubleEndedIterator<Item = &Ask> {
+    pub fn waiting(&self) -> impl DoubleEndedIterator<Item = &PendingRequest> {
         self.pending.iter().chain(&self.later)
     }
 
-    pub fn last_waiting(&mut self) -> Option<&mut Ask> {
+    pub fn last_waiting(&mut self) -> Option<&mut PendingRequest> {
         self.later.last_mut().or(self.pending.as_mut())
     }
 
     /// The wanted request that `request` would merge with, if it were asked now.
-    pub fn would_join(&self, request: &Request) -> Option<&Ask> {
-        self.waiting().next_back().filter(|last| last.askers > 0 && last.request.merges_with(request))
+    pub fn would_join(&self, request: &Request) -> Option<&PendingRequest> {
+        self.waiting().next_back().filter(|last| last.requesters > 0 && last.request.merges_with(request))
     }
 
     /// Whether the waiting requests leave the record too little room for the current one.
@@ -119,40 +124,44 @@ impl Job {
     }
 
     /// Merges a request into the last waiting one, or else puts it behind that. Gives its ticket.
-    pub fn ask(&mut self, request: Request, now: Timestamp) -> u64 {
-        self.urgent |= request.by_person();
-        let mut ask = Ask { ticket: self.last_ticket + 1, request, askers: 1, handed_in: Some(self.handed_in) };
+    pub fn submit(&mut self, request: Request, now: Timestamp) -> u64 {
+        self.urgent |= request.is_manual();
+        let mut queued =
+            PendingRequest { sequence: self.last_sequence + 1, request, requesters: 1, ingested: Some(self.ingested) };
         match self.last_waiting() {
-            Some(last) if last.askers == 0 => *last = Ask { ticket: last.ticket, ..ask },
-            Some(last) if last.request.merges_with(&ask.request) => {
-                ask.request = last.request.clone().merge(ask.request);
-                *last = Ask { ticket: last.ticket, askers: last.askers.saturating_add(1), ..ask };
+            Some(last) if last.requesters == 0 => *last = PendingRequest { sequence: last.sequence, ..queued },
+            Some(last) if last.request.merges_with(&queued.request) => {
+                queued.request = last.request.clone().merge(queued.request);
+                *last =
+                    PendingRequest { sequence: last.sequence, requesters: last.requesters.saturating_add(1), ..queued };
             }
-            Some(_) => self.later.push(ask),
-            None => self.pending = Some(ask),
+            Some(_) => self.later.push(queued),
+            None => self.pending = Some(queued),
         }
-        self.last_ticket = self.later.last().or(self.pending.as_ref()).map_or(self.last_ticket, |last| last.ticket);
-        let latest = self.resting_until(now).unwrap_or(now + MESSAGE_GRACE);
+        self.last_sequence =
+            self.later.last().or(self.pending.as_ref()).map_or(self.last_sequence, |last| last.sequence);
+        let latest = self.waiting_until(now).unwrap_or(now + MESSAGE_GRACE);
         self.alarm = Some(self.alarm.map_or(latest, |alarm| alarm.min(latest)));
-        self.last_ticket
+        self.last_sequence
     }
 
     /// The ticket of the next request that a worker takes on.
-    pub fn next_ticket(&self) -> u64 {
-        self.pending.as_ref().map_or(self.last_ticket + 1, |ask| ask.ticket)
+    pub fn next_sequence(&self) -> u64 {
+        self.pending.as_ref().map_or(self.last_sequence + 1, |queued| queued.sequence)
     }
 
     /// Takes back one request that got `ticket`. A job that nobody else wants is woken, to wind up.
-    pub fn withdraw(&mut self, ticket: u64, now: Timestamp) {
-        let asks = self.current.iter_mut().chain(&mut self.pending).chain(&mut self.later);
-        asks.filter(|ask| ask.ticket == ticket).for_each(|ask| ask.askers = ask.askers.saturating_sub(1));
+    pub fn withdraw(&mut self, sequence: u64, now: Timestamp) {
+        let all = self.current.iter_mut().chain(&mut self.pending).chain(&mut self.later);
+        all.filter(|queued| queued.sequence == sequence)
+            .for_each(|queued| queued.requesters = queued.requesters.saturating_sub(1));
         if self.is_cancelled() {
-            (self.rest, self.alarm) = (None, Some(now + MESSAGE_GRACE));
+            (self.back_off, self.alarm) = (None, Some(now + MESSAGE_GRACE));
         }
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.current.as_ref().is_some_and(|ask| ask.askers == 0)
+        self.current.as_ref().is_some_and(|queued| queued.requesters == 0)
     }
 }
 
@@ -213,13 +222,13 @@ pub fn sortable_time(at: Timestamp) -> String {
 }
 
 /// Records a request, and gives its ticket. The caller then sends the job's message.
-pub async fn ask(db: &Db, id: &JobId, request: Request, now: Timestamp) -> Result<u64, StoreError> {
+pub async fn submit(db: &Db, id: &JobId, request: Request, now: Timestamp) -> Result<u64, StoreError> {
     loop {
         let mut update = JobUpdate::read(db, id).await?;
-        let ticket = update.job.ask(request.clone(), now);
+        let sequence = update.job.submit(request.clone(), now);
         match db.commit(&update.writes()).await {
             Err(StoreError::Unexpected { .. }) => continue,
-            other => return other.map(|_| ticket),
+            other => return other.map(|_| sequence),
         }
     }
 }

@@ -48,7 +48,8 @@ pub struct ReadRequest {
     pub approved_deletes: Option<u64>,
     /// The revision of the configuration to read with.
     pub config: u64,
-    pub by_person: bool,
+    #[serde(rename = "by_person")]
+    pub manual: bool,
     /// Whether finishing an interrupted read may stand in for this one.
     pub may_continue: bool,
     /// The ticket of the interrupted read that does stand in.
@@ -84,10 +85,10 @@ pub enum Treatment {
 }
 
 impl Request {
-    pub fn by_person(&self) -> bool {
+    pub fn is_manual(&self) -> bool {
         match self {
             Self::Wake | Self::Cancel => false,
-            Self::Read(read) => read.by_person,
+            Self::Read(read) => read.manual,
             Self::Deliver(deliver) => deliver.retry_before.is_some(),
         }
     }
@@ -154,7 +155,7 @@ impl ReadRequest {
             allow_deletes: self.allow_deletes,
             approved_deletes: self.approved_deletes,
             config: self.config.max(other.config),
-            by_person: self.by_person || other.by_person,
+            manual: self.manual || other.manual,
             may_continue: self.may_continue && other.may_continue,
             continues: None,
             delivery_waits: self.delivery_waits && other.delivery_waits,
@@ -183,7 +184,7 @@ mod tests {
             allow_deletes: false,
             approved_deletes: None,
             config: 1,
-            by_person: false,
+            manual: false,
             may_continue: false,
             continues: None,
             delivery_waits: false,
@@ -205,7 +206,7 @@ mod tests {
         let incremental = read(RunType::Incremental, Approach::Incremental);
         for order in [[&full, &incremental], [&incremental, &full]] {
             let mut job = Job::default();
-            assert_eq!(order.map(|request| job.ask(request.clone(), Timestamp::UNIX_EPOCH)), [1, 1]);
+            assert_eq!(order.map(|request| job.submit(request.clone(), Timestamp::UNIX_EPOCH)), [1, 1]);
             assert_eq!(job.pending.unwrap().request, full);
         }
     }
@@ -219,10 +220,13 @@ mod tests {
         let allowing_all = ReadRequest { run_type: RunType::Full, ..allowing.clone() };
         let line = [by_key("a"), plain.clone(), baseline("a"), baseline("a"), baseline("b"), allowing, allowing_all];
         let mut job = Job::default();
-        assert_eq!(line.map(|request| job.ask(Request::Read(request), Timestamp::UNIX_EPOCH)), [1, 1, 2, 2, 3, 4, 5]);
-        for ticket in 1..=5 {
+        assert_eq!(
+            line.map(|request| job.submit(Request::Read(request), Timestamp::UNIX_EPOCH)),
+            [1, 1, 2, 2, 3, 4, 5]
+        );
+        for sequence in 1..=5 {
             job.take_next();
-            assert_eq!(job.current.as_ref().map(|ask| ask.ticket), Some(ticket));
+            assert_eq!(job.current.as_ref().map(|queued| queued.sequence), Some(sequence));
         }
         assert_eq!(job.waiting().count(), 0);
     }

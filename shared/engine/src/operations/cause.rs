@@ -10,14 +10,13 @@ use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 use super::EntryView;
-use crate::Engine;
-use crate::deliver::{EntryStatus, Judge, Wanted};
+use crate::dispatcher::Engine;
 use crate::error::Result;
-use crate::partition::Place;
+use crate::records::{EntryStatus, PartitionRef};
+use crate::workers::planning::{DesiredState, Planner};
 
 const GAP: &str = "…";
 const MOST_CHARACTERS: usize = 1000;
-
 /// Rows can be large.
 const ROWS_AT_ONCE: usize = 100;
 
@@ -36,7 +35,8 @@ impl Engine {
     async fn refine_together(&self, config: &Config, route: &str, entries: &mut [&mut EntryView]) -> Result<()> {
         let groups: Vec<_> = entries.chunk_by_mut(|a, b| a.partition == b.partition).collect();
         let partitions: Vec<String> = groups.iter().map(|group| group[0].partition.clone()).collect();
-        let places: Vec<Place<'_>> = partitions.iter().map(|partition| Place { route, partition }).collect();
+        let places: Vec<PartitionRef<'_>> =
+            partitions.iter().map(|partition| PartitionRef { route, partition }).collect();
         let (layers, mut refining) = (self.ready_layers_of(&places).await?, Vec::new());
         for ((place, layers), group) in places.iter().zip(&layers).zip(groups) {
             refining.push(self.refine_in_partition(config, *place, layers, group));
@@ -47,20 +47,20 @@ impl Engine {
     async fn refine_in_partition(
         &self,
         config: &Config,
-        place: Place<'_>,
+        place: PartitionRef<'_>,
         layers: &[Layer],
         entries: &mut [&mut EntryView],
     ) -> Result<()> {
         let keys: Vec<Key> = entries.iter().map(|entry| entry.key.clone()).collect();
         let rows = self.replica.find(layers, &keys).await?;
-        let mut judged = match Judge::new(self, config, place).await? {
-            Some(judge) => judge.all(&rows).await?.into_iter(),
+        let mut planned = match Planner::new(self, config, place).await? {
+            Some(planner) => planner.all(&rows).await?.into_iter(),
             None => Default::default(),
         };
         for (entry, row) in entries.iter_mut().zip(rows) {
-            let wanted = judged.next().map(|judged| judged.wanted);
+            let desired = planned.next().map(|planned| planned.desired);
             let row = row.and_then(|row| serde_json::from_slice::<Value>(row.json()).ok());
-            let payload = if let Some(Wanted::Payload(payload)) = &wanted { Some(&payload.whole) } else { None };
+            let payload = if let Some(DesiredState::Payload(payload)) = &desired { Some(&payload.whole) } else { None };
             entry.refine_cause(&config.routes[place.route], row.as_ref(), payload);
         }
         Ok(())
@@ -86,7 +86,8 @@ impl EntryView {
 /// `documents` are the record's row and payload. Their values are left out, and their field names kept.
 /// So is what stands in the JSON of the `map` itself, such as the code of an attribute.
 pub(super) fn cause(error: &str, key: &Key, documents: &[&Value], map: &str) -> String {
-    let mut own = Own { error, map, words: words(error).collect(), values: Vec::new(), fields: HashSet::new() };
+    let mut own =
+        QuotedValues { error, map, words: words(error).collect(), values: Vec::new(), fields: HashSet::new() };
     own.find(key.as_str());
     documents.iter().for_each(|document| own.find_all(document));
     let (urls, keys) = (urls(error), keys_of_others(error));
@@ -109,7 +110,7 @@ pub(super) fn cause(error: &str, key: &Key, documents: &[&Value], map: &str) -> 
 }
 
 /// What an error quotes of its record.
-struct Own<'a> {
+struct QuotedValues<'a> {
     error: &'a str,
     map: &'a str,
     words: Vec<Range<usize>>,
@@ -117,7 +118,7 @@ struct Own<'a> {
     fields: HashSet<&'a str>,
 }
 
-impl<'a> Own<'a> {
+impl<'a> QuotedValues<'a> {
     fn find_all(&mut self, document: &'a Value) {
         match document {
             Value::String(text) if !self.map.contains(&document.to_string()) => self.find(text),
@@ -132,15 +133,15 @@ impl<'a> Own<'a> {
 
     /// Word by word, so that `Big Anvil` is also found as `big-anvil`.
     fn find(&mut self, value: &str) {
-        let wanted: Vec<&str> = words(value).take(self.words.len() + 1).map(|word| &value[word]).collect();
+        let desired: Vec<&str> = words(value).take(self.words.len() + 1).map(|word| &value[word]).collect();
         // Or else `No`, and the countries `IS` and `CAN`, would be found in most errors.
         let in_any_case = value.len() > 3 || (value.len() == 3 && value.contains(char::is_lowercase));
-        let is_same = |(word, wanted): (&Range<usize>, &&str)| {
+        let is_same = |(word, desired): (&Range<usize>, &&str)| {
             let word = &self.error[word.clone()];
-            word == *wanted || (in_any_case && word.eq_ignore_ascii_case(wanted))
+            word == *desired || (in_any_case && word.eq_ignore_ascii_case(desired))
         };
-        if let Some(last) = wanted.len().checked_sub(1) {
-            let found = self.words.windows(wanted.len()).filter(|run| run.iter().zip(&wanted).all(is_same));
+        if let Some(last) = desired.len().checked_sub(1) {
+            let found = self.words.windows(desired.len()).filter(|run| run.iter().zip(&desired).all(is_same));
             self.values.extend(found.map(|run| run[0].start..run[last].end));
         }
     }

@@ -9,14 +9,14 @@ use futures::future::join_all;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Engine;
+use crate::dispatcher::Engine;
 use crate::error::{Error, Result};
+use crate::workers::target::bind_all_links;
+use crate::workers::upkeep::plan_upkeep_for_secret;
 
 const COMPANY_DATABASES_TRIED: usize = 10;
-
 /// For all connections together. On AWS, the function that tries them ends after 120 seconds.
 const CHECK_TIME: Duration = Duration::from_secs(90);
-
 /// What a standard parameter of Parameter Store holds.
 const SECRET_BYTES: usize = 4096;
 
@@ -80,6 +80,7 @@ impl CheckReport {
 
 impl Engine {
     /// Checks a configuration, and tries the first partition of each of its connections, side by side.
+    #[crate::boxed]
     pub async fn check_and_connect(&self, file: &ConfigFile) -> Result<CheckReport> {
         let Checked { config, warnings } = file.check()?;
         let mut report = CheckReport::new(&config, warnings);
@@ -123,14 +124,16 @@ impl Engine {
         check.tried = connection.partitions.first().cloned();
     }
 
+    #[crate::boxed]
     pub async fn apply(&self, file: &ConfigFile, activate: bool) -> Result<Applied> {
         let Checked { config, warnings } = file.check()?;
         let revision = self.save_config(file, config, activate).await?;
         Ok(Applied { revision, active: activate, warnings })
     }
 
+    #[crate::boxed]
     pub async fn set_secret(&self, name: &str, value: &str) -> Result<()> {
-        self.bind_all_links().await?;
+        bind_all_links(self).await?;
         if !erpsync_config::is_secret_name(name) {
             // Not echoed, since what stands in a name's place may be the secret itself.
             return Err(Error::Invalid(
@@ -144,6 +147,6 @@ impl Engine {
             )));
         }
         self.secrets.set(name, value).await?;
-        self.plan_upkeep_for_secret(name).await
+        plan_upkeep_for_secret(self, name).await
     }
 }

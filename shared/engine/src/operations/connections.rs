@@ -1,18 +1,18 @@
 //! Connections at a glance, and their subscriptions.
 
 use erpsync_core::Rfc3339;
-use erpsync_core::administration::SubscriptionState;
 use erpsync_core::config::{Config, Connection, ConnectionKind, NO_CONNECTION};
 use erpsync_core::store::{Expect, Write};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Listing;
-use crate::Engine;
+use crate::dispatcher::Engine;
 use crate::error::{Error, Result};
-use crate::jobs::Writer;
-use crate::upkeep::{PARTITIONS_AT_ONCE, Round, Scope, Subscriber, takes_consent};
+use crate::records::Listing;
+use crate::runtime::Writer;
+use crate::workers::activation::{adopt_partitions, plan_upkeep, takes_consent};
+use crate::workers::upkeep::{PARTITIONS_AT_ONCE, Subscriber, SubscriptionScope, SubscriptionView, UpkeepRound};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Connection")]
@@ -37,29 +37,13 @@ pub struct ConnectionView {
     pub upkeep_error: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[schemars(rename = "Subscription")]
-pub struct SubscriptionView {
-    pub connection: String,
-    pub partition: String,
-    pub topic: String,
-    pub state: SubscriptionState,
-    pub error: Option<String>,
-}
-
-impl SubscriptionView {
-    pub(crate) fn failure(&self) -> Option<String> {
-        let Self { partition, topic, error, .. } = self;
-        Some(format!("partition `{partition}` is not subscribed to `{topic}`: {}", error.as_ref()?))
-    }
-}
-
 pub(super) fn connection<'a>(config: &'a Config, name: &str) -> Result<&'a Connection> {
     let connection = config.connections.get(name).filter(|_| name != NO_CONNECTION);
     connection.ok_or_else(|| Error::NotFound(format!("the active configuration has no connection `{name}`")))
 }
 
 impl Engine {
+    #[crate::boxed]
     pub async fn connections(&self) -> Result<Vec<ConnectionView>> {
         let (_, config) = self.active_config().await?;
         let mut views = Vec::new();
@@ -86,13 +70,17 @@ impl Engine {
         Ok(views)
     }
 
-    pub(super) async fn last_upkeep(&self, config: &Config, name: &str) -> Result<Round> {
-        let round =
-            if config.connections[name].kind.is_erp() { self.db.record(&Round::item_key(name)).await? } else { None };
+    pub(super) async fn last_upkeep(&self, config: &Config, name: &str) -> Result<UpkeepRound> {
+        let round = if config.connections[name].kind.is_erp() {
+            self.db.record(&UpkeepRound::item_key(name)).await?
+        } else {
+            None
+        };
         Ok(round.unwrap_or_default())
     }
 
     /// A few partitions at a time. From then on, upkeep keeps them subscribed.
+    #[crate::boxed]
     pub async fn subscribe(
         &self,
         name: &str,
@@ -107,7 +95,7 @@ impl Engine {
             if definition.listing.is_some() {
                 let listed = self.listed_partitions(&config, name).await;
                 self.connectors.release().await;
-                let revision = self.adopt_partitions(name, &definition.url, &listed.map_err(Error::Invalid)?).await?;
+                let revision = adopt_partitions(self, name, &definition.url, &listed.map_err(Error::Invalid)?).await?;
                 config = self.config(revision).await?;
             }
         }
@@ -124,9 +112,9 @@ impl Engine {
         self.connectors.release().await;
         // Only now, or upkeep would subscribe the same partitions at the same time.
         if next.is_none() {
-            Scope::widen(self, name, only).await?;
-            self.db.commit(&[Write::delete(Round::item_key(name), Expect::Anything)]).await?;
-            self.plan_upkeep(&config).await?;
+            SubscriptionScope::widen(self, name, only).await?;
+            self.db.commit(&[Write::delete(UpkeepRound::item_key(name), Expect::Anything)]).await?;
+            plan_upkeep(self, &config).await?;
         }
         Ok(Listing { items: items?, next })
     }

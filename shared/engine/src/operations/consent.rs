@@ -12,9 +12,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::connections::connection;
-use crate::Engine;
+use crate::dispatcher::Engine;
 use crate::error::{Error, Result};
-use crate::upkeep::takes_consent;
+use crate::workers::activation::takes_consent;
 
 const CONSENT_LASTS: Duration = Duration::from_mins(15);
 
@@ -49,6 +49,7 @@ pub fn random_secret() -> Result<String> {
 }
 
 impl Engine {
+    #[crate::boxed]
     pub async fn ask_for_consent(&self, name: &str) -> Result<ConsentView> {
         let (_, config) = self.active_config().await?;
         if !takes_consent(connection(&config, name)?) {
@@ -69,6 +70,7 @@ impl Engine {
         Ok(ConsentView { url: Some(url), ..self.consent_view(&id, consent) })
     }
 
+    #[crate::boxed]
     pub async fn consent(&self, name: &str, id: &str) -> Result<ConsentView> {
         let unknown = || Error::NotFound(format!("no such consent was asked for; run `erpsync connect {name}` again"));
         let stored = self.db.get::<Consent>(&Consent::item_key(id).ok_or_else(unknown)?).await?;
@@ -76,6 +78,7 @@ impl Engine {
     }
 
     /// Takes the query that the browser was sent back with, where nothing listens at the redirect URL.
+    #[crate::boxed]
     pub async fn answer_consent(&self, name: &str, query: &BTreeMap<String, String>) -> Result<ConsentView> {
         let parameter = |name: &str| query.get(name).cloned();
         let id = parameter("state").unwrap_or_default();

@@ -7,14 +7,10 @@ use erpsync_core::store::{Expect, StoreError, Write};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::RunView;
-use crate::deliver::Entry;
+use crate::dispatcher::Engine;
 use crate::error::{Error, Result};
-use crate::handed::Parcel;
-use crate::inbox::InboxKey;
-use crate::run::RunTrigger;
-use crate::switch::Resumed;
-use crate::{Engine, configs};
+use crate::records::{Entry, InboxKey, IngestBatch, Resumed, RunTrigger, configs};
+use crate::workers::run::RunView;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Switched {
@@ -25,6 +21,7 @@ pub struct Switched {
 }
 
 impl Engine {
+    #[crate::boxed]
     pub async fn resume(&self, route: &str) -> Result<Switched> {
         let (revision, config) = self.active_config().await?;
         let source = &configs::route(&config, route)?.source.connection;
@@ -38,7 +35,7 @@ impl Engine {
         // A pass over a mirror also sets its regular checks going.
         let waiting = config.routes[route].mirror.is_some()
             || self.has_any(InboxKey::of_route(route, 1)).await?
-            || self.has_any(Parcel::of_route(route, 1)).await?
+            || self.has_any(IngestBatch::of_route(route, 1)).await?
             || self.has_any(Entry::range(route, None, None, 1)).await?;
         let run = waiting.then(|| self.new_run(RunTrigger::Resume, revision, vec![route.to_owned()]));
         if run.is_some() {
@@ -47,6 +44,7 @@ impl Engine {
         Ok(Switched { route: route.to_owned(), paused: false, run: run.map(|run| run.id) })
     }
 
+    #[crate::boxed]
     pub async fn pause(&self, route: &str) -> Result<Switched> {
         configs::route(&self.active_config().await?.1, route)?;
         self.db.commit(&[Write::delete(Resumed::item_key(route), Expect::Anything)]).await?;
@@ -54,12 +52,13 @@ impl Engine {
     }
 
     /// Asks a run to end. Its state becomes `cancelled` once a worker has seen to it.
+    #[crate::boxed]
     pub async fn cancel(&self, id: &str) -> Result<RunView> {
         let run = self.stored_run(id).await?;
         if run.ending.is_some() {
             return Err(Error::Invalid(format!("run `{id}` has ended already")));
         }
-        self.ask(&JobId::Run(id.to_owned()), Request::Cancel).await?;
+        self.submit(&JobId::Run(id.to_owned()), Request::Cancel).await?;
         Ok(run.into())
     }
 }

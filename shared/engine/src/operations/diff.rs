@@ -9,9 +9,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Listing, RowChangeKind};
+use super::RowChangeKind;
+use crate::dispatcher::Engine;
 use crate::error::Result;
-use crate::{Engine, configs};
+use crate::records::{Listing, configs};
 
 /// Keeps an answer within the 6 MB that a Lambda may give.
 const BYTES_PER_PART: usize = 2 << 20;
@@ -52,9 +53,10 @@ fn present<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<Value>, 
 
 impl Engine {
     /// In key order. A part ends with `limit` rows, or after `time`.
+    #[crate::boxed]
     pub async fn diff(&self, route: &str, query: &DiffQuery, limit: usize, time: Duration) -> Result<Listing<RowDiff>> {
         let ((_, config), deadline) = (self.active_config().await?, self.now() + time);
-        let place = configs::one_place(&config, route, query.partition.as_deref())?;
+        let place = configs::one_partition(&config, route, query.partition.as_deref())?;
         let from = self.layers_to_list(place, &mut Some(query.from), false).await?;
         let to = self.layers_to_list(place, &mut Some(query.to), false).await?;
         let mut changes = Changes::open(&self.replica, &from, &to, query.after.as_ref()).await?;

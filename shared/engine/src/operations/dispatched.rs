@@ -6,10 +6,10 @@ use erpsync_replica::Row;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Engine;
+use crate::dispatcher::Engine;
 use crate::error::Result;
-use crate::partition::{Dispatched, Partition, Place};
-use crate::read::matching_routes;
+use crate::records::{Dispatched, Partition, PartitionRef};
+use crate::workers::planning::matching_routes;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct DispatchedTo {
@@ -21,26 +21,26 @@ pub struct DispatchedTo {
     pub holds: bool,
 }
 
-pub(super) struct Whereabouts {
+pub(super) struct DispatchTrace {
     pub routes: Vec<DispatchedTo>,
     pub rules_changed: bool,
 }
 
 impl Engine {
-    pub(super) async fn whereabouts(
+    pub(super) async fn dispatch_trace(
         &self,
         config: &Config,
-        place: Place<'_>,
+        place: PartitionRef<'_>,
         state: &Partition,
         (key, row): (&Key, Option<&Row>),
-    ) -> Result<Whereabouts> {
+    ) -> Result<DispatchTrace> {
         let route = &config.routes[place.route];
         let matching = row.map(|row| matching_routes(route, place.partition, row)).transpose()?.unwrap_or_default();
         let mut names = route.dispatches_to();
         names.extend(state.dispatched.iter().flat_map(|earlier| earlier.to.clone()));
         let mut routes = Vec::new();
         for (name, other) in names.iter().filter_map(|name| config.routes.get_key_value(name)) {
-            let there = Place { route: name, partition: config.partition_in(other, place.partition) };
+            let there = PartitionRef { route: name, partition: config.partition_in(other, place.partition) };
             let holds = self.row(&self.ready_layers(there).await?, key).await?.is_some();
             let matches = matching.contains(name.as_str());
             if matches || holds {
@@ -52,11 +52,14 @@ impl Engine {
                 });
             }
         }
-        Ok(Whereabouts { routes, rules_changed: state.version.is_some() && state.dispatched != Dispatched::of(route) })
+        Ok(DispatchTrace {
+            routes,
+            rules_changed: state.version.is_some() && state.dispatched != Dispatched::of(route),
+        })
     }
 }
 
-impl Whereabouts {
+impl DispatchTrace {
     pub(super) fn sentences(&self) -> Vec<String> {
         let on_its_way = if self.rules_changed { "The active rules send it to" } else { "It waits in the inbox of" };
         let kinds = [

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{RowsQuery, foreign_after};
+use crate::dispatcher::Engine;
 use crate::error::{Error, Result};
-use crate::partition::Place;
-use crate::{Engine, configs};
+use crate::records::{PartitionRef, configs};
 
 /// A Lambda's answer ends at 6 MB, and travels as a JSON string, which can double it.
 const BYTES_PER_PART: usize = 2_500_000;
@@ -75,7 +75,7 @@ pub(super) enum LongRows {
 
 /// Names the version too, so that all parts of a partition come from the same one.
 #[derive(Default, Serialize, Deserialize)]
-struct Cursor {
+struct ExportCursor {
     partition: String,
     version: Option<u64>,
     /// Pins held deletes, which have no number.
@@ -87,6 +87,7 @@ struct Cursor {
 
 impl Engine {
     /// In the order of partitions and keys. A part takes on no further partition after `time`.
+    #[crate::boxed]
     pub async fn export(&self, route: &str, query: &RowsQuery, time: Duration) -> Result<ExportPart> {
         self.export_part(route, query, time, LongRows::InPieces).await
     }
@@ -104,10 +105,13 @@ impl Engine {
             return Err(Error::Invalid("each partition numbers its own versions; name one with --partition".into()));
         }
         let source = &configs::route(&config, route)?.source;
-        let beginning_of =
-            |name: &&str| Cursor { partition: (*name).to_owned(), version: query.version, ..Cursor::default() };
+        let beginning_of = |name: &&str| ExportCursor {
+            partition: (*name).to_owned(),
+            version: query.version,
+            ..ExportCursor::default()
+        };
         let mut next = match &query.after {
-            Some(after) => Some(Cursor::decode(after, &partitions)?),
+            Some(after) => Some(ExportCursor::decode(after, &partitions)?),
             None => partitions.first().map(beginning_of),
         };
         let (mut items, mut bytes) = (Vec::new(), 0);
@@ -135,12 +139,12 @@ impl Engine {
         &self,
         route: &str,
         held: bool,
-        cursor: &mut Cursor,
+        cursor: &mut ExportCursor,
         bytes: &mut usize,
         long_rows: LongRows,
     ) -> Result<(PartitionRows, bool)> {
         let (partition, is_alone) = (cursor.partition.clone(), *bytes == 0);
-        let place = Place { route, partition: &partition };
+        let place = PartitionRef { route, partition: &partition };
         let layers = self.layers_to_list(place, &mut cursor.version, held).await?;
         if held {
             let digest = Digest::of_json(&layers);
@@ -185,7 +189,7 @@ impl Engine {
     }
 }
 
-impl Cursor {
+impl ExportCursor {
     fn decode(after: &str, partitions: &[&str]) -> Result<Self> {
         let cursor: Self = serde_json::from_str(after).map_err(|_| foreign_after())?;
         if !partitions.contains(&cursor.partition.as_str()) {

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ConfigFile;
-use crate::Engine;
+use crate::dispatcher::Engine;
 use crate::error::{Error, Result};
 
 const EARLIER_LISTED: usize = 10;
@@ -33,16 +33,19 @@ pub enum RevisionState {
 }
 
 impl Engine {
+    #[crate::boxed]
     pub async fn is_configured(&self) -> Result<bool> {
         Ok(self.configs.revisions().await?.active.is_some())
     }
 
     /// Those of the active configuration, if there is one.
+    #[crate::boxed]
     pub async fn route_names(&self) -> Result<Vec<String>> {
         Ok(self.configs.active().await?.iter().flat_map(|(_, config)| config.routes.keys().cloned()).collect())
     }
 
     /// The draft, the active one, and then the next few that `rollback` would go to.
+    #[crate::boxed]
     pub async fn config_history(&self) -> Result<Vec<RevisionView>> {
         let revisions = self.configs.revisions().await?;
         let present = [(revisions.draft, RevisionState::Draft), (revisions.active, RevisionState::Active)];
@@ -56,6 +59,7 @@ impl Engine {
     }
 
     /// Unless `as_written`, a credential that is written in the text is cut out.
+    #[crate::boxed]
     pub async fn config_file(&self, revision: u64, as_written: bool) -> Result<ConfigFile> {
         if !(1..=self.configs.revisions().await?.latest).contains(&revision) {
             return Err(Error::NotFound(format!("there is no configuration {revision}")));

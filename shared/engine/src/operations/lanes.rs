@@ -3,16 +3,13 @@
 use std::collections::BTreeMap;
 
 use erpsync_core::Rfc3339;
-use erpsync_core::config::Config;
 use erpsync_core::job::{Job, JobId, JobUpdate, Lane};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Engine;
-use crate::deliver::Destination;
+use crate::dispatcher::Engine;
 use crate::error::Result;
-use crate::partition::Place;
 
 /// The lanes of one name, in all partitions of their targets.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -37,6 +34,7 @@ pub enum LaneActivity {
 }
 
 impl Engine {
+    #[crate::boxed]
     pub async fn lanes(&self) -> Result<Vec<LaneView>> {
         let (_, config) = self.active_config().await?;
         let mut routes_by_lane: BTreeMap<_, Vec<String>> = BTreeMap::new();
@@ -60,19 +58,14 @@ impl Engine {
         }
         Ok(views.into_values().collect())
     }
-
-    /// Why the lane that a partition delivers through is paused, if it is.
-    pub(crate) async fn lane_trouble(&self, config: &Config, place: Place<'_>) -> Result<Option<String>> {
-        let Some(to) = Destination::of(config, place)? else { return Ok(None) };
-        Ok(JobUpdate::read(&self.db, &JobId::Deliver(to.lane)).await?.job.rest.and_then(|rest| rest.trouble))
-    }
 }
 
 impl LaneView {
     fn take_in(&mut self, job: Job, now: Timestamp) {
-        match (job.resting_until(now), job.is_open()) {
+        match (job.waiting_until(now), job.is_open()) {
             (Some(until), _) => {
-                let Some(trouble) = job.rest.and_then(|rest| rest.trouble).filter(|_| self.error.is_none()) else {
+                let Some(trouble) = job.back_off.and_then(|back_off| back_off.trouble).filter(|_| self.error.is_none())
+                else {
                     return;
                 };
                 (self.waiting_until, self.error) = (Some(until), Some(trouble));

@@ -8,12 +8,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Listing, PartitionResult};
-use crate::deliver::Behind;
+use crate::dispatcher::Engine;
 use crate::error::Result;
-use crate::loops::LoopState;
-use crate::partition::{Drift, Partition, Place, ReadResult};
-use crate::{Engine, configs};
+use crate::records::{Drift, Listing, LoopState, MirrorLag, Partition, PartitionRef, ReadResult, configs};
+use crate::workers::run::{PartitionResult, waiting_error};
 
 const PARTITIONS_PER_READ: usize = 500;
 
@@ -85,6 +83,7 @@ impl PartitionFilter {
 
 impl Engine {
     /// A route's partitions, by name.
+    #[crate::boxed]
     pub async fn partitions(
         &self,
         route: &str,
@@ -93,12 +92,13 @@ impl Engine {
         limit: usize,
     ) -> Result<Listing<PartitionView>> {
         let (_, config) = self.active_config().await?;
-        let (places, next) = places_after(&config, route, only, after, limit)?;
+        let (places, next) = partitions_after(&config, route, only, after, limit)?;
         let items = self.partition_views(&config, route, &places).await?.into_iter().map(|(view, _)| view).collect();
         Ok(Listing { items, next })
     }
 
     /// Up to `limit` that meet the filter, each with its last read.
+    #[crate::boxed]
     pub async fn find_partitions(
         &self,
         route: &str,
@@ -109,7 +109,7 @@ impl Engine {
         let text = filter.name.as_deref().unwrap_or_default().trim().to_lowercase();
         let names = configs::partitions(&config, route, filter.only.as_deref())?.into_iter();
         let names = names.filter(|name| Some(*name) > filter.after.as_deref() && name.to_lowercase().contains(&text));
-        let places: Vec<Place<'_>> = names.map(|partition| Place { route, partition }).collect();
+        let places: Vec<PartitionRef<'_>> = names.map(|partition| PartitionRef { route, partition }).collect();
         let mut found = Vec::new();
         for places in places.chunks(if filter.showing.is_some() { PARTITIONS_PER_READ } else { limit + 1 }) {
             found.extend(
@@ -121,12 +121,13 @@ impl Engine {
         }
         let next = (found.len() > limit).then(|| found[limit - 1].0.partition.clone());
         found.truncate(limit);
-        let key =
-            |(view, served): &(PartitionView, u64)| Place { route, partition: &view.partition }.result_key(*served);
+        let key = |(view, served): &(PartitionView, u64)| {
+            PartitionRef { route, partition: &view.partition }.result_key(*served)
+        };
         let results = self.db.get_many::<ReadResult>(&found.iter().map(key).collect::<Vec<_>>()).await?;
         let items = found.into_iter().zip(results).map(|((view, _), result)| PartitionDetail {
             last_read: result
-                .map(|it| PartitionResult::new(Place { route, partition: &view.partition }, it.record, true)),
+                .map(|it| PartitionResult::new(PartitionRef { route, partition: &view.partition }, it.record, true)),
             view,
         });
         Ok(Listing { items: items.collect(), next })
@@ -137,20 +138,20 @@ impl Engine {
         &self,
         config: &Config,
         route: &str,
-        places: &[Place<'_>],
+        places: &[PartitionRef<'_>],
     ) -> Result<Vec<(PartitionView, u64)>> {
         let connection = &config.connections[&configs::route(config, route)?.source.connection];
         let zone = connection.zone();
-        let jobs: Vec<Job> = self.of_places(places, Place::job_key).await?;
-        let states: Vec<Partition> = self.of_places(places, Place::state_key).await?;
+        let jobs: Vec<Job> = self.per_partition(places, PartitionRef::job_key).await?;
+        let states: Vec<Partition> = self.per_partition(places, PartitionRef::state_key).await?;
         let mut loops = if config.has_loop(route) { self.loops(places).await? } else { Vec::new() }.into_iter();
         let mirrored = if config.routes[route].mirror.is_some() { places } else { &[] };
-        let mut mirrors = self.of_places::<Behind>(mirrored, Behind::item_key).await?.into_iter();
+        let mut mirrors = self.per_partition::<MirrorLag>(mirrored, MirrorLag::item_key).await?.into_iter();
         let items = places.iter().zip(states).zip(jobs).map(|((place, state), job)| {
-            let failure = state.error().cloned().or(mirrors.next().and_then(|behind| behind.error));
+            let failure = state.error().cloned().or(mirrors.next().and_then(|lag| lag.error));
             let view = PartitionView {
                 partition: place.partition.to_owned(),
-                state: match (&job.rest, job.is_open(), &failure, state.version) {
+                state: match (&job.back_off, job.is_open(), &failure, state.version) {
                     (Some(_), ..) => PartitionState::Waiting,
                     (_, true, ..) => PartitionState::Running,
                     (.., Some(_), _) => PartitionState::Failed,
@@ -164,12 +165,12 @@ impl Engine {
                 held_deletes: state.held_deletes(),
                 held_set: (state.held_deletes() > 0).then(|| state.held_set().name()),
                 held_reasons: state.held_reasons().cloned().collect(),
-                handed_in: job.handed_in.saturating_sub(state.handed_taken),
+                handed_in: job.ingested.saturating_sub(state.ingested_taken),
                 listed: connection.is_listed(place.partition),
-                loop_state: loops.next().map(|proof| proof.state),
+                loop_state: loops.next().map(|webhook_loop| webhook_loop.state),
                 drift: state.drift,
                 position: state.bookmark.map(|bookmark| bookmark.position.since(&zone)),
-                waiting_until: job.rest.map(|rest| rest.until),
+                waiting_until: job.back_off.map(|back_off| back_off.until),
             };
             (view, job.served)
         });
@@ -178,21 +179,15 @@ impl Engine {
 }
 
 /// Part of a route's partitions by name, and the `next` that follows it.
-pub(super) fn places_after<'a>(
+pub(super) fn partitions_after<'a>(
     config: &'a Config,
     route: &'a str,
     only: Option<&str>,
     after: Option<&str>,
     limit: usize,
-) -> Result<(Vec<Place<'a>>, Option<String>)> {
+) -> Result<(Vec<PartitionRef<'a>>, Option<String>)> {
     let names = configs::partitions(config, route, only)?.into_iter().filter(|name| Some(*name) > after);
-    let places: Vec<Place<'_>> = names.take(limit).map(|partition| Place { route, partition }).collect();
+    let places: Vec<PartitionRef<'_>> = names.take(limit).map(|partition| PartitionRef { route, partition }).collect();
     let next = places.last().filter(|_| places.len() == limit).map(|last| last.partition.to_owned());
     Ok((places, next))
-}
-
-/// Says why a read job rests, if it does.
-pub(super) fn waiting_error(place: Place<'_>, job: &Job) -> Option<String> {
-    let rest = job.rest.as_ref()?;
-    Some(format!("{place}: waiting until {:.0}: {}", rest.until, rest.trouble.as_ref()?))
 }

@@ -10,17 +10,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::brake::{Edit, Tally, max_deletes};
-use crate::deliver::{Effect, Entry, EntryStatus, Join, Joined, Judge, Lack, Rows, Survey, Upserts, Wanted};
+use crate::dispatcher::Engine;
 use crate::error::{Error, Result};
-use crate::partition::Place;
-use crate::{Engine, configs};
+use crate::records::{Entry, EntryStatus, HarmCounts, PartitionRef, configs};
+use crate::workers::brake::{Edit, accepted_rules, excess_harm, max_deletes};
+use crate::workers::join::{Effect, Join, Joined};
+use crate::workers::planning::{Blocker, DesiredState, Planner, Rows, Upserts};
+use crate::workers::target::Bindings;
 
 const SAMPLES_PER_EFFECT: usize = 3;
-
 /// Keeps an answer well within what a Lambda may give.
 const SAMPLE_BYTES: usize = 100_000;
-
 /// How far up a tree a new id is followed.
 const GENERATIONS: u32 = 8;
 
@@ -51,24 +51,25 @@ pub struct PlanSample {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct Cursor {
+struct PreviewCursor {
     partition: String,
     after: Option<Key>,
     /// Set once the partition's records are counted, and the edit is being weighed.
-    harmed: Option<Tally>,
+    harmed: Option<HarmCounts>,
 }
 
-struct Planner<'a> {
+struct Preview<'a> {
     engine: &'a Engine,
     config: &'a Config,
     active: Option<&'a Config>,
     deadline: Timestamp,
-    cursor: Cursor,
+    cursor: PreviewCursor,
     part: PlanPart,
 }
 
 impl Engine {
     /// `create` counts records without a link: `find` may yet match them. A part ends after `time`.
+    #[crate::boxed]
     pub async fn plan_records(
         &self,
         revision: u64,
@@ -83,42 +84,43 @@ impl Engine {
         let (mut config, deadline) = (Config::clone(&*self.config(revision).await?), self.now() + time);
         let active = self.configs.active().await?.map(|(_, active)| active);
         active.iter().for_each(|active| config.carry_partitions_from(active));
-        let cursor = after.map_or(Ok(Cursor::default()), serde_json::from_str);
+        let cursor = after.map_or(Ok(PreviewCursor::default()), serde_json::from_str);
         let cursor = cursor.map_err(|_| Error::Invalid("`after` is not the `next` of an earlier part".into()))?;
         let (from, active, mut has_begun) = (cursor.partition.clone(), active.as_deref(), false);
-        let mut planner =
-            Planner { engine: self, config: &config, active, deadline, cursor, part: PlanPart::default() };
+        let mut preview =
+            Preview { engine: self, config: &config, active, deadline, cursor, part: PlanPart::default() };
         for partition in configs::partitions(&config, route, None)?.into_iter().filter(|name| *name >= from.as_str()) {
             if partition != from {
-                planner.cursor = Cursor { partition: partition.to_owned(), ..Cursor::default() };
+                preview.cursor = PreviewCursor { partition: partition.to_owned(), ..PreviewCursor::default() };
             }
-            let (place, is_later) = (Place { route, partition }, std::mem::replace(&mut has_begun, true));
-            if (is_later && self.now() >= deadline) || !(planner.count(place).await? && planner.weigh(place).await?) {
-                planner.part.next = Some(serde_json::to_string(&planner.cursor).expect("a cursor serializes to JSON"));
+            let (place, is_later) = (PartitionRef { route, partition }, std::mem::replace(&mut has_begun, true));
+            if (is_later && self.now() >= deadline) || !(preview.count(place).await? && preview.weigh(place).await?) {
+                preview.part.next = Some(serde_json::to_string(&preview.cursor).expect("a cursor serializes to JSON"));
                 break;
             }
         }
-        Ok(planner.part)
+        Ok(preview.part)
     }
 }
 
-impl<'a> Planner<'a> {
+impl<'a> Preview<'a> {
     /// Gives whether it got to the partition's end.
-    async fn count(&mut self, place: Place<'a>) -> Result<bool> {
+    async fn count(&mut self, place: PartitionRef<'a>) -> Result<bool> {
         let (engine, config) = (self.engine, self.config);
-        let Some(mut judge) = Judge::new(engine, config, place).await?.filter(|_| self.cursor.harmed.is_none()) else {
+        let Some(mut planner) = Planner::new(engine, config, place).await?.filter(|_| self.cursor.harmed.is_none())
+        else {
             return Ok(true);
         };
-        let standing = Survey::new(engine, config, place.route).await?.one(place.partition).await?;
-        judge.to = standing.and_then(|standing| standing.after_reset(config, place)).unwrap_or(judge.to);
+        let status = Bindings::new(engine, config, place.route).await?.one(place.partition).await?;
+        planner.to = status.and_then(|status| status.after_reset(config, place)).unwrap_or(planner.to);
         let before = match self.active {
-            Some(active) => Judge::new(engine, active, place).await.ok().flatten(),
+            Some(active) => Planner::new(engine, active, place).await.ok().flatten(),
             None => None,
         };
-        let starts_afresh = engine.partition(place).await?.queued_for != Some(judge.to.queued_for);
+        let starts_afresh = engine.partition(place).await?.queued_for != Some(planner.to.queued_for);
         let (target, mut new_ids) = (Upserts::of(engine, config, place).await.ok().flatten(), HashSet::new());
         let rows = Rows::foreseen(engine, config, place, self.cursor.after.clone()).await?;
-        let mut join = Join::open(engine, judge.foreseeing(GENERATIONS), rows, self.cursor.after.as_ref()).await?;
+        let mut join = Join::open(engine, planner.foreseeing(GENERATIONS), rows, self.cursor.after.as_ref()).await?;
         loop {
             let step = join.step().await?;
             let Some(last) = step.last() else { return Ok(true) };
@@ -135,11 +137,11 @@ impl<'a> Planner<'a> {
     }
 
     /// Notes what the brake holds, and what it will hold of the edit. Gives whether it got to the partition's end.
-    async fn weigh(&mut self, place: Place<'a>) -> Result<bool> {
+    async fn weigh(&mut self, place: PartitionRef<'a>) -> Result<bool> {
         let (engine, config, cursor) = (self.engine, self.config, &mut self.cursor);
         cursor.after.take_if(|_| cursor.harmed.is_none());
         let (harmed, mut state) = (cursor.harmed.get_or_insert_default(), engine.partition(place).await?);
-        state.brake.accepted = engine.accepted(place, &state).await?;
+        state.brake.accepted = accepted_rules(engine, place, &state).await?;
         let route = &config.routes[place.route];
         let has_typo = engine.known_fields(place).await?.typo_in(route).is_some();
         if let Some(earlier) = state.brake.in_force_instead_of(route).filter(|_| !has_typo) {
@@ -153,7 +155,7 @@ impl<'a> Planner<'a> {
                 }
             }
         }
-        let excess = harmed.excess(engine, config, place, max_deletes(config, place.route)).await?;
+        let excess = excess_harm(harmed, engine, config, place, max_deletes(config, place.route)).await?;
         let edit = excess.map(|excess| {
             format!(
                 "the edit would delete, move or send null to {excess}; that is more than `max_deletes`, so they will \
@@ -178,11 +180,11 @@ fn effects(
     if let Some((entry, effect)) = entry.zip(entry.and_then(|entry| held_back(entry, starts_afresh))) {
         return vec![(effect, entry.error.clone())];
     }
-    match (&joined.wanted, target) {
-        (Wanted::Waits(Lack { message, .. }) | Wanted::Unfit { message, .. }, _) => {
+    match (&joined.desired, target) {
+        (DesiredState::Waits(Blocker { message, .. }) | DesiredState::Unfit { message, .. }, _) => {
             vec![(joined.effect, Some(message.clone()))]
         }
-        (Wanted::Payload(payload), Some(target)) if joined.effect == Effect::Update => {
+        (DesiredState::Payload(payload), Some(target)) if joined.effect == Effect::Update => {
             match target.move_of(&joined.key, &payload.whole, &joined.link) {
                 None => vec![(Effect::Update, None)],
                 Some(id) if !new_ids.insert(id) => {
@@ -213,27 +215,29 @@ impl PlanPart {
         partition: &str,
         joined: &Joined,
         (effect, error): (Effect, Option<String>),
-        before: Option<&Judge<'_>>,
+        before: Option<&Planner<'_>>,
     ) -> Result<()> {
         let count = self.counts.entry(effect).or_default();
         *count += 1;
         if *count as usize > SAMPLES_PER_EFFECT || matches!(effect, Effect::Unchanged | Effect::Leave) {
             return Ok(());
         }
-        let payload = |wanted: &Wanted| match wanted {
-            Wanted::Payload(payload) => {
+        let payload = |desired: &DesiredState| match desired {
+            DesiredState::Payload(payload) => {
                 Some(erpsync_config::concealed(&payload.whole)).filter(|whole| whole.to_string().len() <= SAMPLE_BYTES)
             }
             _ => None,
         };
         let before = match before {
-            Some(judge) => {
-                judge.all(std::slice::from_ref(&joined.row)).await?.pop().and_then(|judged| payload(&judged.wanted))
-            }
+            Some(planner) => planner
+                .all(std::slice::from_ref(&joined.row))
+                .await?
+                .pop()
+                .and_then(|planned| payload(&planned.desired)),
             None => None,
         };
         let (partition, key) = (partition.to_owned(), joined.key.clone());
-        self.samples.push(PlanSample { partition, key, effect, before, after: payload(&joined.wanted), error });
+        self.samples.push(PlanSample { partition, key, effect, before, after: payload(&joined.desired), error });
         Ok(())
     }
 }

@@ -6,13 +6,10 @@ use erpsync_replica::Row;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::dispatcher::Engine;
 use crate::error::{Error, Result};
-use crate::handed::Handed;
-use crate::jobs::Writer;
-use crate::partition::Place;
-use crate::run::RunTrigger;
-use crate::strays::Admission;
-use crate::{Engine, configs};
+use crate::records::{IngestRecord, PartitionRef, RowValidator, RunTrigger, configs};
+use crate::runtime::Writer;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Pushed {
@@ -36,11 +33,12 @@ pub struct UnfitRecord {
 
 impl Engine {
     /// [`Engine::store_pushed`], and a run if the route is resumed.
+    #[crate::boxed]
     pub async fn push(&self, name: &str, partition: Option<&str>, records: &[Bytes], delete: bool) -> Result<Pushed> {
         let mut pushed = self.store_pushed(name, partition, records, delete).await?;
         if !pushed.paused && !records.is_empty() {
             let (place, (revision, _)) =
-                (Place { route: name, partition: &pushed.partition }, self.active_config().await?);
+                (PartitionRef { route: name, partition: &pushed.partition }, self.active_config().await?);
             pushed.run = Writer::Operator(self).start_inbox_run(place, revision, RunTrigger::Push).await?;
         }
         Ok(pushed)
@@ -48,6 +46,7 @@ impl Engine {
 
     /// Stores records durably, in their order. One that is no row refuses them all. With `delete`, the
     /// records with their keys are deleted.
+    #[crate::boxed]
     pub async fn store_pushed(
         &self,
         name: &str,
@@ -56,18 +55,18 @@ impl Engine {
         delete: bool,
     ) -> Result<Pushed> {
         let (_, config) = self.active_config().await?;
-        let place = place_of_push(&config, name, partition)?;
+        let place = partition_of_push(&config, name, partition)?;
         let rows = admit(&config, name, records)
             .map_err(|UnfitRecord { record, error }| Error::Invalid(format!("record {record}: {error}")))?;
-        let mut handed = Vec::new();
+        let mut ingested = Vec::new();
         for row in rows {
-            handed.push(match (delete, &config.routes[name].source.changed) {
-                (true, None) => Handed::Gone(row.key()),
-                (true, Some(_)) => Handed::Delete(self.keep_content(name, row.json()).await?),
-                (false, _) => Handed::Row(self.keep_content(name, row.json()).await?),
+            ingested.push(match (delete, &config.routes[name].source.changed) {
+                (true, None) => IngestRecord::Gone(row.key()),
+                (true, Some(_)) => IngestRecord::Delete(self.keep_content(name, row.json()).await?),
+                (false, _) => IngestRecord::Row(self.keep_content(name, row.json()).await?),
             });
         }
-        Writer::Operator(self).hand_in(place, handed).await?;
+        Writer::Operator(self).ingest(place, ingested).await?;
         Ok(Pushed {
             route: name.to_owned(),
             partition: place.partition.to_owned(),
@@ -79,6 +78,7 @@ impl Engine {
     }
 
     /// Stores nothing.
+    #[crate::boxed]
     pub async fn check_push(
         &self,
         name: &str,
@@ -86,21 +86,21 @@ impl Engine {
         records: &[Bytes],
     ) -> Result<Option<UnfitRecord>> {
         let (_, config) = self.active_config().await?;
-        place_of_push(&config, name, partition)?;
+        partition_of_push(&config, name, partition)?;
         Ok(admit(&config, name, records).err())
     }
 }
 
-fn place_of_push<'a>(config: &'a Config, name: &'a str, partition: Option<&str>) -> Result<Place<'a>> {
+fn partition_of_push<'a>(config: &'a Config, name: &'a str, partition: Option<&str>) -> Result<PartitionRef<'a>> {
     let route = configs::route(config, name)?;
     if !matches!(route.source.feed, Feed::Push) && !route.is_drained() {
         return Err(Error::Invalid(format!("route `{name}` takes no pushed records; that needs `source.push: true`")));
     }
-    configs::one_place(config, name, partition)
+    configs::one_partition(config, name, partition)
 }
 
 fn admit(config: &Config, route: &str, records: &[Bytes]) -> Result<Vec<Row>, UnfitRecord> {
-    let mut admission = Admission::new(&config.routes[route]);
-    let row = |(record, content)| admission.row(content).map_err(|error| UnfitRecord { record, error });
+    let mut validator = RowValidator::new(&config.routes[route]);
+    let row = |(record, content)| validator.row(content).map_err(|error| UnfitRecord { record, error });
     (1..).zip(records).map(row).collect()
 }

@@ -9,10 +9,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::foreign_after;
-use crate::deliver::{Decided, Decision, Destination, Hold, State, Survey};
+use crate::dispatcher::Engine;
 use crate::error::{Error, Result};
-use crate::partition::Place;
-use crate::{Engine, configs};
+use crate::records::{PartitionRef, configs};
+use crate::workers::target::{BindingState, Bindings, Decided, Decision, Destination, LinkHold};
 
 /// Keeps an answer well within the time that a gateway waits.
 const TIME_PER_PART: Duration = Duration::from_secs(10);
@@ -44,11 +44,13 @@ pub struct Relinked {
 
 impl Engine {
     /// The target is the same system, so the links go along. It sends nothing.
+    #[crate::boxed]
     pub async fn keep_links(&self, route: &str, keep: &KeepLinks, after: Option<&str>) -> Result<Relinked> {
         self.relink(route, keep.partition.as_deref(), Decision::Keep { from: keep.from.as_deref() }, after).await
     }
 
     /// The target is another system, so links start afresh. The route's next run queues every record.
+    #[crate::boxed]
     pub async fn reset_links(&self, route: &str, reset: &ResetLinks, after: Option<&str>) -> Result<Relinked> {
         self.relink(route, reset.partition.as_deref(), Decision::Reset { force: reset.force }, after).await
     }
@@ -67,28 +69,28 @@ impl Engine {
         let (first, link) = after.map_or(Some(("", "")), |after| after.split_once('\t')).ok_or_else(foreign_after)?;
         let mut partitions = configs::partitions(&config, route, only)?;
         partitions.retain(|partition| *partition >= first);
-        let survey = Survey::new(self, &config, route).await?;
+        let bindings = Bindings::new(self, &config, route).await?;
         // All are checked before any is changed.
-        let (mut open, mut forerunners) = (Vec::new(), BTreeSet::new());
-        for (partition, standing) in partitions.iter().zip(survey.many(&partitions).await?) {
-            let from = survey.check(partition, &standing, decision).await?;
+        let (mut open, mut predecessors) = (Vec::new(), BTreeSet::new());
+        for (partition, status) in partitions.iter().zip(bindings.many(&partitions).await?) {
+            let from = bindings.check(partition, &status, decision).await?;
             let is_open_anyway = match decision {
-                Decision::Keep { from } => from.is_none() && standing.has_left_links(),
+                Decision::Keep { from } => from.is_none() && status.has_left_links(),
                 Decision::Reset { force } => force,
             };
-            if from.is_some() || standing.state != State::Same || is_open_anyway {
+            if from.is_some() || status.state != BindingState::Same || is_open_anyway {
                 open.push(*partition);
             }
-            forerunners.extend(from);
+            predecessors.extend(from);
         }
-        for forerunner in &forerunners {
-            self.refuse_while_in_use(forerunner).await?;
+        for predecessor in &predecessors {
+            self.refuse_while_in_use(predecessor).await?;
         }
         let mut relinked = Relinked::default();
         'partitions: for &partition in &open {
             let mut link = Some(link.to_owned()).filter(|link| partition == first && !link.is_empty());
             loop {
-                match survey.decide(partition, decision, link.as_deref()).await? {
+                match bindings.decide(partition, decision, link.as_deref()).await? {
                     Decided::Nothing => break,
                     Decided::Done => break relinked.partitions += 1,
                     Decided::Partly(last) if self.now() < deadline => link = Some(last),
@@ -98,7 +100,7 @@ impl Engine {
                     }
                 }
             }
-            self.wake_lanes_of(&config, Place { route, partition }).await?;
+            self.wake_lanes_of(&config, PartitionRef { route, partition }).await?;
             if let Some(next) = open.iter().find(|next| self.now() >= deadline && **next > partition) {
                 relinked.next = Some(format!("{next}\t"));
                 break;
@@ -108,13 +110,13 @@ impl Engine {
     }
 
     /// A resumed route goes on by itself with what it has queued, and so do those that use its ids.
-    async fn wake_lanes_of(&self, config: &Config, place: Place<'_>) -> Result<()> {
+    async fn wake_lanes_of(&self, config: &Config, place: PartitionRef<'_>) -> Result<()> {
         let waiting =
             config.routes.iter().filter(|(name, it)| *name == place.route || it.links_to.contains(place.route));
         for (name, route) in waiting {
-            let place = Place { route: name, partition: config.partition_in(route, place.partition) };
+            let place = PartitionRef { route: name, partition: config.partition_in(route, place.partition) };
             if let (true, Ok(Some(to))) = (self.is_resumed(name).await?, Destination::of(config, place)) {
-                self.ask(&JobId::Deliver(to.lane), Request::Deliver(DeliverRequest::default())).await?;
+                self.submit(&JobId::Deliver(to.lane), Request::Deliver(DeliverRequest::default())).await?;
             }
         }
         Ok(())
@@ -125,8 +127,8 @@ impl Engine {
         let (_, config) = self.active_config().await?;
         for route in config.routes.keys() {
             let partitions = configs::partitions(&config, route, None)?;
-            for standing in Survey::new(self, &config, route).await?.many(&partitions).await? {
-                if let Some(hold @ Hold::Takeover(routes)) = standing.hold()
+            for status in Bindings::new(self, &config, route).await?.many(&partitions).await? {
+                if let Some(hold @ LinkHold::Takeover(routes)) = status.hold()
                     && routes.iter().any(|route| route == removed)
                 {
                     return Err(Error::Invalid(format!("{}. Then `{removed}` can be purged", hold.explain(route))));

@@ -12,11 +12,10 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Listing, next_after};
-use crate::Engine;
+use crate::dispatcher::Engine;
 use crate::error::{Error, Result};
-use crate::partition::{Partition, Place};
-use crate::retention::{Chore, OpenWork, Removed, Trouble};
+use crate::records::{CleanUpTask, Listing, Partition, PartitionRef, RouteRemoval, next_after};
+use crate::workers::retention::{CleanUpFailure, OpenWork, holdings};
 
 /// Each has all its partitions read.
 const ROUTES_PER_PART: usize = 20;
@@ -50,32 +49,34 @@ pub struct RemovedRoute {
 
 impl Engine {
     /// Has a worker do what is due. It is safe to repeat, which also takes the job over from a process that died.
+    #[crate::boxed]
     pub async fn clean_up(&self) -> Result<CleanUp> {
-        let next_at = self.next_chore_at().await?;
+        let next_at = self.next_task_at().await?;
         let working = next_at.is_some_and(|at| at <= self.now());
         if working {
             self.wake_clean_up().await?;
         }
-        let trouble = self.db.record::<Trouble>(&Trouble::item_key()).await?;
+        let trouble = self.db.record::<CleanUpFailure>(&CleanUpFailure::item_key()).await?;
         let error = trouble.filter(|trouble| trouble.retry_at > self.now()).map(|trouble| trouble.error);
         Ok(CleanUp { working, next_at: next_at.filter(|_| !working), error })
     }
 
     async fn wake_clean_up(&self) -> Result<()> {
         if JobUpdate::read(&self.db, &JobId::CleanUp).await?.job.pending.is_none() {
-            return self.ask(&JobId::CleanUp, Request::Wake).await;
+            return self.submit(&JobId::CleanUp, Request::Wake).await;
         }
         self.send(&JobId::CleanUp, Duration::ZERO).await;
         Ok(())
     }
 
     /// Those that still hold data, by name.
+    #[crate::boxed]
     pub async fn removed_routes(&self, after: Option<String>) -> Result<Listing<RemovedRoute>> {
         let Some((_, config)) = self.configs.active().await? else {
             return Ok(Listing { items: Vec::new(), next: None });
         };
         let revisions = self.configs.revisions().await?;
-        let collection = Removed::item_key("").collection;
+        let collection = RouteRemoval::item_key("").collection;
         let page = self.db.range(&Range { collection, after, limit: ROUTES_PER_PART, ..Range::default() }).await?;
         let mut items = Vec::new();
         for removed in page.iter().filter(|removed| !config.routes.contains_key(&removed.key.name)) {
@@ -88,7 +89,7 @@ impl Engine {
     }
 
     pub(super) async fn holds_data(&self, route: &str) -> Result<bool> {
-        for range in Removed::holdings(route) {
+        for range in holdings(route) {
             if self.has_any(range).await? {
                 return Ok(true);
             }
@@ -96,9 +97,9 @@ impl Engine {
         Ok(false)
     }
 
-    async fn removed_route(&self, removed: &Stored<Removed>, purging: bool) -> Result<RemovedRoute> {
-        let (route, Removed { at, error }) = (removed.key.name.clone(), removed.record.clone());
-        let collection = Place { route: &route, partition: "" }.state_key().collection;
+    async fn removed_route(&self, removed: &Stored<RouteRemoval>, purging: bool) -> Result<RemovedRoute> {
+        let (route, RouteRemoval { at, error }) = (removed.key.name.clone(), removed.record.clone());
+        let collection = PartitionRef { route: &route, partition: "" }.state_key().collection;
         let mut range = Range { collection, limit: PARTITIONS_PER_READ, ..Range::default() };
         let mut view = RemovedRoute { route, removed_at: at, partitions: 0, rows: 0, purging, error };
         loop {
@@ -113,6 +114,7 @@ impl Engine {
     }
 
     /// Has a worker remove all that is stored of a route. Until it has, no configuration with that name is activated.
+    #[crate::boxed]
     pub async fn purge(&self, route: &str) -> Result<RemovedRoute> {
         loop {
             let stored = self.db.get::<Revisions>(&Revisions::item_key()).await?;
@@ -124,7 +126,7 @@ impl Engine {
                     "route `{route}` is in the active configuration; remove it there and activate that first"
                 )));
             }
-            let removed = self.db.get::<Removed>(&Removed::item_key(route)).await?.ok_or_else(|| {
+            let removed = self.db.get::<RouteRemoval>(&RouteRemoval::item_key(route)).await?.ok_or_else(|| {
                 Error::NotFound(format!(
                     "no data of a route `{route}` is kept; `erpsync removed` lists those that have some"
                 ))
@@ -137,8 +139,8 @@ impl Engine {
             revisions.purging.insert(route.to_owned());
             let writes = [
                 Write::put(Revisions::item_key(), &revisions, Expect::unchanged(stored.as_ref())),
-                Removed::write(route, removed.record.at),
-                Chore::purge(route),
+                RouteRemoval::write(route, removed.record.at),
+                CleanUpTask::purge(route),
             ];
             match self.db.commit(&writes).await {
                 Err(StoreError::Unexpected { .. }) => continue,

@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::Listing;
-use super::export::{ExportPart, LongRows};
+use super::ExportPart;
+use super::export::LongRows;
 use super::search::labeller;
+use crate::dispatcher::Engine;
 use crate::error::{Error, Result};
-use crate::partition::{Partition, Place, Version};
-use crate::{Engine, configs};
+use crate::records::{Listing, Partition, PartitionRef, Version, configs};
 
 /// Keeps an answer within the 6 MB that a Lambda may give.
 const BYTES_PER_PART: usize = 4 << 20;
@@ -42,15 +42,17 @@ pub struct KeyedRow {
 
 impl Engine {
     /// Source rows in key order, with their values as the source wrote them.
+    #[crate::boxed]
     pub async fn rows(&self, route: &str, query: &RowsQuery) -> Result<Listing<Box<RawValue>>> {
         let ExportPart { items, next, .. } = self.export_part(route, query, Duration::ZERO, LongRows::Whole).await?;
         Ok(Listing { items: items.into_iter().flat_map(|part| part.rows).map(|it| it.row).collect(), next })
     }
 
     /// One partition's rows with their keys and labels, `limit` at a time. Here `after` is a key.
+    #[crate::boxed]
     pub async fn keyed_rows(&self, route: &str, query: &RowsQuery, limit: usize) -> Result<Listing<KeyedRow>> {
         let (_, config) = self.active_config().await?;
-        let place = configs::one_place(&config, route, query.partition.as_deref())?;
+        let place = configs::one_partition(&config, route, query.partition.as_deref())?;
         let (layers, label) =
             (self.layers_to_list(place, &mut query.version.clone(), query.held).await?, labeller(&config, place)?);
         let mut scan = self.replica.scan(&layers, query.after.as_ref().map(Key::new).as_ref()).await?;
@@ -70,8 +72,8 @@ impl Engine {
     }
 
     /// The layers of each place's ready version, in two reads.
-    pub(super) async fn ready_layers_of(&self, places: &[Place<'_>]) -> Result<Vec<Vec<Layer>>> {
-        let states: Vec<Partition> = self.of_places(places, Place::state_key).await?;
+    pub(super) async fn ready_layers_of(&self, places: &[PartitionRef<'_>]) -> Result<Vec<Vec<Layer>>> {
+        let states: Vec<Partition> = self.per_partition(places, PartitionRef::state_key).await?;
         let keys: Vec<_> =
             places.iter().zip(&states).filter_map(|(place, state)| Some(place.version_key(state.version?))).collect();
         let mut versions = self.db.get_many::<Version>(&keys).await?.into_iter();
@@ -87,7 +89,7 @@ impl Engine {
 
     pub(super) async fn layers_to_list(
         &self,
-        place: Place<'_>,
+        place: PartitionRef<'_>,
         version: &mut Option<u64>,
         held: bool,
     ) -> Result<Vec<Layer>> {
@@ -123,9 +125,13 @@ impl Engine {
     }
 
     /// The number of the oldest version that a partition still has.
+    #[crate::boxed]
     pub async fn oldest_version(&self, route: &str, partition: &str) -> Result<Option<u64>> {
-        let first =
-            Range { collection: Place { route, partition }.version_key(0).collection, limit: 1, ..Range::default() };
+        let first = Range {
+            collection: PartitionRef { route, partition }.version_key(0).collection,
+            limit: 1,
+            ..Range::default()
+        };
         Ok(self.db.range::<Version>(&first).await?.pop().map(|stored| stored.record.number))
     }
 }

@@ -11,14 +11,13 @@ use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::{Listing, foreign_after};
-use crate::deliver::Entry;
+use super::foreign_after;
+use crate::dispatcher::Engine;
 use crate::error::Result;
-use crate::partition::Place;
-use crate::read::Extract;
-use crate::{Engine, configs};
+use crate::records::{Entry, Listing, PartitionRef, configs};
+use crate::workers::planning::Extract;
 
-const PLACES_AT_ONCE: usize = 32;
+const PARTITIONS_AT_ONCE: usize = 32;
 const MOST_FOUND: usize = 50;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -44,77 +43,78 @@ pub struct FoundRecord {
 
 /// The place to go on with.
 #[derive(Default, Serialize, Deserialize)]
-struct Cursor {
+struct SearchCursor {
     among_labels: bool,
     route: String,
     partition: String,
     after: Option<Key>,
 }
 
-impl Cursor {
-    fn at(among_labels: bool, place: Place<'_>, after: Option<Key>) -> Option<String> {
+impl SearchCursor {
+    fn at(among_labels: bool, place: PartitionRef<'_>, after: Option<Key>) -> Option<String> {
         let cursor = Self { among_labels, route: place.route.to_owned(), partition: place.partition.to_owned(), after };
         Some(serde_json::to_string(&cursor).expect("a cursor serializes to JSON"))
     }
 
-    fn is_at(&self, place: &Place<'_>) -> bool {
+    fn is_at(&self, place: &PartitionRef<'_>) -> bool {
         (place.route, place.partition) == (&*self.route, &*self.partition)
     }
 
-    fn rest<'p, 'a>(&self, places: &'p [Place<'a>]) -> &'p [Place<'a>] {
+    fn rest<'p, 'a>(&self, places: &'p [PartitionRef<'a>]) -> &'p [PartitionRef<'a>] {
         &places[places.partition_point(|place| (place.route, place.partition) < (&*self.route, &*self.partition))..]
     }
 }
 
-fn places<'a>(config: &'a Config, search: &'a Search) -> Result<Vec<Place<'a>>> {
+fn searched_partitions<'a>(config: &'a Config, search: &'a Search) -> Result<Vec<PartitionRef<'a>>> {
     if let Some(route) = &search.route {
         configs::partitions(config, route, search.partition.as_deref())?;
     }
     let routes = config.routes.keys().filter(|name| search.route.as_ref().is_none_or(|only| only == *name));
     let places = routes.flat_map(|route| {
         let partitions = configs::partitions(config, route, search.partition.as_deref()).unwrap_or_default();
-        partitions.into_iter().map(move |partition| Place { route, partition })
+        partitions.into_iter().map(move |partition| PartitionRef { route, partition })
     });
     Ok(places.collect())
 }
 
-pub(super) fn labeller(config: &Config, place: Place<'_>) -> Result<Option<Extract>> {
+pub(super) fn labeller(config: &Config, place: PartitionRef<'_>) -> Result<Option<Extract>> {
     config.routes[place.route].source.label.as_ref().map(|label| Extract::new(label, place.partition)).transpose()
 }
 
 impl Engine {
     /// Among the ready versions, and for a whole key among the queue's entries too. A part ends after `time`.
+    #[crate::boxed]
     pub async fn search(&self, search: &Search, time: Duration) -> Result<Listing<FoundRecord>> {
         let ((_, config), deadline) = (self.active_config().await?, self.now() + time);
-        let (places, key) = (places(&config, search)?, Key::new(search.text.trim()));
+        let (places, key) = (searched_partitions(&config, search)?, Key::new(search.text.trim()));
         super::queue::check_key(&key)?;
         let cursor = search.after.as_deref().map(serde_json::from_str).transpose();
-        let mut cursor: Cursor = cursor.map_err(|_| foreign_after())?.unwrap_or_default();
+        let mut cursor: SearchCursor = cursor.map_err(|_| foreign_after())?.unwrap_or_default();
         let mut items = Vec::new();
         if !cursor.among_labels {
-            for (index, group) in cursor.rest(&places).chunks(PLACES_AT_ONCE).enumerate() {
+            for (index, group) in cursor.rest(&places).chunks(PARTITIONS_AT_ONCE).enumerate() {
                 if index > 0 && (items.len() >= MOST_FOUND || self.now() >= deadline) {
-                    return Ok(Listing { items, next: Cursor::at(false, group[0], None) });
+                    return Ok(Listing { items, next: SearchCursor::at(false, group[0], None) });
                 }
                 items.extend(self.with_key(&config, group, &key).await?);
             }
-            cursor = Cursor::default();
+            cursor = SearchCursor::default();
         }
-        for (index, group) in cursor.rest(&places).chunks(PLACES_AT_ONCE).enumerate() {
+        for (index, group) in cursor.rest(&places).chunks(PARTITIONS_AT_ONCE).enumerate() {
             if index > 0 && self.now() >= deadline {
-                return Ok(Listing { items, next: Cursor::at(true, group[0], None) });
+                return Ok(Listing { items, next: SearchCursor::at(true, group[0], None) });
             }
             for (place, layers) in group.iter().zip(self.ready_layers_of(group).await?) {
                 let rows = (*place, &layers[..], cursor.after.clone().filter(|_| cursor.is_at(place)));
                 if let Some(last) = self.with_label(&config, rows, &key, deadline, &mut items).await? {
-                    return Ok(Listing { items, next: Cursor::at(true, *place, Some(last)) });
+                    return Ok(Listing { items, next: SearchCursor::at(true, *place, Some(last)) });
                 }
             }
         }
         Ok(Listing { items, next: None })
     }
 
-    async fn with_key(&self, config: &Config, places: &[Place<'_>], key: &Key) -> Result<Vec<FoundRecord>> {
+    async fn with_key(&self, config: &Config, places: &[PartitionRef<'_>], key: &Key) -> Result<Vec<FoundRecord>> {
         let keys: Vec<_> = places.iter().map(|place| Entry::item_key(*place, key)).collect();
         let (entries, layers) = (self.db.get_many::<IgnoredAny>(&keys).await?, self.ready_layers_of(places).await?);
         let rows = try_join_all(layers.iter().map(|layers| self.row(layers, key))).await?;
@@ -132,7 +132,7 @@ impl Engine {
     async fn with_label(
         &self,
         config: &Config,
-        (place, layers, after): (Place<'_>, &[Layer], Option<Key>),
+        (place, layers, after): (PartitionRef<'_>, &[Layer], Option<Key>),
         text: &Key,
         deadline: Timestamp,
         items: &mut Vec<FoundRecord>,
@@ -156,7 +156,7 @@ impl Engine {
 }
 
 impl FoundRecord {
-    fn new(place: Place<'_>, key: Key, label: Option<String>) -> Self {
+    fn new(place: PartitionRef<'_>, key: Key, label: Option<String>) -> Self {
         Self { route: place.route.to_owned(), partition: place.partition.to_owned(), key, label }
     }
 }

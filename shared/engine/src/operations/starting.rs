@@ -1,6 +1,6 @@
 //! Starting the runs that people ask for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use erpsync_core::Key;
 use erpsync_core::config::{Approach, Config};
@@ -9,12 +9,11 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::RunView;
 use super::queue::{check_key, takes_passes};
+use crate::dispatcher::Engine;
 use crate::error::{Error, Result};
-use crate::partition::Place;
-use crate::run::{Run, RunAction, RunTrigger};
-use crate::{Engine, configs};
+use crate::records::{PartitionRef, Run, RunAction, RunTrigger, configs, hold_name};
+use crate::workers::run::RunView;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -148,7 +147,7 @@ impl RunOptions {
 
 impl Engine {
     /// The fingerprint of the held rows, if they are still those that were seen.
-    async fn approval(&self, place: Place<'_>, seen: u64, set: Option<&str>) -> Result<u64> {
+    async fn approval(&self, place: PartitionRef<'_>, seen: u64, set: Option<&str>) -> Result<u64> {
         let state = self.partition(place).await?;
         let held = state.held_set();
         let wrong = match set {
@@ -163,13 +162,14 @@ impl Engine {
     }
 
     /// Records a run and asks a worker to take it up.
+    #[crate::boxed]
     pub async fn start_run(&self, options: RunOptions) -> Result<RunView> {
         options.check()?;
         let (revision, config) = self.active_config().await?;
         let routes = options.routes(&config, self.now())?;
         let mut approved_deletes = None;
         if let Some(seen) = options.approved_deletes {
-            let place = configs::one_place(&config, &routes[0], options.partition.as_deref())?;
+            let place = configs::one_partition(&config, &routes[0], options.partition.as_deref())?;
             approved_deletes = Some(self.approval(place, seen, options.approved_set.as_deref()).await?);
         }
         let trigger = if options.unattended { RunTrigger::Schedule } else { RunTrigger::Person };
@@ -188,13 +188,30 @@ impl Engine {
             only_queues: options.no_deliver,
             ..self.new_run(trigger, revision, routes)
         };
-        if run.places(&config)?.len() > 1 && !run.keys.is_empty() {
+        if run.partition_refs(&config)?.len() > 1 && !run.keys.is_empty() {
             return Err(Error::Invalid("--key needs one route, and --partition if that has several".into()));
         }
         if run.allow_deletes && run.keys.is_empty() {
-            run.holds = run.holds_in_reach(self, &config).await?;
+            run.holds = holds_in_reach(&run, self, &config).await?;
         }
         self.launch(std::slice::from_ref(&run), None).await?;
         Ok(run.into())
     }
+}
+
+/// What is held in its partitions, and in those that they dispatch to.
+pub(crate) async fn holds_in_reach(run: &Run, engine: &Engine, config: &Config) -> Result<BTreeMap<String, u64>> {
+    let (mut open, mut seen, mut holds) = (run.partition_refs(config)?, BTreeSet::new(), BTreeMap::new());
+    while let Some(place) = open.pop() {
+        if !seen.insert((place.route, place.partition)) {
+            continue;
+        }
+        let held = engine.partition(place).await?.held_set();
+        holds.extend((held.count > 0).then(|| (hold_name(place), held.fingerprint)));
+        for rule in &config.routes[place.route].dispatch {
+            let partition = config.partition_in(&config.routes[&rule.to], place.partition);
+            open.push(PartitionRef { route: &rule.to, partition });
+        }
+    }
+    Ok(holds)
 }

@@ -10,18 +10,14 @@ use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::depth::MOST_COUNTED;
-use super::partitions::places_after;
-use super::{Listing, PartitionState, QueueDepth};
-use crate::Engine;
-use crate::deliver::Entry;
+use super::PartitionState;
+use super::partitions::partitions_after;
+use crate::dispatcher::Engine;
 use crate::error::Result;
-use crate::events::IgnoredEvents;
-use crate::inbox::InboxKey;
-use crate::loops::{Loop, LoopState};
-use crate::partition::Place;
-use crate::strays::Stray;
-use crate::switch::Resumed;
+use crate::records::{DeadLetter, Entry, InboxKey, Listing, LoopState, PartitionRef, Resumed, WebhookLoop};
+use crate::workers::events::IgnoredEvents;
+use crate::workers::queue_depth::{MOST_COUNTED, QueueDepth, queue_depth};
+use crate::workers::target::{delivery_hold, lane_trouble};
 
 const ENTRIES_LOOKED_AT: usize = 100;
 const HOLDERS_NAMED: usize = 5;
@@ -113,6 +109,7 @@ fn triggers_in_words(route: &Route) -> Vec<String> {
 
 impl Engine {
     /// By name.
+    #[crate::boxed]
     pub async fn status(&self, after: Option<&str>, limit: usize) -> Result<Listing<RouteStatus>> {
         let (_, config) = self.active_config().await?;
         let activated_at = self.configs.revisions().await?.activated_at;
@@ -128,20 +125,21 @@ impl Engine {
     async fn route_status(&self, config: &Config, name: &str, activated_at: Option<Timestamp>) -> Result<RouteStatus> {
         let route = &config.routes[name];
         let source = &route.source.connection;
-        let (places, _) = places_after(config, name, None, None, usize::MAX)?;
+        let (places, _) = partitions_after(config, name, None, None, usize::MAX)?;
         let partitions = Vec::from_iter(self.partition_views(config, name, &places).await?.into_iter().map(|it| it.0));
         let mut loops = BTreeMap::new();
         partitions.iter().filter_map(|it| it.loop_state).for_each(|state| *loops.entry(state).or_default() += 1);
         let suspect = partitions.iter().find(|it| it.loop_state == Some(LoopState::Suspect));
-        let suspect = Vec::from_iter(suspect.map(|it| Place { route: name, partition: &it.partition }));
-        let suspicion = suspect.iter().zip(self.loops(&suspect).await?).next().map(|(place, Loop { missed, .. })| {
-            let cause = if missed == 0 {
-                "a subscription lapsed".into()
-            } else {
-                format!("no event came for {missed} {}", if missed == 1 { "change" } else { "changes" })
-            };
-            format!("partition `{}`: {cause}, so the webhook loop is suspect", place.partition)
-        });
+        let suspect = Vec::from_iter(suspect.map(|it| PartitionRef { route: name, partition: &it.partition }));
+        let suspicion =
+            suspect.iter().zip(self.loops(&suspect).await?).next().map(|(place, WebhookLoop { missed, .. })| {
+                let cause = if missed == 0 {
+                    "a subscription lapsed".into()
+                } else {
+                    format!("no event came for {missed} {}", if missed == 1 { "change" } else { "changes" })
+                };
+                format!("partition `{}`: {cause}, so the webhook loop is suspect", place.partition)
+            });
         let holding =
             partitions.iter().filter(|it| it.held_deletes > 0).map(|it| (it.partition.clone(), it.held_deletes));
         let mut states = BTreeMap::new();
@@ -156,10 +154,11 @@ impl Engine {
         let queue_error = entries
             .into_iter()
             .find_map(|entry| Some(format!("`{}` is not delivered: {}", entry.record.key, entry.record.error?)));
-        let stray = self.db.range::<Stray>(&Stray::range(name, None, None, 1)).await?.pop();
-        let stray_error = stray.map(|stray| format!("`{}` is undispatched: {}", stray.record.key, stray.record.error));
+        let dead_letter = self.db.range::<DeadLetter>(&DeadLetter::range(name, None, None, 1)).await?.pop();
+        let dead_letter_error = dead_letter
+            .map(|dead_letter| format!("`{}` is undispatched: {}", dead_letter.record.key, dead_letter.record.error));
         let database_error = match route.mirror {
-            Some(_) => self.lane_trouble(config, Place { route: name, partition: "" }).await?,
+            Some(_) => lane_trouble(self, config, PartitionRef { route: name, partition: "" }).await?,
             None => None,
         };
         Ok(RouteStatus {
@@ -199,14 +198,14 @@ impl Engine {
                 failing: unread.clone().count() as u64,
                 more,
             },
-            queue: self.queue_depth(name, None).await?,
+            queue: queue_depth(self, name, None).await?,
             ignored_events: IgnoredEvents::stored(self, &route.source.connection).await?,
-            error: (self.hold(config, name, None).await?)
+            error: (delivery_hold(self, config, name, None).await?)
                 .or_else(|| partitions.into_iter().find_map(|partition| partition.error))
                 .or_else(|| unread.next())
                 .or(queue_error)
                 .or(database_error)
-                .or(stray_error)
+                .or(dead_letter_error)
                 .or(self.last_upkeep(config, source).await?.error)
                 .or(suspicion),
         })

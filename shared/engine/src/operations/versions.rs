@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Listing, foreign_after, next_after};
+use super::foreign_after;
+use crate::dispatcher::Engine;
 use crate::error::Result;
-use crate::partition::{Choice, Counts, Place, Version};
-use crate::{Engine, configs};
+use crate::records::{ApproachChoice, Counts, Listing, PartitionRef, Version, configs, next_after};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -47,10 +47,10 @@ impl VersionView {
         version: u64,
         state: VersionState,
         created_at: Timestamp,
-        choice: Choice,
+        choice: ApproachChoice,
         counts: Counts,
     ) -> Self {
-        let (Choice { requested, actual, reason }, Counts { inserted, updated, deleted }) = (choice, counts);
+        let (ApproachChoice { requested, actual, reason }, Counts { inserted, updated, deleted }) = (choice, counts);
         let partition = partition.to_owned();
         Self {
             partition,
@@ -71,6 +71,7 @@ impl VersionView {
 
 impl Engine {
     /// One partition's `limit` versions up to the number `newest`, newest first.
+    #[crate::boxed]
     pub async fn versions_up_to(
         &self,
         route: &str,
@@ -78,7 +79,7 @@ impl Engine {
         newest: u64,
         limit: u64,
     ) -> Result<Vec<VersionView>> {
-        let before = Place { route, partition }.version_key(newest.saturating_sub(limit)).name;
+        let before = PartitionRef { route, partition }.version_key(newest.saturating_sub(limit)).name;
         let listed =
             self.versions(route, Some(partition), Some(&format!("{partition}#{before}")), limit as usize + 1).await?;
         let is_wanted = |view: &VersionView| {
@@ -89,6 +90,7 @@ impl Engine {
 
     /// A route's versions, by partition and number. A read that is under way, or that failed last,
     /// follows them with the number that it would take.
+    #[crate::boxed]
     pub async fn versions(
         &self,
         route: &str,
@@ -104,7 +106,7 @@ impl Engine {
         };
         let mut items = Vec::new();
         for partition in configs::partitions(&config, route, only)?.into_iter().filter(|name| *name >= from) {
-            let place = Place { route, partition };
+            let place = PartitionRef { route, partition };
             let state = self.partition(place).await?;
             let after = after.take().filter(|_| partition == from);
             let range = Range { collection: place.version_key(0).collection, after, limit, ..Range::default() };

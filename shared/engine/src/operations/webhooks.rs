@@ -1,18 +1,15 @@
 //! The state of webhook loops, and declaring them closed.
 
 use erpsync_core::Rfc3339;
-use erpsync_core::config::Config;
 use erpsync_core::store::{Expect, StoreError, Write, limits};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Listing;
-use super::partitions::places_after;
+use super::partitions::partitions_after;
+use crate::dispatcher::Engine;
 use crate::error::{Error, Result};
-use crate::loops::{Loop, LoopState};
-use crate::partition::{Partition, Place};
-use crate::{Engine, configs};
+use crate::records::{Listing, LoopState, Partition, PartitionRef, WebhookLoop, configs};
 
 const PARTITIONS_PER_CALL: usize = 2000;
 
@@ -53,16 +50,8 @@ pub struct AssumedLive {
 }
 
 impl Engine {
-    pub(super) fn public_url<'a>(&'a self, config: &'a Config) -> Option<&'a str> {
-        Some(config.public_url.as_ref().or(self.public_url.as_ref())?.trim_end_matches('/'))
-    }
-
-    pub(crate) fn webhook_url(&self, config: &Config, connection: &str) -> Option<String> {
-        let public_url = self.public_url(config)?;
-        config.connections[connection].webhook.as_ref().map(|_| format!("{public_url}/hooks/{connection}"))
-    }
-
     /// By name. With `partition`, those that have it.
+    #[crate::boxed]
     pub async fn routes_with_loop(&self, partition: Option<&str>) -> Result<Vec<RouteWithLoop>> {
         let (_, config) = self.active_config().await?;
         let takes = |name: &&String| config.has_loop(name) && configs::partitions(&config, name, partition).is_ok();
@@ -70,6 +59,7 @@ impl Engine {
     }
 
     /// By partition. A route that collects no events has none.
+    #[crate::boxed]
     pub async fn webhooks(
         &self,
         route: &str,
@@ -78,40 +68,43 @@ impl Engine {
         limit: usize,
     ) -> Result<Listing<WebhookView>> {
         let (_, config) = self.active_config().await?;
-        let (places, next) = places_after(&config, route, only, after, if config.has_loop(route) { limit } else { 0 })?;
+        let (places, next) =
+            partitions_after(&config, route, only, after, if config.has_loop(route) { limit } else { 0 })?;
         let connection = &config.routes[route].source.connection;
         let url = self.webhook_url(&config, connection).unwrap_or_else(|| format!("/hooks/{connection}"));
-        let states: Vec<Partition> = self.of_places(&places, Place::state_key).await?;
-        let items =
-            places.iter().zip(self.loops(&places).await?).zip(states).map(|((place, proof), state)| WebhookView {
+        let states: Vec<Partition> = self.per_partition(&places, PartitionRef::state_key).await?;
+        let items = places.iter().zip(self.loops(&places).await?).zip(states).map(|((place, webhook_loop), state)| {
+            WebhookView {
                 route: route.to_owned(),
                 partition: place.partition.to_owned(),
                 url: url.clone(),
-                state: proof.state,
-                since: proof.since,
-                last_event_at: proof.last_event_at,
-                gap: proof.state == LoopState::Live && proof.has_gap_after(state.wider_read),
-                awaited: proof.awaited.len() as u64,
-                missed: proof.missed,
-            });
+                state: webhook_loop.state,
+                since: webhook_loop.since,
+                last_event_at: webhook_loop.last_event_at,
+                gap: webhook_loop.state == LoopState::Live && webhook_loop.has_gap_after(state.wider_read),
+                awaited: webhook_loop.awaited.len() as u64,
+                missed: webhook_loop.missed,
+            }
+        });
         Ok(Listing { items: items.collect(), next })
     }
 
+    #[crate::boxed]
     pub async fn assume_live(&self, route: &str, only: Option<&str>, after: Option<&str>) -> Result<AssumedLive> {
         let (_, config) = self.active_config().await?;
-        let (places, next) = places_after(&config, route, only, after, PARTITIONS_PER_CALL)?;
+        let (places, next) = partitions_after(&config, route, only, after, PARTITIONS_PER_CALL)?;
         if !config.has_loop(route) {
             let needs = "a `webhook` on its connection, and an event trigger or `approach: trickle`";
             return Err(Error::Invalid(format!("route `{route}` collects no events; that needs {needs}")));
         }
         for places in places.chunks(limits::WRITES_PER_COMMIT) {
             loop {
-                let keys: Vec<_> = places.iter().copied().map(Loop::item_key).collect();
-                let stored = self.db.get_many::<Loop>(&keys).await?;
+                let keys: Vec<_> = places.iter().copied().map(WebhookLoop::item_key).collect();
+                let stored = self.db.get_many::<WebhookLoop>(&keys).await?;
                 let writes = keys.into_iter().zip(stored).map(|(key, stored)| {
-                    let mut proof = stored.as_ref().map(|stored| stored.record.clone()).unwrap_or_default();
-                    proof.become_live(self.now(), 0);
-                    Write::put(key, &proof, Expect::unchanged(stored.as_ref()))
+                    let mut webhook_loop = stored.as_ref().map(|stored| stored.record.clone()).unwrap_or_default();
+                    webhook_loop.become_live(self.now(), 0);
+                    Write::put(key, &webhook_loop, Expect::unchanged(stored.as_ref()))
                 });
                 match self.db.commit(&writes.collect::<Vec<_>>()).await {
                     Err(StoreError::Unexpected { .. }) => continue,

@@ -15,6 +15,8 @@ use object_store::ObjectStore;
 use serde::Serialize;
 use tokio::time::Instant;
 
+use crate::error::Result;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Usage {
     pub invocations: u64,

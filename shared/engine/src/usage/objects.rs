@@ -73,7 +73,7 @@ mod tests {
     use object_store::memory::InMemory;
 
     use super::*;
-    use crate::{Meter, Usage};
+    use crate::usage::{Meter, Usage};
 
     #[tokio::test]
     async fn a_list_costs_a_request_for_each_thousand_names_and_a_delete_none() {

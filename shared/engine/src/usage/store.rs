@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use erpsync_core::store::{Item, ItemKey, Range, Revision, Store, StoreError, Write};
 
 use super::Meter;
+use crate::error::Result;
 
 const READ_UNIT: usize = 4096;
 const WRITE_UNIT: usize = 1024;

@@ -1,0 +1,97 @@
+//! What happens because time has passed.
+
+use erpsync_core::Digest;
+use erpsync_core::config::Route;
+use erpsync_core::store::{Expect, Range, StoreError, Stored, Write, limits};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Engine;
+use crate::error::Result;
+use crate::records::{RESUMED, Resumed, Run, RunTrigger};
+
+const ROUTES_PER_READ: usize = 500;
+/// A run takes three writes, and the switch one. Further runs start with the next tick.
+const RUNS_PER_COMMIT: usize = (limits::WRITES_PER_COMMIT - 1) / 3;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Ticked {
+    pub runs: Vec<String>,
+    /// Messages that were sent again for overdue jobs.
+    pub reminders: u64,
+}
+
+impl Engine {
+    /// Starts the schedules and the clean-up that are due, and takes up what workers have left. Ticks may overlap or repeat.
+    #[crate::boxed]
+    pub async fn tick(&self, deadline: Timestamp) -> Result<Ticked> {
+        // Each part has its turn, whatever came of the one before.
+        let runs = self.start_due_schedules().await;
+        let reminders = self.sweep(deadline).await;
+        let clean_up = self.start_due_clean_up().await;
+        self.publish_leftover_outcomes(deadline).await.and(clean_up)?;
+        Ok(Ticked { runs: runs?, reminders: reminders? })
+    }
+
+    async fn start_due_schedules(&self) -> Result<Vec<String>> {
+        let revisions = self.configs.revisions().await?;
+        let Some(revision) = revisions.active else { return Ok(Vec::new()) };
+        let config = self.config(revision).await?;
+        let mut range = Range { collection: RESUMED.into(), limit: ROUTES_PER_READ, ..Range::default() };
+        let (mut started, mut failure) = (Vec::new(), None);
+        loop {
+            let page = self.db.range::<Resumed>(&range).await?;
+            for switch in &page {
+                if let Some(route) = config.routes.get(&switch.key.name)
+                    && config.obstacle(&route.source.connection, self.now()).is_none()
+                {
+                    match self.start_due(route, switch, revision, revisions.activated_at).await {
+                        Ok(runs) => started.extend(runs),
+                        Err(error) => failure = Some(error),
+                    }
+                }
+            }
+            if page.len() < ROUTES_PER_READ {
+                return failure.map_or(Ok(started), Err);
+            }
+            range.after = page.last().map(|switch| switch.key.name.clone());
+        }
+    }
+
+    /// The runs are stored in the commit that moves the switch on, so each occurrence starts one.
+    async fn start_due(
+        &self,
+        route: &Route,
+        switch: &Stored<Resumed>,
+        revision: u64,
+        activated_at: Option<Timestamp>,
+    ) -> Result<Vec<String>> {
+        let now = self.now();
+        let mut next = Resumed { since: switch.record.since, dealt_with: Default::default() };
+        let mut runs = Vec::new();
+        for schedule in &route.schedules {
+            let due = switch.record.next_occurrence(schedule, activated_at).is_some_and(|at| at <= now)
+                && runs.len() < RUNS_PER_COMMIT;
+            let until = if due { now } else { switch.record.counts_from(schedule, activated_at) };
+            if next.dealt_with.insert(Digest::of_json(schedule), until).is_none() && due {
+                let run = self.new_run(RunTrigger::Schedule, revision, vec![switch.key.name.clone()]);
+                runs.push(Run {
+                    run_type: schedule.run_type,
+                    approach: schedule.approach,
+                    spread: schedule.spread,
+                    max_items: schedule.max_items,
+                    ..run
+                });
+            }
+        }
+        if next.dealt_with == switch.record.dealt_with {
+            return Ok(Vec::new());
+        }
+        match self.launch(&runs, Write::put(switch.key.clone(), &next, Expect::Revision(switch.revision)).into()).await
+        {
+            // Another tick was first, or the route was paused.
+            Err(StoreError::Unexpected { .. }) => Ok(Vec::new()),
+            other => Ok(other.map(|()| runs.into_iter().map(|run| run.id).collect())?),
+        }
+    }
+}

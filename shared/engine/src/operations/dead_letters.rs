@@ -1,0 +1,184 @@
+//! Strays as a part of the queue. Lists and mends take them after a route's entries.
+
+use erpsync_core::Key;
+use erpsync_core::config::Route;
+use erpsync_core::store::{Expect, StoreError, Stored, Write};
+
+use super::cause::cause;
+use super::{EntryFilter, EntryView, FixedEntries};
+use crate::dispatcher::Engine;
+use crate::error::Result;
+use crate::records::{
+    DeadLetter, Dispatched, EntryStatus, EntryType, IngestRecord, Listing, PartitionRef, RowValidator, configs,
+};
+use crate::runtime::Writer;
+
+/// How an `after` begins once the entries have ended. No partition's name does.
+const AMONG_DEAD_LETTERS: &str = "\t";
+/// Each takes a commit, and may have its content in a file.
+const DEAD_LETTERS_PER_CALL: usize = 100;
+
+pub(super) fn is_among_dead_letters(after: Option<&String>) -> bool {
+    after.is_some_and(|after| after.starts_with(AMONG_DEAD_LETTERS))
+}
+
+pub(super) struct FoundDeadLetter {
+    pub stored: Stored<DeadLetter>,
+    pub skipped: bool,
+}
+
+impl FoundDeadLetter {
+    pub(super) fn status(&self) -> EntryStatus {
+        if self.skipped { EntryStatus::Skip } else { EntryStatus::Undispatched }
+    }
+
+    pub(super) fn view(&self, name: &str, route: &Route) -> EntryView {
+        let dead_letter = &self.stored.record;
+        EntryView {
+            route: name.to_owned(),
+            partition: dead_letter.partition.clone(),
+            key: dead_letter.key.clone(),
+            kind: EntryType::Synchronize,
+            lane: route.lane_name().map(str::to_owned),
+            priority: route.priority,
+            status: self.status(),
+            attempts: 0,
+            parked: !self.skipped,
+            error: Some(dead_letter.error.clone()),
+            cause: Some(cause(&dead_letter.error, &dead_letter.key, &[], "")),
+            label: dead_letter.label.clone(),
+            queued_at: dead_letter.since,
+            tried_at: None,
+            retry_at: None,
+        }
+    }
+
+    fn partition_ref<'a>(&'a self, route: &'a str) -> PartitionRef<'a> {
+        PartitionRef { route, partition: &self.stored.record.partition }
+    }
+
+    fn removal(&self) -> Write {
+        Write::delete(self.stored.key.clone(), Expect::Revision(self.stored.revision))
+    }
+}
+
+impl Engine {
+    pub(super) async fn find_dead_letter(&self, place: PartitionRef<'_>, key: &Key) -> Result<Option<FoundDeadLetter>> {
+        let stored = self.db.get_many(&[DeadLetter::item_key(place, key), DeadLetter::skipped_key(place, key)]).await?;
+        Ok(stored
+            .into_iter()
+            .zip([false, true])
+            .find_map(|(stored, skipped)| Some(FoundDeadLetter { stored: stored?, skipped })))
+    }
+
+    /// An `after` that is among the entries starts at the first stray.
+    pub(super) async fn matching_dead_letters(
+        &self,
+        route: &str,
+        filter: &EntryFilter,
+        skipped: bool,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<Listing<FoundDeadLetter>> {
+        let status = if skipped { EntryStatus::Skip } else { EntryStatus::Undispatched };
+        if filter.status.is_some_and(|wanted| wanted != status) {
+            return Ok(Listing { items: Vec::new(), next: None });
+        } else if limit == 0 {
+            return Ok(Listing { items: Vec::new(), next: Some(AMONG_DEAD_LETTERS.to_owned()) });
+        }
+        let after = after.and_then(|after| after.strip_prefix(AMONG_DEAD_LETTERS)).filter(|after| !after.is_empty());
+        let (partition, after) = (filter.partition.as_deref(), after.map(str::to_owned));
+        let Listing { items, next } = if skipped {
+            let range = DeadLetter::skipped_range(route, partition, after, limit);
+            self.selected::<DeadLetter>(route, filter, range, DeadLetter::skipped_key).await?
+        } else {
+            self.selected(route, filter, DeadLetter::range(route, partition, after, limit), DeadLetter::item_key)
+                .await?
+        };
+        let items = items.into_iter().filter(|stored| filter.takes(status, !skipped, Some(&stored.record.error)));
+        Ok(Listing {
+            items: items.map(|stored| FoundDeadLetter { stored, skipped }).collect(),
+            next: next.map(|next| format!("{AMONG_DEAD_LETTERS}{next}")),
+        })
+    }
+
+    pub(super) async fn skip_dead_letters(
+        &self,
+        route: &str,
+        filter: &EntryFilter,
+        after: Option<&str>,
+    ) -> Result<FixedEntries> {
+        let Listing { items, next } =
+            self.matching_dead_letters(route, filter, false, after, DEAD_LETTERS_PER_CALL).await?;
+        let mut fixed = FixedEntries { next, ..FixedEntries::default() };
+        for found in items {
+            let dead_letter = DeadLetter { since: self.now(), ..found.stored.record.clone() };
+            let skipped = Write::put(
+                DeadLetter::skipped_key(found.partition_ref(route), &dead_letter.key),
+                &dead_letter,
+                Expect::Anything,
+            );
+            fixed.entries += u64::from(self.commit_unless_changed(&[found.removal(), skipped]).await?);
+        }
+        Ok(fixed)
+    }
+
+    /// An item that is a row by now goes into the inbox. A row is judged by the next pass, if the rules have changed.
+    pub(super) async fn retry_dead_letters(
+        &self,
+        name: &str,
+        filter: &EntryFilter,
+        after: Option<&str>,
+    ) -> Result<FixedEntries> {
+        let (_, config) = self.active_config().await?;
+        let route = configs::route(&config, name)?;
+        let mut part = self.matching_dead_letters(name, filter, false, after, DEAD_LETTERS_PER_CALL).await?;
+        if filter.status == Some(EntryStatus::Skip) || !filter.keys.is_empty() {
+            let skipped = self.matching_dead_letters(name, filter, true, after, DEAD_LETTERS_PER_CALL).await?;
+            part.items.extend(skipped.items);
+            part.next = part.next.or(skipped.next);
+        }
+        let mut fixed = FixedEntries { entries: part.items.len() as u64, unchanged: 0, next: part.next };
+        for found in part.items {
+            let (place, mut dead_letter) = (found.partition_ref(name), found.stored.record.clone());
+            let is_free = match dead_letter.content.clone() {
+                None => route.dispatch.is_empty(),
+                Some(_) if !route.is_handed_in() => false,
+                Some(content) => match RowValidator::new(route).row(&self.content(content).await?) {
+                    Ok(row) => {
+                        let record = IngestRecord::Row(self.keep_content(name, row.json()).await?);
+                        Writer::Operator(self).ingest_from(dead_letter.from.as_deref(), place, vec![record]).await?;
+                        true
+                    }
+                    Err(error) => {
+                        dead_letter.error = error;
+                        false
+                    }
+                },
+            };
+            if is_free {
+                self.commit_unless_changed(&[found.removal()]).await?;
+                continue;
+            }
+            let is_evaluated_again =
+                dead_letter.content.is_none() && self.partition(place).await?.dispatched != Dispatched::of(route);
+            fixed.unchanged += u64::from(!is_evaluated_again);
+            let parked = |expect| Write::put(DeadLetter::item_key(place, &dead_letter.key), &dead_letter, expect);
+            if found.skipped {
+                self.commit_unless_changed(&[found.removal(), parked(Expect::Anything)]).await?;
+            } else if dead_letter.error != found.stored.record.error {
+                self.commit_unless_changed(&[parked(Expect::Revision(found.stored.revision))]).await?;
+            }
+        }
+        Ok(fixed)
+    }
+
+    /// A stray that has changed meanwhile has been judged anew, and is no longer the one that was meant.
+    async fn commit_unless_changed(&self, writes: &[Write]) -> Result<bool> {
+        match self.db.commit(writes).await {
+            Ok(_) => Ok(true),
+            Err(StoreError::Unexpected { .. }) => Ok(false),
+            Err(error) => Err(error.into()),
+        }
+    }
+}

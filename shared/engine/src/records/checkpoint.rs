@@ -1,0 +1,313 @@
+//! All that a read has done so far, from which any worker can go on.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::Range;
+
+use erpsync_core::job::{JobId, ReadRequest};
+use erpsync_core::store::ItemKey;
+use erpsync_core::{Digest, Key};
+use erpsync_replica::{Compare, Layer, Merge, SeenFields};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::position::SeenMarkers;
+use super::{ApproachChoice, Brake, Counts, Drift, HarmCounts, HeldDeletes, Hold, Marker, ReadResult, SchemaChange};
+
+const ANSWERS_REMEMBERED: usize = 32;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Checkpoint {
+    #[serde(rename = "ticket")]
+    pub sequence: u64,
+    pub request: ReadRequest,
+    pub started_at: Timestamp,
+    pub choice: ApproachChoice,
+    /// Waits in a row after which the read got no further.
+    pub failures: u32,
+    pub pass: SourcePass,
+    /// The passes before this one, if the source had to be read again.
+    pub earlier_passes: Vec<PassSummary>,
+    pub counts: Counts,
+    pub held: Option<HeldDeletes>,
+    /// What the brake has decided, until the version is published.
+    #[serde(default)]
+    pub brake: Option<Brake>,
+    pub queued: u64,
+    pub unread: u64,
+    /// Whether the published version holds all that the inbox named before the read began.
+    pub settles_inbox: bool,
+    /// Up to which number it takes the records that were handed in.
+    #[serde(rename = "handed_until")]
+    pub ingested_until: u64,
+    pub drained: u64,
+    /// Why the drain stopped. What it had stored is still published.
+    pub drain_error: Option<String>,
+    pub drift: Drift,
+    /// Those of the rows so far, until the version is published.
+    pub fields: SeenFields,
+    pub schema_changes: Vec<SchemaChange>,
+    pub fed: BTreeSet<String>,
+    pub warnings: Vec<String>,
+    /// The result of the interrupted read that this one only catches up on.
+    pub continues: Option<ReadResult>,
+    pub phase: Phase,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Phase {
+    Reading {
+        cursor: Option<Value>,
+        at_end: bool,
+        spills: LayerStack,
+    },
+    /// Reads named records by key, in key order.
+    Naming {
+        after: Option<Key>,
+        spills: LayerStack,
+    },
+    Draining(Drain),
+    /// Turns the records that were handed in into rows, in the order of their arrival.
+    Unpacking {
+        after: u64,
+        spills: LayerStack,
+    },
+    Comparing(Compare),
+    /// Turns the rows that the read lacked into deletes, one key after another.
+    Confirming(Confirming),
+    Braking(Box<Braking>),
+    Compacting {
+        changes: Vec<Layer>,
+        version: LayerStack,
+    },
+    /// From here on the version is published.
+    Queueing {
+        changes: Vec<Layer>,
+        steps: Vec<Queueing>,
+    },
+    Cleaning {
+        error: Option<String>,
+    },
+}
+
+impl Phase {
+    pub(crate) fn start() -> Self {
+        Self::Reading { cursor: None, at_end: false, spills: LayerStack::default() }
+    }
+
+    /// Whether giving up now would leave nothing half done.
+    pub(crate) fn can_be_abandoned(&self) -> bool {
+        !matches!(self, Self::Queueing { .. } | Self::Cleaning { .. })
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Queueing {
+    Drift(Box<DriftScan>),
+    /// With `earlier`, the rules have changed, and every row is dispatched again.
+    Dispatch {
+        after: Option<Key>,
+        earlier: Option<BTreeSet<String>>,
+    },
+    /// Takes from a route that the rules name again what was deleted while they did not.
+    Recall {
+        route: String,
+        after: Option<Key>,
+    },
+    Refresh {
+        after: Option<Key>,
+    },
+    /// Wakes the records of other routes that look up a changed row.
+    Dependents {
+        after: Option<Key>,
+    },
+    Entries {
+        after: Option<String>,
+    },
+    Rows {
+        after: Option<Key>,
+    },
+    Keys,
+    /// Marks the partition's table as behind, by so many rows.
+    Mirror {
+        rows: u64,
+    },
+    Join {
+        after: Option<Key>,
+    },
+}
+
+/// Layers, oldest first, some of which may be half way through a merge.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct LayerStack {
+    pub layers: Vec<Layer>,
+    pub merging: Option<(Range<usize>, Merge)>,
+}
+
+/// What one trip through the source's pages has seen.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct SourcePass {
+    pub pages: u64,
+    pub rows: u64,
+    pub may_skip: bool,
+    /// Named records that the source did not give.
+    pub absent_by_key: u64,
+    #[serde(rename = "stamps")]
+    pub markers: SeenMarkers,
+    /// The position that the source handed back.
+    pub token: Option<String>,
+    pub last_request: String,
+    pub summary: PassSummary,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct PassSummary {
+    /// A hash of the keys in the order they came.
+    pub keys: Option<Digest>,
+    /// The first keys that came with two contents and no stamp to explain it, with a hash of both.
+    pub repeats: BTreeSet<(Key, Digest)>,
+}
+
+impl Checkpoint {
+    pub(crate) fn new(sequence: u64, request: ReadRequest, choice: ApproachChoice, started_at: Timestamp) -> Self {
+        Self {
+            sequence,
+            request,
+            started_at,
+            choice,
+            failures: 0,
+            pass: SourcePass::default(),
+            earlier_passes: Vec::new(),
+            counts: Counts::default(),
+            held: None,
+            brake: None,
+            queued: 0,
+            unread: 0,
+            settles_inbox: false,
+            ingested_until: 0,
+            drained: 0,
+            drain_error: None,
+            drift: Default::default(),
+            fields: Default::default(),
+            schema_changes: Vec::new(),
+            fed: Default::default(),
+            warnings: Vec::new(),
+            continues: None,
+            phase: Phase::start(),
+        }
+    }
+}
+
+pub(crate) fn checkpoint_key(job: &JobId) -> ItemKey {
+    ItemKey::new(job.to_string(), "checkpoint")
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Braking {
+    pub changes: Vec<Layer>,
+    /// What the partition is to hold once the version is published.
+    pub brake: Brake,
+    pub step: BrakeStep,
+    pub scan: Scanned,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum BrakeStep {
+    Losses,
+    /// Parts the changes into those that go into the version and those that are held.
+    Parting(Option<Hold>),
+    Edit,
+    /// Holds the links that were taken over against the rows.
+    Inherited,
+}
+
+/// How far a step has come.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Scanned {
+    pub after: Option<Key>,
+    pub tally: HarmCounts,
+    pub lost_fields: BTreeSet<String>,
+    pub counts: Counts,
+    #[serde(rename = "census", default)]
+    pub link_counts: LinkCounts,
+    /// By `HELD` and `PASSED`.
+    pub lists: [LayerStack; 2],
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct LinkCounts {
+    pub rows: u64,
+    /// The records that the target has, and those of them that have no row.
+    pub linked: u64,
+    pub orphans: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Confirming {
+    pub changes: Layer,
+    pub absent: Layer,
+    /// Every row of `absent` up to this key is in `settled`, in `held`, or needs nothing.
+    pub after: Option<Key>,
+    pub settled: LayerStack,
+    #[serde(default)]
+    pub held: Layer,
+    /// How many of the held rows the source gave by key.
+    #[serde(default)]
+    pub given: u64,
+    /// Why the first of the other held rows could not be read.
+    #[serde(default)]
+    pub failure: Option<String>,
+    /// Whether the source has denied or failed a row since it last gave one.
+    #[serde(default)]
+    pub unproven: bool,
+}
+
+impl Confirming {
+    pub(crate) fn new(changes: Layer, absent: Layer) -> Self {
+        let (settled, held) = Default::default();
+        Self { changes, absent, after: None, settled, held, given: 0, failure: None, unproven: false }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Drain {
+    pub exact: Repeats,
+    pub like: Repeats,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Repeats {
+    recent: VecDeque<Digest>,
+    in_a_row: u32,
+}
+
+impl Repeats {
+    pub(crate) fn note(&mut self, items: impl Iterator<Item = Digest>) -> u32 {
+        let answer = Digest(items.fold(0, |sum, item| sum.wrapping_add(item.0)));
+        if self.recent.contains(&answer) {
+            self.in_a_row += 1;
+        } else {
+            self.in_a_row = 0;
+            self.recent.push_front(answer);
+            self.recent.truncate(ANSWERS_REMEMBERED);
+        }
+        self.in_a_row
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct DriftScan {
+    pub after: Option<Key>,
+    /// For a copy: the earliest stamp that an incremental read would have found.
+    pub position: Option<Marker>,
+    pub wider_read_before: u64,
+    /// Deletes that an earlier read found and held. Their events have left the inbox since.
+    pub held_before: Option<Layer>,
+    /// Deletes that this read holds. They are in no version, but were owed an event all the same.
+    pub held: Option<Layer>,
+    /// Changes whose events are owed. Those with the lowest hashes are a fair sample of all.
+    pub unannounced: BTreeMap<Digest, Key>,
+}

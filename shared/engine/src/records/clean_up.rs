@@ -1,0 +1,138 @@
+//! What there is to clean up, in the order in which it falls due.
+
+use erpsync_core::job::sortable_time;
+use erpsync_core::store::{Expect, ItemKey, Range, Stored, Write};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::PartitionRef;
+
+const TASKS: &str = "chores";
+/// When a chore is due that has no reason to wait, whatever the worker's clock says.
+pub(crate) const AT_ONCE: Timestamp = Timestamp::UNIX_EPOCH;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum CleanUpTask {
+    /// Removes those that are past `keep`.
+    Versions {
+        route: String,
+        partition: String,
+    },
+    /// Removes the partition's files that nothing refers to.
+    Segments {
+        route: String,
+        partition: String,
+    },
+    /// The same for the files of large records that were handed in.
+    #[serde(rename = "handed")]
+    Ingested {
+        route: String,
+    },
+    /// Has each partition of these routes looked at, since `revision` gave them another `keep`.
+    Keep {
+        revision: u64,
+        routes: Vec<String>,
+        after: Option<String>,
+    },
+    /// Removes old runs, audit entries and sessions.
+    History,
+    /// Removes those before a revision, unless something can still ask for them.
+    Configurations {
+        below: u64,
+    },
+    Purge {
+        route: String,
+        progress: PurgeProgress,
+    },
+}
+
+impl CleanUpTask {
+    pub(crate) fn range(limit: usize) -> Range {
+        Range { collection: TASKS.into(), limit, ..Range::default() }
+    }
+
+    /// Like chores that are due at the same time are one item, so planning one needs no read.
+    pub(crate) fn due(&self, at: Timestamp) -> Write {
+        Write::put(ItemKey::new(TASKS, format!("{}#{}", sortable_time(at), self.name())), self, Expect::Anything)
+    }
+
+    pub(crate) fn due_at(stored: &Stored<Self>) -> Timestamp {
+        let millis = stored.key.name.split_once('#').and_then(|(millis, _)| millis.parse().ok());
+        millis.and_then(|millis| Timestamp::from_millisecond(millis).ok()).unwrap_or(AT_ONCE)
+    }
+
+    pub(crate) fn name(&self) -> String {
+        match self {
+            Self::Versions { route, partition } => format!("versions#{route}#{partition}"),
+            Self::Segments { route, partition } => format!("segments#{route}#{partition}"),
+            Self::Ingested { route } => format!("handed#{route}"),
+            Self::Keep { revision, .. } => format!("keep#{revision}"),
+            Self::History => "history".into(),
+            Self::Configurations { below } => format!("configurations#{below}"),
+            Self::Purge { route, .. } => format!("purge#{route}"),
+        }
+    }
+
+    /// Equal for chores that must not be done side by side.
+    pub(crate) fn subject(&self) -> String {
+        match self {
+            Self::Versions { route, partition } | Self::Segments { route, partition } => {
+                format!("#{route}#{partition}")
+            }
+            other => other.name(),
+        }
+    }
+
+    pub(crate) fn route(&self) -> Option<&str> {
+        match self {
+            Self::Versions { route, .. }
+            | Self::Segments { route, .. }
+            | Self::Ingested { route }
+            | Self::Purge { route, .. } => Some(route),
+            Self::Keep { .. } | Self::History | Self::Configurations { .. } => None,
+        }
+    }
+
+    pub(crate) fn versions(place: PartitionRef<'_>) -> Self {
+        Self::Versions { route: place.route.to_owned(), partition: place.partition.to_owned() }
+    }
+
+    pub(crate) fn segments(place: PartitionRef<'_>) -> Self {
+        Self::Segments { route: place.route.to_owned(), partition: place.partition.to_owned() }
+    }
+
+    pub(crate) fn purge(route: &str) -> Write {
+        Self::Purge { route: route.to_owned(), progress: PurgeProgress::default() }.due(AT_ONCE)
+    }
+}
+
+/// Notes that a route has left the configuration. It means nothing while the route is back in it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct RouteRemoval {
+    pub at: Timestamp,
+    /// Why its purge has to wait.
+    pub error: Option<String>,
+}
+
+impl RouteRemoval {
+    pub(crate) fn item_key(route: &str) -> ItemKey {
+        ItemKey::new("removed-routes", route)
+    }
+
+    pub(crate) fn write(route: &str, at: Timestamp) -> Write {
+        Write::put(Self::item_key(route), &Self { at, error: None }, Expect::Anything)
+    }
+}
+
+/// How far a purge has got in the collections that also hold what is to stay.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct PurgeProgress {
+    pub dependents_after: Option<String>,
+    pub senders_after: Option<String>,
+    pub runs_after: Option<String>,
+    #[serde(rename = "chores_after")]
+    pub tasks_after: Option<String>,
+    /// Shows that a slice which only deleted files got further.
+    pub files: u64,
+}

@@ -1,0 +1,68 @@
+//! Records that have nowhere to go: those that no dispatch rule takes, items that are no row, and records whose key is taken.
+
+use bytes::Bytes;
+use erpsync_core::Key;
+use erpsync_core::config::Route;
+use erpsync_core::store::{ItemKey, Range};
+use erpsync_replica::{Row, RowParser};
+use jiff::Timestamp;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use super::{Content, Entry, PartitionRef};
+use crate::error::Result;
+
+/// The queue lists it as `undispatched`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct DeadLetter {
+    pub partition: String,
+    /// For an item that is no row, a hash of its content.
+    pub key: Key,
+    pub label: Option<String>,
+    pub error: String,
+    pub since: Timestamp,
+    /// `None` for a row, which is in the version.
+    pub content: Option<Content>,
+    /// The route that dispatched it, if another one's record has its key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+}
+
+impl DeadLetter {
+    pub(crate) fn item_key(place: PartitionRef<'_>, key: &Key) -> ItemKey {
+        ItemKey::new(format!("strays#{}", place.route), Entry::item_key(place, key).name)
+    }
+
+    /// The key under which a dispatched row is parked.
+    pub(crate) fn key_from(key: &Key, from: &str) -> Key {
+        Key::new(format!("{key}@{from}"))
+    }
+
+    /// Where it goes when an operator skips it.
+    pub(crate) fn skipped_key(place: PartitionRef<'_>, key: &Key) -> ItemKey {
+        ItemKey::new(format!("skipped-strays#{}", place.route), Entry::item_key(place, key).name)
+    }
+
+    pub(crate) fn range(route: &str, partition: Option<&str>, after: Option<String>, limit: usize) -> Range {
+        Range { collection: format!("strays#{route}"), ..Entry::range(route, partition, after, limit) }
+    }
+
+    pub(crate) fn skipped_range(route: &str, partition: Option<&str>, after: Option<String>, limit: usize) -> Range {
+        Range { collection: format!("skipped-strays#{route}"), ..Entry::range(route, partition, after, limit) }
+    }
+}
+
+/// Takes content from outside for a row, if it is one.
+pub(crate) struct RowValidator(RowParser);
+
+impl RowValidator {
+    pub(crate) fn new(route: &Route) -> Self {
+        Self(RowParser::new(&route.source.key, &route.source.ignore, None))
+    }
+
+    pub(crate) fn row(&mut self, content: &Bytes) -> Result<Row, String> {
+        let content = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content).trim_ascii();
+        serde_json::from_slice::<IgnoredAny>(content).map_err(|error| format!("it is not JSON: {error}"))?;
+        Ok(self.0.parse(&Bytes::copy_from_slice(content)).map_err(|error| error.to_string())?.0)
+    }
+}

@@ -1,0 +1,289 @@
+//! The delivery queue: an entry for each waiting record, an index of those that are due, and the excluded records.
+
+use erpsync_core::connector::Answer;
+use erpsync_core::job::{Lane, Treatment, sortable_time};
+use erpsync_core::store::{Expect, ItemKey, Range, Stored, Write, limits};
+use erpsync_core::{Digest, Key, Rfc3339};
+use erpsync_replica::Row;
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::PartitionRef;
+
+/// A change takes up to three writes, and the lease takes one.
+pub(crate) const CHANGES_PER_COMMIT: usize = (limits::WRITES_PER_COMMIT - 1) / 3;
+/// The place in the index of parked entries that a person's pass still looks up. It is in the year 9892.
+const WHEN_ASKED: Timestamp = Timestamp::constant(250_000_000_000, 0);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum EntryType {
+    Delete,
+    Synchronize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum EntryStatus {
+    New,
+    /// In the queue: the target took it, but an earlier request that got no answer may still undo that.
+    Successful,
+    RecordNotFound,
+    Unreleased,
+    Skip,
+    /// The row is gone, and the target keeps the record.
+    Kept,
+    ParentNotSynced,
+    ChildrenNotSynced,
+    /// Another record owns its target id.
+    IdInUse,
+    /// An edit to the configuration would harm it, and has not passed `max_deletes`.
+    Held,
+    Failed,
+    MissingRequiredValues,
+    AttributeSetNotFound,
+    InvalidStore,
+    /// A create may have happened.
+    OutcomeUnknown,
+    /// No dispatch rule took it, or it has no key.
+    Undispatched,
+}
+
+impl EntryStatus {
+    /// Whether records of this status are listed apart from the queue.
+    pub fn is_excluded(self) -> bool {
+        matches!(self, Self::Unreleased | Self::Skip | Self::Kept)
+    }
+}
+
+/// What a person wants done, beyond bringing the record up to date.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Instruction {
+    Treat(Treatment),
+    /// The record is the one with this id.
+    Assign(Value),
+    /// The target does not have the record of the link with this identity. A later one is not meant.
+    Forget(Digest),
+    /// Not a person's: another record's delete may have removed this one, so it is written whole.
+    Restore,
+}
+
+/// A delivery attempt that did not deliver the record.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Try")]
+pub struct Try {
+    #[schemars(with = "Rfc3339")]
+    pub at: Timestamp,
+    pub status: EntryStatus,
+    pub error: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub partition: String,
+    pub key: Key,
+    pub kind: EntryType,
+    pub label: Option<String>,
+    pub queued_at: Timestamp,
+    pub lane: Lane,
+    /// The oldest revision of the configuration that it may be mapped with.
+    pub config: u64,
+    /// `None` while it is parked, or waits to be woken. New entries are due since 1970, which puts them first, in key order.
+    pub due_at: Option<Timestamp>,
+    pub parked: bool,
+    #[serde(rename = "order")]
+    pub instruction: Option<Instruction>,
+    /// The row that a baseline was ordered for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub baseline_of: Option<ExclusionBasis>,
+    pub status: EntryStatus,
+    /// Failures that were the record's own.
+    pub attempts: u32,
+    /// All failures, outages too. They set the back-off.
+    pub failures: u32,
+    pub tried_at: Option<Timestamp>,
+    /// Where the last try may have met an outage: the earlier one, since which the target has taken no other record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unjudged_since: Option<Timestamp>,
+    pub error: Option<String>,
+    pub answer: Option<Answer>,
+    /// The last few, oldest first.
+    pub tries: Vec<Try>,
+}
+
+/// What the index holds: enough to find the entry.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct DueEntry {
+    pub partition: String,
+    pub key: Key,
+    pub at: Timestamp,
+}
+
+pub(crate) struct EntryChange {
+    pub key: Key,
+    /// `None` leaves it as it is.
+    pub kind: Option<EntryType>,
+    pub label: Option<String>,
+    pub instruction: Option<Instruction>,
+    /// What changes after a baseline was taken is no part of it.
+    pub ends_baseline: bool,
+}
+
+impl EntryChange {
+    /// For a row that has not itself changed.
+    pub(crate) fn again(key: Key) -> Self {
+        Self { key, kind: None, label: None, instruction: None, ends_baseline: false }
+    }
+}
+
+/// A tab sorts before every character that a partition's name may hold.
+pub(super) fn entry_name(partition: &str, key: &Key) -> String {
+    format!("{partition}\t{}", key.sortable())
+}
+
+fn index_prefix(kind: EntryType) -> &'static str {
+    match kind {
+        EntryType::Delete => "delete#",
+        EntryType::Synchronize => "synchronize#",
+    }
+}
+
+fn index_collection(route: &str, lane: &Lane) -> String {
+    format!("due#{route}#{lane}")
+}
+
+impl DueEntry {
+    pub(crate) fn real_time(&self) -> Option<Timestamp> {
+        Some(self.at).filter(|at| *at != WHEN_ASKED)
+    }
+
+    pub(crate) fn range(route: &str, lane: &Lane, kind: EntryType, after: Option<String>, limit: usize) -> Range {
+        Range {
+            collection: index_collection(route, lane),
+            prefix: index_prefix(kind).into(),
+            after,
+            limit,
+            descending: false,
+        }
+    }
+}
+
+impl Entry {
+    pub(crate) fn item_key(place: PartitionRef<'_>, key: &Key) -> ItemKey {
+        ItemKey::new(format!("entries#{}", place.route), entry_name(place.partition, key))
+    }
+
+    pub(crate) fn range(route: &str, partition: Option<&str>, after: Option<String>, limit: usize) -> Range {
+        let prefix = partition.map_or_else(String::new, |partition| format!("{partition}\t"));
+        Range { collection: format!("entries#{route}"), prefix, after, limit, descending: false }
+    }
+
+    /// A read publishes a change before it queues it. A pass in between must not take that for the baseline.
+    pub(crate) fn end_baseline_unless_of(&mut self, row: ExclusionBasis) {
+        if self.baseline_of.is_some_and(|requested_for| requested_for != row) {
+            self.instruction.take_if(|instruction| *instruction == Instruction::Treat(Treatment::Baseline));
+        }
+    }
+
+    fn indexed_at(&self) -> Option<Timestamp> {
+        self.due_at.or((self.status == EntryStatus::OutcomeUnknown).then_some(WHEN_ASKED))
+    }
+
+    pub(crate) fn index_key(&self, route: &str) -> Option<ItemKey> {
+        let name = format!(
+            "{}{}#{}",
+            index_prefix(self.kind),
+            sortable_time(self.indexed_at()?),
+            entry_name(&self.partition, &self.key)
+        );
+        Some(ItemKey::new(index_collection(route, &self.lane), name))
+    }
+
+    /// Replaces or removes an entry, if it is still as it was read, and keeps the index in step.
+    pub(crate) fn writes(
+        place: PartitionRef<'_>,
+        key: &Key,
+        before: Option<&Stored<Self>>,
+        after: Option<&Self>,
+    ) -> Vec<Write> {
+        let (item, expect) = (Self::item_key(place, key), Expect::unchanged(before));
+        let mut writes = vec![match after {
+            Some(entry) => Write::put(item, entry, expect),
+            None => Write::delete(item, expect),
+        }];
+        let earlier_index = before.and_then(|stored| stored.record.index_key(place.route));
+        let index = after.and_then(|entry| entry.index_key(place.route).zip(entry.indexed_at()));
+        let has_moved = earlier_index.as_ref() != index.as_ref().map(|(item, _)| item);
+        writes.extend(earlier_index.filter(|_| has_moved).map(|item| Write::delete(item, Expect::Anything)));
+        // Also where it has not moved, since a restore may have left it out.
+        writes.extend(index.map(|(item, at)| {
+            Write::put(
+                item,
+                &DueEntry { partition: place.partition.to_owned(), key: key.clone(), at },
+                Expect::Anything,
+            )
+        }));
+        let mark = |entry: &Self| {
+            let item = ItemKey::new(Self::parked(place.route, 0).collection, entry_name(place.partition, key));
+            (entry.parked && entry.indexed_at().is_none()).then_some(item)
+        };
+        writes.extend(match (before.and_then(|stored| mark(&stored.record)), after.and_then(mark)) {
+            (None, Some(item)) => Some(Write::put(item, &(), Expect::Anything)),
+            (Some(item), None) => Some(Write::delete(item, Expect::Anything)),
+            _ => None,
+        });
+        writes
+    }
+
+    /// The parked entries that have no mark, since they wait in a lane's index for a person's pass.
+    pub(crate) fn parked_in(route: &str, lane: &Lane, limit: usize) -> [Range; 2] {
+        [EntryType::Delete, EntryType::Synchronize].map(|kind| Range {
+            prefix: format!("{}{}#", index_prefix(kind), sortable_time(WHEN_ASKED)),
+            ..DueEntry::range(route, lane, kind, None, limit)
+        })
+    }
+
+    /// A mark for each parked entry that is in no other index, so that it counts wherever it stands in a long queue.
+    pub(crate) fn parked(route: &str, limit: usize) -> Range {
+        Range { collection: format!("parked#{route}"), limit, ..Range::default() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct ExcludedRecord {
+    pub partition: String,
+    pub key: Key,
+    pub label: Option<String>,
+    /// `skip`, `unreleased` or `kept`.
+    pub status: EntryStatus,
+    pub since: Timestamp,
+    pub holds_for: ExclusionBasis,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ExclusionBasis {
+    /// An operator skipped the row with this hash.
+    Row(Digest),
+    /// A hash of the target, and of the rule that was carried out there.
+    Rule(Digest),
+}
+
+impl ExclusionBasis {
+    pub(crate) fn of_row(row: Option<&Row>) -> Self {
+        Self::Row(row.map_or(Digest(0), Row::hash))
+    }
+}
+
+impl ExcludedRecord {
+    pub(crate) fn item_key(place: PartitionRef<'_>, key: &Key) -> ItemKey {
+        ItemKey::new(format!("aside#{}", place.route), entry_name(place.partition, key))
+    }
+
+    pub(crate) fn range(route: &str, partition: Option<&str>, after: Option<String>, limit: usize) -> Range {
+        Range { collection: format!("aside#{route}"), ..Entry::range(route, partition, after, limit) }
+    }
+}

@@ -1,0 +1,337 @@
+//! What is stored about a run.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use erpsync_core::config::{Approach, Config, Route};
+use erpsync_core::job::{JobId, ReadRequest, RunType, Treatment};
+use erpsync_core::store::{ItemKey, Range};
+use erpsync_core::{Digest, Key};
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{PartitionRef, configs};
+use crate::error::Result;
+
+pub(crate) const RUNS: &str = "runs";
+/// How the names of a run's tickets begin.
+pub(crate) const READS: &str = "read#";
+pub(crate) const DELIVERIES: &str = "deliver#";
+pub(crate) const EARLY: &str = "early#";
+/// When a run looks again if the job that it waits for does not wake it.
+pub(crate) const LOOK_AGAIN: Duration = Duration::from_secs(60);
+/// The longest wait of a source or target that a person's run sits out.
+pub(crate) const LONGEST_WAIT_OF_RUN: Duration = Duration::from_secs(90);
+/// Partitions start in this many groups, however many there are.
+const SPREAD_SLOTS: u32 = 60;
+/// A drain without `max_items` stops here, so that a queue which never runs dry still gets versions.
+const DEFAULT_MAX_ITEMS: u64 = 100_000;
+/// How long it corrects its totals for jobs that stop later.
+pub(crate) const LONG_WAIT: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Run {
+    pub id: String,
+    pub created_at: Timestamp,
+    pub trigger: RunTrigger,
+    pub action: RunAction,
+    /// The revision of the configuration that the run keeps.
+    pub config: u64,
+    pub routes: Vec<String>,
+    pub partition: Option<String>,
+    pub run_type: RunType,
+    pub approach: Option<Approach>,
+    pub allow_deletes: bool,
+    pub approved_deletes: Option<u64>,
+    /// With `allow_deletes`: the fingerprint of each hold in its reach when it began. If there are any, it allows no more.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub holds: BTreeMap<String, u64>,
+    pub keys: BTreeSet<Key>,
+    pub treatment: Option<Treatment>,
+    pub only_queues: bool,
+    pub only_failed: bool,
+    /// Whether entries that have failed keep their back-off, although a person started it.
+    #[serde(default)]
+    pub only_due: bool,
+    pub max_items: Option<u64>,
+    pub spread: Duration,
+    pub stage: Stage,
+    pub stage_began: Timestamp,
+    /// How far the stage has got: a count of partitions, or the name of the last ticket.
+    #[serde(rename = "places_done")]
+    pub partitions_done: usize,
+    pub after: Option<String>,
+    pub reads_ended: u64,
+    /// The partitions that needed no read.
+    pub quiet: u64,
+    /// The routes that it has followed dispatched and refreshed records into, and how many times it did.
+    pub followed: BTreeSet<String>,
+    pub follow_ups: u32,
+    /// Since it began to go over its reads: whether it has asked for more, and passed over one that has to wait.
+    pub asked_more: bool,
+    pub passed_over: bool,
+    /// Whether the partitions that need not wait have been delivered.
+    pub delivered_early: bool,
+    /// What failed apart from its reads: a connection's list of partitions, or a mirror.
+    pub failures: Vec<String>,
+    /// How often the lanes were looked over once more because one of them had moved on.
+    pub second_looks: u32,
+    /// The job that the run waits for.
+    pub awaiting: Option<JobId>,
+    pub ending: Option<Ending>,
+}
+
+/// Where a run begins. Each goes on to deliver.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RunAction {
+    #[default]
+    Read,
+    /// Joins the ready version with the links, and asks the source nothing.
+    Remap,
+    Deliver,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RunTrigger {
+    Person,
+    Schedule,
+    Event,
+    Resume,
+    Push,
+    /// Another route has dispatched records to it, or asked it to `refresh` some.
+    Route,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Stage {
+    Preparing,
+    AskReads,
+    AwaitReads,
+    AskEarlyDeliveries,
+    AskDeliveries,
+    AwaitDeliveries,
+    Cancelling,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Ending {
+    pub at: Timestamp,
+    pub state: RunState,
+    pub totals: RunTotals,
+    /// What keeps lanes from delivering.
+    pub problems: Vec<String>,
+    #[serde(default)]
+    pub approaches: Vec<RunApproach>,
+}
+
+/// How some of a run's partitions were read.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RunApproach {
+    pub requested: Approach,
+    pub actual: Approach,
+    /// Why `actual` differs from `requested`.
+    pub reason: Option<String>,
+    pub partitions: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RunState {
+    Running,
+    Succeeded,
+    /// Done, but deletes are held, or records are left in the queue or the inbox.
+    Attention,
+    /// A partition failed, or is still waiting.
+    Failed,
+    Cancelled,
+    /// A schedule found all its reads asked for already, and left them to that run.
+    Merged,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct RunTotals {
+    pub partitions: u64,
+    pub failed_partitions: u64,
+    pub inserted: u64,
+    pub updated: u64,
+    pub deleted: u64,
+    pub held_deletes: u64,
+    pub unread: u64,
+    pub drained: u64,
+    pub missed_by_events: u64,
+    pub missed_by_incremental: u64,
+    /// The schema changes that its partitions list.
+    #[serde(default)]
+    pub schema_changes: u64,
+    /// Records that the run's lanes delivered while it was under way.
+    pub delivered: u64,
+    /// Changes that those lanes did not send, since their target takes each record only once.
+    #[serde(default)]
+    pub unsent_changes: u64,
+    /// Entries of the run's routes that are not delivered, counted up to 1,000 for each route.
+    pub left_in_queue: u64,
+}
+
+/// A request that a run has made of a job.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Subtask {
+    pub job: JobId,
+    pub number: u64,
+    /// Whether the run counts among those who want it.
+    pub asked: bool,
+    pub awaited: bool,
+    /// The tickets that the run held before it followed records into this partition.
+    pub earlier: Vec<u64>,
+    /// The last ticket from whose result the run has followed records into other routes.
+    pub followed: u64,
+    /// Why the partition's table did not show its version when the run ended.
+    pub mirror_error: Option<String>,
+}
+
+impl Subtask {
+    pub(crate) fn new(job: JobId, number: u64) -> Self {
+        Self { job, number, asked: true, awaited: true, earlier: Vec::new(), followed: 0, mirror_error: None }
+    }
+
+    pub(crate) fn partition_ref(&self) -> Option<PartitionRef<'_>> {
+        if let JobId::Read { route, partition } = &self.job { Some(PartitionRef { route, partition }) } else { None }
+    }
+}
+
+impl Run {
+    pub(crate) fn item_key(id: &str) -> ItemKey {
+        ItemKey::new(RUNS, id)
+    }
+
+    pub(crate) fn subtask_key(&self, job: &JobId) -> ItemKey {
+        Self::subtask_key_of(&self.id, job)
+    }
+
+    pub(crate) fn subtask_key_of(id: &str, job: &JobId) -> ItemKey {
+        ItemKey::new(format!("tickets#{id}"), job.to_string())
+    }
+
+    pub(crate) fn subtasks(&self, prefix: &str, after: Option<String>, limit: usize) -> Range {
+        Range { collection: format!("tickets#{}", self.id), prefix: prefix.into(), after, limit, descending: false }
+    }
+
+    /// Whether it is still to ask for the deliveries of its reads, and to follow what they have fed.
+    pub(crate) fn awaits_reads(&self) -> bool {
+        matches!(self.stage, Stage::AskReads | Stage::AwaitReads | Stage::AskEarlyDeliveries)
+    }
+
+    /// Its own routes, and those that it has followed records into.
+    pub(crate) fn all_routes(&self) -> BTreeSet<String> {
+        self.routes.iter().chain(&self.followed).cloned().collect()
+    }
+
+    /// A person's run skips back-offs, delivers paused routes, and ends rather than sit out a long wait.
+    pub(crate) fn is_manual(&self) -> bool {
+        self.trigger == RunTrigger::Person
+    }
+
+    /// Every partition of every route, in a fixed order.
+    pub(crate) fn partition_refs<'a>(&'a self, config: &'a Config) -> Result<Vec<PartitionRef<'a>>> {
+        let mut places = Vec::new();
+        for route in &self.routes {
+            let partitions = configs::partitions(config, route, self.partition.as_deref())?;
+            let connection = &config.connections[&config.routes[route].source.connection];
+            let wanted = partitions.into_iter().filter(|name| self.partition.is_some() || connection.is_listed(name));
+            places.extend(wanted.map(|partition| PartitionRef { route, partition }));
+        }
+        Ok(places)
+    }
+
+    pub(crate) fn requested(&self, route: &Route) -> Approach {
+        let cheapest = if route.source.changed.is_some() { Approach::Incremental } else { Approach::Copy };
+        match self.run_type {
+            _ if self.action != RunAction::Read
+                || !self.keys.is_empty()
+                || !matches!(self.trigger, RunTrigger::Person | RunTrigger::Schedule) =>
+            {
+                Approach::Trickle
+            }
+            RunType::Full => Approach::Copy,
+            _ if route.is_handed_in() => Approach::Trickle,
+            _ => self.approach.or(route.source.approach).unwrap_or(cheapest),
+        }
+    }
+
+    pub(crate) fn read_request(&self, config: &Config, name: &str) -> Result<ReadRequest> {
+        let route = configs::route(config, name)?;
+        let remaps = self.action == RunAction::Remap;
+        let joins = remaps || (self.treatment.is_some() && self.keys.is_empty());
+        let only_keys = remaps || !self.keys.is_empty() || (self.action == RunAction::Deliver && !route.is_handed_in());
+        let is_alone =
+            self.routes.len() == 1 && configs::partitions(config, name, self.partition.as_deref())?.len() > 1;
+        Ok(ReadRequest {
+            run_type: self.run_type,
+            approach: self.requested(route),
+            allow_deletes: self.allow_deletes,
+            approved_deletes: self.approved_deletes,
+            config: self.config,
+            manual: self.is_manual(),
+            may_continue: self.is_manual() && self.keys.is_empty() && !joins,
+            continues: None,
+            // Priorities order only what is in the queue together. One route's companies need not wait for each other.
+            delivery_waits: self.is_manual() && !is_alone,
+            run_follows: self.follows(),
+            needs_loop: !only_keys && matches!(self.trigger, RunTrigger::Person | RunTrigger::Schedule),
+            drains: (self.run_type == RunType::Drain || (self.only_failed && route.is_drained()))
+                .then(|| self.max_items.unwrap_or(DEFAULT_MAX_ITEMS)),
+            keys: self.keys.clone(),
+            only_keys,
+            joins,
+            treatment: self.treatment,
+            only_queues: self.only_queues,
+            run: Some(self.id.clone()),
+        })
+    }
+
+    /// The fingerprint of what the partition held when the run began, if the run is to let that through.
+    pub(crate) fn hold_at(&self, place: PartitionRef<'_>) -> Option<u64> {
+        self.holds.get(&hold_name(place)).copied()
+    }
+
+    pub(crate) fn delay_of(&self, place: PartitionRef<'_>) -> Duration {
+        let slot = Digest::of_json(&(place.route, place.partition)).0 % u128::from(SPREAD_SLOTS);
+        self.spread / SPREAD_SLOTS * slot as u32
+    }
+
+    /// On a data folder, no process may be left to work on the runs that it would otherwise start.
+    pub(crate) fn follows(&self) -> bool {
+        matches!(self.trigger, RunTrigger::Person | RunTrigger::Resume)
+    }
+
+    /// Whether it is cancelled, and a job that still works for it may add to its totals.
+    pub(crate) fn is_stopping(&self, now: Timestamp) -> bool {
+        self.stage == Stage::Cancelling && self.awaiting.is_some() && now < self.stage_began + LONG_WAIT
+    }
+}
+
+pub(crate) fn hold_name(place: PartitionRef<'_>) -> String {
+    format!("{}/{}", place.route, place.partition)
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Selection {
+    pub route: String,
+    /// Those in which a read would find nothing to do, with their versions and held deletes.
+    pub quiet: BTreeMap<String, (u64, u64)>,
+    /// Those that the run is not about.
+    pub left_out: BTreeSet<String>,
+}
+
+impl Selection {
+    pub(crate) fn range(run: &Run, after: Option<String>, limit: usize) -> Range {
+        Range { collection: format!("selections#{}", run.id), after, limit, ..Range::default() }
+    }
+
+    pub(crate) fn reads(&self, partition: &str) -> bool {
+        !self.quiet.contains_key(partition) && !self.left_out.contains(partition)
+    }
+}

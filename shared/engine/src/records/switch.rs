@@ -1,0 +1,35 @@
+//! Whether a route runs by itself. The switch is no part of the configuration.
+
+use std::collections::BTreeMap;
+
+use erpsync_core::Digest;
+use erpsync_core::config::Schedule;
+use erpsync_core::store::ItemKey;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub(crate) const RESUMED: &str = "resumed";
+
+/// A route without this record is paused.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Resumed {
+    pub since: Timestamp,
+    /// For each schedule, by its hash: the time up to which its occurrences are dealt with.
+    pub dealt_with: BTreeMap<Digest, Timestamp>,
+}
+
+impl Resumed {
+    pub(crate) fn item_key(route: &str) -> ItemKey {
+        ItemKey::new(RESUMED, route)
+    }
+
+    /// A schedule that is new counts from when it first could have run.
+    pub(crate) fn counts_from(&self, schedule: &Schedule, activated_at: Option<Timestamp>) -> Timestamp {
+        let known = self.dealt_with.get(&Digest::of_json(schedule)).copied();
+        known.unwrap_or(activated_at.map_or(self.since, |activated_at| activated_at.max(self.since)))
+    }
+
+    pub(crate) fn next_occurrence(&self, schedule: &Schedule, activated_at: Option<Timestamp>) -> Option<Timestamp> {
+        erpsync_config::next_occurrence(&schedule.timing, self.counts_from(schedule, activated_at))
+    }
+}

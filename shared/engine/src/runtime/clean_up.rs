@@ -1,0 +1,62 @@
+//! Plans clean-up tasks, and starts the clean-up job when one is due.
+
+use std::time::Duration;
+
+use erpsync_core::config::{Config, Route};
+use erpsync_core::job::{JobId, JobUpdate, Request};
+use erpsync_core::store::Write;
+use jiff::Timestamp;
+
+use super::Runtime;
+use crate::error::Result;
+use crate::records::{AT_ONCE, CleanUpTask, PartitionRef};
+
+impl Runtime {
+    /// By then, whoever is at work now has ended.
+    pub(crate) fn after_grace(&self) -> Timestamp {
+        round_up(self.now() + self.periods.grace, self.periods.short_round)
+    }
+
+    pub(crate) fn next_long_round(&self) -> Timestamp {
+        round_up(self.now() + self.periods.grace, self.periods.long_round)
+    }
+
+    pub(crate) async fn next_task_at(&self) -> Result<Option<Timestamp>> {
+        Ok(self.db.range::<CleanUpTask>(&CleanUpTask::range(1)).await?.first().map(CleanUpTask::due_at))
+    }
+
+    /// Costs one read while nothing is due. A job that is open already is left to the sweep.
+    pub(crate) async fn start_due_clean_up(&self) -> Result<()> {
+        if self.next_task_at().await?.is_some_and(|at| at <= self.now()) {
+            let job = JobUpdate::read(&self.db, &JobId::CleanUp).await?.job;
+            if !job.is_open() || job.is_overlooked(self.now()) {
+                self.submit(&JobId::CleanUp, Request::Wake).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// For a partition that has got a new version. Where days count, an hour more or less does not.
+    pub(crate) fn task_of_version(&self, place: PartitionRef<'_>, route: &Route) -> Write {
+        CleanUpTask::versions(place).due(if route.keep.days == 0 { AT_ONCE } else { self.after_grace() })
+    }
+
+    /// For the commit that activates `config` as `revision`.
+    pub(crate) fn tasks_of_activation(&self, before: Option<&Config>, config: &Config, revision: u64) -> Vec<Write> {
+        let mut writes = vec![CleanUpTask::History.due(self.next_long_round())];
+        let Some(before) = before else { return writes };
+        // By then the runs that began under earlier ones are gone.
+        let unused_at = round_up(self.next_long_round() + self.periods.runs, self.periods.long_round);
+        writes.push(CleanUpTask::Configurations { below: revision }.due(unused_at));
+        let differs =
+            |(name, route): &(&String, &Route)| before.routes.get(*name).is_none_or(|it| it.keep != route.keep);
+        let routes: Vec<String> = config.routes.iter().filter(differs).map(|(name, _)| name.clone()).collect();
+        writes.extend((!routes.is_empty()).then(|| CleanUpTask::Keep { revision, routes, after: None }.due(AT_ONCE)));
+        writes
+    }
+}
+
+pub(crate) fn round_up(at: Timestamp, round: Duration) -> Timestamp {
+    let round = round.as_secs().max(1).cast_signed();
+    Timestamp::from_second((at.as_second() / round + 1) * round).unwrap_or(at)
+}

@@ -1,0 +1,67 @@
+//! Adds keys to a partition's inbox, and tells what waits there.
+
+use std::collections::BTreeSet;
+
+use erpsync_core::Key;
+use erpsync_core::config::Config;
+use erpsync_core::job::JobUpdate;
+use erpsync_core::store::{Expect, Write};
+use serde::de::IgnoredAny;
+
+use super::{Runtime, Slice};
+use crate::error::{Error, Result};
+use crate::records::{InboxKey, IngestBatch, KEYS_PER_COMMIT, PartitionRef, Rescan};
+
+/// A read that began before the keys were all visible must not settle them. So if one has begun, they are stored
+/// again, for the next.
+pub(crate) async fn append_to_inbox(slice: &Slice<'_>, place: PartitionRef<'_>, keys: &[Key]) -> Result<()> {
+    let job = place.read_job();
+    let next_sequence =
+        || async { Ok::<_, Error>(JobUpdate::read(&slice.runtime.db, &job).await?.job.next_sequence()) };
+    let mut sequence = next_sequence().await?;
+    for keys in keys.chunks(KEYS_PER_COMMIT) {
+        loop {
+            let put = |key: &Key| {
+                let record = InboxKey { key: key.clone(), sequence, error: None, failures: 0, retry_at: None };
+                Write::put(InboxKey::item_key(place, key), &record, Expect::Anything)
+            };
+            slice.commit(keys.iter().map(put).collect()).await?;
+            let stored_for = std::mem::replace(&mut sequence, next_sequence().await?);
+            if stored_for == sequence {
+                break;
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Runtime {
+    pub(crate) async fn has_inbox(&self, place: PartitionRef<'_>) -> Result<bool> {
+        Ok(self.has_any(InboxKey::range(place, None, 1)).await?
+            || self.has_any(IngestBatch::range(place, 0, 1)).await?)
+    }
+
+    /// Those partitions of a route, from `first` to `last`, that have keys. It costs by their number.
+    pub(crate) async fn partitions_with_keys(&self, route: &str, first: &str, last: &str) -> Result<BTreeSet<String>> {
+        let (mut found, mut range) = (BTreeSet::new(), InboxKey::of_route(route, 1));
+        range.after = Some(first.to_owned());
+        while let Some(item) = self.db.range::<IgnoredAny>(&range).await?.pop()
+            && let Some((partition, _)) = item.key.name.split_once('\t').filter(|(partition, _)| *partition <= last)
+        {
+            // A line feed sorts right behind the tab.
+            range.after = Some(format!("{partition}\n"));
+            found.insert(partition.to_owned());
+        }
+        Ok(found)
+    }
+
+    /// The widest read that the inbox asks for.
+    pub(crate) async fn requested_rescan(&self, config: &Config, place: PartitionRef<'_>) -> Result<Option<Rescan>> {
+        if !config.connections[&config.routes[place.route].source.connection].kind.is_erp() {
+            return Ok(None);
+        }
+        let keys = Rescan::WIDEST_FIRST.map(|rescan| InboxKey::item_key(place, &rescan.key()));
+        let stored = self.db.get_many::<IgnoredAny>(&keys).await?;
+        Ok(Rescan::WIDEST_FIRST.into_iter().zip(stored).find_map(|(rescan, stored)| stored.map(|_| rescan)))
+    }
+}

@@ -1,0 +1,149 @@
+//! Stores ingested records in a partition's inbox in the order of their arrival, or parks them as dead letters.
+
+use bytes::Bytes;
+use erpsync_core::job::JobUpdate;
+use erpsync_core::platform::OutcomeKind;
+use erpsync_core::store::{Expect, Write, limits};
+use erpsync_core::{Digest, Key};
+use erpsync_replica::Row;
+use object_store::ObjectStoreExt;
+use object_store::path::Path;
+use serde_json::json;
+
+use super::{Runtime, Slice, Writer};
+use crate::error::Result;
+use crate::records::{
+    CleanUpTask, Content, DeadLetter, EntryStatus, INLINE_BYTES, IngestBatch, IngestRecord, PartitionRef, StorageFolder,
+};
+
+const BATCH_BYTES: usize = limits::VALUE_BYTES - 1000;
+const BATCHES_PER_COMMIT: usize = limits::BYTES_PER_COMMIT / limits::VALUE_BYTES - 2;
+const ERROR_CHARACTERS: usize = 1000;
+
+impl Runtime {
+    pub(crate) async fn keep_content(&self, route: &str, bytes: &[u8]) -> Result<Content> {
+        if let Some(text) = str::from_utf8(bytes).ok().filter(|text| text.len() <= INLINE_BYTES) {
+            return Ok(Content::Text(text.to_owned()));
+        }
+        // First, so that the file is found even if nothing comes to refer to it.
+        self.db.commit(&[CleanUpTask::Ingested { route: route.to_owned() }.due(self.after_grace())]).await?;
+        let path =
+            format!("{}/{:016x}{:016x}", StorageFolder::Ingested(route).path(), self.db.random(), self.db.random());
+        let put = self.objects.put(&Path::from(path.as_str()), bytes.to_vec().into()).await;
+        put.map_err(erpsync_replica::Error::from)?;
+        Ok(Content::File(path))
+    }
+
+    pub(crate) async fn content(&self, content: Content) -> Result<Bytes> {
+        match content {
+            Content::Text(text) => Ok(text.into()),
+            Content::File(path) => {
+                let get = async { self.objects.get(&Path::from(path)).await?.bytes().await };
+                Ok(get.await.map_err(erpsync_replica::Error::from)?)
+            }
+        }
+    }
+}
+
+impl Writer<'_> {
+    pub(crate) async fn ingest(self, place: PartitionRef<'_>, records: Vec<IngestRecord>) -> Result<()> {
+        self.ingest_from(None, place, records).await
+    }
+
+    /// Durable once it returns. The read job's record counts the records, which puts parcels in one order.
+    pub(crate) async fn ingest_from(
+        self,
+        from: Option<&str>,
+        place: PartitionRef<'_>,
+        records: Vec<IngestRecord>,
+    ) -> Result<()> {
+        for batches in pack(from, records).chunks_mut(BATCHES_PER_COMMIT) {
+            loop {
+                let mut update = JobUpdate::read(&self.runtime().db, &place.read_job()).await?;
+                let mut writes = Vec::new();
+                for batch in batches.iter_mut() {
+                    update.job.ingested += batch.records.len() as u64;
+                    batch.number = update.job.ingested;
+                    writes.push(Write::put(IngestBatch::item_key(place, batch.number), batch, Expect::Anything));
+                }
+                match self.commit([writes, update.writes()].concat()).await {
+                    Err(error) if error.is_conflict() => continue,
+                    other => break other?,
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn pack(from: Option<&str>, records: Vec<IngestRecord>) -> Vec<IngestBatch> {
+    let (mut batches, mut bytes) = (Vec::<IngestBatch>::new(), 0);
+    for record in records {
+        let size = serde_json::to_vec(&record).expect("records serialize to JSON").len() + 1;
+        bytes += size;
+        match batches.last_mut().filter(|_| bytes <= BATCH_BYTES) {
+            Some(batch) => batch.records.push(record),
+            None => {
+                bytes = size;
+                batches.push(IngestBatch { number: 0, records: vec![record], from: from.map(str::to_owned) });
+            }
+        }
+    }
+    batches
+}
+
+impl Slice<'_> {
+    /// The writes that park a row, or with `content` an item that is none.
+    pub(crate) fn parking(
+        &self,
+        place: PartitionRef<'_>,
+        (key, label): (Key, Option<String>),
+        error: &str,
+        content: Option<Content>,
+    ) -> Vec<Write> {
+        self.parking_of(place, &self.dead_letter(place, (key, label), error, content))
+    }
+
+    fn dead_letter(
+        &self,
+        place: PartitionRef<'_>,
+        (key, label): (Key, Option<String>),
+        error: &str,
+        content: Option<Content>,
+    ) -> DeadLetter {
+        let (partition, error) = (place.partition.to_owned(), error.chars().take(ERROR_CHARACTERS).collect());
+        DeadLetter { partition, key, label, error, since: self.runtime.now(), content, from: None }
+    }
+
+    fn parking_of(&self, place: PartitionRef<'_>, dead_letter: &DeadLetter) -> Vec<Write> {
+        let DeadLetter { partition, key, error, .. } = dead_letter;
+        tracing::warn!(%key, error, "a record is parked as undispatched");
+        let status = EntryStatus::Undispatched;
+        let detail =
+            json!({"route": place.route, "partition": partition, "key": key, "status": status, "error": error});
+        let (item, skipped) = (DeadLetter::item_key(place, key), DeadLetter::skipped_key(place, key));
+        let writes = [Write::put(item, dead_letter, Expect::Anything), Write::delete(skipped, Expect::Anything)];
+        writes.into_iter().chain(self.outcome_event(OutcomeKind::EntryParked, detail)).collect()
+    }
+
+    /// Parks a row whose key another one has. Its label is that key.
+    pub(crate) async fn park_clash(
+        &self,
+        place: PartitionRef<'_>,
+        row: &Row,
+        from: Option<&str>,
+        error: &str,
+    ) -> Result<()> {
+        let key = from
+            .map_or_else(|| Key::new(format!("item-{}", row.hash())), |from| DeadLetter::key_from(&row.key(), from));
+        let content = self.runtime.keep_content(place.route, row.json()).await?;
+        let dead_letter = self.dead_letter(place, (key, Some(row.key().to_string())), error, Some(content));
+        self.commit(self.parking_of(place, &DeadLetter { from: from.map(str::to_owned), ..dead_letter })).await
+    }
+
+    pub(crate) async fn park_item(&self, place: PartitionRef<'_>, item: &[u8], error: &str) -> Result<()> {
+        let content = self.runtime.keep_content(place.route, item).await?;
+        let key = Key::new(format!("item-{}", Digest::of(item)));
+        self.commit(self.parking(place, (key, None), error, Some(content))).await
+    }
+}

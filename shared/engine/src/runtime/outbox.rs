@@ -1,0 +1,69 @@
+//! Outcomes for others. Each is stored in the commit that makes it true, and removed once it is published.
+
+use std::sync::PoisonError;
+use std::time::Duration;
+
+use erpsync_core::job::sortable_time;
+use erpsync_core::platform::{OutcomeEvent, OutcomeKind};
+use erpsync_core::store::{Expect, ItemKey, Range, Stored, Write, limits};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{Runtime, Slice};
+use crate::error::Result;
+
+const OUTBOX: &str = "notices";
+/// By then the worker that stored a notice has published it, unless it died.
+const LEFT_OVER_AFTER: Duration = Duration::from_secs(300);
+
+impl Slice<'_> {
+    /// The write that stores a notice, unless nobody listens. `detail` is an object.
+    pub(crate) fn outcome_event(&self, kind: OutcomeKind, mut detail: Value) -> Option<Write> {
+        self.runtime.notices.as_ref()?;
+        let (at, id) = (self.runtime.now(), format!("{:016x}", self.runtime.db.random()));
+        let key = ItemKey::new(OUTBOX, format!("{}#{id}", sortable_time(at)));
+        detail["id"] = id.into();
+        self.outbox_keys.lock().unwrap_or_else(PoisonError::into_inner).push(key.clone());
+        Some(Write::put(key, &OutcomeEvent { kind, at, detail }, Expect::Anything))
+    }
+
+    /// What fails here is left to the tick.
+    pub(crate) async fn publish_outcomes(&self) {
+        let keys = std::mem::take(&mut *self.outbox_keys.lock().unwrap_or_else(PoisonError::into_inner));
+        for keys in keys.chunks(limits::WRITES_PER_COMMIT) {
+            let published = async {
+                let committed = self.runtime.db.get_many(keys).await?.into_iter().flatten().collect();
+                self.runtime.publish(committed).await
+            };
+            if let Err(error) = published.await {
+                return tracing::warn!(%error, "outcomes could not be published yet");
+            }
+        }
+    }
+}
+
+impl Runtime {
+    pub(crate) async fn publish_leftover_outcomes(&self, deadline: Timestamp) -> Result<()> {
+        let range = Range { collection: OUTBOX.into(), limit: limits::WRITES_PER_COMMIT, ..Range::default() };
+        while self.notices.is_some() && self.now() < deadline {
+            let mut page = self.db.range::<OutcomeEvent>(&range).await?;
+            page.retain(|outcome_event| outcome_event.record.at + LEFT_OVER_AFTER <= self.now());
+            if page.is_empty() {
+                break;
+            }
+            self.publish(page).await?;
+        }
+        Ok(())
+    }
+
+    async fn publish(&self, stored: Vec<Stored<OutcomeEvent>>) -> Result<()> {
+        let Some(listener) = self.notices.as_ref().filter(|_| !stored.is_empty()) else { return Ok(()) };
+        let (removals, notices): (Vec<Write>, Vec<OutcomeEvent>) = stored
+            .into_iter()
+            .map(|outcome_event| (Write::delete(outcome_event.key, Expect::Anything), outcome_event.record))
+            .unzip();
+        listener.publish(&notices).await?;
+        self.db.commit(&removals).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,322 @@
+//! Working on a job for one slice of time, under a lease.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use erpsync_core::Digest;
+use erpsync_core::job::{BackOff, Job, JobId, JobUpdate, MESSAGE_GRACE, Request};
+use erpsync_core::store::{ItemKey, StoreError, Write};
+use futures::future::BoxFuture;
+use jiff::Timestamp;
+use tracing::Instrument;
+use tracing::field::Empty;
+
+use super::lease::Lease;
+use super::{Runtime, runaway};
+use crate::error::{Error, Result};
+
+/// The longest delay that SQS gives a message. A sweep wakes jobs that rest longer.
+const LONGEST_DELAY: Duration = Duration::from_secs(900);
+const WAIT_FOR_BUSY_STORE: Duration = Duration::from_secs(30);
+/// How long a step under way gets. One that is given up is repeated, as after a crash.
+const STEP_GRACE: Duration = Duration::from_secs(3);
+
+/// How a slice ended.
+pub(crate) enum SliceEnd {
+    /// Nothing is left of what the worker took on.
+    Done,
+    /// Time ran out.
+    Unfinished,
+    Wait(BackOff),
+}
+
+impl SliceEnd {
+    /// There is more to do at `until`, or as soon as someone asks.
+    pub(crate) fn idle_until(until: Timestamp) -> Self {
+        Self::Wait(BackOff { until, not_before: None, trouble: None })
+    }
+}
+
+/// One worker's turn at one job.
+pub(crate) struct Slice<'a> {
+    pub runtime: &'a Runtime,
+    pub id: &'a JobId,
+    lease: Lease<'a>,
+    deadline: Timestamp,
+    /// Whether the slice before this one died or had to rest, rather than handing over.
+    pub after_interruption: bool,
+    /// A hash of what the slice has committed, apart from the job's own record.
+    written: Mutex<Digest>,
+    /// Where the slice has stored notices, or tried to.
+    pub outbox_keys: Mutex<Vec<ItemKey>>,
+    span: tracing::Span,
+}
+
+/// Who commits: a worker, whose lease must hold, or an operator's call.
+#[derive(Clone, Copy)]
+pub(crate) enum Writer<'a> {
+    Worker(&'a Slice<'a>),
+    Operator(&'a Runtime),
+}
+
+impl<'a> Writer<'a> {
+    pub(crate) fn runtime(self) -> &'a Runtime {
+        match self {
+            Self::Worker(slice) => slice.runtime,
+            Self::Operator(runtime) => runtime,
+        }
+    }
+
+    pub(crate) async fn commit(self, writes: Vec<Write>) -> Result<()> {
+        match self {
+            Self::Worker(slice) => slice.commit(writes).await,
+            Self::Operator(runtime) => Ok(runtime.db.commit(&writes).await.map(drop)?),
+        }
+    }
+}
+
+impl Runtime {
+    pub(crate) async fn work_one_slice(&self, id: &JobId, deadline: Timestamp, worker: Worker) -> Result<()> {
+        let job = JobUpdate::read(&self.db, id).await?.job;
+        if !job.is_open() || job.waiting_until(self.now()).is_some() {
+            return Ok(());
+        }
+        let Some(lease) = Lease::acquire(self, id).await? else { return Ok(()) };
+        let after_interruption = lease.took_over || job.back_off.is_some();
+        // At the highest level, so that no filter takes these fields off a line.
+        let span = tracing::error_span!("job", job = %id, route = Empty, partition = Empty, run = Empty);
+        let (written, outbox_keys) = (Mutex::new(Digest(0)), Mutex::default());
+        let slice =
+            Slice { runtime: self, id, lease, deadline, after_interruption, written, outbox_keys, span: span.clone() };
+        let worked = slice.work_and_hand_over(worker).instrument(span).await;
+        self.connectors.release().await;
+        worked
+    }
+
+    /// From now on every slice is out of time, so it saves its place and releases its lease.
+    pub(crate) fn wind_down(&self) {
+        self.winding_down.send_replace(true);
+    }
+
+    pub(super) fn is_winding_down(&self) -> bool {
+        *self.winding_down.borrow()
+    }
+
+    /// Ends when steps under way have had their time.
+    pub(super) async fn wound_down(&self) {
+        // This cannot fail, since the engine holds the sender.
+        let _ = self.winding_down.subscribe().wait_for(|winding_down| *winding_down).await;
+        tokio::time::sleep(STEP_GRACE).await;
+    }
+}
+
+impl Slice<'_> {
+    async fn work_and_hand_over(&self, worker: Worker) -> Result<()> {
+        let result = tokio::select! {
+            biased;
+            result = self.work_or_back_off(worker) => result,
+            error = self.lease.keep_alive() => Err(error),
+            () = self.runtime.wound_down() => Err(Error::Stopped),
+        };
+        match result {
+            Ok(Some(delay)) => self.runtime.send(self.id, delay).await,
+            Ok(None) | Err(Error::LeaseLost) => {}
+            Err(error) => {
+                // If this fails too, the lease lapses by itself.
+                let released = self.lease.release(Vec::new()).await;
+                // What a replaced worker misses may well have been cleaned up since.
+                let is_replaced =
+                    matches!((&error, released), (Error::Store(StoreError::Refused(_)), Err(Error::LeaseLost)));
+                return if is_replaced { Ok(()) } else { Err(error) };
+            }
+        }
+        self.publish_outcomes().await;
+        Ok(())
+    }
+
+    /// A store that keeps throttling needs less work, and a failed turn would bring the job back at once.
+    async fn work_or_back_off(&self, worker: Worker) -> Result<Option<Duration>> {
+        match self.work(worker).await {
+            Err(error) if error.is_busy() => {
+                let until = self.runtime.now() + WAIT_FOR_BUSY_STORE;
+                self.close(SliceEnd::Wait(BackOff { until, not_before: Some(until), trouble: Some(error.to_string()) }))
+                    .await
+            }
+            other => other,
+        }
+    }
+
+    /// Gives the delay after which the job wants its next message.
+    pub(crate) async fn work(&self, worker: Worker) -> Result<Option<Duration>> {
+        let mut job = self.job().await?;
+        // The job may have moved on between the first look and the lease.
+        if !job.is_open() || job.waiting_until(self.runtime.now()).is_some() {
+            return self.close(job.back_off.map_or(SliceEnd::Done, SliceEnd::Wait)).await;
+        }
+        let take = worker.take_request;
+        if job.urgent || job.back_off.is_some() || (take.is_some() && job.pending.is_some()) {
+            let wake = |job: &mut Job| {
+                take.inspect(|take| take(job));
+                if job.urgent {
+                    runaway::reset(job);
+                }
+                (job.urgent, job.back_off) = (false, None);
+            };
+            job = self.update_job(Vec::new(), wake).await?;
+        }
+        self.close((worker.work)(self, job).await?).await
+    }
+
+    /// Gives up the lease in the commit that settles the job, so that a late request is either seen
+    /// here or finds the lease free.
+    async fn close(&self, outcome: SliceEnd) -> Result<Option<Duration>> {
+        loop {
+            let now = self.runtime.now();
+            let mut update = JobUpdate::read(&self.runtime.db, self.id).await?;
+            let job = &mut update.job;
+            job.back_off = match &outcome {
+                SliceEnd::Done => None,
+                SliceEnd::Unfinished => {
+                    runaway::count_slice(job, *self.written.lock().unwrap_or_else(PoisonError::into_inner), now)
+                }
+                // A request that was withdrawn meanwhile has no wait to sit out.
+                SliceEnd::Wait(_) if job.is_cancelled() => None,
+                SliceEnd::Wait(back_off) => Some(back_off.clone()),
+            };
+            if matches!(outcome, SliceEnd::Done | SliceEnd::Wait(BackOff { trouble: None, .. })) {
+                runaway::reset(job);
+            }
+            let trouble = job.back_off.as_ref().and_then(|back_off| Some((back_off.until, back_off.trouble.clone()?)));
+            let finished = matches!(outcome, SliceEnd::Done) && job.pending.is_none();
+            let waiting = job.waiting_until(now);
+            job.alarm = (!finished).then(|| waiting.unwrap_or(now + MESSAGE_GRACE));
+            job.reminders = 0;
+            let watchers = if waiting.is_some() { std::mem::take(&mut job.watchers) } else { Vec::new() };
+            match self.lease.release(update.writes()).await {
+                Err(error) if error.is_conflict() => continue,
+                other => other?,
+            }
+            if let Some((until, cause)) = trouble {
+                tracing::warn!(%until, cause, "the job has to wait");
+            }
+            self.wake(watchers).await?;
+            let delay = waiting.map_or(Duration::ZERO, |until| until.duration_since(now).unsigned_abs());
+            return Ok((!finished && delay <= LONGEST_DELAY).then_some(delay));
+        }
+    }
+
+    /// Puts these on the slice's log lines.
+    pub(crate) fn log_as(&self, route: Option<&str>, partition: Option<&str>, run: Option<&str>) {
+        self.span.record("route", route).record("partition", partition).record("run", run);
+    }
+
+    pub(crate) fn took_over(&self) -> bool {
+        self.lease.took_over
+    }
+
+    pub(crate) fn fence(&self) -> u64 {
+        self.lease.fence
+    }
+
+    pub(crate) fn out_of_time(&self) -> bool {
+        self.runtime.now() >= self.deadline || self.runtime.is_winding_down()
+    }
+
+    pub(crate) fn time_left(&self) -> jiff::SignedDuration {
+        self.deadline.duration_since(self.runtime.now())
+    }
+
+    pub(crate) async fn job(&self) -> Result<Job> {
+        Ok(JobUpdate::read(&self.runtime.db, self.id).await?.job)
+    }
+
+    /// Commits if the lease is still ours. Callers may do so side by side.
+    pub(crate) async fn commit(&self, writes: Vec<Write>) -> Result<()> {
+        self.note_written(&writes);
+        self.lease.commit(writes).await
+    }
+
+    fn note_written(&self, writes: &[Write]) {
+        let mut written = self.written.lock().unwrap_or_else(PoisonError::into_inner);
+        for write in writes {
+            let value = Digest::of(write.value.as_deref().unwrap_or_default());
+            written.0 = written.0.wrapping_add(value.0 ^ Digest::of(write.key.name.as_bytes()).0);
+        }
+    }
+
+    /// Changes the job, whatever was asked of it meanwhile, in one commit with unconditional `writes`.
+    pub(crate) async fn update_job(&self, writes: Vec<Write>, mut change: impl FnMut(&mut Job)) -> Result<Job> {
+        self.note_written(&writes);
+        loop {
+            let mut update = JobUpdate::read(&self.runtime.db, self.id).await?;
+            change(&mut update.job);
+            match self.lease.commit([update.writes(), writes.clone()].concat()).await {
+                Err(error) if error.is_conflict() => continue,
+                other => return other.map(|()| update.job),
+            }
+        }
+    }
+
+    /// Takes on the pending request, unless one is under way already.
+    pub(crate) async fn take_request(&self, job: Job) -> Result<Job> {
+        if job.current.is_some() || job.pending.is_none() {
+            return Ok(job);
+        }
+        self.update_job(Vec::new(), |job| {
+            job.take_next();
+            job.urgent = false;
+        })
+        .await
+    }
+
+    /// Marks the current request as served, in one commit with `writes`.
+    pub(crate) async fn serve(&self, writes: Vec<Write>) -> Result<()> {
+        let mut watchers = Vec::new();
+        self.update_job(writes, |job| {
+            job.served = job.current.take().map_or(job.served, |queued| queued.sequence);
+            watchers = std::mem::take(&mut job.watchers);
+            runaway::reset(job);
+        })
+        .await?;
+        self.wake(watchers).await
+    }
+
+    /// Asks for a job that follows this one. If that can begin at once, `run` watches it from now on, and is
+    /// spared a turn in which it would only do so itself.
+    pub(crate) async fn submit_next(&self, next: &JobId, request: Request, run: Option<&String>) -> Result<()> {
+        let runtime = self.runtime;
+        if let Some(run) = run {
+            let mut own = JobUpdate::read(&runtime.db, self.id).await?;
+            let mut other = JobUpdate::read(&runtime.db, next).await?;
+            if own.job.watchers.contains(run) && !other.job.is_open() {
+                own.job.watchers.retain(|watcher| watcher != run);
+                other.job.watchers.push(run.clone());
+                other.job.submit(request.clone(), runtime.now());
+                match self.lease.commit([own.writes(), other.writes()].concat()).await {
+                    Err(error) if error.is_conflict() => {}
+                    Err(error) => return Err(error),
+                    Ok(()) => {
+                        runtime.send(next, Duration::ZERO).await;
+                        return Ok(());
+                    }
+                }
+            }
+        }
+        runtime.submit(next, request).await
+    }
+
+    async fn wake(&self, runs: Vec<String>) -> Result<()> {
+        for run in runs {
+            self.runtime.submit(&JobId::Run(run), Request::Wake).await?;
+        }
+        Ok(())
+    }
+}
+
+/// What the dispatcher chooses for a kind of job.
+#[derive(Clone, Copy)]
+pub(crate) struct Worker {
+    /// Takes the job's request in the commit that wakes it. `None` if `work` chooses when to do that.
+    pub take_request: Option<fn(&mut Job)>,
+    pub work: for<'a> fn(&'a Slice<'a>, Job) -> BoxFuture<'a, Result<SliceEnd>>,
+}

@@ -1,0 +1,93 @@
+//! Finds jobs whose message was lost, whose worker died, or whose rest is over.
+
+use std::time::Duration;
+
+use erpsync_core::job::{ALARMS, JobId, JobUpdate, MESSAGE_GRACE, sortable_time};
+use erpsync_core::store::{Range, StoreError};
+use jiff::Timestamp;
+
+use super::lease::Lease;
+use super::{Runtime, doubling_delay};
+use crate::error::Result;
+
+const ALARMS_PER_READ: usize = 100;
+const LONGEST_BETWEEN_REMINDERS: Duration = Duration::from_secs(900);
+
+#[derive(Clone, Copy, Debug)]
+pub enum OpenJobs {
+    All,
+    /// These include every job that has just been asked for, or whose rest is over.
+    DueSoon,
+}
+
+impl Runtime {
+    /// Sends a message for open jobs without waiting for their alarms. It is for a queue where messages
+    /// cost nothing, and are lost with their process.
+    #[crate::boxed]
+    pub async fn wake_jobs(&self, which: OpenJobs) -> Result<()> {
+        let mut range = match which {
+            OpenJobs::All => Range { after: None, ..alarms_until(self.now()) },
+            OpenJobs::DueSoon => alarms_until(self.now() + MESSAGE_GRACE),
+        };
+        loop {
+            let alarms = self.db.range::<JobId>(&range).await?;
+            for alarm in &alarms {
+                self.send(&alarm.record, Duration::ZERO).await;
+            }
+            if alarms.len() < ALARMS_PER_READ {
+                return Ok(());
+            }
+            range.after = alarms.last().map(|alarm| alarm.key.name.clone());
+        }
+    }
+
+    /// Sends a message for each overdue job, until `deadline`. Gives how many it sent.
+    #[crate::boxed]
+    pub async fn sweep(&self, deadline: Timestamp) -> Result<u64> {
+        let mut range = alarms_until(self.now());
+        let mut sent = 0;
+        loop {
+            let alarms = self.db.range::<JobId>(&range).await?;
+            for alarm in &alarms {
+                sent += u64::from(self.remind(&alarm.record).await?);
+            }
+            if alarms.len() < ALARMS_PER_READ || self.now() >= deadline {
+                return Ok(sent);
+            }
+            range.after = alarms.last().map(|alarm| alarm.key.name.clone());
+        }
+    }
+
+    async fn remind(&self, id: &JobId) -> Result<bool> {
+        let mut update = JobUpdate::read(&self.db, id).await?;
+        if !update.job.is_open() {
+            return Ok(false);
+        }
+        let waiting = update.job.waiting_until(self.now());
+        let abandoned = waiting.is_none() && !Lease::is_held(self, id).await?;
+        update.job.reminders += u32::from(abandoned);
+        let pause = doubling_delay(MESSAGE_GRACE, update.job.reminders, LONGEST_BETWEEN_REMINDERS);
+        update.job.alarm = Some(waiting.unwrap_or(self.now() + pause));
+        match self.db.commit(&update.writes()).await {
+            // Whoever changed the job has also seen to its alarm.
+            Ok(_) | Err(StoreError::Unexpected { .. }) => {}
+            Err(error) => return Err(error.into()),
+        }
+        if abandoned {
+            self.send(id, Duration::ZERO).await;
+        }
+        Ok(abandoned)
+    }
+}
+
+/// The latest first.
+fn alarms_until(at: Timestamp) -> Range {
+    Range {
+        collection: ALARMS.into(),
+        // `$` sorts just after the `#` that ends an alarm's time.
+        after: Some(format!("{}$", sortable_time(at))),
+        descending: true,
+        limit: ALARMS_PER_READ,
+        ..Range::default()
+    }
+}

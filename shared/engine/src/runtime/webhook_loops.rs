@@ -1,0 +1,113 @@
+//! Updates a partition's webhook loop when events arrive or stay away.
+
+use erpsync_core::Key;
+use erpsync_core::job::JobUpdate;
+use erpsync_core::platform::OutcomeKind;
+use erpsync_core::store::{Expect, Stored, Write};
+use serde_json::json;
+
+use super::{Runtime, Slice};
+use crate::error::Result;
+use crate::records::{LoopState, PartitionRef, Rescan, WebhookLoop, key_hash};
+
+/// A loop as it was read, from which to write its next state. Events and reads both change it.
+pub(crate) struct LoopUpdate<'a> {
+    pub webhook_loop: WebhookLoop,
+    slice: &'a Slice<'a>,
+    place: PartitionRef<'a>,
+    before: Option<Stored<WebhookLoop>>,
+    outcome_event: Option<Write>,
+}
+
+impl<'a> LoopUpdate<'a> {
+    pub(crate) async fn read(slice: &'a Slice<'a>, place: PartitionRef<'a>) -> Result<Self> {
+        let before = slice.runtime.db.get::<WebhookLoop>(&WebhookLoop::item_key(place)).await?;
+        let webhook_loop = before.as_ref().map(|stored| stored.record.clone()).unwrap_or_default();
+        Ok(Self { webhook_loop, slice, place, before, outcome_event: None })
+    }
+
+    fn settle(&mut self) {
+        if self.webhook_loop.settle(self.slice.runtime.now()) {
+            self.tell_of_suspicion();
+        }
+    }
+
+    fn tell_of_suspicion(&mut self) {
+        let detail =
+            json!({"route": self.place.route, "partition": self.place.partition, "missed": self.webhook_loop.missed});
+        tracing::warn!(
+            missed = self.webhook_loop.missed,
+            "events were missed, so the loop of {} is suspect",
+            self.place
+        );
+        self.outcome_event = self.slice.outcome_event(OutcomeKind::EventsMissed, detail);
+    }
+
+    /// Gives false if somebody else has changed the loop meanwhile.
+    pub(crate) async fn commit(mut self, mut writes: Vec<Write>) -> Result<bool> {
+        self.settle();
+        writes.push(Write::put(
+            WebhookLoop::item_key(self.place),
+            &self.webhook_loop,
+            Expect::unchanged(self.before.as_ref()),
+        ));
+        match self.slice.commit(writes.into_iter().chain(self.outcome_event).collect()).await {
+            Err(error) if error.is_conflict() => Ok(false),
+            other => other.map(|()| true),
+        }
+    }
+}
+
+/// Notes keys that have just been put in the inbox. It always writes, so a read that has looked for them
+/// too early finds the loop changed, and looks again.
+pub(crate) async fn note_events(
+    slice: &Slice<'_>,
+    place: PartitionRef<'_>,
+    keys: &[Key],
+    is_proof: bool,
+) -> Result<()> {
+    loop {
+        let (mut update, now) = (LoopUpdate::read(slice, place).await?, slice.runtime.now());
+        // These may have come in time, and waited to be sorted.
+        keys.iter().for_each(|key| _ = update.webhook_loop.awaited.remove(&key_hash(key)));
+        if keys.iter().any(Rescan::is_key) {
+            update.webhook_loop.awaited.clear();
+        }
+        update.settle();
+        if is_proof {
+            update.webhook_loop.last_event_at = Some(now);
+            if update.webhook_loop.state != LoopState::Live {
+                let job = JobUpdate::read(&slice.runtime.db, &place.read_job()).await?.job;
+                update.webhook_loop.become_live(now, job.next_sequence());
+            }
+        }
+        if update.commit(Vec::new()).await? {
+            return Ok(());
+        }
+    }
+}
+
+/// The subscription has been gone for a while, so a live loop is no longer to be trusted.
+pub(crate) async fn note_lapse(slice: &Slice<'_>, place: PartitionRef<'_>) -> Result<()> {
+    loop {
+        let mut update = LoopUpdate::read(slice, place).await?;
+        if update.webhook_loop.state != LoopState::Live {
+            return Ok(());
+        }
+        let (since, last_event_at) = (Some(slice.runtime.now()), update.webhook_loop.last_event_at);
+        update.webhook_loop = WebhookLoop { state: LoopState::Suspect, since, last_event_at, ..WebhookLoop::default() };
+        update.tell_of_suspicion();
+        if update.commit(Vec::new()).await? {
+            return Ok(());
+        }
+    }
+}
+
+impl Runtime {
+    /// As they stand now, whether or not a worker has yet stored that `grace` has expired.
+    pub(crate) async fn loops(&self, places: &[PartitionRef<'_>]) -> Result<Vec<WebhookLoop>> {
+        let mut loops: Vec<WebhookLoop> = self.per_partition(places, WebhookLoop::item_key).await?;
+        loops.iter_mut().for_each(|webhook_loop| _ = webhook_loop.settle(self.now()));
+        Ok(loops)
+    }
+}

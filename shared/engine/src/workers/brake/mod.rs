@@ -1,0 +1,83 @@
+//! The brake on mass damage: what `max_deletes` holds, whatever its cause.
+//!
+//! Damage is found by mapping a record twice: with and without what its row has lost ([`Losses`]), or with and
+//! without an edit to the configuration ([`Edit`]). So a value that changes to another never counts.
+
+mod edit;
+mod limit;
+mod loss;
+mod outputs;
+
+use erpsync_core::Digest;
+use erpsync_core::config::{Config, Feed, Removal};
+
+pub(crate) use self::edit::{Edit, hold_back};
+use self::limit::may_hold;
+pub(crate) use self::limit::{ALWAYS_ALLOWED, excess_harm, is_above_share, max_deletes};
+pub(crate) use self::loss::{Losses, loses_fields};
+use crate::error::Result;
+use crate::records::{Accepted, Dispatched, HeldSet, Partition, PartitionRef, rules_of};
+use crate::runtime::Runtime;
+use crate::workers::target::Destination;
+
+/// How many earlier sets of held rows an approval by number is checked against.
+const SETS_REMEMBERED: usize = 8;
+
+/// Whether a link without a row would remove a record on no better ground than that a read lacks the row.
+pub(crate) fn guards_orphans(config: &Config, name: &str) -> bool {
+    let route = &config.routes[name];
+    route.target.as_ref().is_some_and(|target| target.on_delete != Removal::Keep)
+        && (!route.is_handed_in() || route.source.feed == Feed::Dispatched)
+        && may_hold(config, name)
+}
+
+/// Call it when the held rows have been replaced.
+pub(crate) async fn note_held_set(runtime: &Runtime, state: &mut Partition) -> Result<()> {
+    let (layers, mut count) = (state.held_rows(), 0);
+    if layers.is_empty() {
+        state.brake.sets.clear();
+        return Ok(());
+    }
+    let causes = (state.held.is_some(), state.brake.changes.is_some(), state.brake.edit.as_ref().map(|it| it.rules));
+    let (mut scan, mut sum) = (runtime.replica.scan(&layers, None).await?, Digest::of_json(&causes).0);
+    while let Some(row) = scan.next().await? {
+        (count, sum) = (count + 1, sum.wrapping_add(Digest::of(row.key().as_str().as_bytes()).0));
+    }
+    let (sets, now) = (&mut state.brake.sets, HeldSet { count, fingerprint: sum as u64 });
+    sets.retain(|set| *set != now);
+    sets.drain(..sets.len().saturating_sub(SETS_REMEMBERED));
+    sets.push(now);
+    Ok(())
+}
+
+pub(crate) async fn table_waits_for_edit(runtime: &Runtime, config: &Config, place: PartitionRef<'_>) -> Result<bool> {
+    let (state, route) = (runtime.partition(place).await?, &config.routes[place.route]);
+    let is_weighed = state.rows > ALWAYS_ALLOWED && may_hold(config, place.route);
+    let Some(earlier) = state.brake.in_force_instead_of(route).filter(|_| is_weighed) else { return Ok(false) };
+    let is_remapped = runtime.config(earlier).await?.routes.get(place.route).is_some_and(|it| it.map != route.map);
+    // A typing error fails the load, which tells of it.
+    Ok(is_remapped && runtime.known_fields(place).await?.typo_in(route).is_none())
+}
+
+/// A partition that an earlier release has read names no revision, and goes by the one that it last queued for.
+pub(crate) async fn accepted_rules(
+    runtime: &Runtime,
+    place: PartitionRef<'_>,
+    state: &Partition,
+) -> Result<Option<Accepted>> {
+    if state.brake.accepted.is_some() || state.version.is_none() {
+        return Ok(state.brake.accepted);
+    }
+    let revisions = runtime.configs.revisions().await?;
+    for revision in revisions.active.into_iter().chain(revisions.earlier.into_iter().rev()) {
+        let config = runtime.config(revision).await?;
+        let Some(route) = config.routes.get(place.route) else { break };
+        let to = Destination::bound(runtime, &config, place).await.ok().flatten();
+        if to.map(|to| to.queued_for.mapping) == state.queued_for.map(|it| it.mapping)
+            && Dispatched::of(route) == state.dispatched
+        {
+            return Ok(Some(Accepted { revision, rules: rules_of(route) }));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,95 @@
+//! Whether a partition may be delivered now: its links must belong to the target, and its route must not be paused.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use erpsync_core::Digest;
+use erpsync_core::job::Request;
+use erpsync_core::store::Write;
+use jiff::Timestamp;
+use tokio::sync::Mutex;
+
+use super::{FIRST_PAUSE, LONGEST_PAUSE, LanePass};
+use crate::error::Result;
+use crate::records::{Binding, PartitionRef, TargetIdentity};
+use crate::runtime::Slice;
+use crate::workers::target::{BindingState, Bindings, hold_of_parents};
+
+const TERM: Duration = Duration::from_secs(1);
+
+/// The links and the address that a partition may be delivered with.
+#[derive(PartialEq)]
+pub(super) struct AdmittedTarget(Digest, Option<TargetIdentity>);
+
+impl LanePass<'_> {
+    /// `None` if the partition's entries have to wait.
+    ///
+    /// Only the lane's worker lets a binding follow a target by itself, so no record is under way when it finds that
+    /// there are no links to ask about.
+    pub(super) async fn admit(&self, place: PartitionRef<'_>) -> Result<Option<AdmittedTarget>> {
+        let runtime = self.slice.runtime;
+        let bindings = Bindings::new(runtime, self.config, place.route).await?;
+        let wait = loop {
+            let Some((status, expect)) = bindings.to_change(place.partition).await? else { return Ok(None) };
+            // A secret may be set back at any time, and nobody tells the lane.
+            if status.hold().is_some()
+                || hold_of_parents(runtime, self.config, place.route, &[place.partition]).await?.is_some()
+            {
+                break LONGEST_PAUSE;
+            }
+            if status.state != BindingState::Same && !bindings.is_current(place.partition, &status).await? {
+                break FIRST_PAUSE;
+            }
+            if status.identity.is_some() && status.stored.as_ref() != Some(status.binding()) {
+                match self.slice.commit(vec![Write::put(Binding::item_key(place), status.binding(), expect)]).await {
+                    Err(error) if error.is_conflict() => continue,
+                    other => other?,
+                }
+            }
+            return Ok(Some(AdmittedTarget(status.links(), status.identity)));
+        };
+        self.health.note_due(Some(self.now() + wait));
+        Ok(None)
+    }
+
+    /// Whether neither a secret nor a person has changed the target since, as they can while it is being opened.
+    pub(super) async fn still_admits(&self, place: PartitionRef<'_>, admission: AdmittedTarget) -> Result<bool> {
+        let status = Bindings::new(self.slice.runtime, self.config, place.route).await?.one(place.partition).await?;
+        let holds = status
+            .is_some_and(|it| it.state == BindingState::Same && AdmittedTarget(it.links(), it.identity) == admission);
+        self.health.note_due((!holds).then(|| self.now() + FIRST_PAUSE));
+        Ok(holds)
+    }
+}
+
+pub(super) async fn is_permitted(slice: &Slice<'_>, route: &str) -> Result<bool> {
+    Ok(slice.runtime.is_resumed(route).await? || requested_routes(slice).await?.contains(route))
+}
+
+/// The routes that a person is having delivered.
+pub(super) async fn requested_routes(slice: &Slice<'_>) -> Result<BTreeSet<String>> {
+    Ok(match slice.job().await?.current.filter(|queued| queued.requesters > 0).map(|queued| queued.request) {
+        Some(Request::Deliver(request)) => request.routes,
+        _ => BTreeSet::new(),
+    })
+}
+
+/// A yes from [`may_deliver`] that is asked again now and then, since a slow target takes minutes over a page.
+pub(super) struct Permit {
+    /// `None` once it is withdrawn.
+    until: Mutex<Option<Timestamp>>,
+}
+
+impl Permit {
+    pub(super) fn given_at(now: Timestamp) -> Self {
+        Self { until: Mutex::new(Some(now + TERM)) }
+    }
+
+    pub(super) async fn holds(&self, slice: &Slice<'_>, route: &str) -> Result<bool> {
+        let mut until = self.until.lock().await;
+        if until.is_some_and(|until| until <= slice.runtime.now()) {
+            *until = is_permitted(slice, route).await?.then(|| slice.runtime.now() + TERM);
+        }
+        Ok(until.is_some())
+    }
+}

@@ -1,0 +1,119 @@
+//! Joins a version with its links: what would delivery do to each record?
+
+use erpsync_core::Key;
+use erpsync_core::config::Removal;
+use erpsync_core::store::{ItemKey, Range};
+use erpsync_replica::Row;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::records::{Entry, EntryStatus, ExcludedRecord, ExclusionBasis, Link, PartitionRef};
+use crate::runtime::Runtime;
+use crate::workers::brake::hold_back;
+use crate::workers::planning::{DesiredState, Pairs, Planner, Rows};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Effect {
+    Create,
+    Update,
+    Delete,
+    Fail,
+    Wait,
+    /// Skipped, unreleased or kept.
+    Leave,
+    Unchanged,
+}
+
+pub(crate) struct Joined {
+    pub key: Key,
+    pub row: Option<Row>,
+    pub desired: DesiredState,
+    pub effect: Effect,
+    /// Whether a turn in the queue would change anything, in the target or in our own records.
+    pub needs_turn: bool,
+    pub entry: Option<Entry>,
+    pub link: Link,
+}
+
+pub(crate) struct Join<'a> {
+    runtime: &'a Runtime,
+    planner: Planner<'a>,
+    pairs: Pairs<'a>,
+}
+
+impl<'a> Join<'a> {
+    /// `rows` must start behind `after`.
+    pub(crate) async fn open(
+        runtime: &'a Runtime,
+        planner: Planner<'a>,
+        rows: Rows<'a>,
+        after: Option<&Key>,
+    ) -> Result<Self> {
+        let pairs = Pairs::open(runtime, rows, Some((planner.place, planner.to.target)), after).await?;
+        Ok(Self { runtime, planner, pairs })
+    }
+
+    /// The next records in key order; none at the end.
+    pub(crate) async fn step(&mut self) -> Result<Vec<Joined>> {
+        let Some((keys, rows, links)) = self.pairs.step().await? else { return Ok(Vec::new()) };
+        let mut planned = self.planner.all(&rows).await?;
+        hold_back(&self.planner, &keys, &rows, &mut planned).await?;
+        let unregistered = self.planner.unregistered(&rows, &planned).await?;
+        let mut entries = self.within::<Entry>(Entry::item_key, &keys).await?;
+        let mut exclusions = self.within::<ExcludedRecord>(ExcludedRecord::item_key, &keys).await?;
+        let mut joined = Vec::new();
+        for ((((key, row), link), planned), unregistered) in
+            keys.into_iter().zip(rows).zip(links).zip(planned).zip(unregistered)
+        {
+            let name = Entry::item_key(self.planner.place, &key).name;
+            let basis = exclusions.remove(&name).map(|excluded| excluded.holds_for);
+            let (effect, needs_turn) = match basis {
+                Some(basis) if basis == ExclusionBasis::of_row(row.as_ref()) => (Effect::Leave, false),
+                _ => self.effect(&planned.desired, &link, basis),
+            };
+            let needs_turn = needs_turn || (!unregistered.is_empty() && !matches!(basis, Some(ExclusionBasis::Row(_))));
+            let entry = entries.remove(&name);
+            joined.push(Joined { key, row, desired: planned.desired, effect, needs_turn, entry, link });
+        }
+        Ok(joined)
+    }
+
+    fn effect(&self, desired: &DesiredState, link: &Link, basis: Option<ExclusionBasis>) -> (Effect, bool) {
+        let held = link.may_exist || link.creating.is_some();
+        let is_settled = basis == self.planner.exclusion(desired, held).map(|(_, basis)| basis);
+        match (desired, self.planner.removal(desired)) {
+            (DesiredState::Payload(payload), _) if link.content == Some(payload.content) => {
+                (Effect::Unchanged, !is_settled)
+            }
+            (DesiredState::Payload(_), _) if !link.may_exist => (Effect::Create, true),
+            (DesiredState::Payload(_), _) if self.planner.target.writes.updates() => (Effect::Update, true),
+            (DesiredState::Payload(_), _) => (Effect::Unchanged, true),
+            // The partition lists what it holds, and joins again when it lets that go.
+            (DesiredState::Waits(blocker), _) => (Effect::Wait, blocker.status != EntryStatus::Held),
+            (DesiredState::Unfit { .. }, _) => (Effect::Fail, true),
+            (_, Some(Removal::Delete)) if held => (Effect::Delete, true),
+            (_, Some(Removal::Set(_))) if held && !is_settled => (Effect::Update, true),
+            _ => (Effect::Leave, !is_settled),
+        }
+    }
+
+    /// The items from the first to the last of `keys`, by name. Most records have none, so a range is cheapest.
+    async fn within<T: serde::de::DeserializeOwned>(
+        &self,
+        item_key: fn(PartitionRef<'_>, &Key) -> ItemKey,
+        keys: &[Key],
+    ) -> Result<std::collections::BTreeMap<String, T>> {
+        let (db, place) = (&self.runtime.db, self.planner.place);
+        let keys: Vec<ItemKey> = keys.iter().map(|key| item_key(place, key)).collect();
+        let Some(first) = keys.first() else { return Ok(Default::default()) };
+        let (collection, prefix) = (first.collection.clone(), format!("{}\t", place.partition));
+        let second = db
+            .range::<T>(&Range { collection, prefix, after: Some(first.name.clone()), limit: 1, descending: false })
+            .await?;
+        let none_follows = second.first().is_none_or(|second| Some(&second.key) > keys.last());
+        let stored = db.get_many::<T>(if none_follows { &keys[..1] } else { &keys }).await?;
+        Ok(stored.into_iter().flatten().map(|stored| (stored.key.name, stored.record)).collect())
+    }
+}

@@ -1,0 +1,69 @@
+//! Maps a row to what the target gets.
+
+use erpsync_config::{Mapping, Scope};
+use erpsync_core::Digest;
+use erpsync_core::config::{Removal, Route, Target, Writes};
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+
+pub(crate) struct Payload {
+    pub whole: Value,
+    without_create_only: Option<Value>,
+    /// Differs when an update would differ.
+    pub content: Digest,
+    /// Whether it is the row itself, whose fields can come and go.
+    pub is_row: bool,
+}
+
+impl Payload {
+    pub(crate) fn for_update(&self) -> &Value {
+        self.without_create_only.as_ref().unwrap_or(&self.whole)
+    }
+}
+
+pub(crate) struct Mapper {
+    mapping: Option<Mapping>,
+    create_only: Vec<String>,
+    /// What else shapes an update, so that changing it counts as changing every payload.
+    request: Digest,
+}
+
+impl Mapper {
+    pub(crate) fn new(route: &Route, target: &Target) -> Result<Self> {
+        let mapping = route.map.as_ref().map(Mapping::parse).transpose();
+        let update = match &target.writes {
+            Writes::Upsert(request) => Some(request),
+            Writes::Create { update, .. } => update.as_deref(),
+            Writes::Entity { .. } => None,
+        };
+        // Only a send stores what a later `set` needs, and only an answer has what is to be remembered.
+        let sets = [&target.on_delete, &target.on_unreleased].iter().any(|removal| matches!(removal, Removal::Set(_)));
+        Ok(Self {
+            mapping: mapping.map_err(|error| Error::Invalid(error.to_string()))?,
+            create_only: target.create_only.clone(),
+            request: Digest::of_json(&(
+                update.map(|request| (&request.query, &request.body)),
+                &target.id,
+                sets,
+                &target.remember,
+                &target.store,
+            )),
+        })
+    }
+
+    pub(super) fn payload(&self, scope: &Scope<'_>, fields: &Value) -> Result<Payload, String> {
+        let whole = match &self.mapping {
+            Some(mapping) => mapping.apply(scope).map_err(|error| format!("the mapping failed: {error}"))?,
+            None => fields.clone(),
+        };
+        let mut update = whole.clone();
+        if let Some(fields) = update.as_object_mut() {
+            fields.retain(|name, _| !self.create_only.contains(name));
+        }
+        let without_create_only = (!self.create_only.is_empty()).then(|| update.clone());
+        update.sort_all_objects();
+        let content = Digest::of_json(&(self.request, update));
+        Ok(Payload { content, whole, without_create_only, is_row: self.mapping.is_none() })
+    }
+}

@@ -1,0 +1,269 @@
+//! What the target should hold for a row. Delivery, the join with links and `trace` all ask here.
+
+use std::collections::BTreeSet;
+
+use erpsync_config::{Scope, Template};
+use erpsync_core::Digest;
+use erpsync_core::config::{Config, Removal, Route, Target};
+use erpsync_core::store::Write;
+use erpsync_replica::Row;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::foresee::foresee_links;
+use super::payload::Mapper;
+use super::related::{Facts, Lookups, MOST_LOOKED_UP_BYTES};
+use super::{Blocker, Payload};
+use crate::error::{Error, Result};
+use crate::records::{Dependency, EntryStatus, ExclusionBasis, PartitionRef, configs};
+use crate::runtime::Runtime;
+use crate::workers::target::{BoundTarget, Destination};
+
+/// How often the key of a `link` or `lookup` may come out of another one's answer.
+const MOST_ROUNDS: usize = 32;
+const MOST_NEEDS: usize = 10_000;
+
+pub(crate) enum DesiredState {
+    Payload(Payload),
+    Gone,
+    Unreleased,
+    Skipped,
+    /// Another record must come first.
+    Waits(Blocker),
+    Unfit {
+        status: EntryStatus,
+        message: String,
+    },
+}
+
+pub(crate) struct Planned {
+    pub desired: DesiredState,
+    needs: BTreeSet<Dependency>,
+    /// Whether the row lacks a field that the route names.
+    lacks_field: bool,
+}
+
+pub(crate) struct Planner<'a> {
+    pub runtime: &'a Runtime,
+    pub config: &'a Config,
+    pub place: PartitionRef<'a>,
+    pub route: &'a Route,
+    pub target: &'a Target,
+    pub to: BoundTarget,
+    mapper: Mapper,
+    skip: Option<Template>,
+    released: Option<Template>,
+    /// The fields that are checked for typing errors.
+    named_fields: Vec<String>,
+    /// A looked-up row that is taken to be other than it is.
+    supposed: Option<(Dependency, Option<Row>)>,
+    /// For a plan: through how many parents it follows what links will be.
+    pub foresight: Option<u32>,
+}
+
+impl<'a> Planner<'a> {
+    /// `None` for a route without a target.
+    pub(crate) async fn new(runtime: &'a Runtime, config: &'a Config, place: PartitionRef<'a>) -> Result<Option<Self>> {
+        let route = configs::route(config, place.route)?;
+        let Some(target) = &route.target else { return Ok(None) };
+        let Some(to) = Destination::bound(runtime, config, place).await? else { return Ok(None) };
+        let parse = |text: &Option<String>| {
+            text.as_deref().map(Template::parse).transpose().map_err(|error| Error::Invalid(error.to_string()))
+        };
+        let (skip, released) = (parse(&route.skip)?, parse(&route.released)?);
+        Ok(Some(Self {
+            runtime,
+            config,
+            place,
+            route,
+            target,
+            to,
+            mapper: Mapper::new(route, target)?,
+            skip,
+            released,
+            named_fields: erpsync_config::delivered_fields(route),
+            supposed: None,
+            foresight: None,
+        }))
+    }
+
+    pub(crate) fn ignoring_typos(self) -> Self {
+        Self { named_fields: Vec::new(), ..self }
+    }
+
+    /// Judges as if parents had been sent, up to `depth` generations, and as if nothing were held.
+    pub(crate) fn foreseeing(self, depth: u32) -> Self {
+        Self { foresight: Some(depth), ..self }
+    }
+
+    pub(crate) fn suppose(&mut self, need: &Dependency, row: Option<&Row>) {
+        self.supposed = Some((need.clone(), row.cloned()));
+    }
+
+    /// `None` stands for a row that is gone.
+    pub(crate) async fn all(&self, rows: &[Option<Row>]) -> Result<Vec<Planned>> {
+        let (mut planned, mut at_once) = (Vec::new(), rows.len());
+        while planned.len() < rows.len() {
+            let part = &rows[planned.len()..rows.len().min(planned.len() + at_once)];
+            match self.together(part).await? {
+                Some(part) => planned.extend(part),
+                None if part.len() > 1 => at_once = part.len() / 2,
+                None => planned.push(Planned::unfit(format!(
+                    "the rows that it looks up have more than {} MiB; have their route read fewer `fields`",
+                    MOST_LOOKED_UP_BYTES >> 20
+                ))),
+            }
+        }
+        self.fail_typos(&mut planned).await?;
+        Ok(planned)
+    }
+
+    async fn fail_typos(&self, planned: &mut [Planned]) -> Result<()> {
+        if planned.iter().any(|planned| planned.lacks_field)
+            && let Some(typo) = self.runtime.known_fields(self.place).await?.typo_in(self.route)
+        {
+            let is_mapped =
+                |planned: &Planned| !matches!(planned.desired, DesiredState::Skipped | DesiredState::Unreleased);
+            for planned in planned.iter_mut().filter(|it| it.lacks_field && (!typo.is_in_map || is_mapped(it))) {
+                *planned = Planned::unfit(typo.message.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` if what these rows look up is too large to be held at once.
+    async fn together(&self, rows: &[Option<Row>]) -> Result<Option<Vec<Planned>>> {
+        let mut facts = Facts::default();
+        self.supposed.iter().for_each(|(need, row)| facts.suppose(need, row.clone()));
+        let mut planned: Vec<Planned> = rows.iter().map(|row| self.one(row.as_ref(), &facts)).collect();
+        for round in 0.. {
+            let open: Vec<usize> =
+                (0..rows.len()).filter(|&at| planned[at].needs.iter().any(|need| !facts.has(need))).collect();
+            if open.is_empty() || round == MOST_ROUNDS {
+                let message = format!("`link` and `lookup` are nested more than {MOST_ROUNDS} deep");
+                open.into_iter().for_each(|at| planned[at] = Planned::unfit(message.clone()));
+                break;
+            }
+            let unknown: BTreeSet<Dependency> =
+                open.iter().flat_map(|&at| &planned[at].needs).filter(|need| !facts.has(need)).cloned().collect();
+            let foreseen =
+                self.foresight.and_then(|depth| Some((Vec::from_iter(unknown.clone()), depth.checked_sub(1)?)));
+            if !facts.fetch(self.runtime, self.config, unknown).await? {
+                return Ok(None);
+            }
+            if let Some((needs, depth)) = foreseen {
+                foresee_links(self.runtime, self.config, &mut facts, &needs, depth).await?;
+            }
+            open.into_iter().for_each(|at| planned[at] = self.one(rows[at].as_ref(), &facts));
+        }
+        Ok(Some(planned))
+    }
+
+    /// For each row, the writes that it lacks to be known as a dependent of all that it read.
+    pub(crate) async fn unregistered(&self, rows: &[Option<Row>], planned: &[Planned]) -> Result<Vec<Vec<Write>>> {
+        let of_row = |(row, planned): (&Option<Row>, &Planned)| -> Vec<Write> {
+            planned.needs.iter().filter_map(|need| Some(need.registration(self.place, &row.as_ref()?.key()))).collect()
+        };
+        let mut writes: Vec<Vec<Write>> = rows.iter().zip(planned).map(of_row).collect();
+        let keys: Vec<_> = writes.iter().flatten().map(|write| write.key.clone()).collect();
+        if !keys.is_empty() {
+            let mut stored = self.runtime.db.get_many::<IgnoredAny>(&keys).await?.into_iter();
+            writes.iter_mut().for_each(|writes| writes.retain(|_| stored.next().flatten().is_none()));
+        }
+        Ok(writes)
+    }
+
+    fn one(&self, row: Option<&Row>, facts: &Facts) -> Planned {
+        let Some(row) = row else { return Planned::of(DesiredState::Gone) };
+        let fields: Value = match serde_json::from_slice(row.json()) {
+            Ok(fields) => fields,
+            Err(error) => return Planned::unfit(format!("the row is unreadable: {error}")),
+        };
+        let lookups = Lookups::new(self.config, self.place.partition, facts);
+        let (key, partition) = (Value::from(row.key().as_str()), Value::from(self.place.partition));
+        let scope =
+            Scope::new().with_row(&fields).with("key", &key).with("partition", &partition).with_related(&lookups);
+        let desired = self.evaluate(&scope, &fields);
+        let (needs, blocker) = lookups.into_noted();
+        let desired = match (blocker, desired) {
+            // Whatever else came out was computed from a null that stood in.
+            (Some(blocker), _) => DesiredState::Waits(blocker),
+            (None, Err(message)) => DesiredState::Unfit { status: EntryStatus::Failed, message },
+            (None, Ok(desired)) => desired,
+        };
+        match needs {
+            needs if needs.len() > MOST_NEEDS => Planned::unfit(format!("it refers to more than {MOST_NEEDS} records")),
+            needs => {
+                Planned { desired, needs, lacks_field: self.named_fields.iter().any(|it| fields.get(it).is_none()) }
+            }
+        }
+    }
+
+    fn evaluate(&self, scope: &Scope<'_>, fields: &Value) -> Result<DesiredState, String> {
+        let holds = |name: &str, template: &Template| match template.value(scope) {
+            Ok(Value::Bool(holds)) => Ok(holds),
+            Ok(Value::Null) => Ok(false),
+            Ok(_) => Err(format!("`{name}` gives neither true nor false")),
+            Err(error) => Err(format!("`{name}` failed: {error}")),
+        };
+        if self.skip.as_ref().map_or(Ok(false), |skip| holds("skip", skip))? {
+            return Ok(DesiredState::Skipped);
+        }
+        if !self.released.as_ref().map_or(Ok(true), |released| holds("released", released))? {
+            return Ok(DesiredState::Unreleased);
+        }
+        let payload = self.mapper.payload(scope, fields)?;
+        let missing = self.route.required.iter().filter(|path| is_blank(&payload.whole, path));
+        let missing: Vec<String> = missing.map(|path| format!("`{}`", path.join("."))).collect();
+        Ok(match missing.as_slice() {
+            [] => DesiredState::Payload(payload),
+            missing => DesiredState::Unfit {
+                status: EntryStatus::MissingRequiredValues,
+                message: format!("required, but without a value: {}", missing.join(", ")),
+            },
+        })
+    }
+
+    /// What is done to a record that the target must not be kept in step with.
+    pub(crate) fn removal(&self, desired: &DesiredState) -> Option<&'a Removal> {
+        match desired {
+            DesiredState::Gone => Some(&self.target.on_delete),
+            DesiredState::Unreleased => Some(&self.target.on_unreleased),
+            _ => None,
+        }
+    }
+
+    /// How a record is listed once that is done. `held` says whether the target has it then.
+    pub(crate) fn exclusion(&self, desired: &DesiredState, held: bool) -> Option<(EntryStatus, ExclusionBasis)> {
+        let status = match desired {
+            DesiredState::Skipped => EntryStatus::Skip,
+            DesiredState::Unreleased => EntryStatus::Unreleased,
+            DesiredState::Gone if held => EntryStatus::Kept,
+            _ => return None,
+        };
+        Some((status, ExclusionBasis::Rule(Digest::of_json(&(self.to.target, status, self.removal(desired))))))
+    }
+}
+
+impl Planned {
+    fn of(desired: DesiredState) -> Self {
+        Self { desired, needs: BTreeSet::new(), lacks_field: false }
+    }
+
+    fn unfit(message: String) -> Self {
+        Self::of(DesiredState::Unfit { status: EntryStatus::Failed, message })
+    }
+
+    pub(crate) fn is_unfit(&self) -> bool {
+        matches!(self.desired, DesiredState::Unfit { .. })
+    }
+}
+
+fn is_blank(payload: &Value, path: &[String]) -> bool {
+    match path.iter().try_fold(payload, |value, name| value.get(name)) {
+        None | Some(Value::Null) => true,
+        Some(Value::String(text)) => text.trim().is_empty(),
+        Some(Value::Array(items)) => items.is_empty(),
+        Some(_) => false,
+    }
+}

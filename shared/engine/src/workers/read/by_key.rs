@@ -1,0 +1,83 @@
+//! Asks a source for records by key, and tells one record's failure from the source's.
+
+use bytes::Bytes;
+use erpsync_core::Key;
+use erpsync_core::connector::{RemoteError, Source};
+use futures::future::join_all;
+
+use crate::error::Result;
+
+/// A source may send empty pages before its first row.
+const PAGES_LOOKED_AT: usize = 10;
+/// A listed row may be deleted, or fail, before it is asked for.
+const ROWS_TRIED: usize = 3;
+
+pub(super) enum KeyResult {
+    Row(Bytes),
+    Absent,
+    /// The source works, but not for this key.
+    Failed(String),
+}
+
+/// Gives answers in the order of the keys, up to the trouble that stopped it, if any did.
+pub(super) async fn read(source: &dyn Source, keys: &[Key]) -> (Vec<KeyResult>, Option<RemoteError>) {
+    let mut answers = Vec::new();
+    let trouble = read_into(&mut answers, source, keys).await.err();
+    (answers, trouble)
+}
+
+async fn read_into(answers: &mut Vec<KeyResult>, source: &dyn Source, keys: &[Key]) -> Result<(), RemoteError> {
+    let requests = || keys.chunks(source.keys_per_read());
+    let mut known_to_work = false;
+    for (keys, result) in requests().zip(join_all(requests().map(|keys| source.read_keys(keys))).await) {
+        if result.as_ref().is_err_and(|error| error.fault.may_concern_one_record()) {
+            if !std::mem::replace(&mut known_to_work, true) {
+                source.read_page(None, None).await?;
+            }
+            if keys.len() > 1 {
+                for key in keys {
+                    note(answers, source.read_keys(std::slice::from_ref(key)).await)?;
+                }
+                continue;
+            }
+        }
+        note(answers, result)?;
+    }
+    Ok(())
+}
+
+fn note(answers: &mut Vec<KeyResult>, result: Result<Vec<Option<Bytes>>, RemoteError>) -> Result<(), RemoteError> {
+    match result {
+        Ok(rows) => answers.extend(rows.into_iter().map(|row| row.map_or(KeyResult::Absent, KeyResult::Row))),
+        Err(error) if error.fault.may_concern_one_record() => answers.push(KeyResult::Failed(error.message)),
+        Err(error) => return Err(error),
+    }
+    Ok(())
+}
+
+/// What the source says when it is asked for rows that it lists.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum KeyProbe {
+    Found,
+    NoneFound,
+    NoneListed,
+}
+
+/// Tries whether reading by key can find anything at all: lost rights, a wrong `get`, or a proxy that answers 404 to
+/// everything, all look like emptiness.
+pub(super) async fn try_listed_rows(source: &dyn Source, key_fields: &[String]) -> Result<KeyProbe, RemoteError> {
+    let mut page = source.read_page(None, None).await?;
+    for _ in 1..PAGES_LOOKED_AT {
+        let Some(cursor) = page.next.as_ref().filter(|_| page.rows.is_empty()) else { break };
+        page = source.read_page(None, Some(cursor)).await?;
+    }
+    let keys = page.rows.iter().filter_map(|row| Key::of_row(key_fields, &serde_json::from_slice(row).ok()?).ok());
+    for key in keys.take(ROWS_TRIED) {
+        let mut answers = Vec::new();
+        note(&mut answers, source.read_keys(&[key]).await)?;
+        if matches!(answers[..], [KeyResult::Row(_)]) {
+            return Ok(KeyProbe::Found);
+        }
+    }
+    Ok(if page.rows.is_empty() { KeyProbe::NoneListed } else { KeyProbe::NoneFound })
+}

@@ -1,0 +1,172 @@
+//! Asks the source for the next pages while the one before is parsed and stored.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use erpsync_core::connector::{Page, RemoteError, Source};
+use erpsync_core::source_time::Position;
+use serde_json::Value;
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+use tracing::Instrument;
+
+use crate::error::Result;
+
+const MOST_AHEAD: usize = 2;
+
+type PageResult = Result<Page, RemoteError>;
+
+pub(super) struct Pager {
+    source: Arc<dyn Source>,
+    since: Option<Position>,
+    /// One task each. It waits for the cursor of the one before, so requests stay in order and never overlap.
+    ahead: VecDeque<JoinSet<Option<PageResult>>>,
+    /// The cursor of the first page that nobody has asked for.
+    unasked: Option<oneshot::Receiver<Value>>,
+}
+
+impl Pager {
+    pub(super) fn new(source: Arc<dyn Source>, since: Option<Position>) -> Self {
+        Self { source, since, ahead: VecDeque::new(), unasked: None }
+    }
+
+    /// `cursor` is that of the page before. With `looks_ahead`, the page after is asked for too.
+    pub(super) async fn page(&mut self, cursor: Option<&Value>, looks_ahead: impl Fn() -> bool) -> PageResult {
+        let page = match self.next_ahead().await {
+            Some(answer) => answer?,
+            None => {
+                let relay = self.relay();
+                read(&*self.source, self.since.as_ref(), cursor, relay).await?
+            }
+        };
+        if self.ahead.is_empty() && page.next.is_some() && looks_ahead() {
+            self.look_further().await;
+        }
+        Ok(page)
+    }
+
+    /// Asks for one more page, once those before it have come.
+    pub(super) async fn look_further(&mut self) {
+        let Some(cursor) = self.unasked.take_if(|_| self.ahead.len() < MOST_AHEAD) else { return };
+        let (source, since, relay) = (self.source.clone(), self.since.clone(), self.relay());
+        let reading = async move { Some(read(&*source, since.as_ref(), Some(&cursor.await.ok()?), relay).await) };
+        let mut task = JoinSet::new();
+        task.spawn(reading.in_current_span());
+        self.ahead.push_back(task);
+        // The new task waits on this very thread, which is about to be busy.
+        tokio::task::yield_now().await;
+    }
+
+    /// Returns once a request that is under way has given back its share of the connection's limits.
+    pub(super) async fn close(self) {
+        // The last first, so that none of them starts meanwhile.
+        for mut task in self.ahead.into_iter().rev() {
+            task.shutdown().await;
+        }
+    }
+
+    async fn next_ahead(&mut self) -> Option<PageResult> {
+        let ended = self.ahead.pop_front()?.join_next().await?;
+        ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+    }
+
+    /// Where the page that is about to be asked for leaves the cursor of the next.
+    fn relay(&mut self) -> oneshot::Sender<Value> {
+        let (relay, unasked) = oneshot::channel();
+        self.unasked = Some(unasked);
+        relay
+    }
+}
+
+async fn read(
+    source: &dyn Source,
+    since: Option<&Position>,
+    cursor: Option<&Value>,
+    relay: oneshot::Sender<Value>,
+) -> PageResult {
+    let page = source.read_page(since, cursor).await?;
+    if let Some(next) = &page.next {
+        // Nobody listens if the read has stopped.
+        let _ = relay.send(next.clone());
+    }
+    Ok(page)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+
+    use async_trait::async_trait;
+    use bytes::Bytes;
+    use erpsync_core::Key;
+    use erpsync_core::connector::Fault;
+
+    use super::*;
+
+    /// Pages 0 to 3, which note when they are asked for and when they answer.
+    #[derive(Default)]
+    struct Book {
+        torn: Option<u64>,
+        log: Mutex<Vec<u64>>,
+    }
+
+    #[async_trait]
+    impl Source for Book {
+        fn reads_changes(&self) -> bool {
+            false
+        }
+
+        fn keys_per_read(&self) -> usize {
+            0
+        }
+
+        async fn read_page(&self, _: Option<&Position>, cursor: Option<&Value>) -> PageResult {
+            let number = cursor.and_then(Value::as_u64).unwrap_or(0);
+            self.log.lock().unwrap().push(number);
+            tokio::task::yield_now().await;
+            self.log.lock().unwrap().push(number);
+            if self.torn == Some(number) {
+                return Err(RemoteError::new(Fault::Unclear, "torn"));
+            }
+            Ok(Page { next: (number < 3).then(|| (number + 1).into()), request: number.to_string(), ..Page::default() })
+        }
+
+        async fn read_keys(&self, _: &[Key]) -> Result<Vec<Option<Bytes>>, RemoteError> {
+            unreachable!("it cannot be read by key")
+        }
+    }
+
+    /// Looks further as often as it can, and gives the tasks their turns.
+    async fn press(pager: &mut Pager) {
+        for _ in 0..10 {
+            pager.look_further().await;
+            tokio::task::yield_now().await;
+        }
+    }
+
+    #[tokio::test]
+    async fn pages_are_asked_for_once_in_order_and_at_most_two_ahead() {
+        let book = Arc::new(Book::default());
+        let (mut pager, mut cursor) = (Pager::new(book.clone(), None), None);
+        for (number, last_asked) in [(0, 2), (1, 3), (2, 3), (3, 3)] {
+            let page = pager.page(cursor.as_ref(), || true).await.unwrap();
+            assert_eq!(page.request, number.to_string());
+            cursor = page.next;
+            press(&mut pager).await;
+            assert_eq!(*book.log.lock().unwrap(), Vec::from_iter((0..=last_asked).flat_map(|it| [it, it])));
+        }
+        assert_eq!(cursor, None);
+        pager.close().await;
+    }
+
+    #[tokio::test]
+    async fn nothing_is_asked_for_after_a_page_that_fails() {
+        let book = Arc::new(Book { torn: Some(1), ..Book::default() });
+        let mut pager = Pager::new(book.clone(), None);
+        let cursor = pager.page(None, || true).await.unwrap().next;
+        press(&mut pager).await;
+        assert_eq!(pager.page(cursor.as_ref(), || true).await.unwrap_err().message, "torn");
+        pager.close().await;
+        assert_eq!(*book.log.lock().unwrap(), [0, 0, 1, 1]);
+    }
+}

@@ -1,0 +1,181 @@
+//! Begins a read or resumes an interrupted one, and first repairs what a restored store has left inconsistent.
+
+use erpsync_core::Digest;
+use erpsync_core::config::{Approach, Config, Connection, Route, Source};
+use erpsync_core::job::{Job, PendingRequest, ReadRequest, Request};
+use erpsync_core::store::{Expect, Range, Write};
+use serde::de::IgnoredAny;
+
+use super::Reader;
+use crate::error::Result;
+use crate::records::{
+    Checkpoint, IngestBatch, Partition, PartitionRef, Phase, ReadResult, Rescan, Version, checkpoint_key,
+};
+use crate::runtime::{Slice, is_torn};
+use crate::workers::approach::{ReadFacts, choose};
+
+pub(super) fn current_request(job: &Job) -> Option<(u64, &ReadRequest)> {
+    match &job.current {
+        Some(PendingRequest { sequence, request: Request::Read(request), .. }) => Some((*sequence, request)),
+        _ => None,
+    }
+}
+
+fn read_request(queued: Option<&mut PendingRequest>) -> Option<&mut ReadRequest> {
+    match queued {
+        Some(PendingRequest { request: Request::Read(request), .. }) => Some(request),
+        _ => None,
+    }
+}
+
+/// All that can mend a failing read. Another company in the list cannot, and must not cost a read its progress.
+fn way_to_read(config: &Config, route: &str) -> Option<(Source, Connection)> {
+    let source = config.routes.get(route)?.source.clone();
+    let connection = config.connections.get(&source.connection)?.clone();
+    Some((source, Connection { partitions: Vec::new(), listing: None, ..connection }))
+}
+
+impl Reader<'_> {
+    pub(super) async fn begin(&mut self) -> Result<()> {
+        let (request, ingested) = (self.progress.request.clone(), self.route.is_handed_in());
+        if let Some(reason) = self.progress.choice.reason.clone().filter(|_| request.only_keys && !ingested) {
+            self.progress.choice.actual = Approach::Trickle;
+            return self.fail(format!("single records cannot be read, since {reason}; run without --key")).await;
+        }
+        if request.only_keys && (request.keys.is_empty() || ingested) {
+            match self.state.version {
+                None => self.progress.phase = Phase::Cleaning { error: None },
+                Some(_) => self.start_braking(Vec::new()),
+            }
+        }
+        if let Some(sequence) = request.continues {
+            let earlier = self.runtime.db.get::<ReadResult>(&self.place.result_key(sequence)).await?;
+            if let Some(earlier) = earlier.map(|stored| stored.record).filter(|result| result.error.is_none()) {
+                self.catch_up_on(earlier, self.runtime.requested_rescan(self.config, self.place).await?);
+            }
+        }
+        self.save(Vec::new()).await
+    }
+
+    /// The interrupted read did this one's work, except for what changed on pages that it had passed.
+    fn catch_up_on(&mut self, earlier: ReadResult, rescan: Option<Rescan>) {
+        let request = ReadRequest { approach: Approach::Incremental, ..self.progress.request.clone() };
+        let (webhook_loop, now) = (&Default::default(), self.runtime.now());
+        let known = ReadFacts {
+            config: self.config,
+            place: self.place,
+            state: &self.state,
+            webhook_loop,
+            inbox: 0,
+            rescan,
+            now,
+        };
+        self.progress.choice = choose(&request, &known, self.source.as_deref().ok());
+        self.progress.continues = Some(earlier);
+        if self.progress.choice.actual == Approach::Copy && rescan.is_none() {
+            self.progress.phase = Phase::Cleaning { error: None };
+        }
+    }
+
+    /// Settles what a request that came meanwhile means for an interrupted read.
+    pub(super) async fn resume(&mut self) -> Result<()> {
+        if !self.slice.after_interruption || !self.progress.phase.can_be_abandoned() {
+            return Ok(());
+        }
+        let mut job = self.slice.job().await?;
+        let Some(newest) = read_request(job.last_waiting()).map(|last| last.config) else { return Ok(()) };
+        let own = self.progress.request.clone();
+        if self.progress.failures > 0
+            && newest > own.config
+            && way_to_read(&*self.runtime.config(newest).await?, self.place.route)
+                != way_to_read(self.config, self.place.route)
+        {
+            // The newer configuration may be the mend, so it must not wait behind the failures.
+            let pass_on = |job: &mut Job| {
+                if let Some(last) = read_request(job.last_waiting()).filter(|last| last.merges_with(&own)) {
+                    *last = last.merge(&own);
+                }
+            };
+            self.slice.update_job(Vec::new(), pass_on).await?;
+            return self.fail("a run with a newer configuration has replaced this read".into()).await;
+        }
+        let Some(pending) = read_request(job.pending.as_mut()) else { return Ok(()) };
+        let (sequence, actual) = (self.progress.sequence, self.progress.choice.actual);
+        let covers = |pending: &ReadRequest| {
+            pending.may_continue
+                && pending.config == own.config
+                && pending.allow_deletes <= own.allow_deletes
+                && pending.approved_deletes.is_none_or(|rows| own.approved_deletes == Some(rows))
+                && pending.approach <= actual
+                && actual != Approach::Trickle
+                && pending.run_type <= own.run_type
+        };
+        if matches!(self.progress.phase, Phase::Reading { .. }) && covers(pending) {
+            if self.progress.pass.pages > 0 {
+                self.warn(format!("went on with the read that began at {:.0}", self.progress.started_at));
+            }
+            self.save(Vec::new()).await?;
+            self.change_pending(|pending| pending.continues = covers(pending).then_some(sequence)).await?;
+        }
+        Ok(())
+    }
+
+    async fn change_pending(&self, change: impl Fn(&mut ReadRequest)) -> Result<()> {
+        self.slice
+            .update_job(Vec::new(), |job| read_request(job.pending.as_mut()).into_iter().for_each(&change))
+            .await
+            .map(drop)
+    }
+}
+
+/// The partition's state, and the checkpoint of the read with this ticket, once they fit each other and the versions.
+pub(super) async fn load_state(
+    slice: &Slice<'_>,
+    place: PartitionRef<'_>,
+    route: &Route,
+    sequence: u64,
+) -> Result<(Partition, Option<Checkpoint>)> {
+    let db = &slice.runtime.db;
+    let stored = db.get::<Partition>(&place.state_key()).await?;
+    let checkpoint = db.get::<Checkpoint>(&checkpoint_key(slice.id)).await?.filter(|it| it.record.sequence == sequence);
+    let is_torn =
+        stored.as_ref().zip(checkpoint.as_ref()).is_some_and(|(state, checkpoint)| is_torn(state, checkpoint));
+    let number = stored.as_ref().and_then(|state| state.record.version).unwrap_or(0);
+    let next = place.version_key(number + 1);
+    let found = db.get_many::<IgnoredAny>(&[place.version_key(number), next.clone()]).await?;
+    let (ready, has_next) = (found[0].as_ref(), found[1].is_some());
+    if !is_torn && !has_next && (number == 0 || ready.is_some()) {
+        return Ok((stored.map(|it| it.record).unwrap_or_default(), checkpoint.map(|it| it.record)));
+    }
+    tracing::warn!("the partition's records do not fit each other, as after a restore, so it is read afresh");
+    // A version whose checkpoint is missing has not queued its changes. They are found again from the one before.
+    let is_unqueued = is_torn && ready.zip(stored.as_ref()).is_some_and(|(it, state)| it.revision == state.revision);
+    let first_dropped = stored.is_some().then(|| number + u64::from(!is_unqueued));
+    let after = first_dropped.map(|number| place.version_key(number).name);
+    let below = Range { collection: next.collection, after, descending: true, limit: 1, ..Range::default() };
+    let kept = db.range::<Version>(&below).await?.pop().map(|stored| stored.record);
+    let mut state = stored.map(|it| it.record).unwrap_or_default();
+    (state.version, state.rows) = kept.map_or((None, 0), |version| (Some(version.number), version.rows));
+    forget_progress(&mut state, route);
+    if let Some(first) = db.range::<IngestBatch>(&IngestBatch::range(place, 0, 1)).await?.pop() {
+        state.ingested_taken = first.record.follows();
+    }
+    let dropped =
+        first_dropped.into_iter().flat_map(|first| first..=number + 1).map(|number| place.version_key(number));
+    let removals = dropped.chain([checkpoint_key(slice.id)]).map(|key| Write::delete(key, Expect::Anything));
+    slice.commit(removals.chain([Write::put(place.state_key(), &state, Expect::Anything)]).collect()).await?;
+    Ok((state, None))
+}
+
+/// Makes the next read a copy, after which every row is dispatched again and held against the links.
+fn forget_progress(state: &mut Partition, route: &Route) {
+    (state.source, state.bookmark, state.held, state.attempt) = (None, None, None, None);
+    state.brake.sets.clear();
+    // Records that are handed in cannot be read again, so what the version lacks proves no delete.
+    if !route.is_handed_in() {
+        state.queued_for = None;
+        if let Some(dispatched) = &mut state.dispatched {
+            dispatched.rules = Digest(0);
+        }
+    }
+}

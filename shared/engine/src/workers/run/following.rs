@@ -1,0 +1,134 @@
+//! A run that somebody waits for goes on into the routes that its reads have dispatched to, or asked to refresh.
+
+use std::time::Duration;
+
+use erpsync_core::config::{Approach, Feed};
+use erpsync_core::job::{JobUpdate, ReadRequest, Request, RunType};
+use erpsync_core::store::{Expect, Stored, Write};
+
+use super::Runner;
+use super::results::ended_results;
+use crate::error::Result;
+use crate::records::{PartitionRef, Run, Subtask};
+use crate::runtime::Writer;
+
+/// Routes may refresh each other. After this many rounds they go on by themselves, without the run.
+const MOST_FOLLOW_UPS: u32 = 10;
+/// The requests that a run reports on for one partition. Many partitions can feed one.
+const MOST_EARLIER_SUBTASKS: usize = 1000;
+
+impl Runner<'_> {
+    pub(super) async fn follow(&mut self, stored: &Stored<Subtask>) -> Result<()> {
+        let (runtime, config, subtask) = (self.slice.runtime, self.config.clone(), &stored.record);
+        let feeds = |place: &PartitionRef<'_>| {
+            let route = &config.routes[place.route];
+            !route.dispatch.is_empty() || !route.refresh.is_empty()
+        };
+        let Some(place) = subtask.partition_ref().filter(feeds) else { return Ok(()) };
+        if !self.run.follows() {
+            return Ok(());
+        }
+        let Some(mut result) = ended_results(runtime, std::slice::from_ref(subtask)).await?.pop().flatten() else {
+            return Ok(());
+        };
+        if subtask.followed == subtask.number {
+            return Ok(());
+        }
+        for rule in config.routes[place.route].dispatch.iter().filter(|rule| self.run.routes.contains(&rule.to)) {
+            let partition = config.partition_in(&config.routes[&rule.to], place.partition);
+            if !result.fed.contains(&rule.to)
+                && self.is_fed_by_another_run(PartitionRef { route: &rule.to, partition }).await?
+            {
+                result.fed.insert(rule.to.clone());
+            }
+        }
+        if result.fed.is_empty() {
+            return Ok(());
+        }
+        if self.run.follow_ups >= MOST_FOLLOW_UPS {
+            Writer::Worker(self.slice).start_runs_of_fed(place.partition, &result.fed).await?;
+        }
+        for route in result.fed.iter().filter(|_| self.run.follow_ups < MOST_FOLLOW_UPS).collect::<Vec<_>>() {
+            let Some(other) = config.routes.get(route) else { continue };
+            if self.run.routes.contains(route) || runtime.runs_by_itself(&config, route).await? {
+                self.request_inbox_read(PartitionRef { route, partition: config.partition_in(other, place.partition) })
+                    .await?;
+                self.run.followed.insert(route.clone());
+                self.run.asked_more = true;
+            }
+        }
+        let done = Write::put(
+            stored.key.clone(),
+            &Subtask { followed: subtask.number, ..subtask.clone() },
+            Expect::Revision(stored.revision),
+        );
+        match self.slice.commit(vec![done, Write::put(Run::item_key(&self.run.id), &self.run, Expect::Anything)]).await
+        {
+            // It has been fed itself since it was looked at, and has its turn again in the next round.
+            Err(error) if error.is_conflict() => Ok(()),
+            other => other,
+        }
+    }
+
+    /// A read just ahead of this run's may have dispatched the changes, and left ours none to find.
+    async fn is_fed_by_another_run(&self, receiver: PartitionRef<'_>) -> Result<bool> {
+        let runtime = self.slice.runtime;
+        let job = JobUpdate::read(&runtime.db, &receiver.read_job()).await?.job;
+        Ok(job.waiting().chain(&job.current).any(|queued| queued.request.run() != Some(&self.run.id))
+            || job.ingested > runtime.partition(receiver).await?.ingested_taken)
+    }
+
+    async fn request_inbox_read(&self, place: PartitionRef<'_>) -> Result<()> {
+        let (runtime, job) = (self.slice.runtime, place.read_job());
+        let is_named = self.run.routes.iter().any(|route| route == place.route);
+        let request = ReadRequest {
+            run_type: RunType::Incremental,
+            approach: Approach::Trickle,
+            // What is dispatched is the sender's rows, for which the leave was given.
+            allow_deletes: self.run.allow_deletes
+                && self.run.keys.is_empty()
+                && self.run.holds.is_empty()
+                && self.config.routes[place.route].source.feed == Feed::Dispatched,
+            approved_deletes: self.run.hold_at(place),
+            may_continue: false,
+            delivery_waits: self.run.is_manual(),
+            needs_loop: false,
+            drains: None,
+            keys: Default::default(),
+            only_keys: false,
+            joins: false,
+            treatment: self.run.treatment.filter(|_| is_named && self.run.keys.is_empty()),
+            ..Run { partition: None, ..self.run.clone() }.read_request(&self.config, place.route)?
+        };
+        let key = self.run.subtask_key(&job);
+        loop {
+            let before = runtime.db.get::<Subtask>(&key).await?.map(|stored| stored.record);
+            let mut update = JobUpdate::read(&runtime.db, &job).await?;
+            let mut subtask =
+                Subtask::new(job.clone(), update.job.submit(Request::Read(request.clone()), runtime.now()));
+            if let Some(mut before) = before {
+                if before.number == subtask.number {
+                    // It is the same run that asks, and it withdraws only once.
+                    update
+                        .job
+                        .last_waiting()
+                        .into_iter()
+                        .for_each(|queued| queued.requesters = (queued.requesters - 1).max(1));
+                } else if before.earlier.len() < MOST_EARLIER_SUBTASKS {
+                    before.earlier.push(before.number);
+                }
+                subtask.earlier = before.earlier;
+            }
+            match self
+                .slice
+                .commit([update.writes(), vec![Write::put(key.clone(), &subtask, Expect::Anything)]].concat())
+                .await
+            {
+                Err(error) if error.is_conflict() => continue,
+                other => break other?,
+            }
+        }
+        runtime.send(&job, Duration::ZERO).await;
+        Ok(())
+    }
+}

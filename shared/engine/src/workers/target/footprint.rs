@@ -1,0 +1,41 @@
+//! Which collections a route's deliveries write to. Their names follow from a configuration that may be long
+//! gone when the route is purged, and a store cannot list them.
+
+use erpsync_core::config::Config;
+use erpsync_core::store::{Expect, ItemKey, Write};
+use erpsync_core::{Digest, Key};
+use serde::de::IgnoredAny;
+
+use super::record_address::register_collections;
+use super::{BoundTarget, Owners};
+use crate::error::Result;
+use crate::records::{Dependency, DependencyKind, Footprint, Link, PartitionRef};
+use crate::runtime::{Runtime, Slice};
+
+/// Call it before the first record's turn.
+pub(crate) async fn note_footprint(
+    slice: &Slice<'_>,
+    config: &Config,
+    place: PartitionRef<'_>,
+    to: &BoundTarget,
+) -> Result<()> {
+    let write = footprint_write(slice.runtime, config, place, to);
+    if slice.runtime.db.get::<IgnoredAny>(&write.key).await?.is_none() {
+        slice.commit(vec![write]).await?;
+    }
+    Ok(())
+}
+
+pub(super) fn footprint_write(runtime: &Runtime, config: &Config, place: PartitionRef<'_>, to: &BoundTarget) -> Write {
+    let (route, any) = (&config.routes[place.route], Key::new(""));
+    let mut own = vec![Link::item_key(place, to.target, &any).collection];
+    own.extend(Owners::new(runtime, place, to.ids).collections());
+    let needs = route.links_to.iter().map(|it| (DependencyKind::Link, it));
+    let shared = needs.chain(route.looks_up.iter().map(|it| (DependencyKind::Row, it))).filter_map(|(kind, route)| {
+        let partition = config.partition_in(config.routes.get(route)?, place.partition);
+        Some(Dependency::new(kind, PartitionRef { route, partition }, any.clone()).collection())
+    });
+    let footprint = Footprint { own, shared: shared.chain(register_collections(config, &to.lane)).collect() };
+    let key = ItemKey::new(Footprint::of_route(place.route, 0).collection, Digest::of_json(&footprint).to_string());
+    Write::put(key, &footprint, Expect::Anything)
+}

@@ -1,0 +1,110 @@
+//! Each target id has one owner, so that no record overwrites or deletes another's.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+
+use erpsync_core::store::{Expect, ItemKey, Write};
+use erpsync_core::{Digest, Key};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::error::Result;
+use crate::records::{Dependency, DependencyKind, PartitionRef};
+use crate::runtime::Runtime;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Owner {
+    pub partition: String,
+    pub key: Key,
+    /// Set once it has let go while a request of its own may still land.
+    pub until: Option<Timestamp>,
+}
+
+/// Only the lane's worker touches owners, so its lease guards the stored ones.
+pub(crate) struct Owners<'a> {
+    runtime: &'a Runtime,
+    route: &'a str,
+    partition: &'a str,
+    ids: Digest,
+    collection: String,
+    /// Claims of the records that are under way side by side, which may not be stored yet.
+    claims: Mutex<HashMap<Digest, Key>>,
+}
+
+/// `7` and `"7"` address the same record.
+pub(crate) fn id_digest(id: &Value) -> Digest {
+    id.as_str().map_or_else(|| Digest::of_json(id), |text| Digest::of(text.as_bytes()))
+}
+
+impl<'a> Owners<'a> {
+    pub(crate) fn new(runtime: &'a Runtime, place: PartitionRef<'a>, ids: Digest) -> Self {
+        let collection = format!("owners#{}#{ids}", place.route);
+        Self { runtime, route: place.route, ids, partition: place.partition, collection, claims: Mutex::default() }
+    }
+
+    /// The record other than `key` that owns the id, if there is one.
+    pub(super) async fn rival(&self, id: Digest, key: &Key) -> Result<Option<Owner>> {
+        let owner = self.runtime.db.record::<Owner>(&self.item_key(id)).await?;
+        Ok(owner.filter(|owner| {
+            (owner.partition.as_str(), &owner.key) != (self.partition, key)
+                && owner.until.is_none_or(|until| until > self.runtime.now())
+        }))
+    }
+
+    /// Reserves the id for `key`, or gives who has it.
+    pub(crate) async fn claim(&self, id: Digest, key: &Key) -> Result<Option<Owner>> {
+        if let Some(rival) = self.rival(id, key).await? {
+            return Ok(Some(rival));
+        }
+        let mut claims = self.claims.lock().unwrap_or_else(PoisonError::into_inner);
+        let first = claims.entry(id).or_insert_with(|| key.clone());
+        Ok((first != key).then(|| self.owner(first, None)))
+    }
+
+    /// Moves `key` from one id to another. `doubt` is until when its requests may still land.
+    pub(crate) fn writes(
+        &self,
+        key: &Key,
+        from: Option<Digest>,
+        to: Option<Digest>,
+        unconfirmed: Option<Timestamp>,
+    ) -> Vec<Write> {
+        if from == to {
+            return Vec::new();
+        }
+        let put = |id, until| Write::put(self.item_key(id), &self.owner(key, until), Expect::Anything);
+        let release = from.map(|id| match unconfirmed {
+            Some(until) => put(id, Some(until)),
+            None => Write::delete(self.item_key(id), Expect::Anything),
+        });
+        release.into_iter().chain(to.map(|id| put(id, None))).collect()
+    }
+
+    /// What a record depends on while it waits for the id.
+    pub(crate) fn need(&self, id: Digest) -> Dependency {
+        Dependency::new(
+            DependencyKind::Id,
+            PartitionRef { route: self.route, partition: &self.ids.to_string() },
+            Key::new(id.to_string()),
+        )
+    }
+
+    /// Where the owners are, and those who wait for an id.
+    pub(super) fn collections(&self) -> [String; 2] {
+        [self.collection.clone(), self.need(Digest(0)).collection()]
+    }
+
+    /// Where something else is kept that concerns these ids, and goes with them.
+    pub(crate) fn note_key(&self, name: &str) -> ItemKey {
+        ItemKey::new(&self.collection, format!("~{name}"))
+    }
+
+    fn owner(&self, key: &Key, until: Option<Timestamp>) -> Owner {
+        Owner { partition: self.partition.to_owned(), key: key.clone(), until }
+    }
+
+    pub(super) fn item_key(&self, id: Digest) -> ItemKey {
+        ItemKey::new(&self.collection, id.to_string())
+    }
+}

@@ -1,0 +1,250 @@
+//! Carries out a person's word on whether a partition's target is the same system.
+
+use erpsync_core::config::Feed;
+use erpsync_core::store::{Expect, Range, StoreError, Write, limits};
+use erpsync_core::{Digest, Key};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::destination::ids;
+use super::footprint::footprint_write;
+use super::{BindingState, BindingStatus, Bindings, BoundTarget, LinkHold, Owners};
+use crate::error::{Error, Result};
+use crate::records::{
+    Binding, EntryStatus, ExcludedRecord, ExclusionBasis, Link, LinkSet, PartitionRef, TargetIdentity,
+};
+
+/// A link comes with its id's owner and its skip, and the commit has the binding and the footprint too.
+const LINKS_PER_COMMIT: usize = (limits::WRITES_PER_COMMIT - 3) / 3;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Decision<'a> {
+    /// `from` names the removed route whose links it takes over.
+    Keep { from: Option<&'a str> },
+    /// With `force`, also where the address is the same.
+    Reset { force: bool },
+}
+
+pub(crate) enum Decided {
+    /// There was nothing to decide.
+    Nothing,
+    Done,
+    /// Links up to this one have been copied, and more follow.
+    Partly(String),
+}
+
+impl Bindings<'_> {
+    /// Refuses a decision that makes no sense here. Gives the removed route that the links come from.
+    pub(crate) async fn check(
+        &self,
+        partition: &str,
+        status: &BindingStatus,
+        decision: Decision<'_>,
+    ) -> Result<Option<String>> {
+        let (name, place) = (self.name, self.partition_ref(partition));
+        if status.identity.is_none() {
+            let connection = &status.to.lane.connection;
+            return Err(Error::Invalid(format!(
+                "route `{name}`: a secret in the `url` of connection `{connection}` is not set, or gives no address"
+            )));
+        }
+        match (decision, status.hold()) {
+            (Decision::Keep { from: Some(route) }, hold) => {
+                if !self.removed().await?.iter().any(|removed| removed == route) {
+                    return Err(Error::Invalid(format!(
+                        "--from takes a route that has left the configuration, and `{route}` is none; \
+                         `erpsync removed` lists them"
+                    )));
+                }
+                let is_new =
+                    matches!(hold, Some(LinkHold::Takeover(_))) || !self.has_links(place, &status.known).await?;
+                let has_any = is_new && self.left_by(PartitionRef { route, partition }, status).await?.is_some();
+                Ok(has_any.then(|| route.to_owned()))
+            }
+            (Decision::Keep { from: None }, Some(LinkHold::Takeover(routes))) => match &routes[..] {
+                [only] => Ok(Some(only.clone())),
+                _ => Err(Error::Invalid(format!(
+                    "route `{name}` can take over the links of `{}`; say which with --from",
+                    routes.join("` or `")
+                ))),
+            },
+            _ => Ok(None),
+        }
+    }
+
+    /// Makes one commit. `after` is from an earlier [`Decided::Partly`].
+    pub(crate) async fn decide(&self, partition: &str, decision: Decision<'_>, after: Option<&str>) -> Result<Decided> {
+        loop {
+            let Some((status, expect)) = self.to_change(partition).await? else { return Ok(Decided::Nothing) };
+            let from = self.check(partition, &status, decision).await?;
+            let (Some(identity), place) = (status.identity, self.partition_ref(partition)) else {
+                return Ok(Decided::Nothing);
+            };
+            let store =
+                |binding: Binding| (vec![Write::put(Binding::item_key(place), &binding, expect)], Decided::Done);
+            let (writes, decided) = match (decision, &status.state, from) {
+                (_, _, Some(route)) => {
+                    self.inherit(PartitionRef { route: &route, partition }, &status, identity, expect, after).await?
+                }
+                (Decision::Keep { from: None }, BindingState::Same, _) if status.has_left_links() => {
+                    self.adopt(place, &status, expect, after).await?
+                }
+                (Decision::Keep { from: Some(_) }, ..)
+                | (Decision::Keep { .. } | Decision::Reset { force: false }, BindingState::Same, _) => {
+                    return Ok(Decided::Nothing);
+                }
+                (Decision::Keep { .. }, ..) => store(status.known.kept(identity)),
+                // The links that were made at this very address are no other system's.
+                (Decision::Reset { force: false }, BindingState::Moved(binding), _) => {
+                    let mut binding = Binding::clone(binding);
+                    binding.left = None;
+                    store(binding)
+                }
+                (Decision::Reset { .. }, ..) => store(status.binding().afresh(identity)),
+            };
+            match self.runtime.db.commit(&writes).await {
+                Err(StoreError::Unexpected { .. }) => continue,
+                other => return Ok(other.map(|_| decided)?),
+            }
+        }
+    }
+
+    /// Copies the next links of a removed route, which keeps its own. They count once the last commit binds them.
+    async fn inherit(
+        &self,
+        old: PartitionRef<'_>,
+        status: &BindingStatus,
+        identity: TargetIdentity,
+        expect: Expect,
+        after: Option<&str>,
+    ) -> Result<(Vec<Write>, Decided)> {
+        let (db, place) = (&self.runtime.db, self.partition_ref(old.partition));
+        let left = self.left_by(old, status).await?.ok_or_else(|| Error::missing(format!("the links of {old}")))?;
+        let links = Digest::of_json(&(status.known.present.links, old.route, left.present.links));
+        let to = BoundTarget::with_links(self.config, place, status.to.lane.clone(), links);
+        let collection = Link::item_key(old, left.present.links, &Key::new("")).collection;
+        let range = Range { collection, after: after.map(str::to_owned), limit: LINKS_PER_COMMIT, ..Range::default() };
+        let page = db.range::<Link>(&range).await?;
+        let (mut writes, mut last) = (vec![footprint_write(self.runtime, self.config, place, &to)], None);
+        for link in &page {
+            let copies =
+                self.copies(old, left.present.links, &to, &Key::from_sortable(&link.key.name), &link.record).await?;
+            let bytes: usize = writes.iter().chain(&copies).map(Write::size).sum();
+            if bytes > limits::BYTES_PER_COMMIT - limits::VALUE_BYTES {
+                break;
+            }
+            // Two links name one id where its owner has changed.
+            writes.retain(|write| copies.iter().all(|copy| copy.key != write.key));
+            writes.extend(copies);
+            last = Some(&link.key.name);
+        }
+        let key = Binding::item_key(place);
+        if let Some(last) = last {
+            // It changes nothing, but fails if another call has finished the copy, after which links change.
+            writes.push(match &status.stored {
+                Some(stored) => Write::put(key, stored, expect),
+                None => Write::delete(key, expect),
+            });
+            return Ok((writes, Decided::Partly(last.clone())));
+        }
+        let mut binding = status.known.with(LinkSet { links, identity: Some(identity) });
+        binding.is_inherited = true;
+        writes.push(Write::put(key, &binding, expect));
+        let mut left = left;
+        left.new_owner = Some(self.name.to_owned());
+        writes.push(Write::put(Binding::item_key(old), &left, Expect::Anything));
+        Ok((writes, Decided::Done))
+    }
+
+    /// Adds the next links that were left at the last address, for the records that have got none at this one.
+    async fn adopt(
+        &self,
+        place: PartitionRef<'_>,
+        status: &BindingStatus,
+        expect: Expect,
+        after: Option<&str>,
+    ) -> Result<(Vec<Write>, Decided)> {
+        let (runtime, known, to) = (self.runtime, &status.known, BoundTarget::new(self.config, place, status));
+        let left = known.left.ok_or_else(|| Error::missing(format!("the earlier links of {place}")))?;
+        let collection = Link::item_key(place, left, &Key::new("")).collection;
+        let range = Range { collection, after: after.map(str::to_owned), limit: LINKS_PER_COMMIT, ..Range::default() };
+        let page = runtime.db.range::<Link>(&range).await?;
+        let (mut writes, mut last) = (vec![footprint_write(runtime, self.config, place, &to)], None);
+        for old in page {
+            let bytes: usize = writes.iter().map(Write::size).sum();
+            if last.is_some() && bytes + 3 * limits::VALUE_BYTES > limits::BYTES_PER_COMMIT {
+                break;
+            }
+            let item = Link::item_key(place, to.target, &Key::from_sortable(&old.key.name));
+            last = Some(old.key.name);
+            let present = runtime.db.get::<Link>(&item).await?;
+            let is_in_use = |link: &Link| link.may_exist || link.creating.is_some() || link.owned.is_some();
+            if !old.record.may_exist || present.as_ref().is_some_and(|present| is_in_use(&present.record)) {
+                continue;
+            }
+            if let Some(id) = old.record.owned {
+                let claim = Owners::new(runtime, place, to.ids).item_key(id);
+                // The record is another row's by now.
+                if writes.iter().any(|write| write.key == claim) || runtime.db.get::<Value>(&claim).await?.is_some() {
+                    continue;
+                }
+                let owner = self.owner(place, left, id).await?;
+                writes.extend(owner.map(|owner| Write::put(claim, &owner, Expect::Absent)));
+            }
+            // The record may have been written and deleted at the new address meanwhile.
+            let link = Link { content: None, ..old.record };
+            writes.push(Write::put(item, &link, Expect::unchanged(present.as_ref())));
+        }
+        let (binding, decided) = match last {
+            Some(last) => (known.clone(), Decided::Partly(last)),
+            None => (known.after_adoption(), Decided::Done),
+        };
+        writes.push(Write::put(Binding::item_key(place), &binding, expect));
+        Ok((writes, decided))
+    }
+
+    /// Who has the id among the links of this name.
+    async fn owner(&self, old: PartitionRef<'_>, links: Digest, id: Digest) -> Result<Option<Value>> {
+        // The old configuration may be gone, and with it whether its partitions had ids of their own.
+        let keys =
+            [None, Some(old.partition)].map(|apart| Owners::new(self.runtime, old, ids(links, apart)).item_key(id));
+        Ok(self.runtime.db.get_many::<Value>(&keys).await?.into_iter().flatten().next().map(|owner| owner.record))
+    }
+
+    /// All that goes along with one link. `links` is the name of the old ones.
+    async fn copies(
+        &self,
+        old: PartitionRef<'_>,
+        links: Digest,
+        to: &BoundTarget,
+        key: &Key,
+        link: &Link,
+    ) -> Result<Vec<Write>> {
+        let (runtime, place) = (self.runtime, self.partition_ref(old.partition));
+        let mut writes = vec![Write::put(Link::item_key(place, to.target, key), link, Expect::Anything)];
+        if let Some(id) = link.owned {
+            let owner = self.owner(old, links, id).await?;
+            let item = Owners::new(runtime, place, to.ids).item_key(id);
+            writes.extend(owner.map(|owner| Write::put(item, &owner, Expect::Anything)));
+        }
+        let skipped = runtime.db.record::<ExcludedRecord>(&ExcludedRecord::item_key(old, key)).await?;
+        let skipped = skipped.filter(|excluded| matches!(excluded.holds_for, ExclusionBasis::Row(_)));
+        let excluded = skipped.or_else(|| self.cannot_be_read_again(old.partition, key, runtime.now()));
+        writes.extend(
+            excluded.map(|excluded| Write::put(ExcludedRecord::item_key(place, key), &excluded, Expect::Anything)),
+        );
+        Ok(writes)
+    }
+
+    /// A route that lacks what was pushed or drained into another one must not take that for a delete.
+    fn cannot_be_read_again(&self, partition: &str, key: &Key, since: Timestamp) -> Option<ExcludedRecord> {
+        (self.route.is_handed_in() && self.route.source.feed != Feed::Dispatched).then(|| ExcludedRecord {
+            partition: partition.to_owned(),
+            key: key.clone(),
+            label: None,
+            status: EntryStatus::Skip,
+            since,
+            holds_for: ExclusionBasis::of_row(None),
+        })
+    }
+}

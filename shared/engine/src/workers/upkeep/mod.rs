@@ -1,0 +1,151 @@
+//! The upkeep job of a connection: it finishes consents, and keeps tokens and subscriptions alive.
+
+mod subscribing;
+
+use std::time::Duration;
+
+use erpsync_core::Digest;
+use erpsync_core::config::{Config, WebhookSecret};
+use erpsync_core::consent::{Consent, ConsentStep};
+use erpsync_core::job::JobId;
+use erpsync_core::platform::OutcomeKind;
+use erpsync_core::store::{Expect, ItemKey, Write};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+pub use self::subscribing::SubscriptionView;
+use self::subscribing::subscribes_unasked;
+pub(crate) use self::subscribing::{PARTITIONS_AT_ONCE, Subscriber, SubscriptionScope};
+use crate::error::{Error, Result};
+use crate::runtime::{Runtime, Slice, SliceEnd, Writer};
+use crate::workers::activation::{LONGEST_WAIT, adopt_partitions, plan_upkeep, takes_consent, upkeep_interval};
+
+const AFTER_FAILURE: Duration = Duration::from_hours(1);
+const CONSENTS_AT_ONCE: usize = 100;
+
+/// One look at everything, which may take several slices.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct UpkeepRound {
+    /// What it was about. A round is due at once when that changes.
+    subject: Option<Digest>,
+    /// While it is under way: the last partition done, or empty text before the first.
+    after: Option<String>,
+    first_error: Option<String>,
+    pub ended_at: Option<Timestamp>,
+    /// That of the last round that has ended.
+    pub error: Option<String>,
+}
+
+impl UpkeepRound {
+    pub(crate) fn item_key(connection: &str) -> ItemKey {
+        ItemKey::new(JobId::Upkeep(connection.to_owned()).to_string(), "round")
+    }
+}
+
+/// Its value changes with the webhook's secret, which is thus not itself part of what a round is about.
+fn secret_mark_key(connection: &str) -> ItemKey {
+    ItemKey::new(JobId::Upkeep(connection.to_owned()).to_string(), "secret-mark")
+}
+
+pub(crate) async fn work(slice: &Slice<'_>, name: &str) -> Result<SliceEnd> {
+    let runtime = slice.runtime;
+    let (revision, config) = runtime.active_config().await?;
+    let Some((connection, interval)) = config.connections.get(name).and_then(|it| Some((it, upkeep_interval(it)?)))
+    else {
+        return Ok(SliceEnd::Done);
+    };
+    finish_consents(slice, &config, name).await?;
+    if config.obstacle(name, runtime.now()).is_some() {
+        return Ok(SliceEnd::idle_until(runtime.now() + LONGEST_WAIT));
+    }
+    let (scope, url) = (SubscriptionScope::read(runtime, name).await?.0, runtime.webhook_url(&config, name));
+    let partitions = if url.is_some() { scope.partitions(connection) } else { Vec::new() };
+    let (topics, mark) = (config.collected_topics(name), runtime.db.get::<u64>(&secret_mark_key(name)).await?);
+    let subject = Some(Digest::of_json(&(connection, &url, &topics, &partitions, mark.map(|it| it.record))));
+    let mut round: UpkeepRound = runtime.db.record(&UpkeepRound::item_key(name)).await?.unwrap_or_default();
+    let due_at = |round: &UpkeepRound| {
+        round.ended_at.map(|at| at + if round.error.is_some() { interval.min(AFTER_FAILURE) } else { interval })
+    };
+    if round.subject != subject || (round.after.is_none() && due_at(&round) <= Some(runtime.now())) {
+        (round.subject, round.after, round.first_error) = (subject, Some(String::new()), None);
+        if takes_consent(connection) {
+            let kept = runtime.administration()?.keep_consent_alive(&config, name).await;
+            round.first_error = kept.err().map(|error| error.message);
+        }
+        // Where only events start runs, nothing else would ever ask for the companies.
+        if subscribes_unasked(connection) && connection.listing.is_some() && url.is_some() && !topics.is_empty() {
+            match runtime.listed_partitions(&config, name).await {
+                Ok(listed) if adopt_partitions(runtime, name, &connection.url, &listed).await? != revision => {
+                    return Ok(SliceEnd::Unfinished);
+                }
+                listed => round.first_error = listed.err(),
+            }
+        }
+    }
+    while let Some(after) = round.after.take() {
+        let next: Vec<&str> = partitions.iter().copied().filter(|it| **it > *after).take(PARTITIONS_AT_ONCE).collect();
+        let mut writes = Vec::new();
+        if let Some(last) = next.last() {
+            let subscriptions = match Subscriber::new(Writer::Worker(slice), &config, name).await {
+                Err(Error::Invalid(cause)) => Err(cause),
+                subscriber => Ok(subscriber?.subscribe(&next).await?),
+            };
+            let error =
+                subscriptions.map_or_else(Some, |all| all.iter().find_map(|subscription| subscription.failure()));
+            (round.after, round.first_error) = (Some(last.to_string()), round.first_error.or(error));
+        } else {
+            if let Some(error) = round.first_error.as_ref().filter(|_| round.error.is_none()) {
+                tracing::error!(connection = name, error, "upkeep failed");
+                let detail = json!({"connection": name, "route": null, "partition": null, "error": error});
+                writes.extend(slice.outcome_event(OutcomeKind::ConnectionNeedsAttention, detail));
+            }
+            (round.ended_at, round.error) = (Some(runtime.now()), round.first_error.take());
+        }
+        writes.push(Write::put(UpkeepRound::item_key(name), &round, Expect::Anything));
+        slice.commit(writes).await?;
+        // A code lasts three minutes, and a round can take longer.
+        let starts_anew = finish_consents(slice, &config, name).await?;
+        if starts_anew || (round.after.is_some() && slice.out_of_time()) {
+            return Ok(SliceEnd::Unfinished);
+        }
+    }
+    Ok(SliceEnd::idle_until(due_at(&round).unwrap_or_else(|| runtime.now() + interval)))
+}
+
+/// Gives whether one was given. What failed for lack of it is then looked at again, in a new round.
+async fn finish_consents(slice: &Slice<'_>, config: &Config, name: &str) -> Result<bool> {
+    let (runtime, mut is_given) = (slice.runtime, false);
+    if !takes_consent(&config.connections[name]) {
+        return Ok(false);
+    }
+    for stored in runtime.db.range::<Consent>(&Consent::range(name, CONSENTS_AT_ONCE)).await? {
+        let consent = stored.record;
+        if let ConsentStep::Answered(code) = &consent.step {
+            let taken = runtime.administration()?.take_consent(config, name, &consent.redirect_uri, code).await;
+            let step = taken.map_or_else(|error| ConsentStep::Failed(error.message), |()| ConsentStep::Connected);
+            let mut writes = vec![Write::put(stored.key, &Consent { step: step.clone(), ..consent }, Expect::Anything)];
+            if step == ConsentStep::Connected {
+                writes.push(Write::delete(UpkeepRound::item_key(name), Expect::Anything));
+                is_given = true;
+            }
+            slice.commit(writes).await?;
+        } else if consent.expires_at <= runtime.now() {
+            slice.commit(vec![Write::delete(stored.key, Expect::Anything)]).await?;
+        }
+    }
+    Ok(is_given)
+}
+
+/// Events are turned away until the subscriptions have the secret's new value.
+pub(crate) async fn plan_upkeep_for_secret(runtime: &Runtime, secret: &str) -> Result<()> {
+    let Some((_, config)) = runtime.configs.active().await? else { return Ok(()) };
+    for (name, connection) in config.connections.iter().filter(|(_, it)| upkeep_interval(it).is_some()) {
+        let own = connection.webhook.as_ref().map(|webhook| &webhook.secret);
+        if matches!(own, Some(WebhookSecret::Named(own)) if own == secret) {
+            runtime.db.commit(&[Write::put(secret_mark_key(name), &runtime.db.random(), Expect::Anything)]).await?;
+            plan_upkeep(runtime, &config).await?;
+        }
+    }
+    Ok(())
+}

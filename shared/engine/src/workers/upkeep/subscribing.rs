@@ -1,0 +1,236 @@
+//! Subscribes partitions to the events that their routes collect, and makes up for a subscription that had lapsed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use erpsync_core::administration::{Subscribing, Subscription, SubscriptionState};
+use erpsync_core::config::{Config, Connection, ConnectionKind, WebhookSecret};
+use erpsync_core::events::{Batch, DueBatch};
+use erpsync_core::job::{JobId, Request};
+use erpsync_core::store::{Expect, ItemKey, Write};
+use futures::future::try_join_all;
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::records::{LoopState, PartitionRef};
+use crate::runtime::{Runtime, Writer};
+
+pub(crate) const PARTITIONS_AT_ONCE: usize = 8;
+/// A person's call may have to sit it out.
+const CLAIM_LASTS: Duration = Duration::from_secs(15);
+const POLL: Duration = Duration::from_millis(100);
+
+/// What a person has subscribed, and upkeep therefore keeps subscribed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SubscriptionScope {
+    /// Those that the system lists later, too.
+    all: bool,
+    some: BTreeSet<String>,
+}
+
+fn item_key(connection: &str, name: &str) -> ItemKey {
+    ItemKey::new(format!("subscribed#{connection}"), name)
+}
+
+/// Business Central's subscriptions end by themselves, so it needs nobody's word to make them.
+pub(super) fn subscribes_unasked(connection: &Connection) -> bool {
+    connection.kind == ConnectionKind::BusinessCentral
+}
+
+impl SubscriptionScope {
+    pub(crate) async fn read(runtime: &Runtime, connection: &str) -> Result<(Self, Expect)> {
+        let stored = runtime.db.get::<Self>(&item_key(connection, "scope")).await?;
+        let expect = Expect::unchanged(stored.as_ref());
+        Ok((stored.map(|stored| stored.record).unwrap_or_default(), expect))
+    }
+
+    pub(crate) async fn widen(runtime: &Runtime, connection: &str, only: Option<&str>) -> Result<()> {
+        loop {
+            let (mut scope, expect) = Self::read(runtime, connection).await?;
+            scope.all |= only.is_none();
+            scope.some.extend(only.map(str::to_owned));
+            match runtime
+                .db
+                .commit(&[Write::put(item_key(connection, "scope"), &scope, expect)])
+                .await
+                .map_err(Error::from)
+            {
+                Err(error) if error.is_conflict() => continue,
+                other => return other.map(drop),
+            }
+        }
+    }
+
+    /// In order.
+    pub(crate) fn partitions<'a>(&self, connection: &'a Connection) -> Vec<&'a str> {
+        let all = self.all || subscribes_unasked(connection);
+        let is_kept = |name: &&String| connection.is_listed(name) && (all || self.some.contains(*name));
+        BTreeSet::from_iter(connection.partitions.iter().filter(is_kept).map(String::as_str)).into_iter().collect()
+    }
+}
+
+pub(crate) struct Subscriber<'a> {
+    writer: Writer<'a>,
+    config: &'a Config,
+    connection: &'a str,
+    /// Each with the routes that collect it.
+    topics: BTreeMap<&'a str, BTreeSet<&'a str>>,
+    url: String,
+    secret: String,
+}
+
+impl<'a> Subscriber<'a> {
+    /// What is lacking is an [`Error::Invalid`].
+    pub(crate) async fn new(writer: Writer<'a>, config: &'a Config, connection: &'a str) -> Result<Self> {
+        let (runtime, definition) = (writer.runtime(), &config.connections[connection]);
+        let invalid = |cause: &str| Error::Invalid(format!("connection `{connection}` {cause}"));
+        if !definition.kind.is_erp() {
+            return Err(invalid(
+                "is of a type that erpsync cannot subscribe with; give its system the URL that `webhooks list` shows",
+            ));
+        }
+        let secret = match &definition.webhook.as_ref().ok_or_else(|| invalid("has no `webhook`"))?.secret {
+            WebhookSecret::Written(text) => text.clone(),
+            WebhookSecret::Named(name) => runtime.secrets.get(name).await?.ok_or_else(|| {
+                invalid(&format!("needs the secret `{name}`, which is not set: run `erpsync secret set {name}`"))
+            })?,
+        };
+        let url = runtime.webhook_url(config, connection);
+        let url = url
+            .ok_or_else(|| invalid("needs the top-level `public_url`, at which its system reaches `erpsync serve`"))?;
+        Ok(Self { writer, config, connection, topics: config.collected_topics(connection), url, secret })
+    }
+
+    pub(crate) async fn subscribe(&self, partitions: &[&str]) -> Result<Vec<SubscriptionView>> {
+        if self.topics.is_empty() {
+            return Ok(Vec::new());
+        }
+        Ok(try_join_all(partitions.iter().map(|partition| self.subscribe_one(partition))).await?.concat())
+    }
+
+    async fn subscribe_one(&self, partition: &str) -> Result<Vec<SubscriptionView>> {
+        let Self { connection, url, secret, .. } = self;
+        let topics = Vec::from_iter(self.topics.keys().copied());
+        let by_person = matches!(self.writer, Writer::Operator(_));
+        let wanted = Subscribing { connection, partition, topics: &topics, url, secret, by_person };
+        let administration = self.writer.runtime().administration()?;
+        let key = item_key(connection, &format!("standing#{partition}"));
+        let mut record = SubscriptionRecord::claim(self.writer, &key, &topics).await?;
+        // A look that came to nothing says nothing of the subscriptions.
+        let (subscriptions, has_looked) = match administration.subscribe(self.config, wanted).await {
+            Ok(subscriptions) => (subscriptions, true),
+            Err(error) => {
+                let failed = |topic: &&str| Subscription::new(topic, Err(error.message.clone()));
+                (topics.iter().map(failed).collect(), error.may_have_applied)
+            }
+        };
+        if has_looked {
+            self.make_up_for_lapses(partition, &subscriptions, &mut record).await?;
+        }
+        record.release(self.writer, key).await?;
+        let view = |Subscription { topic, state, error }| SubscriptionView {
+            connection: connection.to_string(),
+            partition: partition.to_owned(),
+            topic,
+            state,
+            error,
+        };
+        Ok(subscriptions.into_iter().map(view).collect())
+    }
+
+    /// A time without events is a lapse if the subscription was there before, or if a loop has counted on it.
+    async fn make_up_for_lapses(
+        &self,
+        partition: &str,
+        subscriptions: &[Subscription],
+        record: &mut SubscriptionRecord,
+    ) -> Result<()> {
+        let (runtime, mut lapsed) = (self.writer.runtime(), BTreeSet::new());
+        for Subscription { topic, state, .. } in subscriptions {
+            let was_there = record.subscribed.contains(topic);
+            if !record.note(topic, *state) {
+                continue;
+            }
+            for &route in &self.topics[topic.as_str()] {
+                let is_live = runtime.loops(&[PartitionRef { route, partition }]).await?[0].state == LoopState::Live;
+                lapsed.extend((is_live || was_there).then_some(route));
+            }
+        }
+        for route in &lapsed {
+            tracing::warn!(connection = self.connection, route, partition, "a subscription had lapsed");
+            let batch = Batch::Lapsed { route: route.to_string(), partition: partition.to_owned() };
+            self.writer
+                .commit(vec![DueBatch { due_at: runtime.now(), batch }.write(&runtime.db, self.connection)])
+                .await?;
+        }
+        if !lapsed.is_empty() {
+            runtime.submit(&JobId::Events(self.connection.to_owned()), Request::Wake).await?;
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Subscription")]
+pub struct SubscriptionView {
+    pub connection: String,
+    pub partition: String,
+    pub topic: String,
+    pub state: SubscriptionState,
+    pub error: Option<String>,
+}
+
+impl SubscriptionView {
+    pub(crate) fn failure(&self) -> Option<String> {
+        let Self { partition, topic, error, .. } = self;
+        Some(format!("partition `{partition}` is not subscribed to `{topic}`: {}", error.as_ref()?))
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct SubscriptionRecord {
+    /// The topics that have been subscribed at some time.
+    pub subscribed: BTreeSet<String>,
+    /// Those that a look has not left in order. If one is in order later, it may have been made unseen.
+    doubted: BTreeSet<String>,
+    claimed_until: Option<Timestamp>,
+}
+
+impl SubscriptionRecord {
+    /// Waits until nobody else is subscribing the partition, since both would create what is missing.
+    pub(super) async fn claim(writer: Writer<'_>, key: &ItemKey, topics: &[&str]) -> Result<Self> {
+        let runtime = writer.runtime();
+        loop {
+            let stored = runtime.db.get::<Self>(key).await?;
+            let expect = Expect::unchanged(stored.as_ref());
+            let mut record = stored.map(|stored| stored.record).unwrap_or_default();
+            if record.claimed_until > Some(runtime.now()) {
+                tokio::time::sleep(POLL).await;
+                continue;
+            }
+            let was_broken_off = record.claimed_until.replace(runtime.now() + CLAIM_LASTS).is_some();
+            if was_broken_off {
+                record.doubted.extend(topics.iter().map(|topic| topic.to_string()));
+            }
+            match writer.commit(vec![Write::put(key.clone(), &record, expect)]).await {
+                Err(error) if error.is_conflict() => continue,
+                other => return other.map(|()| record),
+            }
+        }
+    }
+
+    pub(super) async fn release(self, writer: Writer<'_>, key: ItemKey) -> Result<()> {
+        writer.commit(vec![Write::put(key, &Self { claimed_until: None, ..self }, Expect::Anything)]).await
+    }
+
+    /// Takes in how a look has left a topic. Gives whether a time without events may just have begun or ended.
+    pub(super) fn note(&mut self, topic: &str, state: SubscriptionState) -> bool {
+        if state == SubscriptionState::Failed {
+            return self.doubted.insert(topic.to_owned());
+        }
+        self.subscribed.insert(topic.to_owned());
+        self.doubted.remove(topic) || state.ends_a_silence()
+    }
+}

@@ -1,0 +1,128 @@
+//! Queues the dependents of a record again when what they depend on has changed. Reads and delivery both do this.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use erpsync_core::config::Config;
+use erpsync_core::job::{DeliverRequest, JobId, JobUpdate, Lane, Request};
+use erpsync_core::store::{Expect, ItemKey, Stored, Write, limits};
+use serde::de::IgnoredAny;
+
+use crate::error::Result;
+use crate::records::{Dependency, Dependent, Entry, EntryChange, ExcludedRecord, Link, PartitionRef};
+use crate::runtime::{Slice, enqueue_writes};
+use crate::workers::target::Destination;
+
+/// A wake takes up to four writes for each, and the lease and the lane's job four more.
+const WOKEN_PER_COMMIT: usize = (limits::WRITES_PER_COMMIT - 4) / 4;
+
+/// Queues dependents again, in the commit that asks their lane for a pass.
+pub(crate) struct Waker<'a> {
+    pub slice: &'a Slice<'a>,
+    /// The paused routes that a person is having delivered.
+    pub routes: &'a BTreeSet<String>,
+}
+
+pub(crate) enum Woken {
+    Nobody,
+    All,
+    /// Time ran out.
+    Some,
+}
+
+impl Waker<'_> {
+    /// `is_baseline` says that the change is only recorded, and has not reached the target.
+    pub(crate) async fn wake(&self, need: &Dependency, is_baseline: bool) -> Result<Woken> {
+        let runtime = self.slice.runtime;
+        let mut woken = Woken::Nobody;
+        loop {
+            let page = runtime.db.range::<Dependent>(&need.dependents(WOKEN_PER_COMMIT)).await?;
+            if page.is_empty() {
+                return Ok(woken);
+            }
+            let (revision, config) = runtime.active_config().await?;
+            let mut by_place = BTreeMap::<_, Vec<_>>::new();
+            for stored in &page {
+                by_place.entry((&stored.record.route, &stored.record.partition)).or_default().push(stored);
+            }
+            for dependents in by_place.into_values() {
+                self.wake_in_place(&config, revision, &dependents, is_baseline).await?;
+            }
+            woken = Woken::All;
+            if page.len() < WOKEN_PER_COMMIT {
+                return Ok(woken);
+            }
+            if self.slice.out_of_time() {
+                return Ok(Woken::Some);
+            }
+        }
+    }
+
+    async fn wake_in_place(
+        &self,
+        config: &Config,
+        revision: u64,
+        dependents: &[&Stored<Dependent>],
+        is_baseline: bool,
+    ) -> Result<()> {
+        let (runtime, place) = (self.slice.runtime, dependents[0].record.partition_ref());
+        let removals: Vec<Write> =
+            dependents.iter().map(|it| Write::delete(it.key.clone(), Expect::Anything)).collect();
+        // The route may have left the configuration.
+        let to = match Destination::of_records(config, place) {
+            Ok(Some(_)) => Destination::bound(runtime, config, place).await?,
+            _ => None,
+        };
+        let Some(to) = to else { return self.slice.commit(removals).await };
+        let traces = |key| {
+            [Entry::item_key(place, key), Link::item_key(place, to.target, key), ExcludedRecord::item_key(place, key)]
+        };
+        let keys: Vec<ItemKey> = dependents.iter().flat_map(|it| traces(&it.record.key)).collect();
+        let found = runtime.db.get_many::<IgnoredAny>(&keys).await?;
+        let alive = dependents.iter().zip(found.chunks(3)).filter(|(_, found)| found.iter().any(Option::is_some));
+        let changes: Vec<EntryChange> = alive
+            .map(|(it, _)| EntryChange { ends_baseline: !is_baseline, ..EntryChange::again(it.record.key.clone()) })
+            .collect();
+        if changes.is_empty() {
+            return self.slice.commit(removals).await;
+        }
+        self.enqueue(revision, place, &to.lane, &changes, removals).await
+    }
+
+    /// Queues a record of any route that is in the active configuration.
+    pub(crate) async fn queue(&self, place: PartitionRef<'_>, change: EntryChange) -> Result<()> {
+        let (revision, config) = self.slice.runtime.active_config().await?;
+        let Ok(Some(to)) = Destination::of_records(&config, place) else { return Ok(()) };
+        self.enqueue(revision, place, &to.lane, &[change], Vec::new()).await
+    }
+
+    async fn enqueue(
+        &self,
+        revision: u64,
+        place: PartitionRef<'_>,
+        lane: &Lane,
+        changes: &[EntryChange],
+        also: Vec<Write>,
+    ) -> Result<()> {
+        let (runtime, job) = (self.slice.runtime, JobId::Deliver(lane.clone()));
+        let request = Request::Deliver(DeliverRequest { routes: self.routes.clone(), ..DeliverRequest::default() });
+        let sequence = loop {
+            let mut update = JobUpdate::read(&runtime.db, &job).await?;
+            let sequence = update.job.submit(request.clone(), runtime.now());
+            let entries = enqueue_writes(runtime, place, lane, revision, changes).await?;
+            match self.slice.commit([entries, also.clone(), update.writes()].concat()).await {
+                Err(error) if error.is_conflict() => continue,
+                other => break other.map(|()| sequence)?,
+            }
+        };
+        if *self.slice.id == job {
+            return Ok(());
+        }
+        // A pass that has taken the request already may have looked before the entries showed.
+        if JobUpdate::read(&runtime.db, &job).await?.job.next_sequence() > sequence {
+            return runtime.submit(&job, request).await;
+        }
+        runtime.send(&job, Duration::ZERO).await;
+        Ok(())
+    }
+}
