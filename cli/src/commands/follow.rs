@@ -25,9 +25,14 @@ pub(super) async fn follow(client: &Client, id: &str, stop_waiting: impl Fn(&Run
     let (shortest, longest) = if client.is_in_process() { POLL_IN_PROCESS } else { POLL_DEPLOYMENT };
     let began = Instant::now();
     let mut nudged = began;
+    let mut pause = shortest;
     loop {
-        tokio::time::sleep((began.elapsed() / 100).clamp(shortest, longest)).await;
+        tokio::time::sleep(pause).await;
+        let asked = Instant::now();
         let progress: RunProgress = client.get(Endpoint::new(["runs", id])).await?;
+        // In this process, a poll competes with the workers for the processor and the store.
+        let for_workers = if client.is_in_process() { asked.elapsed() * 4 } else { Duration::ZERO };
+        pause = (began.elapsed() / 100).max(for_workers).clamp(shortest, longest);
         // A cancelled run may still correct its totals, for as long as it reports an activity.
         if (progress.run.state != RunState::Running && progress.activity.is_empty()) || stop_waiting(&progress) {
             return Ok(progress.run);
