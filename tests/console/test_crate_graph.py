@@ -60,7 +60,7 @@ def test_the_shared_crates_depend_on_each_other_as_the_manual_says(graph: Graph)
 
 def test_the_engine_links_no_cloud_sdk_or_http_client(graph: Graph) -> None:
     assert graph.linked("erpsync-engine", f"{CLOUD}|{HTTP_CLIENT}") == set()
-    assert "reqwest" in graph.linked("erpsync-connectors", HTTP_CLIENT)
+    assert "reqwest" in graph.linked("erpsync-http", HTTP_CLIENT)
 
 
 def test_only_the_aws_crate_asks_object_store_for_a_cloud(graph: Graph) -> None:

@@ -1,4 +1,4 @@
-//! The events in an authentic body.
+//! Reads the events from a verified body, in erpsync's own shape or the one that `webhook.events` describes.
 
 use erpsync_core::config::{EventPart, EventShape, JsonPath};
 use erpsync_core::events::{EVENT_BYTES, Event, EventOperation, ReceivedEvents};
@@ -10,13 +10,13 @@ use crate::refusal::Refusal;
 
 pub const MAX_EVENTS: usize = 50_000;
 
-/// What is stated once for all events is kept with each, so a body can grow.
+/// A value that the body states once is stored with every event, so the events can be larger than the body.
 const MAX_KEPT_BYTES: usize = 16 << 20;
 
-/// A stored event lies deeper than it came, and must still be within what the JSON parser reads.
+/// Storing an event nests it deeper, and it must still be within the JSON parser's limit.
 const MAX_DEPTH: usize = 64;
 
-pub(crate) struct Reading<'a> {
+pub(crate) struct EventReader<'a> {
     /// `None` for erpsync's own shape.
     pub shape: Option<&'a EventShape>,
     /// For events that name none.
@@ -25,7 +25,7 @@ pub(crate) struct Reading<'a> {
 }
 
 /// Why an event is not taken.
-enum Flaw {
+enum EventError {
     Malformed(String),
     TooLarge,
 }
@@ -47,18 +47,18 @@ impl<'a> Part<'a> {
         Self { name, place, shared }
     }
 
-    fn of(&self, item: Json<'a>) -> Result<Option<String>, Flaw> {
+    fn of(&self, item: Json<'a>) -> Result<Option<String>, EventError> {
         let found = match self.place {
             EventPart::Fixed(text) => return Ok(Some(text.clone())),
             EventPart::At(path) => follow(item, path).or(self.shared),
         };
-        let other = || Flaw::Malformed(format!("has something other than text or a number as its {}", self.name));
+        let other = || EventError::Malformed(format!("has something other than text or a number as its {}", self.name));
         let text = found.map(|found| found.text_or_number().ok_or_else(other)).transpose()?;
         Ok(text.filter(|text| !text.is_empty()))
     }
 }
 
-impl Reading<'_> {
+impl EventReader<'_> {
     pub(crate) fn events(&self, body: &[u8]) -> Result<ReceivedEvents, Refusal> {
         let body = Json::parse(body)?;
         let own = own_shape();
@@ -73,9 +73,9 @@ impl Reading<'_> {
         let mut kept_bytes = 0;
         let read = |(item, number): (Json, usize)| {
             let too_large = || Refusal::TooLarge(format!("event {number} is larger than {EVENT_BYTES} bytes"));
-            let event = self.event(&shape.key, &parts, item).map_err(|flaw| match flaw {
-                Flaw::Malformed(cause) => Refusal::Malformed(format!("event {number} {cause}")),
-                Flaw::TooLarge => too_large(),
+            let event = self.event(&shape.key, &parts, item).map_err(|error| match error {
+                EventError::Malformed(cause) => Refusal::Malformed(format!("event {number} {cause}")),
+                EventError::TooLarge => too_large(),
             })?;
             let bytes = serde_json::to_vec(&event).expect("events serialize to JSON").len();
             kept_bytes += bytes;
@@ -90,17 +90,17 @@ impl Reading<'_> {
         list.items().zip(1..).map(read).collect()
     }
 
-    fn event(&self, key_paths: &[JsonPath], parts: &[Part; 3], item: Json) -> Result<Event, Flaw> {
+    fn event(&self, key_paths: &[JsonPath], parts: &[Part; 3], item: Json) -> Result<Event, EventError> {
         let [entity, operation, partition] = parts;
         let entity = entity.of(item)?.ok_or_else(|| match entity.place {
-            EventPart::At(path) => Flaw::Malformed(format!("has no entity at `{}`", pointer(path))),
-            EventPart::Fixed(_) => Flaw::Malformed("has no entity".into()),
+            EventPart::At(path) => EventError::Malformed(format!("has no entity at `{}`", pointer(path))),
+            EventPart::Fixed(_) => EventError::Malformed("has no entity".into()),
         })?;
         let operation = operation.of(item).ok().flatten();
         let data = if self.shape.is_some() { Some(item) } else { item.member("data") }.filter(|_| self.keeps_data);
         let data = data.map(tree).transpose()?.unwrap_or_default();
         if depth(&data) > MAX_DEPTH {
-            return Err(Flaw::Malformed(format!("is nested more than {MAX_DEPTH} levels deep")));
+            return Err(EventError::Malformed(format!("is nested more than {MAX_DEPTH} levels deep")));
         }
         Ok(Event {
             entity,
@@ -112,12 +112,12 @@ impl Reading<'_> {
     }
 }
 
-fn tree(part: Json) -> Result<Value, Flaw> {
+fn tree(part: Json) -> Result<Value, EventError> {
     if part.exceeds(EVENT_BYTES) {
-        return Err(Flaw::TooLarge);
+        return Err(EventError::TooLarge);
     }
     part.tree().map_err(|error| {
-        Flaw::Malformed(format!("is nested more than {MAX_DEPTH} levels deep, or cannot be read: {error}"))
+        EventError::Malformed(format!("is nested more than {MAX_DEPTH} levels deep, or cannot be read: {error}"))
     })
 }
 
@@ -132,13 +132,13 @@ fn own_shape() -> EventShape {
     }
 }
 
-fn key(paths: &[JsonPath], item: Json) -> Result<Value, Flaw> {
+fn key(paths: &[JsonPath], item: Json) -> Result<Value, EventError> {
     let part = |path: &JsonPath| {
-        tree(follow(item, path).ok_or_else(|| Flaw::Malformed(format!("has no key at `{}`", pointer(path))))?)
+        tree(follow(item, path).ok_or_else(|| EventError::Malformed(format!("has no key at `{}`", pointer(path))))?)
     };
     let key = match paths {
         [only] => part(only)?,
-        several => several.iter().map(part).collect::<Result<Value, Flaw>>()?,
+        several => several.iter().map(part).collect::<Result<Value, EventError>>()?,
     };
     let is_key = match &key {
         Value::String(text) => !text.is_empty(),
@@ -150,7 +150,7 @@ fn key(paths: &[JsonPath], item: Json) -> Result<Value, Flaw> {
     if is_key && depth(&key) <= 1 {
         return Ok(key);
     }
-    Err(Flaw::Malformed("has a key that is empty, or is not text, a number, or a list or object of them".into()))
+    Err(EventError::Malformed("has a key that is empty, or is not text, a number, or a list or object of them".into()))
 }
 
 /// Null counts as absent.

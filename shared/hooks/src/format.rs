@@ -42,7 +42,7 @@ pub enum Handshake {
 /// Leaves room for the rest of a stored event.
 const MOST_PART_BYTES: usize = EVENT_BYTES / 4;
 
-/// A key that makes no sense is left out, and the event then stands for a wider read.
+/// `None` without a usable entity and partition. An unusable key becomes null, so that more than one record is read.
 pub fn event(entity: &str, partition: &str, key: Value, operation: EventOperation) -> Option<Event> {
     let is_scalar = |part: &Value| part.is_number() || part.as_str().is_some_and(|text| !text.is_empty());
     let is_key =
@@ -58,7 +58,7 @@ pub fn event(entity: &str, partition: &str, key: Value, operation: EventOperatio
     })
 }
 
-/// One entry that cannot be read must not cost the others in its request.
+/// Skips the entries that `read` cannot use, so that they do not cost the others in their request.
 pub fn readable<'a>(entries: impl Iterator<Item = Json<'a>>, read: impl Fn(Json) -> Option<Event>) -> ReceivedEvents {
     let mut all = 0;
     let events: ReceivedEvents = entries.inspect(|_| all += 1).filter_map(read).collect();

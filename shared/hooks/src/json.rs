@@ -1,4 +1,4 @@
-//! JSON that is looked at where it lies. As a tree, a body of small values would take 70 times its size.
+//! Reads JSON in place, without building a tree, which for a body of small values would take 70 times its size.
 
 use serde_json::value::RawValue;
 use serde_json::{Deserializer, Value};
@@ -63,7 +63,7 @@ impl<'a> Json<'a> {
         self.member(name)?.text()
     }
 
-    /// Whether it takes more than `bytes` however it is written again. Only what does not may become a [`Self::tree`].
+    /// Whether even its most compact spelling exceeds `bytes`. Check this before calling [`Self::tree`].
     pub fn exceeds(self, bytes: usize) -> bool {
         let count = |is_counted: fn(&u8) -> bool| self.0.bytes().filter(is_counted).count();
         let within_text = 5 * self.0.matches("\\u").count() + self.0.matches("\\/").count();

@@ -1,4 +1,7 @@
-//! Verifies webhooks and stores their events, and takes the answer to a request for consent.
+//! Receives webhooks and the OAuth callback. It verifies a request, stores its events, and queues a job for them.
+//!
+//! This is all that the public webhook function runs, so it makes no request and links no engine or expression
+//! language. Systems with webhooks of their own design implement [`format::Format`].
 
 mod body;
 mod events;

@@ -1,4 +1,4 @@
-//! What a sender's word for an operation means.
+//! Maps a sender's word for an operation, such as `order.updated`, to created, changed or deleted.
 
 use erpsync_core::events::EventOperation::{self, Changed, Created, Deleted};
 

@@ -14,7 +14,7 @@ use erpsync_core::platform::{Clock, JobQueue, Secrets};
 use erpsync_core::store::Db;
 use serde_json::json;
 
-use crate::events::Reading;
+use crate::events::EventReader;
 use crate::format::{Format, Formats, Handshake};
 use crate::refusal::Refusal;
 use crate::verify::Message;
@@ -82,9 +82,9 @@ impl Receiver {
                 _ => return Err(Refusal::Unavailable("this program lacks the webhook format of the system".into())),
             }
             let keeps_data = has_expressions(config, connection);
-            let reading =
-                Reading { shape: webhook.events.as_ref(), partition: message.parameter("partition"), keeps_data };
-            (reading.events(&body)?, StatusCode::ACCEPTED)
+            let reader =
+                EventReader { shape: webhook.events.as_ref(), partition: message.parameter("partition"), keeps_data };
+            (reader.events(&body)?, StatusCode::ACCEPTED)
         };
         let count = events.count();
         if count > 0
@@ -96,7 +96,7 @@ impl Receiver {
         Ok((status, Json(json!({"events": count}))).into_response())
     }
 
-    /// A worker exchanges the code, so that the function which strangers reach makes no requests.
+    /// Only stores the code. A worker exchanges it, so that this public endpoint makes no requests.
     pub(crate) async fn take_consent(&self, query: &str) -> Response {
         let (status, text) = match consent::answer(&self.db, |name| parameter(query, name), self.clock.now()).await {
             Ok(Some(job)) => {
@@ -135,7 +135,7 @@ impl Receiver {
     }
 }
 
-/// No browser takes it for a page, whoever chose the text.
+/// A response that no browser renders as HTML, so it is safe for text from the request.
 pub fn plain_text(status: StatusCode, text: String) -> Response {
     (status, [(header::X_CONTENT_TYPE_OPTIONS, "nosniff"), (header::CACHE_CONTROL, "no-store")], text).into_response()
 }

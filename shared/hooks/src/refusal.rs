@@ -12,7 +12,7 @@ pub enum Refusal {
     Unauthentic(&'static str),
     TooLarge(String),
     Malformed(String),
-    /// The cause is ours, so only the log has it.
+    /// The fault is on erpsync's side, so the cause is logged but not sent.
     Unavailable(String),
 }
 
@@ -37,7 +37,7 @@ impl Refusal {
         let (status, cause) = self.parts();
         let status = status.as_u16();
         match self {
-            // The path is a stranger's text, and may be a misplaced token.
+            // The name is not logged: anybody can choose it, and it may be a misplaced token.
             Self::Unknown => tracing::warn!(status, cause, "webhook refused"),
             Self::Unavailable(_) => tracing::error!(connection, status, cause, "webhook refused"),
             _ => tracing::warn!(connection, status, cause, "webhook refused"),

@@ -10,7 +10,7 @@ use erpsync_core::platform::{Clock, Secrets};
 use erpsync_core::store::Db;
 use serde_json::{Value, json};
 
-use crate::client::{Claims, Limiter, Scrubber};
+use crate::client::{Leases, Limiter, Scrubber};
 use crate::refused;
 
 type SecretValues = BTreeMap<String, String>;
@@ -19,13 +19,13 @@ type SecretValues = BTreeMap<String, String>;
 #[derive(Clone)]
 pub struct Host {
     secrets: Arc<dyn Secrets>,
-    claims: Arc<Claims>,
+    leases: Arc<Leases>,
 }
 
 impl Host {
     /// `db` needs a seed of its own.
     pub fn new(secrets: Arc<dyn Secrets>, clock: Arc<dyn Clock>, db: Db) -> Self {
-        Self { secrets, claims: Arc::new(Claims::new(db, clock)) }
+        Self { secrets, leases: Arc::new(Leases::new(db, clock)) }
     }
 
     /// The value of each secret that a connection refers to.
@@ -54,14 +54,14 @@ impl Host {
         let limits = |connection: &Connection| (connection.limits, connection.per_partition, connection.timeout);
         let limiter = match outdated {
             Some(outdated) if limits(&outdated.connection) == limits(connection) => outdated.limiter.clone(),
-            _ => Arc::new(Limiter::new(name, connection, &self.claims)),
+            _ => Arc::new(Limiter::new(name, connection, &self.leases)),
         };
         Context {
             name: name.to_owned(),
             connection: connection.clone(),
             secrets,
-            db: self.claims.db.clone(),
-            clock: self.claims.clock.clone(),
+            db: self.leases.db.clone(),
+            clock: self.leases.clock.clone(),
             host: self.clone(),
             limiter,
         }
@@ -69,7 +69,7 @@ impl Host {
 
     /// Returns the shares of the request limits that no request is using, so that other workers can have them.
     pub async fn release_limits(&self) {
-        self.claims.hand_back().await;
+        self.leases.release_idle().await;
     }
 }
 

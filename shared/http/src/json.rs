@@ -1,4 +1,4 @@
-//! Takes replies apart. Rows stay slices of the body, as the source wrote them.
+//! Parses JSON replies. Rows stay slices of the body, as the source wrote them.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -10,8 +10,8 @@ use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visi
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use crate::body_errors;
 use crate::client::Reply;
-use crate::meaning;
 
 /// A row takes memory however short it is, so the limit on a reply's bytes is not enough.
 const MAX_ROWS: usize = 3_000_000;
@@ -30,8 +30,9 @@ impl Listing {
         Self { reply, rows: Vec::new(), envelope: Value::Null }
     }
 
-    /// Finds the rows at one of `paths`, in one pass. A reply that is `vouched` for may hold an error member.
-    pub fn of(reply: Reply, paths: &[&[&str]], vouched: bool) -> Result<Self, RemoteError> {
+    /// Finds the rows at one of `paths`, in one pass. With `passed_ok`, the route's `ok` has accepted the reply, so it
+    /// is not searched for errors.
+    pub fn of(reply: Reply, paths: &[&[&str]], passed_ok: bool) -> Result<Self, RemoteError> {
         let mut found = None;
         let mut parser = serde_json::Deserializer::from_str(text(&reply)?);
         let envelope = Split { paths: paths.to_vec(), rows: &mut found }.deserialize(&mut parser);
@@ -40,8 +41,8 @@ impl Listing {
         }
         let envelope = envelope.and_then(|envelope| parser.end().map(|()| envelope));
         let envelope = envelope.map_err(|error| not_json(&reply, &error))?;
-        if !vouched {
-            meaning::require_read(&reply, &envelope, paths)?;
+        if !passed_ok {
+            body_errors::check_read(&reply, &envelope, paths)?;
         }
         let Some(found) = found else {
             let place =
@@ -74,7 +75,8 @@ pub(crate) fn slice_at(body: &Bytes, path: &[impl AsRef<str>]) -> Option<Bytes> 
     Some(body.slice_ref(found))
 }
 
-/// An object with those of its members that can be read, such as are not nested too deep. Null if it is none.
+/// Parses an object, leaving out members that cannot be parsed, such as too deeply nested ones. Null if it is no
+/// object.
 pub fn fields(object: &[u8]) -> Value {
     serde_json::from_slice(object).ok().filter(Value::is_object).unwrap_or_else(|| {
         let read = |(name, raw): (String, &RawValue)| Some((name, serde_json::from_str(raw.get()).ok()?));
@@ -97,7 +99,7 @@ pub fn plain(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
-/// Looks at the first bytes only, unless they are suspect. A row with other fields too is a row.
+/// The message, if a list entry is an error object and nothing else. Most rows are ruled out by their first bytes.
 fn error_in_place_of_row(row: &str) -> Option<String> {
     let first_name = row.strip_prefix('{')?.trim_ascii_start();
     if !first_name.starts_with("\"error\"") && !first_name.starts_with("\"odata.error\"") {
@@ -105,7 +107,7 @@ fn error_in_place_of_row(row: &str) -> Option<String> {
     }
     let row: Value = serde_json::from_str(row).ok()?;
     let only = row.as_object().filter(|members| members.len() == 1)?.values().next();
-    only.filter(|error| meaning::says_something(error)).map(meaning::of_error)
+    only.filter(|error| body_errors::is_significant(error)).map(body_errors::of_error)
 }
 
 pub fn members(object: &[u8]) -> Option<HashMap<String, &RawValue>> {
@@ -117,7 +119,7 @@ fn text(reply: &Reply) -> Result<&str, RemoteError> {
         return Err(reply.malformed(format!("the reply is a {} with an empty body", reply.status.as_u16())));
     }
     if reply.body.trim_ascii_start().starts_with(b"<") {
-        meaning::refuse_xml_fault(reply)?;
+        body_errors::refuse_xml_fault(reply)?;
     }
     if reply.is_html() {
         return Err(reply.error_with_body(Fault::Malformed, "the reply is not JSON"));

@@ -4,12 +4,12 @@
 //! HTTP, [`client`] sends the requests, [`paging`] walks through lists, and [`odata`] and [`rest`] are whole sources
 //! and targets.
 
+pub mod batcher;
+pub mod body_errors;
 pub mod client;
 mod connector;
 mod context;
-pub mod gather;
 pub mod json;
-pub mod meaning;
 pub mod odata;
 pub mod paging;
 pub mod rest;

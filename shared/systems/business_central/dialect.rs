@@ -10,9 +10,9 @@ use reqwest::RequestBuilder;
 use reqwest::header::ACCEPT_LANGUAGE;
 use serde_json::Value;
 
-use erpsync_http::client::{Call, Middleware, Reply, Verdict};
+use erpsync_http::client::{Call, Diagnosis, Middleware, Reply};
 use erpsync_http::json;
-use erpsync_http::odata::{BatchForm, Capabilities, Dialect, Elsewhere, Version};
+use erpsync_http::odata::{AlternateEntity, BatchForm, Capabilities, Dialect, Version};
 
 /// Beyond it, a number is far outside what Business Central stores, and is left for it to refuse.
 const LARGEST_EXPONENT: u64 = 64;
@@ -29,11 +29,11 @@ impl Dialect for Company {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             version: Some(Version::V4),
-            // `$top` ends the links, and `or` across fields, which paging by stamp and key needs, is refused.
+            // `$top` ends the links, and `or` across fields, which paging by timestamp and key needs, is refused.
             pages_by_links: true,
             preferred_page_size: Some(2000),
-            has_no_null_stamps: true,
-            has_blank_stamps: true,
+            has_no_null_timestamps: true,
+            has_blank_timestamps: true,
             refuses_or_across_fields: true,
             recalculates: true,
             batches: BatchForm::Json,
@@ -48,8 +48,8 @@ impl Dialect for Company {
         format!("companies({})/{entity}", self.id)
     }
 
-    /// Setting one field can reset another. The write has happened, so this can only be told.
-    fn judge_written(&self, sent: &Value, held: &Value) -> Result<(), (Fault, String)> {
+    /// Setting one field can reset another. The write has happened by now, so this can only be reported.
+    fn check_written(&self, sent: &Value, held: &Value) -> Result<(), (Fault, String)> {
         let changed = sent.as_object().into_iter().flatten().filter(|(name, sent)| differs(sent, &held[name]));
         let changed: Vec<_> = changed.map(|(name, _)| name.as_str()).collect();
         if changed.is_empty() {
@@ -57,18 +57,18 @@ impl Dialect for Company {
         }
         let (fields, id) = (changed.join(", "), json::plain(&held["id"]));
         tracing::warn!(fields, id, "Business Central holds other values than were sent");
-        let mend = "if it works that out by itself, take the field out of the `map`";
-        Err((Fault::Refused, format!("Business Central holds other values than were sent, in {fields}; {mend}")))
+        let fix = "if it works that out by itself, take the field out of the `map`";
+        Err((Fault::Refused, format!("Business Central holds other values than were sent, in {fields}; {fix}")))
     }
 
-    fn spell<'a>(&self, _: &str, payload: &'a Value) -> Cow<'a, Value> {
+    fn encode_payload<'a>(&self, _: &str, payload: &'a Value) -> Cow<'a, Value> {
         let mut payload = payload.clone();
         write_out_exponents(&mut payload);
         Cow::Owned(payload)
     }
 
-    fn elsewhere(&self, entity: &str) -> Option<Elsewhere> {
-        (entity == "salesOrders").then_some(Elsewhere {
+    fn alternate(&self, entity: &str) -> Option<AlternateEntity> {
+        (entity == "salesOrders").then_some(AlternateEntity {
             entity: "salesInvoices",
             condition: None,
             renamed: Some(("number", "orderNumber")),
@@ -82,7 +82,8 @@ fn decimal(value: &Value) -> Option<BigDecimal> {
     (number.fractional_digit_count().unsigned_abs() <= LARGEST_EXPONENT).then_some(number)
 }
 
-/// Only numbers and truths: text comes back in upper case, or as an enumeration spells it. Amounts may be rounded to cents.
+/// Compares only numbers and booleans, since text comes back in upper case or as an enumeration spells it. Amounts may
+/// be rounded to cents.
 fn differs(sent: &Value, held: &Value) -> bool {
     decimal(sent).zip(decimal(held)).is_some_and(|(sent, held)| (sent - held).abs() >= BigDecimal::new(1.into(), 2))
         || sent.as_bool().zip(held.as_bool()).is_some_and(|(sent, held)| sent != held)
@@ -112,10 +113,10 @@ impl Middleware for Company {
         }
         let text = without_correlation_id(&String::from_utf8_lossy(&reply.body));
         let (code, lower) = (reply.error_code().unwrap_or_default(), text.to_lowercase());
-        let advice = |advice: &str| Some(Verdict::new(Fault::Access, advice));
-        reply.verdict = match reply.status.as_u16() {
+        let advice = |advice: &str| Some(Diagnosis::new(Fault::Access, advice));
+        reply.diagnosis = match reply.status.as_u16() {
             400 | 401 if code.is_empty() && text.contains("AADSTS") => advice(entra_advice(&text)),
-            _ if code.starts_with("Authorization_") || reply.status == 403 => Some(Verdict::lacks_rights(
+            _ if code.starts_with("Authorization_") || reply.status == 403 => Some(Diagnosis::lacks_rights(
                 call,
                 "the application's permission sets in Business Central do not allow this",
             )),
@@ -126,14 +127,14 @@ impl Middleware for Company {
             _ if code == "Internal_CompanyNotFound" => advice("this environment has no such company"),
             _ if code == "NoEnvironment" => advice("there is no such environment; check its name and tenant in `url`"),
             _ if code == "Internal_TenantUnavailable" => {
-                Some(Verdict::new(Fault::Unreachable, "the environment is down"))
+                Some(Diagnosis::new(Fault::Unreachable, "the environment is down"))
             }
             400 | 409
                 if ["deadlock", "locked by another", "being updated in a transaction"]
                     .iter()
                     .any(|it| lower.contains(it)) =>
             {
-                Some(Verdict { fault: Some(Fault::Unclear), advice: None, is_passing: true })
+                Some(Diagnosis { fault: Some(Fault::Unclear), advice: None, is_transient: true })
             }
             _ => None,
         };

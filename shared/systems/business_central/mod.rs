@@ -11,19 +11,19 @@ use erpsync_core::administration::{Subscribing, Subscription};
 use erpsync_core::config::Config;
 use erpsync_core::connector::{Fault, Queue, RemoteError, Source, Target};
 use erpsync_http::client::{Clients, NO_PARTITION, urls};
-use erpsync_http::odata::{KnownMetadata, Outline, Service};
+use erpsync_http::odata::{MetadataCache, Outline, Service};
 use erpsync_http::{Connector, Context, Opening};
 
 use self::dialect::Company;
 
 pub(crate) fn open(context: Arc<Context>) -> impl Connector {
-    BusinessCentral { services: Clients::new(context), metadata: KnownMetadata::default() }
+    BusinessCentral { services: Clients::new(context), metadata: MetadataCache::default() }
 }
 
 struct BusinessCentral {
     services: Clients<Service>,
     /// All companies have the same.
-    metadata: KnownMetadata,
+    metadata: MetadataCache,
 }
 
 impl BusinessCentral {

@@ -1,4 +1,4 @@
-//! A subscription for each company and entity. It lasts three days, and changes after its end are never told.
+//! A subscription for each company and entity. It expires after three days, and changes after that are never announced.
 
 use std::cmp::Reverse;
 use std::time::Duration;
@@ -35,7 +35,7 @@ pub(crate) async fn subscribe(service: &Service, wanted: Subscribing<'_>) -> Res
         let body = json!({"notificationUrl": wanted.url, "resource": resource, "clientState": wanted.secret});
         let mut own: Vec<&Value> = existing.iter().filter(is_own).collect();
         // Every process picks the same one to keep.
-        own.sort_by_key(|held| (Reverse(is_heard(held, &body, now)), held["subscriptionId"].to_string()));
+        own.sort_by_key(|held| (Reverse(is_usable(held, &body, now)), held["subscriptionId"].to_string()));
         let outcome = keep(service, own.first().copied(), &body, now).await;
         for double in own.iter().skip(1).filter(|_| outcome.is_ok()) {
             if let Err(error) = remove(service, double).await {
@@ -51,8 +51,8 @@ fn end_of(held: &Value) -> Timestamp {
     held["expirationDateTime"].as_str().and_then(|text| text.parse().ok()).unwrap_or(Timestamp::MIN)
 }
 
-/// With another `clientState`, its notifications are turned away.
-fn is_heard(held: &Value, body: &Value, now: Timestamp) -> bool {
+/// A subscription with another `clientState` is of no use, since erpsync refuses its notifications.
+fn is_usable(held: &Value, body: &Value, now: Timestamp) -> bool {
     end_of(held) > now && held.get("clientState").is_none_or(|state| *state == body["clientState"])
 }
 
@@ -74,7 +74,7 @@ async fn keep(
     now: Timestamp,
 ) -> Result<SubscriptionState, RemoteError> {
     let client = &service.client;
-    match held.map(|held| (held, is_heard(held, body, now))) {
+    match held.map(|held| (held, is_usable(held, body, now))) {
         None => {}
         Some((held, true)) if end_of(held) > now + RENEWED_WITHIN => return Ok(SubscriptionState::Kept),
         Some((held, _)) if end_of(held) <= now => remove(service, held).await?,

@@ -36,10 +36,11 @@ impl Dialect for ExactDialect {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             version: Some(Version::V2),
-            // It is per service, names the wrong key for sync endpoints, and each miss costs of the error budget.
+            // Exact's `$metadata` is per service and names the wrong key for sync endpoints, and each 404 counts
+            // against the error limit.
             lacks_metadata: true,
             pages_by_links: true,
-            has_no_null_stamps: true,
+            has_no_null_timestamps: true,
             demands_select: true,
             update_method: Some("PUT"),
             ignores_preconditions: true,
@@ -81,7 +82,7 @@ impl Dialect for ExactDialect {
         (exact::demands_filter(entity) && !conditions.iter().any(qualifies)).then_some(any_row)
     }
 
-    fn judge(&self, listing: Result<Listing, RemoteError>) -> Result<Listing, RemoteError> {
+    fn check_page(&self, listing: Result<Listing, RemoteError>) -> Result<Listing, RemoteError> {
         // In an outage, an answer can break off.
         let passing = |error: RemoteError| match error.fault {
             Fault::Malformed => RemoteError { fault: Fault::Unclear, ..error },
@@ -96,12 +97,12 @@ impl Dialect for ExactDialect {
         Ok(listing)
     }
 
-    fn judge_written(&self, _: &Value, held: &Value) -> Result<(), (Fault, String)> {
+    fn check_written(&self, _: &Value, held: &Value) -> Result<(), (Fault, String)> {
         self.refuse_other(held.get("Division").map(json::plain)).map_err(|cause| (Fault::Malformed, cause))
     }
 
     /// A filter needs the padding of an account's code.
-    fn spell<'a>(&self, entity: &str, payload: &'a Value) -> Cow<'a, Value> {
+    fn encode_payload<'a>(&self, entity: &str, payload: &'a Value) -> Cow<'a, Value> {
         let mut payload = payload.clone();
         for field in TEXT_FIELDS {
             if let Some(value) = payload.get_mut(field).filter(|value| value.is_string() || value.is_number()) {

@@ -12,7 +12,8 @@ use erpsync_http::odata::Service;
 use erpsync_http::{json, lock};
 
 const ACTIVE: &str = "1";
-/// A move that is noticed late costs only time: the position holds the dates that it was made under.
+/// How long the dates are cached. Noticing a move late loses nothing, since a position includes the dates that it was
+/// made under.
 const MOVES_KEPT: Duration = Duration::from_secs(300);
 const BLOCKED_WAIT: Duration = Duration::from_secs(300);
 
@@ -52,9 +53,9 @@ fn no_access(code: &str) -> RemoteError {
 
 /// When a division was last moved or linked, which gives all its rows new timestamps.
 #[derive(Default)]
-pub(crate) struct Moves(Mutex<Option<(Timestamp, String)>>);
+pub(crate) struct MoveDates(Mutex<Option<(Timestamp, String)>>);
 
-impl Moves {
+impl MoveDates {
     pub(crate) async fn latest(&self, service: &Service, code: &str) -> Result<String, RemoteError> {
         let now = service.client.clock.now();
         if let Some((_, moves)) = lock(&self.0).clone().filter(|(until, _)| now < *until) {

@@ -32,7 +32,7 @@ pub(super) struct Granted {
     pub(super) issued_at: Option<Timestamp>,
 }
 
-pub(super) enum Denial {
+pub(super) enum TokenError {
     /// The refresh token is not spent.
     TooEarly,
     /// Only a person's new consent helps.
@@ -50,12 +50,12 @@ impl App {
     }
 
     /// Sent once, since `secret`, which is the form's code or refresh token, works once.
-    pub(super) async fn ask(&self, form: &[(&str, &str)], secret: &str) -> Result<Granted, Denial> {
+    pub(super) async fn ask(&self, form: &[(&str, &str)], secret: &str) -> Result<Granted, TokenError> {
         let url = urls::below(&self.host, "api/oauth2/token");
         let scrubber = Scrubber::new([self.client_secret.clone(), secret.to_owned()]);
         let other = |fault, cause: &str| {
             let message = format!("Exact gives no token: {}", scrubber.scrub(&format!("POST {url}: {cause}")));
-            Denial::Other(RemoteError::new(fault, message).of_login())
+            TokenError::Other(RemoteError::new(fault, message).of_login())
         };
         let form = [form, &[("client_id", &*self.client_id), ("client_secret", &self.client_secret)]].concat();
         let request =
@@ -73,14 +73,14 @@ impl App {
                 issued_at: date,
             });
         }
-        // The statuses vary, so the words decide. The body itself is not shown: it may hold a token.
+        // The statuses vary, so the error text decides. The body itself is not shown: it may hold a token.
         let (error, description) = (text("error").unwrap_or_default(), text("error_description").unwrap_or_default());
         let reason = answer.headers.get("reason").and_then(|reason| reason.to_str().ok()).unwrap_or_default();
         let said = format!("{} {error} {description}", answer.status).trim_end().to_owned();
         let says = |words: &str| description.to_lowercase().contains(words);
         Err(match answer.status.as_u16() {
-            _ if reason.starts_with("TooEarly") || says("not expired") => Denial::TooEarly,
-            400..500 if error == "invalid_grant" || says("refresh token") => Denial::Dead(scrubber.scrub(&said)),
+            _ if reason.starts_with("TooEarly") || says("not expired") => TokenError::TooEarly,
+            400..500 if error == "invalid_grant" || says("refresh token") => TokenError::Dead(scrubber.scrub(&said)),
             400 | 401 | 403 => {
                 other(Fault::Access, &format!("{said}; check `client_id`, `client_secret` and the country's `url`"))
             }

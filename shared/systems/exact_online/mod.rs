@@ -1,12 +1,12 @@
 //! Exact Online's REST API. A partition is a division.
 
-mod chain;
 mod dialect;
 mod divisions;
 mod grant;
 mod quota;
 mod subscriptions;
 mod sync;
+mod tokens;
 mod watermark;
 pub(crate) mod webhook;
 
@@ -17,15 +17,15 @@ use erpsync_core::administration::{Subscribing, Subscription};
 use erpsync_core::config::{Auth, Config, Route};
 use erpsync_core::connector::{Queue, RemoteError, Source, Target};
 use erpsync_http::client::{Clients, NO_PARTITION};
-use erpsync_http::odata::{KnownMetadata, ODataSource, Outline, Service};
+use erpsync_http::odata::{MetadataCache, ODataSource, Outline, Service};
 use erpsync_http::{Connector, ConsentFlow, Context, Opening, lock};
 
-use self::chain::Chain;
 use self::dialect::ExactDialect;
-use self::divisions::Moves;
+use self::divisions::MoveDates;
 use self::grant::App;
 use self::quota::Quota;
 use self::sync::SyncSource;
+use self::tokens::RotatingTokens;
 
 pub(crate) fn open(context: Arc<Context>) -> impl Connector {
     ExactOnline { divisions: Clients::new(context), tokens: Mutex::default() }
@@ -34,12 +34,12 @@ pub(crate) fn open(context: Arc<Context>) -> impl Connector {
 struct ExactOnline {
     divisions: Clients<Division>,
     /// All divisions share them.
-    tokens: Mutex<Option<Arc<Chain>>>,
+    tokens: Mutex<Option<Arc<RotatingTokens>>>,
 }
 
 struct Division {
     service: Arc<Service>,
-    moves: Arc<Moves>,
+    moves: Arc<MoveDates>,
 }
 
 impl ExactOnline {
@@ -50,12 +50,12 @@ impl ExactOnline {
             client.middleware =
                 Some(Arc::new(Quota { connection: name.clone(), db: db.clone(), clock: clock.clone() }));
             let service =
-                Service::new(client, Arc::new(ExactDialect { code: code.to_owned() }), KnownMetadata::default());
+                Service::new(client, Arc::new(ExactDialect { code: code.to_owned() }), MetadataCache::default());
             Ok(Division { service: Arc::new(service), moves: Arc::default() })
         })
     }
 
-    fn tokens(&self) -> Result<Arc<Chain>, String> {
+    fn tokens(&self) -> Result<Arc<RotatingTokens>, String> {
         let (context, factory) = (self.divisions.context(), &self.divisions.factory);
         let Some(Auth::Consent { client_id, client_secret, refresh_token }) = &context.connection.auth else {
             return Err("it has no `client_id` and `client_secret`".into());
@@ -70,7 +70,9 @@ impl ExactOnline {
         let first = refresh_token.as_ref().map(|token| context.text(token, None)).transpose()?;
         let shared = factory.shared_login(&host, &client_id);
         let app = App { transport: factory.transport(&host)?, host, client_id, client_secret };
-        Ok(known.insert(Arc::new(Chain::new(&context.name, app, first, shared, context.clock.clone()))).clone())
+        Ok(known
+            .insert(Arc::new(RotatingTokens::new(&context.name, app, first, shared, context.clock.clone())))
+            .clone())
     }
 
     /// Reads one row of the route's entities. Exact shows no rows where rights are missing, so an empty one is checked.

@@ -10,7 +10,7 @@ use erpsync_core::store::{Db, Expect, ItemKey, StoreError, Write};
 use jiff::civil::time;
 use jiff::{SignedDuration, Timestamp};
 
-use erpsync_http::client::{Call, Middleware, Reply, Verdict};
+use erpsync_http::client::{Call, Diagnosis, Middleware, Reply};
 
 const MINUTE: &str = "x-ratelimit-minutely";
 const DAY: &str = "x-ratelimit";
@@ -33,7 +33,7 @@ impl Quota {
         ItemKey::new(format!("errors#{}", self.connection), endpoint)
     }
 
-    /// When each stops counting, earliest first.
+    /// When each of the endpoint's recent errors stops counting, earliest first.
     async fn errors(&self, call: &Call) -> Result<(Vec<Timestamp>, Expect), StoreError> {
         let stored = self.db.get::<Vec<Timestamp>>(&self.errors_key(call)).await?;
         let (expect, now) = (Expect::unchanged(stored.as_ref()), self.clock.now());
@@ -75,18 +75,18 @@ impl Middleware for Quota {
         if let Some(wait) = quota_wait(reply) {
             reply.imply_wait(wait);
         }
-        reply.verdict = match reply.status.as_u16() {
-            429 => Some(Verdict::new(None, "the division's calls for this minute or day are used up")),
+        reply.diagnosis = match reply.status.as_u16() {
+            429 => Some(Diagnosis::new(None, "the division's calls for this minute or day are used up")),
             403 => Some(forbidden(call, reply)),
             500.. => maintenance(reply),
             200..300 if reply.is_html() || holds_error(reply) => {
-                maintenance(reply).or_else(|| Some(Verdict::new(Fault::Unclear, "Exact is down")))
+                maintenance(reply).or_else(|| Some(Diagnosis::new(Fault::Unclear, "Exact is down")))
             }
             _ => None,
         };
     }
 
-    async fn note(&self, call: &Call, reply: &Reply) {
+    async fn after_reply(&self, call: &Call, reply: &Reply) {
         if matches!(reply.status.as_u16(), 400 | 401 | 403 | 404)
             && let Err(error) = self.count_error(call).await
         {
@@ -113,16 +113,16 @@ fn holds_error(reply: &Reply) -> bool {
 }
 
 /// Only a failure starts the wait, so a night without maintenance costs no time.
-fn maintenance(reply: &mut Reply) -> Option<Verdict> {
+fn maintenance(reply: &mut Reply) -> Option<Diagnosis> {
     let now = reply.time().in_tz("Europe/Amsterdam").ok()?.time();
     let (start, end) = (time(4, 0, 0, 0), time(4, 30, 0, 0));
     (start..end).contains(&now).then(|| {
         let until = reply.imply_wait(end.duration_since(now));
-        Verdict::new(Fault::Throttled { until }, "Exact is in its nightly maintenance, until 04:30 Amsterdam time")
+        Diagnosis::new(Fault::Throttled { until }, "Exact is in its nightly maintenance, until 04:30 Amsterdam time")
     })
 }
 
-fn forbidden(call: &Call, reply: &Reply) -> Verdict {
+fn forbidden(call: &Call, reply: &Reply) -> Diagnosis {
     let advice = match reply.header("reason").unwrap_or_default() {
         "BlockedUser" | "InactiveUser" => "the Exact user who gave consent is blocked or inactive",
         "BlockedCustomer" | "LicenseExpired" => "the Exact licence is blocked or has expired",
@@ -132,12 +132,12 @@ fn forbidden(call: &Call, reply: &Reply) -> Verdict {
             "the app needs the scope \"Organization administration\" to read deletes"
         }
         _ if String::from_utf8_lossy(&reply.body).contains("Scope") => {
-            return Verdict::lacks_rights(
+            return Diagnosis::lacks_rights(
                 call,
                 "the app lacks the scope for this endpoint; add it in its registration",
             );
         }
-        _ => return Verdict::lacks_rights(call, "the Exact user lacks the right for this endpoint"),
+        _ => return Diagnosis::lacks_rights(call, "the Exact user lacks the right for this endpoint"),
     };
-    Verdict::new(Fault::Access, advice)
+    Diagnosis::new(Fault::Access, advice)
 }

@@ -18,8 +18,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
-use super::divisions::{Moves, check_rights};
-use super::watermark::{Pass, Watermark};
+use super::divisions::{MoveDates, check_rights};
+use super::watermark::{VersionsRead, Watermark};
 use erpsync_http::client::{Call, Masked, urls};
 use erpsync_http::json::{self, Listing};
 use erpsync_http::odata::{self, Service};
@@ -31,7 +31,7 @@ const LIFETIME: Duration = Duration::from_hours(55 * 24);
 
 pub(crate) struct SyncSource {
     service: Arc<Service>,
-    moves: Arc<Moves>,
+    moves: Arc<MoveDates>,
     division: String,
     entity: String,
     entity_type: Option<u32>,
@@ -40,8 +40,9 @@ pub(crate) struct SyncSource {
     overlap: Duration,
 }
 
+/// What is stored as the source's position.
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Place {
+struct FeedPosition {
     rows: Watermark,
     deletes: Watermark,
     /// By Exact's clock.
@@ -50,23 +51,25 @@ struct Place {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Cursor {
-    place: Place,
+struct SyncCursor {
+    #[serde(rename = "place")]
+    feed_position: FeedPosition,
     /// `None` while the deletes are read.
     rows_above: Option<i64>,
     link: Option<Masked>,
-    pass: Pass,
+    #[serde(rename = "pass")]
+    versions_read: VersionsRead,
     links: LoopGuard,
     idle: IdleGuard,
 }
 
-impl Cursor {
-    fn new(place: Place, rows_above: Option<i64>) -> Self {
+impl SyncCursor {
+    fn new(feed_position: FeedPosition, rows_above: Option<i64>) -> Self {
         Self {
-            place,
+            feed_position,
             rows_above,
             link: None,
-            pass: Pass::default(),
+            versions_read: VersionsRead::default(),
             links: LoopGuard::default(),
             idle: IdleGuard::default(),
         }
@@ -76,7 +79,7 @@ impl Cursor {
 impl SyncSource {
     pub(crate) fn new(
         service: Arc<Service>,
-        moves: Arc<Moves>,
+        moves: Arc<MoveDates>,
         source: &config::Source,
         division: &str,
     ) -> Result<Self, RemoteError> {
@@ -97,32 +100,32 @@ impl SyncSource {
     pub(crate) async fn shows_a_row(&self) -> Result<bool, RemoteError> {
         let mut rows = 0;
         for rows_above in self.entity_type.map(|_| None).into_iter().chain([Some(Watermark::default().settled)]) {
-            let mut url = self.first_url(&Cursor::new(Place::default(), rows_above));
+            let mut url = self.first_url(&SyncCursor::new(FeedPosition::default(), rows_above));
             urls::set_param(&mut url, "$top", "1");
             rows = self.get(url).await?.0.rows.len();
         }
         Ok(rows > 0)
     }
 
-    async fn begin(&self, since: Option<&Position>) -> Result<Cursor, RemoteError> {
+    async fn begin(&self, since: Option<&Position>) -> Result<SyncCursor, RemoteError> {
         let moves = self.moves.latest(&self.service, &self.division).await?;
         let lost = |cause: &str| RemoteError::new(Fault::PositionLost, cause);
-        let place = match since {
-            None => Some(Place { moves: moves.clone(), ..Place::default() }),
+        let feed_position = match since {
+            None => Some(FeedPosition { moves: moves.clone(), ..FeedPosition::default() }),
             Some(Position::Token(token)) => serde_json::from_str(token).ok(),
             Some(_) => None,
         };
-        let place = place.ok_or_else(|| lost("the position is not one of a sync endpoint"))?;
-        if place.moves != moves {
+        let feed_position = feed_position.ok_or_else(|| lost("the position is not one of a sync endpoint"))?;
+        if feed_position.moves != moves {
             return Err(lost("the division has been moved or linked, which gives every row a new timestamp"));
         }
-        let rows_above = self.entity_type.is_none().then_some(place.rows.settled);
-        Ok(Cursor::new(place, rows_above))
+        let rows_above = self.entity_type.is_none().then_some(feed_position.rows.settled);
+        Ok(SyncCursor::new(feed_position, rows_above))
     }
 
-    fn first_url(&self, cursor: &Cursor) -> Url {
+    fn first_url(&self, cursor: &SyncCursor) -> Url {
         let Some(above) = cursor.rows_above else {
-            let (above, number) = (cursor.place.deletes.settled, self.entity_type.unwrap_or_default());
+            let (above, number) = (cursor.feed_position.deletes.settled, self.entity_type.unwrap_or_default());
             let filter = format!("Timestamp gt {above}L and EntityType eq {number}");
             let select = "Timestamp,EntityType,EntityKey,Division";
             return self.service.url("sync/Deleted", &[("$filter", &filter), ("$select", select)]);
@@ -134,10 +137,11 @@ impl SyncSource {
         self.service.listing(self.service.client.send(Call::get(url)).await?)
     }
 
-    /// The keys of a page of deletes. Should Exact ignore the filter, a key of another type is no row's here.
-    fn deleted_keys(&self, entries: Vec<(String, i64)>, cursor: &Cursor) -> Result<Vec<Key>, RemoteError> {
-        let read_before = cursor.place.deletes_read_at;
-        if read_before.is_some_and(|at| Some(at + LIFETIME) < cursor.pass.began) {
+    /// The keys in a page of deletes. If Exact ignores the filter, keys of other entity types match no row and do no
+    /// harm.
+    fn deleted_keys(&self, entries: Vec<(String, i64)>, cursor: &SyncCursor) -> Result<Vec<Key>, RemoteError> {
+        let read_before = cursor.feed_position.deletes_read_at;
+        if read_before.is_some_and(|at| Some(at + LIFETIME) < cursor.versions_read.began) {
             let cause = "the last read is more than 55 days ago, and Exact keeps deletes for only two months";
             return Err(RemoteError::new(Fault::PositionLost, cause));
         }
@@ -194,33 +198,43 @@ impl Source for SyncSource {
         let (mut listing, next) = self.get(url).await?;
         let reads_rows = cursor.rows_above.is_some();
         let entries = entries(&listing, if reads_rows { &self.key } else { "EntityKey" })?;
-        cursor.pass.see(&entries.iter().map(|(_, version)| *version).collect::<Vec<_>>(), listing.reply.time());
+        cursor
+            .versions_read
+            .see(&entries.iter().map(|(_, version)| *version).collect::<Vec<_>>(), listing.reply.time());
         if let Some(next) = &next {
             cursor.idle.visit(&listing)?;
             cursor.links.visit_link(&listing, next)?;
         }
-        if reads_rows && since.is_none() && next.is_none() && cursor.pass.lowest.is_none() {
+        if reads_rows && since.is_none() && next.is_none() && cursor.versions_read.lowest.is_none() {
             check_rights(&self.service, &self.entity).await?;
         }
         cursor.link = next.map(|next| Links::store(client, &next));
-        let (rows, may_skip) = (std::mem::take(&mut listing.rows), reads_rows && cursor.pass.may_skip());
+        let (rows, may_skip) = (std::mem::take(&mut listing.rows), reads_rows && cursor.versions_read.may_skip());
         let mut deleted = Vec::new();
         if reads_rows {
             listing.rows = latest_rows(rows, &entries);
         } else if since.is_some() {
             deleted = self.deleted_keys(entries, &cursor)?;
         }
-        let Cursor { place, pass, .. } = &cursor;
+        let SyncCursor { feed_position, versions_read, .. } = &cursor;
         let (next, position) = if cursor.link.is_some() {
             (Some(cursor), None)
         } else if reads_rows {
-            let place = Place { rows: place.rows.after(pass, self.overlap), ..place.clone() };
-            (None, Some(serde_json::to_string(&place).expect("positions serialize to JSON")))
+            let feed_position =
+                FeedPosition { rows: feed_position.rows.after(versions_read, self.overlap), ..feed_position.clone() };
+            (None, Some(serde_json::to_string(&feed_position).expect("positions serialize to JSON")))
         } else {
-            // What was deleted before a copy is no business of later reads.
-            let deletes = place.deletes.after(pass, if since.is_some() { self.overlap } else { Duration::ZERO });
-            let rows_above = place.rows.settled.min(pass.lowest.unwrap_or(i64::MAX));
-            (Some(Cursor::new(Place { deletes, deletes_read_at: pass.began, ..place.clone() }, Some(rows_above))), None)
+            // Deletes from before a copy do not concern later reads, so no overlap is needed.
+            let deletes =
+                feed_position.deletes.after(versions_read, if since.is_some() { self.overlap } else { Duration::ZERO });
+            let rows_above = feed_position.rows.settled.min(versions_read.lowest.unwrap_or(i64::MAX));
+            (
+                Some(SyncCursor::new(
+                    FeedPosition { deletes, deletes_read_at: versions_read.began, ..feed_position.clone() },
+                    Some(rows_above),
+                )),
+                None,
+            )
         };
         Ok(Page { deleted, position, ..paging::page(listing, next, may_skip) })
     }

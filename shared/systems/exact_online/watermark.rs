@@ -22,7 +22,7 @@ pub(super) struct Watermark {
 
 /// The versions on the pages of one read.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Pass {
+pub(super) struct VersionsRead {
     pub(super) began: Option<Timestamp>,
     ended: Timestamp,
     pub(super) lowest: Option<i64>,
@@ -32,7 +32,7 @@ pub(super) struct Pass {
     is_unordered: bool,
 }
 
-impl Pass {
+impl VersionsRead {
     /// `at` is by Exact's clock.
     pub(super) fn see(&mut self, versions: &[i64], at: Timestamp) {
         (self.began, self.ended) = (self.began.or(Some(at)), at);
@@ -57,17 +57,19 @@ impl Default for Watermark {
 }
 
 impl Watermark {
-    pub(super) fn after(self, pass: &Pass, overlap: Duration) -> Self {
+    pub(super) fn after(self, versions_read: &VersionsRead, overlap: Duration) -> Self {
         // Every edit since the first page has a higher version than all on it.
-        let (top, floor) = match pass.may_skip() {
-            true => (pass.highest_on_first_page, pass.highest_on_first_page),
-            false if overlap.is_zero() => (pass.highest, pass.highest),
-            false => (pass.highest, pass.highest_before_last_page),
+        let (top, floor) = match versions_read.may_skip() {
+            true => (versions_read.highest_on_first_page, versions_read.highest_on_first_page),
+            false if overlap.is_zero() => (versions_read.highest, versions_read.highest),
+            false => (versions_read.highest, versions_read.highest_before_last_page),
         };
-        let is_ripe = pass.began >= self.seen_at.checked_add(overlap).ok().or(Some(Timestamp::MAX));
-        let settled = self.settled.max(floor.unwrap_or(START)).max(if is_ripe { self.seen } else { START });
+        let overlap_has_passed = versions_read.began >= self.seen_at.checked_add(overlap).ok().or(Some(Timestamp::MAX));
+        let settled = self.settled.max(floor.unwrap_or(START)).max(if overlap_has_passed { self.seen } else { START });
         match top {
-            Some(seen) if seen > self.seen && self.seen <= settled => Self { settled, seen, seen_at: pass.ended },
+            Some(seen) if seen > self.seen && self.seen <= settled => {
+                Self { settled, seen, seen_at: versions_read.ended }
+            }
             _ => Self { settled, ..self },
         }
     }
@@ -78,9 +80,11 @@ mod tests {
     use super::*;
 
     fn read(before: Watermark, minute: i64, pages: &[&[i64]]) -> Watermark {
-        let mut pass = Pass::default();
-        pages.iter().for_each(|page| pass.see(page, Timestamp::from_second(1_900_000_000 + minute * 60).unwrap()));
-        before.after(&pass, Duration::from_secs(300))
+        let mut versions_read = VersionsRead::default();
+        pages
+            .iter()
+            .for_each(|page| versions_read.see(page, Timestamp::from_second(1_900_000_000 + minute * 60).unwrap()));
+        before.after(&versions_read, Duration::from_secs(300))
     }
 
     #[test]

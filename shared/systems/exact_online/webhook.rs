@@ -1,4 +1,5 @@
-//! Exact Online: one event for each request, whose `HashCode` signs the bytes of its `Content` as they were sent.
+//! Exact Online's webhooks: one event for each request, whose `HashCode` signs the bytes of its `Content` as they were
+//! sent.
 
 use axum::http::Method;
 use axum::response::IntoResponse;

@@ -8,7 +8,7 @@ use erpsync_http::json;
 
 pub(super) const LACKS_PERMISSION: &str = "the integration lacks the permission";
 pub(super) const NO_ROUTE: &str = "does not match any route";
-const PASSING: [&str; 3] = ["Database deadlock found", "Database lock wait timeout", "Database connection error"];
+const TRANSIENT: [&str; 3] = ["Database deadlock found", "Database lock wait timeout", "Database connection error"];
 const REFUSALS: [(&str, Refusal); 9] = [
     ("Invalid attribute set entity type", Refusal::AttributeSetNotFound),
     ("No such entity with attributeSetId", Refusal::AttributeSetNotFound),
@@ -45,9 +45,9 @@ fn fill(template: &str, parameters: &Value) -> String {
     filled
 }
 
-/// Whether the database rolled the write back, and may well take it in a moment.
-pub(super) fn is_passing(said: &str) -> bool {
-    PASSING.iter().any(|fragment| said.contains(fragment))
+/// Whether the database has rolled the write back, so that an immediate retry may succeed.
+pub(super) fn is_transient(said: &str) -> bool {
+    TRANSIENT.iter().any(|fragment| said.contains(fragment))
 }
 
 /// Whether Magento itself, and not the web server before it, says that it lacks what was asked for.
@@ -69,7 +69,7 @@ pub(super) fn lacks(field: &str) -> RemoteError {
     refusal(Refusal::MissingRequiredValues, format!("required, but without a value: `{field}`"))
 }
 
-/// For a target's reads: one entity's rights hold up no write to another.
+/// For a target's reads: a missing permission fails only the record, since other entities may be allowed.
 pub(super) fn of_one_entity(error: RemoteError) -> RemoteError {
     let lacks_permission = error.fault == Fault::Access && error.message.contains(LACKS_PERMISSION);
     RemoteError { fault: if lacks_permission { Fault::Unclear } else { error.fault }, ..error }

@@ -1,4 +1,4 @@
-//! Signs each request, and says in plain words what a failure means.
+//! Signs each request, and explains failures.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
@@ -10,7 +10,7 @@ use reqwest::header::AUTHORIZATION;
 use serde_json::Value;
 
 use super::{Integration, errors};
-use erpsync_http::client::{Call, Client, Middleware, Reply, Scrubber, Verdict};
+use erpsync_http::client::{Call, Client, Diagnosis, Middleware, Reply, Scrubber};
 
 /// The width of Magento's column.
 const NONCE_LENGTH: usize = 32;
@@ -25,7 +25,7 @@ const HINTS: [(&str, &str); 5] = [
 ];
 
 pub(crate) struct ShopMiddleware {
-    /// Without one, the connection's `auth` does the work.
+    /// `None` if the connection's `auth` is a bearer token or the like, which the client adds.
     integration: Option<Integration>,
     clock: Arc<dyn Clock>,
     scrubber: Arc<Scrubber>,
@@ -41,10 +41,10 @@ impl ShopMiddleware {
     }
 
     /// Magento gives a missing permission and a refused bearer token the same answer.
-    fn unauthorized(&self, call: &Call, said: &str, permission: Option<&str>) -> Verdict {
+    fn unauthorized(&self, call: &Call, said: &str, permission: Option<&str>) -> Diagnosis {
         let advice = match (&self.integration, permission) {
             (Some(_), Some(permission)) => {
-                return Verdict::lacks_rights(call, format!("{} {permission}: {GRANT}", errors::LACKS_PERMISSION));
+                return Diagnosis::lacks_rights(call, format!("{} {permission}: {GRANT}", errors::LACKS_PERMISSION));
             }
             (Some(_), None) if said.contains("signature") => format!(
                 "Magento refuses the signature: check `consumer_secret` and `token_secret`, and that `url` has the \
@@ -64,14 +64,14 @@ impl ShopMiddleware {
                 permission.unwrap_or("for this request")
             ),
         };
-        Verdict::new(Fault::Access, advice)
+        Diagnosis::new(Fault::Access, advice)
     }
 
-    fn verdict(&self, call: &Call, reply: &Reply) -> Option<Verdict> {
+    fn diagnosis(&self, call: &Call, reply: &Reply) -> Option<Diagnosis> {
         let body: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
         let Some(said) = errors::said(&body).map(|said| self.scrubber.scrub(&said)) else {
             let advice = "the web server answered, and not Magento: check that `url` is the shop's root";
-            return reply.is_gone().then(|| Verdict::new(None, advice));
+            return reply.is_gone().then(|| Diagnosis::new(None, advice));
         };
         Some(if reply.status == 401 {
             let permission = body["parameters"]["resources"].as_str().map(|name| self.scrubber.scrub(name));
@@ -80,13 +80,13 @@ impl ShopMiddleware {
             let skew = reply.time().duration_since(self.clock.now()).as_secs();
             self.skew.store(skew, Ordering::Relaxed);
             let advice = format!("the shop's clock and this one are too far apart: {said}");
-            Verdict { is_passing: skew.abs() > NOTICEABLE_SKEW_SECONDS, ..Verdict::new(Fault::Access, advice) }
-        } else if errors::is_passing(&said) {
-            Verdict { is_passing: true, ..Verdict::new(Fault::Unclear, said) }
+            Diagnosis { is_transient: skew.abs() > NOTICEABLE_SKEW_SECONDS, ..Diagnosis::new(Fault::Access, advice) }
+        } else if errors::is_transient(&said) {
+            Diagnosis { is_transient: true, ..Diagnosis::new(Fault::Unclear, said) }
         } else if let Some((_, hint)) = HINTS.iter().find(|(fragment, _)| said.contains(fragment)) {
-            Verdict::new(None, format!("{}: {hint}", said.trim_end_matches('.')))
+            Diagnosis::new(None, format!("{}: {hint}", said.trim_end_matches('.')))
         } else {
-            Verdict::new(None, said)
+            Diagnosis::new(None, said)
         })
     }
 }
@@ -103,7 +103,7 @@ impl Middleware for ShopMiddleware {
         if reply.status.is_success() {
             self.was_admitted.store(true, Ordering::Relaxed);
         } else {
-            reply.verdict = self.verdict(call, reply);
+            reply.diagnosis = self.diagnosis(call, reply);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use erpsync_core::connector::RemoteError;
 use erpsync_http::client::{Call, Client, Reply, urls};
-use erpsync_http::{json, meaning, refused};
+use erpsync_http::{body_errors, json, refused};
 use serde_json::Value;
 use url::Url;
 
@@ -39,7 +39,7 @@ impl Shop {
             Some(said) => Err(reply.malformed(format!("the reply is a {} but holds an error: {said}", reply.status))),
             // The `errors` of a queued bulk concern single items.
             None if reply.status == 202 => Ok((reply, document)),
-            None => meaning::require_read(&reply, &document, &[]).map(|()| (reply, document)),
+            None => body_errors::check_read(&reply, &document, &[]).map(|()| (reply, document)),
         }
     }
 }

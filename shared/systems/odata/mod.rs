@@ -6,22 +6,22 @@ use async_trait::async_trait;
 use erpsync_core::config::Config;
 use erpsync_core::connector::{Queue, RemoteError, Source, Target};
 use erpsync_http::client::Clients;
-use erpsync_http::odata::{KnownMetadata, Outline, Plain, Service};
+use erpsync_http::odata::{MetadataCache, Outline, Plain, Service};
 use erpsync_http::{Connector, Context, Opening, rest};
 use reqwest::Method;
 
 pub(crate) fn open(context: Arc<Context>) -> impl Connector {
-    OData { services: Clients::new(context), metadata: KnownMetadata::default() }
+    OData { services: Clients::new(context), metadata: MetadataCache::default() }
 }
 
 struct OData {
     services: Clients<Service>,
-    metadata: KnownMetadata,
+    metadata: MetadataCache,
 }
 
 impl OData {
     fn service(&self, partition: &str) -> Result<Arc<Service>, RemoteError> {
-        self.services.get(partition, |client| Ok(Service::new(client, Arc::new(Plain), self.metadata.apart())))
+        self.services.get(partition, |client| Ok(Service::new(client, Arc::new(Plain), self.metadata.separate())))
     }
 }
 

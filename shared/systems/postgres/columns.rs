@@ -17,7 +17,7 @@ pub(super) struct Column {
     pub name: String,
     /// As SQL writes it.
     pub declared: String,
-    /// `None` for one that someone has given a type of which only the database can judge the values.
+    /// `None` if someone has given the column a type whose values only the database can check.
     pub kind: Option<ColumnType>,
     /// Whether `columns` states the type.
     pub is_stated: bool,
@@ -94,7 +94,7 @@ impl Column {
             Some(ColumnType::Date) => Some("timestamp"),
             _ => None,
         };
-        // A cast to these would cut and round without a word.
+        // A cast to these types would silently truncate and round.
         if let Some(unbounded) = unbounded {
             let question = format!(
                 "SELECT {}, {name}::text FROM {} WHERE {name}::text::{unbounded} <> {name}::text::{declared} LIMIT 1",

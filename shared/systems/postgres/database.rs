@@ -42,7 +42,8 @@ impl Database {
         let settings = settings(connection, secrets).map_err(|cause| messages.error(Fault::Access, &cause))?;
         let password = settings.get_password().map(|password| String::from_utf8_lossy(password).into_owned());
         messages.scrubber = Scrubber::new(secrets.values().cloned().chain(password));
-        // Where TLS is only preferred, whoever could pose as the server could also turn it down.
+        // If TLS is only preferred, an impostor could simply decline it, so checking the certificate would gain
+        // nothing.
         let trust = if settings.get_ssl_mode() == SslMode::Require { &connection.tls } else { &Tls::Insecure };
         let tls = tls::client_config(trust)
             .map_err(|cause| messages.error(Fault::Access, &format!("TLS cannot be set up: {cause}")))?;
@@ -64,7 +65,7 @@ impl Database {
         self.run(&format!("BEGIN ISOLATION LEVEL READ COMMITTED; {limits}; {check}")).await
     }
 
-    /// In a transaction of its own, so that it waits for no lock for ever.
+    /// Runs `work` in a transaction of its own, so that the lock timeout applies.
     pub(super) async fn briefly<T>(
         &self,
         work: impl Future<Output = Result<T, RemoteError>>,
@@ -121,8 +122,8 @@ impl Messages {
                 .error(Fault::Access, &format!("{cause}; name the certificate in `tls.ca_file` or `tls.fingerprint`"));
         }
         if cause.contains("does not support TLS") {
-            let mend = "turn it on there, or on a network that you trust, end `url` in `?sslmode=disable`";
-            return self.error(Fault::Access, &format!("{cause}; {mend}"));
+            let fix = "turn it on there, or on a network that you trust, end `url` in `?sslmode=disable`";
+            return self.error(Fault::Access, &format!("{cause}; {fix}"));
         }
         let needs_person = code.is_some_and(|code| ["28", "3D", "42"].contains(&&code[..2]));
         self.error(if needs_person { Fault::Access } else { Fault::Unreachable }, &cause)

@@ -59,9 +59,10 @@ impl<'t> TableLoad<'t> {
         Ok(this)
     }
 
-    /// Gives whether a column has got the type that `columns` states, in place of another.
+    /// Returns whether a column has got the type that `columns` states, in place of another.
     async fn add_known_columns(&mut self) -> Result<bool, RemoteError> {
-        let (mirror, mut changes, mut is_retyped) = (&self.table.mirror, Vec::new(), false);
+        let mirror = &self.table.mirror;
+        let (mut changes, mut is_retyped) = (Vec::new(), false);
         let stated = |field: &str| mirror.columns.iter().find(|(name, _)| name == field).map(|(_, kind)| *kind);
         let declared = self.load.types.iter().map(|(field, kind)| (field, ColumnType::holding(*kind)));
         let known = declared.chain(mirror.columns.iter().map(|(field, kind)| (field, *kind)));
@@ -127,9 +128,9 @@ impl<'t> TableLoad<'t> {
             } else if self.lacks_column(field).is_some() {
                 return Ok(None);
             } else if field.json != "null" && !names(field.json, self.load.partition) {
-                let (name, mend) = (&field.name, "choose another `partition_column`");
+                let (name, fix) = (&field.name, "choose another `partition_column`");
                 return Err(refused(format!(
-                    "column `{name}` holds the partition, but `{key}` has another value in that field; {mend}"
+                    "column `{name}` holds the partition, but `{key}` has another value in that field; {fix}"
                 )));
             }
         }

@@ -9,8 +9,8 @@ use erpsync_http::{Host, connection, refused};
 
 /// The routes that write a table of one name, in whichever database.
 ///
-/// A load leaves its route's signature with the partition's version. A signature covers the route's name and address,
-/// so a route that is renamed, removed or sent elsewhere gives its table free.
+/// A load stores its route's signature with the partition's version. A signature covers the route's name and the
+/// database's address, so a route that is renamed, removed or pointed elsewhere no longer claims the table.
 pub(crate) struct Writers {
     pub(super) own: Digest,
     others: Vec<Other>,

@@ -4,7 +4,7 @@ use erpsync_config::systems;
 use erpsync_core::config::ConnectionKind;
 use erpsync_core::fields::FieldType;
 
-use erpsync_http::odata::{BatchForm, Capabilities, Dialect, EdmType, Elsewhere, Version};
+use erpsync_http::odata::{AlternateEntity, BatchForm, Capabilities, Dialect, EdmType, Version};
 
 /// A PATCH otherwise appends the child rows that it cannot match, each time that it is sent.
 pub(super) const REPLACE_COLLECTIONS: (&str, &str) = ("b1s-replacecollectionsonpatch", "true");
@@ -49,7 +49,7 @@ impl Dialect for ServiceLayer {
         !entity.starts_with("U_")
     }
 
-    fn elsewhere(&self, entity: &str) -> Option<Elsewhere> {
+    fn alternate(&self, entity: &str) -> Option<AlternateEntity> {
         let is_marketing = self.standard_entity(entity).is_some_and(|it| it.matches.contains(&"NumAtCard"));
         let (drafts, code) = match entity {
             "StockTransfers" => ("StockTransferDrafts", "67".into()),
@@ -63,6 +63,6 @@ impl Dialect for ServiceLayer {
             _ => return None,
         };
         let condition = Some(format!("DocObjectCode eq '{code}'"));
-        Some(Elsewhere { entity: drafts, condition, renamed: None, state: "is a draft that awaits approval" })
+        Some(AlternateEntity { entity: drafts, condition, renamed: None, state: "is a draft that awaits approval" })
     }
 }

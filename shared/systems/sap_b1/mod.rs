@@ -12,19 +12,19 @@ use erpsync_core::administration::{Subscribing, Subscription};
 use erpsync_core::config::{Auth, Config};
 use erpsync_core::connector::{Queue, RemoteError, Source, Target};
 use erpsync_http::client::Clients;
-use erpsync_http::odata::{KnownMetadata, Outline, Service};
+use erpsync_http::odata::{MetadataCache, Outline, Service};
 use erpsync_http::{Connector, Context, Opening};
 
 use self::dialect::ServiceLayer;
 use self::session::{LoginQueue, Session};
 
 pub(crate) fn open(context: Arc<Context>) -> impl Connector {
-    SapB1 { companies: Clients::new(context), metadata: KnownMetadata::default(), logins: LoginQueue::default() }
+    SapB1 { companies: Clients::new(context), metadata: MetadataCache::default(), logins: LoginQueue::default() }
 }
 
 struct SapB1 {
     companies: Clients<Company>,
-    metadata: KnownMetadata,
+    metadata: MetadataCache,
     logins: LoginQueue,
 }
 
@@ -46,7 +46,7 @@ impl SapB1 {
             let session = Arc::new(Session::new(name, &username, &password, shared, self.logins.clone()));
             client.login = Some(session.clone());
             client.middleware = Some(session.clone());
-            let service = Service::new(client, Arc::new(ServiceLayer), self.metadata.apart());
+            let service = Service::new(client, Arc::new(ServiceLayer), self.metadata.separate());
             Ok(Company { service: Arc::new(service), session })
         })
     }

@@ -14,7 +14,9 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::dialect::REPLACE_COLLECTIONS;
-use erpsync_http::client::{Call, Client, Login, Middleware, Rejection, Reply, Retries, Shared, Turn, Verdict, urls};
+use erpsync_http::client::{
+    Call, Client, Diagnosis, Login, Middleware, Rejection, Renewal, Reply, Retries, SharedCredential, urls,
+};
 
 const SESSION_COOKIE: &str = "B1SESSION=";
 const LEASE: Duration = Duration::from_secs(20);
@@ -24,7 +26,7 @@ const REFUSAL_HOLDS: Duration = Duration::from_secs(60);
 const FAILURES_OF_A_NODE: u32 = 2;
 
 /// The value of the `Cookie` header for each company. They share one lease, so the server gets one login at a time.
-type Jar = BTreeMap<String, String>;
+type CookieJar = BTreeMap<String, String>;
 
 /// Where a process's companies wait to log in. Unlike the wait for the lease, this one has no limit.
 #[derive(Clone, Default)]
@@ -33,68 +35,74 @@ pub(crate) struct LoginQueue(Arc<Mutex<()>>);
 pub(crate) struct Session {
     company: String,
     credentials: Value,
-    shared: Shared<Jar>,
+    shared: SharedCredential<CookieJar>,
     queue: LoginQueue,
     /// Held during a login, so that all who wait get the one new session.
-    known: Mutex<Known>,
+    cached: Mutex<Cached>,
     failures_in_a_row: AtomicU32,
 }
 
 #[derive(Default)]
-struct Known {
+struct Cached {
     cookies: Option<String>,
     is_own_login: bool,
     refusal: Option<(Timestamp, RemoteError)>,
 }
 
 impl Session {
-    pub(crate) fn new(company: &str, username: &str, password: &str, shared: Shared<Jar>, queue: LoginQueue) -> Self {
+    pub(crate) fn new(
+        company: &str,
+        username: &str,
+        password: &str,
+        shared: SharedCredential<CookieJar>,
+        queue: LoginQueue,
+    ) -> Self {
         Self {
             company: company.to_owned(),
             credentials: json!({"CompanyDB": company, "UserName": username, "Password": password}),
             shared,
             queue,
-            known: Mutex::default(),
+            cached: Mutex::default(),
             failures_in_a_row: AtomicU32::new(0),
         }
     }
 
-    /// Logs in although a session may be open, which could be of an earlier password.
+    /// Logs in even if a session is open, since that session may stem from an earlier password.
     pub(crate) async fn verify(&self, client: &Client) -> Result<(), RemoteError> {
-        self.renew(client, &mut *self.known.lock().await, |_| false).await.map(drop)
+        self.renew(client, &mut *self.cached.lock().await, |_| false).await.map(drop)
     }
 
     async fn renew(
         &self,
         client: &Client,
-        known: &mut Known,
+        cached: &mut Cached,
         is_usable: impl Fn(&String) -> bool,
     ) -> Result<String, RemoteError> {
-        *known = Known::default();
-        let usable = |jar: Option<&Jar>| jar?.get(&self.company).filter(|it| is_usable(it)).cloned();
+        *cached = Cached::default();
+        let usable = |jar: Option<&CookieJar>| jar?.get(&self.company).filter(|it| is_usable(it)).cloned();
         let cookies = match usable(self.shared.get().await?.as_ref()) {
             Some(cookies) => Ok(cookies),
             None => {
                 let _turn = self.queue.0.lock().await;
                 match self.shared.take(LEASE, |jar, _| usable(jar)).await? {
-                    Turn::Settled(cookies) => Ok(cookies),
-                    Turn::Ours(_) => {
-                        known.is_own_login = true;
+                    Renewal::NotNeeded(cookies) => Ok(cookies),
+                    Renewal::Leased(_) => {
+                        cached.is_own_login = true;
                         self.log_in_and_share(client).await
                     }
                 }
             }
         };
-        // Only now, since requests of the session before have gone on failing meanwhile.
+        // Reset only now, since requests of the previous session have gone on failing during the login.
         self.failures_in_a_row.store(0, Ordering::Relaxed);
         match &cookies {
             Ok(cookies) => {
                 let id = cookies.split("; ").find_map(|cookie| cookie.strip_prefix(SESSION_COOKIE));
                 id.into_iter().for_each(|id| client.scrubber.learn_token(id));
-                known.cookies = Some(cookies.clone());
+                cached.cookies = Some(cookies.clone());
             }
             Err(error) if error.fault == Fault::Access => {
-                known.refusal = Some((client.clock.now() + REFUSAL_HOLDS, error.clone()));
+                cached.refusal = Some((client.clock.now() + REFUSAL_HOLDS, error.clone()));
             }
             Err(_) => {}
         }
@@ -128,22 +136,22 @@ impl Session {
 #[async_trait]
 impl Login for Session {
     async fn credential(self: Arc<Self>, client: &Client, rejected: Option<&Rejection>) -> Result<String, RemoteError> {
-        let mut known = self.known.lock().await;
-        if let Some((_, refusal)) = known.refusal.as_ref().filter(|(until, _)| client.clock.now() < *until) {
+        let mut cached = self.cached.lock().await;
+        if let Some((_, refusal)) = cached.refusal.as_ref().filter(|(until, _)| client.clock.now() < *until) {
             return Err(refusal.clone());
         }
         let is_spoilt = self.failures_in_a_row.load(Ordering::Relaxed) >= FAILURES_OF_A_NODE;
-        let spoilt = known.cookies.clone().filter(|_| is_spoilt);
+        let spoilt = cached.cookies.clone().filter(|_| is_spoilt);
         let is_usable = |it: &String| spoilt.as_ref() != Some(it) && rejected.is_none_or(|no| no.credential != *it);
-        if let Some(cookies) = known.cookies.clone().filter(is_usable) {
+        if let Some(cookies) = cached.cookies.clone().filter(is_usable) {
             return Ok(cookies);
         }
-        self.renew(client, &mut known, is_usable).await
+        self.renew(client, &mut cached, is_usable).await
     }
 
-    async fn is_second_hand(&self, cookies: &str) -> bool {
-        let known = self.known.lock().await;
-        !known.is_own_login || known.cookies.as_deref() != Some(cookies)
+    async fn is_from_other_worker(&self, cookies: &str) -> bool {
+        let cached = self.cached.lock().await;
+        !cached.is_own_login || cached.cookies.as_deref() != Some(cookies)
     }
 
     fn attach(&self, request: RequestBuilder, cookies: &str) -> RequestBuilder {
@@ -164,15 +172,15 @@ impl Middleware for Session {
             return;
         }
         let (company, path) = (&self.company, call.url.path());
-        reply.verdict = match (reply.status.as_u16(), reply.error_code().as_deref()) {
-            (401, Some("-306")) => Some(Verdict::new(None, format!("SAP has no company database `{company}`"))),
+        reply.diagnosis = match (reply.status.as_u16(), reply.error_code().as_deref()) {
+            (401, Some("-306")) => Some(Diagnosis::new(None, format!("SAP has no company database `{company}`"))),
             (401, _) if path.ends_with("/Login") => {
-                Some(Verdict::new(None, format!("SAP refused the user name or the password for `{company}`")))
+                Some(Diagnosis::new(None, format!("SAP refused the user name or the password for `{company}`")))
             }
             (403, _) if path.contains("/EventSubscriptions") => {
-                Some(Verdict::lacks_rights(call, "the SAP user needs the authorization \"Webhook Manipulation\""))
+                Some(Diagnosis::lacks_rights(call, "the SAP user needs the authorization \"Webhook Manipulation\""))
             }
-            (403, _) => Some(Verdict::lacks_rights(call, "the SAP user lacks the authorization for this")),
+            (403, _) => Some(Diagnosis::lacks_rights(call, "the SAP user lacks the authorization for this")),
             _ => None,
         };
     }

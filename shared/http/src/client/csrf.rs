@@ -1,4 +1,4 @@
-//! The token that SAP Gateway and S/4HANA demand with each write, and the cookies of the session that it belongs to.
+//! The `X-CSRF-Token` that some gateways demand with each write, and the cookies of the session that it belongs to.
 
 use std::sync::{Arc, Mutex};
 

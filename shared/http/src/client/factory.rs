@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::{Client, Grant, Login, Scrubber, Shared, Tokens, Transport, Transports, header, urls};
+use super::{Client, Grant, Login, Scrubber, SharedCredential, Tokens, Transport, Transports, header, urls};
 use crate::{Context, lock};
 
 /// The name under which the limits count requests that are for no partition.
@@ -71,10 +71,14 @@ impl ClientFactory {
     }
 
     /// Where all workers keep the login of `owner`. The key includes the host, so no other host is ever sent that login.
-    pub fn shared_login<T: Clone + Serialize + DeserializeOwned>(&self, base: &Url, owner: &str) -> Shared<T> {
+    pub fn shared_login<T: Clone + Serialize + DeserializeOwned>(
+        &self,
+        base: &Url,
+        owner: &str,
+    ) -> SharedCredential<T> {
         let Context { name, db, clock, .. } = &*self.context;
         let id = Digest::of_json(&(base.origin().ascii_serialization(), [owner])).to_string();
-        Shared::new(db.clone(), clock.clone(), ItemKey::new(format!("logins#{name}"), id))
+        SharedCredential::new(db.clone(), clock.clone(), ItemKey::new(format!("logins#{name}"), id))
     }
 
     /// The client that asks for the list of partitions, and that list's address.

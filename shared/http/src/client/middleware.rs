@@ -1,4 +1,4 @@
-//! Where a system's own login and capabilities enter the client.
+//! The two traits by which a system adapts the client.
 
 use std::sync::Arc;
 
@@ -9,18 +9,19 @@ use reqwest::RequestBuilder;
 
 use super::{Call, Client, Reply};
 
-/// A credential that expires. After a 401 the client asks once for another, and replays the request with it.
+/// Supplies a credential that expires. After a 401 the client asks once for another, and repeats the request.
 #[async_trait]
 pub trait Login: Send + Sync {
+    /// Called before each request, so it must cache. `rejected` is the credential that has just been refused.
     async fn credential(self: Arc<Self>, client: &Client, rejected: Option<&Rejection>) -> Result<String, RemoteError>;
 
-    /// Whether another worker got it. If so it may have expired too, and a 401 to its replay earns one more.
-    async fn is_second_hand(&self, _credential: &str) -> bool {
+    /// Whether another worker obtained it. It may then have expired too, so a second 401 gets one more retry.
+    async fn is_from_other_worker(&self, _credential: &str) -> bool {
         false
     }
 
-    /// Whether nobody knows when it expires. A 403 may then mean that it has, and counts as a 401.
-    async fn lapses_unannounced(&self) -> bool {
+    /// Whether the expiry time is unknown. A 403 may then mean that it has expired, and is treated as a 401.
+    async fn has_unknown_expiry(&self) -> bool {
         false
     }
 
@@ -29,6 +30,7 @@ pub trait Login: Send + Sync {
     }
 }
 
+/// A credential that the system has answered with 401.
 #[derive(Clone)]
 pub struct Rejection {
     pub credential: String,
@@ -37,22 +39,23 @@ pub struct Rejection {
     pub says_expired: bool,
 }
 
-/// What one partition of a named system does differently in each request.
+/// Runs around each attempt of each request to one partition, in the order of its methods.
 #[async_trait]
 pub trait Middleware: Send + Sync {
-    /// The last word on whether a request is sent.
+    /// An error keeps the request from being sent.
     async fn admit(&self, _call: &Call) -> Result<(), RemoteError> {
         Ok(())
     }
 
-    /// Called anew for each attempt.
+    /// Adds headers or a signature.
     fn prepare(&self, request: RequestBuilder, _call: &Call) -> RequestBuilder {
         request
     }
 
-    /// Gives an answer, or a part of a batch's, its [`Verdict`](super::Verdict) and the wait that it implies.
+    /// Sets the reply's [`Diagnosis`](super::Diagnosis), and any pause that it implies. It also sees each part of a
+    /// batch.
     fn interpret(&self, call: &Call, reply: &mut Reply);
 
-    /// Called before the next request may take this one's place.
-    async fn note(&self, _call: &Call, _reply: &Reply) {}
+    /// Runs while the request still occupies its slot in the concurrency limit.
+    async fn after_reply(&self, _call: &Call, _reply: &Reply) {}
 }

@@ -120,7 +120,7 @@ impl Login for Tokens {
         Ok(current.insert(token).value.clone())
     }
 
-    async fn lapses_unannounced(&self) -> bool {
+    async fn has_unknown_expiry(&self) -> bool {
         self.current.lock().await.as_ref().is_none_or(|token| token.renew_at == Timestamp::MAX)
     }
 }

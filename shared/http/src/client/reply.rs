@@ -1,3 +1,5 @@
+//! A system's reply, and the [`RemoteError`] that a failed one becomes.
+
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -8,9 +10,9 @@ use reqwest::StatusCode;
 use reqwest::header::{AsHeaderName, CONTENT_TYPE, DATE, HeaderMap, LINK, LOCATION, RETRY_AFTER, SET_COOKIE};
 use url::Url;
 
-use super::transport::Answer;
+use super::transport::RawReply;
 use super::{Call, Client, Scrubber, charset};
-use crate::{json, meaning};
+use crate::{body_errors, json};
 
 const LONGEST_RETRY_AFTER: SignedDuration = SignedDuration::from_hours(24);
 /// How much of a body is kept with an error.
@@ -18,7 +20,7 @@ const MAX_ANSWER_BYTES: usize = 4096;
 /// The wait after a 429 that states none.
 const UNSTATED_WAIT: SignedDuration = SignedDuration::from_secs(10);
 
-/// A whole answer. The errors made from it name its request and hold no secret.
+/// A complete reply. Errors made from it name its request and hold no secret.
 pub struct Reply {
     pub url: Url,
     pub status: StatusCode,
@@ -28,7 +30,7 @@ pub struct Reply {
     pub sent: Option<Bytes>,
     pub(super) retry_after: Option<SignedDuration>,
     pub(super) retry_at: Option<Timestamp>,
-    pub verdict: Option<Verdict>,
+    pub diagnosis: Option<Diagnosis>,
     headers: HeaderMap,
     request: String,
     writes: bool,
@@ -36,30 +38,30 @@ pub struct Reply {
     scrubber: Arc<Scrubber>,
 }
 
-/// What a named system means by a failure.
+/// What a system's [`Middleware`](super::Middleware) has found a failure to mean.
 #[derive(Clone, Default)]
-pub struct Verdict {
-    /// `None` goes by the status.
+pub struct Diagnosis {
+    /// `None` derives it from the status.
     pub fault: Option<Fault>,
-    /// In plain words, what is wrong and what mends it.
+    /// What is wrong and how to fix it, for the user.
     pub advice: Option<String>,
-    /// Whether nothing was applied, and the same request may well pass in a moment.
-    pub is_passing: bool,
+    /// Whether nothing was applied, and an immediate retry may succeed.
+    pub is_transient: bool,
 }
 
-impl Verdict {
+impl Diagnosis {
     pub fn new(fault: impl Into<Option<Fault>>, advice: impl Into<String>) -> Self {
-        Self { fault: fault.into(), advice: Some(advice.into()), is_passing: false }
+        Self { fault: fault.into(), advice: Some(advice.into()), is_transient: false }
     }
 
-    /// One entity's rights hold up no write to another.
+    /// A refused read stops the route. A refused write fails only its record, since other entities may be allowed.
     pub fn lacks_rights(call: &Call, advice: impl Into<String>) -> Self {
         Self::new(if call.writes { Fault::Unclear } else { Fault::Access }, advice)
     }
 }
 
 impl Reply {
-    pub fn new(client: &Client, call: &Call, answer: Answer) -> Self {
+    pub fn new(client: &Client, call: &Call, answer: RawReply) -> Self {
         let content_type = answer.headers.get(CONTENT_TYPE).and_then(|label| label.to_str().ok());
         let mut reply = Self {
             url: call.url.clone(),
@@ -68,20 +70,20 @@ impl Reply {
             sent: call.body.clone(),
             retry_after: None,
             retry_at: None,
-            verdict: None,
+            diagnosis: None,
             headers: answer.headers,
             request: client.describe(call),
             writes: call.writes,
             received_at: client.clock.now(),
             scrubber: client.scrubber.clone(),
         };
-        reply.retry_after = reply.stated_wait().filter(|_| reply.is_passing_failure());
+        reply.retry_after = reply.stated_wait().filter(|_| reply.is_transient_failure());
         reply.retry_at = reply.retry_after.map(|wait| reply.received_at + wait);
         client.middleware.iter().for_each(|middleware| middleware.interpret(call, &mut reply));
         reply
     }
 
-    /// Holds back the partition's requests for this long from the answer's arrival. Gives until when.
+    /// Pauses the partition's requests for `wait`, counted from this reply. Returns when the pause ends.
     pub fn imply_wait(&mut self, wait: SignedDuration) -> Timestamp {
         let until = self.received_at + wait.clamp(SignedDuration::ZERO, LONGEST_RETRY_AFTER);
         *self.retry_at.insert(self.retry_at.map_or(until, |stated| stated.max(until)))
@@ -126,7 +128,7 @@ impl Reply {
         links.find(|(_, parameters)| parameters.split([';', ',']).any(is_wanted)).map(|(target, _)| target)
     }
 
-    /// The last page of a read, until the caller says where it goes on.
+    /// A page without a cursor. The caller sets `next` if the read goes on.
     pub fn page(&self, rows: Vec<Bytes>) -> Page {
         Page { rows, clock: self.date(), request: self.request.clone(), ..Page::default() }
     }
@@ -139,7 +141,7 @@ impl Reply {
         start.starts_with('<') && (labelled || start.contains("<html") || start.contains("<!doctype html"))
     }
 
-    /// Whether the API itself has answered a read, and not something in front of it. It need not allow the read.
+    /// Whether the API itself, and not a proxy before it, has replied to a read, even if with a refusal.
     pub(crate) fn is_from_api(&self) -> bool {
         self.status == 405 || (matches!(self.status.as_u16(), 200..300 | 400 | 403 | 422) && !self.is_html())
     }
@@ -150,11 +152,11 @@ impl Reply {
 
     /// Whether the system does not take the request as it was worded.
     pub(crate) fn is_not_understood(&self) -> bool {
-        matches!(self.status.as_u16(), 400 | 501) && self.verdict.as_ref().is_none_or(|it| it.fault.is_none())
+        matches!(self.status.as_u16(), 400 | 501) && self.diagnosis.as_ref().is_none_or(|it| it.fault.is_none())
     }
 
     pub fn success(self) -> Result<Self, RemoteError> {
-        if self.status.is_success() && self.verdict.is_none() { Ok(self) } else { Err(self.failure()) }
+        if self.status.is_success() && self.diagnosis.is_none() { Ok(self) } else { Err(self.failure()) }
     }
 
     /// What a status other than 2xx means.
@@ -174,7 +176,7 @@ impl Reply {
             }
             None => self.status.to_string(),
         };
-        let Verdict { fault: judged, advice, .. } = self.verdict.clone().unwrap_or_default();
+        let Diagnosis { fault: judged, advice, .. } = self.diagnosis.clone().unwrap_or_default();
         let mut error = self.error_with_body(judged.unwrap_or(fault), cause);
         if let Some(advice) = advice {
             error.message = format!("{advice} ({})", error.message);
@@ -194,7 +196,7 @@ impl Reply {
     /// Adds the error message in the body, or else the body's start, and keeps the answer.
     pub fn error_with_body(&self, fault: Fault, cause: impl AsRef<str>) -> RemoteError {
         let text = String::from_utf8_lossy(&self.body);
-        let message = meaning::error_message(&text);
+        let message = body_errors::error_message(&text);
         let label = if message.is_none() && self.is_html() { ": an HTML page" } else { "" };
         self.error_saying(fault, format!("{}{label}", cause.as_ref()), message.as_deref().unwrap_or(&text))
     }
@@ -211,8 +213,9 @@ impl Reply {
         error
     }
 
-    pub(super) fn is_passing_failure(&self) -> bool {
-        matches!(self.status.as_u16(), 408 | 429 | 500 | 502..) || self.verdict.as_ref().is_some_and(|it| it.is_passing)
+    pub(super) fn is_transient_failure(&self) -> bool {
+        matches!(self.status.as_u16(), 408 | 429 | 500 | 502..)
+            || self.diagnosis.as_ref().is_some_and(|it| it.is_transient)
     }
 
     /// 302 and 303 are how some systems point at what a write has made.

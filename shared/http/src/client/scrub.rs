@@ -1,4 +1,4 @@
-//! Keeps secrets out of messages and checkpoints, however a system spells them back.
+//! Keeps secrets out of messages and checkpoints, also when a system quotes them percent-encoded or JSON-escaped.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Mutex;

@@ -1,3 +1,5 @@
+//! Sends a request: login, limits, middleware, retries and redirects.
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,6 +33,7 @@ pub struct Client {
     pub clock: Arc<dyn Clock>,
 }
 
+/// A request, before the connection's headers and credentials are added.
 #[derive(Clone)]
 pub struct Call {
     pub method: Method,
@@ -72,7 +75,7 @@ impl Client {
         self.scrubber.learn_written(erpsync_config::written_in_route(route));
     }
 
-    /// Gives the last answer, whatever its status; [`Reply::success`] sorts those.
+    /// Returns the final reply, whatever its status. [`Reply::success`] turns a failure into an error.
     pub async fn send(&self, mut call: Call) -> Result<Reply, RemoteError> {
         let mut redirects = 0;
         loop {
@@ -103,8 +106,8 @@ impl Client {
         Ok(url)
     }
 
-    /// Holds back the partition's requests if a part of a batch's answer states a wait.
-    pub(crate) fn heed_wait(&self, part: &Reply) {
+    /// Pauses the partition's requests if one part of a batch's reply has `Retry-After`.
+    pub(crate) fn honour_retry_after(&self, part: &Reply) {
         if let Some(until) = part.retry_at {
             self.gate.hold(until);
         }
@@ -121,15 +124,15 @@ impl Client {
             let pass = self.gate.enter().await.map_err(|denial| {
                 RemoteError::new(denial.fault, format!("{}: {}", self.describe(call), denial.reason))
             })?;
-            let outcome = self.send_with_manners(call, credential.as_deref()).await;
+            let outcome = self.send_with_middleware(call, credential.as_deref()).await;
             if let Ok(Reply { retry_at: Some(until), .. }) = &outcome {
                 self.gate.hold(*until);
             }
             drop(pass);
             if let (Some(login), Some(credential), Ok(reply)) = (&self.login, credential, &outcome)
                 && !csrf::is_demanded(reply)
-                && (reply.status == 401 || (reply.status == 403 && login.lapses_unannounced().await))
-                && (replays == 0 || (replays == 1 && login.is_second_hand(&credential).await))
+                && (reply.status == 401 || (reply.status == 403 && login.has_unknown_expiry().await))
+                && (replays == 0 || (replays == 1 && login.is_from_other_worker(&credential).await))
             {
                 replays += 1;
                 let says_expired = reply.header(WWW_AUTHENTICATE).is_some_and(|why| why.contains("expired"));
@@ -140,13 +143,13 @@ impl Client {
         }
     }
 
-    async fn send_with_manners(&self, call: &Call, credential: Option<&str>) -> Result<Reply, RemoteError> {
+    async fn send_with_middleware(&self, call: &Call, credential: Option<&str>) -> Result<Reply, RemoteError> {
         let Some(middleware) = &self.middleware else {
             return self.send_once(call, self.request(call, credential)).await;
         };
         middleware.admit(call).await?;
         let reply = self.send_once(call, middleware.prepare(self.request(call, credential), call)).await?;
-        middleware.note(call, &reply).await;
+        middleware.after_reply(call, &reply).await;
         Ok(reply)
     }
 
@@ -189,7 +192,7 @@ impl Retries {
     /// Waits and gives `true` if the request is to be sent again.
     pub async fn pause(&mut self, outcome: &Result<Reply, RemoteError>) -> bool {
         let (repeatable, stated) = match outcome {
-            Ok(reply) => (reply.is_passing_failure() && !reply.may_have_applied(), reply.wait()),
+            Ok(reply) => (reply.is_transient_failure() && !reply.may_have_applied(), reply.wait()),
             Err(error) => (matches!(error.fault, Fault::Unclear | Fault::Unreachable) && !error.may_have_applied, None),
         };
         if !repeatable || self.0 == RETRIES || stated.is_some_and(|wait| wait > LONGEST_SLEEP) {

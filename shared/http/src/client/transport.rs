@@ -1,4 +1,4 @@
-//! One request on the wire, sent once, and what it means when no answer comes.
+//! Connection pools, and one attempt at one request, without retries.
 
 use std::collections::HashMap;
 use std::error::Error;
@@ -46,18 +46,18 @@ pub struct Transport {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Peer {
     encrypted: bool,
-    /// A fingerprint or `insecure` speaks of the system's own host, not of a token service elsewhere.
+    /// A pinned fingerprint or `insecure` applies only to the system's own host, not to a separate token service.
     own_host: bool,
     loopback: bool,
 }
 
-pub struct Answer {
+pub struct RawReply {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: Bytes,
 }
 
-pub struct NoAnswer {
+pub struct NoReply {
     pub fault: Fault,
     pub cause: String,
     /// Whether the system may have received the request.
@@ -126,29 +126,29 @@ impl Settings {
     }
 }
 
-pub async fn exchange(request: RequestBuilder) -> Result<Answer, NoAnswer> {
-    let mut response = request.send().await.map_err(|error| no_answer(&error, "the connection dropped"))?;
+pub async fn exchange(request: RequestBuilder) -> Result<RawReply, NoReply> {
+    let mut response = request.send().await.map_err(|error| no_reply(&error, "the connection dropped"))?;
     let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
     match read_body(response).await {
-        Ok(body) => Ok(Answer { status, headers, body }),
+        Ok(body) => Ok(RawReply { status, headers, body }),
         Err(failure) if status.is_success() => Err(failure),
-        // A refusal is known by its status alone.
-        Err(_) => Ok(Answer { status, headers, body: Bytes::new() }),
+        // A failure is clear from its status, even if its body breaks off.
+        Err(_) => Ok(RawReply { status, headers, body: Bytes::new() }),
     }
 }
 
-async fn read_body(mut response: reqwest::Response) -> Result<Bytes, NoAnswer> {
+async fn read_body(mut response: reqwest::Response) -> Result<Bytes, NoReply> {
     let too_large = || {
         let cause =
             format!("the reply is larger than the limit of {} MiB; ask for smaller pages", MAX_REPLY_BYTES >> 20);
-        NoAnswer { fault: Fault::Malformed, cause, sent: true }
+        NoReply { fault: Fault::Malformed, cause, sent: true }
     };
     let announced = usize::try_from(response.content_length().unwrap_or(0)).unwrap_or(usize::MAX);
     if announced > MAX_REPLY_BYTES {
         return Err(too_large());
     }
     let mut body = Vec::with_capacity(announced);
-    while let Some(chunk) = response.chunk().await.map_err(|error| no_answer(&error, "the reply was cut off"))? {
+    while let Some(chunk) = response.chunk().await.map_err(|error| no_reply(&error, "the reply was cut off"))? {
         if body.len() + chunk.len() > MAX_REPLY_BYTES {
             return Err(too_large());
         }
@@ -158,13 +158,13 @@ async fn read_body(mut response: reqwest::Response) -> Result<Bytes, NoAnswer> {
     Ok(body.strip_prefix("\u{feff}".as_bytes()).map_or_else(|| body.clone(), |rest| body.slice_ref(rest)))
 }
 
-fn no_answer(error: &reqwest::Error, otherwise: &str) -> NoAnswer {
+fn no_reply(error: &reqwest::Error, otherwise: &str) -> NoReply {
     let detail = root_cause(error);
     let distrusted =
         causes(error).any(|cause| matches!(cause.downcast_ref(), Some(rustls::Error::InvalidCertificate(_))));
     let (fault, cause, sent) = if error.is_connect() && distrusted {
-        let mend = "if it is the right one, set `tls.ca_file` or `tls.fingerprint`";
-        (Fault::Access, format!("the server's TLS certificate is not trusted ({detail}); {mend}"), false)
+        let fix = "if it is the right one, set `tls.ca_file` or `tls.fingerprint`";
+        (Fault::Access, format!("the server's TLS certificate is not trusted ({detail}); {fix}"), false)
     } else if error.is_connect() {
         (Fault::Unreachable, format!("cannot connect: {detail}"), false)
     } else if error.is_builder() {
@@ -174,7 +174,7 @@ fn no_answer(error: &reqwest::Error, otherwise: &str) -> NoAnswer {
     } else {
         (Fault::Unclear, format!("{otherwise}: {detail}"), true)
     };
-    NoAnswer { fault, cause, sent }
+    NoReply { fault, cause, sent }
 }
 
 /// `io::Error::source` passes over the error that it wraps, which is where rustls's errors are.

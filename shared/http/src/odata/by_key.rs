@@ -10,14 +10,14 @@ use serde_json::Value;
 use url::Url;
 
 use super::ODataSource;
-use super::query::{Shape, any_of};
+use super::query::{LiteralTypes, any_of};
 use crate::json;
 use crate::paging::{IdleGuard, LoopGuard};
 
 /// Common servers refuse a URL or query beyond 2,048 characters.
 const MAX_URL_LENGTH: usize = 2_000;
 
-enum Answer {
+enum KeyLookup {
     Rows(HashMap<Key, Bytes>),
     Refused(RemoteError),
     /// It holds rows that were not asked for.
@@ -25,40 +25,44 @@ enum Answer {
 }
 
 pub(super) async fn read(source: &ODataSource, keys: &[Key]) -> Result<Vec<Option<Bytes>>, RemoteError> {
-    let shape = source.shape(None).await?;
+    let literal_types = source.literal_types(None).await?;
     let mut found = HashMap::new();
     let mut open = source.possible(keys).await?;
     let mut most = source.keys_per_read();
     while !open.is_empty() {
-        let (count, url) = request(source, &shape, &open[..most.min(open.len())]).await?;
+        let (count, url) = request(source, &literal_types, &open[..most.min(open.len())]).await?;
         match ask(source, url, &open[..count]).await? {
             // Only an empty answer proves absence: any other may have been cut to the service's page size.
-            Answer::Rows(rows) if rows.is_empty() => drop(open.drain(..count)),
-            Answer::Rows(rows) => {
+            KeyLookup::Rows(rows) if rows.is_empty() => drop(open.drain(..count)),
+            KeyLookup::Rows(rows) => {
                 open.retain(|key| !rows.contains_key(key));
                 found.extend(rows);
             }
-            Answer::Refused(_) if count > 1 => most = count / 2,
-            Answer::Refused(refusal) => {
+            KeyLookup::Refused(_) if count > 1 => most = count / 2,
+            KeyLookup::Refused(refusal) => {
                 let first_cause = |error: RemoteError| if error.fault == Fault::Refused { refusal } else { error };
                 found.extend(scan(source, &open).await.map_err(first_cause)?);
                 break;
             }
-            Answer::Unfiltered => {
+            KeyLookup::Unfiltered => {
                 found.extend(scan(source, &open).await?);
                 break;
             }
         }
     }
-    source.learned.refuses_or.fetch_or(most == 1, Ordering::Relaxed);
+    source.cache.refuses_or.fetch_or(most == 1, Ordering::Relaxed);
     Ok(keys.iter().map(|key| found.get(key).cloned()).collect())
 }
 
 /// A request for as many of `keys` as fit.
-async fn request(source: &ODataSource, shape: &Shape, keys: &[&Key]) -> Result<(usize, Url), RemoteError> {
+async fn request(
+    source: &ODataSource,
+    literal_types: &LiteralTypes,
+    keys: &[&Key],
+) -> Result<(usize, Url), RemoteError> {
     let mut count = keys.len();
     loop {
-        let url = source.url(&[any_of(keys[..count].iter().map(|key| shape.key_is(key)).collect())]).await?;
+        let url = source.url(&[any_of(keys[..count].iter().map(|key| literal_types.key_is(key)).collect())]).await?;
         if count == 1 || url.as_str().len() <= MAX_URL_LENGTH {
             return Ok((count, url));
         }
@@ -66,12 +70,12 @@ async fn request(source: &ODataSource, shape: &Shape, keys: &[&Key]) -> Result<(
     }
 }
 
-async fn ask(source: &ODataSource, url: Url, keys: &[&Key]) -> Result<Answer, RemoteError> {
+async fn ask(source: &ODataSource, url: Url, keys: &[&Key]) -> Result<KeyLookup, RemoteError> {
     // A service may compare without regard to case or padding. Such a match counts only if none is exact.
     let loosely = |key: &Key| key.as_str().trim_end().to_lowercase();
     let mut reply = source.get(url).await?;
     if reply.is_not_understood() || reply.status == 414 {
-        return Ok(Answer::Refused(reply.failure()));
+        return Ok(KeyLookup::Refused(reply.failure()));
     }
     let (mut rows, mut similar) = (HashMap::new(), HashMap::new());
     let (mut links, mut idle) = (LoopGuard::default(), IdleGuard::default());
@@ -81,7 +85,7 @@ async fn ask(source: &ODataSource, url: Url, keys: &[&Key]) -> Result<Answer, Re
             let (key, _) = json::key_of(&listing.reply, &source.key, row)?;
             if !keys.contains(&&key) {
                 if keys.iter().all(|asked| loosely(asked) != loosely(&key)) {
-                    return Ok(Answer::Unfiltered);
+                    return Ok(KeyLookup::Unfiltered);
                 }
                 similar.extend(
                     keys.iter()
@@ -92,7 +96,7 @@ async fn ask(source: &ODataSource, url: Url, keys: &[&Key]) -> Result<Answer, Re
                 return Err(listing.reply.malformed(format!("two rows have the key `{key}`")));
             }
         }
-        let Some(next) = next else { return Ok(Answer::Rows(similar.into_iter().chain(rows).collect())) };
+        let Some(next) = next else { return Ok(KeyLookup::Rows(similar.into_iter().chain(rows).collect())) };
         links.visit_link(&listing, &next)?;
         idle.visit(&listing)?;
         reply = source.get(next).await?;

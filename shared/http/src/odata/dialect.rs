@@ -1,4 +1,4 @@
-//! Where a named system's OData differs from the standard, or from what a plain service is tried for.
+//! The trait by which a system states how its OData differs from the standard.
 
 use std::borrow::Cow;
 
@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::edm::{EdmType, Version};
 use crate::json::Listing;
 
-/// One partition's.
+/// The rules for one partition's service. The defaults describe a plain service. No method makes a request.
 pub trait Dialect: Send + Sync {
     fn capabilities(&self) -> Capabilities {
         Capabilities::default()
@@ -37,7 +37,8 @@ pub trait Dialect: Send + Sync {
         Some((standard.key, edm_type))
     }
 
-    /// If not, the name that [`Self::key`] gives is put in no request, and a record's id is taken from its address.
+    /// Whether [`Self::key`] knows the key's name. If not, no request uses it, and a record's id is taken from its
+    /// address.
     fn is_key_name_certain(&self, _entity: &str) -> bool {
         true
     }
@@ -62,35 +63,36 @@ pub trait Dialect: Send + Sync {
         declared
     }
 
-    /// A condition that leaves out no row, for an entity that refuses a read with only these.
+    /// For an entity that refuses a read with only these `conditions`: one more, which excludes no row.
     fn demanded_condition(&self, _entity: &str, _conditions: &[String]) -> Option<String> {
         None
     }
 
-    /// The last word on a page, or on the error that it gave.
-    fn judge(&self, listing: Result<Listing, RemoteError>) -> Result<Listing, RemoteError> {
+    /// Can reject a page, or reclassify the error that it gave.
+    fn check_page(&self, listing: Result<Listing, RemoteError>) -> Result<Listing, RemoteError> {
         listing
     }
 
-    /// The last word on the record that a write has answered with.
-    fn judge_written(&self, _sent: &Value, _held: &Value) -> Result<(), (Fault, String)> {
+    /// Can reject the record that a write has returned.
+    fn check_written(&self, _sent: &Value, _held: &Value) -> Result<(), (Fault, String)> {
         Ok(())
     }
 
-    /// The payload as the system spells its values.
-    fn spell<'a>(&self, _entity: &str, payload: &'a Value) -> Cow<'a, Value> {
+    /// The payload, with its values in the form that the system wants.
+    fn encode_payload<'a>(&self, _entity: &str, payload: &'a Value) -> Cow<'a, Value> {
         Cow::Borrowed(payload)
     }
 
-    fn elsewhere(&self, _entity: &str) -> Option<Elsewhere> {
+    /// Where else to look for a record that `entity` does not have.
+    fn alternate(&self, _entity: &str) -> Option<AlternateEntity> {
         None
     }
 }
 
-/// The default is a plain service's, of which nothing is known beforehand.
+/// What a system's OData can do. The default is a plain service, of which nothing is known beforehand.
 #[derive(Clone, Copy, Default)]
 pub struct Capabilities {
-    /// That of literals and bodies, whatever `$metadata` says.
+    /// The OData version of literals and bodies, whatever `$metadata` says.
     pub version: Option<Version>,
     pub lacks_metadata: bool,
     /// Whether it is an error, and not just a plain service, if `$metadata` cannot be had.
@@ -99,13 +101,13 @@ pub struct Capabilities {
     pub confirms_absence: bool,
     /// Whether a blank value in a `match` field is refused, because it would match unrelated records.
     pub refuses_blank_matches: bool,
-    /// Whether next links are the only sound way through an entity.
+    /// Whether next links are the only reliable paging.
     pub pages_by_links: bool,
     /// The usual size of a page, if a `Prefer` header sets it.
     pub preferred_page_size: Option<u32>,
-    pub has_no_null_stamps: bool,
-    /// Whether rows that were never stamped show a moment so early that no filter may name one near it.
-    pub has_blank_stamps: bool,
+    pub has_no_null_timestamps: bool,
+    /// Whether unchanged rows have a placeholder timestamp, which is so early that no filter may name a time near it.
+    pub has_blank_timestamps: bool,
     pub refuses_or_across_fields: bool,
     pub demands_select: bool,
     pub update_method: Option<&'static str>,
@@ -126,13 +128,13 @@ pub enum BatchForm {
     Json,
 }
 
-/// Another entity, in which a document stands before or after its time in its own.
-pub struct Elsewhere {
+/// An entity that holds a document at another stage of its life, such as drafts or posted invoices.
+pub struct AlternateEntity {
     pub entity: &'static str,
     pub condition: Option<String>,
     /// A field, and what it is called there.
     pub renamed: Option<(&'static str, &'static str)>,
-    /// Follows "the document".
+    /// Completes the sentence "the document …" in messages.
     pub state: &'static str,
 }
 

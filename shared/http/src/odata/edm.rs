@@ -1,4 +1,4 @@
-//! The types of fields, and the literals of keys and stamps.
+//! The types of fields, and the literals of keys and timestamps.
 
 use erpsync_core::fields::FieldType;
 use erpsync_core::source_time::{Position, SourceTime, TimeFormat};
@@ -59,7 +59,7 @@ impl EdmType {
             Value::String(text) if is_guid(text) => Self::Guid,
             // ISO 8601 also allows dates without hyphens, but such text is far more often a code.
             Value::String(text) if text.starts_with('/') || text.get(4..5) == Some("-") => {
-                match (SourceTime::parse(text).map(|stamp| stamp.form), version) {
+                match (SourceTime::parse(text).map(|timestamp| timestamp.form), version) {
                     (Some(TimeFormat::Date), Version::V4) => Self::Date,
                     (Some(TimeFormat::Local), Version::V2) => Self::DateTime,
                     (Some(TimeFormat::Local | TimeFormat::Zoned), _) => Self::DateTimeOffset,
@@ -93,13 +93,13 @@ impl EdmType {
             Self::TimeOfDay if text.bytes().all(|byte| byte.is_ascii_digit() || b":.".contains(&byte)) => {
                 Some(text.to_owned())
             }
-            Self::Date => SourceTime::parse(text).map(|stamp| stamp.wall_clock.date().to_string()),
-            Self::QuotedDate => SourceTime::parse(text).map(|stamp| format!("'{}'", stamp.wall_clock.date())),
+            Self::Date => SourceTime::parse(text).map(|timestamp| timestamp.wall_clock.date().to_string()),
+            Self::QuotedDate => SourceTime::parse(text).map(|timestamp| format!("'{}'", timestamp.wall_clock.date())),
             Self::DateTime if version == Version::V2 => {
-                SourceTime::parse(text).map(|stamp| marked("datetime", stamp.wall_clock.to_string()))
+                SourceTime::parse(text).map(|timestamp| marked("datetime", timestamp.wall_clock.to_string()))
             }
             Self::DateTime | Self::DateTimeOffset => SourceTime::parse(text)
-                .map(|stamp| marked("datetimeoffset", format!("{}Z", stamp.wall_clock_at(Offset::UTC)))),
+                .map(|timestamp| marked("datetimeoffset", format!("{}Z", timestamp.wall_clock_at(Offset::UTC)))),
             Self::Prefixed(prefix) => Some(format!("{prefix}{}", quoted())),
             _ => None,
         };
@@ -109,9 +109,10 @@ impl EdmType {
     pub(super) fn since_literal(&self, position: &Position, zone: &TimeZone, version: Version) -> String {
         let since = json::plain(&position.since(zone));
         let needs_zone = *self == Self::DateTimeOffset || (*self == Self::DateTime && version == Version::V4);
-        // A service that writes no zone but wants one may take its stamps as local or as UTC. The
+        // A service that writes no zone but wants one may take its timestamps as local or as UTC. The
         // earlier reading misses nothing either way.
-        let earlier = SourceTime::parse(&since).and_then(|stamp| stamp.moment(zone).min(stamp.moment(&TimeZone::UTC)));
+        let earlier = SourceTime::parse(&since)
+            .and_then(|timestamp| timestamp.moment(zone).min(timestamp.moment(&TimeZone::UTC)));
         self.literal(&earlier.filter(|_| needs_zone).map_or(since, |moment| moment.to_string()), version)
     }
 }

@@ -7,7 +7,7 @@ use url::Url;
 use super::edm::Version;
 use crate::client::{Client, Reply, urls};
 use crate::json::{self, Listing};
-use crate::paging::Signs;
+use crate::paging::PageHints;
 
 pub(crate) const ROWS: [&[&str]; 3] = [&["value"], &["d", "results"], &["d"]];
 const NEXT_LINKS: [&[&str]; 5] =
@@ -48,8 +48,8 @@ pub(crate) fn on_own_origin(client: &Client, reply: &Reply, link: &str) -> Strin
     own.into()
 }
 
-pub(super) fn signs(listing: &Listing) -> Signs {
-    Signs::of(&listing.reply, &listing.envelope, &ROWS, listing.rows.len())
+pub(super) fn hints(listing: &Listing) -> PageHints {
+    PageHints::of(&listing.reply, &listing.envelope, &ROWS, listing.rows.len())
 }
 
 pub(super) fn version(listing: &Listing) -> Version {
@@ -66,10 +66,8 @@ pub(crate) fn refuse_partial_rows(listing: &Listing) -> Result<(), RemoteError> 
     else {
         return Ok(());
     };
-    let mend = "take it out of `expand` and read it in a route of its own";
-    Err(listing
-        .reply
-        .error(Fault::Malformed, format!("the service cut the expanded collection `{name}` short; {mend}")))
+    let fix = "take it out of `expand` and read it in a route of its own";
+    Err(listing.reply.error(Fault::Malformed, format!("the service cut the expanded collection `{name}` short; {fix}")))
 }
 
 fn partial_collection(value: &Value) -> Option<String> {

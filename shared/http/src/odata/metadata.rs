@@ -36,7 +36,7 @@ struct EntityType {
 
 /// Where the parser is.
 #[derive(Default)]
-struct Place {
+struct ParserState {
     namespace: String,
     entity_type: Option<String>,
 }
@@ -46,11 +46,11 @@ impl Metadata {
     pub(super) fn parse(xml: &str) -> Option<Self> {
         let mut reader = Reader::from_str(xml);
         let mut metadata: Option<Self> = None;
-        let mut place = Place::default();
+        let mut state = ParserState::default();
         loop {
             match reader.read_event().ok()? {
                 Event::Start(element) | Event::Empty(element) => match &mut metadata {
-                    Some(metadata) => drop(metadata.note(&element, &mut place)),
+                    Some(metadata) => drop(metadata.note(&element, &mut state)),
                     None => metadata = Some(Self::from_root(&element)?),
                 },
                 Event::End(element) if element.local_name().as_ref() == "Edmx" => return metadata,
@@ -115,27 +115,27 @@ impl Metadata {
     }
 
     /// Passes over an element that lacks an attribute that it needs.
-    fn note(&mut self, element: &BytesStart<'_>, place: &mut Place) -> Option<()> {
+    fn note(&mut self, element: &BytesStart<'_>, state: &mut ParserState) -> Option<()> {
         let get = |name| attribute(element, name);
-        let qualified = |place: &Place| Some(format!("{}.{}", place.namespace, get("Name")?));
+        let qualified = |state: &ParserState| Some(format!("{}.{}", state.namespace, get("Name")?));
         match element.local_name().as_ref() {
             "DataServices" => self.has_epoch_dates &= !get("m:DataServiceVersion")?.starts_with('3'),
             "Schema" => {
-                place.namespace = get("Namespace")?;
-                self.aliases.insert(get("Alias")?, place.namespace.clone());
+                state.namespace = get("Namespace")?;
+                self.aliases.insert(get("Alias")?, state.namespace.clone());
             }
             "EntityType" => {
-                place.entity_type = qualified(place);
-                self.entity_types.entry(qualified(place)?).or_default().base = get("BaseType");
+                state.entity_type = qualified(state);
+                self.entity_types.entry(qualified(state)?).or_default().base = get("BaseType");
             }
-            "Association" => place.entity_type = None,
+            "Association" => state.entity_type = None,
             "ComplexType" => {
-                place.entity_type = None;
-                self.value_types.insert(qualified(place)?, FieldType::Json);
+                state.entity_type = None;
+                self.value_types.insert(qualified(state)?, FieldType::Json);
             }
-            "PropertyRef" => self.entity_types.get_mut(place.entity_type.as_ref()?)?.key.push(get("Name")?),
+            "PropertyRef" => self.entity_types.get_mut(state.entity_type.as_ref()?)?.key.push(get("Name")?),
             "Property" => {
-                let owner = self.entity_types.get_mut(place.entity_type.as_ref()?)?;
+                let owner = self.entity_types.get_mut(state.entity_type.as_ref()?)?;
                 owner.has_etag |= get("ConcurrencyMode").as_deref() == Some("Fixed");
                 owner.properties.insert(get("Name")?, (get("Type")?, get("Nullable").as_deref() != Some("false")));
                 owner.order.push(get("Name")?);
@@ -146,12 +146,12 @@ impl Metadata {
             }
             "EntitySet" => drop(self.sets.insert(get("Name")?, get("EntityType")?)),
             "EnumType" => {
-                self.scalar_types.insert(qualified(place)?, EdmType::Prefixed(qualified(place)?));
-                self.value_types.insert(qualified(place)?, FieldType::Text);
+                self.scalar_types.insert(qualified(state)?, EdmType::Prefixed(qualified(state)?));
+                self.value_types.insert(qualified(state)?, FieldType::Text);
             }
             "TypeDefinition" => {
-                self.scalar_types.insert(qualified(place)?, EdmType::named(&get("UnderlyingType")?));
-                self.value_types.insert(qualified(place)?, field_type(&get("UnderlyingType")?)?);
+                self.scalar_types.insert(qualified(state)?, EdmType::named(&get("UnderlyingType")?));
+                self.value_types.insert(qualified(state)?, field_type(&get("UnderlyingType")?)?);
             }
             _ => {}
         }

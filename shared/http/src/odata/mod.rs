@@ -1,18 +1,21 @@
 //! OData v2, v3 and v4 as a source and a target.
+//!
+//! A system builds a [`Service`] for each partition, from a client and a [`Dialect`], and opens sources and targets on
+//! it.
 
 mod by_key;
 mod dialect;
-mod documents;
 mod edm;
 mod envelope;
+mod keyset;
 mod metadata;
+mod metadata_cache;
 mod outline;
 mod pages;
 mod query;
 mod source;
-mod split_stamp;
+mod split_timestamp;
 mod target;
-mod walk;
 
 use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
@@ -26,38 +29,38 @@ use reqwest::header::{ACCEPT, HeaderValue};
 use serde_json::Value;
 use url::Url;
 
-pub use dialect::{BatchForm, Capabilities, Dialect, Elsewhere, Plain};
-pub use documents::KnownMetadata;
+pub use dialect::{AlternateEntity, BatchForm, Capabilities, Dialect, Plain};
 pub use edm::{EdmType, Version};
 pub(crate) use envelope::{ROWS, link_in, on_own_origin, refuse_partial_rows};
+pub use metadata_cache::MetadataCache;
 pub use outline::{EntitySet, Outline, SetField, TimeKind};
 pub use source::{ODataSource, selected};
 
 use self::metadata::Metadata;
-use self::query::Shape;
+use self::query::LiteralTypes;
 use self::target::ODataTarget;
 use crate::client::{Call, Client, Reply, urls};
 use crate::json::{self, Listing};
-use crate::paging::{Coverage, End, IdleGuard, LoopGuard, Tally};
+use crate::paging::{Completeness, Coverage, End, IdleGuard, LoopGuard};
 use crate::{Context, Opening, lock, rest};
 
-/// One partition's service, and what it has said about itself.
+/// One partition's OData service, with its cached metadata.
 pub struct Service {
     pub client: Arc<Client>,
     dialect: Arc<dyn Dialect>,
-    metadata: KnownMetadata,
-    entities: Mutex<HashMap<Digest, Arc<Learned>>>,
+    metadata: MetadataCache,
+    entities: Mutex<HashMap<Digest, Arc<EntityCache>>>,
 }
 
 /// What requests have shown of an entity, kept for the next time that it is opened.
 #[derive(Default)]
-struct Learned {
-    shape: OnceLock<Shape>,
+struct EntityCache {
+    literal_types: OnceLock<LiteralTypes>,
     refuses_or: AtomicBool,
 }
 
 impl Service {
-    pub fn new(client: Client, dialect: Arc<dyn Dialect>, metadata: KnownMetadata) -> Self {
+    pub fn new(client: Client, dialect: Arc<dyn Dialect>, metadata: MetadataCache) -> Self {
         Self { client: Arc::new(client), dialect, metadata, entities: Mutex::default() }
     }
 
@@ -120,17 +123,19 @@ impl Service {
     }
 
     pub fn listing(&self, reply: Reply) -> Result<(Listing, Option<Url>), RemoteError> {
-        let listing = self.dialect.judge(envelope::listing(reply))?;
+        let listing = self.dialect.check_page(envelope::listing(reply))?;
         let next = envelope::next_link(&self.client, &listing)?;
         Ok((listing, next))
     }
 
     /// Every row of a short list, and the service's time.
     pub async fn list(&self, first: Url) -> Result<(Vec<Value>, Timestamp), RemoteError> {
-        let mut tally = Tally::default();
+        let mut completeness = Completeness::default();
         loop {
-            let (rows, last) = self.follow_links(first.clone(), &mut tally).await?;
-            if tally.close(End::Exhausted).map_err(|cut| cut.error(&last, "no next link leads to the rest"))?
+            let (rows, last) = self.follow_links(first.clone(), &mut completeness).await?;
+            if completeness
+                .finish(End::Exhausted)
+                .map_err(|truncated| truncated.error(&last, "no next link leads to the rest"))?
                 != Coverage::Short
             {
                 return Ok((rows, last.reply.time()));
@@ -139,12 +144,16 @@ impl Service {
     }
 
     /// Gives the last reply too.
-    async fn follow_links(&self, mut url: Url, tally: &mut Tally) -> Result<(Vec<Value>, Listing), RemoteError> {
+    async fn follow_links(
+        &self,
+        mut url: Url,
+        completeness: &mut Completeness,
+    ) -> Result<(Vec<Value>, Listing), RemoteError> {
         let (mut rows, mut links, mut idle) = (Vec::new(), LoopGuard::default(), IdleGuard::default());
         loop {
             let listing = envelope::listing(self.client.send(Call::get(url)).await?)?;
-            tally.hear(envelope::signs(&listing));
-            tally.count(&listing, &[]);
+            completeness.record_hints(envelope::hints(&listing));
+            completeness.record_rows(&listing, &[]);
             rows.extend(listing.rows.iter().map(|row| json::fields(row)));
             let Some(next) = envelope::next_link(&self.client, &listing)? else { return Ok((rows, listing)) };
             idle.visit(&listing)?;
@@ -169,7 +178,7 @@ impl Service {
         Some((self.dialect.literal_type(edm_type), nullable))
     }
 
-    fn learned(&self, source: &config::Source) -> Arc<Learned> {
+    fn cache(&self, source: &config::Source) -> Arc<EntityCache> {
         lock(&self.entities)
             .entry(Digest::of_json(&(&source.entity, &source.key, &source.changed)))
             .or_default()

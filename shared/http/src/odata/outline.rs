@@ -40,7 +40,7 @@ pub enum TimeKind {
     Moment,
 }
 
-/// What [`Metadata`] passes over: the sets of the container, and the restrictions that SAP's attributes and the
+/// What [`Metadata`] ignores: the container's entity sets, and the restrictions that vendor attributes and the
 /// Capabilities vocabulary put on them.
 #[derive(Default)]
 struct Container {

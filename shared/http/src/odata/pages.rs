@@ -8,29 +8,30 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
-use super::walk::{Outcome, Walk};
+use super::keyset::{Keyset, Outcome};
 use super::{ODataSource, envelope};
 use crate::client::{Reply, urls};
 use crate::json::Listing;
-use crate::paging::{self, Coverage, End, Links, Positions, Progress, Tally};
+use crate::paging::{self, Completeness, Coverage, End, Links, Positions, Progress};
 
-const MEND: &str = "the service may give only so many rows for one query; set a smaller `paging: {size: …}`, or split \
+const FIX: &str = "the service may give only so many rows for one query; set a smaller `paging: {size: …}`, or split \
     the route by `filter`";
 
 #[derive(Serialize, Deserialize)]
-struct Cursor {
+struct EntityCursor {
     /// Which of the conditions for changes the service took.
     condition: usize,
-    way: Way,
-    #[serde(default)]
-    tally: Tally,
+    #[serde(rename = "way")]
+    strategy: Strategy,
+    #[serde(default, rename = "tally")]
+    completeness: Completeness,
 }
 
-/// A read that changes its way starts again from the first row.
+/// A read that falls back to another strategy starts again from the first row.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Way {
-    Keys(Walk),
+enum Strategy {
+    Keys(Keyset),
     Skip {
         ordered: bool,
         positions: Positions,
@@ -48,19 +49,21 @@ pub(super) async fn read(
         Some(since) => source.changed_since(since).await?,
         None => Vec::new(),
     };
-    let send = async |cursor: &Cursor| {
+    let send = async |cursor: &EntityCursor| {
         let condition = conditions.get(cursor.condition).or(conditions.last());
-        source.get(cursor.way.url(source, condition.cloned().into_iter().collect()).await?).await
+        source.get(cursor.strategy.url(source, condition.cloned().into_iter().collect()).await?).await
     };
     if let Some(cursor) = paging::decode(cursor)? {
         let reply = send(&cursor).await?;
         return advance(source, cursor, reply).await;
     }
     let mut first_refusal = None;
-    let ways = [Way::Keys(Walk::default()), Way::skip(false), Way::links()];
-    for way in ways.into_iter().filter(|way| matches!(way, Way::Links(_)) || !source.pages_by_links()) {
+    let strategies = [Strategy::Keys(Keyset::default()), Strategy::skip(false), Strategy::links()];
+    for strategy in
+        strategies.into_iter().filter(|strategy| matches!(strategy, Strategy::Links(_)) || !source.pages_by_links())
+    {
         for condition in 0..conditions.len().max(1) {
-            let cursor = Cursor { condition, way: way.clone(), tally: Tally::default() };
+            let cursor = EntityCursor { condition, strategy: strategy.clone(), completeness: Completeness::default() };
             let reply = send(&cursor).await?;
             if !reply.is_not_understood() {
                 return advance(source, cursor, reply).await;
@@ -71,56 +74,56 @@ pub(super) async fn read(
     Err(first_refusal.expect("some way was tried"))
 }
 
-async fn advance(source: &ODataSource, cursor: Cursor, reply: Reply) -> Result<Page, RemoteError> {
-    let Cursor { condition, way, mut tally } = cursor;
-    let (kind, from_start) = (discriminant(&way), way.at_start());
-    let (listing, mut next, mut may_skip) = step(source, way, reply, &mut tally).await?;
-    tally.count(&listing, &source.key);
+async fn advance(source: &ODataSource, cursor: EntityCursor, reply: Reply) -> Result<Page, RemoteError> {
+    let EntityCursor { condition, strategy, mut completeness } = cursor;
+    let (kind, from_start) = (discriminant(&strategy), strategy.at_start());
+    let (listing, mut next, mut may_skip) = step(source, strategy, reply, &mut completeness).await?;
+    completeness.record_rows(&listing, &source.key);
     match &next {
-        Some(way) if discriminant(way) != kind => tally.start_over(),
+        Some(strategy) if discriminant(strategy) != kind => completeness.start_over(),
         Some(_) => {}
-        None => match tally.close(End::Exhausted).map_err(|cut| cut.error(&listing, MEND))? {
+        None => match completeness.finish(End::Exhausted).map_err(|truncated| truncated.error(&listing, FIX))? {
             Coverage::Whole => {}
             Coverage::Unsure => may_skip = true,
             Coverage::Short => next = Some(from_start),
         },
     }
-    Ok(paging::page(listing, next.map(|way| Cursor { condition, way, tally }), may_skip))
+    Ok(paging::page(listing, next.map(|strategy| EntityCursor { condition, strategy, completeness }), may_skip))
 }
 
-/// Gives the new rows, the way on, and whether it may have passed over a row.
+/// Returns the new rows, the next state, and whether a row may have been skipped.
 async fn step(
     source: &ODataSource,
-    way: Way,
+    strategy: Strategy,
     reply: Reply,
-    tally: &mut Tally,
-) -> Result<(Listing, Option<Way>, bool), RemoteError> {
+    completeness: &mut Completeness,
+) -> Result<(Listing, Option<Strategy>, bool), RemoteError> {
     if reply.is_not_understood() {
-        let next = match way {
-            Way::Keys(walk) if !walk.follows_link() => Way::after(walk.after_refusal(), walk),
-            Way::Skip { .. } => Some(Way::links()),
+        let next = match strategy {
+            Strategy::Keys(keyset) if !keyset.follows_link() => Strategy::after(keyset.after_refusal(), keyset),
+            Strategy::Skip { .. } => Some(Strategy::links()),
             _ => return Err(reply.failure()),
         };
         return Ok((Listing::empty(reply), next, false));
     }
     let (mut listing, link) = source.listing(reply)?;
-    if way.wants_new_page() {
-        tally.hear(envelope::signs(&listing));
+    if strategy.wants_new_page() {
+        completeness.record_hints(envelope::hints(&listing));
     }
-    let may_skip = !matches!(&way, Way::Keys(walk) if !walk.may_skip());
-    let next = match way {
-        Way::Keys(mut walk) => Way::after(walk.advance(source, &mut listing, link).await?, walk),
-        Way::Skip { .. } if link.as_ref().is_some_and(|link| !is_skip(link)) => Some(Way::links()),
-        Way::Skip { ordered, mut positions } => {
+    let may_skip = !matches!(&strategy, Strategy::Keys(keyset) if !keyset.may_skip());
+    let next = match strategy {
+        Strategy::Keys(mut keyset) => Strategy::after(keyset.advance(source, &mut listing, link).await?, keyset),
+        Strategy::Skip { .. } if link.as_ref().is_some_and(|link| !is_skip(link)) => Some(Strategy::links()),
+        Strategy::Skip { ordered, mut positions } => {
             let may_be_full = link.is_some() || listing.rows.len() == source.page_size as usize;
             match positions.advance(&mut listing, &source.key, may_be_full)? {
-                Progress::More => Some(Way::Skip { ordered, positions }),
-                Progress::Ignored => Some(Way::links()),
+                Progress::More => Some(Strategy::Skip { ordered, positions }),
+                Progress::Ignored => Some(Strategy::links()),
                 Progress::End => None,
             }
         }
-        Way::Links(mut links) => {
-            links.advance(source.client(), &mut listing, &source.key, link)?.then_some(Way::Links(links))
+        Strategy::Links(mut links) => {
+            links.advance(source.client(), &mut listing, &source.key, link)?.then_some(Strategy::Links(links))
         }
     };
     Ok((listing, next, may_skip))
@@ -130,7 +133,7 @@ fn is_skip(link: &Url) -> bool {
     paging::offset_in(link).is_some_and(|(name, _)| name == "skip")
 }
 
-impl Way {
+impl Strategy {
     fn skip(ordered: bool) -> Self {
         Self::Skip { ordered, positions: Positions::offsets() }
     }
@@ -141,7 +144,7 @@ impl Way {
 
     fn at_start(&self) -> Self {
         match self {
-            Self::Keys(_) => Self::Keys(Walk::default()),
+            Self::Keys(_) => Self::Keys(Keyset::default()),
             Self::Skip { ordered, .. } => Self::skip(*ordered),
             Self::Links(_) => Self::links(),
         }
@@ -149,24 +152,24 @@ impl Way {
 
     fn wants_new_page(&self) -> bool {
         match self {
-            Self::Keys(walk) => walk.wants_new_page(),
+            Self::Keys(keyset) => keyset.wants_new_page(),
             Self::Skip { positions, .. } => positions.wants_new_page(),
             Self::Links(links) => links.wants_new_page(),
         }
     }
 
-    fn after(outcome: Outcome, walk: Walk) -> Option<Self> {
+    fn after(outcome: Outcome, keyset: Keyset) -> Option<Self> {
         match outcome {
-            Outcome::More => Some(Self::Keys(walk)),
+            Outcome::More => Some(Self::Keys(keyset)),
             Outcome::End => None,
-            Outcome::Failed if walk.has_links => Some(Self::links()),
+            Outcome::Failed if keyset.has_links => Some(Self::links()),
             Outcome::Failed => Some(Self::skip(true)),
         }
     }
 
     async fn url(&self, source: &ODataSource, conditions: Vec<String>) -> Result<Url, RemoteError> {
         match self {
-            Self::Keys(walk) => walk.url(source, conditions).await,
+            Self::Keys(keyset) => keyset.url(source, conditions).await,
             Self::Skip { ordered, positions } => {
                 let mut url = source.url(&conditions).await?;
                 if *ordered {

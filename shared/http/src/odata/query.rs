@@ -1,4 +1,4 @@
-//! Filters on keys and stamps.
+//! Filters on keys and timestamps.
 
 use std::cmp::Ordering;
 
@@ -8,14 +8,14 @@ use super::edm::{EdmType, Version};
 
 /// What it takes to write one entity's literals.
 #[derive(Clone, Debug)]
-pub(super) struct Shape {
+pub(super) struct LiteralTypes {
     pub(super) version: Version,
     pub(super) key: Vec<(String, EdmType)>,
-    /// The stamp's type and whether it may be null, if the metadata says.
-    pub(super) stamp: Option<(EdmType, bool)>,
+    /// The timestamp's type and whether it may be null, if the metadata says.
+    pub(super) timestamp: Option<(EdmType, bool)>,
 }
 
-impl Shape {
+impl LiteralTypes {
     pub(super) fn key_is(&self, key: &Key) -> String {
         self.terms(key, self.key.len() - 1, "eq")
     }

@@ -1,3 +1,5 @@
+//! An entity set as a source.
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -17,8 +19,8 @@ use url::Url;
 
 use super::edm::{EdmType, Version};
 use super::metadata::Metadata;
-use super::query::{Shape, any_of};
-use super::{Learned, Service, by_key, envelope, pages, split_stamp};
+use super::query::{LiteralTypes, any_of};
+use super::{EntityCache, Service, by_key, envelope, pages, split_timestamp};
 use crate::client::{Call, Client, Reply, header, urls};
 use crate::json::{self, Listing};
 use crate::refused;
@@ -30,14 +32,14 @@ pub struct ODataSource {
     service: Arc<Service>,
     entity: String,
     pub(super) key: Vec<String>,
-    stamp: Option<String>,
+    timestamp: Option<String>,
     split_stamp: Option<SplitStamp>,
     select: Vec<String>,
     expand: Vec<String>,
     scope: Option<String>,
     pub(super) page_size: u32,
     zone: TimeZone,
-    pub(super) learned: Arc<Learned>,
+    pub(super) cache: Arc<EntityCache>,
 }
 
 impl ODataSource {
@@ -51,12 +53,12 @@ impl ODataSource {
         let scope = |filter: &String| Template::parse(filter)?.text(&Scope::new().with("partition", &partition));
         let usual_page_size = service.dialect.capabilities().preferred_page_size.unwrap_or(DEFAULT_PAGE_SIZE);
         Ok(Self {
-            learned: service.learned(source),
+            cache: service.cache(source),
             split_stamp: source.split_stamp.clone(),
             service,
             entity: source.entity.clone().ok_or_else(|| refused("an `odata` source needs `entity`"))?,
             key: source.key.clone(),
-            stamp: if let Some(RowValue::Field(field)) = &source.changed { Some(field.clone()) } else { None },
+            timestamp: if let Some(RowValue::Field(field)) = &source.changed { Some(field.clone()) } else { None },
             select: selected(source)?,
             expand: source.expand.clone(),
             scope: source
@@ -83,8 +85,8 @@ impl ODataSource {
         Ok(!self.first_row().await?.rows.is_empty())
     }
 
-    /// Those of `keys` that a row can have. A named system refuses a filter with any other, and may count that as an
-    /// error. A row must bear out the standard key's type, since a key that is left out counts as absent.
+    /// Those of `keys` that fit the key's type, since some systems refuse a filter with any other and count that
+    /// against a quota. A key that is left out counts as absent, so a real row must first confirm the type.
     pub(super) async fn possible<'a>(&self, keys: &'a [Key]) -> Result<Vec<&'a Key>, RemoteError> {
         let types: Vec<_> = self.key.iter().map(|field| self.service.declared(None, &self.entity, field)).collect();
         let fits = |key: &Key| {
@@ -148,23 +150,24 @@ impl ODataSource {
         Ok((listing, next))
     }
 
-    /// Goes by the system's standard, else by the metadata, else by a row: one of `at_hand`, or one that it asks for.
-    pub(super) async fn shape(&self, at_hand: Option<&Listing>) -> Result<Shape, RemoteError> {
-        if let Some(known) = self.learned.shape.get() {
+    /// Takes the types from the dialect, else from the metadata, else from a sample row of `fetched` or of a new
+    /// request.
+    pub(super) async fn literal_types(&self, fetched: Option<&Listing>) -> Result<LiteralTypes, RemoteError> {
+        if let Some(known) = self.cache.literal_types.get() {
             return Ok(known.clone());
         }
         let is_standard = self.service.dialect.is_key_type_certain(&self.entity)
             && self.key.iter().all(|field| self.service.declared(None, &self.entity, field).is_some());
         let metadata = if is_standard { None } else { self.service.metadata().await? };
-        let (declared, version) =
-            (|field: &String| self.service.declared(metadata, &self.entity, field), self.version().await?);
-        let stamp = self.stamp.as_ref().and_then(declared);
+        let declared = |field: &String| self.service.declared(metadata, &self.entity, field);
+        let version = self.version().await?;
+        let timestamp = self.timestamp.as_ref().and_then(declared);
         let key = self.key.iter().map(|field| Some((field.clone(), declared(field)?.0))).collect();
         if let (Some(version), Some(key)) = (version, key) {
-            return Ok(self.learned.shape.get_or_init(|| Shape { version, key, stamp }).clone());
+            return Ok(self.cache.literal_types.get_or_init(|| LiteralTypes { version, key, timestamp }).clone());
         }
         let asked;
-        let sample = match at_hand {
+        let sample = match fetched {
             Some(listing) => listing,
             None => {
                 asked = self.first_row().await?;
@@ -174,8 +177,12 @@ impl ODataSource {
         let version = version.unwrap_or_else(|| envelope::version(sample));
         let row = sample.rows.first().map(|row| json::key_of(&sample.reply, &self.key, row)).transpose()?;
         let guess = |field: &String| row.as_ref().map_or(EdmType::Text, |(_, row)| self.guess(&row[field], version));
-        let shape = Shape { version, key: self.key.iter().map(|field| (field.clone(), guess(field))).collect(), stamp };
-        Ok(if row.is_some() { self.learned.shape.get_or_init(|| shape).clone() } else { shape })
+        let literal_types = LiteralTypes {
+            version,
+            key: self.key.iter().map(|field| (field.clone(), guess(field))).collect(),
+            timestamp,
+        };
+        Ok(if row.is_some() { self.cache.literal_types.get_or_init(|| literal_types).clone() } else { literal_types })
     }
 
     fn declared_types(&self, metadata: &Metadata) -> FieldTypes {
@@ -200,34 +207,36 @@ impl ODataSource {
         self.service.dialect.literal_type(EdmType::of_value(value, version))
     }
 
-    /// The conditions that ask for changes, best first: a row without a stamp may have changed too.
+    /// The conditions that ask for changes, best first: a row without a timestamp may have changed too.
     pub(super) async fn changed_since(&self, since: &Position) -> Result<Vec<String>, RemoteError> {
-        if let (Some(stamp), Position::Time { at, .. }) = (&self.split_stamp, since) {
-            return Ok(split_stamp::conditions(stamp, self.zone.to_datetime(*at)));
+        if let (Some(timestamp), Position::Time { at, .. }) = (&self.split_stamp, since) {
+            return Ok(split_timestamp::conditions(timestamp, self.zone.to_datetime(*at)));
         }
-        let (Some(field), Position::Time { .. } | Position::Counter(_)) = (&self.stamp, since) else {
+        let (Some(field), Position::Time { .. } | Position::Counter(_)) = (&self.timestamp, since) else {
             return Err(RemoteError::new(
                 Fault::PositionLost,
                 "the position is not a value of the source's `changed` field",
             ));
         };
-        let Shape { version, stamp, .. } = self.shape(None).await?;
-        let (edm_type, nullable) = stamp.unwrap_or_else(|| (self.guess(&since.since(&self.zone), version), true));
-        let nullable = nullable && !self.service.dialect.capabilities().has_no_null_stamps;
+        let LiteralTypes { version, timestamp, .. } = self.literal_types(None).await?;
+        let (edm_type, nullable) = timestamp.unwrap_or_else(|| (self.guess(&since.since(&self.zone), version), true));
+        let nullable = nullable && !self.service.dialect.capabilities().has_no_null_timestamps;
         let mut since = since.clone();
-        if let (Position::Time { at, .. }, true) = (&mut since, self.service.dialect.capabilities().has_blank_stamps) {
+        if let (Position::Time { at, .. }, true) =
+            (&mut since, self.service.dialect.capabilities().has_blank_timestamps)
+        {
             *at = Timestamp::UNIX_EPOCH.max(*at);
         }
-        let stamped = format!("{field} ge {}", edm_type.since_literal(&since, &self.zone, version));
-        let or_unstamped = nullable.then(|| any_of(vec![stamped.clone(), format!("{field} eq null")]));
-        Ok(or_unstamped.into_iter().chain([stamped]).collect())
+        let changed = format!("{field} ge {}", edm_type.since_literal(&since, &self.zone, version));
+        let or_null = nullable.then(|| any_of(vec![changed.clone(), format!("{field} eq null")]));
+        Ok(or_null.into_iter().chain([changed]).collect())
     }
 }
 
 #[async_trait]
 impl Source for ODataSource {
     fn reads_changes(&self) -> bool {
-        self.stamp.is_some() || self.split_stamp.is_some()
+        self.timestamp.is_some() || self.split_stamp.is_some()
     }
 
     async fn field_types(&self, since: Timestamp) -> Result<FieldTypes, RemoteError> {
@@ -236,7 +245,7 @@ impl Source for ODataSource {
 
     fn keys_per_read(&self) -> usize {
         let is_known_to_refuse = self.key.len() > 1 && self.service.dialect.capabilities().refuses_or_across_fields;
-        if is_known_to_refuse || self.learned.refuses_or.load(Ordering::Relaxed) { 1 } else { KEYS_PER_READ }
+        if is_known_to_refuse || self.cache.refuses_or.load(Ordering::Relaxed) { 1 } else { KEYS_PER_READ }
     }
 
     async fn read_page(&self, since: Option<&Position>, cursor: Option<&Value>) -> Result<Page, RemoteError> {
@@ -253,7 +262,7 @@ fn top_level(path: &str) -> &str {
     path.split(['/', '(']).next().unwrap_or(path)
 }
 
-/// The route's `fields`, and those that its key, stamp and label need. Empty means all.
+/// The route's `fields`, and those that its key, timestamp and label need. Empty means all.
 pub fn selected(source: &config::Source) -> Result<Vec<String>, RemoteError> {
     let mut select = source.fields.clone();
     let mut needed = source.key.clone();

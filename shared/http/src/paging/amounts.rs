@@ -21,7 +21,7 @@ const PRODUCT: &str = "*";
 pub(super) struct Sums(Option<BTreeMap<String, f64>>);
 
 impl Sums {
-    /// Gives whether these rows bring a sum to `total`. Rows are parsed only while some sum is below it.
+    /// Returns whether these rows bring a sum to `total`. Rows are parsed only while some sum is below it.
     pub(super) fn reach(&mut self, rows: &[Bytes], total: u64) -> bool {
         let Some(first) = rows.first() else { return false };
         let sums = self.0.get_or_insert_with(|| amounts(first).into_keys().map(|name| (name, 0.0)).collect());

@@ -71,8 +71,8 @@ impl Links {
         url.ok_or_else(|| refused("the read's checkpoint holds no usable next link"))
     }
 
-    /// Takes the reply to [`Self::wanted`] and its next link, and empties it if it holds nothing new.
-    /// Gives whether the read goes on.
+    /// Takes the reply to [`Self::wanted`] and its next link, and empties it if it holds nothing new. Returns whether
+    /// the read goes on.
     pub(crate) fn advance(
         &mut self,
         client: &Client,

@@ -1,15 +1,15 @@
-//! Ways through a list that belong to no one protocol.
+//! Pagination that is independent of the protocol, and the check that a read has got every row.
 //!
-//! Each is a state machine that is stored as the read's cursor and asks for one request per step, so
-//! a read gets on under any request limit.
+//! Each method of paging is a state machine that is stored as the read's cursor. It makes one request per step, so a
+//! read makes progress under any rate limit.
 
 mod amounts;
+mod completeness;
+mod hints;
 mod links;
 mod names;
 mod order;
 mod positions;
-mod signs;
-mod tally;
 
 use erpsync_core::Digest;
 use erpsync_core::connector::{Page, RemoteError};
@@ -18,13 +18,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
+pub(crate) use completeness::{Completeness, Coverage, End};
+pub use hints::PageHints;
+pub(crate) use hints::{Count, href, is_end};
 pub use links::Links;
 pub(crate) use links::offset_in;
 pub(crate) use order::Order;
 pub(crate) use positions::{Positions, Progress};
-pub use signs::Signs;
-pub(crate) use signs::{Count, href, is_end};
-pub(crate) use tally::{Coverage, End, Tally};
 
 use crate::json::{self, Listing};
 use crate::refused;
@@ -56,13 +56,13 @@ pub fn page(listing: Listing, next: Option<impl Serialize>, may_skip: bool) -> P
     Page { next: next.map(encode), may_skip, ..listing.reply.page(listing.rows) }
 }
 
-/// The rows by which a page's order is judged: all of a short page, a spread and the end of a long one.
+/// The indexes of the rows whose order is checked: all of a short page, or a sample and the end of a long one.
 pub(crate) fn sample(rows: usize) -> impl Iterator<Item = usize> {
     let stride = rows.div_ceil(32).max(1);
     (0..rows).filter(move |index| index % stride == 0 || *index == 1 || index + 4 >= rows)
 }
 
-/// Notices a cycle of any length with one remembered step, which it renews at doubling distances (Brent).
+/// Detects a cycle of any length while remembering one step (Brent's algorithm).
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct LoopGuard {
     remembered: Fingerprint,
@@ -91,7 +91,7 @@ impl LoopGuard {
     }
 }
 
-/// Notices a source that always names a new next page, but has no more rows to give.
+/// Detects a source that always names a new next page, but has no more rows.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct IdleGuard {
     last_row: Option<Fingerprint>,

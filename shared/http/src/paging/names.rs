@@ -1,6 +1,6 @@
-//! What the name of a member or header says of a list, judged by the words that it is made of.
+//! Classifies the name of a member or header, such as `totalCount`, by the words in it.
 //!
-//! A name with a word that is not known here says nothing: `total_weight` and `next_sync` are about something else.
+//! A name with an unknown word means nothing: `total_weight` and `next_sync` are about something else.
 
 /// The meanings of a name's words, one to a bit.
 #[derive(Clone, Copy, Default)]

@@ -1,4 +1,4 @@
-//! Judges whether keys are sorted, without knowing the source's collation.
+//! Checks whether keys are sorted, without knowing the source's collation.
 
 use std::cmp::Ordering;
 

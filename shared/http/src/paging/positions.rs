@@ -11,23 +11,23 @@ use super::{Fingerprint, LoopGuard, fingerprint, key_fingerprint};
 use crate::json::Listing;
 
 pub(super) const MAX_OVERLAP: u64 = 8;
-const MAX_MARKS: usize = 24;
+const MAX_ANCHORS: usize = 24;
 /// How often rows may shift without the read getting any further.
 const MAX_SETBACKS: u32 = 200;
 const MAX_RETURNS: u32 = 10;
-/// After this many changes to the same row, its content is taken to differ in every reply.
-const RESTLESS: u32 = 3;
+/// After this many changes to one row, rows are assumed to differ in every reply, and are compared by key.
+const VOLATILE_AFTER: u32 = 3;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Positions {
     unit: Unit,
-    step: Step,
+    step: NextRequest,
     /// The last anchored page, counted from zero.
     at: u64,
     length: u64,
     widest: u64,
     /// Rows of anchored pages, ending with the last row of the page `at`.
-    marks: Vec<Mark>,
+    marks: Vec<Anchor>,
     furthest: u64,
     setbacks: u32,
     /// How often the last mark's row came again with other content.
@@ -52,14 +52,14 @@ enum Unit {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-enum Step {
+enum NextRequest {
     #[default]
     First,
     Ahead,
-    /// Reads the page `at` again, to judge the one that came after it.
+    /// Reads the page `at` again, to verify the one that came after it.
     Again(Candidate),
     Back(u64),
-    /// Looks behind a page that brought nothing. No row can anchor what it finds.
+    /// Reads on beyond an empty page. No row can anchor what it finds.
     Past(u64),
 }
 
@@ -67,15 +67,15 @@ enum Step {
 struct Candidate {
     at: u64,
     length: u64,
-    first: Option<Mark>,
-    tail: Vec<Mark>,
+    first: Option<Anchor>,
+    tail: Vec<Anchor>,
     /// It ends on the same row as the page before it.
     repeats: bool,
 }
 
-/// A row's key and content. An edited row may have moved, so it anchors nothing.
+/// Hashes of a row's key and content. An edited row may have moved, so it anchors nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Mark(Fingerprint, Fingerprint);
+struct Anchor(Fingerprint, Fingerprint);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Progress {
@@ -97,27 +97,27 @@ impl Positions {
     /// The offset, or the page counted from zero, to ask for now.
     pub(crate) fn wanted(&self) -> u64 {
         match &self.step {
-            Step::First => 0,
-            Step::Ahead if self.unit == Unit::Pages => self.at + 1,
-            Step::Ahead => self.at + self.length.saturating_sub(self.overlap()),
-            Step::Again(_) => self.at,
-            Step::Back(to) | Step::Past(to) => *to,
+            NextRequest::First => 0,
+            NextRequest::Ahead if self.unit == Unit::Pages => self.at + 1,
+            NextRequest::Ahead => self.at + self.length.saturating_sub(self.overlap()),
+            NextRequest::Again(_) => self.at,
+            NextRequest::Back(to) | NextRequest::Past(to) => *to,
         }
     }
 
     /// Whether [`Self::wanted`] leads on, rather than back to rows that were read.
     pub(crate) fn wants_new_page(&self) -> bool {
-        matches!(self.step, Step::First | Step::Ahead | Step::Past(_))
+        matches!(self.step, NextRequest::First | NextRequest::Ahead | NextRequest::Past(_))
     }
 
     /// Whether the wanted page should hold rows of the page before.
     pub(crate) fn overlaps(&self) -> bool {
-        self.overlap() > 0 && !matches!(self.step, Step::Past(_))
+        self.overlap() > 0 && !matches!(self.step, NextRequest::Past(_))
     }
 
     /// Whether the wanted page is the first that overlaps.
     pub(crate) fn tries_overlap(&self) -> bool {
-        self.at == 0 && self.overlap() > 0 && matches!(self.step, Step::Ahead)
+        self.at == 0 && self.overlap() > 0 && matches!(self.step, NextRequest::Ahead)
     }
 
     /// For a source that takes only offsets at which one of its pages begins.
@@ -138,7 +138,7 @@ impl Positions {
     /// After [`Progress::End`], goes on behind the furthest page.
     pub(crate) fn pass_over(&mut self) {
         self.idle += 1;
-        self.step = Step::Past(match self.unit {
+        self.step = NextRequest::Past(match self.unit {
             Unit::Pages => self.reach + 1,
             _ if self.at + self.length > self.reach => self.at + self.length,
             _ => self.room(),
@@ -147,14 +147,14 @@ impl Positions {
 
     /// After [`Progress::End`], asks for the furthest page once more.
     pub(crate) fn ask_again(&mut self) {
-        (self.idle, self.step) = (self.idle + 1, Step::Past(self.reach));
+        (self.idle, self.step) = (self.idle + 1, NextRequest::Past(self.reach));
     }
 
     /// Whether the wanted page may well not exist: it follows a short one, or rows have gone.
     /// A source may give fewer rows than `size` on every page, so only the first page is held against that.
     pub(crate) fn may_be_past_end(&self, size: Option<u32>) -> bool {
         let after_short_page = self.length < if self.at == 0 { size.unwrap_or(0).into() } else { self.widest };
-        self.wanted() > 0 && (after_short_page || !matches!(self.step, Step::Ahead))
+        self.wanted() > 0 && (after_short_page || !matches!(self.step, NextRequest::Ahead))
     }
 
     /// Takes the reply to [`Self::wanted`], and empties it if it holds nothing new. `may_be_full`
@@ -170,18 +170,18 @@ impl Positions {
         if self.wants_new_page() {
             self.reach = page.at;
         }
-        let progress = match std::mem::replace(&mut self.step, Step::Ahead) {
-            Step::First | Step::Back(_) => self.anchor_or_step_back(page, listing, key)?,
-            Step::Past(_) if page.length == 0 || self.ends_as_before(&page) => {
+        let progress = match std::mem::replace(&mut self.step, NextRequest::Ahead) {
+            NextRequest::First | NextRequest::Back(_) => self.anchor_or_step_back(page, listing, key)?,
+            NextRequest::Past(_) if page.length == 0 || self.ends_as_before(&page) => {
                 listing.rows.clear();
                 Progress::End
             }
-            Step::Past(_) => {
+            NextRequest::Past(_) => {
                 self.idle = 0;
                 self.accept(page)
             }
-            Step::Ahead => self.after_ahead(page, listing, key)?,
-            Step::Again(next) => self.after_again(page, next, listing, key, may_be_full)?,
+            NextRequest::Ahead => self.after_ahead(page, listing, key)?,
+            NextRequest::Again(next) => self.after_again(page, next, listing, key, may_be_full)?,
         };
         if self.at > self.furthest {
             (self.furthest, self.setbacks) = (self.at, 0);
@@ -204,11 +204,11 @@ impl Positions {
             if self.overlap() > 0 && page.length < self.widest {
                 return Ok(Progress::End);
             }
-            self.step = Step::Again(Candidate { repeats: true, ..page });
+            self.step = NextRequest::Again(Candidate { repeats: true, ..page });
         } else if self.holds_any(&self.marks, listing, key)? {
             self.accept(page);
         } else {
-            self.step = Step::Again(page);
+            self.step = NextRequest::Again(page);
         }
         Ok(Progress::More)
     }
@@ -238,7 +238,7 @@ impl Positions {
         let same_key = page.tail.last().map(|last| last.0) == self.marks.last().map(|last| last.0);
         self.changes += u32::from(same_key && !unmoved);
         let progress = self.anchor_or_step_back(page, listing, key)?;
-        if matches!(self.step, Step::Ahead) && self.holds_any(next.first.as_slice(), listing, key)? {
+        if matches!(self.step, NextRequest::Ahead) && self.holds_any(next.first.as_slice(), listing, key)? {
             self.accept(next);
         }
         Ok(progress)
@@ -265,14 +265,14 @@ impl Positions {
         if page.at == 0 || self.holds_any(&self.marks, listing, key)? {
             return Ok(self.accept(page));
         }
-        self.step = Step::Back(page.at.saturating_sub(if self.unit == Unit::Pages { 1 } else { self.widest }));
+        self.step = NextRequest::Back(page.at.saturating_sub(if self.unit == Unit::Pages { 1 } else { self.widest }));
         Ok(Progress::More)
     }
 
     fn accept(&mut self, page: Candidate) -> Progress {
         (self.at, self.length) = (page.at, page.length);
-        self.marks.retain(|mark| page.tail.iter().all(|new| new.0 != mark.0));
-        if self.marks.len() + page.tail.len() > MAX_MARKS {
+        self.marks.retain(|anchor| page.tail.iter().all(|new| new.0 != anchor.0));
+        if self.marks.len() + page.tail.len() > MAX_ANCHORS {
             // Thinning keeps a few old marks, for when all recent rows are gone.
             self.marks = self.marks.iter().copied().step_by(2).collect();
         }
@@ -287,14 +287,14 @@ impl Positions {
     fn ends_as_before(&mut self, page: &Candidate) -> bool {
         let (Some(last), Some(before)) = (page.tail.last(), self.marks.last()) else { return false };
         self.seen_unchanged |= last == before;
-        last == before || (self.changes >= RESTLESS && last.0 == before.0)
+        last == before || (self.changes >= VOLATILE_AFTER && last.0 == before.0)
     }
 
-    fn holds_any(&self, marks: &[Mark], listing: &Listing, key: &[String]) -> Result<bool, RemoteError> {
+    fn holds_any(&self, marks: &[Anchor], listing: &Listing, key: &[String]) -> Result<bool, RemoteError> {
         for row in &listing.rows {
-            let by_key = self.changes >= RESTLESS;
-            let print = if by_key { key_fingerprint(listing, key, row)? } else { fingerprint(row) };
-            if marks.iter().any(|mark| print == if by_key { mark.0 } else { mark.1 }) {
+            let by_key = self.changes >= VOLATILE_AFTER;
+            let identity = if by_key { key_fingerprint(listing, key, row)? } else { fingerprint(row) };
+            if marks.iter().any(|anchor| identity == if by_key { anchor.0 } else { anchor.1 }) {
                 return Ok(true);
             }
         }
@@ -305,12 +305,12 @@ impl Positions {
 impl Candidate {
     fn of(at: u64, listing: &Listing, key: &[String]) -> Result<Self, RemoteError> {
         let rows = &listing.rows;
-        let mark = |row: &bytes::Bytes| Ok(Mark(key_fingerprint(listing, key, row)?, fingerprint(row)));
-        let tail = rows[rows.len().saturating_sub(MAX_OVERLAP as usize)..].iter().map(mark);
+        let anchor = |row: &bytes::Bytes| Ok(Anchor(key_fingerprint(listing, key, row)?, fingerprint(row)));
+        let tail = rows[rows.len().saturating_sub(MAX_OVERLAP as usize)..].iter().map(anchor);
         Ok(Self {
             at,
             length: rows.len() as u64,
-            first: rows.first().map(mark).transpose()?,
+            first: rows.first().map(anchor).transpose()?,
             tail: tail.collect::<Result<_, RemoteError>>()?,
             repeats: false,
         })

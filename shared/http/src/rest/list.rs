@@ -1,9 +1,9 @@
 //! Reads a list, in each type of paging.
 
 mod counted;
-mod memory;
-mod nothing;
-mod wording;
+mod empty;
+mod end_message;
+mod findings;
 
 use erpsync_config::{Reads, Scope};
 use erpsync_core::config::PagingStyle;
@@ -11,16 +11,16 @@ use erpsync_core::connector::{Fault, Page, RemoteError};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use self::counted::Unit;
-pub(crate) use self::memory::Memory;
-use self::wording::Says;
+use self::counted::Numbering;
+use self::end_message::EndMessage;
+pub(crate) use self::findings::FindingStore;
 use super::request::template;
 use super::{RestSource, next};
+use crate::body_errors;
 use crate::client::{Call, Masked, Reply, urls};
 use crate::json::{self, Listing};
-use crate::meaning;
 use crate::paging::{
-    self, Count, Coverage, End, IdleGuard, Links, LoopGuard, Order, Signs, Tally, fingerprint, is_end,
+    self, Completeness, Count, Coverage, End, IdleGuard, Links, LoopGuard, Order, PageHints, fingerprint, is_end,
 };
 
 const OTHER_TOTAL: &str = "if that number is not the count of these rows, say in `paging.total` which is, \
@@ -40,8 +40,8 @@ enum Expected {
     Nothing,
 }
 
-/// One step of a read, and the values that go into its requests.
-struct Read<'a> {
+/// The state for reading one page, and the values that go into its requests.
+struct ListRead<'a> {
     source: &'a RestSource,
     /// The request for the first page.
     call: Call,
@@ -50,41 +50,43 @@ struct Read<'a> {
     scope_of_all: Scope<'a>,
     is_incremental: bool,
     /// `None` on the first page.
-    way: Option<Value>,
-    tally: Tally,
+    paging_state: Option<Value>,
+    completeness: Completeness,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Cursor {
+struct ListCursor {
     /// What the type of paging needs to go on.
-    way: Option<Value>,
-    so_far: Tally,
+    #[serde(rename = "way")]
+    paging_state: Option<Value>,
+    #[serde(rename = "so_far")]
+    completeness: Completeness,
 }
 
 /// What a type of paging makes of one reply.
-struct Step {
+struct PageResult {
     listing: Listing,
     next: Option<Value>,
     may_skip: bool,
-    /// What helps, should the read end here and not be whole.
-    mend: String,
+    /// The advice to give if the read ends here and is incomplete.
+    fix: String,
     end: End,
 }
 
-impl Step {
-    fn new(listing: Listing, next: Option<impl Serialize>, may_skip: bool, mend: impl Into<String>) -> Self {
-        Self { listing, next: next.map(paging::encode), may_skip, mend: mend.into(), end: End::NoWayOn }
+impl PageResult {
+    fn new(listing: Listing, next: Option<impl Serialize>, may_skip: bool, fix: impl Into<String>) -> Self {
+        Self { listing, next: next.map(paging::encode), may_skip, fix: fix.into(), end: End::NoNextPage }
     }
 
-    fn last(listing: Listing, may_skip: bool, mend: impl Into<String>) -> Self {
-        Self::new(listing, None::<()>, may_skip, mend)
+    fn last(listing: Listing, may_skip: bool, fix: impl Into<String>) -> Self {
+        Self::new(listing, None::<()>, may_skip, fix)
     }
 }
 
 /// The cursor of `key` and `cursor` paging.
 #[derive(Default, Serialize, Deserialize)]
-struct After {
+struct AfterCursor {
     value: Option<Masked>,
     pages: u64,
     widest: usize,
@@ -96,17 +98,19 @@ struct After {
 
 /// `since` is null for all rows.
 pub(super) async fn read_page(source: &RestSource, since: &Value, cursor: Option<&Value>) -> Result<Page, RemoteError> {
-    let Cursor { way, so_far: tally } = paging::decode(cursor)?.unwrap_or_default();
+    let ListCursor { paging_state, completeness } = paging::decode(cursor)?.unwrap_or_default();
     let nothing = Value::Null;
     let [scope, scope_of_all] =
         [since, &nothing].map(|since| Scope::new().with("since", since).with("partition", &source.partition));
     let call = first_call(source, &scope)?;
-    let mut read = Read { source, call, scope, scope_of_all, is_incremental: !since.is_null(), way, tally };
+    let mut read =
+        ListRead { source, call, scope, scope_of_all, is_incremental: !since.is_null(), paging_state, completeness };
     let step = match source.definition.paging.as_ref().map(|paging| &paging.style) {
         None => read.whole().await,
-        Some(PagingStyle::Offset { param }) => read.by_position(param, Unit::Rows).await,
+        Some(PagingStyle::Offset { param }) => read.by_position(param, Numbering::Rows).await,
         Some(PagingStyle::Page { param, start, start_is_stated }) => {
-            read.by_position(param, Unit::Pages(Some(*start).filter(|start| *start_is_stated || *start != 1))).await
+            read.by_position(param, Numbering::Pages(Some(*start).filter(|start| *start_is_stated || *start != 1)))
+                .await
         }
         Some(PagingStyle::Key { param }) => read.by_key(param).await,
         Some(PagingStyle::Cursor { param, path }) => read.by_cursor(param, path).await,
@@ -123,45 +127,47 @@ fn first_call(source: &RestSource, scope: &Scope) -> Result<Call, RemoteError> {
     Ok(call)
 }
 
-impl Read<'_> {
+impl ListRead<'_> {
     /// Every type of paging ends here.
-    fn conclude(mut self, Step { listing, next, may_skip, mend, end }: Step) -> Result<Page, RemoteError> {
-        self.tally.count(&listing, &self.source.definition.key);
+    fn conclude(mut self, PageResult { listing, next, may_skip, fix, end }: PageResult) -> Result<Page, RemoteError> {
+        self.completeness.record_rows(&listing, &self.source.definition.key);
         let coverage = match next {
             Some(_) => None,
-            None => Some(self.tally.close(end).map_err(|cut| match cut.by_count {
-                false => cut.error(&listing, &mend),
+            None => Some(self.completeness.finish(end).map_err(|truncated| match truncated.by_count {
+                false => truncated.error(&listing, &fix),
                 // Some sources count all their rows whatever `since` is. Only a read of everything can tell.
-                true if self.is_incremental => RemoteError { fault: Fault::PositionLost, ..cut.error(&listing, &mend) },
-                true if end == End::Unpaged => cut.error(&listing, &format!("{mend}; {OTHER_TOTAL_UNPAGED}")),
-                true => cut.error(&listing, &format!("{mend}; {OTHER_TOTAL}")),
+                true if self.is_incremental => {
+                    RemoteError { fault: Fault::PositionLost, ..truncated.error(&listing, &fix) }
+                }
+                true if end == End::Unpaged => truncated.error(&listing, &format!("{fix}; {OTHER_TOTAL_UNPAGED}")),
+                true => truncated.error(&listing, &format!("{fix}; {OTHER_TOTAL}")),
             })?),
         };
         let goes_on = matches!(coverage, None | Some(Coverage::Short));
-        let cursor = goes_on.then_some(Cursor { way: next, so_far: self.tally });
+        let cursor = goes_on.then_some(ListCursor { paging_state: next, completeness: self.completeness });
         Ok(paging::page(listing, cursor, may_skip || coverage == Some(Coverage::Unsure)))
     }
 
-    async fn whole(&mut self) -> Result<Step, RemoteError> {
-        let (listing, signs) = self.fetch(None).await?;
-        let example = match (&signs.link, &signs.cursor) {
+    async fn whole(&mut self) -> Result<PageResult, RemoteError> {
+        let (listing, hints) = self.fetch(None).await?;
+        let example = match (&hints.link, &hints.cursor) {
             (Some(_), _) => "{type: next_link}",
             (None, Some(_)) => "{type: cursor, param: cursor, path: meta.next_cursor}",
             (None, None) => "{type: page, param: page}",
         };
-        self.hear(&listing, signs);
-        let mend = format!("the source has no `paging`; add it, as in `paging: {example}`");
-        Ok(Step { end: End::Unpaged, ..Step::last(listing, false, mend) })
+        self.record_hints(&listing, hints);
+        let fix = format!("the source has no `paging`; add it, as in `paging: {example}`");
+        Ok(PageResult { end: End::Unpaged, ..PageResult::last(listing, false, fix) })
     }
 
-    async fn by_key(&mut self, param: &str) -> Result<Step, RemoteError> {
-        const MEND: &str = "check the `type` and `param` of `paging`";
+    async fn by_key(&mut self, param: &str) -> Result<PageResult, RemoteError> {
+        const FIX: &str = "check the `type` and `param` of `paging`";
         let (mut after, sent) = self.after()?;
         let asked = sent.as_deref().map(|value| (param, value));
         let listing = self.listing_or_nothing(self.send(asked).await?, asked, true, after.was_short).await?;
-        let signs = self.signs(&listing)?;
-        self.hear(&listing, signs);
-        let end = |listing| Ok(Step { end: End::Exhausted, ..Step::last(listing, false, MEND) });
+        let hints = self.hints(&listing)?;
+        self.record_hints(&listing, hints);
+        let end = |listing| Ok(PageResult { end: End::Exhausted, ..PageResult::last(listing, false, FIX) });
         let key = |index: usize| json::key_of(&listing.reply, &self.source.definition.key, &listing.rows[index]);
         let keys = paging::sample(listing.rows.len()).map(key).collect::<Result<Vec<_>, _>>()?;
         let Some((last, _)) = keys.last() else { return end(listing) };
@@ -185,17 +191,17 @@ impl Read<'_> {
                 .malformed("the rows are not in key order, which `key` paging needs; have `list` sort them"));
         }
         self.remember(&mut after, &listing, last.as_str())?;
-        Ok(Step::new(listing, Some(after), order == Order::Unclear, MEND))
+        Ok(PageResult::new(listing, Some(after), order == Order::Unclear, FIX))
     }
 
-    async fn by_cursor(&mut self, param: &str, path: &[String]) -> Result<Step, RemoteError> {
+    async fn by_cursor(&mut self, param: &str, path: &[String]) -> Result<PageResult, RemoteError> {
         let (mut after, sent) = self.after()?;
-        let (listing, signs) = self.fetch(sent.as_deref().map(|value| (param, value))).await?;
-        let (may_skip, mend) = (self.may_skip(&listing), no_next_at(Some(path)));
-        let next = json::at(&listing.envelope, path).filter(|next| !is_end(next) && !signs.says_no_more());
-        self.hear(&listing, signs);
+        let (listing, hints) = self.fetch(sent.as_deref().map(|value| (param, value))).await?;
+        let (may_skip, fix) = (self.may_skip(&listing), no_next_at(Some(path)));
+        let next = json::at(&listing.envelope, path).filter(|next| !is_end(next) && !hints.says_no_more());
+        self.record_hints(&listing, hints);
         let next = match next {
-            None => return Ok(Step::last(listing, may_skip, mend)),
+            None => return Ok(PageResult::last(listing, may_skip, fix)),
             Some(Value::Array(_) | Value::Object(_) | Value::Bool(_)) => {
                 return Err(listing.reply.malformed(format!("`{}` is neither text nor a number", path.join("."))));
             }
@@ -203,37 +209,37 @@ impl Read<'_> {
         };
         // Some sources mark the end by handing the same cursor back with no rows.
         if listing.rows.is_empty() && sent.as_ref() == Some(&next) {
-            return Ok(Step { end: End::Exhausted, ..Step::last(listing, may_skip, mend) });
+            return Ok(PageResult { end: End::Exhausted, ..PageResult::last(listing, may_skip, fix) });
         }
         self.remember(&mut after, &listing, &next)?;
         after.idle.visit(&listing)?;
-        Ok(Step::new(listing, Some(after), may_skip, mend))
+        Ok(PageResult::new(listing, Some(after), may_skip, fix))
     }
 
-    async fn by_link(&mut self, path: Option<&[String]>) -> Result<Step, RemoteError> {
+    async fn by_link(&mut self, path: Option<&[String]>) -> Result<PageResult, RemoteError> {
         let client = &self.source.client;
-        let mut links: Links = paging::decode(self.way.as_ref())?.unwrap_or_default();
+        let mut links: Links = paging::decode(self.paging_state.as_ref())?.unwrap_or_default();
         if let Some(link) = links.wanted(client)? {
             self.call.url = link;
         }
-        let (mut listing, signs) = self.fetch(None).await?;
-        let next = next::link(&listing, &signs, path)?;
+        let (mut listing, hints) = self.fetch(None).await?;
+        let next = next::link(&listing, &hints, path)?;
         let next = next.map(|link| client.resolve(&listing.reply, &listing.reply.url, &link)).transpose()?;
         if links.wants_new_page() {
-            self.hear(&listing, signs);
+            self.record_hints(&listing, hints);
         }
         let more = links.advance(client, &mut listing, &self.source.definition.key, next)?;
         let may_skip = self.may_skip(&listing);
-        Ok(Step::new(listing, more.then_some(links), may_skip, no_next_at(path)))
+        Ok(PageResult::new(listing, more.then_some(links), may_skip, no_next_at(path)))
     }
 
-    fn after(&self) -> Result<(After, Option<String>), RemoteError> {
-        let after: After = paging::decode(self.way.as_ref())?.unwrap_or_default();
+    fn after(&self) -> Result<(AfterCursor, Option<String>), RemoteError> {
+        let after: AfterCursor = paging::decode(self.paging_state.as_ref())?.unwrap_or_default();
         let sent = after.value.as_ref().map(|value| self.source.client.scrubber.unmask(value));
         Ok((after, sent))
     }
 
-    fn remember(&self, after: &mut After, listing: &Listing, value: &str) -> Result<(), RemoteError> {
+    fn remember(&self, after: &mut AfterCursor, listing: &Listing, value: &str) -> Result<(), RemoteError> {
         let value_again = after.value.replace(self.source.client.scrubber.mask(value)) == after.value;
         if value_again || after.guard.visit(fingerprint(value)) > 0 {
             return Err(listing.reply.malformed("the paging loops: it leads to a page that was read before"));
@@ -244,16 +250,16 @@ impl Read<'_> {
         Ok(())
     }
 
-    async fn fetch(&self, param: Option<(&str, &str)>) -> Result<(Listing, Signs), RemoteError> {
+    async fn fetch(&self, param: Option<(&str, &str)>) -> Result<(Listing, PageHints), RemoteError> {
         let listing = self.listing_or_nothing(self.send(param).await?, param, false, false).await?;
-        let signs = self.signs(&listing)?;
-        Ok((listing, signs))
+        let hints = self.hints(&listing)?;
+        Ok((listing, hints))
     }
 
-    /// A refusal says nothing of the list, so what the page before said stands.
-    fn hear(&mut self, listing: &Listing, signs: Signs) {
+    /// A 4xx says nothing about the list, so the previous page's hints stay.
+    fn record_hints(&mut self, listing: &Listing, hints: PageHints) {
         if !listing.reply.status.is_client_error() {
-            self.tally.hear(signs);
+            self.completeness.record_hints(hints);
         }
     }
 
@@ -265,7 +271,8 @@ impl Read<'_> {
         self.source.client.send(with_param(first_call(self.source, &self.scope_of_all)?, param)).await
     }
 
-    /// Takes a refusal for an empty page if the source means that. `is_guess` says that no reply has named this page.
+    /// Treats an error reply as an empty page if the source means it so. `is_guess` says that no reply has named this
+    /// page.
     async fn listing_or_nothing(
         &self,
         mut reply: Reply,
@@ -273,15 +280,16 @@ impl Read<'_> {
         is_guess: bool,
         follows_short_page: bool,
     ) -> Result<Listing, RemoteError> {
-        let is_first = self.way.is_none();
-        if !is_first && nothing::may_be_past_end(&reply) && self.tally.has_all() {
+        let is_first = self.paging_state.is_none();
+        if !is_first && empty::may_be_past_end(&reply) && self.completeness.has_all() {
             return Ok(Listing::empty(reply));
         }
-        if nothing::denies_page(&reply) && if is_first { self.is_incremental } else { is_guess } {
-            // A proxy may answer so to everything. The list must work, and the refusal come again after that.
+        if empty::denies_page(&reply) && if is_first { self.is_incremental } else { is_guess } {
+            // A proxy may give this reply to everything. So the full list must work, and the error must then come
+            // again.
             self.listing(self.send_for_all(param.filter(|_| is_first)).await?, Expected::Rows)?;
             reply = self.send(param).await?;
-            if nothing::denies_page(&reply) {
+            if empty::denies_page(&reply) {
                 return Ok(Listing::empty(reply));
             }
         }
@@ -291,7 +299,11 @@ impl Read<'_> {
             (false, false) => Expected::Rows,
         };
         let listing = self.listing(reply, expected)?;
-        if !is_first && listing.rows.is_empty() && !self.tally.has_all() && Says::of(&listing.reply) == Says::Limit {
+        if !is_first
+            && listing.rows.is_empty()
+            && !self.completeness.has_all()
+            && EndMessage::of(&listing.reply) == EndMessage::Limit
+        {
             return Err(listing
                 .reply
                 .error_with_body(Fault::Malformed, format!("the page tells of a limit; {NO_END}")));
@@ -299,7 +311,7 @@ impl Read<'_> {
         Ok(listing)
     }
 
-    /// Where rows are expected, a reply without a list must count none to pass for an empty one.
+    /// Where rows are expected, a reply without a list is an empty page only if it states a count of 0.
     fn listing(&self, reply: Reply, expected: Expected) -> Result<Listing, RemoteError> {
         let may_be_nothing = expected != Expected::Rows;
         if reply.status == 304 && self.is_incremental {
@@ -309,31 +321,31 @@ impl Read<'_> {
         if reply.status == 204 {
             return Ok(Listing::empty(reply));
         }
-        let vouched = self.source.list.vouches_for(&reply, &self.scope)?;
+        let passed_ok = self.source.list.check_ok(&reply, &self.scope)?;
         let path = self.path();
-        if let Some(envelope) = nothing::without_rows(&reply, &path) {
-            let signs = Signs::of(&reply, &envelope, &[&path], 0);
-            let is_empty = signs.says_none()
-                || (expected == Expected::Nothing && nothing::is_silent(&envelope))
+        if let Some(envelope) = empty::without_rows(&reply, &path) {
+            let hints = PageHints::of(&reply, &envelope, &[&path], 0);
+            let is_empty = hints.says_none()
+                || (expected == Expected::Nothing && empty::is_silent(&envelope))
                 || (may_be_nothing
-                    && (nothing::is_blank(&envelope, &path) || signs.says_no_more() || self.tally.has_all()));
-            let says_so = may_be_nothing && Says::of(&reply) == Says::NoMore;
-            if is_empty && !says_so && !vouched {
-                meaning::require_read(&reply, &envelope, &[&path])?;
+                    && (empty::is_blank(&envelope, &path) || hints.says_no_more() || self.completeness.has_all()));
+            let says_so = may_be_nothing && EndMessage::of(&reply) == EndMessage::NoMore;
+            if is_empty && !says_so && !passed_ok {
+                body_errors::check_read(&reply, &envelope, &[&path])?;
             }
             if is_empty || says_so {
                 return Ok(Listing { reply, rows: Vec::new(), envelope });
             }
         }
-        Listing::of(reply, &[&path], vouched)
+        Listing::of(reply, &[&path], passed_ok)
     }
 
     /// With `paging.total`, no other count is heeded.
-    fn signs(&self, listing: &Listing) -> Result<Signs, RemoteError> {
+    fn hints(&self, listing: &Listing) -> Result<PageHints, RemoteError> {
         let Listing { reply, rows, envelope } = listing;
-        let mut signs = Signs::of(reply, envelope, &[&self.path()], rows.len());
+        let mut hints = PageHints::of(reply, envelope, &[&self.path()], rows.len());
         let Some(written) = self.source.definition.paging.as_ref().and_then(|paging| paging.total.as_ref()) else {
-            return Ok(signs);
+            return Ok(hints);
         };
         let total = template(written)?;
         let names = if let Reads::Fields(names) = total.reads("headers") { names } else { Default::default() };
@@ -345,9 +357,9 @@ impl Read<'_> {
         if value.is_none() && !stated.is_null() {
             return Err(reply.malformed(format!("`paging.total` is {stated}, which is no count of rows")));
         }
-        signs.total = value.map(|value| Count { name: "paging.total".into(), value, may_be_amount: false });
-        signs.pages = None;
-        Ok(signs)
+        hints.total = value.map(|value| Count { name: "paging.total".into(), value, may_be_amount: false });
+        hints.pages = None;
+        Ok(hints)
     }
 
     fn path(&self) -> Vec<&str> {
@@ -364,7 +376,7 @@ impl Read<'_> {
 
     /// A read whose rows all came in one reply has passed over none.
     fn may_skip(&self, listing: &Listing) -> bool {
-        self.way.is_some() && !listing.rows.is_empty()
+        self.paging_state.is_some() && !listing.rows.is_empty()
     }
 }
 

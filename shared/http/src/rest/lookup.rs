@@ -1,4 +1,4 @@
-//! Holds the answer to `find` against what was looked up.
+//! Verifies that the records which `find` returns match the values that were looked up.
 
 use erpsync_config::{Reads, Scope};
 use erpsync_core::connector::Outgoing;

@@ -1,11 +1,11 @@
-//! Systems that are described request by request in the configuration.
+//! Sources, targets and queues whose requests the configuration writes out, one by one.
 
-mod companies;
+mod extract;
 mod list;
 mod lookup;
 mod next;
+mod partitions;
 mod queue;
-mod readings;
 mod request;
 mod source;
 mod target;
@@ -17,9 +17,9 @@ use erpsync_core::config::Config;
 use erpsync_core::connector::{RemoteError, Source, Target};
 use reqwest::Method;
 
-use self::list::Memory;
+pub use self::extract::Remember;
+use self::list::FindingStore;
 pub use self::queue::queue;
-pub use self::readings::Remember;
 use self::source::RestSource;
 use self::target::RestTarget;
 use crate::client::{Call, Client, ClientFactory};
@@ -29,8 +29,8 @@ use crate::{Context, Opening, refused};
 pub fn source(client: Arc<Client>, opening: Opening) -> Result<Arc<dyn Source>, RemoteError> {
     let Opening { context: Context { db, connection, .. }, route, partition, .. } = opening;
     client.hide_credentials_of(route);
-    let memory = Memory::new(db.clone(), connection, &route.source);
-    Ok(Arc::new(RestSource::new(client, &route.source, partition, connection.zone(), memory)?))
+    let finding_store = FindingStore::new(db.clone(), connection, &route.source);
+    Ok(Arc::new(RestSource::new(client, &route.source, partition, connection.zone(), finding_store)?))
 }
 
 /// A target that sends the requests which the route writes out.
@@ -47,7 +47,7 @@ pub async fn partitions(factory: &ClientFactory) -> Result<Vec<String>, RemoteEr
     let request = context.connection.listing.as_ref().and_then(|listing| listing.request.as_ref());
     let request = request.ok_or_else(|| refused("this connection has no list of partitions"))?;
     let (client, url) = factory.for_partition_list(&request.url).map_err(|cause| context.unusable(&cause))?;
-    companies::names(&client, &url, request).await
+    partitions::names(&client, &url, request).await
 }
 
 /// Whether a GET of the connection's own address would take an item from the queue of some route.

@@ -5,14 +5,18 @@ use serde_json::Value;
 
 use crate::client::Reply;
 use crate::json::{self, Listing};
-use crate::paging::{Signs, href, is_end};
+use crate::paging::{PageHints, href, is_end};
 
 /// The link at `path`, or else in a usual place.
-pub(super) fn link(listing: &Listing, signs: &Signs, path: Option<&[String]>) -> Result<Option<String>, RemoteError> {
-    if signs.says_no_more() {
+pub(super) fn link(
+    listing: &Listing,
+    hints: &PageHints,
+    path: Option<&[String]>,
+) -> Result<Option<String>, RemoteError> {
+    if hints.says_no_more() {
         return Ok(None);
     }
-    let Some(path) = path else { return Ok(signs.link.clone()) };
+    let Some(path) = path else { return Ok(hints.link.clone()) };
     let Some(found) = json::at(&listing.envelope, path).filter(|value| !is_end(value)) else { return Ok(None) };
     let no_url =
         || listing.reply.malformed(format!("its next link is no URL but {found}; use paging of type `cursor`"));
@@ -21,5 +25,5 @@ pub(super) fn link(listing: &Listing, signs: &Signs, path: Option<&[String]>) ->
 
 /// Whether the reply plainly is only a part of the list.
 pub(super) fn more_follows(reply: &Reply, document: &Value) -> bool {
-    Signs::of(reply, document, &[&[]], 0).says_more()
+    PageHints::of(reply, document, &[&[]], 0).says_more()
 }

@@ -132,8 +132,9 @@ impl Request {
         lacking(&self.item_names, scope)
     }
 
-    /// Judges a 2xx by `ok`. Gives whether there is one, which then has the last word.
-    pub(super) fn vouches_for(&self, reply: &Reply, scope: &Scope) -> Result<bool, RemoteError> {
+    /// Fails if the route's `ok` rejects a 2xx. Returns whether there is an `ok`; if so, the body is not searched for
+    /// errors.
+    pub(super) fn check_ok(&self, reply: &Reply, scope: &Scope) -> Result<bool, RemoteError> {
         let Some(ok) = &self.ok else { return Ok(false) };
         let response = match ok.reads("response") {
             Reads::Fields(fields) if fields.is_empty() => Value::Null,

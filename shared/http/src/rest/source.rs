@@ -1,3 +1,5 @@
+//! A source that sends a route's `list` and `get` requests.
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -10,11 +12,11 @@ use erpsync_core::source_time::Position;
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
-use super::list::{self, Memory};
+use super::list::{self, FindingStore};
 use super::request::Request;
 use crate::client::Client;
 use crate::json::{self, Listing};
-use crate::{meaning, refused};
+use crate::{body_errors, refused};
 
 pub(crate) struct RestSource {
     pub(super) client: Arc<Client>,
@@ -22,7 +24,7 @@ pub(crate) struct RestSource {
     pub(super) list: Request,
     get: Option<Request>,
     pub(super) partition: Value,
-    pub(super) memory: Memory,
+    pub(super) finding_store: FindingStore,
     zone: TimeZone,
 }
 
@@ -32,11 +34,11 @@ impl RestSource {
         source: &config::Source,
         partition: &str,
         zone: TimeZone,
-        memory: Memory,
+        finding_store: FindingStore,
     ) -> Result<Self, RemoteError> {
         let list = Request::parse(source.list.as_ref().ok_or_else(|| refused("a `rest` source needs `list`"))?)?;
         let get = source.get.as_ref().map(Request::parse).transpose()?;
-        Ok(Self { client, definition: source.clone(), list, get, partition: partition.into(), memory, zone })
+        Ok(Self { client, definition: source.clone(), list, get, partition: partition.into(), finding_store, zone })
     }
 
     async fn read_key(&self, get: &Request, key: &Key) -> Result<Option<Bytes>, RemoteError> {
@@ -47,7 +49,7 @@ impl RestSource {
             return Ok(None);
         }
         let reply = reply.success()?;
-        let vouched = get.vouches_for(&reply, &scope)?;
+        let passed_ok = get.check_ok(&reply, &scope)?;
         let (fields, path) = (&self.definition.key, &self.definition.rows);
         let document = json::document(&reply)?;
         let is_exact = |row: &Value| Key::of_row(fields, row).is_ok_and(|own| own == *key);
@@ -58,9 +60,9 @@ impl RestSource {
         let (found, path) = wrapped.map_or((&document, &[][..]), |inner| (inner, path));
         // A row may have a field called `error`.
         let is_the_row = path.is_empty() && is_wanted(found);
-        if !vouched && !is_the_row {
+        if !passed_ok && !is_the_row {
             let rows: Vec<_> = path.iter().map(String::as_str).collect();
-            meaning::require_read(&reply, &document, &[&rows])?;
+            body_errors::check_read(&reply, &document, &[&rows])?;
         }
         let other_row =
             || reply.error_with_body(Fault::Malformed, format!("the reply is not the row with the key `{key}`"));

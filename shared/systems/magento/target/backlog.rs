@@ -1,5 +1,5 @@
-//! Magento cannot withdraw a queued operation, and may run it long after `settle`. So a record with one left behind
-//! gets no other request until that has ended, whichever worker comes next.
+//! Keeps writes to one record in order. Magento cannot cancel a queued operation, and may run it long after `settle`.
+//! So unfinished operations are stored, and no worker sends another request for that record until they have ended.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::bulk::{Bulk, Ticket};
+use super::bulk::{Bulk, BulkReceipt};
 use crate::magento::{Entity, Shop, errors};
 
 /// An operation whose message the shop's broker has lost stays open for ever.
@@ -28,8 +28,9 @@ pub(super) struct Backlog {
 }
 
 #[derive(Serialize, Deserialize)]
-struct LeftBehind {
-    tickets: Vec<Ticket>,
+struct PendingBulks {
+    #[serde(rename = "tickets")]
+    receipts: Vec<BulkReceipt>,
     until: Timestamp,
 }
 
@@ -42,9 +43,9 @@ impl Backlog {
     /// Fails while an earlier operation on the record may still run.
     pub(super) async fn require_none(&self, record: &Value) -> Result<(), RemoteError> {
         let item = self.item_key(record);
-        let Some(stored) = self.db.get::<LeftBehind>(&item).await.map_err(unavailable)? else { return Ok(()) };
+        let Some(stored) = self.db.get::<PendingBulks>(&item).await.map_err(unavailable)? else { return Ok(()) };
         if self.shop.client.clock.now() < stored.record.until {
-            self.bulk.require_ended(&stored.record.tickets).await?;
+            self.bulk.require_ended(&stored.record.receipts).await?;
         }
         self.db.commit(&[Write::delete(item, Expect::Anything)]).await.map(drop).map_err(unavailable)
     }
@@ -70,15 +71,15 @@ impl Backlog {
         if outcome.as_ref().is_err_and(|error| error.may_have_applied) {
             self.note(record, self.bulk.overdue()).await?;
         } else if !noted.is_empty() {
-            // One that stays only costs the record's next request a look at a bulk that has ended.
+            // If this delete fails, the record's next write only checks once more that the bulk has ended.
             let _ = self.db.commit(&[Write::delete(self.item_key(record), Expect::Anything)]).await;
         }
         outcome
     }
 
-    async fn note(&self, record: &Value, tickets: Vec<Ticket>) -> Result<(), RemoteError> {
-        let left = LeftBehind { tickets, until: self.shop.client.clock.now() + LONGEST_WAIT };
-        if left.tickets.is_empty() {
+    async fn note(&self, record: &Value, receipts: Vec<BulkReceipt>) -> Result<(), RemoteError> {
+        let left = PendingBulks { receipts, until: self.shop.client.clock.now() + LONGEST_WAIT };
+        if left.receipts.is_empty() {
             return Ok(());
         }
         let noted = self.db.commit(&[Write::put(self.item_key(record), &left, Expect::Anything)]).await;

@@ -24,23 +24,24 @@ const ROUNDS: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 /// The fields by which an operation's echoed input is recognised.
-const TELLING: [&str; 7] = ["sku", "source_code", "email", "website_id", "id", "name", "parent_id"];
+const IDENTIFYING_FIELDS: [&str; 7] = ["sku", "source_code", "email", "website_id", "id", "name", "parent_id"];
 
 pub(super) struct Bulk {
     shop: Arc<Shop>,
     deadline: Duration,
-    /// A queue that stands still is an outage only for a target that sends everything through it.
+    /// The fault to report if the shop's queue is stuck. That is an outage only for a target that sends everything
+    /// through it.
     standstill: Fault,
     /// When any of this target's operations last ended. Later bulks wait behind earlier ones.
     progress: Mutex<Instant>,
     /// While any of these is unfinished, nothing more is queued.
-    overdue: Mutex<Vec<Ticket>>,
+    overdue: Mutex<Vec<BulkReceipt>>,
     /// The bulks that are being waited for, with the records that may be in each.
-    awaited: Mutex<Vec<(Ticket, Vec<Key>)>>,
+    awaited: Mutex<Vec<(BulkReceipt, Vec<Key>)>>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Ticket {
+pub(super) struct BulkReceipt {
     uuid: String,
     operations: usize,
 }
@@ -57,18 +58,22 @@ impl Bulk {
         }
     }
 
-    pub(super) fn overdue(&self) -> Vec<Ticket> {
+    pub(super) fn overdue(&self) -> Vec<BulkReceipt> {
         lock(&self.overdue).clone()
     }
 
-    pub(super) fn awaited_for(&self, key: &Key) -> Vec<Ticket> {
-        lock(&self.awaited).iter().filter(|(_, keys)| keys.contains(key)).map(|(ticket, _)| ticket.clone()).collect()
+    pub(super) fn awaited_for(&self, key: &Key) -> Vec<BulkReceipt> {
+        lock(&self.awaited)
+            .iter()
+            .filter(|(_, keys)| keys.contains(key))
+            .map(|(bulk_receipt, _)| bulk_receipt.clone())
+            .collect()
     }
 
-    pub(super) async fn require_ended(&self, tickets: &[Ticket]) -> Result<(), RemoteError> {
-        for ticket in tickets {
-            match self.ended(ticket, "status").await {
-                Ok((_, ended)) if ended.len() < ticket.operations => return Err(self.stands_still(ticket)),
+    pub(super) async fn require_ended(&self, receipts: &[BulkReceipt]) -> Result<(), RemoteError> {
+        for bulk_receipt in receipts {
+            match self.ended(bulk_receipt, "status").await {
+                Ok((_, ended)) if ended.len() < bulk_receipt.operations => return Err(self.stands_still(bulk_receipt)),
                 // The shop clears out old bulks.
                 Err(error) if !errors::is_absence(&error) => return Err(error),
                 _ => {}
@@ -77,15 +82,15 @@ impl Bulk {
         Ok(())
     }
 
-    /// Operations that met a passing fault of the database are queued again.
+    /// Operations that met a transient database error are queued again.
     pub(super) async fn run(self: Arc<Self>, method: Method, url: Url, writes: Vec<(Key, Value)>) -> Outcomes {
         let (keys, bodies): (Vec<_>, Vec<_>) = writes.into_iter().unzip();
         let mut outcomes = self.round(&method, &url, &keys, &bodies).await?;
         for _ in 1..ROUNDS {
-            let is_passing = |at: &usize| {
+            let is_transient = |at: &usize| {
                 outcomes[*at].as_ref().is_err_and(|error| error.fault == Fault::Unclear && !error.may_have_applied)
             };
-            let places: Vec<usize> = (0..bodies.len()).filter(is_passing).collect();
+            let places: Vec<usize> = (0..bodies.len()).filter(is_transient).collect();
             if places.is_empty() {
                 break;
             }
@@ -101,7 +106,7 @@ impl Bulk {
     async fn round(&self, method: &Method, url: &Url, keys: &[Key], bodies: &[Value]) -> Outcomes {
         let overdue = self.overdue();
         self.require_ended(&overdue).await?;
-        lock(&self.overdue).retain(|ticket| !overdue.contains(ticket));
+        lock(&self.overdue).retain(|bulk_receipt| !overdue.contains(bulk_receipt));
         let (mut outcomes, mut parts) = (Vec::new(), vec![bodies]);
         while let Some(part) = parts.pop() {
             let call = Call::write(method.clone(), url.clone(), Some(&part.into()));
@@ -126,32 +131,33 @@ impl Bulk {
         };
         let is_accepted = |item: &Value| item["status"] == "accepted";
         let queued: Vec<_> = bodies.iter().zip(items).filter(|(_, it)| is_accepted(it)).map(|(body, _)| body).collect();
-        let ticket = Ticket { uuid: uuid.into(), operations: queued.len() };
+        let bulk_receipt = BulkReceipt { uuid: uuid.into(), operations: queued.len() };
         let mut results = Vec::new();
         if !queued.is_empty() {
-            lock(&self.awaited).push((ticket.clone(), keys.to_vec()));
-            let waited = self.wait(&ticket).await;
-            lock(&self.awaited).retain(|(awaited, _)| *awaited != ticket);
-            let (report, operations) = waited.inspect_err(|_| lock(&self.overdue).push(ticket.clone()))?;
+            lock(&self.awaited).push((bulk_receipt.clone(), keys.to_vec()));
+            let waited = self.wait(&bulk_receipt).await;
+            lock(&self.awaited).retain(|(awaited, _)| *awaited != bulk_receipt);
+            let (report, operations) = waited.inspect_err(|_| lock(&self.overdue).push(bulk_receipt.clone()))?;
             let report = Arc::new(report);
-            results.extend(in_order_of(&queued, operations).iter().map(|it| self.outcome(&ticket, &report, it)));
+            results.extend(in_order_of(&queued, operations).iter().map(|it| self.outcome(&bulk_receipt, &report, it)));
         }
         let mut results = results.into_iter();
         let outcome = |item: &Value| {
             let result = if is_accepted(item) { results.next() } else { None };
-            result.unwrap_or_else(|| Err(self.failure(&ticket, Fault::Refused, &item["error_message"])))
+            result.unwrap_or_else(|| Err(self.failure(&bulk_receipt, Fault::Refused, &item["error_message"])))
         };
         Ok(items.iter().map(outcome).collect())
     }
 
-    async fn wait(&self, ticket: &Ticket) -> Result<(Reply, Vec<Value>), RemoteError> {
-        let (began, mut pause, mut ended) = (Instant::now(), FIRST_PAUSE, 0);
+    async fn wait(&self, bulk_receipt: &BulkReceipt) -> Result<(Reply, Vec<Value>), RemoteError> {
+        let began = Instant::now();
+        let (mut pause, mut ended) = (FIRST_PAUSE, 0);
         loop {
             sleep(pause).await;
             pause = LONGEST_PAUSE.min(pause * 2);
-            let mut report = self.ended(ticket, "status").await;
-            if report.as_ref().is_ok_and(|(_, operations)| operations.len() >= ticket.operations) {
-                report = self.ended(ticket, "detailed-status").await;
+            let mut report = self.ended(bulk_receipt, "status").await;
+            if report.as_ref().is_ok_and(|(_, operations)| operations.len() >= bulk_receipt.operations) {
+                report = self.ended(bulk_receipt, "detailed-status").await;
             }
             if let Ok((_, operations)) = &report
                 && operations.len() > ended
@@ -160,11 +166,11 @@ impl Bulk {
             }
             let is_late = began.max(*lock(&self.progress)).elapsed() >= self.deadline;
             match report {
-                Ok((reply, operations)) if operations.len() > ticket.operations => {
+                Ok((reply, operations)) if operations.len() > bulk_receipt.operations => {
                     return Err(reply.malformed("the bulk has more operations than were queued"));
                 }
-                Ok(report) if report.1.len() == ticket.operations => return Ok(report),
-                Ok(_) if is_late => return Err(self.stands_still(ticket)),
+                Ok(report) if report.1.len() == bulk_receipt.operations => return Ok(report),
+                Ok(_) if is_late => return Err(self.stands_still(bulk_receipt)),
                 Err(error) if is_late || error.fault == Fault::Access => return Err(error),
                 _ => {}
             }
@@ -172,34 +178,39 @@ impl Bulk {
     }
 
     /// The operations that are no longer open. The shop may not list those that are.
-    async fn ended(&self, ticket: &Ticket, report: &str) -> Result<(Reply, Vec<Value>), RemoteError> {
-        let url = self.shop.url(ALL, &format!("bulk/{}/{report}", urls::encode(&ticket.uuid)));
+    async fn ended(&self, bulk_receipt: &BulkReceipt, report: &str) -> Result<(Reply, Vec<Value>), RemoteError> {
+        let url = self.shop.url(ALL, &format!("bulk/{}/{report}", urls::encode(&bulk_receipt.uuid)));
         let (reply, status) = self.shop.document(Call::get(url)).await?;
         let has_ended = |operation: &&Value| whole(&operation["status"]).is_some_and(|status| status != OPEN);
         Ok((reply, list(&status["operations_list"]).iter().filter(has_ended).cloned().collect()))
     }
 
-    fn outcome(&self, ticket: &Ticket, report: &Arc<Reply>, operation: &Value) -> Result<Written, RemoteError> {
+    fn outcome(
+        &self,
+        bulk_receipt: &BulkReceipt,
+        report: &Arc<Reply>,
+        operation: &Value,
+    ) -> Result<Written, RemoteError> {
         let (status, message) = (whole(&operation["status"]), &operation["result_message"]);
         if status == Some(COMPLETE) {
             return Ok(Written { reply: report.clone(), response: inner(&operation["result_serialized_data"]) });
         }
-        let is_passing = status == Some(RETRIABLE) || errors::is_passing(&json::plain(message));
-        Err(self.failure(ticket, if is_passing { Fault::Unclear } else { Fault::Refused }, message))
+        let is_transient = status == Some(RETRIABLE) || errors::is_transient(&json::plain(message));
+        Err(self.failure(bulk_receipt, if is_transient { Fault::Unclear } else { Fault::Refused }, message))
     }
 
-    fn failure(&self, ticket: &Ticket, fault: Fault, message: &Value) -> RemoteError {
+    fn failure(&self, bulk_receipt: &BulkReceipt, fault: Fault, message: &Value) -> RemoteError {
         let said = message.as_str().unwrap_or("the shop rejected the operation without a reason");
-        let message = self.shop.client.scrubber.scrub(&format!("{said} (bulk {})", ticket.uuid));
+        let message = self.shop.client.scrubber.scrub(&format!("{said} (bulk {})", bulk_receipt.uuid));
         errors::with_refusal(RemoteError::new(fault, message))
     }
 
-    fn stands_still(&self, ticket: &Ticket) -> RemoteError {
+    fn stands_still(&self, bulk_receipt: &BulkReceipt) -> RemoteError {
         let said = format!(
             "the shop's queue has finished nothing for {} s: check that its consumer `async.operations.all` is running",
             self.deadline.as_secs()
         );
-        self.failure(ticket, self.standstill, &said.into())
+        self.failure(bulk_receipt, self.standstill, &said.into())
     }
 }
 
@@ -208,14 +219,19 @@ fn inner(text: &Value) -> Value {
     text.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
 }
 
-/// What tells a body from the others, whichever wrapper it has.
+/// The fields that distinguish a body from the others, whichever wrapper it has.
 fn marks(body: &Value) -> Vec<(&'static str, String)> {
     let members = body.as_object().into_iter().flat_map(|members| members.values());
     let record = members.map(|member| member.get(0).unwrap_or(member)).find(|it| it.is_object()).unwrap_or(body);
-    TELLING.into_iter().filter(|name| !record[*name].is_null()).map(|name| (name, folded(&record[name]))).collect()
+    IDENTIFYING_FIELDS
+        .into_iter()
+        .filter(|name| !record[*name].is_null())
+        .map(|name| (name, folded(&record[name])))
+        .collect()
 }
 
-/// Operations' ids are not those of the receipt. Each goes to the body that it echoes, and the rest go by position.
+/// Matches results to requests. Their ids differ from those in the receipt, so each goes to the body that it echoes,
+/// and the rest by position.
 fn in_order_of(bodies: &[&Value], mut operations: Vec<Value>) -> Vec<Value> {
     operations.sort_by_key(|operation| whole(&operation["id"]));
     let wanted: Vec<_> = bodies.iter().map(|body| marks(body)).collect();

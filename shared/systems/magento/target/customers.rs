@@ -62,7 +62,7 @@ fn addresses(given: &Value, stored: &[Value]) -> Result<Vec<Value>, RemoteError>
             draft.supply("street", values(&street));
         }
         let is_same = |stored: &Value| draft.fields.iter().all(|(name, value)| says_the_same(value, &stored[name]));
-        // An id that is none of this customer's may be that of a stranger's address.
+        // An id that is not among this customer's may belong to another customer's address.
         let is_named = |stored: &Value| folded(&stored["id"]) == folded(&address["id"]);
         if let Some(at) = unclaimed.iter().position(is_named).or_else(|| unclaimed.iter().position(is_same)) {
             draft.supply("id", unclaimed.remove(at)["id"].take());

@@ -1,4 +1,4 @@
-//! A payload on its way to Magento's own shape.
+//! A payload while it is converted to the form that Magento takes.
 
 use std::collections::HashSet;
 
@@ -24,7 +24,8 @@ impl Draft {
         let mut draft = Self::default();
         for (name, value) in members {
             match value {
-                // The link says which record is meant. Another shop's id would overwrite a stranger.
+                // erpsync's link says which record is meant. An id from another shop would overwrite an unrelated
+                // record.
                 _ if name == "id" => {}
                 _ if name == "custom_attributes" => draft.add_attributes(value)?,
                 _ if is_attribute(name) => drop(draft.attributes.insert(name.clone(), value.clone())),

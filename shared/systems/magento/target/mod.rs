@@ -1,4 +1,4 @@
-//! An entity as a target. Products and stock bring their ids; the shop assigns the others'.
+//! An entity as a target. The ids of products and stock come from the payload; the shop assigns all others.
 
 mod backlog;
 mod bulk;
@@ -29,8 +29,8 @@ use self::draft::{Draft, values};
 use self::writer::{Write, Writer, Written};
 use super::search::{PAGE_SIZE, Search};
 use super::{ALL, Entity, Shop, errors, folded, is_blank, value_of, whole};
+use erpsync_http::batcher::Batcher;
 use erpsync_http::client::Reply;
-use erpsync_http::gather::Gatherer;
 use erpsync_http::rest::Remember;
 use erpsync_http::{json, refused};
 
@@ -48,7 +48,7 @@ pub(crate) struct MagentoTarget {
     writer: Writer,
     backlog: Backlog,
     /// Gives what the shop has under a SKU.
-    products: Gatherer<String, Option<Value>>,
+    products: Batcher<String, Option<Value>>,
     /// The category that those without a parent go under.
     root: OnceCell<u64>,
     /// Held while a category is deleted, so that no other delete moves subcategories into it.
@@ -100,7 +100,7 @@ impl MagentoTarget {
         Held { id: Some(id), remembered }
     }
 
-    /// What the backlog knows a record by. An id that the shop assigns is unknown while the create is queued.
+    /// The record's key in the backlog. An id that the shop assigns is unknown while the create is queued.
     fn subject(&self, record: Outgoing<'_>) -> Value {
         match record.id.filter(|_| self.abilities.upserts) {
             Some(id) => self.canonical_id(id),
@@ -293,8 +293,8 @@ fn require_attributes(payload: &Value, saved: &Value) -> Result<(), RemoteError>
     let sent = Draft::of(payload, |_| false)?.attributes;
     let dropped = sent.iter().find(|(code, value)| !values(value).is_empty() && value_of(saved, code).is_null());
     dropped.map_or(Ok(()), |(code, _)| {
-        let mend = "define it in the shop, or take it out of the `map`";
-        Err(errors::after_a_write(refused(format!("the shop has dropped the custom attribute `{code}`; {mend}"))))
+        let fix = "define it in the shop, or take it out of the `map`";
+        Err(errors::after_a_write(refused(format!("the shop has dropped the custom attribute `{code}`; {fix}"))))
     })
 }
 

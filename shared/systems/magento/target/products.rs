@@ -16,7 +16,7 @@ use super::{MagentoTarget, gone};
 use crate::magento::lists::List;
 use crate::magento::search::Search;
 use crate::magento::{ALL, Entity, Shop, errors, folded, is_blank, list, value_of, whole};
-use erpsync_http::gather::Gatherer;
+use erpsync_http::batcher::Batcher;
 use erpsync_http::{json, refused};
 
 /// Magento's own and ours. Any other top-level field is a custom attribute.
@@ -48,8 +48,8 @@ pub(super) async fn look_up(shop: &Shop, skus: &[String]) -> Result<Vec<Option<V
     Ok(skus.iter().map(|sku| found.get(&sku.to_lowercase()).cloned()).collect())
 }
 
-pub(super) fn look_ups(shop: Arc<Shop>, size: usize) -> Gatherer<String, Option<Value>> {
-    Gatherer::of(size, move |skus: Vec<String>| {
+pub(super) fn look_ups(shop: Arc<Shop>, size: usize) -> Batcher<String, Option<Value>> {
+    Batcher::of(size, move |skus: Vec<String>| {
         let shop = shop.clone();
         async move { Ok(look_up(&shop, &skus).await?.into_iter().map(Ok).collect()) }
     })
@@ -163,7 +163,7 @@ impl MagentoTarget {
                     ids.join(",").into()
                 }
                 (_, Value::Bool(flag)) => u8::from(*flag).into(),
-                // Magento would store these as some number, and say nothing.
+                // Magento would silently store these as some number.
                 (Some("boolean"), _) if whole(&given).is_none() => {
                     return Err(refused(format!("`{code}` takes true or false, and this is {given}")));
                 }

@@ -1,4 +1,4 @@
-//! The ways of a write: by itself, in a list of stock rows, or through the shop's queue.
+//! Sends a write in one of three ways: by itself, in a list of stock rows, or through the shop's bulk queue.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -12,12 +12,12 @@ use url::Url;
 
 use super::bulk::Bulk;
 use crate::magento::{ALL, Shop};
+use erpsync_http::batcher::Batcher;
 use erpsync_http::client::{Call, Reply, urls};
-use erpsync_http::gather::Gatherer;
 use erpsync_http::{json, lock};
 
 pub(super) type Outcomes = Result<Vec<Result<Written, RemoteError>>, RemoteError>;
-type Line = Gatherer<(Key, Value), Written>;
+type WriteBatcher = Batcher<(Key, Value), Written>;
 
 pub(super) struct Write<'a> {
     method: Method,
@@ -56,13 +56,13 @@ pub(super) struct Writer {
     queues_all: bool,
     bulk: Arc<Bulk>,
     /// The writes that can share a request.
-    lines: Mutex<HashMap<(Method, Url), Arc<Line>>>,
+    batchers: Mutex<HashMap<(Method, Url), Arc<WriteBatcher>>>,
 }
 
 impl Writer {
     pub(super) fn new(shop: Arc<Shop>, size: usize, bulk_deadline: Option<Duration>) -> Self {
         let bulk = Arc::new(Bulk::new(shop.clone(), bulk_deadline));
-        Self { shop, size, queues_all: bulk_deadline.is_some(), bulk, lines: Mutex::default() }
+        Self { shop, size, queues_all: bulk_deadline.is_some(), bulk, batchers: Mutex::default() }
     }
 
     pub(super) fn bulk(&self) -> Arc<Bulk> {
@@ -90,10 +90,10 @@ impl Writer {
             return Ok(Written { response: row, ..written });
         }
         let (shop, url) = (self.shop.clone(), self.shop.url(ALL, route));
-        let line = self.line((Method::POST, url.clone()), move |writes| {
+        let batcher = self.batcher((Method::POST, url.clone()), move |writes| {
             send_rows(shop.clone(), url.clone(), writes.into_iter().map(|(_, row)| row).collect())
         });
-        line.join(key, (key.clone(), row)).await
+        batcher.join(key, (key.clone(), row)).await
     }
 
     async fn queue(&self, key: &Key, write: Write<'_>) -> Result<Written, RemoteError> {
@@ -105,20 +105,21 @@ impl Writer {
         let url =
             urls::below(&self.shop.client.base, &format!("rest/{}/async/bulk/V1/{path}", urls::encode(write.store)));
         let (bulk, method) = (self.bulk.clone(), write.method);
-        let line = self
-            .line((method.clone(), url.clone()), move |writes| bulk.clone().run(method.clone(), url.clone(), writes));
-        line.join(key, (key.clone(), body)).await
+        let batcher = self.batcher((method.clone(), url.clone()), move |writes| {
+            bulk.clone().run(method.clone(), url.clone(), writes)
+        });
+        batcher.join(key, (key.clone(), body)).await
     }
 
-    fn line<F>(
+    fn batcher<F>(
         &self,
         address: (Method, Url),
         work: impl Fn(Vec<(Key, Value)>) -> F + Send + Sync + 'static,
-    ) -> Arc<Line>
+    ) -> Arc<WriteBatcher>
     where
         F: Future<Output = Outcomes> + Send + 'static,
     {
-        lock(&self.lines).entry(address).or_insert_with(|| Arc::new(Gatherer::of(self.size, work))).clone()
+        lock(&self.batchers).entry(address).or_insert_with(|| Arc::new(Batcher::of(self.size, work))).clone()
     }
 }
 

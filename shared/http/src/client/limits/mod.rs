@@ -1,12 +1,14 @@
-//! A connection's request limits, which workers share through the store.
+//! A connection's request limits, which hold across all workers.
 //!
-//! The connection and each partition have a [`Pool`] in every process. If it has stated limits, it holds a
-//! leased share of a stored ledger, and most requests pass on that share alone.
+//! The store has one `SharedUsage` record for the connection and one for each partition. Each process has a [`Pool`]
+//! for each record, which leases a *share* of it: some concurrency *slots*, and a *block* of requests from the rate
+//! limits. Most requests are admitted from the share, without a store call. A *hold* is a pause that the system has
+//! asked for with `Retry-After`; holds reach the other workers through the same record.
 
-mod claims;
-mod ledger;
+mod leases;
 mod pool;
 mod spent;
+mod usage;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -16,15 +18,15 @@ use erpsync_core::connector::Fault;
 use erpsync_core::store::ItemKey;
 use jiff::{SignedDuration, Timestamp};
 
-pub(crate) use self::claims::Claims;
-use self::pool::{Pool, Ticket};
+pub(crate) use self::leases::Leases;
+use self::pool::{Permit, Pool};
 use crate::lock;
 
 /// A longer wait is the caller's to schedule.
 pub(super) const LONGEST_SLEEP: SignedDuration = SignedDuration::from_secs(5);
 
 pub(crate) struct Limiter {
-    claims: Arc<Claims>,
+    leases: Arc<Leases>,
     collection: String,
     connection: Arc<Pool>,
     per_partition: Limits,
@@ -38,9 +40,9 @@ pub(crate) struct Gate {
     connection: Arc<Pool>,
 }
 
-/// Leave for one request, which counts as under way until this is dropped.
-pub(super) struct Pass<'a> {
-    _tickets: [Ticket<'a>; 2],
+/// Permission for one request, which counts as under way until this is dropped.
+pub(super) struct Admission<'a> {
+    _permits: [Permit<'a>; 2],
 }
 
 /// Why a request must not be sent now.
@@ -56,61 +58,61 @@ struct Wait {
     reason: &'static str,
 }
 
-/// The short waits of one request.
-struct Patience {
+/// How long one request has slept. Beyond [`LONGEST_SLEEP`] it fails, and the engine schedules a retry.
+struct WaitBudget {
     slept: SignedDuration,
-    /// A wait that was slept is over, even if the clock lags behind the timer.
+    /// The end of the last sleep. It counts as the present if the clock lags behind the timer.
     reached: Timestamp,
 }
 
 impl Limiter {
-    pub(crate) fn new(name: &str, definition: &Connection, claims: &Arc<Claims>) -> Self {
+    pub(crate) fn new(name: &str, definition: &Connection, leases: &Arc<Leases>) -> Self {
         let Connection { limits, per_partition, timeout, .. } = *definition;
         let collection = format!("limits#{name}");
         let unstated = Connection::DEFAULT_CONCURRENCY.max(per_partition.concurrency.unwrap_or(0));
-        let connection = claims.pool(ItemKey::new(&collection, "connection"), limits, unstated, timeout);
-        Self { claims: claims.clone(), collection, connection, per_partition, partitions: Mutex::default() }
+        let connection = leases.pool(ItemKey::new(&collection, "connection"), limits, unstated, timeout);
+        Self { leases: leases.clone(), collection, connection, per_partition, partitions: Mutex::default() }
     }
 
     pub(crate) fn gate(&self, name: &str) -> Gate {
         let mut partitions = lock(&self.partitions);
         let partition = partitions.entry(name.to_owned()).or_insert_with(|| {
             let key = ItemKey::new(&self.collection, format!("partition#{name}"));
-            self.claims.pool(key, self.per_partition, u32::MAX, self.connection.timeout)
+            self.leases.pool(key, self.per_partition, u32::MAX, self.connection.timeout)
         });
         Gate { name: name.to_owned(), partition: partition.clone(), connection: self.connection.clone() }
     }
 }
 
 impl Gate {
-    pub(super) async fn enter(&self) -> Result<Pass<'_>, Denial> {
-        let mut patience = Patience { slept: SignedDuration::ZERO, reached: Timestamp::MIN };
+    pub(super) async fn enter(&self) -> Result<Admission<'_>, Denial> {
+        let mut budget = WaitBudget { slept: SignedDuration::ZERO, reached: Timestamp::MIN };
         loop {
-            while let Some(wait) = self.asked_wait(&patience) {
-                patience.sleep(wait, &self.partition).await?;
+            while let Some(wait) = self.asked_wait(&budget) {
+                budget.sleep(wait, &self.partition).await?;
             }
-            let own = self.partition.take(&mut patience).await?;
-            let shared = self.connection.take(&mut patience).await?;
-            // The wait for a ticket can be long, and can bring news from other workers.
-            if own.is_valid() && self.asked_wait(&patience).is_none() {
-                return Ok(Pass { _tickets: [own.spend(), shared.spend()] });
+            let own = self.partition.take(&mut budget).await?;
+            let shared = self.connection.take(&mut budget).await?;
+            // While this request waited for its permits, its share may have expired or another worker reported a hold.
+            if own.is_valid() && self.asked_wait(&budget).is_none() {
+                return Ok(Admission { _permits: [own.spend(), shared.spend()] });
             }
         }
     }
 
-    /// Holds back all of the partition's requests.
+    /// Pauses all of the partition's requests.
     pub(super) fn hold(&self, until: Timestamp) {
-        self.keeper_of_holds().hold(&self.name, until);
+        self.pool_of_holds().hold(&self.name, until);
     }
 
-    fn asked_wait(&self, patience: &Patience) -> Option<Wait> {
-        let pool = self.keeper_of_holds();
-        let until = *lock(&pool.state).holds.get(&self.name).filter(|&&until| until > patience.now(pool))?;
+    fn asked_wait(&self, budget: &WaitBudget) -> Option<Wait> {
+        let pool = self.pool_of_holds();
+        let until = *lock(&pool.state).holds.get(&self.name).filter(|&&until| until > budget.now(pool))?;
         Some(Wait { until, fault: Fault::Throttled { until }, reason: "the system asked for a wait" })
     }
 
-    /// Holds travel in a ledger that is read anyway.
-    fn keeper_of_holds(&self) -> &Pool {
+    /// Holds are stored in a record that the workers read anyway.
+    fn pool_of_holds(&self) -> &Pool {
         if self.partition.is_shared() { &self.partition } else { &self.connection }
     }
 }
@@ -127,9 +129,9 @@ impl From<Wait> for Denial {
     }
 }
 
-impl Patience {
+impl WaitBudget {
     fn now(&self, pool: &Pool) -> Timestamp {
-        pool.claims.clock.now().max(self.reached)
+        pool.leases.clock.now().max(self.reached)
     }
 
     async fn sleep(&mut self, wait: Wait, pool: &Pool) -> Result<(), Wait> {

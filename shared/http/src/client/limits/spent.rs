@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-/// Requests that end in the same such part of a window share an entry.
+/// A window is divided into this many buckets, each with one entry.
 const PARTS: i64 = 60;
 
 /// A request counts from its start until `length` after its end. The system saw it somewhere

@@ -1,4 +1,4 @@
-//! Gathers concurrent writes into `$batch` requests, and hands each caller its own answer.
+//! Collects concurrent writes into `$batch` requests, and gives each caller its own reply.
 
 use std::sync::Arc;
 
@@ -7,14 +7,14 @@ use erpsync_core::connector::{Fault, RemoteError};
 use reqwest::Method;
 
 use super::{json_batch, multipart};
+use crate::batcher::{Batcher, PendingCall, abandoned};
 use crate::client::{Call, Client, Reply, header, urls};
-use crate::gather::{Gatherer, Waiting, abandoned};
 use crate::odata::BatchForm;
 use crate::refused;
 
-pub(super) struct Batcher {
+pub(super) struct ODataBatcher {
     client: Arc<Client>,
-    gatherer: Gatherer<Part, Option<Reply>>,
+    batcher: Batcher<Part, Option<Reply>>,
 }
 
 struct Part {
@@ -24,30 +24,30 @@ struct Part {
 }
 
 /// With no reply it has not been applied, and the caller is to send it by itself.
-type Write = Waiting<Part, Option<Reply>>;
+type Write = PendingCall<Part, Option<Reply>>;
 
-impl Batcher {
+impl ODataBatcher {
     pub(super) fn start(client: Arc<Client>, form: BatchForm, size: usize) -> Self {
         Self {
             client: client.clone(),
-            gatherer: Gatherer::start(size, move |writes| deliver(client.clone(), form, writes)),
+            batcher: Batcher::start(size, move |writes| deliver(client.clone(), form, writes)),
         }
     }
 
     /// Keeps a batch that is not full waiting, for as long as the value is held.
     pub(super) fn announce(&self) -> Arc<()> {
-        self.gatherer.announce()
+        self.batcher.announce()
     }
 
     pub(super) async fn send(&self, key: &Key, path: &str, call: Call) -> Result<Reply, RemoteError> {
-        match self.gatherer.join(key, Part { path: path.to_owned(), call: call.clone() }).await? {
+        match self.batcher.join(key, Part { path: path.to_owned(), call: call.clone() }).await? {
             Some(reply) => Ok(reply),
             None => self.client.send(call).await,
         }
     }
 }
 
-/// Sends batches until each write has an outcome. Each round settles at least one.
+/// Sends batches until each write has a result. Each round completes at least one.
 async fn deliver(client: Arc<Client>, form: BatchForm, mut writes: Vec<Write>) {
     loop {
         writes.retain(|write| !write.is_abandoned());
@@ -63,7 +63,7 @@ async fn deliver(client: Arc<Client>, form: BatchForm, mut writes: Vec<Write>) {
         let obstacle = replies.last().filter(|last| matches!(last.status.as_u16(), 401 | 429 | 503));
         let obstacle = obstacle.map(|last| RemoteError { may_have_applied: false, ..last.failure() });
         for (write, reply) in writes.into_iter().zip(replies) {
-            write.settle(Ok(Some(reply)));
+            write.complete(Ok(Some(reply)));
         }
         if obstacle.is_some() {
             return leave_unanswered(rest, obstacle);
@@ -74,7 +74,7 @@ async fn deliver(client: Arc<Client>, form: BatchForm, mut writes: Vec<Write>) {
 
 fn leave_unanswered(writes: Vec<Write>, error: Option<RemoteError>) {
     for write in writes {
-        write.settle(error.clone().map_or(Ok(None), Err));
+        write.complete(error.clone().map_or(Ok(None), Err));
     }
 }
 
@@ -116,6 +116,6 @@ async fn exchange(client: &Client, form: BatchForm, writes: &mut [Write]) -> Res
     }
     let replies: Vec<_> =
         writes.iter().zip(answers).map(|(write, answer)| Reply::new(client, &write.item.call, answer)).collect();
-    replies.iter().for_each(|reply| client.heed_wait(reply));
+    replies.iter().for_each(|reply| client.honour_retry_after(reply));
     Ok(Some(replies))
 }

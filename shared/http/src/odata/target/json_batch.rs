@@ -5,7 +5,7 @@ use reqwest::StatusCode;
 use reqwest::header::{HeaderName, HeaderValue};
 use serde_json::{Map, Value, json};
 
-use crate::client::{Answer, Call, Reply, header};
+use crate::client::{Call, RawReply, Reply, header};
 
 pub(super) fn compose<'a>(writes: impl Iterator<Item = (String, &'a Call)>) -> String {
     let request = |((path, call), number): ((String, &Call), usize)| {
@@ -25,7 +25,7 @@ pub(super) fn compose<'a>(writes: impl Iterator<Item = (String, &'a Call)>) -> S
 }
 
 /// One answer for each request that the service got to, in order.
-pub(super) fn answers(reply: &Reply) -> Result<Vec<Answer>, &'static str> {
+pub(super) fn answers(reply: &Reply) -> Result<Vec<RawReply>, &'static str> {
     let document: Value = serde_json::from_slice(&reply.body).map_err(|_| "it is not JSON")?;
     let responses = document["responses"].as_array().ok_or("it has no `responses`")?;
     let answer = |number: usize| {
@@ -33,7 +33,7 @@ pub(super) fn answers(reply: &Reply) -> Result<Vec<Answer>, &'static str> {
         let response = responses.iter().find(|it| it["id"] == *id).ok_or("its parts do not fit the requests")?;
         let status = StatusCode::from_bytes(crate::json::plain(&response["status"]).as_bytes());
         let headers = response["headers"].as_object().into_iter().flatten();
-        Ok(Answer {
+        Ok(RawReply {
             status: status.map_err(|_| "a part has no status")?,
             headers: headers.filter_map(|(name, value)| header(name, value.as_str()?).ok()).collect(),
             body: if response["body"].is_null() { Bytes::new() } else { response["body"].to_string().into() },

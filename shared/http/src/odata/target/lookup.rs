@@ -1,4 +1,4 @@
-//! Finds a record again: in its own entity, and where a document stands before or after its time there.
+//! Finds a record in the target by its `match` fields: in its own entity, or in an [`AlternateEntity`].
 
 use erpsync_config::Reads;
 use erpsync_core::connector::{Fault, Held, Outgoing, Refusal, RemoteError};
@@ -7,14 +7,14 @@ use serde_json::Value;
 use super::schema::Schema;
 use super::{ODataTarget, lacks_key};
 use crate::client::{Call, Reply};
-use crate::odata::Elsewhere;
+use crate::odata::AlternateEntity;
 use crate::{json, refused};
 
 /// Two matches are too many already. It also bounds the pages of one look-up.
 const MOST_MATCHES: usize = 10;
 
 /// The records of `entity` that have these values in these fields.
-struct Wanted<'a> {
+struct MatchQuery<'a> {
     entity: &'a str,
     fields: Vec<String>,
     values: Value,
@@ -25,33 +25,33 @@ impl ODataTarget {
     pub(super) async fn look_up(&self, record: Outgoing<'_>) -> Result<Vec<Held>, RemoteError> {
         let mut wanted = self.wanted(record)?;
         let found = self.matches_of(&wanted, record).await?;
-        let Some(elsewhere) = self.elsewhere().filter(|_| found.is_empty()) else { return Ok(found) };
-        if let Some((own, other)) = elsewhere.renamed {
+        let Some(alternate) = self.alternate().filter(|_| found.is_empty()) else { return Ok(found) };
+        if let Some((own, other)) = alternate.renamed {
             wanted.fields.iter_mut().filter(|field| *field == own).for_each(|field| *field = other.to_owned());
             wanted.values[other] = wanted.values[own].clone();
         }
-        let wanted = Wanted { entity: elsewhere.entity, condition: elsewhere.condition.clone(), ..wanted };
+        let wanted = MatchQuery { entity: alternate.entity, condition: alternate.condition.clone(), ..wanted };
         let found = self.matches_of(&wanted, record).await?;
-        Ok(found.into_iter().map(|held| Held { id: held.id.map(|id| elsewhere.id(&id)), ..held }).collect())
+        Ok(found.into_iter().map(|held| Held { id: held.id.map(|id| alternate.id(&id)), ..held }).collect())
     }
 
     /// A document that was a draft when it was linked may have been approved since.
     pub(super) async fn id_in_own_entity(&self, id: &Value, record: Outgoing<'_>) -> Result<Value, RemoteError> {
-        let Some(elsewhere) = self.elsewhere().filter(|elsewhere| elsewhere.owns(id)) else { return Ok(id.clone()) };
+        let Some(alternate) = self.alternate().filter(|alternate| alternate.owns(id)) else { return Ok(id.clone()) };
         match &self.matches_of(&self.wanted(record)?, record).await?[..] {
             [Held { id: Some(id), .. }] => Ok(id.clone()),
-            _ => Err(refused(format!("not sent, since the document {}: {}", elsewhere.state, json::plain(id)))),
+            _ => Err(refused(format!("not sent, since the document {}: {}", alternate.state, json::plain(id)))),
         }
     }
 
-    /// An approval template turns a create into a draft, which only `Location` tells, even with a 404.
-    pub(super) async fn created_elsewhere(
+    /// A system may store a create as a draft that awaits approval. Only `Location` shows that, even with a 404.
+    pub(super) async fn created_in_alternate(
         &self,
         reply: &Reply,
         record: Outgoing<'_>,
     ) -> Result<Option<Value>, RemoteError> {
-        let Some((elsewhere, location)) = self.elsewhere().zip(reply.header("location")) else { return Ok(None) };
-        let id = Schema::of(&self.service, elsewhere.entity).await?.id_in_url(location).map(|id| elsewhere.id(&id));
+        let Some((alternate, location)) = self.alternate().zip(reply.header("location")) else { return Ok(None) };
+        let id = Schema::of(&self.service, alternate.entity).await?.id_in_url(location).map(|id| alternate.id(&id));
         if id.is_none() || self.batcher.is_none() || reply.status.is_success() {
             return Ok(id);
         }
@@ -72,11 +72,11 @@ impl ODataTarget {
         Ok(!self.service.list(url).await?.0.is_empty())
     }
 
-    fn elsewhere(&self) -> Option<Elsewhere> {
-        self.service.dialect.elsewhere(&self.entity)
+    fn alternate(&self) -> Option<AlternateEntity> {
+        self.service.dialect.alternate(&self.entity)
     }
 
-    fn wanted(&self, record: Outgoing<'_>) -> Result<Wanted<'_>, RemoteError> {
+    fn wanted(&self, record: Outgoing<'_>) -> Result<MatchQuery<'_>, RemoteError> {
         let (dialect, fields) = (&self.service.dialect, self.matches.clone());
         // Without its reference, an order would match any other order of that customer which has none.
         let is_blank = |field: &&String| {
@@ -86,9 +86,9 @@ impl ODataTarget {
             let error = refused(format!("not looked up, since the `match` field `{field}` is null or empty"));
             return Err(RemoteError { refusal: Some(Refusal::MissingRequiredValues), ..error });
         }
-        let values = dialect.spell(&self.entity, record.payload);
+        let values = dialect.encode_payload(&self.entity, record.payload);
         let values = fields.iter().map(|field| (field.clone(), values[field].clone())).collect();
-        Ok(Wanted { entity: &self.entity, fields, values, condition: None })
+        Ok(MatchQuery { entity: &self.entity, fields, values, condition: None })
     }
 
     /// What a match must bring. Empty means all fields.
@@ -104,8 +104,8 @@ impl ODataTarget {
         if is_safe { Vec::from_iter(fields).join(",") } else { String::new() }
     }
 
-    async fn matches_of(&self, wanted: &Wanted<'_>, record: Outgoing<'_>) -> Result<Vec<Held>, RemoteError> {
-        let (service, Wanted { entity, fields, values, condition }) = (&self.service, wanted);
+    async fn matches_of(&self, wanted: &MatchQuery<'_>, record: Outgoing<'_>) -> Result<Vec<Held>, RemoteError> {
+        let (service, MatchQuery { entity, fields, values, condition }) = (&self.service, wanted);
         let schema = Schema::of(service, entity).await?;
         let filter =
             service.filter(entity, [schema.filter(fields, values)?].into_iter().chain(condition.clone()).collect());
@@ -135,7 +135,7 @@ impl ODataTarget {
     }
 }
 
-impl Elsewhere {
+impl AlternateEntity {
     /// Such as `Drafts(12)`, since the two entities count their keys apart.
     fn id(&self, key: &Value) -> Value {
         format!("{}({})", self.entity, json::plain(key)).into()

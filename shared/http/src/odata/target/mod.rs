@@ -17,13 +17,13 @@ use reqwest::Method;
 use reqwest::header::ETAG;
 use serde_json::{Map, Value};
 
-use self::batch::Batcher;
+use self::batch::ODataBatcher;
 use self::schema::Schema;
 use super::Service;
 use super::edm::Version;
 use crate::client::{Call, Client, Reply, header, urls};
 use crate::rest::Remember;
-use crate::{json, meaning, refused};
+use crate::{body_errors, json, refused};
 
 pub(crate) struct ODataTarget {
     service: Arc<Service>,
@@ -31,7 +31,7 @@ pub(crate) struct ODataTarget {
     matches: Vec<String>,
     remember: Remember,
     partition: Value,
-    batcher: Option<Batcher>,
+    batcher: Option<ODataBatcher>,
     abilities: TargetAbilities,
 }
 
@@ -51,7 +51,7 @@ impl ODataTarget {
             remember: Remember::parse(target)?,
             partition: partition.into(),
             batcher: (size > 1)
-                .then(|| Batcher::start(service.client.clone(), service.dialect.capabilities().batches, size)),
+                .then(|| ODataBatcher::start(service.client.clone(), service.dialect.capabilities().batches, size)),
             abilities: TargetAbilities {
                 upserts: false,
                 finds: !matches.is_empty(),
@@ -100,7 +100,8 @@ impl ODataTarget {
         let headers = [
             (schema.version == Version::V4 && !capabilities.ignores_preconditions).then_some(("odata-version", "4.0")),
             capabilities.update_header.filter(|_| operation == Operation::Update),
-            // The source has the last word on its fields, so any version will do. It also rules out an upsert.
+            // The source's values win, so any version of the record may be overwritten. The header also rules out an
+            // upsert.
             (!creates && schema.takes_if_match() && !capabilities.ignores_preconditions).then_some(("if-match", "*")),
             (creates || (body.is_some() && self.wants_record())).then_some(("prefer", "return=representation")),
         ];
@@ -135,8 +136,8 @@ impl ODataTarget {
         self.unless_gone(id, reply).await
     }
 
-    /// A named system also answers 404 for a missing endpoint, an address that its web server refuses, or something
-    /// that the record refers to. So there the record is gone only if its entity answers, and lacks it.
+    /// Some systems also answer 404 for a missing endpoint, a URL that their web server refuses, or a missing
+    /// referenced record. There the record is gone only if a look-up in its entity succeeds and finds nothing.
     async fn unless_gone(&self, id: &Value, reply: Reply) -> Result<Reply, RemoteError> {
         if !reply.is_gone() || (self.service.dialect.capabilities().confirms_absence && self.still_has(id).await?) {
             return Ok(reply);
@@ -144,7 +145,8 @@ impl ODataTarget {
         Err(RemoteError { fault: Fault::NotFound, ..reply.failure() })
     }
 
-    /// Reads the record that a write's answer left out. If that may pass later, the write is not done.
+    /// Reads the record if the write's reply has left it out. If this read may succeed later, the write counts as
+    /// failed.
     async fn read_back(&self, path: &str, can_repeat: bool) -> Result<Vec<Value>, RemoteError> {
         match self.client().send(self.get(path)).await.and_then(|reply| forms(&reply.success()?)) {
             Err(error) if can_repeat && error.fault != Fault::Refused => {
@@ -177,7 +179,7 @@ impl Target for ODataTarget {
     }
 
     async fn find(&self, record: Outgoing<'_>) -> Result<Vec<Held>, RemoteError> {
-        let _write_follows = self.batcher.as_ref().map(Batcher::announce);
+        let _write_follows = self.batcher.as_ref().map(ODataBatcher::announce);
         self.look_up(record).await
     }
 
@@ -199,22 +201,22 @@ impl Target for ODataTarget {
             None => return Err(refused("not sent, since the record's id in the target is unknown")),
         };
         let path = known_id.as_ref().map_or_else(|| Ok(schema.collection()), |id| schema.address(id))?;
-        let payload = self.service.dialect.spell(&self.entity, record.payload);
+        let payload = self.service.dialect.encode_payload(&self.entity, record.payload);
         let call = self.call(&schema, operation, &path, &payload)?;
         let reply = match &known_id {
             None => self.send(record.key, &path, call).await?,
             Some(id) => self.change(record.key, id, &path, call).await?,
         };
-        if creates && let Some(id) = self.created_elsewhere(&reply, record).await? {
+        if creates && let Some(id) = self.created_in_alternate(&reply, record).await? {
             return Ok(Held { id: Some(id), ..Held::default() });
         }
         let reply = reply.success()?;
         let forms = forms(&reply);
-        // The service's record is its word that the write is done, whatever its fields are called.
+        // A returned record proves that the write succeeded, even if it has a field named `error`.
         if forms.as_ref().ok().and_then(|forms| schema.id_of(forms.first()?)).is_none() {
             // OData has no errors inside a 2xx, so nobody knows what such a service has done.
-            let in_doubt = |error| RemoteError { fault: Fault::Malformed, may_have_applied: true, ..error };
-            meaning::require_done(&reply, record.payload).map_err(in_doubt)?;
+            let unconfirmed = |error| RemoteError { fault: Fault::Malformed, may_have_applied: true, ..error };
+            body_errors::check_write(&reply, record.payload).map_err(unconfirmed)?;
         }
         let mut forms = forms?;
         if operation == Operation::Delete {
@@ -222,7 +224,7 @@ impl Target for ODataTarget {
         }
         let in_header = |name| schema.id_in_url(reply.header(name)?);
         if let Some(held) = forms.first() {
-            self.service.dialect.judge_written(&payload, held).map_err(|(fault, cause)| reply.error(fault, cause))?;
+            self.service.dialect.check_written(&payload, held).map_err(|(fault, cause)| reply.error(fault, cause))?;
         }
         let id = known_id
             .or_else(|| schema.id_of(forms.first()?))
@@ -245,7 +247,7 @@ fn forms(reply: &Reply) -> Result<Vec<Value>, RemoteError> {
     if document.as_object().is_none_or(|members| members.len() != 1) {
         return Ok(vec![document]);
     }
-    meaning::require_read(reply, &document, &[])?;
+    body_errors::check_read(reply, &document, &[])?;
     let record = document.get("d").map(|inner| inner.get("results").filter(|only| only.is_object()).unwrap_or(inner));
     Ok(record.cloned().into_iter().chain([document]).collect())
 }

@@ -5,7 +5,7 @@ use memchr::memmem;
 use reqwest::StatusCode;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 
-use crate::client::{Answer, Call, Reply};
+use crate::client::{Call, RawReply, Reply};
 
 const MOST_HEADERS: usize = 100;
 
@@ -30,13 +30,13 @@ pub(super) fn compose<'a>(writes: impl Iterator<Item = (String, &'a Call)>) -> (
 }
 
 /// One answer for each change set that the service got to, in order.
-pub(super) fn answers(reply: &Reply) -> Result<Vec<Answer>, &'static str> {
+pub(super) fn answers(reply: &Reply) -> Result<Vec<RawReply>, &'static str> {
     let boundary = reply.header(CONTENT_TYPE).and_then(boundary).ok_or("it is not `multipart/mixed`")?;
     parts(&reply.body, &boundary)?.into_iter().zip(1..).map(|(part, number)| answer(part, number)).collect()
 }
 
 /// A change set that failed is a plain part. One that passed is a multipart of its own.
-fn answer(part: &[u8], number: usize) -> Result<Answer, &'static str> {
+fn answer(part: &[u8], number: usize) -> Result<RawReply, &'static str> {
     let (mut mime, mut message) = split_headers(part)?;
     if let Some(boundary) = mime.get(CONTENT_TYPE).and_then(|value| boundary(value.to_str().ok()?)) {
         let [only] = parts(message, &boundary)?[..] else { return Err("a change set has not exactly one answer") };
@@ -52,7 +52,7 @@ fn answer(part: &[u8], number: usize) -> Result<Answer, &'static str> {
     if mime.get("content-id").or(headers.get("content-id")).is_some_and(|id| *id != number.to_string()) {
         return Err("its parts are not in the order of the requests");
     }
-    Ok(Answer { status, headers, body: Bytes::copy_from_slice(body.trim_ascii()) })
+    Ok(RawReply { status, headers, body: Bytes::copy_from_slice(body.trim_ascii()) })
 }
 
 fn boundary(content_type: &str) -> Option<String> {

@@ -106,13 +106,15 @@ impl<'a> Schema<'a> {
         let part = |field: &String| {
             let value = record.get(field).filter(|value| !value.is_null())?;
             let text = json::plain(value);
-            let stamp = SourceTime::parse(&text);
-            let part = match (self.type_of(field, value), stamp) {
+            let timestamp = SourceTime::parse(&text);
+            let part = match (self.type_of(field, value), timestamp) {
                 (EdmType::Number(_), _) => text.parse::<Number>().ok()?.into(),
                 (EdmType::Guid, _) if !EdmType::Guid.admits(&text) => value.clone(),
                 (EdmType::Guid, _) => text.to_ascii_lowercase().into(),
-                (EdmType::DateTime, Some(stamp)) => stamp.wall_clock.to_string().into(),
-                (EdmType::DateTimeOffset, Some(stamp)) => format!("{}Z", stamp.wall_clock_at(Offset::UTC)).into(),
+                (EdmType::DateTime, Some(timestamp)) => timestamp.wall_clock.to_string().into(),
+                (EdmType::DateTimeOffset, Some(timestamp)) => {
+                    format!("{}Z", timestamp.wall_clock_at(Offset::UTC)).into()
+                }
                 _ => Value::from(text),
             };
             Some((field.clone(), part))
@@ -214,10 +216,10 @@ impl<'a> Schema<'a> {
 
 /// `None` for what is no ISO date, or is finer than the milliseconds that this form holds.
 fn epoch_date(edm_type: &EdmType, text: &str) -> Option<String> {
-    let stamp = SourceTime::parse(text).filter(|_| !text.starts_with('/'))?;
+    let timestamp = SourceTime::parse(text).filter(|_| !text.starts_with('/'))?;
     let (time, suffix) = match edm_type {
-        EdmType::DateTime => (stamp.wall_clock, ""),
-        EdmType::DateTimeOffset => (stamp.wall_clock_at(Offset::UTC), "+0000"),
+        EdmType::DateTime => (timestamp.wall_clock, ""),
+        EdmType::DateTimeOffset => (timestamp.wall_clock_at(Offset::UTC), "+0000"),
         _ => return None,
     };
     let milliseconds = time.duration_since(date(1970, 1, 1).at(0, 0, 0, 0)).as_millis();

@@ -14,24 +14,24 @@ use erpsync_core::store::{Db, Expect, ItemKey, StoreError, Write};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Requests};
+use super::{Fetched, Requests};
 use crate::client::Call;
 use crate::{lock, refused};
 
-const PAUSE_BETWEEN_LOOKS: Duration = Duration::from_millis(300);
+const POLL_INTERVAL: Duration = Duration::from_millis(300);
 /// How often the queue is asked whether an `ack` that is under way has landed.
-const MOST_LOOKS: u32 = 6;
+const MOST_POLLS: u32 = 6;
 
 pub(super) struct HeadQueue {
     requests: Requests,
     db: Db,
     record: ItemKey,
     settle: Duration,
-    /// Leave for one `ack`.
-    last_answer: Mutex<Option<Given>>,
+    /// The last reply to `next`. An `ack` consumes it, so none can be sent twice.
+    last_answer: Mutex<Option<LastFetch>>,
 }
 
-struct Given {
+struct LastFetch {
     items: Vec<Digest>,
     /// The stored record before the queue was asked.
     record: Expect,
@@ -52,40 +52,40 @@ impl HeadQueue {
         Self { requests, db, record, settle, last_answer: Mutex::default() }
     }
 
-    /// The head repeats, so a body that is not JSON shows itself an item by coming again unchanged.
-    async fn look(&self) -> Result<Vec<QueueItem>, RemoteError> {
+    /// The head comes again until it is acknowledged, so a body that is not JSON is an item if it repeats unchanged.
+    async fn fetch_head(&self) -> Result<Vec<QueueItem>, RemoteError> {
         let first = match self.requests.fetch().await? {
-            Answer::Items(items) => return Ok(items),
-            Answer::Unreadable { item, .. } => item,
+            Fetched::Items(items) => return Ok(items),
+            Fetched::Unreadable { item, .. } => item,
         };
-        tokio::time::sleep(PAUSE_BETWEEN_LOOKS).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
         match self.requests.fetch().await? {
-            Answer::Items(items) => Ok(items),
-            Answer::Unreadable { item, .. } if item.content == first.content => Ok(vec![item]),
-            Answer::Unreadable { fault, .. } => Err(fault),
+            Fetched::Items(items) => Ok(items),
+            Fetched::Unreadable { item, .. } if item.content == first.content => Ok(vec![item]),
+            Fetched::Unreadable { fault, .. } => Err(fault),
         }
     }
 
-    /// A head like the last one is either its twin, or a sign that the `ack` has not taken effect yet.
-    /// Also gives how long that may still happen.
-    async fn look_after(&self, last: &LastAck) -> Result<(Vec<QueueItem>, Option<Timestamp>), RemoteError> {
-        let mut looks = 0;
+    /// A head that equals the last one is either an identical item, or shows that the `ack` has not taken effect yet.
+    /// Also returns until when it still may.
+    async fn fetch_after_ack(&self, last: &LastAck) -> Result<(Vec<QueueItem>, Option<Timestamp>), RemoteError> {
+        let mut polls = 0;
         loop {
-            let items = self.look().await?;
-            looks += 1;
+            let items = self.fetch_head().await?;
+            polls += 1;
             if items.first().is_none_or(|head| head.identity != last.head) {
                 return Ok((items, None));
             }
             match last.under_way_until.filter(|&until| self.requests.client.clock.now() < until) {
                 // A late `ack` may remove all of a list that has grown, which must be stored at once.
-                Some(until) if looks == MOST_LOOKS || items.len() > last.items => return Ok((items, Some(until))),
-                None if looks > 1 => return Ok((items, None)),
-                _ => tokio::time::sleep(PAUSE_BETWEEN_LOOKS).await,
+                Some(until) if polls == MOST_POLLS || items.len() > last.items => return Ok((items, Some(until))),
+                None if polls > 1 => return Ok((items, None)),
+                _ => tokio::time::sleep(POLL_INTERVAL).await,
             }
         }
     }
 
-    async fn note(&self, ack: &LastAck, expect: Expect) -> Result<Expect, StoreError> {
+    async fn store_ack(&self, ack: &LastAck, expect: Expect) -> Result<Expect, StoreError> {
         self.db.commit(&[Write::put(self.record.clone(), ack, expect)]).await.map(Expect::Revision)
     }
 }
@@ -94,14 +94,14 @@ impl HeadQueue {
 impl Queue for HeadQueue {
     async fn next(&self, _: usize) -> Result<Vec<QueueItem>, RemoteError> {
         lock(&self.last_answer).take();
-        let stored = self.db.get::<LastAck>(&self.record).await.map_err(not_noted)?;
+        let stored = self.db.get::<LastAck>(&self.record).await.map_err(store_failed)?;
         let (items, held_until) = match &stored {
-            Some(last) => self.look_after(&last.record).await?,
-            None => (self.look().await?, None),
+            Some(last) => self.fetch_after_ack(&last.record).await?,
+            None => (self.fetch_head().await?, None),
         };
         let identities = items.iter().map(|item| item.identity).collect();
         *lock(&self.last_answer) =
-            Some(Given { items: identities, record: Expect::unchanged(stored.as_ref()), held_until });
+            Some(LastFetch { items: identities, record: Expect::unchanged(stored.as_ref()), held_until });
         Ok(items)
     }
 
@@ -111,10 +111,10 @@ impl Queue for HeadQueue {
 
     async fn acknowledge(&self, items: &[QueueItem]) -> Result<(), RemoteError> {
         let Some(head) = items.first().map(|item| item.identity) else { return Ok(()) };
-        let is_whole = |given: &Given| given.items.iter().eq(items.iter().map(|item| &item.identity));
-        let given = lock(&self.last_answer).take().filter(is_whole);
-        let given = given.ok_or_else(|| refused("an `ack` that names no item is sent once, for a whole answer"))?;
-        if let Some(until) = given.held_until {
+        let is_whole = |fetched: &LastFetch| fetched.items.iter().eq(items.iter().map(|item| &item.identity));
+        let fetched = lock(&self.last_answer).take().filter(is_whole);
+        let fetched = fetched.ok_or_else(|| refused("an `ack` that names no item is sent once, for a whole answer"))?;
+        if let Some(until) = fetched.held_until {
             return Err(may_still_land(until));
         }
         let (Requests { client, ack, .. }, scope) = (&self.requests, self.requests.scope());
@@ -122,15 +122,15 @@ impl Queue for HeadQueue {
 
         let until = client.clock.now().saturating_add(self.settle).unwrap_or(Timestamp::MAX);
         let sent = LastAck { head, items: items.len(), under_way_until: Some(until) };
-        let noted = self.note(&sent, given.record).await.map_err(not_noted)?;
+        let revision = self.store_ack(&sent, fetched.record).await.map_err(store_failed)?;
         let outcome = client.send(call).await;
         let may_land = match &outcome {
             // Accepted for later, or given up on by a gateway.
             Ok(reply) => matches!(reply.status.as_u16(), 202 | 408 | 502 | 504),
             Err(error) => error.may_have_applied,
         };
-        // A note that stays can only make a later drain wait.
-        if !may_land && let Err(error) = self.note(&LastAck { under_way_until: None, ..sent }, noted).await {
+        // If this write fails, a later drain only waits longer than it needs to.
+        if !may_land && let Err(error) = self.store_ack(&LastAck { under_way_until: None, ..sent }, revision).await {
             tracing::debug!(%error, "the end of an acknowledgement is not noted");
         }
         self.requests.require_removal(outcome?, &scope, items)
@@ -145,7 +145,7 @@ fn may_still_land(until: Timestamp) -> RemoteError {
     RemoteError::new(Fault::Unclear, message)
 }
 
-fn not_noted(error: StoreError) -> RemoteError {
+fn store_failed(error: StoreError) -> RemoteError {
     let cause = match error {
         StoreError::Unexpected { .. } => "another worker is draining this queue".to_owned(),
         other => other.to_string(),

@@ -1,7 +1,7 @@
 //! A queue or outbox behind two configured requests, on a `rest` or an `odata` connection.
 
-mod answer;
 mod head;
+mod items;
 mod named;
 
 use std::sync::Arc;
@@ -14,18 +14,18 @@ use reqwest::Method;
 use reqwest::header::{CACHE_CONTROL, CONTENT_LENGTH, HeaderValue};
 use serde_json::Value;
 
-use self::answer::{Answer, Shape};
 use self::head::HeadQueue;
+use self::items::{Fetched, ItemLayout};
 use self::named::NamedQueue;
 use super::request::Request;
 use crate::client::{Call, Client, Reply};
-use crate::{Opening, json, meaning, refused};
+use crate::{Opening, body_errors, json, refused};
 
 struct Requests {
     client: Arc<Client>,
     next: Request,
     ack: Request,
-    shape: Shape,
+    layout: ItemLayout,
     partition: Value,
 }
 
@@ -38,8 +38,8 @@ pub fn queue(client: Arc<Client>, opening: Opening, is_odata: bool) -> Result<Ar
         return Err(refused(format!("route `{route}` has no `next` and `ack` to drain a queue with")));
     };
     let (next, ack) = (Request::parse(next)?, Request::parse(ack)?);
-    let shape = Shape::new(source, is_odata, &ack);
-    let requests = Requests { client, next, ack, shape, partition: partition.into() };
+    let layout = ItemLayout::new(source, is_odata, &ack);
+    let requests = Requests { client, next, ack, layout, partition: partition.into() };
     if requests.ack.names_item() {
         return Ok(Arc::new(NamedQueue::new(requests)));
     }
@@ -57,16 +57,16 @@ impl Requests {
         Scope::new().with("partition", &self.partition)
     }
 
-    async fn fetch(&self) -> Result<Answer, RemoteError> {
+    async fn fetch(&self) -> Result<Fetched, RemoteError> {
         let mut call = self.call(&self.next, &self.scope())?;
         // A cached answer would be acknowledged in the place of a later item.
         call.headers.entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache"));
         let reply = self.client.send(call).await?.success()?;
         if reply.status == 204 || reply.body.trim_ascii().is_empty() {
-            return Ok(Answer::Items(Vec::new()));
+            return Ok(Fetched::Items(Vec::new()));
         }
-        let vouched = self.next.vouches_for(&reply, &self.scope())?;
-        self.shape.read(reply, vouched)
+        let passed_ok = self.next.check_ok(&reply, &self.scope())?;
+        self.layout.read(reply, passed_ok)
     }
 
     fn call(&self, request: &Request, scope: &Scope) -> Result<Call, RemoteError> {
@@ -84,9 +84,9 @@ impl Requests {
             return Ok(());
         }
         let reply = reply.success()?;
-        if self.ack.vouches_for(&reply, scope)? {
+        if self.ack.check_ok(&reply, scope)? {
             return Ok(());
         }
-        meaning::require_done(&reply, &items.iter().map(|item| json::fields(&item.content)).collect())
+        body_errors::check_write(&reply, &items.iter().map(|item| json::fields(&item.content)).collect())
     }
 }

@@ -8,17 +8,17 @@ use erpsync_core::Digest;
 use erpsync_core::connector::{Fault, Queue, QueueItem, RemoteError};
 use serde_json::Value;
 
-use super::{Answer, Requests};
+use super::{Fetched, Requests};
 use crate::{json, lock};
 
 pub(super) struct NamedQueue {
     requests: Requests,
-    left: Mutex<Left>,
+    left: Mutex<Skipped>,
 }
 
 /// Items that `ack` cannot name stay in the queue. They are passed over, and reported when the drain ends.
 #[derive(Default)]
-struct Left {
+struct Skipped {
     items: HashSet<Digest>,
     first_error: Option<RemoteError>,
     /// How many items the drain will take at most.
@@ -31,9 +31,9 @@ impl NamedQueue {
     }
 
     async fn remove(&self, item: &QueueItem) -> Result<(), RemoteError> {
-        let Requests { client, ack, shape, .. } = &self.requests;
+        let Requests { client, ack, layout, .. } = &self.requests;
         let row = json::fields(&item.content);
-        let key = shape.key_of(&row).map_or(Value::Null, |key| key.as_str().into());
+        let key = layout.key_of(&row).map_or(Value::Null, |key| key.as_str().into());
         let scope = self.requests.scope().with("row", &row).with("key", &key);
         let call = match ack.lacking_for_item(&scope) {
             _ if !row.is_object() => Err("`ack` reads the item, which is not a JSON object".to_owned()),
@@ -63,9 +63,9 @@ impl NamedQueue {
 impl Queue for NamedQueue {
     async fn next(&self, most: usize) -> Result<Vec<QueueItem>, RemoteError> {
         let mut items = match self.requests.fetch().await? {
-            Answer::Items(items) => items,
-            Answer::Unreadable { is_cut_off: true, fault, .. } => return Err(fault),
-            Answer::Unreadable { item, .. } => vec![item],
+            Fetched::Items(items) => items,
+            Fetched::Unreadable { is_cut_off: true, fault, .. } => return Err(fault),
+            Fetched::Unreadable { item, .. } => vec![item],
         };
         let mut left = lock(&self.left);
         left.room = most;

@@ -1,3 +1,5 @@
+//! A target that sends a route's `upsert`, or its `find`, `create` and `update`, and its `delete`.
+
 mod reads;
 
 use std::sync::Arc;
@@ -11,12 +13,12 @@ use erpsync_core::{Digest, Key};
 use serde_json::{Value, json};
 
 use self::reads::HarmlessReads;
+use super::extract::{Extractor, Remember};
 use super::lookup::Lookup;
 use super::next;
-use super::readings::{Reading, Remember};
 use super::request::Request;
 use crate::client::{Client, Reply};
-use crate::{json, meaning, refused};
+use crate::{body_errors, json, refused};
 
 pub(crate) struct RestTarget {
     client: Arc<Client>,
@@ -29,7 +31,7 @@ pub(crate) struct RestTarget {
     /// Whether a 404 came as HTML. Then a read that is refused shows nothing, since a gateway may refuse all reads.
     met_html_404: AtomicBool,
     rows: JsonPath,
-    id: Reading,
+    id: Extractor,
     id_is_in_answer: bool,
     remember: Remember,
     /// Whether a record is of use only with its id.
@@ -56,7 +58,7 @@ impl RestTarget {
         };
         let parse = |request: Option<&config::Request>| request.map(Request::parse).transpose();
         let (find, delete) = (parse(find)?, parse(target.delete.as_ref())?);
-        let id = Reading::parse(target.id.as_deref().unwrap_or(default_id))?;
+        let id = Extractor::parse(target.id.as_deref().unwrap_or(default_id))?;
         let remember = Remember::parse(target)?;
         // A `set` goes out as an update, which may replace the whole record.
         let sets = [&target.on_delete, &target.on_unreleased].iter().any(|removal| matches!(removal, Removal::Set(_)));
@@ -160,7 +162,7 @@ impl RestTarget {
 
     /// Fails for a 2xx that is plainly no success.
     fn check_answer(&self, reply: &Reply, payload: &Value, scope: &Scope) -> Result<(), RemoteError> {
-        meaning::require_done(reply, payload).map_err(|error| {
+        body_errors::check_write(reply, payload).map_err(|error| {
             let names_a_record = self.id_is_in_answer && self.id_in_answer(reply, scope).is_ok();
             RemoteError { may_have_applied: error.may_have_applied || names_a_record, ..error }
         })
@@ -213,9 +215,9 @@ impl Target for RestTarget {
         }
         let reply = reply.success()?;
         let document = json::document(&reply)?;
-        if !find.vouches_for(&reply, &scope)? {
+        if !find.check_ok(&reply, &scope)? {
             let rows: Vec<_> = self.rows.iter().map(String::as_str).collect();
-            meaning::require_read(&reply, &document, &[&rows])?;
+            body_errors::check_read(&reply, &document, &[&rows])?;
         }
         let malformed = |cause: String| reply.error_with_body(Fault::Malformed, cause);
         let lookup = Lookup::new(find, record, &scope);
@@ -229,8 +231,8 @@ impl Target for RestTarget {
             Some(Value::Array(matches)) => matches.as_slice(),
             Some(only) if is_record(only) => std::slice::from_ref(only),
             Some(_) => {
-                let mend = "set `rows` to where it has its matches, as in `rows: items`";
-                return Err(malformed(format!("the answer is no list and holds nothing that was looked up; {mend}")));
+                let fix = "set `rows` to where it has its matches, as in `rows: items`";
+                return Err(malformed(format!("the answer is no list and holds nothing that was looked up; {fix}")));
             }
             None => return Err(malformed(format!("the answer has nothing at `{}`", self.rows.join(".")))),
         };
@@ -292,7 +294,7 @@ impl Target for RestTarget {
             return Err(self.not_found(&reply));
         }
         let reply = reply.success()?;
-        if !request.vouches_for(&reply, &scope)? {
+        if !request.check_ok(&reply, &scope)? {
             self.check_answer(&reply, record.payload, &scope)?;
         }
         let id = match operation {

@@ -1,4 +1,4 @@
-//! The harmless reads that follow from a target's requests, since its configuration names none but `find`.
+//! Derives side-effect-free GETs from a target's write requests, to test whether the API works or a record exists.
 
 use erpsync_core::config::{self, Writes};
 use erpsync_core::connector::RemoteError;

@@ -11,12 +11,12 @@ use super::next;
 use crate::client::{Call, Client};
 use crate::json::{self, Listing};
 use crate::odata;
-use crate::paging::{Coverage, End, MAX_IDLE_PAGES, Signs, Tally, offset_in};
+use crate::paging::{Completeness, Coverage, End, MAX_IDLE_PAGES, PageHints, offset_in};
 
 const MOST_READS: usize = 4;
 /// Far above what a connection may have, since `except` applies later. It only ends a list without end.
 const MOST_NAMES: usize = 10 * config::Listing::MOST_PARTITIONS;
-const MEND: &str = "only next links are followed, so ask for one large page";
+const FIX: &str = "only next links are followed, so ask for one large page";
 
 #[derive(Default, PartialEq)]
 struct Read {
@@ -26,11 +26,11 @@ struct Read {
 }
 
 pub(crate) async fn names(client: &Client, url: &Url, request: &ListingRequest) -> Result<Vec<String>, RemoteError> {
-    let (mut before, mut tally) = (None, Tally::default());
+    let (mut before, mut completeness) = (None, Completeness::default());
     for _ in 0..MOST_READS {
-        tally.start_over();
-        let (read, last) = read(client, url, request, &mut tally).await?;
-        if tally.close(End::NoWayOn).map_err(|cut| cut.error(&last, MEND))? != Coverage::Whole {
+        completeness.start_over();
+        let (read, last) = read(client, url, request, &mut completeness).await?;
+        if completeness.finish(End::NoNextPage).map_err(|truncated| truncated.error(&last, FIX))? != Coverage::Whole {
             continue;
         }
         if !read.may_skip || before.as_ref() == Some(&read) {
@@ -46,7 +46,7 @@ async fn read(
     client: &Client,
     first: &Url,
     request: &ListingRequest,
-    tally: &mut Tally,
+    completeness: &mut Completeness,
 ) -> Result<(Read, Listing), RemoteError> {
     let rows: Vec<&str> = request.rows.iter().map(String::as_str).collect();
     let mut places = vec![&rows[..]];
@@ -61,13 +61,13 @@ async fn read(
         for row in &listing.rows {
             read.names.insert(name_in(&listing, row, &request.name)?);
         }
-        let signs = Signs::of(reply, &listing.envelope, &places, listing.rows.len());
+        let hints = PageHints::of(reply, &listing.envelope, &places, listing.rows.len());
         let link = match odata::link_in(&listing)? {
             Some(link) => Some(odata::on_own_origin(client, reply, link)),
-            None => next::link(&listing, &signs, None)?,
+            None => next::link(&listing, &hints, None)?,
         };
-        tally.hear(signs);
-        tally.count(&listing, &[]);
+        completeness.record_hints(hints);
+        completeness.record_rows(&listing, &[]);
         let Some(link) = link else { return Ok((read, listing)) };
         url = client.resolve(reply, &reply.url, &link)?;
         read.may_skip |= offset_in(&url).is_some();

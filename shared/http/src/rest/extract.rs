@@ -1,4 +1,4 @@
-//! What a target's `id` and `remember` read from its answers.
+//! Evaluates a target's `id` and `remember` on its replies.
 
 use erpsync_config::{Reads, Scope, Template};
 use erpsync_core::config;
@@ -11,14 +11,14 @@ use crate::client::Reply;
 /// For all of a record's values together, as JSON. They are stored in its link.
 const MAX_REMEMBERED_BYTES: usize = 4096;
 
-pub(super) struct Reading {
+pub(super) struct Extractor {
     written: String,
     template: Template,
-    /// Text around a missing value must not pass for a value.
+    /// Each `${…}` by itself, so that a missing value is noticed although there is text around it.
     parts: Vec<(String, Template)>,
 }
 
-impl Reading {
+impl Extractor {
     pub(super) fn parse(written: &str) -> Result<Self, RemoteError> {
         Ok(Self { written: written.to_owned(), template: template(written)?, parts: expressions(written) })
     }
@@ -64,11 +64,11 @@ fn first_of(
         .or_else(|cause| responses.iter().skip(1).find_map(|response| read(response).ok()).ok_or(cause))
 }
 
-pub struct Remember(Vec<(String, Reading)>);
+pub struct Remember(Vec<(String, Extractor)>);
 
 impl Remember {
     pub fn parse(target: &config::Target) -> Result<Self, RemoteError> {
-        let parse = |(name, written): (&String, &String)| Ok((name.clone(), Reading::parse(written)?));
+        let parse = |(name, written): (&String, &String)| Ok((name.clone(), Extractor::parse(written)?));
         target.remember.iter().map(parse).collect::<Result<_, _>>().map(Self)
     }
 
@@ -80,11 +80,11 @@ impl Remember {
     /// With no `responses`, nothing replaces what an earlier answer said.
     pub fn of(&self, scope: &Scope, reply: &Reply, responses: &[Value]) -> Map<String, Value> {
         let (mut remembered, mut room) = (Map::new(), MAX_REMEMBERED_BYTES);
-        for (name, reading) in &self.0 {
-            if responses.is_empty() && reading.reads("response").is_used() {
+        for (name, extractor) in &self.0 {
+            if responses.is_empty() && extractor.reads("response").is_used() {
                 continue;
             }
-            let Ok(value) = first_of(scope, reply, responses, |scope| reading.value(scope)) else { continue };
+            let Ok(value) = first_of(scope, reply, responses, |scope| extractor.value(scope)) else { continue };
             match room.checked_sub(value.to_string().len()) {
                 Some(left) => {
                     room = left;

@@ -1,4 +1,4 @@
-//! Fetches `$metadata`, and keeps it for those who ask next.
+//! Fetches and caches `$metadata`.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, Weak};
@@ -24,17 +24,17 @@ struct Document {
 
 /// Partitions that have one `$metadata` between them share this.
 #[derive(Clone, Default)]
-pub struct KnownMetadata {
-    /// The one by which requests are written.
+pub struct MetadataCache {
+    /// The first that was fetched, which decides how requests are written.
     first: Arc<OnceCell<Arc<Document>>>,
     latest: Arc<tokio::sync::Mutex<Weak<Document>>>,
     /// Keeps the `latest` of a few of the system's partitions alive.
     recent: Arc<Mutex<VecDeque<Arc<Document>>>>,
 }
 
-impl KnownMetadata {
+impl MetadataCache {
     /// For a partition of the same system that has a `$metadata` of its own.
-    pub fn apart(&self) -> Self {
+    pub fn separate(&self) -> Self {
         Self { recent: self.recent.clone(), ..Self::default() }
     }
 }
@@ -60,7 +60,7 @@ impl Service {
         let mut latest = self.metadata.latest.lock().await;
         let kept = latest.upgrade().into_iter().chain(self.metadata.first.get().cloned());
         let document = match kept.filter(|it| it.asked_at >= since).max_by_key(|it| it.asked_at) {
-            Some(document) if !self.lacks_promised(&document) => document,
+            Some(document) if !self.is_wrongly_missing(&document) => document,
             _ => {
                 let document = self.fetch_document().await?;
                 *latest = Arc::downgrade(&document);
@@ -71,13 +71,13 @@ impl Service {
             }
         };
         match &document.content {
-            Err(error) if self.lacks_promised(&document) => Err(error.clone()),
+            Err(error) if self.is_wrongly_missing(&document) => Err(error.clone()),
             content => Ok(content.as_ref().ok().map(look)),
         }
     }
 
     /// A plain service need not have metadata at all.
-    fn lacks_promised(&self, document: &Document) -> bool {
+    fn is_wrongly_missing(&self, document: &Document) -> bool {
         document.content.is_err() && (document.is_offered || self.dialect.capabilities().always_has_metadata)
     }
 

@@ -1,4 +1,4 @@
-//! Finds the items in an answer to `next`. What is in doubt is an error, since an item gets acknowledged.
+//! Finds the items in a reply to `next`. Anything ambiguous is an error, since an acknowledged item is gone for good.
 
 use std::collections::BTreeMap;
 
@@ -14,11 +14,11 @@ use serde_json::value::RawValue;
 use crate::client::Reply;
 use crate::json::{self, Listing};
 use crate::rest::request::Request;
-use crate::{meaning, odata};
+use crate::{body_errors, odata};
 
-pub(super) enum Answer {
+pub(super) enum Fetched {
     Items(Vec<QueueItem>),
-    /// A body that is not JSON: an item, or else the fault of the system or of the way from it.
+    /// A body that is not JSON. It is either an item, or a fault of the system or of a proxy.
     Unreadable {
         item: QueueItem,
         is_cut_off: bool,
@@ -26,7 +26,7 @@ pub(super) enum Answer {
     },
 }
 
-pub(super) struct Shape {
+pub(super) struct ItemLayout {
     rows: JsonPath,
     is_odata: bool,
     key: Vec<String>,
@@ -35,7 +35,7 @@ pub(super) struct Shape {
     ignored: Vec<String>,
 }
 
-impl Shape {
+impl ItemLayout {
     pub(super) fn new(source: &config::Source, is_odata: bool, ack: &Request) -> Self {
         let receipts = match ack.reads("row") {
             Reads::Fields(fields) => fields.into_iter().filter(|field| !source.key.contains(field)).collect(),
@@ -48,23 +48,23 @@ impl Shape {
         Key::of_row(&self.key, row).ok()
     }
 
-    /// A reply that is `vouched` for may hold an error member.
-    pub(super) fn read(&self, reply: Reply, vouched: bool) -> Result<Answer, RemoteError> {
+    /// With `passed_ok`, the route's `ok` has accepted the reply, so it is not searched for errors.
+    pub(super) fn read(&self, reply: Reply, passed_ok: bool) -> Result<Fetched, RemoteError> {
         if reply.is_html() {
             return Err(reply.error_with_body(Fault::Malformed, "the reply is no item"));
         }
         if let Err(error) = serde_json::from_slice::<IgnoredAny>(&reply.body) {
-            if !vouched {
-                meaning::refuse_xml_fault(&reply)?;
+            if !passed_ok {
+                body_errors::refuse_xml_fault(&reply)?;
             }
             return self.unreadable(&reply, &error);
         }
         let document = json::fields(&reply.body);
         let has_receipt = self.receipts.iter().any(|field| !document[field].is_null());
         let is_an_item = self.key_of(&document).is_some() || has_receipt;
-        if !(vouched || (is_an_item && self.rows.is_empty())) {
+        if !(passed_ok || (is_an_item && self.rows.is_empty())) {
             let rows: Vec<_> = self.rows.iter().map(String::as_str).collect();
-            meaning::require_read(&reply, &document, &[&rows])?;
+            body_errors::check_read(&reply, &document, &[&rows])?;
         }
         let found = self.locate(&reply, &document, is_an_item)?;
         let rows = match found.as_deref().map(<[u8]>::trim_ascii) {
@@ -80,11 +80,11 @@ impl Shape {
         if self.is_odata {
             odata::refuse_partial_rows(&listing)?;
         }
-        Ok(Answer::Items(listing.rows.into_iter().map(|content| self.item(content)).collect()))
+        Ok(Fetched::Items(listing.rows.into_iter().map(|content| self.item(content)).collect()))
     }
 
     /// A broken list or envelope may hold any number of good items.
-    fn unreadable(&self, reply: &Reply, error: &serde_json::Error) -> Result<Answer, RemoteError> {
+    fn unreadable(&self, reply: &Reply, error: &serde_json::Error) -> Result<Fetched, RemoteError> {
         let body = reply.body.trim_ascii_start();
         let is_cut_off = error.is_eof() && matches!(body, [b'{' | b'[', ..]);
         let is_list = body.strip_prefix(b"[").is_some_and(|rest| rest.trim_ascii_start().starts_with(b"{"));
@@ -93,7 +93,7 @@ impl Shape {
         if !self.rows.is_empty() || is_list || is_envelope {
             return Err(fault);
         }
-        Ok(Answer::Unreadable { item: self.item(reply.body.clone()), is_cut_off, fault })
+        Ok(Fetched::Unreadable { item: self.item(reply.body.clone()), is_cut_off, fault })
     }
 
     /// The item or the list, as it was written.

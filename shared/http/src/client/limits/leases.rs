@@ -1,4 +1,4 @@
-//! Claims a pool's share in the ledger, renews it, and hands it back.
+//! Leases a pool's share from the stored usage record, renews it, and releases it.
 
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
@@ -10,35 +10,35 @@ use jiff::Timestamp;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::ledger::{Ledger, Share};
 use super::pool::{Pool, State};
+use super::usage::{Share, SharedUsage};
 use crate::lock;
 
 pub(super) const LEASE: Duration = Duration::from_secs(10);
 const RENEW_AFTER: Duration = Duration::from_secs(3);
-/// A worker stops using its share this much before the others take it as lapsed.
+/// A worker stops using its share this long before the others treat it as expired.
 const CLOCK_SKEW: Duration = Duration::from_secs(1);
-/// How often a worker with a share reads the ledger, to hear of newcomers and holds.
-const LOOK: Duration = Duration::from_millis(500);
-/// A share that goes unused for this long is handed back.
+/// How often a worker with a share reads the record, to learn of new workers and holds.
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// A share that is unused for this long is released.
 const IDLE: Duration = Duration::from_secs(2);
 /// Blocks double from this size, so a worker that dies wastes about as much as it has used.
 const FIRST_BLOCK: u32 = 4;
 /// No block is larger than one part in this many of the limit.
 const PARTS: u32 = 10;
-/// A worker that does not hear of a hold learns of it from the system.
+/// Further holds are not stored. Other workers then get their own `Retry-After` from the system.
 const MOST_HOLDS: usize = 64;
 const MOST_CONFLICTS: u64 = 30;
 
-/// All that one process has claimed.
-pub(crate) struct Claims {
+/// The pools of one process that lease shares.
+pub(crate) struct Leases {
     pub db: Db,
     pub clock: Arc<dyn Clock>,
     pools: Mutex<Vec<Weak<Pool>>>,
 }
 
-/// What a pool has once the changed ledger is stored.
-struct Gain {
+/// What a pool may use once the changed record is stored.
+struct Allocation {
     share: Option<Share>,
     slots: u32,
     requests: u32,
@@ -46,7 +46,7 @@ struct Gain {
     reported_ends: usize,
 }
 
-impl Claims {
+impl Leases {
     pub(crate) fn new(db: Db, clock: Arc<dyn Clock>) -> Self {
         Self { db, clock, pools: Mutex::default() }
     }
@@ -55,28 +55,28 @@ impl Claims {
     pub(super) fn pool(self: &Arc<Self>, key: ItemKey, limits: Limits, slots: u32, timeout: Duration) -> Arc<Pool> {
         let valid_until = if limits == Limits::default() { Timestamp::MAX } else { Timestamp::MIN };
         let pool = Arc::new(Pool {
-            claims: self.clone(),
+            leases: self.clone(),
             key,
             worker: self.db.random(),
             limits,
             timeout,
             state: Mutex::new(State { valid_until, slots, ..State::default() }),
-            line: Default::default(),
-            settling: Default::default(),
+            queue: Default::default(),
+            syncing: Default::default(),
             changed: Default::default(),
-            news: Default::default(),
+            others_wait: Default::default(),
         });
         lock(&self.pools).extend(pool.is_shared().then(|| Arc::downgrade(&pool)));
         pool
     }
 
-    /// Hands back every share that no request is using. One that cannot be handed back lapses.
-    pub(crate) async fn hand_back(&self) {
+    /// Releases every share that no request is using. If that fails, the share expires.
+    pub(crate) async fn release_idle(&self) {
         let mut tasks = JoinSet::new();
         lock(&self.pools).retain(|pool| {
             let Some(pool) = pool.upgrade() else { return false };
             if matches!(*lock(&pool.state), State { has_share: true, demand: 0, .. }) {
-                tasks.spawn(async move { pool.settle_or_warn(true).await });
+                tasks.spawn(async move { pool.sync_or_warn(true).await });
             }
             true
         });
@@ -85,53 +85,54 @@ impl Claims {
 }
 
 impl Pool {
-    /// Brings the ledger and this pool in line. The pool gives up before the commit and gains after it, so
-    /// it never has more than the ledger shows, whatever becomes of the commit.
-    pub(super) async fn settle(self: &Arc<Self>, not_before: Timestamp, leave: bool) -> Result<(), StoreError> {
-        let Claims { db, clock, .. } = &*self.claims;
-        let _alone = self.settling.lock().await;
+    /// Writes this pool's usage to the record and takes a new share; with `leave`, an idle pool takes none. The pool
+    /// shrinks before the commit and grows only after it, so it never uses more than the record shows, even if the
+    /// commit fails.
+    pub(super) async fn sync_share(self: &Arc<Self>, not_before: Timestamp, leave: bool) -> Result<(), StoreError> {
+        let Leases { db, clock, .. } = &*self.leases;
+        let _alone = self.syncing.lock().await;
         if matches!(*lock(&self.state), State { has_share: false, demand: 0, .. }) {
             return Ok(());
         }
         for conflicts in 1..=MOST_CONFLICTS {
-            let stored = db.get::<Ledger>(&self.key).await?;
+            let stored = db.get::<SharedUsage>(&self.key).await?;
             let expect = Expect::unchanged(stored.as_ref());
-            let mut ledger = stored.map(|stored| stored.record).unwrap_or_default();
-            let gain = self.plan(&mut ledger, clock.now().max(not_before), leave);
+            let mut usage = stored.map(|stored| stored.record).unwrap_or_default();
+            let allocation = self.plan(&mut usage, clock.now().max(not_before), leave);
             self.changed.notify_one();
-            let Some(gain) = gain else { return Ok(()) };
+            let Some(allocation) = allocation else { return Ok(()) };
             let key = self.key.clone();
-            let write = if ledger.is_empty() { Write::delete(key, expect) } else { Write::put(key, &ledger, expect) };
+            let write = if usage.is_empty() { Write::delete(key, expect) } else { Write::put(key, &usage, expect) };
             match db.commit(&[write]).await {
                 Err(StoreError::Unexpected { .. }) => sleep(Duration::from_millis(db.random() % (conflicts * 8))).await,
-                committed => return committed.map(|_| self.take_up(gain)),
+                committed => return committed.map(|_| self.apply(allocation)),
             }
         }
         Err(StoreError::Busy("too many workers claim them at once".into()))
     }
 
-    /// Gives `None` if nothing is worth a write.
-    fn plan(&self, ledger: &mut Ledger, now: Timestamp, leave: bool) -> Option<Gain> {
+    /// Changes the record in memory. Returns `None` if the change is not worth a write.
+    fn plan(&self, usage: &mut SharedUsage, now: Timestamp, leave: bool) -> Option<Allocation> {
         let (Self { worker, limits, .. }, state) = (self, &mut *lock(&self.state));
-        let before = ledger.shares.iter().find(|share| share.worker == *worker).copied();
+        let before = usage.shares.iter().find(|share| share.worker == *worker).copied();
         if before.is_none() {
             // Whoever removed the share has counted its requests.
             state.ends.clear();
             (state.term, state.valid_until, state.unused) = (state.term + 1, Timestamp::MIN, 0);
         }
-        state.ends.iter().for_each(|&end| ledger.spend(*limits, end, 1));
-        ledger.expire(*limits, *worker, now);
-        let has_holds = exchange_holds(state, ledger, now);
-        let allowance = ledger.allowance(*limits, *worker, state.under_way, now);
+        state.ends.iter().for_each(|&end| usage.spend(*limits, end, 1));
+        usage.expire(*limits, *worker, now);
+        let has_holds = exchange_holds(state, usage, now);
+        let allowance = usage.allowance(*limits, *worker, state.under_way, now);
         state.shortage = allowance.err();
         let reported_ends = state.ends.len();
 
         if (state.demand == 0 && leave) || (before.is_none() && (state.demand == 0 || allowance.is_err())) {
-            ledger.shares.retain(|share| share.worker != *worker);
+            usage.shares.retain(|share| share.worker != *worker);
             (state.valid_until, state.unused) = (Timestamp::MIN, 0);
             state.has_share = before.is_some() || has_holds;
             let block = state.block / 2;
-            return state.has_share.then_some(Gain {
+            return state.has_share.then_some(Allocation {
                 share: None,
                 slots: state.slots,
                 requests: 0,
@@ -143,12 +144,12 @@ impl Pool {
         let (until, since) = (now + LEASE, before.and_then(|share| share.since));
         let wanted = limits.concurrency.map_or(0, |most| state.peak.min(most));
         let share = Share { worker: *worker, until, ended_by: until + self.timeout, open: 0, slots: 0, wanted, since };
-        let place = ledger.line_up(share, limits.concurrency, now);
-        let slots = limits.concurrency.map_or(state.slots, |most| ledger.slots_for(place, most));
+        let place = usage.enqueue(share, limits.concurrency, now);
+        let slots = limits.concurrency.map_or(state.slots, |most| usage.slots_for(place, most));
         let block = self.next_block(state, slots);
         let requests = allowance.unwrap_or(0).min(block);
-        let has_company = ledger.shares.len() > 1;
-        let share = &mut ledger.shares[place];
+        let has_peers = usage.shares.len() > 1;
+        let share = &mut usage.shares[place];
         share.open = self.rate().map_or(0, |_| state.under_way + requests);
         if limits.concurrency.is_some() {
             share.slots = slots.max(state.under_way);
@@ -156,7 +157,7 @@ impl Pool {
         }
 
         let others_need_it = before.is_none_or(|before| {
-            (before.slots, before.since) != (share.slots, share.since) || (has_company && before.wanted != wanted)
+            (before.slots, before.since) != (share.slots, share.since) || (has_peers && before.wanted != wanted)
         });
         let is_due = state.valid_until + CLOCK_SKEW + RENEW_AFTER <= until;
         let refills = state.unused == 0 && requests > 0 && state.demand > state.under_way;
@@ -165,7 +166,7 @@ impl Pool {
             return None;
         }
         (state.slots, state.unused, state.has_share) = (state.slots.min(slots), state.unused.min(requests), true);
-        Some(Gain { share: Some(*share), slots, requests: requests - state.unused, block, reported_ends })
+        Some(Allocation { share: Some(*share), slots, requests: requests - state.unused, block, reported_ends })
     }
 
     fn next_block(&self, state: &State, slots: u32) -> u32 {
@@ -178,12 +179,12 @@ impl Pool {
         block.max(FIRST_BLOCK).min(rate.div_ceil(PARTS))
     }
 
-    fn take_up(self: &Arc<Self>, gain: Gain) {
+    fn apply(self: &Arc<Self>, allocation: Allocation) {
         let mut state = lock(&self.state);
-        state.ends.drain(..gain.reported_ends);
-        (state.slots, state.block, state.has_share) = (gain.slots, gain.block, gain.share.is_some());
-        let Some(share) = gain.share else { return };
-        state.unused += gain.requests;
+        state.ends.drain(..allocation.reported_ends);
+        (state.slots, state.block, state.has_share) = (allocation.slots, allocation.block, allocation.share.is_some());
+        let Some(share) = allocation.share else { return };
+        state.unused += allocation.requests;
         (state.valid_until, state.stored_slots) = (share.until - CLOCK_SKEW, share.slots);
         self.changed.notify_one();
         if !std::mem::replace(&mut state.is_renewed, true) {
@@ -191,35 +192,35 @@ impl Pool {
         }
     }
 
-    /// Only keeps the share alive and fair: if the process is frozen meanwhile, the share lapses.
+    /// The background task that renews and rebalances the share. If the process is frozen, the share expires.
     async fn renew(self: Arc<Self>) {
         let mut used_at = Instant::now();
         loop {
-            let has_news = timeout(LOOK, self.news.notified()).await.is_ok();
+            let is_woken = timeout(POLL_INTERVAL, self.others_wait.notified()).await.is_ok();
             if lock(&self.state).peak > 0 {
                 used_at = Instant::now();
             }
             let is_idle = used_at.elapsed() >= IDLE;
-            let is_settled = self.settle_or_warn(is_idle).await;
+            let is_synced = self.sync_or_warn(is_idle).await;
             let mut state = lock(&self.state);
-            state.peak = if has_news { state.peak } else { state.demand };
-            if !state.has_share || (is_idle && !is_settled && state.demand == 0) {
+            state.peak = if is_woken { state.peak } else { state.demand };
+            if !state.has_share || (is_idle && !is_synced && state.demand == 0) {
                 state.is_renewed = false;
                 return;
             }
         }
     }
 
-    async fn settle_or_warn(self: &Arc<Self>, leave: bool) -> bool {
-        let settled = self.settle(Timestamp::MIN, leave).await;
-        settled.inspect_err(|error| tracing::warn!(%error, "a share of the limits could not be updated")).is_ok()
+    async fn sync_or_warn(self: &Arc<Self>, leave: bool) -> bool {
+        let synced = self.sync_share(Timestamp::MIN, leave).await;
+        synced.inspect_err(|error| tracing::warn!(%error, "a share of the limits could not be updated")).is_ok()
     }
 }
 
-/// Gives whether the pool had a hold that the ledger lacked, and has room for.
-fn exchange_holds(state: &mut State, ledger: &mut Ledger, now: Timestamp) -> bool {
-    ledger.holds.iter().for_each(|(partition, &until)| state.hold(partition, until));
+/// Merges the holds of the pool and of the record. Returns whether the record has changed.
+fn exchange_holds(state: &mut State, usage: &mut SharedUsage, now: Timestamp) -> bool {
+    usage.holds.iter().for_each(|(partition, &until)| state.hold(partition, until));
     let holds = state.holds.iter().filter(|(_, until)| **until > now).take(MOST_HOLDS);
     let holds = holds.map(|(partition, &until)| (partition.clone(), until)).collect();
-    std::mem::replace(&mut ledger.holds, holds) != ledger.holds
+    std::mem::replace(&mut usage.holds, holds) != usage.holds
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::wording::Says;
+use super::end_message::EndMessage;
 use crate::client::Reply;
 use crate::json;
 use crate::paging::is_end;
@@ -21,10 +21,10 @@ pub(super) fn may_be_past_end(reply: &Reply) -> bool {
 /// Whether such a reply says by itself that there is no such page. A proxy's 404 does too, so it needs proof.
 pub(super) fn denies_page(reply: &Reply) -> bool {
     may_be_past_end(reply)
-        && match Says::of(reply) {
-            Says::NoMore => true,
-            Says::Unclear => reply.is_gone() || reply.status == 416,
-            Says::Limit | Says::Bound | Says::Misaligned => false,
+        && match EndMessage::of(reply) {
+            EndMessage::NoMore => true,
+            EndMessage::Unclear => reply.is_gone() || reply.status == 416,
+            EndMessage::Limit | EndMessage::Bound | EndMessage::Misaligned => false,
         }
 }
 

@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::nothing::MOST_BYTES;
+use super::empty::MOST_BYTES;
 use crate::client::Reply;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Says {
+pub(super) enum EndMessage {
     NoMore,
     /// The source gives only so much, whatever it holds.
     Limit,
@@ -25,7 +25,7 @@ const BOUND: &str = "max,maximum,exceed,exceeds,exceeded,at most,more than,less 
 const ROWS: &str = "results,records,rows,items,entries,documents,hits,offset";
 const NO_ROWS: &str = "no more,no record,no records,no result,no results,no data found,no row,no rows,no item,\
     no items,no entries,no change,no changes,no new,nothing found";
-/// These hold the request against what there is.
+/// Phrases that compare the request with the size of the list.
 const PAST_EXTENT: &str = "number of pages,total pages,pages available,available pages,page s available,last page,\
     past the end,beyond the end,end of";
 /// Sources say these of a limit too, and then explain it.
@@ -36,7 +36,7 @@ const PLAIN: &str = "a an the this that is was are has have been you your of out
     provided request bad error errors one or more validation occurred rest post total available last past beyond \
     end list results data reached larger greater higher than exceeds there sorry exception";
 
-impl Says {
+impl EndMessage {
     pub(super) fn of(reply: &Reply) -> Self {
         let texts = texts(reply);
         let is_in = |text: &str, phrases: &str| phrases.split(',').any(|phrase| text.contains(&format!(" {phrase} ")));

@@ -1,9 +1,9 @@
-//! Finds the reason in an error, wherever it stands among codes and tracebacks.
+//! Extracts the readable reason from an error body, among its codes and tracebacks.
 
 use serde_json::Value;
 
-use super::signs::Complaint;
-use super::{folded, says_something, tree};
+use super::detect::ReportedError;
+use super::{folded, is_significant, tree};
 use crate::json;
 
 const MESSAGES: &[&str] = &[
@@ -43,7 +43,7 @@ pub fn error_message(body: &str) -> Option<String> {
     last_error_object(body).or_else(|| is_long.then(of_long_body)?)
 }
 
-/// Finds it even if it broke into a reply half way.
+/// The message of the last `error` object, even if that interrupts a half-written reply.
 fn last_error_object(body: &str) -> Option<String> {
     let after_name = ["\"error\"", "\"odata.error\""].iter().find_map(|name| body.rsplit_once(name))?.1;
     let value = after_name.trim_start().strip_prefix(':')?;
@@ -51,17 +51,17 @@ fn last_error_object(body: &str) -> Option<String> {
     error.get("message").and_then(|_| with_code(joined(&error, false), &error))
 }
 
-pub(super) fn of_complaint(complaint: &Complaint) -> String {
-    let Complaint { name, value, holder, .. } = complaint;
+pub(super) fn of_reported_error(reported_error: &ReportedError) -> String {
+    let ReportedError { name, value, holder, .. } = reported_error;
     if value.is_object() || value.is_array() || name.is_empty() {
         let beside = holder["message"].as_str().map(without_frames);
         return beside.into_iter().chain([of_error(value)]).collect::<Vec<_>>().join("; ");
     }
-    let sign = format!("`{name}` is {}", without_frames(&json::plain(value)));
+    let indicator = format!("`{name}` is {}", without_frames(&json::plain(value)));
     match with_code(joined(holder, false), holder) {
         Some(said) if MESSAGES.contains(&folded(name).as_str()) && value.is_string() => said,
-        Some(said) => format!("{said} ({sign})"),
-        None => format!("{sign}, in {holder}"),
+        Some(said) => format!("{said} ({indicator})"),
+        None => format!("{indicator}, in {holder}"),
     }
 }
 
@@ -90,7 +90,7 @@ fn joined(value: &Value, is_message: bool) -> Option<String> {
 fn collect(value: &Value, about: Option<&str>, found: &mut Vec<String>) {
     match (value, about) {
         _ if found.len() == MOST_MESSAGES => {}
-        (Value::String(text), Some(about)) if says_something(value) => {
+        (Value::String(text), Some(about)) if is_significant(value) => {
             let text = without_frames(text);
             let text = if about.is_empty() { text } else { format!("{about}: {text}") };
             if found.iter().all(|known| !known.contains(&text)) {

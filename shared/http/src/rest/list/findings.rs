@@ -1,4 +1,4 @@
-//! What probes have shown of how a list is paged, kept in the store so that later runs need not ask again.
+//! Stores what test requests have shown about a list's paging, so that later runs need not repeat them.
 
 use erpsync_core::Digest;
 use erpsync_core::config::{self, Connection};
@@ -22,12 +22,12 @@ struct Record {
 }
 
 /// One for all partitions of a list. A store that fails only makes the probes repeat.
-pub(crate) struct Memory {
+pub(crate) struct FindingStore {
     db: Db,
     key: ItemKey,
 }
 
-impl Memory {
+impl FindingStore {
     pub(crate) fn new(db: Db, connection: &Connection, source: &config::Source) -> Self {
         let list = Digest::of_json(&(&connection.url, &source.list, &source.paging));
         Self { db, key: ItemKey::new(format!("pagings#{}", source.connection), format!("{:032x}", list.0)) }

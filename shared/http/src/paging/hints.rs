@@ -1,4 +1,4 @@
-//! What one reply says of the whole list: its totals, and whether more follows.
+//! Finds what one reply says about the whole list: totals, next links, and flags such as `has_more`.
 
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -25,7 +25,7 @@ const LAST_LINK: &str = "rel=last";
 const USUAL_PAGE_SIZES: [u64; 9] = [10, 20, 25, 50, 100, 200, 250, 500, 1000];
 
 #[derive(Debug, Default)]
-pub struct Signs {
+pub struct PageHints {
     /// How many rows the reply itself holds.
     pub(super) rows: u64,
     pub(crate) total: Option<Count>,
@@ -62,7 +62,7 @@ struct Member<'a> {
     is_of_list: bool,
 }
 
-impl Signs {
+impl PageHints {
     /// Looks beside the rows, which are at one of `paths`, at each level above them, and in the headers.
     pub fn of(reply: &Reply, envelope: &Value, paths: &[&[&str]], rows: usize) -> Self {
         let (headers, rows) = (in_headers(reply), rows as u64);
@@ -109,7 +109,7 @@ impl Signs {
         }
     }
 
-    /// Some sources give a link or a cursor even on their last page, so a flag has the last word on those.
+    /// Some sources give a link or a cursor even on their last page, so a flag overrides those.
     pub(crate) fn says_no_more(&self) -> bool {
         self.more.as_ref().is_some_and(|flag| !flag.more_follows)
     }

@@ -1,4 +1,4 @@
-//! Reads an XML answer into the tree that JSON would give, only to judge it.
+//! Turns an XML reply into a JSON tree, so that it can be searched for errors.
 
 use quick_xml::escape::unescape;
 use quick_xml::events::{BytesStart, Event};

@@ -8,9 +8,10 @@ use super::query::any_of;
 /// Best first: the second is for a service that compares nothing with null.
 ///
 /// `date ge D and time ge T` would drop what changed on a later day before T. Only hours and minutes count in a time.
-pub(super) fn conditions(stamp: &SplitStamp, since: DateTime) -> Vec<String> {
-    let (date, day, minute) = (&stamp.date, since.date(), since.strftime("%H:%M:00"));
-    let edited = |or_null: bool| match &stamp.time {
+pub(super) fn conditions(timestamp: &SplitStamp, since: DateTime) -> Vec<String> {
+    let date = &timestamp.date;
+    let (day, minute) = (since.date(), since.strftime("%H:%M:00"));
+    let edited = |or_null: bool| match &timestamp.time {
         Some(time) => {
             let late = [Some(format!("{time} ge '{minute}'")), or_null.then(|| format!("{time} eq null"))];
             let late = any_of(late.into_iter().flatten().collect());
@@ -18,7 +19,7 @@ pub(super) fn conditions(stamp: &SplitStamp, since: DateTime) -> Vec<String> {
         }
         None => vec![format!("{date} ge '{day}'")],
     };
-    let created = stamp.created.as_ref().map(|created| format!("{created} ge '{day}'"));
+    let created = timestamp.created.as_ref().map(|created| format!("{created} ge '{day}'"));
     let unedited =
         created.as_ref().map_or_else(|| format!("{date} eq null"), |it| format!("({date} eq null and {it})"));
     vec![any_of([edited(true), vec![unedited]].concat()), any_of([edited(false), Vec::from_iter(created)].concat())]

@@ -45,25 +45,25 @@ const WRAPPERS: &[&str] = &[
 ];
 const BOOKKEEPING: &[&str] = &["id", "code", "timestamp", "time", "requestid", "traceid", "jsonrpc", "version"];
 
-/// Which parts of an answer are judged.
-pub(super) enum Place<'a> {
+/// Which parts of a reply are searched.
+pub(super) enum SearchArea<'a> {
     /// In the answer to a write: all but the inside of records.
     Anywhere,
     /// In the answer to a read: the objects on the way to these paths, and wrappers beside them.
     AroundRows(Vec<&'a [&'a str]>),
 }
 
-pub(super) struct Complaint<'a> {
+pub(super) struct ReportedError<'a> {
     pub(super) name: &'a str,
     pub(super) value: &'a Value,
     /// The object that has the member.
     pub(super) holder: &'a Value,
-    /// Whether the member cannot well be a field of a record.
+    /// Whether the member is unlikely to be just a field of a record.
     pub(super) is_certain: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Sign {
+enum Indicator {
     /// `error`, `userErrors`, `fault`
     Error,
     /// `success: false`, `errorCode`
@@ -74,13 +74,13 @@ enum Sign {
 
 /// The fields of the request, at any depth, which an answer may repeat.
 #[derive(Default)]
-pub(super) struct Sent {
+pub(super) struct SentFields {
     fields: HashSet<(String, String)>,
-    /// If not, an answer can hold a record of which little is known.
+    /// Whether the request had a body. If not, a record in the reply cannot be recognised as an echo.
     has_body: bool,
 }
 
-impl Sent {
+impl SentFields {
     pub(super) fn of(body: Option<&Value>, more: &Value) -> Self {
         let mut sent = Self { fields: HashSet::new(), has_body: body.is_some() };
         body.into_iter().chain([more]).for_each(|value| sent.add("", value));
@@ -113,17 +113,17 @@ fn field(name: &str, scalar: &Value) -> (String, String) {
     (folded(name), json::plain(scalar).trim().to_lowercase())
 }
 
-pub(super) fn find<'a>(document: &'a Value, place: &Place, sent: &Sent) -> Option<Complaint<'a>> {
-    let is_write = matches!(place, Place::Anywhere);
+pub(super) fn find<'a>(document: &'a Value, area: &SearchArea, sent: &SentFields) -> Option<ReportedError<'a>> {
+    let is_write = matches!(area, SearchArea::Anywhere);
     let says_no = match document {
         Value::Bool(done) => !done,
         Value::String(text) => is_error_text(text),
         _ => false,
     };
     if is_write && says_no {
-        return Some(Complaint { name: "", value: document, holder: document, is_certain: true });
+        return Some(ReportedError { name: "", value: document, holder: document, is_certain: true });
     }
-    search(document, place, sent, false)
+    search(document, area, sent, false)
 }
 
 /// Such as `ERROR: no licence`, or what PHP prints when it crashes, but not `Failed: 0`.
@@ -137,86 +137,92 @@ fn is_error_text(text: &str) -> bool {
 }
 
 /// `is_part` says that the object is a member of one with an id, as a payment is of its order.
-fn search<'a>(holder: &'a Value, place: &Place, sent: &Sent, is_part: bool) -> Option<Complaint<'a>> {
-    let is_write = matches!(place, Place::Anywhere);
+fn search<'a>(holder: &'a Value, area: &SearchArea, sent: &SentFields, is_part: bool) -> Option<ReportedError<'a>> {
+    let is_write = matches!(area, SearchArea::Anywhere);
     let members = match holder {
         Value::Object(members) => members,
         Value::Array(results) if is_write => {
-            return results.iter().find_map(|result| search(result, place, sent, false));
+            return results.iter().find_map(|result| search(result, area, sent, false));
         }
         _ => return None,
     };
     let repeated = sent.repeated_in(members);
-    let has_id = members.iter().any(|(name, id)| name.eq_ignore_ascii_case("id") && says_something(id));
+    let has_id = members.iter().any(|(name, id)| name.eq_ignore_ascii_case("id") && is_significant(id));
     let is_own = |name: &&String| ![BOOKKEEPING, WRAPPERS, SUCCESS_FLAGS, ERRORS].iter().any(|it| is_among(name, it));
     let repeats_request = repeated >= 2 || (has_id && repeated > 0 && repeated == sent.fields.len());
-    let leads_to_rows = matches!(place, Place::AroundRows(paths) if paths.iter().any(|path| !path.is_empty()));
+    let leads_to_rows = matches!(area, SearchArea::AroundRows(paths) if paths.iter().any(|path| !path.is_empty()));
     let is_record = !leads_to_rows && (repeats_request || (has_id && members.keys().filter(is_own).count() >= 2));
     let is_explained = members
         .iter()
-        .any(|(name, text)| is_among(name, EXPLANATIONS) && says_something(text) && !sent.has(name, text));
+        .any(|(name, text)| is_among(name, EXPLANATIONS) && is_significant(text) && !sent.has(name, text));
 
-    let complain = |(name, value): (&'a String, &'a Value)| {
-        let sign = sign(&folded(name), value, members, is_write, is_explained)?;
+    let report = |(name, value): (&'a String, &'a Value)| {
+        let indicator = indicator(&folded(name), value, members, is_write, is_explained)?;
         let is_echo = sent.has(name, value) && ((is_record && repeats_request) || !is_explained);
-        let may_be_field =
-            sign == Sign::Status || (sign == Sign::Flag && !(is_write && (sent.has_body || repeats_request)));
-        let is_field = (may_be_field && is_record) || (sign == Sign::Status && is_part);
+        let may_be_field = indicator == Indicator::Status
+            || (indicator == Indicator::Flag && !(is_write && (sent.has_body || repeats_request)));
+        let is_field = (may_be_field && is_record) || (indicator == Indicator::Status && is_part);
         let is_excused = is_echo || (is_field && !is_explained) || (name == "code" && is_record && repeats_request);
-        (!is_excused).then_some(Complaint { name, value, holder, is_certain: !is_record })
+        (!is_excused).then_some(ReportedError { name, value, holder, is_certain: !is_record })
     };
-    let look_inside = |(name, inner): (&'a String, &'a Value)| match place {
-        Place::Anywhere if is_record && !is_among(name, WRAPPERS) => None,
-        Place::Anywhere => search(inner, place, sent, (has_id || is_part) && !is_among(name, WRAPPERS)),
-        Place::AroundRows(paths) => {
+    let look_inside = |(name, inner): (&'a String, &'a Value)| match area {
+        SearchArea::Anywhere if is_record && !is_among(name, WRAPPERS) => None,
+        SearchArea::Anywhere => search(inner, area, sent, (has_id || is_part) && !is_among(name, WRAPPERS)),
+        SearchArea::AroundRows(paths) => {
             let onward =
                 paths.iter().filter_map(|path| path.split_first()).filter(|(first, _)| **first == name.as_str());
             let onward: Vec<_> = onward.map(|(_, rest)| rest).collect();
             let is_judged = match &onward[..] {
-                // SAP's function modules list their messages there.
-                [] if name == "RETURN" => return search(inner, &Place::Anywhere, sent, false),
+                // Remote function calls list their messages under this name.
+                [] if name == "RETURN" => return search(inner, &SearchArea::Anywhere, sent, false),
                 [] => !is_record && is_among(name, WRAPPERS),
                 paths => paths.iter().all(|path| !path.is_empty()),
             };
-            is_judged.then(|| search(inner, &Place::AroundRows(onward), sent, false))?
+            is_judged.then(|| search(inner, &SearchArea::AroundRows(onward), sent, false))?
         }
     };
-    members.iter().find_map(complain).or_else(|| members.iter().find_map(look_inside))
+    members.iter().find_map(report).or_else(|| members.iter().find_map(look_inside))
 }
 
-fn sign(name: &str, value: &Value, beside: &Map<String, Value>, is_write: bool, is_explained: bool) -> Option<Sign> {
+fn indicator(
+    name: &str,
+    value: &Value,
+    beside: &Map<String, Value>,
+    is_write: bool,
+    is_explained: bool,
+) -> Option<Indicator> {
     if ERRORS.contains(&name) || name.ends_with("usererrors") {
-        return says_something(value).then_some(Sign::Error);
+        return is_significant(value).then_some(Indicator::Error);
     }
     if ERROR_CODES.contains(&name) {
         let is_http_success = json::plain(value).parse().is_ok_and(|code: u16| (200..300).contains(&code));
-        return (says_something(value) && !is_http_success && !states_success(beside)).then_some(Sign::Flag);
+        return (is_significant(value) && !is_http_success && !states_success(beside)).then_some(Indicator::Flag);
     }
     if ERROR_DETAILS.contains(&name) {
-        return says_something(value).then_some(Sign::Flag);
+        return is_significant(value).then_some(Indicator::Flag);
     }
     if is_write && counts_failures(name) {
-        return says_something(value).then_some(Sign::Status);
+        return is_significant(value).then_some(Indicator::Status);
     }
     if is_nested(value) {
         return None;
     }
     let word = || json::plain(value);
     if SUCCESS_FLAGS.contains(&name) {
-        return is_among(&word(), &["false", "0", "no", "n"]).then_some(Sign::Flag);
+        return is_among(&word(), &["false", "0", "no", "n"]).then_some(Indicator::Flag);
     }
     let is_http_error = || is_explained && word().parse().is_ok_and(|code: u16| (400..600).contains(&code));
     let is_no = *value == false && (is_explained || (is_write && name == "result"));
     let fails = match name {
         "code" => is_http_error(),
-        // In SAP's numbered messages, `E` is an error, and `A` and `X` are aborts.
+        // In a remote function call's numbered messages, `E` is an error, and `A` and `X` are aborts.
         _ if SEVERITIES.contains(&name) => {
             let is_abort = beside.contains_key("NUMBER") && is_among(&word(), &["a", "x"]);
             is_explained && (is_abort || is_among(&word(), &["e", "error", "fatal"]))
         }
         _ => STATUSES.contains(&name) && (is_among(&word(), FAILED) || is_no || is_http_error()),
     };
-    fails.then_some(Sign::Status)
+    fails.then_some(Indicator::Status)
 }
 
 /// Some APIs put a code of their own for success, such as `S000`, in `errorCode`.
@@ -237,17 +243,17 @@ fn counts_failures(name: &str) -> bool {
 }
 
 /// Whether it is more than null, false, zero, empty, a word for "no error", or a warning.
-pub(crate) fn says_something(value: &Value) -> bool {
+pub(crate) fn is_significant(value: &Value) -> bool {
     match value {
         Value::Null => false,
         Value::Bool(flag) => *flag,
         Value::Number(number) => number.as_f64() != Some(0.0),
         Value::String(text) => !text.is_ascii() || !(is_among(text, NO_ERROR) || text.bytes().all(|it| it == b'0')),
-        Value::Array(items) => items.iter().any(says_something),
+        Value::Array(items) => items.iter().any(is_significant),
         Value::Object(members) => {
             let is_mild = |level: &Value| level.as_str().is_some_and(|it| is_among(it, &["warning", "warn", "info"]));
             let is_warning = members.iter().any(|(name, level)| is_among(name, SEVERITIES) && is_mild(level));
-            !is_warning && members.values().any(says_something)
+            !is_warning && members.values().any(is_significant)
         }
     }
 }

@@ -16,7 +16,7 @@ const POLL: Duration = Duration::from_millis(100);
 /// A login can take 8 seconds.
 const LONGEST_WAIT: Duration = Duration::from_secs(12);
 
-pub struct Shared<T> {
+pub struct SharedCredential<T> {
     db: Db,
     clock: Arc<dyn Clock>,
     key: ItemKey,
@@ -29,13 +29,14 @@ struct Record<T> {
     renewing_until: Option<Timestamp>,
 }
 
-pub enum Turn<R, T> {
-    Settled(R),
-    /// This worker is to renew the value, and then to call [`Shared::release`].
-    Ours(Option<T>),
+/// The result of [`SharedCredential::take`].
+pub enum Renewal<R, T> {
+    NotNeeded(R),
+    /// This worker has the lease. It must renew the value, and then call [`SharedCredential::release`].
+    Leased(Option<T>),
 }
 
-impl<T: Clone + Serialize + DeserializeOwned> Shared<T> {
+impl<T: Clone + Serialize + DeserializeOwned> SharedCredential<T> {
     pub fn new(db: Db, clock: Arc<dyn Clock>, key: ItemKey) -> Self {
         Self { db, clock, key, value: PhantomData }
     }
@@ -44,18 +45,19 @@ impl<T: Clone + Serialize + DeserializeOwned> Shared<T> {
         Ok(self.read().await?.0.value)
     }
 
-    /// Waits until `settle` has an answer, or the lease is ours. It sees the value, and whether another is renewing it.
+    /// Polls until `settle` returns `Some`, or this worker gets the lease. `settle` is given the stored value, and
+    /// whether another worker is renewing it.
     pub async fn take<R>(
         &self,
         lease: Duration,
         settle: impl Fn(Option<&T>, bool) -> Option<R>,
-    ) -> Result<Turn<R, T>, RemoteError> {
+    ) -> Result<Renewal<R, T>, RemoteError> {
         let began = Instant::now();
         loop {
             let ((mut record, expect), now) = (self.read().await?, self.clock.now());
             let busy_until = record.renewing_until.filter(|until| *until > now);
             if let Some(answer) = settle(record.value.as_ref(), busy_until.is_some()) {
-                return Ok(Turn::Settled(answer));
+                return Ok(Renewal::NotNeeded(answer));
             }
             match busy_until {
                 Some(until) if began.elapsed() > LONGEST_WAIT => {
@@ -65,14 +67,14 @@ impl<T: Clone + Serialize + DeserializeOwned> Shared<T> {
                 None => {
                     record.renewing_until = Some(now + lease);
                     if self.write(&record, expect).await? {
-                        return Ok(Turn::Ours(record.value));
+                        return Ok(Renewal::Leased(record.value));
                     }
                 }
             }
         }
     }
 
-    /// Stores what `change` makes of the present value, whether or not the lease has lapsed, and gives that.
+    /// Ends the lease, stores `change(stored value)` and returns that. It does so even if the lease has expired.
     pub async fn release(&self, change: impl Fn(Option<T>) -> Option<T>) -> Result<Option<T>, RemoteError> {
         loop {
             let (record, expect) = self.read().await?;

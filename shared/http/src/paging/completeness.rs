@@ -1,25 +1,25 @@
-//! The one place that decides whether a read which has ended is whole.
+//! Decides whether a finished read has got the whole list, for every method of paging.
 //!
-//! It holds the rows that came against all that the replies said of the list, however they were paged.
+//! It compares the rows received with the totals, page counts and "more follows" hints in the replies.
 
 use bytes::Bytes;
 use erpsync_core::connector::RemoteError;
 use serde::{Deserialize, Serialize};
 
 use super::amounts::Sums;
+use super::hints::{Count, Flag, PageHints};
 use super::names::fold;
 use super::positions::MAX_OVERLAP;
-use super::signs::{Count, Flag, Signs};
 use super::{Fingerprint, fingerprint, key_fingerprint};
 use crate::json::Listing;
 
 /// So many rows, or one in a hundred, may be edited and move behind the reader during a read of a busy source.
-const ROWS_ASTRAY: u64 = 10;
+const MOVED_ROWS_ALLOWED: u64 = 10;
 /// A source may count before or after it selects, so even a single reply can be off by this many.
-const ROWS_RACING: u64 = 2;
+const MISCOUNT_ALLOWED: u64 = 2;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Tally {
+pub(crate) struct Completeness {
     /// A row that came again after a shift counts twice, so a shortfall is certain.
     rows: u64,
     /// Up to the last one with new rows.
@@ -33,13 +33,13 @@ pub(crate) struct Tally {
     page_count: Option<Count>,
     sums: Sums,
     total_is_amount: bool,
-    /// The next five are what the furthest reply said.
+    /// This field and the next four are from the furthest reply.
     more: Option<Flag>,
     has_link: bool,
     cursor: Option<String>,
     points_nowhere: bool,
     filled_limit: Option<String>,
-    /// Equal for two passes over a source that stood still.
+    /// A hash of the pages so far, which is equal for two reads of a source that has not changed.
     trail: Fingerprint,
     earlier_trail: Option<Fingerprint>,
 }
@@ -58,47 +58,47 @@ pub(crate) enum Coverage {
 pub(crate) enum End {
     /// It asks for one reply only.
     Unpaged,
-    /// It found no way on, so a link or cursor that is left over shows that more follows.
-    NoWayOn,
+    /// The configured paging found no next page, so any other link or cursor in the reply shows that more follows.
+    NoNextPage,
     /// It asked for more and got nothing, so a link that is left over leads nowhere.
     Exhausted,
 }
 
-/// Why a read is not whole.
-pub(crate) struct Cut {
-    sign: String,
+/// The evidence that a read has missed rows.
+pub(crate) struct Truncated {
+    evidence: String,
     /// Whether a total or a page count shows it.
     pub(crate) by_count: bool,
 }
 
-impl Cut {
-    pub(crate) fn error(&self, last: &Listing, mend: &str) -> RemoteError {
-        last.reply.malformed(format!("what was read is only a part of the list: {}; {mend}", self.sign))
+impl Truncated {
+    pub(crate) fn error(&self, last: &Listing, fix: &str) -> RemoteError {
+        last.reply.malformed(format!("what was read is only a part of the list: {}; {fix}", self.evidence))
     }
 }
 
-impl Tally {
-    /// Takes what a reply says, unless it repeats an earlier page. Call it before [`Self::count`].
-    pub(crate) fn hear(&mut self, signs: Signs) {
+impl Completeness {
+    /// Records a reply's hints. Call it before [`Self::record_rows`], and not for a page that is read again.
+    pub(crate) fn record_hints(&mut self, hints: PageHints) {
         // Past the end, many sources count nothing.
-        let is_past_end = signs.rows == 0 && self.rows > 0;
-        if let Some(total) = signs.total.filter(|_| !is_past_end || self.total.is_none()) {
+        let is_past_end = hints.rows == 0 && self.rows > 0;
+        if let Some(total) = hints.total.filter(|_| !is_past_end || self.total.is_none()) {
             let counts_the_rest = |least: &Count| self.rows > 1 && (total.value + self.rows).abs_diff(least.value) <= 1;
             if !self.total.as_ref().is_some_and(counts_the_rest) {
                 self.highest_total = self.highest_total.max(total.value);
                 self.total = least(self.total.take(), total);
             }
         }
-        if let Some(pages) = signs.pages.filter(|_| !is_past_end || self.page_count.is_none()) {
+        if let Some(pages) = hints.pages.filter(|_| !is_past_end || self.page_count.is_none()) {
             self.page_count = least(self.page_count.take(), pages);
         }
-        self.empty_pages += u64::from(signs.rows == 0);
-        (self.has_link, self.filled_limit) = (signs.link.is_some(), signs.filled_limit);
-        (self.more, self.cursor, self.points_nowhere) = (signs.more, signs.cursor, signs.points_nowhere);
+        self.empty_pages += u64::from(hints.rows == 0);
+        (self.has_link, self.filled_limit) = (hints.link.is_some(), hints.filled_limit);
+        (self.more, self.cursor, self.points_nowhere) = (hints.more, hints.cursor, hints.points_nowhere);
     }
 
-    /// Takes the rows that the read keeps of a reply. Those that overlap with the page before count once.
-    pub(crate) fn count(&mut self, listing: &Listing, key: &[String]) {
+    /// Records the rows that the read keeps of a reply. Those that overlap with the previous page count once.
+    pub(crate) fn record_rows(&mut self, listing: &Listing, key: &[String]) {
         let Some(last) = listing.rows.last() else { return };
         let identity = |row: &Bytes| match key {
             [] => fingerprint(row),
@@ -154,43 +154,43 @@ impl Tally {
         self.total().filter(is_of_list).is_some_and(|total| total.value == self.rows)
     }
 
-    /// Judges a read whose paging has come to its end.
-    pub(crate) fn close(&mut self, end: End) -> Result<Coverage, Cut> {
+    /// Call it when the paging has ended.
+    pub(crate) fn finish(&mut self, end: End) -> Result<Coverage, Truncated> {
         let heeds_links = end != End::Exhausted;
-        let cut = |sign: String| Err(Cut { sign, by_count: false });
+        let truncated = |evidence: String| Err(Truncated { evidence, by_count: false });
         let is_one_reply = self.pages + self.empty_pages <= 1;
         let lacking = self.lacking();
-        let counted = lacking.as_ref().map(|(_, sign)| format!(" ({sign})")).unwrap_or_default();
+        let counted = lacking.as_ref().map(|(_, evidence)| format!(" ({evidence})")).unwrap_or_default();
         match (&self.more, &self.cursor) {
             (Some(Flag { name, more_follows: true }), _) => {
-                return cut(format!("`{name}` says that more follows{counted}"));
+                return truncated(format!("`{name}` says that more follows{counted}"));
             }
             (None, _) if heeds_links && self.has_link => {
-                return cut(format!("the reply points to a next page{counted}"));
+                return truncated(format!("the reply points to a next page{counted}"));
             }
             (None, Some(name)) if heeds_links && is_one_reply && !self.meets_total() => {
-                return cut(format!("`{name}` is set{counted}"));
+                return truncated(format!("`{name}` is set{counted}"));
             }
             _ => {}
         }
-        let Some((lacking, sign)) = lacking else {
+        let Some((lacking, evidence)) = lacking else {
             return match &self.filled_limit {
                 Some(name) if end == End::Unpaged && !self.has_all() => {
-                    cut(format!("it has just as many rows as `{name}` allows"))
+                    truncated(format!("it has just as many rows as `{name}` allows"))
                 }
                 _ => Ok(Coverage::Whole),
             };
         };
         let moved = self.total().map_or(0, |total| self.highest_total - total.value);
         match self.earlier_trail {
-            None if !is_one_reply || lacking <= ROWS_RACING => {
+            None if !is_one_reply || lacking <= MISCOUNT_ALLOWED => {
                 *self = Self { earlier_trail: Some(self.trail), ..Self::default() };
                 Ok(Coverage::Short)
             }
-            Some(earlier) if earlier != self.trail && lacking <= moved.max(ROWS_ASTRAY).max(self.rows / 100) => {
+            Some(earlier) if earlier != self.trail && lacking <= moved.max(MOVED_ROWS_ALLOWED).max(self.rows / 100) => {
                 Ok(Coverage::Unsure)
             }
-            _ => Err(Cut { sign, by_count: true }),
+            _ => Err(Truncated { evidence, by_count: true }),
         }
     }
 
@@ -199,7 +199,7 @@ impl Tally {
         *self = Self { earlier_trail: self.earlier_trail, ..Self::default() };
     }
 
-    /// How many rows the counts call for beyond those that came, and the count that does.
+    /// How many rows are missing according to the source's counts, and a description of the count that says so.
     fn lacking(&self) -> Option<(u64, String)> {
         if let Some(Count { name, value, .. }) = self.total().filter(|total| total.value > self.rows) {
             return Some((value - self.rows, format!("`{name}` is {value}, but {} rows came", self.rows)));

@@ -1,7 +1,7 @@
-//! The chain of single-use refresh tokens that a person's consent starts.
+//! Exact's rotating refresh tokens. A person's consent gives the first; each works once, and yields the next.
 //!
-//! A token is spent under a lease. Its successor is stored before it is used, on condition of the token that it
-//! replaces and not of the lease, so that a worker which was slow still saves the chain.
+//! A worker refreshes under a lease, and stores the new tokens before it uses them. That write is conditional on the
+//! token that was used, not on the lease, so even a worker whose lease has expired saves the only valid token.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,9 +14,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use super::grant::{App, Denial, Granted, TIMEOUT};
+use super::grant::{App, Granted, TIMEOUT, TokenError};
 use erpsync_http::ConsentFlow;
-use erpsync_http::client::{Client, Login, Rejection, Shared, Turn};
+use erpsync_http::client::{Client, Login, Rejection, Renewal, SharedCredential};
 
 const LEASE: Duration = TIMEOUT.saturating_add(Duration::from_secs(10));
 /// A refresh token lasts 30 days unused.
@@ -25,31 +25,31 @@ const LONGEST_IDLE: Duration = Duration::from_hours(7 * 24);
 const REFUSAL_HOLDS: Duration = Duration::from_secs(60);
 /// Long enough that not every division of a run asks for itself.
 const OUTAGE_HOLDS: Duration = Duration::from_secs(10);
-/// After being too early: with an access token that may still work, and with a first refresh token of unknown age.
+/// The waits after Exact has called a refresh too early: with an access token that may still work, and with none.
 const WAITS: [Duration; 2] = [Duration::from_secs(15), Duration::from_secs(200)];
 
-pub(crate) struct Chain {
+pub(crate) struct RotatingTokens {
     connection: String,
     pub(crate) app: App,
     /// The configured `refresh_token`.
     first: Option<String>,
-    shared: Shared<Link>,
+    shared: SharedCredential<TokenPair>,
     clock: Arc<dyn Clock>,
-    known: Arc<Mutex<Known>>,
+    cached: Arc<Mutex<Cached>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Link {
-    /// Of the configured token when this chain began. Another one starts a new chain.
+pub(crate) struct TokenPair {
+    /// The digest of the configured token that these descend from. A different configured token starts afresh.
     first: Option<Digest>,
     refresh_token: String,
     access: Option<Access>,
     /// Exact refuses a refresh before then.
     refresh_at: Timestamp,
-    /// Why the chain has ended.
+    /// Why Exact has refused the refresh token for good.
     dead: Option<String>,
-    /// Another first token, which has not worked. It takes this chain's place only once it does.
-    rival: Option<Box<Link>>,
+    /// A newly configured token that has not worked yet. It replaces this pair only once it does.
+    rival: Option<Box<TokenPair>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -61,64 +61,64 @@ struct Access {
 }
 
 #[derive(Default)]
-struct Known {
-    link: Option<Link>,
-    /// A successor that the store has not taken yet, after the token that it replaces.
-    unsaved: Option<(String, Link)>,
+struct Cached {
+    pair: Option<TokenPair>,
+    /// The refresh token that was used, and the new pair that is not stored yet.
+    unsaved: Option<(String, TokenPair)>,
     refusal: Option<(Timestamp, RemoteError)>,
 }
 
-impl Chain {
+impl RotatingTokens {
     pub(crate) fn new(
         connection: &str,
         app: App,
         first: Option<String>,
-        shared: Shared<Link>,
+        shared: SharedCredential<TokenPair>,
         clock: Arc<dyn Clock>,
     ) -> Self {
         let first = first.map(|token| token.trim().to_owned());
-        Self { connection: connection.to_owned(), app, first, shared, clock, known: Arc::default() }
+        Self { connection: connection.to_owned(), app, first, shared, clock, cached: Arc::default() }
     }
 }
 
 #[async_trait]
-impl ConsentFlow for Chain {
+impl ConsentFlow for RotatingTokens {
     fn url(&self, redirect_uri: &str, state: &str) -> String {
         self.app.consent_url(redirect_uri, state).into()
     }
 
     async fn exchange(&self, redirect_uri: &str, code: &str) -> Result<(), RemoteError> {
-        let (mut known, asked_at) = (self.known.lock().await, self.clock.now());
+        let (mut cached, asked_at) = (self.cached.lock().await, self.clock.now());
         let form = [("grant_type", "authorization_code"), ("code", code), ("redirect_uri", redirect_uri)];
-        let link = match self.app.ask(&form, code).await {
-            Ok(granted) => self.link_of(granted, asked_at),
+        let pair = match self.app.ask(&form, code).await {
+            Ok(granted) => self.pair_of(granted, asked_at),
             // A stale code gets a bare 400.
-            Err(Denial::Other(error)) if error.fault == Fault::Access => {
+            Err(TokenError::Other(error)) if error.fault == Fault::Access => {
                 let message = format!("{error}; if those are right, the code was used or is older than 3 minutes");
                 return Err(RemoteError { message, ..error });
             }
-            Err(Denial::Other(error)) => return Err(error),
-            Err(Denial::Dead(cause)) => {
+            Err(TokenError::Other(error)) => return Err(error),
+            Err(TokenError::Dead(cause)) => {
                 return Err(RemoteError::new(Fault::Access, format!("Exact refused the code: {cause}")));
             }
-            Err(Denial::TooEarly) => {
+            Err(TokenError::TooEarly) => {
                 return Err(RemoteError::new(Fault::Access, "Exact gives no token yet; try again in 10 minutes"));
             }
         };
-        *known = Known { link: self.shared.release(|_| Some(link.clone())).await?, ..Known::default() };
+        *cached = Cached { pair: self.shared.release(|_| Some(pair.clone())).await?, ..Cached::default() };
         Ok(())
     }
 
     async fn why_needed(&self) -> Result<Option<String>, RemoteError> {
-        let link = self.present(self.shared.get().await?.as_ref());
-        Ok(link
-            .map_or_else(|| Some(self.no_consent()), |link| link.dead.map(|cause| self.ended(&cause)))
+        let pair = self.current(self.shared.get().await?.as_ref());
+        Ok(pair
+            .map_or_else(|| Some(self.no_consent()), |pair| pair.dead.map(|cause| self.ended(&cause)))
             .map(|it| it.message))
     }
 
     async fn keep_alive(self: Arc<Self>) -> Result<(), RemoteError> {
-        match self.present(self.shared.get().await?.as_ref()) {
-            Some(link) if link.dead.is_none() && link.refresh_at + LONGEST_IDLE <= self.clock.now() => {
+        match self.current(self.shared.get().await?.as_ref()) {
+            Some(pair) if pair.dead.is_none() && pair.refresh_at + LONGEST_IDLE <= self.clock.now() => {
                 self.access_token(None).await.map(drop)
             }
             _ => Ok(()),
@@ -126,83 +126,85 @@ impl ConsentFlow for Chain {
     }
 }
 
-impl Chain {
-    /// Ends once no refresh is under way, and a successor that is not stored has had another try.
+impl RotatingTokens {
+    /// Waits for a refresh that is under way, and tries again to store an unsaved pair.
     pub(crate) async fn flush(&self) {
-        if let Err(error) = self.save(&mut *self.known.lock().await).await {
+        if let Err(error) = self.save(&mut *self.cached.lock().await).await {
             tracing::error!(%error, "a new refresh token is not stored, and is lost if this process ends");
         }
     }
 
     async fn access_token(self: Arc<Self>, rejected: Option<Rejection>) -> Result<String, RemoteError> {
-        let mut known = self.known.clone().lock_owned().await;
-        if let Some(Ok(token)) = known.link.as_ref().and_then(|link| self.judge(link, rejected.as_ref(), false)) {
+        let mut cached = self.cached.clone().lock_owned().await;
+        if let Some(Ok(token)) = cached.pair.as_ref().and_then(|pair| self.usable_token(pair, rejected.as_ref(), false))
+        {
             return Ok(token);
         }
-        // In a task of its own, a token that is spent gets its successor stored even if the caller gives up.
-        let renewal = tokio::spawn(async move { self.renew(&mut known, rejected.as_ref()).await });
+        // A separate task stores the new tokens even if the caller is cancelled.
+        let renewal = tokio::spawn(async move { self.renew(&mut cached, rejected.as_ref()).await });
         renewal.await.unwrap_or_else(|error| Err(RemoteError::new(Fault::Unreachable, error.to_string())))
     }
 
-    async fn renew(&self, known: &mut Known, rejected: Option<&Rejection>) -> Result<String, RemoteError> {
-        self.save(known).await?;
-        let refusal = known.refusal.clone().filter(|(until, _)| self.clock.now() < *until);
-        let settle = |stored: Option<&Link>, is_being_renewed| {
-            let Some(link) = self.present(stored) else { return Some((None, Err(self.no_consent()))) };
-            let outcome = self.judge(&link, rejected, is_being_renewed).or_else(|| Some(Err(refusal.clone()?.1)))?;
-            Some((Some(link), outcome))
+    async fn renew(&self, cached: &mut Cached, rejected: Option<&Rejection>) -> Result<String, RemoteError> {
+        self.save(cached).await?;
+        let refusal = cached.refusal.clone().filter(|(until, _)| self.clock.now() < *until);
+        let settle = |stored: Option<&TokenPair>, is_being_renewed| {
+            let Some(pair) = self.current(stored) else { return Some((None, Err(self.no_consent()))) };
+            let outcome =
+                self.usable_token(&pair, rejected, is_being_renewed).or_else(|| Some(Err(refusal.clone()?.1)))?;
+            Some((Some(pair), outcome))
         };
-        let link = match self.shared.take(LEASE, settle).await? {
-            Turn::Settled((link, outcome)) => {
-                known.link = link;
+        let pair = match self.shared.take(LEASE, settle).await? {
+            Renewal::NotNeeded((pair, outcome)) => {
+                cached.pair = pair;
                 return outcome;
             }
-            Turn::Ours(stored) => self.present(stored.as_ref()).ok_or_else(|| self.no_consent())?,
+            Renewal::Leased(stored) => self.current(stored.as_ref()).ok_or_else(|| self.no_consent())?,
         };
-        let (spent, asked_at) = (link.refresh_token.clone(), self.clock.now());
+        let (spent, asked_at) = (pair.refresh_token.clone(), self.clock.now());
         let next = match self.app.ask(&[("grant_type", "refresh_token"), ("refresh_token", &spent)], &spent).await {
-            Ok(granted) => self.link_of(granted, asked_at),
-            Err(Denial::Dead(cause)) => Link { dead: Some(cause), ..link },
-            Err(Denial::TooEarly) => {
-                let refresh_at = self.clock.now() + WAITS[usize::from(link.access.is_none())];
-                let access = link.access.filter(|access| rejected.is_none_or(|it| it.credential != access.token));
-                Link { refresh_at, access, ..link }
+            Ok(granted) => self.pair_of(granted, asked_at),
+            Err(TokenError::Dead(cause)) => TokenPair { dead: Some(cause), ..pair },
+            Err(TokenError::TooEarly) => {
+                let refresh_at = self.clock.now() + WAITS[usize::from(pair.access.is_none())];
+                let access = pair.access.filter(|access| rejected.is_none_or(|it| it.credential != access.token));
+                TokenPair { refresh_at, access, ..pair }
             }
-            Err(Denial::Other(error)) => {
+            Err(TokenError::Other(error)) => {
                 let holds = if error.fault == Fault::Access { REFUSAL_HOLDS } else { OUTAGE_HOLDS };
-                known.refusal = Some((self.clock.now() + holds, error.clone()));
+                cached.refusal = Some((self.clock.now() + holds, error.clone()));
                 self.shared.release(|stored| stored).await?;
                 return Err(error);
             }
         };
-        known.unsaved = Some((spent, next));
-        self.save(known).await?;
-        let outcome = known.link.as_ref().and_then(|link| self.judge(link, None, true));
+        cached.unsaved = Some((spent, next));
+        self.save(cached).await?;
+        let outcome = cached.pair.as_ref().and_then(|pair| self.usable_token(pair, None, true));
         outcome.unwrap_or_else(|| Err(RemoteError::new(Fault::Unreachable, "Exact's new token has expired already")))
     }
 
-    async fn save(&self, known: &mut Known) -> Result<(), RemoteError> {
-        let Some((spent, next)) = &known.unsaved else { return Ok(()) };
-        let succeed = |stored: Option<Link>| match self.present(stored.as_ref()) {
-            Some(present) if present.refresh_token != *spent => stored,
+    async fn save(&self, cached: &mut Cached) -> Result<(), RemoteError> {
+        let Some((spent, next)) = &cached.unsaved else { return Ok(()) };
+        let succeed = |stored: Option<TokenPair>| match self.current(stored.as_ref()) {
+            Some(current) if current.refresh_token != *spent => stored,
             _ => Some(match stored {
                 Some(other) if other.first != next.first && next.access.is_none() => {
-                    Link { rival: Some(next.clone().into()), ..other }
+                    TokenPair { rival: Some(next.clone().into()), ..other }
                 }
                 _ => next.clone(),
             }),
         };
         let stored = self.shared.release(succeed).await?;
-        *known = Known { link: self.present(stored.as_ref()), ..Known::default() };
+        *cached = Cached { pair: self.current(stored.as_ref()), ..Cached::default() };
         Ok(())
     }
 
-    /// The stored link, unless a new first token has been configured since.
-    fn present(&self, stored: Option<&Link>) -> Option<Link> {
+    /// The stored pair, unless a different `refresh_token` has been configured since.
+    fn current(&self, stored: Option<&TokenPair>) -> Option<TokenPair> {
         let first = self.first_digest();
         let fresh = || {
             let refresh_token = self.first.clone()?;
-            Some(Link {
+            Some(TokenPair {
                 first,
                 refresh_token,
                 access: None,
@@ -211,22 +213,22 @@ impl Chain {
                 rival: None,
             })
         };
-        let mut links = stored.into_iter().chain(stored.and_then(|link| link.rival.as_deref()));
-        links.find(|link| first.is_none() || link.first == first).cloned().or_else(fresh)
+        let mut pairs = stored.into_iter().chain(stored.and_then(|pair| pair.rival.as_deref()));
+        pairs.find(|pair| first.is_none() || pair.first == first).cloned().or_else(fresh)
     }
 
     /// The token to use, or why there is none. `None` means that it is time to refresh.
-    fn judge(
+    fn usable_token(
         &self,
-        link: &Link,
+        pair: &TokenPair,
         rejected: Option<&Rejection>,
         is_being_renewed: bool,
     ) -> Option<Result<String, RemoteError>> {
-        if let Some(cause) = &link.dead {
+        if let Some(cause) = &pair.dead {
             return Some(Err(self.ended(cause)));
         }
-        let (now, until) = (self.clock.now(), link.refresh_at);
-        let Some(access) = &link.access else {
+        let (now, until) = (self.clock.now(), pair.refresh_at);
+        let Some(access) = &pair.access else {
             let message = format!("Exact gives no new token before {until:.0}, since the last is still valid");
             return (now < until).then(|| Err(RemoteError::new(Fault::Throttled { until }, message)));
         };
@@ -242,11 +244,11 @@ impl Chain {
         (now < until && !is_due_there && !rejected.says_expired).then(|| Err(RemoteError::new(Fault::Access, message)))
     }
 
-    /// Of an access token's 600 seconds, only the last 30 are for refreshing. They count from its receipt.
-    fn link_of(&self, granted: Granted, asked_at: Timestamp) -> Link {
+    /// Exact allows a refresh only in the last 30 of an access token's 600 seconds, counted from its receipt.
+    fn pair_of(&self, granted: Granted, asked_at: Timestamp) -> TokenPair {
         let too_early_for = granted.life - granted.life / 20;
         let due_there = granted.issued_at.map(|at| at + too_early_for);
-        Link {
+        TokenPair {
             first: self.first_digest(),
             refresh_token: granted.refresh_token,
             access: Some(Access { token: granted.access_token, expires_at: asked_at + granted.life, due_there }),
@@ -276,7 +278,7 @@ impl Chain {
 }
 
 #[async_trait]
-impl Login for Chain {
+impl Login for RotatingTokens {
     async fn credential(self: Arc<Self>, client: &Client, rejected: Option<&Rejection>) -> Result<String, RemoteError> {
         self.access_token(rejected.cloned()).await.inspect(|token| client.scrubber.learn_token(token))
     }

@@ -11,12 +11,12 @@ use super::spent::{Spent, Window};
 
 /// How long a worker keeps its slots while another has to go without any.
 const TURN: SignedDuration = SignedDuration::from_secs(2);
-/// When to see whether other workers have handed back allowance.
-const NEXT_LOOK: SignedDuration = SignedDuration::from_secs(1);
+/// When to check whether other workers have released unused requests.
+const RECHECK_AFTER: SignedDuration = SignedDuration::from_secs(1);
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Ledger {
-    /// In the order in which slots are dealt.
+pub(super) struct SharedUsage {
+    /// Slots are distributed round-robin, in this order.
     pub shares: Vec<Share>,
     /// By window.
     spent: [Spent; 2],
@@ -47,7 +47,7 @@ fn windows(limits: Limits) -> [Window; 2] {
     ]
 }
 
-impl Ledger {
+impl SharedUsage {
     pub(super) fn is_empty(&self) -> bool {
         self.shares.is_empty() && self.holds.is_empty() && self.spent.iter().all(|spent| spent.total() == 0)
     }
@@ -56,7 +56,8 @@ impl Ledger {
         self.spent.iter_mut().zip(windows(limits)).for_each(|(spent, window)| spent.add(window, ended, requests));
     }
 
-    /// Another worker's lapsed share frees its slots, and counts as used in full and as late as can be.
+    /// Removes other workers' expired shares. To be safe, all their requests count as made, at the latest possible
+    /// time.
     pub(super) fn expire(&mut self, limits: Limits, worker: u64, now: Timestamp) {
         let lapsed: Vec<Share> =
             self.shares.extract_if(.., |share| share.worker != worker && share.until <= now).collect();
@@ -79,17 +80,18 @@ impl Ledger {
             if unspent == 0 {
                 waits.push(Wait::rationed(spent.falls_below(room).unwrap_or(now + window.length), window.reason));
             } else if unspent <= claimed {
-                waits.push(Wait::rationed(now + NEXT_LOOK, window.reason));
+                waits.push(Wait::rationed(now + RECHECK_AFTER, window.reason));
             }
             free = free.min(unspent.saturating_sub(claimed));
         }
         waits.into_iter().max_by_key(|wait| wait.until).map_or(Ok(free), Err)
     }
 
-    /// Enters what a worker wants. With more workers than slots, one that has had its turn goes to the back.
-    pub(super) fn line_up(&mut self, mut share: Share, concurrency: Option<u32>, now: Timestamp) -> usize {
-        let rivals = self.others(share.worker).filter(|other| other.wanted > 0).count();
-        let crowded = concurrency.is_some_and(|slots| rivals >= slots as usize);
+    /// Puts a worker's share in the list, and returns its index. With more workers than slots, one whose turn is over
+    /// goes to the back.
+    pub(super) fn enqueue(&mut self, mut share: Share, concurrency: Option<u32>, now: Timestamp) -> usize {
+        let competitors = self.others(share.worker).filter(|other| other.wanted > 0).count();
+        let crowded = concurrency.is_some_and(|slots| competitors >= slots as usize);
         let had_turn = share.since.take_if(|since| crowded && *since + TURN <= now).is_some();
         let place = self.shares.iter().position(|own| own.worker == share.worker).filter(|_| !had_turn);
         self.shares.retain(|own| own.worker != share.worker);
@@ -98,7 +100,7 @@ impl Ledger {
         place
     }
 
-    /// The slots that the share at `place` may fill: its fair part, as far as the others have let go of it.
+    /// The slots for the share at `place`: its fair part, as far as the others have released it.
     pub(super) fn slots_for(&self, place: usize, concurrency: u32) -> u32 {
         let own = &self.shares[place];
         if self.shares.len() == 1 {

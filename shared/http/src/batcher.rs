@@ -1,4 +1,4 @@
-//! Gathers concurrent calls into batches, and hands each caller its own outcome.
+//! Collects concurrent calls into batches, and gives each caller its own result.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
@@ -11,14 +11,14 @@ use tokio::time::{Instant, timeout};
 
 use crate::lock;
 
-/// A batch that is not full leaves when nothing has joined it for this long, and nothing is announced.
+/// A batch that is not full is sent when no call has joined it for this long, and none is announced.
 const LINGER: Duration = Duration::from_millis(50);
 const LONGEST_LINGER: Duration = Duration::from_secs(1);
 
-type Dispatch<T, R> = Arc<dyn Fn(Vec<Waiting<T, R>>) + Send + Sync>;
+type Dispatch<T, R> = Arc<dyn Fn(Vec<PendingCall<T, R>>) + Send + Sync>;
 
-pub struct Gatherer<T, R> {
-    queue: mpsc::UnboundedSender<Waiting<T, R>>,
+pub struct Batcher<T, R> {
+    queue: mpsc::UnboundedSender<PendingCall<T, R>>,
     dispatch: Dispatch<T, R>,
     /// Each clone stands for a call that is about to come.
     announced: Arc<()>,
@@ -26,39 +26,38 @@ pub struct Gatherer<T, R> {
     suspects: Mutex<HashSet<Key>>,
 }
 
-pub(crate) struct Waiting<T, R> {
+pub(crate) struct PendingCall<T, R> {
     pub item: T,
     caller: oneshot::Sender<Result<R, RemoteError>>,
 }
 
-impl<T, R> Waiting<T, R> {
+impl<T, R> PendingCall<T, R> {
     pub(crate) fn is_abandoned(&self) -> bool {
         self.caller.is_closed()
     }
 
-    pub(crate) fn settle(self, outcome: Result<R, RemoteError>) {
+    pub(crate) fn complete(self, outcome: Result<R, RemoteError>) {
         let _ = self.caller.send(outcome);
     }
 }
 
-/// Ends when all callers have given up. Like a single request, a batch must not leave after that.
-pub(crate) async fn abandoned<T, R>(batch: &mut [Waiting<T, R>]) {
+/// Completes when all callers have been cancelled. Like a single request, a batch must not be sent after that.
+pub(crate) async fn abandoned<T, R>(batch: &mut [PendingCall<T, R>]) {
     for waiting in batch {
         waiting.caller.closed().await;
     }
 }
 
-impl<T: Send + 'static, R: Send + 'static> Gatherer<T, R> {
-    /// `deliver` settles each call of a batch. The gatherer's task ends when it is dropped.
-    pub(crate) fn start<F>(size: usize, deliver: impl Fn(Vec<Waiting<T, R>>) -> F + Send + Sync + 'static) -> Self
+impl<T: Send + 'static, R: Send + 'static> Batcher<T, R> {
+    /// `deliver` must complete each call of a batch. The background task ends when the batcher is dropped.
+    pub(crate) fn start<F>(size: usize, deliver: impl Fn(Vec<PendingCall<T, R>>) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = ()> + Send + 'static,
     {
         let dispatch: Dispatch<T, R> = Arc::new(move |batch| drop(tokio::spawn(deliver(batch))));
         let (queue, mut arrivals) = mpsc::unbounded_channel();
-        let gatherer =
-            Self { queue, dispatch: dispatch.clone(), announced: Arc::default(), suspects: Mutex::default() };
-        let announced = Arc::downgrade(&gatherer.announced);
+        let batcher = Self { queue, dispatch: dispatch.clone(), announced: Arc::default(), suspects: Mutex::default() };
+        let announced = Arc::downgrade(&batcher.announced);
         tokio::spawn(async move {
             while let Some(first) = arrivals.recv().await {
                 let (mut batch, began) = (vec![first], Instant::now());
@@ -72,10 +71,10 @@ impl<T: Send + 'static, R: Send + 'static> Gatherer<T, R> {
                 dispatch(batch);
             }
         });
-        gatherer
+        batcher
     }
 
-    /// For `work` that gives all outcomes at once, in the order of the items, or fails as a whole.
+    /// For `work` that returns all results at once, in the order of the items, or fails as a whole.
     pub fn of<F>(size: usize, work: impl Fn(Vec<T>) -> F + Send + Sync + 'static) -> Self
     where
         T: Clone,
@@ -91,8 +90,8 @@ impl<T: Send + 'static, R: Send + 'static> Gatherer<T, R> {
                     outcomes = working => outcomes,
                 };
                 match outcomes {
-                    Ok(each) => batch.into_iter().zip(each).for_each(|(waiting, outcome)| waiting.settle(outcome)),
-                    Err(error) => batch.into_iter().for_each(|waiting| waiting.settle(Err(error.clone()))),
+                    Ok(each) => batch.into_iter().zip(each).for_each(|(waiting, outcome)| waiting.complete(outcome)),
+                    Err(error) => batch.into_iter().for_each(|waiting| waiting.complete(Err(error.clone()))),
                 }
             }
         })
@@ -106,10 +105,10 @@ impl<T: Send + 'static, R: Send + 'static> Gatherer<T, R> {
     pub async fn join(&self, key: &Key, item: T) -> Result<R, RemoteError> {
         let (caller, outcome) = oneshot::channel();
         if lock(&self.suspects).remove(key) {
-            (self.dispatch)(vec![Waiting { item, caller }]);
+            (self.dispatch)(vec![PendingCall { item, caller }]);
         } else {
             // If the task is gone, this drops `caller`, which is noticed below.
-            let _ = self.queue.send(Waiting { item, caller });
+            let _ = self.queue.send(PendingCall { item, caller });
         }
         let outcome = outcome.await.unwrap_or_else(|_| {
             Err(RemoteError { may_have_applied: true, ..RemoteError::new(Fault::Unclear, "its batch was broken off") })
