@@ -10,7 +10,7 @@ mod program;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use erpsync_sandbox::{Entity, Erp, StampStyle, Table, Type};
+use erpsync_sandbox::{Entity, Erp, Table, TimestampStyle, Type};
 use serde_json::{Value, json};
 
 use crate::program::Program;
@@ -58,7 +58,7 @@ async fn main() -> Result<()> {
 
 fn company(erp: &Erp, name: String) -> (String, Table) {
     let entity = Entity::new("Items").key("Code", Type::String).field("Name", Type::String);
-    let items = erp.table(&name, entity.stamp("At", StampStyle::Zoned));
+    let items = erp.table(&name, entity.timestamp("At", TimestampStyle::Zoned));
     items.fill(ROWS, |row| json!({"Code": format!("IT-{row}"), "Name": "first"}));
     (name, items)
 }

@@ -10,7 +10,7 @@ use std::error::Error;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use erpsync_sandbox::{Collection, Entity, Erp, Fault, Shop, StampStyle, Table, Type};
+use erpsync_sandbox::{Collection, Entity, Erp, Fault, Shop, Table, TimestampStyle, Type};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
@@ -38,7 +38,8 @@ async fn main() -> Result<()> {
     let path = std::env::args().nth(1).ok_or("usage: bench-webhooks ERPSYNC")?;
     let (erp, shop, folder) = (Erp::start()?, Shop::start()?, tempfile::tempdir()?);
     let entity = Entity::new("Items").key("Code", Type::String).field("Name", Type::String);
-    let (items, products) = (erp.table("nl", entity.stamp("At", StampStyle::Zoned)), shop.with_client_ids("products"));
+    let (items, products) =
+        (erp.table("nl", entity.timestamp("At", TimestampStyle::Zoned)), shop.with_client_ids("products"));
     items.fill(ROWS, |row| json!({"Code": code(row), "Name": "first"}));
     let config = include_str!("webhooks.yaml").replace("ERP_URL", erp.url()).replace("SHOP_URL", shop.url());
     std::fs::write(folder.path().join("erpsync.yaml"), config)?;

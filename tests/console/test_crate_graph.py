@@ -52,9 +52,9 @@ def test_the_shared_crates_depend_on_each_other_as_the_manual_says(graph: Graph)
     stated = {
         f"erpsync-{crate}": {f"erpsync-{it}" for it in re.findall(r"\w+", needs)}
         for crates, needs in rows
-        for crate in re.findall(r"shared/(\w+)", crates)
+        for crate in re.findall(r"shared/(?:systems/)?(\w+)", crates)
     }
-    shared = [f"erpsync-{folder.name}" for folder in ROOT.glob("shared/*")]
+    shared = [f"erpsync-{folder.name}" for folder in ROOT.glob("shared/*")] + ["erpsync-sqs"]
     assert {it: {need["name"] for need in graph.declared(graph.ours[it])} & set(graph.ours) for it in shared} == stated
 
 
@@ -74,8 +74,8 @@ def test_webhooks_need_no_parquet_and_no_expressions(graph: Graph) -> None:
 
 def test_the_program_links_the_aws_sdk_only_with_its_feature(graph: Graph) -> None:
     assert graph.linked("erpsync", CLOUD) == set()
-    assert graph.packages[graph.ours["erpsync"]]["features"] == {"sqs": ["dep:erpsync-aws"]}
-    assert graph.linked("erpsync-aws", CLOUD)
+    assert graph.packages[graph.ours["erpsync"]]["features"] == {"sqs": ["dep:erpsync-sqs"]}
+    assert graph.linked("erpsync-sqs", CLOUD)
 
 
 def test_the_sandbox_shares_no_code_with_what_it_tests(graph: Graph) -> None:

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use erpsync_sandbox::{Collection, Entity, Erp, Exchange, Request, Shop, StampStyle, Table, Type};
+use erpsync_sandbox::{Collection, Entity, Erp, Exchange, Request, Shop, Table, TimestampStyle, Type};
 use serde_json::{Value, json};
 
 use crate::support::{Ended, Project};
@@ -62,7 +62,7 @@ pub(crate) struct Scene {
 impl Scene {
     #[track_caller]
     pub(crate) fn new(setup: Setup<'_>) -> Self {
-        Self::of(items(StampStyle::Zoned), setup)
+        Self::of(items(TimestampStyle::Zoned), setup)
     }
 
     #[track_caller]
@@ -192,8 +192,8 @@ impl Deref for Scene {
     }
 }
 
-pub(crate) fn items(style: StampStyle) -> Entity {
-    Entity::new("Items").key("Code", Type::String).field("Name", Type::String).stamp("ModifiedAt", style)
+pub(crate) fn items(style: TimestampStyle) -> Entity {
+    Entity::new("Items").key("Code", Type::String).field("Name", Type::String).timestamp("ModifiedAt", style)
 }
 
 pub(crate) fn code(number: usize) -> String {

@@ -102,7 +102,7 @@ fn change(scene: &Scene, random: &mut Rng) -> Option<Value> {
             return None;
         }
         (Some(_), _) => {
-            scene.items.edit_unstamped(code(number), name);
+            scene.items.edit_keeping_timestamp(code(number), name);
             "changed"
         }
     };

@@ -1,4 +1,4 @@
-//! What named systems need besides reads and writes: consent, and subscriptions to their events.
+//! What some systems need besides reads and writes: OAuth consent, and subscriptions to their webhooks.
 
 use async_trait::async_trait;
 use schemars::JsonSchema;
@@ -37,6 +37,7 @@ pub trait Administration: Send + Sync {
     async fn subscribe(&self, config: &Config, wanted: Subscribing<'_>) -> Result<Vec<Subscription>, RemoteError>;
 }
 
+/// The subscriptions that one partition should have.
 #[derive(Clone, Copy, Debug)]
 pub struct Subscribing<'a> {
     pub connection: &'a str,
@@ -44,7 +45,8 @@ pub struct Subscribing<'a> {
     pub topics: &'a [&'a str],
     pub url: &'a str,
     pub secret: &'a str,
-    /// A person also has a secret rewritten that cannot be read back, and may take a topic from another address.
+    /// Whether a person has asked. If so, the secret is also rewritten where it cannot be read back, and a topic that
+    /// is sent to another address is taken over.
     pub by_person: bool,
 }
 
@@ -67,7 +69,7 @@ pub enum SubscriptionState {
 }
 
 impl SubscriptionState {
-    /// Whether events begin to come that did not come until now.
+    /// Whether events were not being sent until now, so that changes may have been missed.
     pub fn ends_a_silence(self) -> bool {
         matches!(self, Self::Created | Self::Resumed)
     }

@@ -1,7 +1,7 @@
-//! What a system must offer to be a source or a target.
+//! The traits through which the engine reads and writes other systems.
 //!
-//! A connector owns the wire: logins, limits, paging, retries that are safe, and what an answer
-//! means. The engine owns every decision about versions, positions, deletes and repeats.
+//! A connector handles the protocol: logins, limits, paging, safe retries, and what a reply means. The engine makes
+//! every decision about versions, positions, deletes and repeated writes.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,7 +20,8 @@ use crate::mirror::Table;
 use crate::source_time::Position;
 use crate::{Digest, Key};
 
-/// Opens sources and targets. Opening those makes no request; clients and their limits outlive it.
+/// Opens every connection in a configuration. `erpsync-systems` implements it by passing each call to the connection's
+/// system. Opening a source, target or queue makes no request, and is cheap to repeat.
 #[async_trait]
 pub trait Connectors: Send + Sync {
     async fn source(&self, config: &Config, route: &str, partition: &str) -> Result<Arc<dyn Source>, RemoteError>;
@@ -55,7 +56,7 @@ pub trait Connectors: Send + Sync {
         None
     }
 
-    /// Hands back the limits that this process has claimed and is not using. It may end or be frozen next.
+    /// Releases unused shares of the request limits, and stores unsaved tokens. The process may end or be frozen next.
     async fn release(&self) {}
 }
 
@@ -79,15 +80,15 @@ pub trait Source: Send + Sync {
     /// How many keys [`Source::read_keys`] takes at once. Zero if it cannot read by key.
     fn keys_per_read(&self) -> usize;
 
-    /// Gives one page of all rows, or of those stamped at or after `since`.
+    /// Returns one page of all rows, or of those changed at or after `since`.
     ///
-    /// `cursor` is `None` or an earlier page's [`Page::next`], possibly from another process. A read
-    /// that is followed to its end holds every row that stayed untouched meanwhile. A row may come on
-    /// several pages. A reply that is not a whole, well-formed page is an error, never an empty page.
+    /// `cursor` is `None` or an earlier page's [`Page::next`], possibly from another process. A read that is followed
+    /// to its end holds every row that was not changed meanwhile. A row may come on several pages. A reply that is not
+    /// a complete, well-formed page is an error, never an empty page: the engine takes missing rows for deletes.
     async fn read_page(&self, since: Option<&Position>, cursor: Option<&Value>) -> Result<Page, RemoteError>;
 
-    /// Gives each key's present row, in the shape that pages have, or `None` if the route's scope
-    /// holds no such row. A source that ignores letter case may give a row whose key differs in that.
+    /// Returns each key's current row, in the order of `keys` and in the shape that pages have, or `None` if the
+    /// route's scope holds no such row. A source that ignores letter case may return a row whose key differs in that.
     async fn read_keys(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>, RemoteError>;
 }
 
@@ -97,10 +98,11 @@ pub struct Page {
     pub rows: Vec<Bytes>,
     /// Keys that the source itself says are deleted.
     pub deleted: Vec<Key>,
-    /// Where the read goes on; it is stored in checkpoints, so it is small and holds no secret.
+    /// The cursor of the next page, or `None` on the last. It is stored in checkpoints, so it is small and holds no
+    /// secret.
     pub next: Option<Value>,
-    /// Whether the way to this page can have passed over a row that was edited meanwhile. If any
-    /// page says so, absence from the read proves no delete.
+    /// Whether the paging can have skipped a row that was edited meanwhile. If any page says so, a row's absence from
+    /// the read proves no delete.
     pub may_skip: bool,
     /// The source's own time, no later than when it answered.
     pub clock: Option<Timestamp>,
@@ -113,11 +115,11 @@ pub struct Page {
 /// A queue or outbox of one partition. An item may come again until it is acknowledged.
 #[async_trait]
 pub trait Queue: Send + Sync {
-    /// The next items, oldest first where the queue has an order. None means that it is empty.
-    /// A queue that cannot be told how many to give may give more than `most`.
+    /// The next items, oldest first where the queue has an order. No items means that the queue is empty. A queue that
+    /// cannot be told how many to return may return more than `most`.
     async fn next(&self, most: usize) -> Result<Vec<QueueItem>, RemoteError>;
 
-    /// Whether an answer can only be acknowledged as a whole, even if it holds more than `most`.
+    /// Whether the result of [`Queue::next`] can only be acknowledged as a whole, even if it holds more than `most`.
     fn acknowledges_whole_answers(&self) -> bool {
         false
     }
@@ -162,20 +164,19 @@ pub struct TargetAbilities {
     pub finds: bool,
     pub updates: bool,
     pub deletes: bool,
-    /// How many records the engine may have under way. A connector that batches asks for more, and
-    /// gathers the calls.
+    /// How many records the engine may have under way. A connector that batches asks for more, and collects the calls.
     pub concurrency: usize,
 }
 
-/// What an answer tells of a record in the target.
+/// What a reply shows of a record in the target.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Held {
     pub id: Option<Value>,
-    /// Those of the target's `remember` that the answer has.
+    /// The values of the target's `remember` that the reply has.
     pub remembered: Map<String, Value>,
 }
 
-/// Where one route's records go.
+/// Where one route's records go. The engine calls it for many records at once, up to its `concurrency`.
 #[async_trait]
 pub trait Target: Send + Sync {
     fn abilities(&self) -> TargetAbilities;
@@ -190,23 +191,23 @@ pub trait Target: Send + Sync {
         id.clone()
     }
 
-    /// The id that the record brings to an upsert. `None` if only the target's answer tells.
+    /// The id that follows from the key and payload of an upsert. `None` if the target assigns it.
     fn own_id(&self, key: &Key, payload: &Value) -> Result<Option<Value>, RemoteError>;
 
     /// The part of a payload that finding, deleting or a [`Removal::Set`](crate::config::Removal) needs once its row is gone.
     fn recall(&self, payload: &Value) -> Value;
 
-    /// The target's records that match, each with its id. It changes nothing. An answer of 404 is [`Fault::NotFound`],
-    /// since only the engine can tell "no match" from an outage.
+    /// The target's records that match, each with its id. It changes nothing. A 404 is [`Fault::NotFound`] and not an
+    /// empty list, since only the engine can tell "no match" from an outage.
     async fn find(&self, record: Outgoing<'_>) -> Result<Vec<Held>, RemoteError>;
 
-    /// Whether [`Fault::NotFound`] from a write rests on a read that the target answered, and not on a status alone.
+    /// Whether [`Fault::NotFound`] from a write has been confirmed by a read, and does not rest on a 404 alone.
     fn proves_absence(&self) -> bool {
         false
     }
 
-    /// Whether the API itself answers a harmless read just now. `record` has met a 404, and the target should have
-    /// the `others`.
+    /// After a 404 for `record`: whether the API itself works just now, as a harmless read shows. The target is known
+    /// to have the `others`.
     async fn is_working(&self, _record: Outgoing<'_>, _others: &[Outgoing<'_>]) -> Result<bool, RemoteError> {
         Ok(true)
     }
@@ -217,15 +218,15 @@ pub trait Target: Send + Sync {
         Ok(None)
     }
 
-    /// Sends one write, and gives the record's id if the answer names it. A create's must, if a later
+    /// Sends one write, and returns the record's id if the reply has it. For a create the id is required if a later
     /// request needs it.
     ///
-    /// A request that may have taken effect is never repeated here: only the engine knows whether
-    /// that is safe, and it must know that it happened.
+    /// A request that may have taken effect must not be repeated here. Set [`RemoteError::may_have_applied`] instead:
+    /// only the engine knows whether a repeat is safe.
     async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Held, RemoteError>;
 }
 
-/// Why a request did not succeed, sorted by what to do next.
+/// Why a request failed, classified by what the engine does next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
     /// This request or record was refused, or could not be built. Others may pass.
@@ -249,7 +250,7 @@ pub enum Fault {
 }
 
 impl Fault {
-    /// Whether the same request for another record may well pass.
+    /// Whether the same request for another record may succeed.
     pub fn may_concern_one_record(self) -> bool {
         matches!(self, Self::Refused | Self::NotFound | Self::Unclear | Self::Malformed)
     }
@@ -275,7 +276,7 @@ pub struct Answer {
     pub body: String,
 }
 
-/// Refusals that have a status of their own in the queue.
+/// Reasons for [`Fault::Refused`] that have a status of their own in the delivery queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
     MissingRequiredValues,
@@ -294,7 +295,7 @@ impl RemoteError {
         Self { message: format!("route `{route}`: {self}"), ..self }
     }
 
-    /// For the error of a login: whatever keeps one from succeeding is no single record's doing.
+    /// Reclassifies the error of a login, which is never the fault of a single record.
     #[must_use]
     pub fn of_login(self) -> Self {
         let fault = match self.fault {

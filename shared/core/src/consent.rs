@@ -1,4 +1,4 @@
-//! A request for OAuth consent, from the link that a person opens to the code that their browser brings back.
+//! The stored state of one OAuth consent, from the link that a person opens to the code that their browser brings back.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -41,8 +41,8 @@ impl Consent {
     }
 }
 
-/// Stores what the browser brought, by a look-up of the callback's parameters. Gives the job to send a message for,
-/// or `None` if no such consent was asked for, or it has expired. Only the first answer counts.
+/// Stores the result of the OAuth callback, whose query `parameter` looks up. Returns the job that the caller must send
+/// a queue message for, or `None` if the consent is unknown or has expired. Only the first callback counts.
 pub async fn answer(
     db: &Db,
     parameter: impl Fn(&str) -> Option<String>,

@@ -1,7 +1,7 @@
-//! What a database must offer to mirror versions.
+//! The traits through which the engine keeps a database table equal to a route's latest version.
 //!
-//! The database itself says which version each partition shows, so one that was restored from a
-//! backup is simply behind. The engine decides what to load; the connector owns columns and SQL.
+//! The database itself records which version each partition shows, so one that was restored from a backup is simply
+//! behind. The engine decides what to load; the connector handles columns and SQL.
 
 use std::collections::BTreeMap;
 
@@ -13,30 +13,31 @@ use crate::connector::RemoteError;
 use crate::fields::FieldTypes;
 use crate::{Digest, Key};
 
-/// Tells a version in a table from every other.
+/// Identifies the version that a partition of a table shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mark {
     pub version: u64,
     /// Differs between versions of one number, as after a purge.
     pub origin: Digest,
-    /// Of all that turns rows into the table's values.
+    /// A digest of the settings that turn rows into the table's values.
     pub definition: Digest,
 }
 
-/// What the database holds of one partition. A table that was replaced or has lost a column holds nothing.
+/// The state of one partition in the database. It is empty if the table was replaced or has lost a column.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Holding {
     pub shown: Option<Mark>,
     pub staged: Option<Staged>,
 }
 
-/// A load that has stored the rows up to a key, where readers do not see them.
+/// A paused load, which has stored the rows up to a key where readers do not see them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Staged {
     pub step: Step,
     pub after: Key,
 }
 
+/// The change of version that a load makes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Step {
     /// `None` replaces all rows of the partition.
@@ -46,13 +47,13 @@ pub struct Step {
 
 pub struct Load<'a> {
     pub partition: &'a str,
-    /// What it was planned from. It is refused if another worker has changed that since.
+    /// The state that the load was planned from. The load is refused if another worker has changed that since.
     pub holding: &'a Holding,
     pub step: Step,
-    /// Whether it can be paused. It then goes on from what is staged of the same step.
+    /// Whether the load can be paused. If so, it continues from the rows that are staged for the same `step`.
     pub stages: bool,
     pub types: &'a FieldTypes,
-    /// Of moments that carry none.
+    /// The zone of timestamps that have none.
     pub zone: &'a TimeZone,
 }
 
@@ -66,17 +67,18 @@ pub struct MirroredRow<'a> {
 /// dropping it undoes what is not committed.
 #[async_trait]
 pub trait Table: Send {
-    /// Of one partition or of all.
+    /// The state of one partition, or of all.
     async fn holdings(&mut self, partition: Option<&str>) -> Result<BTreeMap<String, Holding>, RemoteError>;
 
     async fn count(&mut self, partition: &str) -> Result<u64, RemoteError>;
 
-    /// Keeps the rows, but no longer holds them to be a version, so that the next load replaces them.
+    /// Keeps the rows but forgets their version, so that the next load replaces them.
     async fn distrust(&mut self, partition: &str) -> Result<(), RemoteError>;
 
     async fn begin<'t>(&'t mut self, load: Load<'t>) -> Result<Box<dyn Loading + 't>, RemoteError>;
 }
 
+/// One transaction of a load.
 #[async_trait]
 pub trait Loading: Send {
     /// No key comes twice in a step. A value that its column cannot hold exactly is an error that names both.
@@ -85,6 +87,6 @@ pub trait Loading: Send {
     /// Commits what a load that `stages` has written, out of readers' sight.
     async fn pause(self: Box<Self>, after: Key) -> Result<(), RemoteError>;
 
-    /// Shows the rows and the version's number at once.
+    /// Makes the rows and the version's number visible atomically.
     async fn commit(self: Box<Self>) -> Result<(), RemoteError>;
 }

@@ -17,7 +17,8 @@ pub type Formats = &'static [(&'static str, &'static dyn Format)];
 ///
 /// Anybody can send these requests, so no method may panic on them or quote them in a [`Refusal`].
 pub trait Format: Sync {
-    /// `Some` if the request only tests the address. Otherwise it must be a POST or a PUT, and goes to [`Self::events`].
+    /// `Some` if the request only tests the address. Otherwise it must be a POST or a PUT, and goes to
+    /// [`Self::events`].
     fn handshake(&self, _message: &Message) -> Option<Handshake> {
         None
     }

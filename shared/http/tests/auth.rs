@@ -34,7 +34,7 @@ async fn fixed_credentials_go_in_their_header() {
 }
 
 #[tokio::test]
-async fn a_missing_secret_names_the_mend_and_a_changed_one_takes_effect() {
+async fn a_missing_secret_names_the_fix_and_a_changed_one_takes_effect() {
     let server = Server::always(200, "[]").await;
     let setup = Setup::plain(&server.url, BEARER);
     assert_fails(setup.read().await, Fault::Access, "`erpsync secret set TOKEN` or set ERPSYNC_SECRET_TOKEN");

@@ -183,7 +183,7 @@ async fn key_literals_follow_the_metadata() {
 }
 
 #[tokio::test]
-async fn changes_are_asked_for_in_the_stamps_type() {
+async fn changes_are_asked_for_in_the_timestamps_type() {
     for (version, stamp, form, filter) in [
         ("4.0", r#"Type="Edm.DateTimeOffset""#, TimeFormat::Zoned, "(at ge 2031-05-06T12:00:00Z or at eq null)"),
         ("4.0", r#"Type="Edm.DateTimeOffset" Nullable="false""#, TimeFormat::Local, "at ge 2031-05-06T12:00:00Z"),
@@ -228,7 +228,7 @@ async fn an_outage_of_the_metadata_is_an_error_and_is_not_remembered() {
 }
 
 #[tokio::test]
-async fn unstamped_rows_count_as_changed_unless_the_service_refuses_that() {
+async fn rows_without_a_timestamp_count_as_changed_unless_the_service_refuses_that() {
     for (refuses, ids) in [(&[][..], &[2, 3, 4][..]), (&["null"], &[3, 4])] {
         let rows =
             vec![json!({"id": 1, "at": 1}), json!({"id": 2}), json!({"id": 3, "at": 5}), json!({"id": 4, "at": 6})];
@@ -246,7 +246,7 @@ async fn a_refused_scope_is_reported() {
 }
 
 #[tokio::test]
-async fn select_holds_key_stamp_and_in_v2_what_is_expanded() {
+async fn select_holds_key_timestamp_and_in_v2_what_is_expanded() {
     for (version, select) in [("4.0", "name,id,at"), ("1.0", "name,id,at,Lines")] {
         let server = empty_service(metadata(version, "Edm.Int32", "")).await;
         setup(&server, "fields: [name], expand: [Lines], changed: at").read().await.unwrap();

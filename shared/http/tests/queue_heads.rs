@@ -24,7 +24,7 @@ fn is_ack(request: &Request) -> bool {
     request.method == "DELETE"
 }
 
-/// Gives the items of one answer, which it has acknowledged.
+/// Returns the items of one answer, which it has acknowledged.
 async fn take(queue: &dyn Queue) -> Result<String, RemoteError> {
     let items = queue.next(1).await?;
     queue.acknowledge(&items).await?;
@@ -115,7 +115,7 @@ async fn of_two_workers_that_saw_one_head_only_one_acknowledges() {
 }
 
 #[tokio::test]
-async fn a_stale_answer_is_not_acknowledged_again_but_a_twin_is() {
+async fn a_stale_answer_is_not_acknowledged_again_but_an_identical_item_is() {
     let (erp, orders, setup) = orders(QueueStyle::Head, ONE, 2);
     orders.push(json!({"id": 2}));
     erp.when(|request| !is_ack(request)).nth(2).then(sandbox::Fault::reply(200, &[], r#"{"id":1}"#));

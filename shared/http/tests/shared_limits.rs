@@ -249,7 +249,7 @@ async fn a_slow_request_keeps_its_slot_beyond_a_lease() {
 }
 
 #[tokio::test]
-async fn slots_are_free_once_their_worker_rests_idles_or_is_dead_for_a_lease() {
+async fn slots_are_free_once_their_worker_releases_them_idles_or_is_dead_for_a_lease() {
     let (_, setup, access) = plain("limits: {concurrency: 2}").await;
     let own = access.another();
     let worker = setup.worker(&own);

@@ -1,4 +1,4 @@
-//! A catalog whose records refer to each other, and the refusals that keep it whole.
+//! A catalog whose records refer to each other, and which enforces referential integrity.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};

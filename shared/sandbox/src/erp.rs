@@ -1,3 +1,5 @@
+//! A generic ERP, whose tables are served as OData and as REST.
+
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Deref;
@@ -5,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::json;
 
-use crate::odata::{self, Dialect};
+use crate::odata::{self, Version};
 use crate::server::{ListFaults, Reply, Service};
 use crate::{Clock, Entity, ODataOptions, Queue, QueueStyle, Request, RestOptions, Server, Table, Type, lock, rest};
 
@@ -121,12 +123,12 @@ impl Service for Books {
         };
         match below {
             ["odata", version @ ("v2" | "v4"), path @ ..] => {
-                let dialect = if *version == "v2" { Dialect::V2 } else { Dialect::V4 };
+                let version = if *version == "v2" { Version::V2 } else { Version::V4 };
                 let root: Vec<_> = request.raw_path.split('/').take(1 + segments.len() - path.len()).collect();
                 let root = request.origin() + &root.join("/");
                 let options = lock(&self.odata).clone();
                 let _turn = (request.method != "GET").then(|| lock(&self.writing));
-                odata::Call { request, faults, company: &company, options, dialect, root }.answer_behind_csrf(path)
+                odata::Call { request, faults, company: &company, options, version, root }.answer_behind_csrf(path)
             }
             ["rest", "queues", name, path @ ..] => {
                 let queue = lock(&self.queues).get(&(segments[0].to_owned(), (*name).to_owned())).cloned();

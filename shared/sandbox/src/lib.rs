@@ -1,17 +1,18 @@
-//! A simulated ERP and shop, for the demo and the tests.
+//! Simulated systems for the demo and the tests: a generic ERP and shop, and a *twin* of each named system.
 //!
 //! Each listens on a free loopback port, runs on threads of its own, and stops when it is dropped.
-//! Both dereference to [`Server`], which has the request log, credentials and scripted faults.
+//! All dereference to [`Server`], which has the request log, credentials and scripted faults.
+//! A twin also lists *violations*: what a client did against the rules of the real system.
 //! Misuse of the Rust API, such as editing a row that does not exist, panics.
 //!
 //! ```
-//! use erpsync_sandbox::{Entity, Erp, Fault, Shop, StampStyle, Type};
+//! use erpsync_sandbox::{Entity, Erp, Fault, Shop, TimestampStyle, Type};
 //! use serde_json::{Value, json};
 //!
 //! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! let erp = Erp::start()?;
 //! let entity = Entity::new("Items").key("Code", Type::String).field("Name", Type::String);
-//! let items = erp.table("nl", entity.stamp("ModifiedAt", StampStyle::Zoned));
+//! let items = erp.table("nl", entity.timestamp("ModifiedAt", TimestampStyle::Zoned));
 //! items.put(json!({"Code": "A-1", "Name": "Anvil"}));
 //! erp.when(|request| request.path.ends_with("/Items")).once().then(Fault::retry_after(429, 1));
 //!
@@ -50,7 +51,7 @@ pub mod sap_b1;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use catalog::Catalog;
-pub use data::{Entity, StampStyle, Table, Type};
+pub use data::{Entity, Table, TimestampStyle, Type};
 pub use erp::Erp;
 pub use odata::{Continuation, Etags, LinkMember, ODataOptions};
 pub use queue::{Queue, QueueStyle};

@@ -114,7 +114,7 @@ fn list(request: &Request, faults: &ListFaults, table: &Table, options: &RestOpt
 fn selection(request: &Request, entity: &Entity) -> Result<Query, String> {
     let leading = match request.param("order") {
         Some("key") | None => Vec::new(),
-        Some("stamp") => entity.stamp_fields(),
+        Some("stamp") => entity.timestamp_fields(),
         Some(other) => return Err(format!("order must be key or stamp, not '{other}'")),
     };
     let order = leading.into_iter().chain(0..entity.key_len).map(|field| (field, false)).collect();
@@ -144,7 +144,7 @@ fn seek(query: &mut Query, request: &Request, entity: &Entity, paging: RestPagin
 }
 
 fn changed_since(entity: &Entity, since: &str) -> Result<Condition, String> {
-    let (field, _) = entity.stamp.ok_or("since is not supported for this entity")?;
+    let (field, _) = entity.timestamp.ok_or("since is not supported for this entity")?;
     let kind = entity.fields[field].1;
     let since =
         Scalar::parse(since, kind, &entity.zone).ok_or_else(|| format!("since is not a valid time: '{since}'"))?;

@@ -1,3 +1,5 @@
+//! A generic web shop, to which records are written.
+
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Deref;
@@ -163,7 +165,7 @@ impl Collection {
         self.len() == 0
     }
 
-    /// Stores a record past all rules, as the shop's staff might. Assigned ids are numbers, and go on above it.
+    /// Stores a record without any check, as the shop's staff might. Assigned ids are numbers, and go on above it.
     pub fn insert(&self, id: impl ToString, mut record: Value) {
         let (id, mut records) = (id.to_string(), lock(&self.0));
         if let Some(last_id) = &mut records.last_id {

@@ -6,7 +6,7 @@ use super::*;
 #[tokio::test]
 async fn filters_follow_precedence_and_null_rules() {
     let (erp, items) = five_items();
-    items.edit_unstamped(2, json!({"At": null}));
+    items.edit_keeping_timestamp(2, json!({"At": null}));
     items.put_at(json!({"Id": 3, "Name": "it's (3)"}), "2031-05-06T13:00:00Z");
     for (filter, expected) in [
         ("Id eq 5 or Id gt 1 and Id lt 3", vec![2, 5]),
@@ -106,19 +106,27 @@ async fn composite_keys_are_sought_and_served_digit_for_digit() {
 }
 
 #[tokio::test]
-async fn stamps_are_written_and_filtered_in_their_style() {
+async fn timestamps_are_written_and_filtered_in_their_style() {
     let (erp, _) = five_items();
     let zone = "Europe/Amsterdam";
     for (style, written, v2_filter) in [
-        (StampStyle::Local(zone), json!({"Id": 1, "At": "2031-05-06T14:00:00"}), "At eq datetime'2031-05-06T14:00'"),
-        (StampStyle::Epoch(zone), json!({"Id": 1, "At": "/Date(1935842400000)/"}), "At eq datetime'2031-05-06T14:00'"),
         (
-            StampStyle::Split { time_field: "T", zone },
+            TimestampStyle::Local(zone),
+            json!({"Id": 1, "At": "2031-05-06T14:00:00"}),
+            "At eq datetime'2031-05-06T14:00'",
+        ),
+        (
+            TimestampStyle::Epoch(zone),
+            json!({"Id": 1, "At": "/Date(1935842400000)/"}),
+            "At eq datetime'2031-05-06T14:00'",
+        ),
+        (
+            TimestampStyle::Split { time_field: "T", zone },
             json!({"Id": 1, "At": "2031-05-06", "T": "14:00:00"}),
             "T eq time'PT14H'",
         ),
     ] {
-        let table = erp.table("nl", Entity::new("E").key("Id", Type::Int32).stamp("At", style));
+        let table = erp.table("nl", Entity::new("E").key("Id", Type::Int32).timestamp("At", style));
         table.put(json!({"Id": 1}));
         assert_eq!(table.get(1), Some(written));
         table.put_at(json!({"Id": 2}), "2031-05-06T11:59:59Z");

@@ -25,7 +25,7 @@ async fn each_paging_style_reaches_the_second_page() {
 }
 
 #[tokio::test]
-async fn a_list_can_go_by_stamp_repeat_its_end_and_hold_bad_keys() {
+async fn a_list_can_go_by_timestamp_repeat_its_end_and_hold_bad_keys() {
     let (erp, items) = five_items();
     let url = format!("{}/nl/rest/Items", erp.url());
     erp.rest(|it| (it.wrapper, it.repeat_last_page) = (None, true));

@@ -31,7 +31,8 @@ impl Format for Webhook {
     }
 }
 
-/// From `api/v2.0/companies(ID)/items(ID)`, or for a `collection` from `…/items`, with a `$filter` unless it holds deletes.
+/// From `api/v2.0/companies(ID)/items(ID)`, or for a `collection` from `…/items`, with a `$filter` unless it holds
+/// deletes.
 fn event(entry: Json) -> Option<Event> {
     let resource = entry.text_of("resource")?;
     let (path, filter) = resource.split_once('?').unwrap_or((&resource, ""));

@@ -85,7 +85,7 @@ impl Column {
         format!("ADD COLUMN IF NOT EXISTS {} {}", quoted(&self.name), self.declared)
     }
 
-    /// Gives the table's column this one's type. Its values serve until each partition is loaded again.
+    /// Returns the table's column this one's type. Its values serve until each partition is loaded again.
     pub(super) async fn conversion(&self, table: &PostgresTable) -> Result<String, RemoteError> {
         let (name, declared) = (quoted(&self.name), &self.declared);
         let unbounded = match self.kind {

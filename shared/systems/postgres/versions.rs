@@ -95,7 +95,8 @@ impl PostgresTable {
         Ok(self.database.row("SELECT to_regclass($1) IS NOT NULL", &[&self.staging_table(partition)]).await?.get(0))
     }
 
-    /// Keeps other workers from the partition until the transaction ends. This is what fences a worker that lost its lease.
+    /// Keeps other workers from the partition until the transaction ends. This is what fences a worker that lost its
+    /// lease.
     pub(super) async fn lock_holding(&self, partition: &str, expected: &Holding) -> Result<(), RemoteError> {
         let lock = format!(
             "INSERT INTO {} (table_name, partition) VALUES ($1, $2) \

@@ -1,4 +1,5 @@
-//! Keeps two routes from overwriting each other in one table, where secrets or two names for a host hide that from `check`.
+//! Keeps two routes from overwriting each other in one table, where secrets or two names for a host hide that from
+//! `check`.
 
 use erpsync_core::Digest;
 use erpsync_core::config::{Config, Mirror};

@@ -185,7 +185,7 @@ impl Middleware for Session {
         };
     }
 
-    async fn note(&self, _: &Call, reply: &Reply) {
+    async fn after_reply(&self, _: &Call, reply: &Reply) {
         if reply.status.is_server_error() {
             self.failures_in_a_row.fetch_add(1, Ordering::Relaxed);
         } else {

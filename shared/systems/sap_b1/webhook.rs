@@ -45,7 +45,8 @@ fn event(entry: Json) -> Option<Event> {
     let (_, company) = source.rsplit_once('/')?;
     let (object_and_operation, _version) = kind.strip_prefix("sap.b1.")?.rsplit_once('.')?;
     let (object, word) = object_and_operation.rsplit_once('.')?;
-    // `data` is the key, unless the subscription asks for more fields. How `subject` joins a composite key is not known.
+    // `data` is the key, unless the subscription asks for more fields. How `subject` joins a composite key is not
+    // known.
     let data = format::small_tree(entry.member("data"));
     let key = match data.as_object() {
         Some(fields) if fields.len() == 1 => fields.values().next()?.clone(),

@@ -2,7 +2,7 @@
 //!
 //! Rows are served in the order of `No`. A route with the key `Id` thus gets its keys in random order.
 
-use erpsync_sandbox::{Entity, StampStyle, Type};
+use erpsync_sandbox::{Entity, TimestampStyle, Type};
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -28,7 +28,7 @@ pub(crate) fn entity() -> Entity {
     ];
     let fields = fields.into_iter().flat_map(|(kind, names)| names.split(' ').map(move |name| (name, kind)));
     let keyed = Entity::new("Items").key("No", Type::String);
-    fields.fold(keyed, |entity, (name, kind)| entity.field(name, kind)).stamp("ModifiedAt", StampStyle::Zoned)
+    fields.fold(keyed, |entity, (name, kind)| entity.field(name, kind)).timestamp("ModifiedAt", TimestampStyle::Zoned)
 }
 
 pub(crate) fn item(number: usize, random: &mut Rng) -> Value {

@@ -5,7 +5,7 @@
 use std::error::Error;
 use std::{env, io};
 
-use erpsync_sandbox::{Auth, Entity, Erp, Fault, Script, Server, Shop, StampStyle, Type};
+use erpsync_sandbox::{Auth, Entity, Erp, Fault, Script, Server, Shop, TimestampStyle, Type};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -28,7 +28,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     erp.set_auth(Auth::bearer(erp_token));
     shop.set_auth(Auth::bearer(shop_token));
     let entity = Entity::new("Items").key("Code", Type::String).field("Name", Type::String);
-    let items = erp.table("nl", entity.stamp("ModifiedAt", StampStyle::Zoned));
+    let items = erp.table("nl", entity.timestamp("ModifiedAt", TimestampStyle::Zoned));
     let products = shop.with_client_ids("products");
     let sales = shop.with_assigned_ids("sales");
     // Nobody can tell whether an order was created.

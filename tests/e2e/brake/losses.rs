@@ -1,6 +1,6 @@
 //! Fields that vanish or turn null, and rows that go missing.
 
-use erpsync_sandbox::{Entity, StampStyle, Type};
+use erpsync_sandbox::{Entity, TimestampStyle, Type};
 use serde_json::{Value, json};
 
 use super::{BY_COUNTRY, BrakeScene, NO_WRITES, PRICED, ROWS, items, route, row, sorted, source, target};
@@ -135,7 +135,7 @@ fn a_route_that_is_dispatched_to_holds_its_own_losses_and_the_senders_run_tells_
 fn one_looked_up_row_is_held_for_the_records_that_use_it() {
     let map = r#"map: {brand: '${lookup("brands", Brand).Name}'}"#;
     let site = BrakeScene::stocked(&[route("brands", &[&source("Brands")]), items(map, "")]);
-    let entity = Entity::new("Brands").key("Code", Type::String).stamp("ModifiedAt", StampStyle::Zoned);
+    let entity = Entity::new("Brands").key("Code", Type::String).timestamp("ModifiedAt", TimestampStyle::Zoned);
     let brands = site.erp.table("nl", entity);
     ["acme", "unused"].into_iter().for_each(|code| brands.put(json!({"Code": code, "Name": "Acme"})));
     site.deliver();

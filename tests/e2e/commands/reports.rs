@@ -1,6 +1,6 @@
 //! What the commands tell of many companies, their loops and their drift.
 
-use erpsync_sandbox::StampStyle;
+use erpsync_sandbox::TimestampStyle;
 use serde_json::json;
 
 use crate::scene::{ODATA, Scene, Setup, assert_has, code, item, items};
@@ -16,7 +16,7 @@ const TRICKLED: Setup<'static> = Setup {
 fn quiet_companies_share_a_line_of_text_and_json_gives_each_in_order() {
     let names: Vec<String> = (0..24).map(|number| format!("c{number:02}")).collect();
     let scene = Scene::new(Setup { partitions: &names.join(", "), ..TRICKLED });
-    let tables: Vec<_> = names.iter().map(|name| scene.erp.table(name, items(StampStyle::Zoned))).collect();
+    let tables: Vec<_> = names.iter().map(|name| scene.erp.table(name, items(TimestampStyle::Zoned))).collect();
     tables.iter().for_each(|table| table.put(item(0)));
     scene.sync();
     for name in names.iter().take(2) {
@@ -39,7 +39,7 @@ fn quiet_companies_share_a_line_of_text_and_json_gives_each_in_order() {
 fn a_run_and_the_status_tell_of_drift() {
     let scene = Scene::synced(TRICKLED, 3);
     scene.call(&["webhooks", "assume-live", "items"]).exits(0);
-    scene.items.edit_unstamped(code(1), json!({"Name": "renamed"}));
+    scene.items.edit_keeping_timestamp(code(1), json!({"Name": "renamed"}));
     let drift = "Drift in route items: events had missed 1 change";
     scene.call(&["run", "items", "--type", "full"]).exits(0).prints(&[&format!("{drift}, in nl.")]);
     scene.call(&["status"]).exits(0).prints(&[drift]);

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use erpsync_sandbox::{Auth, Erp, Fault, Request, RestPaging, StampStyle};
+use erpsync_sandbox::{Auth, Erp, Fault, Request, RestPaging, TimestampStyle};
 use serde_json::{Value, json};
 
 use crate::scene::{item, items};
@@ -44,7 +44,7 @@ routes:
     }
 
     fn found(&self, company: &str) {
-        self.erp.table(company, items(StampStyle::Zoned)).put(item(0));
+        self.erp.table(company, items(TimestampStyle::Zoned)).put(item(0));
     }
 
     #[track_caller]

@@ -1,6 +1,6 @@
 //! Many companies on one connection.
 
-use erpsync_sandbox::{Fault, StampStyle};
+use erpsync_sandbox::{Fault, TimestampStyle};
 use serde_json::json;
 
 use crate::scene::{ODATA, Scene, Setup, assert_has, item, items};
@@ -11,7 +11,7 @@ fn one_failing_partition_stops_no_other() {
     let target = "id: '${partition}-${key}', upsert: 'PUT /products/${id}'";
     let scene = Scene::new(Setup { partitions: &names.join(", "), erp: "limits: {concurrency: 3}", target, ..ODATA });
     for name in &names {
-        scene.erp.table(name, items(StampStyle::Zoned)).put(item(0));
+        scene.erp.table(name, items(TimestampStyle::Zoned)).put(item(0));
     }
     let broken = scene.erp.when(|request| request.path.starts_with("/c07/")).then(Fault::status(403));
 
@@ -35,7 +35,7 @@ fn one_failing_partition_stops_no_other() {
 fn rows_come_from_every_partition_whatever_order_the_file_lists_them_in() {
     let scene = Scene::with_items(Setup { partitions: "nl, be, '10', '9'", target: "", ..ODATA }, 1);
     for (number, name) in ["be", "10", "9"].into_iter().enumerate() {
-        scene.erp.table(name, items(StampStyle::Zoned)).put(item(number + 1));
+        scene.erp.table(name, items(TimestampStyle::Zoned)).put(item(number + 1));
     }
     scene.sync();
     assert_eq!(scene.rows("items").len(), 4);

@@ -1,6 +1,6 @@
 //! Delivery to an OData entity set: from the ERP's company `nl` to the `Goods` of another ERP.
 
-use erpsync_sandbox::{Entity, Erp, Etags, Fault, Request, StampStyle, Table, Type};
+use erpsync_sandbox::{Entity, Erp, Etags, Fault, Request, Table, TimestampStyle, Type};
 use serde_json::{Value, json};
 
 use crate::scene::{assert_has, code, item, items};
@@ -30,7 +30,7 @@ impl Pair {
 
     fn of(keyed: Entity, version: &str, target: &str, count: usize) -> Self {
         let [source, books] = [(); 2].map(|()| Erp::start().expect("the ERP starts"));
-        let items = source.table("nl", items(StampStyle::Zoned));
+        let items = source.table("nl", items(TimestampStyle::Zoned));
         items.fill(count, item);
         let goods = books.table("be", keyed.required("Name", Type::String).field("Blocked", Type::Boolean));
         books.odata(|options| options.etags = Etags::Required);

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use erpsync_sandbox::{Auth, Catalog, Entity, Erp, Shop, StampStyle, Table, Type};
+use erpsync_sandbox::{Auth, Catalog, Entity, Erp, Shop, Table, TimestampStyle, Type};
 use serde_json::{Value, json};
 
 use crate::support::{Ended, Project, eventually};
@@ -37,7 +37,7 @@ impl Store {
         let config = example.replace("https://erp.example.com/odata", &format!("{}/nl/odata/v4", erp.url()));
         project.activate(&config.replace("https://shop.example.com", shop.url()));
         let [brands, categories, items, variants, bundles] = ["Brands", "Categories", "Items", "Variants", "Bundles"]
-            .map(|name| Entity::new(name).key("Code", Type::String).stamp("ModifiedAt", StampStyle::Zoned))
+            .map(|name| Entity::new(name).key("Code", Type::String).timestamp("ModifiedAt", TimestampStyle::Zoned))
             .map(|entity| erp.table("nl", entity));
         let catalog = shop.with_catalog();
         let store = Self { brands, categories, items, variants, bundles, erp, shop, catalog, project };

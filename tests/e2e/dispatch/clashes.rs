@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use erpsync_sandbox::{Entity, StampStyle, Table, Type};
+use erpsync_sandbox::{Entity, Table, TimestampStyle, Type};
 use serde_json::{Value, json};
 
 use super::{DUTCH, DispatchScene};
@@ -18,8 +18,9 @@ impl TwoSenders {
     fn new() -> Self {
         let sorting = DispatchScene::resumed(&[DUTCH]);
         let entity = Entity::new("Parts").key("Code", Type::String).field("Country", Type::String);
-        let parts =
-            sorting.erp.table("nl", entity.field("Weight", Type::String).stamp("ModifiedAt", StampStyle::Zoned));
+        let parts = sorting
+            .erp
+            .table("nl", entity.field("Weight", Type::String).timestamp("ModifiedAt", TimestampStyle::Zoned));
         let senders = Self { sorting, parts };
         senders.activate(&senders.both());
         senders

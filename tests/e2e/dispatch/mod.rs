@@ -5,7 +5,7 @@ mod clashes;
 use std::collections::BTreeMap;
 use std::ops::Deref;
 
-use erpsync_sandbox::{Collection, Entity, StampStyle, Type};
+use erpsync_sandbox::{Collection, Entity, TimestampStyle, Type};
 use serde_json::{Value, json};
 
 use crate::scene::{ODATA, Scene, Setup, assert_has};
@@ -27,7 +27,8 @@ struct DispatchScene {
 impl DispatchScene {
     fn new(rules: &[&str]) -> Self {
         let entity = Entity::new("Items").key("Code", Type::String).field("Country", Type::String);
-        let scene = Scene::of(entity.field("Weight", Type::String).stamp("ModifiedAt", StampStyle::Zoned), SORTED);
+        let scene =
+            Scene::of(entity.field("Weight", Type::String).timestamp("ModifiedAt", TimestampStyle::Zoned), SORTED);
         let receivers = ["dutch", "heavy", "others"].map(|name| (name, scene.shop.with_client_ids(name))).into();
         let sorting = Self { scene, receivers };
         sorting.activate(&sorting.with_rules(rules));

@@ -7,7 +7,7 @@ mod types;
 
 use std::fs::File;
 
-use erpsync_sandbox::{Entity, StampStyle, Type};
+use erpsync_sandbox::{Entity, TimestampStyle, Type};
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use serde_json::Value;
 
@@ -48,7 +48,7 @@ fn typed_scene(service: &str) -> Scene {
     let entity =
         fields.iter().fold(Entity::new("Items").key("Code", Type::String), |it, (name, kind)| it.field(name, *kind));
     let setup = Setup { service, erp: "timezone: Europe/Amsterdam", target: "", ..ODATA };
-    let scene = Scene::of(entity.stamp("ModifiedAt", StampStyle::Zoned), setup);
+    let scene = Scene::of(entity.timestamp("ModifiedAt", TimestampStyle::Zoned), setup);
     let row = r#"{"Code": "A", "Count": -9007199254740993, "Amount": -12345678901234567.89, "Active": true,
         "Id": "01234567-89ab-cdef-0123-456789abcdef", "Day": "2031-05-06", "At": "13:20:00", "Note": "-5"}"#;
     scene.items.put(serde_json::from_str(row).expect("the row is JSON"));

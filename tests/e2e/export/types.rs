@@ -1,6 +1,6 @@
 //! Which type a column gets in Parquet.
 
-use erpsync_sandbox::{Entity, StampStyle, Type};
+use erpsync_sandbox::{Entity, TimestampStyle, Type};
 use serde_json::json;
 
 use super::{columns, push, pushed, read_parquet, typed_scene};
@@ -79,7 +79,7 @@ fn every_column_gets_a_name_of_its_own() {
 fn partitions_that_declare_different_types_share_the_wider_one_or_text() {
     let entity = |count, due| {
         let entity = Entity::new("Items").key("Code", Type::String).field("Count", count).field("Due", due);
-        entity.stamp("ModifiedAt", StampStyle::Zoned)
+        entity.timestamp("ModifiedAt", TimestampStyle::Zoned)
     };
     let scene = Scene::of(entity(Type::Int32, Type::Date), Setup { partitions: "be, nl", target: "", ..ODATA });
     scene.items.put(json!({"Code": "A", "Count": 2, "Due": "2031-05-06"}));

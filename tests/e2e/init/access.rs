@@ -1,6 +1,6 @@
 //! Logins, and answers that are no `$metadata`.
 
-use erpsync_sandbox::{Auth, Fault, StampStyle};
+use erpsync_sandbox::{Auth, Fault, TimestampStyle};
 use serde_json::json;
 
 use super::{erp_with_items, first_run, is_untouched, written};
@@ -10,7 +10,7 @@ const SECRET: &str = "s3cr3t-of-the-erp";
 
 #[test]
 fn each_login_takes_its_secret_from_the_store_or_a_variable_and_shows_it_nowhere() {
-    let (erp, _) = erp_with_items(StampStyle::Zoned);
+    let (erp, _) = erp_with_items(TimestampStyle::Zoned);
     let (url, token_url) = (format!("{}/nl/odata/v4", erp.url()), erp.token_url());
     let logins: [(Auth, &[&str], &str); 4] = [
         (Auth::basic("ACME\\sync", SECRET), &["--username", "ACME\\sync"], "ERP_PASSWORD"),
@@ -37,7 +37,7 @@ fn each_login_takes_its_secret_from_the_store_or_a_variable_and_shows_it_nowhere
 
 #[test]
 fn a_credential_among_the_arguments_is_refused_unsent_and_not_repeated() {
-    let ((erp, _), mut project) = (erp_with_items(StampStyle::Zoned), Project::empty());
+    let ((erp, _), mut project) = (erp_with_items(TimestampStyle::Zoned), Project::empty());
     let url = format!("{}/nl/odata/v4", erp.url());
     let with_user = |password: &str| url.replace("http://", &format!("http://sync:{password}@"));
     let calls: [(&[&str], &str); 6] = [
@@ -63,7 +63,7 @@ fn a_credential_among_the_arguments_is_refused_unsent_and_not_repeated() {
 
 #[test]
 fn an_answer_that_is_no_metadata_is_named_and_writes_nothing() {
-    let ((erp, _), project) = (erp_with_items(StampStyle::Zoned), Project::empty());
+    let ((erp, _), project) = (erp_with_items(TimestampStyle::Zoned), Project::empty());
     let url = format!("{}/nl/odata/v4", erp.url());
     project.call(&["init", "--from", &format!("{url}/Items")]).exits(1).tells(&["the service's root"]);
     let answers = [
@@ -82,7 +82,7 @@ fn an_answer_that_is_no_metadata_is_named_and_writes_nothing() {
 
 #[test]
 fn a_self_signed_certificate_is_trusted_only_as_told() {
-    let ((erp, _), project) = (erp_with_items(StampStyle::Zoned), Project::empty());
+    let ((erp, _), project) = (erp_with_items(TimestampStyle::Zoned), Project::empty());
     let tls = erp.serve_tls("127.0.0.1").unwrap();
     let url = format!("{}/nl/odata/v4", tls.url);
     project.call(&["init", "--from", &url]).exits(1).tells(&["--ca-file or --fingerprint"]);

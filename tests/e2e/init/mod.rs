@@ -6,7 +6,7 @@ mod named;
 
 use std::fs;
 
-use erpsync_sandbox::{Entity, Erp, StampStyle, Table, Type};
+use erpsync_sandbox::{Entity, Erp, Table, TimestampStyle, Type};
 use serde_json::{Value, json};
 
 use crate::scene::{NOW, assert_has, item, items};
@@ -14,7 +14,7 @@ use crate::support::Project;
 
 const LONG_AGO: &str = "2031-01-02T08:09:10Z";
 
-fn erp_with_items(timestamps: StampStyle) -> (Erp, Table) {
+fn erp_with_items(timestamps: TimestampStyle) -> (Erp, Table) {
     let erp = Erp::start().expect("the ERP starts");
     erp.clock().set(NOW);
     let items = erp.table("nl", items(timestamps));
@@ -40,9 +40,9 @@ fn first_run(project: &Project) -> Value {
 
 #[test]
 fn the_file_works_as_written_in_both_dialects_and_follows_changes() {
-    let berlin = StampStyle::Epoch("Europe/Berlin");
+    let berlin = TimestampStyle::Epoch("Europe/Berlin");
     for (path, timestamps) in
-        [("v4", StampStyle::Zoned), ("v2/$metadata?$format=xml", berlin), ("v2/%24metadata/", berlin)]
+        [("v4", TimestampStyle::Zoned), ("v2/$metadata?$format=xml", berlin), ("v2/%24metadata/", berlin)]
     {
         let (erp, items) = erp_with_items(timestamps);
         let lines = Entity::new("OrderLines").key("OrderNo", Type::String).key("LineNo", Type::Int32);
@@ -68,15 +68,15 @@ fn the_file_works_as_written_in_both_dialects_and_follows_changes() {
 
 #[test]
 fn timestamps_without_a_zone_ask_for_one() {
-    let ((erp, _), project) = (erp_with_items(StampStyle::Local("America/Chicago")), Project::empty());
+    let ((erp, _), project) = (erp_with_items(TimestampStyle::Local("America/Chicago")), Project::empty());
     project.call(&["init", "--from", &format!("{}/nl/odata/v2", erp.url())]).exits(0).tells(&["set `timezone`"]);
     assert!(written(&project).contains("    # timezone: "));
 }
 
 #[test]
 fn partitions_and_lasting_parameters_stay_in_the_address() {
-    let ((erp, _), project) = (erp_with_items(StampStyle::Zoned), Project::empty());
-    erp.table("007", items(StampStyle::Zoned)).put(item(9));
+    let ((erp, _), project) = (erp_with_items(TimestampStyle::Zoned), Project::empty());
+    erp.table("007", items(TimestampStyle::Zoned)).put(item(9));
     let url = format!("{}/${{partition}}/odata/v4/$metadata?sap-client=100#Items", erp.url());
     project.call(&["init", "--from", &url]).exits(2).tells(&["--partition"]);
     project.call(&["init", "--from", &url, "--partition", "nl", "--partition", "007"]).exits(0);
@@ -86,7 +86,7 @@ fn partitions_and_lasting_parameters_stay_in_the_address() {
 
 #[test]
 fn no_file_is_replaced_and_no_request_is_made_in_vain() {
-    let ((erp, _), project) = (erp_with_items(StampStyle::Zoned), Project::empty());
+    let ((erp, _), project) = (erp_with_items(TimestampStyle::Zoned), Project::empty());
     let url = format!("{}/nl/odata/v4", erp.url());
     project.write("erpsync.yaml", "mine");
     project.write("erpsync.schema.json", "mine too");

@@ -30,7 +30,7 @@ fn a_service_layer_gets_a_sap_connection_and_saps_own_timestamps() {
         acme.edit("Items", "A-1", json!({"ItemName": path}));
         assert_has(&project.json(&["run", "items"])["partitions"][0], json!({"actual": "incremental", "updated": 1}));
     }
-    assert_eq!(sap.breaches(), [""; 0]);
+    assert_eq!(sap.violations(), [""; 0]);
 }
 
 #[test]
@@ -51,5 +51,5 @@ fn business_central_gets_all_its_companies_or_the_one_in_the_address() {
         first_run(&project);
         assert_eq!(project.rows("items").len(), items);
     }
-    assert_eq!(bc.breaches(), [""; 0]);
+    assert_eq!(bc.violations(), [""; 0]);
 }

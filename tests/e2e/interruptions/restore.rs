@@ -159,7 +159,7 @@ fn a_partition_whose_versions_or_state_are_gone_is_read_afresh_and_nothing_is_se
         scene.sync();
         scene.take_writes();
         remove(&scene, collection);
-        scene.items.edit_unstamped(code(0), json!({"Name": "renamed"}));
+        scene.items.edit_keeping_timestamp(code(0), json!({"Name": "renamed"}));
         assert_eq!(scene.sync()["actual"], "copy");
         scene.assert_in_step();
         assert_eq!(scene.take_writes(), ["PUT /api/products/A-000"]);

@@ -1,6 +1,6 @@
 //! Fields that appear, vanish or change type, and fields that a route reads but no row has.
 
-use erpsync_sandbox::{Entity, Fault, Request, StampStyle, Type};
+use erpsync_sandbox::{Entity, Fault, Request, TimestampStyle, Type};
 use serde_json::{Value, json};
 
 use crate::interruptions::die_after_page_one;
@@ -41,7 +41,7 @@ fn release(scene: &Scene, entity: Entity, fields: Value) {
 }
 
 fn priced(price: Type) -> Entity {
-    items(StampStyle::Zoned).field("Price", price)
+    items(TimestampStyle::Zoned).field("Price", price)
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn a_killed_read_remembers_the_fields_of_its_earlier_pages() {
     scene.items.put_at(with(0, json!({"Rare": 1})), "2031-01-01T00:00:00Z");
     scene.cap_pages(4);
     scene.sync();
-    scene.items.edit_unstamped(code(1), json!({"New": "x"}));
+    scene.items.edit_keeping_timestamp(code(1), json!({"New": "x"}));
     die_after_page_one(&scene, &["run", "items", "--type", "full"], || {});
     assert_eq!(changes(scene.run_full()), ["New appeared - text"]);
 }
@@ -175,7 +175,7 @@ fn broken_metadata_is_a_warning_and_is_tried_again() {
 #[test]
 fn text_tells_of_all_partitions_in_one_line() {
     let scene = Scene::new(Setup { partitions: "be, nl", map: "name: '${Nmae}'", ..REST });
-    let tables = [scene.items.clone(), scene.erp.table("be", items(StampStyle::Zoned))];
+    let tables = [scene.items.clone(), scene.erp.table("be", items(TimestampStyle::Zoned))];
     tables.iter().zip(0..).for_each(|(table, number)| table.put(item(number)));
     scene.run(&[]).exits(3);
     tables.iter().zip(0..).for_each(|(table, number)| table.put(with(number, json!({"Name": 7, "a\u{1b}[2J": null}))));

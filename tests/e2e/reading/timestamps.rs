@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use erpsync_sandbox::{Fault, RestPaging, StampStyle};
+use erpsync_sandbox::{Fault, RestPaging, TimestampStyle};
 use serde_json::json;
 
 use crate::scene::{NOW, ODATA, REST, Scene, Setup, assert_has, code, is_page, item, items, rows_served};
@@ -78,7 +78,7 @@ fn edit_behind_the_reader() {
 fn repeated_hour() {
     for setup in [ODATA, REST] {
         let setup = Setup { erp: "timezone: Europe/Amsterdam", ..setup };
-        let scene = Scene::of(items(StampStyle::Local(AMSTERDAM)), setup);
+        let scene = Scene::of(items(TimestampStyle::Local(AMSTERDAM)), setup);
         scene.erp.clock().set("2026-10-25T02:50:00+02:00");
         scene.items.fill(MANY, item);
         scene.erp.clock().set("2026-10-25T02:58:00+02:00");
@@ -105,14 +105,14 @@ fn null_timestamp() {
     assert!(!position.is_null());
     assert_eq!(position, twin.partition()["position"]);
 
-    scene.items.edit_unstamped(code(1), json!({"Name": "Changed"}));
+    scene.items.edit_keeping_timestamp(code(1), json!({"Name": "Changed"}));
     assert_has(&scene.catch_up(), json!({"updated": 1}));
 }
 
 #[test]
 fn change_with_no_timestamp() {
     let scene = Scene::synced(ODATA, MANY);
-    scene.items.edit_unstamped(code(3), json!({"Stock": 12}));
+    scene.items.edit_keeping_timestamp(code(3), json!({"Stock": 12}));
 
     assert_has(&scene.sync(), json!({"actual": "incremental", "updated": 0}));
     assert_has(&scene.run_full().exits(0).json()["totals"], json!({"updated": 1, "delivered": 1}));
@@ -121,7 +121,7 @@ fn change_with_no_timestamp() {
 
 #[test]
 fn split_date_and_time() {
-    let stamps = StampStyle::Split { time_field: "ModifiedTime", zone: AMSTERDAM };
+    let stamps = TimestampStyle::Split { time_field: "ModifiedTime", zone: AMSTERDAM };
     let joined = Setup { changed: "${ModifiedAt}T${ModifiedTime}", ..REST };
     for setup in [joined, ODATA] {
         let scene = Scene::of(items(stamps), Setup { erp: "timezone: Europe/Amsterdam", ..setup });

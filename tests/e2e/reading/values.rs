@@ -1,6 +1,6 @@
 //! Keys and numbers arrive exactly as the source has them.
 
-use erpsync_sandbox::{Entity, StampStyle, Type};
+use erpsync_sandbox::{Entity, TimestampStyle, Type};
 use serde_json::json;
 
 use crate::scene::{FIND_CREATE_UPDATE, ODATA, REST, Scene, Setup, assert_has, code};
@@ -12,7 +12,7 @@ fn numbers_through_floats() {
     for setup in [ODATA, REST] {
         let entity = Entity::new("Items").key("Code", Type::Int64).field("Amount", Type::Decimal);
         let setup = Setup { map: "id: '${Code}', amount: '${Amount}'", ..setup };
-        let scene = Scene::of(entity.stamp("ModifiedAt", StampStyle::Zoned), setup);
+        let scene = Scene::of(entity.timestamp("ModifiedAt", TimestampStyle::Zoned), setup);
         for key in KEYS {
             scene.items.put(serde_json::from_str(&format!(r#"{{"Code": {key}, "Amount": {AMOUNT}}}"#)).unwrap());
         }
@@ -59,7 +59,7 @@ fn key_that_is_hostile_to_urls() {
 fn a_key_of_several_fields_is_paged_looked_up_and_deleted() {
     for service in ["odata/v4", "odata/v2"] {
         let entity = Entity::new("Items").key("Code", Type::String).key("Line", Type::Int64);
-        let scene = Scene::of(entity.stamp("ModifiedAt", StampStyle::Zoned), ODATA);
+        let scene = Scene::of(entity.timestamp("ModifiedAt", TimestampStyle::Zoned), ODATA);
         scene.activate(&scene.config(Setup { service, ..ODATA }).replace("key: Code", "key: [Code, Line]"));
         scene.items.fill(9, |number| json!({"Code": format!("a|{}", number / 3), "Line": number % 3}));
         scene.cap_pages(2);

@@ -94,7 +94,7 @@ fn a_webhook_without_room_gets_503_and_every_acknowledged_one_is_kept() {
     scene.call(&["resume", "items"]).exits(0);
     // Only its event can show such a change.
     let rename = |scene: &Scene, serving: &Serving, number| {
-        scene.items.edit_unstamped(code(number), json!({"Name": "renamed"}));
+        scene.items.edit_keeping_timestamp(code(number), json!({"Name": "renamed"}));
         let event = json!({"entity": "Items", "key": code(number)}).to_string();
         serving.request("POST", "/hooks/erp", &[("authorization", "Bearer open-sesame")], &event).status
     };

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use erpsync_sandbox::{Erp, Shop, StampStyle};
+use erpsync_sandbox::{Erp, Shop, TimestampStyle};
 use serde_json::{Value, json};
 
 use crate::scene::{FIND_CREATE_UPDATE, NOW, Scene, assert_has, code, items};
@@ -52,7 +52,7 @@ fn scene() -> Scene {
     }
     let (products, orders) = (shop.with_client_ids("products"), shop.with_assigned_ids("orders"));
     orders.refuse("this name is taken", |record| record["Name"] == "Refused");
-    let scene = Scene { items: erp.table("nl", items(StampStyle::Zoned)), erp, shop, products, orders, project };
+    let scene = Scene { items: erp.table("nl", items(TimestampStyle::Zoned)), erp, shop, products, orders, project };
     scene.stock(30);
     scene
 }

@@ -47,7 +47,7 @@ impl EventScene {
     }
 
     fn rename(&self, number: usize) {
-        self.scene.items.edit_unstamped(code(number), json!({"Name": "renamed"}));
+        self.scene.items.edit_keeping_timestamp(code(number), json!({"Name": "renamed"}));
     }
 
     fn await_renamed(&self, number: usize) {

@@ -1,6 +1,6 @@
 //! Stock movements, which have their items read again.
 
-use erpsync_sandbox::{Entity, StampStyle, Table, Type};
+use erpsync_sandbox::{Entity, Table, TimestampStyle, Type};
 use serde_json::json;
 
 use crate::scene::{ODATA, Scene, assert_has, code, rows_served};
@@ -17,7 +17,7 @@ impl Warehouse {
     fn new(keys: &str, triggers: &str) -> Self {
         let scene = Scene::new(ODATA);
         let entity = Entity::new("Movements").key("No", Type::String).field("Items", Type::String);
-        let movements = scene.erp.table("nl", entity.stamp("ModifiedAt", StampStyle::Zoned));
+        let movements = scene.erp.table("nl", entity.timestamp("ModifiedAt", TimestampStyle::Zoned));
         scene.activate(&format!(
             "{}  movements:
     source: {{connection: erp, entity: Movements, key: 'No', changed: ModifiedAt}}
@@ -33,7 +33,7 @@ impl Warehouse {
 
     /// Changes every item, in a way that no incremental read would notice.
     fn recount(&self, name: &str) {
-        (0..10).for_each(|number| self.scene.items.edit_unstamped(code(number), json!({"Name": name})));
+        (0..10).for_each(|number| self.scene.items.edit_keeping_timestamp(code(number), json!({"Name": name})));
         self.scene.erp.take_log();
     }
 

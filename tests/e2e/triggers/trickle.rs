@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::thread::sleep;
 use std::time::Duration;
 
-use erpsync_sandbox::{Fault, StampStyle, Table};
+use erpsync_sandbox::{Fault, Table, TimestampStyle};
 use serde_json::{Value, json};
 
 use crate::scene::{ODATA, REST, Scene, Setup, assert_has, code, is_page, item, items, rows_served};
@@ -120,7 +120,7 @@ fn dropped_webhooks_are_fixed_and_reported_by_a_full_run_and_a_later_event_resto
     let firm = TrickleScene::live(IMPATIENT);
     let scene = &firm.scene;
     firm.rename(1);
-    scene.items.edit_unstamped(code(2), json!({"Name": "unstamped"}));
+    scene.items.edit_keeping_timestamp(code(2), json!({"Name": "unstamped"}));
     scene.items.delete(code(3));
     assert_has(&scene.sync(), json!({"actual": "trickle", "version": 1}));
 
@@ -177,7 +177,7 @@ fn a_full_run_reports_what_incremental_runs_have_missed() {
     scene.items.put(item(30));
     scene.sync();
     scene.items.edit(code(1), json!({"Name": "stamped"}));
-    scene.items.edit_unstamped(code(2), json!({"Name": "unstamped"}));
+    scene.items.edit_keeping_timestamp(code(2), json!({"Name": "unstamped"}));
     scene.items.delete(code(3));
     let result = scene.run_full().exits(0).json()["partitions"][0].take();
     assert_has(&result, json!({"missed_by_events": null, "missed_by_incremental": 2}));
@@ -224,7 +224,8 @@ fn companies(count: usize, setup: Setup<'_>) -> (TrickleScene, Vec<(String, Tabl
     let names: Vec<String> = (0..count).map(|number| format!("c{number:03}")).collect();
     let target = "id: '${partition}-${key}', upsert: 'PUT /products/${id}'";
     let firm = TrickleScene::new(Setup { partitions: &names.join(", "), target, ..setup });
-    let tables: Vec<Table> = names.iter().map(|name| firm.scene.erp.table(name, items(StampStyle::Zoned))).collect();
+    let tables: Vec<Table> =
+        names.iter().map(|name| firm.scene.erp.table(name, items(TimestampStyle::Zoned))).collect();
     tables.iter().for_each(|table| table.put(item(0)));
     (firm, names.into_iter().zip(tables).collect())
 }
@@ -281,7 +282,7 @@ fn a_throttled_company_delays_no_other() {
 fn a_fan_out_that_is_killed_goes_on_without_reading_a_company_twice() {
     let names: Vec<String> = (0..80).map(|number| format!("c{number:03}")).collect();
     let scene = Scene::new(Setup { partitions: &names.join(", "), target: "", ..ODATA });
-    names.iter().for_each(|name| scene.erp.table(name, items(StampStyle::Zoned)).put(item(0)));
+    names.iter().for_each(|name| scene.erp.table(name, items(TimestampStyle::Zoned)).put(item(0)));
     let stored = || scene.list(&["partitions", "items", "--state", "ready"]);
     let later_companies = scene.erp.when(|request| request.path.as_str() >= "/c020/").then(Fault::Hang);
     let first = scene.spawn(&["run", "items", "--type", "full"]);

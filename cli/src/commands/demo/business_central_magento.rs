@@ -6,13 +6,13 @@ use erpsync_sandbox::business_central::{BcCompany, BusinessCentral};
 use erpsync_sandbox::magento::Magento;
 use serde_json::{Value, json};
 
-use super::stage::{Stage, plain};
+use super::runner::{Runner, plain};
 use crate::failure::{Failure, Result};
 
 const EXAMPLE: (&str, &str) =
     ("business-central-magento.yaml", include_str!("../../../../examples/business-central-magento.yaml"));
 
-pub(super) async fn play(stage: &mut Stage<'_>) -> Result<()> {
+pub(super) async fn scenario(runner: &mut Runner<'_>) -> Result<()> {
     let (bc, shop) = (BusinessCentral::start().map_err(Failure::failed)?, Magento::start().map_err(Failure::failed)?);
     let (company, options) = (bc.company("Acme"), bc.options());
     let shirt = stock_up(&company);
@@ -27,16 +27,16 @@ pub(super) async fn play(stage: &mut Stage<'_>) -> Result<()> {
         ("BC_CLIENT_SECRET", &options.client_secret),
         ("BC_HOOK", "a key of the sandbox"),
     ];
-    stage.activate_with(&shop, EXAMPLE, &addresses, &secrets).await?;
+    runner.activate_with(&shop, EXAMPLE, &addresses, &secrets).await?;
 
-    let lanes: BTreeSet<_> = stage.status().await?.into_iter().filter_map(|route| route.lane).collect();
-    let seen = json!({"subscriptions": stage.subscribe().await?, "lanes": lanes});
-    stage.tell("set-up", "Business Central tries erpsync's address, and takes its subscriptions.", seen)?;
+    let lanes: BTreeSet<_> = runner.status().await?.into_iter().filter_map(|route| route.lane).collect();
+    let seen = json!({"subscriptions": runner.subscribe().await?, "lanes": lanes});
+    runner.report_step("set-up", "Business Central tries erpsync's address, and takes its subscriptions.", seen)?;
     bc.deliver_automatically(true);
 
-    stage.run(json!({"all": true})).await?;
-    stage.resume_all().await?;
-    stage.tell(
+    runner.run(json!({"all": true})).await?;
+    runner.resume_all().await?;
+    runner.report_step(
         "first load",
         "A shirt has two variants, a mug none. One of three customers has no email.",
         held_by(&shop),
@@ -45,28 +45,28 @@ pub(super) async fn play(stage: &mut Stage<'_>) -> Result<()> {
     company.edit("items", "SHIRT", json!({"unitPrice": 25}));
     company.put("customers", json!({"number": "C400", "displayName": "Harbour Supplies", "email": "c400@example.com"}));
     let has_new_price = |sku: &&str| shop.product(sku).is_some_and(|product| product["price"].as_f64() == Some(25.0));
-    stage
+    runner
         .until("both had arrived", || ["SHIRT-M", "SHIRT-S"].iter().all(has_new_price) && shop.customers().len() == 3)
         .await?;
-    stage.tell("events", "The shirt's price drops to 25, and a customer is added.", held_by(&shop))?;
+    runner.report_step("events", "The shirt's price drops to 25, and a customer is added.", held_by(&shop))?;
 
     company.put("itemVariants", json!({"itemId": shirt, "code": "L", "description": "Large"}));
-    stage.run(json!({"routes": ["variants"], "type": "full"})).await?;
-    stage
+    runner.run(json!({"routes": ["variants"], "type": "full"})).await?;
+    runner
         .until("the shirt had three variants", || variants_of(&shop.product("SHIRT").unwrap_or_default()) == 3)
         .await?;
-    stage.tell("a new variant", "It has no webhook, so its schedule finds it.", held_by(&shop))?;
+    runner.report_step("a new variant", "It has no webhook, so its schedule finds it.", held_by(&shop))?;
 
     company.edit("items", "MUG", json!({"number": "CUP"}));
-    stage.until("the mug was renamed", || shop.product("CUP").is_some() && shop.product("MUG").is_none()).await?;
-    stage.tell("a renamed item", "MUG becomes CUP, and the old SKU goes.", held_by(&shop))?;
+    runner.until("the mug was renamed", || shop.product("CUP").is_some() && shop.product("MUG").is_none()).await?;
+    runner.report_step("a renamed item", "MUG becomes CUP, and the old SKU goes.", held_by(&shop))?;
 
-    let seen = json!({"tokens": bc.tokens_issued(), "broken_rules": ([bc.breaches(), shop.breaches()].concat())});
-    stage.tell("totals", "All routes share one token.", seen)?;
-    stage.close().await
+    let seen = json!({"tokens": bc.tokens_issued(), "broken_rules": ([bc.violations(), shop.violations()].concat())});
+    runner.report_step("totals", "All routes share one token.", seen)?;
+    runner.finish().await
 }
 
-/// Gives the shirt's id.
+/// Returns the shirt's id.
 fn stock_up(company: &BcCompany) -> String {
     company.put("itemCategories", json!({"code": "WEAR", "displayName": "Clothing"}));
     company.put("items", json!({"number": "MUG", "displayName": "Mug", "unitPrice": 8}));

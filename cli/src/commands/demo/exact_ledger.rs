@@ -8,7 +8,7 @@ use erpsync_sandbox::exact_online::{ExactDivision, ExactJournal, ExactOnline};
 use serde_json::{Value, json};
 use tokio::task::block_in_place;
 
-use super::stage::{Stage, local_http};
+use super::runner::{Runner, local_http};
 use crate::client::Endpoint;
 use crate::commands::connect::await_consent;
 use crate::commands::run::RunReport;
@@ -16,7 +16,7 @@ use crate::failure::{Failure, Result};
 
 const EXAMPLE: (&str, &str) = ("exact-ledger.yaml", include_str!("../../../../examples/exact-ledger.yaml"));
 
-pub(super) async fn play(stage: &mut Stage<'_>) -> Result<()> {
+pub(super) async fn scenario(runner: &mut Runner<'_>) -> Result<()> {
     let exact = ExactOnline::start().map_err(Failure::failed)?;
     let divisions: Vec<ExactDivision> = (700_001..=700_050).map(|code| exact.division(code)).collect();
     divisions.iter().for_each(|division| division.seed(4, 5));
@@ -25,17 +25,17 @@ pub(super) async fn play(stage: &mut Stage<'_>) -> Result<()> {
         ("EXACT_CLIENT_SECRET", ExactOnline::CLIENT_SECRET),
         ("EXACT_WEBHOOK_SECRET", ExactOnline::WEBHOOK_SECRET),
     ];
-    stage.activate(EXAMPLE, &[("https://start.exactonline.nl", exact.url())], &secrets).await?;
+    runner.activate(EXAMPLE, &[("https://start.exactonline.nl", exact.url())], &secrets).await?;
 
-    consent(stage).await?;
-    let seen = json!({"subscriptions": stage.subscribe().await?});
-    stage.tell("set-up", "A person gives consent, and each division is subscribed to its topics.", seen)?;
+    consent(runner).await?;
+    let seen = json!({"subscriptions": runner.subscribe().await?});
+    runner.report_step("set-up", "A person gives consent, and each division is subscribed to its topics.", seen)?;
 
-    let run = stage.run(json!({"all": true})).await?;
-    stage.tell("first load", "Three tables are copied from every division.", seen_of(&run, &exact))?;
-    for RouteStatus { route, .. } in stage.status().await? {
+    let run = runner.run(json!({"all": true})).await?;
+    runner.report_step("first load", "Three tables are copied from every division.", seen_of(&run, &exact))?;
+    for RouteStatus { route, .. } in runner.status().await? {
         let endpoint = Endpoint::new(["routes", &route, "webhooks", "assume-live"]);
-        stage.client.send::<AssumedLive>(Method::POST, endpoint, &()).await?;
+        runner.client.send::<AssumedLive>(Method::POST, endpoint, &()).await?;
     }
 
     let lines = || [json!({"AmountDC": 121.5}), json!({"AmountDC": -121.5})];
@@ -44,36 +44,40 @@ pub(super) async fn play(stage: &mut Stage<'_>) -> Result<()> {
     let booked = divisions[41].rows("TransactionLines");
     divisions[41].delete_entry(booked[0]["EntryID"].as_str().unwrap_or_default());
     block_in_place(|| exact.deliver());
-    let run = stage.run(json!({"all": true})).await?;
-    stage.tell("trickle", "Two divisions book an entry, and a third deletes one.", seen_of(&run, &exact))?;
+    let run = runner.run(json!({"all": true})).await?;
+    runner.report_step("trickle", "Two divisions book an entry, and a third deletes one.", seen_of(&run, &exact))?;
 
-    let run = stage.run(json!({"all": true})).await?;
-    stage.tell("quiet run", "Nothing changes.", seen_of(&run, &exact))?;
+    let run = runner.run(json!({"all": true})).await?;
+    runner.report_step("quiet run", "Nothing changes.", seen_of(&run, &exact))?;
 
     divisions[12].post_entry(ExactJournal::Stock, lines());
-    let run = stage.run(json!({"routes": ["ledger-lines"], "approach": "incremental"})).await?;
-    stage.tell("morning read", "A stock entry has no topic, so it takes the daily read.", seen_of(&run, &exact))?;
+    let run = runner.run(json!({"routes": ["ledger-lines"], "approach": "incremental"})).await?;
+    runner.report_step(
+        "morning read",
+        "A stock entry has no topic, so it takes the daily read.",
+        seen_of(&run, &exact),
+    )?;
 
     let held =
-        stage.status().await?.into_iter().find(|status| status.route == "ledger-lines").map(|status| status.rows);
+        runner.status().await?.into_iter().find(|status| status.route == "ledger-lines").map(|status| status.rows);
     let seen = json!({
         "ledger_lines_in_exact": divisions.iter().map(|division| division.rows("TransactionLines").len()).sum::<usize>(),
         "ledger_lines_replicated": held,
         "most_calls_of_a_division": divisions.iter().map(|division| division.usage().calls).max(),
         "calls_beyond_a_quota": divisions.iter().map(|division| division.usage().throttled).sum::<usize>(),
-        "broken_rules": exact.breaches(),
+        "broken_rules": exact.violations(),
     });
-    stage.tell("totals", "A division has 60 calls a minute and 5,000 a day.", seen)?;
-    stage.close().await
+    runner.report_step("totals", "A division has 60 calls a minute and 5,000 a day.", seen)?;
+    runner.finish().await
 }
 
-/// Plays the person's browser, which the sandbox sends back at once.
-async fn consent(stage: &Stage<'_>) -> Result<()> {
+/// Acts as the person's browser, which the twin redirects back at once.
+async fn consent(runner: &Runner<'_>) -> Result<()> {
     let endpoint = Endpoint::new(["connections", "exact", "consent"]);
-    let asked: ConsentView = stage.client.send(Method::POST, endpoint, &()).await?;
+    let asked: ConsentView = runner.client.send(Method::POST, endpoint, &()).await?;
     let page = local_http()?.get(asked.url.clone().unwrap_or_default()).send().await;
     page.and_then(reqwest::Response::error_for_status).map_err(Failure::failed)?;
-    await_consent(&stage.client, asked).await.map(drop)
+    await_consent(&runner.client, asked).await.map(drop)
 }
 
 fn seen_of(run: &RunReport, exact: &ExactOnline) -> Value {

@@ -3,7 +3,7 @@
 use std::io;
 
 use erpsync_sandbox::exact_online::ExactOnline;
-use erpsync_sandbox::{Collection, Entity, Erp, Fault, Queue, QueueStyle, Script, Shop, StampStyle, Table, Type};
+use erpsync_sandbox::{Collection, Entity, Erp, Fault, Queue, QueueStyle, Script, Shop, Table, TimestampStyle, Type};
 use serde_json::{Value, json};
 
 const BRANCHES: usize = 60;
@@ -31,10 +31,12 @@ pub(super) struct Firm {
 
 impl Firm {
     pub(super) fn start() -> io::Result<Self> {
-        let (erp, shop, exact) = (Erp::start()?, Shop::start()?, ExactOnline::start()?);
+        let erp = Erp::start()?;
+        let shop = Shop::start()?;
+        let exact = ExactOnline::start()?;
         exact.division(700_001).seed(4, 5);
         let named = |name| Entity::new(name).key("Code", Type::String).field("Name", Type::String);
-        let stamped = |entity: Entity| entity.stamp("ModifiedAt", StampStyle::Zoned);
+        let stamped = |entity: Entity| entity.timestamp("ModifiedAt", TimestampStyle::Zoned);
 
         let categories = erp.table("nl", named("Categories"));
         CATEGORIES.iter().for_each(|(code, name)| categories.put(json!({"Code": code, "Name": name})));
@@ -63,7 +65,7 @@ impl Firm {
     }
 
     /// Adds items without a name, and items that the shop refuses until the script is cleared.
-    pub(super) fn add_troubled_items(&self) -> Script {
+    pub(super) fn add_problem_items(&self) -> Script {
         for (code, name) in [("L-1", Some("Linen sofa")), ("L-2", Some("Linen pouf")), ("N-1", None), ("N-2", None)] {
             self.items.put(json!({"Code": code, "Name": name, "Price": 250, "Category": "SEAT"}));
         }
@@ -83,14 +85,14 @@ impl Firm {
         (0..CUSTOMERS).step_by(2).for_each(|at| self.customers.delete(format!("C-{}", 100 + at)));
     }
 
-    /// Gives the event that announces it.
+    /// Returns the event that announces it.
     pub(super) fn change_a_price(&self) -> Value {
         let key = item(fastrand::usize(..KINDS.len() * WOODS.len()));
         self.items.edit(key.as_str(), json!({"Price": fastrand::u32(40..400)}));
         json!({"entity": "Items", "key": key})
     }
 
-    /// Gives the event that announces it.
+    /// Returns the event that announces it.
     pub(super) fn count_stock(&self, at: usize) -> Value {
         let key = item(fastrand::usize(..STOCKED_ITEMS));
         self.stocks[at].edit(key.as_str(), json!({"Quantity": fastrand::u32(..100)}));

@@ -1,7 +1,7 @@
 //! `demo` with no name: the real engine between a sandbox ERP and a sandbox shop, in a temporary data folder.
 
 use erpsync_engine::ConfigFile;
-use erpsync_sandbox::{Collection, Entity, Erp, Shop, StampStyle, Table, Type};
+use erpsync_sandbox::{Collection, Entity, Erp, Shop, Table, TimestampStyle, Type};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -44,7 +44,7 @@ pub(super) async fn demo(output: &mut Output) -> Result<Exit> {
     let (erp, shop) = (Erp::start().map_err(Failure::failed)?, Shop::start().map_err(Failure::failed)?);
     let entity =
         Entity::new("Items").key("Code", Type::String).field("Name", Type::String).field("Price", Type::Decimal);
-    let items = erp.table("nl", entity.stamp("ModifiedAt", StampStyle::Zoned));
+    let items = erp.table("nl", entity.timestamp("ModifiedAt", TimestampStyle::Zoned));
     serde_json::from_str::<Vec<Value>>(ITEMS).map_err(Failure::failed)?.into_iter().for_each(|item| items.put(item));
 
     let text = CONFIG.replace("ERP_URL", erp.url()).replace("SHOP_URL", shop.url());
@@ -58,7 +58,7 @@ pub(super) async fn demo(output: &mut Output) -> Result<Exit> {
         save(client, &ConfigFile { name: "erpsync.yaml".into(), text, files: Default::default() }, true).await?;
         let mut demo =
             Demo { client, output, shop: &shop, products: shop.with_client_ids("products"), steps: Vec::new() };
-        demo.play(&items).await?;
+        demo.scenario(&items).await?;
         Ok(demo.steps)
     });
     let steps = steps.await?;
@@ -68,7 +68,7 @@ pub(super) async fn demo(output: &mut Output) -> Result<Exit> {
 }
 
 impl Demo<'_> {
-    async fn play(&mut self, items: &Table) -> Result<()> {
+    async fn scenario(&mut self, items: &Table) -> Result<()> {
         self.step("first load", "The ERP has four items, and the shop none.", RunType::Incremental).await?;
         items.edit("A-200", json!({"Price": 129}));
         self.step("edit", "In the ERP, the price of A-200 drops to 129.", RunType::Incremental).await?;

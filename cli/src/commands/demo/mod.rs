@@ -4,14 +4,14 @@ mod business_central_magento;
 mod exact_ledger;
 mod firm;
 mod first_steps;
-mod living;
+mod live;
+mod runner;
 mod sap_magento;
-mod stage;
 
 use erpsync_engine::RunState;
 use serde::Serialize;
 
-use self::stage::Stage;
+use self::runner::Runner;
 use super::run::{RunReport, run_to_end};
 use crate::args::DemoName;
 use crate::client::Client;
@@ -20,11 +20,13 @@ use crate::output::Output;
 
 pub(super) async fn demo(name: Option<DemoName>, listen: Option<&str>, output: &mut Output) -> Result<Exit> {
     match name {
-        None if listen.is_some() => Stage::show(living::play, listen, output).await,
+        None if listen.is_some() => Runner::start(live::scenario, listen, output).await,
         None => first_steps::demo(output).await,
-        Some(DemoName::SapMagento) => Stage::show(sap_magento::play, listen, output).await,
-        Some(DemoName::ExactLedger) => Stage::show(exact_ledger::play, listen, output).await,
-        Some(DemoName::BusinessCentralMagento) => Stage::show(business_central_magento::play, listen, output).await,
+        Some(DemoName::SapMagento) => Runner::start(sap_magento::scenario, listen, output).await,
+        Some(DemoName::ExactLedger) => Runner::start(exact_ledger::scenario, listen, output).await,
+        Some(DemoName::BusinessCentralMagento) => {
+            Runner::start(business_central_magento::scenario, listen, output).await
+        }
     }
 }
 

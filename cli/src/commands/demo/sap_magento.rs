@@ -5,7 +5,7 @@ use erpsync_sandbox::magento::Magento;
 use erpsync_sandbox::sap_b1::{SapB1, SapCompany};
 use serde_json::{Value, json};
 
-use super::stage::{Stage, plain};
+use super::runner::{Runner, plain};
 use crate::failure::{Failure, Result};
 
 const EXAMPLE: (&str, &str) = ("sap-magento.yaml", include_str!("../../../../examples/sap-magento.yaml"));
@@ -20,7 +20,7 @@ const ITEMS: [(&str, &str, &str, u32, i64); 3] = [
     ("B/300 XL", "Regal", "Bookshelf", 89, 7),
 ];
 
-pub(super) async fn play(stage: &mut Stage<'_>) -> Result<()> {
+pub(super) async fn scenario(runner: &mut Runner<'_>) -> Result<()> {
     let (sap, shop) = (SapB1::start().map_err(Failure::failed)?, Magento::start().map_err(Failure::failed)?);
     let company = company(&sap);
     shop.add_store_view("en", 1);
@@ -28,50 +28,54 @@ pub(super) async fn play(stage: &mut Stage<'_>) -> Result<()> {
     shop.place_order(json!({"items": [{"sku": "A-100", "price": 18}], "created_at": "2019-03-04 10:00:00"}));
     let today = shop.clock().now().strftime("%F").to_string();
     let own = [("https://sap.example.com:50000", sap.url()), (FIRST_DAY, &today)];
-    stage.activate_with(&shop, EXAMPLE, &own, &secrets).await?;
+    runner.activate_with(&shop, EXAMPLE, &own, &secrets).await?;
     let products =
         || json!({"the_shop_holds": shop.products().iter().map(|it| describe(&shop, it)).collect::<Value>()});
 
-    let seen = json!({"subscriptions": stage.subscribe().await?});
-    stage.tell("set-up", "SAP tries erpsync's address, and takes its subscription.", seen)?;
+    let seen = json!({"subscriptions": runner.subscribe().await?});
+    runner.report_step("set-up", "SAP tries erpsync's address, and takes its subscription.", seen)?;
 
-    stage.resume_all().await?;
-    stage.run(json!({"all": true})).await?;
-    stage.tell("first load", "SAP has three items. The shop has none, and an old order.", products())?;
+    runner.resume_all().await?;
+    runner.run(json!({"all": true})).await?;
+    runner.report_step("first load", "SAP has three items. The shop has none, and an old order.", products())?;
 
     company.edit("Items", "A-200", json!({"ItemPrices": [{"PriceList": 1, "Price": 129}]}));
-    stage
+    runner
         .until("the price had dropped", || shop.product("A-200").is_some_and(|it| it["price"].as_f64() == Some(129.0)))
         .await?;
-    stage.tell("an event", "The price of A-200 drops to 129, and SAP says so.", products())?;
+    runner.report_step("an event", "The price of A-200 drops to 129, and SAP says so.", products())?;
 
     company.move_stock("A-100", "01", 30);
-    stage.until("the stock had risen", || stock_of(&shop, "A-100").as_f64() == Some(42.0)).await?;
-    stage.tell("a goods receipt", "30 of A-100 come in, which leaves no trace on the item itself.", products())?;
+    runner.until("the stock had risen", || stock_of(&shop, "A-100").as_f64() == Some(42.0)).await?;
+    runner.report_step(
+        "a goods receipt",
+        "30 of A-100 come in, which leaves no trace on the item itself.",
+        products(),
+    )?;
 
     company.set_price("B/300 XL", 1, json!(95));
-    stage.run(json!({"routes": ["items"], "type": "full"})).await?;
-    stage.tell("the nightly run", "A price list is edited. No stamp moves and no event comes.", products())?;
+    runner.run(json!({"routes": ["items"], "type": "full"})).await?;
+    runner.report_step("the nightly run", "A price list is edited. No stamp moves and no event comes.", products())?;
 
     let order = shop.place_order(json!({"items": [{"sku": "A-100", "qty_ordered": 2}]}));
     shop.place_order(json!({"items": [{"sku": "A-200"}, {"sku": "B/300 XL"}]}));
     sap.when(|request| request.method == "POST" && request.path.ends_with("/Orders"))
         .once()
         .then(Fault::DropAfterApplying);
-    stage.run(json!({"routes": ["orders"]})).await?;
-    stage.tell(
+    runner.run(json!({"routes": ["orders"]})).await?;
+    runner.report_step(
         "orders",
         "Two orders are placed. SAP takes one of them, and then drops the connection.",
         orders(&company),
     )?;
 
     shop.change_order(order, json!({"status": "processing", "customer_lastname": "Buyer"}));
-    stage.run(json!({"routes": ["orders"], "resend": true})).await?;
-    stage.tell("none twice", "An order changes, and somebody has all orders sent again.", orders(&company))?;
+    runner.run(json!({"routes": ["orders"], "resend": true})).await?;
+    runner.report_step("none twice", "An order changes, and somebody has all orders sent again.", orders(&company))?;
 
-    let seen = json!({"logins": sap.logins(), "broken_rules": ([sap.breaches(), shop.breaches()].concat())});
-    stage.tell("totals", "All routes share one session.", seen)?;
-    stage.close().await
+    let seen = json!({"logins": sap.logins(), "broken_rules": ([sap.violations(), shop.violations()].concat())});
+    runner.report_step("totals", "All routes share one session.", seen)?;
+    runner.finish().await
 }
 
 fn company(sap: &SapB1) -> SapCompany {

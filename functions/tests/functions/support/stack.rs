@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use erpsync_core::store::Db;
-use erpsync_sandbox::{Collection, Entity, Erp, Shop, StampStyle, Table, Type};
+use erpsync_sandbox::{Collection, Entity, Erp, Shop, Table, TimestampStyle, Type};
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};
 use sha2::Sha256;
@@ -65,7 +65,7 @@ impl Stack {
     pub(crate) async fn start() -> Self {
         let (aws, erp, shop) = (Aws::start().await, Erp::start().unwrap(), Shop::start().unwrap());
         let entity = Entity::new("Items").key("Code", Type::String).field("Name", Type::String);
-        let items = erp.table("nl", entity.stamp("ModifiedAt", StampStyle::Zoned));
+        let items = erp.table("nl", entity.timestamp("ModifiedAt", TimestampStyle::Zoned));
         items.put(json!({"Code": "A-1", "Name": "Anvil"}));
         let start = |id: &'static str| {
             Function::start(

@@ -70,7 +70,8 @@ impl ClientFactory {
         self.transports.to(base, base)
     }
 
-    /// Where all workers keep the login of `owner`. The key includes the host, so no other host is ever sent that login.
+    /// Where all workers keep the login of `owner`. The key includes the host, so no other host is ever sent that
+    /// login.
     pub fn shared_login<T: Clone + Serialize + DeserializeOwned>(
         &self,
         base: &Url,

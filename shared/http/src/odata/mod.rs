@@ -143,7 +143,7 @@ impl Service {
         }
     }
 
-    /// Gives the last reply too.
+    /// Returns the last reply too.
     async fn follow_links(
         &self,
         mut url: Url,

@@ -1,19 +1,21 @@
+//! A table's fields, key and change timestamp.
+
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
 use super::{Scalar, Type, epoch_text};
 
-/// How change stamps are written, in every protocol. Zones are IANA names.
+/// How change timestamps are written, in every protocol. Zones are IANA names.
 #[derive(Clone, Copy, Debug)]
-pub enum StampStyle {
+pub enum TimestampStyle {
     /// `2031-05-06T12:00:00.25Z`, to the millisecond.
     Zoned,
     /// `2031-05-06T14:00:00`, to the second.
     Local(&'static str),
     /// `/Date(1935842400000)/`, where the milliseconds encode the zone's wall clock.
     Epoch(&'static str),
-    /// `2031-05-06` in the stamp field, and `14:00:00` in `time_field`.
+    /// `2031-05-06` in the timestamp field, and `14:00:00` in `time_field`.
     Split { time_field: &'static str, zone: &'static str },
 }
 
@@ -26,8 +28,8 @@ pub struct Entity {
     pub(crate) key_len: usize,
     pub(crate) generates_key: bool,
     required: Vec<usize>,
-    /// A split stamp's time is the field after this one.
-    pub(crate) stamp: Option<(usize, StampStyle)>,
+    /// A split timestamp's time is the field after this one.
+    pub(crate) timestamp: Option<(usize, TimestampStyle)>,
     pub(crate) zone: TimeZone,
 }
 
@@ -39,7 +41,7 @@ impl Entity {
             key_len: 0,
             generates_key: false,
             required: Vec::new(),
-            stamp: None,
+            timestamp: None,
             zone: TimeZone::UTC,
         }
     }
@@ -69,12 +71,12 @@ impl Entity {
     }
 
     /// Adds the field that writes fill from the clock.
-    pub fn stamp(mut self, name: &str, style: StampStyle) -> Self {
-        self.stamp = Some((self.fields.len(), style));
+    pub fn timestamp(mut self, name: &str, style: TimestampStyle) -> Self {
+        self.timestamp = Some((self.fields.len(), style));
         let (mut entity, zone) = match style {
-            StampStyle::Zoned => return self.field(name, Type::DateTimeOffset),
-            StampStyle::Local(zone) | StampStyle::Epoch(zone) => (self.field(name, Type::DateTime), zone),
-            StampStyle::Split { time_field, zone } => {
+            TimestampStyle::Zoned => return self.field(name, Type::DateTimeOffset),
+            TimestampStyle::Local(zone) | TimestampStyle::Epoch(zone) => (self.field(name, Type::DateTime), zone),
+            TimestampStyle::Split { time_field, zone } => {
                 (self.field(name, Type::Date).field(time_field, Type::TimeOfDay), zone)
             }
         };
@@ -96,22 +98,22 @@ impl Entity {
         Scalar::of_json(&row[name], *kind, &self.zone)
     }
 
-    pub(crate) fn stamp_fields(&self) -> Vec<usize> {
-        match self.stamp {
+    pub(crate) fn timestamp_fields(&self) -> Vec<usize> {
+        match self.timestamp {
             None => Vec::new(),
-            Some((date, StampStyle::Split { .. })) => vec![date, date + 1],
+            Some((date, TimestampStyle::Split { .. })) => vec![date, date + 1],
             Some((field, _)) => vec![field],
         }
     }
 
-    pub(super) fn write_stamp(&self, row: &mut Value, at: Timestamp) {
-        let Some((field, style)) = self.stamp else { return };
+    pub(super) fn write_timestamp(&self, row: &mut Value, at: Timestamp) {
+        let Some((field, style)) = self.timestamp else { return };
         let local = self.zone.to_datetime(at);
         row[&self.fields[field].0] = Value::String(match style {
-            StampStyle::Zoned => Timestamp::from_millisecond(at.as_millisecond()).unwrap_or(at).to_string(),
-            StampStyle::Local(_) => format!("{local:.0}"),
-            StampStyle::Epoch(_) => epoch_text(local),
-            StampStyle::Split { time_field, .. } => {
+            TimestampStyle::Zoned => Timestamp::from_millisecond(at.as_millisecond()).unwrap_or(at).to_string(),
+            TimestampStyle::Local(_) => format!("{local:.0}"),
+            TimestampStyle::Epoch(_) => epoch_text(local),
+            TimestampStyle::Split { time_field, .. } => {
                 row[time_field] = format!("{:.0}", local.time()).into();
                 local.date().to_string()
             }

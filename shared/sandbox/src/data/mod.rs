@@ -6,7 +6,7 @@ mod row;
 mod scalar;
 mod table;
 
-pub use entity::{Entity, StampStyle};
+pub use entity::{Entity, TimestampStyle};
 pub(crate) use query::{Comparison, Condition, Operand, Query};
 pub(crate) use row::Row;
 pub use scalar::Type;

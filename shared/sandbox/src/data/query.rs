@@ -1,3 +1,5 @@
+//! Filtering and ordering of a table's rows.
+
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -1,3 +1,5 @@
+//! A stored row.
+
 use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::sync::Arc;
@@ -11,11 +13,11 @@ use super::{Entity, Scalar};
 /// The key, and a number that tells rows with a repeated key apart.
 pub(super) type RowId = (Arc<[Scalar]>, u64);
 
-/// Kept as text, so that a page is served by copying; key and stamp are at hand without parsing.
+/// Kept as text, so that a page is served by copying; key and timestamp are at hand without parsing.
 #[derive(Debug)]
 pub(crate) struct Row {
     pub(super) id: RowId,
-    stamp: Scalar,
+    timestamp: Scalar,
     pub json: Box<str>,
     /// Differs after each write.
     pub revision: u64,
@@ -25,16 +27,16 @@ impl Row {
     pub(super) fn new(entity: &Entity, value: &Value, repeat: u64, revision: u64) -> Self {
         assert!(value.is_object(), "a row is a JSON object, not {value}");
         let key = (0..entity.key_len).map(|field| entity.scalar(value, field)).collect();
-        let stamp = entity.stamp.map_or(Scalar::Null, |(field, _)| entity.scalar(value, field));
+        let timestamp = entity.timestamp.map_or(Scalar::Null, |(field, _)| entity.scalar(value, field));
         let json = serde_json::to_string(value).expect("JSON serializes").as_str().into();
-        Self { id: (key, repeat), stamp, json, revision }
+        Self { id: (key, repeat), timestamp, json, revision }
     }
 
     pub(crate) fn value(&self) -> Value {
         serde_json::from_str(&self.json).expect("rows are stored as JSON")
     }
 
-    /// An opaque mark of this row's place in an order, which outlives the row.
+    /// An opaque token for this row's position in an order, which stays valid if the row is deleted.
     pub(crate) fn bookmark(&self, entity: &Entity, order: &[(usize, bool)]) -> String {
         let value = self.value();
         let fields = (0..entity.key_len).chain(order.iter().map(|&(field, _)| field));
@@ -63,9 +65,9 @@ impl<'a> Fields<'a> {
     }
 
     pub(super) fn get(&self, field: usize) -> Cow<'a, Scalar> {
-        match (self.row.id.0.get(field), self.entity.stamp) {
+        match (self.row.id.0.get(field), self.entity.timestamp) {
             (Some(key), _) => Cow::Borrowed(key),
-            (None, Some((stamp, _))) if stamp == field => Cow::Borrowed(&self.row.stamp),
+            (None, Some((timestamp, _))) if timestamp == field => Cow::Borrowed(&self.row.timestamp),
             _ => Cow::Owned(self.entity.scalar(self.parsed.get_or_init(|| self.row.value()), field)),
         }
     }

@@ -1,3 +1,5 @@
+//! Field types, and values as they are compared.
+
 use bigdecimal::BigDecimal;
 use jiff::SignedDuration;
 use jiff::civil::{DateTime, Time};
@@ -19,7 +21,7 @@ pub enum Type {
     Boolean,
     Guid,
     DateTimeOffset,
-    /// A wall clock. OData v4 lacks the type: there it is a `DateTimeOffset` in the stamp's zone.
+    /// A wall clock. OData v4 lacks the type: there it is a `DateTimeOffset` in the timestamp's zone.
     DateTime,
     /// A `DateTime` in OData v2.
     Date,

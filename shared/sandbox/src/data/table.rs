@@ -1,3 +1,5 @@
+//! A table, and how a test changes its rows.
+
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -33,19 +35,19 @@ impl Table {
         }
     }
 
-    /// Creates or replaces a row, stamped by the clock.
+    /// Creates or replaces a row, timestamped by the clock.
     pub fn put(&self, row: Value) {
         self.put_at(row, self.clock.now());
     }
 
-    /// Like [`Table::put`], stamped at a moment such as `2031-05-06T12:00:00Z`: a tie or a late commit.
+    /// Like [`Table::put`], timestamped at a moment such as `2031-05-06T12:00:00Z`: a tie or a late commit.
     pub fn put_at(&self, mut row: Value, moment: impl ToString) {
         let moment: Timestamp = moment.to_string().parse().expect("the moment is ISO 8601 with an offset");
-        self.entity.write_stamp(&mut row, moment);
+        self.entity.write_timestamp(&mut row, moment);
         self.put_verbatim(row);
     }
 
-    /// Creates or replaces a row with whatever stamp it brings, null or none included.
+    /// Creates or replaces a row with whatever timestamp it brings, null or none included.
     pub fn put_verbatim(&self, row: Value) {
         self.store(&row, 0);
     }
@@ -55,19 +57,19 @@ impl Table {
         (0..count).map(row).for_each(|row| self.put(row));
     }
 
-    /// Adds a stamped row and replaces none, even if its key is taken or missing.
+    /// Adds a timestamped row and replaces none, even if its key is taken or missing.
     pub fn append(&self, mut row: Value) {
-        self.entity.write_stamp(&mut row, self.clock.now());
+        self.entity.write_timestamp(&mut row, self.clock.now());
         self.store(&row, self.next_revision());
     }
 
-    /// Sets some fields of a row, and stamps it.
+    /// Sets some fields of a row, and timestamps it.
     pub fn edit(&self, key: impl Into<Value>, changes: Value) {
         self.change(&key.into(), changes, Some(self.clock.now()));
     }
 
-    /// Sets some fields of a row. Its stamp stays, unless it is among them.
-    pub fn edit_unstamped(&self, key: impl Into<Value>, changes: Value) {
+    /// Sets some fields of a row. Its timestamp stays, unless it is among them.
+    pub fn edit_keeping_timestamp(&self, key: impl Into<Value>, changes: Value) {
         self.change(&key.into(), changes, None);
     }
 
@@ -117,7 +119,7 @@ impl Table {
         }
     }
 
-    /// Gives what puts the rows back as they are now.
+    /// Returns a function that restores the rows to their present state.
     pub(crate) fn rollback(&self) -> impl FnOnce() {
         let before = lock(&self.rows).clone();
         move || *lock(&self.rows) = before
@@ -136,13 +138,13 @@ impl Table {
         lock(&self.rows).values().filter(|row| query.matches(&self.entity, row)).count()
     }
 
-    fn change(&self, key: &Value, changes: Value, stamp: Option<Timestamp>) {
+    fn change(&self, key: &Value, changes: Value, timestamp: Option<Timestamp>) {
         let Value::Object(changes) = changes else { panic!("changes are a JSON object, not {changes}") };
         let old = self.existing(key);
         let mut value = old.value();
         changes.into_iter().for_each(|(name, changed)| value[name] = changed);
-        if let Some(moment) = stamp {
-            self.entity.write_stamp(&mut value, moment);
+        if let Some(moment) = timestamp {
+            self.entity.write_timestamp(&mut value, moment);
         }
         let new = Row::new(&self.entity, &value, old.id.1, self.next_revision());
         let mut rows = lock(&self.rows);

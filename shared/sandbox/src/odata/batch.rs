@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use axum::http::HeaderName;
 
 use super::multipart::{answer_part, change_set_part, head_and_body, header, join, split};
-use super::{Call, Dialect};
+use super::{Call, Version};
 use crate::Request;
 use crate::server::Reply;
 
@@ -23,7 +23,7 @@ impl Call<'_> {
         let mut ids = HashSet::new();
         let parts = split(&self.request.headers, &self.request.body)?.into_iter().map(|part| self.part(part, &mut ids));
         let parts = parts.collect::<Result<Vec<_>, _>>()?;
-        let is_v2 = self.dialect == Dialect::V2;
+        let is_v2 = self.version == Version::V2;
         let goes_on = !self.options.batch_stops_at_error && (is_v2 || self.prefers("odata.continue-on-error"));
         let mut answers = Vec::new();
         for part in &parts {
@@ -46,7 +46,7 @@ impl Call<'_> {
         let (headers, content) = head_and_body(text)?;
         if header(&headers, "content-type") == Some("application/http") {
             let operation = self.operation(text)?;
-            let is_allowed = self.dialect == Dialect::V4 || operation.0.method == "GET";
+            let is_allowed = self.version == Version::V4 || operation.0.method == "GET";
             return is_allowed.then(|| Part::Single(operation.into())).ok_or("A write must be in a change set".into());
         }
         let operations = split(&headers, content)?.into_iter().map(|text| self.operation(text));
@@ -55,7 +55,7 @@ impl Call<'_> {
             if request.method == "GET" {
                 return Err("A change set cannot hold a GET".into());
             }
-            if self.dialect == Dialect::V4 && !id.clone().is_some_and(|id| ids.insert(id)) {
+            if self.version == Version::V4 && !id.clone().is_some_and(|id| ids.insert(id)) {
                 return Err("Each request of a change set needs a Content-ID that is unique in the batch".into());
             }
         }

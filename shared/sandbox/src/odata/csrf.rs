@@ -1,4 +1,4 @@
-//! SAP Gateway's protection against forged requests.
+//! A gateway's protection against cross-site request forgery.
 
 use super::Call;
 use crate::server::Reply;

@@ -39,7 +39,7 @@ pub struct ODataOptions {
     pub no_content: bool,
     /// Whether a batch ends at its first failure even in v2, or with `Prefer: odata.continue-on-error`.
     pub batch_stops_at_error: bool,
-    /// If set, writes need a CSRF token and its cookies, as at SAP Gateway. Another number ends the session.
+    /// If set, writes need a CSRF token and its cookies. Another number ends the session.
     pub csrf_session: Option<u64>,
 }
 
@@ -92,12 +92,12 @@ pub enum LinkMember {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Dialect {
+pub(crate) enum Version {
     V2,
     V4,
 }
 
-impl Dialect {
+impl Version {
     fn type_name(self, kind: Type) -> String {
         match (self, kind) {
             (Self::V4, Type::DateTime) => "Edm.DateTimeOffset".into(),
@@ -122,7 +122,7 @@ pub(crate) struct Call<'a> {
     pub faults: &'a ListFaults<'a>,
     pub company: &'a Company,
     pub options: ODataOptions,
-    pub dialect: Dialect,
+    pub version: Version,
     /// The service's absolute URL, without a final slash.
     pub root: String,
 }
@@ -131,9 +131,9 @@ impl Call<'_> {
     /// `path` holds the decoded segments below the root.
     pub(crate) fn answer(&self, path: &[&str]) -> Reply {
         let reply = self.route(path).unwrap_or_else(|message| self.error(400, &message));
-        match self.dialect {
-            Dialect::V2 => reply.header("dataserviceversion", "2.0"),
-            Dialect::V4 => reply.header("odata-version", "4.0"),
+        match self.version {
+            Version::V2 => reply.header("dataserviceversion", "2.0"),
+            Version::V4 => reply.header("odata-version", "4.0"),
         }
     }
 
@@ -169,8 +169,8 @@ impl Call<'_> {
         self.allow(&["$select", "$format"])?;
         let entity = table.entity();
         let select = self.select(entity)?;
-        let key = parser::key(key, entity, self.dialect)?;
-        match (self.request.method.as_str(), self.dialect) {
+        let key = parser::key(key, entity, self.version)?;
+        match (self.request.method.as_str(), self.version) {
             ("GET", _) => Ok(match table.find(key) {
                 Some(row) => self
                     .single(entity, self.row(entity, &row, select.as_deref()))
@@ -178,7 +178,7 @@ impl Call<'_> {
                     .rows(1),
                 None => self.no_such_key(entity),
             }),
-            ("DELETE", _) | ("PATCH", Dialect::V4) | ("MERGE", Dialect::V2) => self.change(table, key),
+            ("DELETE", _) | ("PATCH", Version::V4) | ("MERGE", Version::V2) => self.change(table, key),
             _ => Ok(self.not_allowed()),
         }
     }
@@ -188,7 +188,7 @@ impl Call<'_> {
     }
 
     fn collection(&self, table: &Table) -> Result<Reply, String> {
-        let [count_option, ..] = self.dialect.count_option();
+        let [count_option, ..] = self.version.count_option();
         self.allow(&["$filter", "$orderby", "$top", "$skip", "$skiptoken", "$select", "$format", count_option])?;
         let entity = table.entity();
         let (query, select, top) = (self.query(entity)?, self.select(entity)?, self.request.whole_number("$top")?);
@@ -231,7 +231,7 @@ impl Call<'_> {
 
     fn query(&self, entity: &Entity) -> Result<Query, String> {
         let param = |name| self.request.param(name);
-        let filter = param("$filter").map(|text| parser::filter(text, entity, self.dialect));
+        let filter = param("$filter").map(|text| parser::filter(text, entity, self.version));
         Ok(Query {
             filter: filter.transpose()?.unwrap_or_default(),
             order: param("$orderby").map(|text| parser::order_by(text, entity)).transpose()?.unwrap_or_default(),
@@ -250,7 +250,7 @@ impl Call<'_> {
     }
 
     fn wants_count(&self) -> Result<bool, String> {
-        let [option, yes, no] = self.dialect.count_option();
+        let [option, yes, no] = self.version.count_option();
         match self.request.param(option).unwrap_or(no) {
             value if value == yes || value == no => Ok(value == yes),
             _ => Err(format!("{option} must be {yes} or {no}")),
@@ -259,7 +259,7 @@ impl Call<'_> {
 
     /// A server that gives no links cannot honour the preference.
     fn preferred_page_size(&self) -> Option<usize> {
-        if self.dialect == Dialect::V2 || self.options.continuation == Continuation::Silent {
+        if self.version == Version::V2 || self.options.continuation == Continuation::Silent {
             return None;
         }
         self.preferences().find_map(|it| it.strip_prefix("odata.maxpagesize=")?.parse().ok()).filter(|&size| size > 0)

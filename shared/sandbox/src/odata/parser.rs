@@ -1,13 +1,13 @@
 //! `$filter`, `$orderby` and key predicates, checked against an entity.
 
-use super::{Dialect, literal};
+use super::{Version, literal};
 use crate::data::{Comparison, Condition, Operand, Scalar};
 use crate::{Entity, Type};
 
 const MAX_DEPTH: usize = 100;
 
-pub(crate) fn filter(text: &str, entity: &Entity, dialect: Dialect) -> Result<Condition, String> {
-    let mut parser = Parser { tokens: tokens(text), at: 0, entity, dialect };
+pub(crate) fn filter(text: &str, entity: &Entity, version: Version) -> Result<Condition, String> {
+    let mut parser = Parser { tokens: tokens(text), at: 0, entity, version };
     let condition = parser.disjunction(0)?;
     match parser.peek() {
         None => Ok(condition),
@@ -25,7 +25,7 @@ pub(crate) fn order_by(text: &str, entity: &Entity) -> Result<Vec<(usize, bool)>
 }
 
 /// Reads what stands between the parentheses of `Items('A')` or `Lines(Order=1,Line=2)`.
-pub(crate) fn key(text: &str, entity: &Entity, dialect: Dialect) -> Result<Vec<Scalar>, String> {
+pub(crate) fn key(text: &str, entity: &Entity, version: Version) -> Result<Vec<Scalar>, String> {
     let tokens = tokens(text);
     let parts: Vec<_> = tokens.split(|token| *token == ",").collect();
     if parts.len() != entity.key_len {
@@ -37,7 +37,7 @@ pub(crate) fn key(text: &str, entity: &Entity, dialect: Dialect) -> Result<Vec<S
             [named, "=", value] if named == name => Some(value),
             _ => None,
         });
-        literal::parse(given.ok_or_else(|| format!("The key lacks {name}"))?, *kind, dialect, &entity.zone)
+        literal::parse(given.ok_or_else(|| format!("The key lacks {name}"))?, *kind, version, &entity.zone)
     };
     entity.fields[..entity.key_len].iter().map(value).collect()
 }
@@ -62,7 +62,7 @@ struct Parser<'a> {
     tokens: Vec<&'a str>,
     at: usize,
     entity: &'a Entity,
-    dialect: Dialect,
+    version: Version,
 }
 
 impl<'a> Parser<'a> {
@@ -119,13 +119,13 @@ impl<'a> Parser<'a> {
 
     fn operand(&self, token: &str, kind: Type) -> Result<Operand, String> {
         let Ok(field) = self.entity.position(token) else {
-            return literal::parse(token, kind, self.dialect, &self.entity.zone).map(Operand::Value);
+            return literal::parse(token, kind, self.version, &self.entity.zone).map(Operand::Value);
         };
         let own = self.entity.fields[field].1;
         if own == kind || [own, kind].iter().all(|it| matches!(it, Type::Int32 | Type::Int64 | Type::Decimal)) {
             Ok(Operand::Field(field))
         } else {
-            Err(format!("{token} is not of type {}", self.dialect.type_name(kind)))
+            Err(format!("{token} is not of type {}", self.version.type_name(kind)))
         }
     }
 

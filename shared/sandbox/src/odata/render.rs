@@ -1,8 +1,8 @@
-//! Rows and pages in each dialect's format.
+//! Rows and pages in each OData version's format.
 
 use serde_json::{Value, json};
 
-use super::{Call, Dialect, LinkMember, xml};
+use super::{Call, LinkMember, Version, xml};
 use crate::data::{Row, Scalar, epoch_text, plain_text};
 use crate::server::Reply;
 use crate::{Entity, Type};
@@ -14,7 +14,7 @@ impl Call<'_> {
 
     pub(super) fn row(&self, entity: &Entity, row: &Row, select: Option<&[&str]>) -> String {
         let etag = self.etag(row);
-        if self.dialect == Dialect::V4 {
+        if self.version == Version::V4 {
             let selected = select.map(|_| project(row.value(), select).to_string());
             return prepend("@odata.etag", &etag.into(), selected.as_deref().unwrap_or(&row.json));
         }
@@ -35,10 +35,10 @@ impl Call<'_> {
 
     pub(super) fn single(&self, entity: &Entity, row: String) -> Reply {
         let context = format!("{}/$metadata#{}/$entity", self.root, entity.name);
-        match self.dialect {
-            Dialect::V4 => Reply::json(200, prepend("@odata.context", &context.into(), &row)),
-            Dialect::V2 if self.wants_atom() => Reply::new(200, "application/atom+xml;type=entry", row),
-            Dialect::V2 => Reply::json(200, format!(r#"{{"d":{row}}}"#)),
+        match self.version {
+            Version::V4 => Reply::json(200, prepend("@odata.context", &context.into(), &row)),
+            Version::V2 if self.wants_atom() => Reply::new(200, "application/atom+xml;type=entry", row),
+            Version::V2 => Reply::json(200, format!(r#"{{"d":{row}}}"#)),
         }
     }
 
@@ -46,20 +46,20 @@ impl Call<'_> {
         if self.wants_atom() {
             return Reply::new(200, "application/atom+xml;type=feed", xml::feed(&entity.name, rows, next));
         }
-        let member = match (self.dialect, self.options.link_member) {
-            (Dialect::V2, _) => "__next",
-            (Dialect::V4, LinkMember::Annotation) => "@odata.nextLink",
-            (Dialect::V4, LinkMember::Bare) => "odata.nextLink",
+        let member = match (self.version, self.options.link_member) {
+            (Version::V2, _) => "__next",
+            (Version::V4, LinkMember::Annotation) => "@odata.nextLink",
+            (Version::V4, LinkMember::Bare) => "odata.nextLink",
         };
         let next = next.map(|link| format!(r#","{member}":{}"#, Value::from(link))).unwrap_or_default();
         let rows = rows.join(",");
-        let body = match self.dialect {
-            Dialect::V4 => {
+        let body = match self.version {
+            Version::V4 => {
                 let context = Value::from(format!("{}/$metadata#{}", self.root, entity.name));
                 let count = count.map(|count| format!(r#""@odata.count":{count},"#)).unwrap_or_default();
                 format!(r#"{{"@odata.context":{context},{count}"value":[{rows}]{next}}}"#)
             }
-            Dialect::V2 => {
+            Version::V2 => {
                 let count = count.map(|count| format!(r#""__count":"{count}","#)).unwrap_or_default();
                 format!(r#"{{"d":{{{count}"results":[{rows}]{next}}}}}"#)
             }
@@ -69,20 +69,20 @@ impl Call<'_> {
 
     pub(super) fn service_document(&self) -> Reply {
         let names = self.company.keys();
-        match self.dialect {
-            Dialect::V4 => {
+        match self.version {
+            Version::V4 => {
                 let sets: Vec<_> = names.map(|name| json!({"name": name, "kind": "EntitySet", "url": name})).collect();
                 Reply::json(200, json!({"@odata.context": format!("{}/$metadata", self.root), "value": sets}))
             }
-            Dialect::V2 if self.wants_atom() => Reply::new(200, "application/atomsvc+xml", xml::service(self)),
-            Dialect::V2 => Reply::json(200, json!({"d": {"EntitySets": names.collect::<Vec<_>>()}})),
+            Version::V2 if self.wants_atom() => Reply::new(200, "application/atomsvc+xml", xml::service(self)),
+            Version::V2 => Reply::json(200, json!({"d": {"EntitySets": names.collect::<Vec<_>>()}})),
         }
     }
 
     pub(super) fn error(&self, status: u16, message: &str) -> Reply {
-        match self.dialect {
-            Dialect::V4 => Reply::error(status, message),
-            Dialect::V2 => {
+        match self.version {
+            Version::V4 => Reply::error(status, message),
+            Version::V2 => {
                 let message = json!({"lang": "en-US", "value": message});
                 Reply::json(status, json!({"error": {"code": status.to_string(), "message": message}}))
             }
@@ -95,7 +95,7 @@ impl Call<'_> {
 
     fn wants_atom(&self) -> bool {
         let format = self.request.param("$format").or(self.request.header("accept"));
-        self.dialect == Dialect::V2 && !format.is_some_and(|format| format.contains("json"))
+        self.version == Version::V2 && !format.is_some_and(|format| format.contains("json"))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Call, Dialect, Etags, literal};
+use super::{Call, Etags, Version, literal};
 use crate::data::{Row, Scalar, plain_text};
 use crate::server::Reply;
 use crate::{Entity, Table, Type};
@@ -24,7 +24,7 @@ impl Call<'_> {
         table.put(row);
         let reply = match table.find(key).filter(|_| self.returns_entity(true)) {
             Some(row) => Reply { status: 201, ..self.entity_reply(entity, &row) },
-            None if self.dialect == Dialect::V4 => Reply::empty(204).header("odata-entityid", &url),
+            None if self.version == Version::V4 => Reply::empty(204).header("odata-entityid", &url),
             None => Reply::empty(204),
         };
         Ok(reply.header("location", url))
@@ -55,7 +55,7 @@ impl Call<'_> {
 
     pub(super) fn url_of(&self, entity: &Entity, row: &Value) -> String {
         let part = |field: usize| {
-            let literal = literal::write(&entity.scalar(row, field), entity.fields[field].1, self.dialect);
+            let literal = literal::write(&entity.scalar(row, field), entity.fields[field].1, self.version);
             if entity.key_len == 1 { literal } else { format!("{}={literal}", entity.fields[field].0) }
         };
         format!("{}/{}({})", self.root, entity.name, (0..entity.key_len).map(part).collect::<Vec<_>>().join(","))
@@ -66,7 +66,7 @@ impl Call<'_> {
     }
 
     fn returns_entity(&self, by_default: bool) -> bool {
-        let prefers = |preference| self.dialect == Dialect::V4 && self.prefers(preference);
+        let prefers = |preference| self.version == Version::V4 && self.prefers(preference);
         !self.options.no_content && (prefers("return=representation") || (by_default && !prefers("return=minimal")))
     }
 
@@ -74,7 +74,7 @@ impl Call<'_> {
         match (self.request.header("if-match"), self.options.etags) {
             (None, Etags::Optional) => None,
             (None, _) => Some(self.error(428, "The request needs an If-Match header")),
-            (Some(_), Etags::Optional) if self.dialect == Dialect::V2 => {
+            (Some(_), Etags::Optional) if self.version == Version::V2 => {
                 Some(self.error(400, "If-Match is not allowed for a type without concurrency properties"))
             }
             (Some("*"), Etags::Optional | Etags::Required) => None,
@@ -91,7 +91,7 @@ impl Call<'_> {
         let mut row = json!({});
         for (name, value) in members.iter().filter(|(name, _)| !name.contains('@') && *name != "__metadata") {
             let kind = entity.fields[entity.position(name)?].1;
-            let misfit = || format!("{value} is no {}, which '{name}' must be", self.dialect.type_name(kind));
+            let misfit = || format!("{value} is no {}, which '{name}' must be", self.version.type_name(kind));
             row[name] = self.stored(value, kind, entity).ok_or_else(misfit)?;
         }
         Ok(row)
@@ -99,7 +99,7 @@ impl Call<'_> {
 
     /// v2 has long numbers as text and dates as `/Date(ms)/`. v4 has neither.
     fn stored(&self, value: &Value, kind: Type, entity: &Entity) -> Option<Value> {
-        let (text, is_v2) = (plain_text(value), self.dialect == Dialect::V2);
+        let (text, is_v2) = (plain_text(value), self.version == Version::V2);
         let fits = match kind {
             _ if value.is_null() => return Some(Value::Null),
             Type::Int32 => value.is_number() && text.parse::<i32>().is_ok(),
@@ -109,7 +109,7 @@ impl Call<'_> {
             Type::String | Type::Guid => value.is_string(),
             Type::TimeOfDay if is_v2 => return literal::time_of_day(&text).map(|time| time.to_string().into()),
             Type::DateTimeOffset | Type::DateTime | Type::Date if is_v2 => text.starts_with("/Date("),
-            _ => literal::parse(&text, kind, self.dialect, &entity.zone).is_ok(),
+            _ => literal::parse(&text, kind, self.version, &entity.zone).is_ok(),
         };
         match (Scalar::parse(&text, kind, &entity.zone).filter(|_| fits)?, kind) {
             (Scalar::Number(_), _) => text.parse().ok(),

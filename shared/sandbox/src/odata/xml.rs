@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Call, Dialect, Etags};
+use super::{Call, Etags, Version};
 use crate::Entity;
 use crate::data::plain_text;
 
@@ -11,18 +11,18 @@ const ATOM: &str = "http://www.w3.org/2005/Atom";
 const DATA: &str = "http://schemas.microsoft.com/ado/2007/08/dataservices";
 
 pub(super) fn metadata(call: &Call) -> String {
-    let (company, dialect) = (call.company, call.dialect);
+    let (company, version) = (call.company, call.version);
     let types: String = company.values().map(|table| entity_type(table.entity(), call)).collect();
     let set = |name| format!(r#"<EntitySet Name="{name}" EntityType="Sandbox.{name}Type"/>"#);
     let sets: String = company.keys().map(set).collect();
-    let (edmx, services, edm, container) = match dialect {
-        Dialect::V4 => (
+    let (edmx, services, edm, container) = match version {
+        Version::V4 => (
             r#"Version="4.0" xmlns:edmx="http://docs.oasis-open.org/odata/ns/edmx""#,
             String::new(),
             "http://docs.oasis-open.org/odata/ns/edm",
             "",
         ),
-        Dialect::V2 => (
+        Version::V2 => (
             r#"Version="1.0" xmlns:edmx="http://schemas.microsoft.com/ado/2007/06/edmx""#,
             format!(r#" xmlns:m="{DATA}/metadata" m:DataServiceVersion="2.0""#),
             "http://schemas.microsoft.com/ado/2008/09/edm",
@@ -38,10 +38,10 @@ pub(super) fn metadata(call: &Call) -> String {
 }
 
 fn entity_type(entity: &Entity, call: &Call) -> String {
-    let declares_etag = call.dialect == Dialect::V2 && call.options.etags != Etags::Optional;
+    let declares_etag = call.version == Version::V2 && call.options.etags != Etags::Optional;
     let (mut key, mut properties) = (String::new(), String::new());
     for (position, (name, kind)) in entity.fields.iter().enumerate() {
-        let (nullable, kind) = (entity.is_nullable(position), call.dialect.type_name(*kind));
+        let (nullable, kind) = (entity.is_nullable(position), call.version.type_name(*kind));
         let mode = if declares_etag && position >= entity.key_len { r#" ConcurrencyMode="Fixed""# } else { "" };
         if position < entity.key_len {
             key += &format!(r#"<PropertyRef Name="{name}"/>"#);

@@ -1,3 +1,5 @@
+//! The kinds of credentials that a server can demand.
+
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -61,7 +63,7 @@ pub(super) struct Gate {
 }
 
 impl Gate {
-    /// Answers token requests and refuses strangers. `None` lets the request through.
+    /// Answers token requests, and refuses requests without valid credentials. `None` lets the request through.
     pub(super) fn intercept(&mut self, request: &Request, now: Timestamp) -> Option<Reply> {
         let bearer = credentials(request, "Bearer");
         let (admitted, scheme) = match &self.auth {

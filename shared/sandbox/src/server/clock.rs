@@ -1,3 +1,5 @@
+//! A clock that a test can set.
+
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -5,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::lock;
 
-/// A server's time, for stamps, tokens and the `Date` header. It is the real time until it is set.
+/// A server's time, for timestamps, tokens and the `Date` header. It is the real time until it is set.
 #[derive(Clone, Debug, Default)]
 pub struct Clock(Arc<Mutex<Option<Timestamp>>>);
 

@@ -121,7 +121,7 @@ impl Server {
         lock(&self.state.log).lines.clone()
     }
 
-    /// Gives the log and empties it.
+    /// Returns the log and empties it.
     pub fn take_log(&self) -> Vec<Exchange> {
         lock(&self.state.log).take()
     }

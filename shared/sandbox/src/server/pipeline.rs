@@ -1,4 +1,4 @@
-//! The way of one request: log, latency, faults, credentials, service, wire.
+//! The stages of one request: log, latency, faults, credentials, the system's service, and the reply.
 
 use std::io;
 use std::sync::Arc;
@@ -33,7 +33,7 @@ async fn exchange(state: Arc<State>, request: Request) -> Response {
     if !latency.is_zero() {
         tokio::time::sleep(latency).await;
     }
-    let reply = misbehave(&state, &request, &rules).await;
+    let reply = apply_faults(&state, &request, &rules).await;
     state.under_way.fetch_sub(1, Ordering::SeqCst);
     let Some(reply) = reply else { return dropped_connection() };
     lock(&state.log).finish(line, &reply);
@@ -42,7 +42,7 @@ async fn exchange(state: Arc<State>, request: Request) -> Response {
 }
 
 /// `None` drops the connection.
-async fn misbehave(state: &State, request: &Request, rules: &[Arc<Rule>]) -> Option<Reply> {
+async fn apply_faults(state: &State, request: &Request, rules: &[Arc<Rule>]) -> Option<Reply> {
     let mut list_faults = ListFaults::default();
     let mut substitute = None;
     for rule in rules.iter().filter(|rule| !matches!(rule.fault, Fault::HangAfterApplying)) {

@@ -1,4 +1,4 @@
-//! Misbehaviour that a test orders for chosen requests.
+//! Faults that a test injects into chosen requests.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -15,7 +15,7 @@ const ARRIVAL_TIMEOUT: Duration = Duration::from_secs(60);
 type Hook = Box<dyn Fn(&Request) + Send + Sync>;
 pub(super) type Predicate = Box<dyn Fn(&Request) -> bool + Send + Sync>;
 
-/// What happens to a request. Faults strike before credentials are checked, as at a gateway.
+/// What happens to a request. Faults apply before credentials are checked, as at a gateway.
 pub enum Fault {
     /// Answers this without applying the request.
     Reply {
@@ -164,7 +164,7 @@ pub struct Script {
 }
 
 impl Script {
-    /// How many requests it has struck.
+    /// How many requests it has affected.
     pub fn hits(&self) -> usize {
         *self.rule.hits.borrow()
     }
@@ -201,7 +201,7 @@ pub(crate) struct ListFaults<'a> {
 }
 
 impl ListFaults<'_> {
-    /// The next link that `changes` to the request's query give, as these faults bend it.
+    /// The next link, made by applying `changes` to the request's query, and then these faults.
     pub(crate) fn next_link(
         &self,
         request: &Request,

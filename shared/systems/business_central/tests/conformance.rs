@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::conformance::*;
 
-suite!(source items_source: SourceAdapter::stamped(business_central()));
+suite!(source items_source: SourceAdapter::timestamped(business_central()));
 suite!(target items_target: TargetAdapter::creating(business_central(), "entity: items, on_delete: delete"));
 
 entity_set!(BcItems(BusinessCentral, BcCompany), "items", BcCompany::put);

@@ -82,7 +82,7 @@ async fn lists_page_by_sql_order_and_refuse_what_the_real_one_does() {
     let first = json!({"id": "ff000000-0000-0000-0000-000000000001", "number": "a", "type": "Non-Inventory"});
     api.company.put("items", first);
     let id = "00000000-0000-0000-0000-000000000002";
-    api.company.put("items", json!({"id": id, "number": "b", "lastModifiedDateTime": BcCompany::BLANK_STAMP}));
+    api.company.put("items", json!({"id": id, "number": "b", "lastModifiedDateTime": BcCompany::BLANK_TIMESTAMP}));
     api.company.put("itemVariants", json!({"itemNumber": "b", "code": "red"}));
     api.company.edit("items", "A", json!({"number": "c"}));
     api.company.set_inventory("B", 7);
@@ -101,7 +101,7 @@ async fn lists_page_by_sql_order_and_refuse_what_the_real_one_does() {
     ] {
         assert_eq!(column(&api.get(&format!("~/items?$filter={filter}")).await.1, "number"), numbers, "{filter}");
     }
-    assert!(matches!(&api.bc.breaches()[..], [only] if only.contains("lambda")));
+    assert!(matches!(&api.bc.violations()[..], [only] if only.contains("lambda")));
     for (path, expected) in [
         ("~/items?$filter=number eq 'A' or gtin eq '1'", "501 BadRequest_MethodNotImplemented"),
         ("~/items?$filter=number in ('A')", "501 BadRequest_MethodNotImplemented"),

@@ -85,7 +85,7 @@ impl Call<'_> {
         for (request, id) in &group.operations {
             let outcome = Call { request, ..*self }.route(state, &request.segments()[depth..]);
             let failed = outcome.is_err();
-            answers.push((id, state.settle(request, outcome)));
+            answers.push((id, state.reply_for(request, outcome)));
             if failed {
                 if let Some(before) = before {
                     state.companies = before;

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
 use super::failure::{Failure, Outcome};
-use super::schema::{SETS, STAMP, Set};
+use super::schema::{SETS, Set, TIMESTAMP};
 use super::store::{Store, new_etag, text, unique_key};
 use super::{field, guid};
 
@@ -24,13 +24,13 @@ pub(super) struct Change {
 #[derive(Clone, Default)]
 pub(super) struct Books {
     pub store: Store,
-    /// What subscriptions have not yet been told.
+    /// The changes that subscribers have not been notified of.
     pub changes: Vec<Change>,
     last_number: usize,
 }
 
 impl Books {
-    /// Creates a record with its nested children, or nothing. Gives the id.
+    /// Creates a record with its nested children, or nothing. Returns the id.
     pub(super) fn create(&mut self, set: &'static Set, mut given: Fields, now: Timestamp) -> Outcome<String> {
         let nested: Vec<_> =
             set.children().filter_map(|child| Some((child, given.shift_remove(child.name)?))).collect();
@@ -79,14 +79,15 @@ impl Books {
         self.announce(set, &old.value, "deleted", now)
     }
 
-    /// Ships and invoices an order in full, which removes it. Gives the invoice's id.
+    /// Ships and invoices an order in full, which removes it. Returns the invoice's id.
     pub(super) fn post(&mut self, id: &str, now: Timestamp) -> Outcome<String> {
         let (orders, invoices, items) =
             (Set::named("salesOrders")?, Set::named("salesInvoices")?, Set::named("items")?);
         let order = self.store.get(orders, id)?.clone();
         let lines = self.store.children(Set::named("salesOrderLines")?, id);
         let carried = |value: &Value| -> Fields {
-            let fields = value.as_object().into_iter().flatten().filter(|(name, _)| *name != "id" && *name != STAMP);
+            let fields =
+                value.as_object().into_iter().flatten().filter(|(name, _)| *name != "id" && *name != TIMESTAMP);
             fields.map(|(name, value)| (name.clone(), value.clone())).collect()
         };
         let mut invoice = carried(&order.value);
@@ -121,8 +122,8 @@ impl Books {
         kind: &'static str,
         now: Timestamp,
     ) -> Outcome<String> {
-        if let Some(stamp) = value.get_mut(STAMP) {
-            *stamp = field::stamp(now).into();
+        if let Some(timestamp) = value.get_mut(TIMESTAMP) {
+            *timestamp = field::timestamp(now).into();
         }
         for (name, new) in given {
             value[name] = set.field(name)?.accept(new)?;
@@ -218,7 +219,7 @@ impl Books {
         Ok(())
     }
 
-    /// A line changes its document's total and notifies as the document, whose stamp stays.
+    /// A line changes its document's total and notifies as the document, whose timestamp stays.
     fn announce(&mut self, set: &'static Set, value: &Value, kind: &'static str, at: Timestamp) -> Outcome<()> {
         let Some((parent, field)) = set.parent.filter(|_| set.is_lines()) else {
             self.changes.push(Change { set, id: text(value, "id").to_owned(), kind, at });

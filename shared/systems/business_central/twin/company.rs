@@ -1,3 +1,5 @@
+//! How a test acts as a company's users.
+
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -5,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::books::Books;
 use super::failure::Outcome;
-use super::field::BLANK_STAMP;
+use super::field::BLANK_TIMESTAMP;
 use super::schema::Set;
 use super::service::Environment;
 use crate::lock;
@@ -16,7 +18,7 @@ use crate::lock;
 /// `salesInvoices` and `salesInvoiceLines`. A `key` is a record's id, or its number or code.
 ///
 /// The business rules apply, and breaking one panics. Read-only fields may be set: an earlier
-/// `lastModifiedDateTime` makes a late commit, and [`BcCompany::BLANK_STAMP`] a row that was never stamped.
+/// `lastModifiedDateTime` makes a late commit, and [`BcCompany::BLANK_TIMESTAMP`] a row that was never timestamped.
 #[derive(Clone)]
 pub struct BcCompany {
     pub(super) environment: Arc<Environment>,
@@ -24,7 +26,7 @@ pub struct BcCompany {
 }
 
 impl BcCompany {
-    pub const BLANK_STAMP: &str = BLANK_STAMP;
+    pub const BLANK_TIMESTAMP: &str = BLANK_TIMESTAMP;
 
     pub fn id(&self) -> &str {
         &self.id
@@ -35,7 +37,7 @@ impl BcCompany {
         self.with(set, |books, set, now| books.create(set, fields(record), now))
     }
 
-    /// Sets some fields, and stamps this record but not its parent. A new `number` renames it.
+    /// Sets some fields, and timestamps this record but not its parent. A new `number` renames it.
     pub fn edit(&self, set: &str, key: &str, changes: Value) {
         self.with(set, |books, set, now| books.update(set, &id_of(books, set, key), &fields(changes), now));
     }
@@ -44,7 +46,7 @@ impl BcCompany {
         self.with(set, |books, set, now| books.delete(set, &id_of(books, set, key), now));
     }
 
-    /// Moves stock, which neither stamps the item nor notifies anyone.
+    /// Moves stock, which neither timestamps the item nor notifies anyone.
     pub fn set_inventory(&self, item: &str, quantity: impl Into<Value>) {
         self.with("items", |books, set, _| {
             let quantity = set.field("inventory")?.accept(&quantity.into())?;
@@ -52,7 +54,7 @@ impl BcCompany {
         });
     }
 
-    /// Ships and invoices an order, which removes it and lowers the stock. Gives the invoice's id.
+    /// Ships and invoices an order, which removes it and lowers the stock. Returns the invoice's id.
     pub fn post_order(&self, key: &str) -> String {
         self.with("salesOrders", |books, set, now| books.post(&id_of(books, set, key), now))
     }

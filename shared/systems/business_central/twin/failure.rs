@@ -1,3 +1,5 @@
+//! The API's errors.
+
 use serde_json::json;
 
 use super::guid;
@@ -44,7 +46,7 @@ impl Failure {
     }
 
     /// Whether the client is to blame, rather than the data.
-    pub(super) fn is_breach(&self) -> bool {
+    pub(super) fn is_violation(&self) -> bool {
         self.code.starts_with("BadRequest")
             || self.code == "Application_FilterErrorException"
             || self.status == 429

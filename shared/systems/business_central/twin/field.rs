@@ -8,7 +8,7 @@ use super::guid;
 use crate::Type;
 use crate::data::plain_text;
 
-pub(super) const BLANK_STAMP: &str = "0001-01-01T00:00:00Z";
+pub(super) const BLANK_TIMESTAMP: &str = "0001-01-01T00:00:00Z";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -59,7 +59,7 @@ impl Field {
             Kind::Integer | Kind::Decimal => 0.into(),
             Kind::Boolean => false.into(),
             Kind::Date => "0001-01-01".into(),
-            Kind::Stamp => BLANK_STAMP.into(),
+            Kind::Stamp => BLANK_TIMESTAMP.into(),
             Kind::Enum(_, members) => encode_member(members[0]).into(),
         }
     }
@@ -83,7 +83,7 @@ impl Field {
             (Kind::Date, Value::String(text)) => {
                 text.parse::<jiff::civil::Date>().ok().filter(|date| date.to_string() == *text).map(|_| value.clone())
             }
-            (Kind::Stamp, Value::String(text)) => text.parse().ok().map(|at| stamp(at).into()),
+            (Kind::Stamp, Value::String(text)) => text.parse().ok().map(|at| timestamp(at).into()),
             (Kind::Enum(_, members), Value::String(text)) => {
                 let member = members.iter().find(|it| *it == text || encode_member(it) == *text);
                 let unknown = || Failure::new(400, "Unknown", format!("'{text}' is not an option of {name}."));
@@ -105,7 +105,7 @@ pub(super) fn encode_member(member: &str) -> String {
 }
 
 /// In SQL Server's steps of 1/300 s, and without trailing zeros.
-pub(super) fn stamp(at: Timestamp) -> String {
+pub(super) fn timestamp(at: Timestamp) -> String {
     const BEYOND_STEP: [i64; 10] = [0, 1, 2, 0, 1, 2, 3, 0, 1, 2];
     let milliseconds = at.as_millisecond();
     let stepped = milliseconds - BEYOND_STEP[milliseconds.rem_euclid(10) as usize];

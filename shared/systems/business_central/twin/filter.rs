@@ -10,7 +10,7 @@ use super::guid;
 use super::schema::Set;
 use super::store::Record;
 use crate::data::{Comparison, Condition, Operand, Scalar};
-use crate::odata::{Dialect, parser};
+use crate::odata::{self, parser};
 use crate::{Entity, Type};
 
 #[derive(Clone)]
@@ -28,7 +28,7 @@ impl Filter {
         let (text, calls) = extract_calls(text, set)?;
         let entity = set.fields().fold(Entity::new(set.kind), |entity, field| entity.field(field.name, field.edm()));
         let entity = (0..calls.len()).fold(entity, |entity, n| entity.field(&format!("#{n}"), Type::Boolean));
-        let condition = parser::filter(&text, &entity, Dialect::V4).map_err(Failure::bad_request)?;
+        let condition = parser::filter(&text, &entity, odata::Version::V4).map_err(Failure::bad_request)?;
         Self::of(condition, &set.fields().collect::<Vec<_>>(), &calls)
     }
 
@@ -83,7 +83,7 @@ impl Filter {
 
 pub(super) fn sortable(field: &Field, record: &Record) -> Scalar {
     match field.kind {
-        Kind::Stamp => record.stamp.clone(),
+        Kind::Stamp => record.timestamp.clone(),
         Kind::Guid => Scalar::Text(guid::rank(record.text(field.name))),
         _ => Scalar::of_json(&record.value[field.name], field.edm(), &TimeZone::UTC),
     }

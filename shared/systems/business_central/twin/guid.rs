@@ -1,3 +1,5 @@
+//! Record ids, and their order.
+
 use jiff::tz::TimeZone;
 
 use super::failure::{Failure, Outcome};

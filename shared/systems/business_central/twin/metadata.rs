@@ -1,3 +1,5 @@
+//! `$metadata`.
+
 use std::collections::BTreeMap;
 
 use super::field::{Field, Kind, encode_member};

@@ -47,7 +47,7 @@ pub struct BusinessCentral {
     server: Server,
     environment: Arc<service::Environment>,
     /// Dropping it ends automatic delivery.
-    courier: Mutex<Option<mpsc::Sender<()>>>,
+    delivery_thread: Mutex<Option<mpsc::Sender<()>>>,
 }
 
 #[derive(Default)]
@@ -60,7 +60,7 @@ struct State {
     subscriptions: Vec<subscriptions::Subscription>,
     /// When the requests in the rate window came.
     recent: VecDeque<Timestamp>,
-    breaches: Vec<String>,
+    violations: Vec<String>,
     throttled: usize,
     subscriptions_lost: usize,
 }
@@ -70,7 +70,7 @@ impl BusinessCentral {
         let environment = Arc::new(service::Environment::default());
         let server = Server::start(environment.clone())?;
         lock(&environment.state).clock = server.clock().clone();
-        Ok(Self { server, environment, courier: Mutex::default() })
+        Ok(Self { server, environment, delivery_thread: Mutex::default() })
     }
 
     /// The company of this name, which is created if it is new.
@@ -125,8 +125,8 @@ impl BusinessCentral {
     }
 
     /// What clients did wrong: malformed requests, lambdas, exceeded limits, answers that deleted subscriptions.
-    pub fn breaches(&self) -> Vec<String> {
-        self.state().breaches.clone()
+    pub fn violations(&self) -> Vec<String> {
+        self.state().violations.clone()
     }
 
     /// How many requests got 429.
@@ -166,7 +166,7 @@ impl BusinessCentral {
 
     /// Whether notifications go out by themselves, shortly after each change.
     pub fn deliver_automatically(&self, on: bool) {
-        *lock(&self.courier) = on.then(|| {
+        *lock(&self.delivery_thread) = on.then(|| {
             let (environment, (stop, stopped)) = (self.environment.clone(), mpsc::channel());
             thread::spawn(move || {
                 while stopped.recv_timeout(DELIVERY_INTERVAL) == Err(RecvTimeoutError::Timeout) {

@@ -1,4 +1,4 @@
-//! Telling subscribers what changed.
+//! Notifies subscribers of changes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::books::Change;
-use super::schema::STAMP;
+use super::schema::TIMESTAMP;
 use super::subscriptions::Subscription;
 use super::{State, field};
 use crate::lock;
@@ -44,7 +44,7 @@ impl State {
         let is_accepted = matches!(delivery.status, Some(200..300));
         if let Some(status) = delivery.status.filter(|status| !is_accepted && !matches!(status, 408 | 429 | 500..)) {
             self.subscriptions.retain(|it| it.url() != delivery.url);
-            self.breaches.push(format!("A receiver answered {status}, which deleted its subscriptions"));
+            self.violations.push(format!("A receiver answered {status}, which deleted its subscriptions"));
         }
         for subscription in &mut self.subscriptions {
             let Some(changes) = sent.remove(subscription.id()) else { continue };
@@ -84,7 +84,7 @@ fn deliver_to(state: &Mutex<State>, url: String, now: Timestamp) -> Option<BcDel
                 "expirationDateTime": subscription.value["expirationDateTime"],
                 "resource": format!("{slash}api/v2.0/companies({company})/{set}{suffix}"),
                 "changeType": kind,
-                STAMP: field::stamp(at),
+                TIMESTAMP: field::timestamp(at),
             }));
         }
         sent.insert(subscription.id().to_owned(), std::mem::take(&mut subscription.pending));
@@ -115,7 +115,7 @@ fn entries(changes: &[Change], threshold: usize) -> Vec<(String, &'static str, T
     }
     let filter = match changes.iter().any(|change| change.kind == "deleted") {
         true => String::new(),
-        false => format!("?$filter={STAMP}%20gt%20{}", field::stamp(changes[0].at - FILTER_MARGIN)),
+        false => format!("?$filter={TIMESTAMP}%20gt%20{}", field::timestamp(changes[0].at - FILTER_MARGIN)),
     };
     vec![(filter, "collection", changes[changes.len() - 1].at)]
 }

@@ -1,3 +1,5 @@
+//! The twin's settings.
+
 use std::time::Duration;
 
 /// The set-up and the limits of a [`BusinessCentral`](super::BusinessCentral). Limits start at those of the real one.
@@ -11,7 +13,7 @@ pub struct BcOptions {
     pub token_lifetime: Duration,
     pub access: BcAccess,
     pub page_cap: usize,
-    /// Further requests wait, which counts as a breach.
+    /// Further requests wait, which counts as a violation.
     pub max_running: usize,
     /// Further requests get 429.
     pub max_queued: usize,

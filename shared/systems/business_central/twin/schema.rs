@@ -4,7 +4,7 @@ use super::failure::{Failure, Outcome};
 use super::field::Kind::{Boolean, Code, Date, Decimal, Enum, Guid, Integer, Stamp, Text};
 use super::field::{Field, read_only, writable};
 
-pub(super) const STAMP: &str = "lastModifiedDateTime";
+pub(super) const TIMESTAMP: &str = "lastModifiedDateTime";
 
 pub(super) struct Set {
     pub name: &'static str,
@@ -130,7 +130,7 @@ const LINES: Set = Set {
 };
 
 const ID: &[Field] = &[read_only("id", Guid)];
-const STAMPED: &[Field] = &[read_only(STAMP, Stamp)];
+const STAMPED: &[Field] = &[read_only(TIMESTAMP, Stamp)];
 const ITEM: &[Field] = &[
     writable("number", Code(20)),
     writable("displayName", Text(100)),

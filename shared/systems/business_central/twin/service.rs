@@ -1,4 +1,4 @@
-//! The way of one request: token, environment, limits, API.
+//! The stages of one request: token, environment, limits, API.
 
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread;
@@ -30,7 +30,7 @@ impl Service for Environment {
             let outcome = self.answer(request, faults);
             let mut state = lock(&self.state);
             state.publish();
-            state.settle(request, outcome)
+            state.reply_for(request, outcome)
         })
     }
 }
@@ -74,7 +74,7 @@ impl Environment {
             if load.queued >= options.max_queued {
                 return Err(too_many_requests());
             }
-            lock(&self.state).breaches.push(format!("More than {} requests ran at once", options.max_running));
+            lock(&self.state).violations.push(format!("More than {} requests ran at once", options.max_running));
             load.queued += 1;
             load = self.finished.wait_while(load, is_full).unwrap_or_else(PoisonError::into_inner);
             load.queued -= 1;
@@ -97,14 +97,14 @@ impl State {
     }
 
     /// Turns an outcome into a reply, and notes what the client did wrong.
-    pub(super) fn settle(&mut self, request: &Request, outcome: Outcome<Reply>) -> Reply {
+    pub(super) fn reply_for(&mut self, request: &Request, outcome: Outcome<Reply>) -> Reply {
         if request.param("$filter").is_some_and(|it| it.contains("/any(") || it.contains("/all(")) {
-            self.breaches.push(format!("{} {}: The lambda in $filter is ignored.", request.method, request.path));
+            self.violations.push(format!("{} {}: The lambda in $filter is ignored.", request.method, request.path));
         }
         outcome.unwrap_or_else(|failure| {
             self.throttled += usize::from(failure.status == 429);
-            if failure.is_breach() {
-                self.breaches.push(format!("{} {}: {}", request.method, request.path, failure.message));
+            if failure.is_violation() {
+                self.violations.push(format!("{} {}: {}", request.method, request.path, failure.message));
             }
             failure.reply()
         })

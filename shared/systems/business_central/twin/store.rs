@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::failure::{Failure, Outcome};
 use super::guid;
-use super::schema::{STAMP, Set};
+use super::schema::{Set, TIMESTAMP};
 use crate::Type;
 use crate::data::{Scalar, plain_text};
 
@@ -19,7 +19,7 @@ pub(super) struct Record {
     pub value: Value,
     pub etag: String,
     /// Parsed once, since most filters are on it.
-    pub stamp: Scalar,
+    pub timestamp: Scalar,
 }
 
 impl Record {
@@ -42,24 +42,24 @@ pub(super) fn unique_key(set: &Set, value: &Value) -> String {
 
 /// Records are found by the [`guid::rank`] of their id.
 #[derive(Clone, Default)]
-struct Shelf {
+struct RecordSet {
     records: BTreeMap<String, Arc<Record>>,
     by_unique_key: BTreeMap<String, String>,
     by_parent: BTreeMap<String, BTreeSet<String>>,
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Store(BTreeMap<&'static str, Shelf>);
+pub(super) struct Store(BTreeMap<&'static str, RecordSet>);
 
 impl Store {
     pub(super) fn get(&self, set: &Set, id: &str) -> Outcome<&Arc<Record>> {
-        let record = self.0.get(set.name).and_then(|shelf| shelf.records.get(&guid::rank(id)));
+        let record = self.0.get(set.name).and_then(|record_set| record_set.records.get(&guid::rank(id)));
         record.ok_or_else(|| Failure::no_record(set.kind, id))
     }
 
     pub(super) fn find(&self, set: &Set, unique_key: &str) -> Option<&Arc<Record>> {
-        let shelf = self.0.get(set.name)?;
-        shelf.records.get(shelf.by_unique_key.get(unique_key)?)
+        let record_set = self.0.get(set.name)?;
+        record_set.records.get(record_set.by_unique_key.get(unique_key)?)
     }
 
     pub(super) fn all(&self, set: &Set) -> impl Iterator<Item = &Arc<Record>> {
@@ -67,27 +67,28 @@ impl Store {
     }
 
     pub(super) fn after<'a>(&'a self, set: &Set, id: &str) -> impl Iterator<Item = &'a Arc<Record>> + use<'a> {
-        let range = self.0.get(set.name).map(|shelf| shelf.records.range((Excluded(guid::rank(id)), Unbounded)));
+        let range =
+            self.0.get(set.name).map(|record_set| record_set.records.range((Excluded(guid::rank(id)), Unbounded)));
         range.into_iter().flatten().map(|(_, record)| record)
     }
 
     pub(super) fn children(&self, set: &Set, parent: &str) -> Vec<Arc<Record>> {
-        let Some(shelf) = self.0.get(set.name) else { return Vec::new() };
-        shelf.by_parent.get(parent).into_iter().flatten().map(|rank| shelf.records[rank].clone()).collect()
+        let Some(record_set) = self.0.get(set.name) else { return Vec::new() };
+        record_set.by_parent.get(parent).into_iter().flatten().map(|rank| record_set.records[rank].clone()).collect()
     }
 
     pub(super) fn put(&mut self, set: &Set, value: Value, etag: String) {
         self.remove(set, text(&value, "id"));
-        let (shelf, rank) = (self.0.entry(set.name).or_default(), guid::rank(text(&value, "id")));
-        shelf.by_unique_key.insert(unique_key(set, &value), rank.clone());
+        let (record_set, rank) = (self.0.entry(set.name).or_default(), guid::rank(text(&value, "id")));
+        record_set.by_unique_key.insert(unique_key(set, &value), rank.clone());
         if let Some((_, field)) = set.parent {
-            shelf.by_parent.entry(text(&value, field).to_owned()).or_default().insert(rank.clone());
+            record_set.by_parent.entry(text(&value, field).to_owned()).or_default().insert(rank.clone());
         }
-        let stamp = Scalar::of_json(&value[STAMP], Type::DateTimeOffset, &TimeZone::UTC);
-        shelf.records.insert(rank, Arc::new(Record { value, etag, stamp }));
+        let timestamp = Scalar::of_json(&value[TIMESTAMP], Type::DateTimeOffset, &TimeZone::UTC);
+        record_set.records.insert(rank, Arc::new(Record { value, etag, timestamp }));
     }
 
-    /// Sets a field that is calculated on reading, so that stamp and ETag stay.
+    /// Sets a field that is calculated on reading, so that timestamp and ETag stay.
     pub(super) fn recalculate(&mut self, set: &Set, id: &str, field: &str, result: Value) -> Outcome<()> {
         let record = self.get(set, id)?;
         let (mut value, etag) = (record.value.clone(), record.etag.clone());
@@ -97,10 +98,10 @@ impl Store {
     }
 
     pub(super) fn remove(&mut self, set: &Set, id: &str) {
-        let (shelf, rank) = (self.0.entry(set.name).or_default(), guid::rank(id));
-        let Some(record) = shelf.records.remove(&rank) else { return };
-        shelf.by_unique_key.remove(&unique_key(set, &record.value));
-        if let Some(siblings) = set.parent.and_then(|(_, field)| shelf.by_parent.get_mut(record.text(field))) {
+        let (record_set, rank) = (self.0.entry(set.name).or_default(), guid::rank(id));
+        let Some(record) = record_set.records.remove(&rank) else { return };
+        record_set.by_unique_key.remove(&unique_key(set, &record.value));
+        if let Some(siblings) = set.parent.and_then(|(_, field)| record_set.by_parent.get_mut(record.text(field))) {
             siblings.remove(&rank);
         }
     }

@@ -6,8 +6,8 @@ use serde_json::Value;
 use crate::conformance::*;
 
 suite!(source sync_source: SourceAdapter { system: exact("sync/Logistics/Items"), reads_keys: false, has_feed: true });
-suite!(source bulk_source: SourceAdapter::stamped(exact("bulk/Logistics/Items")));
-suite!(source ordinary_source: SourceAdapter::stamped(exact("Logistics/Items")));
+suite!(source bulk_source: SourceAdapter::timestamped(exact("bulk/Logistics/Items")));
+suite!(source ordinary_source: SourceAdapter::timestamped(exact("Logistics/Items")));
 suite!(target items_target: TargetAdapter::creating(exact("Logistics/Items"), "entity: Logistics/Items, on_delete: delete"));
 
 entity_set!(ExactItems(ExactOnline, ExactDivision), "Items", ExactDivision::put);

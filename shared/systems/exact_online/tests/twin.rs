@@ -113,7 +113,7 @@ async fn tokens_work_once_and_never_early() {
     assert_eq!(app.refresh(&second).await.json["error"], "invalid_grant");
     app.exact.options(|options| options.token_calls_a_day = 4);
     assert_eq!(app.refresh(&second).await.status, 429);
-    assert_eq!(app.exact.breaches().len(), 6);
+    assert_eq!(app.exact.violations().len(), 6);
 }
 
 #[tokio::test]
@@ -137,7 +137,7 @@ async fn values_and_envelopes_are_spelled_as_exact_spells_them() {
     (8..10).for_each(|code| _ = app.exact.division(code));
     assert_eq!(app.column("system/Divisions", "Code").await, [7, 8, 9]);
     assert_eq!(app.column(&format!("{}/api/v1/current/Me", app.exact.url()), "CurrentDivision").await, [7]);
-    assert_eq!(app.exact.breaches(), [""; 0]);
+    assert_eq!(app.exact.violations(), [""; 0]);
 }
 
 #[tokio::test]

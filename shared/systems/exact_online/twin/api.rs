@@ -1,4 +1,4 @@
-//! The way of one call: maintenance, error budget, token, quota, access, endpoint.
+//! The stages of one call: maintenance, error budget, token, quota, access, endpoint.
 
 use jiff::Timestamp;
 use jiff::tz::Offset;
@@ -65,7 +65,7 @@ impl State {
         }
         if matches!(reply.status, 400 | 405 | 414 | 415 | 429 | 500) || (reply.status == 401 && address.path == TOKEN) {
             let body = String::from_utf8_lossy(&reply.body);
-            self.breaches.push(format!("{} {}: {} {body}", request.method, request.path, reply.status));
+            self.violations.push(format!("{} {}: {} {body}", request.method, request.path, reply.status));
         }
         reply
     }

@@ -147,7 +147,7 @@ impl Books {
         row
     }
 
-    /// An order takes its lines along. A line that goes is an update of its header, while there is one.
+    /// Deleting an order deletes its lines. Deleting a line counts as an update of its order, if that still exists.
     pub(super) fn delete(&mut self, resource: &'static Resource, row: &Value) {
         if resource.name == "SalesOrders" {
             for line in self.rows_where("SalesOrderLines", "OrderID", &row["OrderID"]) {
@@ -170,7 +170,7 @@ impl Books {
         }
     }
 
-    /// Gives every row a new version, below all that were given out before.
+    /// Returns every row a new version, below all that were given out before.
     pub(super) fn regenerate_versions(&mut self) {
         self.first_version -= DROP_ON_MOVE;
         self.version = self.first_version;

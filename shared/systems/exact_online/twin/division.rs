@@ -1,3 +1,5 @@
+//! How a test acts as a division's users.
+
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -32,7 +34,7 @@ impl ExactDivision {
         self.books(|books| books.seed(accounts, entries));
     }
 
-    /// Creates a row, or sets fields of the one with its key. Gives the key, which is generated if there is none.
+    /// Creates a row, or sets fields of the one with its key. Returns the key, which is generated if there is none.
     pub fn put(&self, resource: &str, fields: Value) -> String {
         let resource = schema::resource(resource);
         plain_text(&self.books(|books| books.save(resource, fields))[resource.key()])
@@ -63,7 +65,7 @@ impl ExactDivision {
         self.books(|books| books.table(resource).rows())
     }
 
-    /// Books `TransactionLines` such as `{"AmountDC": 12.5}`, numbered from 0, with one event. Gives the `EntryID`.
+    /// Books `TransactionLines` such as `{"AmountDC": 12.5}`, numbered from 0, with one event. Returns the `EntryID`.
     pub fn post_entry(&self, journal: ExactJournal, lines: impl IntoIterator<Item = Value>) -> String {
         let lines = lines.into_iter().collect();
         self.books(|books| {
@@ -90,7 +92,7 @@ impl ExactDivision {
     /// Sets fields of its row in `system/Divisions`. With a `BlockingStatus` above 0, its data gets 403.
     pub fn describe(&self, mut fields: Value) {
         normalize(&DIVISIONS, &mut fields);
-        lock(&self.twin.state).directory.edit_unstamped(self.code, fields);
+        lock(&self.twin.state).directory.edit_keeping_timestamp(self.code, fields);
     }
 
     /// Sets `DivisionMoveDate`, and gives every row a new `Timestamp`, lower than all before.

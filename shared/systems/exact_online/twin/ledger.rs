@@ -41,7 +41,7 @@ pub(super) fn topic(line: &Value) -> Option<&'static str> {
 }
 
 impl Books {
-    /// Gives the stored lines, and queues no event.
+    /// Returns the stored lines, and queues no event.
     pub(super) fn book(&mut self, journal: ExactJournal, lines: Vec<Value>) -> Vec<Value> {
         let (_, code, kind, _) = JOURNALS.iter().find(|(own, ..)| *own == journal).expect("all journals are listed");
         let today = self.wall_clock().date();

@@ -67,7 +67,7 @@ struct State {
     directory: Table,
     divisions: BTreeMap<u32, books::Books>,
     meters: HashMap<Option<u32>, limits::Meter>,
-    breaches: Vec<String>,
+    violations: Vec<String>,
 }
 
 impl State {
@@ -90,7 +90,7 @@ impl ExactOnline {
             directory: Table::new(schema::DIVISIONS.entity(schema::Family::Ordinary), Clock::default()),
             divisions: BTreeMap::new(),
             meters: HashMap::new(),
-            breaches: Vec::new(),
+            violations: Vec::new(),
         });
         let twin = Arc::new(Twin { state, validations: Mutex::default(), deliveries: Mutex::default() });
         let exact = Self { server: Server::start(twin.clone())?, twin };
@@ -154,8 +154,8 @@ impl ExactOnline {
 
     /// A line for each request that broke a rule: a refused query, body, method or token call, a duplicate, or a
     /// call beyond a limit. An expired access token, a 403 and a 404 count only in [`ExactUsage::errors`].
-    pub fn breaches(&self) -> Vec<String> {
-        self.state().breaches.clone()
+    pub fn violations(&self) -> Vec<String> {
+        self.state().violations.clone()
     }
 
     /// Posts the events that are due, one at a time. One that is not accepted is due again 2, 4, 8, … minutes

@@ -1,3 +1,5 @@
+//! The twin's settings.
+
 use std::time::Duration;
 
 /// How [`ExactOnline`](super::ExactOnline) behaves. The defaults are the documented values.

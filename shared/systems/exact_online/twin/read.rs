@@ -9,7 +9,7 @@ use super::books::Books;
 use super::render::{self, LINES, bad_request};
 use super::schema::{self, Endpoint, Family};
 use crate::data::{Comparison, Condition, Operand, Query, Row, Scalar};
-use crate::odata::{Dialect, parser};
+use crate::odata::{self, parser};
 use crate::server::Reply;
 use crate::{Entity, LinkForm, Table};
 
@@ -42,7 +42,7 @@ impl Call<'_> {
     }
 
     pub(super) fn keyed_row(&self, table: &Table) -> Result<Value, Reply> {
-        let key = parser::key(self.key.unwrap_or_default(), table.entity(), Dialect::V2).map_err(bad_request)?;
+        let key = parser::key(self.key.unwrap_or_default(), table.entity(), odata::Version::V2).map_err(bad_request)?;
         table.find(key).map(|row| row.value()).ok_or_else(|| self.not_found())
     }
 
@@ -127,7 +127,7 @@ impl Call<'_> {
         match self.request.param("$skiptoken") {
             Some(token) if by_bookmark => after = Some(Row::from_bookmark(entity, token).map_err(bad_request)?),
             Some(token) => {
-                let key = parser::key(token, entity, Dialect::V2).map_err(bad_request)?.remove(0);
+                let key = parser::key(token, entity, odata::Version::V2).map_err(bad_request)?.remove(0);
                 conditions.push(Condition::field(0, if descending { Comparison::Lt } else { Comparison::Gt }, key));
             }
             None => {}
@@ -145,7 +145,7 @@ impl Call<'_> {
             Some(text) if is_sync && lacks_long_suffix(text) => {
                 return Err(bad_request("A value for 'Timestamp' must be an Edm.Int64 literal, which ends in L."));
             }
-            Some(text) => parser::filter(text, entity, Dialect::V2).map_err(bad_request)?,
+            Some(text) => parser::filter(text, entity, odata::Version::V2).map_err(bad_request)?,
         };
         let used: Vec<_> = fields_of(&condition).into_iter().map(|field| entity.fields[field].0.as_str()).collect();
         let filterable = |name: &&str| match is_sync {

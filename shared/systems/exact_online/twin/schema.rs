@@ -267,7 +267,7 @@ impl Resource {
     }
 
     /// A sync feed is keyed by `Timestamp`, and its rows have an `ID` even where the resource has another key.
-    /// Order lines have their stamps only there.
+    /// Order lines have their timestamps only there.
     pub(super) fn entity(&self, family: Family) -> Entity {
         let mut fields = self.fields.to_vec();
         if family == Family::Sync {

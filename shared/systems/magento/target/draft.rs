@@ -57,7 +57,7 @@ impl Draft {
         self.fields.shift_remove(name).filter(|value| !is_blank(value))
     }
 
-    /// Gives a field this value, unless it has one.
+    /// Returns a field this value, unless it has one.
     pub(super) fn supply(&mut self, name: &str, value: impl Into<Value>) {
         if self.fields.get(name).is_none_or(is_blank) {
             self.fields.insert(name.into(), value.into());

@@ -47,7 +47,7 @@ pub(crate) struct MagentoTarget {
     abilities: TargetAbilities,
     writer: Writer,
     backlog: Backlog,
-    /// Gives what the shop has under a SKU.
+    /// Returns what the shop has under a SKU.
     products: Batcher<String, Option<Value>>,
     /// The category that those without a parent go under.
     root: OnceCell<u64>,

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use crate::conformance::*;
 
-suite!(source products_source: SourceAdapter::stamped(products()));
-suite!(source orders_source: SourceAdapter::stamped(orders()));
+suite!(source products_source: SourceAdapter::timestamped(products()));
+suite!(source orders_source: SourceAdapter::timestamped(orders()));
 suite!(target products_target: TargetAdapter {
     system: products(),
     target: "entity: products, on_delete: delete",
@@ -78,8 +78,8 @@ impl Twin for Shop {
         }
     }
 
-    fn breaches(&self) -> Vec<String> {
-        self.0.breaches()
+    fn violations(&self) -> Vec<String> {
+        self.0.violations()
     }
 }
 

@@ -108,7 +108,7 @@ async fn children_need_option_ids_and_leave_their_parent_out_of_stock() {
         child["product"]["extension_attributes"] = json!({"stock_item": {"qty": 1, "is_in_stock": true}});
         shop.admin("POST", "all/V1/products", child);
     }
-    assert_eq!(shop.breaches().len(), 1);
+    assert_eq!(shop.violations().len(), 1);
     let mut parent = product("P");
     parent["product"]["type_id"] = "configurable".into();
     parent["product"]["extension_attributes"]["configurable_product_options"] =

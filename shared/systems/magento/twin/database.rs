@@ -71,8 +71,8 @@ pub(super) struct Database {
     pub orders: BTreeMap<u64, Value>,
     pub bulks: Bulks,
     /// What the next writes fail with.
-    pub mishaps: VecDeque<Error>,
-    pub breaches: Vec<String>,
+    pub pending_failures: VecDeque<Error>,
+    pub violations: Vec<String>,
     last_ids: HashMap<String, u64>,
 }
 

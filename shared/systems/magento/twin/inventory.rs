@@ -42,7 +42,7 @@ impl Database {
         for item in items {
             let key = key(item);
             match self.product_ids.get(&key.0).and_then(|id| self.products.get_mut(id)) {
-                None => self.breaches.push(format!("The source item of {} belongs to no product", item["sku"])),
+                None => self.violations.push(format!("The source item of {} belongs to no product", item["sku"])),
                 Some(product) if key.1 == "default" && product.global("type_id") != "configurable" => {
                     merge(&mut product.stock, &json!({"qty": item["quantity"], "is_in_stock": item["status"] == 1}));
                 }

@@ -186,7 +186,7 @@ impl Magento {
         self.shop().database.orders.values().cloned().collect()
     }
 
-    /// Places an order and gives its `entity_id`. Numbers, stamps, addresses and totals are filled in.
+    /// Places an order and gives its `entity_id`. Numbers, timestamps, addresses and totals are filled in.
     ///
     /// Each of `items` has a `sku`, and may have `qty_ordered` and `price`; `"product_type": "configurable"` makes
     /// two lines of it. Without `customer_id` the buyer is a guest. `shipping_address` goes into the shipping
@@ -221,18 +221,18 @@ impl Magento {
 
     /// The next writes, queued ones too, meet a database deadlock. That is a 400.
     pub fn deadlock_next_writes(&self, count: usize) {
-        self.shop().database.mishaps.extend((0..count).map(|_| Error::deadlock()));
+        self.shop().database.pending_failures.extend((0..count).map(|_| Error::deadlock()));
     }
 
     /// The next writes end in a fatal error, which has a shape of its own.
     pub fn crash_next_writes(&self, count: usize) {
-        self.shop().database.mishaps.extend((0..count).map(|_| Error::fatal()));
+        self.shop().database.pending_failures.extend((0..count).map(|_| Error::fatal()));
     }
 
     /// Requests refused for their path, credentials or form, and the mistakes that Magento lets pass in silence:
     /// a dropped attribute, a label in place of an option id, and stock for an unknown SKU.
-    pub fn breaches(&self) -> Vec<String> {
-        self.shop().database.breaches.clone()
+    pub fn violations(&self) -> Vec<String> {
+        self.shop().database.violations.clone()
     }
 }
 

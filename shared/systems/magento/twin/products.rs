@@ -155,7 +155,7 @@ impl Database {
         for (code, value) in standard.chain(custom) {
             let Some(attribute) = self.attributes.get(code).filter(|_| set.has(code)) else {
                 if code != "category_ids" {
-                    self.breaches.push(format!("The attribute {code} is not in the product's set, and was dropped"));
+                    self.violations.push(format!("The attribute {code} is not in the product's set, and was dropped"));
                 }
                 continue;
             };
@@ -169,7 +169,7 @@ impl Database {
                 _ if blank(value) => Value::Null,
                 _ if FIELDS.contains(&code) => value.clone(),
                 "select" | "multiselect" if !written.split(',').all(is_option) => {
-                    self.breaches.push(format!("{value} is no option id of {code}, and was stored as 0"));
+                    self.violations.push(format!("{value} is no option id of {code}, and was stored as 0"));
                     "0".into()
                 }
                 "price" => decimal(value).unwrap_or_default().round(6).with_scale(6).to_plain_string().into(),
@@ -243,7 +243,7 @@ impl Database {
         self.retain_links("configurable_product_links", |child| *child != id);
     }
 
-    /// Thins out one list among the extension attributes of every product.
+    /// Filters one list among the extension attributes of every product.
     pub(super) fn retain_links(&mut self, name: &str, keep: impl Fn(&Value) -> bool) {
         let lists = self.products.values_mut().filter_map(|product| product.extension.get_mut(name)?.as_array_mut());
         lists.for_each(|links| links.retain(&keep));

@@ -140,7 +140,7 @@ impl Route {
 
 impl Db {
     pub(super) fn run(&mut self, route: &Route, call: &Call) -> Outcome {
-        let mishap = if route.pattern.starts_with("GET") { None } else { self.mishaps.pop_front() };
-        mishap.map_or_else(|| (route.handler)(self, call), Err)
+        let failure = if route.pattern.starts_with("GET") { None } else { self.pending_failures.pop_front() };
+        failure.map_or_else(|| (route.handler)(self, call), Err)
     }
 }

@@ -1,4 +1,4 @@
-//! The way of a request: web server, store code, route, credentials, input, handler.
+//! The stages of one request: web server, store code, route, credentials, input, handler.
 
 use std::sync::Mutex;
 
@@ -34,7 +34,7 @@ impl Service for Mutex<Installation> {
     fn handle(&self, request: &Request, faults: &ListFaults) -> Reply {
         let shop = &mut *lock(self);
         if request.raw_path.to_ascii_uppercase().contains("%2F") {
-            shop.database.breaches.push(format!("{} has an encoded slash", request.raw_path));
+            shop.database.violations.push(format!("{} has an encoded slash", request.raw_path));
             return Reply::new(404, "text/html; charset=iso-8859-1", APACHE_404);
         }
         if !shop.database.bulks.stopped {
@@ -63,7 +63,7 @@ impl Installation {
     /// A `trusted` request needs no credentials and knows no input limits.
     pub(super) fn answer(&mut self, request: &Request, trusted: bool) -> Outcome<(u16, Value)> {
         let work = self.accept(request, trusted).inspect_err(|error| {
-            self.database.breaches.push(format!("{} {}: {}", request.method, request.raw_path, error.text()));
+            self.database.violations.push(format!("{} {}: {}", request.method, request.raw_path, error.text()));
         })?;
         Ok(match work {
             Work::Now(route, call) => (200, self.database.run(route, &call)?),

@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use crate::conformance::*;
 
-suite!(source source_v2: SourceAdapter::stamped(sap("v2")));
-suite!(source source_v1: SourceAdapter::stamped(sap("v1")));
+suite!(source source_v2: SourceAdapter::timestamped(sap("v2")));
+suite!(source source_v1: SourceAdapter::timestamped(sap("v1")));
 suite!(target target_v2: TargetAdapter::creating(sap("v2"), "entity: Items, on_delete: delete"));
 
 entity_set!(SapItems(SapB1, SapCompany), "Items", put_in_sap);

@@ -88,13 +88,13 @@ async fn pages_are_offsets_that_top_does_not_enlarge() {
     for query in ["$expand=DocumentLines", "$select=Nope", "$filter=DocDate eq 2031-05-06", "$filter=DocEntry in (1)"] {
         assert_eq!(it.get(&format!("v2/Orders?{query}")).await["error"]["code"], "201", "{query}");
     }
-    assert_eq!(it.sap.breaches().len(), 4);
+    assert_eq!(it.sap.violations().len(), 4);
     let metadata = it.request("GET v2/$metadata").send().await.unwrap().text().await.unwrap();
     assert!(metadata.contains(r#"Name="DocumentLines" Type="Collection(SAPB1.DocumentLine)""#));
 }
 
 #[tokio::test]
-async fn stamps_are_coarse_and_miss_stock_and_prices() {
+async fn timestamps_are_coarse_and_miss_stock_and_prices() {
     let it = Session::start().await;
     it.acme.user_table("U_OUTBOX", "U_Type:20");
     it.acme.fill_outbox("U_OUTBOX", |change| Some(json!({"Code": change.number, "U_Type": change.object_type})));

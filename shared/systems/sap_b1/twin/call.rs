@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::database::{Database, Key};
-use super::schema::{Kind, SUBSCRIPTIONS, Shape};
+use super::schema::{Kind, SUBSCRIPTIONS, SetSchema};
 use super::values::Merge;
 use super::{SapOptions, metadata, subscriptions};
 use crate::data::plain_text;
-use crate::odata::{Dialect, parser};
+use crate::odata::{self, parser};
 use crate::server::{ListFaults, Reply, encode};
 use crate::{Entity, Request, Type};
 
@@ -87,19 +87,19 @@ pub(super) struct Call<'a> {
     pub options: &'a SapOptions,
     pub version: Version,
     pub in_batch: bool,
-    pub breaches: &'a std::sync::Mutex<Vec<String>>,
+    pub violations: &'a std::sync::Mutex<Vec<String>>,
 }
 
 impl Call<'_> {
-    pub(super) fn breach(&self, what: &str) {
-        crate::lock(self.breaches).push(format!("{} {}: {what}", self.request.method, self.request.path));
+    pub(super) fn violation(&self, what: &str) {
+        crate::lock(self.violations).push(format!("{} {}: {what}", self.request.method, self.request.path));
     }
 
-    /// A request that is wrong whatever the data counts as a breach.
+    /// A request that is wrong whatever the data counts as a violation.
     pub(super) fn conclude(&self, answer: Answer) -> Reply {
         answer.unwrap_or_else(|refusal| {
             if matches!(refusal.code, 200 | 201 | -1000) {
-                self.breach(&refusal.text);
+                self.violation(&refusal.text);
             }
             refusal.reply(self.version)
         })
@@ -185,14 +185,14 @@ impl Call<'_> {
         let row = database.row(set, key)?;
         match self.request.header("if-match").zip(row.get("DataVersion")) {
             None | Some(("*", _)) => {}
-            Some((tag, _)) if self.in_batch || !tag.starts_with("W/") => self.breach("this If-Match is ignored"),
+            Some((tag, _)) if self.in_batch || !tag.starts_with("W/") => self.violation("this If-Match is ignored"),
             Some((tag, version)) if tag == etag(version) => {}
             Some(_) => return Err(Refusal::new(412, -2039, "Another user or another operation modified data")),
         }
         Ok(row)
     }
 
-    fn post(&self, database: &mut Database, shape: &Shape) -> Answer {
+    fn post(&self, database: &mut Database, shape: &SetSchema) -> Answer {
         let mut row = database.prepare(&shape.set, &self.body()?, self.merge())?;
         if shape.is_document() {
             database.check_document(&shape.set, &row)?;
@@ -213,7 +213,7 @@ impl Call<'_> {
         self.created(shape, &database.create(&shape.set, row))
     }
 
-    pub(super) fn created(&self, shape: &Shape, row: &Value) -> Answer {
+    pub(super) fn created(&self, shape: &SetSchema, row: &Value) -> Answer {
         let reply = match self.request.header("prefer").is_some_and(|it| it.contains("return-no-content")) {
             true => Reply::empty(204).header("preference-applied", "return-no-content"),
             false => self.entity(201, shape, row)?,
@@ -221,7 +221,7 @@ impl Call<'_> {
         Ok(reply.header("location", self.location(shape, row)))
     }
 
-    fn location(&self, shape: &Shape, row: &Value) -> String {
+    fn location(&self, shape: &SetSchema, row: &Value) -> String {
         let literal = |name: &str| match &row[name] {
             Value::String(text) => format!("'{}'", encode(&text.replace('\'', "''"))),
             number => number.to_string(),
@@ -240,9 +240,9 @@ pub(super) fn etag(version: &Value) -> String {
     format!("W/\"{}\"", hex::encode_upper(&Sha256::digest(plain_text(version))[..20]))
 }
 
-pub(super) fn parse_key(text: &str, shape: &Shape) -> Result<Key, Refusal> {
+pub(super) fn parse_key(text: &str, shape: &SetSchema) -> Result<Key, Refusal> {
     let entity = shape.key().iter().fold(Entity::new(&shape.set), |entity, field| {
         entity.key(&field.name, if matches!(field.kind, Kind::Int) { Type::Int32 } else { Type::String })
     });
-    parser::key(text, &entity, Dialect::V4).map_err(Refusal::query)
+    parser::key(text, &entity, odata::Version::V4).map_err(Refusal::query)
 }

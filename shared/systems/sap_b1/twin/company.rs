@@ -1,4 +1,4 @@
-//! What the people of a company do.
+//! How a test acts as a company's users.
 
 use std::sync::{Arc, Mutex};
 
@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::call::Refusal;
 use super::database::{Database, Key, SapChange, Set};
-use super::schema::{Shape, fields};
+use super::schema::{SetSchema, fields};
 use super::values::{Merge, scalar};
-use super::{User, World};
+use super::{State, User};
 use crate::lock;
 
 const BY_HAND: Merge = Merge { replaces_collections: true, privileged: true };
@@ -19,7 +19,7 @@ const BY_HAND: Merge = Merge { replaces_collections: true, privileged: true };
 /// request, but read-only ones can be set, and documents may name partners and items that do not exist.
 #[derive(Clone)]
 pub struct SapCompany {
-    pub(super) world: Arc<Mutex<World>>,
+    pub(super) state: Arc<Mutex<State>>,
     pub(super) name: String,
 }
 
@@ -35,17 +35,17 @@ fn merged(database: &Database, set: &str, key: &Key, changes: &Value, merge: Mer
 
 impl SapCompany {
     fn with<T>(&self, action: impl FnOnce(&mut Database) -> Result<T, Refusal>) -> T {
-        action(lock(&self.world).database(&self.name)).expect("the company database takes this")
+        action(lock(&self.state).database(&self.name)).expect("the company database takes this")
     }
 
     fn configure(&self, change: impl FnOnce(&mut Database)) {
-        change(lock(&self.world).database(&self.name));
+        change(lock(&self.state).database(&self.name));
     }
 
     /// Adds or replaces a user, with or without the authorization "Webhook Manipulation".
     pub fn user(&self, name: &str, password: &str, manages_webhooks: bool) {
         let user = User { password: password.into(), manages_webhooks };
-        lock(&self.world).users.entry(self.name.clone()).or_default().insert(name.into(), user);
+        lock(&self.state).users.entry(self.name.clone()).or_default().insert(name.into(), user);
     }
 
     pub fn enable_webhooks(&self, enabled: bool) {
@@ -65,21 +65,21 @@ impl SapCompany {
 
     /// Adds a set such as `U_OUTBOX`, with the key `Code`, a `Name`, and fields as in [`Self::add_fields`].
     pub fn user_table(&self, set: &str, fields: &str) {
-        self.add_table(Shape::user_table(set, false), fields);
+        self.add_table(SetSchema::user_table(set, false), fields);
     }
 
     /// A [`Self::user_table`] whose `Code` is a number that the system assigns.
     pub fn numbered_user_table(&self, set: &str, fields: &str) {
-        self.add_table(Shape::user_table(set, true), fields);
+        self.add_table(SetSchema::user_table(set, true), fields);
     }
 
-    fn add_table(&self, shape: Shape, fields: &str) {
+    fn add_table(&self, shape: SetSchema, fields: &str) {
         let set = shape.set.clone();
         self.configure(|database| _ = database.sets.insert(set.clone(), Set::new(shape)));
         self.add_fields(&set, fields);
     }
 
-    /// Plays the stored procedure: the row that it gives for a change is inserted into a user table.
+    /// Stands in for the stored procedure: the row that `procedure` returns for a change is inserted into a user table.
     pub fn fill_outbox(&self, set: &str, procedure: impl Fn(&SapChange) -> Option<Value> + Send + Sync + 'static) {
         self.configure(|database| database.outbox = Some((set.into(), Arc::new(procedure))));
     }
@@ -91,23 +91,23 @@ impl SapCompany {
         });
     }
 
-    /// Gives the document that the draft becomes. The draft stays, closed.
+    /// Returns the document that the draft becomes. The draft stays, closed.
     pub fn approve(&self, draft: impl Into<Value>) -> Value {
         self.with(|database| database.approve(&key_of(draft)))
     }
 
-    /// Creates a record and gives it. Master data gets no update stamp, and documents move stock.
+    /// Creates a record and gives it. Master data gets no update timestamp, and documents move stock.
     pub fn add(&self, set: &str, row: Value) -> Value {
         self.with(|database| Ok(database.create(set, database.prepare(set, &row, BY_HAND)?)))
     }
 
-    /// Sets some properties, and stamps the record. An array is the collection's whole new content.
+    /// Sets some properties, and timestamps the record. An array is the collection's whole new content.
     pub fn edit(&self, set: &str, key: impl Into<Value>, changes: Value) {
         let key = key_of(key);
         self.with(|database| database.update(set, &key, merged(database, set, &key, &changes, BY_HAND)?, "U"));
     }
 
-    /// Sets some properties and merges child rows, with no stamp, event or outbox row.
+    /// Sets some properties and merges child rows, with no timestamp, event or outbox row.
     pub fn edit_unnoticed(&self, set: &str, key: impl Into<Value>, changes: Value) {
         let merge = Merge { replaces_collections: false, ..BY_HAND };
         let key = key_of(key);
@@ -119,7 +119,7 @@ impl SapCompany {
         self.edit_unnoticed("Items", item, json!({"ItemPrices": [{"PriceList": price_list, "Price": price}]}));
     }
 
-    /// Posts a goods receipt, or an issue if the quantity is negative. The item's stamp stays.
+    /// Posts a goods receipt, or an issue if the quantity is negative. The item's timestamp stays.
     pub fn move_stock(&self, item: &str, warehouse: &str, quantity: i64) -> Value {
         let set = if quantity < 0 { "InventoryGenExits" } else { "InventoryGenEntries" };
         let line = json!({"ItemCode": item, "WarehouseCode": warehouse, "Quantity": quantity.abs()});

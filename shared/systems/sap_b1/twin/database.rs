@@ -1,4 +1,4 @@
-//! A company database, and what happens in it whoever makes a change.
+//! A company database, and the business logic that applies to changes by users and through the API alike.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::call::Refusal;
 use super::delivery::Feed;
-use super::schema::{Kind, Shape};
+use super::schema::{Kind, SetSchema};
 use super::values::{Merge, amount, blank, number, rows, scalar};
 use crate::data::{Scalar, plain_text};
 
@@ -31,13 +31,13 @@ pub struct SapChange {
 
 #[derive(Clone)]
 pub(super) struct Set {
-    pub shape: Arc<Shape>,
+    pub shape: Arc<SetSchema>,
     pub rows: BTreeMap<Key, Arc<Value>>,
     last_number: i64,
 }
 
 impl Set {
-    pub(super) fn new(shape: Shape) -> Self {
+    pub(super) fn new(shape: SetSchema) -> Self {
         Self { shape: Arc::new(shape), rows: BTreeMap::new(), last_number: 0 }
     }
 
@@ -63,7 +63,7 @@ pub(super) struct Database {
 
 impl Database {
     pub(super) fn new(name: &str) -> Self {
-        let sets = Shape::standard().map(|shape| (shape.set.clone(), Set::new(shape))).collect();
+        let sets = SetSchema::standard().map(|shape| (shape.set.clone(), Set::new(shape))).collect();
         Self { name: name.into(), sets, ..Self::default() }
     }
 
@@ -75,7 +75,7 @@ impl Database {
         self.set(set)?.rows.get(key).map(|row| Value::clone(row)).ok_or_else(Refusal::not_found)
     }
 
-    /// Moves no stamp, and tells nobody.
+    /// Changes no timestamp, and queues no event.
     pub(super) fn store(&mut self, set: &str, row: Value) {
         let set = self.sets.get_mut(set).expect("the set exists");
         set.last_number = set.last_number.max(row[&set.shape.fields[0].name].as_i64().unwrap_or(0));
@@ -97,13 +97,13 @@ impl Database {
         if set.rows.contains_key(&set.key_of(&row)) {
             return Err(Refusal::new(400, -10, "This entry already exists"));
         }
-        let mut stamps =
-            self.stamps(&["CreateDate", "CreationDate", "DocDate", "CreateTime", "CreationTime", "DocTime"]);
-        stamps.extend([("DataVersion", json!(1)), ("DocNum", json!(row["DocEntry"].as_i64().map(|it| it + 1000)))]);
+        let mut timestamps =
+            self.timestamps(&["CreateDate", "CreationDate", "DocDate", "CreateTime", "CreationTime", "DocTime"]);
+        timestamps.extend([("DataVersion", json!(1)), ("DocNum", json!(row["DocEntry"].as_i64().map(|it| it + 1000)))]);
         if shape.is_document() {
-            stamps.extend(self.stamps(&["UpdateDate", "UpdateTime"]));
+            timestamps.extend(self.timestamps(&["UpdateDate", "UpdateTime"]));
         }
-        for (name, value) in stamps {
+        for (name, value) in timestamps {
             if row.get(name).is_some_and(Value::is_null) {
                 row[name] = value;
             }
@@ -120,12 +120,13 @@ impl Database {
         row
     }
 
-    /// Stamps and stores a changed row.
+    /// Timestamps and stores a changed row.
     pub(super) fn update(&mut self, set: &str, key: &Key, mut row: Value, action: &'static str) -> Result<(), Refusal> {
         let (shape, old) = (self.set(set)?.shape.clone(), self.row(set, key)?);
         shape.key().iter().for_each(|field| row[&field.name] = old[&field.name].clone());
         let version = ("DataVersion", json!(old["DataVersion"].as_i64().map(|version| version + 1)));
-        for (name, value) in self.stamps(&["UpdateDate", "UpdateTime", "UpdatedTime"]).into_iter().chain([version]) {
+        for (name, value) in self.timestamps(&["UpdateDate", "UpdateTime", "UpdatedTime"]).into_iter().chain([version])
+        {
             if shape.has(name) {
                 row[name] = value;
             }
@@ -152,13 +153,13 @@ impl Database {
         Ok(())
     }
 
-    fn stamps(&self, names: &[&'static str]) -> Vec<(&'static str, Value)> {
+    fn timestamps(&self, names: &[&'static str]) -> Vec<(&'static str, Value)> {
         let format = |name: &str| if name.ends_with("Date") { "%F" } else { "%T" };
         names.iter().map(|name| (*name, self.wall_clock.strftime(format(name)).to_string().into())).collect()
     }
 
     /// Fills in what the system works out by itself.
-    fn complete(&self, shape: &Shape, row: &mut Value) {
+    fn complete(&self, shape: &SetSchema, row: &mut Value) {
         let code = row["CardCode"].clone();
         children(row, "BPAddresses").for_each(|address| address["BPCode"] = code.clone());
         if shape.type_name != "Document" {
@@ -180,7 +181,7 @@ impl Database {
         }
     }
 
-    fn announce(&mut self, shape: &Shape, row: &Value, transaction_type: &'static str) {
+    fn announce(&mut self, shape: &SetSchema, row: &Value, transaction_type: &'static str) {
         if shape.object_type.is_empty() {
             return;
         }

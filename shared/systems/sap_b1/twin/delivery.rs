@@ -10,9 +10,9 @@ use sha2::{Sha256, Sha384, Sha512};
 
 use super::call::Refusal;
 use super::database::{Database, SapChange};
-use super::schema::{SUBSCRIPTIONS, Shape};
+use super::schema::{SUBSCRIPTIONS, SetSchema};
 use super::values::rows;
-use super::{SapOptions, World};
+use super::{SapOptions, State};
 use crate::data::{Scalar, plain_text};
 use crate::lock;
 use crate::server::outbound::Outbound;
@@ -49,7 +49,7 @@ fn uuid() -> String {
 }
 
 impl Database {
-    pub(super) fn queue_event(&mut self, shape: &Shape, row: &Value, change: &SapChange) {
+    pub(super) fn queue_event(&mut self, shape: &SetSchema, row: &Value, change: &SapChange) {
         let operation = match change.transaction_type {
             "A" => "Created",
             "U" => "Updated",
@@ -105,11 +105,11 @@ impl Database {
 }
 
 /// Sends all that is queued. Retries follow at once.
-pub(super) fn deliver(world: &Mutex<World>) -> Vec<SapDelivery> {
-    let options = lock(world).options.clone();
+pub(super) fn deliver(state: &Mutex<State>) -> Vec<SapDelivery> {
+    let options = lock(state).options.clone();
     let next = || {
-        let mut world = lock(world);
-        world
+        let mut state = lock(state);
+        state
             .databases
             .values_mut()
             .find_map(|it| Some((it.next_delivery(options.events_per_request)?, it.name.clone())))
@@ -128,7 +128,7 @@ pub(super) fn deliver(world: &Mutex<World>) -> Vec<SapDelivery> {
                 break;
             }
         }
-        lock(world).database(&company).settle(delivery, &options);
+        lock(state).database(&company).settle(delivery, &options);
     }
     made
 }

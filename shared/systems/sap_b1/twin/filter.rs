@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::schema::{Field, Kind, Shape, member};
+use super::schema::{Field, Kind, SetSchema, member};
 use super::values::{date, scalar, time};
 use crate::data::{Comparison, Scalar};
 use crate::odata::parser::tokens;
@@ -18,7 +18,7 @@ pub(super) enum Filter<'a> {
 }
 
 impl<'a> Filter<'a> {
-    pub(super) fn parse(text: &'a str, shape: &'a Shape, ignores_case: bool) -> Result<Self, String> {
+    pub(super) fn parse(text: &'a str, shape: &'a SetSchema, ignores_case: bool) -> Result<Self, String> {
         let mut parser = Parser { tokens: tokens(text).into_iter().peekable(), shape, ignores_case };
         let filter = parser.disjunction(0)?;
         parser.tokens.next().map_or(Ok(filter), |token| Err(format!("Unexpected {token}")))
@@ -77,7 +77,7 @@ fn literal(token: &str, field: &Field) -> Result<Scalar, String> {
 
 struct Parser<'a> {
     tokens: std::iter::Peekable<std::vec::IntoIter<&'a str>>,
-    shape: &'a Shape,
+    shape: &'a SetSchema,
     ignores_case: bool,
 }
 

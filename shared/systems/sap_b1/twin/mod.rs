@@ -36,7 +36,7 @@ const MESSENGER_PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Debug)]
 pub struct SapOptions {
-    /// The IANA zone of all stamps. `Europe/Berlin` at first.
+    /// The IANA zone of all timestamps. `Europe/Berlin` at first.
     pub zone: &'static str,
     /// How long a session may be idle. 30 at first.
     pub session_minutes: u64,
@@ -93,8 +93,8 @@ pub struct SapB1 {
 
 #[derive(Default)]
 struct ServiceLayer {
-    world: Arc<Mutex<World>>,
-    breaches: Mutex<Vec<String>>,
+    state: Arc<Mutex<State>>,
+    violations: Mutex<Vec<String>>,
     /// Held while delivering, which keeps events in order.
     messenger: Mutex<()>,
 }
@@ -105,7 +105,7 @@ struct User {
 }
 
 #[derive(Default)]
-struct World {
+struct State {
     clock: Clock,
     options: SapOptions,
     databases: BTreeMap<String, Database>,
@@ -114,7 +114,7 @@ struct World {
     sessions: session::Sessions,
 }
 
-impl World {
+impl State {
     fn database(&mut self, name: &str) -> &mut Database {
         let database = self.databases.entry(name.into()).or_insert_with(|| Database::new(name));
         let zone = TimeZone::get(self.options.zone).expect("the zone is an IANA name");
@@ -128,11 +128,11 @@ impl SapB1 {
     pub fn start() -> io::Result<Self> {
         let layer = Arc::new(ServiceLayer::default());
         let server = Server::start(layer.clone())?;
-        lock(&layer.world).clock = server.clock().clone();
+        lock(&layer.state).clock = server.clock().clone();
         let watched = Arc::downgrade(&layer);
         thread::spawn(move || {
             while let Some(layer) = watched.upgrade() {
-                if lock(&layer.world).options.delivers_by_itself {
+                if lock(&layer.state).options.delivers_by_itself {
                     layer.deliver();
                 }
                 thread::sleep(MESSENGER_PAUSE);
@@ -143,27 +143,27 @@ impl SapB1 {
 
     /// Creates a company database if it is new, and in it a user with every authorization.
     pub fn company(&self, name: &str, user: &str, password: &str) -> SapCompany {
-        let company = SapCompany { world: self.layer.world.clone(), name: name.into() };
+        let company = SapCompany { state: self.layer.state.clone(), name: name.into() };
         company.user(user, password, true);
         company
     }
 
     pub fn options(&self, change: impl FnOnce(&mut SapOptions)) {
-        change(&mut lock(&self.layer.world).options);
+        change(&mut lock(&self.layer.state).options);
     }
 
     /// How many logins were tried, failed ones too.
     pub fn logins(&self) -> usize {
-        lock(&self.layer.world).sessions.attempts
+        lock(&self.layer.state).sessions.attempts
     }
 
     pub fn expire_sessions(&self) {
-        lock(&self.layer.world).sessions.open.clear();
+        lock(&self.layer.state).sessions.open.clear();
     }
 
     /// From now on, all sessions so far get 500, and so does a login that carries their `ROUTEID`.
     pub fn break_node(&self) {
-        lock(&self.layer.world).sessions.healthy_node += 1;
+        lock(&self.layer.state).sessions.healthy_node += 1;
     }
 
     /// Sends the queued events of all companies, and gives each request made. Blocks meanwhile.
@@ -173,15 +173,15 @@ impl SapB1 {
 
     /// Loses the queued events, and tells how many there were.
     pub fn drop_events(&self) -> usize {
-        let mut world = lock(&self.layer.world);
-        let feeds = world.databases.values_mut().flat_map(|database| database.feeds.values_mut());
+        let mut state = lock(&self.layer.state);
+        let feeds = state.databases.values_mut().flat_map(|database| database.feeds.values_mut());
         feeds.map(|feed| std::mem::take(&mut feed.queued).len()).sum()
     }
 
     /// What clients did against the rules: malformed requests, unknown paths and properties, missing cookies,
     /// simultaneous logins, an `If-Match` that is ignored, and webhook calls on v1.
-    pub fn breaches(&self) -> Vec<String> {
-        lock(&self.layer.breaches).clone()
+    pub fn violations(&self) -> Vec<String> {
+        lock(&self.layer.violations).clone()
     }
 }
 
@@ -198,8 +198,8 @@ impl Service for ServiceLayer {
         let path = format!("{}/", request.path);
         match [Version::V1, Version::V2].into_iter().find(|version| path.starts_with(version.root())) {
             Some(version) => {
-                let options = &lock(&self.world).options.clone();
-                let call = Call { request, faults, options, version, in_batch: false, breaches: &self.breaches };
+                let options = &lock(&self.state).options.clone();
+                let call = Call { request, faults, options, version, in_batch: false, violations: &self.violations };
                 call.conclude(self.answer(&call))
             }
             None if path.starts_with("/ping/") => Reply::json(200, json!({"message": "pong"})),
@@ -211,7 +211,7 @@ impl Service for ServiceLayer {
 impl ServiceLayer {
     fn deliver(&self) -> Vec<SapDelivery> {
         let _turn = lock(&self.messenger);
-        delivery::deliver(&self.world)
+        delivery::deliver(&self.state)
     }
 
     fn answer(&self, call: &Call) -> Answer {
@@ -219,42 +219,42 @@ impl ServiceLayer {
         if method == "POST" && name == "Login" {
             return self.login(call);
         }
-        let mut world = lock(&self.world);
-        let now = world.clock.now();
-        let session = world.sessions.resume(call, now)?;
+        let mut state = lock(&self.state);
+        let now = state.clock.now();
+        let session = state.sessions.resume(call, now)?;
         if method == "POST" && name == "Logout" {
-            world.sessions.open.remove(&session.id);
+            state.sessions.open.remove(&session.id);
             return Ok(Reply::empty(204));
         }
         if name.starts_with(schema::SUBSCRIPTIONS) {
             if call.version == Version::V1 {
                 return Err(Refusal::unknown_path());
-            } else if !world.users[&session.company][&session.user].manages_webhooks {
+            } else if !state.users[&session.company][&session.user].manages_webhooks {
                 return Err(Refusal::new(403, -3000, "The user lacks the authorization Webhook Manipulation"));
-            } else if !world.database(&session.company).webhooks_enabled {
+            } else if !state.database(&session.company).webhooks_enabled {
                 return Err(Refusal::invalid("Webhook is not enabled for this company"));
             } else if name == schema::SUBSCRIPTIONS && method != "GET" {
-                drop(world);
-                return subscriptions::write(call, &self.world, &session.company);
+                drop(state);
+                return subscriptions::write(call, &self.state, &session.company);
             }
         }
-        call.answer(world.database(&session.company))
+        call.answer(state.database(&session.company))
     }
 
     fn login(&self, call: &Call) -> Answer {
-        let mut world = lock(&self.world);
-        world.sessions.attempts += 1;
-        if world.sessions.logins_under_way > 0 {
-            call.breach("another login is under way");
+        let mut state = lock(&self.state);
+        state.sessions.attempts += 1;
+        if state.sessions.logins_under_way > 0 {
+            call.violation("another login is under way");
             return Err(Refusal::new(500, 299, "Login failed"));
         }
         if !call.options.login_time.is_zero() {
-            world.sessions.logins_under_way += 1;
-            drop(world);
+            state.sessions.logins_under_way += 1;
+            drop(state);
             tokio::task::block_in_place(|| thread::sleep(call.options.login_time));
-            world = lock(&self.world);
-            world.sessions.logins_under_way -= 1;
+            state = lock(&self.state);
+            state.sessions.logins_under_way -= 1;
         }
-        world.login(call)
+        state.login(call)
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::call::{Answer, Call, Refusal, Version, etag};
 use super::database::Set;
 use super::filter::Filter;
-use super::schema::{Field, Kind, Shape};
+use super::schema::{Field, Kind, SetSchema};
 use super::values::scalar;
 use crate::data::Scalar;
 use crate::server::Reply;
@@ -15,7 +15,7 @@ use crate::server::Reply;
 const OPTIONS: [&str; 8] = ["$filter", "$select", "$orderby", "$top", "$skip", "$count", "$inlinecount", "$format"];
 
 impl Call<'_> {
-    pub(super) fn entity(&self, status: u16, shape: &Shape, row: &Value) -> Answer {
+    pub(super) fn entity(&self, status: u16, shape: &SetSchema, row: &Value) -> Answer {
         let mut body = self.context(&format!("{}/$entity", shape.set));
         body.extend(self.render(shape, &self.selection(shape)?, row));
         let reply = Reply::json(status, Value::Object(body)).rows(1);
@@ -84,7 +84,7 @@ impl Call<'_> {
         Ok(Box::new(ranked.into_iter().map(|(_, row)| row)))
     }
 
-    fn selection<'a>(&self, shape: &'a Shape) -> Result<Vec<&'a Field>, Refusal> {
+    fn selection<'a>(&self, shape: &'a SetSchema) -> Result<Vec<&'a Field>, Refusal> {
         let mut names = self.request.query.iter().map(|(name, _)| name.as_str());
         if let Some(name) = names.find(|name| name.starts_with('$') && !OPTIONS.contains(name)) {
             return Err(Refusal::query(format!("Cannot apply {name} to '{}'", shape.type_name)));
@@ -100,7 +100,7 @@ impl Call<'_> {
         Map::from_iter([(self.version.annotation("context"), url.into())])
     }
 
-    fn render(&self, shape: &Shape, selection: &[&Field], row: &Value) -> Map<String, Value> {
+    fn render(&self, shape: &SetSchema, selection: &[&Field], row: &Value) -> Map<String, Value> {
         let mut rendered = Map::new();
         if shape.has("DataVersion") {
             let is_selected = selection.iter().any(|field| field.name == "DataVersion");

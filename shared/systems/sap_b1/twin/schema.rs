@@ -125,16 +125,16 @@ pub(super) struct Field {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Shape {
+pub(super) struct SetSchema {
     pub set: String,
     pub type_name: String,
-    /// Empty for what is no business object, and so causes no events.
+    /// Empty for a set that is not a business object, and so causes no events.
     pub object_type: &'static str,
     pub key_columns: &'static str,
     pub fields: Vec<Field>,
 }
 
-impl Shape {
+impl SetSchema {
     pub(super) fn standard() -> impl Iterator<Item = Self> {
         SETS.iter().map(|&(set, type_name, object_type, key_columns, written)| Self {
             set: set.into(),

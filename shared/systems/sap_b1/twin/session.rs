@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::World;
+use super::State;
 use super::call::{Answer, Call, Refusal};
 use crate::server::Reply;
 
@@ -45,7 +45,7 @@ impl Sessions {
     pub(super) fn resume(&mut self, call: &Call, now: Timestamp) -> Result<Session, Refusal> {
         let expired = || Refusal::new(401, 301, "Invalid session or session already timeout.");
         let id = cookie(call, "B1SESSION").filter(|_| !call.options.route_cookie || route(call).is_some());
-        let id = id.ok_or_else(expired).inspect_err(|_| call.breach("a cookie of the login is missing"))?;
+        let id = id.ok_or_else(expired).inspect_err(|_| call.violation("a cookie of the login is missing"))?;
         let idle = Duration::from_secs(call.options.session_minutes * 60);
         let session = self.open.get_mut(id).filter(|session| now < session.last_used + idle).ok_or_else(expired)?;
         session.last_used = now;
@@ -54,7 +54,7 @@ impl Sessions {
     }
 }
 
-impl World {
+impl State {
     pub(super) fn login(&mut self, call: &Call) -> Answer {
         let node = route(call).unwrap_or(self.sessions.healthy_node);
         self.sessions.check_node(node)?;

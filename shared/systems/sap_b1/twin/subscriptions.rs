@@ -4,11 +4,11 @@ use std::sync::Mutex;
 
 use serde_json::{Value, json};
 
-use super::World;
+use super::State;
 use super::call::{Answer, Call, Refusal, parse_key};
 use super::database::Database;
 use super::delivery::Receiver;
-use super::schema::{SUBSCRIPTIONS, Shape};
+use super::schema::{SUBSCRIPTIONS, SetSchema};
 use super::values::rows;
 use crate::data::plain_text;
 use crate::lock;
@@ -16,7 +16,7 @@ use crate::server::{Reply, outbound};
 
 pub(super) const CATALOG: &str = "EventSubscriptionsService_GetEventCatalog";
 
-fn operations(shape: &Shape) -> &'static [&'static str] {
+fn operations(shape: &SetSchema) -> &'static [&'static str] {
     match shape.type_name.as_str() {
         _ if shape.object_type.is_empty() => &[],
         "Document" => &["Created", "Updated", "Deleted", "Closed", "Cancelled", "Reopened"],
@@ -25,7 +25,7 @@ fn operations(shape: &Shape) -> &'static [&'static str] {
 }
 
 pub(super) fn catalog(database: &Database) -> Reply {
-    let entry = |shape: &Shape| {
+    let entry = |shape: &SetSchema| {
         let types = operations(shape).join(",");
         json!({"BusinessObject": shape.set, "ObjectType": shape.object_type, "TransactionTypes": types})
     };
@@ -34,9 +34,9 @@ pub(super) fn catalog(database: &Database) -> Reply {
 }
 
 /// Holds no lock during the handshake, since the receiver may call back.
-pub(super) fn write(call: &Call, world: &Mutex<World>, company: &str) -> Answer {
+pub(super) fn write(call: &Call, state: &Mutex<State>, company: &str) -> Answer {
     let (_, key, action) = call.target();
-    let mut guard = lock(world);
+    let mut guard = lock(state);
     let database = guard.database(company);
     let shape = database.sets[SUBSCRIPTIONS].shape.clone();
     let key = key.map(|text| parse_key(&text, &shape)).transpose()?;
@@ -81,7 +81,7 @@ pub(super) fn write(call: &Call, world: &Mutex<World>, company: &str) -> Answer 
     if shakes_hands && !tokio::task::block_in_place(|| receiver.shakes_hands()) {
         return Err(Refusal::invalid("The handshake with the webhook endpoint failed"));
     }
-    let mut guard = lock(world);
+    let mut guard = lock(state);
     let database = guard.database(company);
     database.store(SUBSCRIPTIONS, row.clone());
     let feed = database.feeds.entry(id).or_default();

@@ -11,7 +11,7 @@ pub(crate) const LONG_AMOUNT: &str = "1234567890123.456789";
 pub(crate) trait Twin {
     fn server(&self) -> &Server;
 
-    /// Gives the key.
+    /// Returns the key.
     fn put(&self, record: Value) -> String;
 
     fn edit(&self, key: &str, changes: Value);
@@ -21,7 +21,7 @@ pub(crate) trait Twin {
     fn records(&self) -> Vec<Value>;
 
     /// What the connector did against the system's rules. The plain systems keep no count, and only refuse.
-    fn breaches(&self) -> Vec<String> {
+    fn violations(&self) -> Vec<String> {
         Vec::new()
     }
 }
@@ -77,7 +77,7 @@ pub(crate) struct TargetAdapter {
 
 impl SourceAdapter {
     /// A source that is read by change timestamps, and can read by key.
-    pub(crate) fn stamped(system: System) -> Self {
+    pub(crate) fn timestamped(system: System) -> Self {
         Self { system, reads_keys: true, has_feed: false }
     }
 }
@@ -115,8 +115,8 @@ macro_rules! entity_set {
                 self.1.rows($set)
             }
 
-            fn breaches(&self) -> Vec<String> {
-                self.0.breaches()
+            fn violations(&self) -> Vec<String> {
+                self.0.violations()
             }
         }
     };

@@ -1,13 +1,13 @@
 //! The generic connection types, `odata` and `rest`. Each logs in in another way.
 
-use erpsync_sandbox::{Auth, Collection, Entity, Erp, RestPaging, Server, Shop, StampStyle, Table, Type};
+use erpsync_sandbox::{Auth, Collection, Entity, Erp, RestPaging, Server, Shop, Table, TimestampStyle, Type};
 use serde_json::Value;
 
 use super::{Fields, PAGE_SIZE, SourceAdapter, System, TargetAdapter, Twin, suite, text};
 
-suite!(source odata_v4_source: SourceAdapter::stamped(odata_v4()));
-suite!(source odata_v2_source: SourceAdapter::stamped(odata_v2()));
-suite!(source rest_source: SourceAdapter::stamped(rest()));
+suite!(source odata_v4_source: SourceAdapter::timestamped(odata_v4()));
+suite!(source odata_v2_source: SourceAdapter::timestamped(odata_v2()));
+suite!(source rest_source: SourceAdapter::timestamped(rest()));
 suite!(target odata_target: TargetAdapter::creating(odata_v4(), "entity: Items, match: Code, on_delete: delete"));
 suite!(target rest_upsert_target: TargetAdapter {
     system: shop(Ids::Brought),
@@ -51,12 +51,12 @@ impl Twin for ErpTable {
     }
 }
 
-fn erp(kind: &'static str, path: &str, stamps: StampStyle, source: &str) -> System {
+fn erp(kind: &'static str, path: &str, stamps: TimestampStyle, source: &str) -> System {
     let erp = Erp::start().unwrap();
     erp.odata(|options| options.page_cap = PAGE_SIZE);
     erp.rest(|options| (options.page_cap, options.paging) = (PAGE_SIZE, RestPaging::NextLink));
     let entity = Entity::new("Items").key("Code", Type::String).required("Name", Type::String);
-    let table = erp.table("nl", entity.field("Price", Type::Decimal).stamp("Modified", stamps));
+    let table = erp.table("nl", entity.field("Price", Type::Decimal).timestamp("Modified", stamps));
     System {
         kind,
         url: format!("{}/nl/{path}", erp.url()),
@@ -72,7 +72,7 @@ fn erp(kind: &'static str, path: &str, stamps: StampStyle, source: &str) -> Syst
 }
 
 fn odata_v4() -> System {
-    let system = erp("odata", "odata/v4", StampStyle::Zoned, ODATA_SOURCE);
+    let system = erp("odata", "odata/v4", TimestampStyle::Zoned, ODATA_SOURCE);
     system.twin.server().set_auth(Auth::oauth2("sync", SECRET));
     let url = system.twin.server().token_url();
     let connection =
@@ -81,7 +81,7 @@ fn odata_v4() -> System {
 }
 
 fn odata_v2() -> System {
-    let system = erp("odata", "odata/v2", StampStyle::Epoch("Europe/Amsterdam"), ODATA_SOURCE);
+    let system = erp("odata", "odata/v2", TimestampStyle::Epoch("Europe/Amsterdam"), ODATA_SOURCE);
     system.twin.server().set_auth(Auth::basic("sync", SECRET));
     let connection = "timezone: Europe/Amsterdam, auth: {type: basic, username: sync, password: '${secrets.LOGIN}'}";
     System { connection: connection.into(), ..system }
@@ -91,7 +91,7 @@ fn odata_v2() -> System {
 fn rest() -> System {
     let source = "key: Code, changed: Modified, list: {request: GET /Items, query: {since: '${since}'}}, \
                   get: 'GET /Items/${key}', rows: data, paging: {type: next_link, path: next}";
-    let mut system = erp("rest", "rest?api_key=${secrets.QUERY}", StampStyle::Zoned, source);
+    let mut system = erp("rest", "rest?api_key=${secrets.QUERY}", TimestampStyle::Zoned, source);
     system.twin.server().set_auth(Auth::bearer(SECRET));
     system.secrets.push(("QUERY", "query+secret/2".into()));
     System { connection: BEARER.into(), ..system }

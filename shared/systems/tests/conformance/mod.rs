@@ -14,7 +14,8 @@ pub(crate) mod target_failures;
 pub(crate) use self::adapter::*;
 pub(crate) use self::rig::text;
 
-/// `suite!(source NAME: ADAPTER)` or `suite!(target NAME: ADAPTER)` defines the module `NAME`, with a test for each case.
+/// `suite!(source NAME: ADAPTER)` or `suite!(target NAME: ADAPTER)` defines the module `NAME`, with a test for each
+/// case.
 macro_rules! suite {
     (source $name:ident: $adapter:expr) => {
         suite!(@tests $name $adapter, {

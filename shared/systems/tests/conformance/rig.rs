@@ -105,7 +105,7 @@ impl Rig {
 
     #[track_caller]
     pub(super) fn assert_kept_the_rules(&self) {
-        assert_eq!(self.twin.breaches(), Vec::<String>::new());
+        assert_eq!(self.twin.violations(), Vec::<String>::new());
     }
 }
 

@@ -86,7 +86,7 @@ impl Reader {
         self.row_in(pages, key).map(|row| text(&row[self.fields.name]))
     }
 
-    /// The source's own position, or else the latest stamp, with no overlap.
+    /// The source's own position, or else the latest timestamp, with no overlap.
     fn position_after(&self, pages: &[Page]) -> Position {
         let own = pages.last().unwrap().position.clone();
         assert_eq!(own.is_some(), self.has_feed);
@@ -210,7 +210,7 @@ pub(crate) async fn changes_since_a_position_come_with_their_ties(start: Start) 
     reader.rename(&last, "edited");
     let position = reader.position_after(&reader.read(None).await);
 
-    // Pages of rows get the very stamp of the position, and so does another edit of the row that set it.
+    // Pages of rows get the very timestamp of the position, and so does another edit of the row that set it.
     let mut changed = reader.fill();
     changed.iter().skip(1).for_each(|key| reader.rename(key, "tied"));
     reader.rename(&last, "again");

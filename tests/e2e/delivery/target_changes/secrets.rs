@@ -1,6 +1,6 @@
 //! A secret in a `url` changes, and the configuration does not.
 
-use erpsync_sandbox::{Erp, Shop, StampStyle};
+use erpsync_sandbox::{Erp, Shop, TimestampStyle};
 use serde_json::json;
 
 use super::{ORDERS, assert_held, assert_one_order_for_each_item};
@@ -48,7 +48,7 @@ fn a_secret_that_names_another_shop_is_held_and_one_that_is_a_key_is_not() {
 fn a_secret_that_names_another_source_has_all_of_it_read() {
     let (scene, other) = (Scene::new(ODATA), Erp::start().unwrap());
     other.clock().set(NOW);
-    let theirs = other.table("nl", items(StampStyle::Zoned));
+    let theirs = other.table("nl", items(TimestampStyle::Zoned));
     theirs.put_at(json!({"Code": code(0), "Name": "Older than any position"}), "2020-01-01T00:00:00Z");
     scene.set_secret("PORT", port(scene.erp.url())).exits(0);
     scene.activate(&scene.config(ODATA).replace(scene.erp.url(), "http://127.0.0.1:${secrets.PORT}"));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use erpsync_sandbox::StampStyle;
+use erpsync_sandbox::TimestampStyle;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
@@ -12,7 +12,7 @@ use crate::scene::{ODATA, REST, Scene, assert_has, item, items, rows_served};
 #[test]
 fn a_late_commit_arrives_from_any_zone_that_nobody_stated() {
     for (setup, zone) in [(REST, "America/Bogota"), (REST, "Pacific/Honolulu"), (ODATA, "Pacific/Auckland")] {
-        let scene = Scene::of(items(StampStyle::Local(zone)), setup);
+        let scene = Scene::of(items(TimestampStyle::Local(zone)), setup);
         scene.stock(24);
         (100..124).for_each(|number| scene.items.put_at(item(number), "2031-05-06T10:00:25Z"));
         scene.sync();

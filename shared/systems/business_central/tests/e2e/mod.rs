@@ -53,7 +53,7 @@ routes:
         )
     }
 
-    /// A run of `items` that must succeed. Gives the first partition's result.
+    /// A run of `items` that must succeed. Returns the first partition's result.
     #[track_caller]
     fn sync(&self, run_type: &str) -> Value {
         self.json(&["run", "items", "--type", run_type])["partitions"][0].take()
@@ -86,7 +86,7 @@ impl Deref for Firm {
 impl Drop for Firm {
     fn drop(&mut self) {
         if !std::thread::panicking() {
-            assert_eq!(self.bc.breaches(), [""; 0]);
+            assert_eq!(self.bc.violations(), [""; 0]);
             assert_eq!(self.bc.subscriptions_lost(), 0);
         }
     }
@@ -128,13 +128,13 @@ impl Hooked {
         format!("{}public_url: {}\n", self.config(&connection, &routes), self.serving.url())
     }
 
-    /// Gives the states.
+    /// Returns the states.
     #[track_caller]
     fn subscribe(&self) -> Vec<Value> {
         self.list(&["webhooks", "subscribe"]).iter().map(|it| it["state"].clone()).collect()
     }
 
-    /// Gives the change types, which the receiver must have taken.
+    /// Returns the change types, which the receiver must have taken.
     #[track_caller]
     fn deliver(&self) -> Vec<String> {
         let [delivery] = &self.bc.deliver()[..] else { panic!("one request holds all notifications") };

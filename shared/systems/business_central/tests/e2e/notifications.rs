@@ -77,7 +77,7 @@ fn a_collection_is_read_incrementally_unless_it_holds_a_delete() {
 }
 
 #[test]
-fn a_changed_line_brings_its_order_although_no_stamp_moves() {
+fn a_changed_line_brings_its_order_although_no_timestamp_moves() {
     let hooked = Hooked::new("1h", &["salesOrders"]);
     hooked.company.put("customers", json!({"number": "C1"}));
     let order = hooked.company.put("salesOrders", json!({"customerNumber": "C1"}));

@@ -1,4 +1,4 @@
-//! Pages, stamps and deletes.
+//! Pages, timestamps and deletes.
 
 use std::time::Duration;
 
@@ -47,10 +47,10 @@ fn ties_and_late_commits_arrive_with_the_next_incremental_run() {
 }
 
 #[test]
-fn rows_that_were_never_stamped_are_loaded_and_give_no_impossible_filter() {
+fn rows_that_were_never_timestamped_are_loaded_and_give_no_impossible_filter() {
     let firm = Firm::new(ITEMS);
     for index in 0..3 {
-        firm.company.put("items", json!({"number": number(index), "lastModifiedDateTime": BcCompany::BLANK_STAMP}));
+        firm.company.put("items", json!({"number": number(index), "lastModifiedDateTime": BcCompany::BLANK_TIMESTAMP}));
     }
     assert_has(&firm.sync("incremental"), json!({"actual": "copy", "inserted": 3}));
     firm.bc.take_log();

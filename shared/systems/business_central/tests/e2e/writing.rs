@@ -1,4 +1,4 @@
-//! Items and sales orders that are handed in, and written to a company.
+//! Items and sales orders that are pushed, and written to a company.
 
 use erpsync_sandbox::business_central::BcAccess;
 use erpsync_sandbox::{Fault, Request};

@@ -62,7 +62,7 @@ fn consent_comes_through_the_callback_and_only_with_its_own_state() {
 }
 
 #[test]
-fn consent_can_be_pasted_where_nothing_serves_and_mends_a_dead_chain() {
+fn consent_can_be_pasted_where_nothing_serves_and_replaces_a_dead_token() {
     let office = Office::unconfigured();
     office.await_consent_at(UNSERVED);
     for _ in 0..2 {

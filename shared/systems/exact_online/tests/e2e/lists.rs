@@ -7,7 +7,7 @@ use super::{MINUTE, ONE, Office};
 use crate::scene::assert_has;
 
 #[test]
-fn they_are_read_by_stamp_and_by_key_and_a_full_run_finds_deletes() {
+fn they_are_read_by_timestamp_and_by_key_and_a_full_run_finds_deletes() {
     for entity in ["bulk/CRM/Accounts", "crm/Accounts"] {
         let office = Office::new(ONE, &format!("  accounts: {{source: {{connection: exact, entity: {entity}}}}}"));
         office.exact.options(|options| (options.bulk_page, options.ordinary_page) = (2, 2));
@@ -39,7 +39,7 @@ fn an_endpoint_without_presets_takes_its_fields_and_a_filter() {
 }
 
 #[test]
-fn order_lines_have_no_stamp_outside_their_sync_endpoint() {
+fn order_lines_have_no_timestamp_outside_their_sync_endpoint() {
     for (family, approach) in [("bulk/", "copy"), ("", "copy"), ("sync/", "incremental")] {
         let source = format!("entity: {family}SalesOrder/SalesOrderLines, fields: [Quantity]");
         let office = Office::new(ONE, &format!("  lines: {{source: {{connection: exact, {source}}}}}"));
@@ -73,7 +73,7 @@ fn dates_keep_their_wall_clock_time_in_expressions() {
 }
 
 #[test]
-fn endpoints_without_a_division_or_a_stamp_are_read() {
+fn endpoints_without_a_division_or_a_timestamp_are_read() {
     let endpoints = [
         ("sync/Documents/DocumentAttachments", "FileName"),
         ("sync/Payroll/BankAccounts", "Description"),

@@ -122,7 +122,7 @@ routes:
 
     #[track_caller]
     fn assert_no_breach(&self) {
-        assert_eq!(self.exact.breaches(), [""; 0]);
+        assert_eq!(self.exact.violations(), [""; 0]);
     }
 }
 

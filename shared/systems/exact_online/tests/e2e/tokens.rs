@@ -1,4 +1,4 @@
-//! The chain of single-use refresh tokens.
+//! Rotating, single-use refresh tokens.
 
 use std::time::Duration;
 
@@ -33,7 +33,7 @@ fn several_processes_make_one_refresh_and_never_an_early_one() {
 }
 
 #[test]
-fn a_lost_answer_ends_the_chain_which_is_then_left_alone() {
+fn a_lost_answer_ends_the_consent_which_is_then_left_alone() {
     let mut office = Office::new(BOTH, ACCOUNTS);
     office.exact.when(is_token_request).once().then(Fault::DropAfterApplying);
     for _ in 0..3 {
@@ -59,7 +59,7 @@ fn a_token_request_that_fails_before_it_counts_costs_nothing_and_is_not_repeated
 }
 
 #[test]
-fn a_mistaken_first_token_does_not_replace_a_living_chain() {
+fn a_mistaken_first_token_does_not_replace_a_working_one() {
     let mut office = Office::new(ONE, ACCOUNTS);
     let token = office.give_new_token();
     office.sync(&["accounts"]);
@@ -75,7 +75,7 @@ fn a_mistaken_first_token_does_not_replace_a_living_chain() {
 }
 
 #[test]
-fn a_check_without_a_data_folder_keeps_the_chain() {
+fn a_check_without_a_data_folder_keeps_the_tokens() {
     let office = Office::unconfigured();
     let config = office.config(ONE, ACCOUNTS);
     office.write("erpsync.yaml", &config);

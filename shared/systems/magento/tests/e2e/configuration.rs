@@ -3,7 +3,7 @@
 use super::{OAUTH, Trade, products, route};
 
 #[test]
-fn mistakes_are_refused_with_their_mend() {
+fn mistakes_are_refused_with_their_fix() {
     let trade = Trade::new(&products("", "on_delete: keep"));
     let target = |keys: &str| route("Items", "sku: '${Code}'", &format!("on_delete: keep, {keys}"));
     let source = |keys: &str| format!("  orders:\n    source: {{connection: shop, entity: orders, {keys}}}\n");

@@ -78,7 +78,7 @@ routes:
 
     #[track_caller]
     fn assert_no_breach(&self) {
-        assert_eq!(self.shop.breaches(), [""; 0]);
+        assert_eq!(self.shop.violations(), [""; 0]);
     }
 
     /// Asserts the whole queue, as each entry's key, status and a part of its error.

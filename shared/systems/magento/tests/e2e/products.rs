@@ -111,7 +111,7 @@ fn magentos_own_list_of_attributes_takes_ids() {
 }
 
 #[test]
-fn refusals_get_their_statuses_and_pass_once_the_shop_is_mended() {
+fn refusals_get_their_statuses_and_pass_once_the_shop_is_fixed() {
     let map = "sku: '${Sku}', name: '${Name}', price: '${Amount}', attribute_set: '${Kind}', fabric: '${Colour}'";
     let trade = Trade::new(&route("Items", map, "entity: products, on_delete: keep"));
     for (code, changes) in [
@@ -230,7 +230,7 @@ fn a_set_disables_deleted_unreleased_and_renamed_products_and_creates_none() {
 }
 
 #[test]
-fn deadlocks_and_lost_answers_are_mended_with_fresh_signatures() {
+fn deadlocks_and_lost_answers_are_retried_with_fresh_signatures() {
     let trade = Trade::new(&products("", DELETES));
     trade.items.put(json!({"Code": "A", "Name": "Lamp"}));
     trade.shop.deadlock_next_writes(2);
@@ -306,7 +306,7 @@ fn a_retry_of_a_row_that_is_gone_ends_as_record_not_found() {
     trade.items.clear();
     trade.call(&["run", "items", "--type", "full", "--no-deliver"]);
     trade.call(&["queue", "skip", "items", "A"]).exits(0);
-    // The status is kept in the link, which outlives a delete only while a request is in doubt.
+    // The status is kept in the link, which outlives a delete only while a write is unconfirmed.
     trade.shop.when(is_write).once().then(Fault::DropAfterApplying);
     trade.call(&["queue", "retry", "items", "A"]).exits(0);
     trade.assert_queue(&[]);

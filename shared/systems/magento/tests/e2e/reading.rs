@@ -59,13 +59,13 @@ fn every_entity_is_read_whole_and_by_key_from_a_shop_that_repeats_its_last_page(
 }
 
 #[test]
-fn orders_are_followed_by_their_stamps_and_an_edit_during_a_read_hides_none() {
+fn orders_are_followed_by_their_timestamps_and_an_edit_during_a_read_hides_none() {
     let trade = Trade::new(&source("orders", "paging: {size: 3}"));
     let now = trade.shop.clock().now();
     let ago = |minutes| (now - Duration::from_mins(minutes)).strftime("%F %T").to_string();
     (0..8).for_each(|_| _ = trade.order(json!({"updated_at": ago(600)})));
     trade.order(json!({"updated_at": ago(60)}));
-    // The first read trusts only the stamps of its first page.
+    // The first read trusts only the timestamps of its first page.
     (0..2).for_each(|_| _ = trade.call(&["run", "orders"]).exits(0));
 
     let late = trade.order(json!({"updated_at": ago(62)}));

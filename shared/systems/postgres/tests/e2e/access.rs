@@ -72,7 +72,7 @@ fn check_says_what_is_wrong_with_the_login_or_the_rights() {
 }
 
 #[test]
-fn a_wrong_configuration_is_refused_with_its_mend() {
+fn a_wrong_configuration_is_refused_with_its_fix() {
     const URL: &str = "url: 'postgres://u:hunter2@localhost/reports'";
     let project = Project::empty();
     for (connection, route, message) in [

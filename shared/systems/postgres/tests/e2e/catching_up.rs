@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use erpsync_sandbox::StampStyle;
+use erpsync_sandbox::TimestampStyle;
 use serde_json::json;
 
 use super::server::output_of;
@@ -129,7 +129,7 @@ fn partitions_share_a_table_and_one_that_fails_stops_only_itself() {
     let target = "partition_column: company, columns: {Name: varchar(8)}";
     reports.activate(&reports.config(READ, target).replace("[nl]", "[de, nl]"));
     reports.stock(2);
-    let german = reports.erp.table("de", items(StampStyle::Zoned));
+    let german = reports.erp.table("de", items(TimestampStyle::Zoned));
     german.put(json!({"Code": code(0), "Name": "Rather a long name"}));
 
     let ended = reports.run(&[]).exits(1).tells(&["partition `de`", "column `Name` is varchar(8)", "key `A-000`"]);
@@ -176,7 +176,7 @@ fn a_run_fails_where_the_table_cannot_be_checked() {
 }
 
 #[test]
-fn a_staged_load_that_was_refused_gives_way_to_the_version_that_mends_it() {
+fn a_staged_load_that_was_refused_gives_way_to_the_version_that_fixes_it() {
     let mut reports = Reports::new(PUSHED, "");
     let mut records = Vec::from_iter((0..2100).map(|number| json!({"Code": format!("A{number}"), "Size": 1})));
     records.push(json!({"Code": "Z", "Size": "XL"}));

@@ -1,4 +1,4 @@
-use erpsync_sandbox::{StampStyle, Type};
+use erpsync_sandbox::{TimestampStyle, Type};
 use serde_json::json;
 
 use super::{PUSHED, READ, Reports};
@@ -15,7 +15,7 @@ fn columns_have_the_types_of_the_metadata_and_every_digit() {
         ("At", Type::TimeOfDay),
         ("Never", Type::Int32),
     ];
-    let entity = fields.into_iter().fold(items(StampStyle::Zoned), |entity, (name, kind)| entity.field(name, kind));
+    let entity = fields.into_iter().fold(items(TimestampStyle::Zoned), |entity, (name, kind)| entity.field(name, kind));
     let reports = Reports::of(entity, READ, "");
     let row = r#"{"Code": "A", "Name": "2031-05-06", "Amount": 12345678901234567.89, "Big": 9007199254740993, "Blocked": true,
         "Id": "0f8fad5b-d9cb-469f-a165-70867728950e", "Due": "9999-12-31", "At": "13:20:00"}"#;
@@ -102,7 +102,7 @@ fn a_new_type_that_suits_one_partition_cuts_nothing_off_another() {
     let config = |target| reports.config(READ, target).replace("[nl]", "[de, nl]");
     reports.activate(&config(""));
     reports.stock(1);
-    reports.erp.table("de", items(StampStyle::Zoned)).put_at(json!({"Code": "D"}), "2020-01-02T00:00:00Z");
+    reports.erp.table("de", items(TimestampStyle::Zoned)).put_at(json!({"Code": "D"}), "2020-01-02T00:00:00Z");
     reports.sync(&[]);
     reports.activate(&config("columns: {ModifiedAt: date}"));
     reports.run(&[]).exits(1).tells(&["column `ModifiedAt` is date"]);

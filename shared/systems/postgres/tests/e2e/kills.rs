@@ -35,7 +35,7 @@ fn churn(reports: &Reports, random: &mut fastrand::Rng, edits: usize) {
     }
 }
 
-/// Gives the run once it has written rows that it has not committed.
+/// Returns the run once it has written rows that it has not committed.
 fn caught_writing(reports: &Reports) -> Running {
     reports.database.sql("INSERT INTO gate DEFAULT VALUES");
     let running = reports.spawn(FULL);

@@ -10,7 +10,7 @@ mod server;
 
 use std::ops::Deref;
 
-use erpsync_sandbox::{Entity, Erp, StampStyle, Table};
+use erpsync_sandbox::{Entity, Erp, Table, TimestampStyle};
 use serde_json::Value;
 
 use self::server::Postgres;
@@ -30,7 +30,7 @@ struct Reports {
 
 impl Reports {
     fn new(route: &str, target: &str) -> Self {
-        Self::of(items(StampStyle::Zoned), route, target)
+        Self::of(items(TimestampStyle::Zoned), route, target)
     }
 
     fn of(entity: Entity, route: &str, target: &str) -> Self {
@@ -63,7 +63,7 @@ routes:
         self.call(&[&["run", "items", "--json"], flags].concat())
     }
 
-    /// Gives how many rows went to the table.
+    /// Returns how many rows went to the table.
     #[track_caller]
     fn sync(&self, flags: &[&str]) -> u64 {
         self.run(flags).exits(0).json()["totals"]["delivered"].as_u64().expect("a count")

@@ -57,13 +57,13 @@ impl Firm {
         self.acme.edit("Items", code, json!({"ItemName": name}));
     }
 
-    /// A run that must succeed. Gives the first partition's result.
+    /// A run that must succeed. Returns the first partition's result.
     #[track_caller]
     fn sync(&self, route: &str) -> Value {
         self.json(&["run", route])["partitions"][0].take()
     }
 
-    /// A run that must read only changes. Gives how many rows it inserted and updated.
+    /// A run that must read only changes. Returns how many rows it inserted and updated.
     #[track_caller]
     fn catch_up(&self, route: &str) -> [u64; 2] {
         let result = self.sync(route);
@@ -98,7 +98,7 @@ impl Deref for Firm {
 impl Drop for Firm {
     fn drop(&mut self) {
         if !std::thread::panicking() {
-            assert_eq!(self.sap.breaches(), [] as [String; 0]);
+            assert_eq!(self.sap.violations(), [] as [String; 0]);
         }
     }
 }

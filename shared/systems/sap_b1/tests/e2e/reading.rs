@@ -22,7 +22,7 @@ fn stocked(version: &str, connection: &str, zone: &'static str) -> Firm {
 }
 
 #[test]
-fn standard_entities_need_no_key_and_no_stamp_on_either_root() {
+fn standard_entities_need_no_key_and_no_timestamp_on_either_root() {
     let item = json!({"ItemCode": "A"});
     let entities = [
         ("Items", item.clone(), "A", "ItemName", "incremental"),
@@ -114,7 +114,7 @@ fn an_edit_in_the_second_pass_of_a_repeated_hour_is_found() {
 }
 
 #[test]
-fn a_stamp_that_is_only_a_date_is_read_again_all_day() {
+fn a_timestamp_that_is_only_a_date_is_read_again_all_day() {
     for (zone, source) in [
         ("Pacific/Honolulu", "entity: StockTransfers"),
         ("Pacific/Auckland", "entity: StockTransfers"),
@@ -135,7 +135,7 @@ fn a_stamp_that_is_only_a_date_is_read_again_all_day() {
 }
 
 #[test]
-fn a_route_may_name_its_own_stamp_or_a_growing_key_or_none() {
+fn a_route_may_name_its_own_timestamp_or_a_growing_key_or_none() {
     for (changed, expected) in [
         ("[U_Day, U_At]", json!({"actual": "incremental", "inserted": 1, "updated": 1})),
         ("DocEntry", json!({"actual": "incremental", "inserted": 1, "updated": 0})),

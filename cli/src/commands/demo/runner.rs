@@ -1,4 +1,4 @@
-//! What the examples are played on: all that `serve` runs, in this process, and a record of what each step showed.
+//! Runs a demo's scenario against all that `serve` runs, in this process, and reports each step.
 
 use std::time::{Duration, Instant};
 
@@ -23,27 +23,28 @@ use crate::commands::subscribe::subscribe_all;
 use crate::failure::{Exit, Failure, Result};
 use crate::output::Output;
 
-/// A variable in the environment wins over a stored secret, and a real one must not reach the demo.
+/// Prefixes the demo's secret names. An environment variable overrides a stored secret, and a real one must not reach
+/// the demo.
 const SECRET_PREFIX: &str = "OF_THE_DEMO_";
-const PATIENCE: Duration = Duration::from_secs(90);
-const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
+const TIMEOUT: Duration = Duration::from_secs(90);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-pub(super) struct Stage<'a> {
+pub(super) struct Runner<'a> {
     pub client: Client,
     pub url: String,
-    has_visitors: bool,
+    serves_console: bool,
     output: &'a mut Output,
     steps: Vec<Value>,
 }
 
-impl<'a> Stage<'a> {
-    /// With `listen`, the console is open to visitors until the process is told to stop.
-    pub(super) async fn show(
-        play: impl AsyncFnOnce(&mut Stage) -> Result<()>,
+impl<'a> Runner<'a> {
+    /// With `listen`, the console is served until the process is stopped.
+    pub(super) async fn start(
+        scenario: impl AsyncFnOnce(&mut Runner) -> Result<()>,
         listen: Option<&str>,
         output: &'a mut Output,
     ) -> Result<Exit> {
-        let told_to_stop = match listen {
+        let stop_requested = match listen {
             Some(_) => stop_signal().map_err(Failure::failed)?.left_future(),
             None => pending().right_future(),
         };
@@ -53,29 +54,30 @@ impl<'a> Stage<'a> {
             erpsync_logs::init();
         }
         let (client, url) = (Client::in_process(server.engine.clone()), server.url.clone());
-        let mut stage = Self { client, url, has_visitors: listen.is_some(), output, steps: Vec::new() };
+        let mut runner = Self { client, url, serves_console: listen.is_some(), output, steps: Vec::new() };
         let (stop, stopped) = oneshot::channel::<()>();
         let serving = tokio::spawn(server.run_until(stopped.map(drop).shared()));
-        let played = tokio::select! {
-            played = play(&mut stage) => played,
-            () = told_to_stop => Ok(()),
+        let result = tokio::select! {
+            result = scenario(&mut runner) => result,
+            () = stop_requested => Ok(()),
         };
         drop(stop);
         serving.await.map_err(Failure::failed)?;
-        played.map(|()| Exit::Done)
+        result.map(|()| Exit::Done)
     }
 
-    /// Ends a story. It waits here for visitors, since the story's simulated systems stop when it returns.
-    pub(super) async fn close(&mut self) -> Result<()> {
-        if !self.has_visitors {
+    /// Ends a scenario. If the console is served, it never returns, since the simulated systems stop when the scenario
+    /// does.
+    pub(super) async fn finish(&mut self) -> Result<()> {
+        if !self.serves_console {
             return self.output.show(&json!({"steps": self.steps}), |_| Vec::new());
         }
-        self.invite().await?;
+        self.print_sign_in().await?;
         pending().await
     }
 
     /// Prints the console's address, and a token that may do everything.
-    pub(super) async fn invite(&mut self) -> Result<()> {
+    pub(super) async fn print_sign_in(&mut self) -> Result<()> {
         let wanted = json!({"name": "visitor", "configuration": "full", "execution": "full"});
         let CreatedToken { token, .. } = self.client.send(Method::POST, Endpoint::new(["tokens"]), &wanted).await?;
         let lines = vec![
@@ -140,7 +142,7 @@ impl<'a> Stage<'a> {
         self.activate(example, &addresses, &[secrets, &of_shop].concat()).await
     }
 
-    /// Gives how many subscriptions there are.
+    /// Returns how many subscriptions there are.
     pub(super) async fn subscribe(&self) -> Result<usize> {
         let subscriptions = subscribe_all(&self.client, &LoopArgs { route: None, partition: None }).await?;
         match subscriptions.iter().find(|subscription| subscription.state == SubscriptionState::Failed) {
@@ -164,21 +166,21 @@ impl<'a> Stage<'a> {
         self.client.list(Endpoint::new(["routes"])).await
     }
 
-    /// Waits for what events bring about.
+    /// Polls until `has_happened`, for steps that webhooks set off.
     pub(super) async fn until(&self, what: &str, has_happened: impl Fn() -> bool) -> Result<()> {
         let began = Instant::now();
         while !has_happened() {
-            if began.elapsed() > PATIENCE {
+            if began.elapsed() > TIMEOUT {
                 let errors: Vec<String> = self.status().await?.into_iter().filter_map(|route| route.error).collect();
                 return Err(Failure::failed(format!("the demo waited in vain until {what}: {}", errors.join("; "))));
             }
-            tokio::time::sleep(BETWEEN_LOOKS).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
         Ok(())
     }
 
     /// `seen` is an object of what the systems and the runs show afterwards.
-    pub(super) fn tell(&mut self, step: &str, story: &str, seen: Value) -> Result<()> {
+    pub(super) fn report_step(&mut self, step: &str, story: &str, seen: Value) -> Result<()> {
         self.output.say("")?;
         self.output.say(&format!("{}. {step}: {story}", self.steps.len() + 1))?;
         for (name, value) in seen.as_object().into_iter().flatten() {
