@@ -54,7 +54,7 @@ pub(crate) fn read_config(path: &Path) -> Result<(ConfigFile, Checked)> {
         files.insert(written.to_owned(), content.clone());
         Ok(content)
     };
-    match erpsync_config::check(&name, &text, &mut read_beside) {
+    match erpsync_config::check(erpsync_systems::SYSTEMS, &name, &text, &mut read_beside) {
         Ok(checked) => Ok((ConfigFile { name, text, files }, checked)),
         Err(problems) => Err(Failure::Error { exit: Exit::WrongCall, body: Error::Config(problems).into() }),
     }

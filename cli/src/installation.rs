@@ -99,6 +99,7 @@ pub(crate) fn local_platform(folder: &Path) -> Result<(Platform, LocalWorkers)> 
         secrets,
         clock,
         notices: None,
+        systems: erpsync_systems::SYSTEMS,
         seed: fastrand::u64(..),
         sizes: ReadSizes::default(),
         expiring: erpsync_api::EXPIRING.into(),
@@ -115,7 +116,9 @@ mod tests {
     async fn a_drain_and_a_probe_say_how_to_get_sqs() {
         let text = "version: 1\nconnections: {q: {type: sqs, url: 'http://127.0.0.1/123456789012/orders'}}\n\
                     routes: {orders: {source: {connection: q, key: Id}}}";
-        let config = erpsync_config::check("erpsync.yaml", text, &mut |_| unreachable!()).unwrap().config;
+        let config = erpsync_config::check(erpsync_systems::SYSTEMS, "erpsync.yaml", text, &mut |_| unreachable!())
+            .unwrap()
+            .config;
         let folder = tempfile::tempdir().unwrap();
         let Ok((platform, _workers)) = local_platform(folder.path()) else { panic!("the data folder did not open") };
 

@@ -38,6 +38,7 @@ impl Deployment {
             secrets,
             clock,
             notices: Some(self.meter.notices(Arc::new(CountingPublisher { bus, metrics: self.metrics() }))),
+            systems: erpsync_systems::SYSTEMS,
             seed: seed()?,
             sizes: ReadSizes::default(),
             expiring: erpsync_api::EXPIRING.into(),

@@ -1,8 +1,8 @@
 //! The systems that erpsync connects to. Each has a folder with all that knows it, and a line in the list below.
 //!
-//! A system's `mod.rs` has `open`, which makes its [`Connector`](erpsync_http::Connector), and if the system has
-//! webhooks of its own, `webhook::Webhook`. The list keeps those apart, so that a program which only receives webhooks
-//! links no connector.
+//! A system's `mod.rs` has `open`, which makes its [`Connector`](erpsync_http::Connector); `config::Config`, which
+//! declares and checks its settings; and if the system has webhooks of its own, `webhook::Webhook`. The list keeps those
+//! apart, so that a program which only receives webhooks links neither of the others.
 
 // Outside the macro, because rustfmt does not follow a `mod` within one.
 mod business_central;
@@ -23,7 +23,11 @@ pub use self::registry::Registry;
 
 macro_rules! systems {
     ($($kind:literal => $system:ident $(with $webhook:ident)?,)*) => {
+        /// The systems' settings and capabilities, for the reader of configurations and the engine.
+        pub const SYSTEMS: erpsync_config::Systems = erpsync_config::Systems(&[$(&$system::config::Config),*]);
+
         fn factories() -> Vec<(&'static str, Factory)> {
+            debug_assert!(SYSTEMS.all().map(|system| system.name()).eq([$($kind),*]), "a `Config` has another name");
             vec![$(($kind, Box::new(|context| Arc::new($system::open(context)))),)*]
         }
 

@@ -26,7 +26,7 @@ pub(crate) struct InitArgs {
     /// The service's address, when --from is a file
     #[arg(long, value_name = "URL", requires = "from", help_heading = SERVICE)]
     pub service_url: Option<String>,
-    /// A company: SAP's database, Business Central's id, or what ${partition} is in the address. May be repeated
+    /// A company: its database or id in a named system, or what ${partition} is in the address. May be repeated
     #[arg(long = "partition", value_name = "P", requires = "from", help_heading = SERVICE)]
     pub partitions: Vec<String>,
     /// The zone of the service's clock, as in Europe/Berlin
@@ -50,7 +50,7 @@ pub(crate) struct InitArgs {
     /// Get OAuth 2 tokens as this client, with the secret ERP_CLIENT_SECRET
     #[arg(long, value_name = "ID", requires = "from", help_heading = LOGIN)]
     pub client_id: Option<String>,
-    /// Where to get them; Business Central needs it only if its address has no tenant
+    /// Where to get them; not needed if a named system's address has its tenant
     #[arg(long, value_name = "URL", requires = "client_id", help_heading = LOGIN)]
     pub token_url: Option<String>,
     /// The scope to ask for

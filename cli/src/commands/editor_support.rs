@@ -9,7 +9,7 @@ use crate::failure::{Exit, Result};
 use crate::output::Output;
 
 pub(super) fn schema(output: &mut Output) -> Result<Exit> {
-    output.write_json(erpsync_config::SCHEMA)?;
+    output.write_json(&erpsync_config::schema(erpsync_systems::SYSTEMS))?;
     Ok(Exit::Done)
 }
 

@@ -21,7 +21,7 @@ fn config(aws: &Aws, path: &str) -> Config {
          routes: {{orders: {{source: {{connection: q, key: Id}}}}}}",
         aws.url
     );
-    erpsync_config::check("erpsync.yaml", &text, &mut |_| unreachable!()).unwrap().config
+    erpsync_config::check(erpsync_systems::SYSTEMS, "erpsync.yaml", &text, &mut |_| unreachable!()).unwrap().config
 }
 
 fn connectors(aws: &Aws, variables: Variables) -> impl Connectors {

@@ -14,7 +14,7 @@ const HIDDEN: &str = "***";
 /// Hiding every occurrence of a shorter text would garble messages, and give it away by that.
 const SHORTEST_HIDDEN: usize = 4;
 
-/// These name a credential as any part of a name.
+/// A name that contains one of these is a credential's.
 const PARTS: [&str; 10] = [
     "password",
     "passwd",
@@ -27,9 +27,9 @@ const PARTS: [&str; 10] = [
     "token",
     "credential",
 ];
-/// These do so only as a word: `author` and `passenger` are none.
+/// These count only as whole words, so that `author` and `passenger` do not.
 const WORDS: [&str; 10] = ["auth", "authorization", "pass", "pwd", "pw", "pin", "cookie", "signature", "jwt", "bearer"];
-/// With `key` after it, each of these does: `url_key` is none.
+/// These count if `key` follows them, so that `api_key` does and `url_key` does not.
 const KINDS_OF_KEY: [&str; 15] = [
     "api",
     "access",
@@ -58,7 +58,7 @@ pub fn is_credential(name: &str) -> bool {
         || before_key.is_some_and(|before| KINDS_OF_KEY.iter().any(|kind| before.ends_with(kind)))
 }
 
-/// Like [`is_credential`], for a query's parameter, where a value that is written out after `key` is no record's.
+/// Like [`is_credential`], for a query's parameter. A fixed value of `key` cannot be a record's key, so it counts.
 pub(crate) fn is_credential_parameter(name: &str) -> bool {
     let lower_case = name.to_ascii_lowercase();
     is_credential(name) || lower_case.ends_with("key") || ["code", "sig", "appid"].contains(&&*lower_case)

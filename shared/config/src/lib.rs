@@ -1,5 +1,9 @@
 //! Reads and checks erpsync.yaml, and evaluates its expressions.
 //!
+//! [`check`] turns the file's text into erpsync-core's `Config`, or into problems with their lines and columns. What
+//! only one type of connection takes is declared by its [`system::System`]. The engine and the connectors evaluate
+//! the configuration's `${…}` expressions with [`Template`] and [`Mapping`].
+//!
 //! ```
 //! use erpsync_config::{Scope, Template};
 //!
@@ -15,16 +19,18 @@ mod file;
 mod schedule;
 mod secrets;
 mod suggest;
-pub mod systems;
+pub mod system;
 mod unknown_fields;
 
 pub use credentials::{concealed, concealed_address, is_credential, written_in_connection, written_in_route};
 pub use expr::{ExprError, Mapping, Reads, Related, RowField, Scope, Template};
+pub use file::schema::schema;
 pub use file::{
-    Checked, Difference, MAX_FILE_BYTES, Problem, SCHEMA, check, differences, is_sensitive, partition_name_fault,
+    Checked, Difference, MAX_FILE_BYTES, Problem, check, differences, is_sensitive, partition_name_fault,
     without_credentials,
 };
 pub use schedule::next_occurrence;
 pub use secrets::{is_secret_name, secrets_of};
 pub use suggest::choose_from;
+pub use system::Systems;
 pub use unknown_fields::{Typo, delivered_fields, typo, unknown_fields};

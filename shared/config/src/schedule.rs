@@ -6,7 +6,7 @@ use jiff::civil::DateTime;
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
-/// No zone sets its clocks back by more.
+/// No time zone sets its clocks back by more than this.
 const LONGEST_REPEAT: SignedDuration = SignedDuration::from_hours(3);
 
 /// The first occurrence later than `after`.

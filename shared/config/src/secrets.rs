@@ -11,6 +11,7 @@ pub fn secrets_of(connection: &Connection) -> BTreeSet<String> {
     let credentials = connection.auth.iter().flat_map(Auth::templates);
     let listing = connection.listing.iter().flat_map(|listing| &listing.request).map(|request| &request.url);
     let texts = connection.headers.values().chain([&connection.url]).chain(credentials).chain(listing);
+    let texts = texts.chain(connection.settings.values());
     // A checked connection's templates parse, and name each secret that they read.
     let templates = texts.filter_map(|text| Template::parse(text).ok());
     let names = templates.flat_map(|template| match template.reads("secrets") {

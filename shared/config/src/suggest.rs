@@ -1,7 +1,7 @@
-//! Mends for misspelt names.
+//! Suggestions for misspelt names.
 
 /// The known name that `written` most likely stands for.
-pub(crate) fn closest<'a>(written: &str, known: &[&'a str]) -> Option<&'a str> {
+pub fn closest<'a>(written: &str, known: &[&'a str]) -> Option<&'a str> {
     let written = written.to_lowercase();
     let tolerance = (written.len() / 3).clamp(1, 3);
     let candidates = known.iter().filter(|name| name.len().abs_diff(written.len()) <= tolerance);
@@ -18,7 +18,7 @@ pub fn choose_from(written: &str, known: &[&str]) -> String {
 }
 
 /// As [`choose_from`], for owned names such as a map's keys.
-pub(crate) fn choose_among<'a>(written: &str, known: impl IntoIterator<Item = &'a String>) -> String {
+pub fn choose_among<'a>(written: &str, known: impl IntoIterator<Item = &'a String>) -> String {
     choose_from(written, &known.into_iter().map(String::as_str).collect::<Vec<_>>())
 }
 

@@ -17,14 +17,14 @@ pub fn unknown_fields(route: &Route, known: &[&str]) -> Vec<String> {
     read.retain(|(_, field)| !known.contains(&field.name.as_str()));
     read.sort_by(|(_, a), (_, b)| (&a.name, a.is_optional).cmp(&(&b.name, b.is_optional)));
     read.dedup_by(|(_, a), (_, b)| a.name == b.name);
-    let warning = |(place, RowField { name, is_optional }): (&str, RowField)| {
-        let mend = match suggest::closest(&name, if is_optional { &unread } else { known }) {
+    let warning = |(key, RowField { name, is_optional }): (&str, RowField)| {
+        let help = match suggest::closest(&name, if is_optional { &unread } else { known }) {
             Some(meant) => format!("did you mean `{meant}`?"),
             None if is_optional => return None,
             None if !route.source.fields.is_empty() => "add it to `source.fields`".into(),
             None => "check its spelling, or put `?? null` after it if it may be missing".into(),
         };
-        Some(format!("`{place}` reads the field `{name}`, which no row has; {mend}"))
+        Some(format!("`{key}` reads the field `{name}`, which no row has; {help}"))
     };
     read.into_iter().filter_map(warning).collect()
 }
@@ -32,7 +32,7 @@ pub fn unknown_fields(route: &Route, known: &[&str]) -> Vec<String> {
 /// A name that is so like another field's that it is taken for a typing error.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Typo {
-    /// Or in a request that sends the row. If not, it is in `released` or `skip`.
+    /// Whether it is in `map`, or in a request that sends the row. If not, it is in `released` or `skip`.
     pub is_in_map: bool,
     pub message: String,
 }
@@ -42,7 +42,7 @@ pub fn delivered_fields(route: &Route) -> Vec<String> {
     fields_read(route).into_iter().filter(|(key, _)| DELIVERING.contains(key)).map(|(_, field)| field.name).collect()
 }
 
-/// The first of [`delivered_fields`] that no row can be meant to have. `known` are the rows' fields, and `former`
+/// The first of [`delivered_fields`] that is surely a mistake. `known` are the rows' fields, and `former`
 /// those that they once had. Any other name may be an optional field that is still to come.
 pub fn typo(route: &Route, known: &[&str], former: &[&str]) -> Option<Typo> {
     let mut read = fields_read(route);
@@ -54,19 +54,19 @@ pub fn typo(route: &Route, known: &[&str], former: &[&str]) -> Option<Typo> {
             return None;
         }
         let is_meant = |other: &&&str| match (is_optional, is_read(other)) {
-            (false, false) => is_slip(name, other),
+            (false, false) => is_typo_of(name, other),
             (true, true) => false,
             _ => letters(name) == letters(other),
         };
         let is_selected = source.fields.is_empty()
             || source.fields.iter().chain(&source.expand).any(|it| it == "*" || it.contains(name.as_str()));
-        let mend = match known.iter().find(is_meant) {
+        let help = match known.iter().find(is_meant) {
             Some(meant) if *is_optional => format!("did you mean `{meant}`?"),
             Some(meant) => format!("did you mean `{meant}`? If not, put `?? null` after it"),
             None if is_selected || *is_optional => return None,
             None => "add it to `source.fields`".into(),
         };
-        let message = format!("`{key}` reads the field `{name}`, which no row has; {mend}");
+        let message = format!("`{key}` reads the field `{name}`, which no row has; {help}");
         Some(Typo { is_in_map: shapes_payload(key), message })
     })
 }
@@ -98,13 +98,13 @@ pub(crate) fn payload_fields_written(target: &Target) -> Vec<(&'static str, RowF
     read
 }
 
-/// Without letter case and separators.
+/// The name in lower case, without separators.
 fn letters(name: &str) -> String {
     name.chars().filter(|it| it.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
 /// Stricter than a suggestion, since `Height` and `Weight`, or `Line1` and `Line2`, are fields of their own.
-fn is_slip(written: &str, other: &str) -> bool {
+fn is_typo_of(written: &str, other: &str) -> bool {
     let (a, b) = (letters(written), letters(other));
     let digits = |name: &str| name.chars().filter(char::is_ascii_digit).collect::<String>();
     let tolerance = match a.len().max(b.len()) {
@@ -115,7 +115,7 @@ fn is_slip(written: &str, other: &str) -> bool {
     a.chars().next() == b.chars().next() && digits(&a) == digits(&b) && strsim::osa_distance(&a, &b) <= tolerance
 }
 
-/// Each with the key of the configuration that reads it.
+/// The fields that a route reads, each with the key of the configuration that reads it.
 fn fields_read(route: &Route) -> Vec<(&'static str, RowField)> {
     let source = &route.source;
     let mapped = route.map.iter().filter_map(|map| Mapping::parse(map).ok()).flat_map(|map| map.row_fields());
@@ -128,7 +128,7 @@ fn fields_read(route: &Route) -> Vec<(&'static str, RowField)> {
     templates.extend(route.dispatch.iter().map(|rule| ("dispatch", &rule.when)));
     let mut templates: Vec<_> = templates.into_iter().filter_map(|(key, text)| Some((key, text.as_ref()?))).collect();
     templates.extend(route.refresh.iter().map(|rule| ("refresh", &rule.keys)));
-    // The expression of a split stamp is not the user's.
+    // The expression of a split timestamp is not the user's.
     let changed = source.changed.as_ref().filter(|_| source.split_stamp.is_none());
     for (key, value) in [("source.label", source.label.as_ref()), ("source.changed", changed)] {
         match value {

@@ -79,7 +79,9 @@ impl Receiver {
                 WebhookScheme::Standard => message.verify_standard(&secret, self.clock.now())?,
                 WebhookScheme::Hmac { header } => message.verify_hmac(&secret, header.as_deref())?,
                 WebhookScheme::Token { header } => message.verify_token(&secret, header.as_deref())?,
-                _ => return Err(Refusal::Unavailable("this program lacks the webhook format of the system".into())),
+                WebhookScheme::Own(_) => {
+                    return Err(Refusal::Unavailable("this program lacks the webhook format of the system".into()));
+                }
             }
             let keeps_data = has_expressions(config, connection);
             let reader =

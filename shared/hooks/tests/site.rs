@@ -50,7 +50,8 @@ connections:
 routes:
   items: {{source: {{connection: erp, entity: Items, key: Code}}, triggers: [{{event: changed, {trigger}}}]}}"#
         );
-        let config = erpsync_config::check("", &text, &mut |_| Err(String::new())).unwrap().config;
+        let config =
+            erpsync_config::check(erpsync_systems::SYSTEMS, "", &text, &mut |_| Err(String::new())).unwrap().config;
         let world = Arc::new(World { secret: Mutex::new(Some(secret.into())), ..World::default() });
         let mut writes =
             SavedConfig { file: String::new(), text, files: Default::default(), applied_at: world.now(), config }

@@ -147,7 +147,8 @@ impl Setup {
             "version: 1\nconnections:\n  system: {{type: {kind}, url: '{url}', {connection}}}\n\
              routes:\n  items: {{source: {{connection: system, {source}}}, {target}}}\n"
         );
-        let checked = erpsync_config::check("test.yaml", &yaml, &mut |_| Err("no files".into()));
+        let checked =
+            erpsync_config::check(erpsync_systems::SYSTEMS, "test.yaml", &yaml, &mut |_| Err("no files".into()));
         let config = checked.unwrap_or_else(|problems| panic!("{}", problems[0].rendered)).config;
         let now = Mutex::new("2031-05-06T12:00:00Z".parse().unwrap());
         let platform = Arc::new(Platform { secrets: Mutex::default(), now });

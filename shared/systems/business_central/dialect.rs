@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 
 use bigdecimal::BigDecimal;
-use erpsync_config::systems;
-use erpsync_core::config::ConnectionKind;
+use erpsync_config::system::Entity;
 use erpsync_core::connector::Fault;
 use reqwest::RequestBuilder;
 use reqwest::header::ACCEPT_LANGUAGE;
@@ -22,8 +21,8 @@ pub(crate) struct Company {
 }
 
 impl Dialect for Company {
-    fn standard_entity(&self, entity: &str) -> Option<systems::Entity> {
-        systems::entity(ConnectionKind::BusinessCentral, entity)
+    fn standard_entity(&self, entity: &str) -> Option<Entity> {
+        super::entities::entity(entity)
     }
 
     fn capabilities(&self) -> Capabilities {

@@ -1,6 +1,8 @@
 //! Business Central's API v2.0, and custom APIs beside it. A partition is a company's id.
 
+pub(crate) mod config;
 mod dialect;
+mod entities;
 mod subscriptions;
 pub(crate) mod webhook;
 

@@ -3,9 +3,7 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use erpsync_config::systems;
 use erpsync_core::administration::{Subscribing, Subscription, SubscriptionState};
-use erpsync_core::config::ConnectionKind;
 use erpsync_core::connector::{Fault, RemoteError};
 use jiff::Timestamp;
 use reqwest::Method;
@@ -25,7 +23,7 @@ pub(crate) async fn subscribe(service: &Service, wanted: Subscribing<'_>) -> Res
     let mut subscriptions = Vec::new();
     for topic in wanted.topics {
         let entity =
-            systems::entity(ConnectionKind::BusinessCentral, topic).map_or_else(|| topic.to_string(), |it| it.name);
+            super::entities::entity(topic.trim().trim_matches('/')).map_or_else(|| topic.to_string(), |it| it.name);
         let resource = format!("{api}/companies({})/{entity}", wanted.partition);
         let is_own = |held: &&Value| {
             let held_resource = held["resource"].as_str().unwrap_or_default().trim_start_matches('/');

@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 
-use erpsync_config::systems::{self, exact};
-use erpsync_core::config::ConnectionKind;
+use erpsync_config::system::Entity;
 use erpsync_core::connector::{Fault, RemoteError};
 use serde_json::Value;
 
 use erpsync_http::json::{self, Listing};
 use erpsync_http::odata::{Capabilities, Dialect, EdmType, Version};
+
+use super::entities;
 
 const ACCOUNT_CODE_WIDTH: usize = 18;
 /// These are text, whatever their values look like.
@@ -29,8 +30,8 @@ impl ExactDialect {
 }
 
 impl Dialect for ExactDialect {
-    fn standard_entity(&self, entity: &str) -> Option<systems::Entity> {
-        systems::entity(ConnectionKind::ExactOnline, entity)
+    fn standard_entity(&self, entity: &str) -> Option<Entity> {
+        entities::entity(entity)
     }
 
     fn capabilities(&self) -> Capabilities {
@@ -68,7 +69,7 @@ impl Dialect for ExactDialect {
     }
 
     fn demanded_condition(&self, entity: &str, conditions: &[String]) -> Option<String> {
-        let (key, any_row) = match exact::lacks_stamp(entity) {
+        let (key, any_row) = match entities::lacks_timestamp(entity) {
             true => {
                 let key = self.key(entity)?.0[0];
                 (key, format!("{key} ne guid'00000000-0000-0000-0000-000000000000'"))
@@ -79,7 +80,7 @@ impl Dialect for ExactDialect {
             let field = condition.trim_start_matches('(').split(' ').next();
             field == Some("Modified") || field == Some(key)
         };
-        (exact::demands_filter(entity) && !conditions.iter().any(qualifies)).then_some(any_row)
+        (entities::demands_filter(entity) && !conditions.iter().any(qualifies)).then_some(any_row)
     }
 
     fn check_page(&self, listing: Result<Listing, RemoteError>) -> Result<Listing, RemoteError> {

@@ -1,7 +1,9 @@
 //! Exact Online's REST API. A partition is a division.
 
+pub(crate) mod config;
 mod dialect;
 mod divisions;
+mod entities;
 mod grant;
 mod quota;
 mod subscriptions;

@@ -1,6 +1,5 @@
 //! A subscription for each division and topic. An app can have only one of each.
 
-use erpsync_config::systems::exact::RETIRED_TOPIC;
 use erpsync_core::administration::{Subscribing, Subscription, SubscriptionState};
 use erpsync_core::connector::RemoteError;
 use reqwest::Method;
@@ -9,6 +8,8 @@ use serde_json::{Value, json};
 use erpsync_http::client::Call;
 use erpsync_http::odata::{EdmType, Service, Version};
 use erpsync_http::refused;
+
+use super::entities::RETIRED_TOPIC;
 
 const ENTITY: &str = "webhooks/WebhookSubscriptions";
 

@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use erpsync_config::systems::exact;
 use erpsync_core::connector::{Fault, Page, RemoteError, Source};
 use erpsync_core::source_time::Position;
 use erpsync_core::{Key, config};
@@ -19,6 +18,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::divisions::{MoveDates, check_rights};
+use super::entities;
 use super::watermark::{VersionsRead, Watermark};
 use erpsync_http::client::{Call, Masked, urls};
 use erpsync_http::json::{self, Listing};
@@ -88,7 +88,7 @@ impl SyncSource {
             service,
             moves,
             division: division.to_owned(),
-            entity_type: exact::entity_type(&entity),
+            entity_type: entities::entity_type(&entity),
             entity,
             key: source.key.concat(),
             select: odata::selected(source)?.join(","),

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use erpsync_config::systems::magento::STORES;
 use erpsync_core::config::{Config, Removal, Route, Target, Writes};
 use erpsync_core::connector::RemoteError;
 use reqwest::Method;
 use serde_json::{Value, json};
 
+use super::config::STORES;
 use super::lists::List;
 use super::search::Search;
 use super::{ALL, Entity, MagentoSource, Shop};
@@ -27,10 +27,7 @@ pub(crate) async fn check(
     for (route_name, route) in &config.routes {
         let named = |error: RemoteError| error.in_route(route_name);
         if let Some(source) = context.source_of(route) {
-            MagentoSource::new(shop.clone(), source, partition, context.connection.zone())?
-                .check()
-                .await
-                .map_err(named)?;
+            MagentoSource::new(shop.clone(), source, partition)?.check().await.map_err(named)?;
             has_asked = true;
         }
         if let Some(target @ Target { writes: Writes::Entity { entity, .. }, .. }) = &route.target

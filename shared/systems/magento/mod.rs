@@ -1,7 +1,10 @@
 //! Magento 2's REST API as a source and a target.
 
 mod check;
+pub(crate) mod config;
+mod entities;
 mod errors;
+mod filter;
 mod lists;
 mod middleware;
 mod search;
@@ -53,10 +56,10 @@ impl Magento {
 #[async_trait]
 impl Connector for Magento {
     fn source(&self, opening: Opening<'_>) -> Result<Arc<dyn Source>, RemoteError> {
-        let Opening { context, route, partition, .. } = opening;
+        let Opening { route, partition, .. } = opening;
         let shop = self.shop(partition)?;
         shop.client.hide_credentials_of(route);
-        Ok(Arc::new(MagentoSource::new(shop, &route.source, partition, context.connection.zone())?))
+        Ok(Arc::new(MagentoSource::new(shop, &route.source, partition)?))
     }
 
     fn target(&self, opening: Opening<'_>, partition: &str) -> Result<Arc<dyn Target>, RemoteError> {

@@ -1,11 +1,11 @@
 //! `searchCriteria`, which is also how a record is read without its SKU in the path.
 
 use bytes::Bytes;
-use erpsync_config::systems::magento::{Condition, MOST_ALTERNATIVES};
 use erpsync_core::connector::{Fault, RemoteError};
 use serde_json::Value;
 use url::Url;
 
+use super::filter::{Condition, MOST_ALTERNATIVES};
 use super::{ALL, Entity, Shop, folded, value_of, whole};
 use erpsync_http::client::{Call, urls};
 use erpsync_http::json::{self, Listing};

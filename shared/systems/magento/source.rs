@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use erpsync_config::systems::magento::parse_filter;
 use erpsync_config::{Scope, Template};
 use erpsync_core::Key;
 use erpsync_core::config::{self, RowValue};
@@ -14,6 +13,7 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::filter::parse_filter;
 use super::search::{Found, PAGE_SIZE, Search};
 use super::{Entity, Shop, folded, whole};
 use erpsync_http::json::{self, Listing};
@@ -31,7 +31,6 @@ pub(crate) struct MagentoSource {
     key: Vec<String>,
     stamp: Option<String>,
     page_size: u64,
-    zone: TimeZone,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,12 +43,7 @@ struct Window {
 }
 
 impl MagentoSource {
-    pub(crate) fn new(
-        shop: Arc<Shop>,
-        source: &config::Source,
-        partition: &str,
-        zone: TimeZone,
-    ) -> Result<Self, RemoteError> {
+    pub(crate) fn new(shop: Arc<Shop>, source: &config::Source, partition: &str) -> Result<Self, RemoteError> {
         let entity = Entity::named(source.entity.as_deref().unwrap_or_default())?;
         let mut fields = selected(source)?;
         let ordering = entity.order()[0].to_owned();
@@ -69,7 +63,6 @@ impl MagentoSource {
             key: source.key.clone(),
             stamp: if let Some(RowValue::Field(field)) = &source.changed { Some(field.clone()) } else { None },
             page_size: source.page_size.map_or(PAGE_SIZE, u64::from),
-            zone,
         })
     }
 
@@ -86,7 +79,7 @@ impl MagentoSource {
             (Some(field), Position::Counter(_)) => (field, since.clone()),
             _ => return Err(RemoteError::new(Fault::PositionLost, "the position is not a value of `changed`")),
         };
-        Ok(self.scope.clone().and(field, "gteq", &from.since(&self.zone)))
+        Ok(self.scope.clone().and(field, "gteq", &from.since(&TimeZone::UTC)))
     }
 
     fn after_ids(&self, window: Option<&Window>, found: &Found) -> Result<Option<Window>, RemoteError> {

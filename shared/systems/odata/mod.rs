@@ -1,5 +1,7 @@
 //! Any OData service, v2 to v4.
 
+pub(crate) mod config;
+
 use std::sync::Arc;
 
 use async_trait::async_trait;

@@ -4,11 +4,12 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use erpsync_core::Digest;
-use erpsync_core::config::{ColumnType, Mirror};
 use erpsync_core::connector::RemoteError;
 
 use super::PostgresTable;
+use super::config::{KEY_COLUMN, NAME_BYTES, is_column_name};
 use super::database::quoted;
+use super::types::ColumnType;
 use erpsync_http::refused;
 
 const QUOTED_CHARACTERS: usize = 60;
@@ -31,11 +32,11 @@ pub(super) struct Columns {
 
 /// The field's own name, unless PostgreSQL would refuse it or cut it short.
 pub(super) fn column_name(field: &str) -> Cow<'_, str> {
-    if Mirror::is_column_name(field) {
+    if is_column_name(field) {
         return field.into();
     }
     let (readable, hash) = (field.replace('\0', "_"), Digest::of(field.as_bytes()).to_string());
-    format!("{}_{}", &readable[..readable.floor_char_boundary(Mirror::NAME_BYTES - 9)], &hash[..8]).into()
+    format!("{}_{}", &readable[..readable.floor_char_boundary(NAME_BYTES - 9)], &hash[..8]).into()
 }
 
 impl Columns {
@@ -43,7 +44,7 @@ impl Columns {
         let question = "SELECT attname::text, format_type(atttypid, atttypmod) FROM pg_attribute \
                         WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum";
         let mut columns = Self { list: Vec::new(), places: HashMap::new() };
-        let mut lacking = vec![table.mirror.partition_column.as_str(), Mirror::KEY_COLUMN];
+        let mut lacking = vec![table.mirror.partition_column.as_str(), KEY_COLUMN];
         for row in table.database.rows(question, &[&table.name]).await? {
             let (name, declared): (String, String) = (row.get(0), row.get(1));
             match lacking.iter().position(|own| *own == name) {
@@ -98,8 +99,7 @@ impl Column {
         if let Some(unbounded) = unbounded {
             let question = format!(
                 "SELECT {}, {name}::text FROM {} WHERE {name}::text::{unbounded} <> {name}::text::{declared} LIMIT 1",
-                Mirror::KEY_COLUMN,
-                table.name
+                KEY_COLUMN, table.name
             );
             if let Some(row) = table.database.rows(&question, &[]).await?.pop() {
                 return Err(self.misfit(row.get(0), row.get(1)));
@@ -133,6 +133,6 @@ mod tests {
         let fields = [&format!("{long}a"), &format!("{long}b"), "", "a\0b", "a_b", "xmin", "_key"];
         let names: std::collections::HashSet<_> = fields.iter().map(|field| column_name(field)).collect();
         assert_eq!(names.len(), fields.len());
-        assert!(names.iter().all(|name| Mirror::is_column_name(name)), "{names:?}");
+        assert!(names.iter().all(|name| is_column_name(name)), "{names:?}");
     }
 }

@@ -5,7 +5,6 @@ use std::pin::Pin;
 use async_trait::async_trait;
 use bytes::Bytes;
 use erpsync_core::Key;
-use erpsync_core::config::{ColumnType, Mirror};
 use erpsync_core::connector::RemoteError;
 use erpsync_core::fields::{Field, FieldType, fields_of};
 use erpsync_core::mirror::{Holding, Load, Loading, MirroredRow, Staged};
@@ -14,10 +13,12 @@ use tokio_postgres::CopyInSink;
 
 use super::PostgresTable;
 use super::columns::{Column, Columns};
+use super::config::KEY_COLUMN;
+use super::types::ColumnType;
 use super::values::{names, push_text, push_value, stored_key};
 use erpsync_http::refused;
 
-const KEY: &str = Mirror::KEY_COLUMN;
+const KEY: &str = KEY_COLUMN;
 
 pub(super) struct TableLoad<'t> {
     table: &'t PostgresTable,
@@ -63,9 +64,10 @@ impl<'t> TableLoad<'t> {
     async fn add_known_columns(&mut self) -> Result<bool, RemoteError> {
         let mirror = &self.table.mirror;
         let (mut changes, mut is_retyped) = (Vec::new(), false);
-        let stated = |field: &str| mirror.columns.iter().find(|(name, _)| name == field).map(|(_, kind)| *kind);
+        let stated_types = ColumnType::stated_in(mirror)?;
+        let stated = |field: &str| stated_types.iter().find(|(name, _)| *name == field).map(|(_, kind)| *kind);
         let declared = self.load.types.iter().map(|(field, kind)| (field, ColumnType::holding(*kind)));
-        let known = declared.chain(mirror.columns.iter().map(|(field, kind)| (field, *kind)));
+        let known = declared.chain(stated_types.iter().copied());
         for (field, kind) in known.filter(|(field, _)| **field != mirror.partition_column) {
             let wanted =
                 Column { is_stated: stated(field).is_some(), ..Column::new(field, stated(field).unwrap_or(kind)) };

@@ -1,9 +1,11 @@
 //! PostgreSQL, whose tables mirror the versions of routes.
 
 mod columns;
+pub(crate) mod config;
 mod database;
 mod load;
 mod table;
+mod types;
 mod values;
 mod versions;
 mod writers;

@@ -8,6 +8,7 @@ use erpsync_core::connector::RemoteError;
 use erpsync_core::mirror::{Holding, Load, Loading, Table};
 
 use super::columns::Columns;
+use super::config::KEY_COLUMN;
 use super::database::Database;
 use super::database::quoted;
 use super::load::TableLoad;
@@ -46,7 +47,7 @@ impl PostgresTable {
 
     /// The statements that create what is not there. `IF NOT EXISTS` would need the right to create even so.
     async fn missing(&self) -> Result<String, RemoteError> {
-        let (Self { schema, name, partition_column, .. }, key) = (self, Mirror::KEY_COLUMN);
+        let (Self { schema, name, partition_column, .. }, key) = (self, KEY_COLUMN);
         let question = "SELECT to_regnamespace($1) IS NULL, to_regclass($2) IS NULL, to_regclass($3) IS NULL";
         let lacks = self.database.row(question, &[schema, &self.versions_table(), name]).await?;
         let statements = [

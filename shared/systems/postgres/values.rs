@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use erpsync_core::config::ColumnType;
 use erpsync_core::fields::{FieldType, Typed, text_of};
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
 use super::columns::Column;
+use super::types::ColumnType;
 
 /// PostgreSQL stores no NUL in text. This is Unicode's picture of one.
 const NUL_SYMBOL: &str = "␀";

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use erpsync_core::Digest;
-use erpsync_core::config::Mirror;
 use erpsync_core::connector::{Fault, RemoteError};
 use erpsync_core::mirror::{Holding, Mark, Staged};
 use erpsync_core::store::FORMAT;
@@ -11,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::PostgresTable;
+use super::config::VERSIONS_TABLE;
 use erpsync_http::refused;
 
 /// What erpsync keeps for itself beside the version's number.
@@ -30,7 +30,7 @@ struct State {
 
 impl PostgresTable {
     pub(super) fn versions_table(&self) -> String {
-        format!("{}.{}", self.schema, Mirror::VERSIONS_TABLE)
+        format!("{}.{}", self.schema, VERSIONS_TABLE)
     }
 
     pub(super) fn create_versions_table(&self) -> String {

@@ -1,5 +1,7 @@
 //! Any JSON API, through requests that the configuration writes out.
 
+pub(crate) mod config;
+
 use std::sync::Arc;
 
 use async_trait::async_trait;

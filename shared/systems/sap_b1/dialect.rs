@@ -1,7 +1,6 @@
 //! Where the Service Layer differs from standard OData.
 
-use erpsync_config::systems;
-use erpsync_core::config::ConnectionKind;
+use erpsync_config::system::Entity;
 use erpsync_core::fields::FieldType;
 
 use erpsync_http::odata::{AlternateEntity, BatchForm, Capabilities, Dialect, EdmType, Version};
@@ -12,8 +11,8 @@ pub(super) const REPLACE_COLLECTIONS: (&str, &str) = ("b1s-replacecollectionsonp
 pub(crate) struct ServiceLayer;
 
 impl Dialect for ServiceLayer {
-    fn standard_entity(&self, entity: &str) -> Option<systems::Entity> {
-        systems::entity(ConnectionKind::SapB1, entity)
+    fn standard_entity(&self, entity: &str) -> Option<Entity> {
+        super::entities::entity(entity)
     }
 
     fn capabilities(&self) -> Capabilities {

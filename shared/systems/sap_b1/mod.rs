@@ -1,6 +1,8 @@
 //! SAP Business One, through its Service Layer. A partition is a company database.
 
+pub(crate) mod config;
 mod dialect;
+mod entities;
 mod session;
 mod subscriptions;
 pub(crate) mod webhook;

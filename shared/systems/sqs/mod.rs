@@ -3,6 +3,8 @@
 //! The AWS SDK takes minutes to build, so the real connector is a crate of its own, in `client/`. A program that links
 //! it puts it in place of the one here, which only says how to get it.
 
+pub(crate) mod config;
+
 use std::sync::Arc;
 
 use async_trait::async_trait;

@@ -2,6 +2,9 @@
 
 #![expect(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
+#[path = "../../config/tests/config/support.rs"]
+mod config_support;
+mod configuration;
 mod conformance;
 #[path = "../../hooks/tests/mod.rs"]
 mod hooks;
@@ -18,3 +21,7 @@ mod exact_online;
 mod magento;
 #[path = "../sap_b1/tests/mod.rs"]
 mod sap_b1;
+#[path = "../sqs/tests/config.rs"]
+mod sqs;
+
+use erpsync_systems::SYSTEMS;

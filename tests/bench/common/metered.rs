@@ -24,6 +24,7 @@ pub(crate) fn open(folder: &Path) -> Result<(Arc<Engine>, LocalWorkers, Meter)> 
         secrets,
         clock,
         notices: None,
+        systems: erpsync_systems::SYSTEMS,
         seed: fastrand::u64(..),
         sizes: ReadSizes::default(),
         expiring: erpsync_api::EXPIRING.into(),

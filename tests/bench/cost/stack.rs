@@ -66,6 +66,7 @@ impl Stack {
                 secrets: cloud.clone(),
                 clock: cloud.clone(),
                 connectors: Arc::new(systems.clone()),
+                systems: erpsync_config::Systems::GENERIC,
                 seed,
                 sizes: ReadSizes::default(),
                 expiring: erpsync_api::EXPIRING.into(),

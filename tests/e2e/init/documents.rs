@@ -47,11 +47,11 @@ fn only_a_field_that_surely_says_when_the_row_changed_becomes_the_timestamp() {
         ("Items", "Last_Date_Modified:Date lastModifiedDateTime", "lastModifiedDateTime", "over Last_Date_Modified"),
         ("Items", "LastModifiedDate SystemModstamp CreatedDate", "SystemModstamp", "over LastModifiedDate."),
         ("Items", "LocalLastChangedAt LastChangedAt", "LastChangedAt", "over LocalLastChangedAt"),
-        ("Items", "ModifiedAt UpdatedAt", "", "Several possible stamps: ModifiedAt, UpdatedAt."),
+        ("Items", "ModifiedAt UpdatedAt", "", "Several possible timestamps: ModifiedAt, UpdatedAt."),
         ("PriceUpdates", "UpdateDate", "", "UpdateDate"),
     ];
     cases.extend(timestamps.split_whitespace().map(|field| ("Items", field, name(field), "")));
-    cases.extend(never.split_whitespace().map(|field| ("Items", field, "", "No change stamp")));
+    cases.extend(never.split_whitespace().map(|field| ("Items", field, "", "No change timestamp")));
     cases.extend(ambiguous.split_whitespace().map(|field| ("Items", field, "", name(field))));
 
     let project = saved(document(cases.iter().enumerate().map(|(at, case)| (format!("{}{at}", case.0), case.1))));

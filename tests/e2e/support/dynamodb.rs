@@ -76,6 +76,7 @@ fn engine(store: Arc<dyn Store>, folder: &Path) -> (Arc<Engine>, LocalWorkers) {
         secrets,
         clock,
         notices: None,
+        systems: erpsync_systems::SYSTEMS,
         seed: 2,
         sizes: ReadSizes::default(),
         expiring: erpsync_api::EXPIRING.into(),

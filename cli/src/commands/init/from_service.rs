@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use erpsync_config::{Checked, Problem, secrets_of, systems};
-use erpsync_core::config::ConnectionKind;
+use erpsync_config::system::System;
+use erpsync_config::{Checked, Problem, secrets_of};
 use erpsync_http::odata::{EntitySet, Outline};
+use erpsync_systems::SYSTEMS;
 use serde_json::json;
 
 use super::address::{Address, is_url};
@@ -35,13 +36,13 @@ pub(super) async fn init(from: &str, args: &InitArgs, folder: &Path, output: &mu
     }
     let mut sets = matching(&outline.sets, &args.entities)?;
     if args.list {
-        return list(&Proposal::new(connection.kind, &sets), output);
+        return list(&Proposal::new(connection.system, &sets), output);
     }
     let mut warnings = Vec::new();
     if args.entities.is_empty() {
-        warnings.extend(keep_standard(connection.kind, &mut sets));
+        warnings.extend(keep_standard(connection.system, &mut sets));
     }
-    let proposal = Proposal::new(connection.kind, &sets);
+    let proposal = Proposal::new(connection.system, &sets);
     if proposal.routes.is_empty() {
         let reasons: String = proposal.left_out.iter().take(MANY_ROUTES).map(|set| format!("\n{set}")).collect();
         return Err(Failure::wrong_call(format!("no entity set can be a route{reasons}")));
@@ -50,10 +51,11 @@ pub(super) async fn init(from: &str, args: &InitArgs, folder: &Path, output: &mu
         let excess = format!("{} routes are more than the {MOST_ROUTES} that `init` writes", proposal.routes.len());
         return Err(Failure::wrong_call(format!("{excess}; choose sets with --entity, of those that --list shows")));
     }
-    if args.timezone.is_none() && proposal.routes.iter().any(|route| route.stamp_lacks_zone) {
+    if args.timezone.is_none() && proposal.routes.iter().any(|route| route.timestamp_lacks_zone) {
         connection.suggest_timezone();
-        warnings
-            .push("some stamps carry no zone; set `timezone`, or each run reads up to a day's changes again".into());
+        warnings.push(
+            "some timestamps carry no zone; set `timezone`, or each run reads up to a day's changes again".into(),
+        );
     }
     let text = with_schema(&format!("{INTRODUCTION}\n{}\n{}", connection.yaml(), proposal.yaml()));
     let checked = check(&text)?;
@@ -67,8 +69,8 @@ async fn ask_service(url: &str, args: &InitArgs, folder: &Path) -> Result<(Conne
         return Err(Failure::wrong_call("--service-url is for a saved file, and --from is an address already"));
     }
     let connection = Connection::new(&Address::parse(url)?, false, args)?;
-    if !connection.examples.is_empty() {
-        let flags: Vec<_> = connection.examples.iter().map(|(_, flag)| *flag).collect();
+    if !connection.draft.examples.is_empty() {
+        let flags: Vec<_> = connection.draft.examples.iter().map(|(_, flag)| *flag).collect();
         return Err(Failure::wrong_call(format!("to ask this service, give {}", flags.join(" and "))));
     }
     let outline = metadata::fetch(&check(&format!("version: 1\n{}", connection.yaml()))?.config, folder).await?;
@@ -82,8 +84,8 @@ fn read_saved(path: &str, args: &InitArgs) -> Result<(Connection, Outline)> {
 }
 
 /// A named system has hundreds of sets, many of which a user may not read or which are no tables.
-fn keep_standard(kind: ConnectionKind, sets: &mut Vec<&EntitySet>) -> Option<String> {
-    let is_standard = |set: &&EntitySet| systems::entity(kind, &set.name).is_some();
+fn keep_standard(system: &dyn System, sets: &mut Vec<&EntitySet>) -> Option<String> {
+    let is_standard = |set: &&EntitySet| system.standard_entity(&set.name).is_some();
     let others = sets.iter().filter(|set| !is_standard(set)).count();
     (others > 0 && others < sets.len()).then(|| {
         sets.retain(is_standard);
@@ -93,12 +95,12 @@ fn keep_standard(kind: ConnectionKind, sets: &mut Vec<&EntitySet>) -> Option<Str
 
 /// There is no file yet for a problem to point into.
 fn check(text: &str) -> Result<Checked> {
-    erpsync_config::check("", text, &mut |path| read_file(Path::new(path)))
+    erpsync_config::check(SYSTEMS, "", text, &mut |path| read_file(Path::new(path)))
         .map_err(|problems| Failure::wrong_call(problems.iter().map(explain).collect::<Vec<_>>().join("\n")))
 }
 
 fn explain(problem: &Problem) -> String {
-    format!("{}; {}", problem.message, problem.mend)
+    format!("{}; {}", problem.message, problem.help)
 }
 
 fn list(proposal: &Proposal, output: &mut Output) -> Result<Exit> {
@@ -126,13 +128,13 @@ fn report(
 ) -> Result<Exit> {
     warnings.iter().for_each(|warning| tell(&format!("warning: {warning}")));
     let (file, Proposal { routes, left_out }) = (args.file.display().to_string(), proposal);
-    let to_fill_in: Vec<_> = connection.examples.iter().map(|(key, _)| *key).collect();
+    let to_fill_in: Vec<_> = connection.draft.examples.iter().map(|(key, _)| *key).collect();
     let secrets = Vec::from_iter(secrets_of(&checked.config.connections[NAME]));
     let document = json!({"file": file, "routes": routes, "left_out": left_out, "to_fill_in": to_fill_in,
         "secrets": secrets, "warnings": warnings});
-    let stamped = routes.iter().filter(|route| !route.changed.is_empty()).count();
+    let with_timestamp = routes.iter().filter(|route| !route.changed.is_empty()).count();
     let mut lines = vec![format!(
-        "Wrote {file}: {}, {stamped} with a change stamp.",
+        "Wrote {file}: {}, {with_timestamp} with a change timestamp.",
         count(routes.len() as u64, "route", "routes")
     )];
     if !left_out.is_empty() {
@@ -146,7 +148,7 @@ fn report(
         lines.push(format!("Put in the connection's own `{}`.", to_fill_in.join("`, `")));
     }
     lines.extend(secrets.iter().map(|name| format!("Runs need the secret {name}: `erpsync secret set {name}`.")));
-    lines.push("Look the stamps over. Then: `erpsync check --connect`, `apply --activate` and `run --all`.".into());
+    lines.push("Look the timestamps over. Then: `erpsync check --connect`, `apply --activate` and `run --all`.".into());
     output.show(&document, |_| lines)?;
     Ok(Exit::Done)
 }

@@ -4,20 +4,20 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-use erpsync_core::config::{Config, ConnectionKind, DEFAULT_PARTITION};
+use erpsync_core::config::{Config, DEFAULT_PARTITION};
 use erpsync_core::connector::{Connectors, Fault, RemoteError};
 use erpsync_core::platform::SystemClock;
 use erpsync_core::store::Db;
 use erpsync_http::odata::Outline;
 use erpsync_local::DataFolder;
-use erpsync_systems::Registry;
+use erpsync_systems::{Registry, SYSTEMS};
 
 use super::address::refuse_credentials;
 use super::connection::NAME;
 use crate::failure::{Failure, Result};
 use crate::input::read_up_to;
 
-/// As for a service's answer.
+/// The same limit as for a service's response.
 const MOST_BYTES: u64 = 128 << 20;
 
 const LOGINS: &str = "If it wants a login, give --username, --bearer, --header or --client-id. \
@@ -52,16 +52,16 @@ pub(super) async fn fetch(config: &Config, folder: &Path) -> Result<Outline> {
         connectors.outline(config, NAME, partitions.first().map_or(DEFAULT_PARTITION, String::as_str)).await
     };
     outline.await.map_err(|error| {
-        let advice = advice(&error, connection.auth.is_some(), connection.kind);
+        let advice = advice(&error, connection.auth.is_some(), SYSTEMS.capabilities(connection).knows_entities);
         Failure::failed([&*error.message].into_iter().chain(advice).collect::<Vec<_>>().join("\n"))
     })
 }
 
-fn advice(error: &RemoteError, has_login: bool, kind: ConnectionKind) -> Option<&'static str> {
+fn advice(error: &RemoteError, has_login: bool, is_named_system: bool) -> Option<&'static str> {
     match error.answer.as_ref().map(|answer| answer.status) {
         None if error.message.contains("certificate") => Some("--ca-file or --fingerprint says what to trust."),
         // A named system's errors carry their own advice.
-        _ if kind.is_named() => None,
+        _ if is_named_system => None,
         Some(401 | 403) if has_login => {
             Some("The service refuses this login. Check the secret, and the user's rights.")
         }

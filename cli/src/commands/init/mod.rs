@@ -5,14 +5,14 @@ mod connection;
 mod from_service;
 mod metadata;
 mod routes;
-mod stamp;
+mod timestamp;
 mod yaml;
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
-use erpsync_config::SCHEMA;
+use erpsync_systems::SYSTEMS;
 use serde_json::json;
 
 use crate::args::InitArgs;
@@ -49,8 +49,9 @@ fn write(file: &Path, text: &str) -> Result<()> {
         _ => Failure::failed(format!("`{}` cannot be written: {error}", file.display())),
     })?;
     let schema = file.with_file_name(SCHEMA_FILE);
-    if let Err(error) = create(&schema, SCHEMA)
-        && !fs::read_to_string(&schema).is_ok_and(|text| text == SCHEMA)
+    let current = erpsync_config::schema(SYSTEMS);
+    if let Err(error) = create(&schema, &current)
+        && !fs::read_to_string(&schema).is_ok_and(|text| text == current)
     {
         let name = schema.display();
         tell(&format!("warning: `{name}` was not written ({error}); `erpsync schema` prints this version's"));

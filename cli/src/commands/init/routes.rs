@@ -2,28 +2,18 @@
 
 use std::collections::HashSet;
 
-use erpsync_config::systems::{self, Changed};
+use erpsync_config::system::{Changed, System};
 use erpsync_config::{Scope, Template};
-use erpsync_core::config::ConnectionKind;
 use erpsync_http::odata::{EntitySet, TimeKind};
 use serde::Serialize;
 use serde_json::Value;
 
 use super::connection::NAME;
-use super::{stamp, yaml};
+use super::{timestamp, yaml};
 use crate::failure::{Failure, Result};
 
-/// Leaves room in a name's 64 characters for the number that tells like ones apart.
+/// Leaves room in a name's 64 characters for the number that tells equal names apart.
 const LONGEST_STEM: usize = 58;
-/// Business Central has these outside its companies, where no route reads.
-const OUTSIDE_COMPANIES: &[&str] = &[
-    "companies",
-    "subscriptions",
-    "entityDefinitions",
-    "apicategoryroutes",
-    "externaleventsubscriptions",
-    "externalbusinesseventdefinitions",
-];
 
 #[derive(Default, Serialize)]
 pub(super) struct Proposal {
@@ -36,14 +26,14 @@ pub(super) struct Route {
     pub route: String,
     pub entity: String,
     pub key: Vec<String>,
-    /// SAP has two fields: a date and a time.
+    /// One field, or a date field and a time field.
     pub changed: Vec<String>,
     pub note: Option<String>,
     /// The value of `changed` in the file, where a named system's own will not do.
     #[serde(skip)]
     stated: Option<String>,
     #[serde(skip)]
-    pub stamp_lacks_zone: bool,
+    pub timestamp_lacks_zone: bool,
 }
 
 #[derive(Serialize)]
@@ -62,8 +52,8 @@ pub(super) fn matching<'a>(sets: &'a [EntitySet], patterns: &[String]) -> Result
             None => names.clone().filter(|name| fits(&pattern.to_lowercase(), &name.to_lowercase())).collect(),
         };
         if found.is_empty() {
-            let mend = erpsync_config::choose_from(pattern, &names.collect::<Vec<_>>());
-            return Err(Failure::wrong_call(format!("no entity set matches `{pattern}`; {mend} (--list shows all)")));
+            let help = erpsync_config::choose_from(pattern, &names.collect::<Vec<_>>());
+            return Err(Failure::wrong_call(format!("no entity set matches `{pattern}`; {help} (--list shows all)")));
         }
         chosen.extend(found);
     }
@@ -78,20 +68,22 @@ fn fits(pattern: &str, name: &str) -> bool {
 }
 
 impl Proposal {
-    pub(super) fn new(kind: ConnectionKind, sets: &[&EntitySet]) -> Self {
-        let (mut proposal, mut taken) = (Self::default(), HashSet::new());
+    pub(super) fn new(system: &dyn System, sets: &[&EntitySet]) -> Self {
+        let mut proposal = Self::default();
+        let mut taken = HashSet::new();
         for set in sets {
-            if let Some(reason) = obstacle(kind, set) {
+            if let Some(reason) = why_left_out(system, set) {
                 proposal.left_out.push(LeftOut { entity: set.name.clone(), reason });
                 continue;
             }
             let stem = route_name(&set.name);
-            let (mut name, mut number) = (stem.clone(), 1);
+            let mut name = stem.clone();
+            let mut number = 1;
             while !taken.insert(name.clone()) {
                 number += 1;
                 name = format!("{stem}-{number}");
             }
-            proposal.routes.push(Route::new(name, kind, set));
+            proposal.routes.push(Route::new(name, system, set));
         }
         proposal
     }
@@ -109,10 +101,9 @@ impl std::fmt::Display for LeftOut {
     }
 }
 
-fn obstacle(kind: ConnectionKind, set: &EntitySet) -> Option<&'static str> {
+fn why_left_out(system: &dyn System, set: &EntitySet) -> Option<&'static str> {
     let is_unwritable =
         |name: &String| name.trim().is_empty() || name.contains("${") || name.contains(char::is_control);
-    let is_business_central = kind == ConnectionKind::BusinessCentral;
     Some(if is_unwritable(&set.name) || set.key.iter().any(is_unwritable) {
         "a configuration cannot hold its name, or its key's"
     } else if set.fields.is_empty() {
@@ -123,18 +114,9 @@ fn obstacle(kind: ConnectionKind, set: &EntitySet) -> Option<&'static str> {
         "its key is not among its top-level fields"
     } else if !set.is_listable {
         "the service lists it only with a filter, or through another set"
-    } else if is_business_central && OUTSIDE_COMPANIES.contains(&&*set.name) {
-        "it belongs to no company"
-    } else if is_business_central && is_standard_line(&set.name) {
-        "lines are read through `expand` on their document"
     } else {
-        return None;
+        return system.starter()?.why_unreadable(&set.name);
     })
-}
-
-fn is_standard_line(name: &str) -> bool {
-    let document = name.strip_suffix("Lines").map(|document| format!("{document}s"));
-    document.is_some_and(|document| systems::entity(ConnectionKind::BusinessCentral, &document).is_some())
 }
 
 /// `A_SalesOrderItem` gives `a-sales-order-item`, and `GLAccounts` gives `gl-accounts`.
@@ -155,30 +137,31 @@ fn route_name(entity: &str) -> String {
 }
 
 impl Route {
-    fn new(route: String, kind: ConnectionKind, set: &EntitySet) -> Self {
+    fn new(route: String, system: &dyn System, set: &EntitySet) -> Self {
         let (entity, key) = (set.name.clone(), set.key.clone());
-        let bare = Self { route, entity, key, changed: Vec::new(), note: None, stated: None, stamp_lacks_zone: false };
-        let standard = match systems::entity(kind, &set.name).and_then(|entity| entity.changed) {
+        let bare =
+            Self { route, entity, key, changed: Vec::new(), note: None, stated: None, timestamp_lacks_zone: false };
+        let standard = match system.standard_entity(&set.name).and_then(|entity| entity.changed) {
             Some(Changed::Field(field) | Changed::RowVersion(field)) => vec![field],
             Some(Changed::Split { date, time, .. }) => [date].into_iter().chain(time).collect(),
             None => Vec::new(),
         };
         let is_declared = |name: &&str| set.fields.iter().any(|field| field.name == *name);
         if !standard.is_empty() && standard.iter().all(is_declared) {
-            let note = Some(format!("erpsync knows its change stamp: {}.", standard.join(" and ")));
+            let note = Some(format!("erpsync knows its change timestamp: {}.", standard.join(" and ")));
             return Self { changed: standard.into_iter().map(str::to_owned).collect(), note, ..bare };
         }
-        // SAP leaves `UpdateDate` alone on many writes, so a name proves nothing there.
-        let choice = match kind {
-            ConnectionKind::SapB1 => stamp::Choice { field: None, note: Some(stamp::lacking(set)) },
-            _ => stamp::choose(set),
+        let choice = if system.starter().is_none_or(|starter| starter.trusts_timestamp_names()) {
+            timestamp::choose(set)
+        } else {
+            timestamp::Choice { field: None, note: Some(timestamp::lacking(set)) }
         };
         let chosen = choice.field.map(|field| field.name.clone());
         Self {
             stated: chosen.as_deref().map(yaml::scalar).or((!standard.is_empty()).then(|| "none".into())),
             changed: chosen.into_iter().collect(),
             note: choice.note,
-            stamp_lacks_zone: choice.field.is_some_and(|field| field.time != Some(TimeKind::Moment)),
+            timestamp_lacks_zone: choice.field.is_some_and(|field| field.time != Some(TimeKind::Moment)),
             ..bare
         }
     }
@@ -191,7 +174,7 @@ impl Route {
         let lines = [format!("connection: {NAME}"), format!("entity: {}", yaml::scalar(&self.entity))]
             .into_iter()
             .chain([format!("key: {key}")])
-            .chain(self.stated.iter().map(|stamp| format!("changed: {stamp}")))
+            .chain(self.stated.iter().map(|timestamp| format!("changed: {timestamp}")))
             .chain(self.note.as_deref().map(yaml::comment));
         let source: String = lines.map(|line| format!("      {line}\n")).collect();
         format!("  {}:\n    source:\n{source}", yaml::scalar(&self.route))

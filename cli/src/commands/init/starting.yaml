@@ -21,7 +21,7 @@ routes:
       connection: erp
       entity: Items
       key: Code
-      changed: ModifiedAt            # without a change stamp, every run reads everything
+      changed: ModifiedAt            # without a change timestamp, every run reads everything
     # Leave out `map` and `target` to keep versions only.
     map:
       sku: ${Code}

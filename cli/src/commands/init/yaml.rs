@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::output::{printable, printable_json};
 
-/// YAML 1.1, which many tools still read, takes more words for truths than 1.2 does.
+/// YAML 1.1, which many tools still read, takes more words for booleans than 1.2 does.
 const KEYWORDS: &[&str] = &["null", "true", "false", "yes", "no", "on", "off", "y", "n"];
 
 pub(super) fn scalar(text: &str) -> String {

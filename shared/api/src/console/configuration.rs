@@ -33,7 +33,11 @@ pub(super) async fn editor(visit: Arc<Visit>) -> PageResult {
     let history = visit.engine().config_history().await?;
     let shown = visit.fields.parsed("revision")?.or(latest(&history));
     let file = file_of(&visit, shown).await?;
-    let warnings = if visit.caller.has(Permission::ConfigurationFull) { file.warnings() } else { Vec::new() };
+    let warnings = if visit.caller.has(Permission::ConfigurationFull) {
+        file.warnings(visit.engine().systems())
+    } else {
+        Vec::new()
+    };
     Ok(show_editor(&visit, &history, &file.text, json!({"shown": shown, "warnings": warnings}), &warnings))
 }
 

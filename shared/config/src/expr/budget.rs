@@ -28,7 +28,7 @@ impl Budget {
         Ok(())
     }
 
-    /// Pays for reading through a text.
+    /// Counts the steps of reading through a text.
     pub(super) fn scan(&mut self, value: &Value) -> Result<()> {
         self.step(1 + value.as_str().map_or(0, str::len) / BYTES_PER_STEP)
     }
@@ -52,7 +52,7 @@ impl Budget {
         Ok(value.clone())
     }
 
-    /// The content of a computed value was paid for when it was built.
+    /// The content of a computed value was counted when it was built.
     pub(super) fn own(&mut self, value: Cow<Value>) -> Result<Value> {
         match value {
             Cow::Borrowed(value) => self.copy(value),

@@ -60,7 +60,7 @@ fn format(stamp: &SourceTime, pattern: &str, zone: Option<TimeZone>) -> Result<S
     };
     time.to_string(pattern).map_err(|_| {
         ExprError::expected("a strftime format that suits the date", &pattern.into())
-            .with_mend("use codes such as %Y-%m-%d %H:%M:%S; %z and %s need a zone")
+            .with_help("use codes such as %Y-%m-%d %H:%M:%S; %z and %s need a zone")
     })
 }
 
@@ -89,7 +89,7 @@ fn from_epoch(seconds: &Value) -> Result<SourceTime> {
     let wall_clock =
         elapsed.and_then(|elapsed| Offset::UTC.to_datetime(Timestamp::UNIX_EPOCH).checked_add(elapsed).ok());
     let wall_clock = wall_clock.ok_or_else(|| {
-        ExprError::expected("seconds since 1970", seconds).with_mend("if they are milliseconds, divide by 1000")
+        ExprError::expected("seconds since 1970", seconds).with_help("if they are milliseconds, divide by 1000")
     })?;
     Ok(SourceTime { wall_clock, offset: Some(Offset::UTC), form: TimeFormat::Zoned })
 }

@@ -1,3 +1,5 @@
+//! The error of parsing or evaluating an expression.
+
 use std::fmt;
 
 use serde_json::Value;
@@ -10,15 +12,15 @@ pub struct ExprError(Box<Details>);
 struct Details {
     cause: String,
     /// The start of the value at fault. Kept apart from the cause, so that it can be withheld.
-    culprit: Option<String>,
-    mend: Option<String>,
-    path: Vec<Step>,
+    excerpt: Option<String>,
+    help: Option<String>,
+    path: Vec<PathSegment>,
     is_misspelling: bool,
 }
 
 /// One step into a mapping.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Step {
+pub(crate) enum PathSegment {
     Field(String),
     Index(usize),
 }
@@ -44,14 +46,14 @@ impl ExprError {
             if let Some((end, _)) = shown.char_indices().nth(MOST_SHOWN) {
                 shown.replace_range(end.., "…");
             }
-            error.0.culprit = Some(shown);
+            error.0.excerpt = Some(shown);
         }
         error
     }
 
     pub(super) fn misspelling(written: &str, meant: &str) -> Self {
         let mut error =
-            Self::new(format!("there is no field `{written}`")).with_mend(format!("did you mean `{meant}`?"));
+            Self::new(format!("there is no field `{written}`")).with_help(format!("did you mean `{meant}`?"));
         error.0.is_misspelling = true;
         error
     }
@@ -60,13 +62,13 @@ impl ExprError {
         self.0.is_misspelling
     }
 
-    pub(super) fn with_mend(mut self, mend: impl Into<String>) -> Self {
-        self.0.mend = Some(mend.into());
+    pub(super) fn with_help(mut self, help: impl Into<String>) -> Self {
+        self.0.help = Some(help.into());
         self
     }
 
-    pub(super) fn without_culprit(mut self) -> Self {
-        self.0.culprit = self.0.culprit.map(|_| "(not shown)".into());
+    pub(super) fn without_excerpt(mut self) -> Self {
+        self.0.excerpt = self.0.excerpt.map(|_| "(not shown)".into());
         self
     }
 
@@ -76,27 +78,27 @@ impl ExprError {
     }
 
     pub(super) fn in_field(mut self, name: &str) -> Self {
-        self.0.path.insert(0, Step::Field(name.into()));
+        self.0.path.insert(0, PathSegment::Field(name.into()));
         self
     }
 
     pub(super) fn in_item(mut self, index: usize) -> Self {
-        self.0.path.insert(0, Step::Index(index));
+        self.0.path.insert(0, PathSegment::Index(index));
         self
     }
 
     pub(crate) fn cause(&self) -> String {
-        match &self.0.culprit {
-            Some(culprit) => format!("{} {culprit}", self.0.cause),
+        match &self.0.excerpt {
+            Some(excerpt) => format!("{} {excerpt}", self.0.cause),
             None => self.0.cause.clone(),
         }
     }
 
-    pub(crate) fn mend(&self) -> Option<&str> {
-        self.0.mend.as_deref()
+    pub(crate) fn help(&self) -> Option<&str> {
+        self.0.help.as_deref()
     }
 
-    pub(crate) fn path(&self) -> &[Step] {
+    pub(crate) fn path(&self) -> &[PathSegment] {
         &self.0.path
     }
 }
@@ -105,16 +107,16 @@ impl fmt::Display for ExprError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (position, step) in self.path().iter().enumerate() {
             match step {
-                Step::Field(name) if position == 0 => f.write_str(name)?,
-                Step::Field(name) => write!(f, ".{name}")?,
-                Step::Index(index) => write!(f, "[{index}]")?,
+                PathSegment::Field(name) if position == 0 => f.write_str(name)?,
+                PathSegment::Field(name) => write!(f, ".{name}")?,
+                PathSegment::Index(index) => write!(f, "[{index}]")?,
             }
         }
         if !self.path().is_empty() {
             f.write_str(": ")?;
         }
         f.write_str(&self.cause())?;
-        self.mend().map_or(Ok(()), |mend| write!(f, "; {mend}"))
+        self.help().map_or(Ok(()), |help| write!(f, "; {help}"))
     }
 }
 

@@ -26,7 +26,7 @@ impl Expr {
                 };
                 fields.iter().map(field).collect::<Result<_>>()?
             }
-            Self::Not(operand) => Value::Bool(!value::truth(&*operand.eval(scope, budget)?)?),
+            Self::Not(operand) => Value::Bool(!value::boolean(&*operand.eval(scope, budget)?)?),
             Self::Negate(operand) => match &*operand.eval(scope, budget)? {
                 Value::Null => Value::Null,
                 operand => number::to_value(-number::read(operand)?)?,
@@ -93,7 +93,7 @@ fn choose<'a>(
     budget: &mut Budget,
 ) -> Result<Cow<'a, Value>> {
     for (condition, result) in branches {
-        if value::truth(&*condition.eval(scope, budget)?)? {
+        if value::boolean(&*condition.eval(scope, budget)?)? {
             return result.eval(scope, budget);
         }
     }

@@ -20,7 +20,7 @@ type Compute = fn(&Arguments, &mut Budget) -> Result<Value>;
 #[derive(Debug)]
 enum Body {
     Compute(Compute),
-    Ask(Relation),
+    Related(Relation),
 }
 
 #[derive(Debug)]
@@ -40,8 +40,8 @@ const fn taking_null(usage: &'static str, body: Compute) -> Function {
     Function { usage, passes_null: false, body: Body::Compute(body) }
 }
 
-const fn asking(usage: &'static str, relation: Relation) -> Function {
-    Function { usage, passes_null: false, body: Body::Ask(relation) }
+const fn reading_routes(usage: &'static str, relation: Relation) -> Function {
+    Function { usage, passes_null: false, body: Body::Related(relation) }
 }
 
 static FUNCTIONS: &[Function] = &[
@@ -68,21 +68,21 @@ static FUNCTIONS: &[Function] = &[
     passing_null("base64url(text)", |args, budget| budget.text(URL_SAFE.encode(&*text(&args[0])?))),
     passing_null("datetime(value[, month, day, hour, minute, second, microsecond])", dates::datetime),
     passing_null("format_date(value, format[, zone])", dates::format_date),
-    asking("link(route, key[, remembered])", Relation::Link),
-    asking("links(route, keys[, remembered])", Relation::Links),
-    asking("lookup(route, key)", Relation::Lookup),
+    reading_routes("link(route, key[, remembered])", Relation::Link),
+    reading_routes("links(route, keys[, remembered])", Relation::Links),
+    reading_routes("lookup(route, key)", Relation::Lookup),
 ];
 
 impl Function {
     pub(super) fn named(name: &str) -> Result<&'static Self> {
         FUNCTIONS.iter().find(|function| function.name() == name).ok_or_else(|| {
             let names: Vec<_> = FUNCTIONS.iter().map(Self::name).collect();
-            ExprError::new(format!("there is no function `{name}`")).with_mend(suggest::choose_from(name, &names))
+            ExprError::new(format!("there is no function `{name}`")).with_help(suggest::choose_from(name, &names))
         })
     }
 
     pub(super) fn relation(&self) -> Option<Relation> {
-        if let Body::Ask(relation) = self.body { Some(relation) } else { None }
+        if let Body::Related(relation) = self.body { Some(relation) } else { None }
     }
 
     pub(super) fn name(&self) -> &'static str {
@@ -96,7 +96,7 @@ impl Function {
         }
         let plural = if count == 1 { "" } else { "s" };
         Err(ExprError::new(format!("`{}` does not take {count} argument{plural}", self.name()))
-            .with_mend(format!("write `{}`", self.usage)))
+            .with_help(format!("write `{}`", self.usage)))
     }
 
     pub(super) fn call(
@@ -111,7 +111,7 @@ impl Function {
         arguments.iter().try_for_each(|argument| budget.scan(argument))?;
         let value = match self.body {
             Body::Compute(compute) => compute(arguments, budget),
-            Body::Ask(relation) => relation.call(related, arguments, budget),
+            Body::Related(relation) => relation.call(related, arguments, budget),
         };
         value.map_err(|error| error.in_function(self.name()))
     }
@@ -125,7 +125,7 @@ fn round(args: &Arguments, _: &mut Budget) -> Result<Value> {
 fn to_number(args: &Arguments, _: &mut Budget) -> Result<Value> {
     match &*args[0] {
         Value::String(text) if text.trim().is_empty() => Ok(Value::Null),
-        Value::Bool(truth) => Ok(u8::from(*truth).into()),
+        Value::Bool(flag) => Ok(u8::from(*flag).into()),
         other => number::to_value(number::read(other)?),
     }
 }
@@ -151,12 +151,12 @@ fn replace(args: &Arguments, budget: &mut Budget) -> Result<Value> {
 
 fn slice(args: &Arguments, budget: &mut Budget) -> Result<Value> {
     let range = |length: usize| {
-        let place = |value: &Value| {
+        let position = |value: &Value| {
             let index: isize = number::whole(value)?;
             Ok(usize::try_from(index).map_or(length.saturating_add_signed(index), |index| index.min(length)))
         };
-        let start = place(&args[1])?;
-        Ok(start..args.get(2).map_or(Ok(length), |end| place(end))?.max(start))
+        let start = position(&args[1])?;
+        Ok(start..args.get(2).map_or(Ok(length), |end| position(end))?.max(start))
     };
     if let Value::Array(items) = &*args[0] {
         return items[range(items.len())?].iter().map(|item| budget.copy(item)).collect();
@@ -187,7 +187,7 @@ fn join(args: &Arguments, budget: &mut Budget) -> Result<Value> {
     Ok(parts.join(&separator).into())
 }
 
-/// Business Central spells a space in an enumeration's member as `_x0020_`.
+/// Decodes XML name escapes: some OData services spell a space in an enumeration's member as `_x0020_`.
 fn enum_name(mut text: &str) -> String {
     let mut name = String::new();
     while let Some((before, after)) = text.split_once("_x") {

@@ -1,3 +1,5 @@
+//! Builds a payload from a tree of templates, with `$each` for lists.
+
 use serde_json::{Map, Value};
 
 use super::budget::{Budget, VALUE_BYTES};
@@ -6,33 +8,33 @@ use crate::suggest;
 
 const EACH_KEYS: [&str; 4] = ["$each", "$as", "$where", "$map"];
 
-/// The shape of a payload: a route's `map`, or a request's `body`. Every text in it is a [`Template`].
+/// How a payload is built: a route's `map`, or a request's `body`. Every text in it is a [`Template`].
 #[derive(Clone, Debug)]
-pub struct Mapping(Shape);
+pub struct Mapping(MappingNode);
 
 #[derive(Clone, Debug)]
-enum Shape {
+enum MappingNode {
     Constant(Value),
     Template(Template),
-    List(Vec<Shape>),
-    Object(Vec<(String, Shape)>),
+    List(Vec<MappingNode>),
+    Object(Vec<(String, MappingNode)>),
     Each(Box<Each>),
 }
 
 #[derive(Clone, Debug)]
 struct Each {
-    list: Shape,
+    list: MappingNode,
     name: String,
     condition: Option<Template>,
-    item: Option<Shape>,
+    item: Option<MappingNode>,
 }
 
 impl Mapping {
     /// What `$each` calls an item if there is no `$as`.
     pub(crate) const DEFAULT_ITEM: &str = "item";
 
-    pub fn parse(shape: &Value) -> Result<Self> {
-        Shape::parse(shape, 0).map(Self)
+    pub fn parse(node: &Value) -> Result<Self> {
+        MappingNode::parse(node, 0).map(Self)
     }
 
     /// Builds the payload. An error names the field that could not be built.
@@ -52,18 +54,19 @@ impl Mapping {
         self.0.fields_of(variable)
     }
 
-    /// Whether it reads null where `earlier` read a value, also where a text or `$each` hides that from the result.
+    /// Whether an expression gives null where that of `earlier` gave a value, even if the result hides this, as it does
+    /// within text or `$each`.
     pub fn hollows(&self, scope: &Scope, earlier: &Self, earlier_scope: &Scope) -> bool {
         self.0.hollows(scope, &earlier.0, earlier_scope)
     }
 }
 
-impl Shape {
-    fn parse(shape: &Value, depth: usize) -> Result<Self> {
+impl MappingNode {
+    fn parse(node: &Value, depth: usize) -> Result<Self> {
         if depth > MAX_NESTING {
             return Err(ExprError::new(format!("the mapping nests more than {MAX_NESTING} deep")));
         }
-        match shape {
+        match node {
             Value::String(text) => Template::parse(text).map(Self::Template),
             Value::Array(items) => {
                 let item = |(index, item)| Self::parse(item, depth + 1).map_err(|error| error.in_item(index));
@@ -82,12 +85,12 @@ impl Shape {
         }
     }
 
-    fn parse_field(name: &str, shape: &Value, depth: usize) -> Result<(String, Self)> {
+    fn parse_field(name: &str, node: &Value, depth: usize) -> Result<(String, Self)> {
         if name.contains("${") {
             return Err(ExprError::new("a field's name cannot be computed")
-                .with_mend("write the name as it is sent, and quote a `${…}` that has `: ` in it"));
+                .with_help("write the name as it is sent, and quote a `${…}` that has `: ` in it"));
         }
-        Ok((name.into(), Self::parse(shape, depth)?))
+        Ok((name.into(), Self::parse(node, depth)?))
     }
 
     fn apply(&self, scope: &Scope, budget: &mut Budget) -> Result<Value> {
@@ -101,9 +104,9 @@ impl Shape {
                 items.iter().enumerate().map(item).collect()
             }
             Self::Object(fields) => {
-                let field = |(name, shape): &(String, Self)| {
+                let field = |(name, node): &(String, Self)| {
                     budget.allocate(name.len())?;
-                    Ok((name.clone(), shape.apply(scope, budget).map_err(|error| error.in_field(name))?))
+                    Ok((name.clone(), node.apply(scope, budget).map_err(|error| error.in_field(name))?))
                 };
                 fields.iter().map(field).collect()
             }
@@ -116,7 +119,7 @@ impl Shape {
             Self::Constant(_) => Vec::new(),
             Self::Template(template) => template.row_fields_besides(bound),
             Self::List(items) => items.iter().flat_map(|item| item.row_fields(bound)).collect(),
-            Self::Object(fields) => fields.iter().flat_map(|(_, shape)| shape.row_fields(bound)).collect(),
+            Self::Object(fields) => fields.iter().flat_map(|(_, node)| node.row_fields(bound)).collect(),
             Self::Each(each) => {
                 let within = [bound, &[each.name.as_str()]].concat();
                 let mut fields = each.list.row_fields(bound);
@@ -132,11 +135,11 @@ impl Shape {
             Self::Constant(_) => Vec::new(),
             Self::Template(template) => template.fields_of(variable),
             Self::List(items) => items.iter().flat_map(|item| item.fields_of(variable)).collect(),
-            Self::Object(fields) => fields.iter().flat_map(|(_, shape)| shape.fields_of(variable)).collect(),
+            Self::Object(fields) => fields.iter().flat_map(|(_, node)| node.fields_of(variable)).collect(),
             Self::Each(each) if each.name == variable => each.list.fields_of(variable),
             Self::Each(each) => {
-                let shapes = each.item.iter().chain([&each.list]).flat_map(|shape| shape.fields_of(variable));
-                shapes.chain(each.condition.iter().flat_map(|condition| condition.fields_of(variable))).collect()
+                let nodes = each.item.iter().chain([&each.list]).flat_map(|node| node.fields_of(variable));
+                nodes.chain(each.condition.iter().flat_map(|condition| condition.fields_of(variable))).collect()
             }
         }
     }
@@ -152,7 +155,7 @@ impl Shape {
                 .iter()
                 .any(|(name, now)| earlier.iter().any(|(other, earlier)| name == other && hollows(now, earlier))),
             (Self::Each(now), Self::Each(earlier)) => {
-                hollows(&now.list, &earlier.list) || now.hollows_items(scope, earlier, earlier_scope)
+                hollows(&now.list, &earlier.list) || now.loses_item_value(scope, earlier, earlier_scope)
             }
             (Self::Each(now), earlier) => hollows(&now.list, earlier),
             _ => false,
@@ -160,12 +163,12 @@ impl Shape {
     }
 
     fn reads(&self, variable: &str) -> Reads {
-        let merge = |reads: Reads, shape: &Self| reads.merge(shape.reads(variable));
+        let merge = |reads: Reads, node: &Self| reads.merge(node.reads(variable));
         match self {
             Self::Constant(_) => Reads::default(),
             Self::Template(template) => template.reads(variable),
             Self::List(items) => items.iter().fold(Reads::default(), merge),
-            Self::Object(fields) => fields.iter().map(|(_, shape)| shape).fold(Reads::default(), merge),
+            Self::Object(fields) => fields.iter().map(|(_, node)| node).fold(Reads::default(), merge),
             Self::Each(each) if each.name == variable => each.list.reads(variable),
             Self::Each(each) => {
                 let condition = each.condition.as_ref().map(|condition| condition.reads(variable));
@@ -177,28 +180,29 @@ impl Shape {
 
 impl Each {
     fn parse(fields: &Map<String, Value>, depth: usize) -> Result<Self> {
-        if let Some(stray) = fields.keys().find(|key| !EACH_KEYS.contains(&key.as_str())) {
-            let error = ExprError::new(format!("`{stray}` cannot stand beside {}", suggest::alternatives(&EACH_KEYS)));
-            let mend = match stray.starts_with('$') {
-                true => suggest::choose_from(stray, &EACH_KEYS),
+        if let Some(unknown) = fields.keys().find(|key| !EACH_KEYS.contains(&key.as_str())) {
+            let error =
+                ExprError::new(format!("`{unknown}` cannot stand beside {}", suggest::alternatives(&EACH_KEYS)));
+            let help = match unknown.starts_with('$') {
+                true => suggest::choose_from(unknown, &EACH_KEYS),
                 false => "put each item's fields under `$map`".into(),
             };
-            return Err(error.with_mend(mend).in_field(stray));
+            return Err(error.with_help(help).in_field(unknown));
         }
         let list = match fields.get("$each") {
-            None => return Err(ExprError::new("`$each` is missing").with_mend("add the list, as in `$each: ${Lines}`")),
-            Some(list @ Value::Array(_)) => Shape::parse(list, depth),
-            Some(other) => expression(other).map(Shape::Template),
+            None => return Err(ExprError::new("`$each` is missing").with_help("add the list, as in `$each: ${Lines}`")),
+            Some(list @ Value::Array(_)) => MappingNode::parse(list, depth),
+            Some(other) => expression(other).map(MappingNode::Template),
         };
         let name = match fields.get("$as") {
             None => Mapping::DEFAULT_ITEM,
             Some(Value::String(name)) if parser::is_name(name) => name,
             Some(other) => {
-                return Err(ExprError::expected("a name", other).with_mend("write `$as: line`").in_field("$as"));
+                return Err(ExprError::expected("a name", other).with_help("write `$as: line`").in_field("$as"));
             }
         };
         let condition = fields.get("$where").map(expression).transpose();
-        let item = fields.get("$map").map(|item| Shape::parse(item, depth)).transpose();
+        let item = fields.get("$map").map(|item| MappingNode::parse(item, depth)).transpose();
         Ok(Self {
             list: list.map_err(|error| error.in_field("$each"))?,
             name: name.into(),
@@ -209,7 +213,7 @@ impl Each {
 
     fn apply(&self, scope: &Scope, budget: &mut Budget) -> Result<Value> {
         let list = match &self.list {
-            Shape::Template(template) => template.eval(scope, budget)?,
+            MappingNode::Template(template) => template.eval(scope, budget)?,
             written => std::borrow::Cow::Owned(written.apply(scope, budget)?),
         };
         let mut built = Vec::new();
@@ -221,28 +225,28 @@ impl Each {
         Ok(built.into())
     }
 
-    fn hollows_items(&self, scope: &Scope, earlier: &Self, earlier_scope: &Scope) -> bool {
+    fn loses_item_value(&self, scope: &Scope, earlier: &Self, earlier_scope: &Scope) -> bool {
         let budget = &mut Budget::default();
-        let (Some(shape), Some(earlier_shape), Ok(Value::Array(items))) =
+        let (Some(node), Some(earlier_node), Ok(Value::Array(items))) =
             (&self.item, &earlier.item, self.list.apply(scope, budget))
         else {
             return false;
         };
         items.iter().any(|item| {
             let scope = scope.clone().with(&self.name, item);
-            shape.hollows(&scope, earlier_shape, &earlier_scope.clone().with(&earlier.name, item))
+            node.hollows(&scope, earlier_node, &earlier_scope.clone().with(&earlier.name, item))
                 && matches!(self.build(item, &scope, budget), Ok(Some(_)))
         })
     }
 
     fn build(&self, item: &Value, scope: &Scope, budget: &mut Budget) -> Result<Option<Value>> {
         if let Some(condition) = &self.condition
-            && !value::truth(&*condition.eval(scope, budget)?)?
+            && !value::boolean(&*condition.eval(scope, budget)?)?
         {
             return Ok(None);
         }
         match &self.item {
-            Some(shape) => shape.apply(scope, budget).map(Some),
+            Some(node) => node.apply(scope, budget).map(Some),
             None => budget.copy(item).map(Some),
         }
     }
@@ -250,5 +254,5 @@ impl Each {
 
 fn expression(written: &Value) -> Result<Template> {
     let template = written.as_str().map(Template::parse).transpose()?.filter(Template::is_expression);
-    template.ok_or_else(|| ExprError::expected("one `${…}`", written).with_mend("put the whole value inside `${…}`"))
+    template.ok_or_else(|| ExprError::expected("one `${…}`", written).with_help("put the whole value inside `${…}`"))
 }

@@ -5,23 +5,23 @@ mod dates;
 mod error;
 mod eval;
 mod functions;
+pub(crate) mod lints;
 mod mapping;
 mod number;
 mod operators;
 mod parser;
 mod related;
 mod scope;
-pub(crate) mod slips;
 mod template;
 mod tree;
 mod url;
 mod value;
 
 pub use error::ExprError;
-pub(crate) use error::Step;
+pub(crate) use error::PathSegment;
 pub use mapping::Mapping;
 pub use related::Related;
-pub(crate) use related::{Question, Relation};
+pub(crate) use related::{Relation, RouteCall};
 pub use scope::{Reads, RowField, Scope};
 pub use template::Template;
 

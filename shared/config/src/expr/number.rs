@@ -41,7 +41,7 @@ pub(super) fn is_numeric(value: &Value) -> bool {
 
 pub(super) fn read(value: &Value) -> Result<BigDecimal> {
     let text = written(value).ok_or_else(|| ExprError::expected("a number", value))?;
-    // Parsing takes quadratic time, so the length is judged first.
+    // Parsing takes quadratic time, so the length is checked first.
     if text.len() > 2 * MAX_DIGITS as usize {
         return Err(overflow());
     }

@@ -31,8 +31,8 @@ impl Operator {
     /// Whether the left side alone is the result, so that the right side is not computed.
     pub(super) fn is_decided_by(self, left: &Value) -> Result<bool> {
         Ok(match self {
-            Self::Or => value::truth(left)?,
-            Self::And => !value::truth(left)?,
+            Self::Or => value::boolean(left)?,
+            Self::And => !value::boolean(left)?,
             Self::Fallback => !left.is_null(),
             _ => false,
         })
@@ -43,7 +43,7 @@ impl Operator {
         budget.scan(right)?;
         let ordered = |holds: fn(Ordering) -> bool| Ok(order(left, right)?.is_some_and(holds).into());
         match self {
-            Self::Or | Self::And => value::truth(right).map(Value::Bool),
+            Self::Or | Self::And => value::boolean(right).map(Value::Bool),
             Self::Fallback => budget.copy(right),
             Self::Equal => equal(left, right, budget).map(Value::Bool),
             Self::Unequal => equal(left, right, budget).map(|equal| Value::Bool(!equal)),
@@ -75,7 +75,7 @@ fn add(a: &Value, b: &Value, budget: &mut Budget) -> Result<Value> {
         (text @ Value::String(_), Value::Number(_)) | (Value::Number(_), text @ Value::String(_))
             if !number::is_numeric(text) =>
         {
-            Err(ExprError::expected("a number", text).with_mend("to join them, wrap the number in `text(…)`"))
+            Err(ExprError::expected("a number", text).with_help("to join them, wrap the number in `text(…)`"))
         }
         _ => arithmetic(a, b, number::add),
     }

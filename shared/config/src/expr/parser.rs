@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::functions::Function;
+use super::lints::{self, TightComma};
 use super::operators::Operator::{self, *};
-use super::slips::{self, TightComma};
 use super::tree::Expr;
 use super::{ExprError, MAX_NESTING, Result, number};
 
@@ -23,20 +23,20 @@ const COMPARISONS: usize = 2;
 
 /// Reads what follows a `${`. Gives the expression, and the text after its `}`.
 pub(super) fn embedded(text: &str) -> Result<(Expr, &str)> {
-    embedded_with_slip(text).map(|parsed| (parsed.expr, parsed.rest))
+    embedded_with_lint(text).map(|parsed| (parsed.expr, parsed.rest))
 }
 
 pub(super) struct Parsed<'a> {
     expr: Expr,
     pub rest: &'a str,
     /// The first part that is valid, but was probably not meant.
-    pub slip: Option<ExprError>,
+    pub lint: Option<ExprError>,
 }
 
-pub(super) fn embedded_with_slip(text: &str) -> Result<Parsed<'_>> {
-    let mut parser = Parser { rest: text, depth: 0, comma: None, slip: None };
+pub(super) fn embedded_with_lint(text: &str) -> Result<Parsed<'_>> {
+    let mut parser = Parser { rest: text, depth: 0, comma: None, lint: None };
     let expr = parser.closed_by("}")?;
-    Ok(Parsed { expr, rest: parser.rest, slip: parser.slip })
+    Ok(Parsed { expr, rest: parser.rest, lint: parser.lint })
 }
 
 pub(super) fn is_name(text: &str) -> bool {
@@ -54,7 +54,7 @@ struct Parser<'a> {
     depth: usize,
     /// The latest tight comma, with how much of the text was left at it.
     comma: Option<(usize, TightComma<'a>)>,
-    slip: Option<ExprError>,
+    lint: Option<ExprError>,
 }
 
 impl<'a> Parser<'a> {
@@ -92,10 +92,10 @@ impl<'a> Parser<'a> {
         }
         let Some(next) = self.peek() else {
             return ExprError::new(format!("expected {wanted}, but the expression ends"))
-                .with_mend("complete it, and close `${` with `}`; a literal `${` is written `$${`");
+                .with_help("complete it, and close `${` with `}`; a literal `${` is written `$${`");
         };
         let found = if is_name_character(next) { self.take_while(is_name_character).into() } else { next.to_string() };
-        let mend = match found.as_str() {
+        let help = match found.as_str() {
             "=" => "compare with `==`",
             "&" | "and" => "write `&&`",
             "|" | "or" => "write `||`",
@@ -104,7 +104,7 @@ impl<'a> Parser<'a> {
             "$" => "inside `${…}`, write names without another `${`",
             _ => "check its operators and brackets; text takes quotes, and an odd field name is `row[\"odd name\"]`",
         };
-        ExprError::new(format!("expected {wanted}, but found `{found}`")).with_mend(mend)
+        ExprError::new(format!("expected {wanted}, but found `{found}`")).with_help(help)
     }
 
     fn nested(&mut self, read: fn(&mut Self) -> Result<Expr>) -> Result<Expr> {
@@ -135,7 +135,7 @@ impl<'a> Parser<'a> {
             rest.push((*operator, self.chain(level + 1)?));
         }
         if level == COMPARISONS && rest.len() > 1 {
-            return Err(ExprError::new("comparisons cannot be chained").with_mend("write `a < b && b < c`"));
+            return Err(ExprError::new("comparisons cannot be chained").with_help("write `a < b && b < c`"));
         }
         Ok(if rest.is_empty() { first } else { Expr::Chain(first.into(), rest) })
     }
@@ -157,7 +157,7 @@ impl<'a> Parser<'a> {
             if self.eat(".") {
                 let field = self.word("a field name")?;
                 if self.eat("(") {
-                    return Err(ExprError::new("values have no methods").with_mend(format!("write `{field}(value)`")));
+                    return Err(ExprError::new("values have no methods").with_help(format!("write `{field}(value)`")));
                 }
                 steps.push(Expr::Literal(field.into()));
             } else if self.eat("[") {
@@ -197,7 +197,7 @@ impl<'a> Parser<'a> {
         })
     }
 
-    /// Each with the tight comma that follows it.
+    /// The values up to `closer`, each with the tight comma that follows it.
     fn values(&mut self, closer: &str) -> Result<(Vec<Expr>, Vec<Option<TightComma<'a>>>)> {
         Ok(self.separated(closer, |parser| Ok((parser.expression()?, parser.tight_comma())))?.into_iter().unzip())
     }
@@ -208,12 +208,12 @@ impl<'a> Parser<'a> {
             let is_one_too_many = function.check_count(arguments.len().saturating_sub(1)).is_ok();
             return Err(commas.into_iter().flatten().find(|_| is_one_too_many).map_or(error, TightComma::error));
         }
-        let slip = match (function.name(), &arguments[..]) {
-            ("round", [_, _]) => commas[0].filter(|comma| comma.is_doubtful_in_round()).map(TightComma::error),
-            ("format_date", [_, Expr::Literal(Value::String(format)), ..]) => slips::in_date_format(format),
+        let lint = match (function.name(), &arguments[..]) {
+            ("round", [_, _]) => commas[0].filter(|comma| comma.is_ambiguous_in_round()).map(TightComma::error),
+            ("format_date", [_, Expr::Literal(Value::String(format)), ..]) => lints::in_date_format(format),
             _ => None,
         };
-        self.slip = self.slip.take().or(slip);
+        self.lint = self.lint.take().or(lint);
         Ok(Expr::Call(function, arguments))
     }
 
@@ -222,10 +222,10 @@ impl<'a> Parser<'a> {
         let (items, commas) = self.values("]")?;
         // `[1,2,3]` is a list of three. `[1,5, 2,5]` and `[Price * 1,21]` probably are not what they say.
         let is_mixed = written[..written.len() - self.rest.len()].contains(", ");
-        let doubtful = |(item, comma): (&Expr, Option<TightComma<'a>>)| {
+        let ambiguous = |(item, comma): (&Expr, Option<TightComma<'a>>)| {
             comma.filter(|_| is_mixed || matches!(item, Expr::Chain(..)))
         };
-        self.slip = self.slip.take().or(items.iter().zip(commas).find_map(doubtful).map(TightComma::error));
+        self.lint = self.lint.take().or(items.iter().zip(commas).find_map(ambiguous).map(TightComma::error));
         Ok(Expr::List(items))
     }
 
@@ -267,7 +267,7 @@ impl<'a> Parser<'a> {
         })?;
         let mut seen = BTreeSet::new();
         if let Some((name, _)) = fields.iter().find(|(name, _)| !seen.insert(name)) {
-            return Err(ExprError::new(format!("the object has `{name}` twice")).with_mend("remove one"));
+            return Err(ExprError::new(format!("the object has `{name}` twice")).with_help("remove one"));
         }
         Ok(Expr::Object(fields))
     }
@@ -290,7 +290,7 @@ impl<'a> Parser<'a> {
             }
             text.push(if character == '\\' { unescape(characters.next())? } else { character });
         }
-        Err(ExprError::new("a quoted text is never closed").with_mend(format!("end it with {quote}")))
+        Err(ExprError::new("a quoted text is never closed").with_help(format!("end it with {quote}")))
     }
 }
 
@@ -300,6 +300,6 @@ fn unescape(character: Option<char>) -> Result<char> {
         Some('r') => Ok('\r'),
         Some('t') => Ok('\t'),
         Some(same @ ('\\' | '"' | '\'')) => Ok(same),
-        _ => Err(ExprError::new("a quoted text has an unknown escape").with_mend(r"write a backslash as `\\`")),
+        _ => Err(ExprError::new("a quoted text has an unknown escape").with_help(r"write a backslash as `\\`")),
     }
 }

@@ -1,3 +1,5 @@
+//! The variables that an expression is evaluated with, and what it reads of them.
+
 use std::collections::BTreeSet;
 
 use serde_json::Value;
@@ -44,7 +46,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// Where a row is seen, a field that is there only in another letter case is a typing error, and not null.
+    /// With a row in scope, a field that exists only in another letter case is a typing error instead of null.
     pub(super) fn check_spelling(&self, container: &Value, name: &str) -> Result<()> {
         let lacking = container.as_object().filter(|fields| self.row.is_some() && !fields.contains_key(name));
         let meant = lacking.and_then(|fields| fields.keys().find(|other| other.eq_ignore_ascii_case(name)));
@@ -56,7 +58,7 @@ impl<'a> Scope<'a> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RowField {
     pub name: String,
-    /// Whether a `??` follows that stands in for it.
+    /// Whether `??` gives it a fallback.
     pub is_optional: bool,
 }
 

@@ -1,3 +1,5 @@
+//! Parses a template, and evaluates it as a value, as text or as a URL.
+
 use std::borrow::Cow;
 
 use serde_json::Value;
@@ -5,7 +7,7 @@ use serde_json::Value;
 use super::budget::Budget;
 use super::tree::{Expr, Use};
 use super::url::UrlBuilder;
-use super::{ExprError, Question, Reads, Result, RowField, Scope, parser, value};
+use super::{ExprError, Reads, Result, RouteCall, RowField, Scope, parser, value};
 
 /// Text in which `${…}` computes and `$${` is a literal `${`.
 #[derive(Clone, Debug)]
@@ -104,7 +106,7 @@ impl Template {
         uses.map(|(_, field)| field.map(str::to_owned)).collect::<Option<_>>().map_or(Reads::Whole, Reads::Fields)
     }
 
-    /// The fields that it names, with or without `row`, where it sees a row.
+    /// The row's fields that it names, with or without `row`.
     pub fn row_fields(&self) -> Vec<RowField> {
         self.row_fields_besides(&[])
     }
@@ -121,10 +123,11 @@ impl Template {
         fields
     }
 
-    /// Whether a `${…}` that gives null has taken the place of something in `earlier`. One that is only added has not.
+    /// Whether a `${…}` that gives null replaces something in `earlier`. One that is merely added does not count.
     pub(super) fn hollows(&self, scope: &Scope, earlier: &Self, earlier_scope: &Scope) -> bool {
-        let ((filled, nulls), before) = (self.filled_and_null(scope), earlier.filled_and_null(earlier_scope));
-        nulls > before.1 && (filled < before.0 || (filled == 0 && earlier.expressions().next().is_none()))
+        let (filled, nulls) = self.filled_and_null(scope);
+        let (filled_before, nulls_before) = earlier.filled_and_null(earlier_scope);
+        nulls > nulls_before && (filled < filled_before || (filled == 0 && earlier.expressions().next().is_none()))
     }
 
     /// How many of its `${…}` give a value that is not empty, and how many null. One that fails counts as a value.
@@ -148,10 +151,10 @@ impl Template {
     }
 
     /// Its calls of `link`, `links` and `lookup`.
-    pub(crate) fn questions(&self) -> Vec<Question<'_>> {
-        let mut questions = Vec::new();
-        self.expressions().for_each(|expr| expr.collect_questions(&mut questions));
-        questions
+    pub(crate) fn route_calls(&self) -> Vec<RouteCall<'_>> {
+        let mut route_calls = Vec::new();
+        self.expressions().for_each(|expr| expr.collect_route_calls(&mut route_calls));
+        route_calls
     }
 
     fn expressions(&self) -> impl Iterator<Item = &Expr> {
@@ -193,7 +196,7 @@ impl Template {
     }
 
     fn compute<'a>(&self, expr: &'a Expr, scope: &Scope<'a>, budget: &mut Budget) -> Result<Cow<'a, Value>> {
-        let discreet = |error: ExprError| if self.reads("secrets").is_used() { error.without_culprit() } else { error };
-        expr.eval(scope, budget).map_err(discreet)
+        let redact = |error: ExprError| if self.reads("secrets").is_used() { error.without_excerpt() } else { error };
+        expr.eval(scope, budget).map_err(redact)
     }
 }

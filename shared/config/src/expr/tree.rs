@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::functions::Function;
 use super::operators::Operator;
-use super::related::Question;
+use super::related::RouteCall;
 use super::scope::RowField;
 
 #[derive(Clone, Debug)]
@@ -24,7 +24,7 @@ pub(super) enum Expr {
     Call(&'static Function, Vec<Expr>),
 }
 
-/// A variable that is read, with the field if only one that is named outright is read.
+/// A variable that is read and, if the expression names one of its fields literally, that field.
 pub(crate) type Use<'a> = (&'a str, Option<&'a str>);
 
 impl Expr {
@@ -42,7 +42,7 @@ impl Expr {
         }
     }
 
-    /// `bound` are the names that are no fields.
+    /// `bound` are variables, such as the item of `$each`, which are not fields of the row.
     pub(super) fn collect_row_fields(&self, bound: &[&str], is_optional: bool, fields: &mut Vec<RowField>) {
         let mut note = |name: &str| fields.push(RowField { name: name.to_owned(), is_optional });
         match self {
@@ -60,7 +60,7 @@ impl Expr {
         }
     }
 
-    /// The top-level fields of `variable` that are named outright.
+    /// The top-level fields of `variable` that are named literally.
     pub(super) fn collect_fields_of(&self, variable: &str, is_optional: bool, fields: &mut Vec<RowField>) {
         if let Self::Path(base, steps) = self
             && matches!(&**base, Self::Name(name) if name == variable)
@@ -73,21 +73,21 @@ impl Expr {
         }
     }
 
-    /// Each with whether `??` follows it.
+    /// The children, each with whether `??` follows it.
     fn children_with_fallbacks(&self) -> Vec<(&Self, bool)> {
         let children = self.children();
         let falls_back = matches!(self, Self::Chain(_, rest) if matches!(rest[..], [(Operator::Fallback, _), ..]));
         children.iter().enumerate().map(|(index, child)| (*child, falls_back && index + 1 < children.len())).collect()
     }
 
-    pub(super) fn collect_questions<'a>(&'a self, questions: &mut Vec<Question<'a>>) {
+    pub(super) fn collect_route_calls<'a>(&'a self, route_calls: &mut Vec<RouteCall<'a>>) {
         if let Self::Call(function, arguments) = self
             && let Some(relation) = function.relation()
         {
             let (route, remembered) = (arguments[0].literal_text(), arguments.get(2).map(Self::literal_text));
-            questions.push(Question { function: function.name(), relation, route, remembered });
+            route_calls.push(RouteCall { function: function.name(), relation, route, remembered });
         }
-        self.children().into_iter().for_each(|child| child.collect_questions(questions));
+        self.children().into_iter().for_each(|child| child.collect_route_calls(route_calls));
     }
 
     fn literal_text(&self) -> Option<&str> {

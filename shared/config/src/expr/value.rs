@@ -32,11 +32,11 @@ pub(super) fn list(value: &Value) -> Result<&[Value]> {
 }
 
 /// Text such as "N" or "false" must not pass for true, so only booleans and null are conditions.
-pub(super) fn truth(value: &Value) -> Result<bool> {
+pub(super) fn boolean(value: &Value) -> Result<bool> {
     match value {
         Value::Null => Ok(false),
-        Value::Bool(truth) => Ok(*truth),
-        other => Err(ExprError::expected("true or false", other).with_mend("compare it, as in `Active == \"Y\"`")),
+        Value::Bool(flag) => Ok(*flag),
+        other => Err(ExprError::expected("true or false", other).with_help("compare it, as in `Active == \"Y\"`")),
     }
 }
 
@@ -52,7 +52,7 @@ pub(super) fn member<'a>(container: &'a Value, step: &Value) -> Result<&'a Value
         }
         (Value::Array(_), name) => {
             return Err(ExprError::expected("an index into a list", name)
-                .with_mend("take one item with `first(list)`, or a field of each with `pluck(list, field)`"));
+                .with_help("take one item with `first(list)`, or a field of each with `pluck(list, field)`"));
         }
         (scalar, _) => return Err(ExprError::expected("an object or a list", scalar)),
     };

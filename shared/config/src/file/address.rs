@@ -6,19 +6,19 @@ use url::{Host, Url};
 
 use super::reader::Reader;
 use super::redact;
-use super::templates::{self, Sees};
+use super::templates::{self, Visible};
 use super::yaml::Node;
 use crate::credentials::{keys_in_path, written_parameters};
 use crate::{ExprError, Scope, Template};
 
 impl Reader<'_> {
-    /// Judges the address that each partition gets. Messages quote none of it: it can hold a password.
-    pub(super) fn url(&mut self, node: &Node, partitions: &[String]) -> Option<TemplateText> {
+    /// Checks the address that each of the partitions gets. Messages quote none of it: it can hold a password.
+    pub fn url(&mut self, node: &Node, partitions: &[String]) -> Option<TemplateText> {
         let text = self.text(node)?.trim().to_owned();
         // Systems give their keys any name, so no parameter that is written out is shown.
         self.credentials.extend(written_parameters(&text).map(|(name, value)| format!("{name}={value}")));
         self.credentials.extend(keys_in_path(&text).map(str::to_owned));
-        let template = self.check_template(node, &text, &Sees::connection())?;
+        let template = self.check_template(node, &text, &Visible::connection())?;
         let varying = if template.reads("partition").is_used() { partitions.len() } else { 1 };
         for partition in &partitions[..varying] {
             let url = sample_url(&template, partition).map_err(|error| self.expression_error(node, &error)).ok()?;
@@ -30,12 +30,12 @@ impl Reader<'_> {
     fn check_address(&mut self, node: &Node, url: &str, written: &str) -> Option<()> {
         let is_http = |parsed: &Url| matches!(parsed.scheme(), "http" | "https") && url.contains("://");
         let Some(url) = Url::parse(url).ok().filter(is_http) else {
-            let mend = "write it as in `https://erp.example.com/api`; `${…}` can fill in a part, but not the whole";
-            return self.refuse(node, "this is not an http or https address", mend);
+            let help = "write it as in `https://erp.example.com/api`; `${…}` can fill in a part, but not the whole";
+            return self.refuse(node, "this is not an http or https address", help);
         };
         if !url.username().is_empty() || url.password().is_some() {
-            let mend = "move them to `auth: {type: basic, username: …, password: …}`";
-            return self.refuse(node, "the address holds a user name or a password", mend);
+            let help = "move them to `auth: {type: basic, username: …, password: …}`";
+            return self.refuse(node, "the address holds a user name or a password", help);
         }
         if url.scheme() == "http" && !is_loopback(&url) {
             self.warn(node, "plain http sends credentials and records unencrypted", "use https if the system has it");
@@ -55,8 +55,8 @@ impl Reader<'_> {
                 && [url.password(), url.query(), url.fragment()].iter().all(Option::is_none)
         };
         if Url::parse(&text).ok().filter(is_plain).is_none() {
-            let mend = "write it as in `https://sync.example.com`, with no user name, query or fragment";
-            return self.refuse(node, "this is not a plain http or https address", mend);
+            let help = "write it as in `https://sync.example.com`, with no user name, query or fragment";
+            return self.refuse(node, "this is not a plain http or https address", help);
         }
         self.check_address(node, &text, &text)?;
         Some(text.trim().trim_end_matches('/').into())
@@ -64,12 +64,12 @@ impl Reader<'_> {
 }
 
 /// The address with a digit for each secret, which fits in a host, a port and a path alike.
-pub(super) fn sample_url(template: &Template, partition: &str) -> Result<String, ExprError> {
+pub fn sample_url(template: &Template, partition: &str) -> Result<String, ExprError> {
     let secrets: Value = template.uses().into_iter().filter_map(|(_, name)| Some((name?, "1"))).collect();
     template.url(&Scope::new().with("secrets", &secrets).with("partition", &partition.into()))
 }
 
-pub(super) fn is_loopback(url: &Url) -> bool {
+pub fn is_loopback(url: &Url) -> bool {
     match url.host() {
         // Outside http, the parser takes an address for a name.
         Some(Host::Domain(name)) => ["localhost", "127.0.0.1"].contains(&name) || name.ends_with(".localhost"),

@@ -1,53 +1,81 @@
+//! A connection: the keys that all types share, and those of the types that speak HTTP.
+
 use std::time::Duration;
 
-use erpsync_core::config::{Auth, Connection, ConnectionKind, Limits, TemplateText, Tls};
+use erpsync_core::config::{Auth, Connection, Limits, TemplateText, Tls};
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 
-use super::named_connection::{example_url, own_keys, with_presets};
-use super::partitions::Partitions;
-use super::reader::{Reader, Section};
+use super::partitions::{Partitions, RequestedListing};
+use super::reader::Reader;
 use super::redact;
-use super::templates::{self, Sees};
+use super::settings::{Field, KeySpec, Setting, Settings, merged};
+use super::templates::{self, Visible};
+use super::tls::TlsSettings;
+use super::types::{Flag, MapOf, Period, Read, Scalar, Text, Whole, Zone, in_minutes};
+use super::webhook::{OwnWebhook, WebhookSettings};
 use super::yaml::Node;
-use crate::suggest;
-
-const KEYS: &[&str] = &[
-    "type",
-    "url",
-    "partitions",
-    "headers",
-    "limits",
-    "timezone",
-    "settle",
-    "timeout",
-    "tls",
-    "webhook",
-    "enabled",
-    "active_until",
-];
-const KINDS: &[(&str, ConnectionKind)] = &[
-    ("odata", ConnectionKind::Odata),
-    ("rest", ConnectionKind::Rest),
-    ("sqs", ConnectionKind::Sqs),
-    ("sap-b1", ConnectionKind::SapB1),
-    ("exact-online", ConnectionKind::ExactOnline),
-    ("business-central", ConnectionKind::BusinessCentral),
-    ("magento", ConnectionKind::Magento),
-    ("postgres", ConnectionKind::Postgres),
-];
-const LIMIT_KEYS: &[&str] = &["concurrency", "per_minute", "per_day", "per_partition"];
-const QUEUE_URL: &str = "https://sqs.eu-west-1.amazonaws.com/123456789012/orders";
+use crate::system::{Rest, System};
 
 const DEFAULT_SETTLE: Duration = Duration::from_mins(10);
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-const MAX_CONCURRENCY: u32 = 1024;
+const DEFAULT_TIMEOUT: Duration = Duration::from_mins(1);
 
-/// What pushed routes have in place of a connection.
-pub(super) fn stand_in() -> Connection {
+crate::settings! {
+    pub struct ConnectionSettings {
+        /// The protocol, or a system whose login, limits and standard entities erpsync knows.
+        r#type: Field<Text> = required("odata"),
+        /// The system's http or https address, without a user name or password. ${partition} and ${secrets.NAME} can
+        /// fill in parts.
+        url: Field<Text> = required("https://erp.example.com/api"),
+        /// The system's companies: a list, or where to ask for all of them. Without it there is one, named `default`.
+        partitions: Field<RequestedListing>,
+        /// Headers to send, by name.
+        headers: Field<MapOf<Scalar>>,
+        /// Limits for all partitions together. The default is a concurrency of 4; named systems have their own.
+        limits: Field<LimitSettings>,
+        /// The IANA zone of change timestamps that carry none, and of `active_until`.
+        timezone: Field<Zone>,
+        /// How long a request that got no answer may still take effect.
+        settle: Field<Period> = default(in_minutes(DEFAULT_SETTLE)),
+        /// How long one request may take.
+        timeout: Field<Period> = default(in_minutes(DEFAULT_TIMEOUT)),
+        /// Which certificates are trusted: one of `ca_file`, `fingerprint` and `insecure`. The default is the system's
+        /// authorities.
+        tls: Field<TlsSettings>,
+        /// Takes this system's events at /hooks/CONNECTION.
+        webhook: Field<WebhookSettings>,
+        /// While false, no run or delivery starts on this connection.
+        enabled: Field<Flag> = default(true),
+        /// No run or delivery starts after this date or time, as in 2031-05-06 or 2031-05-06 18:00.
+        active_until: Field<Text>,
+    }
+
+    pub struct LimitSettings {
+        rates: RateSettings,
+        /// Limits for each partition by itself.
+        per_partition: Field<RateSettings>,
+    }
+
+    pub struct RateSettings {
+        /// The most requests at one time.
+        concurrency: Field<Whole<u32, 1, 1024>>,
+        /// The most requests in a minute.
+        per_minute: Field<Whole<u32, 1, { u32::MAX as i64 }>>,
+        /// The most requests in a day.
+        per_day: Field<Whole<u32, 1, { u32::MAX as i64 }>>,
+    }
+}
+
+pub(super) fn connection_keys(system: &dyn System) -> Vec<KeySpec> {
+    let webhook = if system.capabilities().subscriptions.is_some() { OwnWebhook::keys() } else { Vec::new() };
+    merged([ConnectionSettings::keys(), webhook, system.connection_keys()])
+}
+
+/// A connection with the default of every key. Pushed routes that name no connection get it.
+pub(super) fn default_connection() -> Connection {
     Connection {
-        kind: ConnectionKind::Rest,
+        kind: Rest.name().into(),
         url: TemplateText::new(),
         partitions: Partitions::default().names,
         listing: None,
@@ -62,145 +90,121 @@ pub(super) fn stand_in() -> Connection {
         webhook: None,
         enabled: true,
         active_until: None,
+        settings: Default::default(),
     }
 }
 
 impl Reader<'_> {
     pub(super) fn connection(&mut self, node: &Node) -> Option<Connection> {
-        let kind = node.get("type").map(|kind| self.choice(kind, KINDS));
-        let section = self.section(node, "a connection", &[KEYS, own_keys(kind.flatten())].concat())?;
-        self.require(&section, "type", "odata");
-        let (kind, timezone) = (kind.flatten(), self.optional(&section, "timezone", Self::timezone));
-        if kind == Some(ConnectionKind::Magento) {
-            self.forbid(&section, &["timezone"], "a magento connection", "remove it: Magento's stamps are in UTC");
-        }
-        let common = Connection {
-            timeout: self.optional(&section, "timeout", Self::timeout).unwrap_or(DEFAULT_TIMEOUT),
-            enabled: self.optional(&section, "enabled", Self::truth).unwrap_or(true),
-            active_until: self.optional(&section, "active_until", |this, node| this.end(node, timezone.as_deref())),
-            timezone,
-            ..stand_in()
-        };
-        match kind {
-            Some(ConnectionKind::Sqs) => Some(self.sqs_connection(&section, common)),
-            Some(ConnectionKind::Postgres) => Some(self.postgres_connection(&section, common)),
-            _ => {
-                let connection = with_presets(self.http_connection(&section, kind, common)?);
-                self.check_named_connection(&section, &connection).then_some(connection)
+        let types: Vec<_> = self.systems.all().map(|system| (system.name(), system)).collect();
+        let stated = self.read_with(&ConnectionSettings::of(node).r#type, |this, node| this.choice(node, &types));
+        // The other keys are checked even if the type is wrong.
+        let system = stated.unwrap_or(&Rest);
+        let section = self.section(node, "a connection", connection_keys(system))?;
+        for key in section.keys.iter() {
+            if let Some(help) = key.refusal {
+                self.forbid_keys(&section, std::slice::from_ref(key), &format!("{} connection", system.a_name()), help);
             }
         }
+        let settings = ConnectionSettings::bind(&section);
+        self.node_of(&settings.r#type);
+        let timezone = self.read(&settings.timezone);
+        let common = Connection {
+            kind: system.name().into(),
+            timeout: self.read_with(&settings.timeout, Self::timeout).unwrap_or(DEFAULT_TIMEOUT),
+            enabled: self.read(&settings.enabled).unwrap_or(true),
+            active_until: self.read_with(&settings.active_until, |this, node| this.end(node, timezone.as_deref())),
+            timezone,
+            ..default_connection()
+        };
+        system.connection(self, &section, common).filter(|_| stated.is_some())
     }
 
-    fn http_connection(
+    /// Reads the keys of a connection that speaks HTTP. `login` reads the system's own keys for that, and is given
+    /// partitions to try templates with.
+    pub fn http_connection(
         &mut self,
-        section: &Section,
-        kind: Option<ConnectionKind>,
+        partitions: &Field<impl Read<Value = Partitions>>,
+        common: Connection,
+        login: &dyn Fn(&mut Reader, &[String]) -> Option<Auth>,
+    ) -> Option<Connection> {
+        let settings = ConnectionSettings::bind(&partitions.section);
+        let partitions = self.read(partitions).or_else(|| (!partitions.is_set()).then(Partitions::default));
+        let samples = partitions.as_ref().unwrap_or(&Partitions::default()).samples();
+        let auth = login(self, &samples);
+        self.complete_http_connection(&settings, partitions, &samples, Connection { auth, ..common })
+    }
+
+    fn complete_http_connection(
+        &mut self,
+        settings: &ConnectionSettings,
+        partitions: Option<Partitions>,
+        samples: &[String],
         common: Connection,
     ) -> Option<Connection> {
-        let written = section.get("partitions");
-        let partitions = written.map_or(Some(Partitions::default()), |node| self.partitions(node, kind));
-        let samples = partitions.as_ref().unwrap_or(&Partitions::default()).samples();
-        let url = self.required(section, "url", example_url(kind), |this, url| this.url(url, &samples));
+        let url = self.read_with(&settings.url, |this, url| this.url(url, samples));
         let listing = partitions.as_ref().and_then(|partitions| partitions.listing.clone());
         if let Some(request) = listing.as_ref().and_then(|listing| listing.request.as_ref())
-            && let (Some(node), Some(url)) = (written.and_then(|node| node.get("url")), &url)
+            && let (Some(node), Some(url)) = (settings.partitions.node(), &url)
         {
             self.check_listing_host(node, request, url);
         }
-        let auth = self.login(section, kind, &samples);
-        if let Some(node) = section.get("auth").filter(|_| listing.is_some())
-            && auth.iter().flat_map(Auth::templates).any(|text| templates::reads(text, "partition"))
+        if let Some(node) = settings.section.node.get("auth").filter(|_| listing.is_some())
+            && common.auth.iter().flat_map(Auth::templates).any(|text| templates::reads(text, "partition"))
         {
             let message = "`auth` reads `partition`, so there are no credentials to ask for `all` partitions with";
             self.error(node, message, "use the same credentials for all, or list the partitions");
         }
-        let headers = self.optional(section, "headers", |this, node| this.headers(node, Self::connection_header));
-        let (limits, per_partition) = self.optional(section, "limits", Self::limits).unwrap_or_default();
+        let headers = self.read_with(&settings.headers, |this, node| this.headers(node, Self::connection_header));
+        let (limits, per_partition) = self.read_with(&settings.limits, Self::limits).unwrap_or_default();
         Some(Connection {
             limits,
             per_partition,
             url: url.unwrap_or_default(),
-            auth,
             headers: headers.unwrap_or_default(),
-            settle: self.optional(section, "settle", Self::duration).unwrap_or(DEFAULT_SETTLE),
-            tls: self.optional(section, "tls", Self::tls).unwrap_or_default(),
-            webhook: self.optional(section, "webhook", |this, node| this.webhook(node, kind, partitions.as_ref())),
+            settle: self.read(&settings.settle).unwrap_or(DEFAULT_SETTLE),
+            tls: self.read_or_empty(&settings.tls),
+            webhook: self.read_with(&settings.webhook, |this, node| this.webhook(node, &common, partitions.as_ref())),
             listing,
-            // Last, so that the other keys are checked even if these are wrong.
-            kind: kind?,
+            // Last, so that the other keys are checked even if this is wrong.
             partitions: partitions?.names,
             ..common
         })
     }
 
-    fn sqs_connection(&mut self, section: &Section, common: Connection) -> Connection {
-        self.hide_within(section, &["webhook"]);
-        let owner = "an sqs connection";
-        self.forbid(
-            section,
-            &["auth", "headers", "tls"],
-            owner,
-            "remove it: credentials come from the AWS environment",
-        );
-        self.forbid(
-            section,
-            &["partitions", "webhook", "settle"],
-            owner,
-            "remove it: the connection is one queue, which is only drained",
-        );
-        self.forbid(section, &["limits"], owner, "remove it; a schedule's `max_items` limits a drain");
-        let url = self.required(section, "url", QUEUE_URL, Self::queue_url);
-        Connection { kind: ConnectionKind::Sqs, url: url.unwrap_or_default(), ..common }
-    }
-
-    fn queue_url(&mut self, node: &Node) -> Option<TemplateText> {
-        let text = self.literal(node)?;
-        let path = text.split_once("://").and_then(|(_, rest)| rest.split_once('/'));
-        if path.is_none_or(|(_, path)| path.trim().is_empty()) {
-            return self.refuse(node, "this is not the URL of a queue", format!("write it as in `{QUEUE_URL}`"));
+    /// Refuses a `url` whose path does not fit the system. `rule` completes "the address of this system must".
+    pub fn check_root(&mut self, url: &Setting, connection: &Connection, fits: fn(&str) -> bool, rule: &str) {
+        let path = connection.url.split('?').next().unwrap_or_default().trim_end_matches('/');
+        // A secret at the end may hold any part of the path.
+        if !connection.url.is_empty() && !path.ends_with('}') && !fits(path) {
+            let help = format!("write it as in `{}`", url.example().unwrap_or_default());
+            self.error(url.node_or_section(), format!("the address of this system must {rule}"), help);
         }
-        self.url(node, &Partitions::default().names)
     }
 
     fn connection_header(&mut self, name: &str, value: &Node) -> Option<TemplateText> {
-        if redact::is_sensitive(name) { self.credential(value) } else { self.template(value, &Sees::connection()) }
+        if redact::is_sensitive(name) { self.credential(value) } else { self.template(value, &Visible::connection()) }
     }
 
     fn limits(&mut self, node: &Node) -> Option<(Limits, Limits)> {
-        let section = self.section(node, "`limits`", LIMIT_KEYS)?;
-        let per_partition = self.optional(&section, "per_partition", |this, node| {
-            let section = this.section(node, "`per_partition`", &LIMIT_KEYS[..3])?;
-            Some(this.rates(&section))
-        });
-        Some((self.rates(&section), per_partition.unwrap_or_default()))
+        let settings: LimitSettings = self.settings(node, "`limits`")?;
+        let per_partition =
+            self.read_with(&settings.per_partition, |this, node| this.settings(node, "`per_partition`"));
+        Some((self.rates(&settings.rates), per_partition.map(|rates| self.rates(&rates)).unwrap_or_default()))
     }
 
-    fn rates(&mut self, section: &Section) -> Limits {
-        let mut limit = |key, most| self.optional(section, key, |this, node| this.whole(node, 1..=most));
+    fn rates(&mut self, settings: &RateSettings) -> Limits {
         Limits {
-            concurrency: limit("concurrency", MAX_CONCURRENCY),
-            per_minute: limit("per_minute", u32::MAX),
-            per_day: limit("per_day", u32::MAX),
+            concurrency: self.read(&settings.concurrency),
+            per_minute: self.read(&settings.per_minute),
+            per_day: self.read(&settings.per_day),
         }
-    }
-
-    pub(super) fn timezone(&mut self, node: &Node) -> Option<String> {
-        let written = self.literal(node)?;
-        if let Some(name) = TimeZone::get(&written).ok().as_ref().and_then(TimeZone::iana_name) {
-            return Some(name.into());
-        }
-        let zones: Vec<_> = jiff::tz::db().available().map(|name| name.to_string()).collect();
-        let mend = match suggest::closest(&written, &zones.iter().map(String::as_str).collect::<Vec<_>>()) {
-            Some(zone) => format!("did you mean `{zone}`?"),
-            None => "use an IANA name, such as `Europe/Amsterdam` or `UTC`".into(),
-        };
-        self.refuse(node, format!("there is no time zone `{written}`"), mend)
     }
 
     fn end(&mut self, node: &Node, zone: Option<&str>) -> Option<Timestamp> {
         let zone = zone.and_then(|name| TimeZone::get(name).ok()).unwrap_or(TimeZone::UTC);
-        let mend = "write it as in `2031-05-06`, `2031-05-06 18:00` or `2031-05-06T18:00:00+02:00`";
-        end_of(self.text(node)?.trim(), &zone).or_else(|| self.refuse(node, "expected a date or a time", mend))
+        let help = "write it as in `2031-05-06`, `2031-05-06 18:00` or `2031-05-06T18:00:00+02:00`";
+        end_of(self.text(node)?.trim(), &zone).or_else(|| self.refuse(node, "expected a date or a time", help))
     }
 
     fn timeout(&mut self, node: &Node) -> Option<Duration> {

@@ -1,12 +1,23 @@
-//! A route's `dispatch`, each rule by itself.
+//! The rules of a route's `dispatch`. [`super::inheritance`] checks them against the routes that they name.
 
 use erpsync_core::config::{Dispatch, TemplateText};
 
-use super::reader::{Reader, Section};
-use super::templates::Sees;
+use super::reader::Reader;
+use super::settings::Field;
+use super::templates::Visible;
+use super::types::{Condition, Names, True};
 use super::yaml::Node;
 
-const KEYS: &[&str] = &["when", "otherwise", "to"];
+crate::settings! {
+    pub struct DispatchRule {
+        /// Every rule whose condition holds gets the record.
+        when: Field<Condition>,
+        /// In place of `when`: gets the records that match no other rule.
+        otherwise: Field<True>,
+        /// The route or routes that get the record.
+        to: Field<Names> = required("ROUTE"),
+    } + {"oneOf": [{"required": ["when"]}, {"required": ["otherwise"]}]}
+}
 
 impl Reader<'_> {
     pub(super) fn dispatch(&mut self, node: &Node) -> Option<Vec<Dispatch>> {
@@ -15,32 +26,32 @@ impl Reader<'_> {
 
     /// One for each route in `to`.
     fn dispatch_rule(&mut self, node: &Node) -> Option<Vec<Dispatch>> {
-        let section = self.section(node, "a dispatch rule", KEYS)?;
-        let when = self.dispatch_condition(&section);
-        let routes = self.required(&section, "to", "ROUTE", Self::names)?;
+        let rule: DispatchRule = self.settings(node, "a dispatch rule")?;
+        let when = self.dispatch_condition(&rule);
+        let routes = self.read_with(&rule.to, Self::names)?;
         if routes.is_empty() {
-            return self.refuse(section.get("to")?, "`to` names no route", "name the route that gets these records");
+            return self.refuse(rule.to.node()?, "`to` names no route", "name the route that gets these records");
         }
         let when = when?;
         Some(routes.into_iter().map(|to| Dispatch { when: when.clone(), to }).collect())
     }
 
     /// `Some(None)` stands for `otherwise`.
-    fn dispatch_condition(&mut self, section: &Section) -> Option<Option<TemplateText>> {
-        match (section.get("when"), section.get("otherwise")) {
-            (Some(when), None) => self.condition(when, &Sees::Row, "${Country == \"NL\"}").map(Some),
-            (None, Some(otherwise)) => match self.truth(otherwise)? {
+    fn dispatch_condition(&mut self, rule: &DispatchRule) -> Option<Option<TemplateText>> {
+        match (rule.when.node(), rule.otherwise.node()) {
+            (Some(when), None) => self.condition(when, &Visible::Row, "${Country == \"NL\"}").map(Some),
+            (None, Some(otherwise)) => match self.boolean(otherwise)? {
                 true => Some(None),
                 false => self.refuse(otherwise, "`otherwise` can only be `true`", "give the rule a `when` instead"),
             },
             (Some(_), Some(otherwise)) => {
-                let mend = "make each a rule of its own, starting with `- `";
-                self.refuse(otherwise, "a dispatch rule has only one of `when` and `otherwise`", mend)
+                let help = "make each a rule of its own, starting with `- `";
+                self.refuse(otherwise, "a dispatch rule has only one of `when` and `otherwise`", help)
             }
-            (None, None) if section.may_have("when") || section.may_have("otherwise") => None,
+            (None, None) if rule.when.may_be_set() || rule.otherwise.may_be_set() => None,
             (None, None) => {
-                let mend = "add `when: \"${…}\"`, or `otherwise: true` for the records that match no other rule";
-                self.refuse(section.node, "a dispatch rule needs `when` or `otherwise`", mend)
+                let help = "add `when: \"${…}\"`, or `otherwise: true` for the records that match no other rule";
+                self.refuse(&rule.section.node, "a dispatch rule needs `when` or `otherwise`", help)
             }
         }
     }

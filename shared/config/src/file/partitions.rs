@@ -2,23 +2,91 @@
 
 use std::collections::HashSet;
 
-use erpsync_core::config::{Connection, ConnectionKind, DEFAULT_PARTITION, Listing, ListingRequest, TemplateText};
+use erpsync_core::config::{Connection, DEFAULT_PARTITION, Listing, ListingRequest, TemplateText};
 use url::Url;
 
 use super::address::sample_url;
-use super::reader::{Reader, Section};
+use super::reader::Reader;
+use super::settings::{Field, Setting, Settings};
 use super::templates::reads;
+use super::types::{FieldPath, Names, Read, Text, True, inline_schema};
 use super::yaml::{Content, Node};
 use crate::{Template, suggest};
 
-const LISTING_KEYS: &[&str] = &["all", "url", "rows", "field", "except"];
 const MAX_PARTITIONS: usize = Listing::MOST_PARTITIONS;
 const MAX_PARTITION_BYTES: usize = 128;
 
-/// A digit fits in a host, a port and a path alike.
+/// Stands for a listed partition when templates are tried. A digit fits in a host, a port and a path alike.
 const SAMPLE: &str = "1";
 
-pub(super) struct Partitions {
+crate::settings! {
+    /// The `partitions` of a system that must be told where it lists its companies.
+    pub struct RequestedListing {
+        /// Ask the system for its companies.
+        all: Field<True> = required("true"),
+        /// The whole address of the list of companies, on the connection's host.
+        url: Field<Text> = required("https://…/companies"),
+        /// Where the reply has its rows: a.b or /a/b.
+        rows: Field<FieldPath>,
+        /// Where a row has the company's name. Without it, the row is the name.
+        field: Field<FieldPath>,
+        /// Companies to leave out.
+        except: Field<Names>,
+    } + {"type": ["string", "number", "array", "object"], "items": {"type": ["string", "number"]}}
+
+    /// The `partitions` of a system whose connector knows how to list its companies.
+    pub struct BuiltInListing {
+        /// Ask the system for its companies.
+        all: Field<True> = required("true"),
+        /// Companies to leave out.
+        except: Field<Names>,
+    } + {"type": ["string", "number", "array", "object"], "items": {"type": ["string", "number"]}}
+}
+
+/// The `partitions` of a system that cannot list its companies.
+pub enum PartitionNames {}
+
+inline_schema!([] PartitionNames, |generator| generator.subschema_for::<Names>());
+
+impl Read for RequestedListing {
+    type Value = Partitions;
+
+    fn read(reader: &mut Reader, node: &Node) -> Option<Partitions> {
+        reader.partitions(node, |reader| {
+            if node.is_word("all") {
+                return reader.refuse_bare_all(node);
+            }
+            let settings: Self = reader.settings(node, "`partitions`")?;
+            let listing = reader.listing(&settings.all, &settings.except)?;
+            Some(Listing { request: Some(reader.listing_request(&settings)?), ..listing })
+        })
+    }
+}
+
+impl Read for BuiltInListing {
+    type Value = Partitions;
+
+    fn read(reader: &mut Reader, node: &Node) -> Option<Partitions> {
+        reader.partitions(node, |reader| {
+            if node.is_word("all") {
+                return Some(Listing::default());
+            }
+            let settings: Self = reader.settings(node, "`partitions`")?;
+            reader.listing(&settings.all, &settings.except)
+        })
+    }
+}
+
+impl Read for PartitionNames {
+    type Value = Partitions;
+
+    fn read(reader: &mut Reader, node: &Node) -> Option<Partitions> {
+        let help = "list them, as in `partitions: [ACME_NL, ACME_BE]`";
+        reader.partitions(node, |reader| reader.refuse(node, "this system cannot be asked for its companies", help))
+    }
+}
+
+pub struct Partitions {
     /// Empty with a `listing`.
     pub names: Vec<String>,
     pub listing: Option<Listing>,
@@ -40,8 +108,8 @@ impl Partitions {
         self.names.iter().any(|known| known == name) || self.listing.as_ref().is_some_and(|it| may_list(it, name))
     }
 
-    pub(super) fn mend_for(&self, name: &str) -> String {
-        mend_for(&self.names, self.listing.as_ref(), name)
+    pub(super) fn help_for(&self, name: &str) -> String {
+        help_for(&self.names, self.listing.as_ref(), name)
     }
 }
 
@@ -55,39 +123,30 @@ pub(super) fn known_to(connection: &Connection) -> impl Fn(&str) -> bool {
     move |name: &str| connection.listing.as_ref().map_or(names.contains(name), |listing| may_list(listing, name))
 }
 
-/// Whether a system could list this partition, and have it taken.
+/// Whether this name would become a partition if the system listed it.
 fn may_list(listing: &Listing, name: &str) -> bool {
     name != DEFAULT_PARTITION && !listing.except.contains(name) && partition_name_fault(name).is_none()
 }
 
-/// For a name that is none of the partitions.
-pub(super) fn mend_for(names: &[String], listing: Option<&Listing>, name: &str) -> String {
+/// The help for a name that is none of the partitions.
+pub(super) fn help_for(names: &[String], listing: Option<&Listing>, name: &str) -> String {
     match listing {
         Some(_) => "name a partition that the system lists, and that is not in `except`".into(),
         None => suggest::choose_among(name, names),
     }
 }
 
-/// What a name would need to be a partition's, if it cannot be.
+/// The help for a name that no partition can have, or `None` if the name is valid.
 pub fn partition_name_fault(name: &str) -> Option<String> {
     (name.is_empty() || name.len() > MAX_PARTITION_BYTES || name.contains(char::is_control))
         .then(|| format!("use 1 to {MAX_PARTITION_BYTES} bytes, and no control characters"))
 }
 
 impl Reader<'_> {
-    pub(super) fn partitions(&mut self, node: &Node, kind: Option<ConnectionKind>) -> Option<Partitions> {
-        let is_bare_all = node.is_word("all");
-        if is_bare_all || matches!(node.content, Content::Map(_)) {
-            let listing = match kind {
-                Some(ConnectionKind::SapB1 | ConnectionKind::Magento) => {
-                    let mend = "list them, as in `partitions: [ACME_NL, ACME_BE]`";
-                    return self.refuse(node, "this system cannot be asked for its companies", mend);
-                }
-                Some(kind) if kind.is_named() && is_bare_all => Listing::default(),
-                _ if is_bare_all => return self.refuse_bare_all(node),
-                _ => self.listing(node, kind.is_some_and(ConnectionKind::is_named))?,
-            };
-            return Some(Partitions { names: Vec::new(), listing: Some(listing) });
+    /// `listing` reads the value unless it is a list of names.
+    fn partitions(&mut self, node: &Node, listing: impl FnOnce(&mut Self) -> Option<Listing>) -> Option<Partitions> {
+        if node.is_word("all") || matches!(node.content, Content::Map(_)) {
+            return Some(Partitions { names: Vec::new(), listing: Some(listing(self)?) });
         }
         let names = self.partition_names(node)?;
         if !(1..=MAX_PARTITIONS).contains(&names.len()) {
@@ -99,40 +158,51 @@ impl Reader<'_> {
 
     fn partition_names(&mut self, node: &Node) -> Option<Vec<String>> {
         let names = self.fields(node)?;
-        if let Some((index, mend)) = (0..).zip(&names).find_map(|(at, name)| Some((at, partition_name_fault(name)?))) {
-            return self.refuse(node, format!("item {} cannot be the name of a partition", index + 1), mend);
+        if let Some((index, help)) = (0..).zip(&names).find_map(|(at, name)| Some((at, partition_name_fault(name)?))) {
+            return self.refuse(node, format!("item {} cannot be the name of a partition", index + 1), help);
         }
         Some(names)
     }
 
-    fn listing(&mut self, node: &Node, lists_itself: bool) -> Option<Listing> {
-        let keys = if lists_itself { &["all", "except"] } else { LISTING_KEYS };
-        let section = self.section(node, "`partitions`", keys)?;
-        if let Some(all) = self.require(&section, "all", "true")
-            && self.truth(all) == Some(false)
-        {
-            return self.refuse(all, "`all` can only be `true`", "list the partitions, as in `partitions: [nl, be]`");
+    /// For a system that requires `partitions`. Gives the connection if they are set, and each name `fits`.
+    pub fn check_companies(
+        &mut self,
+        partitions: &Setting,
+        connection: Connection,
+        fits: fn(&str) -> bool,
+        help: &str,
+    ) -> Option<Connection> {
+        let node = partitions.node()?;
+        match connection.partitions.iter().find(|name| !fits(name)) {
+            Some(name) => self.refuse(node, format!("`{name}` cannot name a company of this system"), help),
+            None => Some(connection),
         }
-        let except = self.optional(&section, "except", Self::partition_names).unwrap_or_default();
-        let request = if lists_itself { None } else { Some(self.listing_request(&section)?) };
-        Some(Listing { request, except: except.into_iter().collect(), ..Listing::default() })
     }
 
-    fn listing_request(&mut self, section: &Section) -> Option<ListingRequest> {
-        if !section.may_have("url") {
-            return self.refuse_bare_all(section.node);
+    fn listing(&mut self, all: &Field<True>, except: &Setting) -> Option<Listing> {
+        if self.read(all) == Some(false) {
+            let help = "list the partitions, as in `partitions: [nl, be]`";
+            return self.refuse(all.node()?, "`all` can only be `true`", help);
+        }
+        let except = self.read_with(except, Self::partition_names).unwrap_or_default();
+        Some(Listing { except: except.into_iter().collect(), ..Listing::default() })
+    }
+
+    fn listing_request(&mut self, settings: &RequestedListing) -> Option<ListingRequest> {
+        if !settings.url.may_be_set() {
+            return self.refuse_bare_all(&settings.section.node);
         }
         Some(ListingRequest {
-            rows: self.optional(section, "rows", Self::json_path).unwrap_or_default(),
-            name: self.optional(section, "field", Self::json_path).unwrap_or_default(),
-            url: self.optional(section, "url", Self::listing_url)?,
+            rows: self.read_or_empty(&settings.rows),
+            name: self.read_or_empty(&settings.field),
+            url: self.read_with(&settings.url, Self::listing_url)?,
         })
     }
 
     fn refuse_bare_all<T>(&mut self, node: &Node) -> Option<T> {
-        let mend = "write `{all: true, url: https://…/companies, rows: value, field: Name}`, \
+        let help = "write `{all: true, url: https://…/companies, rows: value, field: Name}`, \
                     or list them, as in `partitions: [nl, be]`";
-        self.refuse(node, "a connection of this type must be told where to ask for `all` its partitions", mend)
+        self.refuse(node, "a connection of this type must be told where to ask for `all` its partitions", help)
     }
 
     fn listing_url(&mut self, node: &Node) -> Option<TemplateText> {
@@ -143,15 +213,16 @@ impl Reader<'_> {
         self.url(node, &[SAMPLE.into()])
     }
 
-    /// The request carries the connection's credentials.
+    /// The request carries the connection's credentials, so it must go to the same host.
     pub(super) fn check_listing_host(&mut self, node: &Node, request: &ListingRequest, connection_url: &str) {
         let origin = |text: &str| {
             let url = sample_url(&Template::parse(text).ok()?, SAMPLE).ok()?;
             Some(Url::parse(&url).ok()?.origin())
         };
         if origin(&request.url) != origin(connection_url) {
-            let mend = "use the scheme, host and port of the connection's `url`, or list the partitions";
-            self.error(node, "the list of partitions is not on the connection's host", mend);
+            let help = "use the scheme, host and port of the connection's `url`, or list the partitions";
+            let url = RequestedListing::of(node).url;
+            self.error(url.node_or_section(), "the list of partitions is not on the connection's host", help);
         }
     }
 }

@@ -20,8 +20,9 @@ pub struct Problem {
     /// From 1, in characters.
     pub column: usize,
     pub message: String,
-    pub mend: String,
-    /// Plain text: `file:line:column`, the message, the source line with a marker, and the mend.
+    #[serde(rename = "mend")]
+    pub help: String,
+    /// Plain text: `file:line:column`, the message, the source line with a marker, and the help.
     pub rendered: String,
 }
 
@@ -32,26 +33,26 @@ impl fmt::Display for Problem {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place {
+pub struct Location {
     pub line: usize,
     pub column: usize,
 }
 
-impl Place {
+impl Location {
     pub(super) const START: Self = Self { line: 1, column: 1 };
 }
 
-/// A problem that is not yet rendered: what must be hidden is known only when all is read.
+/// A problem that is not yet rendered: what must be hidden is known only once the whole file is read.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Finding {
-    at: Place,
+    at: Location,
     message: String,
-    mend: String,
+    help: String,
 }
 
 impl Finding {
-    pub(super) fn new(at: impl Into<Place>, message: impl Into<String>, mend: impl Into<String>) -> Self {
-        Self { at: at.into(), message: message.into(), mend: mend.into() }
+    pub(super) fn new(at: impl Into<Location>, message: impl Into<String>, help: impl Into<String>) -> Self {
+        Self { at: at.into(), message: message.into(), help: help.into() }
     }
 }
 
@@ -61,20 +62,20 @@ pub(super) fn render(file: &str, text: &str, mut findings: Vec<Finding>, credent
     findings.dedup();
     if let Some(next) = findings.get(MAX_PROBLEMS) {
         let message = format!("{} more problems are not shown", findings.len() - MAX_PROBLEMS);
-        let summary = Finding::new(next.at, message, "mend those above, and check again");
+        let summary = Finding::new(next.at, message, "fix those above, and check again");
         findings.splice(MAX_PROBLEMS.., [summary]);
     }
     let lines: Vec<_> = text.lines().collect();
-    let problem = |Finding { at: Place { line, column }, message, mend }| {
-        let (message, mend) = (printable(&message), printable(&mend));
+    let problem = |Finding { at: Location { line, column }, message, help }| {
+        let (message, help) = (printable(&message), printable(&help));
         let shown = match lines.get(line - 1) {
             Some(source) if source.len() <= MAX_LINE_BYTES => {
                 excerpt(&redact::line(&lines, line - 1, credentials), line, column)
             }
             _ => String::new(),
         };
-        let rendered = format!("{file}:{line}:{column}: {message}\n{shown}  mend: {mend}");
-        Problem { file: file.into(), line, column, message, mend, rendered }
+        let rendered = format!("{file}:{line}:{column}: {message}\n{shown}  help: {help}");
+        Problem { file: file.into(), line, column, message, help, rendered }
     };
     findings.into_iter().map(problem).collect()
 }

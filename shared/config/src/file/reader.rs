@@ -1,83 +1,72 @@
-//! Walks the tree and gathers problems.
-//!
-//! A method that gives `None` has reported why. Reading goes on after an error, with a stand-in for
-//! the value, so that one check reports as much as it can.
+//! Walks the YAML tree and gathers problems.
 
 use std::collections::HashMap;
 
-use super::problem::{Finding, Place};
-use super::related::Mention;
+use super::problem::{Finding, Location};
+use super::related::RouteReference;
+use super::settings::{Field, KeySpec, Section, Setting, Settings};
+use super::types::Read;
 use super::yaml::{Content, Entry, Node};
-use crate::suggest;
+use crate::{Systems, suggest};
 
-pub(super) struct Reader<'a> {
-    pub errors: Vec<Finding>,
-    pub warnings: Vec<Finding>,
+/// The state of one check of a file.
+///
+/// A method that gives `None` has reported why. Reading goes on after an error, with a placeholder for the value, so
+/// that one check reports as much as it can.
+pub struct Reader<'a> {
+    pub(super) systems: Systems,
+    pub(super) errors: Vec<Finding>,
+    pub(super) warnings: Vec<Finding>,
     /// Values that may be credentials, to keep out of every rendered line.
-    pub credentials: Vec<String>,
-    /// Whether the part being read is one where credentials belong.
-    pub in_connection: bool,
-    /// Of the route being read.
-    pub mentions: Vec<Mention>,
-    pub read_file: &'a mut dyn FnMut(&str) -> Result<String, String>,
-}
-
-/// A map whose keys were checked.
-pub(super) struct Section<'n> {
-    pub node: &'n Node,
-    what: &'static str,
-    /// Keys that were suggested for a misspelt one, and so are not reported as missing too.
-    suggested: Vec<&'static str>,
-}
-
-impl<'n> Section<'n> {
-    pub(super) fn get(&self, key: &str) -> Option<&'n Node> {
-        self.node.get(key)
-    }
-
-    pub(super) fn may_have(&self, key: &str) -> bool {
-        self.get(key).is_some() || self.suggested.contains(&key)
-    }
+    pub(super) credentials: Vec<String>,
+    /// Whether a connection is being read, where any value may be a credential.
+    pub(super) in_connection: bool,
+    /// The other routes that the current route's expressions name.
+    pub(super) references: Vec<RouteReference>,
+    pub(super) read_file: &'a mut dyn FnMut(&str) -> Result<String, String>,
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(read_file: &'a mut dyn FnMut(&str) -> Result<String, String>) -> Self {
+    pub(super) fn new(systems: Systems, read_file: &'a mut dyn FnMut(&str) -> Result<String, String>) -> Self {
         Self {
+            systems,
             errors: Vec::new(),
             warnings: Vec::new(),
             credentials: Vec::new(),
             in_connection: false,
-            mentions: Vec::new(),
+            references: Vec::new(),
             read_file,
         }
     }
 
-    pub(super) fn error(&mut self, at: impl Into<Place>, message: impl Into<String>, mend: impl Into<String>) {
-        self.errors.push(Finding::new(at, message, mend));
+    pub fn error(&mut self, at: impl Into<Location>, message: impl Into<String>, help: impl Into<String>) {
+        self.errors.push(Finding::new(at, message, help));
     }
 
-    pub(super) fn refuse<T>(
+    /// Reports an error, and gives `None`.
+    pub fn refuse<T>(
         &mut self,
-        at: impl Into<Place>,
+        at: impl Into<Location>,
         message: impl Into<String>,
-        mend: impl Into<String>,
+        help: impl Into<String>,
     ) -> Option<T> {
-        self.error(at, message, mend);
+        self.error(at, message, help);
         None
     }
 
-    pub(super) fn warn(&mut self, at: impl Into<Place>, message: impl Into<String>, mend: impl Into<String>) {
-        self.warnings.push(Finding::new(at, message, mend));
+    pub fn warn(&mut self, at: impl Into<Location>, message: impl Into<String>, help: impl Into<String>) {
+        self.warnings.push(Finding::new(at, message, help));
     }
 
-    pub(super) fn hide(&mut self, node: &Node) {
+    /// Keeps the node's text out of every line that a problem shows.
+    pub fn hide(&mut self, node: &Node) {
         let lines = node.scalar().unwrap_or_default().lines().map(str::trim).filter(|line| !line.is_empty());
         self.credentials.extend(lines.map(str::to_owned));
     }
 
     /// For keys that are refused: their lines are shown, and any part of them may be a secret.
-    pub(super) fn hide_within(&mut self, section: &Section, keys: &[&str]) {
-        for node in keys.iter().filter_map(|key| section.get(key)) {
+    pub fn hide_within(&mut self, settings: &[&Setting]) {
+        for node in settings.iter().filter_map(|setting| setting.node()) {
             self.hide(node);
             if let Content::Map(entries) = &node.content {
                 entries.iter().for_each(|entry| self.hide(&entry.value));
@@ -85,7 +74,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub(super) fn entries<'n>(&mut self, node: &'n Node) -> Option<Vec<&'n Entry>> {
+    /// The entries of a map. A key that is written twice is reported, and left out the second time.
+    pub fn entries<'n>(&mut self, node: &'n Node) -> Option<Vec<&'n Entry>> {
         let entries = match &node.content {
             Content::Null => return Some(Vec::new()),
             Content::Map(entries) => entries,
@@ -105,64 +95,80 @@ impl<'a> Reader<'a> {
         Some(distinct)
     }
 
-    pub(super) fn section<'n>(
-        &mut self,
-        node: &'n Node,
-        what: &'static str,
-        keys: &[&'static str],
-    ) -> Option<Section<'n>> {
+    /// Reports the keys of a map that `S` does not declare. `what` names the map in messages.
+    pub fn settings<S: Settings>(&mut self, node: &Node, what: &str) -> Option<S> {
+        self.section(node, what, S::keys()).map(|section| S::bind(&section))
+    }
+
+    pub(super) fn section(&mut self, node: &Node, what: &str, keys: Vec<KeySpec>) -> Option<Section> {
+        let names: Vec<_> = keys.iter().map(|key| key.name).collect();
         let mut suggested = Vec::new();
-        for entry in self.entries(node)?.into_iter().filter(|entry| !keys.contains(&&*entry.key)) {
+        for entry in self.entries(node)?.into_iter().filter(|entry| !names.contains(&&*entry.key)) {
             if self.in_connection {
                 // The value of a misspelt or misplaced key can be a credential.
                 self.hide(&entry.value);
             }
-            suggested.extend(suggest::closest(&entry.key, keys));
-            let is_stray = matches!(entry.value.content, Content::Null) && suggest::closest(&entry.key, keys).is_none();
-            if self.in_connection && is_stray {
-                // So can this: in `{password: a,b}` and `{password:b}`, YAML takes the end for a key.
+            let closest = suggest::closest(&entry.key, &names);
+            suggested.extend(closest);
+            if self.in_connection && matches!(entry.value.content, Content::Null) && closest.is_none() {
+                // So can the key itself: in `{password: a,b}` and `{password:b}`, YAML takes the end for a key.
                 self.credentials.push(entry.key.to_string());
-                let mend = "put a space after each `:`, and quote a value that has a comma in it";
-                self.error(entry.key_at, format!("{what} has an unknown key with no value"), mend);
+                let help = "put a space after each `:`, and quote a value that has a comma in it";
+                self.error(entry.key_at, format!("{what} has an unknown key with no value"), help);
             } else {
                 let message = format!("`{}` is not a key of {what}", entry.key);
-                self.error(entry.key_at, message, suggest::choose_from(&entry.key, keys));
+                self.error(entry.key_at, message, suggest::choose_from(&entry.key, &names));
             }
         }
-        Some(Section { node, what, suggested })
+        Some(Section { node: node.clone(), what: what.into(), keys: keys.into(), suggested: suggested.into() })
     }
 
-    pub(super) fn require<'n>(&mut self, section: &Section<'n>, key: &str, example: &str) -> Option<&'n Node> {
-        if !section.may_have(key) {
-            self.error(section.node, format!("{} needs `{key}`", section.what), format!("add `{key}: {example}`"));
-        }
-        section.get(key)
+    /// Gives `None` also if the key is not set, which is an error only if it is declared as required.
+    pub fn read<T: Read>(&mut self, field: &Field<T>) -> Option<T::Value> {
+        self.read_with(field, T::read)
     }
 
-    /// Refuses keys that are known, but not together with what else the section says.
-    pub(super) fn forbid(&mut self, section: &Section, keys: &[&str], owner: &str, mend: &str) {
-        for entry in keys.iter().filter_map(|key| section.node.entry(key)) {
-            self.error(entry.key_at, format!("{owner} takes no `{}`", entry.key), mend);
-        }
+    /// Like [`Self::read`], with empty text or an empty list in place of `None`.
+    pub fn read_or_empty<T: Read<Value: Default>>(&mut self, field: &Field<T>) -> T::Value {
+        self.read(field).unwrap_or_default()
     }
 
-    pub(super) fn optional<T>(
-        &mut self,
-        section: &Section,
-        key: &str,
-        read: impl FnOnce(&mut Self, &Node) -> Option<T>,
-    ) -> Option<T> {
-        read(self, section.get(key)?)
-    }
-
-    pub(super) fn required<T>(
-        &mut self,
-        section: &Section,
-        key: &str,
-        example: &str,
-        read: impl FnOnce(&mut Self, &Node) -> Option<T>,
-    ) -> Option<T> {
-        let node = self.require(section, key, example)?;
+    /// Like [`Self::read`], for a value whose reading depends on where it stands.
+    pub fn read_with<T>(&mut self, setting: &Setting, read: impl FnOnce(&mut Self, &Node) -> Option<T>) -> Option<T> {
+        let node = self.node_of(setting)?;
         read(self, node)
+    }
+
+    /// Like [`Self::read`], without reading the value.
+    pub fn node_of<'s>(&mut self, setting: &'s Setting) -> Option<&'s Node> {
+        match setting.example() {
+            Some(example) => self.require(setting, example),
+            None => setting.node(),
+        }
+    }
+
+    /// For a key that is required only together with what else the file says.
+    pub fn require<'s>(&mut self, setting: &'s Setting, example: &str) -> Option<&'s Node> {
+        let Setting { name, section } = setting;
+        if !setting.may_be_set() {
+            self.error(&section.node, format!("{} needs `{name}`", section.what), format!("add `{name}: {example}`"));
+        }
+        setting.node()
+    }
+
+    /// Refuses keys that are known, but not together with what else the file says.
+    pub fn forbid(&mut self, settings: &[&Setting], owner: &str, help: &str) {
+        self.forbid_entries(settings.iter().filter_map(|setting| setting.entry()).collect(), owner, help);
+    }
+
+    /// Like [`Self::forbid`], for whole lists of keys.
+    pub(super) fn forbid_keys(&mut self, section: &Section, keys: &[KeySpec], owner: &str, help: &str) {
+        self.forbid_entries(section.node.entries_among(keys), owner, help);
+    }
+
+    fn forbid_entries(&mut self, entries: Vec<&Entry>, owner: &str, help: &str) {
+        for entry in entries {
+            self.error(entry.key_at, format!("{owner} takes no `{}`", entry.key), help);
+        }
     }
 }

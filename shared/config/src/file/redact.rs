@@ -1,7 +1,7 @@
 //! Keeps credentials out of the source lines that problems show.
 //!
-//! It works on the text, because a file that is not valid YAML can hold a password too, and it would
-//! rather hide too much than too little.
+//! It works on the text, because a file that is not valid YAML can hold a password too, and it prefers
+//! hiding too much to hiding too little.
 
 use crate::credentials::{is_credential, is_credential_parameter, password_in};
 

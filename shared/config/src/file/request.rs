@@ -1,20 +1,38 @@
+//! A request: one line such as `GET /items`, or a section with its query, headers and body.
+
 use std::collections::{BTreeMap, HashSet};
 
 use erpsync_core::config::{Request, TemplateText};
 
-use super::problem::Place;
+use super::problem::Location;
 use super::reader::Reader;
 use super::redact;
-use super::templates::{Sees, reads};
+use super::settings::Field;
+use super::templates::{Visible, reads};
+use super::types::{AnyNumberOf, Condition, MapOf, Scalar, Text, Tree};
 use super::yaml::{Content, Node};
 use crate::{Mapping, suggest};
 
-const KEYS: &[&str] = &["request", "query", "headers", "body", "ok"];
+crate::settings! {
+    pub struct RequestSettings {
+        /// The method, and what follows the connection's `url`, as in GET /items.
+        request: Field<Text> = required("GET /items"),
+        /// More parameters. A null is left out, and a list repeats the parameter.
+        query: Field<MapOf<AnyNumberOf<Scalar>>>,
+        /// Headers to send, by name.
+        headers: Field<MapOf<Scalar>>,
+        /// A mapping. Without one, a write sends the payload.
+        body: Field<Tree>,
+        /// Whether a 2xx answer really is a success. It sees `status` and `response`.
+        ok: Field<Condition>,
+    } + {"type": ["string", "object"]}
+}
+
 pub(super) const READS: &[&str] = &["GET", "POST"];
 pub(super) const WRITES: &[&str] = &["GET", "POST", "PUT", "PATCH", "MERGE", "DELETE"];
 
 /// Whether what is sent depends on the variable.
-pub(super) fn sends(request: &Request, variable: &str) -> bool {
+pub(crate) fn sends(request: &Request, variable: &str) -> bool {
     let query = request.query.iter().map(|(_, value)| value);
     let mut texts = [&request.path].into_iter().chain(query).chain(request.headers.values());
     let body = request.body.as_ref().and_then(|body| Mapping::parse(body).ok());
@@ -23,28 +41,27 @@ pub(super) fn sends(request: &Request, variable: &str) -> bool {
 
 impl Reader<'_> {
     /// Gives `None` if any part is wrong, so that no conclusions are drawn from half a request.
-    pub(super) fn request(&mut self, node: &Node, methods: &[&str], sees: &Sees) -> Option<Request> {
+    pub(super) fn request(&mut self, node: &Node, methods: &[&str], visible: &Visible) -> Option<Request> {
         if !matches!(node.content, Content::Map(_)) {
-            return self.request_line(node, methods, sees);
+            return self.request_line(node, methods, visible);
         }
         let errors_before = self.errors.len();
-        let section = self.section(node, "a request", KEYS)?;
-        let line =
-            self.required(&section, "request", "GET /items", |this, line| this.request_line(line, methods, sees));
-        let query = self.optional(&section, "query", |this, query| this.query(query, sees));
-        let headers = self.optional(&section, "headers", |this, headers| {
-            this.headers(headers, |this, name, value| this.request_header(name, value, sees))
+        let settings: RequestSettings = self.settings(node, "a request")?;
+        let line = self.read_with(&settings.request, |this, line| this.request_line(line, methods, visible));
+        let query = self.read_with(&settings.query, |this, query| this.query(query, visible));
+        let headers = self.read_with(&settings.headers, |this, headers| {
+            this.headers(headers, |this, name, value| this.request_header(name, value, visible))
         });
-        let body = self.optional(&section, "body", |this, body| this.mapping(body, sees));
-        let ok = self.optional(&section, "ok", |this, ok| {
-            this.condition(ok, &sees.and(&["status", "response"]), "${!response.error}")
+        let body = self.read_with(&settings.body, |this, body| this.mapping(body, visible));
+        let ok = self.read_with(&settings.ok, |this, ok| {
+            this.condition(ok, &visible.and(&["status", "response"]), "${!response.error}")
         });
         let request =
             Request { query: query.unwrap_or_default(), headers: headers.unwrap_or_default(), body, ok, ..line? };
         (self.errors.len() == errors_before).then_some(request)
     }
 
-    fn request_line(&mut self, node: &Node, methods: &[&str], sees: &Sees) -> Option<Request> {
+    fn request_line(&mut self, node: &Node, methods: &[&str], visible: &Visible) -> Option<Request> {
         let line = self.text(node)?;
         let Some((method, path)) = line.trim().split_once(char::is_whitespace) else {
             return self.refuse(node, "a request needs a method and a path", "write it as in `GET /items`");
@@ -58,24 +75,26 @@ impl Reader<'_> {
             );
         }
         if !path.starts_with(['/', '?']) {
-            let mend = "write only what follows the connection's `url`, as in `GET /items`";
-            return self.refuse(node, "the path does not start with `/`", mend);
+            let help = "write only what follows the connection's `url`, as in `GET /items`";
+            return self.refuse(node, "the path does not start with `/`", help);
         }
-        self.check_template(node, path, sees)?;
+        self.check_template(node, path, visible)?;
         Some(Request { method, path: path.into(), query: Vec::new(), headers: BTreeMap::new(), body: None, ok: None })
     }
 
-    fn query(&mut self, node: &Node, sees: &Sees) -> Option<Vec<(String, TemplateText)>> {
+    fn query(&mut self, node: &Node, visible: &Visible) -> Option<Vec<(String, TemplateText)>> {
         let mut pairs = Vec::new();
         for entry in self.entries(node)? {
             let values = entry.value.items_or_none();
-            pairs.extend(values.iter().filter_map(|value| Some((entry.key.to_string(), self.template(value, sees)?))));
+            pairs.extend(
+                values.iter().filter_map(|value| Some((entry.key.to_string(), self.template(value, visible)?))),
+            );
         }
         Some(pairs)
     }
 
-    fn request_header(&mut self, name: &str, value: &Node, sees: &Sees) -> Option<TemplateText> {
-        let text = self.template(value, sees)?;
+    fn request_header(&mut self, name: &str, value: &Node, visible: &Visible) -> Option<TemplateText> {
+        let text = self.template(value, visible)?;
         if redact::is_sensitive(name) && !text.contains("${") {
             self.hide(value);
             self.warn_of_credential(value);
@@ -110,7 +129,7 @@ impl Reader<'_> {
         self.literal(node).filter(|name| self.is_header_name(node.at, name))
     }
 
-    fn is_header_name(&mut self, at: Place, name: &str) -> bool {
+    fn is_header_name(&mut self, at: Location, name: &str) -> bool {
         let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
         let is_valid = !name.is_empty() && name.bytes().all(is_allowed);
         if !is_valid {
@@ -119,9 +138,9 @@ impl Reader<'_> {
         is_valid
     }
 
-    pub(super) fn condition(&mut self, node: &Node, sees: &Sees, example: &str) -> Option<TemplateText> {
+    pub(super) fn condition(&mut self, node: &Node, visible: &Visible, example: &str) -> Option<TemplateText> {
         let text = self.text(node)?;
-        if self.check_template(node, text.trim(), sees)?.is_expression() {
+        if self.check_template(node, text.trim(), visible)?.is_expression() {
             return Some(text.trim().into());
         }
         self.refuse(node, "this is text, not a condition", format!("put all of it inside `${{…}}`, as in `{example}`"))

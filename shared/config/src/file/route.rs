@@ -1,80 +1,112 @@
+//! A route: its own keys, and the order in which its parts are read.
+
 use std::collections::BTreeMap;
 
 use erpsync_core::config::{Auth, Connection, Feed, Keep, Route, Source};
 use erpsync_core::job::RunType;
 
-use super::mirror::names_database;
+use super::dispatch::DispatchRule;
 use super::partitions::has_several;
-use super::reader::{Reader, Section};
+use super::reader::Reader;
+use super::refresh::RefreshRule;
 use super::related::named_routes;
-use super::templates::{Sees, reads};
+use super::settings::{Field, Setting, Settings};
+use super::source::SourceSettings;
+use super::target::{SinkSettings, TargetSettings};
+use super::templates::{Visible, reads};
+use super::trigger::TriggerSettings;
+use super::types::{AnyNumberOf, Condition, Name, Names, Tree, Whole};
 use super::yaml::Node;
 use crate::suggest;
+use crate::system::Role;
 
-const KEYS: &[&str] = &[
-    "source", "map", "required", "released", "skip", "target", "priority", "lane", "triggers", "dispatch", "refresh",
-    "keep",
-];
 const DEFAULT_PRIORITY: i32 = 100;
-const MOST_VERSIONS_KEPT: u64 = 1_000_000;
-const MOST_DAYS_KEPT: u32 = 36_500;
+
+crate::settings! {
+    pub struct RouteSettings {
+        /// Where the rows come from. A route that another dispatches to needs none.
+        source: Field<SourceSettings>,
+        /// The payload. Text is literal and ${…} computes; $each, $as, $where and $map build a list. The default is the
+        /// row itself.
+        map: Field<Tree>,
+        /// Payload fields, as a.b or /a/b, without which a record is not sent.
+        required: Field<Names>,
+        /// While this is false or null the record is not sent, and `on_unreleased` applies.
+        released: Field<Condition>,
+        /// While this is true the record is left as it is in the target.
+        skip: Field<Condition>,
+        /// Where payloads go. Without it, the route only keeps versions.
+        target: Field<TargetSettings>,
+        /// In a lane, lower is sent first and deleted last.
+        priority: Field<Whole<i32, { i32::MIN as i64 }, { i32::MAX as i64 }>> = default(DEFAULT_PRIORITY),
+        /// Routes with the same target connection, partition and lane are delivered in one order. Lanes run in parallel.
+        lane: Field<Name>,
+        /// What starts runs once the route is resumed. Without any, runs start only by hand.
+        triggers: Field<AnyNumberOf<TriggerSettings>>,
+        /// Rules that pass this route's records on to other routes.
+        dispatch: Field<AnyNumberOf<DispatchRule>>,
+        /// Rules by which a change here has other records read again.
+        refresh: Field<AnyNumberOf<RefreshRule>>,
+        /// A version stays while either holds, and the ready one always.
+        keep: Field<KeepSettings>,
+    } + {"type": ["object", "null"], "description": "What flows from one source into versions, and on to a target."}
+
+    pub struct KeepSettings {
+        /// How many of the latest versions stay.
+        versions: Field<Whole<u64, 1, 1_000_000>> = default(Keep::default().versions),
+        /// For how many days a version stays.
+        days: Field<Whole<u32, 0, 36_500>> = default(Keep::default().days),
+    }
+}
 
 pub(super) struct Connections<'a> {
     /// All that the file declares.
     pub names: &'a [&'a str],
     /// Those that could be read far enough to check routes against them.
-    pub sound: &'a BTreeMap<String, Connection>,
+    pub valid: &'a BTreeMap<String, Connection>,
 }
 
 impl Connections<'_> {
-    /// The sound connection that a source or a target names. Unlike [`Reader::connection_of`], it reports nothing.
-    pub(super) fn named_by(&self, node: &Node) -> Option<&Connection> {
-        self.sound.get(node.get("connection")?.scalar()?)
+    /// The valid connection that a source or a target names. Unlike [`Reader::connection_of`], it reports nothing.
+    pub(super) fn named_by(&self, setting: &Setting) -> Option<&Connection> {
+        self.valid.get(setting.node()?.scalar()?)
     }
-}
-
-/// Whether the connection alone sends each partition's requests to its own company.
-pub(super) fn tells_partitions_apart(connection: &Connection) -> bool {
-    let credentials = connection.auth.iter().flat_map(Auth::templates);
-    let mut texts = connection.headers.values().chain([&connection.url]).chain(credentials);
-    connection.kind.is_erp() || !has_several(connection) || texts.any(|text| reads(text, "partition"))
 }
 
 impl Reader<'_> {
-    pub(super) fn route_section<'n>(&mut self, node: &'n Node) -> Option<Section<'n>> {
-        self.section(node, "a route", KEYS)
-    }
-
     pub(super) fn route(
         &mut self,
-        section: &Section,
+        settings: &RouteSettings,
         source: Option<Source>,
         connections: &Connections,
         routes: &[&str],
     ) -> Option<Route> {
-        let from = source.as_ref().and_then(|source| connections.sound.get(&source.connection));
-        let map = self.optional(section, "map", |this, map| this.mapping(map, &Sees::Related));
-        let map = self.map_with_stores(section, map);
-        let required = self.optional(section, "required", |this, node| this.required_paths(node, map.as_ref()));
-        let [released, skip] =
-            [("released", "${Status == \"Released\"}"), ("skip", "${Price == 0}")].map(|(key, example)| {
-                self.optional(section, key, |this, node| this.condition(node, &Sees::Related, example))
-            });
-        let [links_to, looks_up] = named_routes(&self.mentions);
-        let lane = self.optional(section, "lane", Self::lane);
-        self.warn_of_idle_keys(section);
-        let (target, mirror) = match section.get("target") {
-            Some(node) if names_database(node, connections) => (None, self.mirror(section, connections, map.as_ref())),
-            node => (node.and_then(|node| self.target(node, connections, from, map.as_ref())), None),
+        let from = source.as_ref().and_then(|source| connections.valid.get(&source.connection));
+        let map = self.read_with(&settings.map, |this, map| this.mapping(map, &Visible::Related));
+        let map = self.systems.all().fold(map, |map, system| system.extend_map(self, settings, map));
+        let required = self.read_with(&settings.required, |this, node| this.required_paths(node, map.as_ref()));
+        let [released, skip] = [(&settings.released, "${Status == \"Released\"}"), (&settings.skip, "${Price == 0}")]
+            .map(|(setting, example)| self.condition(setting.node()?, &Visible::Related, example));
+        let [links_to, looks_up] = named_routes(&self.references);
+        let lane = self.read_with(&settings.lane, Self::lane);
+        self.warn_of_idle_keys(settings);
+        let sink = settings.target.node();
+        let to = sink.and_then(|node| connections.named_by(&SinkSettings::of(node).connection));
+        let (target, mirror) = match to.map(|connection| self.systems.of(connection)) {
+            Some(system) if system.capabilities().role == Role::Tables => {
+                (None, self.mirror(system, settings, connections, map.as_ref()))
+            }
+            _ => (sink.and_then(|node| self.target(node, connections, from, map.as_ref())), None),
         };
-        let priority = self.optional(section, "priority", |this, node| this.whole(node, i32::MIN..=i32::MAX));
-        let is_drained = source.as_ref().is_some_and(|source| matches!(source.feed, Feed::Queue { .. } | Feed::Sqs));
-        let usual_run = if is_drained { RunType::Drain } else { RunType::Incremental };
+        let priority = self.read(&settings.priority);
+        let is_drained =
+            source.as_ref().is_some_and(|source| matches!(source.feed, Feed::Queue { .. } | Feed::Messages));
+        let default_run = if is_drained { RunType::Drain } else { RunType::Incremental };
         let triggers =
-            self.optional(section, "triggers", |this, node| this.triggers(node, usual_run)).unwrap_or_default();
-        let dispatch = self.optional(section, "dispatch", Self::dispatch).unwrap_or_default();
-        let refresh = self.optional(section, "refresh", |this, node| this.refresh(node, routes)).unwrap_or_default();
-        let keep = self.optional(section, "keep", Self::keep).unwrap_or_default();
+            self.read_with(&settings.triggers, |this, node| this.triggers(node, default_run)).unwrap_or_default();
+        let dispatch = self.read_with(&settings.dispatch, Self::dispatch).unwrap_or_default();
+        let refresh = self.read_with(&settings.refresh, |this, node| this.refresh(node, routes)).unwrap_or_default();
+        let keep = self.read_with(&settings.keep, Self::keep).unwrap_or_default();
         Some(Route {
             source: source?,
             map,
@@ -103,45 +135,55 @@ impl Reader<'_> {
                 "write `{versions: 10, days: 7}`",
             );
         }
-        let (section, usual) = (self.section(node, "`keep`", &["versions", "days"])?, Keep::default());
-        let versions = self.optional(&section, "versions", |this, node| this.whole(node, 1..=MOST_VERSIONS_KEPT));
-        let days = self.optional(&section, "days", |this, node| this.whole(node, 0..=MOST_DAYS_KEPT));
-        Some(Keep { versions: versions.unwrap_or(usual.versions), days: days.unwrap_or(usual.days) })
+        let settings: KeepSettings = self.settings(node, "`keep`")?;
+        Some(Keep {
+            versions: self.read(&settings.versions).unwrap_or(Keep::default().versions),
+            days: self.read(&settings.days).unwrap_or(Keep::default().days),
+        })
     }
 
     fn lane(&mut self, node: &Node) -> Option<String> {
         self.text(node).inspect(|name| self.check_name(node.at, name, "lane"))
     }
 
-    fn warn_of_idle_keys(&mut self, section: &Section) {
-        let keys = ["required", "released", "skip"].into_iter().filter(|_| !section.may_have("target"));
-        for entry in keys.filter_map(|key| section.node.entry(key)) {
+    fn warn_of_idle_keys(&mut self, settings: &RouteSettings) {
+        let keys = [settings.required.entry(), settings.released.entry(), settings.skip.entry()];
+        for entry in keys.into_iter().flatten().filter(|_| !settings.target.may_be_set()) {
             let message = format!("`{}` keeps records from a target, and this route has none", entry.key);
             self.warn(entry.key_at, message, "remove it; the source decides which rows a version holds");
         }
     }
 
+    /// Reads the `connection` of a source or a target.
     pub(super) fn connection_of<'c>(
         &mut self,
-        section: &Section,
+        setting: &Setting,
         connections: &Connections<'c>,
-    ) -> Option<(&'c String, &'c Connection)> {
-        self.required(section, "connection", connections.names.first().unwrap_or(&"NAME"), |this, node| {
-            let name = this.literal(node)?;
-            if connections.names.contains(&name.as_str()) {
-                return connections.sound.get_key_value(&name);
-            }
-            let mend = match connections.names {
-                [] => "add it under `connections`".into(),
-                names => suggest::choose_from(&name, names),
-            };
-            this.refuse(node, format!("there is no connection `{name}`"), mend)
-        })
+    ) -> Option<(&'c str, &'c Connection)> {
+        let node = self.require(setting, connections.names.first().unwrap_or(&"NAME"))?;
+        let name = self.literal(node)?;
+        if connections.names.contains(&name.as_str()) {
+            return connections.valid.get_key_value(&name).map(|(name, connection)| (name.as_str(), connection));
+        }
+        let help = match connections.names {
+            [] => "add it under `connections`".into(),
+            names => suggest::choose_from(&name, names),
+        };
+        self.refuse(node, format!("there is no connection `{name}`"), help)
     }
 
-    pub(super) fn warn_of_like_partitions(&mut self, section: &Section, consequence: &str) {
-        let message = format!("the connection has several partitions, but nothing reads `partition`: {consequence}");
-        let mend = "use `${partition}` in the connection's `url` or `headers`, or in the requests";
-        self.warn(section.get("connection").unwrap_or(section.node), message, mend);
+    /// For requests that do not read `partition`: warns unless the connection itself tells its partitions apart.
+    pub(super) fn warn_of_identical_partitions(&mut self, named: &Setting, connection: &Connection, consequence: &str) {
+        let credentials = connection.auth.iter().flat_map(Auth::templates);
+        let mut texts = connection.headers.values().chain([&connection.url]).chain(credentials);
+        if has_several(connection)
+            && !self.systems.capabilities(connection).addresses_companies
+            && !texts.any(|text| reads(text, "partition"))
+        {
+            let message =
+                format!("the connection has several partitions, but nothing reads `partition`: {consequence}");
+            let help = "use `${partition}` in the connection's `url` or `headers`, or in the requests";
+            self.warn(named.node_or_section(), message, help);
+        }
     }
 }

@@ -1,27 +1,101 @@
+//! A route's `source`. What only one type of connection takes is checked by its [`System`].
+
 use std::time::Duration;
 
-use erpsync_core::config::{Approach, ConnectionKind, Feed, RowValue, Source, TemplateText};
+use erpsync_core::config::{Approach, Feed, RowValue, Source, TemplateText};
+use schemars::json_schema;
 use url::Url;
 
-use super::mirror::names_database;
-use super::reader::{Reader, Section};
-use super::request::{READS, sends};
-use super::route::{Connections, tells_partitions_apart};
-use super::templates::{Sees, reads};
+use super::paging::PagingSettings;
+use super::reader::Reader;
+use super::request::{READS, RequestSettings, sends};
+use super::route::Connections;
+use super::settings::{Field, KeySpec, Settings};
+use super::templates::{Visible, reads};
+use super::types::{Choices, FieldPath, Flag, Literal, Name, Names, OneOf, Percentage, Period, Text};
+use super::types::{in_minutes, inline_schema};
 use super::yaml::Node;
+use crate::system::{Role, System};
 
-/// The keys that every source takes, however its records come.
-pub(super) const ROW_KEYS: &[&str] = &["connection", "key", "label", "ignore", "changed", "record_url", "push"];
-pub(super) const READ_KEYS: &[&str] =
-    &["entity", "fields", "expand", "filter", "overlap", "approach", "max_deletes", "list", "get", "paging"];
-pub(super) const QUEUE_KEYS: &[&str] = &["next", "ack"];
-pub(super) const APPROACHES: &[(&str, Approach)] =
-    &[("incremental", Approach::Incremental), ("trickle", Approach::Trickle), ("copy", Approach::Copy)];
+crate::settings! {
+    pub struct SourceSettings {
+        row: RowSettings,
+        read: ReadSettings,
+        /// For a queue: the request for the next item or items.
+        next: Field<RequestSettings>,
+        /// For a queue: the request that removes one item, as in DELETE /queue/${row.receipt}.
+        ack: Field<RequestSettings>,
+        /// Where a reply has its rows: a.b or /a/b. The default is the whole body.
+        rows: Field<FieldPath>,
+    }
+
+    /// The keys that every source takes, however its records arrive.
+    pub struct RowSettings {
+        /// The connection that is read.
+        connection: Field<Name>,
+        /// The top-level field or fields that identify a row. Named systems know those of their standard entities.
+        key: Field<Names>,
+        /// What lists call a record: a field or an expression.
+        label: Field<Text>,
+        /// Top-level fields whose changes do not count.
+        ignore: Field<Names>,
+        /// The change timestamp: a field or, unless OData is read, an expression. Never a creation date or a business
+        /// date. Named systems also take `none`, and some a date field and a time field. Without one, each run reads
+        /// everything.
+        changed: Field<OneOrTwoFields>,
+        /// Where a person opens the record, as in `https://erp.example.com/items/${key}`.
+        record_url: Field<Text>,
+        /// Records are sent in with `erpsync push` and the API.
+        push: Field<Flag>,
+    }
+
+    /// The keys of a source that erpsync reads.
+    pub struct ReadSettings {
+        /// The entity set. For a `rest` source, what events call these records.
+        entity: Field<Literal>,
+        /// The fields to select. The default is all.
+        fields: Field<Names>,
+        /// The navigation properties to expand.
+        expand: Field<Names>,
+        /// The scope, in the source's own syntax. A row that leaves it counts as deleted.
+        filter: Field<Text>,
+        /// How late a change may become visible.
+        overlap: Field<Period> = default(in_minutes(DEFAULT_OVERLAP)),
+        /// What incremental runs request. The default is the cheapest that needs no webhook.
+        approach: Field<OneOf<Approach>>,
+        /// The share of records above which the damage of missing rows, lost fields or an edit to the configuration is
+        /// held. 100% never holds.
+        max_deletes: Field<Percentage> = default(format!("{}%", DEFAULT_MAX_DELETES / 100)),
+        /// For `rest`: the request for all rows, or for those changed since ${since}.
+        list: Field<RequestSettings>,
+        /// For `rest`: the request for the row with ${key}.
+        get: Field<RequestSettings>,
+        /// How a list is read in pages. A `rest` source needs `type`; others take only `size`.
+        paging: Field<PagingSettings>,
+    }
+}
+
+pub enum OneOrTwoFields {}
+
+inline_schema!([] OneOrTwoFields, |_| {
+    json_schema!({"type": ["string", "array"], "items": {"type": "string"}, "minItems": 1, "maxItems": 2})
+});
+
+impl Choices for Approach {
+    const CHOICES: &[(&str, Self)] =
+        &[("incremental", Self::Incremental), ("trickle", Self::Trickle), ("copy", Self::Copy)];
+}
+
+/// The keys that say how records are fetched: all but those of [`RowSettings`].
+pub(super) fn fetching_keys() -> Vec<KeySpec> {
+    SourceSettings::keys().split_off(RowSettings::keys().len())
+}
+
 const DEFAULT_OVERLAP: Duration = Duration::from_mins(5);
 const DEFAULT_MAX_DELETES: u32 = Source::ALL_DELETES / 5;
 
 /// A source with the default of every key.
-pub(super) fn fed_by(feed: Feed) -> Source {
+pub(super) fn default_source(feed: Feed) -> Source {
     Source {
         connection: String::new(),
         feed,
@@ -52,123 +126,88 @@ pub(super) fn fed_by(feed: Feed) -> Source {
 impl Reader<'_> {
     pub(super) fn source(&mut self, node: &Node, connections: &Connections) -> Option<Source> {
         let errors_before = self.errors.len();
-        let section = self.section(node, "a source", &[ROW_KEYS, READ_KEYS, QUEUE_KEYS, &["rows"]].concat())?;
-        if names_database(node, connections) {
-            let message = "a postgres connection can only be a target";
-            return self.refuse(section.get("connection")?, message, "name a connection of another type");
+        let settings: SourceSettings = self.settings(node, "a source")?;
+        let SourceSettings { row, next, ack, .. } = &settings;
+        let system = connections.named_by(&row.connection).map(|connection| self.systems.of(connection));
+        let capabilities = system.map(System::capabilities).unwrap_or_default();
+        if capabilities.role == Role::Tables {
+            let message = format!("{} connection can only be a target", system?.a_name());
+            return self.refuse(row.connection.node()?, message, "name a connection of another type");
         }
-        let connection = connections.named_by(node);
-        let is_handed_in = [QUEUE_KEYS, &["push"]].concat().iter().any(|key| section.may_have(key));
-        // The type of a connection that is wrong is not known, and neither is what its sources need.
-        let is_unsound = |name: &str| connection.is_none() && connections.names.contains(&name);
-        let knows_entities = !is_handed_in && connection.is_some_and(|connection| connection.kind.is_named());
-        if !knows_entities && !section.get("connection").and_then(Node::scalar).is_some_and(is_unsound) {
-            self.require(&section, "key", "Code");
+        let is_read = !next.may_be_set() && !ack.may_be_set() && !row.push.may_be_set();
+        let knows_entities = is_read && capabilities.knows_entities;
+        // If the connection has errors, its type is not known, and so neither is whether its sources need `key`.
+        let is_invalid = |name: &str| system.is_none() && connections.names.contains(&name);
+        if !knows_entities && !row.connection.node().and_then(Node::scalar).is_some_and(is_invalid) {
+            self.require(&row.key, "Code");
         }
-        let key = self.optional(&section, "key", Self::key_fields).unwrap_or_default();
-        let mut source = self.row_values(&section, Source { key, ..fed_by(Feed::Read) });
+        let key = self.read_with(&row.key, Self::key_fields).unwrap_or_default();
+        let mut source = self.row_values(row, Source { key, ..default_source(Feed::Read) });
         if !knows_entities {
-            source.changed = self.optional(&section, "changed", Self::row_value);
+            source.changed = self.read_with(&row.changed, Self::row_value);
         }
         // A misspelt or wrong `push` is reported already, and most likely means `true`.
-        if self.optional(&section, "push", Self::truth).unwrap_or(section.may_have("push")) {
-            return self.pushed_source(&section, connections, source);
+        if self.read(&row.push).unwrap_or(row.push.may_be_set()) {
+            return self.pushed_source(&settings, connections, source);
         }
-        let named = self.connection_of(&section, connections);
-        let kind = named.map(|(_, connection)| connection.kind);
-        let source = if kind == Some(ConnectionKind::Sqs) || QUEUE_KEYS.iter().any(|key| section.get(key).is_some()) {
-            self.drained_source(&section, kind, source)?
-        } else {
-            self.read_source(&section, kind, source)
+        let named = self.connection_of(&row.connection, connections);
+        let source = match named.map(|(_, connection)| self.systems.of(connection)) {
+            Some(system) if system.capabilities().role == Role::Queue => self.message_source(&settings, system, source),
+            _ if next.is_set() || ack.is_set() => self.queue_source(&settings, source)?,
+            system => self.read_source(&settings, system, source),
         };
         let (name, connection) = named?;
-        if self.errors.len() == errors_before && !asks_by_partition(&source) && !tells_partitions_apart(connection) {
+        if self.errors.len() == errors_before && !asks_by_partition(&source) {
             let is_read = source.feed == Feed::Read;
             let consequence = if is_read { "each will hold the same rows" } else { "all will drain the same queue" };
-            self.warn_of_like_partitions(&section, consequence);
+            self.warn_of_identical_partitions(&row.connection, connection, consequence);
         }
-        Some(Source { connection: name.clone(), ..source })
+        Some(Source { connection: name.into(), ..source })
     }
 
-    /// Adds what the section says of a row's fields.
-    pub(super) fn row_values(&mut self, section: &Section, source: Source) -> Source {
-        let ignore = self.optional(section, "ignore", Self::fields).unwrap_or_default();
-        if let Some(node) = section.get("ignore")
+    /// Adds what the file says of a row's fields.
+    pub(super) fn row_values(&mut self, settings: &RowSettings, source: Source) -> Source {
+        let ignore = self.read_or_empty(&settings.ignore);
+        if let Some(node) = settings.ignore.node()
             && let Some(field) = source.key.iter().find(|field| ignore.contains(field))
         {
             self.error(node, format!("`{field}` is a key field, and cannot be ignored"), "remove it from `ignore`");
         }
         Source {
-            label: self.optional(section, "label", Self::row_value).or(source.label),
+            label: self.read_with(&settings.label, Self::row_value).or(source.label),
             ignore,
-            record_url: self.optional(section, "record_url", Self::record_url).or(source.record_url),
+            record_url: self.read_with(&settings.record_url, Self::record_url).or(source.record_url),
             ..source
         }
     }
 
-    fn read_source(&mut self, section: &Section, kind: Option<ConnectionKind>, source: Source) -> Source {
-        let sees = Sees::only(&["since", "key", "partition"]);
+    fn read_source(&mut self, settings: &SourceSettings, system: Option<&dyn System>, source: Source) -> Source {
+        let read = &settings.read;
+        let visible = Visible::only(&["since", "key", "partition"]);
         let mut source = Source {
-            entity: self.optional(section, "entity", Self::literal),
-            fields: self.optional(section, "fields", Self::fields).unwrap_or_default(),
-            expand: self.optional(section, "expand", Self::fields).unwrap_or_default(),
-            filter: self.optional(section, "filter", |this, node| this.template(node, &Sees::only(&["partition"]))),
-            overlap: self.optional(section, "overlap", Self::duration).unwrap_or(DEFAULT_OVERLAP),
-            approach: self.optional(section, "approach", |this, node| this.choice(node, APPROACHES)),
-            max_deletes: self.optional(section, "max_deletes", Self::share).unwrap_or(DEFAULT_MAX_DELETES),
-            list: self.optional(section, "list", |this, node| this.request(node, READS, &sees)),
-            get: self.optional(section, "get", |this, node| this.request(node, READS, &sees)),
-            rows: self.optional(section, "rows", Self::json_path).unwrap_or_default(),
+            entity: self.read(&read.entity),
+            fields: self.read_or_empty(&read.fields),
+            expand: self.read_or_empty(&read.expand),
+            filter: self.read_with(&read.filter, |this, node| this.template(node, &Visible::only(&["partition"]))),
+            overlap: self.read(&read.overlap).unwrap_or(DEFAULT_OVERLAP),
+            approach: self.read(&read.approach),
+            max_deletes: self.read(&read.max_deletes).unwrap_or(DEFAULT_MAX_DELETES),
+            list: self.read_with(&read.list, |this, node| this.request(node, READS, &visible)),
+            get: self.read_with(&read.get, |this, node| this.request(node, READS, &visible)),
+            rows: self.read_or_empty(&settings.rows),
             ..source
         };
-        match kind {
-            Some(ConnectionKind::Odata) => self.odata_source(section, &mut source),
-            Some(ConnectionKind::Rest) => self.rest_source(section, &mut source),
-            Some(ConnectionKind::Sqs | ConnectionKind::Postgres) | None => {}
-            Some(named) => self.named_source(section, named, &mut source),
+        if let Some(system) = system {
+            system.source(self, settings, &mut source);
         }
-        if let (Some(node), Some(Approach::Incremental)) = (section.get("approach"), source.approach)
+        if let (Some(node), Some(Approach::Incremental)) = (read.approach.node(), source.approach)
             && source.changed.is_none()
-            && !section.may_have("changed")
+            && !settings.row.changed.may_be_set()
         {
-            let mend = "add `changed:` with the field that holds each row's change stamp, or use `copy`";
-            self.error(node, "`approach: incremental` needs `changed`", mend);
+            let help = "add `changed:` with the field that holds each row's change timestamp, or use `copy`";
+            self.error(node, "`approach: incremental` needs `changed`", help);
         }
         source
-    }
-
-    fn odata_source(&mut self, section: &Section, source: &mut Source) {
-        self.require(section, "entity", "Items");
-        let mend = "remove it, or make the connection's type `rest`";
-        self.forbid(section, &["list", "get", "rows"], "an odata source", mend);
-        self.refuse_computed_stamp(section, source);
-        source.page_size = self.optional(section, "paging", Self::odata_page_size);
-    }
-
-    pub(super) fn refuse_computed_stamp(&mut self, section: &Section, source: &Source) {
-        if let (Some(node), Some(RowValue::Expression(_))) = (section.get("changed"), &source.changed) {
-            let message = "this source's `changed` must be a plain field, because the server filters by it";
-            self.error(node, message, "write the field's name, as in `changed: ModifiedAt`");
-        }
-    }
-
-    fn rest_source(&mut self, section: &Section, source: &mut Source) {
-        self.require(section, "list", "GET /items");
-        let mend = "ask for it in the query of `list` and `get`";
-        self.forbid(section, &["fields", "expand", "filter"], "a rest source", mend);
-        if let (Some(node), Some(get)) = (section.get("get"), &source.get)
-            && !sends(get, "key")
-        {
-            self.error(node, "`get` never reads `key`", "write it as in `GET /items/${key}`");
-        }
-        if let (Some(node), Some(list)) = (section.get("changed"), &source.list)
-            && !sends(list, "since")
-            && source.approach != Some(Approach::Copy)
-        {
-            let message = "`list` never reads `since`, so every run will copy the whole source";
-            self.warn(node, message, "ask for the changes, as in `GET /items?changed_after=${since}`");
-        }
-        source.paging = self.optional(section, "paging", |this, paging| this.paging(paging, source.key.len()));
     }
 
     fn key_fields(&mut self, node: &Node) -> Option<Vec<String>> {
@@ -181,21 +220,21 @@ impl Reader<'_> {
 
     /// People click on it, so no row may choose its scheme or its host.
     fn record_url(&mut self, node: &Node) -> Option<TemplateText> {
-        let text = self.template(node, &Sees::Row)?.trim().to_owned();
+        let text = self.template(node, &Visible::Row)?.trim().to_owned();
         let sample = text.replace("${partition}", "1");
         let (fixed, is_whole) = sample.split_once("${").map_or((&*sample, true), |(fixed, _)| (fixed, false));
-        let is_sound = fixed.split_once("://").is_some_and(|(scheme, rest)| {
+        let is_fixed = fixed.split_once("://").is_some_and(|(scheme, rest)| {
             ["http", "https"].contains(&&*scheme.to_lowercase())
                 && !rest.starts_with('/')
                 && (is_whole || rest.contains(['/', '?', '#']))
         });
-        match Url::parse(fixed).ok().filter(|_| is_sound) {
+        match Url::parse(fixed).ok().filter(|_| is_fixed) {
             Some(url) if url.username().is_empty() && url.password().is_none() => Some(text),
             Some(_) => self.refuse(node, "the address holds a user name or a password", "remove them"),
             None => {
-                let mend =
+                let help =
                     "write it as in `https://erp.example.com/items/${key}`; only `${partition}` can be in the host";
-                self.refuse(node, "this is not an http or https address for every row", mend)
+                self.refuse(node, "this is not an http or https address for every row", help)
             }
         }
     }
@@ -205,7 +244,7 @@ impl Reader<'_> {
         if !text.contains("${") {
             return self.literal(node).map(RowValue::Field);
         }
-        let template = self.check_template(node, &text, &Sees::Row)?;
+        let template = self.check_template(node, &text, &Visible::Row)?;
         Some(template.plain_field().map_or(RowValue::Expression(text), |field| RowValue::Field(field.into())))
     }
 }

@@ -1,20 +1,41 @@
+//! A connection's `tls`.
+
 use erpsync_core::config::Tls;
 
 use super::reader::Reader;
+use super::settings::Field;
+use super::types::{Flag, Read, Text};
 use super::yaml::Node;
 
-const KEYS: &[&str] = &["ca_file", "fingerprint", "insecure"];
+crate::settings! {
+    pub struct TlsSettings {
+        /// A PEM file with the authorities to trust, relative to this file.
+        ca_file: Field<Text>,
+        /// The SHA-256 of the one certificate to trust.
+        fingerprint: Field<Text>,
+        /// Trust any certificate.
+        insecure: Field<Flag>,
+    } + {"type": ["object", "string"], "pattern": "^insecure$"}
+}
+
+impl Read for TlsSettings {
+    type Value = Tls;
+
+    fn read(reader: &mut Reader, node: &Node) -> Option<Tls> {
+        reader.tls(node)
+    }
+}
 
 impl Reader<'_> {
-    pub(super) fn tls(&mut self, node: &Node) -> Option<Tls> {
+    fn tls(&mut self, node: &Node) -> Option<Tls> {
         if node.scalar().is_some_and(|text| text.eq_ignore_ascii_case("insecure")) {
             return Some(self.insecure(node));
         }
-        let section = self.section(node, "`tls`", KEYS)?;
+        let settings: TlsSettings = self.settings(node, "`tls`")?;
         let stated = [
-            self.optional(&section, "ca_file", Self::authorities),
-            self.optional(&section, "fingerprint", Self::fingerprint),
-            self.optional(&section, "insecure", |this, node| this.truth(node)?.then(|| this.insecure(node))),
+            self.read_with(&settings.ca_file, Self::authorities),
+            self.read_with(&settings.fingerprint, Self::fingerprint),
+            self.read_with(&settings.insecure, |this, node| this.boolean(node)?.then(|| this.insecure(node))),
         ];
         let mut stated = stated.into_iter().flatten();
         match (stated.next(), stated.next()) {
@@ -38,8 +59,8 @@ impl Reader<'_> {
                 self.refuse(node, message, "name a file with only certificates")
             }
             Ok(pem) if !pem.contains("-----BEGIN CERTIFICATE-----") => {
-                let mend = "name a PEM file; `openssl x509 -inform der -in FILE` converts a binary one";
-                self.refuse(node, format!("`{path}` holds no certificate"), mend)
+                let help = "name a PEM file; `openssl x509 -inform der -in FILE` converts a binary one";
+                self.refuse(node, format!("`{path}` holds no certificate"), help)
             }
             Ok(pem) => Some(Tls::Authorities { pem: pem.trim_start_matches('\u{feff}').into() }),
         }
@@ -51,7 +72,7 @@ impl Reader<'_> {
         if digits.len() == 64 && digits.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             return Some(Tls::Fingerprint(digits.into()));
         }
-        let mend = "write the 64 hex digits that `openssl x509 -noout -fingerprint -sha256 -in FILE` gives";
-        self.refuse(node, "this is not a SHA-256 fingerprint", mend)
+        let help = "write the 64 hex digits that `openssl x509 -noout -fingerprint -sha256 -in FILE` gives";
+        self.refuse(node, "this is not a SHA-256 fingerprint", help)
     }
 }

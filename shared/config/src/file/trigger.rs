@@ -1,4 +1,4 @@
-//! A route's `triggers`, each by itself.
+//! A route's `triggers`. [`super::trigger_needs`] checks them against the rest of the file.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -9,20 +9,55 @@ use erpsync_core::events::EventOperation;
 use erpsync_core::job::RunType;
 use jiff::Timestamp;
 
-use super::reader::{Reader, Section};
-use super::source::APPROACHES;
-use super::templates::Sees;
+use super::reader::Reader;
+use super::settings::Field;
+use super::templates::Visible;
+use super::types::{Choices, Condition, Literal, OneOf, OneOrMore, Period, Text, Whole, Zone};
 use super::yaml::Node;
 use crate::{Reads, Template, next_occurrence, suggest};
 
-const KEYS: &[&str] =
-    &["event", "every", "cron", "entity", "keys", "when", "timezone", "run", "approach", "spread", "max_items"];
-const RUN_TYPES: &[(&str, RunType)] =
-    &[("incremental", RunType::Incremental), ("full", RunType::Full), ("drain", RunType::Drain)];
-pub(super) const OPERATIONS: &[(&str, EventOperation)] =
-    &[("created", EventOperation::Created), ("changed", EventOperation::Changed), ("deleted", EventOperation::Deleted)];
+crate::settings! {
+    pub struct TriggerSettings {
+        /// The operations that start a run. An empty list only collects events.
+        event: Field<OneOrMore<OneOf<EventOperation>>>,
+        /// A schedule: the time between runs.
+        every: Field<Period>,
+        /// A schedule: minute, hour, day, month and weekday, as in "0 2 * * *".
+        cron: Field<Text>,
+        /// Whose events count. The default is the source's entity.
+        entity: Field<Literal>,
+        /// An expression for the records that an event names. The default is the event's key.
+        keys: Field<Text>,
+        /// Whether an event starts a run. It sees `event`, `row` and `partition`.
+        when: Field<Condition>,
+        /// The IANA zone of `cron`.
+        timezone: Field<Zone> = default("UTC"),
+        /// What a schedule starts. A full run reads everything, and so finds deletes. The default is `drain` for a
+        /// queue, else `incremental`.
+        run: Field<OneOf<RunType>>,
+        /// How a schedule's incremental run reads, in place of the source's approach.
+        approach: Field<OneOf<Approach>>,
+        /// The time over which the partitions' starts are spread.
+        spread: Field<Period> = default("0s"),
+        /// The most items that a drain takes from each partition's queue.
+        max_items: Field<Whole<u64, 1, 1_000_000_000>> = default(100_000),
+    } + {
+        "description": "Has one of `every`, `cron` and `event`.",
+        "oneOf": [{"required": ["every"]}, {"required": ["cron"]}, {"required": ["event"]}]
+    }
+}
+
+impl Choices for RunType {
+    const CHOICES: &[(&str, Self)] =
+        &[("incremental", Self::Incremental), ("full", Self::Full), ("drain", Self::Drain)];
+}
+
+impl Choices for EventOperation {
+    const CHOICES: &[(&str, Self)] =
+        &[("created", Self::Created), ("changed", Self::Changed), ("deleted", Self::Deleted)];
+}
+
 const EVENT_FIELDS: &[&str] = &["entity", "key", "operation", "data"];
-const MAX_ITEMS: u64 = 1_000_000_000;
 const TICK_ON_AWS: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
@@ -32,53 +67,56 @@ pub(super) struct Triggers {
 }
 
 impl Reader<'_> {
-    /// `usual_run` is for a schedule without `run`.
-    pub(super) fn triggers(&mut self, node: &Node, usual_run: RunType) -> Option<Triggers> {
+    /// `default_run` is for a schedule without `run`.
+    pub(super) fn triggers(&mut self, node: &Node, default_run: RunType) -> Option<Triggers> {
         let mut triggers = Triggers::default();
-        node.items_or_none().iter().for_each(|item| self.trigger(item, usual_run, &mut triggers));
+        node.items_or_none().iter().for_each(|item| self.trigger(item, default_run, &mut triggers));
         Some(triggers)
     }
 
-    fn trigger(&mut self, node: &Node, usual_run: RunType, triggers: &mut Triggers) {
-        let Some(section) = self.section(node, "a trigger", KEYS) else { return };
-        let kinds = ["event", "every", "cron"];
-        match kinds.into_iter().filter(|kind| section.get(kind).is_some()).collect::<Vec<&str>>()[..] {
-            ["event"] => triggers.events.extend(self.event_trigger(&section)),
-            [_] => triggers.schedules.extend(self.schedule(&section, usual_run)),
-            [] if kinds.iter().any(|kind| section.may_have(kind)) => {}
-            [] => self.error(node, "a trigger needs `event`, `every` or `cron`", "write it as in `{every: 30m}`"),
+    fn trigger(&mut self, node: &Node, default_run: RunType, triggers: &mut Triggers) {
+        let Some(trigger) = self.settings::<TriggerSettings>(node, "a trigger") else { return };
+        let kinds = [&*trigger.event, &*trigger.every, &*trigger.cron];
+        match kinds.iter().filter(|kind| kind.is_set()).count() {
+            1 if trigger.event.is_set() => triggers.events.extend(self.event_trigger(&trigger)),
+            1 => triggers.schedules.extend(self.schedule(&trigger, default_run)),
+            0 if kinds.iter().any(|kind| kind.may_be_set()) => {}
+            0 => self.error(node, "a trigger needs `event`, `every` or `cron`", "write it as in `{every: 30m}`"),
             _ => {
-                let mend = "make each a trigger of its own, starting with `- `";
-                self.error(node, "a trigger has only one of `event`, `every` and `cron`", mend);
+                let help = "make each a trigger of its own, starting with `- `";
+                self.error(node, "a trigger has only one of `event`, `every` and `cron`", help);
             }
         }
     }
 
-    fn schedule(&mut self, section: &Section, usual_run: RunType) -> Option<Schedule> {
-        self.forbid(section, &["entity", "keys", "when"], "a schedule", "remove it, or move it to an `event` trigger");
-        let timing = if let Some(every) = section.get("every") {
-            self.forbid(section, &["timezone"], "`every`", "remove it, or use `cron` for a time of day");
+    fn schedule(&mut self, trigger: &TriggerSettings, default_run: RunType) -> Option<Schedule> {
+        self.forbid(
+            &[&trigger.entity, &trigger.keys, &trigger.when],
+            "a schedule",
+            "remove it, or move it to an `event` trigger",
+        );
+        let timing = if let Some(every) = trigger.every.node() {
+            self.forbid(&[&trigger.timezone], "`every`", "remove it, or use `cron` for a time of day");
             self.period(every).map(Timing::Every)
         } else {
-            let timezone = self.optional(section, "timezone", Self::timezone).unwrap_or_else(|| "UTC".into());
-            self.optional(section, "cron", |this, node| this.cron(node, timezone))
+            let timezone = self.read(&trigger.timezone).unwrap_or_else(|| "UTC".into());
+            self.read_with(&trigger.cron, |this, node| this.cron(node, timezone))
         };
-        let run_type = self.optional(section, "run", |this, node| this.choice(node, RUN_TYPES));
-        let run_type = run_type.unwrap_or(usual_run);
-        let approach = self.optional(section, "approach", |this, node| {
-            let approach = this.choice(node, APPROACHES)?;
+        let run_type = self.read(&trigger.run).unwrap_or(default_run);
+        let approach = self.read_with(&trigger.approach, |this, node| {
+            let approach = this.choice(node, Approach::CHOICES)?;
             if run_type == RunType::Full && approach != Approach::Copy {
                 return this.refuse(node, "a full run always copies", "remove `approach`, or write `run: incremental`");
             }
             Some(approach)
         });
-        let spread = self.optional(section, "spread", Self::duration).unwrap_or_default();
-        if let (Some(node), Some(Timing::Every(period))) = (section.get("spread"), &timing)
+        let spread = self.read(&trigger.spread).unwrap_or_default();
+        if let (Some(node), Some(Timing::Every(period))) = (trigger.spread.node(), &timing)
             && spread > *period
         {
             self.warn(node, "`spread` is longer than `every`, so some partitions will run less often", "shorten it");
         }
-        let max_items = self.optional(section, "max_items", |this, node| this.whole(node, 1..=MAX_ITEMS));
+        let max_items = self.read(&trigger.max_items);
         Some(Schedule { timing: timing?, run_type, approach, spread, max_items })
     }
 
@@ -88,8 +126,8 @@ impl Reader<'_> {
             return self.refuse(node, "`every` must be at least 1s", "write it as in `every: 30m`");
         }
         if period < TICK_ON_AWS {
-            let mend = "write `1m` or more, or use an `event` trigger to react at once";
-            self.warn(node, "on AWS, a schedule starts at most one run a minute", mend);
+            let help = "write `1m` or more, or use an `event` trigger to react at once";
+            self.warn(node, "on AWS, a schedule starts at most one run a minute", help);
         }
         Some(period)
     }
@@ -97,13 +135,13 @@ impl Reader<'_> {
     fn cron(&mut self, node: &Node, timezone: String) -> Option<Timing> {
         let text = self.literal(node)?;
         let fields: Vec<&str> = text.split_whitespace().collect();
-        let mend = "write minute, hour, day, month and weekday, as in `\"0 2 * * *\"`";
+        let help = "write minute, hour, day, month and weekday, as in `\"0 2 * * *\"`";
         if fields.len() != 5 {
-            return self.refuse(node, format!("`cron` takes five fields, and this has {}", fields.len()), mend);
+            return self.refuse(node, format!("`cron` takes five fields, and this has {}", fields.len()), help);
         }
         let pattern = fields.join(" ");
         if let Err(error) = pattern.parse::<Cron>() {
-            return self.refuse(node, format!("this is not a cron pattern ({error})"), mend);
+            return self.refuse(node, format!("this is not a cron pattern ({error})"), help);
         }
         let timing = Timing::Cron { pattern, timezone };
         // The calendar repeats, so any start will do.
@@ -113,17 +151,22 @@ impl Reader<'_> {
         Some(timing)
     }
 
-    fn event_trigger(&mut self, section: &Section) -> Option<EventTrigger> {
-        let mend = "remove it, or move it to an `every` or `cron` trigger";
-        self.forbid(section, &["timezone", "run", "approach", "spread", "max_items"], "an event trigger", mend);
-        let operations = self.optional(section, "event", Self::operations);
+    fn event_trigger(&mut self, trigger: &TriggerSettings) -> Option<EventTrigger> {
+        let help = "remove it, or move it to an `every` or `cron` trigger";
+        self.forbid(
+            &[&trigger.timezone, &trigger.run, &trigger.approach, &trigger.spread, &trigger.max_items],
+            "an event trigger",
+            help,
+        );
+        let operations = self.read_with(&trigger.event, Self::operations);
         let when = |this: &mut Self, node: &Node| {
-            this.condition(node, &sees_event(), "${row.Active}").filter(|text| this.reads_event_soundly(node, text))
+            this.condition(node, &visible_to_event(), "${row.Active}")
+                .filter(|text| this.check_event_fields(node, text))
         };
         Some(EventTrigger {
-            entity: self.optional(section, "entity", Self::literal),
-            keys: self.optional(section, "keys", Self::event_keys),
-            when: self.optional(section, "when", when),
+            entity: self.read(&trigger.entity),
+            keys: self.read_with(&trigger.keys, Self::event_keys),
+            when: self.read_with(&trigger.when, when),
             operations: operations?,
         })
     }
@@ -131,21 +174,21 @@ impl Reader<'_> {
     /// An empty list only collects.
     fn operations(&mut self, node: &Node) -> Option<BTreeSet<EventOperation>> {
         let operations: Vec<Option<EventOperation>> =
-            node.items().iter().map(|item| self.choice(item, OPERATIONS)).collect();
+            node.items().iter().map(|item| self.choice(item, EventOperation::CHOICES)).collect();
         operations.into_iter().collect()
     }
 
     fn event_keys(&mut self, node: &Node) -> Option<TemplateText> {
-        let text = self.template(node, &sees_event())?;
+        let text = self.template(node, &visible_to_event())?;
         if !text.contains("${") {
-            let mend = "compute them, as in `${event.data.ItemCode}` or `${row.ItemCode}`";
-            return self.refuse(node, "`keys` is plain text, so every event would name the same record", mend);
+            let help = "compute them, as in `${event.data.ItemCode}` or `${row.ItemCode}`";
+            return self.refuse(node, "`keys` is plain text, so every event would name the same record", help);
         }
-        self.reads_event_soundly(node, &text).then_some(text)
+        self.check_event_fields(node, &text).then_some(text)
     }
 
-    /// A misspelt part would be null, and so would silently start nothing.
-    fn reads_event_soundly(&mut self, node: &Node, text: &str) -> bool {
+    /// A misspelt field of `event` would be null, and so would silently start nothing. Gives whether all are known.
+    fn check_event_fields(&mut self, node: &Node, text: &str) -> bool {
         let Ok(Reads::Fields(fields)) = Template::parse(text).map(|template| template.reads("event")) else {
             return true;
         };
@@ -155,6 +198,6 @@ impl Reader<'_> {
     }
 }
 
-fn sees_event() -> Sees<'static> {
-    Sees::only(&["event", "row", "partition"])
+fn visible_to_event() -> Visible<'static> {
+    Visible::only(&["event", "row", "partition"])
 }

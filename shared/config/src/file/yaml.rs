@@ -1,11 +1,12 @@
-//! YAML as a tree that keeps each scalar as written, and its place.
+//! YAML as a tree that keeps each scalar as written, with its line and column.
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarKind, ScanError};
 
-use super::problem::{Finding, Place};
+use super::problem::{Finding, Location};
+use super::settings::KeySpec;
 
 const MAX_DEPTH: usize = 64;
 /// How large the tree may be once every alias is written out.
@@ -13,8 +14,8 @@ const MAX_EXPANDED_BYTES: usize = 16 << 20;
 const NODE_BYTES: usize = 16;
 
 #[derive(Clone)]
-pub(super) struct Node {
-    pub at: Place,
+pub struct Node {
+    pub at: Location,
     pub content: Content,
     /// Whether it is the null of a key that has nothing after it.
     pub is_left_out: bool,
@@ -23,7 +24,7 @@ pub(super) struct Node {
 }
 
 #[derive(Clone)]
-pub(super) enum Content {
+pub enum Content {
     Null,
     Scalar(Rc<str>, ScalarKind),
     List(Rc<[Node]>),
@@ -32,24 +33,24 @@ pub(super) enum Content {
 }
 
 #[derive(Clone)]
-pub(super) struct Entry {
+pub struct Entry {
     pub key: Rc<str>,
-    pub key_at: Place,
+    pub key_at: Location,
     pub value: Node,
 }
 
 impl Node {
-    pub(super) fn scalar(&self) -> Option<&str> {
+    pub fn scalar(&self) -> Option<&str> {
         if let Content::Scalar(text, _) = &self.content { Some(text) } else { None }
     }
 
     /// Letter case and blanks at the ends do not count.
-    pub(super) fn is_word(&self, word: &str) -> bool {
+    pub fn is_word(&self, word: &str) -> bool {
         self.scalar().is_some_and(|text| text.trim().eq_ignore_ascii_case(word))
     }
 
     /// A list's items. Anything else counts as a list of one.
-    pub(super) fn items(&self) -> &[Self] {
+    pub fn items(&self) -> &[Self] {
         if let Content::List(items) = &self.content { items } else { std::slice::from_ref(self) }
     }
 
@@ -58,23 +59,31 @@ impl Node {
         if matches!(self.content, Content::Null) { &[] } else { self.items() }
     }
 
-    pub(super) fn entry(&self, key: &str) -> Option<&Entry> {
+    pub fn entry(&self, key: &str) -> Option<&Entry> {
         let Content::Map(entries) = &self.content else { return None };
         entries.iter().find(|entry| &*entry.key == key)
     }
 
-    pub(super) fn get(&self, key: &str) -> Option<&Self> {
+    pub fn get(&self, key: &str) -> Option<&Self> {
         self.entry(key).map(|entry| &entry.value)
+    }
+
+    pub(super) fn entries_among(&self, keys: &[KeySpec]) -> Vec<&Entry> {
+        keys.iter().filter_map(|key| self.entry(key.name)).collect()
+    }
+
+    pub(super) fn has_any(&self, keys: &[KeySpec]) -> bool {
+        !self.entries_among(keys).is_empty()
     }
 }
 
-impl From<&Node> for Place {
+impl From<&Node> for Location {
     fn from(node: &Node) -> Self {
         node.at
     }
 }
 
-impl From<&Marker> for Place {
+impl From<&Marker> for Location {
     fn from(marker: &Marker) -> Self {
         Self { line: marker.line().max(1), column: marker.col() + 1 }
     }
@@ -84,14 +93,14 @@ pub(super) fn parse(text: &str) -> Result<Node, Finding> {
     let mut builder = Builder::default();
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| explain(&error, text))?;
-        builder.take(event, Place::from(&span.start))?;
+        builder.take(event, Location::from(&span.start))?;
     }
     let root = builder.root.filter(|root| !matches!(root.content, Content::Null));
-    root.ok_or_else(|| Finding::new(Place::START, "the file is empty", "`erpsync init` writes a starting file"))
+    root.ok_or_else(|| Finding::new(Location::START, "the file is empty", "`erpsync init` writes a starting file"))
 }
 
 fn explain(error: &ScanError, text: &str) -> Finding {
-    let at = Place::from(error.marker());
+    let at = Location::from(error.marker());
     let line = text.lines().nth(at.line - 1).unwrap_or_default();
     let is_unquoted = |before: &str| ['"', '\''].iter().all(|quote| before.matches(*quote).count() % 2 == 0);
     if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) {
@@ -107,47 +116,48 @@ fn explain(error: &ScanError, text: &str) -> Finding {
     } else if line.starts_with("```") {
         Finding::new(at, "this line is a Markdown code fence", "remove it")
     } else if line.split_once("${").is_some_and(|(before, _)| is_unquoted(before)) {
-        let mend = "put the whole value in quotes, as in '${…}': YAML needs that inside { } and [ ], and around `: `";
-        Finding::new(at, "YAML cannot read this line, which has an unquoted `${…}`", mend)
+        let help = "put the whole value in quotes, as in '${…}': YAML needs that inside { } and [ ], and around `: `";
+        Finding::new(at, "YAML cannot read this line, which has an unquoted `${…}`", help)
     } else if line.split_once(": {{").is_some_and(|(before, _)| is_unquoted(before)) {
         double_braces(at)
     } else {
-        let mend = "check the indentation and brackets; quote a value that has `: ` in it or starts with a symbol";
-        Finding::new(at, format!("this is not valid YAML: {}", error.info()), mend)
+        let help = "check the indentation and brackets; quote a value that has `: ` in it or starts with a symbol";
+        Finding::new(at, format!("this is not valid YAML: {}", error.info()), help)
     }
 }
 
-fn double_braces(at: Place) -> Finding {
+fn double_braces(at: Location) -> Finding {
     Finding::new(at, "`{{…}}` computes nothing", "write `${Name}`; to send this very text, write `${'{{Name}}'}`")
 }
 
 /// The parser blames a tab that follows a plain value on the line where that value starts.
-fn indenting_tab(error: &ScanError, text: &str) -> Option<Place> {
+fn indenting_tab(error: &ScanError, text: &str) -> Option<Location> {
     let reach = if error.info().contains("a tab") { usize::MAX } else { 1 };
-    let lines = text.lines().zip(1..).skip(Place::from(error.marker()).line - 1);
+    let lines = text.lines().zip(1..).skip(Location::from(error.marker()).line - 1);
     lines.take(reach).find_map(|(line, number)| {
         let column = line.chars().take_while(|it| it.is_whitespace()).position(|it| it == '\t')?;
-        Some(Place { line: number, column: column + 1 })
+        Some(Location { line: number, column: column + 1 })
     })
 }
 
-/// A special space before a key or a value. The parser stumbles over it only on the next line that has content.
-fn odd_space_near(at: Place, text: &str) -> Option<Place> {
+/// A special space before a key or a value. The parser reports it only on the next line that has content.
+fn odd_space_near(at: Location, text: &str) -> Option<Location> {
     let has_content = |(line, _): &(&str, usize)| line.trim_start().chars().next().is_some_and(|first| first != '#');
     let lines: Vec<_> = text.lines().zip(1..=at.line).filter(has_content).collect();
     lines[lines.len().saturating_sub(2)..].iter().find_map(|&(line, number)| {
         let value = line.split_once(':').map_or(line, |(_, value)| value).trim_start();
         let column = line[..line.len() - value.len()].chars().position(|it| it.is_whitespace() && !it.is_ascii())?;
-        Some(Place { line: number, column: column + 1 })
+        Some(Location { line: number, column: column + 1 })
     })
 }
 
-fn too_deep(at: Place) -> Finding {
+fn too_deep(at: Location) -> Finding {
     Finding::new(at, format!("the file nests more than {MAX_DEPTH} deep"), "nest less deeply")
 }
 
+/// A list or a map whose end has not been reached yet.
 struct Open {
-    at: Place,
+    at: Location,
     anchor: usize,
     children: Vec<Node>,
     bytes_before: usize,
@@ -162,7 +172,7 @@ struct Builder {
 }
 
 impl Builder {
-    fn take(&mut self, event: Event, at: Place) -> Result<(), Finding> {
+    fn take(&mut self, event: Event, at: Location) -> Result<(), Finding> {
         if event.tag().is_some_and(|tag| !tag.is_yaml_core_schema_tag("str")) {
             return Err(Finding::new(at, "YAML tags are not supported", "quote a value that starts with `!`"));
         }
@@ -192,7 +202,7 @@ impl Builder {
         }
     }
 
-    fn count(&mut self, bytes: usize, at: Place) -> Result<usize, Finding> {
+    fn count(&mut self, bytes: usize, at: Location) -> Result<usize, Finding> {
         self.expanded_bytes += bytes;
         if self.expanded_bytes > MAX_EXPANDED_BYTES {
             let message = format!("with its aliases written out, the file is over {} MiB", MAX_EXPANDED_BYTES >> 20);
@@ -201,7 +211,7 @@ impl Builder {
         Ok(bytes)
     }
 
-    fn check_depth(&self, below: usize, at: Place) -> Result<(), Finding> {
+    fn check_depth(&self, below: usize, at: Location) -> Result<(), Finding> {
         if self.open.len() + below > MAX_DEPTH {
             return Err(too_deep(at));
         }
@@ -239,7 +249,7 @@ fn pair_up(children: Vec<Node>) -> Result<Content, Finding> {
         if is_merge(key) {
             entries.extend(merged(value)?.into_iter().filter(|entry| taken.insert(&entry.key)).cloned());
         } else if let Content::Scalar(text, _) = &key.content {
-            // An empty value has no place of its own.
+            // An empty value has no location of its own.
             let at = if matches!(value.content, Content::Null) { key.at } else { value.at };
             entries.push(Entry { key: text.clone(), key_at: key.at, value: Node { at, ..value.clone() } });
         } else if matches!(key.content, Content::Map(_)) && value.is_left_out {

@@ -3,7 +3,7 @@
 use erpsync_config::{Scope, Template};
 use erpsync_core::config::{Removal, Writes};
 
-use crate::problems::{assert_changes, errors};
+use crate::support::{assert_changes, errors};
 use crate::{check, json};
 
 const SOUND: &str = r#"version: 1
@@ -171,7 +171,6 @@ fn a_wrong_key_of_a_target_gets_one_error() {
         {size: 20} | {size: 1001} | 44 | from 1 to 1000
         {size: 20} | {} | 44 | needs `size`
         {size: 20} | 20 | 44 | {size: 20}
-        size: 20 | size: 20, async: true | 44 | only for a magento target
         "#,
         errors,
     );

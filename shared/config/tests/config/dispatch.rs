@@ -3,7 +3,7 @@
 use erpsync_core::config::{Dispatch, Feed, NO_CONNECTION, Refresh, RowValue};
 
 use crate::check;
-use crate::problems::{assert_changes, errors, warnings};
+use crate::support::{assert_changes, errors, warnings};
 
 const SOUND: &str = r#"version: 1
 connections:
@@ -74,7 +74,7 @@ fn a_long_chain_below_a_pushed_route_is_read() {
 }
 
 #[test]
-fn a_wrong_dispatch_gets_one_error_with_its_line_and_mend() {
+fn a_wrong_dispatch_gets_one_error_with_its_line_and_help() {
     assert_changes(
         SOUND,
         r#"
@@ -115,13 +115,13 @@ fn a_wrong_dispatch_gets_one_error_with_its_line_and_mend() {
 }
 
 #[test]
-fn a_wrong_refresh_gets_one_error_with_its_line_and_mend() {
+fn a_wrong_refresh_gets_one_error_with_its_line_and_help() {
     assert_changes(
         SOUND,
         r#"
         route: items | route: itmes | 23 | did you mean `items`?
         route: items, | | 23 | needs `route`
-        route: items | route: home | 23 | handed in
+        route: items | route: home | 23 | cannot be read again
         , keys: "${pluck(Lines, 'Item')}" | | 23 | needs `keys`
         ${pluck(Lines, 'Item')} | Item | 23 | plain text
         pluck(Lines, 'Item') | link('large', key) | 23 | only in a route's `map`

@@ -183,7 +183,7 @@ fn dates_keep_a_zone_only_if_they_had_one() {
 }
 
 #[test]
-fn wrong_syntax_is_refused_with_its_mend() {
+fn wrong_syntax_is_refused_with_its_help() {
     assert_table(
         r#"
         a = 1 =>! compare with `==`
@@ -247,4 +247,22 @@ fn a_filter_in_base64_json_can_be_built_from_since() {
     let decoded = base64::engine::general_purpose::URL_SAFE.decode(encoded).unwrap();
     assert_eq!(decoded, br#"[["write_date",">=",{"__class__":"datetime","year":2031,"month":5}]]"#);
     assert!(template.value(&Scope::new()).unwrap().is_null());
+}
+
+#[test]
+fn enum_name_decodes_only_whole_escapes() {
+    let template = Template::parse("${enum_name(member)}").unwrap();
+    for (member, name) in [
+        (r#""Non_x002D_Inventory""#, r#""Non-Inventory""#),
+        (r#""_x0020_""#, r#"" ""#),
+        (r#""Size_x0020_xl""#, r#""Size xl""#),
+        (r#""a_x0020__x00e9_b""#, r#""a éb""#),
+        (r#""_x005F_x0020_""#, r#""_x0020_""#),
+        (r#""tax_xml_x12_x0020""#, r#""tax_xml_x12_x0020""#),
+        (r#""_xD800__x+020__xäää_""#, r#""_xD800__x+020__xäää_""#),
+        ("null", "null"),
+    ] {
+        let row = json(&format!(r#"{{"member": {member}}}"#));
+        assert_eq!(template.value(&Scope::new().with_row(&row)).unwrap(), json(name), "{member}");
+    }
 }

@@ -1,19 +1,19 @@
-//! Queues, `sqs` and `push`, and the schedules that suit them.
+//! Queues and `push`, and the schedules that suit them.
 
 use erpsync_config::secrets_of;
-use erpsync_core::config::{ConnectionKind, Feed, NO_CONNECTION, RowValue};
+use erpsync_core::config::{Feed, NO_CONNECTION, RowValue};
 use erpsync_core::job::RunType;
 
 use crate::check;
-use crate::problems::{assert_changes, errors, warnings};
+use crate::support::{assert_changes, errors, warnings};
 
 const SOUND: &str = r#"version: 1
 connections:
   erp: {type: odata, url: "https://erp.example.com/${partition}", partitions: [nl, be]}
   shop: {type: rest, url: "https://shop.example.com"}
   bus:
-    type: sqs
-    url: https://sqs.eu-west-1.amazonaws.com/123456789012/orders
+    type: rest
+    url: https://bus.example.com
     enabled: true
 routes:
   orders:
@@ -30,7 +30,7 @@ routes:
   outbox:
     source: {connection: erp, key: Id, next: GET /Outbox, ack: "DELETE /Outbox(${key})", changed: "${At ?? Made}"}
   messages:
-    source: {connection: bus, key: number}
+    source: {connection: bus, key: number, next: GET /next, ack: "DELETE /${key}"}
     triggers: {every: 1m, run: drain}
   notes:
     source: {push: true, key: note}
@@ -39,7 +39,7 @@ routes:
 "#;
 
 #[test]
-fn each_way_of_handing_in_is_read() {
+fn each_kind_of_feed_is_read() {
     let checked = check(SOUND).unwrap();
     assert_eq!(checked.warnings, []);
     let source = |route: &str| &checked.config.routes[route].source;
@@ -48,13 +48,9 @@ fn each_way_of_handing_in_is_read() {
     assert_eq!(source("orders").rows, ["data", "items"]);
     assert!(matches!(source("outbox").feed, Feed::Queue { .. }) && source("outbox").rows.is_empty());
     assert_eq!(source("outbox").changed, Some(RowValue::Expression("${At ?? Made}".into())));
-    for (route, feed, connection) in
-        [("messages", Feed::Sqs, "bus"), ("notes", Feed::Push, NO_CONNECTION), ("memos", Feed::Push, "erp")]
-    {
+    for (route, feed, connection) in [("notes", Feed::Push, NO_CONNECTION), ("memos", Feed::Push, "erp")] {
         assert_eq!((&source(route).feed, &*source(route).connection), (&feed, connection));
     }
-    let bus = &checked.config.connections["bus"];
-    assert_eq!((bus.kind, &bus.partitions[..]), (ConnectionKind::Sqs, &["default".to_owned()][..]));
 }
 
 #[test]
@@ -66,13 +62,13 @@ fn a_schedule_of_a_drained_route_drains_unless_it_says_otherwise() {
 }
 
 #[test]
-fn a_stand_in_is_there_only_for_pushed_routes_without_a_connection() {
+fn a_placeholder_connection_is_there_only_for_pushed_routes_without_a_connection() {
     let pushed = "version: 1\nroutes:\n  notes:\n    source: {push: true, key: id}\n";
     let checked = check(pushed).unwrap();
     assert_eq!(checked.warnings, []);
-    let stand_in = &checked.config.connections[NO_CONNECTION];
-    assert_eq!(stand_in.partitions, ["default"]);
-    assert!(secrets_of(stand_in).is_empty());
+    let placeholder = &checked.config.connections[NO_CONNECTION];
+    assert_eq!(placeholder.partitions, ["default"]);
+    assert!(secrets_of(placeholder).is_empty());
 
     let named = check(&SOUND.replace("key: note", "key: note, connection: shop")).unwrap().config;
     assert_eq!(named.connections.keys().collect::<Vec<_>>(), ["bus", "erp", "shop"]);
@@ -80,20 +76,10 @@ fn a_stand_in_is_there_only_for_pushed_routes_without_a_connection() {
 }
 
 #[test]
-fn a_wrong_queue_or_push_gets_one_error_with_its_line_and_mend() {
+fn a_wrong_queue_or_push_gets_one_error_with_its_line_and_help() {
     assert_changes(
         SOUND,
         r#"
-        https://sqs.eu-west-1.amazonaws.com/123456789012/orders | arn:aws:sqs:eu-west-1:1:orders | 7 | URL of a queue
-        /123456789012/orders | / | 7 | URL of a queue
-        /123456789012/ | /${secrets.ACCOUNT}/ | 7 | cannot be computed
-        url: https://sqs | # | 6 | needs `url`
-        enabled: true | auth: {type: bearer, token: x} | 8 | AWS environment
-        enabled: true | headers: {A: b} | 8 | takes no `headers`
-        enabled: true | tls: insecure | 8 | takes no `tls`
-        enabled: true | partitions: [a] | 8 | takes no `partitions`
-        enabled: true | webhook: {scheme: token} | 8 | takes no `webhook`
-        enabled: true | limits: {per_day: 5} | 8 | takes no `limits`
         next: POST /queue/next | # | 12 | needs `next`
         ack: DELETE | # | 12 | needs `ack`
         ack: DELETE | akc: DELETE | 15 | did you mean `ack`?
@@ -112,11 +98,8 @@ fn a_wrong_queue_or_push_gets_one_error_with_its_line_and_mend() {
         max_items: 50 | max_items: 0 | 18 | from 1 to
         max_items: 50 | approach: trickle | 18 | no approach to choose
         run: full | run: full, max_items: 5 | 19 | only a drain
-        {connection: shop, upsert | {connection: bus, upsert | 20 | can only be a source
         key: Id, | key: Id, entity: Outbox, | 22 | takes no `entity`
         connection: bus | connection: bsu | 24 | did you mean `bus`?
-        key: number | key: number, next: GET /a | 24 | an sqs source takes no `next`
-        key: number | key: number, rows: a | 24 | takes no `rows`
         key: number | label: number | 24 | needs `key`
         key: note | label: note | 27 | needs `key`
         key: note | key: note, list: GET /a | 27 | with `push` takes no `list`
@@ -147,12 +130,4 @@ fn a_queue_or_trigger_that_cannot_do_its_work_gets_a_warning() {
         "#,
         warnings,
     );
-}
-
-#[test]
-fn a_refused_key_of_an_sqs_connection_shows_no_credential() {
-    for line in ["auth: {type: bearer, token: hunter2}", "webhook: hunter2", "webhook: {key: hunter2}"] {
-        let problems = errors(&SOUND.replace("enabled: true", line));
-        assert!(!problems.is_empty() && !format!("{problems:?}").contains("hunter2"), "{problems:?}");
-    }
 }

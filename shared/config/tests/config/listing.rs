@@ -4,7 +4,7 @@ use erpsync_config::{differences, secrets_of};
 use erpsync_core::config::{Listing, ListingRequest};
 
 use crate::check;
-use crate::problems::{assert_changes, errors, warnings};
+use crate::support::{assert_changes, errors, warnings};
 
 const SOUND: &str = r#"version: 1
 connections:
@@ -54,7 +54,7 @@ fn a_listing_is_read_with_its_defaults() {
 }
 
 #[test]
-fn a_wrong_listing_gets_one_error_with_its_line_and_mend() {
+fn a_wrong_listing_gets_one_error_with_its_line_and_help() {
     assert_changes(
         SOUND,
         r#"

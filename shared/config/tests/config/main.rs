@@ -8,24 +8,15 @@ mod feeds;
 mod files;
 mod listing;
 mod mappings;
-mod named;
 mod problems;
 mod properties;
 mod related;
 mod schedules;
+mod support;
 mod trickle;
 mod triggers;
 mod urls;
 
-fn json(text: &str) -> serde_json::Value {
-    serde_json::from_str(text).unwrap()
-}
+use support::{check, json};
 
-fn check(text: &str) -> Result<erpsync_config::Checked, Vec<erpsync_config::Problem>> {
-    erpsync_config::check("erpsync.yaml", text, &mut |path| match path {
-        "ca.pem" => Ok("-----BEGIN CERTIFICATE-----\n".into()),
-        "key.pem" => Ok("-----BEGIN CERTIFICATE-----\n-----BEGIN PRIVATE KEY-----\n".into()),
-        "ca.der" => Ok("0".into()),
-        _ => Err("no such file".into()),
-    })
-}
+const SYSTEMS: erpsync_config::Systems = erpsync_config::Systems::GENERIC;

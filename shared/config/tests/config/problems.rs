@@ -1,39 +1,14 @@
 use erpsync_config::{MAX_FILE_BYTES, Problem};
 
-use crate::check;
 use crate::files::FULL;
-
-/// Each line changes the sound file: the old text, the new text, and the line and a part of the one problem.
-pub(crate) fn assert_changes(sound: &str, table: &str, problems_of: fn(&str) -> Vec<Problem>) {
-    let is_wrong = |row: &&str| {
-        let cells: Vec<_> = row.split('|').map(|cell| cell.trim().replace("\\n", "\n").replace("\\t", "\t")).collect();
-        let [old, new, line, part] = &cells[..] else { panic!("{row}") };
-        assert!(sound.contains(old), "{old}");
-        let problems = problems_of(&sound.replacen(old, new, 1));
-        let is_right = matches!(&problems[..], [only]
-            if only.line.to_string() == *line && format!("{} {}", only.message, only.mend).contains(part));
-        if !is_right {
-            eprintln!("{} gave {:#?}", row.trim(), problems.iter().map(|p| &p.rendered).collect::<Vec<_>>());
-        }
-        !is_right
-    };
-    assert_eq!(table.trim().lines().filter(is_wrong).count(), 0);
-}
+use crate::support::{assert_changes, check, errors, warnings};
 
 fn assert_table(table: &str, problems_of: fn(&str) -> Vec<Problem>) {
     assert_changes(FULL, table, problems_of);
 }
 
-pub(crate) fn errors(text: &str) -> Vec<Problem> {
-    check(text).err().unwrap_or_default()
-}
-
-pub(crate) fn warnings(text: &str) -> Vec<Problem> {
-    check(text).unwrap().warnings
-}
-
 #[test]
-fn a_wrong_file_or_connection_gets_one_error_with_its_line_and_mend() {
+fn a_wrong_file_or_connection_gets_one_error_with_its_line_and_help() {
     assert_table(
         r#"
         version: 1 | version: 2 | 1 | version: 1
@@ -82,7 +57,7 @@ fn what_comes_along_with_copied_text_is_named_at_its_place() {
 }
 
 #[test]
-fn a_wrong_route_gets_one_error_with_its_line_and_mend() {
+fn a_wrong_route_gets_one_error_with_its_line_and_help() {
     assert_table(
         r#"
         prices: | pri/ces: | 32 | name of a route
@@ -137,7 +112,7 @@ fn a_delete_must_name_the_record_as_the_upsert_does() {
     ] {
         let text = FULL.replace("id: ${payload.code}", rest).replace("PUT /products/${id}", upsert);
         let found: Vec<_> =
-            errors(&text).iter().map(|error| (error.line, error.mend.contains("`id: ${payload.code}`"))).collect();
+            errors(&text).iter().map(|error| (error.line, error.help.contains("`id: ${payload.code}`"))).collect();
         assert_eq!(found, Vec::from_iter(is_refused.then_some((29, true))), "{upsert}, {rest}");
     }
 }
@@ -168,7 +143,7 @@ fn all_problems_are_rendered_in_the_order_of_the_file() {
     let rendered = "erpsync.yaml:28:19: there is no connection `shpo`
   28 |       connection: shpo
      |                   ^
-  mend: did you mean `shop`?";
+  help: did you mean `shop`?";
     assert_eq!(problems[1].rendered, rendered);
 }
 

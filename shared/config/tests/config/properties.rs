@@ -45,7 +45,7 @@ proptest! {
     fn a_damaged_file_is_read_or_refused_at_one_of_its_lines(at in 0..FULL.len() - 9, cut in 0..9usize, new in "[ -~ä\n\t]{0,3}") {
         let text = format!("{}{new}{}", &FULL[..at], &FULL[at + cut..]);
         for problem in crate::check(&text).map_or_else(|problems| problems, |checked| checked.warnings) {
-            prop_assert!(problem.line <= text.lines().count() + 1 && !problem.mend.is_empty());
+            prop_assert!(problem.line <= text.lines().count() + 1 && !problem.help.is_empty());
         }
     }
 }

@@ -4,7 +4,7 @@ use erpsync_config::{Related, Scope, Template};
 use serde_json::{Value, json};
 
 use crate::check;
-use crate::problems::{assert_changes, errors};
+use crate::support::{assert_changes, errors};
 
 const SOUND: &str = r#"version: 1
 connections:
@@ -76,7 +76,7 @@ fn a_call_that_cannot_be_answered_gets_one_error() {
 fn linking_to_a_route_that_comes_later_in_the_lane_gets_a_warning() {
     let lines = |priority: &str| {
         let warnings = check(&SOUND.replace("priority: 10", priority)).unwrap().warnings;
-        assert!(warnings.iter().all(|warning| warning.mend.contains("`priority` above 30")), "{warnings:?}");
+        assert!(warnings.iter().all(|warning| warning.help.contains("`priority` above 30")), "{warnings:?}");
         warnings.iter().map(|warning| warning.line).collect::<Vec<_>>()
     };
     assert_eq!(lines("priority: 30"), [13, 15]);

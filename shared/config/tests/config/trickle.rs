@@ -5,7 +5,7 @@ use std::time::Duration;
 use erpsync_core::config::Approach;
 
 use crate::check;
-use crate::problems::{assert_changes, warnings};
+use crate::support::{assert_changes, warnings};
 
 const SOUND: &str = r#"version: 1
 connections:

@@ -7,7 +7,7 @@ use erpsync_core::events::EventOperation::{Changed, Created, Deleted};
 use erpsync_core::job::RunType;
 
 use crate::check;
-use crate::problems::{assert_changes, errors};
+use crate::support::{assert_changes, errors};
 
 const SOUND: &str = r#"version: 1
 public_url: https://sync.example.com/
@@ -89,7 +89,7 @@ fn a_webhook_is_read_with_its_defaults() {
 }
 
 #[test]
-fn a_wrong_trigger_or_webhook_gets_one_error_with_its_line_and_mend() {
+fn a_wrong_trigger_or_webhook_gets_one_error_with_its_line_and_help() {
     assert_changes(
         SOUND,
         r#"

@@ -11,7 +11,8 @@ use super::{Listing, TemplateText, Webhook};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Connection {
-    pub kind: ConnectionKind,
+    /// The `type` in the file, by which the system is looked up.
+    pub kind: String,
     pub url: TemplateText,
     /// With a `listing`, those that are known so far. Otherwise never empty.
     pub partitions: Vec<String>,
@@ -21,7 +22,7 @@ pub struct Connection {
     /// For all partitions together.
     pub limits: Limits,
     pub per_partition: Limits,
-    /// The IANA zone of stamps that carry none.
+    /// The IANA zone of timestamps that carry none.
     pub timezone: Option<String>,
     /// How long a request that got no answer may still take effect.
     pub settle: Duration,
@@ -32,19 +33,18 @@ pub struct Connection {
     pub enabled: bool,
     /// The first moment at which it is no longer used.
     pub active_until: Option<Timestamp>,
+    /// Settings that only this type of connection has, under names that it chooses. They may read secrets.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub settings: BTreeMap<String, TemplateText>,
 }
 
 impl Connection {
     pub const DEFAULT_CONCURRENCY: u32 = 4;
 
-    /// The zone in which change stamps that carry none are read.
+    /// The zone in which change timestamps are read if they carry none, unless the system always uses UTC.
     pub fn zone(&self) -> TimeZone {
-        let unstated = match self.kind {
-            // Magento keeps all its stamps in UTC.
-            ConnectionKind::Magento => TimeZone::UTC,
-            // No wall clock is further behind, so whatever the server's zone is, reads begin early enough.
-            _ => TimeZone::fixed(offset(-12)),
-        };
+        // No clock is further behind, so whatever the server's zone is, reads begin early enough.
+        let unstated = TimeZone::fixed(offset(-12));
         self.timezone.as_deref().and_then(|name| TimeZone::get(name).ok()).unwrap_or(unstated)
     }
 
@@ -52,36 +52,6 @@ impl Connection {
     pub fn concurrency(&self) -> usize {
         let stated = [self.limits.concurrency, self.per_partition.concurrency].into_iter().flatten().min();
         stated.unwrap_or(Self::DEFAULT_CONCURRENCY) as usize
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum ConnectionKind {
-    Odata,
-    Rest,
-    Sqs,
-    SapB1,
-    ExactOnline,
-    BusinessCentral,
-    Magento,
-    Postgres,
-}
-
-impl ConnectionKind {
-    /// The connection's `type`, as it is written.
-    pub fn as_str(self) -> &'static str {
-        ["odata", "rest", "sqs", "sap-b1", "exact-online", "business-central", "magento", "postgres"][self as usize]
-    }
-
-    /// Whether erpsync knows the system's login, entities and limits.
-    pub fn is_named(self) -> bool {
-        self.is_erp() || self == Self::Magento
-    }
-
-    /// Whether it is a named system that speaks OData and has webhooks of its own.
-    pub fn is_erp(self) -> bool {
-        matches!(self, Self::SapB1 | Self::ExactOnline | Self::BusinessCentral)
     }
 }
 
@@ -106,12 +76,12 @@ pub enum Auth {
         client_secret: TemplateText,
         scope: Option<TemplateText>,
     },
-    /// A session for each company database of SAP Business One.
+    /// A login that opens a session for each company.
     Session {
         username: TemplateText,
         password: TemplateText,
     },
-    /// A person's consent, which lives on in single-use refresh tokens. `refresh_token` is only the first.
+    /// The authorization-code grant, kept alive by single-use refresh tokens. `refresh_token` is only the first.
     Consent {
         client_id: TemplateText,
         client_secret: TemplateText,

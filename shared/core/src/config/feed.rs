@@ -12,7 +12,7 @@ pub const NO_CONNECTION: &str = "(none)";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Feed {
-    /// They are listed and read by key. All other feeds hand their records in.
+    /// They are listed and read by key. With all other feeds, records are pushed into the route.
     #[default]
     Read,
     Push,
@@ -22,8 +22,9 @@ pub enum Feed {
         next: Box<Request>,
         ack: Box<Request>,
     },
-    /// The connection is the queue.
-    Sqs,
+    /// The connection is itself a queue, and each message is a record.
+    #[serde(rename = "sqs")]
+    Messages,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,7 +47,7 @@ impl Route {
     }
 
     pub fn is_drained(&self) -> bool {
-        matches!(self.source.feed, Feed::Queue { .. } | Feed::Sqs)
+        matches!(self.source.feed, Feed::Queue { .. } | Feed::Messages)
     }
 
     pub fn dispatches_to(&self) -> BTreeSet<String> {
@@ -74,7 +75,7 @@ impl Config {
         })
     }
 
-    /// Another route is met in the partition of the same name, or in its only one.
+    /// Where a record of `partition` finds those of another route: in the partition of the same name, or in its only one.
     pub fn partition_in<'a>(&'a self, other: &Route, partition: &'a str) -> &'a str {
         let connection = &self.connections[&other.source.connection];
         match &connection.partitions[..] {

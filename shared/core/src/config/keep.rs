@@ -1,3 +1,5 @@
+//! How long a route keeps its versions.
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};

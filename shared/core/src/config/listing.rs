@@ -8,7 +8,7 @@ use super::{Config, Connection, JsonPath, TemplateText};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Listing {
-    /// For systems that have no list of their own making.
+    /// `None` if the connector knows how to list them.
     pub request: Option<ListingRequest>,
     pub except: BTreeSet<String>,
     /// Partitions that the system no longer lists. Their data stays, and they run only when named.
@@ -17,7 +17,7 @@ pub struct Listing {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ListingRequest {
-    /// Whole, and on the connection's host.
+    /// The whole address, which is on the connection's host.
     pub url: TemplateText,
     pub rows: JsonPath,
     /// Where a row has the partition's name. Empty if the row is the name.
@@ -29,7 +29,7 @@ impl Listing {
 }
 
 impl Connection {
-    /// Takes in what the system lists now.
+    /// Adds the partitions that the system lists now, and marks those that it no longer lists.
     pub fn adopt_partitions(&mut self, listed: &BTreeSet<String>) {
         let Some(listing) = &mut self.listing else { return };
         let known: BTreeSet<&String> = self.partitions.iter().chain(listed).collect();

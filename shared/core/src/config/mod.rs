@@ -19,11 +19,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use connection::{Auth, Connection, ConnectionKind, Limits, Tls};
+pub use connection::{Auth, Connection, Limits, Tls};
 pub use feed::{Dispatch, Feed, NO_CONNECTION, Refresh};
 pub use keep::Keep;
 pub use listing::{Listing, ListingRequest};
-pub use mirror::{ColumnType, Mirror};
+pub use mirror::Mirror;
 pub use source::{Approach, Paging, PagingStyle, RowValue, Source, SplitStamp};
 pub use target::{Removal, Target, Writes};
 pub use trigger::{EventTrigger, Schedule, Timing};

@@ -30,7 +30,7 @@ pub struct Source {
     pub has_change_feed: bool,
     /// What the system's events call these records, if not `entity`.
     pub topics: Vec<String>,
-    /// Whether an event only tells that something has changed, since its key is not this source's.
+    /// Whether an event starts a read of all changes, because the key that it names is not this source's key.
     pub widens_events: bool,
     pub overlap: Duration,
     /// What incremental runs request. `None` picks the cheapest.

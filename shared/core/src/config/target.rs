@@ -25,10 +25,10 @@ pub struct Target {
     pub remember: BTreeMap<String, TemplateText>,
     /// How many records go in one request.
     pub batch: Option<u32>,
-    /// Set if Magento's bulk API is used: how long its queue may finish nothing.
+    /// Set if batches go to the system's asynchronous bulk API: how long its queue may make no progress.
     #[serde(default)]
     pub bulk_deadline: Option<Duration>,
-    /// The Magento store view that is written. `None` means all.
+    /// The part of the system that is written, such as a shop's store view. `None` means all.
     #[serde(default)]
     pub store: Option<String>,
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use erpsync_config::{Checked, Problem};
-use erpsync_core::config::{Config, ConnectionKind, NO_CONNECTION, Webhook, WebhookSecret};
+use erpsync_config::{Checked, Problem, Systems};
+use erpsync_core::config::{Config, NO_CONNECTION, Webhook, WebhookSecret};
 use futures::future::join_all;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -56,13 +56,13 @@ pub struct ConnectionCheck {
 }
 
 impl ConfigFile {
-    pub fn warnings(&self) -> Vec<Problem> {
-        self.check().map(|checked| checked.warnings).unwrap_or_default()
+    pub fn warnings(&self, systems: Systems) -> Vec<Problem> {
+        self.check(systems).map(|checked| checked.warnings).unwrap_or_default()
     }
 
-    fn check(&self) -> Result<Checked> {
+    fn check(&self, systems: Systems) -> Result<Checked> {
         let mut read = |path: &str| self.files.get(path).cloned().ok_or_else(|| "it was not sent along".to_owned());
-        erpsync_config::check(&self.name, &self.text, &mut read).map_err(Error::Config)
+        erpsync_config::check(systems, &self.name, &self.text, &mut read).map_err(Error::Config)
     }
 }
 
@@ -79,10 +79,14 @@ impl CheckReport {
 }
 
 impl Engine {
+    pub fn systems(&self) -> Systems {
+        self.systems
+    }
+
     /// Checks a configuration, and tries the first partition of each of its connections, side by side.
     #[crate::boxed]
     pub async fn check_and_connect(&self, file: &ConfigFile) -> Result<CheckReport> {
-        let Checked { config, warnings } = file.check()?;
+        let Checked { config, warnings } = file.check(self.systems)?;
         let mut report = CheckReport::new(&config, warnings);
         let checks = report.connections.iter_mut().map(|check| self.check_in_time(&config, check));
         let outcomes = join_all(checks).await;
@@ -112,7 +116,7 @@ impl Engine {
                 Err(error) => check.error = Some(error),
             }
         }
-        let has_rights_by_company = matches!(connection.kind, ConnectionKind::SapB1 | ConnectionKind::BusinessCentral);
+        let has_rights_by_company = self.systems.capabilities(&connection).has_rights_by_company;
         let tried = if has_rights_by_company { COMPANY_DATABASES_TRIED } else { 1 };
         for partition in connection.partitions.iter().take(tried) {
             check.tried = Some(partition.clone());
@@ -126,7 +130,7 @@ impl Engine {
 
     #[crate::boxed]
     pub async fn apply(&self, file: &ConfigFile, activate: bool) -> Result<Applied> {
-        let Checked { config, warnings } = file.check()?;
+        let Checked { config, warnings } = file.check(self.systems)?;
         let revision = self.save_config(file, config, activate).await?;
         Ok(Applied { revision, active: activate, warnings })
     }

@@ -1,7 +1,7 @@
 //! Connections at a glance, and their subscriptions.
 
 use erpsync_core::Rfc3339;
-use erpsync_core::config::{Config, Connection, ConnectionKind, NO_CONNECTION};
+use erpsync_core::config::{Config, Connection, NO_CONNECTION};
 use erpsync_core::store::{Expect, Write};
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -19,8 +19,7 @@ use crate::workers::upkeep::{PARTITIONS_AT_ONCE, Subscriber, SubscriptionScope, 
 pub struct ConnectionView {
     pub connection: String,
     #[serde(rename = "type")]
-    #[schemars(with = "String")]
-    pub kind: ConnectionKind,
+    pub kind: String,
     pub partitions: u64,
     /// The routes that collect its events.
     pub collecting_routes: Vec<String>,
@@ -55,12 +54,13 @@ impl Engine {
             let collecting = routes.filter(|(name, route)| route.collecting_triggers(name).next().is_some());
             views.push(ConnectionView {
                 connection: name.clone(),
-                kind: connection.kind,
+                kind: connection.kind.clone(),
                 partitions: connection.partitions.len() as u64,
                 collecting_routes: collecting.map(|(name, _)| name.clone()).collect(),
                 has_webhook: connection.webhook.is_some(),
                 webhook_url: self.webhook_url(&config, name),
-                subscribes: connection.kind.is_erp() && connection.webhook.is_some(),
+                subscribes: self.systems.capabilities(connection).subscriptions.is_some()
+                    && connection.webhook.is_some(),
                 takes_consent,
                 needs_consent: lacking.unwrap_or_else(|error| Some(error.message)),
                 kept_up_at: round.ended_at,
@@ -71,7 +71,7 @@ impl Engine {
     }
 
     pub(super) async fn last_upkeep(&self, config: &Config, name: &str) -> Result<UpkeepRound> {
-        let round = if config.connections[name].kind.is_erp() {
+        let round = if self.systems.capabilities(&config.connections[name]).subscriptions.is_some() {
             self.db.record(&UpkeepRound::item_key(name)).await?
         } else {
             None

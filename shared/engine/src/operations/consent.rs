@@ -53,7 +53,9 @@ impl Engine {
     pub async fn ask_for_consent(&self, name: &str) -> Result<ConsentView> {
         let (_, config) = self.active_config().await?;
         if !takes_consent(connection(&config, name)?) {
-            return Err(Error::Invalid(format!("connection `{name}` needs no consent; only `exact-online` does")));
+            let others = self.systems.all().filter(|system| system.capabilities().needs_consent);
+            let others = Vec::from_iter(others.map(|system| system.name())).join("` or `");
+            return Err(Error::Invalid(format!("connection `{name}` needs no consent; only `{others}` does")));
         }
         let public_url = self.public_url(&config).ok_or_else(|| {
             Error::Invalid(format!(

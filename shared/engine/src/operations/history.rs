@@ -70,7 +70,7 @@ impl Engine {
         let SavedConfig { file, text, files, .. } = self.configs.saved(revision).await?;
         Ok(ConfigFile {
             name: file,
-            text: if as_written { text } else { erpsync_config::without_credentials(&text) },
+            text: if as_written { text } else { erpsync_config::without_credentials(self.systems, &text) },
             files,
         })
     }

@@ -141,7 +141,7 @@ impl Engine {
         places: &[PartitionRef<'_>],
     ) -> Result<Vec<(PartitionView, u64)>> {
         let connection = &config.connections[&configs::route(config, route)?.source.connection];
-        let zone = connection.zone();
+        let zone = self.systems.zone(connection);
         let jobs: Vec<Job> = self.per_partition(places, PartitionRef::job_key).await?;
         let states: Vec<Partition> = self.per_partition(places, PartitionRef::state_key).await?;
         let mut loops = if config.has_loop(route) { self.loops(places).await? } else { Vec::new() }.into_iter();

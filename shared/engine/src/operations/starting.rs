@@ -111,7 +111,7 @@ impl RunOptions {
             }
             if self.run_type == RunType::Drain && !route.is_drained() {
                 return Err(Error::Invalid(format!(
-                    "route `{name}` has no queue to drain; that needs `next` and `ack`, or `sqs`"
+                    "route `{name}` has no queue to drain; that needs `next` and `ack`, or a connection that is a queue"
                 )));
             }
             if self.baseline && route.mirror.is_some() {

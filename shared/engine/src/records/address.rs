@@ -1,14 +1,12 @@
 //! Where a connection leads once its secrets are filled in, without credentials and in one spelling.
 
+use erpsync_config::system::{Endpoint, Locate};
 use erpsync_config::{Reads, Scope, Template};
 use erpsync_core::Digest;
-use erpsync_core::config::{Config, ConnectionKind, Route, Writes};
+use erpsync_core::config::{Config, Route, Writes};
 use serde_json::Value;
 use url::Url;
 
-const POSTGRES_PORT: u16 = 5432;
-/// The parameters of a PostgreSQL URL that say which database is meant. The others say how to connect.
-const DATABASE_PARAMETERS: [&str; 5] = ["host", "hostaddr", "port", "dbname", "options"];
 /// In a URL, a name with one of these words is a credential's too, unless it has one of the [`PLACES`], as `store_key` does.
 const LIKELY_CREDENTIALS: [&str; 6] = ["key", "sig", "hmac", "user", "username", "login"];
 const PLACES: [&str; 10] =
@@ -69,7 +67,8 @@ impl Address {
 
 /// A connection's `url` with the secrets that it reads, for the addresses of any number of partitions.
 pub(crate) struct ConnectionAddresses {
-    pub kind: ConnectionKind,
+    /// Set if the `url` is no web address.
+    pub locate: Option<Locate>,
     pub template: Template,
     /// A template that computes its own scheme is a whole address, which encoding would destroy.
     pub is_whole: bool,
@@ -85,8 +84,9 @@ impl ConnectionAddresses {
         let partition = Value::from(partition);
         let scope = Scope::new().with("secrets", &self.secrets).with("partition", &partition);
         let written = if self.is_whole { self.template.text(&scope) } else { self.template.url(&scope) }.ok()?;
-        if self.kind == ConnectionKind::Postgres {
-            return database(written.trim());
+        if let Some(locate) = self.locate {
+            let Endpoint { scheme, host, path, query } = locate(written.trim())?;
+            return Some(Address { scheme: scheme.into(), host, port: None, path, query });
         }
         let url = Url::parse(written.trim()).ok()?;
         let mut query: Vec<(String, String)> = url.query_pairs().into_owned().collect();
@@ -103,21 +103,6 @@ impl ConnectionAddresses {
             query,
         })
     }
-}
-
-/// Such a URL may list several hosts, or none, which a parser of web addresses refuses.
-fn database(url: &str) -> Option<Address> {
-    let (_, rest) = url.split_once("://")?;
-    let (login, rest) = rest.split_once('@').unwrap_or(("", rest));
-    let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
-    let (hosts, name) = place.split_once('/').unwrap_or((place, ""));
-    // Without a name, the database is the user's own.
-    let name = if name.is_empty() { login.split(':').next().unwrap_or_default() } else { name };
-    let mut query: Vec<(String, String)> = url::form_urlencoded::parse(query.as_bytes()).into_owned().collect();
-    query.retain(|(name, _)| DATABASE_PARAMETERS.contains(&name.as_str()));
-    query.sort();
-    let host = hosts.trim_end_matches(&format!(":{POSTGRES_PORT}")).to_lowercase();
-    Some(Address { scheme: "postgres".into(), host, port: None, path: name.to_owned(), query })
 }
 
 fn is_credential(name: &str) -> bool {
@@ -178,39 +163,35 @@ mod tests {
 
     use super::*;
 
-    fn digest(kind: ConnectionKind, url: &str) -> Digest {
+    fn digest(url: &str) -> Digest {
         let (template, credentials) = (Template::parse(url).unwrap(), vec!["s3cret".to_owned()]);
-        ConnectionAddresses { kind, template, is_whole: false, secrets: json!({}), credentials, selectors: Vec::new() }
-            .of("nl")
-            .unwrap()
-            .digest()
+        ConnectionAddresses {
+            locate: None,
+            template,
+            is_whole: false,
+            secrets: json!({}),
+            credentials,
+            selectors: Vec::new(),
+        }
+        .of("nl")
+        .unwrap()
+        .digest()
     }
 
     #[test]
     fn spelling_and_credentials_are_no_part_of_an_address_and_all_else_is() {
-        let of = |url| digest(ConnectionKind::Rest, url);
-        let plain = of("https://shop.example.com/nl?a=1&b=2");
+        let plain = digest("https://shop.example.com/nl?a=1&b=2");
         for same in [
             "HTTPS://Shop.Example.com:443/${partition}/?b=2&a=1",
             "https://me:pw@shop.example.com./nl?a=1&b=2&access_key=x&apiKey=y&ws_key=z&shop_token=t&code=s3cret",
         ] {
-            assert_eq!(of(same), plain, "{same}");
+            assert_eq!(digest(same), plain, "{same}");
         }
         for more in ["&store_key=de", "&author=me", "&shop=s3cret", "&sap-client=100"] {
-            assert_ne!(digest(ConnectionKind::Rest, &format!("https://shop.example.com/nl?a=1&b=2{more}")), plain);
+            assert_ne!(digest(&format!("https://shop.example.com/nl?a=1&b=2{more}")), plain);
         }
         for other in ["https://shop.example.com:8443/nl?a=1&b=2", "https://shop.example.com/NL?a=1&b=2"] {
-            assert_ne!(of(other), plain, "{other}");
+            assert_ne!(digest(other), plain, "{other}");
         }
-    }
-
-    #[test]
-    fn a_database_is_the_same_whoever_logs_in_and_however() {
-        let of = |url| digest(ConnectionKind::Postgres, url);
-        let plain = of("postgres://db.example.com/reports");
-        assert_eq!(of("postgresql://me:pw@DB.example.com:5432/reports?sslmode=require"), plain);
-        assert_eq!(of("postgres://reports:pw@db.example.com"), plain);
-        assert_ne!(of("postgres://db.example.com/tests"), plain);
-        assert_ne!(of("postgres://db.example.com:5433/reports"), plain);
     }
 }

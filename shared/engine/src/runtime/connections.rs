@@ -37,7 +37,7 @@ impl Runtime {
         }
         let credentials = secrets.iter().filter(|(name, _)| is_credential_secret(name));
         Some(ConnectionAddresses {
-            kind: connection.kind,
+            locate: self.systems.capabilities(connection).locate,
             template,
             is_whole: connection.url.starts_with("${"),
             credentials: credentials.map(|(_, value)| value.clone()).collect(),

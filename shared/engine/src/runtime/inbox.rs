@@ -57,7 +57,12 @@ impl Runtime {
 
     /// The widest read that the inbox asks for.
     pub(crate) async fn requested_rescan(&self, config: &Config, place: PartitionRef<'_>) -> Result<Option<Rescan>> {
-        if !config.connections[&config.routes[place.route].source.connection].kind.is_erp() {
+        if self
+            .systems
+            .capabilities(&config.connections[&config.routes[place.route].source.connection])
+            .subscriptions
+            .is_none()
+        {
             return Ok(None);
         }
         let keys = Rescan::WIDEST_FIRST.map(|rescan| InboxKey::item_key(place, &rescan.key()));

@@ -21,6 +21,7 @@ mod webhook_loops;
 use std::sync::Arc;
 use std::time::Duration;
 
+use erpsync_config::Systems;
 use erpsync_core::config::Config;
 use erpsync_core::configs::{Configs, Revisions};
 use erpsync_core::connector::Connectors;
@@ -52,6 +53,8 @@ pub struct Platform {
     pub secrets: Arc<dyn Secrets>,
     pub clock: Arc<dyn Clock>,
     pub connectors: Arc<dyn Connectors>,
+    /// The types of connection that a configuration may use, with their capabilities.
+    pub systems: Systems,
     /// Who hears of outcomes, if anybody does.
     pub notices: Option<Arc<dyn OutcomePublisher>>,
     /// Must differ between engines that share a store.
@@ -70,6 +73,7 @@ pub struct Runtime {
     pub(crate) secrets: Arc<dyn Secrets>,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) connectors: Arc<dyn Connectors>,
+    pub(crate) systems: Systems,
     pub(crate) sizes: ReadSizes,
     pub(crate) notices: Option<Arc<dyn OutcomePublisher>>,
     pub(crate) configs: Configs,
@@ -91,6 +95,7 @@ impl Runtime {
             secrets: platform.secrets,
             clock: platform.clock,
             connectors: platform.connectors,
+            systems: platform.systems,
             sizes: platform.sizes,
             notices: platform.notices,
             public_url: None,

@@ -15,7 +15,7 @@ use super::lease::Lease;
 use super::{Runtime, runaway};
 use crate::error::{Error, Result};
 
-/// The longest delay that SQS gives a message. A sweep wakes jobs that rest longer.
+/// The longest delay that AWS's job queue gives a message. A sweep wakes jobs that rest longer.
 const LONGEST_DELAY: Duration = Duration::from_secs(900);
 const WAIT_FOR_BUSY_STORE: Duration = Duration::from_secs(30);
 /// How long a step under way gets. One that is given up is repeated, as after a crash.

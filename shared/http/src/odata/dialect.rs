@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use erpsync_config::systems::{Entity, KeyType};
+use erpsync_config::system::{Entity, KeyType};
 use erpsync_core::connector::{Fault, RemoteError};
 use erpsync_core::fields::FieldType;
 use serde_json::Value;

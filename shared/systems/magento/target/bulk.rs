@@ -3,7 +3,6 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use erpsync_config::systems::magento::BULK_DEADLINE;
 use erpsync_core::Key;
 use erpsync_core::connector::{Fault, RemoteError};
 use reqwest::Method;
@@ -13,6 +12,7 @@ use tokio::time::{Instant, sleep};
 use url::Url;
 
 use super::writer::{Outcomes, Written};
+use crate::magento::config::BULK_DEADLINE;
 use crate::magento::{ALL, Shop, errors, folded, list, whole};
 use erpsync_http::client::{Call, Reply, urls};
 use erpsync_http::{json, lock};

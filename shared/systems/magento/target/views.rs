@@ -1,6 +1,5 @@
 //! What store views show in place of a record's general values.
 
-use erpsync_config::systems::magento::STORES;
 use erpsync_core::Key;
 use erpsync_core::connector::RemoteError;
 use reqwest::Method;
@@ -9,6 +8,7 @@ use serde_json::{Value, json};
 use super::MagentoTarget;
 use super::draft::Draft;
 use super::writer::Write;
+use crate::magento::config::STORES;
 use crate::magento::search::Search;
 use crate::magento::{Entity, is_blank, value_of};
 use erpsync_http::refused;

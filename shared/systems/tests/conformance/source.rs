@@ -97,7 +97,7 @@ impl Reader {
                 RowValue::Expression(it) => Template::parse(it).unwrap().value(&Scope::new().with_row(row)).unwrap(),
             };
             let stamp = SourceTime::parse(&text(&written)).unwrap_or_else(|| panic!("{row} has no stamp"));
-            (stamp.moment(&config.connections["system"].zone()).unwrap(), stamp.form)
+            (stamp.moment(&crate::SYSTEMS.zone(&config.connections["system"])).unwrap(), stamp.form)
         };
         own.map(Position::Token).unwrap_or_else(|| {
             let (at, form) = rows_in(pages).iter().map(stamp_of).max_by_key(|(at, _)| *at).unwrap();

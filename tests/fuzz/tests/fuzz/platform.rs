@@ -40,7 +40,8 @@ impl JobQueue for Fixed {
 }
 
 pub(crate) fn config(text: &str) -> Config {
-    let checked = erpsync_config::check("erpsync.yaml", text, &mut |_| Err("no files".into()));
+    let checked =
+        erpsync_config::check(erpsync_systems::SYSTEMS, "erpsync.yaml", text, &mut |_| Err("no files".into()));
     checked.unwrap_or_else(|problems| panic!("{}", problems[0].rendered)).config
 }
 

@@ -51,6 +51,10 @@ fn mac(parts: &[&[u8]]) -> Vec<u8> {
     mac.chain_update(parts.concat()).finalize().into_bytes().to_vec()
 }
 
+fn own(system: &str) -> WebhookScheme {
+    WebhookScheme::Own(system.into())
+}
+
 /// The header that vouches for `content`, and the body.
 fn signed(scheme: &WebhookScheme, content: &[u8]) -> ((&'static str, String), Vec<u8>) {
     let header = match scheme {
@@ -60,10 +64,12 @@ fn signed(scheme: &WebhookScheme, content: &[u8]) -> ((&'static str, String), Ve
         }
         WebhookScheme::Hmac { .. } => ("x-signature", format!("sha256={}", hex::encode(mac(&[content])))),
         WebhookScheme::Token { .. } => ("authorization", format!("Bearer {SECRET}")),
-        WebhookScheme::SapB1 => ("x-b1-webhook-signature", STANDARD.encode(mac(&[content]))),
-        WebhookScheme::BusinessCentral | WebhookScheme::ExactOnline => ("user-agent", "an ERP".into()),
+        WebhookScheme::Own(system) if system == "sap_b1" => {
+            ("x-b1-webhook-signature", STANDARD.encode(mac(&[content])))
+        }
+        WebhookScheme::Own(_) => ("user-agent", "an ERP".into()),
     };
-    if *scheme != WebhookScheme::ExactOnline {
+    if *scheme != own("exact_online") {
         return (header, content.to_vec());
     }
     let end = format!(r#","HashCode":"{}"}}"#, hex::encode_upper(mac(&[content.trim_ascii()])));
@@ -88,7 +94,11 @@ routes:
     triggers: [{{event: changed, when: '${{event.data.ok}}'}}]"
         );
         let mut config = config(&text);
-        config.connections.get_mut("erp").unwrap().webhook.as_mut().unwrap().scheme = scheme.clone();
+        let connection = config.connections.get_mut("erp").unwrap();
+        connection.webhook.as_mut().unwrap().scheme = scheme.clone();
+        if let WebhookScheme::Own(system) = scheme {
+            connection.kind = system.replace('_', "-");
+        }
         let saved =
             SavedConfig { file: String::new(), text, files: Default::default(), applied_at: Fixed.now(), config };
         let mut writes = saved.writes(1);
@@ -167,10 +177,12 @@ fn fuzz_scheme(scheme: WebhookScheme, shape: &str, valid: &'static str) {
         // The same content, as one who has only seen the valid request could send it.
         let forged = match scheme {
             WebhookScheme::Token { .. } => None,
-            WebhookScheme::ExactOnline => {
+            _ if scheme == own("exact_online") => {
                 Some([&body[..body.len() - 70], &valid_body[valid_body.len() - 70..]].concat())
             }
-            WebhookScheme::BusinessCentral => Some(String::from_utf8_lossy(&body).replace("sesame", "barley").into()),
+            _ if scheme == own("business_central") => {
+                Some(String::from_utf8_lossy(&body).replace("sesame", "barley").into())
+            }
             _ => Some(body),
         };
         if let Some(forged) = forged.filter(|forged| *forged != valid_body) {
@@ -211,24 +223,24 @@ fn token() {
 
 #[test]
 fn sap_business_one() {
-    fuzz_scheme(WebhookScheme::SapB1, "", SAP);
+    fuzz_scheme(own("sap_b1"), "", SAP);
 }
 
 #[test]
 fn exact_online() {
-    fuzz_scheme(WebhookScheme::ExactOnline, "", EXACT);
+    fuzz_scheme(own("exact_online"), "", EXACT);
 }
 
 #[test]
 fn business_central() {
-    fuzz_scheme(WebhookScheme::BusinessCentral, "", BUSINESS_CENTRAL);
+    fuzz_scheme(own("business_central"), "", BUSINESS_CENTRAL);
 }
 
 /// Found here: with `Note` left out, the key began with that name, and the connection's stored events were unreadable.
 #[test]
 fn a_field_that_serde_json_reserves_does_not_get_into_a_key_from_sap() {
     let content = SAP.replace(r#""DocEntry""#, r#""$serde_json::private::RawValue": "x", "DocEntry""#);
-    let (header, body) = signed(&WebhookScheme::SapB1, content.as_bytes());
-    let events = Site::new(&WebhookScheme::SapB1, "").post(&header, &body).unwrap();
+    let (header, body) = signed(&own("sap_b1"), content.as_bytes());
+    let events = Site::new(&own("sap_b1"), "").post(&header, &body).unwrap();
     assert_eq!(events[0].key.to_string(), r#"{"DocEntry":7,"Line":1}"#);
 }

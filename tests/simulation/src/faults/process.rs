@@ -66,6 +66,7 @@ impl Worker {
             clock: world.clock.clone(),
             connectors: Arc::new(process.clone()),
             notices: Some(Arc::new(process.clone())),
+            systems: erpsync_config::Systems::GENERIC,
             seed,
             sizes: world.plan.sizes,
             expiring: world.plan.expiring.into(),

@@ -68,6 +68,7 @@ impl Auditor {
             clock,
             connectors,
             notices: None,
+            systems: erpsync_config::Systems::GENERIC,
             seed: 0,
             sizes,
             expiring: Vec::new(),

@@ -18,7 +18,8 @@ mod successors;
 
 use std::time::Duration;
 
-use erpsync_core::config::{Config, ConnectionKind};
+use erpsync_config::system::Role;
+use erpsync_core::config::Config;
 use erpsync_core::job::{BackOff, DeliverRequest, Job, Lane, Request};
 use erpsync_core::platform::OutcomeKind;
 use erpsync_core::store::{Expect, Write};
@@ -87,7 +88,10 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, lane: &Lane) -> Result<Sli
         health,
         look_ahead: LookAhead::default(),
     };
-    let is_database = config.connections.get(&lane.connection).is_some_and(|it| it.kind == ConnectionKind::Postgres);
+    let is_database = config
+        .connections
+        .get(&lane.connection)
+        .is_some_and(|it| runtime.systems.capabilities(it).role == Role::Tables);
     let complete = match if is_database { pass.mirror_all().await } else { pass.run().await } {
         Err(Error::Rows(error)) => {
             pass.health.note_outage(&error.to_string());

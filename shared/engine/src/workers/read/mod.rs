@@ -130,7 +130,12 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
         config: &config,
         route,
         source,
-        rows: RowReader::new(&config, route, partition, &state)?,
+        rows: RowReader::new(
+            route,
+            runtime.systems.zone(&config.connections[&route.source.connection]),
+            partition,
+            &state,
+        )?,
         replica: runtime.replica.clone().with_limits(runtime.sizes.limits),
         // Tickets and fences start again after a purge, and no name may ever come twice.
         folder: Folder::new(format!("{}/{}-{:08x}", place.folder(sequence), slice.fence(), runtime.db.random() >> 32)),

@@ -1,7 +1,7 @@
 //! Turns what a source sent into rows with keys and stamps.
 
 use bytes::Bytes;
-use erpsync_core::config::{Config, Route, RowValue};
+use erpsync_core::config::{Route, RowValue};
 use erpsync_core::source_time::SourceTime;
 use erpsync_core::{Digest, Key};
 use erpsync_replica::{DeferredLinks, Row, RowParser, SeenFields};
@@ -28,7 +28,7 @@ pub(super) struct RowReader {
 }
 
 impl RowReader {
-    pub(super) fn new(config: &Config, route: &Route, partition: &str, state: &Partition) -> Result<Self> {
+    pub(super) fn new(route: &Route, zone: TimeZone, partition: &str, state: &Partition) -> Result<Self> {
         let links = if state.hashed_without_links { DeferredLinks::Dropped } else { DeferredLinks::Hashed };
         let source = &route.source;
         let watched = if let Some(RowValue::Field(name)) = &source.changed { Some(name.as_str()) } else { None };
@@ -38,7 +38,7 @@ impl RowReader {
             overlap: source.overlap,
             ingested: route.is_handed_in(),
             has_row_versions: source.has_change_feed,
-            zone: config.connections[&source.connection].zone(),
+            zone,
         })
     }
 

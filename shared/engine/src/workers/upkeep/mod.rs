@@ -60,7 +60,7 @@ pub(crate) async fn work(slice: &Slice<'_>, name: &str) -> Result<SliceEnd> {
         return Ok(SliceEnd::idle_until(runtime.now() + LONGEST_WAIT));
     }
     let (scope, url) = (SubscriptionScope::read(runtime, name).await?.0, runtime.webhook_url(&config, name));
-    let partitions = if url.is_some() { scope.partitions(connection) } else { Vec::new() };
+    let partitions = if url.is_some() { scope.partitions(runtime, connection) } else { Vec::new() };
     let (topics, mark) = (config.collected_topics(name), runtime.db.get::<u64>(&secret_mark_key(name)).await?);
     let subject = Some(Digest::of_json(&(connection, &url, &topics, &partitions, mark.map(|it| it.record))));
     let mut round: UpkeepRound = runtime.db.record(&UpkeepRound::item_key(name)).await?.unwrap_or_default();
@@ -74,7 +74,11 @@ pub(crate) async fn work(slice: &Slice<'_>, name: &str) -> Result<SliceEnd> {
             round.first_error = kept.err().map(|error| error.message);
         }
         // Where only events start runs, nothing else would ever ask for the companies.
-        if subscribes_unasked(connection) && connection.listing.is_some() && url.is_some() && !topics.is_empty() {
+        if subscribes_unasked(runtime, connection)
+            && connection.listing.is_some()
+            && url.is_some()
+            && !topics.is_empty()
+        {
             match runtime.listed_partitions(&config, name).await {
                 Ok(listed) if adopt_partitions(runtime, name, &connection.url, &listed).await? != revision => {
                     return Ok(SliceEnd::Unfinished);

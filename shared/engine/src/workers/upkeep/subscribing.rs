@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use erpsync_core::administration::{Subscribing, Subscription, SubscriptionState};
-use erpsync_core::config::{Config, Connection, ConnectionKind, WebhookSecret};
+use erpsync_core::config::{Config, Connection, WebhookSecret};
 use erpsync_core::events::{Batch, DueBatch};
 use erpsync_core::job::{JobId, Request};
 use erpsync_core::store::{Expect, ItemKey, Write};
@@ -34,9 +34,9 @@ fn item_key(connection: &str, name: &str) -> ItemKey {
     ItemKey::new(format!("subscribed#{connection}"), name)
 }
 
-/// Business Central's subscriptions end by themselves, so it needs nobody's word to make them.
-pub(super) fn subscribes_unasked(connection: &Connection) -> bool {
-    connection.kind == ConnectionKind::BusinessCentral
+/// Subscriptions that expire by themselves leave nothing behind, so they are made without `webhooks subscribe`.
+pub(super) fn subscribes_unasked(runtime: &Runtime, connection: &Connection) -> bool {
+    runtime.systems.capabilities(connection).subscriptions.is_some_and(|subscriptions| subscriptions.expire)
 }
 
 impl SubscriptionScope {
@@ -64,8 +64,8 @@ impl SubscriptionScope {
     }
 
     /// In order.
-    pub(crate) fn partitions<'a>(&self, connection: &'a Connection) -> Vec<&'a str> {
-        let all = self.all || subscribes_unasked(connection);
+    pub(crate) fn partitions<'a>(&self, runtime: &Runtime, connection: &'a Connection) -> Vec<&'a str> {
+        let all = self.all || subscribes_unasked(runtime, connection);
         let is_kept = |name: &&String| connection.is_listed(name) && (all || self.some.contains(*name));
         BTreeSet::from_iter(connection.partitions.iter().filter(is_kept).map(String::as_str)).into_iter().collect()
     }
@@ -86,7 +86,7 @@ impl<'a> Subscriber<'a> {
     pub(crate) async fn new(writer: Writer<'a>, config: &'a Config, connection: &'a str) -> Result<Self> {
         let (runtime, definition) = (writer.runtime(), &config.connections[connection]);
         let invalid = |cause: &str| Error::Invalid(format!("connection `{connection}` {cause}"));
-        if !definition.kind.is_erp() {
+        if runtime.systems.capabilities(definition).subscriptions.is_none() {
             return Err(invalid(
                 "is of a type that erpsync cannot subscribe with; give its system the URL that `webhooks list` shows",
             ));

@@ -1,6 +1,6 @@
-//! Chooses an entity set's change stamp.
+//! Chooses an entity set's change timestamp.
 //!
-//! Without a stamp a run is slower; with a wrong one it misses changes and says nothing. So a field is chosen only if
+//! Without a timestamp a run is slower; with a wrong one it misses changes and says nothing. So a field is chosen only if
 //! its whole name says "when this row last changed", and any doubt leaves the choice to a person.
 
 use erpsync_http::odata::{EntitySet, SetField, TimeKind};
@@ -8,13 +8,13 @@ use erpsync_http::odata::{EntitySet, SetField, TimeKind};
 const VERBS: &[&str] = &["modified", "changed", "updated", "edited"];
 /// These can also name what a row is about, as `ChangeDate` does in a set of address changes.
 const NOUNS: &[&str] = &["modification", "modify", "mod", "update", "upd", "write", "edit", "change", "chg"];
-/// Nouns that are a business date about as often as a stamp, unless they come with `last`.
+/// Nouns that are a business date about as often as a timestamp, unless they come with `last`.
 const VAGUE_NOUNS: &[&str] = &["change", "chg"];
 /// The platform sets such a field on every write, whatever the application does.
 const SYSTEM: &[&str] = &["system", "sys"];
 const FILLERS: &[&str] =
     &["last", "at", "on", "date", "time", "stamp", "dt", "ts", "utc", "gmt", "when", "of", "row", "record"];
-/// Fields of any type that a person may know to be a stamp.
+/// Fields of any type that a person may know to be a timestamp.
 const COUNTERS: &[&str] = &["timestamp", "rowversion", "versionnumber", "systemrowversion", "sysrowversion"];
 
 pub(super) struct Choice<'a> {
@@ -28,39 +28,39 @@ pub(super) fn choose(set: &EntitySet) -> Choice<'_> {
     let top = sure.iter().map(|(rank, _)| *rank).max();
     let best: Vec<_> = sure.iter().filter(|(rank, _)| Some(*rank) == top).map(|(_, field)| *field).collect();
     let field = if let [only] = best[..] { Some(only) } else { None };
-    let others = doubtful(set, field);
+    let others = candidates(set, field);
     let note = match (field, &others) {
         (Some(_), None) => None,
         (Some(_), Some(others)) => Some(format!("Chosen over {others}.")),
         (None, Some(others)) if best.len() > 1 => {
-            Some(format!("Several possible stamps: {others}. Set `changed` to one that every edit moves."))
+            Some(format!("Several possible timestamps: {others}. Set `changed` to one that every edit moves."))
         }
         (None, _) => Some(lacking(set)),
     };
     Choice { field, note }
 }
 
-/// Says that there is no stamp, and which fields are worth a look.
+/// Says that there is no timestamp, and which fields are worth a look.
 pub(super) fn lacking(set: &EntitySet) -> String {
-    match doubtful(set, None) {
-        Some(others) => format!("No certain change stamp. If every edit moves it, set `changed` to: {others}."),
-        None => "No change stamp, so each run reads everything.".into(),
+    match candidates(set, None) {
+        Some(others) => format!("No certain change timestamp. If every edit moves it, set `changed` to: {others}."),
+        None => "No change timestamp, so each run reads everything.".into(),
     }
 }
 
-/// `None` unless the field is surely a stamp. The highest is the best.
+/// `None` unless the field is surely a timestamp. The highest is the best.
 fn rank(set: &EntitySet, field: &SetField) -> Option<(bool, TimeKind)> {
     let time = field.time.filter(|_| field.is_filterable && !set.key.contains(&field.name))?;
-    let words = words(&squeezed(&field.name))?;
+    let words = words(&normalised(&field.name))?;
     let has = |any: &[&str]| words.iter().any(|word| any.contains(word));
-    let is_subject = |noun: &&str| VAGUE_NOUNS.contains(noun) || squeezed(&set.name).contains(noun);
+    let is_subject = |noun: &&str| VAGUE_NOUNS.contains(noun) || normalised(&set.name).contains(noun);
     let names_the_write = |word: &&str| NOUNS.contains(word) && (has(&["last"]) || has(SYSTEM) || !is_subject(word));
     (has(VERBS) || words.iter().any(names_the_write)).then_some((has(SYSTEM), time))
 }
 
-fn doubtful(set: &EntitySet, chosen: Option<&SetField>) -> Option<String> {
+fn candidates(set: &EntitySet, chosen: Option<&SetField>) -> Option<String> {
     let describe = |field: &SetField| {
-        let name = squeezed(&field.name);
+        let name = normalised(&field.name);
         let speaks_of_change = match field.time {
             Some(_) => ["modif", "chang", "updat"].iter().any(|stem| name.replace("exchang", "").contains(stem)),
             None => false,
@@ -78,7 +78,7 @@ fn doubtful(set: &EntitySet, chosen: Option<&SetField>) -> Option<String> {
 }
 
 /// The same for `LastModified`, `last_modified` and `LASTMODIFIED`.
-fn squeezed(name: &str) -> String {
+fn normalised(name: &str) -> String {
     name.to_lowercase().replace('_', "")
 }
 

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use erpsync_core::config::{Feed, Source};
 
-use super::problem::Place;
-use super::reader::{Reader, Section};
-use super::route::Connections;
-use super::source::{QUEUE_KEYS, READ_KEYS, ROW_KEYS, fed_by};
+use super::problem::Location;
+use super::reader::Reader;
+use super::route::{Connections, RouteSettings};
+use super::source::{RowSettings, default_source, fetching_keys};
 use super::yaml::Node;
 use crate::suggest;
 
@@ -16,7 +16,7 @@ use crate::suggest;
 struct Edge<'n> {
     from: &'n str,
     to: &'n str,
-    at: Place,
+    at: Location,
 }
 
 /// For each route, the edges that lead to it, in the order of the file.
@@ -26,13 +26,13 @@ impl Reader<'_> {
     /// A route is left out if its source is wrong, or that of a route above it.
     pub(super) fn sources<'n>(
         &mut self,
-        routes: &[(&'n str, Section<'n>)],
+        routes: &'n [(&'n str, RouteSettings)],
         names: &[&'n str],
         connections: &Connections,
     ) -> BTreeMap<&'n str, Source> {
         let mut incoming: Incoming = names.iter().map(|name| (*name, Vec::new())).collect();
         let mut misspelt = BTreeSet::new();
-        for edge in routes.iter().flat_map(|(name, section)| edges(name, section)) {
+        for edge in routes.iter().flat_map(|(name, route)| edges(name, route)) {
             if let Some(edges) = incoming.get_mut(edge.to) {
                 edges.push(edge);
             } else {
@@ -42,14 +42,14 @@ impl Reader<'_> {
         }
         let order = parents_first(&incoming);
         self.refuse_cycles(&incoming, &order);
-        let sections: BTreeMap<&str, &Section> = routes.iter().map(|(name, section)| (*name, section)).collect();
+        let by_name: BTreeMap<&str, &RouteSettings> = routes.iter().map(|(name, route)| (*name, route)).collect();
         let mut sources = BTreeMap::new();
         for name in order {
-            let Some(section) = sections.get(name) else { continue };
+            let Some(route) = by_name.get(name) else { continue };
             let source = match &incoming[name][..] {
                 [] if misspelt.contains(name) => None,
-                [] => self.own_source(section, connections),
-                edges => self.inherited_source(section, edges, &sources),
+                [] => self.own_source(route, connections),
+                edges => self.inherited_source(route, edges, &sources),
             };
             sources.extend(source.map(|source| (name, source)));
         }
@@ -60,10 +60,11 @@ impl Reader<'_> {
         let ordered: BTreeSet<&str> = order.iter().copied().collect();
         let mut seen = ordered.clone();
         for &start in incoming.keys() {
-            let (mut name, mut path) = (start, Vec::new());
+            let mut name = start;
+            let mut path = Vec::new();
             while seen.insert(name) {
                 let edge = incoming[name].iter().find(|edge| !ordered.contains(edge.from));
-                let edge = *edge.expect("a route is only left unordered for a parent that is");
+                let edge = *edge.expect("an unordered route has an unordered parent");
                 path.push(edge);
                 name = edge.from;
             }
@@ -78,29 +79,30 @@ impl Reader<'_> {
         }
     }
 
-    fn own_source(&mut self, route: &Section, connections: &Connections) -> Option<Source> {
-        if !route.may_have("source") {
-            let mend = "add `source: {connection: erp, entity: Items, key: Code}`, or name it in a `dispatch` rule";
-            self.error(route.node, "a route needs `source`, unless another route dispatches to it", mend);
+    fn own_source(&mut self, route: &RouteSettings, connections: &Connections) -> Option<Source> {
+        if !route.source.may_be_set() {
+            let help = "add `source: {connection: erp, entity: Items, key: Code}`, or name it in a `dispatch` rule";
+            self.error(&route.section.node, "a route needs `source`, unless another route dispatches to it", help);
         }
         // One without a key would make the routes below it seem to disagree.
-        self.source(route.get("source")?, connections).filter(|source| !source.key.is_empty())
+        self.source(route.source.node()?, connections).filter(|source| !source.key.is_empty())
     }
 
     fn inherited_source(
         &mut self,
-        route: &Section,
+        route: &RouteSettings,
         edges: &[Edge],
         sources: &BTreeMap<&str, Source>,
     ) -> Option<Source> {
         let parents: Vec<&Source> = edges.iter().map(|edge| sources.get(edge.from)).collect::<Option<_>>()?;
-        let (first, parent) = (edges[0], parents[0]);
+        let first = edges[0];
+        let parent = parents[0];
         for (edge, other) in edges.iter().zip(&parents) {
             let differing = [("connection", other.connection != parent.connection), ("key", other.key != parent.key)];
             if let Some((part, _)) = differing.into_iter().find(|(_, differs)| *differs) {
                 let message = format!("`{}` also dispatches to `{}`, and has another `{part}`", first.from, edge.to);
-                let mend = format!("give both sources the same `{part}`, or dispatch to separate routes");
-                return self.refuse(edge.at, message, mend);
+                let help = format!("give both sources the same `{part}`, or dispatch to separate routes");
+                return self.refuse(edge.at, message, help);
             }
         }
         let inherited = Source {
@@ -108,40 +110,40 @@ impl Reader<'_> {
             key: parent.key.clone(),
             label: parents.iter().find_map(|parent| parent.label.clone()),
             record_url: parents.iter().find_map(|parent| parent.record_url.clone()),
-            ..fed_by(Feed::Dispatched)
+            ..default_source(Feed::Dispatched)
         };
-        match route.get("source") {
+        match route.source.node() {
             Some(node) => self.amended_source(node, first.from, inherited),
             None => Some(inherited),
         }
     }
 
     fn amended_source(&mut self, node: &Node, parent: &str, inherited: Source) -> Option<Source> {
-        if [READ_KEYS, QUEUE_KEYS, &["rows"]].concat().iter().any(|key| node.get(key).is_some()) {
+        if node.has_any(&fetching_keys()) {
             let message = format!("`{parent}` dispatches to this route, so it cannot read a source of its own");
             return self.refuse(node, message, "remove `source`, or dispatch to another route");
         }
-        let section = self.section(node, "the source of a dispatch target", ROW_KEYS)?;
-        let connection = self.optional(&section, "connection", Self::literal);
-        let key = self.optional(&section, "key", Self::fields);
+        let settings: RowSettings = self.settings(node, "the source of a dispatch target")?;
+        let connection = self.read(&settings.connection);
+        let key = self.read(&settings.key);
         let differing = [
-            ("connection", connection.is_some_and(|connection| connection != inherited.connection)),
-            ("key", key.is_some_and(|key| key != inherited.key)),
+            (&*settings.connection, connection.is_some_and(|connection| connection != inherited.connection)),
+            (&*settings.key, key.is_some_and(|key| key != inherited.key)),
         ];
         for (part, _) in differing.into_iter().filter(|(_, differs)| *differs) {
-            let message = format!("`{parent}` dispatches to this route, and has another `{part}`");
-            self.error(section.get(part)?, message, "remove it: a dispatch target inherits it");
+            let message = format!("`{parent}` dispatches to this route, and has another `{}`", part.name);
+            self.error(part.node()?, message, "remove it: a dispatch target inherits it");
         }
-        let is_pushed = self.optional(&section, "push", Self::truth).unwrap_or_default();
+        let is_pushed = self.read(&settings.push).unwrap_or_default();
         let feed = if is_pushed { Feed::Push } else { Feed::Dispatched };
-        let changed = self.optional(&section, "changed", Self::row_value);
-        Some(self.row_values(&section, Source { feed, changed, ..inherited }))
+        let changed = self.read_with(&settings.changed, Self::row_value);
+        Some(self.row_values(&settings, Source { feed, changed, ..inherited }))
     }
 }
 
-/// Also those of rules that are wrong in another way, whose routes would otherwise seem to lack a source.
-fn edges<'n>(from: &'n str, route: &Section<'n>) -> impl Iterator<Item = Edge<'n>> + use<'n> {
-    let rules = route.get("dispatch").into_iter().flat_map(Node::items);
+/// It includes rules that have errors, since the routes that they name would otherwise seem to lack a source.
+fn edges<'n>(from: &'n str, route: &'n RouteSettings) -> impl Iterator<Item = Edge<'n>> + use<'n> {
+    let rules = route.dispatch.node().into_iter().flat_map(Node::items);
     let names = rules.filter_map(|rule| rule.get("to")).flat_map(Node::items);
     // What is no name at all is reported with its rule.
     let is_name = |text: &&str| !text.trim().is_empty() && !text.contains("${");

@@ -1,25 +1,17 @@
-//! The entities of Magento 2, and the syntax of their `filter`.
+//! The syntax of a Magento source's `filter`.
 
 use std::iter::Peekable;
-use std::time::Duration;
 
-use super::{Changed, Entity, KeyType, Names, spelling};
-
-pub(crate) const ENTITIES: Names = &["products", "categories", "attribute_sets", "customers", "stock", "orders"];
-/// The payload field that holds each store view's own values.
-pub const STORES: &str = "stores";
-/// The shop may start its queue's consumer only once a minute.
-pub const BULK_DEADLINE: Duration = Duration::from_mins(2);
 /// With an index above 9, Magento sorts a query differently from OAuth, and refuses the signature.
-pub const MOST_ALTERNATIVES: usize = 10;
-/// Leaves two groups for the stamp and the key.
+pub(super) const MOST_ALTERNATIVES: usize = 10;
+/// Leaves two groups for the timestamp and the key.
 const MOST_GROUPS: usize = MOST_ALTERNATIVES - 2;
 const SIGNS: [(&str, &str); 7] =
     [("=", "eq"), ("==", "eq"), ("!=", "neq"), ("<", "lt"), ("<=", "lteq"), (">", "gt"), (">=", "gteq")];
 const CONDITIONS: &str = "eq neq lt lteq gt gteq like nlike in nin finset nfinset null notnull";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Condition {
+pub(super) struct Condition {
     pub field: String,
     /// Magento's `condition_type`.
     pub kind: &'static str,
@@ -33,24 +25,8 @@ struct Word {
 
 type Words = Peekable<std::vec::IntoIter<Word>>;
 
-pub(super) fn entity(written: &str) -> Option<Entity> {
-    let name = spelling(ENTITIES.iter().copied(), written)?;
-    let (key, key_type, label, matches): (Names, _, _, Names) = match name {
-        "products" => (&["sku"], KeyType::Text, Some("name"), &["sku"]),
-        "categories" => (&["id"], KeyType::Whole, Some("name"), &["name", "parent_id"]),
-        "attribute_sets" => {
-            (&["attribute_set_id"], KeyType::Whole, Some("attribute_set_name"), &["attribute_set_name"])
-        }
-        "customers" => (&["id"], KeyType::Whole, Some("email"), &["email", "website_id"]),
-        "stock" => (&["sku", "source_code"], KeyType::Text, None, &["sku", "source_code"]),
-        _ => (&["entity_id"], KeyType::Whole, Some("increment_id"), &[]),
-    };
-    let changed = (!matches!(name, "attribute_sets" | "stock")).then_some(Changed::Field("updated_at"));
-    Some(Entity { name: name.into(), key, key_type, changed, label, matches, ..Entity::default() })
-}
-
 /// Gives groups that must all hold, each by any of its conditions.
-pub fn parse_filter(filter: &str) -> Result<Vec<Vec<Condition>>, String> {
+pub(super) fn parse_filter(filter: &str) -> Result<Vec<Vec<Condition>>, String> {
     let (mut words, mut groups, mut has_bare_or) = (words(filter)?, Vec::new(), false);
     while words.peek().is_some() {
         if !groups.is_empty() {

@@ -4,23 +4,23 @@ use granit_parser::ScalarKind;
 use serde_json::Value;
 
 use super::reader::Reader;
-use super::templates::Sees;
+use super::templates::Visible;
 use super::yaml::{Content, Entry, Node};
-use crate::expr::Step;
+use crate::expr::PathSegment;
 use crate::{Mapping, Template, is_credential};
 
 impl Reader<'_> {
-    pub(super) fn mapping(&mut self, node: &Node, sees: &Sees) -> Option<Value> {
+    pub fn mapping(&mut self, node: &Node, visible: &Visible) -> Option<Value> {
         if matches!(node.content, Content::Null) {
             return self.refuse(node, "the mapping is empty", "add fields, as in `name: ${Name}`, or remove it");
         }
-        let shape = self.shape(node, sees);
-        let Err(error) = Mapping::parse(&shape) else { return Some(shape) };
+        let written = self.mapping_part(node, visible);
+        let Err(error) = Mapping::parse(&written) else { return Some(written) };
         self.expression_error(locate(node, error.path()), &error);
         None
     }
 
-    fn shape(&mut self, node: &Node, sees: &Sees) -> Value {
+    fn mapping_part(&mut self, node: &Node, visible: &Visible) -> Value {
         match &node.content {
             Content::Null => Value::Null,
             Content::Scalar(text, style) => {
@@ -28,21 +28,21 @@ impl Reader<'_> {
                 if let Some((whole, fraction)) = text.split_once(',').filter(|_| *style == ScalarKind::Plain) {
                     self.refuse_decimal_comma(node, whole, fraction);
                 }
-                let is_sound = value.as_str().is_none_or(|text| self.check_template(node, text, sees).is_some());
-                // A stand-in that is valid wherever a template is, so that the fault is reported once.
-                if is_sound { value } else { "${null}".into() }
+                let is_valid = value.as_str().is_none_or(|text| self.check_template(node, text, visible).is_some());
+                // A placeholder that is valid wherever a template is, so that the fault is reported once.
+                if is_valid { value } else { "${null}".into() }
             }
-            Content::List(items) => items.iter().map(|item| self.shape(item, sees)).collect(),
+            Content::List(items) => items.iter().map(|item| self.mapping_part(item, visible)).collect(),
             Content::Map(_) => {
-                let with_item = sees.and(&[node.get("$as").and_then(Node::scalar).unwrap_or(Mapping::DEFAULT_ITEM)]);
+                let with_item = visible.and(&[node.get("$as").and_then(Node::scalar).unwrap_or(Mapping::DEFAULT_ITEM)]);
                 let entries = self.entries(node).unwrap_or_default();
                 self.refuse_accidental_keys(node, &entries);
                 let fields = entries.into_iter().map(|entry| {
                     if is_credential(&entry.key) {
                         self.hide_written(&entry.value);
                     }
-                    let sees = if matches!(&*entry.key, "$where" | "$map") { &with_item } else { sees };
-                    (entry.key.to_string(), self.shape(&entry.value, sees))
+                    let visible = if matches!(&*entry.key, "$where" | "$map") { &with_item } else { visible };
+                    (entry.key.to_string(), self.mapping_part(&entry.value, visible))
                 });
                 fields.collect()
             }
@@ -56,8 +56,8 @@ impl Reader<'_> {
             && only.key_at > node.at
         {
             let name = &only.key;
-            let mend = format!("write `${{{name}}}` for the field's value, or `{{{name}: null}}` for that object");
-            self.error(node, "`{…}` computes nothing, and would be sent as an object", mend);
+            let help = format!("write `${{{name}}}` for the field's value, or `{{{name}: null}}` for that object");
+            self.error(node, "`{…}` computes nothing, and would be sent as an object", help);
         }
         for (entry, next) in entries.iter().zip(entries.iter().skip(1)).filter(|(_, next)| next.value.is_left_out) {
             self.refuse_decimal_comma(&entry.value, entry.value.scalar().unwrap_or_default(), &next.key);
@@ -67,8 +67,8 @@ impl Reader<'_> {
     fn refuse_decimal_comma(&mut self, node: &Node, whole: &str, fraction: &str) {
         let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
         if is_digits(whole.trim_start_matches('-')) && is_digits(fraction) {
-            let mend = format!("write `{whole}.{fraction}`; to send it as text, put it in quotes");
-            self.error(node, format!("`{whole},{fraction}` has a decimal comma, so it is no number"), mend);
+            let help = format!("write `{whole}.{fraction}`; to send it as text, put it in quotes");
+            self.error(node, format!("`{whole},{fraction}` has a decimal comma, so it is no number"), help);
         }
     }
 }
@@ -88,10 +88,10 @@ fn scalar(text: &str, style: ScalarKind) -> Value {
     }
 }
 
-fn locate<'n>(root: &'n Node, path: &[Step]) -> &'n Node {
+fn locate<'n>(root: &'n Node, path: &[PathSegment]) -> &'n Node {
     path.iter().fold(root, |node, step| match (step, &node.content) {
-        (Step::Field(name), _) => node.get(name).unwrap_or(node),
-        (Step::Index(index), Content::List(items)) => items.get(*index).unwrap_or(node),
+        (PathSegment::Field(name), _) => node.get(name).unwrap_or(node),
+        (PathSegment::Index(index), Content::List(items)) => items.get(*index).unwrap_or(node),
         _ => node,
     })
 }

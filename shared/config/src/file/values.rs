@@ -1,13 +1,11 @@
-//! Single values and lists of them.
+//! Reads single values, and lists of them.
 
 use std::collections::HashSet;
-use std::fmt::Display;
-use std::ops::RangeInclusive;
-use std::str::FromStr;
 use std::time::Duration;
 
 use erpsync_core::config::{JsonPath, Source};
 use granit_parser::ScalarKind;
+use jiff::tz::TimeZone;
 
 use super::reader::Reader;
 use super::yaml::{Content, Node};
@@ -17,7 +15,7 @@ const DAY: u64 = 24 * 60 * 60;
 
 impl Reader<'_> {
     /// Any scalar, as written. Only quotes keep blanks at its ends.
-    pub(super) fn text(&mut self, node: &Node) -> Option<String> {
+    pub fn text(&mut self, node: &Node) -> Option<String> {
         match &node.content {
             Content::Scalar(text, ScalarKind::SingleQuoted | ScalarKind::DoubleQuoted) => Some(text.to_string()),
             Content::Scalar(text, _) => Some(text.trim().into()),
@@ -27,7 +25,7 @@ impl Reader<'_> {
     }
 
     /// Text that is not empty and is not computed.
-    pub(super) fn literal(&mut self, node: &Node) -> Option<String> {
+    pub fn literal(&mut self, node: &Node) -> Option<String> {
         let text = self.text(node)?;
         if text.trim().is_empty() {
             self.refuse(node, "the value is empty", "give one, or remove this")
@@ -53,7 +51,7 @@ impl Reader<'_> {
     }
 
     /// Like [`Self::names`], for fields: `a, b` without brackets would name one field that no row has.
-    pub(super) fn fields(&mut self, node: &Node) -> Option<Vec<String>> {
+    pub fn fields(&mut self, node: &Node) -> Option<Vec<String>> {
         if node.scalar().is_some_and(|text| text.contains(',') && !text.contains('(')) {
             return self.refuse(node, "this is one name with a comma in it", "write a list, as in `[a, b]`");
         }
@@ -69,33 +67,34 @@ impl Reader<'_> {
         self.refuse(node, "this is not one of the choices", suggest::choose_from(&written, &names))
     }
 
-    pub(super) fn truth(&mut self, node: &Node) -> Option<bool> {
+    pub(super) fn boolean(&mut self, node: &Node) -> Option<bool> {
         self.choice(node, &[("true", true), ("false", false)])
     }
 
-    pub(super) fn whole<T: FromStr + PartialOrd + Display>(
-        &mut self,
-        node: &Node,
-        range: RangeInclusive<T>,
-    ) -> Option<T> {
-        let number = self.text(node)?.trim().parse().ok().filter(|number| range.contains(number));
-        number.or_else(|| {
-            let mend = format!("write one from {} to {}, in digits only", range.start(), range.end());
-            self.refuse(node, "expected a whole number within range", mend)
-        })
-    }
-
-    pub(super) fn duration(&mut self, node: &Node) -> Option<Duration> {
+    pub fn duration(&mut self, node: &Node) -> Option<Duration> {
         let seconds = seconds(&self.text(node)?.trim().to_lowercase()).filter(|seconds| *seconds <= 365 * DAY);
-        let mend = "write a whole number and a unit, as in `90s`, `5m`, `2h` or `1d`";
-        seconds.map(Duration::from_secs).or_else(|| self.refuse(node, "expected a duration of at most 365d", mend))
+        let help = "write a whole number and a unit, as in `90s`, `5m`, `2h` or `1d`";
+        seconds.map(Duration::from_secs).or_else(|| self.refuse(node, "expected a duration of at most 365d", help))
     }
 
     /// A percentage, in hundredths.
-    pub(super) fn share(&mut self, node: &Node) -> Option<u32> {
+    pub(super) fn percentage(&mut self, node: &Node) -> Option<u32> {
         let share = hundredths(self.text(node)?.trim()).filter(|share| *share <= Source::ALL_DELETES);
-        let mend = "write one from `0%` to `100%`, with at most two decimals";
-        share.or_else(|| self.refuse(node, "expected a percentage", mend))
+        let help = "write one from `0%` to `100%`, with at most two decimals";
+        share.or_else(|| self.refuse(node, "expected a percentage", help))
+    }
+
+    pub(super) fn timezone(&mut self, node: &Node) -> Option<String> {
+        let written = self.literal(node)?;
+        if let Some(name) = TimeZone::get(&written).ok().as_ref().and_then(TimeZone::iana_name) {
+            return Some(name.into());
+        }
+        let zones: Vec<_> = jiff::tz::db().available().map(|name| name.to_string()).collect();
+        let help = match suggest::closest(&written, &zones.iter().map(String::as_str).collect::<Vec<_>>()) {
+            Some(zone) => format!("did you mean `{zone}`?"),
+            None => "use an IANA name, such as `Europe/Amsterdam` or `UTC`".into(),
+        };
+        self.refuse(node, format!("there is no time zone `{written}`"), help)
     }
 
     pub(super) fn json_path(&mut self, node: &Node) -> Option<JsonPath> {
@@ -105,8 +104,8 @@ impl Reader<'_> {
             None => text.split('.').map(str::to_owned).collect(),
         };
         if path.iter().any(String::is_empty) || text.starts_with("$.") {
-            let mend = "write `a.b`, or `/a/b` if a name has a dot in it; the whole needs no path";
-            return self.refuse(node, "this is not a path of field names", mend);
+            let help = "write `a.b`, or `/a/b` if a name has a dot in it; the whole needs no path";
+            return self.refuse(node, "this is not a path of field names", help);
         }
         Some(path)
     }

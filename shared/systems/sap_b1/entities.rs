@@ -1,8 +1,8 @@
 //! The entity sets of SAP Business One's Service Layer.
 
-use super::{Changed, Entity, KeyType, Names, spelling};
+use erpsync_config::system::{Changed, Entity, KeyType, NameList, spelling};
 
-const DOCUMENTS: Names = &[
+const DOCUMENTS: NameList = &[
     "Quotations",
     "Orders",
     "DeliveryNotes",
@@ -30,7 +30,7 @@ const DOCUMENTS: Names = &[
 ];
 
 /// Each with its key and the key's type.
-const OTHERS: &[(&str, Names, KeyType)] = &[
+const OTHERS: &[(&str, NameList, KeyType)] = &[
     ("Items", &["ItemCode"], KeyType::Text),
     ("BusinessPartners", &["CardCode"], KeyType::Text),
     ("Warehouses", &["WarehouseCode"], KeyType::Text),
@@ -56,13 +56,13 @@ const OTHERS: &[(&str, Names, KeyType)] = &[
 ];
 
 pub(super) fn entity(written: &str) -> Option<Entity> {
-    let stamp = |time, created| Some(Changed::Split { date: "UpdateDate", time, created });
+    let timestamp = |time, created| Some(Changed::Split { date: "UpdateDate", time, created });
     if let Some(name) = spelling(DOCUMENTS.iter().copied(), written) {
         return Some(Entity {
             name: name.into(),
             key: &["DocEntry"],
             key_type: KeyType::Whole,
-            changed: stamp(Some("UpdateTime"), Some("CreationDate")),
+            changed: timestamp(Some("UpdateTime"), Some("CreationDate")),
             label: Some("DocNum"),
             matches: &["NumAtCard", "CardCode"],
             is_document: true,
@@ -74,13 +74,13 @@ pub(super) fn entity(written: &str) -> Option<Entity> {
     }
     let &(name, key, key_type) = OTHERS.iter().find(|(name, ..)| name.eq_ignore_ascii_case(written))?;
     let changed = match name {
-        "Items" | "BusinessPartners" | "EmployeesInfo" => stamp(Some("UpdateTime"), Some("CreateDate")),
-        "SalesOpportunities" => stamp(Some("UpdateTime"), None),
-        "ServiceCalls" => stamp(Some("UpdatedTime"), Some("CreationDate")),
-        "StockTransfers" | "InventoryTransferRequests" => stamp(None, Some("CreationDate")),
+        "Items" | "BusinessPartners" | "EmployeesInfo" => timestamp(Some("UpdateTime"), Some("CreateDate")),
+        "SalesOpportunities" => timestamp(Some("UpdateTime"), None),
+        "ServiceCalls" => timestamp(Some("UpdatedTime"), Some("CreationDate")),
+        "StockTransfers" | "InventoryTransferRequests" => timestamp(None, Some("CreationDate")),
         _ => None,
     };
-    let (label, matches): (_, Names) = match name {
+    let (label, matches): (_, NameList) = match name {
         "Items" => (Some("ItemName"), key),
         "BusinessPartners" => (Some("CardName"), key),
         "ItemGroups" => (Some("GroupName"), &["GroupName"]),

@@ -1,9 +1,9 @@
 //! The endpoints of Exact Online: `sync/Service/Entity`, `bulk/Service/Entity` and `Service/Entity`.
 
-use super::{Changed, Entity, KeyType, Names};
+use erpsync_config::system::{Changed, Entity, KeyType, NameList, spelling};
 
 /// The topic that Exact once had for the ledger. Its events are taken, but it is not subscribed to.
-pub const RETIRED_TOPIC: &str = "FinancialTransactions";
+pub(super) const RETIRED_TOPIC: &str = "FinancialTransactions";
 
 /// Each sync endpoint with its `EntityType` in the feed of deletes, or 0 if it has none.
 const SYNC: &[(&str, &[(&str, u32)])] = &[
@@ -72,14 +72,14 @@ const SYNC: &[(&str, &[(&str, u32)])] = &[
     ),
 ];
 
-const LEDGER_TOPICS: Names =
+const LEDGER_TOPICS: NameList =
     &["BankEntries", "CashEntries", "GeneralJournalEntries", "PurchaseEntries", "SalesEntries", RETIRED_TOPIC];
 
 /// Ordinary and bulk endpoints whose records stand in a sync endpoint of another name.
-const RENAMED_IN_SYNC: Names = &["SalesOrders", "Quotations", "SalesInvoiceLines", "PurchaseOrderLines"];
+const RENAMED_IN_SYNC: NameList = &["SalesOrders", "Quotations", "SalesInvoiceLines", "PurchaseOrderLines"];
 
 /// These have no `Modified`, except perhaps as sync endpoints.
-const UNSTAMPED: Names = &[
+const WITHOUT_TIMESTAMP: NameList = &[
     "QuotationLines",
     "SalesInvoiceLines",
     "SalesOrderLines",
@@ -89,21 +89,21 @@ const UNSTAMPED: Names = &[
     "BillOfMaterialMaterials",
 ];
 
-pub fn is_sync(path: &str) -> bool {
+pub(super) fn is_sync(path: &str) -> bool {
     family(path) == Some("sync")
 }
 
-pub(crate) fn is_read_only(path: &str) -> bool {
+pub(super) fn is_read_only(path: &str) -> bool {
     family(path).is_some()
 }
 
 /// The number by which the feed of deletes names a sync endpoint's records.
-pub fn entity_type(path: &str) -> Option<u32> {
+pub(super) fn entity_type(path: &str) -> Option<u32> {
     sync_endpoints().find(|(own, _)| own == path).map(|(_, number)| number).filter(|number| *number != 0)
 }
 
-/// Whether an endpoint that is not `sync/` refuses a read without a filter, as it does where `sync/` has its records.
-pub fn demands_filter(path: &str) -> bool {
+/// Whether an endpoint that is not `sync/` refuses a read without a filter, which it does if it has a `sync/` form.
+pub(super) fn demands_filter(path: &str) -> bool {
     let name = last_part(path);
     let in_sync = SYNC.iter().any(|(service, entities)| {
         let same_service = name != "BankAccounts" || path.to_lowercase().contains(&service.to_lowercase());
@@ -112,24 +112,24 @@ pub fn demands_filter(path: &str) -> bool {
     !is_sync(path) && (in_sync || RENAMED_IN_SYNC.contains(&name))
 }
 
-pub fn lacks_stamp(path: &str) -> bool {
-    !is_sync(path) && UNSTAMPED.contains(&last_part(path))
+pub(super) fn lacks_timestamp(path: &str) -> bool {
+    !is_sync(path) && WITHOUT_TIMESTAMP.contains(&last_part(path))
 }
 
-pub(crate) fn lacks_division(path: &str) -> bool {
+pub(super) fn lacks_division(path: &str) -> bool {
     matches!(last_part(path), "DocumentAttachments" | "MaterialIssues")
         || path.to_lowercase().ends_with("payroll/bankaccounts")
 }
 
 /// The sync endpoints, for suggestions.
-pub(crate) fn sync_endpoints() -> impl Iterator<Item = (String, u32)> {
+pub(super) fn sync_endpoints() -> impl Iterator<Item = (String, u32)> {
     SYNC.iter().flat_map(|(service, entities)| {
         entities.iter().map(move |(name, number)| (format!("sync/{service}/{name}"), *number))
     })
 }
 
 fn family(path: &str) -> Option<&'static str> {
-    super::spelling(["sync", "bulk"], path.split('/').next()?)
+    spelling(["sync", "bulk"], path.split('/').next()?)
 }
 
 fn last_part(path: &str) -> &str {
@@ -144,11 +144,11 @@ pub(super) fn entity(written: &str) -> Option<Entity> {
         let (before, name) = written.rsplit_once('/')?;
         let known = SYNC.iter().flat_map(|(_, entities)| entities.iter().map(|(name, _)| *name));
         let known = known.chain([RENAMED_IN_SYNC, LEDGER_TOPICS, &["Journals"]].concat());
-        format!("{before}/{}", super::spelling(known, name)?)
+        format!("{before}/{}", spelling(known, name)?)
     };
     let name = last_part(&path);
     let (topics, is_line) = topics(name);
-    let (label, matches): (_, Names) = match name {
+    let (label, matches): (_, NameList) = match name {
         "Accounts" => (Some("Name"), &["Code"]),
         "Items" | "GLAccounts" | "Projects" | "Journals" => (Some("Code"), &["Code"]),
         "SalesOrders" | "SalesInvoices" => (None, &["YourRef", "OrderedBy"]),
@@ -162,7 +162,7 @@ pub(super) fn entity(written: &str) -> Option<Entity> {
     Some(Entity {
         key,
         key_type: KeyType::Guid,
-        changed: (!lacks_stamp(&path)).then_some(changed),
+        changed: (!lacks_timestamp(&path)).then_some(changed),
         label,
         fields: fields(name),
         topics,
@@ -173,7 +173,7 @@ pub(super) fn entity(written: &str) -> Option<Entity> {
     })
 }
 
-fn key(name: &str, is_sync: bool) -> Names {
+fn key(name: &str, is_sync: bool) -> NameList {
     match name {
         "GoodsDeliveries" | "Subscriptions" => &["EntryID"],
         "MaterialIssues" => &["StockTransactionId"],
@@ -187,9 +187,9 @@ fn key(name: &str, is_sync: bool) -> Names {
     }
 }
 
-/// With them, whether an event's key is not the record's own.
-fn topics(name: &str) -> (Names, bool) {
-    const OF_THE_SAME_NAME: Names = &[
+/// The entity's event topics, and whether those events carry the key of its header instead of its own.
+fn topics(name: &str) -> (NameList, bool) {
+    const OF_THE_SAME_NAME: NameList = &[
         "Accounts",
         "Contacts",
         "Documents",
@@ -209,7 +209,7 @@ fn topics(name: &str) -> (Names, bool) {
         "PurchaseEntries",
         "SalesEntries",
     ];
-    let of_header: Names = match name {
+    let of_header: NameList = match name {
         "TransactionLines" => LEDGER_TOPICS,
         "SalesOrderHeaders" | "SalesOrderLines" => &["SalesOrders"],
         "SalesInvoiceLines" => &["SalesInvoices"],
@@ -227,8 +227,8 @@ fn topics(name: &str) -> (Names, bool) {
     (of_header, true)
 }
 
-/// Keys and not looked-up names, which a change of their own record does not bring again.
-fn fields(name: &str) -> Names {
+/// The default `fields`. They hold other records' keys but not their names, which can change without this row changing.
+fn fields(name: &str) -> NameList {
     match name {
         "Accounts" => &[
             "Code",

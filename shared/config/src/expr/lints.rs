@@ -1,6 +1,6 @@
-//! Typing errors that are valid all the same, and would be sent as they stand.
+//! Lints: typing errors that parse, and so would be sent as they are written.
 //!
-//! Only the check of a file refuses them. A configuration that is already stored goes on as it is.
+//! Only the check of a file refuses them. A configuration that is already stored keeps working.
 
 use jiff::Timestamp;
 use jiff::fmt::strtime;
@@ -45,22 +45,23 @@ const DATE_LETTERS: [(&str, &str); 18] = [
     ("SS", "%S"),
 ];
 
-pub(crate) enum Slip {
-    Certain(ExprError),
-    /// Within prose, which may be a template for the target itself.
-    Possible(ExprError),
+pub(crate) enum Lint {
+    Error(ExprError),
+    /// For a placeholder within prose, which may be a template that the target fills in.
+    Warning(ExprError),
 }
 
-/// The first slip in a template that parses. `variables` are the names that it sees, where those are known.
-pub(crate) fn find(text: &str, variables: &[&str]) -> Option<Slip> {
-    let (mut literals, mut rest) = (Vec::new(), text);
+/// The first lint in a template that parses. `variables` are the names that it sees, where those are known.
+pub(crate) fn find(text: &str, variables: &[&str]) -> Option<Lint> {
+    let mut literals = Vec::new();
+    let mut rest = text;
     while let Some((before, after)) = rest.split_once("${") {
         literals.push(before);
         rest = after;
         if !before.ends_with('$') {
-            let parsed = parser::embedded_with_slip(after).ok()?;
-            if let Some(slip) = parsed.slip {
-                return Some(Slip::Certain(slip));
+            let parsed = parser::embedded_with_lint(after).ok()?;
+            if let Some(lint) = parsed.lint {
+                return Some(Lint::Error(lint));
             }
             rest = parsed.rest;
         }
@@ -69,8 +70,8 @@ pub(crate) fn find(text: &str, variables: &[&str]) -> Option<Slip> {
     let certain = curly_quotes(text.trim())
         .or_else(|| only_placeholders(text.trim()))
         .or_else(|| placeholder_in_address(text, &literals, variables));
-    if let Some(slip) = certain {
-        return Some(Slip::Certain(slip));
+    if let Some(lint) = certain {
+        return Some(Lint::Error(lint));
     }
     let name = literals
         .iter()
@@ -80,8 +81,8 @@ pub(crate) fn find(text: &str, variables: &[&str]) -> Option<Slip> {
         .iter()
         .flat_map(|literal| literal.split_whitespace())
         .any(|word| word != name && word.contains(char::is_alphabetic) && !word.contains(['{', '}']));
-    let slip = not_computed(name, "{{…}}");
-    Some(if is_prose { Slip::Possible(slip) } else { Slip::Certain(slip) })
+    let lint = not_computed(name, "{{…}}");
+    Some(if is_prose { Lint::Warning(lint) } else { Lint::Error(lint) })
 }
 
 fn curly_quotes(text: &str) -> Option<ExprError> {
@@ -92,7 +93,7 @@ fn curly_quotes(text: &str) -> Option<ExprError> {
     let has_more = inner.contains(|character| character != '’' && CURLY_QUOTES.contains(&character));
     (is_curly && !has_more).then(|| {
         ExprError::new("the value stands in curly quotes, which would be sent as part of it")
-            .with_mend("type plain quotes (\") or none; to send curly ones, compute them, as in `${'“'}${Name}${'”'}`")
+            .with_help("type plain quotes (\") or none; to send curly ones, compute them, as in `${'“'}${Name}${'”'}`")
     })
 }
 
@@ -122,7 +123,7 @@ fn placeholder_in_address(text: &str, literals: &[&str], variables: &[&str]) -> 
     })
 }
 
-/// The name in it, and how it is spelt.
+/// The name in another language's placeholder, and that placeholder's syntax.
 fn placeholder(word: &str) -> Option<(&str, String)> {
     PLACEHOLDERS.iter().find_map(|(open, close)| {
         let name = word.strip_prefix(open)?.strip_suffix(close)?;
@@ -138,14 +139,14 @@ fn is_path(text: &str) -> bool {
 fn not_computed(name: &str, spelling: &str) -> ExprError {
     let literal = spelling.replace('…', name);
     ExprError::new(format!("`{spelling}` computes nothing, and would be sent as it is typed"))
-        .with_mend(format!("write `${{{name}}}`; to send this very text, write `${{'{literal}'}}`"))
+        .with_help(format!("write `${{{name}}}`; to send this very text, write `${{'{literal}'}}`"))
 }
 
-/// Of the format that is written in a call of `format_date`.
+/// Checks the format that is written in a call of `format_date`.
 pub(super) fn in_date_format(format: &str) -> Option<ExprError> {
-    let as_typed = |mend: String| {
+    let as_typed = |help: String| {
         let error = ExprError::new("the date format has letters without `%`, which would be sent as they are typed");
-        Some(error.with_mend(format!("{mend}; text that is meant goes outside `${{…}}`")))
+        Some(error.with_help(format!("{help}; text that is meant goes outside `${{…}}`")))
     };
     let translated = in_strftime(format);
     if translated != format {
@@ -156,19 +157,20 @@ pub(super) fn in_date_format(format: &str) -> Option<ExprError> {
     }
     if strtime::format(format, &Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC)).is_err() {
         let error = ExprError::new("the date format has a `%` code that does not exist");
-        return Some(error.with_mend("use codes such as `%d-%m-%Y %H:%M:%S`, and `%%` for a percent sign"));
+        return Some(error.with_help("use codes such as `%d-%m-%Y %H:%M:%S`, and `%%` for a percent sign"));
     }
     let has = |codes: &[&str]| codes.iter().any(|code| format.contains(code));
     let minutes_for_month = has(&["%M"]) && has(&["%Y", "%y"]) && !has(&["%m", "%b", "%B", "%-m", "H", "%I", "%j"]);
     (minutes_for_month || has(&["%H:%m"])).then(|| {
         ExprError::new("the date format mixes up months and minutes")
-            .with_mend("write `%m` for the month, and `%M` for the minute")
+            .with_help("write `%m` for the month, and `%M` for the minute")
     })
 }
 
 /// Replaces each word that consists of [`DATE_LETTERS`], such as `yyyyMMdd`.
 fn in_strftime(format: &str) -> String {
-    let (mut written, mut rest) = (String::new(), format);
+    let mut written = String::new();
+    let mut rest = format;
     while let Some(first) = rest.chars().next() {
         let end_of = |is_part: fn(char) -> bool| rest.find(|next| !is_part(next)).unwrap_or(rest.len());
         let length = match first {
@@ -217,7 +219,7 @@ pub(super) struct TightComma<'a> {
 
 impl TightComma<'_> {
     /// Whether it may be a decimal comma, where `after` is read as the places of `round`.
-    pub(super) fn is_doubtful_in_round(self) -> bool {
+    pub(super) fn is_ambiguous_in_round(self) -> bool {
         // Nobody multiplies by 100,2. With `,0` both readings give the same.
         let is_scale = self.before.len() > 1 && self.before.trim_end_matches('0') == "1";
         self.after.len() > 1 || !(is_scale || self.before.contains('.') || self.after == "0")
@@ -229,6 +231,6 @@ impl TightComma<'_> {
         ExprError::new(format!(
             "`{before},{after}` looks like a number with a decimal comma, but a comma separates values"
         ))
-        .with_mend(format!("write `{whole}.{after}`; where two values are meant, write `{before}, {after}`"))
+        .with_help(format!("write `{whole}.{after}`; where two values are meant, write `{before}, {after}`"))
     }
 }

@@ -1,10 +1,10 @@
 //! The entity sets of Business Central's API v2.0.
 
-use super::{Changed, Entity, KeyType, Names, spelling};
+use erpsync_config::system::{Changed, Entity, KeyType, NameList, spelling};
 
-const BY_NUMBER: Names = &["items", "customers", "vendors", "contacts", "employees", "accounts", "bankAccounts"];
+const BY_NUMBER: NameList = &["items", "customers", "vendors", "contacts", "employees", "accounts", "bankAccounts"];
 
-const BY_CODE: Names = &[
+const BY_CODE: NameList = &[
     "itemCategories",
     "currencies",
     "unitsOfMeasure",
@@ -19,16 +19,17 @@ const BY_CODE: Names = &[
     "journals",
 ];
 
-const SALES_DOCUMENTS: Names = &["salesQuotes", "salesOrders", "salesInvoices", "salesCreditMemos", "salesShipments"];
+const SALES_DOCUMENTS: NameList =
+    &["salesQuotes", "salesOrders", "salesInvoices", "salesCreditMemos", "salesShipments"];
 
-const PURCHASE_DOCUMENTS: Names = &["purchaseOrders", "purchaseInvoices", "purchaseCreditMemos", "purchaseReceipts"];
+const PURCHASE_DOCUMENTS: NameList = &["purchaseOrders", "purchaseInvoices", "purchaseCreditMemos", "purchaseReceipts"];
 
-const OTHERS: Names = &["itemVariants", "itemLedgerEntries", "generalLedgerEntries"];
+const OTHERS: NameList = &["itemVariants", "itemLedgerEntries", "generalLedgerEntries"];
 
 pub(super) fn entity(written: &str) -> Option<Entity> {
     let all = [BY_NUMBER, BY_CODE, SALES_DOCUMENTS, PURCHASE_DOCUMENTS, OTHERS];
     let name = spelling(all.concat(), written)?;
-    let (label, matches): (_, Names) = match name {
+    let (label, matches): (_, NameList) = match name {
         _ if BY_NUMBER.contains(&name) => (Some("number"), &["number"]),
         _ if BY_CODE.contains(&name) => (Some("code"), &["code"]),
         _ if SALES_DOCUMENTS.contains(&name) => (Some("number"), &["externalDocumentNumber", "customerNumber"]),
@@ -41,7 +42,7 @@ pub(super) fn entity(written: &str) -> Option<Entity> {
         name: name.into(),
         key: &["id"],
         key_type: KeyType::Guid,
-        // Older releases give variants and locations no stamp.
+        // Older releases give variants and locations no timestamp.
         changed: (!matches!(name, "itemVariants" | "locations")).then_some(Changed::Field("lastModifiedDateTime")),
         label,
         matches,
