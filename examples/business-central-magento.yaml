@@ -46,7 +46,7 @@ routes:
       visibility: 1                         # only through its item
       variant: ${description}
     target: {connection: shop, entity: products, on_delete: delete}
-    refresh:                                # a variant does not stamp its item
+    refresh:                                # a variant does not change its item's timestamp
       - {route: items, keys: "${itemId}"}
     triggers:                               # nor has it any webhook
       - {every: 15m, run: full}

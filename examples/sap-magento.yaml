@@ -44,7 +44,7 @@ routes:
       - {when: "${true}", to: stock}
     triggers: &events-and-nights
       - event: [created, changed, deleted]
-      # An edit of a price list moves no stamp and sends no event.
+      # An edit of a price list moves no timestamp and sends no event.
       - {cron: "0 2 * * *", timezone: Europe/Berlin, run: full}
 
   stock:

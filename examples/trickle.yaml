@@ -24,6 +24,6 @@ routes:
 
   movements:
     source: {connection: erp, entity: StockMovements, key: Number, changed: ModifiedAt, expand: Lines, approach: trickle}
-    refresh:                         # a movement changes its items' stock, but not their stamps
+    refresh:                         # a movement changes its items' stock, but not their timestamps
       - {route: items, keys: "${pluck(Lines, 'ItemCode')}"}
     triggers: *schedules
