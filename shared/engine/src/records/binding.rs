@@ -49,6 +49,7 @@ pub(crate) struct Binding {
     earlier: Vec<LinkSet>,
     pub is_inherited: bool,
     /// The route that took over the links after this one was removed, and so has newer ones.
+    #[serde(rename = "heir")]
     pub new_owner: Option<String>,
     /// The links before the present ones, if those started afresh without a person's word.
     #[serde(default)]
