@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use erpsync_systems::SYSTEMS;
 
 #[derive(Args)]
 pub(crate) struct PushArgs {
@@ -21,7 +22,7 @@ pub(crate) struct PushArgs {
 pub(crate) enum WebhooksCommand {
     /// Show where events come in, and whether each company's loop is proven
     List(LoopArgs),
-    /// Subscribe to the events of the systems that offer it; it is safe to repeat
+    #[command(about = format!("Register with {}; it is safe to repeat", SYSTEMS.titles(|it| it.subscriptions.is_some())))]
     Subscribe(LoopArgs),
     /// Declare that events announce every change, so that runs may trickle
     AssumeLive(LoopArgs),

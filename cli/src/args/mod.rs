@@ -11,6 +11,7 @@ mod run;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use erpsync_systems::SYSTEMS;
 use serde::Serialize;
 
 pub(crate) use self::access::{NewTokenArgs, SecretCommand, TokenCommand};
@@ -160,7 +161,7 @@ pub(crate) enum Command {
     /// Keep credentials out of the configuration
     #[command(subcommand)]
     Secret(SecretCommand),
-    /// Give erpsync your OAuth consent to use a connection
+    #[command(about = format!("Give erpsync your consent to use {}", SYSTEMS.titles(|it| it.needs_consent)))]
     Connect {
         connection: String,
         /// Finish with the address that your browser was sent to, where no `erpsync serve` answers there

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use erpsync_core::administration::SubscriptionState;
 use erpsync_engine::{ConnectionView, Listing, SubscriptionView};
+use erpsync_systems::SYSTEMS;
 
+use super::webhooks::NEEDS;
 use crate::args::LoopArgs;
 use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Failure, Result};
@@ -27,10 +29,8 @@ pub(super) async fn subscribe_all(client: &Client, of: &LoopArgs) -> Result<Vec<
     });
     if connections.is_empty() {
         let which = of.route.as_ref().map(|route| format!(" `{route}`")).unwrap_or_default();
-        return Err(Failure::wrong_call(format!(
-            "no route{which} collects events of a system that takes subscriptions; that needs a \
-             `webhook` on the connection, and an event trigger or `approach: trickle`"
-        )));
+        let systems = SYSTEMS.titles(|it| it.subscriptions.is_some());
+        return Err(Failure::wrong_call(format!("no route{which} collects events of {systems}; {NEEDS}")));
     }
     if of.partition.is_some() && connections.len() > 1 {
         return Err(Failure::wrong_call("several connections collect events, so --partition needs a route"));

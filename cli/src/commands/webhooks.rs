@@ -8,7 +8,7 @@ use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Failure, Result};
 use crate::output::{Output, count, table, time, word};
 
-const NEEDS: &str = "that needs a `webhook` on the connection, and an event trigger or `approach: trickle`";
+pub(super) const NEEDS: &str = "that needs a `webhook` on the connection, and an event trigger or `approach: trickle`";
 
 #[derive(Serialize)]
 struct Assumed {

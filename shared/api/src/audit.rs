@@ -3,11 +3,10 @@
 use erpsync_core::Rfc3339;
 use erpsync_core::job::sortable_time;
 use erpsync_core::store::{Expect, ItemKey, Range, Write};
+use erpsync_engine::{Engine, Listing};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use erpsync_engine::{Engine, Listing};
 
 use crate::access::{Caller, Permission};
 use crate::error::Result;

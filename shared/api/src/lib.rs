@@ -54,7 +54,8 @@ pub fn router(engine: Arc<Engine>) -> Router {
 /// The router for a network: the API, the console, `/healthz` and the OpenAPI document.
 /// Every other path under `/api` needs a token.
 pub fn guarded_router(engine: Arc<Engine>) -> Router {
-    let document = LazyLock::new(|| openapi::document().to_string().into_bytes());
+    let systems = engine.systems();
+    let document = LazyLock::new(move || openapi::document(systems).to_string().into_bytes());
     let document = BoxedHandler::immediate(move || json_response(StatusCode::OK, document.to_vec()));
     let health = BoxedHandler::immediate(|| json_response(StatusCode::OK, br#"{"status":"up"}"#.into()));
     api(&engine, &Caller::default())

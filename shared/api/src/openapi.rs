@@ -3,6 +3,7 @@
 //! A type's doc comments become its descriptions, and its name or `#[schemars(rename)]` its schema's name.
 //! Generated clients depend on those names.
 
+use erpsync_config::Systems;
 use schemars::generate::SchemaSettings;
 use schemars::transform::{RecursiveTransform, ReplaceBoolSchemas, Transform};
 use schemars::{Schema, SchemaGenerator};
@@ -33,7 +34,7 @@ const PATH_PARAMETERS: [(&str, &str); 4] = [
     ("run", "A run's id."),
 ];
 
-pub(crate) fn document() -> Value {
+pub(crate) fn document(systems: Systems) -> Value {
     // An optional field may be left out of a request, but a reply always has it, if only as null.
     let settings = SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
     let mut requests = settings.clone().for_deserialize().into_generator();
@@ -57,6 +58,10 @@ pub(crate) fn document() -> Value {
     let mut schemas = replies.take_definitions(false);
     schemas.extend(requests.take_definitions(false));
     schemas.values_mut().for_each(simplify_all);
+    // The types of connection are no Rust enum, but whichever systems this program has.
+    let types = Vec::from_iter(systems.all().map(|system| system.name()));
+    schemas.insert("ConnectionType".into(), json!({"type": "string", "enum": types}));
+    schemas["Connection"]["properties"]["type"] = json!({"$ref": "#/components/schemas/ConnectionType"});
     schemas.sort_keys();
     json!({
         "openapi": "3.1.0",

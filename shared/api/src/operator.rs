@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use erpsync_core::Key;
-use serde_json::{Value, json};
-
 use erpsync_engine::{
     Applied, AssumedLive, ConfigFile, ConsentView, Engine, EntryFilter, FixedEntries, KeepLinks, Listing, Relinked,
     RemovedRoute, ResetLinks, RunAction, RunOptions, RunView, SubscriptionView, Switched,
 };
+use serde_json::{Value, json};
 
 use crate::access::tokens::{self, CreatedToken, NewToken, TokenView};
 use crate::audit::{self, AuditAction, AuditEntry};

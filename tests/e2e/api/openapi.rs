@@ -66,11 +66,11 @@ fn every_reference_leads_somewhere_and_every_operation_has_its_own_id() {
 fn schemas_keep_the_names_that_generated_clients_use() {
     const NAMES: &str = "\
         Applied Approach AssumedLive AuditAction AuditEntry ChangeKind CheckReport CleanUp CollectingRoute \
-        ConfigFile Connection ConnectionCheck Consent ConsentState CreatedToken DeclaredField Difference \
-        DispatchedTo Effect Entry EntryFilter EntryStatus EntryType Error ExportPart ExportedRow FieldChange \
-        FieldType FoundRecord IgnoredEvents InboxDepth KeepLinks Lane LaneActivity Level Link Loop LoopState Mended \
-        NewLink NewToken Partition PartitionResult PartitionRows PartitionState Plan PlanPart PlanSample \
-        PlannedRoute Problem PushCheck Pushed Queue QueueDepth Relinked RemovedRoute ResetLinks Revision \
+        ConfigFile Connection ConnectionCheck ConnectionType Consent ConsentState CreatedToken DeclaredField \
+        Difference DispatchedTo Effect Entry EntryFilter EntryStatus EntryType Error ExportPart ExportedRow \
+        FieldChange FieldType FoundRecord IgnoredEvents InboxDepth KeepLinks Lane LaneActivity Level Link Loop \
+        LoopState Mended NewLink NewToken Partition PartitionResult PartitionRows PartitionState Plan PlanPart \
+        PlanSample PlannedRoute Problem PushCheck Pushed Queue QueueDepth Relinked RemovedRoute ResetLinks Revision \
         RevisionState Route RowChange RowDiff RowPiece Run RunAction RunApproach RunOptions RunProgress RunState \
         RunTotals RunTrigger RunType SchemaChange SchemaChangeKind Secret Subscription SubscriptionState Switched \
         TargetAnswer Token Trace Try UnfitRecord Version VersionState";

@@ -47,7 +47,8 @@ impl<'a> Download<'a> {
                     }
                 }
                 take(&rows)?;
-                let (partition, version, count) = (rows.partition, rows.version, rows.rows.len() as u64);
+                let PartitionRows { partition, version, rows, .. } = rows;
+                let count = rows.len() as u64;
                 match partitions.last_mut().filter(|last| last.partition == partition) {
                     Some(last) => last.rows += count,
                     None => partitions.push(Downloaded { partition, version, rows: count }),

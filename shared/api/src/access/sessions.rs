@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use erpsync_core::job::sortable_time;
 use erpsync_core::store::{Expect, ItemKey, Range, Write};
+use erpsync_engine::{Engine, random_secret};
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
-
-use erpsync_engine::{Engine, random_secret};
 
 use super::tokens::{TokenView, authenticate, sha256, valid_token};
 use crate::error::Result;

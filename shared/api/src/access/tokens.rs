@@ -2,14 +2,13 @@
 
 use erpsync_core::Rfc3339;
 use erpsync_core::store::{Expect, ItemKey, Range, StoreError, Write};
+use erpsync_engine::{Engine, Error, Listing, random_secret};
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-
-use erpsync_engine::{Engine, Error, Listing, random_secret};
 
 use crate::error::Result;
 

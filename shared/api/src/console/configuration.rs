@@ -113,7 +113,8 @@ pub(super) async fn connections(visit: Arc<Visit>) -> PageResult {
 /// The content security policy lets no form redirect to another site, so the response is a page with a link.
 pub(super) async fn connect(visit: Arc<Visit>) -> PageResult {
     let consent = visit.operator.ask_for_consent(visit.fields.need("connection")?).await?;
-    visit.show("consent.html", json!({"consent": consent}))
+    let system = visit.engine().systems().titles(|it| it.needs_consent);
+    visit.show("consent.html", json!({"consent": consent, "system": system}))
 }
 
 pub(super) async fn consent(visit: Arc<Visit>) -> PageResult {

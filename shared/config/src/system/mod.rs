@@ -204,6 +204,12 @@ impl Systems {
         if self.capabilities(connection).timestamps_are_utc { TimeZone::UTC } else { connection.zone() }
     }
 
+    /// The systems that have a capability, for help texts and pages: "A, B or C".
+    pub fn titles(self, has: fn(SystemCapabilities) -> bool) -> String {
+        let titles = Vec::from_iter(self.all().filter(|it| has(it.capabilities())).map(|it| it.title())).join(", ");
+        titles.rsplit_once(", ").map_or_else(|| titles.clone(), |(others, last)| format!("{others} or {last}"))
+    }
+
     pub fn with_role(self, role: Role) -> impl Iterator<Item = &'static dyn System> {
         self.all().filter(move |system| system.capabilities().role == role)
     }
