@@ -1,6 +1,7 @@
 """The configuration's JSON Schema, judged by an independent validator and held against `erpsync check`.
 
-Both are written by hand. The reader's keys, choices and ranges are taken from the mends that it gives for wrong ones.
+Both come from the same settings structs, but a type's schema and its reading can still disagree. The reader's keys,
+choices and ranges are taken from the help that it gives for wrong ones.
 """
 
 import json
@@ -70,8 +71,8 @@ class Reader:
         return [(it["message"], it["mend"]) for it in json.loads(ended.stdout).get("problems", [])]
 
     def offered(self, configuration: Any, complaint: str) -> set[str]:
-        mends = [mend for message, mend in self.problems(configuration) if complaint in message]
-        return {name for mend in mends if mend.startswith("use ") for name in re.findall("`(.+?)`", mend)}
+        hints = [hint for message, hint in self.problems(configuration) if complaint in message]
+        return {name for hint in hints if hint.startswith("use ") for name in re.findall("`(.+?)`", hint)}
 
     def keys(self, place: Place, section: dict[str, Any]) -> set[str]:
         """Empty where the keys are the user's own."""
@@ -137,11 +138,11 @@ def test_schema_and_reader_refuse_the_same_types_choices_and_numbers(reader: Rea
         worded = varied(place, STRANGE)
         problems = reader.problems(worded)
         assert problems or VALIDATOR.is_valid(worded), f"only the schema refuses text at {place}"
-        for message, mend in problems:
-            if span := re.match(r"write one from (-?\d+) to (\d+)", mend):
+        for message, hint in problems:
+            if span := re.match(r"write one from (-?\d+) to (\d+)", hint):
                 low, high = int(span[1]), int(span[2])
                 verdicts = [VALIDATOR.is_valid(varied(place, it)) for it in (low - 1, low, high, high + 1)]
-                assert verdicts == [False, True, True, False], f"{place}: {mend}"
+                assert verdicts == [False, True, True, False], f"{place}: {hint}"
             if re.search("expected a (whole number|duration|percentage)|one of the choices", message):
                 # A fixed operation stands where a pointer may.
                 assert not VALIDATOR.is_valid(worded) or place[-1] == "operation", f"{place}: {message}"

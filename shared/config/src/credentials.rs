@@ -66,7 +66,8 @@ pub(crate) fn is_credential_parameter(name: &str) -> bool {
 
 /// In lower case, from `snake_case`, `kebab-case` and `camelCase` alike.
 fn words(name: &str) -> Vec<String> {
-    let (mut spaced, mut after_lower_case) = (String::new(), false);
+    let mut spaced = String::new();
+    let mut after_lower_case = false;
     for character in name.chars() {
         if after_lower_case && character.is_uppercase() {
             spaced.push(' ');

@@ -20,7 +20,8 @@ pub fn next_occurrence(timing: &Timing, after: Timestamp) -> Option<Timestamp> {
             Timestamp::from_second((after.as_second().checked_div_euclid(period)? + 1) * period).ok()
         }
         Timing::Cron { pattern, timezone } => {
-            let (cron, zone) = (pattern.parse::<Cron>().ok()?, TimeZone::get(timezone).ok()?);
+            let cron = pattern.parse::<Cron>().ok()?;
+            let zone = TimeZone::get(timezone).ok()?;
             let first = next_by_the_clock(&cron, &zone, after)?;
             let again = runs_hour_after_hour(pattern).then(|| next_in_repeated_hour(&cron, &zone, after)).flatten();
             Some(again.map_or(first, |again| again.min(first)))

@@ -48,7 +48,8 @@ pub fn typo(route: &Route, known: &[&str], former: &[&str]) -> Option<Typo> {
     let mut read = fields_read(route);
     read.retain(|(key, _)| DELIVERING.contains(key));
     read.sort_by_key(|(key, _)| shapes_payload(key));
-    let (source, is_read) = (&route.source, |name: &str| read.iter().any(|(_, field)| field.name == name));
+    let source = &route.source;
+    let is_read = |name: &str| read.iter().any(|(_, field)| field.name == name);
     read.iter().find_map(|(key, RowField { name, is_optional })| {
         if known.contains(&name.as_str()) || former.contains(&name.as_str()) {
             return None;

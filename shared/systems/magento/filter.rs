@@ -27,7 +27,9 @@ type Words = Peekable<std::vec::IntoIter<Word>>;
 
 /// Gives groups that must all hold, each by any of its conditions.
 pub(super) fn parse_filter(filter: &str) -> Result<Vec<Vec<Condition>>, String> {
-    let (mut words, mut groups, mut has_bare_or) = (words(filter)?, Vec::new(), false);
+    let mut words = words(filter)?;
+    let mut groups = Vec::new();
+    let mut has_bare_or = false;
     while words.peek().is_some() {
         if !groups.is_empty() {
             expect(&mut words, "and")?;
@@ -104,9 +106,11 @@ fn is_sign(character: char) -> bool {
 
 /// Within quotes, a quote is written twice.
 fn words(filter: &str) -> Result<Words, String> {
-    let (mut words, mut rest) = (Vec::new(), filter.chars().peekable());
+    let mut words = Vec::new();
+    let mut rest = filter.chars().peekable();
     while let Some(first) = rest.next() {
-        let (mut text, is_quoted) = (String::new(), matches!(first, '\'' | '"'));
+        let mut text = String::new();
+        let is_quoted = matches!(first, '\'' | '"');
         if is_quoted {
             loop {
                 let next = rest.next().ok_or("the filter has a quote that is not closed")?;

@@ -16,17 +16,17 @@ const PARTS: [&str; 7] = ["year", "month", "day", "hour", "minute", "second", "m
 const MAX_FORMAT_BYTES: usize = 256;
 
 pub(super) fn datetime(args: &Arguments, budget: &mut Budget) -> Result<Value> {
-    let stamp = match args {
+    let written = match args {
         [only, ..] if is_blank(only) => return Ok(Value::Null),
         [only] => read(only)?,
         [date, time] => from_date_and_time(date, time)?,
         parts => from_parts(std::array::from_fn(|index| parts.get(index).map_or(&Value::Null, |part| &**part)))?,
     };
-    budget.text(match (stamp.form, stamp.offset) {
-        (TimeFormat::Date, _) => stamp.wall_clock.date().to_string(),
-        (_, None) => stamp.wall_clock.to_string(),
-        (_, Some(Offset::UTC)) => format!("{}Z", stamp.wall_clock),
-        (_, Some(_)) => format!("{}{}", stamp.wall_clock, format(&stamp, "%:z", None)?),
+    budget.text(match (written.form, written.offset) {
+        (TimeFormat::Date, _) => written.wall_clock.date().to_string(),
+        (_, None) => written.wall_clock.to_string(),
+        (_, Some(Offset::UTC)) => format!("{}Z", written.wall_clock),
+        (_, Some(_)) => format!("{}{}", written.wall_clock, format(&written, "%:z", None)?),
     })
 }
 
@@ -44,19 +44,19 @@ pub(super) fn format_date(args: &Arguments, budget: &mut Budget) -> Result<Value
     budget.text(format(&read(&args[0])?, &pattern, zone.transpose()?)?)
 }
 
-fn format(stamp: &SourceTime, pattern: &str, zone: Option<TimeZone>) -> Result<String> {
-    let time = match zone.or(stamp.offset.map(TimeZone::fixed)) {
-        Some(zone) => match stamp.moment(&zone) {
+fn format(written: &SourceTime, pattern: &str, zone: Option<TimeZone>) -> Result<String> {
+    let time = match zone.or(written.offset.map(TimeZone::fixed)) {
+        Some(zone) => match written.moment(&zone) {
             Some(moment) => BrokenDownTime::from(&moment.to_zoned_datetime(zone)),
             // 9999-12-31, which many systems write for "for ever", is past the last `Timestamp`.
             None => {
                 let offset = zone.to_offset(Timestamp::MAX);
-                let mut time = BrokenDownTime::from(stamp.wall_clock_at(offset));
+                let mut time = BrokenDownTime::from(written.wall_clock_at(offset));
                 time.set_offset(Some(offset));
                 time
             }
         },
-        None => BrokenDownTime::from(stamp.wall_clock),
+        None => BrokenDownTime::from(written.wall_clock),
     };
     time.to_string(pattern).map_err(|_| {
         ExprError::expected("a strftime format that suits the date", &pattern.into())

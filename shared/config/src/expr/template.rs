@@ -58,7 +58,8 @@ impl Template {
         scope: &Scope,
         escape: impl Fn(&str, &Value) -> std::result::Result<String, String>,
     ) -> Result<String> {
-        let (mut joined, budget) = (String::new(), &mut Budget::default());
+        let mut joined = String::new();
+        let budget = &mut Budget::default();
         for part in &self.parts {
             let piece = match part {
                 Part::Literal(text) => text.clone(),
@@ -132,7 +133,9 @@ impl Template {
 
     /// How many of its `${…}` give a value that is not empty, and how many null. One that fails counts as a value.
     fn filled_and_null(&self, scope: &Scope) -> (usize, usize) {
-        let (mut filled, mut nulls, budget) = (0, 0, &mut Budget::default());
+        let mut filled = 0;
+        let mut nulls = 0;
+        let budget = &mut Budget::default();
         for expr in self.expressions() {
             match expr.eval(scope, budget).as_deref() {
                 Ok(Value::Null) => nulls += 1,

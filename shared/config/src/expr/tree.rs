@@ -84,7 +84,8 @@ impl Expr {
         if let Self::Call(function, arguments) = self
             && let Some(relation) = function.relation()
         {
-            let (route, remembered) = (arguments[0].literal_text(), arguments.get(2).map(Self::literal_text));
+            let route = arguments[0].literal_text();
+            let remembered = arguments.get(2).map(Self::literal_text);
             route_calls.push(RouteCall { function: function.name(), relation, route, remembered });
         }
         self.children().into_iter().for_each(|child| child.collect_route_calls(route_calls));

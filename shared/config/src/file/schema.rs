@@ -17,9 +17,11 @@ use crate::Systems;
 pub fn schema(systems: Systems) -> String {
     let mut generator = SchemaSettings::draft07().into_generator();
     let types: Vec<_> = systems.all().map(|system| (system.name(), connection_keys(system))).collect();
+    let mut connection = tagged_schema(&mut generator, &types);
+    connection.insert("description".into(), "A system that erpsync reads or writes.".into());
     // These sections have the systems' keys besides their own.
     let extended = [
-        (ConnectionSettings::schema_name(), tagged_schema(&mut generator, &types)),
+        (ConnectionSettings::schema_name(), connection),
         (BatchSettings::schema_name(), section_schema(&mut generator, &batch_keys(systems), &[])),
         (TargetSettings::schema_name(), section_schema(&mut generator, &target_keys(systems), &[])),
     ];
