@@ -48,3 +48,24 @@ impl Error {
 }
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Whether a commit was applied, for a caller that can do without it if another writer was first.
+pub(crate) fn was_applied<T>(commit: Result<T, impl Into<Error>>) -> Result<bool> {
+    match commit.map_err(Into::into) {
+        Err(error) if error.is_conflict() => Ok(false),
+        other => other.map(|_| true),
+    }
+}
+
+/// Runs an `async` block, which reads records and commits a change to them, again for as long as it meets a conflict.
+/// It is a macro because the compiler cannot prove the future of an `AsyncFnMut` to be `Send`.
+macro_rules! retry_on_conflict {
+    ($attempt:expr) => {
+        loop {
+            let result: $crate::error::Result<_> = $attempt.await;
+            if !result.as_ref().is_err_and($crate::error::Error::is_conflict) {
+                break result;
+            }
+        }
+    };
+}

@@ -12,8 +12,10 @@
 //! 5. `dispatcher`: the [`Engine`], which hands each job to its worker, and the tick.
 //! 6. `operations`: what the API and the command line call.
 
-mod dispatcher;
+#[macro_use]
 mod error;
+
+mod dispatcher;
 mod operations;
 mod records;
 mod runtime;
@@ -35,5 +37,5 @@ pub use workers::queue_depth::QueueDepth;
 pub use workers::run::{PartitionResult, RunView};
 pub use workers::upkeep::SubscriptionView;
 
-/// Makes an `async fn` return a boxed future. Its body is then compiled once, here, and not again in each calling crate.
+/// Makes an `async fn` return a boxed future, so that its body is compiled here and not in each calling crate.
 use async_recursion::async_recursion as boxed;

@@ -9,7 +9,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use id::{JobId, Lane};
-pub use request::{DeliverRequest, ReadRequest, Request, RunType, Treatment};
+pub use request::{
+    Continuation, Deletes, DeliverRequest, Handover, ReadRequest, ReadScope, Request, RunType, Treatment,
+};
 
 use crate::store::{Db, Expect, ItemKey, StoreError, Stored, Write};
 
@@ -107,7 +109,7 @@ impl Job {
 
     /// The wanted request that `request` would merge with, if it were asked now.
     pub fn would_join(&self, request: &Request) -> Option<&PendingRequest> {
-        self.waiting().next_back().filter(|last| last.requesters > 0 && last.request.merges_with(request))
+        self.waiting().next_back().filter(|last| last.requesters > 0 && last.request.merge(request).is_some())
     }
 
     /// Whether the waiting requests leave the record too little room for the current one.
@@ -126,14 +128,13 @@ impl Job {
     /// Merges a request into the last waiting one, or else puts it behind that. Gives its ticket.
     pub fn submit(&mut self, request: Request, now: Timestamp) -> u64 {
         self.urgent |= request.is_manual();
-        let mut queued =
+        let queued =
             PendingRequest { sequence: self.last_sequence + 1, request, requesters: 1, ingested: Some(self.ingested) };
         match self.last_waiting() {
             Some(last) if last.requesters == 0 => *last = PendingRequest { sequence: last.sequence, ..queued },
-            Some(last) if last.request.merges_with(&queued.request) => {
-                queued.request = last.request.clone().merge(queued.request);
-                *last =
-                    PendingRequest { sequence: last.sequence, requesters: last.requesters.saturating_add(1), ..queued };
+            Some(last) if let Some(request) = last.request.merge(&queued.request) => {
+                (last.request, last.ingested) = (request, queued.ingested);
+                last.requesters = last.requesters.saturating_add(1);
             }
             Some(_) => self.later.push(queued),
             None => self.pending = Some(queued),

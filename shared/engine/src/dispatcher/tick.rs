@@ -2,13 +2,14 @@
 
 use erpsync_core::Digest;
 use erpsync_core::config::Route;
-use erpsync_core::store::{Expect, Range, StoreError, Stored, Write, limits};
+use erpsync_core::store::{Expect, Range, Stored, Write, limits};
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Engine;
-use crate::error::Result;
+use crate::error::{Result, was_applied};
 use crate::records::{RESUMED, Resumed, Run, RunTrigger};
+use crate::runtime::Pages;
 
 const ROUTES_PER_READ: usize = 500;
 /// A run takes three writes, and the switch one. Further runs start with the next tick.
@@ -37,10 +38,10 @@ impl Engine {
         let revisions = self.configs.revisions().await?;
         let Some(revision) = revisions.active else { return Ok(Vec::new()) };
         let config = self.config(revision).await?;
-        let mut range = Range { collection: RESUMED.into(), limit: ROUTES_PER_READ, ..Range::default() };
+        let range = Range { collection: RESUMED.into(), limit: ROUTES_PER_READ, ..Range::default() };
         let (mut started, mut failure) = (Vec::new(), None);
-        loop {
-            let page = self.db.range::<Resumed>(&range).await?;
+        let mut pages = Pages::<Resumed>::new(&self.db, range);
+        while let Some(page) = pages.next().await? {
             for switch in &page {
                 if let Some(route) = config.routes.get(&switch.key.name)
                     && config.obstacle(&route.source.connection, self.now()).is_none()
@@ -51,11 +52,8 @@ impl Engine {
                     }
                 }
             }
-            if page.len() < ROUTES_PER_READ {
-                return failure.map_or(Ok(started), Err);
-            }
-            range.after = page.last().map(|switch| switch.key.name.clone());
         }
+        failure.map_or(Ok(started), Err)
     }
 
     /// The runs are stored in the commit that moves the switch on, so each occurrence starts one.
@@ -87,11 +85,9 @@ impl Engine {
         if next.dealt_with == switch.record.dealt_with {
             return Ok(Vec::new());
         }
-        match self.launch(&runs, Write::put(switch.key.clone(), &next, Expect::Revision(switch.revision)).into()).await
-        {
-            // Another tick was first, or the route was paused.
-            Err(StoreError::Unexpected { .. }) => Ok(Vec::new()),
-            other => Ok(other.map(|()| runs.into_iter().map(|run| run.id).collect())?),
-        }
+        let next = Write::put(switch.key.clone(), &next, Expect::Revision(switch.revision));
+        // A conflict means that another tick was first, or that the route was paused.
+        let started = was_applied(self.launch(&runs, Some(next)).await)?;
+        Ok(runs.into_iter().filter(|_| started).map(|run| run.id).collect())
     }
 }

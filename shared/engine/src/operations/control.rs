@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use erpsync_core::job::{JobId, Request};
-use erpsync_core::store::{Expect, StoreError, Write};
+use erpsync_core::store::{Expect, Write};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::dispatcher::Engine;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, was_applied};
 use crate::records::{Entry, InboxKey, IngestBatch, Resumed, RunTrigger, configs};
 use crate::workers::run::RunView;
 
@@ -26,10 +26,7 @@ impl Engine {
         let (revision, config) = self.active_config().await?;
         let source = &configs::route(&config, route)?.source.connection;
         let resumed = Resumed { since: self.now(), dealt_with: Default::default() };
-        match self.db.commit(&[Write::put(Resumed::item_key(route), &resumed, Expect::Absent)]).await {
-            Ok(_) | Err(StoreError::Unexpected { .. }) => {}
-            Err(error) => return Err(error.into()),
-        }
+        was_applied(self.db.commit(&[Write::put(Resumed::item_key(route), &resumed, Expect::Absent)]).await)?;
         // Events that a process stored just before it stopped are in no inbox yet.
         self.send(&JobId::Events(source.clone()), Duration::ZERO).await;
         // A pass over a mirror also sets its regular checks going.

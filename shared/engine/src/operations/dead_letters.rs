@@ -2,14 +2,15 @@
 
 use erpsync_core::Key;
 use erpsync_core::config::Route;
-use erpsync_core::store::{Expect, StoreError, Stored, Write};
+use erpsync_core::store::{Expect, Stored, Write};
 
 use super::cause::cause;
 use super::{EntryFilter, EntryView, FixedEntries};
 use crate::dispatcher::Engine;
-use crate::error::Result;
+use crate::error::{Result, was_applied};
 use crate::records::{
-    DeadLetter, Dispatched, EntryStatus, EntryType, IngestRecord, Listing, PartitionRef, RowValidator, configs,
+    DeadLetter, Dispatched, EntryStatus, ExcludedRecord, ExclusionBasis, IngestRecord, Listing, PartitionRef,
+    RowValidator, configs,
 };
 use crate::runtime::Writer;
 
@@ -33,24 +34,17 @@ impl FoundDeadLetter {
     }
 
     pub(super) fn view(&self, name: &str, route: &Route) -> EntryView {
-        let dead_letter = &self.stored.record;
-        EntryView {
-            route: name.to_owned(),
-            partition: dead_letter.partition.clone(),
-            key: dead_letter.key.clone(),
-            kind: EntryType::Synchronize,
-            lane: route.lane_name().map(str::to_owned),
-            priority: route.priority,
+        let DeadLetter { partition, key, label, error, since, .. } = self.stored.record.clone();
+        let cause = Some(cause(&error, &key, &[], ""));
+        let excluded = ExcludedRecord {
+            partition,
+            key,
+            label,
             status: self.status(),
-            attempts: 0,
-            parked: !self.skipped,
-            error: Some(dead_letter.error.clone()),
-            cause: Some(cause(&dead_letter.error, &dead_letter.key, &[], "")),
-            label: dead_letter.label.clone(),
-            queued_at: dead_letter.since,
-            tried_at: None,
-            retry_at: None,
-        }
+            since,
+            holds_for: ExclusionBasis::of_row(None),
+        };
+        EntryView { parked: !self.skipped, error: Some(error), cause, ..EntryView::of_excluded(name, route, excluded) }
     }
 
     fn partition_ref<'a>(&'a self, route: &'a str) -> PartitionRef<'a> {
@@ -65,10 +59,8 @@ impl FoundDeadLetter {
 impl Engine {
     pub(super) async fn find_dead_letter(&self, place: PartitionRef<'_>, key: &Key) -> Result<Option<FoundDeadLetter>> {
         let stored = self.db.get_many(&[DeadLetter::item_key(place, key), DeadLetter::skipped_key(place, key)]).await?;
-        Ok(stored
-            .into_iter()
-            .zip([false, true])
-            .find_map(|(stored, skipped)| Some(FoundDeadLetter { stored: stored?, skipped })))
+        let mut found = stored.into_iter().zip([false, true]);
+        Ok(found.find_map(|(stored, skipped)| Some(FoundDeadLetter { stored: stored?, skipped })))
     }
 
     /// An `after` that is among the entries starts at the first stray.
@@ -175,10 +167,6 @@ impl Engine {
 
     /// A stray that has changed meanwhile has been judged anew, and is no longer the one that was meant.
     async fn commit_unless_changed(&self, writes: &[Write]) -> Result<bool> {
-        match self.db.commit(writes).await {
-            Ok(_) => Ok(true),
-            Err(StoreError::Unexpected { .. }) => Ok(false),
-            Err(error) => Err(error.into()),
-        }
+        was_applied(self.db.commit(writes).await)
     }
 }

@@ -2,7 +2,7 @@
 
 use erpsync_core::Key;
 use erpsync_core::config::{Config, Writes};
-use erpsync_core::store::{Expect, StoreError, Stored, Write};
+use erpsync_core::store::{Expect, Stored, Write};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
@@ -11,7 +11,7 @@ use super::EntryFilter;
 use super::dead_letters::is_among_dead_letters;
 use super::queue::check_key;
 use crate::dispatcher::Engine;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, was_applied};
 use crate::records::{
     DeadLetter, Entry, EntryChange, EntryStatus, ExcludedRecord, ExclusionBasis, Instruction, Link, Listing,
     PartitionRef, configs,
@@ -111,10 +111,9 @@ impl Engine {
             let groups = items.chunk_by(|a, b| a.record.partition == b.record.partition);
             let mut changed_meanwhile = false;
             for group in groups.flat_map(|group| group.chunks(ENTRIES_PER_COMMIT)) {
-                match self.db.commit(&self.skip_writes(route, group).await?).await {
-                    Ok(_) => entries += group.len() as u64,
-                    Err(StoreError::Unexpected { .. }) => changed_meanwhile = true,
-                    Err(error) => return Err(error.into()),
+                match was_applied(self.db.commit(&self.skip_writes(route, group).await?).await)? {
+                    true => entries += group.len() as u64,
+                    false => changed_meanwhile = true,
                 }
             }
             // Those that were skipped are gone, so the same page can be read again, short of its end.
@@ -131,7 +130,7 @@ impl Engine {
     async fn skip_writes(&self, route: &str, entries: &[Stored<Entry>]) -> Result<Vec<Write>> {
         let place = PartitionRef { route, partition: &entries[0].record.partition };
         let keys: Vec<Key> = entries.iter().map(|entry| entry.record.key.clone()).collect();
-        let rows = self.replica.find(&self.ready_layers(place).await?, &keys).await?;
+        let rows = self.ready_rows(place, &keys).await?;
         let mut writes = Vec::new();
         for (entry, row) in entries.iter().zip(rows) {
             let Entry { partition, key, label, .. } = entry.record.clone();
@@ -209,18 +208,13 @@ impl Engine {
         changes: &[EntryChange],
     ) -> Result<()> {
         let to = Destination::of_records(config, place)?.ok_or_else(|| no_target(place))?;
-        loop {
+        retry_on_conflict!(async {
             let mut writes = enqueue_writes(self, place, &to.lane, revision, changes).await?;
-            writes.extend(
-                changes
-                    .iter()
-                    .map(|change| Write::delete(ExcludedRecord::item_key(place, &change.key), Expect::Anything)),
-            );
-            match self.db.commit(&writes).await {
-                Err(StoreError::Unexpected { .. }) => continue,
-                other => return Ok(other.map(drop)?),
-            }
-        }
+            let exclusions = changes.iter().map(|change| ExcludedRecord::item_key(place, &change.key));
+            writes.extend(exclusions.map(|item| Write::delete(item, Expect::Anything)));
+            self.db.commit(&writes).await?;
+            Ok(())
+        })
     }
 }
 

@@ -228,14 +228,11 @@ impl PlanPart {
             }
             _ => None,
         };
-        let before = match before {
-            Some(planner) => planner
-                .all(std::slice::from_ref(&joined.row))
-                .await?
-                .pop()
-                .and_then(|planned| payload(&planned.desired)),
+        let planned = match before {
+            Some(planner) => planner.all(std::slice::from_ref(&joined.row)).await?.pop(),
             None => None,
         };
+        let before = planned.and_then(|planned| payload(&planned.desired));
         let (partition, key) = (partition.to_owned(), joined.key.clone());
         self.samples.push(PlanSample { partition, key, effect, before, after: payload(&joined.desired), error });
         Ok(())

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use erpsync_core::config::Config;
-use erpsync_core::job::{DeliverRequest, JobId, Request};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +11,7 @@ use super::foreign_after;
 use crate::dispatcher::Engine;
 use crate::error::{Error, Result};
 use crate::records::{PartitionRef, configs};
+use crate::runtime::deliver_leftovers;
 use crate::workers::target::{BindingState, Bindings, Decided, Decision, Destination, LinkHold};
 
 /// Keeps an answer well within the time that a gateway waits.
@@ -116,7 +116,7 @@ impl Engine {
         for (name, route) in waiting {
             let place = PartitionRef { route: name, partition: config.partition_in(route, place.partition) };
             if let (true, Ok(Some(to))) = (self.is_resumed(name).await?, Destination::of(config, place)) {
-                self.submit(&JobId::Deliver(to.lane), Request::Deliver(DeliverRequest::default())).await?;
+                deliver_leftovers(self, to.lane).await?;
             }
         }
         Ok(())

@@ -6,8 +6,8 @@ use std::time::Duration;
 use erpsync_core::Rfc3339;
 use erpsync_core::config::Config;
 use erpsync_core::configs::Revisions;
-use erpsync_core::job::{JobId, JobUpdate, Request};
-use erpsync_core::store::{Expect, Range, StoreError, Stored, Write};
+use erpsync_core::job::{JobId, Request};
+use erpsync_core::store::{Expect, Range, Stored, Write};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::dispatcher::Engine;
 use crate::error::{Error, Result};
 use crate::records::{CleanUpTask, Listing, Partition, PartitionRef, RouteRemoval, next_after};
+use crate::runtime::Pages;
 use crate::workers::retention::{CleanUpFailure, OpenWork, holdings};
 
 /// Each has all its partitions read.
@@ -62,7 +63,7 @@ impl Engine {
     }
 
     async fn wake_clean_up(&self) -> Result<()> {
-        if JobUpdate::read(&self.db, &JobId::CleanUp).await?.job.pending.is_none() {
+        if self.job(&JobId::CleanUp).await?.pending.is_none() {
             return self.submit(&JobId::CleanUp, Request::Wake).await;
         }
         self.send(&JobId::CleanUp, Duration::ZERO).await;
@@ -100,23 +101,20 @@ impl Engine {
     async fn removed_route(&self, removed: &Stored<RouteRemoval>, purging: bool) -> Result<RemovedRoute> {
         let (route, RouteRemoval { at, error }) = (removed.key.name.clone(), removed.record.clone());
         let collection = PartitionRef { route: &route, partition: "" }.state_key().collection;
-        let mut range = Range { collection, limit: PARTITIONS_PER_READ, ..Range::default() };
+        let range = Range { collection, limit: PARTITIONS_PER_READ, ..Range::default() };
         let mut view = RemovedRoute { route, removed_at: at, partitions: 0, rows: 0, purging, error };
-        loop {
-            let page = self.db.range::<Partition>(&range).await?;
+        let mut pages = Pages::<Partition>::new(&self.db, range);
+        while let Some(page) = pages.next().await? {
             view.partitions += page.len() as u64;
             view.rows += page.iter().map(|state| state.record.rows).sum::<u64>();
-            range.after = next_after(&page, PARTITIONS_PER_READ);
-            if range.after.is_none() {
-                return Ok(view);
-            }
         }
+        Ok(view)
     }
 
     /// Has a worker remove all that is stored of a route. Until it has, no configuration with that name is activated.
     #[crate::boxed]
     pub async fn purge(&self, route: &str) -> Result<RemovedRoute> {
-        loop {
+        retry_on_conflict!(async {
             let stored = self.db.get::<Revisions>(&Revisions::item_key()).await?;
             let mut revisions = stored.as_ref().map(|stored| stored.record.clone()).unwrap_or_default();
             if let Some(active) = revisions.active
@@ -142,13 +140,10 @@ impl Engine {
                 RouteRemoval::write(route, removed.record.at),
                 CleanUpTask::purge(route),
             ];
-            match self.db.commit(&writes).await {
-                Err(StoreError::Unexpected { .. }) => continue,
-                other => other?,
-            };
+            self.db.commit(&writes).await?;
             self.wake_clean_up().await?;
-            return Ok(view);
-        }
+            Ok(view)
+        })
     }
 
     /// Work keeps the configuration that it began with, and would store again what the purge has removed.

@@ -81,7 +81,7 @@ impl Engine {
         for (place, state) in places.iter().zip(states) {
             layers.push(match state.version.and_then(|_| versions.next().flatten()) {
                 Some(stored) => stored.record.layers,
-                None => self.layers_or_later(*place, state.version).await?,
+                None => self.latest_layers(*place, state.version).await?,
             });
         }
         Ok(layers)

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use erpsync_core::Rfc3339;
-use erpsync_core::job::{JobId, JobUpdate};
+use erpsync_core::job::JobId;
 use erpsync_core::store::Range;
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -78,7 +78,7 @@ impl Engine {
             }
             JobId::Run(_) | JobId::Events(_) | JobId::Upkeep(_) | JobId::CleanUp => String::new(),
         };
-        let waiting = JobUpdate::read(&self.db, id).await?.job.waiting_until(self.now());
+        let waiting = self.job(id).await?.waiting_until(self.now());
         Ok((waiting.map_or_else(|| doing.clone(), |until| format!("{doing}, waiting until {until:.0}")), waiting))
     }
 
@@ -88,10 +88,8 @@ impl Engine {
         if let Some(route) = route {
             configs::route(&self.active_config().await?.1, route)?;
         }
-        let page = self
-            .db
-            .range::<Run>(&Range { collection: RUNS.into(), after, limit, descending: true, ..Range::default() })
-            .await?;
+        let range = Range { collection: RUNS.into(), after, limit, descending: true, ..Range::default() };
+        let page = self.db.range::<Run>(&range).await?;
         let next = next_after(&page, limit);
         let runs = page.into_iter().map(|stored| stored.record);
         let items = runs.filter(|run| route.is_none_or(|route| run.routes.iter().any(|name| name == route)));
@@ -118,10 +116,8 @@ impl Engine {
     }
 
     pub(super) async fn stored_run(&self, id: &str) -> Result<Run> {
-        let stored = self.db.get::<Run>(&Run::item_key(id)).await?;
         let days = self.periods.runs.as_secs() / 86_400;
-        Ok(stored
-            .ok_or_else(|| Error::NotFound(format!("there is no run `{id}`; runs are kept for {days} days")))?
-            .record)
+        let unknown = || Error::NotFound(format!("there is no run `{id}`; runs are kept for {days} days"));
+        self.db.record(&Run::item_key(id)).await?.ok_or_else(unknown)
     }
 }

@@ -155,12 +155,14 @@ impl Engine {
             .into_iter()
             .find_map(|entry| Some(format!("`{}` is not delivered: {}", entry.record.key, entry.record.error?)));
         let dead_letter = self.db.range::<DeadLetter>(&DeadLetter::range(name, None, None, 1)).await?.pop();
-        let dead_letter_error = dead_letter
-            .map(|dead_letter| format!("`{}` is undispatched: {}", dead_letter.record.key, dead_letter.record.error));
+        let dead_letter_error =
+            dead_letter.map(|it| format!("`{}` is undispatched: {}", it.record.key, it.record.error));
         let database_error = match route.mirror {
             Some(_) => lane_trouble(self, config, PartitionRef { route: name, partition: "" }).await?,
             None => None,
         };
+        let occurrences = route.schedules.iter().filter_map(|it| switch.as_ref()?.next_occurrence(it, activated_at));
+        let held_sets = partitions.iter().filter_map(|it| Some((it.partition.clone(), it.held_set.clone()?)));
         Ok(RouteStatus {
             route: name.to_owned(),
             source: (source != NO_CONNECTION).then(|| source.clone()),
@@ -168,30 +170,19 @@ impl Engine {
             webhook_url: self.webhook_url(config, source),
             lane: route.lane_name().map(str::to_owned),
             paused: switch.is_none(),
-            next_run: route
-                .schedules
-                .iter()
-                .filter_map(|schedule| switch.as_ref()?.next_occurrence(schedule, activated_at))
-                .min(),
+            next_run: occurrences.min(),
             partitions: states,
             rows: partitions.iter().map(|partition| partition.rows).sum(),
             checked_at: partitions.iter().filter_map(|partition| partition.checked_at).min(),
             held_deletes: partitions.iter().map(|partition| partition.held_deletes).sum(),
             held_in: holding.take(HOLDERS_NAMED).collect(),
-            held_sets: partitions
-                .iter()
-                .filter_map(|it| Some((it.partition.clone(), it.held_set.clone()?)))
-                .take(HOLDERS_NAMED)
-                .collect(),
+            held_sets: held_sets.take(HOLDERS_NAMED).collect(),
             triggers: triggers_in_words(route),
             drains: route.is_drained(),
             obstacle: config.obstacle(source, self.now()),
             loops,
             missed_by_events: partitions.iter().filter_map(|partition| partition.drift.missed_by_events).sum(),
-            missed_by_incremental: partitions
-                .iter()
-                .filter_map(|partition| partition.drift.missed_by_incremental)
-                .sum(),
+            missed_by_incremental: partitions.iter().filter_map(|it| it.drift.missed_by_incremental).sum(),
             inbox: InboxDepth {
                 keys: inbox.len() as u64,
                 records: partitions.iter().map(|partition| partition.handed_in).sum(),

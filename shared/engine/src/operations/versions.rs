@@ -41,34 +41,6 @@ pub struct VersionView {
     pub error: Option<String>,
 }
 
-impl VersionView {
-    fn new(
-        partition: &str,
-        version: u64,
-        state: VersionState,
-        created_at: Timestamp,
-        choice: ApproachChoice,
-        counts: Counts,
-    ) -> Self {
-        let (ApproachChoice { requested, actual, reason }, Counts { inserted, updated, deleted }) = (choice, counts);
-        let partition = partition.to_owned();
-        Self {
-            partition,
-            version,
-            state,
-            created_at,
-            requested,
-            actual,
-            reason,
-            rows: 0,
-            inserted,
-            updated,
-            deleted,
-            error: None,
-        }
-    }
-}
-
 impl Engine {
     /// One partition's `limit` versions up to the number `newest`, newest first.
     #[crate::boxed]
@@ -112,28 +84,33 @@ impl Engine {
             let range = Range { collection: place.version_key(0).collection, after, limit, ..Range::default() };
             let mut page = self.db.range::<Version>(&range).await?;
             page.retain(|stored| Some(stored.record.number) <= state.version);
+            let view = |version, state, created_at, ApproachChoice { requested, actual, reason }| VersionView {
+                partition: partition.to_owned(),
+                version,
+                state,
+                created_at,
+                requested,
+                actual,
+                reason,
+                rows: 0,
+                inserted: 0,
+                updated: 0,
+                deleted: 0,
+                error: None,
+            };
             let more = next_after(&page, limit);
-            items.extend(page.into_iter().map(|stored| stored.record).map(|version| {
-                let shown =
-                    if Some(version.number) == state.version { VersionState::Ready } else { VersionState::Obsolete };
-                let view = VersionView::new(
-                    partition,
-                    version.number,
-                    shown,
-                    version.created_at,
-                    version.choice,
-                    version.counts,
-                );
-                VersionView { rows: version.rows, ..view }
-            }));
+            for Version { number, created_at, choice, rows, counts, .. } in page.into_iter().map(|it| it.record) {
+                let state = if Some(number) == state.version { VersionState::Ready } else { VersionState::Obsolete };
+                let Counts { inserted, updated, deleted } = counts;
+                items.push(VersionView { rows, inserted, updated, deleted, ..view(number, state, created_at, choice) });
+            }
             if let Some(name) = more {
                 return Ok(Listing { items, next: Some(format!("{partition}#{name}")) });
             }
             items.extend(state.attempt.map(|attempt| {
                 let shown = if attempt.error.is_some() { VersionState::Failed } else { VersionState::Loading };
                 let number = state.version.unwrap_or(0) + 1;
-                let view =
-                    VersionView::new(partition, number, shown, attempt.started_at, attempt.choice, Counts::default());
+                let view = view(number, shown, attempt.started_at, attempt.choice);
                 VersionView { rows: attempt.rows_read, error: attempt.error, ..view }
             }));
             if items.len() >= limit {

@@ -1,7 +1,7 @@
 //! The state of webhook loops, and declaring them closed.
 
 use erpsync_core::Rfc3339;
-use erpsync_core::store::{Expect, StoreError, Write, limits};
+use erpsync_core::store::{Expect, Write, limits};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -98,7 +98,7 @@ impl Engine {
             return Err(Error::Invalid(format!("route `{route}` collects no events; that needs {needs}")));
         }
         for places in places.chunks(limits::WRITES_PER_COMMIT) {
-            loop {
+            retry_on_conflict!(async {
                 let keys: Vec<_> = places.iter().copied().map(WebhookLoop::item_key).collect();
                 let stored = self.db.get_many::<WebhookLoop>(&keys).await?;
                 let writes = keys.into_iter().zip(stored).map(|(key, stored)| {
@@ -106,11 +106,8 @@ impl Engine {
                     webhook_loop.become_live(self.now(), 0);
                     Write::put(key, &webhook_loop, Expect::unchanged(stored.as_ref()))
                 });
-                match self.db.commit(&writes.collect::<Vec<_>>()).await {
-                    Err(StoreError::Unexpected { .. }) => continue,
-                    other => break other.map(drop)?,
-                }
-            }
+                Ok(self.db.commit(&writes.collect::<Vec<_>>()).await?)
+            })?;
         }
         Ok(AssumedLive { route: route.to_owned(), partitions: places.len() as u64, next })
     }

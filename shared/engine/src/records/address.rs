@@ -165,17 +165,9 @@ mod tests {
 
     fn digest(url: &str) -> Digest {
         let (template, credentials) = (Template::parse(url).unwrap(), vec!["s3cret".to_owned()]);
-        ConnectionAddresses {
-            locate: None,
-            template,
-            is_whole: false,
-            secrets: json!({}),
-            credentials,
-            selectors: Vec::new(),
-        }
-        .of("nl")
-        .unwrap()
-        .digest()
+        let (secrets, selectors) = (json!({}), Vec::new());
+        let all = ConnectionAddresses { locate: None, template, is_whole: false, secrets, credentials, selectors };
+        all.of("nl").unwrap().digest()
     }
 
     #[test]

@@ -28,12 +28,8 @@ pub(crate) fn partitions<'a>(config: &'a Config, name: &str, only: Option<&str>)
 }
 
 /// The partition that is named, or the route's only one.
-pub(crate) fn one_partition<'a>(
-    config: &'a Config,
-    route: &'a str,
-    partition: Option<&str>,
-) -> Result<PartitionRef<'a>> {
-    match partitions(config, route, partition)?[..] {
+pub(crate) fn one_partition<'a>(config: &'a Config, route: &'a str, only: Option<&str>) -> Result<PartitionRef<'a>> {
+    match partitions(config, route, only)?[..] {
         [partition] => Ok(PartitionRef { route, partition }),
         [] => Err(Error::Invalid(format!("route `{route}` has no known partition yet; its first run lists them"))),
         _ => Err(Error::Invalid(format!("route `{route}` has several partitions; name one with --partition"))),

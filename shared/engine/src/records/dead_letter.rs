@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 use super::{Content, Entry, PartitionRef};
 use crate::error::Result;
 
+const ERROR_CHARACTERS: usize = 1000;
+
 /// The queue lists it as `undispatched`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct DeadLetter {
@@ -49,6 +51,11 @@ impl DeadLetter {
 
     pub(crate) fn skipped_range(route: &str, partition: Option<&str>, after: Option<String>, limit: usize) -> Range {
         Range { collection: format!("skipped-strays#{route}"), ..Entry::range(route, partition, after, limit) }
+    }
+
+    pub(crate) fn new(place: PartitionRef<'_>, key: Key, error: &str, since: Timestamp) -> Self {
+        let error = error.chars().take(ERROR_CHARACTERS).collect();
+        Self { partition: place.partition.to_owned(), key, label: None, error, since, content: None, from: None }
     }
 }
 

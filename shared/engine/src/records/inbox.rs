@@ -41,13 +41,21 @@ impl InboxKey {
 }
 
 /// The keys that an expression gave: one, or a list. Null and empty text name none.
-pub(crate) fn keys_in(fields: &[String], value: &Value) -> Result<Vec<Key>, String> {
+pub(crate) fn keys_in(fields: &[String], value: &Value) -> Result<Vec<InboxItem>, String> {
     let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
     let named = values.iter().filter(|key| !key.is_null() && *key != "");
-    named.map(|key| Key::of_value(fields, key).map_err(|error| error.to_string())).collect()
+    named.map(|key| Key::of_value(fields, key).map(InboxItem::from).map_err(|error| error.to_string())).collect()
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What waits in an inbox. Each is stored as a [`Key`], and only the two conversions know how a rescan is spelled.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum InboxItem {
+    Record(Key),
+    Rescan(Rescan),
+}
+
+/// The wider read that an event calls for when it names no record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Rescan {
     /// Some records have changed.
     Changes,
@@ -58,14 +66,26 @@ pub(crate) enum Rescan {
 impl Rescan {
     pub(crate) const WIDEST_FIRST: [Self; 2] = [Self::Everything, Self::Changes];
 
-    pub(crate) fn key(self) -> Key {
-        Key::new(match self {
+    fn spelling(self) -> &'static str {
+        match self {
             Self::Changes => "\u{1}changes",
             Self::Everything => "\u{1}everything",
-        })
+        }
     }
+}
 
-    pub(crate) fn is_key(key: &Key) -> bool {
-        key.as_str().starts_with('\u{1}') && Self::WIDEST_FIRST.iter().any(|rescan| rescan.key() == *key)
+impl From<InboxItem> for Key {
+    fn from(item: InboxItem) -> Self {
+        match item {
+            InboxItem::Record(key) => key,
+            InboxItem::Rescan(rescan) => Self::new(rescan.spelling()),
+        }
+    }
+}
+
+impl From<Key> for InboxItem {
+    fn from(key: Key) -> Self {
+        let rescan = Rescan::WIDEST_FIRST.into_iter().find(|rescan| rescan.spelling() == key.as_str());
+        rescan.map_or(Self::Record(key), Self::Rescan)
     }
 }

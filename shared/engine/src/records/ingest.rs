@@ -61,6 +61,7 @@ impl IngestBatch {
     }
 }
 
+/// Keeps an older state that arrives late from bringing a deleted record back.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct RecentDeletes {
     /// With a hash of each key, oldest first.

@@ -18,7 +18,7 @@ const MOST_BYTES: usize = 100_000;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Link {
     pub id: Option<Value>,
-    /// The id that it has claimed among the `Owners`.
+    /// The id that it has claimed among the owners.
     pub owned: Option<Digest>,
     /// Whether the target has the record, or may have it.
     pub may_exist: bool,
@@ -125,6 +125,10 @@ impl Link {
     /// Forgets the record, but not that dependents are owed a word.
     pub(crate) fn clear(&mut self) {
         *self = Self { unannounced: self.unannounced || self.shown.is_some(), ..Self::default() };
+    }
+
+    pub(crate) fn range(place: PartitionRef<'_>, target: Digest, after: Option<String>, limit: usize) -> Range {
+        Range { collection: Self::item_key(place, target, &Key::new("")).collection, after, limit, ..Range::default() }
     }
 }
 

@@ -135,7 +135,7 @@ pub(crate) struct Version {
 }
 
 /// What came of one ticket of the read job. Every run that holds the ticket reports it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct ReadResult {
     /// Set in those that are stored.
     pub ended_at: Option<Timestamp>,
@@ -159,28 +159,8 @@ pub(crate) struct ReadResult {
 }
 
 impl ReadResult {
-    pub(crate) fn unchanged(
-        run_type: RunType,
-        choice: ApproachChoice,
-        version: Option<u64>,
-        held_deletes: u64,
-    ) -> Self {
-        Self {
-            ended_at: None,
-            run_type,
-            choice,
-            version,
-            counts: Counts::default(),
-            queued: 0,
-            held_deletes,
-            unread: 0,
-            drift: Drift::default(),
-            schema_changes: Vec::new(),
-            drained: 0,
-            fed: BTreeSet::new(),
-            warnings: Vec::new(),
-            error: None,
-        }
+    pub(crate) fn unchanged(run_type: RunType, choice: ApproachChoice, version: Option<u64>, held: u64) -> Self {
+        Self { run_type, choice, version, held_deletes: held, ..Self::default() }
     }
 
     /// Reports this read and an earlier one as one, under the earlier one's approach.
@@ -287,4 +267,10 @@ pub(crate) enum StorageFolder<'a> {
     Segments(PartitionRef<'a>),
     /// The large records that were handed to a route.
     Ingested(&'a str),
+}
+
+impl Default for ApproachChoice {
+    fn default() -> Self {
+        Self { requested: Approach::Trickle, actual: Approach::Trickle, reason: None }
+    }
 }

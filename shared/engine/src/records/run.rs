@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use erpsync_core::config::{Approach, Config, Route};
-use erpsync_core::job::{JobId, ReadRequest, RunType, Treatment};
+use erpsync_core::job::{JobId, RunType, Treatment};
 use erpsync_core::store::{ItemKey, Range};
 use erpsync_core::{Digest, Key};
 use jiff::Timestamp;
@@ -25,12 +25,10 @@ pub(crate) const LOOK_AGAIN: Duration = Duration::from_secs(60);
 pub(crate) const LONGEST_WAIT_OF_RUN: Duration = Duration::from_secs(90);
 /// Partitions start in this many groups, however many there are.
 const SPREAD_SLOTS: u32 = 60;
-/// A drain without `max_items` stops here, so that a queue which never runs dry still gets versions.
-const DEFAULT_MAX_ITEMS: u64 = 100_000;
 /// How long it corrects its totals for jobs that stop later.
 pub(crate) const LONG_WAIT: Duration = Duration::from_secs(60);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Run {
     pub id: String,
     pub created_at: Timestamp,
@@ -93,9 +91,10 @@ pub enum RunAction {
     Deliver,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RunTrigger {
+    #[default]
     Person,
     Schedule,
     Event,
@@ -105,9 +104,10 @@ pub enum RunTrigger {
     Route,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Stage {
+    #[default]
     Preparing,
     AskReads,
     AwaitReads,
@@ -259,37 +259,6 @@ impl Run {
             _ if route.is_handed_in() => Approach::Trickle,
             _ => self.approach.or(route.source.approach).unwrap_or(cheapest),
         }
-    }
-
-    pub(crate) fn read_request(&self, config: &Config, name: &str) -> Result<ReadRequest> {
-        let route = configs::route(config, name)?;
-        let remaps = self.action == RunAction::Remap;
-        let joins = remaps || (self.treatment.is_some() && self.keys.is_empty());
-        let only_keys = remaps || !self.keys.is_empty() || (self.action == RunAction::Deliver && !route.is_handed_in());
-        let is_alone =
-            self.routes.len() == 1 && configs::partitions(config, name, self.partition.as_deref())?.len() > 1;
-        Ok(ReadRequest {
-            run_type: self.run_type,
-            approach: self.requested(route),
-            allow_deletes: self.allow_deletes,
-            approved_deletes: self.approved_deletes,
-            config: self.config,
-            manual: self.is_manual(),
-            may_continue: self.is_manual() && self.keys.is_empty() && !joins,
-            continues: None,
-            // Priorities order only what is in the queue together. One route's companies need not wait for each other.
-            delivery_waits: self.is_manual() && !is_alone,
-            run_follows: self.follows(),
-            needs_loop: !only_keys && matches!(self.trigger, RunTrigger::Person | RunTrigger::Schedule),
-            drains: (self.run_type == RunType::Drain || (self.only_failed && route.is_drained()))
-                .then(|| self.max_items.unwrap_or(DEFAULT_MAX_ITEMS)),
-            keys: self.keys.clone(),
-            only_keys,
-            joins,
-            treatment: self.treatment,
-            only_queues: self.only_queues,
-            run: Some(self.id.clone()),
-        })
     }
 
     /// The fingerprint of what the partition held when the run began, if the run is to let that through.

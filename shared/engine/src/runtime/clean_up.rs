@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use erpsync_core::config::{Config, Route};
-use erpsync_core::job::{JobId, JobUpdate, Request};
+use erpsync_core::job::{JobId, Request};
 use erpsync_core::store::Write;
 use jiff::Timestamp;
 
@@ -28,7 +28,7 @@ impl Runtime {
     /// Costs one read while nothing is due. A job that is open already is left to the sweep.
     pub(crate) async fn start_due_clean_up(&self) -> Result<()> {
         if self.next_task_at().await?.is_some_and(|at| at <= self.now()) {
-            let job = JobUpdate::read(&self.db, &JobId::CleanUp).await?.job;
+            let job = self.job(&JobId::CleanUp).await?;
             if !job.is_open() || job.is_overlooked(self.now()) {
                 self.submit(&JobId::CleanUp, Request::Wake).await?;
             }

@@ -4,20 +4,23 @@ use std::collections::BTreeSet;
 
 use erpsync_core::Key;
 use erpsync_core::config::Config;
-use erpsync_core::job::JobUpdate;
 use erpsync_core::store::{Expect, Write};
 use serde::de::IgnoredAny;
 
 use super::{Runtime, Slice};
 use crate::error::{Error, Result};
-use crate::records::{InboxKey, IngestBatch, KEYS_PER_COMMIT, PartitionRef, Rescan};
+use crate::records::{InboxItem, InboxKey, IngestBatch, KEYS_PER_COMMIT, PartitionRef, Rescan};
 
 /// A read that began before the keys were all visible must not settle them. So if one has begun, they are stored
 /// again, for the next.
-pub(crate) async fn append_to_inbox(slice: &Slice<'_>, place: PartitionRef<'_>, keys: &[Key]) -> Result<()> {
+pub(crate) async fn append_to_inbox(
+    slice: &Slice<'_>,
+    place: PartitionRef<'_>,
+    items: &BTreeSet<InboxItem>,
+) -> Result<()> {
+    let keys = Vec::from_iter(BTreeSet::from_iter(items.iter().cloned().map(Key::from)));
     let job = place.read_job();
-    let next_sequence =
-        || async { Ok::<_, Error>(JobUpdate::read(&slice.runtime.db, &job).await?.job.next_sequence()) };
+    let next_sequence = || async { Ok::<_, Error>(slice.runtime.job(&job).await?.next_sequence()) };
     let mut sequence = next_sequence().await?;
     for keys in keys.chunks(KEYS_PER_COMMIT) {
         loop {
@@ -57,15 +60,11 @@ impl Runtime {
 
     /// The widest read that the inbox asks for.
     pub(crate) async fn requested_rescan(&self, config: &Config, place: PartitionRef<'_>) -> Result<Option<Rescan>> {
-        if self
-            .systems
-            .capabilities(&config.connections[&config.routes[place.route].source.connection])
-            .subscriptions
-            .is_none()
-        {
+        let connection = &config.connections[&config.routes[place.route].source.connection];
+        if self.systems.capabilities(connection).subscriptions.is_none() {
             return Ok(None);
         }
-        let keys = Rescan::WIDEST_FIRST.map(|rescan| InboxKey::item_key(place, &rescan.key()));
+        let keys = Rescan::WIDEST_FIRST.map(|rescan| InboxKey::item_key(place, &InboxItem::Rescan(rescan).into()));
         let stored = self.db.get_many::<IgnoredAny>(&keys).await?;
         Ok(Rescan::WIDEST_FIRST.into_iter().zip(stored).find_map(|(rescan, stored)| stored.map(|_| rescan)))
     }

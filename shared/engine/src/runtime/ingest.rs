@@ -18,7 +18,6 @@ use crate::records::{
 
 const BATCH_BYTES: usize = limits::VALUE_BYTES - 1000;
 const BATCHES_PER_COMMIT: usize = limits::BYTES_PER_COMMIT / limits::VALUE_BYTES - 2;
-const ERROR_CHARACTERS: usize = 1000;
 
 impl Runtime {
     pub(crate) async fn keep_content(&self, route: &str, bytes: &[u8]) -> Result<Content> {
@@ -58,7 +57,7 @@ impl Writer<'_> {
         records: Vec<IngestRecord>,
     ) -> Result<()> {
         for batches in pack(from, records).chunks_mut(BATCHES_PER_COMMIT) {
-            loop {
+            retry_on_conflict!(async {
                 let mut update = JobUpdate::read(&self.runtime().db, &place.read_job()).await?;
                 let mut writes = Vec::new();
                 for batch in batches.iter_mut() {
@@ -66,11 +65,8 @@ impl Writer<'_> {
                     batch.number = update.job.ingested;
                     writes.push(Write::put(IngestBatch::item_key(place, batch.number), batch, Expect::Anything));
                 }
-                match self.commit([writes, update.writes()].concat()).await {
-                    Err(error) if error.is_conflict() => continue,
-                    other => break other?,
-                }
-            }
+                self.commit([writes, update.writes()].concat()).await
+            })?;
         }
         Ok(())
     }
@@ -93,39 +89,6 @@ fn pack(from: Option<&str>, records: Vec<IngestRecord>) -> Vec<IngestBatch> {
 }
 
 impl Slice<'_> {
-    /// The writes that park a row, or with `content` an item that is none.
-    pub(crate) fn parking(
-        &self,
-        place: PartitionRef<'_>,
-        (key, label): (Key, Option<String>),
-        error: &str,
-        content: Option<Content>,
-    ) -> Vec<Write> {
-        self.parking_of(place, &self.dead_letter(place, (key, label), error, content))
-    }
-
-    fn dead_letter(
-        &self,
-        place: PartitionRef<'_>,
-        (key, label): (Key, Option<String>),
-        error: &str,
-        content: Option<Content>,
-    ) -> DeadLetter {
-        let (partition, error) = (place.partition.to_owned(), error.chars().take(ERROR_CHARACTERS).collect());
-        DeadLetter { partition, key, label, error, since: self.runtime.now(), content, from: None }
-    }
-
-    fn parking_of(&self, place: PartitionRef<'_>, dead_letter: &DeadLetter) -> Vec<Write> {
-        let DeadLetter { partition, key, error, .. } = dead_letter;
-        tracing::warn!(%key, error, "a record is parked as undispatched");
-        let status = EntryStatus::Undispatched;
-        let detail =
-            json!({"route": place.route, "partition": partition, "key": key, "status": status, "error": error});
-        let (item, skipped) = (DeadLetter::item_key(place, key), DeadLetter::skipped_key(place, key));
-        let writes = [Write::put(item, dead_letter, Expect::Anything), Write::delete(skipped, Expect::Anything)];
-        writes.into_iter().chain(self.outcome_event(OutcomeKind::EntryParked, detail)).collect()
-    }
-
     /// Parks a row whose key another one has. Its label is that key.
     pub(crate) async fn park_clash(
         &self,
@@ -136,14 +99,27 @@ impl Slice<'_> {
     ) -> Result<()> {
         let key = from
             .map_or_else(|| Key::new(format!("item-{}", row.hash())), |from| DeadLetter::key_from(&row.key(), from));
-        let content = self.runtime.keep_content(place.route, row.json()).await?;
-        let dead_letter = self.dead_letter(place, (key, Some(row.key().to_string())), error, Some(content));
-        self.commit(self.parking_of(place, &DeadLetter { from: from.map(str::to_owned), ..dead_letter })).await
+        let content = Some(self.runtime.keep_content(place.route, row.json()).await?);
+        let (label, from) = (Some(row.key().to_string()), from.map(str::to_owned));
+        let letter = DeadLetter { label, content, from, ..DeadLetter::new(place, key, error, self.runtime.now()) };
+        self.commit(self.parking(place, &letter)).await
     }
 
     pub(crate) async fn park_item(&self, place: PartitionRef<'_>, item: &[u8], error: &str) -> Result<()> {
-        let content = self.runtime.keep_content(place.route, item).await?;
-        let key = Key::new(format!("item-{}", Digest::of(item)));
-        self.commit(self.parking(place, (key, None), error, Some(content))).await
+        let content = Some(self.runtime.keep_content(place.route, item).await?);
+        let letter = DeadLetter::new(place, Key::new(format!("item-{}", Digest::of(item))), error, self.runtime.now());
+        self.commit(self.parking(place, &DeadLetter { content, ..letter })).await
+    }
+
+    /// The writes that park a dead letter, and announce it.
+    pub(crate) fn parking(&self, place: PartitionRef<'_>, letter: &DeadLetter) -> Vec<Write> {
+        let DeadLetter { partition, key, error, .. } = letter;
+        tracing::warn!(%key, error, "a record is parked as undispatched");
+        let status = EntryStatus::Undispatched;
+        let detail =
+            json!({"route": place.route, "partition": partition, "key": key, "status": status, "error": error});
+        let (item, skipped) = (DeadLetter::item_key(place, key), DeadLetter::skipped_key(place, key));
+        let writes = [Write::put(item, letter, Expect::Anything), Write::delete(skipped, Expect::Anything)];
+        writes.into_iter().chain(self.outcome_event(OutcomeKind::EntryParked, detail)).collect()
     }
 }

@@ -3,13 +3,17 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use erpsync_core::job::{BackOff, JobId, JobUpdate, Request, RunType};
+use erpsync_core::config::Config;
+use erpsync_core::job::{BackOff, Continuation, Deletes, JobId, JobUpdate, ReadRequest, ReadScope, Request, RunType};
 use erpsync_core::store::{Expect, StoreError, Write};
 use serde_json::json;
 
-use super::{Runtime, Writer};
+use super::{Runtime, Writer, plan_handover};
 use crate::error::Result;
-use crate::records::{LOOK_AGAIN, PartitionRef, Run, RunTrigger, Stage, Subtask, configs};
+use crate::records::{LOOK_AGAIN, PartitionRef, Run, RunAction, RunTrigger, Stage, Subtask, configs};
+
+/// A drain without `max_items` stops here, so that a queue which never runs dry still gets versions.
+const DEFAULT_MAX_ITEMS: u64 = 100_000;
 
 impl Runtime {
     /// An incremental run over all partitions, not stored yet.
@@ -19,37 +23,10 @@ impl Runtime {
             id: format!("{}-{:06x}", now.strftime("%Y%m%d-%H%M%S%3f"), self.db.random() >> 40),
             created_at: now,
             trigger,
-            action: Default::default(),
-            treatment: None,
-            only_queues: false,
-            second_looks: 0,
             config,
             routes,
-            partition: None,
-            run_type: RunType::Incremental,
-            approach: None,
-            allow_deletes: false,
-            approved_deletes: None,
-            holds: Default::default(),
-            keys: Default::default(),
-            only_failed: false,
-            only_due: false,
-            max_items: None,
-            quiet: 0,
-            followed: BTreeSet::new(),
-            follow_ups: 0,
-            asked_more: false,
-            passed_over: false,
-            delivered_early: false,
-            failures: Vec::new(),
-            spread: Duration::ZERO,
-            stage: Stage::Preparing,
             stage_began: now,
-            partitions_done: 0,
-            after: None,
-            reads_ended: 0,
-            awaiting: None,
-            ending: None,
+            ..Run::default()
         }
     }
 
@@ -104,7 +81,7 @@ impl Writer<'_> {
     ) -> Result<Option<String>> {
         let runtime = self.runtime();
         let (job, config) = (place.read_job(), runtime.config(revision).await?);
-        loop {
+        retry_on_conflict!(async {
             let run = Run {
                 partition: Some(place.partition.to_owned()),
                 stage: Stage::AwaitReads,
@@ -112,7 +89,7 @@ impl Writer<'_> {
                 ..runtime.new_run(trigger, revision, vec![place.route.to_owned()])
             };
             let mut read = JobUpdate::read(&runtime.db, &job).await?;
-            let mut request = run.read_request(&config, place.route)?;
+            let mut request = read_request(&run, &config, place.route)?;
             let joins = read.job.would_join(&Request::Read(request.clone())).is_some();
             request.run.take_if(|_| joins);
             let number = read.job.submit(Request::Read(request), run.created_at);
@@ -126,10 +103,7 @@ impl Writer<'_> {
                 writes.push(Write::put(Run::item_key(&run.id), &run, Expect::Absent));
                 writes.push(Write::put(run.subtask_key(&job), &Subtask::new(job.clone(), number), Expect::Absent));
             }
-            match self.commit([writes, read.writes()].concat()).await {
-                Err(error) if error.is_conflict() => continue,
-                other => other?,
-            }
+            self.commit([writes, read.writes()].concat()).await?;
             if !joins {
                 tracing::info!(
                     run = run.id,
@@ -142,7 +116,35 @@ impl Writer<'_> {
             if !joins || read.job.is_overlooked(run.created_at) {
                 runtime.send(&job, Duration::ZERO).await;
             }
-            return Ok((!joins).then_some(run.id));
-        }
+            Ok((!joins).then_some(run.id))
+        })
     }
+}
+
+pub(crate) fn read_request(run: &Run, config: &Config, name: &str) -> Result<ReadRequest> {
+    let route = configs::route(config, name)?;
+    let remaps = run.action == RunAction::Remap;
+    let joins = remaps || (run.treatment.is_some() && run.keys.is_empty());
+    let only_keys = remaps || !run.keys.is_empty() || (run.action == RunAction::Deliver && !route.is_handed_in());
+    let is_alone = run.routes.len() == 1 && configs::partitions(config, name, run.partition.as_deref())?.len() > 1;
+    let needs_loop = matches!(run.trigger, RunTrigger::Person | RunTrigger::Schedule);
+    let may_continue = run.is_manual() && run.keys.is_empty() && !joins;
+    let unapproved = if run.allow_deletes { Deletes::Allowed } else { Deletes::Held };
+    Ok(ReadRequest {
+        run_type: run.run_type,
+        scope: match only_keys {
+            true => ReadScope::Keys(run.keys.clone()),
+            false => ReadScope::Partition { approach: run.requested(route), needs_loop, keys: BTreeSet::new() },
+        },
+        drains: (run.run_type == RunType::Drain || (run.only_failed && route.is_drained()))
+            .then(|| run.max_items.unwrap_or(DEFAULT_MAX_ITEMS)),
+        joins,
+        treatment: run.treatment,
+        deletes: run.approved_deletes.map_or(unapproved, Deletes::Approved),
+        config: run.config,
+        manual: run.is_manual(),
+        continuation: if may_continue { Continuation::Accepted } else { Continuation::Refused },
+        handover: plan_handover(run, is_alone),
+        run: Some(run.id.clone()),
+    })
 }

@@ -3,9 +3,9 @@
 //! A job is a record in the store that says what is wanted, and a queue message only tells a worker to look at it.
 //! A worker takes the job's lease and works for one [`Slice`] of time. A sweep finds the jobs that were dropped.
 
-mod adjacent;
 mod clean_up;
 mod connections;
+mod handover;
 mod inbox;
 mod ingest;
 mod launch;
@@ -13,6 +13,7 @@ mod lease;
 mod outbox;
 mod partitions;
 mod queue;
+mod ranges;
 mod runaway;
 mod slice;
 mod sweep;
@@ -25,7 +26,7 @@ use erpsync_config::Systems;
 use erpsync_core::config::Config;
 use erpsync_core::configs::{Configs, Revisions};
 use erpsync_core::connector::Connectors;
-use erpsync_core::job::{self, JobId, Request};
+use erpsync_core::job::{self, Job, JobId, JobUpdate, Request};
 use erpsync_core::platform::{Clock, JobQueue, OutcomePublisher, Secrets};
 use erpsync_core::store::{Db, Range, Store};
 use erpsync_replica::{Replica, ReplicaLimits};
@@ -34,11 +35,13 @@ use object_store::ObjectStore;
 use serde::de::IgnoredAny;
 use tokio::sync::watch;
 
-pub(crate) use self::adjacent::get_adjacent;
 pub(crate) use self::clean_up::round_up;
+pub(crate) use self::handover::{deliver_leftovers, delivery_of_run, further_pass, hand_over, plan_handover};
 pub(crate) use self::inbox::append_to_inbox;
+pub(crate) use self::launch::read_request;
 pub(crate) use self::partitions::is_torn;
 pub(crate) use self::queue::{enqueue_writes, repair_index};
+pub(crate) use self::ranges::{Pages, get_adjacent};
 pub(crate) use self::slice::{Slice, SliceEnd, Worker, Writer};
 pub use self::sweep::OpenJobs;
 pub(crate) use self::webhook_loops::{LoopUpdate, note_events, note_lapse};
@@ -153,6 +156,10 @@ impl Runtime {
 
     pub(crate) async fn has_any(&self, range: Range) -> Result<bool> {
         Ok(!self.db.range::<IgnoredAny>(&Range { limit: 1, ..range }).await?.is_empty())
+    }
+
+    pub(crate) async fn job(&self, id: &JobId) -> Result<Job> {
+        Ok(JobUpdate::read(&self.db, id).await?.job)
     }
 }
 

@@ -58,11 +58,9 @@ impl Runtime {
 
     async fn publish(&self, stored: Vec<Stored<OutcomeEvent>>) -> Result<()> {
         let Some(listener) = self.notices.as_ref().filter(|_| !stored.is_empty()) else { return Ok(()) };
-        let (removals, notices): (Vec<Write>, Vec<OutcomeEvent>) = stored
-            .into_iter()
-            .map(|outcome_event| (Write::delete(outcome_event.key, Expect::Anything), outcome_event.record))
-            .unzip();
-        listener.publish(&notices).await?;
+        let (removals, events): (Vec<Write>, Vec<OutcomeEvent>) =
+            stored.into_iter().map(|it| (Write::delete(it.key, Expect::Anything), it.record)).unzip();
+        listener.publish(&events).await?;
         self.db.commit(&removals).await?;
         Ok(())
     }

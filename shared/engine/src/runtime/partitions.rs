@@ -2,13 +2,14 @@
 
 use erpsync_core::fields::FieldTypes;
 use erpsync_core::store::{ItemKey, Range, Stored};
-use erpsync_replica::Layer;
+use erpsync_core::{Digest, Key};
+use erpsync_replica::{Layer, Row};
 use serde::de::DeserializeOwned;
 
 use super::{Runtime, get_adjacent};
 use crate::error::{Error, Result};
 use crate::records::{
-    Checkpoint, KnownFields, Partition, PartitionRef, Phase, Queueing, ReadResult, Version, checkpoint_key,
+    Checkpoint, KnownFields, Link, Partition, PartitionRef, Phase, Queueing, ReadResult, Version, checkpoint_key,
 };
 
 impl Runtime {
@@ -27,15 +28,11 @@ impl Runtime {
     }
 
     pub(crate) async fn ready_layers(&self, place: PartitionRef<'_>) -> Result<Vec<Layer>> {
-        self.layers_or_later(place, self.partition(place).await?.version).await
+        self.latest_layers(place, self.partition(place).await?.version).await
     }
 
     /// The layers of a version that was ready just now, or of the ready one if clean-up has removed that since.
-    pub(crate) async fn layers_or_later(
-        &self,
-        place: PartitionRef<'_>,
-        mut version: Option<u64>,
-    ) -> Result<Vec<Layer>> {
+    pub(crate) async fn latest_layers(&self, place: PartitionRef<'_>, mut version: Option<u64>) -> Result<Vec<Layer>> {
         while let Some(number) = version {
             if let Some(stored) = self.db.get_referenced::<Version>(&place.version_key(number)).await? {
                 return Ok(stored.record.layers);
@@ -92,12 +89,8 @@ impl Runtime {
         sequence: u64,
         result: &mut ReadResult,
     ) -> Result<()> {
-        match self
-            .db
-            .record::<Checkpoint>(&checkpoint_key(&place.read_job()))
-            .await?
-            .filter(|it| it.sequence == sequence)
-        {
+        let checkpoint = self.db.record::<Checkpoint>(&checkpoint_key(&place.read_job())).await?;
+        match checkpoint.filter(|it| it.sequence == sequence) {
             Some(progress) => {
                 result.drained = progress.drained;
                 if matches!(progress.phase, Phase::Queueing { .. } | Phase::Cleaning { error: None }) {
@@ -111,6 +104,17 @@ impl Runtime {
             }
         }
         Ok(())
+    }
+
+    pub(crate) async fn ready_rows(&self, place: PartitionRef<'_>, keys: &[Key]) -> Result<Vec<Option<Row>>> {
+        Ok(self.replica.find(&self.ready_layers(place).await?, keys).await?)
+    }
+
+    /// A blank link stands for each record that has none. `target` names the set of links.
+    pub(crate) async fn links(&self, place: PartitionRef<'_>, target: Digest, keys: &[Key]) -> Result<Vec<Link>> {
+        let keys = Vec::from_iter(keys.iter().map(|key| Link::item_key(place, target, key)));
+        let links = self.db.get_many::<Link>(&keys).await?.into_iter();
+        Ok(links.map(|link| link.map(|link| link.record).unwrap_or_default()).collect())
     }
 }
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::de::IgnoredAny;
 
 use super::{Runtime, Slice};
-use crate::error::Result;
+use crate::error::{Result, was_applied};
 use crate::records::{Entry, EntryChange, EntryStatus, EntryType, ExclusionBasis, Instruction, PartitionRef};
 
 /// Makes each change's entry due now, with fresh attempts. A delivery that is under way then finds
@@ -73,10 +73,8 @@ pub(crate) async fn repair_index(slice: &Slice<'_>, place: PartitionRef<'_>, ent
         // Most often, a pass has moved it on meanwhile.
         let stored = db.get::<Entry>(&Entry::item_key(place, &entry.key)).await?;
         if let Some(stored) = stored.filter(|it| it.record.index_key(place.route).as_ref() == Some(&index_key)) {
-            match slice.commit(Entry::writes(place, &entry.key, Some(&stored), Some(&stored.record))).await {
-                Err(error) if error.is_conflict() => {}
-                other => fixed += other.map(|()| 1)?,
-            }
+            let writes = Entry::writes(place, &entry.key, Some(&stored), Some(&stored.record));
+            fixed += u64::from(was_applied(slice.commit(writes).await)?);
         }
     }
     Ok(fixed)

@@ -13,9 +13,9 @@ use tracing::field::Empty;
 
 use super::lease::Lease;
 use super::{Runtime, runaway};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, was_applied};
 
-/// The longest delay that AWS's job queue gives a message. A sweep wakes jobs that rest longer.
+/// The longest delay that AWS's job queue gives a message. A sweep wakes jobs that wait longer.
 const LONGEST_DELAY: Duration = Duration::from_secs(900);
 const WAIT_FOR_BUSY_STORE: Duration = Duration::from_secs(30);
 /// How long a step under way gets. One that is given up is repeated, as after a crash.
@@ -77,7 +77,7 @@ impl<'a> Writer<'a> {
 
 impl Runtime {
     pub(crate) async fn work_one_slice(&self, id: &JobId, deadline: Timestamp, worker: Worker) -> Result<()> {
-        let job = JobUpdate::read(&self.db, id).await?.job;
+        let job = self.job(id).await?;
         if !job.is_open() || job.waiting_until(self.now()).is_some() {
             return Ok(());
         }
@@ -170,7 +170,7 @@ impl Slice<'_> {
     /// Gives up the lease in the commit that settles the job, so that a late request is either seen
     /// here or finds the lease free.
     async fn close(&self, outcome: SliceEnd) -> Result<Option<Duration>> {
-        loop {
+        retry_on_conflict!(async {
             let now = self.runtime.now();
             let mut update = JobUpdate::read(&self.runtime.db, self.id).await?;
             let job = &mut update.job;
@@ -192,17 +192,14 @@ impl Slice<'_> {
             job.alarm = (!finished).then(|| waiting.unwrap_or(now + MESSAGE_GRACE));
             job.reminders = 0;
             let watchers = if waiting.is_some() { std::mem::take(&mut job.watchers) } else { Vec::new() };
-            match self.lease.release(update.writes()).await {
-                Err(error) if error.is_conflict() => continue,
-                other => other?,
-            }
+            self.lease.release(update.writes()).await?;
             if let Some((until, cause)) = trouble {
                 tracing::warn!(%until, cause, "the job has to wait");
             }
             self.wake(watchers).await?;
             let delay = waiting.map_or(Duration::ZERO, |until| until.duration_since(now).unsigned_abs());
-            return Ok((!finished && delay <= LONGEST_DELAY).then_some(delay));
-        }
+            Ok((!finished && delay <= LONGEST_DELAY).then_some(delay))
+        })
     }
 
     /// Puts these on the slice's log lines.
@@ -227,7 +224,7 @@ impl Slice<'_> {
     }
 
     pub(crate) async fn job(&self) -> Result<Job> {
-        Ok(JobUpdate::read(&self.runtime.db, self.id).await?.job)
+        Ok(self.runtime.job(self.id).await?)
     }
 
     /// Commits if the lease is still ours. Callers may do so side by side.
@@ -247,14 +244,11 @@ impl Slice<'_> {
     /// Changes the job, whatever was asked of it meanwhile, in one commit with unconditional `writes`.
     pub(crate) async fn update_job(&self, writes: Vec<Write>, mut change: impl FnMut(&mut Job)) -> Result<Job> {
         self.note_written(&writes);
-        loop {
+        retry_on_conflict!(async {
             let mut update = JobUpdate::read(&self.runtime.db, self.id).await?;
             change(&mut update.job);
-            match self.lease.commit([update.writes(), writes.clone()].concat()).await {
-                Err(error) if error.is_conflict() => continue,
-                other => return other.map(|()| update.job),
-            }
-        }
+            self.lease.commit([update.writes(), writes.clone()].concat()).await.map(|()| update.job)
+        })
     }
 
     /// Takes on the pending request, unless one is under way already.
@@ -292,13 +286,9 @@ impl Slice<'_> {
                 own.job.watchers.retain(|watcher| watcher != run);
                 other.job.watchers.push(run.clone());
                 other.job.submit(request.clone(), runtime.now());
-                match self.lease.commit([own.writes(), other.writes()].concat()).await {
-                    Err(error) if error.is_conflict() => {}
-                    Err(error) => return Err(error),
-                    Ok(()) => {
-                        runtime.send(next, Duration::ZERO).await;
-                        return Ok(());
-                    }
+                if was_applied(self.lease.commit([own.writes(), other.writes()].concat()).await)? {
+                    runtime.send(next, Duration::ZERO).await;
+                    return Ok(());
                 }
             }
         }

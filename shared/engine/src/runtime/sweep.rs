@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use erpsync_core::job::{ALARMS, JobId, JobUpdate, MESSAGE_GRACE, sortable_time};
-use erpsync_core::store::{Range, StoreError};
+use erpsync_core::store::Range;
 use jiff::Timestamp;
 
 use super::lease::Lease;
-use super::{Runtime, doubling_delay};
-use crate::error::Result;
+use super::{Pages, Runtime, doubling_delay};
+use crate::error::{Result, was_applied};
 
 const ALARMS_PER_READ: usize = 100;
 const LONGEST_BETWEEN_REMINDERS: Duration = Duration::from_secs(900);
@@ -25,37 +25,33 @@ impl Runtime {
     /// cost nothing, and are lost with their process.
     #[crate::boxed]
     pub async fn wake_jobs(&self, which: OpenJobs) -> Result<()> {
-        let mut range = match which {
+        let range = match which {
             OpenJobs::All => Range { after: None, ..alarms_until(self.now()) },
             OpenJobs::DueSoon => alarms_until(self.now() + MESSAGE_GRACE),
         };
-        loop {
-            let alarms = self.db.range::<JobId>(&range).await?;
+        let mut pages = Pages::<JobId>::new(&self.db, range);
+        while let Some(alarms) = pages.next().await? {
             for alarm in &alarms {
                 self.send(&alarm.record, Duration::ZERO).await;
             }
-            if alarms.len() < ALARMS_PER_READ {
-                return Ok(());
-            }
-            range.after = alarms.last().map(|alarm| alarm.key.name.clone());
         }
+        Ok(())
     }
 
     /// Sends a message for each overdue job, until `deadline`. Gives how many it sent.
     #[crate::boxed]
     pub async fn sweep(&self, deadline: Timestamp) -> Result<u64> {
-        let mut range = alarms_until(self.now());
         let mut sent = 0;
-        loop {
-            let alarms = self.db.range::<JobId>(&range).await?;
+        let mut pages = Pages::<JobId>::new(&self.db, alarms_until(self.now()));
+        while let Some(alarms) = pages.next().await? {
             for alarm in &alarms {
                 sent += u64::from(self.remind(&alarm.record).await?);
             }
-            if alarms.len() < ALARMS_PER_READ || self.now() >= deadline {
-                return Ok(sent);
+            if self.now() >= deadline {
+                break;
             }
-            range.after = alarms.last().map(|alarm| alarm.key.name.clone());
         }
+        Ok(sent)
     }
 
     async fn remind(&self, id: &JobId) -> Result<bool> {
@@ -68,11 +64,8 @@ impl Runtime {
         update.job.reminders += u32::from(abandoned);
         let pause = doubling_delay(MESSAGE_GRACE, update.job.reminders, LONGEST_BETWEEN_REMINDERS);
         update.job.alarm = Some(waiting.unwrap_or(self.now() + pause));
-        match self.db.commit(&update.writes()).await {
-            // Whoever changed the job has also seen to its alarm.
-            Ok(_) | Err(StoreError::Unexpected { .. }) => {}
-            Err(error) => return Err(error.into()),
-        }
+        // Whoever has changed the job meanwhile has also set its alarm.
+        was_applied(self.db.commit(&update.writes()).await)?;
         if abandoned {
             self.send(id, Duration::ZERO).await;
         }

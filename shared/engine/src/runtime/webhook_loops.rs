@@ -1,14 +1,14 @@
 //! Updates a partition's webhook loop when events arrive or stay away.
 
-use erpsync_core::Key;
-use erpsync_core::job::JobUpdate;
+use std::collections::BTreeSet;
+
 use erpsync_core::platform::OutcomeKind;
 use erpsync_core::store::{Expect, Stored, Write};
 use serde_json::json;
 
 use super::{Runtime, Slice};
 use crate::error::Result;
-use crate::records::{LoopState, PartitionRef, Rescan, WebhookLoop, key_hash};
+use crate::records::{InboxItem, LoopState, PartitionRef, WebhookLoop, key_hash};
 
 /// A loop as it was read, from which to write its next state. Events and reads both change it.
 pub(crate) struct LoopUpdate<'a> {
@@ -43,18 +43,12 @@ impl<'a> LoopUpdate<'a> {
         self.outcome_event = self.slice.outcome_event(OutcomeKind::EventsMissed, detail);
     }
 
-    /// Gives false if somebody else has changed the loop meanwhile.
-    pub(crate) async fn commit(mut self, mut writes: Vec<Write>) -> Result<bool> {
+    /// Meets a conflict if somebody else has changed the loop meanwhile.
+    pub(crate) async fn commit(mut self, mut writes: Vec<Write>) -> Result<()> {
         self.settle();
-        writes.push(Write::put(
-            WebhookLoop::item_key(self.place),
-            &self.webhook_loop,
-            Expect::unchanged(self.before.as_ref()),
-        ));
-        match self.slice.commit(writes.into_iter().chain(self.outcome_event).collect()).await {
-            Err(error) if error.is_conflict() => Ok(false),
-            other => other.map(|()| true),
-        }
+        let unchanged = Expect::unchanged(self.before.as_ref());
+        writes.push(Write::put(WebhookLoop::item_key(self.place), &self.webhook_loop, unchanged));
+        self.slice.commit(writes.into_iter().chain(self.outcome_event).collect()).await
     }
 }
 
@@ -63,33 +57,33 @@ impl<'a> LoopUpdate<'a> {
 pub(crate) async fn note_events(
     slice: &Slice<'_>,
     place: PartitionRef<'_>,
-    keys: &[Key],
+    items: &BTreeSet<InboxItem>,
     is_proof: bool,
 ) -> Result<()> {
-    loop {
+    retry_on_conflict!(async {
         let (mut update, now) = (LoopUpdate::read(slice, place).await?, slice.runtime.now());
         // These may have come in time, and waited to be sorted.
-        keys.iter().for_each(|key| _ = update.webhook_loop.awaited.remove(&key_hash(key)));
-        if keys.iter().any(Rescan::is_key) {
-            update.webhook_loop.awaited.clear();
+        for item in items {
+            match item {
+                InboxItem::Record(key) => _ = update.webhook_loop.awaited.remove(&key_hash(key)),
+                InboxItem::Rescan(_) => update.webhook_loop.awaited.clear(),
+            }
         }
         update.settle();
         if is_proof {
             update.webhook_loop.last_event_at = Some(now);
             if update.webhook_loop.state != LoopState::Live {
-                let job = JobUpdate::read(&slice.runtime.db, &place.read_job()).await?.job;
+                let job = slice.runtime.job(&place.read_job()).await?;
                 update.webhook_loop.become_live(now, job.next_sequence());
             }
         }
-        if update.commit(Vec::new()).await? {
-            return Ok(());
-        }
-    }
+        update.commit(Vec::new()).await
+    })
 }
 
 /// The subscription has been gone for a while, so a live loop is no longer to be trusted.
 pub(crate) async fn note_lapse(slice: &Slice<'_>, place: PartitionRef<'_>) -> Result<()> {
-    loop {
+    retry_on_conflict!(async {
         let mut update = LoopUpdate::read(slice, place).await?;
         if update.webhook_loop.state != LoopState::Live {
             return Ok(());
@@ -97,10 +91,8 @@ pub(crate) async fn note_lapse(slice: &Slice<'_>, place: PartitionRef<'_>) -> Re
         let (since, last_event_at) = (Some(slice.runtime.now()), update.webhook_loop.last_event_at);
         update.webhook_loop = WebhookLoop { state: LoopState::Suspect, since, last_event_at, ..WebhookLoop::default() };
         update.tell_of_suspicion();
-        if update.commit(Vec::new()).await? {
-            return Ok(());
-        }
-    }
+        update.commit(Vec::new()).await
+    })
 }
 
 impl Runtime {

@@ -8,10 +8,10 @@ use std::time::Duration;
 use erpsync_core::config::{Auth, Config, Connection, Listing};
 use erpsync_core::configs::{Revisions, SavedConfig};
 use erpsync_core::job::{BackOff, JobId, JobUpdate, Request};
-use erpsync_core::store::{Expect, ItemKey, StoreError, Write, limits};
+use erpsync_core::store::{Expect, ItemKey, Write, limits};
 use serde::de::IgnoredAny;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, was_applied};
 use crate::records::{PartitionRef, Resumed, RouteRemoval, WebhookLoop};
 use crate::runtime::Runtime;
 use crate::workers::target::bind_all_links;
@@ -61,15 +61,12 @@ async fn prepare_routes(runtime: &Runtime, active: &Config, config: &Config) -> 
 /// Stores a configuration under the first free number from `revision` on. It has a commit of its own, so that
 /// neither a reader nor a restore finds the number in use without it.
 async fn store_config(runtime: &Runtime, saved: &SavedConfig, mut revision: u64) -> Result<u64> {
-    loop {
-        if !runtime.has_any(SavedConfig::parts(revision)).await? {
-            match runtime.db.commit(&saved.writes(revision)).await {
-                Err(StoreError::Unexpected { .. }) => {}
-                other => return Ok(other.map(|_| revision)?),
-            }
-        }
+    while runtime.has_any(SavedConfig::parts(revision)).await?
+        || !was_applied(runtime.db.commit(&saved.writes(revision)).await)?
+    {
         revision += 1;
     }
+    Ok(revision)
 }
 
 /// Gives the revision that the change is about.
@@ -77,7 +74,7 @@ pub(crate) async fn change_revisions(runtime: &Runtime, change: &RevisionChange<
     if !matches!(change, RevisionChange::Draft(_) | RevisionChange::Partitions { .. }) {
         bind_all_links(runtime).await?;
     }
-    loop {
+    retry_on_conflict!(async {
         let stored = runtime.db.get::<Revisions>(&Revisions::item_key()).await?;
         let mut revisions = stored.as_ref().map(|stored| stored.record.clone()).unwrap_or_default();
         let mut saved = match (change, revisions.draft, revisions.active) {
@@ -148,15 +145,12 @@ pub(crate) async fn change_revisions(runtime: &Runtime, change: &RevisionChange<
             writes.extend(runtime.tasks_of_activation(before.as_deref(), &saved.config, revision));
         }
         writes.push(Write::put(Revisions::item_key(), &revisions, Expect::unchanged(stored.as_ref())));
-        match runtime.db.commit(&writes).await {
-            Err(StoreError::Unexpected { .. }) => continue,
-            other => other?,
-        };
+        runtime.db.commit(&writes).await?;
         if !matches!(change, RevisionChange::Draft(_)) {
             plan_upkeep(runtime, &saved.config).await?;
         }
-        return Ok(revision);
-    }
+        Ok(revision)
+    })
 }
 
 pub(crate) enum RevisionChange<'a> {
@@ -185,10 +179,10 @@ fn has_same_loop(active: &Config, config: &Config, name: &str) -> bool {
 pub(crate) async fn plan_upkeep(runtime: &Runtime, config: &Config) -> Result<()> {
     for (name, interval) in config.connections.iter().filter_map(|(name, it)| Some((name, upkeep_interval(it)?))) {
         let soon = runtime.now() + interval.min(FIRST_LOOK);
-        loop {
+        retry_on_conflict!(async {
             let mut update = JobUpdate::read(&runtime.db, &JobId::Upkeep(name.clone())).await?;
             match &update.job.back_off {
-                Some(back_off) if back_off.until <= soon => break,
+                Some(back_off) if back_off.until <= soon => return Ok(()),
                 // The worker that is at it may have read the configuration before this one.
                 None if update.job.is_open() => _ = update.job.submit(Request::Wake, runtime.now()),
                 _ => {
@@ -196,11 +190,9 @@ pub(crate) async fn plan_upkeep(runtime: &Runtime, config: &Config) -> Result<()
                     (update.job.back_off, update.job.alarm) = (Some(back_off), Some(soon));
                 }
             }
-            match runtime.db.commit(&update.writes()).await.map_err(Error::from) {
-                Err(error) if error.is_conflict() => continue,
-                other => break other.map(drop)?,
-            }
-        }
+            runtime.db.commit(&update.writes()).await?;
+            Ok(())
+        })?;
     }
     Ok(())
 }

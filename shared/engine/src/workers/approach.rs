@@ -31,23 +31,24 @@ pub(crate) struct ReadFacts<'a> {
     pub inbox: u64,
     pub rescan: Option<Rescan>,
     pub now: Timestamp,
+    pub requested: Approach,
 }
 
 /// A source that cannot be opened counts as able, since the read fails for that anyway.
 pub(crate) fn choose(request: &ReadRequest, known: &ReadFacts<'_>, source: Option<&dyn Source>) -> ApproachChoice {
     let (route, state) = (&known.config.routes[known.place.route], known.state);
-    let (actual, reason) = match request.approach {
+    let (actual, reason) = match known.requested {
         Approach::Trickle if route.is_handed_in() => (Approach::Trickle, None),
         _ if route.is_handed_in() => {
             (Approach::Trickle, Some("records are handed in, so there is nothing to read again"))
         }
         Approach::Copy => (Approach::Copy, None),
-        _ if request.only_keys && request.keys.is_empty() => (Approach::Trickle, None),
+        _ if request.only_keys() && request.keys().is_empty() => (Approach::Trickle, None),
         _ if state.version.is_none() => (Approach::Copy, Some("there is no version yet")),
         _ if state.source != Some(source_digest(known.config, route)) => {
             (Approach::Copy, Some("the definition of the source has changed"))
         }
-        _ if !request.only_keys && known.rescan == Some(Rescan::Everything) => {
+        _ if !request.only_keys() && known.rescan == Some(Rescan::Everything) => {
             (Approach::Copy, Some("events have told of deletes without naming the records, or have been missed"))
         }
         requested => {
@@ -60,7 +61,7 @@ pub(crate) fn choose(request: &ReadRequest, known: &ReadFacts<'_>, source: Optio
             }
         }
     };
-    ApproachChoice { requested: request.approach, actual, reason: reason.map(str::to_owned) }
+    ApproachChoice { requested: known.requested, actual, reason: reason.map(str::to_owned) }
 }
 
 fn why_not_trickle(
@@ -69,14 +70,14 @@ fn why_not_trickle(
     source: Option<&dyn Source>,
     wider: Approach,
 ) -> Option<&'static str> {
-    if !request.only_keys && known.rescan.is_some() {
+    if !request.only_keys() && known.rescan.is_some() {
         return Some("events have told of changes without naming the records");
     }
     let keys_per_read = source.map_or(1, |source| source.keys_per_read() as u64);
-    if keys_per_read == 0 && (!request.needs_loop || known.inbox > 0 || !request.keys.is_empty()) {
+    if keys_per_read == 0 && (!request.needs_loop() || known.inbox > 0 || !request.keys().is_empty()) {
         return Some("the source cannot be read by key");
     }
-    if !request.needs_loop {
+    if !request.needs_loop() {
         return None;
     }
     let ReadFacts { state, webhook_loop, inbox, .. } = *known;
@@ -97,7 +98,7 @@ fn why_not_trickle(
             "the webhook loop has just become live, and this read closes the gap before it",
         ),
         (state.failure.is_some(), "the last wider read failed"),
-        (request.allow_deletes && state.held_deletes() > 0, HELD_ARE_CHECKED),
+        (request.allows_deletes() && state.held_deletes() > 0, HELD_ARE_CHECKED),
         (
             expires.is_some_and(|(lifetime, read_at)| known.now >= read_at + lifetime / 2),
             "the position would soon be older than the source's log of deletes",
@@ -115,7 +116,7 @@ fn why_not_incremental(request: &ReadRequest, state: &Partition, source: Option<
         Some("the source cannot be asked for only its changes")
     } else if state.bookmark.is_none() {
         Some("no row has given a change stamp to start from")
-    } else if request.allow_deletes && state.held_deletes() > 0 {
+    } else if request.allows_deletes() && state.held_deletes() > 0 {
         Some(HELD_ARE_CHECKED)
     } else {
         None

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use erpsync_core::config::Config;
-use erpsync_core::job::{DeliverRequest, JobId, JobUpdate, Lane, Request};
+use erpsync_core::job::{JobId, JobUpdate, Lane};
 use erpsync_core::store::{Expect, ItemKey, Stored, Write, limits};
 use serde::de::IgnoredAny;
 
 use crate::error::Result;
 use crate::records::{Dependency, Dependent, Entry, EntryChange, ExcludedRecord, Link, PartitionRef};
-use crate::runtime::{Slice, enqueue_writes};
+use crate::runtime::{Slice, enqueue_writes, further_pass};
 use crate::workers::target::Destination;
 
 /// A wake takes up to four writes for each, and the lease and the lane's job four more.
@@ -105,21 +105,18 @@ impl Waker<'_> {
         also: Vec<Write>,
     ) -> Result<()> {
         let (runtime, job) = (self.slice.runtime, JobId::Deliver(lane.clone()));
-        let request = Request::Deliver(DeliverRequest { routes: self.routes.clone(), ..DeliverRequest::default() });
-        let sequence = loop {
+        let request = further_pass(self.routes.clone(), None);
+        let sequence = retry_on_conflict!(async {
             let mut update = JobUpdate::read(&runtime.db, &job).await?;
             let sequence = update.job.submit(request.clone(), runtime.now());
             let entries = enqueue_writes(runtime, place, lane, revision, changes).await?;
-            match self.slice.commit([entries, also.clone(), update.writes()].concat()).await {
-                Err(error) if error.is_conflict() => continue,
-                other => break other.map(|()| sequence)?,
-            }
-        };
+            self.slice.commit([entries, also.clone(), update.writes()].concat()).await.map(|()| sequence)
+        })?;
         if *self.slice.id == job {
             return Ok(());
         }
         // A pass that has taken the request already may have looked before the entries showed.
-        if JobUpdate::read(&runtime.db, &job).await?.job.next_sequence() > sequence {
+        if runtime.job(&job).await?.next_sequence() > sequence {
             return runtime.submit(&job, request).await;
         }
         runtime.send(&job, Duration::ZERO).await;

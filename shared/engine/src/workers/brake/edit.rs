@@ -102,7 +102,7 @@ impl<'a> Edit<'a> {
         // A rule that failed has left its route with whatever that had.
         let failed: BTreeSet<&str> = before.iter().flat_map(|it| &it.dispatched.undecided).copied().collect();
         for place in failed.into_iter().filter_map(|name| outputs.receiver(name)) {
-            let theirs = self.runtime.replica.find(&self.runtime.ready_layers(place).await?, keys).await?;
+            let theirs = self.runtime.ready_rows(place, keys).await?;
             for (at, groups) in harms.iter_mut().enumerate().filter(|(at, _)| theirs[*at].is_some()) {
                 if before[at].dispatched.undecided.contains(place.route) && after[at].is_taken_from(place.route) {
                     groups.push(Group::new(place, Population::Rows));

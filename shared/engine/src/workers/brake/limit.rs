@@ -1,12 +1,10 @@
 //! Counts harmed records by the route that has them, and weighs each count against `max_deletes`.
 
-use erpsync_core::Key;
 use erpsync_core::config::{Config, Feed, Source};
-use erpsync_core::store::Range;
 
 use crate::error::Result;
 use crate::records::{Count, HarmCounts, Link, PartitionRef, Population};
-use crate::runtime::Runtime;
+use crate::runtime::{Pages, Runtime};
 use crate::workers::target::Destination;
 
 /// The brake lets this many records through, whatever their share.
@@ -40,16 +38,15 @@ async fn holds_for_delivered(
 ) -> Result<bool> {
     let has_links = config.routes.get(place.route).is_some_and(|route| route.target.is_some());
     let Some(to) = Destination::bound(runtime, config, place).await?.filter(|_| has_links) else { return Ok(false) };
-    let collection = Link::item_key(place, to.target, &Key::new("")).collection;
-    let (mut range, mut delivered) = (Range { collection, limit: LINKS_PER_READ, ..Range::default() }, 0);
-    loop {
-        let page = runtime.db.range::<Link>(&range).await?;
+    let mut pages = Pages::<Link>::new(&runtime.db, Link::range(place, to.target, None, LINKS_PER_READ));
+    let mut delivered = 0;
+    while let Some(page) = pages.next().await? {
         delivered += page.iter().filter(|link| link.record.may_exist).count() as u64;
-        if page.len() < LINKS_PER_READ || !holds(delivered) {
-            return Ok(holds(delivered));
+        if !holds(delivered) {
+            return Ok(false);
         }
-        range.after = page.last().map(|last| last.key.name.clone());
     }
+    Ok(true)
 }
 
 /// The first count that is too high for the `max_deletes` of `holder`, in words.

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::outputs::{Outputs, RowOutcome};
 use crate::error::Result;
 use crate::records::{Dependency, DependencyKind, Dependent, Group, PartitionRef, Population};
-use crate::runtime::Runtime;
+use crate::runtime::{Pages, Runtime};
 use crate::workers::planning::DesiredState;
 
 const DEPENDENTS_PER_STEP: usize = 500;
@@ -100,9 +100,11 @@ impl<'a> Losses<'a> {
     /// Gives `note` the group of each record that looks the row up, and is harmed by its loss.
     pub(crate) async fn of_dependents(&self, loss: &Loss, mut note: impl FnMut(Group)) -> Result<()> {
         let need = Dependency::new(DependencyKind::Row, self.place, loss.intact.key());
-        let (mut range, mut harmless) = (need.dependents(DEPENDENTS_PER_STEP), 0);
-        while harmless < HARMLESS_DEPENDENTS {
-            let page = self.runtime.db.range::<Dependent>(&range).await?;
+        let mut pages = Pages::<Dependent>::new(&self.runtime.db, need.dependents(DEPENDENTS_PER_STEP));
+        let mut harmless = 0;
+        while harmless < HARMLESS_DEPENDENTS
+            && let Some(page) = pages.next().await?
+        {
             let mut by_place = BTreeMap::<_, Vec<Key>>::new();
             for dependent in page.iter().map(|stored| &stored.record) {
                 let PartitionRef { route, partition } = dependent.partition_ref();
@@ -117,10 +119,6 @@ impl<'a> Losses<'a> {
                     }
                 }
             }
-            if page.len() < DEPENDENTS_PER_STEP {
-                break;
-            }
-            range.after = page.last().map(|last| last.key.name.clone());
         }
         Ok(())
     }
@@ -132,7 +130,7 @@ impl<'a> Losses<'a> {
         need: &Dependency,
         loss: &Loss,
     ) -> Result<Vec<Group>> {
-        let rows = self.runtime.replica.find(&self.runtime.ready_layers(place).await?, keys).await?;
+        let rows = self.runtime.ready_rows(place, keys).await?;
         let mut outputs = Outputs::new(self.runtime, self.config, place).await?;
         outputs.planner.iter_mut().for_each(|planner| planner.suppose(need, Some(&loss.intact)));
         let before = outputs.outcomes(&rows).await?;

@@ -46,11 +46,7 @@ impl<'a> Outputs<'a> {
         let outcome = |row: &Option<Row>| {
             let desired = planned.next().map(|planned| planned.desired);
             RowOutcome {
-                removal: self
-                    .planner
-                    .as_ref()
-                    .zip(desired.as_ref())
-                    .and_then(|(planner, desired)| planner.removal(desired)),
+                removal: desired.as_ref().and_then(|desired| self.planner.as_ref()?.removal(desired)),
                 desired,
                 mirrored: self.mapper.as_ref().and_then(|mapper| match row {
                     Some(row) => serde_json::from_slice(&mapper.json(row).ok()?).ok(),
@@ -64,9 +60,7 @@ impl<'a> Outputs<'a> {
 
     pub(super) async fn links(&self, keys: &[Key]) -> Result<Vec<Link>> {
         let Some(planner) = &self.planner else { return Ok(vec![Link::default(); keys.len()]) };
-        let keys: Vec<_> = keys.iter().map(|key| Link::item_key(self.place, planner.to.target, key)).collect();
-        let links = self.runtime.db.get_many::<Link>(&keys).await?;
-        Ok(links.into_iter().map(|link| link.map(|link| link.record).unwrap_or_default()).collect())
+        self.runtime.links(self.place, planner.to.target, keys).await
     }
 
     pub(super) async fn upserts(&self) -> Result<Option<Upserts>, RemoteError> {

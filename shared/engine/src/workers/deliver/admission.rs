@@ -29,27 +29,26 @@ impl LanePass<'_> {
     pub(super) async fn admit(&self, place: PartitionRef<'_>) -> Result<Option<AdmittedTarget>> {
         let runtime = self.slice.runtime;
         let bindings = Bindings::new(runtime, self.config, place.route).await?;
-        let wait = loop {
+        let wait = |pause: Duration| {
+            self.health.note_due(Some(self.now() + pause));
+            Ok(None)
+        };
+        retry_on_conflict!(async {
             let Some((status, expect)) = bindings.to_change(place.partition).await? else { return Ok(None) };
             // A secret may be set back at any time, and nobody tells the lane.
             if status.hold().is_some()
                 || hold_of_parents(runtime, self.config, place.route, &[place.partition]).await?.is_some()
             {
-                break LONGEST_PAUSE;
+                return wait(LONGEST_PAUSE);
             }
             if status.state != BindingState::Same && !bindings.is_current(place.partition, &status).await? {
-                break FIRST_PAUSE;
+                return wait(FIRST_PAUSE);
             }
             if status.identity.is_some() && status.stored.as_ref() != Some(status.binding()) {
-                match self.slice.commit(vec![Write::put(Binding::item_key(place), status.binding(), expect)]).await {
-                    Err(error) if error.is_conflict() => continue,
-                    other => other?,
-                }
+                self.slice.commit(vec![Write::put(Binding::item_key(place), status.binding(), expect)]).await?;
             }
-            return Ok(Some(AdmittedTarget(status.links(), status.identity)));
-        };
-        self.health.note_due(Some(self.now() + wait));
-        Ok(None)
+            Ok(Some(AdmittedTarget(status.links(), status.identity)))
+        })
     }
 
     /// Whether neither a secret nor a person has changed the target since, as they can while it is being opened.

@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use super::LanePass;
 use crate::error::Result;
 use crate::records::{DueEntry, EntryType};
+use crate::runtime::Pages;
 
 /// After this many records in a row with a 5xx or no answer, others far from them are tried.
 const UNCLEAR_IN_A_ROW: u32 = 14;
@@ -222,16 +223,14 @@ impl LanePass<'_> {
         Ok(waiting)
     }
 
-    async fn first_of(&self, mut range: Range) -> Result<Vec<Stored<DueEntry>>> {
-        let mut dues = Vec::new();
-        loop {
-            let page = self.slice.runtime.db.range::<DueEntry>(&range).await?;
-            range.after = page.get(range.limit - 1).map(|last| last.key.name.clone());
+    async fn first_of(&self, range: Range) -> Result<Vec<Stored<DueEntry>>> {
+        let (mut pages, mut dues) = (Pages::new(&self.slice.runtime.db, range), Vec::new());
+        while dues.len() < MOST_LOOKED_AT
+            && let Some(page) = pages.next().await?
+        {
             dues.extend(page);
-            if range.after.is_none() || dues.len() >= MOST_LOOKED_AT {
-                return Ok(dues);
-            }
         }
+        Ok(dues)
     }
 }
 

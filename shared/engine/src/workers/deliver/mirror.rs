@@ -9,7 +9,7 @@ use erpsync_core::store::{Expect, Stored, Write};
 use super::mirror_load::{Failure, LoadProgress, Loader};
 use super::pass::routes_in;
 use super::{FIRST_PAUSE, LanePass};
-use crate::error::Result;
+use crate::error::{Result, was_applied};
 use crate::records::{EntryType, MirrorLag, Partition, PartitionRef, PassCursor, configs};
 use crate::runtime::doubling_delay;
 use crate::workers::brake::table_waits_for_edit;
@@ -104,12 +104,9 @@ impl LanePass<'_> {
                 && shown != state.version
                 && runtime.db.get::<MirrorLag>(&MirrorLag::item_key(*place)).await?.is_none()
             {
-                self.commit_unless_changed(Write::put(
-                    MirrorLag::item_key(*place),
-                    &MirrorLag::default(),
-                    Expect::Absent,
-                ))
-                .await?;
+                // A read that has written the marker meanwhile has requested another pass.
+                let marker = Write::put(MirrorLag::item_key(*place), &MirrorLag::default(), Expect::Absent);
+                was_applied(self.slice.commit(vec![marker]).await)?;
             }
         }
         Ok(())
@@ -180,15 +177,12 @@ impl LanePass<'_> {
             None => Write::delete(key.clone(), expect),
         };
         let outcome = outcome.unwrap_or_default();
-        loop {
-            match self.slice.commit(vec![write]).await {
-                Err(error) if error.is_conflict() => {}
-                other => return other,
-            }
+        while !was_applied(self.slice.commit(vec![write]).await)? {
             let Some(now) = self.slice.runtime.db.get::<MirrorLag>(key).await? else { return Ok(()) };
             let merged = outcome.with_later_requests(&taken.record, &now.record);
             write = Write::put(now.key, &merged, Expect::Revision(now.revision));
         }
+        Ok(())
     }
 
     /// What concerns one table or partition stops only that.
@@ -202,10 +196,5 @@ impl LanePass<'_> {
         } else {
             self.health.note_outage(&error.message);
         }
-    }
-
-    /// A read that has written the record meanwhile has asked for another pass.
-    async fn commit_unless_changed(&self, write: Write) -> Result<()> {
-        self.slice.commit(vec![write]).await.or_else(|error| if error.is_conflict() { Ok(()) } else { Err(error) })
     }
 }

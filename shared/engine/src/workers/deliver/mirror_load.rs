@@ -193,9 +193,7 @@ impl Loader<'_> {
 async fn write(loading: &mut dyn Loading, mapper: &TableMapper, changed: &[Changed]) -> Result<(), RemoteError> {
     let mapped = changed.iter().map(|changed| changed.after.as_ref().map(|row| mapper.json(row)).transpose());
     let mapped = mapped.collect::<Result<Vec<_>, _>>().map_err(|cause| RemoteError::new(Fault::Refused, cause))?;
-    let rows = changed
-        .iter()
-        .zip(&mapped)
-        .map(|(changed, json)| MirroredRow { key: changed.key.clone(), json: json.as_deref() });
+    let rows = changed.iter().zip(&mapped);
+    let rows = rows.map(|(changed, json)| MirroredRow { key: changed.key.clone(), json: json.as_deref() });
     loading.write(&rows.collect::<Vec<_>>()).await
 }

@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use erpsync_config::system::Role;
 use erpsync_core::config::Config;
-use erpsync_core::job::{BackOff, DeliverRequest, Job, Lane, Request};
+use erpsync_core::job::{BackOff, Job, Lane, Request};
 use erpsync_core::platform::OutcomeKind;
 use erpsync_core::store::{Expect, Write};
 use jiff::Timestamp;
@@ -31,7 +31,7 @@ use self::health::{Health, TargetFailure};
 use self::successors::LookAhead;
 use crate::error::{Error, Result};
 use crate::records::{LaneState, Run};
-use crate::runtime::{Slice, SliceEnd, doubling_delay};
+use crate::runtime::{Slice, SliceEnd, doubling_delay, further_pass};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(30);
 const LONGEST_PAUSE: Duration = Duration::from_secs(900);
@@ -88,10 +88,8 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, lane: &Lane) -> Result<Sli
         health,
         look_ahead: LookAhead::default(),
     };
-    let is_database = config
-        .connections
-        .get(&lane.connection)
-        .is_some_and(|it| runtime.systems.capabilities(it).role == Role::Tables);
+    let role = config.connections.get(&lane.connection).map(|it| runtime.systems.capabilities(it).role);
+    let is_database = role == Some(Role::Tables);
     let complete = match if is_database { pass.mirror_all().await } else { pass.run().await } {
         Err(Error::Rows(error)) => {
             pass.health.note_outage(&error.to_string());
@@ -127,9 +125,9 @@ impl LanePass<'_> {
         let trouble = self.health.observed().trouble.take();
         let refused_access = self.health.observed().refused_access.take().filter(|_| self.state.stops == 0);
         if complete && trouble.is_none() && (self.state.deferred || self.state.left_some) {
-            let (routes, retry_before) = (requested_routes(self.slice).await?, self.retry_before);
-            let (next, now) = (DeliverRequest { retry_before, routes, ..Default::default() }, self.slice.runtime.now());
-            self.slice.update_job(Vec::new(), |job| _ = job.submit(Request::Deliver(next.clone()), now)).await?;
+            let next = further_pass(requested_routes(self.slice).await?, self.retry_before);
+            let now = self.now();
+            self.slice.update_job(Vec::new(), |job| _ = job.submit(next.clone(), now)).await?;
         }
         let stops = self.state.stops;
         let pause = self.slice.runtime.now() + doubling_delay(FIRST_PAUSE, stops + 1, LONGEST_PAUSE);

@@ -275,7 +275,7 @@ impl<'a> Register<'a> {
     }
 
     pub(crate) fn links(&self, limit: usize) -> Range {
-        Range { collection: self.link_key(&Key::new("")).collection, limit, ..Range::default() }
+        Link::range(self.place, self.links, None, limit)
     }
 
     pub(super) fn link_key(&self, key: &Key) -> ItemKey {

@@ -29,7 +29,7 @@ use crate::records::{
     Dependency, DependencyKind, Dependent, Entry, EntryStatus, EntryType, ExcludedRecord, ExclusionBasis, Instruction,
     LastDelivery, Link, PartitionRef,
 };
-use crate::runtime::{Runtime, Slice};
+use crate::runtime::{Pages, Runtime, Slice};
 use crate::workers::brake::hold_back;
 use crate::workers::planning::{DesiredState, Planned, Planner};
 use crate::workers::target::{Owners, note_footprint};
@@ -85,9 +85,8 @@ struct Turn {
 impl<'a> Sender<'a> {
     pub(super) async fn new(context: &'a PassContext<'a>, place: PartitionRef<'a>) -> Result<Self> {
         let PassContext { slice: Slice { runtime, .. }, config, lane, .. } = *context;
-        let planner = Planner::new(runtime, config, place)
-            .await?
-            .ok_or_else(|| Error::Invalid(format!("{place} has no target")))?;
+        let no_target = || Error::Invalid(format!("{place} has no target"));
+        let planner = Planner::new(runtime, config, place).await?.ok_or_else(no_target)?;
         let register = Register::new(context.slice, config, place, planner.target, &planner.to)?;
         note_footprint(context.slice, config, place, &planner.to).await?;
         let target = if planner.to.lane == *lane {
@@ -132,20 +131,14 @@ impl<'a> Sender<'a> {
     async fn turns(&self, keys: &[Key], entries: Vec<Stored<Entry>>, rows: Vec<Option<Row>>) -> Result<Vec<Turn>> {
         let (runtime, place) = (self.context.slice.runtime, self.planner.place);
         let planned = plan_registered(&self.planner, self.context.slice, &rows).await?;
-        let link_keys: Vec<_> = keys.iter().map(|key| Link::item_key(place, self.planner.to.target, key)).collect();
-        let links = runtime.db.get_many::<Link>(&link_keys).await?;
-        let exclusions = runtime
-            .db
-            .get_many::<ExcludedRecord>(
-                &keys.iter().map(|key| ExcludedRecord::item_key(place, key)).collect::<Vec<_>>(),
-            )
-            .await?;
+        let links = runtime.links(place, self.planner.to.target, keys).await?;
+        let items = Vec::from_iter(keys.iter().map(|key| ExcludedRecord::item_key(place, key)));
+        let exclusions = runtime.db.get_many::<ExcludedRecord>(&items).await?;
         let mut turns = Vec::new();
         for ((((mut entry, row), planned), link), excluded) in
             entries.into_iter().zip(rows).zip(planned).zip(links).zip(exclusions)
         {
-            let (link, excluded) =
-                (link.map(|link| link.record).unwrap_or_default(), excluded.map(|excluded| excluded.record));
+            let excluded = excluded.map(|excluded| excluded.record);
             let row = ExclusionBasis::of_row(row.as_ref());
             entry.record.end_baseline_unless_of(row);
             turns.push(Turn { entry, row, desired: planned.desired, link, excluded });
@@ -372,9 +365,8 @@ impl<'a> Sender<'a> {
     async fn announce(&self, record: &mut RecordDelivery<'_>, turn: &Turn) -> Result<bool> {
         record.store_link().await?;
         let is_baseline = turn.entry.record.instruction == Some(Instruction::Treat(Treatment::Baseline));
-        let done = self
-            .wake(&Dependency::new(DependencyKind::Link, self.planner.place, record.key.clone()), is_baseline)
-            .await?;
+        let link = Dependency::new(DependencyKind::Link, self.planner.place, record.key.clone());
+        let done = self.wake(&link, is_baseline).await?;
         record.link.unannounced = !done;
         Ok(done)
     }
@@ -472,18 +464,14 @@ pub(super) async fn plan_registered(
 
 /// Whether a record that uses this one is still to have its first turn in `lane`.
 pub(super) async fn is_used_by_new_entry(need: &Dependency, runtime: &Runtime, lane: &Lane) -> Result<bool> {
-    let mut range = need.dependents(DEPENDENTS_PER_READ);
-    loop {
-        let page = runtime.db.range::<Dependent>(&range).await?;
+    let mut pages = Pages::<Dependent>::new(&runtime.db, need.dependents(DEPENDENTS_PER_READ));
+    while let Some(page) = pages.next().await? {
         let others = page.iter().map(|stored| &stored.record).filter(|it| it.route != need.route || it.key != need.key);
         let keys: Vec<ItemKey> = others.map(|it| Entry::item_key(it.partition_ref(), &it.key)).collect();
         let mut entries = runtime.db.get_many::<Entry>(&keys).await?.into_iter().flatten();
         if entries.any(|entry| entry.record.status == EntryStatus::New && entry.record.lane == *lane) {
             return Ok(true);
         }
-        if page.len() < DEPENDENTS_PER_READ {
-            return Ok(false);
-        }
-        range.after = page.last().map(|last| last.key.name.clone());
     }
+    Ok(false)
 }

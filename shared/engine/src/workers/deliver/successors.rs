@@ -14,7 +14,7 @@ use super::batches::RowBatches;
 use super::register::{RecordAddresses, Register};
 use crate::error::Result;
 use crate::records::{Entry, EntryType, PartitionRef};
-use crate::runtime::Slice;
+use crate::runtime::{Pages, Slice};
 use crate::workers::planning::{DesiredState, Planner};
 
 /// Behind a longer queue of changes, deletes wait until it is this short.
@@ -78,10 +78,9 @@ async fn look(slice: &Slice<'_>, config: &Config, own: &Register<'_>) -> Result<
     let mut queued: Vec<(&str, String, Key)> = Vec::new();
     for route in own.sharing_routes() {
         let keeps_partition = config.routes[route].target.as_ref().is_some_and(|it| it.partition == "${partition}");
-        let mut range = Entry::range(route, keeps_partition.then_some(&own.lane.partition), None, ENTRIES_PER_READ);
-        loop {
-            let page = slice.runtime.db.range::<Entry>(&range).await?;
-            range.after = page.get(ENTRIES_PER_READ - 1).map(|last| last.key.name.clone());
+        let range = Entry::range(route, keeps_partition.then_some(&own.lane.partition), None, ENTRIES_PER_READ);
+        let mut pages = Pages::<Entry>::new(&slice.runtime.db, range);
+        while let Some(page) = pages.next().await? {
             let changes = page
                 .into_iter()
                 .map(|Stored { record, .. }| record)
@@ -89,9 +88,6 @@ async fn look(slice: &Slice<'_>, config: &Config, own: &Register<'_>) -> Result<
             queued.extend(changes.map(|entry| (route, entry.partition, entry.key)));
             if queued.len() > MOST_LOOKED_AT {
                 return Ok(Successors { too_many: true, ..Successors::default() });
-            }
-            if range.after.is_none() {
-                break;
             }
         }
     }

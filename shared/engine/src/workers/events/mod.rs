@@ -38,14 +38,14 @@ pub(crate) async fn work(slice: &Slice<'_>, connection: &str) -> Result<SliceEnd
         let Sorted { inboxes, postponed, ignored } = sorter.sorted;
         for ((route, partition), named) in &inboxes {
             let place = PartitionRef { route, partition };
-            let keys = Vec::from_iter(named.keys.iter().cloned());
-            append_to_inbox(slice, place, &keys).await?;
+
+            append_to_inbox(slice, place, &named.items).await?;
             // Asked after the keys are stored, so that either this or a `resume` sees the other.
             if named.wants_run && runtime.runs_by_itself(&config, route).await? {
                 Writer::Worker(slice).start_inbox_run(place, revision, RunTrigger::Event).await?;
             }
             if config.has_loop(route) {
-                note_events(slice, place, &keys, named.proves_loop).await?;
+                note_events(slice, place, &named.items, named.proves_loop).await?;
                 if named.has_lapsed {
                     note_lapse(slice, place).await?;
                 }

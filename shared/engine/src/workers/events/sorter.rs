@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::IgnoredEvents;
 use crate::error::Result;
-use crate::records::{Rescan, keys_in};
+use crate::records::{InboxItem, Rescan, keys_in};
 use crate::runtime::{Slice, doubling_delay};
 
 const FIRST_WAIT: Duration = Duration::from_secs(60);
@@ -29,7 +29,7 @@ pub(super) struct Sorted {
 
 #[derive(Default)]
 pub(super) struct Named {
-    pub keys: BTreeSet<Key>,
+    pub items: BTreeSet<InboxItem>,
     pub wants_run: bool,
     /// Whether an event about the route's own records came.
     pub proves_loop: bool,
@@ -78,7 +78,7 @@ impl<'a> Sorter<'a> {
                     let (widest, inbox) = (widest(&self.config.routes[&*route]), self.inbox(route, partition));
                     inbox.wants_run |= !ends_grace;
                     if has_lapsed {
-                        inbox.keys.insert(widest.key());
+                        inbox.items.insert(InboxItem::Rescan(widest));
                         inbox.has_lapsed = true;
                     }
                 }
@@ -166,14 +166,14 @@ impl<'a> Sorter<'a> {
         if let Some(rescan) = widening(route, trigger, event) {
             let wants_run = trigger.operations.iter().any(|it| event.key.is_null() || *it == event.operation);
             let inbox = self.inbox(name, partition);
-            inbox.keys.insert(rescan.key());
+            inbox.items.insert(InboxItem::Rescan(rescan));
             inbox.wants_run |= wants_run;
             return Ok(());
         }
         let fields = &route.source.key;
         let mut row = None;
         let keys = match &trigger.keys {
-            None => vec![key_of(fields, &event.key)?],
+            None => vec![key_of(fields, &event.key)?.into()],
             Some(text) => {
                 let value = self.evaluate(text, (name, trigger), event, partition, &mut row).await?;
                 keys_in(fields, &value).map_err(Unknown::Wrong)?
@@ -189,7 +189,7 @@ impl<'a> Sorter<'a> {
             wants_run = !matches!(value, Ok(Value::Bool(false) | Value::Null));
         }
         let inbox = self.inbox(name, partition);
-        inbox.keys.extend(keys);
+        inbox.items.extend(keys);
         inbox.wants_run |= wants_run;
         Ok(())
     }

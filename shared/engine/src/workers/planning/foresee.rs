@@ -6,8 +6,6 @@ use erpsync_config::{Scope, Template};
 use erpsync_core::config::{Config, Removal};
 use erpsync_core::connector::{Outgoing, RemoteError, Target};
 use erpsync_core::{Digest, Key};
-use futures::FutureExt;
-use futures::future::BoxFuture;
 use serde_json::Value;
 
 use super::related::Facts;
@@ -63,40 +61,36 @@ impl Upserts {
 }
 
 /// Brings the links among `needs` to what they will be. Their own parents are followed for `depth` more steps.
-pub(super) fn foresee_links<'a>(
-    runtime: &'a Runtime,
-    config: &'a Config,
-    facts: &'a mut Facts,
-    needs: &'a [Dependency],
+#[crate::boxed]
+pub(super) async fn foresee_links(
+    runtime: &Runtime,
+    config: &Config,
+    facts: &mut Facts,
+    needs: &[Dependency],
     depth: u32,
-) -> BoxFuture<'a, Result<()>> {
-    async move {
-        for needs in needs.chunk_by(|a, b| (a.kind, &a.route, &a.partition) == (b.kind, &b.route, &b.partition)) {
-            let place = needs[0].partition_ref();
-            let planner = Planner::new(runtime, config, place).await?.filter(|_| needs[0].kind == DependencyKind::Link);
-            let Some(planner) = planner.map(|planner| planner.foreseeing(depth)) else { continue };
-            let keys: Vec<Key> = needs.iter().map(|need| need.key.clone()).collect();
-            let rows = runtime.replica.find(&runtime.ready_layers(place).await?, &keys).await?;
-            let target = Upserts::of(runtime, config, place).await.ok().flatten();
-            for (need, planned) in needs.iter().zip(planner.all(&rows).await?) {
-                let Some(link) = facts.link(need).filter(|link| link.shown.is_some()) else { continue };
-                match &planned.desired {
-                    DesiredState::Payload(payload)
-                        if link.content != Some(payload.content) && planner.target.writes.updates() =>
-                    {
-                        let link = after_sending(&planner, target.as_ref(), &need.key, &payload.whole, link);
-                        facts.foresee(need, link);
-                    }
-                    desired if planner.removal(desired) == Some(&Removal::Delete) => {
-                        facts.foresee(need, Link::default())
-                    }
-                    _ => {}
+) -> Result<()> {
+    for needs in needs.chunk_by(|a, b| (a.kind, &a.route, &a.partition) == (b.kind, &b.route, &b.partition)) {
+        let place = needs[0].partition_ref();
+        let planner = Planner::new(runtime, config, place).await?.filter(|_| needs[0].kind == DependencyKind::Link);
+        let Some(planner) = planner.map(|planner| planner.foreseeing(depth)) else { continue };
+        let keys: Vec<Key> = needs.iter().map(|need| need.key.clone()).collect();
+        let rows = runtime.ready_rows(place, &keys).await?;
+        let target = Upserts::of(runtime, config, place).await.ok().flatten();
+        for (need, planned) in needs.iter().zip(planner.all(&rows).await?) {
+            let Some(link) = facts.link(need).filter(|link| link.shown.is_some()) else { continue };
+            match &planned.desired {
+                DesiredState::Payload(payload)
+                    if link.content != Some(payload.content) && planner.target.writes.updates() =>
+                {
+                    let link = after_sending(&planner, target.as_ref(), &need.key, &payload.whole, link);
+                    facts.foresee(need, link);
                 }
+                desired if planner.removal(desired) == Some(&Removal::Delete) => facts.foresee(need, Link::default()),
+                _ => {}
             }
         }
-        Ok(())
     }
-    .boxed()
+    Ok(())
 }
 
 /// The answer is taken to repeat the payload. What else is remembered of it is unknown, and left out.

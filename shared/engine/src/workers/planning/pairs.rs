@@ -6,8 +6,6 @@ use erpsync_core::config::Config;
 use erpsync_core::store::Range;
 use erpsync_core::{Digest, Key};
 use erpsync_replica::{Layer, Row, Scan};
-use futures::FutureExt;
-use futures::future::BoxFuture;
 
 use super::DispatchRules;
 use crate::error::Result;
@@ -39,40 +37,36 @@ impl<'a> Rows<'a> {
     }
 
     /// The rows that the partition has once the dispatch rules of `config` are applied to all that is stored.
-    pub(crate) fn foreseen(
+    #[crate::boxed]
+    pub(crate) async fn foreseen(
         runtime: &'a Runtime,
         config: &'a Config,
         place: PartitionRef<'a>,
         after: Option<Key>,
-    ) -> BoxFuture<'a, Result<Self>> {
-        async move {
-            let own = configs::route(config, place.route)?;
-            let mut rows = Self::stored(runtime, &runtime.ready_layers(place).await?, after.as_ref()).await?;
-            for (name, route) in config.routes.iter().filter(|(name, _)| own.is_handed_in() && *name != place.route) {
-                let partitions = configs::partitions(config, name, None)?;
-                let feeds = |partition: &&str| config.partition_in(own, partition) == place.partition;
-                for partition in partitions.into_iter().filter(feeds) {
-                    let sender = PartitionRef { route: name, partition };
-                    let (before, now) = (runtime.partition(sender).await?.dispatched, Dispatched::of(route));
-                    let names_it =
-                        |rules: &Option<Dispatched>| rules.as_ref().is_some_and(|it| it.to.contains(place.route));
-                    // Rules that are gone may have pointed the other way, and then there would be no end.
-                    let mut theirs = match (names_it(&before), names_it(&now)) {
-                        (_, true) => Self::foreseen(runtime, config, sender, after.clone()).await?,
-                        (true, _) => {
-                            Self::stored(runtime, &runtime.ready_layers(sender).await?, after.as_ref()).await?
-                        }
-                        _ => continue,
-                    };
-                    if before != now || !theirs.senders.is_empty() {
-                        let (rules, next) = (DispatchRules::new(route, partition)?, theirs.next().await?);
-                        rows.senders.push(DispatchSource { rules, to: place.route, rows: theirs, next });
-                    }
+    ) -> Result<Self> {
+        let own = configs::route(config, place.route)?;
+        let mut rows = Self::stored(runtime, &runtime.ready_layers(place).await?, after.as_ref()).await?;
+        for (name, route) in config.routes.iter().filter(|(name, _)| own.is_handed_in() && *name != place.route) {
+            let partitions = configs::partitions(config, name, None)?;
+            let feeds = |partition: &&str| config.partition_in(own, partition) == place.partition;
+            for partition in partitions.into_iter().filter(feeds) {
+                let sender = PartitionRef { route: name, partition };
+                let (before, now) = (runtime.partition(sender).await?.dispatched, Dispatched::of(route));
+                let names_it =
+                    |rules: &Option<Dispatched>| rules.as_ref().is_some_and(|it| it.to.contains(place.route));
+                // Rules that are gone may have pointed the other way, and then there would be no end.
+                let mut theirs = match (names_it(&before), names_it(&now)) {
+                    (_, true) => Self::foreseen(runtime, config, sender, after.clone()).await?,
+                    (true, _) => Self::stored(runtime, &runtime.ready_layers(sender).await?, after.as_ref()).await?,
+                    _ => continue,
+                };
+                if before != now || !theirs.senders.is_empty() {
+                    let (rules, next) = (DispatchRules::new(route, partition)?, theirs.next().await?);
+                    rows.senders.push(DispatchSource { rules, to: place.route, rows: theirs, next });
                 }
             }
-            Ok(rows)
         }
-        .boxed()
+        Ok(rows)
     }
 
     async fn next(&mut self) -> Result<Option<Row>> {
@@ -83,26 +77,24 @@ impl<'a> Rows<'a> {
         Ok(std::mem::replace(&mut self.next, self.scan.next().await?))
     }
 
-    fn next_dispatched(&mut self) -> BoxFuture<'_, Result<Option<Row>>> {
-        async move {
-            let heads = self.next.iter().chain(self.senders.iter().flat_map(|sender| &sender.next));
-            let Some(key) = heads.map(Row::key).min() else { return Ok(None) };
-            let mut own =
-                if self.next.as_ref().is_some_and(|row| row.key() == key) { self.next_stored().await? } else { None };
-            let mut given = None;
-            for sender in &mut self.senders {
-                let Some(row) = sender.next.take_if(|row| row.key() == key) else { continue };
-                sender.next = sender.rows.next().await?;
-                let dispatch = sender.rules.evaluate(&row);
-                if dispatch.to.contains(sender.to) {
-                    given = Some(row);
-                } else if !dispatch.undecided.contains(sender.to) {
-                    own = None;
-                }
+    #[crate::boxed]
+    async fn next_dispatched(&mut self) -> Result<Option<Row>> {
+        let heads = self.next.iter().chain(self.senders.iter().flat_map(|sender| &sender.next));
+        let Some(key) = heads.map(Row::key).min() else { return Ok(None) };
+        let mut own =
+            if self.next.as_ref().is_some_and(|row| row.key() == key) { self.next_stored().await? } else { None };
+        let mut given = None;
+        for sender in &mut self.senders {
+            let Some(row) = sender.next.take_if(|row| row.key() == key) else { continue };
+            sender.next = sender.rows.next().await?;
+            let dispatch = sender.rules.evaluate(&row);
+            if dispatch.to.contains(sender.to) {
+                given = Some(row);
+            } else if !dispatch.undecided.contains(sender.to) {
+                own = None;
             }
-            Ok(Some(given.or(own).unwrap_or_else(|| Row::tombstone(key))))
         }
-        .boxed()
+        Ok(Some(given.or(own).unwrap_or_else(|| Row::tombstone(key))))
     }
 }
 
@@ -126,12 +118,8 @@ impl<'a> Pairs<'a> {
         links: Option<(PartitionRef<'_>, Digest)>,
         after: Option<&Key>,
     ) -> Result<Self> {
-        let more_links = links.map(|(place, target)| Range {
-            collection: Link::item_key(place, target, &Key::new("")).collection,
-            after: after.map(Key::sortable),
-            limit: RECORDS_PER_STEP,
-            ..Range::default()
-        });
+        let more_links =
+            links.map(|(place, target)| Link::range(place, target, after.map(Key::sortable), RECORDS_PER_STEP));
         let mut pairs = Self { runtime, rows, row: None, links: VecDeque::new(), more_links };
         pairs.next_row().await?;
         Ok(pairs)

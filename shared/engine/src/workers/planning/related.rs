@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, PoisonError};
 
 use erpsync_config::Related;
-use erpsync_core::Key;
 use erpsync_core::config::Config;
+use erpsync_core::{Digest, Key};
 use erpsync_replica::Row;
 use serde_json::Value;
 
@@ -61,14 +61,11 @@ impl Facts {
             let (place, keys) =
                 (needs[0].partition_ref(), needs.iter().map(|need| need.key.clone()).collect::<Vec<_>>());
             let facts: Vec<Fact> = if needs[0].kind == DependencyKind::Link {
-                let target =
-                    Destination::bound(runtime, config, place).await?.map_or(erpsync_core::Digest(0), |to| to.target);
-                let keys: Vec<_> = keys.iter().map(|key| Link::item_key(place, target, key)).collect();
-                let links = runtime.db.get_many::<Link>(&keys).await?.into_iter();
-                links.map(|link| Fact::Link(link.map(|link| link.record).unwrap_or_default().into())).collect()
+                let target = Destination::bound(runtime, config, place).await?.map_or(Digest(0), |to| to.target);
+                runtime.links(place, target, &keys).await?.into_iter().map(|link| Fact::Link(link.into())).collect()
             } else if let version @ Some(_) = runtime.partition(place).await?.version {
                 let (layers, room) =
-                    (runtime.layers_or_later(place, version).await?, MOST_LOOKED_UP_BYTES - self.row_bytes);
+                    (runtime.latest_layers(place, version).await?, MOST_LOOKED_UP_BYTES - self.row_bytes);
                 let Some(rows) = runtime.replica.find_within(&layers, &keys, room).await? else { return Ok(false) };
                 self.row_bytes += rows.iter().flatten().map(|row| row.json().len()).sum::<usize>();
                 rows.into_iter().map(Fact::Row).collect()

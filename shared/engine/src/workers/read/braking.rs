@@ -2,6 +2,7 @@
 
 use erpsync_core::Key;
 use erpsync_core::config::{Approach, Source};
+use erpsync_core::job::Deletes;
 use erpsync_replica::{Layer, Row, RowBatch};
 
 use super::compare::MergeKind;
@@ -57,17 +58,17 @@ impl Reader<'_> {
 
     pub(super) fn allowance(&self) -> Allowance {
         let (request, held) = (&self.progress.request, self.state.held_set());
-        match request.allow_deletes && (request.keys.is_empty() || !request.only_keys) {
+        match request.allows_deletes() && (request.keys().is_empty() || !request.only_keys()) {
             true if held.count == 0 => Allowance::All,
             true => Allowance::Held,
-            false if request.approved_deletes == Some(held.fingerprint) => Allowance::Held,
+            false if request.deletes == Deletes::Approved(held.fingerprint) => Allowance::Held,
             false => Allowance::None,
         }
     }
 
     /// The rows as they were last read, so that a held row which is mended shows as a change.
     pub(super) async fn layers_as_read(&self) -> Result<Vec<Layer>> {
-        Ok([self.runtime.layers(self.place, self.state.version).await?, self.state.withheld()].concat())
+        Ok([self.version_layers().await?, self.state.withheld()].concat())
     }
 
     fn share(&self) -> u32 {
@@ -79,7 +80,7 @@ impl Reader<'_> {
     }
 
     fn is_copy(&self) -> bool {
-        self.progress.choice.actual == Approach::Copy && !self.progress.request.only_keys
+        self.progress.choice.actual == Approach::Copy && !self.progress.request.only_keys()
     }
 
     /// The changes of earlier reads that are still held. A copy finds them anew.
@@ -90,7 +91,7 @@ impl Reader<'_> {
     /// Whether a hold is as it would be found again.
     fn stands(&self, hold: &Hold) -> bool {
         hold.config == self.progress.request.config
-            && !self.progress.request.allow_deletes
+            && !self.progress.request.allows_deletes()
             && !self.is_copy()
             && self.allowance() == Allowance::None
     }
@@ -121,7 +122,7 @@ impl Reader<'_> {
             work.brake.changes = None;
             return Ok(BrakeStep::Edit);
         }
-        let (runtime, version) = (self.runtime, self.runtime.layers(self.place, self.state.version).await?);
+        let (runtime, version) = (self.runtime, self.version_layers().await?);
         let (mut losses, mut batches) = (Losses::new(runtime, self.config, self.place).await?, Default::default());
         self.store_lists(work, &mut batches, MergeKind::Spills).await?;
         let mut scan = runtime.replica.scan(&[&carried[..], &work.changes].concat(), work.scan.after.as_ref()).await?;
@@ -188,7 +189,7 @@ impl Reader<'_> {
                 None => false,
             };
             let is_stated = new.is_deleted() && !was_shown && !self.infers_deletes();
-            let is_named = request.allow_deletes && request.keys.contains(&new.key());
+            let is_named = request.allows_deletes() && request.keys().contains(&new.key());
             if let Some(old) = old.filter(|_| !is_stated && !is_named) {
                 changes.push((old, new));
                 approvals.push(was_shown && self.allowance() == Allowance::Held);
@@ -198,7 +199,7 @@ impl Reader<'_> {
     }
 
     async fn part(&mut self, work: &mut Braking, hold: Option<Hold>) -> Result<(), Stop> {
-        let (replica, version) = (&self.runtime.replica, self.runtime.layers(self.place, self.state.version).await?);
+        let (replica, version) = (&self.runtime.replica, self.version_layers().await?);
         let (held, mut batches) = (Vec::from_iter(hold.iter().map(|hold| hold.rows.clone())), Default::default());
         self.store_lists(work, &mut batches, MergeKind::Spills).await?;
         let mut scan = replica.scan(&[self.carried(), work.changes.clone()].concat(), work.scan.after.as_ref()).await?;
@@ -259,7 +260,7 @@ impl Reader<'_> {
             return Ok(());
         }
         let approved = Vec::from_iter(shown.filter(|_| self.allowance() == Allowance::Held).map(|hold| hold.rows));
-        let layers = [runtime.layers(self.place, self.state.version).await?, work.changes.clone()].concat();
+        let layers = [self.version_layers().await?, work.changes.clone()].concat();
         let (mut records, mut batches) = (edit.records(&layers, work.scan.after.as_ref()).await?, Default::default());
         self.store_lists(work, &mut batches, MergeKind::Spills).await?;
         while let Some((keys, rows, _)) = records.step().await? {
@@ -302,7 +303,7 @@ impl Reader<'_> {
         let is_approved = self.state.brake.orphans.is_some() && self.allowance() == Allowance::Held;
         let mut batches = Default::default();
         if !is_approved && guards_orphans(self.config, self.place.route) {
-            let layers = [runtime.layers(self.place, self.state.version).await?, work.changes.clone()].concat();
+            let layers = [self.version_layers().await?, work.changes.clone()].concat();
             let after = work.scan.after.clone();
             let rows = Rows::stored(runtime, &layers, after.as_ref()).await?;
             let mut records = Pairs::open(runtime, rows, Some((self.place, to.target)), after.as_ref()).await?;

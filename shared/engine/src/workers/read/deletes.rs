@@ -25,11 +25,11 @@ impl Reader<'_> {
     pub(super) async fn decide_absences(&mut self, compared: Compared) -> Result<(), Stop> {
         let Compared { changes, absent, read, deleted, .. } = compared;
         let by_key = deleted.min(self.progress.pass.absent_by_key);
-        if !self.progress.request.allow_deletes
+        if !self.progress.request.allows_deletes()
             && exceeds_guard(self.route.source.max_deletes, by_key, self.state.rows, 1)
         {
             let why = format!("{by_key} named records are missing, which is more than `max_deletes`");
-            return if self.progress.request.only_keys {
+            return if self.progress.request.only_keys() {
                 Err(Stop::BadRows(format!("{why}; if they are really gone, run again with --allow-deletes")))
             } else {
                 Ok(self.copy_instead(why).await?)

@@ -9,7 +9,7 @@ use erpsync_core::store::{Expect, Write, limits};
 use erpsync_replica::Row;
 use serde::de::IgnoredAny;
 
-use super::queueing::{StepContext, next_rows};
+use super::queueing::{QueuePhase, next_rows};
 use super::{Reader, Stop};
 use crate::error::Result;
 use crate::records::{DeadLetter, IngestRecord, PartitionRef, Queueing};
@@ -43,7 +43,7 @@ impl<'a> Reader<'a> {
     /// With `earlier`, the routes of the former rules, it goes over every row, and not only the changes.
     pub(super) async fn dispatch(
         &mut self,
-        context: &StepContext<'_>,
+        phase: &QueuePhase<'_>,
         after: Option<Key>,
         earlier: Option<BTreeSet<String>>,
     ) -> Result<(), Stop> {
@@ -53,10 +53,10 @@ impl<'a> Reader<'a> {
         routes.extend(
             earlier.iter().flatten().filter(|to| config.routes.get(*to).is_some_and(Route::is_handed_in)).cloned(),
         );
-        let before = self.layers_before(context).await?;
-        let whole = [&before[..], context.changes].concat();
+        let before = self.layers_before(phase).await?;
+        let whole = [&before[..], phase.changes].concat();
         let mut scan =
-            self.runtime.replica.scan(if earlier.is_some() { &whole } else { context.changes }, after.as_ref()).await?;
+            self.runtime.replica.scan(if earlier.is_some() { &whole } else { phase.changes }, after.as_ref()).await?;
         while let Some(rows) = next_rows(&mut scan).await? {
             let keys: Vec<Key> = rows.iter().map(Row::key).collect();
             let old_rows = self.runtime.replica.find(&before, &keys).await?;
@@ -88,29 +88,21 @@ impl<'a> Reader<'a> {
             }
             self.park(&rows, errors).await?;
             if self.checkpoint_is_due() {
-                self.checkpoint_step(
-                    Queueing::Dispatch { after: keys.last().cloned(), earlier: earlier.clone() },
-                    context,
-                )
-                .await?;
+                let step = Queueing::Dispatch { after: keys.last().cloned(), earlier: earlier.clone() };
+                self.checkpoint_step(step, phase).await?;
             }
         }
         Ok(())
     }
 
     /// The receiving route keeps those rows that another route dispatches to it.
-    pub(super) async fn recall(
-        &mut self,
-        context: &StepContext<'_>,
-        route: &str,
-        after: Option<Key>,
-    ) -> Result<(), Stop> {
+    pub(super) async fn recall(&mut self, phase: &QueuePhase<'_>, route: &str, after: Option<Key>) -> Result<(), Stop> {
         let (runtime, other) = (self.runtime, &self.config.routes[route]);
         if other.source.feed != Feed::Dispatched {
             return Ok(());
         }
         let place = PartitionRef { route, partition: self.config.partition_in(other, self.place.partition) };
-        let own = runtime.layers(self.place, self.state.version).await?;
+        let own = self.version_layers().await?;
         let theirs = runtime.ready_layers(place).await?;
         let mut scan = runtime.replica.scan(&theirs, after.as_ref()).await?;
         while let Some(rows) = next_rows(&mut scan).await? {
@@ -123,7 +115,7 @@ impl<'a> Reader<'a> {
             Writer::Worker(self.slice).ingest_from(Some(self.place.route), place, gone).await?;
             if self.checkpoint_is_due() {
                 let step = Queueing::Recall { route: route.to_owned(), after: rows.last().map(Row::key) };
-                self.checkpoint_step(step, context).await?;
+                self.checkpoint_step(step, phase).await?;
             }
         }
         Ok(())
@@ -139,7 +131,8 @@ impl<'a> Reader<'a> {
         for ((row, error), parked) in rows.iter().zip(errors).zip(parked.chunks(2)) {
             if let Some(error) = error {
                 let label = label.as_ref().and_then(|label| label.label_of(row));
-                writes.extend(self.slice.parking(self.place, (row.key(), label), &error, None));
+                let letter = DeadLetter::new(self.place, row.key(), &error, self.runtime.now());
+                writes.extend(self.slice.parking(self.place, &DeadLetter { label, ..letter }));
             } else {
                 writes.extend(
                     parked.iter().flatten().map(|dead_letter| Write::delete(dead_letter.key.clone(), Expect::Anything)),

@@ -10,7 +10,7 @@ use erpsync_core::source_time::Position;
 use erpsync_replica::{Layer, Row};
 use serde::de::IgnoredAny;
 
-use super::queueing::{StepContext, next_rows};
+use super::queueing::{QueuePhase, next_rows};
 use super::{Reader, Stop};
 use crate::error::Result;
 use crate::records::{Drift, DriftScan, InboxKey, LoopState, MOST_AWAITED, Marker, Queueing, key_hash};
@@ -44,12 +44,12 @@ impl Reader<'_> {
         })
     }
 
-    pub(super) async fn measure_drift(&mut self, context: &StepContext<'_>, mut work: DriftScan) -> Result<(), Stop> {
+    pub(super) async fn measure_drift(&mut self, phase: &QueuePhase<'_>, mut work: DriftScan) -> Result<(), Stop> {
         let webhook_loop = self.runtime.loops(&[self.place]).await?.remove(0);
         let has_inbox = self.runtime.has_inbox(self.place).await?;
         // Stamps follow the source's clock.
         let live_since = webhook_loop.since.and_then(|since| since.checked_add(self.progress.pass.markers.skew).ok());
-        let found = [work.held.as_slice(), context.changes].concat();
+        let found = [work.held.as_slice(), phase.changes].concat();
         let mut scan = self.runtime.replica.scan(&found, work.after.as_ref()).await?;
         while let Some(rows) = next_rows(&mut scan).await? {
             let keys: Vec<Key> = rows.iter().map(Row::key).collect();
@@ -77,7 +77,7 @@ impl Reader<'_> {
             }
             work.after = keys.last().cloned();
             if self.checkpoint_is_due() {
-                self.checkpoint_step(Queueing::Drift(work.clone().into()), context).await?;
+                self.checkpoint_step(Queueing::Drift(work.clone().into()), phase).await?;
             }
         }
         self.state.drift = self.progress.drift;
@@ -101,7 +101,7 @@ impl Reader<'_> {
     async fn await_events(&self, keys: &[Key]) -> Result<()> {
         let connection = &self.route.source.connection;
         let grace = self.config.connections[connection].webhook.as_ref().map(|webhook| webhook.grace);
-        loop {
+        retry_on_conflict!(async {
             let mut update = LoopUpdate::read(self.slice, self.place).await?;
             if update.webhook_loop.state != LoopState::Live {
                 return Ok(());
@@ -114,9 +114,8 @@ impl Reader<'_> {
             }
             let batch =
                 Batch::GraceEnds { route: self.place.route.to_owned(), partition: self.place.partition.to_owned() };
-            if update.commit(vec![DueBatch { due_at, batch }.write(&self.runtime.db, connection)]).await? {
-                return self.runtime.submit(&JobId::Events(connection.clone()), Request::Wake).await;
-            }
-        }
+            update.commit(vec![DueBatch { due_at, batch }.write(&self.runtime.db, connection)]).await?;
+            self.runtime.submit(&JobId::Events(connection.clone()), Request::Wake).await
+        })
     }
 }

@@ -97,8 +97,10 @@ impl Reader<'_> {
         let back_off =
             BackOff { until: stated.map_or(own, |stated| stated.max(own)), not_before: stated, trouble: Some(cause) };
         // The run cannot deliver for a read that it stops waiting for.
-        self.progress.request.delivery_waits &= back_off.until <= now + LONGEST_WAIT_OF_RUN;
-        self.progress.request.run_follows &= back_off.until <= now + LONGEST_WAIT_OF_RUN;
+        if back_off.until > now + LONGEST_WAIT_OF_RUN {
+            let handover = &mut self.progress.request.handover;
+            (handover.run_delivers, handover.run_follows) = (false, false);
+        }
         self.save(Vec::new()).await?;
         Ok(Some(SliceEnd::Wait(back_off)))
     }
@@ -107,7 +109,7 @@ impl Reader<'_> {
     pub(super) async fn fail(&mut self, cause: String) -> Result<()> {
         let error = format!("{}: {cause}", self.place);
         // A look at single records says nothing about the partition.
-        self.state.attempt = (!self.progress.request.only_keys).then(|| self.attempt(Some(error.clone())));
+        self.state.attempt = (!self.progress.request.only_keys()).then(|| self.attempt(Some(error.clone())));
         if self.progress.choice.actual != Approach::Trickle {
             self.state.failure = Some(error.clone());
         }

@@ -8,7 +8,7 @@ use erpsync_core::store::{Expect, Write};
 use jiff::Timestamp;
 
 use super::Reader;
-use crate::error::Result;
+use crate::error::{Result, was_applied};
 use crate::records::{CleanUpTask, Counts, InboxKey, KEYS_PER_COMMIT, ReadResult, checkpoint_key};
 use crate::runtime::SliceEnd;
 
@@ -23,14 +23,14 @@ impl Reader<'_> {
         if self.route.is_handed_in() && !self.clear_batches().await? {
             return Ok(SliceEnd::Unfinished);
         }
-        let failed = error.is_some() && !self.progress.request.only_keys && !self.slice.job().await?.is_cancelled();
+        let failed = error.is_some() && !self.progress.request.only_keys() && !self.slice.job().await?.is_cancelled();
         if failed && self.runtime.has_inbox(self.place).await? {
             come_back_at = Some(self.runtime.now() + WAIT_AFTER_FAILURE);
         }
         if let Some(due_at) = come_back_at {
             self.come_back_for_inbox(due_at).await?;
         }
-        let mut needed = self.runtime.layers(self.place, self.state.version).await?;
+        let mut needed = self.version_layers().await?;
         needed.extend(self.state.held_layers());
         let folder = self.place.folder(self.progress.sequence);
         let mut writes = vec![Write::delete(checkpoint_key(self.slice.id), Expect::Anything)];
@@ -69,9 +69,8 @@ impl Reader<'_> {
             let removals: Vec<Write> =
                 settled.iter().map(|item| Write::delete(item.key.clone(), Expect::Revision(item.revision))).collect();
             let removes = !removals.is_empty();
-            match if removes { self.slice.commit(removals).await } else { Ok(()) } {
-                Err(error) if error.is_conflict() => continue,
-                other => other?,
+            if removes && !was_applied(self.slice.commit(removals).await)? {
+                continue;
             }
             if page.len() < KEYS_PER_COMMIT {
                 return Ok(true);

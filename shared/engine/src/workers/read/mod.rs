@@ -30,7 +30,7 @@ use erpsync_core::config::{Approach, Config, Route};
 use erpsync_core::connector::{RemoteError, Source};
 use erpsync_core::job::Job;
 use erpsync_core::store::{Expect, Write};
-use erpsync_replica::{Folder, Replica};
+use erpsync_replica::{Folder, Layer, Replica};
 use jiff::{SignedDuration, Timestamp};
 use serde::de::IgnoredAny;
 
@@ -109,20 +109,23 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
     let progress = match stored {
         Some(checkpoint) => checkpoint,
         None => {
-            let (webhook_loop, inbox) = if request.needs_loop && request.approach == Approach::Trickle {
+            let requested = request.approach();
+            let (webhook_loop, inbox) = if request.needs_loop() && requested == Approach::Trickle {
                 let inbox = runtime.db.range::<IgnoredAny>(&InboxKey::range(place, None, MOST_KEYS_COUNTED)).await?;
                 (runtime.loops(&[place]).await?.remove(0), inbox.len() as u64)
             } else {
                 Default::default()
             };
+            let webhook_loop = &webhook_loop;
             let (rescan, now) = (runtime.requested_rescan(&config, place).await?, runtime.now());
             let known =
-                ReadFacts { config: &config, place, state: &state, webhook_loop: &webhook_loop, inbox, rescan, now };
+                ReadFacts { config: &config, place, state: &state, webhook_loop, inbox, rescan, now, requested };
             let choice = choose(request, &known, source.as_deref().ok());
             Checkpoint::new(sequence, request.clone(), choice, runtime.now())
         }
     };
     let state = Partition { hashed_without_links: state.hashed_without_links || state.version.is_none(), ..state };
+    let zone = runtime.systems.zone(&config.connections[&route.source.connection]);
     let mut reader = Reader {
         slice,
         runtime,
@@ -130,12 +133,7 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
         config: &config,
         route,
         source,
-        rows: RowReader::new(
-            route,
-            runtime.systems.zone(&config.connections[&route.source.connection]),
-            partition,
-            &state,
-        )?,
+        rows: RowReader::new(route, zone, partition, &state)?,
         replica: runtime.replica.clone().with_limits(runtime.sizes.limits),
         // Tickets and fences start again after a purge, and no name may ever come twice.
         folder: Folder::new(format!("{}/{}-{:08x}", place.folder(sequence), slice.fence(), runtime.db.random() >> 32)),
@@ -234,5 +232,9 @@ impl Reader<'_> {
         if !self.progress.warnings.contains(&warning) && self.progress.warnings.len() < MOST_WARNINGS {
             self.progress.warnings.push(warning);
         }
+    }
+
+    async fn version_layers(&self) -> Result<Vec<Layer>> {
+        self.runtime.layers(self.place, self.state.version).await
     }
 }

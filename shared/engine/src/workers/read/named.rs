@@ -13,8 +13,8 @@ use erpsync_replica::{Compare, Row, RowBatch};
 use super::by_key::{self, KeyProbe, KeyResult};
 use super::compare::MergeKind;
 use super::{Reader, Stop};
-use crate::error::Result;
-use crate::records::{InboxKey, LayerStack, Phase, Rescan};
+use crate::error::{Result, was_applied};
+use crate::records::{InboxItem, InboxKey, LayerStack, Phase};
 use crate::runtime::doubling_delay;
 
 const KEYS_PER_PAGE: usize = 1000;
@@ -47,22 +47,17 @@ impl Reader<'_> {
         loop {
             let mut names = self.next_names(work.after.as_ref()).await?;
             let Some(last) = names.keys().next_back().cloned() else { break };
-            names.retain(|key, _| !Rescan::is_key(key));
+            names.retain(|key, _| matches!(key.clone().into(), InboxItem::Record(_)));
             let keys: Vec<Key> = names.keys().cloned().collect();
             let from_pages = self.runtime.replica.find(&work.spills.layers, &keys).await?;
             from_pages.into_iter().flatten().for_each(|row| drop(names.remove(&row.key())));
             names.retain(|_, item| item.as_ref().is_none_or(|item| !self.puts_off(&item.record)));
+            let is_owed = |item: &Stored<InboxKey>| item.record.sequence <= self.progress.sequence;
             if source.keys_per_read() > 0 {
                 self.read_names(&names, &mut work).await?;
-            } else if names
-                .values()
-                .any(|item| item.as_ref().is_none_or(|item| item.record.sequence <= self.progress.sequence))
-            {
-                return Ok(self
-                    .copy_instead(
-                        "the source cannot be read by key, and a named record is not among its changes".into(),
-                    )
-                    .await?);
+            } else if names.values().any(|item| item.as_ref().is_none_or(is_owed)) {
+                let reason = "the source cannot be read by key, and a named record is not among its changes";
+                return Ok(self.copy_instead(reason.into()).await?);
             }
             work.after = Some(last);
             if self.checkpoint_is_due() {
@@ -83,9 +78,9 @@ impl Reader<'_> {
 
     async fn next_names(&self, after: Option<&Key>) -> Result<Names, Stop> {
         let request = &self.progress.request;
-        let asked = request.keys.range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
+        let asked = request.keys().range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
         let mut names: Names = asked.map(|key| (key.clone(), None)).collect();
-        if !request.only_keys {
+        if !request.only_keys() {
             let page = self.runtime.db.range::<InboxKey>(&InboxKey::range(self.place, after, KEYS_PER_PAGE)).await?;
             names.extend(page.into_iter().map(|item| (item.record.key.clone(), Some(item))));
         }
@@ -151,7 +146,7 @@ impl Reader<'_> {
                     let may_be_emptied = self.route.source.max_deletes == SourceConfig::ALL_DELETES;
                     proven = trial == KeyProbe::Found
                         || (trial == KeyProbe::NoneListed && may_be_emptied)
-                        || self.progress.request.allow_deletes;
+                        || self.progress.request.allows_deletes();
                 }
                 Err(error) => return Ok(Some(error)),
             }
@@ -161,7 +156,7 @@ impl Reader<'_> {
                 self.leave(&key, names, NO_PROOF).await?;
                 continue;
             }
-            if self.progress.request.keys.contains(&key) {
+            if self.progress.request.keys().contains(&key) {
                 self.warn(format!("the source has no record `{key}`"));
             }
             self.progress.pass.absent_by_key += 1;
@@ -173,7 +168,7 @@ impl Reader<'_> {
     /// Keeps a key in the inbox for a later read, so that one bad record stops no other.
     async fn leave(&mut self, key: &Key, names: &Names, cause: &str) -> Result<(), Stop> {
         let told = format!("`{key}` could not be read: {cause}");
-        if self.progress.request.only_keys {
+        if self.progress.request.only_keys() {
             return Err(Stop::BadRows(told));
         }
         self.progress.unread += 1;
@@ -185,11 +180,9 @@ impl Reader<'_> {
         let failures = item.record.failures + 1;
         let retry_at = Some(self.runtime.now() + doubling_delay(FIRST_WAIT, failures, LONGEST_WAIT));
         let kept = InboxKey { key: key.clone(), sequence, error: Some(cause.to_owned()), failures, retry_at };
-        match self.slice.commit(vec![Write::put(item.key.clone(), &kept, Expect::Revision(item.revision))]).await {
-            // It was named again, and so stays anyway.
-            Err(error) if error.is_conflict() => Ok(()),
-            other => Ok(other?),
-        }
+        let write = Write::put(item.key.clone(), &kept, Expect::Revision(item.revision));
+        // A conflict means that the key was named again, and so stays anyway.
+        Ok(was_applied(self.slice.commit(vec![write]).await).map(drop)?)
     }
 
     async fn checkpoint_named(&mut self, work: &mut NamedRead) -> Result<(), Stop> {

@@ -40,7 +40,7 @@ impl Reader<'_> {
         pager.close().await;
         let spills = spills?;
         self.progress.phase = if complete {
-            let previous = self.runtime.layers(self.place, self.state.version).await?;
+            let previous = self.version_layers().await?;
             Phase::Comparing(Compare::new(previous, spills.layers, true))
         } else {
             Phase::Naming { after: None, spills }

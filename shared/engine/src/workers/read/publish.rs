@@ -19,7 +19,7 @@ impl Reader<'_> {
     pub(super) async fn start_compacting(&mut self, changes: Vec<Layer>) -> Result<(), Stop> {
         let mut version = LayerStack::default();
         if !changes.is_empty() {
-            version.layers = [self.runtime.layers(self.place, self.state.version).await?, changes.clone()].concat();
+            version.layers = [self.version_layers().await?, changes.clone()].concat();
         }
         self.progress.phase = Phase::Compacting { changes, version };
         Ok(())
@@ -76,7 +76,7 @@ impl Reader<'_> {
         }
         let released = self.take_brake();
         writes.extend(self.note_held(&held_before).await?);
-        self.progress.settles_inbox = !self.progress.request.only_keys;
+        self.progress.settles_inbox = !self.progress.request.only_keys();
         self.state.attempt = None;
         self.progress.failures = 0;
         steps.extend(self.queueing_steps(&changes, is_first, released).await?);
@@ -164,7 +164,7 @@ impl Reader<'_> {
     async fn is_about_to_be_cancelled(&self, job: &Job) -> Result<bool> {
         let has_one_asker = job.current.as_ref().is_some_and(|queued| queued.requesters == 1);
         let Some(run) = self.progress.request.run.as_ref().filter(|_| has_one_asker) else { return Ok(false) };
-        let of_run = JobUpdate::read(&self.runtime.db, &JobId::Run(run.clone())).await?.job;
+        let of_run = self.runtime.job(&JobId::Run(run.clone())).await?;
         if !of_run.waiting().chain(&of_run.current).any(|queued| queued.request == Request::Cancel) {
             return Ok(false);
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use erpsync_core::Key;
-use erpsync_core::job::{DeliverRequest, JobId, Request, RunType, Treatment};
+use erpsync_core::job::{RunType, Treatment};
 use erpsync_core::store::{Expect, Write};
 use erpsync_replica::{Layer, Row, Scan};
 
@@ -12,9 +12,9 @@ use super::{Reader, Stop};
 use crate::error::Result;
 use crate::records::{
     CHANGES_PER_COMMIT, Dependency, DependencyKind, Dependent, Dispatched, Entry, EntryChange, EntryType, Instruction,
-    MirrorLag, Phase, Queueing, Run,
+    MirrorLag, Phase, Queueing,
 };
-use crate::runtime::{Writer, enqueue_writes, repair_index};
+use crate::runtime::{enqueue_writes, hand_over, repair_index};
 use crate::workers::join::{Effect, Join, Joined};
 use crate::workers::planning::{Extract, Planner, Rows};
 use crate::workers::target::Destination;
@@ -24,7 +24,7 @@ const ROWS_PER_STEP: usize = 500;
 const BYTES_PER_STEP: usize = 8 << 20;
 
 /// What stays the same while a step goes on.
-pub(super) struct StepContext<'a> {
+pub(super) struct QueuePhase<'a> {
     pub changes: &'a [Layer],
     later: &'a [Queueing],
 }
@@ -44,8 +44,8 @@ pub(super) async fn next_rows(scan: &mut Scan) -> Result<Option<Vec<Row>>> {
 
 impl Reader<'_> {
     /// The version that this read's changes were made to.
-    pub(super) async fn layers_before(&self, context: &StepContext<'_>) -> Result<Vec<Layer>> {
-        let version = self.state.version.map(|ready| ready - u64::from(!context.changes.is_empty()));
+    pub(super) async fn layers_before(&self, phase: &QueuePhase<'_>) -> Result<Vec<Layer>> {
+        let version = self.state.version.map(|ready| ready - u64::from(!phase.changes.is_empty()));
         self.runtime.layers(self.place, version.filter(|number| *number > 0)).await
     }
 
@@ -96,7 +96,7 @@ impl Reader<'_> {
                 || request.run_type == RunType::Full;
             steps.extend(((before != Some(now) || released) && !is_first).then_some(Queueing::Entries { after: None }));
             steps.extend((!changes.is_empty()).then_some(Queueing::Rows { after: None }));
-            steps.extend((request.treatment.is_some() && !request.keys.is_empty()).then_some(Queueing::Keys));
+            steps.extend((request.treatment.is_some() && !request.keys().is_empty()).then_some(Queueing::Keys));
             steps.extend((joins && (!is_first || is_inherited)).then_some(Queueing::Join { after: None }));
         }
         Ok(steps)
@@ -105,16 +105,16 @@ impl Reader<'_> {
     pub(super) async fn queue(&mut self, changes: Vec<Layer>, steps: Vec<Queueing>) -> Result<(), Stop> {
         let to = Destination::of(self.config, self.place)?;
         for (index, step) in steps.iter().cloned().enumerate() {
-            let context = StepContext { changes: &changes, later: &steps[index + 1..] };
+            let phase = QueuePhase { changes: &changes, later: &steps[index + 1..] };
             match (step, &to) {
-                (Queueing::Drift(drifting), _) => self.measure_drift(&context, *drifting).await?,
-                (Queueing::Dispatch { after, earlier }, _) => self.dispatch(&context, after, earlier).await?,
-                (Queueing::Recall { route, after }, _) => self.recall(&context, &route, after).await?,
-                (Queueing::Refresh { after }, _) => self.refresh(&context, after).await?,
-                (Queueing::Dependents { after }, _) => self.wake_dependents(&context, after).await?,
-                (Queueing::Entries { after }, Some(to)) => self.queue_entries_again(to, &context, after).await?,
-                (Queueing::Rows { after }, Some(to)) => self.queue_rows(to, &context, after).await?,
-                (Queueing::Join { after }, Some(to)) => self.join(to, &context, after).await?,
+                (Queueing::Drift(drifting), _) => self.measure_drift(&phase, *drifting).await?,
+                (Queueing::Dispatch { after, earlier }, _) => self.dispatch(&phase, after, earlier).await?,
+                (Queueing::Recall { route, after }, _) => self.recall(&phase, &route, after).await?,
+                (Queueing::Refresh { after }, _) => self.refresh(&phase, after).await?,
+                (Queueing::Dependents { after }, _) => self.wake_dependents(&phase, after).await?,
+                (Queueing::Entries { after }, Some(to)) => self.queue_entries_again(to, &phase, after).await?,
+                (Queueing::Rows { after }, Some(to)) => self.queue_rows(to, &phase, after).await?,
+                (Queueing::Join { after }, Some(to)) => self.join(to, &phase, after).await?,
                 (Queueing::Keys, Some(to)) => self.queue_keys(to).await?,
                 (Queueing::Mirror { rows }, _) => self.mark_behind(rows).await?,
                 (_, None) => {}
@@ -123,45 +123,21 @@ impl Reader<'_> {
         let is_behind = steps.iter().any(|step| matches!(step, Queueing::Mirror { .. }));
         // A join passes over the entries that a worker queued, but did not count, before it died.
         let may_have_queued = self.resumed && steps.iter().any(|step| matches!(step, Queueing::Join { .. }));
-        self.hand_over(to.filter(|_| self.progress.queued > 0 || is_behind || may_have_queued)).await?;
+        let lane = to.filter(|_| self.progress.queued > 0 || is_behind || may_have_queued).map(|to| to.lane);
+        hand_over(self.slice, self.place, &self.progress.request, lane, &self.progress.fed).await?;
         self.progress.phase = Phase::Cleaning { error: None };
         Ok(self.save(Vec::new()).await?)
     }
 
-    /// Asks for delivery and for runs of the routes that it fed, unless a person's run is there to do so.
-    async fn hand_over(&self, destination: Option<Destination>) -> Result<(), Stop> {
-        if destination.is_none() && self.progress.fed.is_empty() {
-            return Ok(());
-        }
-        let (read, cancelled) = (&self.progress.request, self.slice.job().await?.is_cancelled());
-        let awaited = match read.run.as_ref().filter(|_| !cancelled && (read.delivery_waits || read.run_follows)) {
-            Some(run) => {
-                self.runtime.db.get::<Run>(&Run::item_key(run)).await?.is_some_and(|run| run.record.awaits_reads())
-            }
-            None => false,
-        };
-        if !(awaited && read.run_follows) {
-            Writer::Worker(self.slice).start_runs_of_fed(self.place.partition, &self.progress.fed).await?;
-        }
-        let Some(destination) = destination.filter(|_| !(read.only_queues || (awaited && read.delivery_waits))) else {
-            return Ok(());
-        };
-        let routes = (read.manual && !cancelled).then(|| self.place.route.to_owned()).into_iter().collect();
-        let request = DeliverRequest { retry_before: None, routes, config: Some(read.config), run: read.run.clone() };
-        // A schedule's run has other partitions to see to meanwhile.
-        let waiting_run = read.run.as_ref().filter(|_| !(read.manual || read.needs_loop));
-        Ok(self.slice.submit_next(&JobId::Deliver(destination.lane), Request::Deliver(request), waiting_run).await?)
-    }
-
-    pub(super) async fn checkpoint_step(&mut self, step: Queueing, context: &StepContext<'_>) -> Result<(), Stop> {
-        self.checkpoint(Phase::Queueing { changes: context.changes.to_vec(), steps: [&[step], context.later].concat() })
+    pub(super) async fn checkpoint_step(&mut self, step: Queueing, phase: &QueuePhase<'_>) -> Result<(), Stop> {
+        self.checkpoint(Phase::Queueing { changes: phase.changes.to_vec(), steps: [&[step], phase.later].concat() })
             .await
     }
 
     /// Walks the changes and their dependents side by side, so that it costs by the fewer of the two.
-    async fn wake_dependents(&mut self, context: &StepContext<'_>, mut after: Option<Key>) -> Result<(), Stop> {
+    async fn wake_dependents(&mut self, phase: &QueuePhase<'_>, mut after: Option<Key>) -> Result<(), Stop> {
         let waker = Waker { slice: self.slice, routes: &BTreeSet::new() };
-        let mut scan = self.runtime.replica.scan(context.changes, after.as_ref()).await?;
+        let mut scan = self.runtime.replica.scan(phase.changes, after.as_ref()).await?;
         let mut next_needed = None;
         while let Some(row) = scan.next().await? {
             let need = Dependency::new(DependencyKind::Row, self.place, row.key());
@@ -175,7 +151,7 @@ impl Reader<'_> {
                 after = Some(need.key);
             }
             if self.checkpoint_is_due() {
-                self.checkpoint_step(Queueing::Dependents { after: after.clone() }, context).await?;
+                self.checkpoint_step(Queueing::Dependents { after: after.clone() }, phase).await?;
             }
         }
         Ok(())
@@ -185,7 +161,7 @@ impl Reader<'_> {
     async fn queue_entries_again(
         &mut self,
         to: &Destination,
-        context: &StepContext<'_>,
+        phase: &QueuePhase<'_>,
         mut after: Option<String>,
     ) -> Result<(), Stop> {
         loop {
@@ -197,19 +173,14 @@ impl Reader<'_> {
                 entries.into_iter().map(|stored| EntryChange::again(stored.record.key)).collect();
             self.enqueue(to, &again).await?;
             if self.checkpoint_is_due() {
-                self.checkpoint_step(Queueing::Entries { after: after.clone() }, context).await?;
+                self.checkpoint_step(Queueing::Entries { after: after.clone() }, phase).await?;
             }
         }
     }
 
-    async fn queue_rows(
-        &mut self,
-        to: &Destination,
-        context: &StepContext<'_>,
-        after: Option<Key>,
-    ) -> Result<(), Stop> {
+    async fn queue_rows(&mut self, to: &Destination, phase: &QueuePhase<'_>, after: Option<Key>) -> Result<(), Stop> {
         let label = self.label()?;
-        let mut scan = self.runtime.replica.scan(context.changes, after.as_ref()).await?;
+        let mut scan = self.runtime.replica.scan(phase.changes, after.as_ref()).await?;
         loop {
             let mut next = Vec::new();
             while next.len() < CHANGES_PER_COMMIT
@@ -220,7 +191,7 @@ impl Reader<'_> {
             let Some(last) = next.last() else { return Ok(()) };
             self.enqueue(to, &next).await?;
             if self.checkpoint_is_due() {
-                self.checkpoint_step(Queueing::Rows { after: Some(last.key.clone()) }, context).await?;
+                self.checkpoint_step(Queueing::Rows { after: Some(last.key.clone()) }, phase).await?;
             }
         }
     }
@@ -243,7 +214,7 @@ impl Reader<'_> {
     /// Those that a person has named are treated although they have not changed.
     async fn queue_keys(&mut self, to: &Destination) -> Result<(), Stop> {
         let instruction = self.progress.request.treatment.map(Instruction::Treat);
-        let keys = self.progress.request.keys.iter().cloned();
+        let keys = self.progress.request.keys().iter().cloned();
         let named: Vec<EntryChange> =
             keys.map(|key| EntryChange { instruction: instruction.clone(), ..EntryChange::again(key) }).collect();
         for changes in named.chunks(CHANGES_PER_COMMIT) {
@@ -253,9 +224,9 @@ impl Reader<'_> {
     }
 
     /// Queues every record that the target does not hold as it should, whatever the reason.
-    async fn join(&mut self, to: &Destination, context: &StepContext<'_>, after: Option<Key>) -> Result<(), Stop> {
+    async fn join(&mut self, to: &Destination, phase: &QueuePhase<'_>, after: Option<Key>) -> Result<(), Stop> {
         let Some(planner) = Planner::new(self.runtime, self.config, self.place).await? else { return Ok(()) };
-        let layers = self.runtime.layers(self.place, self.state.version).await?;
+        let layers = self.version_layers().await?;
         let rows = Rows::stored(self.runtime, &layers, after.as_ref()).await?;
         let (mut join, label) = (Join::open(self.runtime, planner, rows, after.as_ref()).await?, self.label()?);
         loop {
@@ -270,7 +241,7 @@ impl Reader<'_> {
                 self.enqueue(to, changes).await?;
             }
             if self.checkpoint_is_due() {
-                self.checkpoint_step(Queueing::Join { after: Some(last.key.clone()) }, context).await?;
+                self.checkpoint_step(Queueing::Join { after: Some(last.key.clone()) }, phase).await?;
             }
         }
     }
@@ -289,14 +260,11 @@ impl Reader<'_> {
     }
 
     async fn enqueue(&mut self, to: &Destination, changes: &[EntryChange]) -> Result<(), Stop> {
-        loop {
+        retry_on_conflict!(async {
             let writes =
                 enqueue_writes(self.runtime, self.place, &to.lane, self.progress.request.config, changes).await?;
-            match self.slice.commit(writes).await {
-                Err(error) if error.is_conflict() => continue,
-                other => break other?,
-            }
-        }
+            self.slice.commit(writes).await
+        })?;
         self.progress.queued += changes.len() as u64;
         Ok(())
     }

@@ -5,15 +5,15 @@ use std::collections::BTreeSet;
 use erpsync_core::Key;
 use erpsync_replica::Row;
 
-use super::queueing::{StepContext, next_rows};
+use super::queueing::{QueuePhase, next_rows};
 use super::{Reader, Stop};
 use crate::error::Result;
-use crate::records::{PartitionRef, Queueing, keys_in};
+use crate::records::{InboxItem, PartitionRef, Queueing, keys_in};
 use crate::runtime::{append_to_inbox, note_events};
 use crate::workers::planning::Extract;
 
 impl Reader<'_> {
-    pub(super) async fn refresh(&mut self, context: &StepContext<'_>, after: Option<Key>) -> Result<(), Stop> {
+    pub(super) async fn refresh(&mut self, phase: &QueuePhase<'_>, after: Option<Key>) -> Result<(), Stop> {
         let (config, mut rules) = (self.config, Vec::new());
         for rule in &self.route.refresh {
             let other = &config.routes[&rule.route];
@@ -22,19 +22,15 @@ impl Reader<'_> {
             let state = self.runtime.partition(place).await?;
             // Its first read is still to begin, and takes everything.
             if state.version.is_some() || state.attempt.is_some() {
-                rules.push((
-                    place,
-                    &other.source.key,
-                    Extract::expression(&rule.keys, self.place.partition)?,
-                    BTreeSet::new(),
-                ));
+                let keys = Extract::expression(&rule.keys, self.place.partition)?;
+                rules.push((place, &other.source.key, keys, BTreeSet::new()));
             }
         }
         if rules.is_empty() {
             return Ok(());
         }
-        let before = self.layers_before(context).await?;
-        let mut scan = self.runtime.replica.scan(context.changes, after.as_ref()).await?;
+        let before = self.layers_before(phase).await?;
+        let mut scan = self.runtime.replica.scan(phase.changes, after.as_ref()).await?;
         loop {
             let rows = next_rows(&mut scan).await?.unwrap_or_default();
             let old_rows = self.runtime.replica.find(&before, &rows.iter().map(Row::key).collect::<Vec<_>>()).await?;
@@ -51,15 +47,15 @@ impl Reader<'_> {
             // Gathered until a checkpoint, since many rows name the same few records.
             if rows.is_empty() || self.checkpoint_is_due() {
                 for (place, _, _, named) in &mut rules {
-                    self.name_in(*place, &Vec::from_iter(std::mem::take(named))).await?;
+                    self.name_in(*place, &std::mem::take(named)).await?;
                 }
                 let Some(last) = rows.last() else { return Ok(()) };
-                self.checkpoint_step(Queueing::Refresh { after: Some(last.key()) }, context).await?;
+                self.checkpoint_step(Queueing::Refresh { after: Some(last.key()) }, phase).await?;
             }
         }
     }
 
-    async fn name_in(&mut self, place: PartitionRef<'_>, keys: &[Key]) -> Result<()> {
+    async fn name_in(&mut self, place: PartitionRef<'_>, keys: &BTreeSet<InboxItem>) -> Result<()> {
         if !keys.is_empty() {
             append_to_inbox(self.slice, place, keys).await?;
             self.progress.fed.insert(place.route.to_owned());

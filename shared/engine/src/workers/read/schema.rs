@@ -28,7 +28,7 @@ impl Reader<'_> {
     pub(super) async fn settle_fields(&mut self, version: u64, is_new: bool) -> Result<Vec<Write>> {
         let mut seen = std::mem::take(&mut self.progress.fields);
         seen.add(self.rows.seen_fields());
-        let is_copy = self.progress.choice.actual == Approach::Copy && !self.progress.request.only_keys;
+        let is_copy = self.progress.choice.actual == Approach::Copy && !self.progress.request.only_keys();
         if !is_new && !is_copy && seen.is_empty() && !self.progress.request.manual {
             return Ok(Vec::new());
         }
@@ -56,7 +56,7 @@ impl Reader<'_> {
         let is_redefined = is_copy && self.state.source != Some(source_digest(self.config, self.route));
         let has_waited = |wait| request.manual || before.asked_at.is_some_and(|at| now.duration_since(at) >= wait);
         let is_due = match before.is_owed {
-            _ if self.route.is_handed_in() || (request.only_keys && !is_new) => false,
+            _ if self.route.is_handed_in() || (request.only_keys() && !is_new) => false,
             _ if is_redefined => true,
             true => (is_new || is_copy || request.manual) && has_waited(AFTER_FAILURE),
             false => {

@@ -2,7 +2,7 @@
 
 use erpsync_core::Digest;
 use erpsync_core::config::{Approach, Config, Connection, Route, Source};
-use erpsync_core::job::{Job, PendingRequest, ReadRequest, Request};
+use erpsync_core::job::{Continuation, Deletes, Job, PendingRequest, ReadRequest, Request};
 use erpsync_core::store::{Expect, Range, Write};
 use serde::de::IgnoredAny;
 
@@ -21,7 +21,7 @@ pub(super) fn current_request(job: &Job) -> Option<(u64, &ReadRequest)> {
     }
 }
 
-fn read_request(queued: Option<&mut PendingRequest>) -> Option<&mut ReadRequest> {
+fn as_read(queued: Option<&mut PendingRequest>) -> Option<&mut ReadRequest> {
     match queued {
         Some(PendingRequest { request: Request::Read(request), .. }) => Some(request),
         _ => None,
@@ -38,17 +38,17 @@ fn way_to_read(config: &Config, route: &str) -> Option<(Source, Connection)> {
 impl Reader<'_> {
     pub(super) async fn begin(&mut self) -> Result<()> {
         let (request, ingested) = (self.progress.request.clone(), self.route.is_handed_in());
-        if let Some(reason) = self.progress.choice.reason.clone().filter(|_| request.only_keys && !ingested) {
+        if let Some(reason) = self.progress.choice.reason.clone().filter(|_| request.only_keys() && !ingested) {
             self.progress.choice.actual = Approach::Trickle;
             return self.fail(format!("single records cannot be read, since {reason}; run without --key")).await;
         }
-        if request.only_keys && (request.keys.is_empty() || ingested) {
+        if request.only_keys() && (request.keys().is_empty() || ingested) {
             match self.state.version {
                 None => self.progress.phase = Phase::Cleaning { error: None },
                 Some(_) => self.start_braking(Vec::new()),
             }
         }
-        if let Some(sequence) = request.continues {
+        if let Continuation::Of(sequence) = request.continuation {
             let earlier = self.runtime.db.get::<ReadResult>(&self.place.result_key(sequence)).await?;
             if let Some(earlier) = earlier.map(|stored| stored.record).filter(|result| result.error.is_none()) {
                 self.catch_up_on(earlier, self.runtime.requested_rescan(self.config, self.place).await?);
@@ -59,18 +59,10 @@ impl Reader<'_> {
 
     /// The interrupted read did this one's work, except for what changed on pages that it had passed.
     fn catch_up_on(&mut self, earlier: ReadResult, rescan: Option<Rescan>) {
-        let request = ReadRequest { approach: Approach::Incremental, ..self.progress.request.clone() };
-        let (webhook_loop, now) = (&Default::default(), self.runtime.now());
-        let known = ReadFacts {
-            config: self.config,
-            place: self.place,
-            state: &self.state,
-            webhook_loop,
-            inbox: 0,
-            rescan,
-            now,
-        };
-        self.progress.choice = choose(&request, &known, self.source.as_deref().ok());
+        let (config, place, state) = (self.config, self.place, &self.state);
+        let (webhook_loop, now, requested) = (&Default::default(), self.runtime.now(), Approach::Incremental);
+        let known = ReadFacts { config, place, state, webhook_loop, inbox: 0, rescan, now, requested };
+        self.progress.choice = choose(&self.progress.request, &known, self.source.as_deref().ok());
         self.progress.continues = Some(earlier);
         if self.progress.choice.actual == Approach::Copy && rescan.is_none() {
             self.progress.phase = Phase::Cleaning { error: None };
@@ -83,7 +75,7 @@ impl Reader<'_> {
             return Ok(());
         }
         let mut job = self.slice.job().await?;
-        let Some(newest) = read_request(job.last_waiting()).map(|last| last.config) else { return Ok(()) };
+        let Some(newest) = as_read(job.last_waiting()).map(|last| last.config) else { return Ok(()) };
         let own = self.progress.request.clone();
         if self.progress.failures > 0
             && newest > own.config
@@ -92,21 +84,22 @@ impl Reader<'_> {
         {
             // The newer configuration may be the mend, so it must not wait behind the failures.
             let pass_on = |job: &mut Job| {
-                if let Some(last) = read_request(job.last_waiting()).filter(|last| last.merges_with(&own)) {
-                    *last = last.merge(&own);
+                if let Some(last) = as_read(job.last_waiting())
+                    && let Some(merged) = last.merge(&own)
+                {
+                    *last = merged;
                 }
             };
             self.slice.update_job(Vec::new(), pass_on).await?;
             return self.fail("a run with a newer configuration has replaced this read".into()).await;
         }
-        let Some(pending) = read_request(job.pending.as_mut()) else { return Ok(()) };
+        let Some(pending) = as_read(job.pending.as_mut()) else { return Ok(()) };
         let (sequence, actual) = (self.progress.sequence, self.progress.choice.actual);
         let covers = |pending: &ReadRequest| {
-            pending.may_continue
+            pending.continuation != Continuation::Refused
                 && pending.config == own.config
-                && pending.allow_deletes <= own.allow_deletes
-                && pending.approved_deletes.is_none_or(|rows| own.approved_deletes == Some(rows))
-                && pending.approach <= actual
+                && [Deletes::Held, own.deletes].contains(&pending.deletes)
+                && pending.approach() <= actual
                 && actual != Approach::Trickle
                 && pending.run_type <= own.run_type
         };
@@ -115,16 +108,14 @@ impl Reader<'_> {
                 self.warn(format!("went on with the read that began at {:.0}", self.progress.started_at));
             }
             self.save(Vec::new()).await?;
-            self.change_pending(|pending| pending.continues = covers(pending).then_some(sequence)).await?;
+            let stand_in = |job: &mut Job| match as_read(job.pending.as_mut()) {
+                Some(it) if covers(it) => it.continuation = Continuation::Of(sequence),
+                Some(it) if it.continuation != Continuation::Refused => it.continuation = Continuation::Accepted,
+                _ => {}
+            };
+            self.slice.update_job(Vec::new(), stand_in).await?;
         }
         Ok(())
-    }
-
-    async fn change_pending(&self, change: impl Fn(&mut ReadRequest)) -> Result<()> {
-        self.slice
-            .update_job(Vec::new(), |job| read_request(job.pending.as_mut()).into_iter().for_each(&change))
-            .await
-            .map(drop)
     }
 }
 

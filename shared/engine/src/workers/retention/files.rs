@@ -4,7 +4,6 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use erpsync_core::job::JobUpdate;
 use erpsync_core::store::{Expect, ItemKey, Range, StoreError, Write};
 use futures::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
@@ -67,7 +66,7 @@ impl Needed {
     /// speak for all the files up to theirs, and the others need not be read.
     async fn segments(runtime: &Runtime, place: PartitionRef<'_>) -> Result<Self> {
         // In this order, what a read moves from one record to another meanwhile is seen in one of them.
-        let served = JobUpdate::read(&runtime.db, &place.read_job()).await?.job.served;
+        let served = runtime.job(&place.read_job()).await?.served;
         let mut layers = runtime.partition(place).await?.held_layers();
         layers.extend(runtime.needs_of_read(place).await?.held_before);
         let oldest = Range { limit: VERSIONS_LOOKED_AT, ..whole(place.version_key(0).collection) };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use erpsync_core::configs::Revisions;
 use erpsync_core::consent::Consent;
-use erpsync_core::job::{JobId, JobUpdate, Request, sortable_time};
+use erpsync_core::job::{JobId, Request, sortable_time};
 use erpsync_core::store::{Expect, Range, Stored, Write};
 use futures::future::try_join_all;
 use jiff::Timestamp;
@@ -17,7 +17,7 @@ use super::removal::{
 };
 use crate::error::Result;
 use crate::records::{PartitionRef, RUNS, Run, Selection, Subtask};
-use crate::runtime::Slice;
+use crate::runtime::{Pages, Slice};
 
 const RUNS_AT_ONCE: usize = 16;
 const SUBTASKS_AT_ONCE: usize = 25;
@@ -60,7 +60,7 @@ async fn expire_run(slice: &Slice<'_>, run: &Run, until: Timestamp) -> Result<bo
     let (runtime, id) = (slice.runtime, JobId::Run(run.id.clone()));
     if run.ending.is_none() {
         // Where nothing ticks, the run of a process that was killed would otherwise never end.
-        let alarm = JobUpdate::read(&runtime.db, &id).await?.job.alarm;
+        let alarm = runtime.job(&id).await?.alarm;
         if alarm.is_none_or(|alarm| alarm + runtime.periods.long_round < runtime.now()) {
             runtime.submit(&id, Request::Cancel).await?;
         }
@@ -93,26 +93,23 @@ async fn expired_results(
     }
     let own = place.result_key(sequence);
     let earlier = Range { after: Some(own.name), descending: true, limit: RESULTS_PER_READ, ..whole(own.collection) };
-    let (mut range, mut removals) = (earlier, Vec::new());
-    loop {
-        let page = slice.runtime.db.range::<Ended>(&range).await?;
+    let mut removals = Vec::new();
+    let mut pages = Pages::<Ended>::new(&slice.runtime.db, earlier);
+    while let Some(page) = pages.next().await? {
         removals.extend(page.iter().filter(|it| it.record.ended_at < Some(until)).map(removal));
-        let Some(last) = page.get(RESULTS_PER_READ - 1) else { return Ok(removals) };
-        range.after = Some(last.key.name.clone());
     }
+    Ok(removals)
 }
 
 /// For a run that has ended, once its tickets are gone.
 pub(super) async fn remove_run(slice: &Slice<'_>, run: &Run) -> Result<(), Halt> {
     remove_all(slice, Selection::range(run, None, SUBTASKS_AT_ONCE)).await?;
-    loop {
+    retry_on_conflict!(async {
         let mut writes = job_removal(slice, &JobId::Run(run.id.clone())).await?;
         writes.push(Write::delete(Run::item_key(&run.id), Expect::Anything));
-        match slice.commit(writes).await {
-            Err(error) if error.is_conflict() => continue,
-            other => return Ok(other?),
-        }
-    }
+        slice.commit(writes).await
+    })?;
+    Ok(())
 }
 
 /// Gives when to look again, if unfinished work still has one of them.

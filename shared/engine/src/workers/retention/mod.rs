@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::open_jobs::OpenWork;
 pub(crate) use self::purge::holdings;
 use self::removal::{Halt, removal};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, was_applied};
 use crate::records::{AT_ONCE, CleanUpTask, PartitionRef, RouteRemoval, StorageFolder};
 use crate::runtime::{Runtime, Slice, SliceEnd};
 
@@ -52,10 +52,8 @@ pub(crate) async fn work(slice: &Slice<'_>) -> Result<SliceEnd> {
             return Ok(SliceEnd::Done);
         }
         let revisions = runtime.configs.revisions().await?;
-        join_all(page.into_iter().map(|task| settle(slice, &revisions, task)))
-            .await
-            .into_iter()
-            .collect::<Result<()>>()?;
+        let settled = join_all(page.into_iter().map(|task| settle(slice, &revisions, task))).await;
+        settled.into_iter().collect::<Result<()>>()?;
         if slice.out_of_time() {
             return Ok(SliceEnd::Unfinished);
         }
@@ -79,11 +77,8 @@ async fn settle(slice: &Slice<'_>, revisions: &Revisions, stored: Stored<CleanUp
                 writes.extend(purge_failure(slice.runtime, route, &error).await?);
             }
             let retry_at = slice.runtime.after_grace();
-            writes.push(Write::put(
-                CleanUpFailure::item_key(),
-                &CleanUpFailure { task: task.name(), error, retry_at },
-                Expect::Anything,
-            ));
+            let failure = CleanUpFailure { task: task.name(), error, retry_at };
+            writes.push(Write::put(CleanUpFailure::item_key(), &failure, Expect::Anything));
             Some(retry_at)
         }
         Err(Halt::Failed(error)) => return Err(error),
@@ -93,11 +88,8 @@ async fn settle(slice: &Slice<'_>, revisions: &Revisions, stored: Stored<CleanUp
         Some(next) if next.key == stored.key => writes.push(Write { expect: unchanged, ..next }),
         next => writes.extend(next.into_iter().chain([Write::delete(stored.key, unchanged)])),
     }
-    match slice.commit(writes).await {
-        // It was planned again meanwhile, and so has another turn.
-        Err(error) if error.is_conflict() => Ok(()),
-        other => other,
-    }
+    // A conflict means that the task was planned again meanwhile, and so has another turn.
+    was_applied(slice.commit(writes).await).map(drop)
 }
 
 /// Gives when the chore is due again, if it is.

@@ -1,11 +1,11 @@
 //! The runs and reads that have not ended, found by their alarms.
 
-use erpsync_core::job::{ALARMS, JobId, JobUpdate, Request};
+use erpsync_core::job::{ALARMS, JobId, Request};
 
 use super::removal::whole;
 use crate::error::Result;
 use crate::records::Run;
-use crate::runtime::Runtime;
+use crate::runtime::{Pages, Runtime};
 
 pub(crate) struct OpenWork {
     pub job: JobId,
@@ -17,23 +17,19 @@ pub(crate) struct OpenWork {
 impl OpenWork {
     /// A job whose alarm moves meanwhile can come twice, or else be missed.
     pub(crate) async fn each(runtime: &Runtime, mut take: impl FnMut(Self)) -> Result<()> {
-        let mut range = whole(ALARMS);
-        loop {
-            let alarms = runtime.db.range::<JobId>(&range).await?;
+        let mut pages = Pages::<JobId>::new(&runtime.db, whole(ALARMS));
+        while let Some(alarms) = pages.next().await? {
             for job in alarms.iter().map(|alarm| &alarm.record) {
                 match job {
                     JobId::Run(id) => {
                         let run = runtime.db.record::<Run>(&Run::item_key(id)).await?;
                         if let Some(run) = run.filter(|run| run.ending.is_none()) {
-                            take(Self {
-                                job: job.clone(),
-                                config: run.config,
-                                routes: Vec::from_iter(run.all_routes()),
-                            });
+                            let routes = Vec::from_iter(run.all_routes());
+                            take(Self { job: job.clone(), config: run.config, routes });
                         }
                     }
                     JobId::Read { route, .. } => {
-                        let read = JobUpdate::read(&runtime.db, job).await?.job;
+                        let read = runtime.job(job).await?;
                         for queued in read.waiting().chain(&read.current) {
                             if let Request::Read(request) = &queued.request {
                                 take(Self { job: job.clone(), config: request.config, routes: vec![route.clone()] });
@@ -43,8 +39,7 @@ impl OpenWork {
                     _ => {}
                 }
             }
-            let Some(last) = alarms.get(range.limit - 1) else { return Ok(()) };
-            range.after = Some(last.key.name.clone());
         }
+        Ok(())
     }
 }

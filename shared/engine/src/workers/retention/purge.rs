@@ -17,13 +17,13 @@ use super::history::remove_run;
 use super::removal::{
     Halt, ITEMS_PER_COMMIT, check_time, commit_all, job_removal, removal, remove_all, remove_among, whole,
 };
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, was_applied};
 use crate::records::{
     Binding, CleanUpTask, DeadLetter, Dependent, Entry, ExcludedRecord, Footprint, InboxKey, IngestBatch, MirrorLag,
     Partition, PartitionRef, PurgeProgress, READS, RUNS, RecentDeletes, Resumed, RouteRemoval, Run, StorageFolder,
     WebhookLoop,
 };
-use crate::runtime::Slice;
+use crate::runtime::{Pages, Slice};
 
 /// A parcel takes up to 390 kB.
 const LARGE_ITEMS_PER_READ: usize = 50;
@@ -93,18 +93,12 @@ async fn remove_entries(slice: &Slice<'_>, route: &str) -> Result<(), Halt> {
             return Ok(());
         }
         let writes = page.iter().flat_map(|entry| {
-            Entry::writes(
-                PartitionRef { route, partition: &entry.record.partition },
-                &entry.record.key,
-                Some(entry),
-                None,
-            )
+            let place = PartitionRef { route, partition: &entry.record.partition };
+            Entry::writes(place, &entry.record.key, Some(entry), None)
         });
-        match slice.commit(writes.collect()).await {
-            Err(error) if error.is_conflict() => continue,
-            other => other?,
+        if was_applied(slice.commit(writes.collect()).await)? {
+            check_time(slice)?;
         }
-        check_time(slice)?;
     }
 }
 
@@ -156,12 +150,7 @@ async fn remove_partition(
     place: PartitionRef<'_>,
     progress: &mut PurgeProgress,
 ) -> Result<(), Halt> {
-    loop {
-        match slice.commit(job_removal(slice, &place.read_job()).await?).await {
-            Err(error) if error.is_conflict() => continue,
-            other => break other?,
-        }
-    }
+    retry_on_conflict!(async { slice.commit(job_removal(slice, &place.read_job()).await?).await })?;
     // Its dependents are other routes' records, which a new route of this name must still wake.
     for key in [place.version_key(0), place.result_key(0), place.declared_key(0)] {
         remove_all(slice, whole(key.collection)).await?;
@@ -172,31 +161,27 @@ async fn remove_partition(
 /// Has the routes that dispatched to this one judge every row again, should the same rules come back.
 async fn forget_dispatch(slice: &Slice<'_>, route: &str, after: &mut Option<String>) -> Result<(), Halt> {
     let mut senders = BTreeSet::from_iter(slice.runtime.active_config().await?.1.routes.keys().cloned());
-    let mut removed = whole(RouteRemoval::item_key("").collection);
-    loop {
-        let page = slice.runtime.db.range::<IgnoredAny>(&removed).await?;
+    let mut pages = Pages::<IgnoredAny>::new(&slice.runtime.db, whole(RouteRemoval::item_key("").collection));
+    while let Some(page) = pages.next().await? {
         senders.extend(page.iter().map(|stored| stored.key.name.clone()));
-        let Some(last) = page.get(removed.limit - 1) else { break };
-        removed.after = Some(last.key.name.clone());
     }
     senders.retain(|sender| Some(sender) > after.as_ref());
     for sender in senders {
         let mut range = whole(PartitionRef { route: &sender, partition: "" }.state_key().collection);
         loop {
-            let mut page = slice.runtime.db.range::<Partition>(&range).await?;
-            let mut writes = Vec::new();
-            for state in &mut page {
-                if let Some(dispatched) = &mut state.record.dispatched
-                    && dispatched.to.remove(route)
-                {
-                    dispatched.rules = Digest(0);
-                    writes.push(Write::put(state.key.clone(), &state.record, Expect::Revision(state.revision)));
+            let page = retry_on_conflict!(async {
+                let mut page = slice.runtime.db.range::<Partition>(&range).await?;
+                let mut writes = Vec::new();
+                for state in &mut page {
+                    if let Some(dispatched) = &mut state.record.dispatched
+                        && dispatched.to.remove(route)
+                    {
+                        dispatched.rules = Digest(0);
+                        writes.push(Write::put(state.key.clone(), &state.record, Expect::Revision(state.revision)));
+                    }
                 }
-            }
-            match commit_all(slice, &writes).await {
-                Err(error) if error.is_conflict() => continue,
-                other => other?,
-            }
+                commit_all(slice, &writes).await.map(|()| page)
+            })?;
             let Some(last) = page.get(range.limit - 1) else { break };
             range.after = Some(last.key.name.clone());
         }
@@ -231,7 +216,7 @@ async fn remove_runs(slice: &Slice<'_>, route: &str, after: &mut Option<String>)
 
 /// From here on a configuration may have a route of that name again.
 async fn release_name(slice: &Slice<'_>, route: &str) -> Result<()> {
-    loop {
+    retry_on_conflict!(async {
         let stored = slice.runtime.db.get::<Revisions>(&Revisions::item_key()).await?;
         let mut stored = stored.ok_or_else(|| Error::missing("the configurations"))?;
         stored.record.purging.remove(route);
@@ -240,9 +225,6 @@ async fn release_name(slice: &Slice<'_>, route: &str) -> Result<()> {
             Write::delete(RouteRemoval::item_key(route), Expect::Anything),
             Write::delete(Resumed::item_key(route), Expect::Anything),
         ];
-        match commit_all(slice, &writes).await {
-            Err(error) if error.is_conflict() => continue,
-            other => return other,
-        }
-    }
+        commit_all(slice, &writes).await
+    })
 }

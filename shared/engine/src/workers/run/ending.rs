@@ -13,7 +13,7 @@ use crate::records::{
     DELIVERIES, Ending, LONG_WAIT, LaneState, MirrorLag, PartitionRef, Run, RunAction, RunApproach, RunState,
     RunTotals, Stage, Subtask,
 };
-use crate::runtime::{Runtime, SliceEnd};
+use crate::runtime::{Pages, Runtime, SliceEnd};
 use crate::workers::brake::table_waits_for_edit;
 use crate::workers::queue_depth::queue_depth;
 use crate::workers::target::{bind_links, lane_trouble};
@@ -54,10 +54,9 @@ pub(super) async fn sum_up(runtime: &Runtime, run: &Run) -> Result<Ending> {
     }
     let mut holds = Vec::new();
     for route in &run.all_routes() {
-        holds
-            .extend(bind_links(runtime, route, run.partition.as_deref().filter(|_| run.routes.contains(route))).await?);
-        let depth =
-            queue_depth(runtime, route, run.partition.as_deref().filter(|_| run.routes.contains(route))).await?;
+        let only = run.partition.as_deref().filter(|_| run.routes.contains(route));
+        holds.extend(bind_links(runtime, route, only).await?);
+        let depth = queue_depth(runtime, route, only).await?;
         // Where nobody waits for the run, entries that are not tried yet are no reason to call a person.
         totals.left_in_queue += if run.is_manual() && !run.only_queues { depth.undelivered } else { depth.failing };
     }
@@ -83,12 +82,11 @@ pub(super) async fn sum_up(runtime: &Runtime, run: &Run) -> Result<Ending> {
 
 async fn sum_up_lanes(runtime: &Runtime, run: &Run, totals: &mut RunTotals) -> Result<Vec<String>> {
     let mut problems = Vec::new();
-    let mut after = None;
-    loop {
-        let subtasks = runtime.db.range::<Subtask>(&run.subtasks(DELIVERIES, after, PAGE)).await?;
+    let mut pages = Pages::<Subtask>::new(&runtime.db, run.subtasks(DELIVERIES, None, PAGE));
+    while let Some(subtasks) = pages.next().await? {
         for subtask in &subtasks {
             let JobId::Deliver(lane) = &subtask.record.job else { continue };
-            let job = JobUpdate::read(&runtime.db, &subtask.record.job).await?.job;
+            let job = runtime.job(&subtask.record.job).await?;
             // The commit that serves a ticket also stores the pass's counts.
             let (key, is_served) = (LaneState::item_key(lane), job.served >= subtask.record.number);
             let is_whole = |state: &Option<Stored<LaneState>>| {
@@ -107,11 +105,8 @@ async fn sum_up_lanes(runtime: &Runtime, run: &Run, totals: &mut RunTotals) -> R
             }));
             problems.truncate(MOST_PROBLEMS);
         }
-        if subtasks.len() < PAGE {
-            return Ok(problems);
-        }
-        after = subtasks.last().map(|subtask| subtask.key.name.clone());
     }
+    Ok(problems)
 }
 
 impl Runner<'_> {
@@ -127,9 +122,9 @@ impl Runner<'_> {
 
     /// A pass or a drain that nobody wants any more. It will wake the run. Other reads change nothing from now on.
     async fn job_still_stopping(&mut self) -> Result<Option<JobId>> {
-        let (db, mut after) = (&self.slice.runtime.db, None);
-        loop {
-            let subtasks = db.range::<Subtask>(&self.run.subtasks("", after, SUBTASKS_PER_READ)).await?;
+        let db = &self.slice.runtime.db;
+        let mut pages = Pages::<Subtask>::new(db, self.run.subtasks("", None, SUBTASKS_PER_READ));
+        while let Some(subtasks) = pages.next().await? {
             for subtask in subtasks.iter().map(|stored| &stored.record) {
                 let adds_to_totals = |queued: PendingRequest| {
                     let only_reads = matches!(&queued.request, Request::Read(read) if read.drains.is_none());
@@ -141,9 +136,8 @@ impl Runner<'_> {
                     return Ok(Some(subtask.job.clone()));
                 }
             }
-            let Some(last) = subtasks.get(SUBTASKS_PER_READ - 1) else { return Ok(None) };
-            after = Some(last.key.name.clone());
         }
+        Ok(None)
     }
 
     /// Keeps the causes with the run, since a partition's own record goes once it has caught up.
@@ -153,15 +147,10 @@ impl Runner<'_> {
             return Ok(());
         }
         for route in self.run.all_routes().iter().filter(|route| config.routes[*route].mirror.is_some()) {
-            let mut after = None;
-            loop {
-                let page = db.range::<MirrorLag>(&MirrorLag::range(route, after, SUBTASKS_PER_READ)).await?;
+            let mut pages = Pages::<MirrorLag>::new(db, MirrorLag::range(route, None, SUBTASKS_PER_READ));
+            while let Some(page) = pages.next().await? {
                 for lag in &page {
                     self.note_behind(PartitionRef { route, partition: &lag.key.name }, &lag.record).await?;
-                }
-                after = page.get(SUBTASKS_PER_READ - 1).map(|last| last.key.name.clone());
-                if after.is_none() {
-                    break;
                 }
             }
         }

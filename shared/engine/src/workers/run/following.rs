@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use erpsync_core::config::{Approach, Feed};
-use erpsync_core::job::{JobUpdate, ReadRequest, Request, RunType};
+use erpsync_core::job::{Continuation, Deletes, JobUpdate, ReadRequest, ReadScope, Request, RunType};
 use erpsync_core::store::{Expect, Stored, Write};
 
 use super::Runner;
 use super::results::ended_results;
-use crate::error::Result;
+use crate::error::{Result, was_applied};
 use crate::records::{PartitionRef, Run, Subtask};
-use crate::runtime::Writer;
+use crate::runtime::{Writer, plan_handover, read_request};
 
 /// Routes may refresh each other. After this many rounds they go on by themselves, without the run.
 const MOST_FOLLOW_UPS: u32 = 10;
@@ -62,18 +62,15 @@ impl Runner<'_> {
             &Subtask { followed: subtask.number, ..subtask.clone() },
             Expect::Revision(stored.revision),
         );
-        match self.slice.commit(vec![done, Write::put(Run::item_key(&self.run.id), &self.run, Expect::Anything)]).await
-        {
-            // It has been fed itself since it was looked at, and has its turn again in the next round.
-            Err(error) if error.is_conflict() => Ok(()),
-            other => other,
-        }
+        let writes = vec![done, Write::put(Run::item_key(&self.run.id), &self.run, Expect::Anything)];
+        // A conflict means that this partition was fed meanwhile, so it has its turn again in the next round.
+        was_applied(self.slice.commit(writes).await).map(drop)
     }
 
     /// A read just ahead of this run's may have dispatched the changes, and left ours none to find.
     async fn is_fed_by_another_run(&self, receiver: PartitionRef<'_>) -> Result<bool> {
         let runtime = self.slice.runtime;
-        let job = JobUpdate::read(&runtime.db, &receiver.read_job()).await?.job;
+        let job = runtime.job(&receiver.read_job()).await?;
         Ok(job.waiting().chain(&job.current).any(|queued| queued.request.run() != Some(&self.run.id))
             || job.ingested > runtime.partition(receiver).await?.ingested_taken)
     }
@@ -81,53 +78,41 @@ impl Runner<'_> {
     async fn request_inbox_read(&self, place: PartitionRef<'_>) -> Result<()> {
         let (runtime, job) = (self.slice.runtime, place.read_job());
         let is_named = self.run.routes.iter().any(|route| route == place.route);
+        // Permission to delete the sender's rows also covers their dispatched copies.
+        let is_allowed = self.run.allow_deletes
+            && self.run.keys.is_empty()
+            && self.run.holds.is_empty()
+            && self.config.routes[place.route].source.feed == Feed::Dispatched;
+        let unapproved = if is_allowed { Deletes::Allowed } else { Deletes::Held };
         let request = ReadRequest {
             run_type: RunType::Incremental,
-            approach: Approach::Trickle,
-            // What is dispatched is the sender's rows, for which the leave was given.
-            allow_deletes: self.run.allow_deletes
-                && self.run.keys.is_empty()
-                && self.run.holds.is_empty()
-                && self.config.routes[place.route].source.feed == Feed::Dispatched,
-            approved_deletes: self.run.hold_at(place),
-            may_continue: false,
-            delivery_waits: self.run.is_manual(),
-            needs_loop: false,
+            scope: ReadScope::Partition { approach: Approach::Trickle, needs_loop: false, keys: Default::default() },
             drains: None,
-            keys: Default::default(),
-            only_keys: false,
             joins: false,
             treatment: self.run.treatment.filter(|_| is_named && self.run.keys.is_empty()),
-            ..Run { partition: None, ..self.run.clone() }.read_request(&self.config, place.route)?
+            deletes: self.run.hold_at(place).map_or(unapproved, Deletes::Approved),
+            continuation: Continuation::Refused,
+            handover: plan_handover(&self.run, false),
+            ..read_request(&Run { partition: None, ..self.run.clone() }, &self.config, place.route)?
         };
         let key = self.run.subtask_key(&job);
-        loop {
-            let before = runtime.db.get::<Subtask>(&key).await?.map(|stored| stored.record);
+        retry_on_conflict!(async {
+            let before = runtime.db.record::<Subtask>(&key).await?;
             let mut update = JobUpdate::read(&runtime.db, &job).await?;
             let mut subtask =
                 Subtask::new(job.clone(), update.job.submit(Request::Read(request.clone()), runtime.now()));
             if let Some(mut before) = before {
                 if before.number == subtask.number {
                     // It is the same run that asks, and it withdraws only once.
-                    update
-                        .job
-                        .last_waiting()
-                        .into_iter()
-                        .for_each(|queued| queued.requesters = (queued.requesters - 1).max(1));
+                    update.job.last_waiting().into_iter().for_each(|it| it.requesters = (it.requesters - 1).max(1));
                 } else if before.earlier.len() < MOST_EARLIER_SUBTASKS {
                     before.earlier.push(before.number);
                 }
                 subtask.earlier = before.earlier;
             }
-            match self
-                .slice
-                .commit([update.writes(), vec![Write::put(key.clone(), &subtask, Expect::Anything)]].concat())
-                .await
-            {
-                Err(error) if error.is_conflict() => continue,
-                other => break other?,
-            }
-        }
+            let write = Write::put(key.clone(), &subtask, Expect::Anything);
+            self.slice.commit([update.writes(), vec![write]].concat()).await
+        })?;
         runtime.send(&job, Duration::ZERO).await;
         Ok(())
     }

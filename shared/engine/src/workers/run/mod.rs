@@ -20,7 +20,7 @@ pub use self::results::{PartitionResult, RunView};
 pub(crate) use self::results::{results_of, waiting_error};
 use crate::error::Result;
 use crate::records::{DELIVERIES, LONGEST_WAIT_OF_RUN, LOOK_AGAIN, PartitionRef, READS, Run, Stage, Subtask, configs};
-use crate::runtime::{Slice, SliceEnd};
+use crate::runtime::{Pages, Slice, SliceEnd};
 
 const SUBTASKS_PER_READ: usize = 50;
 const MOST_SECOND_LOOKS: u32 = 5;
@@ -120,37 +120,27 @@ impl Runner<'_> {
     /// A pass can wake records, in any lane, and so call for another. Moves the run's tickets on to
     /// such passes, and gives whether there is one to wait for.
     async fn follows_lanes(&mut self) -> Result<bool> {
-        let (db, mut after, mut follows, mut moved_on) = (&self.slice.runtime.db, None, false, false);
-        while self.run.is_manual() && self.run.stage == Stage::AwaitDeliveries {
-            let subtasks = db.range::<Subtask>(&self.run.subtasks(DELIVERIES, after, SUBTASKS_PER_READ)).await?;
+        if !self.run.is_manual() || self.run.stage != Stage::AwaitDeliveries {
+            return Ok(false);
+        }
+        let (db, mut follows, mut moved_on) = (&self.slice.runtime.db, false, false);
+        let mut pages = Pages::<Subtask>::new(db, self.run.subtasks(DELIVERIES, None, SUBTASKS_PER_READ));
+        while let Some(subtasks) = pages.next().await? {
             for Stored { key, record: subtask, .. } in &subtasks {
                 let job = JobUpdate::read(db, &subtask.job).await?.job;
-                let is_ours = |queued: &&PendingRequest| matches!(&queued.request, Request::Deliver(request) if !self.run.all_routes().is_disjoint(&request.routes));
-                let ours = job
-                    .pending
-                    .iter()
-                    .chain(&job.current)
-                    .find(is_ours)
-                    .map(|queued| queued.sequence)
-                    .filter(|number| *number > subtask.number);
+                let routes = self.run.all_routes();
+                let is_ours = |queued: &&PendingRequest| matches!(&queued.request, Request::Deliver(it) if !routes.is_disjoint(&it.routes));
+                let ours = job.pending.iter().chain(&job.current).find(is_ours);
+                let ours = ours.map(|queued| queued.sequence).filter(|number| *number > subtask.number);
                 // A lane that is done by now may have woken one that was looked at before it.
                 let done = Some(job.served)
                     .filter(|served| *served > subtask.number && self.run.second_looks < MOST_SECOND_LOOKS);
                 (follows, moved_on) = (follows || ours.is_some(), moved_on || done.is_some());
                 if let Some(number) = ours.or(done) {
-                    self.slice
-                        .commit(vec![Write::put(
-                            key.clone(),
-                            &Subtask { number, asked: true, ..subtask.clone() },
-                            Expect::Anything,
-                        )])
-                        .await?;
+                    let moved = Subtask { number, asked: true, ..subtask.clone() };
+                    self.slice.commit(vec![Write::put(key.clone(), &moved, Expect::Anything)]).await?;
                 }
             }
-            if subtasks.len() < SUBTASKS_PER_READ {
-                break;
-            }
-            after = subtasks.last().map(|last| last.key.name.clone());
         }
         self.run.second_looks += u32::from(moved_on && !follows);
         Ok(follows || moved_on)
@@ -191,7 +181,7 @@ impl Runner<'_> {
     /// Whether the run need not wait for this ticket any longer. If it must, the job will wake it.
     async fn is_over_or_watch(&mut self, subtask: &Subtask) -> Result<bool> {
         let runtime = self.slice.runtime;
-        loop {
+        retry_on_conflict!(async {
             let mut update = JobUpdate::read(&runtime.db, &subtask.job).await?;
             let job = &mut update.job;
             let now = runtime.now();
@@ -213,10 +203,7 @@ impl Runner<'_> {
                 return Ok(false);
             }
             job.watchers.push(self.run.id.clone());
-            match self.slice.commit(update.writes()).await {
-                Err(error) if error.is_conflict() => continue,
-                other => return other.map(|()| false),
-            }
-        }
+            self.slice.commit(update.writes()).await.map(|()| false)
+        })
     }
 }

@@ -49,7 +49,7 @@ impl Runner<'_> {
 
     async fn list_partitions(&mut self, config: &Config, name: &str) -> Result<()> {
         let (runtime, key, connection) = (self.slice.runtime, ItemKey::new("listed", name), &config.connections[name]);
-        let listed_at = runtime.db.get::<Timestamp>(&key).await?.map(|stored| stored.record);
+        let listed_at = runtime.db.record::<Timestamp>(&key).await?;
         let is_fresh = listed_at.is_some_and(|at| runtime.now() < at + LIST_STAYS_FRESH);
         if is_fresh && !self.run.is_manual() && !connection.partitions.is_empty() {
             return Ok(());

@@ -3,16 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use erpsync_core::job::{DeliverRequest, Job, JobId, JobUpdate, Request};
+use erpsync_core::job::{Deletes, Job, JobId, JobUpdate, Request};
 use erpsync_core::store::{Expect, Stored, Write};
-use jiff::Timestamp;
 
 use super::results::ended_results;
 use super::selection::PARTITIONS_PER_GROUP;
 use super::{Runner, SUBTASKS_PER_READ};
 use crate::error::Result;
 use crate::records::{EARLY, Entry, PartitionRef, READS, ReadResult, RunTrigger, Stage, Subtask};
-use crate::runtime::{SliceEnd, Writer};
+use crate::runtime::{SliceEnd, Writer, deliver_leftovers, delivery_of_run, read_request};
 use crate::workers::target::Destination;
 
 /// When a run tries again to ask a job that has no room for more requests.
@@ -26,7 +25,7 @@ impl Runner<'_> {
         let mut requests = BTreeMap::new();
         for route in &run.routes {
             if run.is_manual() || runtime.runs_by_itself(&config, route).await? {
-                requests.insert(route.as_str(), run.read_request(&config, route)?);
+                requests.insert(route.as_str(), read_request(&run, &config, route)?);
             }
         }
         let together = places.chunk_by(|a, b| a.route == b.route && run.delay_of(*a) == run.delay_of(*b));
@@ -44,7 +43,9 @@ impl Runner<'_> {
                     match run.stage {
                         Stage::AskReads if is_read => {
                             let mut request = request.clone();
-                            request.allow_deletes &= run.holds.is_empty() || run.hold_at(place).is_some();
+                            if request.allows_deletes() && !run.holds.is_empty() && run.hold_at(place).is_none() {
+                                request.deletes = Deletes::Held;
+                            }
                             let request = Request::Read(request);
                             if !self.request_once(place.read_job(), Some(request)).await? {
                                 return Ok(Some(SliceEnd::idle_until(runtime.now() + WAIT_FOR_ROOM)));
@@ -86,22 +87,16 @@ impl Runner<'_> {
 
     async fn request_delivery(&self, place: PartitionRef<'_>, asked: &mut BTreeSet<JobId>) -> Result<()> {
         let Some(destination) = Destination::of(&self.config, place)? else { return Ok(()) };
-        let (run, job) = (&self.run, JobId::Deliver(destination.lane));
-        let request = DeliverRequest { config: Some(run.config), run: Some(run.id.clone()), ..Default::default() };
-        let request = match run.trigger {
-            _ if asked.contains(&job) || run.only_queues => return Ok(()),
-            RunTrigger::Person => {
-                // No entry has failed before 1970, and a lane that is paused still tries at once.
-                let retry_before = Some(if run.only_due { Timestamp::UNIX_EPOCH } else { run.created_at });
-                Some(DeliverRequest { retry_before, routes: run.all_routes(), ..request })
-            }
-            RunTrigger::Resume => Some(request),
-            // The read has asked for delivery itself.
-            _ if self.result_of(place).await?.is_some_and(|result| result.queued > 0) => None,
-            _ => return Ok(()),
-        };
-        asked.insert(job.clone());
-        self.request_once(job, request.map(Request::Deliver)).await.map(drop)
+        let job = JobId::Deliver(destination.lane);
+        if asked.contains(&job) || self.run.only_queues {
+            return Ok(());
+        }
+        let request = delivery_of_run(&self.run);
+        if request.is_some() || self.result_of(place).await?.is_some_and(|result| result.queued > 0) {
+            asked.insert(job.clone());
+            self.request_once(job, request).await?;
+        }
+        Ok(())
     }
 
     async fn result_of(&self, place: PartitionRef<'_>) -> Result<Option<ReadResult>> {
@@ -117,7 +112,10 @@ impl Runner<'_> {
         if self.run.stage == Stage::AskEarlyDeliveries {
             key.name.insert_str(0, EARLY);
         }
-        while runtime.db.get::<Subtask>(&key).await?.is_none() {
+        let has_room = retry_on_conflict!(async {
+            if runtime.db.get::<Subtask>(&key).await?.is_some() {
+                return Ok(true);
+            }
             let mut update = JobUpdate::read(&runtime.db, &job).await?;
             let (mut writes, mut waits) = (Vec::new(), true);
             if let Some(request) = &request {
@@ -135,16 +133,12 @@ impl Runner<'_> {
                 ..Subtask::new(job.clone(), update.job.last_sequence)
             };
             writes.push(Write::put(key.clone(), &subtask, Expect::Absent));
-            match self.slice.commit(writes).await {
-                Err(error) if error.is_conflict() => {}
-                Err(error) => return Err(error),
-                Ok(()) => break,
-            }
-        }
-        if request.is_some() {
+            self.slice.commit(writes).await.map(|()| true)
+        })?;
+        if has_room && request.is_some() {
             runtime.send(&job, Duration::ZERO).await;
         }
-        Ok(true)
+        Ok(has_room)
     }
 
     pub(super) async fn withdraw_all(&mut self) -> Result<Option<SliceEnd>> {
@@ -167,17 +161,15 @@ impl Runner<'_> {
     async fn withdraw(&self, Stored { key, record: subtask, .. }: &Stored<Subtask>) -> Result<()> {
         let runtime = self.slice.runtime;
         let withdrawn = Write::put(key.clone(), &Subtask { asked: false, ..subtask.clone() }, Expect::Anything);
-        let mut asked = subtask.asked;
-        while asked {
-            let mut update = JobUpdate::read(&runtime.db, &subtask.job).await?;
-            for number in subtask.earlier.iter().chain([&subtask.number]) {
-                update.job.withdraw(*number, runtime.now());
-            }
-            match self.slice.commit([update.writes(), vec![withdrawn.clone()]].concat()).await {
-                Err(error) if error.is_conflict() => continue,
-                other => asked = other.map(|()| false)?,
-            }
-            if update.job.is_cancelled() {
+        if subtask.asked {
+            let job = retry_on_conflict!(async {
+                let mut update = JobUpdate::read(&runtime.db, &subtask.job).await?;
+                for number in subtask.earlier.iter().chain([&subtask.number]) {
+                    update.job.withdraw(*number, runtime.now());
+                }
+                self.slice.commit([update.writes(), vec![withdrawn.clone()]].concat()).await.map(|()| update.job)
+            })?;
+            if job.is_cancelled() {
                 runtime.send(&subtask.job, Duration::ZERO).await;
             }
         }
@@ -188,7 +180,7 @@ impl Runner<'_> {
             None => self.left_by_read_under_way(place, subtask).await?,
         };
         if let Some(destination) = Destination::of(&self.config, place)?.filter(|_| has_queued) {
-            runtime.submit(&JobId::Deliver(destination.lane), Request::Deliver(DeliverRequest::default())).await?;
+            deliver_leftovers(runtime, destination.lane).await?;
         }
         Writer::Worker(self.slice).start_runs_of_fed(place.partition, &fed).await
     }
@@ -200,12 +192,7 @@ impl Runner<'_> {
         subtask: &Subtask,
     ) -> Result<(bool, BTreeSet<String>)> {
         let (runtime, route, mut fed) = (self.slice.runtime, &self.config.routes[place.route], BTreeSet::new());
-        if JobUpdate::read(&runtime.db, &subtask.job)
-            .await?
-            .job
-            .waiting()
-            .any(|queued| queued.sequence == subtask.number)
-        {
+        if runtime.job(&subtask.job).await?.waiting().any(|queued| queued.sequence == subtask.number) {
             return Ok((false, fed));
         }
         for other in route.dispatches_to().into_iter().chain(route.refresh.iter().map(|rule| rule.route.clone())) {
@@ -223,8 +210,8 @@ fn is_requested_already(job: &Job, request: &Request) -> bool {
         (Some(Request::Read(pending)), Request::Read(new)) => {
             !pending.manual
                 && pending.run_type >= new.run_type
-                && pending.approach >= new.approach
-                && pending.needs_loop >= new.needs_loop
+                && pending.approach() >= new.approach()
+                && pending.needs_loop() >= new.needs_loop()
                 && pending.drains >= new.drains
         }
         _ => false,

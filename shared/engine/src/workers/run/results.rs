@@ -160,7 +160,7 @@ async fn quiet_results(runtime: &Runtime, run: &Run, after: Option<String>) -> R
             followed.map(|partition| run.subtask_key(&PartitionRef { route, partition }.read_job())).collect();
         let mut subtasks = runtime.db.get_many::<Subtask>(&keys).await?.into_iter();
         for (partition, &(version, held_deletes)) in quiet.iter().filter(|_| subtasks.next().flatten().is_none()) {
-            let choice = ApproachChoice { requested: Approach::Trickle, actual: Approach::Trickle, reason: None };
+            let choice = ApproachChoice::default();
             let result = ReadResult::unchanged(run.run_type, choice, Some(version), held_deletes);
             items.push(PartitionResult::new(PartitionRef { route, partition }, result, true));
         }

@@ -29,8 +29,8 @@ impl Runner<'_> {
                 ..nothing_left_out
             });
         }
-        let may_be_quiet = request.needs_loop
-            && request.approach == Approach::Trickle
+        let may_be_quiet = request.needs_loop()
+            && request.approach() == Approach::Trickle
             && request.run_type == RunType::Incremental
             && !request.joins;
         if !may_be_quiet && !run.only_failed && run.trigger != RunTrigger::Resume {
@@ -54,6 +54,7 @@ impl Runner<'_> {
         trickle: Option<&ReadRequest>,
     ) -> Result<Selection> {
         let (runtime, config, now) = (self.slice.runtime, &*self.config, self.slice.runtime.now());
+        let requested = Approach::Trickle;
         // In this order, a read that empties an inbox meanwhile is seen in its job, or else in its result.
         let with_keys =
             runtime.partitions_with_keys(group[0].route, group[0].partition, group[group.len() - 1].partition).await?;
@@ -65,6 +66,7 @@ impl Runner<'_> {
         let mut statuses = Bindings::new(runtime, config, group[0].route).await?.many(&partitions).await?.into_iter();
         for (((&place, job), state), webhook_loop) in group.iter().zip(&jobs).zip(&states).zip(&loops) {
             let status = statuses.next();
+            let facts = ReadFacts { config, place, state, webhook_loop, inbox: 0, rescan: None, now, requested };
             let has_inbox = with_keys.contains(place.partition) || job.ingested > state.ingested_taken;
             let has_failed = state.error().is_some() || job.back_off.is_some();
             if (self.run.only_failed && !has_failed) || (self.run.trigger == RunTrigger::Resume && !has_inbox) {
@@ -76,13 +78,7 @@ impl Runner<'_> {
                 && state.brake.changes.is_none()
                 && state.queued_for == status.map(|status| BoundTarget::new(config, place, &status).queued_for)
                 && runtime.source_address(config, place).await.is_none_or(|address| state.address == Some(address))
-                && choose(
-                    request,
-                    &ReadFacts { config, place, state, webhook_loop, inbox: 0, rescan: None, now },
-                    source.as_deref(),
-                )
-                .actual
-                    == Approach::Trickle
+                && choose(request, &facts, source.as_deref()).actual == requested
             {
                 selection.quiet.insert(place.partition.to_owned(), (version, state.held_deletes()));
             }

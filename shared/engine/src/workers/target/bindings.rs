@@ -3,18 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use erpsync_core::Digest;
 use erpsync_core::config::{Config, Route, Writes};
 use erpsync_core::store::{Expect, Range, StoreError, Write, limits};
-use erpsync_core::{Digest, Key};
 use serde::de::IgnoredAny;
 use tokio::sync::OnceCell;
 
 use super::{BoundTarget, Destination};
 use crate::error::Result;
 use crate::records::{
-    Binding, ConnectionAddresses, Link, Partition, PartitionRef, RouteRemoval, TargetIdentity, configs,
+    Binding, ConnectionAddresses, Link, LinkSet, Partition, PartitionRef, RouteRemoval, TargetIdentity, configs,
 };
-use crate::runtime::{Runtime, get_adjacent};
+use crate::runtime::{Pages, Runtime, get_adjacent};
 
 const REMOVED_PER_READ: usize = 100;
 
@@ -221,8 +221,7 @@ impl<'a> Bindings<'a> {
     }
 
     pub(super) async fn has_links(&self, place: PartitionRef<'_>, binding: &Binding) -> Result<bool> {
-        let collection = Link::item_key(place, binding.present.links, &Key::new("")).collection;
-        self.runtime.has_any(Range { collection, ..Range::default() }).await
+        self.runtime.has_any(Link::range(place, binding.present.links, None, 1)).await
     }
 
     fn first_binding(&self, to: &Destination, identity: Option<TargetIdentity>) -> Binding {
@@ -249,10 +248,8 @@ impl<'a> Bindings<'a> {
 
     /// Whether this configuration leads where the active one does. A run keeps an older one to its end.
     pub(crate) async fn is_current(&self, partition: &str, status: &BindingStatus) -> Result<bool> {
-        Ok(self
-            .implied(self.partition_ref(partition))
-            .await?
-            .is_some_and(|active| active.present.identity == status.identity))
+        let active = self.implied(self.partition_ref(partition)).await?;
+        Ok(active.is_some_and(|active| active.present.identity == status.identity))
     }
 
     /// The routes that have data, and that this configuration lacks.
@@ -260,14 +257,10 @@ impl<'a> Bindings<'a> {
         let read = async || -> Result<_> {
             let mut names = Vec::from_iter(self.active().await?.iter().flat_map(|it| it.0.routes.keys().cloned()));
             let collection = RouteRemoval::item_key("").collection;
-            let mut range = Range { collection, limit: REMOVED_PER_READ, ..Range::default() };
-            loop {
-                let page = self.runtime.db.range::<IgnoredAny>(&range).await?;
-                range.after = page.get(range.limit - 1).map(|last| last.key.name.clone());
+            let range = Range { collection, limit: REMOVED_PER_READ, ..Range::default() };
+            let mut pages = Pages::<IgnoredAny>::new(&self.runtime.db, range);
+            while let Some(page) = pages.next().await? {
                 names.extend(page.into_iter().map(|stored| stored.key.name));
-                if range.after.is_none() {
-                    break;
-                }
             }
             names.retain(|name| !self.config.routes.contains_key(name));
             names.sort();
@@ -288,18 +281,14 @@ impl<'a> Bindings<'a> {
         let (mut new_owners, first) = (BTreeMap::new(), status.to.first_links(self.config, self.route));
         for route in self.removed().await? {
             let Some(old) = self.left_by(PartitionRef { route, partition }, status).await? else { continue };
-            let is_alike = old
-                .present
-                .identity
-                .map_or(old.present.links == first, |identity| identity.collection == now.collection);
+            let LinkSet { links, identity } = old.present;
+            let is_alike = identity.map_or(links == first, |identity| identity.collection == now.collection);
             if (is_alike && self.is_risky(&old, now)) || status.known.new_owner.as_ref() == Some(route) {
                 new_owners.insert(route.clone(), old.new_owner);
             }
         }
         // Of a route that was renamed more than once, only the last name has its present links.
-        let latest = new_owners
-            .iter()
-            .filter(|(_, new_owner)| new_owner.as_ref().is_none_or(|new_owner| !new_owners.contains_key(new_owner)));
+        let latest = new_owners.iter().filter(|(_, next)| next.as_ref().is_none_or(|it| !new_owners.contains_key(it)));
         Ok(latest.map(|(route, _)| route.clone()).collect())
     }
 

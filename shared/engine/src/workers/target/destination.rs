@@ -3,7 +3,7 @@
 use erpsync_config::{Scope, Template};
 use erpsync_core::Digest;
 use erpsync_core::config::{Config, DEFAULT_PARTITION, Route, Target, Writes};
-use erpsync_core::job::{JobId, JobUpdate, Lane};
+use erpsync_core::job::{JobId, Lane};
 use serde_json::Value;
 
 use super::{BindingStatus, Bindings};
@@ -127,5 +127,5 @@ pub(crate) async fn lane_trouble(
     place: PartitionRef<'_>,
 ) -> Result<Option<String>> {
     let Some(to) = Destination::of(config, place)? else { return Ok(None) };
-    Ok(JobUpdate::read(&runtime.db, &JobId::Deliver(to.lane)).await?.job.back_off.and_then(|back_off| back_off.trouble))
+    Ok(runtime.job(&JobId::Deliver(to.lane)).await?.back_off.and_then(|back_off| back_off.trouble))
 }

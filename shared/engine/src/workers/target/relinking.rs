@@ -1,7 +1,7 @@
 //! Carries out a person's word on whether a partition's target is the same system.
 
 use erpsync_core::config::Feed;
-use erpsync_core::store::{Expect, Range, StoreError, Write, limits};
+use erpsync_core::store::{Expect, Write, limits};
 use erpsync_core::{Digest, Key};
 use jiff::Timestamp;
 use serde_json::Value;
@@ -74,7 +74,7 @@ impl Bindings<'_> {
 
     /// Makes one commit. `after` is from an earlier [`Decided::Partly`].
     pub(crate) async fn decide(&self, partition: &str, decision: Decision<'_>, after: Option<&str>) -> Result<Decided> {
-        loop {
+        retry_on_conflict!(async {
             let Some((status, expect)) = self.to_change(partition).await? else { return Ok(Decided::Nothing) };
             let from = self.check(partition, &status, decision).await?;
             let (Some(identity), place) = (status.identity, self.partition_ref(partition)) else {
@@ -102,11 +102,9 @@ impl Bindings<'_> {
                 }
                 (Decision::Reset { .. }, ..) => store(status.binding().afresh(identity)),
             };
-            match self.runtime.db.commit(&writes).await {
-                Err(StoreError::Unexpected { .. }) => continue,
-                other => return Ok(other.map(|_| decided)?),
-            }
-        }
+            self.runtime.db.commit(&writes).await?;
+            Ok(decided)
+        })
     }
 
     /// Copies the next links of a removed route, which keeps its own. They count once the last commit binds them.
@@ -122,8 +120,7 @@ impl Bindings<'_> {
         let left = self.left_by(old, status).await?.ok_or_else(|| Error::missing(format!("the links of {old}")))?;
         let links = Digest::of_json(&(status.known.present.links, old.route, left.present.links));
         let to = BoundTarget::with_links(self.config, place, status.to.lane.clone(), links);
-        let collection = Link::item_key(old, left.present.links, &Key::new("")).collection;
-        let range = Range { collection, after: after.map(str::to_owned), limit: LINKS_PER_COMMIT, ..Range::default() };
+        let range = Link::range(old, left.present.links, after.map(str::to_owned), LINKS_PER_COMMIT);
         let page = db.range::<Link>(&range).await?;
         let (mut writes, mut last) = (vec![footprint_write(self.runtime, self.config, place, &to)], None);
         for link in &page {
@@ -166,8 +163,7 @@ impl Bindings<'_> {
     ) -> Result<(Vec<Write>, Decided)> {
         let (runtime, known, to) = (self.runtime, &status.known, BoundTarget::new(self.config, place, status));
         let left = known.left.ok_or_else(|| Error::missing(format!("the earlier links of {place}")))?;
-        let collection = Link::item_key(place, left, &Key::new("")).collection;
-        let range = Range { collection, after: after.map(str::to_owned), limit: LINKS_PER_COMMIT, ..Range::default() };
+        let range = Link::range(place, left, after.map(str::to_owned), LINKS_PER_COMMIT);
         let page = runtime.db.range::<Link>(&range).await?;
         let (mut writes, mut last) = (vec![footprint_write(runtime, self.config, place, &to)], None);
         for old in page {

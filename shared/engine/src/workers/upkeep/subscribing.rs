@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, was_applied};
 use crate::records::{LoopState, PartitionRef};
 use crate::runtime::{Runtime, Writer};
 
@@ -47,20 +47,13 @@ impl SubscriptionScope {
     }
 
     pub(crate) async fn widen(runtime: &Runtime, connection: &str, only: Option<&str>) -> Result<()> {
-        loop {
+        retry_on_conflict!(async {
             let (mut scope, expect) = Self::read(runtime, connection).await?;
             scope.all |= only.is_none();
             scope.some.extend(only.map(str::to_owned));
-            match runtime
-                .db
-                .commit(&[Write::put(item_key(connection, "scope"), &scope, expect)])
-                .await
-                .map_err(Error::from)
-            {
-                Err(error) if error.is_conflict() => continue,
-                other => return other.map(drop),
-            }
-        }
+            runtime.db.commit(&[Write::put(item_key(connection, "scope"), &scope, expect)]).await?;
+            Ok(())
+        })
     }
 
     /// In order.
@@ -214,9 +207,8 @@ impl SubscriptionRecord {
             if was_broken_off {
                 record.doubted.extend(topics.iter().map(|topic| topic.to_string()));
             }
-            match writer.commit(vec![Write::put(key.clone(), &record, expect)]).await {
-                Err(error) if error.is_conflict() => continue,
-                other => return other.map(|()| record),
+            if was_applied(writer.commit(vec![Write::put(key.clone(), &record, expect)]).await)? {
+                return Ok(record);
             }
         }
     }

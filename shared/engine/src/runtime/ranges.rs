@@ -1,11 +1,13 @@
-//! Reads many records that lie side by side. By key, DynamoDB bills 4 kB for each; in a range, their sizes together.
+//! Reads many records cheaply. DynamoDB bills 4 kB for each that is read by key, but adds up the sizes in a range.
 
 use std::collections::BTreeMap;
+use std::marker::PhantomData;
 
-use erpsync_core::store::{Db, ItemKey, Range, StoreError};
+use erpsync_core::store::{Db, ItemKey, Range, StoreError, Stored};
 use serde::de::DeserializeOwned;
 
 use crate::error::Result;
+use crate::records::next_after;
 
 /// For fewer, the saving is not worth a second request.
 const FEWEST_IN_RANGE: usize = 16;
@@ -30,6 +32,27 @@ pub(crate) async fn get_adjacent<T: DeserializeOwned>(db: &Db, keys: &[ItemKey])
 
 async fn by_key<T: DeserializeOwned>(db: &Db, keys: &[ItemKey]) -> Result<Vec<Option<T>>, StoreError> {
     Ok(db.get_many(keys).await?.into_iter().map(|stored| Some(stored?.record)).collect())
+}
+
+/// Reads a range to its end, a page of its `limit` at a time.
+pub(crate) struct Pages<'a, T> {
+    db: &'a Db,
+    rest: Option<Range>,
+    record: PhantomData<fn() -> T>,
+}
+
+impl<'a, T: DeserializeOwned> Pages<'a, T> {
+    pub(crate) fn new(db: &'a Db, range: Range) -> Self {
+        Self { db, rest: Some(range), record: PhantomData }
+    }
+
+    /// The last page may be empty.
+    pub(crate) async fn next(&mut self) -> Result<Option<Vec<Stored<T>>>, StoreError> {
+        let Some(range) = self.rest.take() else { return Ok(None) };
+        let page = self.db.range(&range).await?;
+        self.rest = next_after(&page, range.limit).map(|after| Range { after: Some(after), ..range });
+        Ok(Some(page))
+    }
 }
 
 #[cfg(test)]
