@@ -6,7 +6,7 @@ use erpsync_core::store::StoreError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The call makes no sense as it is.
+    /// The caller's input is wrong, or does not fit the present state.
     #[error("{0}")]
     Invalid(String),
     #[error("{0}")]
@@ -41,7 +41,7 @@ impl Error {
         matches!(self, Self::Store(StoreError::Busy(_)))
     }
 
-    /// Whether a commit found a record changed, so that reading it again is the mend.
+    /// Whether a commit found that a record had changed since it was read.
     pub(crate) fn is_conflict(&self) -> bool {
         matches!(self, Self::Store(StoreError::Unexpected { .. }))
     }

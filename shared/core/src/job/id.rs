@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum JobId {
-    /// Asks for each read of a run, then for its deliveries, and records how it ended.
+    /// Requests each read of a run, then its deliveries, and records how the run ended.
     Run(String),
     /// Reads one partition of a route into a version, and queues what changed.
     Read { route: String, partition: String },
-    /// Works off the entries of one lane.
+    /// Delivers the queued entries of one lane.
     Deliver(Lane),
     /// Sorts the events of one connection into the inboxes of its routes.
     Events(String),
@@ -19,12 +19,12 @@ pub enum JobId {
     CleanUp,
 }
 
-/// The entries for one company of one target connection, and one `lane`. One worker delivers them at a time.
+/// The entries for one partition of one target connection, and one `lane`. One worker delivers them at a time.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Lane {
     pub connection: String,
     pub partition: String,
-    /// The routes' `lane`.
+    /// The `lane` that its routes name in the configuration.
     pub name: Option<String>,
 }
 

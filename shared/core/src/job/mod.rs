@@ -1,4 +1,4 @@
-//! The store's truth about wanted work. A queue message only asks a worker to look at it.
+//! Jobs: the stored record of what work is wanted. A queue message only tells a worker to look at that record.
 
 mod id;
 mod request;
@@ -21,47 +21,47 @@ pub const ALARMS: &str = "alarms";
 /// How long a message gets to reach a worker before a sweep sends it again.
 pub const MESSAGE_GRACE: Duration = Duration::from_secs(30);
 
-/// Sweeps come once a minute.
+/// Sweeps come once a minute, so an alarm that is older than this has been missed.
 const OVERLOOKED_AFTER: Duration = Duration::from_secs(120);
 
-/// A request with its place in line. Requests that merge share a ticket.
+/// A request in a job's queue. Requests that merge share one sequence number.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PendingRequest {
     #[serde(rename = "ticket")]
     pub sequence: u64,
     pub request: Request,
-    /// How many have asked and not withdrawn. With none left, the request is cancelled.
+    /// How many have made this request and not withdrawn it. With none left, it is cancelled.
     #[serde(rename = "askers")]
     pub requesters: u32,
-    /// How many records had been handed in when it was asked.
+    /// The job's count of ingested records when the request was made.
     #[serde(rename = "handed_in", default, skip_serializing_if = "Option::is_none")]
     pub ingested: Option<u64>,
 }
 
-/// Why a job with work left is not being worked on.
+/// Why a job with work left is not being worked on, and until when.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BackOff {
     pub until: Timestamp,
-    /// A wait that a system or a limit stated. Nobody can shorten it.
+    /// The end of a wait that a remote system or a rate limit demands. No request can shorten it.
     pub not_before: Option<Timestamp>,
-    /// What went wrong, if anything. Then only a person's request ends the rest early; else any does.
+    /// What went wrong, if anything. After a failure only a manual request ends the wait early; otherwise any does.
     pub trouble: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Job {
-    /// What has been asked since the worker last looked.
+    /// The first request that no worker has taken yet.
     pub pending: Option<PendingRequest>,
     /// The requests behind `pending`, none of which merges with the one before it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub later: Vec<PendingRequest>,
-    /// What the worker is doing.
+    /// The request that the worker is serving.
     pub current: Option<PendingRequest>,
     #[serde(rename = "last_ticket")]
     pub last_sequence: u64,
-    /// Every ticket up to this one has had its turn.
+    /// Every request up to this sequence number has been served.
     pub served: u64,
-    /// Whether a person has asked since the last slice began.
+    /// Whether a manual request has come since the last slice began.
     pub urgent: bool,
     #[serde(rename = "rest")]
     pub back_off: Option<BackOff>,
@@ -71,11 +71,11 @@ pub struct Job {
     pub reminders: u32,
     /// Slices in a row that ran out of time.
     pub continuations: u32,
-    /// A hash of what the last of those wrote, and how many in a row wrote just that.
+    /// A hash of what the last of those slices wrote, and how many in a row wrote the same.
     pub repeated: Option<(crate::Digest, u32)>,
-    /// Runs to wake when a ticket is served or the job has to rest.
+    /// The runs to wake when a request is served or the job has to wait.
     pub watchers: Vec<String>,
-    /// For a read: how many records were ever handed in. It numbers them in the order of arrival.
+    /// For a read: how many records were ever ingested. The count numbers them in the order of arrival.
     #[serde(rename = "handed_in")]
     pub ingested: u64,
 }
@@ -107,12 +107,12 @@ impl Job {
         self.later.last_mut().or(self.pending.as_mut())
     }
 
-    /// The wanted request that `request` would merge with, if it were asked now.
+    /// The waiting request that `request` would merge with, if it were submitted now.
     pub fn would_join(&self, request: &Request) -> Option<&PendingRequest> {
         self.waiting().next_back().filter(|last| last.requesters > 0 && last.request.merge(request).is_some())
     }
 
-    /// Whether the waiting requests leave the record too little room for the current one.
+    /// Whether the waiting requests leave too little room in the stored record for the current one.
     pub fn is_overfull(&self) -> bool {
         const BYTES: usize = 190_000;
         !self.later.is_empty()
@@ -125,7 +125,7 @@ impl Job {
         self.current = std::mem::replace(&mut self.pending, next);
     }
 
-    /// Merges a request into the last waiting one, or else puts it behind that. Gives its ticket.
+    /// Merges a request into the last waiting one, or else queues it behind that. Returns its sequence number.
     pub fn submit(&mut self, request: Request, now: Timestamp) -> u64 {
         self.urgent |= request.is_manual();
         let queued =
@@ -146,12 +146,12 @@ impl Job {
         self.last_sequence
     }
 
-    /// The ticket of the next request that a worker takes on.
+    /// The sequence number of the next request that a worker will take.
     pub fn next_sequence(&self) -> u64 {
         self.pending.as_ref().map_or(self.last_sequence + 1, |queued| queued.sequence)
     }
 
-    /// Takes back one request that got `ticket`. A job that nobody else wants is woken, to wind up.
+    /// Withdraws one request with this sequence number. A job that nobody else wants is woken, so that it can end.
     pub fn withdraw(&mut self, sequence: u64, now: Timestamp) {
         let all = self.current.iter_mut().chain(&mut self.pending).chain(&mut self.later);
         all.filter(|queued| queued.sequence == sequence)
@@ -222,7 +222,7 @@ pub fn sortable_time(at: Timestamp) -> String {
     format!("{:015}", at.as_millisecond())
 }
 
-/// Records a request, and gives its ticket. The caller then sends the job's message.
+/// Stores a request, and returns its sequence number. The caller then sends the job's message.
 pub async fn submit(db: &Db, id: &JobId, request: Request, now: Timestamp) -> Result<u64, StoreError> {
     loop {
         let mut update = JobUpdate::read(db, id).await?;

@@ -31,7 +31,7 @@ impl JobQueue for LocalQueue {
             let _ = sender.send(job);
         } else {
             tokio::spawn(async move {
-                // Timers round, and a worker that comes early leaves again.
+                // Timers are imprecise, and a worker that comes too early does nothing.
                 tokio::time::sleep(delay + Duration::from_millis(5)).await;
                 let _ = sender.send(job);
             });
@@ -60,7 +60,7 @@ impl LocalWorkers {
         (LocalQueue(sender), Self { messages, pools: Default::default(), wanted: BTreeSet::new(), slice: SLICE })
     }
 
-    /// How long a worker stays with one job before it saves its place.
+    /// How long a worker stays with one job before it saves a checkpoint.
     #[must_use]
     pub fn with_slice(self, slice: Option<Duration>) -> Self {
         Self { slice: slice.unwrap_or(SLICE), ..self }
@@ -92,7 +92,7 @@ impl LocalWorkers {
         }
     }
 
-    /// Works on jobs, whatever errors they meet, until `stop`. Then lets the workers save their places.
+    /// Works on jobs until `stop`, and logs their errors. Then lets the workers save their checkpoints.
     pub async fn serve_until(mut self, engine: Arc<Engine>, stop: impl Future<Output = ()>) {
         let mut stop = std::pin::pin!(stop);
         let mut workers = JoinSet::new();
@@ -155,7 +155,7 @@ async fn work_and_log(engine: Arc<Engine>, job: JobId, slice: Duration) -> JobId
         JobId::Deliver(_) | JobId::Events(_) | JobId::Upkeep(_) | JobId::CleanUp => (None, None, None),
     };
     tracing::error!(%job, route, partition, run, error, "a worker failed");
-    // The job counts as running meanwhile, so a lasting fault is not met in a tight loop.
+    // The job counts as running during the pause, so a lasting fault does not cause a tight loop.
     tokio::time::sleep(AFTER_FAILURE).await;
     job
 }

@@ -1,4 +1,4 @@
-//! What happens because time has passed.
+//! The tick, which does whatever has become due with time: schedules, sweeps and clean-up.
 
 use erpsync_core::Digest;
 use erpsync_core::config::Route;
@@ -23,10 +23,10 @@ pub struct Ticked {
 }
 
 impl Engine {
-    /// Starts the schedules and the clean-up that are due, and takes up what workers have left. Ticks may overlap or repeat.
+    /// Starts the schedules and clean-up that are due, and picks up what workers dropped. Ticks may overlap or repeat.
     #[crate::boxed]
     pub async fn tick(&self, deadline: Timestamp) -> Result<Ticked> {
-        // Each part has its turn, whatever came of the one before.
+        // Each part runs even if an earlier one has failed.
         let runs = self.start_due_schedules().await;
         let reminders = self.sweep(deadline).await;
         let clean_up = self.start_due_clean_up().await;
@@ -56,7 +56,7 @@ impl Engine {
         failure.map_or(Ok(started), Err)
     }
 
-    /// The runs are stored in the commit that moves the switch on, so each occurrence starts one.
+    /// Starts a route's due schedules. The commit that stores the runs also advances the switch, so none starts twice.
     async fn start_due(
         &self,
         route: &Route,

@@ -17,7 +17,6 @@ use crate::workers::planning::{DesiredState, Planner};
 
 const GAP: &str = "…";
 const MOST_CHARACTERS: usize = 1000;
-/// Rows can be large.
 const ROWS_AT_ONCE: usize = 100;
 
 impl Engine {
@@ -68,7 +67,7 @@ impl Engine {
 }
 
 impl EntryView {
-    /// Whether its error comes from a rule, the mapping or the target, which may all quote the record.
+    /// Whether its error comes from a rule, the mapping or the target, any of which may quote the record.
     fn may_quote_values(&self) -> bool {
         use EntryStatus::{ChildrenNotSynced, Held, IdInUse, ParentNotSynced};
         self.error.is_some() && !matches!(self.status, ParentNotSynced | ChildrenNotSynced | IdInUse | Held)
@@ -83,8 +82,8 @@ impl EntryView {
     }
 }
 
-/// `documents` are the record's row and payload. Their values are left out, and their field names kept.
-/// So is what stands in the JSON of the `map` itself, such as the code of an attribute.
+/// `documents` are the record's row and payload. Their values are cut out of the error, but not their field names, nor
+/// literals of the `map` such as the code of an attribute.
 pub(super) fn cause(error: &str, key: &Key, documents: &[&Value], map: &str) -> String {
     let mut own =
         QuotedValues { error, map, words: words(error).collect(), values: Vec::new(), fields: HashSet::new() };
@@ -109,7 +108,6 @@ pub(super) fn cause(error: &str, key: &Key, documents: &[&Value], map: &str) -> 
     text.chars().chain(error[at..].chars()).take(MOST_CHARACTERS).collect()
 }
 
-/// What an error quotes of its record.
 struct QuotedValues<'a> {
     error: &'a str,
     map: &'a str,
@@ -131,7 +129,7 @@ impl<'a> QuotedValues<'a> {
         }
     }
 
-    /// Word by word, so that `Big Anvil` is also found as `big-anvil`.
+    /// Finds the value in the error word by word, so that `Big Anvil` is also found as `big-anvil`.
     fn find(&mut self, value: &str) {
         let desired: Vec<&str> = words(value).take(self.words.len() + 1).map(|word| &value[word]).collect();
         // Or else `No`, and the countries `IS` and `CAN`, would be found in most errors.

@@ -15,9 +15,9 @@ use crate::workers::target::bind_all_links;
 use crate::workers::upkeep::plan_upkeep_for_secret;
 
 const COMPANY_DATABASES_TRIED: usize = 10;
-/// For all connections together. On AWS, the function that tries them ends after 120 seconds.
+/// The time limit for all connections together. On AWS, the function that tries them ends after 120 seconds.
 const CHECK_TIME: Duration = Duration::from_secs(90);
-/// What a standard parameter of Parameter Store holds.
+/// The most that a standard parameter of Parameter Store holds.
 const SECRET_BYTES: usize = 4096;
 
 /// A configuration with the files that it names.

@@ -79,7 +79,7 @@ impl Engine {
         Ok(round.unwrap_or_default())
     }
 
-    /// A few partitions at a time. From then on, upkeep keeps them subscribed.
+    /// Subscribes a few partitions to their events. From then on, upkeep keeps them subscribed.
     #[crate::boxed]
     pub async fn subscribe(
         &self,
@@ -110,7 +110,7 @@ impl Engine {
         partitions.truncate(PARTITIONS_AT_ONCE);
         let items = Subscriber::new(Writer::Operator(self), &config, name).await?.subscribe(&partitions).await;
         self.connectors.release().await;
-        // Only now, or upkeep would subscribe the same partitions at the same time.
+        // Done last, or upkeep would subscribe the same partitions at the same time.
         if next.is_none() {
             SubscriptionScope::widen(self, name, only).await?;
             self.db.commit(&[Write::delete(UpkeepRound::item_key(name), Expect::Anything)]).await?;

@@ -79,7 +79,7 @@ impl Engine {
         Ok(self.consent_view(id, stored.map(|it| it.record).filter(|it| it.connection == name).ok_or_else(unknown)?))
     }
 
-    /// Takes the query that the browser was sent back with, where nothing listens at the redirect URL.
+    /// Takes the query of the OAuth redirect from a person, for when no server listens at the redirect URL.
     #[crate::boxed]
     pub async fn answer_consent(&self, name: &str, query: &BTreeMap<String, String>) -> Result<ConsentView> {
         let parameter = |name: &str| query.get(name).cloned();

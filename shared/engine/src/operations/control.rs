@@ -29,7 +29,7 @@ impl Engine {
         was_applied(self.db.commit(&[Write::put(Resumed::item_key(route), &resumed, Expect::Absent)]).await)?;
         // Events that a process stored just before it stopped are in no inbox yet.
         self.send(&JobId::Events(source.clone()), Duration::ZERO).await;
-        // A pass over a mirror also sets its regular checks going.
+        // A pass over a mirror also starts its regular checks.
         let waiting = config.routes[route].mirror.is_some()
             || self.has_any(InboxKey::of_route(route, 1)).await?
             || self.has_any(IngestBatch::of_route(route, 1)).await?

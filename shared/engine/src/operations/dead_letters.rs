@@ -1,4 +1,4 @@
-//! Strays as a part of the queue. Lists and mends take them after a route's entries.
+//! Dead letters as a part of the queue. Listing, retrying and skipping take them after a route's entries.
 
 use erpsync_core::Key;
 use erpsync_core::config::Route;
@@ -14,7 +14,7 @@ use crate::records::{
 };
 use crate::runtime::Writer;
 
-/// How an `after` begins once the entries have ended. No partition's name does.
+/// The prefix of an `after` that points into the dead letters. No partition's name begins with it.
 const AMONG_DEAD_LETTERS: &str = "\t";
 /// Each takes a commit, and may have its content in a file.
 const DEAD_LETTERS_PER_CALL: usize = 100;
@@ -63,7 +63,7 @@ impl Engine {
         Ok(found.find_map(|(stored, skipped)| Some(FoundDeadLetter { stored: stored?, skipped })))
     }
 
-    /// An `after` that is among the entries starts at the first stray.
+    /// An `after` that is among the entries starts at the first dead letter.
     pub(super) async fn matching_dead_letters(
         &self,
         route: &str,
@@ -115,7 +115,7 @@ impl Engine {
         Ok(fixed)
     }
 
-    /// An item that is a row by now goes into the inbox. A row is judged by the next pass, if the rules have changed.
+    /// Puts items that are valid rows by now back in the inbox. Parked rows wait for the next pass under new rules.
     pub(super) async fn retry_dead_letters(
         &self,
         name: &str,
@@ -165,7 +165,7 @@ impl Engine {
         Ok(fixed)
     }
 
-    /// A stray that has changed meanwhile has been judged anew, and is no longer the one that was meant.
+    /// A dead letter that has changed meanwhile is no longer the one that was meant, so it is left alone.
     async fn commit_unless_changed(&self, writes: &[Write]) -> Result<bool> {
         was_applied(self.db.commit(writes).await)
     }

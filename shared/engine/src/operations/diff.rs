@@ -52,7 +52,7 @@ fn present<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<Value>, 
 }
 
 impl Engine {
-    /// In key order. A part ends with `limit` rows, or after `time`.
+    /// The rows that differ, in key order. A part ends after `limit` rows, or after `time`.
     #[crate::boxed]
     pub async fn diff(&self, route: &str, query: &DiffQuery, limit: usize, time: Duration) -> Result<Listing<RowDiff>> {
         let ((_, config), deadline) = (self.active_config().await?, self.now() + time);

@@ -73,12 +73,12 @@ pub(super) enum LongRows {
     InPieces,
 }
 
-/// Names the version too, so that all parts of a partition come from the same one.
+/// It names the version too, so that all parts of a partition come from the same one.
 #[derive(Default, Serialize, Deserialize)]
 struct ExportCursor {
     partition: String,
     version: Option<u64>,
-    /// Pins held deletes, which have no number.
+    /// A digest of the held rows, which have no version number, to notice if they change between parts.
     held: Option<Digest>,
     after: Option<Key>,
     /// How much of the next row has been given in pieces.
@@ -86,7 +86,7 @@ struct ExportCursor {
 }
 
 impl Engine {
-    /// In the order of partitions and keys. A part takes on no further partition after `time`.
+    /// Exports rows in the order of partitions and keys. A part starts no further partition after `time`.
     #[crate::boxed]
     pub async fn export(&self, route: &str, query: &RowsQuery, time: Duration) -> Result<ExportPart> {
         self.export_part(route, query, time, LongRows::InPieces).await

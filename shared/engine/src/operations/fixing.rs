@@ -1,4 +1,4 @@
-//! What an operator can do to entries. None of it sends anything: a pass has to be asked for afterwards.
+//! Retrying, skipping and linking entries by hand. None of it sends anything: that takes a pass afterwards.
 
 use erpsync_core::Key;
 use erpsync_core::config::{Config, Writes};
@@ -59,7 +59,7 @@ impl Engine {
         self.fix(Fix::Skip, route, filter, after).await
     }
 
-    /// The strays come once the entries have ended.
+    /// Applies the fix to the route's entries, and then to its dead letters.
     async fn fix(&self, fix: Fix, route: &str, filter: &EntryFilter, after: Option<String>) -> Result<FixedEntries> {
         let queued = match fix {
             _ if is_among_dead_letters(after.as_ref()) => FixedEntries::default(),
@@ -116,7 +116,7 @@ impl Engine {
                     false => changed_meanwhile = true,
                 }
             }
-            // Those that were skipped are gone, so the same page can be read again, short of its end.
+            // Skipped entries are gone, so after a conflict the same page can simply be read again.
             if !changed_meanwhile || next.is_some() {
                 return Ok(FixedEntries {
                     entries,
@@ -186,7 +186,7 @@ impl Engine {
         .await
     }
 
-    /// Refuses what would wipe the entries' errors and attempts, although no pass can follow.
+    /// Fails if the route cannot deliver now. A retry would then only erase the entries' errors and attempts.
     #[crate::boxed]
     pub async fn check_deliverable(&self, name: &str, partition: Option<&str>) -> Result<()> {
         let (_, config) = self.active_config().await?;

@@ -38,7 +38,7 @@ impl Engine {
         Ok(self.configs.revisions().await?.active.is_some())
     }
 
-    /// Those of the active configuration, if there is one.
+    /// The routes of the active configuration, if there is one.
     #[crate::boxed]
     pub async fn route_names(&self) -> Result<Vec<String>> {
         Ok(self.configs.active().await?.iter().flat_map(|(_, config)| config.routes.keys().cloned()).collect())

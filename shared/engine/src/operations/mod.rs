@@ -1,4 +1,4 @@
-//! What operators ask of the engine. The types here are the JSON of the API and the command line.
+//! The operations that the API and the command line call. Their public types are the JSON of both.
 
 mod cause;
 mod configuration;

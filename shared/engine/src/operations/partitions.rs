@@ -133,7 +133,7 @@ impl Engine {
         Ok(Listing { items: items.collect(), next })
     }
 
-    /// Each with the last ticket that its read job has served.
+    /// The views, each with the sequence number of the last request that its read job has served.
     pub(super) async fn partition_views(
         &self,
         config: &Config,

@@ -54,7 +54,7 @@ pub struct PlanSample {
 struct PreviewCursor {
     partition: String,
     after: Option<Key>,
-    /// Set once the partition's records are counted, and the edit is being weighed.
+    /// Set once the partition's records are counted, while the edit is checked against the brake.
     harmed: Option<HarmCounts>,
 }
 
@@ -68,7 +68,7 @@ struct Preview<'a> {
 }
 
 impl Engine {
-    /// `create` counts records without a link: `find` may yet match them. A part ends after `time`.
+    /// Counts what delivery would do to a route's records, for at most `time`. `find` may yet match a `create`.
     #[crate::boxed]
     pub async fn plan_records(
         &self,
@@ -104,7 +104,7 @@ impl Engine {
 }
 
 impl<'a> Preview<'a> {
-    /// Gives whether it got to the partition's end.
+    /// Counts the effects. Returns whether it reached the partition's end.
     async fn count(&mut self, place: PartitionRef<'a>) -> Result<bool> {
         let (engine, config) = (self.engine, self.config);
         let Some(mut planner) = Planner::new(engine, config, place).await?.filter(|_| self.cursor.harmed.is_none())
@@ -136,7 +136,7 @@ impl<'a> Preview<'a> {
         }
     }
 
-    /// Notes what the brake holds, and what it will hold of the edit. Gives whether it got to the partition's end.
+    /// Notes what the brake holds, and what it will hold of the edit. Returns whether it got to the partition's end.
     async fn weigh(&mut self, place: PartitionRef<'a>) -> Result<bool> {
         let (engine, config, cursor) = (self.engine, self.config, &mut self.cursor);
         cursor.after.take_if(|_| cursor.harmed.is_none());

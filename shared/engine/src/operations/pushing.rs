@@ -1,4 +1,4 @@
-//! Records that are handed in through the API.
+//! Accepts the records that are pushed through the API.
 
 use bytes::Bytes;
 use erpsync_core::config::{Config, Feed};
@@ -44,8 +44,7 @@ impl Engine {
         Ok(pushed)
     }
 
-    /// Stores records durably, in their order. One that is no row refuses them all. With `delete`, the
-    /// records with their keys are deleted.
+    /// Stores records durably and in order, or none if one is not a row. With `delete`, their keys are deleted instead.
     #[crate::boxed]
     pub async fn store_pushed(
         &self,
@@ -77,7 +76,7 @@ impl Engine {
         })
     }
 
-    /// Stores nothing.
+    /// Checks a push without storing anything.
     #[crate::boxed]
     pub async fn check_push(
         &self,

@@ -109,7 +109,7 @@ impl Engine {
         Ok(relinked)
     }
 
-    /// A resumed route goes on by itself with what it has queued, and so do those that use its ids.
+    /// Restarts delivery of a resumed route, and of the routes that use its ids.
     async fn wake_lanes_of(&self, config: &Config, place: PartitionRef<'_>) -> Result<()> {
         let waiting =
             config.routes.iter().filter(|(name, it)| *name == place.route || it.links_to.contains(place.route));
@@ -122,7 +122,7 @@ impl Engine {
         Ok(())
     }
 
-    /// Without its links, a route that waits to take them over would create every record again.
+    /// Refuses a purge while another route waits to take the links over, since that would create every record again.
     pub(super) async fn refuse_while_links_are_wanted(&self, removed: &str) -> Result<()> {
         let (_, config) = self.active_config().await?;
         for route in config.routes.keys() {

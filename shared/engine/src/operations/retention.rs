@@ -18,7 +18,6 @@ use crate::records::{CleanUpTask, Listing, Partition, PartitionRef, RouteRemoval
 use crate::runtime::Pages;
 use crate::workers::retention::{CleanUpFailure, OpenWork, holdings};
 
-/// Each has all its partitions read.
 const ROUTES_PER_PART: usize = 20;
 const PARTITIONS_PER_READ: usize = 500;
 
@@ -49,7 +48,7 @@ pub struct RemovedRoute {
 }
 
 impl Engine {
-    /// Has a worker do what is due. It is safe to repeat, which also takes the job over from a process that died.
+    /// Starts the clean-up that is due. It is safe to repeat, which also takes the job over from a process that died.
     #[crate::boxed]
     pub async fn clean_up(&self) -> Result<CleanUp> {
         let next_at = self.next_task_at().await?;
@@ -70,7 +69,7 @@ impl Engine {
         Ok(())
     }
 
-    /// Those that still hold data, by name.
+    /// The removed routes that still hold data, by name.
     #[crate::boxed]
     pub async fn removed_routes(&self, after: Option<String>) -> Result<Listing<RemovedRoute>> {
         let Some((_, config)) = self.configs.active().await? else {
@@ -146,7 +145,7 @@ impl Engine {
         })
     }
 
-    /// Work keeps the configuration that it began with, and would store again what the purge has removed.
+    /// Refuses while a run or read uses the route, since that would store again what a purge removes.
     pub(super) async fn refuse_while_in_use(&self, route: &str) -> Result<()> {
         let mut open = BTreeMap::new();
         // One of each sort will do, since a run can have thousands of reads.

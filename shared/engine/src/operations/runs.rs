@@ -1,4 +1,4 @@
-//! Following runs.
+//! Lists runs, and shows their progress and results.
 
 use std::time::Duration;
 

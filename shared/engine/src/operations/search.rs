@@ -41,7 +41,7 @@ pub struct FoundRecord {
     pub label: Option<String>,
 }
 
-/// The place to go on with.
+/// Where the search resumes.
 #[derive(Default, Serialize, Deserialize)]
 struct SearchCursor {
     among_labels: bool,
@@ -82,7 +82,7 @@ pub(super) fn labeller(config: &Config, place: PartitionRef<'_>) -> Result<Optio
 }
 
 impl Engine {
-    /// Among the ready versions, and for a whole key among the queue's entries too. A part ends after `time`.
+    /// Searches the ready versions, and for a whole key the queue's entries too. A part ends after `time`.
     #[crate::boxed]
     pub async fn search(&self, search: &Search, time: Duration) -> Result<Listing<FoundRecord>> {
         let ((_, config), deadline) = (self.active_config().await?, self.now() + time);
@@ -128,7 +128,7 @@ impl Engine {
         Ok(found)
     }
 
-    /// Gives the last key that it looked at, if it stopped early.
+    /// Returns the last key that it looked at, if it stopped early.
     async fn with_label(
         &self,
         config: &Config,

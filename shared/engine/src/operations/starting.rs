@@ -199,7 +199,7 @@ impl Engine {
     }
 }
 
-/// What is held in its partitions, and in those that they dispatch to.
+/// The fingerprints of what is held in the run's partitions, and in those that they dispatch to.
 pub(crate) async fn holds_in_reach(run: &Run, engine: &Engine, config: &Config) -> Result<BTreeMap<String, u64>> {
     let (mut open, mut seen, mut holds) = (run.partition_refs(config)?, BTreeSet::new(), BTreeMap::new());
     while let Some(place) = open.pop() {

@@ -1,4 +1,4 @@
-//! Routes at a glance.
+//! The status of each route: its partitions, inbox, queue and first error.
 
 use std::collections::BTreeMap;
 
@@ -108,7 +108,7 @@ fn triggers_in_words(route: &Route) -> Vec<String> {
 }
 
 impl Engine {
-    /// By name.
+    /// The status of the routes, by name.
     #[crate::boxed]
     pub async fn status(&self, after: Option<&str>, limit: usize) -> Result<Listing<RouteStatus>> {
         let (_, config) = self.active_config().await?;

@@ -50,7 +50,7 @@ pub struct AssumedLive {
 }
 
 impl Engine {
-    /// By name. With `partition`, those that have it.
+    /// The routes that have a webhook loop, by name. With `partition`, only those that have it.
     #[crate::boxed]
     pub async fn routes_with_loop(&self, partition: Option<&str>) -> Result<Vec<RouteWithLoop>> {
         let (_, config) = self.active_config().await?;
@@ -58,7 +58,7 @@ impl Engine {
         Ok(config.routes.keys().filter(takes).map(|name| RouteWithLoop { route: name.clone() }).collect())
     }
 
-    /// By partition. A route that collects no events has none.
+    /// A route's webhook loops, by partition. A route that collects no events has none.
     #[crate::boxed]
     pub async fn webhooks(
         &self,

@@ -1,4 +1,4 @@
-//! Where a connection leads once its secrets are filled in, without credentials and in one spelling.
+//! The normalised address of a connection, with secrets filled in and credentials left out. It identifies a system.
 
 use erpsync_config::system::{Endpoint, Locate};
 use erpsync_config::{Reads, Scope, Template};
@@ -7,11 +7,11 @@ use erpsync_core::config::{Config, Route, Writes};
 use serde_json::Value;
 use url::Url;
 
-/// In a URL, a name with one of these words is a credential's too, unless it has one of the [`PLACES`], as `store_key` does.
+/// A URL parameter with one of these words is a credential, unless it also has one of [`PLACES`], like `store_key`.
 const LIKELY_CREDENTIALS: [&str; 6] = ["key", "sig", "hmac", "user", "username", "login"];
 const PLACES: [&str; 10] =
     ["shop", "store", "site", "tenant", "company", "account", "project", "division", "db", "database"];
-/// With the [`PLACES`], the words by which a header or a request's parameter is known to choose a company.
+/// These words, and those of [`PLACES`], mark a header or a parameter as one that selects a company.
 const COMPANIES: [&str; 22] = [
     "org",
     "organization",
@@ -37,7 +37,7 @@ const COMPANIES: [&str; 22] = [
     "profile",
 ];
 
-/// It may still hold a secret, so only its digests are stored, and it is never shown.
+/// A normalised URL. It may still hold a secret, so only its digests are stored, and it is never shown.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Address {
     scheme: String,
@@ -53,12 +53,12 @@ impl Address {
         Digest::of_json(&(&self.scheme, &self.host, self.port, &self.path, &self.query))
     }
 
-    /// Whatever the port and the scheme.
+    /// The digest of the host alone, without port or scheme.
     pub(crate) fn host(&self) -> Digest {
         Digest::of(self.host.as_bytes())
     }
 
-    /// With a request's path, as it is written, but without its query.
+    /// This address with a request's path appended, without the path's query.
     pub(crate) fn below(&self, path: &str) -> Self {
         let path = path.split('?').next().unwrap_or_default().trim_matches('/');
         Self { path: format!("{}/{path}", self.path).trim_end_matches('/').to_owned(), ..self.clone() }
@@ -70,7 +70,7 @@ pub(crate) struct ConnectionAddresses {
     /// Set if the `url` is no web address.
     pub locate: Option<Locate>,
     pub template: Template,
-    /// A template that computes its own scheme is a whole address, which encoding would destroy.
+    /// Whether the template computes its own scheme. It is then a whole URL, and must not be percent-encoded.
     pub is_whole: bool,
     pub secrets: Value,
     /// The values of the secrets that are named like credentials.

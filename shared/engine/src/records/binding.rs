@@ -1,4 +1,4 @@
-//! Which target a partition's links were made in. Links have a name, and this ties that name to an address.
+//! Bindings record which target a partition's links were made in, by tying each set of links to an address.
 
 use erpsync_core::Digest;
 use erpsync_core::config::{Route, Target, Writes};
@@ -9,13 +9,13 @@ use super::{Address, PartitionRef};
 
 const EARLIER_KEPT: usize = 20;
 
-/// A target, in digests, since its address may hold a secret.
+/// Identifies a target by digests, since its address may hold a secret.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct TargetIdentity {
-    /// Of the connection's address with the path, the company and the store view; or with the table.
+    /// The connection's address with the path, the partition and the store view, or with the table.
     pub address: Digest,
     pub host: Digest,
-    /// Of the company and the last plain word of the path, which stay when only the way there changes.
+    /// The partition and the last fixed word of the path. These stay the same when only the URL of a system changes.
     pub collection: Digest,
 }
 
@@ -45,16 +45,16 @@ pub(crate) struct LinkSet {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Binding {
     pub present: LinkSet,
-    /// Other systems that the partition has delivered to, the latest last. Their links count again if it goes back.
+    /// The link sets of earlier targets, the latest last. One counts again if the partition goes back to its target.
     earlier: Vec<LinkSet>,
     pub is_inherited: bool,
     /// The route that took over the links after this one was removed, and so has newer ones.
     #[serde(rename = "heir")]
     pub new_owner: Option<String>,
-    /// The links before the present ones, if those started afresh without a person's word.
+    /// The previous set of links, if the present one was started automatically.
     #[serde(default)]
     pub left: Option<Digest>,
-    /// The last such links that `link keep` has added to the present ones.
+    /// The last such set that `link keep` has merged into the present one.
     #[serde(default)]
     pub adopted: Option<Digest>,
 }
@@ -77,12 +77,12 @@ impl Binding {
         Self { present, earlier: Vec::new(), is_inherited: false, new_owner: None, left: None, adopted: None }
     }
 
-    /// With the same links at another address.
+    /// This binding with the same links at another address.
     pub(crate) fn kept(&self, identity: TargetIdentity) -> Self {
         self.with(LinkSet { identity: Some(identity), ..self.present })
     }
 
-    /// With no links. Their name follows from what is stored, so all workers agree on it before it is stored itself.
+    /// This binding with a new, empty set of links. Its name is deterministic, so all workers agree on it.
     pub(crate) fn afresh(&self, identity: TargetIdentity) -> Self {
         self.with(LinkSet { links: Digest::of_json(&(self.present.links, identity.address)), identity: Some(identity) })
     }
@@ -91,14 +91,14 @@ impl Binding {
         Self { left: Some(self.present.links), ..self.afresh(identity) }
     }
 
-    /// Once the links that were left are among the present ones.
+    /// This binding after the links in `left` were merged into the present set.
     pub(crate) fn after_adoption(&self) -> Self {
         let mut binding = Self { is_inherited: true, left: None, adopted: self.left, ..self.clone() };
         binding.earlier.retain(|set| Some(set.links) != self.left);
         binding
     }
 
-    /// With the links that were made at this address before, if there are any.
+    /// This binding with the links that were made at this address before, if there are any.
     pub(crate) fn returned(&self, identity: TargetIdentity) -> Option<Self> {
         self.earlier.iter().find(|set| set.identity == Some(identity)).map(|set| self.with(*set))
     }
@@ -112,8 +112,8 @@ impl Binding {
     }
 }
 
-/// The entity, or the path that records are first written to. Mending `find`, `update` or a query must keep the
-/// links, or records would be made twice.
+/// The entity, or the path that records are first written to. It leaves out `find`, `update` and the query: fixing
+/// those must keep the links, or records would be created twice.
 pub(crate) fn written_path(target: &Target) -> &str {
     let written = match &target.writes {
         Writes::Upsert(request) | Writes::Create { create: request, .. } => &request.path,

@@ -7,27 +7,27 @@ use serde::{Deserialize, Serialize};
 
 use super::{Partition, PartitionRef};
 
-/// A checkpoint must fit in one record, however many companies look up one table.
+/// Bounds the counts, since a checkpoint must fit in one record however many partitions look up one table.
 const MOST_GROUPS: usize = 200;
 
-/// What the brake keeps for a partition, besides the rows that a complete read lacked.
+/// What the brake stores for a partition. The rows that a complete read lacked are in `Partition::held`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Brake {
     pub accepted: Option<Accepted>,
     pub changes: Option<HeldChanges>,
     pub edit: Option<HeldEdit>,
-    /// The records whose links were taken over, and that have no row.
+    /// The held records whose links were taken over, and that have no row.
     #[serde(default)]
     pub orphans: Option<Hold>,
-    /// The `place` that was queued for when links that were taken over last passed the brake.
+    /// The destination for which links that were taken over last passed the brake.
     #[serde(default)]
     pub inherited: Option<Digest>,
-    /// What has been held since nothing was, the present set last.
+    /// The sets of rows that were held since the partition last held nothing, the present one last.
     pub sets: Vec<HeldSet>,
 }
 
 impl Brake {
-    /// The revision that stays in force while the route's rules have not passed.
+    /// The revision whose rules stay in force, if the route's present rules have not passed the brake.
     pub(crate) fn in_force_instead_of(&self, route: &Route) -> Option<u64> {
         self.accepted.filter(|accepted| accepted.rules != rules_of(route)).map(|accepted| accepted.revision)
     }
@@ -46,14 +46,14 @@ pub(crate) struct Accepted {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Hold {
-    /// As the version has them.
+    /// The held rows, as the version has them.
     pub rows: Layer,
     pub why: String,
-    /// The revision of the configuration that it was weighed under.
+    /// The revision of the configuration that they were checked under.
     pub config: u64,
 }
 
-/// Changes that were read, and that no version has.
+/// Changes that were read, but are withheld from the version.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct HeldChanges {
     pub hold: Hold,
@@ -74,13 +74,13 @@ pub(crate) struct HeldSet {
 }
 
 impl HeldSet {
-    /// As the API gives and takes it.
+    /// The fingerprint as the API shows and accepts it.
     pub(crate) fn name(self) -> String {
         format!("{:016x}", self.fingerprint)
     }
 }
 
-/// Changes with whatever decides where a route's rows go, and as what.
+/// A digest of all the settings that decide where a route's rows go, and in what form.
 pub(crate) fn rules_of(route: &Route) -> Digest {
     Digest::of_json(&(&route.map, &route.released, &route.skip, &route.target, &route.dispatch))
 }
@@ -94,7 +94,7 @@ impl Partition {
         orphans.chain(edited).chain(changed).chain(self.held.iter().map(|held| &held.rows)).cloned().collect()
     }
 
-    /// Those whose files must stay.
+    /// The held layers, whose files clean-up must keep.
     pub(crate) fn held_layers(&self) -> Vec<Layer> {
         [self.held_rows(), self.withheld()].concat()
     }
@@ -108,19 +108,19 @@ impl Partition {
     }
 
     pub(crate) fn held_set(&self) -> HeldSet {
-        // What an earlier release held, or a restore has left, has no fingerprint.
+        // Rows held by an earlier release, or left by a restore, have no fingerprint.
         let count = self.held_rows().iter().map(Layer::rows).sum();
         self.brake.sets.last().copied().unwrap_or(HeldSet { count, fingerprint: 0 })
     }
 
-    /// Whether other rows were held before in the same number, so that the number does not say which are meant.
+    /// Whether as many other rows were held before, so that a count does not say which rows are approved.
     pub(crate) fn held_count_is_ambiguous(&self) -> bool {
         let now = self.held_set();
         self.brake.sets.iter().any(|set| set.count == now.count && *set != now)
     }
 }
 
-/// The records of which the harmed ones are a share.
+/// A set of records of one partition. The brake judges the harmed ones as a share of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Group {
     pub route: String,
@@ -141,11 +141,11 @@ impl Group {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Population {
-    /// Those that the route's target has.
+    /// The records that the route's target has.
     Delivered,
-    /// Those of the route's version.
+    /// The rows of the route's version.
     Rows,
-    /// Those of its target or table. It counts each that a loss updates, even in what looks like ordinary work.
+    /// The records of its target or table. Every update by a loss counts here, even one that looks ordinary.
     Updated,
 }
 
@@ -167,6 +167,6 @@ impl HarmCounts {
 pub(crate) struct Count {
     pub group: Group,
     pub harmed: u64,
-    /// Those of them that a person has approved.
+    /// How many of them a person has approved.
     pub approved: u64,
 }

@@ -1,4 +1,4 @@
-//! All that a read has done so far, from which any worker can go on.
+//! A read's checkpoint: all that it has done so far, from which any worker can resume.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
@@ -23,7 +23,7 @@ pub(crate) struct Checkpoint {
     pub request: ReadRequest,
     pub started_at: Timestamp,
     pub choice: ApproachChoice,
-    /// Waits in a row after which the read got no further.
+    /// How many times in a row the read had to wait without getting further.
     pub failures: u32,
     pub pass: SourcePass,
     /// The passes before this one, if the source had to be read again.
@@ -35,16 +35,16 @@ pub(crate) struct Checkpoint {
     pub brake: Option<Brake>,
     pub queued: u64,
     pub unread: u64,
-    /// Whether the published version holds all that the inbox named before the read began.
+    /// Whether the published version covers all that the inbox named before the read began.
     pub settles_inbox: bool,
-    /// Up to which number it takes the records that were handed in.
+    /// The arrival number of the last ingested record that this read takes.
     #[serde(rename = "handed_until")]
     pub ingested_until: u64,
     pub drained: u64,
     /// Why the drain stopped. What it had stored is still published.
     pub drain_error: Option<String>,
     pub drift: Drift,
-    /// Those of the rows so far, until the version is published.
+    /// The fields seen in the rows so far, until the version is published.
     pub fields: SeenFields,
     pub schema_changes: Vec<SchemaChange>,
     pub fed: BTreeSet<String>,
@@ -68,7 +68,7 @@ pub(crate) enum Phase {
         spills: LayerStack,
     },
     Draining(Drain),
-    /// Turns the records that were handed in into rows, in the order of their arrival.
+    /// Turns ingested records into rows, in the order of their arrival.
     Unpacking {
         after: u64,
         spills: LayerStack,
@@ -111,7 +111,7 @@ pub(crate) enum Queueing {
         after: Option<Key>,
         earlier: Option<BTreeSet<String>>,
     },
-    /// Takes from a route that the rules name again what was deleted while they did not.
+    /// Removes from a route that the rules name again the rows that were deleted while they did not name it.
     Recall {
         route: String,
         after: Option<Key>,
@@ -130,7 +130,7 @@ pub(crate) enum Queueing {
         after: Option<Key>,
     },
     Keys,
-    /// Marks the partition's table as behind, by so many rows.
+    /// Marks the partition's table as lagging by this many rows.
     Mirror {
         rows: u64,
     },
@@ -146,17 +146,17 @@ pub(crate) struct LayerStack {
     pub merging: Option<(Range<usize>, Merge)>,
 }
 
-/// What one trip through the source's pages has seen.
+/// What one pass through the source's pages has seen.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct SourcePass {
     pub pages: u64,
     pub rows: u64,
     pub may_skip: bool,
-    /// Named records that the source did not give.
+    /// How many named records the source did not return.
     pub absent_by_key: u64,
     #[serde(rename = "stamps")]
     pub markers: SeenMarkers,
-    /// The position that the source handed back.
+    /// The position that the source returned, if it has its own.
     pub token: Option<String>,
     pub last_request: String,
     pub summary: PassSummary,
@@ -166,7 +166,7 @@ pub(crate) struct SourcePass {
 pub(crate) struct PassSummary {
     /// A hash of the keys in the order they came.
     pub keys: Option<Digest>,
-    /// The first keys that came with two contents and no stamp to explain it, with a hash of both.
+    /// The first keys that came twice with different content and no marker to explain it, with a hash of both rows.
     pub repeats: BTreeSet<(Key, Digest)>,
 }
 
@@ -207,7 +207,7 @@ pub(crate) fn checkpoint_key(job: &JobId) -> ItemKey {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Braking {
     pub changes: Vec<Layer>,
-    /// What the partition is to hold once the version is published.
+    /// The brake's state as it will be once the version is published.
     pub brake: Brake,
     pub step: BrakeStep,
     pub scan: Scanned,
@@ -217,14 +217,13 @@ pub(crate) struct Braking {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum BrakeStep {
     Losses,
-    /// Parts the changes into those that go into the version and those that are held.
+    /// Splits the changes into those that go into the version and those that are held.
     Parting(Option<Hold>),
     Edit,
-    /// Holds the links that were taken over against the rows.
+    /// Compares the links that were taken over with the rows.
     Inherited,
 }
 
-/// How far a step has come.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Scanned {
     pub after: Option<Key>,
@@ -233,14 +232,14 @@ pub(crate) struct Scanned {
     pub counts: Counts,
     #[serde(rename = "census", default)]
     pub link_counts: LinkCounts,
-    /// By `HELD` and `PASSED`.
+    /// The rows that are held, and those that have passed.
     pub lists: [LayerStack; 2],
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct LinkCounts {
     pub rows: u64,
-    /// The records that the target has, and those of them that have no row.
+    /// The records that the target has. `orphans` are those of them without a row.
     pub linked: u64,
     pub orphans: u64,
 }
@@ -254,13 +253,13 @@ pub(crate) struct Confirming {
     pub settled: LayerStack,
     #[serde(default)]
     pub held: Layer,
-    /// How many of the held rows the source gave by key.
+    /// How many of the held rows the source returned by key.
     #[serde(default)]
     pub given: u64,
     /// Why the first of the other held rows could not be read.
     #[serde(default)]
     pub failure: Option<String>,
-    /// Whether the source has denied or failed a row since it last gave one.
+    /// Whether a row was absent or failed since the source last returned one, so that reading by key is unproven.
     #[serde(default)]
     pub unproven: bool,
 }
@@ -301,13 +300,13 @@ impl Repeats {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct DriftScan {
     pub after: Option<Key>,
-    /// For a copy: the earliest stamp that an incremental read would have found.
+    /// For a copy: the earliest marker that an incremental read would have found.
     pub position: Option<Marker>,
     pub wider_read_before: u64,
     /// Deletes that an earlier read found and held. Their events have left the inbox since.
     pub held_before: Option<Layer>,
-    /// Deletes that this read holds. They are in no version, but were owed an event all the same.
+    /// Deletes that this read holds. They are in no version, but should have had an event all the same.
     pub held: Option<Layer>,
-    /// Changes whose events are owed. Those with the lowest hashes are a fair sample of all.
+    /// Changes that have had no event. Those with the lowest hashes are kept, as a fair sample.
     pub unannounced: BTreeMap<Digest, Key>,
 }

@@ -1,4 +1,4 @@
-//! What there is to clean up, in the order in which it falls due.
+//! Clean-up tasks, ordered by when they are due, and the records of removed routes.
 
 use erpsync_core::job::sortable_time;
 use erpsync_core::store::{Expect, ItemKey, Range, Stored, Write};
@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 use super::PartitionRef;
 
 const TASKS: &str = "chores";
-/// When a chore is due that has no reason to wait, whatever the worker's clock says.
+/// The due time of a task that need not wait, whatever the worker's clock says.
 pub(crate) const AT_ONCE: Timestamp = Timestamp::UNIX_EPOCH;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum CleanUpTask {
-    /// Removes those that are past `keep`.
+    /// Removes the partition's versions that are past `keep`.
     Versions {
         route: String,
         partition: String,
@@ -24,12 +24,12 @@ pub(crate) enum CleanUpTask {
         route: String,
         partition: String,
     },
-    /// The same for the files of large records that were handed in.
+    /// Removes the files of large ingested records that nothing refers to.
     #[serde(rename = "handed")]
     Ingested {
         route: String,
     },
-    /// Has each partition of these routes looked at, since `revision` gave them another `keep`.
+    /// Plans a `Versions` task for each partition of these routes, since `revision` changed their `keep`.
     Keep {
         revision: u64,
         routes: Vec<String>,
@@ -37,7 +37,7 @@ pub(crate) enum CleanUpTask {
     },
     /// Removes old runs, audit entries and sessions.
     History,
-    /// Removes those before a revision, unless something can still ask for them.
+    /// Removes the configurations before a revision, unless something can still use them.
     Configurations {
         below: u64,
     },
@@ -52,7 +52,7 @@ impl CleanUpTask {
         Range { collection: TASKS.into(), limit, ..Range::default() }
     }
 
-    /// Like chores that are due at the same time are one item, so planning one needs no read.
+    /// The write that plans the task. Equal tasks with the same due time are one item, so this needs no read.
     pub(crate) fn due(&self, at: Timestamp) -> Write {
         Write::put(ItemKey::new(TASKS, format!("{}#{}", sortable_time(at), self.name())), self, Expect::Anything)
     }
@@ -74,7 +74,7 @@ impl CleanUpTask {
         }
     }
 
-    /// Equal for chores that must not be done side by side.
+    /// Equal for tasks that must not be done side by side.
     pub(crate) fn subject(&self) -> String {
         match self {
             Self::Versions { route, partition } | Self::Segments { route, partition } => {
@@ -125,7 +125,7 @@ impl RouteRemoval {
     }
 }
 
-/// How far a purge has got in the collections that also hold what is to stay.
+/// How far a purge has got in the collections that also hold other routes' items.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct PurgeProgress {
     pub dependents_after: Option<String>,
@@ -133,6 +133,6 @@ pub(crate) struct PurgeProgress {
     pub runs_after: Option<String>,
     #[serde(rename = "chores_after")]
     pub tasks_after: Option<String>,
-    /// Shows that a slice which only deleted files got further.
+    /// Counts deleted files, so that a slice which only deleted files shows progress.
     pub files: u64,
 }

@@ -1,4 +1,4 @@
-//! Records that have nowhere to go: those that no dispatch rule takes, items that are no row, and records whose key is taken.
+//! Dead letters: rows that no dispatch rule takes, items that are not rows, and records whose key is taken.
 
 use bytes::Bytes;
 use erpsync_core::Key;
@@ -14,18 +14,18 @@ use crate::error::Result;
 
 const ERROR_CHARACTERS: usize = 1000;
 
-/// The queue lists it as `undispatched`.
+/// A parked record. The queue lists it with the status `undispatched`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct DeadLetter {
     pub partition: String,
-    /// For an item that is no row, a hash of its content.
+    /// For an item that is not a row, a hash of its content.
     pub key: Key,
     pub label: Option<String>,
     pub error: String,
     pub since: Timestamp,
-    /// `None` for a row, which is in the version.
+    /// `None` for a row that is in the version.
     pub content: Option<Content>,
-    /// The route that dispatched it, if another one's record has its key.
+    /// The route that dispatched it, if it is parked because another route's record has its key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub from: Option<String>,
 }
@@ -40,7 +40,7 @@ impl DeadLetter {
         Key::new(format!("{key}@{from}"))
     }
 
-    /// Where it goes when an operator skips it.
+    /// Where it is stored once an operator has skipped it.
     pub(crate) fn skipped_key(place: PartitionRef<'_>, key: &Key) -> ItemKey {
         ItemKey::new(format!("skipped-strays#{}", place.route), Entry::item_key(place, key).name)
     }
@@ -59,7 +59,7 @@ impl DeadLetter {
     }
 }
 
-/// Takes content from outside for a row, if it is one.
+/// Checks that pushed or drained content is a row with a key.
 pub(crate) struct RowValidator(RowParser);
 
 impl RowValidator {

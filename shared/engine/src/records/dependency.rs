@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::PartitionRef;
 
-/// What a record can depend on.
+/// Something that a record can depend on. When it changes, the record is queued again.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Dependency {
     pub kind: DependencyKind,
@@ -40,7 +40,7 @@ impl Dependency {
         Range { collection: self.collection(), after: Some(self.key.sortable()), limit, ..Range::default() }
     }
 
-    /// A NUL sorts before whatever a longer key goes on with.
+    /// The dependents on exactly this key. The NUL sorts before any character that a longer key continues with.
     pub(crate) fn dependents(&self, limit: usize) -> Range {
         Range { prefix: format!("{}\0", self.key.sortable()), after: None, ..self.and_later(limit) }
     }
@@ -58,15 +58,15 @@ impl Dependency {
 pub(crate) enum DependencyKind {
     Link,
     Row,
-    /// The `key` is a hash of the id, and the `partition` one of the set that it belongs to.
+    /// A target id must come free. `key` is a hash of the id, and `partition` a hash of its set of ids.
     Id,
-    /// Another record must take or leave an address. The `key` is a hash of that, and the `route` one of the system.
+    /// Another record must take or leave an address. `key` is a hash of the address, and `route` one of the system.
     Address,
-    /// No wait: the record holds the address, which is named in the same way.
+    /// Not a wait: it registers that the record holds an address, which is named as for `Address`.
     Holder,
 }
 
-/// It is removed when it is woken, and stored anew when its record is mapped.
+/// A record's registration for a dependency. It is removed when the record is woken, and stored when it is mapped.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Dependent {
     pub on: Key,

@@ -14,7 +14,7 @@ use super::PartitionRef;
 
 /// A change takes up to three writes, and the lease takes one.
 pub(crate) const CHANGES_PER_COMMIT: usize = (limits::WRITES_PER_COMMIT - 1) / 3;
-/// The place in the index of parked entries that a person's pass still looks up. It is in the year 9892.
+/// The due time, in the year 9892, under which parked entries are indexed that only a manual pass looks up again.
 const WHEN_ASKED: Timestamp = Timestamp::constant(250_000_000_000, 0);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -58,16 +58,16 @@ impl EntryStatus {
     }
 }
 
-/// What a person wants done, beyond bringing the record up to date.
+/// What to do beyond bringing the record up to date. A person gives all of these but `Restore`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Instruction {
     Treat(Treatment),
-    /// The record is the one with this id.
+    /// Link the row to the target's record with this id.
     Assign(Value),
-    /// The target does not have the record of the link with this identity. A later one is not meant.
+    /// Clear the link with this identity, since the target does not have its record. A later link is left alone.
     Forget(Digest),
-    /// Not a person's: another record's delete may have removed this one, so it is written whole.
+    /// Write the record in full, since another record's delete may have removed it.
     Restore,
 }
 
@@ -96,25 +96,25 @@ pub(crate) struct Entry {
     pub parked: bool,
     #[serde(rename = "order")]
     pub instruction: Option<Instruction>,
-    /// The row that a baseline was ordered for.
+    /// The row that a baseline was requested for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub baseline_of: Option<ExclusionBasis>,
     pub status: EntryStatus,
-    /// Failures that were the record's own.
+    /// The failures that were the record's own fault. Too many of them park it.
     pub attempts: u32,
     /// All failures, outages too. They set the back-off.
     pub failures: u32,
     pub tried_at: Option<Timestamp>,
-    /// Where the last try may have met an outage: the earlier one, since which the target has taken no other record.
+    /// Set if the last failure may be an outage: the time of an earlier try since which no other record was accepted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unjudged_since: Option<Timestamp>,
     pub error: Option<String>,
     pub answer: Option<Answer>,
-    /// The last few, oldest first.
+    /// The last few failed tries, oldest first.
     pub tries: Vec<Try>,
 }
 
-/// What the index holds: enough to find the entry.
+/// An item of the index of due entries.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct DueEntry {
     pub partition: String,
@@ -124,22 +124,22 @@ pub(crate) struct DueEntry {
 
 pub(crate) struct EntryChange {
     pub key: Key,
-    /// `None` leaves it as it is.
+    /// `None` keeps the entry's present type.
     pub kind: Option<EntryType>,
     pub label: Option<String>,
     pub instruction: Option<Instruction>,
-    /// What changes after a baseline was taken is no part of it.
+    /// Whether this change cancels a pending baseline, which must not cover later changes.
     pub ends_baseline: bool,
 }
 
 impl EntryChange {
-    /// For a row that has not itself changed.
+    /// Queues a record again whose row has not changed.
     pub(crate) fn again(key: Key) -> Self {
         Self { key, kind: None, label: None, instruction: None, ends_baseline: false }
     }
 }
 
-/// A tab sorts before every character that a partition's name may hold.
+/// The item name of a record. The tab sorts before every character that a partition's name may hold.
 pub(super) fn entry_name(partition: &str, key: &Key) -> String {
     format!("{partition}\t{}", key.sortable())
 }
@@ -181,7 +181,7 @@ impl Entry {
         Range { collection: format!("entries#{route}"), prefix, after, limit, descending: false }
     }
 
-    /// A read publishes a change before it queues it. A pass in between must not take that for the baseline.
+    /// Drops a baseline if the row has changed since. A pass can see a published change before it is queued.
     pub(crate) fn end_baseline_unless_of(&mut self, row: ExclusionBasis) {
         if self.baseline_of.is_some_and(|requested_for| requested_for != row) {
             self.instruction.take_if(|instruction| *instruction == Instruction::Treat(Treatment::Baseline));
@@ -218,7 +218,7 @@ impl Entry {
         let index = after.and_then(|entry| entry.index_key(place.route).zip(entry.indexed_at()));
         let has_moved = earlier_index.as_ref() != index.as_ref().map(|(item, _)| item);
         writes.extend(earlier_index.filter(|_| has_moved).map(|item| Write::delete(item, Expect::Anything)));
-        // Also where it has not moved, since a restore may have left it out.
+        // Written even if it has not moved, since a restore may have left it out.
         writes.extend(index.map(|(item, at)| {
             Write::put(
                 item,
@@ -238,7 +238,7 @@ impl Entry {
         writes
     }
 
-    /// The parked entries that have no mark, since they wait in a lane's index for a person's pass.
+    /// The parked entries that wait in a lane's index for a manual pass. They are not in [`Self::parked`].
     pub(crate) fn parked_in(route: &str, lane: &Lane, limit: usize) -> [Range; 2] {
         [EntryType::Delete, EntryType::Synchronize].map(|kind| Range {
             prefix: format!("{}{}#", index_prefix(kind), sortable_time(WHEN_ASKED)),
@@ -246,7 +246,7 @@ impl Entry {
         })
     }
 
-    /// A mark for each parked entry that is in no other index, so that it counts wherever it stands in a long queue.
+    /// The index of all other parked entries, by which they are counted however long the queue is.
     pub(crate) fn parked(route: &str, limit: usize) -> Range {
         Range { collection: format!("parked#{route}"), limit, ..Range::default() }
     }
@@ -266,9 +266,9 @@ pub(crate) struct ExcludedRecord {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ExclusionBasis {
-    /// An operator skipped the row with this hash.
+    /// An operator skipped the row with this hash. The exclusion ends when the row changes.
     Row(Digest),
-    /// A hash of the target, and of the rule that was carried out there.
+    /// A hash of the target and of the rule that was applied there. The exclusion ends when either changes.
     Rule(Digest),
 }
 

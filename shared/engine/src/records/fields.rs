@@ -1,4 +1,4 @@
-//! The fields that a partition is known to have, and how a read changes them.
+//! The fields that a partition's rows are known to have, and how a read changes them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,14 +12,14 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct KnownFields {
-    /// Those of the last complete read, and of all reads since.
+    /// The fields seen in the last complete read, and in all reads since.
     pub seen: SeenFields,
     pub declared: FieldTypes,
     /// When the metadata was last asked for, unless the source has none.
     pub asked_at: Option<Timestamp>,
-    /// Whether it could not be read then.
+    /// Whether that request failed, and must be repeated.
     pub is_owed: bool,
-    /// Those that have vanished. A route that still reads one has no typing error.
+    /// Fields that have vanished. A route that still reads one of them has no typo.
     #[serde(default, skip_serializing_if = "SeenFields::is_empty")]
     pub former: SeenFields,
 }
@@ -43,11 +43,10 @@ pub enum SchemaChangeKind {
     Appeared,
 }
 
-/// The fields of one read's rows.
 #[derive(Clone, Copy)]
 pub(crate) struct ReadFields<'a> {
     pub seen: &'a SeenFields,
-    /// Whether a field that they lack is in no row of the version.
+    /// Whether the read saw every row, so that a field which it lacks is gone.
     pub is_complete: bool,
 }
 
@@ -58,7 +57,7 @@ fn by_name(types: &FieldTypes) -> Declared<'_> {
 }
 
 impl KnownFields {
-    /// The names that an expression can find in a row, unless they are not all known.
+    /// The names that an expression can find in a row. `None` if they are not all known.
     pub(crate) fn names(&self) -> Option<Vec<&str>> {
         let names: BTreeSet<&str> = self.all_names().collect();
         (!names.is_empty() && !self.seen.overflowed()).then(|| names.into_iter().collect())
@@ -89,7 +88,7 @@ impl KnownFields {
         names.filter(move |name| has_rows && self.seen.get(name).is_some() && read.seen.get(name).is_none())
     }
 
-    /// Whether the rows show a change that `declared` does not account for, so that the metadata may be newer.
+    /// Whether the rows show a change that `declared` does not explain, so that the metadata should be read again.
     pub(crate) fn is_outrun(&self, read: ReadFields<'_>, declared: &FieldTypes) -> bool {
         let (before, now) = (by_name(&self.declared), by_name(declared));
         let is_unexplained = |name: &str| match self.seen.get(name) {
@@ -105,7 +104,7 @@ impl KnownFields {
     pub(crate) fn after(&self, read: ReadFields<'_>, declared: FieldTypes) -> Self {
         let (before, now) = (by_name(&self.declared), by_name(&declared));
         let mut seen = if read.is_complete { SeenFields::default() } else { self.seen.clone() };
-        // What rows showed before their field was declared anew, or no longer, says nothing about it now.
+        // When a field's declaration changes or goes, what earlier rows showed of it no longer counts.
         let is_outdated = |name: &str| before.get(name).is_some_and(|kind| now.get(name) != Some(kind));
         before.keys().filter(|name| is_outdated(name)).for_each(|name| seen.remove(name));
         seen.add(read.seen);
@@ -130,7 +129,7 @@ impl KnownFields {
         };
         let change = |name: &str| {
             let (change, from, to) = match (describe(self, &before, name), describe(after, &now, name)) {
-                // The first rows, and the first metadata, only show what there is.
+                // The first rows and the first metadata are the baseline, and no change.
                 (None, Some(to)) => {
                     let in_rows = after.seen.get(name).is_some() && !self.seen.is_empty() && !self.seen.overflowed();
                     let in_metadata = now.contains_key(name) && !before.is_empty();

@@ -9,16 +9,15 @@ use serde_json::Value;
 use super::PartitionRef;
 use crate::error::Result;
 
-/// Leaves room for the lease.
 pub(crate) const KEYS_PER_COMMIT: usize = limits::WRITES_PER_COMMIT - 1;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct InboxKey {
     pub key: Key,
-    /// The first ticket of the read job that begins after the key's latest arrival.
+    /// The sequence number of the first read that begins after the key last arrived. No earlier read removes it.
     #[serde(rename = "ticket")]
     pub sequence: u64,
-    /// Why the last read could not settle it.
+    /// Why the last read could not read the record.
     pub error: Option<String>,
     pub failures: u32,
     pub retry_at: Option<Timestamp>,
@@ -29,7 +28,6 @@ impl InboxKey {
         ItemKey::new(format!("inbox#{}", place.route), format!("{}\t{}", place.partition, key.sortable()))
     }
 
-    /// In key order.
     pub(crate) fn range(place: PartitionRef<'_>, after: Option<&Key>, limit: usize) -> Range {
         let after = after.map(|key| Self::item_key(place, key).name);
         Range { prefix: format!("{}\t", place.partition), after, ..Self::of_route(place.route, limit) }
@@ -40,7 +38,7 @@ impl InboxKey {
     }
 }
 
-/// The keys that an expression gave: one, or a list. Null and empty text name none.
+/// The keys that an expression gave, as one value or a list. Null and empty text are skipped.
 pub(crate) fn keys_in(fields: &[String], value: &Value) -> Result<Vec<InboxItem>, String> {
     let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
     let named = values.iter().filter(|key| !key.is_null() && *key != "");

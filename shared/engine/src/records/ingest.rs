@@ -12,37 +12,36 @@ use super::{Marker, PartitionRef};
 pub(crate) const INLINE_BYTES: usize = 50_000;
 const REMEMBERED: usize = 1000;
 
-/// Bytes as they came.
+/// A record's bytes as they arrived.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Content {
     Text(String),
-    /// No name comes twice, so clean-up cannot take a new file for one that it has found unused.
+    /// The path of a file. Paths are never reused, so clean-up cannot mistake a new file for an unused one.
     File(String),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum IngestRecord {
-    /// Valid JSON.
     Row(Content),
     Gone(Key),
-    /// A pushed delete, whose stamp says which state of the record it ends.
+    /// A pushed delete. Its change marker says which state of the record it deletes.
     Delete(Content),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct IngestBatch {
-    /// The number of its last record.
+    /// The arrival number of its last record.
     pub number: u64,
     pub records: Vec<IngestRecord>,
-    /// The route that dispatched them.
+    /// The route that dispatched them, if any did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub from: Option<String>,
 }
 
 impl IngestBatch {
-    /// The number of the last record before it.
+    /// The arrival number of the record before its first.
     pub(crate) fn follows(&self) -> u64 {
         self.number.saturating_sub(self.records.len() as u64)
     }
@@ -64,7 +63,7 @@ impl IngestBatch {
 /// Keeps an older state that arrives late from bringing a deleted record back.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct RecentDeletes {
-    /// With a hash of each key, oldest first.
+    /// The markers of the latest pushed deletes, by key hash and oldest first.
     #[serde(rename = "stamps")]
     markers: VecDeque<(Digest, Marker)>,
     #[serde(skip)]

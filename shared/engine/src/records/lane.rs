@@ -12,14 +12,13 @@ const PASSES_COUNTED: usize = 32;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct LaneState {
-    /// Where the pass that is under way has got to.
     pub cursor: Option<PassCursor>,
-    /// The last ticket that a pass has ended for.
+    /// The sequence number of the last request that a pass has served.
     #[serde(default)]
     pub served: u64,
     pub next_due: Option<Timestamp>,
     pub accepted_at: Option<Timestamp>,
-    /// Stops in a row, with no record accepted in between.
+    /// How many passes in a row were stopped with no record accepted in between.
     pub stops: u32,
     /// When recent passes last delivered something, and how many records each did.
     recent: Vec<(Timestamp, u64)>,
@@ -28,13 +27,13 @@ pub(crate) struct LaneState {
     unsent: Vec<(Timestamp, u64)>,
     /// Whether the last of `recent` is the pass that is under way.
     pub counting: bool,
-    /// In this pass: whether a delete was put behind others, an entry had a real turn, and a backlog was left.
+    /// Flags of this pass: a delete was deferred; an entry was really tried; a backlog was left for later.
     pub deferred: bool,
     pub progressed: bool,
     pub left_some: bool,
-    /// Whether deletes go out regardless, because the pass before could do nothing but defer them.
+    /// Whether deletes are no longer deferred, because the previous pass could do nothing else.
     pub forced: bool,
-    /// Of a lane of tables: when they were last held against the versions, and how far a staged load has got.
+    /// For a lane of tables: when they were last compared with the versions, and how far a staged load has got.
     pub checked_at: Option<Timestamp>,
     pub staged_until: Option<Key>,
 }
@@ -49,7 +48,7 @@ impl LaneState {
         self.recent.iter().filter(|(at, _)| *at >= since).map(|(_, records)| records).sum()
     }
 
-    /// The changes since then of records that the target takes only once.
+    /// How many changes since then were not sent because the target takes each record only once.
     pub(crate) fn unsent_since(&self, since: Timestamp) -> u64 {
         self.unsent.iter().filter(|(at, _)| *at >= since).map(|(_, changes)| changes).sum()
     }
@@ -77,17 +76,17 @@ pub(crate) struct PassCursor {
     pub began: Timestamp,
 }
 
-/// Stored for as long as a partition's table may not show its ready version.
+/// Stored for as long as a partition's database table may not show its ready version.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct MirrorLag {
     /// The oldest configuration that may load it.
     pub config: u64,
-    /// The last read that wants all rows replaced, in any case or if their number is wrong.
+    /// The last read that wants all rows replaced. `counts` is the last that wants that only if their number is wrong.
     pub replaces: Option<u64>,
     pub counts: Option<u64>,
     /// The version of which the database last refused a load.
     pub refused: Option<u64>,
-    /// Whether one transaction has proved too short for it.
+    /// Whether the load is staged, because it did not fit in one transaction.
     pub stages: bool,
     pub failures: u32,
     pub retry_at: Option<Timestamp>,
@@ -108,8 +107,8 @@ impl MirrorLag {
         }
     }
 
-    /// What a pass has made of `taken`, with what reads have asked for since. Were the pass's part lost,
-    /// a busy route would start the same load again and again.
+    /// Combines a pass's result for `taken` with what reads have requested since. If the pass's part were lost, a busy
+    /// route would start the same load again and again.
     pub(crate) fn with_later_requests(&self, taken: &Self, now: &Self) -> Self {
         Self {
             config: now.config,

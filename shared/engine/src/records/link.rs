@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use super::{EntryStatus, PartitionRef, Try};
 
-/// The content of a record that is not there.
+/// The content digest of a record that does not exist.
 pub(crate) const NOTHING: Digest = Digest(0);
 /// A link must fit in the store. Beyond this, nested fields are not followed.
 const MOST_BYTES: usize = 100_000;
@@ -22,9 +22,9 @@ pub(crate) struct Link {
     pub owned: Option<Digest>,
     /// Whether the target has the record, or may have it.
     pub may_exist: bool,
-    /// When the target last took it for good. Without this, an upsert has the `create_only` fields.
+    /// When the target last accepted it for certain. While this is `None`, an upsert includes the `create_only` fields.
     pub delivered_at: Option<Timestamp>,
-    /// What the target holds for certain, and will keep. Only this excuses a send.
+    /// The digest of what the target holds for certain. A send is skipped only if this matches.
     pub content: Option<Digest>,
     /// The part of the payload that a delete needs.
     pub recalled: Value,
@@ -33,30 +33,30 @@ pub(crate) struct Link {
     pub creating: Option<PendingCreate>,
     /// Whether a delete was sent, and no write has been taken since.
     pub deleting: bool,
-    /// The id that other records may use: the target is known to have the record.
+    /// The id that other records may use. It is set once the target is known to have the record.
     pub shown: Option<Value>,
     pub remembered: Map<String, Value>,
-    /// Whether dependents are still to be told of a change in those two.
+    /// Whether dependents must still be woken for a change of `shown` or `remembered`.
     pub unannounced: bool,
     pub last: Option<LastDelivery>,
-    /// Whether its row is gone or unreleased, so that it keeps nobody else from removing the record.
+    /// Whether its row is gone or unreleased, so that it no longer keeps others from removing the record.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub withdrawn: bool,
-    /// What a record that is written once was written with, if its row has changed since.
+    /// For a write-once target: the content that was written, if the row has changed since.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub written: Option<Digest>,
     /// The fields that the target may have got from a route without a `map`.
     #[serde(rename = "shape", default, skip_serializing_if = "SentFields::is_empty")]
     pub sent_fields: SentFields,
-    /// When a write got a 404 that nothing confirmed.
+    /// When a write last got a 404 that could not be confirmed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub missing_at: Option<Timestamp>,
-    /// Kept only where other routes may write the same record.
+    /// Set only if other routes may write the same record.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_write: Option<WriteSpan>,
 }
 
-/// The last write that the target took was sent at `from`. None up to then can take effect after `until`.
+/// The last accepted write was sent at `from`. Neither it nor an earlier one can take effect after `until`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct WriteSpan {
     pub from: Timestamp,
@@ -71,11 +71,11 @@ pub(crate) struct LastDelivery {
     pub tries: Vec<Try>,
 }
 
-/// Requests that got no answer, and may land at any time up to `until`.
+/// Requests that got no answer, and may take effect at any time up to `until`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct UnconfirmedWrite {
     pub until: Timestamp,
-    /// What they would leave in the target. `None` if they differ.
+    /// The content that they would leave in the target. `None` if they differ.
     pub content: Option<Digest>,
 }
 
@@ -89,7 +89,7 @@ pub(crate) struct PendingCreate {
 }
 
 impl UnconfirmedWrite {
-    /// The doubt that covers `earlier` and one more request.
+    /// Extends `earlier` by one more unanswered request.
     pub(crate) fn adding(earlier: Option<Self>, content: Digest, until: Timestamp) -> Self {
         Self {
             until: earlier.map_or(until, |earlier| earlier.until.max(until)),
@@ -99,7 +99,7 @@ impl UnconfirmedWrite {
 }
 
 impl Link {
-    /// Links belong to the target that they were made in.
+    /// `target` names the set of links, since a link is valid only in the target that it was made in.
     pub(crate) fn item_key(place: PartitionRef<'_>, target: Digest, key: &Key) -> ItemKey {
         ItemKey::new(format!("links#{}#{target}#{}", place.route, place.partition), key.sortable())
     }
@@ -122,7 +122,7 @@ impl Link {
         (&self.shown, &self.remembered) == (&other.shown, &other.remembered)
     }
 
-    /// Forgets the record, but not that dependents are owed a word.
+    /// Forgets the target's record, but not that dependents must be woken.
     pub(crate) fn clear(&mut self) {
         *self = Self { unannounced: self.unannounced || self.shown.is_some(), ..Self::default() };
     }
@@ -134,9 +134,9 @@ impl Link {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Footprint {
-    /// Those that hold nothing of other routes.
+    /// The collections that hold only this route's items.
     pub own: Vec<String>,
-    /// Those in which its records stand among the dependents of other routes.
+    /// The collections that also hold the dependents of other routes.
     pub shared: Vec<String>,
 }
 
@@ -146,7 +146,7 @@ impl Footprint {
     }
 }
 
-/// The names of the fields that have a value, and of those within them.
+/// The fields, nested ones too, that a record was sent with. One that its row loses is cleared in a target that merges.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct SentFields(BTreeMap<String, SentFields>);
 
@@ -155,7 +155,7 @@ impl SentFields {
         self.0.is_empty()
     }
 
-    /// With the fields of `payload` too.
+    /// These fields together with those of `payload`.
     pub(crate) fn including(mut self, payload: &Value) -> Self {
         self.add(payload);
         if self.bytes() > MOST_BYTES {

@@ -15,37 +15,37 @@ use super::{Bookmark, Brake, SchemaChange};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Partition {
-    /// The ready version.
+    /// The number of the ready version, which is the latest published one.
     pub version: Option<u64>,
     pub rows: u64,
-    /// The source definition that the version was read with.
+    /// The digest of the source definition that the version was read with.
     pub source: Option<Digest>,
-    /// Of the source's address when it was last read, since a secret can change that.
+    /// The digest of the source's address at the last read. A new secret can change it.
     #[serde(default)]
     pub address: Option<Digest>,
     pub bookmark: Option<Bookmark>,
     pub held: Option<HeldDeletes>,
     /// When the last read that succeeded began.
     pub checked_at: Option<Timestamp>,
-    /// What the last read queued for.
+    /// The target and the mapping that the last read queued entries for.
     pub queued_for: Option<QueuedFor>,
     /// The read that is under way, or the last one if it failed.
     pub attempt: Option<Attempt>,
-    /// Why the last read of pages failed. Reads by key that succeed since do not mend that.
+    /// Why the last read of pages failed. A later read by key does not clear it.
     pub failure: Option<String>,
     /// When a run is due for keys that an earlier one left in the inbox.
     pub inbox_retry_at: Option<Timestamp>,
-    /// The ticket of the last read of pages that succeeded, and what it found to have been missed.
+    /// The sequence number of the last wider read (one of pages, not by key) that succeeded. `drift` is what it found.
     pub wider_read: u64,
     pub drift: Drift,
     /// How many requests the last copy took.
     pub copy_pages: u64,
-    /// How many of the records that were handed in are in a version.
+    /// How many of the ingested records are in a version.
     #[serde(rename = "handed_taken")]
     pub ingested_taken: u64,
-    /// The rules that the version was dispatched by.
+    /// The dispatch rules that were applied to the version.
     pub dispatched: Option<Dispatched>,
-    /// Whether its rows' hashes leave out OData v2's `__deferred` links. Those of early partitions do not.
+    /// Whether row hashes leave out OData v2's `__deferred` links. Partitions from early releases include them.
     #[serde(default)]
     pub hashed_without_links: bool,
     #[serde(default)]
@@ -79,14 +79,14 @@ impl Dispatched {
 pub(crate) struct HeldDeletes {
     pub rows: Layer,
     pub why: String,
-    /// Whether `why` says that the source still gives rows by key. Only then does an approval cover such rows.
+    /// Whether the source still returns some of these rows by key. An approval covers such rows only if this is set.
     #[serde(default)]
     pub still_given: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct QueuedFor {
-    /// The target and the lane.
+    /// A digest of the target and the lane.
     #[serde(rename = "place")]
     pub destination: Digest,
     pub mapping: Digest,
@@ -100,7 +100,7 @@ pub(crate) struct Attempt {
     pub error: Option<String>,
 }
 
-/// The approach that was asked for, the one taken, and why they differ.
+/// The approach that was requested, the one that was taken, and why they differ.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ApproachChoice {
     pub requested: Approach,
@@ -134,10 +134,10 @@ pub(crate) struct Version {
     pub layers: Vec<Layer>,
 }
 
-/// What came of one ticket of the read job. Every run that holds the ticket reports it.
+/// The result of one request to the read job. Every run that shares the request reports it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct ReadResult {
-    /// Set in those that are stored.
+    /// `None` until the result is stored.
     pub ended_at: Option<Timestamp>,
     pub run_type: RunType,
     pub choice: ApproachChoice,
@@ -145,14 +145,14 @@ pub(crate) struct ReadResult {
     pub counts: Counts,
     pub queued: u64,
     pub held_deletes: u64,
-    /// Named records that stay in the inbox.
+    /// The records in the inbox that could not be read, and stay there.
     pub unread: u64,
     pub drift: Drift,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub schema_changes: Vec<SchemaChange>,
     /// Items that were taken off the route's queue.
     pub drained: u64,
-    /// The routes that got records or keys.
+    /// The routes that this read dispatched records to, or asked to refresh some.
     pub fed: BTreeSet<String>,
     pub warnings: Vec<String>,
     pub error: Option<String>,
@@ -179,7 +179,7 @@ impl ReadResult {
     }
 }
 
-/// One partition of one route.
+/// Names one partition of one route. Variables of this type are called `place`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct PartitionRef<'a> {
     pub route: &'a str,
@@ -207,7 +207,7 @@ impl PartitionRef<'_> {
         erpsync_core::job::JobUpdate::key(&self.read_job())
     }
 
-    /// Where a read keeps its objects.
+    /// The folder for the files of the read with this sequence number.
     pub(crate) fn folder(self, sequence: u64) -> String {
         format!("{}/{sequence}", StorageFolder::Segments(self).path())
     }
@@ -216,7 +216,7 @@ impl PartitionRef<'_> {
         ItemKey::new(format!("fields#{}", self.route), self.partition)
     }
 
-    /// The declared types that hold from `version` on, until a later record.
+    /// The key of the declared types that apply from `version` on, until a later such record.
     pub(crate) fn declared_key(self, version: u64) -> ItemKey {
         ItemKey::new(format!("fields#{}#{}", self.route, self.partition), format!("{version:012}"))
     }
@@ -233,7 +233,7 @@ impl Partition {
         self.address.zip(address).is_some_and(|(before, now)| before != now)
     }
 
-    /// Rows and positions of another system mean nothing here, as after a change of the source's definition.
+    /// Notes the source's address. If it is another system's, the next read is a copy, as after a change of definition.
     pub(crate) fn follow_source(&mut self, address: Option<Digest>) {
         if self.has_other_source(address) {
             self.source = None;
@@ -265,7 +265,7 @@ impl StorageFolder<'_> {
 #[derive(Clone, Copy)]
 pub(crate) enum StorageFolder<'a> {
     Segments(PartitionRef<'a>),
-    /// The large records that were handed to a route.
+    /// The large records that a route has ingested.
     Ingested(&'a str),
 }
 

@@ -1,4 +1,4 @@
-//! Where the next incremental read starts, worked out from the stamps and the source's clock.
+//! Where the next incremental read starts, worked out from the rows' change markers and the source's clock.
 
 use std::time::Duration;
 
@@ -9,13 +9,13 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// So few rows fit in any page. Reading them again is free, and covers a clock that is off.
+/// So few rows fit in any page. Reading them again costs nothing, and covers a clock that is wrong.
 const CHEAP_TO_READ_AGAIN: u64 = 20;
 const SECOND: SignedDuration = SignedDuration::from_secs(1);
 const MINUTE: SignedDuration = SignedDuration::from_mins(1);
 const LONGEST_DAY: SignedDuration = SignedDuration::from_hours(25);
 
-/// A stamp, in a form that can be compared.
+/// A row's change marker: a timestamp or a row version, in a form that can be compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Marker {
@@ -26,23 +26,21 @@ pub(crate) enum Marker {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Bookmark {
     pub position: Position,
-    /// The newest stamp read so far.
     pub newest: Option<Marker>,
 }
 
-/// What one read has seen of stamps.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct SeenMarkers {
-    /// The source's time, or ours if it tells none, just before the first page was asked for.
+    /// The source's time, or ours if it reports none, just before the first page was requested.
     pub began: Option<Timestamp>,
-    /// How far the source's clock is ahead of ours at most, since it may have been read at any time during the request.
+    /// The most that the source's clock can be ahead of ours. It may have been read at any time during the request.
     #[serde(default)]
     pub skew: SignedDuration,
-    /// Stamps from after `began` are left out: they are edits during the read, or wrongly dated.
+    /// Markers from after `began` are left out: they are edits during the read, or wrongly dated.
     newest: Option<Marker>,
     newest_on_first_page: Option<Marker>,
     form: Option<TimeFormat>,
-    /// The coarsest unit that explains every stamp. A stamp may lie this far before its change.
+    /// The coarsest unit that all timestamps are multiples of. A timestamp may lie this far before its change.
     resolution: Option<SignedDuration>,
     #[serde(rename = "stamped_rows")]
     marked_rows: u64,
@@ -89,11 +87,11 @@ impl SeenMarkers {
         }
     }
 
-    /// Whether the stamp lies after the start of the read.
+    /// Whether the marker lies after the start of the read.
     pub(crate) fn is_ahead(&self, marker: Marker) -> bool {
         let at = match marker {
             Marker::Time(at) => Some(at),
-            // Longer numbers are as often ids that grow, and those must move the position whatever they would mean.
+            // Longer numbers are as likely to be growing ids, which must move the position whatever time they resemble.
             Marker::Counter(counter) => per_second(counter)
                 .filter(|per_second| *per_second <= 1000)
                 .and_then(|per_second| Timestamp::from_second(counter / per_second).ok()),
@@ -101,7 +99,7 @@ impl SeenMarkers {
         at.is_some() && at > self.began
     }
 
-    /// Whether a row with this stamp can have been edited since the read began.
+    /// Whether a row with this marker can have been edited since the read began.
     pub(crate) fn is_recent(&self, marker: Marker, overlap: Duration) -> bool {
         matches!(marker, Marker::Time(at) if self.began.is_some_and(|began| at >= earlier(began, overlap)))
     }
@@ -116,7 +114,7 @@ impl SeenMarkers {
     ) -> Option<Bookmark> {
         let newest_before = before.and_then(|bookmark| bookmark.newest);
         let start = before.filter(|_| continued).map(|bookmark| &bookmark.position);
-        // Known to be no newer than an edit made behind the reader, whatever the clocks say.
+        // This marker is no newer than any edit made to a page that was already read, whatever the clocks say.
         let fixed_beforehand = self.newest_on_first_page.max(newest_before.min(self.newest));
         let position = match (self.newest, fixed_beforehand) {
             (Some(Marker::Counter(_)), Some(Marker::Counter(known))) => {
@@ -140,14 +138,14 @@ impl SeenMarkers {
     ) -> Option<Position> {
         let (form, resolution) = (self.form?, self.resolution?);
         let visible = earlier(self.began?, overlap);
-        // Every row that will ever carry an earlier stamp was there when the read began.
+        // Every row that will ever carry an earlier marker was there when the read began.
         let settled = earlier(visible, resolution.unsigned_abs());
         let by_stamps = match (self.newest, fixed_beforehand) {
             (_, Some(Marker::Time(known))) if self.marked_rows <= CHEAP_TO_READ_AGAIN => earlier(known, overlap),
             (Some(Marker::Time(newest)), _) => newest.checked_add(resolution).ok()?,
             _ => settled,
         };
-        // Servers refuse dates before their calendar starts, which blank stamps would give.
+        // Servers refuse dates before their calendar starts, which blank markers would give.
         let mut at = by_stamps.min(settled).max(Timestamp::UNIX_EPOCH);
         if let Some(Position::Time { at: start, .. }) = start {
             at = at.max(*start).min(visible);
@@ -160,7 +158,7 @@ fn earlier(at: Timestamp, by: Duration) -> Timestamp {
     at.checked_sub(by).unwrap_or(Timestamp::MIN)
 }
 
-/// A wall clock cannot say which pass through a repeated hour it means, so that hour is read whole.
+/// A local time is ambiguous in the hour that repeats when daylight saving ends, so all of that hour is read.
 fn before_repeated_hour(at: Timestamp, zone: &TimeZone) -> Timestamp {
     let wall_clock = zone.to_ambiguous_timestamp(zone.to_datetime(at));
     let AmbiguousOffset::Fold { before, after } = wall_clock.offset() else { return at };
@@ -168,8 +166,8 @@ fn before_repeated_hour(at: Timestamp, zone: &TimeZone) -> Timestamp {
     change.map_or(at, |change| earlier(change.timestamp(), before.duration_since(after).unsigned_abs()))
 }
 
-/// A counter that could be a time since 1970, or the digits of a date and time, gets the overlap as well. If it is
-/// neither, a few more rows are read.
+/// Subtracts the overlap from a counter that could be a Unix time, or the digits of a date and time. If it is neither,
+/// that only reads a few more rows.
 fn counter_before(counter: i64, overlap: Duration) -> i64 {
     const DIGITS: &str = "%Y%m%d%H%M%S";
     let as_digits = || {
@@ -184,7 +182,7 @@ fn counter_before(counter: i64, overlap: Duration) -> i64 {
     }
 }
 
-/// How much a counter grows in a second, if it could be a time since 1970.
+/// How much a counter grows in a second, if it could be a Unix time.
 fn per_second(counter: i64) -> Option<i64> {
     match counter {
         1_000_000_000..4_000_000_000 => Some(1),
@@ -201,7 +199,7 @@ mod tests {
 
     const OVERLAP: Duration = Duration::from_secs(300);
 
-    /// The bookmark after a read that began at `began` and saw these pages of stamps.
+    /// The bookmark after a read that began at `began` and saw these pages of markers.
     fn after(before: Option<&Bookmark>, began: &str, pages: &[&[&str]]) -> Option<Bookmark> {
         let mut markers = SeenMarkers { began: began.parse().ok(), ..SeenMarkers::default() };
         for (index, page) in pages.iter().enumerate() {

@@ -1,4 +1,4 @@
-//! What is stored about a run.
+//! A run as it is stored: its options, its stage, its subtasks and its result.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -15,17 +15,17 @@ use super::{PartitionRef, configs};
 use crate::error::Result;
 
 pub(crate) const RUNS: &str = "runs";
-/// How the names of a run's tickets begin.
+/// The prefixes of the names of a run's subtasks.
 pub(crate) const READS: &str = "read#";
 pub(crate) const DELIVERIES: &str = "deliver#";
 pub(crate) const EARLY: &str = "early#";
 /// When a run looks again if the job that it waits for does not wake it.
 pub(crate) const LOOK_AGAIN: Duration = Duration::from_secs(60);
-/// The longest wait of a source or target that a person's run sits out.
+/// The longest wait for a source or target that a manual run accepts before it ends.
 pub(crate) const LONGEST_WAIT_OF_RUN: Duration = Duration::from_secs(90);
-/// Partitions start in this many groups, however many there are.
+/// With `spread`, partitions start in this many groups, however many there are.
 const SPREAD_SLOTS: u32 = 60;
-/// How long it corrects its totals for jobs that stop later.
+/// How long a cancelled run goes on correcting its totals for jobs that stop late.
 pub(crate) const LONG_WAIT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -42,38 +42,38 @@ pub(crate) struct Run {
     pub approach: Option<Approach>,
     pub allow_deletes: bool,
     pub approved_deletes: Option<u64>,
-    /// With `allow_deletes`: the fingerprint of each hold in its reach when it began. If there are any, it allows no more.
+    /// With `allow_deletes`: the fingerprints of what was held when it began. If there are any, only they are allowed.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub holds: BTreeMap<String, u64>,
     pub keys: BTreeSet<Key>,
     pub treatment: Option<Treatment>,
     pub only_queues: bool,
     pub only_failed: bool,
-    /// Whether entries that have failed keep their back-off, although a person started it.
+    /// Whether failed entries keep their back-off, although the run is manual.
     #[serde(default)]
     pub only_due: bool,
     pub max_items: Option<u64>,
     pub spread: Duration,
     pub stage: Stage,
     pub stage_began: Timestamp,
-    /// How far the stage has got: a count of partitions, or the name of the last ticket.
+    /// How far the stage has got: a count of partitions, or the name of the last subtask.
     #[serde(rename = "places_done")]
     pub partitions_done: usize,
     pub after: Option<String>,
     pub reads_ended: u64,
-    /// The partitions that needed no read.
+    /// How many partitions needed no read.
     pub quiet: u64,
-    /// The routes that it has followed dispatched and refreshed records into, and how many times it did.
+    /// The routes that it has followed dispatched and refreshed records into. `follow_ups` counts the rounds.
     pub followed: BTreeSet<String>,
     pub follow_ups: u32,
-    /// Since it began to go over its reads: whether it has asked for more, and passed over one that has to wait.
+    /// Flags of this round over its reads: it has requested more reads; it has passed over one that has to wait.
     pub asked_more: bool,
     pub passed_over: bool,
     /// Whether the partitions that need not wait have been delivered.
     pub delivered_early: bool,
     /// What failed apart from its reads: a connection's list of partitions, or a mirror.
     pub failures: Vec<String>,
-    /// How often the lanes were looked over once more because one of them had moved on.
+    /// How often it checked the lanes again because one of them had served a later request.
     pub second_looks: u32,
     /// The job that the run waits for.
     pub awaiting: Option<JobId>,
@@ -176,17 +176,17 @@ pub struct RunTotals {
     pub left_in_queue: u64,
 }
 
-/// A request that a run has made of a job.
+/// A read or a delivery that a run has requested. `number` is the request's sequence number in that job.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Subtask {
     pub job: JobId,
     pub number: u64,
-    /// Whether the run counts among those who want it.
+    /// Whether the run counts among the requesters, and so must withdraw if it is cancelled.
     pub asked: bool,
     pub awaited: bool,
-    /// The tickets that the run held before it followed records into this partition.
+    /// The run's earlier requests to this job, from before it followed records into this partition.
     pub earlier: Vec<u64>,
-    /// The last ticket from whose result the run has followed records into other routes.
+    /// The last request from whose result the run has followed records into other routes.
     pub followed: u64,
     /// Why the partition's table did not show its version when the run ended.
     pub mirror_error: Option<String>,
@@ -219,7 +219,7 @@ impl Run {
         Range { collection: format!("tickets#{}", self.id), prefix: prefix.into(), after, limit, descending: false }
     }
 
-    /// Whether it is still to ask for the deliveries of its reads, and to follow what they have fed.
+    /// Whether it has yet to request delivery for its reads, and to follow what they have fed.
     pub(crate) fn awaits_reads(&self) -> bool {
         matches!(self.stage, Stage::AskReads | Stage::AwaitReads | Stage::AskEarlyDeliveries)
     }
@@ -229,7 +229,7 @@ impl Run {
         self.routes.iter().chain(&self.followed).cloned().collect()
     }
 
-    /// A person's run skips back-offs, delivers paused routes, and ends rather than sit out a long wait.
+    /// A manual run skips back-offs, delivers paused routes, and ends rather than wait for long.
     pub(crate) fn is_manual(&self) -> bool {
         self.trigger == RunTrigger::Person
     }
@@ -271,7 +271,7 @@ impl Run {
         self.spread / SPREAD_SLOTS * slot as u32
     }
 
-    /// On a data folder, no process may be left to work on the runs that it would otherwise start.
+    /// Whether it follows records into other routes itself. Locally, no process may be left to run them.
     pub(crate) fn follows(&self) -> bool {
         matches!(self.trigger, RunTrigger::Person | RunTrigger::Resume)
     }
@@ -289,9 +289,9 @@ pub(crate) fn hold_name(place: PartitionRef<'_>) -> String {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Selection {
     pub route: String,
-    /// Those in which a read would find nothing to do, with their versions and held deletes.
+    /// The partitions in which a read would find nothing to do, with their versions and held deletes.
     pub quiet: BTreeMap<String, (u64, u64)>,
-    /// Those that the run is not about.
+    /// The partitions that the run does not cover.
     pub left_out: BTreeSet<String>,
 }
 

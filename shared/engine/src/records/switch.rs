@@ -1,4 +1,4 @@
-//! Whether a route runs by itself. The switch is no part of the configuration.
+//! Whether a route is paused or runs automatically. This switch is not part of the configuration.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ pub(crate) const RESUMED: &str = "resumed";
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Resumed {
     pub since: Timestamp,
-    /// For each schedule, by its hash: the time up to which its occurrences are dealt with.
+    /// For each schedule, by its hash: the time up to which its occurrences have been started.
     pub dealt_with: BTreeMap<Digest, Timestamp>,
 }
 
@@ -23,7 +23,7 @@ impl Resumed {
         ItemKey::new(RESUMED, route)
     }
 
-    /// A schedule that is new counts from when it first could have run.
+    /// The time after which the next occurrence is sought. A new schedule counts from when it could first run.
     pub(crate) fn counts_from(&self, schedule: &Schedule, activated_at: Option<Timestamp>) -> Timestamp {
         let known = self.dealt_with.get(&Digest::of_json(schedule)).copied();
         known.unwrap_or(activated_at.map_or(self.since, |activated_at| activated_at.max(self.since)))

@@ -1,4 +1,4 @@
-//! Whether a partition's events can be trusted to announce every change.
+//! A partition's webhook loop: whether its events can be trusted to announce every change.
 
 use std::collections::BTreeMap;
 
@@ -27,15 +27,15 @@ pub(crate) struct WebhookLoop {
     pub state: LoopState,
     pub since: Option<Timestamp>,
     pub last_event_at: Option<Timestamp>,
-    /// The first ticket whose wider read closes the gap before the loop became live. Zero if that is waived.
+    /// Changes from before the loop was live need a wider read with at least this sequence number. Zero waives that.
     pub gap: u64,
-    /// Changes that a wider read has found, by the hashes of their keys: when their events are overdue.
+    /// The changes that a wider read found without an event, by key hash, each with when its event is overdue.
     pub awaited: BTreeMap<Digest, Timestamp>,
-    /// How many of those were overdue when the loop became suspect. None were if its subscription lapsed.
+    /// How many of those were overdue when the loop became suspect. Zero if its subscription lapsed.
     pub missed: u64,
 }
 
-/// An event may spell a key in another letter case than its row does.
+/// Ignores letter case, since an event may spell a key differently from its row.
 pub(crate) fn key_hash(key: &Key) -> Digest {
     Digest::of(key.as_str().to_lowercase().as_bytes())
 }
@@ -63,7 +63,7 @@ impl WebhookLoop {
         };
     }
 
-    /// Gives whether this made the loop suspect.
+    /// Makes the loop suspect if an awaited event is overdue. Returns whether it did.
     pub(crate) fn settle(&mut self, now: Timestamp) -> bool {
         let overdue = || self.awaited.values().filter(|due| **due <= now);
         let Some(&since) = overdue().min() else { return false };

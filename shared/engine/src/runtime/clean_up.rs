@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::records::{AT_ONCE, CleanUpTask, PartitionRef};
 
 impl Runtime {
-    /// By then, whoever is at work now has ended.
+    /// A due time by which every slice that is running now has ended.
     pub(crate) fn after_grace(&self) -> Timestamp {
         round_up(self.now() + self.periods.grace, self.periods.short_round)
     }
@@ -25,7 +25,7 @@ impl Runtime {
         Ok(self.db.range::<CleanUpTask>(&CleanUpTask::range(1)).await?.first().map(CleanUpTask::due_at))
     }
 
-    /// Costs one read while nothing is due. A job that is open already is left to the sweep.
+    /// Starts the clean-up job if a task is due. A job that is open already is left to the sweep.
     pub(crate) async fn start_due_clean_up(&self) -> Result<()> {
         if self.next_task_at().await?.is_some_and(|at| at <= self.now()) {
             let job = self.job(&JobId::CleanUp).await?;
@@ -36,12 +36,12 @@ impl Runtime {
         Ok(())
     }
 
-    /// For a partition that has got a new version. Where days count, an hour more or less does not.
+    /// The task to store when a partition gets a new version. If `keep` counts days, it need not run at once.
     pub(crate) fn task_of_version(&self, place: PartitionRef<'_>, route: &Route) -> Write {
         CleanUpTask::versions(place).due(if route.keep.days == 0 { AT_ONCE } else { self.after_grace() })
     }
 
-    /// For the commit that activates `config` as `revision`.
+    /// The tasks for the commit that activates `config` as `revision`.
     pub(crate) fn tasks_of_activation(&self, before: Option<&Config>, config: &Config, revision: u64) -> Vec<Write> {
         let mut writes = vec![CleanUpTask::History.due(self.next_long_round())];
         let Some(before) = before else { return writes };

@@ -19,7 +19,7 @@ impl Runtime {
         self.addresses(config, route.target_connection()?, selectors(config, route)).await
     }
 
-    /// `None` if a secret in them cannot be read. The connection cannot be opened then either, and says why.
+    /// `None` if a secret that they use cannot be read. Opening the connection then fails too, and reports why.
     async fn addresses(
         &self,
         config: &Config,
@@ -50,7 +50,7 @@ impl Runtime {
         self.addresses(config, connection, Vec::new()).await?.of(partition)
     }
 
-    /// `None` also for a route whose records are handed in.
+    /// The digest of the source's address. `None` if a secret is missing, or the route ingests its records.
     pub(crate) async fn source_address(&self, config: &Config, place: PartitionRef<'_>) -> Option<Digest> {
         let route = config.routes.get(place.route).filter(|route| !route.is_handed_in())?;
         Some(self.address(config, &route.source.connection, place.partition).await?.digest())

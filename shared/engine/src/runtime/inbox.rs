@@ -11,8 +11,7 @@ use super::{Runtime, Slice};
 use crate::error::{Error, Result};
 use crate::records::{InboxItem, InboxKey, IngestBatch, KEYS_PER_COMMIT, PartitionRef, Rescan};
 
-/// A read that began before the keys were all visible must not settle them. So if one has begun, they are stored
-/// again, for the next.
+/// Adds items to the inbox. If a read begins meanwhile it may miss them, so they are stored again for the next.
 pub(crate) async fn append_to_inbox(
     slice: &Slice<'_>,
     place: PartitionRef<'_>,
@@ -44,21 +43,20 @@ impl Runtime {
             || self.has_any(IngestBatch::range(place, 0, 1)).await?)
     }
 
-    /// Those partitions of a route, from `first` to `last`, that have keys. It costs by their number.
+    /// The partitions from `first` to `last` that have keys in their inbox. It takes one read for each that does.
     pub(crate) async fn partitions_with_keys(&self, route: &str, first: &str, last: &str) -> Result<BTreeSet<String>> {
         let (mut found, mut range) = (BTreeSet::new(), InboxKey::of_route(route, 1));
         range.after = Some(first.to_owned());
         while let Some(item) = self.db.range::<IgnoredAny>(&range).await?.pop()
             && let Some((partition, _)) = item.key.name.split_once('\t').filter(|(partition, _)| *partition <= last)
         {
-            // A line feed sorts right behind the tab.
             range.after = Some(format!("{partition}\n"));
             found.insert(partition.to_owned());
         }
         Ok(found)
     }
 
-    /// The widest read that the inbox asks for.
+    /// The widest rescan that waits in the inbox.
     pub(crate) async fn requested_rescan(&self, config: &Config, place: PartitionRef<'_>) -> Result<Option<Rescan>> {
         let connection = &config.connections[&config.routes[place.route].source.connection];
         if self.systems.capabilities(connection).subscriptions.is_none() {

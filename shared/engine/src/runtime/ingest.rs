@@ -24,7 +24,7 @@ impl Runtime {
         if let Some(text) = str::from_utf8(bytes).ok().filter(|text| text.len() <= INLINE_BYTES) {
             return Ok(Content::Text(text.to_owned()));
         }
-        // First, so that the file is found even if nothing comes to refer to it.
+        // The clean-up task is stored first, so that the file is found even if no record ever refers to it.
         self.db.commit(&[CleanUpTask::Ingested { route: route.to_owned() }.due(self.after_grace())]).await?;
         let path =
             format!("{}/{:016x}{:016x}", StorageFolder::Ingested(route).path(), self.db.random(), self.db.random());
@@ -49,7 +49,7 @@ impl Writer<'_> {
         self.ingest_from(None, place, records).await
     }
 
-    /// Durable once it returns. The read job's record counts the records, which puts parcels in one order.
+    /// Stores the records durably. They are numbered by the count in the read job, which orders all batches.
     pub(crate) async fn ingest_from(
         self,
         from: Option<&str>,
@@ -89,7 +89,7 @@ fn pack(from: Option<&str>, records: Vec<IngestRecord>) -> Vec<IngestBatch> {
 }
 
 impl Slice<'_> {
-    /// Parks a row whose key another one has. Its label is that key.
+    /// Parks a row whose key another row has. That key becomes its label.
     pub(crate) async fn park_clash(
         &self,
         place: PartitionRef<'_>,

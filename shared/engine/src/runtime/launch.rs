@@ -1,4 +1,4 @@
-//! Bringing runs into being.
+//! Creates runs, and builds the read requests that they make.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -16,7 +16,7 @@ use crate::records::{LOOK_AGAIN, PartitionRef, Run, RunAction, RunTrigger, Stage
 const DEFAULT_MAX_ITEMS: u64 = 100_000;
 
 impl Runtime {
-    /// An incremental run over all partitions, not stored yet.
+    /// A new incremental run over all partitions, not stored yet.
     pub(crate) fn new_run(&self, trigger: RunTrigger, config: u64, routes: Vec<String>) -> Run {
         let now = self.now();
         Run {
@@ -30,7 +30,7 @@ impl Runtime {
         }
     }
 
-    /// Stores runs in one commit with `with`, and asks workers to take them up.
+    /// Stores runs in one commit together with `with`, and sends their messages.
     pub(crate) async fn launch(&self, runs: &[Run], with: Option<Write>) -> Result<(), StoreError> {
         let mut writes = Vec::from_iter(with);
         for run in runs {
@@ -54,7 +54,7 @@ impl Runtime {
 }
 
 impl Writer<'_> {
-    /// Starts a run of each of these routes that is resumed. `partition` is that of the route which fed them.
+    /// Starts a run of each of these routes that is resumed. `partition` is the one that fed them.
     pub(crate) async fn start_runs_of_fed(self, partition: &str, routes: &BTreeSet<String>) -> Result<()> {
         for route in routes {
             let (revision, config) = self.runtime().active_config().await?;
@@ -70,9 +70,9 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// Asks for the inbox to be read. A read that is asked for already takes it in, and then no run is added.
+    /// Requests a read of the inbox, with a run of its own unless it merges into a read that is already requested.
     ///
-    /// The run starts out waiting for its read, which saves the event a hop through the queue.
+    /// The run starts out waiting for its read, which saves the event one trip through the job queue.
     pub(crate) async fn start_inbox_run(
         self,
         place: PartitionRef<'_>,

@@ -16,13 +16,13 @@ use crate::error::{Error, Result};
 
 const TERM: Duration = Duration::from_secs(15);
 const RENEWAL: Duration = Duration::from_secs(5);
-/// How long a commit is tried while the store throttles it, and the pause between two rounds of tries.
+/// How long a commit is retried while the store throttles it. `PAUSE` lies between two rounds of tries.
 const THROTTLING_TOLERATED: Duration = Duration::from_secs(45);
 const PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(Serialize, Deserialize)]
 struct LeaseRecord {
-    /// Grows with each holder.
+    /// Grows by one with each holder.
     fence: u64,
     /// `None` once released.
     expires_at: Option<Timestamp>,
@@ -37,9 +37,9 @@ pub(crate) struct Lease<'a> {
     runtime: &'a Runtime,
     key: ItemKey,
     pub fence: u64,
-    /// Whether the holder before let it lapse.
+    /// Whether the previous holder let it expire instead of releasing it.
     pub took_over: bool,
-    /// `None` once the lease is released, lost or in doubt. Locked for the length of a commit.
+    /// The lease record's revision. `None` once the lease is released, lost or uncertain. Locked during a commit.
     revision: tokio::sync::Mutex<Option<Revision>>,
     waiting: Mutex<VecDeque<QueuedCommit>>,
 }
@@ -54,7 +54,7 @@ impl<'a> Lease<'a> {
         Ok(stored.is_some_and(|stored| stored.record.expires_at > Some(runtime.now())))
     }
 
-    /// Gives `None` if another worker holds the lease.
+    /// `None` if another worker holds the lease.
     pub(super) async fn acquire(runtime: &'a Runtime, id: &JobId) -> Result<Option<Self>> {
         let stored = runtime.db.get::<LeaseRecord>(&key(id)).await?;
         let expires_at = stored.as_ref().and_then(|stored| stored.record.expires_at);
@@ -91,8 +91,8 @@ impl<'a> Lease<'a> {
         }
     }
 
-    /// Commits that wait for the lease record share one transaction, since on DynamoDB they would
-    /// conflict over it. Each still succeeds or fails by itself.
+    /// Concurrent commits share one transaction, since on DynamoDB they would conflict over the lease record. Each
+    /// still succeeds or fails by itself.
     pub(super) async fn commit(&self, writes: Vec<Write>) -> Result<()> {
         let (answer, mut answered) = oneshot::channel();
         self.waiting.lock().unwrap_or_else(PoisonError::into_inner).push_back(QueuedCommit { writes, answer });
@@ -152,7 +152,7 @@ impl<'a> Lease<'a> {
         }
     }
 
-    /// A commit may hold the only trace of what a target has answered, so it outlasts a store that throttles.
+    /// Keeps trying while the store throttles, since a commit may hold the only record of what a target answered.
     async fn write(&self, revision: &mut Option<Revision>, writes: Vec<Write>, keep: bool) -> Result<()> {
         let give_up_at = self.runtime.now() + THROTTLING_TOLERATED;
         loop {
@@ -160,7 +160,7 @@ impl<'a> Lease<'a> {
                 Err(error) if error.is_busy() && self.runtime.now() < give_up_at => tokio::time::sleep(PAUSE).await,
                 other => return other,
             }
-            // Throttling goes by collection, so the lease alone may well be renewed.
+            // The store throttles by collection, so renewing only the lease may still succeed.
             match self.write_once(revision, &[], true).await {
                 Err(error) if error.is_busy() => {}
                 other => other?,

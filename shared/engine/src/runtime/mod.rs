@@ -58,7 +58,7 @@ pub struct Platform {
     pub connectors: Arc<dyn Connectors>,
     /// The types of connection that a configuration may use, with their capabilities.
     pub systems: Systems,
-    /// Who hears of outcomes, if anybody does.
+    /// Where outcome events are published, if anywhere.
     pub notices: Option<Arc<dyn OutcomePublisher>>,
     /// Must differ between engines that share a store.
     pub seed: u64,
@@ -117,14 +117,14 @@ impl Runtime {
         self.clock.now()
     }
 
-    /// Records a request and sends its message.
+    /// Stores a request, and sends the job's message.
     pub(crate) async fn submit(&self, id: &JobId, request: Request) -> Result<()> {
         job::submit(&self.db, id, request, self.now()).await?;
         self.send(id, Duration::ZERO).await;
         Ok(())
     }
 
-    /// A message that cannot be sent costs only time, since the job's alarm brings a sweep.
+    /// Sends a job's message. A failure only delays the job, since a sweep will find its alarm.
     pub(crate) async fn send(&self, id: &JobId, delay: Duration) {
         if let Err(error) = self.queue.send(id, delay).await {
             tracing::warn!(job = %id, %error, "a message could not be sent");
@@ -183,12 +183,12 @@ impl Default for ReadSizes {
     }
 }
 
-/// How long things stay. Only a simulation has reason to change them.
+/// How long things are kept. Only the simulation has reason to change these.
 #[derive(Clone, Copy, Debug)]
 pub struct Periods {
     /// How long a file stays once nothing refers to it. It must outlast every request and every slice.
     pub grace: Duration,
-    /// Chores are due at multiples of these, so that many changes share one.
+    /// Tasks are due at multiples of these, so that many changes share one.
     pub short_round: Duration,
     pub long_round: Duration,
     pub runs: Duration,

@@ -1,4 +1,4 @@
-//! Outcomes for others. Each is stored in the commit that makes it true, and removed once it is published.
+//! The outbox of outcome events. Each is stored in the commit that makes it true, and removed once published.
 
 use std::sync::PoisonError;
 use std::time::Duration;
@@ -13,11 +13,11 @@ use super::{Runtime, Slice};
 use crate::error::Result;
 
 const OUTBOX: &str = "notices";
-/// By then the worker that stored a notice has published it, unless it died.
+/// By then the worker that stored an outcome event has published it, unless it died.
 const LEFT_OVER_AFTER: Duration = Duration::from_secs(300);
 
 impl Slice<'_> {
-    /// The write that stores a notice, unless nobody listens. `detail` is an object.
+    /// The write that stores an outcome event, or `None` if there is no publisher. `detail` must be an object.
     pub(crate) fn outcome_event(&self, kind: OutcomeKind, mut detail: Value) -> Option<Write> {
         self.runtime.notices.as_ref()?;
         let (at, id) = (self.runtime.now(), format!("{:016x}", self.runtime.db.random()));
@@ -27,7 +27,7 @@ impl Slice<'_> {
         Some(Write::put(key, &OutcomeEvent { kind, at, detail }, Expect::Anything))
     }
 
-    /// What fails here is left to the tick.
+    /// Publishes the slice's outcome events. The tick publishes those that fail here.
     pub(crate) async fn publish_outcomes(&self) {
         let keys = std::mem::take(&mut *self.outbox_keys.lock().unwrap_or_else(PoisonError::into_inner));
         for keys in keys.chunks(limits::WRITES_PER_COMMIT) {

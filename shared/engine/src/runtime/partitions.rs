@@ -13,7 +13,7 @@ use crate::records::{
 };
 
 impl Runtime {
-    /// One record for each place, or its default.
+    /// Reads one record for each partition, and uses the default where there is none.
     pub(crate) async fn per_partition<'a, T: DeserializeOwned + Default>(
         &self,
         places: &[PartitionRef<'a>],
@@ -45,7 +45,7 @@ impl Runtime {
         Ok(Vec::new())
     }
 
-    /// For the partition's own read, whose versions clean-up leaves alone. None without a version.
+    /// The layers of a version, or none. Only for the partition's own read, whose versions clean-up leaves alone.
     pub(crate) async fn layers(&self, place: PartitionRef<'_>, version: Option<u64>) -> Result<Vec<Layer>> {
         let Some(number) = version else { return Ok(Vec::new()) };
         let stored = self.db.get::<Version>(&place.version_key(number)).await?;
@@ -75,14 +75,14 @@ impl Runtime {
         Ok(ReadNeeds { version_before: !changes.is_empty(), held_before })
     }
 
-    /// Whether the commit that publishes a version shows in the partition's state, but not yet in the checkpoint.
+    /// Whether the commit that publishes a version is visible in the partition's state, but not yet in the checkpoint.
     pub(crate) async fn is_half_published(&self, place: PartitionRef<'_>) -> Result<bool> {
         let Some(state) = self.db.get(&place.state_key()).await? else { return Ok(false) };
         let checkpoint = self.db.get(&checkpoint_key(&place.read_job())).await?;
         Ok(checkpoint.is_some_and(|checkpoint| is_torn(&state, &checkpoint)))
     }
 
-    /// Adds to `result` what the read with this ticket has done for good, although it had not ended just now.
+    /// Adds to `result` the lasting effects of a read that had not ended a moment ago.
     pub(crate) async fn add_done_so_far(
         &self,
         place: PartitionRef<'_>,
@@ -118,16 +118,16 @@ impl Runtime {
     }
 }
 
-/// What a read that has not ended needs, beyond its own files, the ready version and the held deletes.
+/// What an unfinished read needs clean-up to keep, besides its own files, the ready version and the held deletes.
 #[derive(Default)]
 pub(crate) struct ReadNeeds {
-    /// It has published the ready version, and still compares that with the one before.
+    /// The version before the ready one, which the read has published and still compares.
     pub version_before: bool,
     /// The held deletes that it has replaced.
     pub held_before: Option<Layer>,
 }
 
-/// The two are written together, and only a state that is not published yet has an attempt.
+/// Whether a restore kept only one of the two, which are written together. Only an unpublished state has an attempt.
 pub(crate) fn is_torn(state: &Stored<Partition>, checkpoint: &Stored<Checkpoint>) -> bool {
     let phase = &checkpoint.record.phase;
     state.revision != checkpoint.revision

@@ -60,7 +60,7 @@ pub(crate) async fn enqueue_writes(
     Ok(writes)
 }
 
-/// Gives how many of `entries` it had to mend.
+/// Puts `entries` back in the index of due entries if a restore left them out. Returns how many were missing.
 pub(crate) async fn repair_index(slice: &Slice<'_>, place: PartitionRef<'_>, entries: Vec<&Entry>) -> Result<u64> {
     let db = &slice.runtime.db;
     let (entries, keys): (Vec<_>, Vec<_>) =

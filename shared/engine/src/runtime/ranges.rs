@@ -9,10 +9,10 @@ use serde::de::DeserializeOwned;
 use crate::error::Result;
 use crate::records::next_after;
 
-/// For fewer, the saving is not worth a second request.
+/// For fewer keys, a range read saves too little to be worth a second request.
 const FEWEST_IN_RANGE: usize = 16;
 
-/// One answer per key. What the range does not reach, for other records in between, is read by key.
+/// Like `get_many`, but uses a range read for keys that are adjacent. Keys beyond that range are read one by one.
 pub(crate) async fn get_adjacent<T: DeserializeOwned>(db: &Db, keys: &[ItemKey]) -> Result<Vec<Option<T>>, StoreError> {
     let are_neighbours = keys.is_sorted_by(|a, b| a.collection == b.collection && a.name < b.name);
     if keys.len() < FEWEST_IN_RANGE || !are_neighbours {

@@ -1,4 +1,4 @@
-//! Slows down a job that keeps asking for its own continuation. On AWS nothing else would stop it.
+//! Slows down a job that keeps requesting its own continuation. On AWS nothing else would stop it.
 
 use std::time::Duration;
 
@@ -10,8 +10,7 @@ const MOST_REPEATS: u32 = 5;
 const MOST_CONTINUATIONS: u32 = 5000;
 const PAUSE: Duration = Duration::from_secs(900);
 
-/// Counts a slice that ran out of time, and gives the rest that the job must take, if any.
-/// `written` is a hash of what the slice committed.
+/// Counts a slice that ran out of time, and returns the back-off that is due, if any. `written` hashes its commits.
 pub(super) fn count_slice(job: &mut Job, written: Digest, now: Timestamp) -> Option<BackOff> {
     let repeats = job.repeated.filter(|(before, _)| *before == written).map_or(1, |(_, repeats)| repeats + 1);
     (job.repeated, job.continuations) = (Some((written, repeats)), job.continuations.saturating_add(1));

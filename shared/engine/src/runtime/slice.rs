@@ -1,4 +1,4 @@
-//! Working on a job for one slice of time, under a lease.
+//! A slice: one worker's turn at one job, under a lease and until a deadline.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -18,41 +18,40 @@ use crate::error::{Error, Result, was_applied};
 /// The longest delay that AWS's job queue gives a message. A sweep wakes jobs that wait longer.
 const LONGEST_DELAY: Duration = Duration::from_secs(900);
 const WAIT_FOR_BUSY_STORE: Duration = Duration::from_secs(30);
-/// How long a step under way gets. One that is given up is repeated, as after a crash.
+/// How long a step under way may take once the process stops. An abandoned step is repeated, as after a crash.
 const STEP_GRACE: Duration = Duration::from_secs(3);
 
 /// How a slice ended.
 pub(crate) enum SliceEnd {
-    /// Nothing is left of what the worker took on.
+    /// All that the worker took on is done.
     Done,
-    /// Time ran out.
     Unfinished,
     Wait(BackOff),
 }
 
 impl SliceEnd {
-    /// There is more to do at `until`, or as soon as someone asks.
+    /// There is more to do at `until`, or as soon as a request comes.
     pub(crate) fn idle_until(until: Timestamp) -> Self {
         Self::Wait(BackOff { until, not_before: None, trouble: None })
     }
 }
 
-/// One worker's turn at one job.
+/// One worker's turn at one job. All its commits are fenced by the job's lease.
 pub(crate) struct Slice<'a> {
     pub runtime: &'a Runtime,
     pub id: &'a JobId,
     lease: Lease<'a>,
     deadline: Timestamp,
-    /// Whether the slice before this one died or had to rest, rather than handing over.
+    /// Whether the previous slice died or had to wait, rather than just running out of time.
     pub after_interruption: bool,
     /// A hash of what the slice has committed, apart from the job's own record.
     written: Mutex<Digest>,
-    /// Where the slice has stored notices, or tried to.
+    /// The keys of the outcome events that the slice has stored, or tried to.
     pub outbox_keys: Mutex<Vec<ItemKey>>,
     span: tracing::Span,
 }
 
-/// Who commits: a worker, whose lease must hold, or an operator's call.
+/// Who commits: a worker, which must still hold its lease, or an operator's call, which needs none.
 #[derive(Clone, Copy)]
 pub(crate) enum Writer<'a> {
     Worker(&'a Slice<'a>),
@@ -93,7 +92,7 @@ impl Runtime {
         worked
     }
 
-    /// From now on every slice is out of time, so it saves its place and releases its lease.
+    /// From now on every slice is out of time, so it saves a checkpoint and releases its lease.
     pub(crate) fn wind_down(&self) {
         self.winding_down.send_replace(true);
     }
@@ -102,7 +101,7 @@ impl Runtime {
         *self.winding_down.borrow()
     }
 
-    /// Ends when steps under way have had their time.
+    /// Completes when the process is stopping and the steps under way have had their time.
     pub(super) async fn wound_down(&self) {
         // This cannot fail, since the engine holds the sender.
         let _ = self.winding_down.subscribe().wait_for(|winding_down| *winding_down).await;
@@ -124,7 +123,7 @@ impl Slice<'_> {
             Err(error) => {
                 // If this fails too, the lease lapses by itself.
                 let released = self.lease.release(Vec::new()).await;
-                // What a replaced worker misses may well have been cleaned up since.
+                // A worker that was replaced may miss records that have been cleaned up since. That is not an error.
                 let is_replaced =
                     matches!((&error, released), (Error::Store(StoreError::Refused(_)), Err(Error::LeaseLost)));
                 return if is_replaced { Ok(()) } else { Err(error) };
@@ -134,7 +133,7 @@ impl Slice<'_> {
         Ok(())
     }
 
-    /// A store that keeps throttling needs less work, and a failed turn would bring the job back at once.
+    /// Backs off if the store keeps throttling. Failing instead would bring the job back at once, and add to the load.
     async fn work_or_back_off(&self, worker: Worker) -> Result<Option<Duration>> {
         match self.work(worker).await {
             Err(error) if error.is_busy() => {
@@ -146,7 +145,7 @@ impl Slice<'_> {
         }
     }
 
-    /// Gives the delay after which the job wants its next message.
+    /// Returns the delay after which the job needs its next message, if it needs one.
     pub(crate) async fn work(&self, worker: Worker) -> Result<Option<Duration>> {
         let mut job = self.job().await?;
         // The job may have moved on between the first look and the lease.
@@ -167,8 +166,8 @@ impl Slice<'_> {
         self.close((worker.work)(self, job).await?).await
     }
 
-    /// Gives up the lease in the commit that settles the job, so that a late request is either seen
-    /// here or finds the lease free.
+    /// Stores how the slice ended and releases the lease in one commit, so a late request is seen or finds the lease
+    /// free.
     async fn close(&self, outcome: SliceEnd) -> Result<Option<Duration>> {
         retry_on_conflict!(async {
             let now = self.runtime.now();
@@ -179,7 +178,7 @@ impl Slice<'_> {
                 SliceEnd::Unfinished => {
                     runaway::count_slice(job, *self.written.lock().unwrap_or_else(PoisonError::into_inner), now)
                 }
-                // A request that was withdrawn meanwhile has no wait to sit out.
+                // A request that was withdrawn meanwhile need not wait.
                 SliceEnd::Wait(_) if job.is_cancelled() => None,
                 SliceEnd::Wait(back_off) => Some(back_off.clone()),
             };
@@ -202,7 +201,7 @@ impl Slice<'_> {
         })
     }
 
-    /// Puts these on the slice's log lines.
+    /// Adds these fields to the slice's log lines.
     pub(crate) fn log_as(&self, route: Option<&str>, partition: Option<&str>, run: Option<&str>) {
         self.span.record("route", route).record("partition", partition).record("run", run);
     }
@@ -227,7 +226,7 @@ impl Slice<'_> {
         Ok(self.runtime.job(self.id).await?)
     }
 
-    /// Commits if the lease is still ours. Callers may do so side by side.
+    /// Commits if the lease is still ours. It may be called concurrently.
     pub(crate) async fn commit(&self, writes: Vec<Write>) -> Result<()> {
         self.note_written(&writes);
         self.lease.commit(writes).await
@@ -241,7 +240,7 @@ impl Slice<'_> {
         }
     }
 
-    /// Changes the job, whatever was asked of it meanwhile, in one commit with unconditional `writes`.
+    /// Applies `change` to the job's latest state, in one commit with `writes`, which must be unconditional.
     pub(crate) async fn update_job(&self, writes: Vec<Write>, mut change: impl FnMut(&mut Job)) -> Result<Job> {
         self.note_written(&writes);
         retry_on_conflict!(async {
@@ -251,7 +250,7 @@ impl Slice<'_> {
         })
     }
 
-    /// Takes on the pending request, unless one is under way already.
+    /// Makes the pending request the current one, unless one is under way already.
     pub(crate) async fn take_request(&self, job: Job) -> Result<Job> {
         if job.current.is_some() || job.pending.is_none() {
             return Ok(job);
@@ -275,8 +274,8 @@ impl Slice<'_> {
         self.wake(watchers).await
     }
 
-    /// Asks for a job that follows this one. If that can begin at once, `run` watches it from now on, and is
-    /// spared a turn in which it would only do so itself.
+    /// Submits a request to the job that follows this one. If that job is idle, `run` is moved to watch it, which saves
+    /// the run a slice.
     pub(crate) async fn submit_next(&self, next: &JobId, request: Request, run: Option<&String>) -> Result<()> {
         let runtime = self.runtime;
         if let Some(run) = run {

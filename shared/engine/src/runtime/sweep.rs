@@ -1,4 +1,4 @@
-//! Finds jobs whose message was lost, whose worker died, or whose rest is over.
+//! The sweep finds jobs whose message was lost, whose worker died, or whose back-off is over.
 
 use std::time::Duration;
 
@@ -16,13 +16,13 @@ const LONGEST_BETWEEN_REMINDERS: Duration = Duration::from_secs(900);
 #[derive(Clone, Copy, Debug)]
 pub enum OpenJobs {
     All,
-    /// These include every job that has just been asked for, or whose rest is over.
+    /// At least every job that has just got a request, or whose back-off is over.
     DueSoon,
 }
 
 impl Runtime {
-    /// Sends a message for open jobs without waiting for their alarms. It is for a queue where messages
-    /// cost nothing, and are lost with their process.
+    /// Sends messages for open jobs without waiting for their alarms. This is for an in-process queue, whose messages
+    /// are free and are lost with the process.
     #[crate::boxed]
     pub async fn wake_jobs(&self, which: OpenJobs) -> Result<()> {
         let range = match which {
@@ -38,7 +38,7 @@ impl Runtime {
         Ok(())
     }
 
-    /// Sends a message for each overdue job, until `deadline`. Gives how many it sent.
+    /// Sends a message for each overdue job, until `deadline`. Returns how many it sent.
     #[crate::boxed]
     pub async fn sweep(&self, deadline: Timestamp) -> Result<u64> {
         let mut sent = 0;
@@ -73,7 +73,7 @@ impl Runtime {
     }
 }
 
-/// The latest first.
+/// The alarms up to a time, latest first.
 fn alarms_until(at: Timestamp) -> Range {
     Range {
         collection: ALARMS.into(),

@@ -52,8 +52,8 @@ impl<'a> LoopUpdate<'a> {
     }
 }
 
-/// Notes keys that have just been put in the inbox. It always writes, so a read that has looked for them
-/// too early finds the loop changed, and looks again.
+/// Notes items that were just put in the inbox. It always writes, so that a read which looked for them too early meets
+/// a conflict and looks again.
 pub(crate) async fn note_events(
     slice: &Slice<'_>,
     place: PartitionRef<'_>,
@@ -62,7 +62,7 @@ pub(crate) async fn note_events(
 ) -> Result<()> {
     retry_on_conflict!(async {
         let (mut update, now) = (LoopUpdate::read(slice, place).await?, slice.runtime.now());
-        // These may have come in time, and waited to be sorted.
+        // These events may have arrived in time, and only waited to be sorted.
         for item in items {
             match item {
                 InboxItem::Record(key) => _ = update.webhook_loop.awaited.remove(&key_hash(key)),
@@ -81,7 +81,7 @@ pub(crate) async fn note_events(
     })
 }
 
-/// The subscription has been gone for a while, so a live loop is no longer to be trusted.
+/// Makes a live loop suspect, because its subscription was gone for a while.
 pub(crate) async fn note_lapse(slice: &Slice<'_>, place: PartitionRef<'_>) -> Result<()> {
     retry_on_conflict!(async {
         let mut update = LoopUpdate::read(slice, place).await?;
@@ -96,7 +96,7 @@ pub(crate) async fn note_lapse(slice: &Slice<'_>, place: PartitionRef<'_>) -> Re
 }
 
 impl Runtime {
-    /// As they stand now, whether or not a worker has yet stored that `grace` has expired.
+    /// The loops' present states. One whose `grace` has expired is suspect, even if no worker has stored that yet.
     pub(crate) async fn loops(&self, places: &[PartitionRef<'_>]) -> Result<Vec<WebhookLoop>> {
         let mut loops: Vec<WebhookLoop> = self.per_partition(places, WebhookLoop::item_key).await?;
         loops.iter_mut().for_each(|webhook_loop| _ = webhook_loop.settle(self.now()));

@@ -38,7 +38,7 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// One line, without the counts that are zero.
+    /// Logs one line, without the counts that are zero.
     pub fn log(&self, job: Option<&JobId>) {
         let some = NonZeroU64::new;
         tracing::info!(
@@ -58,12 +58,12 @@ impl Usage {
     }
 }
 
-/// Its clones, and all that it has wrapped, add to the same counts.
+/// Counts usage. Its clones, and all the services that it has wrapped, add to the same counts.
 #[derive(Clone, Debug, Default)]
 pub struct Meter(Arc<Mutex<Usage>>);
 
 impl Meter {
-    /// What was used since it was last asked.
+    /// Returns the counts, and resets them.
     pub fn take(&self) -> Usage {
         std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner))
     }

@@ -1,4 +1,4 @@
-//! S3's requests. Deletes are free.
+//! Counts S3 requests. Deletes are free.
 
 use std::fmt;
 

@@ -1,4 +1,4 @@
-//! DynamoDB's units, for strongly consistent reads and for commits that are transactions from two writes on.
+//! Counts DynamoDB capacity units. Reads are strongly consistent, and a commit of several writes is a transaction.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -18,7 +18,7 @@ const MOST_SIZES_KEPT: usize = 1000;
 pub(super) struct MeteredStore {
     inner: Arc<dyn Store>,
     meter: Meter,
-    /// A write is billed by the item that it replaces, if that is larger. These were seen to exceed one unit.
+    /// The sizes of items above one unit. A write is billed by the item that it replaces, if that is larger.
     large: Mutex<HashMap<ItemKey, usize>>,
 }
 
@@ -118,7 +118,6 @@ mod tests {
         ItemKey::new("c", name)
     }
 
-    /// `bytes` is the size of the whole item.
     fn put(name: &str, bytes: usize) -> Write {
         Write { key: key(name), expect: Expect::Absent, value: Some(vec![0; bytes - size(&key(name), &[])]) }
     }

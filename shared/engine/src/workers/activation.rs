@@ -17,12 +17,12 @@ use crate::runtime::Runtime;
 use crate::workers::target::bind_all_links;
 
 const ROLLBACKS_KEPT: usize = 50;
-/// A command that activates a configuration has ended by then, so it is not held up.
+/// How long upkeep waits after an activation, so that it does not delay the command that made it.
 const FIRST_LOOK: Duration = Duration::from_secs(60);
 pub(crate) const LONGEST_WAIT: Duration = Duration::from_hours(24);
 
-/// Activates a copy of the active configuration, in which a connection has the partitions that its
-/// system lists now. `rollback` does not count it as a step. Gives the revision that has them.
+/// Activates a copy of the active configuration, in which a connection has the partitions that its system lists now.
+/// `rollback` does not count it as a step. Returns the revision that has them.
 pub(crate) async fn adopt_partitions(
     runtime: &Runtime,
     connection: &str,
@@ -32,8 +32,8 @@ pub(crate) async fn adopt_partitions(
     change_revisions(runtime, &RevisionChange::Partitions { connection, url, listed }).await
 }
 
-/// A route that leaves the configuration stops, and one that enters it is paused. One that begins to
-/// collect events has missed those before, and a partition that leaves misses those after.
+/// Pauses the routes that enter or leave the configuration. It also resets the webhook loops that miss events: those of
+/// a route that begins to collect them, and of a partition that leaves.
 async fn prepare_routes(runtime: &Runtime, active: &Config, config: &Config) -> Result<()> {
     let names = config.routes.keys().chain(active.routes.keys());
     let differing = names.filter(|name| active.routes.contains_key(*name) != config.routes.contains_key(*name));
@@ -69,7 +69,7 @@ async fn store_config(runtime: &Runtime, saved: &SavedConfig, mut revision: u64)
     Ok(revision)
 }
 
-/// Gives the revision that the change is about.
+/// Applies the change, and returns the revision that it made the draft or the active one.
 pub(crate) async fn change_revisions(runtime: &Runtime, change: &RevisionChange<'_>) -> Result<u64> {
     if !matches!(change, RevisionChange::Draft(_) | RevisionChange::Partitions { .. }) {
         bind_all_links(runtime).await?;
@@ -156,7 +156,7 @@ pub(crate) async fn change_revisions(runtime: &Runtime, change: &RevisionChange<
 pub(crate) enum RevisionChange<'a> {
     Draft(SavedConfig),
     ActivateNew(SavedConfig),
-    /// Each with the revision that the person saw, and means.
+    /// Like `Rollback`, it may name the revision that the person saw, and then fails if that has changed.
     ActivateDraft(Option<u64>),
     Rollback(Option<u64>),
     Partitions {
@@ -175,7 +175,7 @@ fn has_same_loop(active: &Config, config: &Config, name: &str) -> bool {
     active.has_loop(name) && source(active) == source(config)
 }
 
-/// Has the upkeep of each connection that needs any take a look soon.
+/// Makes the upkeep job run soon for each connection that needs one.
 pub(crate) async fn plan_upkeep(runtime: &Runtime, config: &Config) -> Result<()> {
     for (name, interval) in config.connections.iter().filter_map(|(name, it)| Some((name, upkeep_interval(it)?))) {
         let soon = runtime.now() + interval.min(FIRST_LOOK);
@@ -183,7 +183,7 @@ pub(crate) async fn plan_upkeep(runtime: &Runtime, config: &Config) -> Result<()
             let mut update = JobUpdate::read(&runtime.db, &JobId::Upkeep(name.clone())).await?;
             match &update.job.back_off {
                 Some(back_off) if back_off.until <= soon => return Ok(()),
-                // The worker that is at it may have read the configuration before this one.
+                // The worker that is running it may have read the previous configuration.
                 None if update.job.is_open() => _ = update.job.submit(Request::Wake, runtime.now()),
                 _ => {
                     let back_off = BackOff { until: soon, not_before: None, trouble: None };

@@ -1,4 +1,4 @@
-//! Picks how to read, from what was asked and what is known.
+//! Chooses a read's approach (trickle, incremental or copy) from what was requested and what is known.
 
 use erpsync_core::Digest;
 use erpsync_core::config::{Approach, Config, Route};
@@ -12,7 +12,7 @@ use crate::records::{ApproachChoice, LoopState, Partition, PartitionRef, Rescan,
 const KEYS_WORTH_WEIGHING: u64 = 100;
 const HELD_ARE_CHECKED: &str = "held rows are checked against a complete read before they are allowed";
 
-/// Changes when rows or positions that were read before no longer mean the same.
+/// A digest of the source's definition. When it changes, earlier rows and positions are no longer valid.
 pub(crate) fn source_digest(config: &Config, route: &Route) -> Digest {
     let (source, connection) = (&route.source, &config.connections[&route.source.connection]);
     Digest::of_json(&(
@@ -26,7 +26,7 @@ pub(crate) struct ReadFacts<'a> {
     pub config: &'a Config,
     pub place: PartitionRef<'a>,
     pub state: &'a Partition,
-    /// The loop, with expired `grace` settled, and the keys in the inbox. They count only for a request that needs the loop.
+    /// This and `inbox`, the number of keys in the inbox, count only for a request that needs the loop.
     pub webhook_loop: &'a WebhookLoop,
     pub inbox: u64,
     pub rescan: Option<Rescan>,
@@ -34,7 +34,7 @@ pub(crate) struct ReadFacts<'a> {
     pub requested: Approach,
 }
 
-/// A source that cannot be opened counts as able, since the read fails for that anyway.
+/// Chooses the approach. A source that cannot be opened is assumed capable, since the read will fail anyway.
 pub(crate) fn choose(request: &ReadRequest, known: &ReadFacts<'_>, source: Option<&dyn Source>) -> ApproachChoice {
     let (route, state) = (&known.config.routes[known.place.route], known.state);
     let (actual, reason) = match known.requested {

@@ -1,4 +1,4 @@
-//! Joins a version with its links: what would delivery do to each record?
+//! Joins a version with its links, to find what delivery would do to each record. Full runs and `plan` use it.
 
 use erpsync_core::Key;
 use erpsync_core::config::Removal;
@@ -31,7 +31,7 @@ pub(crate) struct Joined {
     pub row: Option<Row>,
     pub desired: DesiredState,
     pub effect: Effect,
-    /// Whether a turn in the queue would change anything, in the target or in our own records.
+    /// Whether delivering it would change anything, in the target or in our own records.
     pub needs_turn: bool,
     pub entry: Option<Entry>,
     pub link: Link,
@@ -44,7 +44,7 @@ pub(crate) struct Join<'a> {
 }
 
 impl<'a> Join<'a> {
-    /// `rows` must start behind `after`.
+    /// `rows` must start after the key `after`.
     pub(crate) async fn open(
         runtime: &'a Runtime,
         planner: Planner<'a>,
@@ -55,7 +55,6 @@ impl<'a> Join<'a> {
         Ok(Self { runtime, planner, pairs })
     }
 
-    /// The next records in key order; none at the end.
     pub(crate) async fn step(&mut self) -> Result<Vec<Joined>> {
         let Some((keys, rows, links)) = self.pairs.step().await? else { return Ok(Vec::new()) };
         let mut planned = self.planner.all(&rows).await?;
@@ -90,7 +89,7 @@ impl<'a> Join<'a> {
             (DesiredState::Payload(_), _) if !link.may_exist => (Effect::Create, true),
             (DesiredState::Payload(_), _) if self.planner.target.writes.updates() => (Effect::Update, true),
             (DesiredState::Payload(_), _) => (Effect::Unchanged, true),
-            // The partition lists what it holds, and joins again when it lets that go.
+            // A held record needs no entry: the partition lists what it holds, and joins again when it releases that.
             (DesiredState::Waits(blocker), _) => (Effect::Wait, blocker.status != EntryStatus::Held),
             (DesiredState::Unfit { .. }, _) => (Effect::Fail, true),
             (_, Some(Removal::Delete)) if held => (Effect::Delete, true),
@@ -99,7 +98,7 @@ impl<'a> Join<'a> {
         }
     }
 
-    /// The items from the first to the last of `keys`, by name. Most records have none, so a range is cheapest.
+    /// Reads the items of `keys`, by name. Most records have none, so one range read first checks whether any do.
     async fn within<T: serde::de::DeserializeOwned>(
         &self,
         item_key: fn(PartitionRef<'_>, &Key) -> ItemKey,

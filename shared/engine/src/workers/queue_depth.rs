@@ -1,4 +1,4 @@
-//! Counting what waits in a route's queue.
+//! Counts what waits in a route's queue, for `status` and for a run's totals.
 
 use futures::future::try_join_all;
 use schemars::JsonSchema;
@@ -10,7 +10,7 @@ use crate::records::{DeadLetter, Entry, EntryStatus, PartitionRef, configs};
 use crate::runtime::Runtime;
 use crate::workers::target::Destination;
 
-/// Counting reads the entries, so it stops here.
+/// Counting reads the entries, so it stops at this many.
 pub(crate) const MOST_COUNTED: usize = 1000;
 /// In a longer queue, unknown outcomes are counted in the lanes of this many partitions, at two reads for each.
 const LANES_COUNTED: usize = 20;

@@ -16,17 +16,16 @@ use crate::workers::target::Destination;
 /// A wake takes up to four writes for each, and the lease and the lane's job four more.
 const WOKEN_PER_COMMIT: usize = (limits::WRITES_PER_COMMIT - 4) / 4;
 
-/// Queues dependents again, in the commit that asks their lane for a pass.
+/// Queues dependents again, in the same commit that requests a pass of their lane.
 pub(crate) struct Waker<'a> {
     pub slice: &'a Slice<'a>,
-    /// The paused routes that a person is having delivered.
+    /// The paused routes that a manual run is delivering.
     pub routes: &'a BTreeSet<String>,
 }
 
 pub(crate) enum Woken {
     Nobody,
     All,
-    /// Time ran out.
     Some,
 }
 
@@ -115,7 +114,7 @@ impl Waker<'_> {
         if *self.slice.id == job {
             return Ok(());
         }
-        // A pass that has taken the request already may have looked before the entries showed.
+        // A pass that has already taken the request may have looked before the entries were visible.
         if runtime.job(&job).await?.next_sequence() > sequence {
             return runtime.submit(&job, request).await;
         }

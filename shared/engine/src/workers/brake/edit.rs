@@ -33,7 +33,7 @@ pub(crate) struct Edit<'a> {
 }
 
 impl<'a> Edit<'a> {
-    /// From the configuration of the revision `earlier` to `config`.
+    /// The edit from the revision `earlier` to `config`.
     pub(crate) async fn new(
         runtime: &'a Runtime,
         place: PartitionRef<'a>,
@@ -41,7 +41,7 @@ impl<'a> Edit<'a> {
         config: &'a Config,
     ) -> Result<Self> {
         let earlier = runtime.config(earlier).await?;
-        // With the present connections, whose secrets are the ones that are set, and whose clients are in use.
+        // The earlier ids are computed with the present connections, since only their secrets are sure to be set.
         let mut readdressed = config.clone();
         let now = readdressed.routes.get_mut(place.route).and_then(|route| route.target.as_mut());
         if let Some((now, before)) = now.zip(earlier.routes.get(place.route).and_then(|route| route.target.as_ref())) {
@@ -59,7 +59,7 @@ impl<'a> Edit<'a> {
         Ok(Self { runtime, place, config, earlier, target, earlier_target, maps, bodies })
     }
 
-    /// Why it cannot be told yet what the edit does.
+    /// Why the edit's effect cannot be determined yet, if it cannot.
     pub(crate) async fn obstacle(&self) -> Result<Option<String>> {
         for route in &self.config.routes[self.place.route].looks_up {
             let partition = self.config.partition_in(&self.config.routes[route], self.place.partition);
@@ -70,7 +70,7 @@ impl<'a> Edit<'a> {
         Ok(self.target.as_ref().err().map(ToString::to_string))
     }
 
-    /// The records that it may bear on: the rows, and what the target has kept of deleted ones.
+    /// The records that the edit may affect: the rows, and the deleted rows whose records the target has kept.
     pub(crate) async fn records(&self, layers: &[Layer], after: Option<&Key>) -> Result<Pairs<'a>> {
         let links = Destination::bound(self.runtime, self.config, self.place).await?.map(|to| (self.place, to.target));
         Pairs::open(self.runtime, Rows::stored(self.runtime, layers, after).await?, links, after).await
@@ -99,7 +99,7 @@ impl<'a> Edit<'a> {
             }
             harms.push(groups);
         }
-        // A rule that failed has left its route with whatever that had.
+        // Where a dispatch rule failed, its route has kept the row that it had, and may lose it now.
         let failed: BTreeSet<&str> = before.iter().flat_map(|it| &it.dispatched.undecided).copied().collect();
         for place in failed.into_iter().filter_map(|name| outputs.receiver(name)) {
             let theirs = self.runtime.ready_rows(place, keys).await?;
@@ -112,7 +112,7 @@ impl<'a> Edit<'a> {
         Ok(harms)
     }
 
-    /// Which of these records of the route's own target it harms.
+    /// For each record, whether the edit harms it in the route's own target.
     pub(crate) async fn harms_in_target(&self, keys: &[Key], rows: &[Option<Row>]) -> Result<Vec<bool>> {
         let harms = self.harms(keys, rows).await?;
         Ok(harms.iter().map(|groups| groups.iter().any(|group| group.among == Population::Delivered)).collect())
@@ -149,7 +149,7 @@ impl<'a> Edit<'a> {
         let Some(DesiredState::Payload(after)) = &after.desired else { return false };
         let before = if let Some(DesiredState::Payload(before)) = &before.desired { Some(&before.whole) } else { None };
         let moves = self.target.iter().flatten().any(|target| {
-            // The row itself may have moved it, under the earlier rules too.
+            // The row's own change may have moved the record, which is then not the edit's doing.
             let edit_moves = before.zip(self.earlier_target.as_ref()).is_none_or(|(payload, earlier)| {
                 let id = earlier.id(key, payload).or(link.id.clone());
                 target.move_from(Outgoing { key, payload, id: id.as_ref() }, &after.whole).is_some()
@@ -187,7 +187,7 @@ fn update_body(route: &Route) -> Option<Value> {
     }
 }
 
-/// Whether null stands where a value stood. A field that is no longer mapped was taken out on purpose.
+/// Whether null has replaced a value. A field that is no longer mapped does not count: it was removed on purpose.
 fn blanks(before: &Value, after: &Value) -> bool {
     match (before, after) {
         (before, Value::Null) => !before.is_null(),
@@ -201,8 +201,8 @@ fn blanks(before: &Value, after: &Value) -> bool {
     }
 }
 
-/// Until an edit to the route's rules has passed the brake, the records that it would harm wait. So do the records
-/// without a row, until links that were taken over have passed it.
+/// Makes records wait for the brake: those that an unchecked edit would harm, and those without a row whose links were
+/// taken over and are unchecked.
 pub(crate) async fn hold_back(
     planner: &Planner<'_>,
     keys: &[Key],

@@ -1,4 +1,4 @@
-//! Counts harmed records by the route that has them, and weighs each count against `max_deletes`.
+//! Checks the counts of harmed records against `max_deletes`.
 
 use erpsync_core::config::{Config, Feed, Source};
 
@@ -17,7 +17,7 @@ pub(crate) fn is_above_share(max_deletes: u32, part: u64, whole: u64) -> bool {
     u128::from(part) * u128::from(Source::ALL_DELETES) > u128::from(whole) * u128::from(max_deletes)
 }
 
-/// A route that is dispatched to has no source of its own to say it in.
+/// A route's `max_deletes`. One that is dispatched to has no source settings, and takes its senders' highest.
 pub(crate) fn max_deletes(config: &Config, name: &str) -> u32 {
     let source = &config.routes[name].source;
     let senders = config.routes.iter().filter(|(_, sender)| sender.dispatch.iter().any(|rule| rule.to == name));
@@ -29,7 +29,7 @@ pub(crate) fn may_hold(config: &Config, route: &str) -> bool {
     max_deletes(config, route) < Source::ALL_DELETES
 }
 
-/// Counts the records in the target only until they are too many for `holds`.
+/// Evaluates `holds` for the number of records in the target. It stops counting once `holds` is false.
 async fn holds_for_delivered(
     runtime: &Runtime,
     config: &Config,
@@ -49,7 +49,7 @@ async fn holds_for_delivered(
     Ok(true)
 }
 
-/// The first count that is too high for the `max_deletes` of `holder`, in words.
+/// Describes the first count that exceeds `share`, which is the `max_deletes` of `holder`.
 pub(crate) async fn excess_harm(
     tally: &HarmCounts,
     runtime: &Runtime,

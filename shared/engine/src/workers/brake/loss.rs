@@ -1,4 +1,4 @@
-//! What rows that are missing, or whose fields have vanished or turned null, would do downstream.
+//! What harm missing rows, and fields that have vanished or turned null, would do downstream.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,7 +15,7 @@ use crate::runtime::{Pages, Runtime};
 use crate::workers::planning::DesiredState;
 
 const DEPENDENTS_PER_STEP: usize = 500;
-/// Fields that this many users of a row do not miss are taken to be of no use to the others.
+/// If this many dependents in a row are not harmed by a loss, the others are assumed not to be either.
 const HARMLESS_DEPENDENTS: usize = 2000;
 
 pub(crate) struct Losses<'a> {
@@ -24,20 +24,20 @@ pub(crate) struct Losses<'a> {
     place: PartitionRef<'a>,
     outputs: Outputs<'a>,
     parser: RowParser,
-    /// The fields whose change says nothing: those of the stamp, and those that are ignored.
+    /// The fields whose change means nothing: those of the change marker, and those that are ignored.
     idle: Vec<String>,
 }
 
 pub(crate) struct Loss {
     /// The row as it would be had it lost nothing.
     intact: Row,
-    /// `None` if the whole row is missing.
+    /// The row as it was read. `None` if the whole row is missing.
     left: Option<Row>,
-    /// Whether it only has nulls that came with a change of other values, as when an order ships.
+    /// Whether the loss is only nulls that came with other changes, as when an order ships.
     looks_ordinary: bool,
     /// The top-level fields in which something is lost.
     pub fields: BTreeSet<String>,
-    /// Those of the route's own outlets. The records that look the row up are asked apart.
+    /// The groups harmed in the route's own outputs. Records that look the row up are checked separately.
     pub harms: Vec<Group>,
 }
 
@@ -55,7 +55,7 @@ impl<'a> Losses<'a> {
         Ok(Self { runtime, config, place, outputs, parser: RowParser::new(&source.key, &source.ignore, None), idle })
     }
 
-    /// Takes each row as the version has it and as it was read, which is a tombstone if it is missing.
+    /// Takes pairs of a row as the version has it and as it was read. A missing row is a tombstone.
     pub(crate) async fn of(&mut self, changes: &[(Row, Row)]) -> Result<Vec<Option<Loss>>> {
         let mut losses: Vec<Option<Loss>> = changes.iter().map(|(old, new)| self.loss(old, new)).collect();
         let (intact, left): (Vec<_>, Vec<_>) =
@@ -97,7 +97,7 @@ impl<'a> Losses<'a> {
         !lacks_field(restored, &new) && moves_on(&old.into(), &new)
     }
 
-    /// Gives `note` the group of each record that looks the row up, and is harmed by its loss.
+    /// Calls `note` with the group of each record that looks the row up and is harmed by its loss.
     pub(crate) async fn of_dependents(&self, loss: &Loss, mut note: impl FnMut(Group)) -> Result<()> {
         let need = Dependency::new(DependencyKind::Row, self.place, loss.intact.key());
         let mut pages = Pages::<Dependent>::new(&self.runtime.db, need.dependents(DEPENDENTS_PER_STEP));
@@ -140,8 +140,8 @@ impl<'a> Losses<'a> {
     }
 }
 
-/// Any difference counts, since the loss is its only cause: also a default that stands in, or a record that is let out.
-/// Where a loss looks ordinary, a record that is merely updated counts only towards nearly all being so.
+/// Any difference is harm, since the loss is its only cause. That includes a default that fills in, and a record that
+/// is released. If a loss looks ordinary, a mere update counts only towards `NEARLY_ALL`.
 async fn harms(
     outputs: &Outputs<'_>,
     keys: &[Key],
@@ -158,7 +158,7 @@ async fn harms(
             }
             (upserts, _) => upserts.is_err(),
         };
-        // A change that the target never sees, such as that of a revision counter, excuses nothing.
+        // If the target would see only the loss, as when just a counter changed with it, the loss is not ordinary.
         let sends_only_loss =
             matches!(&before.desired, Some(DesiredState::Payload(it)) if link.content == Some(it.content));
         let is_ordinary = look_ordinary[at] && !may_move && !sends_only_loss;
@@ -189,7 +189,7 @@ pub(crate) fn loses_fields(old: &Row, new: &Row) -> bool {
     restored(old, new).is_some()
 }
 
-/// The new row with the values put back that the old one had, and the top-level fields that they are in.
+/// The new row with the old one's lost values put back, and the top-level fields that they are in.
 fn restored(old: &Row, new: &Row) -> Option<(Value, BTreeSet<String>)> {
     let parse = |row: &Row| serde_json::from_slice::<serde_json::Map<String, Value>>(row.json()).ok();
     let (old, mut new) = (parse(old)?, parse(new)?);
@@ -198,7 +198,6 @@ fn restored(old: &Row, new: &Row) -> Option<(Value, BTreeSet<String>)> {
     (!fields.is_empty()).then(|| (new.into(), fields))
 }
 
-/// Gives whether anything was put back.
 fn restore_member(name: &str, old: &Value, new: &mut serde_json::Map<String, Value>) -> bool {
     match new.get_mut(name) {
         Some(new) => restore(old, new),
@@ -221,7 +220,7 @@ fn restore(old: &Value, new: &mut Value) -> bool {
         (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
             old.iter().zip(new).map(|(old, new)| restore(old, new)).filter(|is_lost| *is_lost).count() > 0
         }
-        // Items cannot be paired once some have come or gone. What all had, and none has now, is lost.
+        // Items cannot be paired if the length changed. A value that all items had, and none has now, counts as lost.
         (Value::Array(old), Value::Array(new)) => {
             let (Some(common), mut items) = (old.iter().cloned().reduce(in_both), new.clone()) else { return false };
             let is_lost = !items.is_empty() && items.iter_mut().all(|item| restore(&common, item));
@@ -234,7 +233,7 @@ fn restore(old: &Value, new: &mut Value) -> bool {
     }
 }
 
-/// The first value, as far as the second has values in the same places.
+/// The parts of the first value for which the second has a value too.
 fn in_both(first: Value, second: Value) -> Value {
     match (first, second) {
         (_, Value::Null) => Value::Null,
@@ -259,7 +258,7 @@ fn lacks_field(intact: &Value, new: &Value) -> bool {
     }
 }
 
-/// Whether a value has changed to another or been filled in. Times and annotations such as ETags move with any change.
+/// Whether a value has changed or been filled in. Times and annotations such as ETags always change, and are ignored.
 fn moves_on(old: &Value, new: &Value) -> bool {
     let is_time = |text: &str| {
         text.starts_with("/Date(") || matches!(text.as_bytes(), [_, _, _, _, b'-', _, _, b'-', _, _, b'T' | b' ', ..])

@@ -1,7 +1,7 @@
-//! The brake on mass damage: what `max_deletes` holds, whatever its cause.
+//! The brake holds back changes that would damage more records than `max_deletes` allows, whatever their cause.
 //!
-//! Damage is found by mapping a record twice: with and without what its row has lost ([`Losses`]), or with and
-//! without an edit to the configuration ([`Edit`]). So a value that changes to another never counts.
+//! It finds damage by mapping a record twice: with and without what its row has lost ([`Losses`]), or with and without
+//! an edit to the configuration ([`Edit`]). So an ordinary change of a value never counts.
 
 mod edit;
 mod limit;
@@ -20,10 +20,10 @@ use crate::records::{Accepted, Dispatched, HeldSet, Partition, PartitionRef, rul
 use crate::runtime::Runtime;
 use crate::workers::target::Destination;
 
-/// How many earlier sets of held rows an approval by number is checked against.
+/// How many earlier sets of held rows are kept, to tell whether an approval by count is ambiguous.
 const SETS_REMEMBERED: usize = 8;
 
-/// Whether a link without a row would remove a record on no better ground than that a read lacks the row.
+/// Whether the brake must check links without a row, since a mere absence from a read would remove their records.
 pub(crate) fn guards_orphans(config: &Config, name: &str) -> bool {
     let route = &config.routes[name];
     route.target.as_ref().is_some_and(|target| target.on_delete != Removal::Keep)
@@ -31,7 +31,7 @@ pub(crate) fn guards_orphans(config: &Config, name: &str) -> bool {
         && may_hold(config, name)
 }
 
-/// Call it when the held rows have been replaced.
+/// Updates the count and fingerprint of the held rows. Call it whenever they have been replaced.
 pub(crate) async fn note_held_set(runtime: &Runtime, state: &mut Partition) -> Result<()> {
     let (layers, mut count) = (state.held_rows(), 0);
     if layers.is_empty() {
@@ -55,11 +55,11 @@ pub(crate) async fn table_waits_for_edit(runtime: &Runtime, config: &Config, pla
     let is_weighed = state.rows > ALWAYS_ALLOWED && may_hold(config, place.route);
     let Some(earlier) = state.brake.in_force_instead_of(route).filter(|_| is_weighed) else { return Ok(false) };
     let is_remapped = runtime.config(earlier).await?.routes.get(place.route).is_some_and(|it| it.map != route.map);
-    // A typing error fails the load, which tells of it.
+    // A typo is not held back: it fails the load, which reports it.
     Ok(is_remapped && runtime.known_fields(place).await?.typo_in(route).is_none())
 }
 
-/// A partition that an earlier release has read names no revision, and goes by the one that it last queued for.
+/// The last rules that passed the brake. An earlier release stored none, so they are found from what was last queued.
 pub(crate) async fn accepted_rules(
     runtime: &Runtime,
     place: PartitionRef<'_>,

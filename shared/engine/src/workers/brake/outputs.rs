@@ -1,4 +1,4 @@
-//! Where a partition's rows end up, and as what: in a target, in a table, and in other routes.
+//! All the outputs of a partition's rows: its target, its table, and the routes that it dispatches to.
 
 use erpsync_core::Key;
 use erpsync_core::config::{Config, Removal};
@@ -20,11 +20,11 @@ pub(super) struct Outputs<'a> {
     rules: DispatchRules<'a>,
 }
 
-/// What one row comes to.
+/// What one row becomes in each output.
 pub(super) struct RowOutcome<'a> {
     pub desired: Option<DesiredState>,
     removal: Option<&'a Removal>,
-    /// Null if the row is gone. `None` without a table, or if the mapping fails.
+    /// Its table row, or null if the row is gone. `None` without a table, or if the mapping fails.
     pub mirrored: Option<Value>,
     pub dispatched: DispatchResult<'a>,
 }
@@ -37,7 +37,6 @@ impl<'a> Outputs<'a> {
         Ok(Self { runtime, config, place, planner, mapper, rules: DispatchRules::new(route, place.partition)? })
     }
 
-    /// `None` stands for a row that is gone.
     pub(super) async fn outcomes(&self, rows: &[Option<Row>]) -> Result<Vec<RowOutcome<'a>>> {
         let mut planned = match &self.planner {
             Some(planner) => planner.all(rows).await?.into_iter(),
@@ -86,7 +85,7 @@ impl<'a> Outputs<'a> {
         groups
     }
 
-    /// Where the rows go that are dispatched to a route, if it is still there to take them.
+    /// The partition that gets the rows dispatched to a route, if that route still exists and takes them.
     pub(super) fn receiver(&self, name: &str) -> Option<PartitionRef<'a>> {
         let (name, route) = self.config.routes.get_key_value(name).filter(|(_, route)| route.is_handed_in())?;
         Some(PartitionRef { route: name, partition: self.config.partition_in(route, self.place.partition) })

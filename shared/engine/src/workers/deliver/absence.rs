@@ -1,7 +1,7 @@
-//! When a 404 means that a record is gone.
+//! Decides when a 404 means that a record is gone.
 //!
-//! A proxy in front of a target that is down answers 404 too, with any content type. So a 404 is believed only if the
-//! API is seen to work after it, and then answers the same request with 404 again.
+//! A proxy in front of a target that is down answers 404 too, with any content type. So a 404 is trusted only if the
+//! API is seen to work afterwards, and then answers the same request with 404 again.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
@@ -23,21 +23,20 @@ use crate::error::{Error, Result};
 use crate::records::{Dependency, Entry, Link};
 use crate::workers::target::Owners;
 
-/// For how long a write that the target took shows that the API works: to a look-up, which a create follows anyway,
-/// and to an entry that this write has woken.
+/// How long an accepted write counts as proof that the API works: for a look-up that a create follows anyway, and for
+/// an entry that the write has woken.
 const JUST_BEFORE_LOOKUP: Duration = Duration::from_secs(2);
 const JUST_BEFORE_WAKING: Duration = Duration::from_secs(30);
-/// Delivered records to read are chosen among this many, at each end of the links.
 const LINKS_SAMPLED: usize = 8;
 
-/// What the records of one page have seen of the API.
+/// The evidence that the API works, shared by the records of one page.
 #[derive(Default)]
 pub(super) struct ApiEvidence {
-    /// Orders requests and answers, which a clock might not tell apart.
+    /// A counter that orders requests and answers, which a clock may be too coarse for.
     ticks: AtomicU64,
-    /// When the latest request began that the API answered.
+    /// When the latest request that succeeded began.
     worked: Mutex<Option<Moment>>,
-    /// When the latest harmless read began that it did not. Locked during one, so that records share it.
+    /// The tick at which the latest failed test read began. Locked during a test read, so that records share it.
     failed: tokio::sync::Mutex<u64>,
     delivered: OnceCell<Vec<(Key, Link)>>,
 }
@@ -66,7 +65,7 @@ impl ApiEvidence {
         self.worked().is_some()
     }
 
-    /// Tells the entries that wait with a 404 when the API worked. One that can be read must show it each time.
+    /// The write that tells entries waiting on a 404 whether the API works. A readable API must prove that each time.
     pub(super) async fn api_status(
         &self,
         db: &Db,
@@ -115,13 +114,13 @@ impl ApiEvidence {
 #[derive(PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum ApiStatus {
-    /// It answers harmless reads, so it is down whenever it does not.
+    /// It answers test reads, so it is down whenever it does not.
     Readable,
-    /// It answers none, and took a write that began then.
+    /// It has nothing to read, but accepted a write that began at this time.
     WorkedAt(Timestamp),
 }
 
-/// What a record depends on whose 404 only another record's write can confirm.
+/// The dependency of a record whose 404 only another record's successful write can confirm.
 pub(super) fn working_api(owners: &Owners<'_>) -> Dependency {
     owners.need(Digest(0))
 }
@@ -131,7 +130,7 @@ fn api_status_key(owners: &Owners<'_>) -> ItemKey {
 }
 
 impl RecordDelivery<'_> {
-    /// The target's records that match.
+    /// The target's records that `find` matches. A 404 counts as no match only if the API is seen to work.
     pub(super) async fn matches(&self, payload: &Value) -> Result<Vec<Held>, Unsettled> {
         let error = match self.find_once(payload).await {
             Err(error) if error.fault == Fault::NotFound => error,
@@ -151,7 +150,7 @@ impl RecordDelivery<'_> {
         if is_new && self.delivered_records().await?.is_empty() { Ok(Vec::new()) } else { Err(unconfirmed(error)) }
     }
 
-    /// Fails unless the API is seen to work after this 404 to a write that addresses the record.
+    /// After a 404 to a write that addresses the record: fails unless the API is then seen to work.
     pub(super) async fn require_working_api(&mut self, error: RemoteError) -> Result<(), Unsettled> {
         let answered_at = self.now();
         if self.api_works(&self.link.recalled).await? || self.has_worked_since_last_404().await? {
@@ -170,7 +169,7 @@ impl RecordDelivery<'_> {
         Ok(matches!(api_status, Some(ApiStatus::WorkedAt(at)) if missed < at && at + JUST_BEFORE_WAKING > self.now()))
     }
 
-    /// Fails unless the API is seen to work after this 404 to any other request, which is then no record's fault.
+    /// After a 404 to any other request: reports an outage, not the record's fault, unless the API is seen to work.
     pub(super) async fn rule_out_outage(&self, error: RemoteError, payload: &Value) -> Result<(), Unsettled> {
         match self.api_works(payload).await {
             Ok(true) => Ok(()),
@@ -179,7 +178,7 @@ impl RecordDelivery<'_> {
         }
     }
 
-    /// Whether the API answers a request that begins after this call, be it another record's or a harmless read.
+    /// Whether the API answers a request that begins after this call: another record's, or a test read.
     async fn api_works(&self, payload: &Value) -> Result<bool, Unsettled> {
         let (evidence, asked) = (self.evidence, self.evidence.moment(self.now()));
         let has_worked = || evidence.worked().is_some_and(|worked| worked.tick > asked.tick);

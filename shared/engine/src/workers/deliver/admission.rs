@@ -17,15 +17,14 @@ use crate::workers::target::{BindingState, Bindings, hold_of_parents};
 
 const TERM: Duration = Duration::from_secs(1);
 
-/// The links and the address that a partition may be delivered with.
+/// The links and the target that a partition was admitted with.
 #[derive(PartialEq)]
 pub(super) struct AdmittedTarget(Digest, Option<TargetIdentity>);
 
 impl LanePass<'_> {
-    /// `None` if the partition's entries have to wait.
+    /// Checks that the partition's links belong to its target. `None` if its entries have to wait.
     ///
-    /// Only the lane's worker lets a binding follow a target by itself, so no record is under way when it finds that
-    /// there are no links to ask about.
+    /// Only the lane's worker rebinds links automatically, so no record is under way when it finds that there are none.
     pub(super) async fn admit(&self, place: PartitionRef<'_>) -> Result<Option<AdmittedTarget>> {
         let runtime = self.slice.runtime;
         let bindings = Bindings::new(runtime, self.config, place.route).await?;
@@ -35,7 +34,7 @@ impl LanePass<'_> {
         };
         retry_on_conflict!(async {
             let Some((status, expect)) = bindings.to_change(place.partition).await? else { return Ok(None) };
-            // A secret may be set back at any time, and nobody tells the lane.
+            // A secret may be changed back at any time without waking the lane, so it checks again later.
             if status.hold().is_some()
                 || hold_of_parents(runtime, self.config, place.route, &[place.partition]).await?.is_some()
             {
@@ -51,7 +50,7 @@ impl LanePass<'_> {
         })
     }
 
-    /// Whether neither a secret nor a person has changed the target since, as they can while it is being opened.
+    /// Whether the target is still the admitted one. A secret or a person can change it while it is being opened.
     pub(super) async fn still_admits(&self, place: PartitionRef<'_>, admission: AdmittedTarget) -> Result<bool> {
         let status = Bindings::new(self.slice.runtime, self.config, place.route).await?.one(place.partition).await?;
         let holds = status
@@ -65,7 +64,7 @@ pub(super) async fn is_permitted(slice: &Slice<'_>, route: &str) -> Result<bool>
     Ok(slice.runtime.is_resumed(route).await? || requested_routes(slice).await?.contains(route))
 }
 
-/// The routes that a person is having delivered.
+/// The routes that a manual run is having delivered, even if they are paused.
 pub(super) async fn requested_routes(slice: &Slice<'_>) -> Result<BTreeSet<String>> {
     Ok(match slice.job().await?.current.filter(|queued| queued.requesters > 0).map(|queued| queued.request) {
         Some(Request::Deliver(request)) => request.routes,
@@ -73,9 +72,8 @@ pub(super) async fn requested_routes(slice: &Slice<'_>) -> Result<BTreeSet<Strin
     })
 }
 
-/// A yes from [`may_deliver`] that is asked again now and then, since a slow target takes minutes over a page.
+/// A yes from [`is_permitted`] that is checked again now and then, since a page can take a slow target minutes.
 pub(super) struct Permit {
-    /// `None` once it is withdrawn.
     until: Mutex<Option<Timestamp>>,
 }
 

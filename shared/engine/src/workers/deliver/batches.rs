@@ -9,7 +9,6 @@ use crate::error::Result;
 use crate::records::PartitionRef;
 use crate::runtime::Runtime;
 
-/// A single row may be larger.
 const BYTES_PER_BATCH: usize = 8 << 20;
 const ROWS_PER_BATCH: usize = 1024;
 
@@ -45,8 +44,8 @@ impl<'a> RowBatches<'a> {
     }
 }
 
-/// Gives whether each had its turn. When the store throttles, no further turn begins, but those under way go on:
-/// giving up a create that was sent would leave its outcome unknown.
+/// Runs turns concurrently, and returns whether each was taken. When the store throttles, no new turn begins, but those
+/// under way finish: abandoning a create that was sent would leave its outcome unknown.
 pub(super) async fn take_turns(turns: Vec<impl Future<Output = Result<bool>>>, at_once: usize) -> Result<bool> {
     let mut waiting = turns.into_iter();
     let mut under_way: FuturesUnordered<_> = waiting.by_ref().take(at_once).collect();

@@ -14,23 +14,23 @@ use crate::error::Result;
 use crate::records::{DueEntry, EntryType};
 use crate::runtime::Pages;
 
-/// After this many records in a row with a 5xx or no answer, others far from them are tried.
+/// After this many records in a row get a 5xx or no answer, records far from them in the queue are tried.
 const UNCLEAR_IN_A_ROW: u32 = 14;
-/// If this many of those fail too, the rest of their kind and route wait.
+/// If this many of those fail too, the remaining entries of that type and route wait.
 const UNCLEAR_FAR_OFF: u32 = 6;
-/// Each time that the target proves to work, the next row may be twice as long, up to this many times.
+/// Each time the target proves to work, the next series of failures may be twice as long, up to this many times.
 const MOST_DOUBLINGS: u32 = 3;
-/// A 503 counts for this many, since it seldom concerns one record.
+/// A 503 counts as this many failures, since it seldom concerns just one record.
 const WEIGHT_OF_UNAVAILABLE: u32 = 7;
-/// The entries to try are spread over this many at most, apart from the very last.
+/// The entries to probe are chosen among at most this many, plus the very last.
 const MOST_LOOKED_AT: usize = 8192;
 const LOOKED_AT_PER_READ: usize = 1024;
-/// More than are sent, since a turn may need no request. A power of two.
+/// How many entries are chosen. It is more than are sent, since one may need no request, and a power of two.
 const SPOTS: usize = 32;
 
 #[derive(Clone, Debug)]
 pub(super) enum TargetFailure {
-    /// The target or our own limits stated a wait.
+    /// The target, or our own rate limit, demands a wait.
     Wait {
         until: Timestamp,
         own_limit: bool,
@@ -48,15 +48,15 @@ pub(super) struct Observed {
     /// Changes of records that the target takes only once.
     pub unsent_changes: u64,
     pub accepted_at: Option<Timestamp>,
-    /// The earliest time at which an entry that stays wants its next turn.
+    /// The earliest time at which a remaining entry is due.
     pub next_due: Option<Timestamp>,
     unclear_in_a_row: u32,
     doublings: u32,
-    /// The last error of a row that has grown too long, until the pass has looked into it.
+    /// The last error of a series that has grown too long, until the pass has probed the target.
     suspicion: Option<String>,
     turns: u64,
-    /// Since the step's entries were last gone over: whether dependents were woken, a delete was put
-    /// behind others, and any entry had a real turn.
+    /// Flags since the step last went through its entries: dependents were woken; a delete was deferred; an entry was
+    /// tried.
     pub woke: bool,
     pub deferred: bool,
     pub progressed: bool,
@@ -73,7 +73,7 @@ impl Health {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Whether the next record must be left alone. Every slice gives at least one its turn.
+    /// Whether the pass must stop before the next record. Every slice tries at least one.
     pub(super) fn must_stop(&self, out_of_time: bool) -> bool {
         let mut observed = self.observed();
         observed.turns += 1;
@@ -84,7 +84,7 @@ impl Health {
         self.observed().accepted_at > Some(at)
     }
 
-    /// Takes the beginning of the record's turn, since its answer may come when an outage has already begun.
+    /// `began` is when the record's turn began, since its answer may arrive after an outage has started.
     pub(super) fn note_accepted(&self, began: Timestamp) {
         let mut observed = self.observed();
         observed.accepted += 1;
@@ -99,7 +99,7 @@ impl Health {
         }
     }
 
-    /// Lets records have their turns again, to see whether the target is down. `None` if nothing suggests that.
+    /// Lets records be tried again, to see whether the target is down. `None` if no outage is suspected.
     pub(super) fn begin_probe(&self) -> Option<OutageProbe<'_>> {
         let mut observed = self.observed();
         let error = observed.trouble.is_none().then(|| observed.suspicion.take())??;
@@ -111,7 +111,7 @@ impl Health {
         (take(woke), take(deferred), take(progressed))
     }
 
-    /// Gives the error for which the step was given up, if it was.
+    /// Returns the error that the step was abandoned for, if it was.
     pub(super) fn end_step(&self) -> Option<String> {
         let mut observed = self.observed();
         (observed.unclear_in_a_row, observed.doublings) = (0, 0);
@@ -136,17 +136,16 @@ impl Health {
     }
 }
 
-/// Single records are tried, to tell an outage from a row of records that the target fails on.
+/// Tries single records, to tell an outage from a series of records that the target fails on.
 pub(super) struct OutageProbe<'a> {
     health: &'a Health,
     error: String,
-    /// The counts when it began.
     unclear: u32,
     accepted: u64,
 }
 
 impl OutageProbe<'_> {
-    /// Whether another record may have its turn, and is needed.
+    /// Whether the probe needs another record, and may try one.
     pub(super) fn goes_on(&mut self) -> bool {
         let mut observed = self.health.observed();
         self.error = observed.suspicion.take().unwrap_or(take(&mut self.error));
@@ -155,17 +154,17 @@ impl OutageProbe<'_> {
             && observed.unclear_in_a_row < self.unclear + UNCLEAR_FAR_OFF
     }
 
-    /// A record that was still under way when the row grew too long counts as well.
+    /// A record that was still under way when the series grew too long counts as well.
     fn shows_life(&self, observed: &Observed) -> bool {
         observed.accepted > self.accepted || observed.unclear_in_a_row < UNCLEAR_IN_A_ROW
     }
 
-    /// Gives whether the step goes on.
+    /// Returns whether the step goes on.
     pub(super) fn end(self) -> bool {
         let mut observed = self.health.observed();
         let works = self.shows_life(&observed);
         observed.doublings = (observed.doublings + u32::from(works)).min(MOST_DOUBLINGS);
-        // A few records that all fail may be all that there are.
+        // A few failing records prove no outage, since they may be all that there are.
         let goes_on = works || observed.unclear_in_a_row < UNCLEAR_IN_A_ROW + UNCLEAR_FAR_OFF;
         observed.suspicion = (!goes_on).then_some(self.error);
         goes_on && observed.trouble.is_none()
@@ -173,8 +172,8 @@ impl OutageProbe<'_> {
 }
 
 impl LanePass<'_> {
-    /// Gives whether the step goes on, or `None` if no outage is suspected. `page` is where the step has got to.
-    /// `promising` keeps the neighbours of the last entry that was tried, for the step's next trial.
+    /// Probes a suspected outage. Returns whether the step goes on, or `None` if none is suspected. `page` is where the
+    /// step stands, and `promising` keeps the neighbours of the last entry tried, for the step's next probe.
     pub(super) async fn try_far_entries(
         &self,
         route: &str,
@@ -206,7 +205,7 @@ impl LanePass<'_> {
         Ok(Some(probe.end()))
     }
 
-    /// The entries from `page` on that may have a turn. Those that have failed before count only if no others do.
+    /// The entries from `page` on that may be tried. Those that have failed before count only if there are no others.
     async fn waiting(&self, route: &str, kind: EntryType, page: &Range) -> Result<Vec<Stored<DueEntry>>> {
         let db = &self.slice.runtime.db;
         let all = DueEntry::range(route, self.lane, kind, page.after.clone(), LOOKED_AT_PER_READ);
@@ -234,7 +233,7 @@ impl LanePass<'_> {
     }
 }
 
-/// Places among `count`: the last, the middle, the quarters, the eighths, and so on.
+/// Positions among `count` items: the last, the middle, the quarters, the eighths, and so on.
 fn spread(count: usize) -> impl Iterator<Item = usize> {
     let halvings = (0..SPOTS).map(|number| number.reverse_bits() >> (usize::BITS - SPOTS.ilog2()));
     halvings.filter_map(move |back| (count - count * back / SPOTS).checked_sub(1))

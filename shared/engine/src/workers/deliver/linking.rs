@@ -1,5 +1,4 @@
-//! Links a row to a record that the target has already: one that `find` gives, that a person names, or that a
-//! baseline takes as delivered.
+//! Links a row to a record that the target already has: one that `find` returns, a person names, or a baseline assumes.
 
 use erpsync_core::config::Removal;
 use erpsync_core::connector::{Fault, Held, RemoteError};
@@ -17,7 +16,7 @@ impl RecordDelivery<'_> {
         self.link.creating.as_ref().map(|create| create.until).filter(|until| *until > self.now())
     }
 
-    /// A record that is not sent for now still takes a person's word on what the target holds.
+    /// Applies `link set` or `link clear`, even to a record that is not being sent for now.
     pub(super) async fn relink(&mut self, instruction: Option<&Instruction>) -> Result<(), Unsettled> {
         match instruction {
             Some(Instruction::Assign(id)) => self.link_to(id).await?,
@@ -47,7 +46,7 @@ impl RecordDelivery<'_> {
         Ok(())
     }
 
-    /// An id that the target does not know is a typing error, and no reason to create the record.
+    /// Links the row to `id` and delivers it. An id that the target does not know is a typo, so nothing is created.
     pub(super) async fn assign(&mut self, id: &Value, goal: Goal<'_>) -> Result<(), Unsettled> {
         let before = self.link.clone();
         if let Goal::Hold(payload) = goal {
@@ -104,8 +103,8 @@ impl RecordDelivery<'_> {
         Ok(())
     }
 
-    /// Another route may be deleting the record, and no update follows that would notice. Once the link is stored,
-    /// that route either sees it or has had its answer, and then a second `find` misses the record.
+    /// Adopts a record that another route may be deleting, where no update follows that would notice. Once the link is
+    /// stored, that route either sees it or has finished, and then a second `find` misses the record.
     pub(super) async fn adopt_unless_just_deleted(
         &mut self,
         held: Held,

@@ -15,7 +15,7 @@ use crate::runtime::doubling_delay;
 use crate::workers::brake::table_waits_for_edit;
 use crate::workers::target::table_definition;
 
-/// How often the tables of resumed routes are held against the versions, which finds a restored backup.
+/// How often the tables of resumed routes are compared with the versions, which detects a restored backup.
 const BETWEEN_CHECKS: Duration = Duration::from_secs(3600);
 const PARTITIONS_PER_PAGE: usize = 100;
 
@@ -26,7 +26,6 @@ struct LazyTable<'a> {
 }
 
 impl LanePass<'_> {
-    /// Gives whether the pass reached its end.
     pub(super) async fn mirror_all(&mut self) -> Result<bool> {
         let (routes, now) = (routes_in(self.config, self.lane), self.slice.runtime.now());
         let mut resumed = self.state.cursor.take().filter(|cursor| routes.contains(&cursor.route.as_str()));
@@ -86,7 +85,7 @@ impl LanePass<'_> {
         Ok(lazy.table.insert(table).as_mut())
     }
 
-    /// Marks the partitions of which the database does not show the ready version. If it cannot say, that is all.
+    /// Marks the partitions whose ready version the database does not show. If it cannot be asked, it marks all.
     async fn find_behind(&self, lazy: &mut LazyTable<'_>) -> Result<()> {
         let (runtime, route) = (self.slice.runtime, lazy.route);
         let holdings = async { self.table(lazy).await?.holdings(None).await }.await;
@@ -112,7 +111,7 @@ impl LanePass<'_> {
         Ok(())
     }
 
-    /// Gives whether the pass can turn to the next partition.
+    /// Returns whether the pass can go on to the next partition.
     async fn mirror_partition(&mut self, lazy: &mut LazyTable<'_>, stored: &Stored<MirrorLag>) -> Result<bool> {
         let (place, mut lag) = (PartitionRef { route: lazy.route, partition: &stored.key.name }, stored.record.clone());
         let now = self.slice.runtime.now();
@@ -125,7 +124,7 @@ impl LanePass<'_> {
             self.health.note_due(Some(now + FIRST_PAUSE));
             return Ok(true);
         }
-        // A table takes whole versions, so it stays as it is. The read that lets the edit pass asks again.
+        // A table takes whole versions, so it stays as it is. The read that releases the edit requests another pass.
         if table_waits_for_edit(self.slice.runtime, self.config, place).await? {
             if lag.error.take().is_some() {
                 self.store_outcome(stored, Some(lag)).await?;
@@ -169,7 +168,7 @@ impl LanePass<'_> {
         Ok(moves_on)
     }
 
-    /// `None` if it has caught up. A read that has changed the record meanwhile has asked for another pass.
+    /// Stores a load's result, which is `None` if the table has caught up. What reads have requested since is kept.
     async fn store_outcome(&self, taken: &Stored<MirrorLag>, outcome: Option<MirrorLag>) -> Result<()> {
         let (key, expect) = (&taken.key, Expect::Revision(taken.revision));
         let mut write = match &outcome {
@@ -185,7 +184,7 @@ impl LanePass<'_> {
         Ok(())
     }
 
-    /// What concerns one table or partition stops only that.
+    /// An error that concerns one table or partition stops only that. Any other is an outage.
     fn note_table_failure(&self, lazy: &mut LazyTable<'_>, error: &RemoteError) {
         lazy.table = None;
         if error.fault == Fault::Access {

@@ -14,7 +14,7 @@ use crate::runtime::Slice;
 use crate::workers::planning::TableMapper;
 use crate::workers::target::table_definition;
 
-/// A load goes straight into the table if it would end in time at this pace, and within the longest transaction.
+/// A load is not staged if at this pace it would end within the slice, and within the longest transaction.
 const ROWS_PER_SECOND: f64 = 20_000.0;
 const LONGEST_TRANSACTION: SignedDuration = SignedDuration::from_secs(60);
 const NEVER_STAGED_ROWS: u64 = 1000;
@@ -46,7 +46,7 @@ impl From<erpsync_replica::Error> for Failure {
 
 pub(super) enum LoadProgress {
     Current,
-    /// With the key that staging has got to.
+    /// Holds the key that a staged load has reached.
     Unfinished(Option<Key>),
 }
 
@@ -55,7 +55,7 @@ pub(super) struct Loader<'a> {
     pub config: &'a Config,
     pub place: PartitionRef<'a>,
     pub lag: &'a mut MirrorLag,
-    /// How many rows it has committed, staged ones too.
+    /// How many rows it has committed, including staged ones.
     pub rows: u64,
 }
 
@@ -80,7 +80,7 @@ impl Loader<'_> {
             (self.lag.replaces, self.lag.counts) = (None, None);
         }
         loop {
-            // The table first, so that the version which is read next cannot be the older one.
+            // Read the table first, so that the version which is read next cannot be older than what it shows.
             let holding = table.holdings(Some(partition)).await?.remove(partition).unwrap_or_default();
             let number = self.slice.runtime.partition(self.place).await?.version;
             let Some((ready, version)) = self.version(number).await? else { return Ok(LoadProgress::Current) };
@@ -130,7 +130,7 @@ impl Loader<'_> {
     }
 
     async fn plan(&self, holding: &Holding, ready: Mark, layers: Vec<Layer>) -> Result<Plan, Error> {
-        // Starting again with each new version, a long load might never end. But only a new one can mend a record.
+        // A staged load is finished first, or a long one might never end. A refused one needs the new version instead.
         if let Some(staged) = &holding.staged
             && (staged.step.to == ready || self.lag.refused != Some(staged.step.to.version))
             && let Some(to) = self.layers_of(Some(staged.step.to)).await?
@@ -149,7 +149,7 @@ impl Loader<'_> {
         self.lag.stages || plan.after.is_some() || is_long
     }
 
-    /// One transaction.
+    /// Loads as much as fits in one transaction.
     async fn load(&mut self, table: &mut dyn Table, holding: &Holding, plan: &Plan) -> Result<LoadProgress, Failure> {
         let (runtime, stages, step) = (self.slice.runtime, self.must_stage(plan), plan.step);
         let mapper =

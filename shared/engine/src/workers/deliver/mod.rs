@@ -1,4 +1,7 @@
-//! The delivery job: passes over one lane's due entries, deletes first, a commit for each record.
+//! The delivery job: it sends one lane's due entries to the target, deletes first, with a commit for each record.
+//!
+//! A pass (`LanePass`) pages through the queue. A `Sender` takes the entries of one partition, and a `RecordDelivery`
+//! makes the requests for one record. A lane of database tables has no entries, and loads whole versions (`mirror`).
 
 mod absence;
 mod admission;
@@ -54,7 +57,7 @@ struct LanePass<'a> {
 pub(crate) async fn work(slice: &Slice<'_>, job: Job, lane: &Lane) -> Result<SliceEnd> {
     let runtime = slice.runtime;
     let mut state: LaneState = runtime.db.record(&LaneState::item_key(lane)).await?.unwrap_or_default();
-    // A request is served by a pass that begins after it.
+    // A request is served only by a pass that begins after it, so a pass under way takes no new one.
     let job = if state.cursor.is_none() { slice.take_request(job).await? } else { job };
     if state.cursor.is_none() {
         state.forced = state.deferred && !state.progressed;
@@ -67,7 +70,7 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, lane: &Lane) -> Result<Sli
         _ => Default::default(),
     };
     slice.log_as(None, None, request.run.as_deref());
-    // What a run leaves behind must follow a rollback.
+    // A run's configuration applies only until the run ends, so that entries left behind follow a rollback.
     let run = match &request.run {
         Some(id) => runtime.db.get::<Run>(&Run::item_key(id)).await?,
         None => None,

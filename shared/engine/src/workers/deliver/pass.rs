@@ -1,4 +1,4 @@
-//! One pass over a lane: each kind of each route in turn, a page of entries at a time.
+//! One pass over a lane: it takes each type of entry of each route in turn, a page at a time.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -15,13 +15,13 @@ use crate::error::Result;
 use crate::records::{DueEntry, Entry, EntryType, PartitionRef, PassCursor};
 use crate::workers::waking::Waker;
 
-/// Pages grow while they take less than the first time, and shrink while they take more than the second.
+/// A page grows while it takes less than the first of `PAGE_TIMES`, and shrinks while it takes more than the second.
 const PAGE_SIZES: std::ops::RangeInclusive<usize> = 32..=1024;
 const PAGE_TIMES: [SignedDuration; 2] = [SignedDuration::from_secs(2), SignedDuration::from_secs(8)];
 /// After this, the rest of a backlog waits for the next pass, so that later priorities get their turn.
 const LONGEST_STEP: Duration = Duration::from_secs(600);
 
-/// From the lowest priority number up.
+/// The lane's routes, from the lowest priority number up.
 pub(super) fn routes_in<'a>(config: &'a Config, lane: &Lane) -> Vec<&'a str> {
     let mut routes: Vec<(i32, &str)> = (config.routes.iter())
         .filter(|(_, route)| route.lane == lane.name && route.target_connection() == Some(&lane.connection))
@@ -31,7 +31,7 @@ pub(super) fn routes_in<'a>(config: &'a Config, lane: &Lane) -> Vec<&'a str> {
     routes.into_iter().map(|(_, route)| route).collect()
 }
 
-/// Deletes from the highest priority number down, then the rest from the lowest up.
+/// The steps of a pass: deletes from the highest priority number down, then other entries from the lowest up.
 fn steps<'a>(config: &'a Config, lane: &Lane) -> Vec<(EntryType, &'a str)> {
     let routes = routes_in(config, lane);
     let deletes = routes.iter().rev().map(|&route| (EntryType::Delete, route));
@@ -43,7 +43,6 @@ impl LanePass<'_> {
         self.slice.runtime.now()
     }
 
-    /// Gives whether the pass reached its end.
     pub(super) async fn run(&mut self) -> Result<bool> {
         let steps = steps(self.config, self.lane);
         let resumed = self.state.cursor.take().and_then(|cursor| {
@@ -64,7 +63,7 @@ impl LanePass<'_> {
                 _ => {}
             }
         }
-        // It is the target, and not those records, only if it took nothing else either.
+        // It is an outage, and not the fault of those records, only if the target accepted nothing else either.
         let took_some = self.state.counting || self.health.observed().accepted > 0;
         if let Some(error) = given_up.filter(|_| !took_some) {
             self.health.note_outage(&error);
@@ -72,7 +71,7 @@ impl LanePass<'_> {
         Ok(true)
     }
 
-    /// Goes over the step's entries, and again for as long as that frees others of them, as in a tree.
+    /// Goes through the step's entries, and repeats for as long as that wakes others of them, as in a tree.
     async fn run_step(&mut self, mut cursor: PassCursor) -> Result<bool> {
         let (mut size, mut first_read) = (*PAGE_SIZES.start() * 2, true);
         let (route, mut promising) = (cursor.route.clone(), Vec::new());
@@ -131,7 +130,7 @@ impl LanePass<'_> {
         woke || (deferred && progressed)
     }
 
-    /// Asked for each page, so that `enabled` and `active_until` stop a long pass.
+    /// Checked for each page, so that `enabled` and `active_until` stop a long pass.
     pub(super) async fn may_deliver(&self, route: &str) -> Result<bool> {
         let (runtime, source) = (self.slice.runtime, &self.config.routes[route].source.connection);
         if !is_permitted(self.slice, route).await? {
@@ -172,12 +171,12 @@ impl LanePass<'_> {
         Ok(true)
     }
 
-    /// Those of the entries that are to be tried now, in the same order.
+    /// Reads the entries, and returns those that are to be tried now, in the same order.
     pub(super) async fn with_turns(&self, route: &str, dues: &[&Stored<DueEntry>]) -> Result<Vec<Stored<Entry>>> {
         let key = |DueEntry { partition, key, .. }: &DueEntry| Entry::item_key(PartitionRef { route, partition }, key);
         let keys: Vec<ItemKey> = dues.iter().map(|due| key(&due.record)).collect();
         let stored = self.slice.runtime.db.get_many::<Entry>(&keys).await?;
-        // An entry that has moved in the index since was queued again, and has asked for a pass.
+        // An entry that has moved in the index was queued again meanwhile, which has requested another pass.
         Ok((stored.into_iter().zip(dues))
             .filter_map(|(entry, due)| entry.filter(|entry| entry.record.index_key(route).as_ref() == Some(&due.key)))
             .filter(|entry| self.has_turn(&entry.record))

@@ -1,4 +1,4 @@
-//! Brings one record in the target to its wanted state, and keeps its link truthful on the way.
+//! Brings one record in the target to its desired state, and keeps its link accurate at every step.
 
 use std::time::Duration;
 
@@ -22,23 +22,22 @@ use crate::workers::planning::{Blocker, DesiredState, Payload};
 use crate::workers::target::Owners;
 use crate::workers::waking::Waker;
 
-/// A link must fit in the store with its intent.
+/// A link must fit in the store together with its pending create.
 const RECALLED_BYTES: usize = 100_000;
 
-/// Why a record is not yet, or not for good, as it should be.
+/// Why a record has not reached its desired state, or not for certain.
 pub(super) enum Unsettled {
     /// It was delivered, but an unanswered request may overwrite it until then.
     SendAgainAt(Timestamp),
-    /// A create may have happened. It is looked up again at `until`, if it can be.
+    /// A create may have happened. It is looked up again at `until`, if the target has a `find`.
     OutcomeUnknown {
         message: String,
         until: Option<Timestamp>,
-        /// What came of the create, if it was sent in this turn.
+        /// The create's error, if it was sent in this turn.
         failure: Option<Box<RemoteError>>,
-        /// Whether that was because the one before it had failed.
+        /// Whether that create repeated an earlier one that had failed.
         is_repeat: bool,
     },
-    /// Another record owns the target id.
     IdInUse {
         id: Digest,
         message: String,
@@ -74,20 +73,19 @@ pub(super) enum Goal<'a> {
 pub(super) struct RecordDelivery<'a> {
     pub slice: &'a Slice<'a>,
     pub target: &'a dyn Target,
-    /// Holds the target to its `concurrency`.
+    /// Limits the requests to the target's `concurrency`.
     pub requests: &'a Semaphore,
     pub settle: Duration,
     pub create_only: &'a [String],
     pub key: &'a Key,
-    /// When its entry joined the queue.
     pub queued_at: Timestamp,
     pub link_key: ItemKey,
     pub link: Link,
     pub owners: &'a Owners<'a>,
-    /// The id that the store has this record down as owning.
+    /// The id that the store lists this record as owning.
     pub stored_claim: Option<Digest>,
     pub register: &'a Register<'a>,
-    /// The addresses that the register has it down as holding.
+    /// The addresses that the register lists this record as holding.
     pub stored_addresses: RecordAddresses,
     pub successors: &'a Successors,
     pub evidence: &'a ApiEvidence,
@@ -96,15 +94,15 @@ pub(super) struct RecordDelivery<'a> {
     pub has_stored: bool,
     /// Whether the target took a write.
     pub accepted: bool,
-    /// An id that it has held for this turn at least.
+    /// An id that it has owned at some point in this turn.
     pub reclaimed: Option<Digest>,
     /// The error of a create in this turn that may have happened.
     pub unanswered: Option<RemoteError>,
-    /// Whether a look-up has shown that an earlier create came to nothing.
+    /// Whether a look-up has shown that an earlier create had no effect.
     pub repeats_create: bool,
 }
 
-/// What a turn leaves for the courier to act on.
+/// What a record's turn leaves for the sender to act on.
 #[derive(Default)]
 pub(super) struct TurnNotes {
     /// What wakes the entry, if it stays.
@@ -118,7 +116,7 @@ pub(super) struct TurnNotes {
 }
 
 impl RecordDelivery<'_> {
-    /// The caller stores the link afterwards.
+    /// Delivers the record. The caller stores the link afterwards.
     pub(super) async fn deliver(
         &mut self,
         desired: &DesiredState,
@@ -144,7 +142,7 @@ impl RecordDelivery<'_> {
             _ => return self.relink(instruction).await,
         };
         if matches!(goal, Goal::Hold(_)) {
-            // While it did not want the record, another route was free to remove it.
+            // While the row was withdrawn, another route may have removed the record.
             if std::mem::take(&mut self.link.withdrawn) && self.register.has_other_routes() {
                 self.link.content = None;
             }
@@ -155,12 +153,12 @@ impl RecordDelivery<'_> {
             Some(Instruction::Treat(Treatment::Baseline)) => return self.take_as_delivered(goal).await,
             Some(Instruction::Treat(Treatment::Resend)) => self.link.content = None,
             Some(Instruction::Assign(id)) => return self.assign(id, goal).await,
-            // Within `settle`, `find` is asked for as long as the create may land.
+            // While the create may still take effect, keep looking it up with `find`.
             Some(Instruction::Forget(_)) if self.target.abilities().finds && self.create_may_land().is_some() => {}
             Some(Instruction::Forget(_)) => self.relink(instruction).await?,
         }
         let result = match self.bring_to(goal).await {
-            // One dropped connection, or a record that the target has lost, is mended on the spot.
+            // Retry once at once, which covers a dropped connection or a record that the target has lost.
             Err(Unsettled::Remote(error)) if error.may_have_applied || error.fault == Fault::NotFound => {
                 self.bring_to(goal).await
             }
@@ -176,7 +174,7 @@ impl RecordDelivery<'_> {
         }
     }
 
-    /// Another record's delete may have struck this one, so it is written as if for the first time.
+    /// Another record's delete may have removed this one, so it is written as if for the first time.
     fn suspect_loss(&mut self, goal: Goal<'_>) {
         let abilities = self.target.abilities();
         match goal {
@@ -209,7 +207,7 @@ impl RecordDelivery<'_> {
         let now = self.now();
         self.link.unconfirmed.take_if(|unconfirmed| unconfirmed.until <= now);
         if let Some(mut create) = self.link.creating.clone() {
-            // `find` may have been added since, and read fields that were not kept.
+            // `find` may have been added since, and may read fields that were not stored.
             if let Goal::Hold(payload) = goal
                 && payload.content == create.content
                 && let (Value::Object(kept), Value::Object(now)) = (&mut create.lookup, self.recall(payload)?)
@@ -307,12 +305,12 @@ impl RecordDelivery<'_> {
     async fn create_or_update(&mut self, payload: &Payload) -> Result<(), Unsettled> {
         let abilities = self.target.abilities();
         let recalled = self.recall(payload)?;
-        // No update can show whether an unanswered delete went through, so that delete is finished.
+        // Without updates, nothing shows whether an unanswered delete took effect, so that delete is completed first.
         if !abilities.updates && self.link.deleting {
             self.remove_before_writing(self.link.owned.unwrap_or(payload.content)).await?;
         }
         self.reclaim().await?;
-        // One that was created has no id if no request needs it.
+        // A created record has no id if no request needs one.
         let is_unknown = self.link.id.is_none() && !self.link.may_exist;
         if is_unknown && self.link.content.is_some() && !abilities.finds {
             if abilities.updates {

@@ -21,7 +21,7 @@ use crate::workers::target::{Addressing, Bindings, BoundTarget, Owners, RecordAd
 /// Each link has up to two addresses. The lease and the progress take a write each.
 const LINKS_PER_COMMIT: usize = (limits::WRITES_PER_COMMIT - 2) / 2;
 
-/// Where one record is removed, and how it is looked up.
+/// The address at which a record is removed, and the one by which it is looked up.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct RecordAddresses {
     pub record: Option<RecordAddress>,
@@ -44,7 +44,7 @@ pub(super) struct Holder<'a> {
     pub target: &'a config::Target,
     /// Whether it is certainly the same record.
     pub is_exact: bool,
-    /// Whether only the spelling of its name differs. If neither, it may well be in another company's store.
+    /// Whether only the spelling of its name differs. If neither is true, it may be in another company's store.
     pub is_respelled: bool,
     /// Whether its route waits for `link keep` or `link reset`, so that its link may be to another system.
     pub is_undecided: bool,
@@ -63,13 +63,13 @@ impl Holder<'_> {
     }
 }
 
-/// How far the links of one partition are registered. Those from before a change of its addresses are not.
+/// How far a partition's links are registered. Registration starts again when its addressing changes.
 #[derive(Serialize, Deserialize)]
 struct RegisterProgress {
     rule: Digest,
     after: Option<String>,
     done: bool,
-    /// The rules of all that may share its records, when their links were last seen to be registered.
+    /// A digest of the addressing of the partitions that may share its records, when they were last all registered.
     siblings: Option<Digest>,
 }
 
@@ -122,7 +122,7 @@ impl<'a> Register<'a> {
         }
     }
 
-    /// Those that a payload will hold, as far as they are known before the target has answered.
+    /// The addresses that a payload will hold, as far as they are known before the target has answered.
     pub(super) fn wanted_addresses(&self, target: &dyn Target, key: &Key, payload: &Payload) -> RecordAddresses {
         let id = target.own_id(key, &payload.whole).ok().flatten().filter(|_| target.abilities().upserts);
         let wanted =
@@ -130,7 +130,6 @@ impl<'a> Register<'a> {
         RecordAddresses { record: wanted.record.filter(|_| id.is_some()), ..wanted }
     }
 
-    /// `record.payload` is what [`Target::recall`] keeps.
     pub(super) fn addresses_of(&self, target: &dyn Target, record: Outgoing<'_>) -> RecordAddresses {
         let id = record.id.map(|id| target.canonical_id(id));
         let own_id = target.own_id(record.key, record.payload).ok().flatten();
@@ -195,17 +194,17 @@ impl<'a> Register<'a> {
         Ok(holders)
     }
 
-    /// What a record depends on while it waits for another to take or leave the address.
+    /// The dependency of a record that waits for another to take or leave the address.
     pub(super) fn waiting_for(&self, address: Digest) -> Dependency {
         self.need(DependencyKind::Address, address)
     }
 
-    /// Registers the partition's links, unless they are. Gives false if time ran out first.
+    /// Registers the partition's links, if that is not done yet. Returns false if time ran out first.
     pub(super) async fn catch_up(&self, target: &dyn Target) -> Result<bool> {
         Ok(self.register_links(target).await?.done)
     }
 
-    /// Likewise for all that may share its records. Nothing is removed before that is done.
+    /// Does the same for all partitions that may share its records. No record is removed before that is done.
     pub(super) async fn catch_up_with_siblings(&self, target: &dyn Target) -> Result<bool> {
         let mut siblings = Vec::new();
         for route in self.sharing_routes() {
@@ -295,7 +294,7 @@ impl<'a> Register<'a> {
     }
 }
 
-/// The route, partition and key of each record that is registered. For needs that have only a few.
+/// The route, partition and key of each registered record. Only for dependencies that have few of them.
 pub(super) async fn registered(need: &Dependency, runtime: &Runtime) -> Result<Vec<(String, String, Key)>> {
     let page = runtime.db.range::<Dependent>(&need.dependents(DEPENDENTS_PER_READ)).await?;
     Ok(page.into_iter().map(|Stored { record, .. }| (record.route, record.partition, record.key)).collect())

@@ -1,4 +1,4 @@
-//! A record's requests to the target. What may take effect is in the link before it leaves.
+//! A record's requests to the target. Whatever may take effect is stored in the link before it is sent.
 
 use erpsync_core::Digest;
 use erpsync_core::connector::{Fault, Held, Operation, Outgoing, RemoteError};
@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::records::{Entry, Link, PendingCreate, SentFields, UnconfirmedWrite, WriteSpan};
 use crate::workers::planning::Payload;
 
-/// After a longer wait for its turn, a request's stored time would no longer cover it.
+/// If a request waits longer than this for its turn, the time stored in the link no longer covers it.
 const NOTICEABLE_WAIT: SignedDuration = SignedDuration::from_secs(2);
 
 impl RecordDelivery<'_> {
@@ -25,7 +25,7 @@ impl RecordDelivery<'_> {
     /// Makes the request, unless an operator has skipped the entry since its page was read.
     async fn write(&mut self, operation: Operation, payload: &Value) -> Result<Result<Held, RemoteError>, Error> {
         let entry = Entry::item_key(self.register.place, self.key);
-        // One that was queued anew since then has a turn of its own, in which the skip is seen.
+        // An entry that was queued again meanwhile gets a turn of its own, which sees the skip.
         if self.slice.runtime.db.record::<Entry>(&entry).await?.is_none_or(|it| it.queued_at != self.queued_at) {
             self.notes.was_skipped = true;
             return Ok(Err(RemoteError::new(Fault::Refused, "not sent, since the entry was skipped")));
@@ -35,9 +35,9 @@ impl RecordDelivery<'_> {
         Ok(answer.inspect(|_| self.evidence.note_worked(began)))
     }
 
-    /// `alike` is how many other records had the same look-up before `find` was asked.
+    /// Creates the record. `alike` is how many other records had the same look-up before `find` was called.
     pub(super) async fn create(&mut self, payload: &Payload, lookup: Value, alike: usize) -> Result<(), Unsettled> {
-        // Taken first, since a worker that died here would leave an intent for a create that never left.
+        // Wait for a turn first, or a worker that died while waiting would leave a pending create that was never sent.
         let _turn = self.requests.acquire().await;
         let create = PendingCreate { lookup, content: payload.content, until: self.now() + self.settle, error: None };
         self.link.clear();
@@ -50,7 +50,7 @@ impl RecordDelivery<'_> {
         match self.write(Operation::Create, &payload.whole).await? {
             Ok(Held { id, remembered }) => {
                 self.accepted = true;
-                // The target made this id, so whoever had it before is gone there.
+                // The target has issued this id, so any earlier record with it is gone.
                 let owned = id.as_ref().map(|id| self.digest(id));
                 self.link = Link {
                     shown: id.clone(),
@@ -76,7 +76,7 @@ impl RecordDelivery<'_> {
         }
     }
 
-    /// Another lane may have created the record since `find` was asked. Of two that are about to, one sees the other.
+    /// Another lane may have created the record since `find` was called. Of two that are about to, one sees the other.
     async fn require_no_rival_create(&mut self, alike: usize) -> Result<(), Unsettled> {
         if self.register.has_other_routes() && self.require_own_lookup(self.addresses().lookup).await? > alike {
             return Err(RemoteError::new(Fault::NotFound, "another route has just created the record").into());
@@ -111,7 +111,7 @@ impl RecordDelivery<'_> {
         if can_lose_fields { earlier.including(payload.for_update()) } else { SentFields::default() }
     }
 
-    /// Sends a write that is safe to repeat. A 404 to a delete counts as done, once it is believed.
+    /// Sends a write that is safe to repeat. A 404 to a delete counts as success, once the 404 is trusted.
     pub(crate) async fn send(&mut self, operation: Operation, body: &Value, content: Digest) -> Result<(), Unsettled> {
         let believes_404 = self.target.proves_absence();
         match self.send_once(operation, body, content, believes_404).await {
@@ -133,8 +133,8 @@ impl RecordDelivery<'_> {
         }
     }
 
-    /// The link is in doubt from before the request leaves, so that a worker that dies or is replaced cannot leave a
-    /// value behind that nobody knows of.
+    /// Stores the write as unconfirmed before sending it, so that a worker which dies or is replaced cannot leave a
+    /// value in the target that nobody knows of.
     async fn send_once(
         &mut self,
         operation: Operation,
@@ -143,7 +143,7 @@ impl RecordDelivery<'_> {
         believes_404: bool,
     ) -> Result<(), Unsettled> {
         let (certain, earlier) = (self.link.content.take(), self.link.unconfirmed);
-        // After a delete that may land, an upsert may be a create.
+        // After a delete that may take effect, the next upsert may be a create.
         let delivered_at = self.link.delivered_at;
         self.link.delivered_at.take_if(|_| operation == Operation::Delete);
         let was_deleting = self.link.deleting;
@@ -170,7 +170,7 @@ impl RecordDelivery<'_> {
                 self.link.deleting = was_deleting;
                 return Err(error.into());
             }
-            // An id that the record brought stays, whatever the answer calls it.
+            // A record that brought its own id keeps it, whatever the answer says.
             Ok(answered) => {
                 self.link.id = self.link.id.take().or(answered.id);
                 self.link.remembered.extend(answered.remembered);

@@ -1,4 +1,4 @@
-//! What becomes of an entry that had its turn and stays in the queue.
+//! The retry policy: the status, back-off and parking of an entry that was tried and stays in the queue.
 
 use std::time::Duration;
 
@@ -54,7 +54,7 @@ pub(super) fn next_state(entry: &Entry, why: Unsettled, health: &Health, now: Ti
     Ok(next)
 }
 
-/// `None` if the entry had no real turn.
+/// `None` if the record was not really tried, so that its entry stays as it was.
 fn after_failure(before: &Entry, tried: Entry, error: RemoteError, health: &Health, now: Timestamp) -> Option<Entry> {
     let mut tried = Entry { answer: error.answer.as_deref().cloned(), ..tried };
     let own_fault = match error.fault {
@@ -91,7 +91,7 @@ fn after_failure(before: &Entry, tried: Entry, error: RemoteError, health: &Heal
     Some(if own_fault { charge(later) } else { later })
 }
 
-/// Gives whether others have passed meanwhile. If not, one that is still under way may tell at the next try.
+/// An unclear failure is the record's own if others were accepted since its last try. If not, the next try decides.
 fn is_own_fault(before: &Entry, tried: &mut Entry, health: &Health) -> bool {
     let since = before.unjudged_since.or(before.tried_at);
     let others_have_passed = since.is_some_and(|since| health.accepted_since(since));

@@ -1,4 +1,4 @@
-//! Delivers entries of one route and partition, and commits what came of each.
+//! The sender delivers the entries of one route and partition, and commits the result of each.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -38,7 +38,7 @@ use crate::workers::waking::{Waker, Woken};
 /// More records are under way than requests, so that the target is kept busy while they commit.
 const RECORDS_PER_REQUEST: usize = 3;
 
-/// What the couriers of a pass have in common.
+/// What the senders of one pass share.
 pub(super) struct PassContext<'a> {
     pub slice: &'a Slice<'a>,
     pub config: &'a Config,
@@ -64,13 +64,13 @@ pub(super) struct Sender<'a> {
     wakes: Mutex<Wakes>,
 }
 
-/// What the turns of a batch have changed that other entries may be waiting for.
+/// What a batch has changed that other entries may be waiting for.
 #[derive(Default)]
 struct Wakes {
     freed_ids: Vec<Digest>,
     /// Addresses that a record has taken or left.
     addresses: Vec<Digest>,
-    /// Waits that were stored, each with the entry that it is for.
+    /// Dependencies that were stored, each with the entry that is waited for.
     waits: Vec<(Dependency, ItemKey)>,
 }
 
@@ -109,7 +109,7 @@ impl<'a> Sender<'a> {
         })
     }
 
-    /// Gives whether every entry had its turn.
+    /// Returns whether every entry had its turn.
     pub(super) async fn deliver(&self, entries: Vec<Stored<Entry>>) -> Result<bool> {
         if let Ok(target) = &self.target
             && !self.register.catch_up(target.as_ref()).await?
@@ -159,12 +159,12 @@ impl<'a> Sender<'a> {
             Some(queued_at) => look_ahead.successors(slice, config, &self.register, queued_at).await?,
             None => Arc::default(),
         };
-        // Whoever allows one request at a time may count on their order.
+        // Someone who allows only one request at a time may rely on their order.
         let under_way = match self.requests.available_permits() {
             1 => 1,
             requests => requests * RECORDS_PER_REQUEST,
         };
-        // Read only after a write, an API that has just gone down would pass for one that cannot be read.
+        // Test the API before any write. Later, one that has just gone down would look like one that cannot be read.
         if !self.evidence.has_seen_work() {
             self.store_api_status().await?;
         }
@@ -184,7 +184,7 @@ impl<'a> Sender<'a> {
             && self.planner.removal(desired).is_some_and(|it| *it != Removal::Keep)
     }
 
-    /// Records that may have one address go one after the other, so that each sees what the one before has made.
+    /// Splits the batch so that records which may share an address go one after another, and see each other's links.
     fn waves(&self, turns: Vec<Turn>) -> Vec<Vec<Turn>> {
         let (mut waves, mut seen) = (Vec::<Vec<Turn>>::new(), HashMap::<Digest, usize>::new());
         for turn in turns {
@@ -204,7 +204,7 @@ impl<'a> Sender<'a> {
         self.wakes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// What the batch has brought about that entries may be waiting for.
+    /// The dependencies that the batch has satisfied.
     async fn needs_met(&self) -> Result<Vec<Dependency>> {
         let (slice, Wakes { freed_ids, addresses, waits }) = (self.context.slice, std::mem::take(&mut *self.wakes()));
         let first_waiter = async |need: Dependency| slice.runtime.db.range::<Dependent>(&need.and_later(1)).await;
@@ -224,7 +224,7 @@ impl<'a> Sender<'a> {
         Ok(needs)
     }
 
-    /// Stores what is known of the API, if entries wait with a 404. Gives whether any do.
+    /// Stores what is known of the API, if entries wait with a 404. Returns whether any do.
     async fn store_api_status(&self) -> Result<bool> {
         let (slice, api) = (self.context.slice, working_api(&self.owners));
         let Ok(target) = &self.target else { return Ok(false) };
@@ -316,7 +316,7 @@ impl<'a> Sender<'a> {
         Ok(true)
     }
 
-    /// A deleted record that has had its `on_delete` may still be woken, but no longer speaks for its id.
+    /// Whether this is a deleted record whose `on_delete` is done. It can still be woken, but no longer owns its id.
     fn is_left_behind(&self, Turn { entry, desired, link, excluded, .. }: &Turn) -> bool {
         let settled = self.planner.exclusion(desired, true).map(|(_, basis)| basis);
         matches!(desired, DesiredState::Gone)
@@ -327,7 +327,7 @@ impl<'a> Sender<'a> {
             && excluded.as_ref().map(|excluded| excluded.holds_for) == settled
     }
 
-    /// A shop refuses to delete a category that still has items.
+    /// Whether a delete must wait for the records that use it. A shop refuses to delete a category that has items.
     async fn must_defer(&self, turn: &Turn) -> Result<bool> {
         let deletes = turn.link.may_exist && self.planner.removal(&turn.desired) == Some(&Removal::Delete);
         let need = Dependency::new(DependencyKind::Link, self.planner.place, turn.entry.record.key.clone());
@@ -360,8 +360,8 @@ impl<'a> Sender<'a> {
         result
     }
 
-    /// Stores the link before it looks for dependents, so that each either sees it or is woken.
-    /// Gives whether that is done; if not, the entry stays due.
+    /// Stores the link and then wakes its dependents, so that each either sees it or is woken. Returns whether all were
+    /// woken; if not, the entry stays due.
     async fn announce(&self, record: &mut RecordDelivery<'_>, turn: &Turn) -> Result<bool> {
         record.store_link().await?;
         let is_baseline = turn.entry.record.instruction == Some(Instruction::Treat(Treatment::Baseline));
@@ -393,7 +393,7 @@ impl<'a> Sender<'a> {
             _ => None,
         });
         let mut next = result.err().map(|why| next_state(entry, why, self.context.health, now)).transpose()?;
-        // A baseline is over for a record that it did not find.
+        // A baseline ends for a record that it did not find in the target.
         if let Some(next) = next.as_mut().filter(|next| next.status == EntryStatus::RecordNotFound) {
             next.instruction = None;
         }
@@ -428,8 +428,8 @@ impl<'a> Sender<'a> {
         match slice.commit([entry_writes, link_writes.clone()].concat()).await {
             // The entry was queued again meanwhile, and so stays.
             Err(error) if error.is_conflict() => slice.commit(link_writes).await,
-            // The link has the target's answer, and may get through where the entry does not. It is tried twice,
-            // since its first try can share a transaction with other records' entries.
+            // The link holds the target's answer, so try to store it without the entry. It is tried twice, since the
+            // first try can share a transaction with other records' entries.
             Err(error) if error.is_busy() && !link_writes.is_empty() => {
                 if slice.commit(link_writes.clone()).await.is_err_and(|error| error.is_busy()) {
                     slice.commit(link_writes).await?;
@@ -441,7 +441,7 @@ impl<'a> Sender<'a> {
     }
 }
 
-/// Judges on facts that were read after the rows were stored as their dependents, so no change is missed.
+/// Plans rows after registering them as dependents of all that they read, so that no change of that is missed.
 pub(super) async fn plan_registered(
     planner: &Planner<'_>,
     slice: &Slice<'_>,
@@ -451,7 +451,7 @@ pub(super) async fn plan_registered(
         let mut planned = planner.all(rows).await?;
         let missing: Vec<Write> = planner.unregistered(rows, &planned).await?.into_iter().flatten().collect();
         if missing.is_empty() {
-            // A row that is gone gets a key that has no link: its delete was weighed before it left the version.
+            // A row that is gone gets a key without a link: the brake checked its delete before it left the version.
             let keys: Vec<Key> = rows.iter().map(|row| row.as_ref().map_or_else(|| Key::new(""), Row::key)).collect();
             hold_back(planner, &keys, rows, &mut planned).await?;
             return Ok(planned);
@@ -462,7 +462,7 @@ pub(super) async fn plan_registered(
     }
 }
 
-/// Whether a record that uses this one is still to have its first turn in `lane`.
+/// Whether a record that depends on this one is queued in `lane`, and has not been tried yet.
 pub(super) async fn is_used_by_new_entry(need: &Dependency, runtime: &Runtime, lane: &Lane) -> Result<bool> {
     let mut pages = Pages::<Dependent>::new(&runtime.db, need.dependents(DEPENDENTS_PER_READ));
     while let Some(page) = pages.next().await? {

@@ -24,7 +24,7 @@ impl<'a> RecordDelivery<'a> {
         self.register.holders(self.target, self.key, address).await
     }
 
-    /// Refuses an address that another row of the route has. Gives whether the target has a record there already.
+    /// Claims an address, unless another row of the route has it. Returns whether the target has a record there.
     pub(super) async fn move_in(
         &mut self,
         wanted: Outgoing<'_>,
@@ -46,12 +46,12 @@ impl<'a> RecordDelivery<'a> {
         Ok(exists)
     }
 
-    /// Waits while another record is looked up by the same values, and is of this route or is being created.
-    /// Gives how many others there are.
+    /// Waits while another record of this route, or one being created, has the same look-up. Returns how many others
+    /// do.
     pub(super) async fn require_own_lookup(&mut self, address: Option<RecordAddress>) -> Result<usize, Unsettled> {
         let Some(address) = address else { return Ok(0) };
         let (now, mut holders) = (self.now(), self.holders(Some(address)).await?);
-        // Once a create can no longer land, `find` tells what came of it.
+        // Once a create can no longer take effect, `find` shows its outcome.
         holders
             .retain(|it| (it.is_exact || it.is_respelled) && it.link.creating.as_ref().is_none_or(|it| it.until > now));
         for holder in &holders {
@@ -78,14 +78,14 @@ impl<'a> RecordDelivery<'a> {
         Ok(self.holders(lookup).await?.iter().any(|holder| holder.is_exact && holder.link.may_exist))
     }
 
-    /// Whether the holder's entry has left the queue with its create still open. Waiting for that entry is no use.
+    /// Whether the holder's entry has left the queue with its create still pending, so that waiting for it is useless.
     async fn is_skipped_amid_create(&self, entry: &ItemKey, holder: &Holder<'_>) -> Result<bool, Error> {
         let db = &self.slice.runtime.db;
         Ok(db.record::<Entry>(entry).await?.is_none()
             && db.record::<Link>(&holder.link_key).await?.is_some_and(|link| link.creating.is_some()))
     }
 
-    /// Puts a removal off while a queued row is about to take the record over.
+    /// Postpones a removal while a queued row is about to take the record over.
     pub(super) async fn await_successor(&mut self, removal: &Removal) -> Result<(), Unsettled> {
         let (own, RecordAddresses { record, lookup }) = (self.register.place, self.addresses());
         for address in record.into_iter().chain(lookup) {
@@ -124,7 +124,7 @@ impl<'a> RecordDelivery<'a> {
         Ok(entry.is_some_and(|entry| entry.kind == EntryType::Synchronize && entry.status != EntryStatus::Successful))
     }
 
-    /// Leaves the record alone if another row still wants it. Gives whether it did.
+    /// Leaves the record alone if another row still wants it. Returns whether it did.
     pub(super) async fn leave_to_others(&mut self, removal: &Removal) -> Result<bool, Unsettled> {
         let sharers = self.sharers(removal).await?;
         let Some(first) = sharers.first() else { return Ok(false) };
@@ -135,7 +135,7 @@ impl<'a> RecordDelivery<'a> {
             );
             return Err(self.wait_for(address, message, None));
         }
-        // Of two that let go at once, at least one must see that the other has.
+        // Stored first, so that of two records which withdraw at once, at least one sees that the other has.
         self.link.withdrawn = true;
         self.store_link().await?;
         let sharers = self.sharers(removal).await?;
@@ -161,7 +161,7 @@ impl<'a> RecordDelivery<'a> {
                 self.restore_others(&Removal::Delete).await?;
             }
             sent?;
-            // The route's own records keep off the id while an earlier delete may land. Those of others cannot know.
+            // This route's records avoid the id while an earlier delete may take effect. Other routes cannot know.
             if let Some(unconfirmed) = self.link.unconfirmed.filter(|_| self.register.has_other_routes()) {
                 (self.link.content, self.link.delivered_at) = (None, None);
                 return Err(Unsettled::SendAgainAt(unconfirmed.until));
@@ -173,7 +173,7 @@ impl<'a> RecordDelivery<'a> {
         Ok(())
     }
 
-    /// Queues the rows that a removal may have struck: those that came meanwhile, or spell the address otherwise.
+    /// Queues the rows whose record a removal may have hit: those that came meanwhile, or spell the address otherwise.
     pub(super) async fn restore_others(&mut self, removal: &Removal) -> Result<(), Unsettled> {
         for holder in self.holders(self.addresses().record).await? {
             if !holder.is_active() || !removes_alike(&holder, removal, self.register.settings.store.as_ref()) {
@@ -202,13 +202,13 @@ impl<'a> RecordDelivery<'a> {
         Ok(sharers)
     }
 
-    /// Two stores may show the same at the same path, so only spellings within one account are compared.
+    /// Whether the holder has this same record. Two stores may look alike, so only one account is compared.
     async fn is_held_by(&self, record: Outgoing<'_>, holder: &Holder<'_>) -> Result<bool, Unsettled> {
         let other = outgoing(&holder.key, &holder.link);
         Ok(holder.is_exact || (holder.is_respelled && self.is_same_record(record, other).await?))
     }
 
-    /// Asks the holder's own target, which may be another account.
+    /// Whether the holder's record still exists. It asks the holder's own target, which may be another account.
     async fn still_shows(&self, holder: &Holder<'_>) -> bool {
         let (connectors, config) = (&self.slice.runtime.connectors, self.register.config);
         let Ok(target) = connectors.target(config, &holder.route, &holder.partition, &holder.lane.partition).await
@@ -226,7 +226,7 @@ impl<'a> RecordDelivery<'a> {
         Ok(self.target.fingerprint(other).await? == Some(first))
     }
 
-    /// What the target shows at the address, if anything can be read there.
+    /// A fingerprint of what the target shows at the address, if anything can be read there.
     pub(super) async fn read(&self, record: Outgoing<'_>) -> Option<Digest> {
         let _turn = self.requests.acquire().await;
         self.target.fingerprint(record).await.ok().flatten()
@@ -244,7 +244,7 @@ impl<'a> RecordDelivery<'a> {
     }
 }
 
-/// A route that only sets its own fields when a row goes, such as a price, has no say in another's delete.
+/// Whether the holder would remove the record in the same way. A route that only sets fields cannot block a delete.
 fn removes_alike(holder: &Holder<'_>, removal: &Removal, store: Option<&String>) -> bool {
     let target = holder.target;
     let is_its_rule = target.on_delete == *removal || target.on_unreleased == *removal;
@@ -273,7 +273,7 @@ impl RecordDelivery<'_> {
         Ok(())
     }
 
-    /// Keeps the records that are under way beside this one off the id.
+    /// Reserves the id against the other records that are under way.
     async fn reserve(&self, id: &Value) -> Result<Digest, Unsettled> {
         let digest = self.digest(id);
         if self.link.owned != Some(digest)
@@ -285,12 +285,12 @@ impl RecordDelivery<'_> {
         Ok(digest)
     }
 
-    /// Gives up its own id if it must wait, or else two records that swap their ids would wait for each other.
+    /// Releases its own id if it must wait, or else two records that swap their ids would wait for each other.
     pub(super) async fn reserve_or_let_go(&mut self, id: &Value) -> Result<(), Unsettled> {
         self.reserve(id).await.map(drop).inspect_err(|_| self.let_go())
     }
 
-    /// What stays behind in the target is free for another record to take over.
+    /// Releases the id, so that another record can take over what stays in the target.
     pub(super) fn let_go(&mut self) {
         if self.link.owned.take().is_some() {
             self.link.content = None;
@@ -309,7 +309,7 @@ impl RecordDelivery<'_> {
         Ok(())
     }
 
-    /// A delete that is not settled yet holds up the write that is to follow it, which will be to `id`.
+    /// Deletes the record before it is written to `id`. An unconfirmed delete makes that write wait.
     pub(super) async fn remove_before_writing(&mut self, id: Digest) -> Result<(), Unsettled> {
         match self.remove().await {
             Err(Unsettled::SendAgainAt(until)) => {
@@ -320,7 +320,7 @@ impl RecordDelivery<'_> {
         }
     }
 
-    /// Deletes the record under its old id, once it is sure of the new one.
+    /// Deletes the record under its old id. Call it once the new id is reserved.
     pub(super) async fn leave_for(&mut self, new: &Value) -> Result<(), Unsettled> {
         let deletes = self.target.abilities().deletes;
         if let Some(unconfirmed) =
@@ -334,7 +334,7 @@ impl RecordDelivery<'_> {
         if deletes && self.link.id.is_some() {
             self.remove_before_writing(self.digest(new)).await?;
         }
-        // Stored now, or the doubt over the next request would keep the old id from others.
+        // Stored now, or the next unconfirmed write would keep the old id from other records.
         self.let_go();
         Ok(self.store_link().await?)
     }

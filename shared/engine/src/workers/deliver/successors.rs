@@ -17,7 +17,7 @@ use crate::records::{Entry, EntryType, PartitionRef};
 use crate::runtime::{Pages, Slice};
 use crate::workers::planning::{DesiredState, Planner};
 
-/// Behind a longer queue of changes, deletes wait until it is this short.
+/// If more changes than this are queued, deletes wait until the queue is shorter.
 const MOST_LOOKED_AT: usize = 50_000;
 const ENTRIES_PER_READ: usize = 500;
 
@@ -26,7 +26,7 @@ pub(super) struct Successor {
     pub partition: String,
     pub key: Key,
     pub content: Digest,
-    /// Of its address, and of how its route names records.
+    /// The exact digest of its address. `manner` is that of its route's addressing.
     pub exact: Digest,
     pub manner: Digest,
 }
@@ -39,7 +39,6 @@ impl Successor {
 
 #[derive(Default)]
 pub(super) struct Successors {
-    /// Whether the queues were too long to look through.
     pub too_many: bool,
     by_address: HashMap<Digest, Vec<Successor>>,
 }
@@ -50,7 +49,7 @@ impl Successors {
     }
 }
 
-/// Keeps the last look at the queues, so that the pages of a long step share it.
+/// Caches the last search of the queues, so that the pages of a long step share it.
 #[derive(Default)]
 pub(super) struct LookAhead(Mutex<Option<(String, Timestamp, Arc<Successors>)>>);
 

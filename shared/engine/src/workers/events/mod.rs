@@ -1,4 +1,4 @@
-//! The events job: sorts one connection's events into inboxes, and starts the runs that they call for.
+//! The events job: it sorts one connection's webhook events into inboxes, and starts the runs that they call for.
 
 mod sorter;
 
@@ -15,12 +15,12 @@ use crate::error::Result;
 use crate::records::{PartitionRef, RunTrigger};
 use crate::runtime::{Runtime, Slice, SliceEnd, Writer, append_to_inbox, note_events, note_lapse};
 
-/// They are removed in one commit, with the lease and the tally.
+/// A step's batches are removed in one commit, which also writes the lease and the count of ignored events.
 const BATCHES_PER_STEP: usize = limits::WRITES_PER_COMMIT - 2;
 const EVENTS_PER_STEP: usize = 2000;
 const CAUSE_CHARACTERS: usize = 500;
 
-/// The job's request has been taken, so whoever stores a batch from here on asks anew.
+/// The job's request was taken before this call, so a batch that is stored from now on makes a new one.
 pub(crate) async fn work(slice: &Slice<'_>, connection: &str) -> Result<SliceEnd> {
     let runtime = slice.runtime;
     loop {
@@ -40,7 +40,7 @@ pub(crate) async fn work(slice: &Slice<'_>, connection: &str) -> Result<SliceEnd
             let place = PartitionRef { route, partition };
 
             append_to_inbox(slice, place, &named.items).await?;
-            // Asked after the keys are stored, so that either this or a `resume` sees the other.
+            // Checked after the keys are stored, so that either this or a concurrent `resume` sees the other.
             if named.wants_run && runtime.runs_by_itself(&config, route).await? {
                 Writer::Worker(slice).start_inbox_run(place, revision, RunTrigger::Event).await?;
             }
@@ -63,7 +63,7 @@ pub(crate) async fn work(slice: &Slice<'_>, connection: &str) -> Result<SliceEnd
     }
 }
 
-/// The first batch, and those that fit beside it. As a tree, JSON can take 70 times its size.
+/// Parses the first batch, and as many more as fit in memory beside it. Parsed JSON can take 70 times its size.
 fn readable_at_once(page: Vec<Stored<Box<RawValue>>>) -> Result<Vec<Stored<DueBatch>>, StoreError> {
     let (mut batches, mut bytes) = (Vec::new(), 0);
     for Stored { key, revision, record } in page {

@@ -21,7 +21,6 @@ const MOST_FAILURES: u32 = 78;
 
 #[derive(Default)]
 pub(super) struct Sorted {
-    /// By route and partition.
     pub inboxes: BTreeMap<(String, String), Named>,
     pub postponed: Vec<DueBatch>,
     pub ignored: IgnoredEvents,
@@ -36,7 +35,6 @@ pub(super) struct Named {
     pub has_lapsed: bool,
 }
 
-/// Why an expression gave no value.
 enum Unknown {
     OutOfTime,
     RowUnread(String),
@@ -184,7 +182,7 @@ impl<'a> Sorter<'a> {
         }
         let mut wants_run = trigger.operations.contains(&event.operation);
         if let Some(when) = trigger.when.as_ref().filter(|_| wants_run && !self.inbox(name, partition).wants_run) {
-            // In doubt, run: that costs a read, and not running could leave a change waiting.
+            // If in doubt, run: that costs one read, whereas not running could leave a change waiting.
             let value = self.evaluate(when, (name, trigger), event, partition, &mut row).await;
             wants_run = !matches!(value, Ok(Value::Bool(false) | Value::Null));
         }
@@ -214,7 +212,7 @@ impl<'a> Sorter<'a> {
             *row = Some(self.read_row(reader, partition, event).await?);
         }
         let mut seen = json!({"entity": event.entity, "key": event.key, "operation": event.operation});
-        // Lent, since a copy can take tens of megabytes.
+        // The data is moved in and back out, since a copy can take tens of megabytes.
         seen["data"] = event.data.take();
         let partition = Value::from(partition);
         let scope = Scope::new().with("event", &seen).with("partition", &partition);
@@ -249,11 +247,11 @@ impl<'a> Sorter<'a> {
     }
 }
 
-/// The read that stands in for an event's keys, if the route's records cannot be told from it.
+/// The rescan that replaces an event's keys, if the event does not tell which of the route's records changed.
 fn widening(route: &Route, trigger: &EventTrigger, event: &Event) -> Option<Rescan> {
     match (event.key.is_null(), &trigger.keys) {
         (true, None) if event.operation != EventOperation::Deleted => Some(Rescan::Changes),
-        // A change of another entity moves none of this one's stamps.
+        // A change to another entity does not move this one's change markers.
         (true, _) => Some(widest(route)),
         (false, keys) => {
             (route.source.has_change_feed || (route.source.widens_events && keys.is_none())).then_some(Rescan::Changes)

@@ -1,4 +1,4 @@
-//! The ids and remembered values that records will have once they are sent, as far as that is known without a request.
+//! Predicts the ids and remembered values that records will have once they are sent, without making a request.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use crate::records::{Dependency, DependencyKind, Link, PartitionRef};
 use crate::runtime::Runtime;
 use crate::workers::target::{Addressing, Destination};
 
-/// Tells where the records of a route that upserts are, and where they go.
+/// Tells where the records of an upserting route are in the target, and where a new payload would move them.
 pub(crate) struct Upserts {
     target: Arc<dyn Target>,
     addressing: Addressing,
@@ -43,7 +43,7 @@ impl Upserts {
         self.target.own_id(key, payload).ok().flatten()
     }
 
-    /// A hash of where the record goes with this payload, if that is not where the target has it.
+    /// A hash of the address that this payload moves the record to. `None` if it does not move.
     pub(crate) fn move_of(&self, key: &Key, payload: &Value, link: &Link) -> Option<Digest> {
         let now = Outgoing { key, payload: &link.recalled, id: Some(link.id.as_ref().filter(|_| link.may_exist)?) };
         self.move_from(now, payload)
@@ -60,7 +60,7 @@ impl Upserts {
     }
 }
 
-/// Brings the links among `needs` to what they will be. Their own parents are followed for `depth` more steps.
+/// Replaces the links among `needs` by their predictions. Their own parents are followed for `depth` more steps.
 #[crate::boxed]
 pub(super) async fn foresee_links(
     runtime: &Runtime,
@@ -93,7 +93,7 @@ pub(super) async fn foresee_links(
     Ok(())
 }
 
-/// The answer is taken to repeat the payload. What else is remembered of it is unknown, and left out.
+/// Predicts a link, assuming that the answer repeats the payload. Other remembered values are unknown, and left out.
 fn after_sending(planner: &Planner<'_>, target: Option<&Upserts>, key: &Key, payload: &Value, link: &Link) -> Link {
     let id = target
         .and_then(|it| it.move_of(key, payload, link).and(it.id(key, payload)))

@@ -22,7 +22,7 @@ pub(crate) struct Rows<'a> {
     senders: Vec<DispatchSource<'a>>,
 }
 
-/// A route that is yet to dispatch by its new rules.
+/// A route that has yet to dispatch by its new rules.
 struct DispatchSource<'a> {
     rules: DispatchRules<'a>,
     to: &'a str,
@@ -54,7 +54,7 @@ impl<'a> Rows<'a> {
                 let (before, now) = (runtime.partition(sender).await?.dispatched, Dispatched::of(route));
                 let names_it =
                     |rules: &Option<Dispatched>| rules.as_ref().is_some_and(|it| it.to.contains(place.route));
-                // Rules that are gone may have pointed the other way, and then there would be no end.
+                // Only present rules are followed recursively, since former ones could form a cycle with them.
                 let mut theirs = match (names_it(&before), names_it(&now)) {
                     (_, true) => Self::foreseen(runtime, config, sender, after.clone()).await?,
                     (true, _) => Self::stored(runtime, &runtime.ready_layers(sender).await?, after.as_ref()).await?,

@@ -10,9 +10,9 @@ use crate::error::{Error, Result};
 pub(crate) struct Payload {
     pub whole: Value,
     without_create_only: Option<Value>,
-    /// Differs when an update would differ.
+    /// A digest that differs whenever an update would differ.
     pub content: Digest,
-    /// Whether it is the row itself, whose fields can come and go.
+    /// Whether the payload is the unmapped row, whose fields can come and go.
     pub is_row: bool,
 }
 
@@ -25,7 +25,7 @@ impl Payload {
 pub(crate) struct Mapper {
     mapping: Option<Mapping>,
     create_only: Vec<String>,
-    /// What else shapes an update, so that changing it counts as changing every payload.
+    /// A digest of the other settings that shape an update, so that changing them counts as changing every payload.
     request: Digest,
 }
 
@@ -37,7 +37,7 @@ impl Mapper {
             Writes::Create { update, .. } => update.as_deref(),
             Writes::Entity { .. } => None,
         };
-        // Only a send stores what a later `set` needs, and only an answer has what is to be remembered.
+        // Adding `set` or `remember` must resend records, since only a send stores the values that they need.
         let sets = [&target.on_delete, &target.on_unreleased].iter().any(|removal| matches!(removal, Removal::Set(_)));
         Ok(Self {
             mapping: mapping.map_err(|error| Error::Invalid(error.to_string()))?,

@@ -1,4 +1,4 @@
-//! What the target should hold for a row. Delivery, the join with links and `trace` all ask here.
+//! The planner works out the desired state of a row in its target.
 
 use std::collections::BTreeSet;
 
@@ -19,7 +19,7 @@ use crate::records::{Dependency, EntryStatus, ExclusionBasis, PartitionRef, conf
 use crate::runtime::Runtime;
 use crate::workers::target::{BoundTarget, Destination};
 
-/// How often the key of a `link` or `lookup` may come out of another one's answer.
+/// How deeply the key of a `link` or `lookup` may depend on the result of another.
 const MOST_ROUNDS: usize = 32;
 const MOST_NEEDS: usize = 10_000;
 
@@ -28,7 +28,7 @@ pub(crate) enum DesiredState {
     Gone,
     Unreleased,
     Skipped,
-    /// Another record must come first.
+    /// Another record must be delivered first.
     Waits(Blocker),
     Unfit {
         status: EntryStatus,
@@ -53,16 +53,15 @@ pub(crate) struct Planner<'a> {
     mapper: Mapper,
     skip: Option<Template>,
     released: Option<Template>,
-    /// The fields that are checked for typing errors.
+    /// The fields that are checked for typos.
     named_fields: Vec<String>,
-    /// A looked-up row that is taken to be other than it is.
+    /// A looked-up row that is replaced by another, for the brake to compare the results.
     supposed: Option<(Dependency, Option<Row>)>,
-    /// For a plan: through how many parents it follows what links will be.
+    /// For `plan`: through how many generations of parents it predicts links.
     pub foresight: Option<u32>,
 }
 
 impl<'a> Planner<'a> {
-    /// `None` for a route without a target.
     pub(crate) async fn new(runtime: &'a Runtime, config: &'a Config, place: PartitionRef<'a>) -> Result<Option<Self>> {
         let route = configs::route(config, place.route)?;
         let Some(target) = &route.target else { return Ok(None) };
@@ -91,7 +90,7 @@ impl<'a> Planner<'a> {
         Self { named_fields: Vec::new(), ..self }
     }
 
-    /// Judges as if parents had been sent, up to `depth` generations, and as if nothing were held.
+    /// Plans as if parents had been sent, up to `depth` generations, and as if nothing were held.
     pub(crate) fn foreseeing(self, depth: u32) -> Self {
         Self { foresight: Some(depth), ..self }
     }
@@ -100,7 +99,6 @@ impl<'a> Planner<'a> {
         self.supposed = Some((need.clone(), row.cloned()));
     }
 
-    /// `None` stands for a row that is gone.
     pub(crate) async fn all(&self, rows: &[Option<Row>]) -> Result<Vec<Planned>> {
         let (mut planned, mut at_once) = (Vec::new(), rows.len());
         while planned.len() < rows.len() {
@@ -159,7 +157,7 @@ impl<'a> Planner<'a> {
         Ok(Some(planned))
     }
 
-    /// For each row, the writes that it lacks to be known as a dependent of all that it read.
+    /// For each row, the writes that would register it as a dependent of all that it read, where it is not yet.
     pub(crate) async fn unregistered(&self, rows: &[Option<Row>], planned: &[Planned]) -> Result<Vec<Vec<Write>>> {
         let of_row = |(row, planned): (&Option<Row>, &Planned)| -> Vec<Write> {
             planned.needs.iter().filter_map(|need| Some(need.registration(self.place, &row.as_ref()?.key()))).collect()
@@ -186,7 +184,7 @@ impl<'a> Planner<'a> {
         let desired = self.evaluate(&scope, &fields);
         let (needs, blocker) = lookups.into_noted();
         let desired = match (blocker, desired) {
-            // Whatever else came out was computed from a null that stood in.
+            // Any other result was computed from a null in place of the missing value.
             (Some(blocker), _) => DesiredState::Waits(blocker),
             (None, Err(message)) => DesiredState::Unfit { status: EntryStatus::Failed, message },
             (None, Ok(desired)) => desired,
@@ -224,7 +222,7 @@ impl<'a> Planner<'a> {
         })
     }
 
-    /// What is done to a record that the target must not be kept in step with.
+    /// The rule for a record whose row is gone or unreleased. `None` for any other.
     pub(crate) fn removal(&self, desired: &DesiredState) -> Option<&'a Removal> {
         match desired {
             DesiredState::Gone => Some(&self.target.on_delete),
@@ -233,7 +231,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// How a record is listed once that is done. `held` says whether the target has it then.
+    /// How the record is listed as excluded after delivery, if it is. `held` says whether the target still has it.
     pub(crate) fn exclusion(&self, desired: &DesiredState, held: bool) -> Option<(EntryStatus, ExclusionBasis)> {
         let status = match desired {
             DesiredState::Skipped => EntryStatus::Skip,

@@ -1,5 +1,5 @@
-//! What `link`, `links` and `lookup` see. Expressions cannot wait for the store, so they are evaluated
-//! with what is known, and again once what they asked for has been fetched.
+//! Answers `link`, `links` and `lookup` in expressions. An expression cannot wait for the store, so it is evaluated
+//! with what is known, and again once what it asked for has been fetched.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, PoisonError};
@@ -15,12 +15,12 @@ use crate::records::{Dependency, DependencyKind, EntryStatus, Link, PartitionRef
 use crate::runtime::Runtime;
 use crate::workers::target::Destination;
 
-/// The most that is held of looked-up rows. It is what one mapping may build, in which each of them counts.
+/// The most bytes of looked-up rows that are held in memory. It equals the budget of one mapping.
 pub(super) const MOST_LOOKED_UP_BYTES: usize = 64 << 20;
 
 enum Fact {
     Link(Box<Link>),
-    /// What a link will be, without the remembered values that only the target's answer will tell.
+    /// A predicted link, without the remembered values that only the target's answer can tell.
     Foreseen(Box<Link>),
     Row(Option<Row>),
     NoVersion,
@@ -49,7 +49,7 @@ impl Facts {
         self.known.insert(need.clone(), Fact::Row(row));
     }
 
-    /// Gives `false` if the rows are too large to be held together.
+    /// Returns `false` if the rows are too large to be held together.
     pub(super) async fn fetch(
         &mut self,
         runtime: &Runtime,
@@ -83,11 +83,11 @@ impl Facts {
 pub(crate) struct Blocker {
     pub status: EntryStatus,
     pub message: String,
-    /// Whether the record is woken when that comes. If not, it is looked at again later.
+    /// Whether the record is woken when that arrives. If not, it is tried again after a back-off.
     pub wakes: bool,
 }
 
-/// Answers the questions of one record, and notes them.
+/// Answers the look-ups of one record, and notes what it depends on.
 pub(crate) struct Lookups<'a> {
     config: &'a Config,
     partition: &'a str,

@@ -88,7 +88,7 @@ impl Extract {
         })
     }
 
-    /// A label is only a name for lists, so one that fails keeps no record back.
+    /// The row's label. It is only for display, so a failure gives `None` and holds nothing up.
     pub(crate) fn label_of(&self, row: &Row) -> Option<String> {
         let value = self.of(row).ok().filter(|value| !value.is_null())?;
         Some(value.as_str().map_or_else(|| value.to_string(), str::to_owned).chars().take(LABEL_CHARACTERS).collect())

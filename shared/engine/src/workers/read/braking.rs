@@ -1,4 +1,4 @@
-//! The braking phase: before a version is published, weighs the read's losses and any edit to the route's rules.
+//! The braking phase: before a version is published, it checks the read's losses and any edit to the route's rules.
 
 use erpsync_core::Key;
 use erpsync_core::config::{Approach, Source};
@@ -28,7 +28,7 @@ const PASSED: usize = 1;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Allowance {
     None,
-    /// The rows that were held when it began. All others face the brake.
+    /// The rows that were held when the read began. The brake still checks all others.
     Held,
     All,
 }
@@ -66,7 +66,7 @@ impl Reader<'_> {
         }
     }
 
-    /// The rows as they were last read, so that a held row which is mended shows as a change.
+    /// The rows as they were last read, including withheld ones, so that a held row which is fixed shows as a change.
     pub(super) async fn layers_as_read(&self) -> Result<Vec<Layer>> {
         Ok([self.version_layers().await?, self.state.withheld()].concat())
     }
@@ -83,12 +83,12 @@ impl Reader<'_> {
         self.progress.choice.actual == Approach::Copy && !self.progress.request.only_keys()
     }
 
-    /// The changes of earlier reads that are still held. A copy finds them anew.
+    /// The changes that earlier reads withheld. A copy finds them again, so it carries none over.
     fn carried(&self) -> Vec<Layer> {
         if self.is_copy() { Vec::new() } else { self.state.withheld() }
     }
 
-    /// Whether a hold is as it would be found again.
+    /// Whether checking again would give the same hold.
     fn stands(&self, hold: &Hold) -> bool {
         hold.config == self.progress.request.config
             && !self.progress.request.allows_deletes()
@@ -96,13 +96,13 @@ impl Reader<'_> {
             && self.allowance() == Allowance::None
     }
 
-    /// Deletes that were handed in or came in a feed are the source's own word.
+    /// Whether this read infers deletes from absence. Ingested deletes, and those of a change feed, are explicit.
     fn infers_deletes(&self) -> bool {
         let by_key = self.progress.pass.absent_by_key > 0 && !self.route.source.has_change_feed;
         !self.route.is_handed_in() && (self.is_copy() || by_key)
     }
 
-    /// Spares the usual read, which has few changes, a look at them.
+    /// A cheap first test, which spares the usual read with few changes a closer look.
     fn may_do_mass_damage(&self) -> bool {
         let (route, Counts { updated, deleted, .. }) = (self.route, self.progress.counts);
         let changed = updated + if self.infers_deletes() { deleted } else { 0 };
@@ -152,7 +152,7 @@ impl Reader<'_> {
             work.scan.after = keys.last().cloned();
             self.pause_if_due(work, &mut batches).await?;
         }
-        // A source that is mended bit by bit must not send the last of the damage on its way.
+        // A standing hold allows no share, or a source that is fixed bit by bit would release the last of the damage.
         let share = if stands { 0 } else { self.share() };
         let Some(excess) = excess_harm(&work.scan.tally, runtime, self.config, self.place, share).await? else {
             work.brake.changes = None;
@@ -171,7 +171,7 @@ impl Reader<'_> {
         Ok(BrakeStep::Parting(Some(self.hold(work, &mut batches, why).await?)))
     }
 
-    /// Those of the rows that may have lost something, each after what the version has, and whether that is approved.
+    /// The rows that may have lost something, each paired with the version's row, and whether each loss is approved.
     async fn suspects(&self, rows: Vec<Row>, version: &[Layer]) -> Result<(Vec<(Row, Row)>, Vec<bool>)> {
         let (replica, request, state) = (&self.runtime.replica, &self.progress.request, &self.state);
         let keys: Vec<Key> = rows.iter().map(Row::key).collect();
@@ -247,7 +247,7 @@ impl Reader<'_> {
             (Edit::new(runtime, self.place, earlier, self.config).await?, runtime.known_fields(self.place).await?);
         known.seen.add(&self.progress.fields);
         known.seen.add(self.rows.seen_fields());
-        // Delivery holds back what the edit harms meanwhile, and mended rules are weighed against the last that worked.
+        // Meanwhile delivery holds back what the edit harms, and fixed rules are compared with the last that worked.
         if let Some(cause) = known.typo_in(self.route).map(|typo| typo.message).or(edit.obstacle().await?) {
             if self.state.rows > ALWAYS_ALLOWED {
                 self.warn(format!(
@@ -266,7 +266,7 @@ impl Reader<'_> {
         while let Some((keys, rows, _)) = records.step().await? {
             let (harms, were_shown) = (edit.harms(&keys, &rows).await?, runtime.replica.find(&approved, &keys).await?);
             for (((key, row), groups), was_shown) in keys.iter().zip(rows).zip(harms).zip(were_shown) {
-                // A record that the target has kept has no row to be shown by.
+                // A record without a row cannot be found among the approved rows, so any approval covers it.
                 let is_approved = was_shown.is_some() || (row.is_none() && !approved.is_empty());
                 if !groups.is_empty() {
                     batches[HELD].push(row.unwrap_or_else(|| Row::tombstone(key.clone())));
@@ -288,7 +288,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// Links that were taken over are older than the version, so no comparison of rows shows what they would delete.
+    /// Checks links that were taken over. They predate the version, so no comparison of rows shows their deletes.
     async fn weigh_inherited(&mut self, work: &mut Braking) -> Result<(), Stop> {
         let (runtime, request) = (self.runtime, &self.progress.request);
         let is_quiet = !request.manual && !self.is_copy() && work.changes.is_empty();
@@ -350,7 +350,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// Adds the batches to the lists, and merges those. A merge that was interrupted goes on.
+    /// Adds the batches to the lists and merges those. It also resumes a merge that was interrupted.
     async fn store_lists(
         &mut self,
         work: &mut Braking,

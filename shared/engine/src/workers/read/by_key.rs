@@ -7,9 +7,9 @@ use futures::future::join_all;
 
 use crate::error::Result;
 
-/// A source may send empty pages before its first row.
+/// How many pages are read in search of a row, since a source may send empty ones first.
 const PAGES_LOOKED_AT: usize = 10;
-/// A listed row may be deleted, or fail, before it is asked for.
+/// How many listed rows are tried, since one may be deleted or fail before it is asked for.
 const ROWS_TRIED: usize = 3;
 
 pub(super) enum KeyResult {
@@ -19,7 +19,7 @@ pub(super) enum KeyResult {
     Failed(String),
 }
 
-/// Gives answers in the order of the keys, up to the trouble that stopped it, if any did.
+/// Returns the results in the order of the keys, up to the error that stopped it, if any did.
 pub(super) async fn read(source: &dyn Source, keys: &[Key]) -> (Vec<KeyResult>, Option<RemoteError>) {
     let mut answers = Vec::new();
     let trouble = read_into(&mut answers, source, keys).await.err();
@@ -55,7 +55,7 @@ fn note(answers: &mut Vec<KeyResult>, result: Result<Vec<Option<Bytes>>, RemoteE
     Ok(())
 }
 
-/// What the source says when it is asked for rows that it lists.
+/// What a source returns when it is asked by key for rows that it lists.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum KeyProbe {
     Found,
@@ -63,8 +63,8 @@ pub(super) enum KeyProbe {
     NoneListed,
 }
 
-/// Tries whether reading by key can find anything at all: lost rights, a wrong `get`, or a proxy that answers 404 to
-/// everything, all look like emptiness.
+/// Tests whether reading by key finds anything at all. Lost rights, a wrong `get` and a proxy that answers 404 to
+/// everything all look like absent records.
 pub(super) async fn try_listed_rows(source: &dyn Source, key_fields: &[String]) -> Result<KeyProbe, RemoteError> {
     let mut page = source.read_page(None, None).await?;
     for _ in 1..PAGES_LOOKED_AT {

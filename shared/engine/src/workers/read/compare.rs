@@ -7,7 +7,7 @@ use super::{Reader, Stop};
 use crate::error::Result;
 use crate::records::{Counts, LayerStack, Phase, SourcePass};
 
-/// What a stack of layers is, which decides when and how they merge.
+/// What a stack of layers holds, which decides when and how they merge.
 #[derive(Clone, Copy)]
 pub(super) enum MergeKind {
     Spills,
@@ -36,7 +36,7 @@ impl MergeKind {
 }
 
 impl Reader<'_> {
-    /// Merges layers until no merge is called for. `phase` wraps the stack for a checkpoint.
+    /// Merges layers until no more merges are needed. `phase` wraps the stack for a checkpoint.
     pub(super) async fn merge_layers(
         &mut self,
         stack: &mut LayerStack,
@@ -78,8 +78,7 @@ impl Reader<'_> {
         self.decide_absences(compared).await
     }
 
-    /// A key that came with two contents is an edit during the read, or two records. Only two
-    /// records come the same way twice.
+    /// A key that came twice is an edit during the read, or two records. Only two records repeat in a second pass.
     fn repeats_need_another_pass(&self) -> Result<bool, Stop> {
         let (pass, earlier) = (&self.progress.pass, &self.progress.earlier_passes);
         let again = earlier.iter().find_map(|earlier| earlier.repeats.intersection(&pass.summary.repeats).next());

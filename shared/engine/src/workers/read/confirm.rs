@@ -11,19 +11,18 @@ use super::{Reader, Stop};
 use crate::error::Result;
 use crate::records::{Confirming, HeldDeletes, LayerStack, Marker, Phase};
 
-/// How many missing rows are asked for at least, to see whether the list leaves out rows that exist.
+/// The fewest missing rows that are read by key, to see whether the list leaves out rows that exist.
 const SAMPLE: usize = 3;
 pub(super) const STILL_GIVEN: &str = "Either the list is cut short, and needs `paging` or another `paging`, or it \
     leaves them out on purpose. Only if these rows are meant to go although they exist, run again with --allow-deletes";
 
-/// Rows that are judged, and not yet stored.
+/// Rows that are classified, but not stored yet.
 #[derive(Default)]
 struct Classified {
     settled: RowBatch,
     held: RowBatch,
 }
 
-/// Why the phase ends before its last row.
 enum Break {
     /// The list lacked a row that exists. It may only have moved behind the reader.
     ReadAgain,
@@ -31,12 +30,12 @@ enum Break {
 }
 
 impl Reader<'_> {
-    /// A REST list can be cut short without any sign, so with a `get` it never proves a delete by itself.
+    /// Whether deletes are confirmed by key. A REST list can be cut short unnoticed, so a `get` is always used.
     pub(super) fn confirms_by_key(&self) -> Result<bool, Stop> {
         Ok(self.source()?.keys_per_read() > 0 && (self.progress.pass.may_skip || self.route.source.get.is_some()))
     }
 
-    /// Asks for the first few rows only. A failure says nothing either way.
+    /// Whether the source returns any of the first few absent rows by key. A failed request counts as no.
     pub(super) async fn gives_some_of(&self, absent: &Layer) -> Result<bool, Stop> {
         let source = self.source()?;
         if source.keys_per_read() == 0 {
@@ -116,7 +115,7 @@ impl Reader<'_> {
         classified: &mut Classified,
     ) -> Result<Option<Break>, Stop> {
         let by_key = self.confirms_by_key()?;
-        // After `source.key` has changed, an old key is none that the source could be asked for.
+        // After `source.key` has changed, the source cannot be asked for an old key.
         let asked = missing.iter().filter(|row| by_key && self.key_of(row.json()) == Some(row.key()));
         let keys: Vec<Key> = asked.map(Row::key).collect();
         let (mut answers, mut trouble, mut held_before) = (Vec::new(), None, Vec::new());
@@ -141,7 +140,7 @@ impl Reader<'_> {
         Ok(trouble.map(Break::Source))
     }
 
-    /// Gives `false` if the source must be read again first.
+    /// Returns `false` if the source must be read again first.
     fn classify_answer(
         &mut self,
         before: &Row,
@@ -155,7 +154,7 @@ impl Reader<'_> {
         let given = match answer {
             KeyResult::Row(json) => {
                 let (row, _) = self.rows.read(&json).map_err(|why| Stop::BadRows(format!("reading by key: {why}")))?;
-                // A source that ignores letter case gives a renamed row under its new key.
+                // A source that ignores letter case returns a renamed row under its new key.
                 Some(row).filter(|row| row.key() == before.key())
             }
             KeyResult::Failed(cause) if !is_approved => {
@@ -200,7 +199,7 @@ impl Reader<'_> {
         classified.settled.push(Row::tombstone(row.key()));
     }
 
-    /// A list that was empty has passed the guard against mass deletes, and offers no row to try.
+    /// Whether reading by key works. An empty list offers no row to try, but has already passed the brake.
     async fn finds_rows_by_key(&self) -> Result<bool, Stop> {
         let trial = by_key::try_listed_rows(self.source()?.as_ref(), &self.route.source.key).await;
         Ok(match trial.map_err(Stop::Source)? {
@@ -210,7 +209,7 @@ impl Reader<'_> {
         })
     }
 
-    /// No answer by key can be believed, so what was judged by them is taken back.
+    /// Holds all absent rows and undoes what was settled, since no answer by key can be trusted.
     async fn hold_all(&mut self, work: Confirming) -> Result<(), Stop> {
         let mut scan = self.replica.scan(&work.settled.layers, None).await?;
         let mut updated = 0;

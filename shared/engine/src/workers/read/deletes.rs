@@ -14,7 +14,7 @@ use crate::workers::approach::source_digest;
 use crate::workers::brake::{ALWAYS_ALLOWED, is_above_share};
 use crate::workers::target::Bindings;
 
-/// How often a source that cannot be read by key is read whole, for two passes to agree.
+/// How often a source that cannot be read by key is read in full, until two passes agree.
 const MOST_PASSES: usize = 3;
 
 pub(super) fn exceeds_guard(max_deletes: u32, absent: u64, rows_before: u64, rows_read: u64) -> bool {
@@ -72,12 +72,12 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// The held deletes, if this read has leave to let them go.
+    /// The held deletes, if this read is allowed to carry them out.
     pub(super) fn approved(&self) -> Option<&HeldDeletes> {
         self.state.held.as_ref().filter(|_| self.allowance() == Allowance::Held)
     }
 
-    /// An approval covers the rows that were held. Those that have gone missing since face the guard.
+    /// How many absent rows are approved. An approval covers only the rows that were held, not those missing since.
     async fn approved_among(&self, absent: &Layer) -> Result<u64, Stop> {
         let Some(held) = self.approved().map(|held| held.rows.clone()) else { return Ok(0) };
         let in_both_counted_twice = held.rows() + absent.rows();
@@ -88,7 +88,7 @@ impl Reader<'_> {
         Ok(in_both_counted_twice - in_either)
     }
 
-    /// No version gets the new keys, so changing the key back leaves nothing to undo.
+    /// Fails the read, before anything is published, if changed keys would make a target create every record again.
     pub(super) async fn refuse_new_keys(&self, absent: &Layer) -> Result<(), Stop> {
         if self.progress.counts.inserted == 0 || self.state.source == Some(source_digest(self.config, self.route)) {
             return Ok(());
@@ -115,7 +115,7 @@ impl Reader<'_> {
         )))
     }
 
-    /// This route, or one that gets its rows by dispatch, if that has links and cannot find its records.
+    /// This route, or one that it dispatches to, whose target has links and no way to find its records.
     async fn route_that_would_double(&self) -> Result<Option<String>> {
         let mut open = vec![(self.place.route.to_owned(), self.place.partition.to_owned())];
         let mut seen = BTreeSet::new();

@@ -1,4 +1,4 @@
-//! Hands each changed row to the routes whose rules it matches, and takes it from the others.
+//! Dispatches each changed row to the routes whose rules it matches, and removes it from the others.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -28,7 +28,7 @@ impl<'a> Reader<'a> {
         Ok(Cow::Owned(Route { dispatch: dispatch.collect(), ..self.route.clone() }))
     }
 
-    /// A person's run goes on into the routes that hold what they were given, so that it tells of that.
+    /// Makes a manual run follow into the receiving routes that hold rows, so that it reports those holds.
     pub(super) async fn follow_receivers_that_hold(&mut self) -> Result<()> {
         for route in self.route.dispatches_to().into_iter().filter(|_| self.progress.request.manual).collect::<Vec<_>>()
         {
@@ -40,7 +40,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// With `earlier`, the routes of the former rules, it goes over every row, and not only the changes.
+    /// `earlier` names the routes of the former rules. With it, every row is dispatched, and not only the changes.
     pub(super) async fn dispatch(
         &mut self,
         phase: &QueuePhase<'_>,
@@ -95,7 +95,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// The receiving route keeps those rows that another route dispatches to it.
+    /// Removes from `route` the rows that this partition lacks. It keeps those that another route dispatches to it.
     pub(super) async fn recall(&mut self, phase: &QueuePhase<'_>, route: &str, after: Option<Key>) -> Result<(), Stop> {
         let (runtime, other) = (self.runtime, &self.config.routes[route]);
         if other.source.feed != Feed::Dispatched {
@@ -121,7 +121,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// Parks the rows that have an error, and frees the others.
+    /// Parks the rows that have an error as dead letters, and removes the dead letters of the others.
     async fn park(&self, rows: &[Row], errors: Vec<Option<String>>) -> Result<()> {
         let places =
             |row: &Row| [DeadLetter::item_key(self.place, &row.key()), DeadLetter::skipped_key(self.place, &row.key())];

@@ -1,4 +1,4 @@
-//! The draining phase: items from a queue into the inbox, each acknowledged once it is there.
+//! The draining phase: it moves items from a queue into the inbox, and acknowledges each once it is stored.
 
 use std::time::Duration;
 
@@ -11,11 +11,11 @@ use crate::error::Result;
 use crate::records::{Drain, IngestRecord, LayerStack, Phase, RowValidator};
 use crate::runtime::Writer;
 
-/// How many answers in a row may repeat an earlier one: byte for byte, and apart from receipts. An
-/// outbox may well hold a few like items.
+/// How many answers in a row may repeat an earlier one exactly. More may repeat it apart from their receipts, since an
+/// outbox can hold several equal items.
 const MOST_EXACT_REPEATS: u32 = 10;
 const MOST_LIKE_REPEATS: u32 = 100;
-/// Gives an acknowledgement time to show.
+/// Gives an acknowledgement time to take effect.
 const PAUSE_AFTER_REPEAT: Duration = Duration::from_millis(100);
 
 impl Reader<'_> {
@@ -33,7 +33,7 @@ impl Reader<'_> {
             }
             other => other?,
         }
-        // A baseline does not cover the records that were pushed or dispatched while it waited for its turn.
+        // A baseline does not cover records that were ingested after it was requested.
         let is_baseline = self.progress.request.treatment == Some(Treatment::Baseline) && most.is_none();
         let job = self.slice.job().await?;
         self.progress.ingested_until =
@@ -58,7 +58,7 @@ impl Reader<'_> {
                 .exact
                 .note(items.iter().map(|item| Digest(Digest::of(&item.content).0 ^ item.identity.0.rotate_left(1))));
             let like = drain.like.note(items.iter().map(|item| item.identity));
-            // A drain that ends on repeats must not pass for one that has merely reached `max_items`.
+            // A drain that ends on repeats must not look like one that merely reached `max_items`.
             let ends_on_repeats = items.len() >= room && like as usize * items.len() >= MOST_EXACT_REPEATS as usize;
             if exact >= MOST_EXACT_REPEATS || like >= MOST_LIKE_REPEATS || ends_on_repeats {
                 return Err(Stop::Source(stuck(&items[0], &mut validator, exact.max(like))));

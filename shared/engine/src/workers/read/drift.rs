@@ -1,4 +1,4 @@
-//! What a wider read found that events, or incremental reads, had missed.
+//! Measures drift: the changes that a wider read found, and that events or incremental reads had missed.
 
 use std::collections::BTreeMap;
 
@@ -18,7 +18,7 @@ use crate::runtime::LoopUpdate;
 use crate::workers::approach::source_digest;
 
 impl Reader<'_> {
-    /// Call it before the position moves.
+    /// The step that measures drift, if there can be any. Call it before the position moves.
     pub(super) fn drift_step(&mut self, changes: &[Layer]) -> Option<DriftScan> {
         let actual = self.progress.choice.actual;
         if actual == Approach::Trickle || self.state.source != Some(source_digest(self.config, self.route)) {
@@ -47,7 +47,7 @@ impl Reader<'_> {
     pub(super) async fn measure_drift(&mut self, phase: &QueuePhase<'_>, mut work: DriftScan) -> Result<(), Stop> {
         let webhook_loop = self.runtime.loops(&[self.place]).await?.remove(0);
         let has_inbox = self.runtime.has_inbox(self.place).await?;
-        // Stamps follow the source's clock.
+        // Markers follow the source's clock.
         let live_since = webhook_loop.since.and_then(|since| since.checked_add(self.progress.pass.markers.skew).ok());
         let found = [work.held.as_slice(), phase.changes].concat();
         let mut scan = self.runtime.replica.scan(&found, work.after.as_ref()).await?;
@@ -63,7 +63,7 @@ impl Reader<'_> {
                 let (marker, drift) = (self.rows.marker_of(row).filter(|_| held.is_none()), &mut self.progress.drift);
                 drift.missed_by_events.iter_mut().for_each(|missed| *missed += 1);
                 drift.missed_by_incremental.iter_mut().for_each(|missed| *missed += u64::from(marker < work.position));
-                // What changed in the gap is owed no event. Only a stamp can show that it changed later.
+                // Changes from before the loop was live need no event. Only a marker can show that a change came later.
                 let after_gap = !webhook_loop.has_gap_after(work.wider_read_before)
                     || marker.is_some_and(|marker| {
                         Some(marker) > live_since.map(Marker::Time) && !self.progress.pass.markers.is_ahead(marker)

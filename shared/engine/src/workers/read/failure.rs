@@ -1,4 +1,4 @@
-//! Whether a read that met trouble waits, starts over or fails.
+//! Decides whether a read that met an error waits, starts over or fails.
 
 use std::time::Duration;
 
@@ -17,13 +17,13 @@ use crate::runtime::{SliceEnd, doubling_delay};
 const WAITS_BEFORE_FAILING: u32 = 5;
 const FIRST_WAIT: Duration = Duration::from_secs(120);
 const LONGEST_WAIT: Duration = Duration::from_secs(1800);
-/// A source that still throttles after this many of the waits it stated gets longer ones.
+/// If the source still throttles after this many of the waits that it stated, the waits get longer.
 const WAITS_AS_STATED: u32 = 2;
-/// With fewer rows read, a person is better served by an error now and a fresh read later.
+/// A manual read with fewer rows fails at once instead of waiting, since starting again costs little.
 const ROWS_WORTH_RESUMING: u64 = 10_000;
 
 impl Reader<'_> {
-    /// Gives the slice's outcome, or `None` if the read goes on in another phase.
+    /// Returns how the slice ends, or `None` if the read goes on in another phase.
     pub(super) async fn handle(&mut self, stop: Stop) -> Result<Option<SliceEnd>> {
         let drained = self.progress.drained;
         (self.progress, self.state) = self.saved.clone();
@@ -96,7 +96,7 @@ impl Reader<'_> {
         let own = doublings.map_or(now, |doublings| now + doubling_delay(FIRST_WAIT, doublings + 1, LONGEST_WAIT));
         let back_off =
             BackOff { until: stated.map_or(own, |stated| stated.max(own)), not_before: stated, trouble: Some(cause) };
-        // The run cannot deliver for a read that it stops waiting for.
+        // The run stops waiting for a read that is put off this long, so the read cannot leave anything to it.
         if back_off.until > now + LONGEST_WAIT_OF_RUN {
             let handover = &mut self.progress.request.handover;
             (handover.run_delivers, handover.run_follows) = (false, false);
@@ -105,10 +105,10 @@ impl Reader<'_> {
         Ok(Some(SliceEnd::Wait(back_off)))
     }
 
-    /// Ends the read with nothing published, moved or deleted.
+    /// Ends the read without publishing a version or moving the position.
     pub(super) async fn fail(&mut self, cause: String) -> Result<()> {
         let error = format!("{}: {cause}", self.place);
-        // A look at single records says nothing about the partition.
+        // A failed read of single keys says nothing about the partition.
         self.state.attempt = (!self.progress.request.only_keys()).then(|| self.attempt(Some(error.clone())));
         if self.progress.choice.actual != Approach::Trickle {
             self.state.failure = Some(error.clone());

@@ -1,4 +1,4 @@
-//! Ending a read: the inbox, files that nothing needs, and the result.
+//! Ends a read: clears the inbox, removes files that nothing needs, and stores the result.
 
 use std::time::Duration;
 
@@ -56,7 +56,7 @@ impl Reader<'_> {
         Ok(SliceEnd::Done)
     }
 
-    /// Removes the keys that arrived before this read began. Gives whether it got to the end.
+    /// Removes the keys that arrived before this read began. Returns whether it got to the end.
     async fn clear_inbox(&self, next_retry: &mut Option<Timestamp>) -> Result<bool> {
         let mut after = None;
         loop {
@@ -82,7 +82,7 @@ impl Reader<'_> {
         }
     }
 
-    /// No further event need ever come, so keys that are left over get a run of their own.
+    /// Plans a run for the keys that are left in the inbox, since no further event may ever come.
     async fn come_back_for_inbox(&mut self, due_at: Timestamp) -> Result<()> {
         let (connection, now) = (&self.route.source.connection, self.runtime.now());
         if self.state.inbox_retry_at.is_none_or(|planned| planned <= now || planned > due_at) {

@@ -14,7 +14,6 @@ use super::{Reader, Stop};
 use crate::error::Result;
 use crate::records::{INLINE_BYTES, IngestBatch, IngestRecord, LayerStack, Marker, Phase, RecentDeletes};
 
-/// At most 20 MB.
 const BATCHES_PER_READ: usize = 50;
 
 impl Reader<'_> {
@@ -30,7 +29,7 @@ impl Reader<'_> {
             for batch in batches {
                 for record in batch.records {
                     arrivals.extend(self.arrival(record, batch.from.as_deref()).await?);
-                    // Files make a parcel larger than any batch.
+                    // Records in files can make an ingest batch larger than memory allows, so take them in at once.
                     if arrivals.last().is_some_and(|last: &Arrival| last.row.json().len() > INLINE_BYTES) {
                         self.take_in(std::mem::take(&mut arrivals), &mut intake).await?;
                     }
@@ -50,7 +49,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// The parcels that follow `after`, as far as they have no gap between them.
+    /// The ingest batches that follow `after`, as far as they have no gap between them.
     async fn next_batches(&mut self, after: u64, until: u64) -> Result<Vec<IngestBatch>> {
         let (db, range) = (&self.runtime.db, IngestBatch::range(self.place, after, BATCHES_PER_READ));
         let has_next =
@@ -60,7 +59,7 @@ impl Reader<'_> {
             page.into_iter().map(|it| it.record).filter(|it| it.number <= until).collect();
         let gap = batches.windows(2).position(|pair| pair[1].follows() > pair[0].number);
         batches.truncate(gap.map_or(batches.len(), |before| before + 1));
-        // Only a restore loses a parcel. Failing at it for good would hold up all that came since.
+        // Only a restore loses a batch. Failing on it for good would hold up all later records.
         if let lost @ 1.. = batches.first().map_or(until, IngestBatch::follows).saturating_sub(after) {
             let (place, earlier) = (self.place, self.progress.drain_error.take());
             let error =
@@ -82,7 +81,7 @@ impl Reader<'_> {
                 let row = if is_delete { Row::tombstone(row.key()) } else { row };
                 Ok(Some(Arrival { row, marker: marker.ok().flatten().map(|(marker, _)| marker), from }))
             }
-            // `source.key` has changed since it came.
+            // `source.key` has changed since the delete arrived.
             Err(error) if is_delete => {
                 self.warn(format!("a pushed delete names no record, and deletes none: {error}"));
                 Ok(None)
@@ -91,7 +90,7 @@ impl Reader<'_> {
         }
     }
 
-    /// Removes the parcels that are in a version. Gives whether it got to the end.
+    /// Removes the ingest batches that are in a version. Returns whether it got to the end.
     pub(super) async fn clear_batches(&self) -> Result<bool> {
         #[derive(Deserialize)]
         struct Numbered {
@@ -155,14 +154,14 @@ impl Reader<'_> {
             if let (Some(conflicts), Some(from)) = (&mut conflicts, &arrival.from) {
                 taken = conflicts.settle(self, from, &arrival.row, held.as_ref()).await?;
             }
-            // A row that this read deletes is still in the target, which would take the new one for a change of it.
+            // A row that this read deletes is still in the target, which would take the new row as an update of it.
             if let (Some(write_once), Some(earlier)) = (&write_once, held.as_ref().or(published.as_ref()))
                 && !write_once.admits(self, &arrival.row, earlier, published.as_ref() == Some(earlier)).await?
             {
                 continue;
             }
             let Some(row) = taken else { continue };
-            // The stamps of two routes' records say nothing about each other.
+            // The change markers of two routes' records cannot be compared.
             let is_contested = conflicts.as_ref().is_some_and(|conflicts| conflicts.has_met(&key));
             let newest = if held.is_some() { held_marker } else { deleted.marker_of(&key) };
             if !is_contested && arrival.marker.zip(newest).is_some_and(|(marker, newest)| marker < newest) {
@@ -189,16 +188,15 @@ pub(super) struct Arrival {
     /// A tombstone for a delete.
     pub row: Row,
     pub marker: Option<Marker>,
-    /// The route that dispatched it.
     pub from: Option<String>,
 }
 
-/// The version that a read began with, and the records that it has taken in since.
+/// The version that a read began with, and the ingested records that it has taken since.
 pub(super) struct Intake {
     pub previous: Vec<Layer>,
     pub spills: LayerStack,
     batch: RowBatch,
-    /// The last row of each key in `batch`, if arrivals are judged against it.
+    /// The last row of each key in `batch`. It is kept only if arrivals must be checked against it.
     in_batch: HashMap<Key, Row>,
 }
 

@@ -1,5 +1,5 @@
-//! Several routes can dispatch one key to a route. The row stays that of the route which came first, and the
-//! others' records are parked until it lets go. Who has a key is read off the senders' versions, and stored nowhere.
+//! Settles keys that several routes dispatch to one route. The first route keeps the row, and the others' records are
+//! parked until it gives the key up. Ownership is derived from the senders' versions, and is not stored.
 
 use std::collections::{HashMap, HashSet};
 
@@ -21,9 +21,9 @@ const VERSIONS_SEARCHED: usize = 10;
 pub(super) struct KeyConflicts {
     /// For each key, the routes whose ready version and rules send it here, with their rows.
     claims: HashMap<Key, Vec<(String, Row)>>,
-    /// The keys of the strays among these records, skipped ones too.
+    /// The keys of the dead letters among these records, skipped ones too.
     parked: HashSet<Key>,
-    /// The keys that more than one route has had a say in.
+    /// The keys that more than one route has claimed.
     met: HashSet<Key>,
 }
 
@@ -72,7 +72,7 @@ impl KeyConflicts {
         self.met.contains(key)
     }
 
-    /// What the route is to hold now that `row`, or its delete, has come from `from`. `None` leaves `held` as it is.
+    /// The row to keep now that `row`, or its delete, has come from the route `from`. `None` leaves `held` as it is.
     pub(super) async fn settle(
         &mut self,
         reader: &Reader<'_>,
@@ -90,7 +90,7 @@ impl KeyConflicts {
         }
         if row.is_deleted() {
             self.free(reader, &key, from).await?;
-            // A target that is written once would never get the heir, so that stays parked for a person.
+            // A write-once target would never get the next route's row, so that stays parked for a person.
             let takes_new_owner = reader.route.target.as_ref().is_none_or(|target| target.writes.updates());
             return Ok(match holding.first().or(waiting.first().filter(|_| takes_new_owner)) {
                 Some((new_owner, row)) => {
@@ -125,7 +125,7 @@ impl KeyConflicts {
     }
 }
 
-/// Whether one of a route's latest versions has this very row. It tells whose the row is when both routes differ from it.
+/// Whether one of a route's latest versions has exactly this row. That shows its owner when both routes have changed.
 async fn has_had(reader: &Reader<'_>, route: &str, row: &Row) -> Result<bool> {
     let (runtime, place) = (reader.runtime, PartitionRef { route, ..reader.place });
     let latest = runtime.partition(place).await?.version.unwrap_or(0);

@@ -1,4 +1,6 @@
-//! The read job: source to version to entries, in phases that each resume from a checkpoint.
+//! The read job: it reads one partition from its source, publishes a version, and queues what has changed.
+//!
+//! It works in the phases of [`Phase`], and each can resume from a checkpoint.
 
 mod braking;
 mod by_key;
@@ -50,13 +52,13 @@ const MOST_WARNINGS: usize = 20;
 /// To choose an approach, an inbox is counted up to here.
 const MOST_KEYS_COUNTED: usize = 10_000;
 
-/// Why a phase stopped before its end.
+/// Why a phase stopped early.
 enum Stop {
     /// The checkpoint is saved.
     OutOfTime,
     Cancelled,
     Source(RemoteError),
-    /// The rows cannot be taken as they are.
+    /// The rows are invalid.
     BadRows(String),
     Engine(Error),
 }
@@ -78,11 +80,11 @@ struct Reader<'a> {
     rows: RowReader,
     replica: Replica,
     folder: Folder,
-    /// Whether an earlier slice has worked on this read, and so may have left files in a folder of its own.
+    /// Whether an earlier slice has worked on this read, and so may have left files in its own folder.
     resumed: bool,
     state: Partition,
     progress: Checkpoint,
-    /// `progress` and `state` can be ahead of what is stored. A step that fails goes back to these.
+    /// `progress` and `state` as they were last stored. A step that fails goes back to these.
     saved: (Checkpoint, Partition),
     saved_at: Timestamp,
 }
@@ -100,7 +102,7 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
     let address = runtime.source_address(&config, place).await;
     let has_moved = state.has_other_source(address);
     if !resumed {
-        // The other system has yet to prove that it sends events. An activation sees to that by itself.
+        // A new secret leads to another system, which has yet to prove that it sends events.
         if has_moved && state.source == Some(source_digest(&config, route)) {
             slice.commit(vec![Write::delete(WebhookLoop::item_key(place), Expect::Anything)]).await?;
         }
@@ -135,7 +137,7 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
         source,
         rows: RowReader::new(route, zone, partition, &state)?,
         replica: runtime.replica.clone().with_limits(runtime.sizes.limits),
-        // Tickets and fences start again after a purge, and no name may ever come twice.
+        // Sequence numbers and fences restart after a purge, so a random part keeps file names unique.
         folder: Folder::new(format!("{}/{}-{:08x}", place.folder(sequence), slice.fence(), runtime.db.random() >> 32)),
         resumed,
         saved: (progress.clone(), state.clone()),
@@ -143,7 +145,7 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
         progress,
         saved_at: runtime.now(),
     };
-    // The worker before may only have stood still, even before its first checkpoint, and write a file after this read.
+    // The previous worker may only be stalled, and may still write files after this read has ended.
     if slice.took_over() || (resumed && slice.after_interruption) {
         slice.commit(vec![CleanUpTask::segments(place).due(runtime.after_grace())]).await?;
     }
@@ -194,7 +196,7 @@ impl Reader<'_> {
         self.slice.out_of_time() || self.runtime.now().duration_since(self.saved_at) >= interval
     }
 
-    /// Saves `phase` as the place to resume, and stops if the slice is over.
+    /// Saves `phase` as the point to resume from, and stops if the slice is over or the read is cancelled.
     async fn checkpoint(&mut self, phase: Phase) -> Result<(), Stop> {
         self.progress.phase = phase;
         self.progress.failures = 0;

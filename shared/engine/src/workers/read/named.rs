@@ -24,7 +24,7 @@ const NO_PROOF: &str = "the source does not give it, nor any other row by its ke
 const FIRST_WAIT: Duration = Duration::from_secs(900);
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
 
-/// With each key, its item in the inbox, if it has one.
+/// The keys to read, each with its inbox item if it has one.
 type Names = BTreeMap<Key, Option<Stored<InboxKey>>>;
 
 struct NamedRead {
@@ -32,9 +32,9 @@ struct NamedRead {
     after: Option<Key>,
     batch: RowBatch,
     spills: LayerStack,
-    /// Keys that the source did not give, with no sign since that it shows any row.
+    /// Keys that the source did not return, and no row has come since to prove that reading by key works.
     absent: Vec<Key>,
-    /// Doubles, so that few deletes are proven soon and many cost few requests.
+    /// How many absences share one proof. It doubles, so few deletes are proven soon and many cost few requests.
     absences_per_proof: usize,
 }
 
@@ -70,7 +70,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// A key that keeps failing is left alone between its tries, unless a person asks.
+    /// Whether a key that keeps failing is skipped until its next try is due. A manual run never skips it.
     pub(super) fn puts_off(&self, item: &InboxKey) -> bool {
         let by_key = self.progress.choice.actual != Approach::Copy;
         by_key && !self.progress.request.manual && item.retry_at > Some(self.progress.started_at)
@@ -100,7 +100,7 @@ impl Reader<'_> {
                     KeyResult::Row(json) => match self.rows.read(&json) {
                         Ok((row, _)) => {
                             (shows_rows, self.progress.pass.rows) = (true, self.progress.pass.rows + 1);
-                            // A source that ignores letter case gives the row under its own key.
+                            // A source that ignores letter case returns the row under its own spelling of the key.
                             work.absent.extend((row.key() != *key).then(|| key.clone()));
                             work.batch.push(row);
                         }
@@ -131,7 +131,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// An empty answer proves a delete only while the source shows some row: lost rights look like emptiness.
+    /// Turns absent keys into deletes, but only if the source returns some row: lost rights look like absence too.
     async fn settle_absences(
         &mut self,
         names: &Names,

@@ -1,4 +1,4 @@
-//! Asks the source for the next pages while the one before is parsed and stored.
+//! Prefetches the source's next pages while the previous one is parsed and stored.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -19,9 +19,9 @@ type PageResult = Result<Page, RemoteError>;
 pub(super) struct Pager {
     source: Arc<dyn Source>,
     since: Option<Position>,
-    /// One task each. It waits for the cursor of the one before, so requests stay in order and never overlap.
+    /// One task for each page. Each waits for the previous page's cursor, so requests stay in order and never overlap.
     ahead: VecDeque<JoinSet<Option<PageResult>>>,
-    /// The cursor of the first page that nobody has asked for.
+    /// The cursor of the first page that has not been requested.
     unasked: Option<oneshot::Receiver<Value>>,
 }
 
@@ -30,7 +30,7 @@ impl Pager {
         Self { source, since, ahead: VecDeque::new(), unasked: None }
     }
 
-    /// `cursor` is that of the page before. With `looks_ahead`, the page after is asked for too.
+    /// `cursor` comes from the previous page. If `looks_ahead`, the following page is requested too.
     pub(super) async fn page(&mut self, cursor: Option<&Value>, looks_ahead: impl Fn() -> bool) -> PageResult {
         let page = match self.next_ahead().await {
             Some(answer) => answer?,
@@ -45,7 +45,7 @@ impl Pager {
         Ok(page)
     }
 
-    /// Asks for one more page, once those before it have come.
+    /// Requests one more page, as soon as those before it have come.
     pub(super) async fn look_further(&mut self) {
         let Some(cursor) = self.unasked.take_if(|_| self.ahead.len() < MOST_AHEAD) else { return };
         let (source, since, relay) = (self.source.clone(), self.since.clone(), self.relay());
@@ -53,11 +53,11 @@ impl Pager {
         let mut task = JoinSet::new();
         task.spawn(reading.in_current_span());
         self.ahead.push_back(task);
-        // The new task waits on this very thread, which is about to be busy.
+        // The new task is queued on this thread, which is about to be busy, so let it start first.
         tokio::task::yield_now().await;
     }
 
-    /// Returns once a request that is under way has given back its share of the connection's limits.
+    /// Cancels the prefetches, and waits until they have released their share of the connection's limits.
     pub(super) async fn close(self) {
         // The last first, so that none of them starts meanwhile.
         for mut task in self.ahead.into_iter().rev() {
@@ -70,7 +70,7 @@ impl Pager {
         ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     }
 
-    /// Where the page that is about to be asked for leaves the cursor of the next.
+    /// The channel through which the page that is about to be requested passes on the next cursor.
     fn relay(&mut self) -> oneshot::Sender<Value> {
         let (relay, unasked) = oneshot::channel();
         self.unasked = Some(unasked);
@@ -103,7 +103,7 @@ mod tests {
 
     use super::*;
 
-    /// Pages 0 to 3, which note when they are asked for and when they answer.
+    /// A source with pages 0 to 3, which logs when each is requested and when it answers.
     #[derive(Default)]
     struct Book {
         torn: Option<u64>,
@@ -136,7 +136,7 @@ mod tests {
         }
     }
 
-    /// Looks further as often as it can, and gives the tasks their turns.
+    /// Prefetches as far as the pager allows, and lets the tasks run.
     async fn press(pager: &mut Pager) {
         for _ in 0..10 {
             pager.look_further().await;

@@ -1,4 +1,4 @@
-//! The reading phase: pages in, sorted runs out.
+//! The reading phase: it reads the source's pages, and writes their rows to sorted runs (spills).
 
 use std::collections::HashSet;
 
@@ -86,7 +86,7 @@ impl Reader<'_> {
             });
             let mut saved = Ok(());
             if passing && self.progress.pass.pages > pages_before {
-                // Storing many rows outlasts a request. Only pages that are small beside them are worth the memory.
+                // Storing many rows outlasts a request, so prefetch more, but only if pages are small beside the batch.
                 let is_large = batch.len() * 2 >= self.runtime.sizes.spill_rows || self.is_full(&batch);
                 if is_large && self.progress.pass.pages - pages_before > 3 && !self.slice.out_of_time() {
                     pager.look_further().await;

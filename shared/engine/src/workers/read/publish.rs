@@ -60,7 +60,7 @@ impl Reader<'_> {
                 }),
             ));
         }
-        // Changes that were held have not been missed.
+        // Changes that were withheld earlier are not drift.
         let drift = if self.state.brake.changes.is_some() { None } else { self.drift_step(&changes) };
         let mut steps = Vec::from_iter(drift.map(Box::new).map(Queueing::Drift));
         let held_before = self.state.held_layers();
@@ -89,19 +89,19 @@ impl Reader<'_> {
         }
     }
 
-    /// Gives whether an edit to the rules had to wait, and no longer does.
+    /// Moves the brake's decision into the partition's state. Returns whether an edit that waited has now passed.
     fn take_brake(&mut self) -> bool {
         let Some(brake) = self.progress.brake.take() else { return false };
         let before = std::mem::replace(&mut self.state.brake, brake);
         if before.inherited != self.state.brake.inherited {
-            // The deletes that have waited are found as they are for a new target.
+            // This makes the read join rows and links, as for a new target, which finds the deletes that have waited.
             self.state.queued_for = None;
         }
         let waited = before.edit.is_some() || before.in_force_instead_of(self.route).is_some();
         waited && self.state.brake.in_force_instead_of(self.route).is_none()
     }
 
-    /// Tells of what is held now, and has the files of what was held before removed.
+    /// Returns the writes that announce what is held now, and that plan clean-up for what was held before.
     async fn note_held(&mut self, before: &[Layer]) -> Result<Vec<Write>> {
         if self.state.held_layers() == before {
             return Ok(Vec::new());
@@ -124,7 +124,7 @@ impl Reader<'_> {
     fn note_ingested(&mut self) {
         let (state, progress) = (&mut self.state, &self.progress);
         state.ingested_taken = state.ingested_taken.max(progress.ingested_until);
-        // Should the route be read one day, that starts with a copy.
+        // If the route is ever changed to read its records, it must start with a copy.
         (state.source, state.bookmark, state.held) = (None, None, None);
         if progress.request.drains.is_some() || !self.route.is_drained() {
             (state.checked_at, state.failure) = (Some(progress.started_at), progress.drain_error.clone());
@@ -146,7 +146,7 @@ impl Reader<'_> {
         }
     }
 
-    /// [`Self::save`], in a commit that also rewrites the job, so that no withdrawal can come in between.
+    /// Like [`Self::save`], but the commit also rewrites the job, so that it cannot cross a cancellation.
     pub(super) async fn save_unless_cancelled(&mut self, writes: Vec<Write>) -> Result<(), Stop> {
         loop {
             let update = JobUpdate::read(&self.runtime.db, self.slice.id).await?;
@@ -160,7 +160,7 @@ impl Reader<'_> {
         }
     }
 
-    /// Whether the one run that wants the read is cancelled, and no worker has withdrawn its request yet.
+    /// Whether the only run that wants this read is cancelled, but has not withdrawn its request yet.
     async fn is_about_to_be_cancelled(&self, job: &Job) -> Result<bool> {
         let has_one_asker = job.current.as_ref().is_some_and(|queued| queued.requesters == 1);
         let Some(run) = self.progress.request.run.as_ref().filter(|_| has_one_asker) else { return Ok(false) };
@@ -168,7 +168,7 @@ impl Reader<'_> {
         if !of_run.waiting().chain(&of_run.current).any(|queued| queued.request == Request::Cancel) {
             return Ok(false);
         }
-        // Had it withdrawn already, the one that is left would be another run.
+        // If that run had withdrawn already, the remaining requester would be another run.
         let subtask = self.runtime.db.record::<Subtask>(&Run::subtask_key_of(run, self.slice.id)).await?;
         Ok(subtask.is_some_and(|subtask| subtask.asked))
     }

@@ -1,4 +1,4 @@
-//! The queueing phase: an entry for each record that must have a turn in the queue.
+//! The queueing phase: it dispatches changed rows, wakes their dependents, and queues entries for delivery.
 
 use std::collections::BTreeSet;
 
@@ -23,13 +23,12 @@ use crate::workers::waking::{Waker, Woken};
 const ROWS_PER_STEP: usize = 500;
 const BYTES_PER_STEP: usize = 8 << 20;
 
-/// What stays the same while a step goes on.
+/// What a queueing step needs to save a checkpoint: the changes, and the steps after it.
 pub(super) struct QueuePhase<'a> {
     pub changes: &'a [Layer],
     later: &'a [Queueing],
 }
 
-/// The next few hundred rows, or `None` at the end.
 pub(super) async fn next_rows(scan: &mut Scan) -> Result<Option<Vec<Row>>> {
     let (mut rows, mut bytes) = (Vec::new(), 0);
     while rows.len() < ROWS_PER_STEP
@@ -49,8 +48,8 @@ impl Reader<'_> {
         self.runtime.layers(self.place, version.filter(|number| *number > 0)).await
     }
 
-    /// A new target gets every row at once. A new mapping reaches unchanged rows with the next join.
-    /// `released` says that an edit has just passed the brake, for which entries or a table may have waited.
+    /// Plans the steps. A new target gets every row at once, and a new mapping reaches unchanged rows with the next
+    /// join. `released` says that an edit has just passed the brake, which entries or a table may have waited for.
     pub(super) async fn queueing_steps(
         &mut self,
         changes: &[Layer],
@@ -121,7 +120,7 @@ impl Reader<'_> {
             }
         }
         let is_behind = steps.iter().any(|step| matches!(step, Queueing::Mirror { .. }));
-        // A join passes over the entries that a worker queued, but did not count, before it died.
+        // A worker that died may have queued entries without counting them, and the join skips those.
         let may_have_queued = self.resumed && steps.iter().any(|step| matches!(step, Queueing::Join { .. }));
         let lane = to.filter(|_| self.progress.queued > 0 || is_behind || may_have_queued).map(|to| to.lane);
         hand_over(self.slice, self.place, &self.progress.request, lane, &self.progress.fed).await?;
@@ -134,7 +133,7 @@ impl Reader<'_> {
             .await
     }
 
-    /// Walks the changes and their dependents side by side, so that it costs by the fewer of the two.
+    /// Walks the changes and their dependents side by side, so that the cost follows the smaller of the two.
     async fn wake_dependents(&mut self, phase: &QueuePhase<'_>, mut after: Option<Key>) -> Result<(), Stop> {
         let waker = Waker { slice: self.slice, routes: &BTreeSet::new() };
         let mut scan = self.runtime.replica.scan(phase.changes, after.as_ref()).await?;
@@ -211,7 +210,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// Those that a person has named are treated although they have not changed.
+    /// Queues the records that a person has named for the request's treatment, even if they have not changed.
     async fn queue_keys(&mut self, to: &Destination) -> Result<(), Stop> {
         let instruction = self.progress.request.treatment.map(Instruction::Treat);
         let keys = self.progress.request.keys().iter().cloned();
@@ -252,7 +251,7 @@ impl Reader<'_> {
             (Some(entry), Some(instruction)) => entry.instruction != Some(instruction) || entry.tried_at.is_some(),
             (None, instruction) => joined.needs_turn || (instruction.is_some() && joined.effect == Effect::Unchanged),
             (Some(entry), None) if entry.parked => false,
-            // It may be under way with an older mapping, or have slept through what it waits for.
+            // It may be under way with an older mapping, or have missed the wake-up that it waits for.
             (Some(entry), None) => {
                 entry.config < request.config || (entry.due_at.is_none() && joined.effect != Effect::Wait)
             }

@@ -1,4 +1,4 @@
-//! Names the records of other routes that a changed row bears on, so that they are read again.
+//! Applies `refresh` rules: puts the keys that a changed row names into other routes' inboxes, to be read again.
 
 use std::collections::BTreeSet;
 
@@ -20,7 +20,7 @@ impl Reader<'_> {
             let place =
                 PartitionRef { route: &rule.route, partition: config.partition_in(other, self.place.partition) };
             let state = self.runtime.partition(place).await?;
-            // Its first read is still to begin, and takes everything.
+            // A partition that was never read is skipped, since its first read takes everything.
             if state.version.is_some() || state.attempt.is_some() {
                 let keys = Extract::expression(&rule.keys, self.place.partition)?;
                 rules.push((place, &other.source.key, keys, BTreeSet::new()));

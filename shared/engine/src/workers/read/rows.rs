@@ -1,4 +1,4 @@
-//! Turns what a source sent into rows with keys and stamps.
+//! Turns what a source sent into rows with keys and markers.
 
 use bytes::Bytes;
 use erpsync_core::config::{Route, RowValue};
@@ -15,7 +15,7 @@ use crate::workers::planning::Extract;
 const REPEATS_REMEMBERED: usize = 32;
 const QUOTED_BYTES: usize = 200;
 
-/// A row's stamp: `None` if it has none, and an error if it cannot be understood.
+/// A row's marker: `None` if it has none, and an error if it cannot be understood.
 pub(super) type ReadMarker = Result<Option<(Marker, Option<SourceTime>)>, String>;
 
 pub(super) struct RowReader {
@@ -44,7 +44,7 @@ impl RowReader {
 
     pub(super) fn read(&mut self, json: &Bytes) -> Result<(Row, ReadMarker), String> {
         let (row, watched) = self.parser.parse(json).map_err(|error| format!("{error}: {}", quote(json)))?;
-        // Most stamps are plain text, and then the row need not be parsed again.
+        // Most markers are plain text, and then the row need not be parsed again.
         let plain = watched.as_deref().and_then(|raw| serde_json::from_slice::<&str>(raw).ok());
         let marker = match plain.and_then(|text| read_text_marker(text, &self.zone)) {
             Some(marker) => Ok(Some(marker)),
@@ -61,7 +61,7 @@ impl RowReader {
         self.read_marker_of(row).ok().flatten().map(|(marker, _)| marker)
     }
 
-    /// Whether the stamps show that the row which came later is the older state.
+    /// Whether the markers show that the row which came later is the older state.
     fn is_outdated(&self, earlier: &Row, later: &Row) -> bool {
         self.marker_of(earlier).zip(self.marker_of(later)).is_some_and(|(earlier, later)| later < earlier)
     }
@@ -77,11 +77,11 @@ impl RowReader {
         }
     }
 
-    /// Picks between two rows of one read that have one key; true keeps the later.
+    /// Chooses between two rows with one key in one read, and returns whether to keep the later.
     ///
-    /// Unless a fresh stamp shows an edit, they may be two records, which the pass must remember.
+    /// Unless a recent marker shows an edit, they may be two different records, which the pass notes.
     pub(super) fn keeps_later(&self, pass: &mut SourcePass, earlier: &Row, later: &Row) -> bool {
-        // Records that are handed in were judged on arrival. A delete that the source stated ends the same record.
+        // Ingested records were checked on arrival, and an explicit delete always concerns the same record.
         if self.ingested || earlier.is_deleted() || later.is_deleted() {
             return true;
         }
@@ -98,7 +98,7 @@ impl RowReader {
                 repeats.pop_last();
             }
         }
-        // The later one is a stale copy only if both stamps say so. A blank or future one says nothing.
+        // The later row is stale only if both markers say so. A blank or future marker proves nothing.
         let stale = before.zip(after).is_some_and(|(before, after)| after < before && !pass.markers.is_ahead(before));
         !stale
     }

@@ -1,4 +1,4 @@
-//! Brings the partition's fields up to date with a read, and tells how they changed.
+//! Updates the partition's known fields after a read, and reports how they changed.
 
 use erpsync_core::config::Approach;
 use erpsync_core::fields::FieldTypes;
@@ -15,16 +15,16 @@ use crate::workers::approach::source_digest;
 const MOST_CHANGES_LISTED: usize = 50;
 /// Leaves room for the read's other warnings.
 const MOST_UNKNOWN_FIELDS: usize = 10;
-/// Metadata of this age will do while it agrees with the rows, so companies and routes share one request.
+/// Metadata of this age is reused while it agrees with the rows, so partitions and routes share one request.
 const FRESH: SignedDuration = SignedDuration::from_mins(10);
-/// How long runs that no person started leave the metadata alone: after a failure, when a few rows lack a field,
-/// and when nothing hints at a change.
+/// How long automatic runs wait before reading the metadata again: after a failure, when some rows lack a field, and
+/// when nothing hints at a change.
 const AFTER_FAILURE: SignedDuration = SignedDuration::from_hours(1);
 const AFTER_HINT: SignedDuration = SignedDuration::from_hours(24);
 const WITHOUT_HINT: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 impl Reader<'_> {
-    /// Gives what is to be stored in the commit that publishes `version`. `is_new` says whether the read made it.
+    /// The writes for the commit that publishes `version`. `is_new` says whether this read created that version.
     pub(super) async fn settle_fields(&mut self, version: u64, is_new: bool) -> Result<Vec<Write>> {
         let mut seen = std::mem::take(&mut self.progress.fields);
         seen.add(self.rows.seen_fields());

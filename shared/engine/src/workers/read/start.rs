@@ -28,7 +28,7 @@ fn as_read(queued: Option<&mut PendingRequest>) -> Option<&mut ReadRequest> {
     }
 }
 
-/// All that can mend a failing read. Another company in the list cannot, and must not cost a read its progress.
+/// The settings whose change could fix a failing read. The list of partitions cannot, so it is left out.
 fn way_to_read(config: &Config, route: &str) -> Option<(Source, Connection)> {
     let source = config.routes.get(route)?.source.clone();
     let connection = config.connections.get(&source.connection)?.clone();
@@ -57,7 +57,7 @@ impl Reader<'_> {
         self.save(Vec::new()).await
     }
 
-    /// The interrupted read did this one's work, except for what changed on pages that it had passed.
+    /// Reduces this read to the changes made since the interrupted read began, which has done the rest of its work.
     fn catch_up_on(&mut self, earlier: ReadResult, rescan: Option<Rescan>) {
         let (config, place, state) = (self.config, self.place, &self.state);
         let (webhook_loop, now, requested) = (&Default::default(), self.runtime.now(), Approach::Incremental);
@@ -69,7 +69,7 @@ impl Reader<'_> {
         }
     }
 
-    /// Settles what a request that came meanwhile means for an interrupted read.
+    /// Decides whether a request that came meanwhile replaces the interrupted read, or is served by it.
     pub(super) async fn resume(&mut self) -> Result<()> {
         if !self.slice.after_interruption || !self.progress.phase.can_be_abandoned() {
             return Ok(());
@@ -82,7 +82,7 @@ impl Reader<'_> {
             && way_to_read(&*self.runtime.config(newest).await?, self.place.route)
                 != way_to_read(self.config, self.place.route)
         {
-            // The newer configuration may be the mend, so it must not wait behind the failures.
+            // The newer configuration may be the fix, so it must not wait behind the failing read.
             let pass_on = |job: &mut Job| {
                 if let Some(last) = as_read(job.last_waiting())
                     && let Some(merged) = last.merge(&own)
@@ -119,7 +119,7 @@ impl Reader<'_> {
     }
 }
 
-/// The partition's state, and the checkpoint of the read with this ticket, once they fit each other and the versions.
+/// Loads the partition's state and the read's checkpoint. After a torn restore, it goes back to a whole version.
 pub(super) async fn load_state(
     slice: &Slice<'_>,
     place: PartitionRef<'_>,
@@ -139,7 +139,7 @@ pub(super) async fn load_state(
         return Ok((stored.map(|it| it.record).unwrap_or_default(), checkpoint.map(|it| it.record)));
     }
     tracing::warn!("the partition's records do not fit each other, as after a restore, so it is read afresh");
-    // A version whose checkpoint is missing has not queued its changes. They are found again from the one before.
+    // Without its checkpoint, a version has not queued its changes. Dropping it lets the next read find them again.
     let is_unqueued = is_torn && ready.zip(stored.as_ref()).is_some_and(|(it, state)| it.revision == state.revision);
     let first_dropped = stored.is_some().then(|| number + u64::from(!is_unqueued));
     let after = first_dropped.map(|number| place.version_key(number).name);
@@ -158,11 +158,11 @@ pub(super) async fn load_state(
     Ok((state, None))
 }
 
-/// Makes the next read a copy, after which every row is dispatched again and held against the links.
+/// Makes the next read a copy, after which every row is dispatched again and compared with the links.
 fn forget_progress(state: &mut Partition, route: &Route) {
     (state.source, state.bookmark, state.held, state.attempt) = (None, None, None, None);
     state.brake.sets.clear();
-    // Records that are handed in cannot be read again, so what the version lacks proves no delete.
+    // Ingested records cannot be read again, so a row that the version lacks must not become a delete.
     if !route.is_handed_in() {
         state.queued_for = None;
         if let Some(dispatched) = &mut state.dispatched {

@@ -1,5 +1,5 @@
-//! A target that is written once gets one record for each key. A pushed or drained item may be all that is left
-//! of its record, so one that would never be sent, or would displace one that is still to be sent, is parked.
+//! Guards targets that take each key only once. A pushed or drained item may be the only copy of its record, so one
+//! that would never be sent, or would displace one that is still to be sent, is parked.
 
 use std::collections::BTreeSet;
 
@@ -18,7 +18,7 @@ const TAKEN: &str = "an earlier record has this key and other content, and the t
 const DISPLACED: &str = "it was not delivered, and a later record with its key has taken its place. If both count, \
                          `source.key` must tell them apart; if that one corrects it, skip this one";
 
-/// Those of a route, and of the routes that it dispatches to, whose target takes no updates.
+/// The planners of the write-once targets of a route, and of the routes that it dispatches to.
 pub(super) struct WriteOnce<'a>(Vec<Planner<'a>>);
 
 /// What has become of a row in one such target.
@@ -45,7 +45,7 @@ fn downstream<'a>(
 }
 
 impl<'a> WriteOnce<'a> {
-    /// `None` if there are none. Dispatched records are judged where they came in.
+    /// `None` if there are no such targets. Dispatched records were checked in the route where they first arrived.
     pub(crate) async fn of(runtime: &'a Runtime, config: &'a Config, place: PartitionRef<'a>) -> Result<Option<Self>> {
         if config.routes[place.route].source.feed == Feed::Dispatched {
             return Ok(None);
@@ -60,7 +60,7 @@ impl<'a> WriteOnce<'a> {
         Ok((!judges.is_empty()).then_some(Self(judges)))
     }
 
-    /// Gives whether `later` may replace `earlier`, and parks it if not.
+    /// Returns whether `later` may replace `earlier`, and parks it if not.
     pub(super) async fn admits(
         &self,
         reader: &mut Reader<'_>,
@@ -80,7 +80,7 @@ impl<'a> WriteOnce<'a> {
                 DeliveryState::Waiting
             } {
                 DeliveryState::Rejected => is_rejected = true,
-                // Whoever pushes a delivered key again changes that row, and the run says that the change is not sent.
+                // Pushing a delivered key again changes that row, and the run reports that the change is not sent.
                 DeliveryState::Delivered if !wants_both || !reader.route.is_drained() => {}
                 DeliveryState::Delivered | DeliveryState::Waiting => {
                     reader.slice.park_clash(reader.place, later, None, TAKEN).await?;
@@ -88,7 +88,7 @@ impl<'a> WriteOnce<'a> {
                 }
             }
         }
-        // Whoever pushes has seen the refusal, and mends it by pushing again. A queue's sender has not.
+        // A client that pushes has seen the refusal, and is correcting it. A queue's sender has not seen it.
         if is_rejected && reader.route.is_drained() {
             reader.slice.park_clash(reader.place, earlier, None, DISPLACED).await?;
         } else if is_rejected {
@@ -97,7 +97,7 @@ impl<'a> WriteOnce<'a> {
         Ok(true)
     }
 
-    /// Those whose target is meant to get the row.
+    /// The planners whose target should get the row.
     async fn wanting(&self, reader: &Reader<'_>, row: &Row) -> Result<Vec<&Planner<'a>>> {
         let place = reader.place;
         let reached = downstream(reader.config, place.route, |route| matching_routes(route, place.partition, row))?;

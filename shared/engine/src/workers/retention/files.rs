@@ -16,12 +16,11 @@ use crate::error::{Error, Result};
 use crate::records::{Content, DeadLetter, IngestBatch, IngestRecord, PartitionRef, StorageFolder, Version};
 use crate::runtime::{Runtime, Slice, round_up};
 
-/// What one request to S3 deletes.
+/// The most that one request to S3 deletes.
 const PATHS_PER_ITEM: usize = 1000;
 const VERSIONS_LOOKED_AT: usize = 100;
-/// At most 20 MB.
 const RECORDS_PER_READ: usize = 50;
-/// A look at an inbox cannot be resumed, and must end well within a worker's invocation.
+/// A scan of an inbox cannot be resumed, so it must end well within a worker's invocation.
 const LONGEST_LOOK: Duration = Duration::from_secs(120);
 
 impl Unused {
@@ -44,11 +43,11 @@ pub(super) struct Unused {
     paths: Vec<String>,
 }
 
-/// What is known to be needed of one folder.
+/// The files of one folder that are known to be needed.
 struct Needed {
     folder: String,
     paths: BTreeSet<String>,
-    /// Of segments, `paths` speaks only for those of the reads up to this one.
+    /// For segments: `paths` covers only the files of reads up to this sequence number.
     last_sequence: Option<u64>,
 }
 
@@ -62,10 +61,10 @@ impl Needed {
         path.starts_with(&self.folder) && self.last_sequence.is_none_or(is_covered) && !self.paths.contains(path)
     }
 
-    /// A version has only files of the version before it, and of its own read. So the oldest versions
-    /// speak for all the files up to theirs, and the others need not be read.
+    /// A version has only files of the version before it, and of its own read. So the oldest versions cover all files
+    /// up to theirs, and the newer ones need not be read.
     async fn segments(runtime: &Runtime, place: PartitionRef<'_>) -> Result<Self> {
-        // In this order, what a read moves from one record to another meanwhile is seen in one of them.
+        // The order matters: what a read moves from one record to another meanwhile is then seen in one of them.
         let served = runtime.job(&place.read_job()).await?.served;
         let mut layers = runtime.partition(place).await?.held_layers();
         layers.extend(runtime.needs_of_read(place).await?.held_before);
@@ -90,7 +89,7 @@ impl Needed {
             }
         })
         .await?;
-        // An operator can move one either way meanwhile.
+        // Parked ones are read twice, since an operator can skip or retry one meanwhile.
         for range in [DeadLetter::range, DeadLetter::skipped_range, DeadLetter::range] {
             let range = range(route, None, None, RECORDS_PER_READ);
             each(runtime, range, deadline, |dead_letter: DeadLetter| {
@@ -119,7 +118,7 @@ async fn each<T: DeserializeOwned>(
     Err(StoreError::Refused(format!("`{}` is too long to look through; work it off first", range.collection)).into())
 }
 
-/// Gives when the folder wants its next look.
+/// Deletes the folder's files that were listed as unused, and lists the next. Returns when to sweep it again.
 pub(super) async fn sweep(slice: &Slice<'_>, folder: StorageFolder<'_>) -> Result<Option<Timestamp>, Halt> {
     let (runtime, mut needed) = (slice.runtime, None);
     let needed = loop {
@@ -143,7 +142,7 @@ pub(super) async fn sweep(slice: &Slice<'_>, folder: StorageFolder<'_>) -> Resul
     let mut unused =
         listed.try_filter(|path| std::future::ready(needed.lacks(path))).chunks(PATHS_PER_ITEM).enumerate();
     let delete_at = round_up(runtime.now() + runtime.periods.grace, Duration::from_secs(1));
-    // Nothing else tells when a parcel or a parked item lets go of its file.
+    // Nothing signals when an ingest batch or a dead letter releases its file, so the folder is swept again.
     let mut again_at = (needed.last_sequence.is_none() && !needed.paths.is_empty()).then(|| runtime.next_long_round());
     while let Some((number, paths)) = unused.next().await {
         let paths = paths.into_iter().collect::<Result<_, _>>().map_err(erpsync_replica::Error::from)?;
@@ -158,7 +157,7 @@ pub(super) async fn sweep(slice: &Slice<'_>, folder: StorageFolder<'_>) -> Resul
     Ok(again_at)
 }
 
-/// Deletes all of a folder's files at once. `count` follows it.
+/// Deletes all of a folder's files without a grace period, and adds their number to `count`.
 pub(super) async fn empty(slice: &Slice<'_>, folder: StorageFolder<'_>, count: &mut u64) -> Result<(), Halt> {
     loop {
         let listed = slice.runtime.objects.list(Some(&Path::from(folder.path()))).map_ok(|object| object.location);
@@ -167,7 +166,7 @@ pub(super) async fn empty(slice: &Slice<'_>, folder: StorageFolder<'_>, count: &
         if paths.is_empty() {
             return Ok(());
         }
-        // A worker that was replaced long ago may have listed the files of a new route with this name.
+        // Checks the lease: a worker that was replaced long ago may have listed the files of a new route of this name.
         slice.commit(Vec::new()).await?;
         *count += paths.len() as u64;
         slice.runtime.replica.remove(paths).await?;

@@ -55,11 +55,10 @@ async fn expire_runs(slice: &Slice<'_>, until: Timestamp) -> Result<(), Halt> {
     }
 }
 
-/// Gives whether the run is gone.
 async fn expire_run(slice: &Slice<'_>, run: &Run, until: Timestamp) -> Result<bool, Halt> {
     let (runtime, id) = (slice.runtime, JobId::Run(run.id.clone()));
     if run.ending.is_none() {
-        // Where nothing ticks, the run of a process that was killed would otherwise never end.
+        // Without a tick, the run of a process that was killed would otherwise never end.
         let alarm = runtime.job(&id).await?.alarm;
         if alarm.is_none_or(|alarm| alarm + runtime.periods.long_round < runtime.now()) {
             runtime.submit(&id, Request::Cancel).await?;
@@ -79,8 +78,8 @@ async fn expire_run(slice: &Slice<'_>, run: &Run, until: Timestamp) -> Result<bo
     }
 }
 
-/// Those before `ticket`, which may be the partition's last read. A younger run can share a ticket with an
-/// older one, but it began before that read ended.
+/// The removals of the expired results before `sequence`, whose own result may be the partition's last. A newer run can
+/// share a request with an older one, but it began before that read ended.
 async fn expired_results(
     slice: &Slice<'_>,
     place: PartitionRef<'_>,
@@ -101,7 +100,7 @@ async fn expired_results(
     Ok(removals)
 }
 
-/// For a run that has ended, once its tickets are gone.
+/// Removes a run that has ended. Its subtasks must be gone already.
 pub(super) async fn remove_run(slice: &Slice<'_>, run: &Run) -> Result<(), Halt> {
     remove_all(slice, Selection::range(run, None, SUBTASKS_AT_ONCE)).await?;
     retry_on_conflict!(async {
@@ -112,7 +111,7 @@ pub(super) async fn remove_run(slice: &Slice<'_>, run: &Run) -> Result<(), Halt>
     Ok(())
 }
 
-/// Gives when to look again, if unfinished work still has one of them.
+/// Removes unused configurations before `below`. Returns when to try again, if unfinished work still uses one.
 pub(super) async fn expire_configurations(
     slice: &Slice<'_>,
     revisions: &Revisions,
@@ -134,7 +133,7 @@ pub(super) async fn expire_configurations(
         commit_all(slice, &removals).await?;
         let Some(last) = page.get(PARTS_PER_READ - 1).filter(|last| last.key.name < format!("{below:010}")) else {
             let is_held_up = in_use.first().is_some_and(|oldest| *oldest < below);
-            // The run that has it is removed in the long round after it ends.
+            // The run that uses it is removed in the long round after it ends.
             return Ok(is_held_up.then(|| slice.runtime.next_long_round() + slice.runtime.periods.long_round));
         };
         if !removals.is_empty() {

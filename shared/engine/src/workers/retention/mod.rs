@@ -1,4 +1,4 @@
-//! The clean-up job: works off the chores that are due. Whatever leaves something behind plans a chore for it.
+//! The clean-up job: it performs the tasks that are due. Whatever leaves data behind stores a task for it.
 
 mod files;
 mod history;
@@ -26,7 +26,7 @@ use crate::runtime::{Runtime, Slice, SliceEnd};
 const TASKS_AT_ONCE: usize = 16;
 const ERROR_CHARACTERS: usize = 1000;
 
-/// The last chore that failed, for as long as it waits for another try.
+/// The last task that failed, for as long as it waits for another try.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CleanUpFailure {
     #[serde(rename = "chore")]
@@ -60,7 +60,7 @@ pub(crate) async fn work(slice: &Slice<'_>) -> Result<SliceEnd> {
     }
 }
 
-/// Does a chore, and removes it or moves it on. One that fails holds up no other.
+/// Performs a task, and removes or reschedules it. One that fails holds up no other.
 async fn settle(slice: &Slice<'_>, revisions: &Revisions, stored: Stored<CleanUpTask>) -> Result<()> {
     let (mut task, mut writes) = (stored.record, Vec::new());
     let again_at = match perform(slice, revisions, &mut task).await {
@@ -92,7 +92,6 @@ async fn settle(slice: &Slice<'_>, revisions: &Revisions, stored: Stored<CleanUp
     was_applied(slice.commit(writes).await).map(drop)
 }
 
-/// Gives when the chore is due again, if it is.
 async fn perform(slice: &Slice<'_>, revisions: &Revisions, task: &mut CleanUpTask) -> Result<Option<Timestamp>, Halt> {
     let is_purged = task.route().is_some_and(|route| revisions.purging.contains(route));
     match task {

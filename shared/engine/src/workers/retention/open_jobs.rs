@@ -9,13 +9,13 @@ use crate::runtime::{Pages, Runtime};
 
 pub(crate) struct OpenWork {
     pub job: JobId,
-    /// The revision of the configuration that it keeps to.
+    /// The revision of the configuration that it uses.
     pub config: u64,
     pub routes: Vec<String>,
 }
 
 impl OpenWork {
-    /// A job whose alarm moves meanwhile can come twice, or else be missed.
+    /// Calls `take` for each. A job whose alarm moves meanwhile can come twice, or be missed.
     pub(crate) async fn each(runtime: &Runtime, mut take: impl FnMut(Self)) -> Result<()> {
         let mut pages = Pages::<JobId>::new(&runtime.db, whole(ALARMS));
         while let Some(alarms) = pages.next().await? {

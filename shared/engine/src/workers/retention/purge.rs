@@ -1,7 +1,7 @@
 //! Removes all that is stored of a route which has left the configuration.
 //!
-//! A store cannot list its collections. So the items that name other collections go last, and a purge that
-//! was cut short finds its place by starting again.
+//! A store cannot list its collections. So the items that name other collections are removed last, and an interrupted
+//! purge can simply start again.
 
 use std::collections::BTreeSet;
 
@@ -25,10 +25,10 @@ use crate::records::{
 };
 use crate::runtime::{Pages, Slice};
 
-/// A parcel takes up to 390 kB.
+/// An ingest batch takes up to 390 kB.
 const LARGE_ITEMS_PER_READ: usize = 50;
 
-/// The collections by whose items a route's partitions are known.
+/// The collections whose items show which partitions a route has data for.
 pub(crate) fn holdings(route: &str) -> [Range; 3] {
     let states = whole(PartitionRef { route, partition: "" }.state_key().collection);
     [InboxKey::of_route(route, ITEMS_PER_COMMIT), IngestBatch::of_route(route, LARGE_ITEMS_PER_READ), states]
@@ -70,7 +70,7 @@ pub(super) async fn purge(slice: &Slice<'_>, route: &str, progress: &mut PurgePr
     Ok(())
 }
 
-/// A read can wait for hours after its run has ended.
+/// Removes the route's open read jobs. A read can wait for hours after its run has ended.
 async fn stop_reads(slice: &Slice<'_>, route: &str, progress: &mut PurgeProgress) -> Result<(), Halt> {
     let mut partitions = Vec::new();
     OpenWork::each(slice.runtime, |work| match work.job {
@@ -87,7 +87,7 @@ async fn stop_reads(slice: &Slice<'_>, route: &str, progress: &mut PurgeProgress
 
 async fn remove_entries(slice: &Slice<'_>, route: &str) -> Result<(), Halt> {
     loop {
-        // Each also has a place in an index.
+        // Each also has an item in an index.
         let page = slice.runtime.db.range::<Entry>(&Entry::range(route, None, None, ITEMS_PER_COMMIT / 3)).await?;
         if page.is_empty() {
             return Ok(());
@@ -108,7 +108,7 @@ async fn remove_footprints(slice: &Slice<'_>, route: &str, progress: &mut PurgeP
             remove_all(slice, whole(collection)).await?;
         }
         while let Some(collection) = stored.record.shared.pop() {
-            // The collection's name comes first, so that a place in another one is not taken for one in this.
+            // The cursor starts with the collection's name, so that it is never applied to another collection.
             let prefix = format!("{collection}\n");
             let mut after =
                 progress.dependents_after.as_ref().and_then(|it| Some(it.strip_prefix(&prefix)?.to_owned()));
@@ -124,7 +124,7 @@ async fn remove_footprints(slice: &Slice<'_>, route: &str, progress: &mut PurgeP
     Ok(())
 }
 
-/// For a range whose names begin with a partition's.
+/// Removes a range whose item names begin with a partition's name, and all else of those partitions.
 async fn remove_with_partitions(
     slice: &Slice<'_>,
     route: &str,
@@ -151,14 +151,14 @@ async fn remove_partition(
     progress: &mut PurgeProgress,
 ) -> Result<(), Halt> {
     retry_on_conflict!(async { slice.commit(job_removal(slice, &place.read_job()).await?).await })?;
-    // Its dependents are other routes' records, which a new route of this name must still wake.
+    // Its dependents stay: they are other routes' records, which a new route of this name must still wake.
     for key in [place.version_key(0), place.result_key(0), place.declared_key(0)] {
         remove_all(slice, whole(key.collection)).await?;
     }
     files::empty(slice, StorageFolder::Segments(place), &mut progress.files).await
 }
 
-/// Has the routes that dispatched to this one judge every row again, should the same rules come back.
+/// Makes the routes that dispatched to this one dispatch every row again, should the same rules come back.
 async fn forget_dispatch(slice: &Slice<'_>, route: &str, after: &mut Option<String>) -> Result<(), Halt> {
     let mut senders = BTreeSet::from_iter(slice.runtime.active_config().await?.1.routes.keys().cloned());
     let mut pages = Pages::<IgnoredAny>::new(&slice.runtime.db, whole(RouteRemoval::item_key("").collection));
@@ -191,7 +191,7 @@ async fn forget_dispatch(slice: &Slice<'_>, route: &str, after: &mut Option<Stri
     Ok(())
 }
 
-/// A run of several routes stays, without its reads of this one: a new route of the name would reuse their tickets.
+/// A run of several routes stays, without its reads of this one, whose sequence numbers a new route would reuse.
 async fn remove_runs(slice: &Slice<'_>, route: &str, after: &mut Option<String>) -> Result<(), Halt> {
     loop {
         let range = Range { after: after.clone(), limit: LARGE_ITEMS_PER_READ, ..whole(RUNS) };
@@ -214,7 +214,7 @@ async fn remove_runs(slice: &Slice<'_>, route: &str, after: &mut Option<String>)
     }
 }
 
-/// From here on a configuration may have a route of that name again.
+/// Ends the purge. From now on a configuration may have a route of that name again.
 async fn release_name(slice: &Slice<'_>, route: &str) -> Result<()> {
     retry_on_conflict!(async {
         let stored = slice.runtime.db.get::<Revisions>(&Revisions::item_key()).await?;

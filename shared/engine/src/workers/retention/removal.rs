@@ -1,4 +1,4 @@
-//! Removing many items, a commit at a time. Each of these stops for lack of time only after it has got further.
+//! Removes many items, a commit at a time. Each function makes some progress before it stops for lack of time.
 
 use erpsync_core::job::{JobId, JobUpdate};
 use erpsync_core::store::{Expect, ItemKey, Range, Stored, Write, limits};
@@ -10,7 +10,6 @@ use crate::runtime::Slice;
 /// Leaves room for the lease, and for one write of the caller's.
 pub(super) const ITEMS_PER_COMMIT: usize = limits::WRITES_PER_COMMIT - 2;
 
-/// Why a chore stopped before its end.
 pub(super) enum Halt {
     OutOfTime,
     Failed(Error),
@@ -62,7 +61,7 @@ pub(super) async fn remove_while<T: DeserializeOwned>(
     }
 }
 
-/// Removes the range's items that `goes` picks. `after` follows it, so that it can go on from there.
+/// Removes the range's items that `goes` selects. `after` is updated, so that a later call can resume.
 pub(super) async fn remove_among<T: DeserializeOwned>(
     slice: &Slice<'_>,
     range: Range,
@@ -81,7 +80,7 @@ pub(super) async fn remove_among<T: DeserializeOwned>(
     }
 }
 
-/// The writes that remove a job with its alarm. With its lease gone, a worker that is at it commits nothing more.
+/// The writes that remove a job with its alarm and lease. Without the lease, its worker can commit nothing more.
 pub(super) async fn job_removal(slice: &Slice<'_>, id: &JobId) -> Result<Vec<Write>, Error> {
     let mut writes = JobUpdate::read(&slice.runtime.db, id).await?.removal();
     let others = ["lease", "checkpoint"].map(|name| ItemKey::new(id.to_string(), name));

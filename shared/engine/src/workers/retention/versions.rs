@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::records::{AT_ONCE, CleanUpTask, PartitionRef};
 use crate::runtime::{Slice, round_up};
 
-/// Most looks find nothing to remove, and need no more than this.
+/// The size of the first page. Most tasks find nothing to remove, and need no more.
 const FIRST_LOOK: usize = 4;
 
 #[derive(Deserialize)]
@@ -19,7 +19,7 @@ struct Dated {
     created_at: Timestamp,
 }
 
-/// Gives when the next one expires, unless that takes a new version.
+/// Removes expired versions. Returns when the next one expires, unless that takes a new version.
 pub(super) async fn expire(slice: &Slice<'_>, place: PartitionRef<'_>) -> Result<Option<Timestamp>, Halt> {
     let runtime = slice.runtime;
     // A route that has left the configuration keeps all that it has.
@@ -27,7 +27,7 @@ pub(super) async fn expire(slice: &Slice<'_>, place: PartitionRef<'_>) -> Result
         return Ok(None);
     };
     let Some(ready) = runtime.partition(place).await?.version else { return Ok(None) };
-    // Asked in this order, so that no such read is missed. It plans this chore again when it ends.
+    // The order matters, or a publishing read could be missed. Such a read plans this task again when it ends.
     let may_be_publishing = runtime.is_half_published(place).await?;
     let compares = may_be_publishing || runtime.needs_of_read(place).await?.version_before;
     let in_use = 1 + u64::from(compares);
@@ -47,7 +47,7 @@ pub(super) async fn expire(slice: &Slice<'_>, place: PartitionRef<'_>) -> Result
         if !staying.is_empty() || page.len() < range.limit {
             let next = staying.first().map(|it| &it.record).filter(|version| is_surplus(version));
             let next = next.map(|version| round_up(expiry(version), runtime.periods.short_round));
-            // A read that only seemed to publish, since it saved between our two looks, plans nothing.
+            // A read that saved between our two reads only seems to publish. It plans no task, so this one repeats.
             return Ok(next.into_iter().chain(may_be_publishing.then(|| runtime.after_grace())).min());
         }
         check_time(slice)?;
@@ -55,7 +55,7 @@ pub(super) async fn expire(slice: &Slice<'_>, place: PartitionRef<'_>) -> Result
     }
 }
 
-/// The last record of declared types up to `oldest` still describes that version.
+/// Removes old records of declared types, but keeps the last one up to `oldest`, which still describes that version.
 async fn forget_fields_before(slice: &Slice<'_>, place: PartitionRef<'_>, oldest: u64) -> Result<(), Halt> {
     let next = place.declared_key(oldest + 1);
     let latest = Range { after: Some(next.name), descending: true, limit: 2, ..whole(&next.collection) };
@@ -64,7 +64,7 @@ async fn forget_fields_before(slice: &Slice<'_>, place: PartitionRef<'_>, oldest
     remove_while::<IgnoredAny>(slice, whole(next.collection), |it| it.key.name < needed.key.name).await
 }
 
-/// Plans a look at each partition of the routes. It takes off the list those that it is done with.
+/// Plans a `Versions` task for each partition of the routes, and removes each route from the list when it is done.
 pub(super) async fn review(
     slice: &Slice<'_>,
     routes: &mut Vec<String>,

@@ -57,7 +57,7 @@ pub(super) async fn sum_up(runtime: &Runtime, run: &Run) -> Result<Ending> {
         let only = run.partition.as_deref().filter(|_| run.routes.contains(route));
         holds.extend(bind_links(runtime, route, only).await?);
         let depth = queue_depth(runtime, route, only).await?;
-        // Where nobody waits for the run, entries that are not tried yet are no reason to call a person.
+        // For an automatic run, entries that have not been tried yet need nobody's attention.
         totals.left_in_queue += if run.is_manual() && !run.only_queues { depth.undelivered } else { depth.failing };
     }
     holds.truncate(MOST_PROBLEMS);
@@ -87,7 +87,7 @@ async fn sum_up_lanes(runtime: &Runtime, run: &Run, totals: &mut RunTotals) -> R
         for subtask in &subtasks {
             let JobId::Deliver(lane) = &subtask.record.job else { continue };
             let job = runtime.job(&subtask.record.job).await?;
-            // The commit that serves a ticket also stores the pass's counts.
+            // The commit that serves a request also stores the pass's counts, but its items show one by one.
             let (key, is_served) = (LaneState::item_key(lane), job.served >= subtask.record.number);
             let is_whole = |state: &Option<Stored<LaneState>>| {
                 !is_served || state.as_ref().map_or(0, |state| state.record.served) >= subtask.record.number
@@ -120,7 +120,7 @@ impl Runner<'_> {
         Ok(if self.run.is_stopping(runtime.now()) { SliceEnd::idle_until(began + LONG_WAIT) } else { SliceEnd::Done })
     }
 
-    /// A pass or a drain that nobody wants any more. It will wake the run. Other reads change nothing from now on.
+    /// A cancelled pass or drain that is still working, and will wake the run. Other reads can change no totals now.
     async fn job_still_stopping(&mut self) -> Result<Option<JobId>> {
         let db = &self.slice.runtime.db;
         let mut pages = Pages::<Subtask>::new(db, self.run.subtasks("", None, SUBTASKS_PER_READ));
@@ -140,7 +140,7 @@ impl Runner<'_> {
         Ok(None)
     }
 
-    /// Keeps the causes with the run, since a partition's own record goes once it has caught up.
+    /// Copies the errors of lagging tables to the run, since a partition's marker is removed once it has caught up.
     pub(super) async fn note_mirrors_behind(&mut self) -> Result<()> {
         let (db, config) = (&self.slice.runtime.db, self.config.clone());
         if self.run.only_queues || self.run.stage == Stage::Cancelling {
@@ -162,7 +162,7 @@ impl Runner<'_> {
         if self.run.partition.as_ref().is_some_and(|only| only != place.partition) {
             return Ok(());
         }
-        // Without trouble, it is behind a version that a later run has made.
+        // If there is no error, the table merely lags behind a version that a later run has made.
         let mut waiting = None;
         if manual && lag.error.is_none() {
             let source = &self.config.routes[place.route].source.connection;

@@ -1,4 +1,4 @@
-//! A run that somebody waits for goes on into the routes that its reads have dispatched to, or asked to refresh.
+//! A manual run follows its records into the routes that its reads have dispatched to, or asked to refresh.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::runtime::{Writer, plan_handover, read_request};
 
 /// Routes may refresh each other. After this many rounds they go on by themselves, without the run.
 const MOST_FOLLOW_UPS: u32 = 10;
-/// The requests that a run reports on for one partition. Many partitions can feed one.
+/// The most earlier requests that a run reports on for one partition. Many partitions can feed one.
 const MOST_EARLIER_SUBTASKS: usize = 1000;
 
 impl Runner<'_> {
@@ -67,7 +67,7 @@ impl Runner<'_> {
         was_applied(self.slice.commit(writes).await).map(drop)
     }
 
-    /// A read just ahead of this run's may have dispatched the changes, and left ours none to find.
+    /// Whether another run's read has just dispatched the changes, so that this run's read found none.
     async fn is_fed_by_another_run(&self, receiver: PartitionRef<'_>) -> Result<bool> {
         let runtime = self.slice.runtime;
         let job = runtime.job(&receiver.read_job()).await?;
@@ -103,7 +103,7 @@ impl Runner<'_> {
                 Subtask::new(job.clone(), update.job.submit(Request::Read(request.clone()), runtime.now()));
             if let Some(mut before) = before {
                 if before.number == subtask.number {
-                    // It is the same run that asks, and it withdraws only once.
+                    // The request has merged with this run's own, and the run will withdraw only once.
                     update.job.last_waiting().into_iter().for_each(|it| it.requesters = (it.requesters - 1).max(1));
                 } else if before.earlier.len() < MOST_EARLIER_SUBTASKS {
                     before.earlier.push(before.number);

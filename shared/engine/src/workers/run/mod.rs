@@ -1,4 +1,6 @@
-//! The run job: asks for a read of each partition, then for delivery, and waits for both.
+//! The run job: it requests a read of each partition, then delivery, waits for both, and sums up the result.
+//!
+//! It goes through the stages of [`Stage`], and tracks each request that it makes as a [`Subtask`].
 
 mod ending;
 mod following;
@@ -32,7 +34,7 @@ struct Runner<'a> {
     run: Run,
 }
 
-/// A cancellation stays with the job until the run has ended.
+/// Takes a run job's request. Only a cancellation is kept, and it stays current until the run has ended.
 pub(crate) fn take_request(job: &mut Job) {
     job.current = job.pending.take().filter(|queued| queued.request == Request::Cancel).or(job.current.take());
 }
@@ -55,7 +57,7 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, id: &str) -> Result<SliceE
     let mut runner = Runner { slice, config, run };
     if job.current.is_some() && runner.run.stage != Stage::Cancelling {
         runner.enter(Stage::Cancelling);
-        // From here on, no read leaves anything to this run.
+        // Stored at once, so that from now on no read leaves delivery to this run.
         slice.commit(vec![Write::put(Run::item_key(id), &runner.run, Expect::Anything)]).await?;
     }
     let outcome = runner.advance().await?;
@@ -98,7 +100,7 @@ impl Runner<'_> {
         }
     }
 
-    /// A company that has to wait keeps no other from being delivered.
+    /// If a partition has to wait, the others are delivered first.
     fn stage_after_reads(&self) -> Stage {
         match (self.run.asked_more, self.run.passed_over) {
             (true, _) => Stage::AwaitReads,
@@ -117,8 +119,8 @@ impl Runner<'_> {
         (self.run.partitions_done, self.run.after) = (0, None);
     }
 
-    /// A pass can wake records, in any lane, and so call for another. Moves the run's tickets on to
-    /// such passes, and gives whether there is one to wait for.
+    /// A pass can wake records in any lane, which calls for another pass. This moves the run's subtasks on to such
+    /// passes, and returns whether there is one to wait for.
     async fn follows_lanes(&mut self) -> Result<bool> {
         if !self.run.is_manual() || self.run.stage != Stage::AwaitDeliveries {
             return Ok(false);
@@ -178,7 +180,7 @@ impl Runner<'_> {
         self.run.is_manual() && !self.run.delivered_early && subtask.partition_ref().is_some_and(has_others)
     }
 
-    /// Whether the run need not wait for this ticket any longer. If it must, the job will wake it.
+    /// Whether the run can stop waiting for this subtask. If not, it registers to be woken by the job.
     async fn is_over_or_watch(&mut self, subtask: &Subtask) -> Result<bool> {
         let runtime = self.slice.runtime;
         retry_on_conflict!(async {

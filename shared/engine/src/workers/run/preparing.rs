@@ -1,4 +1,4 @@
-//! Before a run asks for reads: which partitions there are, and the events that are in no inbox yet.
+//! A run's first stage: it waits for events that are in no inbox yet, and updates the lists of partitions.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -15,9 +15,9 @@ use crate::records::{Run, RunAction, RunTrigger};
 use crate::runtime::SliceEnd;
 use crate::workers::activation::adopt_partitions;
 
-/// A schedule takes a list of partitions that is this fresh. A person's run always asks.
+/// A scheduled run reuses a list of partitions that is this fresh. A manual run always asks for a new one.
 const LIST_STAYS_FRESH: Duration = Duration::from_secs(900);
-/// Events may never stop coming.
+/// Bounds the wait, since events may never stop coming.
 const LONGEST_WAIT_FOR_EVENTS: Duration = Duration::from_secs(20);
 const LOOK_AT_EVENTS_AGAIN: Duration = Duration::from_millis(100);
 
@@ -64,7 +64,7 @@ impl Runner<'_> {
         let mut adopted = connection.clone();
         adopted.adopt_partitions(&listed);
         if adopted != *connection {
-            // The run has asked for nothing yet, so it can still move on to that revision.
+            // The run has requested nothing yet, so it can still switch to that revision.
             let revision = adopt_partitions(runtime, name, &connection.url, &listed).await?;
             let config = runtime.config(revision).await?;
             if self.run.routes.iter().all(|route| config.routes.contains_key(route)) {

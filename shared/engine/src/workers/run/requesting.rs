@@ -1,4 +1,4 @@
-//! What a run asks of read and delivery jobs, and taking it back.
+//! The requests that a run makes of read and delivery jobs, and withdrawing them when it is cancelled.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -14,7 +14,7 @@ use crate::records::{EARLY, Entry, PartitionRef, READS, ReadResult, RunTrigger, 
 use crate::runtime::{SliceEnd, Writer, deliver_leftovers, delivery_of_run, read_request};
 use crate::workers::target::Destination;
 
-/// When a run tries again to ask a job that has no room for more requests.
+/// How long a run waits when a job has no room for more requests.
 const WAIT_FOR_ROOM: Duration = Duration::from_secs(5);
 
 impl Runner<'_> {
@@ -105,8 +105,8 @@ impl Runner<'_> {
         Ok(ended_results(runtime, &Vec::from_iter(subtask.map(|subtask| subtask.record))).await?.pop().flatten())
     }
 
-    /// The ticket is stored with the request, so a slice that is repeated asks nothing twice. Without a
-    /// request, the run takes the job's latest ticket. Gives false if the job has no room for the request now.
+    /// Stores the subtask in one commit with the request, so a repeated slice requests nothing twice. Without a
+    /// request, the run watches the job's latest one. Returns false if the job has no room for the request now.
     async fn request_once(&self, job: JobId, request: Option<Request>) -> Result<bool> {
         let (runtime, mut key) = (self.slice.runtime, self.run.subtask_key(&job));
         if self.run.stage == Stage::AskEarlyDeliveries {
@@ -119,7 +119,7 @@ impl Runner<'_> {
             let mut update = JobUpdate::read(&runtime.db, &job).await?;
             let (mut writes, mut waits) = (Vec::new(), true);
             if let Some(request) = &request {
-                // Or else a schedule would pile up runs behind a read that is slow.
+                // A schedule does not wait for a read that was already requested, or runs would pile up behind it.
                 waits = self.run.trigger != RunTrigger::Schedule || !is_requested_already(&update.job, request);
                 update.job.submit(request.clone(), runtime.now());
                 if update.job.is_overfull() {
@@ -173,7 +173,7 @@ impl Runner<'_> {
                 runtime.send(&subtask.job, Duration::ZERO).await;
             }
         }
-        // On a resumed route, what a read has queued must not wait for a run that will never ask.
+        // On a resumed route, what the read has queued must not wait for this run, which will never request delivery.
         let Some(place) = subtask.partition_ref() else { return Ok(()) };
         let (has_queued, fed) = match self.result_of(place).await? {
             Some(result) => (result.queued > 0, result.fed),
@@ -185,7 +185,7 @@ impl Runner<'_> {
         Writer::Worker(self.slice).start_runs_of_fed(place.partition, &fed).await
     }
 
-    /// A read leaves its entries, and the routes that it has fed, to the run a moment before its result says so.
+    /// Whether an unfinished read has queued entries, and which routes it has fed. It may have left both to this run.
     async fn left_by_read_under_way(
         &self,
         place: PartitionRef<'_>,

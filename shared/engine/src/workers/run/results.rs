@@ -118,13 +118,13 @@ impl PartitionResult {
     }
 }
 
-/// Says why a read job rests, if it does.
+/// Says why a read job waits, if it does.
 pub(crate) fn waiting_error(place: PartitionRef<'_>, job: &Job) -> Option<String> {
     let back_off = job.back_off.as_ref()?;
     Some(format!("{place}: waiting until {:.0}: {}", back_off.until, back_off.trouble.as_ref()?))
 }
 
-/// First the partitions that were read, and then those that needed no read.
+/// A page of a run's results: first the partitions that were read, and then those that needed no read.
 pub(crate) async fn results_of(
     runtime: &Runtime,
     run: &Run,
@@ -207,7 +207,7 @@ async fn results_so_far(runtime: &Runtime, run: &Run, subtasks: &[&Subtask]) -> 
     Ok(results)
 }
 
-/// For each ticket of a read, its result once it has ended, with those of the tickets before it.
+/// For each read subtask, its result if it has ended, combined with those of its earlier requests.
 pub(crate) async fn ended_results(runtime: &Runtime, subtasks: &[Subtask]) -> Result<Vec<Option<ReadResult>>> {
     let results = stored_results(runtime, subtasks).await?;
     let open = subtasks.iter().zip(&results).enumerate().filter(|(_, (_, result))| result.is_none());
@@ -216,7 +216,7 @@ pub(crate) async fn ended_results(runtime: &Runtime, subtasks: &[Subtask]) -> Re
     if open.is_empty() {
         return Ok(results);
     }
-    // The commit that serves a ticket also stores its result.
+    // The commit that serves a request also stores its result, but its items can become visible one by one.
     let jobs: Vec<Job> = runtime.per_partition(&places, PartitionRef::job_key).await?;
     let served = open.into_iter().zip(jobs).filter(|(index, job)| job.served >= subtasks[*index].number);
     let served: Vec<usize> = served.map(|(index, _)| index).collect();

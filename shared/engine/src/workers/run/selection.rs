@@ -1,4 +1,4 @@
-//! Which partitions a run starts nothing for. That is decided for a group at once, and stored.
+//! Selects the partitions that a run need not read. That is decided for a group at once, and stored.
 
 use erpsync_core::config::Approach;
 use erpsync_core::job::{Job, ReadRequest, RunType};
@@ -13,7 +13,7 @@ use crate::workers::target::{Bindings, BoundTarget};
 pub(super) const PARTITIONS_PER_GROUP: usize = 500;
 
 impl Runner<'_> {
-    /// `group` is of one route, in the order of its partitions, and begins with the run's place number `first`.
+    /// `group` is of one route, in the order of its partitions. `first` is its offset among all the run's partitions.
     pub(super) async fn select(
         &self,
         first: usize,
@@ -55,7 +55,7 @@ impl Runner<'_> {
     ) -> Result<Selection> {
         let (runtime, config, now) = (self.slice.runtime, &*self.config, self.slice.runtime.now());
         let requested = Approach::Trickle;
-        // In this order, a read that empties an inbox meanwhile is seen in its job, or else in its result.
+        // The order matters: a read that empties an inbox meanwhile is then seen in its job, or else in its result.
         let with_keys =
             runtime.partitions_with_keys(group[0].route, group[0].partition, group[group.len() - 1].partition).await?;
         let jobs: Vec<Job> = runtime.per_partition(group, PartitionRef::job_key).await?;

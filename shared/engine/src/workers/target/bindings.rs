@@ -24,19 +24,19 @@ pub(crate) struct BindingStatus {
     /// `None` if a secret of the address cannot be read. Nothing can be sent then, and the target counts as unchanged.
     pub identity: Option<TargetIdentity>,
     pub stored: Option<Binding>,
-    /// The stored one, or else the one that the active configuration implies.
+    /// The stored binding, or else the one that the active configuration implies.
     pub known: Binding,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum BindingState {
     Same,
-    /// The target is another one, and nothing can go wrong by that. The next pass stores this binding.
+    /// The target has changed, and it is safe to follow automatically. The next pass stores this binding.
     Moved(Box<Binding>),
     Held(LinkHold),
 }
 
-/// Why a person must say whether the links count.
+/// Why a person must decide whether the links are still valid.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum LinkHold {
     Address,
@@ -67,7 +67,7 @@ impl LinkHold {
 }
 
 impl BindingStatus {
-    /// The binding that counts now. A held route reads and queues as if its target were the same.
+    /// The binding that applies now. A held route reads and queues as if its target were the same.
     pub(crate) fn binding(&self) -> &Binding {
         if let BindingState::Moved(binding) = &self.state { binding } else { &self.known }
     }
@@ -80,7 +80,7 @@ impl BindingStatus {
         self.binding().is_inherited
     }
 
-    /// Whether links have started afresh without a person's word, so that `link keep` can still take the old ones.
+    /// Whether links were started afresh automatically, so that `link keep` can still adopt the old ones.
     pub(crate) fn has_left_links(&self) -> bool {
         self.known.left.is_some()
     }
@@ -89,21 +89,20 @@ impl BindingStatus {
         if let BindingState::Held(hold) = &self.state { Some(hold) } else { None }
     }
 
-    /// The most that can come of a hold, which is what `link reset` makes of it.
+    /// The target as it would be after `link reset`, which is the worst case of a hold. `None` if nothing is held.
     pub(crate) fn after_reset(&self, config: &Config, place: PartitionRef<'_>) -> Option<BoundTarget> {
         let links = self.known.afresh(self.hold().and(self.identity)?).present.links;
         Some(BoundTarget::with_links(config, place, self.to.lane.clone(), links))
     }
 }
 
-/// Looks at the partitions of one route, under a configuration that need not be the active one.
+/// Checks the bindings of one route's partitions, under a configuration that need not be the active one.
 pub(crate) struct Bindings<'a> {
     pub runtime: &'a Runtime,
     pub config: &'a Config,
     pub name: &'a str,
     pub route: &'a Route,
     addresses: Option<ConnectionAddresses>,
-    /// Only a partition without a binding needs these.
     active: OnceCell<Option<(Arc<Config>, Option<ConnectionAddresses>)>>,
     removed: OnceCell<Vec<String>>,
 }
@@ -140,7 +139,7 @@ impl<'a> Bindings<'a> {
         Ok(statuses)
     }
 
-    /// For a change: also gives the condition on which the binding is still as it was read.
+    /// Like `one`, but also returns the condition for a write that replaces the binding.
     pub(crate) async fn to_change(&self, partition: &str) -> Result<Option<(BindingStatus, Expect)>> {
         let stored = self.runtime.db.get::<Binding>(&Binding::item_key(self.partition_ref(partition))).await?;
         let expect = Expect::unchanged(stored.as_ref());
@@ -189,7 +188,7 @@ impl<'a> Bindings<'a> {
         if let Some(returned) = known.returned(now) {
             return Ok(BindingState::Moved(returned.into()));
         }
-        // A table tells by itself which version it shows, so a mirror never has to ask.
+        // A table records which version it shows, so a mirror never needs a person's decision.
         let asks = self.route.target.is_some() && self.is_risky(known, now) && self.has_links(place, known).await?;
         Ok(if asks {
             BindingState::Held(LinkHold::Address)
@@ -198,7 +197,7 @@ impl<'a> Bindings<'a> {
         })
     }
 
-    /// Whether it is likely the same system, or starting afresh would create every record again if it is.
+    /// Whether a person must decide: it is probably the same system, or starting afresh could duplicate every record.
     fn is_risky(&self, before: &Binding, now: TargetIdentity) -> bool {
         !self.finds_records() || before.present.identity.is_none_or(|before| before.host == now.host)
     }
@@ -211,7 +210,7 @@ impl<'a> Bindings<'a> {
         })
     }
 
-    /// Whether the target has records that only their links lead to.
+    /// Whether the target has records that can be found only through their links.
     pub(crate) async fn depends_on_links(&self, partition: &str) -> Result<bool> {
         if self.finds_records() {
             return Ok(false);
@@ -246,7 +245,7 @@ impl<'a> Bindings<'a> {
         self.active.get_or_try_init(read).await
     }
 
-    /// Whether this configuration leads where the active one does. A run keeps an older one to its end.
+    /// Whether this configuration leads to the same target as the active one. A run keeps an older one until it ends.
     pub(crate) async fn is_current(&self, partition: &str, status: &BindingStatus) -> Result<bool> {
         let active = self.implied(self.partition_ref(partition)).await?;
         Ok(active.is_some_and(|active| active.present.identity == status.identity))
@@ -270,7 +269,7 @@ impl<'a> Bindings<'a> {
         self.removed.get_or_try_init(read).await
     }
 
-    /// The binding of a removed route, if that has links. Without a stored one, only the same target can be told.
+    /// The binding of a removed route that has links. If none is stored, they are found only for the same target.
     pub(super) async fn left_by(&self, old: PartitionRef<'_>, status: &BindingStatus) -> Result<Option<Binding>> {
         let stored = self.runtime.db.record::<Binding>(&Binding::item_key(old)).await?;
         let binding = stored.unwrap_or_else(|| self.first_binding(&status.to, status.identity));
@@ -292,7 +291,7 @@ impl<'a> Bindings<'a> {
         Ok(latest.map(|(route, _)| route.clone()).collect())
     }
 
-    /// Stores the bindings that links lack, as those of an earlier release do, so that a later change shows.
+    /// Stores bindings for links that have none, as after an upgrade, so that a later change of target is noticed.
     async fn bind(&self, partitions: &[&str], statuses: &[BindingStatus]) -> Result<()> {
         let unbound =
             partitions.iter().zip(statuses).filter(|(_, it)| it.stored.is_none() && it.state == BindingState::Same);
@@ -329,7 +328,7 @@ pub(crate) async fn delivery_hold(
     explain_hold(runtime, config, route, &partitions, &statuses).await
 }
 
-/// As [`delivery_hold`] under the active configuration, and binds the route's links on the way.
+/// Like [`delivery_hold`] under the active configuration, but it first stores the bindings that the route lacks.
 pub(crate) async fn bind_links(runtime: &Runtime, route: &str, only: Option<&str>) -> Result<Option<String>> {
     let Some((_, config)) = runtime.configs.active().await? else { return Ok(None) };
     let Ok(partitions) = configs::partitions(&config, route, only) else { return Ok(None) };
@@ -339,7 +338,7 @@ pub(crate) async fn bind_links(runtime: &Runtime, route: &str, only: Option<&str
     explain_hold(runtime, &config, route, &partitions, &statuses).await
 }
 
-/// Call it before the active configuration or a secret changes.
+/// Stores all missing bindings. Call it before the active configuration or a secret changes.
 pub(crate) async fn bind_all_links(runtime: &Runtime) -> Result<()> {
     let Some((_, config)) = runtime.configs.active().await? else { return Ok(()) };
     for route in config.routes.keys() {
@@ -361,7 +360,7 @@ async fn explain_hold(
     }
 }
 
-/// The ids that `link` gives may be those of another system for as long as their route is held.
+/// The hold of a route that this one links to. While that is held, its ids may belong to another system.
 pub(crate) async fn hold_of_parents(
     runtime: &Runtime,
     config: &Config,

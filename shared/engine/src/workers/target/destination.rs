@@ -11,15 +11,15 @@ use crate::error::{Error, Result};
 use crate::records::{Brake, PartitionRef, QueuedFor, configs, written_path};
 use crate::runtime::Runtime;
 
-/// What the configuration alone tells.
+/// The lane, which follows from the configuration alone.
 pub(crate) struct Destination {
     pub lane: Lane,
 }
 
-/// With the links that count there, which only the store can tell.
+/// A destination together with the set of links that applies there, which takes a read of the store.
 pub(crate) struct BoundTarget {
     pub lane: Lane,
-    /// What links belong to.
+    /// The name of the set of links.
     pub target: Digest,
     pub queued_for: QueuedFor,
     /// Equal for the partitions whose records share one set of target ids.
@@ -58,7 +58,7 @@ impl Destination {
         Ok(status.map(|status| BoundTarget::new(config, place, &status)))
     }
 
-    /// What the links of a route's first target are called. Stored data depends on every part of it.
+    /// The name of the links of a route's first target. Stored keys depend on it, so it must never change.
     pub(super) fn first_links(&self, config: &Config, route: &Route) -> Digest {
         let url = &config.connections[&self.lane.connection].url;
         match (&route.target, &route.mirror) {
@@ -74,7 +74,7 @@ impl BoundTarget {
     pub(crate) fn new(config: &Config, place: PartitionRef<'_>, status: &BindingStatus) -> Self {
         let mut to = Self::with_links(config, place, status.to.lane.clone(), status.links());
         to.is_inherited = status.is_inherited();
-        // Links that were added have to be joined with the rows, like those of a new target.
+        // Adopted links must be joined with the rows, like those of a new target.
         if let Some(adopted) = status.binding().adopted {
             to.queued_for.destination = Digest::of_json(&(to.queued_for.destination, adopted));
         }
@@ -102,7 +102,7 @@ impl BoundTarget {
     }
 }
 
-/// `partition` is given if its records have ids of their own.
+/// The name of a set of target ids. `partition` is given if each partition has its own set.
 pub(super) fn ids(links: Digest, partition: Option<&str>) -> Digest {
     Digest::of_json(&(links, partition))
 }
@@ -113,7 +113,7 @@ fn keeps_partitions_apart(target: &Target) -> bool {
     texts.filter_map(|text| Template::parse(text).ok()).any(|template| template.reads("partition").is_used())
 }
 
-/// Changes with whatever could give a row other values in the table.
+/// A digest of all the settings that could give a row other values in the table.
 pub(crate) fn table_definition(config: &Config, route: &str) -> Digest {
     let route = &config.routes[route];
     let columns = route.mirror.as_ref().map(|mirror| (&mirror.columns, &mirror.partition_column));

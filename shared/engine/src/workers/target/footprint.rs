@@ -1,5 +1,5 @@
-//! Which collections a route's deliveries write to. Their names follow from a configuration that may be long
-//! gone when the route is purged, and a store cannot list them.
+//! Records which collections a route's deliveries write to, so that a purge can find them. Their names follow from a
+//! configuration that may be long gone, and a store cannot list its collections.
 
 use erpsync_core::config::Config;
 use erpsync_core::store::{Expect, ItemKey, Write};
@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::records::{Dependency, DependencyKind, Footprint, Link, PartitionRef};
 use crate::runtime::{Runtime, Slice};
 
-/// Call it before the first record's turn.
+/// Stores the partition's footprint, unless it is there. Call it before the first record is delivered.
 pub(crate) async fn note_footprint(
     slice: &Slice<'_>,
     config: &Config,

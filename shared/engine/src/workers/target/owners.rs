@@ -17,18 +17,18 @@ use crate::runtime::Runtime;
 pub(crate) struct Owner {
     pub partition: String,
     pub key: Key,
-    /// Set once it has let go while a request of its own may still land.
+    /// Set if the owner has released the id while one of its requests may still take effect.
     pub until: Option<Timestamp>,
 }
 
-/// Only the lane's worker touches owners, so its lease guards the stored ones.
+/// The owners of one set of target ids. Only the lane's worker writes them, so its lease guards them.
 pub(crate) struct Owners<'a> {
     runtime: &'a Runtime,
     route: &'a str,
     partition: &'a str,
     ids: Digest,
     collection: String,
-    /// Claims of the records that are under way side by side, which may not be stored yet.
+    /// The claims of the records that are under way concurrently, which may not be stored yet.
     claims: Mutex<HashMap<Digest, Key>>,
 }
 
@@ -52,7 +52,7 @@ impl<'a> Owners<'a> {
         }))
     }
 
-    /// Reserves the id for `key`, or gives who has it.
+    /// Reserves the id for `key`, or returns its present owner.
     pub(crate) async fn claim(&self, id: Digest, key: &Key) -> Result<Option<Owner>> {
         if let Some(rival) = self.rival(id, key).await? {
             return Ok(Some(rival));
@@ -62,7 +62,7 @@ impl<'a> Owners<'a> {
         Ok((first != key).then(|| self.owner(first, None)))
     }
 
-    /// Moves `key` from one id to another. `doubt` is until when its requests may still land.
+    /// Moves `key` from one id to another. `unconfirmed` is the time until which its requests may still take effect.
     pub(crate) fn writes(
         &self,
         key: &Key,
@@ -81,7 +81,7 @@ impl<'a> Owners<'a> {
         release.into_iter().chain(to.map(|id| put(id, None))).collect()
     }
 
-    /// What a record depends on while it waits for the id.
+    /// The dependency of a record that waits for the id.
     pub(crate) fn need(&self, id: Digest) -> Dependency {
         Dependency::new(
             DependencyKind::Id,
@@ -90,12 +90,12 @@ impl<'a> Owners<'a> {
         )
     }
 
-    /// Where the owners are, and those who wait for an id.
+    /// The collections of the owners, and of the records that wait for an id.
     pub(super) fn collections(&self) -> [String; 2] {
         [self.collection.clone(), self.need(Digest(0)).collection()]
     }
 
-    /// Where something else is kept that concerns these ids, and goes with them.
+    /// The key of a note that concerns this set of ids, and is purged with it.
     pub(crate) fn note_key(&self, name: &str) -> ItemKey {
         ItemKey::new(&self.collection, format!("~{name}"))
     }

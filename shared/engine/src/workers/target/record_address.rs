@@ -21,20 +21,19 @@ const RECORD: [&str; 3] = ["id", "key", "payload"];
 pub(crate) struct RecordAddress {
     /// Equal only for what is certainly one record: the whole request and the account are the same.
     pub exact: Digest,
-    /// Of the part that names the record, as it is spelled.
+    /// A digest of the part that names the record, as it is spelled.
     pub spelled: Digest,
     /// Equal for all that may be one record. Targets ignore letter case, accents, outer blanks or leading zeros, and
     /// answer under several host names and API versions.
     pub loose: Digest,
 }
 
-/// The addresses of one partition of a route.
+/// Computes the addresses of one partition's records.
 pub(crate) struct Addressing {
-    /// See [`system`].
     pub system: Digest,
     /// Changes when the address of a delivered record may change.
     pub rule: Digest,
-    /// Equal for those that name records by the same requests to the same account, so that only the names can differ.
+    /// Equal for partitions that name records by the same requests to the same account, so that only names can differ.
     pub manner: Digest,
     /// Whether a record's address comes from its payload, so that it can change while the id stays.
     pub follows_payload: bool,
@@ -187,7 +186,7 @@ fn fixed_part(path: &str) -> &str {
     path.split(['$', '?']).next().unwrap_or_default()
 }
 
-/// The host and the segments of a URL, without what may differ between two ways to one API.
+/// The host and the segments of a URL, without what may differ between two URLs of one API.
 fn loosely<'a>(segments: impl Iterator<Item = &'a str>) -> Vec<String> {
     let is_version = |segment: &str| {
         let number = segment.strip_prefix(['v', 'V']).unwrap_or_default();
@@ -236,7 +235,7 @@ impl ParsedRequest {
         reads("payload") && !reads("id") && !reads("key")
     }
 
-    /// Gives the path, what else names the record, and all else that the request holds.
+    /// Returns the path, the other parts that name the record, and the remainder of the request.
     fn render(&self, scope: &Scope<'_>) -> Option<(String, Vec<String>, Value)> {
         let url = self.path.url(scope).ok()?;
         let (path, query) = url.split_once('?').unwrap_or((&url, ""));
@@ -272,7 +271,7 @@ fn fold(name: &str) -> String {
     letters.chars().filter(|letter| !is_accent(letter)).flat_map(char::to_lowercase).collect()
 }
 
-/// The collections in which the records of a lane stand among those of other routes.
+/// The collections of the register, which a lane shares with all others that write to the same system.
 pub(super) fn register_collections(config: &Config, lane: &Lane) -> [String; 2] {
     [DependencyKind::Holder, DependencyKind::Address]
         .map(|kind| address_need(kind, system(config, lane), Digest(0)).collection())

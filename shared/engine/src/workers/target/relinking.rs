@@ -1,4 +1,4 @@
-//! Carries out a person's word on whether a partition's target is the same system.
+//! Carries out `link keep` and `link reset`: a person's decision on whether a target is still the same system.
 
 use erpsync_core::config::Feed;
 use erpsync_core::store::{Expect, Write, limits};
@@ -14,7 +14,7 @@ use crate::records::{
     Binding, EntryStatus, ExcludedRecord, ExclusionBasis, Link, LinkSet, PartitionRef, TargetIdentity,
 };
 
-/// A link comes with its id's owner and its skip, and the commit has the binding and the footprint too.
+/// Each link is copied with its id's owner and its exclusion. The binding and the footprint need room too.
 const LINKS_PER_COMMIT: usize = (limits::WRITES_PER_COMMIT - 3) / 3;
 
 #[derive(Clone, Copy)]
@@ -26,7 +26,6 @@ pub(crate) enum Decision<'a> {
 }
 
 pub(crate) enum Decided {
-    /// There was nothing to decide.
     Nothing,
     Done,
     /// Links up to this one have been copied, and more follow.
@@ -34,7 +33,7 @@ pub(crate) enum Decided {
 }
 
 impl Bindings<'_> {
-    /// Refuses a decision that makes no sense here. Gives the removed route that the links come from.
+    /// Refuses a decision that does not apply. Returns the removed route that the links come from, if any.
     pub(crate) async fn check(
         &self,
         partition: &str,
@@ -72,7 +71,7 @@ impl Bindings<'_> {
         }
     }
 
-    /// Makes one commit. `after` is from an earlier [`Decided::Partly`].
+    /// Carries the decision one commit further. `after` comes from an earlier [`Decided::Partly`].
     pub(crate) async fn decide(&self, partition: &str, decision: Decision<'_>, after: Option<&str>) -> Result<Decided> {
         retry_on_conflict!(async {
             let Some((status, expect)) = self.to_change(partition).await? else { return Ok(Decided::Nothing) };
@@ -94,7 +93,7 @@ impl Bindings<'_> {
                     return Ok(Decided::Nothing);
                 }
                 (Decision::Keep { .. }, ..) => store(status.known.kept(identity)),
-                // The links that were made at this very address are no other system's.
+                // Links that were made at this same address belong to this system, so they are used again.
                 (Decision::Reset { force: false }, BindingState::Moved(binding), _) => {
                     let mut binding = Binding::clone(binding);
                     binding.left = None;
@@ -107,7 +106,7 @@ impl Bindings<'_> {
         })
     }
 
-    /// Copies the next links of a removed route, which keeps its own. They count once the last commit binds them.
+    /// Copies the next links of a removed route, which keeps its own. They take effect when the last commit binds them.
     async fn inherit(
         &self,
         old: PartitionRef<'_>,
@@ -137,7 +136,8 @@ impl Bindings<'_> {
         }
         let key = Binding::item_key(place);
         if let Some(last) = last {
-            // It changes nothing, but fails if another call has finished the copy, after which links change.
+            // This changes nothing, but fails the commit if another call has finished the copy, after which links
+            // change.
             writes.push(match &status.stored {
                 Some(stored) => Write::put(key, stored, expect),
                 None => Write::delete(key, expect),
@@ -153,7 +153,7 @@ impl Bindings<'_> {
         Ok((writes, Decided::Done))
     }
 
-    /// Adds the next links that were left at the last address, for the records that have got none at this one.
+    /// Merges the next links from the previous address into the present set, for the records that have none there.
     async fn adopt(
         &self,
         place: PartitionRef<'_>,
@@ -180,7 +180,7 @@ impl Bindings<'_> {
             }
             if let Some(id) = old.record.owned {
                 let claim = Owners::new(runtime, place, to.ids).item_key(id);
-                // The record is another row's by now.
+                // Another row owns the target's record by now.
                 if writes.iter().any(|write| write.key == claim) || runtime.db.get::<Value>(&claim).await?.is_some() {
                     continue;
                 }
@@ -199,7 +199,7 @@ impl Bindings<'_> {
         Ok((writes, decided))
     }
 
-    /// Who has the id among the links of this name.
+    /// The owner of an id in the given set of links.
     async fn owner(&self, old: PartitionRef<'_>, links: Digest, id: Digest) -> Result<Option<Value>> {
         // The old configuration may be gone, and with it whether its partitions had ids of their own.
         let keys =
@@ -207,7 +207,7 @@ impl Bindings<'_> {
         Ok(self.runtime.db.get_many::<Value>(&keys).await?.into_iter().flatten().next().map(|owner| owner.record))
     }
 
-    /// All that goes along with one link. `links` is the name of the old ones.
+    /// The writes that copy one link with its id's owner and its exclusion. `links` names the old set.
     async fn copies(
         &self,
         old: PartitionRef<'_>,
@@ -232,7 +232,7 @@ impl Bindings<'_> {
         Ok(writes)
     }
 
-    /// A route that lacks what was pushed or drained into another one must not take that for a delete.
+    /// Excludes a record that was pushed or drained into the old route, so that its absence is not taken for a delete.
     fn cannot_be_read_again(&self, partition: &str, key: &Key, since: Timestamp) -> Option<ExcludedRecord> {
         (self.route.is_handed_in() && self.route.source.feed != Feed::Dispatched).then(|| ExcludedRecord {
             partition: partition.to_owned(),

@@ -1,4 +1,4 @@
-//! The upkeep job of a connection: it finishes consents, and keeps tokens and subscriptions alive.
+//! The upkeep job of a connection: it completes OAuth consents, and keeps tokens and webhook subscriptions alive.
 
 mod subscribing;
 
@@ -24,16 +24,16 @@ use crate::workers::activation::{LONGEST_WAIT, adopt_partitions, plan_upkeep, ta
 const AFTER_FAILURE: Duration = Duration::from_hours(1);
 const CONSENTS_AT_ONCE: usize = 100;
 
-/// One look at everything, which may take several slices.
+/// One check of all the connection's tokens and subscriptions, which may take several slices.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct UpkeepRound {
-    /// What it was about. A round is due at once when that changes.
+    /// A digest of the settings that it checked. A new round is due at once when they change.
     subject: Option<Digest>,
     /// While it is under way: the last partition done, or empty text before the first.
     after: Option<String>,
     first_error: Option<String>,
     pub ended_at: Option<Timestamp>,
-    /// That of the last round that has ended.
+    /// The error of the last round that has ended.
     pub error: Option<String>,
 }
 
@@ -43,7 +43,7 @@ impl UpkeepRound {
     }
 }
 
-/// Its value changes with the webhook's secret, which is thus not itself part of what a round is about.
+/// The key of a random value that changes with the webhook's secret, so that no digest of the secret is stored.
 fn secret_mark_key(connection: &str) -> ItemKey {
     ItemKey::new(JobId::Upkeep(connection.to_owned()).to_string(), "secret-mark")
 }
@@ -73,7 +73,7 @@ pub(crate) async fn work(slice: &Slice<'_>, name: &str) -> Result<SliceEnd> {
             let kept = runtime.administration()?.keep_consent_alive(&config, name).await;
             round.first_error = kept.err().map(|error| error.message);
         }
-        // Where only events start runs, nothing else would ever ask for the companies.
+        // If only events start runs, nothing else would ever update the list of partitions.
         if subscribes_unasked(runtime, connection)
             && connection.listing.is_some()
             && url.is_some()
@@ -108,7 +108,7 @@ pub(crate) async fn work(slice: &Slice<'_>, name: &str) -> Result<SliceEnd> {
         }
         writes.push(Write::put(UpkeepRound::item_key(name), &round, Expect::Anything));
         slice.commit(writes).await?;
-        // A code lasts three minutes, and a round can take longer.
+        // An authorisation code lasts three minutes, and a round can take longer.
         let starts_anew = finish_consents(slice, &config, name).await?;
         if starts_anew || (round.after.is_some() && slice.out_of_time()) {
             return Ok(SliceEnd::Unfinished);
@@ -117,7 +117,7 @@ pub(crate) async fn work(slice: &Slice<'_>, name: &str) -> Result<SliceEnd> {
     Ok(SliceEnd::idle_until(due_at(&round).unwrap_or_else(|| runtime.now() + interval)))
 }
 
-/// Gives whether one was given. What failed for lack of it is then looked at again, in a new round.
+/// Exchanges authorisation codes for tokens. Returns whether consent was given, after which a new round starts.
 async fn finish_consents(slice: &Slice<'_>, config: &Config, name: &str) -> Result<bool> {
     let (runtime, mut is_given) = (slice.runtime, false);
     if !takes_consent(&config.connections[name]) {
@@ -141,7 +141,7 @@ async fn finish_consents(slice: &Slice<'_>, config: &Config, name: &str) -> Resu
     Ok(is_given)
 }
 
-/// Events are turned away until the subscriptions have the secret's new value.
+/// Plans upkeep if the secret is a webhook's. Events are rejected until the subscriptions have its new value.
 pub(crate) async fn plan_upkeep_for_secret(runtime: &Runtime, secret: &str) -> Result<()> {
     let Some((_, config)) = runtime.configs.active().await? else { return Ok(()) };
     for (name, connection) in config.connections.iter().filter(|(_, it)| upkeep_interval(it).is_some()) {

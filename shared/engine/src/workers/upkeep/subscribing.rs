@@ -18,14 +18,14 @@ use crate::records::{LoopState, PartitionRef};
 use crate::runtime::{Runtime, Writer};
 
 pub(crate) const PARTITIONS_AT_ONCE: usize = 8;
-/// A person's call may have to sit it out.
+/// An operator's call may have to wait this long for another's claim.
 const CLAIM_LASTS: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(100);
 
-/// What a person has subscribed, and upkeep therefore keeps subscribed.
+/// The partitions that a person has subscribed, and that upkeep therefore keeps subscribed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct SubscriptionScope {
-    /// Those that the system lists later, too.
+    /// All partitions, including those that the system lists later.
     all: bool,
     some: BTreeSet<String>,
 }
@@ -56,7 +56,7 @@ impl SubscriptionScope {
         })
     }
 
-    /// In order.
+    /// The partitions to keep subscribed, sorted.
     pub(crate) fn partitions<'a>(&self, runtime: &Runtime, connection: &'a Connection) -> Vec<&'a str> {
         let all = self.all || subscribes_unasked(runtime, connection);
         let is_kept = |name: &&String| connection.is_listed(name) && (all || self.some.contains(*name));
@@ -68,14 +68,14 @@ pub(crate) struct Subscriber<'a> {
     writer: Writer<'a>,
     config: &'a Config,
     connection: &'a str,
-    /// Each with the routes that collect it.
+    /// The topics, each with the routes that collect it.
     topics: BTreeMap<&'a str, BTreeSet<&'a str>>,
     url: String,
     secret: String,
 }
 
 impl<'a> Subscriber<'a> {
-    /// What is lacking is an [`Error::Invalid`].
+    /// Fails with [`Error::Invalid`] if a setting or a secret is missing.
     pub(crate) async fn new(writer: Writer<'a>, config: &'a Config, connection: &'a str) -> Result<Self> {
         let (runtime, definition) = (writer.runtime(), &config.connections[connection]);
         let invalid = |cause: &str| Error::Invalid(format!("connection `{connection}` {cause}"));
@@ -111,7 +111,7 @@ impl<'a> Subscriber<'a> {
         let administration = self.writer.runtime().administration()?;
         let key = item_key(connection, &format!("standing#{partition}"));
         let mut record = SubscriptionRecord::claim(self.writer, &key, &topics).await?;
-        // A look that came to nothing says nothing of the subscriptions.
+        // A request that certainly had no effect says nothing about the subscriptions.
         let (subscriptions, has_looked) = match administration.subscribe(self.config, wanted).await {
             Ok(subscriptions) => (subscriptions, true),
             Err(error) => {
@@ -186,13 +186,13 @@ impl SubscriptionView {
 pub(super) struct SubscriptionRecord {
     /// The topics that have been subscribed at some time.
     pub subscribed: BTreeSet<String>,
-    /// Those that a look has not left in order. If one is in order later, it may have been made unseen.
+    /// The topics whose last check failed or was interrupted. If one is fine later, it may still have had a lapse.
     doubted: BTreeSet<String>,
     claimed_until: Option<Timestamp>,
 }
 
 impl SubscriptionRecord {
-    /// Waits until nobody else is subscribing the partition, since both would create what is missing.
+    /// Claims the partition's subscriptions. It waits for another process, since both would create what is missing.
     pub(super) async fn claim(writer: Writer<'_>, key: &ItemKey, topics: &[&str]) -> Result<Self> {
         let runtime = writer.runtime();
         loop {
@@ -217,7 +217,7 @@ impl SubscriptionRecord {
         writer.commit(vec![Write::put(key, &Self { claimed_until: None, ..self }, Expect::Anything)]).await
     }
 
-    /// Takes in how a look has left a topic. Gives whether a time without events may just have begun or ended.
+    /// Notes a topic's state after a check. Returns whether a time without events may just have begun or ended.
     pub(super) fn note(&mut self, topic: &str, state: SubscriptionState) -> bool {
         if state == SubscriptionState::Failed {
             return self.doubted.insert(topic.to_owned());
