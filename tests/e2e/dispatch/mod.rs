@@ -172,7 +172,7 @@ fn new_rules_move_rows_that_have_not_changed() {
     sorting.put("nail", "BE", "1");
     sorting.sync();
     sorting.activate(&sorting.with_rules(&[&DUTCH.replace("NL", "BE"), OTHERS]));
-    let moving = ["The active rules send it to `others`.", "still in `dutch`", "the next run judges it again"];
+    let moving = ["The active rules send it to `others`.", "still in `dutch`", "the next run dispatches it again"];
     sorting.call(&["trace", "items", "anvil"]).exits(0).prints(&moving);
     sorting.sync();
     sorting.assert_in("dutch", &["nail"]);

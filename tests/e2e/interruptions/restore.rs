@@ -201,7 +201,7 @@ fn a_lost_ingest_batch_is_reported_once_and_holds_up_no_other() {
     project.call_with_input(&["push", "orders"], r#"[{"No": 1}, {"No": 2}]"#).exits(0);
     remove(&project, "parcels#");
     project.call_with_input(&["push", "orders"], r#"{"No": 3}"#).exits(0);
-    project.call(&["run", "orders"]).exits(1).tells(&["2 records that were handed in are not in the store"]);
+    project.call(&["run", "orders"]).exits(1).tells(&["2 ingested records are not in the store"]);
     assert_eq!(project.rows("orders"), [json!({"No": 3})]);
     project.call(&["run", "orders"]).exits(0);
 }

@@ -171,7 +171,7 @@ fn an_older_timestamp_does_not_replace_a_newer_one() {
     let at = |day: u8| json!({"No": 1, "At": format!("2031-05-0{day}T10:00:00Z")});
     scene.push(&lines([at(5), at(4)]), &[]).exits(0);
     assert_eq!(scene.rows("orders"), [at(5)]);
-    scene.push(&lines([at(3)]), &[]).exits(0).tells(&["older stamp"]);
+    scene.push(&lines([at(3)]), &[]).exits(0).tells(&["older change marker"]);
     assert_eq!(scene.delivered.get(1), Some(at(5)));
     scene.push(&lines([at(6)]), &[]).exits(0);
     assert_eq!(scene.delivered.get(1), Some(at(6)));
@@ -182,15 +182,15 @@ fn deletes_go_by_their_timestamps_too() {
     let scene = PushScene::resumed("key: No, changed: At");
     let at = |day: u8| lines([json!({"No": 1, "At": format!("2031-05-0{day}T10:00:00Z")})]);
     scene.push(&at(5), &[]).exits(0);
-    scene.push(&at(4), &["--delete"]).exits(0).tells(&["older stamp"]);
+    scene.push(&at(4), &["--delete"]).exits(0).tells(&["older change marker"]);
     assert_eq!(scene.ids(), ["1"]);
     scene.push(&at(7), &["--delete"]).exits(0);
-    scene.push(&at(6), &[]).exits(0).tells(&["older stamp"]);
+    scene.push(&at(6), &[]).exits(0).tells(&["older change marker"]);
     assert!(scene.delivered.is_empty());
 
     scene.push(&at(8), &[]).exits(0);
     scene.push(r#"{"No": 1}"#, &["--delete"]).exits(0);
-    scene.push(&at(7), &[]).exits(0).tells(&["older stamp"]);
+    scene.push(&at(7), &[]).exits(0).tells(&["older change marker"]);
     assert!(scene.delivered.is_empty());
 }
 
@@ -203,7 +203,10 @@ fn a_full_run_infers_no_delete_and_a_plan_promises_no_read() {
     assert_has(&full["partitions"][0], json!({"version": 2, "deleted": 0, "requested": "copy", "actual": "trickle"}));
     assert_eq!(scene.ids(), ["1", "2", "3"]);
     assert_has(&scene.list(&["runs"])[0]["approaches"][0], json!({"requested": "copy", "actual": "trickle"}));
-    scene.call(&["runs"]).exits(0).prints(&["trickle instead of copy, since records are handed in"]);
+    scene
+        .call(&["runs"])
+        .exits(0)
+        .prints(&["trickle instead of copy, since records are pushed, drained or dispatched"]);
     assert_eq!(scene.json(&["plan"])["routes"][0]["notes"], json!([]));
 
     for call in ["status", "check --connect", "plan", "runs", "partitions orders", "trace orders 1", "webhooks list"] {

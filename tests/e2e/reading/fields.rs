@@ -166,7 +166,7 @@ fn broken_metadata_is_a_warning_and_is_tried_again() {
     scene.erp.clear_faults();
     assert_has(&scene.sync(), json!({"version": 1, "schema_changes": [], "warnings": []}));
     scene.erp.odata(|options| options.metadata = false);
-    assert_eq!(changes(scene.run_full().tells(&["no longer tells of these rows"])), NONE);
+    assert_eq!(changes(scene.run_full().tells(&["no longer describes these rows"])), NONE);
     scene.erp.odata(|options| options.metadata = true);
     release(&scene, priced(Type::Decimal), json!({"Price": 5}));
     assert_eq!(changes(scene.run(&[])), ["Price retyped integer decimal"]);

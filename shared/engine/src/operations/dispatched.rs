@@ -73,7 +73,7 @@ impl DispatchTrace {
             (!names.is_empty()).then(|| format!("{opening} {}.", names.join(", ")))
         };
         let changed =
-            self.rules_changed.then(|| "The rules have changed, and the next run judges it again.".to_owned());
+            self.rules_changed.then(|| "The rules have changed, and the next run dispatches it again.".to_owned());
         kinds.into_iter().filter_map(sentence).chain(changed).collect()
     }
 }

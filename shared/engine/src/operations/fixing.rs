@@ -99,7 +99,7 @@ impl Engine {
         }
         for group in chosen.chunk_by(|a, b| a.0 == b.0).flat_map(|group| group.chunks(ENTRIES_PER_COMMIT)) {
             let changes: Vec<EntryChange> = group.iter().map(|(_, key)| EntryChange::again(key.clone())).collect();
-            self.queue_by_hand(&config, revision, PartitionRef { route, partition: &group[0].0 }, &changes).await?;
+            self.queue_manually(&config, revision, PartitionRef { route, partition: &group[0].0 }, &changes).await?;
         }
         Ok(FixedEntries { entries: chosen.len() as u64, unchanged: 0, next })
     }
@@ -177,7 +177,7 @@ impl Engine {
             }
         };
         self.check_deliverable(route, Some(place.partition)).await?;
-        self.queue_by_hand(
+        self.queue_manually(
             &config,
             revision,
             place,
@@ -200,7 +200,7 @@ impl Engine {
         }
     }
 
-    async fn queue_by_hand(
+    async fn queue_manually(
         &self,
         config: &Config,
         revision: u64,

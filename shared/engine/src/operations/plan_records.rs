@@ -94,7 +94,9 @@ impl Engine {
                 preview.cursor = PreviewCursor { partition: partition.to_owned(), ..PreviewCursor::default() };
             }
             let (place, is_later) = (PartitionRef { route, partition }, std::mem::replace(&mut has_begun, true));
-            if (is_later && self.now() >= deadline) || !(preview.count(place).await? && preview.weigh(place).await?) {
+            if (is_later && self.now() >= deadline)
+                || !(preview.count(place).await? && preview.check_brake(place).await?)
+            {
                 preview.part.next = Some(serde_json::to_string(&preview.cursor).expect("a cursor serializes to JSON"));
                 break;
             }
@@ -137,7 +139,7 @@ impl<'a> Preview<'a> {
     }
 
     /// Notes what the brake holds, and what it will hold of the edit. Returns whether it got to the partition's end.
-    async fn weigh(&mut self, place: PartitionRef<'a>) -> Result<bool> {
+    async fn check_brake(&mut self, place: PartitionRef<'a>) -> Result<bool> {
         let (engine, config, cursor) = (self.engine, self.config, &mut self.cursor);
         cursor.after.take_if(|_| cursor.harmed.is_none());
         let (harmed, mut state) = (cursor.harmed.get_or_insert_default(), engine.partition(place).await?);

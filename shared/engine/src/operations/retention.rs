@@ -163,7 +163,7 @@ impl Engine {
                     if other != route && reached_from(&config, &routes).contains(route) =>
                 {
                     return Err(Error::Invalid(format!(
-                        "a read of route `{other}` has not ended, and still hands records to `{route}`; let it end first"
+                        "a read of route `{other}` has not ended, and still dispatches records to `{route}`; let it end first"
                     )));
                 }
                 _ => {}

@@ -53,8 +53,8 @@ impl Engine {
     pub async fn keyed_rows(&self, route: &str, query: &RowsQuery, limit: usize) -> Result<Listing<KeyedRow>> {
         let (_, config) = self.active_config().await?;
         let place = configs::one_partition(&config, route, query.partition.as_deref())?;
-        let (layers, label) =
-            (self.layers_to_list(place, &mut query.version.clone(), query.held).await?, labeller(&config, place)?);
+        let layers = self.layers_to_list(place, &mut query.version.clone(), query.held).await?;
+        let label = labeller(&config, place)?;
         let mut scan = self.replica.scan(&layers, query.after.as_ref().map(Key::new).as_ref()).await?;
         let (mut items, mut bytes) = (Vec::<KeyedRow>::new(), 0);
         while let Some(row) = scan.next().await? {

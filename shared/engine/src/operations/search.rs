@@ -116,7 +116,8 @@ impl Engine {
 
     async fn with_key(&self, config: &Config, places: &[PartitionRef<'_>], key: &Key) -> Result<Vec<FoundRecord>> {
         let keys: Vec<_> = places.iter().map(|place| Entry::item_key(*place, key)).collect();
-        let (entries, layers) = (self.db.get_many::<IgnoredAny>(&keys).await?, self.ready_layers_of(places).await?);
+        let entries = self.db.get_many::<IgnoredAny>(&keys).await?;
+        let layers = self.ready_layers_of(places).await?;
         let rows = try_join_all(layers.iter().map(|layers| self.row(layers, key))).await?;
         let mut found = Vec::new();
         for ((place, row), entry) in places.iter().zip(rows).zip(entries) {

@@ -12,29 +12,11 @@ const LIKELY_CREDENTIALS: [&str; 6] = ["key", "sig", "hmac", "user", "username",
 const PLACES: [&str; 10] =
     ["shop", "store", "site", "tenant", "company", "account", "project", "division", "db", "database"];
 /// These words, and those of [`PLACES`], mark a header or a parameter as one that selects a company.
+#[rustfmt::skip]
 const COMPANIES: [&str; 22] = [
-    "org",
-    "organization",
-    "organisation",
-    "administration",
-    "mandant",
-    "firm",
-    "business",
-    "subsidiary",
-    "branch",
-    "entity",
-    "website",
-    "channel",
-    "warehouse",
-    "location",
-    "workspace",
-    "realm",
-    "environment",
-    "instance",
-    "merchant",
-    "seller",
-    "marketplace",
-    "profile",
+    "org", "organization", "organisation", "administration", "mandant", "firm", "business", "subsidiary",
+    "branch", "entity", "website", "channel", "warehouse", "location", "workspace", "realm", "environment",
+    "instance", "merchant", "seller", "marketplace", "profile",
 ];
 
 /// A normalised URL. It may still hold a secret, so only its digests are stored, and it is never shown.

@@ -87,7 +87,7 @@ impl Binding {
         self.with(LinkSet { links: Digest::of_json(&(self.present.links, identity.address)), identity: Some(identity) })
     }
 
-    pub(crate) fn afresh_unasked(&self, identity: TargetIdentity) -> Self {
+    pub(crate) fn afresh_automatically(&self, identity: TargetIdentity) -> Self {
         Self { left: Some(self.present.links), ..self.afresh(identity) }
     }
 

@@ -57,38 +57,26 @@ pub(crate) struct Checkpoint {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Phase {
-    Reading {
-        cursor: Option<Value>,
-        at_end: bool,
-        spills: LayerStack,
-    },
+    /// Reads the source's pages.
+    Reading { cursor: Option<Value>, at_end: bool, spills: LayerStack },
     /// Reads named records by key, in key order.
-    Naming {
-        after: Option<Key>,
-        spills: LayerStack,
-    },
+    Naming { after: Option<Key>, spills: LayerStack },
+    /// Moves items from the route's queue into the inbox.
     Draining(Drain),
     /// Turns ingested records into rows, in the order of their arrival.
-    Unpacking {
-        after: u64,
-        spills: LayerStack,
-    },
+    Unpacking { after: u64, spills: LayerStack },
+    /// Compares the rows that were read with the ready version.
     Comparing(Compare),
     /// Turns the rows that the read lacked into deletes, one key after another.
     Confirming(Confirming),
+    /// Holds back what would do too much damage.
     Braking(Box<Braking>),
-    Compacting {
-        changes: Vec<Layer>,
-        version: LayerStack,
-    },
+    /// Merges the new version's layers, and publishes it.
+    Compacting { changes: Vec<Layer>, version: LayerStack },
     /// From here on the version is published.
-    Queueing {
-        changes: Vec<Layer>,
-        steps: Vec<Queueing>,
-    },
-    Cleaning {
-        error: Option<String>,
-    },
+    Queueing { changes: Vec<Layer>, steps: Vec<Queueing> },
+    /// Clears the inbox, removes unused files and stores the result.
+    Cleaning { error: Option<String> },
 }
 
 impl Phase {
@@ -105,38 +93,26 @@ impl Phase {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Queueing {
+    /// Counts the changes that events or incremental reads had missed.
     Drift(Box<DriftScan>),
     /// With `earlier`, the rules have changed, and every row is dispatched again.
-    Dispatch {
-        after: Option<Key>,
-        earlier: Option<BTreeSet<String>>,
-    },
+    Dispatch { after: Option<Key>, earlier: Option<BTreeSet<String>> },
     /// Removes from a route that the rules name again the rows that were deleted while they did not name it.
-    Recall {
-        route: String,
-        after: Option<Key>,
-    },
-    Refresh {
-        after: Option<Key>,
-    },
+    Recall { route: String, after: Option<Key> },
+    /// Names records of other routes to be read again.
+    Refresh { after: Option<Key> },
     /// Wakes the records of other routes that look up a changed row.
-    Dependents {
-        after: Option<Key>,
-    },
-    Entries {
-        after: Option<String>,
-    },
-    Rows {
-        after: Option<Key>,
-    },
+    Dependents { after: Option<Key> },
+    /// Queues the existing entries again, for a new lane or mapping.
+    Entries { after: Option<String> },
+    /// Queues the changed rows.
+    Rows { after: Option<Key> },
+    /// Queues the request's keys for its treatment.
     Keys,
     /// Marks the partition's table as lagging by this many rows.
-    Mirror {
-        rows: u64,
-    },
-    Join {
-        after: Option<Key>,
-    },
+    Mirror { rows: u64 },
+    /// Queues every record whose link does not match its row.
+    Join { after: Option<Key> },
 }
 
 /// Layers, oldest first, some of which may be half way through a merge.

@@ -15,36 +15,20 @@ pub(crate) const AT_ONCE: Timestamp = Timestamp::UNIX_EPOCH;
 #[serde(rename_all = "snake_case")]
 pub(crate) enum CleanUpTask {
     /// Removes the partition's versions that are past `keep`.
-    Versions {
-        route: String,
-        partition: String,
-    },
+    Versions { route: String, partition: String },
     /// Removes the partition's files that nothing refers to.
-    Segments {
-        route: String,
-        partition: String,
-    },
+    Segments { route: String, partition: String },
     /// Removes the files of large ingested records that nothing refers to.
     #[serde(rename = "handed")]
-    Ingested {
-        route: String,
-    },
+    Ingested { route: String },
     /// Plans a `Versions` task for each partition of these routes, since `revision` changed their `keep`.
-    Keep {
-        revision: u64,
-        routes: Vec<String>,
-        after: Option<String>,
-    },
+    Keep { revision: u64, routes: Vec<String>, after: Option<String> },
     /// Removes old runs, audit entries and sessions.
     History,
     /// Removes the configurations before a revision, unless something can still use them.
-    Configurations {
-        below: u64,
-    },
-    Purge {
-        route: String,
-        progress: PurgeProgress,
-    },
+    Configurations { below: u64 },
+    /// Removes all that is stored of a route.
+    Purge { route: String, progress: PurgeProgress },
 }
 
 impl CleanUpTask {

@@ -15,7 +15,7 @@ use super::PartitionRef;
 /// A change takes up to three writes, and the lease takes one.
 pub(crate) const CHANGES_PER_COMMIT: usize = (limits::WRITES_PER_COMMIT - 1) / 3;
 /// The due time, in the year 9892, under which parked entries are indexed that only a manual pass looks up again.
-const WHEN_ASKED: Timestamp = Timestamp::constant(250_000_000_000, 0);
+const ONLY_MANUALLY: Timestamp = Timestamp::constant(250_000_000_000, 0);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -157,7 +157,7 @@ fn index_collection(route: &str, lane: &Lane) -> String {
 
 impl DueEntry {
     pub(crate) fn real_time(&self) -> Option<Timestamp> {
-        Some(self.at).filter(|at| *at != WHEN_ASKED)
+        Some(self.at).filter(|at| *at != ONLY_MANUALLY)
     }
 
     pub(crate) fn range(route: &str, lane: &Lane, kind: EntryType, after: Option<String>, limit: usize) -> Range {
@@ -189,7 +189,7 @@ impl Entry {
     }
 
     fn indexed_at(&self) -> Option<Timestamp> {
-        self.due_at.or((self.status == EntryStatus::OutcomeUnknown).then_some(WHEN_ASKED))
+        self.due_at.or((self.status == EntryStatus::OutcomeUnknown).then_some(ONLY_MANUALLY))
     }
 
     pub(crate) fn index_key(&self, route: &str) -> Option<ItemKey> {
@@ -241,7 +241,7 @@ impl Entry {
     /// The parked entries that wait in a lane's index for a manual pass. They are not in [`Self::parked`].
     pub(crate) fn parked_in(route: &str, lane: &Lane, limit: usize) -> [Range; 2] {
         [EntryType::Delete, EntryType::Synchronize].map(|kind| Range {
-            prefix: format!("{}{}#", index_prefix(kind), sortable_time(WHEN_ASKED)),
+            prefix: format!("{}{}#", index_prefix(kind), sortable_time(ONLY_MANUALLY)),
             ..DueEntry::range(route, lane, kind, None, limit)
         })
     }

@@ -140,13 +140,13 @@ impl SeenMarkers {
         let visible = earlier(self.began?, overlap);
         // Every row that will ever carry an earlier marker was there when the read began.
         let settled = earlier(visible, resolution.unsigned_abs());
-        let by_stamps = match (self.newest, fixed_beforehand) {
+        let by_markers = match (self.newest, fixed_beforehand) {
             (_, Some(Marker::Time(known))) if self.marked_rows <= CHEAP_TO_READ_AGAIN => earlier(known, overlap),
             (Some(Marker::Time(newest)), _) => newest.checked_add(resolution).ok()?,
             _ => settled,
         };
         // Servers refuse dates before their calendar starts, which blank markers would give.
-        let mut at = by_stamps.min(settled).max(Timestamp::UNIX_EPOCH);
+        let mut at = by_markers.min(settled).max(Timestamp::UNIX_EPOCH);
         if let Some(Position::Time { at: start, .. }) = start {
             at = at.max(*start).min(visible);
         }
@@ -258,7 +258,7 @@ mod tests {
     }
 
     #[test]
-    fn a_read_without_stamps_keeps_the_position() {
+    fn a_read_without_markers_keeps_the_position() {
         assert_eq!(after(None, "2031-05-06T11:00:00Z", &[&[]]), None);
         let before = after(None, "2031-05-06T11:00:00Z", &[&["2031-05-06T10:00:05Z"]]);
         assert_eq!(after(before.as_ref(), "2031-05-07T11:00:00Z", &[&[]]), before);

@@ -20,13 +20,13 @@ pub(crate) const READS: &str = "read#";
 pub(crate) const DELIVERIES: &str = "deliver#";
 pub(crate) const EARLY: &str = "early#";
 /// When a run looks again if the job that it waits for does not wake it.
-pub(crate) const LOOK_AGAIN: Duration = Duration::from_secs(60);
+pub(crate) const POLL_INTERVAL: Duration = Duration::from_secs(60);
 /// The longest wait for a source or target that a manual run accepts before it ends.
 pub(crate) const LONGEST_WAIT_OF_RUN: Duration = Duration::from_secs(90);
 /// With `spread`, partitions start in this many groups, however many there are.
 const SPREAD_SLOTS: u32 = 60;
 /// How long a cancelled run goes on correcting its totals for jobs that stop late.
-pub(crate) const LONG_WAIT: Duration = Duration::from_secs(60);
+pub(crate) const LATE_TOTALS_FOR: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Run {
@@ -278,7 +278,7 @@ impl Run {
 
     /// Whether it is cancelled, and a job that still works for it may add to its totals.
     pub(crate) fn is_stopping(&self, now: Timestamp) -> bool {
-        self.stage == Stage::Cancelling && self.awaiting.is_some() && now < self.stage_began + LONG_WAIT
+        self.stage == Stage::Cancelling && self.awaiting.is_some() && now < self.stage_began + LATE_TOTALS_FOR
     }
 }
 

@@ -62,7 +62,7 @@ impl Runtime {
         place: PartitionRef<'_>,
     ) -> Result<Arc<dyn Source>, RemoteError> {
         if config.routes[place.route].is_handed_in() {
-            return Err(RemoteError::new(Fault::Refused, "the route's records are handed in"));
+            return Err(RemoteError::new(Fault::Refused, "the route's records are pushed, drained or dispatched"));
         }
         self.connectors.source(config, place.route, place.partition).await
     }

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::{Runtime, Writer, plan_handover};
 use crate::error::Result;
-use crate::records::{LOOK_AGAIN, PartitionRef, Run, RunAction, RunTrigger, Stage, Subtask, configs};
+use crate::records::{POLL_INTERVAL, PartitionRef, Run, RunAction, RunTrigger, Stage, Subtask, configs};
 
 /// A drain without `max_items` stops here, so that a queue which never runs dry still gets versions.
 const DEFAULT_MAX_ITEMS: u64 = 100_000;
@@ -96,7 +96,7 @@ impl Writer<'_> {
             let mut writes = Vec::new();
             if !joins {
                 read.job.watchers.push(run.id.clone());
-                let (mut own, until) = (JobUpdate::new(JobId::Run(run.id.clone())), run.created_at + LOOK_AGAIN);
+                let (mut own, until) = (JobUpdate::new(JobId::Run(run.id.clone())), run.created_at + POLL_INTERVAL);
                 (own.job.back_off, own.job.alarm) =
                     (Some(BackOff { until, not_before: None, trouble: None }), Some(until));
                 writes = own.writes();

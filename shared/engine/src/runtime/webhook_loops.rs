@@ -28,11 +28,11 @@ impl<'a> LoopUpdate<'a> {
 
     fn settle(&mut self) {
         if self.webhook_loop.settle(self.slice.runtime.now()) {
-            self.tell_of_suspicion();
+            self.announce_suspicion();
         }
     }
 
-    fn tell_of_suspicion(&mut self) {
+    fn announce_suspicion(&mut self) {
         let detail =
             json!({"route": self.place.route, "partition": self.place.partition, "missed": self.webhook_loop.missed});
         tracing::warn!(
@@ -90,7 +90,7 @@ pub(crate) async fn note_lapse(slice: &Slice<'_>, place: PartitionRef<'_>) -> Re
         }
         let (since, last_event_at) = (Some(slice.runtime.now()), update.webhook_loop.last_event_at);
         update.webhook_loop = WebhookLoop { state: LoopState::Suspect, since, last_event_at, ..WebhookLoop::default() };
-        update.tell_of_suspicion();
+        update.announce_suspicion();
         update.commit(Vec::new()).await
     })
 }

@@ -154,16 +154,16 @@ pub(crate) async fn change_revisions(runtime: &Runtime, change: &RevisionChange<
 }
 
 pub(crate) enum RevisionChange<'a> {
+    /// Saves a draft.
     Draft(SavedConfig),
+    /// Saves a configuration and activates it.
     ActivateNew(SavedConfig),
     /// Like `Rollback`, it may name the revision that the person saw, and then fails if that has changed.
     ActivateDraft(Option<u64>),
+    /// Activates a copy of the configuration that was active before.
     Rollback(Option<u64>),
-    Partitions {
-        connection: &'a str,
-        url: &'a str,
-        listed: &'a BTreeSet<String>,
-    },
+    /// Activates a copy of the active configuration with the partitions that a system lists now.
+    Partitions { connection: &'a str, url: &'a str, listed: &'a BTreeSet<String> },
 }
 
 fn has_same_loop(active: &Config, config: &Config, name: &str) -> bool {

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use crate::records::{ApproachChoice, LoopState, Partition, PartitionRef, Rescan, WebhookLoop};
 
 /// Fewer keys are always read by key, which is quick and moves the least data.
-const KEYS_WORTH_WEIGHING: u64 = 100;
+const KEYS_WORTH_COMPARING: u64 = 100;
 const HELD_ARE_CHECKED: &str = "held rows are checked against a complete read before they are allowed";
 
 /// A digest of the source's definition. When it changes, earlier rows and positions are no longer valid.
@@ -40,7 +40,7 @@ pub(crate) fn choose(request: &ReadRequest, known: &ReadFacts<'_>, source: Optio
     let (actual, reason) = match known.requested {
         Approach::Trickle if route.is_handed_in() => (Approach::Trickle, None),
         _ if route.is_handed_in() => {
-            (Approach::Trickle, Some("records are handed in, so there is nothing to read again"))
+            (Approach::Trickle, Some("records are pushed, drained or dispatched, so there is nothing to read again"))
         }
         Approach::Copy => (Approach::Copy, None),
         _ if request.only_keys() && request.keys().is_empty() => (Approach::Trickle, None),
@@ -104,7 +104,7 @@ fn why_not_trickle(
             "the position would soon be older than the source's log of deletes",
         ),
         (
-            inbox >= KEYS_WORTH_WEIGHING && inbox.div_ceil(keys_per_read.max(1)) > wider_requests,
+            inbox >= KEYS_WORTH_COMPARING && inbox.div_ceil(keys_per_read.max(1)) > wider_requests,
             "the inbox names so many records that this read takes fewer requests",
         ),
     ];
@@ -115,7 +115,7 @@ fn why_not_incremental(request: &ReadRequest, state: &Partition, source: Option<
     if source.is_some_and(|source| !source.reads_changes()) {
         Some("the source cannot be asked for only its changes")
     } else if state.bookmark.is_none() {
-        Some("no row has given a change stamp to start from")
+        Some("no row has given a change marker to start from")
     } else if request.allows_deletes() && state.held_deletes() > 0 {
         Some(HELD_ARE_CHECKED)
     } else {

@@ -80,7 +80,8 @@ impl<'a> Edit<'a> {
     pub(crate) async fn harms(&self, keys: &[Key], rows: &[Option<Row>]) -> Result<Vec<Vec<Group>>> {
         let earlier = Outputs::new(self.runtime, &self.earlier, self.place).await?;
         let outputs = Outputs::new(self.runtime, self.config, self.place).await?;
-        let (before, after) = (earlier.outcomes(rows).await?, outputs.outcomes(rows).await?);
+        let before = earlier.outcomes(rows).await?;
+        let after = outputs.outcomes(rows).await?;
         let [before_in, now_in] = [&*self.earlier, self.config].map(|config| {
             config.routes[self.place.route].mirror.as_ref().map(|it| (&it.connection, &it.schema, &it.table))
         });
@@ -88,13 +89,13 @@ impl<'a> Edit<'a> {
         let mut harms = Vec::new();
         let records = keys.iter().zip(rows).zip(outputs.links(keys).await?);
         for ((((key, row), link), before), after) in records.zip(&before).zip(&after) {
-            let is_hollowed = row.as_ref().is_some_and(|row| self.hollows(row));
+            let is_built_from_null = row.as_ref().is_some_and(|row| self.hollows(row));
             let mut groups = outputs.losers(before, after, &link);
-            if link.may_exist && outputs.updates() && self.spoils(key, &link, before, after, is_hollowed) {
+            if link.may_exist && outputs.updates() && self.harms_record(key, &link, before, after, is_built_from_null) {
                 groups.push(outputs.own(Population::Delivered));
             }
             let mirrored = before.mirrored.as_ref().zip(after.mirrored.as_ref());
-            if is_same_table && mirrored.is_some_and(|(a, b)| blanks(a, b) || (is_hollowed && a != b)) {
+            if is_same_table && mirrored.is_some_and(|(a, b)| blanks(a, b) || (is_built_from_null && a != b)) {
                 groups.push(outputs.own(Population::Rows));
             }
             harms.push(groups);
@@ -138,13 +139,13 @@ impl<'a> Edit<'a> {
         sent.is_some_and(|(old, new)| blanks(&old, &new) || (old != new && body.hollows(&after, earlier, &before)))
     }
 
-    fn spoils(
+    fn harms_record(
         &self,
         key: &Key,
         link: &Link,
         before: &RowOutcome<'_>,
         after: &RowOutcome<'_>,
-        is_hollowed: bool,
+        is_built_from_null: bool,
     ) -> bool {
         let Some(DesiredState::Payload(after)) = &after.desired else { return false };
         let before = if let Some(DesiredState::Payload(before)) = &before.desired { Some(&before.whole) } else { None };
@@ -164,7 +165,7 @@ impl<'a> Edit<'a> {
             (before, after) => blanks(before, after),
         });
         let is_emptied = before.is_some_and(|before| {
-            (is_hollowed && *before != after.whole) || self.blanks_body(key, link, before, &after.whole)
+            (is_built_from_null && *before != after.whole) || self.blanks_body(key, link, before, &after.whole)
         });
         link.content != Some(after.content) && (moves || is_blanked || is_emptied)
     }
@@ -216,7 +217,7 @@ pub(crate) async fn hold_back(
     if planner.to.awaits_brake(&state.brake) && guards_orphans(planner.config, planner.place.route) {
         let message = match &state.brake.orphans {
             Some(hold) => hold.why.clone(),
-            None => "links were taken over, so deletes wait until `erpsync run` has weighed them".into(),
+            None => "links were taken over, so deletes wait until `erpsync run` has checked them".into(),
         };
         let blocker = Blocker { status: EntryStatus::Held, message, wakes: false };
         for planned in planned.iter_mut().filter(|it| matches!(it.desired, DesiredState::Gone)) {

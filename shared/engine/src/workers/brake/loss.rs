@@ -62,7 +62,8 @@ impl<'a> Losses<'a> {
             losses.iter().flatten().map(|loss| (Some(loss.intact.clone()), loss.left.clone())).unzip();
         let keys: Vec<Key> = intact.iter().flatten().map(Row::key).collect();
         if !keys.is_empty() {
-            let (before, after) = (self.outputs.outcomes(&intact).await?, self.outputs.outcomes(&left).await?);
+            let before = self.outputs.outcomes(&intact).await?;
+            let after = self.outputs.outcomes(&left).await?;
             let look_ordinary: Vec<bool> = losses.iter().flatten().map(|loss| loss.looks_ordinary).collect();
             let harms = harms(&self.outputs, &keys, &before, &after, &look_ordinary).await?;
             losses.iter_mut().flatten().zip(harms).for_each(|(loss, harms)| loss.harms = harms);

@@ -52,8 +52,8 @@ pub(crate) async fn note_held_set(runtime: &Runtime, state: &mut Partition) -> R
 
 pub(crate) async fn table_waits_for_edit(runtime: &Runtime, config: &Config, place: PartitionRef<'_>) -> Result<bool> {
     let (state, route) = (runtime.partition(place).await?, &config.routes[place.route]);
-    let is_weighed = state.rows > ALWAYS_ALLOWED && may_hold(config, place.route);
-    let Some(earlier) = state.brake.in_force_instead_of(route).filter(|_| is_weighed) else { return Ok(false) };
+    let is_checked = state.rows > ALWAYS_ALLOWED && may_hold(config, place.route);
+    let Some(earlier) = state.brake.in_force_instead_of(route).filter(|_| is_checked) else { return Ok(false) };
     let is_remapped = runtime.config(earlier).await?.routes.get(place.route).is_some_and(|it| it.map != route.map);
     // A typo is not held back: it fails the load, which reports it.
     Ok(is_remapped && runtime.known_fields(place).await?.typo_in(route).is_none())

@@ -31,11 +31,8 @@ const SPOTS: usize = 32;
 #[derive(Clone, Debug)]
 pub(super) enum TargetFailure {
     /// The target, or our own rate limit, demands a wait.
-    Wait {
-        until: Timestamp,
-        own_limit: bool,
-        message: String,
-    },
+    Wait { until: Timestamp, own_limit: bool, message: String },
+    /// The target seems to be down.
     Outage(String),
 }
 

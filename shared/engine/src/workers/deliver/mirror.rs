@@ -53,7 +53,7 @@ impl LanePass<'_> {
         let mut lazy = LazyTable { route: &route, table: None };
         self.state.cursor = Some(cursor.clone());
         if checks && cursor.after.is_none() && self.may_deliver(&route).await? {
-            self.find_behind(&mut lazy).await?;
+            self.find_lagging(&mut lazy).await?;
         }
         loop {
             let range = MirrorLag::range(&route, cursor.after.clone(), PARTITIONS_PER_PAGE);
@@ -86,7 +86,7 @@ impl LanePass<'_> {
     }
 
     /// Marks the partitions whose ready version the database does not show. If it cannot be asked, it marks all.
-    async fn find_behind(&self, lazy: &mut LazyTable<'_>) -> Result<()> {
+    async fn find_lagging(&self, lazy: &mut LazyTable<'_>) -> Result<()> {
         let (runtime, route) = (self.slice.runtime, lazy.route);
         let holdings = async { self.table(lazy).await?.holdings(None).await }.await;
         let holdings = holdings.inspect_err(|error| self.note_table_failure(lazy, error)).unwrap_or_default();

@@ -157,7 +157,9 @@ impl Loader<'_> {
         let mut changes = Changes::open(&runtime.replica, &plan.from, &plan.to, plan.after.as_ref()).await?;
         let load =
             Load { partition: self.place.partition, holding, step, stages, types: &mapper.types, zone: &mapper.zone };
-        let (mut loading, began, mut rows) = (table.begin(load).await?, runtime.now(), 0);
+        let mut loading = table.begin(load).await?;
+        let began = runtime.now();
+        let mut rows = 0;
         loop {
             let part = changes.next_part().await?;
             write(loading.as_mut(), &mapper, &part.rows).await?;

@@ -84,8 +84,8 @@ impl LanePass<'_> {
                 let state = self.state_write();
                 self.slice.commit(vec![state]).await?;
             }
-            let (range, began) =
-                (DueEntry::range(&route, self.lane, cursor.kind, cursor.after.take(), size), self.now());
+            let range = DueEntry::range(&route, self.lane, cursor.kind, cursor.after.take(), size);
+            let began = self.now();
             let mut page = self.slice.runtime.db.range::<DueEntry>(&range).await?;
             if !page.is_empty() && !self.may_deliver(&route).await? {
                 return Ok(self.health.observed().trouble.is_none());

@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::records::{Dependency, DependencyKind, Dependent, Link, PartitionRef, configs};
 use crate::runtime::{Runtime, Slice};
 use crate::workers::planning::Payload;
-use crate::workers::target::{Addressing, Bindings, BoundTarget, Owners, RecordAddress, address_need, may_share};
+use crate::workers::target::{Addressing, Bindings, BoundTarget, Owners, RecordAddress, address_dependency, may_share};
 
 /// Each link has up to two addresses. The lease and the progress take a write each.
 const LINKS_PER_COMMIT: usize = (limits::WRITES_PER_COMMIT - 2) / 2;
@@ -286,7 +286,7 @@ impl<'a> Register<'a> {
     }
 
     fn need(&self, kind: DependencyKind, address: Digest) -> Dependency {
-        address_need(kind, self.addressing.system, address)
+        address_dependency(kind, self.addressing.system, address)
     }
 
     fn rule(&self) -> Digest {

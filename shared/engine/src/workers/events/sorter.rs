@@ -59,8 +59,8 @@ impl<'a> Sorter<'a> {
     }
 
     pub(super) async fn take(&mut self, batch: &mut Batch) {
-        let (ends_grace, has_lapsed) =
-            (matches!(batch, Batch::GraceEnds { .. }), matches!(batch, Batch::Lapsed { .. }));
+        let ends_grace = matches!(batch, Batch::GraceEnds { .. });
+        let has_lapsed = matches!(batch, Batch::Lapsed { .. });
         match batch {
             Batch::Received(events) => {
                 for event in events {
@@ -161,7 +161,7 @@ impl<'a> Sorter<'a> {
         partition: &'a str,
     ) -> Result<(), Unknown> {
         let route = &self.config.routes[name];
-        if let Some(rescan) = widening(route, trigger, event) {
+        if let Some(rescan) = rescan_for(route, trigger, event) {
             let wants_run = trigger.operations.iter().any(|it| event.key.is_null() || *it == event.operation);
             let inbox = self.inbox(name, partition);
             inbox.items.insert(InboxItem::Rescan(rescan));
@@ -248,7 +248,7 @@ impl<'a> Sorter<'a> {
 }
 
 /// The rescan that replaces an event's keys, if the event does not tell which of the route's records changed.
-fn widening(route: &Route, trigger: &EventTrigger, event: &Event) -> Option<Rescan> {
+fn rescan_for(route: &Route, trigger: &EventTrigger, event: &Event) -> Option<Rescan> {
     match (event.key.is_null(), &trigger.keys) {
         (true, None) if event.operation != EventOperation::Deleted => Some(Rescan::Changes),
         // A change to another entity does not move this one's change markers.

@@ -24,16 +24,18 @@ const MOST_ROUNDS: usize = 32;
 const MOST_NEEDS: usize = 10_000;
 
 pub(crate) enum DesiredState {
+    /// The target should hold this.
     Payload(Payload),
+    /// The row is deleted.
     Gone,
+    /// `released` is false.
     Unreleased,
+    /// `skip` is true.
     Skipped,
     /// Another record must be delivered first.
     Waits(Blocker),
-    Unfit {
-        status: EntryStatus,
-        message: String,
-    },
+    /// No valid payload can be made of the row.
+    Unfit { status: EntryStatus, message: String },
 }
 
 pub(crate) struct Planned {

@@ -58,14 +58,14 @@ impl Facts {
     ) -> Result<bool> {
         let needs = Vec::from_iter(needs);
         for needs in needs.chunk_by(|a, b| (a.kind, &a.route, &a.partition) == (b.kind, &b.route, &b.partition)) {
-            let (place, keys) =
-                (needs[0].partition_ref(), needs.iter().map(|need| need.key.clone()).collect::<Vec<_>>());
+            let place = needs[0].partition_ref();
+            let keys = needs.iter().map(|need| need.key.clone()).collect::<Vec<_>>();
             let facts: Vec<Fact> = if needs[0].kind == DependencyKind::Link {
                 let target = Destination::bound(runtime, config, place).await?.map_or(Digest(0), |to| to.target);
                 runtime.links(place, target, &keys).await?.into_iter().map(|link| Fact::Link(link.into())).collect()
             } else if let version @ Some(_) = runtime.partition(place).await?.version {
-                let (layers, room) =
-                    (runtime.latest_layers(place, version).await?, MOST_LOOKED_UP_BYTES - self.row_bytes);
+                let layers = runtime.latest_layers(place, version).await?;
+                let room = MOST_LOOKED_UP_BYTES - self.row_bytes;
                 let Some(rows) = runtime.replica.find_within(&layers, &keys, room).await? else { return Ok(false) };
                 self.row_bytes += rows.iter().flatten().map(|row| row.json().len()).sum::<usize>();
                 rows.into_iter().map(Fact::Row).collect()

@@ -43,11 +43,11 @@ impl Reader<'_> {
 
     pub(super) async fn brake(&mut self, mut work: Braking) -> Result<(), Stop> {
         let next = match work.step.clone() {
-            BrakeStep::Losses => self.weigh_losses(&mut work).await?,
+            BrakeStep::Losses => self.check_losses(&mut work).await?,
             BrakeStep::Parting(hold) => self.part(&mut work, hold).await.map(|()| BrakeStep::Edit)?,
-            BrakeStep::Edit => self.weigh_edit(&mut work).await.map(|()| BrakeStep::Inherited)?,
+            BrakeStep::Edit => self.check_edit(&mut work).await.map(|()| BrakeStep::Inherited)?,
             BrakeStep::Inherited => {
-                self.weigh_inherited(&mut work).await?;
+                self.check_inherited(&mut work).await?;
                 self.progress.brake = Some(work.brake);
                 return self.start_compacting(work.changes).await;
             }
@@ -113,7 +113,7 @@ impl Reader<'_> {
             && ((is_much && changed > ALWAYS_ALLOWED) || (changed > 0 && self.config.is_looked_up(self.place.route)))
     }
 
-    async fn weigh_losses(&mut self, work: &mut Braking) -> Result<BrakeStep, Stop> {
+    async fn check_losses(&mut self, work: &mut Braking) -> Result<BrakeStep, Stop> {
         let carried = self.carried();
         let stands = work.brake.changes.as_ref().is_some_and(|held| self.stands(&held.hold));
         if stands && work.changes.is_empty() {
@@ -165,7 +165,7 @@ impl Reader<'_> {
         };
         let why = format!(
             "{} rows {cause}, which would delete or alter {excess}; that is more than `max_deletes`, so they are \
-             held as they were; mend the source and run in full, or if it is meant, run again with --allow-deletes",
+             held as they were; fix the source and run in full, or if it is meant, run again with --allow-deletes",
             work.scan.counts.updated
         );
         Ok(BrakeStep::Parting(Some(self.hold(work, &mut batches, why).await?)))
@@ -177,8 +177,10 @@ impl Reader<'_> {
         let keys: Vec<Key> = rows.iter().map(Row::key).collect();
         let changed = Vec::from_iter(state.brake.changes.iter().map(|held| held.hold.rows.clone()));
         let absent = Vec::from_iter(state.held.iter().map(|held| held.rows.clone()));
-        let (old, withheld) = (replica.find(version, &keys).await?, replica.find(&state.withheld(), &keys).await?);
-        let (changed, absent) = (replica.find(&changed, &keys).await?, replica.find(&absent, &keys).await?);
+        let old = replica.find(version, &keys).await?;
+        let withheld = replica.find(&state.withheld(), &keys).await?;
+        let changed = replica.find(&changed, &keys).await?;
+        let absent = replica.find(&absent, &keys).await?;
         let (mut changes, mut approvals) = (Vec::new(), Vec::new());
         for ((((new, old), withheld), changed), absent) in
             rows.into_iter().zip(old).zip(withheld).zip(changed).zip(absent)
@@ -205,7 +207,8 @@ impl Reader<'_> {
         let mut scan = replica.scan(&[self.carried(), work.changes.clone()].concat(), work.scan.after.as_ref()).await?;
         while let Some(rows) = next_rows(&mut scan).await? {
             let keys: Vec<Key> = rows.iter().map(Row::key).collect();
-            let (old, held) = (replica.find(&version, &keys).await?, replica.find(&held, &keys).await?);
+            let old = replica.find(&version, &keys).await?;
+            let held = replica.find(&held, &keys).await?;
             for ((row, old), held) in rows.into_iter().zip(old).zip(held) {
                 let counts = &mut work.scan.counts;
                 match (old, row.is_deleted()) {
@@ -229,7 +232,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    async fn weigh_edit(&mut self, work: &mut Braking) -> Result<(), Stop> {
+    async fn check_edit(&mut self, work: &mut Braking) -> Result<(), Stop> {
         let (runtime, request, rules) = (self.runtime, &self.progress.request, rules_of(self.route));
         let now = Some(Accepted { revision: request.config, rules });
         work.brake.accepted = accepted_rules(runtime, self.place, &self.state).await?;
@@ -243,15 +246,15 @@ impl Reader<'_> {
         if is_quiet && shown.as_ref().is_some_and(|hold| self.stands(hold)) {
             return Ok(());
         }
-        let (edit, mut known) =
-            (Edit::new(runtime, self.place, earlier, self.config).await?, runtime.known_fields(self.place).await?);
+        let edit = Edit::new(runtime, self.place, earlier, self.config).await?;
+        let mut known = runtime.known_fields(self.place).await?;
         known.seen.add(&self.progress.fields);
         known.seen.add(self.rows.seen_fields());
         // Meanwhile delivery holds back what the edit harms, and fixed rules are compared with the last that worked.
         if let Some(cause) = known.typo_in(self.route).map(|typo| typo.message).or(edit.obstacle().await?) {
             if self.state.rows > ALWAYS_ALLOWED {
                 self.warn(format!(
-                    "the edit to the route's rules cannot be weighed against `max_deletes` yet: {cause}"
+                    "the edit to the route's rules cannot be checked against `max_deletes` yet: {cause}"
                 ));
             } else {
                 work.brake.accepted = now;
@@ -264,7 +267,8 @@ impl Reader<'_> {
         let (mut records, mut batches) = (edit.records(&layers, work.scan.after.as_ref()).await?, Default::default());
         self.store_lists(work, &mut batches, MergeKind::Spills).await?;
         while let Some((keys, rows, _)) = records.step().await? {
-            let (harms, were_shown) = (edit.harms(&keys, &rows).await?, runtime.replica.find(&approved, &keys).await?);
+            let harms = edit.harms(&keys, &rows).await?;
+            let were_shown = runtime.replica.find(&approved, &keys).await?;
             for (((key, row), groups), was_shown) in keys.iter().zip(rows).zip(harms).zip(were_shown) {
                 // A record without a row cannot be found among the approved rows, so any approval covers it.
                 let is_approved = was_shown.is_some() || (row.is_none() && !approved.is_empty());
@@ -282,14 +286,14 @@ impl Reader<'_> {
         };
         let why = format!(
             "the edits since configuration {earlier} would delete, move or send null to {excess}; that is more than \
-             `max_deletes`, so they are held; mend the configuration, or if it is meant, run again with --allow-deletes"
+             `max_deletes`, so they are held; fix the configuration, or if it is meant, run again with --allow-deletes"
         );
         work.brake.edit = Some(HeldEdit { hold: self.hold(work, &mut batches, why).await?, rules });
         Ok(())
     }
 
     /// Checks links that were taken over. They predate the version, so no comparison of rows shows their deletes.
-    async fn weigh_inherited(&mut self, work: &mut Braking) -> Result<(), Stop> {
+    async fn check_inherited(&mut self, work: &mut Braking) -> Result<(), Stop> {
         let (runtime, request) = (self.runtime, &self.progress.request);
         let is_quiet = !request.manual && !self.is_copy() && work.changes.is_empty();
         if self.route.target.is_none() || (is_quiet && self.allowance() == Allowance::None) {
@@ -329,7 +333,7 @@ impl Reader<'_> {
         }
         let why = format!(
             "{orphans} of the {linked} records whose links were taken over have no row, which is more than \
-             `max_deletes`, so the route's deletes are held; mend the source and run in full, or if they are really \
+             `max_deletes`, so the route's deletes are held; fix the source and run in full, or if they are really \
              gone, run again with --allow-deletes"
         );
         work.brake.orphans = Some(self.hold(work, &mut batches, why).await?);

@@ -40,7 +40,9 @@ impl Reader<'_> {
             return Ok(());
         }
         self.refuse_new_keys(&absent).await?;
-        let (missing, before, approved) = (absent.rows(), self.state.rows, self.approved_among(&absent).await?);
+        let missing = absent.rows();
+        let before = self.state.rows;
+        let approved = self.approved_among(&absent).await?;
         let is_too_many = self.allowance() != Allowance::All
             && exceeds_guard(self.route.source.max_deletes, missing - approved, before.saturating_sub(approved), read);
         let still_given = (is_too_many || !self.confirms_by_key()?) && self.gives_some_of(&absent).await?;

@@ -28,7 +28,7 @@ impl Reader<'_> {
                 self.warn(format!("the rest of the queue is left for the next drain: {message}"));
             }
             Err(Stop::Source(RemoteError { message, fault, .. })) => {
-                self.tell_of_refused_access(fault, &message).await?;
+                self.announce_refused_access(fault, &message).await?;
                 self.progress.drain_error = Some(format!("{}: {message}", self.place));
             }
             other => other?,

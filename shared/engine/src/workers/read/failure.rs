@@ -56,13 +56,13 @@ impl Reader<'_> {
                 self.retry(cause).await
             }
             _ => {
-                self.tell_of_refused_access(fault, &cause).await?;
+                self.announce_refused_access(fault, &cause).await?;
                 self.fail(cause).await.map(|()| None)
             }
         }
     }
 
-    pub(super) async fn tell_of_refused_access(&self, fault: Fault, cause: &str) -> Result<()> {
+    pub(super) async fn announce_refused_access(&self, fault: Fault, cause: &str) -> Result<()> {
         let (route, partition) = (self.place.route, self.place.partition);
         let detail =
             json!({"connection": self.route.source.connection, "route": route, "partition": partition, "error": cause});

@@ -62,8 +62,7 @@ impl Reader<'_> {
         // Only a restore loses a batch. Failing on it for good would hold up all later records.
         if let lost @ 1.. = batches.first().map_or(until, IngestBatch::follows).saturating_sub(after) {
             let (place, earlier) = (self.place, self.progress.drain_error.take());
-            let error =
-                format!("{place}: {lost} records that were handed in are not in the store; have them sent again");
+            let error = format!("{place}: {lost} ingested records are not in the store; have them sent again");
             self.progress.drain_error = earlier.or(Some(error));
         }
         Ok(batches)
@@ -165,7 +164,7 @@ impl Reader<'_> {
             let is_contested = conflicts.as_ref().is_some_and(|conflicts| conflicts.has_met(&key));
             let newest = if held.is_some() { held_marker } else { deleted.marker_of(&key) };
             if !is_contested && arrival.marker.zip(newest).is_some_and(|(marker, newest)| marker < newest) {
-                self.warn(format!("`{key}` came with an older stamp than it has, and is left as it was"));
+                self.warn(format!("`{key}` came with an older change marker than it has, and is left as it was"));
                 continue;
             }
             if let Some(marker) = arrival.marker.or(held_marker).filter(|_| row.is_deleted() && arrival.from.is_none())

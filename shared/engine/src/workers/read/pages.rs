@@ -16,7 +16,7 @@ use super::{Reader, Stop};
 use crate::error::Result;
 use crate::records::{LayerStack, Phase};
 
-const UNREADABLE_MARKER: &str = "a change stamp was not understood, and moves no position";
+const UNREADABLE_MARKER: &str = "a change marker was not understood, and moves no position";
 
 impl Reader<'_> {
     pub(super) async fn read_pages(

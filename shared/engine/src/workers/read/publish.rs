@@ -142,7 +142,7 @@ impl Reader<'_> {
         };
         self.state.source = source;
         if self.route.source.changed.is_some() && self.state.bookmark.is_none() && pass.rows > 0 {
-            self.warn("no row has a change stamp, so every run reads everything; check `source.changed`".into());
+            self.warn("no row has a change marker, so every run reads everything; check `source.changed`".into());
         }
     }
 
@@ -162,8 +162,8 @@ impl Reader<'_> {
 
     /// Whether the only run that wants this read is cancelled, but has not withdrawn its request yet.
     async fn is_about_to_be_cancelled(&self, job: &Job) -> Result<bool> {
-        let has_one_asker = job.current.as_ref().is_some_and(|queued| queued.requesters == 1);
-        let Some(run) = self.progress.request.run.as_ref().filter(|_| has_one_asker) else { return Ok(false) };
+        let has_one_requester = job.current.as_ref().is_some_and(|queued| queued.requesters == 1);
+        let Some(run) = self.progress.request.run.as_ref().filter(|_| has_one_requester) else { return Ok(false) };
         let of_run = self.runtime.job(&JobId::Run(run.clone())).await?;
         if !of_run.waiting().chain(&of_run.current).any(|queued| queued.request == Request::Cancel) {
             return Ok(false);

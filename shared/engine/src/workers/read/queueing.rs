@@ -115,14 +115,14 @@ impl Reader<'_> {
                 (Queueing::Rows { after }, Some(to)) => self.queue_rows(to, &phase, after).await?,
                 (Queueing::Join { after }, Some(to)) => self.join(to, &phase, after).await?,
                 (Queueing::Keys, Some(to)) => self.queue_keys(to).await?,
-                (Queueing::Mirror { rows }, _) => self.mark_behind(rows).await?,
+                (Queueing::Mirror { rows }, _) => self.mark_lagging(rows).await?,
                 (_, None) => {}
             }
         }
-        let is_behind = steps.iter().any(|step| matches!(step, Queueing::Mirror { .. }));
+        let is_lagging = steps.iter().any(|step| matches!(step, Queueing::Mirror { .. }));
         // A worker that died may have queued entries without counting them, and the join skips those.
         let may_have_queued = self.resumed && steps.iter().any(|step| matches!(step, Queueing::Join { .. }));
-        let lane = to.filter(|_| self.progress.queued > 0 || is_behind || may_have_queued).map(|to| to.lane);
+        let lane = to.filter(|_| self.progress.queued > 0 || is_lagging || may_have_queued).map(|to| to.lane);
         hand_over(self.slice, self.place, &self.progress.request, lane, &self.progress.fed).await?;
         self.progress.phase = Phase::Cleaning { error: None };
         Ok(self.save(Vec::new()).await?)
@@ -195,7 +195,7 @@ impl Reader<'_> {
         }
     }
 
-    async fn mark_behind(&mut self, rows: u64) -> Result<(), Stop> {
+    async fn mark_lagging(&mut self, rows: u64) -> Result<(), Stop> {
         let (request, sequence) = (&self.progress.request, self.progress.sequence);
         let earlier = self.runtime.db.record::<MirrorLag>(&MirrorLag::item_key(self.place)).await?.unwrap_or_default();
         let lag = MirrorLag {

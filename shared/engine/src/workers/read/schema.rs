@@ -99,7 +99,7 @@ impl Reader<'_> {
             declared = source.field_types(started_at).await.map_err(|error| error.message)?;
         }
         if is_lost(&declared) {
-            return Err("the source's metadata no longer tells of these rows".into());
+            return Err("the source's metadata no longer describes these rows".into());
         }
         let mut room = SeenFields::default();
         declared.retain(|(name, _)| room.note(name, JsonKinds::default()));

@@ -51,13 +51,13 @@ impl<'a> WriteOnce<'a> {
             return Ok(None);
         }
         let receivers = |route: &'a Route| Ok(route.dispatch.iter().map(|rule| rule.to.as_str()).collect());
-        let mut judges = Vec::new();
+        let mut planners = Vec::new();
         for route in downstream(config, place.route, receivers)? {
             if config.routes[route].target.as_ref().is_some_and(|target| !target.writes.updates()) {
-                judges.extend(Planner::new(runtime, config, PartitionRef { route, ..place }).await?);
+                planners.extend(Planner::new(runtime, config, PartitionRef { route, ..place }).await?);
             }
         }
-        Ok((!judges.is_empty()).then_some(Self(judges)))
+        Ok((!planners.is_empty()).then_some(Self(planners)))
     }
 
     /// Returns whether `later` may replace `earlier`, and parks it if not.

@@ -44,8 +44,8 @@ impl CleanUpFailure {
 pub(crate) async fn work(slice: &Slice<'_>) -> Result<SliceEnd> {
     let runtime = slice.runtime;
     loop {
-        let (mut page, mut subjects) =
-            (runtime.db.range::<CleanUpTask>(&CleanUpTask::range(TASKS_AT_ONCE)).await?, BTreeSet::new());
+        let mut page = runtime.db.range::<CleanUpTask>(&CleanUpTask::range(TASKS_AT_ONCE)).await?;
+        let mut subjects = BTreeSet::new();
         // One at a time for each subject, so that no version goes while its files are being counted.
         page.retain(|task| CleanUpTask::due_at(task) <= runtime.now() && subjects.insert(task.record.subject()));
         if page.is_empty() {

@@ -10,7 +10,7 @@ use erpsync_core::store::{Expect, Stored, Write};
 use super::{Runner, SUBTASKS_PER_READ, results_of};
 use crate::error::Result;
 use crate::records::{
-    DELIVERIES, Ending, LONG_WAIT, LaneState, MirrorLag, PartitionRef, Run, RunAction, RunApproach, RunState,
+    DELIVERIES, Ending, LATE_TOTALS_FOR, LaneState, MirrorLag, PartitionRef, Run, RunAction, RunApproach, RunState,
     RunTotals, Stage, Subtask,
 };
 use crate::runtime::{Pages, Runtime, SliceEnd};
@@ -22,7 +22,7 @@ const PAGE: usize = 100;
 const MOST_PROBLEMS: usize = 10;
 const MOST_APPROACHES: usize = 20;
 /// How long a cancelled run stays `running` for its jobs to stop.
-const SHORT_WAIT: Duration = Duration::from_secs(3);
+const WAIT_FOR_JOBS: Duration = Duration::from_secs(3);
 const MOST_NAMED: usize = 10;
 
 pub(super) async fn sum_up(runtime: &Runtime, run: &Run) -> Result<Ending> {
@@ -113,11 +113,15 @@ impl Runner<'_> {
     pub(super) async fn end_cancelled(&mut self) -> Result<SliceEnd> {
         let (runtime, began) = (self.slice.runtime, self.run.stage_began);
         self.run.awaiting = self.job_still_stopping().await?;
-        if self.run.awaiting.is_some() && runtime.now() < began + SHORT_WAIT {
-            return Ok(SliceEnd::idle_until(began + SHORT_WAIT));
+        if self.run.awaiting.is_some() && runtime.now() < began + WAIT_FOR_JOBS {
+            return Ok(SliceEnd::idle_until(began + WAIT_FOR_JOBS));
         }
         self.run.ending = Some(sum_up(runtime, &self.run).await?);
-        Ok(if self.run.is_stopping(runtime.now()) { SliceEnd::idle_until(began + LONG_WAIT) } else { SliceEnd::Done })
+        Ok(if self.run.is_stopping(runtime.now()) {
+            SliceEnd::idle_until(began + LATE_TOTALS_FOR)
+        } else {
+            SliceEnd::Done
+        })
     }
 
     /// A cancelled pass or drain that is still working, and will wake the run. Other reads can change no totals now.
@@ -141,7 +145,7 @@ impl Runner<'_> {
     }
 
     /// Copies the errors of lagging tables to the run, since a partition's marker is removed once it has caught up.
-    pub(super) async fn note_mirrors_behind(&mut self) -> Result<()> {
+    pub(super) async fn note_lagging_tables(&mut self) -> Result<()> {
         let (db, config) = (&self.slice.runtime.db, self.config.clone());
         if self.run.only_queues || self.run.stage == Stage::Cancelling {
             return Ok(());
@@ -150,14 +154,14 @@ impl Runner<'_> {
             let mut pages = Pages::<MirrorLag>::new(db, MirrorLag::range(route, None, SUBTASKS_PER_READ));
             while let Some(page) = pages.next().await? {
                 for lag in &page {
-                    self.note_behind(PartitionRef { route, partition: &lag.key.name }, &lag.record).await?;
+                    self.note_lag(PartitionRef { route, partition: &lag.key.name }, &lag.record).await?;
                 }
             }
         }
         Ok(())
     }
 
-    async fn note_behind(&mut self, place: PartitionRef<'_>, lag: &MirrorLag) -> Result<()> {
+    async fn note_lag(&mut self, place: PartitionRef<'_>, lag: &MirrorLag) -> Result<()> {
         let (runtime, manual) = (self.slice.runtime, self.run.is_manual());
         if self.run.partition.as_ref().is_some_and(|only| only != place.partition) {
             return Ok(());
@@ -167,9 +171,9 @@ impl Runner<'_> {
         if manual && lag.error.is_none() {
             let source = &self.config.routes[place.route].source.connection;
             let obstacle = runtime.active_config().await?.1.obstacle(source, runtime.now());
-            let is_unweighed = runtime.partition(place).await?.brake.edit.is_none()
+            let is_unchecked = runtime.partition(place).await?.brake.edit.is_none()
                 && table_waits_for_edit(runtime, &self.config, place).await?;
-            let edit = is_unweighed.then(|| "its `map` has changed, and waits for a run or `remap`".to_owned());
+            let edit = is_unchecked.then(|| "its `map` has changed, and waits for a run or `remap`".to_owned());
             let cause = lane_trouble(runtime, &self.config, place).await?.or(obstacle).or(edit);
             waiting = cause.map(|cause| format!("{place} is not mirrored yet: {cause}"));
         }

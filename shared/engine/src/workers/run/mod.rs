@@ -21,7 +21,9 @@ use self::ending::sum_up;
 pub use self::results::{PartitionResult, RunView};
 pub(crate) use self::results::{results_of, waiting_error};
 use crate::error::Result;
-use crate::records::{DELIVERIES, LONGEST_WAIT_OF_RUN, LOOK_AGAIN, PartitionRef, READS, Run, Stage, Subtask, configs};
+use crate::records::{
+    DELIVERIES, LONGEST_WAIT_OF_RUN, POLL_INTERVAL, PartitionRef, READS, Run, Stage, Subtask, configs,
+};
 use crate::runtime::{Pages, Slice, SliceEnd};
 
 const SUBTASKS_PER_READ: usize = 50;
@@ -92,7 +94,7 @@ impl Runner<'_> {
                 (None, None) if self.follows_lanes().await? => self.enter(Stage::AwaitDeliveries),
                 (None, None) if self.run.stage == Stage::Cancelling => return self.end_cancelled().await,
                 (None, None) => {
-                    self.note_mirrors_behind().await?;
+                    self.note_lagging_tables().await?;
                     self.run.ending = Some(sum_up(self.slice.runtime, &self.run).await?);
                     return Ok(SliceEnd::Done);
                 }
@@ -157,7 +159,7 @@ impl Runner<'_> {
             for subtask in &subtasks {
                 if subtask.record.awaited && !self.is_over_or_watch(&subtask.record).await? {
                     self.run.awaiting = Some(subtask.record.job.clone());
-                    return Ok(Some(SliceEnd::idle_until(self.slice.runtime.now() + LOOK_AGAIN)));
+                    return Ok(Some(SliceEnd::idle_until(self.slice.runtime.now() + POLL_INTERVAL)));
                 }
                 self.follow(subtask).await?;
                 self.run.after = Some(subtask.key.name.clone());
@@ -192,7 +194,7 @@ impl Runner<'_> {
             } else {
                 // Delivery goes on without the run, and runs must not pile up behind a long one.
                 self.run.stage == Stage::AwaitDeliveries
-                    && (job.waiting_until(now).is_some() || now >= self.run.stage_began + LOOK_AGAIN)
+                    && (job.waiting_until(now).is_some() || now >= self.run.stage_began + POLL_INTERVAL)
             };
             if job.served >= subtask.number || too_long {
                 return Ok(true);

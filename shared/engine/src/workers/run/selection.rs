@@ -60,7 +60,8 @@ impl Runner<'_> {
             runtime.partitions_with_keys(group[0].route, group[0].partition, group[group.len() - 1].partition).await?;
         let jobs: Vec<Job> = runtime.per_partition(group, PartitionRef::job_key).await?;
         let states: Vec<Partition> = runtime.per_partition(group, PartitionRef::state_key).await?;
-        let (loops, source) = (runtime.loops(group).await?, runtime.source(config, group[0]).await.ok());
+        let loops = runtime.loops(group).await?;
+        let source = runtime.source(config, group[0]).await.ok();
         let dispatched = Dispatched::of(&config.routes[group[0].route]);
         let partitions = Vec::from_iter(group.iter().map(|place| place.partition));
         let mut statuses = Bindings::new(runtime, config, group[0].route).await?.many(&partitions).await?.into_iter();

@@ -193,7 +193,7 @@ impl<'a> Bindings<'a> {
         Ok(if asks {
             BindingState::Held(LinkHold::Address)
         } else {
-            BindingState::Moved(known.afresh_unasked(now).into())
+            BindingState::Moved(known.afresh_automatically(now).into())
         })
     }
 

@@ -15,5 +15,5 @@ pub(crate) use self::bindings::{
 pub(crate) use self::destination::{BoundTarget, Destination, lane_trouble, table_definition};
 pub(crate) use self::footprint::note_footprint;
 pub(crate) use self::owners::{Owners, id_digest};
-pub(crate) use self::record_address::{Addressing, RecordAddress, address_need, may_share};
+pub(crate) use self::record_address::{Addressing, RecordAddress, address_dependency, may_share};
 pub(crate) use self::relinking::{Decided, Decision};

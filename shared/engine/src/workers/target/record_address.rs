@@ -45,15 +45,12 @@ pub(crate) struct Addressing {
 }
 
 enum Naming {
+    /// The request that removes it or looks it up.
     Request(Box<ParsedRequest>),
     /// The id, within this collection.
     Id(String),
     /// The payload fields that an entity is matched by, in a store view if there is one.
-    Fields {
-        entity: String,
-        fields: Vec<String>,
-        store: Option<String>,
-    },
+    Fields { entity: String, fields: Vec<String>, store: Option<String> },
 }
 
 struct ParsedRequest {
@@ -274,9 +271,9 @@ fn fold(name: &str) -> String {
 /// The collections of the register, which a lane shares with all others that write to the same system.
 pub(super) fn register_collections(config: &Config, lane: &Lane) -> [String; 2] {
     [DependencyKind::Holder, DependencyKind::Address]
-        .map(|kind| address_need(kind, system(config, lane), Digest(0)).collection())
+        .map(|kind| address_dependency(kind, system(config, lane), Digest(0)).collection())
 }
 
-pub(crate) fn address_need(kind: DependencyKind, system: Digest, address: Digest) -> Dependency {
+pub(crate) fn address_dependency(kind: DependencyKind, system: Digest, address: Digest) -> Dependency {
     Dependency::new(kind, PartitionRef { route: &system.to_string(), partition: "" }, Key::new(address.to_string()))
 }

@@ -136,8 +136,7 @@ impl Bindings<'_> {
         }
         let key = Binding::item_key(place);
         if let Some(last) = last {
-            // This changes nothing, but fails the commit if another call has finished the copy, after which links
-            // change.
+            // This changes nothing, but fails if another call has finished the copy, after which links change.
             writes.push(match &status.stored {
                 Some(stored) => Write::put(key, stored, expect),
                 None => Write::delete(key, expect),
