@@ -1,8 +1,8 @@
 //! The systems that erpsync connects to. Each has a folder with all that knows it, and a line in the list below.
 //!
 //! A system's `mod.rs` has `open`, which makes its [`Connector`](erpsync_http::Connector); `config::Config`, which
-//! declares and checks its settings; and if the system has webhooks of its own, `webhook::Webhook`. The list keeps those
-//! apart, so that a program which only receives webhooks links neither of the others.
+//! declares and checks its settings; and if the system has webhooks of its own, `webhook::Webhook`. The list keeps
+//! those apart, so that a program which only receives webhooks links neither of the others.
 
 // Outside the macro, because rustfmt does not follow a `mod` within one.
 mod business_central;

@@ -110,7 +110,7 @@ impl Context {
 
     /// The route's source, if it is read from this connection.
     pub fn source_of<'a>(&self, route: &'a Route) -> Option<&'a Source> {
-        (route.source.connection == self.name && !route.is_handed_in()).then_some(&route.source)
+        (route.source.connection == self.name && !route.is_ingested()).then_some(&route.source)
     }
 
     /// The entity of this connection that the route writes, if it writes one.

@@ -7,7 +7,7 @@ use erpsync_config::system::{
     PartitionNames, Private, Reader, SECRET, Section, ServiceAddress, Settings, Starter, Subscriptions, System,
     SystemCapabilities, Text, set_split_timestamp,
 };
-use erpsync_core::config::{Auth, Connection, Source, SplitStamp};
+use erpsync_core::config::{Auth, Connection, Source, SplitTimestamp};
 
 const EXAMPLE_URL: &str = "https://sap.example.com:50000/b1s/v2";
 const EXAMPLE_PARTITIONS: &str = "[COMPANY_DATABASE]";
@@ -77,7 +77,7 @@ impl System for Config {
         }
         let mut fields = reader.fields(node).unwrap_or_default().into_iter();
         match (fields.next(), fields.next(), fields.next()) {
-            (Some(date), time, None) => set_split_timestamp(source, SplitStamp { date, time, created: None }),
+            (Some(date), time, None) => set_split_timestamp(source, SplitTimestamp { date, time, created: None }),
             _ => {
                 reader.error(node, "`changed` takes a date field and a time field", "write `[UpdateDate, UpdateTime]`")
             }

@@ -56,8 +56,8 @@ impl Mapping {
 
     /// Whether an expression gives null where that of `earlier` gave a value, even if the result hides this, as it does
     /// within text or `$each`.
-    pub fn hollows(&self, scope: &Scope, earlier: &Self, earlier_scope: &Scope) -> bool {
-        self.0.hollows(scope, &earlier.0, earlier_scope)
+    pub fn loses_value(&self, scope: &Scope, earlier: &Self, earlier_scope: &Scope) -> bool {
+        self.0.loses_value(scope, &earlier.0, earlier_scope)
     }
 }
 
@@ -144,20 +144,20 @@ impl MappingNode {
         }
     }
 
-    fn hollows(&self, scope: &Scope, earlier: &Self, earlier_scope: &Scope) -> bool {
-        let hollows = |now: &Self, earlier: &Self| now.hollows(scope, earlier, earlier_scope);
+    fn loses_value(&self, scope: &Scope, earlier: &Self, earlier_scope: &Scope) -> bool {
+        let loses_value = |now: &Self, earlier: &Self| now.loses_value(scope, earlier, earlier_scope);
         match (self, earlier) {
-            (Self::Template(now), Self::Template(earlier)) => now.hollows(scope, earlier, earlier_scope),
+            (Self::Template(now), Self::Template(earlier)) => now.loses_value(scope, earlier, earlier_scope),
             (Self::List(now), Self::List(earlier)) => {
-                now.len() == earlier.len() && now.iter().zip(earlier).any(|(now, earlier)| hollows(now, earlier))
+                now.len() == earlier.len() && now.iter().zip(earlier).any(|(now, earlier)| loses_value(now, earlier))
             }
             (Self::Object(now), Self::Object(earlier)) => now
                 .iter()
-                .any(|(name, now)| earlier.iter().any(|(other, earlier)| name == other && hollows(now, earlier))),
+                .any(|(name, now)| earlier.iter().any(|(other, earlier)| name == other && loses_value(now, earlier))),
             (Self::Each(now), Self::Each(earlier)) => {
-                hollows(&now.list, &earlier.list) || now.loses_item_value(scope, earlier, earlier_scope)
+                loses_value(&now.list, &earlier.list) || now.loses_item_value(scope, earlier, earlier_scope)
             }
-            (Self::Each(now), earlier) => hollows(&now.list, earlier),
+            (Self::Each(now), earlier) => loses_value(&now.list, earlier),
             _ => false,
         }
     }
@@ -234,7 +234,7 @@ impl Each {
         };
         items.iter().any(|item| {
             let scope = scope.clone().with(&self.name, item);
-            node.hollows(&scope, earlier_node, &earlier_scope.clone().with(&earlier.name, item))
+            node.loses_value(&scope, earlier_node, &earlier_scope.clone().with(&earlier.name, item))
                 && matches!(self.build(item, &scope, budget), Ok(Some(_)))
         })
     }

@@ -125,7 +125,7 @@ impl Template {
     }
 
     /// Whether a `${…}` that gives null replaces something in `earlier`. One that is merely added does not count.
-    pub(super) fn hollows(&self, scope: &Scope, earlier: &Self, earlier_scope: &Scope) -> bool {
+    pub(super) fn loses_value(&self, scope: &Scope, earlier: &Self, earlier_scope: &Scope) -> bool {
         let (filled, nulls) = self.filled_and_null(scope);
         let (filled_before, nulls_before) = earlier.filled_and_null(earlier_scope);
         nulls > nulls_before && (filled < filled_before || (filled == 0 && earlier.expressions().next().is_none()))

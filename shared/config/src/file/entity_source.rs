@@ -1,6 +1,6 @@
 //! Sources on a system that knows its standard entities, so that a route need only name one.
 
-use erpsync_core::config::{RowValue, Source, SplitStamp};
+use erpsync_core::config::{RowValue, Source, SplitTimestamp};
 
 use super::reader::Reader;
 use super::source::SourceSettings;
@@ -36,7 +36,7 @@ impl Reader<'_> {
             (None, Some(Changed::Field(name))) => source.changed = field(name),
             (None, Some(Changed::Split { date, time, created })) => {
                 let [time, created] = [time, created].map(|name| name.map(str::to_owned));
-                set_split_timestamp(source, SplitStamp { date: date.into(), time, created });
+                set_split_timestamp(source, SplitTimestamp { date: date.into(), time, created });
             }
             (Some(node), _) if node.is_word("none") => {}
             (Some(node), _) => system.changed(self, node, source),
@@ -71,7 +71,7 @@ impl Reader<'_> {
 }
 
 /// Makes `changed` the expression that joins a date field and a time field.
-pub fn set_split_timestamp(source: &mut Source, fields: SplitStamp) {
+pub fn set_split_timestamp(source: &mut Source, fields: SplitTimestamp) {
     let field = |name: &String| format!("row[{name:?}]");
     let date = field(&fields.date);
     let time = fields.time.as_ref().map_or_else(|| "null".into(), field);

@@ -39,7 +39,8 @@ crate::settings! {
         target: Field<TargetSettings>,
         /// In a lane, lower is sent first and deleted last.
         priority: Field<Whole<i32, { i32::MIN as i64 }, { i32::MAX as i64 }>> = default(DEFAULT_PRIORITY),
-        /// Routes with the same target connection, partition and lane are delivered in one order. Lanes run in parallel.
+        /// Routes with the same target connection, partition and lane are delivered in one order. Lanes run in
+        /// parallel.
         lane: Field<Name>,
         /// What starts runs once the route is resumed. Without any, runs start only by hand.
         triggers: Field<AnyNumberOf<TriggerSettings>>,

@@ -1,8 +1,8 @@
 //! Declares the keys of a section once, for both the reader and the JSON Schema.
 //!
-//! [`settings!`](crate::settings) turns a struct into a list of [`KeySpec`]s. The reader checks a section's keys against
-//! that list, and the schema is built from it. Each [`Field`] keeps its YAML node and is read on demand, so that
-//! checks can depend on other keys and still report a line and a column.
+//! [`settings!`](crate::settings) turns a struct into a list of [`KeySpec`]s. The reader checks a section's keys
+//! against that list, and the schema is built from it. Each [`Field`] keeps its YAML node and is read on demand, so
+//! that checks can depend on other keys and still report a line and a column.
 
 use std::marker::PhantomData;
 use std::ops::Deref;

@@ -23,7 +23,7 @@ impl Reader<'_> {
         for (written, schedule) in schedules.iter().zip(&route.schedules) {
             self.check_schedule_needs(route, schedule, written);
         }
-        if route.is_handed_in() {
+        if route.is_ingested() {
             return self.warn_of_idle_triggers(route, &events, &schedules);
         }
         for (written, trigger) in events.iter().zip(&route.event_triggers) {
@@ -64,7 +64,7 @@ impl Reader<'_> {
                 "only a drain takes `max_items`",
                 "remove it, or write `run: drain`",
             );
-        } else if route.is_handed_in() && schedule.approach.is_some() {
+        } else if route.is_ingested() && schedule.approach.is_some() {
             let message = "this route's records are pushed, dispatched or drained, so there is no approach to choose";
             self.error(written.approach.node_or_section(), message, "remove `approach`");
         } else if schedule.approach == Some(Approach::Incremental) && route.source.changed.is_none() {

@@ -42,7 +42,8 @@ pub struct Refresh {
 }
 
 impl Route {
-    pub fn is_handed_in(&self) -> bool {
+    /// Whether its records are pushed, dispatched or drained, and so cannot be read again.
+    pub fn is_ingested(&self) -> bool {
         self.source.feed != Feed::Read
     }
 
@@ -71,11 +72,11 @@ impl Config {
         self.routes.get(name).is_some_and(|route| {
             let triggered = route.event_triggers.iter().any(|trigger| route.owns_events_of(name, trigger));
             let has_webhook = self.connections[&route.source.connection].webhook.is_some();
-            has_webhook && !route.is_handed_in() && (triggered || route.requests_trickle())
+            has_webhook && !route.is_ingested() && (triggered || route.requests_trickle())
         })
     }
 
-    /// Where a record of `partition` finds those of another route: in the partition of the same name, or in its only one.
+    /// The other route's partition that belongs with `partition`: the one of the same name, or its only one.
     pub fn partition_in<'a>(&'a self, other: &Route, partition: &'a str) -> &'a str {
         let connection = &self.connections[&other.source.connection];
         match &connection.partitions[..] {

@@ -24,7 +24,7 @@ pub use feed::{Dispatch, Feed, NO_CONNECTION, Refresh};
 pub use keep::Keep;
 pub use listing::{Listing, ListingRequest};
 pub use mirror::Mirror;
-pub use source::{Approach, Paging, PagingStyle, RowValue, Source, SplitStamp};
+pub use source::{Approach, Paging, PagingStyle, RowValue, Source, SplitTimestamp};
 pub use target::{Removal, Target, Writes};
 pub use trigger::{EventTrigger, Schedule, Timing};
 pub use webhook::{EventPart, EventShape, Webhook, WebhookScheme, WebhookSecret};

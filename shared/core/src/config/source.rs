@@ -24,7 +24,7 @@ pub struct Source {
     pub ignore: Vec<String>,
     pub changed: Option<RowValue>,
     /// The fields that `changed` is computed from, where a system keeps date and time apart.
-    pub split_stamp: Option<SplitStamp>,
+    pub split_stamp: Option<SplitTimestamp>,
     /// Whether the system has a feed of changes and deletes, with a position of its own, in place of reads by key.
     /// `changed` is then a row version.
     pub has_change_feed: bool,
@@ -55,7 +55,7 @@ impl Source {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SplitStamp {
+pub struct SplitTimestamp {
     pub date: String,
     pub time: Option<String>,
     /// The day of creation, which stands in while a record has never been edited.

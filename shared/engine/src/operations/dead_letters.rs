@@ -135,7 +135,7 @@ impl Engine {
             let (place, mut dead_letter) = (found.partition_ref(name), found.stored.record.clone());
             let is_free = match dead_letter.content.clone() {
                 None => route.dispatch.is_empty(),
-                Some(_) if !route.is_handed_in() => false,
+                Some(_) if !route.is_ingested() => false,
                 Some(content) => match RowValidator::new(route).row(&self.content(content).await?) {
                     Ok(row) => {
                         let record = IngestRecord::Row(self.keep_content(name, row.json()).await?);

@@ -256,7 +256,7 @@ impl Run {
                 Approach::Trickle
             }
             RunType::Full => Approach::Copy,
-            _ if route.is_handed_in() => Approach::Trickle,
+            _ if route.is_ingested() => Approach::Trickle,
             _ => self.approach.or(route.source.approach).unwrap_or(cheapest),
         }
     }

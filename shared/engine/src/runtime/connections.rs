@@ -52,7 +52,7 @@ impl Runtime {
 
     /// The digest of the source's address. `None` if a secret is missing, or the route ingests its records.
     pub(crate) async fn source_address(&self, config: &Config, place: PartitionRef<'_>) -> Option<Digest> {
-        let route = config.routes.get(place.route).filter(|route| !route.is_handed_in())?;
+        let route = config.routes.get(place.route).filter(|route| !route.is_ingested())?;
         Some(self.address(config, &route.source.connection, place.partition).await?.digest())
     }
 
@@ -61,7 +61,7 @@ impl Runtime {
         config: &Config,
         place: PartitionRef<'_>,
     ) -> Result<Arc<dyn Source>, RemoteError> {
-        if config.routes[place.route].is_handed_in() {
+        if config.routes[place.route].is_ingested() {
             return Err(RemoteError::new(Fault::Refused, "the route's records are pushed, drained or dispatched"));
         }
         self.connectors.source(config, place.route, place.partition).await

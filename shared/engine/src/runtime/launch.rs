@@ -125,7 +125,7 @@ pub(crate) fn read_request(run: &Run, config: &Config, name: &str) -> Result<Rea
     let route = configs::route(config, name)?;
     let remaps = run.action == RunAction::Remap;
     let joins = remaps || (run.treatment.is_some() && run.keys.is_empty());
-    let only_keys = remaps || !run.keys.is_empty() || (run.action == RunAction::Deliver && !route.is_handed_in());
+    let only_keys = remaps || !run.keys.is_empty() || (run.action == RunAction::Deliver && !route.is_ingested());
     let is_alone = run.routes.len() == 1 && configs::partitions(config, name, run.partition.as_deref())?.len() > 1;
     let needs_loop = matches!(run.trigger, RunTrigger::Person | RunTrigger::Schedule);
     let may_continue = run.is_manual() && run.keys.is_empty() && !joins;

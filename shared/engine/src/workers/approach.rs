@@ -38,8 +38,8 @@ pub(crate) struct ReadFacts<'a> {
 pub(crate) fn choose(request: &ReadRequest, known: &ReadFacts<'_>, source: Option<&dyn Source>) -> ApproachChoice {
     let (route, state) = (&known.config.routes[known.place.route], known.state);
     let (actual, reason) = match known.requested {
-        Approach::Trickle if route.is_handed_in() => (Approach::Trickle, None),
-        _ if route.is_handed_in() => {
+        Approach::Trickle if route.is_ingested() => (Approach::Trickle, None),
+        _ if route.is_ingested() => {
             (Approach::Trickle, Some("records are pushed, drained or dispatched, so there is nothing to read again"))
         }
         Approach::Copy => (Approach::Copy, None),

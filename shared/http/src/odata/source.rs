@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use erpsync_config::{Scope, Template};
 use erpsync_core::Key;
-use erpsync_core::config::{self, RowValue, SplitStamp};
+use erpsync_core::config::{self, RowValue, SplitTimestamp};
 use erpsync_core::connector::{Fault, Page, RemoteError, Source};
 use erpsync_core::fields::{FieldType, FieldTypes};
 use erpsync_core::source_time::Position;
@@ -33,7 +33,7 @@ pub struct ODataSource {
     entity: String,
     pub(super) key: Vec<String>,
     timestamp: Option<String>,
-    split_stamp: Option<SplitStamp>,
+    split_stamp: Option<SplitTimestamp>,
     select: Vec<String>,
     expand: Vec<String>,
     scope: Option<String>,

@@ -1,6 +1,6 @@
 //! The filter for changes where the date and the time of a change are two fields, in the server's zone.
 
-use erpsync_core::config::SplitStamp;
+use erpsync_core::config::SplitTimestamp;
 use jiff::civil::DateTime;
 
 use super::query::any_of;
@@ -8,7 +8,7 @@ use super::query::any_of;
 /// Best first: the second is for a service that compares nothing with null.
 ///
 /// `date ge D and time ge T` would drop what changed on a later day before T. Only hours and minutes count in a time.
-pub(super) fn conditions(timestamp: &SplitStamp, since: DateTime) -> Vec<String> {
+pub(super) fn conditions(timestamp: &SplitTimestamp, since: DateTime) -> Vec<String> {
     let date = &timestamp.date;
     let (day, minute) = (since.date(), since.strftime("%H:%M:00"));
     let edited = |or_null: bool| match &timestamp.time {

@@ -1,7 +1,7 @@
 //! The settings of `sap-b1`.
 
 use erpsync_config::{Scope, Template};
-use erpsync_core::config::{Auth, RowValue, SplitStamp};
+use erpsync_core::config::{Auth, RowValue, SplitTimestamp};
 
 use crate::configuration::{SOUND, assert_changes, check, config_with, errors, json, warnings, webhook_preset};
 
@@ -28,7 +28,7 @@ fn a_timestamp_is_joined_from_a_date_and_a_time() {
         assert_eq!(Template::parse(changed).unwrap().text(&Scope::new().with_row(&json(row))).unwrap(), moment);
     }
     let items_with = |own: &str| config_with("entity: Items", own).routes["items"].source.clone();
-    let own = SplitStamp { date: "U_Day".into(), time: Some("U_Time".into()), created: None };
+    let own = SplitTimestamp { date: "U_Day".into(), time: Some("U_Time".into()), created: None };
     assert_eq!(items_with("entity: Items, changed: [U_Day, U_Time]").split_stamp, Some(own));
     let without = items_with("entity: Items, changed: none");
     assert_eq!((without.changed, without.split_stamp), (None, None));

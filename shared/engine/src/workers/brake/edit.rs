@@ -125,7 +125,7 @@ impl<'a> Edit<'a> {
         let Ok(fields) = serde_json::from_slice::<Value>(row.json()) else { return false };
         let (key, partition) = (Value::from(row.key().as_str()), Value::from(self.place.partition));
         let scope = Scope::new().with_row(&fields).with("key", &key).with("partition", &partition);
-        now.hollows(&scope, before, &scope)
+        now.loses_value(&scope, before, &scope)
     }
 
     /// Whether an update's `body` now has null, or is built from null, where it had a value.
@@ -136,7 +136,7 @@ impl<'a> Edit<'a> {
         let scope = scope.with("id", link.id.as_ref().unwrap_or(&key));
         let (before, after) = (scope.clone().with("payload", before), scope.with("payload", after));
         let sent = earlier.apply(&before).ok().zip(body.apply(&after).ok());
-        sent.is_some_and(|(old, new)| blanks(&old, &new) || (old != new && body.hollows(&after, earlier, &before)))
+        sent.is_some_and(|(old, new)| blanks(&old, &new) || (old != new && body.loses_value(&after, earlier, &before)))
     }
 
     fn harms_record(

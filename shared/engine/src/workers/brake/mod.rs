@@ -27,7 +27,7 @@ const SETS_REMEMBERED: usize = 8;
 pub(crate) fn guards_orphans(config: &Config, name: &str) -> bool {
     let route = &config.routes[name];
     route.target.as_ref().is_some_and(|target| target.on_delete != Removal::Keep)
-        && (!route.is_handed_in() || route.source.feed == Feed::Dispatched)
+        && (!route.is_ingested() || route.source.feed == Feed::Dispatched)
         && may_hold(config, name)
 }
 

@@ -87,7 +87,7 @@ impl<'a> Outputs<'a> {
 
     /// The partition that gets the rows dispatched to a route, if that route still exists and takes them.
     pub(super) fn receiver(&self, name: &str) -> Option<PartitionRef<'a>> {
-        let (name, route) = self.config.routes.get_key_value(name).filter(|(_, route)| route.is_handed_in())?;
+        let (name, route) = self.config.routes.get_key_value(name).filter(|(_, route)| route.is_ingested())?;
         Some(PartitionRef { route: name, partition: self.config.partition_in(route, self.place.partition) })
     }
 }

@@ -115,7 +115,7 @@ impl<'a> Sorter<'a> {
             Err(cause) => return self.ignore(|ignored| &mut ignored.unknown_partition, &cause),
         };
         let mut collected = false;
-        let routes = self.routes().filter(|(_, route)| !route.is_handed_in());
+        let routes = self.routes().filter(|(_, route)| !route.is_ingested());
         for (name, route) in routes.filter(|(name, _)| only.is_none_or(|only| only == *name)) {
             let (config, entity) = (self.config, event.entity.clone());
             let listens = |trigger: &&EventTrigger| {

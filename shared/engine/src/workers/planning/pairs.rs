@@ -46,7 +46,7 @@ impl<'a> Rows<'a> {
     ) -> Result<Self> {
         let own = configs::route(config, place.route)?;
         let mut rows = Self::stored(runtime, &runtime.ready_layers(place).await?, after.as_ref()).await?;
-        for (name, route) in config.routes.iter().filter(|(name, _)| own.is_handed_in() && *name != place.route) {
+        for (name, route) in config.routes.iter().filter(|(name, _)| own.is_ingested() && *name != place.route) {
             let partitions = configs::partitions(config, name, None)?;
             let feeds = |partition: &&str| config.partition_in(own, partition) == place.partition;
             for partition in partitions.into_iter().filter(feeds) {

@@ -99,7 +99,7 @@ impl Reader<'_> {
     /// Whether this read infers deletes from absence. Ingested deletes, and those of a change feed, are explicit.
     fn infers_deletes(&self) -> bool {
         let by_key = self.progress.pass.absent_by_key > 0 && !self.route.source.has_change_feed;
-        !self.route.is_handed_in() && (self.is_copy() || by_key)
+        !self.route.is_ingested() && (self.is_copy() || by_key)
     }
 
     /// A cheap first test, which spares the usual read with few changes a closer look.

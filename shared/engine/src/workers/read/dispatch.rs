@@ -24,7 +24,7 @@ impl<'a> Reader<'a> {
         };
         let earlier = self.runtime.config(earlier).await?;
         let rules = earlier.routes.get(self.place.route).into_iter().flat_map(|route| &route.dispatch);
-        let dispatch = rules.filter(|rule| self.config.routes.get(&rule.to).is_some_and(Route::is_handed_in)).cloned();
+        let dispatch = rules.filter(|rule| self.config.routes.get(&rule.to).is_some_and(Route::is_ingested)).cloned();
         Ok(Cow::Owned(Route { dispatch: dispatch.collect(), ..self.route.clone() }))
     }
 
@@ -51,7 +51,7 @@ impl<'a> Reader<'a> {
         let (rules, config) = (DispatchRules::new(&route, self.place.partition)?, self.config);
         let mut routes = route.dispatches_to();
         routes.extend(
-            earlier.iter().flatten().filter(|to| config.routes.get(*to).is_some_and(Route::is_handed_in)).cloned(),
+            earlier.iter().flatten().filter(|to| config.routes.get(*to).is_some_and(Route::is_ingested)).cloned(),
         );
         let before = self.layers_before(phase).await?;
         let whole = [&before[..], phase.changes].concat();

@@ -20,7 +20,7 @@ impl Reader<'_> {
         if self.progress.settles_inbox && !self.clear_inbox(&mut come_back_at).await? {
             return Ok(SliceEnd::Unfinished);
         }
-        if self.route.is_handed_in() && !self.clear_batches().await? {
+        if self.route.is_ingested() && !self.clear_batches().await? {
             return Ok(SliceEnd::Unfinished);
         }
         let failed = error.is_some() && !self.progress.request.only_keys() && !self.slice.job().await?.is_cancelled();

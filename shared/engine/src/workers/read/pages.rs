@@ -25,7 +25,7 @@ impl Reader<'_> {
         at_end: bool,
         spills: LayerStack,
     ) -> Result<(), Stop> {
-        if self.route.is_handed_in() {
+        if self.route.is_ingested() {
             self.progress.phase = Phase::Draining(Default::default());
             return Ok(());
         }

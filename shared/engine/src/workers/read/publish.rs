@@ -64,7 +64,7 @@ impl Reader<'_> {
         let drift = if self.state.brake.changes.is_some() { None } else { self.drift_step(&changes) };
         let mut steps = Vec::from_iter(drift.map(Box::new).map(Queueing::Drift));
         let held_before = self.state.held_layers();
-        if self.route.is_handed_in() {
+        if self.route.is_ingested() {
             self.note_ingested();
         } else if self.progress.choice.actual != Approach::Trickle {
             self.move_position();

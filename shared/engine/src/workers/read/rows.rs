@@ -36,7 +36,7 @@ impl RowReader {
             parser: RowParser::new(&source.key, &source.ignore, watched).with_deferred_links(links),
             changed: source.changed.as_ref().map(|changed| Extract::new(changed, partition)).transpose()?,
             overlap: source.overlap,
-            ingested: route.is_handed_in(),
+            ingested: route.is_ingested(),
             has_row_versions: source.has_change_feed,
             zone,
         })

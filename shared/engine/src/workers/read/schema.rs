@@ -56,7 +56,7 @@ impl Reader<'_> {
         let is_redefined = is_copy && self.state.source != Some(source_digest(self.config, self.route));
         let has_waited = |wait| request.manual || before.asked_at.is_some_and(|at| now.duration_since(at) >= wait);
         let is_due = match before.is_owed {
-            _ if self.route.is_handed_in() || (request.only_keys() && !is_new) => false,
+            _ if self.route.is_ingested() || (request.only_keys() && !is_new) => false,
             _ if is_redefined => true,
             true => (is_new || is_copy || request.manual) && has_waited(AFTER_FAILURE),
             false => {
@@ -66,7 +66,7 @@ impl Reader<'_> {
             }
         };
         if !is_due {
-            let declared = if self.route.is_handed_in() { FieldTypes::new() } else { before.declared.clone() };
+            let declared = if self.route.is_ingested() { FieldTypes::new() } else { before.declared.clone() };
             return before.after(read, declared);
         }
         match self.ask_for_types(before, read, is_redefined).await {

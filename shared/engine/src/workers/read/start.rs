@@ -37,7 +37,7 @@ fn way_to_read(config: &Config, route: &str) -> Option<(Source, Connection)> {
 
 impl Reader<'_> {
     pub(super) async fn begin(&mut self) -> Result<()> {
-        let (request, ingested) = (self.progress.request.clone(), self.route.is_handed_in());
+        let (request, ingested) = (self.progress.request.clone(), self.route.is_ingested());
         if let Some(reason) = self.progress.choice.reason.clone().filter(|_| request.only_keys() && !ingested) {
             self.progress.choice.actual = Approach::Trickle;
             return self.fail(format!("single records cannot be read, since {reason}; run without --key")).await;
@@ -163,7 +163,7 @@ fn forget_progress(state: &mut Partition, route: &Route) {
     (state.source, state.bookmark, state.held, state.attempt) = (None, None, None, None);
     state.brake.sets.clear();
     // Ingested records cannot be read again, so a row that the version lacks must not become a delete.
-    if !route.is_handed_in() {
+    if !route.is_ingested() {
         state.queued_for = None;
         if let Some(dispatched) = &mut state.dispatched {
             dispatched.rules = Digest(0);

@@ -23,7 +23,7 @@ impl Runner<'_> {
         let (run, name) = (&self.run, group[0].route);
         let (route, nothing_left_out) =
             (&self.config.routes[name], Selection { route: name.to_owned(), ..Selection::default() });
-        if run.action == RunAction::Deliver && !route.is_handed_in() && route.dispatch.is_empty() {
+        if run.action == RunAction::Deliver && !route.is_ingested() && route.dispatch.is_empty() {
             return Ok(Selection {
                 left_out: group.iter().map(|place| place.partition.to_owned()).collect(),
                 ..nothing_left_out

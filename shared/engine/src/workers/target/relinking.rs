@@ -233,7 +233,7 @@ impl Bindings<'_> {
 
     /// Excludes a record that was pushed or drained into the old route, so that its absence is not taken for a delete.
     fn cannot_be_read_again(&self, partition: &str, key: &Key, since: Timestamp) -> Option<ExcludedRecord> {
-        (self.route.is_handed_in() && self.route.source.feed != Feed::Dispatched).then(|| ExcludedRecord {
+        (self.route.is_ingested() && self.route.source.feed != Feed::Dispatched).then(|| ExcludedRecord {
             partition: partition.to_owned(),
             key: key.clone(),
             label: None,
