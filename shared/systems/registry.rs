@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use erpsync_core::administration::{Administration, Subscribing, Subscription};
+use erpsync_core::administration::{ConsentFlow, Subscription, SubscriptionRequest};
 use erpsync_core::config::{Config, Feed, Route};
 use erpsync_core::connector::{Connectors, Queue, RemoteError, Source, Target};
 use erpsync_core::mirror::Table;
 use erpsync_core::platform::{Clock, Secrets};
 use erpsync_core::store::Db;
 use erpsync_http::odata::Outline;
-use erpsync_http::{Connector, ConsentFlow, Context, Factory, Host, Opening, connection, lock, refused};
+use erpsync_http::{Connector, Context, Factory, Host, Opening, connection, lock, refused};
 
 /// Opens every connection. Limits, sessions and tokens hold among all registries that share a store.
 pub struct Registry {
@@ -38,9 +38,9 @@ impl Registry {
         self
     }
 
-    /// As [`Connector::outline`], with the login that a run would use.
+    /// The entities that an OData connection offers, asked for with the login that a run would use.
     pub async fn outline(&self, config: &Config, name: &str, partition: &str) -> Result<Outline, RemoteError> {
-        self.open(config, name).await?.1.outline(partition).await
+        self.open(config, name).await?.1.odata(partition)?.outline().await
     }
 
     /// Reads the secrets each time, and makes a new connector if they or the definition have changed.
@@ -60,11 +60,6 @@ impl Registry {
                 Ok(new)
             }
         }
-    }
-
-    async fn consent(&self, config: &Config, name: &str) -> Result<Arc<dyn ConsentFlow>, RemoteError> {
-        let (context, connector) = self.open(config, name).await?;
-        connector.consent()?.ok_or_else(|| context.unusable("its system asks for no consent"))
     }
 }
 
@@ -114,8 +109,17 @@ impl Connectors for Registry {
         self.open(config, name).await?.1.probe(config, partition).await
     }
 
-    fn administration(&self) -> Option<&dyn Administration> {
-        Some(self)
+    async fn consent(&self, config: &Config, name: &str) -> Result<Arc<dyn ConsentFlow>, RemoteError> {
+        let (context, connector) = self.open(config, name).await?;
+        connector.consent().map_err(|cause| context.unusable(&cause))
+    }
+
+    async fn subscribe(
+        &self,
+        config: &Config,
+        wanted: SubscriptionRequest<'_>,
+    ) -> Result<Vec<Subscription>, RemoteError> {
+        self.open(config, wanted.connection).await?.1.subscribe(wanted).await
     }
 
     async fn release(&self) {
@@ -124,29 +128,6 @@ impl Connectors for Registry {
             connector.flush().await;
         }
         self.host.release_limits().await;
-    }
-}
-
-#[async_trait]
-impl Administration for Registry {
-    async fn consent_url(&self, config: &Config, name: &str, back: &str, state: &str) -> Result<String, RemoteError> {
-        Ok(self.consent(config, name).await?.url(back, state))
-    }
-
-    async fn take_consent(&self, config: &Config, name: &str, back: &str, code: &str) -> Result<(), RemoteError> {
-        self.consent(config, name).await?.exchange(back, code).await
-    }
-
-    async fn lacking_consent(&self, config: &Config, name: &str) -> Result<Option<String>, RemoteError> {
-        self.consent(config, name).await?.why_needed().await
-    }
-
-    async fn keep_consent_alive(&self, config: &Config, name: &str) -> Result<(), RemoteError> {
-        self.consent(config, name).await?.keep_alive().await
-    }
-
-    async fn subscribe(&self, config: &Config, wanted: Subscribing<'_>) -> Result<Vec<Subscription>, RemoteError> {
-        self.open(config, wanted.connection).await?.1.subscribe(wanted).await
     }
 }
 

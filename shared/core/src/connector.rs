@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::administration::Administration;
+use crate::administration::{ConsentFlow, Subscription, SubscriptionRequest};
 use crate::config::Config;
 use crate::fields::FieldTypes;
 use crate::mirror::Table;
@@ -52,8 +52,17 @@ pub trait Connectors: Send + Sync {
     /// Makes one harmless request, to see that the address and the credentials work.
     async fn probe(&self, config: &Config, connection: &str, partition: &str) -> Result<(), RemoteError>;
 
-    fn administration(&self) -> Option<&dyn Administration> {
-        None
+    async fn consent(&self, _config: &Config, connection: &str) -> Result<Arc<dyn ConsentFlow>, RemoteError> {
+        Err(RemoteError::new(Fault::Refused, format!("connection `{connection}` takes no consent")))
+    }
+
+    /// Makes the system send the events of one partition. It is safe to repeat, and answers for each topic.
+    async fn subscribe(
+        &self,
+        _config: &Config,
+        wanted: SubscriptionRequest<'_>,
+    ) -> Result<Vec<Subscription>, RemoteError> {
+        Err(RemoteError::new(Fault::Refused, format!("connection `{}` takes no subscriptions", wanted.connection)))
     }
 
     /// Releases unused shares of the request limits, and stores unsaved tokens. The process may end or be frozen next.
@@ -158,7 +167,7 @@ pub enum Operation {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct TargetAbilities {
+pub struct TargetCapabilities {
     /// Whether it takes [`Operation::Upsert`]. If not, it takes [`Operation::Create`].
     pub upserts: bool,
     pub finds: bool,
@@ -170,7 +179,7 @@ pub struct TargetAbilities {
 
 /// What a reply shows of a record in the target.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Held {
+pub struct TargetRecord {
     pub id: Option<Value>,
     /// The values of the target's `remember` that the reply has.
     pub remembered: Map<String, Value>,
@@ -179,7 +188,7 @@ pub struct Held {
 /// Where one route's records go. The engine calls it for many records at once, up to its `concurrency`.
 #[async_trait]
 pub trait Target: Send + Sync {
-    fn abilities(&self) -> TargetAbilities;
+    fn capabilities(&self) -> TargetCapabilities;
 
     /// Whether a create can take several requests, so that a record which is found after one may be incomplete.
     fn creates_in_steps(&self) -> bool {
@@ -199,7 +208,7 @@ pub trait Target: Send + Sync {
 
     /// The target's records that match, each with its id. It changes nothing. A 404 is [`Fault::NotFound`] and not an
     /// empty list, since only the engine can tell "no match" from an outage.
-    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<Held>, RemoteError>;
+    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<TargetRecord>, RemoteError>;
 
     /// Whether [`Fault::NotFound`] from a write has been confirmed by a read, and does not rest on a 404 alone.
     fn proves_absence(&self) -> bool {
@@ -223,7 +232,7 @@ pub trait Target: Send + Sync {
     ///
     /// A request that may have taken effect must not be repeated here. Set [`RemoteError::may_have_applied`] instead:
     /// only the engine knows whether a repeat is safe.
-    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Held, RemoteError>;
+    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<TargetRecord, RemoteError>;
 }
 
 /// Why a request failed, classified by what the engine does next.
@@ -264,21 +273,21 @@ pub struct RemoteError {
     pub message: String,
     /// Whether a write may have taken effect, or may yet.
     pub may_have_applied: bool,
-    pub answer: Option<Box<Answer>>,
-    pub refusal: Option<Refusal>,
+    pub answer: Option<Box<RemoteReply>>,
+    pub refusal: Option<RefusalReason>,
 }
 
 /// What the other system said, as text without secrets, cut to a few KiB.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "TargetAnswer")]
-pub struct Answer {
+pub struct RemoteReply {
     pub status: u16,
     pub body: String,
 }
 
 /// Reasons for [`Fault::Refused`] that have a status of their own in the delivery queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Refusal {
+pub enum RefusalReason {
     MissingRequiredValues,
     AttributeSetNotFound,
     InvalidStore,

@@ -43,7 +43,7 @@ impl Consent {
 
 /// Stores the result of the OAuth callback, whose query `parameter` looks up. Returns the job that the caller must send
 /// a queue message for, or `None` if the consent is unknown or has expired. Only the first callback counts.
-pub async fn answer(
+pub async fn store_callback(
     db: &Db,
     parameter: impl Fn(&str) -> Option<String>,
     now: Timestamp,

@@ -15,7 +15,7 @@ use crate::{Digest, Key};
 
 /// Identifies the version that a partition of a table shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Mark {
+pub struct VersionTag {
     pub version: u64,
     /// Differs between versions of one number, as after a purge.
     pub origin: Digest,
@@ -25,31 +25,31 @@ pub struct Mark {
 
 /// The state of one partition in the database. It is empty if the table was replaced or has lost a column.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Holding {
-    pub shown: Option<Mark>,
+pub struct TableState {
+    pub shown: Option<VersionTag>,
     pub staged: Option<Staged>,
 }
 
 /// A paused load, which has stored the rows up to a key where readers do not see them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Staged {
-    pub step: Step,
+    pub step: VersionChange,
     pub after: Key,
 }
 
 /// The change of version that a load makes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Step {
+pub struct VersionChange {
     /// `None` replaces all rows of the partition.
-    pub from: Option<Mark>,
-    pub to: Mark,
+    pub from: Option<VersionTag>,
+    pub to: VersionTag,
 }
 
 pub struct Load<'a> {
     pub partition: &'a str,
     /// The state that the load was planned from. The load is refused if another worker has changed that since.
-    pub holding: &'a Holding,
-    pub step: Step,
+    pub holding: &'a TableState,
+    pub step: VersionChange,
     /// Whether the load can be paused. If so, it continues from the rows that are staged for the same `step`.
     pub stages: bool,
     pub types: &'a FieldTypes,
@@ -68,12 +68,12 @@ pub struct MirroredRow<'a> {
 #[async_trait]
 pub trait Table: Send {
     /// The state of one partition, or of all.
-    async fn holdings(&mut self, partition: Option<&str>) -> Result<BTreeMap<String, Holding>, RemoteError>;
+    async fn states(&mut self, partition: Option<&str>) -> Result<BTreeMap<String, TableState>, RemoteError>;
 
     async fn count(&mut self, partition: &str) -> Result<u64, RemoteError>;
 
     /// Keeps the rows but forgets their version, so that the next load replaces them.
-    async fn distrust(&mut self, partition: &str) -> Result<(), RemoteError>;
+    async fn invalidate(&mut self, partition: &str) -> Result<(), RemoteError>;
 
     async fn begin<'t>(&'t mut self, load: Load<'t>) -> Result<Box<dyn Loading + 't>, RemoteError>;
 }

@@ -100,25 +100,26 @@ impl Receiver {
 
     /// Only stores the code. A worker exchanges it, so that this public endpoint makes no requests.
     pub(crate) async fn take_consent(&self, query: &str) -> Response {
-        let (status, text) = match consent::answer(&self.db, |name| parameter(query, name), self.clock.now()).await {
-            Ok(Some(job)) => {
-                if let Err(error) = self.queue.send(&job, Duration::ZERO).await {
-                    tracing::warn!(%error, "no worker could be called; the consent waits for the scheduler");
+        let (status, text) =
+            match consent::store_callback(&self.db, |name| parameter(query, name), self.clock.now()).await {
+                Ok(Some(job)) => {
+                    if let Err(error) = self.queue.send(&job, Duration::ZERO).await {
+                        tracing::warn!(%error, "no worker could be called; the consent waits for the scheduler");
+                    }
+                    (
+                        StatusCode::OK,
+                        "erpsync has your answer. You can close this page; where you started, it says how it went.",
+                    )
                 }
-                (
-                    StatusCode::OK,
-                    "erpsync has your answer. You can close this page; where you started, it says how it went.",
-                )
-            }
-            Ok(None) => (
-                StatusCode::BAD_REQUEST,
-                "This link has expired, or is not one of erpsync's. Run `erpsync connect` again.",
-            ),
-            Err(error) => {
-                tracing::error!(%error, "a consent could not be stored");
-                (StatusCode::SERVICE_UNAVAILABLE, "Your answer could not be stored. Load this page again.")
-            }
-        };
+                Ok(None) => (
+                    StatusCode::BAD_REQUEST,
+                    "This link has expired, or is not one of erpsync's. Run `erpsync connect` again.",
+                ),
+                Err(error) => {
+                    tracing::error!(%error, "a consent could not be stored");
+                    (StatusCode::SERVICE_UNAVAILABLE, "Your answer could not be stored. Load this page again.")
+                }
+            };
         plain_text(status, text.to_owned())
     }
 

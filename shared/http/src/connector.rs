@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use erpsync_core::administration::{Subscribing, Subscription};
+use erpsync_core::administration::{ConsentFlow, Subscription, SubscriptionRequest};
 use erpsync_core::config::{self, Config, Mirror, Route};
 use erpsync_core::connector::{Queue, RemoteError, Source, Target};
 use erpsync_core::mirror::Table;
 
-use crate::odata::Outline;
-use crate::{Context, refused};
+use crate::odata::Service;
+use crate::{Context, refused, rest};
 
 /// Makes the connector of one connection. It cannot fail and makes no request.
 pub type Factory = Box<dyn Fn(Arc<Context>) -> Arc<dyn Connector> + Send + Sync>;
@@ -22,18 +22,23 @@ pub type Factory = Box<dyn Fn(Arc<Context>) -> Arc<dyn Connector> + Send + Sync>
 #[async_trait]
 pub trait Connector: Send + Sync {
     /// Makes no request.
-    fn source(&self, _opening: Opening<'_>) -> Result<Arc<dyn Source>, RemoteError> {
-        Err(refused("this connection cannot be read"))
+    fn source(&self, opening: Opening<'_>) -> Result<Arc<dyn Source>, RemoteError> {
+        self.odata(opening.partition)?.source(opening)
     }
 
     /// Makes no request. `opening` has the source's partition; `partition` is the one that receives the records.
-    fn target(&self, _opening: Opening<'_>, _partition: &str) -> Result<Arc<dyn Target>, RemoteError> {
-        Err(refused("this connection takes no records"))
+    fn target(&self, opening: Opening<'_>, partition: &str) -> Result<Arc<dyn Target>, RemoteError> {
+        self.odata(partition)?.target(opening)
     }
 
     /// Makes no request.
-    fn queue(&self, _opening: Opening<'_>) -> Result<Arc<dyn Queue>, RemoteError> {
-        Err(refused("this connection has no queue"))
+    fn queue(&self, opening: Opening<'_>) -> Result<Arc<dyn Queue>, RemoteError> {
+        rest::queue(self.odata(opening.partition)?.client.clone(), opening, true)
+    }
+
+    /// A system that speaks OData implements this in place of the three methods above. It makes no request.
+    fn odata(&self, _partition: &str) -> Result<Arc<Service>, RemoteError> {
+        Err(refused("a connection of this type cannot be used in this way"))
     }
 
     /// Connects to the database, and creates the route's table if it is missing.
@@ -49,39 +54,18 @@ pub trait Connector: Send + Sync {
     /// Tests the address and the credentials, and if it can, the rights that the routes need. It changes nothing.
     async fn probe(&self, config: &Config, partition: &str) -> Result<(), RemoteError>;
 
-    /// The entities that the system offers, from which `erpsync init` writes a first configuration.
-    async fn outline(&self, _partition: &str) -> Result<Outline, RemoteError> {
-        Err(refused("this connection does not describe its entities"))
-    }
-
-    /// `None` if the system needs no person's consent.
-    fn consent(&self) -> Result<Option<Arc<dyn ConsentFlow>>, RemoteError> {
-        Ok(None)
+    /// For a system that needs a person's OAuth consent. Secrets are removed from the error.
+    fn consent(&self) -> Result<Arc<dyn ConsentFlow>, String> {
+        Err("its system asks for no consent".into())
     }
 
     /// Makes the system send the events of one partition. It is safe to repeat, and answers for each topic.
-    async fn subscribe(&self, wanted: Subscribing<'_>) -> Result<Vec<Subscription>, RemoteError> {
+    async fn subscribe(&self, wanted: SubscriptionRequest<'_>) -> Result<Vec<Subscription>, RemoteError> {
         Err(refused(format!("erpsync cannot subscribe with the system of connection `{}`", wanted.connection)))
     }
 
     /// Stores what only this process holds, such as a new single-use token. The process may end or be frozen next.
     async fn flush(&self) {}
-}
-
-/// OAuth's authorisation-code flow, for one connection.
-#[async_trait]
-pub trait ConsentFlow: Send + Sync {
-    /// Where a person gives consent. The system then sends their browser to `redirect_uri`, with `state` and a code.
-    fn url(&self, redirect_uri: &str, state: &str) -> String;
-
-    /// Exchanges the code, and stores the tokens that it gives in place of any earlier ones.
-    async fn exchange(&self, redirect_uri: &str, code: &str) -> Result<(), RemoteError>;
-
-    /// Why a person has to give consent, if one has to. It makes no request.
-    async fn why_needed(&self) -> Result<Option<String>, RemoteError>;
-
-    /// Uses a refresh token that would otherwise expire from idleness. Mostly it makes no request.
-    async fn keep_alive(self: Arc<Self>) -> Result<(), RemoteError>;
 }
 
 /// The route and partition that a source, target or queue is opened for.

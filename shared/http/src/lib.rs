@@ -19,7 +19,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use erpsync_core::connector::{Fault, RemoteError};
 
-pub use self::connector::{Connector, ConsentFlow, Factory, Opening};
+pub use self::connector::{Connector, Factory, Opening};
 pub use self::context::{Context, Host, connection};
 
 /// The error for a request that cannot be built.

@@ -1,7 +1,7 @@
 //! What is kept of a REST target's answers and payloads, and requests in their long form.
 
 use erpsync_core::Key;
-use erpsync_core::connector::{Answer, Fault, Held, Operation, Outgoing, RemoteError};
+use erpsync_core::connector::{Fault, Operation, Outgoing, RemoteError, RemoteReply, TargetRecord};
 use serde_json::{Value, json};
 
 use super::support::*;
@@ -14,7 +14,7 @@ fn setup(server: &Server, connection: &str, target: &str) -> Setup {
 }
 
 /// With no `operation`, it finds the first match.
-async fn send(setup: &Setup, operation: Option<Operation>) -> Result<Held, RemoteError> {
+async fn send(setup: &Setup, operation: Option<Operation>) -> Result<TargetRecord, RemoteError> {
     let (target, id) = (setup.target().await, json!(5));
     let id = matches!(operation, Some(Operation::Update | Operation::Delete)).then_some(&id);
     let record = Outgoing { key: &Key::new("1"), payload: &json!({"code": "a"}), id };
@@ -68,7 +68,7 @@ async fn every_request_takes_headers_a_body_and_ok() {
         send(&setup, operation).await.unwrap();
         let error = assert_fails(send(&setup, operation).await, Fault::Refused, "`ok` is false");
         assert!(!error.may_have_applied);
-        assert_eq!(*error.answer.unwrap(), Answer { status: 200, body: r#"{"id":5,"done":false}"#.into() });
+        assert_eq!(*error.answer.unwrap(), RemoteReply { status: 200, body: r#"{"id":5,"done":false}"#.into() });
         let seen = &server.seen()[0];
         assert_eq!((seen.header("x-code"), &*seen.body), ("a", r#"{"item":"a"}"#), "{operation:?}");
     }

@@ -1,6 +1,6 @@
 //! Concurrent writes to an `entity`, gathered into `$batch` requests.
 
-use erpsync_core::connector::{Fault, Held, Operation, RemoteError};
+use erpsync_core::connector::{Fault, Operation, RemoteError, TargetRecord};
 use erpsync_sandbox::{self as sandbox, Etags};
 use futures::FutureExt;
 use futures::future::join_all;
@@ -22,11 +22,11 @@ async fn books(version: &str) -> Books {
 }
 
 /// A null code is a bad record.
-async fn create_all(books: &Books, codes: Value) -> Vec<Result<Held, RemoteError>> {
+async fn create_all(books: &Books, codes: Value) -> Vec<Result<TargetRecord, RemoteError>> {
     join_all(codes.as_array().unwrap().iter().map(|code| books.create(json!({"Code": code})))).await
 }
 
-fn faults(outcomes: &[Result<Held, RemoteError>]) -> Vec<Option<(Fault, bool)>> {
+fn faults(outcomes: &[Result<TargetRecord, RemoteError>]) -> Vec<Option<(Fault, bool)>> {
     outcomes.iter().map(|outcome| outcome.as_ref().err().map(|error| (error.fault, error.may_have_applied))).collect()
 }
 
@@ -44,7 +44,7 @@ fn answer(parts: &[&str]) -> String {
 async fn each_write_of_a_batch_gets_its_own_result() {
     for version in VERSIONS {
         let books = books(version).await;
-        assert_eq!(books.target.abilities().concurrency, 16);
+        assert_eq!(books.target.capabilities().concurrency, 16);
         (7..9).for_each(|id| books.items.put(json!({"Id": id, "Code": "old"})));
         let outcomes = join_all([
             books.write(Operation::Update, json!(7), json!({"Code": "new\r\n--ä"})),

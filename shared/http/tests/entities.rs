@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use erpsync_core::Key;
-use erpsync_core::connector::{Fault, Held, Operation, Outgoing, RemoteError, Target};
+use erpsync_core::connector::{Fault, Operation, Outgoing, RemoteError, Target, TargetRecord};
 use erpsync_sandbox::{self as sandbox, Entity, Erp, Etags, Table, Type};
 use serde_json::{Value, json};
 
@@ -35,18 +35,23 @@ impl Books {
         Self { erp, items, target: setup.target().await, setup }
     }
 
-    pub(crate) async fn write(&self, operation: Operation, id: Value, payload: Value) -> Result<Held, RemoteError> {
+    pub(crate) async fn write(
+        &self,
+        operation: Operation,
+        id: Value,
+        payload: Value,
+    ) -> Result<TargetRecord, RemoteError> {
         let key = Key::new(format!("{id}{payload}"));
         self.target
             .write(operation, Outgoing { key: &key, payload: &payload, id: Some(&id).filter(|id| !id.is_null()) })
             .await
     }
 
-    pub(crate) async fn create(&self, payload: Value) -> Result<Held, RemoteError> {
+    pub(crate) async fn create(&self, payload: Value) -> Result<TargetRecord, RemoteError> {
         self.write(Operation::Create, Value::Null, payload).await
     }
 
-    async fn find(&self, payload: Value) -> Result<Vec<Held>, RemoteError> {
+    async fn find(&self, payload: Value) -> Result<Vec<TargetRecord>, RemoteError> {
         self.target.find(Outgoing { key: &Key::new("1"), payload: &payload, id: None }).await
     }
 

@@ -5,13 +5,12 @@ use std::borrow::Cow;
 use bigdecimal::BigDecimal;
 use erpsync_config::system::Entity;
 use erpsync_core::connector::Fault;
-use reqwest::RequestBuilder;
-use reqwest::header::ACCEPT_LANGUAGE;
-use serde_json::Value;
-
 use erpsync_http::client::{Call, Diagnosis, Middleware, Reply};
 use erpsync_http::json;
 use erpsync_http::odata::{AlternateEntity, BatchForm, Capabilities, Dialect, Version};
+use reqwest::RequestBuilder;
+use reqwest::header::ACCEPT_LANGUAGE;
+use serde_json::Value;
 
 /// Beyond it, a number is far outside what Business Central stores, and is left for it to refuse.
 const LARGEST_EXPONENT: u64 = 64;

@@ -9,12 +9,12 @@ pub(crate) mod webhook;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use erpsync_core::administration::{Subscribing, Subscription};
+use erpsync_core::administration::{Subscription, SubscriptionRequest};
 use erpsync_core::config::Config;
-use erpsync_core::connector::{Fault, Queue, RemoteError, Source, Target};
+use erpsync_core::connector::{Fault, RemoteError};
 use erpsync_http::client::{Clients, NO_PARTITION, urls};
-use erpsync_http::odata::{MetadataCache, Outline, Service};
-use erpsync_http::{Connector, Context, Opening};
+use erpsync_http::odata::{MetadataCache, Service};
+use erpsync_http::{Connector, Context};
 
 use self::dialect::Company;
 
@@ -28,40 +28,22 @@ struct BusinessCentral {
     metadata: MetadataCache,
 }
 
-impl BusinessCentral {
-    fn service(&self, company: &str) -> Result<Arc<Service>, RemoteError> {
+#[async_trait]
+impl Connector for BusinessCentral {
+    fn odata(&self, company: &str) -> Result<Arc<Service>, RemoteError> {
         self.services.get(company, |mut client| {
             let company = Arc::new(Company { id: company.to_owned() });
             client.middleware = Some(company.clone());
             Ok(Service::new(client, company, self.metadata.clone()))
         })
     }
-}
-
-#[async_trait]
-impl Connector for BusinessCentral {
-    fn source(&self, opening: Opening<'_>) -> Result<Arc<dyn Source>, RemoteError> {
-        self.service(opening.partition)?.source(opening)
-    }
-
-    fn target(&self, opening: Opening<'_>, partition: &str) -> Result<Arc<dyn Target>, RemoteError> {
-        self.service(partition)?.target(opening)
-    }
-
-    fn queue(&self, opening: Opening<'_>) -> Result<Arc<dyn Queue>, RemoteError> {
-        self.service(opening.partition)?.queue(opening)
-    }
-
-    async fn outline(&self, partition: &str) -> Result<Outline, RemoteError> {
-        self.service(partition)?.outline().await
-    }
 
     async fn partitions(&self) -> Result<Vec<String>, RemoteError> {
-        companies(&*self.service(NO_PARTITION)?).await
+        companies(&*self.odata(NO_PARTITION)?).await
     }
 
     async fn probe(&self, config: &Config, partition: &str) -> Result<(), RemoteError> {
-        let service = self.service(partition)?;
+        let service = self.odata(partition)?;
         let ids = companies(&service).await?;
         if !ids.iter().any(|id| id.eq_ignore_ascii_case(partition)) {
             let others = ids[..ids.len().min(5)].join(", ");
@@ -71,8 +53,8 @@ impl Connector for BusinessCentral {
         service.check_routes(self.services.context(), config, partition).await
     }
 
-    async fn subscribe(&self, wanted: Subscribing<'_>) -> Result<Vec<Subscription>, RemoteError> {
-        let service = self.service(wanted.partition)?;
+    async fn subscribe(&self, wanted: SubscriptionRequest<'_>) -> Result<Vec<Subscription>, RemoteError> {
+        let service = self.odata(wanted.partition)?;
         service.client.scrubber.learn_token(wanted.secret);
         subscriptions::subscribe(&service, wanted).await
     }

@@ -3,20 +3,22 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use erpsync_core::administration::{Subscribing, Subscription, SubscriptionState};
+use erpsync_core::administration::{Subscription, SubscriptionRequest, SubscriptionState};
 use erpsync_core::connector::{Fault, RemoteError};
+use erpsync_http::client::{Call, urls};
+use erpsync_http::odata::Service;
 use jiff::Timestamp;
 use reqwest::Method;
 use serde_json::{Value, json};
 use url::Url;
 
-use erpsync_http::client::{Call, urls};
-use erpsync_http::odata::Service;
-
 /// Leaves two days for an outage on either side.
 const RENEWED_WITHIN: Duration = Duration::from_hours(48);
 
-pub(crate) async fn subscribe(service: &Service, wanted: Subscribing<'_>) -> Result<Vec<Subscription>, RemoteError> {
+pub(crate) async fn subscribe(
+    service: &Service,
+    wanted: SubscriptionRequest<'_>,
+) -> Result<Vec<Subscription>, RemoteError> {
     let (existing, now) = service.list(urls::below(&service.client.base, "subscriptions")).await?;
     let root = service.client.base.path().trim_end_matches('/');
     let api = &root[root.rfind("/api/").unwrap_or_default()..];

@@ -4,10 +4,9 @@ use std::borrow::Cow;
 
 use erpsync_config::system::Entity;
 use erpsync_core::connector::{Fault, RemoteError};
-use serde_json::Value;
-
 use erpsync_http::json::{self, Listing};
 use erpsync_http::odata::{Capabilities, Dialect, EdmType, Version};
+use serde_json::Value;
 
 use super::entities;
 

@@ -4,12 +4,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use erpsync_core::connector::{Fault, RemoteError};
-use jiff::Timestamp;
-use serde_json::Value;
-
 use erpsync_http::client::{Call, urls};
 use erpsync_http::odata::Service;
 use erpsync_http::{json, lock};
+use jiff::Timestamp;
+use serde_json::Value;
 
 const ACTIVE: &str = "1";
 /// How long the dates are cached. Noticing a move late loses nothing, since a position includes the dates that it was

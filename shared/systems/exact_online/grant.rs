@@ -4,14 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use erpsync_core::connector::{Fault, RemoteError};
+use erpsync_http::client::{Scrubber, Transport, exchange, urls};
+use erpsync_http::json;
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
 use reqwest::header::{ACCEPT, DATE};
 use serde_json::Value;
 use url::Url;
-
-use erpsync_http::client::{Scrubber, Transport, exchange, urls};
-use erpsync_http::json;
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(30);
 const USUAL_LIFE: Duration = Duration::from_secs(600);

@@ -15,12 +15,12 @@ pub(crate) mod webhook;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use erpsync_core::administration::{Subscribing, Subscription};
+use erpsync_core::administration::{ConsentFlow, Subscription, SubscriptionRequest};
 use erpsync_core::config::{Auth, Config, Route};
-use erpsync_core::connector::{Queue, RemoteError, Source, Target};
+use erpsync_core::connector::{RemoteError, Source};
 use erpsync_http::client::{Clients, NO_PARTITION};
-use erpsync_http::odata::{MetadataCache, ODataSource, Outline, Service};
-use erpsync_http::{Connector, ConsentFlow, Context, Opening, lock};
+use erpsync_http::odata::{MetadataCache, ODataSource, Service};
+use erpsync_http::{Connector, Context, Opening, lock};
 
 use self::dialect::ExactDialect;
 use self::divisions::MoveDates;
@@ -113,23 +113,14 @@ impl Connector for ExactOnline {
         Ok(Arc::new(SyncSource::new(service.clone(), moves.clone(), &opening.route.source, opening.partition)?))
     }
 
-    fn target(&self, opening: Opening<'_>, partition: &str) -> Result<Arc<dyn Target>, RemoteError> {
-        self.division(partition)?.service.clone().target(opening)
-    }
-
-    fn queue(&self, opening: Opening<'_>) -> Result<Arc<dyn Queue>, RemoteError> {
-        self.division(opening.partition)?.service.queue(opening)
-    }
-
-    async fn outline(&self, partition: &str) -> Result<Outline, RemoteError> {
-        self.division(partition)?.service.outline().await
+    fn odata(&self, partition: &str) -> Result<Arc<Service>, RemoteError> {
+        Ok(self.division(partition)?.service.clone())
     }
 
     async fn partitions(&self) -> Result<Vec<String>, RemoteError> {
         let connection = &self.divisions.context().connection;
         let known = Vec::from_iter(connection.partitions.iter().filter(|it| connection.is_listed(it)));
-        let service_of = |code: &str| Ok(self.division(code)?.service.clone());
-        divisions::divisions(&self.division(NO_PARTITION)?.service, &known, service_of).await
+        divisions::divisions(&*self.odata(NO_PARTITION)?, &known, |code| self.odata(code)).await
     }
 
     async fn probe(&self, config: &Config, partition: &str) -> Result<(), RemoteError> {
@@ -142,12 +133,12 @@ impl Connector for ExactOnline {
         Ok(())
     }
 
-    fn consent(&self) -> Result<Option<Arc<dyn ConsentFlow>>, RemoteError> {
-        Ok(Some(self.tokens().map_err(|cause| self.divisions.context().unusable(&cause))?))
+    fn consent(&self) -> Result<Arc<dyn ConsentFlow>, String> {
+        Ok(self.tokens()?)
     }
 
-    async fn subscribe(&self, wanted: Subscribing<'_>) -> Result<Vec<Subscription>, RemoteError> {
-        let service = self.division(wanted.partition)?.service.clone();
+    async fn subscribe(&self, wanted: SubscriptionRequest<'_>) -> Result<Vec<Subscription>, RemoteError> {
+        let service = self.odata(wanted.partition)?;
         service.client.scrubber.learn_token(wanted.secret);
         subscriptions::subscribe(&service, wanted).await
     }

@@ -7,10 +7,9 @@ use async_trait::async_trait;
 use erpsync_core::connector::{Fault, RemoteError};
 use erpsync_core::platform::Clock;
 use erpsync_core::store::{Db, Expect, ItemKey, StoreError, Write};
+use erpsync_http::client::{Call, Diagnosis, Middleware, Reply};
 use jiff::civil::time;
 use jiff::{SignedDuration, Timestamp};
-
-use erpsync_http::client::{Call, Diagnosis, Middleware, Reply};
 
 const MINUTE: &str = "x-ratelimit-minutely";
 const DAY: &str = "x-ratelimit";

@@ -1,19 +1,21 @@
 //! A subscription for each division and topic. An app can have only one of each.
 
-use erpsync_core::administration::{Subscribing, Subscription, SubscriptionState};
+use erpsync_core::administration::{Subscription, SubscriptionRequest, SubscriptionState};
 use erpsync_core::connector::RemoteError;
-use reqwest::Method;
-use serde_json::{Value, json};
-
 use erpsync_http::client::Call;
 use erpsync_http::odata::{EdmType, Service, Version};
 use erpsync_http::refused;
+use reqwest::Method;
+use serde_json::{Value, json};
 
 use super::entities::RETIRED_TOPIC;
 
 const ENTITY: &str = "webhooks/WebhookSubscriptions";
 
-pub(crate) async fn subscribe(service: &Service, wanted: Subscribing<'_>) -> Result<Vec<Subscription>, RemoteError> {
+pub(crate) async fn subscribe(
+    service: &Service,
+    wanted: SubscriptionRequest<'_>,
+) -> Result<Vec<Subscription>, RemoteError> {
     let (existing, _) = service.list(service.url(ENTITY, &[("$select", "ID,Topic,CallbackURL")])).await?;
     let mut subscriptions = Vec::new();
     for topic in wanted.topics.iter().filter(|topic| **topic != RETIRED_TOPIC) {
@@ -28,7 +30,7 @@ async fn keep(
     service: &Service,
     topic: &str,
     held: Option<&Value>,
-    wanted: Subscribing<'_>,
+    wanted: SubscriptionRequest<'_>,
 ) -> Result<SubscriptionState, RemoteError> {
     // An entity stands for its topic only if it has none.
     if topic.contains('/') {
@@ -36,7 +38,7 @@ async fn keep(
     }
     match held {
         Some(held) if held["CallbackURL"] == wanted.url => return Ok(SubscriptionState::Kept),
-        Some(_) if !wanted.by_person => {
+        Some(_) if !wanted.is_manual => {
             return Err(refused(
                 "the app sends this topic to another address; `erpsync webhooks subscribe` takes it over",
             ));

@@ -12,6 +12,11 @@ use bytes::Bytes;
 use erpsync_core::connector::{Fault, Page, RemoteError, Source};
 use erpsync_core::source_time::Position;
 use erpsync_core::{Key, config};
+use erpsync_http::client::{Call, Masked, urls};
+use erpsync_http::json::{self, Listing};
+use erpsync_http::odata::{self, Service};
+use erpsync_http::paging::{self, IdleGuard, Links, LoopGuard};
+use erpsync_http::refused;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -20,11 +25,6 @@ use url::Url;
 use super::divisions::{MoveDates, check_rights};
 use super::entities;
 use super::watermark::{VersionsRead, Watermark};
-use erpsync_http::client::{Call, Masked, urls};
-use erpsync_http::json::{self, Listing};
-use erpsync_http::odata::{self, Service};
-use erpsync_http::paging::{self, IdleGuard, Links, LoopGuard};
-use erpsync_http::refused;
 
 /// The feed of deletes keeps two months, and does not say when a position is too old.
 const LIFETIME: Duration = Duration::from_hours(55 * 24);

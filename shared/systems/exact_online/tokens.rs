@@ -10,13 +10,13 @@ use async_trait::async_trait;
 use erpsync_core::Digest;
 use erpsync_core::connector::{Fault, RemoteError};
 use erpsync_core::platform::Clock;
+use erpsync_http::client::{Client, Login, Rejection, Renewal, SharedCredential};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use super::grant::{App, Granted, TIMEOUT, TokenError};
-use erpsync_http::ConsentFlow;
-use erpsync_http::client::{Client, Login, Rejection, Renewal, SharedCredential};
+use erpsync_core::administration::ConsentFlow;
 
 const LEASE: Duration = TIMEOUT.saturating_add(Duration::from_secs(10));
 /// A refresh token lasts 30 days unused.
@@ -79,54 +79,7 @@ impl RotatingTokens {
         let first = first.map(|token| token.trim().to_owned());
         Self { connection: connection.to_owned(), app, first, shared, clock, cached: Arc::default() }
     }
-}
 
-#[async_trait]
-impl ConsentFlow for RotatingTokens {
-    fn url(&self, redirect_uri: &str, state: &str) -> String {
-        self.app.consent_url(redirect_uri, state).into()
-    }
-
-    async fn exchange(&self, redirect_uri: &str, code: &str) -> Result<(), RemoteError> {
-        let (mut cached, asked_at) = (self.cached.lock().await, self.clock.now());
-        let form = [("grant_type", "authorization_code"), ("code", code), ("redirect_uri", redirect_uri)];
-        let pair = match self.app.ask(&form, code).await {
-            Ok(granted) => self.pair_of(granted, asked_at),
-            // A stale code gets a bare 400.
-            Err(TokenError::Other(error)) if error.fault == Fault::Access => {
-                let message = format!("{error}; if those are right, the code was used or is older than 3 minutes");
-                return Err(RemoteError { message, ..error });
-            }
-            Err(TokenError::Other(error)) => return Err(error),
-            Err(TokenError::Dead(cause)) => {
-                return Err(RemoteError::new(Fault::Access, format!("Exact refused the code: {cause}")));
-            }
-            Err(TokenError::TooEarly) => {
-                return Err(RemoteError::new(Fault::Access, "Exact gives no token yet; try again in 10 minutes"));
-            }
-        };
-        *cached = Cached { pair: self.shared.release(|_| Some(pair.clone())).await?, ..Cached::default() };
-        Ok(())
-    }
-
-    async fn why_needed(&self) -> Result<Option<String>, RemoteError> {
-        let pair = self.current(self.shared.get().await?.as_ref());
-        Ok(pair
-            .map_or_else(|| Some(self.no_consent()), |pair| pair.dead.map(|cause| self.ended(&cause)))
-            .map(|it| it.message))
-    }
-
-    async fn keep_alive(self: Arc<Self>) -> Result<(), RemoteError> {
-        match self.current(self.shared.get().await?.as_ref()) {
-            Some(pair) if pair.dead.is_none() && pair.refresh_at + LONGEST_IDLE <= self.clock.now() => {
-                self.access_token(None).await.map(drop)
-            }
-            _ => Ok(()),
-        }
-    }
-}
-
-impl RotatingTokens {
     /// Waits for a refresh that is under way, and tries again to store an unsaved pair.
     pub(crate) async fn flush(&self) {
         if let Err(error) = self.save(&mut *self.cached.lock().await).await {
@@ -274,6 +227,51 @@ impl RotatingTokens {
              run `erpsync connect {name}`"
         );
         RemoteError::new(Fault::Access, message)
+    }
+}
+
+#[async_trait]
+impl ConsentFlow for RotatingTokens {
+    fn url(&self, redirect_uri: &str, state: &str) -> String {
+        self.app.consent_url(redirect_uri, state).into()
+    }
+
+    async fn exchange(&self, redirect_uri: &str, code: &str) -> Result<(), RemoteError> {
+        let (mut cached, asked_at) = (self.cached.lock().await, self.clock.now());
+        let form = [("grant_type", "authorization_code"), ("code", code), ("redirect_uri", redirect_uri)];
+        let pair = match self.app.ask(&form, code).await {
+            Ok(granted) => self.pair_of(granted, asked_at),
+            // A stale code gets a bare 400.
+            Err(TokenError::Other(error)) if error.fault == Fault::Access => {
+                let message = format!("{error}; if those are right, the code was used or is older than 3 minutes");
+                return Err(RemoteError { message, ..error });
+            }
+            Err(TokenError::Other(error)) => return Err(error),
+            Err(TokenError::Dead(cause)) => {
+                return Err(RemoteError::new(Fault::Access, format!("Exact refused the code: {cause}")));
+            }
+            Err(TokenError::TooEarly) => {
+                return Err(RemoteError::new(Fault::Access, "Exact gives no token yet; try again in 10 minutes"));
+            }
+        };
+        *cached = Cached { pair: self.shared.release(|_| Some(pair.clone())).await?, ..Cached::default() };
+        Ok(())
+    }
+
+    async fn why_needed(&self) -> Result<Option<String>, RemoteError> {
+        let pair = self.current(self.shared.get().await?.as_ref());
+        Ok(pair
+            .map_or_else(|| Some(self.no_consent()), |pair| pair.dead.map(|cause| self.ended(&cause)))
+            .map(|it| it.message))
+    }
+
+    async fn keep_alive(self: Arc<Self>) -> Result<(), RemoteError> {
+        match self.current(self.shared.get().await?.as_ref()) {
+            Some(pair) if pair.dead.is_none() && pair.refresh_at + LONGEST_IDLE <= self.clock.now() => {
+                self.access_token(None).await.map(drop)
+            }
+            _ => Ok(()),
+        }
     }
 }
 

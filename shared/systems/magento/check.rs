@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use erpsync_core::config::{Config, Removal, Route, Target, Writes};
 use erpsync_core::connector::RemoteError;
+use erpsync_http::Context;
+use erpsync_http::client::Call;
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -11,8 +13,6 @@ use super::config::STORES;
 use super::lists::List;
 use super::search::Search;
 use super::{ALL, Entity, MagentoSource, Shop};
-use erpsync_http::Context;
-use erpsync_http::client::Call;
 
 const ATTRIBUTES: &str = "products/attributes?searchCriteria%5BpageSize%5D=1";
 const NO_BULK: &str = "bulk/00000000-0000-0000-0000-000000000000/status";

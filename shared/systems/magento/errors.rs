@@ -1,24 +1,24 @@
 //! Magento's error messages, which come as unfilled templates, and what they mean for a record.
 
-use erpsync_core::connector::{Fault, Refusal, RemoteError};
+use erpsync_core::connector::{Fault, RefusalReason, RemoteError};
+use erpsync_http::json;
 use serde_json::Value;
 
 use super::list;
-use erpsync_http::json;
 
 pub(super) const LACKS_PERMISSION: &str = "the integration lacks the permission";
 pub(super) const NO_ROUTE: &str = "does not match any route";
 const TRANSIENT: [&str; 3] = ["Database deadlock found", "Database lock wait timeout", "Database connection error"];
-const REFUSALS: [(&str, Refusal); 9] = [
-    ("Invalid attribute set entity type", Refusal::AttributeSetNotFound),
-    ("No such entity with attributeSetId", Refusal::AttributeSetNotFound),
-    ("non-existing attribute set", Refusal::AttributeSetNotFound),
-    ("attribute value is empty", Refusal::MissingRequiredValues),
-    ("must be set", Refusal::MissingRequiredValues),
-    ("\" is required", Refusal::MissingRequiredValues),
-    ("attribute is required", Refusal::MissingRequiredValues),
-    ("can not be empty", Refusal::MissingRequiredValues),
-    ("Specified request cannot be processed", Refusal::InvalidStore),
+const REFUSALS: [(&str, RefusalReason); 9] = [
+    ("Invalid attribute set entity type", RefusalReason::AttributeSetNotFound),
+    ("No such entity with attributeSetId", RefusalReason::AttributeSetNotFound),
+    ("non-existing attribute set", RefusalReason::AttributeSetNotFound),
+    ("attribute value is empty", RefusalReason::MissingRequiredValues),
+    ("must be set", RefusalReason::MissingRequiredValues),
+    ("\" is required", RefusalReason::MissingRequiredValues),
+    ("attribute is required", RefusalReason::MissingRequiredValues),
+    ("can not be empty", RefusalReason::MissingRequiredValues),
+    ("Specified request cannot be processed", RefusalReason::InvalidStore),
 ];
 
 /// The message of an error's body with all its details, filled in.
@@ -61,12 +61,12 @@ pub(super) fn with_refusal(error: RemoteError) -> RemoteError {
     RemoteError { refusal: known.map(|(_, refusal)| *refusal), ..error }
 }
 
-pub(super) fn refusal(refusal: Refusal, message: impl Into<String>) -> RemoteError {
+pub(super) fn refusal(refusal: RefusalReason, message: impl Into<String>) -> RemoteError {
     RemoteError { refusal: Some(refusal), ..RemoteError::new(Fault::Refused, message) }
 }
 
 pub(super) fn lacks(field: &str) -> RemoteError {
-    refusal(Refusal::MissingRequiredValues, format!("required, but without a value: `{field}`"))
+    refusal(RefusalReason::MissingRequiredValues, format!("required, but without a value: `{field}`"))
 }
 
 /// For a target's reads: a missing permission fails only the record, since other entities may be allowed.

@@ -4,7 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use erpsync_core::connector::{Fault, Refusal, RemoteError};
+use erpsync_core::connector::{Fault, RefusalReason, RemoteError};
+use erpsync_http::client::{Call, urls};
+use erpsync_http::{json, lock, refused};
 use jiff::Timestamp;
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -12,8 +14,6 @@ use tokio::time::Instant;
 
 use super::search::Search;
 use super::{ALL, Entity, Shop, errors, folded, is_blank, whole};
-use erpsync_http::client::{Call, urls};
-use erpsync_http::{json, lock, refused};
 
 /// How long something that was renamed or removed in the shop can go unnoticed.
 const LIFETIME: Duration = Duration::from_secs(60);
@@ -86,7 +86,7 @@ impl Shop {
         let views = self.list(&List::Views, None).await?;
         let codes: Vec<_> = views.iter().filter_map(|view| view["code"].as_str()).filter(|it| *it != "admin").collect();
         let message = format!("the shop has no store view `{code}`; it has `{}`", codes.join("`, `"));
-        Err(errors::refusal(Refusal::InvalidStore, message))
+        Err(errors::refusal(RefusalReason::InvalidStore, message))
     }
 
     /// The website of a store view, or all of them.
@@ -103,7 +103,7 @@ impl Shop {
         let choose = |sets: &[Value]| id_among(sets, id, &fields, given);
         self.pick(&List::Sets, choose).await?.as_ref().and_then(whole).ok_or_else(|| {
             let message = format!("the shop has no attribute set `{}`", json::plain(given));
-            errors::refusal(Refusal::AttributeSetNotFound, message)
+            errors::refusal(RefusalReason::AttributeSetNotFound, message)
         })
     }
 

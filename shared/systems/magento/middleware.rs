@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 
 use erpsync_core::connector::Fault;
 use erpsync_core::platform::Clock;
+use erpsync_http::client::{Call, Client, Diagnosis, Middleware, Reply, Scrubber};
 use reqwest::RequestBuilder;
 use reqwest::header::AUTHORIZATION;
 use serde_json::Value;
 
 use super::{Integration, errors};
-use erpsync_http::client::{Call, Client, Diagnosis, Middleware, Reply, Scrubber};
 
 /// The width of Magento's column.
 const NONCE_LENGTH: usize = 32;

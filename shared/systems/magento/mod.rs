@@ -68,8 +68,7 @@ impl Connector for Magento {
             return rest::target(shop.client.clone(), opening);
         };
         shop.client.hide_credentials_of(opening.route);
-        let (db, concurrency) = (opening.context.db.clone(), opening.context.connection.concurrency());
-        Ok(Arc::new(MagentoTarget::new(shop, db, target, entity, matches, opening.partition, concurrency)?))
+        Ok(Arc::new(MagentoTarget::new(shop, opening, entity, matches)?))
     }
 
     fn queue(&self, opening: Opening<'_>) -> Result<Arc<dyn Queue>, RemoteError> {

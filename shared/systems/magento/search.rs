@@ -2,13 +2,13 @@
 
 use bytes::Bytes;
 use erpsync_core::connector::{Fault, RemoteError};
+use erpsync_http::client::{Call, urls};
+use erpsync_http::json::{self, Listing};
 use serde_json::Value;
 use url::Url;
 
 use super::filter::{Condition, MOST_ALTERNATIVES};
 use super::{ALL, Entity, Shop, folded, value_of, whole};
-use erpsync_http::client::{Call, urls};
-use erpsync_http::json::{self, Listing};
 
 pub(super) const PAGE_SIZE: u64 = 100;
 /// Keeps an address well below the 8 KiB that web servers take.

@@ -9,6 +9,10 @@ use erpsync_core::Key;
 use erpsync_core::config::{self, RowValue};
 use erpsync_core::connector::{Fault, Page, RemoteError, Source};
 use erpsync_core::source_time::{Position, TimeFormat};
+use erpsync_http::json::{self, Listing};
+use erpsync_http::odata::selected;
+use erpsync_http::paging::{self, LoopGuard};
+use erpsync_http::refused;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -16,10 +20,6 @@ use serde_json::Value;
 use super::filter::parse_filter;
 use super::search::{Found, PAGE_SIZE, Search};
 use super::{Entity, Shop, folded, whole};
-use erpsync_http::json::{self, Listing};
-use erpsync_http::odata::selected;
-use erpsync_http::paging::{self, LoopGuard};
-use erpsync_http::refused;
 
 const KEYS_PER_READ: usize = 50;
 
@@ -29,7 +29,7 @@ pub(crate) struct MagentoSource {
     /// The route's `filter` and `fields`.
     scope: Search,
     key: Vec<String>,
-    stamp: Option<String>,
+    timestamp: Option<String>,
     page_size: u64,
 }
 
@@ -61,7 +61,7 @@ impl MagentoSource {
             entity,
             scope: filter.into_iter().fold(Search::of(entity).showing(&fields.join(",")), Search::and_any),
             key: source.key.clone(),
-            stamp: if let Some(RowValue::Field(field)) = &source.changed { Some(field.clone()) } else { None },
+            timestamp: if let Some(RowValue::Field(field)) = &source.changed { Some(field.clone()) } else { None },
             page_size: source.page_size.map_or(PAGE_SIZE, u64::from),
         })
     }
@@ -72,7 +72,7 @@ impl MagentoSource {
     }
 
     fn changed_since(&self, since: &Position) -> Result<Search, RemoteError> {
-        let (field, from) = match (&self.stamp, since) {
+        let (field, from) = match (&self.timestamp, since) {
             (Some(field), Position::Time { at, .. }) => {
                 (field, Position::Time { at: *at, form: TimeFormat::LocalWithSpace })
             }
@@ -114,7 +114,7 @@ fn after_skus(window: Option<&Window>, found: &Found, page_size: u64) -> Option<
 #[async_trait]
 impl Source for MagentoSource {
     fn reads_changes(&self) -> bool {
-        self.stamp.is_some()
+        self.timestamp.is_some()
     }
 
     fn keys_per_read(&self) -> usize {

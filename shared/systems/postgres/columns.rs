@@ -5,12 +5,12 @@ use std::collections::HashMap;
 
 use erpsync_core::Digest;
 use erpsync_core::connector::RemoteError;
+use erpsync_http::refused;
 
 use super::PostgresTable;
 use super::config::{KEY_COLUMN, NAME_BYTES, is_column_name};
 use super::database::quoted;
 use super::types::ColumnType;
-use erpsync_http::refused;
 
 const QUOTED_CHARACTERS: usize = 60;
 
@@ -118,7 +118,7 @@ impl Column {
         let (Self { name, declared, .. }, more) = (self, if shown.len() < value.len() { "…" } else { "" });
         refused(format!(
             "column `{name}` is {declared}, which cannot hold the value {shown}{more} of key `{key}`; \
-             mend the record, or state a type that holds it in `columns`"
+             fix the record, or state a type that holds it in `columns`"
         ))
     }
 }

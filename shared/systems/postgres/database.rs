@@ -9,14 +9,13 @@ use erpsync_config::{Scope, Template};
 use erpsync_core::Digest;
 use erpsync_core::config::{Connection, Tls};
 use erpsync_core::connector::{Fault, RemoteError};
+use erpsync_http::client::Scrubber;
+use erpsync_http::{Context, tls};
 use serde_json::json;
 use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Config, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
-
-use erpsync_http::client::Scrubber;
-use erpsync_http::{Context, tls};
 
 pub(super) type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 

@@ -7,7 +7,8 @@ use bytes::Bytes;
 use erpsync_core::Key;
 use erpsync_core::connector::RemoteError;
 use erpsync_core::fields::{Field, FieldType, fields_of};
-use erpsync_core::mirror::{Holding, Load, Loading, MirroredRow, Staged};
+use erpsync_core::mirror::{Load, Loading, MirroredRow, Staged, TableState};
+use erpsync_http::refused;
 use futures::SinkExt;
 use tokio_postgres::CopyInSink;
 
@@ -16,7 +17,6 @@ use super::columns::{Column, Columns};
 use super::config::KEY_COLUMN;
 use super::types::ColumnType;
 use super::values::{names, push_text, push_value, stored_key};
-use erpsync_http::refused;
 
 const KEY: &str = KEY_COLUMN;
 
@@ -46,7 +46,7 @@ impl<'t> TableLoad<'t> {
         if is_retyped && (goes_on || step.from.is_some()) {
             // Someone has changed a stated type, and with it the rows that this load counts on.
             database.run("ROLLBACK").await?;
-            table.forget_holding(partition).await?;
+            table.forget_state(partition).await?;
             return Err(refused("a column's type was changed in the database, so the table will be loaded afresh"));
         }
         if !goes_on {
@@ -248,7 +248,9 @@ impl Loading for TableLoad<'_> {
     async fn pause(mut self: Box<Self>, after: Key) -> Result<(), RemoteError> {
         self.end_copy().await?;
         let Load { partition, step, .. } = self.load;
-        self.table.write_holding(partition, Holding { shown: step.from, staged: Some(Staged { step, after }) }).await?;
+        self.table
+            .write_state(partition, TableState { shown: step.from, staged: Some(Staged { step, after }) })
+            .await?;
         self.table.database.run("COMMIT").await
     }
 
@@ -257,7 +259,9 @@ impl Loading for TableLoad<'_> {
         if let Some(staging) = &self.staging {
             self.move_staged(staging).await?;
         }
-        self.table.write_holding(self.load.partition, Holding { shown: Some(self.load.step.to), staged: None }).await?;
+        self.table
+            .write_state(self.load.partition, TableState { shown: Some(self.load.step.to), staged: None })
+            .await?;
         self.table.database.run("COMMIT").await
     }
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use erpsync_core::config::Mirror;
 use erpsync_core::connector::RemoteError;
-use erpsync_core::mirror::{Holding, Load, Loading, Table};
+use erpsync_core::mirror::{Load, Loading, Table, TableState};
+use erpsync_http::refused;
 
 use super::columns::Columns;
 use super::config::KEY_COLUMN;
@@ -13,7 +14,6 @@ use super::database::Database;
 use super::database::quoted;
 use super::load::TableLoad;
 use super::writers::Writers;
-use erpsync_http::refused;
 
 pub(crate) struct PostgresTable {
     pub(super) database: Database,
@@ -88,8 +88,8 @@ pub(crate) async fn check_rights(database: &Database, mirror: &Mirror) -> Result
 
 #[async_trait]
 impl Table for PostgresTable {
-    async fn holdings(&mut self, partition: Option<&str>) -> Result<BTreeMap<String, Holding>, RemoteError> {
-        self.database.briefly(self.read_holdings(partition)).await
+    async fn states(&mut self, partition: Option<&str>) -> Result<BTreeMap<String, TableState>, RemoteError> {
+        self.database.briefly(self.read_states(partition)).await
     }
 
     async fn count(&mut self, partition: &str) -> Result<u64, RemoteError> {
@@ -98,15 +98,15 @@ impl Table for PostgresTable {
         Ok(answer.get::<_, i64>(0).unsigned_abs())
     }
 
-    async fn distrust(&mut self, partition: &str) -> Result<(), RemoteError> {
+    async fn invalidate(&mut self, partition: &str) -> Result<(), RemoteError> {
         // Another route's rows must not be taken over this way either.
-        self.holdings(Some(partition)).await?;
-        self.forget_holding(partition).await
+        self.states(Some(partition)).await?;
+        self.forget_state(partition).await
     }
 
     async fn begin<'t>(&'t mut self, load: Load<'t>) -> Result<Box<dyn Loading + 't>, RemoteError> {
         self.database.begin().await?;
-        self.lock_holding(load.partition, load.holding).await?;
+        self.lock_state(load.partition, load.holding).await?;
         let columns = Columns::read(self).await?;
         Ok(Box::new(TableLoad::begin(self, columns, load).await?))
     }

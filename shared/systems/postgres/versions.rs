@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use erpsync_core::Digest;
 use erpsync_core::connector::{Fault, RemoteError};
-use erpsync_core::mirror::{Holding, Mark, Staged};
+use erpsync_core::mirror::{Staged, TableState, VersionTag};
 use erpsync_core::store::FORMAT;
+use erpsync_http::refused;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::PostgresTable;
 use super::config::VERSIONS_TABLE;
-use erpsync_http::refused;
 
 /// What erpsync keeps for itself beside the version's number.
 #[derive(Default, Serialize, Deserialize)]
@@ -21,7 +21,7 @@ struct State {
     layout: String,
     /// How many columns the table had, and the digest of their names. Later ones do not matter, but a renamed one does.
     columns: Option<(usize, Digest)>,
-    shown: Option<Mark>,
+    shown: Option<VersionTag>,
     staged: Option<Staged>,
     /// See [`super::Writers`].
     #[serde(default)]
@@ -56,10 +56,10 @@ impl PostgresTable {
         Ok((answer.get(0), answer.get(1)))
     }
 
-    pub(super) async fn read_holdings(
+    pub(super) async fn read_states(
         &self,
         partition: Option<&str>,
-    ) -> Result<BTreeMap<String, Holding>, RemoteError> {
+    ) -> Result<BTreeMap<String, TableState>, RemoteError> {
         let question = format!(
             "SELECT partition, version, state FROM {} WHERE table_name = $1 AND ($2::text IS NULL OR partition = $2)",
             self.versions_table()
@@ -85,7 +85,7 @@ impl PostgresTable {
             {
                 let staged =
                     if state.staged.is_some() && self.has_staging(&partition).await? { state.staged } else { None };
-                holdings.insert(partition, Holding { shown: state.shown, staged });
+                holdings.insert(partition, TableState { shown: state.shown, staged });
             }
         }
         Ok(holdings)
@@ -97,7 +97,7 @@ impl PostgresTable {
 
     /// Keeps other workers from the partition until the transaction ends. This is what fences a worker that lost its
     /// lease.
-    pub(super) async fn lock_holding(&self, partition: &str, expected: &Holding) -> Result<(), RemoteError> {
+    pub(super) async fn lock_state(&self, partition: &str, expected: &TableState) -> Result<(), RemoteError> {
         let lock = format!(
             "INSERT INTO {} (table_name, partition) VALUES ($1, $2) \
              ON CONFLICT (table_name, partition) DO UPDATE SET partition = excluded.partition",
@@ -105,17 +105,17 @@ impl PostgresTable {
         );
         self.database.rows(&lock, &[&self.mirror.table, &partition]).await?;
         self.database.run(&format!("LOCK TABLE {} IN ROW EXCLUSIVE MODE", self.name)).await?;
-        if self.read_holdings(Some(partition)).await?.remove(partition).unwrap_or_default() != *expected {
+        if self.read_states(Some(partition)).await?.remove(partition).unwrap_or_default() != *expected {
             return Err(RemoteError::new(Fault::Unclear, "another worker has changed the table meanwhile"));
         }
         Ok(())
     }
 
-    pub(super) async fn write_holding(&self, partition: &str, holding: Holding) -> Result<(), RemoteError> {
+    pub(super) async fn write_state(&self, partition: &str, holding: TableState) -> Result<(), RemoteError> {
         let version = holding.shown.filter(|_| holding.staged.is_none()).map(|mark| mark.version as i64);
         let (layout, names) = self.layout().await?;
         let columns = Some((names.len(), Digest::of_json(&names)));
-        let (Holding { shown, staged }, writer) = (holding, Some(self.writers.own));
+        let (TableState { shown, staged }, writer) = (holding, Some(self.writers.own));
         let state = State { format: FORMAT, layout, columns, shown, staged, writer };
         let update = format!(
             "UPDATE {} SET state = $4, version = coalesce($3, version), \
@@ -127,7 +127,7 @@ impl PostgresTable {
         self.database.rows(&update, &[&self.mirror.table, &partition, &version, &state]).await.map(drop)
     }
 
-    pub(super) async fn forget_holding(&self, partition: &str) -> Result<(), RemoteError> {
+    pub(super) async fn forget_state(&self, partition: &str) -> Result<(), RemoteError> {
         let update =
             format!("UPDATE {} SET state = NULL WHERE table_name = $1 AND partition = $2", self.versions_table());
         self.database.briefly(self.database.rows(&update, &[&self.mirror.table, &partition])).await.map(drop)

@@ -4,9 +4,9 @@
 use erpsync_core::Digest;
 use erpsync_core::config::{Config, Mirror};
 use erpsync_core::connector::RemoteError;
+use erpsync_http::{Host, connection, refused};
 
 use super::database::address;
-use erpsync_http::{Host, connection, refused};
 
 /// The routes that write a table of one name, in whichever database.
 ///

@@ -2,7 +2,6 @@
 
 use erpsync_config::system::Entity;
 use erpsync_core::fields::FieldType;
-
 use erpsync_http::odata::{AlternateEntity, BatchForm, Capabilities, Dialect, EdmType, Version};
 
 /// A PATCH otherwise appends the child rows that it cannot match, each time that it is sent.

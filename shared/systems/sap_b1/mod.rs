@@ -10,12 +10,12 @@ pub(crate) mod webhook;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use erpsync_core::administration::{Subscribing, Subscription};
+use erpsync_core::administration::{Subscription, SubscriptionRequest};
 use erpsync_core::config::{Auth, Config};
-use erpsync_core::connector::{Queue, RemoteError, Source, Target};
+use erpsync_core::connector::RemoteError;
 use erpsync_http::client::Clients;
-use erpsync_http::odata::{MetadataCache, Outline, Service};
-use erpsync_http::{Connector, Context, Opening};
+use erpsync_http::odata::{MetadataCache, Service};
+use erpsync_http::{Connector, Context};
 
 use self::dialect::ServiceLayer;
 use self::session::{LoginQueue, Session};
@@ -56,20 +56,8 @@ impl SapB1 {
 
 #[async_trait]
 impl Connector for SapB1 {
-    fn source(&self, opening: Opening<'_>) -> Result<Arc<dyn Source>, RemoteError> {
-        self.company(opening.partition)?.service.clone().source(opening)
-    }
-
-    fn target(&self, opening: Opening<'_>, partition: &str) -> Result<Arc<dyn Target>, RemoteError> {
-        self.company(partition)?.service.clone().target(opening)
-    }
-
-    fn queue(&self, opening: Opening<'_>) -> Result<Arc<dyn Queue>, RemoteError> {
-        self.company(opening.partition)?.service.queue(opening)
-    }
-
-    async fn outline(&self, partition: &str) -> Result<Outline, RemoteError> {
-        self.company(partition)?.service.outline().await
+    fn odata(&self, partition: &str) -> Result<Arc<Service>, RemoteError> {
+        Ok(self.company(partition)?.service.clone())
     }
 
     async fn probe(&self, config: &Config, partition: &str) -> Result<(), RemoteError> {
@@ -78,8 +66,8 @@ impl Connector for SapB1 {
         service.check_routes(self.companies.context(), config, partition).await
     }
 
-    async fn subscribe(&self, wanted: Subscribing<'_>) -> Result<Vec<Subscription>, RemoteError> {
-        let service = self.company(wanted.partition)?.service.clone();
+    async fn subscribe(&self, wanted: SubscriptionRequest<'_>) -> Result<Vec<Subscription>, RemoteError> {
+        let service = self.odata(wanted.partition)?;
         service.client.scrubber.learn_token(wanted.secret);
         subscriptions::subscribe(&service, wanted).await
     }

@@ -7,6 +7,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use erpsync_core::connector::{Fault, RemoteError};
+use erpsync_http::client::{
+    Call, Client, Diagnosis, Login, Middleware, Rejection, Renewal, Reply, Retries, SharedCredential, urls,
+};
 use jiff::Timestamp;
 use reqwest::header::COOKIE;
 use reqwest::{Method, RequestBuilder};
@@ -14,9 +17,6 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::dialect::REPLACE_COLLECTIONS;
-use erpsync_http::client::{
-    Call, Client, Diagnosis, Login, Middleware, Rejection, Renewal, Reply, Retries, SharedCredential, urls,
-};
 
 const SESSION_COOKIE: &str = "B1SESSION=";
 const LEASE: Duration = Duration::from_secs(20);

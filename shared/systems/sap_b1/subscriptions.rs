@@ -1,20 +1,23 @@
 //! A company's one webhook subscription, which holds the events of all topics.
 
 use erpsync_core::Digest;
-use erpsync_core::administration::{Subscribing, Subscription, SubscriptionState};
+use erpsync_core::administration::{Subscription, SubscriptionRequest, SubscriptionState};
 use erpsync_core::connector::RemoteError;
+use erpsync_http::client::{Call, urls};
+use erpsync_http::odata::{EdmType, Service, Version};
 use reqwest::Method;
 use serde_json::{Value, json};
 use url::Url;
 
 use super::dialect::REPLACE_COLLECTIONS;
-use erpsync_http::client::{Call, urls};
-use erpsync_http::odata::{EdmType, Service, Version};
 
 const NEEDS: &str = "webhooks need SAP Business One 10.0 FP 2602 or later, with `EnableWebhook` on for the company, \
                      and an address that the Webhook Messenger reaches over https";
 
-pub(crate) async fn subscribe(service: &Service, wanted: Subscribing<'_>) -> Result<Vec<Subscription>, RemoteError> {
+pub(crate) async fn subscribe(
+    service: &Service,
+    wanted: SubscriptionRequest<'_>,
+) -> Result<Vec<Subscription>, RemoteError> {
     let explained = |error: RemoteError| match error.answer.as_ref().map(|answer| answer.status) {
         Some(400 | 404) => RemoteError { message: format!("{error}; {NEEDS}"), ..error },
         _ => error,
@@ -22,7 +25,7 @@ pub(crate) async fn subscribe(service: &Service, wanted: Subscribing<'_>) -> Res
     reconcile(service, wanted).await.map_err(explained)
 }
 
-async fn reconcile(service: &Service, wanted: Subscribing<'_>) -> Result<Vec<Subscription>, RemoteError> {
+async fn reconcile(service: &Service, wanted: SubscriptionRequest<'_>) -> Result<Vec<Subscription>, RemoteError> {
     let (catalog, _) = service.list(url(service, "EventSubscriptionsService_GetEventCatalog")).await?;
     let (existing, _) = service.list(url(service, "EventSubscriptions")).await?;
     let own = existing.iter().find(|subscription| subscription["WebhookURL"] == wanted.url);
@@ -51,7 +54,7 @@ async fn reconcile(service: &Service, wanted: Subscribing<'_>) -> Result<Vec<Sub
             let id = urls::encode(&EdmType::Text.literal(id, Version::V4)).replace("%27", "'");
             let path = format!("EventSubscriptions({id})");
             // A secret that has changed is a common reason for being switched off.
-            if wanted.by_person || is_inactive || held.len() != events.len() || !events.iter().all(|it| is_held(it)) {
+            if wanted.is_manual || is_inactive || held.len() != events.len() || !events.iter().all(|it| is_held(it)) {
                 let (name, value) = REPLACE_COLLECTIONS;
                 send(Call::write(Method::PATCH, url(service, &path), Some(&body)).with(name, value)).await?;
             }

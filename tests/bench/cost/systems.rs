@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use erpsync_core::administration::{Administration, Subscribing, Subscription, SubscriptionState};
+use erpsync_core::administration::{ConsentFlow, Subscription, SubscriptionRequest, SubscriptionState};
 use erpsync_core::config::Config;
 use erpsync_core::connector::{
-    Connectors, Held, Operation, Outgoing, Page, RemoteError, Source, Target, TargetAbilities,
+    Connectors, Operation, Outgoing, Page, RemoteError, Source, Target, TargetCapabilities, TargetRecord,
 };
 use erpsync_core::source_time::Position;
 use erpsync_core::{Digest, Key};
@@ -96,32 +96,33 @@ impl Connectors for Systems {
         Ok(())
     }
 
-    fn administration(&self) -> Option<&dyn Administration> {
-        Some(self)
+    async fn consent(&self, _: &Config, _: &str) -> Result<Arc<dyn ConsentFlow>, RemoteError> {
+        Ok(Arc::new(self.clone()))
+    }
+
+    /// No subscription lapses.
+    async fn subscribe(&self, _: &Config, wanted: SubscriptionRequest<'_>) -> Result<Vec<Subscription>, RemoteError> {
+        Ok(wanted.topics.iter().map(|topic| Subscription::new(topic, Ok(SubscriptionState::Kept))).collect())
     }
 }
 
-/// Consent has been given, and no subscription lapses.
+/// Consent has been given.
 #[async_trait]
-impl Administration for Systems {
-    async fn consent_url(&self, _: &Config, _: &str, redirect_uri: &str, _: &str) -> Result<String, RemoteError> {
-        Ok(redirect_uri.into())
+impl ConsentFlow for Systems {
+    fn url(&self, redirect_uri: &str, _: &str) -> String {
+        redirect_uri.into()
     }
 
-    async fn take_consent(&self, _: &Config, _: &str, _: &str, _: &str) -> Result<(), RemoteError> {
+    async fn exchange(&self, _: &str, _: &str) -> Result<(), RemoteError> {
         Ok(())
     }
 
-    async fn lacking_consent(&self, _: &Config, _: &str) -> Result<Option<String>, RemoteError> {
+    async fn why_needed(&self) -> Result<Option<String>, RemoteError> {
         Ok(None)
     }
 
-    async fn keep_consent_alive(&self, _: &Config, _: &str) -> Result<(), RemoteError> {
+    async fn keep_alive(self: Arc<Self>) -> Result<(), RemoteError> {
         Ok(())
-    }
-
-    async fn subscribe(&self, _: &Config, wanted: Subscribing<'_>) -> Result<Vec<Subscription>, RemoteError> {
-        Ok(wanted.topics.iter().map(|topic| Subscription::new(topic, Ok(SubscriptionState::Kept))).collect())
     }
 }
 
@@ -190,8 +191,8 @@ impl Source for Table {
 
 #[async_trait]
 impl Target for Systems {
-    fn abilities(&self) -> TargetAbilities {
-        TargetAbilities { upserts: true, finds: false, updates: false, deletes: true, concurrency: 4 }
+    fn capabilities(&self) -> TargetCapabilities {
+        TargetCapabilities { upserts: true, finds: false, updates: false, deletes: true, concurrency: 4 }
     }
 
     fn own_id(&self, key: &Key, _: &Value) -> Result<Option<Value>, RemoteError> {
@@ -202,13 +203,13 @@ impl Target for Systems {
         Value::Null
     }
 
-    async fn find(&self, _: Outgoing<'_>) -> Result<Vec<Held>, RemoteError> {
+    async fn find(&self, _: Outgoing<'_>) -> Result<Vec<TargetRecord>, RemoteError> {
         Ok(Vec::new())
     }
 
-    async fn write(&self, _: Operation, _: Outgoing<'_>) -> Result<Held, RemoteError> {
+    async fn write(&self, _: Operation, _: Outgoing<'_>) -> Result<TargetRecord, RemoteError> {
         sleep(REQUEST).await;
         self.state().traffic.target_requests += 1;
-        Ok(Held::default())
+        Ok(TargetRecord::default())
     }
 }

@@ -36,12 +36,12 @@ impl Firm {
         let exact = ExactOnline::start()?;
         exact.division(700_001).seed(4, 5);
         let named = |name| Entity::new(name).key("Code", Type::String).field("Name", Type::String);
-        let stamped = |entity: Entity| entity.timestamp("ModifiedAt", TimestampStyle::Zoned);
+        let timestamped = |entity: Entity| entity.timestamp("ModifiedAt", TimestampStyle::Zoned);
 
         let categories = erp.table("nl", named("Categories"));
         CATEGORIES.iter().for_each(|(code, name)| categories.put(json!({"Code": code, "Name": name})));
         let items =
-            erp.table("nl", stamped(named("Items").field("Price", Type::Decimal).field("Category", Type::String)));
+            erp.table("nl", timestamped(named("Items").field("Price", Type::Decimal).field("Category", Type::String)));
         items.fill(KINDS.len() * WOODS.len(), |at| {
             let (wood, (kind, category)) = (WOODS[at / KINDS.len()], KINDS[at % KINDS.len()]);
             json!({"Code": item(at), "Name": format!("{wood} {kind}"), "Price": 40 + at * 7, "Category": category})
@@ -52,7 +52,7 @@ impl Firm {
         });
         let stock = |at| {
             let entity = Entity::new("Stock").key("Item", Type::String).field("Quantity", Type::Int32);
-            let table = erp.table(&branch(at), stamped(entity));
+            let table = erp.table(&branch(at), timestamped(entity));
             table.fill(STOCKED_ITEMS, |at| json!({"Item": item(at), "Quantity": 100}));
             table
         };

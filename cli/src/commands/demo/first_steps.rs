@@ -73,7 +73,7 @@ impl Demo<'_> {
         items.edit("A-200", json!({"Price": 129}));
         self.step("edit", "In the ERP, the price of A-200 drops to 129.", RunType::Incremental).await?;
         items.delete("A-300");
-        self.step("delete", "A-300 is deleted. That leaves no change stamp, so it takes a full run.", RunType::Full)
+        self.step("delete", "A-300 is deleted. That leaves no timestamp, so it takes a full run.", RunType::Full)
             .await?;
         self.step("quiet run", "Nothing changes.", RunType::Incremental).await
     }

@@ -20,7 +20,7 @@ const BETWEEN_CHANGES: Duration = Duration::from_secs(4);
 const ATTEMPTS_UNTIL_PARKED: usize = 6;
 
 pub(super) async fn scenario(runner: &mut Runner<'_>) -> Result<()> {
-    runner.say("Setting up a simulated ERP and shop on this machine, with a few troubles to mend.")?;
+    runner.say("Setting up a simulated ERP and shop on this machine, with a few problems to fix.")?;
     let firm = Firm::start().map_err(Failure::failed)?;
     let secrets = [
         ("ERP_HOOK", HOOK_SECRET),

@@ -55,7 +55,11 @@ pub(super) async fn scenario(runner: &mut Runner<'_>) -> Result<()> {
 
     company.set_price("B/300 XL", 1, json!(95));
     runner.run(json!({"routes": ["items"], "type": "full"})).await?;
-    runner.report_step("the nightly run", "A price list is edited. No stamp moves and no event comes.", products())?;
+    runner.report_step(
+        "the nightly run",
+        "A price list is edited. No timestamp changes and no event comes.",
+        products(),
+    )?;
 
     let order = shop.place_order(json!({"items": [{"sku": "A-100", "qty_ordered": 2}]}));
     shop.place_order(json!({"items": [{"sku": "A-200"}, {"sku": "B/300 XL"}]}));

@@ -48,8 +48,11 @@ impl Engine {
         let mut views = Vec::new();
         for (name, connection) in config.connections.iter().filter(|(name, _)| *name != NO_CONNECTION) {
             let (round, takes_consent) = (self.last_upkeep(&config, name).await?, takes_consent(connection));
-            let lacking =
-                if takes_consent { self.administration()?.lacking_consent(&config, name).await } else { Ok(None) };
+            let lacking = if takes_consent {
+                async { self.connectors.consent(&config, name).await?.why_needed().await }.await
+            } else {
+                Ok(None)
+            };
             let routes = config.routes.iter().filter(|(_, route)| route.source.connection == *name);
             let collecting = routes.filter(|(name, route)| route.collecting_triggers(name).next().is_some());
             views.push(ConnectionView {

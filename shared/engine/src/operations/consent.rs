@@ -63,7 +63,7 @@ impl Engine {
             ))
         })?;
         let (id, redirect_uri) = (format!("{name}.{}", random_secret()?), format!("{public_url}{CALLBACK_PATH}"));
-        let url = self.administration()?.consent_url(&config, name, &redirect_uri, &id).await;
+        let url = self.connectors.consent(&config, name).await.map(|flow| flow.url(&redirect_uri, &id));
         let url = url.map_err(|error| Error::Invalid(error.message))?;
         let expires_at = self.now() + CONSENT_LASTS;
         let consent = Consent { connection: name.to_owned(), redirect_uri, expires_at, step: ConsentStep::Asked };
@@ -85,7 +85,7 @@ impl Engine {
         let parameter = |name: &str| query.get(name).cloned();
         let id = parameter("state").unwrap_or_default();
         self.consent(name, &id).await?;
-        if let Some(job) = consent::answer(&self.db, parameter, self.now()).await? {
+        if let Some(job) = consent::store_callback(&self.db, parameter, self.now()).await? {
             self.send(&job, Duration::ZERO).await;
         }
         self.consent(name, &id).await

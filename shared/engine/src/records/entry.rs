@@ -1,6 +1,6 @@
 //! The delivery queue: an entry for each waiting record, an index of those that are due, and the excluded records.
 
-use erpsync_core::connector::Answer;
+use erpsync_core::connector::RemoteReply;
 use erpsync_core::job::{Lane, Treatment, sortable_time};
 use erpsync_core::store::{Expect, ItemKey, Range, Stored, Write, limits};
 use erpsync_core::{Digest, Key, Rfc3339};
@@ -109,7 +109,7 @@ pub(crate) struct Entry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unjudged_since: Option<Timestamp>,
     pub error: Option<String>,
-    pub answer: Option<Answer>,
+    pub answer: Option<RemoteReply>,
     /// The last few failed tries, oldest first.
     pub tries: Vec<Try>,
 }

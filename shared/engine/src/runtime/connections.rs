@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use erpsync_config::Template;
 use erpsync_core::Digest;
-use erpsync_core::administration::Administration;
 use erpsync_core::config::{Config, Listing, Route};
 use erpsync_core::connector::{Fault, RemoteError, Source};
 use serde_json::json;
 
 use super::Runtime;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::records::{Address, ConnectionAddresses, PartitionRef, is_credential_secret, secrets_of, selectors};
 
 impl Runtime {
@@ -65,10 +64,6 @@ impl Runtime {
             return Err(RemoteError::new(Fault::Refused, "the route's records are pushed, drained or dispatched"));
         }
         self.connectors.source(config, place.route, place.partition).await
-    }
-
-    pub(crate) fn administration(&self) -> Result<&dyn Administration> {
-        self.connectors.administration().ok_or_else(|| Error::Invalid("this program knows no named systems".into()))
     }
 
     pub(crate) async fn listed_partitions(&self, config: &Config, name: &str) -> Result<BTreeSet<String>, String> {

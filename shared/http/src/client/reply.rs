@@ -209,7 +209,7 @@ impl Reply {
             error.message += &format!(": {excerpt}");
         }
         let body = self.scrubber.scrub_up_to(&String::from_utf8_lossy(&self.body), MAX_ANSWER_BYTES);
-        error.answer = Some(Box::new(connector::Answer { status: self.status.as_u16(), body }));
+        error.answer = Some(Box::new(connector::RemoteReply { status: self.status.as_u16(), body }));
         error
     }
 

@@ -23,7 +23,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use erpsync_core::Digest;
 use erpsync_core::config::{self, Config, Writes};
-use erpsync_core::connector::{Fault, Queue, RemoteError, Source, Target};
+use erpsync_core::connector::{Fault, RemoteError, Source, Target};
 use jiff::Timestamp;
 use reqwest::header::{ACCEPT, HeaderValue};
 use serde_json::Value;
@@ -72,17 +72,11 @@ impl Service {
 
     /// Writes the route's `entity`, or else sends the requests that the route writes out.
     pub fn target(self: Arc<Self>, opening: Opening) -> Result<Arc<dyn Target>, RemoteError> {
-        let target = opening.target()?;
-        let Writes::Entity { entity, matches, .. } = &target.writes else {
+        let Writes::Entity { entity, matches, .. } = &opening.target()?.writes else {
             return rest::target(self.client.clone(), opening);
         };
         self.client.hide_credentials_of(opening.route);
-        let concurrency = opening.context.connection.concurrency();
-        Ok(Arc::new(ODataTarget::new(self, target, entity, matches, opening.partition, concurrency)?))
-    }
-
-    pub fn queue(&self, opening: Opening) -> Result<Arc<dyn Queue>, RemoteError> {
-        rest::queue(self.client.clone(), opening, true)
+        Ok(Arc::new(ODataTarget::new(self, opening, entity, matches)?))
     }
 
     /// Reads one row of each entity that a route reads or writes, to see that the user may.

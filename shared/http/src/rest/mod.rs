@@ -36,9 +36,7 @@ pub fn source(client: Arc<Client>, opening: Opening) -> Result<Arc<dyn Source>, 
 /// A target that sends the requests which the route writes out.
 pub fn target(client: Arc<Client>, opening: Opening) -> Result<Arc<dyn Target>, RemoteError> {
     client.hide_credentials_of(opening.route);
-    let concurrency = opening.context.connection.concurrency();
-    let is_linked_to = opening.config.is_linked_to(opening.route_name);
-    Ok(Arc::new(RestTarget::new(client, opening.target()?, opening.partition, concurrency, is_linked_to)?))
+    Ok(Arc::new(RestTarget::new(client, opening)?))
 }
 
 /// Sends the request that the connection's `partitions` names.

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use erpsync_core::Key;
 use erpsync_core::connector::{Fault, RemoteError};
+use erpsync_http::client::{Call, Reply, urls};
+use erpsync_http::{json, lock};
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -14,8 +16,6 @@ use url::Url;
 use super::writer::{Outcomes, Written};
 use crate::magento::config::BULK_DEADLINE;
 use crate::magento::{ALL, Shop, errors, folded, list, whole};
-use erpsync_http::client::{Call, Reply, urls};
-use erpsync_http::{json, lock};
 
 const COMPLETE: u64 = 1;
 const RETRIABLE: u64 = 2;

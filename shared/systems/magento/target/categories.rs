@@ -2,6 +2,8 @@
 
 use erpsync_core::Key;
 use erpsync_core::connector::{Fault, Outgoing, RemoteError};
+use erpsync_http::client::{Call, urls};
+use erpsync_http::refused;
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -10,8 +12,6 @@ use super::draft::Draft;
 use super::writer::{Write, Written};
 use crate::magento::search::Search;
 use crate::magento::{ALL, Entity, errors, is_blank, whole};
-use erpsync_http::client::{Call, urls};
-use erpsync_http::refused;
 
 /// The hidden category above the stores' roots.
 const TOP: u64 = 1;

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use erpsync_core::connector::{Refusal, RemoteError};
+use erpsync_core::connector::{RefusalReason, RemoteError};
+use erpsync_http::{json, refused};
 use serde_json::{Value, json};
 
 use super::draft::{Draft, object, values};
 use super::{MagentoTarget, products};
 use crate::magento::{errors, is_blank, value_of, whole};
-use erpsync_http::{json, refused};
 
 const OPTIONS: &str = "configurable_product_options";
 const LINKS: &str = "configurable_product_links";
@@ -69,7 +69,7 @@ impl MagentoTarget {
         for child in children {
             used.insert(whole(value_of(child, code)).ok_or_else(|| {
                 let message = format!("the child {} has no value for `{code}`", child["sku"]);
-                errors::refusal(Refusal::MissingRequiredValues, message)
+                errors::refusal(RefusalReason::MissingRequiredValues, message)
             })?);
         }
         Ok(json!({

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use erpsync_core::connector::RemoteError;
+use erpsync_http::refused;
 use serde_json::{Map, Value, json};
 
 use crate::magento::is_blank;
-use erpsync_http::refused;
 
 #[derive(Clone, Default)]
 pub(super) struct Draft {

@@ -17,9 +17,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use erpsync_config::{Reads, Scope};
 use erpsync_core::Key;
-use erpsync_core::config::{self, Removal};
-use erpsync_core::connector::{Fault, Held, Operation, Outgoing, RemoteError, Target, TargetAbilities};
-use erpsync_core::store::Db;
+use erpsync_core::config::Removal;
+use erpsync_core::connector::{Fault, Operation, Outgoing, RemoteError, Target, TargetCapabilities, TargetRecord};
+use erpsync_http::batcher::Batcher;
+use erpsync_http::client::Reply;
+use erpsync_http::rest::Remember;
+use erpsync_http::{Opening, json, refused};
 use reqwest::Method;
 use serde_json::{Map, Value, json};
 use tokio::sync::{Mutex, OnceCell};
@@ -29,10 +32,6 @@ use self::draft::{Draft, values};
 use self::writer::{Write, Writer, Written};
 use super::search::{PAGE_SIZE, Search};
 use super::{ALL, Entity, Shop, errors, folded, is_blank, value_of, whole};
-use erpsync_http::batcher::Batcher;
-use erpsync_http::client::Reply;
-use erpsync_http::rest::Remember;
-use erpsync_http::{json, refused};
 
 pub(crate) struct MagentoTarget {
     shop: Arc<Shop>,
@@ -44,7 +43,7 @@ pub(crate) struct MagentoTarget {
     removals: [Removal; 2],
     remember: Remember,
     partition: Value,
-    abilities: TargetAbilities,
+    capabilities: TargetCapabilities,
     writer: Writer,
     backlog: Backlog,
     /// Returns what the shop has under a SKU.
@@ -58,13 +57,11 @@ pub(crate) struct MagentoTarget {
 impl MagentoTarget {
     pub(crate) fn new(
         shop: Arc<Shop>,
-        db: Db,
-        target: &config::Target,
+        opening: Opening,
         entity: &str,
         matches: &[String],
-        partition: &str,
-        concurrency: usize,
     ) -> Result<Self, RemoteError> {
+        let target = opening.target()?;
         let (entity, size) = (Entity::named(entity)?, target.batch.map_or(1, |size| size.max(1) as usize));
         let upserts = matches!(entity, Entity::Products | Entity::Stock);
         let writer = Writer::new(shop.clone(), size, target.bulk_deadline);
@@ -75,15 +72,15 @@ impl MagentoTarget {
             create_only: target.create_only.clone(),
             removals: [target.on_delete.clone(), target.on_unreleased.clone()],
             remember: Remember::parse(target)?,
-            partition: partition.into(),
-            abilities: TargetAbilities {
+            partition: opening.partition.into(),
+            capabilities: TargetCapabilities {
                 upserts,
                 finds: !upserts && !matches.is_empty(),
                 updates: target.writes.updates(),
                 deletes: target.on_delete != Removal::Keep || target.on_unreleased == Removal::Delete,
-                concurrency: concurrency * size,
+                concurrency: opening.context.connection.concurrency() * size,
             },
-            backlog: Backlog::new(db, shop.clone(), entity, writer.bulk()),
+            backlog: Backlog::new(opening.context.db.clone(), shop.clone(), entity, writer.bulk()),
             writer,
             products: products::look_ups(shop.clone(), size),
             root: OnceCell::new(),
@@ -92,17 +89,17 @@ impl MagentoTarget {
         })
     }
 
-    fn held(&self, record: Outgoing<'_>, id: Value, reply: &Reply, response: Value) -> Held {
+    fn held(&self, record: Outgoing<'_>, id: Value, reply: &Reply, response: Value) -> TargetRecord {
         let key = record.key.as_str().into();
         let scope = Scope::new().with("payload", record.payload).with("key", &key).with("id", &id);
         let responses: Vec<_> = [response].into_iter().filter(|response| !response.is_null()).collect();
         let remembered = self.remember.of(&scope.with("partition", &self.partition), reply, &responses);
-        Held { id: Some(id), remembered }
+        TargetRecord { id: Some(id), remembered }
     }
 
     /// The record's key in the backlog. An id that the shop assigns is unknown while the create is queued.
     fn subject(&self, record: Outgoing<'_>) -> Value {
-        match record.id.filter(|_| self.abilities.upserts) {
+        match record.id.filter(|_| self.capabilities.upserts) {
             Some(id) => self.canonical_id(id),
             None => json!([self.partition, record.key.as_str()]),
         }
@@ -130,8 +127,8 @@ impl MagentoTarget {
         }
     }
 
-    async fn matching(&self, record: Outgoing<'_>) -> Result<Vec<Held>, RemoteError> {
-        if !self.abilities.finds {
+    async fn matching(&self, record: Outgoing<'_>) -> Result<Vec<TargetRecord>, RemoteError> {
+        if !self.capabilities.finds {
             return Err(refused("not looked up, since the records bring their ids or the target has no `match`"));
         }
         let (mut search, mut wanted) = (Search::of(self.entity).in_store(&self.store), Vec::new());
@@ -158,7 +155,7 @@ impl MagentoTarget {
         Ok(matches)
     }
 
-    async fn apply(&self, operation: Operation, record: Outgoing<'_>) -> Result<Held, RemoteError> {
+    async fn apply(&self, operation: Operation, record: Outgoing<'_>) -> Result<TargetRecord, RemoteError> {
         if operation == Operation::Create {
             return self.save(Outgoing { id: None, ..record }).await;
         }
@@ -166,9 +163,9 @@ impl MagentoTarget {
         match (operation, &self.removals) {
             // Only a changed id asks for this delete, and the old record ends as a deleted one would.
             (Operation::Delete, [Removal::Set(fields), Removal::Keep | Removal::Set(_)]) => {
-                self.save(Outgoing { payload: &fields.clone().into(), ..record }).await.map(|_| Held::default())
+                self.save(Outgoing { payload: &fields.clone().into(), ..record }).await.map(|_| TargetRecord::default())
             }
-            (Operation::Delete, _) => self.delete(record.key, id).await.map(|()| Held::default()),
+            (Operation::Delete, _) => self.delete(record.key, id).await.map(|()| TargetRecord::default()),
             _ => self.save(record).await,
         }
     }
@@ -206,7 +203,7 @@ impl MagentoTarget {
         }
     }
 
-    async fn save(&self, record: Outgoing<'_>) -> Result<Held, RemoteError> {
+    async fn save(&self, record: Outgoing<'_>) -> Result<TargetRecord, RemoteError> {
         if self.store != ALL {
             self.shop.view(&self.store).await?;
         }
@@ -214,7 +211,7 @@ impl MagentoTarget {
         let Written { reply, response } = match self.entity {
             Entity::Products => match self.save_product(record, own_id()?).await? {
                 Some(written) => written,
-                None => return Ok(Held::default()),
+                None => return Ok(TargetRecord::default()),
             },
             Entity::Stock => self.save_stock(record, own_id()?).await?,
             Entity::Categories => self.save_category(record).await?,
@@ -238,8 +235,8 @@ impl MagentoTarget {
 
 #[async_trait]
 impl Target for MagentoTarget {
-    fn abilities(&self) -> TargetAbilities {
-        self.abilities
+    fn capabilities(&self) -> TargetCapabilities {
+        self.capabilities
     }
 
     fn creates_in_steps(&self) -> bool {
@@ -266,7 +263,7 @@ impl Target for MagentoTarget {
         self.matches.iter().chain(&read).filter_map(kept).collect()
     }
 
-    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<Held>, RemoteError> {
+    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<TargetRecord>, RemoteError> {
         self.backlog.require_none(&self.subject(record)).await.map_err(errors::of_one_entity)?;
         self.matching(record).await.map_err(errors::of_one_entity)
     }
@@ -280,7 +277,7 @@ impl Target for MagentoTarget {
         Ok(any.page(&self.shop, 1, 1).await.is_ok())
     }
 
-    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Held, RemoteError> {
+    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<TargetRecord, RemoteError> {
         let subject = self.subject(record);
         self.backlog.require_none(&subject).await.map_err(errors::of_one_entity)?;
         let write = async { self.apply(operation, record).await.map_err(errors::of_one_entity) };

@@ -7,6 +7,8 @@ use bigdecimal::BigDecimal;
 use erpsync_config::{Scope, Template};
 use erpsync_core::connector::{Outgoing, RemoteError};
 use erpsync_core::{Digest, Key};
+use erpsync_http::batcher::Batcher;
+use erpsync_http::{json, refused};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -16,8 +18,6 @@ use super::{MagentoTarget, gone};
 use crate::magento::lists::List;
 use crate::magento::search::Search;
 use crate::magento::{ALL, Entity, Shop, errors, folded, is_blank, list, value_of, whole};
-use erpsync_http::batcher::Batcher;
-use erpsync_http::{json, refused};
 
 /// Magento's own and ours. Any other top-level field is a custom attribute.
 const FIELDS: &str = "sku name attribute_set_id price status visibility type_id weight created_at updated_at \
@@ -61,7 +61,7 @@ impl MagentoTarget {
         let mut payload = record.payload.clone();
         let stored = match self.products.join(record.key, json::plain(sku)).await? {
             None if self.only_sets(&payload) => return Err(gone(sku)),
-            Some(_) if !self.abilities.updates => return Ok(None),
+            Some(_) if !self.capabilities.updates => return Ok(None),
             stored => stored.unwrap_or_default(),
         };
         let is_new = stored.is_null();

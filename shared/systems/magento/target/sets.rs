@@ -2,6 +2,8 @@
 
 use erpsync_core::Key;
 use erpsync_core::connector::{Fault, Outgoing, RemoteError};
+use erpsync_http::client::{Call, urls};
+use erpsync_http::refused;
 use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -12,8 +14,6 @@ use super::writer::{Write, Written};
 use crate::magento::lists::List;
 use crate::magento::search::Search;
 use crate::magento::{ALL, Entity, errors, folded, is_blank, list, whole};
-use erpsync_http::client::{Call, urls};
-use erpsync_http::refused;
 
 const GROUPS: &str = "products/attribute-sets/groups/list";
 const USUAL_GROUP: &str = "Product Details";

@@ -3,6 +3,7 @@
 use bigdecimal::{BigDecimal, Signed};
 use erpsync_core::Key;
 use erpsync_core::connector::{Outgoing, RemoteError};
+use erpsync_http::{json, refused};
 use serde_json::{Value, json};
 
 use super::draft::Draft;
@@ -10,7 +11,6 @@ use super::writer::Written;
 use super::{MagentoTarget, gone, products};
 use crate::magento::search::Search;
 use crate::magento::{Entity, errors, is_blank};
-use erpsync_http::{json, refused};
 
 const WITHOUT_STOCK: [&str; 3] = ["configurable", "bundle", "grouped"];
 

@@ -2,6 +2,7 @@
 
 use erpsync_core::Key;
 use erpsync_core::connector::RemoteError;
+use erpsync_http::refused;
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -11,7 +12,6 @@ use super::writer::Write;
 use crate::magento::config::STORES;
 use crate::magento::search::Search;
 use crate::magento::{Entity, is_blank, value_of};
-use erpsync_http::refused;
 
 pub(super) type Views = Vec<(String, Draft)>;
 

@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use erpsync_core::Key;
 use erpsync_core::connector::{Fault, RemoteError};
+use erpsync_http::batcher::Batcher;
+use erpsync_http::client::{Call, Reply, urls};
+use erpsync_http::{json, lock};
 use reqwest::Method;
 use serde_json::{Value, json};
 use url::Url;
 
 use super::bulk::Bulk;
 use crate::magento::{ALL, Shop};
-use erpsync_http::batcher::Batcher;
-use erpsync_http::client::{Call, Reply, urls};
-use erpsync_http::{json, lock};
 
 pub(super) type Outcomes = Result<Vec<Result<Written, RemoteError>>, RemoteError>;
 type WriteBatcher = Batcher<(Key, Value), Written>;

@@ -144,12 +144,12 @@ impl Writer {
 
 pub(crate) async fn what_it_cannot_do_is_stated_and_refused(start: Start) {
     let writer = Writer::new(start()).await;
-    let (abilities, record) = (writer.target().await.unwrap().abilities(), writer.record("A", "new"));
+    let (capabilities, record) = (writer.target().await.unwrap().capabilities(), writer.record("A", "new"));
     assert!(writer.server().log().is_empty(), "opening made a request");
-    assert_eq!((abilities.upserts, abilities.finds), (writer.upserts, writer.finds));
+    assert_eq!((capabilities.upserts, capabilities.finds), (writer.upserts, writer.finds));
     assert!(
-        (abilities.upserts || abilities.updates) && abilities.deletes && abilities.concurrency > 0,
-        "{abilities:?}"
+        (capabilities.upserts || capabilities.updates) && capabilities.deletes && capabilities.concurrency > 0,
+        "{capabilities:?}"
     );
     assert_eq!(writer.own_id(&record).await.is_some(), writer.upserts);
     writer.assert_finds(&record, &[]).await;

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use erpsync_core::Key;
 use erpsync_core::config::Config;
 use erpsync_core::connector::{
-    Answer, Fault as Remote, Held, Operation, Outgoing, RemoteError, Target, TargetAbilities,
+    Fault as Remote, Operation, Outgoing, RemoteError, RemoteReply, Target, TargetCapabilities, TargetRecord,
 };
 use serde_json::{Value, json};
 
@@ -149,9 +149,9 @@ fn outage(world: &World) -> Option<RemoteError> {
 
 #[async_trait]
 impl Target for ShopTarget {
-    fn abilities(&self) -> TargetAbilities {
+    fn capabilities(&self) -> TargetCapabilities {
         let TargetPlan { upserts, finds, updates, deletes, concurrency, .. } = self.plan;
-        TargetAbilities { upserts, finds, updates, deletes, concurrency }
+        TargetCapabilities { upserts, finds, updates, deletes, concurrency }
     }
 
     fn own_id(&self, key: &Key, _: &Value) -> Result<Option<Value>, RemoteError> {
@@ -162,17 +162,17 @@ impl Target for ShopTarget {
         json!({"code": payload["code"]})
     }
 
-    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<Held>, RemoteError> {
+    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<TargetRecord>, RemoteError> {
         assert!(self.plan.finds, "the target has no `find`");
         let found = self.request(|| {
             let ids = self.process.world.shop().find(self.collection, record.payload);
             self.process.log(format_args!("Find {} {:?} gives {ids:?}", self.place, record.key));
-            Ok(ids.into_iter().map(|id| Held { id: Some(id), ..Held::default() }).collect())
+            Ok(ids.into_iter().map(|id| TargetRecord { id: Some(id), ..TargetRecord::default() }).collect())
         });
         found.await.map_err(|error| RemoteError { may_have_applied: false, ..error })
     }
 
-    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Held, RemoteError> {
+    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<TargetRecord, RemoteError> {
         let TargetPlan { upserts, updates, deletes, create_only, .. } = self.plan;
         let allowed = match operation {
             Operation::Upsert => upserts && record.id.is_some(),
@@ -183,12 +183,12 @@ impl Target for ShopTarget {
         assert!(allowed, "the target does not take {operation:?} of {record:?}");
         manual::before_write(&self.process.world, self.place, record.key);
         match self.request(|| self.answer_write(operation, record)).await {
-            Ok(id) => Ok(Held { id, ..Held::default() }),
+            Ok(id) => Ok(TargetRecord { id, ..TargetRecord::default() }),
             // These two do not ask for a record that is there, so a 404 refuses them.
             Err(error)
                 if error.fault == Remote::NotFound && matches!(operation, Operation::Upsert | Operation::Create) =>
             {
-                let answer = Some(Box::new(Answer { status: 404, body: String::new() }));
+                let answer = Some(Box::new(RemoteReply { status: 404, body: String::new() }));
                 Err(RemoteError { fault: Remote::Refused, answer, ..error })
             }
             Err(error) => Err(error),

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use erpsync_core::connector::{Fault, Held, Outgoing, RemoteError, Target};
+use erpsync_core::connector::{Fault, Outgoing, RemoteError, Target, TargetRecord};
 use erpsync_core::store::{Db, Expect, ItemKey, Range, Write};
 use erpsync_core::{Digest, Key};
 use jiff::Timestamp;
@@ -82,7 +82,7 @@ impl ApiEvidence {
         let nothing = Outgoing { key: &Key::new(""), payload: &Value::Null, id: None };
         let api_status = match (target.is_working(nothing, &others).await, self.worked()) {
             (Ok(true), _) => ApiStatus::Readable,
-            (Ok(false), Some(worked)) if !target.abilities().finds => ApiStatus::WorkedAt(worked.at),
+            (Ok(false), Some(worked)) if !target.capabilities().finds => ApiStatus::WorkedAt(worked.at),
             _ => return Ok(None),
         };
         Ok(Some(Write::put(item, &api_status, Expect::Anything)))
@@ -131,7 +131,7 @@ fn api_status_key(owners: &Owners<'_>) -> ItemKey {
 
 impl RecordDelivery<'_> {
     /// The target's records that `find` matches. A 404 counts as no match only if the API is seen to work.
-    pub(super) async fn matches(&self, payload: &Value) -> Result<Vec<Held>, Unsettled> {
+    pub(super) async fn matches(&self, payload: &Value) -> Result<Vec<TargetRecord>, Unsettled> {
         let error = match self.find_once(payload).await {
             Err(error) if error.fault == Fault::NotFound => error,
             other => return Ok(other?),

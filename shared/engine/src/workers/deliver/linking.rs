@@ -1,7 +1,7 @@
 //! Links a row to a record that the target already has: one that `find` returns, a person names, or a baseline assumes.
 
 use erpsync_core::config::Removal;
-use erpsync_core::connector::{Fault, Held, RemoteError};
+use erpsync_core::connector::{Fault, RemoteError, TargetRecord};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -41,7 +41,7 @@ impl RecordDelivery<'_> {
     }
 
     async fn link_to(&mut self, id: &Value) -> Result<(), Unsettled> {
-        self.adopt(Held { id: Some(id.clone()), ..Held::default() }).await?;
+        self.adopt(TargetRecord { id: Some(id.clone()), ..TargetRecord::default() }).await?;
         (self.link.creating, self.link.content) = (None, None);
         Ok(())
     }
@@ -76,12 +76,12 @@ impl RecordDelivery<'_> {
         if let Some(create) = self.link.creating.clone() {
             self.look_up_create(create).await?;
         }
-        let abilities = self.target.abilities();
-        let held = match self.target.own_id(self.key, &payload.whole)?.filter(|_| !abilities.finds) {
+        let capabilities = self.target.capabilities();
+        let held = match self.target.own_id(self.key, &payload.whole)?.filter(|_| !capabilities.finds) {
             None if self.link.id.is_some() => None,
-            None if abilities.finds => Some(self.find(&payload.whole).await?.ok_or_else(missing_at_baseline)?),
-            None if !abilities.upserts => None,
-            id => Some(Held { id, ..Held::default() }),
+            None if capabilities.finds => Some(self.find(&payload.whole).await?.ok_or_else(missing_at_baseline)?),
+            None if !capabilities.upserts => None,
+            id => Some(TargetRecord { id, ..TargetRecord::default() }),
         };
         if let Some(held) = held {
             self.adopt(held).await?;
@@ -93,7 +93,7 @@ impl RecordDelivery<'_> {
     }
 
     /// Links the record to one that the target has.
-    pub(crate) async fn adopt(&mut self, held: Held) -> Result<(), Unsettled> {
+    pub(crate) async fn adopt(&mut self, held: TargetRecord) -> Result<(), Unsettled> {
         if let Some(id) = &held.id {
             self.claim(id).await?;
         }
@@ -107,7 +107,7 @@ impl RecordDelivery<'_> {
     /// stored, that route either sees it or has finished, and then a second `find` misses the record.
     pub(super) async fn adopt_unless_just_deleted(
         &mut self,
-        held: Held,
+        held: TargetRecord,
         payload: &Payload,
         recalled: &Value,
     ) -> Result<(), Unsettled> {
@@ -123,7 +123,7 @@ impl RecordDelivery<'_> {
         Ok(())
     }
 
-    pub(crate) async fn find(&self, payload: &Value) -> Result<Option<Held>, Unsettled> {
+    pub(crate) async fn find(&self, payload: &Value) -> Result<Option<TargetRecord>, Unsettled> {
         let mut matches = self.matches(payload).await?;
         several(&matches).map_or(Ok(matches.pop()), |message| Err(RemoteError::new(Fault::Refused, message).into()))
     }
@@ -137,7 +137,7 @@ impl RecordDelivery<'_> {
             failure,
             is_repeat,
         };
-        if !self.target.abilities().finds {
+        if !self.target.capabilities().finds {
             return Err(unknown(
                 "the create may have happened, and the target has no `find` to look it up".into(),
                 None,
@@ -170,7 +170,7 @@ fn missing_at_baseline() -> Unsettled {
     Unsettled::Waits(Blocker { status: EntryStatus::RecordNotFound, message, wakes: false })
 }
 
-fn several(matches: &[Held]) -> Option<String> {
+fn several(matches: &[TargetRecord]) -> Option<String> {
     let [first, second, ..] = matches else { return None };
     let [first, second] = [first, second].map(|held| held.id.clone().unwrap_or_default());
     Some(format!(

@@ -88,7 +88,7 @@ impl LanePass<'_> {
     /// Marks the partitions whose ready version the database does not show. If it cannot be asked, it marks all.
     async fn find_lagging(&self, lazy: &mut LazyTable<'_>) -> Result<()> {
         let (runtime, route) = (self.slice.runtime, lazy.route);
-        let holdings = async { self.table(lazy).await?.holdings(None).await }.await;
+        let holdings = async { self.table(lazy).await?.states(None).await }.await;
         let holdings = holdings.inspect_err(|error| self.note_table_failure(lazy, error)).unwrap_or_default();
         let partitions = configs::partitions(self.config, route, None)?;
         let places: Vec<PartitionRef<'_>> =

@@ -2,7 +2,7 @@
 
 use erpsync_core::config::Config;
 use erpsync_core::connector::{Fault, RemoteError};
-use erpsync_core::mirror::{Holding, Load, Loading, Mark, MirroredRow, Step, Table};
+use erpsync_core::mirror::{Load, Loading, MirroredRow, Table, TableState, VersionChange, VersionTag};
 use erpsync_core::{Digest, Key};
 use erpsync_replica::{Changed, Changes, Layer};
 use jiff::SignedDuration;
@@ -60,7 +60,7 @@ pub(super) struct Loader<'a> {
 }
 
 struct Plan {
-    step: Step,
+    step: VersionChange,
     from: Vec<Layer>,
     to: Vec<Layer>,
     /// Where a staged load goes on.
@@ -76,12 +76,12 @@ impl Loader<'_> {
             return Err(RemoteError::new(Fault::Refused, typo.message).into());
         }
         if self.lag.replaces.is_some() {
-            table.distrust(partition).await?;
+            table.invalidate(partition).await?;
             (self.lag.replaces, self.lag.counts) = (None, None);
         }
         loop {
             // Read the table first, so that the version which is read next cannot be older than what it shows.
-            let holding = table.holdings(Some(partition)).await?.remove(partition).unwrap_or_default();
+            let holding = table.states(Some(partition)).await?.remove(partition).unwrap_or_default();
             let number = self.slice.runtime.partition(self.place).await?.version;
             let Some((ready, version)) = self.version(number).await? else { return Ok(LoadProgress::Current) };
             if holding.shown == Some(ready) {
@@ -89,7 +89,7 @@ impl Loader<'_> {
                     return Ok(LoadProgress::Current);
                 }
                 tracing::warn!("rows were added to the table or removed from it, so it is loaded afresh");
-                table.distrust(partition).await?;
+                table.invalidate(partition).await?;
                 self.lag.counts = None;
                 continue;
             }
@@ -111,25 +111,25 @@ impl Loader<'_> {
         }
     }
 
-    async fn version(&self, number: Option<u64>) -> Result<Option<(Mark, Version)>, Error> {
+    async fn version(&self, number: Option<u64>) -> Result<Option<(VersionTag, Version)>, Error> {
         let Some(number) = number else { return Ok(None) };
         let stored = self.slice.runtime.db.get::<Version>(&self.place.version_key(number)).await?;
         Ok(stored.map(|stored| {
             let origin = Digest::of_json(&(self.place.route, stored.record.created_at));
             (
-                Mark { version: number, origin, definition: table_definition(self.config, self.place.route) },
+                VersionTag { version: number, origin, definition: table_definition(self.config, self.place.route) },
                 stored.record,
             )
         }))
     }
 
     /// `None` if the version is no longer kept, or would now look different in the table.
-    async fn layers_of(&self, mark: Option<Mark>) -> Result<Option<Vec<Layer>>, Error> {
+    async fn layers_of(&self, mark: Option<VersionTag>) -> Result<Option<Vec<Layer>>, Error> {
         let found = self.version(mark.map(|mark| mark.version)).await?;
         Ok(found.filter(|(own, _)| Some(*own) == mark).map(|(_, version)| version.layers))
     }
 
-    async fn plan(&self, holding: &Holding, ready: Mark, layers: Vec<Layer>) -> Result<Plan, Error> {
+    async fn plan(&self, holding: &TableState, ready: VersionTag, layers: Vec<Layer>) -> Result<Plan, Error> {
         // A staged load is finished first, or a long one might never end. A refused one needs the new version instead.
         if let Some(staged) = &holding.staged
             && (staged.step.to == ready || self.lag.refused != Some(staged.step.to.version))
@@ -139,7 +139,7 @@ impl Loader<'_> {
             return Ok(Plan { step: staged.step, from, to, after: Some(staged.after.clone()) });
         }
         let from = self.layers_of(holding.shown).await?;
-        let step = Step { from: holding.shown.filter(|_| from.is_some()), to: ready };
+        let step = VersionChange { from: holding.shown.filter(|_| from.is_some()), to: ready };
         Ok(Plan { step, from: from.unwrap_or_default(), to: layers, after: None })
     }
 
@@ -150,7 +150,12 @@ impl Loader<'_> {
     }
 
     /// Loads as much as fits in one transaction.
-    async fn load(&mut self, table: &mut dyn Table, holding: &Holding, plan: &Plan) -> Result<LoadProgress, Failure> {
+    async fn load(
+        &mut self,
+        table: &mut dyn Table,
+        holding: &TableState,
+        plan: &Plan,
+    ) -> Result<LoadProgress, Failure> {
         let (runtime, stages, step) = (self.slice.runtime, self.must_stage(plan), plan.step);
         let mapper =
             TableMapper::new(self.config, self.place, runtime.declared_types(self.place, step.to.version).await?)?;

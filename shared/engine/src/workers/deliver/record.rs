@@ -130,7 +130,7 @@ impl RecordDelivery<'_> {
                 // A target may remove what belongs to a deleted record, as a shop does a product's stock.
                 let lacks_link =
                     matches!(blocker.status, EntryStatus::ParentNotSynced | EntryStatus::ChildrenNotSynced);
-                if lacks_link && self.target.abilities().upserts {
+                if lacks_link && self.target.capabilities().upserts {
                     self.link.content = None;
                 }
                 return Err(Unsettled::Waits(blocker.clone()));
@@ -154,7 +154,7 @@ impl RecordDelivery<'_> {
             Some(Instruction::Treat(Treatment::Resend)) => self.link.content = None,
             Some(Instruction::Assign(id)) => return self.assign(id, goal).await,
             // While the create may still take effect, keep looking it up with `find`.
-            Some(Instruction::Forget(_)) if self.target.abilities().finds && self.create_may_land().is_some() => {}
+            Some(Instruction::Forget(_)) if self.target.capabilities().finds && self.create_may_land().is_some() => {}
             Some(Instruction::Forget(_)) => self.relink(instruction).await?,
         }
         let result = match self.bring_to(goal).await {
@@ -176,12 +176,12 @@ impl RecordDelivery<'_> {
 
     /// Another record's delete may have removed this one, so it is written as if for the first time.
     fn suspect_loss(&mut self, goal: Goal<'_>) {
-        let abilities = self.target.abilities();
+        let capabilities = self.target.capabilities();
         match goal {
             Goal::Withdraw { .. } => {}
-            _ if abilities.upserts => (self.link.content, self.link.delivered_at) = (None, None),
-            _ if abilities.updates => self.link.content = None,
-            _ if abilities.finds && self.link.creating.is_none() => self.link.clear(),
+            _ if capabilities.upserts => (self.link.content, self.link.delivered_at) = (None, None),
+            _ if capabilities.updates => self.link.content = None,
+            _ if capabilities.finds && self.link.creating.is_none() => self.link.clear(),
             Goal::Hold(_) => {}
         }
     }
@@ -219,7 +219,7 @@ impl RecordDelivery<'_> {
         match goal {
             Goal::Withdraw { removal, for_good } => self.withdraw(removal, for_good).await,
             Goal::Hold(payload) if self.link.content == Some(payload.content) => Ok(()),
-            Goal::Hold(payload) if self.target.abilities().upserts => self.upsert(payload).await,
+            Goal::Hold(payload) if self.target.capabilities().upserts => self.upsert(payload).await,
             Goal::Hold(payload) => self.create_or_update(payload).await,
         }
     }
@@ -250,7 +250,7 @@ impl RecordDelivery<'_> {
         payload.retain(|name, _| !self.create_only.contains(name));
         payload.extend(fields.clone());
         let content = Digest::of_json(&("set", fields));
-        let operation = if self.target.abilities().upserts { Operation::Upsert } else { Operation::Update };
+        let operation = if self.target.capabilities().upserts { Operation::Upsert } else { Operation::Update };
         if self.link.content == Some(content) {
             return Ok(());
         }
@@ -303,17 +303,17 @@ impl RecordDelivery<'_> {
     }
 
     async fn create_or_update(&mut self, payload: &Payload) -> Result<(), Unsettled> {
-        let abilities = self.target.abilities();
+        let capabilities = self.target.capabilities();
         let recalled = self.recall(payload)?;
         // Without updates, nothing shows whether an unanswered delete took effect, so that delete is completed first.
-        if !abilities.updates && self.link.deleting {
+        if !capabilities.updates && self.link.deleting {
             self.remove_before_writing(self.link.owned.unwrap_or(payload.content)).await?;
         }
         self.reclaim().await?;
         // A created record has no id if no request needs one.
         let is_unknown = self.link.id.is_none() && !self.link.may_exist;
-        if is_unknown && self.link.content.is_some() && !abilities.finds {
-            if abilities.updates {
+        if is_unknown && self.link.content.is_some() && !capabilities.finds {
+            if capabilities.updates {
                 let message = "a baseline took it as delivered, and the target has no `find` to learn its id".into();
                 return Err(Unsettled::OutcomeUnknown { message, until: None, failure: None, is_repeat: false });
             }
@@ -321,15 +321,15 @@ impl RecordDelivery<'_> {
             let desired =
                 self.register.addresses_of(self.target, Outgoing { key: self.key, payload: &recalled, id: None });
             let alike = self.require_own_lookup(desired.lookup).await?;
-            match if abilities.finds { self.find(&payload.whole).await? } else { None } {
-                Some(held) if !abilities.updates && self.register.has_other_routes() => {
+            match if capabilities.finds { self.find(&payload.whole).await? } else { None } {
+                Some(held) if !capabilities.updates && self.register.has_other_routes() => {
                     self.adopt_unless_just_deleted(held, payload, &recalled).await?
                 }
                 Some(held) => self.adopt(held).await?,
                 None => return self.create(payload, recalled, alike).await,
             }
         }
-        if !abilities.updates {
+        if !capabilities.updates {
             let earlier = self.link.content.replace(payload.content);
             self.link.written = self.link.written.or(earlier).filter(|written| *written != payload.content);
             self.notes.is_unsent_change = self.link.written.is_some() && earlier.is_some();

@@ -124,7 +124,7 @@ impl<'a> Register<'a> {
 
     /// The addresses that a payload will hold, as far as they are known before the target has answered.
     pub(super) fn wanted_addresses(&self, target: &dyn Target, key: &Key, payload: &Payload) -> RecordAddresses {
-        let id = target.own_id(key, &payload.whole).ok().flatten().filter(|_| target.abilities().upserts);
+        let id = target.own_id(key, &payload.whole).ok().flatten().filter(|_| target.capabilities().upserts);
         let wanted =
             self.addresses_of(target, Outgoing { key, payload: &target.recall(&payload.whole), id: id.as_ref() });
         RecordAddresses { record: wanted.record.filter(|_| id.is_some()), ..wanted }

@@ -1,7 +1,7 @@
 //! A record's requests to the target. Whatever may take effect is stored in the link before it is sent.
 
 use erpsync_core::Digest;
-use erpsync_core::connector::{Fault, Held, Operation, Outgoing, RemoteError};
+use erpsync_core::connector::{Fault, Operation, Outgoing, RemoteError, TargetRecord};
 use jiff::SignedDuration;
 use serde_json::Value;
 
@@ -15,7 +15,7 @@ use crate::workers::planning::Payload;
 const NOTICEABLE_WAIT: SignedDuration = SignedDuration::from_secs(2);
 
 impl RecordDelivery<'_> {
-    pub(super) async fn find_once(&self, payload: &Value) -> Result<Vec<Held>, RemoteError> {
+    pub(super) async fn find_once(&self, payload: &Value) -> Result<Vec<TargetRecord>, RemoteError> {
         let _turn = self.requests.acquire().await;
         let began = self.evidence.moment(self.now());
         let found = self.target.find(Outgoing { key: self.key, payload, id: None }).await;
@@ -23,7 +23,11 @@ impl RecordDelivery<'_> {
     }
 
     /// Makes the request, unless an operator has skipped the entry since its page was read.
-    async fn write(&mut self, operation: Operation, payload: &Value) -> Result<Result<Held, RemoteError>, Error> {
+    async fn write(
+        &mut self,
+        operation: Operation,
+        payload: &Value,
+    ) -> Result<Result<TargetRecord, RemoteError>, Error> {
         let entry = Entry::item_key(self.register.place, self.key);
         // An entry that was queued again meanwhile gets a turn of its own, which sees the skip.
         if self.slice.runtime.db.record::<Entry>(&entry).await?.is_none_or(|it| it.queued_at != self.queued_at) {
@@ -48,7 +52,7 @@ impl RecordDelivery<'_> {
             return Err(why);
         }
         match self.write(Operation::Create, &payload.whole).await? {
-            Ok(Held { id, remembered }) => {
+            Ok(TargetRecord { id, remembered }) => {
                 self.accepted = true;
                 // The target has issued this id, so any earlier record with it is gone.
                 let owned = id.as_ref().map(|id| self.digest(id));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use erpsync_core::connector::{Fault, Refusal, RemoteError};
+use erpsync_core::connector::{Fault, RefusalReason, RemoteError};
 use jiff::Timestamp;
 
 use super::health::Health;
@@ -83,9 +83,9 @@ fn after_failure(before: &Entry, tried: Entry, error: RemoteError, health: &Heal
     };
     let status = match error.refusal {
         None => EntryStatus::Failed,
-        Some(Refusal::MissingRequiredValues) => EntryStatus::MissingRequiredValues,
-        Some(Refusal::AttributeSetNotFound) => EntryStatus::AttributeSetNotFound,
-        Some(Refusal::InvalidStore) => EntryStatus::InvalidStore,
+        Some(RefusalReason::MissingRequiredValues) => EntryStatus::MissingRequiredValues,
+        Some(RefusalReason::AttributeSetNotFound) => EntryStatus::AttributeSetNotFound,
+        Some(RefusalReason::InvalidStore) => EntryStatus::InvalidStore,
     };
     let later = put_off(tried, status, error.message, now);
     Some(if own_fault { charge(later) } else { later })

@@ -97,7 +97,7 @@ impl<'a> Sender<'a> {
         Ok(Self {
             context,
             owners: Owners::new(runtime, place, planner.to.ids),
-            requests: Semaphore::new(target.as_ref().map_or(1, |target| target.abilities().concurrency.max(1))),
+            requests: Semaphore::new(target.as_ref().map_or(1, |target| target.capabilities().concurrency.max(1))),
             is_linked_to: config.is_linked_to(place.route)
                 || runtime.active_config().await?.1.is_linked_to(place.route),
             permit: Permit::given_at(runtime.now()),
@@ -250,7 +250,7 @@ impl<'a> Sender<'a> {
         if is_skipped || self.is_left_behind(&turn) {
             return self.commit(Entry::writes(place, &key, Some(&turn.entry), None), Vec::new()).await.map(|()| true);
         }
-        let can_look_up = self.target.as_ref().is_ok_and(|target| target.abilities().finds);
+        let can_look_up = self.target.as_ref().is_ok_and(|target| target.capabilities().finds);
         if turn.entry.record.parked && !can_look_up {
             return Ok(true);
         }

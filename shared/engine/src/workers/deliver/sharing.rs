@@ -322,7 +322,7 @@ impl RecordDelivery<'_> {
 
     /// Deletes the record under its old id. Call it once the new id is reserved.
     pub(super) async fn leave_for(&mut self, new: &Value) -> Result<(), Unsettled> {
-        let deletes = self.target.abilities().deletes;
+        let deletes = self.target.capabilities().deletes;
         if let Some(unconfirmed) =
             self.link.unconfirmed.filter(|unconfirmed| deletes && unconfirmed.content != Some(NOTHING))
         {

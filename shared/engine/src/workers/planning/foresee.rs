@@ -30,13 +30,13 @@ impl Upserts {
     ) -> Result<Option<Self>, RemoteError> {
         let Ok(Some(to)) = Destination::of_records(config, place) else { return Ok(None) };
         let target = runtime.connectors.target(config, place.route, place.partition, &to.lane.partition).await?;
-        let written = config.routes[place.route].target.as_ref().filter(|_| target.abilities().upserts);
+        let written = config.routes[place.route].target.as_ref().filter(|_| target.capabilities().upserts);
         let addressing = written.and_then(|written| Addressing::of(config, place, written, &to.lane).ok());
         Ok(addressing.map(|addressing| Self { target, addressing }))
     }
 
     pub(crate) fn deletes(&self) -> bool {
-        self.target.abilities().deletes
+        self.target.capabilities().deletes
     }
 
     pub(crate) fn id(&self, key: &Key, payload: &Value) -> Option<Value> {

@@ -70,7 +70,7 @@ pub(crate) async fn work(slice: &Slice<'_>, name: &str) -> Result<SliceEnd> {
     if round.subject != subject || (round.after.is_none() && due_at(&round) <= Some(runtime.now())) {
         (round.subject, round.after, round.first_error) = (subject, Some(String::new()), None);
         if takes_consent(connection) {
-            let kept = runtime.administration()?.keep_consent_alive(&config, name).await;
+            let kept = async { runtime.connectors.consent(&config, name).await?.keep_alive().await }.await;
             round.first_error = kept.err().map(|error| error.message);
         }
         // If only events start runs, nothing else would ever update the list of partitions.
@@ -126,7 +126,8 @@ async fn finish_consents(slice: &Slice<'_>, config: &Config, name: &str) -> Resu
     for stored in runtime.db.range::<Consent>(&Consent::range(name, CONSENTS_AT_ONCE)).await? {
         let consent = stored.record;
         if let ConsentStep::Answered(code) = &consent.step {
-            let taken = runtime.administration()?.take_consent(config, name, &consent.redirect_uri, code).await;
+            let flow = runtime.connectors.consent(config, name).await;
+            let taken = async { flow?.exchange(&consent.redirect_uri, code).await }.await;
             let step = taken.map_or_else(|error| ConsentStep::Failed(error.message), |()| ConsentStep::Connected);
             let mut writes = vec![Write::put(stored.key, &Consent { step: step.clone(), ..consent }, Expect::Anything)];
             if step == ConsentStep::Connected {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use erpsync_core::administration::{Subscribing, Subscription, SubscriptionState};
+use erpsync_core::administration::{Subscription, SubscriptionRequest, SubscriptionState};
 use erpsync_core::config::{Config, Connection, WebhookSecret};
 use erpsync_core::events::{Batch, DueBatch};
 use erpsync_core::job::{JobId, Request};
@@ -106,13 +106,13 @@ impl<'a> Subscriber<'a> {
     async fn subscribe_one(&self, partition: &str) -> Result<Vec<SubscriptionView>> {
         let Self { connection, url, secret, .. } = self;
         let topics = Vec::from_iter(self.topics.keys().copied());
-        let by_person = matches!(self.writer, Writer::Operator(_));
-        let wanted = Subscribing { connection, partition, topics: &topics, url, secret, by_person };
-        let administration = self.writer.runtime().administration()?;
+        let is_manual = matches!(self.writer, Writer::Operator(_));
+        let wanted = SubscriptionRequest { connection, partition, topics: &topics, url, secret, is_manual };
+        let connectors = &self.writer.runtime().connectors;
         let key = item_key(connection, &format!("standing#{partition}"));
         let mut record = SubscriptionRecord::claim(self.writer, &key, &topics).await?;
         // A request that certainly had no effect says nothing about the subscriptions.
-        let (subscriptions, has_looked) = match administration.subscribe(self.config, wanted).await {
+        let (subscriptions, has_looked) = match connectors.subscribe(self.config, wanted).await {
             Ok(subscriptions) => (subscriptions, true),
             Err(error) => {
                 let failed = |topic: &&str| Subscription::new(topic, Err(error.message.clone()));
@@ -223,6 +223,6 @@ impl SubscriptionRecord {
             return self.doubted.insert(topic.to_owned());
         }
         self.subscribed.insert(topic.to_owned());
-        self.doubted.remove(topic) || state.ends_a_silence()
+        self.doubted.remove(topic) || state.starts_events()
     }
 }

@@ -1,7 +1,7 @@
 //! Finds a record in the target by its `match` fields: in its own entity, or in an [`AlternateEntity`].
 
 use erpsync_config::Reads;
-use erpsync_core::connector::{Fault, Held, Outgoing, Refusal, RemoteError};
+use erpsync_core::connector::{Fault, Outgoing, RefusalReason, RemoteError, TargetRecord};
 use serde_json::Value;
 
 use super::schema::Schema;
@@ -22,7 +22,7 @@ struct MatchQuery<'a> {
 }
 
 impl ODataTarget {
-    pub(super) async fn look_up(&self, record: Outgoing<'_>) -> Result<Vec<Held>, RemoteError> {
+    pub(super) async fn look_up(&self, record: Outgoing<'_>) -> Result<Vec<TargetRecord>, RemoteError> {
         let mut wanted = self.wanted(record)?;
         let found = self.matches_of(&wanted, record).await?;
         let Some(alternate) = self.alternate().filter(|_| found.is_empty()) else { return Ok(found) };
@@ -32,14 +32,14 @@ impl ODataTarget {
         }
         let wanted = MatchQuery { entity: alternate.entity, condition: alternate.condition.clone(), ..wanted };
         let found = self.matches_of(&wanted, record).await?;
-        Ok(found.into_iter().map(|held| Held { id: held.id.map(|id| alternate.id(&id)), ..held }).collect())
+        Ok(found.into_iter().map(|held| TargetRecord { id: held.id.map(|id| alternate.id(&id)), ..held }).collect())
     }
 
     /// A document that was a draft when it was linked may have been approved since.
     pub(super) async fn id_in_own_entity(&self, id: &Value, record: Outgoing<'_>) -> Result<Value, RemoteError> {
         let Some(alternate) = self.alternate().filter(|alternate| alternate.owns(id)) else { return Ok(id.clone()) };
         match &self.matches_of(&self.wanted(record)?, record).await?[..] {
-            [Held { id: Some(id), .. }] => Ok(id.clone()),
+            [TargetRecord { id: Some(id), .. }] => Ok(id.clone()),
             _ => Err(refused(format!("not sent, since the document {}: {}", alternate.state, json::plain(id)))),
         }
     }
@@ -84,7 +84,7 @@ impl ODataTarget {
         };
         if let Some(field) = fields.iter().find(is_blank).filter(|_| dialect.capabilities().refuses_blank_matches) {
             let error = refused(format!("not looked up, since the `match` field `{field}` is null or empty"));
-            return Err(RemoteError { refusal: Some(Refusal::MissingRequiredValues), ..error });
+            return Err(RemoteError { refusal: Some(RefusalReason::MissingRequiredValues), ..error });
         }
         let values = dialect.encode_payload(&self.entity, record.payload);
         let values = fields.iter().map(|field| (field.clone(), values[field].clone())).collect();
@@ -104,7 +104,11 @@ impl ODataTarget {
         if is_safe { Vec::from_iter(fields).join(",") } else { String::new() }
     }
 
-    async fn matches_of(&self, wanted: &MatchQuery<'_>, record: Outgoing<'_>) -> Result<Vec<Held>, RemoteError> {
+    async fn matches_of(
+        &self,
+        wanted: &MatchQuery<'_>,
+        record: Outgoing<'_>,
+    ) -> Result<Vec<TargetRecord>, RemoteError> {
         let (service, MatchQuery { entity, fields, values, condition }) = (&self.service, wanted);
         let schema = Schema::of(service, entity).await?;
         let filter =
@@ -123,7 +127,7 @@ impl ODataTarget {
                     return Err(reply.error_with_body(Fault::Malformed, cause));
                 }
                 let id = schema.id_of(&row).ok_or_else(|| lacks_key(&schema, reply, "a match"))?;
-                found.push(Held { remembered: self.remembered(record, &id, reply, &[row]), id: Some(id) });
+                found.push(TargetRecord { remembered: self.remembered(record, &id, reply, &[row]), id: Some(id) });
             }
             pages += 1;
             match next.filter(|_| found.len() < 2) {

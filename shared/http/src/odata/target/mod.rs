@@ -11,8 +11,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use erpsync_config::{Reads, Scope};
 use erpsync_core::Key;
-use erpsync_core::config;
-use erpsync_core::connector::{Fault, Held, Operation, Outgoing, RemoteError, Target, TargetAbilities};
+use erpsync_core::connector::{Fault, Operation, Outgoing, RemoteError, Target, TargetCapabilities, TargetRecord};
 use reqwest::Method;
 use reqwest::header::ETAG;
 use serde_json::{Map, Value};
@@ -21,6 +20,7 @@ use self::batch::ODataBatcher;
 use self::schema::Schema;
 use super::Service;
 use super::edm::Version;
+use crate::Opening;
 use crate::client::{Call, Client, Reply, header, urls};
 use crate::rest::Remember;
 use crate::{body_errors, json, refused};
@@ -32,32 +32,31 @@ pub(crate) struct ODataTarget {
     remember: Remember,
     partition: Value,
     batcher: Option<ODataBatcher>,
-    abilities: TargetAbilities,
+    capabilities: TargetCapabilities,
 }
 
 impl ODataTarget {
-    pub(crate) fn new(
+    pub(super) fn new(
         service: Arc<Service>,
-        target: &config::Target,
+        opening: Opening,
         entity: &str,
         matches: &[String],
-        partition: &str,
-        concurrency: usize,
     ) -> Result<Self, RemoteError> {
+        let target = opening.target()?;
         let size = target.batch.map_or(1, |size| size.max(1) as usize);
         Ok(Self {
             entity: entity.to_owned(),
             matches: matches.to_vec(),
             remember: Remember::parse(target)?,
-            partition: partition.into(),
+            partition: opening.partition.into(),
             batcher: (size > 1)
                 .then(|| ODataBatcher::start(service.client.clone(), service.dialect.capabilities().batches, size)),
-            abilities: TargetAbilities {
+            capabilities: TargetCapabilities {
                 upserts: false,
                 finds: !matches.is_empty(),
                 updates: target.writes.updates(),
                 deletes: true,
-                concurrency: concurrency * size,
+                concurrency: opening.context.connection.concurrency() * size,
             },
             service,
         })
@@ -159,12 +158,12 @@ impl ODataTarget {
 
 #[async_trait]
 impl Target for ODataTarget {
-    fn abilities(&self) -> TargetAbilities {
-        self.abilities
+    fn capabilities(&self) -> TargetCapabilities {
+        self.capabilities
     }
 
     fn creates_in_steps(&self) -> bool {
-        self.abilities.updates && self.service.dialect.capabilities().recalculates
+        self.capabilities.updates && self.service.dialect.capabilities().recalculates
     }
 
     fn own_id(&self, _: &Key, _: &Value) -> Result<Option<Value>, RemoteError> {
@@ -178,7 +177,7 @@ impl Target for ODataTarget {
         self.matches.iter().chain(&read).filter_map(kept).collect()
     }
 
-    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<Held>, RemoteError> {
+    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<TargetRecord>, RemoteError> {
         let _write_follows = self.batcher.as_ref().map(ODataBatcher::announce);
         self.look_up(record).await
     }
@@ -192,7 +191,7 @@ impl Target for ODataTarget {
         Ok(any.is_from_api())
     }
 
-    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Held, RemoteError> {
+    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<TargetRecord, RemoteError> {
         let schema = self.schema().await?;
         let creates = operation == Operation::Create;
         let known_id = match record.id {
@@ -208,7 +207,7 @@ impl Target for ODataTarget {
             Some(id) => self.change(record.key, id, &path, call).await?,
         };
         if creates && let Some(id) = self.created_in_alternate(&reply, record).await? {
-            return Ok(Held { id: Some(id), ..Held::default() });
+            return Ok(TargetRecord { id: Some(id), ..TargetRecord::default() });
         }
         let reply = reply.success()?;
         let forms = forms(&reply);
@@ -220,7 +219,7 @@ impl Target for ODataTarget {
         }
         let mut forms = forms?;
         if operation == Operation::Delete {
-            return Ok(Held::default());
+            return Ok(TargetRecord::default());
         }
         let in_header = |name| schema.id_in_url(reply.header(name)?);
         if let Some(held) = forms.first() {
@@ -231,9 +230,9 @@ impl Target for ODataTarget {
             .or_else(|| ["location", "odata-entityid", "dataserviceid"].into_iter().find_map(in_header))
             .ok_or_else(|| lacks_key(&schema, &reply, "the answer"))?;
         if forms.is_empty() && self.wants_record() {
-            forms = self.read_back(&schema.address(&id)?, !creates || self.abilities.finds).await?;
+            forms = self.read_back(&schema.address(&id)?, !creates || self.capabilities.finds).await?;
         }
-        Ok(Held { remembered: self.remembered(record, &id, &reply, &forms), id: Some(id) })
+        Ok(TargetRecord { remembered: self.remembered(record, &id, &reply, &forms), id: Some(id) })
     }
 }
 

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use async_trait::async_trait;
 use erpsync_config::{Reads, Scope};
 use erpsync_core::config::{self, JsonPath, Removal, Writes};
-use erpsync_core::connector::{Fault, Held, Operation, Outgoing, RemoteError, Target, TargetAbilities};
+use erpsync_core::connector::{Fault, Operation, Outgoing, RemoteError, Target, TargetCapabilities, TargetRecord};
 use erpsync_core::{Digest, Key};
 use serde_json::{Value, json};
 
@@ -17,6 +17,7 @@ use super::extract::{Extractor, Remember};
 use super::lookup::Lookup;
 use super::next;
 use super::request::Request;
+use crate::Opening;
 use crate::client::{Client, Reply};
 use crate::{body_errors, json, refused};
 
@@ -42,13 +43,8 @@ pub(crate) struct RestTarget {
 }
 
 impl RestTarget {
-    pub(crate) fn new(
-        client: Arc<Client>,
-        target: &config::Target,
-        partition: &str,
-        concurrency: usize,
-        is_linked_to: bool,
-    ) -> Result<Self, RemoteError> {
+    pub(super) fn new(client: Arc<Client>, opening: Opening) -> Result<Self, RemoteError> {
+        let target = opening.target()?;
         let (upsert, find, create, update, rows, default_id) = match &target.writes {
             Writes::Upsert(upsert) => (Some(upsert), None, None, None, JsonPath::new(), "${key}"),
             Writes::Entity { .. } => return Err(refused("a `rest` target has no `entity`")),
@@ -68,7 +64,7 @@ impl RestTarget {
             .fold(id.reads("payload"), Reads::merge);
         let (upsert, create, update) = (parse(upsert)?, parse(create)?, parse(update)?);
         let needs_id = target.id.is_some()
-            || is_linked_to
+            || opening.config.is_linked_to(opening.route_name)
             || upsert.is_some()
             || update.iter().chain(&delete).any(|request| request.reads("id").is_used());
         Ok(Self {
@@ -86,8 +82,8 @@ impl RestTarget {
             remember,
             needs_id,
             recalled,
-            partition: partition.into(),
-            concurrency,
+            partition: opening.partition.into(),
+            concurrency: opening.context.connection.concurrency(),
         })
     }
 
@@ -171,8 +167,8 @@ impl RestTarget {
 
 #[async_trait]
 impl Target for RestTarget {
-    fn abilities(&self) -> TargetAbilities {
-        TargetAbilities {
+    fn capabilities(&self) -> TargetCapabilities {
+        TargetCapabilities {
             upserts: self.upsert.is_some(),
             finds: self.find.is_some(),
             updates: self.update.is_some(),
@@ -200,7 +196,7 @@ impl Target for RestTarget {
         }
     }
 
-    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<Held>, RemoteError> {
+    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<TargetRecord>, RemoteError> {
         let find = self.find.as_ref().ok_or_else(|| refused("the target has no `find`"))?;
         let key = record.key.as_str().into();
         let own_id = self.own_id(record.key, record.payload)?;
@@ -246,7 +242,7 @@ impl Target for RestTarget {
                 id => id.map_err(|cause| malformed(format!("a match has no id: {cause}")))?,
             };
             let remembered = self.remember.of(&self.scope(&key, record.payload, Some(&id)), &reply, &forms);
-            Ok(Held { id: Some(id), remembered })
+            Ok(TargetRecord { id: Some(id), remembered })
         };
         lookup.sift(matches).map_err(malformed)?.into_iter().map(held).collect()
     }
@@ -280,7 +276,7 @@ impl Target for RestTarget {
         }))
     }
 
-    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<Held, RemoteError> {
+    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<TargetRecord, RemoteError> {
         let request = self.request(operation)?;
         let is_addressed = matches!(operation, Operation::Update | Operation::Delete);
         let own_id = if is_addressed { None } else { self.own_id(record.key, record.payload)? };
@@ -298,7 +294,7 @@ impl Target for RestTarget {
             self.check_answer(&reply, record.payload, &scope)?;
         }
         let id = match operation {
-            Operation::Delete => return Ok(Held::default()),
+            Operation::Delete => return Ok(TargetRecord::default()),
             _ if !self.id_is_in_answer => Ok(own_id),
             Operation::Update | Operation::Upsert if record.id.is_some() => Ok(self.id_in_answer(&reply, &scope).ok()),
             Operation::Update => Ok(None),
@@ -308,6 +304,6 @@ impl Target for RestTarget {
         let scope = self.scope(&key, record.payload, id.as_ref().or(record.id));
         let forms = self.remember.reads("response").is_used().then(|| self.forms_of_answer(&reply).ok());
         let remembered = self.remember.of(&scope, &reply, &forms.flatten().unwrap_or_default());
-        Ok(Held { id, remembered })
+        Ok(TargetRecord { id, remembered })
     }
 }
