@@ -75,7 +75,8 @@ impl LocalWorkers {
         loop {
             while let Some(job) = self.next_job() {
                 let (engine, slice) = (engine.clone(), self.slice);
-                workers.spawn(async move { (engine.work(&job, engine.now() + slice).await, job) });
+                // Boxed, so that tokio's task code is not compiled again for each type of `main`.
+                workers.spawn(async move { (engine.work(&job, engine.now() + slice).await, job) }.boxed());
             }
             if let Some(output) = output.take_if(|_| workers.is_empty() && self.messages.is_empty()) {
                 return Ok(output);
