@@ -12,6 +12,6 @@ mod world;
 
 pub use driver::{Report, Simulation, simulate, simulate_seed};
 pub use faults::{CoveragePoint, Fault};
-pub use plan::{Dispatch, Feed, Paging, Place, Plan, RoutePlan, Split, Stamps, TargetPlan};
+pub use plan::{ChangeMarker, Dispatch, Feed, Paging, PartitionRef, Plan, RoutePlan, Split, TargetPlan};
 pub use promises::Promise;
 pub use world::{Edit, Tracing, World};

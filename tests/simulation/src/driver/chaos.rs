@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Simulation;
 use crate::faults::{CoveragePoint, Fault};
-use crate::plan::{Feed, Place, pick};
+use crate::plan::{Feed, PartitionRef, pick};
 use crate::world::{Edit, World};
 
 const LONGEST_EDIT_PAUSE: Duration = Duration::from_secs(200);
@@ -20,7 +20,7 @@ const LONGEST_EDIT_PAUSE: Duration = Duration::from_secs(200);
 type LastRun = RefCell<Option<String>>;
 
 pub(super) async fn run(simulation: &Simulation) {
-    let (end, last_run) = (Instant::now() + simulation.world.plan.storm, LastRun::default());
+    let (end, last_run) = (Instant::now() + simulation.world.plan.chaos, LastRun::default());
     futures::join!(
         operate(simulation, &last_run, end),
         interfere_with_passes(simulation, &last_run, end),
@@ -58,7 +58,7 @@ async fn operate(simulation: &Simulation, last_run: &LastRun, end: Instant) {
         {
             simulation.assume_live(route.name).await;
         }
-        if world.injects(Fault::Lull) {
+        if world.injects(Fault::EditsPaused) {
             run_without_edits(simulation, end).await;
         }
         let drained = world.plan.drained_route().filter(|_| world.dice().rng.bool());
@@ -110,7 +110,7 @@ async fn interfere_with_passes(simulation: &Simulation, last_run: &LastRun, end:
 
 /// Without an upsert or a `find`, a baseline leads to doubled records, as the person has asked for. A route that
 /// dispatches takes no baseline by itself.
-fn takes_baseline(world: &World, place: Place) -> bool {
+fn takes_baseline(world: &World, place: PartitionRef) -> bool {
     world.plan.route(place).target.is_some_and(|target| target.upserts || target.finds)
         && world.plan.dispatch.is_none_or(|dispatch| dispatch.from != place.route)
 }
@@ -137,7 +137,7 @@ fn any_run(world: &World) -> RunOptions {
     }
 }
 
-fn any_place(world: &World) -> Place {
+fn any_place(world: &World) -> PartitionRef {
     pick(&mut world.dice().rng, &world.plan.places().collect::<Vec<_>>())
 }
 
@@ -162,26 +162,26 @@ async fn keep_editing(world: &World, end: Instant) {
 }
 
 /// Half of all edits go to a few rows, so that those change again before they have settled.
-pub(crate) fn edit_any_row(world: &World, place: Place) {
+pub(crate) fn edit_any_row(world: &World, place: PartitionRef) {
     let among = pick(&mut world.dice().rng, &[4, world.plan.route(place).rows + 4]);
     let number = world.dice().rng.usize(..among);
     edit_numbered(world, place, number);
 }
 
-pub(crate) fn edit_row(world: &World, place: Place, key: &Key) {
+pub(crate) fn edit_row(world: &World, place: PartitionRef, key: &Key) {
     let number = world.table(place).number_of(key).expect("the engine sends only keys that the ERP has had");
     edit_numbered(world, place, number);
 }
 
-fn edit_numbered(world: &World, place: Place, number: usize) {
+fn edit_numbered(world: &World, place: PartitionRef, number: usize) {
     if world.edits_paused.load(Ordering::Relaxed) {
         return;
     }
     let deletes = world.dice().rng.u8(..4) == 0;
     let edit = if deletes {
         Edit::Delete(number)
-    } else if world.injects(Fault::EditWithoutStamp) {
-        Edit::WriteWithoutStamp(number)
+    } else if world.injects(Fault::EditKeepingTimestamp) {
+        Edit::WriteKeepingTimestamp(number)
     } else {
         Edit::Write(number)
     };

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 
 use super::{Simulation, ZOMBIES_END};
 use crate::faults::{CoveragePoint, Fault};
-use crate::plan::{Feed, GRACE, Place, pick};
+use crate::plan::{Feed, GRACE, PartitionRef, pick};
 use crate::promises::{Promise, converges, trickle};
 use crate::world::{Edit, World};
 
@@ -35,14 +35,14 @@ pub(super) async fn prove_and_disprove(simulation: &Simulation) {
     world.dice().rates.clear();
 }
 
-fn trickling_places(world: &World) -> impl Iterator<Item = Place> {
+fn trickling_places(world: &World) -> impl Iterator<Item = PartitionRef> {
     world.plan.working_places().filter(|place| world.plan.feed(*place) == Feed::Read)
 }
 
 /// A run that requests `trickle`, in which each partition must take the approach that its loop calls for.
 pub(super) async fn run_trickle(simulation: &Simulation, options: RunOptions) -> Vec<PartitionResult> {
     let (world, mut owed) = (&*simulation.world, Vec::new());
-    let is_run = |place: &Place| options.all || options.routes.iter().any(|route| route == place.route);
+    let is_run = |place: &PartitionRef| options.all || options.routes.iter().any(|route| route == place.route);
     for place in trickling_places(world).filter(is_run) {
         owed.extend(trickle::must_trickle(world, place).await.map(|must| (place, must)));
     }
@@ -56,7 +56,7 @@ pub(super) async fn run_trickle(simulation: &Simulation, options: RunOptions) ->
 struct LoopScenario<'a> {
     simulation: &'a Simulation,
     world: &'a World,
-    place: Place,
+    place: PartitionRef,
 }
 
 impl LoopScenario<'_> {
@@ -64,7 +64,7 @@ impl LoopScenario<'_> {
         self.world.log(format_args!("loop: a series of events"));
         let any_edit = |_| {
             let rng = &mut self.world.dice().rng;
-            pick(rng, &[Edit::Write, Edit::WriteWithoutStamp, Edit::Delete])(rng.usize(..LASTING_ROW))
+            pick(rng, &[Edit::Write, Edit::WriteKeepingTimestamp, Edit::Delete])(rng.usize(..LASTING_ROW))
         };
         self.announce((0..8).map(any_edit)).await;
         self.trickle(Some(true)).await;
@@ -99,7 +99,7 @@ impl LoopScenario<'_> {
         world.log(format_args!("loop: a lost event"));
         self.simulation.wait_until_idle().await;
         world.force(Fault::EventLost, 0);
-        world.edit(place, Edit::WriteWithoutStamp(LASTING_ROW));
+        world.edit(place, Edit::WriteKeepingTimestamp(LASTING_ROW));
         let result = self.full_run().await;
         self.expect(result.drift.missed_by_events == Some(1), format!("one event was lost, but it says {result:?}"));
         sleep(GRACE).await;

@@ -23,7 +23,7 @@ use tokio::time::{Instant, sleep};
 
 pub(crate) use self::chaos::{edit_any_row, edit_row};
 use crate::faults::{CoveragePoint, Fault, Worker};
-use crate::plan::{Feed, Place, Plan};
+use crate::plan::{Feed, PartitionRef, Plan};
 use crate::promises::{
     Promise, acknowledged, converges, cost, deletes, dispatched, ingested, manual, progress, retention, trickle,
 };
@@ -57,7 +57,7 @@ pub struct Report {
 pub fn simulate_seed(seed: u64, tracing: Tracing) -> Report {
     simulate(Plan::of_seed(seed), tracing, async |simulation| {
         simulation.start_sweeping();
-        simulation.start_reading(simulation.world.plan.storm);
+        simulation.start_reading(simulation.world.plan.chaos);
         chaos::run(simulation).await;
         recovery::run(simulation).await;
     })
@@ -147,7 +147,7 @@ impl Simulation {
         retention::files(&self.world).await
     }
 
-    pub async fn ready_version(&self, place: Place) -> u64 {
+    pub async fn ready_version(&self, place: PartitionRef) -> u64 {
         self.world.auditor.partition(place).await.version.unwrap_or(0)
     }
 
@@ -193,7 +193,7 @@ impl Simulation {
         self.operator.engine.assume_live(route, None, None).await.expect("the operator meets no faults");
     }
 
-    pub async fn loop_state(&self, place: Place) -> LoopState {
+    pub async fn loop_state(&self, place: PartitionRef) -> LoopState {
         trickle::loop_of(&self.world, place).await.state
     }
 
@@ -204,7 +204,7 @@ impl Simulation {
     }
 
     /// Returns whether the record had an entry, and the skip was taken.
-    pub async fn skip(&self, place: Place, key: &Key) -> bool {
+    pub async fn skip(&self, place: PartitionRef, key: &Key) -> bool {
         self.world.log(format_args!("operator skips {place} {key:?}"));
         let Some(entry) = self.world.auditor.entries(place).await.into_iter().find(|entry| entry.key == *key) else {
             return false;

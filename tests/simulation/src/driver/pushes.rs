@@ -7,14 +7,14 @@ use erpsync_engine::Error;
 use tokio::time::sleep;
 
 use crate::faults::{CoveragePoint, Fault, Worker};
-use crate::plan::Place;
+use crate::plan::PartitionRef;
 use crate::promises::{Promise, ingested};
 use crate::world::{ItemKind, World};
 
 const API: u64 = u64::MAX - 1;
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 
-pub(super) async fn push(world: Arc<World>, place: Place) {
+pub(super) async fn push(world: Arc<World>, place: PartitionRef) {
     loop {
         sleep(world.up_to(LONGEST_PAUSE)).await;
         let waiting = world.outbox(place).items.clone();

@@ -21,7 +21,7 @@ pub(super) async fn run(simulation: &Simulation) {
     simulation.activate(edition, false).await;
     simulation.resume_all().await;
 
-    world.log(format_args!("calm: nobody does anything"));
+    world.log(format_args!("recovery: nobody does anything"));
     simulation.wait_until_idle().await;
     deliveries(simulation).await;
     // Another shop gets its records only with each route's next run.
@@ -43,7 +43,7 @@ pub(super) async fn run(simulation: &Simulation) {
     }
 
     if world.plan.trickles {
-        world.log(format_args!("calm: a trickle run"));
+        world.log(format_args!("recovery: a trickle run"));
         loops::run_trickle(simulation, RunOptions { all: true, ..RunOptions::default() }).await;
         acknowledged::check_events(world).await;
     }
@@ -51,11 +51,11 @@ pub(super) async fn run(simulation: &Simulation) {
         world.move_stock(place.partition, 0);
     }
     if let Some(route) = world.plan.drained_route() {
-        world.log(format_args!("calm: drains"));
+        world.log(format_args!("recovery: drains"));
         drains::empty_the_queue(simulation, route).await;
     }
 
-    world.log(format_args!("calm: an incremental run"));
+    world.log(format_args!("recovery: an incremental run"));
     simulation.wait_until_idle().await;
     let approach = world.plan.trickles.then_some(Approach::Incremental);
     run_with(simulation, RunOptions { approach, ..RunOptions::default() }).await;
@@ -63,12 +63,12 @@ pub(super) async fn run(simulation: &Simulation) {
     refreshed::check(world).await;
     dispatched::check(world, Some(edition)).await;
 
-    world.log(format_args!("calm: a full run"));
+    world.log(format_args!("recovery: a full run"));
     run_all(simulation, RunType::Full, false).await;
     simulation.check_converged(edition).await;
     isolation::check_poison_is_listed(world, edition).await;
 
-    world.log(format_args!("calm: the shop is mended, and deletes are allowed"));
+    world.log(format_args!("recovery: the shop is fixed, and deletes are allowed"));
     world.shop().fixed = true;
     simulation.retry_parked().await;
     run_all(simulation, RunType::Full, true).await;
@@ -88,11 +88,11 @@ pub(super) async fn run(simulation: &Simulation) {
         simulation.check_converged(edition).await;
     }
 
-    world.log(format_args!("calm: the last zombies wake, and the last requests land"));
+    world.log(format_args!("recovery: the last zombies wake, and the last requests land"));
     sleep(SETTLE).await;
     converges::check_targets(world, Promise::Progress, Some(edition)).await;
 
-    world.log(format_args!("calm: quiet runs, and every message again"));
+    world.log(format_args!("recovery: quiet runs, and every message again"));
     let before = cost::Spent::so_far(world).await;
     idempotent::send_every_message_again(world).await;
     before.check_unchanged(world, Promise::Idempotent).await;

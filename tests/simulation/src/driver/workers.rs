@@ -54,7 +54,7 @@ pub(super) async fn sweep(world: Arc<World>) {
 fn check_result(world: &World, what: &str, result: Result<(), Error>) {
     match result {
         Ok(()) | Err(Error::Store(StoreError::Busy(_) | StoreError::Unavailable(_))) => {}
-        Err(Error::Platform(_)) if world.has_injected(Fault::NoticeRefused) => {}
+        Err(Error::Platform(_)) if world.has_injected(Fault::OutcomeRefused) => {}
         Err(error) => world.breaks(Promise::Progress, format!("{what} failed: {error}")),
     }
 }

@@ -10,7 +10,7 @@ use crate::world::lock;
 impl OutcomePublisher for Process {
     async fn publish(&self, outcomes: &[OutcomeEvent]) -> Result<(), PlatformError> {
         self.network_delay(self.world.plan.longest_request, Some(Fault::DeathBeforeRequest)).await;
-        let refused = self.injects(Fault::NoticeRefused);
+        let refused = self.injects(Fault::OutcomeRefused);
         lock(&self.world.event_log).outcomes.extend_from_slice(&outcomes[usize::from(refused)..]);
         if refused { Err(PlatformError("the bus refuses one".into())) } else { Ok(()) }
     }

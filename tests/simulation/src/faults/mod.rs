@@ -54,9 +54,9 @@ faults! {
     TiedEdits = 0.1,
     MassDelete = 0.02,
     LateCommit = 0.3,
-    NullStamp = 0.05,
-    FutureStamp = 0.04,
-    EditWithoutStamp = 0.1,
+    NullTimestamp = 0.05,
+    FutureTimestamp = 0.04,
+    EditKeepingTimestamp = 0.1,
     EmptyAnswer = 0.05,
     /// A page has no rows, and more follow.
     EmptyPage = 0.05,
@@ -91,7 +91,7 @@ faults! {
     EventDelayed = 0.3,
     /// By minutes, but within `grace`.
     EventLate = 0.05,
-    NoticeRefused = 0.05,
+    OutcomeRefused = 0.05,
     /// A person pauses a route, or resumes it.
     Switched = 0.15,
     Cancelled = 0.2,
@@ -100,7 +100,7 @@ faults! {
     RunByKey = 0.15,
     Baseline = 0.15,
     /// Nobody edits a row while a manual full run goes on. Everything else still fails.
-    Lull = 0.25,
+    EditsPaused = 0.25,
     /// A person says `assume-live`, whether or not it is true.
     AssumedLive = 0.05,
     /// An item changes with neither timestamp nor event, and an order names it.
@@ -136,7 +136,7 @@ impl Fault {
         Self::EmptyPage,
         Self::EventDoubled,
         Self::EventDelayed,
-        Self::NoticeRefused,
+        Self::OutcomeRefused,
     ];
 }
 
@@ -159,7 +159,7 @@ coverage_points! {
     RowMovedBehindReader,
     ReadByKey,
     StatedDelete,
-    StampInRepeatedHour,
+    TimestampInRepeatedHour,
     DeletesHeld,
     RowDeleted,
     FailingPartition,
@@ -184,7 +184,7 @@ coverage_points! {
     PushedDelete,
     RowLeftItsRoute,
     RowUndispatched,
-    UnstampedEditRefreshed,
+    SilentEditRefreshed,
     VersionRemoved,
     SegmentRemoved,
     ReaderToldOfRemoval,

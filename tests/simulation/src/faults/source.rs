@@ -10,7 +10,7 @@ use erpsync_core::source_time::Position;
 use serde_json::{Value, json};
 
 use super::{CoveragePoint, Fault, Process};
-use crate::plan::{Paging, Place, RoutePlan, Stamps};
+use crate::plan::{ChangeMarker, Paging, PartitionRef, RoutePlan};
 use crate::promises::progress;
 use crate::world::{State, World, lock};
 
@@ -18,7 +18,7 @@ const LONGEST_THROTTLE: Duration = Duration::from_secs(150);
 
 pub(super) struct ErpSource {
     pub process: Process,
-    pub place: Place,
+    pub place: PartitionRef,
 }
 
 impl ErpSource {
@@ -67,7 +67,7 @@ impl ErpSource {
         let mut table = world.table(self.place);
         let since = since.map(|position| position.since(&table.zone));
         table.copies_begun += u32::from(since.is_none() && cursor.is_none());
-        if since.is_some() && self.route().stamps == Stamps::Token && world.injects(Fault::PositionLost) {
+        if since.is_some() && self.route().markers == ChangeMarker::Token && world.injects(Fault::PositionLost) {
             table.oldest_token = table.changes;
         }
         if since.as_ref().is_some_and(|since| table.has_lost(since)) {
@@ -78,7 +78,8 @@ impl ErpSource {
         // Lost rights look like this. It is the one answer that is worse than the contract allows.
         if cursor.is_none() && world.injects(Fault::EmptyAnswer) {
             table.answered_empty_at = Some(world.now());
-            page.position = since.filter(|_| self.route().stamps == Stamps::Token).and_then(|since| text(&since));
+            page.position =
+                since.filter(|_| self.route().markers == ChangeMarker::Token).and_then(|since| text(&since));
         } else {
             drop(table);
             self.fill(&mut page, since.as_ref(), cursor);
@@ -95,7 +96,7 @@ impl ErpSource {
         let began = cursor.and_then(|cursor| cursor["began"].as_u64()).unwrap_or(table.changes);
         let mut listed = Vec::new();
         for (key, state) in table.states() {
-            let in_copy = state.json.is_some() || (route.stamps == Stamps::Token && state.change > began);
+            let in_copy = state.json.is_some() || (route.markers == ChangeMarker::Token && state.change > began);
             if since.map_or(in_copy, |since| table.lists(state, since)) {
                 let order = match route.paging {
                     Paging::ByKey => key.sortable(),
@@ -120,7 +121,7 @@ impl ErpSource {
         // A missing row can be noticed only if it is known, and be told from a deleted one only by its key.
         let may_hide = |rows: &[(String, &Key, &State)]| {
             let known = world.auditor.latest(self.place);
-            (since.is_none() && route.keys_per_read > 0 && route.stamps != Stamps::Token)
+            (since.is_none() && route.keys_per_read > 0 && route.markers != ChangeMarker::Token)
                 && (!rows.is_empty() && rows.iter().all(|(_, key, _)| known.contains_key(key)))
         };
         let mut hidden = Vec::new();
@@ -141,7 +142,8 @@ impl ErpSource {
         }
         page.may_skip = cursor.is_some() && matches!(route.paging, Paging::NewestFirst | Paging::Shuffled);
         page.next = (end < listed.len()).then(|| json!({"after": listed[end - 1].0, "began": began}));
-        page.position = (page.next.is_none() && route.stamps == Stamps::Token).then(|| table.changes.to_string());
+        page.position =
+            (page.next.is_none() && route.markers == ChangeMarker::Token).then(|| table.changes.to_string());
         hidden.iter().for_each(|key| table.note_hidden(key));
         // To the engine, they look like deletes that no event told of.
         lock(&world.event_log).unannounced.extend(hidden.into_iter().map(|key| (self.place, key)));
@@ -155,7 +157,7 @@ fn text(value: &Value) -> Option<String> {
 #[async_trait]
 impl Source for ErpSource {
     fn reads_changes(&self) -> bool {
-        self.route().stamps != Stamps::None
+        self.route().markers != ChangeMarker::None
     }
 
     fn keys_per_read(&self) -> usize {

@@ -11,7 +11,7 @@ use erpsync_core::connector::{
 use serde_json::{Value, json};
 
 use super::{Fault, Process};
-use crate::plan::{Place, SHOP_URL, TargetPlan};
+use crate::plan::{PartitionRef, SHOP_URL, TargetPlan};
 use crate::promises::{idempotent, manual, precision};
 use crate::world::{CRASHES_SHOP, Collection, Outage, REFUSED_BY_SHOP, World};
 
@@ -32,7 +32,7 @@ pub(crate) fn is_poison(name: &Value) -> bool {
 
 pub(super) struct ShopTarget {
     process: Process,
-    place: Place,
+    place: PartitionRef,
     plan: TargetPlan,
     /// These two follow the configuration that it was opened with, which may no longer be the active one.
     collection: Collection,
@@ -44,7 +44,7 @@ fn unclear(message: impl Into<String>) -> RemoteError {
 }
 
 impl ShopTarget {
-    pub(super) fn new(process: Process, config: &Config, place: Place) -> Self {
+    pub(super) fn new(process: Process, config: &Config, place: PartitionRef) -> Self {
         let world = &process.world;
         let plan = world.plan.route(place).target.expect("only routes with a target deliver");
         let address = config.connections["shop"].url.strip_prefix(SHOP_URL).and_then(|rest| rest.split('/').next());
@@ -105,7 +105,7 @@ impl ShopTarget {
 
 fn land(
     world: &World,
-    place: Place,
+    place: PartitionRef,
     to: Collection,
     operation: Operation,
     id: &str,

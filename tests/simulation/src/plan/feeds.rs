@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::{Place, Plan, RoutePlan, Stamps, TargetPlan, pick};
+use super::{ChangeMarker, PartitionRef, Plan, RoutePlan, TargetPlan, pick};
 use crate::world::AMOUNTS;
 
 /// Longer than the latest event, with the deaths and lost messages on its way to the inbox.
@@ -82,7 +82,7 @@ impl Plan {
     #[must_use]
     pub fn fed_by(mut self, feed: Feed) -> Self {
         let route = self.routes.last_mut().expect("a plan has a route");
-        (route.feed, route.stamps) = (feed, Stamps::Sequence);
+        (route.feed, route.markers) = (feed, ChangeMarker::Sequence);
         if let Some(target) = route.target.as_mut().filter(|_| feed.is_drained()) {
             *target = TargetPlan { upserts: false, updates: false, finds: target.finds || target.upserts, ..*target };
         }
@@ -98,7 +98,7 @@ impl Plan {
         self
     }
 
-    pub(crate) fn feed(&self, place: Place) -> Feed {
+    pub(crate) fn feed(&self, place: PartitionRef) -> Feed {
         self.route(place).feed
     }
 
@@ -107,9 +107,9 @@ impl Plan {
     }
 
     /// The place whose table a place's rows come from.
-    pub(crate) fn origin(&self, place: Place) -> Place {
+    pub(crate) fn origin(&self, place: PartitionRef) -> PartitionRef {
         let dispatch = self.dispatch.filter(|_| self.feed(place) == Feed::Dispatched);
-        dispatch.map_or(place, |dispatch| Place { route: dispatch.from, ..place })
+        dispatch.map_or(place, |dispatch| PartitionRef { route: dispatch.from, ..place })
     }
 
     /// A route's source and triggers, and what it feeds.

@@ -56,7 +56,7 @@ pub struct Plan {
     pub seed: u64,
     pub start: Timestamp,
     /// How long faults and edits go on.
-    pub storm: Duration,
+    pub chaos: Duration,
     pub routes: Vec<RoutePlan>,
     pub partitions: Vec<&'static str>,
     /// A partition that never answers.
@@ -95,14 +95,14 @@ pub struct RoutePlan {
     pub feed: Feed,
     pub rows: usize,
     pub page_size: usize,
-    pub stamps: Stamps,
+    pub markers: ChangeMarker,
     pub paging: Paging,
     pub keys_per_read: usize,
     pub target: Option<TargetPlan>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stamps {
+pub enum ChangeMarker {
     Zoned,
     Local,
     Counter,
@@ -126,19 +126,19 @@ pub enum Paging {
 
 /// One partition of one route.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct PartitionRef {
     pub route: &'static str,
     pub partition: &'static str,
 }
 
-impl Place {
+impl PartitionRef {
     pub(crate) fn result_in(self, results: &[PartitionResult]) -> &PartitionResult {
         let own = results.iter().find(|result| result.route == self.route && result.partition == self.partition);
         own.unwrap_or_else(|| panic!("the run does not report {self}: {results:?}"))
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for PartitionRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.route, self.partition)
     }
@@ -156,13 +156,13 @@ impl Plan {
         Self {
             seed: 0,
             start: CLOCKS_GO_BACK,
-            storm: Duration::ZERO,
+            chaos: Duration::ZERO,
             routes: vec![RoutePlan {
                 name: "items",
                 feed: Feed::Read,
                 rows,
                 page_size: 2,
-                stamps: Stamps::Zoned,
+                markers: ChangeMarker::Zoned,
                 paging: Paging::ByKey,
                 keys_per_read: 0,
                 target: Some(TargetPlan::UPSERT),
@@ -202,7 +202,7 @@ impl Plan {
         let plan = Self {
             seed,
             start: CLOCKS_GO_BACK + SignedDuration::from_secs(pick(rng, &[-600, -300, -60, 3300]) + rng.i64(0..60)),
-            storm: Duration::from_secs(rng.u64(if is_brief { 25..100 } else { 240..900 })),
+            chaos: Duration::from_secs(rng.u64(if is_brief { 25..100 } else { 240..900 })),
             routes,
             failing: (partitions.len() > 1 && rng.u8(..3) == 0).then(|| pick(rng, &partitions)),
             partitions,
@@ -229,17 +229,17 @@ impl Plan {
         Self { keep: pick(rng, &[one, one, few, Keep::default()]), ..plan }
     }
 
-    pub fn places(&self) -> impl Iterator<Item = Place> + '_ {
+    pub fn places(&self) -> impl Iterator<Item = PartitionRef> + '_ {
         (self.routes.iter())
-            .flat_map(|route| self.partitions.iter().map(|partition| Place { route: route.name, partition }))
+            .flat_map(|route| self.partitions.iter().map(|partition| PartitionRef { route: route.name, partition }))
     }
 
     /// Those with a table of their own, in a partition that answers.
-    pub(crate) fn working_places(&self) -> impl Iterator<Item = Place> + '_ {
+    pub(crate) fn working_places(&self) -> impl Iterator<Item = PartitionRef> + '_ {
         self.places().filter(|place| Some(place.partition) != self.failing && self.feed(*place) != Feed::Dispatched)
     }
 
-    pub(crate) fn place(&self, route: &str, partition: &str) -> Place {
+    pub(crate) fn place(&self, route: &str, partition: &str) -> PartitionRef {
         self.places().find(|place| (place.route, place.partition) == (route, partition)).expect("a planned place")
     }
 
@@ -247,7 +247,7 @@ impl Plan {
         self.dependent_orders && route == "orders" && self.routes[..2].iter().all(|route| route.target.is_some())
     }
 
-    pub(crate) fn route(&self, place: Place) -> &RoutePlan {
+    pub(crate) fn route(&self, place: PartitionRef) -> &RoutePlan {
         self.routes.iter().find(|route| route.name == place.route).expect("a planned route")
     }
 
@@ -283,9 +283,12 @@ fn lines(keys: &[(bool, String)]) -> String {
 
 impl RoutePlan {
     fn new(rng: &mut Rng, name: &'static str, most_rows: usize) -> Self {
-        let stamps = pick(rng, &[Stamps::Zoned, Stamps::Local, Stamps::Counter, Stamps::None, Stamps::Token]);
-        let paging = match stamps {
-            Stamps::Token => Paging::ByChange,
+        let markers = pick(
+            rng,
+            &[ChangeMarker::Zoned, ChangeMarker::Local, ChangeMarker::Counter, ChangeMarker::None, ChangeMarker::Token],
+        );
+        let paging = match markers {
+            ChangeMarker::Token => Paging::ByChange,
             _ => pick(rng, &[Paging::ByKey, Paging::ByKey, Paging::ByChange, Paging::NewestFirst, Paging::Shuffled]),
         };
         let target = TargetPlan::new(rng);
@@ -294,7 +297,7 @@ impl RoutePlan {
             feed: Feed::Read,
             rows: pick(rng, &[0, 4, 12, 12, 30, 30, 70]).min(most_rows),
             page_size: pick(rng, &[1, 3, 7, 7, 15, 100]),
-            stamps,
+            markers,
             paging,
             keys_per_read: pick(rng, &[0, 1, 5]),
             target: (rng.u8(..8) > 0).then_some(target),
@@ -302,12 +305,12 @@ impl RoutePlan {
     }
 
     fn read_yaml(&self, trickles: bool) -> String {
-        let (name, stamped) = (self.name, self.stamps != Stamps::None);
+        let (name, has_markers) = (self.name, self.markers != ChangeMarker::None);
         lines(&[
-            (!stamped, format!("list: GET /{name}")),
-            (stamped, format!("list: GET /{name}?since=${{since}}")),
-            (stamped, "changed: Changed".to_owned()),
-            (stamped, format!("overlap: {}s", OVERLAP.as_secs())),
+            (!has_markers, format!("list: GET /{name}")),
+            (has_markers, format!("list: GET /{name}?since=${{since}}")),
+            (has_markers, "changed: Changed".to_owned()),
+            (has_markers, format!("overlap: {}s", OVERLAP.as_secs())),
             (self.keys_per_read > 0, format!("get: GET /{name}/${{key}}")),
             (trickles, "approach: trickle".to_owned()),
         ])

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use serde_json::Value;
 
-use super::{Dispatch, Feed, Place, Plan, RoutePlan, lines, pick};
+use super::{Dispatch, Feed, PartitionRef, Plan, RoutePlan, lines, pick};
 use crate::world::AMOUNTS;
 
 /// The editions of the configuration. Each has its own mapping, and the second may have other rules too.
@@ -76,21 +76,22 @@ impl Plan {
     }
 
     /// The places with a target, grouped by the records that they write.
-    pub(crate) fn sharing_places(&self) -> impl Iterator<Item = Vec<Place>> + '_ {
+    pub(crate) fn sharing_places(&self) -> impl Iterator<Item = Vec<PartitionRef>> + '_ {
         self.places().filter(|place| self.route(*place).target.is_some()).filter_map(|place| {
             let routes = self.sharers(place.route);
-            (routes[0] == place.route).then(|| routes.into_iter().map(|route| Place { route, ..place }).collect())
+            (routes[0] == place.route)
+                .then(|| routes.into_iter().map(|route| PartitionRef { route, ..place }).collect())
         })
     }
 
     /// The place that lists the rest of this one's entity.
-    pub(crate) fn other_side(&self, place: Place) -> Option<Place> {
+    pub(crate) fn other_side(&self, place: PartitionRef) -> Option<PartitionRef> {
         let route = SIDES[usize::from(place.route == SIDES[0])];
-        (self.split == Some(Split::Filter)).then_some(Place { route, ..place })
+        (self.split == Some(Split::Filter)).then_some(PartitionRef { route, ..place })
     }
 
     /// Whether a place has the row with this number at the start.
-    pub(crate) fn starts_with_row(&self, place: Place, number: usize) -> bool {
+    pub(crate) fn starts_with_row(&self, place: PartitionRef, number: usize) -> bool {
         self.split != Some(Split::Filter) || place.route == SIDES[number % 2]
     }
 

@@ -8,13 +8,13 @@ use erpsync_engine::{PartitionView, RowsQuery, VersionView};
 
 use super::auditor::{ALL, Rows};
 use super::{Promise, ingested, precision};
-use crate::plan::{Feed, Place};
+use crate::plan::{Feed, PartitionRef};
 use crate::world::{State, World};
 
 /// Returns the rows of the ready version.
 pub(super) async fn check_published(
     world: &World,
-    place: Place,
+    place: PartitionRef,
     partition: &PartitionView,
     before: &Arc<Rows>,
 ) -> Arc<Rows> {
@@ -61,7 +61,7 @@ fn wrong_counts(view: &VersionView, partition: &PartitionView, before: &Rows, ro
 /// What is new was in the source during the read, and a copy has every row that stayed untouched.
 fn wrong_row(
     world: &World,
-    place: Place,
+    place: PartitionRef,
     view: &VersionView,
     partition: &PartitionView,
     before: &Rows,

@@ -18,7 +18,7 @@ use object_store::ObjectStore;
 use serde_json::Value;
 
 use super::{isolation, manual, progress, retention};
-use crate::plan::Place;
+use crate::plan::PartitionRef;
 use crate::world::{Change, lock};
 
 /// A version's rows, as text.
@@ -39,8 +39,8 @@ pub(crate) struct Auditor {
 pub(super) struct Ledger {
     pub commits: BTreeSet<u64>,
     /// Each version as it was when it became visible.
-    pub versions: BTreeMap<Place, Vec<Arc<Rows>>>,
-    pub published: BTreeMap<Place, Published>,
+    pub versions: BTreeMap<PartitionRef, Vec<Arc<Rows>>>,
+    pub published: BTreeMap<PartitionRef, Published>,
     pub leases: BTreeMap<JobId, progress::Holder>,
     pub entry_writes: u64,
     pub deletes_allowed: bool,
@@ -50,7 +50,7 @@ pub(super) struct Ledger {
     /// The state that each key was in when it last arrived.
     pub inbox: BTreeMap<ItemKey, Change>,
     /// Every row that an inbox has held.
-    pub ingested: BTreeSet<(Place, Bytes)>,
+    pub ingested: BTreeSet<(PartitionRef, Bytes)>,
     /// The state that each item was in when an order named it.
     pub refreshed: BTreeSet<Change>,
 }
@@ -85,27 +85,27 @@ impl Auditor {
     }
 
     /// The number of the ready version, or 0.
-    pub(crate) fn version(&self, place: Place) -> usize {
+    pub(crate) fn version(&self, place: PartitionRef) -> usize {
         self.ledger().versions.get(&place).map_or(0, Vec::len)
     }
 
-    pub(crate) fn latest(&self, place: Place) -> Arc<Rows> {
+    pub(crate) fn latest(&self, place: PartitionRef) -> Arc<Rows> {
         self.ledger().versions.get(&place).and_then(|versions| versions.last().cloned()).unwrap_or_default()
     }
 
-    pub(crate) async fn partition(&self, place: Place) -> PartitionView {
+    pub(crate) async fn partition(&self, place: PartitionRef) -> PartitionView {
         let listing = self.engine.partitions(place.route, Some(place.partition), None, 1).await;
         listing.expect("partitions can be listed").items.remove(0)
     }
 
     /// Those that wait for the target.
-    pub(crate) async fn entries(&self, place: Place) -> Vec<EntryView> {
+    pub(crate) async fn entries(&self, place: PartitionRef) -> Vec<EntryView> {
         let filter = EntryFilter { partition: Some(place.partition.to_owned()), ..EntryFilter::default() };
         let listing = self.engine.entries(place.route, &filter, None, ALL).await.expect("entries can be listed");
         listing.items.into_iter().filter(|entry| entry.status != EntryStatus::Undispatched).collect()
     }
 
-    pub(super) async fn rows(&self, place: Place, query: RowsQuery) -> Result<Rows, String> {
+    pub(super) async fn rows(&self, place: PartitionRef, query: RowsQuery) -> Result<Rows, String> {
         let query = RowsQuery { partition: Some(place.partition.to_owned()), ..query };
         let listing = self.engine.rows(place.route, &query).await.map_err(|error| error.to_string())?;
         let mut rows = Rows::new();

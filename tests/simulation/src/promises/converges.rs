@@ -8,7 +8,7 @@ use erpsync_engine::RowsQuery;
 
 use super::{Promise, ingested, targets};
 use crate::faults::CoveragePoint;
-use crate::plan::{Feed, Place};
+use crate::plan::{Feed, PartitionRef};
 use crate::world::World;
 
 pub(crate) async fn check_versions(world: &World) {
@@ -17,7 +17,7 @@ pub(crate) async fn check_versions(world: &World) {
     }
 }
 
-pub(crate) async fn check_version(world: &World, place: Place, promise: Promise) {
+pub(crate) async fn check_version(world: &World, place: PartitionRef, promise: Promise) {
     let held = match world.auditor.rows(place, RowsQuery { held: true, ..RowsQuery::default() }).await {
         Ok(held) => held,
         // Until a record is pushed, there is no version.
@@ -35,7 +35,7 @@ pub(crate) async fn check_version(world: &World, place: Place, promise: Promise)
 }
 
 /// The rows that wait for approval, in a plan whose editions can remove records.
-pub(super) async fn held_by_edit(world: &World, place: Place) -> BTreeSet<Key> {
+pub(super) async fn held_by_edit(world: &World, place: PartitionRef) -> BTreeSet<Key> {
     let is_edited = world.plan.route(place).target.is_some_and(|target| target.edits_released || target.edits_id)
         || world.plan.dispatch.is_some_and(|dispatch| dispatch.from == place.route);
     if !is_edited || world.auditor.partition(place).await.held_deletes == 0 {
@@ -49,7 +49,7 @@ pub(super) async fn held_by_edit(world: &World, place: Place) -> BTreeSet<Key> {
     held.into_keys().collect()
 }
 
-pub(crate) async fn holding_place(world: &World) -> Option<Place> {
+pub(crate) async fn holding_place(world: &World) -> Option<PartitionRef> {
     for place in world.plan.places().filter(|place| world.plan.failing != Some(place.partition)) {
         if world.auditor.partition(place).await.held_deletes > 0 {
             return Some(place);

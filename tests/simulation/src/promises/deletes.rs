@@ -5,7 +5,7 @@ use erpsync_engine::PartitionView;
 use super::Promise;
 use super::auditor::Rows;
 use crate::faults::CoveragePoint;
-use crate::plan::{Place, Stamps};
+use crate::plan::{ChangeMarker, PartitionRef};
 use crate::world::World;
 
 /// The default of `max_deletes`, and the number that passes whatever its share.
@@ -16,7 +16,7 @@ pub(crate) fn allow(world: &World) {
     world.auditor.ledger().deletes_allowed = true;
 }
 
-pub(super) fn check(world: &World, place: Place, partition: &PartitionView, before: &Rows, rows: &Rows) {
+pub(super) fn check(world: &World, place: PartitionRef, partition: &PartitionView, before: &Rows, rows: &Rows) {
     let Some(began) = partition.checked_at else { return };
     let deleted: Vec<_> = before.keys().filter(|key| !rows.contains_key(key)).collect();
     for key in &deleted {
@@ -26,7 +26,7 @@ pub(super) fn check(world: &World, place: Place, partition: &PartitionView, befo
         }
     }
     // Deletes that the source states pass the guard.
-    let is_guarded = world.plan.route(place).stamps != Stamps::Token && !world.auditor.ledger().deletes_allowed;
+    let is_guarded = world.plan.route(place).markers != ChangeMarker::Token && !world.auditor.ledger().deletes_allowed;
     let (deleted, of) = (deleted.len(), before.len());
     if is_guarded && deleted > ALWAYS_ALLOWED && deleted * 100 > of * MAX_PERCENT {
         world.breaks(Promise::Deletes, format!("{place}: {deleted} of {of} rows are deleted, and nobody allowed it"));

@@ -6,14 +6,14 @@ use serde_json::Value;
 use super::auditor::parse;
 use super::{Promise, manual};
 use crate::faults::CoveragePoint;
-use crate::plan::Place;
+use crate::plan::PartitionRef;
 use crate::world::{Shop, World};
 
-fn items(orders: Place) -> Place {
-    Place { route: "items", ..orders }
+fn items(orders: PartitionRef) -> PartitionRef {
+    PartitionRef { route: "items", ..orders }
 }
 
-fn item_id(world: &World, orders: Place, key: &Key) -> Option<String> {
+fn item_id(world: &World, orders: PartitionRef, key: &Key) -> Option<String> {
     world
         .shop()
         .records(world.collection(items(orders)))
@@ -21,12 +21,12 @@ fn item_id(world: &World, orders: Place, key: &Key) -> Option<String> {
         .map(|(id, _)| id.clone())
 }
 
-async fn is_queued(world: &World, place: Place, key: &Key) -> bool {
+async fn is_queued(world: &World, place: PartitionRef, key: &Key) -> bool {
     world.auditor.entries(place).await.iter().any(|entry| entry.key == *key)
 }
 
 /// Whether an order has a reason to wait for its item.
-pub(super) async fn lacks_item(world: &World, orders: Place, key: &Key) -> bool {
+pub(super) async fn lacks_item(world: &World, orders: PartitionRef, key: &Key) -> bool {
     world.cover(CoveragePoint::WaitedForParent);
     let items = items(orders);
     item_id(world, orders, key).is_none()
@@ -36,7 +36,7 @@ pub(super) async fn lacks_item(world: &World, orders: Place, key: &Key) -> bool 
 }
 
 /// No answer has said that the shop took the item, and it is no longer to be sent.
-async fn is_unconfirmed(world: &World, items: Place, key: &Key) -> bool {
+async fn is_unconfirmed(world: &World, items: PartitionRef, key: &Key) -> bool {
     let target = world.plan.route(items).target.expect("orders depend only on items that have a target");
     let is_to_be_sent = world.auditor.latest(items).get(key).is_some_and(|row| target.always_releases(&parse(row)));
     let trace = world.auditor.engine.trace(items.route, Some(items.partition), key.clone()).await;

@@ -5,7 +5,7 @@ use erpsync_core::Key;
 use super::auditor::{Rows, parse};
 use super::{Promise, converges, ingested};
 use crate::faults::CoveragePoint;
-use crate::plan::{Dispatch, Place};
+use crate::plan::{Dispatch, PartitionRef};
 use crate::world::World;
 
 /// Every set of rules is that of one of these.
@@ -16,7 +16,7 @@ pub(super) fn takes(world: &World, edition: u32, route: &str, row: &str) -> bool
 }
 
 /// What each version of the dispatching route meant for a key, under the rules that take it and then the others.
-pub(super) fn states(world: &World, place: Place, key: &Key) -> Vec<Option<String>> {
+pub(super) fn states(world: &World, place: PartitionRef, key: &Key) -> Vec<Option<String>> {
     let versions = world.auditor.ledger().versions.get(&world.plan.origin(place)).cloned().unwrap_or_default();
     let mut rows: Vec<_> = versions.iter().map(|rows| rows.get(key)).collect();
     rows.dedup();
@@ -47,12 +47,12 @@ pub(crate) async fn check(world: &World, edition: Option<u32>) {
     }
 }
 
-fn flaw(world: &World, from: Place, edition: u32, parked: &[&Key]) -> Option<String> {
+fn flaw(world: &World, from: PartitionRef, edition: u32, parked: &[&Key]) -> Option<String> {
     let rows = world.auditor.latest(from);
     for route in Dispatch::ROUTES {
         let mut matching = Rows::clone(&rows);
         matching.retain(|_, row| takes(world, edition, route, row));
-        let held = world.auditor.latest(Place { route, ..from });
+        let held = world.auditor.latest(PartitionRef { route, ..from });
         if let Some(key) = matching.keys().chain(held.keys()).find(|key| matching.get(key) != held.get(key)) {
             let (owed, held) = (matching.get(key), held.get(key));
             return Some(format!("edition {edition} gives `{route}` {owed:?}, but it holds {held:?}"));

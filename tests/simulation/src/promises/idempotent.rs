@@ -5,10 +5,10 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::Promise;
-use crate::plan::Place;
+use crate::plan::PartitionRef;
 use crate::world::{Collection, World};
 
-pub(crate) fn before_create(world: &World, place: Place, collection: Collection, payload: &Value) {
+pub(crate) fn before_create(world: &World, place: PartitionRef, collection: Collection, payload: &Value) {
     if let Some(id) = world.shop().find(collection, payload).first() {
         world.breaks(Promise::Idempotent, format!("{place}: {payload} is created, but exists as {id}"));
     }

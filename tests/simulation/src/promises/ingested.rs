@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::auditor::{ALL, Rows};
 use super::{Promise, converges, dispatched, record};
 use crate::faults::CoveragePoint;
-use crate::plan::{Feed, Place};
+use crate::plan::{Feed, PartitionRef};
 use crate::world::World;
 
 pub(super) fn after_ingest_write(world: &World, route: &str, write: &Write) {
@@ -22,7 +22,7 @@ pub(super) fn after_ingest_write(world: &World, route: &str, write: &Write) {
 }
 
 /// What is parked as undispatched, with its content unless it is a row of the version.
-pub(super) async fn parked(world: &World, place: Place) -> BTreeMap<Key, Option<Bytes>> {
+pub(super) async fn parked(world: &World, place: PartitionRef) -> BTreeMap<Key, Option<Bytes>> {
     let (collection, prefix) = (format!("strays#{}", place.route), format!("{}\t", place.partition));
     let stored = world.store.range(&Range { collection, prefix, limit: ALL, ..Range::default() }).await;
     let mut parked = BTreeMap::new();
@@ -39,19 +39,19 @@ pub(super) async fn parked(world: &World, place: Place) -> BTreeMap<Key, Option<
     parked
 }
 
-async fn is_parked(world: &World, place: Place, content: &Bytes) -> bool {
+async fn is_parked(world: &World, place: PartitionRef, content: &Bytes) -> bool {
     parked(world, place).await.values().flatten().any(|parked| parked == content)
 }
 
 /// Whether a target that is written once gets the records that are ingested here.
-pub(crate) fn is_written_once(world: &World, place: Place) -> bool {
+pub(crate) fn is_written_once(world: &World, place: PartitionRef) -> bool {
     let mut receivers = world.plan.places().filter(|other| world.plan.origin(*other) == place);
     world.plan.feed(place) != Feed::Read
         && receivers.any(|other| world.plan.route(other).target.is_some_and(|target| !target.updates))
 }
 
 /// The keys whose last record is parked, since an earlier one has their place in a target that is written once.
-pub(super) async fn clashing_keys(world: &World, place: Place) -> BTreeSet<Key> {
+pub(super) async fn clashing_keys(world: &World, place: PartitionRef) -> BTreeSet<Key> {
     if !is_written_once(world, place) {
         return BTreeSet::new();
     }
@@ -62,7 +62,7 @@ pub(super) async fn clashing_keys(world: &World, place: Place) -> BTreeSet<Key> 
 }
 
 /// No two ingested rows are equal, so a commit of this content is one of this record.
-pub(crate) async fn check_durable(world: &World, place: Place, content: &Bytes) {
+pub(crate) async fn check_durable(world: &World, place: PartitionRef, content: &Bytes) {
     let was_stored = world.auditor.ledger().ingested.contains(&(place, content.clone()));
     if !was_stored && !is_parked(world, place, content).await {
         world.breaks(Promise::Positions, format!("{place}: {content:?} is acknowledged, but is not stored"));
@@ -70,20 +70,20 @@ pub(crate) async fn check_durable(world: &World, place: Place, content: &Bytes) 
 }
 
 /// Each state of a key that can have been ingested so far, oldest first; `None` for a delete.
-fn states(world: &World, place: Place, key: &Key) -> Vec<Option<String>> {
+fn states(world: &World, place: PartitionRef, key: &Key) -> Vec<Option<String>> {
     if world.plan.feed(place) == Feed::Dispatched {
         return dispatched::states(world, place, key);
     }
     world.table(place).history.get(key).into_iter().flatten().map(|state| state.json.clone()).collect()
 }
 
-pub(super) fn wrong_row(world: &World, place: Place, rows: &Rows) -> Option<String> {
+pub(super) fn wrong_row(world: &World, place: PartitionRef, rows: &Rows) -> Option<String> {
     let is_foreign = |(key, row): &(&Key, &String)| !states(world, place, key).iter().flatten().any(|it| it == *row);
     rows.iter().find(is_foreign).map(|(_, row)| format!("{row} was never ingested"))
 }
 
 /// Nothing is inferred from absence: a row leaves only for a delete that came after it.
-pub(super) fn check_deletes(world: &World, place: Place, before: &Rows, rows: &Rows) {
+pub(super) fn check_deletes(world: &World, place: PartitionRef, before: &Rows, rows: &Rows) {
     for (key, row) in before.iter().filter(|(key, _)| !rows.contains_key(key)) {
         let is_dispatched = world.plan.feed(place) == Feed::Dispatched;
         world.cover(if is_dispatched { CoveragePoint::RowLeftItsRoute } else { CoveragePoint::PushedDelete });
@@ -117,7 +117,7 @@ pub(crate) async fn check_pushed(world: &World) {
 }
 
 /// The queue is empty, each key has its last item in the version or parked, and every item that is no row is parked.
-pub(crate) async fn check_drained(world: &World, place: Place) {
+pub(crate) async fn check_drained(world: &World, place: PartitionRef) {
     let left = world.outbox(place).items.len();
     let junk = world.outbox(place).junk.clone();
     if left > 0 {

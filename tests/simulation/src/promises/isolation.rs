@@ -8,7 +8,7 @@ use erpsync_engine::{EntryStatus, EntryView, PartitionResult};
 use super::auditor::parse;
 use super::{Promise, dependents, manual, record};
 use crate::faults::{CoveragePoint, NOT_FOUND, SERVER_ERRORS, UNREACHABLE, is_poison};
-use crate::plan::{Feed, Place};
+use crate::plan::{Feed, PartitionRef};
 use crate::world::{REFUSED_BY_SHOP, World};
 
 #[derive(Default)]
@@ -74,9 +74,9 @@ pub(crate) async fn waiting_entry(world: &World) -> Option<String> {
 
 /// A delete waits while another route is to take the record over, so also while that route's entry has its own reason
 /// to stay.
-async fn has_stuck_successor(world: &World, place: Place, entry: &EntryView) -> bool {
+async fn has_stuck_successor(world: &World, place: PartitionRef, entry: &EntryView) -> bool {
     for route in world.plan.sharers(place.route).into_iter().filter(|route| *route != place.route) {
-        let entries = world.auditor.entries(Place { route, ..place }).await;
+        let entries = world.auditor.entries(PartitionRef { route, ..place }).await;
         if entries.iter().any(|it| it.key == entry.key && it.error.is_some() && it.status != EntryStatus::IdInUse) {
             return true;
         }

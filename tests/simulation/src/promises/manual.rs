@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::auditor::{ALL, parse};
 use super::{Promise, record};
 use crate::faults::{CoveragePoint, Fault};
-use crate::plan::Place;
+use crate::plan::PartitionRef;
 use crate::world::World;
 
 /// A worker looks at the entry just before a request leaves. The store's answer is at most this old when it arrives.
@@ -21,21 +21,21 @@ const LAST_LOOK: SignedDuration = SignedDuration::from_millis(50);
 #[derive(Default)]
 pub(super) struct ManualActions {
     /// The versions that were ready while each record was being skipped.
-    skips: BTreeMap<(Place, Key), RangeInclusive<usize>>,
-    skipped_at: BTreeMap<(Place, Key), Timestamp>,
+    skips: BTreeMap<(PartitionRef, Key), RangeInclusive<usize>>,
+    skipped_at: BTreeMap<(PartitionRef, Key), Timestamp>,
     /// What baselines were asked to cover; `None` for all keys.
-    baseline_scope: BTreeSet<(Place, Option<Key>)>,
-    baselined: BTreeMap<(Place, Key), BTreeSet<Option<String>>>,
+    baseline_scope: BTreeSet<(PartitionRef, Option<Key>)>,
+    baselined: BTreeMap<(PartitionRef, Key), BTreeSet<Option<String>>>,
 }
 
 /// A key's row in each of these versions, where 0 is the time before the first.
-fn rows_in(world: &World, place: Place, key: &Key, numbers: RangeInclusive<usize>) -> BTreeSet<Option<String>> {
+fn rows_in(world: &World, place: PartitionRef, key: &Key, numbers: RangeInclusive<usize>) -> BTreeSet<Option<String>> {
     let ledger = world.auditor.ledger();
     numbers.map(|number| ledger.versions.get(&place)?.get(number.checked_sub(1)?)?.get(key).cloned()).collect()
 }
 
 /// `began_at` is the version that was ready when the person asked.
-pub(crate) fn after_skip(world: &World, place: Place, key: &Key, began_at: usize) {
+pub(crate) fn after_skip(world: &World, place: PartitionRef, key: &Key, began_at: usize) {
     let versions = began_at..=world.auditor.version(place);
     let actions = &mut world.auditor.ledger().actions;
     actions.skips.insert((place, key.clone()), versions);
@@ -43,7 +43,7 @@ pub(crate) fn after_skip(world: &World, place: Place, key: &Key, began_at: usize
 }
 
 /// The records that a person has skipped, that the queue lists so, and whose rows are still as they were then.
-pub(super) async fn skipped(world: &World, place: Place) -> BTreeSet<Key> {
+pub(super) async fn skipped(world: &World, place: PartitionRef) -> BTreeSet<Key> {
     if world.auditor.ledger().actions.skips.is_empty() {
         return BTreeSet::new();
     }
@@ -65,7 +65,7 @@ pub(super) async fn skipped(world: &World, place: Place) -> BTreeSet<Key> {
 }
 
 /// As a write leaves. A frozen worker may send what it was about to, however late.
-pub(crate) fn before_write(world: &World, place: Place, key: &Key) {
+pub(crate) fn before_write(world: &World, place: PartitionRef, key: &Key) {
     let Some(versions) = world.auditor.ledger().actions.skips.get(&(place, key.clone())).cloned() else { return };
     let is_unchanged = rows_in(world, place, key, *versions.start()..=world.auditor.version(place)).len() == 1;
     let was_leaving = world.now() <= world.auditor.ledger().actions.skipped_at[&(place, key.clone())] + LAST_LOOK;
@@ -76,7 +76,7 @@ pub(crate) fn before_write(world: &World, place: Place, key: &Key) {
 
 pub(crate) fn before_baseline(world: &World, run: &RunOptions) {
     let keys = if run.keys.is_empty() { vec![None] } else { run.keys.iter().cloned().map(Some).collect() };
-    let is_named = |place: &Place| {
+    let is_named = |place: &PartitionRef| {
         (run.all || run.routes.iter().any(|route| route == place.route))
             && run.partition.as_ref().is_none_or(|partition| partition == place.partition)
     };
@@ -102,7 +102,7 @@ pub(super) fn after_entry_write(world: &World, route: &str, write: &Write) {
 }
 
 /// The rows that a baseline has taken as delivered; `None` for a delete.
-pub(super) fn baselined(world: &World, place: Place, key: &Key) -> Vec<Option<Value>> {
+pub(super) fn baselined(world: &World, place: PartitionRef, key: &Key) -> Vec<Option<Value>> {
     let ledger = world.auditor.ledger();
     ledger
         .actions
@@ -115,7 +115,7 @@ pub(super) fn baselined(world: &World, place: Place, key: &Key) -> Vec<Option<Va
 }
 
 /// Whether a person has ever skipped or baselined the record.
-pub(super) fn was_skipped_or_baselined(world: &World, place: Place, key: &Key) -> bool {
+pub(super) fn was_skipped_or_baselined(world: &World, place: PartitionRef, key: &Key) -> bool {
     let (actions, record) = (&world.auditor.ledger().actions, (place, key.clone()));
     actions.skips.contains_key(&record) || actions.baselined.contains_key(&record)
 }

@@ -30,7 +30,7 @@ use serde_json::Value;
 
 pub(crate) use self::auditor::Auditor;
 use crate::faults::{CoveragePoint, Process};
-use crate::plan::{Feed, Place};
+use crate::plan::{Feed, PartitionRef};
 use crate::world::World;
 
 #[derive(Clone, Copy, Debug)]
@@ -107,7 +107,7 @@ pub(crate) async fn after_commit(
     }
 }
 
-async fn after_partition_write(world: &World, place: Place) {
+async fn after_partition_write(world: &World, place: PartitionRef) {
     let partition = world.auditor.partition(place).await;
     let now = (partition.version, partition.position.clone(), partition.checked_at);
     let earlier = world.auditor.ledger().published.insert(place, now.clone()).unwrap_or_default();

@@ -5,10 +5,16 @@ use serde_json::Value;
 
 use super::Promise;
 use super::auditor::Rows;
-use crate::plan::Place;
+use crate::plan::PartitionRef;
 use crate::world::World;
 
-pub(super) fn check(world: &World, place: Place, partition: &PartitionView, before: Option<&Value>, rows: &Rows) {
+pub(super) fn check(
+    world: &World,
+    place: PartitionRef,
+    partition: &PartitionView,
+    before: Option<&Value>,
+    rows: &Rows,
+) {
     let Some(position) = &partition.position else { return };
     let table = world.table(place);
     for (key, state) in table.states().filter(|(_, state)| table.announces(state)) {

@@ -3,14 +3,14 @@
 use super::auditor::Rows;
 use super::{Promise, acknowledged};
 use crate::faults::CoveragePoint;
-use crate::plan::Place;
+use crate::plan::PartitionRef;
 use crate::world::World;
 
-pub(super) fn after_publish(world: &World, place: Place, before: &Rows, rows: &Rows) {
+pub(super) fn after_publish(world: &World, place: PartitionRef, before: &Rows, rows: &Rows) {
     if !world.plan.refresh || place.route != "orders" {
         return;
     }
-    let place = Place { route: "items", ..place };
+    let place = PartitionRef { route: "items", ..place };
     for key in before.keys().chain(rows.keys()).filter(|key| before.get(key) != rows.get(key)) {
         let change = world.last_change(place, key);
         world.auditor.ledger().refreshed.extend(change);
@@ -22,9 +22,9 @@ pub(crate) async fn check(world: &World) {
     // A route that was never read is not refreshed: its first read takes everything.
     let has_version = |place| world.auditor.ledger().versions.contains_key(&place);
     for change in owed.into_iter().filter(|change| has_version(change.place)) {
-        let is_unstamped = world.table(change.place).history[&change.key].last().is_some_and(|state| !state.stamped);
-        if acknowledged::check_brought(world, &change, Promise::Incremental, "refreshed").await && is_unstamped {
-            world.cover(CoveragePoint::UnstampedEditRefreshed);
+        let is_silent = world.table(change.place).history[&change.key].last().is_some_and(|state| !state.moved_marker);
+        if acknowledged::check_brought(world, &change, Promise::Incremental, "refreshed").await && is_silent {
+            world.cover(CoveragePoint::SilentEditRefreshed);
         }
     }
 }

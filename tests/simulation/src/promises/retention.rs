@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::auditor::ALL;
 use super::{Promise, record};
 use crate::faults::CoveragePoint;
-use crate::plan::Place;
+use crate::plan::PartitionRef;
 use crate::world::World;
 
 /// What clean-up has done, and what is stored.
@@ -94,7 +94,9 @@ async fn records(world: &World, collection: String) -> Vec<Value> {
 /// `None` if an index is missing.
 async fn files_in_use(world: &World, route: Option<&str>) -> Option<BTreeSet<String>> {
     let (mut layers, mut contents) = (Vec::new(), Vec::new());
-    for Place { route, partition } in world.plan.places().filter(|it| route.is_none_or(|route| it.route == route)) {
+    for PartitionRef { route, partition } in
+        world.plan.places().filter(|it| route.is_none_or(|route| it.route == route))
+    {
         for mut version in records(world, format!("versions#{route}#{partition}")).await {
             layers.extend(serde_json::from_value::<Vec<Layer>>(version["layers"].take()).expect("layers"));
         }
@@ -132,7 +134,7 @@ pub(crate) async fn leftover(world: &World) -> Option<String> {
 
 /// Reads a version a few rows at a time, as a person does while runs and clean-up go on. The answer is all
 /// of it, or else says that it is no longer kept.
-pub(crate) async fn check_paged_read(world: &World, engine: &erpsync_engine::Engine, place: Place) {
+pub(crate) async fn check_paged_read(world: &World, engine: &erpsync_engine::Engine, place: PartitionRef) {
     let versions = world.auditor.ledger().versions.get(&place).cloned().unwrap_or_default();
     let back = world.dice().rng.usize(..3);
     let Some(index) = versions.len().checked_sub(1 + back) else { return };

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::auditor::{ALL, Rows};
 use super::{Promise, dispatched, record, targets};
 use crate::faults::CoveragePoint;
-use crate::plan::{Feed, Place};
+use crate::plan::{Feed, PartitionRef};
 use crate::world::World;
 
 pub(super) async fn after_run_write(world: &World, write: &Write) {
@@ -56,7 +56,7 @@ pub(super) async fn after_run_write(world: &World, write: &Write) {
 
 /// A run is responsible for the routes that it names. A scheduled run skips paused ones, and leaves reads in progress
 /// and dispatched rows to other runs.
-fn is_responsible_for(world: &World, run: &Value, results: &[PartitionResult], place: Place) -> bool {
+fn is_responsible_for(world: &World, run: &Value, results: &[PartitionResult], place: PartitionRef) -> bool {
     if run["trigger"] != "person" {
         let has_read = |it: &PartitionResult| it.ended && it.route == place.route && it.partition == place.partition;
         return world.plan.feed(place) == Feed::Read && results.iter().any(has_read);
@@ -69,12 +69,12 @@ fn is_responsible_for(world: &World, run: &Value, results: &[PartitionResult], p
 }
 
 /// A source that answers with no rows at all cannot be told from an empty one.
-fn was_quiet(world: &World, place: Place, since: Timestamp) -> bool {
+fn was_quiet(world: &World, place: PartitionRef, since: Timestamp) -> bool {
     let table = world.table(place);
     table.states().all(|(_, state)| state.since < since) && table.answered_empty_at < Some(since)
 }
 
-fn source_rows(world: &World, place: Place, edition: u32) -> Rows {
+fn source_rows(world: &World, place: PartitionRef, edition: u32) -> Rows {
     let table = world.table(place);
     let rows = table.states().filter_map(|(key, state)| Some((key.clone(), state.json.clone()?)));
     let is_dispatched = world.plan.feed(place) == Feed::Dispatched;

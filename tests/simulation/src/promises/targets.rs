@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use super::auditor::{Rows, parse};
 use super::{converges, manual};
 use crate::faults::CoveragePoint;
-use crate::plan::{EDITIONS, Place, TargetPlan};
+use crate::plan::{EDITIONS, PartitionRef, TargetPlan};
 use crate::world::{Shop, World};
 
 /// Each with its id.
@@ -20,7 +20,7 @@ type Records = Vec<(String, Map<String, Value>)>;
 /// that the brake holds, any will do.
 pub(super) async fn wrong_record(
     world: &World,
-    sides: &[(Place, &Rows)],
+    sides: &[(PartitionRef, &Rows)],
     edition: Option<u32>,
     accounts_for: impl Fn(&EntryView) -> bool,
 ) -> Option<String> {

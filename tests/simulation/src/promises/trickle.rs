@@ -8,10 +8,10 @@ use jiff::Timestamp;
 
 use super::{Promise, record};
 use crate::faults::CoveragePoint;
-use crate::plan::Place;
+use crate::plan::PartitionRef;
 use crate::world::{World, lock};
 
-pub(crate) async fn loop_of(world: &World, place: Place) -> WebhookView {
+pub(crate) async fn loop_of(world: &World, place: PartitionRef) -> WebhookView {
     let listing = world.auditor.engine.webhooks(place.route, Some(place.partition), None, 1).await;
     listing.expect("loops can be listed").items.remove(0)
 }
@@ -33,12 +33,12 @@ pub(super) fn after_outcome_write(world: &World, write: &Write) {
 }
 
 /// From here on, what was lost before is no reason to suspect the loop.
-pub(crate) fn forget_losses(world: &World, place: Place) {
+pub(crate) fn forget_losses(world: &World, place: PartitionRef) {
     lock(&world.event_log).unannounced.retain(|(at, _)| *at != place);
     world.table(place).answered_empty_at = None;
 }
 
-pub(crate) fn unpublished_suspicion(world: &World, place: Place, since: Timestamp) -> Option<String> {
+pub(crate) fn unpublished_suspicion(world: &World, place: PartitionRef, since: Timestamp) -> Option<String> {
     let is_it = |OutcomeEvent { kind, at, detail }: &OutcomeEvent| {
         (*kind, *at >= since) == (OutcomeKind::EventsMissed, true)
             && detail["route"] == place.route
@@ -48,13 +48,13 @@ pub(crate) fn unpublished_suspicion(world: &World, place: Place, since: Timestam
 }
 
 /// Whether the next run must trickle. `None` if a failure or a running `grace` leaves that open.
-pub(crate) async fn must_trickle(world: &World, place: Place) -> Option<bool> {
+pub(crate) async fn must_trickle(world: &World, place: PartitionRef) -> Option<bool> {
     let (proof, partition) = (loop_of(world, place).await, world.auditor.partition(place).await);
     let proven = proof.state == LoopState::Live && !proof.gap && partition.version.is_some();
     (!proven || (proof.awaited == 0 && partition.error.is_none())).then_some(proven)
 }
 
-pub(crate) fn check_approach(world: &World, place: Place, must_trickle: bool, result: &PartitionResult) {
+pub(crate) fn check_approach(world: &World, place: PartitionRef, must_trickle: bool, result: &PartitionResult) {
     let trickled = result.actual == Approach::Trickle;
     let too_many_deletes = result.reason.as_ref().is_some_and(|reason| reason.contains("max_deletes"));
     world.cover(if trickled { CoveragePoint::Trickled } else { CoveragePoint::TrickleFellBack });

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use crate::faults::{CoveragePoint, Dice, Fault};
-use crate::plan::{CLOCKS_GO_BACK, OVERLAP, Place, Plan, Stamps, ZONE, pick};
+use crate::plan::{CLOCKS_GO_BACK, ChangeMarker, OVERLAP, PartitionRef, Plan, ZONE, pick};
 
 /// Few values, so that rows often return to one that they had. A float would spoil all but the first.
 pub(crate) const AMOUNTS: [&str; 4] = ["7", "19.90", "12345678901234567.89", "9007199254740993"];
@@ -32,7 +32,7 @@ const ODD_KEYS: [&str; 8] = [
 pub enum Edit {
     /// Inserts the row with this number, or changes it.
     Write(usize),
-    WriteWithoutStamp(usize),
+    WriteKeepingTimestamp(usize),
     Delete(usize),
 }
 
@@ -40,9 +40,9 @@ pub enum Edit {
 pub(crate) struct State {
     /// `None` once deleted.
     pub json: Option<String>,
-    pub stamp: Value,
+    pub marker: Value,
     /// Whether the change that led here set the timestamp.
-    pub stamped: bool,
+    pub moved_marker: bool,
     pub since: Timestamp,
     /// The table's count of changes.
     pub change: u64,
@@ -62,7 +62,7 @@ impl State {
 }
 
 pub(crate) struct Table {
-    stamps: Stamps,
+    markers: ChangeMarker,
     skew: SignedDuration,
     pub zone: TimeZone,
     /// Oldest state first.
@@ -85,9 +85,9 @@ pub(super) fn key_of(number: usize) -> (Key, String) {
 }
 
 impl Table {
-    pub(super) fn new(plan: &Plan, place: Place, dice: &mut Dice) -> Self {
+    pub(super) fn new(plan: &Plan, place: PartitionRef, dice: &mut Dice) -> Self {
         let mut table = Self {
-            stamps: plan.route(place).stamps,
+            markers: plan.route(place).markers,
             skew: plan.skew.unwrap_or_default(),
             zone: TimeZone::get(ZONE).expect("zones are bundled"),
             history: BTreeMap::new(),
@@ -106,7 +106,7 @@ impl Table {
 
     /// Returns the change in words.
     pub(super) fn edit(&mut self, edit: Edit, now: Timestamp, dice: &mut Dice) -> String {
-        let (Edit::Write(number) | Edit::WriteWithoutStamp(number) | Edit::Delete(number)) = edit;
+        let (Edit::Write(number) | Edit::WriteKeepingTimestamp(number) | Edit::Delete(number)) = edit;
         let (key, code) = key_of(number);
         let before = self.history.get(&key).and_then(|states| states.last()).cloned();
         self.changes += 1;
@@ -115,8 +115,9 @@ impl Table {
             dated -= SignedDuration::from_millis(dice.rng.i64(0..=OVERLAP.as_millis() as i64));
         }
         dated = dated.max(before.as_ref().map_or(dated, |before| before.dated));
-        let kept = before.as_ref().filter(|before| before.json.is_some() && matches!(edit, Edit::WriteWithoutStamp(_)));
-        let stamp = kept.map_or_else(|| self.stamp(dated, dice), |kept| kept.stamp.clone());
+        let kept =
+            before.as_ref().filter(|before| before.json.is_some() && matches!(edit, Edit::WriteKeepingTimestamp(_)));
+        let marker = kept.map_or_else(|| self.marker(dated, dice), |kept| kept.marker.clone());
         let earlier = self.history.get(&key).and_then(|states| states.iter().rev().nth(1)?.json.as_deref());
         let mut earlier = earlier.and_then(|json| Some(json.rsplit_once(r#","Changed":"#)?.0));
         let json = (!matches!(edit, Edit::Delete(_))).then(|| {
@@ -126,18 +127,18 @@ impl Table {
                     let (name, amount) = (Value::from(name(dice)), pick(&mut dice.rng, &AMOUNTS));
                     format!(r#"{{"Code":{code},"Name":{name},"Amount":{amount}"#)
                 });
-                let json = format!(r#"{values},"Changed":{stamp}}}"#);
+                let json = format!(r#"{values},"Changed":{marker}}}"#);
                 if before.as_ref().is_none_or(|before| before.json.as_ref() != Some(&json)) {
                     break json;
                 }
             }
         });
         let words = format!("{key:?} is now {}", json.as_deref().unwrap_or("deleted"));
-        let (stamped, shuffled) = (kept.is_none() && !stamp.is_null(), dice.rng.u64(..));
+        let (moved_marker, shuffled) = (kept.is_none() && !marker.is_null(), dice.rng.u64(..));
         let state = State {
             json,
-            stamp,
-            stamped,
+            marker,
+            moved_marker,
             since: now,
             change: self.changes,
             shuffled,
@@ -149,20 +150,20 @@ impl Table {
         words
     }
 
-    fn stamp(&self, dated: Timestamp, dice: &mut Dice) -> Value {
-        let at = match self.stamps {
-            Stamps::None => return Value::Null,
-            Stamps::Sequence => return self.changes.into(),
-            _ if dice.injects(Fault::NullStamp) => return Value::Null,
-            Stamps::Counter => return self.changes.into(),
-            _ if dice.injects(Fault::FutureStamp) => dated + SignedDuration::from_hours(24 * 400),
+    fn marker(&self, dated: Timestamp, dice: &mut Dice) -> Value {
+        let at = match self.markers {
+            ChangeMarker::None => return Value::Null,
+            ChangeMarker::Sequence => return self.changes.into(),
+            _ if dice.injects(Fault::NullTimestamp) => return Value::Null,
+            ChangeMarker::Counter => return self.changes.into(),
+            _ if dice.injects(Fault::FutureTimestamp) => dated + SignedDuration::from_hours(24 * 400),
             _ => dated,
         };
-        if self.stamps != Stamps::Local {
+        if self.markers != ChangeMarker::Local {
             return at.strftime("%Y-%m-%dT%H:%M:%SZ").to_string().into();
         }
         if at.duration_since(CLOCKS_GO_BACK).as_hours() == 0 && at > CLOCKS_GO_BACK {
-            dice.covered.insert(CoveragePoint::StampInRepeatedHour);
+            dice.covered.insert(CoveragePoint::TimestampInRepeatedHour);
         }
         self.zone.to_datetime(at).strftime("%Y-%m-%dT%H:%M:%S").to_string().into()
     }
@@ -196,21 +197,21 @@ impl Table {
 
     /// Whether incremental reads owe the engine this state.
     pub(crate) fn announces(&self, state: &State) -> bool {
-        self.stamps == Stamps::Token || (state.stamped && state.json.is_some())
+        self.markers == ChangeMarker::Token || (state.moved_marker && state.json.is_some())
     }
 
     /// Whether a read from `since` gives this state. Timestamps compare as a database compares them.
     pub(crate) fn lists(&self, state: &State, since: &Value) -> bool {
-        match self.stamps {
-            Stamps::Token => state.change > token(since),
-            _ if state.json.is_none() || state.stamp.is_null() => false,
-            Stamps::Counter => state.stamp.as_i64() >= since.as_i64(),
-            _ => state.stamp.as_str() >= since.as_str(),
+        match self.markers {
+            ChangeMarker::Token => state.change > token(since),
+            _ if state.json.is_none() || state.marker.is_null() => false,
+            ChangeMarker::Counter => state.marker.as_i64() >= since.as_i64(),
+            _ => state.marker.as_str() >= since.as_str(),
         }
     }
 
     pub(crate) fn has_lost(&self, since: &Value) -> bool {
-        self.stamps == Stamps::Token && token(since) < self.oldest_token
+        self.markers == ChangeMarker::Token && token(since) < self.oldest_token
     }
 }
 

@@ -36,13 +36,13 @@ pub(crate) use self::shop::{Collection, Outage, Shop};
 use self::trace::Trace;
 pub use self::trace::Tracing;
 use crate::faults::{CoveragePoint, Dice, Fault};
-use crate::plan::{Feed, Place, Plan};
+use crate::plan::{Feed, PartitionRef, Plan};
 use crate::promises::{Auditor, Promise};
 
 /// A change of one row, with the table's count of changes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Change {
-    pub place: Place,
+    pub place: PartitionRef,
     pub key: Key,
     pub number: u64,
 }
@@ -53,7 +53,7 @@ pub(crate) struct EventLog {
     pub events_under_way: usize,
     pub acknowledged: BTreeSet<Change>,
     /// The rows that have had a change with no event.
-    pub unannounced: BTreeSet<(Place, Key)>,
+    pub unannounced: BTreeSet<(PartitionRef, Key)>,
     pub outcomes: Vec<OutcomeEvent>,
 }
 
@@ -71,8 +71,8 @@ pub struct World {
     pub(crate) auditor: Auditor,
     pub(crate) trace: Mutex<Trace>,
     dice: Mutex<Dice>,
-    tables: BTreeMap<Place, Mutex<Table>>,
-    outboxes: BTreeMap<Place, Mutex<Outbox>>,
+    tables: BTreeMap<PartitionRef, Mutex<Table>>,
+    outboxes: BTreeMap<PartitionRef, Mutex<Outbox>>,
     shop: Mutex<Shop>,
     /// Told of each write that reaches the shop.
     pub(crate) is_written: Notify,
@@ -135,11 +135,11 @@ impl World {
         lock(&self.dice)
     }
 
-    pub(crate) fn table(&self, place: Place) -> MutexGuard<'_, Table> {
+    pub(crate) fn table(&self, place: PartitionRef) -> MutexGuard<'_, Table> {
         lock(&self.tables[&self.plan.origin(place)])
     }
 
-    pub(crate) fn outbox(&self, place: Place) -> MutexGuard<'_, Outbox> {
+    pub(crate) fn outbox(&self, place: PartitionRef) -> MutexGuard<'_, Outbox> {
         lock(&self.outboxes[&place])
     }
 
@@ -152,7 +152,7 @@ impl World {
     }
 
     /// Where a place's records are, in the shop that is configured now.
-    pub(crate) fn collection(&self, place: Place) -> Collection {
+    pub(crate) fn collection(&self, place: PartitionRef) -> Collection {
         Collection { shop: self.setup().shop(), name: self.plan.sharers(place.route)[0], partition: place.partition }
     }
 
@@ -200,9 +200,9 @@ impl World {
     }
 
     /// Changes one row of the ERP, and announces or enqueues it.
-    pub fn edit(&self, place: Place, edit: Edit) {
+    pub fn edit(&self, place: PartitionRef, edit: Edit) {
         let place = self.plan.origin(place);
-        if let (Some(other), Edit::Write(row) | Edit::WriteWithoutStamp(row)) = (self.plan.other_side(place), &edit)
+        if let (Some(other), Edit::Write(row) | Edit::WriteKeepingTimestamp(row)) = (self.plan.other_side(place), &edit)
             && self.table(other).row(&erp::key_of(*row).0).is_some()
         {
             self.cover(CoveragePoint::RowChangedSides);
@@ -218,31 +218,31 @@ impl World {
     }
 
     /// Changes one row of the ERP, with no event.
-    pub fn edit_quietly(&self, place: Place, edit: Edit) {
+    pub fn edit_quietly(&self, place: PartitionRef, edit: Edit) {
         let key = self.change(place, edit).key;
         lock(&self.event_log).unannounced.insert((place, key));
     }
 
     /// Changes an item with neither timestamp nor event, and the order that refreshes it.
     pub fn move_stock(&self, partition: &'static str, row: usize) {
-        self.edit_quietly(Place { route: "items", partition }, Edit::WriteWithoutStamp(row));
-        self.edit(Place { route: "orders", partition }, Edit::Write(row));
+        self.edit_quietly(PartitionRef { route: "items", partition }, Edit::WriteKeepingTimestamp(row));
+        self.edit(PartitionRef { route: "orders", partition }, Edit::Write(row));
     }
 
-    fn change(&self, place: Place, edit: Edit) -> Change {
-        let (Edit::Write(row) | Edit::WriteWithoutStamp(row) | Edit::Delete(row)) = edit;
+    fn change(&self, place: PartitionRef, edit: Edit) -> Change {
+        let (Edit::Write(row) | Edit::WriteKeepingTimestamp(row) | Edit::Delete(row)) = edit;
         let change = self.table(place).edit(edit, self.now(), &mut self.dice());
         self.log(format_args!("erp {place} {change}"));
         Change { place, key: erp::key_of(row).0, number: self.table(place).changes }
     }
 
-    pub(crate) fn last_change(&self, place: Place, key: &Key) -> Option<Change> {
+    pub(crate) fn last_change(&self, place: PartitionRef, key: &Key) -> Option<Change> {
         Some(Change { place, key: key.clone(), number: self.table(place).history.get(key)?.last()?.change })
     }
 
     /// A queue carries no deletes.
-    fn enqueue(&self, place: Place, edit: &Edit) {
-        let (&Edit::Write(row) | &Edit::WriteWithoutStamp(row) | &Edit::Delete(row)) = edit;
+    fn enqueue(&self, place: PartitionRef, edit: &Edit) {
+        let (&Edit::Write(row) | &Edit::WriteKeepingTimestamp(row) | &Edit::Delete(row)) = edit;
         let is_drained = self.plan.feed(place).is_drained();
         let deletes = matches!(edit, Edit::Delete(_)) && !is_drained;
         let key = self.change(place, if deletes { Edit::Delete(row) } else { Edit::Write(row) }).key;
@@ -257,7 +257,7 @@ impl World {
     }
 
     /// Takes the record of an upsert target away, behind the engine's back.
-    pub fn lose_record(&self, place: Place, row: usize) {
+    pub fn lose_record(&self, place: PartitionRef, row: usize) {
         self.shop().write(self.collection(place), Operation::Delete, self.key(row).as_str(), &Value::Null);
     }
 
@@ -267,7 +267,7 @@ impl World {
     }
 
     /// How often the ERP was asked for the first page of all its rows.
-    pub fn copies_begun(&self, place: Place) -> u32 {
+    pub fn copies_begun(&self, place: PartitionRef) -> u32 {
         self.table(place).copies_begun
     }
 

@@ -7,7 +7,7 @@ use erpsync_core::connector::Operation;
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
-use crate::plan::Place;
+use crate::plan::PartitionRef;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Outage {
@@ -41,7 +41,7 @@ pub(crate) struct Shop {
     /// Whether it has learnt to take the poison records.
     pub fixed: bool,
     pub requests: u64,
-    pub last_writer: Option<Place>,
+    pub last_writer: Option<PartitionRef>,
 }
 
 impl Shop {

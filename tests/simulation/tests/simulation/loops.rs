@@ -71,7 +71,7 @@ fn an_event_that_arrives_behind_the_reader_stays_for_the_next_trickle() {
         simulation.assume_live("items").await;
         let copy = simulation.start(RunType::Full).await;
         sleep(Duration::from_secs(5)).await;
-        simulation.world.edit(ITEMS, Edit::WriteWithoutStamp(8));
+        simulation.world.edit(ITEMS, Edit::WriteKeepingTimestamp(8));
         simulation.finish(&copy).await;
 
         let result = &simulation.finish(&simulation.start(RunType::Incremental).await).await[0];

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use erpsync_core::job::RunType;
 use erpsync_engine::{ReadSizes, RunOptions, RunState};
-use erpsync_simulation::{Edit, Fault, Place, Plan, Simulation, Split, TargetPlan, Tracing, simulate};
+use erpsync_simulation::{Edit, Fault, PartitionRef, Plan, Simulation, Split, TargetPlan, Tracing, simulate};
 use tokio::time::sleep;
 
 use crate::scenarios::{ITEMS, TEN_MINUTES, load, run_scenario};
 
-const SPARES: Place = Place { route: "spares", partition: "nl" };
+const SPARES: PartitionRef = PartitionRef { route: "spares", partition: "nl" };
 const TARGETS: [TargetPlan; 2] = [TargetPlan::UPSERT, TargetPlan::FIND_AND_CREATE];
 
 fn into(target: TargetPlan, mut plan: Plan) -> Plan {

@@ -6,13 +6,13 @@ use std::time::Duration;
 use erpsync_core::config::Keep;
 use erpsync_core::job::RunType;
 use erpsync_engine::RunOptions;
-use erpsync_simulation::{Edit, Fault, Place, Plan, RoutePlan, Simulation};
+use erpsync_simulation::{Edit, Fault, PartitionRef, Plan, RoutePlan, Simulation};
 use tokio::time::sleep;
 
 use crate::scenarios::{ITEMS, load, run_scenario};
 
 const MINUTE: Duration = Duration::from_secs(60);
-const ORDERS: Place = Place { route: "orders", partition: "nl" };
+const ORDERS: PartitionRef = PartitionRef { route: "orders", partition: "nl" };
 
 fn keeping(versions: u64, plan: Plan) -> Plan {
     Plan { keep: Keep { versions, days: 0 }, ..plan }

@@ -6,11 +6,11 @@ use erpsync_core::config::Approach;
 use erpsync_core::job::RunType;
 use erpsync_engine::{RunOptions, RunState};
 use erpsync_simulation::{
-    Edit, Fault, Paging, Place, Plan, RoutePlan, Simulation, Stamps, TargetPlan, Tracing, simulate,
+    ChangeMarker, Edit, Fault, Paging, PartitionRef, Plan, RoutePlan, Simulation, TargetPlan, Tracing, simulate,
 };
 use tokio::time::sleep;
 
-pub(crate) const ITEMS: Place = Place { route: "items", partition: "nl" };
+pub(crate) const ITEMS: PartitionRef = PartitionRef { route: "items", partition: "nl" };
 pub(crate) const TEN_MINUTES: Duration = Duration::from_secs(600);
 
 pub(crate) fn run_scenario(plan: Plan, scenario: impl AsyncFnOnce(&Simulation)) {
@@ -46,7 +46,7 @@ fn a_full_request_merged_with_an_incremental_one_stays_full() {
             sleep(Duration::from_secs(4)).await;
             // The read under way has passed these rows, and no incremental read would see the changes.
             simulation.world.edit(ITEMS, Edit::Delete(10));
-            simulation.world.edit(ITEMS, Edit::WriteWithoutStamp(8));
+            simulation.world.edit(ITEMS, Edit::WriteKeepingTimestamp(8));
             for run in [simulation.start(order[0]).await, simulation.start(order[1]).await] {
                 let result = &simulation.finish(&run).await[0];
                 assert_eq!((result.run_type, result.actual), (RunType::Full, Approach::Copy));
@@ -116,7 +116,7 @@ fn entries_that_a_join_queued_just_before_a_death_are_delivered() {
 #[test]
 fn an_incremental_read_that_is_interrupted_keeps_the_pages_before() {
     let mut plan = Plan { sizes: Plan::SMALL_SIZES, ..Plan::plain(6) };
-    (plan.routes[0].stamps, plan.routes[0].paging) = (Stamps::Token, Paging::ByChange);
+    (plan.routes[0].markers, plan.routes[0].paging) = (ChangeMarker::Token, Paging::ByChange);
     run_scenario(plan, async |simulation| {
         load(simulation).await;
         (0..6).for_each(|row| simulation.world.edit(ITEMS, Edit::Write(row)));
@@ -164,12 +164,12 @@ fn an_empty_answer_deletes_nothing() {
 fn a_row_that_changes_behind_the_reader_ends_in_its_later_state() {
     let cases = [
         (None, None, Edit::Delete(0)),
-        (Some(Fault::FutureStamp), None, Edit::Write(0)),
-        (None, Some(Fault::NullStamp), Edit::Write(0)),
+        (Some(Fault::FutureTimestamp), None, Edit::Write(0)),
+        (None, Some(Fault::NullTimestamp), Edit::Write(0)),
     ];
     for (first_stamp, second_stamp, edit) in cases {
         let mut plan = Plan { longest_request: Duration::from_secs(2), ..Plan::plain(20) };
-        (plan.routes[0].stamps, plan.routes[0].paging) = (Stamps::Token, Paging::ByChange);
+        (plan.routes[0].markers, plan.routes[0].paging) = (ChangeMarker::Token, Paging::ByChange);
         run_scenario(plan, async |simulation| {
             let world = &simulation.world;
             first_stamp.inspect(|fault| world.force(*fault, 0));
