@@ -27,7 +27,7 @@ macro_rules! systems {
         pub const SYSTEMS: erpsync_config::Systems = erpsync_config::Systems(&[$(&$system::config::Config),*]);
 
         fn factories() -> Vec<(&'static str, Factory)> {
-            debug_assert!(SYSTEMS.all().map(|system| system.name()).eq([$($kind),*]), "a `Config` has another name");
+            assert!(SYSTEMS.all().map(|system| system.name()).eq([$($kind),*]), "a `Config` has another name");
             vec![$(($kind, Box::new(|context| Arc::new($system::open(context)))),)*]
         }
 

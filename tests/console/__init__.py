@@ -1,1 +1,1 @@
-"""Tests of `erpsync serve` from the outside. infra/test-console runs them."""
+"""The web console, in a browser."""

@@ -1,10 +1,10 @@
 """From a draft to the active configuration, and back."""
 
 from playwright.sync_api import expect
+from support.program import Served
+from support.systems import Systems
 
 from .browser import Visitor
-from .program import Served
-from .systems import Systems
 
 LINE_OF_THE_CURSOR = "(editor) => editor.value.slice(0, editor.selectionStart).split('\\n').length"
 

@@ -1,10 +1,10 @@
 """Switching routes, running them, and approving deletes."""
 
 from playwright.sync_api import expect
+from support.program import Served, eventually
+from support.systems import Systems
 
 from .browser import Visitor
-from .program import Served, eventually
-from .systems import Systems
 
 
 def test_resuming_a_route_delivers_what_waits(admin: Visitor, served: Served, systems: Systems) -> None:

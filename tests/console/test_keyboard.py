@@ -1,10 +1,10 @@
 """A day's job with no mouse."""
 
 from playwright.sync_api import Locator, expect
+from support.program import Served
+from support.systems import Systems
 
 from .browser import Visitor
-from .program import Served
-from .systems import Systems
 
 MOST_TABS = 60
 HAS_FOCUS = "(control) => control === document.activeElement"

@@ -3,10 +3,10 @@
 from urllib.parse import urlencode
 
 from playwright.sync_api import expect
+from support.program import Served
+from support.systems import REFUSAL, Systems
 
 from .browser import Visitor
-from .program import Served
-from .systems import REFUSAL, Systems
 
 SCRIPT = "<script>alert(1)</script>"
 KEY = "\"'><img src=x onerror=alert(4)>&a=#"

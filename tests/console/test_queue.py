@@ -1,10 +1,10 @@
 """Fixing what the shop has refused."""
 
 from playwright.sync_api import expect
+from support.program import Served
+from support.systems import Systems
 
 from .browser import Visitor
-from .program import Served
-from .systems import Systems
 
 
 def test_an_entry_is_retried_once_the_shop_is_fixed(filled: Served, admin: Visitor, systems: Systems) -> None:

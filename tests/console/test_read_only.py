@@ -5,10 +5,10 @@ import re
 
 import pytest
 from playwright.sync_api import expect
+from support.program import Served
+from support.systems import Systems
 
 from .browser import Visitor
-from .program import Served
-from .systems import Systems
 
 ENTRY = json.dumps(["items", "nl", "N5"])
 TOOLTIP = "(control) => getComputedStyle(control, '::after').content"

@@ -1,10 +1,10 @@
 """Signing in, and the ends of a session."""
 
 from playwright.sync_api import expect
+from support.program import Served
+from support.systems import Systems
 
 from .browser import Visitor
-from .program import Served
-from .systems import Systems
 
 
 def test_a_token_signs_in_and_leads_to_the_page_that_was_asked_for(stranger: Visitor, served: Served) -> None:

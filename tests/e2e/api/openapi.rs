@@ -1,4 +1,4 @@
-//! The OpenAPI document against the router. `tests/console/test_openapi.py` holds real answers against its schemas.
+//! The OpenAPI document against the router. `tests/contracts/test_openapi.py` holds real answers against its schemas.
 
 use std::collections::BTreeSet;
 

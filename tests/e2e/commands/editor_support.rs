@@ -1,4 +1,4 @@
-//! `schema` and `completions`. `tests/console/test_schema.py` has the schema's content.
+//! `schema` and `completions`. `tests/contracts/test_schema.py` has the schema's content.
 
 use std::fs;
 use std::process::Command;

@@ -1,4 +1,4 @@
-//! `rows` as CSV and Parquet. `tests/console/test_duckdb.py` has a reader that shares no code with the writer.
+//! `rows` as CSV and Parquet. `tests/contracts/test_duckdb.py` has a reader that shares no code with the writer.
 
 mod files;
 mod large;

@@ -13,7 +13,7 @@ use super::settings::KeySpec;
 use super::target::{TargetSettings, target_keys};
 use crate::Systems;
 
-/// The text of the JSON Schema. `tests/console/test_schema.py` checks that it agrees with the reader.
+/// The text of the JSON Schema. `tests/contracts/test_schema.py` checks that it agrees with the reader.
 pub fn schema(systems: Systems) -> String {
     let mut generator = SchemaSettings::draft07().into_generator();
     let types: Vec<_> = systems.all().map(|system| (system.name(), connection_keys(system))).collect();

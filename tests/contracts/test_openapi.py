@@ -12,11 +12,11 @@ from typing import Any
 import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings, strategies
 from schemathesis import GenerationMode
+from support.program import Served
+from support.systems import Systems
 
 from .api_client import Client
 from .api_scene import Example, Scene
-from .program import Served
-from .systems import Systems
 
 EXAMPLES = int(os.environ.get("ERPSYNC_TEST_EXAMPLES", 15))
 SEED = int(os.environ.get("ERPSYNC_TEST_SEED", 1))

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from .program import Served, eventually
-from .systems import Systems
+from support.program import Served, eventually
+from support.systems import Systems
 
 # Every address is that of a server of this test.
 CONNECTIONS = """\

@@ -3,13 +3,12 @@
 import json
 import re
 import subprocess
+from pathlib import Path
 from typing import Any
 
 import pytest
 
-from .program import HERE
-
-ROOT = HERE.parent.parent
+ROOT = Path(__file__).parents[2]
 CLOUD = "aws-(?!lc-).*|lambda_.*"  # aws-lc is the cryptography under TLS.
 HTTP_CLIENT = "reqwest|hyper.*|ureq"
 

@@ -11,9 +11,9 @@ from schemathesis.specs.openapi.checks import (
     response_schema_conformance,
     status_code_conformance,
 )
+from support.program import PATIENCE_SECONDS, Served
 
 from .api_scene import Example
-from .program import PATIENCE_SECONDS, Served
 
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
 

@@ -15,8 +15,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import duckdb
 import pytest
-
-from .program import PATIENCE_SECONDS, PROGRAM
+from support.program import PATIENCE_SECONDS, PROGRAM
 
 METADATA = """\
 <edmx:Edmx Version="4.0" xmlns:edmx="http://docs.oasis-open.org/odata/ns/edmx"><edmx:DataServices>

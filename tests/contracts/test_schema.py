@@ -17,12 +17,11 @@ from typing import Any
 import jsonschema_rs
 import pytest
 import yaml
-
-from .program import HERE, PROGRAM
+from support.program import PROGRAM
 
 Place = tuple[str | int, ...]
 
-ROOT = HERE.parent.parent
+ROOT = Path(__file__).parents[2]
 SCHEMA = json.loads(subprocess.check_output([PROGRAM, "schema"]))
 VALIDATOR = jsonschema_rs.Draft7Validator(SCHEMA)
 # Like no key or choice, so that the reader lists them all and suggests none.
@@ -34,7 +33,7 @@ def load(text: str) -> Any:
     return json.loads(json.dumps(yaml.safe_load(text), default=str))
 
 
-EVERY_KEY = load((HERE / "every_key.yaml").read_text())
+EVERY_KEY = load(Path(__file__).with_name("every_key.yaml").read_text())
 
 
 def walk(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
