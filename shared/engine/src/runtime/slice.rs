@@ -223,7 +223,7 @@ impl Slice<'_> {
     }
 
     pub(crate) async fn job(&self) -> Result<Job> {
-        Ok(self.runtime.job(self.id).await?)
+        self.runtime.job(self.id).await
     }
 
     /// Commits if the lease is still ours. It may be called concurrently.
