@@ -28,6 +28,11 @@ impl Output {
         })
     }
 
+    /// Shows the result of a command that has succeeded.
+    pub(crate) fn done<T: Serialize>(&mut self, document: &T, text: impl FnOnce(&T) -> Vec<String>) -> Result<Exit> {
+        self.show(document, text).map(|()| Exit::Done)
+    }
+
     fn write_document(&mut self, json: serde_json::Result<String>) -> Result<()> {
         self.write_json(&(json.map_err(Failure::failed)? + "\n"))
     }
@@ -121,7 +126,19 @@ fn controls_terminal(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-pub(crate) fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Vec<String> {
+/// A column's heading, and how to get its cell from an item.
+pub(crate) type Column<T> = (&'static str, fn(&T) -> String);
+
+pub(crate) fn table<T>(items: &[T], columns: &[Column<T>]) -> Vec<String> {
+    let headings = columns.iter().map(|(heading, _)| (*heading).to_owned());
+    let cells = items.iter().flat_map(|item| columns.iter().map(move |(_, cell)| cell(item)));
+    align(&Vec::from_iter(headings.chain(cells)), columns.len())
+}
+
+pub(crate) fn table_of_rows<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> Vec<String> {
     columns(std::iter::once(header.map(str::to_owned)).chain(rows))
 }
 

@@ -1,7 +1,12 @@
 //! The commands for secrets and tokens.
 
-use clap::{ArgGroup, Args, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, Subcommand};
+use erpsync_api::Level;
 use serde::Serialize;
+
+use super::one_of;
+
+const LEVELS: &[&str] = &["none", "read", "full"];
 
 #[derive(Subcommand)]
 pub(crate) enum SecretCommand {
@@ -25,20 +30,12 @@ pub(crate) enum TokenCommand {
 pub(crate) struct NewTokenArgs {
     pub name: String,
     /// The permission for the configuration, secrets and tokens
-    #[arg(long, value_name = "LEVEL", default_value = "none", ignore_case = true)]
+    #[arg(long, value_name = "LEVEL", default_value = "none", ignore_case = true, value_parser = one_of::<Level>(LEVELS))]
     pub configuration: Level,
     /// The permission for runs, rows, the queue, and pausing or resuming
-    #[arg(long, value_name = "LEVEL", default_value = "none", ignore_case = true)]
+    #[arg(long, value_name = "LEVEL", default_value = "none", ignore_case = true, value_parser = one_of::<Level>(LEVELS))]
     pub execution: Level,
     /// When it expires: after a time such as 30d, or with a date [default: when it is revoked]
     #[arg(long, value_name = "WHEN")]
     pub expires: Option<String>,
-}
-
-#[derive(Clone, Copy, ValueEnum, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Level {
-    None,
-    Read,
-    Full,
 }

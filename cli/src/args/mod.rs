@@ -10,9 +10,11 @@ mod run;
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand};
+use erpsync_engine::PartitionState;
 use erpsync_systems::SYSTEMS;
-use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 pub(crate) use self::access::{NewTokenArgs, SecretCommand, TokenCommand};
 pub(crate) use self::delivery::{FixArgs, LinkCommand, QueueCommand, RecordArgs, Selection, SyncArgs};
@@ -20,7 +22,7 @@ pub(crate) use self::demo::DemoName;
 pub(crate) use self::inbox::{LoopArgs, PushArgs, WebhooksCommand};
 pub(crate) use self::init::InitArgs;
 pub(crate) use self::rows::{RowFormat, RowsArgs};
-pub(crate) use self::run::{DeliveryArgs, RunArgs, RunType};
+pub(crate) use self::run::{DeliveryArgs, RunArgs};
 
 const DEFAULT_FILE: &str = "erpsync.yaml";
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
@@ -123,6 +125,7 @@ pub(crate) enum Command {
         of: RouteArgs,
         /// Only those in this state
         #[arg(long, ignore_case = true)]
+        #[arg(value_parser = one_of::<PartitionState>(&["new", "ready", "running", "waiting", "failed"]))]
         state: Option<PartitionState>,
     },
     /// List a route's versions
@@ -190,12 +193,9 @@ pub(crate) struct RouteArgs {
     pub partition: Option<String>,
 }
 
-#[derive(Clone, Copy, ValueEnum, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum PartitionState {
-    New,
-    Ready,
-    Running,
-    Waiting,
-    Failed,
+/// Parses one of `words`, which are an enum's variants as JSON writes them.
+fn one_of<T: DeserializeOwned + Clone + Send + Sync + 'static>(
+    words: &[&'static str],
+) -> impl TypedValueParser<Value = T> + use<T> {
+    PossibleValuesParser::new(words).try_map(|word| serde_json::from_value(word.to_lowercase().into()))
 }

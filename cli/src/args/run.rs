@@ -1,7 +1,11 @@
 //! The flags of `run` and `remap`.
 
-use clap::{Args, ValueEnum};
+use clap::Args;
+use erpsync_core::config::Approach;
+use erpsync_core::job::RunType;
 use serde::Serialize;
+
+use super::one_of;
 
 /// What `run` and `remap` have in common.
 #[derive(Args, Default, Serialize)]
@@ -39,10 +43,11 @@ pub(crate) struct RunArgs {
     pub delivery: DeliveryArgs,
     /// A full run reads everything, and so finds deletes; a drain fetches from the route's queue
     #[arg(long = "type", value_name = "TYPE", default_value = "incremental", ignore_case = true)]
+    #[arg(value_parser = one_of::<RunType>(&["incremental", "full", "drain"]))]
     #[serde(rename = "type")]
     pub run_type: RunType,
     /// How an incremental run reads, instead of the route's own approach
-    #[arg(long, ignore_case = true)]
+    #[arg(long, ignore_case = true, value_parser = one_of::<Approach>(&["trickle", "incremental", "copy"]))]
     pub approach: Option<Approach>,
     /// Read only this record; may be repeated
     #[arg(long = "key", value_name = "K")]
@@ -53,21 +58,4 @@ pub(crate) struct RunArgs {
     /// The most items that a drain fetches for each company [default: 100000]
     #[arg(long, value_name = "N")]
     pub max_items: Option<u64>,
-}
-
-#[derive(Clone, Copy, Default, ValueEnum, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum RunType {
-    #[default]
-    Incremental,
-    Full,
-    Drain,
-}
-
-#[derive(Clone, Copy, ValueEnum, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Approach {
-    Trickle,
-    Incremental,
-    Copy,
 }

@@ -77,6 +77,11 @@ impl Client {
         self.decode(&self.call(method, endpoint, encode_body(body)?).await?)
     }
 
+    /// A POST that needs no body.
+    pub(crate) async fn post<T: DeserializeOwned>(&self, endpoint: Endpoint) -> Result<T> {
+        self.send(Method::POST, endpoint, &()).await
+    }
+
     pub(crate) async fn post_text<T: DeserializeOwned>(&self, endpoint: Endpoint, body: String) -> Result<T> {
         self.decode(&self.call(Method::POST, endpoint, body.into()).await?)
     }

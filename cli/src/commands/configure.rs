@@ -59,15 +59,13 @@ pub(super) async fn save(client: &Client, file: &ConfigFile, activate: bool) -> 
 }
 
 pub(super) async fn activate(client: &Client, output: &mut Output) -> Result<Exit> {
-    show_applied(&client.send(Method::POST, Endpoint::new(["config", "activate"]), &()).await?, output)
+    show_applied(&client.post(Endpoint::new(["config", "activate"])).await?, output)
 }
 
 pub(super) async fn rollback(client: &Client, output: &mut Output) -> Result<Exit> {
-    let applied: Applied = client.send(Method::POST, Endpoint::new(["config", "rollback"]), &()).await?;
-    output.show(&applied, |applied| {
-        vec![format!("The earlier configuration is active again, as {}.", applied.revision)]
-    })?;
-    Ok(Exit::Done)
+    let applied: Applied = client.post(Endpoint::new(["config", "rollback"])).await?;
+    output
+        .done(&applied, |applied| vec![format!("The earlier configuration is active again, as {}.", applied.revision)])
 }
 
 fn show_applied(applied: &Applied, output: &mut Output) -> Result<Exit> {
@@ -77,8 +75,7 @@ fn show_applied(applied: &Applied, output: &mut Output) -> Result<Exit> {
     } else {
         "the draft; `erpsync plan` shows what it changes, and `erpsync activate` makes it active"
     };
-    output.show(applied, |applied| vec![format!("Configuration {} is {state}.", applied.revision)])?;
-    Ok(Exit::Done)
+    output.done(applied, |applied| vec![format!("Configuration {} is {state}.", applied.revision)])
 }
 
 fn warn(warnings: &[Problem]) {
@@ -99,6 +96,5 @@ pub(super) async fn set_secret(name: &str, at: &Installation, output: &mut Outpu
     if overridden && matches!(at, Installation::Folder(_)) {
         tell(&format!("warning: the variable ERPSYNC_SECRET_{name} is set, and is used instead for as long as it is"));
     }
-    output.show(&json!({"name": name}), |_| vec![format!("Stored the secret {name}.")])?;
-    Ok(Exit::Done)
+    output.done(&json!({"name": name}), |_| vec![format!("Stored the secret {name}.")])
 }

@@ -23,16 +23,14 @@ pub(super) async fn connect(
     let endpoint = Endpoint::new(["connections", connection, "consent"]);
     let consent: ConsentView = match redirected_to {
         Some(address) => client.send(Method::PUT, endpoint, &query_of(&address)?).await?,
-        None => client.send(Method::POST, endpoint, &()).await?,
+        None => client.post(endpoint).await?,
     };
     if no_wait {
-        output.show(&consent, instructions)?;
-        return Ok(Exit::Done);
+        return output.done(&consent, instructions);
     }
     instructions(&consent).iter().for_each(|line| tell(line));
     let consent = await_consent(client, consent).await?;
-    output.show(&consent, |_| vec![format!("Connection {connection} is connected.")])?;
-    Ok(Exit::Done)
+    output.done(&consent, |_| vec![format!("Connection {connection} is connected.")])
 }
 
 pub(super) async fn await_consent(client: &Client, mut consent: ConsentView) -> Result<ConsentView> {

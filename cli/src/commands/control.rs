@@ -2,7 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use axum::http::Method;
 use erpsync_core::platform::{Clock, SystemClock};
 use erpsync_engine::{RunState, RunView, Switched};
 
@@ -17,7 +16,7 @@ use crate::output::{Output, word};
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 pub(super) async fn resume(client: &Client, route: &str, output: &mut Output) -> Result<Exit> {
-    let switched: Switched = client.send(Method::POST, Endpoint::new(["routes", route, "resume"]), &()).await?;
+    let switched: Switched = client.post(Endpoint::new(["routes", route, "resume"])).await?;
     let mut lines = vec![format!("Route {route} is active.")];
     match &switched.run {
         // There may be no other process to do the work.
@@ -35,18 +34,16 @@ pub(super) async fn resume(client: &Client, route: &str, output: &mut Output) ->
         Some(id) => lines.push(format!("Run {id} processes what was collected.")),
         None => {}
     }
-    output.show(&switched, |_| lines)?;
-    Ok(Exit::Done)
+    output.done(&switched, |_| lines)
 }
 
 pub(super) async fn pause(client: &Client, route: &str, output: &mut Output) -> Result<Exit> {
-    let switched: Switched = client.send(Method::POST, Endpoint::new(["routes", route, "pause"]), &()).await?;
-    output.show(&switched, |_| vec![format!("Route {route} is paused.")])?;
-    Ok(Exit::Done)
+    let switched: Switched = client.post(Endpoint::new(["routes", route, "pause"])).await?;
+    output.done(&switched, |_| vec![format!("Route {route} is paused.")])
 }
 
 pub(super) async fn cancel(client: &Client, id: &str, output: &mut Output) -> Result<Exit> {
-    client.send::<RunView>(Method::POST, Endpoint::new(["runs", id, "cancel"]), &()).await?;
+    client.post::<RunView>(Endpoint::new(["runs", id, "cancel"])).await?;
     let began = Instant::now();
     let run = follow(client, id, |now| now.run.state != RunState::Running || began.elapsed() >= LONGEST_WAIT).await?;
     let outcome = match run.state {

@@ -80,8 +80,7 @@ pub(super) async fn skip(client: &Client, args: &FixArgs, output: &mut Output) -
             count(entries, "entry", "entries")
         ),
     };
-    output.show(&json!({"entries": entries}), |_| vec![text])?;
-    Ok(Exit::Done)
+    output.done(&json!({"entries": entries}), |_| vec![text])
 }
 
 struct FixTotals {
@@ -202,8 +201,7 @@ async fn relink(
     if partitions == 0 {
         return Err(Failure::wrong_call(format!("route `{route}` has nothing to decide: {nothing}")));
     }
-    output.show(&json!({"route": route, "partitions": partitions}), |_| vec![done])?;
-    Ok(Exit::Done)
+    output.done(&json!({"route": route, "partitions": partitions}), |_| vec![done])
 }
 
 /// Digits become a JSON number of any length. `007` is no JSON number, so it stays text.

@@ -1,14 +1,17 @@
-//! `status`, `runs`, `partitions` and `versions`.
+//! `status`, `runs`, `partitions`, `versions` and `diff`.
 
 use std::collections::BTreeMap;
 
-use erpsync_engine::{LoopState, PartitionView, RouteStatus, RunAction, RunView, VersionView};
+use erpsync_engine::{
+    FieldChange, Listing, LoopState, PartitionState, PartitionView, RouteStatus, RowChangeKind, RowDiff, RunAction,
+    RunView, VersionView,
+};
 
 use super::results::{approach, drift};
-use crate::args::{PartitionState, RouteArgs};
+use crate::args::RouteArgs;
 use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Result};
-use crate::output::{Output, count, or_dash, table, time, word};
+use crate::output::{Column, Output, count, or_dash, table, time, word};
 
 pub(super) fn route_endpoint(of: &RouteArgs, list: &str) -> Endpoint {
     Endpoint::new(["routes", &of.route, list]).with("partition", of.partition.as_ref())
@@ -16,51 +19,34 @@ pub(super) fn route_endpoint(of: &RouteArgs, list: &str) -> Endpoint {
 
 pub(super) async fn status(client: &Client, output: &mut Output) -> Result<Exit> {
     let routes: Vec<RouteStatus> = client.list(Endpoint::new(["routes"])).await?;
-    let row = |route: &RouteStatus| {
-        let states = route.partitions.iter().map(|(state, count)| format!("{count} {}", word(state)));
-        let at_least = |number: u64, more: bool| format!("{number}{}", if more { "+" } else { "" });
-        [
-            route.route.clone(),
-            (if route.paused { "paused" } else { "active" }).to_owned(),
-            or_dash(route.source.as_ref()),
-            or_dash(route.target.as_ref()),
-            states.collect::<Vec<_>>().join(", "),
-            route.rows.to_string(),
-            time(route.checked_at),
-            time(route.next_run),
-            at_least(route.inbox.keys + route.inbox.records, route.inbox.more),
-            at_least(route.queue.undelivered, route.queue.more),
-            at_least(route.queue.failing, route.queue.more),
-            at_least(route.queue.parked, route.queue.more),
-            route.held_deletes.to_string(),
-            route.error.clone().unwrap_or_default(),
-        ]
-    };
-    let header = [
-        "ROUTE",
-        "STATE",
-        "SOURCE",
-        "TARGET",
-        "PARTITIONS",
-        "ROWS",
-        "CHECKED",
-        "NEXT RUN",
-        "INBOX",
-        "QUEUED",
-        "FAILING",
-        "PARKED",
-        "HELD",
-        "ERROR",
+    output.done(&routes, |routes| {
+        [status_table(routes), routes.iter().flat_map(missed_changes).collect(), ignored_events(routes)].concat()
+    })
+}
+
+fn status_table(routes: &[RouteStatus]) -> Vec<String> {
+    fn at_least(number: u64, more: bool) -> String {
+        format!("{number}{}", if more { "+" } else { "" })
+    }
+    let columns: &[Column<RouteStatus>] = &[
+        ("ROUTE", |it| it.route.clone()),
+        ("STATE", |it| (if it.paused { "paused" } else { "active" }).to_owned()),
+        ("SOURCE", |it| or_dash(it.source.as_ref())),
+        ("TARGET", |it| or_dash(it.target.as_ref())),
+        ("PARTITIONS", |it| {
+            Vec::from_iter(it.partitions.iter().map(|(state, count)| format!("{count} {}", word(state)))).join(", ")
+        }),
+        ("ROWS", |it| it.rows.to_string()),
+        ("CHECKED", |it| time(it.checked_at)),
+        ("NEXT RUN", |it| time(it.next_run)),
+        ("INBOX", |it| at_least(it.inbox.keys + it.inbox.records, it.inbox.more)),
+        ("QUEUED", |it| at_least(it.queue.undelivered, it.queue.more)),
+        ("FAILING", |it| at_least(it.queue.failing, it.queue.more)),
+        ("PARKED", |it| at_least(it.queue.parked, it.queue.more)),
+        ("HELD", |it| it.held_deletes.to_string()),
+        ("ERROR", |it| it.error.clone().unwrap_or_default()),
     ];
-    output.show(&routes, |routes| {
-        [
-            table(header, routes.iter().map(row)),
-            routes.iter().flat_map(missed_changes).collect(),
-            ignored_events(routes),
-        ]
-        .concat()
-    })?;
-    Ok(Exit::Done)
+    table(routes, columns)
 }
 
 /// Suspect loops, and what the last wider reads found to have been missed.
@@ -98,26 +84,22 @@ fn ignored_events(routes: &[RouteStatus]) -> Vec<String> {
 
 pub(super) async fn runs(client: &Client, route: Option<String>, limit: usize, output: &mut Output) -> Result<Exit> {
     let runs: Vec<RunView> = client.list_up_to(Endpoint::new(["runs"]).with("route", route), limit).await?;
-    let row = |run: &RunView| {
-        let total = |of: fn(erpsync_engine::RunTotals) -> u64| or_dash(run.totals.map(of));
-        [
-            run.run.clone(),
-            if run.action == RunAction::Read { word(run.run_type) } else { word(run.action) },
-            word(run.trigger),
-            word(run.state),
-            time(Some(run.created_at)),
-            or_dash(run.ended_at.map(|ended| format!("{:.1}s", ended.duration_since(run.created_at).as_secs_f64()))),
-            total(|totals| totals.inserted),
-            total(|totals| totals.updated),
-            total(|totals| totals.deleted),
-            run.routes.join(", "),
-            approaches(run),
-        ]
-    };
-    let header =
-        ["RUN", "TYPE", "TRIGGER", "STATE", "STARTED", "TOOK", "INSERTED", "UPDATED", "DELETED", "ROUTES", "READ"];
-    output.show(&runs, |runs| table(header, runs.iter().map(row)))?;
-    Ok(Exit::Done)
+    let columns: &[Column<RunView>] = &[
+        ("RUN", |it| it.run.clone()),
+        ("TYPE", |it| if it.action == RunAction::Read { word(it.run_type) } else { word(it.action) }),
+        ("TRIGGER", |it| word(it.trigger)),
+        ("STATE", |it| word(it.state)),
+        ("STARTED", |it| time(Some(it.created_at))),
+        ("TOOK", |it| {
+            or_dash(it.ended_at.map(|end| format!("{:.1}s", end.duration_since(it.created_at).as_secs_f64())))
+        }),
+        ("INSERTED", |it| or_dash(it.totals.map(|totals| totals.inserted))),
+        ("UPDATED", |it| or_dash(it.totals.map(|totals| totals.updated))),
+        ("DELETED", |it| or_dash(it.totals.map(|totals| totals.deleted))),
+        ("ROUTES", |it| it.routes.join(", ")),
+        ("READ", approaches),
+    ];
+    output.done(&runs, |runs| table(runs, columns))
 }
 
 fn approaches(run: &RunView) -> String {
@@ -135,54 +117,61 @@ pub(super) async fn partitions(
     output: &mut Output,
 ) -> Result<Exit> {
     let mut partitions: Vec<PartitionView> = client.list(route_endpoint(&of, "partitions")).await?;
-    partitions.retain(|partition| state.is_none_or(|state| word(state) == word(partition.state)));
-    let row = |partition: &PartitionView| {
-        [
-            partition.partition.clone(),
-            word(partition.state),
-            or_dash(partition.version),
-            partition.rows.to_string(),
-            partition.held_deletes.to_string(),
-            time(partition.checked_at),
-            or_dash(partition.loop_state.map(word)),
-            partition.error.clone().unwrap_or_default(),
-        ]
-    };
-    let header = ["PARTITION", "STATE", "VERSION", "ROWS", "HELD", "CHECKED", "LOOP", "ERROR"];
-    output.show(&partitions, |partitions| table(header, partitions.iter().map(row)))?;
-    Ok(Exit::Done)
+    partitions.retain(|partition| state.is_none_or(|state| state == partition.state));
+    let columns: &[Column<PartitionView>] = &[
+        ("PARTITION", |it| it.partition.clone()),
+        ("STATE", |it| word(it.state)),
+        ("VERSION", |it| or_dash(it.version)),
+        ("ROWS", |it| it.rows.to_string()),
+        ("HELD", |it| it.held_deletes.to_string()),
+        ("CHECKED", |it| time(it.checked_at)),
+        ("LOOP", |it| or_dash(it.loop_state.map(word))),
+        ("ERROR", |it| it.error.clone().unwrap_or_default()),
+    ];
+    output.done(&partitions, |partitions| table(partitions, columns))
 }
 
 pub(super) async fn versions(client: &Client, of: RouteArgs, output: &mut Output) -> Result<Exit> {
     let versions: Vec<VersionView> = client.list(route_endpoint(&of, "versions")).await?;
-    let row = |version: &VersionView| {
-        [
-            version.partition.clone(),
-            version.version.to_string(),
-            word(version.state),
-            time(Some(version.created_at)),
-            version.rows.to_string(),
-            version.inserted.to_string(),
-            version.updated.to_string(),
-            version.deleted.to_string(),
-            word(version.requested),
-            word(version.actual),
-            version.error.clone().or_else(|| version.reason.clone()).unwrap_or_default(),
-        ]
-    };
-    let header = [
-        "PARTITION",
-        "VERSION",
-        "STATE",
-        "CREATED",
-        "ROWS",
-        "INSERTED",
-        "UPDATED",
-        "DELETED",
-        "REQUESTED",
-        "ACTUAL",
-        "REASON",
+    let columns: &[Column<VersionView>] = &[
+        ("PARTITION", |it| it.partition.clone()),
+        ("VERSION", |it| it.version.to_string()),
+        ("STATE", |it| word(it.state)),
+        ("CREATED", |it| time(Some(it.created_at))),
+        ("ROWS", |it| it.rows.to_string()),
+        ("INSERTED", |it| it.inserted.to_string()),
+        ("UPDATED", |it| it.updated.to_string()),
+        ("DELETED", |it| it.deleted.to_string()),
+        ("REQUESTED", |it| word(it.requested)),
+        ("ACTUAL", |it| word(it.actual)),
+        ("REASON", |it| it.error.clone().or_else(|| it.reason.clone()).unwrap_or_default()),
     ];
-    output.show(&versions, |versions| table(header, versions.iter().map(row)))?;
+    output.done(&versions, |versions| table(versions, columns))
+}
+
+pub(super) async fn diff(client: &Client, of: &RouteArgs, from: u64, to: u64, output: &mut Output) -> Result<Exit> {
+    let endpoint = route_endpoint(of, "diff");
+    let mut differs = false;
+    let show = |Listing::<RowDiff> { items: rows, next }| {
+        differs |= !rows.is_empty();
+        for row in &rows {
+            if output.json { output.list_item(row)? } else { output.say_all(&describe_change(row))? }
+        }
+        Ok(next)
+    };
+    client.get_parts(endpoint.with("from", Some(from)).with("to", Some(to)), show).await?;
+    if output.json {
+        output.end_list()?;
+    } else if !differs {
+        output.say("No rows differ.")?;
+    }
     Ok(Exit::Done)
+}
+
+fn describe_change(row: &RowDiff) -> Vec<String> {
+    let field = |FieldChange { field, before, after }: &FieldChange| {
+        format!("  {field}: {} -> {}", or_dash(before.as_ref()), or_dash(after.as_ref()))
+    };
+    let fields = row.fields.iter().filter(|_| row.change == RowChangeKind::Updated).map(field);
+    [format!("{} {}", word(row.change), row.key)].into_iter().chain(fields).collect()
 }

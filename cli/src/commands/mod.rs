@@ -1,11 +1,10 @@
 //! The commands. Each calls the API through a `Client`, and prints the reply as text or as JSON.
 
-mod audit;
+mod access;
 mod configure;
 mod connect;
 mod control;
 mod demo;
-mod diff;
 mod editor_support;
 mod fix;
 mod follow;
@@ -19,10 +18,7 @@ mod retention;
 mod rows;
 mod run;
 mod serve;
-mod subscribe;
-mod tokens;
 mod trace;
-mod unapplied;
 mod webhooks;
 
 use futures::FutureExt;
@@ -61,13 +57,13 @@ pub(crate) async fn execute(cli: Cli, output: &mut Output) -> Result<Exit> {
         Command::Remap(args) => with_api!(run::remap, &args),
         Command::Push(args) => with_api!(push::push, &args),
         Command::Webhooks(WebhooksCommand::List(of)) => with_api!(webhooks::list, &of),
-        Command::Webhooks(WebhooksCommand::Subscribe(of)) => with_api!(subscribe::subscribe, &of),
+        Command::Webhooks(WebhooksCommand::Subscribe(of)) => with_api!(webhooks::subscribe, &of),
         Command::Webhooks(WebhooksCommand::AssumeLive(of)) => with_api!(webhooks::assume_live, &of),
         Command::Connect { connection, redirected_to, no_wait } => {
             with_api!(connect::connect, &connection, redirected_to, no_wait)
         }
-        Command::Audit { limit } => with_api!(audit::audit, limit),
-        Command::Diff { of, from, to } => with_api!(diff::diff, &of, from, to),
+        Command::Audit { limit } => with_api!(access::audit, limit),
+        Command::Diff { of, from, to } => with_api!(lists::diff, &of, from, to),
         Command::CleanUp => with_api!(retention::clean_up),
         Command::Removed => with_api!(retention::removed),
         Command::Purge { route } => with_api!(retention::purge, &route),
@@ -84,10 +80,10 @@ pub(crate) async fn execute(cli: Cli, output: &mut Output) -> Result<Exit> {
         Command::Trace(record) => with_api!(trace::trace, &record),
         Command::Link(command) => with_api!(fix::link, command),
         Command::Token(TokenCommand::Create(args)) => {
-            at.open(async |api| tokens::create(api, &args, output).await).await
+            at.open(async |api| access::create_token(api, &args, output).await).await
         }
-        Command::Token(TokenCommand::List) => with_api!(tokens::list),
-        Command::Token(TokenCommand::Revoke { name }) => with_api!(tokens::revoke, &name),
+        Command::Token(TokenCommand::List) => with_api!(access::tokens),
+        Command::Token(TokenCommand::Revoke { name }) => with_api!(access::revoke_token, &name),
         Command::Serve { listen } => serve::serve(&listen, at.folder("serve")?, output).boxed_local().await,
     }
 }

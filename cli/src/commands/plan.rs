@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Failure, Result};
-use crate::output::{Output, count, indented, printable_json, table, word};
+use crate::output::{Output, count, indented, printable_json, table_of_rows, word};
 
 const EFFECTS: [Effect; 7] =
     [Effect::Create, Effect::Update, Effect::Delete, Effect::Fail, Effect::Wait, Effect::Leave, Effect::Unchanged];
@@ -44,8 +44,7 @@ pub(super) async fn plan(client: &Client, only: Option<String>, output: &mut Out
     if let Some(only) = only.filter(|_| plan.routes.is_empty()) {
         return Err(Failure::wrong_call(format!("configuration {revision} has no route `{only}`")));
     }
-    output.show(&plan, describe)?;
-    Ok(Exit::Done)
+    output.done(&plan, describe)
 }
 
 async fn plan_route(client: &Client, revision: u64, PlannedRoute { route, notes }: PlannedRoute) -> Result<RoutePlan> {
@@ -88,7 +87,7 @@ fn describe(plan: &Plan) -> Vec<String> {
     };
     let header = ["ROUTE", "CREATE", "UPDATE", "DELETE", "FAIL", "WAIT", "LEAVE", "UNCHANGED"];
     lines.push(String::new());
-    lines.extend(table(header, plan.routes.iter().map(row)));
+    lines.extend(table_of_rows(header, plan.routes.iter().map(row)));
     for route in plan.routes.iter().filter(|route| route.notes.len() + route.samples.len() > 0) {
         lines.extend([String::new(), format!("Route {}", route.route)]);
         let notes = route.notes.iter().map(|note| format!("note: {note}"));

@@ -98,13 +98,13 @@ async fn run_pushed(client: &Client, pushed: Pushed, delete: bool, output: &mut 
     let what = if delete { count(*records, "delete", "deletes") } else { count(*records, "record", "records") };
     let stored = format!("Pushed {what} to route {route}.");
     if *records == 0 {
-        return output.show(&pushed, |_| vec![stored]).map(|()| Exit::Done);
+        return output.done(&pushed, |_| vec![stored]);
     }
     if *paused {
         let obstacle = queues(client, Some(route), None, None).await?.pop().and_then(|queue| queue.obstacle);
         let why = obstacle.unwrap_or_else(|| "the route is paused".into());
         let waits = format!("Since {why}, the inbox waits for `erpsync run {route}` or `erpsync resume {route}`.");
-        return output.show(&pushed, |_| vec![stored, waits]).map(|()| Exit::Done);
+        return output.done(&pushed, |_| vec![stored, waits]);
     }
     let options = RunOptions { routes: vec![route.clone()], partition: Some(partition.clone()), ..Default::default() };
     let report = run_to_end(client, &options).await.inspect_err(|_| {

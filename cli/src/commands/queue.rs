@@ -10,7 +10,7 @@ use super::trace;
 use crate::args::{RecordArgs, Selection};
 use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Failure, Result};
-use crate::output::{Output, a_few, table, tell, time, word};
+use crate::output::{Column, Output, a_few, table, table_of_rows, tell, time, word};
 
 /// The default limits for each route, unless the output is JSON.
 const MOST_LISTED: usize = 1000;
@@ -100,19 +100,17 @@ pub(super) async fn list(
 }
 
 fn one_line_each(entries: &[EntryView]) -> Vec<String> {
-    let row = |entry: &EntryView| {
-        [
-            entry.route.clone(),
-            entry.partition.clone(),
-            trace::name(entry),
-            word(entry.kind),
-            word(entry.status),
-            entry.attempts.to_string(),
-            if entry.parked { "parked".to_owned() } else { time(entry.retry_at) },
-            entry.error.clone().unwrap_or_default(),
-        ]
-    };
-    table(["ROUTE", "PARTITION", "KEY", "TYPE", "STATUS", "ATTEMPTS", "NEXT TRY", "ERROR"], entries.iter().map(row))
+    let columns: &[Column<EntryView>] = &[
+        ("ROUTE", |it| it.route.clone()),
+        ("PARTITION", |it| it.partition.clone()),
+        ("KEY", trace::name),
+        ("TYPE", |it| word(it.kind)),
+        ("STATUS", |it| word(it.status)),
+        ("ATTEMPTS", |it| it.attempts.to_string()),
+        ("NEXT TRY", |it| if it.parked { "parked".to_owned() } else { time(it.retry_at) }),
+        ("ERROR", |it| it.error.clone().unwrap_or_default()),
+    ];
+    table(entries, columns)
 }
 
 /// Route by route: errors before the rest, and the largest group first.
@@ -140,7 +138,7 @@ fn grouped(entries: &[EntryView]) -> Vec<String> {
             if is_one_error { &first.error } else { &first.cause }.clone().unwrap_or_default(),
         ]
     };
-    table(["ROUTE", "PARTITION", "TYPE", "STATUS", "ENTRIES", "PARKED", "KEYS", "ERROR"], groups.map(row))
+    table_of_rows(["ROUTE", "PARTITION", "TYPE", "STATUS", "ENTRIES", "PARKED", "KEYS", "ERROR"], groups.map(row))
 }
 
 pub(super) async fn show(

@@ -6,7 +6,7 @@ use erpsync_core::config::Approach;
 use erpsync_engine::{PartitionResult, RunAction, RunState, RunView, SchemaChange, SchemaChangeKind};
 
 use super::run::RunReport;
-use crate::output::{a_few, count, or_dash, table, word};
+use crate::output::{a_few, count, or_dash, table_of_rows, word};
 
 /// Beyond this many, partitions in which nothing happened share lines.
 const MOST_LISTED_IN_FULL: usize = 20;
@@ -22,8 +22,8 @@ pub(super) fn describe(report: &RunReport) -> Vec<String> {
         RunAction::Deliver => return [left_waiting(report), vec![summary(&report.run)]].concat(),
         _ if report.partitions.is_empty() => vec!["There was no partition to run.".to_owned()],
         _ if listed.is_empty() => Vec::new(),
-        RunAction::Read => table(header, listed.into_iter().map(read)),
-        RunAction::Remap => table(["ROUTE", "PARTITION", "VERSION", "QUEUED"], listed.iter().map(queued)),
+        RunAction::Read => table_of_rows(header, listed.into_iter().map(read)),
+        RunAction::Remap => table_of_rows(["ROUTE", "PARTITION", "VERSION", "QUEUED"], listed.iter().map(queued)),
     };
     lines.extend(unchanged(&quiet, report.run.action));
     lines.extend(report.partitions.chunk_by(|a, b| a.route == b.route).flat_map(findings));

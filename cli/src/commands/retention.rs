@@ -2,20 +2,19 @@
 
 use std::time::{Duration, Instant};
 
-use axum::http::Method;
 use erpsync_engine::{CleanUp, RemovedRoute};
 use serde_json::json;
 
 use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Failure, Result};
-use crate::output::{Output, count, table, tell, time};
+use crate::output::{Column, Output, count, table, tell, time};
 
 /// The shortest and the longest time between two polls.
 const POLL_IN_PROCESS: (Duration, Duration) = (Duration::from_millis(5), Duration::from_millis(500));
 const POLL_DEPLOYMENT: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(10));
 
 async fn start(client: &Client) -> Result<CleanUp> {
-    client.send(Method::POST, Endpoint::new(["clean-up"]), &()).await
+    client.post(Endpoint::new(["clean-up"])).await
 }
 
 async fn pause(client: &Client, began: Instant) {
@@ -46,8 +45,7 @@ pub(super) async fn clean_up(client: &Client, output: &mut Output) -> Result<Exi
         return Err(Failure::failed(format!("clean-up failed, and tries again within two hours: {error}")));
     }
     let next = state.next_at.map(|at| format!(" The next is due at {}.", time(Some(at)))).unwrap_or_default();
-    output.show(&state, |_| vec![format!("{done}{next}")])?;
-    Ok(Exit::Done)
+    output.done(&state, |_| vec![format!("{done}{next}")])
 }
 
 async fn removed_routes(client: &Client) -> Result<Vec<RemovedRoute>> {
@@ -55,26 +53,21 @@ async fn removed_routes(client: &Client) -> Result<Vec<RemovedRoute>> {
 }
 
 pub(super) async fn removed(client: &Client, output: &mut Output) -> Result<Exit> {
-    let row = |it: &RemovedRoute| {
-        [
-            it.route.clone(),
-            (if it.purging { "purging" } else { "kept" }).to_owned(),
-            time(Some(it.removed_at)),
-            it.partitions.to_string(),
-            it.rows.to_string(),
-            it.error.clone().unwrap_or_default(),
-        ]
-    };
-    output.show(&removed_routes(client).await?, |routes| match routes.len() {
-        0 => vec!["No removed route holds data.".into()],
-        _ => table(["ROUTE", "STATE", "REMOVED", "PARTITIONS", "ROWS", "ERROR"], routes.iter().map(row)),
-    })?;
-    Ok(Exit::Done)
+    let columns: &[Column<RemovedRoute>] = &[
+        ("ROUTE", |it| it.route.clone()),
+        ("STATE", |it| (if it.purging { "purging" } else { "kept" }).to_owned()),
+        ("REMOVED", |it| time(Some(it.removed_at))),
+        ("PARTITIONS", |it| it.partitions.to_string()),
+        ("ROWS", |it| it.rows.to_string()),
+        ("ERROR", |it| it.error.clone().unwrap_or_default()),
+    ];
+    output.done(&removed_routes(client).await?, |routes| {
+        if routes.is_empty() { vec!["No removed route holds data.".into()] } else { table(routes, columns) }
+    })
 }
 
 pub(super) async fn purge(client: &Client, route: &str, output: &mut Output) -> Result<Exit> {
-    let RemovedRoute { partitions, rows, .. } =
-        client.send(Method::POST, Endpoint::new(["routes", route, "purge"]), &()).await?;
+    let RemovedRoute { partitions, rows, .. } = client.post(Endpoint::new(["routes", route, "purge"])).await?;
     let began = Instant::now();
     while let Some(left) = removed_routes(client).await?.into_iter().find(|it| it.route == route && it.purging) {
         if let Some(error) = left.error {
@@ -89,8 +82,7 @@ pub(super) async fn purge(client: &Client, route: &str, output: &mut Output) -> 
         pause(client, began).await;
     }
     let held = format!("{} in {}", count(rows, "row", "rows"), count(partitions, "partition", "partitions"));
-    output.show(&json!({"route": route, "partitions": partitions, "rows": rows}), |_| {
+    output.done(&json!({"route": route, "partitions": partitions, "rows": rows}), |_| {
         vec![format!("Route {route} is purged: {held}. No source or target was touched.")]
-    })?;
-    Ok(Exit::Done)
+    })
 }

@@ -1,19 +1,21 @@
 //! `run` and `remap`: start a run, follow it to its end, and print its results.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use axum::http::Method;
-use erpsync_engine::{PartitionResult, RunAction, RunState, RunView};
+use erpsync_engine::{ConfigFile, PartitionResult, RevisionState, RevisionView, RunAction, RunState, RunView};
+use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 
 use super::follow::follow;
 use super::results::describe;
 use super::retention::clean_up_after_run;
-use super::unapplied::warn_of_unapplied_edit;
 use crate::args::{DeliveryArgs, RunArgs};
 use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Result};
+use crate::input::read_file;
 use crate::output::{Output, a_few, count, tell};
 
 #[derive(Serialize)]
@@ -112,4 +114,31 @@ pub(super) fn report_problems(report: &RunReport) {
     if report.run.totals.is_some_and(|totals| totals.left_in_queue > 0) {
         tell("warning: records are left in the queue; `erpsync queue list` says why");
     }
+}
+
+/// Runs use the stored configuration and not the file, which is easy to forget.
+async fn warn_of_unapplied_edit(client: &Client) {
+    if let Some(name) = edited_file(client).await {
+        tell(&format!(
+            "warning: `{name}` has changed since it was applied; `erpsync apply --activate` makes the change active"
+        ));
+    }
+}
+
+/// Errors are ignored, since this is only a hint.
+async fn edited_file(client: &Client) -> Option<String> {
+    // A deployment's configuration may have come from another machine.
+    if !client.is_in_process() {
+        return None;
+    }
+    let revisions: Vec<RevisionView> = client.list(Endpoint::new(["config", "revisions"])).await.ok()?;
+    let latest = revisions.iter().filter(|it| it.state != RevisionState::Earlier).max_by_key(|it| it.revision)?;
+    let path = Path::new(&latest.file);
+    // An older file differs because of a rollback, or of an edit in the console.
+    if Timestamp::try_from(path.metadata().ok()?.modified().ok()?).ok()? <= latest.applied_at {
+        return None;
+    }
+    let endpoint = Endpoint::new(["config", "revisions", &latest.revision.to_string()]);
+    let applied: ConfigFile = client.get(endpoint).await.ok()?;
+    (read_file(path).ok()? != applied.text).then_some(applied.name)
 }

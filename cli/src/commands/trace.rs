@@ -19,8 +19,7 @@ pub(super) async fn fetch(client: &Client, record: &RecordArgs) -> Result<Trace>
 }
 
 pub(super) async fn trace(client: &Client, record: &RecordArgs, output: &mut Output) -> Result<Exit> {
-    output.show(&fetch(client, record).await?, |trace| describe(trace, history(trace)))?;
-    Ok(Exit::Done)
+    output.done(&fetch(client, record).await?, |trace| describe(trace, history(trace)))
 }
 
 pub(super) fn describe(trace: &Trace, history: Vec<String>) -> Vec<String> {

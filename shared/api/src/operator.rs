@@ -136,21 +136,18 @@ impl Operator {
         filter: &EntryFilter,
         after: Option<String>,
     ) -> Result<FixedEntries> {
-        self.log_fixed(AuditAction::Retried, route, filter, self.engine.retry_entries(route, filter, after).await?)
-            .await
+        let fixed = self.engine.retry_entries(route, filter, after).await?;
+        self.log_fixed(AuditAction::Retried, route, filter, fixed.entries).await;
+        Ok(fixed)
     }
 
     pub async fn skip_entries(&self, route: &str, filter: &EntryFilter, after: Option<String>) -> Result<FixedEntries> {
-        self.log_fixed(AuditAction::Skipped, route, filter, self.engine.skip_entries(route, filter, after).await?).await
+        let fixed = self.engine.skip_entries(route, filter, after).await?;
+        self.log_fixed(AuditAction::Skipped, route, filter, fixed.entries).await;
+        Ok(fixed)
     }
 
-    async fn log_fixed(
-        &self,
-        action: AuditAction,
-        route: &str,
-        filter: &EntryFilter,
-        fixed: FixedEntries,
-    ) -> Result<FixedEntries> {
+    async fn log_fixed(&self, action: AuditAction, route: &str, filter: &EntryFilter, entries: u64) {
         let keys = filter.keys.iter().map(Key::as_str).collect::<Vec<_>>().join(", ");
         let which = [
             Some(keys).filter(|keys| !keys.is_empty()),
@@ -159,11 +156,10 @@ impl Operator {
             filter.error.clone(),
         ];
         let which = which.into_iter().flatten().map(|part| format!(": {part}")).collect::<String>();
-        if fixed.entries > 0 {
-            let detail = format!("{} of {}{which}", fixed.entries, with_partition(route, filter.partition.as_deref()));
+        if entries > 0 {
+            let detail = format!("{entries} of {}{which}", with_partition(route, filter.partition.as_deref()));
             self.log(action, detail, None).await;
         }
-        Ok(fixed)
     }
 
     pub async fn set_link(&self, route: &str, partition: Option<&str>, key: Key, id: Option<Value>) -> Result<()> {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use axum::http::Method;
 use erpsync_engine::{AssumedLive, ConsentView, PartitionResult, RouteStatus};
 use erpsync_sandbox::exact_online::{ExactDivision, ExactJournal, ExactOnline};
 use serde_json::{Value, json};
@@ -35,7 +34,7 @@ pub(super) async fn scenario(runner: &mut Runner<'_>) -> Result<()> {
     runner.report_step("first load", "Three tables are copied from every division.", seen_of(&run, &exact))?;
     for RouteStatus { route, .. } in runner.status().await? {
         let endpoint = Endpoint::new(["routes", &route, "webhooks", "assume-live"]);
-        runner.client.send::<AssumedLive>(Method::POST, endpoint, &()).await?;
+        runner.client.post::<AssumedLive>(endpoint).await?;
     }
 
     let lines = || [json!({"AmountDC": 121.5}), json!({"AmountDC": -121.5})];
@@ -74,7 +73,7 @@ pub(super) async fn scenario(runner: &mut Runner<'_>) -> Result<()> {
 /// Acts as the person's browser, which the twin redirects back at once.
 async fn consent(runner: &Runner<'_>) -> Result<()> {
     let endpoint = Endpoint::new(["connections", "exact", "consent"]);
-    let asked: ConsentView = runner.client.send(Method::POST, endpoint, &()).await?;
+    let asked: ConsentView = runner.client.post(endpoint).await?;
     let page = local_http()?.get(asked.url.clone().unwrap_or_default()).send().await;
     page.and_then(reqwest::Response::error_for_status).map_err(Failure::failed)?;
     await_consent(&runner.client, asked).await.map(drop)

@@ -1,12 +1,13 @@
 //! `demo` with no name: the real engine between a sandbox ERP and a sandbox shop, in a temporary data folder.
 
+use erpsync_core::job::RunType;
 use erpsync_engine::ConfigFile;
 use erpsync_sandbox::{Collection, Entity, Erp, Shop, Table, TimestampStyle, Type};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::succeeding_run;
-use crate::args::{DeliveryArgs, RunArgs, RunType};
+use crate::args::{DeliveryArgs, RunArgs};
 use crate::client::Client;
 use crate::commands::configure::save;
 use crate::commands::run::RunReport;

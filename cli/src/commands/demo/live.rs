@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use axum::http::Method;
 use erpsync_sandbox::exact_online::ExactOnline;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -87,5 +86,5 @@ async fn keep_trading(runner: &Runner<'_>, firm: &Firm) -> Result<()> {
 }
 
 async fn post<const N: usize>(runner: &Runner<'_>, path: [&str; N]) -> Result<()> {
-    runner.client.send::<IgnoredAny>(Method::POST, Endpoint::new(path), &()).await.map(drop)
+    runner.client.post::<IgnoredAny>(Endpoint::new(path)).await.map(drop)
 }

@@ -19,7 +19,7 @@ use crate::client::{Client, Endpoint};
 use crate::commands::configure::save;
 use crate::commands::run::RunReport;
 use crate::commands::serve::{Server, stop_signal};
-use crate::commands::subscribe::subscribe_all;
+use crate::commands::webhooks::subscribe_all;
 use crate::failure::{Exit, Failure, Result};
 use crate::output::Output;
 
@@ -157,7 +157,7 @@ impl<'a> Runner<'a> {
 
     pub(super) async fn resume_all(&self) -> Result<()> {
         for RouteStatus { route, .. } in self.status().await? {
-            self.client.send::<Switched>(Method::POST, Endpoint::new(["routes", &route, "resume"]), &()).await?;
+            self.client.post::<Switched>(Endpoint::new(["routes", &route, "resume"])).await?;
         }
         Ok(())
     }

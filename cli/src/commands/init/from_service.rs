@@ -15,7 +15,7 @@ use super::{metadata, with_schema, write};
 use crate::args::InitArgs;
 use crate::failure::{Exit, Failure, Result};
 use crate::input::read_file;
-use crate::output::{Output, count, table, tell};
+use crate::output::{Output, count, table_of_rows, tell};
 
 /// More routes than this are seldom all wanted.
 const MANY_ROUTES: usize = 25;
@@ -110,7 +110,7 @@ fn list(proposal: &Proposal, output: &mut Output) -> Result<Exit> {
             [route.entity.clone(), route.key.join(", "), route.changed.join(", "), note]
         };
         let left_out = proposal.left_out.iter().map(ToString::to_string);
-        table(["ENTITY", "KEY", "CHANGED", "NOTE"], proposal.routes.iter().map(row))
+        table_of_rows(["ENTITY", "KEY", "CHANGED", "NOTE"], proposal.routes.iter().map(row))
             .into_iter()
             .chain(left_out)
             .collect()

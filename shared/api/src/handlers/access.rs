@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::{Path, Query};
+use axum::extract::Query;
 use erpsync_engine::{Engine, Listing};
 
-use super::PageQuery;
+use super::{Name, PageQuery};
 use crate::access::{Caller, tokens};
 use crate::error::Result;
 use crate::{AuditEntry, CreatedToken, NewToken, Operator, TokenView, audit};
@@ -19,7 +19,7 @@ pub(crate) async fn create_token(operator: Operator, Json(new): Json<NewToken>) 
     operator.create_token(new).await
 }
 
-pub(crate) async fn revoke_token(operator: Operator, name: Path<String>) -> Result<TokenView> {
+pub(crate) async fn revoke_token(operator: Operator, name: Name) -> Result<TokenView> {
     operator.revoke_token(&name).await
 }
 

@@ -12,7 +12,7 @@ use erpsync_engine::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{TIME_PER_PART, whole};
+use super::{Name, TIME_PER_PART, whole};
 use crate::Operator;
 use crate::access::{Caller, Permission};
 use crate::error::{Refusal, Result};
@@ -61,11 +61,7 @@ pub(crate) struct PlanQuery {
     after: Option<String>,
 }
 
-pub(crate) async fn plan_records(
-    engine: Arc<Engine>,
-    route: Path<String>,
-    query: Query<PlanQuery>,
-) -> Result<PlanPart> {
+pub(crate) async fn plan_records(engine: Arc<Engine>, route: Name, query: Query<PlanQuery>) -> Result<PlanPart> {
     engine.plan_records(query.revision, &route, query.after.as_deref(), TIME_PER_PART).await
 }
 
@@ -85,7 +81,7 @@ impl Input for Secret {
     }
 }
 
-pub(crate) async fn set_secret(operator: Operator, name: Path<String>, secret: Secret) -> Result<()> {
+pub(crate) async fn set_secret(operator: Operator, name: Name, secret: Secret) -> Result<()> {
     operator.set_secret(&name, &secret.value).await
 }
 
@@ -104,13 +100,13 @@ pub(crate) struct SubscribeQuery {
 
 pub(crate) async fn subscribe(
     operator: Operator,
-    name: Path<String>,
+    name: Name,
     query: Query<SubscribeQuery>,
 ) -> Result<Listing<SubscriptionView>> {
     operator.subscribe(&name, query.partition.as_deref(), query.after.as_deref()).await
 }
 
-pub(crate) async fn ask_for_consent(operator: Operator, name: Path<String>) -> Result<ConsentView> {
+pub(crate) async fn ask_for_consent(operator: Operator, name: Name) -> Result<ConsentView> {
     operator.ask_for_consent(&name).await
 }
 
@@ -121,17 +117,13 @@ pub(crate) struct ConsentQuery {
     id: String,
 }
 
-pub(crate) async fn consent(
-    engine: Arc<Engine>,
-    name: Path<String>,
-    query: Query<ConsentQuery>,
-) -> Result<ConsentView> {
+pub(crate) async fn consent(engine: Arc<Engine>, name: Name, query: Query<ConsentQuery>) -> Result<ConsentView> {
     engine.consent(&name, &query.id).await
 }
 
 pub(crate) async fn answer_consent(
     engine: Arc<Engine>,
-    name: Path<String>,
+    name: Name,
     redirect: Json<BTreeMap<String, String>>,
 ) -> Result<ConsentView> {
     engine.answer_consent(&name, &redirect).await

@@ -16,6 +16,9 @@ use erpsync_engine::Listing;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+/// The name of a route, a run or the like, from the request's path.
+type Name = axum::extract::Path<String>;
+
 /// An item can hold an error of a few KiB, and a Lambda's response is limited to 6 MB.
 const MOST_ITEMS: usize = 500;
 

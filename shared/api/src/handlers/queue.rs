@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::{Path, Query};
+use axum::extract::Query;
 use erpsync_core::Key;
 use erpsync_engine::{Engine, EntryFilter, EntryStatus, EntryView, Error, FixedEntries, LaneView, Listing, QueueView};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Limit, whole};
+use super::{Limit, Name, whole};
 use crate::Operator;
 use crate::error::Result;
 
@@ -51,7 +51,7 @@ pub(crate) struct EntriesQuery {
 
 pub(crate) async fn entries(
     engine: Arc<Engine>,
-    route: Path<String>,
+    route: Name,
     Query(query): Query<EntriesQuery>,
 ) -> Result<Listing<EntryView>> {
     let EntriesQuery { partition, key, status, parked, error, after, limit } = query;
@@ -80,7 +80,7 @@ impl FixQuery {
 
 pub(crate) async fn retry(
     operator: Operator,
-    route: Path<String>,
+    route: Name,
     Query(query): Query<FixQuery>,
     filter: Json<EntryFilter>,
 ) -> Result<FixedEntries> {
@@ -89,7 +89,7 @@ pub(crate) async fn retry(
 
 pub(crate) async fn skip(
     operator: Operator,
-    route: Path<String>,
+    route: Name,
     Query(query): Query<FixQuery>,
     filter: Json<EntryFilter>,
 ) -> Result<FixedEntries> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::body::Bytes;
-use axum::extract::{Path, Query};
+use axum::extract::Query;
 use erpsync_core::Key;
 use erpsync_engine::{
     Engine, Error, FoundRecord, KeepLinks, Listing, Pushed, Relinked, ResetLinks, Search, Trace, UnfitRecord,
@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::TIME_PER_PART;
+use super::{Name, TIME_PER_PART};
 use crate::error::Result;
 use crate::routing::RecordsBody;
 use crate::{Operator, Records};
@@ -49,7 +49,7 @@ fn records_in(body: &Bytes) -> Result<(Records<'_>, Vec<Bytes>)> {
 
 pub(crate) async fn push(
     engine: Arc<Engine>,
-    route: Path<String>,
+    route: Name,
     query: Query<PushQuery>,
     body: RecordsBody,
 ) -> Result<Pushed> {
@@ -70,7 +70,7 @@ pub(crate) async fn push(
 
 pub(crate) async fn check_push(
     engine: Arc<Engine>,
-    route: Path<String>,
+    route: Name,
     query: Query<PushQuery>,
     body: RecordsBody,
 ) -> Result<PushCheck> {
@@ -90,11 +90,7 @@ pub(crate) struct RecordQuery {
     partition: Option<String>,
 }
 
-pub(crate) async fn trace(
-    engine: Arc<Engine>,
-    route: Path<String>,
-    Query(record): Query<RecordQuery>,
-) -> Result<Trace> {
+pub(crate) async fn trace(engine: Arc<Engine>, route: Name, Query(record): Query<RecordQuery>) -> Result<Trace> {
     engine.trace(&route, record.partition.as_deref(), record.key).await
 }
 
@@ -108,15 +104,11 @@ pub(crate) struct NewLink {
     id: Value,
 }
 
-pub(crate) async fn set_link(operator: Operator, route: Path<String>, Json(link): Json<NewLink>) -> Result<()> {
+pub(crate) async fn set_link(operator: Operator, route: Name, Json(link): Json<NewLink>) -> Result<()> {
     operator.set_link(&route, link.partition.as_deref(), link.key, Some(link.id)).await
 }
 
-pub(crate) async fn clear_link(
-    operator: Operator,
-    route: Path<String>,
-    Query(record): Query<RecordQuery>,
-) -> Result<()> {
+pub(crate) async fn clear_link(operator: Operator, route: Name, Query(record): Query<RecordQuery>) -> Result<()> {
     operator.set_link(&route, record.partition.as_deref(), record.key, None).await
 }
 
@@ -129,7 +121,7 @@ pub(crate) struct AfterQuery {
 
 pub(crate) async fn keep_links(
     operator: Operator,
-    route: Path<String>,
+    route: Name,
     query: Query<AfterQuery>,
     keep: Json<KeepLinks>,
 ) -> Result<Relinked> {
@@ -138,7 +130,7 @@ pub(crate) async fn keep_links(
 
 pub(crate) async fn reset_links(
     operator: Operator,
-    route: Path<String>,
+    route: Name,
     query: Query<AfterQuery>,
     reset: Json<ResetLinks>,
 ) -> Result<Relinked> {

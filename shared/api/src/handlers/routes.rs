@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use axum::extract::{Path, Query};
+use axum::extract::Query;
 use erpsync_engine::{
     AssumedLive, CleanUp, DiffQuery, Engine, ExportPart, Listing, PartitionView, RemovedRoute, RouteStatus,
     RouteWithLoop, RowDiff, RowsQuery, Switched, VersionView, WebhookView,
@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Limit, MOST_ITEMS, PageQuery, TIME_PER_PART, whole};
+use super::{Limit, MOST_ITEMS, Name, PageQuery, TIME_PER_PART, whole};
 use crate::Operator;
 use crate::error::Result;
 
@@ -19,11 +19,11 @@ pub(crate) async fn list(engine: Arc<Engine>, page: Query<PageQuery>) -> Result<
     engine.status(page.after.as_deref(), page.limit.get()).await
 }
 
-pub(crate) async fn resume(operator: Operator, route: Path<String>) -> Result<Switched> {
+pub(crate) async fn resume(operator: Operator, route: Name) -> Result<Switched> {
     operator.resume(&route).await
 }
 
-pub(crate) async fn pause(operator: Operator, route: Path<String>) -> Result<Switched> {
+pub(crate) async fn pause(operator: Operator, route: Name) -> Result<Switched> {
     operator.pause(&route).await
 }
 
@@ -39,7 +39,7 @@ pub(crate) struct PartitionsQuery {
 
 pub(crate) async fn partitions(
     engine: Arc<Engine>,
-    route: Path<String>,
+    route: Name,
     query: Query<PartitionsQuery>,
 ) -> Result<Listing<PartitionView>> {
     engine.partitions(&route, query.partition.as_deref(), query.after.as_deref(), query.limit.get()).await
@@ -47,7 +47,7 @@ pub(crate) async fn partitions(
 
 pub(crate) async fn versions(
     engine: Arc<Engine>,
-    route: Path<String>,
+    route: Name,
     query: Query<PartitionsQuery>,
 ) -> Result<Listing<VersionView>> {
     engine.versions(&route, query.partition.as_deref(), query.after.as_deref(), query.limit.get()).await
@@ -58,20 +58,16 @@ pub(crate) async fn versions(
 #[schemars(inline)]
 pub(crate) struct Row(#[schemars(with = "serde_json::Map<String, serde_json::Value>")] Box<RawValue>);
 
-pub(crate) async fn rows(engine: Arc<Engine>, route: Path<String>, query: Query<RowsQuery>) -> Result<Listing<Row>> {
+pub(crate) async fn rows(engine: Arc<Engine>, route: Name, query: Query<RowsQuery>) -> Result<Listing<Row>> {
     let Listing { items, next } = engine.rows(&route, &query).await?;
     Ok(Listing { items: items.into_iter().map(Row).collect(), next })
 }
 
-pub(crate) async fn export(engine: Arc<Engine>, route: Path<String>, query: Query<RowsQuery>) -> Result<ExportPart> {
+pub(crate) async fn export(engine: Arc<Engine>, route: Name, query: Query<RowsQuery>) -> Result<ExportPart> {
     engine.export(&route, &query, TIME_PER_PART).await
 }
 
-pub(crate) async fn diff(
-    engine: Arc<Engine>,
-    route: Path<String>,
-    query: Query<DiffQuery>,
-) -> Result<Listing<RowDiff>> {
+pub(crate) async fn diff(engine: Arc<Engine>, route: Name, query: Query<DiffQuery>) -> Result<Listing<RowDiff>> {
     engine.diff(&route, &query, MOST_ITEMS, TIME_PER_PART).await
 }
 
@@ -90,19 +86,11 @@ pub(crate) async fn collecting_events(engine: Arc<Engine>, query: Query<LoopsQue
     engine.routes_with_loop(query.partition.as_deref()).await.map(whole)
 }
 
-pub(crate) async fn loops(
-    engine: Arc<Engine>,
-    route: Path<String>,
-    query: Query<LoopsQuery>,
-) -> Result<Listing<WebhookView>> {
+pub(crate) async fn loops(engine: Arc<Engine>, route: Name, query: Query<LoopsQuery>) -> Result<Listing<WebhookView>> {
     engine.webhooks(&route, query.partition.as_deref(), query.after.as_deref(), query.limit.get()).await
 }
 
-pub(crate) async fn assume_live(
-    operator: Operator,
-    route: Path<String>,
-    query: Query<LoopsQuery>,
-) -> Result<AssumedLive> {
+pub(crate) async fn assume_live(operator: Operator, route: Name, query: Query<LoopsQuery>) -> Result<AssumedLive> {
     operator.assume_live(&route, query.partition.as_deref(), query.after.as_deref()).await
 }
 
@@ -114,6 +102,6 @@ pub(crate) async fn removed(engine: Arc<Engine>, Query(page): Query<PageQuery>) 
     engine.removed_routes(page.after).await
 }
 
-pub(crate) async fn purge(operator: Operator, route: Path<String>) -> Result<RemovedRoute> {
+pub(crate) async fn purge(operator: Operator, route: Name) -> Result<RemovedRoute> {
     operator.purge(&route).await
 }

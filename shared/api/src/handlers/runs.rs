@@ -8,7 +8,7 @@ use erpsync_engine::{Engine, Listing, PartitionResult, RunOptions, RunProgress, 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Limit, PageQuery};
+use super::{Limit, Name, PageQuery};
 use crate::Operator;
 use crate::error::Result;
 
@@ -32,28 +32,28 @@ pub(crate) async fn start(operator: Operator, Json(options): Json<RunOptions>) -
 
 pub(crate) async fn start_for_route(
     operator: Operator,
-    Path(route): Path<String>,
+    Path(route): Name,
     Json(options): Json<RunOptions>,
 ) -> Result<RunView> {
     operator.start_run(RunOptions { routes: vec![route], ..options }).await
 }
 
-pub(crate) async fn progress(engine: Arc<Engine>, run: Path<String>) -> Result<RunProgress> {
+pub(crate) async fn progress(engine: Arc<Engine>, run: Name) -> Result<RunProgress> {
     engine.run_progress(&run).await
 }
 
 pub(crate) async fn results(
     engine: Arc<Engine>,
-    run: Path<String>,
+    run: Name,
     Query(page): Query<PageQuery>,
 ) -> Result<Listing<PartitionResult>> {
     engine.run_results(&run, page.after, page.limit.get()).await
 }
 
-pub(crate) async fn nudge(engine: Arc<Engine>, run: Path<String>) -> Result<()> {
+pub(crate) async fn nudge(engine: Arc<Engine>, run: Name) -> Result<()> {
     engine.nudge(&run).await
 }
 
-pub(crate) async fn cancel(operator: Operator, run: Path<String>) -> Result<RunView> {
+pub(crate) async fn cancel(operator: Operator, run: Name) -> Result<RunView> {
     operator.cancel(&run).await
 }
