@@ -5,7 +5,7 @@
 //!
 //! The modules are floors, and each uses only those before it. `tests/floors.rs` checks that.
 //!
-//! 1. `error` and `usage`: the error type, and counting what AWS bills.
+//! 1. `error`, `base` and `usage`: the error type, common imports, and counting what AWS bills.
 //! 2. `records`: what is stored, under which keys, and the pure rules on it.
 //! 3. `runtime`: the [`Runtime`] with its store, clock and connectors; jobs, leases and sweeps.
 //! 4. `workers`: one module for each kind of job, and the logic that they share.
@@ -15,6 +15,7 @@
 #[macro_use]
 mod error;
 
+mod base;
 mod dispatcher;
 mod operations;
 mod records;

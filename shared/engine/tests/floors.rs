@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 /// Lowest first. Each may use only those before it.
-const FLOORS: [&str; 7] = ["error", "usage", "records", "runtime", "workers", "dispatcher", "operations"];
+const FLOORS: [&str; 8] = ["error", "base", "usage", "records", "runtime", "workers", "dispatcher", "operations"];
 /// No other worker may use these.
 const JOBS: [&str; 6] = ["deliver", "events", "read", "retention", "run", "upkeep"];
 

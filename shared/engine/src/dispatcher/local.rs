@@ -6,14 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use erpsync_core::job::JobId;
 use erpsync_core::platform::{JobQueue, PlatformError};
 use futures::FutureExt;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::Engine;
-use crate::error::{Error, Result};
+use crate::base::{Error, JobId, Result};
 
 /// Each kind of job has its own workers, so that long reads cannot hold up delivery.
 const WORKERS_PER_KIND: usize = 8;

@@ -5,13 +5,11 @@ mod tick;
 
 use std::ops::Deref;
 
-use erpsync_core::job::{Job, JobId};
 use futures::future::BoxFuture;
-use jiff::Timestamp;
 
 pub use self::local::{LocalQueue, LocalWorkers};
 pub use self::tick::Ticked;
-use crate::error::Result;
+use crate::base::{Job, JobId, Result, Timestamp};
 use crate::runtime::{Periods, Platform, Runtime, Slice, SliceEnd, Worker};
 use crate::workers::{deliver, events, read, retention, run, upkeep};
 

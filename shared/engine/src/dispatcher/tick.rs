@@ -1,13 +1,8 @@
 //! The tick, which does whatever has become due with time: schedules, sweeps and clean-up.
 
-use erpsync_core::Digest;
-use erpsync_core::config::Route;
-use erpsync_core::store::{Expect, Range, Stored, Write, limits};
-use jiff::Timestamp;
-use serde::Serialize;
-
 use super::Engine;
-use crate::error::{Result, was_applied};
+use crate::base::{Digest, Expect, Range, Result, Route, Serialize, Stored, Timestamp, Write, limits};
+use crate::error::was_applied;
 use crate::records::{RESUMED, Resumed, Run, RunTrigger};
 use crate::runtime::Pages;
 

@@ -3,15 +3,11 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use erpsync_core::Key;
-use erpsync_core::config::{Config, Route};
-use erpsync_replica::Layer;
 use futures::future::try_join_all;
-use serde_json::{Value, json};
 
 use super::EntryView;
+use crate::base::{Config, Key, Layer, Result, Route, Value, json};
 use crate::dispatcher::Engine;
-use crate::error::Result;
 use crate::records::{EntryStatus, PartitionRef};
 use crate::workers::planning::{DesiredState, Planner};
 

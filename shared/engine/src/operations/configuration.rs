@@ -4,13 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use erpsync_config::{Checked, Problem, Systems};
-use erpsync_core::config::{Config, NO_CONNECTION, Webhook, WebhookSecret};
+use erpsync_core::config::{NO_CONNECTION, Webhook, WebhookSecret};
 use futures::future::join_all;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
+use crate::base::{Config, Deserialize, Error, JsonSchema, Result, Serialize};
 use crate::dispatcher::Engine;
-use crate::error::{Error, Result};
 use crate::workers::target::bind_all_links;
 use crate::workers::upkeep::plan_upkeep_for_secret;
 

@@ -1,14 +1,11 @@
 //! Connections at a glance, and their subscriptions.
 
-use erpsync_core::Rfc3339;
-use erpsync_core::config::{Config, Connection, NO_CONNECTION};
-use erpsync_core::store::{Expect, Write};
-use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use erpsync_core::config::NO_CONNECTION;
 
+use crate::base::{
+    Config, Connection, Deserialize, Error, Expect, JsonSchema, Result, Rfc3339, Serialize, Timestamp, Write,
+};
 use crate::dispatcher::Engine;
-use crate::error::{Error, Result};
 use crate::records::Listing;
 use crate::runtime::Writer;
 use crate::workers::activation::{adopt_partitions, plan_upkeep, takes_consent};

@@ -3,17 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use erpsync_core::Rfc3339;
 use erpsync_core::consent::{self, CALLBACK_PATH, Consent, ConsentStep};
 use erpsync_core::platform::PlatformError;
-use erpsync_core::store::{Expect, Write};
-use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use super::connections::connection;
+use crate::base::{Deserialize, Error, Expect, JsonSchema, Result, Rfc3339, Serialize, Timestamp, Write};
 use crate::dispatcher::Engine;
-use crate::error::{Error, Result};
 use crate::workers::activation::takes_consent;
 
 const CONSENT_LASTS: Duration = Duration::from_mins(15);

@@ -2,13 +2,9 @@
 
 use std::time::Duration;
 
-use erpsync_core::job::{JobId, Request};
-use erpsync_core::store::{Expect, Write};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
+use crate::base::{Deserialize, Error, Expect, JobId, JsonSchema, Request, Result, Serialize, Write};
 use crate::dispatcher::Engine;
-use crate::error::{Error, Result, was_applied};
+use crate::error::was_applied;
 use crate::records::{Entry, InboxKey, IngestBatch, Resumed, RunTrigger, configs};
 use crate::workers::run::RunView;
 

@@ -1,13 +1,10 @@
 //! Dead letters as a part of the queue. Listing, retrying and skipping take them after a route's entries.
 
-use erpsync_core::Key;
-use erpsync_core::config::Route;
-use erpsync_core::store::{Expect, Stored, Write};
-
 use super::cause::cause;
 use super::{EntryFilter, EntryView, FixedEntries};
+use crate::base::{Expect, Key, Result, Route, Stored, Write};
 use crate::dispatcher::Engine;
-use crate::error::{Result, was_applied};
+use crate::error::was_applied;
 use crate::records::{
     DeadLetter, Dispatched, EntryStatus, ExcludedRecord, ExclusionBasis, IngestRecord, Listing, PartitionRef,
     RowValidator, configs,

@@ -2,16 +2,12 @@
 
 use std::time::Duration;
 
-use erpsync_core::Key;
 use erpsync_core::fields::fields_of;
-use erpsync_replica::{Changed, Changes, Row};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use erpsync_replica::{Changed, Changes};
 
 use super::RowChangeKind;
+use crate::base::{Deserialize, JsonSchema, Key, Map, Result, Row, Serialize, Value};
 use crate::dispatcher::Engine;
-use crate::error::Result;
 use crate::records::{Listing, configs};
 
 /// Keeps an answer within the 6 MB that a Lambda may give.

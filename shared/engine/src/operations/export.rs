@@ -3,14 +3,11 @@
 use std::time::Duration;
 
 use erpsync_core::fields::FieldType;
-use erpsync_core::{Digest, Key};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{RowsQuery, foreign_after};
+use crate::base::{Deserialize, Digest, Error, JsonSchema, Key, Result, Serialize};
 use crate::dispatcher::Engine;
-use crate::error::{Error, Result};
 use crate::records::{PartitionRef, configs};
 
 /// A Lambda's answer ends at 6 MB, and travels as a JSON string, which can double it.

@@ -1,17 +1,15 @@
 //! Retrying, skipping and linking entries by hand. None of it sends anything: that takes a pass afterwards.
 
-use erpsync_core::Key;
-use erpsync_core::config::{Config, Writes};
-use erpsync_core::store::{Expect, Stored, Write};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Number, Value};
+use serde_json::Number;
 
 use super::EntryFilter;
 use super::dead_letters::is_among_dead_letters;
 use super::queue::check_key;
+use crate::base::{
+    Config, Deserialize, Error, Expect, JsonSchema, Key, Result, Serialize, Stored, Value, Write, Writes,
+};
 use crate::dispatcher::Engine;
-use crate::error::{Error, Result, was_applied};
+use crate::error::was_applied;
 use crate::records::{
     DeadLetter, Entry, EntryChange, EntryStatus, ExcludedRecord, ExclusionBasis, Instruction, Link, Listing,
     PartitionRef, configs,

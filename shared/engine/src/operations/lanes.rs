@@ -2,14 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use erpsync_core::Rfc3339;
-use erpsync_core::job::{Job, JobId, JobUpdate, Lane};
-use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
+use crate::base::{Deserialize, Job, JobId, JobUpdate, JsonSchema, Lane, Result, Rfc3339, Serialize, Timestamp};
 use crate::dispatcher::Engine;
-use crate::error::Result;
 
 /// The lanes of one name, in all partitions of their targets.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -1,15 +1,7 @@
 //! The state of a route's partitions.
 
-use erpsync_core::Rfc3339;
-use erpsync_core::config::Config;
-use erpsync_core::job::Job;
-use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
-
+use crate::base::{Config, Deserialize, Job, JsonSchema, Result, Rfc3339, Serialize, Timestamp, Value, json};
 use crate::dispatcher::Engine;
-use crate::error::Result;
 use crate::records::{Drift, Listing, LoopState, MirrorLag, Partition, PartitionRef, ReadResult, configs};
 use crate::workers::run::{PartitionResult, waiting_error};
 

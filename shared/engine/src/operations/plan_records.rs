@@ -3,15 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use erpsync_core::config::Config;
-use erpsync_core::{Digest, Key};
-use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-
+use crate::base::{Config, Deserialize, Digest, Error, JsonSchema, Key, Result, Serialize, Timestamp, Value};
 use crate::dispatcher::Engine;
-use crate::error::{Error, Result};
 use crate::records::{Entry, EntryStatus, HarmCounts, PartitionRef, configs};
 use crate::workers::brake::{Edit, accepted_rules, excess_harm, max_deletes};
 use crate::workers::join::{Effect, Join, Joined};

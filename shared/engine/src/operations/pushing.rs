@@ -1,13 +1,9 @@
 //! Accepts the records that are pushed through the API.
 
 use bytes::Bytes;
-use erpsync_core::config::{Config, Feed};
-use erpsync_replica::Row;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
+use crate::base::{Config, Deserialize, Error, Feed, JsonSchema, Result, Row, Serialize};
 use crate::dispatcher::Engine;
-use crate::error::{Error, Result};
 use crate::records::{IngestRecord, PartitionRef, RowValidator, RunTrigger, configs};
 use crate::runtime::Writer;
 

@@ -3,13 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use erpsync_core::config::Config;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::foreign_after;
+use crate::base::{Config, Deserialize, Error, JsonSchema, Result, Serialize};
 use crate::dispatcher::Engine;
-use crate::error::{Error, Result};
 use crate::records::{PartitionRef, configs};
 use crate::runtime::deliver_leftovers;
 use crate::workers::target::{BindingState, Bindings, Decided, Decision, Destination, LinkHold};

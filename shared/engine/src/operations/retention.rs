@@ -3,17 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use erpsync_core::Rfc3339;
-use erpsync_core::config::Config;
-use erpsync_core::configs::Revisions;
-use erpsync_core::job::{JobId, Request};
-use erpsync_core::store::{Expect, Range, Stored, Write};
-use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
+use crate::base::{
+    Config, Deserialize, Error, Expect, JobId, JsonSchema, Range, Request, Result, Revisions, Rfc3339, Serialize,
+    Stored, Timestamp, Write,
+};
 use crate::dispatcher::Engine;
-use crate::error::{Error, Result};
 use crate::records::{CleanUpTask, Listing, Partition, PartitionRef, RouteRemoval, next_after};
 use crate::runtime::Pages;
 use crate::workers::retention::{CleanUpFailure, OpenWork, holdings};

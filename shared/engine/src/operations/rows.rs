@@ -2,19 +2,13 @@
 
 use std::time::Duration;
 
-use erpsync_core::Key;
-use erpsync_core::store::Range;
-use erpsync_replica::Layer;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
 
 use super::ExportPart;
 use super::export::LongRows;
 use super::search::labeller;
+use crate::base::{Deserialize, Error, JsonSchema, Key, Layer, Map, Range, Result, Serialize, Value};
 use crate::dispatcher::Engine;
-use crate::error::{Error, Result};
 use crate::records::{Listing, Partition, PartitionRef, Version, configs};
 
 /// Keeps an answer within the 6 MB that a Lambda may give.

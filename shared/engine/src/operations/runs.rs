@@ -2,15 +2,8 @@
 
 use std::time::Duration;
 
-use erpsync_core::Rfc3339;
-use erpsync_core::job::JobId;
-use erpsync_core::store::Range;
-use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
+use crate::base::{Deserialize, Error, JobId, JsonSchema, Range, Result, Rfc3339, Serialize, Timestamp};
 use crate::dispatcher::Engine;
-use crate::error::{Error, Result};
 use crate::records::{LaneState, Listing, PartitionRef, READS, RUNS, Run, configs, next_after};
 use crate::workers::run::{PartitionResult, RunView, results_of};
 

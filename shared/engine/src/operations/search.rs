@@ -2,18 +2,11 @@
 
 use std::time::Duration;
 
-use erpsync_core::Key;
-use erpsync_core::config::Config;
-use erpsync_replica::Layer;
 use futures::future::try_join_all;
-use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
 
 use super::foreign_after;
+use crate::base::{Config, Deserialize, IgnoredAny, JsonSchema, Key, Layer, Result, Serialize, Timestamp};
 use crate::dispatcher::Engine;
-use crate::error::Result;
 use crate::records::{Entry, Listing, PartitionRef, configs};
 use crate::workers::planning::Extract;
 

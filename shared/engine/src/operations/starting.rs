@@ -2,16 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use erpsync_core::Key;
-use erpsync_core::config::{Approach, Config};
-use erpsync_core::job::{ReadRequest, RunType, Treatment};
-use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::queue::{check_key, takes_passes};
+use crate::base::{
+    Approach, Config, Deserialize, Error, JsonSchema, Key, ReadRequest, Result, RunType, Serialize, Timestamp,
+    Treatment,
+};
 use crate::dispatcher::Engine;
-use crate::error::{Error, Result};
 use crate::records::{PartitionRef, Run, RunAction, RunTrigger, configs, hold_name};
 use crate::workers::run::RunView;
 

@@ -2,18 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use erpsync_core::Rfc3339;
-use erpsync_core::config::{Config, EventTrigger, NO_CONNECTION, Route, Schedule, Timing};
-use erpsync_core::job::RunType;
+use erpsync_core::config::{EventTrigger, NO_CONNECTION, Schedule, Timing};
 use futures::future::try_join_all;
-use jiff::{SignedDuration, Timestamp};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use super::PartitionState;
 use super::partitions::partitions_after;
+use crate::base::{
+    Config, Deserialize, JsonSchema, Result, Rfc3339, Route, RunType, Serialize, SignedDuration, Timestamp,
+};
 use crate::dispatcher::Engine;
-use crate::error::Result;
 use crate::records::{DeadLetter, Entry, InboxKey, Listing, LoopState, PartitionRef, Resumed, WebhookLoop};
 use crate::workers::events::IgnoredEvents;
 use crate::workers::queue_depth::{MOST_COUNTED, QueueDepth, queue_depth};

@@ -1,15 +1,8 @@
 //! Listing a route's versions.
 
-use erpsync_core::Rfc3339;
-use erpsync_core::config::Approach;
-use erpsync_core::store::Range;
-use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::foreign_after;
+use crate::base::{Approach, Deserialize, JsonSchema, Range, Result, Rfc3339, Serialize, Timestamp};
 use crate::dispatcher::Engine;
-use crate::error::Result;
 use crate::records::{ApproachChoice, Counts, Listing, PartitionRef, Version, configs, next_after};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,14 +1,8 @@
 //! The state of webhook loops, and declaring them closed.
 
-use erpsync_core::Rfc3339;
-use erpsync_core::store::{Expect, Write, limits};
-use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::partitions::partitions_after;
+use crate::base::{Deserialize, Error, Expect, JsonSchema, Result, Rfc3339, Serialize, Timestamp, Write, limits};
 use crate::dispatcher::Engine;
-use crate::error::{Error, Result};
 use crate::records::{Listing, LoopState, Partition, PartitionRef, WebhookLoop, configs};
 
 const PARTITIONS_PER_CALL: usize = 2000;

@@ -1,22 +1,40 @@
 //! The normalised address of a connection, with secrets filled in and credentials left out. It identifies a system.
 
+use erpsync_config::Reads;
 use erpsync_config::system::{Endpoint, Locate};
-use erpsync_config::{Reads, Scope, Template};
-use erpsync_core::Digest;
-use erpsync_core::config::{Config, Route, Writes};
-use serde_json::Value;
 use url::Url;
+
+use crate::base::{Config, Digest, Route, Scope, Template, Value, Writes};
 
 /// A URL parameter with one of these words is a credential, unless it also has one of [`PLACES`], like `store_key`.
 const LIKELY_CREDENTIALS: [&str; 6] = ["key", "sig", "hmac", "user", "username", "login"];
 const PLACES: [&str; 10] =
     ["shop", "store", "site", "tenant", "company", "account", "project", "division", "db", "database"];
 /// These words, and those of [`PLACES`], mark a header or a parameter as one that selects a company.
-#[rustfmt::skip]
+
 const COMPANIES: [&str; 22] = [
-    "org", "organization", "organisation", "administration", "mandant", "firm", "business", "subsidiary",
-    "branch", "entity", "website", "channel", "warehouse", "location", "workspace", "realm", "environment",
-    "instance", "merchant", "seller", "marketplace", "profile",
+    "org",
+    "organization",
+    "organisation",
+    "administration",
+    "mandant",
+    "firm",
+    "business",
+    "subsidiary",
+    "branch",
+    "entity",
+    "website",
+    "channel",
+    "warehouse",
+    "location",
+    "workspace",
+    "realm",
+    "environment",
+    "instance",
+    "merchant",
+    "seller",
+    "marketplace",
+    "profile",
 ];
 
 /// A normalised URL. It may still hold a secret, so only its digests are stored, and it is never shown.

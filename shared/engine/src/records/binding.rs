@@ -1,11 +1,9 @@
 //! Bindings record which target a partition's links were made in, by tying each set of links to an address.
 
-use erpsync_core::Digest;
-use erpsync_core::config::{Route, Target, Writes};
-use erpsync_core::store::{ItemKey, Range};
-use serde::{Deserialize, Serialize};
+use erpsync_core::config::Target;
 
 use super::{Address, PartitionRef};
+use crate::base::{Deserialize, Digest, ItemKey, Range, Route, Serialize, Writes};
 
 const EARLIER_KEPT: usize = 20;
 

@@ -1,11 +1,7 @@
 //! What the brake stores for a partition: the rows that it holds, and the last configuration that passed it.
 
-use erpsync_core::Digest;
-use erpsync_core::config::Route;
-use erpsync_replica::Layer;
-use serde::{Deserialize, Serialize};
-
 use super::{Partition, PartitionRef};
+use crate::base::{Deserialize, Digest, Layer, Route, Serialize};
 
 /// Bounds the counts, since a checkpoint must fit in one record however many partitions look up one table.
 const MOST_GROUPS: usize = 200;

@@ -3,16 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
-use erpsync_core::job::{JobId, ReadRequest};
-use erpsync_core::store::ItemKey;
-use erpsync_core::{Digest, Key};
-use erpsync_replica::{Compare, Layer, Merge, SeenFields};
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use erpsync_replica::Merge;
 
 use super::position::SeenMarkers;
 use super::{ApproachChoice, Brake, Counts, Drift, HarmCounts, HeldDeletes, Hold, Marker, ReadResult, SchemaChange};
+use crate::base::{
+    Compare, Deserialize, Digest, ItemKey, JobId, Key, Layer, ReadRequest, SeenFields, Serialize, Timestamp, Value,
+};
 
 const ANSWERS_REMEMBERED: usize = 32;
 

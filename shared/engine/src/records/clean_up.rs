@@ -1,11 +1,7 @@
 //! Clean-up tasks, ordered by when they are due, and the records of removed routes.
 
-use erpsync_core::job::sortable_time;
-use erpsync_core::store::{Expect, ItemKey, Range, Stored, Write};
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-
 use super::PartitionRef;
+use crate::base::{Deserialize, Expect, ItemKey, Range, Serialize, Stored, Timestamp, Write, sortable_time};
 
 const TASKS: &str = "chores";
 /// The due time of a task that need not wait, whatever the worker's clock says.

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use erpsync_core::config::{Config, Route};
-
 use super::PartitionRef;
-use crate::error::{Error, Result};
+use crate::base::{Config, Error, Result, Route};
 
 pub(crate) fn route<'a>(config: &'a Config, name: &str) -> Result<&'a Route> {
     config.routes.get(name).ok_or_else(|| {

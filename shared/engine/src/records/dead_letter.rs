@@ -1,16 +1,10 @@
 //! Dead letters: rows that no dispatch rule takes, items that are not rows, and records whose key is taken.
 
 use bytes::Bytes;
-use erpsync_core::Key;
-use erpsync_core::config::Route;
-use erpsync_core::store::{ItemKey, Range};
-use erpsync_replica::{Row, RowParser};
-use jiff::Timestamp;
-use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
+use erpsync_replica::RowParser;
 
 use super::{Content, Entry, PartitionRef};
-use crate::error::Result;
+use crate::base::{Deserialize, IgnoredAny, ItemKey, Key, Range, Result, Route, Row, Serialize, Timestamp};
 
 const ERROR_CHARACTERS: usize = 1000;
 

@@ -1,10 +1,7 @@
 //! Which records must be mapped again when another's link or row changes, or when a target id comes free.
 
-use erpsync_core::store::{Expect, ItemKey, Range, Write};
-use erpsync_core::{Digest, Key};
-use serde::{Deserialize, Serialize};
-
 use super::PartitionRef;
+use crate::base::{Deserialize, Digest, Expect, ItemKey, Key, Range, Serialize, Write};
 
 /// Something that a record can depend on. When it changes, the record is queued again.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

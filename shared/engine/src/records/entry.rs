@@ -1,16 +1,12 @@
 //! The delivery queue: an entry for each waiting record, an index of those that are due, and the excluded records.
 
 use erpsync_core::connector::RemoteReply;
-use erpsync_core::job::{Lane, Treatment, sortable_time};
-use erpsync_core::store::{Expect, ItemKey, Range, Stored, Write, limits};
-use erpsync_core::{Digest, Key, Rfc3339};
-use erpsync_replica::Row;
-use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::PartitionRef;
+use crate::base::{
+    Deserialize, Digest, Expect, ItemKey, JsonSchema, Key, Lane, Range, Rfc3339, Row, Serialize, Stored, Timestamp,
+    Treatment, Value, Write, limits, sortable_time,
+};
 
 /// A change takes up to three writes, and the lease takes one.
 pub(crate) const CHANGES_PER_COMMIT: usize = (limits::WRITES_PER_COMMIT - 1) / 3;

@@ -3,12 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use erpsync_config::Typo;
-use erpsync_core::config::Route;
-use erpsync_core::fields::{FieldType, FieldTypes};
-use erpsync_replica::{JsonKinds, SeenFields};
-use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use erpsync_core::fields::FieldType;
+use erpsync_replica::JsonKinds;
+
+use crate::base::{Deserialize, FieldTypes, JsonSchema, Route, SeenFields, Serialize, Timestamp};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct KnownFields {

@@ -1,13 +1,7 @@
 //! The inbox: the keys that events have named and no read has settled yet, and requests to rescan a partition.
 
-use erpsync_core::Key;
-use erpsync_core::store::{ItemKey, Range, limits};
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-
 use super::PartitionRef;
-use crate::error::Result;
+use crate::base::{Deserialize, ItemKey, Key, Range, Result, Serialize, Timestamp, Value, limits};
 
 pub(crate) const KEYS_PER_COMMIT: usize = limits::WRITES_PER_COMMIT - 1;
 

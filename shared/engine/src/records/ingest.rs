@@ -2,11 +2,8 @@
 
 use std::collections::VecDeque;
 
-use erpsync_core::store::{ItemKey, Range};
-use erpsync_core::{Digest, Key};
-use serde::{Deserialize, Serialize};
-
 use super::{Marker, PartitionRef};
+use crate::base::{Deserialize, Digest, ItemKey, Key, Range, Serialize};
 
 /// Larger content goes into a file. As a JSON string it can grow sixfold, and must still fit a record.
 pub(crate) const INLINE_BYTES: usize = 50_000;

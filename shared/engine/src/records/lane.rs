@@ -1,12 +1,7 @@
 //! The state of a lane's delivery job, and the markers of partitions whose database table lags behind their version.
 
-use erpsync_core::Key;
-use erpsync_core::job::{JobId, Lane};
-use erpsync_core::store::{ItemKey, Range};
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-
 use super::{EntryType, PartitionRef};
+use crate::base::{Deserialize, ItemKey, JobId, Key, Lane, Range, Serialize, Timestamp};
 
 const PASSES_COUNTED: usize = 32;
 

@@ -2,13 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use erpsync_core::store::{ItemKey, Range};
-use erpsync_core::{Digest, Key};
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
-
 use super::{EntryStatus, PartitionRef, Try};
+use crate::base::{Deserialize, Digest, ItemKey, Key, Map, Range, Serialize, Timestamp, Value};
 
 /// The content digest of a record that does not exist.
 pub(crate) const NOTHING: Digest = Digest(0);

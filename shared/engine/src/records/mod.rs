@@ -23,28 +23,45 @@ mod run;
 mod switch;
 mod webhook_loop;
 
-use erpsync_core::store::Stored;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-pub(crate) use self::address::*;
-pub(crate) use self::binding::*;
-pub(crate) use self::brake::*;
-pub(crate) use self::checkpoint::*;
-pub(crate) use self::clean_up::*;
-pub(crate) use self::dead_letter::*;
-pub(crate) use self::dependency::*;
-pub use self::entry::*;
-pub use self::fields::*;
-pub(crate) use self::inbox::*;
-pub(crate) use self::ingest::*;
-pub(crate) use self::lane::*;
-pub(crate) use self::link::*;
-pub use self::partition::*;
-pub(crate) use self::position::*;
-pub use self::run::*;
-pub(crate) use self::switch::*;
-pub use self::webhook_loop::*;
+pub(crate) use self::address::{Address, ConnectionAddresses, is_credential_secret, secrets_of, selectors};
+pub(crate) use self::binding::{Binding, LinkSet, TargetIdentity, written_path};
+pub(crate) use self::brake::{
+    Accepted, Brake, Count, Group, HarmCounts, HeldChanges, HeldEdit, HeldSet, Hold, Population, rules_of,
+};
+pub(crate) use self::checkpoint::{
+    BrakeStep, Braking, Checkpoint, Confirming, Drain, DriftScan, LayerStack, LinkCounts, Phase, Queueing, Scanned,
+    SourcePass, checkpoint_key,
+};
+pub(crate) use self::clean_up::{AT_ONCE, CleanUpTask, PurgeProgress, RouteRemoval};
+pub(crate) use self::dead_letter::{DeadLetter, RowValidator};
+pub(crate) use self::dependency::{Dependency, DependencyKind, Dependent};
+pub(crate) use self::entry::{
+    CHANGES_PER_COMMIT, DueEntry, Entry, EntryChange, ExcludedRecord, ExclusionBasis, Instruction,
+};
+pub use self::entry::{EntryStatus, EntryType, Try};
+pub(crate) use self::fields::{KnownFields, ReadFields};
+pub use self::fields::{SchemaChange, SchemaChangeKind};
+pub(crate) use self::inbox::{InboxItem, InboxKey, KEYS_PER_COMMIT, Rescan, keys_in};
+pub(crate) use self::ingest::{Content, INLINE_BYTES, IngestBatch, IngestRecord, RecentDeletes};
+pub(crate) use self::lane::{LaneState, MirrorLag, PassCursor};
+pub(crate) use self::link::{
+    Footprint, LastDelivery, Link, NOTHING, PendingCreate, SentFields, UnconfirmedWrite, WriteSpan,
+};
+pub use self::partition::Drift;
+pub(crate) use self::partition::{
+    ApproachChoice, Attempt, Counts, Dispatched, HeldDeletes, Partition, PartitionRef, QueuedFor, ReadResult,
+    StorageFolder, Version,
+};
+pub(crate) use self::position::{Bookmark, Marker, read_marker, read_text_marker};
+pub(crate) use self::run::{
+    DELIVERIES, EARLY, Ending, LATE_TOTALS_FOR, LONGEST_WAIT_OF_RUN, POLL_INTERVAL, READS, RUNS, Run, Selection, Stage,
+    Subtask, hold_name,
+};
+pub use self::run::{RunAction, RunApproach, RunState, RunTotals, RunTrigger};
+pub(crate) use self::switch::{RESUMED, Resumed};
+pub use self::webhook_loop::LoopState;
+pub(crate) use self::webhook_loop::{MOST_AWAITED, WebhookLoop, key_hash};
+use crate::base::{Deserialize, JsonSchema, Serialize, Stored};
 
 /// Part of a list.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

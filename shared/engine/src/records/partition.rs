@@ -2,16 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use erpsync_core::Digest;
-use erpsync_core::config::{Approach, Route};
-use erpsync_core::job::RunType;
-use erpsync_core::store::ItemKey;
-use erpsync_replica::Layer;
-use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::{Bookmark, Brake, SchemaChange};
+use crate::base::{Approach, Deserialize, Digest, ItemKey, JsonSchema, Layer, Route, RunType, Serialize, Timestamp};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Partition {

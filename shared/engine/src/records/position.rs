@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use erpsync_core::source_time::{Position, SourceTime, TimeFormat};
+use erpsync_core::source_time::{SourceTime, TimeFormat};
 use jiff::civil::{DateTime, Time};
 use jiff::tz::{AmbiguousOffset, TimeZone};
-use jiff::{SignedDuration, Timestamp};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+
+use crate::base::{Deserialize, Position, Serialize, SignedDuration, Timestamp, Value};
 
 /// So few rows fit in any page. Reading them again costs nothing, and covers a clock that is wrong.
 const CHEAP_TO_READ_AGAIN: u64 = 20;

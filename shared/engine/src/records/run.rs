@@ -3,16 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use erpsync_core::config::{Approach, Config, Route};
-use erpsync_core::job::{JobId, RunType, Treatment};
-use erpsync_core::store::{ItemKey, Range};
-use erpsync_core::{Digest, Key};
-use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::{PartitionRef, configs};
-use crate::error::Result;
+use crate::base::{
+    Approach, Config, Deserialize, Digest, ItemKey, JobId, JsonSchema, Key, Range, Result, Route, RunType, Serialize,
+    Timestamp, Treatment,
+};
 
 pub(crate) const RUNS: &str = "runs";
 /// The prefixes of the names of a run's subtasks.

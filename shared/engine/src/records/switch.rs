@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use erpsync_core::Digest;
 use erpsync_core::config::Schedule;
-use erpsync_core::store::ItemKey;
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+
+use crate::base::{Deserialize, Digest, ItemKey, Serialize, Timestamp};
 
 pub(crate) const RESUMED: &str = "resumed";
 

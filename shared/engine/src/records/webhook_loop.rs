@@ -2,13 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use erpsync_core::store::{ItemKey, Range};
-use erpsync_core::{Digest, Key};
-use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::PartitionRef;
+use crate::base::{Deserialize, Digest, ItemKey, JsonSchema, Key, Range, Serialize, Timestamp};
 
 /// Of the changes that came without an event, this many are watched for a late one.
 pub(crate) const MOST_AWAITED: usize = 200;

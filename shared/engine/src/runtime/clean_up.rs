@@ -2,13 +2,8 @@
 
 use std::time::Duration;
 
-use erpsync_core::config::{Config, Route};
-use erpsync_core::job::{JobId, Request};
-use erpsync_core::store::Write;
-use jiff::Timestamp;
-
 use super::Runtime;
-use crate::error::Result;
+use crate::base::{Config, JobId, Request, Result, Route, Timestamp, Write};
 use crate::records::{AT_ONCE, CleanUpTask, PartitionRef};
 
 impl Runtime {

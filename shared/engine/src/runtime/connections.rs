@@ -3,14 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use erpsync_config::Template;
-use erpsync_core::Digest;
-use erpsync_core::config::{Config, Listing, Route};
-use erpsync_core::connector::{Fault, RemoteError, Source};
-use serde_json::json;
+use erpsync_core::config::Listing;
+use erpsync_core::connector::Source;
 
 use super::Runtime;
-use crate::error::Result;
+use crate::base::{Config, Digest, Fault, RemoteError, Result, Route, Template, json};
 use crate::records::{Address, ConnectionAddresses, PartitionRef, is_credential_secret, secrets_of, selectors};
 
 impl Runtime {

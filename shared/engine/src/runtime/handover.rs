@@ -5,11 +5,10 @@
 
 use std::collections::BTreeSet;
 
-use erpsync_core::job::{DeliverRequest, Handover, JobId, Lane, ReadRequest, Request};
-use jiff::Timestamp;
+use erpsync_core::job::{DeliverRequest, Handover};
 
 use super::{Runtime, Slice, Writer};
-use crate::error::Result;
+use crate::base::{JobId, Lane, ReadRequest, Request, Result, Timestamp};
 use crate::records::{PartitionRef, Run};
 
 /// What the run's reads leave to it. `is_alone` says that it reads several partitions of just one route.

@@ -2,13 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use erpsync_core::Key;
-use erpsync_core::config::Config;
-use erpsync_core::store::{Expect, Write};
-use serde::de::IgnoredAny;
-
 use super::{Runtime, Slice};
-use crate::error::{Error, Result};
+use crate::base::{Config, Error, Expect, IgnoredAny, Key, Result, Write};
 use crate::records::{InboxItem, InboxKey, IngestBatch, KEYS_PER_COMMIT, PartitionRef, Rescan};
 
 /// Adds items to the inbox. If a read begins meanwhile it may miss them, so they are stored again for the next.

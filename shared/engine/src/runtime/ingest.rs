@@ -1,17 +1,11 @@
 //! Stores ingested records in a partition's inbox in the order of their arrival, or parks them as dead letters.
 
 use bytes::Bytes;
-use erpsync_core::job::JobUpdate;
-use erpsync_core::platform::OutcomeKind;
-use erpsync_core::store::{Expect, Write, limits};
-use erpsync_core::{Digest, Key};
-use erpsync_replica::Row;
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
-use serde_json::json;
 
 use super::{Runtime, Slice, Writer};
-use crate::error::Result;
+use crate::base::{Digest, Expect, JobUpdate, Key, OutcomeKind, Result, Row, Write, json, limits};
 use crate::records::{
     CleanUpTask, Content, DeadLetter, EntryStatus, INLINE_BYTES, IngestBatch, IngestRecord, PartitionRef, StorageFolder,
 };

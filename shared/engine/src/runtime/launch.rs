@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use erpsync_core::config::Config;
-use erpsync_core::job::{BackOff, Continuation, Deletes, JobId, JobUpdate, ReadRequest, ReadScope, Request, RunType};
-use erpsync_core::store::{Expect, StoreError, Write};
-use serde_json::json;
+use erpsync_core::job::{Continuation, ReadScope};
 
 use super::{Runtime, Writer, plan_handover};
-use crate::error::Result;
+use crate::base::{
+    BackOff, Config, Deletes, Expect, JobId, JobUpdate, ReadRequest, Request, Result, RunType, StoreError, Write, json,
+};
 use crate::records::{POLL_INTERVAL, PartitionRef, Run, RunAction, RunTrigger, Stage, Subtask, configs};
 
 /// A drain without `max_items` stops here, so that a queue which never runs dry still gets versions.

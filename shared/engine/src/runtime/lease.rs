@@ -5,14 +5,13 @@ use std::collections::{HashSet, VecDeque};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use erpsync_core::job::JobId;
-use erpsync_core::store::{Expect, ItemKey, Revision, StoreError, Write, limits};
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use erpsync_core::store::Revision;
 use tokio::sync::oneshot;
 
 use super::Runtime;
-use crate::error::{Error, Result};
+use crate::base::{
+    Deserialize, Error, Expect, ItemKey, JobId, Result, Serialize, StoreError, Timestamp, Write, limits,
+};
 
 const TERM: Duration = Duration::from_secs(15);
 const RENEWAL: Duration = Duration::from_secs(5);

@@ -23,16 +23,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use erpsync_config::Systems;
-use erpsync_core::config::Config;
-use erpsync_core::configs::{Configs, Revisions};
+use erpsync_core::configs::Configs;
 use erpsync_core::connector::Connectors;
-use erpsync_core::job::{self, Job, JobId, JobUpdate, Request};
+use erpsync_core::job;
 use erpsync_core::platform::{Clock, JobQueue, OutcomePublisher, Secrets};
-use erpsync_core::store::{Db, Range, Store};
+use erpsync_core::store::{Db, Store};
 use erpsync_replica::{Replica, ReplicaLimits};
-use jiff::Timestamp;
 use object_store::ObjectStore;
-use serde::de::IgnoredAny;
 use tokio::sync::watch;
 
 pub(crate) use self::clean_up::round_up;
@@ -45,7 +42,7 @@ pub(crate) use self::ranges::{Pages, get_adjacent};
 pub(crate) use self::slice::{Slice, SliceEnd, Worker, Writer};
 pub use self::sweep::OpenJobs;
 pub(crate) use self::webhook_loops::{LoopUpdate, note_events, note_lapse};
-use crate::error::{Error, Result};
+use crate::base::{Config, Error, IgnoredAny, Job, JobId, JobUpdate, Range, Request, Result, Revisions, Timestamp};
 use crate::records::{Resumed, configs};
 
 /// What an engine runs on.

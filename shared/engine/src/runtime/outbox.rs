@@ -3,14 +3,12 @@
 use std::sync::PoisonError;
 use std::time::Duration;
 
-use erpsync_core::job::sortable_time;
-use erpsync_core::platform::{OutcomeEvent, OutcomeKind};
-use erpsync_core::store::{Expect, ItemKey, Range, Stored, Write, limits};
-use jiff::Timestamp;
-use serde_json::Value;
+use erpsync_core::platform::OutcomeEvent;
 
 use super::{Runtime, Slice};
-use crate::error::Result;
+use crate::base::{
+    Expect, ItemKey, OutcomeKind, Range, Result, Stored, Timestamp, Value, Write, limits, sortable_time,
+};
 
 const OUTBOX: &str = "notices";
 /// By then the worker that stored an outcome event has published it, unless it died.

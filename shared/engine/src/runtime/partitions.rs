@@ -1,13 +1,7 @@
 //! Reads a partition's state, known fields and versions, and what its unfinished read has done and still needs.
 
-use erpsync_core::fields::FieldTypes;
-use erpsync_core::store::{ItemKey, Range, Stored};
-use erpsync_core::{Digest, Key};
-use erpsync_replica::{Layer, Row};
-use serde::de::DeserializeOwned;
-
 use super::{Runtime, get_adjacent};
-use crate::error::{Error, Result};
+use crate::base::{DeserializeOwned, Digest, Error, FieldTypes, ItemKey, Key, Layer, Range, Result, Row, Stored};
 use crate::records::{
     Checkpoint, KnownFields, Link, Partition, PartitionRef, Phase, Queueing, ReadResult, Version, checkpoint_key,
 };

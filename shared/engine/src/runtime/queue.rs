@@ -1,13 +1,8 @@
 //! Puts entries in the delivery queue, and repairs its index.
 
-use erpsync_core::Key;
-use erpsync_core::job::{Lane, Treatment};
-use erpsync_core::store::{ItemKey, Write};
-use jiff::Timestamp;
-use serde::de::IgnoredAny;
-
 use super::{Runtime, Slice};
-use crate::error::{Result, was_applied};
+use crate::base::{IgnoredAny, ItemKey, Key, Lane, Result, Timestamp, Treatment, Write};
+use crate::error::was_applied;
 use crate::records::{Entry, EntryChange, EntryStatus, EntryType, ExclusionBasis, Instruction, PartitionRef};
 
 /// Makes each change's entry due now, with fresh attempts. A delivery that is under way then finds

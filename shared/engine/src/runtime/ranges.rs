@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
-use erpsync_core::store::{Db, ItemKey, Range, StoreError, Stored};
-use serde::de::DeserializeOwned;
+use erpsync_core::store::Db;
 
-use crate::error::Result;
+use crate::base::{DeserializeOwned, ItemKey, Range, Result, StoreError, Stored};
 use crate::records::next_after;
 
 /// For fewer keys, a range read saves too little to be worth a second request.

@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use erpsync_core::Digest;
-use erpsync_core::job::{BackOff, Job};
-use jiff::Timestamp;
+use crate::base::{BackOff, Digest, Job, Timestamp};
 
 const MOST_REPEATS: u32 = 5;
 const MOST_CONTINUATIONS: u32 = 5000;

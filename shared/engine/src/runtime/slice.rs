@@ -3,17 +3,17 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use erpsync_core::Digest;
-use erpsync_core::job::{BackOff, Job, JobId, JobUpdate, MESSAGE_GRACE, Request};
-use erpsync_core::store::{ItemKey, StoreError, Write};
+use erpsync_core::job::MESSAGE_GRACE;
 use futures::future::BoxFuture;
-use jiff::Timestamp;
 use tracing::Instrument;
 use tracing::field::Empty;
 
 use super::lease::Lease;
 use super::{Runtime, runaway};
-use crate::error::{Error, Result, was_applied};
+use crate::base::{
+    BackOff, Digest, Error, ItemKey, Job, JobId, JobUpdate, Request, Result, StoreError, Timestamp, Write,
+};
+use crate::error::was_applied;
 
 /// The longest delay that AWS's job queue gives a message. A sweep wakes jobs that wait longer.
 const LONGEST_DELAY: Duration = Duration::from_secs(900);

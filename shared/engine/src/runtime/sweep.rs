@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use erpsync_core::job::{ALARMS, JobId, JobUpdate, MESSAGE_GRACE, sortable_time};
-use erpsync_core::store::Range;
-use jiff::Timestamp;
+use erpsync_core::job::{ALARMS, MESSAGE_GRACE};
 
 use super::lease::Lease;
 use super::{Pages, Runtime, doubling_delay};
-use crate::error::{Result, was_applied};
+use crate::base::{JobId, JobUpdate, Range, Result, Timestamp, sortable_time};
+use crate::error::was_applied;
 
 const ALARMS_PER_READ: usize = 100;
 const LONGEST_BETWEEN_REMINDERS: Duration = Duration::from_secs(900);

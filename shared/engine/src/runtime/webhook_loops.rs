@@ -2,12 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use erpsync_core::platform::OutcomeKind;
-use erpsync_core::store::{Expect, Stored, Write};
-use serde_json::json;
-
 use super::{Runtime, Slice};
-use crate::error::Result;
+use crate::base::{Expect, OutcomeKind, Result, Stored, Write, json};
 use crate::records::{InboxItem, LoopState, PartitionRef, WebhookLoop, key_hash};
 
 /// A loop as it was read, from which to write its next state. Events and reads both change it.

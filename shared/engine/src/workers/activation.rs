@@ -5,13 +5,14 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use erpsync_core::config::{Auth, Config, Connection, Listing};
-use erpsync_core::configs::{Revisions, SavedConfig};
-use erpsync_core::job::{BackOff, JobId, JobUpdate, Request};
-use erpsync_core::store::{Expect, ItemKey, Write, limits};
-use serde::de::IgnoredAny;
+use erpsync_core::config::{Auth, Listing};
+use erpsync_core::configs::SavedConfig;
 
-use crate::error::{Error, Result, was_applied};
+use crate::base::{
+    BackOff, Config, Connection, Error, Expect, IgnoredAny, ItemKey, JobId, JobUpdate, Request, Result, Revisions,
+    Write, limits,
+};
+use crate::error::was_applied;
 use crate::records::{PartitionRef, Resumed, RouteRemoval, WebhookLoop};
 use crate::runtime::Runtime;
 use crate::workers::target::bind_all_links;

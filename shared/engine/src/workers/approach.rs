@@ -1,11 +1,8 @@
 //! Chooses a read's approach (trickle, incremental or copy) from what was requested and what is known.
 
-use erpsync_core::Digest;
-use erpsync_core::config::{Approach, Config, Route};
 use erpsync_core::connector::Source;
-use erpsync_core::job::ReadRequest;
-use jiff::Timestamp;
 
+use crate::base::{Approach, Config, Digest, ReadRequest, Route, Timestamp};
 use crate::records::{ApproachChoice, LoopState, Partition, PartitionRef, Rescan, WebhookLoop};
 
 /// Fewer keys are always read by key, which is quick and moves the least data.

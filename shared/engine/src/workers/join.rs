@@ -1,13 +1,6 @@
 //! Joins a version with its links, to find what delivery would do to each record. Full runs and `plan` use it.
 
-use erpsync_core::Key;
-use erpsync_core::config::Removal;
-use erpsync_core::store::{ItemKey, Range};
-use erpsync_replica::Row;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use crate::error::Result;
+use crate::base::{Deserialize, ItemKey, JsonSchema, Key, Range, Removal, Result, Row, Serialize};
 use crate::records::{Entry, EntryStatus, ExcludedRecord, ExclusionBasis, Link, PartitionRef};
 use crate::runtime::Runtime;
 use crate::workers::brake::hold_back;

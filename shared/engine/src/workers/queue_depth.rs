@@ -1,11 +1,8 @@
 //! Counts what waits in a route's queue, for `status` and for a run's totals.
 
 use futures::future::try_join_all;
-use schemars::JsonSchema;
-use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
 
-use crate::error::Result;
+use crate::base::{Deserialize, IgnoredAny, JsonSchema, Result, Serialize};
 use crate::records::{DeadLetter, Entry, EntryStatus, PartitionRef, configs};
 use crate::runtime::Runtime;
 use crate::workers::target::Destination;

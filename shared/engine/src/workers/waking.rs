@@ -3,12 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use erpsync_core::config::Config;
-use erpsync_core::job::{JobId, JobUpdate, Lane};
-use erpsync_core::store::{Expect, ItemKey, Stored, Write, limits};
-use serde::de::IgnoredAny;
-
-use crate::error::Result;
+use crate::base::{Config, Expect, IgnoredAny, ItemKey, JobId, JobUpdate, Lane, Result, Stored, Write, limits};
 use crate::records::{Dependency, Dependent, Entry, EntryChange, ExcludedRecord, Link, PartitionRef};
 use crate::runtime::{Slice, enqueue_writes, further_pass};
 use crate::workers::target::Destination;

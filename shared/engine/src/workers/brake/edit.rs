@@ -3,17 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use erpsync_config::{Mapping, Scope};
-use erpsync_core::Key;
-use erpsync_core::config::{Config, Route, Writes};
-use erpsync_core::connector::{Outgoing, RemoteError};
-use erpsync_replica::{Layer, Row};
-use serde_json::Value;
-
 use super::limit::may_hold;
 use super::outputs::{Outputs, RowOutcome};
 use super::{ALWAYS_ALLOWED, guards_orphans};
-use crate::error::Result;
+use crate::base::{Config, Key, Layer, Mapping, Outgoing, RemoteError, Result, Route, Row, Scope, Value, Writes};
 use crate::records::{EntryStatus, Group, Link, PartitionRef, Population};
 use crate::runtime::Runtime;
 use crate::workers::planning::{Blocker, DesiredState, Pairs, Planned, Planner, Rows, Upserts};

@@ -1,8 +1,8 @@
 //! Checks the counts of harmed records against `max_deletes`.
 
-use erpsync_core::config::{Config, Feed, Source};
+use erpsync_core::config::Source;
 
-use crate::error::Result;
+use crate::base::{Config, Feed, Result};
 use crate::records::{Count, HarmCounts, Link, PartitionRef, Population};
 use crate::runtime::{Pages, Runtime};
 use crate::workers::target::Destination;

@@ -2,14 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use erpsync_config::Template;
-use erpsync_core::Key;
-use erpsync_core::config::{Config, RowValue};
-use erpsync_replica::{Row, RowParser};
-use serde_json::Value;
+use erpsync_core::config::RowValue;
+use erpsync_replica::RowParser;
 
 use super::outputs::{Outputs, RowOutcome};
-use crate::error::Result;
+use crate::base::{Config, Key, Result, Row, Template, Value};
 use crate::records::{Dependency, DependencyKind, Dependent, Group, PartitionRef, Population};
 use crate::runtime::{Pages, Runtime};
 use crate::workers::planning::DesiredState;

@@ -8,14 +8,11 @@ mod limit;
 mod loss;
 mod outputs;
 
-use erpsync_core::Digest;
-use erpsync_core::config::{Config, Feed, Removal};
-
 pub(crate) use self::edit::{Edit, hold_back};
 use self::limit::may_hold;
 pub(crate) use self::limit::{ALWAYS_ALLOWED, excess_harm, is_above_share, max_deletes};
 pub(crate) use self::loss::{Losses, loses_fields};
-use crate::error::Result;
+use crate::base::{Config, Digest, Feed, Removal, Result};
 use crate::records::{Accepted, Dispatched, HeldSet, Partition, PartitionRef, rules_of};
 use crate::runtime::Runtime;
 use crate::workers::target::Destination;

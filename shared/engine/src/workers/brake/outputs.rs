@@ -1,12 +1,6 @@
 //! All the outputs of a partition's rows: its target, its table, and the routes that it dispatches to.
 
-use erpsync_core::Key;
-use erpsync_core::config::{Config, Removal};
-use erpsync_core::connector::RemoteError;
-use erpsync_replica::Row;
-use serde_json::Value;
-
-use crate::error::Result;
+use crate::base::{Config, Key, RemoteError, Removal, Result, Row, Value};
 use crate::records::{Group, Link, PartitionRef, Population, configs};
 use crate::runtime::Runtime;
 use crate::workers::planning::{DesiredState, DispatchResult, DispatchRules, Planner, TableMapper, Upserts};

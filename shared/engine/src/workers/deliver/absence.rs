@@ -7,19 +7,17 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use erpsync_core::connector::{Fault, Outgoing, RemoteError, Target, TargetRecord};
-use erpsync_core::store::{Db, Expect, ItemKey, Range, Write};
-use erpsync_core::{Digest, Key};
-use jiff::Timestamp;
-use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use erpsync_core::connector::{Target, TargetRecord};
+use erpsync_core::store::Db;
 use tokio::sync::OnceCell;
 
 use super::record::{RecordDelivery, Unsettled};
 use super::register::Register;
 use super::sharing::outgoing;
-use crate::error::{Error, Result};
+use crate::base::{
+    Deserialize, Digest, Error, Expect, Fault, IgnoredAny, ItemKey, Key, Outgoing, Range, RemoteError, Result,
+    Serialize, Timestamp, Value, Write,
+};
 use crate::records::{Dependency, Entry, Link};
 use crate::workers::target::Owners;
 

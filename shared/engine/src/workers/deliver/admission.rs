@@ -3,14 +3,10 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use erpsync_core::Digest;
-use erpsync_core::job::Request;
-use erpsync_core::store::Write;
-use jiff::Timestamp;
 use tokio::sync::Mutex;
 
 use super::{FIRST_PAUSE, LONGEST_PAUSE, LanePass};
-use crate::error::Result;
+use crate::base::{Digest, Request, Result, Timestamp, Write};
 use crate::records::{Binding, PartitionRef, TargetIdentity};
 use crate::runtime::Slice;
 use crate::workers::target::{BindingState, Bindings, hold_of_parents};

@@ -1,11 +1,9 @@
 //! Bounds the work under way: rows are read in batches of limited size, and only a few records are sent at once.
 
-use erpsync_core::Key;
-use erpsync_replica::{Layer, Row};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
-use crate::error::Result;
+use crate::base::{Key, Layer, Result, Row};
 use crate::records::PartitionRef;
 use crate::runtime::Runtime;
 

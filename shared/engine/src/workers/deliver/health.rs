@@ -4,13 +4,8 @@ use std::collections::BTreeSet;
 use std::mem::take;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use erpsync_core::connector::{Fault, RemoteError};
-use erpsync_core::job::sortable_time;
-use erpsync_core::store::{Range, Stored};
-use jiff::Timestamp;
-
 use super::LanePass;
-use crate::error::Result;
+use crate::base::{Fault, Range, RemoteError, Result, Stored, Timestamp, sortable_time};
 use crate::records::{DueEntry, EntryType};
 use crate::runtime::Pages;
 

@@ -1,13 +1,10 @@
 //! Links a row to a record that the target already has: one that `find` returns, a person names, or a baseline assumes.
 
-use erpsync_core::config::Removal;
-use erpsync_core::connector::{Fault, RemoteError, TargetRecord};
-use jiff::Timestamp;
-use serde_json::Value;
+use erpsync_core::connector::TargetRecord;
 
 use super::absence::is_404;
 use super::record::{Goal, RecordDelivery, Unsettled};
-use crate::error::Result;
+use crate::base::{Fault, RemoteError, Removal, Result, Timestamp, Value};
 use crate::records::{EntryStatus, Instruction, PendingCreate, SentFields};
 use crate::workers::planning::{Blocker, Payload};
 

@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use erpsync_core::connector::{Fault, RemoteError};
 use erpsync_core::mirror::Table;
-use erpsync_core::store::{Expect, Stored, Write};
 
 use super::mirror_load::{Failure, LoadProgress, Loader};
 use super::pass::routes_in;
 use super::{FIRST_PAUSE, LanePass};
-use crate::error::{Result, was_applied};
+use crate::base::{Expect, Fault, RemoteError, Result, Stored, Write};
+use crate::error::was_applied;
 use crate::records::{EntryType, MirrorLag, Partition, PartitionRef, PassCursor, configs};
 use crate::runtime::doubling_delay;
 use crate::workers::brake::table_waits_for_edit;

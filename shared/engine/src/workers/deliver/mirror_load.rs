@@ -1,14 +1,10 @@
 //! Brings one partition of a table from what it shows to the ready version.
 
-use erpsync_core::config::Config;
-use erpsync_core::connector::{Fault, RemoteError};
 use erpsync_core::mirror::{Load, Loading, MirroredRow, Table, TableState, VersionChange, VersionTag};
-use erpsync_core::{Digest, Key};
-use erpsync_replica::{Changed, Changes, Layer};
-use jiff::SignedDuration;
+use erpsync_replica::{Changed, Changes};
 
 use super::admission::is_permitted;
-use crate::error::{Error, Result};
+use crate::base::{Config, Digest, Error, Fault, Key, Layer, RemoteError, Result, SignedDuration};
 use crate::records::{MirrorLag, PartitionRef, Version};
 use crate::runtime::Slice;
 use crate::workers::planning::TableMapper;

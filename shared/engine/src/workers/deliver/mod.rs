@@ -22,17 +22,11 @@ mod successors;
 use std::time::Duration;
 
 use erpsync_config::system::Role;
-use erpsync_core::config::Config;
-use erpsync_core::job::{BackOff, Job, Lane, Request};
-use erpsync_core::platform::OutcomeKind;
-use erpsync_core::store::{Expect, Write};
-use jiff::Timestamp;
-use serde_json::json;
 
 use self::admission::requested_routes;
 use self::health::{Health, TargetFailure};
 use self::successors::LookAhead;
-use crate::error::{Error, Result};
+use crate::base::{BackOff, Config, Error, Expect, Job, Lane, OutcomeKind, Request, Result, Timestamp, Write, json};
 use crate::records::{LaneState, Run};
 use crate::runtime::{Slice, SliceEnd, doubling_delay, further_pass};
 

@@ -3,15 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use erpsync_core::config::Config;
-use erpsync_core::job::Lane;
-use erpsync_core::store::{ItemKey, Stored};
-use jiff::{SignedDuration, Timestamp};
-
 use super::admission::{is_permitted, requested_routes};
 use super::sender::{PassContext, Sender};
 use super::{FIRST_PAUSE, LONGEST_PAUSE, LanePass};
-use crate::error::Result;
+use crate::base::{Config, ItemKey, Lane, Result, SignedDuration, Stored, Timestamp};
 use crate::records::{DueEntry, Entry, EntryType, PartitionRef, PassCursor};
 use crate::workers::waking::Waker;
 

@@ -2,20 +2,17 @@
 
 use std::time::Duration;
 
-use erpsync_core::config::Removal;
-use erpsync_core::connector::{Fault, Operation, Outgoing, RemoteError, Target};
-use erpsync_core::job::Treatment;
-use erpsync_core::store::{Expect, ItemKey, Write};
-use erpsync_core::{Digest, Key};
-use jiff::Timestamp;
-use serde_json::{Map, Value};
+use erpsync_core::connector::{Operation, Target};
 use tokio::sync::Semaphore;
 
 use super::absence::{ApiEvidence, is_404};
 use super::register::{RecordAddresses, Register};
 use super::sharing::outgoing;
 use super::successors::Successors;
-use crate::error::{Error, Result};
+use crate::base::{
+    Digest, Error, Expect, Fault, ItemKey, Key, Map, Outgoing, RemoteError, Removal, Result, Timestamp, Treatment,
+    Value, Write,
+};
 use crate::records::{Dependency, EntryStatus, Instruction, Link};
 use crate::runtime::Slice;
 use crate::workers::planning::{Blocker, DesiredState, Payload};

@@ -4,15 +4,13 @@
 //! record reads the register before and after, so of two lanes that race, one always sees the other. The register only
 //! says where to look: the link decides whether a record still holds the address.
 
-use erpsync_core::config::{self, Config};
-use erpsync_core::connector::{Outgoing, Target};
-use erpsync_core::job::Lane;
-use erpsync_core::store::{Expect, ItemKey, Range, Stored, Write, limits};
-use erpsync_core::{Digest, Key};
-use serde::{Deserialize, Serialize};
+use erpsync_core::config;
+use erpsync_core::connector::Target;
 
 use super::DEPENDENTS_PER_READ;
-use crate::error::Result;
+use crate::base::{
+    Config, Deserialize, Digest, Expect, ItemKey, Key, Lane, Outgoing, Range, Result, Serialize, Stored, Write, limits,
+};
 use crate::records::{Dependency, DependencyKind, Dependent, Link, PartitionRef, configs};
 use crate::runtime::{Runtime, Slice};
 use crate::workers::planning::Payload;

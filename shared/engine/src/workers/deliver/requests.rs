@@ -1,13 +1,10 @@
 //! A record's requests to the target. Whatever may take effect is stored in the link before it is sent.
 
-use erpsync_core::Digest;
-use erpsync_core::connector::{Fault, Operation, Outgoing, RemoteError, TargetRecord};
-use jiff::SignedDuration;
-use serde_json::Value;
+use erpsync_core::connector::{Operation, TargetRecord};
 
 use super::record::{RecordDelivery, Unsettled};
 use super::sharing::outgoing;
-use crate::error::{Error, Result};
+use crate::base::{Digest, Error, Fault, Outgoing, RemoteError, Result, SignedDuration, Value};
 use crate::records::{Entry, Link, PendingCreate, SentFields, UnconfirmedWrite, WriteSpan};
 use crate::workers::planning::Payload;
 

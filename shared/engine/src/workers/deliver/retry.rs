@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use erpsync_core::connector::{Fault, RefusalReason, RemoteError};
-use jiff::Timestamp;
+use erpsync_core::connector::RefusalReason;
 
 use super::health::Health;
 use super::record::Unsettled;
-use crate::error::Result;
+use crate::base::{Fault, RemoteError, Result, Timestamp};
 use crate::records::{Entry, EntryStatus, Try};
 use crate::runtime::doubling_delay;
 use crate::workers::planning::Blocker;

@@ -3,16 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use erpsync_core::config::{Config, Removal};
-use erpsync_core::connector::{Fault, RemoteError, Target};
-use erpsync_core::job::{Lane, Treatment};
-use erpsync_core::platform::OutcomeKind;
-use erpsync_core::store::{Expect, ItemKey, Stored, Write, limits};
-use erpsync_core::{Digest, Key};
-use erpsync_replica::Row;
+use erpsync_core::connector::Target;
 use futures::{StreamExt, TryStreamExt, stream};
-use serde::de::IgnoredAny;
-use serde_json::json;
 use tokio::sync::Semaphore;
 
 use super::DEPENDENTS_PER_READ;
@@ -24,7 +16,10 @@ use super::record::{RecordDelivery, TurnNotes, Unsettled};
 use super::register::Register;
 use super::retry::next_state;
 use super::successors::{LookAhead, Successors};
-use crate::error::{Error, Result};
+use crate::base::{
+    Config, Digest, Error, Expect, Fault, IgnoredAny, ItemKey, Key, Lane, OutcomeKind, RemoteError, Removal, Result,
+    Row, Stored, Treatment, Write, json, limits,
+};
 use crate::records::{
     Dependency, DependencyKind, Dependent, Entry, EntryStatus, EntryType, ExcludedRecord, ExclusionBasis, Instruction,
     LastDelivery, Link, PartitionRef,

@@ -1,16 +1,10 @@
 //! How a record takes and gives up its id and address in the target, without duplicating or removing another's.
 
-use erpsync_core::config::Removal;
-use erpsync_core::connector::{Operation, Outgoing};
-use erpsync_core::job::Treatment;
-use erpsync_core::store::ItemKey;
-use erpsync_core::{Digest, Key};
-use jiff::Timestamp;
-use serde_json::Value;
+use erpsync_core::connector::Operation;
 
 use super::record::{RecordDelivery, Unsettled};
 use super::register::{Holder, RecordAddresses};
-use crate::error::{Error, Result};
+use crate::base::{Digest, Error, ItemKey, Key, Outgoing, Removal, Result, Timestamp, Treatment, Value};
 use crate::records::{Entry, EntryChange, EntryStatus, EntryType, Instruction, Link, NOTHING, PartitionRef};
 use crate::workers::target::{RecordAddress, id_digest};
 

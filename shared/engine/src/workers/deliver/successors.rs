@@ -4,15 +4,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use erpsync_core::config::Config;
-use erpsync_core::store::Stored;
-use erpsync_core::{Digest, Key};
-use jiff::Timestamp;
 use tokio::sync::Mutex;
 
 use super::batches::RowBatches;
 use super::register::{RecordAddresses, Register};
-use crate::error::Result;
+use crate::base::{Config, Digest, Key, Result, Stored, Timestamp};
 use crate::records::{Entry, EntryType, PartitionRef};
 use crate::runtime::{Pages, Slice};
 use crate::workers::planning::{DesiredState, Planner};

@@ -2,16 +2,14 @@
 
 mod sorter;
 
-use erpsync_core::Rfc3339;
-use erpsync_core::events::{Batch, DueBatch, EVENT_BYTES};
-use erpsync_core::store::{Expect, ItemKey, StoreError, Stored, Write, limits};
-use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use erpsync_core::events::EVENT_BYTES;
 use serde_json::value::RawValue;
 
 use self::sorter::{Sorted, Sorter};
-use crate::error::Result;
+use crate::base::{
+    Batch, Deserialize, DueBatch, Expect, ItemKey, JsonSchema, Result, Rfc3339, Serialize, StoreError, Stored,
+    Timestamp, Write, limits,
+};
 use crate::records::{PartitionRef, RunTrigger};
 use crate::runtime::{Runtime, Slice, SliceEnd, Writer, append_to_inbox, note_events, note_lapse};
 

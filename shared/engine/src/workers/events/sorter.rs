@@ -3,14 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use erpsync_config::{Scope, Template};
-use erpsync_core::Key;
-use erpsync_core::config::{Config, EventTrigger, Route};
-use erpsync_core::events::{Batch, DueBatch, Event, EventOperation};
-use serde_json::{Value, json};
+use erpsync_core::config::EventTrigger;
+use erpsync_core::events::{Event, EventOperation};
 
 use super::IgnoredEvents;
-use crate::error::Result;
+use crate::base::{Batch, Config, DueBatch, Key, Result, Route, Scope, Template, Value, json};
 use crate::records::{InboxItem, Rescan, keys_in};
 use crate::runtime::{Slice, doubling_delay};
 

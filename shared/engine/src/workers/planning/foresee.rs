@@ -2,15 +2,11 @@
 
 use std::sync::Arc;
 
-use erpsync_config::{Scope, Template};
-use erpsync_core::config::{Config, Removal};
-use erpsync_core::connector::{Outgoing, RemoteError, Target};
-use erpsync_core::{Digest, Key};
-use serde_json::Value;
+use erpsync_core::connector::Target;
 
 use super::related::Facts;
 use super::{DesiredState, Planner};
-use crate::error::Result;
+use crate::base::{Config, Digest, Key, Outgoing, RemoteError, Removal, Result, Scope, Template, Value};
 use crate::records::{Dependency, DependencyKind, Link, PartitionRef};
 use crate::runtime::Runtime;
 use crate::workers::target::{Addressing, Destination};

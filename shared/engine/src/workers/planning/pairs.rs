@@ -2,13 +2,10 @@
 
 use std::collections::VecDeque;
 
-use erpsync_core::config::Config;
-use erpsync_core::store::Range;
-use erpsync_core::{Digest, Key};
-use erpsync_replica::{Layer, Row, Scan};
+use erpsync_replica::Scan;
 
 use super::DispatchRules;
-use crate::error::Result;
+use crate::base::{Config, Digest, Key, Layer, Range, Result, Row};
 use crate::records::{Dispatched, Link, PartitionRef, configs};
 use crate::runtime::Runtime;
 

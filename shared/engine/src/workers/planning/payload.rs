@@ -1,11 +1,8 @@
 //! Maps a row to what the target gets.
 
-use erpsync_config::{Mapping, Scope};
-use erpsync_core::Digest;
-use erpsync_core::config::{Removal, Route, Target, Writes};
-use serde_json::Value;
+use erpsync_core::config::Target;
 
-use crate::error::{Error, Result};
+use crate::base::{Digest, Error, Mapping, Removal, Result, Route, Scope, Value, Writes};
 
 pub(crate) struct Payload {
     pub whole: Value,

@@ -2,19 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use erpsync_config::{Scope, Template};
-use erpsync_core::Digest;
-use erpsync_core::config::{Config, Removal, Route, Target};
-use erpsync_core::store::Write;
-use erpsync_replica::Row;
-use serde::de::IgnoredAny;
-use serde_json::Value;
+use erpsync_core::config::Target;
 
 use super::foresee::foresee_links;
 use super::payload::Mapper;
 use super::related::{Facts, Lookups, MOST_LOOKED_UP_BYTES};
 use super::{Blocker, Payload};
-use crate::error::{Error, Result};
+use crate::base::{Config, Digest, Error, IgnoredAny, Removal, Result, Route, Row, Scope, Template, Value, Write};
 use crate::records::{Dependency, EntryStatus, ExclusionBasis, PartitionRef, configs};
 use crate::runtime::Runtime;
 use crate::workers::target::{BoundTarget, Destination};

@@ -5,12 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, PoisonError};
 
 use erpsync_config::Related;
-use erpsync_core::config::Config;
-use erpsync_core::{Digest, Key};
-use erpsync_replica::Row;
-use serde_json::Value;
 
-use crate::error::Result;
+use crate::base::{Config, Digest, Key, Result, Row, Value};
 use crate::records::{Dependency, DependencyKind, EntryStatus, Link, PartitionRef, configs};
 use crate::runtime::Runtime;
 use crate::workers::target::Destination;

@@ -2,12 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use erpsync_config::{Scope, Template};
-use erpsync_core::config::{Route, RowValue};
-use erpsync_replica::Row;
-use serde_json::Value;
+use erpsync_core::config::RowValue;
 
-use crate::error::{Error, Result};
+use crate::base::{Error, Result, Route, Row, Scope, Template, Value};
 
 const LABEL_CHARACTERS: usize = 200;
 

@@ -2,14 +2,9 @@
 
 use std::borrow::Cow;
 
-use erpsync_config::{Mapping, Scope, Template};
-use erpsync_core::config::{Config, Route};
-use erpsync_core::fields::FieldTypes;
-use erpsync_replica::Row;
 use jiff::tz::TimeZone;
-use serde_json::Value;
 
-use crate::error::{Error, Result};
+use crate::base::{Config, Error, FieldTypes, Mapping, Result, Route, Row, Scope, Template, Value};
 use crate::records::PartitionRef;
 
 pub(crate) struct TableMapper {

@@ -1,15 +1,12 @@
 //! The braking phase: before a version is published, it checks the read's losses and any edit to the route's rules.
 
-use erpsync_core::Key;
-use erpsync_core::config::{Approach, Source};
-use erpsync_core::job::Deletes;
-use erpsync_replica::{Layer, Row, RowBatch};
+use erpsync_core::config::Source;
 
 use super::compare::MergeKind;
 use super::deletes::exceeds_guard;
 use super::queueing::next_rows;
 use super::{Reader, Stop};
-use crate::error::Result;
+use crate::base::{Approach, Deletes, Key, Layer, Result, Row, RowBatch};
 use crate::records::{
     Accepted, BrakeStep, Braking, Counts, HeldChanges, HeldEdit, Hold, LinkCounts, Phase, Scanned, rules_of,
 };

@@ -1,11 +1,10 @@
 //! Asks a source for records by key, and tells one record's failure from the source's.
 
 use bytes::Bytes;
-use erpsync_core::Key;
-use erpsync_core::connector::{RemoteError, Source};
+use erpsync_core::connector::Source;
 use futures::future::join_all;
 
-use crate::error::Result;
+use crate::base::{Key, RemoteError, Result};
 
 /// How many pages are read in search of a row, since a source may send empty ones first.
 const PAGES_LOOKED_AT: usize = 10;

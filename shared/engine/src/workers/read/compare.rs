@@ -1,10 +1,10 @@
 //! The comparing phase, and the merges that keep lists of layers short.
 
-use erpsync_replica::{Compare, Merge, ReplicaLimits, Row, StepResult, layers_to_merge, spills_to_merge};
+use erpsync_replica::{Merge, ReplicaLimits, StepResult, layers_to_merge, spills_to_merge};
 
 use super::rows::two_rows_one_key;
 use super::{Reader, Stop};
-use crate::error::Result;
+use crate::base::{Compare, Result, Row};
 use crate::records::{Counts, LayerStack, Phase, SourcePass};
 
 /// What a stack of layers holds, which decides when and how they merge.

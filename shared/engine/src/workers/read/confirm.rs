@@ -1,14 +1,11 @@
 //! The phase that turns rows which a complete read lacks into deletes, or holds those that may still exist.
 
-use erpsync_core::Key;
-use erpsync_core::connector::RemoteError;
-use erpsync_replica::{Layer, Merge, Row, RowBatch, StepResult};
-use jiff::Timestamp;
+use erpsync_replica::{Merge, StepResult};
 
 use super::by_key::{self, KeyProbe, KeyResult};
 use super::compare::MergeKind;
 use super::{Reader, Stop};
-use crate::error::Result;
+use crate::base::{Key, Layer, RemoteError, Result, Row, RowBatch, Timestamp};
 use crate::records::{Confirming, HeldDeletes, LayerStack, Marker, Phase};
 
 /// The fewest missing rows that are read by key, to see whether the list leaves out rows that exist.

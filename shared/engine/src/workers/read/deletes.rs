@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use erpsync_replica::{Compared, Layer, Row};
+use erpsync_replica::Compared;
 
 use super::braking::Allowance;
 use super::confirm::STILL_GIVEN;
 use super::queueing::next_rows;
 use super::{Reader, Stop};
-use crate::error::Result;
+use crate::base::{Layer, Result, Row};
 use crate::records::{Confirming, HeldDeletes, Phase};
 use crate::workers::approach::source_digest;
 use crate::workers::brake::{ALWAYS_ALLOWED, is_above_share};

@@ -3,15 +3,9 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use erpsync_core::Key;
-use erpsync_core::config::{Feed, Route};
-use erpsync_core::store::{Expect, Write, limits};
-use erpsync_replica::Row;
-use serde::de::IgnoredAny;
-
 use super::queueing::{QueuePhase, next_rows};
 use super::{Reader, Stop};
-use crate::error::Result;
+use crate::base::{Expect, Feed, IgnoredAny, Key, Result, Route, Row, Write, limits};
 use crate::records::{DeadLetter, IngestRecord, PartitionRef, Queueing};
 use crate::runtime::Writer;
 use crate::workers::planning::DispatchRules;

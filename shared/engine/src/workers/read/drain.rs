@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use erpsync_core::Digest;
-use erpsync_core::connector::{Fault, QueueItem, RemoteError};
-use erpsync_core::job::Treatment;
+use erpsync_core::connector::QueueItem;
 
 use super::{Reader, Stop};
-use crate::error::Result;
+use crate::base::{Digest, Fault, RemoteError, Result, Treatment};
 use crate::records::{Drain, IngestRecord, LayerStack, Phase, RowValidator};
 use crate::runtime::Writer;
 

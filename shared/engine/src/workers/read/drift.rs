@@ -2,17 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use erpsync_core::Key;
-use erpsync_core::config::Approach;
-use erpsync_core::events::{Batch, DueBatch};
-use erpsync_core::job::{JobId, Request};
-use erpsync_core::source_time::Position;
-use erpsync_replica::{Layer, Row};
-use serde::de::IgnoredAny;
-
 use super::queueing::{QueuePhase, next_rows};
 use super::{Reader, Stop};
-use crate::error::Result;
+use crate::base::{Approach, Batch, DueBatch, IgnoredAny, JobId, Key, Layer, Position, Request, Result, Row};
 use crate::records::{Drift, DriftScan, InboxKey, LoopState, MOST_AWAITED, Marker, Queueing, key_hash};
 use crate::runtime::LoopUpdate;
 use crate::workers::approach::source_digest;

@@ -2,15 +2,8 @@
 
 use std::time::Duration;
 
-use erpsync_core::config::Approach;
-use erpsync_core::connector::Fault;
-use erpsync_core::job::BackOff;
-use erpsync_core::platform::OutcomeKind;
-use jiff::Timestamp;
-use serde_json::json;
-
 use super::{Reader, Stop};
-use crate::error::{Error, Result};
+use crate::base::{Approach, BackOff, Error, Fault, OutcomeKind, Result, Timestamp, json};
 use crate::records::{LONGEST_WAIT_OF_RUN, Phase, SourcePass};
 use crate::runtime::{SliceEnd, doubling_delay};
 

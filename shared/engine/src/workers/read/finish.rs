@@ -2,13 +2,9 @@
 
 use std::time::Duration;
 
-use erpsync_core::events::{Batch, DueBatch};
-use erpsync_core::job::{JobId, Request};
-use erpsync_core::store::{Expect, Write};
-use jiff::Timestamp;
-
 use super::Reader;
-use crate::error::{Result, was_applied};
+use crate::base::{Batch, DueBatch, Expect, JobId, Request, Result, Timestamp, Write};
+use crate::error::was_applied;
 use crate::records::{CleanUpTask, Counts, InboxKey, KEYS_PER_COMMIT, ReadResult, checkpoint_key};
 use crate::runtime::SliceEnd;
 

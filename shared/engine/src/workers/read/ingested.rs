@@ -2,16 +2,11 @@
 
 use std::collections::HashMap;
 
-use erpsync_core::Key;
-use erpsync_core::store::{Expect, Stored, Write};
-use erpsync_replica::{Compare, Layer, Row, RowBatch};
-use serde::Deserialize;
-
 use super::compare::MergeKind;
 use super::key_conflicts::KeyConflicts;
 use super::write_once::WriteOnce;
 use super::{Reader, Stop};
-use crate::error::Result;
+use crate::base::{Compare, Deserialize, Expect, Key, Layer, Result, Row, RowBatch, Stored, Write};
 use crate::records::{INLINE_BYTES, IngestBatch, IngestRecord, LayerStack, Marker, Phase, RecentDeletes};
 
 const BATCHES_PER_READ: usize = 50;

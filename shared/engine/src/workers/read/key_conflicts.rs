@@ -4,14 +4,10 @@
 use std::collections::{HashMap, HashSet};
 
 use bytes::Bytes;
-use erpsync_core::Key;
-use erpsync_core::store::{Expect, Write};
-use erpsync_replica::Row;
-use serde::de::IgnoredAny;
 
 use super::Reader;
 use super::ingested::Arrival;
-use crate::error::Result;
+use crate::base::{Expect, IgnoredAny, Key, Result, Row, Write};
 use crate::records::{DeadLetter, PartitionRef, Version};
 use crate::workers::planning::matching_routes;
 

@@ -28,17 +28,15 @@ mod write_once;
 use std::sync::Arc;
 use std::time::Duration;
 
-use erpsync_core::config::{Approach, Config, Route};
-use erpsync_core::connector::{RemoteError, Source};
-use erpsync_core::job::Job;
-use erpsync_core::store::{Expect, Write};
-use erpsync_replica::{Folder, Layer, Replica};
-use jiff::{SignedDuration, Timestamp};
-use serde::de::IgnoredAny;
+use erpsync_core::connector::Source;
+use erpsync_replica::{Folder, Replica};
 
 use self::rows::RowReader;
 use self::start::{current_request, load_state};
-use crate::error::{Error, Result};
+use crate::base::{
+    Approach, Config, Error, Expect, IgnoredAny, Job, Layer, RemoteError, Result, Route, SignedDuration, Timestamp,
+    Write,
+};
 use crate::records::{
     Attempt, Checkpoint, CleanUpTask, InboxKey, Partition, PartitionRef, Phase, WebhookLoop, checkpoint_key, configs,
 };

@@ -4,16 +4,13 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::time::Duration;
 
-use erpsync_core::Key;
-use erpsync_core::config::{Approach, Source as SourceConfig};
-use erpsync_core::connector::RemoteError;
-use erpsync_core::store::{Expect, Stored, Write};
-use erpsync_replica::{Compare, Row, RowBatch};
+use erpsync_core::config::Source as SourceConfig;
 
 use super::by_key::{self, KeyProbe, KeyResult};
 use super::compare::MergeKind;
 use super::{Reader, Stop};
-use crate::error::{Result, was_applied};
+use crate::base::{Approach, Compare, Expect, Key, RemoteError, Result, Row, RowBatch, Stored, Write};
+use crate::error::was_applied;
 use crate::records::{InboxItem, InboxKey, LayerStack, Phase};
 use crate::runtime::doubling_delay;
 

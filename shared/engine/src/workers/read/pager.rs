@@ -3,14 +3,12 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use erpsync_core::connector::{Page, RemoteError, Source};
-use erpsync_core::source_time::Position;
-use serde_json::Value;
+use erpsync_core::connector::{Page, Source};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
-use crate::error::Result;
+use crate::base::{Position, RemoteError, Result, Value};
 
 const MOST_AHEAD: usize = 2;
 

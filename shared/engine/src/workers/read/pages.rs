@@ -2,18 +2,13 @@
 
 use std::collections::HashSet;
 
-use erpsync_core::Digest;
-use erpsync_core::config::Approach;
-use erpsync_core::connector::{Fault, Page};
-use erpsync_replica::{Compare, Row, RowBatch};
-use jiff::{SignedDuration, Timestamp};
-use serde_json::Value;
+use erpsync_core::connector::Page;
 
 use super::compare::MergeKind;
 use super::pager::Pager;
 use super::rows::two_rows_one_key;
 use super::{Reader, Stop};
-use crate::error::Result;
+use crate::base::{Approach, Compare, Digest, Fault, Result, Row, RowBatch, SignedDuration, Timestamp, Value};
 use crate::records::{LayerStack, Phase};
 
 const UNREADABLE_MARKER: &str = "a change marker was not understood, and moves no position";

@@ -1,16 +1,11 @@
 //! Makes a version and its position visible in one commit, unless the read is cancelled first.
 
-use erpsync_core::config::Approach;
-use erpsync_core::job::{Job, JobId, JobUpdate, Request};
-use erpsync_core::platform::OutcomeKind;
-use erpsync_core::source_time::Position;
-use erpsync_core::store::{Expect, StoreError, Write};
-use erpsync_replica::Layer;
-use serde_json::json;
-
 use super::compare::MergeKind;
 use super::{Reader, Stop};
-use crate::error::{Error, Result};
+use crate::base::{
+    Approach, Error, Expect, Job, JobId, JobUpdate, Layer, OutcomeKind, Position, Request, Result, StoreError, Write,
+    json,
+};
 use crate::records::{Bookmark, CleanUpTask, LayerStack, PartitionRef, Phase, Queueing, Run, Subtask, Version};
 use crate::workers::approach::source_digest;
 use crate::workers::brake::note_held_set;

@@ -2,14 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use erpsync_core::Key;
-use erpsync_core::job::{RunType, Treatment};
-use erpsync_core::store::{Expect, Write};
-use erpsync_replica::{Layer, Row, Scan};
+use erpsync_replica::Scan;
 
 use super::braking::Allowance;
 use super::{Reader, Stop};
-use crate::error::Result;
+use crate::base::{Expect, Key, Layer, Result, Row, RunType, Treatment, Write};
 use crate::records::{
     CHANGES_PER_COMMIT, Dependency, DependencyKind, Dependent, Dispatched, Entry, EntryChange, EntryType, Instruction,
     MirrorLag, Phase, Queueing,

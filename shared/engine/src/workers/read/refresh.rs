@@ -2,12 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use erpsync_core::Key;
-use erpsync_replica::Row;
-
 use super::queueing::{QueuePhase, next_rows};
 use super::{Reader, Stop};
-use crate::error::Result;
+use crate::base::{Key, Result, Row};
 use crate::records::{InboxItem, PartitionRef, Queueing, keys_in};
 use crate::runtime::{append_to_inbox, note_events};
 use crate::workers::planning::Extract;

@@ -1,14 +1,12 @@
 //! Turns what a source sent into rows with keys and markers.
 
 use bytes::Bytes;
-use erpsync_core::config::{Route, RowValue};
+use erpsync_core::config::RowValue;
 use erpsync_core::source_time::SourceTime;
-use erpsync_core::{Digest, Key};
-use erpsync_replica::{DeferredLinks, Row, RowParser, SeenFields};
+use erpsync_replica::{DeferredLinks, RowParser};
 use jiff::tz::TimeZone;
-use serde_json::Value;
 
-use crate::error::Result;
+use crate::base::{Digest, Key, Result, Route, Row, SeenFields, Value};
 use crate::records::{Marker, Partition, SourcePass, read_marker, read_text_marker};
 use crate::workers::planning::Extract;
 

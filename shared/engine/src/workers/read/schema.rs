@@ -1,14 +1,9 @@
 //! Updates the partition's known fields after a read, and reports how they changed.
 
-use erpsync_core::config::Approach;
-use erpsync_core::fields::FieldTypes;
-use erpsync_core::job::RunType;
-use erpsync_core::store::{Expect, Write};
-use erpsync_replica::{JsonKinds, SeenFields};
-use jiff::{SignedDuration, Timestamp};
+use erpsync_replica::JsonKinds;
 
 use super::Reader;
-use crate::error::Result;
+use crate::base::{Approach, Expect, FieldTypes, Result, RunType, SeenFields, SignedDuration, Timestamp, Write};
 use crate::records::{KnownFields, ReadFields};
 use crate::workers::approach::source_digest;
 

@@ -1,13 +1,13 @@
 //! Begins a read or resumes an interrupted one, and first repairs what a restored store has left inconsistent.
 
-use erpsync_core::Digest;
-use erpsync_core::config::{Approach, Config, Connection, Route, Source};
-use erpsync_core::job::{Continuation, Deletes, Job, PendingRequest, ReadRequest, Request};
-use erpsync_core::store::{Expect, Range, Write};
-use serde::de::IgnoredAny;
+use erpsync_core::config::Source;
+use erpsync_core::job::{Continuation, PendingRequest};
 
 use super::Reader;
-use crate::error::Result;
+use crate::base::{
+    Approach, Config, Connection, Deletes, Digest, Expect, IgnoredAny, Job, Range, ReadRequest, Request, Result, Route,
+    Write,
+};
 use crate::records::{
     Checkpoint, IngestBatch, Partition, PartitionRef, Phase, ReadResult, Rescan, Version, checkpoint_key,
 };

@@ -3,12 +3,8 @@
 
 use std::collections::BTreeSet;
 
-use erpsync_core::config::{Config, Feed, Route};
-use erpsync_replica::Row;
-use serde::de::IgnoredAny;
-
 use super::Reader;
-use crate::error::Result;
+use crate::base::{Config, Feed, IgnoredAny, Result, Route, Row};
 use crate::records::{Entry, EntryStatus, ExcludedRecord, Link, PartitionRef};
 use crate::runtime::Runtime;
 use crate::workers::planning::{DesiredState, Planner, matching_routes};

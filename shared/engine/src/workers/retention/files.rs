@@ -4,15 +4,13 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use erpsync_core::store::{Expect, ItemKey, Range, StoreError, Write};
 use futures::{StreamExt, TryStreamExt};
-use jiff::Timestamp;
 use object_store::path::Path;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
 use super::removal::{Halt, check_time, removal, whole};
-use crate::error::{Error, Result};
+use crate::base::{
+    Deserialize, DeserializeOwned, Error, Expect, ItemKey, Range, Result, Serialize, StoreError, Timestamp, Write,
+};
 use crate::records::{Content, DeadLetter, IngestBatch, IngestRecord, PartitionRef, StorageFolder, Version};
 use crate::runtime::{Runtime, Slice, round_up};
 

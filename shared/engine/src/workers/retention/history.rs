@@ -2,20 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use erpsync_core::configs::Revisions;
 use erpsync_core::consent::Consent;
-use erpsync_core::job::{JobId, Request, sortable_time};
-use erpsync_core::store::{Expect, Range, Stored, Write};
 use futures::future::try_join_all;
-use jiff::Timestamp;
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use super::OpenWork;
 use super::removal::{
     Halt, check_time, commit_all, job_removal, removal, remove_all, remove_among, remove_while, whole,
 };
-use crate::error::Result;
+use crate::base::{
+    Deserialize, Expect, IgnoredAny, JobId, Range, Request, Result, Revisions, Stored, Timestamp, Write, sortable_time,
+};
 use crate::records::{PartitionRef, RUNS, Run, Selection, Subtask};
 use crate::runtime::{Pages, Slice};
 

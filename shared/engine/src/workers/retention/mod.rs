@@ -9,17 +9,15 @@ mod versions;
 
 use std::collections::BTreeSet;
 
-use erpsync_core::configs::Revisions;
-use erpsync_core::job::JobId;
-use erpsync_core::store::{Expect, ItemKey, StoreError, Stored, Write};
 use futures::future::join_all;
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 pub(crate) use self::open_jobs::OpenWork;
 pub(crate) use self::purge::holdings;
 use self::removal::{Halt, removal};
-use crate::error::{Error, Result, was_applied};
+use crate::base::{
+    Deserialize, Error, Expect, ItemKey, JobId, Result, Revisions, Serialize, StoreError, Stored, Timestamp, Write,
+};
+use crate::error::was_applied;
 use crate::records::{AT_ONCE, CleanUpTask, PartitionRef, RouteRemoval, StorageFolder};
 use crate::runtime::{Runtime, Slice, SliceEnd};
 

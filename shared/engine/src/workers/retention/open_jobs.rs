@@ -1,9 +1,9 @@
 //! The runs and reads that have not ended, found by their alarms.
 
-use erpsync_core::job::{ALARMS, JobId, Request};
+use erpsync_core::job::ALARMS;
 
 use super::removal::whole;
-use crate::error::Result;
+use crate::base::{JobId, Request, Result};
 use crate::records::Run;
 use crate::runtime::{Pages, Runtime};
 

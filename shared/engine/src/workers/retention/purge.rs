@@ -5,19 +5,14 @@
 
 use std::collections::BTreeSet;
 
-use erpsync_core::Digest;
-use erpsync_core::configs::Revisions;
-use erpsync_core::job::JobId;
-use erpsync_core::store::{Expect, Range, Stored, Write};
-use serde::de::IgnoredAny;
-
 use super::OpenWork;
 use super::files::{self, Unused};
 use super::history::remove_run;
 use super::removal::{
     Halt, ITEMS_PER_COMMIT, check_time, commit_all, job_removal, removal, remove_all, remove_among, whole,
 };
-use crate::error::{Error, Result, was_applied};
+use crate::base::{Digest, Error, Expect, IgnoredAny, JobId, Range, Result, Revisions, Stored, Write};
+use crate::error::was_applied;
 use crate::records::{
     Binding, CleanUpTask, DeadLetter, Dependent, Entry, ExcludedRecord, Footprint, InboxKey, IngestBatch, MirrorLag,
     Partition, PartitionRef, PurgeProgress, READS, RUNS, RecentDeletes, Resumed, RouteRemoval, Run, StorageFolder,

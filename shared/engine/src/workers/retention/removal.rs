@@ -1,10 +1,8 @@
 //! Removes many items, a commit at a time. Each function makes some progress before it stops for lack of time.
 
-use erpsync_core::job::{JobId, JobUpdate};
-use erpsync_core::store::{Expect, ItemKey, Range, Stored, Write, limits};
-use serde::de::{DeserializeOwned, IgnoredAny};
-
-use crate::error::{Error, Result};
+use crate::base::{
+    DeserializeOwned, Error, Expect, IgnoredAny, ItemKey, JobId, JobUpdate, Range, Result, Stored, Write, limits,
+};
 use crate::runtime::Slice;
 
 /// Leaves room for the lease, and for one write of the caller's.

@@ -1,12 +1,7 @@
 //! Removes the versions that are past `keep`, oldest first, so that those which stay have no gap.
 
-use erpsync_core::store::{Range, Write};
-use jiff::Timestamp;
-use serde::Deserialize;
-use serde::de::IgnoredAny;
-
 use super::removal::{Halt, ITEMS_PER_COMMIT, check_time, commit_all, removal, remove_while, whole};
-use crate::error::Result;
+use crate::base::{Deserialize, IgnoredAny, Range, Result, Timestamp, Write};
 use crate::records::{AT_ONCE, CleanUpTask, PartitionRef};
 use crate::runtime::{Slice, round_up};
 

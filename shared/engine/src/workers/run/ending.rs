@@ -4,11 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use erpsync_core::job::{JobId, JobUpdate, PendingRequest, Request};
-use erpsync_core::store::{Expect, Stored, Write};
+use erpsync_core::job::PendingRequest;
 
 use super::{Runner, SUBTASKS_PER_READ, results_of};
-use crate::error::Result;
+use crate::base::{Expect, JobId, JobUpdate, Request, Result, Stored, Write};
 use crate::records::{
     DELIVERIES, Ending, LATE_TOTALS_FOR, LaneState, MirrorLag, PartitionRef, Run, RunAction, RunApproach, RunState,
     RunTotals, Stage, Subtask,

@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use erpsync_core::config::{Approach, Feed};
-use erpsync_core::job::{Continuation, Deletes, JobUpdate, ReadRequest, ReadScope, Request, RunType};
-use erpsync_core::store::{Expect, Stored, Write};
+use erpsync_core::job::{Continuation, ReadScope};
 
 use super::Runner;
 use super::results::ended_results;
-use crate::error::{Result, was_applied};
+use crate::base::{Approach, Deletes, Expect, Feed, JobUpdate, ReadRequest, Request, Result, RunType, Stored, Write};
+use crate::error::was_applied;
 use crate::records::{PartitionRef, Run, Subtask};
 use crate::runtime::{Writer, plan_handover, read_request};
 

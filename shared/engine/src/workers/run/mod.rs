@@ -11,16 +11,12 @@ mod selection;
 
 use std::sync::Arc;
 
-use erpsync_core::config::Config;
-use erpsync_core::job::{Job, JobUpdate, PendingRequest, Request};
-use erpsync_core::platform::OutcomeKind;
-use erpsync_core::store::{Expect, Stored, Write};
-use serde_json::json;
+use erpsync_core::job::PendingRequest;
 
 use self::ending::sum_up;
 pub use self::results::{PartitionResult, RunView};
 pub(crate) use self::results::{results_of, waiting_error};
-use crate::error::Result;
+use crate::base::{Config, Expect, Job, JobUpdate, OutcomeKind, Request, Result, Stored, Write, json};
 use crate::records::{
     DELIVERIES, LONGEST_WAIT_OF_RUN, POLL_INTERVAL, PartitionRef, READS, Run, Stage, Subtask, configs,
 };

@@ -3,14 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use erpsync_core::config::Config;
-use erpsync_core::events::DueBatch;
-use erpsync_core::job::JobId;
-use erpsync_core::store::{Expect, ItemKey, Write};
-use jiff::Timestamp;
-
 use super::Runner;
-use crate::error::Result;
+use crate::base::{Config, DueBatch, Expect, ItemKey, JobId, Result, Timestamp, Write};
 use crate::records::{Run, RunAction, RunTrigger};
 use crate::runtime::SliceEnd;
 use crate::workers::activation::adopt_partitions;

@@ -3,13 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use erpsync_core::job::{Deletes, Job, JobId, JobUpdate, Request};
-use erpsync_core::store::{Expect, Stored, Write};
-
 use super::results::ended_results;
 use super::selection::PARTITIONS_PER_GROUP;
 use super::{Runner, SUBTASKS_PER_READ};
-use crate::error::Result;
+use crate::base::{Deletes, Expect, Job, JobId, JobUpdate, Request, Result, Stored, Write};
 use crate::records::{EARLY, Entry, PartitionRef, READS, ReadResult, RunTrigger, Stage, Subtask};
 use crate::runtime::{SliceEnd, Writer, deliver_leftovers, delivery_of_run, read_request};
 use crate::workers::target::Destination;

@@ -2,14 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use erpsync_core::Rfc3339;
-use erpsync_core::config::Approach;
-use erpsync_core::job::{Job, RunType};
-use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use crate::error::Result;
+use crate::base::{Approach, Deserialize, Job, JsonSchema, Result, Rfc3339, RunType, Serialize, Timestamp};
 use crate::records::{
     ApproachChoice, Drift, Listing, Partition, PartitionRef, READS, ReadResult, Run, RunAction, RunApproach, RunState,
     RunTotals, RunTrigger, SchemaChange, Selection, Subtask, configs, next_after,

@@ -1,11 +1,7 @@
 //! Selects the partitions that a run need not read. That is decided for a group at once, and stored.
 
-use erpsync_core::config::Approach;
-use erpsync_core::job::{Job, ReadRequest, RunType};
-use erpsync_core::store::{Expect, ItemKey, Write};
-
 use super::Runner;
-use crate::error::Result;
+use crate::base::{Approach, Expect, ItemKey, Job, ReadRequest, Result, RunType, Write};
 use crate::records::{Dispatched, Partition, PartitionRef, RunAction, RunTrigger, Selection, Stage};
 use crate::workers::approach::{ReadFacts, choose};
 use crate::workers::target::{Bindings, BoundTarget};

@@ -3,14 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use erpsync_core::Digest;
-use erpsync_core::config::{Config, Route, Writes};
-use erpsync_core::store::{Expect, Range, StoreError, Write, limits};
-use serde::de::IgnoredAny;
 use tokio::sync::OnceCell;
 
 use super::{BoundTarget, Destination};
-use crate::error::Result;
+use crate::base::{Config, Digest, Expect, IgnoredAny, Range, Result, Route, StoreError, Write, Writes, limits};
 use crate::records::{
     Binding, ConnectionAddresses, Link, LinkSet, Partition, PartitionRef, RouteRemoval, TargetIdentity, configs,
 };

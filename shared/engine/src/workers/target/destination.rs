@@ -1,13 +1,9 @@
 //! Where one partition of a route delivers to.
 
-use erpsync_config::{Scope, Template};
-use erpsync_core::Digest;
-use erpsync_core::config::{Config, DEFAULT_PARTITION, Route, Target, Writes};
-use erpsync_core::job::{JobId, Lane};
-use serde_json::Value;
+use erpsync_core::config::{DEFAULT_PARTITION, Target};
 
 use super::{BindingStatus, Bindings};
-use crate::error::{Error, Result};
+use crate::base::{Config, Digest, Error, JobId, Lane, Result, Route, Scope, Template, Value, Writes};
 use crate::records::{Brake, PartitionRef, QueuedFor, configs, written_path};
 use crate::runtime::Runtime;
 

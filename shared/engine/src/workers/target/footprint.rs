@@ -1,14 +1,9 @@
 //! Records which collections a route's deliveries write to, so that a purge can find them. Their names follow from a
 //! configuration that may be long gone, and a store cannot list its collections.
 
-use erpsync_core::config::Config;
-use erpsync_core::store::{Expect, ItemKey, Write};
-use erpsync_core::{Digest, Key};
-use serde::de::IgnoredAny;
-
 use super::record_address::register_collections;
 use super::{BoundTarget, Owners};
-use crate::error::Result;
+use crate::base::{Config, Digest, Expect, IgnoredAny, ItemKey, Key, Result, Write};
 use crate::records::{Dependency, DependencyKind, Footprint, Link, PartitionRef};
 use crate::runtime::{Runtime, Slice};
 

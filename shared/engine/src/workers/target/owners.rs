@@ -3,13 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
-use erpsync_core::store::{Expect, ItemKey, Write};
-use erpsync_core::{Digest, Key};
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-
-use crate::error::Result;
+use crate::base::{Deserialize, Digest, Expect, ItemKey, Key, Result, Serialize, Timestamp, Value, Write};
 use crate::records::{Dependency, DependencyKind, PartitionRef};
 use crate::runtime::Runtime;
 

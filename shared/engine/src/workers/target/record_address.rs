@@ -2,16 +2,14 @@
 //!
 //! Two records with the same address are one record, whichever route, connection or key they come from.
 
-use erpsync_config::{Mapping, Scope, Template};
-use erpsync_core::config::{Config, Connection, Removal, Request, Target, Writes};
-use erpsync_core::connector::Outgoing;
-use erpsync_core::job::Lane;
-use erpsync_core::{Digest, Key};
+use erpsync_core::config::{Request, Target};
 use icu_normalizer::DecomposingNormalizerBorrowed;
 use percent_encoding::percent_decode_str;
-use serde_json::{Value, json};
 
-use crate::error::{Error, Result};
+use crate::base::{
+    Config, Connection, Digest, Error, Key, Lane, Mapping, Outgoing, Removal, Result, Scope, Template, Value, Writes,
+    json,
+};
 use crate::records::{Dependency, DependencyKind, PartitionRef};
 
 /// The variables by which a request can name a record.

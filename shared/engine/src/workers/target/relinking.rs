@@ -1,15 +1,9 @@
 //! Carries out `link keep` and `link reset`: a person's decision on whether a target is still the same system.
 
-use erpsync_core::config::Feed;
-use erpsync_core::store::{Expect, Write, limits};
-use erpsync_core::{Digest, Key};
-use jiff::Timestamp;
-use serde_json::Value;
-
 use super::destination::ids;
 use super::footprint::footprint_write;
 use super::{BindingState, BindingStatus, Bindings, BoundTarget, LinkHold, Owners};
-use crate::error::{Error, Result};
+use crate::base::{Digest, Error, Expect, Feed, Key, Result, Timestamp, Value, Write, limits};
 use crate::records::{
     Binding, EntryStatus, ExcludedRecord, ExclusionBasis, Link, LinkSet, PartitionRef, TargetIdentity,
 };

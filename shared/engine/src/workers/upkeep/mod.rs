@@ -4,20 +4,15 @@ mod subscribing;
 
 use std::time::Duration;
 
-use erpsync_core::Digest;
-use erpsync_core::config::{Config, WebhookSecret};
+use erpsync_core::config::WebhookSecret;
 use erpsync_core::consent::{Consent, ConsentStep};
-use erpsync_core::job::JobId;
-use erpsync_core::platform::OutcomeKind;
-use erpsync_core::store::{Expect, ItemKey, Write};
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 pub use self::subscribing::SubscriptionView;
 use self::subscribing::subscribes_unasked;
 pub(crate) use self::subscribing::{PARTITIONS_AT_ONCE, Subscriber, SubscriptionScope};
-use crate::error::{Error, Result};
+use crate::base::{
+    Config, Deserialize, Digest, Error, Expect, ItemKey, JobId, OutcomeKind, Result, Serialize, Timestamp, Write, json,
+};
 use crate::runtime::{Runtime, Slice, SliceEnd, Writer};
 use crate::workers::activation::{LONGEST_WAIT, adopt_partitions, plan_upkeep, takes_consent, upkeep_interval};
 

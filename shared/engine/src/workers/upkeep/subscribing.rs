@@ -4,16 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use erpsync_core::administration::{Subscription, SubscriptionRequest, SubscriptionState};
-use erpsync_core::config::{Config, Connection, WebhookSecret};
-use erpsync_core::events::{Batch, DueBatch};
-use erpsync_core::job::{JobId, Request};
-use erpsync_core::store::{Expect, ItemKey, Write};
+use erpsync_core::config::WebhookSecret;
 use futures::future::try_join_all;
-use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result, was_applied};
+use crate::base::{
+    Batch, Config, Connection, Deserialize, DueBatch, Error, Expect, ItemKey, JobId, JsonSchema, Request, Result,
+    Serialize, Timestamp, Write,
+};
+use crate::error::was_applied;
 use crate::records::{LoopState, PartitionRef};
 use crate::runtime::{Runtime, Writer};
 
