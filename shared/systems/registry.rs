@@ -4,14 +4,16 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use erpsync_core::administration::{ConsentFlow, Subscription, SubscriptionRequest};
 use erpsync_core::config::{Config, Feed, Route};
-use erpsync_core::connector::{Connectors, Queue, RemoteError, Source, Target};
+use erpsync_core::connector::Connectors;
 use erpsync_core::mirror::Table;
 use erpsync_core::platform::{Clock, Secrets};
 use erpsync_core::store::Db;
 use erpsync_http::odata::Outline;
-use erpsync_http::{Connector, Context, Factory, Host, Opening, connection, lock, refused};
+use erpsync_http::{
+    Connector, ConsentFlow, Context, Factory, Host, Opening, Queue, Result, Source, Subscription, SubscriptionRequest,
+    Target, connection, lock, refused,
+};
 
 /// Opens every connection. Limits, sessions and tokens hold among all registries that share a store.
 pub struct Registry {
@@ -39,12 +41,12 @@ impl Registry {
     }
 
     /// The entities that an OData connection offers, asked for with the login that a run would use.
-    pub async fn outline(&self, config: &Config, name: &str, partition: &str) -> Result<Outline, RemoteError> {
+    pub async fn outline(&self, config: &Config, name: &str, partition: &str) -> Result<Outline> {
         self.open(config, name).await?.1.odata(partition)?.outline().await
     }
 
     /// Reads the secrets each time, and makes a new connector if they or the definition have changed.
-    async fn open(&self, config: &Config, name: &str) -> Result<Opened, RemoteError> {
+    async fn open(&self, config: &Config, name: &str) -> Result<Opened> {
         let connection = connection(config, name)?;
         let kind = connection.kind.as_str();
         let factory =
@@ -65,7 +67,7 @@ impl Registry {
 
 #[async_trait]
 impl Connectors for Registry {
-    async fn source(&self, config: &Config, route_name: &str, partition: &str) -> Result<Arc<dyn Source>, RemoteError> {
+    async fn source(&self, config: &Config, route_name: &str, partition: &str) -> Result<Arc<dyn Source>> {
         let route = route(config, route_name)?;
         if route.source.feed != Feed::Read {
             return Err(refused(format!(
@@ -82,43 +84,39 @@ impl Connectors for Registry {
         route_name: &str,
         partition: &str,
         target_partition: &str,
-    ) -> Result<Arc<dyn Target>, RemoteError> {
+    ) -> Result<Arc<dyn Target>> {
         let route = route(config, route_name)?;
         let target = route.target.as_ref().ok_or_else(|| refused(format!("route `{route_name}` has no target")))?;
         let (context, connector) = self.open(config, &target.connection).await?;
         connector.target(Opening { context: &context, config, route_name, route, partition }, target_partition)
     }
 
-    async fn table(&self, config: &Config, route_name: &str) -> Result<Box<dyn Table>, RemoteError> {
+    async fn table(&self, config: &Config, route_name: &str) -> Result<Box<dyn Table>> {
         let mirror = route(config, route_name)?.mirror.as_ref();
         let mirror = mirror.ok_or_else(|| refused(format!("route `{route_name}` has no table")))?;
         self.open(config, &mirror.connection).await?.1.table(config, route_name, mirror).await
     }
 
-    async fn queue(&self, config: &Config, route_name: &str, partition: &str) -> Result<Arc<dyn Queue>, RemoteError> {
+    async fn queue(&self, config: &Config, route_name: &str, partition: &str) -> Result<Arc<dyn Queue>> {
         let route = route(config, route_name)?;
         let (context, connector) = self.open(config, &route.source.connection).await?;
         connector.queue(Opening { context: &context, config, route_name, route, partition })
     }
 
-    async fn partitions(&self, config: &Config, name: &str) -> Result<Vec<String>, RemoteError> {
+    async fn partitions(&self, config: &Config, name: &str) -> Result<Vec<String>> {
         self.open(config, name).await?.1.partitions().await
     }
 
-    async fn probe(&self, config: &Config, name: &str, partition: &str) -> Result<(), RemoteError> {
+    async fn probe(&self, config: &Config, name: &str, partition: &str) -> Result<()> {
         self.open(config, name).await?.1.probe(config, partition).await
     }
 
-    async fn consent(&self, config: &Config, name: &str) -> Result<Arc<dyn ConsentFlow>, RemoteError> {
+    async fn consent(&self, config: &Config, name: &str) -> Result<Arc<dyn ConsentFlow>> {
         let (context, connector) = self.open(config, name).await?;
         connector.consent().map_err(|cause| context.unusable(&cause))
     }
 
-    async fn subscribe(
-        &self,
-        config: &Config,
-        wanted: SubscriptionRequest<'_>,
-    ) -> Result<Vec<Subscription>, RemoteError> {
+    async fn subscribe(&self, config: &Config, wanted: SubscriptionRequest<'_>) -> Result<Vec<Subscription>> {
         self.open(config, wanted.connection).await?.1.subscribe(wanted).await
     }
 
@@ -131,6 +129,6 @@ impl Connectors for Registry {
     }
 }
 
-fn route<'a>(config: &'a Config, name: &str) -> Result<&'a Route, RemoteError> {
+fn route<'a>(config: &'a Config, name: &str) -> Result<&'a Route> {
     config.routes.get(name).ok_or_else(|| refused(format!("there is no route `{name}`")))
 }

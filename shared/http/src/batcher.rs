@@ -4,12 +4,10 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use erpsync_core::Key;
-use erpsync_core::connector::{Fault, RemoteError};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout};
 
-use crate::lock;
+use crate::{Fault, Key, RemoteError, Result, lock};
 
 /// A batch that is not full is sent when no call has joined it for this long, and none is announced.
 const LINGER: Duration = Duration::from_millis(50);
@@ -28,7 +26,7 @@ pub struct Batcher<T, R> {
 
 pub(crate) struct PendingCall<T, R> {
     pub item: T,
-    caller: oneshot::Sender<Result<R, RemoteError>>,
+    caller: oneshot::Sender<Result<R>>,
 }
 
 impl<T, R> PendingCall<T, R> {
@@ -36,7 +34,7 @@ impl<T, R> PendingCall<T, R> {
         self.caller.is_closed()
     }
 
-    pub(crate) fn complete(self, outcome: Result<R, RemoteError>) {
+    pub(crate) fn complete(self, outcome: Result<R>) {
         let _ = self.caller.send(outcome);
     }
 }
@@ -78,7 +76,7 @@ impl<T: Send + 'static, R: Send + 'static> Batcher<T, R> {
     pub fn of<F>(size: usize, work: impl Fn(Vec<T>) -> F + Send + Sync + 'static) -> Self
     where
         T: Clone,
-        F: Future<Output = Result<Vec<Result<R, RemoteError>>, RemoteError>> + Send + 'static,
+        F: Future<Output = Result<Vec<Result<R>>>> + Send + 'static,
     {
         Self::start(size, move |mut batch| {
             batch.retain(|waiting| !waiting.is_abandoned());
@@ -102,7 +100,7 @@ impl<T: Send + 'static, R: Send + 'static> Batcher<T, R> {
         self.announced.clone()
     }
 
-    pub async fn join(&self, key: &Key, item: T) -> Result<R, RemoteError> {
+    pub async fn join(&self, key: &Key, item: T) -> Result<R> {
         let (caller, outcome) = oneshot::channel();
         if lock(&self.suspects).remove(key) {
             (self.dispatch)(vec![PendingCall { item, caller }]);

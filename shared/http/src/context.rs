@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use erpsync_config::{Scope, Template};
 use erpsync_core::config::{Config, Connection, Route, Source, Writes};
-use erpsync_core::connector::{Fault, RemoteError};
 use erpsync_core::platform::{Clock, Secrets};
 use erpsync_core::store::Db;
 use serde_json::{Value, json};
 
-use crate::client::{Leases, Limiter, Scrubber};
-use crate::refused;
+use crate::client::{Leases, Limiter};
+use crate::{Fault, RemoteError, Result, Scrubber, refused};
 
 type SecretValues = BTreeMap<String, String>;
 
@@ -29,7 +28,7 @@ impl Host {
     }
 
     /// The value of each secret that a connection refers to.
-    pub async fn secrets_of(&self, name: &str, connection: &Connection) -> Result<SecretValues, RemoteError> {
+    pub async fn secrets_of(&self, name: &str, connection: &Connection) -> Result<SecretValues> {
         let mut values = BTreeMap::new();
         for secret in erpsync_config::secrets_of(connection) {
             let unreadable = |error| RemoteError::new(Fault::Unreachable, format!("secret `{secret}`: {error}"));
@@ -122,6 +121,6 @@ impl Context {
     }
 }
 
-pub fn connection<'a>(config: &'a Config, name: &str) -> Result<&'a Connection, RemoteError> {
+pub fn connection<'a>(config: &'a Config, name: &str) -> Result<&'a Connection> {
     config.connections.get(name).ok_or_else(|| refused(format!("there is no connection `{name}`")))
 }

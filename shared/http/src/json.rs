@@ -4,14 +4,11 @@ use std::collections::HashMap;
 use std::fmt;
 
 use bytes::Bytes;
-use erpsync_core::Key;
-use erpsync_core::connector::{Fault, RemoteError};
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use crate::body_errors;
-use crate::client::Reply;
+use crate::{Fault, Key, RemoteError, Reply, Result, body_errors};
 
 /// A row takes memory however short it is, so the limit on a reply's bytes is not enough.
 const MAX_ROWS: usize = 3_000_000;
@@ -32,7 +29,7 @@ impl Listing {
 
     /// Finds the rows at one of `paths`, in one pass. With `passed_ok`, the route's `ok` has accepted the reply, so it
     /// is not searched for errors.
-    pub fn of(reply: Reply, paths: &[&[&str]], passed_ok: bool) -> Result<Self, RemoteError> {
+    pub fn of(reply: Reply, paths: &[&[&str]], passed_ok: bool) -> Result<Self> {
         let mut found = None;
         let mut parser = serde_json::Deserializer::from_str(text(&reply)?);
         let envelope = Split { paths: paths.to_vec(), rows: &mut found }.deserialize(&mut parser);
@@ -59,7 +56,7 @@ impl Listing {
 }
 
 /// The body as a tree, for replies that are small.
-pub fn document(reply: &Reply) -> Result<Value, RemoteError> {
+pub fn document(reply: &Reply) -> Result<Value> {
     serde_json::from_str(text(reply)?).map_err(|error| not_json(reply, &error))
 }
 
@@ -85,7 +82,7 @@ pub fn fields(object: &[u8]) -> Value {
 }
 
 /// A row's key, and an object of just its key fields.
-pub fn key_of(reply: &Reply, fields: &[String], row: &[u8]) -> Result<(Key, Value), RemoteError> {
+pub fn key_of(reply: &Reply, fields: &[String], row: &[u8]) -> Result<(Key, Value)> {
     let members = members(row).ok_or_else(|| reply.malformed("a row has no key: it is not an object"))?;
     let field = |name: &String| Some((name.clone(), serde_json::from_str(members.get(name)?.get()).ok()?));
     let values = Value::Object(fields.iter().filter_map(field).collect());
@@ -114,7 +111,7 @@ pub fn members(object: &[u8]) -> Option<HashMap<String, &RawValue>> {
     serde_json::from_slice(object).ok()
 }
 
-fn text(reply: &Reply) -> Result<&str, RemoteError> {
+fn text(reply: &Reply) -> Result<&str> {
     if reply.body.trim_ascii().is_empty() {
         return Err(reply.malformed(format!("the reply is a {} with an empty body", reply.status.as_u16())));
     }

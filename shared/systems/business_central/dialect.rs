@@ -4,10 +4,8 @@ use std::borrow::Cow;
 
 use bigdecimal::BigDecimal;
 use erpsync_config::system::Entity;
-use erpsync_core::connector::Fault;
-use erpsync_http::client::{Call, Diagnosis, Middleware, Reply};
-use erpsync_http::json;
 use erpsync_http::odata::{AlternateEntity, BatchForm, Capabilities, Dialect, Version};
+use erpsync_http::{Call, Diagnosis, Fault, Middleware, Reply, json};
 use reqwest::RequestBuilder;
 use reqwest::header::ACCEPT_LANGUAGE;
 use serde_json::Value;

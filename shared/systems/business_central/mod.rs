@@ -9,12 +9,11 @@ pub(crate) mod webhook;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use erpsync_core::administration::{Subscription, SubscriptionRequest};
 use erpsync_core::config::Config;
-use erpsync_core::connector::{Fault, RemoteError};
-use erpsync_http::client::{Clients, NO_PARTITION, urls};
 use erpsync_http::odata::{MetadataCache, Service};
-use erpsync_http::{Connector, Context};
+use erpsync_http::{
+    Clients, Connector, Context, Fault, NO_PARTITION, RemoteError, Result, Subscription, SubscriptionRequest, urls,
+};
 
 use self::dialect::Company;
 
@@ -30,7 +29,7 @@ struct BusinessCentral {
 
 #[async_trait]
 impl Connector for BusinessCentral {
-    fn odata(&self, company: &str) -> Result<Arc<Service>, RemoteError> {
+    fn odata(&self, company: &str) -> Result<Arc<Service>> {
         self.services.get(company, |mut client| {
             let company = Arc::new(Company { id: company.to_owned() });
             client.middleware = Some(company.clone());
@@ -38,11 +37,11 @@ impl Connector for BusinessCentral {
         })
     }
 
-    async fn partitions(&self) -> Result<Vec<String>, RemoteError> {
+    async fn partitions(&self) -> Result<Vec<String>> {
         companies(&*self.odata(NO_PARTITION)?).await
     }
 
-    async fn probe(&self, config: &Config, partition: &str) -> Result<(), RemoteError> {
+    async fn probe(&self, config: &Config, partition: &str) -> Result<()> {
         let service = self.odata(partition)?;
         let ids = companies(&service).await?;
         if !ids.iter().any(|id| id.eq_ignore_ascii_case(partition)) {
@@ -53,14 +52,14 @@ impl Connector for BusinessCentral {
         service.check_routes(self.services.context(), config, partition).await
     }
 
-    async fn subscribe(&self, wanted: SubscriptionRequest<'_>) -> Result<Vec<Subscription>, RemoteError> {
+    async fn subscribe(&self, wanted: SubscriptionRequest<'_>) -> Result<Vec<Subscription>> {
         let service = self.odata(wanted.partition)?;
         service.client.scrubber.learn_token(wanted.secret);
         subscriptions::subscribe(&service, wanted).await
     }
 }
 
-async fn companies(service: &Service) -> Result<Vec<String>, RemoteError> {
+async fn companies(service: &Service) -> Result<Vec<String>> {
     let (rows, _) = service.list(urls::below(&service.client.base, "companies")).await?;
     let ids: Option<_> = rows.iter().map(|row| row["id"].as_str().map(str::to_owned)).collect();
     ids.ok_or_else(|| RemoteError::new(Fault::Malformed, "a company in the list has no `id`"))

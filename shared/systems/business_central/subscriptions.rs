@@ -3,10 +3,8 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use erpsync_core::administration::{Subscription, SubscriptionRequest, SubscriptionState};
-use erpsync_core::connector::{Fault, RemoteError};
-use erpsync_http::client::{Call, urls};
 use erpsync_http::odata::Service;
+use erpsync_http::{Call, Fault, RemoteError, Result, Subscription, SubscriptionRequest, SubscriptionState, urls};
 use jiff::Timestamp;
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -15,10 +13,7 @@ use url::Url;
 /// Leaves two days for an outage on either side.
 const RENEWED_WITHIN: Duration = Duration::from_hours(48);
 
-pub(crate) async fn subscribe(
-    service: &Service,
-    wanted: SubscriptionRequest<'_>,
-) -> Result<Vec<Subscription>, RemoteError> {
+pub(crate) async fn subscribe(service: &Service, wanted: SubscriptionRequest<'_>) -> Result<Vec<Subscription>> {
     let (existing, now) = service.list(urls::below(&service.client.base, "subscriptions")).await?;
     let root = service.client.base.path().trim_end_matches('/');
     let api = &root[root.rfind("/api/").unwrap_or_default()..];
@@ -61,18 +56,13 @@ fn address(service: &Service, held: &Value) -> Url {
     urls::below(&service.client.base, &format!("subscriptions('{id}')"))
 }
 
-async fn remove(service: &Service, held: &Value) -> Result<(), RemoteError> {
+async fn remove(service: &Service, held: &Value) -> Result<()> {
     let call = Call::write(Method::DELETE, address(service, held), None);
     let reply = service.client.send(call.with("if-match", "*")).await?;
     if reply.is_gone() { Ok(()) } else { reply.success().map(drop) }
 }
 
-async fn keep(
-    service: &Service,
-    held: Option<&Value>,
-    body: &Value,
-    now: Timestamp,
-) -> Result<SubscriptionState, RemoteError> {
+async fn keep(service: &Service, held: Option<&Value>, body: &Value, now: Timestamp) -> Result<SubscriptionState> {
     let client = &service.client;
     match held.map(|held| (held, is_usable(held, body, now))) {
         None => {}

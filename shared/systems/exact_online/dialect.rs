@@ -3,9 +3,8 @@
 use std::borrow::Cow;
 
 use erpsync_config::system::Entity;
-use erpsync_core::connector::{Fault, RemoteError};
-use erpsync_http::json::{self, Listing};
 use erpsync_http::odata::{Capabilities, Dialect, EdmType, Version};
+use erpsync_http::{Fault, Listing, RemoteError, Result, json};
 use serde_json::Value;
 
 use super::entities;
@@ -82,7 +81,7 @@ impl Dialect for ExactDialect {
         (entities::demands_filter(entity) && !conditions.iter().any(qualifies)).then_some(any_row)
     }
 
-    fn check_page(&self, listing: Result<Listing, RemoteError>) -> Result<Listing, RemoteError> {
+    fn check_page(&self, listing: Result<Listing>) -> Result<Listing> {
         // In an outage, an answer can break off.
         let passing = |error: RemoteError| match error.fault {
             Fault::Malformed => RemoteError { fault: Fault::Unclear, ..error },

@@ -3,10 +3,8 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use erpsync_core::connector::{Fault, RemoteError};
-use erpsync_http::client::{Call, urls};
 use erpsync_http::odata::Service;
-use erpsync_http::{json, lock};
+use erpsync_http::{Call, Fault, RemoteError, Result, json, lock, urls};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -20,8 +18,8 @@ const BLOCKED_WAIT: Duration = Duration::from_secs(300);
 pub(crate) async fn divisions(
     outside: &Service,
     known: &[&String],
-    service_of: impl Fn(&str) -> Result<Arc<Service>, RemoteError>,
-) -> Result<Vec<String>, RemoteError> {
+    service_of: impl Fn(&str) -> Result<Arc<Service>>,
+) -> Result<Vec<String>> {
     let (me, _) = outside.list(urls::below(&outside.client.base, "api/v1/current/Me?$select=CurrentDivision")).await?;
     let current = me.first().map(|me| &me["CurrentDivision"]).filter(|code| !code.is_null()).map(json::plain);
     let current = current.ok_or_else(|| RemoteError::new(Fault::Malformed, "Exact names no division for this user"))?;
@@ -39,7 +37,7 @@ pub(crate) async fn divisions(
 }
 
 /// Fails for the first of `codes` that the user cannot open.
-pub(crate) async fn check_divisions(service: &Service, codes: &[String]) -> Result<(), RemoteError> {
+pub(crate) async fn check_divisions(service: &Service, codes: &[String]) -> Result<()> {
     let (rows, _) = service.list(service.url("system/Divisions", &[("$select", "Code")])).await?;
     let lacking = codes.iter().find(|code| rows.iter().all(|row| json::plain(&row["Code"]) != **code));
     lacking.map_or(Ok(()), |code| Err(no_access(code)))
@@ -55,7 +53,7 @@ fn no_access(code: &str) -> RemoteError {
 pub(crate) struct MoveDates(Mutex<Option<(Timestamp, String)>>);
 
 impl MoveDates {
-    pub(crate) async fn latest(&self, service: &Service, code: &str) -> Result<String, RemoteError> {
+    pub(crate) async fn latest(&self, service: &Service, code: &str) -> Result<String> {
         let now = service.client.clock.now();
         if let Some((_, moves)) = lock(&self.0).clone().filter(|(until, _)| now < *until) {
             return Ok(moves);
@@ -75,7 +73,7 @@ impl MoveDates {
 }
 
 /// For an endpoint that shows no row, as it does to a user without the right to read it.
-pub(crate) async fn check_rights(service: &Service, entity: &str) -> Result<(), RemoteError> {
+pub(crate) async fn check_rights(service: &Service, entity: &str) -> Result<()> {
     // Only the ordinary spelling is documented, but not every sync or bulk endpoint has one.
     let ordinary = entity.strip_prefix("sync/").or(entity.strip_prefix("bulk/"));
     for endpoint in ordinary.into_iter().chain([entity]) {

@@ -3,9 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use erpsync_core::connector::{Fault, RemoteError};
-use erpsync_http::client::{Scrubber, Transport, exchange, urls};
-use erpsync_http::json;
+use erpsync_http::{Fault, RemoteError, Scrubber, Transport, exchange, json, urls};
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
 use reqwest::header::{ACCEPT, DATE};

@@ -15,12 +15,12 @@ pub(crate) mod webhook;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use erpsync_core::administration::{ConsentFlow, Subscription, SubscriptionRequest};
 use erpsync_core::config::{Auth, Config, Route};
-use erpsync_core::connector::{RemoteError, Source};
-use erpsync_http::client::{Clients, NO_PARTITION};
 use erpsync_http::odata::{MetadataCache, ODataSource, Service};
-use erpsync_http::{Connector, Context, Opening, lock};
+use erpsync_http::{
+    Clients, Connector, ConsentFlow, Context, NO_PARTITION, Opening, Result, Source, Subscription, SubscriptionRequest,
+    lock,
+};
 
 use self::dialect::ExactDialect;
 use self::divisions::MoveDates;
@@ -45,7 +45,7 @@ struct Division {
 }
 
 impl ExactOnline {
-    fn division(&self, code: &str) -> Result<Arc<Division>, RemoteError> {
+    fn division(&self, code: &str) -> Result<Arc<Division>> {
         self.divisions.get(code, |mut client| {
             let Context { name, db, clock, .. } = self.divisions.context();
             client.login = Some(self.tokens()?);
@@ -78,7 +78,7 @@ impl ExactOnline {
     }
 
     /// Reads one row of the route's entities. Exact shows no rows where rights are missing, so an empty one is checked.
-    async fn check_route(&self, route: &Route, partition: &str) -> Result<(), RemoteError> {
+    async fn check_route(&self, route: &Route, partition: &str) -> Result<()> {
         let context = self.divisions.context();
         let Division { service, moves } = &*self.division(partition)?;
         let mut empty = Vec::new();
@@ -104,7 +104,7 @@ impl ExactOnline {
 
 #[async_trait]
 impl Connector for ExactOnline {
-    fn source(&self, opening: Opening<'_>) -> Result<Arc<dyn Source>, RemoteError> {
+    fn source(&self, opening: Opening<'_>) -> Result<Arc<dyn Source>> {
         let Division { service, moves } = &*self.division(opening.partition)?;
         if !opening.route.source.has_change_feed {
             return service.clone().source(opening);
@@ -113,17 +113,17 @@ impl Connector for ExactOnline {
         Ok(Arc::new(SyncSource::new(service.clone(), moves.clone(), &opening.route.source, opening.partition)?))
     }
 
-    fn odata(&self, partition: &str) -> Result<Arc<Service>, RemoteError> {
+    fn odata(&self, partition: &str) -> Result<Arc<Service>> {
         Ok(self.division(partition)?.service.clone())
     }
 
-    async fn partitions(&self) -> Result<Vec<String>, RemoteError> {
+    async fn partitions(&self) -> Result<Vec<String>> {
         let connection = &self.divisions.context().connection;
         let known = Vec::from_iter(connection.partitions.iter().filter(|it| connection.is_listed(it)));
         divisions::divisions(&*self.odata(NO_PARTITION)?, &known, |code| self.odata(code)).await
     }
 
-    async fn probe(&self, config: &Config, partition: &str) -> Result<(), RemoteError> {
+    async fn probe(&self, config: &Config, partition: &str) -> Result<()> {
         let Division { service, moves } = &*self.division(partition)?;
         moves.latest(service, partition).await?;
         divisions::check_divisions(service, &self.divisions.context().connection.partitions).await?;
@@ -137,7 +137,7 @@ impl Connector for ExactOnline {
         Ok(self.tokens()?)
     }
 
-    async fn subscribe(&self, wanted: SubscriptionRequest<'_>) -> Result<Vec<Subscription>, RemoteError> {
+    async fn subscribe(&self, wanted: SubscriptionRequest<'_>) -> Result<Vec<Subscription>> {
         let service = self.odata(wanted.partition)?;
         service.client.scrubber.learn_token(wanted.secret);
         subscriptions::subscribe(&service, wanted).await

@@ -4,10 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use erpsync_core::connector::{Fault, RemoteError};
 use erpsync_core::platform::Clock;
 use erpsync_core::store::{Db, Expect, ItemKey, StoreError, Write};
-use erpsync_http::client::{Call, Diagnosis, Middleware, Reply};
+use erpsync_http::{Call, Diagnosis, Fault, Middleware, RemoteError, Reply, Result};
 use jiff::civil::time;
 use jiff::{SignedDuration, Timestamp};
 
@@ -53,7 +52,7 @@ impl Quota {
 
 #[async_trait]
 impl Middleware for Quota {
-    async fn admit(&self, call: &Call) -> Result<(), RemoteError> {
+    async fn admit(&self, call: &Call) -> Result<()> {
         let unknown = |error| {
             RemoteError::new(
                 Fault::Unreachable,

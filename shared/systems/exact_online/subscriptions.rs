@@ -1,10 +1,7 @@
 //! A subscription for each division and topic. An app can have only one of each.
 
-use erpsync_core::administration::{Subscription, SubscriptionRequest, SubscriptionState};
-use erpsync_core::connector::RemoteError;
-use erpsync_http::client::Call;
 use erpsync_http::odata::{EdmType, Service, Version};
-use erpsync_http::refused;
+use erpsync_http::{Call, RemoteError, Result, Subscription, SubscriptionRequest, SubscriptionState, refused};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -12,10 +9,7 @@ use super::entities::RETIRED_TOPIC;
 
 const ENTITY: &str = "webhooks/WebhookSubscriptions";
 
-pub(crate) async fn subscribe(
-    service: &Service,
-    wanted: SubscriptionRequest<'_>,
-) -> Result<Vec<Subscription>, RemoteError> {
+pub(crate) async fn subscribe(service: &Service, wanted: SubscriptionRequest<'_>) -> Result<Vec<Subscription>> {
     let (existing, _) = service.list(service.url(ENTITY, &[("$select", "ID,Topic,CallbackURL")])).await?;
     let mut subscriptions = Vec::new();
     for topic in wanted.topics.iter().filter(|topic| **topic != RETIRED_TOPIC) {
@@ -31,7 +25,7 @@ async fn keep(
     topic: &str,
     held: Option<&Value>,
     wanted: SubscriptionRequest<'_>,
-) -> Result<SubscriptionState, RemoteError> {
+) -> Result<SubscriptionState> {
     // An entity stands for its topic only if it has none.
     if topic.contains('/') {
         return Err(refused("Exact Online sends no events for this entity that erpsync knows of"));

@@ -9,14 +9,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use erpsync_core::connector::{Fault, Page, RemoteError, Source};
-use erpsync_core::source_time::Position;
-use erpsync_core::{Key, config};
-use erpsync_http::client::{Call, Masked, urls};
-use erpsync_http::json::{self, Listing};
+use erpsync_core::config;
 use erpsync_http::odata::{self, Service};
 use erpsync_http::paging::{self, IdleGuard, Links, LoopGuard};
-use erpsync_http::refused;
+use erpsync_http::{
+    Call, Fault, Key, Listing, Masked, Page, Position, RemoteError, Result, Source, json, refused, urls,
+};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -50,7 +48,7 @@ struct FeedPosition {
     moves: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct SyncCursor {
     #[serde(rename = "place")]
     feed_position: FeedPosition,
@@ -65,14 +63,7 @@ struct SyncCursor {
 
 impl SyncCursor {
     fn new(feed_position: FeedPosition, rows_above: Option<i64>) -> Self {
-        Self {
-            feed_position,
-            rows_above,
-            link: None,
-            versions_read: VersionsRead::default(),
-            links: LoopGuard::default(),
-            idle: IdleGuard::default(),
-        }
+        Self { feed_position, rows_above, ..Self::default() }
     }
 }
 
@@ -82,7 +73,7 @@ impl SyncSource {
         moves: Arc<MoveDates>,
         source: &config::Source,
         division: &str,
-    ) -> Result<Self, RemoteError> {
+    ) -> Result<Self> {
         let entity = source.entity.clone().unwrap_or_default();
         Ok(Self {
             service,
@@ -97,7 +88,7 @@ impl SyncSource {
     }
 
     /// It fails as a read would.
-    pub(crate) async fn shows_a_row(&self) -> Result<bool, RemoteError> {
+    pub(crate) async fn shows_a_row(&self) -> Result<bool> {
         let mut rows = 0;
         for rows_above in self.entity_type.map(|_| None).into_iter().chain([Some(Watermark::default().settled)]) {
             let mut url = self.first_url(&SyncCursor::new(FeedPosition::default(), rows_above));
@@ -107,7 +98,7 @@ impl SyncSource {
         Ok(rows > 0)
     }
 
-    async fn begin(&self, since: Option<&Position>) -> Result<SyncCursor, RemoteError> {
+    async fn begin(&self, since: Option<&Position>) -> Result<SyncCursor> {
         let moves = self.moves.latest(&self.service, &self.division).await?;
         let lost = |cause: &str| RemoteError::new(Fault::PositionLost, cause);
         let feed_position = match since {
@@ -133,13 +124,13 @@ impl SyncSource {
         self.service.url(&self.entity, &[("$filter", &format!("Timestamp gt {above}L")), ("$select", &self.select)])
     }
 
-    async fn get(&self, url: Url) -> Result<(Listing, Option<Url>), RemoteError> {
+    async fn get(&self, url: Url) -> Result<(Listing, Option<Url>)> {
         self.service.listing(self.service.client.send(Call::get(url)).await?)
     }
 
     /// The keys in a page of deletes. If Exact ignores the filter, keys of other entity types match no row and do no
     /// harm.
-    fn deleted_keys(&self, entries: Vec<(String, i64)>, cursor: &SyncCursor) -> Result<Vec<Key>, RemoteError> {
+    fn deleted_keys(&self, entries: Vec<(String, i64)>, cursor: &SyncCursor) -> Result<Vec<Key>> {
         let read_before = cursor.feed_position.deletes_read_at;
         if read_before.is_some_and(|at| Some(at + LIFETIME) < cursor.versions_read.began) {
             let cause = "the last read is more than 55 days ago, and Exact keeps deletes for only two months";
@@ -150,7 +141,7 @@ impl SyncSource {
 }
 
 /// Each row's value of `key`, and its version.
-fn entries(listing: &Listing, key: &str) -> Result<Vec<(String, i64)>, RemoteError> {
+fn entries(listing: &Listing, key: &str) -> Result<Vec<(String, i64)>> {
     let entry = |row: &Bytes| {
         let members = json::members(row)?;
         let text = |name: &str| members.get(name).map(|raw| raw.get().trim_matches('"')).filter(|it| *it != "null");
@@ -187,7 +178,7 @@ impl Source for SyncSource {
         0
     }
 
-    async fn read_page(&self, since: Option<&Position>, cursor: Option<&Value>) -> Result<Page, RemoteError> {
+    async fn read_page(&self, since: Option<&Position>, cursor: Option<&Value>) -> Result<Page> {
         let client = &self.service.client;
         let mut cursor = match paging::decode(cursor)? {
             Some(cursor) => cursor,
@@ -239,7 +230,7 @@ impl Source for SyncSource {
         Ok(Page { deleted, position, ..paging::page(listing, next, may_skip) })
     }
 
-    async fn read_keys(&self, _: &[Key]) -> Result<Vec<Option<Bytes>>, RemoteError> {
+    async fn read_keys(&self, _: &[Key]) -> Result<Vec<Option<Bytes>>> {
         Err(refused("a sync endpoint cannot be read by key"))
     }
 }

@@ -7,16 +7,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use erpsync_core::Digest;
-use erpsync_core::connector::{Fault, RemoteError};
 use erpsync_core::platform::Clock;
-use erpsync_http::client::{Client, Login, Rejection, Renewal, SharedCredential};
+use erpsync_http::{
+    Client, ConsentFlow, Digest, Fault, Login, Rejection, RemoteError, Renewal, Result, SharedCredential,
+};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use super::grant::{App, Granted, TIMEOUT, TokenError};
-use erpsync_core::administration::ConsentFlow;
 
 const LEASE: Duration = TIMEOUT.saturating_add(Duration::from_secs(10));
 /// A refresh token lasts 30 days unused.
@@ -87,7 +86,7 @@ impl RotatingTokens {
         }
     }
 
-    async fn access_token(self: Arc<Self>, rejected: Option<Rejection>) -> Result<String, RemoteError> {
+    async fn access_token(self: Arc<Self>, rejected: Option<Rejection>) -> Result<String> {
         let mut cached = self.cached.clone().lock_owned().await;
         if let Some(Ok(token)) = cached.pair.as_ref().and_then(|pair| self.usable_token(pair, rejected.as_ref(), false))
         {
@@ -98,7 +97,7 @@ impl RotatingTokens {
         renewal.await.unwrap_or_else(|error| Err(RemoteError::new(Fault::Unreachable, error.to_string())))
     }
 
-    async fn renew(&self, cached: &mut Cached, rejected: Option<&Rejection>) -> Result<String, RemoteError> {
+    async fn renew(&self, cached: &mut Cached, rejected: Option<&Rejection>) -> Result<String> {
         self.save(cached).await?;
         let refusal = cached.refusal.clone().filter(|(until, _)| self.clock.now() < *until);
         let settle = |stored: Option<&TokenPair>, is_being_renewed| {
@@ -136,7 +135,7 @@ impl RotatingTokens {
         outcome.unwrap_or_else(|| Err(RemoteError::new(Fault::Unreachable, "Exact's new token has expired already")))
     }
 
-    async fn save(&self, cached: &mut Cached) -> Result<(), RemoteError> {
+    async fn save(&self, cached: &mut Cached) -> Result<()> {
         let Some((spent, next)) = &cached.unsaved else { return Ok(()) };
         let succeed = |stored: Option<TokenPair>| match self.current(stored.as_ref()) {
             Some(current) if current.refresh_token != *spent => stored,
@@ -176,7 +175,7 @@ impl RotatingTokens {
         pair: &TokenPair,
         rejected: Option<&Rejection>,
         is_being_renewed: bool,
-    ) -> Option<Result<String, RemoteError>> {
+    ) -> Option<Result<String>> {
         if let Some(cause) = &pair.dead {
             return Some(Err(self.ended(cause)));
         }
@@ -236,7 +235,7 @@ impl ConsentFlow for RotatingTokens {
         self.app.consent_url(redirect_uri, state).into()
     }
 
-    async fn exchange(&self, redirect_uri: &str, code: &str) -> Result<(), RemoteError> {
+    async fn exchange(&self, redirect_uri: &str, code: &str) -> Result<()> {
         let (mut cached, asked_at) = (self.cached.lock().await, self.clock.now());
         let form = [("grant_type", "authorization_code"), ("code", code), ("redirect_uri", redirect_uri)];
         let pair = match self.app.ask(&form, code).await {
@@ -258,14 +257,14 @@ impl ConsentFlow for RotatingTokens {
         Ok(())
     }
 
-    async fn why_needed(&self) -> Result<Option<String>, RemoteError> {
+    async fn why_needed(&self) -> Result<Option<String>> {
         let pair = self.current(self.shared.get().await?.as_ref());
         Ok(pair
             .map_or_else(|| Some(self.no_consent()), |pair| pair.dead.map(|cause| self.ended(&cause)))
             .map(|it| it.message))
     }
 
-    async fn keep_alive(self: Arc<Self>) -> Result<(), RemoteError> {
+    async fn keep_alive(self: Arc<Self>) -> Result<()> {
         match self.current(self.shared.get().await?.as_ref()) {
             Some(pair) if pair.dead.is_none() && pair.refresh_at + LONGEST_IDLE <= self.clock.now() => {
                 self.access_token(None).await.map(drop)
@@ -277,7 +276,7 @@ impl ConsentFlow for RotatingTokens {
 
 #[async_trait]
 impl Login for RotatingTokens {
-    async fn credential(self: Arc<Self>, client: &Client, rejected: Option<&Rejection>) -> Result<String, RemoteError> {
+    async fn credential(self: Arc<Self>, client: &Client, rejected: Option<&Rejection>) -> Result<String> {
         self.access_token(rejected.cloned()).await.inspect(|token| client.scrubber.learn_token(token))
     }
 }

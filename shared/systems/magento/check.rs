@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use erpsync_core::config::{Config, Removal, Route, Target, Writes};
-use erpsync_core::connector::RemoteError;
-use erpsync_http::Context;
-use erpsync_http::client::Call;
+use erpsync_http::{Call, Context, RemoteError, Result};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -17,12 +15,7 @@ use super::{ALL, Entity, MagentoSource, Shop};
 const ATTRIBUTES: &str = "products/attributes?searchCriteria%5BpageSize%5D=1";
 const NO_BULK: &str = "bulk/00000000-0000-0000-0000-000000000000/status";
 
-pub(crate) async fn check(
-    shop: &Arc<Shop>,
-    context: &Context,
-    config: &Config,
-    partition: &str,
-) -> Result<(), RemoteError> {
+pub(crate) async fn check(shop: &Arc<Shop>, context: &Context, config: &Config, partition: &str) -> Result<()> {
     let mut has_asked = false;
     for (route_name, route) in &config.routes {
         let named = |error: RemoteError| error.in_route(route_name);
@@ -40,7 +33,7 @@ pub(crate) async fn check(
     if has_asked { Ok(()) } else { shop.list(&List::Views, Some(tokio::time::Instant::now())).await.map(drop) }
 }
 
-async fn check_target(shop: &Shop, route: &Route, target: &Target, entity: Entity) -> Result<(), RemoteError> {
+async fn check_target(shop: &Shop, route: &Route, target: &Target, entity: Entity) -> Result<()> {
     let searched: &[Entity] = match entity {
         Entity::Products => &[Entity::Products, Entity::AttributeSets],
         Entity::Stock => &[Entity::Stock, Entity::Products],
@@ -74,7 +67,7 @@ async fn check_target(shop: &Shop, route: &Route, target: &Target, entity: Entit
 }
 
 /// For a request that changes nothing, and fails for other reasons anyway.
-async fn require_permission(shop: &Shop, call: Call) -> Result<(), RemoteError> {
+async fn require_permission(shop: &Shop, call: Call) -> Result<()> {
     let reply = shop.client.send(call).await?;
     if matches!(reply.status.as_u16(), 401 | 403) { Err(reply.failure()) } else { Ok(()) }
 }

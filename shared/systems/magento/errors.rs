@@ -1,7 +1,6 @@
 //! Magento's error messages, which come as unfilled templates, and what they mean for a record.
 
-use erpsync_core::connector::{Fault, RefusalReason, RemoteError};
-use erpsync_http::json;
+use erpsync_http::{Fault, RefusalReason, RemoteError, json};
 use serde_json::Value;
 
 use super::list;

@@ -4,9 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use erpsync_core::connector::{Fault, RefusalReason, RemoteError};
-use erpsync_http::client::{Call, urls};
-use erpsync_http::{json, lock, refused};
+use erpsync_http::{Call, Fault, RefusalReason, RemoteError, Result, json, lock, refused, urls};
 use jiff::Timestamp;
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -40,7 +38,7 @@ pub(super) enum List {
 
 impl Shop {
     /// With `since`, it is no older than that.
-    pub(super) async fn list(&self, list: &List, since: Option<Instant>) -> Result<Entries, RemoteError> {
+    pub(super) async fn list(&self, list: &List, since: Option<Instant>) -> Result<Entries> {
         let slot = lock(&self.lists.known).entry(list.clone()).or_default().clone();
         let mut slot = slot.lock().await;
         if let Some((read_at, until, entries)) = &*slot
@@ -55,7 +53,7 @@ impl Shop {
         Ok(entries)
     }
 
-    async fn read(&self, list: &List) -> Result<Vec<Value>, RemoteError> {
+    async fn read(&self, list: &List) -> Result<Vec<Value>> {
         let route = match list {
             List::Sets => return Search::of(Entity::AttributeSets).records(self).await,
             List::Views => "store/storeViews".into(),
@@ -68,7 +66,7 @@ impl Shop {
         }
     }
 
-    async fn pick<T>(&self, list: &List, choose: impl Fn(&[Value]) -> Option<T>) -> Result<Option<T>, RemoteError> {
+    async fn pick<T>(&self, list: &List, choose: impl Fn(&[Value]) -> Option<T>) -> Result<Option<T>> {
         let asked_at = Instant::now();
         let known = self.list(list, None).await?;
         if let Some(chosen) = choose(&known) {
@@ -78,7 +76,7 @@ impl Shop {
         Ok(choose(&fresh))
     }
 
-    pub(super) async fn view(&self, code: &str) -> Result<Value, RemoteError> {
+    pub(super) async fn view(&self, code: &str) -> Result<Value> {
         let view = self.pick(&List::Views, |views| views.iter().find(|view| view["code"] == code).cloned()).await?;
         if let Some(view) = view {
             return Ok(view);
@@ -90,14 +88,14 @@ impl Shop {
     }
 
     /// The website of a store view, or all of them.
-    pub(super) async fn websites(&self, store: &str) -> Result<BTreeSet<u64>, RemoteError> {
+    pub(super) async fn websites(&self, store: &str) -> Result<BTreeSet<u64>> {
         let views =
             if store == ALL { self.list(&List::Views, None).await? } else { Arc::new(vec![self.view(store).await?]) };
         Ok(views.iter().filter_map(|view| whole(&view["website_id"])).filter(|id| *id != 0).collect())
     }
 
     /// `given` is a name or an id.
-    pub(super) async fn set_id(&self, given: &Value, prefers_id: bool) -> Result<u64, RemoteError> {
+    pub(super) async fn set_id(&self, given: &Value, prefers_id: bool) -> Result<u64> {
         let (id, name) = ("attribute_set_id", "attribute_set_name");
         let fields = if prefers_id { [id, name] } else { [name, id] };
         let choose = |sets: &[Value]| id_among(sets, id, &fields, given);
@@ -107,14 +105,14 @@ impl Shop {
         })
     }
 
-    pub(super) async fn default_set(&self) -> Result<u64, RemoteError> {
+    pub(super) async fn default_set(&self) -> Result<u64> {
         let sets = self.list(&List::Sets, None).await?;
         let named = sets.iter().find(|set| set["attribute_set_name"] == "Default");
         Ok(named.and_then(|set| whole(&set["attribute_set_id"])).unwrap_or(USUAL_DEFAULT_SET))
     }
 
     /// Magento drops the value of an attribute outside the product's set without a word.
-    pub(super) async fn attribute(&self, set: u64, code: &str) -> Result<Value, RemoteError> {
+    pub(super) async fn attribute(&self, set: u64, code: &str) -> Result<Value> {
         let choose = |attributes: &[Value]| attributes.iter().find(|it| it["attribute_code"] == code).cloned();
         self.pick(&List::Attributes { set }, choose).await?.ok_or_else(|| {
             refused(format!("`{code}` is no attribute of the product's attribute set ({set}); add it to that set"))
@@ -122,12 +120,7 @@ impl Shop {
     }
 
     /// The id of a dropdown's option. A label that the shop lacks is added.
-    pub(super) async fn option(
-        &self,
-        attribute: &Value,
-        given: &Value,
-        prefers_id: bool,
-    ) -> Result<Value, RemoteError> {
+    pub(super) async fn option(&self, attribute: &Value, given: &Value, prefers_id: bool) -> Result<Value> {
         let code = json::plain(&attribute["attribute_code"]);
         let source = attribute["source_model"].as_str().filter(|source| !source.is_empty());
         let takes_options = attribute["is_user_defined"] == true && source.is_none_or(|it| it.ends_with("\\Table"));

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 
-use erpsync_core::connector::Fault;
 use erpsync_core::platform::Clock;
-use erpsync_http::client::{Call, Client, Diagnosis, Middleware, Reply, Scrubber};
+use erpsync_http::{Call, Client, Diagnosis, Fault, Middleware, Reply, Scrubber};
 use reqwest::RequestBuilder;
 use reqwest::header::AUTHORIZATION;
 use serde_json::Value;

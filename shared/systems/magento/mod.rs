@@ -17,9 +17,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use erpsync_core::config::{Auth, Config, Writes};
-use erpsync_core::connector::{Queue, RemoteError, Source, Target};
-use erpsync_http::client::Clients;
-use erpsync_http::{Connector, Context, Opening, rest};
+use erpsync_http::{Clients, Connector, Context, Opening, Queue, Result, Source, Target, rest};
 
 use self::middleware::ShopMiddleware;
 use self::shop::{ALL, Entity, Shop, folded, is_blank, list, value_of, whole};
@@ -34,7 +32,7 @@ pub(crate) fn open(context: Arc<Context>) -> impl Connector {
 struct Magento(Clients<Shop>);
 
 impl Magento {
-    fn shop(&self, partition: &str) -> Result<Arc<Shop>, RemoteError> {
+    fn shop(&self, partition: &str) -> Result<Arc<Shop>> {
         self.0.get(partition, |mut client| {
             let context = self.0.context();
             let text = |template: &str| context.text(template, Some(partition));
@@ -48,21 +46,21 @@ impl Magento {
                 _ => None,
             };
             client.middleware = Some(Arc::new(ShopMiddleware::new(&client, integration)));
-            Ok(Shop::new(Arc::new(client)))
+            Ok(Shop { client: Arc::new(client), lists: Default::default() })
         })
     }
 }
 
 #[async_trait]
 impl Connector for Magento {
-    fn source(&self, opening: Opening<'_>) -> Result<Arc<dyn Source>, RemoteError> {
+    fn source(&self, opening: Opening<'_>) -> Result<Arc<dyn Source>> {
         let Opening { route, partition, .. } = opening;
         let shop = self.shop(partition)?;
         shop.client.hide_credentials_of(route);
         Ok(Arc::new(MagentoSource::new(shop, &route.source, partition)?))
     }
 
-    fn target(&self, opening: Opening<'_>, partition: &str) -> Result<Arc<dyn Target>, RemoteError> {
+    fn target(&self, opening: Opening<'_>, partition: &str) -> Result<Arc<dyn Target>> {
         let (shop, target) = (self.shop(partition)?, opening.target()?);
         let Writes::Entity { entity, matches, .. } = &target.writes else {
             return rest::target(shop.client.clone(), opening);
@@ -71,11 +69,11 @@ impl Connector for Magento {
         Ok(Arc::new(MagentoTarget::new(shop, opening, entity, matches)?))
     }
 
-    fn queue(&self, opening: Opening<'_>) -> Result<Arc<dyn Queue>, RemoteError> {
+    fn queue(&self, opening: Opening<'_>) -> Result<Arc<dyn Queue>> {
         rest::queue(self.shop(opening.partition)?.client.clone(), opening, false)
     }
 
-    async fn probe(&self, config: &Config, partition: &str) -> Result<(), RemoteError> {
+    async fn probe(&self, config: &Config, partition: &str) -> Result<()> {
         check::check(&self.shop(partition)?, self.0.context(), config, partition).await
     }
 }

@@ -1,9 +1,7 @@
 //! `searchCriteria`, which is also how a record is read without its SKU in the path.
 
 use bytes::Bytes;
-use erpsync_core::connector::{Fault, RemoteError};
-use erpsync_http::client::{Call, urls};
-use erpsync_http::json::{self, Listing};
+use erpsync_http::{Call, Fault, Listing, Result, json, urls};
 use serde_json::Value;
 use url::Url;
 
@@ -73,7 +71,7 @@ impl Search {
         url
     }
 
-    pub(super) async fn page(&self, shop: &Shop, size: u64, page: u64) -> Result<Found, RemoteError> {
+    pub(super) async fn page(&self, shop: &Shop, size: u64, page: u64) -> Result<Found> {
         let reply = shop.send(Call::get(self.url(shop, size, page))).await?;
         let members = json::members(&reply.body).unwrap_or_default();
         let total = members.get("total_count").and_then(|raw| whole(&serde_json::from_str(raw.get()).ok()?));
@@ -90,7 +88,7 @@ impl Search {
     }
 
     /// Stops by the count, since older releases answer a page past the end with the last one.
-    pub(super) async fn all(&self, shop: &Shop) -> Result<Vec<Bytes>, RemoteError> {
+    pub(super) async fn all(&self, shop: &Shop) -> Result<Vec<Bytes>> {
         let mut rows = Vec::new();
         for page in 1.. {
             let Found { listing, total } = self.page(shop, PAGE_SIZE, page).await?;
@@ -102,17 +100,17 @@ impl Search {
         Ok(rows)
     }
 
-    pub(super) async fn records(&self, shop: &Shop) -> Result<Vec<Value>, RemoteError> {
+    pub(super) async fn records(&self, shop: &Shop) -> Result<Vec<Value>> {
         Ok(self.all(shop).await?.iter().map(|row| json::fields(row)).collect())
     }
 
-    pub(super) async fn one(self, shop: &Shop, field: &str, value: &Value) -> Result<Option<Value>, RemoteError> {
+    pub(super) async fn one(self, shop: &Shop, field: &str, value: &Value) -> Result<Option<Value>> {
         let records = self.and(field, "eq", value).records(shop).await?;
         Ok(records.into_iter().find(|record| folded(value_of(record, field)) == folded(value)))
     }
 
     /// The rows that have any of these values, some perhaps twice.
-    pub(super) async fn among(&self, shop: &Shop, field: &str, values: &[String]) -> Result<Vec<Bytes>, RemoteError> {
+    pub(super) async fn among(&self, shop: &Shop, field: &str, values: &[String]) -> Result<Vec<Bytes>> {
         let mut rows = Vec::new();
         for group in any_of(field, values) {
             rows.extend(self.clone().and_any(group).all(shop).await?);

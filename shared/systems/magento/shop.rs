@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use erpsync_core::connector::RemoteError;
-use erpsync_http::client::{Call, Client, Reply, urls};
-use erpsync_http::{body_errors, json, refused};
+use erpsync_http::{Call, Client, Reply, Result, body_errors, json, refused, urls};
 use serde_json::Value;
 use url::Url;
 
@@ -20,19 +18,15 @@ pub(crate) struct Shop {
 }
 
 impl Shop {
-    pub(crate) fn new(client: Arc<Client>) -> Self {
-        Self { client, lists: lists::Lists::default() }
-    }
-
     pub(super) fn url(&self, store: &str, route: &str) -> Url {
         urls::below(&self.client.base, &format!("rest/{}/V1/{route}", urls::encode(store)))
     }
 
-    pub(super) async fn send(&self, call: Call) -> Result<Reply, RemoteError> {
+    pub(super) async fn send(&self, call: Call) -> Result<Reply> {
         self.client.send(call).await?.success().map_err(errors::with_refusal)
     }
 
-    pub(super) async fn document(&self, call: Call) -> Result<(Reply, Value), RemoteError> {
+    pub(super) async fn document(&self, call: Call) -> Result<(Reply, Value)> {
         let reply = self.send(call).await?;
         let document = json::document(&reply)?;
         match errors::said(&document) {
@@ -55,7 +49,7 @@ pub(super) enum Entity {
 }
 
 impl Entity {
-    pub(super) fn named(name: &str) -> Result<Self, RemoteError> {
+    pub(super) fn named(name: &str) -> Result<Self> {
         Ok(match name {
             "products" => Self::Products,
             "categories" => Self::Categories,

@@ -6,7 +6,7 @@ use reqwest::Method;
 use sha2::Sha256;
 use url::Url;
 
-use erpsync_http::client::urls::encode;
+use erpsync_http::urls::encode;
 
 /// The four values that activating an integration yields.
 pub(crate) struct Integration {

@@ -5,14 +5,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use erpsync_config::{Scope, Template};
-use erpsync_core::Key;
 use erpsync_core::config::{self, RowValue};
-use erpsync_core::connector::{Fault, Page, RemoteError, Source};
-use erpsync_core::source_time::{Position, TimeFormat};
-use erpsync_http::json::{self, Listing};
+use erpsync_core::source_time::TimeFormat;
 use erpsync_http::odata::selected;
 use erpsync_http::paging::{self, LoopGuard};
-use erpsync_http::refused;
+use erpsync_http::{Fault, Key, Listing, Page, Position, RemoteError, Result, Source, json, refused};
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -43,7 +40,7 @@ struct Window {
 }
 
 impl MagentoSource {
-    pub(crate) fn new(shop: Arc<Shop>, source: &config::Source, partition: &str) -> Result<Self, RemoteError> {
+    pub(crate) fn new(shop: Arc<Shop>, source: &config::Source, partition: &str) -> Result<Self> {
         let entity = Entity::named(source.entity.as_deref().unwrap_or_default())?;
         let mut fields = selected(source)?;
         let ordering = entity.order()[0].to_owned();
@@ -67,11 +64,11 @@ impl MagentoSource {
     }
 
     /// Fails as a read would.
-    pub(super) async fn check(&self) -> Result<(), RemoteError> {
+    pub(super) async fn check(&self) -> Result<()> {
         self.scope.page(&self.shop, 1, 1).await.map(drop)
     }
 
-    fn changed_since(&self, since: &Position) -> Result<Search, RemoteError> {
+    fn changed_since(&self, since: &Position) -> Result<Search> {
         let (field, from) = match (&self.timestamp, since) {
             (Some(field), Position::Time { at, .. }) => {
                 (field, Position::Time { at: *at, form: TimeFormat::LocalWithSpace })
@@ -82,7 +79,7 @@ impl MagentoSource {
         Ok(self.scope.clone().and(field, "gteq", &from.since(&TimeZone::UTC)))
     }
 
-    fn after_ids(&self, window: Option<&Window>, found: &Found) -> Result<Option<Window>, RemoteError> {
+    fn after_ids(&self, window: Option<&Window>, found: &Found) -> Result<Option<Window>> {
         let Listing { reply, rows, .. } = &found.listing;
         let (field, mut last) = (self.entity.order()[0], window.and_then(|window| whole(&window.last)));
         for row in rows {
@@ -121,7 +118,7 @@ impl Source for MagentoSource {
         KEYS_PER_READ
     }
 
-    async fn read_page(&self, since: Option<&Position>, cursor: Option<&Value>) -> Result<Page, RemoteError> {
+    async fn read_page(&self, since: Option<&Position>, cursor: Option<&Value>) -> Result<Page> {
         let (window, is_stock) = (paging::decode::<Window>(cursor)?, self.entity == Entity::Stock);
         let mut search = since.map_or_else(|| Ok(self.scope.clone()), |since| self.changed_since(since))?;
         if let Some(Window { last, .. }) = &window {
@@ -142,7 +139,7 @@ impl Source for MagentoSource {
         Ok(paging::page(found.listing, next, page > 1))
     }
 
-    async fn read_keys(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>, RemoteError> {
+    async fn read_keys(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>> {
         let firsts: Vec<_> = keys.iter().map(|key| key.parts(self.key.len()).swap_remove(0)).collect();
         let rows = self.scope.among(&self.shop, &self.key[0], &firsts).await?;
         let keyed = |row: Bytes| match Key::of_row(&self.key, &json::fields(&row)) {

@@ -3,9 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use erpsync_core::Digest;
-use erpsync_core::connector::RemoteError;
-use erpsync_http::refused;
+use erpsync_http::{Digest, RemoteError, Result, refused};
 
 use super::PostgresTable;
 use super::config::{KEY_COLUMN, NAME_BYTES, is_column_name};
@@ -40,7 +38,7 @@ pub(super) fn column_name(field: &str) -> Cow<'_, str> {
 }
 
 impl Columns {
-    pub(super) async fn read(table: &PostgresTable) -> Result<Self, RemoteError> {
+    pub(super) async fn read(table: &PostgresTable) -> Result<Self> {
         let question = "SELECT attname::text, format_type(atttypid, atttypmod) FROM pg_attribute \
                         WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum";
         let mut columns = Self { list: Vec::new(), places: HashMap::new() };
@@ -87,7 +85,7 @@ impl Column {
     }
 
     /// Returns the table's column this one's type. Its values serve until each partition is loaded again.
-    pub(super) async fn conversion(&self, table: &PostgresTable) -> Result<String, RemoteError> {
+    pub(super) async fn conversion(&self, table: &PostgresTable) -> Result<String> {
         let (name, declared) = (quoted(&self.name), &self.declared);
         let unbounded = match self.kind {
             Some(ColumnType::Varchar(_)) => Some("text"),

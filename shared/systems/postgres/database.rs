@@ -6,11 +6,8 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use erpsync_config::{Scope, Template};
-use erpsync_core::Digest;
 use erpsync_core::config::{Connection, Tls};
-use erpsync_core::connector::{Fault, RemoteError};
-use erpsync_http::client::Scrubber;
-use erpsync_http::{Context, tls};
+use erpsync_http::{Context, Digest, Fault, RemoteError, Result, Scrubber, tls};
 use serde_json::json;
 use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres::types::ToSql;
@@ -35,7 +32,7 @@ pub(super) fn quoted(name: &str) -> String {
 }
 
 impl Database {
-    pub(crate) async fn connect(context: &Context) -> Result<Self, RemoteError> {
+    pub(crate) async fn connect(context: &Context) -> Result<Self> {
         let Context { name, connection, secrets, .. } = context;
         let mut messages = Messages { connection: name.to_owned(), scrubber: Scrubber::new(secrets.values().cloned()) };
         let settings = settings(connection, secrets).map_err(|cause| messages.error(Fault::Access, &cause))?;
@@ -53,7 +50,7 @@ impl Database {
     }
 
     /// Starts a transaction.
-    pub(super) async fn begin(&self) -> Result<(), RemoteError> {
+    pub(super) async fn begin(&self) -> Result<()> {
         // A worker that was frozen or cut off must not keep its locks, and ALTER TABLE not queue readers for long.
         let limits = "SET LOCAL lock_timeout = '10s'; SET LOCAL idle_in_transaction_session_timeout = '2min'; \
                       SET LOCAL statement_timeout = '15min'; SET LOCAL tcp_keepalives_idle = 30; \
@@ -65,24 +62,21 @@ impl Database {
     }
 
     /// Runs `work` in a transaction of its own, so that the lock timeout applies.
-    pub(super) async fn briefly<T>(
-        &self,
-        work: impl Future<Output = Result<T, RemoteError>>,
-    ) -> Result<T, RemoteError> {
+    pub(super) async fn briefly<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         self.begin().await?;
         let result = work.await?;
         self.run("COMMIT").await.map(|()| result)
     }
 
-    pub(super) async fn run(&self, statements: &str) -> Result<(), RemoteError> {
+    pub(super) async fn run(&self, statements: &str) -> Result<()> {
         self.client.batch_execute(statements).await.map_err(|error| self.failure(&error))
     }
 
-    pub(super) async fn rows(&self, statement: &str, parameters: Parameters<'_>) -> Result<Vec<Row>, RemoteError> {
+    pub(super) async fn rows(&self, statement: &str, parameters: Parameters<'_>) -> Result<Vec<Row>> {
         self.client.query(statement, parameters).await.map_err(|error| self.failure(&error))
     }
 
-    pub(super) async fn row(&self, statement: &str, parameters: Parameters<'_>) -> Result<Row, RemoteError> {
+    pub(super) async fn row(&self, statement: &str, parameters: Parameters<'_>) -> Result<Row> {
         self.client.query_one(statement, parameters).await.map_err(|error| self.failure(&error))
     }
 

@@ -4,11 +4,9 @@ use std::pin::Pin;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use erpsync_core::Key;
-use erpsync_core::connector::RemoteError;
 use erpsync_core::fields::{Field, FieldType, fields_of};
 use erpsync_core::mirror::{Load, Loading, MirroredRow, Staged, TableState};
-use erpsync_http::refused;
+use erpsync_http::{Key, Result, refused};
 use futures::SinkExt;
 use tokio_postgres::CopyInSink;
 
@@ -33,7 +31,7 @@ pub(super) struct TableLoad<'t> {
 }
 
 impl<'t> TableLoad<'t> {
-    pub(super) async fn begin(table: &'t PostgresTable, columns: Columns, load: Load<'t>) -> Result<Self, RemoteError> {
+    pub(super) async fn begin(table: &'t PostgresTable, columns: Columns, load: Load<'t>) -> Result<Self> {
         let mut this =
             Self { table, load, columns, staging: None, copy: None, lines: String::new(), last_fields: Vec::new() };
         if !this.load.stages && this.load.step.from.is_none() {
@@ -61,7 +59,7 @@ impl<'t> TableLoad<'t> {
     }
 
     /// Returns whether a column has got the type that `columns` states, in place of another.
-    async fn add_known_columns(&mut self) -> Result<bool, RemoteError> {
+    async fn add_known_columns(&mut self) -> Result<bool> {
         let mirror = &self.table.mirror;
         let (mut changes, mut is_retyped) = (Vec::new(), false);
         let stated_types = ColumnType::stated_in(mirror)?;
@@ -90,7 +88,7 @@ impl<'t> TableLoad<'t> {
         Ok(is_retyped)
     }
 
-    async fn delete_partition(&self) -> Result<(), RemoteError> {
+    async fn delete_partition(&self) -> Result<()> {
         let PostgresTable { database, name, partition_column, .. } = self.table;
         database
             .rows(&format!("DELETE FROM {name} WHERE {partition_column} = $1"), &[&self.load.partition])
@@ -104,7 +102,7 @@ impl<'t> TableLoad<'t> {
         Some(Column::new(&field.name, ColumnType::holding(FieldType::of_value(field.json).filter(|_| is_new)?)))
     }
 
-    async fn add_columns(&mut self, fields: &[Field<'_>]) -> Result<(), RemoteError> {
+    async fn add_columns(&mut self, fields: &[Field<'_>]) -> Result<()> {
         self.end_copy().await?;
         let known = self.columns.list.len();
         for field in fields {
@@ -117,7 +115,7 @@ impl<'t> TableLoad<'t> {
     }
 
     /// The values in the columns' order, or `None` if one has no column yet.
-    fn arrange<'r>(&mut self, key: &Key, fields: &[Field<'r>]) -> Result<Option<Vec<&'r str>>, RemoteError> {
+    fn arrange<'r>(&mut self, key: &Key, fields: &[Field<'r>]) -> Result<Option<Vec<&'r str>>> {
         let mut values = vec!["null"; self.columns.list.len()];
         for (at, field) in fields.iter().enumerate() {
             if let Some((_, place)) =
@@ -139,7 +137,7 @@ impl<'t> TableLoad<'t> {
         Ok(Some(values))
     }
 
-    fn push_line(&mut self, key: &Key, values: Option<&[&str]>) -> Result<(), RemoteError> {
+    fn push_line(&mut self, key: &Key, values: Option<&[&str]>) -> Result<()> {
         let line = &mut self.lines;
         match values {
             Some(_) => push_text(line, self.load.partition),
@@ -161,7 +159,7 @@ impl<'t> TableLoad<'t> {
     }
 
     /// The COPY stays open, so that the database works on these lines while the next are made.
-    async fn send(&mut self) -> Result<(), RemoteError> {
+    async fn send(&mut self) -> Result<()> {
         if self.lines.is_empty() {
             return Ok(());
         }
@@ -179,13 +177,13 @@ impl<'t> TableLoad<'t> {
         self.copy.insert(copy).send(lines).await.map_err(|error| database.failure(&error))
     }
 
-    async fn end_copy(&mut self) -> Result<(), RemoteError> {
+    async fn end_copy(&mut self) -> Result<()> {
         self.send().await?;
         let Some(mut copy) = self.copy.take() else { return Ok(()) };
         copy.as_mut().finish().await.map(drop).map_err(|error| self.table.database.failure(&error))
     }
 
-    async fn move_staged(&self, staging: &str) -> Result<(), RemoteError> {
+    async fn move_staged(&self, staging: &str) -> Result<()> {
         let PostgresTable { database, name, partition_column, .. } = self.table;
         if self.load.step.from.is_some() {
             database.run(&format!("ANALYZE {staging} ({KEY})")).await?;
@@ -203,11 +201,7 @@ impl<'t> TableLoad<'t> {
     }
 }
 
-async fn alter(
-    table: &PostgresTable,
-    name: &str,
-    changes: impl IntoIterator<Item = String>,
-) -> Result<(), RemoteError> {
+async fn alter(table: &PostgresTable, name: &str, changes: impl IntoIterator<Item = String>) -> Result<()> {
     let changes: Vec<String> = changes.into_iter().collect();
     if changes.is_empty() {
         Ok(())
@@ -218,7 +212,7 @@ async fn alter(
 
 #[async_trait]
 impl Loading for TableLoad<'_> {
-    async fn write(&mut self, rows: &[MirroredRow<'_>]) -> Result<(), RemoteError> {
+    async fn write(&mut self, rows: &[MirroredRow<'_>]) -> Result<()> {
         if self.staging.is_none() && self.load.step.from.is_some() && !rows.is_empty() {
             self.end_copy().await?;
             let PostgresTable { database, name, partition_column, .. } = self.table;
@@ -245,7 +239,7 @@ impl Loading for TableLoad<'_> {
         self.send().await
     }
 
-    async fn pause(mut self: Box<Self>, after: Key) -> Result<(), RemoteError> {
+    async fn pause(mut self: Box<Self>, after: Key) -> Result<()> {
         self.end_copy().await?;
         let Load { partition, step, .. } = self.load;
         self.table
@@ -254,7 +248,7 @@ impl Loading for TableLoad<'_> {
         self.table.database.run("COMMIT").await
     }
 
-    async fn commit(mut self: Box<Self>) -> Result<(), RemoteError> {
+    async fn commit(mut self: Box<Self>) -> Result<()> {
         self.end_copy().await?;
         if let Some(staging) = &self.staging {
             self.move_staged(staging).await?;

@@ -14,9 +14,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use erpsync_core::config::{Config, Mirror};
-use erpsync_core::connector::RemoteError;
 use erpsync_core::mirror::Table;
-use erpsync_http::{Connector, Context};
+use erpsync_http::{Connector, Context, Result};
 
 use self::database::Database;
 use self::table::PostgresTable;
@@ -30,13 +29,13 @@ struct Postgres(Arc<Context>);
 
 #[async_trait]
 impl Connector for Postgres {
-    async fn table(&self, config: &Config, route: &str, mirror: &Mirror) -> Result<Box<dyn Table>, RemoteError> {
+    async fn table(&self, config: &Config, route: &str, mirror: &Mirror) -> Result<Box<dyn Table>> {
         let database = Database::connect(&self.0).await?;
         let writers = Writers::of(&self.0.host, config, route, mirror).await;
         Ok(Box::new(PostgresTable::open(database, mirror, writers).await?))
     }
 
-    async fn probe(&self, config: &Config, _: &str) -> Result<(), RemoteError> {
+    async fn probe(&self, config: &Config, _: &str) -> Result<()> {
         let database = Database::connect(&self.0).await?;
         for (name, route) in &config.routes {
             let Some(mirror) = route.mirror.as_ref().filter(|it| it.connection == self.0.name) else { continue };

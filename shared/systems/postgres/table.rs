@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use erpsync_core::config::Mirror;
-use erpsync_core::connector::RemoteError;
 use erpsync_core::mirror::{Load, Loading, Table, TableState};
-use erpsync_http::refused;
+use erpsync_http::{RemoteError, Result, refused};
 
 use super::columns::Columns;
 use super::config::KEY_COLUMN;
@@ -26,7 +25,7 @@ pub(crate) struct PostgresTable {
 }
 
 impl PostgresTable {
-    pub(crate) async fn open(database: Database, mirror: &Mirror, writers: Writers) -> Result<Self, RemoteError> {
+    pub(crate) async fn open(database: Database, mirror: &Mirror, writers: Writers) -> Result<Self> {
         let schema = schema_of(&database, mirror).await?;
         let table = Self {
             database,
@@ -46,7 +45,7 @@ impl PostgresTable {
     }
 
     /// The statements that create what is not there. `IF NOT EXISTS` would need the right to create even so.
-    async fn missing(&self) -> Result<String, RemoteError> {
+    async fn missing(&self) -> Result<String> {
         let (Self { schema, name, partition_column, .. }, key) = (self, KEY_COLUMN);
         let question = "SELECT to_regnamespace($1) IS NULL, to_regclass($2) IS NULL, to_regclass($3) IS NULL";
         let lacks = self.database.row(question, &[schema, &self.versions_table(), name]).await?;
@@ -62,7 +61,7 @@ impl PostgresTable {
     }
 }
 
-async fn schema_of(database: &Database, mirror: &Mirror) -> Result<String, RemoteError> {
+async fn schema_of(database: &Database, mirror: &Mirror) -> Result<String> {
     let schema: Option<String> = match &mirror.schema {
         Some(schema) => Some(schema.clone()),
         None => database.row("SELECT current_schema()::text", &[]).await?.get(0),
@@ -71,7 +70,7 @@ async fn schema_of(database: &Database, mirror: &Mirror) -> Result<String, Remot
 }
 
 /// Changes nothing.
-pub(crate) async fn check_rights(database: &Database, mirror: &Mirror) -> Result<(), RemoteError> {
+pub(crate) async fn check_rights(database: &Database, mirror: &Mirror) -> Result<()> {
     let schema = schema_of(database, mirror).await?;
     let question = "SELECT current_setting('transaction_read_only') = 'on', \
         coalesce(has_schema_privilege(to_regnamespace($1)::oid, 'CREATE'), has_database_privilege(current_database(), 'CREATE')), \
@@ -88,23 +87,23 @@ pub(crate) async fn check_rights(database: &Database, mirror: &Mirror) -> Result
 
 #[async_trait]
 impl Table for PostgresTable {
-    async fn states(&mut self, partition: Option<&str>) -> Result<BTreeMap<String, TableState>, RemoteError> {
+    async fn states(&mut self, partition: Option<&str>) -> Result<BTreeMap<String, TableState>> {
         self.database.briefly(self.read_states(partition)).await
     }
 
-    async fn count(&mut self, partition: &str) -> Result<u64, RemoteError> {
+    async fn count(&mut self, partition: &str) -> Result<u64> {
         let question = format!("SELECT count(*) FROM {} WHERE {} = $1", self.name, self.partition_column);
         let answer = self.database.briefly(self.database.row(&question, &[&partition])).await?;
         Ok(answer.get::<_, i64>(0).unsigned_abs())
     }
 
-    async fn invalidate(&mut self, partition: &str) -> Result<(), RemoteError> {
+    async fn invalidate(&mut self, partition: &str) -> Result<()> {
         // Another route's rows must not be taken over this way either.
         self.states(Some(partition)).await?;
         self.forget_state(partition).await
     }
 
-    async fn begin<'t>(&'t mut self, load: Load<'t>) -> Result<Box<dyn Loading + 't>, RemoteError> {
+    async fn begin<'t>(&'t mut self, load: Load<'t>) -> Result<Box<dyn Loading + 't>> {
         self.database.begin().await?;
         self.lock_state(load.partition, load.holding).await?;
         let columns = Columns::read(self).await?;

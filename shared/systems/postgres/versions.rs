@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use erpsync_core::Digest;
-use erpsync_core::connector::{Fault, RemoteError};
 use erpsync_core::mirror::{Staged, TableState, VersionTag};
 use erpsync_core::store::FORMAT;
-use erpsync_http::refused;
+use erpsync_http::{Digest, Fault, RemoteError, Result, refused};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -47,7 +45,7 @@ impl PostgresTable {
 
     /// Changes when the table is dropped, truncated, restored or rewritten, and when it loses a column.
     /// With it come the names of the columns.
-    async fn layout(&self) -> Result<(String, Vec<String>), RemoteError> {
+    async fn layout(&self) -> Result<(String, Vec<String>)> {
         let question = "SELECT concat_ws(':', oid, relfilenode, \
                           (SELECT count(*) FROM pg_attribute WHERE attrelid = pg_class.oid AND attisdropped)), \
                           ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = pg_class.oid AND attnum > 0 ORDER BY attnum) \
@@ -56,10 +54,7 @@ impl PostgresTable {
         Ok((answer.get(0), answer.get(1)))
     }
 
-    pub(super) async fn read_states(
-        &self,
-        partition: Option<&str>,
-    ) -> Result<BTreeMap<String, TableState>, RemoteError> {
+    pub(super) async fn read_states(&self, partition: Option<&str>) -> Result<BTreeMap<String, TableState>> {
         let question = format!(
             "SELECT partition, version, state FROM {} WHERE table_name = $1 AND ($2::text IS NULL OR partition = $2)",
             self.versions_table()
@@ -91,13 +86,13 @@ impl PostgresTable {
         Ok(holdings)
     }
 
-    async fn has_staging(&self, partition: &str) -> Result<bool, RemoteError> {
+    async fn has_staging(&self, partition: &str) -> Result<bool> {
         Ok(self.database.row("SELECT to_regclass($1) IS NOT NULL", &[&self.staging_table(partition)]).await?.get(0))
     }
 
     /// Keeps other workers from the partition until the transaction ends. This is what fences a worker that lost its
     /// lease.
-    pub(super) async fn lock_state(&self, partition: &str, expected: &TableState) -> Result<(), RemoteError> {
+    pub(super) async fn lock_state(&self, partition: &str, expected: &TableState) -> Result<()> {
         let lock = format!(
             "INSERT INTO {} (table_name, partition) VALUES ($1, $2) \
              ON CONFLICT (table_name, partition) DO UPDATE SET partition = excluded.partition",
@@ -111,7 +106,7 @@ impl PostgresTable {
         Ok(())
     }
 
-    pub(super) async fn write_state(&self, partition: &str, holding: TableState) -> Result<(), RemoteError> {
+    pub(super) async fn write_state(&self, partition: &str, holding: TableState) -> Result<()> {
         let version = holding.shown.filter(|_| holding.staged.is_none()).map(|mark| mark.version as i64);
         let (layout, names) = self.layout().await?;
         let columns = Some((names.len(), Digest::of_json(&names)));
@@ -127,7 +122,7 @@ impl PostgresTable {
         self.database.rows(&update, &[&self.mirror.table, &partition, &version, &state]).await.map(drop)
     }
 
-    pub(super) async fn forget_state(&self, partition: &str) -> Result<(), RemoteError> {
+    pub(super) async fn forget_state(&self, partition: &str) -> Result<()> {
         let update =
             format!("UPDATE {} SET state = NULL WHERE table_name = $1 AND partition = $2", self.versions_table());
         self.database.briefly(self.database.rows(&update, &[&self.mirror.table, &partition])).await.map(drop)

@@ -1,10 +1,8 @@
 //! Keeps two routes from overwriting each other in one table, where secrets or two names for a host hide that from
 //! `check`.
 
-use erpsync_core::Digest;
 use erpsync_core::config::{Config, Mirror};
-use erpsync_core::connector::RemoteError;
-use erpsync_http::{Host, connection, refused};
+use erpsync_http::{Digest, Host, Result, connection, refused};
 
 use super::database::address;
 
@@ -46,16 +44,16 @@ impl Writers {
         Self { own: Digest::of_json(&(name, own_place)), others }
     }
 
-    pub(crate) fn refuse_same_address(&self, table: &str) -> Result<(), RemoteError> {
+    pub(crate) fn refuse_same_address(&self, table: &str) -> Result<()> {
         refuse(self.others.iter().find(|other| other.is_same_table), table)
     }
 
-    pub(super) fn refuse_other(&self, signature: Option<Digest>, table: &str) -> Result<(), RemoteError> {
+    pub(super) fn refuse_other(&self, signature: Option<Digest>, table: &str) -> Result<()> {
         refuse(self.others.iter().find(|other| Some(other.signature) == signature), table)
     }
 }
 
-fn refuse(other: Option<&Other>, table: &str) -> Result<(), RemoteError> {
+fn refuse(other: Option<&Other>, table: &str) -> Result<()> {
     other.map_or(Ok(()), |Other { route, .. }| {
         Err(refused(format!(
             "route `{route}` writes table `{table}` of this database too, and they would overwrite each other; \

@@ -6,9 +6,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use erpsync_core::config::Config;
-use erpsync_core::connector::{Queue, RemoteError, Source, Target};
-use erpsync_http::client::{Client, Clients};
-use erpsync_http::{Connector, Context, Opening, rest};
+use erpsync_http::{Client, Clients, Connector, Context, Opening, Queue, Result, Source, Target, rest};
 use reqwest::Method;
 
 pub(crate) fn open(context: Arc<Context>) -> impl Connector {
@@ -19,24 +17,24 @@ struct Rest(Clients<Client>);
 
 #[async_trait]
 impl Connector for Rest {
-    fn source(&self, opening: Opening<'_>) -> Result<Arc<dyn Source>, RemoteError> {
+    fn source(&self, opening: Opening<'_>) -> Result<Arc<dyn Source>> {
         rest::source(self.0.get(opening.partition, Ok)?, opening)
     }
 
-    fn target(&self, opening: Opening<'_>, partition: &str) -> Result<Arc<dyn Target>, RemoteError> {
+    fn target(&self, opening: Opening<'_>, partition: &str) -> Result<Arc<dyn Target>> {
         rest::target(self.0.get(partition, Ok)?, opening)
     }
 
-    fn queue(&self, opening: Opening<'_>) -> Result<Arc<dyn Queue>, RemoteError> {
+    fn queue(&self, opening: Opening<'_>) -> Result<Arc<dyn Queue>> {
         rest::queue(self.0.get(opening.partition, Ok)?, opening, false)
     }
 
-    async fn partitions(&self) -> Result<Vec<String>, RemoteError> {
+    async fn partitions(&self) -> Result<Vec<String>> {
         rest::partitions(&self.0.factory).await
     }
 
     /// Reads the first page of a route, if one reads from this connection.
-    async fn probe(&self, config: &Config, partition: &str) -> Result<(), RemoteError> {
+    async fn probe(&self, config: &Config, partition: &str) -> Result<()> {
         let (context, client) = (self.0.context(), self.0.get(partition, Ok)?);
         match config.routes.iter().find(|(_, route)| context.source_of(route).is_some()) {
             Some((route_name, route)) => {

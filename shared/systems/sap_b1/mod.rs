@@ -10,12 +10,9 @@ pub(crate) mod webhook;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use erpsync_core::administration::{Subscription, SubscriptionRequest};
 use erpsync_core::config::{Auth, Config};
-use erpsync_core::connector::RemoteError;
-use erpsync_http::client::Clients;
 use erpsync_http::odata::{MetadataCache, Service};
-use erpsync_http::{Connector, Context};
+use erpsync_http::{Clients, Connector, Context, Result, Subscription, SubscriptionRequest};
 
 use self::dialect::ServiceLayer;
 use self::session::{LoginQueue, Session};
@@ -36,7 +33,7 @@ struct Company {
 }
 
 impl SapB1 {
-    fn company(&self, name: &str) -> Result<Arc<Company>, RemoteError> {
+    fn company(&self, name: &str) -> Result<Arc<Company>> {
         self.companies.get(name, |mut client| {
             let context = self.companies.context();
             let Some(Auth::Session { username, password }) = &context.connection.auth else {
@@ -56,17 +53,17 @@ impl SapB1 {
 
 #[async_trait]
 impl Connector for SapB1 {
-    fn odata(&self, partition: &str) -> Result<Arc<Service>, RemoteError> {
+    fn odata(&self, partition: &str) -> Result<Arc<Service>> {
         Ok(self.company(partition)?.service.clone())
     }
 
-    async fn probe(&self, config: &Config, partition: &str) -> Result<(), RemoteError> {
+    async fn probe(&self, config: &Config, partition: &str) -> Result<()> {
         let Company { service, session } = &*self.company(partition)?;
         session.verify(&service.client).await?;
         service.check_routes(self.companies.context(), config, partition).await
     }
 
-    async fn subscribe(&self, wanted: SubscriptionRequest<'_>) -> Result<Vec<Subscription>, RemoteError> {
+    async fn subscribe(&self, wanted: SubscriptionRequest<'_>) -> Result<Vec<Subscription>> {
         let service = self.odata(wanted.partition)?;
         service.client.scrubber.learn_token(wanted.secret);
         subscriptions::subscribe(&service, wanted).await

@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use erpsync_core::connector::{Fault, RemoteError};
-use erpsync_http::client::{
-    Call, Client, Diagnosis, Login, Middleware, Rejection, Renewal, Reply, Retries, SharedCredential, urls,
+use erpsync_http::{
+    Call, Client, Diagnosis, Fault, Login, Middleware, Rejection, RemoteError, Renewal, Reply, Result, Retries,
+    SharedCredential, urls,
 };
 use jiff::Timestamp;
 use reqwest::header::COOKIE;
@@ -68,16 +68,11 @@ impl Session {
     }
 
     /// Logs in even if a session is open, since that session may stem from an earlier password.
-    pub(crate) async fn verify(&self, client: &Client) -> Result<(), RemoteError> {
+    pub(crate) async fn verify(&self, client: &Client) -> Result<()> {
         self.renew(client, &mut *self.cached.lock().await, |_| false).await.map(drop)
     }
 
-    async fn renew(
-        &self,
-        client: &Client,
-        cached: &mut Cached,
-        is_usable: impl Fn(&String) -> bool,
-    ) -> Result<String, RemoteError> {
+    async fn renew(&self, client: &Client, cached: &mut Cached, is_usable: impl Fn(&String) -> bool) -> Result<String> {
         *cached = Cached::default();
         let usable = |jar: Option<&CookieJar>| jar?.get(&self.company).filter(|it| is_usable(it)).cloned();
         let cookies = match usable(self.shared.get().await?.as_ref()) {
@@ -109,14 +104,14 @@ impl Session {
         cookies
     }
 
-    async fn log_in_and_share(&self, client: &Client) -> Result<String, RemoteError> {
+    async fn log_in_and_share(&self, client: &Client) -> Result<String> {
         let cookies = self.log_in(client).await;
         let entry = cookies.clone().ok().map(|cookies| (self.company.clone(), cookies));
         self.shared.release(|jar| Some(jar.into_iter().flatten().chain(entry.clone()).collect())).await?;
         cookies
     }
 
-    async fn log_in(&self, client: &Client) -> Result<String, RemoteError> {
+    async fn log_in(&self, client: &Client) -> Result<String> {
         let login = Call::write(Method::POST, urls::below(&client.base, "Login"), Some(&self.credentials));
         let (call, mut retries) = (Call { writes: false, ..login }, Retries::default());
         let mut outcome = client.send_once(&call, client.request(&call, None)).await;
@@ -135,7 +130,7 @@ impl Session {
 
 #[async_trait]
 impl Login for Session {
-    async fn credential(self: Arc<Self>, client: &Client, rejected: Option<&Rejection>) -> Result<String, RemoteError> {
+    async fn credential(self: Arc<Self>, client: &Client, rejected: Option<&Rejection>) -> Result<String> {
         let mut cached = self.cached.lock().await;
         if let Some((_, refusal)) = cached.refusal.as_ref().filter(|(until, _)| client.clock.now() < *until) {
             return Err(refusal.clone());

@@ -1,10 +1,7 @@
 //! A company's one webhook subscription, which holds the events of all topics.
 
-use erpsync_core::Digest;
-use erpsync_core::administration::{Subscription, SubscriptionRequest, SubscriptionState};
-use erpsync_core::connector::RemoteError;
-use erpsync_http::client::{Call, urls};
 use erpsync_http::odata::{EdmType, Service, Version};
+use erpsync_http::{Call, Digest, RemoteError, Result, Subscription, SubscriptionRequest, SubscriptionState, urls};
 use reqwest::Method;
 use serde_json::{Value, json};
 use url::Url;
@@ -14,10 +11,7 @@ use super::dialect::REPLACE_COLLECTIONS;
 const NEEDS: &str = "webhooks need SAP Business One 10.0 FP 2602 or later, with `EnableWebhook` on for the company, \
                      and an address that the Webhook Messenger reaches over https";
 
-pub(crate) async fn subscribe(
-    service: &Service,
-    wanted: SubscriptionRequest<'_>,
-) -> Result<Vec<Subscription>, RemoteError> {
+pub(crate) async fn subscribe(service: &Service, wanted: SubscriptionRequest<'_>) -> Result<Vec<Subscription>> {
     let explained = |error: RemoteError| match error.answer.as_ref().map(|answer| answer.status) {
         Some(400 | 404) => RemoteError { message: format!("{error}; {NEEDS}"), ..error },
         _ => error,
@@ -25,7 +19,7 @@ pub(crate) async fn subscribe(
     reconcile(service, wanted).await.map_err(explained)
 }
 
-async fn reconcile(service: &Service, wanted: SubscriptionRequest<'_>) -> Result<Vec<Subscription>, RemoteError> {
+async fn reconcile(service: &Service, wanted: SubscriptionRequest<'_>) -> Result<Vec<Subscription>> {
     let (catalog, _) = service.list(url(service, "EventSubscriptionsService_GetEventCatalog")).await?;
     let (existing, _) = service.list(url(service, "EventSubscriptions")).await?;
     let own = existing.iter().find(|subscription| subscription["WebhookURL"] == wanted.url);

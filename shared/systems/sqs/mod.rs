@@ -9,8 +9,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use erpsync_core::config::Config;
-use erpsync_core::connector::{Queue, RemoteError};
-use erpsync_http::{Connector, Context, Opening, refused};
+use erpsync_http::{Connector, Context, Opening, Queue, RemoteError, Result, refused};
 
 pub(crate) fn open(context: Arc<Context>) -> impl Connector {
     NotBuilt(refused(format!(
@@ -24,11 +23,11 @@ struct NotBuilt(RemoteError);
 
 #[async_trait]
 impl Connector for NotBuilt {
-    fn queue(&self, _: Opening<'_>) -> Result<Arc<dyn Queue>, RemoteError> {
+    fn queue(&self, _: Opening<'_>) -> Result<Arc<dyn Queue>> {
         Err(self.0.clone())
     }
 
-    async fn probe(&self, _: &Config, _: &str) -> Result<(), RemoteError> {
+    async fn probe(&self, _: &Config, _: &str) -> Result<()> {
         Err(self.0.clone())
     }
 }

@@ -7,17 +7,16 @@ mod detect;
 mod message;
 mod xml;
 
-use erpsync_core::connector::{Fault, RemoteError};
 use serde_json::Value;
 
 pub(crate) use self::detect::is_significant;
 use self::detect::{ReportedError, SearchArea, SentFields};
 pub use self::message::error_message;
 pub(crate) use self::message::of_error;
-use crate::client::Reply;
+use crate::{Fault, RemoteError, Reply, Result};
 
 /// Fails if a 2xx to a read reports an error. What is at one of the paths `rows` is data, and is not searched.
-pub fn check_read(reply: &Reply, document: &Value, rows: &[&[&str]]) -> Result<(), RemoteError> {
+pub fn check_read(reply: &Reply, document: &Value, rows: &[&[&str]]) -> Result<()> {
     match reported_error(reply, document, &SearchArea::AroundRows(rows.to_vec()), &Value::Null) {
         Some(reported_error) => Err(failure(reply, Fault::Malformed, &reported_error)),
         None => Ok(()),
@@ -27,7 +26,7 @@ pub fn check_read(reply: &Reply, document: &Value, rows: &[&[&str]]) -> Result<(
 /// Fails if a 2xx to a write or an acknowledgement is plainly no success. The answer may repeat `record`.
 ///
 /// An error that the system reports is [`Fault::Refused`].
-pub(crate) fn check_write(reply: &Reply, record: &Value) -> Result<(), RemoteError> {
+pub(crate) fn check_write(reply: &Reply, record: &Value) -> Result<()> {
     let text = String::from_utf8_lossy(&reply.body);
     let document = tree(&text).unwrap_or_else(|| text.trim().into());
     if let Some(reported_error) = reported_error(reply, &document, &SearchArea::Anywhere, record) {
@@ -40,7 +39,7 @@ pub(crate) fn check_write(reply: &Reply, record: &Value) -> Result<(), RemoteErr
 }
 
 /// Fails if a 2xx to a read is an error in XML.
-pub(crate) fn refuse_xml_fault(reply: &Reply) -> Result<(), RemoteError> {
+pub(crate) fn refuse_xml_fault(reply: &Reply) -> Result<()> {
     let document = str::from_utf8(&reply.body).ok().and_then(xml::tree).unwrap_or_default();
     check_read(reply, &document, &[])
 }

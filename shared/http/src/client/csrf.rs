@@ -2,12 +2,11 @@
 
 use std::sync::{Arc, Mutex};
 
-use erpsync_core::connector::RemoteError;
 use reqwest::Method;
 use reqwest::header::COOKIE;
 
 use super::{Call, Client, Reply, header, urls};
-use crate::lock;
+use crate::{Result, lock};
 
 const HEADER: &str = "x-csrf-token";
 /// A shorter value is a setting, such as the language, and names no session.
@@ -32,7 +31,7 @@ pub(super) fn is_demanded(reply: &Reply) -> bool {
 
 impl Csrf {
     /// A request that is refused for want of a token has not been applied, and is sent once more with a new one.
-    pub(super) async fn send(&self, client: &Client, call: &Call) -> Result<Reply, RemoteError> {
+    pub(super) async fn send(&self, client: &Client, call: &Call) -> Result<Reply> {
         let known = lock(&self.current).clone();
         let reply = send_in(known.as_deref(), client, call).await?;
         if !is_demanded(&reply) {
@@ -49,7 +48,7 @@ impl Csrf {
         client: &Client,
         refused: &Call,
         stale: Option<Arc<Session>>,
-    ) -> Result<Option<Arc<Session>>, RemoteError> {
+    ) -> Result<Option<Arc<Session>>> {
         let _turn = self.fetching.lock().await;
         let current = lock(&self.current).clone();
         if current.as_ref().map(Arc::as_ptr) != stale.as_ref().map(Arc::as_ptr) {
@@ -71,7 +70,7 @@ impl Csrf {
     }
 }
 
-async fn send_in(session: Option<&Session>, client: &Client, call: &Call) -> Result<Reply, RemoteError> {
+async fn send_in(session: Option<&Session>, client: &Client, call: &Call) -> Result<Reply> {
     let Some(Session { token, cookies }) = session else { return client.send_with_retries(call).await };
     let configured = call.headers.get(COOKIE).or(client.headers.get(COOKIE)).and_then(|own| own.to_str().ok());
     let cookies: Vec<_> = configured.into_iter().chain([cookies.as_str()]).filter(|it| !it.is_empty()).collect();

@@ -5,9 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use erpsync_config::Template;
-use erpsync_core::Digest;
 use erpsync_core::config::Auth;
-use erpsync_core::connector::RemoteError;
 use erpsync_core::store::ItemKey;
 use reqwest::header::HeaderMap;
 use serde::Serialize;
@@ -15,7 +13,7 @@ use serde::de::DeserializeOwned;
 use url::Url;
 
 use super::{Client, Grant, Login, Scrubber, SharedCredential, Tokens, Transport, Transports, header, urls};
-use crate::{Context, lock};
+use crate::{Context, Digest, Result, lock};
 
 /// The name under which the limits count requests that are for no partition.
 pub const NO_PARTITION: &str = "(list)";
@@ -39,7 +37,7 @@ impl<P> Clients<P> {
 
     /// `build` runs once for a partition. It gets a client with the connection's headers and any common kind of `auth`,
     /// and adds the system's own [`Login`] and [`Middleware`](super::Middleware).
-    pub fn get(&self, partition: &str, build: impl FnOnce(Client) -> Result<P, String>) -> Result<Arc<P>, RemoteError> {
+    pub fn get(&self, partition: &str, build: impl FnOnce(Client) -> Result<P, String>) -> Result<Arc<P>> {
         let mut partitions = lock(&self.partitions);
         if let Some(known) = partitions.get(partition) {
             return Ok(known.clone());

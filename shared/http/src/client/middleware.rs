@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use erpsync_core::connector::RemoteError;
 use jiff::Timestamp;
 use reqwest::RequestBuilder;
 
 use super::{Call, Client, Reply};
+use crate::Result;
 
 /// Supplies a credential that expires. After a 401 the client asks once for another, and repeats the request.
 #[async_trait]
 pub trait Login: Send + Sync {
     /// Called before each request, so it must cache. `rejected` is the credential that has just been refused.
-    async fn credential(self: Arc<Self>, client: &Client, rejected: Option<&Rejection>) -> Result<String, RemoteError>;
+    async fn credential(self: Arc<Self>, client: &Client, rejected: Option<&Rejection>) -> Result<String>;
 
     /// Whether another worker obtained it. It may then have expired too, so a second 401 gets one more retry.
     async fn is_from_other_worker(&self, _credential: &str) -> bool {
@@ -43,7 +43,7 @@ pub struct Rejection {
 #[async_trait]
 pub trait Middleware: Send + Sync {
     /// An error keeps the request from being sent.
-    async fn admit(&self, _call: &Call) -> Result<(), RemoteError> {
+    async fn admit(&self, _call: &Call) -> Result<()> {
         Ok(())
     }
 

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use erpsync_core::connector::{Fault, RemoteError};
 use jiff::{SignedDuration, Timestamp};
 use reqwest::Method;
 use reqwest::header::{ACCEPT, AUTHORIZATION};
@@ -14,6 +13,7 @@ use url::Url;
 
 use super::send::Retries;
 use super::{Call, Client, Login, Rejection, Reply, urls};
+use crate::{Fault, RemoteError, Result};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Grant {
@@ -53,7 +53,7 @@ impl Tokens {
         Self { grant, transport, current: Mutex::default() }
     }
 
-    async fn fetch(&self, client: &Client) -> Result<Token, RemoteError> {
+    async fn fetch(&self, client: &Client) -> Result<Token> {
         let asked_at = client.clock.now();
         let mut reply = self.ask(client, Credentials::InForm).await?;
         if matches!(reply.status.as_u16(), 400 | 401) {
@@ -78,7 +78,7 @@ impl Tokens {
         Ok(Token { value: value.to_owned(), renew_at: renew_at.unwrap_or(Timestamp::MAX) })
     }
 
-    async fn ask(&self, client: &Client, credentials: Credentials) -> Result<Reply, RemoteError> {
+    async fn ask(&self, client: &Client, credentials: Credentials) -> Result<Reply> {
         let Grant { url, client_id, client_secret, scope } = &self.grant;
         let call = Call { method: Method::POST, ..Call::get(url.clone()) };
         let mut retries = Retries::default();
@@ -103,7 +103,7 @@ impl Tokens {
 #[async_trait]
 impl Login for Tokens {
     /// Fetches a token unless it has one that is neither expired nor `rejected`.
-    async fn credential(self: Arc<Self>, client: &Client, rejected: Option<&Rejection>) -> Result<String, RemoteError> {
+    async fn credential(self: Arc<Self>, client: &Client, rejected: Option<&Rejection>) -> Result<String> {
         let mut current = self.current.lock().await;
         let token = match current.take() {
             Some(token)

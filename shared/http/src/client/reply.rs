@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use erpsync_core::connector::{self, Fault, Page, RemoteError};
+use erpsync_core::connector::{self};
 use jiff::fmt::rfc2822::DateTimeParser;
 use jiff::{SignedDuration, Timestamp};
 use reqwest::StatusCode;
@@ -12,7 +12,7 @@ use url::Url;
 
 use super::transport::RawReply;
 use super::{Call, Client, Scrubber, charset};
-use crate::{body_errors, json};
+use crate::{Fault, Page, RemoteError, Result, body_errors, json};
 
 const LONGEST_RETRY_AFTER: SignedDuration = SignedDuration::from_hours(24);
 /// How much of a body is kept with an error.
@@ -155,7 +155,7 @@ impl Reply {
         matches!(self.status.as_u16(), 400 | 501) && self.diagnosis.as_ref().is_none_or(|it| it.fault.is_none())
     }
 
-    pub fn success(self) -> Result<Self, RemoteError> {
+    pub fn success(self) -> Result<Self> {
         if self.status.is_success() && self.diagnosis.is_none() { Ok(self) } else { Err(self.failure()) }
     }
 

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use erpsync_core::connector::{Fault, RemoteError};
 use erpsync_core::platform::Clock;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION, WWW_AUTHENTICATE};
 use reqwest::{Method, RequestBuilder};
@@ -14,6 +13,7 @@ use url::Url;
 use super::limits::{Gate, LONGEST_SLEEP};
 use super::transport::{Transport, exchange};
 use super::{Csrf, Login, Middleware, Rejection, Reply, Scrubber, csrf, urls};
+use crate::{Fault, RemoteError, Result};
 
 const RETRIES: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
@@ -76,7 +76,7 @@ impl Client {
     }
 
     /// Returns the final reply, whatever its status. [`Reply::success`] turns a failure into an error.
-    pub async fn send(&self, mut call: Call) -> Result<Reply, RemoteError> {
+    pub async fn send(&self, mut call: Call) -> Result<Reply> {
         let mut redirects = 0;
         loop {
             let reply = self.csrf.send(self, &call).await?;
@@ -90,7 +90,7 @@ impl Client {
     }
 
     /// Resolves a link in `reply`. Credentials go with it, so it must stay at the system's origin.
-    pub fn resolve(&self, reply: &Reply, against: &Url, link: &str) -> Result<Url, RemoteError> {
+    pub fn resolve(&self, reply: &Reply, against: &Url, link: &str) -> Result<Url> {
         let mut url =
             against.join(link).map_err(|error| reply.malformed(format!("its next link is no URL: {error}")))?;
         if url.origin() != self.base.origin() {
@@ -113,7 +113,7 @@ impl Client {
         }
     }
 
-    pub(super) async fn send_with_retries(&self, call: &Call) -> Result<Reply, RemoteError> {
+    pub(super) async fn send_with_retries(&self, call: &Call) -> Result<Reply> {
         let mut retries = Retries::default();
         let (mut rejected, mut replays) = (None, 0);
         loop {
@@ -143,7 +143,7 @@ impl Client {
         }
     }
 
-    async fn send_with_middleware(&self, call: &Call, credential: Option<&str>) -> Result<Reply, RemoteError> {
+    async fn send_with_middleware(&self, call: &Call, credential: Option<&str>) -> Result<Reply> {
         let Some(middleware) = &self.middleware else {
             return self.send_once(call, self.request(call, credential)).await;
         };
@@ -153,7 +153,7 @@ impl Client {
         Ok(reply)
     }
 
-    pub async fn send_once(&self, call: &Call, request: RequestBuilder) -> Result<Reply, RemoteError> {
+    pub async fn send_once(&self, call: &Call, request: RequestBuilder) -> Result<Reply> {
         match exchange(request).await {
             Ok(answer) => Ok(Reply::new(self, call, answer)),
             Err(failure) => Err(RemoteError {
@@ -190,7 +190,7 @@ pub struct Retries(u32);
 
 impl Retries {
     /// Waits and gives `true` if the request is to be sent again.
-    pub async fn pause(&mut self, outcome: &Result<Reply, RemoteError>) -> bool {
+    pub async fn pause(&mut self, outcome: &Result<Reply>) -> bool {
         let (repeatable, stated) = match outcome {
             Ok(reply) => (reply.is_transient_failure() && !reply.may_have_applied(), reply.wait()),
             Err(error) => (matches!(error.fault, Fault::Unclear | Fault::Unreachable) && !error.may_have_applied, None),

@@ -4,13 +4,14 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use erpsync_core::connector::{Fault, RemoteError};
 use erpsync_core::platform::Clock;
 use erpsync_core::store::{Db, Expect, ItemKey, StoreError, Write};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
+
+use crate::{Fault, RemoteError, Result};
 
 const POLL: Duration = Duration::from_millis(100);
 /// A login can take 8 seconds.
@@ -41,7 +42,7 @@ impl<T: Clone + Serialize + DeserializeOwned> SharedCredential<T> {
         Self { db, clock, key, value: PhantomData }
     }
 
-    pub async fn get(&self) -> Result<Option<T>, RemoteError> {
+    pub async fn get(&self) -> Result<Option<T>> {
         Ok(self.read().await?.0.value)
     }
 
@@ -51,7 +52,7 @@ impl<T: Clone + Serialize + DeserializeOwned> SharedCredential<T> {
         &self,
         lease: Duration,
         settle: impl Fn(Option<&T>, bool) -> Option<R>,
-    ) -> Result<Renewal<R, T>, RemoteError> {
+    ) -> Result<Renewal<R, T>> {
         let began = Instant::now();
         loop {
             let ((mut record, expect), now) = (self.read().await?, self.clock.now());
@@ -75,7 +76,7 @@ impl<T: Clone + Serialize + DeserializeOwned> SharedCredential<T> {
     }
 
     /// Ends the lease, stores `change(stored value)` and returns that. It does so even if the lease has expired.
-    pub async fn release(&self, change: impl Fn(Option<T>) -> Option<T>) -> Result<Option<T>, RemoteError> {
+    pub async fn release(&self, change: impl Fn(Option<T>) -> Option<T>) -> Result<Option<T>> {
         loop {
             let (record, expect) = self.read().await?;
             let record = Record { value: change(record.value), renewing_until: None };
@@ -85,13 +86,13 @@ impl<T: Clone + Serialize + DeserializeOwned> SharedCredential<T> {
         }
     }
 
-    async fn read(&self) -> Result<(Record<T>, Expect), RemoteError> {
+    async fn read(&self) -> Result<(Record<T>, Expect)> {
         let stored = self.db.get::<Record<T>>(&self.key).await.map_err(unavailable)?;
         let expect = Expect::unchanged(stored.as_ref());
         Ok((stored.map_or(Record { value: None, renewing_until: None }, |stored| stored.record), expect))
     }
 
-    async fn write(&self, record: &Record<T>, expect: Expect) -> Result<bool, RemoteError> {
+    async fn write(&self, record: &Record<T>, expect: Expect) -> Result<bool> {
         match self.db.commit(&[Write::put(self.key.clone(), record, expect)]).await {
             Err(StoreError::Unexpected { .. }) => Ok(false),
             other => other.map(|_| true).map_err(unavailable),

@@ -7,14 +7,13 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use erpsync_core::config::Tls;
-use erpsync_core::connector::Fault;
 use erpsync_core::platform::Clock;
 use jiff::Timestamp;
 use reqwest::header::HeaderMap;
 use reqwest::{Certificate, RequestBuilder, StatusCode};
 use url::{Host, Url};
 
-use crate::lock;
+use crate::{Fault, lock};
 
 /// Counted after decompression.
 const MAX_REPLY_BYTES: usize = 128 << 20;

@@ -4,15 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
-use erpsync_core::Key;
-use erpsync_core::connector::{Fault, RemoteError, Source};
 use serde_json::Value;
 use url::Url;
 
 use super::ODataSource;
 use super::query::{LiteralTypes, any_of};
-use crate::json;
 use crate::paging::{IdleGuard, LoopGuard};
+use crate::{Fault, Key, RemoteError, Result, Source, json};
 
 /// Common servers refuse a URL or query beyond 2,048 characters.
 const MAX_URL_LENGTH: usize = 2_000;
@@ -24,7 +22,7 @@ enum KeyLookup {
     Unfiltered,
 }
 
-pub(super) async fn read(source: &ODataSource, keys: &[Key]) -> Result<Vec<Option<Bytes>>, RemoteError> {
+pub(super) async fn read(source: &ODataSource, keys: &[Key]) -> Result<Vec<Option<Bytes>>> {
     let literal_types = source.literal_types(None).await?;
     let mut found = HashMap::new();
     let mut open = source.possible(keys).await?;
@@ -55,11 +53,7 @@ pub(super) async fn read(source: &ODataSource, keys: &[Key]) -> Result<Vec<Optio
 }
 
 /// A request for as many of `keys` as fit.
-async fn request(
-    source: &ODataSource,
-    literal_types: &LiteralTypes,
-    keys: &[&Key],
-) -> Result<(usize, Url), RemoteError> {
+async fn request(source: &ODataSource, literal_types: &LiteralTypes, keys: &[&Key]) -> Result<(usize, Url)> {
     let mut count = keys.len();
     loop {
         let url = source.url(&[any_of(keys[..count].iter().map(|key| literal_types.key_is(key)).collect())]).await?;
@@ -70,7 +64,7 @@ async fn request(
     }
 }
 
-async fn ask(source: &ODataSource, url: Url, keys: &[&Key]) -> Result<KeyLookup, RemoteError> {
+async fn ask(source: &ODataSource, url: Url, keys: &[&Key]) -> Result<KeyLookup> {
     // A service may compare without regard to case or padding. Such a match counts only if none is exact.
     let loosely = |key: &Key| key.as_str().trim_end().to_lowercase();
     let mut reply = source.get(url).await?;
@@ -104,7 +98,7 @@ async fn ask(source: &ODataSource, url: Url, keys: &[&Key]) -> Result<KeyLookup,
 }
 
 /// Looks through the whole entity, for a service that cannot filter by key.
-async fn scan(source: &ODataSource, keys: &[&Key]) -> Result<HashMap<Key, Bytes>, RemoteError> {
+async fn scan(source: &ODataSource, keys: &[&Key]) -> Result<HashMap<Key, Bytes>> {
     let wanted: HashSet<&Key> = keys.iter().copied().collect();
     let mut found = HashMap::new();
     let mut cursor = None;

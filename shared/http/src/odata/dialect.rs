@@ -3,12 +3,11 @@
 use std::borrow::Cow;
 
 use erpsync_config::system::{Entity, KeyType};
-use erpsync_core::connector::{Fault, RemoteError};
 use erpsync_core::fields::FieldType;
 use serde_json::Value;
 
 use super::edm::{EdmType, Version};
-use crate::json::Listing;
+use crate::{Fault, Listing, Result};
 
 /// The rules for one partition's service. The defaults describe a plain service. No method makes a request.
 pub trait Dialect: Send + Sync {
@@ -69,7 +68,7 @@ pub trait Dialect: Send + Sync {
     }
 
     /// Can reject a page, or reclassify the error that it gave.
-    fn check_page(&self, listing: Result<Listing, RemoteError>) -> Result<Listing, RemoteError> {
+    fn check_page(&self, listing: Result<Listing>) -> Result<Listing> {
         listing
     }
 

@@ -1,11 +1,11 @@
 //! The types of fields, and the literals of keys and timestamps.
 
 use erpsync_core::fields::FieldType;
-use erpsync_core::source_time::{Position, SourceTime, TimeFormat};
+use erpsync_core::source_time::{SourceTime, TimeFormat};
 use jiff::tz::{Offset, TimeZone};
 use serde_json::Value;
 
-use crate::json;
+use crate::{Position, json};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Version {

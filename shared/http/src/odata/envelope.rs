@@ -1,30 +1,28 @@
 //! The forms in which services wrap a collection.
 
-use erpsync_core::connector::{Fault, RemoteError};
 use serde_json::Value;
 use url::Url;
 
 use super::edm::Version;
-use crate::client::{Client, Reply, urls};
-use crate::json::{self, Listing};
 use crate::paging::PageHints;
+use crate::{Client, Fault, Listing, Reply, Result, json, urls};
 
 pub(crate) const ROWS: [&[&str]; 3] = [&["value"], &["d", "results"], &["d"]];
 const NEXT_LINKS: [&[&str]; 5] =
     [&["@odata.nextLink"], &["@nextLink"], &["odata.nextLink"], &["d", "__next"], &["__next"]];
 
-pub(super) fn listing(reply: Reply) -> Result<Listing, RemoteError> {
+pub(super) fn listing(reply: Reply) -> Result<Listing> {
     Listing::of(reply.success()?, &ROWS, false)
 }
 
 /// The next link as it was written.
-pub(crate) fn link_in(listing: &Listing) -> Result<Option<&str>, RemoteError> {
+pub(crate) fn link_in(listing: &Listing) -> Result<Option<&str>> {
     let mut found = NEXT_LINKS.iter().filter_map(|place| json::at(&listing.envelope, place));
     let Some(link) = found.find(|link| !link.is_null() && *link != "") else { return Ok(None) };
     link.as_str().map(Some).ok_or_else(|| listing.reply.malformed(format!("its next link is no URL but {link}")))
 }
 
-pub(super) fn next_link(client: &Client, listing: &Listing) -> Result<Option<Url>, RemoteError> {
+pub(super) fn next_link(client: &Client, listing: &Listing) -> Result<Option<Url>> {
     let Some(link) = link_in(listing)? else { return Ok(None) };
     let reply = &listing.reply;
     // For an entity such as `companies(1)/items`, a link may name just the last part, or none.
@@ -59,7 +57,7 @@ pub(super) fn version(listing: &Listing) -> Version {
 }
 
 /// A row whose expanded collection is only a first page must not pass for the whole row.
-pub(crate) fn refuse_partial_rows(listing: &Listing) -> Result<(), RemoteError> {
+pub(crate) fn refuse_partial_rows(listing: &Listing) -> Result<()> {
     let suspect = |row: &&str| row.contains("nextLink\"") || row.contains("\"__next\"");
     let suspects = listing.rows.iter().filter_map(|row| str::from_utf8(row).ok()).filter(suspect);
     let Some(name) = suspects.filter_map(|row| serde_json::from_str(row).ok()).find_map(|row| partial_collection(&row))

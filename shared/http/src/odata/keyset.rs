@@ -4,16 +4,13 @@
 //! at all, as the collation of text is its own. So a read ends only when the service, asked for its highest key, names
 //! the key that the read ended on.
 
-use erpsync_core::Key;
-use erpsync_core::connector::RemoteError;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::ODataSource;
 use super::query::LiteralTypes;
-use crate::client::{Masked, urls};
-use crate::json::{self, Listing};
 use crate::paging::{self, Fingerprint, IdleGuard, Links, LoopGuard, fingerprint};
+use crate::{Key, Listing, Masked, Result, json, urls};
 
 const TAIL: usize = 4;
 
@@ -75,7 +72,7 @@ impl Keyset {
         matches!(self.step, Phase::Link { holds_key: false, .. })
     }
 
-    pub(super) async fn url(&self, source: &ODataSource, mut conditions: Vec<String>) -> Result<Url, RemoteError> {
+    pub(super) async fn url(&self, source: &ODataSource, mut conditions: Vec<String>) -> Result<Url> {
         if let Phase::Link { link, .. } = &self.step {
             return Links::restore(source.client(), link);
         }
@@ -107,9 +104,9 @@ impl Keyset {
         source: &ODataSource,
         listing: &mut Listing,
         next: Option<Url>,
-    ) -> Result<Outcome, RemoteError> {
+    ) -> Result<Outcome> {
         let key = |index: usize| Ok(json::key_of(&listing.reply, &source.key, &listing.rows[index])?.0);
-        let keys = paging::sample(listing.rows.len()).map(key).collect::<Result<Vec<_>, RemoteError>>()?;
+        let keys = paging::sample(listing.rows.len()).map(key).collect::<Result<Vec<_>>>()?;
         if self.step == Phase::Highest {
             listing.rows.clear();
             return Ok(self.after_highest(keys.first(), next.is_some()));
@@ -158,7 +155,7 @@ impl Keyset {
         self.keys.visit(fingerprint(last.as_str())) == 0
     }
 
-    fn follow(&mut self, source: &ODataSource, listing: &Listing, link: &Url) -> Result<Outcome, RemoteError> {
+    fn follow(&mut self, source: &ODataSource, listing: &Listing, link: &Url) -> Result<Outcome> {
         self.links.visit_link(listing, link)?;
         self.idle.visit(listing)?;
         let token = link.query_pairs().find(|(name, _)| name.ends_with("skiptoken")).map(|(_, token)| token);

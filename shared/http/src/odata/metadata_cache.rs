@@ -3,13 +3,12 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, Weak};
 
-use erpsync_core::connector::{Fault, RemoteError};
 use jiff::Timestamp;
 use tokio::sync::OnceCell;
 
 use super::Service;
 use super::metadata::Metadata;
-use crate::lock;
+use crate::{Fault, Result, lock};
 
 /// A document has megabytes, and a system may have one for each of thousands of companies.
 const RECENT_DOCUMENTS: usize = 8;
@@ -17,7 +16,7 @@ const RECENT_DOCUMENTS: usize = 8;
 struct Document {
     asked_at: Timestamp,
     /// The error says why the answer was of no use.
-    content: Result<Metadata, RemoteError>,
+    content: Result<Metadata>,
     /// Whether the answer was an EDMX document, however broken.
     is_offered: bool,
 }
@@ -41,7 +40,7 @@ impl MetadataCache {
 
 impl Service {
     /// `None` if the service has none to use. An outage is an error, and is not remembered.
-    pub(super) async fn metadata(&self) -> Result<Option<&Metadata>, RemoteError> {
+    pub(super) async fn metadata(&self) -> Result<Option<&Metadata>> {
         if self.dialect.capabilities().lacks_metadata {
             return Ok(None);
         }
@@ -53,7 +52,7 @@ impl Service {
         &self,
         since: Timestamp,
         look: impl FnOnce(&Metadata) -> T,
-    ) -> Result<Option<T>, RemoteError> {
+    ) -> Result<Option<T>> {
         if self.dialect.capabilities().lacks_metadata {
             return Ok(None);
         }
@@ -81,7 +80,7 @@ impl Service {
         document.content.is_err() && (document.is_offered || self.dialect.capabilities().always_has_metadata)
     }
 
-    async fn fetch_document(&self) -> Result<Arc<Document>, RemoteError> {
+    async fn fetch_document(&self) -> Result<Arc<Document>> {
         let asked_at = self.client.clock.now();
         let reply = self.ask_for_metadata().await?;
         let (content, is_offered) = match reply.status.as_u16() {

@@ -21,9 +21,7 @@ use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use erpsync_core::Digest;
 use erpsync_core::config::{self, Config, Writes};
-use erpsync_core::connector::{Fault, RemoteError, Source, Target};
 use jiff::Timestamp;
 use reqwest::header::{ACCEPT, HeaderValue};
 use serde_json::Value;
@@ -39,10 +37,11 @@ pub use source::{ODataSource, selected};
 use self::metadata::Metadata;
 use self::query::LiteralTypes;
 use self::target::ODataTarget;
-use crate::client::{Call, Client, Reply, urls};
-use crate::json::{self, Listing};
 use crate::paging::{Completeness, Coverage, End, IdleGuard, LoopGuard};
-use crate::{Context, Opening, lock, rest};
+use crate::{
+    Call, Client, Context, Digest, Fault, Listing, Opening, RemoteError, Reply, Result, Source, Target, json, lock,
+    rest, urls,
+};
 
 /// One partition's OData service, with its cached metadata.
 pub struct Service {
@@ -64,14 +63,14 @@ impl Service {
         Self { client: Arc::new(client), dialect, metadata, entities: Mutex::default() }
     }
 
-    pub fn source(self: Arc<Self>, opening: Opening) -> Result<Arc<dyn Source>, RemoteError> {
+    pub fn source(self: Arc<Self>, opening: Opening) -> Result<Arc<dyn Source>> {
         self.client.hide_credentials_of(opening.route);
         let zone = opening.context.connection.zone();
         Ok(Arc::new(ODataSource::new(self, &opening.route.source, opening.partition, zone)?))
     }
 
     /// Writes the route's `entity`, or else sends the requests that the route writes out.
-    pub fn target(self: Arc<Self>, opening: Opening) -> Result<Arc<dyn Target>, RemoteError> {
+    pub fn target(self: Arc<Self>, opening: Opening) -> Result<Arc<dyn Target>> {
         let Writes::Entity { entity, matches, .. } = &opening.target()?.writes else {
             return rest::target(self.client.clone(), opening);
         };
@@ -80,12 +79,7 @@ impl Service {
     }
 
     /// Reads one row of each entity that a route reads or writes, to see that the user may.
-    pub async fn check_routes(
-        self: &Arc<Self>,
-        context: &Context,
-        config: &Config,
-        partition: &str,
-    ) -> Result<(), RemoteError> {
+    pub async fn check_routes(self: &Arc<Self>, context: &Context, config: &Config, partition: &str) -> Result<()> {
         for (name, route) in &config.routes {
             let check = async {
                 if let Some(source) = context.source_of(route) {
@@ -116,14 +110,14 @@ impl Service {
         conditions.join(" and ")
     }
 
-    pub fn listing(&self, reply: Reply) -> Result<(Listing, Option<Url>), RemoteError> {
+    pub fn listing(&self, reply: Reply) -> Result<(Listing, Option<Url>)> {
         let listing = self.dialect.check_page(envelope::listing(reply))?;
         let next = envelope::next_link(&self.client, &listing)?;
         Ok((listing, next))
     }
 
     /// Every row of a short list, and the service's time.
-    pub async fn list(&self, first: Url) -> Result<(Vec<Value>, Timestamp), RemoteError> {
+    pub async fn list(&self, first: Url) -> Result<(Vec<Value>, Timestamp)> {
         let mut completeness = Completeness::default();
         loop {
             let (rows, last) = self.follow_links(first.clone(), &mut completeness).await?;
@@ -138,11 +132,7 @@ impl Service {
     }
 
     /// Returns the last reply too.
-    async fn follow_links(
-        &self,
-        mut url: Url,
-        completeness: &mut Completeness,
-    ) -> Result<(Vec<Value>, Listing), RemoteError> {
+    async fn follow_links(&self, mut url: Url, completeness: &mut Completeness) -> Result<(Vec<Value>, Listing)> {
         let (mut rows, mut links, mut idle) = (Vec::new(), LoopGuard::default(), IdleGuard::default());
         loop {
             let listing = envelope::listing(self.client.send(Call::get(url)).await?)?;
@@ -157,7 +147,7 @@ impl Service {
     }
 
     /// Whether an entity shows any row. It fails as a look-up would.
-    pub async fn shows_a_row(&self, entity: &str) -> Result<bool, RemoteError> {
+    pub async fn shows_a_row(&self, entity: &str) -> Result<bool> {
         let key = self.dialect.key(entity).filter(|_| self.dialect.is_key_name_certain(entity));
         let key = key.map(|(key, _)| key.join(",")).unwrap_or_default();
         let url = self.url(entity, &[("$select", &key), ("$filter", &self.filter(entity, Vec::new())), ("$top", "1")]);
@@ -180,7 +170,7 @@ impl Service {
     }
 
     /// Services differ in whether they serve their root, their `$metadata` or both.
-    pub async fn probe(&self) -> Result<(), RemoteError> {
+    pub async fn probe(&self) -> Result<()> {
         let is_service = |reply: &Reply| reply.status.is_success() && !reply.is_html();
         let mut reply = self.client.send(Call::get(urls::below(&self.client.base, "/"))).await?;
         if !is_service(&reply) && reply.status != 401 {
@@ -192,7 +182,7 @@ impl Service {
         }
     }
 
-    async fn ask_for_metadata(&self) -> Result<Reply, RemoteError> {
+    async fn ask_for_metadata(&self) -> Result<Reply> {
         let mut call = Call::get(urls::below(&self.client.base, "$metadata"));
         call.headers.insert(ACCEPT, HeaderValue::from_static("application/xml"));
         self.client.send(call).await

@@ -2,13 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use erpsync_core::connector::{Fault, RemoteError};
 use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 
 use super::Service;
 use super::edm::EdmType;
 use super::metadata::{Metadata, attribute};
+use crate::{Fault, Result};
 
 pub struct Outline {
     pub namespaces: Vec<String>,
@@ -175,7 +175,7 @@ fn unqualified(name: &str) -> String {
 
 impl Service {
     /// Fetches `$metadata`.
-    pub async fn outline(&self) -> Result<Outline, RemoteError> {
+    pub async fn outline(&self) -> Result<Outline> {
         let reply = self.ask_for_metadata().await?.success()?;
         Outline::parse(&String::from_utf8_lossy(&reply.body))
             .map_err(|why| reply.error(Fault::Malformed, format!("the answer is no OData `$metadata`: {why}")))

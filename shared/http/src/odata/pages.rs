@@ -2,17 +2,14 @@
 
 use std::mem::discriminant;
 
-use erpsync_core::connector::{Page, RemoteError};
-use erpsync_core::source_time::Position;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
 use super::keyset::{Keyset, Outcome};
 use super::{ODataSource, envelope};
-use crate::client::{Reply, urls};
-use crate::json::Listing;
 use crate::paging::{self, Completeness, Coverage, End, Links, Positions, Progress};
+use crate::{Listing, Page, Position, Reply, Result, urls};
 
 const FIX: &str = "the service may give only so many rows for one query; set a smaller `paging: {size: …}`, or split \
     the route by `filter`";
@@ -40,11 +37,7 @@ enum Strategy {
     Links(Links),
 }
 
-pub(super) async fn read(
-    source: &ODataSource,
-    since: Option<&Position>,
-    cursor: Option<&Value>,
-) -> Result<Page, RemoteError> {
+pub(super) async fn read(source: &ODataSource, since: Option<&Position>, cursor: Option<&Value>) -> Result<Page> {
     let conditions = match since {
         Some(since) => source.changed_since(since).await?,
         None => Vec::new(),
@@ -74,7 +67,7 @@ pub(super) async fn read(
     Err(first_refusal.expect("some way was tried"))
 }
 
-async fn advance(source: &ODataSource, cursor: EntityCursor, reply: Reply) -> Result<Page, RemoteError> {
+async fn advance(source: &ODataSource, cursor: EntityCursor, reply: Reply) -> Result<Page> {
     let EntityCursor { condition, strategy, mut completeness } = cursor;
     let (kind, from_start) = (discriminant(&strategy), strategy.at_start());
     let (listing, mut next, mut may_skip) = step(source, strategy, reply, &mut completeness).await?;
@@ -97,7 +90,7 @@ async fn step(
     strategy: Strategy,
     reply: Reply,
     completeness: &mut Completeness,
-) -> Result<(Listing, Option<Strategy>, bool), RemoteError> {
+) -> Result<(Listing, Option<Strategy>, bool)> {
     if reply.is_not_understood() {
         let next = match strategy {
             Strategy::Keys(keyset) if !keyset.follows_link() => Strategy::after(keyset.after_refusal(), keyset),
@@ -167,7 +160,7 @@ impl Strategy {
         }
     }
 
-    async fn url(&self, source: &ODataSource, conditions: Vec<String>) -> Result<Url, RemoteError> {
+    async fn url(&self, source: &ODataSource, conditions: Vec<String>) -> Result<Url> {
         match self {
             Self::Keys(keyset) => keyset.url(source, conditions).await,
             Self::Skip { ordered, positions } => {

@@ -2,9 +2,8 @@
 
 use std::cmp::Ordering;
 
-use erpsync_core::Key;
-
 use super::edm::{EdmType, Version};
+use crate::Key;
 
 /// What it takes to write one entity's literals.
 #[derive(Clone, Debug)]

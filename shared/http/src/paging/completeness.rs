@@ -3,7 +3,6 @@
 //! It compares the rows received with the totals, page counts and "more follows" hints in the replies.
 
 use bytes::Bytes;
-use erpsync_core::connector::RemoteError;
 use serde::{Deserialize, Serialize};
 
 use super::amounts::Sums;
@@ -11,7 +10,7 @@ use super::hints::{Count, Flag, PageHints};
 use super::names::fold;
 use super::positions::MAX_OVERLAP;
 use super::{Fingerprint, fingerprint, key_fingerprint};
-use crate::json::Listing;
+use crate::{Listing, RemoteError};
 
 /// So many rows, or one in a hundred, may be edited and move behind the reader during a read of a busy source.
 const MOVED_ROWS_ALLOWED: u64 = 10;

@@ -7,8 +7,7 @@ use serde_json::{Map, Value};
 
 use super::names::{Name, fold};
 use super::offset_in;
-use crate::client::Reply;
-use crate::json;
+use crate::{Reply, json};
 
 /// A member whose name holds one of these describes the list beside it.
 const DESCRIBING: &str = "meta pag link cursor hydraview navigation";

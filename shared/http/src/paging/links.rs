@@ -3,14 +3,11 @@
 //! A link that is plainly an offset loses rows when earlier ones go. After following one, the page
 //! before is read again; if rows shifted by more than that page, the read starts over.
 
-use erpsync_core::connector::{Fault, RemoteError};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{Fingerprint, IdleGuard, LoopGuard, fingerprint, key_fingerprint};
-use crate::client::{Client, Masked};
-use crate::json::Listing;
-use crate::refused;
+use crate::{Client, Fault, Listing, Masked, Result, refused};
 
 const MAX_RESTARTS: u32 = 10;
 const MARKS: usize = 8;
@@ -50,7 +47,7 @@ pub(crate) fn offset_in(link: &Url) -> Option<(String, u64)> {
 
 impl Links {
     /// The link to ask for now; `None` means the first page.
-    pub fn wanted(&self, client: &Client) -> Result<Option<Url>, RemoteError> {
+    pub fn wanted(&self, client: &Client) -> Result<Option<Url>> {
         let link = self.unchecked.as_ref().map_or(&self.next, |page| &page.link);
         link.as_ref().map(|link| Self::restore(client, link)).transpose()
     }
@@ -65,7 +62,7 @@ impl Links {
         client.scrubber.mask(&link[url::Position::BeforePath..url::Position::AfterQuery])
     }
 
-    pub fn restore(client: &Client, link: &Masked) -> Result<Url, RemoteError> {
+    pub fn restore(client: &Client, link: &Masked) -> Result<Url> {
         let link = format!("{}{}", &client.base[..url::Position::BeforePath], client.scrubber.unmask(link));
         let url = Url::parse(&link).ok().filter(|url| url.origin() == client.base.origin());
         url.ok_or_else(|| refused("the read's checkpoint holds no usable next link"))
@@ -79,7 +76,7 @@ impl Links {
         listing: &mut Listing,
         key: &[String],
         next: Option<Url>,
-    ) -> Result<bool, RemoteError> {
+    ) -> Result<bool> {
         if let Some(before) = self.unchecked.take() {
             return self.check(&before, listing, key);
         }
@@ -98,7 +95,7 @@ impl Links {
         Ok(self.next.is_some() || self.unchecked.is_some())
     }
 
-    fn check(&mut self, before: &Visited, listing: &mut Listing, key: &[String]) -> Result<bool, RemoteError> {
+    fn check(&mut self, before: &Visited, listing: &mut Listing, key: &[String]) -> Result<bool> {
         if ends(listing, key)? == before.ends {
             listing.rows.clear();
             return Ok(self.next.is_some());
@@ -114,7 +111,7 @@ impl Links {
     }
 }
 
-fn ends(listing: &Listing, key: &[String]) -> Result<Option<[Fingerprint; 2]>, RemoteError> {
+fn ends(listing: &Listing, key: &[String]) -> Result<Option<[Fingerprint; 2]>> {
     let Some((first, last)) = listing.rows.first().zip(listing.rows.last()) else { return Ok(None) };
     Ok(Some([key_fingerprint(listing, key, first)?, key_fingerprint(listing, key, last)?]))
 }

@@ -11,8 +11,6 @@ mod names;
 mod order;
 mod positions;
 
-use erpsync_core::Digest;
-use erpsync_core::connector::{Page, RemoteError};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -26,8 +24,7 @@ pub(crate) use links::offset_in;
 pub(crate) use order::Order;
 pub(crate) use positions::{Positions, Progress};
 
-use crate::json::{self, Listing};
-use crate::refused;
+use crate::{Digest, Listing, Page, Result, json, refused};
 
 /// Some services send long runs of empty pages before the next row.
 pub(crate) const MAX_IDLE_PAGES: u32 = 200;
@@ -39,11 +36,11 @@ pub fn fingerprint(bytes: impl AsRef<[u8]>) -> Fingerprint {
     (Digest::of(bytes.as_ref()).0 >> 76) as u64
 }
 
-fn key_fingerprint(listing: &Listing, key: &[String], row: &[u8]) -> Result<Fingerprint, RemoteError> {
+fn key_fingerprint(listing: &Listing, key: &[String], row: &[u8]) -> Result<Fingerprint> {
     Ok(fingerprint(json::key_of(&listing.reply, key, row)?.0.as_str()))
 }
 
-pub fn decode<T: DeserializeOwned>(cursor: Option<&Value>) -> Result<Option<T>, RemoteError> {
+pub fn decode<T: DeserializeOwned>(cursor: Option<&Value>) -> Result<Option<T>> {
     let decoded = cursor.map(T::deserialize).transpose();
     decoded.map_err(|error| refused(format!("the read's checkpoint does not fit the source's paging: {error}")))
 }
@@ -83,7 +80,7 @@ impl LoopGuard {
     }
 
     /// Takes a page and its next link, and fails once the links are seen to loop.
-    pub fn visit_link(&mut self, listing: &Listing, next: &Url) -> Result<(), RemoteError> {
+    pub fn visit_link(&mut self, listing: &Listing, next: &Url) -> Result<()> {
         if self.visit(fingerprint(next.as_str())) > 0 {
             return Err(listing.reply.malformed("its next link loops: it leads to a page that was read before"));
         }
@@ -100,7 +97,7 @@ pub struct IdleGuard {
 
 impl IdleGuard {
     /// Takes a page that points to another.
-    pub fn visit(&mut self, listing: &Listing) -> Result<(), RemoteError> {
+    pub fn visit(&mut self, listing: &Listing) -> Result<()> {
         let last_row = listing.rows.last().map(fingerprint).or(self.last_row);
         self.pages = if last_row == self.last_row { self.pages + 1 } else { 0 };
         self.last_row = last_row;

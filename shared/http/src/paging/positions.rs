@@ -4,11 +4,10 @@
 //! lies unread before it. Offsets overlap to that end. Numbered pages cannot, so the page before is
 //! read again to see that it still ends on the same row. Failing both, the read steps back.
 
-use erpsync_core::connector::RemoteError;
 use serde::{Deserialize, Serialize};
 
 use super::{Fingerprint, LoopGuard, fingerprint, key_fingerprint};
-use crate::json::Listing;
+use crate::{Listing, Result};
 
 pub(super) const MAX_OVERLAP: u64 = 8;
 const MAX_ANCHORS: usize = 24;
@@ -159,12 +158,7 @@ impl Positions {
 
     /// Takes the reply to [`Self::wanted`], and empties it if it holds nothing new. `may_be_full`
     /// says whether a first page of its length may have been cut to size.
-    pub(crate) fn advance(
-        &mut self,
-        listing: &mut Listing,
-        key: &[String],
-        may_be_full: bool,
-    ) -> Result<Progress, RemoteError> {
+    pub(crate) fn advance(&mut self, listing: &mut Listing, key: &[String], may_be_full: bool) -> Result<Progress> {
         let page = Candidate::of(self.wanted(), listing, key)?;
         self.widest = self.widest.max(page.length);
         if self.wants_new_page() {
@@ -198,7 +192,7 @@ impl Positions {
         Ok(progress)
     }
 
-    fn after_ahead(&mut self, page: Candidate, listing: &mut Listing, key: &[String]) -> Result<Progress, RemoteError> {
+    fn after_ahead(&mut self, page: Candidate, listing: &mut Listing, key: &[String]) -> Result<Progress> {
         if self.ends_as_before(&page) {
             listing.rows.clear();
             if self.overlap() > 0 && page.length < self.widest {
@@ -220,7 +214,7 @@ impl Positions {
         listing: &mut Listing,
         key: &[String],
         may_be_full: bool,
-    ) -> Result<Progress, RemoteError> {
+    ) -> Result<Progress> {
         let unmoved = self.ends_as_before(&page);
         if unmoved && next.repeats {
             listing.rows.clear();
@@ -256,12 +250,7 @@ impl Positions {
         }
     }
 
-    fn anchor_or_step_back(
-        &mut self,
-        page: Candidate,
-        listing: &Listing,
-        key: &[String],
-    ) -> Result<Progress, RemoteError> {
+    fn anchor_or_step_back(&mut self, page: Candidate, listing: &Listing, key: &[String]) -> Result<Progress> {
         if page.at == 0 || self.holds_any(&self.marks, listing, key)? {
             return Ok(self.accept(page));
         }
@@ -290,7 +279,7 @@ impl Positions {
         last == before || (self.changes >= VOLATILE_AFTER && last.0 == before.0)
     }
 
-    fn holds_any(&self, marks: &[Anchor], listing: &Listing, key: &[String]) -> Result<bool, RemoteError> {
+    fn holds_any(&self, marks: &[Anchor], listing: &Listing, key: &[String]) -> Result<bool> {
         for row in &listing.rows {
             let by_key = self.changes >= VOLATILE_AFTER;
             let identity = if by_key { key_fingerprint(listing, key, row)? } else { fingerprint(row) };
@@ -303,7 +292,7 @@ impl Positions {
 }
 
 impl Candidate {
-    fn of(at: u64, listing: &Listing, key: &[String]) -> Result<Self, RemoteError> {
+    fn of(at: u64, listing: &Listing, key: &[String]) -> Result<Self> {
         let rows = &listing.rows;
         let anchor = |row: &bytes::Bytes| Ok(Anchor(key_fingerprint(listing, key, row)?, fingerprint(row)));
         let tail = rows[rows.len().saturating_sub(MAX_OVERLAP as usize)..].iter().map(anchor);
@@ -311,7 +300,7 @@ impl Candidate {
             at,
             length: rows.len() as u64,
             first: rows.first().map(anchor).transpose()?,
-            tail: tail.collect::<Result<_, RemoteError>>()?,
+            tail: tail.collect::<Result<_>>()?,
             repeats: false,
         })
     }

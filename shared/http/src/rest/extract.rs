@@ -2,11 +2,10 @@
 
 use erpsync_config::{Reads, Scope, Template};
 use erpsync_core::config;
-use erpsync_core::connector::RemoteError;
 use serde_json::{Map, Value};
 
 use super::request::{expressions, template};
-use crate::client::Reply;
+use crate::{Reply, Result};
 
 /// For all of a record's values together, as JSON. They are stored in its link.
 const MAX_REMEMBERED_BYTES: usize = 4096;
@@ -19,7 +18,7 @@ pub(super) struct Extractor {
 }
 
 impl Extractor {
-    pub(super) fn parse(written: &str) -> Result<Self, RemoteError> {
+    pub(super) fn parse(written: &str) -> Result<Self> {
         Ok(Self { written: written.to_owned(), template: template(written)?, parts: expressions(written) })
     }
 
@@ -67,7 +66,7 @@ fn first_of(
 pub struct Remember(Vec<(String, Extractor)>);
 
 impl Remember {
-    pub fn parse(target: &config::Target) -> Result<Self, RemoteError> {
+    pub fn parse(target: &config::Target) -> Result<Self> {
         let parse = |(name, written): (&String, &String)| Ok((name.clone(), Extractor::parse(written)?));
         target.remember.iter().map(parse).collect::<Result<_, _>>().map(Self)
     }

@@ -7,21 +7,18 @@ mod findings;
 
 use erpsync_config::{Reads, Scope};
 use erpsync_core::config::PagingStyle;
-use erpsync_core::connector::{Fault, Page, RemoteError};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use self::counted::Numbering;
 use self::end_message::EndMessage;
-pub(crate) use self::findings::FindingStore;
+pub(super) use self::findings::FindingStore;
 use super::request::template;
 use super::{RestSource, next};
-use crate::body_errors;
-use crate::client::{Call, Masked, Reply, urls};
-use crate::json::{self, Listing};
 use crate::paging::{
     self, Completeness, Count, Coverage, End, IdleGuard, Links, LoopGuard, Order, PageHints, fingerprint, is_end,
 };
+use crate::{Call, Fault, Listing, Masked, Page, RemoteError, Reply, Result, body_errors, json, urls};
 
 const OTHER_TOTAL: &str = "if that number is not the count of these rows, say in `paging.total` which is, \
     or set `total: \"${null}\"` there";
@@ -97,7 +94,7 @@ struct AfterCursor {
 }
 
 /// `since` is null for all rows.
-pub(super) async fn read_page(source: &RestSource, since: &Value, cursor: Option<&Value>) -> Result<Page, RemoteError> {
+pub(super) async fn read_page(source: &RestSource, since: &Value, cursor: Option<&Value>) -> Result<Page> {
     let ListCursor { paging_state, completeness } = paging::decode(cursor)?.unwrap_or_default();
     let nothing = Value::Null;
     let [scope, scope_of_all] =
@@ -119,7 +116,7 @@ pub(super) async fn read_page(source: &RestSource, since: &Value, cursor: Option
     read.conclude(step?)
 }
 
-fn first_call(source: &RestSource, scope: &Scope) -> Result<Call, RemoteError> {
+fn first_call(source: &RestSource, scope: &Scope) -> Result<Call> {
     let mut call = source.list.call(&source.client, scope, None)?;
     if let Some((param, size)) = source.definition.paging.as_ref().and_then(|it| it.size_param.as_ref().zip(it.size)) {
         urls::set_param(&mut call.url, param, &size.to_string());
@@ -129,7 +126,7 @@ fn first_call(source: &RestSource, scope: &Scope) -> Result<Call, RemoteError> {
 
 impl ListRead<'_> {
     /// Every type of paging ends here.
-    fn conclude(mut self, PageResult { listing, next, may_skip, fix, end }: PageResult) -> Result<Page, RemoteError> {
+    fn conclude(mut self, PageResult { listing, next, may_skip, fix, end }: PageResult) -> Result<Page> {
         self.completeness.record_rows(&listing, &self.source.definition.key);
         let coverage = match next {
             Some(_) => None,
@@ -148,7 +145,7 @@ impl ListRead<'_> {
         Ok(paging::page(listing, cursor, may_skip || coverage == Some(Coverage::Unsure)))
     }
 
-    async fn whole(&mut self) -> Result<PageResult, RemoteError> {
+    async fn whole(&mut self) -> Result<PageResult> {
         let (listing, hints) = self.fetch(None).await?;
         let example = match (&hints.link, &hints.cursor) {
             (Some(_), _) => "{type: next_link}",
@@ -160,7 +157,7 @@ impl ListRead<'_> {
         Ok(PageResult { end: End::Unpaged, ..PageResult::last(listing, false, fix) })
     }
 
-    async fn by_key(&mut self, param: &str) -> Result<PageResult, RemoteError> {
+    async fn by_key(&mut self, param: &str) -> Result<PageResult> {
         const FIX: &str = "check the `type` and `param` of `paging`";
         let (mut after, sent) = self.after()?;
         let asked = sent.as_deref().map(|value| (param, value));
@@ -194,7 +191,7 @@ impl ListRead<'_> {
         Ok(PageResult::new(listing, Some(after), order == Order::Unclear, FIX))
     }
 
-    async fn by_cursor(&mut self, param: &str, path: &[String]) -> Result<PageResult, RemoteError> {
+    async fn by_cursor(&mut self, param: &str, path: &[String]) -> Result<PageResult> {
         let (mut after, sent) = self.after()?;
         let (listing, hints) = self.fetch(sent.as_deref().map(|value| (param, value))).await?;
         let (may_skip, fix) = (self.may_skip(&listing), no_next_at(Some(path)));
@@ -216,7 +213,7 @@ impl ListRead<'_> {
         Ok(PageResult::new(listing, Some(after), may_skip, fix))
     }
 
-    async fn by_link(&mut self, path: Option<&[String]>) -> Result<PageResult, RemoteError> {
+    async fn by_link(&mut self, path: Option<&[String]>) -> Result<PageResult> {
         let client = &self.source.client;
         let mut links: Links = paging::decode(self.paging_state.as_ref())?.unwrap_or_default();
         if let Some(link) = links.wanted(client)? {
@@ -233,13 +230,13 @@ impl ListRead<'_> {
         Ok(PageResult::new(listing, more.then_some(links), may_skip, no_next_at(path)))
     }
 
-    fn after(&self) -> Result<(AfterCursor, Option<String>), RemoteError> {
+    fn after(&self) -> Result<(AfterCursor, Option<String>)> {
         let after: AfterCursor = paging::decode(self.paging_state.as_ref())?.unwrap_or_default();
         let sent = after.value.as_ref().map(|value| self.source.client.scrubber.unmask(value));
         Ok((after, sent))
     }
 
-    fn remember(&self, after: &mut AfterCursor, listing: &Listing, value: &str) -> Result<(), RemoteError> {
+    fn remember(&self, after: &mut AfterCursor, listing: &Listing, value: &str) -> Result<()> {
         let value_again = after.value.replace(self.source.client.scrubber.mask(value)) == after.value;
         if value_again || after.guard.visit(fingerprint(value)) > 0 {
             return Err(listing.reply.malformed("the paging loops: it leads to a page that was read before"));
@@ -250,7 +247,7 @@ impl ListRead<'_> {
         Ok(())
     }
 
-    async fn fetch(&self, param: Option<(&str, &str)>) -> Result<(Listing, PageHints), RemoteError> {
+    async fn fetch(&self, param: Option<(&str, &str)>) -> Result<(Listing, PageHints)> {
         let listing = self.listing_or_nothing(self.send(param).await?, param, false, false).await?;
         let hints = self.hints(&listing)?;
         Ok((listing, hints))
@@ -263,11 +260,11 @@ impl ListRead<'_> {
         }
     }
 
-    async fn send(&self, param: Option<(&str, &str)>) -> Result<Reply, RemoteError> {
+    async fn send(&self, param: Option<(&str, &str)>) -> Result<Reply> {
         self.source.client.send(with_param(self.call.clone(), param)).await
     }
 
-    async fn send_for_all(&self, param: Option<(&str, &str)>) -> Result<Reply, RemoteError> {
+    async fn send_for_all(&self, param: Option<(&str, &str)>) -> Result<Reply> {
         self.source.client.send(with_param(first_call(self.source, &self.scope_of_all)?, param)).await
     }
 
@@ -279,7 +276,7 @@ impl ListRead<'_> {
         param: Option<(&str, &str)>,
         is_guess: bool,
         follows_short_page: bool,
-    ) -> Result<Listing, RemoteError> {
+    ) -> Result<Listing> {
         let is_first = self.paging_state.is_none();
         if !is_first && empty::may_be_past_end(&reply) && self.completeness.has_all() {
             return Ok(Listing::empty(reply));
@@ -312,7 +309,7 @@ impl ListRead<'_> {
     }
 
     /// Where rows are expected, a reply without a list is an empty page only if it states a count of 0.
-    fn listing(&self, reply: Reply, expected: Expected) -> Result<Listing, RemoteError> {
+    fn listing(&self, reply: Reply, expected: Expected) -> Result<Listing> {
         let may_be_nothing = expected != Expected::Rows;
         if reply.status == 304 && self.is_incremental {
             return Ok(Listing::empty(reply));
@@ -341,7 +338,7 @@ impl ListRead<'_> {
     }
 
     /// With `paging.total`, no other count is heeded.
-    fn hints(&self, listing: &Listing) -> Result<PageHints, RemoteError> {
+    fn hints(&self, listing: &Listing) -> Result<PageHints> {
         let Listing { reply, rows, envelope } = listing;
         let mut hints = PageHints::of(reply, envelope, &[&self.path()], rows.len());
         let Some(written) = self.source.definition.paging.as_ref().and_then(|paging| paging.total.as_ref()) else {

@@ -1,11 +1,10 @@
 //! Verifies that the records which `find` returns match the values that were looked up.
 
 use erpsync_config::{Reads, Scope};
-use erpsync_core::connector::Outgoing;
 use serde_json::Value;
 
 use super::request::Request;
-use crate::json;
+use crate::{Outgoing, json};
 
 pub(super) struct Lookup<'a> {
     find: &'a Request,

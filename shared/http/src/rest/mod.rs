@@ -14,33 +14,28 @@ mod text_body;
 use std::sync::Arc;
 
 use erpsync_core::config::Config;
-use erpsync_core::connector::{RemoteError, Source, Target};
 use reqwest::Method;
 
 pub use self::extract::Remember;
-use self::list::FindingStore;
 pub use self::queue::queue;
 use self::source::RestSource;
 use self::target::RestTarget;
-use crate::client::{Call, Client, ClientFactory};
-use crate::{Context, Opening, refused};
+use crate::{Call, Client, ClientFactory, Opening, Result, Source, Target, refused};
 
 /// A source that sends the route's `list` and `get` requests.
-pub fn source(client: Arc<Client>, opening: Opening) -> Result<Arc<dyn Source>, RemoteError> {
-    let Opening { context: Context { db, connection, .. }, route, partition, .. } = opening;
-    client.hide_credentials_of(route);
-    let finding_store = FindingStore::new(db.clone(), connection, &route.source);
-    Ok(Arc::new(RestSource::new(client, &route.source, partition, connection.zone(), finding_store)?))
+pub fn source(client: Arc<Client>, opening: Opening) -> Result<Arc<dyn Source>> {
+    client.hide_credentials_of(opening.route);
+    Ok(Arc::new(RestSource::new(client, opening)?))
 }
 
 /// A target that sends the requests which the route writes out.
-pub fn target(client: Arc<Client>, opening: Opening) -> Result<Arc<dyn Target>, RemoteError> {
+pub fn target(client: Arc<Client>, opening: Opening) -> Result<Arc<dyn Target>> {
     client.hide_credentials_of(opening.route);
     Ok(Arc::new(RestTarget::new(client, opening)?))
 }
 
 /// Sends the request that the connection's `partitions` names.
-pub async fn partitions(factory: &ClientFactory) -> Result<Vec<String>, RemoteError> {
+pub async fn partitions(factory: &ClientFactory) -> Result<Vec<String>> {
     let context = &factory.context;
     let request = context.connection.listing.as_ref().and_then(|listing| listing.request.as_ref());
     let request = request.ok_or_else(|| refused("this connection has no list of partitions"))?;
@@ -54,7 +49,7 @@ pub fn root_is_queue(config: &Config, connection: &str) -> bool {
 }
 
 /// Many APIs have nothing at their root, so only a refusal of the credentials or an outage fails.
-pub async fn probe(client: &Client, method: Method) -> Result<(), RemoteError> {
+pub async fn probe(client: &Client, method: Method) -> Result<()> {
     let reply = client.send(Call { method, ..Call::get(client.base.clone()) }).await?;
     if matches!(reply.status.as_u16(), 401 | 403 | 500 | 502..) { Err(reply.failure()) } else { Ok(()) }
 }

@@ -1,18 +1,12 @@
 //! The next link of a reply.
 
-use erpsync_core::connector::RemoteError;
 use serde_json::Value;
 
-use crate::client::Reply;
-use crate::json::{self, Listing};
 use crate::paging::{PageHints, href, is_end};
+use crate::{Listing, Reply, Result, json};
 
 /// The link at `path`, or else in a usual place.
-pub(super) fn link(
-    listing: &Listing,
-    hints: &PageHints,
-    path: Option<&[String]>,
-) -> Result<Option<String>, RemoteError> {
+pub(super) fn link(listing: &Listing, hints: &PageHints, path: Option<&[String]>) -> Result<Option<String>> {
     if hints.says_no_more() {
         return Ok(None);
     }

@@ -3,15 +3,12 @@
 use std::collections::{BTreeSet, HashSet};
 
 use erpsync_core::config::{self, ListingRequest};
-use erpsync_core::connector::{Fault, RemoteError};
 use serde_json::Value;
 use url::Url;
 
 use super::next;
-use crate::client::{Call, Client};
-use crate::json::{self, Listing};
-use crate::odata;
 use crate::paging::{Completeness, Coverage, End, MAX_IDLE_PAGES, PageHints, offset_in};
+use crate::{Call, Client, Fault, Listing, RemoteError, Result, json, odata};
 
 const MOST_READS: usize = 4;
 /// Far above what a connection may have, since `except` applies later. It only ends a list without end.
@@ -25,7 +22,7 @@ struct Read {
     may_skip: bool,
 }
 
-pub(crate) async fn names(client: &Client, url: &Url, request: &ListingRequest) -> Result<Vec<String>, RemoteError> {
+pub(crate) async fn names(client: &Client, url: &Url, request: &ListingRequest) -> Result<Vec<String>> {
     let (mut before, mut completeness) = (None, Completeness::default());
     for _ in 0..MOST_READS {
         completeness.start_over();
@@ -47,7 +44,7 @@ async fn read(
     first: &Url,
     request: &ListingRequest,
     completeness: &mut Completeness,
-) -> Result<(Read, Listing), RemoteError> {
+) -> Result<(Read, Listing)> {
     let rows: Vec<&str> = request.rows.iter().map(String::as_str).collect();
     let mut places = vec![&rows[..]];
     if matches!(rows[..], [] | ["value"]) {
@@ -82,7 +79,7 @@ async fn read(
     }
 }
 
-fn name_in(listing: &Listing, row: &[u8], path: &[String]) -> Result<String, RemoteError> {
+fn name_in(listing: &Listing, row: &[u8], path: &[String]) -> Result<String> {
     let row: Value = serde_json::from_slice(row).unwrap_or_default();
     match json::at(&row, path) {
         Some(name @ (Value::String(_) | Value::Number(_))) => Ok(json::plain(name)),

@@ -4,14 +4,12 @@ use std::collections::HashSet;
 
 use erpsync_config::{Mapping, Reads, Scope, Template};
 use erpsync_core::config;
-use erpsync_core::connector::{Fault, RemoteError};
 use reqwest::Method;
 use reqwest::header::CONTENT_TYPE;
 use serde_json::Value;
 
 use super::text_body::Format;
-use crate::client::{Call, Client, Reply, header, urls};
-use crate::{json, refused};
+use crate::{Call, Client, Fault, RemoteError, Reply, Result, header, json, refused, urls};
 
 pub(super) struct Request {
     /// As written, for messages.
@@ -33,7 +31,7 @@ pub(super) struct Request {
 }
 
 impl Request {
-    pub(super) fn parse(request: &config::Request) -> Result<Self, RemoteError> {
+    pub(super) fn parse(request: &config::Request) -> Result<Self> {
         let named = |(name, value): (&String, &String)| Ok((name.clone(), template(value)?));
         let mut texts = vec![request.path.as_str()];
         texts.extend(request.query.iter().map(|(_, value)| value.as_str()));
@@ -47,12 +45,8 @@ impl Request {
             line: format!("{} {}", request.method, request.path),
             method: request.method.parse().map_err(refused)?,
             path: template(&request.path)?,
-            query: request
-                .query
-                .iter()
-                .map(|(name, value)| named((name, value)))
-                .collect::<Result<_, RemoteError>>()?,
-            headers: request.headers.iter().map(named).collect::<Result<_, RemoteError>>()?,
+            query: request.query.iter().map(|(name, value)| named((name, value))).collect::<Result<_>>()?,
+            headers: request.headers.iter().map(named).collect::<Result<_>>()?,
             body: request.body.as_ref().map(Mapping::parse).transpose().map_err(refused)?,
             text: match &request.body {
                 Some(Value::String(text)) => Some((text.clone(), template(text)?)),
@@ -71,7 +65,7 @@ impl Request {
     }
 
     /// A read, unless it has a `payload` to write.
-    pub(super) fn call(&self, client: &Client, scope: &Scope, payload: Option<&Value>) -> Result<Call, RemoteError> {
+    pub(super) fn call(&self, client: &Client, scope: &Scope, payload: Option<&Value>) -> Result<Call> {
         let build = || -> Result<Call, Box<dyn std::error::Error>> {
             let mut call = Call::get(urls::below(&client.base, &self.path.url(scope)?));
             for (name, value) in &self.query {
@@ -116,7 +110,7 @@ impl Request {
     }
 
     /// Without its lookup value, a request would be about every record.
-    pub(super) fn require_lookups(&self, scope: &Scope) -> Result<(), RemoteError> {
+    pub(super) fn require_lookups(&self, scope: &Scope) -> Result<()> {
         match lacking(&self.lookups, scope) {
             Some(text) => Err(refused(format!("{}: not sent, since `{text}` is null or empty", self.line))),
             None => Ok(()),
@@ -134,7 +128,7 @@ impl Request {
 
     /// Fails if the route's `ok` rejects a 2xx. Returns whether there is an `ok`; if so, the body is not searched for
     /// errors.
-    pub(super) fn check_ok(&self, reply: &Reply, scope: &Scope) -> Result<bool, RemoteError> {
+    pub(super) fn check_ok(&self, reply: &Reply, scope: &Scope) -> Result<bool> {
         let Some(ok) = &self.ok else { return Ok(false) };
         let response = match ok.reads("response") {
             Reads::Fields(fields) if fields.is_empty() => Value::Null,
@@ -164,7 +158,7 @@ fn lacking<'a>(expressions: &'a [(String, Template)], scope: &Scope) -> Option<&
     values.into_iter().find(|(_, value)| value.is_null() || all_empty).map(|(text, _)| text.as_str())
 }
 
-pub(super) fn template(text: &str) -> Result<Template, RemoteError> {
+pub(super) fn template(text: &str) -> Result<Template> {
     Template::parse(text).map_err(refused)
 }
 

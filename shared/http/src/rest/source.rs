@@ -5,18 +5,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use erpsync_config::Scope;
-use erpsync_core::Key;
 use erpsync_core::config;
-use erpsync_core::connector::{Fault, Page, RemoteError, Source};
-use erpsync_core::source_time::Position;
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
 use super::list::{self, FindingStore};
 use super::request::Request;
-use crate::client::Client;
-use crate::json::{self, Listing};
-use crate::{body_errors, refused};
+use crate::{Client, Fault, Key, Listing, Opening, Page, Position, Result, Source, body_errors, json, refused};
 
 pub(crate) struct RestSource {
     pub(super) client: Arc<Client>,
@@ -29,19 +24,24 @@ pub(crate) struct RestSource {
 }
 
 impl RestSource {
-    pub(crate) fn new(
-        client: Arc<Client>,
-        source: &config::Source,
-        partition: &str,
-        zone: TimeZone,
-        finding_store: FindingStore,
-    ) -> Result<Self, RemoteError> {
+    pub(super) fn new(client: Arc<Client>, opening: Opening) -> Result<Self> {
+        let (source, context) = (&opening.route.source, opening.context);
         let list = Request::parse(source.list.as_ref().ok_or_else(|| refused("a `rest` source needs `list`"))?)?;
         let get = source.get.as_ref().map(Request::parse).transpose()?;
-        Ok(Self { client, definition: source.clone(), list, get, partition: partition.into(), finding_store, zone })
+        let finding_store = FindingStore::new(context.db.clone(), &context.connection, source);
+        let zone = context.connection.zone();
+        Ok(Self {
+            client,
+            definition: source.clone(),
+            list,
+            get,
+            partition: opening.partition.into(),
+            finding_store,
+            zone,
+        })
     }
 
-    async fn read_key(&self, get: &Request, key: &Key) -> Result<Option<Bytes>, RemoteError> {
+    async fn read_key(&self, get: &Request, key: &Key) -> Result<Option<Bytes>> {
         let (text, since) = (Value::from(key.as_str()), Value::Null);
         let scope = Scope::new().with("key", &text).with("since", &since).with("partition", &self.partition);
         let reply = self.client.send(get.call(&self.client, &scope, None)?).await?;
@@ -96,12 +96,12 @@ impl Source for RestSource {
         self.get.iter().len()
     }
 
-    async fn read_page(&self, since: Option<&Position>, cursor: Option<&Value>) -> Result<Page, RemoteError> {
+    async fn read_page(&self, since: Option<&Position>, cursor: Option<&Value>) -> Result<Page> {
         let since = since.map_or(Value::Null, |position| position.since(&self.zone));
         list::read_page(self, &since, cursor).await
     }
 
-    async fn read_keys(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>, RemoteError> {
+    async fn read_keys(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>> {
         let get = self.get.as_ref().ok_or_else(|| refused("the source has no `get` to read a row by its key"))?;
         let mut rows = Vec::new();
         for key in keys {

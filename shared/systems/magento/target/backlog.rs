@@ -5,9 +5,8 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use erpsync_core::connector::{Fault, RemoteError};
 use erpsync_core::store::{Db, Expect, ItemKey, StoreError, Write};
-use erpsync_core::{Digest, Key};
+use erpsync_http::{Digest, Fault, Key, RemoteError, Result};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -41,7 +40,7 @@ impl Backlog {
     }
 
     /// Fails while an earlier operation on the record may still run.
-    pub(super) async fn require_none(&self, record: &Value) -> Result<(), RemoteError> {
+    pub(super) async fn require_none(&self, record: &Value) -> Result<()> {
         let item = self.item_key(record);
         let Some(stored) = self.db.get::<PendingBulks>(&item).await.map_err(unavailable)? else { return Ok(()) };
         if self.shop.client.clock.now() < stored.record.until {
@@ -55,8 +54,8 @@ impl Backlog {
         &self,
         record: &Value,
         key: &Key,
-        write: impl Future<Output = Result<T, RemoteError>>,
-    ) -> Result<T, RemoteError> {
+        write: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         let (mut write, mut noted) = (pin!(write), Vec::new());
         let outcome = loop {
             if let Ok(outcome) = tokio::time::timeout(NOTED_AFTER, &mut write).await {
@@ -77,7 +76,7 @@ impl Backlog {
         outcome
     }
 
-    async fn note(&self, record: &Value, receipts: Vec<BulkReceipt>) -> Result<(), RemoteError> {
+    async fn note(&self, record: &Value, receipts: Vec<BulkReceipt>) -> Result<()> {
         let left = PendingBulks { receipts, until: self.shop.client.clock.now() + LONGEST_WAIT };
         if left.receipts.is_empty() {
             return Ok(());

@@ -3,10 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use erpsync_core::Key;
-use erpsync_core::connector::{Fault, RemoteError};
-use erpsync_http::client::{Call, Reply, urls};
-use erpsync_http::{json, lock};
+use erpsync_http::{Call, Fault, Key, RemoteError, Reply, Result, json, lock, urls};
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -70,7 +67,7 @@ impl Bulk {
             .collect()
     }
 
-    pub(super) async fn require_ended(&self, receipts: &[BulkReceipt]) -> Result<(), RemoteError> {
+    pub(super) async fn require_ended(&self, receipts: &[BulkReceipt]) -> Result<()> {
         for bulk_receipt in receipts {
             match self.ended(bulk_receipt, "status").await {
                 Ok((_, ended)) if ended.len() < bulk_receipt.operations => return Err(self.stands_still(bulk_receipt)),
@@ -149,7 +146,7 @@ impl Bulk {
         Ok(items.iter().map(outcome).collect())
     }
 
-    async fn wait(&self, bulk_receipt: &BulkReceipt) -> Result<(Reply, Vec<Value>), RemoteError> {
+    async fn wait(&self, bulk_receipt: &BulkReceipt) -> Result<(Reply, Vec<Value>)> {
         let began = Instant::now();
         let (mut pause, mut ended) = (FIRST_PAUSE, 0);
         loop {
@@ -178,19 +175,14 @@ impl Bulk {
     }
 
     /// The operations that are no longer open. The shop may not list those that are.
-    async fn ended(&self, bulk_receipt: &BulkReceipt, report: &str) -> Result<(Reply, Vec<Value>), RemoteError> {
+    async fn ended(&self, bulk_receipt: &BulkReceipt, report: &str) -> Result<(Reply, Vec<Value>)> {
         let url = self.shop.url(ALL, &format!("bulk/{}/{report}", urls::encode(&bulk_receipt.uuid)));
         let (reply, status) = self.shop.document(Call::get(url)).await?;
         let has_ended = |operation: &&Value| whole(&operation["status"]).is_some_and(|status| status != OPEN);
         Ok((reply, list(&status["operations_list"]).iter().filter(has_ended).cloned().collect()))
     }
 
-    fn outcome(
-        &self,
-        bulk_receipt: &BulkReceipt,
-        report: &Arc<Reply>,
-        operation: &Value,
-    ) -> Result<Written, RemoteError> {
+    fn outcome(&self, bulk_receipt: &BulkReceipt, report: &Arc<Reply>, operation: &Value) -> Result<Written> {
         let (status, message) = (whole(&operation["status"]), &operation["result_message"]);
         if status == Some(COMPLETE) {
             return Ok(Written { reply: report.clone(), response: inner(&operation["result_serialized_data"]) });

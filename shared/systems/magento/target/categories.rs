@@ -1,9 +1,6 @@
 //! Categories. An update ignores `parent_id`, so a new parent takes a move.
 
-use erpsync_core::Key;
-use erpsync_core::connector::{Fault, Outgoing, RemoteError};
-use erpsync_http::client::{Call, urls};
-use erpsync_http::refused;
+use erpsync_http::{Call, Fault, Key, Outgoing, Result, refused, urls};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -23,7 +20,7 @@ fn is_attribute(name: &str) -> bool {
 }
 
 impl MagentoTarget {
-    pub(super) async fn save_category(&self, record: Outgoing<'_>) -> Result<Written, RemoteError> {
+    pub(super) async fn save_category(&self, record: Outgoing<'_>) -> Result<Written> {
         let mut draft = Draft::of(record.payload, is_attribute)?;
         let views = self.views(&mut draft, is_attribute).await?;
         let parent = draft.fields.shift_remove("parent_id");
@@ -52,13 +49,13 @@ impl MagentoTarget {
         Ok(written)
     }
 
-    async fn move_category(&self, key: &Key, id: &Value, parent: Option<u64>) -> Result<(), RemoteError> {
+    async fn move_category(&self, key: &Key, id: &Value, parent: Option<u64>) -> Result<()> {
         let shift = Write::new(Method::PUT, ALL, "categories/:categoryId/move", json!({"parentId": parent}));
         self.writer.send(key, shift.on(id)).await.map(drop)
     }
 
     /// Magento would delete them with their parent, even those that live on in the source.
-    pub(super) async fn move_subcategories_up(&self, key: &Key, id: &Value) -> Result<(), RemoteError> {
+    pub(super) async fn move_subcategories_up(&self, key: &Key, id: &Value) -> Result<()> {
         let below = Search::of(Entity::Categories).showing("id").and("parent_id", "eq", id).records(&self.shop).await?;
         if below.is_empty() {
             return Ok(());
@@ -74,7 +71,7 @@ impl MagentoTarget {
     }
 
     /// No parent means the root of the store's tree. The scope `all` has none, so there the default view's counts.
-    pub(super) async fn parent(&self, given: &Value) -> Result<u64, RemoteError> {
+    pub(super) async fn parent(&self, given: &Value) -> Result<u64> {
         if !is_blank(given) && whole(given) != Some(0) {
             return whole(given).ok_or_else(|| refused(format!("`parent_id` must be a category's id, and is {given}")));
         }

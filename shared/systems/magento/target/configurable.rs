@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use erpsync_core::connector::{RefusalReason, RemoteError};
-use erpsync_http::{json, refused};
+use erpsync_http::{RefusalReason, Result, json, refused};
 use serde_json::{Value, json};
 
 use super::draft::{Draft, object, values};
@@ -14,7 +13,7 @@ const OPTIONS: &str = "configurable_product_options";
 const LINKS: &str = "configurable_product_links";
 
 impl MagentoTarget {
-    pub(super) async fn configure(&self, draft: &mut Draft, stored: &Value, set: u64) -> Result<(), RemoteError> {
+    pub(super) async fn configure(&self, draft: &mut Draft, stored: &Value, set: u64) -> Result<()> {
         let codes = values(&draft.take("configurable_attributes").unwrap_or_default());
         let skus = draft.fields.shift_remove("children").map(|children| values(&children));
         if skus.as_ref().is_some_and(|skus| !skus.is_empty()) {
@@ -53,14 +52,14 @@ impl MagentoTarget {
         Ok(())
     }
 
-    async fn children(&self, skus: &[Value]) -> Result<Vec<Value>, RemoteError> {
+    async fn children(&self, skus: &[Value]) -> Result<Vec<Value>> {
         let skus = skus.iter().map(products::sku).collect::<Result<Vec<_>, _>>()?;
         let found = products::look_up(&self.shop, &skus).await?;
         let lacking = |sku| refused(format!("the shop has no product `{sku}`, which is one of the `children`"));
         found.into_iter().zip(skus).map(|(child, sku)| child.ok_or_else(|| lacking(sku))).collect()
     }
 
-    async fn option_of(&self, code: &str, set: u64, position: usize, children: &[Value]) -> Result<Value, RemoteError> {
+    async fn option_of(&self, code: &str, set: u64, position: usize, children: &[Value]) -> Result<Value> {
         let attribute = self.shop.attribute(set, code).await?;
         if attribute["frontend_input"] != "select" {
             return Err(refused(format!("`{code}` is no dropdown, so it cannot tell `children` apart")));

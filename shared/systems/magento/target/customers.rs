@@ -1,6 +1,6 @@
 //! Customers and their addresses.
 
-use erpsync_core::connector::{Outgoing, RemoteError};
+use erpsync_http::{Outgoing, Result};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ use crate::magento::{errors, folded, is_blank, list};
 const ALWAYS_SENT: [&str; 5] = ["email", "firstname", "lastname", "website_id", "group_id"];
 
 impl MagentoTarget {
-    pub(super) async fn save_customer(&self, record: Outgoing<'_>) -> Result<Written, RemoteError> {
+    pub(super) async fn save_customer(&self, record: Outgoing<'_>) -> Result<Written> {
         let mut draft = Draft::of(record.payload, |_| false)?;
         let stored = match record.id {
             Some(id) => self.stored(id).await?,
@@ -43,7 +43,7 @@ impl MagentoTarget {
     }
 
     /// No website means that of `store`, or the shop's only one.
-    pub(super) async fn website(&self, given: &Value) -> Result<Value, RemoteError> {
+    pub(super) async fn website(&self, given: &Value) -> Result<Value> {
         if !is_blank(given) {
             return Ok(given.clone());
         }
@@ -54,7 +54,7 @@ impl MagentoTarget {
 }
 
 /// Magento deletes each address that is not listed by its id, so an unchanged one gets the id that it has.
-fn addresses(given: &Value, stored: &[Value]) -> Result<Vec<Value>, RemoteError> {
+fn addresses(given: &Value, stored: &[Value]) -> Result<Vec<Value>> {
     let (mut addresses, mut unclaimed) = (Vec::new(), stored.to_vec());
     for address in values(given) {
         let mut draft = Draft::of(&address, |_| false)?;

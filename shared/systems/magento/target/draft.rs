@@ -2,8 +2,7 @@
 
 use std::collections::HashSet;
 
-use erpsync_core::connector::RemoteError;
-use erpsync_http::refused;
+use erpsync_http::{Result, refused};
 use serde_json::{Map, Value, json};
 
 use crate::magento::is_blank;
@@ -19,7 +18,7 @@ pub(super) struct Draft {
 
 impl Draft {
     /// `is_attribute` picks the top-level fields that are custom attributes.
-    pub(super) fn of(payload: &Value, is_attribute: fn(&str) -> bool) -> Result<Self, RemoteError> {
+    pub(super) fn of(payload: &Value, is_attribute: fn(&str) -> bool) -> Result<Self> {
         let members = payload.as_object().ok_or_else(|| refused("the payload must be an object of fields"))?;
         let mut draft = Self::default();
         for (name, value) in members {
@@ -35,7 +34,7 @@ impl Draft {
         Ok(draft)
     }
 
-    fn add_attributes(&mut self, given: &Value) -> Result<(), RemoteError> {
+    fn add_attributes(&mut self, given: &Value) -> Result<()> {
         let misshapen = || refused("`custom_attributes` must be a mapping, or a list of `attribute_code` and `value`");
         match given {
             Value::Null => {}

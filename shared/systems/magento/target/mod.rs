@@ -16,13 +16,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use erpsync_config::{Reads, Scope};
-use erpsync_core::Key;
 use erpsync_core::config::Removal;
-use erpsync_core::connector::{Fault, Operation, Outgoing, RemoteError, Target, TargetCapabilities, TargetRecord};
 use erpsync_http::batcher::Batcher;
-use erpsync_http::client::Reply;
 use erpsync_http::rest::Remember;
-use erpsync_http::{Opening, json, refused};
+use erpsync_http::{
+    Fault, Key, Opening, Operation, Outgoing, RemoteError, Reply, Result, Target, TargetCapabilities, TargetRecord,
+    json, refused,
+};
 use reqwest::Method;
 use serde_json::{Map, Value, json};
 use tokio::sync::{Mutex, OnceCell};
@@ -55,12 +55,7 @@ pub(crate) struct MagentoTarget {
 }
 
 impl MagentoTarget {
-    pub(crate) fn new(
-        shop: Arc<Shop>,
-        opening: Opening,
-        entity: &str,
-        matches: &[String],
-    ) -> Result<Self, RemoteError> {
+    pub(crate) fn new(shop: Arc<Shop>, opening: Opening, entity: &str, matches: &[String]) -> Result<Self> {
         let target = opening.target()?;
         let (entity, size) = (Entity::named(entity)?, target.batch.map_or(1, |size| size.max(1) as usize));
         let upserts = matches!(entity, Entity::Products | Entity::Stock);
@@ -117,7 +112,7 @@ impl MagentoTarget {
     }
 
     /// The value that a record is found by.
-    async fn matched(&self, payload: &Value, field: &str) -> Result<Value, RemoteError> {
+    async fn matched(&self, payload: &Value, field: &str) -> Result<Value> {
         match (self.entity, field, value_of(payload, field)) {
             (Entity::Categories, "parent_id", given) => self.parent(given).await.map(Value::from),
             (Entity::Customers, "website_id", given) => self.website(given).await,
@@ -127,7 +122,7 @@ impl MagentoTarget {
         }
     }
 
-    async fn matching(&self, record: Outgoing<'_>) -> Result<Vec<TargetRecord>, RemoteError> {
+    async fn matching(&self, record: Outgoing<'_>) -> Result<Vec<TargetRecord>> {
         if !self.capabilities.finds {
             return Err(refused("not looked up, since the records bring their ids or the target has no `match`"));
         }
@@ -155,7 +150,7 @@ impl MagentoTarget {
         Ok(matches)
     }
 
-    async fn apply(&self, operation: Operation, record: Outgoing<'_>) -> Result<TargetRecord, RemoteError> {
+    async fn apply(&self, operation: Operation, record: Outgoing<'_>) -> Result<TargetRecord> {
         if operation == Operation::Create {
             return self.save(Outgoing { id: None, ..record }).await;
         }
@@ -170,12 +165,12 @@ impl MagentoTarget {
         }
     }
 
-    async fn stored(&self, id: &Value) -> Result<Value, RemoteError> {
+    async fn stored(&self, id: &Value) -> Result<Value> {
         let found = Search::of(self.entity).one(&self.shop, self.entity.order()[0], id).await?;
         found.ok_or_else(|| gone(id))
     }
 
-    async fn delete(&self, key: &Key, id: &Value) -> Result<(), RemoteError> {
+    async fn delete(&self, key: &Key, id: &Value) -> Result<()> {
         let mut _turn = None;
         let (route, field) = match self.entity {
             Entity::Stock => return self.delete_stock(key, id).await,
@@ -203,7 +198,7 @@ impl MagentoTarget {
         }
     }
 
-    async fn save(&self, record: Outgoing<'_>) -> Result<TargetRecord, RemoteError> {
+    async fn save(&self, record: Outgoing<'_>) -> Result<TargetRecord> {
         if self.store != ALL {
             self.shop.view(&self.store).await?;
         }
@@ -227,7 +222,7 @@ impl MagentoTarget {
     }
 
     /// The id of what a create has made.
-    fn id_in(&self, reply: &Reply, response: &Value) -> Result<Value, RemoteError> {
+    fn id_in(&self, reply: &Reply, response: &Value) -> Result<Value> {
         let id = whole(&response[self.entity.order()[0]]).map(Value::from);
         id.ok_or_else(|| errors::after_a_write(reply.error_with_body(Fault::Malformed, "the answer names no id")))
     }
@@ -247,7 +242,7 @@ impl Target for MagentoTarget {
         folded(id).into()
     }
 
-    fn own_id(&self, _: &Key, payload: &Value) -> Result<Option<Value>, RemoteError> {
+    fn own_id(&self, _: &Key, payload: &Value) -> Result<Option<Value>> {
         match self.entity {
             Entity::Products => Ok(Some(products::sku(&payload["sku"])?.into())),
             Entity::Stock => stock::id(payload).map(Some),
@@ -263,7 +258,7 @@ impl Target for MagentoTarget {
         self.matches.iter().chain(&read).filter_map(kept).collect()
     }
 
-    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<TargetRecord>, RemoteError> {
+    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<TargetRecord>> {
         self.backlog.require_none(&self.subject(record)).await.map_err(errors::of_one_entity)?;
         self.matching(record).await.map_err(errors::of_one_entity)
     }
@@ -272,12 +267,12 @@ impl Target for MagentoTarget {
         true
     }
 
-    async fn is_working(&self, _: Outgoing<'_>, _: &[Outgoing<'_>]) -> Result<bool, RemoteError> {
+    async fn is_working(&self, _: Outgoing<'_>, _: &[Outgoing<'_>]) -> Result<bool> {
         let any = Search::of(self.entity).showing(self.entity.order()[0]);
         Ok(any.page(&self.shop, 1, 1).await.is_ok())
     }
 
-    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<TargetRecord, RemoteError> {
+    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<TargetRecord> {
         let subject = self.subject(record);
         self.backlog.require_none(&subject).await.map_err(errors::of_one_entity)?;
         let write = async { self.apply(operation, record).await.map_err(errors::of_one_entity) };
@@ -286,7 +281,7 @@ impl Target for MagentoTarget {
 }
 
 /// Magento drops a custom attribute that it does not know, which only the saved record shows.
-fn require_attributes(payload: &Value, saved: &Value) -> Result<(), RemoteError> {
+fn require_attributes(payload: &Value, saved: &Value) -> Result<()> {
     let sent = Draft::of(payload, |_| false)?.attributes;
     let dropped = sent.iter().find(|(code, value)| !values(value).is_empty() && value_of(saved, code).is_null());
     dropped.map_or(Ok(()), |(code, _)| {

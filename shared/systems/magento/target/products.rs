@@ -5,10 +5,8 @@ use std::sync::Arc;
 
 use bigdecimal::BigDecimal;
 use erpsync_config::{Scope, Template};
-use erpsync_core::connector::{Outgoing, RemoteError};
-use erpsync_core::{Digest, Key};
 use erpsync_http::batcher::Batcher;
-use erpsync_http::{json, refused};
+use erpsync_http::{Digest, Key, Outgoing, RemoteError, Result, json, refused};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -33,7 +31,7 @@ fn is_attribute(name: &str) -> bool {
 }
 
 /// Magento drops the spaces around a product's SKU, and refuses them in stock.
-pub(super) fn sku(given: &Value) -> Result<String, RemoteError> {
+pub(super) fn sku(given: &Value) -> Result<String> {
     match given {
         _ if is_blank(given) => Err(errors::lacks("sku")),
         Value::String(_) | Value::Number(_) => Ok(json::plain(given).trim().into()),
@@ -42,7 +40,7 @@ pub(super) fn sku(given: &Value) -> Result<String, RemoteError> {
 }
 
 /// What the shop has under each of these SKUs.
-pub(super) async fn look_up(shop: &Shop, skus: &[String]) -> Result<Vec<Option<Value>>, RemoteError> {
+pub(super) async fn look_up(shop: &Shop, skus: &[String]) -> Result<Vec<Option<Value>>> {
     let rows = Search::of(Entity::Products).showing(LOOKED_UP).among(shop, "sku", skus).await?;
     let found: HashMap<_, _> = rows.iter().map(|row| json::fields(row)).map(|it| (folded(&it["sku"]), it)).collect();
     Ok(skus.iter().map(|sku| found.get(&sku.to_lowercase()).cloned()).collect())
@@ -57,7 +55,7 @@ pub(super) fn look_ups(shop: Arc<Shop>, size: usize) -> Batcher<String, Option<V
 
 impl MagentoTarget {
     /// `None` if the product exists and is never updated.
-    pub(super) async fn save_product(&self, record: Outgoing<'_>, sku: &Value) -> Result<Option<Written>, RemoteError> {
+    pub(super) async fn save_product(&self, record: Outgoing<'_>, sku: &Value) -> Result<Option<Written>> {
         let mut payload = record.payload.clone();
         let stored = match self.products.join(record.key, json::plain(sku)).await? {
             None if self.only_sets(&payload) => return Err(gone(sku)),
@@ -91,7 +89,7 @@ impl MagentoTarget {
         Ok(Some(written))
     }
 
-    async fn place_in_set(&self, draft: &mut Draft, stored: &Value) -> Result<u64, RemoteError> {
+    async fn place_in_set(&self, draft: &mut Draft, stored: &Value) -> Result<u64> {
         let set =
             match (draft.take("attribute_set_id"), draft.take("attribute_set"), whole(&stored["attribute_set_id"])) {
                 (Some(id), ..) => self.shop.set_id(&id, true).await?,
@@ -104,7 +102,7 @@ impl MagentoTarget {
     }
 
     /// Websites are always named, since some releases put a product saved under `all` in every one.
-    async fn place_in_shop(&self, draft: &mut Draft, stored: &Value) -> Result<(), RemoteError> {
+    async fn place_in_shop(&self, draft: &mut Draft, stored: &Value) -> Result<()> {
         let present = &stored["extension_attributes"];
         if let Some(websites) = draft.take("website_ids") {
             *draft.extension("website_ids") = values(&websites).into();
@@ -133,7 +131,7 @@ impl MagentoTarget {
     }
 
     /// Turns labels into option ids, and refuses what the product's set would drop.
-    async fn resolve(&self, draft: &mut Draft, set: u64) -> Result<(), RemoteError> {
+    async fn resolve(&self, draft: &mut Draft, set: u64) -> Result<()> {
         if let Some(status) = draft.fields.get_mut("status").filter(|status| status.is_boolean()) {
             *status = if *status == true { 1 } else { 2 }.into();
         }
@@ -178,7 +176,7 @@ impl MagentoTarget {
     }
 
     /// Left to itself, Magento makes a URL key from the name alone, and refuses the second product of that name.
-    async fn send_product(&self, key: &Key, mut draft: Draft, stored: &Value) -> Result<Written, RemoteError> {
+    async fn send_product(&self, key: &Key, mut draft: Draft, stored: &Value) -> Result<Written> {
         let post =
             |draft: &Draft| Write::new(Method::POST, &self.store, "products", json!({"product": draft.record()}));
         if draft.attributes.get(URL_KEY).is_some_and(|given| !given.is_null()) {
@@ -213,7 +211,7 @@ fn replace_categories(draft: &mut Draft) {
 }
 
 /// The usual key, and one for when that is taken, as with SKUs that differ only in punctuation.
-fn url_keys(name: &Value, sku: &Value) -> Result<[String; 2], RemoteError> {
+fn url_keys(name: &Value, sku: &Value) -> Result<[String; 2]> {
     let name: String = json::plain(name).chars().take(LONGEST_NAME_IN_URL).collect();
     let words = Value::from(format!("{name} {}", json::plain(sku)));
     let slug = Template::parse("${slug(words)}").and_then(|slug| slug.text(&Scope::new().with("words", &words)));

@@ -2,8 +2,8 @@
 
 use erpsync_core::Key;
 use erpsync_core::connector::{Fault, Outgoing, RemoteError};
-use erpsync_http::client::{Call, urls};
 use erpsync_http::refused;
+use erpsync_http::{Call, urls};
 use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::time::Instant;

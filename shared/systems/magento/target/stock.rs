@@ -1,9 +1,7 @@
 //! Source items: the quantity of one SKU at one source.
 
 use bigdecimal::{BigDecimal, Signed};
-use erpsync_core::Key;
-use erpsync_core::connector::{Outgoing, RemoteError};
-use erpsync_http::{json, refused};
+use erpsync_http::{Key, Outgoing, Result, json, refused};
 use serde_json::{Value, json};
 
 use super::draft::Draft;
@@ -14,18 +12,18 @@ use crate::magento::{Entity, errors, is_blank};
 
 const WITHOUT_STOCK: [&str; 3] = ["configurable", "bundle", "grouped"];
 
-pub(super) fn id(payload: &Value) -> Result<Value, RemoteError> {
+pub(super) fn id(payload: &Value) -> Result<Value> {
     let source = Some(&payload["source_code"]).filter(|code| !is_blank(code)).map_or("default".into(), json::plain);
     let key = Key::from_parts(&[], &[products::sku(&payload["sku"])?, source]).map_err(refused)?;
     Ok(key.as_str().into())
 }
 
-fn parts(id: &Value) -> Result<[String; 2], RemoteError> {
+fn parts(id: &Value) -> Result<[String; 2]> {
     Key::new(json::plain(id)).parts(2).try_into().map_err(|_| refused(format!("{id} is not written as `SKU|source`")))
 }
 
 impl MagentoTarget {
-    pub(super) async fn save_stock(&self, record: Outgoing<'_>, id: &Value) -> Result<Written, RemoteError> {
+    pub(super) async fn save_stock(&self, record: Outgoing<'_>, id: &Value) -> Result<Written> {
         let ([sku, source], only_sets) = (parts(id)?, self.only_sets(record.payload));
         let mut draft = Draft::of(record.payload, |_| false)?;
         // Magento takes stock for any SKU, and keeps a row that nothing shows.
@@ -55,7 +53,7 @@ impl MagentoTarget {
         self.writer.send_stock(record.key, "inventory/source-items", draft.record()).await
     }
 
-    pub(super) async fn delete_stock(&self, key: &Key, id: &Value) -> Result<(), RemoteError> {
+    pub(super) async fn delete_stock(&self, key: &Key, id: &Value) -> Result<()> {
         let [sku, source] = parts(id)?;
         let row = json!({"sku": sku, "source_code": source});
         self.writer.send_stock(key, "inventory/source-items-delete", row).await.map(drop)

@@ -1,8 +1,6 @@
 //! What store views show in place of a record's general values.
 
-use erpsync_core::Key;
-use erpsync_core::connector::RemoteError;
-use erpsync_http::refused;
+use erpsync_http::{Key, Result, refused};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -17,7 +15,7 @@ pub(super) type Views = Vec<(String, Draft)>;
 
 impl MagentoTarget {
     /// Takes them out of the draft, and checks their codes before anything is written.
-    pub(super) async fn views(&self, draft: &mut Draft, is_attribute: fn(&str) -> bool) -> Result<Views, RemoteError> {
+    pub(super) async fn views(&self, draft: &mut Draft, is_attribute: fn(&str) -> bool) -> Result<Views> {
         let given = match draft.take(STORES) {
             None => return Ok(Views::new()),
             Some(Value::Object(given)) => given,
@@ -31,13 +29,7 @@ impl MagentoTarget {
         Ok(views)
     }
 
-    pub(super) async fn save_views(
-        &self,
-        key: &Key,
-        id: &Value,
-        views: Views,
-        is_new: bool,
-    ) -> Result<(), RemoteError> {
+    pub(super) async fn save_views(&self, key: &Key, id: &Value, views: Views, is_new: bool) -> Result<()> {
         for (code, mut draft) in views {
             let (general, shown) = if !is_new && draft.fields.values().chain(draft.attributes.values()).any(is_blank) {
                 (self.shown_in(&self.store, id).await?, self.shown_in(&code, id).await?)
@@ -71,7 +63,7 @@ impl MagentoTarget {
         if self.entity == Entity::Products { "sku" } else { "id" }
     }
 
-    async fn shown_in(&self, store: &str, id: &Value) -> Result<Value, RemoteError> {
+    async fn shown_in(&self, store: &str, id: &Value) -> Result<Value> {
         Ok(Search::of(self.entity).in_store(store).one(&self.shop, self.address(), id).await?.unwrap_or_default())
     }
 }

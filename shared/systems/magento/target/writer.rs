@@ -4,11 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use erpsync_core::Key;
-use erpsync_core::connector::{Fault, RemoteError};
 use erpsync_http::batcher::Batcher;
-use erpsync_http::client::{Call, Reply, urls};
-use erpsync_http::{json, lock};
+use erpsync_http::{Call, Fault, Key, Reply, Result, json, lock, urls};
 use reqwest::Method;
 use serde_json::{Value, json};
 use url::Url;
@@ -16,7 +13,7 @@ use url::Url;
 use super::bulk::Bulk;
 use crate::magento::{ALL, Shop};
 
-pub(super) type Outcomes = Result<Vec<Result<Written, RemoteError>>, RemoteError>;
+pub(super) type Outcomes = Result<Vec<Result<Written>>>;
 type WriteBatcher = Batcher<(Key, Value), Written>;
 
 pub(super) struct Write<'a> {
@@ -74,7 +71,7 @@ impl Writer {
         self.queues_all || id.is_some_and(|id| !is_safe_in_path(&json::plain(id)))
     }
 
-    pub(super) async fn send(&self, key: &Key, write: Write<'_>) -> Result<Written, RemoteError> {
+    pub(super) async fn send(&self, key: &Key, write: Write<'_>) -> Result<Written> {
         if self.queues(write.id) {
             return self.queue(key, write).await;
         }
@@ -84,7 +81,7 @@ impl Writer {
         Ok(Written { reply: Arc::new(reply), response })
     }
 
-    pub(super) async fn send_stock(&self, key: &Key, route: &'static str, row: Value) -> Result<Written, RemoteError> {
+    pub(super) async fn send_stock(&self, key: &Key, route: &'static str, row: Value) -> Result<Written> {
         if self.queues_all {
             let written = self.queue(key, Write::new(Method::POST, ALL, route, json!({"sourceItems": [row]}))).await?;
             return Ok(Written { response: row, ..written });
@@ -96,7 +93,7 @@ impl Writer {
         batcher.join(key, (key.clone(), row)).await
     }
 
-    async fn queue(&self, key: &Key, write: Write<'_>) -> Result<Written, RemoteError> {
+    async fn queue(&self, key: &Key, write: Write<'_>) -> Result<Written> {
         let mut body = write.body.clone();
         let path = write.path(|name| {
             body[name] = write.id.cloned().unwrap_or_default();

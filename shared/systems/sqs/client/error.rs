@@ -4,10 +4,10 @@ use std::error::Error;
 use std::time::Duration;
 
 use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
-use erpsync_core::connector::{Fault, RemoteError};
 
 use super::queue::DrainedQueue;
 use erpsync_aws::describe_without_message;
+use erpsync_http::{Fault, RemoteError};
 
 /// SQS states no wait of its own.
 const WAIT_WHEN_THROTTLED: Duration = Duration::from_secs(10);

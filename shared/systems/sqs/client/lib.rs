@@ -13,8 +13,7 @@ use async_trait::async_trait;
 use erpsync_aws::Account;
 pub use erpsync_aws::Variables;
 use erpsync_core::config::Config;
-use erpsync_core::connector::{Fault, Queue, RemoteError};
-use erpsync_http::{Connector, Context, Factory, Opening};
+use erpsync_http::{Connector, Context, Factory, Fault, Opening, Queue, RemoteError, Result};
 
 use self::address::Address;
 use self::queue::DrainedQueue;
@@ -38,7 +37,7 @@ struct Sqs {
 }
 
 impl Sqs {
-    fn open(&self) -> Result<DrainedQueue, RemoteError> {
+    fn open(&self) -> Result<DrainedQueue> {
         let Context { name, connection, clock, .. } = &*self.context;
         let fail = |fault, cause: &str| RemoteError::new(fault, format!("connection `{name}`: {cause}"));
         let address = Address::parse(&connection.url, &self.variables).map_err(|cause| fail(Fault::Refused, cause))?;
@@ -54,11 +53,11 @@ impl Sqs {
 
 #[async_trait]
 impl Connector for Sqs {
-    fn queue(&self, _: Opening<'_>) -> Result<Arc<dyn Queue>, RemoteError> {
+    fn queue(&self, _: Opening<'_>) -> Result<Arc<dyn Queue>> {
         Ok(Arc::new(self.open()?))
     }
 
-    async fn probe(&self, _: &Config, _: &str) -> Result<(), RemoteError> {
+    async fn probe(&self, _: &Config, _: &str) -> Result<()> {
         self.open()?.probe().await
     }
 }

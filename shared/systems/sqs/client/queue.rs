@@ -12,13 +12,12 @@ use aws_sdk_sqs::types::MessageSystemAttributeName::{
     ApproximateFirstReceiveTimestamp, ApproximateReceiveCount, SentTimestamp,
 };
 use aws_sdk_sqs::types::{BatchResultErrorEntry, DeleteMessageBatchRequestEntry, Message, QueueAttributeName};
-use erpsync_core::Digest;
-use erpsync_core::connector::{Fault, Queue, QueueItem, RemoteError};
 use erpsync_core::platform::Clock;
 use tokio::time::Instant;
 
 use super::address::Address;
 use erpsync_aws::CONNECT_TIMEOUT;
+use erpsync_http::{Digest, Fault, Queue, QueueItem, Result};
 
 const MESSAGES_PER_CALL: usize = 10;
 /// Without a wait, SQS asks only some of its servers, and may call a queue empty that is not.
@@ -45,13 +44,13 @@ impl DrainedQueue {
         Self { client, address, clock, opened_at: Instant::now(), has_caught_up: AtomicBool::new(false) }
     }
 
-    pub(super) async fn probe(&self) -> Result<(), RemoteError> {
+    pub(super) async fn probe(&self) -> Result<()> {
         let request = self.client.get_queue_attributes().queue_url(&self.address.url);
         let answer = request.attribute_names(QueueAttributeName::QueueArn).send().await;
         answer.map(drop).map_err(|error| self.failure(&error))
     }
 
-    fn item(&self, message: Message) -> Result<QueueItem, RemoteError> {
+    fn item(&self, message: Message) -> Result<QueueItem> {
         let (Some(id), Some(receipt), Some(body)) = (message.message_id, message.receipt_handle, message.body) else {
             return Err(self.error(Fault::Malformed, "a message came without its id, receipt or body"));
         };
@@ -59,7 +58,7 @@ impl DrainedQueue {
     }
 
     /// SQS answers 200 even if it has refused entries.
-    async fn delete(&self, items: &[QueueItem]) -> Result<(), RemoteError> {
+    async fn delete(&self, items: &[QueueItem]) -> Result<()> {
         let entry = |(index, item): (usize, &QueueItem)| {
             let entry = DeleteMessageBatchRequestEntry::builder().id(index.to_string());
             let built = entry.set_receipt_handle(item.receipt.clone()).build();
@@ -87,7 +86,7 @@ impl DrainedQueue {
 
 #[async_trait]
 impl Queue for DrainedQueue {
-    async fn next(&self, most: usize) -> Result<Vec<QueueItem>, RemoteError> {
+    async fn next(&self, most: usize) -> Result<Vec<QueueItem>> {
         if self.has_caught_up.load(Ordering::Relaxed) {
             return Ok(Vec::new());
         }
@@ -102,7 +101,7 @@ impl Queue for DrainedQueue {
         messages.into_iter().map(|message| self.item(message)).collect()
     }
 
-    async fn acknowledge(&self, items: &[QueueItem]) -> Result<(), RemoteError> {
+    async fn acknowledge(&self, items: &[QueueItem]) -> Result<()> {
         // If a batch failed in part, an older message would come again without the newer, and overwrite it.
         let per_call = if self.address.is_fifo() { 1 } else { MESSAGES_PER_CALL };
         for items in items.chunks(per_call) {

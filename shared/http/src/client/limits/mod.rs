@@ -14,13 +14,12 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use erpsync_core::config::{Connection, Limits};
-use erpsync_core::connector::Fault;
 use erpsync_core::store::ItemKey;
 use jiff::{SignedDuration, Timestamp};
 
 pub(crate) use self::leases::Leases;
 use self::pool::{Permit, Pool};
-use crate::lock;
+use crate::{Fault, lock};
 
 /// A longer wait is the caller's to schedule.
 pub(super) const LONGEST_SLEEP: SignedDuration = SignedDuration::from_secs(5);

@@ -2,15 +2,12 @@
 
 use std::sync::Arc;
 
-use erpsync_core::Key;
-use erpsync_core::connector::{Fault, RemoteError};
 use reqwest::Method;
 
 use super::{json_batch, multipart};
 use crate::batcher::{Batcher, PendingCall, abandoned};
-use crate::client::{Call, Client, Reply, header, urls};
 use crate::odata::BatchForm;
-use crate::refused;
+use crate::{Call, Client, Fault, Key, RemoteError, Reply, Result, header, refused, urls};
 
 pub(super) struct ODataBatcher {
     client: Arc<Client>,
@@ -39,7 +36,7 @@ impl ODataBatcher {
         self.batcher.announce()
     }
 
-    pub(super) async fn send(&self, key: &Key, path: &str, call: Call) -> Result<Reply, RemoteError> {
+    pub(super) async fn send(&self, key: &Key, path: &str, call: Call) -> Result<Reply> {
         match self.batcher.join(key, Part { path: path.to_owned(), call: call.clone() }).await? {
             Some(reply) => Ok(reply),
             None => self.client.send(call).await,
@@ -79,7 +76,7 @@ fn leave_unanswered(writes: Vec<Write>, error: Option<RemoteError>) {
 }
 
 /// The answers to the first writes, or to all. `None` if the service does not take this batch, or nobody waits.
-async fn exchange(client: &Client, form: BatchForm, writes: &mut [Write]) -> Result<Option<Vec<Reply>>, RemoteError> {
+async fn exchange(client: &Client, form: BatchForm, writes: &mut [Write]) -> Result<Option<Vec<Reply>>> {
     let parts = writes.iter().map(|write| {
         let Part { path, call } = &write.item;
         (if form == BatchForm::MultipartWithWholePaths { call.url.path() } else { path }.to_owned(), call)

@@ -5,7 +5,7 @@ use reqwest::StatusCode;
 use reqwest::header::{HeaderName, HeaderValue};
 use serde_json::{Map, Value, json};
 
-use crate::client::{Call, RawReply, Reply, header};
+use crate::{Call, RawReply, Reply, header};
 
 pub(super) fn compose<'a>(writes: impl Iterator<Item = (String, &'a Call)>) -> String {
     let request = |((path, call), number): ((String, &Call), usize)| {

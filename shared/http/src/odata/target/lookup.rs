@@ -1,14 +1,12 @@
 //! Finds a record in the target by its `match` fields: in its own entity, or in an [`AlternateEntity`].
 
 use erpsync_config::Reads;
-use erpsync_core::connector::{Fault, Outgoing, RefusalReason, RemoteError, TargetRecord};
 use serde_json::Value;
 
 use super::schema::Schema;
 use super::{ODataTarget, lacks_key};
-use crate::client::{Call, Reply};
 use crate::odata::AlternateEntity;
-use crate::{json, refused};
+use crate::{Call, Fault, Outgoing, RefusalReason, RemoteError, Reply, Result, TargetRecord, json, refused};
 
 /// Two matches are too many already. It also bounds the pages of one look-up.
 const MOST_MATCHES: usize = 10;
@@ -22,7 +20,7 @@ struct MatchQuery<'a> {
 }
 
 impl ODataTarget {
-    pub(super) async fn look_up(&self, record: Outgoing<'_>) -> Result<Vec<TargetRecord>, RemoteError> {
+    pub(super) async fn look_up(&self, record: Outgoing<'_>) -> Result<Vec<TargetRecord>> {
         let mut wanted = self.wanted(record)?;
         let found = self.matches_of(&wanted, record).await?;
         let Some(alternate) = self.alternate().filter(|_| found.is_empty()) else { return Ok(found) };
@@ -36,7 +34,7 @@ impl ODataTarget {
     }
 
     /// A document that was a draft when it was linked may have been approved since.
-    pub(super) async fn id_in_own_entity(&self, id: &Value, record: Outgoing<'_>) -> Result<Value, RemoteError> {
+    pub(super) async fn id_in_own_entity(&self, id: &Value, record: Outgoing<'_>) -> Result<Value> {
         let Some(alternate) = self.alternate().filter(|alternate| alternate.owns(id)) else { return Ok(id.clone()) };
         match &self.matches_of(&self.wanted(record)?, record).await?[..] {
             [TargetRecord { id: Some(id), .. }] => Ok(id.clone()),
@@ -45,11 +43,7 @@ impl ODataTarget {
     }
 
     /// A system may store a create as a draft that awaits approval. Only `Location` shows that, even with a 404.
-    pub(super) async fn created_in_alternate(
-        &self,
-        reply: &Reply,
-        record: Outgoing<'_>,
-    ) -> Result<Option<Value>, RemoteError> {
+    pub(super) async fn created_in_alternate(&self, reply: &Reply, record: Outgoing<'_>) -> Result<Option<Value>> {
         let Some((alternate, location)) = self.alternate().zip(reply.header("location")) else { return Ok(None) };
         let id = Schema::of(&self.service, alternate.entity).await?.id_in_url(location).map(|id| alternate.id(&id));
         if id.is_none() || self.batcher.is_none() || reply.status.is_success() {
@@ -60,7 +54,7 @@ impl ODataTarget {
         Ok(id.filter(|_| !found.is_empty()))
     }
 
-    pub(super) async fn still_has(&self, id: &Value) -> Result<bool, RemoteError> {
+    pub(super) async fn still_has(&self, id: &Value) -> Result<bool> {
         let schema = self.schema().await?;
         if schema.named_key().is_none() {
             self.service.shows_a_row(&self.entity).await?;
@@ -76,7 +70,7 @@ impl ODataTarget {
         self.service.dialect.alternate(&self.entity)
     }
 
-    fn wanted(&self, record: Outgoing<'_>) -> Result<MatchQuery<'_>, RemoteError> {
+    fn wanted(&self, record: Outgoing<'_>) -> Result<MatchQuery<'_>> {
         let (dialect, fields) = (&self.service.dialect, self.matches.clone());
         // Without its reference, an order would match any other order of that customer which has none.
         let is_blank = |field: &&String| {
@@ -104,11 +98,7 @@ impl ODataTarget {
         if is_safe { Vec::from_iter(fields).join(",") } else { String::new() }
     }
 
-    async fn matches_of(
-        &self,
-        wanted: &MatchQuery<'_>,
-        record: Outgoing<'_>,
-    ) -> Result<Vec<TargetRecord>, RemoteError> {
+    async fn matches_of(&self, wanted: &MatchQuery<'_>, record: Outgoing<'_>) -> Result<Vec<TargetRecord>> {
         let (service, MatchQuery { entity, fields, values, condition }) = (&self.service, wanted);
         let schema = Schema::of(service, entity).await?;
         let filter =

@@ -10,8 +10,6 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use erpsync_config::{Reads, Scope};
-use erpsync_core::Key;
-use erpsync_core::connector::{Fault, Operation, Outgoing, RemoteError, Target, TargetCapabilities, TargetRecord};
 use reqwest::Method;
 use reqwest::header::ETAG;
 use serde_json::{Map, Value};
@@ -20,10 +18,11 @@ use self::batch::ODataBatcher;
 use self::schema::Schema;
 use super::Service;
 use super::edm::Version;
-use crate::Opening;
-use crate::client::{Call, Client, Reply, header, urls};
 use crate::rest::Remember;
-use crate::{body_errors, json, refused};
+use crate::{
+    Call, Client, Fault, Key, Opening, Operation, Outgoing, RemoteError, Reply, Result, Target, TargetCapabilities,
+    TargetRecord, body_errors, header, json, refused, urls,
+};
 
 pub(crate) struct ODataTarget {
     service: Arc<Service>,
@@ -36,12 +35,7 @@ pub(crate) struct ODataTarget {
 }
 
 impl ODataTarget {
-    pub(super) fn new(
-        service: Arc<Service>,
-        opening: Opening,
-        entity: &str,
-        matches: &[String],
-    ) -> Result<Self, RemoteError> {
+    pub(super) fn new(service: Arc<Service>, opening: Opening, entity: &str, matches: &[String]) -> Result<Self> {
         let target = opening.target()?;
         let size = target.batch.map_or(1, |size| size.max(1) as usize);
         Ok(Self {
@@ -66,7 +60,7 @@ impl ODataTarget {
         &self.service.client
     }
 
-    async fn schema(&self) -> Result<Schema<'_>, RemoteError> {
+    async fn schema(&self) -> Result<Schema<'_>> {
         Schema::of(&self.service, &self.entity).await
     }
 
@@ -84,7 +78,7 @@ impl ODataTarget {
         self.remember.of(&scope.with("partition", &self.partition), reply, forms)
     }
 
-    fn call(&self, schema: &Schema, operation: Operation, path: &str, payload: &Value) -> Result<Call, RemoteError> {
+    fn call(&self, schema: &Schema, operation: Operation, path: &str, payload: &Value) -> Result<Call> {
         let capabilities = self.service.dialect.capabilities();
         let (method, body) = match (operation, schema.version) {
             (Operation::Create, _) => ("POST", Some(schema.body(payload, true)?)),
@@ -114,7 +108,7 @@ impl ODataTarget {
         })
     }
 
-    async fn send(&self, key: &Key, path: &str, call: Call) -> Result<Reply, RemoteError> {
+    async fn send(&self, key: &Key, path: &str, call: Call) -> Result<Reply> {
         match &self.batcher {
             Some(batcher) => batcher.send(key, path, call).await,
             None => self.client().send(call).await,
@@ -122,7 +116,7 @@ impl ODataTarget {
     }
 
     /// A failed precondition means that the record is gone, or that the service wants its present ETag.
-    async fn change(&self, key: &Key, id: &Value, path: &str, mut call: Call) -> Result<Reply, RemoteError> {
+    async fn change(&self, key: &Key, id: &Value, path: &str, mut call: Call) -> Result<Reply> {
         let mut reply = self.send(key, path, call.clone()).await?;
         let is_stale = reply.status == 409 && reply.error_code().is_some_and(|code| code == "Request_EntityChanged");
         if is_stale || matches!(reply.status.as_u16(), 412 | 428) {
@@ -137,7 +131,7 @@ impl ODataTarget {
 
     /// Some systems also answer 404 for a missing endpoint, a URL that their web server refuses, or a missing
     /// referenced record. There the record is gone only if a look-up in its entity succeeds and finds nothing.
-    async fn unless_gone(&self, id: &Value, reply: Reply) -> Result<Reply, RemoteError> {
+    async fn unless_gone(&self, id: &Value, reply: Reply) -> Result<Reply> {
         if !reply.is_gone() || (self.service.dialect.capabilities().confirms_absence && self.still_has(id).await?) {
             return Ok(reply);
         }
@@ -146,7 +140,7 @@ impl ODataTarget {
 
     /// Reads the record if the write's reply has left it out. If this read may succeed later, the write counts as
     /// failed.
-    async fn read_back(&self, path: &str, can_repeat: bool) -> Result<Vec<Value>, RemoteError> {
+    async fn read_back(&self, path: &str, can_repeat: bool) -> Result<Vec<Value>> {
         match self.client().send(self.get(path)).await.and_then(|reply| forms(&reply.success()?)) {
             Err(error) if can_repeat && error.fault != Fault::Refused => {
                 Err(RemoteError { may_have_applied: true, ..error })
@@ -166,7 +160,7 @@ impl Target for ODataTarget {
         self.capabilities.updates && self.service.dialect.capabilities().recalculates
     }
 
-    fn own_id(&self, _: &Key, _: &Value) -> Result<Option<Value>, RemoteError> {
+    fn own_id(&self, _: &Key, _: &Value) -> Result<Option<Value>> {
         Ok(None)
     }
 
@@ -177,7 +171,7 @@ impl Target for ODataTarget {
         self.matches.iter().chain(&read).filter_map(kept).collect()
     }
 
-    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<TargetRecord>, RemoteError> {
+    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<TargetRecord>> {
         let _write_follows = self.batcher.as_ref().map(ODataBatcher::announce);
         self.look_up(record).await
     }
@@ -186,12 +180,12 @@ impl Target for ODataTarget {
         self.service.dialect.capabilities().confirms_absence
     }
 
-    async fn is_working(&self, _: Outgoing<'_>, _: &[Outgoing<'_>]) -> Result<bool, RemoteError> {
+    async fn is_working(&self, _: Outgoing<'_>, _: &[Outgoing<'_>]) -> Result<bool> {
         let any = self.client().send(Call::get(self.service.url(&self.entity, &[("$top", "1")]))).await?;
         Ok(any.is_from_api())
     }
 
-    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<TargetRecord, RemoteError> {
+    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<TargetRecord> {
         let schema = self.schema().await?;
         let creates = operation == Operation::Create;
         let known_id = match record.id {
@@ -237,7 +231,7 @@ impl Target for ODataTarget {
 }
 
 /// The record in an answer, then the answer with v2's wrapper if it has one. An empty body gives neither.
-fn forms(reply: &Reply) -> Result<Vec<Value>, RemoteError> {
+fn forms(reply: &Reply) -> Result<Vec<Value>> {
     if reply.body.trim_ascii().is_empty() {
         return Ok(Vec::new());
     }

@@ -5,7 +5,7 @@ use memchr::memmem;
 use reqwest::StatusCode;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 
-use crate::client::{Call, RawReply, Reply};
+use crate::{Call, RawReply, Reply};
 
 const MOST_HEADERS: usize = 100;
 

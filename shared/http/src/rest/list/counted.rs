@@ -2,16 +2,14 @@
 
 use std::collections::HashSet;
 
-use erpsync_core::Key;
-use erpsync_core::connector::{Fault, RemoteError};
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
 use super::end_message::EndMessage;
 use super::findings::Finding;
 use super::{Expected, ListRead, NO_END, PageResult, empty, ignored};
-use crate::json::{self, Listing};
 use crate::paging::{self, End, MAX_IDLE_PAGES, Positions, Progress};
+use crate::{Fault, Key, Listing, Result, json};
 
 /// How many empty pages are skipped when only a count or a link says that more follows.
 const PAGES_LOOKED_AHEAD: u32 = 25;
@@ -44,7 +42,7 @@ pub(super) enum Numbering {
 }
 
 impl ListRead<'_> {
-    pub(super) async fn by_position(&mut self, param: &str, unit: Numbering) -> Result<PageResult, RemoteError> {
+    pub(super) async fn by_position(&mut self, param: &str, unit: Numbering) -> Result<PageResult> {
         let mut at = match (paging::decode(self.paging_state.as_ref())?, unit) {
             (Some(at), _) => at,
             (None, Numbering::Rows) => PositionCursor { first: 0, positions: Positions::offsets(), refused: None },
@@ -76,7 +74,7 @@ impl ListRead<'_> {
         Ok(PageResult { end, ..PageResult::new(listing, goes_on.then_some(at), may_skip, fix) })
     }
 
-    async fn fetch_position(&mut self, param: &str, at: &mut PositionCursor) -> Result<Listing, RemoteError> {
+    async fn fetch_position(&mut self, param: &str, at: &mut PositionCursor) -> Result<Listing> {
         let number = |at: &PositionCursor| at.positions.wanted().saturating_add(at.first);
         let mut reply = self.send(Some((param, &number(at).to_string()))).await?;
         if at.positions.tries_overlap() && matches!(reply.status.as_u16(), 400 | 422) {
@@ -147,7 +145,7 @@ impl ListRead<'_> {
     }
 
     /// A source counts from 0 if its page 0 has rows, and they are not those of page 1.
-    async fn first_page(&self, param: &str) -> Result<u64, RemoteError> {
+    async fn first_page(&self, param: &str) -> Result<u64> {
         let (finding_store, now) = (&self.source.finding_store, self.source.client.clock.now());
         let known = finding_store.findings(now).await;
         if known.contains(&Finding::CountsFromZero) || known.contains(&Finding::CountsFromOne) {
@@ -169,7 +167,7 @@ impl ListRead<'_> {
     }
 
     /// Of the whole list, since the changes may be none.
-    async fn keys_on_page(&self, param: &str, page: &str) -> Result<HashSet<Key>, RemoteError> {
+    async fn keys_on_page(&self, param: &str, page: &str) -> Result<HashSet<Key>> {
         let reply = self.send_for_all(Some((param, page))).await?;
         if empty::may_be_past_end(&reply) {
             return Ok(HashSet::new());

@@ -3,9 +3,8 @@
 use serde_json::Value;
 
 use super::end_message::EndMessage;
-use crate::client::Reply;
-use crate::json;
 use crate::paging::is_end;
+use crate::{Reply, json};
 
 /// A reply without rows is short.
 pub(super) const MOST_BYTES: usize = 4096;

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::empty::MOST_BYTES;
-use crate::client::Reply;
+use crate::Reply;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum EndMessage {

@@ -1,10 +1,11 @@
 //! Stores what test requests have shown about a list's paging, so that later runs need not repeat them.
 
-use erpsync_core::Digest;
 use erpsync_core::config::{self, Connection};
 use erpsync_core::store::{Db, Expect, ItemKey, Write};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+
+use crate::Digest;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -8,15 +8,12 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use erpsync_core::Digest;
-use erpsync_core::connector::{Fault, Queue, QueueItem, RemoteError};
 use erpsync_core::store::{Db, Expect, ItemKey, StoreError, Write};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Fetched, Requests};
-use crate::client::Call;
-use crate::{lock, refused};
+use crate::{Call, Digest, Fault, Queue, QueueItem, RemoteError, Result, lock, refused};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(300);
 /// How often the queue is asked whether an `ack` that is under way has landed.
@@ -53,7 +50,7 @@ impl HeadQueue {
     }
 
     /// The head comes again until it is acknowledged, so a body that is not JSON is an item if it repeats unchanged.
-    async fn fetch_head(&self) -> Result<Vec<QueueItem>, RemoteError> {
+    async fn fetch_head(&self) -> Result<Vec<QueueItem>> {
         let first = match self.requests.fetch().await? {
             Fetched::Items(items) => return Ok(items),
             Fetched::Unreadable { item, .. } => item,
@@ -68,7 +65,7 @@ impl HeadQueue {
 
     /// A head that equals the last one is either an identical item, or shows that the `ack` has not taken effect yet.
     /// Also returns until when it still may.
-    async fn fetch_after_ack(&self, last: &LastAck) -> Result<(Vec<QueueItem>, Option<Timestamp>), RemoteError> {
+    async fn fetch_after_ack(&self, last: &LastAck) -> Result<(Vec<QueueItem>, Option<Timestamp>)> {
         let mut polls = 0;
         loop {
             let items = self.fetch_head().await?;
@@ -92,7 +89,7 @@ impl HeadQueue {
 
 #[async_trait]
 impl Queue for HeadQueue {
-    async fn next(&self, _: usize) -> Result<Vec<QueueItem>, RemoteError> {
+    async fn next(&self, _: usize) -> Result<Vec<QueueItem>> {
         lock(&self.last_answer).take();
         let stored = self.db.get::<LastAck>(&self.record).await.map_err(store_failed)?;
         let (items, held_until) = match &stored {
@@ -109,7 +106,7 @@ impl Queue for HeadQueue {
         true
     }
 
-    async fn acknowledge(&self, items: &[QueueItem]) -> Result<(), RemoteError> {
+    async fn acknowledge(&self, items: &[QueueItem]) -> Result<()> {
         let Some(head) = items.first().map(|item| item.identity) else { return Ok(()) };
         let is_whole = |fetched: &LastFetch| fetched.items.iter().eq(items.iter().map(|item| &item.identity));
         let fetched = lock(&self.last_answer).take().filter(is_whole);

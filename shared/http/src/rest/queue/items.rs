@@ -5,16 +5,12 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use erpsync_config::Reads;
 use erpsync_core::config::{self, JsonPath};
-use erpsync_core::connector::{Fault, QueueItem, RemoteError};
-use erpsync_core::{Digest, Key};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::client::Reply;
-use crate::json::{self, Listing};
 use crate::rest::request::Request;
-use crate::{body_errors, odata};
+use crate::{Digest, Fault, Key, Listing, QueueItem, RemoteError, Reply, Result, body_errors, json, odata};
 
 pub(super) enum Fetched {
     Items(Vec<QueueItem>),
@@ -49,7 +45,7 @@ impl ItemLayout {
     }
 
     /// With `passed_ok`, the route's `ok` has accepted the reply, so it is not searched for errors.
-    pub(super) fn read(&self, reply: Reply, passed_ok: bool) -> Result<Fetched, RemoteError> {
+    pub(super) fn read(&self, reply: Reply, passed_ok: bool) -> Result<Fetched> {
         if reply.is_html() {
             return Err(reply.error_with_body(Fault::Malformed, "the reply is no item"));
         }
@@ -84,7 +80,7 @@ impl ItemLayout {
     }
 
     /// A broken list or envelope may hold any number of good items.
-    fn unreadable(&self, reply: &Reply, error: &serde_json::Error) -> Result<Fetched, RemoteError> {
+    fn unreadable(&self, reply: &Reply, error: &serde_json::Error) -> Result<Fetched> {
         let body = reply.body.trim_ascii_start();
         let is_cut_off = error.is_eof() && matches!(body, [b'{' | b'[', ..]);
         let is_list = body.strip_prefix(b"[").is_some_and(|rest| rest.trim_ascii_start().starts_with(b"{"));
@@ -97,7 +93,7 @@ impl ItemLayout {
     }
 
     /// The item or the list, as it was written.
-    fn locate(&self, reply: &Reply, document: &Value, is_an_item: bool) -> Result<Option<Bytes>, RemoteError> {
+    fn locate(&self, reply: &Reply, document: &Value, is_an_item: bool) -> Result<Option<Bytes>> {
         if !self.rows.is_empty() {
             let found = json::slice_at(&reply.body, &self.rows);
             // Some queues leave the member out when they are empty. A misspelt `rows` must not look like that.

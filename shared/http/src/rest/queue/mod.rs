@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use erpsync_config::Scope;
 use erpsync_core::config::{self, Feed};
-use erpsync_core::connector::{Queue, QueueItem, RemoteError};
 use erpsync_core::store::ItemKey;
 use reqwest::Method;
 use reqwest::header::{CACHE_CONTROL, CONTENT_LENGTH, HeaderValue};
@@ -18,8 +17,7 @@ use self::head::HeadQueue;
 use self::items::{Fetched, ItemLayout};
 use self::named::NamedQueue;
 use super::request::Request;
-use crate::client::{Call, Client, Reply};
-use crate::{Opening, body_errors, json, refused};
+use crate::{Call, Client, Opening, Queue, QueueItem, Reply, Result, body_errors, json, refused};
 
 struct Requests {
     client: Arc<Client>,
@@ -30,7 +28,7 @@ struct Requests {
 }
 
 /// The queue behind the route's `next` and `ack`. With `is_odata`, replies may have OData's envelope.
-pub fn queue(client: Arc<Client>, opening: Opening, is_odata: bool) -> Result<Arc<dyn Queue>, RemoteError> {
+pub fn queue(client: Arc<Client>, opening: Opening, is_odata: bool) -> Result<Arc<dyn Queue>> {
     let Opening { context, route_name: route, partition, .. } = opening;
     client.hide_credentials_of(opening.route);
     let source = &opening.route.source;
@@ -57,7 +55,7 @@ impl Requests {
         Scope::new().with("partition", &self.partition)
     }
 
-    async fn fetch(&self) -> Result<Fetched, RemoteError> {
+    async fn fetch(&self) -> Result<Fetched> {
         let mut call = self.call(&self.next, &self.scope())?;
         // A cached answer would be acknowledged in the place of a later item.
         call.headers.entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache"));
@@ -69,7 +67,7 @@ impl Requests {
         self.layout.read(reply, passed_ok)
     }
 
-    fn call(&self, request: &Request, scope: &Scope) -> Result<Call, RemoteError> {
+    fn call(&self, request: &Request, scope: &Scope) -> Result<Call> {
         let mut call = request.call(&self.client, scope, None)?;
         // Some servers answer 411 otherwise.
         if call.body.is_none() && [Method::POST, Method::PUT, Method::PATCH].contains(&call.method) {
@@ -79,7 +77,7 @@ impl Requests {
     }
 
     /// Judges the answer to the `ack` of `items`, which it may repeat.
-    fn require_removal(&self, reply: Reply, scope: &Scope, items: &[QueueItem]) -> Result<(), RemoteError> {
+    fn require_removal(&self, reply: Reply, scope: &Scope, items: &[QueueItem]) -> Result<()> {
         if reply.is_gone() {
             return Ok(());
         }

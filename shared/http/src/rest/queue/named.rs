@@ -4,12 +4,10 @@ use std::collections::HashSet;
 use std::sync::Mutex;
 
 use async_trait::async_trait;
-use erpsync_core::Digest;
-use erpsync_core::connector::{Fault, Queue, QueueItem, RemoteError};
 use serde_json::Value;
 
 use super::{Fetched, Requests};
-use crate::{json, lock};
+use crate::{Digest, Fault, Queue, QueueItem, RemoteError, Result, json, lock};
 
 pub(super) struct NamedQueue {
     requests: Requests,
@@ -30,7 +28,7 @@ impl NamedQueue {
         Self { requests, left: Mutex::default() }
     }
 
-    async fn remove(&self, item: &QueueItem) -> Result<(), RemoteError> {
+    async fn remove(&self, item: &QueueItem) -> Result<()> {
         let Requests { client, ack, layout, .. } = &self.requests;
         let row = json::fields(&item.content);
         let key = layout.key_of(&row).map_or(Value::Null, |key| key.as_str().into());
@@ -61,7 +59,7 @@ impl NamedQueue {
 
 #[async_trait]
 impl Queue for NamedQueue {
-    async fn next(&self, most: usize) -> Result<Vec<QueueItem>, RemoteError> {
+    async fn next(&self, most: usize) -> Result<Vec<QueueItem>> {
         let mut items = match self.requests.fetch().await? {
             Fetched::Items(items) => items,
             Fetched::Unreadable { is_cut_off: true, fault, .. } => return Err(fault),
@@ -73,7 +71,7 @@ impl Queue for NamedQueue {
         left.first_error.clone().filter(|_| items.is_empty()).map_or(Ok(items), Err)
     }
 
-    async fn acknowledge(&self, items: &[QueueItem]) -> Result<(), RemoteError> {
+    async fn acknowledge(&self, items: &[QueueItem]) -> Result<()> {
         for item in items {
             self.remove(item).await?;
         }

@@ -1,8 +1,8 @@
 //! Derives side-effect-free GETs from a target's write requests, to test whether the API works or a record exists.
 
 use erpsync_core::config::{self, Writes};
-use erpsync_core::connector::RemoteError;
 
+use crate::Result;
 use crate::rest::request::{Request, expressions};
 
 #[derive(Default)]
@@ -14,7 +14,7 @@ pub(super) struct HarmlessReads {
 impl HarmlessReads {
     /// Some APIs act on a path whatever the method is. So only a collection on which the target itself uses two
     /// methods is read, and never with a query.
-    pub(super) fn of(target: &config::Target) -> Result<Self, RemoteError> {
+    pub(super) fn of(target: &config::Target) -> Result<Self> {
         let writes = match &target.writes {
             Writes::Upsert(upsert) => vec![upsert],
             Writes::Create { create, update, .. } => update.as_deref().into_iter().chain([create]).collect(),
@@ -60,7 +60,7 @@ impl<'a> Path<'a> {
     }
 }
 
-fn get(path: &str, like: &config::Request) -> Result<Request, RemoteError> {
+fn get(path: &str, like: &config::Request) -> Result<Request> {
     let (method, path) = ("GET".to_owned(), path.to_owned());
     Request::parse(&config::Request {
         method,
