@@ -5,9 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
-use crate::data::plain_text;
-use crate::server::Reply;
-use crate::{Collection, Request, Shop, lock};
+use crate::{Collection, Reply, Request, Shop, lock, plain_text};
 
 /// A collection, its field, and the collection whose ids that field holds.
 const REFERENCES: [(&str, &str, &str); 4] = [

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
 use serde_json::json;
 
 use crate::odata::{self, Version};
-use crate::server::{ListFaults, Reply, Service};
-use crate::{Clock, Entity, ODataOptions, Queue, QueueStyle, Request, RestOptions, Server, Table, Type, lock, rest};
+use crate::{
+    Clock, Entity, ListFaults, ODataOptions, Queue, QueueStyle, Reply, Request, RestOptions, Service, Simulated, Table,
+    Type, lock, rest,
+};
 
 /// A company's tables by name.
 pub(crate) type Company = BTreeMap<String, Table>;
@@ -24,12 +25,10 @@ const COMPANIES: &str = "Companies";
 /// | `/{company}/rest/{entity}` | see [`RestOptions`] |
 /// | `/{company}/rest/queues/{queue}` | see [`Queue`] |
 /// | `/odata/v4/Companies`, `/odata/v2/Companies`, `/rest/Companies` | The companies, with `Code` and `Name`, paged like any table |
-pub struct Erp {
-    server: Server,
-    books: Arc<Books>,
-}
+pub type Erp = Simulated<Books>;
 
-struct Books {
+#[derive(Default)]
+pub struct Books {
     companies: Mutex<BTreeMap<String, Arc<Company>>>,
     /// What is served outside any company.
     directory: Arc<Company>,
@@ -44,15 +43,8 @@ struct Books {
 impl Erp {
     pub fn start() -> io::Result<Self> {
         let listed = Entity::new(COMPANIES).key("Code", Type::String).field("Name", Type::String);
-        let books = Arc::new(Books {
-            companies: Mutex::default(),
-            directory: Arc::new([(COMPANIES.to_owned(), Table::new(listed, Clock::default()))].into()),
-            queues: Mutex::default(),
-            odata: Mutex::default(),
-            rest: Mutex::default(),
-            writing: Mutex::default(),
-        });
-        Ok(Self { server: Server::start(books.clone())?, books })
+        let directory = Arc::new([(COMPANIES.to_owned(), Table::new(listed, Clock::default()))].into());
+        Self::serve(|_| Books { directory, ..Books::default() })
     }
 
     /// Creates an empty table, and its company if that is new.
@@ -66,25 +58,25 @@ impl Erp {
     /// Creates an empty queue, and its company if that is new.
     pub fn queue(&self, company: &str, name: &str, style: QueueStyle) -> Queue {
         let queue = Queue::new(style, self.clock().clone());
-        lock(&self.books.queues).insert((company.to_owned(), name.to_owned()), queue.clone());
+        lock(&self.service.queues).insert((company.to_owned(), name.to_owned()), queue.clone());
         self.change_company(company, |_| {});
         queue
     }
 
     /// The list of companies. Each new company gets a row, and changing the rows changes only the list.
     pub fn companies(&self) -> &Table {
-        &self.books.directory[COMPANIES]
+        &self.service.directory[COMPANIES]
     }
 
     /// Takes a company off the list, and answers 404 for all of it.
     pub fn remove_company(&self, company: &str) {
         self.companies().delete(company);
-        lock(&self.books.companies).remove(company);
-        lock(&self.books.queues).retain(|(owner, _), _| owner != company);
+        lock(&self.service.companies).remove(company);
+        lock(&self.service.queues).retain(|(owner, _), _| owner != company);
     }
 
     fn change_company(&self, name: &str, change: impl FnOnce(&mut Company)) {
-        let mut companies = lock(&self.books.companies);
+        let mut companies = lock(&self.service.companies);
         let company = companies.entry(name.to_owned()).or_insert_with(|| {
             self.companies().put(json!({"Code": name, "Name": format!("Company {name}")}));
             Arc::default()
@@ -94,20 +86,12 @@ impl Erp {
 
     /// Changes how OData is served, from the next request on.
     pub fn odata(&self, change: impl FnOnce(&mut ODataOptions)) {
-        change(&mut lock(&self.books.odata));
+        change(&mut lock(&self.service.odata));
     }
 
     /// Changes how REST is served, from the next request on.
     pub fn rest(&self, change: impl FnOnce(&mut RestOptions)) {
-        change(&mut lock(&self.books.rest));
-    }
-}
-
-impl Deref for Erp {
-    type Target = Server;
-
-    fn deref(&self) -> &Server {
-        &self.server
+        change(&mut lock(&self.service.rest));
     }
 }
 

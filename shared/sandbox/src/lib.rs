@@ -56,8 +56,12 @@ pub use erp::Erp;
 pub use odata::{Continuation, Etags, LinkMember, ODataOptions};
 pub use queue::{Queue, QueueStyle};
 pub use rest::{RestOptions, RestPaging};
-pub use server::{Auth, Clock, Exchange, Fault, LinkForm, Request, Script, Server, TlsPort, When};
+pub use server::{Auth, Clock, Exchange, Fault, LinkForm, Request, Script, Server, Simulated, TlsPort, When};
 pub use shop::{Collection, Shop};
+
+// What the simulated systems are built from.
+use data::{Comparison, Condition, Operand, Query, Row, Scalar, epoch_text, plain_text};
+use server::{ListFaults, Reply, Service, decode, encode, outbound};
 
 /// Ignores poisoning, so that one failed assertion does not hide behind a row of others.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

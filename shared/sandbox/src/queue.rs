@@ -7,8 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::server::Reply;
-use crate::{Clock, Request, lock};
+use crate::{Clock, Reply, Request, lock};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum QueueStyle {

@@ -2,9 +2,7 @@
 
 use serde_json::Value;
 
-use crate::data::{Comparison, Condition, Query, Row, Scalar};
-use crate::server::{ListFaults, Reply};
-use crate::{Entity, LinkForm, Request, Table, Type};
+use crate::{Comparison, Condition, Entity, LinkForm, ListFaults, Query, Reply, Request, Row, Scalar, Table, Type};
 
 /// How `/{company}/rest/{entity}` lists rows.
 ///

@@ -2,15 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
 use crate::catalog::Integrity;
-use crate::data::plain_text;
-use crate::server::{ListFaults, Reply, Service};
-use crate::{Request, Server, lock};
+use crate::{ListFaults, Reply, Request, Service, Simulated, lock, plain_text};
 
 /// A web shop with JSON collections at `/api/{collection}`.
 ///
@@ -21,14 +18,11 @@ use crate::{Request, Server, lock};
 /// | `PUT /{id}` | creates (201) or replaces (200) | merges, or 404 |
 /// | `PATCH /{id}` | merges, or 404 | the same |
 /// | `GET /{id}`, `DELETE /{id}` | 200 and 204, or 404 | the same |
-pub struct Shop {
-    server: Server,
-    database: Arc<Database>,
-}
+pub type Shop = Simulated<Database>;
 
 /// Locked for a whole request, so that no record can go between a check and the write that it allows.
 #[derive(Default)]
-struct Database(Mutex<Contents>);
+pub struct Database(Mutex<Contents>);
 
 #[derive(Default)]
 struct Contents {
@@ -40,8 +34,7 @@ struct Contents {
 
 impl Shop {
     pub fn start() -> io::Result<Self> {
-        let database = Arc::new(Database::default());
-        Ok(Self { server: Server::start(database.clone())?, database })
+        Self::serve(|_| Database::default())
     }
 
     /// Adds a collection whose records are stored as they are sent, under the id in the path.
@@ -56,25 +49,17 @@ impl Shop {
 
     /// Serves the same records at `/PREFIX/api` too, as a shop does with several versions of its API.
     pub fn also_under(&self, prefix: &str) {
-        lock(&self.database.0).prefixes.push(prefix.to_owned());
+        lock(&self.service.0).prefixes.push(prefix.to_owned());
     }
 
     pub(crate) fn enforce(&self, integrity: Integrity) {
-        lock(&self.database.0).integrity = Some(integrity);
+        lock(&self.service.0).integrity = Some(integrity);
     }
 
     fn add(&self, name: &str, last_id: Option<u64>) -> Collection {
         let collection = Collection(Arc::new(Mutex::new(Records { last_id, ..Records::default() })));
-        lock(&self.database.0).collections.insert(name.to_owned(), collection.clone());
+        lock(&self.service.0).collections.insert(name.to_owned(), collection.clone());
         collection
-    }
-}
-
-impl Deref for Shop {
-    type Target = Server;
-
-    fn deref(&self) -> &Server {
-        &self.server
     }
 }
 

@@ -32,7 +32,7 @@ pub(super) async fn scenario(runner: &mut Runner<'_>) -> Result<()> {
     let lanes: BTreeSet<_> = runner.status().await?.into_iter().filter_map(|route| route.lane).collect();
     let seen = json!({"subscriptions": runner.subscribe().await?, "lanes": lanes});
     runner.report_step("set-up", "Business Central tries erpsync's address, and takes its subscriptions.", seen)?;
-    bc.deliver_automatically(true);
+    bc.deliver_automatically();
 
     runner.run(json!({"all": true})).await?;
     runner.resume_all().await?;

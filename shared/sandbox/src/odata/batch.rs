@@ -6,8 +6,7 @@ use axum::http::HeaderName;
 
 use super::multipart::{answer_part, change_set_part, head_and_body, header, join, split};
 use super::{Call, Version};
-use crate::Request;
-use crate::server::Reply;
+use crate::{Reply, Request};
 
 /// A request, and the `Content-ID` that its answer repeats.
 type Operation = (Request, Option<String>);

@@ -1,7 +1,7 @@
 //! A gateway's protection against cross-site request forgery.
 
 use super::Call;
-use crate::server::Reply;
+use crate::Reply;
 
 const HEADER: &str = "x-csrf-token";
 

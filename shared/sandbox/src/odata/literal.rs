@@ -5,9 +5,7 @@ use jiff::civil::Time;
 use jiff::tz::TimeZone;
 
 use super::Version;
-use crate::Type;
-use crate::data::Scalar;
-use crate::server::encode;
+use crate::{Scalar, Type, encode};
 
 pub(super) fn parse(text: &str, kind: Type, version: Version, zone: &TimeZone) -> Result<Scalar, String> {
     let plain = |text: &str| Scalar::parse(text, kind, zone);

@@ -9,10 +9,8 @@ mod render;
 mod write;
 pub(crate) mod xml;
 
-use crate::data::{Query, Row};
 use crate::erp::Company;
-use crate::server::{ListFaults, Reply};
-use crate::{Entity, LinkForm, Request, Table, Type};
+use crate::{Entity, LinkForm, ListFaults, Query, Reply, Request, Row, Table, Type};
 
 /// How OData is served.
 ///
@@ -262,15 +260,13 @@ impl Call<'_> {
         if self.version == Version::V2 || self.options.continuation == Continuation::Silent {
             return None;
         }
-        self.preferences().find_map(|it| it.strip_prefix("odata.maxpagesize=")?.parse().ok()).filter(|&size| size > 0)
+        self.request
+            .preferences()
+            .find_map(|it| it.strip_prefix("odata.maxpagesize=")?.parse().ok())
+            .filter(|&size| size > 0)
     }
 
     fn prefers(&self, preference: &str) -> bool {
-        self.preferences().any(|it| it == preference)
-    }
-
-    fn preferences(&self) -> impl Iterator<Item = &str> {
-        let headers = self.request.headers.get_all("prefer").iter().filter_map(|value| value.to_str().ok());
-        headers.flat_map(|header| header.split(',')).map(str::trim)
+        self.request.preferences().any(|it| it == preference)
     }
 }

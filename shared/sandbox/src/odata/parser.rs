@@ -1,8 +1,7 @@
 //! `$filter`, `$orderby` and key predicates, checked against an entity.
 
 use super::{Version, literal};
-use crate::data::{Comparison, Condition, Operand, Scalar};
-use crate::{Entity, Type};
+use crate::{Comparison, Condition, Entity, Operand, Scalar, Type};
 
 const MAX_DEPTH: usize = 100;
 
@@ -83,14 +82,8 @@ impl<'a> Parser<'a> {
     }
 
     fn comparison(&mut self, depth: usize) -> Result<Condition, String> {
-        let comparison = match self.tokens.get(self.at + 1).copied() {
-            Some("eq") => Comparison::Eq,
-            Some("ne") => Comparison::Ne,
-            Some("gt") => Comparison::Gt,
-            Some("ge") => Comparison::Ge,
-            Some("lt") => Comparison::Lt,
-            Some("le") => Comparison::Le,
-            _ => return self.boolean(depth),
+        let Some(comparison) = self.tokens.get(self.at + 1).and_then(|word| comparison(word)) else {
+            return self.boolean(depth);
         };
         let (left, _, right) = (self.next()?, self.next()?, self.next()?);
         let field = self.entity.position(left).or_else(|error| self.entity.position(right).map_err(|_| error))?;
@@ -143,5 +136,17 @@ impl<'a> Parser<'a> {
         let found = self.peek() == Some(token);
         self.at += usize::from(found);
         found
+    }
+}
+
+pub(crate) fn comparison(word: &str) -> Option<Comparison> {
+    match word {
+        "eq" => Some(Comparison::Eq),
+        "ne" => Some(Comparison::Ne),
+        "gt" => Some(Comparison::Gt),
+        "ge" => Some(Comparison::Ge),
+        "lt" => Some(Comparison::Lt),
+        "le" => Some(Comparison::Le),
+        _ => None,
     }
 }

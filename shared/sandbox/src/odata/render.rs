@@ -3,9 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Call, LinkMember, Version, xml};
-use crate::data::{Row, Scalar, epoch_text, plain_text};
-use crate::server::Reply;
-use crate::{Entity, Type};
+use crate::{Entity, Reply, Row, Scalar, Type, epoch_text, plain_text};
 
 impl Call<'_> {
     pub(super) fn etag(&self, row: &Row) -> String {

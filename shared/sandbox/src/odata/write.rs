@@ -3,9 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Call, Etags, Version, literal};
-use crate::data::{Row, Scalar, plain_text};
-use crate::server::Reply;
-use crate::{Entity, Table, Type};
+use crate::{Entity, Reply, Row, Scalar, Table, Type, plain_text};
 
 impl Call<'_> {
     pub(super) fn create(&self, table: &Table) -> Result<Reply, String> {

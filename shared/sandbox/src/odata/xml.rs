@@ -3,8 +3,7 @@
 use serde_json::Value;
 
 use super::{Call, Etags, Version};
-use crate::Entity;
-use crate::data::plain_text;
+use crate::{Entity, plain_text};
 
 const DECLARATION: &str = r#"<?xml version="1.0" encoding="utf-8"?>"#;
 const ATOM: &str = "http://www.w3.org/2005/Atom";

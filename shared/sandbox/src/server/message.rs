@@ -47,6 +47,11 @@ impl Request {
         self.headers.get(name)?.to_str().ok()
     }
 
+    pub(crate) fn preferences(&self) -> impl Iterator<Item = &str> {
+        let headers = self.headers.get_all("prefer").iter().filter_map(|value| value.to_str().ok());
+        headers.flat_map(|header| header.split(',')).map(str::trim)
+    }
+
     /// The body, if it is JSON.
     pub fn json(&self) -> Option<Value> {
         serde_json::from_str(&self.body).ok()
@@ -81,7 +86,7 @@ impl Request {
     }
 }
 
-pub(super) fn decode(text: &str) -> String {
+pub(crate) fn decode(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 

@@ -10,6 +10,7 @@ mod tls;
 
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
+use std::ops::Deref;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread::{self, JoinHandle};
@@ -21,7 +22,7 @@ use tokio::runtime::{Builder, Handle};
 pub use auth::Auth;
 pub use clock::Clock;
 pub use message::{Exchange, LinkForm, Request};
-pub(crate) use message::{Reply, SCHEME_HEADER, encode};
+pub(crate) use message::{Reply, SCHEME_HEADER, decode, encode};
 pub(crate) use script::ListFaults;
 pub use script::{Fault, Script, When};
 pub use tls::TlsPort;
@@ -30,6 +31,43 @@ use crate::lock;
 
 pub(crate) trait Service: Send + Sync {
     fn handle(&self, request: &Request, faults: &ListFaults) -> Reply;
+}
+
+/// A simulated system: a service, and the [`Server`] that it runs on and dereferences to.
+pub struct Simulated<S> {
+    server: Server,
+    pub(crate) service: Arc<S>,
+}
+
+impl<S: Send + Sync + 'static> Simulated<S> {
+    /// Starts the service that `build` makes with the server's clock.
+    pub(crate) fn serve(build: impl FnOnce(Clock) -> S) -> io::Result<Self>
+    where
+        S: Service,
+    {
+        let clock = Clock::default();
+        let service = Arc::new(build(clock.clone()));
+        Ok(Self { server: Server::start(service.clone(), clock)?, service })
+    }
+
+    /// Repeats `work` on a thread of its own, until the server has stopped.
+    pub(crate) fn repeat(&self, pause: Duration, mut work: impl FnMut(&S) + Send + 'static) {
+        let (server, service) = (Arc::downgrade(&self.server.state), self.service.clone());
+        thread::spawn(move || {
+            while server.strong_count() > 0 {
+                work(&service);
+                thread::sleep(pause);
+            }
+        });
+    }
+}
+
+impl<S> Deref for Simulated<S> {
+    type Target = Server;
+
+    fn deref(&self) -> &Server {
+        &self.server
+    }
 }
 
 struct State {
@@ -52,13 +90,13 @@ pub struct Server {
 }
 
 impl Server {
-    pub(crate) fn start(service: Arc<dyn Service>) -> io::Result<Self> {
+    fn start(service: Arc<dyn Service>, clock: Clock) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         listener.set_nonblocking(true)?;
         let url = format!("http://{}", listener.local_addr()?);
         let state = Arc::new(State {
             service,
-            clock: Clock::default(),
+            clock,
             gate: Mutex::default(),
             rules: Mutex::default(),
             log: Mutex::default(),

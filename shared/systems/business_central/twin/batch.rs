@@ -4,12 +4,9 @@ use axum::http::{HeaderMap, HeaderName};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::State;
-use super::call::Call;
-use super::failure::{Failure, Outcome};
-use crate::Request;
+use super::{Call, Failure, Outcome, State};
 use crate::odata::multipart::{answer_part, change_set_part, head_and_body, header, join, split};
-use crate::server::Reply;
+use crate::{Reply, Request};
 
 const MAX_OPERATIONS: usize = 100;
 
@@ -63,7 +60,7 @@ impl Call<'_> {
             return Err(Failure::bad_request(format!("A batch holds at most {MAX_OPERATIONS} operations.")));
         }
         let snapshot = (self.request.header("isolation") == Some("snapshot")).then(|| state.companies.clone());
-        let goes_on = snapshot.is_none() && self.preferences().any(|it| it == "odata.continue-on-error");
+        let goes_on = snapshot.is_none() && self.request.preferences().any(|it| it == "odata.continue-on-error");
         let mut answers = Vec::new();
         for group in groups {
             let (answered, failed) = self.run_group(state, group);

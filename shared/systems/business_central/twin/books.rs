@@ -4,10 +4,7 @@ use bigdecimal::BigDecimal;
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
-use super::failure::{Failure, Outcome};
-use super::schema::{SETS, Set, TIMESTAMP};
-use super::store::{Store, new_etag, text, unique_key};
-use super::{field, guid};
+use super::{Failure, Outcome, SETS, Set, Store, TIMESTAMP, field, guid, new_etag, text, unique_key};
 
 const LOCAL_CURRENCY: &str = "EUR";
 

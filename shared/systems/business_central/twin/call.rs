@@ -3,14 +3,10 @@
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
-use super::books::Books;
-use super::failure::{Failure, Outcome};
 use super::field::Kind;
 use super::read::View;
-use super::schema::{COMPANIES, Set};
-use super::{BcAccess, BcOptions, State, guid, metadata};
-use crate::Request;
-use crate::server::{ListFaults, Reply};
+use super::{BcAccess, BcOptions, Books, COMPANIES, Failure, Outcome, Set, State, guid, metadata};
+use crate::{ListFaults, Reply, Request};
 
 pub(super) struct Call<'a> {
     pub request: &'a Request,
@@ -162,11 +158,6 @@ impl Call<'_> {
 
     fn content_type(&self) -> String {
         self.request.header("content-type").unwrap_or_default().to_ascii_lowercase()
-    }
-
-    pub(super) fn preferences(&self) -> impl Iterator<Item = &str> {
-        let headers = self.request.headers.get_all("prefer").iter().filter_map(|value| value.to_str().ok());
-        headers.flat_map(|header| header.split(',')).map(str::trim)
     }
 
     pub(super) fn context(&self, fragment: &str) -> String {

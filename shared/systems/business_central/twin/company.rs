@@ -5,11 +5,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
-use super::books::Books;
-use super::failure::Outcome;
 use super::field::BLANK_TIMESTAMP;
-use super::schema::Set;
 use super::service::Environment;
+use super::{Books, Outcome, Set};
 use crate::lock;
 
 /// A company as its users see it. Clones share it, so one can move into a fault's closure.

@@ -6,10 +6,8 @@ use jiff::Timestamp;
 use serde_json::json;
 use url::form_urlencoded;
 
-use super::failure::{Failure, Outcome};
-use super::{BcAccess, BcOptions, guid};
-use crate::Request;
-use crate::server::Reply;
+use super::{BcAccess, BcOptions, Failure, Outcome, guid};
+use crate::{Reply, Request};
 
 const SCOPE: &str = "https://api.businesscentral.dynamics.com/.default";
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::guid;
-use crate::server::Reply;
+use crate::Reply;
 
 pub(super) type Outcome<T> = Result<T, Failure>;
 

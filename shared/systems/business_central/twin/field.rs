@@ -3,10 +3,8 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::failure::{Failure, Outcome};
-use super::guid;
-use crate::Type;
-use crate::data::plain_text;
+use super::{Failure, Outcome, guid};
+use crate::{Type, plain_text};
 
 pub(super) const BLANK_TIMESTAMP: &str = "0001-01-01T00:00:00Z";
 

@@ -4,14 +4,10 @@ use std::collections::BTreeSet;
 
 use jiff::tz::TimeZone;
 
-use super::failure::{Failure, Outcome};
 use super::field::{Field, Kind};
-use super::guid;
-use super::schema::Set;
-use super::store::Record;
-use crate::data::{Comparison, Condition, Operand, Scalar};
+use super::{Failure, Outcome, Record, Set, guid};
 use crate::odata::{self, parser};
-use crate::{Entity, Type};
+use crate::{Comparison, Condition, Entity, Operand, Scalar, Type};
 
 #[derive(Clone)]
 pub(super) enum Filter {

@@ -2,9 +2,8 @@
 
 use jiff::tz::TimeZone;
 
-use super::failure::{Failure, Outcome};
-use crate::Type;
-use crate::data::Scalar;
+use super::{Failure, Outcome};
+use crate::{Scalar, Type};
 
 pub(super) const BLANK: &str = "00000000-0000-0000-0000-000000000000";
 

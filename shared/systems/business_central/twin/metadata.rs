@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::field::{Field, Kind, encode_member};
-use super::schema::{COMPANIES, SETS, Set};
+use super::{COMPANIES, SETS, Set};
 
 pub(super) fn sets() -> impl Iterator<Item = &'static Set> {
     [&COMPANIES].into_iter().chain(&SETS)

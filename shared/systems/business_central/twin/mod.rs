@@ -19,20 +19,23 @@ mod store;
 mod subscriptions;
 
 use std::collections::{BTreeMap, VecDeque};
-use std::ops::Deref;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::io;
+use std::sync::MutexGuard;
 use std::time::Duration;
-use std::{io, thread};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use books::{Books, Change};
+use call::{Call, keyed};
 pub use company::BcCompany;
+use failure::{Failure, LINES_NEED_ID, Outcome};
 pub use notifications::BcDelivery;
 pub use options::{BcAccess, BcOptions};
+use schema::{COMPANIES, SETS, Set, TIMESTAMP};
+use store::{Record, Store, new_etag, text, unique_key};
 
-use crate::{Clock, Server, lock};
+use crate::{Clock, Simulated, lock};
 
 const DELIVERY_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -43,12 +46,7 @@ const DELIVERY_INTERVAL: Duration = Duration::from_millis(100);
 /// | `/{tenant}/oauth2/v2.0/token` | Tokens for the credentials in [`BcOptions`] |
 /// | `/v2.0/{tenant}/{environment}/api/v2.0` | `$metadata`, `companies`, `subscriptions` and `$batch` |
 /// | `…/companies({id})/{set}` | The sets of a [`BcCompany`] |
-pub struct BusinessCentral {
-    server: Server,
-    environment: Arc<service::Environment>,
-    /// Dropping it ends automatic delivery.
-    delivery_thread: Mutex<Option<mpsc::Sender<()>>>,
-}
+pub type BusinessCentral = Simulated<service::Environment>;
 
 #[derive(Default)]
 struct State {
@@ -67,10 +65,7 @@ struct State {
 
 impl BusinessCentral {
     pub fn start() -> io::Result<Self> {
-        let environment = Arc::new(service::Environment::default());
-        let server = Server::start(environment.clone())?;
-        lock(&environment.state).clock = server.clock().clone();
-        Ok(Self { server, environment, delivery_thread: Mutex::default() })
+        Self::serve(|clock| service::Environment::new(State { clock, ..State::default() }))
     }
 
     /// The company of this name, which is created if it is new.
@@ -82,7 +77,7 @@ impl BusinessCentral {
             json!({"id": id, "systemVersion": "26.0.0.0", "name": name, "displayName": "", "businessProfileId": ""});
         state.directory.put(&schema::COMPANIES, row, store::new_etag());
         state.companies.entry(id.clone()).or_default();
-        BcCompany { environment: self.environment.clone(), id }
+        BcCompany { environment: self.service.clone(), id }
     }
 
     pub fn remove_company(&self, company: &BcCompany) {
@@ -161,31 +156,15 @@ impl BusinessCentral {
     /// After 408, 429, 5xx or no answer, they are due again 1, 10, 100 and 1,000 minutes later on the server's clock.
     /// The fifth such failure deletes the subscription. Any other failure deletes all subscriptions of the URL.
     pub fn deliver(&self) -> Vec<BcDelivery> {
-        notifications::deliver(&self.environment.state)
+        notifications::deliver(&self.service.state)
     }
 
-    /// Whether notifications go out by themselves, shortly after each change.
-    pub fn deliver_automatically(&self, on: bool) {
-        *lock(&self.delivery_thread) = on.then(|| {
-            let (environment, (stop, stopped)) = (self.environment.clone(), mpsc::channel());
-            thread::spawn(move || {
-                while stopped.recv_timeout(DELIVERY_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                    notifications::deliver(&environment.state);
-                }
-            });
-            stop
-        });
+    /// From now on, notifications go out by themselves, shortly after each change.
+    pub fn deliver_automatically(&self) {
+        self.repeat(DELIVERY_INTERVAL, |environment| _ = notifications::deliver(&environment.state));
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.environment.state)
-    }
-}
-
-impl Deref for BusinessCentral {
-    type Target = Server;
-
-    fn deref(&self) -> &Server {
-        &self.server
+        lock(&self.service.state)
     }
 }

@@ -7,12 +7,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::books::Change;
-use super::schema::TIMESTAMP;
 use super::subscriptions::Subscription;
-use super::{State, field};
-use crate::lock;
-use crate::server::outbound::Outbound;
+use super::{Change, State, TIMESTAMP, field};
+use crate::{lock, outbound};
 
 const MAX_ATTEMPTS: u32 = 5;
 const FILTER_MARGIN: Duration = Duration::from_millis(50);
@@ -94,7 +91,7 @@ fn deliver_to(state: &Mutex<State>, url: String, now: Timestamp) -> Option<BcDel
     }
     let mark = if options.byte_order_mark { "\u{feff}" } else { "" };
     let body = format!("{mark}{}", json!({"value": notifications})).into_bytes();
-    let answer = Outbound { method: "POST", url: &url, headers: &[("content-type", "application/json")], body }.send();
+    let answer = outbound::send("POST", &url, &[("content-type", "application/json")], body);
     let delivery = BcDelivery { url, notifications, status: answer.map(|(status, _)| status) };
     lock(state).conclude(&delivery, sent);
     Some(delivery)

@@ -5,15 +5,10 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use super::call::Call;
-use super::failure::{Failure, LINES_NEED_ID, Outcome};
 use super::field::Field;
 use super::filter::{Filter, outermost, sortable};
-use super::guid;
-use super::schema::Set;
-use super::store::{Record, Store};
-use crate::LinkForm;
-use crate::server::Reply;
+use super::{Call, Failure, LINES_NEED_ID, Outcome, Record, Set, Store, guid};
+use crate::{LinkForm, Reply};
 
 const PAGING: [&str; 6] = ["$top", "$skip", "$skiptoken", "$count", "$format", "$schemaversion"];
 
@@ -130,7 +125,7 @@ impl Call<'_> {
         let matches = |record: &&Arc<Record>| {
             !self.faults.empty && owner.is_none_or(|(field, id)| record.text(field) == id) && view.filter.holds(record)
         };
-        let preferred = self.preferences().find_map(|it| it.strip_prefix("odata.maxpagesize=")?.parse().ok());
+        let preferred = self.request.preferences().find_map(|it| it.strip_prefix("odata.maxpagesize=")?.parse().ok());
         let size = preferred.filter(|&size| size > 0).unwrap_or(usize::MAX).min(self.options.page_cap);
         let limit = size.min(top.unwrap_or(usize::MAX));
         let mut rows: Vec<_> = if view.order.is_empty() {

@@ -1,8 +1,8 @@
 //! The entity sets, with the commonly used part of their fields.
 
-use super::failure::{Failure, Outcome};
 use super::field::Kind::{Boolean, Code, Date, Decimal, Enum, Guid, Integer, Stamp, Text};
 use super::field::{Field, read_only, writable};
+use super::{Failure, Outcome};
 
 pub(super) const TIMESTAMP: &str = "lastModifiedDateTime";
 

@@ -5,15 +5,12 @@ use std::thread;
 
 use jiff::Timestamp;
 
-use super::call::{Call, keyed};
-use super::failure::{Failure, Outcome};
-use super::{BcOptions, State};
-use crate::server::{ListFaults, Reply, Service};
-use crate::{Request, lock};
+use super::{BcOptions, Call, Failure, Outcome, State, keyed};
+use crate::{ListFaults, Reply, Request, Service, lock};
 
 #[derive(Default)]
-pub(super) struct Environment {
-    pub state: Mutex<State>,
+pub struct Environment {
+    pub(super) state: Mutex<State>,
     load: Mutex<Load>,
     finished: Condvar,
 }
@@ -36,6 +33,10 @@ impl Service for Environment {
 }
 
 impl Environment {
+    pub(super) fn new(state: State) -> Self {
+        Self { state: Mutex::new(state), ..Self::default() }
+    }
+
     fn answer(&self, request: &Request, faults: &ListFaults) -> Outcome<Reply> {
         let mut state = lock(&self.state);
         state.publish();

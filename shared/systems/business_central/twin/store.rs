@@ -9,11 +9,8 @@ use base64::engine::general_purpose::STANDARD;
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
-use super::failure::{Failure, Outcome};
-use super::guid;
-use super::schema::{Set, TIMESTAMP};
-use crate::Type;
-use crate::data::{Scalar, plain_text};
+use super::{Failure, Outcome, Set, TIMESTAMP, guid};
+use crate::{Scalar, Type, plain_text};
 
 pub(super) struct Record {
     pub value: Value,

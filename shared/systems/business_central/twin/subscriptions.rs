@@ -7,15 +7,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::books::Change;
-use super::call::{Call, keyed};
-use super::failure::{Failure, Outcome};
-use super::schema::Set;
-use super::store::{new_etag, text};
-use super::{State, guid};
-use crate::lock;
-use crate::server::Reply;
-use crate::server::outbound::{Outbound, is_callable};
+use super::{Call, Change, Failure, Outcome, Set, State, guid, keyed, new_etag, text};
+use crate::{Reply, lock, outbound};
 
 const LIFETIME: Duration = Duration::from_secs(3 * 24 * 3600);
 const MAX_CLIENT_STATE: usize = 2048;
@@ -128,11 +121,11 @@ fn watched(resource: &str, state: &State) -> Outcome<(String, &'static Set)> {
 }
 
 fn handshake(url: &str) -> Outcome<()> {
-    let url = Url::parse(url).ok().filter(|_| is_callable(url));
+    let url = Url::parse(url).ok().filter(|_| outbound::is_callable(url));
     let mut url = url.ok_or_else(|| Failure::bad_request("The notificationUrl must be an https address."))?;
     let token = guid::random();
     url.query_pairs_mut().append_pair("validationToken", &token);
-    match (Outbound { method: "POST", url: url.as_str(), headers: &[], body: Vec::new() }).send() {
+    match outbound::send("POST", url.as_str(), &[], Vec::new()) {
         Some((200, body)) if body == token => Ok(()),
         _ => Err(Failure::new(422, "BadRequest", "The notificationUrl did not answer with the validation token.")),
     }

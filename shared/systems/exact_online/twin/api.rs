@@ -4,11 +4,11 @@ use jiff::Timestamp;
 use jiff::tz::Offset;
 use serde_json::json;
 
-use super::render::{self, bad_request, error, not_found};
-use super::schema::{self, Endpoint, Family, ME};
-use super::{ExactMaintenance, ExactOptions, State, USER_ID, oauth};
-use crate::server::{ListFaults, Reply};
-use crate::{Request, Table};
+use super::{
+    Endpoint, ExactMaintenance, ExactOptions, Family, ME, State, USER_ID, bad_request, error, not_found, oauth, render,
+    schema,
+};
+use crate::{ListFaults, Reply, Request, Table};
 
 const MAX_URL: usize = 6000;
 const TOKEN: &str = "/api/oauth2/token";

@@ -5,15 +5,14 @@ use std::collections::{HashMap, HashSet};
 use jiff::civil::DateTime;
 use serde_json::{Value, json};
 
-use super::schema::{self, Family, RESOURCES, Resource};
 use super::webhooks::Event;
-use super::{USER_ID, ledger};
-use crate::data::{Comparison, Condition, Query, Scalar, epoch_text, plain_text};
-use crate::{Clock, Table, Type};
+use super::{Family, RESOURCES, Resource, USER_ID, ledger, schema};
+use crate::{Clock, Comparison, Condition, Query, Scalar, Table, Type, epoch_text, plain_text};
 
 const FIRST_VERSION: i64 = 9_000_000_000;
 const DROP_ON_MOVE: i64 = 100_000_000;
 
+#[derive(Default)]
 pub(super) struct Books {
     pub code: u32,
     clock: Clock,
@@ -45,17 +44,10 @@ impl Books {
             clock: clock.clone(),
             tables: tables(Family::Ordinary),
             feeds: tables(Family::Sync),
-            versions: HashMap::new(),
             first_version,
             version: first_version,
-            number: 0,
             random: fastrand::Rng::with_seed(code.into()),
-            repeats_keys: false,
-            denied: HashSet::new(),
-            forbidden: None,
-            mistaken_for: None,
-            events: Vec::new(),
-            unvalidated: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -170,7 +162,7 @@ impl Books {
         }
     }
 
-    /// Returns every row a new version, below all that were given out before.
+    /// Gives every row a new version, below all that were given out before.
     pub(super) fn regenerate_versions(&mut self) {
         self.first_version -= DROP_ON_MOVE;
         self.version = self.first_version;

@@ -4,11 +4,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::books::{Books, normalize};
-use super::schema::{self, DIVISIONS};
-use super::{ExactJournal, ExactUsage, Twin};
-use crate::data::plain_text;
-use crate::lock;
+use super::{Books, DIVISIONS, ExactJournal, ExactUsage, Twin, normalize, schema};
+use crate::{lock, plain_text};
 
 /// One company, as a user of Exact Online works in it. Clones share it.
 ///
@@ -21,10 +18,6 @@ pub struct ExactDivision {
 }
 
 impl ExactDivision {
-    pub fn code(&self) -> u32 {
-        self.code
-    }
-
     fn books<T>(&self, work: impl FnOnce(&mut Books) -> T) -> T {
         work(lock(&self.twin.state).divisions.get_mut(&self.code).expect("the division was not removed"))
     }
@@ -76,13 +69,10 @@ impl ExactDivision {
         })
     }
 
-    pub fn entry_lines(&self, entry_id: &str) -> Vec<Value> {
-        self.books(|books| books.rows_where("TransactionLines", "EntryID", &entry_id.into()))
-    }
-
     /// Deletes all lines of an entry, with one event.
     pub fn delete_entry(&self, entry_id: &str) {
-        let (lines, resource) = (self.entry_lines(entry_id), schema::resource("TransactionLines"));
+        let resource = schema::resource("TransactionLines");
+        let lines = self.books(|books| books.rows_where(resource.name, "EntryID", &entry_id.into()));
         self.books(|books| {
             lines.iter().for_each(|line| books.discard(resource, line));
             books.announce_row(resource, lines.first().expect("the entry exists"), "Delete");

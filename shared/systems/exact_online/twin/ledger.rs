@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::books::{Books, merge};
-use super::schema::resource;
+use super::{Books, merge, resource};
 
 /// Where an entry is booked, which decides its webhook topic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -14,20 +14,22 @@ mod webhooks;
 mod write;
 
 use std::collections::{BTreeMap, HashMap};
-use std::ops::Deref;
-use std::sync::{Arc, Mutex, MutexGuard};
-use std::{io, mem, thread};
+use std::sync::{Mutex, MutexGuard};
+use std::{io, mem};
 
 use serde_json::json;
 
+use api::Call;
+use books::{Books, merge, normalize};
 pub use division::ExactDivision;
 pub use ledger::ExactJournal;
 pub use limits::ExactUsage;
 pub use options::{ExactMaintenance, ExactOptions, ExactSyncOrder};
+use render::{LINES, bad_request, error, not_found};
+use schema::{DIVISIONS, Endpoint, Family, ME, NAMESPACE, RESOURCES, Resource, resource};
 pub use webhooks::ExactDelivery;
 
-use crate::server::{ListFaults, Reply, Service};
-use crate::{Clock, Request, Server, Table, lock};
+use crate::{Clock, ListFaults, Reply, Request, Service, Simulated, Table, lock};
 
 const USER_ID: &str = "99999999-8888-4777-8666-555555555555";
 
@@ -46,16 +48,13 @@ const USER_ID: &str = "99999999-8888-4777-8666-555555555555";
 /// Ordinary and bulk endpoints with a sync twin demand `$select` and a filter. With `$top`, `d` is a bare array of
 /// at most one page, with no link. A POST gives back only the key and what was sent, unless it prefers
 /// `return=representation`.
-pub struct ExactOnline {
-    server: Server,
-    twin: Arc<Twin>,
-}
+pub type ExactOnline = Simulated<Twin>;
 
-struct Twin {
+pub struct Twin {
     state: Mutex<State>,
     /// These two are held while posting, and `state` is not, since a receiver may call back.
     validations: Mutex<Vec<ExactDelivery>>,
-    deliveries: Mutex<Vec<ExactDelivery>>,
+    delivering: Mutex<()>,
 }
 
 struct State {
@@ -82,8 +81,8 @@ impl ExactOnline {
     pub const WEBHOOK_SECRET: &str = "exact-webhook-secret";
 
     pub fn start() -> io::Result<Self> {
-        let state = Mutex::new(State {
-            clock: Clock::default(),
+        let state = |clock| State {
+            clock,
             origin: String::new(),
             options: ExactOptions::default(),
             tokens: oauth::Tokens::default(),
@@ -91,18 +90,19 @@ impl ExactOnline {
             divisions: BTreeMap::new(),
             meters: HashMap::new(),
             violations: Vec::new(),
-        });
-        let twin = Arc::new(Twin { state, validations: Mutex::default(), deliveries: Mutex::default() });
-        let exact = Self { server: Server::start(twin.clone())?, twin };
-        exact.state().clock = exact.clock().clone();
+        };
+        let exact = Self::serve(|clock| Twin {
+            state: Mutex::new(state(clock)),
+            validations: Mutex::default(),
+            delivering: Mutex::default(),
+        })?;
         exact.state().origin = exact.url().to_owned();
-        let poster = Arc::downgrade(&exact.twin);
-        thread::spawn(move || Twin::post_in_background(&poster));
+        exact.validate_in_background();
         Ok(exact)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.twin.state)
+        lock(&self.service.state)
     }
 
     /// Changes the behaviour, from the next request on.
@@ -121,7 +121,7 @@ impl ExactOnline {
             }));
             books::Books::new(code, clock)
         });
-        ExactDivision { twin: self.twin.clone(), code }
+        ExactDivision { twin: self.service.clone(), code }
     }
 
     /// Takes a division off the list, and answers 403 for all of it.
@@ -161,18 +161,13 @@ impl ExactOnline {
     /// Posts the events that are due, one at a time. One that is not accepted is due again 2, 4, 8, … minutes
     /// later by the server's clock, ten times. It blocks, so the receiver must run on another thread.
     pub fn deliver(&self) -> Vec<ExactDelivery> {
-        self.twin.deliver()
-    }
-
-    /// All events posted so far.
-    pub fn deliveries(&self) -> Vec<ExactDelivery> {
-        lock(&self.twin.deliveries).clone()
+        self.service.deliver()
     }
 
     /// All validation posts. Each follows its subscribe call by itself; this sends those that are still to come.
     pub fn validations(&self) -> Vec<ExactDelivery> {
-        self.twin.validate();
-        lock(&self.twin.validations).clone()
+        self.service.validate();
+        lock(&self.service.validations).clone()
     }
 
     pub fn queued_events(&self) -> usize {
@@ -182,14 +177,6 @@ impl ExactOnline {
     /// Loses the queued events, and says how many.
     pub fn drop_events(&self) -> usize {
         self.state().divisions.values_mut().map(|books| mem::take(&mut books.events).len()).sum()
-    }
-}
-
-impl Deref for ExactOnline {
-    type Target = Server;
-
-    fn deref(&self) -> &Server {
-        &self.server
     }
 }
 

@@ -7,8 +7,7 @@ use serde_json::json;
 use url::{Url, form_urlencoded};
 
 use super::{ExactOnline, ExactOptions};
-use crate::Request;
-use crate::server::{Reply, outbound};
+use crate::{Reply, Request, outbound};
 
 const CODE_LIFE: SignedDuration = SignedDuration::from_mins(3);
 const REFRESH_LIFE: SignedDuration = SignedDuration::from_hours(30 * 24);

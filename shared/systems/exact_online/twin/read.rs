@@ -3,15 +3,9 @@
 use jiff::ToSpan;
 use serde_json::{Value, json};
 
-use super::ExactSyncOrder;
-use super::api::Call;
-use super::books::Books;
-use super::render::{self, LINES, bad_request};
-use super::schema::{self, Endpoint, Family};
-use crate::data::{Comparison, Condition, Operand, Query, Row, Scalar};
+use super::{Books, Call, Endpoint, ExactSyncOrder, Family, LINES, bad_request, render, schema};
 use crate::odata::{self, parser};
-use crate::server::Reply;
-use crate::{Entity, LinkForm, Table};
+use crate::{Comparison, Condition, Entity, LinkForm, Operand, Query, Reply, Row, Scalar, Table};
 
 const OPTIONS: [&str; 6] = ["$select", "$filter", "$orderby", "$top", "$skiptoken", "$format"];
 

@@ -2,13 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use super::ExactMaintenance;
-use super::api::Call;
-use super::schema::{Endpoint, NAMESPACE};
-use crate::data::{Scalar, plain_text};
+use super::{Call, Endpoint, ExactMaintenance, NAMESPACE};
 use crate::odata::xml;
-use crate::server::Reply;
-use crate::{Entity, Request, Type};
+use crate::{Entity, Reply, Request, Scalar, Type, plain_text};
 
 const JSON: &str = "application/json;charset=utf-8";
 pub(super) const LINES: &str = "SalesOrderLines";

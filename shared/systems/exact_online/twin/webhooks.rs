@@ -1,8 +1,7 @@
 //! Subscriptions, and the posts to their callbacks.
 
-use std::sync::Weak;
+use std::mem;
 use std::time::Duration;
-use std::{mem, thread};
 
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::{SignedDuration, Timestamp};
@@ -10,13 +9,8 @@ use serde_json::{Value, json};
 use sha2::Sha256;
 use url::Url;
 
-use super::books::{Books, merge};
-use super::render::error;
-use super::{ExactOnline, Twin, USER_ID, schema};
-use crate::data::plain_text;
-use crate::lock;
-use crate::server::Reply;
-use crate::server::outbound::{self, Outbound};
+use super::{Books, ExactOnline, Twin, USER_ID, error, merge, schema};
+use crate::{Reply, lock, outbound, plain_text};
 
 const SUBSCRIPTIONS: &str = "WebhookSubscriptions";
 const RETRIES: u32 = 10;
@@ -65,7 +59,7 @@ impl ExactDelivery {
 
     fn post(subscription: &Value, body: String) -> Self {
         let (url, headers) = (plain_text(&subscription["CallbackURL"]), [("content-type", "application/json")]);
-        let answer = Outbound { method: "POST", url: &url, headers: &headers, body: body.clone().into() }.send();
+        let answer = outbound::send("POST", &url, &headers, body.clone().into());
         Self { url, body, status: answer.map(|(status, _)| status) }
     }
 }
@@ -102,6 +96,17 @@ fn service_of(topic: &str) -> Option<&'static str> {
 }
 
 impl ExactOnline {
+    pub(super) fn validate_in_background(&self) {
+        let mut waiting = false;
+        // A validation post follows the reply to the subscribe call, so it waits for one pause.
+        self.repeat(PAUSE, move |twin| {
+            if waiting {
+                twin.validate();
+            }
+            waiting = lock(&twin.state).divisions.values().any(|books| !books.unvalidated.is_empty());
+        });
+    }
+
     /// The body of a webhook, with the `HashCode` over the bytes of `content`.
     pub fn signed_event(content: &str, secret: &str) -> String {
         let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).expect("HMAC takes any key");
@@ -153,18 +158,6 @@ impl Books {
 }
 
 impl Twin {
-    /// Ends when the twin is dropped.
-    pub(super) fn post_in_background(twin: &Weak<Self>) {
-        while let Some(twin) = twin.upgrade() {
-            let waiting = lock(&twin.state).divisions.values().any(|books| !books.unvalidated.is_empty());
-            // A validation post follows the reply to the subscribe call.
-            thread::sleep(PAUSE);
-            if waiting {
-                twin.validate();
-            }
-        }
-    }
-
     fn take_from_all<T>(&self, take: impl FnMut(&mut Books) -> Vec<T>) -> Vec<T> {
         lock(&self.state).divisions.values_mut().flat_map(take).collect()
     }
@@ -191,8 +184,8 @@ impl Twin {
 
     pub(super) fn deliver(&self) -> Vec<ExactDelivery> {
         self.validate();
-        let mut deliveries = lock(&self.deliveries);
-        let (before, origin) = (deliveries.len(), lock(&self.state).origin.clone());
+        let _turn = lock(&self.delivering);
+        let (mut deliveries, origin) = (Vec::new(), lock(&self.state).origin.clone());
         for event in self.take_from_all(Books::take_due_events) {
             let delivery = ExactDelivery::post(&event.subscription, event.body(&origin));
             if !delivery.is_accepted() && event.failures < RETRIES {
@@ -204,6 +197,6 @@ impl Twin {
             }
             deliveries.push(delivery);
         }
-        deliveries[before..].to_vec()
+        deliveries
     }
 }

@@ -2,13 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use super::api::Call;
-use super::books::{Books, merge, normalize};
-use super::render::{self, LINES, bad_request, error};
-use super::schema::{self, Resource};
-use crate::Type;
-use crate::data::Scalar;
-use crate::server::Reply;
+use super::{Books, Call, LINES, Resource, bad_request, error, merge, normalize, render, schema};
+use crate::{Reply, Scalar, Type};
 
 /// Exact fills these, whatever is sent.
 const IGNORED: [&str; 4] = ["__metadata", "Division", "Created", "Modified"];

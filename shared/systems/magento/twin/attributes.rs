@@ -2,10 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::database::{Call, Database, existing};
-use super::error::{Error, Outcome};
-use super::input::{blank, id, list, merge, text};
-use super::search::search_records;
+use super::{Call, Database, Error, Outcome, blank, existing, id, list, merge, search_records, text};
 
 pub(super) const DEFAULT_SET: u64 = 4;
 

@@ -5,10 +5,8 @@ use std::collections::{HashMap, VecDeque};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::database::{Call, Database};
-use super::error::{Error, Outcome};
-use super::input::{merge, pick, text};
 use super::routes::Route;
+use super::{Call, Database, Error, Outcome, merge, pick, text};
 
 const COMPLETE: u8 = 1;
 const RETRIABLE: u8 = 2;

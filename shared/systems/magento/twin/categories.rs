@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::database::{Call, Database, GLOBAL, Scoped, existing, with_custom_attributes};
-use super::error::{Error, Outcome};
-use super::input::{blank, id, list, pick, text, url_key};
-use super::search::search;
+use super::{
+    Call, Database, Error, GLOBAL, Outcome, Scoped, blank, existing, id, list, pick, search, text, url_key,
+    with_custom_attributes,
+};
 
 const STORE_ROOT: u64 = 2;
 const FIELDS: [&str; 10] = [

@@ -4,10 +4,8 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::database::{Call, Database, GLOBAL, existing};
-use super::error::{Error, Outcome};
-use super::input::{blank, id, list, text};
 use super::products::Product;
+use super::{Call, Database, Error, GLOBAL, Outcome, blank, existing, id, list, text};
 
 const OPTIONS: &str = "configurable_product_options";
 const LINKS: &str = "configurable_product_links";

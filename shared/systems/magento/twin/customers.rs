@@ -2,10 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::database::{Call, Database, existing};
-use super::error::{Error, Outcome};
-use super::input::{blank, id, list, merge, text};
-use super::search::search;
+use super::{Call, Database, Error, Outcome, blank, existing, id, list, merge, search, text};
 
 const COLUMNS: &str = "entity_id email firstname lastname middlename prefix suffix group_id store_id website_id taxvat \
                        dob gender created_at updated_at";

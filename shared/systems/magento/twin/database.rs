@@ -4,12 +4,10 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use serde_json::{Value, json};
 
-use super::MagentoOptions;
 use super::attributes::AttributeSet;
 use super::bulk::Bulks;
-use super::error::{Error, Outcome};
-use super::input::id;
 use super::products::Product;
+use super::{Error, MagentoOptions, Outcome, id};
 
 pub(super) const GLOBAL: u64 = 0;
 pub(super) const DEFAULT_VIEW: u64 = 1;

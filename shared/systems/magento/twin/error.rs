@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::data::plain_text;
-use crate::server::Reply;
+use crate::{Reply, plain_text};
 
 pub(super) type Outcome<T = Value> = Result<T, Error>;
 

@@ -3,8 +3,8 @@
 use bigdecimal::{BigDecimal, ToPrimitive};
 use serde_json::{Map, Value, json};
 
-use super::error::{Error, Outcome};
-use crate::data::plain_text;
+use super::{Error, Outcome};
+use crate::plain_text;
 
 /// A type's fields as `name:type`. The type is text unless given, and `[]` before it makes a list.
 fn fields(kind: &str) -> Option<&'static str> {

@@ -2,11 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::database::{Call, Database};
-use super::error::{Error, Outcome};
-use super::input::{blank, list, merge, text};
 use super::products::Product;
-use super::search::search_records;
+use super::{Call, Database, Error, Outcome, blank, list, merge, search_records, text};
 
 fn key(item: &Value) -> (String, String) {
     (text(&item["sku"]).to_lowercase(), text(&item["source_code"]).to_owned())

@@ -17,19 +17,20 @@ mod search;
 mod service;
 
 use std::io;
-use std::ops::Deref;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard};
 
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, HeaderValue};
 use serde_json::{Value, json};
 
 pub use auth::MagentoIntegration;
-use database::{Database, GLOBAL};
-use error::Error;
+use database::{Call, DEFAULT_VIEW, Database, GLOBAL, Scoped, existing, with_custom_attributes};
+use error::{Error, Outcome};
+use input::{arguments, blank, decimal, id, list, merge, number, pick, text, url_key};
+use search::{search, search_records, trim};
 use service::Installation;
 
-use crate::{Request, Server, lock};
+use crate::{Request, Simulated, lock};
 
 /// What differs between installations and releases.
 #[derive(Clone, Copy, Debug)]
@@ -78,21 +79,15 @@ impl Default for MagentoLimits {
 ///
 /// It starts with website 1 (`base`), store view 1 (`default`), attribute set 4 (`Default`), root category 2,
 /// customer groups 1 to 3, the source `default` and one active [integration](Self::integration).
-pub struct Magento {
-    server: Server,
-    shop: Arc<Mutex<Installation>>,
-}
+pub type Magento = Simulated<Mutex<Installation>>;
 
 impl Magento {
     pub fn start() -> io::Result<Self> {
-        let shop = Arc::new(Mutex::new(Installation { database: Database::installed(), ..Installation::default() }));
-        let server = Server::start(shop.clone())?;
-        lock(&shop).clock = server.clock().clone();
-        Ok(Self { server, shop })
+        Self::serve(|clock| Mutex::new(Installation { database: Database::installed(), clock, ..Default::default() }))
     }
 
     fn shop(&self) -> MutexGuard<'_, Installation> {
-        lock(&self.shop)
+        lock(&self.service)
     }
 
     pub fn configure(&self, change: impl FnOnce(&mut MagentoOptions)) {
@@ -103,11 +98,8 @@ impl Magento {
         self.shop().access.integration.clone()
     }
 
-    /// Activates the integration with these credentials, or revokes it.
-    pub fn set_integration(&self, integration: Option<MagentoIntegration>) {
-        let access = &mut self.shop().access;
-        access.revoked = integration.is_none();
-        access.integration = integration.unwrap_or_default();
+    pub fn revoke_integration(&self) {
+        self.shop().access.revoked = true;
     }
 
     /// A bearer token that lasts four hours.
@@ -233,13 +225,5 @@ impl Magento {
     /// a dropped attribute, a label in place of an option id, and stock for an unknown SKU.
     pub fn violations(&self) -> Vec<String> {
         self.shop().database.violations.clone()
-    }
-}
-
-impl Deref for Magento {
-    type Target = Server;
-
-    fn deref(&self) -> &Server {
-        &self.server
     }
 }

@@ -3,10 +3,9 @@
 use bigdecimal::BigDecimal;
 use serde_json::{Value, json};
 
-use super::database::{Call, DEFAULT_VIEW, Database};
-use super::error::{Error, Outcome};
-use super::input::{decimal, id, list, merge, number, pick, text};
-use super::search::search_records;
+use super::{
+    Call, DEFAULT_VIEW, Database, Error, Outcome, decimal, id, list, merge, number, pick, search_records, text,
+};
 
 const COLUMNS: &str = "entity_id increment_id state status store_id customer_id customer_email customer_is_guest \
                        created_at updated_at grand_total base_grand_total order_currency_code ext_order_id";

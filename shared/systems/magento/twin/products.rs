@@ -3,11 +3,11 @@
 use bigdecimal::Signed;
 use serde_json::{Value, json};
 
-use super::database::{Call, Database, GLOBAL, Scoped, existing, with_custom_attributes};
-use super::error::{Error, Outcome};
-use super::input::{blank, decimal, id, list, merge, pick, text, url_key};
-use super::search::search;
-use crate::data::plain_text;
+use super::{
+    Call, Database, Error, GLOBAL, Outcome, Scoped, blank, decimal, existing, id, list, merge, pick, search, text,
+    url_key, with_custom_attributes,
+};
+use crate::plain_text;
 
 const FIELDS: [&str; 11] = [
     "id",

@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::auth::decode;
-use super::database::{Call, Database as Db};
-use super::error::Outcome;
+use super::{Call, Database as Db, Outcome};
+use crate::decode;
 
 type Handler = fn(&mut Db, &Call) -> Outcome;
 

@@ -5,10 +5,8 @@ use std::collections::BTreeMap;
 use jiff::civil::DateTime;
 use serde_json::{Map, Value, json};
 
-use super::database::Call;
-use super::error::{Error, Outcome};
-use super::input::{decimal, list};
-use crate::data::{Scalar, plain_text};
+use super::{Call, Error, Outcome, decimal, list};
+use crate::{Scalar, plain_text};
 
 const CONDITIONS: &str = "eq neq gt gteq lt lteq in nin like nlike null notnull from to finset nfinset moreq";
 

@@ -4,25 +4,20 @@ use std::sync::Mutex;
 
 use serde_json::{Value, json};
 
-use super::MagentoOptions;
 use super::auth::Access;
-use super::database::{Call, Database};
-use super::error::{Error, Outcome};
-use super::input::{arguments, list};
 use super::routes::{self, Route};
-use super::search::trim;
-use crate::server::{ListFaults, Reply, Service};
-use crate::{Clock, Request, lock};
+use super::{Call, Database, Error, MagentoOptions, Outcome, arguments, list, trim};
+use crate::{Clock, ListFaults, Reply, Request, Service, lock};
 
 const APACHE_404: &str = "<html><head><title>404 Not Found</title></head><body><h1>Not Found</h1>\
                           <p>The requested URL was not found on this server.</p></body></html>";
 
 #[derive(Default)]
-pub(super) struct Installation {
-    pub database: Database,
-    pub access: Access,
-    pub options: MagentoOptions,
-    pub clock: Clock,
+pub struct Installation {
+    pub(super) database: Database,
+    pub(super) access: Access,
+    pub(super) options: MagentoOptions,
+    pub(super) clock: Clock,
 }
 
 enum Work {

@@ -1,10 +1,8 @@
 //! `$batch`, which stops at its first failure.
 
-use super::call::{Answer, Call, Refusal, Version};
-use super::database::Database;
-use crate::Request;
+use super::{Answer, Call, Database, Refusal, Version};
 use crate::odata::multipart::{answer_part, change_set_part, head_and_body, header, join, split};
-use crate::server::Reply;
+use crate::{Reply, Request};
 
 struct Operation {
     /// Its `raw_path` is as it was written: relative, absolute or `$1`.

@@ -3,14 +3,9 @@
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::database::{Database, Key};
-use super::schema::{Kind, SUBSCRIPTIONS, SetSchema};
-use super::values::Merge;
-use super::{SapOptions, metadata, subscriptions};
-use crate::data::plain_text;
+use super::{Database, Key, Kind, Merge, SUBSCRIPTIONS, SapOptions, SetSchema, metadata, subscriptions};
 use crate::odata::{self, parser};
-use crate::server::{ListFaults, Reply, encode};
-use crate::{Entity, Request, Type};
+use crate::{Entity, ListFaults, Reply, Request, Type, encode, plain_text};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Version {

@@ -4,11 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use super::call::Refusal;
-use super::database::{Database, Key, SapChange, Set};
-use super::schema::{SetSchema, fields};
-use super::values::{Merge, scalar};
-use super::{State, User};
+use super::{Database, Key, Merge, Refusal, SapChange, Set, SetSchema, State, User, fields, scalar};
 use crate::lock;
 
 const BY_HAND: Merge = Merge { replaces_collections: true, privileged: true };
@@ -132,10 +128,6 @@ impl SapCompany {
 
     pub fn cancel(&self, set: &str, key: impl Into<Value>) {
         self.with(|database| database.close(set, &key_of(key), true));
-    }
-
-    pub fn close(&self, set: &str, key: impl Into<Value>) {
-        self.with(|database| database.close(set, &key_of(key), false));
     }
 
     pub fn get(&self, set: &str, key: impl Into<Value>) -> Option<Value> {

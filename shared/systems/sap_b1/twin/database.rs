@@ -7,11 +7,9 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use serde_json::{Value, json};
 
-use super::call::Refusal;
 use super::delivery::Feed;
-use super::schema::{Kind, SetSchema};
-use super::values::{Merge, amount, blank, number, rows, scalar};
-use crate::data::{Scalar, plain_text};
+use super::{Kind, Merge, Refusal, SetSchema, amount, blank, number, rows, scalar};
+use crate::{Scalar, plain_text};
 
 pub(super) type Key = Vec<Scalar>;
 pub(super) type Procedure = Arc<dyn Fn(&SapChange) -> Option<Value> + Send + Sync>;

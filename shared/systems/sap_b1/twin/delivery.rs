@@ -8,14 +8,8 @@ use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};
 use sha2::{Sha256, Sha384, Sha512};
 
-use super::call::Refusal;
-use super::database::{Database, SapChange};
-use super::schema::{SUBSCRIPTIONS, SetSchema};
-use super::values::rows;
-use super::{SapOptions, State};
-use crate::data::{Scalar, plain_text};
-use crate::lock;
-use crate::server::outbound::Outbound;
+use super::{Database, Refusal, SUBSCRIPTIONS, SapChange, SapOptions, SetSchema, State, rows};
+use crate::{Scalar, lock, outbound, plain_text};
 
 /// One request to a receiver.
 #[derive(Clone, Debug)]
@@ -181,7 +175,7 @@ impl Receiver {
         };
         let headers: Vec<_> = proof.iter().map(|(name, value)| (*name, value.as_str())).chain([header]).collect();
         let body = if method == "POST" { signed.into() } else { Vec::new() };
-        Outbound { method, url: &self.url, headers: &headers, body }.send()
+        outbound::send(method, &self.url, &headers, body)
     }
 }
 

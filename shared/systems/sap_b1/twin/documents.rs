@@ -3,10 +3,7 @@
 use bigdecimal::BigDecimal;
 use serde_json::{Value, json};
 
-use super::call::Refusal;
-use super::database::{Database, Key, children};
-use super::schema::{Kind, member};
-use super::values::{Merge, amount, number, rows, scalar};
+use super::{Database, Key, Kind, Merge, Refusal, amount, children, member, number, rows, scalar};
 
 const DEFAULT_WAREHOUSE: &str = "01";
 /// The object type of a delivery, whose invoice moves no stock again.

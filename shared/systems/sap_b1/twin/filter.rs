@@ -2,10 +2,9 @@
 
 use serde_json::Value;
 
-use super::schema::{Field, Kind, SetSchema, member};
-use super::values::{date, scalar, time};
-use crate::data::{Comparison, Scalar};
-use crate::odata::parser::tokens;
+use super::{Field, Kind, SetSchema, date, member, scalar, time};
+use crate::odata::parser::{comparison, tokens};
+use crate::{Comparison, Scalar};
 
 const MAX_DEPTH: usize = 100;
 
@@ -106,15 +105,8 @@ impl<'a> Parser<'a> {
             name if self.tokens.next_if_eq(&"(").is_some() => self.function(name),
             name => {
                 let field = self.shape.field(name)?;
-                let comparison = match self.next()? {
-                    "eq" => Comparison::Eq,
-                    "ne" => Comparison::Ne,
-                    "gt" => Comparison::Gt,
-                    "ge" => Comparison::Ge,
-                    "lt" => Comparison::Lt,
-                    "le" => Comparison::Le,
-                    other => return Err(format!("Invalid operator '{other}'")),
-                };
+                let word = self.next()?;
+                let comparison = comparison(word).ok_or_else(|| format!("Invalid operator '{word}'"))?;
                 let value = literal(self.next()?, field)?;
                 Ok(Filter::Compare(field, comparison, comparable(&field.kind, value, self.ignores_case)))
             }

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::call::Version;
-use super::database::Database;
-use super::schema::{ENUMS, Field, Kind, members};
+use super::{Database, ENUMS, Field, Kind, Version, members};
 
 pub(super) fn xml(database: &Database, version: Version) -> String {
     let mut types = BTreeSet::new();

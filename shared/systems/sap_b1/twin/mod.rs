@@ -15,7 +15,6 @@ mod subscriptions;
 mod values;
 
 use std::collections::BTreeMap;
-use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{io, thread};
@@ -23,14 +22,15 @@ use std::{io, thread};
 use jiff::tz::TimeZone;
 use serde_json::json;
 
+use call::{Answer, Call, Refusal, Version, etag, parse_key};
 pub use company::SapCompany;
 pub use database::SapChange;
+use database::{Database, Key, Set, children};
 pub use delivery::SapDelivery;
+use schema::{ENUMS, Field, Kind, SUBSCRIPTIONS, SetSchema, fields, member, members};
+use values::{Merge, amount, blank, date, number, rows, scalar, time};
 
-use crate::server::{ListFaults, Reply, Service};
-use crate::{Clock, LinkForm, Request, Server, lock};
-use call::{Answer, Call, Refusal, Version};
-use database::Database;
+use crate::{Clock, LinkForm, ListFaults, Reply, Request, Service, Simulated, lock};
 
 const MESSENGER_PAUSE: Duration = Duration::from_millis(50);
 
@@ -83,16 +83,13 @@ impl Default for SapOptions {
     }
 }
 
-/// SAP Business One, at `/b1s/v1` and `/b1s/v2`. For a self-signed certificate, see [`Server::serve_tls`].
+/// SAP Business One, at `/b1s/v1` and `/b1s/v2`. For a self-signed certificate, see [`crate::Server::serve_tls`].
 ///
 /// A posted document needs lines of existing items, an existing partner and, if it is an order, `DocDueDate`.
-pub struct SapB1 {
-    server: Server,
-    layer: Arc<ServiceLayer>,
-}
+pub type SapB1 = Simulated<ServiceLayer>;
 
 #[derive(Default)]
-struct ServiceLayer {
+pub struct ServiceLayer {
     state: Arc<Mutex<State>>,
     violations: Mutex<Vec<String>>,
     /// Held while delivering, which keeps events in order.
@@ -126,54 +123,49 @@ impl State {
 
 impl SapB1 {
     pub fn start() -> io::Result<Self> {
-        let layer = Arc::new(ServiceLayer::default());
-        let server = Server::start(layer.clone())?;
-        lock(&layer.state).clock = server.clock().clone();
-        let watched = Arc::downgrade(&layer);
-        thread::spawn(move || {
-            while let Some(layer) = watched.upgrade() {
-                if lock(&layer.state).options.delivers_by_itself {
-                    layer.deliver();
-                }
-                thread::sleep(MESSENGER_PAUSE);
+        let state = |clock| Arc::new(Mutex::new(State { clock, ..State::default() }));
+        let sap = Self::serve(|clock| ServiceLayer { state: state(clock), ..ServiceLayer::default() })?;
+        sap.repeat(MESSENGER_PAUSE, |layer| {
+            if lock(&layer.state).options.delivers_by_itself {
+                layer.deliver();
             }
         });
-        Ok(Self { server, layer })
+        Ok(sap)
     }
 
     /// Creates a company database if it is new, and in it a user with every authorization.
     pub fn company(&self, name: &str, user: &str, password: &str) -> SapCompany {
-        let company = SapCompany { state: self.layer.state.clone(), name: name.into() };
+        let company = SapCompany { state: self.service.state.clone(), name: name.into() };
         company.user(user, password, true);
         company
     }
 
     pub fn options(&self, change: impl FnOnce(&mut SapOptions)) {
-        change(&mut lock(&self.layer.state).options);
+        change(&mut lock(&self.service.state).options);
     }
 
     /// How many logins were tried, failed ones too.
     pub fn logins(&self) -> usize {
-        lock(&self.layer.state).sessions.attempts
+        lock(&self.service.state).sessions.attempts
     }
 
     pub fn expire_sessions(&self) {
-        lock(&self.layer.state).sessions.open.clear();
+        lock(&self.service.state).sessions.open.clear();
     }
 
     /// From now on, all sessions so far get 500, and so does a login that carries their `ROUTEID`.
     pub fn break_node(&self) {
-        lock(&self.layer.state).sessions.healthy_node += 1;
+        lock(&self.service.state).sessions.healthy_node += 1;
     }
 
     /// Sends the queued events of all companies, and gives each request made. Blocks meanwhile.
     pub fn deliver(&self) -> Vec<SapDelivery> {
-        self.layer.deliver()
+        self.service.deliver()
     }
 
     /// Loses the queued events, and tells how many there were.
     pub fn drop_events(&self) -> usize {
-        let mut state = lock(&self.layer.state);
+        let mut state = lock(&self.service.state);
         let feeds = state.databases.values_mut().flat_map(|database| database.feeds.values_mut());
         feeds.map(|feed| std::mem::take(&mut feed.queued).len()).sum()
     }
@@ -181,15 +173,7 @@ impl SapB1 {
     /// What clients did against the rules: malformed requests, unknown paths and properties, missing cookies,
     /// simultaneous logins, an `If-Match` that is ignored, and webhook calls on v1.
     pub fn violations(&self) -> Vec<String> {
-        lock(&self.layer.violations).clone()
-    }
-}
-
-impl Deref for SapB1 {
-    type Target = Server;
-
-    fn deref(&self) -> &Server {
-        &self.server
+        lock(&self.service.violations).clone()
     }
 }
 

@@ -4,13 +4,9 @@ use std::cmp::Ordering;
 
 use serde_json::{Map, Value, json};
 
-use super::call::{Answer, Call, Refusal, Version, etag};
-use super::database::Set;
 use super::filter::Filter;
-use super::schema::{Field, Kind, SetSchema};
-use super::values::scalar;
-use crate::data::Scalar;
-use crate::server::Reply;
+use super::{Answer, Call, Field, Kind, Refusal, Set, SetSchema, Version, etag, scalar};
+use crate::{Reply, Scalar};
 
 const OPTIONS: [&str; 8] = ["$filter", "$select", "$orderby", "$top", "$skip", "$count", "$inlinecount", "$format"];
 

@@ -6,9 +6,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::State;
-use super::call::{Answer, Call, Refusal};
-use crate::server::Reply;
+use super::{Answer, Call, Refusal, State};
+use crate::Reply;
 
 #[derive(Clone)]
 pub(super) struct Session {

@@ -4,15 +4,9 @@ use std::sync::Mutex;
 
 use serde_json::{Value, json};
 
-use super::State;
-use super::call::{Answer, Call, Refusal, parse_key};
-use super::database::Database;
 use super::delivery::Receiver;
-use super::schema::{SUBSCRIPTIONS, SetSchema};
-use super::values::rows;
-use crate::data::plain_text;
-use crate::lock;
-use crate::server::{Reply, outbound};
+use super::{Answer, Call, Database, Refusal, SUBSCRIPTIONS, SetSchema, State, parse_key, rows};
+use crate::{Reply, lock, outbound, plain_text};
 
 pub(super) const CATALOG: &str = "EventSubscriptionsService_GetEventCatalog";
 

@@ -4,9 +4,8 @@ use bigdecimal::{BigDecimal, RoundingMode};
 use jiff::civil::{Date, Time};
 use serde_json::Value;
 
-use super::call::Refusal;
-use super::schema::{Field, Kind, member};
-use crate::data::{Scalar, plain_text};
+use super::{Field, Kind, Refusal, member};
+use crate::{Scalar, plain_text};
 
 const DECIMAL_PLACES: i64 = 6;
 
