@@ -28,10 +28,7 @@ mod reading;
 mod real_servers;
 #[path = "../../shared/systems/sap_b1/tests/e2e/mod.rs"]
 mod sap;
-mod scene;
-mod serving;
 mod soak;
 mod storage;
-mod stored;
 mod support;
 mod triggers;

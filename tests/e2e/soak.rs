@@ -10,9 +10,7 @@ use erpsync_sandbox::{Fault, Request};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::scene::{FIND_CREATE_UPDATE, ODATA, Scene, UPSERT, code, item};
-use crate::serving::Serving;
-use crate::support::eventually;
+use crate::support::{FIND_CREATE_UPDATE, ODATA, Scene, Serving, UPSERT, code, eventually, item};
 
 const ROUTES: [&str; 2] = ["items", "orders"];
 /// The first are never deleted, since an empty source proves no delete.
@@ -186,7 +184,7 @@ fn delivered(scene: &Scene) -> [Vec<Value>; 2] {
     })
 }
 
-/// Returns up in silence, and leaves it to an assertion to show the difference.
+/// Gives up in silence, and leaves it to an assertion to show the difference.
 fn wait_for(mut is_reached: impl FnMut() -> bool) {
     let began = Instant::now();
     while !is_reached() && began.elapsed() < Duration::from_secs(120) {

@@ -8,13 +8,8 @@ const CREATES: &str = "find: 'GET /items?code=${payload.code}', create: POST /it
                        delete: 'DELETE /items/${id}?shop=${payload.shop}'";
 
 fn setup(server: &Server, target: &str) -> Setup {
-    Setup::new(
-        "rest",
-        &server.url,
-        "",
-        "key: id, list: GET /items",
-        &format!("target: {{connection: system, {target}}}"),
-    )
+    let target = format!("target: {{connection: system, {target}}}");
+    Setup::new("rest", &server.url, "", "key: id, list: GET /items", &target)
 }
 
 async fn write(

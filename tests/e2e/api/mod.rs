@@ -3,4 +3,4 @@
 mod openapi;
 mod remote;
 mod serve;
-pub(crate) mod tokens;
+mod tokens;

@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::api::tokens::create_token;
-use crate::serving::Serving;
-use crate::support::Project;
+use crate::support::{Project, Serving, create_token};
 
 #[track_caller]
 fn document(serving: &Serving) -> Value {

@@ -3,17 +3,8 @@
 use erpsync_sandbox::{Auth, Fault, Shop};
 use serde_json::{Value, json};
 
-use crate::api::tokens::create_token;
 use crate::delivery_queue::fixing::WITHOUT_FIND;
-use crate::scene::{ODATA, Scene, Setup, assert_has, code};
-use crate::serving::Serving;
-use crate::support::Project;
-
-fn with_token(token: &str) -> Project {
-    let mut project = Project::empty();
-    project.set_variable("ERPSYNC_TOKEN", token);
-    project
-}
+use crate::support::{ODATA, Project, Scene, Serving, Setup, assert_has, code, create_token};
 
 #[test]
 fn the_commands_work_on_a_deployment_and_leave_no_data_folder() {
@@ -21,7 +12,7 @@ fn the_commands_work_on_a_deployment_and_leave_no_data_folder() {
     scene.stock(3);
     scene.erp.set_auth(Auth::bearer("right"));
     let serving = Serving::start(&deployment);
-    let laptop = with_token(&create_token(&deployment, "full", "full"));
+    let laptop = Project::with_token(&create_token(&deployment, "full", "full"));
     let url = ["--url", &format!("{}/", serving.url())];
     let json = |args: &[&str]| laptop.json(&[&url, args].concat());
     let erp = "auth: {type: bearer, token: '${secrets.KEY}'}";
@@ -49,7 +40,8 @@ fn the_commands_work_on_a_deployment_and_leave_no_data_folder() {
     assert_eq!(json(&["rollback"])["revision"], 3);
     laptop.call(&[&url[..], &["cancel", run["run"].as_str().unwrap()]].concat()).exits(2).tells(&["ended already"]);
 
-    let reader = with_token(json(&["token", "create", "reader", "--execution", "read"])["token"].as_str().unwrap());
+    let reader =
+        Project::with_token(json(&["token", "create", "reader", "--execution", "read"])["token"].as_str().unwrap());
     assert_eq!(json(&["token", "list"])[1]["name"], "reader");
     reader.call(&["status", url[0], url[1]]).exits(0);
     reader.call(&["run", "items", url[0], url[1]]).exits(2).tells(&["403", "execution `full`"]);
@@ -63,7 +55,8 @@ fn the_commands_work_on_a_deployment_and_leave_no_data_folder() {
 
 #[test]
 fn a_wrong_call_or_a_redirect_sends_the_token_nowhere() {
-    let (server, elsewhere, laptop) = (Shop::start().unwrap(), Shop::start().unwrap(), with_token("erpsync_0"));
+    let (server, elsewhere, laptop) =
+        (Shop::start().unwrap(), Shop::start().unwrap(), Project::with_token("erpsync_0"));
     let url = server.url();
     Project::empty().call(&["status", "--url", url]).exits(2).tells(&["ERPSYNC_TOKEN"]);
     laptop.call(&["--url", url, "status", "--data", "here"]).exits(2).tells(&["not both"]);
@@ -104,7 +97,7 @@ fn following_a_run_rides_out_throttling_and_errors_and_never_nudges() {
         server.when(|_| true).nth(index + 1).then(Fault::reply(status, &[], &body.to_string()));
     }
 
-    assert_eq!(with_token("erpsync_0").json(&["run", "items", "--url", server.url()])["state"], "succeeded");
+    assert_eq!(Project::with_token("erpsync_0").json(&["run", "items", "--url", server.url()])["state"], "succeeded");
     let methods: Vec<String> = server.log().into_iter().map(|exchange| exchange.request.method).collect();
     assert_eq!(methods, ["POST", "GET", "GET", "GET", "GET", "GET"]);
 }

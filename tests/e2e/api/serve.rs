@@ -6,17 +6,14 @@ use std::net::TcpStream;
 use erpsync_sandbox::{Auth, Fault};
 use serde_json::{Value, json};
 
-use crate::api::tokens::create_token;
 use crate::interruptions::{await_first_checkpoint, until_a_checkpoint_is_due};
-use crate::scene::{ODATA, Scene, Setup, assert_has, code, is_page};
-use crate::serving::Serving;
-use crate::support::{Project, eventually};
+use crate::support::{
+    ODATA, Project, Scene, Serving, Setup, assert_has, code, create_token, eventually, is_page, stored,
+};
 
 #[track_caller]
 fn start_run(serving: &Serving, token: &str) -> Value {
-    let bearer = format!("Bearer {token}");
-    let headers = [("authorization", bearer.as_str()), ("content-type", "application/json")];
-    let mut answer = serving.request("POST", "/api/v1/routes/items/runs", &headers, r#"{"type":"full"}"#);
+    let mut answer = serving.call(token, "POST", "/routes/items/runs", r#"{"type":"full"}"#);
     assert_eq!(answer.status, 202, "{}", answer.body);
     answer.body["run"].take()
 }
@@ -111,7 +108,7 @@ fn it_notices_what_other_processes_apply_resume_and_set() {
 #[test]
 fn it_takes_up_the_run_of_a_process_that_has_gone_and_outlives_a_workers_error() {
     let scene = Scene::with_items(ODATA, 2);
-    let store = crate::stored::open(&scene);
+    let store = stored::open(&scene);
     let refuse_checkpoints = "CREATE TRIGGER trouble BEFORE INSERT ON items \
         WHEN CAST(new.name AS TEXT) = 'checkpoint' BEGIN SELECT RAISE(ABORT, 'disk trouble'); END";
     store.execute_batch(refuse_checkpoints).unwrap();

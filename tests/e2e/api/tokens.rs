@@ -7,9 +7,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::scene::{ODATA, Scene, assert_has};
-use crate::serving::{JsonResponse, Serving};
-use crate::support::{Project, eventually};
+use crate::support::{JsonResponse, ODATA, Project, Scene, Serving, assert_has, create_token, eventually, files_in};
 
 const CONFIGURE: &str = "configuration `full`";
 const READ: &str = "execution `read`";
@@ -73,25 +71,9 @@ const ENDPOINTS: [(&str, &str, &str); 52] = [
     ("GET", "/plan/routes/items", PLAN),
 ];
 
-#[track_caller]
-pub(crate) fn create_token(project: &Project, configuration: &str, execution: &str) -> String {
-    let name = format!("{configuration}-{execution}");
-    let created = project.json(&["token", "create", &name, "--configuration", configuration, "--execution", execution]);
-    assert_eq!(created["name"], name);
-    created["token"].as_str().expect("the token is text").to_owned()
-}
-
-fn call(serving: &Serving, token: &str, method: &str, path: &str, body: &str) -> JsonResponse {
-    let bearer = format!("Bearer {token}");
-    let headers = [("authorization", bearer.as_str()), ("content-type", "application/json")];
-    serving.request(method, &format!("/api/v1{path}"), &headers, body)
-}
-
 fn folder_holds(folder: &Path, text: &str) -> bool {
-    folder.read_dir().expect("a folder").map(|entry| entry.expect("an entry").path()).any(|path| match path.is_dir() {
-        true => folder_holds(&path, text),
-        false => String::from_utf8_lossy(&std::fs::read(path).expect("a file")).contains(text),
-    })
+    let read = |file| std::fs::read(folder.join(file)).expect("a file");
+    files_in(folder).into_iter().any(|file| String::from_utf8_lossy(&read(file)).contains(text))
 }
 
 #[test]
@@ -110,7 +92,7 @@ fn no_path_under_api_answers_without_a_valid_token() {
         let answer = serving.request("GET", "/api/v1/runs", &[("authorization", &wrong)], "");
         assert_eq!((answer.status, answer.body["error"].is_string()), (401, true));
     }
-    assert_eq!(call(&serving, &token, "GET", "/runs", "").status, 200);
+    assert_eq!(serving.call(&token, "GET", "/runs", "").status, 200);
     assert_eq!(["/healthz", "/nothing"].map(|path| serving.request("GET", path, &[], "").status), [200, 404]);
 
     let mut stream = TcpStream::connect(serving.url().trim_start_matches("http://")).unwrap();
@@ -136,7 +118,7 @@ fn each_endpoint_needs_its_permission_and_no_other() {
     for (configuration, execution, has) in tokens {
         let token = create_token(&scene, configuration, execution);
         for (method, path, needs) in ENDPOINTS {
-            let JsonResponse { status, body } = call(&serving, &token, method, path, "");
+            let JsonResponse { status, body } = serving.call(&token, method, path, "");
             let case = format!("{configuration}/{execution}: {method} {path}: {status} {body}");
             if has.contains(&needs) {
                 assert!(
@@ -165,11 +147,11 @@ fn a_token_is_shown_once_stored_as_a_hash_and_ends_when_revoked() {
     assert!(listed[1].is_null() && !listed.to_string().contains(random));
 
     let serving = Serving::start(&project);
-    assert_eq!(call(&serving, &token, "GET", "/runs", "").status, 200);
+    assert_eq!(serving.call(&token, "GET", "/runs", "").status, 200);
     project.call(&["token", "revoke", "none-read"]).exits(0);
     project.call(&["token", "revoke", "none-read"]).exits(2);
     let successor = create_token(&project, "none", "read");
-    assert_eq!([token, successor].map(|token| call(&serving, &token, "GET", "/runs", "").status), [401, 200]);
+    assert_eq!([token, successor].map(|token| serving.call(&token, "GET", "/runs", "").status), [401, 200]);
 }
 
 #[test]
@@ -191,14 +173,14 @@ fn a_run_is_accepted_and_a_bad_request_is_refused_in_json() {
         ("GET", "/nothing", "", 404),
         ("PUT", "/secrets/KEY", r#""bare-secret""#, 400),
     ] {
-        let answer = call(&serving, &token, method, path, body);
+        let answer = serving.call(&token, method, path, body);
         assert_eq!(answer.status, status, "{method} {path}");
         assert!(!answer.body["error"].as_str().unwrap().contains("bare-secret"));
     }
 
-    let started = call(&serving, &token, "POST", "/routes/items/runs", r#"{"type":"full"}"#);
+    let started = serving.call(&token, "POST", "/routes/items/runs", r#"{"type":"full"}"#);
     assert_eq!((started.status, &started.body["type"]), (202, &json!("full")));
     let run = format!("/runs/{}", started.body["run"].as_str().unwrap());
-    eventually("it ends", || (call(&serving, &token, "GET", &run, "").body["state"] == "succeeded").then_some(()));
+    eventually("it ends", || (serving.call(&token, "GET", &run, "").body["state"] == "succeeded").then_some(()));
     scene.assert_in_step();
 }

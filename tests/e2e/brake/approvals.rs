@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{BY_COUNTRY, BrakeScene, PRICED, ROWS, items, sorted};
-use crate::scene::code;
+use crate::support::code;
 
 #[test]
 fn allowing_what_is_held_does_not_allow_what_has_gone_wrong_since() {

@@ -3,9 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{BY_COUNTRY, BrakeScene, PRICED, ROWS, items, row, sorted};
-use crate::scene::{assert_has, code};
-use crate::serving::Serving;
-use crate::support::eventually;
+use crate::support::{Serving, assert_has, code, eventually};
 
 const NULL_PRICE: &str = "map: {name: '${Name}', price: '${Size.Cost}'}";
 
@@ -156,8 +154,7 @@ fn with_body(rules: &str, field: &str, of_target: &str) -> String {
 #[test]
 fn a_body_cannot_read_what_the_map_never_makes() {
     let site = BrakeScene::stocked(&[with_body(PRICED, "status", "on_delete: {set: {status: 2}}")]);
-    site.write("erpsync.yaml", site.text(&[with_body(PRICED, "Price", "")]));
-    site.call(&["check"]).exits(2).tells(&["`payload.Price`", "`price`"]);
+    site.check_file(site.text(&[with_body(PRICED, "Price", "")])).exits(2).tells(&["`payload.Price`", "`price`"]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use erpsync_sandbox::{Entity, TimestampStyle, Type};
 use serde_json::{Value, json};
 
 use super::{BY_COUNTRY, BrakeScene, NO_WRITES, PRICED, ROWS, items, route, row, sorted, source, target};
-use crate::scene::{assert_has, code};
+use crate::support::{assert_has, code};
 
 #[test]
 fn a_mapped_field_that_vanishes_is_held_listed_and_sent_once_it_is_allowed() {

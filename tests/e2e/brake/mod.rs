@@ -12,8 +12,7 @@ use std::ops::{Deref, Range};
 use erpsync_sandbox::Collection;
 use serde_json::{Value, json};
 
-use crate::scene::{REST, Scene, assert_has, code};
-use crate::support::Ended;
+use crate::support::{Ended, REST, Scene, assert_has, code};
 
 const ROWS: usize = 40;
 const NO_WRITES: [&str; 0] = [];
@@ -66,8 +65,7 @@ impl BrakeScene {
     /// The plan for these routes, by route. They are then activated.
     #[track_caller]
     fn plan(&self, routes: &[String]) -> Value {
-        self.write("erpsync.yaml", self.text(routes));
-        self.call(&["apply"]).exits(0);
+        self.draft(self.text(routes));
         let plan = self.json(&["plan"]);
         self.call(&["activate"]).exits(0);
         let routes = plan["routes"].as_array().expect("a list").iter();

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{BrakeScene, ROWS, items, route, source, target};
-use crate::scene::assert_has;
+use crate::support::assert_has;
 
 fn with_parts(parent: String, part_map: &str) -> Vec<String> {
     vec![parent, route("parts", &[&source("Items"), &target("parts", ""), part_map])]

@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::serving::Serving;
-use crate::support::{Project, eventually};
+use crate::support::{Project, Serving, eventually};
 
 /// What each step showed, by its name.
 fn steps_of(name: &str) -> Value {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::scene::{ODATA, Scene, code};
+use crate::support::{ODATA, Scene, code, create_token};
 
 #[test]
 fn the_difference_of_two_versions_names_rows_and_fields_in_either_direction() {
@@ -32,7 +32,7 @@ fn the_audit_lists_what_was_done_and_neither_what_was_refused_nor_a_secret() {
     scene.run(&["--type", "full", "--allow-deletes"]).exits(0);
     scene.call(&["pause", "items"]).exits(0);
     scene.call(&["pause", "other"]).exits(2);
-    let token = crate::api::tokens::create_token(&scene, "read", "read");
+    let token = create_token(&scene, "read", "read");
 
     let audit = scene.list(&["audit"]);
     let actions = Vec::from_iter(audit.iter().map(|entry| entry["action"].as_str().unwrap()));

@@ -12,8 +12,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::scene::{ODATA, Scene, Setup, assert_has, code};
-use crate::support::Project;
+use crate::support::{ODATA, Project, Scene, Setup, assert_has, code};
 
 #[track_caller]
 fn assert_fields(document: &Value, names: &str) {

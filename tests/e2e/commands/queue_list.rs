@@ -3,7 +3,7 @@
 use erpsync_sandbox::Fault;
 use serde_json::json;
 
-use crate::scene::{ODATA, Scene, Setup, assert_has, code};
+use crate::support::{ODATA, Scene, Setup, assert_has, code};
 
 /// The lines under the header, with single spaces.
 fn listed(scene: &Scene, flags: &[&str]) -> Vec<String> {

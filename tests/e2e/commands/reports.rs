@@ -3,7 +3,7 @@
 use erpsync_sandbox::TimestampStyle;
 use serde_json::json;
 
-use crate::scene::{ODATA, Scene, Setup, assert_has, code, item, items};
+use crate::support::{ODATA, Scene, Setup, assert_has, code, item, items};
 
 const TRICKLED: Setup<'static> = Setup {
     erp: "webhook: {scheme: token, secret: '${secrets.HOOK}'}",

@@ -6,9 +6,7 @@ use erpsync_sandbox::Fault;
 use serde_json::{Value, json};
 
 use crate::interruptions::until_a_checkpoint_is_due;
-use crate::scene::{ODATA, Scene, Setup, assert_has, code, is_page};
-use crate::serving::Serving;
-use crate::support::eventually;
+use crate::support::{ODATA, Scene, Serving, Setup, assert_has, code, eventually, is_page};
 
 const RUN: [&str; 3] = ["run", "items", "--json"];
 
@@ -42,8 +40,7 @@ fn resume_works_off_what_was_collected_before_it_returns() {
     let erp = "webhook: {scheme: token, header: X-Token, secret: '${secrets.HOOK}'}";
     scene.activate(&(scene.config(Setup { erp, ..ODATA }) + "    triggers: [{event: [changed]}]\n"));
     scene.set_secret("HOOK", "a-long-token-for-the-webhook");
-    scene.stock(3);
-    scene.sync();
+    scene.load(3);
     scene.items.edit(code(1), json!({"Name": "Edited"}));
     let serving = Serving::start(&scene);
     let event = |entity: &str| json!({"entity": entity, "key": code(1), "operation": "changed", "partition": "nl"});
@@ -74,8 +71,7 @@ fn a_run_on_a_paused_route_tries_a_target_that_is_down_and_exits_3() {
         assert!(!scene.shop.log().is_empty());
     }
     scene.shop.clear_faults();
-    scene.sync();
-    scene.assert_in_step();
+    scene.sync_in_step();
 }
 
 #[test]
@@ -85,8 +81,7 @@ fn a_cancelled_read_stops_and_makes_no_version() {
     // A read checks for a cancellation at its checkpoints.
     scene.erp.when(is_page).nth(3).then(until_a_checkpoint_is_due());
     let page = scene.erp.when(is_page).nth(2).then(Fault::Hang);
-    let running = scene.spawn(&RUN);
-    page.arrived_blocking();
+    let running = scene.spawn_until(&RUN, &page);
     scene.cancel_latest();
     page.release();
     assert_eq!(running.wait().exits(1).json()["state"], "cancelled");
@@ -96,8 +91,7 @@ fn a_cancelled_read_stops_and_makes_no_version() {
 
     scene.erp.clear_faults();
     scene.cap_pages(100);
-    scene.sync();
-    scene.assert_in_step();
+    scene.sync_in_step();
     scene.call(&["cancel", "nothing"]).exits(2).tells(&["no run"]);
 }
 
@@ -107,8 +101,7 @@ fn a_cancelled_delivery_stops_and_leaves_the_rest_in_the_queue() {
     // A pass checks for a cancellation about once a second.
     scene.shop.when(|_| true).nth(3).then(Fault::before(|_| std::thread::sleep(Duration::from_millis(1100))));
     let write = scene.shop.when(|_| true).nth(2).then(Fault::Hang);
-    let running = scene.spawn(&RUN);
-    write.arrived_blocking();
+    let running = scene.spawn_until(&RUN, &write);
     scene.cancel_latest();
     write.release();
     assert_eq!(running.wait().exits(1).json()["state"], "cancelled");

@@ -3,7 +3,7 @@
 use erpsync_sandbox::Fault;
 use serde_json::{Value, json};
 
-use crate::scene::{ODATA, Scene, Setup, assert_has, code, is_page};
+use crate::support::{ODATA, Scene, Setup, assert_has, code, is_page};
 
 /// A configuration that shows its name in what it reads and in what it sends.
 fn edition(scene: &Scene, name: &str) -> String {
@@ -84,8 +84,7 @@ fn a_run_reads_and_maps_with_the_configuration_that_it_started_with() {
     scene.cap_pages(2);
     scene.call(&["resume", "items"]).exits(0);
     let first_page = scene.erp.when(is_page).once().then(Fault::Hang);
-    let running = scene.spawn(&["run", "items", "--json"]);
-    first_page.arrived_blocking();
+    let running = scene.spawn_until(&["run", "items", "--json"], &first_page);
     scene.activate(&edition(&scene, "two"));
     first_page.release();
     assert_has(&running.wait().exits(0).json()["partitions"][0], json!({"inserted": 4}));

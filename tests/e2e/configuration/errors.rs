@@ -2,8 +2,7 @@
 
 use serde_json::json;
 
-use crate::scene::{ODATA, Scene, assert_has};
-use crate::support::Project;
+use crate::support::{ODATA, Project, Scene, assert_has};
 
 const VALID: &str = "version: 1
 connections:
@@ -36,8 +35,7 @@ fn a_mistake_exits_2_with_its_line_and_fix() {
     for (right, wrong, line, help) in mistakes {
         let text = VALID.replace(right, wrong);
         for text in [as_notepad_saves(&text), text] {
-            project.write("erpsync.yaml", text);
-            project.call(&["check"]).exits(2).tells(&[&format!("erpsync.yaml:{line}:"), help]);
+            project.check_file(text).exits(2).tells(&[&format!("erpsync.yaml:{line}:"), help]);
 
             let refusal = project.call(&["apply", "--activate", "--json"]).exits(2).json();
             assert!(refusal["error"].is_string(), "{refusal}");
@@ -53,8 +51,7 @@ fn a_file_that_is_missing_empty_or_no_text_exits_2() {
     let project = Project::empty();
     project.call(&["check"]).exits(2).tells(&["erpsync.yaml"]);
     for content in [&b""[..], b"\xff\x00\xfe\x80", b"[1, 2]"] {
-        project.write("erpsync.yaml", content);
-        project.call(&["check"]).exits(2).tells(&["erpsync.yaml"]);
+        project.check_file(content).exits(2).tells(&["erpsync.yaml"]);
     }
 }
 
@@ -63,8 +60,7 @@ fn a_refused_file_leaves_the_active_configuration_at_work() {
     let scene = Scene::with_items(ODATA, 2);
     scene.write("erpsync.yaml", "version: 2");
     scene.call(&["apply", "--activate"]).exits(2);
-    scene.sync();
-    scene.assert_in_step();
+    scene.sync_in_step();
 }
 
 #[test]

@@ -3,14 +3,9 @@
 use erpsync_sandbox::Fault;
 use serde_json::json;
 
-use crate::scene::{ODATA, Scene, Setup, UPSERT, assert_has, code};
+use crate::support::{ODATA, Scene, Setup, UPSERT, assert_has, code};
 
 const MAP: &str = "title: '${Name}', price: '${Price}', unit: piece";
-
-fn draft(scene: &Scene, config: &str) {
-    scene.write("erpsync.yaml", config);
-    scene.call(&["apply"]).exits(0);
-}
 
 fn assert_no_requests(scene: &Scene) {
     assert_eq!((scene.erp.take_log().len(), scene.shop.take_log().len()), (0, 0));
@@ -27,10 +22,7 @@ fn a_plan_makes_no_request_and_counts_what_the_remap_then_sends() {
     }
     scene.activate(&config(MAP, "    released: ${Code != 'A-006'}\n"));
     scene.sync();
-    draft(
-        &scene,
-        &config("title: '${Name}', price: '${Price * 2}', unit: piece", "    released: ${Code != 'A-007'}\n"),
-    );
+    scene.draft(config("title: '${Name}', price: '${Price * 2}', unit: piece", "    released: ${Code != 'A-007'}\n"));
     scene.erp.take_log();
     scene.shop.take_log();
 
@@ -71,7 +63,7 @@ fn a_plan_does_not_promise_what_is_parked_or_waits() {
     scene.call(&["remap", "items"]).exits(3);
     assert_eq!(scene.take_writes(), [""; 0]);
 
-    draft(&scene, &scene.config(Setup { map: "title: '${Name}'", target: "create: POST /orders", ..ODATA }));
+    scene.draft(scene.config(Setup { map: "title: '${Name}'", target: "create: POST /orders", ..ODATA }));
     assert_has(&scene.json(&["plan"])["routes"][0]["counts"], json!({"create": 1, "fail": 0, "wait": 1}));
     scene.call(&["activate"]).exits(0);
     scene.call(&["remap", "items"]).exits(3);
@@ -87,7 +79,7 @@ fn a_plan_says_what_it_cannot_count_and_when_links_start_afresh() {
     scene.shop.take_log();
 
     let shop = "auth: {type: bearer, token: '${secrets.NEW}'}";
-    draft(&scene, &scene.config(Setup { target: "upsert: 'PUT /stock/${id}'", shop, ..ODATA }));
+    scene.draft(scene.config(Setup { target: "upsert: 'PUT /stock/${id}'", shop, ..ODATA }));
     scene.call(&["plan"]).exits(0).prints(&["links start afresh", "+ connections.shop.auth\n"]);
     assert_has(&scene.json(&["plan"])["routes"][0]["counts"], json!({"create": 2, "delete": 0}));
     assert_no_requests(&scene);

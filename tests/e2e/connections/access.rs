@@ -3,7 +3,7 @@
 use erpsync_sandbox::{Auth, Fault};
 use serde_json::json;
 
-use crate::scene::{ODATA, Scene, Setup, assert_has, code, is_page};
+use crate::support::{ODATA, Scene, Setup, assert_has, code, is_page};
 
 const SECRET: &str = "s3cr3t+with/odd=signs";
 const BEARER: &str = "auth: {type: bearer, token: '${secrets.KEY}'}";
@@ -36,8 +36,7 @@ fn each_kind_of_auth_is_refused_with_a_wrong_secret_and_admitted_with_the_right_
         scene.call(&["check", "--connect"]).exits(1);
         scene.set_secret("KEY", SECRET);
         scene.call(&["check", "--connect"]).exits(0);
-        scene.sync();
-        scene.assert_in_step();
+        scene.sync_in_step();
     }
 }
 
@@ -51,8 +50,7 @@ fn a_token_that_expires_during_a_read_is_replaced_once() {
     scene.cap_pages(3);
     let clock = scene.erp.clock().clone();
     scene.erp.when(is_page).once().then(Fault::after(move |_| clock.set("2031-05-06T12:00:00Z")));
-    scene.sync();
-    scene.assert_in_step();
+    scene.sync_in_step();
     assert_eq!(scene.erp.tokens_issued(), 2);
 }
 
@@ -103,8 +101,7 @@ fn a_short_retry_after_is_waited_for_on_both_sides() {
     scene.cap_pages(2);
     let read = scene.erp.when(is_page).nth(2).then(Fault::retry_after(429, 1));
     let write = scene.shop.when(|_| true).nth(2).then(Fault::retry_after(503, 1));
-    scene.sync();
-    scene.assert_in_step();
+    scene.sync_in_step();
     assert_eq!((read.hits(), write.hits()), (1, 1));
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use erpsync_sandbox::Fault;
 
-use crate::scene::{ODATA, Scene, Setup};
+use crate::support::{ODATA, Scene, Setup};
 
 /// Adds the route `twins`, which sends the same items to the same shop in a lane of its own.
 fn two_lanes(limits: &str, items: usize) -> Scene {
@@ -25,8 +25,7 @@ fn two_processes_share_the_concurrency() {
     let scene = two_lanes("limits: {concurrency: 4}", 30);
     scene.shop.set_latency(Duration::from_millis(20));
     let stuck = scene.shop.when(|request| request.path.ends_with("/A-000")).once().then(Fault::Hang);
-    let first = scene.spawn(&["run", "items"]);
-    stuck.arrived_blocking();
+    let first = scene.spawn_until(&["run", "items"], &stuck);
 
     // It ends while the first process is still in the middle of a request.
     scene.call(&["run", "twins"]).exits(0);

@@ -5,8 +5,7 @@ use std::ops::Deref;
 use erpsync_sandbox::{Auth, Erp, Fault, Request, RestPaging, TimestampStyle};
 use serde_json::{Value, json};
 
-use crate::scene::{item, items};
-use crate::support::{Ended, Project};
+use crate::support::{Project, item, items};
 
 /// An ERP with the companies `be`, `demo` and `nl`, of which `demo` is left out.
 struct Companies {
@@ -48,11 +47,6 @@ routes:
     }
 
     #[track_caller]
-    fn run(&self) -> Ended {
-        self.call(&["run", "items", "--json"])
-    }
-
-    #[track_caller]
     fn known(&self) -> Vec<String> {
         names(&self.json(&["partitions", "items"]))
     }
@@ -83,9 +77,9 @@ fn is_list(request: &Request) -> bool {
 fn a_new_company_is_picked_up_by_the_next_run_and_an_excepted_one_never() {
     for service in ["odata/v4", "odata/v2", "rest"] {
         let companies = Companies::new(service);
-        assert_eq!(names(&companies.run().exits(0).json()["partitions"]), ["be", "nl"]);
+        assert_eq!(names(&companies.run(&[]).exits(0).json()["partitions"]), ["be", "nl"]);
         companies.found("Ä & Söhne/2");
-        assert_eq!(names(&companies.run().exits(0).json()["partitions"]), ["be", "nl", "Ä & Söhne/2"]);
+        assert_eq!(names(&companies.run(&[]).exits(0).json()["partitions"]), ["be", "nl", "Ä & Söhne/2"]);
         assert_eq!(companies.rows("items").len(), 3);
         assert!(!companies.was_asked_about("demo"));
     }
@@ -94,16 +88,16 @@ fn a_new_company_is_picked_up_by_the_next_run_and_an_excepted_one_never() {
 #[test]
 fn a_vanished_company_keeps_its_data_and_is_read_again_when_it_is_back() {
     let companies = Companies::new("odata/v4");
-    companies.run().exits(0);
+    companies.run(&[]).exits(0);
     companies.erp.remove_company("be");
     companies.erp.take_log();
-    companies.run().exits(0);
+    companies.run(&[]).exits(0);
     assert!(!companies.was_asked_about("be"));
     assert_eq!(companies.known(), ["be", "nl"]);
     assert_eq!(companies.list(&["rows", "items", "--partition", "be"]).len(), 1);
 
     companies.found("be");
-    companies.run().exits(0);
+    companies.run(&[]).exits(0);
     assert!(companies.was_asked_about("be"));
 }
 
@@ -111,14 +105,14 @@ fn a_vanished_company_keeps_its_data_and_is_read_again_when_it_is_back() {
 fn a_failing_list_is_an_error_that_deletes_nothing_and_stops_no_known_company() {
     let companies = Companies::new("odata/v4");
     let refusal = companies.erp.when(is_list).then(Fault::status(403));
-    companies.run().exits(1).tells(&["could not list its partitions", "403"]);
+    companies.run(&[]).exits(1).tells(&["could not list its partitions", "403"]);
     refusal.clear();
-    companies.run().exits(0);
+    companies.run(&[]).exits(0);
     let rows = companies.rows("items");
 
     for (good_pages, fault, cause) in [(1, Fault::html(), "HTML"), (0, Fault::EmptyList, "lists none")] {
         companies.erp.when(is_list).skip(good_pages).then(fault);
-        let report = companies.run().exits(1).tells(&["could not list its partitions", cause]).json();
+        let report = companies.run(&[]).exits(1).tells(&["could not list its partitions", cause]).json();
         assert_eq!(names(&report["partitions"]), ["be", "nl"]);
         assert_eq!(companies.rows("items"), rows);
         companies.erp.clear_faults();
@@ -128,9 +122,9 @@ fn a_failing_list_is_an_error_that_deletes_nothing_and_stops_no_known_company() 
 #[test]
 fn an_unfit_name_is_reported_and_kept_from_the_terminal() {
     let companies = Companies::new("odata/v4");
-    companies.run().exits(0);
+    companies.run(&[]).exits(0);
     companies.erp.companies().put(json!({"Code": "red\u{1b}[31m"}));
-    let ended = companies.run().exits(1).tells(&["red", "no control characters"]);
+    let ended = companies.run(&[]).exits(1).tells(&["red", "no control characters"]);
     assert!(!ended.stderr.contains('\u{1b}'));
     assert_eq!(companies.known(), ["be", "nl"]);
 }
@@ -151,8 +145,7 @@ fn a_plan_covers_companies_that_were_listed_after_the_draft() {
     let companies = Companies::new("odata/v4");
     let config = std::fs::read_to_string(companies.path("erpsync.yaml")).unwrap();
     let target = "    target: {connection: erp, partition: '${partition}', upsert: 'PUT /Copies/${id}'}\n";
-    companies.write("erpsync.yaml", config + target);
-    companies.call(&["apply"]).exits(0);
-    companies.run().exits(0);
+    companies.draft(config + target);
+    companies.run(&[]).exits(0);
     assert_eq!(companies.json(&["plan"])["routes"][0]["counts"]["create"], 2);
 }

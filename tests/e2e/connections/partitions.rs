@@ -3,7 +3,7 @@
 use erpsync_sandbox::{Fault, TimestampStyle};
 use serde_json::json;
 
-use crate::scene::{ODATA, Scene, Setup, assert_has, item, items};
+use crate::support::{ODATA, Scene, Setup, assert_has, item, items};
 
 #[test]
 fn one_failing_partition_stops_no_other() {

@@ -6,12 +6,8 @@ use erpsync_sandbox::Fault;
 use serde_json::{Value, json};
 
 use super::Visitor;
-use crate::api::tokens::create_token;
 use crate::delivery_queue::fixing::WITHOUT_FIND;
-use crate::scene::{ODATA, Scene, Setup, assert_has, code};
-use crate::serving::Serving;
-use crate::stored::age_store;
-use crate::support::eventually;
+use crate::support::{ODATA, Scene, Serving, Setup, age_store, assert_has, code, create_token, eventually};
 
 impl Visitor<'_> {
     /// The hidden fields of the page's first form that goes to `action` and holds `text`.
@@ -54,8 +50,7 @@ fn with_unknown_outcome() -> Scene {
 fn an_approval_covers_only_the_deletes_that_were_held() {
     let scene = Scene::new(ODATA);
     let lose = |numbers: std::ops::Range<usize>| numbers.for_each(|number| scene.items.delete(code(number)));
-    scene.stock(40);
-    scene.sync();
+    scene.load(40);
     lose(0..12);
     scene.run_full().exits(3);
     let serving = Serving::start(&scene);
@@ -99,8 +94,7 @@ fn a_rollback_or_an_activation_takes_only_the_configuration_that_was_shown() {
     assert!(visitor.request("GET", "configuration", "").text.contains("edition: second"));
 
     let apply = |map| {
-        scene.write("erpsync.yaml", edition(map));
-        scene.call(&["apply"]).exits(0);
+        scene.draft(edition(map));
     };
     apply("edition: mine");
     let activation = visitor.form("plan", "activate", "");
@@ -125,7 +119,7 @@ fn saying_twice_that_the_target_lacks_a_record_creates_it_once() {
     assert!(visitor.request("GET", "audit", "").text.contains("Zange"));
     let token = create_token(&scene, "full", "none");
     let page = Visitor::sign_in(&serving, &token).request("GET", "audit", "").text;
-    let list = serving.request("GET", "/api/v1/audit", &[("authorization", &format!("Bearer {token}"))], "").body;
+    let list = serving.get_as(&token, "/api/v1/audit").body;
     for text in [page, list.to_string()] {
         assert!(text.contains("linked") && !text.contains("Zange"), "a key needs execution `read`: {text}");
     }

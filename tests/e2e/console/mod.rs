@@ -5,10 +5,7 @@ mod actions;
 use reqwest::header::HeaderMap;
 use serde_json::json;
 
-use crate::api::tokens::create_token;
-use crate::scene::{ODATA, Scene, Setup, code};
-use crate::serving::Serving;
-use crate::support::eventually;
+use crate::support::{ODATA, Scene, Serving, Setup, code, create_token, eventually};
 
 /// The method, the address, and the least levels for configuration and execution.
 const PAGES: [(&str, &str, &str, &str); 27] = [
@@ -185,8 +182,7 @@ fn a_session_ends_with_sign_out_and_with_its_token() {
     let [brief, long] = [&brief, &long].map(|created| created["token"].as_str().unwrap());
     let visitor = Visitor::sign_in(&serving, brief);
     eventually("the token expires", || visitor.request("GET", "", "").leads_to_sign_in().then_some(()));
-    let call =
-        |token| serving.request("GET", "/api/v1/runs", &[("authorization", &format!("Bearer {token}"))], "").status;
+    let call = |token| serving.get_as(token, "/api/v1/runs").status;
     assert_eq!([call(brief), call(long)], [401, 200]);
 }
 
@@ -201,8 +197,7 @@ fn a_credential_written_in_the_configuration_is_hidden_from_those_who_may_only_r
     for page in ["configuration", "configuration?revision=2", "connections", "plan", "audit"] {
         assert!(!visitor.request("GET", page, "").text.contains("written-in-the-open"), "{page}");
     }
-    let file =
-        serving.request("GET", "/api/v1/config/revisions/2", &[("authorization", &format!("Bearer {token}"))], "");
+    let file = serving.get_as(&token, "/api/v1/config/revisions/2");
     assert!(file.status == 200 && !file.body.to_string().contains("written-in-the-open"));
 }
 
@@ -267,8 +262,7 @@ fn a_run_shows_how_the_fields_changed() {
 
 #[test]
 fn the_pages_offer_only_kept_versions_and_say_what_became_of_the_others() {
-    let scene = Scene::new(ODATA);
-    scene.activate(&(scene.config(ODATA) + "    keep: {versions: 2, days: 0}\n"));
+    let scene = Scene::extended(ODATA, "    keep: {versions: 2, days: 0}\n");
     for number in 0..4 {
         scene.items.put(json!({"Code": code(number)}));
         scene.sync();
@@ -284,7 +278,6 @@ fn the_pages_offer_only_kept_versions_and_say_what_became_of_the_others() {
         assert!(status == 404 && text.contains("is no longer kept"), "{stale}: {text}");
     }
 
-    scene.write("erpsync.yaml", scene.config(ODATA).replace("  items:", "  others:"));
-    scene.call(&["apply"]).exits(0);
+    scene.draft(scene.config(ODATA).replace("  items:", "  others:"));
     assert!(visitor.request("GET", "plan", "").text.contains("erpsync purge items"));
 }

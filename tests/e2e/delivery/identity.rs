@@ -1,9 +1,9 @@
 //! Records that want the same id in the target, or another id than before.
 
 use erpsync_sandbox::{Entity, Fault, Type};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::scene::{ODATA, REST, Scene, Setup, UPSERT, assert_has, code};
+use crate::support::{ODATA, REST, Scene, Setup, UPSERT, assert_has, code};
 
 fn by_name(delete: &str) -> Scene {
     let target = format!("id: '${{payload.Name}}', upsert: 'PUT /products/${{id}}', {delete}");
@@ -11,10 +11,6 @@ fn by_name(delete: &str) -> Scene {
 }
 
 const DELETE: &str = "delete: 'DELETE /products/${id}'";
-
-fn codes(scene: &Scene) -> Value {
-    scene.products.records().into_iter().map(|(id, product)| (id, product["Code"].clone())).collect()
-}
 
 #[test]
 fn a_record_made_anew_under_another_key_survives_the_delete_of_the_old_one() {
@@ -31,7 +27,7 @@ fn a_record_made_anew_under_another_key_survives_the_delete_of_the_old_one() {
         assert!(entry["error"].as_str().unwrap().contains("belongs to `old`"), "{entry}");
 
         scene.run_full().exits(0);
-        assert_eq!(codes(&scene), json!({"anvil": "new"}));
+        assert_eq!(scene.product_field("Code"), json!({"anvil": "new"}));
     }
 }
 
@@ -50,7 +46,7 @@ fn the_old_id_is_deleted_when_it_changes() {
     scene.sync();
     scene.items.edit("a", json!({"Name": "hammer"}));
     scene.sync();
-    assert_eq!(codes(&scene), json!({"hammer": "a"}));
+    assert_eq!(scene.product_field("Code"), json!({"hammer": "a"}));
 }
 
 fn with_names(delete: &str, names: &[(&str, &str)]) -> Scene {
@@ -70,7 +66,7 @@ fn records_can_swap_their_ids() {
         let scene = with_names(delete, &[("a", "x"), ("b", "y"), ("c", "z")]);
         rename(&scene, &[("a", "y"), ("b", "z"), ("c", "x")]);
         scene.sync();
-        assert_eq!(codes(&scene), json!({"x": "c", "y": "a", "z": "b"}));
+        assert_eq!(scene.product_field("Code"), json!({"x": "c", "y": "a", "z": "b"}));
     }
 }
 
@@ -79,10 +75,10 @@ fn a_record_whose_new_id_is_taken_stays_under_its_old_one() {
     let scene = with_names(DELETE, &[("a", "x"), ("b", "y")]);
     rename(&scene, &[("a", "y")]);
     scene.run(&[]).exits(3);
-    assert_eq!(codes(&scene), json!({"x": "a", "y": "b"}));
+    assert_eq!(scene.product_field("Code"), json!({"x": "a", "y": "b"}));
     rename(&scene, &[("b", "z")]);
     scene.sync();
-    assert_eq!(codes(&scene), json!({"y": "a", "z": "b"}));
+    assert_eq!(scene.product_field("Code"), json!({"y": "a", "z": "b"}));
 }
 
 #[test]
@@ -93,7 +89,7 @@ fn a_record_keeps_its_old_id_while_a_request_for_it_may_land() {
     scene.sync();
     rename(&scene, &[("a", "y")]);
     scene.run(&[]).exits(3);
-    assert_eq!(codes(&scene), json!({"x": "a"}));
+    assert_eq!(scene.product_field("Code"), json!({"x": "a"}));
     assert_has(&scene.list(&["queue", "list"])[0], json!({"status": "id_in_use", "attempts": 0}));
 }
 
@@ -104,14 +100,14 @@ fn a_kept_record_leaves_alone_the_one_that_has_taken_its_id() {
     rename(&scene, &[("b", "x")]);
     scene.run_full().exits(0);
     scene.call(&["queue", "retry", "--status", "kept"]).exits(0);
-    assert_eq!(codes(&scene), json!({"x": "b"}));
+    assert_eq!(scene.product_field("Code"), json!({"x": "b"}));
 
     scene.items.delete("b");
     rename(&scene, &[("c", "x")]);
     scene.run_full().exits(0);
     rename(&scene, &[("b", "z")]);
     scene.sync();
-    assert_eq!(codes(&scene), json!({"x": "c", "z": "b"}));
+    assert_eq!(scene.product_field("Code"), json!({"x": "c", "z": "b"}));
 }
 
 #[test]
@@ -121,7 +117,7 @@ fn link_clear_gets_past_an_old_id_that_the_shop_will_not_delete() {
     rename(&scene, &[("a", "y")]);
     scene.run(&[]).exits(3);
     scene.call(&["link", "clear", "items", "a"]).exits(0);
-    assert_eq!(codes(&scene), json!({"x": "a", "y": "a"}));
+    assert_eq!(scene.product_field("Code"), json!({"x": "a", "y": "a"}));
 }
 
 #[test]

@@ -3,8 +3,7 @@
 use erpsync_sandbox::{Entity, Erp, Etags, Fault, Request, Table, TimestampStyle, Type};
 use serde_json::{Value, json};
 
-use crate::scene::{assert_has, code, item, items};
-use crate::support::{Ended, Project};
+use crate::support::{Ended, Project, assert_has, code, item, items};
 
 const VERSIONS: [&str; 2] = ["v2", "v4"];
 const BATCHED: &str = "match: Code, on_delete: delete, batch: {size: 10}";

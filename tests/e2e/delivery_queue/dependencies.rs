@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::catalog::Store;
-use crate::scene::assert_has;
+use crate::support::assert_has;
 
 /// The key and status of each entry, none of which may have spent an attempt.
 #[track_caller]

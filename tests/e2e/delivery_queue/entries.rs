@@ -3,8 +3,7 @@
 use erpsync_sandbox::Fault;
 use serde_json::{Value, json};
 
-use crate::scene::{FIND_CREATE_UPDATE, ODATA, Scene, Setup, UPSERT, assert_has, code};
-use crate::support::eventually;
+use crate::support::{FIND_CREATE_UPDATE, ODATA, Scene, Setup, UPSERT, assert_has, code, eventually};
 
 const MAP: &str = "Code: '${Code}', title: '${Name}', status: 1";
 const RELEASED: &str = "    released: ${Blocked != true}\n";
@@ -12,17 +11,9 @@ const RELEASED: &str = "    released: ${Blocked != true}\n";
 /// Three items, and a route with these further lines.
 fn scene_with(target: &str, lines: &str) -> Scene {
     let setup = Setup { map: MAP, target, ..ODATA };
-    let scene = Scene::new(setup);
-    scene.activate(&(scene.config(setup) + lines));
+    let scene = Scene::extended(setup, lines);
     scene.stock(3);
     scene
-}
-
-#[track_caller]
-fn only_entry(scene: &Scene) -> Value {
-    let mut entries = scene.list(&["queue", "list"]);
-    assert_eq!(entries.len(), 1, "{entries:#?}");
-    entries.remove(0)
 }
 
 fn error_of(entry: &Value) -> &str {
@@ -120,8 +111,7 @@ fn a_stuck_lane_holds_up_no_other() {
     let stuck = scene.shop.when(|request| request.path.contains("/images/")).then(Fault::Hang);
     // The products can pass only while an image hangs.
     let gate = scene.shop.when(|request| request.path.contains("/products/")).then(Fault::Hang);
-    let run = scene.spawn(&["run", "--all"]);
-    stuck.arrived_blocking();
+    let run = scene.spawn_until(&["run", "--all"], &stuck);
     gate.release();
     eventually("the products are delivered", || scene.list(&["queue", "list", "items"]).is_empty().then_some(()));
     assert_eq!((scene.products.len(), images.len()), (3, 0));
@@ -137,12 +127,12 @@ fn a_refused_record_is_parked_after_six_attempts_until_its_row_changes() {
     scene.products.refuse("The title is taken", |product| product["title"] == "Item 1");
     for attempts in 1..=6 {
         scene.run(&[]).exits(3);
-        assert_has(&only_entry(&scene), json!({"status": "failed", "attempts": attempts, "parked": attempts == 6}));
+        assert_has(&scene.only_entry(), json!({"status": "failed", "attempts": attempts, "parked": attempts == 6}));
     }
     assert_eq!(scene.take_writes().len(), 2 + 6);
     scene.run_full().exits(3);
     assert_eq!(scene.take_writes(), [""; 0]);
-    assert!(error_of(&only_entry(&scene)).contains("The title is taken"));
+    assert!(error_of(&scene.only_entry()).contains("The title is taken"));
 
     scene.items.edit(code(1), json!({"Name": "Anvil"}));
     scene.sync();
@@ -193,7 +183,7 @@ fn a_record_that_always_gets_500_while_others_pass_spends_its_attempts() {
         scene.items.edit(code(1), json!({"Name": format!("Round {round}")}));
         scene.run(&[]).exits(3);
         assert_eq!(scene.products.get(code(1)).unwrap()["title"], format!("Round {round}"));
-        Some(only_entry(&scene)).filter(|entry| entry["parked"] == true)
+        Some(scene.only_entry()).filter(|entry| entry["parked"] == true)
     });
     assert_has(&parked.expect("it is parked"), json!({"key": code(0), "status": "failed", "attempts": 6}));
 }
@@ -203,13 +193,13 @@ fn a_record_that_always_gets_503_blocks_no_other() {
     let scene = Scene::with_items(Setup { shop: "limits: {concurrency: 1}", ..ODATA }, 3);
     scene.shop.when(|request| request.path.ends_with("/A-000")).then(Fault::status(503));
     scene.run(&[]).exits(3);
-    assert_eq!((scene.products.len(), &only_entry(&scene)["key"]), (2, &json!(code(0))));
+    assert_eq!((scene.products.len(), &scene.only_entry()["key"]), (2, &json!(code(0))));
 }
 
 #[test]
 fn maintenance_stops_a_pass_after_a_few_creates() {
-    let scene = Scene::new(Setup { shop: "limits: {concurrency: 1}", target: "create: POST /orders", ..ODATA });
-    scene.stock(10);
+    let scene =
+        Scene::with_items(Setup { shop: "limits: {concurrency: 1}", target: "create: POST /orders", ..ODATA }, 10);
     scene.shop.when(|_| true).then(Fault::status(503));
     scene.run(&[]).exits(3);
     assert_eq!(scene.take_writes().len(), 3);
@@ -232,8 +222,7 @@ fn a_create_that_always_gets_500_while_others_pass_is_parked_with_the_answer() {
 fn an_expression_that_fails_for_one_row_fails_that_entry_and_names_the_field() {
     let map = "tiers: {$each: '${Prices}', $map: {each: '${item.Total / item.Count}'}}";
     let setup = Setup { map, ..ODATA };
-    let scene = Scene::new(setup);
-    scene.activate(&(scene.config(setup) + "    released: ${Live ?? true}\n"));
+    let scene = Scene::extended(setup, "    released: ${Live ?? true}\n");
     scene.items.put(json!({"Code": "A", "Prices": [{"Total": 6, "Count": 2}, {"Total": 6, "Count": 0}]}));
     scene.items.put(json!({"Code": "B", "Prices": [{"Total": 6, "Count": 4}]}));
     scene.items.put(json!({"Code": "C", "Live": "Y"}));
@@ -256,7 +245,7 @@ fn a_huge_or_binary_error_body_is_cut_and_kept_as_text() {
         let reply = Fault::Reply { status: 400, headers: Vec::new(), body };
         scene.shop.when(|request| request.path.ends_with("/A-001")).then(reply);
         let run = scene.run(&[]).exits(3);
-        let entry = only_entry(&scene);
+        let entry = scene.only_entry();
         let error = error_of(&entry);
         assert!(error.contains("400") && error.contains(start) && error.len() < 2200, "{error}");
         let listed = scene.call(&["queue", "list"]).exits(0);

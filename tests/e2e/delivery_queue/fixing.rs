@@ -3,8 +3,7 @@
 use erpsync_sandbox::Fault;
 use serde_json::{Value, json};
 
-use crate::scene::{FIND_CREATE_UPDATE, ODATA, Scene, Setup, assert_has, code};
-use crate::support::eventually;
+use crate::support::{FIND_CREATE_UPDATE, ODATA, Scene, Setup, assert_has, code, eventually};
 
 pub(crate) const WITHOUT_FIND: Setup<'static> =
     Setup { target: "create: POST /orders, update: 'PUT /orders/${id}'", ..ODATA };

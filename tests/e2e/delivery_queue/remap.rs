@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::scene::{FIND_CREATE_UPDATE, ODATA, Scene, Setup, assert_has, code};
+use crate::support::{FIND_CREATE_UPDATE, ODATA, Scene, Setup, assert_has, code};
 
 #[test]
 fn remap_and_a_full_run_lift_old_records_and_only_the_run_reads_the_source() {
@@ -55,10 +55,8 @@ fn a_baseline_writes_nothing_and_later_changes_reach_the_records_that_it_found()
 #[test]
 fn a_baseline_keeps_the_link_of_a_record_that_stays_in_the_shop() {
     let setup = Setup { target: "create: POST /orders, update: 'PUT /orders/${id}'", ..ODATA };
-    let scene = Scene::new(setup);
-    scene.activate(&(scene.config(setup) + "    released: ${Blocked != true}\n"));
-    scene.stock(1);
-    scene.sync();
+    let scene = Scene::extended(setup, "    released: ${Blocked != true}\n");
+    scene.load(1);
     scene.items.edit(code(0), json!({"Blocked": true}));
     scene.run(&["--baseline"]).exits(0);
     scene.items.edit(code(0), json!({"Blocked": false}));

@@ -3,7 +3,7 @@
 use erpsync_sandbox::Fault;
 use serde_json::json;
 
-use crate::scene::{FIND_CREATE_UPDATE, ODATA, Scene, Setup, UPSERT, assert_has, code};
+use crate::support::{FIND_CREATE_UPDATE, ODATA, Scene, Setup, UPSERT, assert_has, code};
 
 const MAP: &str = "Code: '${Code}', title: '${Name}', slug: 'from ${Name}'";
 
@@ -12,8 +12,7 @@ fn an_upsert_target_follows_edits_and_deletes_and_gets_create_only_fields_once()
     let target = format!("{UPSERT}, create_only: slug");
     let scene = Scene::new(Setup { map: MAP, target: &target, ..ODATA });
     scene.products.create_only("slug");
-    scene.stock(3);
-    scene.sync();
+    scene.load(3);
     assert_eq!(scene.take_writes().len(), 3);
 
     scene.items.edit(code(0), json!({"Name": "Anvil"}));
@@ -31,8 +30,7 @@ fn a_creating_target_adopts_creates_updates_and_deletes() {
     let scene = Scene::new(Setup { map: MAP, target: &target, ..ODATA });
     scene.orders.create_only("slug");
     scene.orders.insert(7, json!({"Code": code(0), "title": "Old", "slug": "by hand"}));
-    scene.stock(2);
-    scene.sync();
+    scene.load(2);
     assert_eq!(scene.take_writes(), ["POST /api/orders", "PUT /api/orders/7"]);
     assert_has(&scene.orders.get(7).unwrap(), json!({"title": "Item 0", "slug": "by hand"}));
 

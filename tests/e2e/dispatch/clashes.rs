@@ -6,7 +6,7 @@ use erpsync_sandbox::{Entity, Table, TimestampStyle, Type};
 use serde_json::{Value, json};
 
 use super::{DUTCH, DispatchScene};
-use crate::scene::assert_has;
+use crate::support::assert_has;
 
 /// The routes `items` and `parts` both send their Dutch rows to `dutch`.
 struct TwoSenders {

@@ -8,9 +8,7 @@ use std::ops::Deref;
 use erpsync_sandbox::{Collection, Entity, TimestampStyle, Type};
 use serde_json::{Value, json};
 
-use crate::scene::{ODATA, Scene, Setup, assert_has};
-use crate::serving::Serving;
-use crate::support::eventually;
+use crate::support::{ODATA, Scene, Serving, Setup, assert_has, eventually};
 
 const SORTED: Setup<'static> = Setup { target: "", ..ODATA };
 
@@ -154,10 +152,7 @@ fn a_record_that_matches_nothing_is_parked_until_its_row_or_the_rules_change() {
     assert_eq!(sorting.queued(&[]), ["anvil"]);
     sorting.assert_in("dutch", &["nail"]);
 
-    sorting.write("erpsync.yaml", sorting.with_rules(&[DUTCH, OTHERS]));
-    sorting.call(&["apply"]).exits(0);
-    sorting.call(&["plan"]).exits(0).prints(&["the dispatch rules change"]);
-    sorting.call(&["activate"]).exits(0);
+    sorting.activate_as_planned(sorting.with_rules(&[DUTCH, OTHERS]), "the dispatch rules change");
     sorting.resume_receivers();
     sorting.erp.take_log();
     sorting.call(&["queue", "retry", "items", "anvil"]).exits(0).prints(&["1 record delivered"]);

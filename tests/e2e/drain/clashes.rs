@@ -4,7 +4,7 @@ use erpsync_sandbox::Fault;
 use serde_json::{Value, json};
 
 use super::{BATCHES, DRAIN, Orders, RECEIPTS, is_ack, order};
-use crate::scene::assert_has;
+use crate::support::assert_has;
 
 /// The order `number`, or with `round` above 0 another one that has its key.
 fn order_with_key(number: usize, round: usize) -> Value {
@@ -100,8 +100,7 @@ fn an_item_that_takes_the_place_of_a_refused_one_leaves_that_one_parked() {
 fn a_cancelled_drain_counts_the_items_that_it_took_and_the_next_run_delivers_them() {
     let orders = Orders::new(BATCHES, 9);
     let ack = orders.erp.when(is_ack).nth(2).then(Fault::Hang);
-    let running = orders.spawn(&DRAIN);
-    ack.arrived_blocking();
+    let running = orders.spawn_until(&DRAIN, &ack);
     orders.call(&["cancel", orders.list(&["runs"])[0]["run"].as_str().unwrap()]).exits(0);
     ack.release();
     let totals = running.wait().exits(1).json()["totals"].take();

@@ -8,9 +8,7 @@ use std::time::Duration;
 use erpsync_sandbox::{Collection, Entity, Erp, Fault, Queue, QueueStyle, Request, Shop, Table, Type};
 use serde_json::{Value, json};
 
-use crate::scene::{NOW, assert_has};
-use crate::serving::Serving;
-use crate::support::{Ended, Project, eventually};
+use crate::support::{Ended, NOW, Project, Serving, assert_has, eventually};
 
 const HIDDEN_FOR: Duration = Duration::from_secs(30);
 const DRAIN: [&str; 5] = ["run", "orders", "--type", "drain", "--json"];
@@ -183,8 +181,7 @@ fn kill_at_every_point(way: QueueKind) {
         let orders = Orders::new(way, 7);
         let server = if in_shop { &*orders.shop } else { &*orders.erp };
         let hanging = server.when(step).nth(2).then(fault);
-        let running = orders.spawn(&DRAIN);
-        hanging.arrived_blocking();
+        let running = orders.spawn_until(&DRAIN, &hanging);
         running.kill();
         hanging.release();
         eventually("the request has landed", || server.log().iter().all(|line| line.status.is_some()).then_some(()));
@@ -222,8 +219,7 @@ fn a_killed_drain_of_an_outbox_loses_no_order_and_doubles_none() {
 fn an_item_that_was_stored_but_never_acknowledged_makes_one_order() {
     let orders = Orders::new(RECEIPTS, 3);
     let ack = orders.erp.when(is_ack).once().then(Fault::Hang);
-    let running = orders.spawn(&DRAIN);
-    ack.arrived_blocking();
+    let running = orders.spawn_until(&DRAIN, &ack);
     running.kill();
 
     orders.drain(&[]).exits(0);
@@ -239,8 +235,7 @@ fn an_item_that_was_stored_but_never_acknowledged_makes_one_order() {
 fn a_killed_drains_ack_of_the_head_that_lands_late_removes_no_unread_order() {
     let orders = Orders::new(HEAD, 3);
     let ack = orders.erp.when(is_ack).once().then(Fault::Hang);
-    let running = orders.spawn(&DRAIN);
-    ack.arrived_blocking();
+    let running = orders.spawn_until(&DRAIN, &ack);
     running.kill();
 
     orders.drain(&[]).exits(1).tells(&["may still take effect"]);

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use serde_json::{Map, json};
 
 use super::{push, pushed, read_parquet};
-use crate::scene::assert_has;
+use crate::support::{assert_has, files_in};
 
 #[test]
 fn the_extension_picks_the_format_unless_one_is_named() {
@@ -56,12 +56,8 @@ fn rows_of_several_partitions_can_be_told_apart_and_a_missing_one_is_named() {
 }
 
 fn remove_segments(folder: &Path) {
-    for path in fs::read_dir(folder).expect("a folder").map(|entry| entry.expect("an entry").path()) {
-        if path.is_dir() {
-            remove_segments(&path);
-        } else if path.extension().is_some_and(|extension| extension == "parquet") {
-            fs::remove_file(path).expect("the segment can be removed");
-        }
+    for file in files_in(folder).iter().filter(|file| file.extension().is_some_and(|it| it == "parquet")) {
+        fs::remove_file(folder.join(file)).expect("the segment can be removed");
     }
 }
 

@@ -5,10 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::{push, pushed, read_csv, read_parquet};
-use crate::api::tokens::create_token;
-use crate::scene::{ODATA, Scene, Setup, code};
-use crate::serving::Serving;
-use crate::support::Project;
+use crate::support::{ODATA, Project, Scene, Serving, Setup, code, create_token};
 
 /// What a Lambda may answer, with the body as a JSON string.
 const LAMBDA_BYTES: usize = 6_000_000;
@@ -18,7 +15,7 @@ fn part_after(serving: &Serving, token: &str, route: &str, before: Option<&Value
     let after = before.map(|part| ("after", part["next"].as_str().expect("a part follows")));
     let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(after).finish();
     let path = format!("/api/v1/routes/{route}/export?{query}");
-    let answer = serving.request("GET", &path, &[("authorization", &format!("Bearer {token}"))], "");
+    let answer = serving.get_as(token, &path);
     assert_eq!(answer.status, 200, "{}", answer.body);
     assert!(json!(answer.body.to_string()).to_string().len() < LAMBDA_BYTES);
     answer.body

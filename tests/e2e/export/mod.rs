@@ -11,8 +11,7 @@ use erpsync_sandbox::{Entity, TimestampStyle, Type};
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use serde_json::Value;
 
-use crate::scene::{ODATA, Scene, Setup};
-use crate::support::Project;
+use crate::support::{ODATA, Project, Scene, Setup};
 
 /// The route `orders` takes pushed records, for each of `partitions`.
 pub(crate) fn pushed(partitions: &str) -> Project {

@@ -4,7 +4,7 @@ use erpsync_sandbox::{Entity, TimestampStyle, Type};
 use serde_json::json;
 
 use super::{columns, push, pushed, read_parquet, typed_scene};
-use crate::scene::{ODATA, Scene, Setup};
+use crate::support::{ODATA, Scene, Setup};
 
 #[test]
 fn metadata_gives_the_types_also_of_a_version_without_rows() {

@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{is_untouched, written};
-use crate::scene::assert_has;
-use crate::support::Project;
+use crate::support::{Project, assert_has};
 
 const AWKWARD: &str = include_str!("awkward.xml");
 

@@ -9,8 +9,7 @@ use std::fs;
 use erpsync_sandbox::{Entity, Erp, Table, TimestampStyle, Type};
 use serde_json::{Value, json};
 
-use crate::scene::{NOW, assert_has, item, items};
-use crate::support::Project;
+use crate::support::{NOW, Project, assert_has, item, items};
 
 const LONG_AGO: &str = "2031-01-02T08:09:10Z";
 

@@ -5,8 +5,7 @@ use erpsync_sandbox::sap_b1::SapB1;
 use serde_json::{Value, json};
 
 use super::{first_run, written};
-use crate::scene::assert_has;
-use crate::support::Project;
+use crate::support::{Project, assert_has};
 
 fn route<'a>(report: &'a Value, name: &str) -> &'a Value {
     report["routes"].as_array().expect("a list").iter().find(|it| it["route"] == name).expect("the route is there")

@@ -8,8 +8,7 @@ use std::time::{Duration, Instant};
 use erpsync_sandbox::{Fault, Request};
 use serde_json::{Value, json};
 
-use crate::scene::{FIND_CREATE_UPDATE, NOW, ODATA, Scene, Setup, assert_has, code, is_page, item};
-use crate::support::eventually;
+use crate::support::{FIND_CREATE_UPDATE, NOW, ODATA, Scene, Setup, assert_has, code, eventually, is_page, item};
 
 const RUN: [&str; 3] = ["run", "items", "--json"];
 
@@ -31,8 +30,7 @@ pub(crate) fn die_after_page_one(scene: &Scene, args: &[&str], meanwhile: impl F
     scene.erp.take_log();
     scene.erp.when(is_page).once().then(until_a_checkpoint_is_due());
     let second_page = scene.erp.when(is_page).nth(2).then(Fault::Hang);
-    let running = scene.spawn(args);
-    second_page.arrived_blocking();
+    let running = scene.spawn_until(args, &second_page);
     await_first_checkpoint(scene);
     meanwhile();
     running.kill();
@@ -87,8 +85,7 @@ fn position_ahead_of_data() {
 
     // The second request only confirms the end, so by then every changed row has been read.
     let confirmation = scene.erp.when(is_page).nth(2).then(Fault::Hang);
-    let running = scene.spawn(&RUN);
-    confirmation.arrived_blocking();
+    let running = scene.spawn_until(&RUN, &confirmation);
     running.kill();
     assert_has(&scene.partition(), json!({"version": 1, "position": position}));
 
@@ -99,8 +96,7 @@ fn position_ahead_of_data() {
 fn a_kill_with_a_create_in_flight_makes_one_record() {
     let scene = Scene::with_items(Setup { target: FIND_CREATE_UPDATE, shop: "limits: {concurrency: 1}", ..ODATA }, 3);
     let create = scene.shop.when(|request| request.method == "POST").nth(2).then(Fault::HangAfterApplying);
-    let running = scene.spawn(&RUN);
-    create.arrived_blocking();
+    let running = scene.spawn_until(&RUN, &create);
     running.kill();
     assert_eq!(scene.orders.len(), 2);
 

@@ -6,9 +6,7 @@ use std::path::PathBuf;
 use rusqlite::types::Value as Sql;
 use serde_json::json;
 
-use crate::scene::{ODATA, Scene, code, item};
-use crate::stored;
-use crate::support::Project;
+use crate::support::{ODATA, Project, Scene, code, item, stored};
 
 /// Keeps every write to a project's store from now on, and can put the store back to any point in between.
 struct Journal<'a> {
@@ -105,8 +103,7 @@ fn the_next_run_repairs_a_torn(collection: &str) {
     Journal::of(&scene, || drop(scene.run(&["--no-deliver"]).exits(0))).tear(collection, || {
         scene.products.insert(code(1), before.clone());
         scene.products.remove(code(3));
-        scene.sync();
-        scene.assert_in_step();
+        scene.sync_in_step();
         assert_eq!(scene.partition()["rows"], 4);
     });
 }

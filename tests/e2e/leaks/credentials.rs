@@ -3,8 +3,7 @@
 use erpsync_sandbox::Fault;
 use serde_json::json;
 
-use crate::scene::{ODATA, Scene, Setup};
-use crate::serving::Serving;
+use crate::support::{ODATA, Scene, Serving, Setup};
 
 const MAP: &str = "name: '${Name}', password: hunter2-b, login: {apiKey: hunter2-c}, \
     image: 'https://img.example.com/${Code}?access_key=hunter2-d', url_key: '${slug(Name)}', author: Ann, \
@@ -29,8 +28,7 @@ fn a_token_that_only_reads_sees_no_credential_that_is_written_in_the_file() {
     assert_eq!(scene.products.get("A-000").unwrap()["password"], "hunter2-b");
     assert_eq!(scene.shop.log()[0].request.param("access_key"), Some("hunter2-a"));
     let draft = config(&scene, &format!("{MAP}, more: {{pwd: hunter2-i}}")).replace("hunter2", "hunter2-new");
-    scene.write("erpsync.yaml", draft.replace("name: ", "title: "));
-    scene.call(&["apply"]).exits(0);
+    scene.draft(draft.replace("name: ", "title: "));
 
     let token = scene.json(&["token", "create", "reader", "--configuration", "read", "--execution", "read"]);
     let (serving, bearer) = (Serving::start(&scene), format!("Bearer {}", token["token"].as_str().unwrap()));

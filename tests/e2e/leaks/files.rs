@@ -4,8 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::scene::{ODATA, Scene, item};
-use crate::serving::Serving;
+use crate::support::{ODATA, Scene, Serving, item};
 
 fn all_within(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.expect("an entry").path());
@@ -34,8 +33,7 @@ fn files_in_a_folder_that_was_there_are_private() {
     // While it runs, SQLite's WAL and index are there too.
     let _serving = Serving::start(&scene);
     scene.set_secret("KEY", "value");
-    scene.stock(2);
-    scene.sync();
+    scene.load(2);
     let names = format!("{:?}", all_within(&folder));
     assert!(["store.db-wal", "store.db-shm", ".parquet", "KEY"].iter().all(|name| names.contains(name)), "{names}");
     assert_eq!(exposed_in(&folder), [] as [PathBuf; 0]);
@@ -45,8 +43,7 @@ fn files_in_a_folder_that_was_there_are_private() {
 fn files_that_were_left_readable_become_private_and_no_others() {
     let scene = Scene::new(ODATA);
     scene.set_secret("KEY", "value");
-    scene.stock(2);
-    scene.sync();
+    scene.load(2);
     let (folder, _serving) = (scene.path(".erpsync"), Serving::start(&scene));
     fs::rename(folder.join(".gitignore"), folder.join("notes.txt")).unwrap();
     all_within(&folder).iter().for_each(|path| expose(path));

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::scene::{ODATA, Scene, assert_has};
+use crate::support::{ODATA, Scene, assert_has};
 
 #[test]
 fn records_that_look_up_more_than_fits_together_are_delivered_and_one_that_needs_too_much_fails_alone() {

@@ -3,9 +3,7 @@
 use erpsync_sandbox::Fault;
 use serde_json::json;
 
-use crate::scene::{ODATA, Scene, Setup, assert_has, code, is_page};
-use crate::stored;
-use crate::support::eventually;
+use crate::support::{ODATA, Scene, Setup, assert_has, code, eventually, is_page, stored};
 
 #[test]
 fn a_run_that_is_cancelled_after_its_last_checkpoint_publishes_nothing() {
@@ -16,8 +14,7 @@ fn a_run_that_is_cancelled_after_its_last_checkpoint_publishes_nothing() {
         (0..10).for_each(|number| scene.items.edit(code(number), json!({"Name": "renamed"})));
         scene.cap_pages(2);
         let page = scene.erp.when(is_page).nth(5).then(Fault::Hang);
-        let running = scene.spawn(&[&["run", "items", "--type", "full", "--json"], flags].concat());
-        page.arrived_blocking();
+        let running = scene.spawn_until(&[&["run", "items", "--type", "full", "--json"], flags].concat(), &page);
         assert_has(&scene.cancel_latest()["totals"], json!({"updated": 0, "delivered": 0}));
         page.release();
         running.wait().exits(1);
@@ -32,8 +29,7 @@ fn a_run_that_is_cancelled_after_its_last_checkpoint_publishes_nothing() {
 fn a_run_that_is_cancelled_during_delivery_counts_the_requests_that_were_under_way() {
     let scene = Scene::with_items(Setup { shop: "limits: {concurrency: 1}", ..ODATA }, 40);
     let write = scene.shop.when(|request| request.method == "PUT").nth(5).then(Fault::Hang);
-    let running = scene.spawn(&["run", "items", "--json"]);
-    write.arrived_blocking();
+    let running = scene.spawn_until(&["run", "items", "--json"], &write);
     scene.cancel_latest();
     write.release();
     let totals = json!({"inserted": 40, "delivered": 5, "left_in_queue": 35});

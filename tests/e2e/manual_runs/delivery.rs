@@ -4,7 +4,7 @@ use erpsync_sandbox::Fault;
 use serde_json::json;
 
 use crate::delivery_queue::fixing::WITHOUT_FIND;
-use crate::scene::{FIND_CREATE_UPDATE, ODATA, Scene, Setup, assert_has, code};
+use crate::support::{FIND_CREATE_UPDATE, ODATA, Scene, Setup, assert_has, code};
 
 #[test]
 fn records_that_a_baseline_does_not_find_are_counted_and_created_by_the_next_run() {
@@ -37,8 +37,7 @@ fn an_entry_that_is_skipped_during_a_pass_is_not_sent() {
         let shop = format!("limits: {{concurrency: {limit}}}");
         let scene = Scene::with_items(Setup { shop: &shop, ..setup }, 12);
         let slow = scene.shop.when(|_| true).then(Fault::Hang);
-        let run = scene.spawn(&["run", "items"]);
-        slow.arrived_blocking();
+        let run = scene.spawn_until(&["run", "items"], &slow);
         scene.call(&["queue", "skip", "items", "A-004", "A-011"]).exits(0);
         slow.release();
         run.wait().exits(0);

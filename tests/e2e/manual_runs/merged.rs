@@ -3,10 +3,7 @@
 use erpsync_sandbox::{Fault, Script};
 use serde_json::{Value, json};
 
-use crate::scene::{ODATA, Scene, Setup, code, is_page};
-use crate::serving::Serving;
-use crate::stored;
-use crate::support::{Running, eventually};
+use crate::support::{ODATA, Running, Scene, Serving, Setup, code, eventually, is_page, stored};
 
 const A: &str = "A-001";
 const B: &str = "A-002";
@@ -24,8 +21,7 @@ impl BlockedRead {
     }
 
     fn of(scene: Scene) -> Self {
-        scene.stock(100);
-        scene.sync();
+        scene.load(100);
         scene.take_writes();
         let page = scene.erp.when(is_page).once().then(Fault::HangAfterApplying);
         let runs = vec![scene.spawn(&["run", "items"])];
@@ -125,9 +121,7 @@ fn a_baseline_covers_neither_a_webhooks_run_nor_a_schedules() {
         busy.start(&["--key", A, "--baseline"]);
         let _serving = busy.after_request(|| {
             let serving = Serving::start(&busy.scene);
-            let event = json!({"entity": "Items", "key": B, "operation": "changed"}).to_string();
-            let token = [("authorization", "Bearer open-sesame")];
-            assert_eq!(serving.request("POST", "/hooks/erp", &token, &event).status, 202);
+            serving.post_events(json!({"entity": "Items", "key": B, "operation": "changed"}));
             serving
         });
         busy.page.release();

@@ -7,10 +7,7 @@ use std::ops::Deref;
 use erpsync_sandbox::{Collection, Shop};
 use serde_json::{Value, json};
 
-use crate::api::tokens::create_token;
-use crate::scene::assert_has;
-use crate::serving::{JsonResponse, Serving};
-use crate::support::{Ended, Project, eventually};
+use crate::support::{Ended, JsonResponse, Project, Serving, assert_has, create_token, eventually};
 
 /// A pushed route named `orders`, which delivers to the shop.
 struct PushScene {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use erpsync_sandbox::{Fault, Request, RestPaging};
 use serde_json::json;
 
-use crate::scene::{ODATA, REST, Scene, Setup, assert_has, code, is_page, item};
+use crate::support::{ODATA, REST, Scene, Setup, assert_has, code, is_page, item};
 
 fn is_later_page(request: &Request) -> bool {
     request.param("$skiptoken").or(request.param("cursor")).is_some()

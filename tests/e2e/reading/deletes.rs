@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::scene::{ODATA, Scene, Setup, assert_has, code};
+use crate::support::{ODATA, Scene, Setup, assert_has, code};
 
 /// Has synced 30 items, of which the ERP has then lost 12.
 fn after_a_loss(setup: Setup<'_>) -> Scene {

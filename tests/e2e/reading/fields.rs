@@ -4,9 +4,7 @@ use erpsync_sandbox::{Entity, Fault, Request, TimestampStyle, Type};
 use serde_json::{Value, json};
 
 use crate::interruptions::die_after_page_one;
-use crate::scene::{ODATA, REST, Scene, Setup, assert_has, code, item, items};
-use crate::serving::Serving;
-use crate::support::{Ended, Project};
+use crate::support::{Ended, ODATA, Project, REST, Scene, Serving, Setup, assert_has, code, create_token, item, items};
 
 const KEPT: Setup<'static> = Setup { target: "", ..REST };
 const NONE: [&str; 0] = [];
@@ -140,9 +138,8 @@ fn metadata_names_the_types_and_shows_what_values_do_not() {
 fn a_process_that_lives_on_fetches_the_metadata_again_only_when_rows_outrun_it() {
     let scene = Scene::of(priced(Type::Decimal), Setup { target: "", ..ODATA });
     scene.items.put(with(0, json!({"Price": 5})));
-    let (serving, token) = (Serving::start(&scene), crate::api::tokens::create_token(&scene, "full", "full"));
-    let mut remote = Project::empty();
-    remote.set_variable("ERPSYNC_TOKEN", &token);
+    let (serving, token) = (Serving::start(&scene), create_token(&scene, "full", "full"));
+    let remote = Project::with_token(&token);
     let run = || {
         let changes = changes(remote.call(&["run", "items", "--json", "--url", serving.url()]));
         (changes, scene.erp.take_log().iter().filter(|line| is_metadata(&line.request)).count())
@@ -213,8 +210,7 @@ fn a_field_that_no_row_has_is_a_warning_until_it_is_fixed() {
         assert_eq!(report["partitions"][0]["warnings"], json!(expected));
     }
 
-    scene.write("erpsync.yaml", scene.config(Setup { map: "name: '${Name}', stock: '${OnHend}'", ..REST }));
-    scene.call(&["apply"]).exits(0);
+    scene.draft(scene.config(Setup { map: "name: '${Name}', stock: '${OnHend}'", ..REST }));
     let note = "`map` reads the field `OnHend`, which no row has; did you mean `OnHand`?";
     assert_eq!(scene.json(&["plan"])["routes"][0]["notes"], json!([note]));
     scene.activate(&scene.config(Setup { map: "name: '${Name}'", ..REST }));

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::scene::{ODATA, Scene, assert_has, code, rows_served};
+use crate::support::{ODATA, Scene, assert_has, code, rows_served};
 
 #[test]
 fn only_the_named_records_are_read_and_the_position_stays() {
@@ -36,6 +36,5 @@ fn without_a_version_or_with_a_full_run_nothing_is_read() {
     scene.run(&["--key", &code(1), "--type", "full"]).exits(2).tells(&["leave out --key"]);
     scene.run(&["--key", ""]).exits(2).tells(&["a key has"]);
     assert!(rows_served(&scene.erp.log()) == 0 && scene.products.is_empty());
-    scene.sync();
-    scene.assert_in_step();
+    scene.sync_in_step();
 }

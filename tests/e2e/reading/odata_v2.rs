@@ -5,10 +5,8 @@ use std::path::Path;
 use erpsync_sandbox::{Entity, Erp, Fault, Shop, Type};
 use serde_json::{Value, json};
 
-use crate::scene::{ODATA, Scene, Setup, assert_has, is_page};
 use crate::storage::stored_format::copy;
-use crate::stored::files_in;
-use crate::support::Project;
+use crate::support::{ODATA, Project, Scene, Setup, assert_has, files_in, is_page};
 
 const FOR_EVER: &str = "/Date(253402300799000+0000)/";
 const BLANK: &str = "/Date(-62135769600000)/";

@@ -3,7 +3,7 @@
 use erpsync_sandbox::{Auth, Continuation, Erp, Fault, LinkForm, LinkMember, RestPaging};
 use serde_json::{Value, json};
 
-use crate::scene::{ODATA, REST, Scene, Setup, assert_has, code, is_page};
+use crate::support::{ODATA, REST, Scene, Setup, assert_has, code, is_page};
 
 const REST_PAGINGS: [(RestPaging, &str); 6] = [
     (RestPaging::Offset, "type: offset, param: offset"),
@@ -52,8 +52,7 @@ fn rows_shift_under_offsets_when_an_edit_moves_one_to_the_end() {
     scene.cap_pages(4);
     let items = scene.items.clone();
     scene.erp.when(is_page).once().then(Fault::after(move |_| items.edit(code(0), json!({"Name": "Moved"}))));
-    scene.sync();
-    scene.assert_in_step();
+    scene.sync_in_step();
 }
 
 #[test]
@@ -85,8 +84,7 @@ fn next_links_take_credentials_to_no_other_host() {
     let other = Erp::start().unwrap();
     scene.erp.when(is_page).times(2).then(Fault::LinkToOrigin(other.url().to_owned()));
 
-    scene.sync();
-    scene.assert_in_step();
+    scene.sync_in_step();
     assert_eq!(other.log().len(), 0);
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use erpsync_sandbox::{Fault, RestPaging, TimestampStyle};
 use serde_json::json;
 
-use crate::scene::{NOW, ODATA, REST, Scene, Setup, assert_has, code, is_page, item, items, rows_served};
+use crate::support::{NOW, ODATA, REST, Scene, Setup, assert_has, code, is_page, item, items, rows_served};
 
 const AMSTERDAM: &str = "Europe/Amsterdam";
 

@@ -3,7 +3,7 @@
 use erpsync_sandbox::{Entity, TimestampStyle, Type};
 use serde_json::json;
 
-use crate::scene::{FIND_CREATE_UPDATE, ODATA, REST, Scene, Setup, assert_has, code};
+use crate::support::{FIND_CREATE_UPDATE, ODATA, REST, Scene, Setup, assert_has, code};
 
 #[test]
 fn numbers_through_floats() {

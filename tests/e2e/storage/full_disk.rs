@@ -9,9 +9,7 @@ use erpsync_sandbox::Fault;
 use serde_json::{Value, json};
 
 use crate::export::pushed;
-use crate::scene::{ODATA, Scene, Setup, code};
-use crate::serving::Serving;
-use crate::support::Project;
+use crate::support::{FIND_CREATE_UPDATE, ODATA, Project, Scene, Serving, Setup, code, eventually};
 
 /// Enough for the store of a small project, and too little for the rows here.
 const ROOM: Option<u64> = Some(1_000_000);
@@ -43,13 +41,12 @@ fn a_run_without_room_for_its_rows_keeps_the_version_and_the_position() {
     assert_eq!((scene.rows("items"), scene.partition()["position"].take()), (rows, position));
 
     scene.project.limit_files(None);
-    scene.sync();
-    scene.assert_in_step();
+    scene.sync_in_step();
 }
 
 #[test]
 fn a_run_whose_store_fills_during_delivery_creates_no_record_twice() {
-    let target = crate::scene::FIND_CREATE_UPDATE;
+    let target = FIND_CREATE_UPDATE;
     let mut scene = Scene::with_items(Setup { target, shop: "settle: 1s, limits: {concurrency: 1}", ..ODATA }, 120);
     // Slow answers make for many small commits.
     scene.shop.when(|_| true).then(Fault::before(|_| std::thread::sleep(std::time::Duration::from_millis(5))));
@@ -89,8 +86,7 @@ fn a_webhook_without_room_gets_503_and_every_acknowledged_one_is_kept() {
     let mut scene = Scene::new(setup);
     scene.activate(&format!("{}    triggers: [{{event: changed}}]\n", scene.config(setup)));
     scene.set_secret("HOOK", "open-sesame");
-    scene.stock(40);
-    scene.sync();
+    scene.load(40);
     scene.call(&["resume", "items"]).exits(0);
     // Only its event can show such a change.
     let rename = |scene: &Scene, serving: &Serving, number| {
@@ -112,7 +108,7 @@ fn a_webhook_without_room_gets_503_and_every_acknowledged_one_is_kept() {
     let serving = Serving::start(&scene);
     assert_eq!(rename(&scene, &serving, refused), 202);
     let is_renamed = |number| scene.products.get(code(number)).is_some_and(|it| it["Name"] == "renamed");
-    crate::support::eventually("the shop has every change", || (0..=refused).all(is_renamed).then_some(()));
+    eventually("the shop has every change", || (0..=refused).all(is_renamed).then_some(()));
     scene.assert_in_step();
 }
 

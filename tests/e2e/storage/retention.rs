@@ -5,18 +5,17 @@ use std::fs;
 use erpsync_sandbox::Fault;
 use serde_json::{Value, json};
 
-use crate::scene::{ODATA, Scene, Setup, assert_has, code, is_page};
-use crate::serving::Serving;
-use crate::stored::{Item, end_all_waits, items, objects, rewrite};
-use crate::support::{Project, eventually};
+use crate::support::{
+    Item, ODATA, Project, Scene, Serving, Setup, assert_has, code, end_all_waits, eventually, is_page, objects,
+    rewrite, stored,
+};
 
 const TWO: &str = "    keep: {versions: 2, days: 0}\n";
 const OTHER: &str = "  other: {source: {connection: erp, entity: Items, key: Code}}\n";
 
 /// Five items, and `count` versions of them.
 fn with_versions(keep: &str, count: usize) -> Scene {
-    let scene = Scene::new(ODATA);
-    scene.activate(&(scene.config(ODATA) + keep));
+    let scene = Scene::extended(ODATA, keep);
     scene.stock(5);
     for version in 1..=count {
         scene.items.edit(code(0), json!({"Name": format!("Edition {version}")}));
@@ -72,12 +71,11 @@ fn a_late_file_of_a_worker_that_was_replaced_before_its_first_checkpoint_is_remo
     let scene = Scene::with_items(ODATA, 5);
     let_hours_pass(&scene);
     let first_page = scene.erp.when(is_page).once().then(Fault::Hang);
-    let replaced = scene.spawn(&["run", "items"]);
-    first_page.arrived_blocking();
+    let replaced = scene.spawn_until(&["run", "items"], &first_page);
     replaced.kill();
     // It saves one before its first request, too soon to be caught there.
     let forget = "DELETE FROM items WHERE collection LIKE 'read#%' AND CAST(name AS TEXT) = 'checkpoint'";
-    assert_eq!(crate::stored::open(&scene).execute(forget, []), Ok(1));
+    assert_eq!(stored::open(&scene).execute(forget, []), Ok(1));
     scene.sync();
     let needed = objects(&scene);
 
@@ -106,10 +104,7 @@ fn young_versions_stay_whatever_their_number_and_serve_applies_a_lowered_keep() 
     assert_eq!(versions(&scene), [2, 3, 4]);
 
     let _serving = Serving::start(&scene);
-    scene.write("erpsync.yaml", scene.config(ODATA) + "    keep: {versions: 1, days: 0}\n");
-    scene.call(&["apply"]).exits(0);
-    scene.call(&["plan"]).exits(0).prints(&["`keep` is lowered"]);
-    scene.call(&["activate"]).exits(0);
+    scene.activate_as_planned(scene.config(ODATA) + "    keep: {versions: 1, days: 0}\n", "`keep` is lowered");
     eventually("only the ready version is left", || (versions(&scene) == [4]).then_some(()));
     scene.assert_in_step();
 }
@@ -117,8 +112,7 @@ fn young_versions_stay_whatever_their_number_and_serve_applies_a_lowered_keep() 
 #[test]
 fn old_runs_audit_entries_and_configurations_go_and_leave_nothing_behind() {
     let scene = with_versions("", 3);
-    scene.write("erpsync.yaml", scene.config(Setup { map: "a: b", ..ODATA }));
-    scene.call(&["apply"]).exits(0);
+    scene.draft(scene.config(Setup { map: "a: b", ..ODATA }));
     scene.activate(&scene.config(ODATA));
     let old = scene.list(&["runs"])[0]["run"].as_str().unwrap().to_owned();
     rewrite(&scene, |item| match item.collection.split('#').next().unwrap() {
@@ -135,7 +129,7 @@ fn old_runs_audit_entries_and_configurations_go_and_leave_nothing_behind() {
     assert_eq!(Vec::from_iter(scene.list(&["audit"]).iter().map(|it| &it["run"])), [&young]);
     scene.call(&["cancel", &old]).exits(2).tells(&["runs are kept for 30 days"]);
     let names = |kind: &str| -> Vec<String> {
-        let of_kind = items(&scene).into_iter().filter(|item| item.collection.starts_with(kind));
+        let of_kind = stored::items(&scene).into_iter().filter(|item| item.collection.starts_with(kind));
         of_kind.map(|item| format!("{} {}", item.collection, item.name)).collect()
     };
     assert!([names("run#"), names("tickets#")].concat().iter().all(|name| name.contains(young.as_str().unwrap())));
@@ -189,17 +183,14 @@ fn a_partition_that_cannot_be_cleaned_up_is_named_and_holds_up_no_other() {
 fn a_removed_route_keeps_its_data_and_goes_on_from_it_when_it_is_back() {
     let scene = with_versions("", 3);
     scene.activate(&(scene.config(ODATA) + TWO));
-    scene.write("erpsync.yaml", without_items(&scene));
-    scene.call(&["apply"]).exits(0);
-    scene.call(&["plan"]).exits(0).prints(&["Route items is removed. Its data is kept until `erpsync purge items`"]);
-    scene.call(&["activate"]).exits(0);
+    scene.activate_as_planned(
+        without_items(&scene),
+        "Route items is removed. Its data is kept until `erpsync purge items`",
+    );
     let_hours_pass(&scene);
     assert_has(&scene.json(&["removed"])[0], json!({"route": "items", "partitions": 1, "rows": 5, "purging": false}));
 
-    scene.write("erpsync.yaml", scene.config(ODATA));
-    scene.call(&["apply"]).exits(0);
-    scene.call(&["plan"]).exits(0).prints(&["goes on from the data that was kept"]);
-    scene.call(&["activate"]).exits(0);
+    scene.activate_as_planned(scene.config(ODATA), "goes on from the data that was kept");
     scene.take_writes();
     scene.items.edit(code(1), json!({"Name": "Axe"}));
     scene.catch_up();
@@ -225,7 +216,7 @@ fn a_purge_removes_all_of_a_removed_route_and_touches_no_other_route_or_system()
 
     scene.call(&["purge", "items"]).exits(0).prints(&["Route items is purged: 5 rows in 1 partition."]);
 
-    let mut left = items(&scene);
+    let mut left = stored::items(&scene);
     left.retain(|item| !["audit", "config"].contains(&&*item.collection) && format!("{item:?}").contains("items"));
     assert!(matches!(&left[..], [run] if run.value["record"]["routes"] == json!(["items", "other"])), "{left:#?}");
     assert!(!scene.path(".erpsync/objects/rows/items").exists());
@@ -260,12 +251,11 @@ fn records_that_look_up_a_purged_route_follow_it_when_it_is_back() {
 fn a_purge_waits_for_a_run_to_be_cancelled_and_an_unfinished_one_keeps_the_name_taken() {
     let scene = with_versions("", 1);
     let hold = scene.erp.when(is_page).once().then(Fault::Hang);
-    let running = scene.spawn(&["run", "items"]);
-    hold.arrived_blocking();
+    let running = scene.spawn_until(&["run", "items"], &hold);
     // `cancel` does not wait as long as a killed worker's lease lasts.
     let is_free = |item: &Item| item.name == "lease" && item.value["record"]["expires_at"].is_null();
     eventually("the run rests", || {
-        items(&scene).into_iter().find(|it| it.collection.starts_with("run#") && is_free(it))
+        stored::items(&scene).into_iter().find(|it| it.collection.starts_with("run#") && is_free(it))
     });
     running.kill();
     let run = scene.list(&["runs"])[0]["run"].as_str().unwrap().to_owned();

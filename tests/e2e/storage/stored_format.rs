@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 use erpsync_sandbox::{Erp, Shop, TimestampStyle};
 use serde_json::{Value, json};
 
-use crate::scene::{FIND_CREATE_UPDATE, NOW, Scene, assert_has, code, items};
-use crate::serving::Serving;
-use crate::stored::{self, end_all_waits, files_in, rewrite};
-use crate::support::Project;
+use crate::support::{
+    FIND_CREATE_UPDATE, NOW, Project, Scene, Serving, assert_has, code, end_all_waits, files_in, items, rewrite, stored,
+};
 
 /// The folder has only the hash of its token. The test puts that of this one in its place.
 const TOKEN: (&str, &str) = ("erpsync_example", "43f6b95e2303a38de4171343916f03aab73b909d66e1580bfef15a2bb0e1419d");

@@ -1,6 +1,9 @@
-//! A folder in which the built program is run as a user runs it.
+//! A folder in which the built program is run as a user runs it, and all else that the tests share.
 
 mod dynamodb;
+mod scene;
+mod serving;
+pub(crate) mod stored;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -11,10 +14,16 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use erpsync_sandbox::Script;
 use serde_json::Value;
 use tempfile::TempDir;
 
 use self::dynamodb::Deployment;
+pub(crate) use self::scene::{
+    FIND_CREATE_UPDATE, NOW, ODATA, REST, Scene, Setup, UPSERT, assert_has, code, is_page, item, items, rows_served,
+};
+pub(crate) use self::serving::{JsonResponse, Serving, create_token};
+pub(crate) use self::stored::{Item, age_store, end_all_waits, files_in, objects, rewrite};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
@@ -47,6 +56,13 @@ impl Project {
         project
     }
 
+    /// An empty project, for calls with `--url`.
+    pub(crate) fn with_token(token: &str) -> Self {
+        let mut project = Self::empty();
+        project.set_variable("ERPSYNC_TOKEN", token);
+        project
+    }
+
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -59,6 +75,30 @@ impl Project {
     pub(crate) fn activate(&self, config: &str) {
         self.write("erpsync.yaml", config);
         self.call(&["apply", "--activate"]).exits(0);
+    }
+
+    #[track_caller]
+    pub(crate) fn draft(&self, config: impl AsRef<[u8]>) {
+        self.write("erpsync.yaml", config);
+        self.call(&["apply"]).exits(0);
+    }
+
+    /// Activates `config` by way of a draft, whose plan must hold `notice`.
+    #[track_caller]
+    pub(crate) fn activate_as_planned(&self, config: impl AsRef<[u8]>, notice: &str) {
+        self.draft(config);
+        self.call(&["plan"]).exits(0).prints(&[notice]);
+        self.call(&["activate"]).exits(0);
+    }
+
+    pub(crate) fn check_file(&self, config: impl AsRef<[u8]>) -> Ended {
+        self.write("erpsync.yaml", config);
+        self.call(&["check"])
+    }
+
+    pub(crate) fn check_connecting(&self, config: impl AsRef<[u8]>) -> Ended {
+        self.write("erpsync.yaml", config);
+        self.call(&["check", "--connect"])
     }
 
     #[track_caller]
@@ -103,6 +143,32 @@ impl Project {
     pub(crate) fn rows(&self, route: &str) -> Vec<Value> {
         let ended = self.call(&["rows", route]).exits(0);
         ended.stdout.lines().map(|line| serde_json::from_str(line).expect("each line is JSON")).collect()
+    }
+
+    /// Runs the route `items`.
+    #[track_caller]
+    pub(crate) fn run(&self, flags: &[&str]) -> Ended {
+        self.call(&[&["run", "items", "--json"], flags].concat())
+    }
+
+    #[track_caller]
+    pub(crate) fn run_full(&self) -> Ended {
+        self.run(&["--type", "full"])
+    }
+
+    /// The delivery queue's one entry.
+    #[track_caller]
+    pub(crate) fn only_entry(&self) -> Value {
+        let mut entries = self.list(&["queue", "list"]);
+        assert_eq!(entries.len(), 1, "{entries:#?}");
+        entries.remove(0)
+    }
+
+    /// Starts the program, and returns once its request has reached the scripted fault.
+    pub(crate) fn spawn_until(&self, args: &[&str], script: &Script) -> Running {
+        let running = self.spawn(args);
+        script.arrived_blocking();
+        running
     }
 
     pub(crate) fn spawn(&self, args: &[&str]) -> Running {

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use erpsync_sandbox::{Collection, Entity, Erp, Exchange, Request, Shop, Table, TimestampStyle, Type};
 use serde_json::{Value, json};
 
-use crate::support::{Ended, Project};
+use super::Project;
 
 /// Where the ERP's clock stands until a test moves it.
 pub(crate) const NOW: &str = "2031-05-06T10:00:30Z";
@@ -75,6 +75,14 @@ impl Scene {
         scene
     }
 
+    /// A scene with `more` lines at the end of its configuration.
+    #[track_caller]
+    pub(crate) fn extended(setup: Setup<'_>, more: &str) -> Self {
+        let scene = Self::new(setup);
+        scene.activate(&(scene.config(setup) + more));
+        scene
+    }
+
     /// A scene whose ERP has the items `0..count`.
     #[track_caller]
     pub(crate) fn with_items(setup: Setup<'_>, count: usize) -> Self {
@@ -86,8 +94,8 @@ impl Scene {
     /// [`Scene::with_items`], after a first run.
     #[track_caller]
     pub(crate) fn synced(setup: Setup<'_>, count: usize) -> Self {
-        let scene = Self::with_items(setup, count);
-        scene.sync();
+        let scene = Self::new(setup);
+        scene.load(count);
         scene
     }
 
@@ -123,19 +131,16 @@ routes:
         (0..count).for_each(|number| self.items.put_at(item(number), LONG_AGO));
     }
 
+    /// [`Scene::stock`], and a run.
+    #[track_caller]
+    pub(crate) fn load(&self, count: usize) {
+        self.stock(count);
+        self.sync();
+    }
+
     pub(crate) fn cap_pages(&self, rows: usize) {
         self.erp.odata(|options| options.page_cap = rows);
         self.erp.rest(|options| options.page_cap = rows);
-    }
-
-    #[track_caller]
-    pub(crate) fn run(&self, flags: &[&str]) -> Ended {
-        self.call(&[&["run", "items", "--json"], flags].concat())
-    }
-
-    #[track_caller]
-    pub(crate) fn run_full(&self) -> Ended {
-        self.run(&["--type", "full"])
     }
 
     /// A plain run that must succeed. Returns the first partition's result.
@@ -144,12 +149,19 @@ routes:
         self.run(&[]).exits(0).json()["partitions"][0].take()
     }
 
-    /// [`Scene::sync`], which must read only changes, and leave the ERP, the version and the shop equal.
+    /// [`Scene::sync`], which must leave the ERP, the version and the shop equal.
+    #[track_caller]
+    pub(crate) fn sync_in_step(&self) -> Value {
+        let result = self.sync();
+        self.assert_in_step();
+        result
+    }
+
+    /// [`Scene::sync_in_step`], which must read only changes.
     #[track_caller]
     pub(crate) fn catch_up(&self) -> Value {
-        let result = self.sync();
+        let result = self.sync_in_step();
         assert_eq!(result["actual"], "incremental", "{result}");
-        self.assert_in_step();
         result
     }
 
@@ -168,6 +180,11 @@ routes:
         let cancelled = self.json(&["cancel", run.as_str().expect("a run has an id")]);
         assert_has(&cancelled, json!({"run": run, "state": "cancelled"}));
         cancelled
+    }
+
+    /// One field of each product, by its id.
+    pub(crate) fn product_field(&self, field: &str) -> Value {
+        self.products.records().into_iter().map(|(id, product)| (id, product[field].clone())).collect()
     }
 
     pub(crate) fn partition(&self) -> Value {

@@ -5,7 +5,7 @@ use reqwest::header::HeaderMap;
 use reqwest::redirect::Policy;
 use serde_json::Value;
 
-use crate::support::{Ended, Project, Running, eventually};
+use super::{Ended, Project, Running, eventually};
 
 /// Dropping this kills the process.
 pub(crate) struct Serving {
@@ -62,6 +62,27 @@ impl Serving {
         JsonResponse { status, body: serde_json::from_str(&text).unwrap_or_default() }
     }
 
+    #[track_caller]
+    pub(crate) fn get_as(&self, token: &str, path: &str) -> JsonResponse {
+        self.request("GET", path, &[("authorization", &format!("Bearer {token}"))], "")
+    }
+
+    /// Posts to the webhook of `erp` with the token `open-sesame`. It must be accepted.
+    #[track_caller]
+    pub(crate) fn post_events(&self, events: Value) {
+        let answer =
+            self.request("POST", "/hooks/erp", &[("authorization", "Bearer open-sesame")], &events.to_string());
+        assert_eq!(answer.status, 202, "{}", answer.body);
+    }
+
+    /// Sends JSON to a path below `/api/v1`.
+    #[track_caller]
+    pub(crate) fn call(&self, token: &str, method: &str, path: &str, body: &str) -> JsonResponse {
+        let bearer = format!("Bearer {token}");
+        let headers = [("authorization", bearer.as_str()), ("content-type", "application/json")];
+        self.request(method, &format!("/api/v1{path}"), &headers, body)
+    }
+
     /// Returns the status, headers and text of the response. It follows no redirect.
     #[track_caller]
     pub(crate) fn send(
@@ -107,4 +128,12 @@ impl Serving {
         self.signal("TERM");
         self.wait()
     }
+}
+
+#[track_caller]
+pub(crate) fn create_token(project: &Project, configuration: &str, execution: &str) -> String {
+    let name = format!("{configuration}-{execution}");
+    let created = project.json(&["token", "create", &name, "--configuration", configuration, "--execution", execution]);
+    assert_eq!(created["name"], name);
+    created["token"].as_str().expect("the token is text").to_owned()
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use rusqlite::{Connection, params};
 use serde_json::{Value, json};
 
-use crate::support::Project;
+use super::Project;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Item {

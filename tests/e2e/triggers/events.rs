@@ -3,9 +3,7 @@
 use erpsync_sandbox::{Entity, Fault, Type};
 use serde_json::{Value, json};
 
-use crate::scene::{ODATA, REST, Scene, Setup, assert_has, code, rows_served};
-use crate::serving::Serving;
-use crate::support::eventually;
+use crate::support::{ODATA, REST, Scene, Serving, Setup, assert_has, code, eventually, rows_served};
 
 const HOOKED: Setup<'static> = Setup { erp: "webhook: {scheme: token, secret: '${secrets.HOOK}'}", ..ODATA };
 const ALL_EVENTS: &str = "{event: [created, changed, deleted]}";
@@ -21,8 +19,7 @@ impl EventScene {
         let scene = Scene::new(setup);
         scene.activate(&format!("{}    triggers: [{triggers}]\n{more}", scene.config(setup)));
         scene.set_secret("HOOK", "open-sesame");
-        scene.stock(100);
-        scene.sync();
+        scene.load(100);
         scene.erp.take_log();
         scene.shop.take_log();
         Self { serving: Serving::start(&scene), scene }
@@ -34,14 +31,8 @@ impl EventScene {
         live
     }
 
-    fn post(&self, body: Value) {
-        let answer =
-            self.serving.request("POST", "/hooks/erp", &[("authorization", "Bearer open-sesame")], &body.to_string());
-        assert_eq!(answer.status, 202, "{}", answer.body);
-    }
-
     fn announce(&self, operation: &str, numbers: impl IntoIterator<Item = usize>) {
-        self.post(
+        self.serving.post_events(
             numbers.into_iter().map(|n| json!({"entity": "Items", "key": code(n), "operation": operation})).collect(),
         );
     }
@@ -121,11 +112,11 @@ fn an_event_that_starts_no_run_is_taken_in_by_the_next() {
     let event = |number, urgent| json!({"entity": "items", "key": code(number), "data": {"urgent": urgent}});
     [1, 2, 4].into_iter().for_each(|number| live.rename(number));
     live.announce("created", [1]);
-    live.post(json!([event(2, false), event(3, true)]));
+    live.serving.post_events(json!([event(2, false), event(3, true)]));
     live.await_status("/inbox/keys", 3);
     assert_eq!(live.scene.list(&["runs"]).len(), 1);
 
-    live.post(event(4, true));
+    live.serving.post_events(event(4, true));
     [1, 2, 4].into_iter().for_each(|number| live.await_renamed(number));
 }
 
@@ -139,7 +130,7 @@ fn an_event_of_another_entity_names_records_through_its_row() {
     // The service's description was read before it had this entity.
     let live = EventScene { serving: Serving::start(&live.scene), ..live };
     [1, 2].into_iter().for_each(|number| live.rename(number));
-    live.post(json!({"entity": "Moves", "key": 9007199254740993_i64, "operation": "created"}));
+    live.serving.post_events(json!({"entity": "Moves", "key": 9007199254740993_i64, "operation": "created"}));
     [1, 2].into_iter().for_each(|number| live.await_renamed(number));
 }
 
@@ -147,7 +138,7 @@ fn an_event_of_another_entity_names_records_through_its_row() {
 fn events_of_an_unknown_entity_or_partition_are_counted_and_block_nothing() {
     let live = EventScene::resumed(HOOKED, ALL_EVENTS, "");
     live.rename(1);
-    live.post(json!([
+    live.serving.post_events(json!([
         {"entity": "Orders", "key": 1},
         {"entity": "Orders", "key": 2},
         {"entity": "Items", "key": ["a", "b"]},

@@ -3,9 +3,7 @@
 use erpsync_sandbox::{Entity, Table, TimestampStyle, Type};
 use serde_json::json;
 
-use crate::scene::{ODATA, Scene, assert_has, code, rows_served};
-use crate::serving::Serving;
-use crate::support::eventually;
+use crate::support::{ODATA, Scene, Serving, assert_has, code, eventually, rows_served};
 
 struct Warehouse {
     scene: Scene,
@@ -26,8 +24,7 @@ impl Warehouse {
 ",
             scene.config(ODATA)
         ));
-        scene.stock(10);
-        scene.sync();
+        scene.load(10);
         Self { scene, movements }
     }
 

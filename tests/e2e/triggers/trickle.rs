@@ -7,9 +7,9 @@ use std::time::Duration;
 use erpsync_sandbox::{Fault, Table, TimestampStyle};
 use serde_json::{Value, json};
 
-use crate::scene::{ODATA, REST, Scene, Setup, assert_has, code, is_page, item, items, rows_served};
-use crate::serving::Serving;
-use crate::support::eventually;
+use crate::support::{
+    ODATA, REST, Scene, Serving, Setup, assert_has, code, eventually, is_page, item, items, rows_served,
+};
 
 const TRICKLED: Setup<'static> = Setup {
     erp: "webhook: {scheme: token, secret: '${secrets.HOOK}'}",
@@ -42,13 +42,9 @@ impl TrickleScene {
         firm
     }
 
-    fn post(&self, events: Value) {
-        let token = [("authorization", "Bearer open-sesame")];
-        assert_eq!(self.serving.request("POST", "/hooks/erp", &token, &events.to_string()).status, 202);
-    }
-
     fn announce(&self, numbers: impl IntoIterator<Item = usize>) {
-        self.post(numbers.into_iter().map(|number| json!({"entity": "Items", "key": code(number)})).collect());
+        self.serving
+            .post_events(numbers.into_iter().map(|number| json!({"entity": "Items", "key": code(number)})).collect());
     }
 
     fn rename(&self, number: usize) {
@@ -246,7 +242,8 @@ fn only_the_companies_that_had_events_are_asked() {
 
     let (busy, tables): (BTreeSet<String>, Vec<Table>) = all.into_iter().step_by(25).unzip();
     tables.iter().for_each(|table| table.put(item(1)));
-    firm.post(busy.iter().map(|name| json!({"entity": "Items", "key": code(1), "partition": name})).collect());
+    firm.serving
+        .post_events(busy.iter().map(|name| json!({"entity": "Items", "key": code(1), "partition": name})).collect());
     scene.erp.take_log();
     let report = scene.run(&[]).exits(0).json();
     assert_eq!(companies_asked(scene), busy);
@@ -285,8 +282,7 @@ fn a_fan_out_that_is_killed_goes_on_without_reading_a_company_twice() {
     names.iter().for_each(|name| scene.erp.table(name, items(TimestampStyle::Zoned)).put(item(0)));
     let stored = || scene.list(&["partitions", "items", "--state", "ready"]);
     let later_companies = scene.erp.when(|request| request.path.as_str() >= "/c020/").then(Fault::Hang);
-    let first = scene.spawn(&["run", "items", "--type", "full"]);
-    later_companies.arrived_blocking();
+    let first = scene.spawn_until(&["run", "items", "--type", "full"], &later_companies);
     eventually("ten companies are stored", || (stored().len() >= 10).then_some(()));
     first.kill();
     let ready = stored();
@@ -315,9 +311,9 @@ fn unannounced_deletes_count_as_drift_although_they_are_held() {
 fn an_event_announces_its_row_in_any_letter_case() {
     let firm = TrickleScene::live(TRICKLED);
     [1, 2].into_iter().for_each(|number| firm.rename(number));
-    firm.post(json!({"entity": "Items", "key": code(1).to_lowercase()}));
+    firm.serving.post_events(json!({"entity": "Items", "key": code(1).to_lowercase()}));
     assert_eq!(firm.full()["missed_by_events"], 1);
-    firm.post(json!({"entity": "Items", "key": code(2).to_lowercase()}));
+    firm.serving.post_events(json!({"entity": "Items", "key": code(2).to_lowercase()}));
     assert_has(&firm.await_hook("awaited", 0), json!({"loop": "live"}));
 }
 

@@ -2,9 +2,7 @@
 
 use serde_json::json;
 
-use crate::scene::{ODATA, Scene, Setup};
-use crate::stored;
-use crate::support::Project;
+use crate::support::{ODATA, Project, Scene, Setup, stored};
 
 fn config(value: &str, upsert: &str) -> String {
     format!(
@@ -27,8 +25,7 @@ routes:
 fn assert_refused(cases: &[(&str, &str)], cause: &str) {
     let project = Project::empty();
     for (value, help) in cases {
-        project.write("erpsync.yaml", config(value, "PUT /products/${id}"));
-        project.call(&["check"]).exits(2).tells(&["erpsync.yaml:8:", cause, help]);
+        project.check_file(config(value, "PUT /products/${id}")).exits(2).tells(&["erpsync.yaml:8:", cause, help]);
     }
 }
 
@@ -78,8 +75,7 @@ fn a_placeholder_of_another_language_is_refused() {
         "PUT /products/${id}?company={{partition}}",
         "{request: 'PUT /products/${id}', body: {item: $payload}}",
     ] {
-        project.write("erpsync.yaml", config("${Name}", upsert));
-        project.call(&["check"]).exits(2).tells(&["erpsync.yaml:11:", "computes nothing"]);
+        project.check_file(config("${Name}", upsert)).exits(2).tells(&["erpsync.yaml:11:", "computes nothing"]);
     }
 }
 
@@ -107,8 +103,10 @@ fn a_date_format_of_another_language_is_translated() {
 fn a_mistyped_secret_is_refused_and_not_quoted() {
     let project = Project::empty();
     let auth = ".com', auth: {type: bearer, token: $hunter2}";
-    project.write("erpsync.yaml", config("${Name}", "PUT /products/${id}").replace(".com'", auth));
-    let ended = project.call(&["check"]).exits(2).tells(&["${secrets.NAME}"]);
+    let ended = project
+        .check_file(config("${Name}", "PUT /products/${id}").replace(".com'", auth))
+        .exits(2)
+        .tells(&["${secrets.NAME}"]);
     assert!(!ended.to_string().contains("hunter2"), "{ended}");
 }
 
@@ -132,8 +130,7 @@ fn what_is_meant_passes_without_a_warning_and_is_sent() {
     let map = Vec::from_iter(fields.iter().enumerate().map(|(number, (value, _))| format!("f{number}: {value}")));
     let scene = Scene::new(Setup { map: &map.join(", "), ..ODATA });
     assert_eq!(scene.json(&["check"])["warnings"], json!([]));
-    scene.stock(1);
-    scene.sync();
+    scene.load(1);
     let sent = scene.products.get("A-000").unwrap();
     for (number, (written, value)) in fields.iter().enumerate() {
         assert_eq!(sent[format!("f{number}")], *value, "{written}");
@@ -143,8 +140,10 @@ fn what_is_meant_passes_without_a_warning_and_is_sent() {
 #[test]
 fn prose_with_a_placeholder_for_the_target_is_only_warned_of() {
     let project = Project::empty();
-    project.write("erpsync.yaml", config("Dear {{customer}}, thank you", "PUT /products/${id}"));
-    project.call(&["check"]).exits(0).tells(&["write `${customer}`"]);
+    project
+        .check_file(config("Dear {{customer}}, thank you", "PUT /products/${id}"))
+        .exits(0)
+        .tells(&["write `${customer}`"]);
 }
 
 #[test]
@@ -155,8 +154,7 @@ fn a_configuration_that_an_earlier_release_took_goes_on() {
             item.value["record"] = part.replace("TYPED", "$Name").into();
         }
     });
-    scene.stock(1);
-    scene.sync();
+    scene.load(1);
     assert_eq!(scene.products.get("A-000"), Some(json!({"name": "$Name"})));
     scene.call(&["plan"]).exits(0);
 }

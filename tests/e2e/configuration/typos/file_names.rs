@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::scene::{ODATA, Scene, Setup};
+use crate::support::{ODATA, Scene, Setup};
 
 #[test]
 fn an_export_has_the_format_of_its_name_or_is_refused() {

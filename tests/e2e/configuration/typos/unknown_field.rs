@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::scene::{REST, Scene, Setup, UPSERT, assert_has, code};
+use crate::support::{REST, Scene, Setup, UPSERT, assert_has, code};
 
 fn stocked(setup: Setup<'_>) -> Scene {
     let scene = Scene::new(setup);

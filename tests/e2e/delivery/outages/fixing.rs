@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::scene::{FIND_CREATE_UPDATE, ODATA, Scene, Setup, code};
+use crate::support::{FIND_CREATE_UPDATE, ODATA, Scene, Setup, code};
 
 const ORDERS: Setup<'static> = Setup { target: FIND_CREATE_UPDATE, ..ODATA };
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use erpsync_sandbox::Fault;
 
-use crate::scene::{FIND_CREATE_UPDATE, ODATA, Scene, Setup, code};
+use crate::support::{FIND_CREATE_UPDATE, ODATA, Scene, Setup, code};
 
 /// The shop answers `status` to every write of an item outside `good`.
 fn scene_with(setup: Setup<'_>, count: usize, good: Range<usize>, status: u16) -> Scene {

@@ -3,8 +3,7 @@
 use erpsync_sandbox::Fault;
 use serde_json::json;
 
-use crate::scene::{ODATA, Scene, Setup, assert_has, code};
-use crate::support::eventually;
+use crate::support::{ODATA, Scene, Setup, assert_has, code, eventually};
 
 const BY_NAME: &str = "find: 'GET /orders?Name=${payload.Name}', create: POST /orders";
 

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::{methods, products};
-use crate::scene::{FIND_CREATE_UPDATE, ODATA, REST, Scene, Setup, assert_has};
+use super::methods;
+use crate::support::{FIND_CREATE_UPDATE, ODATA, REST, Scene, Setup, assert_has};
 
 const BY_PAYLOAD: &str = "upsert: 'PUT /products/${payload.Name}', delete: 'DELETE /products/${payload.Name}'";
 
@@ -17,8 +17,7 @@ fn a_new_source_key_deletes_no_record_whose_sku_stays() {
         if target == by_sku {
             scene.products.create_only("Slug");
         }
-        scene.stock(30);
-        scene.sync();
+        scene.load(30);
         scene.take_writes();
 
         scene.activate(&scene.config(setup).replace("key: Code", "key: Name"));
@@ -41,14 +40,14 @@ fn a_record_stays_while_the_shop_refuses_the_row_that_takes_it_over() {
     scene.items.put(json!({"Code": "new", "Name": "anvil"}));
     scene.products.refuse("Not now", |_| true);
     scene.run_full().exits(3);
-    assert_eq!(products(&scene, "Code"), json!({"anvil": "old"}));
+    assert_eq!(scene.product_field("Code"), json!({"anvil": "old"}));
     scene.call(&["trace", "items", "old"]).exits(0).prints(&["`new`", "take its record over"]);
 
     scene.items.delete("new");
     scene.items.put(json!({"Code": "other", "Name": "bolt"}));
     scene.products.accept_all();
     scene.run_full().exits(0);
-    assert_eq!(products(&scene, "Code"), json!({"bolt": "other"}));
+    assert_eq!(scene.product_field("Code"), json!({"bolt": "other"}));
 }
 
 #[test]
@@ -58,16 +57,16 @@ fn records_that_are_addressed_by_their_payload_move_and_clash_like_others() {
     scene.sync();
     scene.items.edit("a", json!({"Name": "hammer"}));
     scene.sync();
-    assert_eq!(products(&scene, "Code"), json!({"hammer": "a"}));
+    assert_eq!(scene.product_field("Code"), json!({"hammer": "a"}));
 
     scene.items.put(json!({"Code": "b", "Name": "hammer"}));
     scene.run(&[]).exits(3);
     assert_has(&scene.list(&["queue", "list"])[0], json!({"key": "b", "status": "id_in_use"}));
-    assert_eq!(products(&scene, "Code"), json!({"hammer": "a"}));
+    assert_eq!(scene.product_field("Code"), json!({"hammer": "a"}));
 
     scene.items.edit("a", json!({"Name": "tongs"}));
     scene.sync();
-    assert_eq!(products(&scene, "Code"), json!({"hammer": "b", "tongs": "a"}));
+    assert_eq!(scene.product_field("Code"), json!({"hammer": "b", "tongs": "a"}));
 }
 
 #[test]

@@ -5,9 +5,7 @@ mod keys;
 mod routes;
 mod spelling;
 
-use serde_json::Value;
-
-use crate::scene::Scene;
+use crate::support::Scene;
 
 /// The methods of the writes that the shop got since it was last asked, each once.
 fn methods(scene: &Scene) -> Vec<String> {
@@ -15,9 +13,4 @@ fn methods(scene: &Scene) -> Vec<String> {
         scene.take_writes().iter().map(|it| it.split(' ').next().expect("a method").into()).collect();
     methods.dedup();
     methods
-}
-
-/// One field of each product, by its id.
-fn products(scene: &Scene, field: &str) -> Value {
-    scene.products.records().into_iter().map(|(id, product)| (id, product[field].clone())).collect()
 }

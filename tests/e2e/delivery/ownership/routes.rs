@@ -3,8 +3,8 @@
 use erpsync_sandbox::{Fault, Shop};
 use serde_json::json;
 
-use super::{methods, products};
-use crate::scene::{FIND_CREATE_UPDATE, ODATA, Scene, UPSERT, code};
+use super::methods;
+use crate::support::{FIND_CREATE_UPDATE, ODATA, Scene, UPSERT, code};
 
 /// The routes `left` and `right` split the items by their name. Each text holds members of a target.
 fn config(scene: &Scene, left: &str, right: &str) -> String {
@@ -64,7 +64,7 @@ fn rows_that_change_sides_stay_and_go_with_the_last_route_that_lets_go() {
         scene.call(&["run", "right"]).exits(0);
         run_full(&scene, "left");
         assert_eq!((scene.products.len(), methods(&scene)), (12, vec!["PUT".into()]), "{right}");
-        assert_eq!(products(&scene, "Name")[code(0)], "right");
+        assert_eq!(scene.product_field("Name")[code(0)], "right");
 
         scene.items.delete(code(0));
         run_full(&scene, "right");
@@ -92,10 +92,10 @@ fn a_record_is_switched_off_only_by_the_last_route_that_lets_go() {
     change_sides(&scene);
     scene.call(&["run", "right"]).exits(0);
     run_full(&scene, "left");
-    assert_eq!(products(&scene, "Name")[code(0)], "right");
+    assert_eq!(scene.product_field("Name")[code(0)], "right");
     scene.items.delete(code(0));
     run_full(&scene, "right");
-    assert_eq!(products(&scene, "Name")[code(0)], "off");
+    assert_eq!(scene.product_field("Name")[code(0)], "off");
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn a_record_in_what_may_be_another_store_keeps_no_delete_back_and_is_restored_if
         scene.shop.take_log();
         run_full(&scene, "--all");
         assert_eq!(scene.take_writes(), ["DELETE /api/products/A-000", "PUT /api/products/A-000"]);
-        assert_eq!(products(&scene, "Name")[code(0)], "right");
+        assert_eq!(scene.product_field("Name")[code(0)], "right");
     }
 }
 
@@ -138,9 +138,9 @@ fn the_route_that_stays_writes_again_over_what_the_other_wrote_last() {
     change_sides(&scene);
     scene.call(&["run", "right"]).exits(0);
     scene.call(&["remap", "left", "--resend"]).exits(0);
-    assert_eq!(products(&scene, "Name")[code(0)], "left");
+    assert_eq!(scene.product_field("Name")[code(0)], "left");
     run_full(&scene, "--all");
-    assert_eq!(products(&scene, "Name")[code(0)], "right");
+    assert_eq!(scene.product_field("Name")[code(0)], "right");
 }
 
 #[test]
@@ -148,13 +148,12 @@ fn a_record_that_another_lane_writes_during_its_delete_is_written_again() {
     let scene = split(UPSERT, SPELLINGS[1]);
     scene.items.edit(code(0), json!({"Name": "right"}));
     let slow_delete = scene.shop.when(|request| request.method == "DELETE").then(Fault::Hang);
-    let left = scene.spawn(&["run", "left", "--type", "full"]);
-    slow_delete.arrived_blocking();
+    let left = scene.spawn_until(&["run", "left", "--type", "full"], &slow_delete);
     scene.call(&["run", "right"]).exits(0);
     slow_delete.release();
     left.wait().exits(0);
     scene.call(&["run", "right"]).exits(0);
-    assert_eq!(products(&scene, "Name")[code(0)], "right");
+    assert_eq!(scene.product_field("Name")[code(0)], "right");
 }
 
 #[test]

@@ -3,8 +3,8 @@
 use erpsync_sandbox::Fault;
 use serde_json::json;
 
-use super::{methods, products};
-use crate::scene::{REST, Scene, Setup, UPSERT, assert_has};
+use super::methods;
+use crate::support::{REST, Scene, Setup, UPSERT, assert_has};
 
 fn with_bolt(setup: Setup<'_>, ignores_case: bool) -> Scene {
     let scene = Scene::new(setup);
@@ -33,7 +33,7 @@ fn a_key_that_changes_its_case_stays_in_a_shop_that_ignores_case() {
             scene.run(&[]).exits(3);
         }
         scene.run_full().exits(0);
-        assert_eq!(products(&scene, "Name"), json!({"a-000": "Item 0", "a-001": "Item 1", "bolt-m8": "Bolt"}));
+        assert_eq!(scene.product_field("Name"), json!({"a-000": "Item 0", "a-001": "Item 1", "bolt-m8": "Bolt"}));
         assert_eq!(methods(&scene), ["PUT"]);
 
         scene.items.delete("BOLT-M8");
@@ -81,5 +81,5 @@ fn two_living_rows_do_not_overwrite_each_other_in_a_shop_that_ignores_case() {
     scene.items.put(json!({"Code": "bolt", "Name": "second"}));
     scene.run(&[]).exits(3);
     assert_has(&scene.list(&["queue", "list"])[0], json!({"key": "bolt", "status": "id_in_use"}));
-    assert_eq!(products(&scene, "Name"), json!({"bolt": "first"}));
+    assert_eq!(scene.product_field("Name"), json!({"bolt": "first"}));
 }

@@ -3,7 +3,7 @@
 use erpsync_sandbox::Fault;
 use serde_json::json;
 
-use crate::scene::{ODATA, REST, Scene, Setup, is_page};
+use crate::support::{ODATA, REST, Scene, Setup, is_page};
 
 #[test]
 fn a_text_body_is_sent_as_written_and_its_values_stay_text() {

@@ -3,7 +3,7 @@
 use erpsync_sandbox::{Fault, Script};
 use serde_json::json;
 
-use crate::scene::{ODATA, Scene, Setup};
+use crate::support::{ODATA, Scene, Setup};
 
 /// The shop issues the token `first`, then `second`. The script counts the requests for the second.
 fn shop_with_tokens(expires_in: Option<u32>) -> (Scene, Script) {

@@ -3,7 +3,7 @@
 use erpsync_sandbox::{Fault, QueueStyle};
 use serde_json::{Value, json};
 
-use crate::scene::{FIND_CREATE_UPDATE, ODATA, REST, Scene, Setup, code, is_page};
+use crate::support::{FIND_CREATE_UPDATE, ODATA, REST, Scene, Setup, code, is_page};
 
 const SOAP_11: &str = r#"<?xml version="1.0"?><s:Envelope xmlns:s="http://schemas.xmlsoap.org/soap/envelope/"><s:Body>
     <s:Fault><faultcode>s:Client</faultcode><faultstring>Price &lt; 0</faultstring></s:Fault></s:Body></s:Envelope>"#;

@@ -3,7 +3,7 @@
 use erpsync_sandbox::Fault;
 use serde_json::{Value, json};
 
-use crate::scene::{ODATA, Scene, Setup};
+use crate::support::{ODATA, Scene, Setup};
 
 /// The shop's record with this SKU.
 type RecordWithSku = fn(&str) -> Value;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use erpsync_sandbox::Fault;
 use serde_json::json;
 
-use crate::scene::{FIND_CREATE_UPDATE, ODATA, Scene, Setup, UPSERT, assert_has, code};
+use crate::support::{FIND_CREATE_UPDATE, ODATA, Scene, Setup, UPSERT, assert_has, code};
 
 const CREATE_UPDATE: &str = "create: POST /orders, update: 'PUT /orders/${id}', delete: 'DELETE /orders/${id}'";
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::scene::{REST, Scene, Setup, assert_has};
+use crate::support::{REST, Scene, Setup, assert_has};
 
 #[test]
 fn a_field_that_a_row_loses_is_sent_as_null_once() {

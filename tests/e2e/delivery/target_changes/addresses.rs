@@ -4,9 +4,7 @@ use erpsync_sandbox::{Fault, Shop};
 use serde_json::json;
 
 use super::{ORDERS, assert_held, assert_one_order_for_each_item, by_name};
-use crate::scene::{ODATA, Scene, Setup, UPSERT, assert_has, code, item};
-use crate::serving::Serving;
-use crate::support::{Project, eventually};
+use crate::support::{ODATA, Project, Scene, Serving, Setup, UPSERT, assert_has, code, eventually, item};
 
 /// The sandbox shop has one root, and ignores this.
 fn at_version_2(config: &str) -> String {
@@ -22,13 +20,9 @@ fn another_path_of_the_same_shop_is_held_and_after_keep_nothing_is_doubled_or_lo
         scene.shop.also_under(version);
     }
     scene.activate(&at("v1"));
-    scene.stock(50);
-    scene.sync();
+    scene.load(50);
 
-    scene.write("erpsync.yaml", at("v2"));
-    scene.call(&["apply"]).exits(0);
-    scene.call(&["plan"]).exits(0).prints(&["`erpsync link keep items`"]);
-    scene.call(&["activate"]).exits(0);
+    scene.activate_as_planned(at("v2"), "`erpsync link keep items`");
     assert_held(&scene, "items", "items");
     (0..10).for_each(|number| scene.items.delete(code(number)));
     scene.items.edit(code(10), json!({"Name": "Anvil"}));
@@ -82,10 +76,10 @@ fn a_shop_that_was_emptied_starts_afresh_by_force() {
 #[test]
 fn another_host_starts_afresh_by_itself_unless_that_could_double_records() {
     let scene = Scene::delivered(ODATA, 2);
-    scene.write("erpsync.yaml", by_name(&scene.config(ODATA), &scene.shop));
-    scene.call(&["apply"]).exits(0);
-    scene.call(&["plan"]).exits(0).prints(&["the target is another one, so links start afresh"]);
-    scene.call(&["activate"]).exits(0);
+    scene.activate_as_planned(
+        by_name(&scene.config(ODATA), &scene.shop),
+        "the target is another one, so links start afresh",
+    );
     scene.sync();
     assert_eq!(scene.take_writes().len(), 2);
 
@@ -113,8 +107,7 @@ fn another_spelling_key_or_connection_name_is_the_same_target() {
     let scene = Scene::new(ORDERS);
     let config = by_name(&scene.config(ORDERS), &scene.shop);
     scene.activate(&config);
-    scene.stock(2);
-    scene.sync();
+    scene.load(2);
     scene.take_writes();
     for same in [
         config.replace("/api'", "/api/'").replace("localhost", "LocalHost"),
@@ -176,8 +169,7 @@ fn a_resumed_route_goes_on_by_itself_after_a_keep_over_http() {
     let serving = Serving::start(&scene);
     let call = |level: &str| {
         let token = scene.json(&["token", "create", level, "--execution", level])["token"].take();
-        let mut laptop = Project::empty();
-        laptop.set_variable("ERPSYNC_TOKEN", token.as_str().unwrap());
+        let laptop = Project::with_token(token.as_str().unwrap());
         laptop.call(&["link", "keep", "items", "--url", serving.url()])
     };
     assert_ne!(call("read").status, Some(0));
@@ -197,8 +189,7 @@ fn a_header_or_parameter_that_names_another_company_is_held() {
     for config in [in_header as fn(&Scene, &str) -> String, in_query] {
         let scene = Scene::new(ODATA);
         scene.activate(&config(&scene, "one"));
-        scene.stock(2);
-        scene.sync();
+        scene.load(2);
         scene.activate(&config(&scene, "two"));
         assert_held(&scene, "items", "items");
         scene.call(&["link", "reset", "items"]).exits(0);

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{CREATE, ORDERS, assert_one_order_for_each_item};
-use crate::scene::{FIND_CREATE_UPDATE, REST, Scene, Setup, code, item};
+use crate::support::{FIND_CREATE_UPDATE, REST, Scene, Setup, code, item};
 
 const LISTED: Setup<'static> = Setup { target: CREATE, ..REST };
 

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 
 use erpsync_sandbox::Shop;
 
-use crate::scene::{ODATA, Scene, Setup};
+use crate::support::{ODATA, Scene, Setup};
 
 /// Without a `find`, so that whatever is sent afresh is made twice.
 const CREATE: &str = "create: POST /orders, update: 'PUT /orders/${id}', delete: 'DELETE /orders/${id}'";

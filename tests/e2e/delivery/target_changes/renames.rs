@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{CREATE, ORDERS, assert_held, assert_one_order_for_each_item};
-use crate::scene::{ODATA, Scene, code};
+use crate::support::{ODATA, Scene, code};
 
 fn rename(scene: &Scene, name: &str) {
     scene.activate(&scene.config(ORDERS).replace("  items:", &format!("  {name}:")));
@@ -12,10 +12,10 @@ fn rename(scene: &Scene, name: &str) {
 #[test]
 fn a_renamed_route_is_held_and_after_keep_goes_on_with_the_links_of_the_old_one() {
     let scene = Scene::delivered(ORDERS, 40);
-    scene.write("erpsync.yaml", scene.config(ORDERS).replace("  items:", "  sales:"));
-    scene.call(&["apply"]).exits(0);
-    scene.call(&["plan"]).exits(0).prints(&["`erpsync link keep sales --from items`"]);
-    scene.call(&["activate"]).exits(0);
+    scene.activate_as_planned(
+        scene.config(ORDERS).replace("  items:", "  sales:"),
+        "`erpsync link keep sales --from items`",
+    );
     scene.items.delete(code(0));
     scene.items.edit(code(39), json!({"Name": "Anvil"}));
     assert_held(&scene, "sales", "sales --from items");

@@ -4,8 +4,7 @@ use erpsync_sandbox::{Erp, Shop, TimestampStyle};
 use serde_json::json;
 
 use super::{ORDERS, assert_held, assert_one_order_for_each_item};
-use crate::scene::{NOW, ODATA, Scene, assert_has, code, items};
-use crate::stored;
+use crate::support::{NOW, ODATA, Scene, assert_has, code, items, stored};
 
 fn port(url: &str) -> &str {
     url.rsplit_once(':').expect("a port").1
@@ -20,8 +19,7 @@ fn a_secret_that_names_another_shop_is_held_and_one_that_is_a_key_is_not() {
         scene.set_secret(name, value).exits(0);
     }
     scene.activate(&scene.config(ORDERS).replace(&format!("{}/api", scene.shop.url()), url));
-    scene.stock(3);
-    scene.sync();
+    scene.load(3);
     scene.take_writes();
 
     scene.set_secret("SHOP_KEY", "hush-rotated").exits(0);
@@ -52,8 +50,7 @@ fn a_secret_that_names_another_source_has_all_of_it_read() {
     theirs.put_at(json!({"Code": code(0), "Name": "Older than any position"}), "2020-01-01T00:00:00Z");
     scene.set_secret("PORT", port(scene.erp.url())).exits(0);
     scene.activate(&scene.config(ODATA).replace(scene.erp.url(), "http://127.0.0.1:${secrets.PORT}"));
-    scene.stock(2);
-    scene.sync();
+    scene.load(2);
     scene.catch_up();
 
     scene.set_secret("PORT", port(other.url())).exits(0);
@@ -71,8 +68,7 @@ fn links_without_an_address_go_on_and_the_first_change_after_that_is_held() {
         let config = scene.config(ORDERS).replace("/api'", "/api?tenant=${secrets.TENANT}'");
         scene.set_secret("TENANT", "north").exits(0);
         scene.activate(&config);
-        scene.stock(2);
-        scene.sync();
+        scene.load(2);
         let removed = stored::open(&scene).execute("DELETE FROM items WHERE collection = 'bindings#items'", []);
         assert_eq!(removed, Ok(1));
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Api, listed, ok, reply, rows};
-use crate::scene::assert_has;
+use crate::support::assert_has;
 
 const GET: &str = "get: 'GET /items/${key}'";
 

@@ -4,7 +4,7 @@ use axum::response::Response;
 use serde_json::{Value, json};
 
 use super::{Api, ApiRequest, State, listed, ok, reply, rows, with_header};
-use crate::scene::assert_has;
+use crate::support::assert_has;
 
 const PAGES: &str = "rows: data, paging: {type: page, param: page, size: 5}";
 

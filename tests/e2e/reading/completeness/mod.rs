@@ -15,7 +15,7 @@ use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
 
-use crate::support::{Ended, Project};
+use crate::support::Project;
 
 /// A source that answers as a test says, and one route `items` that keeps versions of it.
 struct Api {
@@ -108,16 +108,6 @@ impl Api {
 
     fn take_log(&self) -> Vec<String> {
         std::mem::take(&mut self.state().log)
-    }
-
-    #[track_caller]
-    fn run(&self, flags: &[&str]) -> Ended {
-        self.call(&[&["run", "items", "--json"], flags].concat())
-    }
-
-    #[track_caller]
-    fn run_full(&self) -> Ended {
-        self.run(&["--type", "full"])
     }
 
     fn kept(&self) -> usize {

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::{Api, listed};
-use crate::scene::{ODATA, REST, Scene, assert_has, item, items, rows_served};
+use crate::support::{ODATA, REST, Scene, assert_has, item, items, rows_served};
 
 #[test]
 fn a_late_commit_arrives_from_any_zone_that_nobody_stated() {

@@ -71,8 +71,7 @@ fn a_429_without_a_wait_and_a_gateways_page_are_sat_out() {
 fn check_says_what_is_wrong_with_the_access() {
     let firm = Firm::unconfigured();
     let good = firm.bc.options();
-    firm.write("erpsync.yaml", firm.config("partitions: all", ITEMS));
-    firm.call(&["check", "--connect"]).exits(0);
+    firm.check_connecting(firm.config("partitions: all", ITEMS)).exits(0);
     let complains = |change: fn(&mut BcOptions), words: &str| {
         firm.bc.configure(change);
         let ended = firm.call(&["check", "--connect"]).exits(1).prints(&[words]);
@@ -88,17 +87,16 @@ fn check_says_what_is_wrong_with_the_access() {
     complains(|it| it.access = BcAccess::NoPermissions, "route `items`: the application's permission sets");
 
     let stranger = "ffffffff-0000-4000-8000-00000000000f";
-    firm.write("erpsync.yaml", firm.config(&format!("partitions: [{}, {stranger}]", firm.company.id()), ITEMS));
-    firm.call(&["check", "--connect"]).exits(1).prints(&[&format!("no company `{stranger}`")]);
+    firm.check_connecting(firm.config(&format!("partitions: [{}, {stranger}]", firm.company.id()), ITEMS))
+        .exits(1)
+        .prints(&[&format!("no company `{stranger}`")]);
 }
 
 #[test]
 fn check_refuses_a_lambda_a_company_name_and_a_batch_that_is_too_large() {
     let firm = Firm::unconfigured();
-    let check = |partitions: &str, route: &str| {
-        firm.write("erpsync.yaml", firm.config(&format!("partitions: {partitions}"), route));
-        firm.call(&["check"])
-    };
+    let check =
+        |partitions: &str, route: &str| firm.check_file(firm.config(&format!("partitions: {partitions}"), route));
     let filtered = |filter: &str| ITEMS.replace("items}", &format!("items, filter: \"{filter}\"}}"));
     check("all", &filtered("itemVariants/any(v: v/code eq 'RED')")).exits(2).tells(&["ignores `any` and `all`"]);
     check("all", &filtered("displayName eq 'a/any(b'")).exits(0);

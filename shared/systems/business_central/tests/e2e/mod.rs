@@ -12,8 +12,7 @@ use erpsync_sandbox::Request;
 use erpsync_sandbox::business_central::{BcCompany, BusinessCentral};
 use serde_json::{Value, json};
 
-use crate::serving::Serving;
-use crate::support::{Project, eventually};
+use crate::support::{Project, Serving, eventually};
 
 const ITEMS: &str = "  items: {source: {connection: bc, entity: items}}";
 const CLIENT_STATE: &str = "open-sesame";

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{CLIENT_STATE, Hooked, number, retitle, stock};
-use crate::support::eventually;
+use crate::support::{eventually, stored};
 
 impl Hooked {
     /// The whole answer to a request that announces `length` bytes, and sends none.
@@ -116,7 +116,7 @@ fn nothing_that_is_posted_gets_a_status_that_deletes_the_subscriptions() {
 fn a_failing_store_and_an_unset_secret_have_the_notification_sent_again() {
     let hooked = Hooked::live("1h");
     retitle(&hooked.company, 0, "At the third attempt");
-    let store = crate::stored::open(&hooked);
+    let store = stored::open(&hooked);
     let refuse = "CREATE TRIGGER trouble BEFORE INSERT ON items BEGIN SELECT RAISE(ABORT, 'disk trouble'); END";
     store.execute_batch(refuse).unwrap();
     hooked.assert_put_off();

@@ -7,7 +7,7 @@ use erpsync_sandbox::{Fault, Shop};
 use serde_json::json;
 
 use super::{Firm, ITEMS, number, retitle, stock};
-use crate::scene::assert_has;
+use crate::support::assert_has;
 
 const NOW: &str = "2031-04-05T06:07:08.9Z";
 

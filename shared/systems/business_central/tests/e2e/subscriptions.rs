@@ -6,8 +6,7 @@ use erpsync_sandbox::{Fault, Request};
 use serde_json::{Value, json};
 
 use super::{Hooked, number, retitle};
-use crate::scene::assert_has;
-use crate::support::eventually;
+use crate::support::{assert_has, eventually};
 
 fn creates(request: &Request) -> bool {
     request.method == "POST" && request.path.ends_with("/subscriptions")

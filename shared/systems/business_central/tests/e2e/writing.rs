@@ -5,9 +5,7 @@ use erpsync_sandbox::{Fault, Request};
 use serde_json::{Value, json};
 
 use super::{Firm, number, stock};
-use crate::scene::assert_has;
-use crate::serving::Serving;
-use crate::support::Ended;
+use crate::support::{Ended, Serving, assert_has};
 
 fn item_writer(more: &str) -> Firm {
     Firm::new(&format!(

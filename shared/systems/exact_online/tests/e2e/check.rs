@@ -21,8 +21,7 @@ fn it_tells_of_a_wrong_secret_and_of_lacking_consent() {
     office.write("erpsync.yaml", office.config_without_token(BOTH, ACCOUNTS));
     office.assert_check_says("needs consent: run `erpsync connect exact`");
 
-    office.write("erpsync.yaml", office.config(BOTH, ACCOUNTS));
-    office.call(&["check", "--connect"]).exits(0).prints(&["connected"]);
+    office.check_connecting(office.config(BOTH, ACCOUNTS)).exits(0).prints(&["connected"]);
 }
 
 #[test]

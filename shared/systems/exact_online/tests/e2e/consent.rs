@@ -3,8 +3,7 @@
 use serde_json::Value;
 
 use super::{ACCOUNTS, ONE, Office, assert_no_secret, is_token_request};
-use crate::serving::Serving;
-use crate::support::{Ended, Running, eventually};
+use crate::support::{Ended, Running, Serving, eventually};
 
 /// Only the twin's redirect names it; nothing is sent there.
 const UNSERVED: &str = "https://sync.example.org";

@@ -5,7 +5,7 @@ use erpsync_sandbox::exact_online::{ExactDivision, ExactSyncOrder};
 use serde_json::json;
 
 use super::{ACCOUNTS, DAY, MINUTE, ONE, Office, assert_says, is_for_accounts};
-use crate::scene::{assert_has, rows_served};
+use crate::support::{assert_has, rows_served};
 
 impl Office {
     fn loaded() -> Self {

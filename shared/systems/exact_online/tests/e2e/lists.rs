@@ -4,7 +4,7 @@ use erpsync_sandbox::Shop;
 use serde_json::{Value, json};
 
 use super::{MINUTE, ONE, Office};
-use crate::scene::assert_has;
+use crate::support::assert_has;
 
 #[test]
 fn they_are_read_by_timestamp_and_by_key_and_a_full_run_finds_deletes() {

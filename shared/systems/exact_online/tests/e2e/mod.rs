@@ -17,8 +17,7 @@ use erpsync_sandbox::Request;
 use erpsync_sandbox::exact_online::{ExactDivision, ExactOnline};
 use serde_json::Value;
 
-use crate::stored::age_store;
-use crate::support::{Ended, Project};
+use crate::support::{Ended, Project, age_store};
 
 const FIRST: u32 = 700_001;
 const SECOND: u32 = 700_002;

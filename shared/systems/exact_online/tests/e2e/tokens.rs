@@ -5,8 +5,7 @@ use std::time::Duration;
 use erpsync_sandbox::Fault;
 
 use super::{ACCOUNTS, BOTH, DAY, MINUTE, ONE, Office, assert_no_secret, is_for_accounts, is_token_request};
-use crate::serving::Serving;
-use crate::support::eventually;
+use crate::support::{Serving, eventually};
 
 #[test]
 fn several_processes_make_one_refresh_and_never_an_early_one() {
@@ -78,8 +77,7 @@ fn a_mistaken_first_token_does_not_replace_a_working_one() {
 fn a_check_without_a_data_folder_keeps_the_tokens() {
     let office = Office::unconfigured();
     let config = office.config(ONE, ACCOUNTS);
-    office.write("erpsync.yaml", &config);
-    office.call(&["check", "--connect"]).exits(0);
+    office.check_connecting(&config).exits(0);
     office.activate(&config);
     office.let_pass(11 * MINUTE);
     office.sync(&["accounts"]);

@@ -4,9 +4,7 @@ use erpsync_sandbox::exact_online::{ExactDelivery, ExactJournal, ExactOnline};
 use serde_json::{Value, json};
 
 use super::{ACCOUNTS, DAY, ONE, Office, assert_no_secret, assert_says};
-use crate::scene::assert_has;
-use crate::serving::Serving;
-use crate::support::eventually;
+use crate::support::{Serving, assert_has, eventually};
 
 const HOOK: &str = "webhook: {secret: '${secrets.HOOK}'}";
 const LEDGER: &str = "  lines:

@@ -4,8 +4,7 @@ use erpsync_sandbox::Fault;
 use serde_json::{Value, json};
 
 use super::{ONE, Office};
-use crate::scene::assert_has;
-use crate::support::Ended;
+use crate::support::{Ended, assert_has};
 
 const COPIED_ACCOUNTS: &str = "  accounts:
     source: {connection: exact, entity: sync/CRM/Accounts}

@@ -41,7 +41,7 @@ fn the_check_names_wrong_keys_missing_permissions_and_unknown_views() {
     }
     trade.project.set_variable("ERPSYNC_SECRET_TOKEN_SECRET", "mistyped");
     trade.assert_check_says(&["check `consumer_secret` and `token_secret`"]);
-    trade.shop.set_integration(None);
+    trade.shop.revoke_integration();
     trade.assert_check_says(&["that the integration is active"]);
 }
 

@@ -5,9 +5,7 @@ use erpsync_sandbox::magento::MagentoLimits;
 use serde_json::{Value, json};
 
 use super::{OAUTH, ODD_SKU, Trade, products, route, texts};
-use crate::scene::{assert_has, code};
-use crate::stored;
-use crate::support::eventually;
+use crate::support::{assert_has, code, eventually, stored};
 
 const STOCK: &str = "sku: '${Code}', quantity: '${Amount}', source_code: '${Kind}'";
 

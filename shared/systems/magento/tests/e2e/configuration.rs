@@ -29,9 +29,10 @@ fn mistakes_are_refused_with_their_fix() {
         (source(&format!("filter: {alternatives}")), "at most 10 alternatives"),
         (source("fields: ['items[a, b]']"), "only names and brackets"),
     ] {
-        trade.write("erpsync.yaml", trade.config(OAUTH, &routes));
-        trade.call(&["check"]).exits(2).tells(&[words]);
+        trade.check_file(trade.config(OAUTH, &routes)).exits(2).tells(&[words]);
     }
-    trade.write("erpsync.yaml", trade.config(&format!("{OAUTH}, timezone: Europe/Berlin"), &source("")));
-    trade.call(&["check"]).exits(2).tells(&["stamps are in UTC"]);
+    trade
+        .check_file(trade.config(&format!("{OAUTH}, timezone: Europe/Berlin"), &source("")))
+        .exits(2)
+        .tells(&["stamps are in UTC"]);
 }

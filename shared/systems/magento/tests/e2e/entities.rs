@@ -4,7 +4,7 @@ use erpsync_sandbox::Fault;
 use serde_json::{Value, json};
 
 use super::{Trade, attribute, is_write, products, route, texts};
-use crate::scene::assert_has;
+use crate::support::assert_has;
 
 const CATEGORY: &str = "name: '${Name}', parent_id: '${link(\"others\", Parent)}'";
 const BATCHES: [&str; 2] = ["", "batch: {size: 10, async: true}"];

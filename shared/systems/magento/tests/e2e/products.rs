@@ -4,7 +4,7 @@ use erpsync_sandbox::Fault;
 use serde_json::{Value, json};
 
 use super::{ODD_SKU, Trade, attribute, is_write, products, route, texts};
-use crate::scene::assert_has;
+use crate::support::assert_has;
 
 const DELETES: &str = "on_delete: delete";
 
@@ -153,8 +153,7 @@ fn a_set_that_appears_during_a_delivery_is_noticed() {
     trade.items.put(json!({"Code": "A", "Name": "A", "Kind": "4"}));
     trade.items.put(json!({"Code": "B", "Name": "B", "Kind": "Lamps"}));
     let first_write = trade.shop.when(is_write).once().then(Fault::Hang);
-    let running = trade.spawn(&["run", "items"]);
-    first_write.arrived_blocking();
+    let running = trade.spawn_until(&["run", "items"], &first_write);
     let set = json!({"attributeSet": {"attribute_set_name": "Lamps"}, "skeletonId": 4});
     let set = trade.shop.admin("POST", "all/V1/products/attribute-sets", set);
     first_write.release();

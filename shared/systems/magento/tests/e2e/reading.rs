@@ -7,7 +7,7 @@ use erpsync_sandbox::magento::MagentoLimits;
 use serde_json::{Value, json};
 
 use super::{ODD_SKU, Trade, texts};
-use crate::scene::rows_served;
+use crate::support::{assert_has, rows_served};
 
 fn source(entity: &str, more: &str) -> String {
     format!("  {entity}:\n    source: {{connection: shop, entity: {entity}, {more}}}\n")
@@ -72,8 +72,7 @@ fn orders_are_followed_by_their_timestamps_and_an_edit_during_a_read_hides_none(
     (2..=6).for_each(|id| trade.shop.change_order(id, json!({"status": "processing"})));
     trade.shop.take_log();
     let second_page = trade.shop.when(|_| true).nth(2).then(Fault::Hang);
-    let running = trade.spawn(&["run", "orders"]);
-    second_page.arrived_blocking();
+    let running = trade.spawn_until(&["run", "orders"], &second_page);
     trade.shop.change_order(2, json!({"status": "complete"}));
     second_page.release();
     running.wait().exits(0);
@@ -126,10 +125,7 @@ fn a_configurables_child_line_is_left_out_as_the_manual_says() {
     let lines = json!([{"sku": "A", "price": 5, "product_type": "configurable"}, {"sku": "B", "price": 1}]);
     trade.shop.place_order(json!({"items": lines}));
     trade.sync("orders");
-    crate::scene::assert_has(
-        &delivered.records()["1"],
-        json!({"lines": ["configurable", "simple"], "city": "Utrecht"}),
-    );
+    assert_has(&delivered.records()["1"], json!({"lines": ["configurable", "simple"], "city": "Utrecht"}));
 }
 
 #[test]

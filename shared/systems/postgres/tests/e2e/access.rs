@@ -10,8 +10,7 @@ fn config(connection: &str, route: &str) -> String {
 
 fn check(project: &Project, connection: &str) -> Ended {
     let config = config(connection, "target: {connection: reports, table: items}");
-    project.write("erpsync.yaml", config.replace("  shop:", "  # shop:"));
-    let ended = project.call(&["check", "--connect"]);
+    let ended = project.check_connecting(config.replace("  shop:", "  # shop:"));
     assert!(!ended.to_string().contains(PASSWORD), "{ended}");
     ended
 }
@@ -107,8 +106,7 @@ fn a_wrong_configuration_is_refused_with_its_fix() {
         ),
         (URL, "}\n  more: {source: {connection: reports, key: A}", "can only be a target"),
     ] {
-        project.write("erpsync.yaml", config(connection, route));
-        let ended = project.call(&["check"]).exits(2).tells(&[message]);
+        let ended = project.check_file(config(connection, route)).exits(2).tells(&[message]);
         assert!(!ended.to_string().contains("hunter2"), "{ended}");
     }
 }
@@ -129,8 +127,9 @@ fn two_connections_to_one_database_cannot_share_a_table() {
             |name| format!("{name}: {{source: {{push: true, key: A}}, target: {{connection: {name}, table: a}}}}");
         let connections = format!("one: {{type: postgres, url: '{first}'}}, two: {{type: postgres, url: '{second}'}}");
         let routes = ["one", "two"].map(route).join(", ");
-        project.write("erpsync.yaml", format!("version: 1\nconnections: {{{connections}}}\nroutes: {{{routes}}}\n"));
-        let ended = project.call(&["check"]).exits(status);
+        let ended = project
+            .check_file(format!("version: 1\nconnections: {{{connections}}}\nroutes: {{{routes}}}\n"))
+            .exits(status);
         assert_eq!(ended.stderr.contains("route `one` writes a table of this name too"), status == 2, "{ended}");
     }
 }

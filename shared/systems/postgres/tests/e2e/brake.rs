@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{READ, Reports};
-use crate::scene::code;
+use crate::support::code;
 
 #[test]
 fn lost_values_and_a_mapping_that_gives_null_are_held_and_a_typing_error_loads_nothing() {

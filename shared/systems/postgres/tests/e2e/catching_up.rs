@@ -5,10 +5,7 @@ use serde_json::json;
 
 use super::server::output_of;
 use super::{PUSHED, READ, Reports};
-use crate::scene::{code, item, items};
-use crate::serving::Serving;
-use crate::stored::age_store;
-use crate::support::eventually;
+use crate::support::{Serving, age_store, code, eventually, item, items};
 
 const FULL: &[&str] = &["--type", "full"];
 
@@ -42,9 +39,7 @@ fn only_the_changes_of_a_version_are_written() {
 
 #[test]
 fn a_table_that_fell_behind_takes_the_net_change_at_once() {
-    let reports = Reports::new(READ, "");
-    reports.stock(30);
-    reports.sync(&[]);
+    let reports = Reports::loaded(30);
     for name in ["One", "Two", "Three"] {
         reports.items.edit(code(1), json!({"Name": name}));
         reports.sync(&["--no-deliver"]);
@@ -56,9 +51,7 @@ fn a_table_that_fell_behind_takes_the_net_change_at_once() {
 
 #[test]
 fn a_table_that_was_restored_or_damaged_is_made_whole_by_the_next_run() {
-    let reports = Reports::new(READ, "");
-    reports.stock(20);
-    reports.sync(&[]);
+    let reports = Reports::loaded(20);
     let dump = |flags: &[&str]| output_of(reports.database.program("pg_dump").arg("--clean").args(flags));
     let backups = [dump(&[]), dump(&["--table", "items"])];
     reports.items.edit(code(1), json!({"Name": "After the backup"}));
@@ -85,9 +78,7 @@ fn a_table_that_was_restored_or_damaged_is_made_whole_by_the_next_run() {
 
 #[test]
 fn an_outage_holds_up_no_read_and_serve_catches_up_unasked() {
-    let reports = Reports::new(READ, "");
-    reports.stock(5);
-    reports.sync(&[]);
+    let reports = Reports::loaded(5);
     reports.database.sql("ALTER DATABASE postgres SET default_transaction_read_only = on");
     reports.items.edit(code(1), json!({"Name": "During the outage"}));
     let failed = reports.run(&[]).exits(1).tells(&["is not mirrored", "read-only"]).json();
@@ -105,9 +96,7 @@ fn an_outage_holds_up_no_read_and_serve_catches_up_unasked() {
 
 #[test]
 fn a_secret_that_names_another_database_has_that_one_loaded() {
-    let mut reports = Reports::new(READ, "");
-    reports.stock(2);
-    reports.sync(&[]);
+    let mut reports = Reports::loaded(2);
     let same = format!(
         "{}{}application_name=other",
         reports.database.url(),
@@ -163,9 +152,7 @@ fn the_hourly_check_refills_the_table_of_a_quiet_route() {
 
 #[test]
 fn a_run_fails_where_the_table_cannot_be_checked() {
-    let reports = Reports::new(READ, "");
-    reports.stock(2);
-    reports.sync(&[]);
+    let reports = Reports::loaded(2);
     reports.database.sql("TRUNCATE items; ALTER TABLE erpsync_versions RENAME state TO other");
     reports.run(&[]).exits(1).tells(&["is not mirrored", "\"state\" does not exist"]);
     reports.database.sql("ALTER TABLE erpsync_versions RENAME other TO state");

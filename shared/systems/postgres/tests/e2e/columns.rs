@@ -2,7 +2,7 @@ use erpsync_sandbox::{TimestampStyle, Type};
 use serde_json::json;
 
 use super::{PUSHED, READ, Reports};
-use crate::scene::items;
+use crate::support::{assert_has, items};
 
 #[test]
 fn columns_have_the_types_of_the_metadata_and_every_digit() {
@@ -29,15 +29,12 @@ fn columns_have_the_types_of_the_metadata_and_every_digit() {
         0f8fad5b-d9cb-469f-a165-70867728950e|9999-12-31|13:20:00|";
     assert_eq!(reports.database.sql("TABLE items"), values);
 
-    reports.write(
-        "erpsync.yaml",
+    reports.activate_as_planned(
         reports
             .config(&format!("{READ}, map: {{due: '${{Due}}', gross: '${{Amount * 2}}'}}"), "")
             .replace("table: items", "table: shop.mapped"),
+        "its table is loaded afresh, with 1 row",
     );
-    reports.call(&["apply"]).exits(0);
-    reports.call(&["plan"]).exits(0).prints(&["its table is loaded afresh, with 1 row"]);
-    reports.call(&["activate"]).exits(0);
     reports.call(&["remap", "items"]).exits(0);
     assert_eq!(reports.database.columns("shop.mapped")[2..], ["due date", "gross numeric"]);
     assert_eq!(reports.database.sql("SELECT gross FROM shop.mapped"), "24691357802469135.78");
@@ -58,7 +55,7 @@ fn any_name_and_any_text_stay_what_they_are() {
 
     let rows = reports.database.rows("SELECT * FROM items ORDER BY _key");
     let first = json!({"_key": "a␀0", HOSTILE: TEXT, "Nul": "a␀b", "Lines": [{"n␀": "␀"}], "name": "lower", "Name": "upper", "Empty": ""});
-    crate::scene::assert_has(&rows[0], first);
+    assert_has(&rows[0], first);
     let numbers: Vec<u64> = rows[1].as_object().unwrap().values().filter_map(|value| value.as_u64()).collect();
     assert_eq!((&rows[1]["_key"], numbers), (&json!("a␀1"), vec![1, 2, 3, 4, 5]));
     assert_eq!(reports.database.columns("x"), ["kept text"]);

@@ -51,22 +51,11 @@ fn survives_kills(slice_millis: &str) -> Reports {
     (0..ROWS).for_each(|number| reports.items.put(json!({"Code": key(number), "Name": number.to_string()})));
     reports.sync(&[]);
     reports.database.sql(GATE);
-    let seen = File::create(reports.path("seen")).expect("the reader and the rows can be read");
-    let mut reader = reports
-        .database
-        .psql()
-        .stdin(Stdio::piped())
-        .stdout(seen)
-        .spawn()
-        .expect("the reader and the rows can be read");
-    writeln!(reader.stdin.as_mut().expect("the reader and the rows can be read"), "{WATCH}")
-        .expect("the reader and the rows can be read");
-    let has_seen = |version: &str| {
-        fs::read_to_string(reports.path("seen"))
-            .expect("the reader and the rows can be read")
-            .lines()
-            .any(|line| line.starts_with(&format!("{version}|")))
-    };
+    let seen = File::create(reports.path("seen")).expect("a file for the reader");
+    let mut reader = reports.database.psql().stdin(Stdio::piped()).stdout(seen).spawn().expect("psql starts");
+    writeln!(reader.stdin.as_mut().expect("a pipe"), "{WATCH}").expect("psql takes the query");
+    let seen = || fs::read_to_string(reports.path("seen")).expect("the reader's file");
+    let has_seen = |version: &str| seen().lines().any(|line| line.starts_with(&format!("{version}|")));
 
     for (edits, kills_program) in [(4000, false), (40, false), (1600, true)] {
         let shown = reports.shown_version();
@@ -88,18 +77,15 @@ fn survives_kills(slice_millis: &str) -> Reports {
         reports.assert_in_step();
     }
     eventually("the reader sees the last version", || has_seen("7").then_some(()));
-    reader.kill().and_then(|()| reader.wait()).expect("the reader and the rows can be read");
+    reader.kill().and_then(|()| reader.wait()).expect("psql ends");
 
-    let seen = fs::read_to_string(reports.path("seen")).expect("the reader and the rows can be read");
+    let seen = seen();
     for line in BTreeSet::from_iter(seen.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n'))) {
-        let version = line.split('|').next().expect("the reader and the rows can be read");
+        let version = line.split('|').next().expect("a version");
         let rows = reports.call(&["rows", "items", "--version", version]).exits(0).stdout;
         let number = |row: &str| {
-            serde_json::from_str::<Value>(row).expect("the reader and the rows can be read")["Name"]
-                .as_str()
-                .expect("the reader and the rows can be read")
-                .parse::<u64>()
-                .expect("the reader and the rows can be read")
+            let row: Value = serde_json::from_str(row).expect("a row");
+            row["Name"].as_str().and_then(|name| name.parse::<u64>().ok()).expect("the name is a number")
         };
         assert_eq!(line, format!("{version}|{}|{}", rows.lines().count(), rows.lines().map(number).sum::<u64>()));
     }
@@ -134,9 +120,7 @@ fn a_load_that_is_too_long_for_one_slice_is_staged_and_goes_on_where_it_stopped(
 
 #[test]
 fn a_statement_ends_with_the_program_that_sent_it() {
-    let reports = Reports::new(READ, "");
-    reports.stock(1);
-    reports.sync(&[]);
+    let reports = Reports::loaded(1);
     reports.database.sql(GATE);
     reports.stock(2);
     caught_writing(&reports).kill();

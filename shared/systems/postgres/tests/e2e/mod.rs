@@ -14,8 +14,7 @@ use erpsync_sandbox::{Entity, Erp, Table, TimestampStyle};
 use serde_json::Value;
 
 use self::server::Postgres;
-use crate::scene::{item, items};
-use crate::support::{Ended, Project};
+use crate::support::{Ended, Project, item, items};
 
 const READ: &str = "source: {connection: erp, entity: Items, key: Code, changed: ModifiedAt}";
 const PUSHED: &str = "source: {push: true, key: Code}";
@@ -31,6 +30,14 @@ struct Reports {
 impl Reports {
     fn new(route: &str, target: &str) -> Self {
         Self::of(items(TimestampStyle::Zoned), route, target)
+    }
+
+    /// Plain reports on the items `0..count`, after a first run.
+    fn loaded(count: usize) -> Self {
+        let reports = Self::new(READ, "");
+        reports.stock(count);
+        reports.sync(&[]);
+        reports
     }
 
     fn of(entity: Entity, route: &str, target: &str) -> Self {
@@ -56,11 +63,6 @@ routes:
 
     fn stock(&self, count: usize) {
         (0..count).for_each(|number| self.items.put_at(item(number), "2020-01-02T08:09:10Z"));
-    }
-
-    #[track_caller]
-    fn run(&self, flags: &[&str]) -> Ended {
-        self.call(&[&["run", "items", "--json"], flags].concat())
     }
 
     /// Returns how many rows went to the table.

@@ -6,8 +6,7 @@ use erpsync_sandbox::Fault;
 use serde_json::json;
 
 use super::{BERLIN, Firm, ITEMS, PASSWORD, config, is_items};
-use crate::serving::Serving;
-use crate::support::eventually;
+use crate::support::{Serving, eventually};
 
 const ROUTES: [&str; 3] = ["items", "partners", "orders"];
 

@@ -3,9 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Firm, config};
-use crate::scene::assert_has;
-use crate::serving::Serving;
-use crate::support::{Ended, eventually};
+use crate::support::{Ended, Serving, assert_has, eventually};
 
 const ROUTES: [(&str, &str); 3] = [("items", "Items"), ("orders", "Orders"), ("prices", "SpecialPrices")];
 

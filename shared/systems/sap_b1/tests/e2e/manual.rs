@@ -5,8 +5,7 @@ use erpsync_sandbox::magento::Magento;
 use serde_json::{Value, json};
 
 use super::Firm;
-use crate::serving::Serving;
-use crate::support::eventually;
+use crate::support::{Serving, eventually};
 
 const MANUAL: &str = include_str!("../../../../../docs/sap-business-one.md");
 const OUTBOX: &str = "U_ERPSYNC_OUTBOX";

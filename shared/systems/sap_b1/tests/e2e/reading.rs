@@ -4,7 +4,7 @@ use erpsync_sandbox::{Fault, LinkForm};
 use serde_json::json;
 
 use super::{BERLIN, Firm, ITEMS, is_items};
-use crate::scene::{assert_has, rows_served};
+use crate::support::{assert_has, rows_served};
 
 pub(super) const HOSTILE: [&str; 10] =
     ["O'HARA", "A/B", "A B", "A#1", "A&B=C", "A+B", "\"A\"", "100%", "007", "Ä(1)|?"];

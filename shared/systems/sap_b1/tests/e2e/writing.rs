@@ -5,8 +5,7 @@ use serde_json::{Value, json};
 
 use super::reading::HOSTILE;
 use super::{BERLIN, Firm};
-use crate::scene::assert_has;
-use crate::support::Ended;
+use crate::support::{Ended, assert_has};
 
 const BATCHED: &str = "batch: {size: 10}";
 
@@ -47,12 +46,6 @@ impl Firm {
 
     fn documents(&self) -> [usize; 2] {
         ["Orders", "Drafts"].map(|set| self.acme.rows(set).len())
-    }
-
-    fn only_entry(&self) -> Value {
-        let mut entries = self.list(&["queue", "list"]);
-        assert_eq!(entries.len(), 1, "{entries:?}");
-        entries.remove(0)
     }
 }
 
