@@ -1,12 +1,13 @@
-//! Credentials that are written in a configuration instead of being kept as secrets, and how they are kept out of view.
+//! The secrets that a configuration refers to, and how credentials that are written in it are kept out of view.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use erpsync_core::config::{Auth, Connection, Route};
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-use crate::{Scope, Template};
+use crate::{Reads, Scope, Template};
 
 /// What is shown in a credential's place.
 const HIDDEN: &str = "***";
@@ -47,6 +48,28 @@ const KINDS_OF_KEY: [&str; 15] = [
     "subscription",
     "ws",
 ];
+
+/// The secrets that a connection refers to.
+pub fn secrets_of(connection: &Connection) -> BTreeSet<String> {
+    let credentials = connection.auth.iter().flat_map(Auth::templates);
+    let listing = connection.listing.iter().flat_map(|listing| &listing.request).map(|request| &request.url);
+    let texts = connection.headers.values().chain([&connection.url]).chain(credentials).chain(listing);
+    let texts = texts.chain(connection.settings.values());
+    // A checked connection's templates parse, and name each secret that they read.
+    let templates = texts.filter_map(|text| Template::parse(text).ok());
+    let names = templates.flat_map(|template| match template.reads("secrets") {
+        Reads::Fields(names) => names,
+        Reads::Whole => BTreeSet::new(),
+    });
+    names.collect()
+}
+
+/// Letters, digits and `_`, not starting with a digit, at most 128.
+pub fn is_secret_name(name: &str) -> bool {
+    name.len() <= 128
+        && name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}
 
 /// Whether a field of this name holds a credential.
 pub fn is_credential(name: &str) -> bool {

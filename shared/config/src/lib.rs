@@ -17,12 +17,13 @@ mod credentials;
 mod expr;
 mod file;
 mod schedule;
-mod secrets;
 mod suggest;
 pub mod system;
 mod unknown_fields;
 
-pub use credentials::{concealed, concealed_address, is_credential, written_in_connection, written_in_route};
+pub use credentials::{
+    concealed, concealed_address, is_credential, is_secret_name, secrets_of, written_in_connection, written_in_route,
+};
 pub use expr::{ExprError, Mapping, Reads, Related, RowField, Scope, Template};
 pub use file::schema::schema;
 pub use file::{
@@ -30,7 +31,6 @@ pub use file::{
     without_credentials,
 };
 pub use schedule::next_occurrence;
-pub use secrets::{is_secret_name, secrets_of};
 pub use suggest::choose_from;
 pub use system::Systems;
 pub use unknown_fields::{Typo, delivered_fields, typo, unknown_fields};

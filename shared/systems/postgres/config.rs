@@ -69,7 +69,7 @@ impl System for Config {
     fn connection(&self, reader: &mut Reader, section: &Section, common: Connection) -> Option<Connection> {
         let own = Own::bind(section);
         reader.hide_within(&[&own.auth, &own.headers, &own.webhook]);
-        let tls = reader.read_or_empty(&ConnectionSettings::bind(section).tls);
+        let tls = reader.read_with(&ConnectionSettings::bind(section).tls, Reader::tls).unwrap_or_default();
         let url = reader.read_with(&own.url, |reader, node| database_url(reader, node, &tls));
         Some(Connection { url: url.unwrap_or_default(), tls, ..common })
     }

@@ -43,7 +43,7 @@ impl Mapping {
     }
 
     pub fn reads(&self, variable: &str) -> Reads {
-        self.0.reads(variable)
+        self.0.templates_seeing(variable).iter().fold(Reads::default(), |all, it| all.merge(it.reads(variable)))
     }
 
     pub(crate) fn row_fields(&self) -> Vec<RowField> {
@@ -51,7 +51,7 @@ impl Mapping {
     }
 
     pub(crate) fn fields_of(&self, variable: &str) -> Vec<RowField> {
-        self.0.fields_of(variable)
+        self.0.templates_seeing(variable).iter().flat_map(|template| template.fields_of(variable)).collect()
     }
 
     /// Whether an expression gives null where that of `earlier` gave a value, even if the result hides this, as it does
@@ -130,16 +130,17 @@ impl MappingNode {
         }
     }
 
-    fn fields_of(&self, variable: &str) -> Vec<RowField> {
+    /// The templates in which no `$as` hides the variable.
+    fn templates_seeing(&self, variable: &str) -> Vec<&Template> {
         match self {
             Self::Constant(_) => Vec::new(),
-            Self::Template(template) => template.fields_of(variable),
-            Self::List(items) => items.iter().flat_map(|item| item.fields_of(variable)).collect(),
-            Self::Object(fields) => fields.iter().flat_map(|(_, node)| node.fields_of(variable)).collect(),
-            Self::Each(each) if each.name == variable => each.list.fields_of(variable),
+            Self::Template(template) => vec![template],
+            Self::List(items) => items.iter().flat_map(|item| item.templates_seeing(variable)).collect(),
+            Self::Object(fields) => fields.iter().flat_map(|(_, node)| node.templates_seeing(variable)).collect(),
+            Self::Each(each) if each.name == variable => each.list.templates_seeing(variable),
             Self::Each(each) => {
-                let nodes = each.item.iter().chain([&each.list]).flat_map(|node| node.fields_of(variable));
-                nodes.chain(each.condition.iter().flat_map(|condition| condition.fields_of(variable))).collect()
+                let nodes = each.item.iter().chain([&each.list]);
+                nodes.flat_map(|node| node.templates_seeing(variable)).chain(&each.condition).collect()
             }
         }
     }
@@ -159,21 +160,6 @@ impl MappingNode {
             }
             (Self::Each(now), earlier) => loses_value(&now.list, earlier),
             _ => false,
-        }
-    }
-
-    fn reads(&self, variable: &str) -> Reads {
-        let merge = |reads: Reads, node: &Self| reads.merge(node.reads(variable));
-        match self {
-            Self::Constant(_) => Reads::default(),
-            Self::Template(template) => template.reads(variable),
-            Self::List(items) => items.iter().fold(Reads::default(), merge),
-            Self::Object(fields) => fields.iter().map(|(_, node)| node).fold(Reads::default(), merge),
-            Self::Each(each) if each.name == variable => each.list.reads(variable),
-            Self::Each(each) => {
-                let condition = each.condition.as_ref().map(|condition| condition.reads(variable));
-                each.item.iter().chain([&each.list]).fold(condition.unwrap_or_default(), merge)
-            }
         }
     }
 }

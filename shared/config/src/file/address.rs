@@ -4,11 +4,9 @@ use erpsync_core::config::TemplateText;
 use serde_json::Value;
 use url::{Host, Url};
 
-use super::reader::Reader;
 use super::redact;
-use super::templates::{self, Visible};
-use super::yaml::Node;
 use crate::credentials::{keys_in_path, written_parameters};
+use crate::system::{Node, Reader, Visible, reads};
 use crate::{ExprError, Scope, Template};
 
 impl Reader<'_> {
@@ -40,7 +38,7 @@ impl Reader<'_> {
         if url.scheme() == "http" && !is_loopback(&url) {
             self.warn(node, "plain http sends credentials and records unencrypted", "use https if the system has it");
         }
-        if url.query_pairs().any(|(name, _)| redact::is_sensitive(&name)) && !templates::reads(written, "secrets") {
+        if url.query_pairs().any(|(name, _)| redact::is_sensitive(&name)) && !reads(written, "secrets") {
             self.warn_of_credential(node);
         }
         Some(())

@@ -2,10 +2,9 @@
 
 use erpsync_core::config::Auth;
 
-use super::reader::Reader;
-use super::settings::{Field, KeySpec, Settings};
-use super::types::{Choices, Credential, OneOf, Private, SECRET, Text, Variants};
-use super::yaml::Node;
+use crate::system::{
+    Choices, Credential, Field, KeySpec, Node, OneOf, Private, Reader, SECRET, Settings, Tagged, Text, Variants,
+};
 
 #[derive(Clone, Copy)]
 pub enum AuthType {
@@ -35,6 +34,12 @@ impl Variants for AuthType {
 }
 
 crate::settings! {
+    /// The login of a system that has none of its own.
+    pub(crate) struct Login {
+        /// How requests prove who sends them.
+        auth: Field<Tagged<AuthType>>,
+    }
+
     struct Tag {
         /// The kind of credential.
         r#type: Field<OneOf<AuthType>>,

@@ -2,21 +2,20 @@
 
 use std::time::Duration;
 
-use erpsync_core::config::{Auth, Connection, Limits, TemplateText, Tls};
+use erpsync_core::config::{Auth, Connection, Limits, TemplateText};
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 
 use super::partitions::{Partitions, RequestedListing};
-use super::reader::Reader;
 use super::redact;
-use super::settings::{Field, KeySpec, Setting, Settings, merged};
-use super::templates::{self, Visible};
+use super::settings::merged;
 use super::tls::TlsSettings;
-use super::types::{Flag, MapOf, Period, Read, Scalar, Text, Whole, Zone, in_minutes};
 use super::webhook::{OwnWebhook, WebhookSettings};
-use super::yaml::Node;
-use crate::system::{Rest, System};
+use crate::system::{
+    Field, Flag, KeySpec, MapOf, Node, Period, Read, Reader, Rest, Scalar, Setting, Settings, System, Text, Visible,
+    Whole, Zone, in_minutes, reads,
+};
 
 const DEFAULT_SETTLE: Duration = Duration::from_mins(10);
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(1);
@@ -76,21 +75,11 @@ pub(super) fn connection_keys(system: &dyn System) -> Vec<KeySpec> {
 pub(super) fn default_connection() -> Connection {
     Connection {
         kind: Rest.name().into(),
-        url: TemplateText::new(),
         partitions: Partitions::default().names,
-        listing: None,
-        auth: None,
-        headers: Default::default(),
-        limits: Limits::default(),
-        per_partition: Limits::default(),
-        timezone: None,
         settle: DEFAULT_SETTLE,
         timeout: DEFAULT_TIMEOUT,
-        tls: Tls::default(),
-        webhook: None,
         enabled: true,
-        active_until: None,
-        settings: Default::default(),
+        ..Connection::default()
     }
 }
 
@@ -101,10 +90,8 @@ impl Reader<'_> {
         // The other keys are checked even if the type is wrong.
         let system = stated.unwrap_or(&Rest);
         let section = self.section(node, "a connection", connection_keys(system))?;
-        for key in section.keys.iter() {
-            if let Some(help) = key.refusal {
-                self.forbid_keys(&section, std::slice::from_ref(key), &format!("{} connection", system.a_name()), help);
-            }
+        for (entry, help) in section.keys.iter().filter_map(|key| node.entry(key.name).zip(key.refusal)) {
+            self.error(entry.key_at, format!("{} connection takes no `{}`", system.a_name(), entry.key), help);
         }
         let settings = ConnectionSettings::bind(&section);
         self.node_of(&settings.r#type);
@@ -132,17 +119,7 @@ impl Reader<'_> {
         let partitions = self.read(partitions).or_else(|| (!partitions.is_set()).then(Partitions::default));
         let samples = partitions.as_ref().unwrap_or(&Partitions::default()).samples();
         let auth = login(self, &samples);
-        self.complete_http_connection(&settings, partitions, &samples, Connection { auth, ..common })
-    }
-
-    fn complete_http_connection(
-        &mut self,
-        settings: &ConnectionSettings,
-        partitions: Option<Partitions>,
-        samples: &[String],
-        common: Connection,
-    ) -> Option<Connection> {
-        let url = self.read_with(&settings.url, |this, url| this.url(url, samples));
+        let url = self.read_with(&settings.url, |this, url| this.url(url, &samples));
         let listing = partitions.as_ref().and_then(|partitions| partitions.listing.clone());
         if let Some(request) = listing.as_ref().and_then(|listing| listing.request.as_ref())
             && let (Some(node), Some(url)) = (settings.partitions.node(), &url)
@@ -150,7 +127,7 @@ impl Reader<'_> {
             self.check_listing_host(node, request, url);
         }
         if let Some(node) = settings.section.node.get("auth").filter(|_| listing.is_some())
-            && common.auth.iter().flat_map(Auth::templates).any(|text| templates::reads(text, "partition"))
+            && auth.iter().flat_map(Auth::templates).any(|text| reads(text, "partition"))
         {
             let message = "`auth` reads `partition`, so there are no credentials to ask for `all` partitions with";
             self.error(node, message, "use the same credentials for all, or list the partitions");
@@ -161,9 +138,10 @@ impl Reader<'_> {
             limits,
             per_partition,
             url: url.unwrap_or_default(),
+            auth,
             headers: headers.unwrap_or_default(),
             settle: self.read(&settings.settle).unwrap_or(DEFAULT_SETTLE),
-            tls: self.read_or_empty(&settings.tls),
+            tls: self.read_with(&settings.tls, Self::tls).unwrap_or_default(),
             webhook: self.read_with(&settings.webhook, |this, node| this.webhook(node, &common, partitions.as_ref())),
             listing,
             // Last, so that the other keys are checked even if this is wrong.

@@ -2,11 +2,7 @@
 
 use erpsync_core::config::{Dispatch, TemplateText};
 
-use super::reader::Reader;
-use super::settings::Field;
-use super::templates::Visible;
-use super::types::{Condition, Names, True};
-use super::yaml::Node;
+use crate::system::{Condition, Field, Names, Node, Reader, True, Visible};
 
 crate::settings! {
     pub struct DispatchRule {

@@ -2,10 +2,7 @@
 
 use erpsync_core::config::{RowValue, Source, SplitTimestamp};
 
-use super::reader::Reader;
-use super::source::SourceSettings;
-use super::yaml::Node;
-use crate::system::{Changed, Entity, System};
+use crate::system::{Changed, Entity, Node, Reader, SourceSettings, System};
 
 impl Reader<'_> {
     /// Fills in what the file leaves out from the entity, which it gives for the system's own checks.

@@ -3,12 +3,9 @@
 use erpsync_core::config::Writes;
 use serde_json::Value;
 
-use super::reader::Reader;
-use super::settings::{Field, KeySpec, Settings, merged};
-use super::target::TargetSettings;
-use super::types::Whole;
+use super::settings::merged;
 use crate::Systems;
-use crate::system::{Entity, System};
+use crate::system::{Entity, Field, KeySpec, Reader, Settings, System, TargetSettings, Whole};
 
 crate::settings! {
     pub struct BatchSettings {
@@ -78,11 +75,8 @@ impl Reader<'_> {
         let updates = update.map_or(!standard.is_document, |node| !node.is_word("never"));
         let sets = [&settings.on_delete, &settings.on_unreleased].into_iter().find_map(|it| it.node()?.get("set"));
         if let Some(node) = sets.filter(|_| !updates && update.is_none()) {
-            self.error(
-                node,
-                "a document is written once, so no field can be set",
-                "add `update: always`, or write `keep`",
-            );
+            let help = "add `update: always`, or write `keep`";
+            self.error(node, "a document is written once, so no field can be set", help);
         }
         Some(Writes::Entity { entity: standard.name, matches, updates })
     }

@@ -5,11 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use erpsync_core::config::{Feed, Source};
 
 use super::problem::Location;
-use super::reader::Reader;
-use super::route::{Connections, RouteSettings};
 use super::source::{RowSettings, default_source, fetching_keys};
-use super::yaml::Node;
 use crate::suggest;
+use crate::system::{Node, Reader, RouteSettings};
 
 /// A name in a rule's `to`.
 #[derive(Clone, Copy)]
@@ -28,7 +26,6 @@ impl Reader<'_> {
         &mut self,
         routes: &'n [(&'n str, RouteSettings)],
         names: &[&'n str],
-        connections: &Connections,
     ) -> BTreeMap<&'n str, Source> {
         let mut incoming: Incoming = names.iter().map(|name| (*name, Vec::new())).collect();
         let mut misspelt = BTreeSet::new();
@@ -37,7 +34,7 @@ impl Reader<'_> {
                 edges.push(edge);
             } else {
                 misspelt.extend(suggest::closest(edge.to, names));
-                self.refuse_unknown_route(edge.at, edge.to, names);
+                self.check_route_exists(edge.at, edge.to);
             }
         }
         let order = parents_first(&incoming);
@@ -48,7 +45,7 @@ impl Reader<'_> {
             let Some(route) = by_name.get(name) else { continue };
             let source = match &incoming[name][..] {
                 [] if misspelt.contains(name) => None,
-                [] => self.own_source(route, connections),
+                [] => self.own_source(route),
                 edges => self.inherited_source(route, edges, &sources),
             };
             sources.extend(source.map(|source| (name, source)));
@@ -79,13 +76,13 @@ impl Reader<'_> {
         }
     }
 
-    fn own_source(&mut self, route: &RouteSettings, connections: &Connections) -> Option<Source> {
+    fn own_source(&mut self, route: &RouteSettings) -> Option<Source> {
         if !route.source.may_be_set() {
             let help = "add `source: {connection: erp, entity: Items, key: Code}`, or name it in a `dispatch` rule";
             self.error(&route.section.node, "a route needs `source`, unless another route dispatches to it", help);
         }
         // One without a key would make the routes below it seem to disagree.
-        self.source(route.source.node()?, connections).filter(|source| !source.key.is_empty())
+        self.source(route.source.node()?).filter(|source| !source.key.is_empty())
     }
 
     fn inherited_source(

@@ -3,10 +3,8 @@
 use granit_parser::ScalarKind;
 use serde_json::Value;
 
-use super::reader::Reader;
-use super::templates::Visible;
-use super::yaml::{Content, Entry, Node};
 use crate::expr::PathSegment;
+use crate::system::{Content, Entry, Node, Reader, Visible};
 use crate::{Mapping, Template, is_credential};
 
 impl Reader<'_> {

@@ -3,20 +3,11 @@
 use erpsync_core::config::Mirror;
 use serde_json::Value;
 
-use super::reader::Reader;
-use super::route::{Connections, RouteSettings};
-use super::settings::Settings;
 use super::target::SinkSettings;
-use crate::system::System;
+use crate::system::{Reader, RouteSettings, Settings, System};
 
 impl Reader<'_> {
-    pub(super) fn mirror(
-        &mut self,
-        system: &dyn System,
-        route: &RouteSettings,
-        connections: &Connections,
-        map: Option<&Value>,
-    ) -> Option<Mirror> {
+    pub(super) fn mirror(&mut self, system: &dyn System, route: &RouteSettings, map: Option<&Value>) -> Option<Mirror> {
         let keys = [SinkSettings::keys(), system.target_keys()].concat();
         let section = self.section(route.target.node()?, &format!("{} target", system.a_name()), keys)?;
         let owner = format!("a route to {} table", system.a_name());
@@ -31,7 +22,7 @@ impl Reader<'_> {
             self.error(reference.at, format!("{owner} cannot read other routes"), help);
         }
         let mirror = system.table(self, &section, map)?;
-        let (connection, _) = self.connection_of(&SinkSettings::bind(&section).connection, connections)?;
-        Some(Mirror { connection: connection.into(), ..mirror })
+        let (connection, _) = self.connection_of(&SinkSettings::bind(&section).connection)?;
+        Some(Mirror { connection, ..mirror })
     }
 }

@@ -158,16 +158,17 @@ impl Reader<'_> {
         }
         self.in_connection = false;
         config.connections.insert(NO_CONNECTION.into(), connection::default_connection());
-        let connection_names: Vec<_> = connections.iter().map(|(name, _)| *name).collect();
-        let known = route::Connections { names: &connection_names, valid: &config.connections };
-        let mut sources = self.sources(&routes, &names, &known);
+        self.connection_names = connections.iter().map(|(name, _)| name.to_string()).collect();
+        self.route_names = names.iter().map(|name| name.to_string()).collect();
+        self.connections = config.connections.iter().map(|(name, it)| (name.clone(), it.clone().into())).collect();
+        let mut sources = self.sources(&routes, &names);
         let mut references = Vec::new();
         for &(name, ref settings) in &routes {
-            let route = self.route(settings, sources.remove(name), &known, &names);
+            let route = self.route(settings, sources.remove(name));
             config.routes.extend(route.map(|route| (name.to_owned(), route)));
             references.extend(self.references.drain(..).map(|reference| (name, reference)));
         }
-        references.iter().for_each(|(_, reference)| self.check_route_exists(reference, &names));
+        references.iter().for_each(|(_, reference)| self.check_route_exists(reference.at, &reference.route));
         if self.errors.is_empty() {
             for (name, reference) in &references {
                 self.check_reference(&config, &config.routes[*name], reference);

@@ -3,11 +3,11 @@
 use erpsync_core::config::{Paging, PagingStyle};
 use schemars::json_schema;
 
-use super::reader::Reader;
-use super::settings::{Field, KeySpec, Section, Settings};
-use super::templates::Visible;
-use super::types::{Choices, FieldPath, Literal, OneOf, Tagged, Text, Variants, Whole, inline_schema};
-use super::yaml::Node;
+use super::types::inline_schema;
+use crate::system::{
+    Choices, Field, FieldPath, KeySpec, Literal, Node, OneOf, Reader, Section, Settings, Tagged, Text, Variants,
+    Visible, Whole,
+};
 
 /// With a `type` for `rest`, and else with only a `size`.
 pub enum PagingSettings {}

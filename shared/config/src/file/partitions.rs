@@ -6,11 +6,8 @@ use erpsync_core::config::{Connection, DEFAULT_PARTITION, Listing, ListingReques
 use url::Url;
 
 use super::address::sample_url;
-use super::reader::Reader;
-use super::settings::{Field, Setting, Settings};
-use super::templates::reads;
-use super::types::{FieldPath, Names, Read, Text, True, inline_schema};
-use super::yaml::{Content, Node};
+use super::types::inline_schema;
+use crate::system::{Content, Field, FieldPath, Names, Node, Read, Reader, Setting, Settings, Text, True, reads};
 use crate::{Template, suggest};
 
 const MAX_PARTITIONS: usize = Listing::MOST_PARTITIONS;

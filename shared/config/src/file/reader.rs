@@ -1,6 +1,9 @@
 //! Walks the YAML tree and gathers problems.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+
+use erpsync_core::config::Connection;
 
 use super::problem::{Finding, Location};
 use super::related::RouteReference;
@@ -21,6 +24,11 @@ pub struct Reader<'a> {
     pub(super) credentials: Vec<String>,
     /// Whether a connection is being read, where any value may be a credential.
     pub(super) in_connection: bool,
+    /// All that the file declares, in its order.
+    pub(super) connection_names: Vec<String>,
+    pub(super) route_names: Vec<String>,
+    /// The connections that could be read far enough to check routes against them.
+    pub(super) connections: BTreeMap<String, Rc<Connection>>,
     /// The other routes that the current route's expressions name.
     pub(super) references: Vec<RouteReference>,
     pub(super) read_file: &'a mut dyn FnMut(&str) -> Result<String, String>,
@@ -34,6 +42,9 @@ impl<'a> Reader<'a> {
             warnings: Vec::new(),
             credentials: Vec::new(),
             in_connection: false,
+            connection_names: Vec::new(),
+            route_names: Vec::new(),
+            connections: BTreeMap::new(),
             references: Vec::new(),
             read_file,
         }

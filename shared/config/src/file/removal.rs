@@ -4,12 +4,8 @@ use erpsync_core::config::Removal;
 use schemars::json_schema;
 use serde_json::Value;
 
-use super::reader::Reader;
-use super::settings::{Field, Setting};
-use super::target::TargetSettings;
-use super::templates::Visible;
 use super::types::inline_schema;
-use super::yaml::{Content, Node};
+use crate::system::{Content, Field, Node, Reader, Setting, TargetSettings, Visible};
 use crate::{Mapping, Scope};
 
 /// `delete`, `keep`, or fields to set.

@@ -5,12 +5,8 @@ use std::collections::{BTreeMap, HashSet};
 use erpsync_core::config::{Request, TemplateText};
 
 use super::problem::Location;
-use super::reader::Reader;
 use super::redact;
-use super::settings::Field;
-use super::templates::{Visible, reads};
-use super::types::{AnyNumberOf, Condition, MapOf, Scalar, Text, Tree};
-use super::yaml::{Content, Node};
+use crate::system::{AnyNumberOf, Condition, Content, Field, MapOf, Node, Reader, Scalar, Text, Tree, Visible, reads};
 use crate::{Mapping, suggest};
 
 crate::settings! {
@@ -68,11 +64,8 @@ impl Reader<'_> {
         };
         let (method, path) = (method.to_uppercase(), path.trim_start());
         if !methods.contains(&method.as_str()) {
-            return self.refuse(
-                node,
-                "this method cannot be used here",
-                format!("use {}", suggest::alternatives(methods)),
-            );
+            let help = format!("use {}", suggest::alternatives(methods));
+            return self.refuse(node, "this method cannot be used here", help);
         }
         if !path.starts_with(['/', '?']) {
             let help = "write only what follows the connection's `url`, as in `GET /items`";

@@ -1,24 +1,21 @@
 //! A route: its own keys, and the order in which its parts are read.
 
-use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use erpsync_core::config::{Auth, Connection, Feed, Keep, Route, Source};
 use erpsync_core::job::RunType;
 
 use super::dispatch::DispatchRule;
 use super::partitions::has_several;
-use super::reader::Reader;
 use super::refresh::RefreshRule;
 use super::related::named_routes;
-use super::settings::{Field, Setting, Settings};
-use super::source::SourceSettings;
-use super::target::{SinkSettings, TargetSettings};
-use super::templates::{Visible, reads};
+use super::target::SinkSettings;
 use super::trigger::TriggerSettings;
-use super::types::{AnyNumberOf, Condition, Name, Names, Tree, Whole};
-use super::yaml::Node;
 use crate::suggest;
-use crate::system::Role;
+use crate::system::{
+    AnyNumberOf, Condition, Field, Name, Names, Node, Reader, Role, Setting, Settings, SourceSettings, System,
+    TargetSettings, Tree, Visible, Whole, reads,
+};
 
 const DEFAULT_PRIORITY: i32 = 100;
 
@@ -60,29 +57,9 @@ crate::settings! {
     }
 }
 
-pub(super) struct Connections<'a> {
-    /// All that the file declares.
-    pub names: &'a [&'a str],
-    /// Those that could be read far enough to check routes against them.
-    pub valid: &'a BTreeMap<String, Connection>,
-}
-
-impl Connections<'_> {
-    /// The valid connection that a source or a target names. Unlike [`Reader::connection_of`], it reports nothing.
-    pub(super) fn named_by(&self, setting: &Setting) -> Option<&Connection> {
-        self.valid.get(setting.node()?.scalar()?)
-    }
-}
-
 impl Reader<'_> {
-    pub(super) fn route(
-        &mut self,
-        settings: &RouteSettings,
-        source: Option<Source>,
-        connections: &Connections,
-        routes: &[&str],
-    ) -> Option<Route> {
-        let from = source.as_ref().and_then(|source| connections.valid.get(&source.connection));
+    pub(super) fn route(&mut self, settings: &RouteSettings, source: Option<Source>) -> Option<Route> {
+        let from = source.as_ref().and_then(|source| self.connections.get(&source.connection)).cloned();
         let map = self.read_with(&settings.map, |this, map| this.mapping(map, &Visible::Related));
         let map = self.systems.all().fold(map, |map, system| system.extend_map(self, settings, map));
         let required = self.read_with(&settings.required, |this, node| this.required_paths(node, map.as_ref()));
@@ -92,28 +69,22 @@ impl Reader<'_> {
         let lane = self.read_with(&settings.lane, Self::lane);
         self.warn_of_idle_keys(settings);
         let sink = settings.target.node();
-        let to = sink.and_then(|node| connections.named_by(&SinkSettings::of(node).connection));
-        let (target, mirror) = match to.map(|connection| self.systems.of(connection)) {
+        let (target, mirror) = match sink.and_then(|node| self.system_named_by(&SinkSettings::of(node).connection)) {
             Some(system) if system.capabilities().role == Role::Tables => {
-                (None, self.mirror(system, settings, connections, map.as_ref()))
+                (None, self.mirror(system, settings, map.as_ref()))
             }
-            _ => (sink.and_then(|node| self.target(node, connections, from, map.as_ref())), None),
+            _ => (sink.and_then(|node| self.target(node, from.as_deref(), map.as_ref())), None),
         };
-        let priority = self.read(&settings.priority);
         let is_drained =
             source.as_ref().is_some_and(|source| matches!(source.feed, Feed::Queue { .. } | Feed::Messages));
         let default_run = if is_drained { RunType::Drain } else { RunType::Incremental };
         let triggers =
             self.read_with(&settings.triggers, |this, node| this.triggers(node, default_run)).unwrap_or_default();
-        let dispatch = self.read_with(&settings.dispatch, Self::dispatch).unwrap_or_default();
-        let refresh = self.read_with(&settings.refresh, |this, node| this.refresh(node, routes)).unwrap_or_default();
-        let keep = self.read_with(&settings.keep, Self::keep).unwrap_or_default();
         Some(Route {
-            source: source?,
             map,
             target,
             mirror,
-            priority: priority.unwrap_or(DEFAULT_PRIORITY),
+            priority: self.read(&settings.priority).unwrap_or(DEFAULT_PRIORITY),
             required: required.unwrap_or_default(),
             released,
             skip,
@@ -122,19 +93,18 @@ impl Reader<'_> {
             lane,
             schedules: triggers.schedules,
             event_triggers: triggers.events,
-            dispatch,
-            refresh,
-            keep,
+            dispatch: self.read_with(&settings.dispatch, Self::dispatch).unwrap_or_default(),
+            refresh: self.read_with(&settings.refresh, Self::refresh).unwrap_or_default(),
+            keep: self.read_with(&settings.keep, Self::keep).unwrap_or_default(),
+            // Last, so that the other keys are checked even if this is wrong.
+            source: source?,
         })
     }
 
     fn keep(&mut self, node: &Node) -> Option<Keep> {
         if node.scalar().is_some() {
-            return self.refuse(
-                node,
-                "`keep` takes a number of versions and of days",
-                "write `{versions: 10, days: 7}`",
-            );
+            let help = "write `{versions: 10, days: 7}`";
+            return self.refuse(node, "`keep` takes a number of versions and of days", help);
         }
         let settings: KeepSettings = self.settings(node, "`keep`")?;
         Some(Keep {
@@ -156,21 +126,23 @@ impl Reader<'_> {
     }
 
     /// Reads the `connection` of a source or a target.
-    pub(super) fn connection_of<'c>(
-        &mut self,
-        setting: &Setting,
-        connections: &Connections<'c>,
-    ) -> Option<(&'c str, &'c Connection)> {
-        let node = self.require(setting, connections.names.first().unwrap_or(&"NAME"))?;
+    pub(super) fn connection_of(&mut self, setting: &Setting) -> Option<(String, Rc<Connection>)> {
+        let example = self.connection_names.first().map_or("NAME".into(), String::clone);
+        let node = self.require(setting, &example)?;
         let name = self.literal(node)?;
-        if connections.names.contains(&name.as_str()) {
-            return connections.valid.get_key_value(&name).map(|(name, connection)| (name.as_str(), connection));
+        if self.connection_names.contains(&name) {
+            return self.connections.get(&name).map(|connection| (name.clone(), connection.clone()));
         }
-        let help = match connections.names {
+        let help = match &self.connection_names[..] {
             [] => "add it under `connections`".into(),
-            names => suggest::choose_from(&name, names),
+            names => suggest::choose_among(&name, names),
         };
         self.refuse(node, format!("there is no connection `{name}`"), help)
+    }
+
+    /// The system of the connection that a source or a target names. Unlike [`Self::connection_of`], it reports nothing.
+    pub(super) fn system_named_by(&self, setting: &Setting) -> Option<&'static dyn System> {
+        Some(self.systems.of(self.connections.get(setting.node()?.scalar()?)?))
     }
 
     /// For requests that do not read `partition`: warns unless the connection itself tells its partitions apart.

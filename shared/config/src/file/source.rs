@@ -7,15 +7,12 @@ use schemars::json_schema;
 use url::Url;
 
 use super::paging::PagingSettings;
-use super::reader::Reader;
 use super::request::{READS, RequestSettings, sends};
-use super::route::Connections;
-use super::settings::{Field, KeySpec, Settings};
-use super::templates::{Visible, reads};
-use super::types::{Choices, FieldPath, Flag, Literal, Name, Names, OneOf, Percentage, Period, Text};
-use super::types::{in_minutes, inline_schema};
-use super::yaml::Node;
-use crate::system::{Role, System};
+use super::types::inline_schema;
+use crate::system::{
+    Choices, Field, FieldPath, Flag, KeySpec, Literal, Name, Names, Node, OneOf, Percentage, Period, Reader, Role,
+    Settings, System, Text, Visible, in_minutes, reads,
+};
 
 crate::settings! {
     pub struct SourceSettings {
@@ -96,39 +93,15 @@ const DEFAULT_MAX_DELETES: u32 = Source::ALL_DELETES / 5;
 
 /// A source with the default of every key.
 pub(super) fn default_source(feed: Feed) -> Source {
-    Source {
-        connection: String::new(),
-        feed,
-        entity: None,
-        key: Vec::new(),
-        label: None,
-        fields: Vec::new(),
-        expand: Vec::new(),
-        filter: None,
-        ignore: Vec::new(),
-        changed: None,
-        split_stamp: None,
-        has_change_feed: false,
-        topics: Vec::new(),
-        widens_events: false,
-        overlap: DEFAULT_OVERLAP,
-        approach: None,
-        max_deletes: DEFAULT_MAX_DELETES,
-        list: None,
-        get: None,
-        rows: Vec::new(),
-        paging: None,
-        page_size: None,
-        record_url: None,
-    }
+    Source { feed, overlap: DEFAULT_OVERLAP, max_deletes: DEFAULT_MAX_DELETES, ..Source::default() }
 }
 
 impl Reader<'_> {
-    pub(super) fn source(&mut self, node: &Node, connections: &Connections) -> Option<Source> {
+    pub(super) fn source(&mut self, node: &Node) -> Option<Source> {
         let errors_before = self.errors.len();
         let settings: SourceSettings = self.settings(node, "a source")?;
         let SourceSettings { row, next, ack, .. } = &settings;
-        let system = connections.named_by(&row.connection).map(|connection| self.systems.of(connection));
+        let system = self.system_named_by(&row.connection);
         let capabilities = system.map(System::capabilities).unwrap_or_default();
         if capabilities.role == Role::Tables {
             let message = format!("{} connection can only be a target", system?.a_name());
@@ -137,7 +110,7 @@ impl Reader<'_> {
         let is_read = !next.may_be_set() && !ack.may_be_set() && !row.push.may_be_set();
         let knows_entities = is_read && capabilities.knows_entities;
         // If the connection has errors, its type is not known, and so neither is whether its sources need `key`.
-        let is_invalid = |name: &str| system.is_none() && connections.names.contains(&name);
+        let is_invalid = |name: &str| system.is_none() && self.connection_names.iter().any(|known| known == name);
         if !knows_entities && !row.connection.node().and_then(Node::scalar).is_some_and(is_invalid) {
             self.require(&row.key, "Code");
         }
@@ -148,10 +121,10 @@ impl Reader<'_> {
         }
         // A misspelt or wrong `push` is reported already, and most likely means `true`.
         if self.read(&row.push).unwrap_or(row.push.may_be_set()) {
-            return self.pushed_source(&settings, connections, source);
+            return self.pushed_source(&settings, source);
         }
-        let named = self.connection_of(&row.connection, connections);
-        let source = match named.map(|(_, connection)| self.systems.of(connection)) {
+        let named = self.connection_of(&row.connection);
+        let source = match named.as_ref().map(|(_, connection)| self.systems.of(connection)) {
             Some(system) if system.capabilities().role == Role::Queue => self.message_source(&settings, system, source),
             _ if next.is_set() || ack.is_set() => self.queue_source(&settings, source)?,
             system => self.read_source(&settings, system, source),
@@ -160,9 +133,9 @@ impl Reader<'_> {
         if self.errors.len() == errors_before && !asks_by_partition(&source) {
             let is_read = source.feed == Feed::Read;
             let consequence = if is_read { "each will hold the same rows" } else { "all will drain the same queue" };
-            self.warn_of_identical_partitions(&row.connection, connection, consequence);
+            self.warn_of_identical_partitions(&row.connection, &connection, consequence);
         }
-        Some(Source { connection: name.into(), ..source })
+        Some(Source { connection: name, ..source })
     }
 
     /// Adds what the file says of a row's fields.

@@ -5,17 +5,14 @@ use std::collections::BTreeMap;
 use erpsync_core::config::{Connection, Removal, Request, Target, TemplateText, Writes};
 use serde_json::Value;
 
-use super::entity_target::BatchSettings;
 use super::partitions::{help_for, known_to};
-use super::reader::Reader;
 use super::removal::RemovalSettings;
 use super::request::{READS, RequestSettings, WRITES, sends};
-use super::route::Connections;
-use super::settings::{Field, KeySpec, Setting, Settings, merged};
-use super::templates::{Visible, reads};
-use super::types::{FieldPath, Literal, MapOf, Name, Names, Text, TextOrNumber};
-use super::yaml::{Entry, Node};
-use crate::system::{Role, System};
+use super::settings::merged;
+use crate::system::{
+    BatchSettings, Entry, Field, FieldPath, KeySpec, Literal, MapOf, Name, Names, Node, Reader, Role, Setting,
+    Settings, System, Text, TextOrNumber, Visible, reads,
+};
 use crate::{Scope, Systems};
 
 /// Stands for the partitions that a system may list.
@@ -71,24 +68,17 @@ pub(super) fn target_keys(systems: Systems) -> Vec<KeySpec> {
 }
 
 impl Reader<'_> {
-    pub(super) fn target(
-        &mut self,
-        node: &Node,
-        connections: &Connections,
-        from: Option<&Connection>,
-        map: Option<&Value>,
-    ) -> Option<Target> {
+    pub(super) fn target(&mut self, node: &Node, from: Option<&Connection>, map: Option<&Value>) -> Option<Target> {
         let settings = TargetSettings::bind(&self.section(node, "a target", target_keys(self.systems))?);
         let named = &settings.sink.connection;
         if let Some(database) = self.systems.with_role(Role::Tables).find(|it| node.has_any(&it.target_keys())) {
-            let (name, _) = self.connection_of(named, connections)?;
+            let (name, _) = self.connection_of(named)?;
             let help = format!("name {} connection", database.a_name());
             self.forbid_keys(&settings.section, &database.target_keys(), &format!("a target in `{name}`"), &help);
             return None;
         }
         let (id, writes, delete) = if settings.entity.may_be_set() {
-            let system = connections.named_by(named).map(|connection| self.systems.of(connection));
-            (None, self.entity_writes(&settings, system, map), None)
+            (None, self.entity_writes(&settings, self.system_named_by(named), map), None)
         } else {
             let id = self.read_with(&settings.id, Self::id);
             let writes = self.writes(&settings, id.as_deref());
@@ -99,24 +89,24 @@ impl Reader<'_> {
         let remember = self.read_with(&settings.remember, Self::remember);
         let batch = self.batch(&settings);
         let create_only = self.read_with(&settings.create_only, |this, node| this.top_level_fields(node, map));
-        let (name, connection) = self.connection_of(named, connections)?;
-        let system = self.systems.of(connection);
+        let (name, connection) = self.connection_of(named)?;
+        let system = self.systems.of(&connection);
         if system.capabilities().role == Role::Queue {
             let message = format!("`{name}` is {} connection, which can only be a source", system.a_name());
             return self.refuse(named.node()?, message, "name a connection of another type");
         }
         system.check_target(self, &settings);
-        let partition = self.target_partition(&settings, connection, from)?;
+        let partition = self.target_partition(&settings, &connection, from)?;
         let writes = writes?;
         if let (Writes::Upsert(upsert), None) = (&writes, settings.id.node()) {
             self.check_address_is_id(&settings, upsert, delete.as_ref());
         }
         if !matches!(&writes, Writes::Upsert(write) | Writes::Create { create: write, .. } if sends(write, "partition"))
         {
-            self.warn_of_identical_partitions(named, connection, "all will receive the same requests");
+            self.warn_of_identical_partitions(named, &connection, "all will receive the same requests");
         }
         let mut target = Target {
-            connection: name.into(),
+            connection: name,
             partition,
             writes,
             on_delete: on_delete.unwrap_or(if delete.is_some() { Removal::Delete } else { Removal::Keep }),
@@ -278,11 +268,8 @@ impl Reader<'_> {
             }
             let message =
                 "the source has `all` its partitions, and a new one would go to a partition that the target lacks";
-            return self.refuse(
-                node,
-                message,
-                "give the target's connection `all` its partitions too, or list the source's",
-            );
+            let help = "give the target's connection `all` its partitions too, or list the source's";
+            return self.refuse(node, message, help);
         }
         let any = from.listing.as_ref().map(|_| UNFORESEEN_PARTITION);
         for source in from.partitions.iter().map(String::as_str).chain(any) {

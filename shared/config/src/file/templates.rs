@@ -2,10 +2,9 @@
 
 use erpsync_core::config::TemplateText;
 
-use super::reader::Reader;
-use super::yaml::Node;
 use crate::credentials::is_worth_hiding;
 use crate::expr::lints::{self, Lint};
+use crate::system::{Node, Reader};
 use crate::{ExprError, Template, is_secret_name, suggest};
 
 /// The variables that an expression can read.

@@ -2,10 +2,7 @@
 
 use erpsync_core::config::Tls;
 
-use super::reader::Reader;
-use super::settings::Field;
-use super::types::{Flag, Read, Text};
-use super::yaml::Node;
+use crate::system::{Field, Flag, Node, Reader, Text};
 
 crate::settings! {
     pub struct TlsSettings {
@@ -18,16 +15,8 @@ crate::settings! {
     } + {"type": ["object", "string"], "pattern": "^insecure$"}
 }
 
-impl Read for TlsSettings {
-    type Value = Tls;
-
-    fn read(reader: &mut Reader, node: &Node) -> Option<Tls> {
-        reader.tls(node)
-    }
-}
-
 impl Reader<'_> {
-    fn tls(&mut self, node: &Node) -> Option<Tls> {
+    pub fn tls(&mut self, node: &Node) -> Option<Tls> {
         if node.scalar().is_some_and(|text| text.eq_ignore_ascii_case("insecure")) {
             return Some(self.insecure(node));
         }

@@ -9,11 +9,9 @@ use erpsync_core::events::EventOperation;
 use erpsync_core::job::RunType;
 use jiff::Timestamp;
 
-use super::reader::Reader;
-use super::settings::Field;
-use super::templates::Visible;
-use super::types::{Choices, Condition, Literal, OneOf, OneOrMore, Period, Text, Whole, Zone};
-use super::yaml::Node;
+use crate::system::{
+    Choices, Condition, Field, Literal, Node, OneOf, OneOrMore, Period, Reader, Text, Visible, Whole, Zone,
+};
 use crate::{Reads, Template, next_occurrence, suggest};
 
 crate::settings! {

@@ -3,15 +3,9 @@
 use erpsync_core::config::{Approach, Config, EventTrigger, Route, Schedule, Source};
 use erpsync_core::job::RunType;
 
-use super::reader::Reader;
 use super::request::sends;
-use super::route::RouteSettings;
-use super::settings::Settings;
-use super::source::SourceSettings;
-use super::templates::reads;
 use super::trigger::TriggerSettings;
-use super::yaml::Node;
-use crate::system::Role;
+use crate::system::{Node, Reader, Role, RouteSettings, Settings, SourceSettings, reads};
 
 impl Reader<'_> {
     /// Only for a file with no errors so far, in which each written trigger is one of the route's.
@@ -59,16 +53,14 @@ impl Reader<'_> {
             let setting = if drains { &*written.run } else { &*written.max_items };
             self.error(setting.node_or_section(), "this route has no queue to drain", help);
         } else if !drains && schedule.max_items.is_some() {
-            self.error(
-                written.max_items.node_or_section(),
-                "only a drain takes `max_items`",
-                "remove it, or write `run: drain`",
-            );
+            let help = "remove it, or write `run: drain`";
+            self.error(written.max_items.node_or_section(), "only a drain takes `max_items`", help);
         } else if route.is_ingested() && schedule.approach.is_some() {
             let message = "this route's records are pushed, dispatched or drained, so there is no approach to choose";
             self.error(written.approach.node_or_section(), message, "remove `approach`");
         } else if schedule.approach == Some(Approach::Incremental) && route.source.changed.is_none() {
             let help = "add `changed:` to the source, or use `copy`";
+            let help = help;
             self.error(
                 written.approach.node_or_section(),
                 "`approach: incremental` needs the source's `changed`",

@@ -7,9 +7,8 @@ use erpsync_core::config::{JsonPath, Source};
 use granit_parser::ScalarKind;
 use jiff::tz::TimeZone;
 
-use super::reader::Reader;
-use super::yaml::{Content, Node};
 use crate::suggest;
+use crate::system::{Content, Node, Reader};
 
 const DAY: u64 = 24 * 60 * 60;
 

@@ -6,11 +6,10 @@ use erpsync_core::config::{Connection, EventPart, EventShape, JsonPath, Webhook,
 use erpsync_core::events::EventOperation;
 
 use super::partitions::Partitions;
-use super::reader::Reader;
-use super::settings::{Field, Setting};
-use super::types::{Choices, Credential, Names, OneOf, Period, SECRET, Text, TextOrNumber, in_minutes};
 use super::values::pointer_steps;
-use super::yaml::Node;
+use crate::system::{
+    Choices, Credential, Field, Names, Node, OneOf, Period, Reader, SECRET, Setting, Text, TextOrNumber, in_minutes,
+};
 use crate::{Scope, Template, is_secret_name};
 
 #[derive(Clone, Copy)]

@@ -19,6 +19,7 @@ pub use starter::{ConnectionDraft, LoginOptions, ServiceAddress, Starter};
 
 pub use crate::file::address::{is_loopback, sample_url};
 pub use crate::file::auth::AuthType;
+use crate::file::auth::Login;
 pub use crate::file::connection::ConnectionSettings;
 pub use crate::file::entity_source::set_split_timestamp;
 pub use crate::file::entity_target::BatchSettings;
@@ -56,11 +57,17 @@ pub trait System: Sync {
     }
 
     /// The keys that it adds to [`ConnectionSettings`], or declares anew to describe, require or refuse them.
-    fn connection_keys(&self) -> Vec<KeySpec>;
+    fn connection_keys(&self) -> Vec<KeySpec> {
+        Login::keys()
+    }
 
     /// Completes `common`, which has `type`, `timezone`, `timeout`, `enabled` and `active_until`. Most types start
     /// with [`Reader::http_connection`]. After `None`, no route is checked against the connection.
-    fn connection(&self, reader: &mut Reader, section: &Section, common: Connection) -> Option<Connection>;
+    fn connection(&self, reader: &mut Reader, section: &Section, common: Connection) -> Option<Connection> {
+        reader.http_connection(&ConnectionSettings::bind(section).partitions, common, &|reader, partitions| {
+            reader.read_with(&Login::bind(section).auth, |reader, auth| reader.auth(auth, partitions))
+        })
+    }
 
     /// The standard entity of this name, in any letter case.
     fn standard_entity(&self, name: &str) -> Option<Entity> {

@@ -1,40 +1,16 @@
 //! The two types of connection that are only a protocol: `odata` and `rest`.
 
-use erpsync_core::config::{Approach, Connection, Source};
+use erpsync_core::config::{Approach, Source};
 
-use super::{
-    AuthType, ConnectionSettings, Field, KeySpec, Reader, Section, Settings, SourceSettings, System,
-    SystemCapabilities, Tagged, TargetSettings,
-};
+use super::{Reader, SourceSettings, System, SystemCapabilities, TargetSettings};
 use crate::file::request::sends;
 
 pub struct OData;
 pub struct Rest;
 
-crate::settings! {
-    struct Login {
-        /// How requests prove who sends them.
-        auth: Field<Tagged<AuthType>>,
-    }
-}
-
-fn connection(reader: &mut Reader, section: &Section, common: Connection) -> Option<Connection> {
-    reader.http_connection(&ConnectionSettings::bind(section).partitions, common, &|reader, partitions| {
-        reader.read_with(&Login::bind(section).auth, |reader, auth| reader.auth(auth, partitions))
-    })
-}
-
 impl System for OData {
     fn name(&self) -> &'static str {
         "odata"
-    }
-
-    fn connection_keys(&self) -> Vec<KeySpec> {
-        Login::keys()
-    }
-
-    fn connection(&self, reader: &mut Reader, section: &Section, common: Connection) -> Option<Connection> {
-        connection(reader, section, common)
     }
 
     fn source(&self, reader: &mut Reader, settings: &SourceSettings, source: &mut Source) {
@@ -56,14 +32,6 @@ impl System for Rest {
 
     fn capabilities(&self) -> SystemCapabilities {
         SystemCapabilities { needs_get_request: true, ..SystemCapabilities::default() }
-    }
-
-    fn connection_keys(&self) -> Vec<KeySpec> {
-        Login::keys()
-    }
-
-    fn connection(&self, reader: &mut Reader, section: &Section, common: Connection) -> Option<Connection> {
-        connection(reader, section, common)
     }
 
     fn source(&self, reader: &mut Reader, settings: &SourceSettings, source: &mut Source) {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Listing, TemplateText, Webhook};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Connection {
     /// The `type` in the file, by which the system is looked up.
     pub kind: String,

@@ -5,7 +5,6 @@
 
 mod connection;
 mod feed;
-mod keep;
 mod listing;
 mod mirror;
 mod source;
@@ -14,6 +13,7 @@ mod trigger;
 mod webhook;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -21,7 +21,6 @@ use serde_json::Value;
 
 pub use connection::{Auth, Connection, Limits, Tls};
 pub use feed::{Dispatch, Feed, NO_CONNECTION, Refresh};
-pub use keep::Keep;
 pub use listing::{Listing, ListingRequest};
 pub use mirror::Mirror;
 pub use source::{Approach, Paging, PagingStyle, RowValue, Source, SplitTimestamp};
@@ -90,6 +89,25 @@ pub struct Route {
     pub refresh: Vec<Refresh>,
     #[serde(default)]
     pub keep: Keep,
+}
+
+/// A version stays while it is among the latest `versions`, or younger than `days`. The ready one always does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Keep {
+    pub versions: u64,
+    pub days: u32,
+}
+
+impl Default for Keep {
+    fn default() -> Self {
+        Self { versions: 10, days: 7 }
+    }
+}
+
+impl Keep {
+    pub fn age(self) -> Duration {
+        Duration::from_hours(24) * self.days
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

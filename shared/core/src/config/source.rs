@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Feed, JsonPath, Request, TemplateText};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Source {
     pub connection: String,
     pub feed: Feed,
