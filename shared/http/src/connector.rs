@@ -3,13 +3,11 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use erpsync_core::administration::{ConsentFlow, Subscription, SubscriptionRequest};
 use erpsync_core::config::{self, Config, Mirror, Route};
-use erpsync_core::connector::{Queue, RemoteError, Source, Target};
 use erpsync_core::mirror::Table;
 
 use crate::odata::Service;
-use crate::{Context, refused, rest};
+use crate::{ConsentFlow, Context, Queue, Result, Source, Subscription, SubscriptionRequest, Target, refused, rest};
 
 /// Makes the connector of one connection. It cannot fail and makes no request.
 pub type Factory = Box<dyn Fn(Arc<Context>) -> Arc<dyn Connector> + Send + Sync>;
@@ -22,37 +20,37 @@ pub type Factory = Box<dyn Fn(Arc<Context>) -> Arc<dyn Connector> + Send + Sync>
 #[async_trait]
 pub trait Connector: Send + Sync {
     /// Makes no request.
-    fn source(&self, opening: Opening<'_>) -> Result<Arc<dyn Source>, RemoteError> {
+    fn source(&self, opening: Opening<'_>) -> Result<Arc<dyn Source>> {
         self.odata(opening.partition)?.source(opening)
     }
 
     /// Makes no request. `opening` has the source's partition; `partition` is the one that receives the records.
-    fn target(&self, opening: Opening<'_>, partition: &str) -> Result<Arc<dyn Target>, RemoteError> {
+    fn target(&self, opening: Opening<'_>, partition: &str) -> Result<Arc<dyn Target>> {
         self.odata(partition)?.target(opening)
     }
 
     /// Makes no request.
-    fn queue(&self, opening: Opening<'_>) -> Result<Arc<dyn Queue>, RemoteError> {
+    fn queue(&self, opening: Opening<'_>) -> Result<Arc<dyn Queue>> {
         rest::queue(self.odata(opening.partition)?.client.clone(), opening, true)
     }
 
     /// A system that speaks OData implements this in place of the three methods above. It makes no request.
-    fn odata(&self, _partition: &str) -> Result<Arc<Service>, RemoteError> {
+    fn odata(&self, _partition: &str) -> Result<Arc<Service>> {
         Err(refused("a connection of this type cannot be used in this way"))
     }
 
     /// Connects to the database, and creates the route's table if it is missing.
-    async fn table(&self, _config: &Config, _route: &str, _mirror: &Mirror) -> Result<Box<dyn Table>, RemoteError> {
+    async fn table(&self, _config: &Config, _route: &str, _mirror: &Mirror) -> Result<Box<dyn Table>> {
         Err(refused("this connection has no tables"))
     }
 
     /// Every partition that the system lists, or an error. Never only some of them.
-    async fn partitions(&self) -> Result<Vec<String>, RemoteError> {
+    async fn partitions(&self) -> Result<Vec<String>> {
         Err(refused("this connection has no list of partitions"))
     }
 
     /// Tests the address and the credentials, and if it can, the rights that the routes need. It changes nothing.
-    async fn probe(&self, config: &Config, partition: &str) -> Result<(), RemoteError>;
+    async fn probe(&self, config: &Config, partition: &str) -> Result<()>;
 
     /// For a system that needs a person's OAuth consent. Secrets are removed from the error.
     fn consent(&self) -> Result<Arc<dyn ConsentFlow>, String> {
@@ -60,7 +58,7 @@ pub trait Connector: Send + Sync {
     }
 
     /// Makes the system send the events of one partition. It is safe to repeat, and answers for each topic.
-    async fn subscribe(&self, wanted: SubscriptionRequest<'_>) -> Result<Vec<Subscription>, RemoteError> {
+    async fn subscribe(&self, wanted: SubscriptionRequest<'_>) -> Result<Vec<Subscription>> {
         Err(refused(format!("erpsync cannot subscribe with the system of connection `{}`", wanted.connection)))
     }
 
@@ -80,7 +78,7 @@ pub struct Opening<'a> {
 }
 
 impl<'a> Opening<'a> {
-    pub fn target(self) -> Result<&'a config::Target, RemoteError> {
+    pub fn target(self) -> Result<&'a config::Target> {
         self.route.target.as_ref().ok_or_else(|| refused(format!("route `{}` has no target", self.route_name)))
     }
 }

@@ -7,11 +7,8 @@ use std::sync::atomic::Ordering;
 use async_trait::async_trait;
 use bytes::Bytes;
 use erpsync_config::{Scope, Template};
-use erpsync_core::Key;
 use erpsync_core::config::{self, RowValue, SplitTimestamp};
-use erpsync_core::connector::{Fault, Page, RemoteError, Source};
 use erpsync_core::fields::{FieldType, FieldTypes};
-use erpsync_core::source_time::Position;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::Value;
@@ -21,9 +18,9 @@ use super::edm::{EdmType, Version};
 use super::metadata::Metadata;
 use super::query::{LiteralTypes, any_of};
 use super::{EntityCache, Service, by_key, envelope, pages, split_timestamp};
-use crate::client::{Call, Client, Reply, header, urls};
-use crate::json::{self, Listing};
-use crate::refused;
+use crate::{
+    Call, Client, Fault, Key, Listing, Page, Position, RemoteError, Reply, Result, Source, header, json, refused, urls,
+};
 
 const DEFAULT_PAGE_SIZE: u32 = 5_000;
 const KEYS_PER_READ: usize = 40;
@@ -43,12 +40,7 @@ pub struct ODataSource {
 }
 
 impl ODataSource {
-    pub fn new(
-        service: Arc<Service>,
-        source: &config::Source,
-        partition: &str,
-        zone: TimeZone,
-    ) -> Result<Self, RemoteError> {
+    pub fn new(service: Arc<Service>, source: &config::Source, partition: &str, zone: TimeZone) -> Result<Self> {
         let partition = Value::from(partition);
         let scope = |filter: &String| Template::parse(filter)?.text(&Scope::new().with("partition", &partition));
         let usual_page_size = service.dialect.capabilities().preferred_page_size.unwrap_or(DEFAULT_PAGE_SIZE);
@@ -81,13 +73,13 @@ impl ODataSource {
     }
 
     /// Whether the route's scope shows any row. It fails as a read would.
-    pub async fn shows_a_row(&self) -> Result<bool, RemoteError> {
+    pub async fn shows_a_row(&self) -> Result<bool> {
         Ok(!self.first_row().await?.rows.is_empty())
     }
 
     /// Those of `keys` that fit the key's type, since some systems refuse a filter with any other and count that
     /// against a quota. A key that is left out counts as absent, so a real row must first confirm the type.
-    pub(super) async fn possible<'a>(&self, keys: &'a [Key]) -> Result<Vec<&'a Key>, RemoteError> {
+    pub(super) async fn possible<'a>(&self, keys: &'a [Key]) -> Result<Vec<&'a Key>> {
         let types: Vec<_> = self.key.iter().map(|field| self.service.declared(None, &self.entity, field)).collect();
         let fits = |key: &Key| {
             let mut parts = types.iter().zip(key.parts(types.len()));
@@ -103,13 +95,13 @@ impl ODataSource {
         Ok(keys.iter().filter(|key| !is_standard || fits(key)).collect())
     }
 
-    async fn first_row(&self) -> Result<Listing, RemoteError> {
+    async fn first_row(&self) -> Result<Listing> {
         let mut url = self.url(&[]).await?;
         urls::set_param(&mut url, "$top", "1");
         envelope::listing(self.get(url).await?)
     }
 
-    async fn version(&self) -> Result<Option<Version>, RemoteError> {
+    async fn version(&self) -> Result<Option<Version>> {
         match self.service.dialect.capabilities().version {
             None => Ok(self.service.metadata().await?.map(|metadata| metadata.version)),
             known => Ok(known),
@@ -117,7 +109,7 @@ impl ODataSource {
     }
 
     /// The request for the rows in the route's scope that meet all `conditions`.
-    pub(super) async fn url(&self, conditions: &[String]) -> Result<Url, RemoteError> {
+    pub(super) async fn url(&self, conditions: &[String]) -> Result<Url> {
         let mut select = self.select.clone();
         let version = self.version().await?;
         // Before v4, what is expanded must be selected too. In v4 it may be.
@@ -134,7 +126,7 @@ impl ODataSource {
         Ok(self.service.url(&self.entity, &options))
     }
 
-    pub(super) async fn get(&self, url: Url) -> Result<Reply, RemoteError> {
+    pub(super) async fn get(&self, url: Url) -> Result<Reply> {
         let mut call = Call::get(url);
         if self.service.dialect.capabilities().preferred_page_size.is_some() {
             call.headers.extend([header("prefer", &format!("odata.maxpagesize={}", self.page_size)).map_err(refused)?]);
@@ -142,7 +134,7 @@ impl ODataSource {
         self.client().send(call).await
     }
 
-    pub(super) fn listing(&self, reply: Reply) -> Result<(Listing, Option<Url>), RemoteError> {
+    pub(super) fn listing(&self, reply: Reply) -> Result<(Listing, Option<Url>)> {
         let (listing, next) = self.service.listing(reply)?;
         if !self.expand.is_empty() {
             envelope::refuse_partial_rows(&listing)?;
@@ -152,7 +144,7 @@ impl ODataSource {
 
     /// Takes the types from the dialect, else from the metadata, else from a sample row of `fetched` or of a new
     /// request.
-    pub(super) async fn literal_types(&self, fetched: Option<&Listing>) -> Result<LiteralTypes, RemoteError> {
+    pub(super) async fn literal_types(&self, fetched: Option<&Listing>) -> Result<LiteralTypes> {
         if let Some(known) = self.cache.literal_types.get() {
             return Ok(known.clone());
         }
@@ -208,7 +200,7 @@ impl ODataSource {
     }
 
     /// The conditions that ask for changes, best first: a row without a timestamp may have changed too.
-    pub(super) async fn changed_since(&self, since: &Position) -> Result<Vec<String>, RemoteError> {
+    pub(super) async fn changed_since(&self, since: &Position) -> Result<Vec<String>> {
         if let (Some(timestamp), Position::Time { at, .. }) = (&self.split_stamp, since) {
             return Ok(split_timestamp::conditions(timestamp, self.zone.to_datetime(*at)));
         }
@@ -239,7 +231,7 @@ impl Source for ODataSource {
         self.timestamp.is_some() || self.split_stamp.is_some()
     }
 
-    async fn field_types(&self, since: Timestamp) -> Result<FieldTypes, RemoteError> {
+    async fn field_types(&self, since: Timestamp) -> Result<FieldTypes> {
         Ok(self.service.with_metadata_since(since, |metadata| self.declared_types(metadata)).await?.unwrap_or_default())
     }
 
@@ -248,11 +240,11 @@ impl Source for ODataSource {
         if is_known_to_refuse || self.cache.refuses_or.load(Ordering::Relaxed) { 1 } else { KEYS_PER_READ }
     }
 
-    async fn read_page(&self, since: Option<&Position>, cursor: Option<&Value>) -> Result<Page, RemoteError> {
+    async fn read_page(&self, since: Option<&Position>, cursor: Option<&Value>) -> Result<Page> {
         pages::read(self, since, cursor).await
     }
 
-    async fn read_keys(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>, RemoteError> {
+    async fn read_keys(&self, keys: &[Key]) -> Result<Vec<Option<Bytes>>> {
         by_key::read(self, keys).await
     }
 }
@@ -263,7 +255,7 @@ fn top_level(path: &str) -> &str {
 }
 
 /// The route's `fields`, and those that its key, timestamp and label need. Empty means all.
-pub fn selected(source: &config::Source) -> Result<Vec<String>, RemoteError> {
+pub fn selected(source: &config::Source) -> Result<Vec<String>> {
     let mut select = source.fields.clone();
     let mut needed = source.key.clone();
     for value in source.changed.iter().chain(&source.label) {

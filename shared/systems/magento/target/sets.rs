@@ -1,9 +1,6 @@
 //! Attribute sets, and the attributes assigned to them.
 
-use erpsync_core::Key;
-use erpsync_core::connector::{Fault, Outgoing, RemoteError};
-use erpsync_http::refused;
-use erpsync_http::{Call, urls};
+use erpsync_http::{Call, Fault, Key, Outgoing, Result, refused, urls};
 use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -19,7 +16,7 @@ const GROUPS: &str = "products/attribute-sets/groups/list";
 const USUAL_GROUP: &str = "Product Details";
 
 impl MagentoTarget {
-    pub(super) async fn save_set(&self, record: Outgoing<'_>) -> Result<Written, RemoteError> {
+    pub(super) async fn save_set(&self, record: Outgoing<'_>) -> Result<Written> {
         let mut draft = Draft::of(record.payload, |_| false)?;
         let [skeleton, attributes, group, _] =
             ["based_on", "attributes", "group", "attribute_set_id"].map(|name| draft.take(name));
@@ -50,7 +47,7 @@ impl MagentoTarget {
     }
 
     /// Magento would delete them with their set.
-    pub(super) async fn require_no_products(&self, set: &Value) -> Result<(), RemoteError> {
+    pub(super) async fn require_no_products(&self, set: &Value) -> Result<()> {
         let members = Search::of(Entity::Products).showing("sku").and("attribute_set_id", "eq", set);
         match members.page(&self.shop, 1, 1).await?.total {
             0 => Ok(()),
@@ -62,7 +59,7 @@ impl MagentoTarget {
     }
 
     /// Only adds: taking an attribute out of a set deletes its values in all the set's products.
-    async fn assign(&self, key: &Key, set: &Value, group: &Value, mut codes: Vec<Value>) -> Result<(), RemoteError> {
+    async fn assign(&self, key: &Key, set: &Value, group: &Value, mut codes: Vec<Value>) -> Result<()> {
         let members = List::Attributes { set: whole(set).ok_or_else(|| refused(format!("{set} is no set's id")))? };
         let members = self.shop.list(&members, Some(Instant::now())).await?;
         codes.retain(|code| members.iter().all(|member| member["attribute_code"] != *code));
@@ -80,7 +77,7 @@ impl MagentoTarget {
     }
 
     /// The id of the set's group of this name, which is made if need be.
-    async fn group(&self, key: &Key, set: &Value, name: &Value) -> Result<u64, RemoteError> {
+    async fn group(&self, key: &Key, set: &Value, name: &Value) -> Result<u64> {
         let (mut url, filter) = (self.shop.url(ALL, GROUPS), "searchCriteria[filter_groups][0][filters][0]");
         urls::add_param(&mut url, &format!("{filter}[field]"), "attribute_set_id");
         urls::add_param(&mut url, &format!("{filter}[value]"), &set.to_string());

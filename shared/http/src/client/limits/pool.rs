@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use erpsync_core::config::Limits;
-use erpsync_core::connector::Fault;
 use erpsync_core::store::ItemKey;
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::Notify;
@@ -13,7 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use super::leases::{LEASE, Leases};
 use super::{Denial, LONGEST_SLEEP, Wait, WaitBudget};
-use crate::lock;
+use crate::{Fault, lock};
 
 /// How often a process without any slot looks for one.
 const POLL: Duration = Duration::from_millis(150);

@@ -1,18 +1,15 @@
 //! How one entity's records are addressed, looked up and spelled, as its `$metadata` says.
 
-use erpsync_core::Key;
-use erpsync_core::connector::{Fault, RemoteError};
 use erpsync_core::source_time::SourceTime;
 use jiff::civil::date;
 use jiff::tz::Offset;
 use percent_encoding::percent_decode_str;
 use serde_json::{Number, Value};
 
-use crate::client::urls;
 use crate::odata::Service;
 use crate::odata::edm::{EdmType, Version};
 use crate::odata::metadata::Metadata;
-use crate::{json, refused};
+use crate::{Fault, Key, RemoteError, Result, json, refused, urls};
 
 pub(super) struct Schema<'a> {
     service: &'a Service,
@@ -23,7 +20,7 @@ pub(super) struct Schema<'a> {
 }
 
 impl<'a> Schema<'a> {
-    pub(super) async fn of(service: &'a Service, entity: &'a str) -> Result<Self, RemoteError> {
+    pub(super) async fn of(service: &'a Service, entity: &'a str) -> Result<Self> {
         let (metadata, capabilities) = (service.metadata().await?, service.dialect.capabilities());
         // A new table can be missing from `$metadata` for a long time.
         if let (Some(version), Some((key, _))) = (capabilities.version, service.dialect.key(entity)) {
@@ -70,7 +67,7 @@ impl<'a> Schema<'a> {
     }
 
     /// The encoded path of one record. An id that does not fit the key addresses none.
-    pub(super) fn address(&self, id: &Value) -> Result<String, RemoteError> {
+    pub(super) fn address(&self, id: &Value) -> Result<String> {
         let parts = self.parts(id)?;
         let term = |(field, part): (&String, String)| {
             let literal = match id {
@@ -83,11 +80,11 @@ impl<'a> Schema<'a> {
     }
 
     /// The condition that only the record with this id meets.
-    pub(super) fn has_id(&self, id: &Value) -> Result<String, RemoteError> {
+    pub(super) fn has_id(&self, id: &Value) -> Result<String> {
         self.filter(&self.key, &self.key.iter().cloned().zip(self.parts(id)?).collect())
     }
 
-    fn parts(&self, id: &Value) -> Result<Vec<String>, RemoteError> {
+    fn parts(&self, id: &Value) -> Result<Vec<String>> {
         let parts = Key::new(json::plain(id)).parts(self.key.len());
         if parts.len() != self.key.len() {
             let message = format!("{id} is no id of `{}`, which is written `{}`", self.entity, self.key.join("|"));
@@ -153,7 +150,7 @@ impl<'a> Schema<'a> {
     }
 
     /// Without any value, it would match every record that lacks those fields.
-    pub(super) fn filter(&self, fields: &[String], payload: &Value) -> Result<String, RemoteError> {
+    pub(super) fn filter(&self, fields: &[String], payload: &Value) -> Result<String> {
         if let Some(field) = fields.iter().find(|field| payload[field].is_array() || payload[field].is_object()) {
             return Err(refused(format!("the `match` field `{field}` holds a list or an object")));
         }
@@ -184,7 +181,7 @@ impl<'a> Schema<'a> {
     }
 
     /// The payload with its top-level numbers and dates in the version's JSON form. No digit changes.
-    pub(super) fn body(&self, payload: &Value, with_key: bool) -> Result<Value, RemoteError> {
+    pub(super) fn body(&self, payload: &Value, with_key: bool) -> Result<Value> {
         let fields = payload.as_object().ok_or_else(|| refused("the payload of an `entity` must be an object"))?;
         let spell = |(field, value): (&String, &Value)| {
             let respelled = match (self.declared(field), self.version, value) {

@@ -8,8 +8,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use async_trait::async_trait;
 use erpsync_config::{Reads, Scope};
 use erpsync_core::config::{self, JsonPath, Removal, Writes};
-use erpsync_core::connector::{Fault, Operation, Outgoing, RemoteError, Target, TargetCapabilities, TargetRecord};
-use erpsync_core::{Digest, Key};
 use serde_json::{Value, json};
 
 use self::reads::HarmlessReads;
@@ -17,9 +15,10 @@ use super::extract::{Extractor, Remember};
 use super::lookup::Lookup;
 use super::next;
 use super::request::Request;
-use crate::Opening;
-use crate::client::{Client, Reply};
-use crate::{body_errors, json, refused};
+use crate::{
+    Client, Digest, Fault, Key, Opening, Operation, Outgoing, RemoteError, Reply, Result, Target, TargetCapabilities,
+    TargetRecord, body_errors, json, refused,
+};
 
 pub(crate) struct RestTarget {
     client: Arc<Client>,
@@ -43,7 +42,7 @@ pub(crate) struct RestTarget {
 }
 
 impl RestTarget {
-    pub(super) fn new(client: Arc<Client>, opening: Opening) -> Result<Self, RemoteError> {
+    pub(super) fn new(client: Arc<Client>, opening: Opening) -> Result<Self> {
         let target = opening.target()?;
         let (upsert, find, create, update, rows, default_id) = match &target.writes {
             Writes::Upsert(upsert) => (Some(upsert), None, None, None, JsonPath::new(), "${key}"),
@@ -92,7 +91,7 @@ impl RestTarget {
         scope.with("id", id.unwrap_or(&Value::Null))
     }
 
-    fn request(&self, operation: Operation) -> Result<&Request, RemoteError> {
+    fn request(&self, operation: Operation) -> Result<&Request> {
         let (request, name) = match operation {
             Operation::Upsert => (&self.upsert, "upsert"),
             Operation::Create => (&self.create, "create"),
@@ -103,7 +102,7 @@ impl RestTarget {
     }
 
     /// `None` if the record lacks what the request needs.
-    async fn read(&self, request: Option<&Request>, record: Outgoing<'_>) -> Result<Option<Reply>, RemoteError> {
+    async fn read(&self, request: Option<&Request>, record: Outgoing<'_>) -> Result<Option<Reply>> {
         let (key, own_id) = (record.key.as_str().into(), self.own_id(record.key, record.payload).ok().flatten());
         let scope = self.scope(&key, record.payload, record.id.or(own_id.as_ref()));
         let usable = request.filter(|request| request.require_lookups(&scope).is_ok());
@@ -135,7 +134,7 @@ impl RestTarget {
     }
 
     /// A write's answer may wrap the record as the answer to `find` does.
-    fn forms_of_answer(&self, reply: &Reply) -> Result<Vec<Value>, RemoteError> {
+    fn forms_of_answer(&self, reply: &Reply) -> Result<Vec<Value>> {
         let document = json::document(reply)?;
         let record = self.unwrapped(&document).filter(|record| **record != document).cloned();
         Ok([document].into_iter().chain(record).collect())
@@ -150,14 +149,14 @@ impl RestTarget {
         [found.clone(), wrapped(found.clone()), wrapped(json!([found]))]
     }
 
-    fn id_in_answer(&self, reply: &Reply, scope: &Scope) -> Result<Value, RemoteError> {
+    fn id_in_answer(&self, reply: &Reply, scope: &Scope) -> Result<Value> {
         let forms = if self.id.reads("response").is_used() { self.forms_of_answer(reply)? } else { Vec::new() };
         let id = self.id.id_in(scope, reply, &forms);
         id.map_err(|cause| reply.error_with_body(Fault::Malformed, format!("the answer names no id: {cause}")))
     }
 
     /// Fails for a 2xx that is plainly no success.
-    fn check_answer(&self, reply: &Reply, payload: &Value, scope: &Scope) -> Result<(), RemoteError> {
+    fn check_answer(&self, reply: &Reply, payload: &Value, scope: &Scope) -> Result<()> {
         body_errors::check_write(reply, payload).map_err(|error| {
             let names_a_record = self.id_is_in_answer && self.id_in_answer(reply, scope).is_ok();
             RemoteError { may_have_applied: error.may_have_applied || names_a_record, ..error }
@@ -177,7 +176,7 @@ impl Target for RestTarget {
         }
     }
 
-    fn own_id(&self, key: &Key, payload: &Value) -> Result<Option<Value>, RemoteError> {
+    fn own_id(&self, key: &Key, payload: &Value) -> Result<Option<Value>> {
         if self.id_is_in_answer {
             return Ok(None);
         }
@@ -196,7 +195,7 @@ impl Target for RestTarget {
         }
     }
 
-    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<TargetRecord>, RemoteError> {
+    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<TargetRecord>> {
         let find = self.find.as_ref().ok_or_else(|| refused("the target has no `find`"))?;
         let key = record.key.as_str().into();
         let own_id = self.own_id(record.key, record.payload)?;
@@ -247,7 +246,7 @@ impl Target for RestTarget {
         lookup.sift(matches).map_err(malformed)?.into_iter().map(held).collect()
     }
 
-    async fn is_working(&self, record: Outgoing<'_>, others: &[Outgoing<'_>]) -> Result<bool, RemoteError> {
+    async fn is_working(&self, record: Outgoing<'_>, others: &[Outgoing<'_>]) -> Result<bool> {
         let (find, HarmlessReads { record: get, collection }) = (self.find.as_ref(), &self.reads);
         let mut reads: Vec<_> = others.iter().flat_map(|other| [(get.as_ref(), *other), (find, *other)]).collect();
         // The whole collection comes last, since it may be large.
@@ -263,7 +262,7 @@ impl Target for RestTarget {
     }
 
     /// Two records may look alike, unless the answer shows the name that tells them apart.
-    async fn fingerprint(&self, record: Outgoing<'_>) -> Result<Option<Digest>, RemoteError> {
+    async fn fingerprint(&self, record: Outgoing<'_>) -> Result<Option<Digest>> {
         let Some(get) = &self.reads.record else { return Ok(None) };
         let reply = self.read(Some(get), record).await?.filter(|reply| reply.status.is_success() && !reply.is_html());
         let key = record.key.as_str().into();
@@ -276,7 +275,7 @@ impl Target for RestTarget {
         }))
     }
 
-    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<TargetRecord, RemoteError> {
+    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<TargetRecord> {
         let request = self.request(operation)?;
         let is_addressed = matches!(operation, Operation::Update | Operation::Delete);
         let own_id = if is_addressed { None } else { self.own_id(record.key, record.payload)? };
