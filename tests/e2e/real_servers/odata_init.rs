@@ -9,7 +9,7 @@ use crate::support::Project;
 async fn init_writes_working_routes_from_a_service_and_from_its_saved_metadata() {
     let erp = Server::start("fe-mockserver");
     let (project, saved) = (Project::empty(), repository().join("infra/servers/odata/metadata.xml"));
-    project.call(&["init", "--from", erp.url()]).exits(0).prints(&["3 routes, 3 with a change stamp"]);
+    project.call(&["init", "--from", erp.url()]).exits(0).prints(&["3 routes, 3 with a change timestamp"]);
     project.call(&["init", "saved.yaml", "--from", saved.to_str().unwrap(), "--service-url", erp.url()]).exits(0);
     let [asked, read] = ["erpsync.yaml", "saved.yaml"].map(|name| std::fs::read_to_string(project.path(name)).unwrap());
     assert_eq!(asked, read);
