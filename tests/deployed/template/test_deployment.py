@@ -48,7 +48,8 @@ def sam(*arguments: str | Path, **environment: str) -> None:
 @pytest.fixture
 def built_template(tmp_path: Path) -> Path:
     # Optimising would take longer than all other tests together, and changes nothing that is tested here.
-    sam("build", "--build-dir", tmp_path / "build", CARGO_PROFILE_RELEASE_OPT_LEVEL="0")
+    unoptimised = {"SAM_BUILD_MODE": "debug", "CARGO_PROFILE_DEV_OPT_LEVEL": "0", "CARGO_PROFILE_DEV_STRIP": "true"}
+    sam("build", "--build-dir", tmp_path / "build", CARGO_INCREMENTAL="0", **unoptimised)
     return tmp_path / "build/template.yaml"
 
 

@@ -79,7 +79,7 @@ fn the_served_demo_takes_its_token_has_troubles_to_fix_keeps_changing_and_leaves
     let (demo, shown) = Serving::start_with(&project, &["demo", "--serve"]);
     let token = shown["token"].as_str().unwrap();
     let sign_in = |token: &str| demo.request("POST", "/sign-in", &[], &format!("token={token}")).status;
-    assert_eq!([sign_in("wrong"), sign_in(token)], [401, 200]);
+    assert_eq!([sign_in("wrong"), sign_in(token)], [401, 303]);
 
     let bearer = format!("Bearer {token}");
     let list = |path: &str| {

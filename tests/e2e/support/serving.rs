@@ -93,8 +93,12 @@ impl Serving {
         body: &str,
     ) -> (u16, HeaderMap, String) {
         thread_local! {
-            static CLIENT: reqwest::Client =
-                reqwest::Client::builder().no_proxy().redirect(Policy::none()).pool_max_idle_per_host(0).build().expect("an HTTP client");
+            static CLIENT: reqwest::Client = reqwest::Client::builder()
+                .no_proxy()
+                .redirect(Policy::none())
+                .pool_max_idle_per_host(0)
+                .build()
+                .expect("an HTTP client");
         }
         let method = Method::from_bytes(method.as_bytes()).expect("a method");
         let request = CLIENT.with(|client| client.request(method, format!("{}{path}", self.url)));
