@@ -37,6 +37,10 @@ impl Error {
         Self::Store(StoreError::Refused(cause))
     }
 
+    pub(crate) fn invalid(cause: impl ToString) -> Self {
+        Self::Invalid(cause.to_string())
+    }
+
     pub(crate) fn is_busy(&self) -> bool {
         matches!(self, Self::Store(StoreError::Busy(_)))
     }

@@ -69,13 +69,8 @@ impl Changes {
         let shared = shared_layers(from, to);
         let sides =
             [Side::open(replica, &from[shared..], after).await?, Side::open(replica, &to[shared..], after).await?];
-        Ok(Self {
-            replica: replica.clone(),
-            shared: from[..shared].to_vec(),
-            sides,
-            deferred: Vec::new(),
-            keys_per_part: KEYS_PER_PART,
-        })
+        let shared = from[..shared].to_vec();
+        Ok(Self { replica: replica.clone(), shared, sides, deferred: Vec::new(), keys_per_part: KEYS_PER_PART })
     }
 
     /// How many rows must be looked at to find the difference.

@@ -103,7 +103,7 @@ impl Comparer {
             } else {
                 running.record_absent_row().await?;
             }
-            let between_segments = running.changes.just_filled_a_segment() || running.absent.just_filled_a_segment();
+            let between_segments = running.changes.just_filled_a_segment || running.absent.just_filled_a_segment;
             is_time_to_pause = self.objects.ends_step(between_segments);
         }
         let Counts { inserted, updated, deleted, read } = running.counts;

@@ -94,7 +94,7 @@ impl Merger {
                 Kind::Spills => running.merge_spilled(on_repeat).await?,
                 kind => running.merge_newest(kind == Kind::Layers).await?,
             }
-            is_time_to_pause = self.objects.ends_step(running.output.just_filled_a_segment());
+            is_time_to_pause = self.objects.ends_step(running.output.just_filled_a_segment);
         }
         Ok(StepResult::Done(running.output.finish().await?))
     }

@@ -146,11 +146,6 @@ pub(crate) fn verify(path: &str, content: &[u8], checksum: Digest) -> Result<()>
 }
 
 pub(crate) fn check_format(path: &str, format: u32) -> Result<()> {
-    if format == FORMAT {
-        return Ok(());
-    }
-    Err(Error::damaged(
-        path,
-        format!("it is in format {format}, and this erpsync reads format {FORMAT}; upgrade erpsync"),
-    ))
+    let why = || format!("it is in format {format}, and this erpsync reads format {FORMAT}; upgrade erpsync");
+    if format == FORMAT { Ok(()) } else { Err(Error::damaged(path, why())) }
 }

@@ -33,7 +33,7 @@ pub(crate) struct Output {
     folder: Folder,
     written: Written,
     open: Option<SegmentWriter>,
-    just_filled_a_segment: bool,
+    pub just_filled_a_segment: bool,
 }
 
 impl Output {
@@ -82,15 +82,11 @@ impl Output {
         Ok(())
     }
 
-    pub(crate) fn just_filled_a_segment(&self) -> bool {
-        self.just_filled_a_segment
-    }
-
     /// Stores every row given so far. More may follow.
     pub(crate) async fn pause(&mut self) -> Result<Written> {
         self.just_filled_a_segment = false;
         if let Some(writer) = self.open.take() {
-            let is_quick_to_rewrite = writer.plain_bytes() < self.objects.limits.segment_bytes;
+            let is_quick_to_rewrite = writer.plain_bytes < self.objects.limits.segment_bytes;
             let piece = self.store(writer).await?;
             if is_quick_to_rewrite && piece.segment.size < self.objects.limits.segment_bytes / 4 {
                 self.written.stub = Some(piece);

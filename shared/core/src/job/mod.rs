@@ -186,11 +186,8 @@ impl JobUpdate {
 
     pub async fn read(db: &Db, id: &JobId) -> Result<Self, StoreError> {
         let before = db.get::<Job>(&Self::key(id)).await?;
-        Ok(Self {
-            job: before.as_ref().map(|stored| stored.record.clone()).unwrap_or_default(),
-            id: id.clone(),
-            before,
-        })
+        let job = before.as_ref().map(|stored| stored.record.clone()).unwrap_or_default();
+        Ok(Self { job, id: id.clone(), before })
     }
 
     /// Writes the job and moves its alarm. They fail if the job has changed since it was read.

@@ -42,7 +42,7 @@ pub struct DeliverRequest {
 }
 
 /// What to read of one partition (`scope`), and what to do with it (`treatment` and `deletes`).
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "StoredRead", into = "StoredRead")]
 pub struct ReadRequest {
     pub run_type: RunType,
@@ -82,8 +82,9 @@ pub enum Treatment {
 }
 
 /// What happens to deletes beyond `max_deletes`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Deletes {
+    #[default]
     Held,
     Allowed,
     /// The rows that are held go through, if they still have this fingerprint.
@@ -91,8 +92,9 @@ pub enum Deletes {
 }
 
 /// Whether finishing an interrupted read may replace this one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Continuation {
+    #[default]
     Refused,
     Accepted,
     /// The read with this sequence number does, so this one only catches up on it.
@@ -100,7 +102,7 @@ pub enum Continuation {
 }
 
 /// What a read leaves to its run instead of starting it itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Handover {
     /// The run requests delivery, once its other routes are read too.
     pub run_delivers: bool,
@@ -108,6 +110,12 @@ pub struct Handover {
     pub run_follows: bool,
     /// Nobody requests delivery.
     pub only_queues: bool,
+}
+
+impl Default for ReadScope {
+    fn default() -> Self {
+        Self::Keys(BTreeSet::new())
+    }
 }
 
 impl Request {

@@ -58,6 +58,11 @@ impl Write {
     pub fn delete(key: ItemKey, expect: Expect) -> Self {
         Self { key, expect, value: None }
     }
+
+    /// Puts the record, whatever is there.
+    pub fn overwrite(key: ItemKey, record: &impl Serialize) -> Self {
+        Self::put(key, record, Expect::Anything)
+    }
 }
 
 /// A [`Store`] of typed records, which retries after contention, throttling and lost replies.

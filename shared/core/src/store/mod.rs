@@ -73,6 +73,13 @@ pub struct Range {
     pub limit: usize,
 }
 
+impl Range {
+    /// The first `limit` items of a collection.
+    pub fn first(collection: impl Into<String>, limit: usize) -> Self {
+        Self { collection: collection.into(), limit, ..Self::default() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum StoreError {
     /// The write at this index did not find what it expected. Nothing was applied.

@@ -1,5 +1,7 @@
 //! The tick, which does whatever has become due with time: schedules, sweeps and clean-up.
 
+use erpsync_core::config::Schedule;
+
 use super::Engine;
 use crate::base::{Digest, Expect, Range, Result, Route, Serialize, Stored, Timestamp, Write, limits};
 use crate::error::was_applied;
@@ -33,7 +35,7 @@ impl Engine {
         let revisions = self.configs.revisions().await?;
         let Some(revision) = revisions.active else { return Ok(Vec::new()) };
         let config = self.config(revision).await?;
-        let range = Range { collection: RESUMED.into(), limit: ROUTES_PER_READ, ..Range::default() };
+        let range = Range::first(RESUMED, ROUTES_PER_READ);
         let (mut started, mut failure) = (Vec::new(), None);
         let mut pages = Pages::<Resumed>::new(&self.db, range);
         while let Some(page) = pages.next().await? {
@@ -68,13 +70,8 @@ impl Engine {
             let until = if due { now } else { switch.record.counts_from(schedule, activated_at) };
             if next.dealt_with.insert(Digest::of_json(schedule), until).is_none() && due {
                 let run = self.new_run(RunTrigger::Schedule, revision, vec![switch.key.name.clone()]);
-                runs.push(Run {
-                    run_type: schedule.run_type,
-                    approach: schedule.approach,
-                    spread: schedule.spread,
-                    max_items: schedule.max_items,
-                    ..run
-                });
+                let Schedule { run_type, approach, spread, max_items, .. } = *schedule;
+                runs.push(Run { run_type, approach, spread, max_items, ..run });
             }
         }
         if next.dealt_with == switch.record.dealt_with {

@@ -143,10 +143,8 @@ impl Engine {
             ));
         }
         if !(1..=SECRET_BYTES).contains(&value.len()) {
-            return Err(Error::Invalid(format!(
-                "a secret has 1 to {SECRET_BYTES} bytes, and this one has {}",
-                value.len()
-            )));
+            let bytes = value.len();
+            return Err(Error::Invalid(format!("a secret has 1 to {SECRET_BYTES} bytes, and this one has {bytes}")));
         }
         self.secrets.set(name, value).await?;
         plan_upkeep_for_secret(self, name).await

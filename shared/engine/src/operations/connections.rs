@@ -71,12 +71,10 @@ impl Engine {
     }
 
     pub(super) async fn last_upkeep(&self, config: &Config, name: &str) -> Result<UpkeepRound> {
-        let round = if self.systems.capabilities(&config.connections[name]).subscriptions.is_some() {
-            self.db.record(&UpkeepRound::item_key(name)).await?
-        } else {
-            None
-        };
-        Ok(round.unwrap_or_default())
+        if self.systems.capabilities(&config.connections[name]).subscriptions.is_none() {
+            return Ok(UpkeepRound::default());
+        }
+        Ok(self.db.record(&UpkeepRound::item_key(name)).await?.unwrap_or_default())
     }
 
     /// Subscribes a few partitions to their events. From then on, upkeep keeps them subscribed.

@@ -6,8 +6,7 @@ use crate::base::{Expect, Key, Result, Route, Stored, Write};
 use crate::dispatcher::Engine;
 use crate::error::was_applied;
 use crate::records::{
-    DeadLetter, Dispatched, EntryStatus, ExcludedRecord, ExclusionBasis, IngestRecord, Listing, PartitionRef,
-    RowValidator, configs,
+    DeadLetter, Dispatched, EntryStatus, ExcludedRecord, IngestRecord, Listing, PartitionRef, RowValidator, configs,
 };
 use crate::runtime::Writer;
 
@@ -33,14 +32,8 @@ impl FoundDeadLetter {
     pub(super) fn view(&self, name: &str, route: &Route) -> EntryView {
         let DeadLetter { partition, key, label, error, since, .. } = self.stored.record.clone();
         let cause = Some(cause(&error, &key, &[], ""));
-        let excluded = ExcludedRecord {
-            partition,
-            key,
-            label,
-            status: self.status(),
-            since,
-            holds_for: ExclusionBasis::of_row(None),
-        };
+        let excluded = ExcludedRecord::skipped(partition, key, None, since);
+        let excluded = ExcludedRecord { label, status: self.status(), ..excluded };
         EntryView { parked: !self.skipped, error: Some(error), cause, ..EntryView::of_excluded(name, route, excluded) }
     }
 
@@ -77,13 +70,10 @@ impl Engine {
         }
         let after = after.and_then(|after| after.strip_prefix(AMONG_DEAD_LETTERS)).filter(|after| !after.is_empty());
         let (partition, after) = (filter.partition.as_deref(), after.map(str::to_owned));
-        let Listing { items, next } = if skipped {
-            let range = DeadLetter::skipped_range(route, partition, after, limit);
-            self.selected::<DeadLetter>(route, filter, range, DeadLetter::skipped_key).await?
-        } else {
-            self.selected(route, filter, DeadLetter::range(route, partition, after, limit), DeadLetter::item_key)
-                .await?
-        };
+        let range = if skipped { DeadLetter::skipped_range } else { DeadLetter::range };
+        let item_key = if skipped { DeadLetter::skipped_key } else { DeadLetter::item_key };
+        let Listing { items, next } =
+            self.selected::<DeadLetter>(route, filter, range(route, partition, after, limit), item_key).await?;
         let items = items.into_iter().filter(|stored| filter.takes(status, !skipped, Some(&stored.record.error)));
         Ok(Listing {
             items: items.map(|stored| FoundDeadLetter { stored, skipped }).collect(),
@@ -102,11 +92,8 @@ impl Engine {
         let mut fixed = FixedEntries { next, ..FixedEntries::default() };
         for found in items {
             let dead_letter = DeadLetter { since: self.now(), ..found.stored.record.clone() };
-            let skipped = Write::put(
-                DeadLetter::skipped_key(found.partition_ref(route), &dead_letter.key),
-                &dead_letter,
-                Expect::Anything,
-            );
+            let key = DeadLetter::skipped_key(found.partition_ref(route), &dead_letter.key);
+            let skipped = Write::overwrite(key, &dead_letter);
             fixed.entries += u64::from(self.commit_unless_changed(&[found.removal(), skipped]).await?);
         }
         Ok(fixed)
@@ -136,7 +123,7 @@ impl Engine {
                 Some(content) => match RowValidator::new(route).row(&self.content(content).await?) {
                     Ok(row) => {
                         let record = IngestRecord::Row(self.keep_content(name, row.json()).await?);
-                        Writer::Operator(self).ingest_from(dead_letter.from.as_deref(), place, vec![record]).await?;
+                        Writer::Operator(self).ingest(dead_letter.from.as_deref(), place, vec![record]).await?;
                         true
                     }
                     Err(error) => {

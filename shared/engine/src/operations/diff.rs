@@ -90,10 +90,12 @@ impl RowDiff {
             _ => RowChangeKind::Updated,
         };
         let [before, mut after] = [before, after].map(|row| row.map(values_of).unwrap_or_default());
-        let mut fields: Vec<FieldChange> = before
-            .into_iter()
-            .map(|(field, before)| FieldChange { before: Some(before), after: after.shift_remove(&field), field })
-            .collect();
+        let paired = |(field, before): (String, Value)| FieldChange {
+            before: Some(before),
+            after: after.shift_remove(&field),
+            field,
+        };
+        let mut fields: Vec<FieldChange> = before.into_iter().map(paired).collect();
         fields.extend(after.into_iter().map(|(field, after)| FieldChange { field, before: None, after: Some(after) }));
         fields.retain(|it| it.before != it.after);
         Self { key: key.clone(), change, fields }

@@ -103,7 +103,7 @@ impl Engine {
         }
         let source = &configs::route(&config, route)?.source;
         let beginning_of = |name: &&str| ExportCursor {
-            partition: (*name).to_owned(),
+            partition: name.to_string(),
             version: query.version,
             ..ExportCursor::default()
         };

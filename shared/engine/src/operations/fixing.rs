@@ -11,8 +11,7 @@ use crate::base::{
 use crate::dispatcher::Engine;
 use crate::error::was_applied;
 use crate::records::{
-    DeadLetter, Entry, EntryChange, EntryStatus, ExcludedRecord, ExclusionBasis, Instruction, Link, Listing,
-    PartitionRef, configs,
+    DeadLetter, Entry, EntryChange, EntryStatus, ExcludedRecord, Instruction, Link, Listing, PartitionRef, configs,
 };
 use crate::runtime::enqueue_writes;
 use crate::workers::target::{Destination, delivery_hold};
@@ -116,11 +115,8 @@ impl Engine {
             }
             // Skipped entries are gone, so after a conflict the same page can simply be read again.
             if !changed_meanwhile || next.is_some() {
-                return Ok(FixedEntries {
-                    entries,
-                    unchanged: 0,
-                    next: if changed_meanwhile { Some(after.unwrap_or_default()) } else { next },
-                });
+                let next = if changed_meanwhile { Some(after.unwrap_or_default()) } else { next };
+                return Ok(FixedEntries { entries, unchanged: 0, next });
             }
         }
     }
@@ -134,15 +130,9 @@ impl Engine {
             let Entry { partition, key, label, .. } = entry.record.clone();
             writes.extend(Entry::writes(place, &key, Some(entry), None));
             let item = ExcludedRecord::item_key(place, &key);
-            let excluded = ExcludedRecord {
-                partition,
-                key,
-                label,
-                status: EntryStatus::Skip,
-                since: self.now(),
-                holds_for: ExclusionBasis::of_row(row.as_ref()),
-            };
-            writes.push(Write::put(item, &excluded, Expect::Anything));
+            let excluded =
+                ExcludedRecord { label, ..ExcludedRecord::skipped(partition, key, row.as_ref(), self.now()) };
+            writes.push(Write::overwrite(item, &excluded));
         }
         Ok(writes)
     }
@@ -175,13 +165,8 @@ impl Engine {
             }
         };
         self.check_deliverable(route, Some(place.partition)).await?;
-        self.queue_manually(
-            &config,
-            revision,
-            place,
-            &[EntryChange { instruction: Some(instruction), ..EntryChange::again(key) }],
-        )
-        .await
+        let change = EntryChange { instruction: Some(instruction), ..EntryChange::again(key) };
+        self.queue_manually(&config, revision, place, &[change]).await
     }
 
     /// Fails if the route cannot deliver now. A retry would then only erase the entries' errors and attempts.
@@ -190,12 +175,10 @@ impl Engine {
         let (_, config) = self.active_config().await?;
         let route = configs::route(&config, name)?;
         let mut connections = std::iter::once(&route.source.connection).chain(route.target_connection());
-        match connections.find_map(|connection| config.obstacle(connection, self.now())) {
-            Some(obstacle) => Err(Error::Invalid(format!("route `{name}`: {obstacle}, so nothing was changed"))),
-            None => {
-                delivery_hold(self, &config, name, partition).await?.map_or(Ok(()), |hold| Err(Error::Invalid(hold)))
-            }
+        if let Some(obstacle) = connections.find_map(|connection| config.obstacle(connection, self.now())) {
+            return Err(Error::Invalid(format!("route `{name}`: {obstacle}, so nothing was changed")));
         }
+        delivery_hold(self, &config, name, partition).await?.map_or(Ok(()), |hold| Err(Error::Invalid(hold)))
     }
 
     async fn queue_manually(

@@ -58,12 +58,10 @@ impl LaneView {
     fn take_in(&mut self, job: Job, now: Timestamp) {
         match (job.waiting_until(now), job.is_open()) {
             (Some(until), _) => {
-                let Some(trouble) = job.back_off.and_then(|back_off| back_off.trouble).filter(|_| self.error.is_none())
-                else {
-                    return;
-                };
-                (self.waiting_until, self.error) = (Some(until), Some(trouble));
-                self.activity = self.activity.max(LaneActivity::Waiting);
+                if let (None, Some(trouble)) = (&self.error, job.back_off.and_then(|back_off| back_off.trouble)) {
+                    (self.waiting_until, self.error) = (Some(until), Some(trouble));
+                    self.activity = self.activity.max(LaneActivity::Waiting);
+                }
             }
             (None, true) => self.activity = LaneActivity::Running,
             (None, false) => {}

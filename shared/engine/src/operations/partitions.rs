@@ -104,23 +104,20 @@ impl Engine {
         let places: Vec<PartitionRef<'_>> = names.map(|partition| PartitionRef { route, partition }).collect();
         let mut found = Vec::new();
         for places in places.chunks(if filter.showing.is_some() { PARTITIONS_PER_READ } else { limit + 1 }) {
-            found.extend(
-                self.partition_views(&config, route, places).await?.into_iter().filter(|(view, _)| filter.takes(view)),
-            );
+            let views = self.partition_views(&config, route, places).await?;
+            found.extend(views.into_iter().filter(|(view, _)| filter.takes(view)));
             if found.len() > limit {
                 break;
             }
         }
         let next = (found.len() > limit).then(|| found[limit - 1].0.partition.clone());
         found.truncate(limit);
-        let key = |(view, served): &(PartitionView, u64)| {
-            PartitionRef { route, partition: &view.partition }.result_key(*served)
-        };
-        let results = self.db.get_many::<ReadResult>(&found.iter().map(key).collect::<Vec<_>>()).await?;
-        let items = found.into_iter().zip(results).map(|((view, _), result)| PartitionDetail {
-            last_read: result
-                .map(|it| PartitionResult::new(PartitionRef { route, partition: &view.partition }, it.record, true)),
-            view,
+        let keys =
+            found.iter().map(|(view, served)| PartitionRef { route, partition: &view.partition }.result_key(*served));
+        let results = self.db.get_many::<ReadResult>(&keys.collect::<Vec<_>>()).await?;
+        let items = found.into_iter().zip(results).map(|((view, _), result)| {
+            let place = PartitionRef { route, partition: &view.partition };
+            PartitionDetail { last_read: result.map(|it| PartitionResult::new(place, it.record, true)), view }
         });
         Ok(Listing { items: items.collect(), next })
     }

@@ -115,7 +115,7 @@ impl<'a> Preview<'a> {
         let starts_afresh = engine.partition(place).await?.queued_for != Some(planner.to.queued_for);
         let (target, mut new_ids) = (Upserts::of(engine, config, place).await.ok().flatten(), HashSet::new());
         let rows = Rows::foreseen(engine, config, place, self.cursor.after.clone()).await?;
-        let mut join = Join::open(engine, planner.foreseeing(GENERATIONS), rows, self.cursor.after.as_ref()).await?;
+        let mut join = Join::open(planner.foreseeing(GENERATIONS), rows, self.cursor.after.as_ref()).await?;
         loop {
             let step = join.step().await?;
             let Some(last) = step.last() else { return Ok(true) };

@@ -61,7 +61,7 @@ impl Engine {
                 (false, _) => IngestRecord::Row(self.keep_content(name, row.json()).await?),
             });
         }
-        Writer::Operator(self).ingest(place, ingested).await?;
+        Writer::Operator(self).ingest(None, place, ingested).await?;
         Ok(Pushed {
             route: name.to_owned(),
             partition: place.partition.to_owned(),

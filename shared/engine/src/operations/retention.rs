@@ -8,7 +8,7 @@ use crate::base::{
     Stored, Timestamp, Write,
 };
 use crate::dispatcher::Engine;
-use crate::records::{CleanUpTask, Listing, Partition, PartitionRef, RouteRemoval, next_after};
+use crate::records::{AT_ONCE, CleanUpTask, Listing, Partition, PartitionRef, RouteRemoval, next_after};
 use crate::runtime::Pages;
 use crate::workers::retention::{CleanUpFailure, OpenWork, holdings};
 
@@ -93,8 +93,8 @@ impl Engine {
 
     async fn removed_route(&self, removed: &Stored<RouteRemoval>, purging: bool) -> Result<RemovedRoute> {
         let (route, RouteRemoval { at, error }) = (removed.key.name.clone(), removed.record.clone());
-        let collection = PartitionRef { route: &route, partition: "" }.state_key().collection;
-        let range = Range { collection, limit: PARTITIONS_PER_READ, ..Range::default() };
+        let range =
+            Range::first(PartitionRef { route: &route, partition: "" }.state_key().collection, PARTITIONS_PER_READ);
         let mut view = RemovedRoute { route, removed_at: at, partitions: 0, rows: 0, purging, error };
         let mut pages = Pages::<Partition>::new(&self.db, range);
         while let Some(page) = pages.next().await? {
@@ -131,7 +131,7 @@ impl Engine {
             let writes = [
                 Write::put(Revisions::item_key(), &revisions, Expect::unchanged(stored.as_ref())),
                 RouteRemoval::write(route, removed.record.at),
-                CleanUpTask::purge(route),
+                CleanUpTask::Purge { route: route.to_owned(), progress: Default::default() }.due(AT_ONCE),
             ];
             self.db.commit(&writes).await?;
             self.wake_clean_up().await?;

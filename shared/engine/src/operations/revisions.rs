@@ -75,11 +75,8 @@ impl Engine {
             return Err(Error::NotFound(format!("configuration {revision} is no longer kept")));
         }
         let SavedConfig { file, text, files, .. } = self.configs.saved(revision).await?;
-        Ok(ConfigFile {
-            name: file,
-            text: if as_written { text } else { erpsync_config::without_credentials(self.systems, &text) },
-            files,
-        })
+        let text = if as_written { text } else { erpsync_config::without_credentials(self.systems, &text) };
+        Ok(ConfigFile { name: file, text, files })
     }
 }
 

@@ -6,10 +6,10 @@ use serde_json::value::RawValue;
 
 use super::ExportPart;
 use super::export::LongRows;
-use super::search::labeller;
 use crate::base::{Deserialize, Error, JsonSchema, Key, Layer, Map, Range, Result, Serialize, Value};
 use crate::dispatcher::Engine;
 use crate::records::{Listing, Partition, PartitionRef, Version, configs};
+use crate::workers::planning::Extract;
 
 /// Keeps an answer within the 6 MB that a Lambda may give.
 const BYTES_PER_PART: usize = 4 << 20;
@@ -48,7 +48,7 @@ impl Engine {
         let (_, config) = self.active_config().await?;
         let place = configs::one_partition(&config, route, query.partition.as_deref())?;
         let layers = self.layers_to_list(place, &mut query.version.clone(), query.held).await?;
-        let label = labeller(&config, place)?;
+        let label = Extract::label(&config.routes[route], place.partition)?;
         let mut scan = self.replica.scan(&layers, query.after.as_ref().map(Key::new).as_ref()).await?;
         let (mut items, mut bytes) = (Vec::<KeyedRow>::new(), 0);
         while let Some(row) = scan.next().await? {
@@ -121,11 +121,7 @@ impl Engine {
     /// The number of the oldest version that a partition still has.
     #[crate::boxed]
     pub async fn oldest_version(&self, route: &str, partition: &str) -> Result<Option<u64>> {
-        let first = Range {
-            collection: PartitionRef { route, partition }.version_key(0).collection,
-            limit: 1,
-            ..Range::default()
-        };
+        let first = Range::first(PartitionRef { route, partition }.version_key(0).collection, 1);
         Ok(self.db.range::<Version>(&first).await?.pop().map(|stored| stored.record.number))
     }
 }

@@ -63,11 +63,8 @@ impl Engine {
             }
             JobId::Deliver(lane) => {
                 let state = self.db.get::<LaneState>(&LaneState::item_key(lane)).await?;
-                format!(
-                    "{}: {} records delivered",
-                    lane.connection,
-                    state.map_or(0, |state| state.record.delivered_since(since))
-                )
+                let delivered = state.map_or(0, |state| state.record.delivered_since(since));
+                format!("{}: {delivered} records delivered", lane.connection)
             }
             JobId::Run(_) | JobId::Events(_) | JobId::Upkeep(_) | JobId::CleanUp => String::new(),
         };

@@ -70,10 +70,6 @@ fn searched_partitions<'a>(config: &'a Config, search: &'a Search) -> Result<Vec
     Ok(places.collect())
 }
 
-pub(super) fn labeller(config: &Config, place: PartitionRef<'_>) -> Result<Option<Extract>> {
-    config.routes[place.route].source.label.as_ref().map(|label| Extract::new(label, place.partition)).transpose()
-}
-
 impl Engine {
     /// Searches the ready versions, and for a whole key the queue's entries too. A part ends after `time`.
     #[crate::boxed]
@@ -115,7 +111,8 @@ impl Engine {
         let mut found = Vec::new();
         for ((place, row), entry) in places.iter().zip(rows).zip(entries) {
             if row.is_some() || entry.is_some() {
-                let label = labeller(config, *place)?.zip(row).and_then(|(label, row)| label.label_of(&row));
+                let label = Extract::label(&config.routes[place.route], place.partition)?;
+                let label = label.zip(row).and_then(|(label, row)| label.label_of(&row));
                 found.push(FoundRecord::new(*place, key.clone(), label));
             }
         }
@@ -131,7 +128,8 @@ impl Engine {
         deadline: Timestamp,
         items: &mut Vec<FoundRecord>,
     ) -> Result<Option<Key>> {
-        let (label, wanted) = (labeller(config, place)?, text.as_str().to_lowercase());
+        let label = Extract::label(&config.routes[place.route], place.partition)?;
+        let wanted = text.as_str().to_lowercase();
         let mut scan = self.replica.scan(layers, after.as_ref()).await?;
         while let Some(row) = scan.next().await? {
             let key = row.key();

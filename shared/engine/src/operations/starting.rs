@@ -118,9 +118,8 @@ impl RunOptions {
             if self.action != RunAction::Read && !takes_passes(route) {
                 return Err(Error::Invalid(format!("route `{name}` has no target")));
             }
-            config
-                .obstacle(&route.source.connection, now)
-                .map_or(Ok(()), |obstacle| Err(Error::Invalid(format!("route `{name}`: {obstacle}"))))
+            let obstacle = config.obstacle(&route.source.connection, now);
+            obstacle.map_or(Ok(()), |obstacle| Err(Error::Invalid(format!("route `{name}`: {obstacle}"))))
         };
         let mut routes = self.routes.clone();
         if routes.is_empty() {
@@ -196,7 +195,7 @@ impl Engine {
 }
 
 /// The fingerprints of what is held in the run's partitions, and in those that they dispatch to.
-pub(crate) async fn holds_in_reach(run: &Run, engine: &Engine, config: &Config) -> Result<BTreeMap<String, u64>> {
+async fn holds_in_reach(run: &Run, engine: &Engine, config: &Config) -> Result<BTreeMap<String, u64>> {
     let (mut open, mut seen, mut holds) = (run.partition_refs(config)?, BTreeSet::new(), BTreeMap::new());
     while let Some(place) = open.pop() {
         if !seen.insert((place.route, place.partition)) {
@@ -205,8 +204,7 @@ pub(crate) async fn holds_in_reach(run: &Run, engine: &Engine, config: &Config) 
         let held = engine.partition(place).await?.held_set();
         holds.extend((held.count > 0).then(|| (hold_name(place), held.fingerprint)));
         for rule in &config.routes[place.route].dispatch {
-            let partition = config.partition_in(&config.routes[&rule.to], place.partition);
-            open.push(PartitionRef { route: &rule.to, partition });
+            open.push(place.in_route(config, &rule.to));
         }
     }
     Ok(holds)

@@ -11,7 +11,7 @@ use crate::base::{
     Config, Deserialize, JsonSchema, Result, Rfc3339, Route, RunType, Serialize, SignedDuration, Timestamp,
 };
 use crate::dispatcher::Engine;
-use crate::records::{DeadLetter, Entry, InboxKey, Listing, LoopState, PartitionRef, Resumed, WebhookLoop};
+use crate::records::{DeadLetter, Entry, InboxKey, Listing, LoopState, PartitionRef, Resumed};
 use crate::workers::events::IgnoredEvents;
 use crate::workers::queue_depth::{MOST_COUNTED, QueueDepth, queue_depth};
 use crate::workers::target::{delivery_hold, lane_trouble};
@@ -128,15 +128,14 @@ impl Engine {
         partitions.iter().filter_map(|it| it.loop_state).for_each(|state| *loops.entry(state).or_default() += 1);
         let suspect = partitions.iter().find(|it| it.loop_state == Some(LoopState::Suspect));
         let suspect = Vec::from_iter(suspect.map(|it| PartitionRef { route: name, partition: &it.partition }));
-        let suspicion =
-            suspect.iter().zip(self.loops(&suspect).await?).next().map(|(place, WebhookLoop { missed, .. })| {
-                let cause = if missed == 0 {
-                    "a subscription lapsed".into()
-                } else {
-                    format!("no event came for {missed} {}", if missed == 1 { "change" } else { "changes" })
-                };
-                format!("partition `{}`: {cause}, so the webhook loop is suspect", place.partition)
-            });
+        let suspicion = suspect.first().zip(self.loops(&suspect).await?.pop()).map(|(place, webhook_loop)| {
+            let cause = match webhook_loop.missed {
+                0 => "a subscription lapsed".into(),
+                1 => "no event came for 1 change".into(),
+                missed => format!("no event came for {missed} changes"),
+            };
+            format!("partition `{}`: {cause}, so the webhook loop is suspect", place.partition)
+        });
         let holding =
             partitions.iter().filter(|it| it.held_deletes > 0).map(|it| (it.partition.clone(), it.held_deletes));
         let mut states = BTreeMap::new();

@@ -11,7 +11,6 @@ const LIKELY_CREDENTIALS: [&str; 6] = ["key", "sig", "hmac", "user", "username",
 const PLACES: [&str; 10] =
     ["shop", "store", "site", "tenant", "company", "account", "project", "division", "db", "database"];
 /// These words, and those of [`PLACES`], mark a header or a parameter as one that selects a company.
-
 const COMPANIES: [&str; 22] = [
     "org",
     "organization",

@@ -63,11 +63,7 @@ impl Binding {
     }
 
     pub(crate) fn of_route(route: &str, limit: usize) -> Range {
-        Range {
-            collection: Self::item_key(PartitionRef { route, partition: "" }).collection,
-            limit,
-            ..Range::default()
-        }
+        Range::first(Self::item_key(PartitionRef { route, partition: "" }).collection, limit)
     }
 
     pub(crate) fn new(links: Digest, identity: Option<TargetIdentity>) -> Self {

@@ -13,7 +13,7 @@ use crate::base::{
 
 const ANSWERS_REMEMBERED: usize = 32;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Checkpoint {
     #[serde(rename = "ticket")]
     pub sequence: u64,
@@ -76,11 +76,13 @@ pub(crate) enum Phase {
     Cleaning { error: Option<String> },
 }
 
-impl Phase {
-    pub(crate) fn start() -> Self {
+impl Default for Phase {
+    fn default() -> Self {
         Self::Reading { cursor: None, at_end: false, spills: LayerStack::default() }
     }
+}
 
+impl Phase {
     /// Whether giving up now would leave nothing half done.
     pub(crate) fn can_be_abandoned(&self) -> bool {
         !matches!(self, Self::Queueing { .. } | Self::Cleaning { .. })
@@ -143,36 +145,6 @@ pub(crate) struct PassSummary {
     pub repeats: BTreeSet<(Key, Digest)>,
 }
 
-impl Checkpoint {
-    pub(crate) fn new(sequence: u64, request: ReadRequest, choice: ApproachChoice, started_at: Timestamp) -> Self {
-        Self {
-            sequence,
-            request,
-            started_at,
-            choice,
-            failures: 0,
-            pass: SourcePass::default(),
-            earlier_passes: Vec::new(),
-            counts: Counts::default(),
-            held: None,
-            brake: None,
-            queued: 0,
-            unread: 0,
-            settles_inbox: false,
-            ingested_until: 0,
-            drained: 0,
-            drain_error: None,
-            drift: Default::default(),
-            fields: Default::default(),
-            schema_changes: Vec::new(),
-            fed: Default::default(),
-            warnings: Vec::new(),
-            continues: None,
-            phase: Phase::start(),
-        }
-    }
-}
-
 pub(crate) fn checkpoint_key(job: &JobId) -> ItemKey {
     ItemKey::new(job.to_string(), "checkpoint")
 }
@@ -217,7 +189,7 @@ pub(crate) struct LinkCounts {
     pub orphans: u64,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Confirming {
     pub changes: Layer,
     pub absent: Layer,
@@ -235,13 +207,6 @@ pub(crate) struct Confirming {
     /// Whether a row was absent or failed since the source last returned one, so that reading by key is unproven.
     #[serde(default)]
     pub unproven: bool,
-}
-
-impl Confirming {
-    pub(crate) fn new(changes: Layer, absent: Layer) -> Self {
-        let (settled, held) = Default::default();
-        Self { changes, absent, after: None, settled, held, given: 0, failure: None, unproven: false }
-    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

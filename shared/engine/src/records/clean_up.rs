@@ -1,7 +1,7 @@
 //! Clean-up tasks, ordered by when they are due, and the records of removed routes.
 
 use super::PartitionRef;
-use crate::base::{Deserialize, Expect, ItemKey, Range, Serialize, Stored, Timestamp, Write, sortable_time};
+use crate::base::{Deserialize, ItemKey, Range, Serialize, Stored, Timestamp, Write, sortable_time};
 
 const TASKS: &str = "chores";
 /// The due time of a task that need not wait, whatever the worker's clock says.
@@ -29,12 +29,12 @@ pub(crate) enum CleanUpTask {
 
 impl CleanUpTask {
     pub(crate) fn range(limit: usize) -> Range {
-        Range { collection: TASKS.into(), limit, ..Range::default() }
+        Range::first(TASKS, limit)
     }
 
     /// The write that plans the task. Equal tasks with the same due time are one item, so this needs no read.
     pub(crate) fn due(&self, at: Timestamp) -> Write {
-        Write::put(ItemKey::new(TASKS, format!("{}#{}", sortable_time(at), self.name())), self, Expect::Anything)
+        Write::overwrite(ItemKey::new(TASKS, format!("{}#{}", sortable_time(at), self.name())), self)
     }
 
     pub(crate) fn due_at(stored: &Stored<Self>) -> Timestamp {
@@ -81,10 +81,6 @@ impl CleanUpTask {
     pub(crate) fn segments(place: PartitionRef<'_>) -> Self {
         Self::Segments { route: place.route.to_owned(), partition: place.partition.to_owned() }
     }
-
-    pub(crate) fn purge(route: &str) -> Write {
-        Self::Purge { route: route.to_owned(), progress: PurgeProgress::default() }.due(AT_ONCE)
-    }
 }
 
 /// Notes that a route has left the configuration. It means nothing while the route is back in it.
@@ -101,7 +97,7 @@ impl RouteRemoval {
     }
 
     pub(crate) fn write(route: &str, at: Timestamp) -> Write {
-        Write::put(Self::item_key(route), &Self { at, error: None }, Expect::Anything)
+        Write::overwrite(Self::item_key(route), &Self { at, error: None })
     }
 }
 

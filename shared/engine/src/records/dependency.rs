@@ -1,7 +1,7 @@
 //! Which records must be mapped again when another's link or row changes, or when a target id comes free.
 
 use super::PartitionRef;
-use crate::base::{Deserialize, Digest, Expect, ItemKey, Key, Range, Serialize, Write};
+use crate::base::{Deserialize, Digest, ItemKey, Key, Range, Serialize, Write};
 
 /// Something that a record can depend on. When it changes, the record is queued again.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,7 +47,7 @@ impl Dependency {
         let name = format!("{prefix}{}", Digest::of_json(&(place.route, place.partition, key)));
         let (route, partition) = (place.route.to_owned(), place.partition.to_owned());
         let dependent = Dependent { on: self.key.clone(), route, partition, key: key.clone() };
-        Write::put(ItemKey::new(collection, name), &dependent, Expect::Anything)
+        Write::overwrite(ItemKey::new(collection, name), &dependent)
     }
 }
 
@@ -73,10 +73,6 @@ pub(crate) struct Dependent {
 }
 
 impl Dependent {
-    pub(crate) fn is_of(&self, route: &str) -> bool {
-        self.route == route
-    }
-
     pub(crate) fn partition_ref(&self) -> PartitionRef<'_> {
         PartitionRef { route: &self.route, partition: &self.partition }
     }

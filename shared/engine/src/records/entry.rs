@@ -136,7 +136,7 @@ impl EntryChange {
 }
 
 /// The item name of a record. The tab sorts before every character that a partition's name may hold.
-pub(super) fn entry_name(partition: &str, key: &Key) -> String {
+fn entry_name(partition: &str, key: &Key) -> String {
     format!("{partition}\t{}", key.sortable())
 }
 
@@ -147,23 +147,13 @@ fn index_prefix(kind: EntryType) -> &'static str {
     }
 }
 
-fn index_collection(route: &str, lane: &Lane) -> String {
-    format!("due#{route}#{lane}")
-}
-
 impl DueEntry {
     pub(crate) fn real_time(&self) -> Option<Timestamp> {
         Some(self.at).filter(|at| *at != ONLY_MANUALLY)
     }
 
     pub(crate) fn range(route: &str, lane: &Lane, kind: EntryType, after: Option<String>, limit: usize) -> Range {
-        Range {
-            collection: index_collection(route, lane),
-            prefix: index_prefix(kind).into(),
-            after,
-            limit,
-            descending: false,
-        }
+        Range { prefix: index_prefix(kind).into(), after, ..Range::first(format!("due#{route}#{lane}"), limit) }
     }
 }
 
@@ -189,13 +179,9 @@ impl Entry {
     }
 
     pub(crate) fn index_key(&self, route: &str) -> Option<ItemKey> {
-        let name = format!(
-            "{}{}#{}",
-            index_prefix(self.kind),
-            sortable_time(self.indexed_at()?),
-            entry_name(&self.partition, &self.key)
-        );
-        Some(ItemKey::new(index_collection(route, &self.lane), name))
+        let Range { collection, prefix, .. } = DueEntry::range(route, &self.lane, self.kind, None, 0);
+        let at = sortable_time(self.indexed_at()?);
+        Some(ItemKey::new(collection, format!("{prefix}{at}#{}", entry_name(&self.partition, &self.key))))
     }
 
     /// Replaces or removes an entry, if it is still as it was read, and keeps the index in step.
@@ -216,18 +202,14 @@ impl Entry {
         writes.extend(earlier_index.filter(|_| has_moved).map(|item| Write::delete(item, Expect::Anything)));
         // Written even if it has not moved, since a restore may have left it out.
         writes.extend(index.map(|(item, at)| {
-            Write::put(
-                item,
-                &DueEntry { partition: place.partition.to_owned(), key: key.clone(), at },
-                Expect::Anything,
-            )
+            Write::overwrite(item, &DueEntry { partition: place.partition.to_owned(), key: key.clone(), at })
         }));
         let mark = |entry: &Self| {
             let item = ItemKey::new(Self::parked(place.route, 0).collection, entry_name(place.partition, key));
             (entry.parked && entry.indexed_at().is_none()).then_some(item)
         };
         writes.extend(match (before.and_then(|stored| mark(&stored.record)), after.and_then(mark)) {
-            (None, Some(item)) => Some(Write::put(item, &(), Expect::Anything)),
+            (None, Some(item)) => Some(Write::overwrite(item, &())),
             (Some(item), None) => Some(Write::delete(item, Expect::Anything)),
             _ => None,
         });
@@ -244,7 +226,7 @@ impl Entry {
 
     /// The index of all other parked entries, by which they are counted however long the queue is.
     pub(crate) fn parked(route: &str, limit: usize) -> Range {
-        Range { collection: format!("parked#{route}"), limit, ..Range::default() }
+        Range::first(format!("parked#{route}"), limit)
     }
 }
 
@@ -275,6 +257,11 @@ impl ExclusionBasis {
 }
 
 impl ExcludedRecord {
+    /// A record that is skipped until its row is no longer `row`.
+    pub(crate) fn skipped(partition: String, key: Key, row: Option<&Row>, since: Timestamp) -> Self {
+        Self { partition, key, label: None, status: EntryStatus::Skip, since, holds_for: ExclusionBasis::of_row(row) }
+    }
+
     pub(crate) fn item_key(place: PartitionRef<'_>, key: &Key) -> ItemKey {
         ItemKey::new(format!("aside#{}", place.route), entry_name(place.partition, key))
     }

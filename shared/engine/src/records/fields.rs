@@ -133,11 +133,10 @@ impl KnownFields {
                     let in_metadata = now.contains_key(name) && !before.is_empty();
                     (in_rows || in_metadata).then_some((SchemaChangeKind::Appeared, None, to))?
                 }
-                (Some(from), None) => (self.seen.get(name).is_some() || !now.is_empty()).then_some((
-                    SchemaChangeKind::Vanished,
-                    from,
-                    None,
-                ))?,
+                (Some(from), None) if self.seen.get(name).is_some() || !now.is_empty() => {
+                    (SchemaChangeKind::Vanished, from, None)
+                }
+                (Some(_), None) => return None,
                 (from, to) if before.get(name).zip(now.get(name)).is_some_and(|(before, now)| before != now) => {
                     (SchemaChangeKind::Retyped, from?, to?)
                 }

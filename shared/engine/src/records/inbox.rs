@@ -28,7 +28,7 @@ impl InboxKey {
     }
 
     pub(crate) fn of_route(route: &str, limit: usize) -> Range {
-        Range { collection: format!("inbox#{route}"), limit, ..Range::default() }
+        Range::first(format!("inbox#{route}"), limit)
     }
 }
 

@@ -44,7 +44,7 @@ impl IngestBatch {
     }
 
     pub(crate) fn of_route(route: &str, limit: usize) -> Range {
-        Range { collection: format!("parcels#{route}"), limit, ..Range::default() }
+        Range::first(format!("parcels#{route}"), limit)
     }
 
     pub(crate) fn item_key(place: PartitionRef<'_>, number: u64) -> ItemKey {
@@ -69,7 +69,7 @@ pub(crate) struct RecentDeletes {
 
 impl RecentDeletes {
     pub(crate) fn of_route(route: &str, limit: usize) -> Range {
-        Range { collection: format!("deleted#{route}"), limit, ..Range::default() }
+        Range::first(format!("deleted#{route}"), limit)
     }
 
     pub(crate) fn item_key(place: PartitionRef<'_>) -> ItemKey {

@@ -94,12 +94,7 @@ impl MirrorLag {
     }
 
     pub(crate) fn range(route: &str, after: Option<String>, limit: usize) -> Range {
-        Range {
-            collection: Self::item_key(PartitionRef { route, partition: "" }).collection,
-            after,
-            limit,
-            ..Range::default()
-        }
+        Range { after, ..Range::first(Self::item_key(PartitionRef { route, partition: "" }).collection, limit) }
     }
 
     /// Combines a pass's result for `taken` with what reads have requested since. If the pass's part were lost, a busy

@@ -137,7 +137,7 @@ pub(crate) struct Footprint {
 
 impl Footprint {
     pub(crate) fn of_route(route: &str, limit: usize) -> Range {
-        Range { collection: format!("footprints#{route}"), limit, ..Range::default() }
+        Range::first(format!("footprints#{route}"), limit)
     }
 }
 

@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::{Bookmark, Brake, SchemaChange};
-use crate::base::{Approach, Deserialize, Digest, ItemKey, JsonSchema, Layer, Route, RunType, Serialize, Timestamp};
+use crate::base::{
+    Approach, Config, Deserialize, Digest, ItemKey, JobId, JobUpdate, JsonSchema, Layer, Route, RunType, Serialize,
+    Timestamp,
+};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Partition {
@@ -178,7 +181,12 @@ pub(crate) struct PartitionRef<'a> {
     pub partition: &'a str,
 }
 
-impl PartitionRef<'_> {
+impl<'a> PartitionRef<'a> {
+    /// The partition of another route that corresponds to this one. That route must be in `config`.
+    pub(crate) fn in_route(self, config: &'a Config, route: &'a str) -> Self {
+        Self { route, partition: config.partition_in(&config.routes[route], self.partition) }
+    }
+
     pub(crate) fn state_key(self) -> ItemKey {
         ItemKey::new(format!("partitions#{}", self.route), self.partition)
     }
@@ -191,12 +199,12 @@ impl PartitionRef<'_> {
         ItemKey::new(format!("results#{}#{}", self.route, self.partition), format!("{sequence:012}"))
     }
 
-    pub(crate) fn read_job(self) -> erpsync_core::job::JobId {
-        erpsync_core::job::JobId::Read { route: self.route.to_owned(), partition: self.partition.to_owned() }
+    pub(crate) fn read_job(self) -> JobId {
+        JobId::Read { route: self.route.to_owned(), partition: self.partition.to_owned() }
     }
 
     pub(crate) fn job_key(self) -> ItemKey {
-        erpsync_core::job::JobUpdate::key(&self.read_job())
+        JobUpdate::key(&self.read_job())
     }
 
     /// The folder for the files of the read with this sequence number.

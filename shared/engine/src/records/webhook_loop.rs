@@ -41,7 +41,7 @@ impl WebhookLoop {
     }
 
     pub(crate) fn of_route(route: &str, limit: usize) -> Range {
-        Range { collection: format!("loops#{route}"), limit, ..Range::default() }
+        Range::first(format!("loops#{route}"), limit)
     }
 
     pub(crate) fn has_gap_after(&self, wider_read: u64) -> bool {
@@ -49,13 +49,8 @@ impl WebhookLoop {
     }
 
     pub(crate) fn become_live(&mut self, now: Timestamp, gap: u64) {
-        *self = Self {
-            state: LoopState::Live,
-            since: Some(now),
-            last_event_at: self.last_event_at,
-            gap,
-            ..Self::default()
-        };
+        let last_event_at = self.last_event_at;
+        *self = Self { state: LoopState::Live, since: Some(now), last_event_at, gap, ..Self::default() };
     }
 
     /// Makes the loop suspect if an awaited event is overdue. Returns whether it did.

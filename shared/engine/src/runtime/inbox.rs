@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Runtime, Slice};
-use crate::base::{Config, Error, Expect, IgnoredAny, Key, Result, Write};
+use crate::base::{Config, Error, IgnoredAny, Key, Result, Write};
 use crate::records::{InboxItem, InboxKey, IngestBatch, KEYS_PER_COMMIT, PartitionRef, Rescan};
 
 /// Adds items to the inbox. If a read begins meanwhile it may miss them, so they are stored again for the next.
@@ -20,7 +20,7 @@ pub(crate) async fn append_to_inbox(
         loop {
             let put = |key: &Key| {
                 let record = InboxKey { key: key.clone(), sequence, error: None, failures: 0, retry_at: None };
-                Write::put(InboxKey::item_key(place, key), &record, Expect::Anything)
+                Write::overwrite(InboxKey::item_key(place, key), &record)
             };
             slice.commit(keys.iter().map(put).collect()).await?;
             let stored_for = std::mem::replace(&mut sequence, next_sequence().await?);

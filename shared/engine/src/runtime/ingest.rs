@@ -39,12 +39,9 @@ impl Runtime {
 }
 
 impl Writer<'_> {
-    pub(crate) async fn ingest(self, place: PartitionRef<'_>, records: Vec<IngestRecord>) -> Result<()> {
-        self.ingest_from(None, place, records).await
-    }
-
     /// Stores the records durably. They are numbered by the count in the read job, which orders all batches.
-    pub(crate) async fn ingest_from(
+    /// `from` is the route that dispatched them, if any did.
+    pub(crate) async fn ingest(
         self,
         from: Option<&str>,
         place: PartitionRef<'_>,
@@ -57,7 +54,7 @@ impl Writer<'_> {
                 for batch in batches.iter_mut() {
                     update.job.ingested += batch.records.len() as u64;
                     batch.number = update.job.ingested;
-                    writes.push(Write::put(IngestBatch::item_key(place, batch.number), batch, Expect::Anything));
+                    writes.push(Write::overwrite(IngestBatch::item_key(place, batch.number), batch));
                 }
                 self.commit([writes, update.writes()].concat()).await
             })?;
@@ -113,7 +110,7 @@ impl Slice<'_> {
         let detail =
             json!({"route": place.route, "partition": partition, "key": key, "status": status, "error": error});
         let (item, skipped) = (DeadLetter::item_key(place, key), DeadLetter::skipped_key(place, key));
-        let writes = [Write::put(item, letter, Expect::Anything), Write::delete(skipped, Expect::Anything)];
+        let writes = [Write::overwrite(item, letter), Write::delete(skipped, Expect::Anything)];
         writes.into_iter().chain(self.outcome_event(OutcomeKind::EntryParked, detail)).collect()
     }
 }

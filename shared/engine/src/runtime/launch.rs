@@ -18,15 +18,8 @@ impl Runtime {
     /// A new incremental run over all partitions, not stored yet.
     pub(crate) fn new_run(&self, trigger: RunTrigger, config: u64, routes: Vec<String>) -> Run {
         let now = self.now();
-        Run {
-            id: format!("{}-{:06x}", now.strftime("%Y%m%d-%H%M%S%3f"), self.db.random() >> 40),
-            created_at: now,
-            trigger,
-            config,
-            routes,
-            stage_began: now,
-            ..Run::default()
-        }
+        let id = format!("{}-{:06x}", now.strftime("%Y%m%d-%H%M%S%3f"), self.db.random() >> 40);
+        Run { id, created_at: now, trigger, config, routes, stage_began: now, ..Run::default() }
     }
 
     /// Stores runs in one commit together with `with`, and sends their messages.
@@ -40,12 +33,7 @@ impl Runtime {
         }
         self.db.commit(&writes).await?;
         for run in runs {
-            tracing::info!(
-                run = run.id,
-                route = run.routes.join(","),
-                trigger = json!(run.trigger).as_str(),
-                "the run started"
-            );
+            log_start(run, None);
             self.send(&JobId::Run(run.id.clone()), Duration::ZERO).await;
         }
         Ok(())
@@ -104,13 +92,7 @@ impl Writer<'_> {
             }
             self.commit([writes, read.writes()].concat()).await?;
             if !joins {
-                tracing::info!(
-                    run = run.id,
-                    route = place.route,
-                    partition = place.partition,
-                    trigger = json!(trigger).as_str(),
-                    "the run started"
-                );
+                log_start(&run, Some(place.partition));
             }
             if !joins || read.job.is_overlooked(run.created_at) {
                 runtime.send(&job, Duration::ZERO).await;
@@ -118,6 +100,17 @@ impl Writer<'_> {
             Ok((!joins).then_some(run.id))
         })
     }
+}
+
+fn log_start(run: &Run, partition: Option<&str>) {
+    let trigger = json!(run.trigger);
+    tracing::info!(
+        run = run.id,
+        route = run.routes.join(","),
+        partition,
+        trigger = trigger.as_str(),
+        "the run started"
+    );
 }
 
 pub(crate) fn read_request(run: &Run, config: &Config, name: &str) -> Result<ReadRequest> {

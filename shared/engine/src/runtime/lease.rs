@@ -67,12 +67,13 @@ impl<'a> Lease<'a> {
                 Err(StoreError::Unexpected { .. }) => return Ok(None),
                 other => other?,
             };
+        let revision = tokio::sync::Mutex::new(Some(revision));
         Ok(Some(Self {
             runtime,
             key: key(id),
             fence,
             took_over: expires_at.is_some(),
-            revision: tokio::sync::Mutex::new(Some(revision)),
+            revision,
             waiting: Mutex::default(),
         }))
     }
@@ -171,19 +172,14 @@ impl<'a> Lease<'a> {
         let held = revision.take().ok_or(Error::LeaseLost)?;
         let record = LeaseRecord { fence: self.fence, expires_at: keep.then(|| self.runtime.now() + TERM) };
         let lease = Write::put(self.key.clone(), &record, Expect::Revision(held));
-        match self.runtime.db.commit(&[&[lease], writes].concat()).await {
-            Ok(written) => {
-                *revision = Some(written);
-                Ok(())
-            }
-            Err(StoreError::Unexpected { write: 0 }) => Err(Error::LeaseLost),
-            Err(error) => {
-                *revision = Some(held);
-                Err(match error {
-                    StoreError::Unexpected { write } => StoreError::Unexpected { write: write - 1 }.into(),
-                    other => other.into(),
-                })
-            }
+        let written = self.runtime.db.commit(&[&[lease], writes].concat()).await;
+        if matches!(written, Err(StoreError::Unexpected { write: 0 })) {
+            return Err(Error::LeaseLost);
+        }
+        *revision = Some(written.as_ref().copied().unwrap_or(held));
+        match written {
+            Err(StoreError::Unexpected { write }) => Err(StoreError::Unexpected { write: write - 1 }.into()),
+            other => Ok(other.map(drop)?),
         }
     }
 }

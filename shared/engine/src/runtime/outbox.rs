@@ -22,7 +22,7 @@ impl Slice<'_> {
         let key = ItemKey::new(OUTBOX, format!("{}#{id}", sortable_time(at)));
         detail["id"] = id.into();
         self.outbox_keys.lock().unwrap_or_else(PoisonError::into_inner).push(key.clone());
-        Some(Write::put(key, &OutcomeEvent { kind, at, detail }, Expect::Anything))
+        Some(Write::overwrite(key, &OutcomeEvent { kind, at, detail }))
     }
 
     /// Publishes the slice's outcome events. The tick publishes those that fail here.
@@ -42,7 +42,7 @@ impl Slice<'_> {
 
 impl Runtime {
     pub(crate) async fn publish_leftover_outcomes(&self, deadline: Timestamp) -> Result<()> {
-        let range = Range { collection: OUTBOX.into(), limit: limits::WRITES_PER_COMMIT, ..Range::default() };
+        let range = Range::first(OUTBOX, limits::WRITES_PER_COMMIT);
         while self.notices.is_some() && self.now() < deadline {
             let mut page = self.db.range::<OutcomeEvent>(&range).await?;
             page.retain(|outcome_event| outcome_event.record.at + LEFT_OVER_AFTER <= self.now());

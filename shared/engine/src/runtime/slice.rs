@@ -40,7 +40,7 @@ impl SliceEnd {
 pub(crate) struct Slice<'a> {
     pub runtime: &'a Runtime,
     pub id: &'a JobId,
-    lease: Lease<'a>,
+    pub lease: Lease<'a>,
     deadline: Timestamp,
     /// Whether the previous slice died or had to wait, rather than just running out of time.
     pub after_interruption: bool,
@@ -97,12 +97,12 @@ impl Runtime {
         self.winding_down.send_replace(true);
     }
 
-    pub(super) fn is_winding_down(&self) -> bool {
+    fn is_winding_down(&self) -> bool {
         *self.winding_down.borrow()
     }
 
     /// Completes when the process is stopping and the steps under way have had their time.
-    pub(super) async fn wound_down(&self) {
+    async fn wound_down(&self) {
         // This cannot fail, since the engine holds the sender.
         let _ = self.winding_down.subscribe().wait_for(|winding_down| *winding_down).await;
         tokio::time::sleep(STEP_GRACE).await;
@@ -206,14 +206,6 @@ impl Slice<'_> {
         self.span.record("route", route).record("partition", partition).record("run", run);
     }
 
-    pub(crate) fn took_over(&self) -> bool {
-        self.lease.took_over
-    }
-
-    pub(crate) fn fence(&self) -> u64 {
-        self.lease.fence
-    }
-
     pub(crate) fn out_of_time(&self) -> bool {
         self.runtime.now() >= self.deadline || self.runtime.is_winding_down()
     }
@@ -230,6 +222,14 @@ impl Slice<'_> {
     pub(crate) async fn commit(&self, writes: Vec<Write>) -> Result<()> {
         self.note_written(&writes);
         self.lease.commit(writes).await
+    }
+
+    /// Commits writes that need not be applied together, in as many commits as they take.
+    pub(crate) async fn commit_in_parts(&self, writes: &[Write], per_commit: usize) -> Result<()> {
+        for writes in writes.chunks(per_commit) {
+            self.commit(writes.to_vec()).await?;
+        }
+        Ok(())
     }
 
     fn note_written(&self, writes: &[Write]) {

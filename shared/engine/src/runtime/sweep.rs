@@ -74,12 +74,6 @@ impl Runtime {
 
 /// The alarms up to a time, latest first.
 fn alarms_until(at: Timestamp) -> Range {
-    Range {
-        collection: ALARMS.into(),
-        // `$` sorts just after the `#` that ends an alarm's time.
-        after: Some(format!("{}$", sortable_time(at))),
-        descending: true,
-        limit: ALARMS_PER_READ,
-        ..Range::default()
-    }
+    // `$` sorts just after the `#` that ends an alarm's time.
+    Range { after: Some(format!("{}$", sortable_time(at))), descending: true, ..Range::first(ALARMS, ALARMS_PER_READ) }
 }

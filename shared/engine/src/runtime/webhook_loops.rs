@@ -29,13 +29,9 @@ impl<'a> LoopUpdate<'a> {
     }
 
     fn announce_suspicion(&mut self) {
-        let detail =
-            json!({"route": self.place.route, "partition": self.place.partition, "missed": self.webhook_loop.missed});
-        tracing::warn!(
-            missed = self.webhook_loop.missed,
-            "events were missed, so the loop of {} is suspect",
-            self.place
-        );
+        let missed = self.webhook_loop.missed;
+        let detail = json!({"route": self.place.route, "partition": self.place.partition, "missed": missed});
+        tracing::warn!(missed, "events were missed, so the loop of {} is suspect", self.place);
         self.outcome_event = self.slice.outcome_event(OutcomeKind::EventsMissed, detail);
     }
 

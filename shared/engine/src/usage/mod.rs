@@ -10,7 +10,6 @@ use std::time::Duration;
 use async_trait::async_trait;
 use erpsync_core::job::JobId;
 use erpsync_core::platform::{JobQueue, OutcomeEvent, OutcomePublisher, PlatformError};
-use erpsync_core::store::Store;
 use object_store::ObjectStore;
 use serde::Serialize;
 use tokio::time::Instant;
@@ -66,10 +65,6 @@ impl Meter {
     /// Returns the counts, and resets them.
     pub fn take(&self) -> Usage {
         std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner))
-    }
-
-    pub fn store(&self, inner: Arc<dyn Store>) -> Arc<dyn Store> {
-        Arc::new(store::MeteredStore::new(inner, self.clone()))
     }
 
     pub fn objects(&self, inner: Arc<dyn ObjectStore>) -> Arc<dyn ObjectStore> {

@@ -15,11 +15,17 @@ const WRITE_UNIT: usize = 1024;
 const OVERHEAD: usize = 21;
 const MOST_SIZES_KEPT: usize = 1000;
 
-pub(super) struct MeteredStore {
+struct MeteredStore {
     inner: Arc<dyn Store>,
     meter: Meter,
     /// The sizes of items above one unit. A write is billed by the item that it replaces, if that is larger.
     large: Mutex<HashMap<ItemKey, usize>>,
+}
+
+impl Meter {
+    pub fn store(&self, inner: Arc<dyn Store>) -> Arc<dyn Store> {
+        Arc::new(MeteredStore { inner, meter: self.clone(), large: Mutex::default() })
+    }
 }
 
 fn size(key: &ItemKey, value: &[u8]) -> usize {
@@ -32,10 +38,6 @@ fn units(bytes: usize, unit: usize) -> u64 {
 }
 
 impl MeteredStore {
-    pub(super) fn new(inner: Arc<dyn Store>, meter: Meter) -> Self {
-        Self { inner, meter, large: Mutex::default() }
-    }
-
     fn large(&self) -> MutexGuard<'_, HashMap<ItemKey, usize>> {
         self.large.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -145,7 +147,7 @@ mod tests {
         assert_eq!(meter.take().read_units, 1);
         store.get_many(&["a", "a", "b", "c", "missing"].map(key)).await.unwrap();
         assert_eq!(meter.take().read_units, 5);
-        store.range(&Range { collection: "c".into(), limit: 10, ..Range::default() }).await.unwrap();
+        store.range(&Range::first("c", 10)).await.unwrap();
         assert_eq!(meter.take().read_units, 2);
     }
 }

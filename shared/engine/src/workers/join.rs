@@ -2,7 +2,6 @@
 
 use crate::base::{Deserialize, ItemKey, JsonSchema, Key, Range, Removal, Result, Row, Serialize};
 use crate::records::{Entry, EntryStatus, ExcludedRecord, ExclusionBasis, Link, PartitionRef};
-use crate::runtime::Runtime;
 use crate::workers::brake::hold_back;
 use crate::workers::planning::{DesiredState, Pairs, Planner, Rows};
 
@@ -31,21 +30,15 @@ pub(crate) struct Joined {
 }
 
 pub(crate) struct Join<'a> {
-    runtime: &'a Runtime,
     planner: Planner<'a>,
     pairs: Pairs<'a>,
 }
 
 impl<'a> Join<'a> {
     /// `rows` must start after the key `after`.
-    pub(crate) async fn open(
-        runtime: &'a Runtime,
-        planner: Planner<'a>,
-        rows: Rows<'a>,
-        after: Option<&Key>,
-    ) -> Result<Self> {
-        let pairs = Pairs::open(runtime, rows, Some((planner.place, planner.to.target)), after).await?;
-        Ok(Self { runtime, planner, pairs })
+    pub(crate) async fn open(planner: Planner<'a>, rows: Rows<'a>, after: Option<&Key>) -> Result<Self> {
+        let pairs = Pairs::open(planner.runtime, rows, Some((planner.place, planner.to.target)), after).await?;
+        Ok(Self { planner, pairs })
     }
 
     pub(crate) async fn step(&mut self) -> Result<Vec<Joined>> {
@@ -97,13 +90,11 @@ impl<'a> Join<'a> {
         item_key: fn(PartitionRef<'_>, &Key) -> ItemKey,
         keys: &[Key],
     ) -> Result<std::collections::BTreeMap<String, T>> {
-        let (db, place) = (&self.runtime.db, self.planner.place);
+        let (db, place) = (&self.planner.runtime.db, self.planner.place);
         let keys: Vec<ItemKey> = keys.iter().map(|key| item_key(place, key)).collect();
         let Some(first) = keys.first() else { return Ok(Default::default()) };
-        let (collection, prefix) = (first.collection.clone(), format!("{}\t", place.partition));
-        let second = db
-            .range::<T>(&Range { collection, prefix, after: Some(first.name.clone()), limit: 1, descending: false })
-            .await?;
+        let (prefix, after) = (format!("{}\t", place.partition), Some(first.name.clone()));
+        let second = db.range::<T>(&Range { prefix, after, ..Range::first(&first.collection, 1) }).await?;
         let none_follows = second.first().is_none_or(|second| Some(&second.key) > keys.last());
         let stored = db.get_many::<T>(if none_follows { &keys[..1] } else { &keys }).await?;
         Ok(stored.into_iter().flatten().map(|stored| (stored.key.name, stored.record)).collect())

@@ -117,11 +117,8 @@ impl Column {
         if self.cut_row.is_none() && has_half_a_character(json) {
             self.cut_row = Some(row.to_string());
         }
-        let had = *self.kind.get_or_insert(if self.is_key && shown == FieldType::Decimal {
-            FieldType::Integer
-        } else {
-            shown
-        });
+        let first = if self.is_key && shown == FieldType::Decimal { FieldType::Integer } else { shown };
+        let had = *self.kind.get_or_insert(first);
         // Only metadata can tell that a text is a number or a date.
         let is_plausible = self.declared.is_some() || had == FieldType::Text || common(had, shown).is_some();
         if is_plausible && self.holds(had, json, zone, row) {

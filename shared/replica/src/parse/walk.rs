@@ -146,11 +146,8 @@ impl<'a> RowScanner<'a> {
                 is_hashed &= !field.is_ignored;
             }
             if counts {
-                self.buffers.top_level.push(FieldOccurrence {
-                    name_hash,
-                    name,
-                    kind: JsonKinds::of(&self.json[start..self.at]),
-                });
+                let kind = JsonKinds::of(&self.json[start..self.at]);
+                self.buffers.top_level.push(FieldOccurrence { name_hash, name, kind });
             }
         }
         if is_hashed {
@@ -198,10 +195,8 @@ impl<'a> RowScanner<'a> {
     /// A number, `true`, `false` or `null`.
     fn literal(&mut self) -> Result<&[u8]> {
         let rest = &self.json[self.at..];
-        let length = rest
-            .iter()
-            .take_while(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'z' | b'+' | b'-' | b'.' | b'E'))
-            .count();
+        let belongs = |byte: &&u8| matches!(byte, b'0'..=b'9' | b'a'..=b'z' | b'+' | b'-' | b'.' | b'E');
+        let length = rest.iter().take_while(belongs).count();
         self.at += length;
         if length == 0 { Err(RowError::Malformed) } else { Ok(&rest[..length]) }
     }

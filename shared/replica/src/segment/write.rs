@@ -25,7 +25,8 @@ pub(crate) struct SegmentWriter {
     pending: RowBatch,
     groups: Vec<GroupSummary>,
     rows: usize,
-    plain_bytes: u64,
+    /// The size of the rows before compression.
+    pub plain_bytes: u64,
     has_tombstones: bool,
 }
 
@@ -57,11 +58,6 @@ impl SegmentWriter {
     pub(crate) fn is_full(&self) -> bool {
         self.pending.is_empty()
             && (self.file.bytes_written() as u64 >= self.limits.segment_bytes || self.groups.len() >= MAX_GROUPS)
-    }
-
-    /// The size of the rows before compression.
-    pub(crate) fn plain_bytes(&self) -> u64 {
-        self.plain_bytes
     }
 
     fn write_group(&mut self) -> Result<()> {

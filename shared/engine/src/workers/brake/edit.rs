@@ -55,8 +55,7 @@ impl<'a> Edit<'a> {
     /// Why the edit's effect cannot be determined yet, if it cannot.
     pub(crate) async fn obstacle(&self) -> Result<Option<String>> {
         for route in &self.config.routes[self.place.route].looks_up {
-            let partition = self.config.partition_in(&self.config.routes[route], self.place.partition);
-            if self.runtime.partition(PartitionRef { route, partition }).await?.version.is_none() {
+            if self.runtime.partition(self.place.in_route(self.config, route)).await?.version.is_none() {
                 return Ok(Some(format!("route `{route}` has no version to look rows up in")));
             }
         }
@@ -82,7 +81,7 @@ impl<'a> Edit<'a> {
         let mut harms = Vec::new();
         let records = keys.iter().zip(rows).zip(outputs.links(keys).await?);
         for ((((key, row), link), before), after) in records.zip(&before).zip(&after) {
-            let is_built_from_null = row.as_ref().is_some_and(|row| self.hollows(row));
+            let is_built_from_null = row.as_ref().is_some_and(|row| self.builds_from_null(row));
             let mut groups = outputs.losers(before, after, &link);
             if link.may_exist && outputs.updates() && self.harms_record(key, &link, before, after, is_built_from_null) {
                 groups.push(outputs.own(Population::Delivered));
@@ -107,13 +106,13 @@ impl<'a> Edit<'a> {
     }
 
     /// For each record, whether the edit harms it in the route's own target.
-    pub(crate) async fn harms_in_target(&self, keys: &[Key], rows: &[Option<Row>]) -> Result<Vec<bool>> {
+    async fn harms_in_target(&self, keys: &[Key], rows: &[Option<Row>]) -> Result<Vec<bool>> {
         let harms = self.harms(keys, rows).await?;
         Ok(harms.iter().map(|groups| groups.iter().any(|group| group.among == Population::Delivered)).collect())
     }
 
     /// Whether the `map` now builds a text or a list from null, where it had a value to build it from.
-    fn hollows(&self, row: &Row) -> bool {
+    fn builds_from_null(&self, row: &Row) -> bool {
         let Some([before, now]) = &self.maps else { return false };
         let Ok(fields) = serde_json::from_slice::<Value>(row.json()) else { return false };
         let (key, partition) = (Value::from(row.key().as_str()), Value::from(self.place.partition));

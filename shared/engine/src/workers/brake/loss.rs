@@ -70,13 +70,8 @@ impl<'a> Losses<'a> {
 
     fn loss(&mut self, old: &Row, new: &Row) -> Option<Loss> {
         if new.is_deleted() {
-            return Some(Loss {
-                intact: old.clone(),
-                left: None,
-                looks_ordinary: false,
-                fields: BTreeSet::new(),
-                harms: Vec::new(),
-            });
+            let fields = BTreeSet::new();
+            return Some(Loss { intact: old.clone(), left: None, looks_ordinary: false, fields, harms: Vec::new() });
         }
         let (restored, fields) = restored(old, new)?;
         let intact = self.parser.parse(&restored.to_string().into()).ok().map(|(row, _)| row);
@@ -86,11 +81,8 @@ impl<'a> Losses<'a> {
     }
 
     fn clears_as_it_moves_on(&self, old: &Row, new: &Row, restored: &Value) -> bool {
-        let (Ok(Value::Object(mut old)), Ok(new)) =
-            (serde_json::from_slice::<Value>(old.json()), serde_json::from_slice::<Value>(new.json()))
-        else {
-            return false;
-        };
+        let parse = |row: &Row| serde_json::from_slice::<Value>(row.json());
+        let (Ok(Value::Object(mut old)), Ok(new)) = (parse(old), parse(new)) else { return false };
         old.retain(|name, _| !self.idle.contains(name));
         !lacks_field(restored, &new) && moves_on(&old.into(), &new)
     }
@@ -111,7 +103,7 @@ impl<'a> Losses<'a> {
             harmless += page.len();
             for ((route, partition), keys) in by_place {
                 if self.config.routes.get(route).is_some_and(|route| route.looks_up.contains(self.place.route)) {
-                    for group in self.harms_to_users(PartitionRef { route, partition }, &keys, &need, loss).await? {
+                    for group in self.harms_to_users(PartitionRef { route, partition }, &keys, loss).await? {
                         harmless = 0;
                         note(group);
                     }
@@ -121,13 +113,8 @@ impl<'a> Losses<'a> {
         Ok(())
     }
 
-    async fn harms_to_users(
-        &self,
-        place: PartitionRef<'_>,
-        keys: &[Key],
-        need: &Dependency,
-        loss: &Loss,
-    ) -> Result<Vec<Group>> {
+    async fn harms_to_users(&self, place: PartitionRef<'_>, keys: &[Key], loss: &Loss) -> Result<Vec<Group>> {
+        let need = &Dependency::new(DependencyKind::Row, self.place, loss.intact.key());
         let rows = self.runtime.ready_rows(place, keys).await?;
         let mut outputs = Outputs::new(self.runtime, self.config, place).await?;
         outputs.planner.iter_mut().for_each(|planner| planner.suppose(need, Some(&loss.intact)));
@@ -174,9 +161,8 @@ async fn harms(
         let alters_table = after.mirrored.is_some() && before.mirrored.is_some() && before.mirrored != after.mirrored;
         let is_misrouted =
             !after.dispatched.to.is_subset(&before.dispatched.to) && before.dispatched.undecided.is_empty();
-        groups.extend(
-            (lets_out || (alters_table && !is_ordinary) || is_misrouted).then(|| outputs.own(Population::Rows)),
-        );
+        let harms_rows = lets_out || (alters_table && !is_ordinary) || is_misrouted;
+        groups.extend(harms_rows.then(|| outputs.own(Population::Rows)));
         groups.extend((overwrites || alters_table).then(|| outputs.own(Population::Updated)));
         harms.push(groups);
     }

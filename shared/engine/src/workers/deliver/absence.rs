@@ -8,15 +8,14 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use erpsync_core::connector::{Target, TargetRecord};
-use erpsync_core::store::Db;
 use tokio::sync::OnceCell;
 
 use super::record::{RecordDelivery, Unsettled};
 use super::register::Register;
 use super::sharing::outgoing;
 use crate::base::{
-    Deserialize, Digest, Error, Expect, Fault, IgnoredAny, ItemKey, Key, Outgoing, Range, RemoteError, Result,
-    Serialize, Timestamp, Value, Write,
+    Deserialize, Digest, Error, Fault, IgnoredAny, ItemKey, Key, Outgoing, Range, RemoteError, Result, Serialize,
+    Timestamp, Value, Write,
 };
 use crate::records::{Dependency, Entry, Link};
 use crate::workers::target::Owners;
@@ -66,16 +65,15 @@ impl ApiEvidence {
     /// The write that tells entries waiting on a 404 whether the API works. A readable API must prove that each time.
     pub(super) async fn api_status(
         &self,
-        db: &Db,
         target: &dyn Target,
         register: &Register<'_>,
         owners: &Owners<'_>,
     ) -> Result<Option<Write>> {
         let item = api_status_key(owners);
-        if db.record(&item).await? == Some(ApiStatus::Readable) {
+        if register.slice.runtime.db.record(&item).await? == Some(ApiStatus::Readable) {
             return Ok(None);
         }
-        let delivered = self.delivered_records(db, register).await?;
+        let delivered = self.delivered_records(register).await?;
         let others: Vec<Outgoing<'_>> = delivered.iter().map(|(key, link)| outgoing(key, link)).collect();
         let nothing = Outgoing { key: &Key::new(""), payload: &Value::Null, id: None };
         let api_status = match (target.is_working(nothing, &others).await, self.worked()) {
@@ -83,11 +81,12 @@ impl ApiEvidence {
             (Ok(false), Some(worked)) if !target.capabilities().finds => ApiStatus::WorkedAt(worked.at),
             _ => return Ok(None),
         };
-        Ok(Some(Write::put(item, &api_status, Expect::Anything)))
+        Ok(Some(Write::overwrite(item, &api_status)))
     }
 
     /// Up to two records that the target should have, and that are not about to change.
-    async fn delivered_records(&self, db: &Db, register: &Register<'_>) -> Result<&[(Key, Link)]> {
+    async fn delivered_records(&self, register: &Register<'_>) -> Result<&[(Key, Link)]> {
+        let db = &register.slice.runtime.db;
         let sample = self.delivered.get_or_try_init(|| async move {
             let mut chosen = Vec::<(Key, Link)>::new();
             for descending in [false, true] {
@@ -145,7 +144,8 @@ impl RecordDelivery<'_> {
             };
         }
         // An empty target may have nothing to read. The create that follows shows whether it works.
-        if is_new && self.delivered_records().await?.is_empty() { Ok(Vec::new()) } else { Err(unconfirmed(error)) }
+        let is_empty = is_new && self.evidence.delivered_records(self.register).await?.is_empty();
+        if is_empty { Ok(Vec::new()) } else { Err(unconfirmed(error)) }
     }
 
     /// After a 404 to a write that addresses the record: fails unless the API is then seen to work.
@@ -184,7 +184,7 @@ impl RecordDelivery<'_> {
         if has_worked() || *failed > asked.tick {
             return Ok(has_worked());
         }
-        let delivered = self.delivered_records().await?;
+        let delivered = self.evidence.delivered_records(self.register).await?;
         let others: Vec<Outgoing<'_>> = delivered.iter().map(|(key, link)| outgoing(key, link)).collect();
         let _turn = self.requests.acquire().await;
         let began = evidence.moment(self.now());
@@ -194,10 +194,6 @@ impl RecordDelivery<'_> {
             *failed = began.tick;
         }
         Ok(has_worked())
-    }
-
-    async fn delivered_records(&self) -> Result<&[(Key, Link)]> {
-        self.evidence.delivered_records(&self.slice.runtime.db, self.register).await
     }
 }
 

@@ -9,7 +9,7 @@ use super::{FIRST_PAUSE, LONGEST_PAUSE, LanePass};
 use crate::base::{Digest, Request, Result, Timestamp, Write};
 use crate::records::{Binding, PartitionRef, TargetIdentity};
 use crate::runtime::Slice;
-use crate::workers::target::{BindingState, Bindings, hold_of_parents};
+use crate::workers::target::{BindingState, Bindings};
 
 const TERM: Duration = Duration::from_secs(1);
 
@@ -22,8 +22,7 @@ impl LanePass<'_> {
     ///
     /// Only the lane's worker rebinds links automatically, so no record is under way when it finds that there are none.
     pub(super) async fn admit(&self, place: PartitionRef<'_>) -> Result<Option<AdmittedTarget>> {
-        let runtime = self.slice.runtime;
-        let bindings = Bindings::new(runtime, self.config, place.route).await?;
+        let bindings = Bindings::new(self.slice.runtime, self.config, place.route).await?;
         let wait = |pause: Duration| {
             self.health.note_due(Some(self.now() + pause));
             Ok(None)
@@ -31,9 +30,7 @@ impl LanePass<'_> {
         retry_on_conflict!(async {
             let Some((status, expect)) = bindings.to_change(place.partition).await? else { return Ok(None) };
             // A secret may be changed back at any time without waking the lane, so it checks again later.
-            if status.hold().is_some()
-                || hold_of_parents(runtime, self.config, place.route, &[place.partition]).await?.is_some()
-            {
+            if status.hold().is_some() || bindings.hold_of_parents(&[place.partition]).await?.is_some() {
                 return wait(LONGEST_PAUSE);
             }
             if status.state != BindingState::Same && !bindings.is_current(place.partition, &status).await? {

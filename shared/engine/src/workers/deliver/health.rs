@@ -72,10 +72,6 @@ impl Health {
         observed.trouble.is_some() || observed.suspicion.is_some() || (out_of_time && observed.turns > 1)
     }
 
-    pub(super) fn accepted_since(&self, at: Timestamp) -> bool {
-        self.observed().accepted_at > Some(at)
-    }
-
     /// `began` is when the record's turn began, since its answer may arrive after an outage has started.
     pub(super) fn note_accepted(&self, began: Timestamp) {
         let mut observed = self.observed();
@@ -92,7 +88,7 @@ impl Health {
     }
 
     /// Lets records be tried again, to see whether the target is down. `None` if no outage is suspected.
-    pub(super) fn begin_probe(&self) -> Option<OutageProbe<'_>> {
+    fn begin_probe(&self) -> Option<OutageProbe<'_>> {
         let mut observed = self.observed();
         let error = observed.trouble.is_none().then(|| observed.suspicion.take())??;
         Some(OutageProbe { health: self, error, unclear: observed.unclear_in_a_row, accepted: observed.accepted })
@@ -138,7 +134,7 @@ pub(super) struct OutageProbe<'a> {
 
 impl OutageProbe<'_> {
     /// Whether the probe needs another record, and may try one.
-    pub(super) fn goes_on(&mut self) -> bool {
+    fn goes_on(&mut self) -> bool {
         let mut observed = self.health.observed();
         self.error = observed.suspicion.take().unwrap_or(take(&mut self.error));
         observed.trouble.is_none()

@@ -24,12 +24,8 @@ impl RecordDelivery<'_> {
                         "the first create may still land until {until:.0}, so the new one waits until then; \
                          if the record turns up meanwhile, name it with `link set`"
                     );
-                    return Err(Unsettled::OutcomeUnknown {
-                        message,
-                        until: Some(until),
-                        failure: None,
-                        is_repeat: false,
-                    });
+                    let until = Some(until);
+                    return Err(Unsettled::OutcomeUnknown { message, until, failure: None, is_repeat: false });
                 }
             },
             _ => {}
@@ -127,23 +123,20 @@ impl RecordDelivery<'_> {
 
     pub(super) async fn look_up_create(&mut self, create: PendingCreate) -> Result<(), Unsettled> {
         let cause = create.error.as_deref().unwrap_or("the worker stopped before the answer came");
-        let (failure, is_repeat) = (self.unanswered.clone().map(Box::new), self.repeats_create);
-        let unknown = |what: String, until| Unsettled::OutcomeUnknown {
+        let (failure, is_repeat) = (self.notes.unanswered.clone().map(Box::new), self.notes.repeats_create);
+        let unknown = |what: &str, until| Unsettled::OutcomeUnknown {
             message: format!("{what} ({cause})"),
             until,
             failure,
             is_repeat,
         };
         if !self.target.capabilities().finds {
-            return Err(unknown(
-                "the create may have happened, and the target has no `find` to look it up".into(),
-                None,
-            ));
+            return Err(unknown("the create may have happened, and the target has no `find` to look it up", None));
         }
         let asked_at = self.now();
         let mut matches = self.matches(&create.lookup).await?;
         if let Some(several) = several(&matches) {
-            return Err(unknown(format!("the create may have happened, and {several}"), None));
+            return Err(unknown(&format!("the create may have happened, and {several}"), None));
         }
         match matches.pop() {
             Some(held) => {
@@ -153,9 +146,9 @@ impl RecordDelivery<'_> {
             }
             None if asked_at < create.until => {
                 let what = format!("the create may still land until {:.0}, and is not sent again before", create.until);
-                return Err(unknown(what, Some(create.until)));
+                return Err(unknown(&what, Some(create.until)));
             }
-            None => self.repeats_create = create.error.is_some(),
+            None => self.notes.repeats_create = create.error.is_some(),
         }
         self.link.creating = None;
         Ok(())

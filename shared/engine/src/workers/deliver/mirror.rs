@@ -90,12 +90,10 @@ impl LanePass<'_> {
         let holdings = async { self.table(lazy).await?.states(None).await }.await;
         let holdings = holdings.inspect_err(|error| self.note_table_failure(lazy, error)).unwrap_or_default();
         let partitions = configs::partitions(self.config, route, None)?;
-        let places: Vec<PartitionRef<'_>> =
-            partitions.into_iter().map(|partition| PartitionRef { route, partition }).collect();
+        let places = Vec::from_iter(partitions.into_iter().map(|partition| PartitionRef { route, partition }));
         let definition = table_definition(self.config, route);
-        for (place, state) in
-            places.iter().zip(runtime.per_partition::<Partition>(&places, PartitionRef::state_key).await?)
-        {
+        let states: Vec<Partition> = runtime.per_partition(&places, PartitionRef::state_key).await?;
+        for (place, state) in places.iter().zip(states) {
             let shown = holdings.get(place.partition).and_then(|holding| holding.shown);
             let shown = shown.filter(|mark| mark.definition == definition).map(|mark| mark.version);
             if state.version.is_some()

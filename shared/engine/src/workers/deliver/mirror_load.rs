@@ -112,10 +112,8 @@ impl Loader<'_> {
         let stored = self.slice.runtime.db.get::<Version>(&self.place.version_key(number)).await?;
         Ok(stored.map(|stored| {
             let origin = Digest::of_json(&(self.place.route, stored.record.created_at));
-            (
-                VersionTag { version: number, origin, definition: table_definition(self.config, self.place.route) },
-                stored.record,
-            )
+            let definition = table_definition(self.config, self.place.route);
+            (VersionTag { version: number, origin, definition }, stored.record)
         }))
     }
 
@@ -161,7 +159,7 @@ impl Loader<'_> {
         let mut loading = table.begin(load).await?;
         let began = runtime.now();
         let mut rows = 0;
-        loop {
+        let progress = loop {
             let part = changes.next_part().await?;
             write(loading.as_mut(), &mapper, &part.rows).await?;
             rows += part.rows.len() as u64;
@@ -169,8 +167,7 @@ impl Loader<'_> {
             match (part.more_after, part.rows.last()) {
                 (Some(after), _) if stages && is_due => {
                     loading.pause(after.clone()).await?;
-                    self.rows += rows;
-                    return Ok(LoadProgress::Unfinished(Some(after)));
+                    break LoadProgress::Unfinished(Some(after));
                 }
                 (Some(_), _) if !stages && self.slice.out_of_time() => {
                     self.lag.stages = true;
@@ -180,16 +177,13 @@ impl Loader<'_> {
                 // Moving the staged rows into the table cannot be split, so it gets a slice of its own.
                 (None, Some(last)) if stages => {
                     loading.pause(last.key.clone()).await?;
-                    self.rows += rows;
-                    return Ok(LoadProgress::Unfinished(None));
+                    break LoadProgress::Unfinished(None);
                 }
-                (None, _) => {
-                    loading.commit().await?;
-                    self.rows += rows;
-                    return Ok(LoadProgress::Current);
-                }
+                (None, _) => break loading.commit().await.map(|()| LoadProgress::Current)?,
             }
-        }
+        };
+        self.rows += rows;
+        Ok(progress)
     }
 }
 

@@ -26,7 +26,7 @@ use erpsync_config::system::Role;
 use self::admission::requested_routes;
 use self::health::{Health, TargetFailure};
 use self::successors::LookAhead;
-use crate::base::{BackOff, Config, Error, Expect, Job, Lane, OutcomeKind, Request, Result, Timestamp, Write, json};
+use crate::base::{BackOff, Config, Error, Job, Lane, OutcomeKind, Request, Result, Timestamp, Write, json};
 use crate::records::{LaneState, Run};
 use crate::runtime::{Slice, SliceEnd, doubling_delay, further_pass};
 
@@ -75,16 +75,8 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, lane: &Lane) -> Result<Sli
     };
     let retry_before = request.retry_before;
     let health = Health::new(state.accepted_at, state.next_due);
-    let mut pass = LanePass {
-        slice,
-        revision,
-        config: &config,
-        lane,
-        retry_before,
-        state,
-        health,
-        look_ahead: LookAhead::default(),
-    };
+    let look_ahead = LookAhead::default();
+    let mut pass = LanePass { slice, revision, config: &config, lane, retry_before, state, health, look_ahead };
     let role = config.connections.get(&lane.connection).map(|it| runtime.systems.capabilities(it).role);
     let is_database = role == Some(Role::Tables);
     let complete = match if is_database { pass.mirror_all().await } else { pass.run().await } {
@@ -114,7 +106,7 @@ impl LanePass<'_> {
         self.state.deferred |= observed.deferred;
         self.state.progressed |= observed.progressed;
         (self.state.accepted_at, self.state.next_due) = (observed.accepted_at, observed.next_due);
-        Write::put(LaneState::item_key(self.lane), &self.state, Expect::Anything)
+        Write::overwrite(LaneState::item_key(self.lane), &self.state)
     }
 
     async fn end(mut self, complete: bool, sequence: u64) -> Result<SliceEnd> {

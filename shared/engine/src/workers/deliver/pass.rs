@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::admission::{is_permitted, requested_routes};
 use super::sender::{PassContext, Sender};
 use super::{FIRST_PAUSE, LONGEST_PAUSE, LanePass};
-use crate::base::{Config, ItemKey, Lane, Result, SignedDuration, Stored, Timestamp};
+use crate::base::{Config, ItemKey, Lane, Result, Route, SignedDuration, Stored, Timestamp};
 use crate::records::{DueEntry, Entry, EntryType, PartitionRef, PassCursor};
 use crate::workers::waking::Waker;
 
@@ -18,12 +18,10 @@ const LONGEST_STEP: Duration = Duration::from_secs(600);
 
 /// The lane's routes, from the lowest priority number up.
 pub(super) fn routes_in<'a>(config: &'a Config, lane: &Lane) -> Vec<&'a str> {
-    let mut routes: Vec<(i32, &str)> = (config.routes.iter())
-        .filter(|(_, route)| route.lane == lane.name && route.target_connection() == Some(&lane.connection))
-        .map(|(name, route)| (route.priority, name.as_str()))
-        .collect();
-    routes.sort_unstable();
-    routes.into_iter().map(|(_, route)| route).collect()
+    let is_in_lane = |route: &Route| route.lane == lane.name && route.target_connection() == Some(&lane.connection);
+    let mut routes = Vec::from_iter(config.routes.iter().filter(|(_, route)| is_in_lane(route)));
+    routes.sort_by_key(|&(name, route)| (route.priority, name));
+    routes.into_iter().map(|(name, _)| name.as_str()).collect()
 }
 
 /// The steps of a pass: deletes from the highest priority number down, then other entries from the lowest up.
@@ -85,11 +83,7 @@ impl LanePass<'_> {
             if !page.is_empty() && !self.may_deliver(&route).await? {
                 return Ok(self.health.observed().trouble.is_none());
             }
-            let due = if self.retry_before.is_some() {
-                page.len()
-            } else {
-                page.partition_point(|due| due.record.at <= began)
-            };
+            let due = page.partition_point(|due| self.retry_before.is_some() || due.record.at <= began);
             self.health.note_due(page.get(due).and_then(|later| later.record.real_time()));
             page.truncate(due);
             let had_turns = self.deliver_page(&route, &page).await?;

@@ -1,7 +1,5 @@
 //! Brings one record in the target to its desired state, and keeps its link accurate at every step.
 
-use std::time::Duration;
-
 use erpsync_core::connector::{Operation, Target};
 use tokio::sync::Semaphore;
 
@@ -72,11 +70,8 @@ pub(super) struct RecordDelivery<'a> {
     pub target: &'a dyn Target,
     /// Limits the requests to the target's `concurrency`.
     pub requests: &'a Semaphore,
-    pub settle: Duration,
-    pub create_only: &'a [String],
     pub key: &'a Key,
     pub queued_at: Timestamp,
-    pub link_key: ItemKey,
     pub link: Link,
     pub owners: &'a Owners<'a>,
     /// The id that the store lists this record as owning.
@@ -88,6 +83,11 @@ pub(super) struct RecordDelivery<'a> {
     pub evidence: &'a ApiEvidence,
     pub waker: &'a Waker<'a>,
     pub notes: TurnNotes,
+}
+
+/// What has happened in a record's turn, and what that leaves for the sender to act on.
+#[derive(Default)]
+pub(super) struct TurnNotes {
     pub has_stored: bool,
     /// Whether the target took a write.
     pub accepted: bool,
@@ -97,11 +97,6 @@ pub(super) struct RecordDelivery<'a> {
     pub unanswered: Option<RemoteError>,
     /// Whether a look-up has shown that an earlier create had no effect.
     pub repeats_create: bool,
-}
-
-/// What a record's turn leaves for the sender to act on.
-#[derive(Default)]
-pub(super) struct TurnNotes {
     /// What wakes the entry, if it stays.
     pub waits_for: Option<Dependency>,
     /// The entry that it waits for, which another lane may deliver before the wait is stored.
@@ -189,15 +184,20 @@ impl RecordDelivery<'_> {
         let mut writes = self.owners.writes(self.key, self.stored_claim, self.link.owned, unconfirmed);
         writes.extend(self.register.writes(self.key, self.stored_addresses, self.addresses()));
         writes.push(if self.link.is_blank() {
-            Write::delete(self.link_key.clone(), Expect::Anything)
+            Write::delete(self.register.link_key(self.key), Expect::Anything)
         } else {
-            Write::put(self.link_key.clone(), &self.link, Expect::Anything)
+            Write::overwrite(self.register.link_key(self.key), &self.link)
         });
         writes
     }
 
     pub(crate) fn now(&self) -> Timestamp {
         self.slice.runtime.now()
+    }
+
+    /// Until when a request that is sent at `sent_at` may take effect.
+    pub(super) fn lands_by(&self, sent_at: Timestamp) -> Timestamp {
+        sent_at + self.register.config.connections[&self.register.settings.connection].settle
     }
 
     pub(super) async fn bring_to(&mut self, goal: Goal<'_>) -> Result<(), Unsettled> {
@@ -244,7 +244,7 @@ impl RecordDelivery<'_> {
 
     async fn set(&mut self, removal: &Removal, fields: &Map<String, Value>) -> Result<(), Unsettled> {
         let mut payload = self.link.recalled.as_object().cloned().unwrap_or_default();
-        payload.retain(|name, _| !self.create_only.contains(name));
+        payload.retain(|name, _| !self.register.settings.create_only.contains(name));
         payload.extend(fields.clone());
         let content = Digest::of_json(&("set", fields));
         let operation = if self.target.capabilities().upserts { Operation::Upsert } else { Operation::Update };
@@ -345,7 +345,7 @@ impl RecordDelivery<'_> {
 
     pub(super) async fn store_link(&mut self) -> Result<(), Error> {
         self.slice.commit(self.link_writes()).await?;
-        (self.stored_claim, self.stored_addresses, self.has_stored) = (self.link.owned, self.addresses(), true);
+        (self.stored_claim, self.stored_addresses, self.notes.has_stored) = (self.link.owned, self.addresses(), true);
         Ok(())
     }
 

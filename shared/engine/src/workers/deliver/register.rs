@@ -9,10 +9,10 @@ use erpsync_core::connector::Target;
 
 use super::DEPENDENTS_PER_READ;
 use crate::base::{
-    Config, Deserialize, Digest, Expect, ItemKey, Key, Lane, Outgoing, Range, Result, Serialize, Stored, Write, limits,
+    Config, Deserialize, Digest, Expect, ItemKey, Key, Lane, Outgoing, Range, Result, Serialize, Write, limits,
 };
 use crate::records::{Dependency, DependencyKind, Dependent, Link, PartitionRef, configs};
-use crate::runtime::{Runtime, Slice};
+use crate::runtime::Slice;
 use crate::workers::planning::Payload;
 use crate::workers::target::{Addressing, Bindings, BoundTarget, Owners, RecordAddress, address_dependency, may_share};
 
@@ -73,7 +73,7 @@ struct RegisterProgress {
 
 /// The register, as one partition of a route sees it.
 pub(super) struct Register<'a> {
-    slice: &'a Slice<'a>,
+    pub slice: &'a Slice<'a>,
     pub config: &'a Config,
     pub place: PartitionRef<'a>,
     pub settings: &'a config::Target,
@@ -155,7 +155,9 @@ impl<'a> Register<'a> {
         address: RecordAddress,
     ) -> Result<Vec<Holder<'a>>> {
         let (runtime, mut holders) = (self.slice.runtime, Vec::new());
-        for (route, partition, other) in registered(&self.need(DependencyKind::Holder, address.loose), runtime).await? {
+        let registered = self.need(DependencyKind::Holder, address.loose).dependents(DEPENDENTS_PER_READ);
+        for stored in runtime.db.range::<Dependent>(&registered).await? {
+            let Dependent { route, partition, key: other, .. } = stored.record;
             let place = PartitionRef { route: &route, partition: &partition };
             if (place.route, place.partition, &other) == (self.place.route, self.place.partition, key) {
                 continue;
@@ -174,7 +176,6 @@ impl<'a> Register<'a> {
             if let Some(held) = held.filter(|_| theirs.addressing.system == self.addressing.system) {
                 let is_exact = held.exact == address.exact;
                 let is_respelled = !is_exact && theirs.addressing.manner == self.addressing.manner;
-                let lane = to.lane;
                 holders.push(Holder {
                     route,
                     partition,
@@ -185,7 +186,7 @@ impl<'a> Register<'a> {
                     is_exact,
                     is_respelled,
                     is_undecided: status.hold().is_some() && to.target != self.links,
-                    lane,
+                    lane: to.lane,
                 });
             }
         }
@@ -235,7 +236,7 @@ impl<'a> Register<'a> {
                 }
             }
             let progress = RegisterProgress { siblings: rules, ..own };
-            self.slice.commit(vec![Write::put(self.progress_key(), &progress, Expect::Anything)]).await?;
+            self.slice.commit(vec![Write::overwrite(self.progress_key(), &progress)]).await?;
         }
         Ok(true)
     }
@@ -246,23 +247,17 @@ impl<'a> Register<'a> {
             db.record::<RegisterProgress>(&self.progress_key()).await?.filter(|progress| progress.rule == rule);
         let mut progress = stored.unwrap_or(RegisterProgress { rule, after: None, done: false, siblings: None });
         while !progress.done {
-            let mut links = Vec::new();
-            if self.addressing.names_records() {
-                links =
-                    db.range::<Link>(&Range { after: progress.after.take(), ..self.links(LINKS_PER_COMMIT) }).await?;
-            }
+            let range = Range { after: progress.after.take(), ..self.links(LINKS_PER_COMMIT) };
+            let links = if self.addressing.names_records() { db.range::<Link>(&range).await? } else { Vec::new() };
             let mut writes = Vec::new();
             for link in &links {
                 let key = Key::from_sortable(&link.key.name);
-                writes.extend(self.writes(
-                    &key,
-                    RecordAddresses::default(),
-                    self.addresses(target, &key, &link.record),
-                ));
+                let addresses = self.addresses(target, &key, &link.record);
+                writes.extend(self.writes(&key, RecordAddresses::default(), addresses));
             }
             progress.after = links.get(LINKS_PER_COMMIT - 1).map(|last| last.key.name.clone());
             progress.done = progress.after.is_none();
-            writes.push(Write::put(self.progress_key(), &progress, Expect::Anything));
+            writes.push(Write::overwrite(self.progress_key(), &progress));
             self.slice.commit(writes).await?;
             if self.slice.out_of_time() {
                 break;
@@ -290,10 +285,4 @@ impl<'a> Register<'a> {
     fn rule(&self) -> Digest {
         Digest::of_json(&(self.addressing.rule, self.links, self.place.route))
     }
-}
-
-/// The route, partition and key of each registered record. Only for dependencies that have few of them.
-pub(super) async fn registered(need: &Dependency, runtime: &Runtime) -> Result<Vec<(String, String, Key)>> {
-    let page = runtime.db.range::<Dependent>(&need.dependents(DEPENDENTS_PER_READ)).await?;
-    Ok(page.into_iter().map(|Stored { record, .. }| (record.route, record.partition, record.key)).collect())
 }

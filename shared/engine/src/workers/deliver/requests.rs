@@ -4,7 +4,7 @@ use erpsync_core::connector::{Operation, TargetRecord};
 
 use super::record::{RecordDelivery, Unsettled};
 use super::sharing::outgoing;
-use crate::base::{Digest, Error, Fault, Outgoing, RemoteError, Result, SignedDuration, Value};
+use crate::base::{Digest, Fault, Outgoing, RemoteError, Result, SignedDuration, Value};
 use crate::records::{Entry, Link, PendingCreate, SentFields, UnconfirmedWrite, WriteSpan};
 use crate::workers::planning::Payload;
 
@@ -20,11 +20,7 @@ impl RecordDelivery<'_> {
     }
 
     /// Makes the request, unless an operator has skipped the entry since its page was read.
-    async fn write(
-        &mut self,
-        operation: Operation,
-        payload: &Value,
-    ) -> Result<Result<TargetRecord, RemoteError>, Error> {
+    async fn write(&mut self, operation: Operation, payload: &Value) -> Result<Result<TargetRecord, RemoteError>> {
         let entry = Entry::item_key(self.register.place, self.key);
         // An entry that was queued again meanwhile gets a turn of its own, which sees the skip.
         if self.slice.runtime.db.record::<Entry>(&entry).await?.is_none_or(|it| it.queued_at != self.queued_at) {
@@ -40,7 +36,7 @@ impl RecordDelivery<'_> {
     pub(super) async fn create(&mut self, payload: &Payload, lookup: Value, alike: usize) -> Result<(), Unsettled> {
         // Wait for a turn first, or a worker that died while waiting would leave a pending create that was never sent.
         let _turn = self.requests.acquire().await;
-        let create = PendingCreate { lookup, content: payload.content, until: self.now() + self.settle, error: None };
+        let create = PendingCreate { lookup, content: payload.content, until: self.lands_by(self.now()), error: None };
         self.link.clear();
         self.link.creating = Some(create.clone());
         self.store_link().await?;
@@ -50,7 +46,7 @@ impl RecordDelivery<'_> {
         }
         match self.write(Operation::Create, &payload.whole).await? {
             Ok(TargetRecord { id, remembered }) => {
-                self.accepted = true;
+                self.notes.accepted = true;
                 // The target has issued this id, so any earlier record with it is gone.
                 let owned = id.as_ref().map(|id| self.digest(id));
                 self.link = Link {
@@ -68,9 +64,9 @@ impl RecordDelivery<'_> {
                 Ok(())
             }
             Err(error) => {
-                self.unanswered = error.may_have_applied.then(|| error.clone());
+                self.notes.unanswered = error.may_have_applied.then(|| error.clone());
                 let create =
-                    PendingCreate { until: self.now() + self.settle, error: Some(error.message.clone()), ..create };
+                    PendingCreate { until: self.lands_by(self.now()), error: Some(error.message.clone()), ..create };
                 self.link.creating = error.may_have_applied.then_some(create);
                 Err(error.into())
             }
@@ -95,7 +91,7 @@ impl RecordDelivery<'_> {
         let earlier = self.link.sent_fields.clone();
         let mut filled = earlier.with_nulls(body).filter(|_| payload.is_row);
         if let Some(Value::Object(fields)) = &mut filled {
-            fields.retain(|name, _| body.get(name).is_some() || !self.create_only.contains(name));
+            fields.retain(|name, _| body.get(name).is_some() || !self.register.settings.create_only.contains(name));
         }
         self.link.sent_fields = self.sent_fields_of(payload, earlier.clone());
         let sent = self.send(operation, filled.as_ref().unwrap_or(body), payload.content).await;
@@ -150,12 +146,12 @@ impl RecordDelivery<'_> {
         let was_deleting = self.link.deleting;
         self.link.deleting |= operation == Operation::Delete;
         let stored_at = self.now();
-        self.link.unconfirmed = Some(UnconfirmedWrite::adding(earlier, content, stored_at + self.settle));
+        self.link.unconfirmed = Some(UnconfirmedWrite::adding(earlier, content, self.lands_by(stored_at)));
         self.store_link().await?;
         let waits_since = self.now();
         let turn = self.requests.acquire().await;
         if self.now().duration_since(waits_since) > NOTICEABLE_WAIT {
-            self.link.unconfirmed = Some(UnconfirmedWrite::adding(earlier, content, self.now() + self.settle));
+            self.link.unconfirmed = Some(UnconfirmedWrite::adding(earlier, content, self.lands_by(self.now())));
             self.store_link().await?;
         }
         let answer = self.write(operation, payload).await?;
@@ -163,7 +159,7 @@ impl RecordDelivery<'_> {
         match answer {
             Err(error) if operation == Operation::Delete && error.fault == Fault::NotFound && believes_404 => {}
             Err(error) if error.may_have_applied => {
-                self.link.unconfirmed = Some(UnconfirmedWrite::adding(earlier, content, self.now() + self.settle));
+                self.link.unconfirmed = Some(UnconfirmedWrite::adding(earlier, content, self.lands_by(self.now())));
                 return Err(error.into());
             }
             Err(error) => {
@@ -178,14 +174,12 @@ impl RecordDelivery<'_> {
                 self.link.owned = self.link.id.as_ref().map(|id| self.digest(id));
             }
         }
-        (self.accepted, self.link.unconfirmed, self.link.deleting) = (true, earlier, operation == Operation::Delete);
+        self.notes.accepted = true;
+        (self.link.unconfirmed, self.link.deleting) = (earlier, operation == Operation::Delete);
         self.link.shown = self.link.id.clone().filter(|_| !self.link.deleting);
         self.link.missing_at = None;
-        let span = WriteSpan {
-            from: stored_at,
-            until: earlier.map_or(self.now(), |unconfirmed| unconfirmed.until.max(self.now())),
-        };
-        self.link.last_write = self.register.has_other_routes().then_some(span);
+        let until = earlier.map_or(self.now(), |unconfirmed| unconfirmed.until.max(self.now()));
+        self.link.last_write = self.register.has_other_routes().then_some(WriteSpan { from: stored_at, until });
         match earlier {
             Some(unconfirmed) if unconfirmed.content != Some(content) => Err(Unsettled::SendAgainAt(unconfirmed.until)),
             _ => {

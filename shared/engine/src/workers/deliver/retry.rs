@@ -67,12 +67,8 @@ fn after_failure(before: &Entry, tried: Entry, error: RemoteError, health: &Heal
             if error.fault == Fault::Access {
                 health.observed().refused_access = Some(error.message.clone());
             }
-            return Some(Entry {
-                status: EntryStatus::Failed,
-                error: Some(error.message),
-                due_at: before.due_at.or(Some(now)),
-                ..tried
-            });
+            let due_at = before.due_at.or(Some(now));
+            return Some(Entry { status: EntryStatus::Failed, error: Some(error.message), due_at, ..tried });
         }
         Fault::Unclear | Fault::Malformed | Fault::Unreachable | Fault::Access => {
             health.note_unclear(&error);
@@ -93,7 +89,7 @@ fn after_failure(before: &Entry, tried: Entry, error: RemoteError, health: &Heal
 /// An unclear failure is the record's own if others were accepted since its last try. If not, the next try decides.
 fn is_own_fault(before: &Entry, tried: &mut Entry, health: &Health) -> bool {
     let since = before.unjudged_since.or(before.tried_at);
-    let others_have_passed = since.is_some_and(|since| health.accepted_since(since));
+    let others_have_passed = since.is_some_and(|since| health.observed().accepted_at > Some(since));
     tried.unjudged_since = since.filter(|_| !others_have_passed);
     others_have_passed
 }

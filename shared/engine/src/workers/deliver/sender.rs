@@ -27,7 +27,7 @@ use crate::records::{
 use crate::runtime::{Pages, Runtime, Slice};
 use crate::workers::brake::hold_back;
 use crate::workers::planning::{DesiredState, Planned, Planner};
-use crate::workers::target::{Owners, note_footprint};
+use crate::workers::target::{Owners, footprint_write};
 use crate::workers::waking::{Waker, Woken};
 
 /// More records are under way than requests, so that the target is kept busy while they commit.
@@ -83,7 +83,10 @@ impl<'a> Sender<'a> {
         let no_target = || Error::Invalid(format!("{place} has no target"));
         let planner = Planner::new(runtime, config, place).await?.ok_or_else(no_target)?;
         let register = Register::new(context.slice, config, place, planner.target, &planner.to)?;
-        note_footprint(context.slice, config, place, &planner.to).await?;
+        let footprint = footprint_write(runtime, config, place, &planner.to);
+        if runtime.db.get::<IgnoredAny>(&footprint.key).await?.is_none() {
+            context.slice.commit(vec![footprint]).await?;
+        }
         let target = if planner.to.lane == *lane {
             runtime.connectors.target(config, place.route, place.partition, &lane.partition).await
         } else {
@@ -142,7 +145,6 @@ impl<'a> Sender<'a> {
     }
 
     async fn deliver_batch(&self, turns: Vec<Turn>) -> Result<bool> {
-        let PassContext { slice, config, look_ahead, .. } = *self.context;
         let last_removal = turns.iter().filter(|turn| self.removes(turn)).map(|turn| turn.entry.record.queued_at).max();
         if let Ok(target) = &self.target
             && (last_removal.is_some() || self.register.has_other_routes())
@@ -151,7 +153,7 @@ impl<'a> Sender<'a> {
             return Ok(false);
         }
         let successors = match last_removal {
-            Some(queued_at) => look_ahead.successors(slice, config, &self.register, queued_at).await?,
+            Some(queued_at) => self.context.look_ahead.successors(&self.register, queued_at).await?,
             None => Arc::default(),
         };
         // Someone who allows only one request at a time may rely on their order.
@@ -227,8 +229,7 @@ impl<'a> Sender<'a> {
         if first_waiter.is_none_or(|waiter| waiter.record.on != api.key) {
             return Ok(false);
         }
-        let api_status = self.evidence.api_status(&slice.runtime.db, target.as_ref(), &self.register, &self.owners);
-        if let Some(api_status) = api_status.await? {
+        if let Some(api_status) = self.evidence.api_status(target.as_ref(), &self.register, &self.owners).await? {
             slice.commit(vec![api_status]).await?;
         }
         Ok(true)
@@ -256,19 +257,14 @@ impl<'a> Sender<'a> {
         let (result, link_writes, held, notes) = match &self.target {
             Err(error) => (Err(error.clone().into()), Vec::new(), turn.link.may_exist, TurnNotes::default()),
             Ok(target) => {
-                let settle = self.context.config.connections[&self.planner.target.connection].settle;
-                let link_key = Link::item_key(place, self.planner.to.target, &key);
                 let link = std::mem::take(&mut turn.link);
                 let addresses = self.register.addresses(target.as_ref(), &key, &link);
                 let mut record = RecordDelivery {
                     slice,
                     target: target.as_ref(),
                     requests: &self.requests,
-                    settle,
-                    create_only: &self.planner.target.create_only,
                     key: &key,
                     queued_at: turn.entry.record.queued_at,
-                    link_key,
                     stored_claim: link.owned,
                     link: link.clone(),
                     owners: &self.owners,
@@ -278,11 +274,6 @@ impl<'a> Sender<'a> {
                     evidence: &self.evidence,
                     waker: &self.context.waker,
                     notes: TurnNotes::default(),
-                    has_stored: false,
-                    accepted: false,
-                    reclaimed: None,
-                    unanswered: None,
-                    repeats_create: false,
                 };
                 let result = self.carry_out(&mut record, &turn).await;
                 record.link.unannounced =
@@ -290,14 +281,15 @@ impl<'a> Sender<'a> {
                 if record.link.unannounced && !self.announce(&mut record, &turn).await? {
                     return Ok(false);
                 }
-                let freed = link.owned.or(record.reclaimed).filter(|id| record.link.owned != Some(*id));
+                let freed = link.owned.or(record.notes.reclaimed).filter(|id| record.link.owned != Some(*id));
                 self.wakes().freed_ids.extend(freed);
                 let standing = |link: &Link| (link.withdrawn, link.owned, link.creating.is_some());
                 let now_held = record.addresses();
                 if now_held != addresses || standing(&record.link) != standing(&link) {
                     self.wakes().addresses.extend(addresses.loose().chain(now_held.loose()));
                 }
-                let writes = if record.link == link && !record.has_stored { Vec::new() } else { record.link_writes() };
+                let writes =
+                    if record.link == link && !record.notes.has_stored { Vec::new() } else { record.link_writes() };
                 (result, writes, record.link.may_exist, record.notes)
             }
         };
@@ -337,12 +329,12 @@ impl<'a> Sender<'a> {
         let began = now();
         let result =
             record.deliver(&turn.desired, self.planner.removal(&turn.desired), entry.instruction.as_ref()).await;
-        if record.accepted {
+        if record.notes.accepted {
             health.note_accepted(began);
         }
         let was_kept = record.link.last.as_ref().is_some_and(|last| last.status == EntryStatus::Kept);
         let is_news = entry.status != EntryStatus::New || was_kept != record.link.written.is_some();
-        if result.is_ok() && !record.link.is_blank() && (record.has_stored || is_news) {
+        if result.is_ok() && !record.link.is_blank() && (record.notes.has_stored || is_news) {
             let status = match (&turn.desired, entry.kind) {
                 (DesiredState::Gone, EntryType::Synchronize) => EntryStatus::RecordNotFound,
                 (DesiredState::Unreleased, _) => EntryStatus::Unreleased,
@@ -397,11 +389,10 @@ impl<'a> Sender<'a> {
             Some((status, holds_for)) => {
                 let (partition, label) = (entry.partition.clone(), entry.label.clone());
                 let excluded = ExcludedRecord { partition, key: key.clone(), label, status, since: now, holds_for };
-                writes.push(Write::put(ExcludedRecord::item_key(place, key), &excluded, Expect::Anything));
+                writes.push(Write::overwrite(ExcludedRecord::item_key(place, key), &excluded));
             }
-            None => writes.extend(
-                turn.excluded.as_ref().map(|_| Write::delete(ExcludedRecord::item_key(place, key), Expect::Anything)),
-            ),
+            None if turn.excluded.is_none() => {}
+            None => writes.push(Write::delete(ExcludedRecord::item_key(place, key), Expect::Anything)),
         }
         if let Some(
             Entry { status, error: Some(error), parked, due_at: Some(_), .. }
@@ -410,9 +401,9 @@ impl<'a> Sender<'a> {
         {
             tracing::warn!(%key, error, parked, "a record stays in the queue");
             let detail = json!({"route": place.route, "partition": place.partition, "key": key, "status": status, "error": error});
-            writes.extend(
-                (*parked && !entry.parked).then(|| slice.outcome_event(OutcomeKind::EntryParked, detail)).flatten(),
-            );
+            if *parked && !entry.parked {
+                writes.extend(slice.outcome_event(OutcomeKind::EntryParked, detail));
+            }
         }
         self.context.health.note_due(next.as_ref().and_then(|next| next.due_at));
         Ok([Entry::writes(place, key, Some(&turn.entry), next.as_ref()), writes].concat())
@@ -437,11 +428,7 @@ impl<'a> Sender<'a> {
 }
 
 /// Plans rows after registering them as dependents of all that they read, so that no change of that is missed.
-pub(super) async fn plan_registered(
-    planner: &Planner<'_>,
-    slice: &Slice<'_>,
-    rows: &[Option<Row>],
-) -> Result<Vec<Planned>> {
+async fn plan_registered(planner: &Planner<'_>, slice: &Slice<'_>, rows: &[Option<Row>]) -> Result<Vec<Planned>> {
     loop {
         let mut planned = planner.all(rows).await?;
         let missing: Vec<Write> = planner.unregistered(rows, &planned).await?.into_iter().flatten().collect();
@@ -451,14 +438,12 @@ pub(super) async fn plan_registered(
             hold_back(planner, &keys, rows, &mut planned).await?;
             return Ok(planned);
         }
-        for writes in missing.chunks(limits::WRITES_PER_COMMIT - 1) {
-            slice.commit(writes.to_vec()).await?;
-        }
+        slice.commit_in_parts(&missing, limits::WRITES_PER_COMMIT - 1).await?;
     }
 }
 
 /// Whether a record that depends on this one is queued in `lane`, and has not been tried yet.
-pub(super) async fn is_used_by_new_entry(need: &Dependency, runtime: &Runtime, lane: &Lane) -> Result<bool> {
+async fn is_used_by_new_entry(need: &Dependency, runtime: &Runtime, lane: &Lane) -> Result<bool> {
     let mut pages = Pages::<Dependent>::new(&runtime.db, need.dependents(DEPENDENTS_PER_READ));
     while let Some(page) = pages.next().await? {
         let others = page.iter().map(|stored| &stored.record).filter(|it| it.route != need.route || it.key != need.key);

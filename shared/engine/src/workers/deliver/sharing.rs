@@ -103,11 +103,8 @@ impl<'a> RecordDelivery<'a> {
                 }
                 self.notes.waits_on_entry = Some(entry);
                 let other = described(successor.partition_ref(), &successor.key);
-                return Err(self.wait_for(
-                    address,
-                    format!("it is not removed, since {other} is to take its record over"),
-                    None,
-                ));
+                let message = format!("it is not removed, since {other} is to take its record over");
+                return Err(self.wait_for(address, message, None));
             }
         }
         Ok(())
@@ -298,7 +295,7 @@ impl RecordDelivery<'_> {
             self.link.clear();
             self.stored_claim.take_if(|stored| *stored == id);
         } else {
-            (self.link.owned, self.reclaimed) = (Some(id), Some(id));
+            (self.link.owned, self.notes.reclaimed) = (Some(id), Some(id));
         }
         Ok(())
     }

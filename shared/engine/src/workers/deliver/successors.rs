@@ -8,9 +8,9 @@ use tokio::sync::Mutex;
 
 use super::batches::RowBatches;
 use super::register::{RecordAddresses, Register};
-use crate::base::{Config, Digest, Key, Result, Stored, Timestamp};
+use crate::base::{Digest, Key, Result, Timestamp};
 use crate::records::{Entry, EntryType, PartitionRef};
-use crate::runtime::{Pages, Slice};
+use crate::runtime::Pages;
 use crate::workers::planning::{DesiredState, Planner};
 
 /// If more changes than this are queued, deletes wait until the queue is shorter.
@@ -51,35 +51,28 @@ pub(super) struct LookAhead(Mutex<Option<(String, Timestamp, Arc<Successors>)>>)
 
 impl LookAhead {
     /// The successors to the records of `own`, as they were at `since` or later.
-    pub(super) async fn successors(
-        &self,
-        slice: &Slice<'_>,
-        config: &Config,
-        own: &Register<'_>,
-        since: Timestamp,
-    ) -> Result<Arc<Successors>> {
+    pub(super) async fn successors(&self, own: &Register<'_>, since: Timestamp) -> Result<Arc<Successors>> {
         let mut last = self.0.lock().await;
         if let Some((_, _, found)) = last.as_ref().filter(|(route, at, _)| route == own.place.route && *at > since) {
             return Ok(found.clone());
         }
-        let began = slice.runtime.now();
-        let found = Arc::new(look(slice, config, own).await?);
+        let began = own.slice.runtime.now();
+        let found = Arc::new(look(own).await?);
         *last = Some((own.place.route.to_owned(), began, found.clone()));
         Ok(found)
     }
 }
 
-async fn look(slice: &Slice<'_>, config: &Config, own: &Register<'_>) -> Result<Successors> {
+async fn look(own: &Register<'_>) -> Result<Successors> {
     let mut queued: Vec<(&str, String, Key)> = Vec::new();
     for route in own.sharing_routes() {
-        let keeps_partition = config.routes[route].target.as_ref().is_some_and(|it| it.partition == "${partition}");
+        let keeps_partition = own.config.routes[route].target.as_ref().is_some_and(|it| it.partition == "${partition}");
         let range = Entry::range(route, keeps_partition.then_some(&own.lane.partition), None, ENTRIES_PER_READ);
-        let mut pages = Pages::<Entry>::new(&slice.runtime.db, range);
+        let mut pages = Pages::<Entry>::new(&own.slice.runtime.db, range);
         while let Some(page) = pages.next().await? {
-            let changes = page
-                .into_iter()
-                .map(|Stored { record, .. }| record)
-                .filter(|entry| entry.kind == EntryType::Synchronize && entry.lane.partition == own.lane.partition);
+            let entries = page.into_iter().map(|stored| stored.record);
+            let changes =
+                entries.filter(|it| it.kind == EntryType::Synchronize && it.lane.partition == own.lane.partition);
             queued.extend(changes.map(|entry| (route, entry.partition, entry.key)));
             if queued.len() > MOST_LOOKED_AT {
                 return Ok(Successors { too_many: true, ..Successors::default() });
@@ -89,21 +82,15 @@ async fn look(slice: &Slice<'_>, config: &Config, own: &Register<'_>) -> Result<
     let mut successors = Successors::default();
     for group in queued.chunk_by(|a, b| (a.0, &a.1) == (b.0, &b.1)) {
         let keys: Vec<Key> = group.iter().map(|(_, _, key)| key.clone()).collect();
-        note(slice, config, PartitionRef { route: group[0].0, partition: &group[0].1 }, &keys, &mut successors).await?;
+        note(own, PartitionRef { route: group[0].0, partition: &group[0].1 }, &keys, &mut successors).await?;
     }
     Ok(successors)
 }
 
-async fn note(
-    slice: &Slice<'_>,
-    config: &Config,
-    place: PartitionRef<'_>,
-    keys: &[Key],
-    found: &mut Successors,
-) -> Result<()> {
-    let runtime = slice.runtime;
+async fn note(own: &Register<'_>, place: PartitionRef<'_>, keys: &[Key], found: &mut Successors) -> Result<()> {
+    let (runtime, config) = (own.slice.runtime, own.config);
     let Some(planner) = Planner::new(runtime, config, place).await? else { return Ok(()) };
-    let register = Register::new(slice, config, place, planner.target, &planner.to)?;
+    let register = Register::new(own.slice, config, place, planner.target, &planner.to)?;
     // A target that cannot be opened takes nothing over.
     let Ok(target) = runtime.connectors.target(config, place.route, place.partition, &planner.to.lane.partition).await
     else {

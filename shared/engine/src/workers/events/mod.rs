@@ -16,7 +16,6 @@ use crate::runtime::{Runtime, Slice, SliceEnd, Writer, append_to_inbox, note_eve
 /// A step's batches are removed in one commit, which also writes the lease and the count of ignored events.
 const BATCHES_PER_STEP: usize = limits::WRITES_PER_COMMIT - 2;
 const EVENTS_PER_STEP: usize = 2000;
-const CAUSE_CHARACTERS: usize = 500;
 
 /// The job's request was taken before this call, so a batch that is stored from now on makes a new one.
 pub(crate) async fn work(slice: &Slice<'_>, connection: &str) -> Result<SliceEnd> {
@@ -50,9 +49,7 @@ pub(crate) async fn work(slice: &Slice<'_>, connection: &str) -> Result<SliceEnd
             }
         }
         let postponed: Vec<Write> = postponed.iter().map(|batch| batch.write(&runtime.db, connection)).collect();
-        for writes in postponed.chunks(limits::BYTES_PER_COMMIT / limits::VALUE_BYTES - 1) {
-            slice.commit(writes.to_vec()).await?;
-        }
+        slice.commit_in_parts(&postponed, limits::BYTES_PER_COMMIT / limits::VALUE_BYTES - 1).await?;
         let removals = page.into_iter().map(|stored| Write::delete(stored.key, Expect::Anything));
         slice.commit(removals.chain(ignored.add_to_stored(runtime, connection).await?).collect()).await?;
         if slice.out_of_time() {
@@ -103,21 +100,17 @@ fn item_key(connection: &str) -> ItemKey {
 }
 
 impl IgnoredEvents {
-    pub(super) fn note(&mut self, cause: &str, at: Timestamp) {
-        (self.last, self.last_at) = (Some(cause.chars().take(CAUSE_CHARACTERS).collect()), Some(at));
-    }
-
     pub(crate) async fn stored(runtime: &Runtime, connection: &str) -> Result<Self> {
         Ok(runtime.db.get(&item_key(connection)).await?.map(|stored| stored.record).unwrap_or_default())
     }
 
-    pub(super) async fn add_to_stored(mut self, runtime: &Runtime, connection: &str) -> Result<Option<Write>> {
+    async fn add_to_stored(mut self, runtime: &Runtime, connection: &str) -> Result<Option<Write>> {
         let Some(cause) = &self.last else { return Ok(None) };
         tracing::warn!(cause, "events reached no inbox");
         let before = Self::stored(runtime, connection).await?;
         self.unknown_entity += before.unknown_entity;
         self.unknown_partition += before.unknown_partition;
         self.unusable += before.unusable;
-        Ok(Some(Write::put(item_key(connection), &self, Expect::Anything)))
+        Ok(Some(Write::overwrite(item_key(connection), &self)))
     }
 }

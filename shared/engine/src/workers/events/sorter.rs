@@ -15,6 +15,7 @@ const FIRST_WAIT: Duration = Duration::from_secs(60);
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 /// With the waits above, about three days.
 const MOST_FAILURES: u32 = 78;
+const CAUSE_CHARACTERS: usize = 500;
 
 #[derive(Default)]
 pub(super) struct Sorted {
@@ -92,7 +93,8 @@ impl<'a> Sorter<'a> {
 
     fn ignore(&mut self, counter: fn(&mut IgnoredEvents) -> &mut u64, cause: &str) {
         *counter(&mut self.sorted.ignored) += 1;
-        self.sorted.ignored.note(cause, self.slice.runtime.now());
+        self.sorted.ignored.last = Some(cause.chars().take(CAUSE_CHARACTERS).collect());
+        self.sorted.ignored.last_at = Some(self.slice.runtime.now());
     }
 
     fn partition_of(&self, event: &Event) -> Result<&'a str, String> {
@@ -143,10 +145,8 @@ impl<'a> Sorter<'a> {
             }
         }
         if !collected {
-            self.ignore(
-                |ignored| &mut ignored.unknown_entity,
-                &format!("no route collects events of `{}`", event.entity),
-            );
+            let cause = format!("no route collects events of `{}`", event.entity);
+            self.ignore(|ignored| &mut ignored.unknown_entity, &cause);
         }
     }
 

@@ -91,10 +91,8 @@ pub(super) async fn foresee_links(
 
 /// Predicts a link, assuming that the answer repeats the payload. Other remembered values are unknown, and left out.
 fn after_sending(planner: &Planner<'_>, target: Option<&Upserts>, key: &Key, payload: &Value, link: &Link) -> Link {
-    let id = target
-        .and_then(|it| it.move_of(key, payload, link).and(it.id(key, payload)))
-        .or(link.shown.clone())
-        .unwrap_or_default();
+    let moved_to = target.and_then(|it| it.move_of(key, payload, link).and(it.id(key, payload)));
+    let id = moved_to.or(link.shown.clone()).unwrap_or_default();
     let (key, partition) = (Value::from(key.as_str()), Value::from(planner.place.partition));
     let scope = Scope::new().with("payload", payload).with("response", payload).with("id", &id);
     let scope = scope.with("key", &key).with("partition", &partition);

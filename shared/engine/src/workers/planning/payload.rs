@@ -36,17 +36,9 @@ impl Mapper {
         };
         // Adding `set` or `remember` must resend records, since only a send stores the values that they need.
         let sets = [&target.on_delete, &target.on_unreleased].iter().any(|removal| matches!(removal, Removal::Set(_)));
-        Ok(Self {
-            mapping: mapping.map_err(|error| Error::Invalid(error.to_string()))?,
-            create_only: target.create_only.clone(),
-            request: Digest::of_json(&(
-                update.map(|request| (&request.query, &request.body)),
-                &target.id,
-                sets,
-                &target.remember,
-                &target.store,
-            )),
-        })
+        let update = update.map(|request| (&request.query, &request.body));
+        let request = Digest::of_json(&(update, &target.id, sets, &target.remember, &target.store));
+        Ok(Self { mapping: mapping.map_err(Error::invalid)?, create_only: target.create_only.clone(), request })
     }
 
     pub(super) fn payload(&self, scope: &Scope<'_>, fields: &Value) -> Result<Payload, String> {

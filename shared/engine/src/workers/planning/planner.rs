@@ -62,9 +62,7 @@ impl<'a> Planner<'a> {
         let route = configs::route(config, place.route)?;
         let Some(target) = &route.target else { return Ok(None) };
         let Some(to) = Destination::bound(runtime, config, place).await? else { return Ok(None) };
-        let parse = |text: &Option<String>| {
-            text.as_deref().map(Template::parse).transpose().map_err(|error| Error::Invalid(error.to_string()))
-        };
+        let parse = |text: &Option<String>| text.as_deref().map(Template::parse).transpose().map_err(Error::invalid);
         let (skip, released) = (parse(&route.skip)?, parse(&route.released)?);
         Ok(Some(Self {
             runtime,
@@ -185,12 +183,10 @@ impl<'a> Planner<'a> {
             (None, Err(message)) => DesiredState::Unfit { status: EntryStatus::Failed, message },
             (None, Ok(desired)) => desired,
         };
-        match needs {
-            needs if needs.len() > MOST_NEEDS => Planned::unfit(format!("it refers to more than {MOST_NEEDS} records")),
-            needs => {
-                Planned { desired, needs, lacks_field: self.named_fields.iter().any(|it| fields.get(it).is_none()) }
-            }
+        if needs.len() > MOST_NEEDS {
+            return Planned::unfit(format!("it refers to more than {MOST_NEEDS} records"));
         }
+        Planned { desired, needs, lacks_field: self.named_fields.iter().any(|it| fields.get(it).is_none()) }
     }
 
     fn evaluate(&self, scope: &Scope<'_>, fields: &Value) -> Result<DesiredState, String> {

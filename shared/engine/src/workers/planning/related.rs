@@ -138,11 +138,10 @@ impl Related for Lookups<'_> {
     fn row(&self, route: &str, key: &Value) -> Result<Value, String> {
         Ok(match self.look_up(DependencyKind::Row, route, key)?.1 {
             Some(Fact::Row(Some(row))) => serde_json::from_slice(row.json()).unwrap_or_default(),
-            Some(Fact::NoVersion) => self.lacks(
-                EntryStatus::ParentNotSynced,
-                format!("waits for the first version of route `{route}`"),
-                false,
-            ),
+            Some(Fact::NoVersion) => {
+                let message = format!("waits for the first version of route `{route}`");
+                self.lacks(EntryStatus::ParentNotSynced, message, false)
+            }
             _ => Value::Null,
         })
     }

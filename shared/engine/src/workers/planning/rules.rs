@@ -79,10 +79,15 @@ impl Extract {
         Ok(match value {
             RowValue::Field(name) => Self::Field(name.clone()),
             RowValue::Expression(text) => Self::Expression {
-                template: Template::parse(text).map_err(|error| Error::Invalid(error.to_string()))?,
+                template: Template::parse(text).map_err(Error::invalid)?,
                 partition: partition.into(),
             },
         })
+    }
+
+    /// What gives a route's rows their labels, if anything does.
+    pub(crate) fn label(route: &Route, partition: &str) -> Result<Option<Self>> {
+        route.source.label.as_ref().map(|label| Self::new(label, partition)).transpose()
     }
 
     /// The row's label. It is only for display, so a failure gives `None` and holds nothing up.

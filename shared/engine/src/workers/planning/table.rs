@@ -19,7 +19,7 @@ impl TableMapper {
         let route = &config.routes[place.route];
         let (mapping, source) = (route.map.as_ref().map(Mapping::parse), &config.connections[&route.source.connection]);
         Ok(Self {
-            mapping: mapping.transpose().map_err(|error| Error::Invalid(error.to_string()))?,
+            mapping: mapping.transpose().map_err(Error::invalid)?,
             partition: place.partition.into(),
             types: mapped_types(route, declared),
             zone: if source.timezone.is_some() { source.zone() } else { TimeZone::UTC },

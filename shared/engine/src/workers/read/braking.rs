@@ -76,7 +76,7 @@ impl Reader<'_> {
         }
     }
 
-    fn is_copy(&self) -> bool {
+    pub(super) fn is_copy(&self) -> bool {
         self.progress.choice.actual == Approach::Copy && !self.progress.request.only_keys()
     }
 

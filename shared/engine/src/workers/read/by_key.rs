@@ -21,28 +21,27 @@ pub(super) enum KeyResult {
 /// Returns the results in the order of the keys, up to the error that stopped it, if any did.
 pub(super) async fn read(source: &dyn Source, keys: &[Key]) -> (Vec<KeyResult>, Option<RemoteError>) {
     let mut answers = Vec::new();
-    let trouble = read_into(&mut answers, source, keys).await.err();
-    (answers, trouble)
-}
-
-async fn read_into(answers: &mut Vec<KeyResult>, source: &dyn Source, keys: &[Key]) -> Result<(), RemoteError> {
-    let requests = || keys.chunks(source.keys_per_read());
-    let mut known_to_work = false;
-    for (keys, result) in requests().zip(join_all(requests().map(|keys| source.read_keys(keys))).await) {
-        if result.as_ref().is_err_and(|error| error.fault.may_concern_one_record()) {
-            if !std::mem::replace(&mut known_to_work, true) {
-                source.read_page(None, None).await?;
-            }
-            if keys.len() > 1 {
-                for key in keys {
-                    note(answers, source.read_keys(std::slice::from_ref(key)).await)?;
+    let read_all = async {
+        let requests = || keys.chunks(source.keys_per_read());
+        let mut known_to_work = false;
+        for (keys, result) in requests().zip(join_all(requests().map(|keys| source.read_keys(keys))).await) {
+            if result.as_ref().is_err_and(|error| error.fault.may_concern_one_record()) {
+                if !std::mem::replace(&mut known_to_work, true) {
+                    source.read_page(None, None).await?;
                 }
-                continue;
+                if keys.len() > 1 {
+                    for key in keys {
+                        note(&mut answers, source.read_keys(std::slice::from_ref(key)).await)?;
+                    }
+                    continue;
+                }
             }
+            note(&mut answers, result)?;
         }
-        note(answers, result)?;
-    }
-    Ok(())
+        Ok::<_, RemoteError>(())
+    };
+    let trouble = read_all.await.err();
+    (answers, trouble)
 }
 
 fn note(answers: &mut Vec<KeyResult>, result: Result<Vec<Option<Bytes>>, RemoteError>) -> Result<(), RemoteError> {

@@ -91,6 +91,6 @@ impl Reader<'_> {
     pub(super) async fn read_again(&mut self) -> Result<(), Stop> {
         let SourcePass { summary, .. } = std::mem::take(&mut self.progress.pass);
         self.progress.earlier_passes.push(summary);
-        self.checkpoint(Phase::start()).await
+        self.checkpoint(Phase::default()).await
     }
 }

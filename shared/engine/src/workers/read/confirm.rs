@@ -245,10 +245,8 @@ impl Reader<'_> {
 
     async fn merge_settled(&mut self, work: &mut Confirming) -> Result<(), Stop> {
         let mut settled = std::mem::take(&mut work.settled);
-        self.merge_layers(&mut settled, MergeKind::Spills, |settled| {
-            Phase::Confirming(Confirming { settled, ..work.clone() })
-        })
-        .await?;
+        let phase = |settled| Phase::Confirming(Confirming { settled, ..work.clone() });
+        self.merge_layers(&mut settled, MergeKind::Spills, phase).await?;
         work.settled = settled;
         Ok(())
     }

@@ -60,7 +60,7 @@ impl Reader<'_> {
                  if they are really gone, run again with --allow-deletes"
             )
         } else if !pass.may_skip || self.source()?.keys_per_read() > 0 || passes_agree {
-            return self.checkpoint(Phase::Confirming(Confirming::new(changes, absent))).await;
+            return self.checkpoint(Phase::Confirming(Confirming { changes, absent, ..Confirming::default() })).await;
         } else if earlier.len() + 1 < MOST_PASSES {
             return self.read_again().await;
         } else {
@@ -91,7 +91,7 @@ impl Reader<'_> {
     }
 
     /// Fails the read, before anything is published, if changed keys would make a target create every record again.
-    pub(super) async fn refuse_new_keys(&self, absent: &Layer) -> Result<(), Stop> {
+    async fn refuse_new_keys(&self, absent: &Layer) -> Result<(), Stop> {
         if self.progress.counts.inserted == 0 || self.state.source == Some(source_digest(self.config, self.route)) {
             return Ok(());
         }

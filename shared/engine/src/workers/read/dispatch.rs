@@ -8,7 +8,7 @@ use super::{Reader, Stop};
 use crate::base::{Expect, Feed, IgnoredAny, Key, Result, Route, Row, Write, limits};
 use crate::records::{DeadLetter, IngestRecord, PartitionRef, Queueing};
 use crate::runtime::Writer;
-use crate::workers::planning::DispatchRules;
+use crate::workers::planning::{DispatchRules, Extract};
 
 impl<'a> Reader<'a> {
     /// Until an edit has passed the brake, rows go on being dispatched by the rules before it.
@@ -26,8 +26,7 @@ impl<'a> Reader<'a> {
     pub(super) async fn follow_receivers_that_hold(&mut self) -> Result<()> {
         for route in self.route.dispatches_to().into_iter().filter(|_| self.progress.request.manual).collect::<Vec<_>>()
         {
-            let partition = self.config.partition_in(&self.config.routes[&route], self.place.partition);
-            if self.runtime.partition(PartitionRef { route: &route, partition }).await?.held_deletes() > 0 {
+            if self.runtime.partition(self.place.in_route(self.config, &route)).await?.held_deletes() > 0 {
                 self.progress.fed.insert(route);
             }
         }
@@ -44,9 +43,8 @@ impl<'a> Reader<'a> {
         let route = self.dispatching_route().await?;
         let (rules, config) = (DispatchRules::new(&route, self.place.partition)?, self.config);
         let mut routes = route.dispatches_to();
-        routes.extend(
-            earlier.iter().flatten().filter(|to| config.routes.get(*to).is_some_and(Route::is_ingested)).cloned(),
-        );
+        let is_ingested = |to: &&String| config.routes.get(*to).is_some_and(Route::is_ingested);
+        routes.extend(earlier.iter().flatten().filter(is_ingested).cloned());
         let before = self.layers_before(phase).await?;
         let whole = [&before[..], phase.changes].concat();
         let mut scan =
@@ -59,9 +57,8 @@ impl<'a> Reader<'a> {
             for (row, old_row) in rows.iter().zip(old_rows) {
                 let (new, old) = (rules.evaluate(row), old_row.map(|old| rules.evaluate(&old)));
                 for to in routes.iter().map(String::as_str) {
-                    let may_hold = old
-                        .as_ref()
-                        .is_some_and(|old| earlier.is_some() || old.undecided.contains(to) || old.to.contains(to));
+                    let may_hold =
+                        old.iter().any(|old| earlier.is_some() || old.undecided.contains(to) || old.to.contains(to));
                     let record = if new.to.contains(to) {
                         IngestRecord::Row(self.runtime.keep_content(to, row.json()).await?)
                     } else if may_hold && !new.undecided.contains(to) {
@@ -74,10 +71,8 @@ impl<'a> Reader<'a> {
                 errors.push(new.error);
             }
             for (route, records) in ingested {
-                let partition = config.partition_in(&config.routes[route], self.place.partition);
-                Writer::Worker(self.slice)
-                    .ingest_from(Some(self.place.route), PartitionRef { route, partition }, records)
-                    .await?;
+                let receiver = self.place.in_route(config, route);
+                Writer::Worker(self.slice).ingest(Some(self.place.route), receiver, records).await?;
                 self.progress.fed.insert(route.to_owned());
             }
             self.park(&rows, errors).await?;
@@ -102,11 +97,10 @@ impl<'a> Reader<'a> {
         while let Some(rows) = next_rows(&mut scan).await? {
             let keys: Vec<Key> = rows.iter().filter(|row| !row.is_deleted()).map(Row::key).collect();
             let found = runtime.replica.find(&own, &keys).await?;
-            let gone =
-                keys.into_iter().zip(found).filter(|(_, row)| row.is_none()).map(|(key, _)| IngestRecord::Gone(key));
-            let gone: Vec<IngestRecord> = gone.collect();
+            let lacking = keys.into_iter().zip(found).filter(|(_, row)| row.is_none());
+            let gone: Vec<IngestRecord> = lacking.map(|(key, _)| IngestRecord::Gone(key)).collect();
             self.progress.fed.extend((!gone.is_empty()).then(|| route.to_owned()));
-            Writer::Worker(self.slice).ingest_from(Some(self.place.route), place, gone).await?;
+            Writer::Worker(self.slice).ingest(Some(self.place.route), place, gone).await?;
             if self.checkpoint_is_due() {
                 let step = Queueing::Recall { route: route.to_owned(), after: rows.last().map(Row::key) };
                 self.checkpoint_step(step, phase).await?;
@@ -120,7 +114,8 @@ impl<'a> Reader<'a> {
         let places =
             |row: &Row| [DeadLetter::item_key(self.place, &row.key()), DeadLetter::skipped_key(self.place, &row.key())];
         let keys: Vec<_> = rows.iter().flat_map(places).collect();
-        let (parked, label) = (self.runtime.db.get_many::<IgnoredAny>(&keys).await?, self.label()?);
+        let parked = self.runtime.db.get_many::<IgnoredAny>(&keys).await?;
+        let label = Extract::label(self.route, self.place.partition)?;
         let mut writes = Vec::new();
         for ((row, error), parked) in rows.iter().zip(errors).zip(parked.chunks(2)) {
             if let Some(error) = error {
@@ -128,14 +123,9 @@ impl<'a> Reader<'a> {
                 let letter = DeadLetter::new(self.place, row.key(), &error, self.runtime.now());
                 writes.extend(self.slice.parking(self.place, &DeadLetter { label, ..letter }));
             } else {
-                writes.extend(
-                    parked.iter().flatten().map(|dead_letter| Write::delete(dead_letter.key.clone(), Expect::Anything)),
-                );
+                writes.extend(parked.iter().flatten().map(|it| Write::delete(it.key.clone(), Expect::Anything)));
             }
         }
-        for writes in writes.chunks(limits::WRITES_PER_COMMIT - 1) {
-            self.slice.commit(writes.to_vec()).await?;
-        }
-        Ok(())
+        self.slice.commit_in_parts(&writes, limits::WRITES_PER_COMMIT - 1).await
     }
 }

@@ -20,10 +20,8 @@ impl Reader<'_> {
     pub(crate) async fn drain(&mut self, drain: Drain) -> Result<(), Stop> {
         let most = self.progress.request.drains.filter(|_| self.route.is_drained());
         match if let Some(most) = most { self.fetch(drain, most).await } else { Ok(()) } {
-            Err(Stop::Source(RemoteError {
-                fault: Fault::Rationed { .. } | Fault::Throttled { .. }, message, ..
-            })) => {
-                self.warn(format!("the rest of the queue is left for the next drain: {message}"));
+            Err(Stop::Source(error)) if matches!(error.fault, Fault::Rationed { .. } | Fault::Throttled { .. }) => {
+                self.warn(format!("the rest of the queue is left for the next drain: {}", error.message));
             }
             Err(Stop::Source(RemoteError { message, fault, .. })) => {
                 self.announce_refused_access(fault, &message).await?;
@@ -52,9 +50,8 @@ impl Reader<'_> {
             if items.is_empty() {
                 return Ok(());
             }
-            let exact = drain
-                .exact
-                .note(items.iter().map(|item| Digest(Digest::of(&item.content).0 ^ item.identity.0.rotate_left(1))));
+            let exactly = |item: &QueueItem| Digest(Digest::of(&item.content).0 ^ item.identity.0.rotate_left(1));
+            let exact = drain.exact.note(items.iter().map(exactly));
             let like = drain.like.note(items.iter().map(|item| item.identity));
             // A drain that ends on repeats must not look like one that merely reached `max_items`.
             let ends_on_repeats = items.len() >= room && like as usize * items.len() >= MOST_EXACT_REPEATS as usize;
@@ -86,7 +83,7 @@ impl Reader<'_> {
                 Err(error) => self.slice.park_item(self.place, &item.content, &error).await?,
             }
         }
-        Ok(Writer::Worker(self.slice).ingest(self.place, records).await?)
+        Ok(Writer::Worker(self.slice).ingest(None, self.place, records).await?)
     }
 }
 

@@ -25,15 +25,9 @@ impl Reader<'_> {
         let missed_by_events = self.config.has_loop(self.place.route).then_some(0);
         self.progress.drift = Drift { missed_by_events, missed_by_incremental: position.map(|_| 0) };
         let [held_before, held] = [&self.state.held, &self.progress.held].map(|held| Some(held.as_ref()?.rows.clone()));
+        let can_drift = (!changes.is_empty() || held.is_some()) && self.progress.drift != Drift::default();
         let (wider_read_before, unannounced) = (self.state.wider_read, BTreeMap::new());
-        ((!changes.is_empty() || held.is_some()) && self.progress.drift != Drift::default()).then_some(DriftScan {
-            after: None,
-            position,
-            wider_read_before,
-            held_before,
-            held,
-            unannounced,
-        })
+        can_drift.then_some(DriftScan { after: None, position, wider_read_before, held_before, held, unannounced })
     }
 
     pub(super) async fn measure_drift(&mut self, phase: &QueuePhase<'_>, mut work: DriftScan) -> Result<(), Stop> {

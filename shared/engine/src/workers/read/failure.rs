@@ -69,7 +69,7 @@ impl Reader<'_> {
 
     pub(super) async fn copy_instead(&mut self, reason: String) -> Result<()> {
         (self.progress.choice.actual, self.progress.choice.reason) = (Approach::Copy, Some(reason));
-        (self.progress.pass, self.progress.phase) = (SourcePass::default(), Phase::start());
+        (self.progress.pass, self.progress.phase) = (SourcePass::default(), Phase::default());
         self.save(Vec::new()).await
     }
 

@@ -42,7 +42,7 @@ impl Reader<'_> {
             writes.push(self.runtime.task_of_version(self.place, self.route));
         }
         let result = self.result(error);
-        writes.push(Write::put(self.place.result_key(self.progress.sequence), &result, Expect::Anything));
+        writes.push(Write::overwrite(self.place.result_key(self.progress.sequence), &result));
         self.slice.serve(writes).await?;
         let Counts { inserted, updated, deleted } = result.counts;
         match result.error {
@@ -84,15 +84,15 @@ impl Reader<'_> {
         if self.state.inbox_retry_at.is_none_or(|planned| planned <= now || planned > due_at) {
             let batch =
                 Batch::Unread { route: self.place.route.to_owned(), partition: self.place.partition.to_owned() };
-            let due = DueBatch { due_at, batch };
-            self.state.inbox_retry_at = Some(due.due_at);
-            self.save(vec![due.write(&self.runtime.db, connection)]).await?;
+            self.state.inbox_retry_at = Some(due_at);
+            self.save(vec![DueBatch { due_at, batch }.write(&self.runtime.db, connection)]).await?;
         }
         self.runtime.submit(&JobId::Events(connection.clone()), Request::Wake).await
     }
 
     fn result(&self, error: Option<String>) -> ReadResult {
         let (progress, state) = (&self.progress, &self.state);
+        let run_type = progress.request.run_type;
         let mut result = ReadResult {
             ended_at: Some(self.runtime.now()),
             counts: if error.is_some() { Counts::default() } else { progress.counts },
@@ -104,12 +104,7 @@ impl Reader<'_> {
             fed: progress.fed.clone(),
             warnings: progress.warnings.iter().chain(state.held_reasons()).cloned().collect(),
             error: error.or_else(|| progress.drain_error.clone()),
-            ..ReadResult::unchanged(
-                progress.request.run_type,
-                progress.choice.clone(),
-                state.version,
-                state.held_deletes(),
-            )
+            ..ReadResult::unchanged(run_type, progress.choice.clone(), state.version, state.held_deletes())
         };
         progress.continues.iter().for_each(|earlier| result.include(earlier));
         result

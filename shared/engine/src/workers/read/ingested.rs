@@ -15,7 +15,8 @@ impl Reader<'_> {
     pub(super) async fn unpack(&mut self, mut after: u64, mut spills: LayerStack) -> Result<(), Stop> {
         let (previous, until) = (self.layers_as_read().await?, self.progress.ingested_until);
         self.merge_layers(&mut spills, MergeKind::Spills, |spills| Phase::Unpacking { after, spills }).await?;
-        let (mut intake, mut arrivals) = (Intake::new(previous, spills), Vec::new());
+        let mut intake = Intake { previous, spills, batch: RowBatch::default(), in_batch: HashMap::new() };
+        let mut arrivals = Vec::new();
         while after < until {
             let batches = self.next_batches(after, until).await?;
             if batches.is_empty() {
@@ -35,8 +36,8 @@ impl Reader<'_> {
             if self.checkpoint_is_due() {
                 self.spill_intake(&mut intake).await?;
                 self.checkpoint(Phase::Unpacking { after, spills: intake.spills.clone() }).await?;
-                self.merge_layers(&mut intake.spills, MergeKind::Spills, |spills| Phase::Unpacking { after, spills })
-                    .await?;
+                let phase = |spills| Phase::Unpacking { after, spills };
+                self.merge_layers(&mut intake.spills, MergeKind::Spills, phase).await?;
             }
         }
         self.spill_intake(&mut intake).await?;
@@ -118,7 +119,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    pub(super) async fn spill_intake(&mut self, intake: &mut Intake) -> Result<(), Stop> {
+    async fn spill_intake(&mut self, intake: &mut Intake) -> Result<(), Stop> {
         intake.in_batch.clear();
         self.spill(&mut intake.batch, &mut intake.spills).await
     }
@@ -170,9 +171,7 @@ impl Reader<'_> {
             intake.batch.push(row);
         }
         if deleted.has_changed {
-            self.slice
-                .commit(vec![Write::put(RecentDeletes::item_key(self.place), &deleted, Expect::Anything)])
-                .await?;
+            self.slice.commit(vec![Write::overwrite(RecentDeletes::item_key(self.place), &deleted)]).await?;
         }
         Ok(())
     }
@@ -192,10 +191,4 @@ pub(super) struct Intake {
     batch: RowBatch,
     /// The last row of each key in `batch`. It is kept only if arrivals must be checked against it.
     in_batch: HashMap<Key, Row>,
-}
-
-impl Intake {
-    pub(super) fn new(previous: Vec<Layer>, spills: LayerStack) -> Self {
-        Self { previous, spills, batch: RowBatch::default(), in_batch: HashMap::new() }
-    }
 }

@@ -26,7 +26,6 @@ mod start;
 mod write_once;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use erpsync_core::connector::Source;
 use erpsync_replica::{Folder, Replica};
@@ -121,7 +120,8 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
             let known =
                 ReadFacts { config: &config, place, state: &state, webhook_loop, inbox, rescan, now, requested };
             let choice = choose(request, &known, source.as_deref().ok());
-            Checkpoint::new(sequence, request.clone(), choice, runtime.now())
+            let started_at = runtime.now();
+            Checkpoint { sequence, request: request.clone(), choice, started_at, ..Checkpoint::default() }
         }
     };
     let state = Partition { hashed_without_links: state.hashed_without_links || state.version.is_none(), ..state };
@@ -136,7 +136,12 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
         rows: RowReader::new(route, zone, partition, &state)?,
         replica: runtime.replica.clone().with_limits(runtime.sizes.limits),
         // Sequence numbers and fences restart after a purge, so a random part keeps file names unique.
-        folder: Folder::new(format!("{}/{}-{:08x}", place.folder(sequence), slice.fence(), runtime.db.random() >> 32)),
+        folder: Folder::new(format!(
+            "{}/{}-{:08x}",
+            place.folder(sequence),
+            slice.lease.fence,
+            runtime.db.random() >> 32
+        )),
         resumed,
         saved: (progress.clone(), state.clone()),
         state,
@@ -144,7 +149,7 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
         saved_at: runtime.now(),
     };
     // The previous worker may only be stalled, and may still write files after this read has ended.
-    if slice.took_over() || (resumed && slice.after_interruption) {
+    if slice.lease.took_over || (resumed && slice.after_interruption) {
         slice.commit(vec![CleanUpTask::segments(place).due(runtime.after_grace())]).await?;
     }
     if has_moved && resumed && reader.progress.phase.can_be_abandoned() {
@@ -211,8 +216,8 @@ impl Reader<'_> {
             self.state.attempt = Some(self.attempt(None));
             self.progress.fields.add(self.rows.seen_fields());
         }
-        writes.push(Write::put(checkpoint_key(self.slice.id), &self.progress, Expect::Anything));
-        writes.push(Write::put(self.place.state_key(), &self.state, Expect::Anything));
+        writes.push(Write::overwrite(checkpoint_key(self.slice.id), &self.progress));
+        writes.push(Write::overwrite(self.place.state_key(), &self.state));
         self.slice.commit(writes).await?;
         self.saved = (self.progress.clone(), self.state.clone());
         self.saved_at = self.runtime.now();
@@ -222,10 +227,6 @@ impl Reader<'_> {
     fn attempt(&self, error: Option<String>) -> Attempt {
         let Checkpoint { started_at, choice, pass, .. } = &self.progress;
         Attempt { started_at: *started_at, choice: choice.clone(), rows_read: pass.rows, error }
-    }
-
-    fn overlap(&self) -> Duration {
-        self.route.source.overlap
     }
 
     fn warn(&mut self, warning: String) {

@@ -189,8 +189,7 @@ impl Reader<'_> {
     }
 
     async fn merge_named(&mut self, work: &mut NamedRead) -> Result<(), Stop> {
-        let after = &work.after;
-        self.merge_layers(&mut work.spills, MergeKind::Spills, |spills| Phase::Naming { after: after.clone(), spills })
-            .await
+        let phase = |spills| Phase::Naming { after: work.after.clone(), spills };
+        self.merge_layers(&mut work.spills, MergeKind::Spills, phase).await
     }
 }

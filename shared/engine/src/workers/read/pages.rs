@@ -52,12 +52,8 @@ impl Reader<'_> {
     ) -> Result<LayerStack, Stop> {
         let mut batch = RowBatch::default();
         loop {
-            self.merge_layers(&mut spills, MergeKind::Spills, |spills| Phase::Reading {
-                cursor: cursor.clone(),
-                at_end,
-                spills,
-            })
-            .await?;
+            let phase = |spills| Phase::Reading { cursor: cursor.clone(), at_end, spills };
+            self.merge_layers(&mut spills, MergeKind::Spills, phase).await?;
             if at_end {
                 break;
             }
@@ -73,12 +69,10 @@ impl Reader<'_> {
                     break None;
                 }
             };
-            let passing = trouble.as_ref().is_none_or(|error| {
-                matches!(
-                    error.fault,
-                    Fault::Throttled { .. } | Fault::Rationed { .. } | Fault::Unclear | Fault::Unreachable
-                )
-            });
+            let passing = matches!(
+                trouble.as_ref().map(|error| error.fault),
+                None | Some(Fault::Throttled { .. } | Fault::Rationed { .. } | Fault::Unclear | Fault::Unreachable)
+            );
             let mut saved = Ok(());
             if passing && self.progress.pass.pages > pages_before {
                 // Storing many rows outlasts a request, so prefetch more, but only if pages are small beside the batch.
@@ -89,9 +83,8 @@ impl Reader<'_> {
                 self.spill(&mut batch, &mut spills).await?;
                 // A read that ends within one checkpoint interval saves nothing on the way.
                 if !at_end || self.checkpoint_is_due() {
-                    saved = self
-                        .checkpoint(Phase::Reading { cursor: cursor.clone(), at_end, spills: spills.clone() })
-                        .await;
+                    let phase = Phase::Reading { cursor: cursor.clone(), at_end, spills: spills.clone() };
+                    saved = self.checkpoint(phase).await;
                 }
             }
             match (saved, trouble) {

@@ -25,11 +25,8 @@ impl Reader<'_> {
         changes: Vec<Layer>,
         mut version: LayerStack,
     ) -> Result<(), Stop> {
-        self.merge_layers(&mut version, MergeKind::Version, |version| Phase::Compacting {
-            changes: changes.clone(),
-            version,
-        })
-        .await?;
+        let phase = |version| Phase::Compacting { changes: changes.clone(), version };
+        self.merge_layers(&mut version, MergeKind::Version, phase).await?;
         let (route, partition, run) = (self.place.route, self.place.partition, self.progress.request.run.clone());
         let is_first = self.state.version.is_none();
         let is_new = !changes.is_empty() || is_first;
@@ -47,13 +44,11 @@ impl Reader<'_> {
             };
             (self.state.version, self.state.rows) = (Some(version.number), version.rows);
             writes.push(Write::put(self.place.version_key(version.number), &version, Expect::Absent));
-            writes.extend(self.slice.outcome_event(
-                OutcomeKind::VersionReady,
-                json!({
-                    "route": route, "partition": partition, "run": run, "version": version.number, "rows": version.rows,
-                    "inserted": counts.inserted, "updated": counts.updated, "deleted": counts.deleted,
-                }),
-            ));
+            let detail = json!({
+                            "route": route, "partition": partition, "run": run, "version": version.number, "rows": version.rows,
+                                "inserted": counts.inserted, "updated": counts.updated, "deleted": counts.deleted,
+            });
+            writes.extend(self.slice.outcome_event(OutcomeKind::VersionReady, detail));
         }
         // Changes that were withheld earlier are not drift.
         let drift = if self.state.brake.changes.is_some() { None } else { self.drift_step(&changes) };
@@ -103,9 +98,8 @@ impl Reader<'_> {
         }
         let set_before = self.state.brake.sets.last().copied();
         note_held_set(self.runtime, &mut self.state).await?;
-        let mut writes = Vec::from_iter(
-            (!before.is_empty()).then(|| CleanUpTask::segments(self.place).due(self.runtime.after_grace())),
-        );
+        let sweep = (!before.is_empty()).then(|| CleanUpTask::segments(self.place).due(self.runtime.after_grace()));
+        let mut writes = Vec::from_iter(sweep);
         let set = self.state.held_set();
         if set.count > 0 && (set_before != Some(set) || self.progress.choice.actual == Approach::Copy) {
             let reason = Vec::from_iter(self.state.held_reasons().map(String::as_str)).join(". Also, ");
@@ -133,7 +127,7 @@ impl Reader<'_> {
         let pass = &self.progress.pass;
         self.state.bookmark = match &pass.token {
             Some(token) => Some(Bookmark { position: Position::Token(token.clone()), newest: None }),
-            None => pass.markers.bookmark(before.as_ref(), continued, self.overlap(), &self.rows.zone),
+            None => pass.markers.bookmark(before.as_ref(), continued, self.route.source.overlap, &self.rows.zone),
         };
         self.state.source = source;
         if self.route.source.changed.is_some() && self.state.bookmark.is_none() && pass.rows > 0 {
@@ -142,7 +136,7 @@ impl Reader<'_> {
     }
 
     /// Like [`Self::save`], but the commit also rewrites the job, so that it cannot cross a cancellation.
-    pub(super) async fn save_unless_cancelled(&mut self, writes: Vec<Write>) -> Result<(), Stop> {
+    async fn save_unless_cancelled(&mut self, writes: Vec<Write>) -> Result<(), Stop> {
         loop {
             let update = JobUpdate::read(&self.runtime.db, self.slice.id).await?;
             if update.job.is_cancelled() || self.is_about_to_be_cancelled(&update.job).await? {

@@ -6,7 +6,7 @@ use erpsync_replica::Scan;
 
 use super::braking::Allowance;
 use super::{Reader, Stop};
-use crate::base::{Expect, Key, Layer, Result, Row, RunType, Treatment, Write};
+use crate::base::{Key, Layer, Result, Row, RunType, Treatment, Write};
 use crate::records::{
     CHANGES_PER_COMMIT, Dependency, DependencyKind, Dependent, Dispatched, Entry, EntryChange, EntryType, Instruction,
     MirrorLag, Phase, Queueing,
@@ -81,9 +81,8 @@ impl Reader<'_> {
         if self.route.mirror.is_some() {
             let is_whole = before != now || released || is_first || request.treatment == Some(Treatment::Resend);
             let rows = if is_whole { self.state.rows } else { changes.iter().map(Layer::rows).sum() };
-            steps.extend(
-                (is_whole || rows > 0 || request.run_type == RunType::Full).then_some(Queueing::Mirror { rows }),
-            );
+            let lags = is_whole || rows > 0 || request.run_type == RunType::Full;
+            steps.extend(lags.then_some(Queueing::Mirror { rows }));
         } else if let Some(now) = now {
             let moved = before.is_none_or(|before| before.destination != now.destination);
             let joins = moved
@@ -165,8 +164,7 @@ impl Reader<'_> {
             let entries = self.runtime.db.range::<Entry>(&range).await?;
             let Some(last) = entries.last() else { return Ok(()) };
             after = Some(last.key.name.clone());
-            let again: Vec<EntryChange> =
-                entries.into_iter().map(|stored| EntryChange::again(stored.record.key)).collect();
+            let again = Vec::from_iter(entries.into_iter().map(|stored| EntryChange::again(stored.record.key)));
             self.enqueue(to, &again).await?;
             if self.checkpoint_is_due() {
                 self.checkpoint_step(Queueing::Entries { after: after.clone() }, phase).await?;
@@ -175,7 +173,7 @@ impl Reader<'_> {
     }
 
     async fn queue_rows(&mut self, to: &Destination, phase: &QueuePhase<'_>, after: Option<Key>) -> Result<(), Stop> {
-        let label = self.label()?;
+        let label = Extract::label(self.route, self.place.partition)?;
         let mut scan = self.runtime.replica.scan(phase.changes, after.as_ref()).await?;
         loop {
             let mut next = Vec::new();
@@ -202,7 +200,7 @@ impl Reader<'_> {
             retry_at: None,
             ..earlier
         };
-        self.slice.commit(vec![Write::put(MirrorLag::item_key(self.place), &lag, Expect::Anything)]).await?;
+        self.slice.commit(vec![Write::overwrite(MirrorLag::item_key(self.place), &lag)]).await?;
         self.progress.queued += rows;
         Ok(())
     }
@@ -213,10 +211,7 @@ impl Reader<'_> {
         let keys = self.progress.request.keys().iter().cloned();
         let named: Vec<EntryChange> =
             keys.map(|key| EntryChange { instruction: instruction.clone(), ..EntryChange::again(key) }).collect();
-        for changes in named.chunks(CHANGES_PER_COMMIT) {
-            self.enqueue(to, changes).await?;
-        }
-        Ok(())
+        self.enqueue(to, &named).await
     }
 
     /// Queues every record that the target does not hold as it should, whatever the reason.
@@ -224,7 +219,8 @@ impl Reader<'_> {
         let Some(planner) = Planner::new(self.runtime, self.config, self.place).await? else { return Ok(()) };
         let layers = self.version_layers().await?;
         let rows = Rows::stored(self.runtime, &layers, after.as_ref()).await?;
-        let (mut join, label) = (Join::open(self.runtime, planner, rows, after.as_ref()).await?, self.label()?);
+        let mut join = Join::open(planner, rows, after.as_ref()).await?;
+        let label = Extract::label(self.route, self.place.partition)?;
         loop {
             let step = join.step().await?;
             let Some(last) = step.last() else { return Ok(()) };
@@ -233,9 +229,7 @@ impl Reader<'_> {
             let queued = step.iter().filter(|joined| self.must_queue(joined));
             let queued: Vec<EntryChange> =
                 queued.map(|it| self.change(it.key.clone(), it.row.as_ref(), label.as_ref())).collect();
-            for changes in queued.chunks(CHANGES_PER_COMMIT) {
-                self.enqueue(to, changes).await?;
-            }
+            self.enqueue(to, &queued).await?;
             if self.checkpoint_is_due() {
                 self.checkpoint_step(Queueing::Join { after: Some(last.key.clone()) }, phase).await?;
             }
@@ -256,17 +250,14 @@ impl Reader<'_> {
     }
 
     async fn enqueue(&mut self, to: &Destination, changes: &[EntryChange]) -> Result<(), Stop> {
-        retry_on_conflict!(async {
-            let writes =
-                enqueue_writes(self.runtime, self.place, &to.lane, self.progress.request.config, changes).await?;
-            self.slice.commit(writes).await
-        })?;
-        self.progress.queued += changes.len() as u64;
+        let config = self.progress.request.config;
+        for changes in changes.chunks(CHANGES_PER_COMMIT) {
+            retry_on_conflict!(async {
+                self.slice.commit(enqueue_writes(self.runtime, self.place, &to.lane, config, changes).await?).await
+            })?;
+            self.progress.queued += changes.len() as u64;
+        }
         Ok(())
-    }
-
-    pub(super) fn label(&self) -> Result<Option<Extract>> {
-        self.route.source.label.as_ref().map(|label| Extract::new(label, self.place.partition)).transpose()
     }
 
     fn change(&self, key: Key, row: Option<&Row>, label: Option<&Extract>) -> EntryChange {

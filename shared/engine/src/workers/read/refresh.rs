@@ -14,8 +14,7 @@ impl Reader<'_> {
         let (config, mut rules) = (self.config, Vec::new());
         for rule in &self.route.refresh {
             let other = &config.routes[&rule.route];
-            let place =
-                PartitionRef { route: &rule.route, partition: config.partition_in(other, self.place.partition) };
+            let place = self.place.in_route(config, &rule.route);
             let state = self.runtime.partition(place).await?;
             // A partition that was never read is skipped, since its first read takes everything.
             if state.version.is_some() || state.attempt.is_some() {

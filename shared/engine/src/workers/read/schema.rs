@@ -3,7 +3,7 @@
 use erpsync_replica::JsonKinds;
 
 use super::Reader;
-use crate::base::{Approach, Expect, FieldTypes, Result, RunType, SeenFields, SignedDuration, Timestamp, Write};
+use crate::base::{FieldTypes, Result, RunType, SeenFields, SignedDuration, Timestamp, Write};
 use crate::records::{KnownFields, ReadFields};
 use crate::workers::approach::source_digest;
 
@@ -23,31 +23,25 @@ impl Reader<'_> {
     pub(super) async fn settle_fields(&mut self, version: u64, is_new: bool) -> Result<Vec<Write>> {
         let mut seen = std::mem::take(&mut self.progress.fields);
         seen.add(self.rows.seen_fields());
-        let is_copy = self.progress.choice.actual == Approach::Copy && !self.progress.request.only_keys();
+        let is_copy = self.is_copy();
         if !is_new && !is_copy && seen.is_empty() && !self.progress.request.manual {
             return Ok(Vec::new());
         }
         let is_complete = is_copy && self.progress.held.is_none() && !seen.is_empty() && !seen.overflowed();
         let read = ReadFields { seen: &seen, is_complete };
         let before = self.runtime.known_fields(self.place).await?;
-        let after = self.fields_after(&before, read, is_copy, is_new).await;
+        let after = self.fields_after(&before, read, is_new).await;
         self.report_fields(&before, &after, read);
         let writes = [
-            (after != before).then(|| Write::put(self.place.fields_key(), &after, Expect::Anything)),
+            (after != before).then(|| Write::overwrite(self.place.fields_key(), &after)),
             (after.declared != before.declared)
-                .then(|| Write::put(self.place.declared_key(version), &after.declared, Expect::Anything)),
+                .then(|| Write::overwrite(self.place.declared_key(version), &after.declared)),
         ];
         Ok(writes.into_iter().flatten().collect())
     }
 
-    async fn fields_after(
-        &mut self,
-        before: &KnownFields,
-        read: ReadFields<'_>,
-        is_copy: bool,
-        is_new: bool,
-    ) -> KnownFields {
-        let (request, now) = (&self.progress.request, self.runtime.now());
+    async fn fields_after(&mut self, before: &KnownFields, read: ReadFields<'_>, is_new: bool) -> KnownFields {
+        let (request, now, is_copy) = (&self.progress.request, self.runtime.now(), self.is_copy());
         let is_redefined = is_copy && self.state.source != Some(source_digest(self.config, self.route));
         let has_waited = |wait| request.manual || before.asked_at.is_some_and(|at| now.duration_since(at) >= wait);
         let is_due = match before.is_owed {

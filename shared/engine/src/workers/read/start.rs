@@ -15,17 +15,12 @@ use crate::runtime::{Slice, is_torn};
 use crate::workers::approach::{ReadFacts, choose};
 
 pub(super) fn current_request(job: &Job) -> Option<(u64, &ReadRequest)> {
-    match &job.current {
-        Some(PendingRequest { sequence, request: Request::Read(request), .. }) => Some((*sequence, request)),
-        _ => None,
-    }
+    let PendingRequest { sequence, request: Request::Read(request), .. } = job.current.as_ref()? else { return None };
+    Some((*sequence, request))
 }
 
 fn as_read(queued: Option<&mut PendingRequest>) -> Option<&mut ReadRequest> {
-    match queued {
-        Some(PendingRequest { request: Request::Read(request), .. }) => Some(request),
-        _ => None,
-    }
+    if let Request::Read(request) = &mut queued?.request { Some(request) } else { None }
 }
 
 /// The settings whose change could fix a failing read. The list of partitions cannot, so it is left out.
@@ -154,7 +149,7 @@ pub(super) async fn load_state(
     let dropped =
         first_dropped.into_iter().flat_map(|first| first..=number + 1).map(|number| place.version_key(number));
     let removals = dropped.chain([checkpoint_key(slice.id)]).map(|key| Write::delete(key, Expect::Anything));
-    slice.commit(removals.chain([Write::put(place.state_key(), &state, Expect::Anything)]).collect()).await?;
+    slice.commit(removals.chain([Write::overwrite(place.state_key(), &state)]).collect()).await?;
     Ok((state, None))
 }
 

@@ -70,11 +70,8 @@ impl<'a> WriteOnce<'a> {
         let (wanting_later, mut is_rejected) = (self.wanting(reader, later).await?, false);
         for planner in self.wanting(reader, earlier).await? {
             let wants_both = wanting_later.iter().any(|other| other.place.route == planner.place.route);
-            match if is_published {
-                delivery_state(reader.runtime, planner, earlier).await?
-            } else {
-                DeliveryState::Waiting
-            } {
+            let state = if is_published { delivery_state(planner, earlier).await? } else { DeliveryState::Waiting };
+            match state {
                 DeliveryState::Rejected => is_rejected = true,
                 // Pushing a delivered key again changes that row, and the run reports that the change is not sent.
                 DeliveryState::Delivered if !wants_both || !reader.route.is_drained() => {}
@@ -108,8 +105,8 @@ impl<'a> WriteOnce<'a> {
     }
 }
 
-async fn delivery_state(runtime: &Runtime, planner: &Planner<'_>, row: &Row) -> Result<DeliveryState> {
-    let (db, place, key) = (&runtime.db, planner.place, row.key());
+async fn delivery_state(planner: &Planner<'_>, row: &Row) -> Result<DeliveryState> {
+    let (db, place, key) = (&planner.runtime.db, planner.place, row.key());
     let is_linked = db.get::<IgnoredAny>(&Link::item_key(place, planner.to.target, &key)).await?.is_some();
     Ok(match db.record::<Entry>(&Entry::item_key(place, &key)).await? {
         Some(entry) if entry.attempts > 0 && entry.status != EntryStatus::OutcomeUnknown => DeliveryState::Rejected,

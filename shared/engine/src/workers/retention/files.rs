@@ -8,9 +8,7 @@ use futures::{StreamExt, TryStreamExt};
 use object_store::path::Path;
 
 use super::removal::{Halt, check_time, removal, whole};
-use crate::base::{
-    Deserialize, DeserializeOwned, Error, Expect, ItemKey, Range, Result, Serialize, StoreError, Timestamp, Write,
-};
+use crate::base::{Deserialize, DeserializeOwned, ItemKey, Range, Result, Serialize, StoreError, Timestamp, Write};
 use crate::records::{Content, DeadLetter, IngestBatch, IngestRecord, PartitionRef, StorageFolder, Version};
 use crate::runtime::{Runtime, Slice, round_up};
 
@@ -90,10 +88,7 @@ impl Needed {
         // Parked ones are read twice, since an operator can skip or retry one meanwhile.
         for range in [DeadLetter::range, DeadLetter::skipped_range, DeadLetter::range] {
             let range = range(route, None, None, RECORDS_PER_READ);
-            each(runtime, range, deadline, |dead_letter: DeadLetter| {
-                dead_letter.content.into_iter().for_each(&mut note)
-            })
-            .await?;
+            each(runtime, range, deadline, |it: DeadLetter| it.content.into_iter().for_each(&mut note)).await?;
         }
         Ok(Self { folder: StorageFolder::Ingested(route).path(), paths, last_sequence: None })
     }
@@ -146,7 +141,7 @@ pub(super) async fn sweep(slice: &Slice<'_>, folder: StorageFolder<'_>) -> Resul
         let paths = paths.into_iter().collect::<Result<_, _>>().map_err(erpsync_replica::Error::from)?;
         let Range { collection, prefix, .. } = Unused::of_folder(folder);
         let key = ItemKey::new(collection, format!("{prefix}{number:06}"));
-        slice.commit(vec![Write::put(key, &Unused { delete_at, paths }, Expect::Anything)]).await?;
+        slice.commit(vec![Write::overwrite(key, &Unused { delete_at, paths })]).await?;
         again_at = Some(delete_at);
         if slice.out_of_time() {
             break;
@@ -159,8 +154,7 @@ pub(super) async fn sweep(slice: &Slice<'_>, folder: StorageFolder<'_>) -> Resul
 pub(super) async fn empty(slice: &Slice<'_>, folder: StorageFolder<'_>, count: &mut u64) -> Result<(), Halt> {
     loop {
         let listed = slice.runtime.objects.list(Some(&Path::from(folder.path()))).map_ok(|object| object.location);
-        let paths: Vec<Path> =
-            listed.take(PATHS_PER_ITEM).try_collect().await.map_err(|error| Error::Rows(error.into()))?;
+        let paths: Vec<Path> = listed.take(PATHS_PER_ITEM).try_collect().await.map_err(erpsync_replica::Error::from)?;
         if paths.is_empty() {
             return Ok(());
         }

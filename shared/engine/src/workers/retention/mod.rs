@@ -76,7 +76,7 @@ async fn settle(slice: &Slice<'_>, revisions: &Revisions, stored: Stored<CleanUp
             }
             let retry_at = slice.runtime.after_grace();
             let failure = CleanUpFailure { task: task.name(), error, retry_at };
-            writes.push(Write::put(CleanUpFailure::item_key(), &failure, Expect::Anything));
+            writes.push(Write::overwrite(CleanUpFailure::item_key(), &failure));
             Some(retry_at)
         }
         Err(Halt::Failed(error)) => return Err(error),
@@ -109,7 +109,7 @@ async fn perform(slice: &Slice<'_>, revisions: &Revisions, task: &mut CleanUpTas
     }
 }
 
-pub(super) async fn purge_failure(runtime: &Runtime, route: &str, error: &str) -> Result<Option<Write>> {
+async fn purge_failure(runtime: &Runtime, route: &str, error: &str) -> Result<Option<Write>> {
     let stored = runtime.db.get::<RouteRemoval>(&RouteRemoval::item_key(route)).await?;
-    Ok(stored.map(|it| Write::put(it.key, &RouteRemoval { error: Some(error.into()), ..it.record }, Expect::Anything)))
+    Ok(stored.map(|it| Write::overwrite(it.key, &RouteRemoval { error: Some(error.into()), ..it.record })))
 }

@@ -30,12 +30,12 @@ pub(crate) fn holdings(route: &str) -> [Range; 3] {
 }
 
 pub(super) async fn purge(slice: &Slice<'_>, route: &str, progress: &mut PurgeProgress) -> Result<(), Halt> {
-    stop_reads(slice, route, progress).await?;
+    stop_reads(slice, route, &mut progress.files).await?;
     // Before the links, since a delivery that is still under way commits nothing without its entry.
     remove_entries(slice, route).await?;
     remove_footprints(slice, route, progress).await?;
     for range in holdings(route) {
-        remove_with_partitions(slice, route, range, progress).await?;
+        remove_with_partitions(slice, route, range, &mut progress.files).await?;
     }
     let others = [
         ExcludedRecord::range(route, None, None, ITEMS_PER_COMMIT),
@@ -66,7 +66,7 @@ pub(super) async fn purge(slice: &Slice<'_>, route: &str, progress: &mut PurgePr
 }
 
 /// Removes the route's open read jobs. A read can wait for hours after its run has ended.
-async fn stop_reads(slice: &Slice<'_>, route: &str, progress: &mut PurgeProgress) -> Result<(), Halt> {
+async fn stop_reads(slice: &Slice<'_>, route: &str, deleted: &mut u64) -> Result<(), Halt> {
     let mut partitions = Vec::new();
     OpenWork::each(slice.runtime, |work| match work.job {
         JobId::Read { route: own, partition } if own == route => partitions.push(partition),
@@ -74,7 +74,7 @@ async fn stop_reads(slice: &Slice<'_>, route: &str, progress: &mut PurgeProgress
     })
     .await?;
     for partition in &partitions {
-        remove_partition(slice, PartitionRef { route, partition }, progress).await?;
+        remove_partition(slice, PartitionRef { route, partition }, deleted).await?;
         check_time(slice)?;
     }
     Ok(())
@@ -108,10 +108,10 @@ async fn remove_footprints(slice: &Slice<'_>, route: &str, progress: &mut PurgeP
             let mut after =
                 progress.dependents_after.as_ref().and_then(|it| Some(it.strip_prefix(&prefix)?.to_owned()));
             let removed =
-                remove_among::<Dependent>(slice, whole(collection), &mut after, |it| it.record.is_of(route)).await;
+                remove_among::<Dependent>(slice, whole(collection), &mut after, |it| it.record.route == route).await;
             progress.dependents_after = after.map(|after| prefix + &after);
             removed?;
-            slice.commit(vec![Write::put(stored.key.clone(), &stored.record, Expect::Anything)]).await?;
+            slice.commit(vec![Write::overwrite(stored.key.clone(), &stored.record)]).await?;
         }
         slice.commit(vec![removal(&stored)]).await?;
         check_time(slice)?;
@@ -120,16 +120,11 @@ async fn remove_footprints(slice: &Slice<'_>, route: &str, progress: &mut PurgeP
 }
 
 /// Removes a range whose item names begin with a partition's name, and all else of those partitions.
-async fn remove_with_partitions(
-    slice: &Slice<'_>,
-    route: &str,
-    range: Range,
-    progress: &mut PurgeProgress,
-) -> Result<(), Halt> {
+async fn remove_with_partitions(slice: &Slice<'_>, route: &str, range: Range, deleted: &mut u64) -> Result<(), Halt> {
     while let Some(first) = slice.runtime.db.range::<IgnoredAny>(&Range { limit: 1, ..range.clone() }).await?.pop() {
         let (partition, has_many) =
             first.key.name.split_once('\t').map_or((&*first.key.name, false), |it| (it.0, true));
-        remove_partition(slice, PartitionRef { route, partition }, progress).await?;
+        remove_partition(slice, PartitionRef { route, partition }, deleted).await?;
         if has_many {
             remove_all(slice, Range { prefix: format!("{partition}\t"), ..range.clone() }).await?;
         } else {
@@ -140,17 +135,13 @@ async fn remove_with_partitions(
     Ok(())
 }
 
-async fn remove_partition(
-    slice: &Slice<'_>,
-    place: PartitionRef<'_>,
-    progress: &mut PurgeProgress,
-) -> Result<(), Halt> {
+async fn remove_partition(slice: &Slice<'_>, place: PartitionRef<'_>, deleted: &mut u64) -> Result<(), Halt> {
     retry_on_conflict!(async { slice.commit(job_removal(slice, &place.read_job()).await?).await })?;
     // Its dependents stay: they are other routes' records, which a new route of this name must still wake.
     for key in [place.version_key(0), place.result_key(0), place.declared_key(0)] {
         remove_all(slice, whole(key.collection)).await?;
     }
-    files::empty(slice, StorageFolder::Segments(place), &mut progress.files).await
+    files::empty(slice, StorageFolder::Segments(place), deleted).await
 }
 
 /// Makes the routes that dispatched to this one dispatch every row again, should the same rules come back.

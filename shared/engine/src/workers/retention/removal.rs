@@ -24,7 +24,7 @@ pub(super) fn check_time(slice: &Slice<'_>) -> Result<(), Halt> {
 }
 
 pub(super) fn whole(collection: impl Into<String>) -> Range {
-    Range { collection: collection.into(), limit: ITEMS_PER_COMMIT, ..Range::default() }
+    Range::first(collection, ITEMS_PER_COMMIT)
 }
 
 pub(super) fn removal<T>(stored: &Stored<T>) -> Write {
@@ -32,10 +32,7 @@ pub(super) fn removal<T>(stored: &Stored<T>) -> Write {
 }
 
 pub(super) async fn commit_all(slice: &Slice<'_>, writes: &[Write]) -> Result<(), Error> {
-    for writes in writes.chunks(ITEMS_PER_COMMIT) {
-        slice.commit(writes.to_vec()).await?;
-    }
-    Ok(())
+    slice.commit_in_parts(writes, ITEMS_PER_COMMIT).await
 }
 
 pub(super) async fn remove_all(slice: &Slice<'_>, range: Range) -> Result<(), Halt> {

@@ -34,9 +34,8 @@ pub(super) async fn expire(slice: &Slice<'_>, place: PartitionRef<'_>) -> Result
         let is_expired = |version: &Dated| is_surplus(version) && (keep.days == 0 || expiry(version) <= runtime.now());
         let (expired, staying) = page.split_at(page.iter().take_while(|it| is_expired(&it.record)).count());
         if let Some(last) = expired.last() {
-            slice
-                .commit(expired.iter().map(removal).chain([CleanUpTask::segments(place).due(AT_ONCE)]).collect())
-                .await?;
+            let sweep = CleanUpTask::segments(place).due(AT_ONCE);
+            slice.commit(expired.iter().map(removal).chain([sweep]).collect()).await?;
             forget_fields_before(slice, place, last.record.number + 1).await?;
         }
         if !staying.is_empty() || page.len() < range.limit {

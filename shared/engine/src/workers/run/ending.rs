@@ -7,7 +7,7 @@ use std::time::Duration;
 use erpsync_core::job::PendingRequest;
 
 use super::{Runner, SUBTASKS_PER_READ, results_of};
-use crate::base::{Expect, JobId, JobUpdate, Request, Result, Stored, Write};
+use crate::base::{JobId, JobUpdate, Request, Result, Stored, Write};
 use crate::records::{
     DELIVERIES, Ending, LATE_TOTALS_FOR, LaneState, MirrorLag, PartitionRef, Run, RunAction, RunApproach, RunState,
     RunTotals, Stage, Subtask,
@@ -180,7 +180,7 @@ impl Runner<'_> {
         match runtime.db.get::<Subtask>(&self.run.subtask_key(&place.read_job())).await? {
             Some(stored) => {
                 let subtask = Subtask { mirror_error: Some(error), ..stored.record };
-                self.slice.commit(vec![Write::put(stored.key, &subtask, Expect::Anything)]).await?;
+                self.slice.commit(vec![Write::overwrite(stored.key, &subtask)]).await?;
             }
             None if manual && self.run.failures.len() < MOST_NAMED => self.run.failures.push(error),
             None => {}

@@ -23,21 +23,12 @@ impl Runner<'_> {
             let route = &config.routes[place.route];
             !route.dispatch.is_empty() || !route.refresh.is_empty()
         };
-        let Some(place) = subtask.partition_ref().filter(feeds) else { return Ok(()) };
-        if !self.run.follows() {
-            return Ok(());
-        }
-        let Some(mut result) = ended_results(runtime, std::slice::from_ref(subtask)).await?.pop().flatten() else {
-            return Ok(());
-        };
-        if subtask.followed == subtask.number {
-            return Ok(());
-        }
+        let Some(place) = subtask.partition_ref().filter(feeds).filter(|_| self.run.follows()) else { return Ok(()) };
+        let result = ended_results(runtime, std::slice::from_ref(subtask)).await?.pop().flatten();
+        let Some(mut result) = result.filter(|_| subtask.followed != subtask.number) else { return Ok(()) };
         for rule in config.routes[place.route].dispatch.iter().filter(|rule| self.run.routes.contains(&rule.to)) {
-            let partition = config.partition_in(&config.routes[&rule.to], place.partition);
-            if !result.fed.contains(&rule.to)
-                && self.is_fed_by_another_run(PartitionRef { route: &rule.to, partition }).await?
-            {
+            let receiver = place.in_route(&config, &rule.to);
+            if !result.fed.contains(&rule.to) && self.is_fed_by_another_run(receiver).await? {
                 result.fed.insert(rule.to.clone());
             }
         }
@@ -56,12 +47,9 @@ impl Runner<'_> {
                 self.run.asked_more = true;
             }
         }
-        let done = Write::put(
-            stored.key.clone(),
-            &Subtask { followed: subtask.number, ..subtask.clone() },
-            Expect::Revision(stored.revision),
-        );
-        let writes = vec![done, Write::put(Run::item_key(&self.run.id), &self.run, Expect::Anything)];
+        let followed = Subtask { followed: subtask.number, ..subtask.clone() };
+        let done = Write::put(stored.key.clone(), &followed, Expect::Revision(stored.revision));
+        let writes = vec![done, Write::overwrite(Run::item_key(&self.run.id), &self.run)];
         // A conflict means that this partition was fed meanwhile, so it has its turn again in the next round.
         was_applied(self.slice.commit(writes).await).map(drop)
     }
@@ -109,7 +97,7 @@ impl Runner<'_> {
                 }
                 subtask.earlier = before.earlier;
             }
-            let write = Write::put(key.clone(), &subtask, Expect::Anything);
+            let write = Write::overwrite(key.clone(), &subtask);
             self.slice.commit([update.writes(), vec![write]].concat()).await
         })?;
         runtime.send(&job, Duration::ZERO).await;

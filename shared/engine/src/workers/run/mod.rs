@@ -16,7 +16,7 @@ use erpsync_core::job::PendingRequest;
 use self::ending::sum_up;
 pub use self::results::{PartitionResult, RunView};
 pub(crate) use self::results::{results_of, waiting_error};
-use crate::base::{Config, Expect, Job, JobUpdate, OutcomeKind, Request, Result, Stored, Write, json};
+use crate::base::{Config, Job, JobUpdate, OutcomeKind, Request, Result, Stored, Write, json};
 use crate::records::{
     DELIVERIES, LONGEST_WAIT_OF_RUN, POLL_INTERVAL, PartitionRef, READS, Run, Stage, Subtask, configs,
 };
@@ -56,10 +56,10 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, id: &str) -> Result<SliceE
     if job.current.is_some() && runner.run.stage != Stage::Cancelling {
         runner.enter(Stage::Cancelling);
         // Stored at once, so that from now on no read leaves delivery to this run.
-        slice.commit(vec![Write::put(Run::item_key(id), &runner.run, Expect::Anything)]).await?;
+        slice.commit(vec![Write::overwrite(Run::item_key(id), &runner.run)]).await?;
     }
     let outcome = runner.advance().await?;
-    let mut writes = vec![Write::put(Run::item_key(id), &runner.run, Expect::Anything)];
+    let mut writes = vec![Write::overwrite(Run::item_key(id), &runner.run)];
     let ended = (runner.run.ending.is_some() && !had_ended).then(|| RunView::from(runner.run));
     writes.extend(ended.as_ref().and_then(|view| slice.outcome_event(OutcomeKind::RunEnded, json!(view))));
     if (had_ended || ended.is_some()) && job.current.is_some() {
@@ -138,7 +138,7 @@ impl Runner<'_> {
                 (follows, moved_on) = (follows || ours.is_some(), moved_on || done.is_some());
                 if let Some(number) = ours.or(done) {
                     let moved = Subtask { number, asked: true, ..subtask.clone() };
-                    self.slice.commit(vec![Write::put(key.clone(), &moved, Expect::Anything)]).await?;
+                    self.slice.commit(vec![Write::overwrite(key.clone(), &moved)]).await?;
                 }
             }
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::Runner;
-use crate::base::{Config, DueBatch, Expect, ItemKey, JobId, Result, Timestamp, Write};
+use crate::base::{Config, DueBatch, ItemKey, JobId, Result, Timestamp, Write};
 use crate::records::{Run, RunAction, RunTrigger};
 use crate::runtime::SliceEnd;
 use crate::workers::activation::adopt_partitions;
@@ -65,7 +65,7 @@ impl Runner<'_> {
                 (self.run.config, self.config) = (revision, config);
             }
         }
-        let run = Write::put(Run::item_key(&self.run.id), &self.run, Expect::Anything);
-        self.slice.commit(vec![Write::put(key, &runtime.now(), Expect::Anything), run]).await
+        let run = Write::overwrite(Run::item_key(&self.run.id), &self.run);
+        self.slice.commit(vec![Write::overwrite(key, &runtime.now()), run]).await
     }
 }

@@ -124,11 +124,8 @@ impl Runner<'_> {
                 }
                 writes = update.writes();
             }
-            let subtask = Subtask {
-                asked: request.is_some(),
-                awaited: waits,
-                ..Subtask::new(job.clone(), update.job.last_sequence)
-            };
+            let subtask = Subtask::new(job.clone(), update.job.last_sequence);
+            let subtask = Subtask { asked: request.is_some(), awaited: waits, ..subtask };
             writes.push(Write::put(key.clone(), &subtask, Expect::Absent));
             self.slice.commit(writes).await.map(|()| true)
         })?;
@@ -157,7 +154,7 @@ impl Runner<'_> {
 
     async fn withdraw(&self, Stored { key, record: subtask, .. }: &Stored<Subtask>) -> Result<()> {
         let runtime = self.slice.runtime;
-        let withdrawn = Write::put(key.clone(), &Subtask { asked: false, ..subtask.clone() }, Expect::Anything);
+        let withdrawn = Write::overwrite(key.clone(), &Subtask { asked: false, ..subtask.clone() });
         if subtask.asked {
             let job = retry_on_conflict!(async {
                 let mut update = JobUpdate::read(&runtime.db, &subtask.job).await?;
@@ -193,8 +190,7 @@ impl Runner<'_> {
             return Ok((false, fed));
         }
         for other in route.dispatches_to().into_iter().chain(route.refresh.iter().map(|rule| rule.route.clone())) {
-            let partition = self.config.partition_in(&self.config.routes[&other], place.partition);
-            if runtime.has_inbox(PartitionRef { route: &other, partition }).await? {
+            if runtime.has_inbox(place.in_route(&self.config, &other)).await? {
                 fed.insert(other);
             }
         }

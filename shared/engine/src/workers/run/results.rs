@@ -35,19 +35,12 @@ pub struct RunView {
 
 impl From<Run> for RunView {
     fn from(run: Run) -> Self {
-        Self {
-            run: run.id,
-            state: run.ending.as_ref().map_or(RunState::Running, |ending| ending.state),
-            run_type: run.run_type,
-            action: run.action,
-            trigger: run.trigger,
-            routes: run.routes,
-            created_at: run.created_at,
-            ended_at: run.ending.as_ref().map(|ending| ending.at),
-            totals: run.ending.as_ref().map(|ending| ending.totals),
-            approaches: run.ending.as_ref().map(|ending| ending.approaches.clone()).unwrap_or_default(),
-            problems: run.ending.map(|ending| ending.problems).unwrap_or_default(),
-        }
+        let Run { id, run_type, action, trigger, routes, created_at, ending, .. } = run;
+        let (state, ended_at, totals, problems, approaches) = match ending {
+            Some(ending) => (ending.state, Some(ending.at), Some(ending.totals), ending.problems, ending.approaches),
+            None => (RunState::Running, None, None, Vec::new(), Vec::new()),
+        };
+        Self { run: id, state, run_type, action, trigger, routes, created_at, ended_at, totals, problems, approaches }
     }
 }
 
@@ -139,8 +132,7 @@ pub(crate) async fn results_of(
         let ended = result.is_some();
         Some(PartitionResult::new(place, result.or_else(|| so_far.next())?, ended))
     });
-    let items = items.collect();
-    Ok(Listing { items, next })
+    Ok(Listing { items: items.collect(), next })
 }
 
 async fn quiet_results(runtime: &Runtime, run: &Run, after: Option<String>) -> Result<Listing<PartitionResult>> {

@@ -1,7 +1,7 @@
 //! Selects the partitions that a run need not read. That is decided for a group at once, and stored.
 
 use super::Runner;
-use crate::base::{Approach, Expect, ItemKey, Job, ReadRequest, Result, RunType, Write};
+use crate::base::{Approach, ItemKey, Job, ReadRequest, Result, RunType, Write};
 use crate::records::{Dispatched, Partition, PartitionRef, RunAction, RunTrigger, Selection, Stage};
 use crate::workers::approach::{ReadFacts, choose};
 use crate::workers::target::{Bindings, BoundTarget};
@@ -20,10 +20,8 @@ impl Runner<'_> {
         let (route, nothing_left_out) =
             (&self.config.routes[name], Selection { route: name.to_owned(), ..Selection::default() });
         if run.action == RunAction::Deliver && !route.is_ingested() && route.dispatch.is_empty() {
-            return Ok(Selection {
-                left_out: group.iter().map(|place| place.partition.to_owned()).collect(),
-                ..nothing_left_out
-            });
+            let left_out = group.iter().map(|place| place.partition.to_owned()).collect();
+            return Ok(Selection { left_out, ..nothing_left_out });
         }
         let may_be_quiet = request.needs_loop()
             && request.approach() == Approach::Trickle
@@ -39,7 +37,7 @@ impl Runner<'_> {
             None => {}
         }
         let selection = self.decide(nothing_left_out, group, may_be_quiet.then_some(request)).await?;
-        self.slice.commit(vec![Write::put(key, &selection, Expect::Anything)]).await?;
+        self.slice.commit(vec![Write::overwrite(key, &selection)]).await?;
         Ok(selection)
     }
 

@@ -72,10 +72,6 @@ impl BindingStatus {
         self.binding().present.links
     }
 
-    pub(super) fn is_inherited(&self) -> bool {
-        self.binding().is_inherited
-    }
-
     /// Whether links were started afresh automatically, so that `link keep` can still adopt the old ones.
     pub(crate) fn has_left_links(&self) -> bool {
         self.known.left.is_some()
@@ -159,18 +155,13 @@ impl<'a> Bindings<'a> {
         }
         let mut status = BindingStatus { to, state: BindingState::Same, identity: now, stored, known };
         if let Some(now) = now {
-            status.state = self.state(place, &status, now).await?;
+            status.state = self.state(partition, &status, now).await?;
         }
         Ok(Some(status))
     }
 
-    async fn state(
-        &self,
-        place: PartitionRef<'_>,
-        status: &BindingStatus,
-        now: TargetIdentity,
-    ) -> Result<BindingState> {
-        let known = &status.known;
+    async fn state(&self, partition: &str, status: &BindingStatus, now: TargetIdentity) -> Result<BindingState> {
+        let (place, known) = (self.partition_ref(partition), &status.known);
         let is_outdated = known.new_owner.as_ref().is_some_and(|new_owner| !self.config.routes.contains_key(new_owner));
         if self.route.target.is_some() && (status.stored.is_none() || is_outdated) {
             let routes = self.predecessors(place.partition, status, now).await?;
@@ -251,8 +242,7 @@ impl<'a> Bindings<'a> {
     pub(super) async fn removed(&self) -> Result<&Vec<String>> {
         let read = async || -> Result<_> {
             let mut names = Vec::from_iter(self.active().await?.iter().flat_map(|it| it.0.routes.keys().cloned()));
-            let collection = RouteRemoval::item_key("").collection;
-            let range = Range { collection, limit: REMOVED_PER_READ, ..Range::default() };
+            let range = Range::first(RouteRemoval::item_key("").collection, REMOVED_PER_READ);
             let mut pages = Pages::<IgnoredAny>::new(&self.runtime.db, range);
             while let Some(page) = pages.next().await? {
                 names.extend(page.into_iter().map(|stored| stored.key.name));
@@ -285,6 +275,28 @@ impl<'a> Bindings<'a> {
         // Of a route that was renamed more than once, only the last name has its present links.
         let latest = new_owners.iter().filter(|(_, next)| next.as_ref().is_none_or(|it| !new_owners.contains_key(it)));
         Ok(latest.map(|(route, _)| route.clone()).collect())
+    }
+
+    async fn explain_hold(&self, partitions: &[&str], statuses: &[BindingStatus]) -> Result<Option<String>> {
+        match statuses.iter().find_map(BindingStatus::hold) {
+            Some(hold) => Ok(Some(hold.explain(self.name))),
+            None => self.hold_of_parents(partitions).await,
+        }
+    }
+
+    /// The hold of a route that this one links to. While that is held, its ids may belong to another system.
+    pub(crate) async fn hold_of_parents(&self, partitions: &[&str]) -> Result<Option<String>> {
+        let Self { runtime, config, name, .. } = *self;
+        for parent in self.route.links_to.iter().filter(|parent| *parent != name) {
+            let bindings = Bindings::new(runtime, config, parent).await?;
+            let theirs = BTreeSet::from_iter(partitions.iter().map(|own| config.partition_in(bindings.route, own)));
+            let known = config.connections[&bindings.route.source.connection].partitions.iter().map(String::as_str);
+            let theirs = Vec::from_iter(known.filter(|partition| theirs.contains(partition)));
+            if let Some(hold) = bindings.many(&theirs).await?.iter().find_map(BindingStatus::hold) {
+                return Ok(Some(format!("route `{name}` uses the ids of `{parent}`, and {}", hold.explain(parent))));
+            }
+        }
+        Ok(None)
     }
 
     /// Stores bindings for links that have none, as after an upgrade, so that a later change of target is noticed.
@@ -320,8 +332,8 @@ pub(crate) async fn delivery_hold(
     only: Option<&str>,
 ) -> Result<Option<String>> {
     let partitions = configs::partitions(config, route, only)?;
-    let statuses = Bindings::new(runtime, config, route).await?.many(&partitions).await?;
-    explain_hold(runtime, config, route, &partitions, &statuses).await
+    let bindings = Bindings::new(runtime, config, route).await?;
+    bindings.explain_hold(&partitions, &bindings.many(&partitions).await?).await
 }
 
 /// Like [`delivery_hold`] under the active configuration, but it first stores the bindings that the route lacks.
@@ -331,7 +343,7 @@ pub(crate) async fn bind_links(runtime: &Runtime, route: &str, only: Option<&str
     let bindings = Bindings::new(runtime, &config, route).await?;
     let statuses = bindings.many(&partitions).await?;
     bindings.bind(&partitions, &statuses).await?;
-    explain_hold(runtime, &config, route, &partitions, &statuses).await
+    bindings.explain_hold(&partitions, &statuses).await
 }
 
 /// Stores all missing bindings. Call it before the active configuration or a secret changes.
@@ -341,36 +353,4 @@ pub(crate) async fn bind_all_links(runtime: &Runtime) -> Result<()> {
         bind_links(runtime, route, None).await?;
     }
     Ok(())
-}
-
-async fn explain_hold(
-    runtime: &Runtime,
-    config: &Config,
-    route: &str,
-    partitions: &[&str],
-    statuses: &[BindingStatus],
-) -> Result<Option<String>> {
-    match statuses.iter().find_map(BindingStatus::hold) {
-        Some(hold) => Ok(Some(hold.explain(route))),
-        None => hold_of_parents(runtime, config, route, partitions).await,
-    }
-}
-
-/// The hold of a route that this one links to. While that is held, its ids may belong to another system.
-pub(crate) async fn hold_of_parents(
-    runtime: &Runtime,
-    config: &Config,
-    route: &str,
-    partitions: &[&str],
-) -> Result<Option<String>> {
-    for parent in config.routes[route].links_to.iter().filter(|parent| *parent != route) {
-        let bindings = Bindings::new(runtime, config, parent).await?;
-        let theirs = BTreeSet::from_iter(partitions.iter().map(|own| config.partition_in(bindings.route, own)));
-        let known = config.connections[&bindings.route.source.connection].partitions.iter().map(String::as_str);
-        let theirs = Vec::from_iter(known.filter(|partition| theirs.contains(partition)));
-        if let Some(hold) = bindings.many(&theirs).await?.iter().find_map(BindingStatus::hold) {
-            return Ok(Some(format!("route `{route}` uses the ids of `{parent}`, and {}", hold.explain(parent))));
-        }
-    }
-    Ok(None)
 }

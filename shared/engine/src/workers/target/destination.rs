@@ -69,7 +69,7 @@ impl Destination {
 impl BoundTarget {
     pub(crate) fn new(config: &Config, place: PartitionRef<'_>, status: &BindingStatus) -> Self {
         let mut to = Self::with_links(config, place, status.to.lane.clone(), status.links());
-        to.is_inherited = status.is_inherited();
+        to.is_inherited = status.binding().is_inherited;
         // Adopted links must be joined with the rows, like those of a new target.
         if let Some(adopted) = status.binding().adopted {
             to.queued_for.destination = Digest::of_json(&(to.queued_for.destination, adopted));

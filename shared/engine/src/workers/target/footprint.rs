@@ -3,25 +3,12 @@
 
 use super::record_address::register_collections;
 use super::{BoundTarget, Owners};
-use crate::base::{Config, Digest, Expect, IgnoredAny, ItemKey, Key, Result, Write};
+use crate::base::{Config, Digest, ItemKey, Key, Write};
 use crate::records::{Dependency, DependencyKind, Footprint, Link, PartitionRef};
-use crate::runtime::{Runtime, Slice};
+use crate::runtime::Runtime;
 
-/// Stores the partition's footprint, unless it is there. Call it before the first record is delivered.
-pub(crate) async fn note_footprint(
-    slice: &Slice<'_>,
-    config: &Config,
-    place: PartitionRef<'_>,
-    to: &BoundTarget,
-) -> Result<()> {
-    let write = footprint_write(slice.runtime, config, place, to);
-    if slice.runtime.db.get::<IgnoredAny>(&write.key).await?.is_none() {
-        slice.commit(vec![write]).await?;
-    }
-    Ok(())
-}
-
-pub(super) fn footprint_write(runtime: &Runtime, config: &Config, place: PartitionRef<'_>, to: &BoundTarget) -> Write {
+/// The write that stores the partition's footprint. It must be committed before the first record is delivered.
+pub(crate) fn footprint_write(runtime: &Runtime, config: &Config, place: PartitionRef<'_>, to: &BoundTarget) -> Write {
     let (route, any) = (&config.routes[place.route], Key::new(""));
     let mut own = vec![Link::item_key(place, to.target, &any).collection];
     own.extend(Owners::new(runtime, place, to.ids).collections());
@@ -32,5 +19,5 @@ pub(super) fn footprint_write(runtime: &Runtime, config: &Config, place: Partiti
     });
     let footprint = Footprint { own, shared: shared.chain(register_collections(config, &to.lane)).collect() };
     let key = ItemKey::new(Footprint::of_route(place.route, 0).collection, Digest::of_json(&footprint).to_string());
-    Write::put(key, &footprint, Expect::Anything)
+    Write::overwrite(key, &footprint)
 }

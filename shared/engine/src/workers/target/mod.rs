@@ -10,10 +10,10 @@ mod record_address;
 mod relinking;
 
 pub(crate) use self::bindings::{
-    BindingState, BindingStatus, Bindings, LinkHold, bind_all_links, bind_links, delivery_hold, hold_of_parents,
+    BindingState, BindingStatus, Bindings, LinkHold, bind_all_links, bind_links, delivery_hold,
 };
 pub(crate) use self::destination::{BoundTarget, Destination, lane_trouble, table_definition};
-pub(crate) use self::footprint::note_footprint;
+pub(crate) use self::footprint::footprint_write;
 pub(crate) use self::owners::{Owners, id_digest};
 pub(crate) use self::record_address::{Addressing, RecordAddress, address_dependency, may_share};
 pub(crate) use self::relinking::{Decided, Decision};

@@ -38,7 +38,7 @@ impl<'a> Owners<'a> {
     }
 
     /// The record other than `key` that owns the id, if there is one.
-    pub(super) async fn rival(&self, id: Digest, key: &Key) -> Result<Option<Owner>> {
+    async fn rival(&self, id: Digest, key: &Key) -> Result<Option<Owner>> {
         let owner = self.runtime.db.record::<Owner>(&self.item_key(id)).await?;
         Ok(owner.filter(|owner| {
             (owner.partition.as_str(), &owner.key) != (self.partition, key)
@@ -67,7 +67,7 @@ impl<'a> Owners<'a> {
         if from == to {
             return Vec::new();
         }
-        let put = |id, until| Write::put(self.item_key(id), &self.owner(key, until), Expect::Anything);
+        let put = |id, until| Write::overwrite(self.item_key(id), &self.owner(key, until));
         let release = from.map(|id| match unconfirmed {
             Some(until) => put(id, Some(until)),
             None => Write::delete(self.item_key(id), Expect::Anything),
@@ -77,11 +77,8 @@ impl<'a> Owners<'a> {
 
     /// The dependency of a record that waits for the id.
     pub(crate) fn need(&self, id: Digest) -> Dependency {
-        Dependency::new(
-            DependencyKind::Id,
-            PartitionRef { route: self.route, partition: &self.ids.to_string() },
-            Key::new(id.to_string()),
-        )
+        let ids = PartitionRef { route: self.route, partition: &self.ids.to_string() };
+        Dependency::new(DependencyKind::Id, ids, Key::new(id.to_string()))
     }
 
     /// The collections of the owners, and of the records that wait for an id.

@@ -209,8 +209,7 @@ impl Naming {
 
 impl ParsedRequest {
     fn parse(request: &Request) -> Result<Self> {
-        let invalid = |error: &dyn std::fmt::Display| Error::Invalid(error.to_string());
-        let template = |text: &str| Template::parse(text).map_err(|error| invalid(&error));
+        let template = |text: &str| Template::parse(text).map_err(Error::invalid);
         let named = |name: &String, text: &str| Ok((name.clone(), template(text)?));
         // A `?` within an expression does not begin the query.
         let ends = request.path.match_indices('?').map(|(at, _)| at).chain([request.path.len()]);
@@ -220,7 +219,7 @@ impl ParsedRequest {
             path_names_record: without_query.is_some_and(|path| RECORD.iter().any(|name| path.reads(name).is_used())),
             parameters: request.query.iter().map(|(name, text)| named(name, text)).collect::<Result<_>>()?,
             headers: request.headers.iter().map(|(name, text)| named(name, text)).collect::<Result<_>>()?,
-            body: request.body.as_ref().map(Mapping::parse).transpose().map_err(|error| invalid(&error))?,
+            body: request.body.as_ref().map(Mapping::parse).transpose().map_err(Error::invalid)?,
         })
     }
 

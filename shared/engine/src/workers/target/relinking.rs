@@ -4,9 +4,7 @@ use super::destination::ids;
 use super::footprint::footprint_write;
 use super::{BindingState, BindingStatus, Bindings, BoundTarget, LinkHold, Owners};
 use crate::base::{Digest, Error, Expect, Feed, Key, Result, Timestamp, Value, Write, limits};
-use crate::records::{
-    Binding, EntryStatus, ExcludedRecord, ExclusionBasis, Link, LinkSet, PartitionRef, TargetIdentity,
-};
+use crate::records::{Binding, ExcludedRecord, ExclusionBasis, Link, LinkSet, PartitionRef, TargetIdentity};
 
 /// Each link is copied with its id's owner and its exclusion. The binding and the footprint need room too.
 const LINKS_PER_COMMIT: usize = (limits::WRITES_PER_COMMIT - 3) / 3;
@@ -110,7 +108,7 @@ impl Bindings<'_> {
         after: Option<&str>,
     ) -> Result<(Vec<Write>, Decided)> {
         let (db, place) = (&self.runtime.db, self.partition_ref(old.partition));
-        let left = self.left_by(old, status).await?.ok_or_else(|| Error::missing(format!("the links of {old}")))?;
+        let mut left = self.left_by(old, status).await?.ok_or_else(|| Error::missing(format!("the links of {old}")))?;
         let links = Digest::of_json(&(status.known.present.links, old.route, left.present.links));
         let to = BoundTarget::with_links(self.config, place, status.to.lane.clone(), links);
         let range = Link::range(old, left.present.links, after.map(str::to_owned), LINKS_PER_COMMIT);
@@ -140,9 +138,8 @@ impl Bindings<'_> {
         let mut binding = status.known.with(LinkSet { links, identity: Some(identity) });
         binding.is_inherited = true;
         writes.push(Write::put(key, &binding, expect));
-        let mut left = left;
         left.new_owner = Some(self.name.to_owned());
-        writes.push(Write::put(Binding::item_key(old), &left, Expect::Anything));
+        writes.push(Write::overwrite(Binding::item_key(old), &left));
         Ok((writes, Decided::Done))
     }
 
@@ -210,30 +207,22 @@ impl Bindings<'_> {
         link: &Link,
     ) -> Result<Vec<Write>> {
         let (runtime, place) = (self.runtime, self.partition_ref(old.partition));
-        let mut writes = vec![Write::put(Link::item_key(place, to.target, key), link, Expect::Anything)];
+        let mut writes = vec![Write::overwrite(Link::item_key(place, to.target, key), link)];
         if let Some(id) = link.owned {
             let owner = self.owner(old, links, id).await?;
             let item = Owners::new(runtime, place, to.ids).item_key(id);
-            writes.extend(owner.map(|owner| Write::put(item, &owner, Expect::Anything)));
+            writes.extend(owner.map(|owner| Write::overwrite(item, &owner)));
         }
         let skipped = runtime.db.record::<ExcludedRecord>(&ExcludedRecord::item_key(old, key)).await?;
         let skipped = skipped.filter(|excluded| matches!(excluded.holds_for, ExclusionBasis::Row(_)));
         let excluded = skipped.or_else(|| self.cannot_be_read_again(old.partition, key, runtime.now()));
-        writes.extend(
-            excluded.map(|excluded| Write::put(ExcludedRecord::item_key(place, key), &excluded, Expect::Anything)),
-        );
+        writes.extend(excluded.map(|excluded| Write::overwrite(ExcludedRecord::item_key(place, key), &excluded)));
         Ok(writes)
     }
 
     /// Excludes a record that was pushed or drained into the old route, so that its absence is not taken for a delete.
     fn cannot_be_read_again(&self, partition: &str, key: &Key, since: Timestamp) -> Option<ExcludedRecord> {
-        (self.route.is_ingested() && self.route.source.feed != Feed::Dispatched).then(|| ExcludedRecord {
-            partition: partition.to_owned(),
-            key: key.clone(),
-            label: None,
-            status: EntryStatus::Skip,
-            since,
-            holds_for: ExclusionBasis::of_row(None),
-        })
+        (self.route.is_ingested() && self.route.source.feed != Feed::Dispatched)
+            .then(|| ExcludedRecord::skipped(partition.to_owned(), key.clone(), None, since))
     }
 }

@@ -101,7 +101,7 @@ pub(crate) async fn work(slice: &Slice<'_>, name: &str) -> Result<SliceEnd> {
             }
             (round.ended_at, round.error) = (Some(runtime.now()), round.first_error.take());
         }
-        writes.push(Write::put(UpkeepRound::item_key(name), &round, Expect::Anything));
+        writes.push(Write::overwrite(UpkeepRound::item_key(name), &round));
         slice.commit(writes).await?;
         // An authorisation code lasts three minutes, and a round can take longer.
         let starts_anew = finish_consents(slice, &config, name).await?;
@@ -124,7 +124,7 @@ async fn finish_consents(slice: &Slice<'_>, config: &Config, name: &str) -> Resu
             let flow = runtime.connectors.consent(config, name).await;
             let taken = async { flow?.exchange(&consent.redirect_uri, code).await }.await;
             let step = taken.map_or_else(|error| ConsentStep::Failed(error.message), |()| ConsentStep::Connected);
-            let mut writes = vec![Write::put(stored.key, &Consent { step: step.clone(), ..consent }, Expect::Anything)];
+            let mut writes = vec![Write::overwrite(stored.key, &Consent { step: step.clone(), ..consent })];
             if step == ConsentStep::Connected {
                 writes.push(Write::delete(UpkeepRound::item_key(name), Expect::Anything));
                 is_given = true;
@@ -143,7 +143,7 @@ pub(crate) async fn plan_upkeep_for_secret(runtime: &Runtime, secret: &str) -> R
     for (name, connection) in config.connections.iter().filter(|(_, it)| upkeep_interval(it).is_some()) {
         let own = connection.webhook.as_ref().map(|webhook| &webhook.secret);
         if matches!(own, Some(WebhookSecret::Named(own)) if own == secret) {
-            runtime.db.commit(&[Write::put(secret_mark_key(name), &runtime.db.random(), Expect::Anything)]).await?;
+            runtime.db.commit(&[Write::overwrite(secret_mark_key(name), &runtime.db.random())]).await?;
             plan_upkeep(runtime, &config).await?;
         }
     }

@@ -120,13 +120,11 @@ impl<'a> Subscriber<'a> {
         if has_looked {
             self.make_up_for_lapses(partition, &subscriptions, &mut record).await?;
         }
-        record.release(self.writer, key).await?;
-        let view = |Subscription { topic, state, error }| SubscriptionView {
-            connection: connection.to_string(),
-            partition: partition.to_owned(),
-            topic,
-            state,
-            error,
+        record.claimed_until = None;
+        self.writer.commit(vec![Write::overwrite(key, &record)]).await?;
+        let view = |Subscription { topic, state, error }| {
+            let (connection, partition) = (connection.to_string(), partition.to_owned());
+            SubscriptionView { connection, partition, topic, state, error }
         };
         Ok(subscriptions.into_iter().map(view).collect())
     }
@@ -152,9 +150,8 @@ impl<'a> Subscriber<'a> {
         for route in &lapsed {
             tracing::warn!(connection = self.connection, route, partition, "a subscription had lapsed");
             let batch = Batch::Lapsed { route: route.to_string(), partition: partition.to_owned() };
-            self.writer
-                .commit(vec![DueBatch { due_at: runtime.now(), batch }.write(&runtime.db, self.connection)])
-                .await?;
+            let write = DueBatch { due_at: runtime.now(), batch }.write(&runtime.db, self.connection);
+            self.writer.commit(vec![write]).await?;
         }
         if !lapsed.is_empty() {
             runtime.submit(&JobId::Events(self.connection.to_owned()), Request::Wake).await?;
@@ -209,10 +206,6 @@ impl SubscriptionRecord {
                 return Ok(record);
             }
         }
-    }
-
-    pub(super) async fn release(self, writer: Writer<'_>, key: ItemKey) -> Result<()> {
-        writer.commit(vec![Write::put(key, &Self { claimed_until: None, ..self }, Expect::Anything)]).await
     }
 
     /// Notes a topic's state after a check. Returns whether a time without events may just have begun or ended.
