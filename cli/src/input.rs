@@ -12,12 +12,12 @@ use erpsync_engine::{ConfigFile, Error};
 use crate::failure::{Exit, Failure, Result};
 
 /// Allows twice the limit of a configuration, which is what it may take as UTF-16.
-pub(crate) fn read_text(from: impl Read) -> std::result::Result<String, String> {
+pub(crate) fn read_text(from: impl Read) -> Result<String, String> {
     read_up_to(from, 2 * MAX_FILE_BYTES as u64, &format!("{MAX_FILE_BYTES} bytes"))
 }
 
 /// UTF-8, or UTF-16 with a byte order mark, as Windows programs save it. `limit` is `most_bytes` in words.
-pub(crate) fn read_up_to(from: impl Read, most_bytes: u64, limit: &str) -> std::result::Result<String, String> {
+pub(crate) fn read_up_to(from: impl Read, most_bytes: u64, limit: &str) -> Result<String, String> {
     let mut bytes = Vec::new();
     if from.take(most_bytes + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())? as u64 > most_bytes {
         return Err(format!("it is larger than the limit of {limit}"));
@@ -37,7 +37,7 @@ pub(crate) fn read_up_to(from: impl Read, most_bytes: u64, limit: &str) -> std::
     }
 }
 
-pub(crate) fn read_file(path: &Path) -> std::result::Result<String, String> {
+pub(crate) fn read_file(path: &Path) -> Result<String, String> {
     read_text(File::open(path).map_err(|error| error.to_string())?)
 }
 

@@ -36,9 +36,7 @@ impl Installation {
     pub(crate) fn folder(&self, command: &str) -> Result<&Path> {
         match self {
             Self::Folder(folder) => Ok(folder),
-            Self::Deployment(_) => {
-                Err(Failure::wrong_call(format!("`{command}` works on this machine, without --url")))
-            }
+            _ => Err(Failure::wrong_call(format!("`{command}` works on this machine, without --url"))),
         }
     }
 

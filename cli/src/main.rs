@@ -39,10 +39,7 @@ async fn run() -> ExitCode {
     };
     let mut output = Output::new(cli.json);
     let ended = commands::execute(cli, &mut output).await;
-    let exit = match ended.and_then(|exit| output.finish().map(|()| exit)) {
-        Ok(exit) => exit,
-        Err(failure) => output.report(failure),
-    };
+    let exit = ended.and_then(|exit| output.finish().map(|()| exit)).unwrap_or_else(|failure| output.report(failure));
     ExitCode::from(exit as u8)
 }
 

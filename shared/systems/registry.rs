@@ -70,9 +70,8 @@ impl Connectors for Registry {
     async fn source(&self, config: &Config, route_name: &str, partition: &str) -> Result<Arc<dyn Source>> {
         let route = route(config, route_name)?;
         if route.source.feed != Feed::Read {
-            return Err(refused(format!(
-                "route `{route_name}` cannot be read, since its records are pushed or queued"
-            )));
+            let why = format!("route `{route_name}` cannot be read, since its records are pushed or queued");
+            return Err(refused(why));
         }
         let (context, connector) = self.open(config, &route.source.connection).await?;
         connector.source(Opening { context: &context, config, route_name, route, partition })

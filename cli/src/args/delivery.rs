@@ -38,7 +38,7 @@ pub(crate) enum QueueCommand {
 }
 
 /// Selects the entries that meet every condition given.
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub(crate) struct Selection {
     pub route: Option<String>,
     /// Only these records

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
-use url::{Host, Url};
+use erpsync_http::urls;
+use url::Url;
 
 use crate::failure::{Failure, Result};
 use crate::output::tell;
@@ -28,11 +29,7 @@ pub(super) struct Remote {
 impl Remote {
     pub(super) fn new(address: &str) -> Result<Self> {
         let url = parse(address)?;
-        let loopback = match url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        };
+        let loopback = urls::is_loopback(&url);
         if url.scheme() == "http" && !loopback {
             tell("warning: --url is plain http, so the token and all data travel unencrypted");
         }

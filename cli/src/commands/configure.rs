@@ -25,8 +25,8 @@ pub(super) async fn check(path: &Path, connect: bool, at: &Installation, output:
     };
     output.show(&report, |report| {
         let connections = count(report.connections.len() as u64, "connection", "connections");
-        let valid =
-            format!("{} is valid: {connections}, {}.", file.name, count(report.routes.len() as u64, "route", "routes"));
+        let routes = count(report.routes.len() as u64, "route", "routes");
+        let valid = format!("{} is valid: {connections}, {routes}.", file.name);
         let tried = report.connections.iter().filter(|_| connect).map(|check| {
             let partition = check.tried.as_ref().map(|partition| format!(" ({partition})")).unwrap_or_default();
             format!("{}{partition}: {}", check.connection, check.error.as_deref().unwrap_or("connected"))
@@ -64,8 +64,7 @@ pub(super) async fn activate(client: &Client, output: &mut Output) -> Result<Exi
 
 pub(super) async fn rollback(client: &Client, output: &mut Output) -> Result<Exit> {
     let applied: Applied = client.post(Endpoint::new(["config", "rollback"])).await?;
-    output
-        .done(&applied, |applied| vec![format!("The earlier configuration is active again, as {}.", applied.revision)])
+    output.done(&applied, |it| vec![format!("The earlier configuration is active again, as {}.", it.revision)])
 }
 
 fn show_applied(applied: &Applied, output: &mut Output) -> Result<Exit> {

@@ -18,10 +18,8 @@ pub(super) fn completions(shell: Shell, output: &mut Output) -> Result<Exit> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "erpsync", &mut script);
     if output.json {
-        output
-            .show(&json!({"shell": shell.to_string(), "script": String::from_utf8_lossy(&script)}), |_| Vec::new())?;
-    } else {
-        output.write(&script)?;
+        let document = json!({"shell": shell.to_string(), "script": String::from_utf8_lossy(&script)});
+        return output.done(&document, |_| Vec::new());
     }
-    Ok(Exit::Done)
+    output.write(&script).map(|()| Exit::Done)
 }

@@ -12,7 +12,7 @@ use super::queue::queues;
 use super::results::{describe, left_waiting, summary};
 use super::run::{RunReport, conclude, run_to_end};
 use super::trace::{fetch, record_endpoint};
-use crate::args::{FixArgs, LinkCommand, SyncArgs};
+use crate::args::{FixArgs, LinkCommand, Selection, SyncArgs};
 use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Failure, Result};
 use crate::output::{Output, count, tell};
@@ -66,8 +66,8 @@ pub(super) async fn retry(client: &Client, args: &FixArgs, output: &mut Output) 
     let report = deliver(client, routes, args.of.partition.clone()).await?;
     let mut document = with_field(&report, "entries", entries);
     document["unchanged"] = json!(unchanged);
-    let exit =
-        conclude(&report, &document, [lines, left_waiting(&report), vec![summary(&report.run)]].concat(), output)?;
+    let text = [lines, left_waiting(&report), vec![summary(&report.run)]].concat();
+    let exit = conclude(&report, &document, text, output)?;
     Ok(if exit == Exit::Done && refusals > 0 { Exit::Attention } else { exit })
 }
 
@@ -94,17 +94,11 @@ struct FixTotals {
 
 /// `action` is `retry` or `skip`.
 async fn apply_to_entries(client: &Client, FixArgs { of, all }: &FixArgs, action: &str) -> Result<FixTotals> {
-    let filter = EntryFilter {
-        partition: of.partition.clone(),
-        keys: BTreeSet::new(),
-        status: of.status,
-        parked: of.parked,
-        error: of.error.clone(),
-    };
+    let Selection { partition, status, parked, error, .. } = of.clone();
+    let filter = EntryFilter { partition, keys: BTreeSet::new(), status, parked, error };
     if filter.takes_all() && of.keys.is_empty() && of.lane.is_none() && !all {
-        return Err(Failure::wrong_call(format!(
-            "say what to {action}: give keys, a filter such as --error, or --all"
-        )));
+        let why = format!("say what to {action}: give keys, a filter such as --error, or --all");
+        return Err(Failure::wrong_call(why));
     }
     // The API would refuse it too, but only after the keys of earlier calls had been acted on.
     if of.keys.iter().any(|key| !(1..=Key::MAX_BYTES).contains(&key.len())) {
@@ -141,11 +135,8 @@ async fn apply_to_entries(client: &Client, FixArgs { of, all }: &FixArgs, action
     if total == 0 && !keys.is_empty() {
         return Err(Failure::wrong_call("no entry matches these keys; `erpsync trace` shows any record"));
     } else if total < keys.len() as u64 {
-        tell(&format!(
-            "warning: {} match only {}",
-            count(keys.len() as u64, "key", "keys"),
-            count(total, "entry", "entries")
-        ));
+        let given = count(keys.len() as u64, "key", "keys");
+        tell(&format!("warning: {given} match only {}", count(total, "entry", "entries")));
     }
     Ok(FixTotals { entries: total, unchanged, queues: touched, refusals: refusals.len() })
 }

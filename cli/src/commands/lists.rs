@@ -56,12 +56,9 @@ fn missed_changes(status: &RouteStatus) -> Vec<String> {
         let partitions = count(loops, "partition", "partitions");
         format!("The webhook loop of route {route} is suspect in {suspect} of {partitions}; `erpsync webhooks list` says which")
     });
-    let lines = [
-        suspect,
-        drift(route, "events", status.missed_by_events),
-        drift(route, "incremental runs", status.missed_by_incremental),
-    ];
-    lines.into_iter().flatten().map(|line| line + ".").collect()
+    let by_events = drift(route, "events", status.missed_by_events);
+    let by_runs = drift(route, "incremental runs", status.missed_by_incremental);
+    [suspect, by_events, by_runs].into_iter().flatten().map(|line| line + ".").collect()
 }
 
 /// A line for each source connection that has ignored events.

@@ -141,9 +141,8 @@ fn compare(path: &str, before: Option<&Value>, after: Option<&Value>, lines: &mu
     match (before, after) {
         (None | Some(Value::Object(_)), Some(Value::Object(new))) if before.is_some() || path.is_empty() => {
             let old = before.and_then(Value::as_object);
-            for name in
-                new.keys().chain(old.into_iter().flat_map(|old| old.keys()).filter(|name| !new.contains_key(*name)))
-            {
+            let removed = old.into_iter().flat_map(|old| old.keys()).filter(|name| !new.contains_key(*name));
+            for name in new.keys().chain(removed) {
                 let path = if path.is_empty() { name.clone() } else { format!("{path}.{name}") };
                 compare(&path, old.and_then(|old| old.get(name)), new.get(name), lines, same);
             }

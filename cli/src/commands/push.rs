@@ -48,10 +48,8 @@ pub(super) async fn push(client: &Client, args: &PushArgs, output: &mut Output) 
     let send = async |request: &Range<usize>| {
         client.post_text::<Pushed>(store.clone(), body(request)).await.inspect_err(|_| {
             if request.start > 0 {
-                tell(&format!(
-                    "warning: the first {} records are in the inbox; pushing them again is safe",
-                    request.start
-                ));
+                let stored = request.start;
+                tell(&format!("warning: the first {stored} records are in the inbox; pushing them again is safe"));
             }
         })
     };
@@ -62,21 +60,19 @@ pub(super) async fn push(client: &Client, args: &PushArgs, output: &mut Output) 
     run_pushed(client, Pushed { records: records.all().len() as u64, ..pushed }, args.delete, output).await
 }
 
-fn read(file: Option<&Path>) -> std::result::Result<String, String> {
+fn read(file: Option<&Path>) -> Result<String, String> {
     let (most_bytes, limit) = (INPUT_MB * 1_000_000, format!("{INPUT_MB} MB"));
-    match file {
-        Some(file) => read_up_to(File::open(file).map_err(|error| error.to_string())?, most_bytes, &limit),
-        None => {
-            if std::io::stdin().is_terminal() {
-                tell("Reading records from standard input.");
-            }
-            read_up_to(std::io::stdin(), most_bytes, &limit)
-        }
+    if let Some(file) = file {
+        return read_up_to(File::open(file).map_err(|error| error.to_string())?, most_bytes, &limit);
     }
+    if std::io::stdin().is_terminal() {
+        tell("Reading records from standard input.");
+    }
+    read_up_to(std::io::stdin(), most_bytes, &limit)
 }
 
 /// Splits the records into requests. There is at least one, even without records.
-fn requests(records: &Records<'_>) -> std::result::Result<Vec<Range<usize>>, String> {
+fn requests(records: &Records<'_>) -> Result<Vec<Range<usize>>, String> {
     let (mut requests, mut first, mut bytes) = (Vec::new(), 0, 0);
     for (index, record) in records.all().iter().enumerate() {
         if record.len() > REQUEST_BYTES {

@@ -111,10 +111,8 @@ pub(super) fn left_waiting(report: &RunReport) -> Vec<String> {
     report.partitions.iter().for_each(|result| _ = fed.remove(&result.route));
     let line =
         |route| format!("The inbox of route {route} waits for `erpsync run {route}` or `erpsync resume {route}`.");
-    fed.into_iter()
-        .filter(|_| matches!(report.run.state, RunState::Succeeded | RunState::Attention))
-        .map(line)
-        .collect()
+    let has_worked = matches!(report.run.state, RunState::Succeeded | RunState::Attention);
+    fed.into_iter().filter(|_| has_worked).map(line).collect()
 }
 
 pub(super) fn summary(run: &RunView) -> String {

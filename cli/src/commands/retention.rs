@@ -71,9 +71,8 @@ pub(super) async fn purge(client: &Client, route: &str, output: &mut Output) -> 
     let began = Instant::now();
     while let Some(left) = removed_routes(client).await?.into_iter().find(|it| it.route == route && it.purging) {
         if let Some(error) = left.error {
-            return Err(Failure::failed(format!(
-                "the purge has stopped, and `erpsync purge {route}` continues it: {error}"
-            )));
+            let why = format!("the purge has stopped, and `erpsync purge {route}` continues it: {error}");
+            return Err(Failure::failed(why));
         }
         // On a deployment, the tick restarts the job of a dead worker. In this process, only this call does.
         if client.is_in_process() {

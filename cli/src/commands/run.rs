@@ -7,7 +7,7 @@ use axum::http::Method;
 use erpsync_engine::{ConfigFile, PartitionResult, RevisionState, RevisionView, RunAction, RunState, RunView};
 use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::follow::follow;
 use super::results::describe;
@@ -34,15 +34,21 @@ impl RunReport {
 }
 
 pub(super) async fn run(client: &Client, args: &RunArgs, output: &mut Output) -> Result<Exit> {
-    warn_of_unapplied_edit(client).await;
-    let report = run_to_end(client, args).await?;
-    conclude(&report, &report, [describe(&report), remarks(&args.delivery, &report)].concat(), output)
+    start(client, json!(args), &args.delivery, output).await
 }
 
 pub(super) async fn remap(client: &Client, args: &DeliveryArgs, output: &mut Output) -> Result<Exit> {
-    warn_of_unapplied_edit(client).await;
     let mut options = json!(args);
     options["action"] = json!(RunAction::Remap);
+    start(client, options, args, output).await
+}
+
+async fn start(client: &Client, options: Value, args: &DeliveryArgs, output: &mut Output) -> Result<Exit> {
+    // Runs use the stored configuration and not the file, which is easy to forget.
+    if let Some(name) = edited_file(client).await {
+        let fix = "`erpsync apply --activate` makes the change active";
+        tell(&format!("warning: `{name}` has changed since it was applied; {fix}"));
+    }
     let report = run_to_end(client, &options).await?;
     conclude(&report, &report, [describe(&report), remarks(args, &report)].concat(), output)
 }
@@ -50,11 +56,11 @@ pub(super) async fn remap(client: &Client, args: &DeliveryArgs, output: &mut Out
 /// Prints a run's results and problems, and gives the exit status for it.
 pub(super) fn conclude(
     report: &RunReport,
-    document: &impl Serialize,
+    json: &impl Serialize,
     text: Vec<String>,
     output: &mut Output,
 ) -> Result<Exit> {
-    output.show(document, |_| text)?;
+    output.show(json, |_| text)?;
     output.finish()?;
     report_problems(report);
     Ok(match report.run.state {
@@ -78,14 +84,13 @@ pub(super) async fn run_to_end(client: &Client, options: &impl Serialize) -> Res
 
 /// Says why nothing was delivered.
 fn remarks(args: &DeliveryArgs, report: &RunReport) -> Vec<String> {
-    Vec::from_iter(match args {
-        _ if report.partitions.iter().all(|result| result.queued == 0) => None,
-        DeliveryArgs { no_deliver: true, .. } => {
-            Some("The changes are queued; `erpsync queue sync` delivers them.".into())
-        }
-        DeliveryArgs { baseline: true, .. } => Some("This was a baseline: only later changes are sent.".into()),
-        _ => None,
-    })
+    let remark = match args {
+        _ if report.partitions.iter().all(|result| result.queued == 0) => return Vec::new(),
+        DeliveryArgs { no_deliver: true, .. } => "The changes are queued; `erpsync queue sync` delivers them.",
+        DeliveryArgs { baseline: true, .. } => "This was a baseline: only later changes are sent.",
+        _ => return Vec::new(),
+    };
+    vec![remark.into()]
 }
 
 pub(super) fn report_problems(report: &RunReport) {
@@ -113,15 +118,6 @@ pub(super) fn report_problems(report: &RunReport) {
     }
     if report.run.totals.is_some_and(|totals| totals.left_in_queue > 0) {
         tell("warning: records are left in the queue; `erpsync queue list` says why");
-    }
-}
-
-/// Runs use the stored configuration and not the file, which is easy to forget.
-async fn warn_of_unapplied_edit(client: &Client) {
-    if let Some(name) = edited_file(client).await {
-        tell(&format!(
-            "warning: `{name}` has changed since it was applied; `erpsync apply --activate` makes the change active"
-        ));
     }
 }
 

@@ -1,6 +1,5 @@
 //! `serve`: the API, webhooks, schedules and workers in one process.
 
-use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -46,7 +45,12 @@ pub(super) struct Server {
 
 impl Server {
     pub(super) async fn bind(listen: &str, folder: &Path) -> Result<Self> {
-        let (listener, address) = bind(listen).await?;
+        let cannot_listen = |error: std::io::Error| match error.kind() {
+            std::io::ErrorKind::InvalidInput => Failure::wrong_call("--listen needs HOST:PORT, such as 127.0.0.1:8080"),
+            _ => Failure::failed(format!("cannot listen on {listen}: {error}")),
+        };
+        let listener = TcpListener::bind(listen).await.map_err(cannot_listen)?;
+        let address = listener.local_addr().map_err(cannot_listen)?;
         let (platform, workers) = local_platform(folder)?;
         let hooks = erpsync_hooks::router(erpsync_hooks::Platform {
             store: platform.store.clone(),
@@ -70,28 +74,17 @@ impl Server {
                 () = keep_ticking(&ticker) => {}
             }
         };
-        tokio::join!(serve_http_until(stop.clone(), listener, router), workers.serve_until(engine, stop), ticking);
-    }
-}
-
-async fn bind(listen: &str) -> Result<(TcpListener, SocketAddr)> {
-    let bound = TcpListener::bind(listen).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
-    bound.map(|(address, listener)| (listener, address)).map_err(|error| match error.kind() {
-        std::io::ErrorKind::InvalidInput => Failure::wrong_call("--listen needs HOST:PORT, such as 127.0.0.1:8080"),
-        _ => Failure::failed(format!("cannot listen on {listen}: {error}")),
-    })
-}
-
-async fn serve_http_until(
-    stop: impl Future<Output = ()> + Clone + Send + 'static,
-    listener: TcpListener,
-    router: Router,
-) {
-    // Turns off Nagle's algorithm, which would delay small responses.
-    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    tokio::select! {
-        _ = axum::serve(listener, router).with_graceful_shutdown(stop.clone()) => {}
-        () = stop.then(|()| tokio::time::sleep(REQUEST_GRACE)) => tracing::warn!("requests under way were cut off"),
+        // Turns off Nagle's algorithm, which would delay small responses.
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let requests = axum::serve(listener, router).with_graceful_shutdown(stop.clone());
+        let grace = stop.clone().then(|()| tokio::time::sleep(REQUEST_GRACE));
+        let serving = async move {
+            tokio::select! {
+                _ = requests => {}
+                () = grace => tracing::warn!("requests under way were cut off"),
+            }
+        };
+        tokio::join!(serving, workers.serve_until(engine, stop), ticking);
     }
 }
 

@@ -49,13 +49,8 @@ pub(super) async fn list(client: &Client, of: &LoopArgs, output: &mut Output) ->
         ("URL", |it| it.url.clone()),
         ("NOTE", note),
     ];
-    output.done(&webhooks, |webhooks| {
-        if webhooks.is_empty() {
-            vec![format!("No known partition collects events; {NEEDS}.")]
-        } else {
-            table(webhooks, columns)
-        }
-    })
+    let none = format!("No known partition collects events; {NEEDS}.");
+    output.done(&webhooks, |webhooks| if webhooks.is_empty() { vec![none] } else { table(webhooks, columns) })
 }
 
 fn note(webhook: &WebhookView) -> String {
@@ -137,10 +132,9 @@ fn describe(subscriptions: &[SubscriptionView]) -> Vec<String> {
     let rows = groups.into_iter().map(|((connection, topic, state), partitions)| {
         [connection.clone(), topic.clone(), word(state), a_few(partitions.into_iter())]
     });
-    let failures: Vec<String> = subscriptions
-        .iter()
-        .filter_map(|it| Some(format!("{} ({}), {}: {}", it.connection, it.partition, it.topic, it.error.as_ref()?)))
-        .collect();
+    let failed = subscriptions.iter().filter_map(|it| Some((it, it.error.as_ref()?)));
+    let failures =
+        Vec::from_iter(failed.map(|(it, why)| format!("{} ({}), {}: {why}", it.connection, it.partition, it.topic)));
     let more = failures.len().checked_sub(FAILURES_SHOWN).filter(|more| *more > 0);
     let more = more.map(|more| format!("--json shows {}.", count(more as u64, "more failure", "more failures")));
     let mut lines = table_of_rows(["CONNECTION", "TOPIC", "STATE", "PARTITIONS"], rows);

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::access::{Caller, Permission};
-use crate::error::Result;
+use crate::error::Paged;
 
 pub(crate) const AUDIT: &str = "audit";
 const DETAIL_CHARACTERS: usize = 1000;
@@ -51,12 +51,7 @@ pub enum AuditAction {
 }
 
 /// Newest first. Details that name records are hidden from a caller who may not see rows.
-pub(crate) async fn list(
-    engine: &Engine,
-    caller: &Caller,
-    after: Option<String>,
-    limit: usize,
-) -> Result<Listing<AuditEntry>> {
+pub(crate) async fn list(engine: &Engine, caller: &Caller, after: Option<String>, limit: usize) -> Paged<AuditEntry> {
     let with_records = caller.has(Permission::ExecutionRead);
     let range = Range { collection: AUDIT.into(), after, limit, descending: true, ..Range::default() };
     let page = engine.db().range::<AuditEntry>(&range).await?;

@@ -4,13 +4,16 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use erpsync_config::Problem;
 use erpsync_core::store::StoreError;
-use erpsync_engine::Error;
+use erpsync_engine::{Error, Listing};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::http::json_response;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// One part of a list.
+pub(crate) type Paged<T> = Result<Listing<T>>;
 
 /// The body of an error response.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

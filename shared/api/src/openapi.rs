@@ -107,7 +107,7 @@ fn operation(endpoint: &Endpoint, tag: &str, requests: &mut SchemaGenerator, rep
     }
     let mut responses = Map::new();
     let success = response(schema(endpoint.reply, replies), docs.reply.unwrap_or("Success."));
-    responses.insert(endpoint.status.as_str().to_owned(), success);
+    responses.insert(docs.status.as_str().to_owned(), success);
     for (status, _) in REFUSALS.iter().chain(BODY_REFUSALS.iter().filter(|_| content.is_some())) {
         responses.insert((*status).to_owned(), json!({"$ref": format!("#/components/responses/{status}")}));
     }
@@ -134,10 +134,8 @@ fn query_parameters(query: &Value, ignored: &[&str]) -> Vec<Value> {
         // A parameter can be absent, but not null.
         let mut schema = field.pointer("/anyOf/0").unwrap_or(field).clone();
         schema.as_object_mut().map(|schema| schema.shift_remove("description"));
-        described(
-            json!({"name": name, "in": "query", "required": required, "schema": schema}),
-            field["description"].as_str(),
-        )
+        let parameter = json!({"name": name, "in": "query", "required": required, "schema": schema});
+        described(parameter, field["description"].as_str())
     };
     fields.filter(|(name, _)| !ignored.contains(&name.as_str())).map(parameter).collect()
 }

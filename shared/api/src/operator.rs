@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use erpsync_core::Key;
 use erpsync_engine::{
-    Applied, AssumedLive, ConfigFile, ConsentView, Engine, EntryFilter, FixedEntries, KeepLinks, Listing, Relinked,
+    Applied, AssumedLive, ConfigFile, ConsentView, Engine, EntryFilter, FixedEntries, KeepLinks, Relinked,
     RemovedRoute, ResetLinks, RunAction, RunOptions, RunView, SubscriptionView, Switched,
 };
 use serde_json::{Value, json};
 
 use crate::access::tokens::{self, CreatedToken, NewToken, TokenView};
 use crate::audit::{self, AuditAction, AuditEntry};
-use crate::error::Result;
+use crate::error::{Paged, Result};
 
 /// The engine, used in the name of one caller. The API, the console and the scheduler function all go through it.
 #[derive(Clone)]
@@ -79,12 +79,7 @@ impl Operator {
         Ok(consent)
     }
 
-    pub async fn subscribe(
-        &self,
-        name: &str,
-        only: Option<&str>,
-        after: Option<&str>,
-    ) -> Result<Listing<SubscriptionView>> {
+    pub async fn subscribe(&self, name: &str, only: Option<&str>, after: Option<&str>) -> Paged<SubscriptionView> {
         let part = self.engine.subscribe(name, only, after).await?;
         if after.is_none() {
             self.log(AuditAction::Subscribed, with_partition(name, only), None).await;

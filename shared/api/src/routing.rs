@@ -31,7 +31,6 @@ pub(crate) struct Endpoint {
     /// Below [`crate::PREFIX`]. It has at most one `{parameter}`.
     pub path: &'static str,
     pub permission: Permission,
-    pub status: StatusCode,
     pub inputs: &'static [InputKind],
     pub reply: SchemaOf,
     pub docs: Docs,
@@ -41,6 +40,8 @@ pub(crate) struct Endpoint {
 /// What the OpenAPI document says of an endpoint beyond its types.
 #[derive(Default)]
 pub(crate) struct Docs {
+    /// Of a success.
+    pub status: StatusCode,
     pub operation_id: &'static str,
     pub summary: &'static str,
     pub note: &'static str,
@@ -57,16 +58,7 @@ impl Endpoint {
         handler: H,
     ) -> Self {
         let handler = Box::new(move |call: &Call| handler.start(call));
-        Self {
-            method,
-            path,
-            permission,
-            status: StatusCode::OK,
-            inputs: H::INPUTS,
-            reply: H::REPLY,
-            docs: Docs::default(),
-            handler,
-        }
+        Self { method, path, permission, inputs: H::INPUTS, reply: H::REPLY, docs: Docs::default(), handler }
     }
 
     /// Generated clients name their methods after `operation_id`.
@@ -89,7 +81,7 @@ impl Endpoint {
 
     /// Success is 202, since the work goes on after the reply.
     pub(crate) fn accepted(self, note: &'static str) -> Self {
-        Self { status: StatusCode::ACCEPTED, docs: Docs { reply: Some(note), ..self.docs }, ..self }
+        Self { docs: Docs { status: StatusCode::ACCEPTED, reply: Some(note), ..self.docs }, ..self }
     }
 
     pub(crate) fn into_handler(self, engine: Arc<Engine>, anonymous: Caller) -> BoxedHandler {
@@ -106,19 +98,14 @@ impl Endpoint {
             return Err(Refusal::new(StatusCode::FORBIDDEN, why));
         }
         let (mut parts, body) = request.into_parts();
-        let path = match self.path.contains('{') {
-            true => {
-                Path::from_request_parts(&mut parts, &())
-                    .await
-                    .map_err(|it| Refusal::new(it.status(), it.body_text()))?
-                    .0
-            }
-            false => String::new(),
-        };
+        let has_parameter = self.path.contains('{');
+        let path =
+            if has_parameter { Path::from_request_parts(&mut parts, &()).await } else { Ok(Path(String::new())) };
+        let Path(path) = path.map_err(|it| Refusal::new(it.status(), it.body_text()))?;
         let has_body = self.inputs.iter().any(|input| matches!(input, InputKind::Json(_) | InputKind::Records));
         let body = if has_body { read_body(Request::new(body)).await } else { Ok(Bytes::new()) };
         let reply = (self.handler)(&Call { engine, caller, path, uri: parts.uri, headers: parts.headers, body })?;
-        Ok(json_response(self.status, reply.await?))
+        Ok(json_response(self.docs.status, reply.await?))
     }
 }
 

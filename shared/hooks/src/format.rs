@@ -50,11 +50,12 @@ pub fn event(entity: &str, partition: &str, key: Value, operation: EventOperatio
         key.as_object().map_or_else(|| is_scalar(&key), |parts| !parts.is_empty() && parts.values().all(is_scalar));
     let key = if is_key && key.to_string().len() <= MOST_PART_BYTES { key } else { Value::Null };
     let fits = |name: &str| (1..=1024).contains(&name.len());
-    (fits(entity) && fits(partition)).then(|| Event {
-        entity: entity.to_owned(),
+    let is_usable = fits(entity) && fits(partition);
+    is_usable.then(|| Event {
+        entity: entity.into(),
         key,
         operation,
-        partition: Some(partition.to_owned()),
+        partition: Some(partition.into()),
         data: Value::Null,
     })
 }

@@ -100,26 +100,22 @@ impl Receiver {
 
     /// Only stores the code. A worker exchanges it, so that this public endpoint makes no requests.
     pub(crate) async fn take_consent(&self, query: &str) -> Response {
-        let (status, text) =
-            match consent::store_callback(&self.db, |name| parameter(query, name), self.clock.now()).await {
-                Ok(Some(job)) => {
-                    if let Err(error) = self.queue.send(&job, Duration::ZERO).await {
-                        tracing::warn!(%error, "no worker could be called; the consent waits for the scheduler");
-                    }
-                    (
-                        StatusCode::OK,
-                        "erpsync has your answer. You can close this page; where you started, it says how it went.",
-                    )
+        const TAKEN: &str = "erpsync has your answer. You can close this page; where you started, it says how it went.";
+        const UNKNOWN: &str = "This link has expired, or is not one of erpsync's. Run `erpsync connect` again.";
+        let stored = consent::store_callback(&self.db, |name| parameter(query, name), self.clock.now()).await;
+        let (status, text) = match stored {
+            Ok(Some(job)) => {
+                if let Err(error) = self.queue.send(&job, Duration::ZERO).await {
+                    tracing::warn!(%error, "no worker could be called; the consent waits for the scheduler");
                 }
-                Ok(None) => (
-                    StatusCode::BAD_REQUEST,
-                    "This link has expired, or is not one of erpsync's. Run `erpsync connect` again.",
-                ),
-                Err(error) => {
-                    tracing::error!(%error, "a consent could not be stored");
-                    (StatusCode::SERVICE_UNAVAILABLE, "Your answer could not be stored. Load this page again.")
-                }
-            };
+                (StatusCode::OK, TAKEN)
+            }
+            Ok(None) => (StatusCode::BAD_REQUEST, UNKNOWN),
+            Err(error) => {
+                tracing::error!(%error, "a consent could not be stored");
+                (StatusCode::SERVICE_UNAVAILABLE, "Your answer could not be stored. Load this page again.")
+            }
+        };
         plain_text(status, text.to_owned())
     }
 

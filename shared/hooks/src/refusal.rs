@@ -17,46 +17,31 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    fn parts(&self) -> (StatusCode, &str) {
-        match self {
+    /// Logs the refusal, and gives its response.
+    pub(crate) fn answer(self, connection: &str) -> Response {
+        let (code, cause): (_, &str) = match &self {
             Self::Unknown => (StatusCode::NOT_FOUND, "no active connection of this name has a webhook"),
             Self::WrongMethod => (StatusCode::METHOD_NOT_ALLOWED, "events come by POST or PUT"),
             Self::Unauthentic(cause) => (StatusCode::UNAUTHORIZED, cause),
             Self::TooLarge(cause) => (StatusCode::PAYLOAD_TOO_LARGE, cause),
             Self::Malformed(cause) => (StatusCode::BAD_REQUEST, cause),
             Self::Unavailable(cause) => (StatusCode::SERVICE_UNAVAILABLE, cause),
-        }
-    }
-
-    pub(crate) fn answer(self, connection: &str) -> Response {
-        self.log(connection);
-        self.into_response()
-    }
-
-    fn log(&self, connection: &str) {
-        let (status, cause) = self.parts();
-        let status = status.as_u16();
+        };
+        let status = code.as_u16();
         match self {
             // The name is not logged: anybody can choose it, and it may be a misplaced token.
             Self::Unknown => tracing::warn!(status, cause, "webhook refused"),
             Self::Unavailable(_) => tracing::error!(connection, status, cause, "webhook refused"),
             _ => tracing::warn!(connection, status, cause, "webhook refused"),
         }
+        let hidden = "the events cannot be stored now; send them again. The log has the cause";
+        let error = if matches!(self, Self::Unavailable(_)) { hidden } else { cause };
+        (code, Json(json!({"error": error}))).into_response()
     }
 }
 
 impl From<StoreError> for Refusal {
     fn from(error: StoreError) -> Self {
         Self::Unavailable(error.to_string())
-    }
-}
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        let (status, cause) = self.parts();
-        let is_ours = matches!(self, Self::Unavailable(_));
-        let error =
-            if is_ours { "the events cannot be stored now; send them again. The log has the cause" } else { cause };
-        (status, Json(json!({"error": error}))).into_response()
     }
 }

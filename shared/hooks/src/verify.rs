@@ -43,12 +43,8 @@ impl Message<'_> {
 
     /// Each value of a header.
     pub fn values(&self, name: &str) -> Vec<&str> {
-        self.headers
-            .get_all(name)
-            .iter()
-            .filter_map(|value| str::from_utf8(value.as_bytes()).ok())
-            .map(str::trim)
-            .collect()
+        let values = self.headers.get_all(name).iter();
+        values.filter_map(|value| str::from_utf8(value.as_bytes()).ok()).map(str::trim).collect()
     }
 
     pub(crate) fn verify_standard(&self, secret: &str, now: Timestamp) -> Result<(), Refusal> {

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 /// Beyond it, a number is far outside what Business Central stores, and is left for it to refuse.
 const LARGEST_EXPONENT: u64 = 64;
+const LOCKED: [&str; 3] = ["deadlock", "locked by another", "being updated in a transaction"];
 
 pub(crate) struct Company {
     pub(crate) id: String,
@@ -125,11 +126,7 @@ impl Middleware for Company {
             _ if code == "Internal_TenantUnavailable" => {
                 Some(Diagnosis::new(Fault::Unreachable, "the environment is down"))
             }
-            400 | 409
-                if ["deadlock", "locked by another", "being updated in a transaction"]
-                    .iter()
-                    .any(|it| lower.contains(it)) =>
-            {
+            400 | 409 if LOCKED.iter().any(|it| lower.contains(it)) => {
                 Some(Diagnosis { fault: Some(Fault::Unclear), advice: None, is_transient: true })
             }
             _ => None,

@@ -15,7 +15,7 @@ pub(crate) mod webhook;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use erpsync_core::config::{Auth, Config, Route};
+use erpsync_core::config::{Config, Route};
 use erpsync_http::odata::{MetadataCache, ODataSource, Service};
 use erpsync_http::{
     Clients, Connector, ConsentFlow, Context, NO_PARTITION, Opening, Result, Source, Subscription, SubscriptionRequest,
@@ -24,7 +24,6 @@ use erpsync_http::{
 
 use self::dialect::ExactDialect;
 use self::divisions::MoveDates;
-use self::grant::App;
 use self::quota::Quota;
 use self::sync::SyncSource;
 use self::tokens::RotatingTokens;
@@ -47,10 +46,8 @@ struct Division {
 impl ExactOnline {
     fn division(&self, code: &str) -> Result<Arc<Division>> {
         self.divisions.get(code, |mut client| {
-            let Context { name, db, clock, .. } = self.divisions.context();
             client.login = Some(self.tokens()?);
-            client.middleware =
-                Some(Arc::new(Quota { connection: name.clone(), db: db.clone(), clock: clock.clone() }));
+            client.middleware = Some(Arc::new(Quota(self.divisions.factory.context.clone())));
             let service =
                 Service::new(client, Arc::new(ExactDialect { code: code.to_owned() }), MetadataCache::default());
             Ok(Division { service: Arc::new(service), moves: Arc::default() })
@@ -58,33 +55,20 @@ impl ExactOnline {
     }
 
     fn tokens(&self) -> Result<Arc<RotatingTokens>, String> {
-        let (context, factory) = (self.divisions.context(), &self.divisions.factory);
-        let Some(Auth::Consent { client_id, client_secret, refresh_token }) = &context.connection.auth else {
-            return Err("it has no `client_id` and `client_secret`".into());
-        };
         let mut known = lock(&self.tokens);
-        if let Some(tokens) = &*known {
-            return Ok(tokens.clone());
-        }
-        let host = factory.base(NO_PARTITION)?;
-        let client_id = context.text(client_id, None)?;
-        let client_secret = context.text(client_secret, None)?;
-        let first = refresh_token.as_ref().map(|token| context.text(token, None)).transpose()?;
-        let shared = factory.shared_login(&host, &client_id);
-        let app = App { transport: factory.transport(&host)?, host, client_id, client_secret };
-        Ok(known
-            .insert(Arc::new(RotatingTokens::new(&context.name, app, first, shared, context.clock.clone())))
-            .clone())
+        let tokens = known.clone().map_or_else(|| RotatingTokens::new(&self.divisions.factory).map(Arc::new), Ok)?;
+        Ok(known.insert(tokens).clone())
     }
 
     /// Reads one row of the route's entities. Exact shows no rows where rights are missing, so an empty one is checked.
     async fn check_route(&self, route: &Route, partition: &str) -> Result<()> {
         let context = self.divisions.context();
-        let Division { service, moves } = &*self.division(partition)?;
+        let division = self.division(partition)?;
+        let service = &division.service;
         let mut empty = Vec::new();
         if let Some(source) = context.source_of(route) {
             let shows_a_row = if source.has_change_feed {
-                SyncSource::new(service.clone(), moves.clone(), source, partition)?.shows_a_row().await?
+                SyncSource::new(&division, source, partition)?.shows_a_row().await?
             } else {
                 ODataSource::new(service.clone(), source, partition, context.connection.zone())?.shows_a_row().await?
             };
@@ -105,12 +89,12 @@ impl ExactOnline {
 #[async_trait]
 impl Connector for ExactOnline {
     fn source(&self, opening: Opening<'_>) -> Result<Arc<dyn Source>> {
-        let Division { service, moves } = &*self.division(opening.partition)?;
+        let division = self.division(opening.partition)?;
         if !opening.route.source.has_change_feed {
-            return service.clone().source(opening);
+            return division.service.clone().source(opening);
         }
-        service.client.hide_credentials_of(opening.route);
-        Ok(Arc::new(SyncSource::new(service.clone(), moves.clone(), &opening.route.source, opening.partition)?))
+        division.service.client.hide_credentials_of(opening.route);
+        Ok(Arc::new(SyncSource::new(&division, &opening.route.source, opening.partition)?))
     }
 
     fn odata(&self, partition: &str) -> Result<Arc<Service>> {

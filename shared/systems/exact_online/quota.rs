@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use erpsync_core::platform::Clock;
-use erpsync_core::store::{Db, Expect, ItemKey, StoreError, Write};
-use erpsync_http::{Call, Diagnosis, Fault, Middleware, RemoteError, Reply, Result};
+use erpsync_core::store::{Expect, ItemKey, StoreError, Write};
+use erpsync_http::{Call, Context, Diagnosis, Fault, Middleware, RemoteError, Reply, Result};
 use jiff::civil::time;
 use jiff::{SignedDuration, Timestamp};
 
@@ -18,31 +17,27 @@ const UNKNOWN_WAIT: SignedDuration = SignedDuration::from_mins(1);
 const MOST_ERRORS: usize = 9;
 const ERRORS_COUNT_FOR: Duration = Duration::from_secs(3660);
 
-pub(crate) struct Quota {
-    pub(crate) connection: String,
-    pub(crate) db: Db,
-    pub(crate) clock: Arc<dyn Clock>,
-}
+pub(crate) struct Quota(pub Arc<Context>);
 
 impl Quota {
     /// The path names the division and the endpoint.
     fn errors_key(&self, call: &Call) -> ItemKey {
         let endpoint = call.url.path().split('(').next().unwrap_or_default().to_lowercase();
-        ItemKey::new(format!("errors#{}", self.connection), endpoint)
+        ItemKey::new(format!("errors#{}", self.0.name), endpoint)
     }
 
     /// When each of the endpoint's recent errors stops counting, earliest first.
     async fn errors(&self, call: &Call) -> Result<(Vec<Timestamp>, Expect), StoreError> {
-        let stored = self.db.get::<Vec<Timestamp>>(&self.errors_key(call)).await?;
-        let (expect, now) = (Expect::unchanged(stored.as_ref()), self.clock.now());
+        let stored = self.0.db.get::<Vec<Timestamp>>(&self.errors_key(call)).await?;
+        let (expect, now) = (Expect::unchanged(stored.as_ref()), self.0.clock.now());
         Ok((stored.into_iter().flat_map(|stored| stored.record).filter(|until| *until > now).collect(), expect))
     }
 
     async fn count_error(&self, call: &Call) -> Result<(), StoreError> {
         loop {
             let (mut errors, expect) = self.errors(call).await?;
-            errors.push(self.clock.now() + ERRORS_COUNT_FOR);
-            match self.db.commit(&[Write::put(self.errors_key(call), &errors, expect)]).await {
+            errors.push(self.0.clock.now() + ERRORS_COUNT_FOR);
+            match self.0.db.commit(&[Write::put(self.errors_key(call), &errors, expect)]).await {
                 Err(StoreError::Unexpected { .. }) => continue,
                 other => return other.map(drop),
             }
@@ -53,13 +48,8 @@ impl Quota {
 #[async_trait]
 impl Middleware for Quota {
     async fn admit(&self, call: &Call) -> Result<()> {
-        let unknown = |error| {
-            RemoteError::new(
-                Fault::Unreachable,
-                format!("not sent, since the errors so far cannot be counted: {error}"),
-            )
-        };
-        let (errors, _) = self.errors(call).await.map_err(unknown)?;
+        let unknown = |error| format!("not sent, since the errors so far cannot be counted: {error}");
+        let (errors, _) = self.errors(call).await.map_err(|it| RemoteError::new(Fault::Unreachable, unknown(it)))?;
         let Some(&until) = errors.len().checked_sub(MOST_ERRORS).map(|index| &errors[index]) else { return Ok(()) };
         let endpoint = self.errors_key(call).name;
         let message = format!(
@@ -130,10 +120,8 @@ fn forbidden(call: &Call, reply: &Reply) -> Diagnosis {
             "the app needs the scope \"Organization administration\" to read deletes"
         }
         _ if String::from_utf8_lossy(&reply.body).contains("Scope") => {
-            return Diagnosis::lacks_rights(
-                call,
-                "the app lacks the scope for this endpoint; add it in its registration",
-            );
+            let advice = "the app lacks the scope for this endpoint; add it in its registration";
+            return Diagnosis::lacks_rights(call, advice);
         }
         _ => return Diagnosis::lacks_rights(call, "the Exact user lacks the right for this endpoint"),
     };

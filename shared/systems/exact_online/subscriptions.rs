@@ -33,9 +33,8 @@ async fn keep(
     match held {
         Some(held) if held["CallbackURL"] == wanted.url => return Ok(SubscriptionState::Kept),
         Some(_) if !wanted.is_manual => {
-            return Err(refused(
-                "the app sends this topic to another address; `erpsync webhooks subscribe` takes it over",
-            ));
+            let why = "the app sends this topic to another address; `erpsync webhooks subscribe` takes it over";
+            return Err(refused(why));
         }
         Some(held) => {
             let id = EdmType::Guid.literal(held["ID"].as_str().unwrap_or_default(), Version::V2);

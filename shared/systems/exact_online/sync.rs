@@ -21,8 +21,8 @@ use serde_json::Value;
 use url::Url;
 
 use super::divisions::{MoveDates, check_rights};
-use super::entities;
 use super::watermark::{VersionsRead, Watermark};
+use super::{Division, entities};
 
 /// The feed of deletes keeps two months, and does not say when a position is too old.
 const LIFETIME: Duration = Duration::from_hours(55 * 24);
@@ -68,17 +68,12 @@ impl SyncCursor {
 }
 
 impl SyncSource {
-    pub(crate) fn new(
-        service: Arc<Service>,
-        moves: Arc<MoveDates>,
-        source: &config::Source,
-        division: &str,
-    ) -> Result<Self> {
+    pub(super) fn new(Division { service, moves }: &Division, source: &config::Source, code: &str) -> Result<Self> {
         let entity = source.entity.clone().unwrap_or_default();
         Ok(Self {
-            service,
-            moves,
-            division: division.to_owned(),
+            service: service.clone(),
+            moves: moves.clone(),
+            division: code.to_owned(),
             entity_type: entities::entity_type(&entity),
             entity,
             key: source.key.concat(),
@@ -157,11 +152,8 @@ fn latest_rows(rows: Vec<Bytes>, entries: &[(String, i64)]) -> Vec<Bytes> {
     for (index, (key, version)) in entries.iter().enumerate() {
         latest.entry(key).and_modify(|best| *best = (*version, index).max(*best)).or_insert((*version, index));
     }
-    rows.into_iter()
-        .enumerate()
-        .filter(|(index, _)| latest[&*entries[*index].0].1 == *index)
-        .map(|(_, row)| row)
-        .collect()
+    let is_latest = |index: usize| latest[&*entries[index].0].1 == index;
+    rows.into_iter().enumerate().filter_map(|(index, row)| is_latest(index).then_some(row)).collect()
 }
 
 #[async_trait]
@@ -189,9 +181,8 @@ impl Source for SyncSource {
         let (mut listing, next) = self.get(url).await?;
         let reads_rows = cursor.rows_above.is_some();
         let entries = entries(&listing, if reads_rows { &self.key } else { "EntityKey" })?;
-        cursor
-            .versions_read
-            .see(&entries.iter().map(|(_, version)| *version).collect::<Vec<_>>(), listing.reply.time());
+        let versions = Vec::from_iter(entries.iter().map(|(_, version)| *version));
+        cursor.versions_read.see(&versions, listing.reply.time());
         if let Some(next) = &next {
             cursor.idle.visit(&listing)?;
             cursor.links.visit_link(&listing, next)?;
@@ -219,13 +210,8 @@ impl Source for SyncSource {
             let deletes =
                 feed_position.deletes.after(versions_read, if since.is_some() { self.overlap } else { Duration::ZERO });
             let rows_above = feed_position.rows.settled.min(versions_read.lowest.unwrap_or(i64::MAX));
-            (
-                Some(SyncCursor::new(
-                    FeedPosition { deletes, deletes_read_at: versions_read.began, ..feed_position.clone() },
-                    Some(rows_above),
-                )),
-                None,
-            )
+            let onward = FeedPosition { deletes, deletes_read_at: versions_read.began, ..feed_position.clone() };
+            (Some(SyncCursor::new(onward, Some(rows_above))), None)
         };
         Ok(Page { deleted, position, ..paging::page(listing, next, may_skip) })
     }

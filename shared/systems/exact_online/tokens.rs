@@ -7,9 +7,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use erpsync_core::config::Auth;
 use erpsync_core::platform::Clock;
 use erpsync_http::{
-    Client, ConsentFlow, Digest, Fault, Login, Rejection, RemoteError, Renewal, Result, SharedCredential,
+    Client, ClientFactory, ConsentFlow, Digest, Fault, Login, NO_PARTITION, Rejection, RemoteError, Renewal, Result,
+    SharedCredential,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -37,8 +39,8 @@ pub(crate) struct RotatingTokens {
     cached: Arc<Mutex<Cached>>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct TokenPair {
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct TokenPair {
     /// The digest of the configured token that these descend from. A different configured token starts afresh.
     first: Option<Digest>,
     refresh_token: String,
@@ -68,15 +70,20 @@ struct Cached {
 }
 
 impl RotatingTokens {
-    pub(crate) fn new(
-        connection: &str,
-        app: App,
-        first: Option<String>,
-        shared: SharedCredential<TokenPair>,
-        clock: Arc<dyn Clock>,
-    ) -> Self {
+    pub(crate) fn new(factory: &ClientFactory) -> Result<Self, String> {
+        let context = &factory.context;
+        let Some(Auth::Consent { client_id, client_secret, refresh_token }) = &context.connection.auth else {
+            return Err("it has no `client_id` and `client_secret`".into());
+        };
+        let host = factory.base(NO_PARTITION)?;
+        let client_id = context.text(client_id, None)?;
+        let client_secret = context.text(client_secret, None)?;
+        let first = refresh_token.as_ref().map(|token| context.text(token, None)).transpose()?;
         let first = first.map(|token| token.trim().to_owned());
-        Self { connection: connection.to_owned(), app, first, shared, clock, cached: Arc::default() }
+        let shared = factory.shared_login(&host, &client_id);
+        let app = App { transport: factory.transport(&host)?, host, client_id, client_secret };
+        let clock = context.clock.clone();
+        Ok(Self { connection: context.name.clone(), app, first, shared, clock, cached: Arc::default() })
     }
 
     /// Waits for a refresh that is under way, and tries again to store an unsaved pair.
@@ -154,17 +161,7 @@ impl RotatingTokens {
     /// The stored pair, unless a different `refresh_token` has been configured since.
     fn current(&self, stored: Option<&TokenPair>) -> Option<TokenPair> {
         let first = self.first_digest();
-        let fresh = || {
-            let refresh_token = self.first.clone()?;
-            Some(TokenPair {
-                first,
-                refresh_token,
-                access: None,
-                refresh_at: Timestamp::UNIX_EPOCH,
-                dead: None,
-                rival: None,
-            })
-        };
+        let fresh = || Some(TokenPair { first, refresh_token: self.first.clone()?, ..TokenPair::default() });
         let mut pairs = stored.into_iter().chain(stored.and_then(|pair| pair.rival.as_deref()));
         pairs.find(|pair| first.is_none() || pair.first == first).cloned().or_else(fresh)
     }
@@ -205,8 +202,7 @@ impl RotatingTokens {
             refresh_token: granted.refresh_token,
             access: Some(Access { token: granted.access_token, expires_at: asked_at + granted.life, due_there }),
             refresh_at: self.clock.now() + too_early_for,
-            dead: None,
-            rival: None,
+            ..TokenPair::default()
         }
     }
 
@@ -259,9 +255,8 @@ impl ConsentFlow for RotatingTokens {
 
     async fn why_needed(&self) -> Result<Option<String>> {
         let pair = self.current(self.shared.get().await?.as_ref());
-        Ok(pair
-            .map_or_else(|| Some(self.no_consent()), |pair| pair.dead.map(|cause| self.ended(&cause)))
-            .map(|it| it.message))
+        let Some(pair) = pair else { return Ok(Some(self.no_consent().message)) };
+        Ok(pair.dead.map(|cause| self.ended(&cause).message))
     }
 
     async fn keep_alive(self: Arc<Self>) -> Result<()> {

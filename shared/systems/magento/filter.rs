@@ -122,9 +122,8 @@ fn words(filter: &str) -> Result<Words, String> {
         } else if first.is_whitespace() {
             continue;
         } else if is_sign(first) {
-            text.extend(
-                [Some(first), rest.next_if(|next| *next == '=' && "=!<>".contains(first))].into_iter().flatten(),
-            );
+            text.push(first);
+            text.extend(rest.next_if(|next| *next == '=' && "=!<>".contains(first)));
         } else {
             text.push(first);
             text.extend(std::iter::from_fn(|| rest.next_if(|next| !next.is_whitespace() && !is_sign(*next))));

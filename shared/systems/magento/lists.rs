@@ -68,12 +68,10 @@ impl Shop {
 
     async fn pick<T>(&self, list: &List, choose: impl Fn(&[Value]) -> Option<T>) -> Result<Option<T>> {
         let asked_at = Instant::now();
-        let known = self.list(list, None).await?;
-        if let Some(chosen) = choose(&known) {
+        if let Some(chosen) = choose(&self.list(list, None).await?) {
             return Ok(Some(chosen));
         }
-        let fresh = self.list(list, Some(asked_at)).await?;
-        Ok(choose(&fresh))
+        Ok(choose(&self.list(list, Some(asked_at)).await?))
     }
 
     pub(super) async fn view(&self, code: &str) -> Result<Value> {

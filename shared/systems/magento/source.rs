@@ -90,11 +90,8 @@ impl MagentoSource {
             last = id;
         }
         let count = rows.len() as u64;
-        Ok((count >= self.page_size || count < found.total).then(|| Window {
-            last: last.into(),
-            page: 1,
-            guard: LoopGuard::default(),
-        }))
+        let has_more = count >= self.page_size || count < found.total;
+        Ok(has_more.then(|| Window { last: last.into(), page: 1, guard: LoopGuard::default() }))
     }
 }
 

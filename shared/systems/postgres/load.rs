@@ -90,10 +90,8 @@ impl<'t> TableLoad<'t> {
 
     async fn delete_partition(&self) -> Result<()> {
         let PostgresTable { database, name, partition_column, .. } = self.table;
-        database
-            .rows(&format!("DELETE FROM {name} WHERE {partition_column} = $1"), &[&self.load.partition])
-            .await
-            .map(drop)
+        let delete = format!("DELETE FROM {name} WHERE {partition_column} = $1");
+        database.rows(&delete, &[&self.load.partition]).await.map(drop)
     }
 
     /// A field that is null needs no column until a value tells its type.
@@ -204,10 +202,9 @@ impl<'t> TableLoad<'t> {
 async fn alter(table: &PostgresTable, name: &str, changes: impl IntoIterator<Item = String>) -> Result<()> {
     let changes: Vec<String> = changes.into_iter().collect();
     if changes.is_empty() {
-        Ok(())
-    } else {
-        table.database.run(&format!("ALTER TABLE {name} {}", changes.join(", "))).await
+        return Ok(());
     }
+    table.database.run(&format!("ALTER TABLE {name} {}", changes.join(", "))).await
 }
 
 #[async_trait]
@@ -242,9 +239,8 @@ impl Loading for TableLoad<'_> {
     async fn pause(mut self: Box<Self>, after: Key) -> Result<()> {
         self.end_copy().await?;
         let Load { partition, step, .. } = self.load;
-        self.table
-            .write_state(partition, TableState { shown: step.from, staged: Some(Staged { step, after }) })
-            .await?;
+        let state = TableState { shown: step.from, staged: Some(Staged { step, after }) };
+        self.table.write_state(partition, state).await?;
         self.table.database.run("COMMIT").await
     }
 
@@ -253,9 +249,8 @@ impl Loading for TableLoad<'_> {
         if let Some(staging) = &self.staging {
             self.move_staged(staging).await?;
         }
-        self.table
-            .write_state(self.load.partition, TableState { shown: Some(self.load.step.to), staged: None })
-            .await?;
+        let state = TableState { shown: Some(self.load.step.to), staged: None };
+        self.table.write_state(self.load.partition, state).await?;
         self.table.database.run("COMMIT").await
     }
 }

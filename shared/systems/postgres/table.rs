@@ -8,9 +8,8 @@ use erpsync_core::mirror::{Load, Loading, Table, TableState};
 use erpsync_http::{RemoteError, Result, refused};
 
 use super::columns::Columns;
-use super::config::KEY_COLUMN;
-use super::database::Database;
-use super::database::quoted;
+use super::config::{KEY_COLUMN, VERSIONS_TABLE};
+use super::database::{Database, quoted};
 use super::load::TableLoad;
 use super::writers::Writers;
 
@@ -18,9 +17,10 @@ pub(crate) struct PostgresTable {
     pub(super) database: Database,
     pub(super) mirror: Mirror,
     pub(super) writers: Writers,
-    /// These three are quoted.
+    /// These four are quoted.
     pub(super) schema: String,
     pub(super) name: String,
+    pub(super) versions: String,
     pub(super) partition_column: String,
 }
 
@@ -32,6 +32,7 @@ impl PostgresTable {
             mirror: mirror.clone(),
             writers,
             name: format!("{schema}.{}", quoted(&mirror.table)),
+            versions: format!("{schema}.{VERSIONS_TABLE}"),
             schema,
             partition_column: quoted(&mirror.partition_column),
         };
@@ -48,7 +49,7 @@ impl PostgresTable {
     async fn missing(&self) -> Result<String> {
         let (Self { schema, name, partition_column, .. }, key) = (self, KEY_COLUMN);
         let question = "SELECT to_regnamespace($1) IS NULL, to_regclass($2) IS NULL, to_regclass($3) IS NULL";
-        let lacks = self.database.row(question, &[schema, &self.versions_table(), name]).await?;
+        let lacks = self.database.row(question, &[schema, &self.versions, name]).await?;
         let statements = [
             format!("CREATE SCHEMA {schema};"),
             self.create_versions_table(),

@@ -64,9 +64,8 @@ impl ColumnType {
     /// The mirror's `columns`.
     pub(super) fn stated_in(mirror: &Mirror) -> Result<Vec<(&String, Self)>, RemoteError> {
         let types = mirror.columns.iter().map(|(field, stored)| Ok((field, Self::deserialize(stored)?)));
-        types
-            .collect::<serde_json::Result<_>>()
-            .map_err(|error| refused(format!("a column's type is unknown: {error}")))
+        let unknown = |error: serde_json::Error| refused(format!("a column's type is unknown: {error}"));
+        types.collect::<Result<_, _>>().map_err(unknown)
     }
 
     /// Reads a type as people and PostgreSQL's catalog write it.

@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::PostgresTable;
-use super::config::VERSIONS_TABLE;
 
 /// What erpsync keeps for itself beside the version's number.
 #[derive(Default, Serialize, Deserialize)]
@@ -27,15 +26,11 @@ struct State {
 }
 
 impl PostgresTable {
-    pub(super) fn versions_table(&self) -> String {
-        format!("{}.{}", self.schema, VERSIONS_TABLE)
-    }
-
     pub(super) fn create_versions_table(&self) -> String {
         format!(
             "CREATE TABLE {} (table_name text, partition text, version bigint, applied_at timestamptz, state text, \
              PRIMARY KEY (table_name, partition));",
-            self.versions_table()
+            self.versions
         )
     }
 
@@ -57,7 +52,7 @@ impl PostgresTable {
     pub(super) async fn read_states(&self, partition: Option<&str>) -> Result<BTreeMap<String, TableState>> {
         let question = format!(
             "SELECT partition, version, state FROM {} WHERE table_name = $1 AND ($2::text IS NULL OR partition = $2)",
-            self.versions_table()
+            self.versions
         );
         let ((layout, names), mut holdings) = (self.layout().await?, BTreeMap::new());
         let asks_for_one = partition.is_some();
@@ -74,10 +69,8 @@ impl PostgresTable {
             let has_columns = state.columns.is_some_and(|(count, digest)| {
                 names.get(..count).is_some_and(|first| Digest::of_json(&first) == digest)
             });
-            if state.layout == layout
-                && has_columns
-                && state.shown.is_none_or(|mark| version == Some(mark.version as i64))
-            {
+            let has_version = state.shown.is_none_or(|shown| version == Some(shown.version as i64));
+            if state.layout == layout && has_columns && has_version {
                 let staged =
                     if state.staged.is_some() && self.has_staging(&partition).await? { state.staged } else { None };
                 holdings.insert(partition, TableState { shown: state.shown, staged });
@@ -96,7 +89,7 @@ impl PostgresTable {
         let lock = format!(
             "INSERT INTO {} (table_name, partition) VALUES ($1, $2) \
              ON CONFLICT (table_name, partition) DO UPDATE SET partition = excluded.partition",
-            self.versions_table()
+            self.versions
         );
         self.database.rows(&lock, &[&self.mirror.table, &partition]).await?;
         self.database.run(&format!("LOCK TABLE {} IN ROW EXCLUSIVE MODE", self.name)).await?;
@@ -116,15 +109,14 @@ impl PostgresTable {
             "UPDATE {} SET state = $4, version = coalesce($3, version), \
              applied_at = CASE WHEN $3::bigint IS NULL THEN applied_at ELSE clock_timestamp() END \
              WHERE table_name = $1 AND partition = $2",
-            self.versions_table()
+            self.versions
         );
         let state = json!(state).to_string();
         self.database.rows(&update, &[&self.mirror.table, &partition, &version, &state]).await.map(drop)
     }
 
     pub(super) async fn forget_state(&self, partition: &str) -> Result<()> {
-        let update =
-            format!("UPDATE {} SET state = NULL WHERE table_name = $1 AND partition = $2", self.versions_table());
+        let update = format!("UPDATE {} SET state = NULL WHERE table_name = $1 AND partition = $2", self.versions);
         self.database.briefly(self.database.rows(&update, &[&self.mirror.table, &partition])).await.map(drop)
     }
 }

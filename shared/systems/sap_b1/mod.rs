@@ -10,7 +10,7 @@ pub(crate) mod webhook;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use erpsync_core::config::{Auth, Config};
+use erpsync_core::config::Config;
 use erpsync_http::odata::{MetadataCache, Service};
 use erpsync_http::{Clients, Connector, Context, Result, Subscription, SubscriptionRequest};
 
@@ -35,14 +35,7 @@ struct Company {
 impl SapB1 {
     fn company(&self, name: &str) -> Result<Arc<Company>> {
         self.companies.get(name, |mut client| {
-            let context = self.companies.context();
-            let Some(Auth::Session { username, password }) = &context.connection.auth else {
-                return Err("it has no `username` and `password`".into());
-            };
-            let username = context.text(username, Some(name))?;
-            let password = context.text(password, Some(name))?;
-            let shared = self.companies.factory.shared_login(&client.base, &username);
-            let session = Arc::new(Session::new(name, &username, &password, shared, self.logins.clone()));
+            let session = Arc::new(Session::new(&self.companies.factory, &client, name, self.logins.clone())?);
             client.login = Some(session.clone());
             client.middleware = Some(session.clone());
             let service = Service::new(client, Arc::new(ServiceLayer), self.metadata.separate());

@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use erpsync_core::config::Auth;
 use erpsync_http::{
-    Call, Client, Diagnosis, Fault, Login, Middleware, Rejection, RemoteError, Renewal, Reply, Result, Retries,
-    SharedCredential, urls,
+    Call, Client, ClientFactory, Diagnosis, Fault, Login, Middleware, Rejection, RemoteError, Renewal, Reply, Result,
+    Retries, SharedCredential, urls,
 };
 use jiff::Timestamp;
 use reqwest::header::COOKIE;
@@ -50,21 +51,20 @@ struct Cached {
 }
 
 impl Session {
-    pub(crate) fn new(
-        company: &str,
-        username: &str,
-        password: &str,
-        shared: SharedCredential<CookieJar>,
-        queue: LoginQueue,
-    ) -> Self {
-        Self {
-            company: company.to_owned(),
-            credentials: json!({"CompanyDB": company, "UserName": username, "Password": password}),
-            shared,
+    pub(super) fn new(factory: &ClientFactory, client: &Client, name: &str, queue: LoginQueue) -> Result<Self, String> {
+        let Some(Auth::Session { username, password }) = &factory.context.connection.auth else {
+            return Err("it has no `username` and `password`".into());
+        };
+        let username = factory.context.text(username, Some(name))?;
+        let password = factory.context.text(password, Some(name))?;
+        Ok(Self {
+            company: name.to_owned(),
+            credentials: json!({"CompanyDB": name, "UserName": username, "Password": password}),
+            shared: factory.shared_login(&client.base, &username),
             queue,
             cached: Mutex::default(),
             failures_in_a_row: AtomicU32::new(0),
-        }
+        })
     }
 
     /// Logs in even if a session is open, since that session may stem from an earlier password.

@@ -36,25 +36,20 @@ pub(super) async fn scenario(runner: &mut Runner<'_>) -> Result<()> {
 
     runner.run(json!({"all": true})).await?;
     runner.resume_all().await?;
-    runner.report_step(
-        "first load",
-        "A shirt has two variants, a mug none. One of three customers has no email.",
-        held_by(&shop),
-    )?;
+    let story = "A shirt has two variants, a mug none. One of three customers has no email.";
+    runner.report_step("first load", story, held_by(&shop))?;
 
     company.edit("items", "SHIRT", json!({"unitPrice": 25}));
     company.put("customers", json!({"number": "C400", "displayName": "Harbour Supplies", "email": "c400@example.com"}));
     let has_new_price = |sku: &&str| shop.product(sku).is_some_and(|product| product["price"].as_f64() == Some(25.0));
-    runner
-        .until("both had arrived", || ["SHIRT-M", "SHIRT-S"].iter().all(has_new_price) && shop.customers().len() == 3)
-        .await?;
+    let both_arrived = || ["SHIRT-M", "SHIRT-S"].iter().all(has_new_price) && shop.customers().len() == 3;
+    runner.until("both had arrived", both_arrived).await?;
     runner.report_step("events", "The shirt's price drops to 25, and a customer is added.", held_by(&shop))?;
 
     company.put("itemVariants", json!({"itemId": shirt, "code": "L", "description": "Large"}));
     runner.run(json!({"routes": ["variants"], "type": "full"})).await?;
-    runner
-        .until("the shirt had three variants", || variants_of(&shop.product("SHIRT").unwrap_or_default()) == 3)
-        .await?;
+    let has_three = || variants_of(&shop.product("SHIRT").unwrap_or_default()) == 3;
+    runner.until("the shirt had three variants", has_three).await?;
     runner.report_step("a new variant", "It has no webhook, so its schedule finds it.", held_by(&shop))?;
 
     company.edit("items", "MUG", json!({"number": "CUP"}));

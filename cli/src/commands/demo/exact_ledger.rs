@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use erpsync_engine::{AssumedLive, ConsentView, PartitionResult, RouteStatus};
+use erpsync_engine::{ConsentView, PartitionResult, RouteStatus};
 use erpsync_sandbox::exact_online::{ExactDivision, ExactJournal, ExactOnline};
 use serde_json::{Value, json};
 use tokio::task::block_in_place;
@@ -33,8 +33,7 @@ pub(super) async fn scenario(runner: &mut Runner<'_>) -> Result<()> {
     let run = runner.run(json!({"all": true})).await?;
     runner.report_step("first load", "Three tables are copied from every division.", seen_of(&run, &exact))?;
     for RouteStatus { route, .. } in runner.status().await? {
-        let endpoint = Endpoint::new(["routes", &route, "webhooks", "assume-live"]);
-        runner.client.post::<AssumedLive>(endpoint).await?;
+        runner.post(["routes", &route, "webhooks", "assume-live"]).await?;
     }
 
     let lines = || [json!({"AmountDC": 121.5}), json!({"AmountDC": -121.5})];
@@ -51,17 +50,13 @@ pub(super) async fn scenario(runner: &mut Runner<'_>) -> Result<()> {
 
     divisions[12].post_entry(ExactJournal::Stock, lines());
     let run = runner.run(json!({"routes": ["ledger-lines"], "approach": "incremental"})).await?;
-    runner.report_step(
-        "morning read",
-        "A stock entry has no topic, so it takes the daily read.",
-        seen_of(&run, &exact),
-    )?;
+    let story = "A stock entry has no topic, so it takes the daily read.";
+    runner.report_step("morning read", story, seen_of(&run, &exact))?;
 
-    let held =
-        runner.status().await?.into_iter().find(|status| status.route == "ledger-lines").map(|status| status.rows);
+    let ledger = runner.status().await?.into_iter().find(|status| status.route == "ledger-lines");
     let seen = json!({
         "ledger_lines_in_exact": divisions.iter().map(|division| division.rows("TransactionLines").len()).sum::<usize>(),
-        "ledger_lines_replicated": held,
+        "ledger_lines_replicated": ledger.map(|status| status.rows),
         "most_calls_of_a_division": divisions.iter().map(|division| division.usage().calls).max(),
         "calls_beyond_a_quota": divisions.iter().map(|division| division.usage().throttled).sum::<usize>(),
         "broken_rules": exact.violations(),
@@ -72,8 +67,7 @@ pub(super) async fn scenario(runner: &mut Runner<'_>) -> Result<()> {
 
 /// Acts as the person's browser, which the twin redirects back at once.
 async fn consent(runner: &Runner<'_>) -> Result<()> {
-    let endpoint = Endpoint::new(["connections", "exact", "consent"]);
-    let asked: ConsentView = runner.client.post(endpoint).await?;
+    let asked: ConsentView = runner.client.post(Endpoint::new(["connections", "exact", "consent"])).await?;
     let page = local_http()?.get(asked.url.clone().unwrap_or_default()).send().await;
     page.and_then(reqwest::Response::error_for_status).map_err(Failure::failed)?;
     await_consent(&runner.client, asked).await.map(drop)

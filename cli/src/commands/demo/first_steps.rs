@@ -1,11 +1,12 @@
 //! `demo` with no name: the real engine between a sandbox ERP and a sandbox shop, in a temporary data folder.
 
 use erpsync_core::job::RunType;
-use erpsync_engine::ConfigFile;
+use erpsync_engine::{ConfigFile, PartitionResult};
 use erpsync_sandbox::{Collection, Entity, Erp, Shop, Table, TimestampStyle, Type};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::runner::plain;
 use super::succeeding_run;
 use crate::args::{DeliveryArgs, RunArgs};
 use crate::client::Client;
@@ -64,8 +65,7 @@ pub(super) async fn demo(output: &mut Output) -> Result<Exit> {
     });
     let steps = steps.await?;
     let closing = "To sync your own systems, `erpsync init` writes a configuration to start from.";
-    output.show(&json!({"steps": steps}), |_| vec![String::new(), closing.to_owned()])?;
-    Ok(Exit::Done)
+    output.done(&json!({"steps": steps}), |_| vec![String::new(), closing.to_owned()])
 }
 
 impl Demo<'_> {
@@ -82,51 +82,33 @@ impl Demo<'_> {
     async fn step(&mut self, name: &'static str, story: &str, run_type: RunType) -> Result<()> {
         let delivery = DeliveryArgs { routes: vec!["items".into()], ..DeliveryArgs::default() };
         let run = succeeding_run(self.client, &RunArgs { delivery, run_type, ..RunArgs::default() }).await?;
-        let requests = self
-            .shop
-            .take_log()
-            .into_iter()
-            .map(|exchange| format!("{} {}", exchange.request.method, exchange.request.path));
-        let mut step = Step {
-            step: name,
-            run,
-            shop_requests: requests.collect(),
-            shop_products: self.products.records().into_values().collect(),
-        };
-        step.shop_requests.sort();
+        let log = self.shop.take_log();
+        let mut shop_requests =
+            Vec::from_iter(log.iter().map(|it| format!("{} {}", it.request.method, it.request.path)));
+        shop_requests.sort();
+        let shop_products = self.products.records().into_values().collect();
+        let step = Step { step: name, run, shop_requests, shop_products };
         let flag = if matches!(run_type, RunType::Full) { " --type full" } else { "" };
-        let opening = [
-            String::new(),
-            format!("{}. {name}: {story}", self.steps.len() + 1),
-            format!("   $ erpsync run items{flag}"),
-        ];
-        opening.into_iter().chain(describe(&step)).try_for_each(|line| self.output.say(&line))?;
+        self.output.say("")?;
+        self.output.say(&format!("{}. {name}: {story}", self.steps.len() + 1))?;
+        self.output.say(&format!("   $ erpsync run items{flag}"))?;
+        self.output.say_all(&describe(&step))?;
         self.steps.push(step);
         self.output.flush()
     }
 }
 
 fn describe(step: &Step) -> Vec<String> {
-    let read = step.run.partitions.iter().map(|result| {
-        let made = if result.inserted + result.updated + result.deleted == 0 { "still version" } else { "version" };
-        format!(
-            "   read ({}): {made} {}, with {} inserted, {} updated, {} deleted",
-            word(result.actual),
-            or_dash(result.version),
-            result.inserted,
-            result.updated,
-            result.deleted
-        )
-    });
-    let sent = match step.shop_requests.as_slice() {
-        [] => "   the shop got no request".to_owned(),
-        requests => {
-            format!("   the shop got {}: {}", count(requests.len() as u64, "request", "requests"), requests.join(", "))
-        }
+    let read =
+        step.run.partitions.iter().map(|PartitionResult { actual, version, inserted, updated, deleted, .. }| {
+            let made = if inserted + updated + deleted == 0 { "still version" } else { "version" };
+            let changes = format!("{inserted} inserted, {updated} updated, {deleted} deleted");
+            format!("   read ({}): {made} {}, with {changes}", word(actual), or_dash(*version))
+        });
+    let sent = match step.shop_requests.len() as u64 {
+        0 => "   the shop got no request".to_owned(),
+        many => format!("   the shop got {}: {}", count(many, "request", "requests"), step.shop_requests.join(", ")),
     };
-    let held = step
-        .shop_products
-        .iter()
-        .map(|product| format!("{} at {}", product["sku"].as_str().unwrap_or_default(), product["price"]));
+    let held = step.shop_products.iter().map(|product| format!("{} at {}", plain(&product["sku"]), product["price"]));
     read.chain([sent, format!("   the shop now holds {}", held.collect::<Vec<_>>().join(", "))]).collect()
 }

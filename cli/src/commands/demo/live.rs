@@ -3,12 +3,10 @@
 use std::time::Duration;
 
 use erpsync_sandbox::exact_online::ExactOnline;
-use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::firm::{Firm, SILENT_BRANCH, announcing_branch, branch};
 use super::runner::{Runner, local_http};
-use crate::client::Endpoint;
 use crate::commands::configure::save;
 use crate::commands::run::run_to_end;
 use crate::failure::{Failure, Result};
@@ -37,10 +35,10 @@ pub(super) async fn scenario(runner: &mut Runner<'_>) -> Result<()> {
     firm.sell(0);
     runner.run(json!({"routes": routes[..4]})).await?;
     runner.run(json!({"routes": ["receipts"], "type": "drain"})).await?;
-    post(runner, ["routes", "stock", "webhooks", "assume-live"]).await?;
+    runner.post(["routes", "stock", "webhooks", "assume-live"]).await?;
     add_problems(runner, &firm).await?;
     for route in routes {
-        post(runner, ["routes", route, "resume"]).await?;
+        runner.post(["routes", route, "resume"]).await?;
     }
     let draft = CONFIG.replace("name: ${Name}\n", "name: ${Name ?? Code}\n");
     save(&runner.client, &runner.file(("erpsync.yaml", &draft), &addresses), false).await?;
@@ -83,8 +81,4 @@ async fn keep_trading(runner: &Runner<'_>, firm: &Firm) -> Result<()> {
         tokio::time::sleep(BETWEEN_CHANGES).await;
     }
     Ok(())
-}
-
-async fn post<const N: usize>(runner: &Runner<'_>, path: [&str; N]) -> Result<()> {
-    runner.client.post::<IgnoredAny>(Endpoint::new(path)).await.map(drop)
 }

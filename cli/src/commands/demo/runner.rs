@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use axum::http::Method;
 use erpsync_api::CreatedToken;
 use erpsync_core::administration::SubscriptionState;
-use erpsync_engine::{ConfigFile, RouteStatus, Switched};
+use erpsync_engine::{ConfigFile, RouteStatus};
 use erpsync_sandbox::magento::Magento;
 use futures::FutureExt;
 use futures::future::pending;
@@ -155,9 +155,13 @@ impl<'a> Runner<'a> {
         succeeding_run(&self.client, &options).await
     }
 
+    pub(super) async fn post<const N: usize>(&self, path: [&str; N]) -> Result<()> {
+        self.client.post::<IgnoredAny>(Endpoint::new(path)).await.map(drop)
+    }
+
     pub(super) async fn resume_all(&self) -> Result<()> {
         for RouteStatus { route, .. } in self.status().await? {
-            self.client.post::<Switched>(Endpoint::new(["routes", &route, "resume"])).await?;
+            self.post(["routes", &route, "resume"]).await?;
         }
         Ok(())
     }

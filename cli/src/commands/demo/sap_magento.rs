@@ -40,26 +40,19 @@ pub(super) async fn scenario(runner: &mut Runner<'_>) -> Result<()> {
     runner.report_step("first load", "SAP has three items. The shop has none, and an old order.", products())?;
 
     company.edit("Items", "A-200", json!({"ItemPrices": [{"PriceList": 1, "Price": 129}]}));
-    runner
-        .until("the price had dropped", || shop.product("A-200").is_some_and(|it| it["price"].as_f64() == Some(129.0)))
-        .await?;
+    let has_dropped = || shop.product("A-200").is_some_and(|it| it["price"].as_f64() == Some(129.0));
+    runner.until("the price had dropped", has_dropped).await?;
     runner.report_step("an event", "The price of A-200 drops to 129, and SAP says so.", products())?;
 
     company.move_stock("A-100", "01", 30);
     runner.until("the stock had risen", || stock_of(&shop, "A-100").as_f64() == Some(42.0)).await?;
-    runner.report_step(
-        "a goods receipt",
-        "30 of A-100 come in, which leaves no trace on the item itself.",
-        products(),
-    )?;
+    let story = "30 of A-100 come in, which leaves no trace on the item itself.";
+    runner.report_step("a goods receipt", story, products())?;
 
     company.set_price("B/300 XL", 1, json!(95));
     runner.run(json!({"routes": ["items"], "type": "full"})).await?;
-    runner.report_step(
-        "the nightly run",
-        "A price list is edited. No timestamp changes and no event comes.",
-        products(),
-    )?;
+    let story = "A price list is edited. No timestamp changes and no event comes.";
+    runner.report_step("the nightly run", story, products())?;
 
     let order = shop.place_order(json!({"items": [{"sku": "A-100", "qty_ordered": 2}]}));
     shop.place_order(json!({"items": [{"sku": "A-200"}, {"sku": "B/300 XL"}]}));
@@ -67,11 +60,8 @@ pub(super) async fn scenario(runner: &mut Runner<'_>) -> Result<()> {
         .once()
         .then(Fault::DropAfterApplying);
     runner.run(json!({"routes": ["orders"]})).await?;
-    runner.report_step(
-        "orders",
-        "Two orders are placed. SAP takes one of them, and then drops the connection.",
-        orders(&company),
-    )?;
+    let story = "Two orders are placed. SAP takes one of them, and then drops the connection.";
+    runner.report_step("orders", story, orders(&company))?;
 
     shop.change_order(order, json!({"status": "processing", "customer_lastname": "Buyer"}));
     runner.run(json!({"routes": ["orders"], "resend": true})).await?;
@@ -88,10 +78,8 @@ fn company(sap: &SapB1) -> SapCompany {
     company.add("BusinessPartners", json!({"CardCode": "WEBSHOP", "CardName": "Web shop"}));
     for (code, name, foreign_name, price, stock) in ITEMS {
         let prices = json!([{"PriceList": 1, "Price": price}]);
-        company.add(
-            "Items",
-            json!({"ItemCode": code, "ItemName": name, "ForeignName": foreign_name, "ItemPrices": prices}),
-        );
+        let item = json!({"ItemCode": code, "ItemName": name, "ForeignName": foreign_name, "ItemPrices": prices});
+        company.add("Items", item);
         company.move_stock(code, "01", stock);
     }
     sap.drop_events();

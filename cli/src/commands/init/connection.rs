@@ -70,7 +70,7 @@ fn odata_login(
     address: &Address,
     options: LoginOptions,
     args: &InitArgs,
-) -> std::result::Result<(), &'static str> {
+) -> Result<(), &'static str> {
     if address.url.contains("${partition}") {
         draft.require("partitions", options.partitions, "[COMPANY]", "--partition P");
     } else if options.partitions.is_some() {

@@ -53,9 +53,8 @@ pub(super) async fn init(from: &str, args: &InitArgs, folder: &Path, output: &mu
     }
     if args.timezone.is_none() && proposal.routes.iter().any(|route| route.timestamp_lacks_zone) {
         connection.suggest_timezone();
-        warnings.push(
-            "some timestamps carry no zone; set `timezone`, or each run reads up to a day's changes again".into(),
-        );
+        let warning = "some timestamps carry no zone; set `timezone`, or each run reads up to a day's changes again";
+        warnings.push(warning.into());
     }
     let text = with_schema(&format!("{INTRODUCTION}\n{}\n{}", connection.yaml(), proposal.yaml()));
     let checked = check(&text)?;
@@ -104,18 +103,12 @@ fn explain(problem: &Problem) -> String {
 }
 
 fn list(proposal: &Proposal, output: &mut Output) -> Result<Exit> {
-    output.show(proposal, |proposal| {
-        let row = |route: &Route| {
-            let note = route.note.clone().unwrap_or_default();
-            [route.entity.clone(), route.key.join(", "), route.changed.join(", "), note]
-        };
-        let left_out = proposal.left_out.iter().map(ToString::to_string);
-        table_of_rows(["ENTITY", "KEY", "CHANGED", "NOTE"], proposal.routes.iter().map(row))
-            .into_iter()
-            .chain(left_out)
-            .collect()
-    })?;
-    Ok(Exit::Done)
+    let row = |route: &Route| {
+        [route.entity.clone(), route.key.join(", "), route.changed.join(", "), route.note.clone().unwrap_or_default()]
+    };
+    let mut lines = table_of_rows(["ENTITY", "KEY", "CHANGED", "NOTE"], proposal.routes.iter().map(row));
+    lines.extend(proposal.left_out.iter().map(ToString::to_string));
+    output.done(proposal, |_| lines)
 }
 
 fn report(
@@ -133,10 +126,8 @@ fn report(
     let document = json!({"file": file, "routes": routes, "left_out": left_out, "to_fill_in": to_fill_in,
         "secrets": secrets, "warnings": warnings});
     let with_timestamp = routes.iter().filter(|route| !route.changed.is_empty()).count();
-    let mut lines = vec![format!(
-        "Wrote {file}: {}, {with_timestamp} with a change timestamp.",
-        count(routes.len() as u64, "route", "routes")
-    )];
+    let written = count(routes.len() as u64, "route", "routes");
+    let mut lines = vec![format!("Wrote {file}: {written}, {with_timestamp} with a change timestamp.")];
     if !left_out.is_empty() {
         let sets = count(left_out.len() as u64, "entity set is", "entity sets are");
         lines.push(format!("{sets} left out; the end of the file says why."));
@@ -149,6 +140,5 @@ fn report(
     }
     lines.extend(secrets.iter().map(|name| format!("Runs need the secret {name}: `erpsync secret set {name}`.")));
     lines.push("Look the timestamps over. Then: `erpsync check --connect`, `apply --activate` and `run --all`.".into());
-    output.show(&document, |_| lines)?;
-    Ok(Exit::Done)
+    output.done(&document, |_| lines)
 }

@@ -34,8 +34,7 @@ pub(super) async fn init(args: &InitArgs, at: &Installation, output: &mut Output
     write(&args.file, &with_schema(STARTING_FILE))?;
     let name = args.file.display().to_string();
     let next = "Put in your own addresses and fields, then run `erpsync check`.";
-    output.show(&json!({"file": name}), |_| vec![format!("Wrote {name}. {next}")])?;
-    Ok(Exit::Done)
+    output.done(&json!({"file": name}), |_| vec![format!("Wrote {name}. {next}")])
 }
 
 fn with_schema(text: &str) -> String {

@@ -21,7 +21,7 @@ pub(super) struct Proposal {
     pub left_out: Vec<LeftOut>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub(super) struct Route {
     pub route: String,
     pub entity: String,
@@ -138,9 +138,7 @@ fn route_name(entity: &str) -> String {
 
 impl Route {
     fn new(route: String, system: &dyn System, set: &EntitySet) -> Self {
-        let (entity, key) = (set.name.clone(), set.key.clone());
-        let bare =
-            Self { route, entity, key, changed: Vec::new(), note: None, stated: None, timestamp_lacks_zone: false };
+        let bare = Self { route, entity: set.name.clone(), key: set.key.clone(), ..Self::default() };
         let standard = match system.standard_entity(&set.name).and_then(|entity| entity.changed) {
             Some(Changed::Field(field) | Changed::RowVersion(field)) => vec![field],
             Some(Changed::Split { date, time, .. }) => [date].into_iter().chain(time).collect(),
@@ -171,11 +169,11 @@ impl Route {
             [only] if !only.contains(',') => yaml::scalar(only),
             fields => yaml::list(fields),
         };
-        let lines = [format!("connection: {NAME}"), format!("entity: {}", yaml::scalar(&self.entity))]
-            .into_iter()
-            .chain([format!("key: {key}")])
-            .chain(self.stated.iter().map(|timestamp| format!("changed: {timestamp}")))
-            .chain(self.note.as_deref().map(yaml::comment));
+        let lines =
+            [format!("connection: {NAME}"), format!("entity: {}", yaml::scalar(&self.entity)), format!("key: {key}")]
+                .into_iter()
+                .chain(self.stated.iter().map(|timestamp| format!("changed: {timestamp}")))
+                .chain(self.note.as_deref().map(yaml::comment));
         let source: String = lines.map(|line| format!("      {line}\n")).collect();
         format!("  {}:\n    source:\n{source}", yaml::scalar(&self.route))
     }

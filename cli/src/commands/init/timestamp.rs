@@ -61,10 +61,8 @@ fn rank(set: &EntitySet, field: &SetField) -> Option<(bool, TimeKind)> {
 fn candidates(set: &EntitySet, chosen: Option<&SetField>) -> Option<String> {
     let describe = |field: &SetField| {
         let name = normalised(&field.name);
-        let speaks_of_change = match field.time {
-            Some(_) => ["modif", "chang", "updat"].iter().any(|stem| name.replace("exchang", "").contains(stem)),
-            None => false,
-        };
+        let has_stem = |stem: &&str| name.replace("exchang", "").contains(stem);
+        let speaks_of_change = field.time.is_some() && ["modif", "chang", "updat"].iter().any(has_stem);
         let is_named_so = words(&name).is_some_and(|it| it.iter().any(|it| VERBS.contains(it) || NOUNS.contains(it)));
         let caveat = match (field.is_filterable, field.time) {
             (false, _) => " (declared not filterable)",

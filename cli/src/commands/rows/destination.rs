@@ -50,10 +50,8 @@ impl<'a> Destination<'a> {
         // As with a shell's `>`, a link is followed and an earlier file's permissions stay.
         let resolved = fs::canonicalize(named).or_else(|_| std::path::absolute(named)).map_err(failed)?;
         let create = |unfinished: &Path| File::create_new(unfinished);
-        let unfinished = tempfile::Builder::new()
-            .prefix(".erpsync-rows")
-            .make_in(resolved.with_file_name(""), create)
-            .map_err(failed)?;
+        let folder = resolved.with_file_name("");
+        let unfinished = tempfile::Builder::new().prefix(".erpsync-rows").make_in(folder, create).map_err(failed)?;
         if let Some(earlier) = earlier {
             unfinished.as_file().set_permissions(earlier.permissions()).map_err(failed)?;
         }

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use erpsync_core::fields::fields_of;
-use erpsync_engine::ExportedRow;
+use erpsync_engine::{ExportedRow, PartitionRows};
 use serde_json::json;
 
 use super::destination::Destination;
@@ -30,17 +30,16 @@ pub(super) async fn write(
     let framing = if as_array { JSON_ARRAY } else { JSON_LINES };
     let mut is_first = true;
     let mut write = |text: &str| destination.write_all(text.as_bytes()).map_err(|error| destination.failure(error));
-    let partitions = download
-        .each(|part| {
-            for row in &part.rows {
-                let added = partition_field.map(|field| with_partition(row, field, &part.partition)).transpose()?;
-                write(if std::mem::take(&mut is_first) { framing.open } else { framing.between })?;
-                write(added.as_deref().unwrap_or(row.row.get()))?;
-                write(framing.end_of_row)?;
-            }
-            Ok(())
-        })
-        .await?;
+    let write_part = |part: &PartitionRows| {
+        for row in &part.rows {
+            let added = partition_field.map(|field| with_partition(row, field, &part.partition)).transpose()?;
+            write(if std::mem::take(&mut is_first) { framing.open } else { framing.between })?;
+            write(added.as_deref().unwrap_or(row.row.get()))?;
+            write(framing.end_of_row)?;
+        }
+        Ok(())
+    };
+    let partitions = download.each(write_part).await?;
     if is_first {
         write(framing.open)?;
     }

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::error::Result;
+use crate::error::{Paged, Result};
 
 const BY_NAME: &str = "tokens";
 const BY_HASH: &str = "token-hashes";
@@ -77,9 +77,10 @@ fn name_key(name: &str) -> Result<ItemKey> {
     let is_plain = name.starts_with(|first: char| first.is_ascii_alphanumeric())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.@".contains(&byte));
     if !is_plain || name.len() > NAME_BYTES {
-        return Err(Error::Invalid(format!(
+        let why = format!(
             "a token's name has 1 to {NAME_BYTES} letters, digits or `-_.@`, and starts with a letter or digit"
-        )));
+        );
+        return Err(Error::Invalid(why));
     }
     Ok(ItemKey::new(BY_NAME, name))
 }
@@ -113,7 +114,7 @@ pub async fn create_token(engine: &Engine, new: NewToken) -> Result<CreatedToken
 }
 
 /// Ordered by name.
-pub(crate) async fn list(engine: &Engine, after: Option<String>, limit: usize) -> Result<Listing<TokenView>> {
+pub(crate) async fn list(engine: &Engine, after: Option<String>, limit: usize) -> Paged<TokenView> {
     let range = Range { collection: BY_NAME.into(), after, limit, ..Range::default() };
     let page = engine.db().range::<StoredToken>(&range).await?;
     Ok(Listing::of_range(page, limit, |stored| stored.view))

@@ -33,11 +33,8 @@ pub(super) async fn editor(visit: Arc<Visit>) -> PageResult {
     let history = visit.engine().config_history().await?;
     let shown = visit.fields.parsed("revision")?.or(latest(&history));
     let file = file_of(&visit, shown).await?;
-    let warnings = if visit.caller.has(Permission::ConfigurationFull) {
-        file.warnings(visit.engine().systems())
-    } else {
-        Vec::new()
-    };
+    let may_edit = visit.caller.has(Permission::ConfigurationFull);
+    let warnings = if may_edit { file.warnings(visit.engine().systems()) } else { Vec::new() };
     Ok(show_editor(&visit, &history, &file.text, json!({"shown": shown, "warnings": warnings}), &warnings))
 }
 
@@ -88,10 +85,9 @@ pub(super) async fn plan_part(visit: Arc<Visit>) -> PageResult {
         *total = total.saturating_add(count.try_into().unwrap_or(u32::MAX));
     }
     let carried = json!(counts).to_string();
-    visit.show(
-        "plan-part.html",
-        json!({"samples": samples, "counts": counts, "carried": carried, "notes": part.notes, "next": part.next}),
-    )
+    let values =
+        json!({"samples": samples, "counts": counts, "carried": carried, "notes": part.notes, "next": part.next});
+    visit.show("plan-part.html", values)
 }
 
 pub(super) async fn activate(visit: Arc<Visit>) -> PageResult {

@@ -33,19 +33,14 @@ pub(super) async fn overview(visit: Arc<Visit>) -> PageResult {
     let routes: Vec<Value> = status.items.iter().map(|status| with_runs(status, &runs.items)).collect();
     let is_running = runs.items.iter().any(|run| run.state == RunState::Running);
     let connections = engine.connections().await?;
-    visit.show(
-        "execution.html",
-        json!({"routes": routes, "next": status.next, "connections": connections, "is_running": is_running}),
-    )
+    let values = json!({"routes": routes, "next": status.next, "connections": connections, "is_running": is_running});
+    visit.show("execution.html", values)
 }
 
 /// Adds the chart of recent runs. Heights are logarithmic in the changes, since a first load would flatten the rest.
 fn with_runs(status: &RouteStatus, runs: &[RunView]) -> Value {
-    let runs: Vec<&RunView> = runs
-        .iter()
-        .filter(|run| run.routes.contains(&status.route) && run.state != RunState::Merged)
-        .take(BARS)
-        .collect();
+    let is_shown = |run: &&RunView| run.routes.contains(&status.route) && run.state != RunState::Merged;
+    let runs: Vec<&RunView> = runs.iter().filter(is_shown).take(BARS).collect();
     let changes = |run: &RunView| run.totals.map_or(0, |totals| totals.inserted + totals.updated + totals.deleted);
     let size = |run: &RunView| u64::from((changes(run) + 1).ilog2());
     let largest = runs.iter().map(|run| size(run)).max().unwrap_or_default().max(1);
@@ -86,9 +81,8 @@ pub(super) async fn start(visit: Arc<Visit>) -> PageResult {
 
 pub(super) async fn runs(visit: Arc<Visit>) -> PageResult {
     let (engine, route) = (visit.engine(), visit.fields.get("route"));
-    let mut runs = engine
-        .runs(route, visit.fields.owned("after"), if route.is_some() { RECENT_RUNS } else { ROWS_PER_PAGE })
-        .await?;
+    let limit = if route.is_some() { RECENT_RUNS } else { ROWS_PER_PAGE };
+    let mut runs = engine.runs(route, visit.fields.owned("after"), limit).await?;
     if runs.items.len() > ROWS_PER_PAGE {
         runs.items.truncate(ROWS_PER_PAGE);
         runs.next = runs.items.last().map(|run| run.run.clone());

@@ -90,10 +90,8 @@ pub(crate) fn router(engine: &Arc<Engine>) -> Router {
         router = router.route(path, on(method, handler));
     }
     for (path, kind, content) in ASSETS {
-        router = router.route(
-            path,
-            get(BoxedHandler::immediate(move || ([(header::CONTENT_TYPE, kind)], content).into_response())),
-        );
+        let asset = BoxedHandler::immediate(move || ([(header::CONTENT_TYPE, kind)], content).into_response());
+        router = router.route(path, get(asset));
     }
     router.route_layer(map_response(add_security_headers))
 }

@@ -53,10 +53,8 @@ pub(super) async fn assume_live(visit: Arc<Visit>) -> PageResult {
     while after.is_some() {
         after = visit.operator.assume_live(route, partition, after.as_deref()).await?.next;
     }
-    go_to(
-        if partition.is_some() { "partition" } else { "partitions" },
-        &[("route", Some(route)), ("partition", partition)],
-    )
+    let page = if partition.is_some() { "partition" } else { "partitions" };
+    go_to(page, &[("route", Some(route)), ("partition", partition)])
 }
 
 pub(super) async fn rows(visit: Arc<Visit>) -> PageResult {
@@ -69,12 +67,8 @@ pub(super) async fn rows(visit: Arc<Visit>) -> PageResult {
     };
     let part = visit.engine().keyed_rows(fields.need("route")?, &query, ROWS_PER_PAGE).await?;
     let mut columns: Vec<&String> = Vec::new();
-    for name in part
-        .items
-        .iter()
-        .flat_map(|item| item.row.keys())
-        .filter(|name| !name.contains("odata.") && *name != "__metadata")
-    {
+    let names = part.items.iter().flat_map(|item| item.row.keys());
+    for name in names.filter(|name| !name.contains("odata.") && *name != "__metadata") {
         if columns.len() <= MOST_COLUMNS && !columns.contains(&name) {
             columns.push(name);
         }
@@ -85,10 +79,8 @@ pub(super) async fn rows(visit: Arc<Visit>) -> PageResult {
         json!({"key": key, "label": label, "cells": cells.collect::<Value>()})
     };
     let rows: Value = part.items.iter().map(row).collect();
-    visit.show(
-        "rows.html",
-        json!({"columns": columns, "has_more_columns": has_more_columns, "rows": rows, "next": part.next}),
-    )
+    let values = json!({"columns": columns, "has_more_columns": has_more_columns, "rows": rows, "next": part.next});
+    visit.show("rows.html", values)
 }
 
 pub(super) async fn diff(visit: Arc<Visit>) -> PageResult {

@@ -92,14 +92,8 @@ pub(super) async fn synchronize(visit: Arc<Visit>) -> PageResult {
     let fields = &visit.fields;
     let (routes, lane) = (Vec::from_iter(fields.owned("route")), fields.owned("lane"));
     let all = routes.is_empty() && lane.is_none();
-    let options = RunOptions {
-        routes,
-        lane,
-        all,
-        partition: fields.owned("partition"),
-        action: RunAction::Deliver,
-        ..RunOptions::default()
-    };
+    let partition = fields.owned("partition");
+    let options = RunOptions { routes, lane, all, partition, action: RunAction::Deliver, ..RunOptions::default() };
     back_to_queue(&visit, &[("run", Some(visit.operator.start_run(options).await?.run.as_str()))])
 }
 
@@ -139,10 +133,8 @@ pub(super) async fn retry_or_skip(visit: Arc<Visit>) -> PageResult {
     let routes = chosen.into_keys().map(|(route, _)| route).collect();
     let pass = RunOptions { routes, action: RunAction::Deliver, only_due: true, ..RunOptions::default() };
     let run = if retries { Some(operator.start_run(pass).await?.run) } else { None };
-    back_to_queue(
-        &visit,
-        &[("run", run.as_deref()), (if retries { "retried" } else { "skipped" }, Some(&count.to_string()))],
-    )
+    let done = if retries { "retried" } else { "skipped" };
+    back_to_queue(&visit, &[("run", run.as_deref()), (done, Some(&count.to_string()))])
 }
 
 /// Keeps the filters that the page had.

@@ -24,17 +24,12 @@ pub(super) async fn search(visit: Arc<Visit>) -> PageResult {
     };
     let found = visit.engine().search(&search, TIME_PER_PART).await?;
     if let ([only], None, None) = (&found.items[..], &found.next, &search.after) {
-        let (route, partition) = (only.route.as_str(), only.partition.as_str());
-        return go_to(
-            "record",
-            &[("route", Some(route)), ("partition", Some(partition)), ("key", Some(only.key.as_str()))],
-        );
+        let record = [("route", &*only.route), ("partition", &only.partition), ("key", only.key.as_str())];
+        return go_to("record", &record.map(|(name, value)| (name, Some(value))));
     }
     let so_far = fields.parsed::<u32>("found")?.unwrap_or_default() as usize + found.items.len();
-    visit.show(
-        "records.html",
-        json!({"routes": routes, "found": found, "so_far": so_far, "is_full": so_far >= ROWS_PER_PAGE}),
-    )
+    let values = json!({"routes": routes, "found": found, "so_far": so_far, "is_full": so_far >= ROWS_PER_PAGE});
+    visit.show("records.html", values)
 }
 
 pub(super) async fn trace(visit: Arc<Visit>) -> PageResult {
@@ -49,11 +44,9 @@ pub(super) async fn trace(visit: Arc<Visit>) -> PageResult {
         it["link"]["remembered"] = link.remembered.iter().map(|(name, value)| (name.clone(), cell(value))).collect();
     }
     // The template sorts versions and delivery attempts together, by `at`.
-    it["versions"]
-        .as_array_mut()
-        .into_iter()
-        .flatten()
-        .for_each(|version| version["at"] = version["created_at"].take());
+    for version in it["versions"].as_array_mut().into_iter().flatten() {
+        version["at"] = version["created_at"].take();
+    }
     let name = json!([&trace.route, &trace.partition, trace.key.as_str()]).to_string();
     visit.show("record.html", json!({"it": it, "name": name}))
 }

@@ -94,11 +94,8 @@ fn sign_in_form(status: StatusCode, why: Option<&str>, then: Option<&str>) -> Re
 /// The cause may name the store, which an unauthenticated caller must not learn.
 fn unavailable(error: &Error) -> Response {
     tracing::error!(%error, "a session could not be checked");
-    sign_in_form(
-        StatusCode::SERVICE_UNAVAILABLE,
-        Some("Nobody can be signed in just now. Try again in a moment."),
-        None,
-    )
+    let why = "Nobody can be signed in just now. Try again in a moment.";
+    sign_in_form(StatusCode::SERVICE_UNAVAILABLE, Some(why), None)
 }
 
 /// Without a `Path`, the browser limits the cookie to the prefix that the console is served under.

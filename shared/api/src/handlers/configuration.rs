@@ -6,8 +6,8 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::{Path, Query};
 use erpsync_engine::{
-    Applied, CheckReport, ConfigFile, ConnectionView, ConsentView, Engine, Listing, PlanOutline, PlanPart,
-    RevisionView, SubscriptionView,
+    Applied, CheckReport, ConfigFile, ConnectionView, ConsentView, Engine, PlanOutline, PlanPart, RevisionView,
+    SubscriptionView,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -15,7 +15,7 @@ use serde::Deserialize;
 use super::{Name, TIME_PER_PART, whole};
 use crate::Operator;
 use crate::access::{Caller, Permission};
-use crate::error::{Refusal, Result};
+use crate::error::{Paged, Refusal, Result};
 use crate::routing::{Call, Input, InputKind};
 
 #[derive(Deserialize, JsonSchema)]
@@ -41,7 +41,7 @@ pub(crate) async fn rollback(operator: Operator) -> Result<Applied> {
     operator.rollback(None).await
 }
 
-pub(crate) async fn revisions(engine: Arc<Engine>) -> Result<Listing<RevisionView>> {
+pub(crate) async fn revisions(engine: Arc<Engine>) -> Paged<RevisionView> {
     engine.config_history().await.map(whole)
 }
 
@@ -85,7 +85,7 @@ pub(crate) async fn set_secret(operator: Operator, name: Name, secret: Secret) -
     operator.set_secret(&name, &secret.value).await
 }
 
-pub(crate) async fn connections(engine: Arc<Engine>) -> Result<Listing<ConnectionView>> {
+pub(crate) async fn connections(engine: Arc<Engine>) -> Paged<ConnectionView> {
     engine.connections().await.map(whole)
 }
 
@@ -98,11 +98,7 @@ pub(crate) struct SubscribeQuery {
     after: Option<String>,
 }
 
-pub(crate) async fn subscribe(
-    operator: Operator,
-    name: Name,
-    query: Query<SubscribeQuery>,
-) -> Result<Listing<SubscriptionView>> {
+pub(crate) async fn subscribe(operator: Operator, name: Name, query: Query<SubscribeQuery>) -> Paged<SubscriptionView> {
     operator.subscribe(&name, query.partition.as_deref(), query.after.as_deref()).await
 }
 

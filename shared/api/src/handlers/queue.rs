@@ -5,15 +5,15 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::Query;
 use erpsync_core::Key;
-use erpsync_engine::{Engine, EntryFilter, EntryStatus, EntryView, Error, FixedEntries, LaneView, Listing, QueueView};
+use erpsync_engine::{Engine, EntryFilter, EntryStatus, EntryView, Error, FixedEntries, LaneView, QueueView};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Limit, Name, whole};
 use crate::Operator;
-use crate::error::Result;
+use crate::error::{Paged, Result};
 
-pub(crate) async fn lanes(engine: Arc<Engine>) -> Result<Listing<LaneView>> {
+pub(crate) async fn lanes(engine: Arc<Engine>) -> Paged<LaneView> {
     engine.lanes().await.map(whole)
 }
 
@@ -28,7 +28,7 @@ pub(crate) struct QueuesQuery {
     partition: Option<String>,
 }
 
-pub(crate) async fn queues(engine: Arc<Engine>, query: Query<QueuesQuery>) -> Result<Listing<QueueView>> {
+pub(crate) async fn queues(engine: Arc<Engine>, query: Query<QueuesQuery>) -> Paged<QueueView> {
     engine.queues(query.route.as_deref(), query.lane.as_deref(), query.partition.as_deref()).await.map(whole)
 }
 
@@ -49,12 +49,8 @@ pub(crate) struct EntriesQuery {
     limit: Limit,
 }
 
-pub(crate) async fn entries(
-    engine: Arc<Engine>,
-    route: Name,
-    Query(query): Query<EntriesQuery>,
-) -> Result<Listing<EntryView>> {
-    let EntriesQuery { partition, key, status, parked, error, after, limit } = query;
+pub(crate) async fn entries(engine: Arc<Engine>, route: Name, query: Query<EntriesQuery>) -> Paged<EntryView> {
+    let EntriesQuery { partition, key, status, parked, error, after, limit } = query.0;
     let filter = EntryFilter { partition, keys: key.into_iter().collect(), status, parked, error };
     engine.entries(&route, &filter, after, limit.get()).await
 }

@@ -6,15 +6,13 @@ use axum::Json;
 use axum::body::Bytes;
 use axum::extract::Query;
 use erpsync_core::Key;
-use erpsync_engine::{
-    Engine, Error, FoundRecord, KeepLinks, Listing, Pushed, Relinked, ResetLinks, Search, Trace, UnfitRecord,
-};
+use erpsync_engine::{Engine, Error, FoundRecord, KeepLinks, Pushed, Relinked, ResetLinks, Search, Trace, UnfitRecord};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Name, TIME_PER_PART};
-use crate::error::Result;
+use crate::error::{Paged, Result};
 use crate::routing::RecordsBody;
 use crate::{Operator, Records};
 
@@ -78,7 +76,7 @@ pub(crate) async fn check_push(
     Ok(PushCheck { unfit: engine.check_push(&route, query.partition.as_deref(), &slices).await? })
 }
 
-pub(crate) async fn search(engine: Arc<Engine>, search: Query<Search>) -> Result<Listing<FoundRecord>> {
+pub(crate) async fn search(engine: Arc<Engine>, search: Query<Search>) -> Paged<FoundRecord> {
     engine.search(&search, TIME_PER_PART).await
 }
 

@@ -13,9 +13,9 @@ use serde_json::value::RawValue;
 
 use super::{Limit, MOST_ITEMS, Name, PageQuery, TIME_PER_PART, whole};
 use crate::Operator;
-use crate::error::Result;
+use crate::error::{Paged, Result};
 
-pub(crate) async fn list(engine: Arc<Engine>, page: Query<PageQuery>) -> Result<Listing<RouteStatus>> {
+pub(crate) async fn list(engine: Arc<Engine>, page: Query<PageQuery>) -> Paged<RouteStatus> {
     engine.status(page.after.as_deref(), page.limit.get()).await
 }
 
@@ -37,19 +37,11 @@ pub(crate) struct PartitionsQuery {
     limit: Limit,
 }
 
-pub(crate) async fn partitions(
-    engine: Arc<Engine>,
-    route: Name,
-    query: Query<PartitionsQuery>,
-) -> Result<Listing<PartitionView>> {
-    engine.partitions(&route, query.partition.as_deref(), query.after.as_deref(), query.limit.get()).await
+pub(crate) async fn partitions(engine: Arc<Engine>, route: Name, of: Query<PartitionsQuery>) -> Paged<PartitionView> {
+    engine.partitions(&route, of.partition.as_deref(), of.after.as_deref(), of.limit.get()).await
 }
 
-pub(crate) async fn versions(
-    engine: Arc<Engine>,
-    route: Name,
-    query: Query<PartitionsQuery>,
-) -> Result<Listing<VersionView>> {
+pub(crate) async fn versions(engine: Arc<Engine>, route: Name, query: Query<PartitionsQuery>) -> Paged<VersionView> {
     engine.versions(&route, query.partition.as_deref(), query.after.as_deref(), query.limit.get()).await
 }
 
@@ -58,7 +50,7 @@ pub(crate) async fn versions(
 #[schemars(inline)]
 pub(crate) struct Row(#[schemars(with = "serde_json::Map<String, serde_json::Value>")] Box<RawValue>);
 
-pub(crate) async fn rows(engine: Arc<Engine>, route: Name, query: Query<RowsQuery>) -> Result<Listing<Row>> {
+pub(crate) async fn rows(engine: Arc<Engine>, route: Name, query: Query<RowsQuery>) -> Paged<Row> {
     let Listing { items, next } = engine.rows(&route, &query).await?;
     Ok(Listing { items: items.into_iter().map(Row).collect(), next })
 }
@@ -67,7 +59,7 @@ pub(crate) async fn export(engine: Arc<Engine>, route: Name, query: Query<RowsQu
     engine.export(&route, &query, TIME_PER_PART).await
 }
 
-pub(crate) async fn diff(engine: Arc<Engine>, route: Name, query: Query<DiffQuery>) -> Result<Listing<RowDiff>> {
+pub(crate) async fn diff(engine: Arc<Engine>, route: Name, query: Query<DiffQuery>) -> Paged<RowDiff> {
     engine.diff(&route, &query, MOST_ITEMS, TIME_PER_PART).await
 }
 
@@ -82,11 +74,11 @@ pub(crate) struct LoopsQuery {
     limit: Limit,
 }
 
-pub(crate) async fn collecting_events(engine: Arc<Engine>, query: Query<LoopsQuery>) -> Result<Listing<RouteWithLoop>> {
+pub(crate) async fn collecting_events(engine: Arc<Engine>, query: Query<LoopsQuery>) -> Paged<RouteWithLoop> {
     engine.routes_with_loop(query.partition.as_deref()).await.map(whole)
 }
 
-pub(crate) async fn loops(engine: Arc<Engine>, route: Name, query: Query<LoopsQuery>) -> Result<Listing<WebhookView>> {
+pub(crate) async fn loops(engine: Arc<Engine>, route: Name, query: Query<LoopsQuery>) -> Paged<WebhookView> {
     engine.webhooks(&route, query.partition.as_deref(), query.after.as_deref(), query.limit.get()).await
 }
 
@@ -98,7 +90,7 @@ pub(crate) async fn clean_up(engine: Arc<Engine>) -> Result<CleanUp> {
     engine.clean_up().await
 }
 
-pub(crate) async fn removed(engine: Arc<Engine>, Query(page): Query<PageQuery>) -> Result<Listing<RemovedRoute>> {
+pub(crate) async fn removed(engine: Arc<Engine>, Query(page): Query<PageQuery>) -> Paged<RemovedRoute> {
     engine.removed_routes(page.after).await
 }
 

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::{Path, Query};
-use erpsync_engine::{Engine, Listing, PartitionResult, RunOptions, RunProgress, RunView};
+use axum::extract::Query;
+use erpsync_engine::{Engine, PartitionResult, RunOptions, RunProgress, RunView};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Limit, Name, PageQuery};
 use crate::Operator;
-use crate::error::Result;
+use crate::error::{Paged, Result};
 
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct RunsQuery {
@@ -22,7 +22,7 @@ pub(crate) struct RunsQuery {
     limit: Limit,
 }
 
-pub(crate) async fn list(engine: Arc<Engine>, Query(query): Query<RunsQuery>) -> Result<Listing<RunView>> {
+pub(crate) async fn list(engine: Arc<Engine>, Query(query): Query<RunsQuery>) -> Paged<RunView> {
     engine.runs(query.route.as_deref(), query.after, query.limit.get()).await
 }
 
@@ -30,23 +30,15 @@ pub(crate) async fn start(operator: Operator, Json(options): Json<RunOptions>) -
     operator.start_run(options).await
 }
 
-pub(crate) async fn start_for_route(
-    operator: Operator,
-    Path(route): Name,
-    Json(options): Json<RunOptions>,
-) -> Result<RunView> {
-    operator.start_run(RunOptions { routes: vec![route], ..options }).await
+pub(crate) async fn start_for_route(operator: Operator, route: Name, options: Json<RunOptions>) -> Result<RunView> {
+    operator.start_run(RunOptions { routes: vec![route.0], ..options.0 }).await
 }
 
 pub(crate) async fn progress(engine: Arc<Engine>, run: Name) -> Result<RunProgress> {
     engine.run_progress(&run).await
 }
 
-pub(crate) async fn results(
-    engine: Arc<Engine>,
-    run: Name,
-    Query(page): Query<PageQuery>,
-) -> Result<Listing<PartitionResult>> {
+pub(crate) async fn results(engine: Arc<Engine>, run: Name, Query(page): Query<PageQuery>) -> Paged<PartitionResult> {
     engine.run_results(&run, page.after, page.limit.get()).await
 }
 

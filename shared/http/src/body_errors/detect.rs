@@ -4,8 +4,10 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value};
 
-use super::folded;
 use crate::json;
+use crate::paging::fold;
+
+type Members = Map<String, Value>;
 
 const ERRORS: &[&str] = &["error", "errors", "odataerror", "fault", "faults", "faultstring", "validationerrors"];
 const ERROR_CODES: &[&str] = &["errorcode", "errcode"];
@@ -104,13 +106,13 @@ impl SentFields {
         }
     }
 
-    fn repeated_in(&self, members: &Map<String, Value>) -> usize {
+    fn repeated_in(&self, members: &Members) -> usize {
         members.iter().filter(|(name, value)| !is_nested(value) && self.has(name, value)).count()
     }
 }
 
 fn field(name: &str, scalar: &Value) -> (String, String) {
-    (folded(name), json::plain(scalar).trim().to_lowercase())
+    (fold(name), json::plain(scalar).trim().to_lowercase())
 }
 
 pub(super) fn find<'a>(document: &'a Value, area: &SearchArea, sent: &SentFields) -> Option<ReportedError<'a>> {
@@ -130,7 +132,7 @@ pub(super) fn find<'a>(document: &'a Value, area: &SearchArea, sent: &SentFields
 fn is_error_text(text: &str) -> bool {
     let (heading, rest) = text.split_once([':', '!', '\n']).unwrap_or((text, ""));
     let words: Vec<_> = heading.split_whitespace().collect();
-    let names_error = words.last().is_some_and(|last| is_among(last, FAILED) || folded(last).ends_with("exception"));
+    let names_error = words.last().is_some_and(|last| is_among(last, FAILED) || fold(last).ends_with("exception"));
     let denies_it = rest.split([',', ' ']).find(|word| !word.is_empty()).is_some_and(|word| is_among(word, NO_ERROR))
         || words.iter().any(|word| is_among(word, &["no", "0", "without"]));
     (names_error && words.len() <= 3 && !denies_it) || text.contains("Fatal error")
@@ -141,9 +143,7 @@ fn search<'a>(holder: &'a Value, area: &SearchArea, sent: &SentFields, is_part: 
     let is_write = matches!(area, SearchArea::Anywhere);
     let members = match holder {
         Value::Object(members) => members,
-        Value::Array(results) if is_write => {
-            return results.iter().find_map(|result| search(result, area, sent, false));
-        }
+        Value::Array(items) if is_write => return items.iter().find_map(|item| search(item, area, sent, false)),
         _ => return None,
     };
     let repeated = sent.repeated_in(members);
@@ -152,12 +152,12 @@ fn search<'a>(holder: &'a Value, area: &SearchArea, sent: &SentFields, is_part: 
     let repeats_request = repeated >= 2 || (has_id && repeated > 0 && repeated == sent.fields.len());
     let leads_to_rows = matches!(area, SearchArea::AroundRows(paths) if paths.iter().any(|path| !path.is_empty()));
     let is_record = !leads_to_rows && (repeats_request || (has_id && members.keys().filter(is_own).count() >= 2));
-    let is_explained = members
-        .iter()
-        .any(|(name, text)| is_among(name, EXPLANATIONS) && is_significant(text) && !sent.has(name, text));
+    let explains =
+        |(name, text): (&String, _)| is_among(name, EXPLANATIONS) && is_significant(text) && !sent.has(name, text);
+    let is_explained = members.iter().any(explains);
 
     let report = |(name, value): (&'a String, &'a Value)| {
-        let indicator = indicator(&folded(name), value, members, is_write, is_explained)?;
+        let indicator = indicator(&fold(name), value, members, is_write, is_explained)?;
         let is_echo = sent.has(name, value) && ((is_record && repeats_request) || !is_explained);
         let may_be_field = indicator == Indicator::Status
             || (indicator == Indicator::Flag && !(is_write && (sent.has_body || repeats_request)));
@@ -169,9 +169,7 @@ fn search<'a>(holder: &'a Value, area: &SearchArea, sent: &SentFields, is_part: 
         SearchArea::Anywhere if is_record && !is_among(name, WRAPPERS) => None,
         SearchArea::Anywhere => search(inner, area, sent, (has_id || is_part) && !is_among(name, WRAPPERS)),
         SearchArea::AroundRows(paths) => {
-            let onward =
-                paths.iter().filter_map(|path| path.split_first()).filter(|(first, _)| **first == name.as_str());
-            let onward: Vec<_> = onward.map(|(_, rest)| rest).collect();
+            let onward: Vec<_> = paths.iter().filter_map(|path| path.strip_prefix(&[name.as_str()])).collect();
             let is_judged = match &onward[..] {
                 // Remote function calls list their messages under this name.
                 [] if name == "RETURN" => return search(inner, &SearchArea::Anywhere, sent, false),
@@ -184,13 +182,7 @@ fn search<'a>(holder: &'a Value, area: &SearchArea, sent: &SentFields, is_part: 
     members.iter().find_map(report).or_else(|| members.iter().find_map(look_inside))
 }
 
-fn indicator(
-    name: &str,
-    value: &Value,
-    beside: &Map<String, Value>,
-    is_write: bool,
-    is_explained: bool,
-) -> Option<Indicator> {
+fn indicator(name: &str, value: &Value, beside: &Members, is_write: bool, is_explained: bool) -> Option<Indicator> {
     if ERRORS.contains(&name) || name.ends_with("usererrors") {
         return is_significant(value).then_some(Indicator::Error);
     }
@@ -226,7 +218,7 @@ fn indicator(
 }
 
 /// Some APIs put a code of their own for success, such as `S000`, in `errorCode`.
-fn states_success(members: &Map<String, Value>) -> bool {
+fn states_success(members: &Members) -> bool {
     members.iter().filter(|(_, value)| !is_nested(value)).any(|(name, value)| {
         let word = json::plain(value);
         (is_among(name, SUCCESS_FLAGS) && is_among(&word, &["true", "1"]))
@@ -259,7 +251,7 @@ pub(crate) fn is_significant(value: &Value) -> bool {
 }
 
 fn is_among(word: &str, words: &[&str]) -> bool {
-    words.contains(&folded(word).as_str())
+    words.contains(&fold(word).as_str())
 }
 
 fn is_nested(value: &Value) -> bool {

@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use super::detect::ReportedError;
-use super::{folded, is_significant, tree};
+use super::{is_significant, tree};
 use crate::json;
+use crate::paging::fold;
 
 const MESSAGES: &[&str] = &[
     "message",
@@ -59,7 +60,7 @@ pub(super) fn of_reported_error(reported_error: &ReportedError) -> String {
     }
     let indicator = format!("`{name}` is {}", without_frames(&json::plain(value)));
     match with_code(joined(holder, false), holder) {
-        Some(said) if MESSAGES.contains(&folded(name).as_str()) && value.is_string() => said,
+        Some(said) if MESSAGES.contains(&fold(name).as_str()) && value.is_string() => said,
         Some(said) => format!("{said} ({indicator})"),
         None => format!("{indicator}, in {holder}"),
     }
@@ -99,7 +100,7 @@ fn collect(value: &Value, about: Option<&str>, found: &mut Vec<String>) {
         }
         (Value::Array(items), _) => items.iter().for_each(|item| collect(item, about, found)),
         (Value::Object(members), _) => {
-            let named = members.iter().map(|(name, value)| (name, folded(name), value));
+            let named = members.iter().map(|(name, value)| (name, fold(name), value));
             let (messages, others): (Vec<_>, Vec<_>) = named.partition(|(_, name, _)| MESSAGES.contains(&&**name));
             let path = members.get("field").map(|field| match field {
                 Value::Array(steps) => steps.iter().map(json::plain).collect::<Vec<_>>().join("."),

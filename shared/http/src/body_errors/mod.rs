@@ -17,10 +17,8 @@ use crate::{Fault, RemoteError, Reply, Result};
 
 /// Fails if a 2xx to a read reports an error. What is at one of the paths `rows` is data, and is not searched.
 pub fn check_read(reply: &Reply, document: &Value, rows: &[&[&str]]) -> Result<()> {
-    match reported_error(reply, document, &SearchArea::AroundRows(rows.to_vec()), &Value::Null) {
-        Some(reported_error) => Err(failure(reply, Fault::Malformed, &reported_error)),
-        None => Ok(()),
-    }
+    let found = find_error(reply, document, &SearchArea::AroundRows(rows.to_vec()), &Value::Null);
+    found.map_or(Ok(()), |found| Err(failure(reply, Fault::Malformed, &found)))
 }
 
 /// Fails if a 2xx to a write or an acknowledgement is plainly no success. The answer may repeat `record`.
@@ -29,7 +27,7 @@ pub fn check_read(reply: &Reply, document: &Value, rows: &[&[&str]]) -> Result<(
 pub(crate) fn check_write(reply: &Reply, record: &Value) -> Result<()> {
     let text = String::from_utf8_lossy(&reply.body);
     let document = tree(&text).unwrap_or_else(|| text.trim().into());
-    if let Some(reported_error) = reported_error(reply, &document, &SearchArea::Anywhere, record) {
+    if let Some(reported_error) = find_error(reply, &document, &SearchArea::Anywhere, record) {
         return Err(RemoteError { may_have_applied: false, ..failure(reply, Fault::Refused, &reported_error) });
     }
     if reply.is_html() {
@@ -44,12 +42,7 @@ pub(crate) fn refuse_xml_fault(reply: &Reply) -> Result<()> {
     check_read(reply, &document, &[])
 }
 
-fn reported_error<'a>(
-    reply: &Reply,
-    document: &'a Value,
-    area: &SearchArea,
-    record: &Value,
-) -> Option<ReportedError<'a>> {
+fn find_error<'a>(reply: &Reply, document: &'a Value, area: &SearchArea, record: &Value) -> Option<ReportedError<'a>> {
     // The request can only show an apparent error to be an echo, so it is parsed only once one is found.
     detect::find(document, area, &SentFields::default())?;
     let body = reply.sent.as_deref().and_then(|body| tree(&String::from_utf8_lossy(body)));
@@ -71,9 +64,4 @@ fn failure(reply: &Reply, fault: Fault, reported_error: &ReportedError) -> Remot
 
 fn tree(text: &str) -> Option<Value> {
     serde_json::from_str(text).ok().or_else(|| xml::tree(text))
-}
-
-/// A member's name without the differences between `errorCode`, `error_code` and `ErrorCode`.
-fn folded(name: &str) -> String {
-    name.chars().filter(char::is_ascii_alphanumeric).map(|letter| letter.to_ascii_lowercase()).collect()
 }

@@ -24,11 +24,8 @@ pub(super) fn tree(xml: &str) -> Option<Value> {
     let (mut current, mut outer) = (Element::default(), Vec::new());
     loop {
         match reader.read_event().ok()? {
-            Event::Start(start)
-                if outer.len() == DEEPEST || start.local_name().as_ref().eq_ignore_ascii_case("html") =>
-            {
-                return None;
-            }
+            Event::Start(_) if outer.len() == DEEPEST => return None,
+            Event::Start(start) if start.local_name().as_ref().eq_ignore_ascii_case("html") => return None,
             Event::Start(start) => outer.push(std::mem::replace(&mut current, Element::open(&start))),
             Event::Empty(start) => current.add(Element::open(&start)),
             Event::End(_) => {

@@ -43,19 +43,14 @@ impl Csrf {
         }
     }
 
-    async fn renew(
-        &self,
-        client: &Client,
-        refused: &Call,
-        stale: Option<Arc<Session>>,
-    ) -> Result<Option<Arc<Session>>> {
+    async fn renew(&self, client: &Client, call: &Call, stale: Option<Arc<Session>>) -> Result<Option<Arc<Session>>> {
         let _turn = self.fetching.lock().await;
         let current = lock(&self.current).clone();
         if current.as_ref().map(Arc::as_ptr) != stale.as_ref().map(Arc::as_ptr) {
             return Ok(current);
         }
         // The connection's `url` may lie above the service, where nothing hands out a token.
-        let beside_request = Call { method: Method::HEAD, ..Call::get(refused.url.clone()) };
+        let beside_request = Call { method: Method::HEAD, ..Call::get(call.url.clone()) };
         for fetch in [Call::get(urls::below(&client.base, "/")), beside_request] {
             let reply = client.send_with_retries(&fetch.with(HEADER, "Fetch")).await?;
             if let Some(token) = reply.header(HEADER).filter(|token| !token.is_empty() && !is_demanded(&reply)) {

@@ -8,8 +8,6 @@ use erpsync_config::Template;
 use erpsync_core::config::Auth;
 use erpsync_core::store::ItemKey;
 use reqwest::header::HeaderMap;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use url::Url;
 
 use super::{Client, Grant, Login, Scrubber, SharedCredential, Tokens, Transport, Transports, header, urls};
@@ -70,14 +68,11 @@ impl ClientFactory {
 
     /// Where all workers keep the login of `owner`. The key includes the host, so no other host is ever sent that
     /// login.
-    pub fn shared_login<T: Clone + Serialize + DeserializeOwned>(
-        &self,
-        base: &Url,
-        owner: &str,
-    ) -> SharedCredential<T> {
+    pub fn shared_login<T>(&self, base: &Url, owner: &str) -> SharedCredential<T> {
         let Context { name, db, clock, .. } = &*self.context;
         let id = Digest::of_json(&(base.origin().ascii_serialization(), [owner])).to_string();
-        SharedCredential::new(db.clone(), clock.clone(), ItemKey::new(format!("logins#{name}"), id))
+        let key = ItemKey::new(format!("logins#{name}"), id);
+        SharedCredential { db: db.clone(), clock: clock.clone(), key, value: Default::default() }
     }
 
     /// The client that asks for the list of partitions, and that list's address.

@@ -105,16 +105,13 @@ impl Login for Tokens {
     /// Fetches a token unless it has one that is neither expired nor `rejected`.
     async fn credential(self: Arc<Self>, client: &Client, rejected: Option<&Rejection>) -> Result<String> {
         let mut current = self.current.lock().await;
-        let token = match current.take() {
-            Some(token)
-                if client.clock.now() < token.renew_at && rejected.is_none_or(|it| it.credential != token.value) =>
-            {
-                token
-            }
-            _ => self
-                .fetch(client)
-                .await
-                .map_err(|error| RemoteError { message: format!("no OAuth token: {error}"), ..error }.of_login())?,
+        let is_usable =
+            |it: &Token| client.clock.now() < it.renew_at && rejected.is_none_or(|no| no.credential != it.value);
+        let no_token =
+            |error: RemoteError| RemoteError::new(error.fault, format!("no OAuth token: {error}")).of_login();
+        let token = match current.take().filter(is_usable) {
+            Some(token) => token,
+            None => self.fetch(client).await.map_err(no_token)?,
         };
         client.scrubber.learn_token(&token.value);
         Ok(current.insert(token).value.clone())

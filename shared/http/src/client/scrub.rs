@@ -13,6 +13,7 @@ const MAX_EXCERPT_BYTES: usize = 2_000;
 /// Requests that carry an older token may still be under way, and a session may have several cookies.
 const TOKENS_KEPT: usize = 12;
 
+#[derive(Default)]
 pub struct Scrubber {
     /// The order is the same in every process, since [`Masked`] refers to it.
     secrets: Vec<String>,
@@ -35,11 +36,7 @@ enum Piece {
 
 impl Scrubber {
     pub fn new(secrets: impl IntoIterator<Item = String>) -> Self {
-        Self {
-            secrets: secrets.into_iter().flat_map(|secret| forms(secret.trim())).collect(),
-            tokens: Mutex::default(),
-            written: Mutex::default(),
-        }
+        Self { secrets: secrets.into_iter().flat_map(|secret| forms(secret.trim())).collect(), ..Self::default() }
     }
 
     pub(crate) fn learn_written(&self, credentials: Vec<String>) {

@@ -106,9 +106,9 @@ impl Client {
         Ok(url)
     }
 
-    /// Pauses the partition's requests if one part of a batch's reply has `Retry-After`.
-    pub(crate) fn honour_retry_after(&self, part: &Reply) {
-        if let Some(until) = part.retry_at {
+    /// Pauses the partition's requests if a reply, or one part of a batch's reply, asks for that.
+    pub(crate) fn honour_retry_after(&self, reply: &Reply) {
+        if let Some(until) = reply.retry_at {
             self.gate.hold(until);
         }
     }
@@ -121,13 +121,10 @@ impl Client {
                 Some(login) => Some(login.clone().credential(self, rejected.as_ref()).await?),
                 None => None,
             };
-            let pass = self.gate.enter().await.map_err(|denial| {
-                RemoteError::new(denial.fault, format!("{}: {}", self.describe(call), denial.reason))
-            })?;
+            let named = |error: RemoteError| RemoteError::new(error.fault, format!("{}: {error}", self.describe(call)));
+            let pass = self.gate.enter().await.map_err(named)?;
             let outcome = self.send_with_middleware(call, credential.as_deref()).await;
-            if let Ok(Reply { retry_at: Some(until), .. }) = &outcome {
-                self.gate.hold(*until);
-            }
+            outcome.iter().for_each(|reply| self.honour_retry_after(reply));
             drop(pass);
             if let (Some(login), Some(credential), Ok(reply)) = (&self.login, credential, &outcome)
                 && !csrf::is_demanded(reply)
@@ -154,16 +151,10 @@ impl Client {
     }
 
     pub async fn send_once(&self, call: &Call, request: RequestBuilder) -> Result<Reply> {
-        match exchange(request).await {
-            Ok(answer) => Ok(Reply::new(self, call, answer)),
-            Err(failure) => Err(RemoteError {
-                fault: failure.fault,
-                message: format!("{}: {}", self.describe(call), self.scrubber.scrub(&failure.cause)),
-                may_have_applied: call.writes && failure.sent,
-                answer: None,
-                refusal: None,
-            }),
-        }
+        exchange(request).await.map(|answer| Reply::new(self, call, answer)).map_err(|failure| {
+            let message = format!("{}: {}", self.describe(call), self.scrubber.scrub(&failure.cause));
+            RemoteError { may_have_applied: call.writes && failure.sent, ..RemoteError::new(failure.fault, message) }
+        })
     }
 
     pub(super) fn describe(&self, call: &Call) -> String {

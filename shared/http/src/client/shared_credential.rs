@@ -18,10 +18,10 @@ const POLL: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_secs(12);
 
 pub struct SharedCredential<T> {
-    db: Db,
-    clock: Arc<dyn Clock>,
-    key: ItemKey,
-    value: PhantomData<T>,
+    pub(super) db: Db,
+    pub(super) clock: Arc<dyn Clock>,
+    pub(super) key: ItemKey,
+    pub(super) value: PhantomData<T>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -38,10 +38,6 @@ pub enum Renewal<R, T> {
 }
 
 impl<T: Clone + Serialize + DeserializeOwned> SharedCredential<T> {
-    pub fn new(db: Db, clock: Arc<dyn Clock>, key: ItemKey) -> Self {
-        Self { db, clock, key, value: PhantomData }
-    }
-
     pub async fn get(&self) -> Result<Option<T>> {
         Ok(self.read().await?.0.value)
     }

@@ -11,7 +11,7 @@ use erpsync_core::platform::Clock;
 use jiff::Timestamp;
 use reqwest::header::HeaderMap;
 use reqwest::{Certificate, RequestBuilder, StatusCode};
-use url::{Host, Url};
+use url::Url;
 
 use crate::{Fault, lock};
 
@@ -69,11 +69,7 @@ impl Transports {
     }
 
     pub(crate) fn to(&self, url: &Url, base: &Url) -> Result<Arc<Transport>, String> {
-        let loopback = match url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        };
+        let loopback = super::urls::is_loopback(url);
         let peer = Peer { encrypted: url.scheme() == "https", own_host: url.host() == base.host(), loopback };
         let mut pools = lock(&self.pools);
         if let Some(pool) = pools.get(&peer) {

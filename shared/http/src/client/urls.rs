@@ -1,7 +1,7 @@
 //! Builds URLs from parts that are already encoded, and never encodes those again.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use url::Url;
+use url::{Host, Url};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 /// Some OData servers only know their options and lists when these stay as they are.
@@ -10,6 +10,14 @@ const RESERVED_IN_PATH: &AsciiSet = &RESERVED_IN_QUERY.remove(b'/').remove(b'\''
 
 pub fn encode(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
 }
 
 /// Encodes a path as a person wrote it, keeping its structure.

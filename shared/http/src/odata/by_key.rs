@@ -78,14 +78,11 @@ async fn ask(source: &ODataSource, url: Url, keys: &[&Key]) -> Result<KeyLookup>
         for row in &listing.rows {
             let (key, _) = json::key_of(&listing.reply, &source.key, row)?;
             if !keys.contains(&&key) {
-                if keys.iter().all(|asked| loosely(asked) != loosely(&key)) {
+                let alike = Vec::from_iter(keys.iter().filter(|asked| loosely(asked) == loosely(&key)));
+                if alike.is_empty() {
                     return Ok(KeyLookup::Unfiltered);
                 }
-                similar.extend(
-                    keys.iter()
-                        .filter(|asked| loosely(asked) == loosely(&key))
-                        .map(|&asked| (asked.clone(), row.clone())),
-                );
+                similar.extend(alike.into_iter().map(|&asked| (asked.clone(), row.clone())));
             } else if rows.insert(key.clone(), row.clone()).is_some() {
                 return Err(listing.reply.malformed(format!("two rows have the key `{key}`")));
             }
@@ -110,10 +107,8 @@ async fn scan(source: &ODataSource, keys: &[&Key]) -> Result<HashMap<Key, Bytes>
             let Some(key) = key.filter(|key| wanted.contains(key)) else { continue };
             // Copied, so that one row does not keep its whole page in memory.
             if on_page.insert(key.clone(), Bytes::copy_from_slice(row)).is_some() {
-                return Err(RemoteError::new(
-                    Fault::Malformed,
-                    format!("{}: two rows have the key `{key}`", page.request),
-                ));
+                let message = format!("{}: two rows have the key `{key}`", page.request);
+                return Err(RemoteError::new(Fault::Malformed, message));
             }
         }
         found.extend(on_page);

@@ -7,10 +7,11 @@ use serde_json::Value;
 
 use crate::{Position, json};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Version {
     /// Also v3, whose literals are the same.
     V2,
+    #[default]
     V4,
 }
 

@@ -8,6 +8,7 @@ use quick_xml::{Reader, XmlVersion};
 
 use super::edm::{EdmType, Version, field_type};
 
+#[derive(Default)]
 pub(super) struct Metadata {
     pub(super) version: Version,
     /// Whether JSON has dates as `/Date(ms)/`, which ended with v3.
@@ -103,15 +104,8 @@ impl Metadata {
 
     fn from_root(root: &BytesStart<'_>) -> Option<Self> {
         let version = if attribute(root, "Version")?.starts_with('4') { Version::V4 } else { Version::V2 };
-        (root.local_name().as_ref() == "Edmx").then(|| Self {
-            version,
-            has_epoch_dates: version == Version::V2,
-            sets: HashMap::new(),
-            entity_types: HashMap::new(),
-            scalar_types: HashMap::new(),
-            value_types: HashMap::new(),
-            aliases: HashMap::new(),
-        })
+        let metadata = Self { version, has_epoch_dates: version == Version::V2, ..Self::default() };
+        (root.local_name().as_ref() == "Edmx").then_some(metadata)
     }
 
     /// Passes over an element that lacks an attribute that it needs.

@@ -41,7 +41,7 @@ impl MetadataCache {
 impl Service {
     /// `None` if the service has none to use. An outage is an error, and is not remembered.
     pub(super) async fn metadata(&self) -> Result<Option<&Metadata>> {
-        if self.dialect.capabilities().lacks_metadata {
+        if self.capabilities.lacks_metadata {
             return Ok(None);
         }
         Ok(self.metadata.first.get_or_try_init(|| self.fetch_document()).await?.content.as_ref().ok())
@@ -53,7 +53,7 @@ impl Service {
         since: Timestamp,
         look: impl FnOnce(&Metadata) -> T,
     ) -> Result<Option<T>> {
-        if self.dialect.capabilities().lacks_metadata {
+        if self.capabilities.lacks_metadata {
             return Ok(None);
         }
         let mut latest = self.metadata.latest.lock().await;
@@ -77,7 +77,7 @@ impl Service {
 
     /// A plain service need not have metadata at all.
     fn is_wrongly_missing(&self, document: &Document) -> bool {
-        document.content.is_err() && (document.is_offered || self.dialect.capabilities().always_has_metadata)
+        document.content.is_err() && (document.is_offered || self.capabilities.always_has_metadata)
     }
 
     async fn fetch_document(&self) -> Result<Arc<Document>> {

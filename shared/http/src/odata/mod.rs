@@ -23,7 +23,6 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use erpsync_core::config::{self, Config, Writes};
 use jiff::Timestamp;
-use reqwest::header::{ACCEPT, HeaderValue};
 use serde_json::Value;
 use url::Url;
 
@@ -47,6 +46,7 @@ use crate::{
 pub struct Service {
     pub client: Arc<Client>,
     dialect: Arc<dyn Dialect>,
+    capabilities: Capabilities,
     metadata: MetadataCache,
     entities: Mutex<HashMap<Digest, Arc<EntityCache>>>,
 }
@@ -60,7 +60,8 @@ struct EntityCache {
 
 impl Service {
     pub fn new(client: Client, dialect: Arc<dyn Dialect>, metadata: MetadataCache) -> Self {
-        Self { client: Arc::new(client), dialect, metadata, entities: Mutex::default() }
+        let capabilities = dialect.capabilities();
+        Self { client: Arc::new(client), dialect, capabilities, metadata, entities: Mutex::default() }
     }
 
     pub fn source(self: Arc<Self>, opening: Opening) -> Result<Arc<dyn Source>> {
@@ -121,9 +122,8 @@ impl Service {
         let mut completeness = Completeness::default();
         loop {
             let (rows, last) = self.follow_links(first.clone(), &mut completeness).await?;
-            if completeness
-                .finish(End::Exhausted)
-                .map_err(|truncated| truncated.error(&last, "no next link leads to the rest"))?
+            let coverage = completeness.finish(End::Exhausted);
+            if coverage.map_err(|truncated| truncated.error(&last, "no next link leads to the rest"))?
                 != Coverage::Short
             {
                 return Ok((rows, last.reply.time()));
@@ -163,10 +163,8 @@ impl Service {
     }
 
     fn cache(&self, source: &config::Source) -> Arc<EntityCache> {
-        lock(&self.entities)
-            .entry(Digest::of_json(&(&source.entity, &source.key, &source.changed)))
-            .or_default()
-            .clone()
+        let id = Digest::of_json(&(&source.entity, &source.key, &source.changed));
+        lock(&self.entities).entry(id).or_default().clone()
     }
 
     /// Services differ in whether they serve their root, their `$metadata` or both.
@@ -183,8 +181,6 @@ impl Service {
     }
 
     async fn ask_for_metadata(&self) -> Result<Reply> {
-        let mut call = Call::get(urls::below(&self.client.base, "$metadata"));
-        call.headers.insert(ACCEPT, HeaderValue::from_static("application/xml"));
-        self.client.send(call).await
+        self.client.send(Call::get(urls::below(&self.client.base, "$metadata")).with("accept", "application/xml")).await
     }
 }

@@ -52,9 +52,8 @@ pub(super) async fn read(source: &ODataSource, since: Option<&Position>, cursor:
     }
     let mut first_refusal = None;
     let strategies = [Strategy::Keys(Keyset::default()), Strategy::skip(false), Strategy::links()];
-    for strategy in
-        strategies.into_iter().filter(|strategy| matches!(strategy, Strategy::Links(_)) || !source.pages_by_links())
-    {
+    let is_allowed = |it: &Strategy| matches!(it, Strategy::Links(_)) || !source.service.capabilities.pages_by_links;
+    for strategy in strategies.into_iter().filter(is_allowed) {
         for condition in 0..conditions.len().max(1) {
             let cursor = EntityCursor { condition, strategy: strategy.clone(), completeness: Completeness::default() };
             let reply = send(&cursor).await?;

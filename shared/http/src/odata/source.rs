@@ -26,7 +26,7 @@ const DEFAULT_PAGE_SIZE: u32 = 5_000;
 const KEYS_PER_READ: usize = 40;
 
 pub struct ODataSource {
-    service: Arc<Service>,
+    pub(super) service: Arc<Service>,
     entity: String,
     pub(super) key: Vec<String>,
     timestamp: Option<String>,
@@ -42,8 +42,9 @@ pub struct ODataSource {
 impl ODataSource {
     pub fn new(service: Arc<Service>, source: &config::Source, partition: &str, zone: TimeZone) -> Result<Self> {
         let partition = Value::from(partition);
-        let scope = |filter: &String| Template::parse(filter)?.text(&Scope::new().with("partition", &partition));
-        let usual_page_size = service.dialect.capabilities().preferred_page_size.unwrap_or(DEFAULT_PAGE_SIZE);
+        let fill = |filter: &String| Template::parse(filter)?.text(&Scope::new().with("partition", &partition));
+        let scope = source.filter.as_ref().map(fill).transpose();
+        let usual_page_size = service.capabilities.preferred_page_size.unwrap_or(DEFAULT_PAGE_SIZE);
         Ok(Self {
             cache: service.cache(source),
             split_stamp: source.split_stamp.clone(),
@@ -53,12 +54,7 @@ impl ODataSource {
             timestamp: if let Some(RowValue::Field(field)) = &source.changed { Some(field.clone()) } else { None },
             select: selected(source)?,
             expand: source.expand.clone(),
-            scope: source
-                .filter
-                .as_ref()
-                .map(scope)
-                .transpose()
-                .map_err(|error| refused(format!("`filter`: {error}")))?,
+            scope: scope.map_err(|error| refused(format!("`filter`: {error}")))?,
             page_size: source.page_size.unwrap_or(usual_page_size).max(1),
             zone,
         })
@@ -66,10 +62,6 @@ impl ODataSource {
 
     pub(super) fn client(&self) -> &Client {
         &self.service.client
-    }
-
-    pub(super) fn pages_by_links(&self) -> bool {
-        self.service.dialect.capabilities().pages_by_links
     }
 
     /// Whether the route's scope shows any row. It fails as a read would.
@@ -102,7 +94,7 @@ impl ODataSource {
     }
 
     async fn version(&self) -> Result<Option<Version>> {
-        match self.service.dialect.capabilities().version {
+        match self.service.capabilities.version {
             None => Ok(self.service.metadata().await?.map(|metadata| metadata.version)),
             known => Ok(known),
         }
@@ -128,7 +120,7 @@ impl ODataSource {
 
     pub(super) async fn get(&self, url: Url) -> Result<Reply> {
         let mut call = Call::get(url);
-        if self.service.dialect.capabilities().preferred_page_size.is_some() {
+        if self.service.capabilities.preferred_page_size.is_some() {
             call.headers.extend([header("prefer", &format!("odata.maxpagesize={}", self.page_size)).map_err(refused)?]);
         }
         self.client().send(call).await
@@ -169,11 +161,8 @@ impl ODataSource {
         let version = version.unwrap_or_else(|| envelope::version(sample));
         let row = sample.rows.first().map(|row| json::key_of(&sample.reply, &self.key, row)).transpose()?;
         let guess = |field: &String| row.as_ref().map_or(EdmType::Text, |(_, row)| self.guess(&row[field], version));
-        let literal_types = LiteralTypes {
-            version,
-            key: self.key.iter().map(|field| (field.clone(), guess(field))).collect(),
-            timestamp,
-        };
+        let key = self.key.iter().map(|field| (field.clone(), guess(field))).collect();
+        let literal_types = LiteralTypes { version, key, timestamp };
         Ok(if row.is_some() { self.cache.literal_types.get_or_init(|| literal_types).clone() } else { literal_types })
     }
 
@@ -189,10 +178,7 @@ impl ODataSource {
                 fields.push((expanded, FieldType::Json));
             }
         }
-        fields
-            .into_iter()
-            .map(|(name, declared)| (name.to_owned(), self.service.dialect.value_type(declared)))
-            .collect()
+        fields.into_iter().map(|(name, kind)| (name.to_owned(), self.service.dialect.value_type(kind))).collect()
     }
 
     fn guess(&self, value: &Value, version: Version) -> EdmType {
@@ -205,18 +191,14 @@ impl ODataSource {
             return Ok(split_timestamp::conditions(timestamp, self.zone.to_datetime(*at)));
         }
         let (Some(field), Position::Time { .. } | Position::Counter(_)) = (&self.timestamp, since) else {
-            return Err(RemoteError::new(
-                Fault::PositionLost,
-                "the position is not a value of the source's `changed` field",
-            ));
+            let message = "the position is not a value of the source's `changed` field";
+            return Err(RemoteError::new(Fault::PositionLost, message));
         };
         let LiteralTypes { version, timestamp, .. } = self.literal_types(None).await?;
         let (edm_type, nullable) = timestamp.unwrap_or_else(|| (self.guess(&since.since(&self.zone), version), true));
-        let nullable = nullable && !self.service.dialect.capabilities().has_no_null_timestamps;
+        let nullable = nullable && !self.service.capabilities.has_no_null_timestamps;
         let mut since = since.clone();
-        if let (Position::Time { at, .. }, true) =
-            (&mut since, self.service.dialect.capabilities().has_blank_timestamps)
-        {
+        if let (Position::Time { at, .. }, true) = (&mut since, self.service.capabilities.has_blank_timestamps) {
             *at = Timestamp::UNIX_EPOCH.max(*at);
         }
         let changed = format!("{field} ge {}", edm_type.since_literal(&since, &self.zone, version));
@@ -236,7 +218,7 @@ impl Source for ODataSource {
     }
 
     fn keys_per_read(&self) -> usize {
-        let is_known_to_refuse = self.key.len() > 1 && self.service.dialect.capabilities().refuses_or_across_fields;
+        let is_known_to_refuse = self.key.len() > 1 && self.service.capabilities.refuses_or_across_fields;
         if is_known_to_refuse || self.cache.refuses_or.load(Ordering::Relaxed) { 1 } else { KEYS_PER_READ }
     }
 

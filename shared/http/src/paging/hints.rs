@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::names::{Name, fold};
 use super::offset_in;
-use crate::{Reply, json};
+use crate::{Listing, Reply, Result, json};
 
 /// A member whose name holds one of these describes the list beside it.
 const DESCRIBING: &str = "meta pag link cursor hydraview navigation";
@@ -71,15 +71,10 @@ impl PageHints {
         let mut members = Vec::new();
         for depth in (0..paths.iter().map(|path| path.len()).max().unwrap_or(0).max(1)).rev() {
             let place = paths.iter().find_map(|path| json::at(envelope, path.get(..depth)?)?.as_object());
-            place.into_iter().for_each(|place| gather(place, &own, 0, true, &mut members));
+            members.extend(place.into_iter().flat_map(|place| gather(place, &own, 0, true)));
         }
-        described.iter().for_each(|described| gather(described, &own, 0, true, &mut members));
-        members.extend(headers.iter().map(|(name, words, value)| Member {
-            name,
-            words: *words,
-            value,
-            is_of_list: true,
-        }));
+        members.extend(described.iter().flat_map(|described| gather(described, &own, 0, true)));
+        members.extend(headers.iter().map(|&(name, words, ref value)| Member { name, words, value, is_of_list: true }));
         let pointers = || named(&members, Name::is_next).filter(|member| !member.is_next_time(reply, rows));
         let link = link(reply, &members, pointers(), "next");
         let page_count = |member: &Member| match fold(member.name).as_str() {
@@ -106,6 +101,17 @@ impl PageHints {
             cursor: cursor.or_else(hint).map(str::to_owned),
             filled_limit: filled_limit(reply, &members, rows),
         }
+    }
+
+    /// The next link at `path`, or else in a usual place.
+    pub(crate) fn next_link(&self, listing: &Listing, path: Option<&[String]>) -> Result<Option<String>> {
+        if self.says_no_more() {
+            return Ok(None);
+        }
+        let Some(path) = path else { return Ok(self.link.clone()) };
+        let Some(found) = json::at(&listing.envelope, path).filter(|value| !is_end(value)) else { return Ok(None) };
+        let no_url = || format!("its next link is no URL but {found}; use paging of type `cursor`");
+        href(found).map(|link| Some(link.to_owned())).ok_or_else(|| listing.reply.malformed(no_url()))
     }
 
     /// Some sources give a link or a cursor even on their last page, so a flag overrides those.
@@ -161,7 +167,7 @@ pub(crate) fn is_end(next: &Value) -> bool {
     next.is_null() || *next == false || *next == ""
 }
 
-pub(crate) fn href(link: &Value) -> Option<&str> {
+fn href(link: &Value) -> Option<&str> {
     ["href", "url", "uri", "link"].iter().find_map(|name| link.get(name)).unwrap_or(link).as_str()
 }
 
@@ -180,25 +186,21 @@ fn named<'m, 'a>(members: &'m [Member<'a>], is_so: fn(Name) -> bool) -> impl Ite
     members.iter().filter(move |member| is_so(member.words))
 }
 
-fn gather<'a>(
-    place: &'a Map<String, Value>,
-    own: &[String],
-    depth: usize,
-    describes_list: bool,
-    members: &mut Vec<Member<'a>>,
-) {
+fn gather<'a>(place: &'a Map<String, Value>, own: &[String], depth: usize, describes_list: bool) -> Vec<Member<'a>> {
     let holds = |names| place.keys().any(|name| is_among(&fold(name), names));
     let is_of_list = holds(OF_PAGES) || (describes_list && !holds(OF_MONEY));
-    members.extend(place.iter().map(|(name, value)| Member { name, words: Name::of(name, own), value, is_of_list }));
+    let members = place.iter().map(|(name, value)| Member { name, words: Name::of(name, own), value, is_of_list });
+    let mut members = Vec::from_iter(members);
     for (name, inner) in place.iter().filter(|_| depth < MOST_DEPTH) {
         let Some(inner) = inner.as_object() else { continue };
         let is_called = |parts: &str| parts.split(' ').any(|part| fold(name).contains(part));
         // XML that is turned into JSON has the list's attributes in a member such as `@attributes`.
         let describes_list = is_called(DESCRIBING) || (name.starts_with(['@', '_', '$']) && is_called("attr"));
         if describes_list || is_called(PERHAPS_DESCRIBING) {
-            gather(inner, own, depth + 1, describes_list, members);
+            members.extend(gather(inner, own, depth + 1, describes_list));
         }
     }
+    members
 }
 
 /// From the `Link` header, one of the members that are `called` so, or `links: [{rel: "next", href: …}]`.

@@ -18,9 +18,10 @@ use url::Url;
 
 pub(crate) use completeness::{Completeness, Coverage, End};
 pub use hints::PageHints;
-pub(crate) use hints::{Count, href, is_end};
+pub(crate) use hints::{Count, is_end};
 pub use links::Links;
 pub(crate) use links::offset_in;
+pub(crate) use names::fold;
 pub(crate) use order::Order;
 pub(crate) use positions::{Positions, Progress};
 

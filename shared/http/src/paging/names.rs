@@ -176,7 +176,7 @@ impl Name {
 }
 
 /// In lower case and without punctuation, so `total_count` is also `TotalCount`.
-pub(super) fn fold(name: &str) -> String {
+pub(crate) fn fold(name: &str) -> String {
     name.chars().filter(char::is_ascii_alphanumeric).map(|character| character.to_ascii_lowercase()).collect()
 }
 

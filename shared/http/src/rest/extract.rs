@@ -1,11 +1,10 @@
 //! Evaluates a target's `id` and `remember` on its replies.
 
 use erpsync_config::{Reads, Scope, Template};
-use erpsync_core::config;
 use serde_json::{Map, Value};
 
 use super::request::{expressions, template};
-use crate::{Reply, Result};
+use crate::{Opening, Outgoing, Reply, Result, TargetRecord};
 
 /// For all of a record's values together, as JSON. They are stored in its link.
 const MAX_REMEMBERED_BYTES: usize = 4096;
@@ -63,23 +62,30 @@ fn first_of(
         .or_else(|cause| responses.iter().skip(1).find_map(|response| read(response).ok()).ok_or(cause))
 }
 
-pub struct Remember(Vec<(String, Extractor)>);
+pub struct Remember {
+    values: Vec<(String, Extractor)>,
+    partition: Value,
+}
 
 impl Remember {
-    pub fn parse(target: &config::Target) -> Result<Self> {
+    pub fn parse(opening: Opening) -> Result<Self> {
         let parse = |(name, written): (&String, &String)| Ok((name.clone(), Extractor::parse(written)?));
-        target.remember.iter().map(parse).collect::<Result<_, _>>().map(Self)
+        let values = opening.target()?.remember.iter().map(parse).collect::<Result<_>>()?;
+        Ok(Self { values, partition: opening.partition.into() })
     }
 
     pub fn reads(&self, variable: &str) -> Reads {
-        self.0.iter().map(|(_, value)| value.reads(variable)).fold(Reads::Fields(Default::default()), Reads::merge)
+        self.values.iter().map(|(_, it)| it.reads(variable)).fold(Reads::Fields(Default::default()), Reads::merge)
     }
 
     /// The write has happened, so a value that cannot be had is left out rather than failing it.
     /// With no `responses`, nothing replaces what an earlier answer said.
-    pub fn of(&self, scope: &Scope, reply: &Reply, responses: &[Value]) -> Map<String, Value> {
+    pub fn record(&self, sent: Outgoing, id: Option<Value>, reply: &Reply, responses: &[Value]) -> TargetRecord {
+        let key = sent.key.as_str().into();
+        let scope = Scope::new().with("payload", sent.payload).with("key", &key).with("partition", &self.partition);
+        let scope = &scope.with("id", id.as_ref().or(sent.id).unwrap_or(&Value::Null));
         let (mut remembered, mut room) = (Map::new(), MAX_REMEMBERED_BYTES);
-        for (name, extractor) in &self.0 {
+        for (name, extractor) in &self.values {
             if responses.is_empty() && extractor.reads("response").is_used() {
                 continue;
             }
@@ -92,6 +98,6 @@ impl Remember {
                 None => tracing::warn!("`remember.{name}` is left out: the limit is {MAX_REMEMBERED_BYTES} bytes"),
             }
         }
-        remembered
+        TargetRecord { id, remembered }
     }
 }

@@ -13,8 +13,8 @@ use serde_json::Value;
 use self::counted::Numbering;
 use self::end_message::EndMessage;
 pub(super) use self::findings::FindingStore;
+use super::RestSource;
 use super::request::template;
-use super::{RestSource, next};
 use crate::paging::{
     self, Completeness, Count, Coverage, End, IdleGuard, Links, LoopGuard, Order, PageHints, fingerprint, is_end,
 };
@@ -183,9 +183,8 @@ impl ListRead<'_> {
             Order::of_texts(&keys.iter().map(|(key, _)| key.as_str()).collect::<Vec<_>>())
         };
         if order == Order::Unsorted {
-            return Err(listing
-                .reply
-                .malformed("the rows are not in key order, which `key` paging needs; have `list` sort them"));
+            let cause = "the rows are not in key order, which `key` paging needs; have `list` sort them";
+            return Err(listing.reply.malformed(cause));
         }
         self.remember(&mut after, &listing, last.as_str())?;
         Ok(PageResult::new(listing, Some(after), order == Order::Unclear, FIX))
@@ -220,7 +219,7 @@ impl ListRead<'_> {
             self.call.url = link;
         }
         let (mut listing, hints) = self.fetch(None).await?;
-        let next = next::link(&listing, &hints, path)?;
+        let next = hints.next_link(&listing, path)?;
         let next = next.map(|link| client.resolve(&listing.reply, &listing.reply.url, &link)).transpose()?;
         if links.wants_new_page() {
             self.record_hints(&listing, hints);
@@ -296,14 +295,10 @@ impl ListRead<'_> {
             (false, false) => Expected::Rows,
         };
         let listing = self.listing(reply, expected)?;
-        if !is_first
-            && listing.rows.is_empty()
-            && !self.completeness.has_all()
-            && EndMessage::of(&listing.reply) == EndMessage::Limit
-        {
-            return Err(listing
-                .reply
-                .error_with_body(Fault::Malformed, format!("the page tells of a limit; {NO_END}")));
+        let ends_unannounced = !is_first && listing.rows.is_empty() && !self.completeness.has_all();
+        if ends_unannounced && EndMessage::of(&listing.reply) == EndMessage::Limit {
+            let cause = format!("the page tells of a limit; {NO_END}");
+            return Err(listing.reply.error_with_body(Fault::Malformed, cause));
         }
         Ok(listing)
     }

@@ -48,11 +48,9 @@ impl<'a> Lookup<'a> {
             return Ok(matches.iter().collect());
         };
         let is_confirmed = |found: &&Value| {
-            self.differing_field(found).is_none()
-                && self
-                    .fields
-                    .iter()
-                    .all(|(name, value)| self.agrees(&self.fields_as_deep_as(found, name), name, value))
+            let agrees =
+                |(name, value): &(String, &Value)| self.agrees(&self.fields_as_deep_as(found, name), name, value);
+            self.differing_field(found).is_none() && self.fields.iter().all(agrees)
         };
         let confirmed: Vec<_> = matches.iter().filter(is_confirmed).collect();
         if confirmed.is_empty() {

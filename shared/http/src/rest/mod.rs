@@ -3,7 +3,6 @@
 mod extract;
 mod list;
 mod lookup;
-mod next;
 mod partitions;
 mod queue;
 mod request;
@@ -11,28 +10,15 @@ mod source;
 mod target;
 mod text_body;
 
-use std::sync::Arc;
-
 use erpsync_core::config::Config;
 use reqwest::Method;
 
 pub use self::extract::Remember;
 pub use self::queue::queue;
 use self::source::RestSource;
-use self::target::RestTarget;
-use crate::{Call, Client, ClientFactory, Opening, Result, Source, Target, refused};
-
-/// A source that sends the route's `list` and `get` requests.
-pub fn source(client: Arc<Client>, opening: Opening) -> Result<Arc<dyn Source>> {
-    client.hide_credentials_of(opening.route);
-    Ok(Arc::new(RestSource::new(client, opening)?))
-}
-
-/// A target that sends the requests which the route writes out.
-pub fn target(client: Arc<Client>, opening: Opening) -> Result<Arc<dyn Target>> {
-    client.hide_credentials_of(opening.route);
-    Ok(Arc::new(RestTarget::new(client, opening)?))
-}
+pub use self::source::source;
+pub use self::target::target;
+use crate::{Call, Client, ClientFactory, Result, refused};
 
 /// Sends the request that the connection's `partitions` names.
 pub async fn partitions(factory: &ClientFactory) -> Result<Vec<String>> {

@@ -6,7 +6,6 @@ use erpsync_core::config::{self, ListingRequest};
 use serde_json::Value;
 use url::Url;
 
-use super::next;
 use crate::paging::{Completeness, Coverage, End, MAX_IDLE_PAGES, PageHints, offset_in};
 use crate::{Call, Client, Fault, Listing, RemoteError, Result, json, odata};
 
@@ -61,7 +60,7 @@ async fn read(
         let hints = PageHints::of(reply, &listing.envelope, &places, listing.rows.len());
         let link = match odata::link_in(&listing)? {
             Some(link) => Some(odata::on_own_origin(client, reply, link)),
-            None => next::link(&listing, &hints, None)?,
+            None => hints.next_link(&listing, None)?,
         };
         completeness.record_hints(hints);
         completeness.record_rows(&listing, &[]);

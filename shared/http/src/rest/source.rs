@@ -23,24 +23,22 @@ pub(crate) struct RestSource {
     zone: TimeZone,
 }
 
-impl RestSource {
-    pub(super) fn new(client: Arc<Client>, opening: Opening) -> Result<Self> {
-        let (source, context) = (&opening.route.source, opening.context);
-        let list = Request::parse(source.list.as_ref().ok_or_else(|| refused("a `rest` source needs `list`"))?)?;
-        let get = source.get.as_ref().map(Request::parse).transpose()?;
-        let finding_store = FindingStore::new(context.db.clone(), &context.connection, source);
-        let zone = context.connection.zone();
-        Ok(Self {
-            client,
-            definition: source.clone(),
-            list,
-            get,
-            partition: opening.partition.into(),
-            finding_store,
-            zone,
-        })
-    }
+/// A source that sends the route's `list` and `get` requests.
+pub fn source(client: Arc<Client>, opening: Opening) -> Result<Arc<dyn Source>> {
+    client.hide_credentials_of(opening.route);
+    let (source, context) = (&opening.route.source, opening.context);
+    Ok(Arc::new(RestSource {
+        client,
+        definition: source.clone(),
+        list: Request::parse(source.list.as_ref().ok_or_else(|| refused("a `rest` source needs `list`"))?)?,
+        get: source.get.as_ref().map(Request::parse).transpose()?,
+        partition: opening.partition.into(),
+        finding_store: FindingStore::new(context.db.clone(), &context.connection, source),
+        zone: context.connection.zone(),
+    }))
+}
 
+impl RestSource {
     async fn read_key(&self, get: &Request, key: &Key) -> Result<Option<Bytes>> {
         let (text, since) = (Value::from(key.as_str()), Value::Null);
         let scope = Scope::new().with("key", &text).with("since", &since).with("partition", &self.partition);

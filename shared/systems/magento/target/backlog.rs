@@ -50,13 +50,8 @@ impl Backlog {
     }
 
     /// Runs a queued write. Its bulks are stored while it waits, and stay so unless it gets a result.
-    pub(super) async fn watch<T>(
-        &self,
-        record: &Value,
-        key: &Key,
-        write: impl Future<Output = Result<T>>,
-    ) -> Result<T> {
-        let (mut write, mut noted) = (pin!(write), Vec::new());
+    pub(super) async fn watch<T>(&self, record: &Value, key: &Key, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let (mut write, mut noted) = (pin!(work), Vec::new());
         let outcome = loop {
             if let Ok(outcome) = tokio::time::timeout(NOTED_AFTER, &mut write).await {
                 break outcome;

@@ -60,17 +60,13 @@ impl Bulk {
     }
 
     pub(super) fn awaited_for(&self, key: &Key) -> Vec<BulkReceipt> {
-        lock(&self.awaited)
-            .iter()
-            .filter(|(_, keys)| keys.contains(key))
-            .map(|(bulk_receipt, _)| bulk_receipt.clone())
-            .collect()
+        lock(&self.awaited).iter().filter(|(_, keys)| keys.contains(key)).map(|(receipt, _)| receipt.clone()).collect()
     }
 
     pub(super) async fn require_ended(&self, receipts: &[BulkReceipt]) -> Result<()> {
-        for bulk_receipt in receipts {
-            match self.ended(bulk_receipt, "status").await {
-                Ok((_, ended)) if ended.len() < bulk_receipt.operations => return Err(self.stands_still(bulk_receipt)),
+        for receipt in receipts {
+            match self.ended(receipt, "status").await {
+                Ok((_, ended)) if ended.len() < receipt.operations => return Err(self.stands_still(receipt)),
                 // The shop clears out old bulks.
                 Err(error) if !errors::is_absence(&error) => return Err(error),
                 _ => {}
@@ -103,7 +99,7 @@ impl Bulk {
     async fn round(&self, method: &Method, url: &Url, keys: &[Key], bodies: &[Value]) -> Outcomes {
         let overdue = self.overdue();
         self.require_ended(&overdue).await?;
-        lock(&self.overdue).retain(|bulk_receipt| !overdue.contains(bulk_receipt));
+        lock(&self.overdue).retain(|receipt| !overdue.contains(receipt));
         let (mut outcomes, mut parts) = (Vec::new(), vec![bodies]);
         while let Some(part) = parts.pop() {
             let call = Call::write(method.clone(), url.clone(), Some(&part.into()));
@@ -114,47 +110,47 @@ impl Bulk {
                     continue;
                 }
                 Err(error) => Err(error),
-                Ok((reply, receipt)) => self.results(&reply, &receipt, keys, part).await.map_err(errors::after_a_write),
+                Ok((reply, answer)) => self.results(&reply, &answer, keys, part).await.map_err(errors::after_a_write),
             };
             outcomes.extend(results.unwrap_or_else(|error| vec![Err(error); part.len()]));
         }
         Ok(outcomes)
     }
 
-    async fn results(&self, reply: &Reply, receipt: &Value, keys: &[Key], bodies: &[Value]) -> Outcomes {
-        let items = list(&receipt["request_items"]);
-        let Some(uuid) = receipt["bulk_uuid"].as_str().filter(|_| items.len() == bodies.len()) else {
+    async fn results(&self, reply: &Reply, answer: &Value, keys: &[Key], bodies: &[Value]) -> Outcomes {
+        let items = list(&answer["request_items"]);
+        let Some(uuid) = answer["bulk_uuid"].as_str().filter(|_| items.len() == bodies.len()) else {
             return Err(reply.error_with_body(Fault::Malformed, "the answer is no receipt for these records"));
         };
         let is_accepted = |item: &Value| item["status"] == "accepted";
         let queued: Vec<_> = bodies.iter().zip(items).filter(|(_, it)| is_accepted(it)).map(|(body, _)| body).collect();
-        let bulk_receipt = BulkReceipt { uuid: uuid.into(), operations: queued.len() };
+        let receipt = BulkReceipt { uuid: uuid.into(), operations: queued.len() };
         let mut results = Vec::new();
         if !queued.is_empty() {
-            lock(&self.awaited).push((bulk_receipt.clone(), keys.to_vec()));
-            let waited = self.wait(&bulk_receipt).await;
-            lock(&self.awaited).retain(|(awaited, _)| *awaited != bulk_receipt);
-            let (report, operations) = waited.inspect_err(|_| lock(&self.overdue).push(bulk_receipt.clone()))?;
+            lock(&self.awaited).push((receipt.clone(), keys.to_vec()));
+            let waited = self.wait(&receipt).await;
+            lock(&self.awaited).retain(|(awaited, _)| *awaited != receipt);
+            let (report, operations) = waited.inspect_err(|_| lock(&self.overdue).push(receipt.clone()))?;
             let report = Arc::new(report);
-            results.extend(in_order_of(&queued, operations).iter().map(|it| self.outcome(&bulk_receipt, &report, it)));
+            results.extend(in_order_of(&queued, operations).iter().map(|it| self.outcome(&receipt, &report, it)));
         }
         let mut results = results.into_iter();
         let outcome = |item: &Value| {
             let result = if is_accepted(item) { results.next() } else { None };
-            result.unwrap_or_else(|| Err(self.failure(&bulk_receipt, Fault::Refused, &item["error_message"])))
+            result.unwrap_or_else(|| Err(self.failure(&receipt, Fault::Refused, &item["error_message"])))
         };
         Ok(items.iter().map(outcome).collect())
     }
 
-    async fn wait(&self, bulk_receipt: &BulkReceipt) -> Result<(Reply, Vec<Value>)> {
+    async fn wait(&self, receipt: &BulkReceipt) -> Result<(Reply, Vec<Value>)> {
         let began = Instant::now();
         let (mut pause, mut ended) = (FIRST_PAUSE, 0);
         loop {
             sleep(pause).await;
             pause = LONGEST_PAUSE.min(pause * 2);
-            let mut report = self.ended(bulk_receipt, "status").await;
-            if report.as_ref().is_ok_and(|(_, operations)| operations.len() >= bulk_receipt.operations) {
-                report = self.ended(bulk_receipt, "detailed-status").await;
+            let mut report = self.ended(receipt, "status").await;
+            if report.as_ref().is_ok_and(|(_, operations)| operations.len() >= receipt.operations) {
+                report = self.ended(receipt, "detailed-status").await;
             }
             if let Ok((_, operations)) = &report
                 && operations.len() > ended
@@ -163,11 +159,11 @@ impl Bulk {
             }
             let is_late = began.max(*lock(&self.progress)).elapsed() >= self.deadline;
             match report {
-                Ok((reply, operations)) if operations.len() > bulk_receipt.operations => {
+                Ok((reply, operations)) if operations.len() > receipt.operations => {
                     return Err(reply.malformed("the bulk has more operations than were queued"));
                 }
-                Ok(report) if report.1.len() == bulk_receipt.operations => return Ok(report),
-                Ok(_) if is_late => return Err(self.stands_still(bulk_receipt)),
+                Ok(report) if report.1.len() == receipt.operations => return Ok(report),
+                Ok(_) if is_late => return Err(self.stands_still(receipt)),
                 Err(error) if is_late || error.fault == Fault::Access => return Err(error),
                 _ => {}
             }
@@ -175,34 +171,34 @@ impl Bulk {
     }
 
     /// The operations that are no longer open. The shop may not list those that are.
-    async fn ended(&self, bulk_receipt: &BulkReceipt, report: &str) -> Result<(Reply, Vec<Value>)> {
-        let url = self.shop.url(ALL, &format!("bulk/{}/{report}", urls::encode(&bulk_receipt.uuid)));
+    async fn ended(&self, receipt: &BulkReceipt, report: &str) -> Result<(Reply, Vec<Value>)> {
+        let url = self.shop.url(ALL, &format!("bulk/{}/{report}", urls::encode(&receipt.uuid)));
         let (reply, status) = self.shop.document(Call::get(url)).await?;
         let has_ended = |operation: &&Value| whole(&operation["status"]).is_some_and(|status| status != OPEN);
         Ok((reply, list(&status["operations_list"]).iter().filter(has_ended).cloned().collect()))
     }
 
-    fn outcome(&self, bulk_receipt: &BulkReceipt, report: &Arc<Reply>, operation: &Value) -> Result<Written> {
+    fn outcome(&self, receipt: &BulkReceipt, report: &Arc<Reply>, operation: &Value) -> Result<Written> {
         let (status, message) = (whole(&operation["status"]), &operation["result_message"]);
         if status == Some(COMPLETE) {
             return Ok(Written { reply: report.clone(), response: inner(&operation["result_serialized_data"]) });
         }
         let is_transient = status == Some(RETRIABLE) || errors::is_transient(&json::plain(message));
-        Err(self.failure(bulk_receipt, if is_transient { Fault::Unclear } else { Fault::Refused }, message))
+        Err(self.failure(receipt, if is_transient { Fault::Unclear } else { Fault::Refused }, message))
     }
 
-    fn failure(&self, bulk_receipt: &BulkReceipt, fault: Fault, message: &Value) -> RemoteError {
+    fn failure(&self, receipt: &BulkReceipt, fault: Fault, message: &Value) -> RemoteError {
         let said = message.as_str().unwrap_or("the shop rejected the operation without a reason");
-        let message = self.shop.client.scrubber.scrub(&format!("{said} (bulk {})", bulk_receipt.uuid));
+        let message = self.shop.client.scrubber.scrub(&format!("{said} (bulk {})", receipt.uuid));
         errors::with_refusal(RemoteError::new(fault, message))
     }
 
-    fn stands_still(&self, bulk_receipt: &BulkReceipt) -> RemoteError {
+    fn stands_still(&self, receipt: &BulkReceipt) -> RemoteError {
         let said = format!(
             "the shop's queue has finished nothing for {} s: check that its consumer `async.operations.all` is running",
             self.deadline.as_secs()
         );
-        self.failure(bulk_receipt, self.standstill, &said.into())
+        self.failure(receipt, self.standstill, &said.into())
     }
 }
 
@@ -215,11 +211,8 @@ fn inner(text: &Value) -> Value {
 fn marks(body: &Value) -> Vec<(&'static str, String)> {
     let members = body.as_object().into_iter().flat_map(|members| members.values());
     let record = members.map(|member| member.get(0).unwrap_or(member)).find(|it| it.is_object()).unwrap_or(body);
-    IDENTIFYING_FIELDS
-        .into_iter()
-        .filter(|name| !record[*name].is_null())
-        .map(|name| (name, folded(&record[name])))
-        .collect()
+    let given = IDENTIFYING_FIELDS.into_iter().filter(|name| !record[*name].is_null());
+    given.map(|name| (name, folded(&record[name]))).collect()
 }
 
 /// Matches results to requests. Their ids differ from those in the receipt, so each goes to the body that it echoes,

@@ -15,7 +15,7 @@ mod writer;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use erpsync_config::{Reads, Scope};
+use erpsync_config::Reads;
 use erpsync_core::config::Removal;
 use erpsync_http::batcher::Batcher;
 use erpsync_http::rest::Remember;
@@ -66,7 +66,7 @@ impl MagentoTarget {
             matches: matches.to_vec(),
             create_only: target.create_only.clone(),
             removals: [target.on_delete.clone(), target.on_unreleased.clone()],
-            remember: Remember::parse(target)?,
+            remember: Remember::parse(opening)?,
             partition: opening.partition.into(),
             capabilities: TargetCapabilities {
                 upserts,
@@ -75,7 +75,7 @@ impl MagentoTarget {
                 deletes: target.on_delete != Removal::Keep || target.on_unreleased == Removal::Delete,
                 concurrency: opening.context.connection.concurrency() * size,
             },
-            backlog: Backlog::new(opening.context.db.clone(), shop.clone(), entity, writer.bulk()),
+            backlog: Backlog::new(opening.context.db.clone(), shop.clone(), entity, writer.bulk.clone()),
             writer,
             products: products::look_ups(shop.clone(), size),
             root: OnceCell::new(),
@@ -85,11 +85,7 @@ impl MagentoTarget {
     }
 
     fn held(&self, record: Outgoing<'_>, id: Value, reply: &Reply, response: Value) -> TargetRecord {
-        let key = record.key.as_str().into();
-        let scope = Scope::new().with("payload", record.payload).with("key", &key).with("id", &id);
-        let responses: Vec<_> = [response].into_iter().filter(|response| !response.is_null()).collect();
-        let remembered = self.remember.of(&scope.with("partition", &self.partition), reply, &responses);
-        TargetRecord { id: Some(id), remembered }
+        self.remember.record(record, Some(id), reply, Some(response).filter(|it| !it.is_null()).as_slice())
     }
 
     /// The record's key in the backlog. An id that the shop assigns is unknown while the create is queued.

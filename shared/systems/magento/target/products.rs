@@ -70,10 +70,8 @@ impl MagentoTarget {
         draft.fields.insert("sku".into(), sku.clone());
         if is_new && draft.fields.get("name").is_none_or(is_blank) {
             let lack = errors::lacks("name");
-            return Err(RemoteError {
-                message: format!("the shop has no product {sku}; to create it, {lack}"),
-                ..lack
-            });
+            let message = format!("the shop has no product {sku}; to create it, {lack}");
+            return Err(RemoteError { message, ..lack });
         }
         let mut views = self.views(&mut draft, is_attribute).await?;
         let set = self.place_in_set(&mut draft, &stored).await?;

@@ -14,6 +14,7 @@ use super::bulk::Bulk;
 use crate::magento::{ALL, Shop};
 
 pub(super) type Outcomes = Result<Vec<Result<Written>>>;
+type Writes = Vec<(Key, Value)>;
 type WriteBatcher = Batcher<(Key, Value), Written>;
 
 pub(super) struct Write<'a> {
@@ -51,7 +52,7 @@ pub(super) struct Writer {
     shop: Arc<Shop>,
     size: usize,
     queues_all: bool,
-    bulk: Arc<Bulk>,
+    pub bulk: Arc<Bulk>,
     /// The writes that can share a request.
     batchers: Mutex<HashMap<(Method, Url), Arc<WriteBatcher>>>,
 }
@@ -60,10 +61,6 @@ impl Writer {
     pub(super) fn new(shop: Arc<Shop>, size: usize, bulk_deadline: Option<Duration>) -> Self {
         let bulk = Arc::new(Bulk::new(shop.clone(), bulk_deadline));
         Self { shop, size, queues_all: bulk_deadline.is_some(), bulk, batchers: Mutex::default() }
-    }
-
-    pub(super) fn bulk(&self) -> Arc<Bulk> {
-        self.bulk.clone()
     }
 
     /// Whether a write to the record with this id goes through the shop's queue.
@@ -87,10 +84,10 @@ impl Writer {
             return Ok(Written { response: row, ..written });
         }
         let (shop, url) = (self.shop.clone(), self.shop.url(ALL, route));
-        let batcher = self.batcher((Method::POST, url.clone()), move |writes| {
-            send_rows(shop.clone(), url.clone(), writes.into_iter().map(|(_, row)| row).collect())
-        });
-        batcher.join(key, (key.clone(), row)).await
+        let address = (Method::POST, url.clone());
+        let work =
+            move |writes: Writes| send_rows(shop.clone(), url.clone(), writes.into_iter().map(|it| it.1).collect());
+        self.batcher(address, work).join(key, (key.clone(), row)).await
     }
 
     async fn queue(&self, key: &Key, write: Write<'_>) -> Result<Written> {
@@ -102,21 +99,16 @@ impl Writer {
         let url =
             urls::below(&self.shop.client.base, &format!("rest/{}/async/bulk/V1/{path}", urls::encode(write.store)));
         let (bulk, method) = (self.bulk.clone(), write.method);
-        let batcher = self.batcher((method.clone(), url.clone()), move |writes| {
-            bulk.clone().run(method.clone(), url.clone(), writes)
-        });
-        batcher.join(key, (key.clone(), body)).await
+        let address = (method.clone(), url.clone());
+        let work = move |writes| bulk.clone().run(method.clone(), url.clone(), writes);
+        self.batcher(address, work).join(key, (key.clone(), body)).await
     }
 
-    fn batcher<F>(
-        &self,
-        address: (Method, Url),
-        work: impl Fn(Vec<(Key, Value)>) -> F + Send + Sync + 'static,
-    ) -> Arc<WriteBatcher>
+    fn batcher<F>(&self, to: (Method, Url), work: impl Fn(Writes) -> F + Send + Sync + 'static) -> Arc<WriteBatcher>
     where
         F: Future<Output = Outcomes> + Send + 'static,
     {
-        lock(&self.batchers).entry(address).or_insert_with(|| Arc::new(Batcher::of(self.size, work))).clone()
+        lock(&self.batchers).entry(to).or_insert_with(|| Arc::new(Batcher::of(self.size, work))).clone()
     }
 }
 

@@ -132,13 +132,8 @@ impl Pool {
             (state.valid_until, state.unused) = (Timestamp::MIN, 0);
             state.has_share = before.is_some() || has_holds;
             let block = state.block / 2;
-            return state.has_share.then_some(Allocation {
-                share: None,
-                slots: state.slots,
-                requests: 0,
-                block,
-                reported_ends,
-            });
+            let nothing = Allocation { share: None, slots: state.slots, requests: 0, block, reported_ends };
+            return state.has_share.then_some(nothing);
         }
 
         let (until, since) = (now + LEASE, before.and_then(|share| share.since));

@@ -19,7 +19,7 @@ use jiff::{SignedDuration, Timestamp};
 
 pub(crate) use self::leases::Leases;
 use self::pool::{Permit, Pool};
-use crate::{Fault, lock};
+use crate::{Fault, RemoteError, Result, lock};
 
 /// A longer wait is the caller's to schedule.
 pub(super) const LONGEST_SLEEP: SignedDuration = SignedDuration::from_secs(5);
@@ -37,17 +37,6 @@ pub(crate) struct Gate {
     name: String,
     partition: Arc<Pool>,
     connection: Arc<Pool>,
-}
-
-/// Permission for one request, which counts as under way until this is dropped.
-pub(super) struct Admission<'a> {
-    _permits: [Permit<'a>; 2],
-}
-
-/// Why a request must not be sent now.
-pub(super) struct Denial {
-    pub(super) fault: Fault,
-    pub(super) reason: String,
 }
 
 #[derive(Clone, Copy)]
@@ -84,7 +73,8 @@ impl Limiter {
 }
 
 impl Gate {
-    pub(super) async fn enter(&self) -> Result<Admission<'_>, Denial> {
+    /// Admits one request, which counts as under way until the permits are dropped.
+    pub(super) async fn enter(&self) -> Result<[Permit<'_>; 2]> {
         let mut budget = WaitBudget { slept: SignedDuration::ZERO, reached: Timestamp::MIN };
         loop {
             while let Some(wait) = self.asked_wait(&budget) {
@@ -94,7 +84,7 @@ impl Gate {
             let shared = self.connection.take(&mut budget).await?;
             // While this request waited for its permits, its share may have expired or another worker reported a hold.
             if own.is_valid() && self.asked_wait(&budget).is_none() {
-                return Ok(Admission { _permits: [own.spend(), shared.spend()] });
+                return Ok([own.spend(), shared.spend()]);
             }
         }
     }
@@ -122,9 +112,9 @@ impl Wait {
     }
 }
 
-impl From<Wait> for Denial {
+impl From<Wait> for RemoteError {
     fn from(wait: Wait) -> Self {
-        Self { fault: wait.fault, reason: format!("{}, until {:.0}", wait.reason, wait.until) }
+        Self::new(wait.fault, format!("{}, until {:.0}", wait.reason, wait.until))
     }
 }
 

@@ -11,8 +11,8 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
 use super::leases::{LEASE, Leases};
-use super::{Denial, LONGEST_SLEEP, Wait, WaitBudget};
-use crate::{Fault, lock};
+use super::{LONGEST_SLEEP, Wait, WaitBudget};
+use crate::{Fault, RemoteError, Result, lock};
 
 /// How often a process without any slot looks for one.
 const POLL: Duration = Duration::from_millis(150);
@@ -66,7 +66,7 @@ pub(super) struct State {
 }
 
 /// One request's place in the queue, and then its slot and its part of the block.
-pub(super) struct Permit<'a> {
+pub(crate) struct Permit<'a> {
     pool: &'a Pool,
     /// The term in which it was given out.
     term: Option<u64>,
@@ -90,7 +90,7 @@ impl Pool {
         self.limits.per_minute.into_iter().chain(self.limits.per_day).min()
     }
 
-    pub(super) async fn take(self: &Arc<Self>, budget: &mut WaitBudget) -> Result<Permit<'_>, Denial> {
+    pub(super) async fn take(self: &Arc<Self>, budget: &mut WaitBudget) -> Result<Permit<'_>> {
         let mut permit = Permit::new(self);
         let (mut served_at, slept_before) = (Instant::now(), lock(&self.state).slept);
         let _first = self.queue.lock().await;
@@ -114,9 +114,9 @@ impl Pool {
                 }
                 Shortfall::Share if has_just_synced => sleep(POLL).await,
                 Shortfall::Share => {
-                    self.sync_share(budget.reached, false).await.map_err(|error| Denial {
-                        fault: Fault::Unreachable,
-                        reason: format!("not sent, since the connection's `limits` cannot be checked: {error}"),
+                    self.sync_share(budget.reached, false).await.map_err(|error| {
+                        let why = format!("not sent, since the connection's `limits` cannot be checked: {error}");
+                        RemoteError::new(Fault::Unreachable, why)
                     })?;
                     has_synced = true;
                 }

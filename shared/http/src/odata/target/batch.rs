@@ -7,41 +7,21 @@ use reqwest::Method;
 use super::{json_batch, multipart};
 use crate::batcher::{Batcher, PendingCall, abandoned};
 use crate::odata::BatchForm;
-use crate::{Call, Client, Fault, Key, RemoteError, Reply, Result, header, refused, urls};
+use crate::{Call, Client, Fault, RemoteError, Reply, Result, header, refused, urls};
 
-pub(super) struct ODataBatcher {
-    client: Arc<Client>,
-    batcher: Batcher<Part, Option<Reply>>,
-}
+pub(super) type ODataBatcher = Batcher<Part, Option<Reply>>;
 
-struct Part {
+pub(super) struct Part {
     /// Relative to the service's root.
-    path: String,
-    call: Call,
+    pub path: String,
+    pub call: Call,
 }
 
 /// With no reply it has not been applied, and the caller is to send it by itself.
 type Write = PendingCall<Part, Option<Reply>>;
 
-impl ODataBatcher {
-    pub(super) fn start(client: Arc<Client>, form: BatchForm, size: usize) -> Self {
-        Self {
-            client: client.clone(),
-            batcher: Batcher::start(size, move |writes| deliver(client.clone(), form, writes)),
-        }
-    }
-
-    /// Keeps a batch that is not full waiting, for as long as the value is held.
-    pub(super) fn announce(&self) -> Arc<()> {
-        self.batcher.announce()
-    }
-
-    pub(super) async fn send(&self, key: &Key, path: &str, call: Call) -> Result<Reply> {
-        match self.batcher.join(key, Part { path: path.to_owned(), call: call.clone() }).await? {
-            Some(reply) => Ok(reply),
-            None => self.client.send(call).await,
-        }
-    }
+pub(super) fn start(client: Arc<Client>, form: BatchForm, size: usize) -> ODataBatcher {
+    Batcher::start(size, move |writes| deliver(client.clone(), form, writes))
 }
 
 /// Sends batches until each write has a result. Each round completes at least one.

@@ -71,23 +71,23 @@ impl ODataTarget {
     }
 
     fn wanted(&self, record: Outgoing<'_>) -> Result<MatchQuery<'_>> {
-        let (dialect, fields) = (&self.service.dialect, self.matches.clone());
+        let fields = self.matches.clone();
         // Without its reference, an order would match any other order of that customer which has none.
         let is_blank = |field: &&String| {
             record.payload[field].as_str().map_or(record.payload[field].is_null(), |text| text.trim().is_empty())
         };
-        if let Some(field) = fields.iter().find(is_blank).filter(|_| dialect.capabilities().refuses_blank_matches) {
+        if let Some(field) = fields.iter().find(is_blank).filter(|_| self.service.capabilities.refuses_blank_matches) {
             let error = refused(format!("not looked up, since the `match` field `{field}` is null or empty"));
             return Err(RemoteError { refusal: Some(RefusalReason::MissingRequiredValues), ..error });
         }
-        let values = dialect.encode_payload(&self.entity, record.payload);
+        let values = self.service.dialect.encode_payload(&self.entity, record.payload);
         let values = fields.iter().map(|field| (field.clone(), values[field].clone())).collect();
         Ok(MatchQuery { entity: &self.entity, fields, values, condition: None })
     }
 
     /// What a match must bring. Empty means all fields.
     fn selection(&self, schema: &Schema, matches: &[String]) -> String {
-        let is_demanded = self.service.dialect.capabilities().demands_select;
+        let is_demanded = self.service.capabilities.demands_select;
         let mut fields = match self.remember.reads("response") {
             Reads::Fields(fields) => fields,
             Reads::Whole if is_demanded => Default::default(),
@@ -117,7 +117,7 @@ impl ODataTarget {
                     return Err(reply.error_with_body(Fault::Malformed, cause));
                 }
                 let id = schema.id_of(&row).ok_or_else(|| lacks_key(&schema, reply, "a match"))?;
-                found.push(TargetRecord { remembered: self.remembered(record, &id, reply, &[row]), id: Some(id) });
+                found.push(self.remember.record(record, Some(id), reply, &[row]));
             }
             pages += 1;
             match next.filter(|_| found.len() < 2) {

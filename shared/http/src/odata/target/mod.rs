@@ -9,12 +9,12 @@ mod schema;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use erpsync_config::{Reads, Scope};
+use erpsync_config::Reads;
 use reqwest::Method;
 use reqwest::header::ETAG;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use self::batch::ODataBatcher;
+use self::batch::{ODataBatcher, Part};
 use self::schema::Schema;
 use super::Service;
 use super::edm::Version;
@@ -29,7 +29,6 @@ pub(crate) struct ODataTarget {
     entity: String,
     matches: Vec<String>,
     remember: Remember,
-    partition: Value,
     batcher: Option<ODataBatcher>,
     capabilities: TargetCapabilities,
 }
@@ -41,10 +40,8 @@ impl ODataTarget {
         Ok(Self {
             entity: entity.to_owned(),
             matches: matches.to_vec(),
-            remember: Remember::parse(target)?,
-            partition: opening.partition.into(),
-            batcher: (size > 1)
-                .then(|| ODataBatcher::start(service.client.clone(), service.dialect.capabilities().batches, size)),
+            remember: Remember::parse(opening)?,
+            batcher: (size > 1).then(|| batch::start(service.client.clone(), service.capabilities.batches, size)),
             capabilities: TargetCapabilities {
                 upserts: false,
                 finds: !matches.is_empty(),
@@ -72,14 +69,8 @@ impl ODataTarget {
         self.remember.reads("response").is_used()
     }
 
-    fn remembered(&self, record: Outgoing<'_>, id: &Value, reply: &Reply, forms: &[Value]) -> Map<String, Value> {
-        let key = record.key.as_str().into();
-        let scope = Scope::new().with("payload", record.payload).with("key", &key).with("id", id);
-        self.remember.of(&scope.with("partition", &self.partition), reply, forms)
-    }
-
     fn call(&self, schema: &Schema, operation: Operation, path: &str, payload: &Value) -> Result<Call> {
-        let capabilities = self.service.dialect.capabilities();
+        let capabilities = self.service.capabilities;
         let (method, body) = match (operation, schema.version) {
             (Operation::Create, _) => ("POST", Some(schema.body(payload, true)?)),
             (Operation::Update, version) => {
@@ -109,10 +100,12 @@ impl ODataTarget {
     }
 
     async fn send(&self, key: &Key, path: &str, call: Call) -> Result<Reply> {
-        match &self.batcher {
-            Some(batcher) => batcher.send(key, path, call).await,
-            None => self.client().send(call).await,
+        if let Some(batcher) = &self.batcher
+            && let Some(reply) = batcher.join(key, Part { path: path.to_owned(), call: call.clone() }).await?
+        {
+            return Ok(reply);
         }
+        self.client().send(call).await
     }
 
     /// A failed precondition means that the record is gone, or that the service wants its present ETag.
@@ -132,7 +125,7 @@ impl ODataTarget {
     /// Some systems also answer 404 for a missing endpoint, a URL that their web server refuses, or a missing
     /// referenced record. There the record is gone only if a look-up in its entity succeeds and finds nothing.
     async fn unless_gone(&self, id: &Value, reply: Reply) -> Result<Reply> {
-        if !reply.is_gone() || (self.service.dialect.capabilities().confirms_absence && self.still_has(id).await?) {
+        if !reply.is_gone() || (self.service.capabilities.confirms_absence && self.still_has(id).await?) {
             return Ok(reply);
         }
         Err(RemoteError { fault: Fault::NotFound, ..reply.failure() })
@@ -157,7 +150,7 @@ impl Target for ODataTarget {
     }
 
     fn creates_in_steps(&self) -> bool {
-        self.capabilities.updates && self.service.dialect.capabilities().recalculates
+        self.capabilities.updates && self.service.capabilities.recalculates
     }
 
     fn own_id(&self, _: &Key, _: &Value) -> Result<Option<Value>> {
@@ -177,7 +170,7 @@ impl Target for ODataTarget {
     }
 
     fn proves_absence(&self) -> bool {
-        self.service.dialect.capabilities().confirms_absence
+        self.service.capabilities.confirms_absence
     }
 
     async fn is_working(&self, _: Outgoing<'_>, _: &[Outgoing<'_>]) -> Result<bool> {
@@ -226,7 +219,7 @@ impl Target for ODataTarget {
         if forms.is_empty() && self.wants_record() {
             forms = self.read_back(&schema.address(&id)?, !creates || self.capabilities.finds).await?;
         }
-        Ok(TargetRecord { remembered: self.remembered(record, &id, &reply, &forms), id: Some(id) })
+        Ok(self.remember.record(record, Some(id), &reply, &forms))
     }
 }
 

@@ -43,10 +43,8 @@ fn answer(part: &[u8], number: usize) -> Result<RawReply, &'static str> {
         (mime, message) = split_headers(only)?;
     }
     let mut lines = message.trim_ascii_start().splitn(2, |&byte| byte == b'\n');
-    let status = lines
-        .next()
-        .filter(|line| line.starts_with(b"HTTP/"))
-        .and_then(|line| StatusCode::from_bytes(line.split(u8::is_ascii_whitespace).nth(1)?).ok());
+    let status_line = lines.next().filter(|line| line.starts_with(b"HTTP/"));
+    let status = status_line.and_then(|line| StatusCode::from_bytes(line.split(u8::is_ascii_whitespace).nth(1)?).ok());
     let status = status.ok_or("a part has no status")?;
     let (headers, body) = split_headers(lines.next().unwrap_or_default())?;
     if mime.get("content-id").or(headers.get("content-id")).is_some_and(|id| *id != number.to_string()) {

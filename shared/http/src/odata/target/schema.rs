@@ -21,7 +21,7 @@ pub(super) struct Schema<'a> {
 
 impl<'a> Schema<'a> {
     pub(super) async fn of(service: &'a Service, entity: &'a str) -> Result<Self> {
-        let (metadata, capabilities) = (service.metadata().await?, service.dialect.capabilities());
+        let (metadata, capabilities) = (service.metadata().await?, service.capabilities);
         // A new table can be missing from `$metadata` for a long time.
         if let (Some(version), Some((key, _))) = (capabilities.version, service.dialect.key(entity)) {
             return Ok(Self { service, metadata, entity, version, key: key.iter().map(|it| it.to_string()).collect() });
@@ -34,13 +34,8 @@ impl<'a> Schema<'a> {
         })?;
         let key = metadata.key(entity).map(<[String]>::to_vec);
         let key = key.ok_or_else(|| refused(format!("the service's `$metadata` has no entity set `{entity}`")))?;
-        Ok(Self {
-            service,
-            metadata: Some(metadata),
-            entity,
-            version: capabilities.version.unwrap_or(metadata.version),
-            key,
-        })
+        let version = capabilities.version.unwrap_or(metadata.version);
+        Ok(Self { service, metadata: Some(metadata), entity, version, key })
     }
 
     /// The key's fields, unless their names are only a guess.
@@ -103,15 +98,12 @@ impl<'a> Schema<'a> {
         let part = |field: &String| {
             let value = record.get(field).filter(|value| !value.is_null())?;
             let text = json::plain(value);
-            let timestamp = SourceTime::parse(&text);
-            let part = match (self.type_of(field, value), timestamp) {
+            let part = match (self.type_of(field, value), SourceTime::parse(&text)) {
                 (EdmType::Number(_), _) => text.parse::<Number>().ok()?.into(),
                 (EdmType::Guid, _) if !EdmType::Guid.admits(&text) => value.clone(),
                 (EdmType::Guid, _) => text.to_ascii_lowercase().into(),
                 (EdmType::DateTime, Some(timestamp)) => timestamp.wall_clock.to_string().into(),
-                (EdmType::DateTimeOffset, Some(timestamp)) => {
-                    format!("{}Z", timestamp.wall_clock_at(Offset::UTC)).into()
-                }
+                (EdmType::DateTimeOffset, Some(time)) => format!("{}Z", time.wall_clock_at(Offset::UTC)).into(),
                 _ => Value::from(text),
             };
             Some((field.clone(), part))

@@ -77,12 +77,13 @@ impl ListRead<'_> {
     async fn fetch_position(&mut self, param: &str, at: &mut PositionCursor) -> Result<Listing> {
         let number = |at: &PositionCursor| at.positions.wanted().saturating_add(at.first);
         let mut reply = self.send(Some((param, &number(at).to_string()))).await?;
-        if at.positions.tries_overlap() && matches!(reply.status.as_u16(), 400 | 422) {
-            // After a short page any refusal would pass for the end, so there this one must give its reason.
-            if EndMessage::of(&reply) == EndMessage::Misaligned || !at.positions.may_be_past_end(self.size()) {
-                at.positions.stop_overlapping();
-                reply = self.send(Some((param, &number(at).to_string()))).await?;
-            }
+        // After a short page any refusal would pass for the end, so there this one must give its reason.
+        if at.positions.tries_overlap()
+            && matches!(reply.status.as_u16(), 400 | 422)
+            && (EndMessage::of(&reply) == EndMessage::Misaligned || !at.positions.may_be_past_end(self.size()))
+        {
+            at.positions.stop_overlapping();
+            reply = self.send(Some((param, &number(at).to_string()))).await?;
         }
         let (page, is_new) = (number(at), at.positions.wants_new_page());
         let is_behind_rows = at.positions.wanted() > 0 && !at.positions.overlaps();
@@ -159,9 +160,8 @@ impl ListRead<'_> {
         let one = self.keys_on_page(param, "1").await?;
         let from_zero = !zero.is_empty() && 2 * one.intersection(&zero).count() <= one.len();
         if from_zero || !one.is_empty() {
-            finding_store
-                .keep(if from_zero { Finding::CountsFromZero } else { Finding::CountsFromOne }, now + lasts)
-                .await;
+            let finding = if from_zero { Finding::CountsFromZero } else { Finding::CountsFromOne };
+            finding_store.keep(finding, now + lasts).await;
         }
         Ok(u64::from(!from_zero))
     }

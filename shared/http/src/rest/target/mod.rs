@@ -13,14 +13,14 @@ use serde_json::{Value, json};
 use self::reads::HarmlessReads;
 use super::extract::{Extractor, Remember};
 use super::lookup::Lookup;
-use super::next;
 use super::request::Request;
+use crate::paging::PageHints;
 use crate::{
     Client, Digest, Fault, Key, Opening, Operation, Outgoing, RemoteError, Reply, Result, Target, TargetCapabilities,
     TargetRecord, body_errors, json, refused,
 };
 
-pub(crate) struct RestTarget {
+struct RestTarget {
     client: Arc<Client>,
     upsert: Option<Request>,
     find: Option<Request>,
@@ -41,51 +41,53 @@ pub(crate) struct RestTarget {
     concurrency: usize,
 }
 
-impl RestTarget {
-    pub(super) fn new(client: Arc<Client>, opening: Opening) -> Result<Self> {
-        let target = opening.target()?;
-        let (upsert, find, create, update, rows, default_id) = match &target.writes {
-            Writes::Upsert(upsert) => (Some(upsert), None, None, None, JsonPath::new(), "${key}"),
-            Writes::Entity { .. } => return Err(refused("a `rest` target has no `entity`")),
-            Writes::Create { find, rows, create, update } => {
-                (None, find.as_deref(), Some(create), update.as_deref(), rows.clone(), "${response.id}")
-            }
-        };
-        let parse = |request: Option<&config::Request>| request.map(Request::parse).transpose();
-        let (find, delete) = (parse(find)?, parse(target.delete.as_ref())?);
-        let id = Extractor::parse(target.id.as_deref().unwrap_or(default_id))?;
-        let remember = Remember::parse(target)?;
-        // A `set` goes out as an update, which may replace the whole record.
-        let sets = [&target.on_delete, &target.on_unreleased].iter().any(|removal| matches!(removal, Removal::Set(_)));
-        let recalled = (find.iter().chain(&delete).map(|request| request.reads("payload")))
-            .chain(find.is_some().then(|| remember.reads("payload")))
-            .chain(sets.then_some(Reads::Whole))
-            .fold(id.reads("payload"), Reads::merge);
-        let (upsert, create, update) = (parse(upsert)?, parse(create)?, parse(update)?);
-        let needs_id = target.id.is_some()
-            || opening.config.is_linked_to(opening.route_name)
-            || upsert.is_some()
-            || update.iter().chain(&delete).any(|request| request.reads("id").is_used());
-        Ok(Self {
-            client,
-            upsert,
-            find,
-            create,
-            update,
-            delete,
-            reads: HarmlessReads::of(target)?,
-            met_html_404: AtomicBool::new(false),
-            rows,
-            id_is_in_answer: id.is_in_answer(),
-            id,
-            remember,
-            needs_id,
-            recalled,
-            partition: opening.partition.into(),
-            concurrency: opening.context.connection.concurrency(),
-        })
-    }
+/// A target that sends the requests which the route writes out.
+pub fn target(client: Arc<Client>, opening: Opening) -> Result<Arc<dyn Target>> {
+    client.hide_credentials_of(opening.route);
+    let target = opening.target()?;
+    let (upsert, find, create, update, rows, default_id) = match &target.writes {
+        Writes::Upsert(upsert) => (Some(upsert), None, None, None, JsonPath::new(), "${key}"),
+        Writes::Entity { .. } => return Err(refused("a `rest` target has no `entity`")),
+        Writes::Create { find, rows, create, update } => {
+            (None, find.as_deref(), Some(create), update.as_deref(), rows.clone(), "${response.id}")
+        }
+    };
+    let parse = |request: Option<&config::Request>| request.map(Request::parse).transpose();
+    let (find, delete) = (parse(find)?, parse(target.delete.as_ref())?);
+    let id = Extractor::parse(target.id.as_deref().unwrap_or(default_id))?;
+    let remember = Remember::parse(opening)?;
+    // A `set` goes out as an update, which may replace the whole record.
+    let sets = [&target.on_delete, &target.on_unreleased].iter().any(|removal| matches!(removal, Removal::Set(_)));
+    let recalled = (find.iter().chain(&delete).map(|request| request.reads("payload")))
+        .chain(find.is_some().then(|| remember.reads("payload")))
+        .chain(sets.then_some(Reads::Whole))
+        .fold(id.reads("payload"), Reads::merge);
+    let (upsert, create, update) = (parse(upsert)?, parse(create)?, parse(update)?);
+    let needs_id = target.id.is_some()
+        || opening.config.is_linked_to(opening.route_name)
+        || upsert.is_some()
+        || update.iter().chain(&delete).any(|request| request.reads("id").is_used());
+    Ok(Arc::new(RestTarget {
+        client,
+        upsert,
+        find,
+        create,
+        update,
+        delete,
+        reads: HarmlessReads::of(target)?,
+        met_html_404: AtomicBool::new(false),
+        rows,
+        id_is_in_answer: id.is_in_answer(),
+        id,
+        remember,
+        needs_id,
+        recalled,
+        partition: opening.partition.into(),
+        concurrency: opening.context.connection.concurrency(),
+    }))
+}
 
+impl RestTarget {
     fn scope<'a>(&'a self, key: &'a Value, payload: &'a Value, id: Option<&'a Value>) -> Scope<'a> {
         let scope = Scope::new().with("payload", payload).with("key", key).with("partition", &self.partition);
         scope.with("id", id.unwrap_or(&Value::Null))
@@ -185,14 +187,8 @@ impl Target for RestTarget {
     }
 
     fn recall(&self, payload: &Value) -> Value {
-        match (&self.recalled, payload) {
-            (Reads::Fields(read), Value::Object(fields)) => fields
-                .iter()
-                .filter(|(name, _)| read.contains(*name))
-                .map(|(name, value)| (name.clone(), value.clone()))
-                .collect(),
-            _ => payload.clone(),
-        }
+        let (Reads::Fields(read), Value::Object(fields)) = (&self.recalled, payload) else { return payload.clone() };
+        fields.iter().filter(|(name, _)| read.contains(*name)).map(|(name, value)| (name, value.clone())).collect()
     }
 
     async fn find(&self, record: Outgoing<'_>) -> Result<Vec<TargetRecord>> {
@@ -231,7 +227,7 @@ impl Target for RestTarget {
             }
             None => return Err(malformed(format!("the answer has nothing at `{}`", self.rows.join(".")))),
         };
-        if matches.is_empty() && next::more_follows(&reply, &document) {
+        if matches.is_empty() && PageHints::of(&reply, &document, &[&[]], 0).says_more() {
             return Err(malformed("the answer has no match but points to a next page".into()));
         }
         let held = |found| {
@@ -240,8 +236,7 @@ impl Target for RestTarget {
                 Err(_) if !self.needs_id => key.clone(),
                 id => id.map_err(|cause| malformed(format!("a match has no id: {cause}")))?,
             };
-            let remembered = self.remember.of(&self.scope(&key, record.payload, Some(&id)), &reply, &forms);
-            Ok(TargetRecord { id: Some(id), remembered })
+            Ok(self.remember.record(record, Some(id), &reply, &forms))
         };
         lookup.sift(matches).map_err(malformed)?.into_iter().map(held).collect()
     }
@@ -300,9 +295,7 @@ impl Target for RestTarget {
             Operation::Create if !self.needs_id => Ok(self.id_in_answer(&reply, &scope).ok()),
             Operation::Create | Operation::Upsert => self.id_in_answer(&reply, &scope).map(Some),
         }?;
-        let scope = self.scope(&key, record.payload, id.as_ref().or(record.id));
         let forms = self.remember.reads("response").is_used().then(|| self.forms_of_answer(&reply).ok());
-        let remembered = self.remember.of(&scope, &reply, &forms.flatten().unwrap_or_default());
-        Ok(TargetRecord { id, remembered })
+        Ok(self.remember.record(record, id, &reply, &forms.flatten().unwrap_or_default()))
     }
 }

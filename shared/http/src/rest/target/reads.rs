@@ -62,12 +62,6 @@ impl<'a> Path<'a> {
 
 fn get(path: &str, like: &config::Request) -> Result<Request> {
     let (method, path) = ("GET".to_owned(), path.to_owned());
-    Request::parse(&config::Request {
-        method,
-        path,
-        query: Vec::new(),
-        headers: like.headers.clone(),
-        body: None,
-        ok: None,
-    })
+    let get = config::Request { method, path, query: Vec::new(), headers: like.headers.clone(), body: None, ok: None };
+    Request::parse(&get)
 }
