@@ -60,7 +60,6 @@ impl Reader<'_> {
             self.error(written.approach.node_or_section(), message, "remove `approach`");
         } else if schedule.approach == Some(Approach::Incremental) && route.source.changed.is_none() {
             let help = "add `changed:` to the source, or use `copy`";
-            let help = help;
             self.error(
                 written.approach.node_or_section(),
                 "`approach: incremental` needs the source's `changed`",
