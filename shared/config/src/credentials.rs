@@ -123,7 +123,7 @@ pub(crate) fn keys_in_path(address: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// The credentials that are written in a connection's addresses and headers.
+/// The credentials that are written in a connection's addresses, headers and own settings.
 pub fn written_in_connection(connection: &Connection) -> Vec<String> {
     let token_url = connection.auth.iter().filter_map(|auth| match auth {
         Auth::Oauth2 { token_url, .. } => Some(token_url),
@@ -138,9 +138,10 @@ pub fn written_in_connection(connection: &Connection) -> Vec<String> {
     let parameters = [&connection.url].into_iter().chain(token_url).chain(list).flat_map(|it| written_parameters(it));
     let parameters = parameters.filter(|(name, value)| is_credential_parameter(name) || looks_like_key(value));
     let headers = connection.headers.iter().filter(|(name, _)| crate::is_sensitive(name));
+    let own = connection.settings.iter().filter(|(name, value)| crate::is_sensitive(name) || looks_like_key(value));
     let mut found: Vec<String> = parameters.map(|(_, value)| decoded(value)).collect();
     found.extend(keys_in_path(&connection.url).map(str::to_owned));
-    found.extend(headers.map(|(_, value)| value.clone()));
+    found.extend(headers.chain(own).map(|(_, value)| value.clone()));
     found.retain(|value| is_worth_hiding(value));
     found
 }

@@ -202,3 +202,12 @@ fn files_beyond_the_limits_are_refused() {
     }
     assert_eq!(errors(&(0..500).map(|n| format!("k{n}: 1\n")).collect::<String>()).len(), 101);
 }
+
+#[test]
+fn a_credential_written_in_a_systems_own_settings_is_known_as_one() {
+    let text = "version: 1\nconnections: {erp: {type: rest, url: 'https://erp.example.com'}}";
+    let mut connection = crate::check(text).unwrap().config.connections["erp"].clone();
+    let own = [("api_key", "opensesame"), ("other", "k3v9x2m7"), ("token", "${secrets.ERP}"), ("warehouse", "Hamburg")];
+    connection.settings = own.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
+    assert_eq!(erpsync_config::written_in_connection(&connection), ["opensesame", "k3v9x2m7"]);
+}
