@@ -216,7 +216,8 @@ impl Run {
 
     /// Whether it has yet to request delivery for its reads, and to follow what they have fed.
     pub(crate) fn awaits_reads(&self) -> bool {
-        matches!(self.stage, Stage::AskReads | Stage::AwaitReads | Stage::AskEarlyDeliveries)
+        // A read can end before the run's first slice does, and so before a later stage is stored.
+        matches!(self.stage, Stage::Preparing | Stage::AskReads | Stage::AwaitReads | Stage::AskEarlyDeliveries)
     }
 
     /// Its own routes, and those that it has followed records into.

@@ -45,6 +45,17 @@ pub(crate) async fn hand_over(
     slice.submit_next(&JobId::Deliver(lane), Request::Deliver(request), waiting_run).await
 }
 
+/// Whether a run that is still reading will request delivery of this partition afterwards.
+pub(crate) async fn is_left_to_run(runtime: &Runtime, run: Option<&str>, place: PartitionRef<'_>) -> Result<bool> {
+    let Some(id) = run else { return Ok(false) };
+    Ok(runtime.db.record::<Run>(&Run::item_key(id)).await?.is_some_and(|run| {
+        run.awaits_reads()
+            && !run.only_queues
+            && run.routes.iter().any(|route| route == place.route)
+            && run.partition.as_ref().is_none_or(|only| only == place.partition)
+    }))
+}
+
 /// What a run requests of each lane after its reads. `None` if it only watches the delivery that they have started.
 pub(crate) fn delivery_of_run(run: &Run) -> Option<Request> {
     let mut request = DeliverRequest { config: Some(run.config), run: Some(run.id.clone()), ..Default::default() };

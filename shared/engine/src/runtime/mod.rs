@@ -33,7 +33,9 @@ use object_store::ObjectStore;
 use tokio::sync::watch;
 
 pub(crate) use self::clean_up::round_up;
-pub(crate) use self::handover::{deliver_leftovers, delivery_of_run, further_pass, hand_over, plan_handover};
+pub(crate) use self::handover::{
+    deliver_leftovers, delivery_of_run, further_pass, hand_over, is_left_to_run, plan_handover,
+};
 pub(crate) use self::inbox::append_to_inbox;
 pub(crate) use self::launch::read_request;
 pub(crate) use self::partitions::is_torn;

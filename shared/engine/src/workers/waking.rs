@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::base::{Config, Expect, IgnoredAny, ItemKey, JobId, JobUpdate, Lane, Result, Stored, Write, limits};
 use crate::records::{Dependency, Dependent, Entry, EntryChange, ExcludedRecord, Link, PartitionRef};
-use crate::runtime::{Slice, enqueue_writes, further_pass};
+use crate::runtime::{Slice, enqueue_writes, further_pass, is_left_to_run};
 use crate::workers::target::Destination;
 
 /// A wake takes up to four writes for each, and the lease and the lane's job four more.
@@ -16,6 +16,8 @@ pub(crate) struct Waker<'a> {
     pub slice: &'a Slice<'a>,
     /// The paused routes that a manual run is delivering.
     pub routes: &'a BTreeSet<String>,
+    /// The manual run that is to request delivery once all its routes are read, if one is.
+    pub run: Option<&'a str>,
 }
 
 pub(crate) enum Woken {
@@ -100,6 +102,15 @@ impl Waker<'_> {
     ) -> Result<()> {
         let (runtime, job) = (self.slice.runtime, JobId::Deliver(lane.clone()));
         let request = further_pass(self.routes.clone(), None);
+        // A pass that began now would send a parent's deletes before the run has read those of its children.
+        if is_left_to_run(runtime, self.run, place).await? {
+            retry_on_conflict!(async {
+                let entries = enqueue_writes(runtime, place, lane, revision, changes).await?;
+                self.slice.commit([entries, also.clone()].concat()).await
+            })?;
+            let is_still_left = is_left_to_run(runtime, self.run, place).await?;
+            return if is_still_left { Ok(()) } else { runtime.submit(&job, request).await };
+        }
         let sequence = retry_on_conflict!(async {
             let mut update = JobUpdate::read(&runtime.db, &job).await?;
             let sequence = update.job.submit(request.clone(), runtime.now());

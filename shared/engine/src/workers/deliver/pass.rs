@@ -147,7 +147,7 @@ impl LanePass<'_> {
             if !entries.is_empty() {
                 self.slice.log_as(Some(route), Some(partition), None);
                 let (slice, routes) = (self.slice, requested_routes(self.slice).await?);
-                let waker = Waker { slice, routes: &routes };
+                let waker = Waker { slice, routes: &routes, run: None };
                 let defers = !self.state.forced;
                 let Self { config, lane, health, look_ahead, .. } = self;
                 let context = PassContext { slice, config, lane, health, waker, defers, look_ahead };

@@ -131,7 +131,8 @@ impl Reader<'_> {
 
     /// Walks the changes and their dependents side by side, so that the cost follows the smaller of the two.
     async fn wake_dependents(&mut self, phase: &QueuePhase<'_>, mut after: Option<Key>) -> Result<(), Stop> {
-        let waker = Waker { slice: self.slice, routes: &BTreeSet::new() };
+        let run = self.progress.request.run.clone().filter(|_| self.progress.request.handover.run_delivers);
+        let waker = Waker { slice: self.slice, routes: &BTreeSet::new(), run: run.as_deref() };
         let mut scan = self.runtime.replica.scan(phase.changes, after.as_ref()).await?;
         let mut next_needed = None;
         while let Some(row) = scan.next().await? {

@@ -144,12 +144,26 @@ impl Runner<'_> {
                 self.run.after = Some(subtask.key.name.clone());
             }
             if subtasks.len() < SUBTASKS_PER_READ {
-                return Ok(None);
+                return self.deliver_woken().await.map(|()| None);
             }
             if self.slice.out_of_time() {
                 return Ok(Some(SliceEnd::Unfinished));
             }
         }
+    }
+
+    /// The reads of looked-up routes may have left the records that they woke to this run.
+    async fn deliver_woken(&self) -> Result<()> {
+        let (runtime, run) = (self.slice.runtime, &self.run);
+        for place in run.partition_refs(&self.config)? {
+            if run.routes.iter().any(|route| self.config.routes[place.route].looks_up.contains(route))
+                && let Some(destination) = Destination::of(&self.config, place)?
+                && runtime.has_any(Entry::range(place.route, Some(place.partition), None, 1)).await?
+            {
+                deliver_leftovers(runtime, destination.lane).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn withdraw(&self, Stored { key, record: subtask, .. }: &Stored<Subtask>) -> Result<()> {
