@@ -18,6 +18,7 @@ use crate::config::Config;
 use crate::fields::FieldTypes;
 use crate::mirror::Table;
 use crate::source_time::Position;
+use crate::target_reader::TargetReader;
 use crate::{Digest, Key};
 
 /// Opens every connection in a configuration. `erpsync-systems` implements it by passing each call to the connection's
@@ -34,6 +35,18 @@ pub trait Connectors: Send + Sync {
         partition: &str,
         target_partition: &str,
     ) -> Result<Arc<dyn Target>, RemoteError>;
+
+    /// Reads back the route's target or table. The arguments are those of [`Connectors::target`]. It may fetch the
+    /// system's metadata, or connect to its database.
+    async fn reader(
+        &self,
+        _config: &Config,
+        route: &str,
+        _partition: &str,
+        _target_partition: &str,
+    ) -> Result<Arc<dyn TargetReader>, RemoteError> {
+        Err(RemoteError::new(Fault::Refused, format!("this program cannot read the target of route `{route}`")))
+    }
 
     async fn queue(&self, _config: &Config, route: &str, _partition: &str) -> Result<Arc<dyn Queue>, RemoteError> {
         Err(RemoteError::new(Fault::Refused, format!("this program cannot drain the queue of route `{route}`")))
@@ -195,6 +208,11 @@ pub trait Target: Send + Sync {
         false
     }
 
+    /// Whether an update may hold only the fields that change, and leaves the others alone.
+    fn takes_partial_updates(&self) -> bool {
+        false
+    }
+
     /// The spelling that all ids of one record share, in a target that ignores letter case or the like.
     fn canonical_id(&self, id: &Value) -> Value {
         id.clone()
@@ -232,7 +250,20 @@ pub trait Target: Send + Sync {
     ///
     /// A request that may have taken effect must not be repeated here. Set [`RemoteError::may_have_applied`] instead:
     /// only the engine knows whether a repeat is safe.
+    ///
+    /// A target that upserts takes [`Operation::Update`] too. That writes the record with the given id, whatever id its
+    /// key and payload would give it, since the opposite route of a pair may have brought the record.
     async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<TargetRecord, RemoteError>;
+
+    /// An update or a delete that fails with [`RefusalReason::Changed`] if the record no longer has this tag.
+    async fn write_if_unchanged(
+        &self,
+        operation: Operation,
+        record: Outgoing<'_>,
+        _etag: &str,
+    ) -> Result<TargetRecord, RemoteError> {
+        self.write(operation, record).await
+    }
 }
 
 /// Why a request failed, classified by what the engine does next.
@@ -285,12 +316,14 @@ pub struct RemoteReply {
     pub body: String,
 }
 
-/// Reasons for [`Fault::Refused`] that have a status of their own in the delivery queue.
+/// Reasons for [`Fault::Refused`] that delivery tells apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RefusalReason {
     MissingRequiredValues,
     AttributeSetNotFound,
     InvalidStore,
+    /// The record was changed after its ETag was read.
+    Changed,
 }
 
 impl RemoteError {

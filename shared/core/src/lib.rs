@@ -16,6 +16,7 @@ pub mod platform;
 mod rfc3339;
 pub mod source_time;
 pub mod store;
+pub mod target_reader;
 
 pub use digest::Digest;
 pub use key::{Key, KeyError};

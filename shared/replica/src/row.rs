@@ -17,6 +17,11 @@ pub struct Row {
 }
 
 impl Row {
+    /// A row that no source has given. `json` must be one object on one line.
+    pub fn new(key: Key, json: Bytes) -> Self {
+        Self { key, hash: Digest::of(&json), json, deleted: false }
+    }
+
     pub fn tombstone(key: Key) -> Self {
         Self { key, hash: Digest(0), json: Bytes::new(), deleted: true }
     }

@@ -1,5 +1,6 @@
 //! Builds a payload from a tree of templates, with `$each` for lists.
 
+use erpsync_core::config::JsonPath;
 use serde_json::{Map, Value};
 
 use super::budget::{Budget, VALUE_BYTES};
@@ -44,6 +45,26 @@ impl Mapping {
 
     pub fn reads(&self, variable: &str) -> Reads {
         self.0.templates_seeing(variable).iter().fold(Reads::default(), |all, it| all.merge(it.reads(variable)))
+    }
+
+    /// The payload's fields, nested ones too, each with the paths into the row that it is computed from.
+    /// A list is one field, and so is an object that an expression gives.
+    pub fn fields(&self) -> Vec<(JsonPath, Vec<JsonPath>)> {
+        let (mut fields, mut open) = (Vec::new(), vec![(JsonPath::new(), &self.0)]);
+        while let Some((path, node)) = open.pop() {
+            match node {
+                MappingNode::Object(inner) if !inner.is_empty() => {
+                    let below = |name: &String| path.iter().chain([name]).cloned().collect();
+                    open.extend(inner.iter().rev().map(|(name, node)| (below(name), node)));
+                }
+                _ => {
+                    let mut inputs = Vec::new();
+                    node.collect_row_paths(&[], &mut inputs);
+                    fields.push((path, inputs));
+                }
+            }
+        }
+        fields
     }
 
     pub(crate) fn row_fields(&self) -> Vec<RowField> {
@@ -126,6 +147,21 @@ impl MappingNode {
                 fields.extend(each.condition.iter().flat_map(|condition| condition.row_fields_besides(&within)));
                 fields.extend(each.item.iter().flat_map(|item| item.row_fields(&within)));
                 fields
+            }
+        }
+    }
+
+    fn collect_row_paths(&self, bound: &[&str], paths: &mut Vec<JsonPath>) {
+        match self {
+            Self::Constant(_) => {}
+            Self::Template(template) => template.collect_row_paths(bound, paths),
+            Self::List(items) => items.iter().for_each(|item| item.collect_row_paths(bound, paths)),
+            Self::Object(fields) => fields.iter().for_each(|(_, node)| node.collect_row_paths(bound, paths)),
+            Self::Each(each) => {
+                let within = [bound, &[each.name.as_str()]].concat();
+                each.list.collect_row_paths(bound, paths);
+                each.condition.iter().for_each(|condition| condition.collect_row_paths(&within, paths));
+                each.item.iter().for_each(|item| item.collect_row_paths(&within, paths));
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use erpsync_core::config::JsonPath;
 use serde_json::Value;
 
 use super::budget::Budget;
@@ -116,6 +117,10 @@ impl Template {
         let mut fields = Vec::new();
         self.expressions().for_each(|expr| expr.collect_row_fields(bound, false, &mut fields));
         fields
+    }
+
+    pub(super) fn collect_row_paths(&self, bound: &[&str], paths: &mut Vec<JsonPath>) {
+        self.expressions().for_each(|expr| expr.collect_row_paths(bound, paths));
     }
 
     pub(crate) fn fields_of(&self, variable: &str) -> Vec<RowField> {

@@ -1,5 +1,6 @@
 //! A parsed expression. Chains are flat, so that only nesting makes the tree deep.
 
+use erpsync_core::config::JsonPath;
 use serde_json::Value;
 
 use super::functions::Function;
@@ -58,6 +59,21 @@ impl Expr {
         for (child, has_fallback) in self.children_with_fallbacks() {
             child.collect_row_fields(bound, is_optional || has_fallback, fields);
         }
+    }
+
+    /// The paths into the row that it reads, each as far as it is written out. The empty path is the whole row.
+    pub(super) fn collect_row_paths(&self, bound: &[&str], paths: &mut Vec<JsonPath>) {
+        let (base, steps) = if let Self::Path(base, steps) = self { (&**base, &steps[..]) } else { (self, &[][..]) };
+        match base {
+            Self::Name(name) if ["key", "partition"].contains(&&**name) || bound.contains(&&**name) => {}
+            Self::Name(name) => {
+                let first = Some(name.as_str()).filter(|name| *name != "row");
+                let names = first.into_iter().chain(steps.iter().map_while(Self::literal_text));
+                paths.push(names.map(str::to_owned).collect());
+            }
+            _ => base.children().into_iter().for_each(|child| child.collect_row_paths(bound, paths)),
+        }
+        steps.iter().for_each(|step| step.collect_row_paths(bound, paths));
     }
 
     /// The top-level fields of `variable` that are named literally.

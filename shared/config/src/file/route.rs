@@ -81,6 +81,9 @@ impl Reader<'_> {
         let triggers =
             self.read_with(&settings.triggers, |this, node| this.triggers(node, default_run)).unwrap_or_default();
         Some(Route {
+            verification: Default::default(),
+            pair: Default::default(),
+            conflicts: None,
             map,
             target,
             mirror,

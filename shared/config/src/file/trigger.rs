@@ -115,7 +115,7 @@ impl Reader<'_> {
             self.warn(node, "`spread` is longer than `every`, so some partitions will run less often", "shorten it");
         }
         let max_items = self.read(&trigger.max_items);
-        Some(Schedule { timing: timing?, run_type, approach, spread, max_items })
+        Some(Schedule { timing: timing?, run_type, approach, spread, max_items, verifies: false })
     }
 
     fn period(&mut self, node: &Node) -> Option<Duration> {

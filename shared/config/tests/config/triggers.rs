@@ -44,6 +44,7 @@ fn triggers_are_read_with_their_defaults() {
     let routes = checked.config.routes;
     let cron = |pattern: &str, zone: &str| Timing::Cron { pattern: pattern.into(), timezone: zone.into() };
     let plain = |timing| Schedule {
+        verifies: false,
         timing,
         run_type: RunType::Incremental,
         approach: None,

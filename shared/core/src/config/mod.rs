@@ -7,9 +7,11 @@ mod connection;
 mod feed;
 mod listing;
 mod mirror;
+mod pair;
 mod source;
 mod target;
 mod trigger;
+mod verification;
 mod webhook;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,9 +25,11 @@ pub use connection::{Auth, Connection, Limits, Tls};
 pub use feed::{Dispatch, Feed, NO_CONNECTION, Refresh};
 pub use listing::{Listing, ListingRequest};
 pub use mirror::Mirror;
+pub use pair::{Pairing, Side};
 pub use source::{Approach, Paging, PagingStyle, RowValue, Source, SplitTimestamp};
 pub use target::{Removal, Target, Writes};
 pub use trigger::{EventTrigger, Schedule, Timing};
+pub use verification::{TargetRead, Verification};
 pub use webhook::{EventPart, EventShape, Webhook, WebhookScheme, WebhookSecret};
 
 /// The partition of a connection that lists none.
@@ -89,6 +93,13 @@ pub struct Route {
     pub refresh: Vec<Refresh>,
     #[serde(default)]
     pub keep: Keep,
+    #[serde(default)]
+    pub verification: Verification,
+    #[serde(default)]
+    pub pair: Pairing,
+    /// The side that wins a conflict of the pair. `None` holds the record.
+    #[serde(default)]
+    pub conflicts: Option<Side>,
 }
 
 /// A version stays while it is among the latest `versions`, or younger than `days`. The ready one always does.

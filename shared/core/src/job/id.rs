@@ -9,6 +9,8 @@ pub enum JobId {
     Run(String),
     /// Reads one partition of a route into a version, and queues what changed.
     Read { route: String, partition: String },
+    /// Compares one partition of a route with what its target holds.
+    Verify { route: String, partition: String },
     /// Delivers the queued entries of one lane.
     Deliver(Lane),
     /// Sorts the events of one connection into the inboxes of its routes.
@@ -40,6 +42,7 @@ impl fmt::Display for JobId {
         match self {
             Self::Run(run) => write!(f, "run#{run}"),
             Self::Read { route, partition } => write!(f, "read#{route}#{partition}"),
+            Self::Verify { route, partition } => write!(f, "verify#{route}#{partition}"),
             Self::Deliver(lane) => write!(f, "deliver#{lane}"),
             Self::CleanUp => f.write_str("clean-up"),
             Self::Upkeep(connection) => write!(f, "upkeep#{connection}"),

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 pub use id::{JobId, Lane};
 pub use request::{
-    Continuation, Deletes, DeliverRequest, Handover, ReadRequest, ReadScope, Request, RunType, Treatment,
+    Continuation, Deletes, DeliverRequest, Handover, ReadRequest, ReadScope, Request, RunType, Treatment, VerifyMode,
+    VerifyRequest,
 };
 
 use crate::store::{Db, Expect, ItemKey, StoreError, Stored, Write};

@@ -27,6 +27,30 @@ pub enum Request {
     Cancel,
     Read(ReadRequest),
     Deliver(DeliverRequest),
+    Verify(VerifyRequest),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct VerifyRequest {
+    pub mode: VerifyMode,
+    /// Empty means the whole partition.
+    pub keys: BTreeSet<Key>,
+    /// The revision of the configuration to map with.
+    pub config: u64,
+    pub manual: bool,
+    /// The last run that requested it, for the log.
+    pub run: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum VerifyMode {
+    #[default]
+    Report,
+    /// Also sends what differs or is missing.
+    Repair,
+    /// Shows what delivering every row would change. Queued records are compared too.
+    Preview,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -123,6 +147,7 @@ impl Request {
         match self {
             Self::Wake | Self::Cancel => false,
             Self::Read(read) => read.manual,
+            Self::Verify(verify) => verify.manual,
             Self::Deliver(deliver) => deliver.retry_before.is_some(),
         }
     }
@@ -130,7 +155,9 @@ impl Request {
     pub fn run(&self) -> Option<&str> {
         match self {
             Self::Wake | Self::Cancel => None,
-            Self::Read(ReadRequest { run, .. }) | Self::Deliver(DeliverRequest { run, .. }) => run.as_deref(),
+            Self::Read(ReadRequest { run, .. })
+            | Self::Deliver(DeliverRequest { run, .. })
+            | Self::Verify(VerifyRequest { run, .. }) => run.as_deref(),
         }
     }
 
@@ -144,6 +171,10 @@ impl Request {
                 config: a.config.zip(b.config).map(|(a, b)| a.max(b)),
                 run: a.run.clone().max(b.run.clone()),
             }),
+            (Self::Verify(a), Self::Verify(b)) => {
+                let is_alike = (a.mode, &a.keys, a.config) == (b.mode, &b.keys, b.config);
+                is_alike.then(|| Self::Verify(VerifyRequest { manual: a.manual || b.manual, ..b.clone() }))?
+            }
             (kept, Self::Wake) | (_, kept) => kept.clone(),
         })
     }

@@ -41,7 +41,7 @@ impl JobQueue for LocalQueue {
 
 pub struct LocalWorkers {
     messages: mpsc::UnboundedReceiver<JobId>,
-    pools: [WorkerPool; 5],
+    pools: [WorkerPool; 6],
     /// Jobs with a message that no worker has acted on yet.
     wanted: BTreeSet<JobId>,
     slice: Duration,
@@ -117,6 +117,7 @@ impl LocalWorkers {
             JobId::Deliver(_) => 2,
             JobId::Events(_) => 3,
             JobId::Upkeep(_) | JobId::CleanUp => 4,
+            JobId::Verify { .. } => 5,
         }]
     }
 
@@ -150,7 +151,7 @@ async fn work_and_log(engine: Arc<Engine>, job: JobId, slice: Duration) -> JobId
         Err(_) => "it panicked".to_owned(),
     };
     let (route, partition, run) = match &job {
-        JobId::Read { route, partition } => (Some(route), Some(partition), None),
+        JobId::Read { route, partition } | JobId::Verify { route, partition } => (Some(route), Some(partition), None),
         JobId::Run(run) => (None, None, Some(run)),
         JobId::Deliver(_) | JobId::Events(_) | JobId::Upkeep(_) | JobId::CleanUp => (None, None, None),
     };

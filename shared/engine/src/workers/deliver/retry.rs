@@ -77,7 +77,7 @@ fn after_failure(before: &Entry, tried: Entry, error: RemoteError, health: &Heal
         Fault::Refused | Fault::NotFound | Fault::PositionLost => true,
     };
     let status = match error.refusal {
-        None => EntryStatus::Failed,
+        None | Some(RefusalReason::Changed) => EntryStatus::Failed,
         Some(RefusalReason::MissingRequiredValues) => EntryStatus::MissingRequiredValues,
         Some(RefusalReason::AttributeSetNotFound) => EntryStatus::AttributeSetNotFound,
         Some(RefusalReason::InvalidStore) => EntryStatus::InvalidStore,
