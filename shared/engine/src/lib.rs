@@ -27,8 +27,8 @@ pub use dispatcher::{Engine, LocalQueue, LocalWorkers, Ticked};
 pub use error::Error;
 pub use operations::*;
 pub use records::{
-    Drift, EntryStatus, EntryType, Listing, LoopState, RunAction, RunApproach, RunState, RunTotals, RunTrigger,
-    SchemaChange, SchemaChangeKind, Try,
+    ConflictField, Drift, EntryStatus, EntryType, FieldDifference, Finding, Listing, LoopState, RecordState, RunAction,
+    RunApproach, RunState, RunTotals, RunTrigger, SchemaChange, SchemaChangeKind, Try, VerifyCounts,
 };
 pub use runtime::{ExpiringCollection, OpenJobs, Periods, Platform, ReadSizes, Runtime};
 pub use usage::{Meter, Usage};

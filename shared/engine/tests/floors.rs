@@ -7,7 +7,7 @@ use std::path::Path;
 /// Lowest first. Each may use only those before it.
 const FLOORS: [&str; 8] = ["error", "base", "usage", "records", "runtime", "workers", "dispatcher", "operations"];
 /// No other worker may use these.
-const JOBS: [&str; 6] = ["deliver", "events", "read", "retention", "run", "upkeep"];
+const JOBS: [&str; 7] = ["deliver", "events", "read", "retention", "run", "upkeep", "verify"];
 
 /// A module's path below the crate's root, and its code without comments.
 type Module = (Vec<String>, String);

@@ -11,7 +11,7 @@ pub use self::local::{LocalQueue, LocalWorkers};
 pub use self::tick::Ticked;
 use crate::base::{Job, JobId, Result, Timestamp};
 use crate::runtime::{Periods, Platform, Runtime, Slice, SliceEnd, Worker};
-use crate::workers::{deliver, events, read, retention, run, upkeep};
+use crate::workers::{deliver, events, read, retention, run, upkeep, verify};
 
 /// The engine's entry point. Workers call [`Engine::work`] and [`Engine::tick`], and the API calls its operations.
 pub struct Engine(Runtime);
@@ -49,7 +49,7 @@ impl Engine {
         let take_request: Option<fn(&mut Job)> = match id {
             JobId::Run(_) => Some(run::take_request),
             JobId::Events(_) | JobId::Upkeep(_) | JobId::CleanUp => Some(|job| job.pending = None),
-            JobId::Read { .. } | JobId::Deliver(_) => None,
+            JobId::Read { .. } | JobId::Verify { .. } | JobId::Deliver(_) => None,
         };
         self.work_one_slice(id, deadline, Worker { take_request, work: dispatch }).await
     }
@@ -59,6 +59,7 @@ fn dispatch<'a>(slice: &'a Slice<'a>, job: Job) -> BoxFuture<'a, Result<SliceEnd
     match slice.id {
         JobId::Run(id) => Box::pin(run::work(slice, job, id)),
         JobId::Read { route, partition } => Box::pin(read::work(slice, job, route, partition)),
+        JobId::Verify { route, partition } => Box::pin(verify::work(slice, job, route, partition)),
         JobId::Deliver(lane) => Box::pin(deliver::work(slice, job, lane)),
         JobId::Events(connection) => Box::pin(events::work(slice, connection)),
         JobId::Upkeep(connection) => Box::pin(upkeep::work(slice, connection)),

@@ -5,7 +5,7 @@ use erpsync_core::config::Schedule;
 use super::Engine;
 use crate::base::{Digest, Expect, Range, Result, Route, Serialize, Stored, Timestamp, Write, limits};
 use crate::error::was_applied;
-use crate::records::{RESUMED, Resumed, Run, RunTrigger};
+use crate::records::{RESUMED, Resumed, Run, RunAction, RunTrigger};
 use crate::runtime::Pages;
 
 const ROUTES_PER_READ: usize = 500;
@@ -70,8 +70,9 @@ impl Engine {
             let until = if due { now } else { switch.record.counts_from(schedule, activated_at) };
             if next.dealt_with.insert(Digest::of_json(schedule), until).is_none() && due {
                 let run = self.new_run(RunTrigger::Schedule, revision, vec![switch.key.name.clone()]);
-                let Schedule { run_type, approach, spread, max_items, .. } = *schedule;
-                runs.push(Run { run_type, approach, spread, max_items, ..run });
+                let Schedule { run_type, approach, spread, max_items, verifies, .. } = *schedule;
+                let action = if verifies { RunAction::Verify } else { RunAction::Read };
+                runs.push(Run { action, run_type, approach, spread, max_items, ..run });
             }
         }
         if next.dealt_with == switch.record.dealt_with {

@@ -1,5 +1,6 @@
-//! Retrying, skipping and linking entries by hand. None of it sends anything: that takes a pass afterwards.
+//! Retrying, skipping, resolving and linking entries by hand. None of it sends anything: that takes a pass afterwards.
 
+use erpsync_core::config::Side;
 use serde_json::Number;
 
 use super::EntryFilter;
@@ -54,6 +55,34 @@ impl Engine {
     #[crate::boxed]
     pub async fn skip_entries(&self, route: &str, filter: &EntryFilter, after: Option<String>) -> Result<FixedEntries> {
         self.fix(Fix::Skip, route, filter, after).await
+    }
+
+    /// Lets one side win the conflicts that the filter selects. The values are those at the time of the next pass.
+    #[crate::boxed]
+    pub async fn resolve_conflicts(
+        &self,
+        route: &str,
+        filter: &EntryFilter,
+        take: Side,
+        after: Option<String>,
+    ) -> Result<FixedEntries> {
+        let (revision, config) = self.active_config().await?;
+        let filter = EntryFilter { status: Some(EntryStatus::Conflict), ..filter.clone() };
+        let Listing { items, next } = self.matching_entries(route, &filter, after, ENTRIES_PER_CALL).await?;
+        if !items.is_empty() {
+            self.check_deliverable(route, filter.partition.as_deref()).await?;
+        }
+        let instruction = Some(Instruction::Resolve(take));
+        let groups = items.chunk_by(|a, b| a.record.partition == b.record.partition);
+        for group in groups.flat_map(|group| group.chunks(ENTRIES_PER_COMMIT)) {
+            let change = |it: &Stored<Entry>| EntryChange {
+                instruction: instruction.clone(),
+                ..EntryChange::again(it.record.key.clone())
+            };
+            let place = PartitionRef { route, partition: &group[0].record.partition };
+            self.queue_manually(&config, revision, place, &Vec::from_iter(group.iter().map(change))).await?;
+        }
+        Ok(FixedEntries { entries: items.len() as u64, unchanged: 0, next })
     }
 
     /// Applies the fix to the route's entries, and then to its dead letters.

@@ -24,6 +24,7 @@ mod search;
 mod starting;
 mod status;
 mod trace;
+mod verifications;
 mod versions;
 mod webhooks;
 
@@ -49,6 +50,7 @@ pub use self::search::{FoundRecord, Search};
 pub use self::starting::RunOptions;
 pub use self::status::{InboxDepth, RouteStatus};
 pub use self::trace::{DispatchedTo, LinkView, RowChange, RowChangeKind, Trace};
+pub use self::verifications::{Verified, VerifiedRecord};
 pub use self::versions::{VersionState, VersionView};
 pub use self::webhooks::{AssumedLive, RouteWithLoop, WebhookView};
 use crate::base::Error;

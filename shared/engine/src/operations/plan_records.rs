@@ -74,9 +74,8 @@ impl Engine {
         if ![revisions.draft, revisions.active].contains(&Some(revision)) {
             return Err(Error::Invalid(format!("configuration {revision} is no longer the draft; plan again")));
         }
-        let (mut config, deadline) = (Config::clone(&*self.config(revision).await?), self.now() + time);
+        let (config, deadline) = (self.config_of(revision, true).await?, self.now() + time);
         let active = self.configs.active().await?.map(|(_, active)| active);
-        active.iter().for_each(|active| config.carry_partitions_from(active));
         let cursor = after.map_or(Ok(PreviewCursor::default()), serde_json::from_str);
         let cursor = cursor.map_err(|_| Error::Invalid("`after` is not the `next` of an earlier part".into()))?;
         let (from, active, mut has_begun) = (cursor.partition.clone(), active.as_deref(), false);

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use erpsync_core::job::VerifyMode;
+
 use crate::base::{Deserialize, Error, JobId, JsonSchema, Range, Result, Rfc3339, Serialize, Timestamp};
 use crate::dispatcher::Engine;
 use crate::records::{LaneState, Listing, PartitionRef, READS, RUNS, Run, configs, next_after};
@@ -36,7 +38,8 @@ impl Engine {
     #[crate::boxed]
     pub async fn run_progress(&self, id: &str) -> Result<RunProgress> {
         let run = self.stored_run(id).await?;
-        let partitions = run.partition_refs(&*self.config(run.config).await?)?.len() as u64;
+        let config = self.config_of(run.config, run.verify_mode == VerifyMode::Preview).await?;
+        let partitions = run.partition_refs(&config)?.len() as u64;
         let (activity, waiting_until) = match &run.awaiting {
             Some(job) if run.ending.is_none() || run.is_stopping(self.now()) => {
                 self.activity(job, run.created_at).await?
@@ -61,6 +64,7 @@ impl Engine {
                     None => format!("{route} ({partition})"),
                 }
             }
+            JobId::Verify { route, partition } => format!("{route} ({partition}): verifying"),
             JobId::Deliver(lane) => {
                 let state = self.db.get::<LaneState>(&LaneState::item_key(lane)).await?;
                 let delivered = state.map_or(0, |state| state.record.delivered_since(since));

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use erpsync_core::job::VerifyMode;
+
 use super::queue::{check_key, takes_passes};
 use crate::base::{
     Approach, Config, Deserialize, Error, JsonSchema, Key, ReadRequest, Result, RunType, Serialize, Timestamp,
@@ -30,12 +32,14 @@ pub struct RunOptions {
     pub approved_deletes: Option<u64>,
     /// With `approved_deletes`: the partition's `held_set` as it was when its rows were reviewed.
     pub approved_set: Option<String>,
-    /// Reads only these records.
+    /// Reads or verifies only these records.
     pub keys: BTreeSet<Key>,
     /// Also sends the records that the target already has.
     pub resend: bool,
     /// Marks the records as delivered, and sends nothing.
     pub baseline: bool,
+    /// For `verify`. A `preview` uses the draft, if there is one. `report` repairs if the route's `on_mismatch` says so.
+    pub mode: VerifyMode,
     /// Only queues the records.
     pub no_deliver: bool,
     /// Only the partitions that have failed, or are waiting.
@@ -59,7 +63,7 @@ impl RunOptions {
             return Err(Error::Invalid("these keys are too long together for one run; give fewer".into()));
         }
         let (full, by_key) = (self.run_type == RunType::Full, !self.keys.is_empty());
-        let drain = self.run_type == RunType::Drain;
+        let (drain, verifies) = (self.run_type == RunType::Drain, self.action == RunAction::Verify);
         let wrongs = [
             (
                 !self.all && self.routes.is_empty() && self.lane.is_none(),
@@ -84,13 +88,18 @@ impl RunOptions {
             (full && by_key, "a full run reads every record; leave out --key"),
             (self.resend && self.baseline, "--resend sends everything and --baseline nothing; give one of them"),
             (
-                (self.action != RunAction::Read && (full || drain || by_key || self.approach.is_some()))
+                (self.action != RunAction::Read && (full || drain || (by_key && !verifies) || self.approach.is_some()))
                     || (self.action == RunAction::Deliver && self.allow_deletes),
                 "only a run that reads takes a type, keys, an approach or deletes",
             ),
             (
                 self.action == RunAction::Deliver && (self.resend || self.baseline || self.no_deliver),
                 "a pass takes the queue as it is",
+            ),
+            (!verifies && self.mode != VerifyMode::Report, "`mode` needs the action `verify`"),
+            (
+                verifies && (self.resend || self.baseline || self.no_deliver || self.allow_deletes || self.failed),
+                "a verification takes only routes, a partition, keys and a mode",
             ),
         ];
         wrongs.into_iter().find(|(holds, _)| *holds).map_or(Ok(()), |(_, wrong)| Err(Error::Invalid(wrong.into())))
@@ -115,7 +124,12 @@ impl RunOptions {
                     "route `{name}` mirrors whole versions, so it takes no --baseline"
                 )));
             }
-            if self.action != RunAction::Read && !takes_passes(route) {
+            let has_work = if self.action == RunAction::Verify {
+                route.target_connection().is_some()
+            } else {
+                takes_passes(route)
+            };
+            if self.action != RunAction::Read && !has_work {
                 return Err(Error::Invalid(format!("route `{name}` has no target")));
             }
             let obstacle = config.obstacle(&route.source.connection, now);
@@ -160,7 +174,11 @@ impl Engine {
     #[crate::boxed]
     pub async fn start_run(&self, options: RunOptions) -> Result<RunView> {
         options.check()?;
-        let (revision, config) = self.active_config().await?;
+        let (revision, config) =
+            match self.configs.revisions().await?.draft.filter(|_| options.mode == VerifyMode::Preview) {
+                Some(draft) => (draft, self.config_of(draft, true).await?),
+                None => self.active_config().await?,
+            };
         let routes = options.routes(&config, self.now())?;
         let mut approved_deletes = None;
         if let Some(seen) = options.approved_deletes {
@@ -170,6 +188,7 @@ impl Engine {
         let trigger = if options.unattended { RunTrigger::Schedule } else { RunTrigger::Person };
         let mut run = Run {
             action: options.action,
+            verify_mode: options.mode,
             only_failed: options.failed,
             only_due: options.only_due,
             max_items: options.max_items,

@@ -1,20 +1,20 @@
 //! The status of each route: its partitions, inbox, queue and first error.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use erpsync_core::config::{EventTrigger, NO_CONNECTION, Schedule, Timing};
 use futures::future::try_join_all;
 
-use super::PartitionState;
 use super::partitions::partitions_after;
+use super::{PartitionState, Verified};
 use crate::base::{
     Config, Deserialize, JsonSchema, Result, Rfc3339, Route, RunType, Serialize, SignedDuration, Timestamp,
 };
 use crate::dispatcher::Engine;
-use crate::records::{DeadLetter, Entry, InboxKey, Listing, LoopState, PartitionRef, Resumed};
+use crate::records::{DeadLetter, Entry, InboxKey, LaneState, Listing, LoopState, PartitionRef, Resumed};
 use crate::workers::events::IgnoredEvents;
 use crate::workers::queue_depth::{MOST_COUNTED, QueueDepth, queue_depth};
-use crate::workers::target::{delivery_hold, lane_trouble};
+use crate::workers::target::{Destination, delivery_hold, lane_trouble};
 
 const ENTRIES_LOOKED_AT: usize = 100;
 const HOLDERS_NAMED: usize = 5;
@@ -47,6 +47,16 @@ pub struct RouteStatus {
     /// The oldest `checked_at` among its partitions.
     #[schemars(with = "Option<Rfc3339>")]
     pub checked_at: Option<Timestamp>,
+    /// When the target last accepted one of its records.
+    #[serde(default)]
+    #[schemars(with = "Option<Rfc3339>")]
+    pub sent_at: Option<Timestamp>,
+    /// What the target was last seen to hold. Null if it was never verified.
+    #[serde(default)]
+    pub verified: Option<Verified>,
+    /// The route that syncs the same records the other way.
+    #[serde(default)]
+    pub pair: Option<String>,
     pub held_deletes: u64,
     /// The first few partitions that hold deletes, and how many.
     pub held_in: BTreeMap<String, u64>,
@@ -92,6 +102,7 @@ fn triggers_in_words(route: &Route) -> Vec<String> {
         |trigger: &EventTrigger| trigger.entity.as_ref().map_or("on events".into(), |it| format!("on events of {it}"));
     let schedule = |schedule: &Schedule| {
         let kind = match schedule.run_type {
+            _ if schedule.verifies => "verify ",
             RunType::Incremental => "",
             RunType::Drain => "drain ",
             RunType::Full => "full ",
@@ -117,6 +128,13 @@ impl Engine {
         }
         let next = items.last().filter(|_| items.len() == limit).map(|last| last.route.clone());
         Ok(Listing { items, next })
+    }
+
+    async fn sent_at(&self, config: &Config, places: &[PartitionRef<'_>]) -> Result<Option<Timestamp>> {
+        let lanes = places.iter().filter_map(|place| Destination::of(config, *place).ok().flatten());
+        let items = BTreeSet::from_iter(lanes.map(|to| LaneState::item_key(&to.lane)));
+        let states = self.db.get_many::<LaneState>(&Vec::from_iter(items)).await?.into_iter().flatten();
+        Ok(states.filter_map(|state| state.record.sent_at.get(places[0].route).copied()).max())
     }
 
     async fn route_status(&self, config: &Config, name: &str, activated_at: Option<Timestamp>) -> Result<RouteStatus> {
@@ -170,6 +188,9 @@ impl Engine {
             partitions: states,
             rows: partitions.iter().map(|partition| partition.rows).sum(),
             checked_at: partitions.iter().filter_map(|partition| partition.checked_at).min(),
+            sent_at: self.sent_at(config, &places).await?,
+            verified: self.verified(&places).await?,
+            pair: config.opposite(name).map(str::to_owned),
             held_deletes: partitions.iter().map(|partition| partition.held_deletes).sum(),
             held_in: holding.take(HOLDERS_NAMED).collect(),
             held_sets: held_sets.take(HOLDERS_NAMED).collect(),

@@ -108,6 +108,8 @@ pub(crate) enum Queueing {
     Rows { after: Option<Key> },
     /// Queues the request's keys for its treatment.
     Keys,
+    /// Queues the records that the opposite route of a pair has written.
+    Reminders { after: Option<String> },
     /// Marks the partition's table as lagging by this many rows.
     Mirror { rows: u64 },
     /// Queues every record whose link does not match its row.

@@ -1,8 +1,9 @@
 //! The delivery queue: an entry for each waiting record, an index of those that are due, and the excluded records.
 
+use erpsync_core::config::Side;
 use erpsync_core::connector::RemoteReply;
 
-use super::PartitionRef;
+use super::{ConflictField, PartitionRef};
 use crate::base::{
     Deserialize, Digest, Expect, ItemKey, JsonSchema, Key, Lane, Range, Rfc3339, Row, Serialize, Stored, Timestamp,
     Treatment, Value, Write, limits, sortable_time,
@@ -43,6 +44,8 @@ pub enum EntryStatus {
     InvalidStore,
     /// A create may have happened.
     OutcomeUnknown,
+    /// Both sides of a pair have changed the same field, or one has deleted what the other has edited.
+    Conflict,
     /// No dispatch rule took it, or it has no key.
     Undispatched,
 }
@@ -54,7 +57,7 @@ impl EntryStatus {
     }
 }
 
-/// What to do beyond bringing the record up to date. A person gives all of these but `Restore`.
+/// What to do beyond bringing the record up to date. A person or a verification gives all but `Restore`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Instruction {
@@ -65,6 +68,12 @@ pub(crate) enum Instruction {
     Forget(Digest),
     /// Write the record in full, since another record's delete may have removed it.
     Restore,
+    /// Write the record again, since the target was seen to have other values.
+    Repair,
+    /// Write the record in full, since the target was seen to lack it.
+    Recreate,
+    /// Let this side win the record's conflict.
+    Resolve(Side),
 }
 
 /// A delivery attempt that did not deliver the record.
@@ -106,6 +115,8 @@ pub(crate) struct Entry {
     pub unjudged_since: Option<Timestamp>,
     pub error: Option<String>,
     pub answer: Option<RemoteReply>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conflict: Vec<ConflictField>,
     /// The last few failed tries, oldest first.
     pub tries: Vec<Try>,
 }

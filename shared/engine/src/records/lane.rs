@@ -1,5 +1,7 @@
 //! The state of a lane's delivery job, and the markers of partitions whose database table lags behind their version.
 
+use std::collections::BTreeMap;
+
 use super::{EntryType, PartitionRef};
 use crate::base::{Deserialize, ItemKey, JobId, Key, Lane, Range, Serialize, Timestamp};
 
@@ -13,6 +15,9 @@ pub(crate) struct LaneState {
     pub served: u64,
     pub next_due: Option<Timestamp>,
     pub accepted_at: Option<Timestamp>,
+    /// When the target last accepted a record of each route.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub sent_at: BTreeMap<String, Timestamp>,
     /// How many passes in a row were stopped with no record accepted in between.
     pub stops: u32,
     /// When recent passes last delivered something, and how many records each did.

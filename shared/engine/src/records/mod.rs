@@ -4,10 +4,12 @@
 //! names never change, so a renamed field keeps its old name through `serde(rename)`.
 
 mod address;
+mod agreement;
 mod binding;
 mod brake;
 mod checkpoint;
 mod clean_up;
+mod comparison;
 pub(crate) mod configs;
 mod dead_letter;
 mod dependency;
@@ -21,9 +23,15 @@ mod partition;
 mod position;
 mod run;
 mod switch;
+mod verification;
 mod webhook_loop;
 
 pub(crate) use self::address::{Address, ConnectionAddresses, is_credential_secret, secrets_of, selectors};
+pub use self::agreement::ConflictField;
+pub(crate) use self::agreement::{
+    Agreement, Basis, FieldUse, Flow, HERE, Half, Look, MappedField, Merged, OwnRemoval, PairItems, PairNote, Sending,
+    THERE,
+};
 pub(crate) use self::binding::{Binding, LinkSet, TargetIdentity, written_path};
 pub(crate) use self::brake::{
     Accepted, Brake, Count, Group, HarmCounts, HeldChanges, HeldEdit, HeldSet, Hold, Population, rules_of,
@@ -33,6 +41,8 @@ pub(crate) use self::checkpoint::{
     SourcePass, checkpoint_key,
 };
 pub(crate) use self::clean_up::{AT_ONCE, CleanUpTask, PurgeProgress, RouteRemoval};
+pub use self::comparison::FieldDifference;
+pub(crate) use self::comparison::{differences, is_blank, is_same, may_be_stored_as};
 pub(crate) use self::dead_letter::{DeadLetter, RowValidator};
 pub(crate) use self::dependency::{Dependency, DependencyKind, Dependent};
 pub(crate) use self::entry::{
@@ -55,10 +65,12 @@ pub(crate) use self::partition::{
 pub(crate) use self::position::{Bookmark, Marker, read_marker, read_text_marker};
 pub(crate) use self::run::{
     DELIVERIES, EARLY, Ending, LATE_TOTALS_FOR, LONGEST_WAIT_OF_RUN, POLL_INTERVAL, READS, RUNS, Run, Selection, Stage,
-    Subtask, hold_name,
+    Subtask, VERIFICATIONS, hold_name,
 };
 pub use self::run::{RunAction, RunApproach, RunState, RunTotals, RunTrigger};
 pub(crate) use self::switch::{RESUMED, Resumed};
+pub use self::verification::{Finding, RecordState, VerifyCounts};
+pub(crate) use self::verification::{LastVerified, Report};
 pub use self::webhook_loop::LoopState;
 pub(crate) use self::webhook_loop::{MOST_AWAITED, WebhookLoop, key_hash};
 use crate::base::{Deserialize, JsonSchema, Serialize, Stored};

@@ -203,6 +203,10 @@ impl<'a> PartitionRef<'a> {
         JobId::Read { route: self.route.to_owned(), partition: self.partition.to_owned() }
     }
 
+    pub(crate) fn verify_job(self) -> JobId {
+        JobId::Verify { route: self.route.to_owned(), partition: self.partition.to_owned() }
+    }
+
     pub(crate) fn job_key(self) -> ItemKey {
         JobUpdate::key(&self.read_job())
     }
@@ -210,6 +214,11 @@ impl<'a> PartitionRef<'a> {
     /// The folder for the files of the read with this sequence number.
     pub(crate) fn folder(self, sequence: u64) -> String {
         format!("{}/{sequence}", StorageFolder::Segments(self).path())
+    }
+
+    /// The folder for the files of the verification that began with this sequence number.
+    pub(crate) fn report_folder(self, sequence: u64) -> String {
+        format!("{}/reports/{sequence}", StorageFolder::Segments(self).path())
     }
 
     pub(crate) fn fields_key(self) -> ItemKey {

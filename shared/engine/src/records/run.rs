@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::{PartitionRef, configs};
+use erpsync_core::job::VerifyMode;
+
+use super::{PartitionRef, VerifyCounts, configs};
 use crate::base::{
     Approach, Config, Deserialize, Digest, ItemKey, JobId, JsonSchema, Key, Range, Result, Route, RunType, Serialize,
     Timestamp, Treatment,
@@ -13,6 +15,7 @@ pub(crate) const RUNS: &str = "runs";
 /// The prefixes of the names of a run's subtasks.
 pub(crate) const READS: &str = "read#";
 pub(crate) const DELIVERIES: &str = "deliver#";
+pub(crate) const VERIFICATIONS: &str = "verify#";
 pub(crate) const EARLY: &str = "early#";
 /// When a run looks again if the job that it waits for does not wake it.
 pub(crate) const POLL_INTERVAL: Duration = Duration::from_secs(60);
@@ -42,6 +45,8 @@ pub(crate) struct Run {
     pub holds: BTreeMap<String, u64>,
     pub keys: BTreeSet<Key>,
     pub treatment: Option<Treatment>,
+    #[serde(default)]
+    pub verify_mode: VerifyMode,
     pub only_queues: bool,
     pub only_failed: bool,
     /// Whether failed entries keep their back-off, although the run is manual.
@@ -75,7 +80,7 @@ pub(crate) struct Run {
     pub ending: Option<Ending>,
 }
 
-/// Where a run begins. Each goes on to deliver.
+/// Where a run begins. Each but `verify` goes on to deliver.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RunAction {
@@ -84,6 +89,8 @@ pub enum RunAction {
     /// Joins the ready version with the links, and asks the source nothing.
     Remap,
     Deliver,
+    /// Compares the ready version with what the target holds.
+    Verify,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -121,6 +128,8 @@ pub(crate) struct Ending {
     pub problems: Vec<String>,
     #[serde(default)]
     pub approaches: Vec<RunApproach>,
+    #[serde(default)]
+    pub verified: Option<VerifyCounts>,
 }
 
 /// How some of a run's partitions were read.

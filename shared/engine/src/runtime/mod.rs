@@ -44,7 +44,10 @@ pub(crate) use self::ranges::{Pages, get_adjacent};
 pub(crate) use self::slice::{Slice, SliceEnd, Worker, Writer};
 pub use self::sweep::OpenJobs;
 pub(crate) use self::webhook_loops::{LoopUpdate, note_events, note_lapse};
-use crate::base::{Config, Error, IgnoredAny, Job, JobId, JobUpdate, Range, Request, Result, Revisions, Timestamp};
+use crate::base::{
+    Config, Error, IgnoredAny, Job, JobId, JobUpdate, Range, Request, Result, Revisions, RowBatch, SignedDuration,
+    Timestamp,
+};
 use crate::records::{Resumed, configs};
 
 /// What an engine runs on.
@@ -134,6 +137,15 @@ impl Runtime {
         Ok(self.configs.get(revision).await?)
     }
 
+    /// With `as_planned`, it has the partitions that it would take over from the active one, as a draft does.
+    pub(crate) async fn config_of(&self, revision: u64, as_planned: bool) -> Result<Arc<Config>> {
+        let mut config = self.config(revision).await?;
+        if as_planned && let Some((_, active)) = self.configs.active().await? {
+            Arc::make_mut(&mut config).carry_partitions_from(&active);
+        }
+        Ok(config)
+    }
+
     pub(crate) async fn active_config(&self) -> Result<(u64, Arc<Config>)> {
         match self.configs.revisions().await? {
             Revisions { active: Some(revision), .. } => Ok((revision, self.config(revision).await?)),
@@ -167,6 +179,11 @@ pub(crate) fn doubling_delay(first: Duration, failures: u32, longest: Duration) 
     first.saturating_mul(2u32.saturating_pow(failures.saturating_sub(1))).min(longest)
 }
 
+/// The time from one checkpoint to the next. They come often at first, so that short jobs resume too.
+pub(crate) fn checkpoint_interval(started_at: Timestamp, saved_at: Timestamp) -> SignedDuration {
+    saved_at.duration_since(started_at).clamp(SignedDuration::from_secs(1), SignedDuration::from_secs(10))
+}
+
 /// How much a read holds in memory before it writes a sorted run and a checkpoint.
 #[derive(Clone, Copy, Debug)]
 pub struct ReadSizes {
@@ -174,6 +191,12 @@ pub struct ReadSizes {
     pub spill_bytes: usize,
     /// The sizes of the segments that it writes, and of the steps in which it compares and merges them.
     pub limits: ReplicaLimits,
+}
+
+impl ReadSizes {
+    pub(crate) fn is_full(&self, batch: &RowBatch) -> bool {
+        batch.len() >= self.spill_rows || batch.bytes() >= self.spill_bytes
+    }
 }
 
 impl Default for ReadSizes {

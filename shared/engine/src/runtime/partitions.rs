@@ -3,7 +3,8 @@
 use super::{Runtime, get_adjacent};
 use crate::base::{DeserializeOwned, Digest, Error, FieldTypes, ItemKey, Key, Layer, Range, Result, Row, Stored};
 use crate::records::{
-    Checkpoint, KnownFields, Link, Partition, PartitionRef, Phase, Queueing, ReadResult, Version, checkpoint_key,
+    Checkpoint, KnownFields, Link, Partition, PartitionRef, Phase, Queueing, ReadResult, Report, Version,
+    checkpoint_key,
 };
 
 impl Runtime {
@@ -98,6 +99,13 @@ impl Runtime {
             }
         }
         Ok(())
+    }
+
+    /// The report that has served this request to the verify job, if there is one and it is still kept.
+    pub(crate) async fn report(&self, place: PartitionRef<'_>, sequence: u64) -> Result<Option<Report>> {
+        let ItemKey { collection, name } = Report::item_key(place, sequence.saturating_sub(1));
+        let first = self.db.range::<Report>(&Range { after: Some(name), ..Range::first(collection, 1) }).await?.pop();
+        Ok(first.map(|stored| stored.record).filter(|report| report.first_sequence <= sequence))
     }
 
     pub(crate) async fn ready_rows(&self, place: PartitionRef<'_>, keys: &[Key]) -> Result<Vec<Option<Row>>> {

@@ -48,6 +48,7 @@ pub(crate) async fn enqueue_writes(
             unjudged_since: None,
             error: None,
             answer: None,
+            conflict: Vec::new(),
             tries: earlier.map(|earlier| earlier.tries.clone()).unwrap_or_default(),
         };
         writes.extend(Entry::writes(place, &change.key, before.as_ref(), Some(&entry)));

@@ -4,6 +4,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use erpsync_core::job::MESSAGE_GRACE;
+use erpsync_replica::Folder;
 use futures::future::BoxFuture;
 use tracing::Instrument;
 use tracing::field::Empty;
@@ -204,6 +205,12 @@ impl Slice<'_> {
     /// Adds these fields to the slice's log lines.
     pub(crate) fn log_as(&self, route: Option<&str>, partition: Option<&str>, run: Option<&str>) {
         self.span.record("route", route).record("partition", partition).record("run", run);
+    }
+
+    /// A folder below `parent` for this slice's files.
+    pub(crate) fn new_folder(&self, parent: &str) -> Folder {
+        // Sequence numbers and fences restart after a purge, so a random part keeps file names unique.
+        Folder::new(format!("{parent}/{}-{:08x}", self.lease.fence, self.runtime.db.random() >> 32))
     }
 
     pub(crate) fn out_of_time(&self) -> bool {

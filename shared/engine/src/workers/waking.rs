@@ -85,11 +85,14 @@ impl Waker<'_> {
         self.enqueue(revision, place, &to.lane, &changes, removals).await
     }
 
-    /// Queues a record of any route that is in the active configuration.
-    pub(crate) async fn queue(&self, place: PartitionRef<'_>, change: EntryChange) -> Result<()> {
+    /// Queues records of any route that is in the active configuration.
+    pub(crate) async fn queue(&self, place: PartitionRef<'_>, changes: &[EntryChange]) -> Result<()> {
         let (revision, config) = self.slice.runtime.active_config().await?;
         let Ok(Some(to)) = Destination::of_records(&config, place) else { return Ok(()) };
-        self.enqueue(revision, place, &to.lane, &[change], Vec::new()).await
+        for changes in changes.chunks(WOKEN_PER_COMMIT) {
+            self.enqueue(revision, place, &to.lane, changes, Vec::new()).await?;
+        }
+        Ok(())
     }
 
     async fn enqueue(

@@ -36,6 +36,6 @@ fn a_change_that_a_write_once_target_is_not_sent_is_counted_and_traced() {
     scene.items.edit("A-000", json!({"Name": "Item 0"}));
     scene.items.edit("A-001", json!({"Name": "Bolt"}));
     scene.call(&["run", "items"]).exits(0).prints(&["1 change was not sent"]);
-    scene.call(&["trace", "items", "A-000"]).exits(0).prints(&["has the present payload"]);
+    scene.call(&["trace", "items", "A-000"]).exits(0).prints(&["was sent with the present payload"]);
     assert_eq!(scene.orders.len(), 2);
 }

@@ -1,6 +1,6 @@
 //! What a pass learns about the target as a whole, and how it tells an outage from a series of bad records.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -40,6 +40,8 @@ pub(super) struct Observed {
     /// Changes of records that the target takes only once.
     pub unsent_changes: u64,
     pub accepted_at: Option<Timestamp>,
+    /// The same by route, since the lane's state was last written.
+    pub sent_at: BTreeMap<String, Timestamp>,
     /// The earliest time at which a remaining entry is due.
     pub next_due: Option<Timestamp>,
     unclear_in_a_row: u32,
@@ -73,8 +75,9 @@ impl Health {
     }
 
     /// `began` is when the record's turn began, since its answer may arrive after an outage has started.
-    pub(super) fn note_accepted(&self, began: Timestamp) {
+    pub(super) fn note_accepted(&self, route: &str, began: Timestamp) {
         let mut observed = self.observed();
+        observed.sent_at.insert(route.to_owned(), began);
         observed.accepted += 1;
         (observed.accepted_at, observed.unclear_in_a_row) = (observed.accepted_at.max(Some(began)), 0);
     }

@@ -13,6 +13,11 @@ impl RecordDelivery<'_> {
         self.link.creating.as_ref().map(|create| create.until).filter(|until| *until > self.now())
     }
 
+    /// While a create may still take effect, it is looked up with `find`, whatever a person says.
+    pub(super) fn must_look_up_create(&self) -> bool {
+        self.target.capabilities().finds && self.create_may_land().is_some()
+    }
+
     /// Applies `link set` or `link clear`, even to a record that is not being sent for now.
     pub(super) async fn relink(&mut self, instruction: Option<&Instruction>) -> Result<(), Unsettled> {
         match instruction {
@@ -33,7 +38,7 @@ impl RecordDelivery<'_> {
         Ok(())
     }
 
-    async fn link_to(&mut self, id: &Value) -> Result<(), Unsettled> {
+    pub(super) async fn link_to(&mut self, id: &Value) -> Result<(), Unsettled> {
         self.adopt(TargetRecord { id: Some(id.clone()), ..TargetRecord::default() }).await?;
         (self.link.creating, self.link.content) = (None, None);
         Ok(())

@@ -136,7 +136,8 @@ impl LanePass<'_> {
         };
         let rows = loader.rows;
         if rows > 0 {
-            self.state.count(self.slice.runtime.now(), rows);
+            self.state.count(self.now(), rows);
+            self.state.sent_at.insert(place.route.to_owned(), self.now());
         }
         let moves_on = match progress {
             Ok(LoadProgress::Current) => {

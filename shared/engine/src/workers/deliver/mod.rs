@@ -2,6 +2,7 @@
 //!
 //! A pass (`LanePass`) pages through the queue. A `Sender` takes the entries of one partition, and a `RecordDelivery`
 //! makes the requests for one record. A lane of database tables has no entries, and loads whole versions (`mirror`).
+//! A route that has an opposite merges each record with the target's (`two_way`).
 
 mod absence;
 mod admission;
@@ -18,6 +19,7 @@ mod retry;
 mod sender;
 mod sharing;
 mod successors;
+mod two_way;
 
 use std::time::Duration;
 
@@ -103,6 +105,7 @@ impl LanePass<'_> {
         if let (1.., Some(at)) = (observed.accepted, observed.accepted_at) {
             self.state.count(at, std::mem::take(&mut observed.accepted));
         }
+        self.state.sent_at.append(&mut observed.sent_at);
         self.state.deferred |= observed.deferred;
         self.state.progressed |= observed.progressed;
         (self.state.accepted_at, self.state.next_due) = (observed.accepted_at, observed.next_due);

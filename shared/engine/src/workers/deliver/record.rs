@@ -1,17 +1,18 @@
 //! Brings one record in the target to its desired state, and keeps its link accurate at every step.
 
-use erpsync_core::connector::{Operation, Target};
+use erpsync_core::connector::{Operation, Target, TargetRecord};
 use tokio::sync::Semaphore;
 
 use super::absence::{ApiEvidence, is_404};
 use super::register::{RecordAddresses, Register};
 use super::sharing::outgoing;
 use super::successors::Successors;
+use super::two_way::Pair;
 use crate::base::{
-    Digest, Error, Expect, Fault, ItemKey, Key, Map, Outgoing, RemoteError, Removal, Result, Timestamp, Treatment,
-    Value, Write,
+    Digest, Error, Expect, Fault, ItemKey, Key, Map, Outgoing, RemoteError, Removal, Result, StoreError, Timestamp,
+    Treatment, Value, Write,
 };
-use crate::records::{Dependency, EntryStatus, Instruction, Link};
+use crate::records::{ConflictField, Dependency, EntryStatus, Instruction, Link};
 use crate::runtime::Slice;
 use crate::workers::planning::{Blocker, DesiredState, Payload};
 use crate::workers::target::Owners;
@@ -39,6 +40,11 @@ pub(super) enum Unsettled {
         until: Option<Timestamp>,
     },
     Waits(Blocker),
+    /// Both sides of a pair have changed it.
+    Conflict {
+        message: String,
+        fields: Vec<ConflictField>,
+    },
     Unfit {
         status: EntryStatus,
         message: String,
@@ -50,6 +56,12 @@ pub(super) enum Unsettled {
 impl From<RemoteError> for Unsettled {
     fn from(error: RemoteError) -> Self {
         Self::Remote(error)
+    }
+}
+
+impl From<StoreError> for Unsettled {
+    fn from(error: StoreError) -> Self {
+        Self::Engine(error.into())
     }
 }
 
@@ -82,6 +94,8 @@ pub(super) struct RecordDelivery<'a> {
     pub successors: &'a Successors,
     pub evidence: &'a ApiEvidence,
     pub waker: &'a Waker<'a>,
+    /// The tag that the next write is conditional on.
+    pub etag: Option<String>,
     pub notes: TurnNotes,
 }
 
@@ -107,13 +121,14 @@ pub(super) struct TurnNotes {
     pub is_unsent_change: bool,
 }
 
-impl RecordDelivery<'_> {
-    /// Delivers the record. The caller stores the link afterwards.
+impl<'a> RecordDelivery<'a> {
+    /// Delivers the record, which in a pair takes its row too. The caller stores the link afterwards.
     pub(super) async fn deliver(
         &mut self,
         desired: &DesiredState,
         removal: Option<&Removal>,
         instruction: Option<&Instruction>,
+        paired: Option<(&'a Pair<'a>, &Value)>,
     ) -> Result<(), Unsettled> {
         let goal = match (desired, removal) {
             (DesiredState::Payload(payload), _) => Goal::Hold(payload),
@@ -122,7 +137,7 @@ impl RecordDelivery<'_> {
                 // A target may remove what belongs to a deleted record, as a shop does a product's stock.
                 let lacks_link =
                     matches!(blocker.status, EntryStatus::ParentNotSynced | EntryStatus::ChildrenNotSynced);
-                if lacks_link && self.target.capabilities().upserts {
+                if lacks_link && self.target.capabilities().upserts && paired.is_none() {
                     self.link.content = None;
                 }
                 return Err(Unsettled::Waits(blocker.clone()));
@@ -133,6 +148,9 @@ impl RecordDelivery<'_> {
             (DesiredState::Gone, _) => return Ok(()),
             _ => return self.relink(instruction).await,
         };
+        if let Some((pair, row)) = paired {
+            return Box::pin(self.deliver_paired(pair, row, goal, instruction)).await;
+        }
         if matches!(goal, Goal::Hold(_)) {
             // While the row was withdrawn, another route may have removed the record.
             if std::mem::take(&mut self.link.withdrawn) && self.register.has_other_routes() {
@@ -140,13 +158,12 @@ impl RecordDelivery<'_> {
             }
         }
         match instruction {
-            None => {}
-            Some(Instruction::Restore) => self.suspect_loss(goal),
+            None | Some(Instruction::Resolve(_)) => {}
+            Some(Instruction::Restore | Instruction::Recreate) => self.suspect_loss(goal),
             Some(Instruction::Treat(Treatment::Baseline)) => return self.take_as_delivered(goal).await,
-            Some(Instruction::Treat(Treatment::Resend)) => self.link.content = None,
+            Some(Instruction::Treat(Treatment::Resend) | Instruction::Repair) => self.link.content = None,
             Some(Instruction::Assign(id)) => return self.assign(id, goal).await,
-            // While the create may still take effect, keep looking it up with `find`.
-            Some(Instruction::Forget(_)) if self.target.capabilities().finds && self.create_may_land().is_some() => {}
+            Some(Instruction::Forget(_)) if self.must_look_up_create() => {}
             Some(Instruction::Forget(_)) => self.relink(instruction).await?,
         }
         let result = match self.bring_to(goal).await {
@@ -200,9 +217,8 @@ impl RecordDelivery<'_> {
         sent_at + self.register.config.connections[&self.register.settings.connection].settle
     }
 
-    pub(super) async fn bring_to(&mut self, goal: Goal<'_>) -> Result<(), Unsettled> {
-        let now = self.now();
-        self.link.unconfirmed.take_if(|unconfirmed| unconfirmed.until <= now);
+    /// Finds out what has become of a create that got no answer.
+    pub(super) async fn settle_create(&mut self, goal: Goal<'_>) -> Result<(), Unsettled> {
         if let Some(mut create) = self.link.creating.clone() {
             // `find` may have been added since, and may read fields that were not stored.
             if let Goal::Hold(payload) = goal
@@ -213,6 +229,13 @@ impl RecordDelivery<'_> {
             }
             self.look_up_create(create).await?;
         }
+        Ok(())
+    }
+
+    pub(super) async fn bring_to(&mut self, goal: Goal<'_>) -> Result<(), Unsettled> {
+        let now = self.now();
+        self.link.unconfirmed.take_if(|unconfirmed| unconfirmed.until <= now);
+        self.settle_create(goal).await?;
         match goal {
             Goal::Withdraw { removal, for_good } => self.withdraw(removal, for_good).await,
             Goal::Hold(payload) if self.link.content == Some(payload.content) => Ok(()),
@@ -246,7 +269,7 @@ impl RecordDelivery<'_> {
         let mut payload = self.link.recalled.as_object().cloned().unwrap_or_default();
         payload.retain(|name, _| !self.register.settings.create_only.contains(name));
         payload.extend(fields.clone());
-        let content = Digest::of_json(&("set", fields));
+        let content = set_digest(fields);
         let operation = if self.target.capabilities().upserts { Operation::Upsert } else { Operation::Update };
         if self.link.content == Some(content) {
             return Ok(());
@@ -315,10 +338,8 @@ impl RecordDelivery<'_> {
                 return Err(Unsettled::OutcomeUnknown { message, until: None, failure: None, is_repeat: false });
             }
         } else if is_unknown {
-            let desired =
-                self.register.addresses_of(self.target, Outgoing { key: self.key, payload: &recalled, id: None });
-            let alike = self.require_own_lookup(desired.lookup).await?;
-            match if capabilities.finds { self.find(&payload.whole).await? } else { None } {
+            let (found, alike) = self.find_own(payload, &recalled).await?;
+            match found {
                 Some(held) if !capabilities.updates && self.register.has_other_routes() => {
                     self.adopt_unless_just_deleted(held, payload, &recalled).await?
                 }
@@ -343,6 +364,17 @@ impl RecordDelivery<'_> {
         sent
     }
 
+    /// The record that `find` matches, if the target has one, and how many other rows have the same look-up.
+    pub(super) async fn find_own(
+        &mut self,
+        payload: &Payload,
+        recalled: &Value,
+    ) -> Result<(Option<TargetRecord>, usize), Unsettled> {
+        let desired = self.register.addresses_of(self.target, Outgoing { key: self.key, payload: recalled, id: None });
+        let alike = self.require_own_lookup(desired.lookup).await?;
+        Ok((if self.target.capabilities().finds { self.find(&payload.whole).await? } else { None }, alike))
+    }
+
     pub(super) async fn store_link(&mut self) -> Result<(), Error> {
         self.slice.commit(self.link_writes()).await?;
         (self.stored_claim, self.stored_addresses, self.notes.has_stored) = (self.link.owned, self.addresses(), true);
@@ -350,7 +382,11 @@ impl RecordDelivery<'_> {
     }
 
     pub(super) fn recall(&self, payload: &Payload) -> Result<Value, RemoteError> {
-        let recalled = self.target.recall(&payload.whole);
+        self.recall_of(&payload.whole)
+    }
+
+    pub(super) fn recall_of(&self, payload: &Value) -> Result<Value, RemoteError> {
+        let recalled = self.target.recall(payload);
         if recalled.to_string().len() > RECALLED_BYTES {
             let message =
                 format!("the payload fields that `find`, `delete` and `set` need are over {RECALLED_BYTES} bytes");
@@ -358,4 +394,9 @@ impl RecordDelivery<'_> {
         }
         Ok(recalled)
     }
+}
+
+/// The content digest of a record that has got the fields of a `set`.
+pub(super) fn set_digest(fields: &Map<String, Value>) -> Digest {
+    Digest::of_json(&("set", fields))
 }

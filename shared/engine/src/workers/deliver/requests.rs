@@ -28,7 +28,11 @@ impl RecordDelivery<'_> {
             return Ok(Err(RemoteError::new(Fault::Refused, "not sent, since the entry was skipped")));
         }
         let began = self.evidence.moment(self.now());
-        let answer = self.target.write(operation, Outgoing { key: self.key, payload, id: self.link.id.as_ref() }).await;
+        let record = Outgoing { key: self.key, payload, id: self.link.id.as_ref() };
+        let answer = match &self.etag {
+            Some(etag) => self.target.write_if_unchanged(operation, record, etag).await,
+            None => self.target.write(operation, record).await,
+        };
         Ok(answer.inspect(|_| self.evidence.note_worked(began)))
     }
 

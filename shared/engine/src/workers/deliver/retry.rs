@@ -7,7 +7,7 @@ use erpsync_core::connector::RefusalReason;
 use super::health::Health;
 use super::record::Unsettled;
 use crate::base::{Fault, RemoteError, Result, Timestamp};
-use crate::records::{Entry, EntryStatus, Try};
+use crate::records::{Entry, EntryStatus, Instruction, Try};
 use crate::runtime::doubling_delay;
 use crate::workers::planning::Blocker;
 
@@ -18,7 +18,18 @@ const TRIES_KEPT: usize = 6;
 const CHARACTERS_PER_TRY: usize = 300;
 
 pub(super) fn next_state(entry: &Entry, why: Unsettled, health: &Health, now: Timestamp) -> Result<Entry> {
-    let mut tried = Entry { tried_at: Some(now), unjudged_since: None, answer: None, parked: false, ..entry.clone() };
+    let mut tried = Entry {
+        tried_at: Some(now),
+        unjudged_since: None,
+        answer: None,
+        parked: false,
+        conflict: Vec::new(),
+        ..entry.clone()
+    };
+    // A choice is for the conflict that the person saw, so it lasts only until it is carried out.
+    tried.instruction.take_if(|it| {
+        matches!((it, &why), (Instruction::Resolve(_), Unsettled::SendAgainAt(_) | Unsettled::Conflict { .. }))
+    });
     let mut next = match why {
         Unsettled::Engine(error) => return Err(error),
         Unsettled::SendAgainAt(at) => Entry { status: EntryStatus::Successful, error: None, due_at: Some(at), ..tried },
@@ -36,6 +47,14 @@ pub(super) fn next_state(entry: &Entry, why: Unsettled, health: &Health, now: Ti
             let later = put_off(tried, EntryStatus::IdInUse, message, now);
             Entry { due_at: until.or(later.due_at), ..later }
         }
+        Unsettled::Conflict { message, fields } => Entry {
+            status: EntryStatus::Conflict,
+            error: Some(message),
+            conflict: fields,
+            due_at: None,
+            parked: true,
+            ..tried
+        },
         Unsettled::Waits(Blocker { status, message, wakes: true }) => {
             Entry { status, error: Some(message), due_at: None, ..tried }
         }

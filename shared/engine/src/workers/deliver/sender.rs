@@ -16,9 +16,10 @@ use super::record::{RecordDelivery, TurnNotes, Unsettled};
 use super::register::Register;
 use super::retry::next_state;
 use super::successors::{LookAhead, Successors};
+use super::two_way::Pair;
 use crate::base::{
     Config, Digest, Error, Expect, Fault, IgnoredAny, ItemKey, Key, Lane, OutcomeKind, RemoteError, Removal, Result,
-    Row, Stored, Treatment, Write, json, limits,
+    Row, Stored, Treatment, Value, Write, json, limits,
 };
 use crate::records::{
     Dependency, DependencyKind, Dependent, Entry, EntryStatus, EntryType, ExcludedRecord, ExclusionBasis, Instruction,
@@ -53,6 +54,7 @@ pub(super) struct Sender<'a> {
     evidence: ApiEvidence,
     /// A target that cannot be opened fails each entry, so that the entries show why.
     target: Result<Arc<dyn Target>, RemoteError>,
+    pair: Option<Pair<'a>>,
     requests: Semaphore,
     permit: Permit,
     is_linked_to: bool,
@@ -72,6 +74,8 @@ struct Wakes {
 struct Turn {
     entry: Stored<Entry>,
     row: ExclusionBasis,
+    /// The row itself, if the route has an opposite. Null otherwise, and if it is gone.
+    fields: Value,
     desired: DesiredState,
     link: Link,
     excluded: Option<ExcludedRecord>,
@@ -92,11 +96,17 @@ impl<'a> Sender<'a> {
         } else {
             Err(RemoteError::new(Fault::Refused, "the route's lane has changed; its next run queues this again"))
         };
+        let (target, pair) = match Pair::of(&planner).await?.transpose() {
+            Ok(pair) => (target, pair),
+            Err(error) => (Err(error), None),
+        };
         Ok(Self {
             context,
             owners: Owners::new(runtime, place, planner.to.ids),
             requests: Semaphore::new(target.as_ref().map_or(1, |target| target.capabilities().concurrency.max(1))),
-            is_linked_to: config.is_linked_to(place.route)
+            // The opposite route may wait for a link, to learn whether a record of its own is that one.
+            is_linked_to: pair.is_some()
+                || config.is_linked_to(place.route)
                 || runtime.active_config().await?.1.is_linked_to(place.route),
             permit: Permit::given_at(runtime.now()),
             wakes: Mutex::default(),
@@ -104,6 +114,7 @@ impl<'a> Sender<'a> {
             register,
             planner,
             target,
+            pair,
         })
     }
 
@@ -137,9 +148,18 @@ impl<'a> Sender<'a> {
             entries.into_iter().zip(rows).zip(planned).zip(links).zip(exclusions)
         {
             let excluded = excluded.map(|excluded| excluded.record);
+            let fields =
+                row.as_ref().filter(|_| self.pair.is_some()).and_then(|row| serde_json::from_slice(row.json()).ok());
             let row = ExclusionBasis::of_row(row.as_ref());
             entry.record.end_baseline_unless_of(row);
-            turns.push(Turn { entry, row, desired: planned.desired, link, excluded });
+            turns.push(Turn {
+                entry,
+                row,
+                fields: fields.unwrap_or_default(),
+                desired: planned.desired,
+                link,
+                excluded,
+            });
         }
         Ok(turns)
     }
@@ -273,6 +293,7 @@ impl<'a> Sender<'a> {
                     successors,
                     evidence: &self.evidence,
                     waker: &self.context.waker,
+                    etag: None,
                     notes: TurnNotes::default(),
                 };
                 let result = self.carry_out(&mut record, &turn).await;
@@ -324,13 +345,14 @@ impl<'a> Sender<'a> {
             && is_used_by_new_entry(&need, self.context.slice.runtime, self.context.lane).await?)
     }
 
-    async fn carry_out(&self, record: &mut RecordDelivery<'_>, turn: &Turn) -> Result<(), Unsettled> {
+    async fn carry_out<'s>(&'s self, record: &mut RecordDelivery<'s>, turn: &Turn) -> Result<(), Unsettled> {
         let (entry, health, now) = (&turn.entry.record, self.context.health, || self.context.slice.runtime.now());
         let began = now();
-        let result =
-            record.deliver(&turn.desired, self.planner.removal(&turn.desired), entry.instruction.as_ref()).await;
+        let (removal, paired) =
+            (self.planner.removal(&turn.desired), self.pair.as_ref().map(|pair| (pair, &turn.fields)));
+        let result = record.deliver(&turn.desired, removal, entry.instruction.as_ref(), paired).await;
         if record.notes.accepted {
-            health.note_accepted(began);
+            health.note_accepted(self.planner.place.route, began);
         }
         let was_kept = record.link.last.as_ref().is_some_and(|last| last.status == EntryStatus::Kept);
         let is_news = entry.status != EntryStatus::New || was_kept != record.link.written.is_some();

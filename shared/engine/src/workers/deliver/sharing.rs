@@ -226,7 +226,7 @@ impl<'a> RecordDelivery<'a> {
     async fn send_again(&mut self, holder: &Holder<'_>, instruction: Instruction) -> Result<(), Error> {
         self.notes.woke_others = true;
         let change = EntryChange { instruction: Some(instruction), ..EntryChange::again(holder.key.clone()) };
-        self.waker.queue(holder.partition_ref(), change).await
+        self.waker.queue(holder.partition_ref(), &[change]).await
     }
 
     fn wait_for(&mut self, address: RecordAddress, message: String, until: Option<Timestamp>) -> Unsettled {

@@ -11,7 +11,7 @@ mod rules;
 mod table;
 
 pub(crate) use self::foresee::Upserts;
-pub(crate) use self::pairs::{Pairs, Rows};
+pub(crate) use self::pairs::{Paired, Pairs, Rows};
 pub(crate) use self::payload::Payload;
 pub(crate) use self::planner::{DesiredState, Planned, Planner};
 pub(crate) use self::related::Blocker;

@@ -17,6 +17,14 @@ impl Payload {
     pub(crate) fn for_update(&self) -> &Value {
         self.without_create_only.as_ref().unwrap_or(&self.whole)
     }
+
+    /// The part for updates, and the whole if that has more.
+    pub(crate) fn into_parts(self) -> (Value, Option<Value>) {
+        match self.without_create_only {
+            Some(part) => (part, Some(self.whole)),
+            None => (self.whole, None),
+        }
+    }
 }
 
 pub(crate) struct Mapper {

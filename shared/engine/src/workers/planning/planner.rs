@@ -34,6 +34,8 @@ pub(crate) enum DesiredState {
 
 pub(crate) struct Planned {
     pub desired: DesiredState,
+    /// For `plan`, if the row waits: its payload with null in place of what it waits for.
+    pub partial: Option<Payload>,
     needs: BTreeSet<Dependency>,
     /// Whether the row lacks a field that the route names.
     lacks_field: bool,
@@ -177,7 +179,12 @@ impl<'a> Planner<'a> {
             Scope::new().with_row(&fields).with("key", &key).with("partition", &partition).with_related(&lookups);
         let desired = self.evaluate(&scope, &fields);
         let (needs, blocker) = lookups.into_noted();
+        let mut partial = None;
         let desired = match (blocker, desired) {
+            (Some(blocker), Ok(DesiredState::Payload(payload))) if self.foresight.is_some() => {
+                partial = Some(payload);
+                DesiredState::Waits(blocker)
+            }
             // Any other result was computed from a null in place of the missing value.
             (Some(blocker), _) => DesiredState::Waits(blocker),
             (None, Err(message)) => DesiredState::Unfit { status: EntryStatus::Failed, message },
@@ -186,7 +193,7 @@ impl<'a> Planner<'a> {
         if needs.len() > MOST_NEEDS {
             return Planned::unfit(format!("it refers to more than {MOST_NEEDS} records"));
         }
-        Planned { desired, needs, lacks_field: self.named_fields.iter().any(|it| fields.get(it).is_none()) }
+        Planned { desired, partial, needs, lacks_field: self.named_fields.iter().any(|it| fields.get(it).is_none()) }
     }
 
     fn evaluate(&self, scope: &Scope<'_>, fields: &Value) -> Result<DesiredState, String> {
@@ -237,7 +244,7 @@ impl<'a> Planner<'a> {
 
 impl Planned {
     fn of(desired: DesiredState) -> Self {
-        Self { desired, needs: BTreeSet::new(), lacks_field: false }
+        Self { desired, partial: None, needs: BTreeSet::new(), lacks_field: false }
     }
 
     fn unfit(message: String) -> Self {

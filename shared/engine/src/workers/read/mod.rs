@@ -15,11 +15,11 @@ mod finish;
 mod ingested;
 mod key_conflicts;
 mod named;
-mod pager;
 mod pages;
 mod publish;
 mod queueing;
 mod refresh;
+mod reminders;
 mod rows;
 mod schema;
 mod start;
@@ -33,18 +33,14 @@ use erpsync_replica::{Folder, Replica};
 use self::rows::RowReader;
 use self::start::{current_request, load_state};
 use crate::base::{
-    Approach, Config, Error, Expect, IgnoredAny, Job, Layer, RemoteError, Result, Route, SignedDuration, Timestamp,
-    Write,
+    Approach, Config, Error, Expect, IgnoredAny, Job, Layer, RemoteError, Result, Route, Timestamp, Write,
 };
 use crate::records::{
     Attempt, Checkpoint, CleanUpTask, InboxKey, Partition, PartitionRef, Phase, WebhookLoop, checkpoint_key, configs,
 };
-use crate::runtime::{Runtime, Slice, SliceEnd};
+use crate::runtime::{Runtime, Slice, SliceEnd, checkpoint_interval};
 use crate::workers::approach::{ReadFacts, choose, source_digest};
 
-/// Checkpoints come often at first, so that short reads resume too.
-const SHORTEST_CHECKPOINT_INTERVAL: SignedDuration = SignedDuration::from_secs(1);
-const LONGEST_CHECKPOINT_INTERVAL: SignedDuration = SignedDuration::from_secs(10);
 const MOST_WARNINGS: usize = 20;
 /// To choose an approach, an inbox is counted up to here.
 const MOST_KEYS_COUNTED: usize = 10_000;
@@ -135,13 +131,7 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &s
         source,
         rows: RowReader::new(route, zone, partition, &state)?,
         replica: runtime.replica.clone().with_limits(runtime.sizes.limits),
-        // Sequence numbers and fences restart after a purge, so a random part keeps file names unique.
-        folder: Folder::new(format!(
-            "{}/{}-{:08x}",
-            place.folder(sequence),
-            slice.lease.fence,
-            runtime.db.random() >> 32
-        )),
+        folder: slice.new_folder(&place.folder(sequence)),
         resumed,
         saved: (progress.clone(), state.clone()),
         state,
@@ -194,8 +184,7 @@ impl Reader<'_> {
     }
 
     fn checkpoint_is_due(&self) -> bool {
-        let age = self.saved_at.duration_since(self.progress.started_at);
-        let interval = age.clamp(SHORTEST_CHECKPOINT_INTERVAL, LONGEST_CHECKPOINT_INTERVAL);
+        let interval = checkpoint_interval(self.progress.started_at, self.saved_at);
         self.slice.out_of_time() || self.runtime.now().duration_since(self.saved_at) >= interval
     }
 

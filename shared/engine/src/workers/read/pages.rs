@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use erpsync_core::connector::Page;
 
 use super::compare::MergeKind;
-use super::pager::Pager;
 use super::rows::two_rows_one_key;
 use super::{Reader, Stop};
 use crate::base::{Approach, Compare, Digest, Fault, Result, Row, RowBatch, SignedDuration, Timestamp, Value};
 use crate::records::{LayerStack, Phase};
+use crate::workers::pager::Pager;
 
 const UNREADABLE_MARKER: &str = "a change marker was not understood, and moves no position";
 
@@ -96,7 +96,7 @@ impl Reader<'_> {
     }
 
     pub(super) fn is_full(&self, batch: &RowBatch) -> bool {
-        batch.len() >= self.runtime.sizes.spill_rows || batch.bytes() >= self.runtime.sizes.spill_bytes
+        self.runtime.sizes.is_full(batch)
     }
 
     pub(super) async fn spill(&mut self, batch: &mut RowBatch, spills: &mut LayerStack) -> Result<(), Stop> {

@@ -6,7 +6,7 @@ use erpsync_replica::Scan;
 
 use super::braking::Allowance;
 use super::{Reader, Stop};
-use crate::base::{Key, Layer, Result, Row, RunType, Treatment, Write};
+use crate::base::{Approach, Key, Layer, Result, Row, RunType, Treatment, Write};
 use crate::records::{
     CHANGES_PER_COMMIT, Dependency, DependencyKind, Dependent, Dispatched, Entry, EntryChange, EntryType, Instruction,
     MirrorLag, Phase, Queueing,
@@ -14,7 +14,7 @@ use crate::records::{
 use crate::runtime::{enqueue_writes, hand_over, repair_index};
 use crate::workers::join::{Effect, Join, Joined};
 use crate::workers::planning::{Extract, Planner, Rows};
-use crate::workers::target::Destination;
+use crate::workers::target::{Destination, opposite};
 use crate::workers::waking::{Waker, Woken};
 
 const ROWS_PER_STEP: usize = 500;
@@ -92,6 +92,9 @@ impl Reader<'_> {
             steps.extend(((before != Some(now) || released) && !is_first).then_some(Queueing::Entries { after: None }));
             steps.extend((!changes.is_empty()).then_some(Queueing::Rows { after: None }));
             steps.extend((request.treatment.is_some() && !request.keys().is_empty()).then_some(Queueing::Keys));
+            let reminds =
+                self.progress.choice.actual != Approach::Trickle && opposite(self.config, self.place).is_some();
+            steps.extend(reminds.then_some(Queueing::Reminders { after: None }));
             steps.extend((joins && (!is_first || is_inherited)).then_some(Queueing::Join { after: None }));
         }
         Ok(steps)
@@ -111,13 +114,15 @@ impl Reader<'_> {
                 (Queueing::Rows { after }, Some(to)) => self.queue_rows(to, &phase, after).await?,
                 (Queueing::Join { after }, Some(to)) => self.join(to, &phase, after).await?,
                 (Queueing::Keys, Some(to)) => self.queue_keys(to).await?,
+                (Queueing::Reminders { after }, _) => self.queue_reminders(&phase, after).await?,
                 (Queueing::Mirror { rows }, _) => self.mark_lagging(rows).await?,
                 (_, None) => {}
             }
         }
         let is_lagging = steps.iter().any(|step| matches!(step, Queueing::Mirror { .. }));
         // A worker that died may have queued entries without counting them, and the join skips those.
-        let may_have_queued = self.resumed && steps.iter().any(|step| matches!(step, Queueing::Join { .. }));
+        let may_have_queued =
+            self.resumed && steps.iter().any(|step| matches!(step, Queueing::Join { .. } | Queueing::Reminders { .. }));
         let lane = to.filter(|_| self.progress.queued > 0 || is_lagging || may_have_queued).map(|to| to.lane);
         hand_over(self.slice, self.place, &self.progress.request, lane, &self.progress.fed).await?;
         self.progress.phase = Phase::Cleaning { error: None };

@@ -1,9 +1,9 @@
-//! The runs and reads that have not ended, found by their alarms.
+//! The runs, reads and verifications that have not ended, found by their alarms.
 
-use erpsync_core::job::ALARMS;
+use erpsync_core::job::{ALARMS, VerifyRequest};
 
 use super::removal::whole;
-use crate::base::{JobId, Request, Result};
+use crate::base::{JobId, ReadRequest, Request, Result};
 use crate::records::Run;
 use crate::runtime::{Pages, Runtime};
 
@@ -28,11 +28,13 @@ impl OpenWork {
                             take(Self { job: job.clone(), config: run.config, routes });
                         }
                     }
-                    JobId::Read { route, .. } => {
+                    JobId::Read { route, .. } | JobId::Verify { route, .. } => {
                         let read = runtime.job(job).await?;
                         for queued in read.waiting().chain(&read.current) {
-                            if let Request::Read(request) = &queued.request {
-                                take(Self { job: job.clone(), config: request.config, routes: vec![route.clone()] });
+                            if let Request::Read(ReadRequest { config, .. })
+                            | Request::Verify(VerifyRequest { config, .. }) = queued.request
+                            {
+                                take(Self { job: job.clone(), config, routes: vec![route.clone()] });
                             }
                         }
                     }

@@ -14,9 +14,9 @@ use super::removal::{
 use crate::base::{Digest, Error, Expect, IgnoredAny, JobId, Range, Result, Revisions, Stored, Write};
 use crate::error::was_applied;
 use crate::records::{
-    Binding, CleanUpTask, DeadLetter, Dependent, Entry, ExcludedRecord, Footprint, InboxKey, IngestBatch, MirrorLag,
-    Partition, PartitionRef, PurgeProgress, READS, RUNS, RecentDeletes, Resumed, RouteRemoval, Run, StorageFolder,
-    WebhookLoop,
+    Binding, CleanUpTask, DeadLetter, Dependent, Entry, ExcludedRecord, Footprint, InboxKey, IngestBatch, LastVerified,
+    MirrorLag, Partition, PartitionRef, PurgeProgress, READS, RUNS, RecentDeletes, Report, Resumed, RouteRemoval, Run,
+    RunAction, StorageFolder, VERIFICATIONS, WebhookLoop,
 };
 use crate::runtime::{Pages, Slice};
 
@@ -46,6 +46,7 @@ pub(super) async fn purge(slice: &Slice<'_>, route: &str, progress: &mut PurgePr
         WebhookLoop::of_route(route, ITEMS_PER_COMMIT),
         Unused::of_route(route),
         Binding::of_route(route, ITEMS_PER_COMMIT),
+        LastVerified::of_route(route, ITEMS_PER_COMMIT),
         MirrorLag::range(route, None, ITEMS_PER_COMMIT),
         Range { limit: LARGE_ITEMS_PER_READ, ..whole(PartitionRef { route, partition: "" }.fields_key().collection) },
         // The connectors keep these.
@@ -69,7 +70,9 @@ pub(super) async fn purge(slice: &Slice<'_>, route: &str, progress: &mut PurgePr
 async fn stop_reads(slice: &Slice<'_>, route: &str, deleted: &mut u64) -> Result<(), Halt> {
     let mut partitions = Vec::new();
     OpenWork::each(slice.runtime, |work| match work.job {
-        JobId::Read { route: own, partition } if own == route => partitions.push(partition),
+        JobId::Read { route: own, partition } | JobId::Verify { route: own, partition } if own == route => {
+            partitions.push(partition)
+        }
         _ => {}
     })
     .await?;
@@ -136,9 +139,11 @@ async fn remove_with_partitions(slice: &Slice<'_>, route: &str, range: Range, de
 }
 
 async fn remove_partition(slice: &Slice<'_>, place: PartitionRef<'_>, deleted: &mut u64) -> Result<(), Halt> {
-    retry_on_conflict!(async { slice.commit(job_removal(slice, &place.read_job()).await?).await })?;
+    for job in [place.read_job(), place.verify_job()] {
+        retry_on_conflict!(async { slice.commit(job_removal(slice, &job).await?).await })?;
+    }
     // Its dependents stay: they are other routes' records, which a new route of this name must still wake.
-    for key in [place.version_key(0), place.result_key(0), place.declared_key(0)] {
+    for key in [place.version_key(0), place.result_key(0), place.declared_key(0), Report::item_key(place, 0)] {
         remove_all(slice, whole(key.collection)).await?;
     }
     files::empty(slice, StorageFolder::Segments(place), deleted).await
@@ -185,7 +190,8 @@ async fn remove_runs(slice: &Slice<'_>, route: &str, after: &mut Option<String>)
         for run in page.iter().map(|stored| &stored.record) {
             if run.all_routes().contains(route) {
                 let goes = run.routes == [route] && run.ending.is_some();
-                let subtasks = if goes { String::new() } else { format!("{READS}{route}#") };
+                let kind = if run.action == RunAction::Verify { VERIFICATIONS } else { READS };
+                let subtasks = if goes { String::new() } else { format!("{kind}{route}#") };
                 remove_all(slice, run.subtasks(&subtasks, None, ITEMS_PER_COMMIT)).await?;
                 if goes {
                     remove_run(slice, run).await?;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use erpsync_core::job::PendingRequest;
 
+use super::verifying::sum_up_verifications;
 use super::{Runner, SUBTASKS_PER_READ, results_of};
 use crate::base::{JobId, JobUpdate, Request, Result, Stored, Write};
 use crate::records::{
@@ -18,13 +19,16 @@ use crate::workers::queue_depth::queue_depth;
 use crate::workers::target::{bind_links, lane_trouble};
 
 const PAGE: usize = 100;
-const MOST_PROBLEMS: usize = 10;
+pub(super) const MOST_PROBLEMS: usize = 10;
 const MOST_APPROACHES: usize = 20;
 /// How long a cancelled run stays `running` for its jobs to stop.
 const WAIT_FOR_JOBS: Duration = Duration::from_secs(3);
 const MOST_NAMED: usize = 10;
 
 pub(super) async fn sum_up(runtime: &Runtime, run: &Run) -> Result<Ending> {
+    if run.action == RunAction::Verify {
+        return sum_up_verifications(runtime, run).await;
+    }
     let (mut totals, mut any_ended) = (RunTotals::default(), false);
     let (mut after, mut approaches) = (None, BTreeMap::<_, u64>::new());
     loop {
@@ -76,7 +80,7 @@ pub(super) async fn sum_up(runtime: &Runtime, run: &Run) -> Result<Ending> {
     let mut approaches: Vec<RunApproach> = approaches.into_iter().map(approach).collect();
     approaches.sort_by_key(|approach| Reverse(approach.partitions));
     approaches.truncate(MOST_APPROACHES);
-    Ok(Ending { at: runtime.now(), state, totals, problems, approaches })
+    Ok(Ending { at: runtime.now(), state, totals, problems, approaches, verified: None })
 }
 
 async fn sum_up_lanes(runtime: &Runtime, run: &Run, totals: &mut RunTotals) -> Result<Vec<String>> {
@@ -146,7 +150,7 @@ impl Runner<'_> {
     /// Copies the errors of lagging tables to the run, since a partition's marker is removed once it has caught up.
     pub(super) async fn note_lagging_tables(&mut self) -> Result<()> {
         let (db, config) = (&self.slice.runtime.db, self.config.clone());
-        if self.run.only_queues || self.run.stage == Stage::Cancelling {
+        if self.run.only_queues || self.run.stage == Stage::Cancelling || self.run.action == RunAction::Verify {
             return Ok(());
         }
         for route in self.run.all_routes().iter().filter(|route| config.routes[*route].mirror.is_some()) {

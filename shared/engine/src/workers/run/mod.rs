@@ -8,17 +8,19 @@ mod preparing;
 mod requesting;
 mod results;
 mod selection;
+mod verifying;
 
 use std::sync::Arc;
 
-use erpsync_core::job::PendingRequest;
+use erpsync_core::job::{PendingRequest, VerifyMode};
 
 use self::ending::sum_up;
 pub use self::results::{PartitionResult, RunView};
 pub(crate) use self::results::{results_of, waiting_error};
 use crate::base::{Config, Job, JobUpdate, OutcomeKind, Request, Result, Stored, Write, json};
 use crate::records::{
-    DELIVERIES, LONGEST_WAIT_OF_RUN, POLL_INTERVAL, PartitionRef, READS, Run, Stage, Subtask, configs,
+    DELIVERIES, LONGEST_WAIT_OF_RUN, POLL_INTERVAL, PartitionRef, READS, Run, RunAction, Stage, Subtask, VERIFICATIONS,
+    configs,
 };
 use crate::runtime::{Pages, Slice, SliceEnd};
 
@@ -51,7 +53,7 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, id: &str) -> Result<SliceE
         return Ok(SliceEnd::Done);
     }
     slice.log_as(Some(&run.routes.join(",")), run.partition.as_deref(), Some(id));
-    let config = runtime.config(run.config).await?;
+    let config = runtime.config_of(run.config, run.verify_mode == VerifyMode::Preview).await?;
     let mut runner = Runner { slice, config, run };
     if job.current.is_some() && runner.run.stage != Stage::Cancelling {
         runner.enter(Stage::Cancelling);
@@ -76,7 +78,10 @@ pub(crate) async fn work(slice: &Slice<'_>, job: Job, id: &str) -> Result<SliceE
 impl Runner<'_> {
     async fn advance(&mut self) -> Result<SliceEnd> {
         loop {
+            let verifies = self.run.action == RunAction::Verify;
             let (stopped, next) = match self.run.stage {
+                Stage::AskReads if verifies => (self.request_verifications().await?, Some(Stage::AwaitReads)),
+                Stage::AwaitReads if verifies => (self.await_all().await?, None),
                 Stage::Preparing => (self.prepare().await?, Some(Stage::AskReads)),
                 Stage::AskReads | Stage::AskEarlyDeliveries => (self.request_all().await?, Some(Stage::AwaitReads)),
                 Stage::AwaitReads => (self.await_all().await?, Some(self.stage_after_reads())),
@@ -148,9 +153,13 @@ impl Runner<'_> {
 
     async fn await_all(&mut self) -> Result<Option<SliceEnd>> {
         let reads = self.run.stage == Stage::AwaitReads;
+        let prefix = match self.run.action {
+            RunAction::Verify => VERIFICATIONS,
+            _ if reads => READS,
+            _ => DELIVERIES,
+        };
         loop {
-            let range =
-                self.run.subtasks(if reads { READS } else { DELIVERIES }, self.run.after.clone(), SUBTASKS_PER_READ);
+            let range = self.run.subtasks(prefix, self.run.after.clone(), SUBTASKS_PER_READ);
             let subtasks = self.slice.runtime.db.range::<Subtask>(&range).await?;
             for subtask in &subtasks {
                 if subtask.record.awaited && !self.is_over_or_watch(&subtask.record).await? {

@@ -12,7 +12,7 @@ use crate::runtime::{SliceEnd, Writer, deliver_leftovers, delivery_of_run, read_
 use crate::workers::target::Destination;
 
 /// How long a run waits when a job has no room for more requests.
-const WAIT_FOR_ROOM: Duration = Duration::from_secs(5);
+pub(super) const WAIT_FOR_ROOM: Duration = Duration::from_secs(5);
 
 impl Runner<'_> {
     pub(super) async fn request_all(&mut self) -> Result<Option<SliceEnd>> {
@@ -104,7 +104,7 @@ impl Runner<'_> {
 
     /// Stores the subtask in one commit with the request, so a repeated slice requests nothing twice. Without a
     /// request, the run watches the job's latest one. Returns false if the job has no room for the request now.
-    async fn request_once(&self, job: JobId, request: Option<Request>) -> Result<bool> {
+    pub(super) async fn request_once(&self, job: JobId, request: Option<Request>) -> Result<bool> {
         let (runtime, mut key) = (self.slice.runtime, self.run.subtask_key(&job));
         if self.run.stage == Stage::AskEarlyDeliveries {
             key.name.insert_str(0, EARLY);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::base::{Approach, Deserialize, Job, JsonSchema, Result, Rfc3339, RunType, Serialize, Timestamp};
 use crate::records::{
     ApproachChoice, Drift, Listing, Partition, PartitionRef, READS, ReadResult, Run, RunAction, RunApproach, RunState,
-    RunTotals, RunTrigger, SchemaChange, Selection, Subtask, configs, next_after,
+    RunTotals, RunTrigger, SchemaChange, Selection, Subtask, VerifyCounts, configs, next_after,
 };
 use crate::runtime::Runtime;
 
@@ -31,16 +31,33 @@ pub struct RunView {
     /// Given once the run has ended, the most used first.
     #[serde(default)]
     pub approaches: Vec<RunApproach>,
+    /// What a run that verifies has found, once it has ended.
+    #[serde(default)]
+    pub verified: Option<VerifyCounts>,
 }
 
 impl From<Run> for RunView {
     fn from(run: Run) -> Self {
         let Run { id, run_type, action, trigger, routes, created_at, ending, .. } = run;
+        let verified = ending.as_ref().and_then(|ending| ending.verified);
         let (state, ended_at, totals, problems, approaches) = match ending {
             Some(ending) => (ending.state, Some(ending.at), Some(ending.totals), ending.problems, ending.approaches),
             None => (RunState::Running, None, None, Vec::new(), Vec::new()),
         };
-        Self { run: id, state, run_type, action, trigger, routes, created_at, ended_at, totals, problems, approaches }
+        Self {
+            run: id,
+            state,
+            run_type,
+            action,
+            trigger,
+            routes,
+            created_at,
+            ended_at,
+            totals,
+            problems,
+            approaches,
+            verified,
+        }
     }
 }
 

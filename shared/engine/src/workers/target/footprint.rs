@@ -2,9 +2,9 @@
 //! configuration that may be long gone, and a store cannot list its collections.
 
 use super::record_address::register_collections;
-use super::{BoundTarget, Owners};
+use super::{BoundTarget, Owners, opposite};
 use crate::base::{Config, Digest, ItemKey, Key, Write};
-use crate::records::{Dependency, DependencyKind, Footprint, Link, PartitionRef};
+use crate::records::{Dependency, DependencyKind, Footprint, Link, PairItems, PartitionRef};
 use crate::runtime::Runtime;
 
 /// The write that stores the partition's footprint. It must be committed before the first record is delivered.
@@ -12,12 +12,18 @@ pub(crate) fn footprint_write(runtime: &Runtime, config: &Config, place: Partiti
     let (route, any) = (&config.routes[place.route], Key::new(""));
     let mut own = vec![Link::item_key(place, to.target, &any).collection];
     own.extend(Owners::new(runtime, place, to.ids).collections());
+    let mut waits = None;
+    if let Some(opposite) = opposite(config, place) {
+        own.push(PairItems::new(place, to.target).collection().to_owned());
+        waits = Some(Dependency::new(DependencyKind::Link, opposite, any.clone()).collection());
+    }
     let needs = route.links_to.iter().map(|it| (DependencyKind::Link, it));
     let shared = needs.chain(route.looks_up.iter().map(|it| (DependencyKind::Row, it))).filter_map(|(kind, route)| {
         let partition = config.partition_in(config.routes.get(route)?, place.partition);
         Some(Dependency::new(kind, PartitionRef { route, partition }, any.clone()).collection())
     });
-    let footprint = Footprint { own, shared: shared.chain(register_collections(config, &to.lane)).collect() };
+    let footprint =
+        Footprint { own, shared: shared.chain(waits).chain(register_collections(config, &to.lane)).collect() };
     let key = ItemKey::new(Footprint::of_route(place.route, 0).collection, Digest::of_json(&footprint).to_string());
     Write::overwrite(key, &footprint)
 }

@@ -5,6 +5,7 @@
 mod bindings;
 mod destination;
 mod footprint;
+mod opposite;
 mod owners;
 mod record_address;
 mod relinking;
@@ -14,6 +15,7 @@ pub(crate) use self::bindings::{
 };
 pub(crate) use self::destination::{BoundTarget, Destination, lane_trouble, table_definition};
 pub(crate) use self::footprint::footprint_write;
+pub(crate) use self::opposite::{opposite, opposite_entry};
 pub(crate) use self::owners::{Owners, id_digest};
 pub(crate) use self::record_address::{Addressing, RecordAddress, address_dependency, may_share};
 pub(crate) use self::relinking::{Decided, Decision};

@@ -46,6 +46,12 @@ impl<'a> Owners<'a> {
         }))
     }
 
+    /// This partition's record that has the id.
+    pub(crate) async fn owner_of(&self, id: Digest) -> Result<Option<Key>> {
+        let owner = self.runtime.db.record::<Owner>(&self.item_key(id)).await?;
+        Ok(owner.filter(|owner| owner.partition == self.partition && owner.until.is_none()).map(|owner| owner.key))
+    }
+
     /// Reserves the id for `key`, or returns its present owner.
     pub(crate) async fn claim(&self, id: Digest, key: &Key) -> Result<Option<Owner>> {
         if let Some(rival) = self.rival(id, key).await? {
@@ -95,7 +101,7 @@ impl<'a> Owners<'a> {
         Owner { partition: self.partition.to_owned(), key: key.clone(), until }
     }
 
-    pub(super) fn item_key(&self, id: Digest) -> ItemKey {
+    pub(crate) fn item_key(&self, id: Digest) -> ItemKey {
         ItemKey::new(&self.collection, id.to_string())
     }
 }

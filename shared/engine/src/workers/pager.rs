@@ -14,7 +14,7 @@ const MOST_AHEAD: usize = 2;
 
 type PageResult = Result<Page, RemoteError>;
 
-pub(super) struct Pager {
+pub(crate) struct Pager {
     source: Arc<dyn Source>,
     since: Option<Position>,
     /// One task for each page. Each waits for the previous page's cursor, so requests stay in order and never overlap.
@@ -24,12 +24,12 @@ pub(super) struct Pager {
 }
 
 impl Pager {
-    pub(super) fn new(source: Arc<dyn Source>, since: Option<Position>) -> Self {
+    pub(crate) fn new(source: Arc<dyn Source>, since: Option<Position>) -> Self {
         Self { source, since, ahead: VecDeque::new(), unasked: None }
     }
 
     /// `cursor` comes from the previous page. If `looks_ahead`, the following page is requested too.
-    pub(super) async fn page(&mut self, cursor: Option<&Value>, looks_ahead: impl Fn() -> bool) -> PageResult {
+    pub(crate) async fn page(&mut self, cursor: Option<&Value>, looks_ahead: impl Fn() -> bool) -> PageResult {
         let page = match self.next_ahead().await {
             Some(answer) => answer?,
             None => {
@@ -44,7 +44,7 @@ impl Pager {
     }
 
     /// Requests one more page, as soon as those before it have come.
-    pub(super) async fn look_further(&mut self) {
+    pub(crate) async fn look_further(&mut self) {
         let Some(cursor) = self.unasked.take_if(|_| self.ahead.len() < MOST_AHEAD) else { return };
         let (source, since, relay) = (self.source.clone(), self.since.clone(), self.relay());
         let reading = async move { Some(read(&*source, since.as_ref(), Some(&cursor.await.ok()?), relay).await) };
@@ -56,7 +56,7 @@ impl Pager {
     }
 
     /// Cancels the prefetches, and waits until they have released their share of the connection's limits.
-    pub(super) async fn close(self) {
+    pub(crate) async fn close(self) {
         // The last first, so that none of them starts meanwhile.
         for mut task in self.ahead.into_iter().rev() {
             task.shutdown().await;

@@ -1,0 +1,149 @@
+//! Decides, field by field, what a row's turn sends: against the agreed state, and against the target's present record.
+
+use erpsync_core::config::Side;
+
+use super::fields::{ECHO, UNKNOWN, hash_at, or_null, set_at};
+use super::{Agreement, FieldUse, HERE, Look, MappedField, THERE};
+use crate::base::{Deserialize, JsonSchema, Serialize, Value};
+use crate::records::{FieldDifference, is_same, may_be_stored_as};
+
+/// A field that was changed on both sides. The side that deleted the record has null.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ConflictField {
+    pub field: String,
+    /// As the route maps it.
+    pub source: Value,
+    pub target: Value,
+}
+
+impl ConflictField {
+    fn new(path: &[String], source: &Value, target: &Value) -> Self {
+        let FieldDifference { field, expected, actual } = FieldDifference::new(path, source, target);
+        Self { field, source: expected, target: actual }
+    }
+}
+
+pub(crate) struct Merged<'a> {
+    /// The fields that the target is to get.
+    pub sent: Vec<&'a MappedField>,
+    /// The payload for an update, with the target's own values in all other fields that it shows.
+    pub body: Value,
+    pub conflicts: Vec<ConflictField>,
+}
+
+/// What is known of one side when two records first meet.
+pub(crate) struct Basis<'a> {
+    pub row: &'a Value,
+    /// The whole payload of that row, and the other side's record in its shape.
+    pub payload: &'a Value,
+    pub shown: &'a Value,
+    /// Whether the other side has got this very payload.
+    pub is_delivered: bool,
+}
+
+impl<'a> Agreement<'a> {
+    /// Starts an agreement from what the links say was last delivered. Without that, only equal fields are agreed.
+    pub(crate) fn meet(&mut self, looks: [&Look<'_>; 2], bases: [Option<Basis<'_>>; 2]) {
+        let flows = self.flows;
+        for (side, basis) in bases.iter().enumerate().filter_map(|(side, basis)| Some((side, basis.as_ref()?))) {
+            let is_held = if basis.is_delivered { may_be_stored_as } else { is_same };
+            for field in flows[side].fields.iter().filter(|field| field.usage != FieldUse::OnRemoval) {
+                if is_held(or_null(basis.payload, &field.path), or_null(basis.shown, &field.path)) {
+                    self.land(1 - side, field, looks[1 - side], true, &|_| basis.is_delivered);
+                }
+            }
+        }
+        for (side, basis) in bases.iter().enumerate() {
+            if let Some(Basis { row, payload, is_delivered: true, .. }) = basis {
+                self.accept(side, self.news(side, row, payload, &[]));
+            }
+        }
+        // This side was taken from its version, so it is not ahead of that.
+        (self.halves[HERE].unread, self.halves[HERE].written_at) = Default::default();
+    }
+
+    /// The fields in which the version's `row` has something that the target has not got.
+    pub(crate) fn changes(&self, row: &Value, payload: &Value, stale: &[&[String]]) -> Vec<&'a MappedField> {
+        let half = &self.halves[HERE];
+        let is_changed = |field: &&MappedField| match half.agreed.payload.get(&field.name) {
+            Some(&ECHO) => field.inputs.iter().any(|input| half.is_edited(row, input)),
+            agreed => agreed.copied().unwrap_or(0) != hash_at(payload, &field.path),
+        };
+        self.flows[HERE].updated().filter(|field| !field.reads_any(stale)).filter(is_changed).collect()
+    }
+
+    /// Whether a field has an edit in the record that it flows to, which the opposite route is to carry back.
+    pub(super) fn is_edited_in(&self, side: usize, field: &MappedField, row: &Value) -> bool {
+        let is_edited =
+            |path: &Vec<String>| self.flows[side].tracked.contains(path) && self.halves[side].is_edited(row, path);
+        self.flows[side].carries_back(field) && field.stored_in.iter().any(is_edited)
+    }
+
+    /// The fields that a person wants sent again: all but those that the other side has edited.
+    pub(crate) fn resendable(&self, there: &Value, stale: &[&[String]]) -> impl Iterator<Item = &'a MappedField> {
+        self.flows[HERE]
+            .updated()
+            .filter(move |field| !field.reads_any(stale) && !self.is_edited_in(THERE, field, there))
+    }
+
+    /// Merges `changes` into the target's record, which `shown` is in the shape of `payload`.
+    pub(crate) fn merge(
+        &mut self,
+        changes: &[&MappedField],
+        (payload, shown): (&Value, &Value),
+        look: &Look<'_>,
+        winner: Option<Side>,
+    ) -> Merged<'a> {
+        let (flows, mut merged) =
+            (self.flows, Merged { sent: Vec::new(), body: payload.clone(), conflicts: Vec::new() });
+        for field in flows[HERE].updated() {
+            let (ours, theirs) = (or_null(payload, &field.path), or_null(shown, &field.path));
+            // A field that the opposite route does not read may be left out of its rows.
+            let is_shown = flows[THERE].carries_back(field) || field.is_shown_in(look.row);
+            let is_equal = is_shown && is_same(ours, theirs);
+            let is_changed = changes.iter().any(|changed| changed.path == field.path);
+            let is_edited = self.is_edited_in(THERE, field, look.row);
+            if is_changed && (is_equal || (is_edited && winner == Some(Side::Source))) {
+                self.land(THERE, field, look, true, &|_| false);
+            }
+            match winner {
+                _ if is_equal => continue,
+                _ if !is_changed => {}
+                None if is_edited => merged.conflicts.push(ConflictField::new(&field.path, ours, theirs)),
+                Some(Side::Target) if is_edited => {
+                    let half = &mut self.halves[THERE];
+                    half.agreed.payload.extend(flows[THERE].fed_by(field).map(|back| (back.name.clone(), UNKNOWN)));
+                    half.written_at = Some(look.at);
+                }
+                _ => {
+                    merged.sent.push(field);
+                    continue;
+                }
+            }
+            if is_shown {
+                set_at(&mut merged.body, &field.path, theirs.clone());
+            }
+        }
+        merged
+    }
+
+    /// The conflict of `changes` with a record that the target has deleted.
+    pub(crate) fn against_deleted(changes: &[&MappedField], payload: &Value) -> Vec<ConflictField> {
+        changes.iter().map(|it| ConflictField::new(&it.path, or_null(payload, &it.path), &Value::Null)).collect()
+    }
+
+    /// The conflict of a removal with the edits in the target's record.
+    pub(crate) fn against_removal(&self, there: &Value) -> Vec<ConflictField> {
+        let edits = self.edits(THERE, there).into_iter();
+        edits.map(|path| ConflictField::new(path, &Value::Null, or_null(there, path))).collect()
+    }
+
+    /// The fields that a removal's `set` writes.
+    pub(crate) fn set_by(&self, set: &Value) -> Vec<&'a MappedField> {
+        self.flows[HERE]
+            .fields
+            .iter()
+            .filter(|field| field.path.first().is_some_and(|it| set.get(it).is_some()))
+            .collect()
+    }
+}

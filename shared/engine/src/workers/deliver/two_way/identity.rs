@@ -1,0 +1,205 @@
+//! Finds a record's counterpart, whichever route made it, and starts their agreement.
+
+use std::time::Duration;
+
+use erpsync_core::connector::TargetRecord;
+
+use super::PairTurn;
+use super::couple::Couple;
+use super::looking::Sighting;
+use crate::base::{Digest, Fault, Key, Range, RemoteError, Result, Row, Value};
+use crate::records::{
+    Basis, Dependency, DependencyKind, Entry, HERE, Link, PairNote, THERE, Version, is_blank, may_be_stored_as,
+};
+use crate::runtime::Pages;
+use crate::workers::deliver::record::Unsettled;
+use crate::workers::planning::DesiredState;
+use crate::workers::target::id_digest;
+
+const NOTES_PER_READ: usize = 100;
+/// The row that a link was made from is looked for in this many of the latest versions.
+const VERSIONS_SEARCHED: usize = 10;
+/// How far the clocks of two workers may be apart.
+const CLOCK_SKEW: Duration = Duration::from_secs(2);
+
+/// A row, its whole payload, and whether the other side has got that.
+type Mapped = (Value, Value, bool);
+
+impl<'a> PairTurn<'_, 'a> {
+    /// The key of the opposite route's row that is linked to this row's record.
+    ///
+    /// It waits while that route has a create under way which may have made this record.
+    pub(super) async fn linked_from_there(&mut self) -> Result<Option<Key>, Unsettled> {
+        let (here, there, db) = (&self.pair.ends[HERE], &self.pair.ends[THERE], &self.record.slice.runtime.db);
+        let ids = Vec::from_iter(here.reader.id_of(self.row).into_iter().chain([self.record.key.as_str().into()]));
+        let (mut linked, mut creating) = (Vec::new(), Vec::new());
+        // The notes come first: one is removed only after its link has been stored.
+        let mut pages = Pages::<PairNote>::new(db, there.items.creates(NOTES_PER_READ));
+        while let Some(notes) = pages.next().await? {
+            for note in notes.into_iter().filter(|note| note.record.at <= self.record.queued_at + CLOCK_SKEW) {
+                let link = self.link_there(&note.record.key).await?;
+                creating.extend(link.creating.is_some().then(|| note.record.key.clone()));
+                linked.extend(link.id.map(|id| (id, note.record.key)));
+            }
+        }
+        for id in &ids {
+            let owner = there.owners.owner_of(id_digest(&here.target.canonical_id(id))).await?;
+            linked.extend(owner.map(|key| (id.clone(), key)));
+        }
+        linked.retain(|(linked, _)| ids.iter().any(|id| here.is_same_id(id, linked)));
+        if !linked.is_empty() {
+            let own = self.id_of(HERE, self.record.key, self.row, None).await?;
+            for (_, key) in linked.into_iter().filter(|(id, _)| here.is_same_id(id, &own)) {
+                if self.half(THERE, &key).await?.is_none_or(|half| !half.record.is_tombstone()) {
+                    return Ok(Some(key));
+                }
+            }
+        }
+        for key in creating {
+            let item = Entry::item_key(there.place, &key);
+            let is_stuck = db.record::<Entry>(&item).await?.is_none_or(|entry| entry.parked);
+            if !is_stuck || self.resembles(&key).await? {
+                self.record.notes.waits_for = Some(Dependency::new(DependencyKind::Link, there.place, key.clone()));
+                self.record.notes.waits_on_entry = (!is_stuck).then_some(item);
+                let message = format!("it may be the record that is being created for `{key}` of {}", there.place);
+                return Err(Unsettled::IdInUse { id: Digest(0), message, until: None });
+            }
+        }
+        Ok(None)
+    }
+
+    async fn link_there(&self, key: &Key) -> Result<Link> {
+        let there = &self.pair.ends[THERE];
+        let mut links =
+            there.planner.runtime.links(there.place, there.planner.to.target, std::slice::from_ref(key)).await?;
+        Ok(links.pop().unwrap_or_default())
+    }
+
+    /// Whether this row has at least half of the values that the opposite route maps its row `key` to.
+    async fn resembles(&self, key: &Key) -> Result<bool> {
+        let Some(row) = self.pair.ends[THERE].known_row(key).await? else { return Ok(false) };
+        let Some((_, payload, _)) = self.mapped(THERE, key, &row, None).await? else { return Ok(true) };
+        let shown = self.pair.ends[HERE].reader.as_payload(self.row, &payload).unwrap_or_default();
+        let filled = Vec::from_iter(payload.as_object().into_iter().flatten().filter(|(_, value)| !is_blank(value)));
+        Ok(2 * filled.iter().filter(|(name, value)| may_be_stored_as(value, &shown[name])).count() >= filled.len())
+    }
+
+    /// The id at which a row's record is written. If the row suggests several, the system is asked which is right.
+    async fn id_of(&self, side: usize, key: &Key, row: &Value, linked: Option<&Value>) -> Result<Value, Unsettled> {
+        let system = &self.pair.ends[side];
+        let (shown, upserts) = (system.reader.id_of(row).ok(), system.target.capabilities().upserts);
+        let as_key = Value::from(key.as_str());
+        // A target that assigns ids shows them. An upsert's address may be any of a record's names.
+        let others = shown.iter().chain((upserts || shown.is_none()).then_some(&as_key));
+        let mut ids: Vec<&Value> = linked.into_iter().collect();
+        others.for_each(|id| ids.extend(ids.iter().all(|known| !system.is_same_id(known, id)).then_some(id)));
+        if let [only] = ids[..] {
+            return Ok(only.clone());
+        }
+        for id in ids.into_iter().skip(usize::from(linked.is_some())) {
+            let _turn = self.record.requests.acquire().await;
+            if system.peek(id, None).await?.is_some_and(|(found, ..)| found.as_ref() == Some(key)) {
+                return Ok(id.clone());
+            }
+        }
+        let writer = self.pair.ends[1 - side].place;
+        let stated = shown.filter(|_| {
+            self.pair.ends[1 - side].planner.route.verification.read.as_ref().is_some_and(|it| it.id.is_some())
+        });
+        linked.cloned().or(stated).ok_or_else(|| {
+            let help =
+                format!("say with `target.read.id` of route `{}` which field a record is written by", writer.route);
+            RemoteError::new(Fault::Refused, format!("the id of the record `{key}` is unclear; {help}")).into()
+        })
+    }
+
+    /// Links the row to its counterpart, if it is not linked to that id yet.
+    pub(super) async fn link_to(&mut self, key: &Key, row: &Value) -> Result<(), Unsettled> {
+        let id = self.id_of(THERE, key, row, self.record.link.id.as_ref()).await?;
+        if self.record.link.id.as_ref() != Some(&id) || !self.record.link.may_exist {
+            self.record.adopt(TargetRecord { id: Some(id), ..TargetRecord::default() }).await?;
+        }
+        Ok(())
+    }
+
+    /// Starts the agreement with the target's record. `is_created` says that this turn has just made that.
+    pub(super) async fn meet(&mut self, there: &Sighting, is_created: bool) -> Result<Couple<'a>, Unsettled> {
+        let (key, mut couple) = (self.record.key, self.new_couple(there.key.clone()).await?);
+        self.require_single(&there.key).await?;
+        if !there.is_at_id {
+            self.link_to(&there.key, &there.row).await?;
+        }
+        let here = self.pair.ends[HERE].sighting(key.clone(), self.row.clone(), there.at);
+        let mut mapped = [self.mapped(HERE, key, self.row, last_sent(&self.record.link)).await?, None];
+        if !is_created {
+            mapped[THERE] =
+                self.mapped(THERE, &there.key, &there.row, last_sent(&self.link_there(&there.key).await?)).await?;
+        }
+        let shown = [(&mapped[HERE], there), (&mapped[THERE], &here)];
+        let shown = shown.map(|(mapped, other)| mapped.as_ref().map(|(_, payload, _)| other.shaped_like(payload)));
+        let bases = [HERE, THERE].map(|side| {
+            let ((row, payload, is_delivered), shown) = mapped[side].as_ref().zip(shown[side].as_ref())?;
+            Some(Basis { row, payload, shown, is_delivered: *is_delivered })
+        });
+        couple.agreement.meet([&here.look(), &there.look()], bases);
+        if is_created || self.pair.ends[THERE].known_row(&there.key).await?.is_none() {
+            couple.agreement.halves[THERE].is_unseen = true;
+            couple.agreement.halves[THERE].written_at = Some(there.at);
+        }
+        if is_created {
+            couple.agreement.observe_created(&there.look());
+        }
+        self.has_create_note |=
+            !is_created && self.record.link.content.is_some() && !self.record.target.capabilities().upserts;
+        Ok(couple)
+    }
+
+    /// Fails if the target's record belongs to another row that has yet to get its link.
+    async fn require_single(&self, other: &Key) -> Result<(), Unsettled> {
+        let here = &self.pair.ends[HERE];
+        let rival = self.half(THERE, other).await?.and_then(|half| half.record.other);
+        let Some(rival) = rival.filter(|rival| rival != self.record.key) else { return Ok(()) };
+        let link = here
+            .planner
+            .runtime
+            .links(here.place, here.planner.to.target, std::slice::from_ref(&rival))
+            .await?
+            .remove(0);
+        let is_paired = self.half(HERE, &rival).await?.is_some_and(|half| half.record.other.as_ref() == Some(other));
+        if is_paired && !link.may_exist {
+            let message = format!("its record in the target belongs to `{rival}` of {}", here.place);
+            return Err(Unsettled::IdInUse { id: id_digest(&other.as_str().into()), message, until: None });
+        }
+        Ok(())
+    }
+
+    /// The row whose payload has the digest `sent`, if a recent version still has it. Or else `present`, which is null
+    /// for a row that is gone.
+    async fn mapped(&self, side: usize, key: &Key, present: &Value, sent: Option<Digest>) -> Result<Option<Mapped>> {
+        let (system, runtime) = (&self.pair.ends[side], self.record.slice.runtime);
+        let map = async |row: Option<Row>| -> Result<Option<Mapped>> {
+            let desired = system.planner.all(std::slice::from_ref(&row)).await?.pop().map(|planned| planned.desired);
+            let (Some(DesiredState::Payload(payload)), Some(row)) = (desired, row) else { return Ok(None) };
+            Ok(serde_json::from_slice(row.json()).ok().map(|row| (row, payload.whole, sent == Some(payload.content))))
+        };
+        let present = map((!present.is_null()).then(|| Row::new(key.clone(), present.to_string().into()))).await?;
+        if sent.is_none() || present.as_ref().is_some_and(|(.., is_delivered)| *is_delivered) {
+            return Ok(present);
+        }
+        let latest =
+            Range { descending: true, ..Range::first(system.place.version_key(0).collection, VERSIONS_SEARCHED) };
+        for version in runtime.db.range::<Version>(&latest).await? {
+            let row = runtime.replica.find(&version.record.layers, std::slice::from_ref(key)).await?.pop().flatten();
+            if let Some(earlier @ (.., true)) = map(row).await? {
+                return Ok(Some(earlier));
+            }
+        }
+        Ok(present)
+    }
+}
+
+/// The digest of the payload that a link's record was last written with. A first write has landed if the record exists.
+fn last_sent(link: &Link) -> Option<Digest> {
+    let first = link.unconfirmed.and_then(|write| write.content).filter(|_| link.delivered_at.is_none());
+    link.written.or(link.content).or(first)
+}
