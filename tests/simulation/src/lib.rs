@@ -8,10 +8,12 @@ mod driver;
 mod faults;
 mod plan;
 mod promises;
+mod two_way;
 mod world;
 
 pub use driver::{Report, Simulation, simulate, simulate_seed};
 pub use faults::{CoveragePoint, Fault};
 pub use plan::{ChangeMarker, Dispatch, Feed, Paging, PartitionRef, Plan, RoutePlan, Split, TargetPlan};
 pub use promises::Promise;
+pub use two_way::{PairPlan, simulate_pair};
 pub use world::{Edit, Tracing, World};

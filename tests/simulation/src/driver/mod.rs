@@ -37,7 +37,7 @@ const ZOMBIES_END: Duration = Duration::from_secs(150);
 
 pub struct Simulation {
     pub world: Arc<World>,
-    operator: Worker,
+    pub(crate) operator: Worker,
     resumed: Mutex<BTreeSet<String>>,
     /// After a change of address that nobody has decided on: whether the same shop stands behind it.
     undecided: Mutex<Option<bool>>,
@@ -302,7 +302,7 @@ impl Simulation {
     }
 
     /// Waits until `obstacle` returns `None`. An obstacle that stays breaks the promise.
-    async fn wait(&self, promise: Promise, obstacle: impl AsyncFn() -> Option<String>) {
+    pub(crate) async fn wait(&self, promise: Promise, obstacle: impl AsyncFn() -> Option<String>) {
         let began = Instant::now();
         while let Some(obstacle) = obstacle().await {
             if began.elapsed() > WAIT_LIMIT {

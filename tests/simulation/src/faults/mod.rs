@@ -197,6 +197,9 @@ coverage_points! {
     PartOfCommitRead,
     SuccessWithoutFaults,
     SuccessAmidFaults,
+    ConflictResolved,
+    EditedInWindow,
+    Repaired,
 }
 
 /// The seeded source of every random choice, and the record of which faults and coverage points occurred.

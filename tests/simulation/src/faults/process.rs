@@ -10,6 +10,7 @@ use erpsync_core::config::Config;
 use erpsync_core::connector::{Connectors, Queue, RemoteError, Source, Target};
 use erpsync_core::job::JobId;
 use erpsync_core::platform::{PlatformError, Secrets};
+use erpsync_core::target_reader::TargetReader;
 use erpsync_engine::{Engine, Platform};
 use futures::FutureExt;
 use tokio::sync::Notify;
@@ -20,6 +21,7 @@ use super::objects::Objects;
 use super::source::ErpSource;
 use super::target::ShopTarget;
 use crate::promises::Promise;
+use crate::two_way::PairConnector;
 use crate::world::{World, lock};
 
 const PAST_THE_LEASE: Duration = Duration::from_secs(16);
@@ -97,16 +99,16 @@ impl Process {
         self.invocation().job.clone()
     }
 
-    pub(super) fn log(&self, what: fmt::Arguments<'_>) {
+    pub(crate) fn log(&self, what: fmt::Arguments<'_>) {
         self.world.log(format_args!("w{} {what}", self.id));
     }
 
-    pub(super) fn injects(&self, fault: Fault) -> bool {
+    pub(crate) fn injects(&self, fault: Fault) -> bool {
         self.is_faulty && self.world.injects(fault)
     }
 
     /// Takes the time of one way over the network, or never returns if `death` is injected.
-    pub(super) async fn network_delay(&self, longest: Duration, death: Option<Fault>) {
+    pub(crate) async fn network_delay(&self, longest: Duration, death: Option<Fault>) {
         if lock(&self.world.trace).lines > MAX_OPERATIONS {
             self.world.breaks(Promise::Progress, format!("work goes on after {MAX_OPERATIONS} operations"));
             return self.die().await;
@@ -135,6 +137,9 @@ impl Process {
 #[async_trait]
 impl Connectors for Process {
     async fn source(&self, _: &Config, route: &str, partition: &str) -> Result<Arc<dyn Source>, RemoteError> {
+        if let Some(system) = PairConnector::of(self, route, false) {
+            return Ok(system);
+        }
         Ok(Arc::new(ErpSource { process: self.clone(), place: self.world.plan.place(route, partition) }))
     }
 
@@ -145,7 +150,14 @@ impl Connectors for Process {
         partition: &str,
         _: &str,
     ) -> Result<Arc<dyn Target>, RemoteError> {
+        if let Some(system) = PairConnector::of(self, route, true) {
+            return Ok(system);
+        }
         Ok(Arc::new(ShopTarget::new(self.clone(), config, self.world.plan.place(route, partition))))
+    }
+
+    async fn reader(&self, _: &Config, route: &str, _: &str, _: &str) -> Result<Arc<dyn TargetReader>, RemoteError> {
+        Ok(PairConnector::of(self, route, true).expect("only a pair's targets are read back"))
     }
 
     async fn queue(&self, _: &Config, route: &str, partition: &str) -> Result<Arc<dyn Queue>, RemoteError> {

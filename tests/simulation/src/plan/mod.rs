@@ -19,6 +19,7 @@ pub use self::feeds::{Dispatch, Feed};
 pub(crate) use self::targets::EDITIONS;
 pub use self::targets::{Split, TargetPlan};
 use crate::faults::Fault;
+use crate::two_way::PairPlan;
 
 pub(crate) const ZONE: &str = "Europe/Amsterdam";
 /// The number of the address follows.
@@ -58,6 +59,8 @@ pub struct Plan {
     /// How long faults and edits go on.
     pub chaos: Duration,
     pub routes: Vec<RoutePlan>,
+    /// In place of `routes`: two that sync customers both ways.
+    pub pair: Option<PairPlan>,
     pub partitions: Vec<&'static str>,
     /// A partition that never answers.
     pub failing: Option<&'static str>,
@@ -167,6 +170,7 @@ impl Plan {
                 keys_per_read: 0,
                 target: Some(TargetPlan::UPSERT),
             }],
+            pair: None,
             partitions: vec!["nl"],
             failing: None,
             lane_per_partition: false,
@@ -253,6 +257,9 @@ impl Plan {
 
     /// `edition` goes into every payload, so each edition is another mapping.
     pub(crate) fn config(&self, edition: u32, address: usize, scheduled: bool) -> ConfigFile {
+        if let Some(pair) = self.pair {
+            return pair.config();
+        }
         let (partitions, grace) = (format!("{:?}", self.partitions), GRACE.as_secs());
         let lanes = if self.lane_per_partition { &partitions } else { "[all]" };
         let mut text = format!(

@@ -46,6 +46,7 @@ pub enum Promise {
     Isolation,
     Cost,
     Retention,
+    TwoWay,
 }
 
 impl fmt::Display for Promise {
@@ -62,6 +63,7 @@ impl fmt::Display for Promise {
             Self::Isolation => "a fault stops only itself",
             Self::Cost => "cost follows change",
             Self::Retention => "clean-up removes only what nobody wants",
+            Self::TwoWay => "two ways lose no edit",
         };
         write!(f, "{} ({name})", *self as u8)
     }
@@ -83,7 +85,8 @@ pub(crate) async fn after_commit(
         return;
     }
     progress::after_commit(process, writes).await;
-    for write in writes {
+    // The other checks know only the systems of routes that go one way.
+    for write in writes.iter().filter(|_| world.plan.pair.is_none()) {
         retention::after_write(world, write);
         if process.job() == Some(JobId::CleanUp) {
             if let Some(place) = write.key.collection.strip_prefix("versions#") {

@@ -38,6 +38,7 @@ pub use self::trace::Tracing;
 use crate::faults::{CoveragePoint, Dice, Fault};
 use crate::plan::{Feed, PartitionRef, Plan};
 use crate::promises::{Auditor, Promise};
+use crate::two_way::Systems;
 
 /// A change of one row, with the table's count of changes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -74,6 +75,7 @@ pub struct World {
     tables: BTreeMap<PartitionRef, Mutex<Table>>,
     outboxes: BTreeMap<PartitionRef, Mutex<Outbox>>,
     shop: Mutex<Shop>,
+    pub(crate) pair: Mutex<Systems>,
     /// Told of each write that reaches the shop.
     pub(crate) is_written: Notify,
     setup: Mutex<Setup>,
@@ -109,6 +111,7 @@ impl World {
             trace: Mutex::new(Trace::new(tracing)),
             dice: Mutex::new(dice),
             shop: Mutex::default(),
+            pair: Mutex::default(),
             is_written: Notify::new(),
             setup: Mutex::default(),
             edits_paused: AtomicBool::new(false),

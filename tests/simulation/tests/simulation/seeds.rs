@@ -3,7 +3,7 @@ use std::ops::Range;
 use std::sync::{Mutex, mpsc};
 use std::{env, panic, thread};
 
-use erpsync_simulation::{CoveragePoint, Fault, Report, Tracing, simulate_seed};
+use erpsync_simulation::{CoveragePoint, Fault, Report, Tracing, simulate_pair, simulate_seed};
 
 /// Few, to keep the everyday loop short. infra/test asks for more.
 const USUAL_SEEDS: Range<u64> = 0..8;
@@ -57,11 +57,15 @@ impl Tally {
         println!("{} seeds, {} operations, {} failed", self.seeds, self.operations, self.broken.len());
     }
 
-    fn check_coverage(&self) {
+    fn check_coverage(&self, is_expected: fn(&str) -> bool) {
+        if self.seeds < ENOUGH_TO_COVER {
+            return;
+        }
         let faults = Fault::RATES.iter().map(|(fault, _)| (self.injected.get(fault), format!("{fault:?}")));
         let coverage_points = CoveragePoint::ALL.iter().map(|point| (self.covered.get(point), format!("{point:?}")));
         let mut counts: Vec<_> =
             faults.chain(coverage_points).map(|(seeds, name)| (*seeds.unwrap_or(&0), name)).collect();
+        counts.retain(|(_, name)| is_expected(name));
         counts.sort();
         println!("the rarest faults and sights, with their seeds: {:?}", &counts[..5]);
         counts.retain(|(seeds, _)| *seeds == 0);
@@ -71,6 +75,20 @@ impl Tally {
 
 #[test]
 fn every_seed_keeps_every_promise() {
+    run_seeds(simulate_seed).check_coverage(|name| !is_of_pairs(name));
+}
+
+#[test]
+fn every_seed_of_a_pair_ends_equal_or_in_a_conflict() {
+    run_seeds(simulate_pair)
+        .check_coverage(|name| is_of_pairs(name) || ["ReplyLost", "DeathAfterRequest"].contains(&name));
+}
+
+fn is_of_pairs(coverage_point: &str) -> bool {
+    ["ConflictResolved", "EditedInWindow", "Repaired"].contains(&coverage_point)
+}
+
+fn run_seeds(simulate: fn(u64, Tracing) -> Report) -> Tally {
     let (seeds, tracing) = asked_for().unwrap_or((USUAL_SEEDS, Tracing::Off));
     let (seeds, mut tally) = (&Mutex::new(seeds), Tally::default());
     let next_seed = || seeds.lock().expect("taking a seed cannot panic").next();
@@ -79,7 +97,7 @@ fn every_seed_keeps_every_promise() {
         for sender in std::iter::repeat_n(sender, threads() as usize) {
             scope.spawn(move || {
                 while let Some(seed) = next_seed() {
-                    let report = panic::catch_unwind(|| simulate_seed(seed, tracing)).ok();
+                    let report = panic::catch_unwind(|| simulate(seed, tracing)).ok();
                     sender.send((seed, report)).expect("the tally waits for every thread");
                 }
             });
@@ -95,9 +113,7 @@ fn every_seed_keeps_every_promise() {
     if let Some(first) = tally.broken.values().next() {
         panic!("{} seeds fail; replay one with ERPSYNC_SEED. First: {first}", tally.broken.len());
     }
-    if tally.seeds >= ENOUGH_TO_COVER {
-        tally.check_coverage();
-    }
+    tally
 }
 
 #[test]
