@@ -88,7 +88,7 @@ impl PairPlan {
     /// The mappings rename and nest fields. The name does not come back as it went, and only the ERP has numbers.
     pub(crate) fn config(self) -> ConfigFile {
         let ([erp, shop], settle) = (self.systems, SETTLE.as_secs());
-        let rule = self.winner.map_or("hold", |side| if side == Side::Source { "source" } else { "target" });
+        let rule = self.winner.map_or("", |side| if side == Side::Source { "conflicts: source" } else { "conflicts: target" });
         let text = format!(
             r#"version: 1
 connections:
@@ -99,7 +99,7 @@ routes:
     source: {{{}}}
     map: {{ref: "${{Ref}}", name: "${{upper(Name)}}", address: {{city: "${{City}}", zip: "${{Zip}}"}}, number: "${{Number}}"}}
     target: {{{}}}
-    conflicts: {rule}
+    {rule}
   to_erp:
     source: {{{}}}
     map: {{Ref: "${{ref}}", Name: "${{name}}", City: "${{address.city}}", Zip: "${{address.zip}}"}}
