@@ -98,11 +98,25 @@ routes:
       on_delete: delete
       on_unreleased: {set: {status: 2}}
       remember: {url: "${response.url}"}
+      read:
+        list: GET /products
+        get: GET /products/${id}
+        rows: data
+        paging: {type: page, param: page}
+        id: ${id}
+        map: {name: "${title}"}
+      on_mismatch: repair
     triggers:
       - {event: [changed], entity: Items, keys: "${event.key}", when: "${row.Active}"}
       - {cron: "0 2 * * *", timezone: UTC, run: incremental, approach: copy, spread: 5m}
+      - {cron: "0 4 * * 0", run: verify}
     refresh:
       - {route: ledger, keys: "${Account}"}
+  items-back:
+    source: {connection: shop, key: id, list: GET /products}
+    target: {connection: erp, partition: nl, entity: Items, match: Code, on_delete: keep}
+    pair: items
+    conflicts: target
   ledger:
     source: {connection: sap, entity: JournalEntries, changed: [UpdateDate, UpdateTime]}
     target: {connection: reports, table: ledger, columns: {Amount: "numeric(19,2)"}, partition_column: company}

@@ -149,7 +149,9 @@ pub fn written_in_connection(connection: &Connection) -> Vec<String> {
 /// The credentials that are written in a route's `map` and requests.
 pub fn written_in_route(route: &Route) -> Vec<String> {
     let mut found = Vec::new();
-    let sent = serde_json::json!([route.map, route.source.list, route.source.get, route.source.feed, route.target]);
+    let Route { map, source, target, verification, .. } = route;
+    let read = verification.read.as_ref().map(|read| [&read.list, &read.get]);
+    let sent = serde_json::json!([map, source.list, source.get, source.feed, target, read]);
     collect(&sent, false, &mut found);
     found.retain(|value| is_worth_hiding(value));
     found

@@ -4,12 +4,15 @@ use erpsync_core::config::Mirror;
 use serde_json::Value;
 
 use super::target::SinkSettings;
-use crate::system::{Reader, RouteSettings, Settings, System};
+use super::verification::NEEDS_NO_READ;
+use crate::system::{KeySpec, Reader, RouteSettings, Settings, System};
 
 impl Reader<'_> {
     pub(super) fn mirror(&mut self, system: &dyn System, route: &RouteSettings, map: Option<&Value>) -> Option<Mirror> {
-        let keys = [SinkSettings::keys(), system.target_keys()].concat();
-        let section = self.section(route.target.node()?, &format!("{} target", system.a_name()), keys)?;
+        let (node, what) = (route.target.node()?, format!("{} target", system.a_name()));
+        let read = Vec::from_iter(node.get("read").map(|_| KeySpec::new("read", "")));
+        let section = self.section(node, &what, [SinkSettings::keys(), system.target_keys(), read.clone()].concat())?;
+        self.forbid_keys(&section, &read, &what, NEEDS_NO_READ);
         let owner = format!("a route to {} table", system.a_name());
         let help = "remove it; `source.filter` leaves rows out";
         self.forbid(&[&route.required, &route.released, &route.skip], &owner, help);

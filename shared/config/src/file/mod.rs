@@ -16,6 +16,7 @@ mod inheritance;
 mod mapping;
 mod mirror;
 mod paging;
+mod pair;
 pub(crate) mod partitions;
 mod payload;
 mod problem;
@@ -36,6 +37,7 @@ mod trigger;
 mod trigger_needs;
 pub(crate) mod types;
 mod values;
+mod verification;
 mod webhook;
 pub(crate) mod yaml;
 
@@ -174,6 +176,7 @@ impl Reader<'_> {
                 self.check_reference(&config, &config.routes[*name], reference);
             }
             routes.iter().for_each(|(name, settings)| self.check_among_routes(&config, name, settings));
+            self.check_pairs(&config, &routes);
         }
         if config.routes.values().all(|route| route.source.connection != NO_CONNECTION) {
             config.connections.remove(NO_CONNECTION);
@@ -186,6 +189,10 @@ impl Reader<'_> {
         self.check_trigger_needs(config, name, settings);
         if let Some((connection, target)) = config.routes[name].target_connection().zip(settings.target.node()) {
             self.systems.of(&config.connections[connection]).check_among_routes(self, config, name, target);
+        }
+        let on_mismatch = settings.target.node().and_then(|target| target.get("on_mismatch"));
+        if let Some(node) = on_mismatch.filter(|_| config.routes[name].verification.repairs) {
+            self.require_readable_target(&config.routes[name], node, "on_mismatch: repair");
         }
         if let Some(rules) = settings.refresh.node() {
             self.check_refresh_needs(config, name, rules);

@@ -6,6 +6,7 @@ use erpsync_core::config::{Auth, Connection, Feed, Keep, Route, Source};
 use erpsync_core::job::RunType;
 
 use super::dispatch::DispatchRule;
+use super::pair::ConflictRule;
 use super::partitions::has_several;
 use super::refresh::RefreshRule;
 use super::related::named_routes;
@@ -13,7 +14,7 @@ use super::target::SinkSettings;
 use super::trigger::TriggerSettings;
 use crate::suggest;
 use crate::system::{
-    AnyNumberOf, Condition, Field, Name, Names, Node, Reader, Role, Setting, Settings, SourceSettings, System,
+    AnyNumberOf, Condition, Field, Name, Names, Node, OneOf, Reader, Role, Setting, Settings, SourceSettings, System,
     TargetSettings, Tree, Visible, Whole, reads,
 };
 
@@ -47,6 +48,11 @@ crate::settings! {
         refresh: Field<AnyNumberOf<RefreshRule>>,
         /// A version stays while either holds, and the ready one always.
         keep: Field<KeepSettings>,
+        /// The route that syncs the same records the other way, or `none`. The default is the route that reads what
+        /// this one writes, and writes what this one reads.
+        pair: Field<Name>,
+        /// For a pair: which side wins when both have changed a field. `hold` waits for a person.
+        conflicts: Field<OneOf<ConflictRule>> = default("hold"),
     } + {"type": ["object", "null"], "description": "What flows from one source into versions, and on to a target."}
 
     pub struct KeepSettings {
@@ -69,11 +75,11 @@ impl Reader<'_> {
         let lane = self.read_with(&settings.lane, Self::lane);
         self.warn_of_idle_keys(settings);
         let sink = settings.target.node();
-        let (target, mirror) = match sink.and_then(|node| self.system_named_by(&SinkSettings::of(node).connection)) {
-            Some(system) if system.capabilities().role == Role::Tables => {
-                (None, self.mirror(system, settings, map.as_ref()))
-            }
-            _ => (sink.and_then(|node| self.target(node, from.as_deref(), map.as_ref())), None),
+        let system = sink.and_then(|node| self.system_named_by(&SinkSettings::of(node).connection));
+        let database = system.filter(|system| system.capabilities().role == Role::Tables);
+        let (target, mirror) = match database {
+            Some(system) => (None, self.mirror(system, settings, map.as_ref())),
+            None => (sink.and_then(|node| self.target(node, from.as_deref(), map.as_ref())), None),
         };
         let is_drained =
             source.as_ref().is_some_and(|source| matches!(source.feed, Feed::Queue { .. } | Feed::Messages));
@@ -81,9 +87,11 @@ impl Reader<'_> {
         let triggers =
             self.read_with(&settings.triggers, |this, node| this.triggers(node, default_run)).unwrap_or_default();
         Some(Route {
-            verification: Default::default(),
-            pair: Default::default(),
-            conflicts: None,
+            verification: sink
+                .map(|node| self.verification(node, database.is_some(), map.as_ref()))
+                .unwrap_or_default(),
+            pair: self.read_with(&settings.pair, Self::pairing).unwrap_or_default(),
+            conflicts: self.read(&settings.conflicts).and_then(|rule| rule.0),
             map,
             target,
             mirror,

@@ -9,8 +9,9 @@ use super::partitions::{help_for, known_to};
 use super::removal::RemovalSettings;
 use super::request::{READS, RequestSettings, WRITES, sends};
 use super::settings::merged;
+use super::verification::{OnMismatch, TargetReadSettings};
 use crate::system::{
-    BatchSettings, Entry, Field, FieldPath, KeySpec, Literal, MapOf, Name, Names, Node, Reader, Role, Setting,
+    BatchSettings, Entry, Field, FieldPath, KeySpec, Literal, MapOf, Name, Names, Node, OneOf, Reader, Role, Setting,
     Settings, System, Text, TextOrNumber, Visible, reads,
 };
 use crate::{Scope, Systems};
@@ -25,6 +26,8 @@ crate::settings! {
     pub struct SinkSettings {
         /// The connection that is written.
         connection: Field<Name> = required("NAME"),
+        /// Whether a scheduled `verify` only reports what differs or is missing, or also sends it again.
+        on_mismatch: Field<OneOf<OnMismatch>> = default("report"),
     }
 
     pub struct TargetSettings {
@@ -59,6 +62,8 @@ crate::settings! {
         remember: Field<MapOf<Text>>,
         /// With `entity`: sends several records at once. Results stay per record.
         batch: Field<BatchSettings>,
+        /// For a target with requests of its own: how its records are read back. Without it, `find` serves.
+        read: Field<TargetReadSettings>,
     }
 }
 
@@ -225,7 +230,7 @@ impl Reader<'_> {
     }
 
     /// A request that carries no payload, and so would address all records unless it names one.
-    fn record_request(&mut self, setting: &Setting, methods: &[&str]) -> Option<Request> {
+    pub(super) fn record_request(&mut self, setting: &Setting, methods: &[&str]) -> Option<Request> {
         let request = self.target_request(setting, methods)?;
         if RECORD.iter().any(|name| sends(&request, name)) {
             return Some(request);

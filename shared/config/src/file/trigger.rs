@@ -30,9 +30,9 @@ crate::settings! {
         when: Field<Condition>,
         /// The IANA zone of `cron`.
         timezone: Field<Zone> = default("UTC"),
-        /// What a schedule starts. A full run reads everything, and so finds deletes. The default is `drain` for a
-        /// queue, else `incremental`.
-        run: Field<OneOf<RunType>>,
+        /// What a schedule starts. A full run reads everything, and so finds deletes. `verify` compares the
+        /// target with the version. The default is `drain` for a queue, else `incremental`.
+        run: Field<OneOf<Run>>,
         /// How a schedule's incremental run reads, in place of the source's approach.
         approach: Field<OneOf<Approach>>,
         /// The time over which the partitions' starts are spread.
@@ -45,9 +45,19 @@ crate::settings! {
     }
 }
 
-impl Choices for RunType {
-    const CHOICES: &[(&str, Self)] =
-        &[("incremental", Self::Incremental), ("full", Self::Full), ("drain", Self::Drain)];
+#[derive(Clone, Copy)]
+pub enum Run {
+    Read(RunType),
+    Verify,
+}
+
+impl Choices for Run {
+    const CHOICES: &[(&str, Self)] = &[
+        ("incremental", Self::Read(RunType::Incremental)),
+        ("full", Self::Read(RunType::Full)),
+        ("drain", Self::Read(RunType::Drain)),
+        ("verify", Self::Verify),
+    ];
 }
 
 impl Choices for EventOperation {
@@ -100,7 +110,14 @@ impl Reader<'_> {
             let timezone = self.read(&trigger.timezone).unwrap_or_else(|| "UTC".into());
             self.read_with(&trigger.cron, |this, node| this.cron(node, timezone))
         };
-        let run_type = self.read(&trigger.run).unwrap_or(default_run);
+        let (run_type, verifies) = match self.read(&trigger.run).unwrap_or(Run::Read(default_run)) {
+            Run::Read(run_type) => (run_type, false),
+            Run::Verify => {
+                let help = "remove it: this schedule reads the target, not the source";
+                self.forbid(&[&trigger.approach, &trigger.max_items], "`run: verify`", help);
+                (RunType::Incremental, true)
+            }
+        };
         let approach = self.read_with(&trigger.approach, |this, node| {
             let approach = this.choice(node, Approach::CHOICES)?;
             if run_type == RunType::Full && approach != Approach::Copy {
@@ -115,7 +132,7 @@ impl Reader<'_> {
             self.warn(node, "`spread` is longer than `every`, so some partitions will run less often", "shorten it");
         }
         let max_items = self.read(&trigger.max_items);
-        Some(Schedule { timing: timing?, run_type, approach, spread, max_items, verifies: false })
+        Some(Schedule { timing: timing?, run_type, approach, spread, max_items, verifies })
     }
 
     fn period(&mut self, node: &Node) -> Option<Duration> {

@@ -14,7 +14,11 @@ impl Reader<'_> {
         let triggers = settings.triggers.node().map_or(&[][..], Node::items_or_none);
         let (events, schedules): (Vec<_>, Vec<_>) =
             triggers.iter().map(TriggerSettings::of).partition(|trigger| trigger.event.is_set());
-        for (written, schedule) in schedules.iter().zip(&route.schedules) {
+        let (verifying, schedules): (Vec<_>, Vec<_>) = schedules.into_iter().partition(|it| it.run.is_word("verify"));
+        for written in &verifying {
+            self.require_readable_target(route, written.run.node_or_section(), "run: verify");
+        }
+        for (written, schedule) in schedules.iter().zip(reading(route)) {
             self.check_schedule_needs(route, schedule, written);
         }
         if route.is_ingested() {
@@ -29,7 +33,7 @@ impl Reader<'_> {
         if let Some(node) = events.first().map(|event| &event.section.node).or(trickle) {
             self.warn_of_event_needs(config, route, node);
         }
-        if route.schedules.iter().any(|schedule| reads_everything(&route.source, schedule)) {
+        if reading(route).any(|schedule| reads_everything(&route.source, schedule)) {
             return;
         }
         let help = "add a trigger such as `{cron: \"0 2 * * *\", run: full}`";
@@ -37,9 +41,10 @@ impl Reader<'_> {
             !events.is_empty() && (self.can_read_by_key(config, route) || !copies(&route.source, None));
         if let Some(node) = trickle {
             self.warn(node, "no full run stands behind `trickle`, so an event that never comes may go unnoticed", help);
-        } else if events_read_part || !route.schedules.is_empty() {
+        } else if events_read_part || !schedules.is_empty() {
             let message = "no full run stands behind these triggers, so a missed change or delete is never found";
-            self.warn(&triggers[0], message, help);
+            let first = triggers.iter().find(|node| !TriggerSettings::of(node).run.is_word("verify"));
+            self.warn(first.unwrap_or(&triggers[0]), message, help);
         }
     }
 
@@ -82,8 +87,8 @@ impl Reader<'_> {
                 help,
             );
         }
-        let is_never_drained = route.is_drained() && route.schedules.iter().all(|it| it.run_type != RunType::Drain);
-        for (trigger, schedule) in schedules.iter().zip(&route.schedules) {
+        let is_never_drained = route.is_drained() && reading(route).all(|it| it.run_type != RunType::Drain);
+        for (trigger, schedule) in schedules.iter().zip(reading(route)) {
             let message = match schedule.run_type {
                 RunType::Incremental => {
                     "this route's records are pushed, dispatched or drained, so an incremental run has nothing to read"
@@ -152,6 +157,11 @@ impl Reader<'_> {
         let needs_get = self.systems.capabilities(&config.connections[&route.source.connection]).needs_get_request;
         !route.source.has_change_feed && (!needs_get || route.source.get.is_some())
     }
+}
+
+/// The schedules that read the source.
+fn reading(route: &Route) -> impl Iterator<Item = &Schedule> {
+    route.schedules.iter().filter(|schedule| !schedule.verifies)
 }
 
 fn reads_everything(source: &Source, schedule: &Schedule) -> bool {

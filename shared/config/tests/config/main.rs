@@ -8,6 +8,7 @@ mod feeds;
 mod files;
 mod listing;
 mod mappings;
+mod pairs;
 mod problems;
 mod properties;
 mod related;
@@ -16,6 +17,7 @@ mod support;
 mod trickle;
 mod triggers;
 mod urls;
+mod verification;
 
 use support::{check, json};
 

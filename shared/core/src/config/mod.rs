@@ -3,6 +3,7 @@
 //! It is stored as JSON, so a field added later needs `#[serde(default)]`. Expressions are kept as
 //! their source text, and secrets only as references to them.
 
+mod collection;
 mod connection;
 mod feed;
 mod listing;

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Config, Route, Writes};
+use super::{Config, Route};
 
 /// A route's `pair`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,18 +42,25 @@ impl Config {
     /// The routes that could form a pair with this one. A stated `pair`, of either route, rules out the others.
     pub fn opposite_candidates(&self, name: &str) -> Vec<&str> {
         let Some(route) = self.routes.get(name).filter(|route| route.may_pair()) else { return Vec::new() };
-        let others = || self.routes.iter().filter(|(other, route)| *other != name && route.may_pair());
-        let is_stated = |one: &str, other: &str| matches!(&self.routes[one].pair, Pairing::With(it) if it == other);
-        let stated = others().filter(|(other, _)| is_stated(name, other) || is_stated(other, name));
+        let others = || self.routes.iter().filter(|(other, route)| route.may_pair() && *other != name);
+        let stated = others().filter(|(other, its)| route.names(other) || its.names(name));
         let stated: Vec<&str> = stated.map(|(other, _)| other.as_str()).collect();
         if !stated.is_empty() || route.pair != Pairing::Detected {
             return stated;
         }
+        let (read, written) = (route.collections_read(), route.collections_written());
+        // A copy within one system reads and writes one address. Only its connections tell which way it goes.
+        let is_copy = self.overlap(&read, &written);
+        let is_reversed = |other: &Route| {
+            let (from, to) = (Some(&route.source.connection), route.target_connection());
+            from != to && (other.target_connection(), Some(&other.source.connection)) == (from, to)
+        };
         let detected = others().filter(|(name, other)| {
             other.pair == Pairing::Detected
-                && self.writes_what_is_read(route, other)
-                && self.writes_what_is_read(other, route)
-                && !self.routes.keys().any(|third| is_stated(third, name))
+                && (!is_copy || is_reversed(other))
+                && self.overlap(&written, &other.collections_read())
+                && self.overlap(&read, &other.collections_written())
+                && !self.routes.values().any(|third| third.names(name))
         });
         detected.map(|(other, _)| other.as_str()).collect()
     }
@@ -62,33 +69,15 @@ impl Config {
     pub fn conflict_winner(&self, route: &str) -> Option<Side> {
         self.routes[route].conflicts.or_else(|| self.routes[self.opposite(route)?].conflicts.map(Side::mirrored))
     }
-
-    fn writes_what_is_read(&self, writer: &Route, reader: &Route) -> bool {
-        let Some(target) = &writer.target else { return false };
-        let written = match &target.writes {
-            Writes::Entity { entity, .. } => vec![entity],
-            Writes::Upsert(upsert) => vec![&upsert.path],
-            Writes::Create { create, update, .. } => update.iter().map(|it| &it.path).chain([&create.path]).collect(),
-        };
-        let source = &reader.source;
-        let Some(read) = source.list.as_ref().map(|list| &list.path).or(source.entity.as_ref()) else { return false };
-        let read = self.collection(&source.connection, read);
-        written.into_iter().any(|written| self.collection(&target.connection, written) == read)
-    }
-
-    /// The segments of a collection's address, without the query, the part that names a record, and `.json`.
-    fn collection(&self, connection: &str, path: &str) -> Vec<String> {
-        let without_query = |text: &str| text.split('?').next().unwrap_or_default().to_lowercase();
-        let url = without_query(&self.connections[connection].url).replace("${partition}", "*");
-        let path = without_query(path).replace("${partition}", "*");
-        let path = path.split("${").next().unwrap_or_default().trim_end_matches(['(', '\'']).trim_end_matches(".json");
-        url.split('/').chain(path.split('/')).filter(|segment| !segment.is_empty()).map(str::to_owned).collect()
-    }
 }
 
 impl Route {
     /// Whether it reads records, delivers them one by one, and does not say `pair: none`.
     fn may_pair(&self) -> bool {
         self.target.is_some() && !self.is_ingested() && self.pair != Pairing::Denied
+    }
+
+    fn names(&self, other: &str) -> bool {
+        matches!(&self.pair, Pairing::With(name) if name == other)
     }
 }
