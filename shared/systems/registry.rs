@@ -12,7 +12,7 @@ use erpsync_core::store::Db;
 use erpsync_http::odata::Outline;
 use erpsync_http::{
     Connector, ConsentFlow, Context, Factory, Host, Opening, Queue, Result, Source, Subscription, SubscriptionRequest,
-    Target, connection, lock, refused,
+    Target, TargetReader, connection, lock, refused,
 };
 
 /// Opens every connection. Limits, sessions and tokens hold among all registries that share a store.
@@ -88,6 +88,19 @@ impl Connectors for Registry {
         let target = route.target.as_ref().ok_or_else(|| refused(format!("route `{route_name}` has no target")))?;
         let (context, connector) = self.open(config, &target.connection).await?;
         connector.target(Opening { context: &context, config, route_name, route, partition }, target_partition)
+    }
+
+    async fn reader(
+        &self,
+        config: &Config,
+        route_name: &str,
+        partition: &str,
+        target_partition: &str,
+    ) -> Result<Arc<dyn TargetReader>> {
+        let route = route(config, route_name)?;
+        let name = route.target_connection().ok_or_else(|| refused(format!("route `{route_name}` has no target")))?;
+        let (context, connector) = self.open(config, name).await?;
+        connector.reader(Opening { context: &context, config, route_name, route, partition }, target_partition).await
     }
 
     async fn table(&self, config: &Config, route_name: &str) -> Result<Box<dyn Table>> {

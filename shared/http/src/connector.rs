@@ -7,7 +7,9 @@ use erpsync_core::config::{self, Config, Mirror, Route};
 use erpsync_core::mirror::Table;
 
 use crate::odata::Service;
-use crate::{ConsentFlow, Context, Queue, Result, Source, Subscription, SubscriptionRequest, Target, refused, rest};
+use crate::{
+    ConsentFlow, Context, Queue, Result, Source, Subscription, SubscriptionRequest, Target, TargetReader, refused, rest,
+};
 
 /// Makes the connector of one connection. It cannot fail and makes no request.
 pub type Factory = Box<dyn Fn(Arc<Context>) -> Arc<dyn Connector> + Send + Sync>;
@@ -29,12 +31,17 @@ pub trait Connector: Send + Sync {
         self.odata(partition)?.target(opening)
     }
 
+    /// Reads back the route's target or table. The arguments are those of [`Connector::target`].
+    async fn reader(&self, opening: Opening<'_>, partition: &str) -> Result<Arc<dyn TargetReader>> {
+        self.odata(partition)?.reader(opening).await
+    }
+
     /// Makes no request.
     fn queue(&self, opening: Opening<'_>) -> Result<Arc<dyn Queue>> {
         rest::queue(self.odata(opening.partition)?.client.clone(), opening, true)
     }
 
-    /// A system that speaks OData implements this in place of the three methods above. It makes no request.
+    /// A system that speaks OData implements this in place of the four methods above. It makes no request.
     fn odata(&self, _partition: &str) -> Result<Arc<Service>> {
         Err(refused("a connection of this type cannot be used in this way"))
     }

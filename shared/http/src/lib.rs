@@ -24,6 +24,7 @@ pub use erpsync_core::connector::{
     TargetRecord,
 };
 pub use erpsync_core::source_time::Position;
+pub use erpsync_core::target_reader::{HeldRecord, TargetReader};
 pub use erpsync_core::{Digest, Key};
 
 pub use self::client::{

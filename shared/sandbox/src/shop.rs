@@ -1,6 +1,7 @@
 //! A generic web shop, to which records are written.
 
 use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::sync::{Arc, Mutex};
 
@@ -18,6 +19,8 @@ use crate::{ListFaults, Reply, Request, Service, Simulated, lock, plain_text};
 /// | `PUT /{id}` | creates (201) or replaces (200) | merges, or 404 |
 /// | `PATCH /{id}` | merges, or 404 | the same |
 /// | `GET /{id}`, `DELETE /{id}` | 200 and 204, or 404 | the same |
+///
+/// [`Collection::paged`] and [`Collection::with_etags`] add paging and conditional writes.
 pub type Shop = Simulated<Database>;
 
 /// Locked for a whole request, so that no record can go between a check and the write that it allows.
@@ -89,7 +92,10 @@ impl Service for Database {
             ("GET", None) if faults.empty => Ok(Reply::json(200, "[]")),
             ("GET", None) => Ok(records.search(request)),
             ("POST", None) if records.last_id.is_some() => records.create(request),
-            ("GET", Some(id)) => records.existing(id).map(|record| Reply::json(200, record).rows(1)),
+            ("GET", Some(id)) => records.existing(id).map(|record| records.shown(200, record).rows(1)),
+            ("PUT" | "PATCH" | "DELETE", Some(id)) if records.is_stale(id, request) => {
+                Err(Reply::error(412, "The record has changed"))
+            }
             ("PUT" | "PATCH", Some(id)) => records.write(id, request),
             ("DELETE", Some(id)) => records.by_id.remove(id).map(|_| Reply::empty(204)).ok_or_else(not_found),
             _ => Err(Reply::error(405, "The method is not allowed here")),
@@ -111,6 +117,16 @@ impl Collection {
     /// Takes ids that differ only in letter case for one record, as a shop on MySQL does. It is kept in lower case.
     pub fn ignore_case(&self) {
         lock(&self.0).ignores_case = true;
+    }
+
+    /// Lists `size` records at a time, by `?page=N` from 1, and counts all in `X-Total-Count`.
+    pub fn paged(&self, size: usize) {
+        lock(&self.0).page_size = Some(size);
+    }
+
+    /// Gives each record a strong `ETag`, and answers 412 to a write whose `If-Match` is another.
+    pub fn with_etags(&self) {
+        lock(&self.0).has_etags = true;
     }
 
     /// Answers 422 with `message` to writes whose resulting record matches, in place of any earlier rule.
@@ -161,6 +177,13 @@ impl Collection {
         records.by_id.insert(id, record);
     }
 
+    /// Changes fields without any check, as the shop's staff might.
+    pub fn edit(&self, id: impl ToString, changes: Value) {
+        let mut records = lock(&self.0);
+        let record = records.by_id.get_mut(&id.to_string()).expect("the record exists");
+        changes.as_object().into_iter().flatten().for_each(|(field, value)| record[field] = value.clone());
+    }
+
     pub fn remove(&self, id: impl ToString) -> Option<Value> {
         lock(&self.0).by_id.remove(&id.to_string())
     }
@@ -175,15 +198,33 @@ struct Records {
     last_id: Option<u64>,
     create_only: Vec<String>,
     ignores_case: bool,
+    page_size: Option<usize>,
+    has_etags: bool,
     refusal: Option<(String, Rule)>,
     fill_in: Option<fn(&mut Value)>,
 }
 
 impl Records {
     fn search(&self, request: &Request) -> Reply {
-        let matches = |record: &&Value| request.query.iter().all(|(field, value)| has(record, field, value));
+        let filters = || request.query.iter().filter(|(field, _)| self.page_size.is_none() || field != "page");
+        let matches = |record: &&Value| filters().all(|(field, value)| has(record, field, value));
         let found: Vec<_> = self.by_id.values().filter(matches).collect();
-        Reply::json(200, json!(found)).rows(found.len())
+        let Some(size) = self.page_size else { return Reply::json(200, json!(found)).rows(found.len()) };
+        let Ok(page @ (None | Some(1..))) = request.whole_number("page") else {
+            return Reply::error(400, "Pages are numbered from 1");
+        };
+        let rows = found.chunks(size).nth(page.unwrap_or(1) - 1).unwrap_or_default();
+        Reply::json(200, json!(rows)).rows(rows.len()).header("x-total-count", found.len().to_string())
+    }
+
+    fn shown(&self, status: u16, record: &Value) -> Reply {
+        let reply = Reply::json(status, record);
+        if self.has_etags { reply.header("etag", etag(record)) } else { reply }
+    }
+
+    fn is_stale(&self, id: &str, request: &Request) -> bool {
+        let is_met = |tag: &str| self.by_id.get(id).is_some_and(|record| tag == "*" || tag == etag(record));
+        self.has_etags && !request.header("if-match").is_none_or(is_met)
     }
 
     fn existing(&self, id: &str) -> Result<&Value, Reply> {
@@ -223,7 +264,7 @@ impl Records {
         if let Some(fill_in) = self.fill_in {
             fill_in(&mut record);
         }
-        let reply = Reply::json(status, &record);
+        let reply = self.shown(status, &record);
         self.by_id.insert(id.to_owned(), record);
         Ok(reply)
     }
@@ -234,6 +275,12 @@ fn body(request: &Request) -> Result<Value, Reply> {
         return Err(Reply::error(415, "The content type must be JSON"));
     }
     request.json().filter(Value::is_object).ok_or_else(|| Reply::error(400, "The body must be a JSON object"))
+}
+
+fn etag(record: &Value) -> String {
+    let mut hasher = DefaultHasher::new();
+    record.to_string().hash(&mut hasher);
+    format!("\"{:016x}\"", hasher.finish())
 }
 
 fn has(record: &Value, field: &str, value: &str) -> bool {

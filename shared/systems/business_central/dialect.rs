@@ -13,6 +13,8 @@ use serde_json::Value;
 /// Beyond it, a number is far outside what Business Central stores, and is left for it to refuse.
 const LARGEST_EXPONENT: u64 = 64;
 const LOCKED: [&str; 3] = ["deadlock", "locked by another", "being updated in a transaction"];
+/// How the names of the standard fields end that hold a code, which is stored in upper case.
+const CODE_ENDINGS: [&str; 8] = ["code", "number", "no", "country", "salesperson", "purchaser", "gtin", "iban"];
 
 pub(crate) struct Company {
     pub(crate) id: String,
@@ -33,6 +35,7 @@ impl Dialect for Company {
             has_blank_timestamps: true,
             refuses_or_across_fields: true,
             recalculates: true,
+            has_no_nulls: true,
             batches: BatchForm::Json,
             always_has_metadata: true,
             confirms_absence: true,
@@ -64,6 +67,19 @@ impl Dialect for Company {
         Cow::Owned(payload)
     }
 
+    /// Nothing tells a code from other text, so its name decides. In a custom API, any field may be one.
+    fn decode_value(&self, entity: &str, field: &str, held: &Value, sent: &Value) -> Option<Value> {
+        let (held, text) = (held.as_str()?, sent.as_str().unwrap_or_default());
+        let is_code = || {
+            let name = field.to_lowercase();
+            CODE_ENDINGS.iter().any(|ending| name.ends_with(ending)) || self.standard_entity(entity).is_none()
+        };
+        if held == text.trim().to_uppercase() && is_code() {
+            return Some(sent.clone());
+        }
+        held.contains("_x").then(|| unescaped(held).into())
+    }
+
     fn alternate(&self, entity: &str) -> Option<AlternateEntity> {
         (entity == "salesOrders").then_some(AlternateEntity {
             entity: "salesInvoices",
@@ -72,6 +88,19 @@ impl Dialect for Company {
             state: "has been posted, and is an invoice now",
         })
     }
+}
+
+/// An enumeration's member has `_x0020_` for a space, and the like for other signs.
+fn unescaped(member: &str) -> String {
+    let (mut text, mut rest) = (String::new(), member);
+    while let Some((before, after)) = rest.split_once("_x") {
+        let digits = after.get(..5).and_then(|digits| digits.strip_suffix('_'));
+        let sign = digits.and_then(|digits| char::from_u32(u32::from_str_radix(digits, 16).ok()?));
+        text += before;
+        text += &sign.map_or("_x".into(), String::from);
+        rest = &after[if sign.is_some() { 5 } else { 0 }..];
+    }
+    text + rest
 }
 
 fn decimal(value: &Value) -> Option<BigDecimal> {

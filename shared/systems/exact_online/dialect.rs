@@ -43,6 +43,7 @@ impl Dialect for ExactDialect {
             demands_select: true,
             update_method: Some("PUT"),
             ignores_preconditions: true,
+            has_no_nulls: true,
             confirms_absence: true,
             refuses_blank_matches: true,
             ..Capabilities::default()
@@ -98,6 +99,15 @@ impl Dialect for ExactDialect {
 
     fn check_written(&self, _: &Value, held: &Value) -> Result<(), (Fault, String)> {
         self.refuse_other(held.get("Division").map(json::plain)).map_err(|cause| (Fault::Malformed, cause))
+    }
+
+    fn decode_value(&self, _: &str, field: &str, held: &Value, _: &Value) -> Option<Value> {
+        held.as_str().filter(|_| field == "Code").map(|code| code.trim().into())
+    }
+
+    /// No field of a record itself holds a list.
+    fn is_navigation(&self, field: &str, shape: &Value) -> bool {
+        shape.is_array() || shape.is_object() || field.ends_with("Lines")
     }
 
     /// A filter needs the padding of an account's code.

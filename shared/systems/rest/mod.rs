@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use erpsync_core::config::Config;
-use erpsync_http::{Client, Clients, Connector, Context, Opening, Queue, Result, Source, Target, rest};
+use erpsync_http::{Client, Clients, Connector, Context, Opening, Queue, Result, Source, Target, TargetReader, rest};
 use reqwest::Method;
 
 pub(crate) fn open(context: Arc<Context>) -> impl Connector {
@@ -23,6 +23,10 @@ impl Connector for Rest {
 
     fn target(&self, opening: Opening<'_>, partition: &str) -> Result<Arc<dyn Target>> {
         rest::target(self.0.get(partition, Ok)?, opening)
+    }
+
+    async fn reader(&self, opening: Opening<'_>, partition: &str) -> Result<Arc<dyn TargetReader>> {
+        rest::reader(self.0.get(partition, Ok)?, opening)
     }
 
     fn queue(&self, opening: Opening<'_>) -> Result<Arc<dyn Queue>> {

@@ -3,9 +3,20 @@
 use erpsync_config::system::Entity;
 use erpsync_core::fields::FieldType;
 use erpsync_http::odata::{AlternateEntity, BatchForm, Capabilities, Dialect, EdmType, Version};
+use serde_json::Value;
 
 /// A PATCH otherwise appends the child rows that it cannot match, each time that it is sent.
 pub(super) const REPLACE_COLLECTIONS: (&str, &str) = ("b1s-replacecollectionsonpatch", "true");
+/// Members of enumerations, each with the letter that a write may give in its place.
+const LETTERS: [(&str, &str); 7] = [
+    ("tYES", "Y"),
+    ("tNO", "N"),
+    ("cCustomer", "C"),
+    ("cSupplier", "S"),
+    ("cLid", "L"),
+    ("bo_BillTo", "B"),
+    ("bo_ShipTo", "S"),
+];
 
 pub(crate) struct ServiceLayer;
 
@@ -21,6 +32,8 @@ impl Dialect for ServiceLayer {
             preferred_page_size: Some(200),
             update_header: Some(REPLACE_COLLECTIONS),
             ignores_preconditions: true,
+            ignores_tags_in_batches: true,
+            has_no_nulls: true,
             batches: BatchForm::MultipartWithWholePaths,
             always_has_metadata: true,
             confirms_absence: true,
@@ -45,6 +58,21 @@ impl Dialect for ServiceLayer {
     /// A user table's `Code` is a number if SAP assigns it.
     fn is_key_type_certain(&self, entity: &str) -> bool {
         !entity.starts_with("U_")
+    }
+
+    fn decode_value(&self, _: &str, _: &str, held: &Value, sent: &Value) -> Option<Value> {
+        let (member, letter) = LETTERS.into_iter().find(|(member, _)| held == member)?;
+        match (member, sent) {
+            ("tYES" | "tNO", Value::Bool(_)) => Some((member == "tYES").into()),
+            ("tNO", Value::Null) => Some(Value::Null),
+            (_, Value::String(text)) if text.len() == 1 => Some(letter.into()),
+            _ => None,
+        }
+    }
+
+    /// An item has a line for every price list, and may get one for every warehouse.
+    fn adds_lines(&self, field: &str) -> bool {
+        matches!(field, "ItemPrices" | "ItemWarehouseInfoCollection")
     }
 
     fn alternate(&self, entity: &str) -> Option<AlternateEntity> {

@@ -12,7 +12,7 @@ use url::Url;
 
 use super::transport::RawReply;
 use super::{Call, Client, Scrubber, charset};
-use crate::{Fault, Page, RemoteError, Result, body_errors, json};
+use crate::{Fault, Page, RefusalReason, RemoteError, Result, body_errors, json};
 
 const LONGEST_RETRY_AFTER: SignedDuration = SignedDuration::from_hours(24);
 /// How much of a body is kept with an error.
@@ -148,6 +148,17 @@ impl Reply {
 
     pub fn is_gone(&self) -> bool {
         matches!(self.status.as_u16(), 404 | 410)
+    }
+
+    /// Whether a write's `If-Match` was not the record's present tag.
+    pub(crate) fn is_stale(&self) -> bool {
+        self.status == 412 || (self.status == 409 && self.error_code().is_some_and(|it| it == "Request_EntityChanged"))
+    }
+
+    /// The error for a write that [is stale](Self::is_stale).
+    pub(crate) fn changed(&self) -> RemoteError {
+        let error = self.error_with_body(Fault::Refused, format!("{}: the record has changed meanwhile", self.status));
+        RemoteError { refusal: Some(RefusalReason::Changed), ..error }
     }
 
     /// Whether the system does not take the request as it was worded.

@@ -82,6 +82,21 @@ pub trait Dialect: Send + Sync {
         Cow::Borrowed(payload)
     }
 
+    /// A value that the system holds, in the spelling of the one that was `sent`, if it has a spelling of its own.
+    fn decode_value(&self, _entity: &str, _field: &str, _held: &Value, _sent: &Value) -> Option<Value> {
+        None
+    }
+
+    /// Without `$metadata`: whether a field, which the route's `map` gives this shape, is shown only when expanded.
+    fn is_navigation(&self, _field: &str, _shape: &Value) -> bool {
+        false
+    }
+
+    /// Whether the system fills this collection with lines of its own, besides those that were sent.
+    fn adds_lines(&self, _field: &str) -> bool {
+        false
+    }
+
     /// Where else to look for a record that `entity` does not have.
     fn alternate(&self, _entity: &str) -> Option<AlternateEntity> {
         None
@@ -111,8 +126,12 @@ pub struct Capabilities {
     pub demands_select: bool,
     pub update_method: Option<&'static str>,
     pub update_header: Option<(&'static str, &'static str)>,
-    /// Whether writes go without `If-Match` and `OData-Version`.
+    /// Whether writes go without `OData-Version`, and without `If-Match` unless they are conditional.
     pub ignores_preconditions: bool,
+    /// Whether a conditional write must go by itself, because `If-Match` does not count within a batch.
+    pub ignores_tags_in_batches: bool,
+    /// Whether a field that was set to null shows 0, false, or a blank date or GUID.
+    pub has_no_nulls: bool,
     /// Whether a create can leave other values than were sent, so that a record which is found after one is updated.
     pub recalculates: bool,
     pub batches: BatchForm,

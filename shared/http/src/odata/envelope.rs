@@ -46,6 +46,12 @@ pub(crate) fn on_own_origin(client: &Client, reply: &Reply, link: &str) -> Strin
     own.into()
 }
 
+/// The ETag among a record's annotations.
+pub(crate) fn tag_in(record: &Value) -> Option<&str> {
+    let places = [&record["@odata.etag"], &record["@etag"], &record["odata.etag"], &record["__metadata"]["etag"]];
+    places.into_iter().find_map(Value::as_str)
+}
+
 pub(super) fn hints(listing: &Listing) -> PageHints {
     PageHints::of(&listing.reply, &listing.envelope, &ROWS, listing.rows.len())
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use erpsync_core::fields::FieldType;
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
+use serde_json::Value;
 
 use super::edm::{EdmType, Version, field_type};
 
@@ -33,6 +34,8 @@ struct EntityType {
     properties: HashMap<String, (String, bool)>,
     /// Their names, in the document's order.
     order: Vec<String>,
+    /// The navigation properties, each with its records' type. Before v4 they state none.
+    relations: HashMap<String, Option<String>>,
 }
 
 /// Where the parser is.
@@ -90,14 +93,35 @@ impl Metadata {
         self.lineage(entity).flat_map(|owner| owner.properties.keys()).map(String::as_str).collect()
     }
 
+    /// The item of `$expand` that shows what a `map` of this shape writes in the field, if it is a navigation property.
+    pub(super) fn expansion(&self, entity: &str, field: &str, shape: &Value) -> Option<String> {
+        self.expansion_in(self.type_of_set(entity)?, field, shape)
+    }
+
+    fn expansion_in(&self, type_name: &String, field: &str, shape: &Value) -> Option<String> {
+        let related = self.with_bases(Some(type_name)).find_map(|owner| owner.relations.get(field))?;
+        let item = shape.get("$map").or(shape.get(0)).unwrap_or(shape);
+        let nested = |(field, shape): (&String, &Value)| self.expansion_in(related.as_ref()?, field, shape);
+        let nested: Vec<_> = item.as_object().into_iter().flatten().filter_map(nested).collect();
+        Some(if nested.is_empty() { field.to_owned() } else { format!("{field}($expand={})", nested.join(",")) })
+    }
+
     pub(super) fn declares_etag(&self, entity: &str) -> bool {
         self.lineage(entity).any(|owner| owner.has_etag)
     }
 
     /// An entity's type, then its base types.
     fn lineage(&self, entity: &str) -> impl Iterator<Item = &EntityType> {
+        self.with_bases(self.type_of_set(entity))
+    }
+
+    fn type_of_set(&self, entity: &str) -> Option<&String> {
+        self.sets.get(entity.trim_end_matches('/').rsplit('/').next()?)
+    }
+
+    fn with_bases(&self, type_name: Option<&String>) -> impl Iterator<Item = &EntityType> + use<'_> {
         let entity_type = |name: &String| self.entity_types.get(&self.unaliased(name));
-        let own = entity.trim_end_matches('/').rsplit('/').next().and_then(|set| entity_type(self.sets.get(set)?));
+        let own = type_name.and_then(entity_type);
         // Bounded, since base types could form a cycle.
         std::iter::successors(own, move |derived| entity_type(derived.base.as_ref()?)).take(self.entity_types.len())
     }
@@ -135,8 +159,12 @@ impl Metadata {
                 owner.order.push(get("Name")?);
             }
             "NavigationProperty" => {
-                let member = get("Type")?.strip_prefix("Collection(")?.strip_suffix(')')?.to_owned();
-                self.sets.entry(get("Name")?).or_insert(member);
+                let written = get("Type");
+                let member = written.as_ref().and_then(|it| it.strip_prefix("Collection(")?.strip_suffix(')'));
+                if let Some(owner) = state.entity_type.as_ref().and_then(|name| self.entity_types.get_mut(name)) {
+                    owner.relations.insert(get("Name")?, member.or(written.as_deref()).map(str::to_owned));
+                }
+                self.sets.entry(get("Name")?).or_insert(member?.to_owned());
             }
             "EntitySet" => drop(self.sets.insert(get("Name")?, get("EntityType")?)),
             "EnumType" => {

@@ -47,6 +47,11 @@ impl Service {
         Ok(self.metadata.first.get_or_try_init(|| self.fetch_document()).await?.content.as_ref().ok())
     }
 
+    /// What [`Self::metadata`] has given before.
+    pub(super) fn known_metadata(&self) -> Option<&Metadata> {
+        self.metadata.first.get()?.content.as_ref().ok()
+    }
+
     /// Looks at the metadata as it was at or after `since`. `None` if the service offers none.
     pub(super) async fn with_metadata_since<T>(
         &self,

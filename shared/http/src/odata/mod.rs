@@ -28,18 +28,18 @@ use url::Url;
 
 pub use dialect::{AlternateEntity, BatchForm, Capabilities, Dialect, Plain};
 pub use edm::{EdmType, Version};
-pub(crate) use envelope::{ROWS, link_in, on_own_origin, refuse_partial_rows};
+pub(crate) use envelope::{ROWS, link_in, on_own_origin, refuse_partial_rows, tag_in};
 pub use metadata_cache::MetadataCache;
 pub use outline::{EntitySet, Outline, SetField, TimeKind};
 pub use source::{ODataSource, selected};
 
 use self::metadata::Metadata;
 use self::query::LiteralTypes;
-use self::target::ODataTarget;
+use self::target::{ODataReader, ODataTarget};
 use crate::paging::{Completeness, Coverage, End, IdleGuard, LoopGuard};
 use crate::{
-    Call, Client, Context, Digest, Fault, Listing, Opening, RemoteError, Reply, Result, Source, Target, json, lock,
-    rest, urls,
+    Call, Client, Context, Digest, Fault, Listing, Opening, RemoteError, Reply, Result, Source, Target, TargetReader,
+    json, lock, rest, urls,
 };
 
 /// One partition's OData service, with its cached metadata.
@@ -77,6 +77,15 @@ impl Service {
         };
         self.client.hide_credentials_of(opening.route);
         Ok(Arc::new(ODataTarget::new(self, opening, entity, matches)?))
+    }
+
+    /// Reads back what [`Self::target`] writes.
+    pub async fn reader(self: Arc<Self>, opening: Opening<'_>) -> Result<Arc<dyn TargetReader>> {
+        let Writes::Entity { entity, matches, .. } = &opening.target()?.writes else {
+            return rest::reader(self.client.clone(), opening);
+        };
+        self.client.hide_credentials_of(opening.route);
+        Ok(Arc::new(ODataReader::open(ODataTarget::new(self, opening, entity, matches)?, opening).await?))
     }
 
     /// Reads one row of each entity that a route reads or writes, to see that the user may.

@@ -60,6 +60,11 @@ impl ODataSource {
         })
     }
 
+    /// Selects just these fields, or all if there are none.
+    pub(super) fn selecting(self, select: Vec<String>) -> Self {
+        Self { select, ..self }
+    }
+
     pub(super) fn client(&self) -> &Client {
         &self.service.client
     }
@@ -105,7 +110,7 @@ impl ODataSource {
         let mut select = self.select.clone();
         let version = self.version().await?;
         // Before v4, what is expanded must be selected too. In v4 it may be.
-        if !select.is_empty() && version != Some(Version::V4) {
+        if !select.is_empty() && select != ["*"] && version != Some(Version::V4) {
             for expanded in self.expand.iter().map(|expand| top_level(expand)) {
                 if select.iter().all(|field| field.split('/').next() != Some(expanded)) {
                     select.push(expanded.to_owned());

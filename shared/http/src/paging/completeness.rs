@@ -101,7 +101,7 @@ impl Completeness {
         let Some(last) = listing.rows.last() else { return };
         let identity = |row: &Bytes| match key {
             [] => fingerprint(row),
-            key => key_fingerprint(listing, key, row).unwrap_or_else(|_| fingerprint(row)),
+            key => key_fingerprint(listing, key, row),
         };
         let mut overlap = (0..listing.rows.len()).take(MAX_OVERLAP as usize + 1).chain([listing.rows.len() - 1]);
         let seen = self.last_key.and_then(|known| overlap.find(|index| identity(&listing.rows[*index]) == known));

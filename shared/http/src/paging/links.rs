@@ -86,7 +86,7 @@ impl Links {
         }
         let counted = self.wanted(client)?.is_some_and(|link| offset_in(&link).is_some());
         let (ends, marks) = match next.as_ref().and_then(offset_in) {
-            Some(_) => (ends(listing, key)?, marks(listing)),
+            Some(_) => (ends(listing, key), marks(listing)),
             None => Default::default(),
         };
         let link = std::mem::replace(&mut self.next, next.map(|next| Self::store(client, &next)));
@@ -96,7 +96,7 @@ impl Links {
     }
 
     fn check(&mut self, before: &Visited, listing: &mut Listing, key: &[String]) -> Result<bool> {
-        if ends(listing, key)? == before.ends {
+        if ends(listing, key) == before.ends {
             listing.rows.clear();
             return Ok(self.next.is_some());
         }
@@ -111,9 +111,8 @@ impl Links {
     }
 }
 
-fn ends(listing: &Listing, key: &[String]) -> Result<Option<[Fingerprint; 2]>> {
-    let Some((first, last)) = listing.rows.first().zip(listing.rows.last()) else { return Ok(None) };
-    Ok(Some([key_fingerprint(listing, key, first)?, key_fingerprint(listing, key, last)?]))
+fn ends(listing: &Listing, key: &[String]) -> Option<[Fingerprint; 2]> {
+    Some([listing.rows.first()?, listing.rows.last()?].map(|row| key_fingerprint(listing, key, row)))
 }
 
 /// The last rows survive a shift back, and the first one a shift forward.

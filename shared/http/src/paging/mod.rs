@@ -37,8 +37,9 @@ pub fn fingerprint(bytes: impl AsRef<[u8]>) -> Fingerprint {
     (Digest::of(bytes.as_ref()).0 >> 76) as u64
 }
 
-fn key_fingerprint(listing: &Listing, key: &[String], row: &[u8]) -> Result<Fingerprint> {
-    Ok(fingerprint(json::key_of(&listing.reply, key, row)?.0.as_str()))
+/// A row without a key is told from others by its content. Whoever takes the row decides whether that is an error.
+pub(crate) fn key_fingerprint(listing: &Listing, key: &[String], row: &[u8]) -> Fingerprint {
+    json::key_of(&listing.reply, key, row).map_or_else(|_| fingerprint(row), |(key, _)| fingerprint(key.as_str()))
 }
 
 pub fn decode<T: DeserializeOwned>(cursor: Option<&Value>) -> Result<Option<T>> {

@@ -159,13 +159,13 @@ impl Positions {
     /// Takes the reply to [`Self::wanted`], and empties it if it holds nothing new. `may_be_full`
     /// says whether a first page of its length may have been cut to size.
     pub(crate) fn advance(&mut self, listing: &mut Listing, key: &[String], may_be_full: bool) -> Result<Progress> {
-        let page = Candidate::of(self.wanted(), listing, key)?;
+        let page = Candidate::of(self.wanted(), listing, key);
         self.widest = self.widest.max(page.length);
         if self.wants_new_page() {
             self.reach = page.at;
         }
         let progress = match std::mem::replace(&mut self.step, NextRequest::Ahead) {
-            NextRequest::First | NextRequest::Back(_) => self.anchor_or_step_back(page, listing, key)?,
+            NextRequest::First | NextRequest::Back(_) => self.anchor_or_step_back(page, listing, key),
             NextRequest::Past(_) if page.length == 0 || self.ends_as_before(&page) => {
                 listing.rows.clear();
                 Progress::End
@@ -174,8 +174,8 @@ impl Positions {
                 self.idle = 0;
                 self.accept(page)
             }
-            NextRequest::Ahead => self.after_ahead(page, listing, key)?,
-            NextRequest::Again(next) => self.after_again(page, next, listing, key, may_be_full)?,
+            NextRequest::Ahead => self.after_ahead(page, listing, key),
+            NextRequest::Again(next) => self.after_again(page, next, listing, key, may_be_full),
         };
         if self.at > self.furthest {
             (self.furthest, self.setbacks) = (self.at, 0);
@@ -192,19 +192,19 @@ impl Positions {
         Ok(progress)
     }
 
-    fn after_ahead(&mut self, page: Candidate, listing: &mut Listing, key: &[String]) -> Result<Progress> {
+    fn after_ahead(&mut self, page: Candidate, listing: &mut Listing, key: &[String]) -> Progress {
         if self.ends_as_before(&page) {
             listing.rows.clear();
             if self.overlap() > 0 && page.length < self.widest {
-                return Ok(Progress::End);
+                return Progress::End;
             }
             self.step = NextRequest::Again(Candidate { repeats: true, ..page });
-        } else if self.holds_any(&self.marks, listing, key)? {
+        } else if self.holds_any(&self.marks, listing, key) {
             self.accept(page);
         } else {
             self.step = NextRequest::Again(page);
         }
-        Ok(Progress::More)
+        Progress::More
     }
 
     fn after_again(
@@ -214,28 +214,28 @@ impl Positions {
         listing: &mut Listing,
         key: &[String],
         may_be_full: bool,
-    ) -> Result<Progress> {
+    ) -> Progress {
         let unmoved = self.ends_as_before(&page);
         if unmoved && next.repeats {
             listing.rows.clear();
-            return Ok(self.after_repeat(may_be_full));
+            return self.after_repeat(may_be_full);
         }
         // Of offsets, only those that follow a page of one row have not overlapped.
         if unmoved && (self.unit != Unit::Rows || next.at == self.at + self.length) {
             listing.rows.clear();
-            return Ok(self.accept(next));
+            return self.accept(next);
         }
         self.setbacks += 1;
         if next.repeats {
-            return Ok(self.accept(next));
+            return self.accept(next);
         }
         let same_key = page.tail.last().map(|last| last.0) == self.marks.last().map(|last| last.0);
         self.changes += u32::from(same_key && !unmoved);
-        let progress = self.anchor_or_step_back(page, listing, key)?;
-        if matches!(self.step, NextRequest::Ahead) && self.holds_any(next.first.as_slice(), listing, key)? {
+        let progress = self.anchor_or_step_back(page, listing, key);
+        if matches!(self.step, NextRequest::Ahead) && self.holds_any(next.first.as_slice(), listing, key) {
             self.accept(next);
         }
-        Ok(progress)
+        progress
     }
 
     /// Two positions give the same page, and not because rows shifted.
@@ -250,12 +250,12 @@ impl Positions {
         }
     }
 
-    fn anchor_or_step_back(&mut self, page: Candidate, listing: &Listing, key: &[String]) -> Result<Progress> {
-        if page.at == 0 || self.holds_any(&self.marks, listing, key)? {
-            return Ok(self.accept(page));
+    fn anchor_or_step_back(&mut self, page: Candidate, listing: &Listing, key: &[String]) -> Progress {
+        if page.at == 0 || self.holds_any(&self.marks, listing, key) {
+            return self.accept(page);
         }
         self.step = NextRequest::Back(page.at.saturating_sub(if self.unit == Unit::Pages { 1 } else { self.widest }));
-        Ok(Progress::More)
+        Progress::More
     }
 
     fn accept(&mut self, page: Candidate) -> Progress {
@@ -279,29 +279,20 @@ impl Positions {
         last == before || (self.changes >= VOLATILE_AFTER && last.0 == before.0)
     }
 
-    fn holds_any(&self, marks: &[Anchor], listing: &Listing, key: &[String]) -> Result<bool> {
-        for row in &listing.rows {
-            let by_key = self.changes >= VOLATILE_AFTER;
-            let identity = if by_key { key_fingerprint(listing, key, row)? } else { fingerprint(row) };
-            if marks.iter().any(|anchor| identity == if by_key { anchor.0 } else { anchor.1 }) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+    fn holds_any(&self, marks: &[Anchor], listing: &Listing, key: &[String]) -> bool {
+        let by_key = self.changes >= VOLATILE_AFTER;
+        listing.rows.iter().any(|row| {
+            let identity = if by_key { key_fingerprint(listing, key, row) } else { fingerprint(row) };
+            marks.iter().any(|anchor| identity == if by_key { anchor.0 } else { anchor.1 })
+        })
     }
 }
 
 impl Candidate {
-    fn of(at: u64, listing: &Listing, key: &[String]) -> Result<Self> {
+    fn of(at: u64, listing: &Listing, key: &[String]) -> Self {
         let rows = &listing.rows;
-        let anchor = |row: &bytes::Bytes| Ok(Anchor(key_fingerprint(listing, key, row)?, fingerprint(row)));
-        let tail = rows[rows.len().saturating_sub(MAX_OVERLAP as usize)..].iter().map(anchor);
-        Ok(Self {
-            at,
-            length: rows.len() as u64,
-            first: rows.first().map(anchor).transpose()?,
-            tail: tail.collect::<Result<_>>()?,
-            repeats: false,
-        })
+        let anchor = |row: &bytes::Bytes| Anchor(key_fingerprint(listing, key, row), fingerprint(row));
+        let tail = rows[rows.len().saturating_sub(MAX_OVERLAP as usize)..].iter().map(anchor).collect();
+        Self { at, length: rows.len() as u64, first: rows.first().map(anchor), tail, repeats: false }
     }
 }

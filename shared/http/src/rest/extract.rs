@@ -9,6 +9,7 @@ use crate::{Opening, Outgoing, Reply, Result, TargetRecord};
 /// For all of a record's values together, as JSON. They are stored in its link.
 const MAX_REMEMBERED_BYTES: usize = 4096;
 
+#[derive(Clone)]
 pub(super) struct Extractor {
     written: String,
     template: Template,
@@ -29,6 +30,18 @@ impl Extractor {
         self.reads("response").is_used() || self.reads("status").is_used()
     }
 
+    pub(super) fn is_key(&self) -> bool {
+        self.written.trim() == "${key}"
+    }
+
+    pub(super) fn copied_field(&self, variable: &str) -> Option<&str> {
+        copied_field(&self.written, variable)
+    }
+
+    pub(super) fn row_fields(&self) -> Vec<String> {
+        self.template.row_fields().into_iter().map(|field| field.name).collect()
+    }
+
     /// An id that the record brings.
     pub(super) fn id(&self, scope: &Scope) -> Result<Value, String> {
         self.value(scope).and_then(|id| if id == "" { Err(format!("`{}` is empty", self.written)) } else { Ok(id) })
@@ -47,6 +60,12 @@ impl Extractor {
             None => Ok(value),
         }
     }
+}
+
+/// The field, if the text is just `${variable.field}`.
+pub(super) fn copied_field<'a>(text: &'a str, variable: &str) -> Option<&'a str> {
+    let field = text.trim().strip_prefix("${")?.strip_suffix('}')?.trim().strip_prefix(variable)?.strip_prefix('.')?;
+    field.chars().all(|character| character.is_alphanumeric() || character == '_').then_some(field)
 }
 
 /// `responses` are one answer with and without its wrappers. The first one's failure is the cause.

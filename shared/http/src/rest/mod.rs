@@ -17,7 +17,7 @@ pub use self::extract::Remember;
 pub use self::queue::queue;
 use self::source::RestSource;
 pub use self::source::source;
-pub use self::target::target;
+pub use self::target::{reader, target};
 use crate::{Call, Client, ClientFactory, Result, refused};
 
 /// Sends the request that the connection's `partitions` names.

@@ -101,6 +101,11 @@ impl Request {
         Ok(body.as_ref().or(by_default).map(serde_json::to_vec).transpose()?)
     }
 
+    /// Whether it changes just the fields that it is given, and needs no others.
+    pub(super) fn merges_payload(&self) -> bool {
+        matches!(self.method.as_str(), "PATCH" | "MERGE") && self.body.is_none() && !self.reads("payload").is_used()
+    }
+
     pub(super) fn names(&self, field: &str) -> bool {
         self.words.contains(field)
     }

@@ -25,20 +25,24 @@ pub(crate) struct RestSource {
 
 /// A source that sends the route's `list` and `get` requests.
 pub fn source(client: Arc<Client>, opening: Opening) -> Result<Arc<dyn Source>> {
-    client.hide_credentials_of(opening.route);
-    let (source, context) = (&opening.route.source, opening.context);
-    Ok(Arc::new(RestSource {
-        client,
-        definition: source.clone(),
-        list: Request::parse(source.list.as_ref().ok_or_else(|| refused("a `rest` source needs `list`"))?)?,
-        get: source.get.as_ref().map(Request::parse).transpose()?,
-        partition: opening.partition.into(),
-        finding_store: FindingStore::new(context.db.clone(), &context.connection, source),
-        zone: context.connection.zone(),
-    }))
+    RestSource::open(client, opening, &opening.route.source)
 }
 
 impl RestSource {
+    pub(super) fn open(client: Arc<Client>, opening: Opening, source: &config::Source) -> Result<Arc<dyn Source>> {
+        client.hide_credentials_of(opening.route);
+        let context = opening.context;
+        Ok(Arc::new(Self {
+            client,
+            definition: source.clone(),
+            list: Request::parse(source.list.as_ref().ok_or_else(|| refused("a `rest` source needs `list`"))?)?,
+            get: source.get.as_ref().map(Request::parse).transpose()?,
+            partition: opening.partition.into(),
+            finding_store: FindingStore::new(context.db.clone(), &context.connection, source),
+            zone: context.connection.zone(),
+        }))
+    }
+
     async fn read_key(&self, get: &Request, key: &Key) -> Result<Option<Bytes>> {
         let (text, since) = (Value::from(key.as_str()), Value::Null);
         let scope = Scope::new().with("key", &text).with("since", &since).with("partition", &self.partition);

@@ -35,7 +35,9 @@ impl ODataTarget {
 
     /// A document that was a draft when it was linked may have been approved since.
     pub(super) async fn id_in_own_entity(&self, id: &Value, record: Outgoing<'_>) -> Result<Value> {
-        let Some(alternate) = self.alternate().filter(|alternate| alternate.owns(id)) else { return Ok(id.clone()) };
+        let Some(alternate) = self.alternate().filter(|alternate| alternate.key_in(id).is_some()) else {
+            return Ok(id.clone());
+        };
         match &self.matches_of(&self.wanted(record)?, record).await?[..] {
             [TargetRecord { id: Some(id), .. }] => Ok(id.clone()),
             _ => Err(refused(format!("not sent, since the document {}: {}", alternate.state, json::plain(id)))),
@@ -66,7 +68,7 @@ impl ODataTarget {
         Ok(!self.service.list(url).await?.0.is_empty())
     }
 
-    fn alternate(&self) -> Option<AlternateEntity> {
+    pub(super) fn alternate(&self) -> Option<AlternateEntity> {
         self.service.dialect.alternate(&self.entity)
     }
 
@@ -135,7 +137,8 @@ impl AlternateEntity {
         format!("{}({})", self.entity, json::plain(key)).into()
     }
 
-    fn owns(&self, id: &Value) -> bool {
-        id.as_str().and_then(|id| id.strip_prefix(self.entity)).is_some_and(|rest| rest.starts_with('('))
+    /// The key in one of its [ids](Self::id).
+    pub(super) fn key_in<'a>(&self, id: &'a Value) -> Option<&'a str> {
+        id.as_str()?.strip_prefix(self.entity)?.strip_prefix('(')?.strip_suffix(')')
     }
 }

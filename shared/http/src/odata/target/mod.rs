@@ -4,7 +4,9 @@ mod batch;
 mod json_batch;
 mod lookup;
 mod multipart;
+mod reader;
 mod schema;
+mod shown;
 
 use std::sync::Arc;
 
@@ -15,9 +17,10 @@ use reqwest::header::ETAG;
 use serde_json::Value;
 
 use self::batch::{ODataBatcher, Part};
+pub(super) use self::reader::ODataReader;
 use self::schema::Schema;
-use super::Service;
 use super::edm::Version;
+use super::{Service, tag_in};
 use crate::rest::Remember;
 use crate::{
     Call, Client, Fault, Key, Opening, Operation, Outgoing, RemoteError, Reply, Result, Target, TargetCapabilities,
@@ -111,15 +114,25 @@ impl ODataTarget {
     /// A failed precondition means that the record is gone, or that the service wants its present ETag.
     async fn change(&self, key: &Key, id: &Value, path: &str, mut call: Call) -> Result<Reply> {
         let mut reply = self.send(key, path, call.clone()).await?;
-        let is_stale = reply.status == 409 && reply.error_code().is_some_and(|code| code == "Request_EntityChanged");
-        if is_stale || matches!(reply.status.as_u16(), 412 | 428) {
+        if reply.is_stale() || reply.status == 428 {
             let present = self.unless_gone(id, self.client().send(self.get(path)).await?).await?;
-            let (name, tag) = header("if-match", &etag(&present.success()?)).map_err(refused)?;
+            let (name, tag) =
+                header("if-match", etag(&present.success()?).as_deref().unwrap_or("*")).map_err(refused)?;
             if call.headers.insert(name, tag.clone()) != Some(tag) {
                 reply = self.send(key, path, call).await?;
             }
         }
         self.unless_gone(id, reply).await
+    }
+
+    /// Unlike [`Self::change`], it never takes a newer tag.
+    async fn change_if(&self, key: &Key, id: &Value, path: &str, mut call: Call, etag: &str) -> Result<Reply> {
+        call.headers.extend([header("if-match", etag).map_err(refused)?]);
+        let reply = match self.service.capabilities.ignores_tags_in_batches {
+            true => self.client().send(call).await?,
+            false => self.send(key, path, call).await?,
+        };
+        if reply.is_stale() { Err(reply.changed()) } else { self.unless_gone(id, reply).await }
     }
 
     /// Some systems also answer 404 for a missing endpoint, a URL that their web server refuses, or a missing
@@ -141,44 +154,8 @@ impl ODataTarget {
             outcome => Ok(outcome.unwrap_or_default()),
         }
     }
-}
 
-#[async_trait]
-impl Target for ODataTarget {
-    fn capabilities(&self) -> TargetCapabilities {
-        self.capabilities
-    }
-
-    fn creates_in_steps(&self) -> bool {
-        self.capabilities.updates && self.service.capabilities.recalculates
-    }
-
-    fn own_id(&self, _: &Key, _: &Value) -> Result<Option<Value>> {
-        Ok(None)
-    }
-
-    /// An update leaves alone what it does not name, so a `set` needs nothing more.
-    fn recall(&self, payload: &Value) -> Value {
-        let Reads::Fields(read) = self.remember.reads("payload") else { return payload.clone() };
-        let kept = |field: &String| Some((field.clone(), payload.get(field)?.clone()));
-        self.matches.iter().chain(&read).filter_map(kept).collect()
-    }
-
-    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<TargetRecord>> {
-        let _write_follows = self.batcher.as_ref().map(ODataBatcher::announce);
-        self.look_up(record).await
-    }
-
-    fn proves_absence(&self) -> bool {
-        self.service.capabilities.confirms_absence
-    }
-
-    async fn is_working(&self, _: Outgoing<'_>, _: &[Outgoing<'_>]) -> Result<bool> {
-        let any = self.client().send(Call::get(self.service.url(&self.entity, &[("$top", "1")]))).await?;
-        Ok(any.is_from_api())
-    }
-
-    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<TargetRecord> {
+    async fn apply(&self, operation: Operation, record: Outgoing<'_>, etag: Option<&str>) -> Result<TargetRecord> {
         let schema = self.schema().await?;
         let creates = operation == Operation::Create;
         let known_id = match record.id {
@@ -189,9 +166,10 @@ impl Target for ODataTarget {
         let path = known_id.as_ref().map_or_else(|| Ok(schema.collection()), |id| schema.address(id))?;
         let payload = self.service.dialect.encode_payload(&self.entity, record.payload);
         let call = self.call(&schema, operation, &path, &payload)?;
-        let reply = match &known_id {
-            None => self.send(record.key, &path, call).await?,
-            Some(id) => self.change(record.key, id, &path, call).await?,
+        let reply = match (&known_id, etag) {
+            (None, _) => self.send(record.key, &path, call).await?,
+            (Some(id), None) => self.change(record.key, id, &path, call).await?,
+            (Some(id), Some(etag)) => self.change_if(record.key, id, &path, call, etag).await?,
         };
         if creates && let Some(id) = self.created_in_alternate(&reply, record).await? {
             return Ok(TargetRecord { id: Some(id), ..TargetRecord::default() });
@@ -223,6 +201,54 @@ impl Target for ODataTarget {
     }
 }
 
+#[async_trait]
+impl Target for ODataTarget {
+    fn capabilities(&self) -> TargetCapabilities {
+        self.capabilities
+    }
+
+    fn creates_in_steps(&self) -> bool {
+        self.capabilities.updates && self.service.capabilities.recalculates
+    }
+
+    fn takes_partial_updates(&self) -> bool {
+        true
+    }
+
+    fn own_id(&self, _: &Key, _: &Value) -> Result<Option<Value>> {
+        Ok(None)
+    }
+
+    /// An update leaves alone what it does not name, so a `set` needs nothing more.
+    fn recall(&self, payload: &Value) -> Value {
+        let Reads::Fields(read) = self.remember.reads("payload") else { return payload.clone() };
+        let kept = |field: &String| Some((field.clone(), payload.get(field)?.clone()));
+        self.matches.iter().chain(&read).filter_map(kept).collect()
+    }
+
+    async fn find(&self, record: Outgoing<'_>) -> Result<Vec<TargetRecord>> {
+        let _write_follows = self.batcher.as_ref().map(ODataBatcher::announce);
+        self.look_up(record).await
+    }
+
+    fn proves_absence(&self) -> bool {
+        self.service.capabilities.confirms_absence
+    }
+
+    async fn is_working(&self, _: Outgoing<'_>, _: &[Outgoing<'_>]) -> Result<bool> {
+        let any = self.client().send(Call::get(self.service.url(&self.entity, &[("$top", "1")]))).await?;
+        Ok(any.is_from_api())
+    }
+
+    async fn write(&self, operation: Operation, record: Outgoing<'_>) -> Result<TargetRecord> {
+        self.apply(operation, record, None).await
+    }
+
+    async fn write_if_unchanged(&self, operation: Operation, record: Outgoing<'_>, etag: &str) -> Result<TargetRecord> {
+        self.apply(operation, record, Some(etag)).await
+    }
+}
+
 /// The record in an answer, then the answer with v2's wrapper if it has one. An empty body gives neither.
 fn forms(reply: &Reply) -> Result<Vec<Value>> {
     if reply.body.trim_ascii().is_empty() {
@@ -238,10 +264,9 @@ fn forms(reply: &Reply) -> Result<Vec<Value>> {
     Ok(record.cloned().into_iter().chain([document]).collect())
 }
 
-fn etag(reply: &Reply) -> String {
+fn etag(reply: &Reply) -> Option<String> {
     let record = forms(reply).unwrap_or_default().into_iter().next().unwrap_or_default();
-    let in_body = [&record["@odata.etag"], &record["@etag"], &record["odata.etag"], &record["__metadata"]["etag"]];
-    reply.header(ETAG).or(in_body.into_iter().find_map(Value::as_str)).unwrap_or("*").to_owned()
+    reply.header(ETAG).or(tag_in(&record)).map(str::to_owned)
 }
 
 fn lacks_key(schema: &Schema, reply: &Reply, what: &str) -> RemoteError {

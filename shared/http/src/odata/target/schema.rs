@@ -21,7 +21,11 @@ pub(super) struct Schema<'a> {
 
 impl<'a> Schema<'a> {
     pub(super) async fn of(service: &'a Service, entity: &'a str) -> Result<Self> {
-        let (metadata, capabilities) = (service.metadata().await?, service.capabilities);
+        Self::with(service, service.metadata().await?, entity)
+    }
+
+    pub(super) fn with(service: &'a Service, metadata: Option<&'a Metadata>, entity: &'a str) -> Result<Self> {
+        let capabilities = service.capabilities;
         // A new table can be missing from `$metadata` for a long time.
         if let (Some(version), Some((key, _))) = (capabilities.version, service.dialect.key(entity)) {
             return Ok(Self { service, metadata, entity, version, key: key.iter().map(|it| it.to_string()).collect() });

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::end_message::EndMessage;
 use super::findings::Finding;
 use super::{Expected, ListRead, NO_END, PageResult, empty, ignored};
-use crate::paging::{self, End, MAX_IDLE_PAGES, Positions, Progress};
-use crate::{Fault, Key, Listing, Result, json};
+use crate::paging::{self, End, Fingerprint, MAX_IDLE_PAGES, Positions, Progress};
+use crate::{Fault, Listing, Result};
 
 /// How many empty pages are skipped when only a count or a link says that more follows.
 const PAGES_LOOKED_AHEAD: u32 = 25;
@@ -167,12 +167,12 @@ impl ListRead<'_> {
     }
 
     /// Of the whole list, since the changes may be none.
-    async fn keys_on_page(&self, param: &str, page: &str) -> Result<HashSet<Key>> {
+    async fn keys_on_page(&self, param: &str, page: &str) -> Result<HashSet<Fingerprint>> {
         let reply = self.send_for_all(Some((param, page))).await?;
         if empty::may_be_past_end(&reply) {
             return Ok(HashSet::new());
         }
         let listing = self.listing(reply, Expected::Nothing)?;
-        listing.rows.iter().map(|row| Ok(json::key_of(&listing.reply, &self.source.definition.key, row)?.0)).collect()
+        Ok(listing.rows.iter().map(|row| paging::key_fingerprint(&listing, &self.source.definition.key, row)).collect())
     }
 }

@@ -1,5 +1,6 @@
 //! Derives side-effect-free GETs from a target's write requests, to test whether the API works or a record exists.
 
+use erpsync_config::system::reads;
 use erpsync_core::config::{self, Writes};
 
 use crate::Result;
@@ -31,6 +32,22 @@ impl HarmlessReads {
             collection: Some(get(first.collection, first.request)?),
         })
     }
+}
+
+/// A GET of the address that a record is updated at, if that ends in the record. A write that is itself a GET would be
+/// repeated by it, and without its query, one that names the company there would read another's record.
+pub(super) fn at_address(target: &config::Target) -> Result<Option<Request>> {
+    let write = match &target.writes {
+        Writes::Upsert(upsert) => Some(upsert),
+        Writes::Create { update, .. } => update.as_deref(),
+        Writes::Entity { .. } => None,
+    };
+    let names_company = |path: &Path<'_>| {
+        let in_path = &path.request.path[path.whole.len()..];
+        path.request.query.iter().map(|(_, value)| value.as_str()).chain([in_path]).any(|it| reads(it, "partition"))
+    };
+    let path = write.map(Path::of).filter(|it| it.ends_in_record && it.request.method != "GET" && !names_company(it));
+    path.map(|path| get(path.whole, path.request)).transpose()
 }
 
 struct Path<'a> {
