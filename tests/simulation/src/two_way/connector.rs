@@ -10,6 +10,7 @@ use erpsync_core::connector::{
     Fault as Kind, Operation, Outgoing, Page, RefusalReason, RemoteError, Source, Target, TargetCapabilities,
     TargetRecord,
 };
+use erpsync_core::job::JobId;
 use erpsync_core::source_time::Position;
 use erpsync_core::target_reader::{HeldRecord, TargetReader};
 use jiff::Timestamp;
@@ -67,6 +68,9 @@ impl PairConnector {
     fn shown(&self, systems: &mut Systems, id: u64) -> Option<HeldRecord> {
         let Record { mut row, changed_at, revision, .. } = systems.records[self.side].get(&id)?.clone();
         systems.seen.insert((self.process.id, self.side, id), systems.changes);
+        if matches!(self.process.job(), Some(JobId::Deliver(_))) {
+            systems.unread.remove(&(self.side, id));
+        }
         if self.plan.has_timestamps {
             row["changed"] = changed_at.to_string().into();
         }
@@ -76,7 +80,6 @@ impl PairConnector {
     async fn one(&self, id: Option<u64>) -> Result<Option<HeldRecord>, RemoteError> {
         self.read(|systems| {
             systems.requests += 1;
-            systems.unread.remove(&(self.side, id?));
             let held = self.shown(systems, id?);
             self.process.log(format_args!("looks at {} {id:?}: {held:?}", self.side));
             held
@@ -94,7 +97,7 @@ impl PairConnector {
         let id =
             if operation == Operation::Upsert { record.key.as_str().parse().ok() } else { record.id.and_then(number) };
         let seen = id.and_then(|id| lock(&world.pair).seen.get(&(process.id, side, id)).copied()).unwrap_or(0);
-        let (payload, etag, sent) = (record.payload.clone(), etag.map(str::to_owned), Sent { seen, is_late: false });
+        let (payload, etag, sent) = (record.payload.clone(), etag.map(str::to_owned), Sent { seen, is_late: false, creates: matches!(operation, Operation::Upsert | Operation::Create) });
         let request = Request { side, operation, id, payload, etag, sent };
         let unanswered = || RemoteError { may_have_applied: true, ..RemoteError::new(Kind::Unclear, "no answer came") };
         process.network_delay(world.plan.longest_request, Some(Fault::DeathBeforeRequest)).await;

@@ -88,7 +88,8 @@ impl PairPlan {
     /// The mappings rename and nest fields. The name does not come back as it went, and only the ERP has numbers.
     pub(crate) fn config(self) -> ConfigFile {
         let ([erp, shop], settle) = (self.systems, SETTLE.as_secs());
-        let rule = self.winner.map_or("", |side| if side == Side::Source { "conflicts: source" } else { "conflicts: target" });
+        let rule =
+            self.winner.map_or("", |side| if side == Side::Source { "conflicts: source" } else { "conflicts: target" });
         let text = format!(
             r#"version: 1
 connections:

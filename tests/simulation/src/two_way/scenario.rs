@@ -55,6 +55,7 @@ impl Simulation {
         let (end, mut customers) = (world.now() + world.plan.chaos, (0..).map(|number| format!("c{number}")));
         for (customer, side) in customers.by_ref().take(5).zip([ERP, SHOP].into_iter().cycle()) {
             let is_on_both = plan.systems.iter().all(|system| system.finds) && world.dice().rng.bool();
+            lock(&world.pair).prefilled.extend(is_on_both.then(|| customer.clone()));
             for side in [side, 1 - side].into_iter().take(1 + usize::from(is_on_both)) {
                 lock(&world.pair).add(side, &customer, world.now());
             }

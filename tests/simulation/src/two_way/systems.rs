@@ -27,6 +27,8 @@ pub(super) struct Sent {
     /// The count of all changes when its worker last read the record.
     pub seen: u64,
     pub is_late: bool,
+    /// Whether it was meant to make the record, so that there was no ETag to name.
+    pub creates: bool,
 }
 
 #[derive(Default)]
@@ -39,6 +41,8 @@ pub(crate) struct Systems {
     pub(super) customers: BTreeMap<(usize, u64), String>,
     /// The sides on which a person has deleted each customer.
     deleted: BTreeSet<(String, usize)>,
+    /// Those that both sides had from the start. Until they are matched, one that a side deletes is new to that side.
+    pub(super) prefilled: BTreeSet<String>,
     /// The customers for whom a person has chosen a side.
     pub(super) resolved: BTreeSet<String>,
     /// The customers that a person has edited between erpsync's look at them and its write, where no ETag guards that.
@@ -138,6 +142,8 @@ impl Systems {
     pub(super) fn delete(&mut self, side: usize, id: u64) {
         let record = self.records[side].remove(&id).expect("the record is there");
         self.changes += 1;
+        // A create whose record is gone before erpsync has seen it looks like one that never arrived.
+        self.in_window.extend(self.unread.contains(&(side, id)).then(|| reference(side, &record.row)));
         self.deleted.insert((reference(side, &record.row), side));
     }
 
@@ -163,7 +169,7 @@ impl Systems {
             .expect("rows are objects")
             .extend(payload.and_then(Value::as_object).cloned().unwrap_or_default());
         let customer = reference(side, &row);
-        let is_unguarded = !plan.systems[side].has_etags || before.is_none();
+        let is_unguarded = !plan.systems[side].has_etags || sent.creates;
         if is_unguarded
             && (sent.is_late
                 || before.as_ref().map_or(self.deleted.contains(&(customer.clone(), side)) && sent.seen > 0, |it| {
@@ -184,6 +190,7 @@ impl Systems {
         };
         let fault = match (&before, payload) {
             (None, Some(_)) if self.find(side, &customer).is_some() => Some("is created twice"),
+            (None, Some(_)) if self.prefilled.contains(&customer) => None,
             (None, Some(_)) if self.deleted.contains(&(customer.clone(), side)) && !may_lose => Some("is brought back"),
             (Some(_), None) if !self.deleted.contains(&(customer.clone(), 1 - side)) => {
                 Some("is deleted, which nobody did")

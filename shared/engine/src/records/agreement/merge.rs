@@ -55,7 +55,7 @@ impl<'a> Agreement<'a> {
         }
         for (side, basis) in bases.iter().enumerate() {
             if let Some(Basis { row, payload, is_delivered: true, .. }) = basis {
-                self.accept(side, self.news(side, row, payload, &[]));
+                self.accept(side, self.news(side, row, payload, &|_| false));
             }
         }
         // This side was taken from its version, so it is not ahead of that.

@@ -41,7 +41,7 @@ pub(crate) struct Half {
     pub removal: Option<OwnRemoval>,
     /// Whether its route's entry waits as a conflict.
     pub in_conflict: bool,
-    /// A hash of all fields just after erpsync's last write, if all that they differ in was computed by the system.
+    /// A hash of all fields just after erpsync's last write, if they had no edit before. What the system computed then is none.
     untouched: Option<FieldHash>,
     /// How many writes in a row, in alternating directions, have each made a system compute something new.
     bounces: u32,
@@ -151,7 +151,9 @@ impl<'a> Agreement<'a> {
     /// The fields that a person has changed on one side, and that the other side has not got.
     pub(crate) fn edits(&self, side: usize, row: &Value) -> Vec<&'a [String]> {
         let is_untouched = self.halves[side].untouched == Some(self.hash_of(side, row));
-        self.tracked(side).filter(|path| !is_untouched && self.halves[side].is_edited(row, path)).collect()
+        let is_written = |path: &[String]| self.flows[1 - side].updated().any(|field| overlaps(&field.stored_in, path));
+        let is_edit = |path: &&[String]| self.halves[side].is_edited(row, path) && (!is_untouched || is_written(path));
+        self.tracked(side).filter(is_edit).collect()
     }
 
     /// Notes that `field`, which flows to `side`, has been written to the record that is now `row`.
@@ -185,9 +187,9 @@ impl<'a> Agreement<'a> {
         }
     }
 
-    /// What changes in a side's half once the other side has all of `row`, apart from its `stale` paths.
-    fn news(&self, side: usize, row: &Value, payload: &Value, stale: &[&[String]]) -> Agreed {
-        let (sent, unsent): (Vec<_>, Vec<_>) = self.flows[side].updated().partition(|field| !field.reads_any(stale));
+    /// What changes in a side's half once the other side has all of `row`, apart from the fields that are left out.
+    fn news(&self, side: usize, row: &Value, payload: &Value, is_left_out: &dyn Fn(&MappedField) -> bool) -> Agreed {
+        let (sent, unsent): (Vec<_>, Vec<_>) = self.flows[side].updated().partition(|field| !is_left_out(field));
         let is_kept_back = |path: &[String]| unsent.iter().any(|field| overlaps(&field.inputs, path));
         let half = &self.halves[side];
         let paths = self.tracked(side).filter(|path| half.is_edited(row, path) && !is_kept_back(path));
@@ -205,7 +207,7 @@ impl<'a> Agreement<'a> {
 
     /// Takes this side's row as agreed, since the other side needs nothing of it.
     pub(crate) fn agree(&mut self, row: &Value, payload: &Value, stale: &[&[String]]) {
-        self.accept(HERE, self.news(HERE, row, payload, stale));
+        self.accept(HERE, self.news(HERE, row, payload, &|field| field.reads_any(stale)));
     }
 
     /// Whether only the source itself can tell which of the version's values are outdated by erpsync's own writes.

@@ -7,7 +7,7 @@ use super::absence::{ApiEvidence, is_404};
 use super::register::{RecordAddresses, Register};
 use super::sharing::outgoing;
 use super::successors::Successors;
-use super::two_way::Pair;
+use super::two_way::{Pair, PairedRow};
 use crate::base::{
     Digest, Error, Expect, Fault, ItemKey, Key, Map, Outgoing, RemoteError, Removal, Result, StoreError, Timestamp,
     Treatment, Value, Write,
@@ -128,7 +128,7 @@ impl<'a> RecordDelivery<'a> {
         desired: &DesiredState,
         removal: Option<&Removal>,
         instruction: Option<&Instruction>,
-        paired: Option<(&'a Pair<'a>, &Value)>,
+        paired: Option<(&'a Pair<'a>, PairedRow<'_>)>,
     ) -> Result<(), Unsettled> {
         let goal = match (desired, removal) {
             (DesiredState::Payload(payload), _) => Goal::Hold(payload),

@@ -16,7 +16,7 @@ use super::record::{RecordDelivery, TurnNotes, Unsettled};
 use super::register::Register;
 use super::retry::next_state;
 use super::successors::{LookAhead, Successors};
-use super::two_way::Pair;
+use super::two_way::{Pair, PairedRow};
 use crate::base::{
     Config, Digest, Error, Expect, Fault, IgnoredAny, ItemKey, Key, Lane, OutcomeKind, RemoteError, Removal, Result,
     Row, Stored, Treatment, Value, Write, json, limits,
@@ -348,8 +348,9 @@ impl<'a> Sender<'a> {
     async fn carry_out<'s>(&'s self, record: &mut RecordDelivery<'s>, turn: &Turn) -> Result<(), Unsettled> {
         let (entry, health, now) = (&turn.entry.record, self.context.health, || self.context.slice.runtime.now());
         let began = now();
-        let (removal, paired) =
-            (self.planner.removal(&turn.desired), self.pair.as_ref().map(|pair| (pair, &turn.fields)));
+        let (has_left_version, is_excluded) = (entry.kind == EntryType::Delete, turn.excluded.is_some());
+        let paired = self.pair.as_ref().map(|pair| (pair, PairedRow { fields: &turn.fields, has_left_version, is_excluded }));
+        let removal = self.planner.removal(&turn.desired);
         let result = record.deliver(&turn.desired, removal, entry.instruction.as_ref(), paired).await;
         if record.notes.accepted {
             health.note_accepted(self.planner.place.route, began);

@@ -6,7 +6,7 @@
 use super::queueing::QueuePhase;
 use super::{Reader, Stop};
 use crate::base::{Expect, Result, Write};
-use crate::records::{CHANGES_PER_COMMIT, Entry, EntryChange, PairItems, PairNote, Queueing};
+use crate::records::{CHANGES_PER_COMMIT, Entry, EntryChange, EntryStatus, PairItems, PairNote, Queueing};
 use crate::runtime::enqueue_writes;
 use crate::workers::target::Destination;
 
@@ -34,7 +34,7 @@ impl Reader<'_> {
                 let open = page
                     .iter()
                     .zip(entries)
-                    .filter(|(_, entry)| entry.as_ref().is_none_or(|it| it.record.error.is_none()));
+                    .filter(|(_, entry)| entry.as_ref().is_none_or(|it| it.record.error.is_none() || it.record.status == EntryStatus::Conflict));
                 let changes = Vec::from_iter(open.map(|(reminder, _)| EntryChange::again(reminder.record.key.clone())));
                 let mut writes =
                     enqueue_writes(runtime, place, &to.lane, self.progress.request.config, &changes).await?;

@@ -1,8 +1,11 @@
 //! Loads and stores the two halves of a record's agreement, which are always written together.
 
+use erpsync_core::connector::RefusalReason;
+
 use super::PairTurn;
-use crate::base::{Error, Expect, Key, Result, Stored, Write};
+use crate::base::{Error, Expect, Fault, Key, RemoteError, Result, Stored, Write};
 use crate::records::{Agreement, HERE, Half, PairNote, THERE};
+use crate::workers::deliver::record::Unsettled;
 
 /// A record and its counterpart, with their agreement.
 pub(super) struct Couple<'a> {
@@ -61,9 +64,16 @@ impl<'a> PairTurn<'_, 'a> {
         })
     }
 
-    /// A couple that has agreed on nothing yet. It replaces the halves that are stored now.
-    pub(super) async fn new_couple(&self, other: Key) -> Result<Couple<'a>> {
+    /// A couple that has agreed on nothing yet. It replaces what is left of earlier ones.
+    pub(super) async fn new_couple(&self, other: Key) -> Result<Couple<'a>, Unsettled> {
         let stored = [self.half(HERE, self.record.key).await?, self.half(THERE, &other).await?];
+        if let [Some(here), there] = &stored
+            && let names_us = there.as_ref().is_some_and(|there| there.record.other.as_ref() == Some(self.record.key))
+            && (here.record.is_tombstone() || (names_us && here.record.other.as_ref() == Some(&other)))
+        {
+            let changed = RemoteError::new(Fault::Refused, "the opposite route has written the record meanwhile");
+            return Err(RemoteError { refusal: Some(RefusalReason::Changed), ..changed }.into());
+        }
         let halves = [&other, self.record.key].map(|key| {
             let mut half = Half::default();
             half.other = Some(key.clone());

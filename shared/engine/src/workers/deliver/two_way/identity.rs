@@ -6,14 +6,14 @@ use erpsync_core::connector::TargetRecord;
 
 use super::PairTurn;
 use super::couple::Couple;
-use super::looking::Sighting;
+use super::looking::{Sighting, key_like};
 use crate::base::{Digest, Fault, Key, Range, RemoteError, Result, Row, Value};
 use crate::records::{
-    Basis, Dependency, DependencyKind, Entry, HERE, Link, PairNote, THERE, Version, is_blank, may_be_stored_as,
+    Basis, Dependency, DependencyKind, Entry, HERE, Link, PairNote, Sending, THERE, Version, is_blank, may_be_stored_as,
 };
 use crate::runtime::Pages;
 use crate::workers::deliver::record::Unsettled;
-use crate::workers::planning::DesiredState;
+use crate::workers::planning::{DesiredState, Payload};
 use crate::workers::target::id_digest;
 
 const NOTES_PER_READ: usize = 100;
@@ -38,7 +38,7 @@ impl<'a> PairTurn<'_, 'a> {
         while let Some(notes) = pages.next().await? {
             for note in notes.into_iter().filter(|note| note.record.at <= self.record.queued_at + CLOCK_SKEW) {
                 let link = self.link_there(&note.record.key).await?;
-                creating.extend(link.creating.is_some().then(|| note.record.key.clone()));
+                creating.extend(link.creating.map(|create| (note.record.key.clone(), create.content)));
                 linked.extend(link.id.map(|id| (id, note.record.key)));
             }
         }
@@ -55,10 +55,10 @@ impl<'a> PairTurn<'_, 'a> {
                 }
             }
         }
-        for key in creating {
+        for (key, content) in creating {
             let item = Entry::item_key(there.place, &key);
             let is_stuck = db.record::<Entry>(&item).await?.is_none_or(|entry| entry.parked);
-            if !is_stuck || self.resembles(&key).await? {
+            if !is_stuck || self.resembles(&key, content).await? {
                 self.record.notes.waits_for = Some(Dependency::new(DependencyKind::Link, there.place, key.clone()));
                 self.record.notes.waits_on_entry = (!is_stuck).then_some(item);
                 let message = format!("it may be the record that is being created for `{key}` of {}", there.place);
@@ -75,10 +75,10 @@ impl<'a> PairTurn<'_, 'a> {
         Ok(links.pop().unwrap_or_default())
     }
 
-    /// Whether this row has at least half of the values that the opposite route maps its row `key` to.
-    async fn resembles(&self, key: &Key) -> Result<bool> {
-        let Some(row) = self.pair.ends[THERE].known_row(key).await? else { return Ok(false) };
-        let Some((_, payload, _)) = self.mapped(THERE, key, &row, None).await? else { return Ok(true) };
+    /// Whether this row may be what the opposite route has made of its row `key`: it has at least half of those values.
+    async fn resembles(&self, key: &Key, sent: Digest) -> Result<bool> {
+        let row = self.pair.ends[THERE].known_row(key).await?.unwrap_or_default();
+        let Some((_, payload, _)) = self.mapped(THERE, key, &row, Some(sent)).await? else { return Ok(true) };
         let shown = self.pair.ends[HERE].reader.as_payload(self.row, &payload).unwrap_or_default();
         let filled = Vec::from_iter(payload.as_object().into_iter().flatten().filter(|(_, value)| !is_blank(value)));
         Ok(2 * filled.iter().filter(|(name, value)| may_be_stored_as(value, &shown[name])).count() >= filled.len())
@@ -126,9 +126,6 @@ impl<'a> PairTurn<'_, 'a> {
     pub(super) async fn meet(&mut self, there: &Sighting, is_created: bool) -> Result<Couple<'a>, Unsettled> {
         let (key, mut couple) = (self.record.key, self.new_couple(there.key.clone()).await?);
         self.require_single(&there.key).await?;
-        if !there.is_at_id {
-            self.link_to(&there.key, &there.row).await?;
-        }
         let here = self.pair.ends[HERE].sighting(key.clone(), self.row.clone(), there.at);
         let mut mapped = [self.mapped(HERE, key, self.row, last_sent(&self.record.link)).await?, None];
         if !is_created {
@@ -149,13 +146,34 @@ impl<'a> PairTurn<'_, 'a> {
         if is_created {
             couple.agreement.observe_created(&there.look());
         }
-        self.has_create_note |=
-            !is_created && self.record.link.content.is_some() && !self.record.target.capabilities().upserts;
+        if let (Some(first), Some((_, body, _))) = (self.record.link.unconfirmed, &mapped[HERE]) {
+            let sending = Sending { id: 0, until: first.until, is_conditional: false, sent: &[], body, origin: None };
+            couple.agreement.note_sending(&sending, &there.look());
+        }
+        // A worker that died after its create has left the note.
+        self.has_create_note |= self.record.link.delivered_at.is_some() && !self.record.target.capabilities().upserts;
         Ok(couple)
     }
 
+    /// Starts the agreement with a record that the target does not show, as if that had what it was last sent.
+    /// The opposite route then finds it, or finds that it is gone.
+    pub(super) async fn meet_unseen(
+        &mut self,
+        other: Option<Key>,
+        payload: &Payload,
+        is_created: bool,
+    ) -> Result<Couple<'a>, Unsettled> {
+        let (there, id) = (&self.pair.ends[THERE], self.record.link.id.as_ref());
+        let mapped_key = Key::of_row(&there.planner.route.source.key, &payload.whole).ok();
+        let key = other.or(mapped_key).or(id.map(key_like));
+        let key = key.ok_or_else(|| RemoteError::new(Fault::Malformed, "the target's answer names no id; set `target.id`"))?;
+        let sent = self.mapped(HERE, self.record.key, self.row, last_sent(&self.record.link)).await?.filter(|it| it.2);
+        let row = there.known_row(&key).await?.filter(|_| !is_created).or(sent.map(|(_, payload, _)| payload));
+        self.meet(&there.sighting(key, row.unwrap_or_default(), self.record.now()), is_created).await
+    }
+
     /// Fails if the target's record belongs to another row that has yet to get its link.
-    async fn require_single(&self, other: &Key) -> Result<(), Unsettled> {
+    async fn require_single(&mut self, other: &Key) -> Result<(), Unsettled> {
         let here = &self.pair.ends[HERE];
         let rival = self.half(THERE, other).await?.and_then(|half| half.record.other);
         let Some(rival) = rival.filter(|rival| rival != self.record.key) else { return Ok(()) };
@@ -167,6 +185,7 @@ impl<'a> PairTurn<'_, 'a> {
             .remove(0);
         let is_paired = self.half(HERE, &rival).await?.is_some_and(|half| half.record.other.as_ref() == Some(other));
         if is_paired && !link.may_exist {
+            self.record.link.clear();
             let message = format!("its record in the target belongs to `{rival}` of {}", here.place);
             return Err(Unsettled::IdInUse { id: id_digest(&other.as_str().into()), message, until: None });
         }

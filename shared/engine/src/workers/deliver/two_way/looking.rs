@@ -180,8 +180,25 @@ impl PairTurn<'_, '_> {
         }
     }
 
-    /// Looks at the linked record. A proxy answers 404 too, so it counts as absent only if the API is seen to work.
-    pub(super) async fn look_there(&self, key: Option<&Key>, wants_etag: bool) -> Result<Option<Sighting>, Unsettled> {
+    /// Looks at the row's counterpart, and links the row to the id that it has.
+    pub(super) async fn look_there(
+        &mut self,
+        key: Option<&Key>,
+        wants_etag: bool,
+    ) -> Result<Option<Sighting>, Unsettled> {
+        let (found, linked) = (self.look_at_linked(key, wants_etag).await?, self.record.link.id.clone());
+        let Some(there) = found.as_ref().filter(|there| !there.is_at_id) else { return Ok(found) };
+        self.link_to(&there.key, &there.row).await?;
+        // The ETag comes with a read at the id.
+        if wants_etag && self.record.link.id != linked {
+            self.look_at_linked(Some(&there.key), true).await
+        } else {
+            Ok(found)
+        }
+    }
+
+    /// A proxy answers 404 too, so the record counts as absent only if the API is seen to work.
+    async fn look_at_linked(&self, key: Option<&Key>, wants_etag: bool) -> Result<Option<Sighting>, Unsettled> {
         let link = &self.record.link;
         let lookup = Some(&link.recalled).filter(|recalled| !recalled.is_null());
         let sought = Sought { key, id: link.id.as_ref(), lookup, wants_etag, is_new: false };

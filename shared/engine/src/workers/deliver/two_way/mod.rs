@@ -23,12 +23,22 @@ use crate::records::{ConflictField, EntryChange, HERE, Instruction, THERE};
 const MOST_ROUNDS: u32 = 6;
 const FIELDS_IN_MESSAGE: usize = 3;
 
+/// What a turn in a pair needs to know of its row.
+#[derive(Clone, Copy)]
+pub(super) struct PairedRow<'a> {
+    /// As the ready version has them. Null if it is gone.
+    pub fields: &'a Value,
+    /// Whether a read has queued its delete.
+    pub has_left_version: bool,
+    pub is_excluded: bool,
+}
+
 /// One record's turn.
 struct PairTurn<'t, 'a> {
     record: &'t mut RecordDelivery<'a>,
     pair: &'a Pair<'a>,
-    /// The row in the ready version. Null if it is gone.
     row: &'t Value,
+    turn: PairedRow<'t>,
     instruction: Option<&'t Instruction>,
     /// Whether the note of a create may be stored for the row.
     has_create_note: bool,
@@ -38,12 +48,12 @@ impl<'a> RecordDelivery<'a> {
     pub(super) async fn deliver_paired(
         &mut self,
         pair: &'a Pair<'a>,
-        row: &Value,
+        row: PairedRow<'_>,
         goal: Goal<'_>,
         instruction: Option<&Instruction>,
     ) -> Result<(), Unsettled> {
         let has_create_note = self.link.creating.is_some();
-        let mut turn = PairTurn { record: self, pair, row, instruction, has_create_note };
+        let mut turn = PairTurn { record: self, pair, row: row.fields, turn: row, instruction, has_create_note };
         let (mut rounds, mut has_retried) = (0, false);
         let result = loop {
             let result = turn.round(goal).await;

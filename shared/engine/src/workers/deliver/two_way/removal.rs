@@ -60,14 +60,16 @@ impl<'a> PairTurn<'_, 'a> {
             self.record.link.clear();
             return self.settle(couple, false).await;
         }
-        // The version cannot have lost a row that it never had, so the brake has not seen this delete.
-        let is_unseen = own.is_unseen && !self.is_done(removal);
-        if is_unseen && self.look_here().await?.is_some() {
-            return self.settle(couple, false).await;
-        } else if self.is_done(removal) || (self.record.link.id.is_none() && !is_unseen) {
+        // A row that its route has never sent for, since it is skipped or not released, removes nothing.
+        let is_unrelated = self.record.link.id.is_none() && (!for_good || self.turn.is_excluded);
+        if self.is_done(removal) || is_unrelated {
             self.record.bring_to(goal).await?;
             return self.settle(couple, false).await;
+        } else if own.is_unseen && self.look_here().await?.is_some() {
+            return self.settle(couple, false).await;
         }
+        // A version cannot have lost a row that it never had, so the brake has not seen such a delete.
+        let is_unseen = couple.agreement.halves[HERE].is_unseen && !self.turn.has_left_version;
         let there = if seen.is_some() { seen } else { self.look_there(Some(&couple.other), true).await? };
         let Some(there) = there else {
             // The request is sent all the same, in case the record is only out of the opposite route's sight.
@@ -75,9 +77,6 @@ impl<'a> PairTurn<'_, 'a> {
             return Ok(self.dissolve(couple, Some(Half::tombstone(None, self.record.now()))).await?);
         };
         self.follow(&mut couple, &there.key).await?;
-        if !there.is_at_id {
-            self.link_to(&there.key, &there.row).await?;
-        }
         couple.agreement.observe(THERE, &there.look());
         let edits = couple.agreement.against_removal(&there.row);
         let winner = if is_unseen { self.chosen() } else { self.winner().or(edits.is_empty().then_some(Side::Source)) };
@@ -88,7 +87,7 @@ impl<'a> PairTurn<'_, 'a> {
                     (_, true) => "it was deleted in the source, and edited in the target",
                     (_, false) => "it is no longer released, and was edited in the target",
                 };
-                Err(self.hold_conflict(Some(couple), conflict(what, edits)).await?)
+                Err(self.hold_conflict(couple, conflict(what, edits)).await?)
             }
             Some(Side::Target) => {
                 let other = couple.other.clone();

@@ -6,7 +6,7 @@ use erpsync_core::connector::{Operation, TargetRecord};
 use super::couple::{Couple, Standing};
 use super::looking::{Sighting, Sought};
 use super::{PairTurn, conflict};
-use crate::base::{Digest, Fault, Key, RemoteError, Removal, Result, Stored, Treatment, Value, Write};
+use crate::base::{Digest, Fault, RemoteError, Removal, Result, Stored, Treatment, Value, Write};
 use crate::records::{Agreement, HERE, Half, Instruction, MappedField, Merged, OwnRemoval, PairNote, Sending, THERE};
 use crate::workers::deliver::record::{Goal, Unsettled};
 use crate::workers::planning::Payload;
@@ -27,19 +27,17 @@ impl<'a> PairTurn<'_, 'a> {
         if other.is_none() && link.id.is_none() {
             return self.find_or_create(payload).await;
         }
-        let is_unchanged = link.content == Some(payload.content) && link.id.is_some();
-        let is_fresh = link.delivered_at.is_some_and(|at| at >= self.record.queued_at);
         if self.is_baseline() && link.id.is_some() {
             self.record.link.content = Some(payload.content);
-            return Ok(());
-        } else if is_unchanged && !is_fresh && !self.must_look() {
             return Ok(());
         }
         match self.look_there(other.as_ref(), true).await? {
             Some(there) => self.meet_and_update(there, payload).await,
-            None if is_unchanged && !self.must_look() => Ok(()),
             None if other.is_none() && self.record.link.delivered_at.is_none() => self.create_anew(payload).await,
-            None => self.against_deleted(None, payload, Vec::new()).await,
+            None => {
+                let couple = self.meet_unseen(other, payload, false).await?;
+                self.against_deleted(couple, payload, Vec::new()).await
+            }
         }
     }
 
@@ -128,14 +126,10 @@ impl<'a> PairTurn<'_, 'a> {
             }
             record.create(payload, record.recall(payload)?, alike).await?;
         }
-        // If it cannot be read yet, the routes meet when either of them next has a turn for it.
-        let Some(there) = self.look_there(None, false).await? else { return Ok(()) };
-        let mut couple = self.meet(&there, true).await?;
-        if let Some(earlier) = self.record.link.unconfirmed {
-            let (id, until, body) = (0, earlier.until, &payload.whole);
-            let sending = Sending { id, until, is_conditional: false, sent: &[], body, origin: None };
-            couple.agreement.note_sending(&sending, &there.look());
-        }
+        let couple = match self.look_there(None, false).await? {
+            Some(there) => self.meet(&there, true).await?,
+            None => self.meet_unseen(None, payload, true).await?,
+        };
         self.finish(couple, payload).await
     }
 
@@ -159,6 +153,11 @@ impl<'a> PairTurn<'_, 'a> {
         payload: &Payload,
         is_first_turn: bool,
     ) -> Result<(), Unsettled> {
+        if self.record.link.id.is_none()
+            && let Some(known) = self.pair.ends[THERE].known_row(&couple.other).await?
+        {
+            self.link_to(&couple.other, &known).await?;
+        }
         let (row, mapped, agreement) = (self.row, payload.for_update(), &mut couple.agreement);
         let is_read_since = self.pair.is_read_since(agreement.halves[HERE].written_at);
         agreement.halves[HERE].is_unseen &= !is_first_turn && !is_read_since;
@@ -171,11 +170,6 @@ impl<'a> PairTurn<'_, 'a> {
         }
         let is_read_since = self.pair.is_read_since(agreement.halves[HERE].written_at);
         let stale = agreement.stale(row, here.as_ref().map_or(row, |here| &here.row), is_read_since);
-        if self.record.link.id.is_none()
-            && let Some(known) = self.pair.ends[THERE].known_row(&couple.other).await?
-        {
-            self.link_to(&couple.other, &known).await?;
-        }
         let sends = self.record.register.settings.writes.updates() && !self.is_baseline();
         let has_changes = !couple.agreement.changes(row, mapped, &stale).is_empty();
         let is_unsettled = couple.agreement.halves[THERE].unsettled_until().is_some();
@@ -188,11 +182,8 @@ impl<'a> PairTurn<'_, 'a> {
             return self.finish(couple, payload).await;
         }
         let there = if seen.is_some() { seen } else { self.look_there(Some(&couple.other), true).await? };
-        let Some(there) = there else { return self.against_deleted(Some(couple), payload, stale).await };
+        let Some(there) = there else { return self.against_deleted(couple, payload, stale).await };
         self.follow(&mut couple, &there.key).await?;
-        if !there.is_at_id {
-            self.link_to(&there.key, &there.row).await?;
-        }
         let agreement = &mut couple.agreement;
         agreement.observe(THERE, &there.look());
         agreement.halves[THERE].removal.take_if(|removal| *removal == OwnRemoval::Marked);
@@ -206,7 +197,7 @@ impl<'a> PairTurn<'_, 'a> {
         let merged = agreement.merge(&changes, (mapped, &shown), &there.look(), self.winner());
         if !merged.conflicts.is_empty() {
             return Err(self
-                .hold_conflict(Some(couple), conflict("both sides have changed it", merged.conflicts))
+                .hold_conflict(couple, conflict("both sides have changed it", merged.conflicts))
                 .await?);
         } else if merged.sent.is_empty() {
             agreement.agree(row, mapped, &stale);
@@ -302,70 +293,65 @@ impl<'a> PairTurn<'_, 'a> {
         let edits = couple.agreement.against_removal(&there.row);
         if !edits.is_empty() && self.winner() != Some(Side::Source) {
             let what = "its id changes, which replaces a record that was edited in the target";
-            return Err(self.hold_conflict(Some(couple), conflict(what, edits)).await?);
+            return Err(self.hold_conflict(couple, conflict(what, edits)).await?);
         }
         let removal = if self.record.target.capabilities().deletes { Removal::Delete } else { Removal::Keep };
         self.remove(couple, &there, &removal, true).await?;
         self.create_anew(payload).await
     }
 
-    /// The row has an edit, or a person wants it sent, and the target no longer has the record.
+    /// The target no longer has the record. That is a conflict if the row has an edit, or a person wants it sent.
     async fn against_deleted(
         &mut self,
-        couple: Option<Couple<'a>>,
+        mut couple: Couple<'a>,
         payload: &Payload,
         stale: Vec<&[String]>,
     ) -> Result<(), Unsettled> {
         let (row, mapped) = (self.row, payload.for_update());
-        let changes = couple.as_ref().map(|couple| couple.agreement.changes(row, mapped, &stale));
+        let changes = couple.agreement.changes(row, mapped, &stale);
         let is_own_doing = self.record.link.deleting
-            || couple.as_ref().is_some_and(|couple| couple.agreement.halves[THERE].removal.is_some())
+            || couple.agreement.halves[THERE].removal.is_some()
             || matches!(self.instruction, Some(Instruction::Forget(_) | Instruction::Restore));
         // Where the target's deletes are not carried back, a person who sends the row again wants it restored.
         let is_restored = self.must_look() && self.pair.ends[THERE].planner.target.on_delete == Removal::Keep;
-        let has_nothing_new = changes.as_ref().is_some_and(Vec::is_empty) && !self.must_look();
         let winner = match self.chosen() {
             None if is_own_doing || is_restored => Some(Side::Source),
-            None if has_nothing_new => Some(Side::Target),
+            None if changes.is_empty() && !self.must_look() => Some(Side::Target),
             _ => self.winner(),
         };
-        match (winner, couple) {
-            (None, couple) => {
-                let fields = Agreement::against_deleted(&changes.unwrap_or_default(), mapped);
-                Err(self
-                    .hold_conflict(couple, conflict("it was edited in the source, and deleted in the target", fields))
-                    .await?)
+        match winner {
+            None => {
+                let fields = Agreement::against_deleted(&changes, mapped);
+                let what = "it was edited in the source, and the target has deleted it or no longer shows it";
+                Err(self.hold_conflict(couple, conflict(what, fields)).await?)
             }
-            (Some(Side::Source), couple) => {
-                if let Some(couple) = couple {
-                    let other: Key = couple.other.clone();
-                    // The link goes first, so that a turn that is repeated creates the record too.
-                    self.record.link.clear();
-                    self.record.store_link().await?;
-                    self.dissolve(couple, Some(Half::tombstone(None, self.record.now()))).await?;
-                    self.queue_opposite(&other, None).await?;
-                }
+            // The row may be only the version's memory of a record that both sides have lost.
+            Some(Side::Source) if self.look_here().await?.is_some() => {
+                let other = couple.other.clone();
+                // The link goes first, so that a turn that is repeated creates the record too.
+                self.record.link.clear();
+                self.record.store_link().await?;
+                self.dissolve(couple, Some(Half::tombstone(None, self.record.now()))).await?;
+                self.queue_opposite(&other, None).await?;
                 self.create_anew(payload).await
             }
-            (Some(Side::Target), Some(mut couple)) => {
+            Some(_) => {
                 couple.agreement.agree(row, mapped, &stale);
                 couple.agreement.forget_writes_to_target();
-                self.finish(couple, payload).await
-            }
-            (Some(Side::Target), None) => {
-                self.record.link.content = Some(payload.content);
+                let (other, is_unseen) = (couple.other.clone(), couple.agreement.halves[THERE].is_unseen);
+                self.finish(couple, payload).await?;
+                if is_unseen && self.chosen() == Some(Side::Target) {
+                    self.queue_opposite(&other, Some(Instruction::Resolve(Side::Source))).await?;
+                }
                 Ok(())
             }
         }
     }
 
     /// Notes the conflict, so that the opposite route's turns wake this entry. Returns `conflict`.
-    pub(super) async fn hold_conflict(&mut self, couple: Option<Couple<'a>>, conflict: Unsettled) -> Result<Unsettled> {
-        if let Some(mut couple) = couple {
-            couple.agreement.halves[HERE].in_conflict = true;
-            self.save(couple, false).await?;
-        }
-        Ok(conflict)
+    pub(super) async fn hold_conflict(&mut self, mut couple: Couple<'a>, conflict: Unsettled) -> Result<Unsettled> {
+        couple.agreement.halves[HERE].in_conflict = true;
+        self.save(couple, false).await.map(|()| conflict)
     }
 
     async fn finish(&mut self, couple: Couple<'a>, payload: &Payload) -> Result<(), Unsettled> {
