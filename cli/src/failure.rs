@@ -9,7 +9,7 @@ pub(crate) enum Exit {
     Done = 0,
     Failed = 1,
     WrongCall = 2,
-    /// Done, but deletes are held or entries are left in the queue.
+    /// Done, but deletes are held, entries are left in the queue, or the target differs.
     Attention = 3,
 }
 

@@ -56,6 +56,13 @@ impl Output {
         self.write(if self.document_begun { b"\n]\n" } else { b"[]\n" })
     }
 
+    /// Begins a JSON object with the members of `head`, of which there must be some, and the name of one more.
+    /// The caller writes that one's value, which may be too large to hold, and the closing brace.
+    pub(crate) fn open_object(&mut self, head: &impl Serialize, last: &str) -> Result<()> {
+        let head = serde_json::to_string(head).map_err(Failure::failed)?;
+        self.write_json(&format!("{},\"{last}\":", head.strip_suffix('}').expect("the head is an object")))
+    }
+
     pub(crate) fn write_json(&mut self, json: &str) -> Result<()> {
         self.write(printable_json(json).as_bytes())
     }
@@ -95,7 +102,7 @@ impl Output {
 }
 
 /// A closed pipe must not change the exit status that a command gives.
-fn unless_closed(written: Result<()>) -> Result<()> {
+pub(crate) fn unless_closed(written: Result<()>) -> Result<()> {
     written.or_else(|failure| if matches!(failure, Failure::OutputClosed) { Ok(()) } else { Err(failure) })
 }
 
@@ -178,6 +185,17 @@ pub(crate) fn count(number: u64, one: &str, many: &str) -> String {
 
 pub(crate) fn indented(lines: impl IntoIterator<Item = String>) -> impl Iterator<Item = String> {
     lines.into_iter().map(|line| format!("  {line}"))
+}
+
+/// Cuts long texts to `length` characters, around where they begin to differ.
+pub(crate) fn excerpts([one, other]: [&str; 2], length: usize) -> [String; 2] {
+    let alike = one.chars().zip(other.chars()).take_while(|(a, b)| a == b).count();
+    let from = alike.checked_sub(length * 3 / 4).map_or(0, |over| over + length / 2);
+    [one, other].map(|text| {
+        let mut rest = text.chars().skip(from);
+        let shown: String = rest.by_ref().take(length).collect();
+        format!("{}{shown}{}", if from > 0 { "…" } else { "" }, if rest.next().is_some() { "…" } else { "" })
+    })
 }
 
 /// The first three distinct names, and `…` if there are more.

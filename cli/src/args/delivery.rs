@@ -4,9 +4,12 @@ use std::num::NonZeroUsize;
 
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Subcommand};
+use erpsync_core::config::Side;
 use erpsync_engine::EntryStatus;
 use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
+
+use super::one_of;
 
 #[derive(Subcommand)]
 pub(crate) enum QueueCommand {
@@ -35,6 +38,8 @@ pub(crate) enum QueueCommand {
     Retry(FixArgs),
     /// Take entries out of the queue until their rows change
     Skip(FixArgs),
+    /// Let one side win a conflict of a two-way pair, and deliver
+    Resolve(ResolveArgs),
 }
 
 /// Selects the entries that meet every condition given.
@@ -73,6 +78,22 @@ pub(crate) struct FixArgs {
     /// Every entry, of the route if one is named
     #[arg(long)]
     pub all: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct ResolveArgs {
+    pub route: String,
+    #[arg(value_name = "KEY", required_unless_present = "all")]
+    pub keys: Vec<String>,
+    /// The side whose values win, as this route sees it
+    #[arg(long, value_name = "SIDE", ignore_case = true, value_parser = one_of::<Side>(&["source", "target"]))]
+    pub take: Side,
+    /// Every conflict of the route
+    #[arg(long, conflicts_with = "keys")]
+    pub all: bool,
+    /// Only this company
+    #[arg(long, value_name = "P")]
+    pub partition: Option<String>,
 }
 
 #[derive(Args)]

@@ -17,12 +17,12 @@ use erpsync_systems::SYSTEMS;
 use serde::de::DeserializeOwned;
 
 pub(crate) use self::access::{NewTokenArgs, SecretCommand, TokenCommand};
-pub(crate) use self::delivery::{FixArgs, LinkCommand, QueueCommand, RecordArgs, Selection, SyncArgs};
+pub(crate) use self::delivery::{FixArgs, LinkCommand, QueueCommand, RecordArgs, ResolveArgs, Selection, SyncArgs};
 pub(crate) use self::demo::DemoName;
 pub(crate) use self::inbox::{LoopArgs, PushArgs, WebhooksCommand};
 pub(crate) use self::init::InitArgs;
 pub(crate) use self::rows::{RowFormat, RowsArgs};
-pub(crate) use self::run::{DeliveryArgs, RunArgs};
+pub(crate) use self::run::{DeliveryArgs, RunArgs, VerifyArgs};
 
 const DEFAULT_FILE: &str = "erpsync.yaml";
 const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
@@ -32,7 +32,7 @@ Exit status:
   0  done
   1  a partition failed or is still waiting
   2  wrong call or configuration
-  3  done, but deletes are held or entries are left in the queue";
+  3  done, but deletes are held, entries are left in the queue, or the target differs";
 
 /// Keeps ERP systems, shops and reporting databases in step.
 #[derive(Parser)]
@@ -89,10 +89,13 @@ pub(crate) enum Command {
         #[arg(long)]
         activate: bool,
     },
-    /// Show what the draft would change and send, without a request to any system
+    /// Show what the draft would change and send; only --connect asks any system
     Plan {
         /// Count only this route's records
         route: Option<String>,
+        /// Also read the targets, and show which records match, would be overwritten, are new, or are only there
+        #[arg(long)]
+        connect: bool,
     },
     /// Make the draft the active configuration
     Activate,
@@ -106,6 +109,8 @@ pub(crate) enum Command {
     Run(RunArgs),
     /// Apply the active mapping to delivered records, without reading the source
     Remap(DeliveryArgs),
+    /// Read a route's target, and compare it field by field with the mapped rows
+    Verify(VerifyArgs),
     /// Push JSON records to a route, and wait for its run unless it is paused
     Push(PushArgs),
     /// Stop a run

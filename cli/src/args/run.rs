@@ -1,4 +1,4 @@
-//! The flags of `run` and `remap`.
+//! The flags of `run`, `remap` and `verify`.
 
 use clap::Args;
 use erpsync_core::config::Approach;
@@ -58,4 +58,27 @@ pub(crate) struct RunArgs {
     /// The most items that a drain fetches for each company [default: 100000]
     #[arg(long, value_name = "N")]
     pub max_items: Option<u64>,
+}
+
+/// Serializes to the API's options for a run, apart from its action and mode.
+#[derive(Args, Serialize)]
+pub(crate) struct VerifyArgs {
+    #[arg(value_name = "ROUTE", required_unless_present_any = ["all", "lane"])]
+    pub routes: Vec<String>,
+    /// Every route that has a target
+    #[arg(long, conflicts_with = "routes")]
+    pub all: bool,
+    /// The routes of this lane: a route's `lane`, or else its target connection
+    #[arg(long, value_name = "NAME")]
+    pub lane: Option<String>,
+    /// Only this company
+    #[arg(long, value_name = "P")]
+    pub partition: Option<String>,
+    /// Only this record; may be repeated
+    #[arg(long = "key", value_name = "K")]
+    pub keys: Vec<String>,
+    /// Send again what differs or is missing; nothing is deleted
+    #[arg(long)]
+    #[serde(skip)]
+    pub repair: bool,
 }

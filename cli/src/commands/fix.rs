@@ -1,9 +1,10 @@
-//! The commands that fix deliveries: `queue sync`, `queue retry`, `queue skip` and `link`.
+//! The commands that fix deliveries: `queue sync`, `queue retry`, `queue skip`, `queue resolve` and `link`.
 
 use std::collections::BTreeSet;
 
 use axum::http::Method;
 use erpsync_core::Key;
+use erpsync_core::config::Side;
 use erpsync_engine::{EntryFilter, FixedEntries, KeepLinks, QueueView, Relinked, ResetLinks, RunAction, RunOptions};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -12,10 +13,10 @@ use super::queue::queues;
 use super::results::{describe, left_waiting, summary};
 use super::run::{RunReport, conclude, run_to_end};
 use super::trace::{fetch, record_endpoint};
-use crate::args::{FixArgs, LinkCommand, Selection, SyncArgs};
+use crate::args::{FixArgs, LinkCommand, ResolveArgs, Selection, SyncArgs};
 use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Failure, Result};
-use crate::output::{Output, count, tell};
+use crate::output::{Output, count, tell, word};
 
 /// The most that the API takes.
 const KEYS_PER_CALL: usize = 500;
@@ -48,7 +49,7 @@ async fn deliver(client: &Client, routes: Vec<String>, partition: Option<String>
 }
 
 pub(super) async fn retry(client: &Client, args: &FixArgs, output: &mut Output) -> Result<Exit> {
-    let FixTotals { entries, unchanged, queues, refusals } = apply_to_entries(client, args, "retry").await?;
+    let FixTotals { entries, unchanged, queues, refusals } = apply_to_entries(client, args, "retry", None).await?;
     let lines = [
         (entries > unchanged).then(|| format!("Gave {} fresh attempts.", count(entries - unchanged, "entry", "entries"))),
         (unchanged > 0).then(|| {
@@ -72,7 +73,7 @@ pub(super) async fn retry(client: &Client, args: &FixArgs, output: &mut Output) 
 }
 
 pub(super) async fn skip(client: &Client, args: &FixArgs, output: &mut Output) -> Result<Exit> {
-    let FixTotals { entries, .. } = apply_to_entries(client, args, "skip").await?;
+    let FixTotals { entries, .. } = apply_to_entries(client, args, "skip", None).await?;
     let text = match entries {
         0 => "No entries match.".to_owned(),
         _ => format!(
@@ -81,6 +82,29 @@ pub(super) async fn skip(client: &Client, args: &FixArgs, output: &mut Output) -
         ),
     };
     output.done(&json!({"entries": entries}), |_| vec![text])
+}
+
+pub(super) async fn resolve(client: &Client, args: ResolveArgs, output: &mut Output) -> Result<Exit> {
+    let ResolveArgs { route, keys, take, all, mut partition } = args;
+    let of = Selection {
+        route: Some(route.clone()),
+        keys,
+        lane: None,
+        partition: partition.clone(),
+        status: None,
+        parked: false,
+        error: None,
+    };
+    let mut fixed = apply_to_entries(client, &FixArgs { of, all }, "resolve", Some(take)).await?;
+    let Some(QueueView { pair, .. }) = fixed.queues.pop() else {
+        return output.done(&json!({"entries": 0, "run": null}), |_| vec![format!("Route {route} has no conflict.")]);
+    };
+    // The two routes read different connections, whose partitions need not have the same names.
+    let alike = queues(client, None, None, partition.as_ref()).await?;
+    partition.take_if(|_| pair.as_ref().is_some_and(|pair| alike.iter().all(|queue| queue.route != *pair)));
+    let report = deliver(client, [route].into_iter().chain(pair).collect(), partition).await?;
+    let resolved = format!("The {} wins {}.", word(take), count(fixed.entries, "conflict", "conflicts"));
+    conclude(&report, &with_field(&report, "entries", fixed.entries), vec![resolved, summary(&report.run)], output)
 }
 
 struct FixTotals {
@@ -92,8 +116,13 @@ struct FixTotals {
     refusals: usize,
 }
 
-/// `action` is `retry` or `skip`.
-async fn apply_to_entries(client: &Client, FixArgs { of, all }: &FixArgs, action: &str) -> Result<FixTotals> {
+/// `action` is `retry`, `skip`, or with `take`, `resolve`.
+async fn apply_to_entries(
+    client: &Client,
+    FixArgs { of, all }: &FixArgs,
+    action: &str,
+    take: Option<Side>,
+) -> Result<FixTotals> {
     let Selection { partition, status, parked, error, .. } = of.clone();
     let filter = EntryFilter { partition, keys: BTreeSet::new(), status, parked, error };
     if filter.takes_all() && of.keys.is_empty() && of.lane.is_none() && !all {
@@ -108,7 +137,7 @@ async fn apply_to_entries(client: &Client, FixArgs { of, all }: &FixArgs, action
     let (mut total, mut unchanged) = (0, 0);
     let (mut touched, mut refusals) = (Vec::new(), Vec::new());
     for queue in queues(client, of.route.as_ref(), of.lane.as_ref(), of.partition.as_ref()).await? {
-        let endpoint = Endpoint::new(["routes", &queue.route, "queue", action]);
+        let endpoint = Endpoint::new(["routes", &queue.route, "queue", action]).with("take", take.map(word));
         let before = total;
         for keys in keys.chunks(KEYS_PER_CALL).chain(keys.is_empty().then_some(&[][..])) {
             let filter = EntryFilter { keys: keys.iter().cloned().collect(), ..filter.clone() };
@@ -133,7 +162,10 @@ async fn apply_to_entries(client: &Client, FixArgs { of, all }: &FixArgs, action
     }
     refusals.iter().for_each(|refusal| tell(&format!("warning: {refusal}")));
     if total == 0 && !keys.is_empty() {
-        return Err(Failure::wrong_call("no entry matches these keys; `erpsync trace` shows any record"));
+        return Err(Failure::wrong_call(match take {
+            Some(_) => "the route has no conflict with these keys; `erpsync queue list --status conflict` lists them",
+            None => "no entry matches these keys; `erpsync trace` shows any record",
+        }));
     } else if total < keys.len() as u64 {
         let given = count(keys.len() as u64, "key", "keys");
         tell(&format!("warning: {given} match only {}", count(total, "entry", "entries")));

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use erpsync_core::job::VerifyMode;
 use erpsync_engine::{
     FieldChange, Listing, LoopState, PartitionState, PartitionView, RouteStatus, RowChangeKind, RowDiff, RunAction,
     RunView, VersionView,
 };
 
+use super::findings;
 use super::results::{approach, drift};
 use crate::args::RouteArgs;
 use crate::client::{Client, Endpoint};
@@ -20,7 +22,8 @@ pub(super) fn route_endpoint(of: &RouteArgs, list: &str) -> Endpoint {
 pub(super) async fn status(client: &Client, output: &mut Output) -> Result<Exit> {
     let routes: Vec<RouteStatus> = client.list(Endpoint::new(["routes"])).await?;
     output.done(&routes, |routes| {
-        [status_table(routes), routes.iter().flat_map(missed_changes).collect(), ignored_events(routes)].concat()
+        let remarks = routes.iter().flat_map(|route| missed_changes(route).into_iter().chain(about_target(route)));
+        [status_table(routes), remarks.collect(), ignored_events(routes)].concat()
     })
 }
 
@@ -38,6 +41,8 @@ fn status_table(routes: &[RouteStatus]) -> Vec<String> {
         }),
         ("ROWS", |it| it.rows.to_string()),
         ("CHECKED", |it| time(it.checked_at)),
+        ("SENT", |it| time(it.sent_at)),
+        ("VERIFIED", |it| time(it.verified.as_ref().map(|last| last.verified_at))),
         ("NEXT RUN", |it| time(it.next_run)),
         ("INBOX", |it| at_least(it.inbox.keys + it.inbox.records, it.inbox.more)),
         ("QUEUED", |it| at_least(it.queue.undelivered, it.queue.more)),
@@ -59,6 +64,16 @@ fn missed_changes(status: &RouteStatus) -> Vec<String> {
     let by_events = drift(route, "events", status.missed_by_events);
     let by_runs = drift(route, "incremental runs", status.missed_by_incremental);
     [suspect, by_events, by_runs].into_iter().flatten().map(|line| line + ".").collect()
+}
+
+/// Its pair, which is named once, and what its last verification has left open.
+fn about_target(RouteStatus { route, pair, verified, .. }: &RouteStatus) -> impl Iterator<Item = String> {
+    let pair =
+        pair.as_ref().filter(|pair| *pair > route).map(|pair| format!("Routes {route} and {pair} sync both ways."));
+    let open = verified.as_ref().filter(|last| last.counts.needs_attention());
+    let open =
+        open.map(|last| format!("The last verification of route {route} found {}.", findings::in_words(&last.counts)));
+    pair.into_iter().chain(open)
 }
 
 /// A line for each source connection that has ignored events.
@@ -83,7 +98,11 @@ pub(super) async fn runs(client: &Client, route: Option<String>, limit: usize, o
     let runs: Vec<RunView> = client.list_up_to(Endpoint::new(["runs"]).with("route", route), limit).await?;
     let columns: &[Column<RunView>] = &[
         ("RUN", |it| it.run.clone()),
-        ("TYPE", |it| if it.action == RunAction::Read { word(it.run_type) } else { word(it.action) }),
+        ("TYPE", |it| match it.mode {
+            Some(mode) if mode != VerifyMode::Report => word(mode),
+            _ if it.action == RunAction::Read => word(it.run_type),
+            _ => word(it.action),
+        }),
         ("TRIGGER", |it| word(it.trigger)),
         ("STATE", |it| word(it.state)),
         ("STARTED", |it| time(Some(it.created_at))),
@@ -94,7 +113,7 @@ pub(super) async fn runs(client: &Client, route: Option<String>, limit: usize, o
         ("UPDATED", |it| or_dash(it.totals.map(|totals| totals.updated))),
         ("DELETED", |it| or_dash(it.totals.map(|totals| totals.deleted))),
         ("ROUTES", |it| it.routes.join(", ")),
-        ("READ", approaches),
+        ("READ", |it| it.verified.as_ref().map_or_else(|| approaches(it), findings::in_words)),
     ];
     output.done(&runs, |runs| table(runs, columns))
 }

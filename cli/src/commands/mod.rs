@@ -6,11 +6,13 @@ mod connect;
 mod control;
 mod demo;
 mod editor_support;
+mod findings;
 mod fix;
 mod follow;
 mod init;
 mod lists;
 mod plan;
+mod preview;
 mod push;
 mod queue;
 mod results;
@@ -19,6 +21,7 @@ mod rows;
 mod run;
 mod serve;
 mod trace;
+mod verify;
 mod webhooks;
 
 use futures::FutureExt;
@@ -47,7 +50,7 @@ pub(crate) async fn execute(cli: Cli, output: &mut Output) -> Result<Exit> {
         Command::Check { file, connect } => configure::check(&file, connect, &at, output).await,
         Command::Apply { file, activate } => configure::apply(&file, activate, &at, output).await,
         Command::Secret(SecretCommand::Set { name }) => configure::set_secret(&name, &at, output).await,
-        Command::Plan { route } => with_api!(plan::plan, route),
+        Command::Plan { route, connect } => with_api!(plan::plan, route, connect),
         Command::Activate => with_api!(configure::activate),
         Command::Rollback => with_api!(configure::rollback),
         Command::Resume { route } => with_api!(control::resume, &route),
@@ -55,6 +58,7 @@ pub(crate) async fn execute(cli: Cli, output: &mut Output) -> Result<Exit> {
         Command::Cancel { run } => with_api!(control::cancel, &run),
         Command::Run(args) => with_api!(run::run, &args),
         Command::Remap(args) => with_api!(run::remap, &args),
+        Command::Verify(args) => with_api!(verify::verify, &args),
         Command::Push(args) => with_api!(push::push, &args),
         Command::Webhooks(WebhooksCommand::List(of)) => with_api!(webhooks::list, &of),
         Command::Webhooks(WebhooksCommand::Subscribe(of)) => with_api!(webhooks::subscribe, &of),
@@ -77,6 +81,7 @@ pub(crate) async fn execute(cli: Cli, output: &mut Output) -> Result<Exit> {
         Command::Queue(QueueCommand::Sync(args)) => with_api!(fix::sync, args),
         Command::Queue(QueueCommand::Retry(args)) => with_api!(fix::retry, &args),
         Command::Queue(QueueCommand::Skip(args)) => with_api!(fix::skip, &args),
+        Command::Queue(QueueCommand::Resolve(args)) => with_api!(fix::resolve, args),
         Command::Trace(record) => with_api!(trace::trace, &record),
         Command::Link(command) => with_api!(fix::link, command),
         Command::Token(TokenCommand::Create(args)) => {

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use erpsync_config::Difference;
-use erpsync_engine::{Effect, PlanOutline, PlanPart, PlanSample, PlannedRoute};
+use erpsync_engine::{Effect, OnDifference, PlanOutline, PlanPart, PlanSample, PlannedRoute, RunView};
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::{findings, preview};
 use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Failure, Result};
-use crate::output::{Output, count, indented, printable_json, table_of_rows, word};
+use crate::output::{Output, count, excerpts, indented, printable_json, table_of_rows, word};
 
 const EFFECTS: [Effect; 7] =
     [Effect::Create, Effect::Update, Effect::Delete, Effect::Fail, Effect::Wait, Effect::Leave, Effect::Unchanged];
@@ -33,9 +34,13 @@ struct RoutePlan {
     notes: Vec<String>,
     counts: BTreeMap<Effect, u64>,
     samples: Vec<PlanSample>,
+    on_difference: Option<OnDifference>,
+    /// With `--connect`, the run that has compared its target, and what that found as text.
+    #[serde(skip)]
+    preview: Option<(RunView, Vec<String>)>,
 }
 
-pub(super) async fn plan(client: &Client, only: Option<String>, output: &mut Output) -> Result<Exit> {
+pub(super) async fn plan(client: &Client, only: Option<String>, connect: bool, output: &mut Output) -> Result<Exit> {
     let PlanOutline { revision, active, changes, routes, removed } = client.get(Endpoint::new(["plan"])).await?;
     let mut plan = Plan { revision, active, changes, routes: Vec::new(), removed };
     for route in routes.into_iter().filter(|route| only.as_ref().is_none_or(|only| *only == route.route)) {
@@ -44,12 +49,45 @@ pub(super) async fn plan(client: &Client, only: Option<String>, output: &mut Out
     if let Some(only) = only.filter(|_| plan.routes.is_empty()) {
         return Err(Failure::wrong_call(format!("configuration {revision} has no route `{only}`")));
     }
+    for route in plan.routes.iter_mut().filter(|_| connect) {
+        let Some(on_difference) = route.on_difference else { continue };
+        let Some(run) = preview::run(client, &route.route, &mut route.notes).await? else { continue };
+        let differs = run.verified.is_some_and(|counts| counts.differing > 0);
+        route.notes.extend(preview::explain(on_difference).filter(|_| differs).map(str::to_owned));
+        let text = if output.json { Vec::new() } else { preview::describe(client, &run, on_difference).await? };
+        route.preview = Some((run, text));
+    }
+    if connect && output.json {
+        return write_with_targets(client, &plan, output).await.map(|()| Exit::Done);
+    }
     output.done(&plan, describe)
 }
 
-async fn plan_route(client: &Client, revision: u64, PlannedRoute { route, notes }: PlannedRoute) -> Result<RoutePlan> {
+/// The plan as JSON, in which each route has its `target` with every record that does not match.
+async fn write_with_targets(client: &Client, plan: &Plan, output: &mut Output) -> Result<()> {
+    let Plan { revision, active, changes, routes, removed } = plan;
+    output.open_object(
+        &json!({"revision": revision, "active": active, "changes": changes, "removed": removed}),
+        "routes",
+    )?;
+    output.write(b"[")?;
+    for (index, route) in routes.iter().enumerate() {
+        output.write(if index == 0 { b"\n" } else { b",\n" })?;
+        output.open_object(route, "target")?;
+        match &route.preview {
+            Some((run, _)) => findings::write_json(client, run, output).await?,
+            None => output.write(b"null")?,
+        }
+        output.write(b"}")?;
+    }
+    output.write(b"]}\n")
+}
+
+async fn plan_route(client: &Client, revision: u64, planned: PlannedRoute) -> Result<RoutePlan> {
+    let PlannedRoute { route, notes, on_difference } = planned;
     let endpoint = Endpoint::new(["plan", "routes", &route]).with("revision", Some(revision));
-    let mut plan = RoutePlan { route, notes, counts: EFFECTS.map(|effect| (effect, 0)).into(), samples: Vec::new() };
+    let counts = EFFECTS.map(|effect| (effect, 0)).into();
+    let mut plan = RoutePlan { route, notes, counts, samples: Vec::new(), on_difference, preview: None };
     let add = |PlanPart { counts, samples, notes, next }| {
         plan.notes.extend(notes);
         counts.into_iter().for_each(|(effect, count)| *plan.counts.entry(effect).or_default() += count);
@@ -92,6 +130,10 @@ fn describe(plan: &Plan) -> Vec<String> {
         lines.extend([String::new(), format!("Route {}", route.route)]);
         let notes = route.notes.iter().map(|note| format!("note: {note}"));
         lines.extend(indented(notes.chain(route.samples.iter().flat_map(sample))));
+    }
+    for (route, (_, text)) in plan.routes.iter().filter_map(|it| Some((&it.route, it.preview.as_ref()?))) {
+        lines.extend([String::new(), format!("The target of route {route}, if every row were delivered")]);
+        lines.extend(indented(text.clone()));
     }
     for route in &plan.removed {
         let kept = format!("Its data is kept until `erpsync purge {route}`, and its target is left as it is.");
@@ -161,16 +203,9 @@ fn compare(path: &str, before: Option<&Value>, after: Option<&Value>, lines: &mu
 }
 
 /// Long values are cut to where they begin to differ.
-fn change(path: &str, before: Option<&str>, after: Option<&str>) -> String {
-    let alike = before.unwrap_or_default().chars().zip(after.unwrap_or_default().chars()).take_while(|(a, b)| a == b);
-    let from =
-        alike.count().checked_sub(CHARACTERS_PER_VALUE * 3 / 4).map_or(0, |over| over + CHARACTERS_PER_VALUE / 2);
-    let cut = |text: &str| {
-        let mut rest = text.chars().skip(from);
-        let shown: String = rest.by_ref().take(CHARACTERS_PER_VALUE).collect();
-        format!("{}{shown}{}", if from > 0 { "…" } else { "" }, if rest.next().is_some() { "…" } else { "" })
-    };
-    let line = match (before.map(cut), after.map(cut)) {
+pub(super) fn change(path: &str, before: Option<&str>, after: Option<&str>) -> String {
+    let [old, new] = excerpts([before, after].map(Option::unwrap_or_default), CHARACTERS_PER_VALUE);
+    let line = match (before.and(Some(old)), after.and(Some(new))) {
         (Some(before), Some(after)) if before != after => format!("~ {path}: {before} → {after}"),
         (Some(_), Some(_)) => format!("~ {path}"),
         (Some(before), None) => format!("- {path}: {before}"),

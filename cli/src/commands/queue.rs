@@ -10,11 +10,13 @@ use super::trace;
 use crate::args::{RecordArgs, Selection};
 use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Failure, Result};
-use crate::output::{Column, Output, a_few, table, table_of_rows, tell, time, word};
+use crate::output::{Column, Output, a_few, excerpts, table, table_of_rows, tell, time, word};
 
 /// The default limits for each route, unless the output is JSON.
 const MOST_LISTED: usize = 1000;
 const MOST_SHOWN: usize = 5;
+const MOST_CONFLICTS: usize = 20;
+const CHARACTERS_PER_VALUE: usize = 60;
 
 pub(super) async fn queues(
     client: &Client,
@@ -95,8 +97,28 @@ pub(super) async fn list(
         entries if each || !of.keys.is_empty() => one_line_each(entries),
         entries => grouped(entries),
     };
-    output.say_all(&[lines, more].concat())?;
+    let most_conflicts = if each || !of.keys.is_empty() { usize::MAX } else { MOST_CONFLICTS };
+    output.say_all(&[lines, conflicts(&entries, most_conflicts), more].concat())?;
     Ok(Exit::Done)
+}
+
+/// Both values of each field of the first conflicts.
+fn conflicts(entries: &[EntryView], most: usize) -> Vec<String> {
+    let held = Vec::from_iter(entries.iter().filter(|entry| !entry.conflict.is_empty()));
+    if held.is_empty() {
+        return Vec::new();
+    }
+    let rows = held.iter().take(most).flat_map(|entry| {
+        entry.conflict.iter().map(|it| {
+            let [source, target] = excerpts([&it.source.to_string(), &it.target.to_string()], CHARACTERS_PER_VALUE);
+            [entry.route.clone(), entry.partition.clone(), trace::name(entry), it.field.clone(), source, target]
+        })
+    });
+    let mut lines = vec![String::new()];
+    lines.extend(table_of_rows(["ROUTE", "PARTITION", "CONFLICT", "FIELD", "SOURCE", "TARGET"], rows));
+    lines.extend((held.len() > most).then(|| format!("and {} more; --each has all.", held.len() - most)));
+    lines.push("`erpsync queue resolve ROUTE KEY --take source|target` settles a conflict.".into());
+    lines
 }
 
 fn one_line_each(entries: &[EntryView]) -> Vec<String> {

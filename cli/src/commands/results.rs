@@ -19,7 +19,7 @@ pub(super) fn describe(report: &RunReport) -> Vec<String> {
     };
     let header = ["ROUTE", "PARTITION", "VERSION", "INSERTED", "UPDATED", "DELETED", "HELD", "READ"];
     let mut lines = match report.run.action {
-        RunAction::Deliver => return [left_waiting(report), vec![summary(&report.run)]].concat(),
+        RunAction::Deliver | RunAction::Verify => return [left_waiting(report), vec![summary(&report.run)]].concat(),
         _ if report.partitions.is_empty() => vec!["There was no partition to run.".to_owned()],
         _ if listed.is_empty() => Vec::new(),
         RunAction::Read => table_of_rows(header, listed.into_iter().map(read)),
@@ -115,11 +115,15 @@ pub(super) fn left_waiting(report: &RunReport) -> Vec<String> {
     fed.into_iter().filter(|_| has_worked).map(line).collect()
 }
 
-pub(super) fn summary(run: &RunView) -> String {
-    let ending = match run.state {
+pub(super) fn ending(run: &RunView) -> String {
+    match run.state {
         RunState::Attention => "needs attention".to_owned(),
         state => word(state),
-    };
+    }
+}
+
+pub(super) fn summary(run: &RunView) -> String {
+    let ending = ending(run);
     let delivered = count(run.totals.unwrap_or_default().delivered, "record", "records");
     let unsent = match run.totals.unwrap_or_default().unsent_changes {
         0 => String::new(),

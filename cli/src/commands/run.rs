@@ -44,11 +44,7 @@ pub(super) async fn remap(client: &Client, args: &DeliveryArgs, output: &mut Out
 }
 
 async fn start(client: &Client, options: Value, args: &DeliveryArgs, output: &mut Output) -> Result<Exit> {
-    // Runs use the stored configuration and not the file, which is easy to forget.
-    if let Some(name) = edited_file(client).await {
-        let fix = "`erpsync apply --activate` makes the change active";
-        tell(&format!("warning: `{name}` has changed since it was applied; {fix}"));
-    }
+    warn_of_edited_file(client).await;
     let report = run_to_end(client, &options).await?;
     conclude(&report, &report, [describe(&report), remarks(args, &report)].concat(), output)
 }
@@ -63,23 +59,30 @@ pub(super) fn conclude(
     output.show(json, |_| text)?;
     output.finish()?;
     report_problems(report);
-    Ok(match report.run.state {
+    Ok(exit_of(&report.run))
+}
+
+pub(super) fn exit_of(run: &RunView) -> Exit {
+    match run.state {
         RunState::Succeeded | RunState::Merged => Exit::Done,
         RunState::Attention => Exit::Attention,
         RunState::Failed | RunState::Cancelled | RunState::Running => Exit::Failed,
-    })
+    }
 }
 
 pub(super) async fn run_to_end(client: &Client, options: &impl Serialize) -> Result<RunReport> {
+    let report = RunReport::of(client, start_and_follow(client, options).await?).await?;
+    clean_up_after_run(client).await;
+    Ok(report)
+}
+
+pub(super) async fn start_and_follow(client: &Client, options: &impl Serialize) -> Result<RunView> {
     let started: RunView = client.send(Method::POST, Endpoint::new(["runs"]), options).await?;
-    let ended = follow(client, &started.run, |_| false).await.inspect_err(|_| {
+    follow(client, &started.run, |_| false).await.inspect_err(|_| {
         if !client.is_in_process() {
             tell(&format!("warning: run {} goes on; `erpsync runs` shows how it ends", started.run));
         }
-    })?;
-    let report = RunReport::of(client, ended).await?;
-    clean_up_after_run(client).await;
-    Ok(report)
+    })
 }
 
 /// Says why nothing was delivered.
@@ -118,6 +121,14 @@ pub(super) fn report_problems(report: &RunReport) {
     }
     if report.run.totals.is_some_and(|totals| totals.left_in_queue > 0) {
         tell("warning: records are left in the queue; `erpsync queue list` says why");
+    }
+}
+
+/// Runs use the stored configuration and not the file, which is easy to forget.
+pub(super) async fn warn_of_edited_file(client: &Client) {
+    if let Some(name) = edited_file(client).await {
+        let fix = "`erpsync apply --activate` makes the change active";
+        tell(&format!("warning: `{name}` has changed since it was applied; {fix}"));
     }
 }
 

@@ -1,12 +1,12 @@
 //! `trace`: one record's history and present state.
 
-use erpsync_engine::{EntryView, LinkView, Trace};
+use erpsync_engine::{EntryView, Trace};
 use serde_json::Value;
 
 use crate::args::RecordArgs;
 use crate::client::{Client, Endpoint};
 use crate::failure::{Exit, Result};
-use crate::output::{Output, columns, count, indented, printable_json, time, word};
+use crate::output::{Output, columns, count, indented, printable_json, table_of_rows, time, word};
 
 pub(super) fn record_endpoint(record: &RecordArgs, what: &str) -> Endpoint {
     Endpoint::new(["routes", &record.route, what])
@@ -28,7 +28,12 @@ pub(super) fn describe(trace: &Trace, history: Vec<String>) -> Vec<String> {
     let facts = [
         ("Status", trace.entry.as_ref().map(entry_status).or(trace.status.map(word))),
         ("In the source", trace.record_url.clone()),
-        ("In the target", trace.link.as_ref().map(link_status)),
+        (
+            "In the target",
+            trace.link.as_ref().map(|link| link.id.as_ref().map_or("no id known".into(), |id| format!("id {id}"))),
+        ),
+        ("Sent", sent(trace)),
+        ("Verified", verified(trace)),
         ("Remembered", remembered.map(|values| Value::from(values.clone()).to_string())),
     ];
     let mut lines =
@@ -39,7 +44,11 @@ pub(super) fn describe(trace: &Trace, history: Vec<String>) -> Vec<String> {
         let body = body.unwrap_or_else(|_| answer.body.lines().map(str::to_owned).collect());
         (format!("The target's answer: {}", answer.status), body)
     });
+    let conflict = trace.entry.iter().flat_map(|entry| &entry.conflict).map(|it| (&it.field, &it.source, &it.target));
+    let differences = trace.mismatch.iter().flat_map(|it| &it.fields).map(|it| (&it.field, &it.expected, &it.actual));
     let sections = [
+        both_values(conflict).map(|table| ("Conflict".to_owned(), table)),
+        both_values(differences).map(|table| ("What differed when it was verified".to_owned(), table)),
         (!history.is_empty()).then(|| ("History".to_owned(), history)),
         trace.row.as_ref().map(|row| ("Source row".to_owned(), pretty(row))),
         trace.content.as_ref().map(|text| ("Content".to_owned(), text.lines().map(str::to_owned).collect())),
@@ -68,9 +77,23 @@ fn entry_status(entry: &EntryView) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
-fn link_status(link: &LinkView) -> String {
-    let id = link.id.as_ref().map_or_else(|| "no id known".to_owned(), |id| format!("id {id}"));
-    format!("{id}, {} the present payload", if link.current { "with" } else { "without" })
+fn sent(trace: &Trace) -> Option<String> {
+    let link = trace.link.as_ref()?;
+    let payload = if link.current { "the present" } else { "an earlier" };
+    Some(link.delivered_at.map_or("never".into(), |at| format!("{}, with {payload} payload", time(Some(at)))))
+}
+
+fn verified(trace: &Trace) -> Option<String> {
+    let found = trace.mismatch.as_ref().map_or("matching".into(), |found| word(found.state));
+    let verified = trace.verified_at.map(|at| format!("{}, {found}", time(Some(at))));
+    verified.or(trace.link.as_ref().map(|_| "not since".into()))
+}
+
+/// A table of fields, each with the source's mapped value and the target's.
+fn both_values<'a>(fields: impl Iterator<Item = (&'a String, &'a Value, &'a Value)>) -> Option<Vec<String>> {
+    let rows =
+        Vec::from_iter(fields.map(|(field, ours, theirs)| [field.clone(), ours.to_string(), theirs.to_string()]));
+    (!rows.is_empty()).then(|| table_of_rows(["FIELD", "SOURCE", "TARGET"], rows))
 }
 
 fn history(trace: &Trace) -> Vec<String> {

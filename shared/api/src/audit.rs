@@ -43,6 +43,7 @@ pub enum AuditAction {
     Cancelled,
     Retried,
     Skipped,
+    Resolved,
     Linked,
     KeptLinks,
     ResetLinks,
@@ -56,7 +57,7 @@ pub(crate) async fn list(engine: &Engine, caller: &Caller, after: Option<String>
     let range = Range { collection: AUDIT.into(), after, limit, descending: true, ..Range::default() };
     let page = engine.db().range::<AuditEntry>(&range).await?;
     let shown = |entry: AuditEntry| match entry.action {
-        AuditAction::Retried | AuditAction::Skipped | AuditAction::Linked if !with_records => {
+        AuditAction::Retried | AuditAction::Skipped | AuditAction::Resolved | AuditAction::Linked if !with_records => {
             AuditEntry { detail: "…".into(), ..entry }
         }
         _ => entry,

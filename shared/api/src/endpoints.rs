@@ -7,7 +7,7 @@ use axum::http::Method;
 use crate::access::Permission::{
     BothRead, ConfigurationFull, ConfigurationRead, EitherRead, ExecutionFull, ExecutionRead,
 };
-use crate::handlers::{access, configuration, queue, records, routes, runs};
+use crate::handlers::{access, configuration, queue, records, routes, runs, verifications};
 use crate::routing::Endpoint;
 
 const GET: Method = Method::GET;
@@ -25,6 +25,7 @@ pub(crate) fn all() -> Vec<(&'static str, Vec<Endpoint>)> {
         ("Routes", routes()),
         ("Records", records()),
         ("Queue", queue()),
+        ("Verification", verifications()),
         ("Webhooks", webhooks()),
         ("Retention", retention()),
     ]
@@ -164,6 +165,20 @@ fn queue() -> Vec<Endpoint> {
             .note("It only queues them. A run with the action `deliver` and `only_due` sends them."),
         Endpoint::new(POST, "/routes/{route}/queue/skip", ExecutionFull, queue::skip)
             .named("skipEntries", "Skip entries"),
+        Endpoint::new(POST, "/routes/{route}/queue/resolve", ExecutionFull, queue::resolve)
+            .named("resolveConflicts", "Let one side win conflicts")
+            .note("It only queues them. A run of the route and its `pair`, with `deliver` and `only_due`, sends them."),
+    ]
+}
+
+fn verifications() -> Vec<Endpoint> {
+    vec![
+        Endpoint::new(GET, "/runs/{run}/findings", ExecutionRead, verifications::of_run)
+            .named("listRunFindings", "List the records that a run found not to match")
+            .note("A run with the action `verify` makes them. A partition keeps those of its last 5 verifications."),
+        Endpoint::new(GET, "/routes/{route}/findings", ExecutionRead, verifications::of_route)
+            .named("listFindings", "List the records that did not match when a route was last verified")
+            .note("Previews, and verifications of some keys, do not count."),
     ]
 }
 

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use erpsync_core::Key;
+use erpsync_core::config::Side;
+use erpsync_core::job::VerifyMode;
 use erpsync_engine::{
     Applied, AssumedLive, ConfigFile, ConsentView, Engine, EntryFilter, FixedEntries, KeepLinks, Relinked,
     RemovedRoute, ResetLinks, RunAction, RunOptions, RunView, SubscriptionView, Switched,
@@ -105,6 +107,8 @@ impl Operator {
             RunAction::Read => format!("{} run", word(options.run_type)),
             RunAction::Remap => "remap".into(),
             RunAction::Deliver => "delivery pass".into(),
+            RunAction::Verify if options.mode == VerifyMode::Report => "verification".into(),
+            RunAction::Verify => word(options.mode),
         };
         let mode = [(options.resend, ", sending everything again"), (options.baseline, ", as a baseline")];
         let mode: String = mode.into_iter().filter_map(|(holds, words)| holds.then_some(words)).collect();
@@ -132,17 +136,36 @@ impl Operator {
         after: Option<String>,
     ) -> Result<FixedEntries> {
         let fixed = self.engine.retry_entries(route, filter, after).await?;
-        self.log_fixed(AuditAction::Retried, route, filter, fixed.entries).await;
+        self.log_fixed(AuditAction::Retried, route, filter, fixed.entries, None).await;
         Ok(fixed)
     }
 
     pub async fn skip_entries(&self, route: &str, filter: &EntryFilter, after: Option<String>) -> Result<FixedEntries> {
         let fixed = self.engine.skip_entries(route, filter, after).await?;
-        self.log_fixed(AuditAction::Skipped, route, filter, fixed.entries).await;
+        self.log_fixed(AuditAction::Skipped, route, filter, fixed.entries, None).await;
         Ok(fixed)
     }
 
-    async fn log_fixed(&self, action: AuditAction, route: &str, filter: &EntryFilter, entries: u64) {
+    pub async fn resolve_conflicts(
+        &self,
+        route: &str,
+        filter: &EntryFilter,
+        take: Side,
+        after: Option<String>,
+    ) -> Result<FixedEntries> {
+        let fixed = self.engine.resolve_conflicts(route, filter, take, after).await?;
+        self.log_fixed(AuditAction::Resolved, route, filter, fixed.entries, Some(take)).await;
+        Ok(fixed)
+    }
+
+    async fn log_fixed(
+        &self,
+        action: AuditAction,
+        route: &str,
+        filter: &EntryFilter,
+        entries: u64,
+        take: Option<Side>,
+    ) {
         let keys = filter.keys.iter().map(Key::as_str).collect::<Vec<_>>().join(", ");
         let which = [
             Some(keys).filter(|keys| !keys.is_empty()),
@@ -152,7 +175,8 @@ impl Operator {
         ];
         let which = which.into_iter().flatten().map(|part| format!(": {part}")).collect::<String>();
         if entries > 0 {
-            let detail = format!("{entries} of {}{which}", with_partition(route, filter.partition.as_deref()));
+            let take = take.map(|side| format!(", taking the {}", word(side))).unwrap_or_default();
+            let detail = format!("{entries} of {}{take}{which}", with_partition(route, filter.partition.as_deref()));
             self.log(action, detail, None).await;
         }
     }

@@ -128,7 +128,7 @@ fn a_record_with_any_key_is_explained_and_fixed_on_a_deployment() {
     scene.orders.insert(7, json!({}));
     call(&["link", "set", "items", KEY, "7"]).exits(0);
     assert_eq!(json!(scene.orders.records()), json!({"7": {"id": 7, "title": "Big Anvil"}}));
-    let story = ["id 7, with the present payload", "inserted in version 1", "The title is taken", "  delivered"];
+    let story = ["id 7", ", with the present payload", "inserted in version 1", "The title is taken", "  delivered"];
     call(&["trace", "items", KEY]).exits(0).prints(&story);
     call(&["trace", "items", "other"]).exits(2).tells(&["`other`"]);
 }

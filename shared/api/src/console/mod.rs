@@ -10,6 +10,7 @@ mod queue;
 mod records;
 mod session;
 mod templates;
+mod verification;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -61,7 +62,9 @@ fn pages() -> Vec<Page> {
         Page::new(GET, "/queue", Some(ExecutionRead), queue::list),
         Page::new(GET, "/pass", Some(ExecutionRead), queue::pass),
         Page::new(POST, "/synchronize", Some(ExecutionFull), queue::synchronize),
-        Page::new(POST, "/mend", Some(ExecutionFull), queue::retry_or_skip),
+        Page::new(POST, "/mend", Some(ExecutionFull), queue::mend),
+        Page::new(GET, "/verification", Some(ExecutionRead), verification::show),
+        Page::new(POST, "/verify", Some(ExecutionFull), verification::start),
         Page::new(GET, "/records", Some(ExecutionRead), records::search),
         Page::new(GET, "/record", Some(ExecutionRead), records::trace),
         Page::new(POST, "/link", Some(ExecutionFull), records::link),

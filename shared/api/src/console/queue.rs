@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use erpsync_core::Key;
+use erpsync_core::config::Side;
+use erpsync_core::{Digest, Key};
 use erpsync_engine::{EntryFilter, EntryStatus, EntryView, LaneActivity, RunAction, RunOptions, RunState};
 use serde_json::{Value, json};
 
 use super::TIME_PER_PART;
 use super::page::{PageResult, Visit, go_to, parse};
+use super::templates::compared;
 use crate::error::Refusal;
 
 const ENTRIES_PER_PAGE: usize = 100;
@@ -47,6 +49,7 @@ pub(super) async fn list(visit: Arc<Visit>) -> PageResult {
     }
     values["next"] = json!(route.map(|route| json!([route, after]).to_string()));
     values["skipped"] = json!(fields.parsed::<u32>("skipped")?);
+    values["has_pairs"] = json!(queues.iter().any(|queue| queue.pair.is_some()));
     values["groups"] = groups(&entries);
     values["routes"] = json!(engine.route_names().await?);
     visit.show("queue.html", values)
@@ -56,14 +59,26 @@ pub(super) async fn list(visit: Arc<Visit>) -> PageResult {
 fn groups(entries: &[EntryView]) -> Value {
     let mut groups: BTreeMap<(&str, EntryStatus, Option<&str>), Vec<Value>> = BTreeMap::new();
     for entry in entries {
-        let mut shown = json!(entry);
-        shown["name"] = json!([&entry.route, &entry.partition, entry.key.as_str()]).to_string().into();
-        groups.entry((&entry.route, entry.status, entry.cause.as_deref())).or_default().push(shown);
+        groups.entry((&entry.route, entry.status, entry.cause.as_deref())).or_default().push(shown_entry(entry));
     }
     let mut groups = Vec::from_iter(groups);
     groups.sort_by_key(|((.., cause), entries)| (cause.is_none(), std::cmp::Reverse(entries.len())));
     let group = |((route, status, cause), entries)| json!({"route": route, "status": status, "cause": cause, "entries": entries});
     groups.into_iter().map(group).collect()
+}
+
+pub(super) fn shown_entry(entry: &EntryView) -> Value {
+    let mut shown = json!(entry);
+    shown["name"] = json!([&entry.route, &entry.partition, entry.key.as_str()]).to_string().into();
+    shown["conflict"] = entry.conflict.iter().map(|it| compared(&it.field, &it.source, &it.target)).collect();
+    shown["seen"] = json!(conflict_mark(entry));
+    shown
+}
+
+/// Changes with a conflict's values, so that a form can say which ones its page showed.
+fn conflict_mark(entry: &EntryView) -> Option<String> {
+    let mark = || Digest::of_json(&(&entry.route, &entry.partition, &entry.key, &entry.conflict)).to_string();
+    (entry.status == EntryStatus::Conflict).then(mark)
 }
 
 /// The lanes that the page is about, and whether a delivery pass of them is running or requested.
@@ -97,31 +112,40 @@ pub(super) async fn synchronize(visit: Arc<Visit>) -> PageResult {
     back_to_queue(&visit, &[("run", Some(visit.operator.start_run(options).await?.run.as_str()))])
 }
 
-/// A retry is followed by a delivery pass of the routes that it concerns.
-pub(super) async fn retry_or_skip(visit: Arc<Visit>) -> PageResult {
-    let (operator, retries) = match visit.fields.need("do")? {
-        action @ ("retry" | "skip") => (&visit.operator, action == "retry"),
-        _ => return Err(Refusal::bad_request("`do` is `retry` or `skip`")),
+#[derive(Clone, Copy, PartialEq)]
+enum Mending {
+    Retry,
+    Skip,
+    Take(Side),
+}
+
+/// All but a skip is followed by a delivery pass of the routes that it concerns.
+pub(super) async fn mend(visit: Arc<Visit>) -> PageResult {
+    let operator = &visit.operator;
+    let (mending, done) = match visit.fields.need("do")? {
+        "retry" => (Mending::Retry, "retried"),
+        "skip" => (Mending::Skip, "skipped"),
+        "source" => (Mending::Take(Side::Source), "resolved"),
+        "target" => (Mending::Take(Side::Target), "resolved"),
+        _ => return Err(Refusal::bad_request("`do` is `retry`, `skip`, `source` or `target`")),
     };
-    let mut chosen: BTreeMap<(String, String), BTreeSet<Key>> = BTreeMap::new();
-    for name in visit.fields.all("entry") {
-        let (route, partition, key) = parse("entry", name)?;
-        chosen.entry((route, partition)).or_default().insert(key);
-    }
-    if chosen.is_empty() {
-        return Err(Refusal::bad_request("select at least one entry"));
-    }
-    for (route, partition) in chosen.keys().filter(|_| retries) {
-        operator.engine.check_deliverable(route, Some(partition)).await?;
+    let (chosen, mut routes) = (chosen_entries(&visit)?, Vec::new());
+    for (route, filter) in chosen.iter().filter(|_| mending != Mending::Skip) {
+        operator.engine.check_deliverable(route, filter.partition.as_deref()).await?;
+        routes.push(route.clone());
+        if mending != Mending::Retry {
+            check_conflicts_were_seen(&visit, route, filter).await?;
+            routes.extend(operator.engine.queues(Some(route), None, None).await?.pop().and_then(|queue| queue.pair));
+        }
     }
     let mut count = 0;
-    for ((route, partition), keys) in &chosen {
-        let filter = EntryFilter { partition: Some(partition.clone()), keys: keys.clone(), ..EntryFilter::default() };
+    for (route, filter) in &chosen {
         let mut after = None;
         loop {
-            let fixed = match retries {
-                true => operator.retry_entries(route, &filter, after).await?,
-                false => operator.skip_entries(route, &filter, after).await?,
+            let fixed = match mending {
+                Mending::Retry => operator.retry_entries(route, filter, after).await?,
+                Mending::Skip => operator.skip_entries(route, filter, after).await?,
+                Mending::Take(side) => operator.resolve_conflicts(route, filter, side, after).await?,
             };
             count += fixed.entries;
             after = fixed.next;
@@ -130,11 +154,36 @@ pub(super) async fn retry_or_skip(visit: Arc<Visit>) -> PageResult {
             }
         }
     }
-    let routes = chosen.into_keys().map(|(route, _)| route).collect();
     let pass = RunOptions { routes, action: RunAction::Deliver, only_due: true, ..RunOptions::default() };
-    let run = if retries { Some(operator.start_run(pass).await?.run) } else { None };
-    let done = if retries { "retried" } else { "skipped" };
+    let run = if mending == Mending::Skip { None } else { Some(operator.start_run(pass).await?.run) };
     back_to_queue(&visit, &[("run", run.as_deref()), (done, Some(&count.to_string()))])
+}
+
+/// A route and a filter for each partition that has selected entries.
+fn chosen_entries(visit: &Visit) -> Result<Vec<(String, EntryFilter)>, Refusal> {
+    let mut chosen: BTreeMap<(String, String), BTreeSet<Key>> = BTreeMap::new();
+    for name in visit.fields.all("entry") {
+        let (route, partition, key) = parse("entry", name)?;
+        chosen.entry((route, partition)).or_default().insert(key);
+    }
+    if chosen.is_empty() {
+        return Err(Refusal::bad_request("select at least one entry"));
+    }
+    let filter = |partition, keys| EntryFilter { partition: Some(partition), keys, ..EntryFilter::default() };
+    Ok(chosen.into_iter().map(|((route, partition), keys)| (route, filter(partition, keys))).collect())
+}
+
+async fn check_conflicts_were_seen(visit: &Visit, route: &str, filter: &EntryFilter) -> Result<(), Refusal> {
+    let entries = visit.engine().entries(route, filter, None, filter.keys.len()).await?.items;
+    for key in &filter.keys {
+        let wrong = match entries.iter().find(|entry| entry.key == *key).and_then(conflict_mark) {
+            None => "is in no conflict",
+            Some(mark) if visit.fields.all("seen").any(|seen| seen == mark) => continue,
+            Some(_) => "has other values than the page showed; look at it again",
+        };
+        return Err(Refusal::bad_request(format!("`{key}` {wrong}")));
+    }
+    Ok(())
 }
 
 /// Keeps the filters that the page had.

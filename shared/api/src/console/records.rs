@@ -7,7 +7,8 @@ use erpsync_engine::{EntryStatus, RunAction, RunOptions, Search};
 use serde_json::{Value, json};
 
 use super::page::{PageResult, Visit, go_to};
-use super::templates::{cell, document};
+use super::queue::shown_entry;
+use super::templates::{cell, compared, document};
 use super::{ROWS_PER_PAGE, TIME_PER_PART};
 use crate::error::Refusal;
 
@@ -43,6 +44,9 @@ pub(super) async fn trace(visit: Arc<Visit>) -> PageResult {
         it["link"]["id"] = json!(link.id.as_ref().map(cell));
         it["link"]["remembered"] = link.remembered.iter().map(|(name, value)| (name.clone(), cell(value))).collect();
     }
+    it["entry"] = json!(trace.entry.as_ref().map(shown_entry));
+    let fields = trace.mismatch.iter().flat_map(|found| &found.fields);
+    it["differences"] = fields.map(|it| compared(&it.field, &it.expected, &it.actual)).collect();
     // The template sorts versions and delivery attempts together, by `at`.
     for version in it["versions"].as_array_mut().into_iter().flatten() {
         version["at"] = version["created_at"].take();

@@ -31,6 +31,7 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
         "diff.html",
         "queue.html",
         "pass.html",
+        "verification.html",
         "records.html",
         "record.html",
         "configuration.html",
@@ -85,6 +86,11 @@ pub(super) fn cell(value: &serde_json::Value) -> String {
     const CHARACTERS: usize = 200;
     let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     text.char_indices().nth(CHARACTERS).map_or_else(|| text.clone(), |(end, _)| format!("{}…", &text[..end]))
+}
+
+/// A row for the macro `compared`. The values are JSON, so that null, empty text and spaces can be told apart.
+pub(super) fn compared(field: &str, source: &serde_json::Value, target: &serde_json::Value) -> serde_json::Value {
+    serde_json::json!({"field": field, "source": source.to_string(), "target": target.to_string()})
 }
 
 /// A whole document, pretty-printed, and cut if it is too long for a page.

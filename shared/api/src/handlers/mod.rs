@@ -9,6 +9,7 @@ pub(crate) mod queue;
 pub(crate) mod records;
 pub(crate) mod routes;
 pub(crate) mod runs;
+pub(crate) mod verifications;
 
 use std::time::Duration;
 

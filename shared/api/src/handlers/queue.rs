@@ -1,10 +1,11 @@
-//! The delivery queue: its lanes and entries, and retrying or skipping entries.
+//! The delivery queue: its lanes and entries, and retrying, skipping or resolving entries.
 
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::Query;
 use erpsync_core::Key;
+use erpsync_core::config::Side;
 use erpsync_engine::{Engine, EntryFilter, EntryStatus, EntryView, Error, FixedEntries, LaneView, QueueView};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -90,4 +91,28 @@ pub(crate) async fn skip(
     filter: Json<EntryFilter>,
 ) -> Result<FixedEntries> {
     operator.skip_entries(&route, &filter, query.checked_after(&filter)?).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ResolveQuery {
+    /// The side whose values win, as this route sees it.
+    take: Side,
+    /// Needed where the body has no condition, and so means every conflict.
+    #[serde(default)]
+    all: bool,
+    /// The `next` of the previous part.
+    after: Option<String>,
+}
+
+pub(crate) async fn resolve(
+    operator: Operator,
+    route: Name,
+    Query(ResolveQuery { take, all, after }): Query<ResolveQuery>,
+    filter: Json<EntryFilter>,
+) -> Result<FixedEntries> {
+    if filter.status.is_some_and(|status| status != EntryStatus::Conflict) {
+        return Err(Error::Invalid("only entries with the status `conflict` can be resolved".into()));
+    }
+    operator.resolve_conflicts(&route, &filter, take, FixQuery { all, after }.checked_after(&filter)?).await
 }

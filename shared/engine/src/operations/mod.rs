@@ -37,7 +37,7 @@ pub use self::export::{DeclaredField, ExportPart, ExportedRow, PartitionRows, Ro
 pub use self::fixing::FixedEntries;
 pub use self::lanes::{LaneActivity, LaneView};
 pub use self::partitions::{PartitionDetail, PartitionFilter, PartitionState, PartitionView};
-pub use self::plan::{PlanOutline, PlannedRoute};
+pub use self::plan::{OnDifference, PlanOutline, PlannedRoute};
 pub use self::plan_records::{PlanPart, PlanSample};
 pub use self::pushing::{Pushed, UnfitRecord};
 pub use self::queue::{EntryFilter, EntryView, QueueView};

@@ -139,6 +139,14 @@ impl Engine {
         Ok(report)
     }
 
+    /// `None` if the route was never verified as a whole.
+    #[crate::boxed]
+    pub async fn route_verified(&self, route: &str) -> Result<Option<Verified>> {
+        let (_, config) = self.active_config().await?;
+        let partitions = configs::partitions(&config, route, None)?;
+        self.verified(&Vec::from_iter(partitions.into_iter().map(|partition| PartitionRef { route, partition }))).await
+    }
+
     /// `None` if none of the partitions has been verified.
     pub(super) async fn verified(&self, places: &[PartitionRef<'_>]) -> Result<Option<Verified>> {
         let mut all = None::<Verified>;

@@ -130,6 +130,8 @@ pub(crate) struct Ending {
     pub approaches: Vec<RunApproach>,
     #[serde(default)]
     pub verified: Option<VerifyCounts>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
 }
 
 /// How some of a run's partitions were read.

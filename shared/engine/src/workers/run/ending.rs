@@ -80,7 +80,7 @@ pub(super) async fn sum_up(runtime: &Runtime, run: &Run) -> Result<Ending> {
     let mut approaches: Vec<RunApproach> = approaches.into_iter().map(approach).collect();
     approaches.sort_by_key(|approach| Reverse(approach.partitions));
     approaches.truncate(MOST_APPROACHES);
-    Ok(Ending { at: runtime.now(), state, totals, problems, approaches, verified: None })
+    Ok(Ending { at: runtime.now(), state, totals, problems, approaches, verified: None, notes: Vec::new() })
 }
 
 async fn sum_up_lanes(runtime: &Runtime, run: &Run, totals: &mut RunTotals) -> Result<Vec<String>> {

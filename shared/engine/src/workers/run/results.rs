@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use erpsync_core::job::VerifyMode;
+
 use crate::base::{Approach, Deserialize, Job, JsonSchema, Result, Rfc3339, RunType, Serialize, Timestamp};
 use crate::records::{
     ApproachChoice, Drift, Listing, Partition, PartitionRef, READS, ReadResult, Run, RunAction, RunApproach, RunState,
@@ -31,15 +33,22 @@ pub struct RunView {
     /// Given once the run has ended, the most used first.
     #[serde(default)]
     pub approaches: Vec<RunApproach>,
-    /// What a run that verifies has found, once it has ended.
+    /// Given for a run that verifies.
+    #[serde(default)]
+    pub mode: Option<VerifyMode>,
+    /// What such a run has found, once it has ended.
     #[serde(default)]
     pub verified: Option<VerifyCounts>,
+    /// What else it has to say, such as why it repaired nothing.
+    #[serde(default)]
+    pub notes: Vec<String>,
 }
 
 impl From<Run> for RunView {
     fn from(run: Run) -> Self {
-        let Run { id, run_type, action, trigger, routes, created_at, ending, .. } = run;
+        let Run { id, run_type, action, trigger, routes, created_at, ending, verify_mode, .. } = run;
         let verified = ending.as_ref().and_then(|ending| ending.verified);
+        let notes = ending.as_ref().map(|ending| ending.notes.clone()).unwrap_or_default();
         let (state, ended_at, totals, problems, approaches) = match ending {
             Some(ending) => (ending.state, Some(ending.at), Some(ending.totals), ending.problems, ending.approaches),
             None => (RunState::Running, None, None, Vec::new(), Vec::new()),
@@ -56,7 +65,9 @@ impl From<Run> for RunView {
             totals,
             problems,
             approaches,
+            mode: (action == RunAction::Verify).then_some(verify_mode),
             verified,
+            notes,
         }
     }
 }

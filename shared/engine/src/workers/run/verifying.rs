@@ -28,7 +28,7 @@ impl Runner<'_> {
                 run: Some(run.id.clone()),
             };
             if runtime.partition(place).await?.version.is_none() {
-                let help = format!("`erpsync run {} --no-deliver` reads them and sends nothing", place.route);
+                let help = how_to_get_rows(runtime, place).await?;
                 self.run.failures.push(format!("{place} has no rows to compare yet; {help}"));
                 self.run.failures.truncate(MOST_PROBLEMS);
             } else if !self.request_once(place.verify_job(), Some(Request::Verify(request))).await? {
@@ -41,6 +41,13 @@ impl Runner<'_> {
         }
         Ok(None)
     }
+}
+
+/// A preview may be of a route that only the draft has, and runs do not use the draft.
+async fn how_to_get_rows(runtime: &Runtime, place: PartitionRef<'_>) -> Result<String> {
+    let is_active = runtime.configs.active().await?.is_some_and(|(_, active)| active.routes.contains_key(place.route));
+    let first = if is_active { "" } else { "`erpsync activate`, which leaves a new route paused, and then " };
+    Ok(format!("first run {first}`erpsync run {} --no-deliver`, which sends nothing", place.route))
 }
 
 pub(super) async fn sum_up_verifications(runtime: &Runtime, run: &Run) -> Result<Ending> {
@@ -74,6 +81,5 @@ pub(super) async fn sum_up_verifications(runtime: &Runtime, run: &Run) -> Result
         _ if counts.needs_attention() && run.verify_mode != VerifyMode::Preview => RunState::Attention,
         _ => RunState::Succeeded,
     };
-    problems.extend(notes);
-    Ok(Ending { at: runtime.now(), state, totals, problems, approaches: Vec::new(), verified: Some(counts) })
+    Ok(Ending { at: runtime.now(), state, totals, problems, approaches: Vec::new(), verified: Some(counts), notes })
 }

@@ -67,7 +67,9 @@ impl Verifier<'_, '_> {
     fn why_not_repaired(&self) -> Option<String> {
         let (counts, unlisted) = (self.sheet.progress.report.counts, self.sheet.progress.unlisted);
         let (found, share) = (counts.matching + counts.differing, max_deletes(self.config, self.place.route));
-        let is_much = |part: u64| part > ALWAYS_ALLOWED && is_above_share(share, part, found + counts.missing);
+        let is_much = |part: u64| is_above_share(share, part, found + counts.missing);
+        // Without `get`, nothing tells a few records that are gone from the end of a short listing.
+        let may_be_cut = is_much(counts.missing) && counts.missing > found.min(ALWAYS_ALLOWED);
         if self.config.routes[self.place.route].target.as_ref().is_some_and(|target| !target.writes.updates()) {
             Some("the target takes each record only once".into())
         } else if !self.is_whole() {
@@ -76,7 +78,7 @@ impl Verifier<'_, '_> {
             Some("the target looks empty; if it really is, fill it with `erpsync run --resend`".into())
         } else if is_much(unlisted) {
             Some("the target's listing seems to be cut short; check its `paging`, or name records with --key".into())
-        } else if !self.reader.gets() && is_much(counts.missing) {
+        } else if !self.reader.gets() && may_be_cut {
             Some("the target's listing lacks more than `max_deletes`, and may be cut short; add `read.get`".into())
         } else {
             None
