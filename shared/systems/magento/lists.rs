@@ -161,7 +161,7 @@ fn options_route(attribute: &str) -> String {
 }
 
 /// The `id` of the entry that has `given` in the earliest of `fields`.
-fn id_among(entries: &[Value], id: &str, fields: &[&str], given: &Value) -> Option<Value> {
+pub(super) fn id_among(entries: &[Value], id: &str, fields: &[&str], given: &Value) -> Option<Value> {
     let wanted = folded(given);
     let by = |field: &&str| entries.iter().find(|entry| !is_blank(&entry[id]) && folded(&entry[*field]) == wanted);
     fields.iter().find_map(by).map(|entry| entry[id].clone())

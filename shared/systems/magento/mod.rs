@@ -17,13 +17,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use erpsync_core::config::{Auth, Config, Writes};
-use erpsync_http::{Clients, Connector, Context, Opening, Queue, Result, Source, Target, rest};
+use erpsync_http::{Clients, Connector, Context, Opening, Queue, Result, Source, Target, TargetReader, rest};
 
 use self::middleware::ShopMiddleware;
 use self::shop::{ALL, Entity, Shop, folded, is_blank, list, value_of, whole};
 use self::signature::Integration;
 use self::source::MagentoSource;
-use self::target::MagentoTarget;
+use self::target::{MagentoReader, MagentoTarget};
 
 pub(crate) fn open(context: Arc<Context>) -> impl Connector {
     Magento(Clients::new(context))
@@ -67,6 +67,15 @@ impl Connector for Magento {
         };
         shop.client.hide_credentials_of(opening.route);
         Ok(Arc::new(MagentoTarget::new(shop, opening, entity, matches)?))
+    }
+
+    async fn reader(&self, opening: Opening<'_>, partition: &str) -> Result<Arc<dyn TargetReader>> {
+        let (shop, target) = (self.shop(partition)?, opening.target()?);
+        let Writes::Entity { entity, matches, .. } = &target.writes else {
+            return rest::reader(shop.client.clone(), opening);
+        };
+        shop.client.hide_credentials_of(opening.route);
+        Ok(Arc::new(MagentoReader::open(MagentoTarget::new(shop, opening, entity, matches)?, opening, entity).await?))
     }
 
     fn queue(&self, opening: Opening<'_>) -> Result<Arc<dyn Queue>> {

@@ -63,6 +63,10 @@ impl MagentoSource {
         })
     }
 
+    pub(super) fn in_store(self, store: &str) -> Self {
+        Self { scope: self.scope.in_store(store), ..self }
+    }
+
     /// Fails as a read would.
     pub(super) async fn check(&self) -> Result<()> {
         self.scope.page(&self.shop, 1, 1).await.map(drop)

@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use erpsync_core::config::Mirror;
 use erpsync_http::{Digest, RemoteError, Result, refused};
 
 use super::PostgresTable;
 use super::config::{KEY_COLUMN, NAME_BYTES, is_column_name};
-use super::database::quoted;
+use super::database::{Database, quoted};
 use super::types::ColumnType;
 
 const QUOTED_CHARACTERS: usize = 60;
@@ -38,12 +39,12 @@ pub(super) fn column_name(field: &str) -> Cow<'_, str> {
 }
 
 impl Columns {
-    pub(super) async fn read(table: &PostgresTable) -> Result<Self> {
+    pub(super) async fn read(database: &Database, table: &str, mirror: &Mirror) -> Result<Self> {
         let question = "SELECT attname::text, format_type(atttypid, atttypmod) FROM pg_attribute \
                         WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum";
         let mut columns = Self { list: Vec::new(), places: HashMap::new() };
-        let mut lacking = vec![table.mirror.partition_column.as_str(), KEY_COLUMN];
-        for row in table.database.rows(question, &[&table.name]).await? {
+        let mut lacking = vec![mirror.partition_column.as_str(), KEY_COLUMN];
+        for row in database.rows(question, &[&table]).await? {
             let (name, declared): (String, String) = (row.get(0), row.get(1));
             match lacking.iter().position(|own| *own == name) {
                 Some(place) => _ = lacking.remove(place),
@@ -54,7 +55,7 @@ impl Columns {
             Some(name) => Err(refused(format!(
                 "table `{}` has no column `{name}`, so erpsync did not make it as it is configured now; \
                  name another table, drop this one, or rename its column",
-                table.mirror.table
+                mirror.table
             ))),
             None => Ok(columns),
         }

@@ -4,6 +4,8 @@ mod columns;
 pub(crate) mod config;
 mod database;
 mod load;
+mod reader;
+mod shown;
 mod table;
 mod types;
 mod values;
@@ -15,9 +17,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use erpsync_core::config::{Config, Mirror};
 use erpsync_core::mirror::Table;
-use erpsync_http::{Connector, Context, Result};
+use erpsync_http::{Connector, Context, Opening, Result, TargetReader};
 
 use self::database::Database;
+use self::reader::TableReader;
 use self::table::PostgresTable;
 use self::writers::Writers;
 
@@ -33,6 +36,10 @@ impl Connector for Postgres {
         let database = Database::connect(&self.0).await?;
         let writers = Writers::of(&self.0.host, config, route, mirror).await;
         Ok(Box::new(PostgresTable::open(database, mirror, writers).await?))
+    }
+
+    async fn reader(&self, opening: Opening<'_>, _: &str) -> Result<Arc<dyn TargetReader>> {
+        Ok(Arc::new(TableReader::open(self.0.clone(), opening).await?))
     }
 
     async fn probe(&self, config: &Config, _: &str) -> Result<()> {

@@ -62,7 +62,7 @@ impl PostgresTable {
     }
 }
 
-async fn schema_of(database: &Database, mirror: &Mirror) -> Result<String> {
+pub(super) async fn schema_of(database: &Database, mirror: &Mirror) -> Result<String> {
     let schema: Option<String> = match &mirror.schema {
         Some(schema) => Some(schema.clone()),
         None => database.row("SELECT current_schema()::text", &[]).await?.get(0),
@@ -107,7 +107,7 @@ impl Table for PostgresTable {
     async fn begin<'t>(&'t mut self, load: Load<'t>) -> Result<Box<dyn Loading + 't>> {
         self.database.begin().await?;
         self.lock_state(load.partition, load.holding).await?;
-        let columns = Columns::read(self).await?;
+        let columns = Columns::read(&self.database, &self.name, &self.mirror).await?;
         Ok(Box::new(TableLoad::begin(self, columns, load).await?))
     }
 }

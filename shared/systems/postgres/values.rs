@@ -24,6 +24,14 @@ pub(super) fn stored_key(key: &str) -> Cow<'_, str> {
     }
 }
 
+/// The reverse of [`stored_key`].
+pub(super) fn key_in(stored: &str) -> Cow<'_, str> {
+    match stored.contains(NUL_SYMBOL) {
+        true => stored.replace("␀0", "\0").replace("␀1", NUL_SYMBOL).into(),
+        false => stored.into(),
+    }
+}
+
 pub(super) fn push_text(line: &mut String, mut text: &str) {
     while let Some(at) = text.bytes().position(|byte| matches!(byte, b'\\' | b'\t' | b'\n' | b'\r' | 0)) {
         line.push_str(&text[..at]);
@@ -87,7 +95,7 @@ fn push_wall_clock(line: &mut String, wall_clock: DateTime) -> Option<()> {
     is_ad(wall_clock.date()).then(|| write!(line, "{wall_clock:.6}").ok())?
 }
 
-fn field_type(kind: ColumnType) -> FieldType {
+pub(super) fn field_type(kind: ColumnType) -> FieldType {
     match kind {
         ColumnType::Text | ColumnType::Varchar(_) => FieldType::Text,
         ColumnType::Boolean => FieldType::Boolean,
@@ -118,7 +126,7 @@ fn is_within(kind: ColumnType, value: &Typed<'_>) -> bool {
     }
 }
 
-fn without_nul(value: Value) -> Value {
+pub(super) fn without_nul(value: Value) -> Value {
     match value {
         Value::String(text) => text.replace('\0', NUL_SYMBOL).into(),
         Value::Array(items) => items.into_iter().map(without_nul).collect(),

@@ -15,7 +15,7 @@ const TOP: u64 = 1;
 const ATTRIBUTES: [&str; 7] =
     ["url_key", "description", "meta_title", "meta_keywords", "meta_description", "is_anchor", "display_mode"];
 
-fn is_attribute(name: &str) -> bool {
+pub(super) fn is_attribute(name: &str) -> bool {
     ATTRIBUTES.contains(&name)
 }
 

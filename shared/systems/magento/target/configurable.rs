@@ -9,8 +9,8 @@ use super::draft::{Draft, object, values};
 use super::{MagentoTarget, products};
 use crate::magento::{errors, is_blank, value_of, whole};
 
-const OPTIONS: &str = "configurable_product_options";
-const LINKS: &str = "configurable_product_links";
+pub(super) const OPTIONS: &str = "configurable_product_options";
+pub(super) const LINKS: &str = "configurable_product_links";
 
 impl MagentoTarget {
     pub(super) async fn configure(&self, draft: &mut Draft, stored: &Value, set: u64) -> Result<()> {

@@ -57,11 +57,8 @@ impl MagentoTarget {
 fn addresses(given: &Value, stored: &[Value]) -> Result<Vec<Value>> {
     let (mut addresses, mut unclaimed) = (Vec::new(), stored.to_vec());
     for address in values(given) {
-        let mut draft = Draft::of(&address, |_| false)?;
-        if let Some(street) = draft.take("street") {
-            draft.supply("street", values(&street));
-        }
-        let is_same = |stored: &Value| draft.fields.iter().all(|(name, value)| says_the_same(value, &stored[name]));
+        let mut draft = address_draft(&address)?;
+        let is_same = |stored: &Value| is_stored_as(&draft, stored);
         // An id that is not among this customer's may belong to another customer's address.
         let is_named = |stored: &Value| folded(&stored["id"]) == folded(&address["id"]);
         if let Some(at) = unclaimed.iter().position(is_named).or_else(|| unclaimed.iter().position(is_same)) {
@@ -70,6 +67,31 @@ fn addresses(given: &Value, stored: &[Value]) -> Result<Vec<Value>> {
         addresses.push(draft.record());
     }
     Ok(addresses)
+}
+
+/// The stored addresses, with each that is one of the `given` as it was given.
+pub(super) fn shown_addresses(stored: &[Value], given: &Value) -> Value {
+    let (mut shown, mut unclaimed) = (Vec::new(), stored.to_vec());
+    for address in values(given) {
+        let Ok(draft) = address_draft(&address) else { continue };
+        if let Some(at) = unclaimed.iter().position(|stored| is_stored_as(&draft, stored)) {
+            unclaimed.remove(at);
+            shown.push(address);
+        }
+    }
+    if unclaimed.is_empty() && shown == values(given) { given.clone() } else { [shown, unclaimed].concat().into() }
+}
+
+fn address_draft(address: &Value) -> Result<Draft> {
+    let mut draft = Draft::of(address, |_| false)?;
+    if let Some(street) = draft.take("street") {
+        draft.supply("street", values(&street));
+    }
+    Ok(draft)
+}
+
+fn is_stored_as(address: &Draft, stored: &Value) -> bool {
+    address.fields.iter().all(|(name, value)| says_the_same(value, &stored[name]))
 }
 
 /// Magento leaves out what is empty or false.

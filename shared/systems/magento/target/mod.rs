@@ -7,7 +7,9 @@ mod configurable;
 mod customers;
 mod draft;
 mod products;
+mod reader;
 mod sets;
+mod shown;
 mod stock;
 mod views;
 mod writer;
@@ -29,6 +31,7 @@ use tokio::sync::{Mutex, OnceCell};
 
 use self::backlog::Backlog;
 use self::draft::{Draft, values};
+pub(crate) use self::reader::MagentoReader;
 use self::writer::{Write, Writer, Written};
 use super::search::{PAGE_SIZE, Search};
 use super::{ALL, Entity, Shop, errors, folded, is_blank, value_of, whole};
@@ -44,6 +47,8 @@ pub(crate) struct MagentoTarget {
     remember: Remember,
     partition: Value,
     capabilities: TargetCapabilities,
+    /// Whether no field needs another beside it, as `children` does `configurable_attributes`.
+    has_independent_fields: bool,
     writer: Writer,
     backlog: Backlog,
     /// Returns what the shop has under a SKU.
@@ -74,6 +79,12 @@ impl MagentoTarget {
                 updates: target.writes.updates(),
                 deletes: target.on_delete != Removal::Keep || target.on_unreleased == Removal::Delete,
                 concurrency: opening.context.connection.concurrency() * size,
+            },
+            has_independent_fields: match entity {
+                Entity::Products => {
+                    opening.route.map.as_ref().is_some_and(|it| it.is_object() && it.get("children").is_none())
+                }
+                _ => entity == Entity::Customers,
             },
             backlog: Backlog::new(opening.context.db.clone(), shop.clone(), entity, writer.bulk.clone()),
             writer,
@@ -148,16 +159,17 @@ impl MagentoTarget {
 
     async fn apply(&self, operation: Operation, record: Outgoing<'_>) -> Result<TargetRecord> {
         if operation == Operation::Create {
-            return self.save(Outgoing { id: None, ..record }).await;
+            return self.save(Outgoing { id: None, ..record }, true).await;
         }
         let id = record.id.ok_or_else(|| refused("not sent, since the record's id in the target is unknown"))?;
         match (operation, &self.removals) {
             // Only a changed id asks for this delete, and the old record ends as a deleted one would.
-            (Operation::Delete, [Removal::Set(fields), Removal::Keep | Removal::Set(_)]) => {
-                self.save(Outgoing { payload: &fields.clone().into(), ..record }).await.map(|_| TargetRecord::default())
-            }
+            (Operation::Delete, [Removal::Set(fields), Removal::Keep | Removal::Set(_)]) => self
+                .save(Outgoing { payload: &fields.clone().into(), ..record }, false)
+                .await
+                .map(|_| TargetRecord::default()),
             (Operation::Delete, _) => self.delete(record.key, id).await.map(|()| TargetRecord::default()),
-            _ => self.save(record).await,
+            _ => self.save(record, operation == Operation::Upsert).await,
         }
     }
 
@@ -194,17 +206,17 @@ impl MagentoTarget {
         }
     }
 
-    async fn save(&self, record: Outgoing<'_>) -> Result<TargetRecord> {
+    async fn save(&self, record: Outgoing<'_>, may_create: bool) -> Result<TargetRecord> {
         if self.store != ALL {
             self.shop.view(&self.store).await?;
         }
         let own_id = || record.id.ok_or_else(|| errors::lacks("sku"));
         let Written { reply, response } = match self.entity {
-            Entity::Products => match self.save_product(record, own_id()?).await? {
+            Entity::Products => match self.save_product(record, own_id()?, may_create).await? {
                 Some(written) => written,
                 None => return Ok(TargetRecord::default()),
             },
-            Entity::Stock => self.save_stock(record, own_id()?).await?,
+            Entity::Stock => self.save_stock(record, own_id()?, may_create).await?,
             Entity::Categories => self.save_category(record).await?,
             Entity::Customers => self.save_customer(record).await?,
             Entity::AttributeSets => self.save_set(record).await?,
@@ -232,6 +244,10 @@ impl Target for MagentoTarget {
 
     fn creates_in_steps(&self) -> bool {
         matches!(self.entity, Entity::Categories | Entity::Customers | Entity::AttributeSets)
+    }
+
+    fn takes_partial_updates(&self) -> bool {
+        self.has_independent_fields
     }
 
     fn canonical_id(&self, id: &Value) -> Value {

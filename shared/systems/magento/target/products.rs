@@ -26,7 +26,7 @@ const LOOKED_UP: &str =
 const URL_KEY: &str = "url_key";
 const LONGEST_NAME_IN_URL: usize = 120;
 
-fn is_attribute(name: &str) -> bool {
+pub(super) fn is_attribute(name: &str) -> bool {
     FIELDS.split(' ').all(|field| field != name)
 }
 
@@ -55,10 +55,15 @@ pub(super) fn look_ups(shop: Arc<Shop>, size: usize) -> Batcher<String, Option<V
 
 impl MagentoTarget {
     /// `None` if the product exists and is never updated.
-    pub(super) async fn save_product(&self, record: Outgoing<'_>, sku: &Value) -> Result<Option<Written>> {
+    pub(super) async fn save_product(
+        &self,
+        record: Outgoing<'_>,
+        sku: &Value,
+        may_create: bool,
+    ) -> Result<Option<Written>> {
         let mut payload = record.payload.clone();
         let stored = match self.products.join(record.key, json::plain(sku)).await? {
-            None if self.only_sets(&payload) => return Err(gone(sku)),
+            None if !may_create || self.only_sets(&payload) => return Err(gone(sku)),
             Some(_) if !self.capabilities.updates => return Ok(None),
             stored => stored.unwrap_or_default(),
         };

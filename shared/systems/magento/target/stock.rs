@@ -18,17 +18,17 @@ pub(super) fn id(payload: &Value) -> Result<Value> {
     Ok(key.as_str().into())
 }
 
-fn parts(id: &Value) -> Result<[String; 2]> {
+pub(super) fn parts(id: &Value) -> Result<[String; 2]> {
     Key::new(json::plain(id)).parts(2).try_into().map_err(|_| refused(format!("{id} is not written as `SKU|source`")))
 }
 
 impl MagentoTarget {
-    pub(super) async fn save_stock(&self, record: Outgoing<'_>, id: &Value) -> Result<Written> {
+    pub(super) async fn save_stock(&self, record: Outgoing<'_>, id: &Value, may_create: bool) -> Result<Written> {
         let ([sku, source], only_sets) = (parts(id)?, self.only_sets(record.payload));
         let mut draft = Draft::of(record.payload, |_| false)?;
         // Magento takes stock for any SKU, and keeps a row that nothing shows.
         match self.products.join(record.key, sku.clone()).await? {
-            None if only_sets => return Err(gone(id)),
+            None if only_sets || !may_create => return Err(gone(id)),
             None => return Err(refused(format!("the shop has no product `{sku}`, so its stock is not sent"))),
             Some(product) if WITHOUT_STOCK.iter().any(|kind| product["type_id"] == *kind) => {
                 return Err(refused(format!("`{sku}` is of type {}, which holds no stock", product["type_id"])));

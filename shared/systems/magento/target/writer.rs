@@ -113,7 +113,7 @@ impl Writer {
 }
 
 /// Web servers, the router and the signature check each mistreat some escaped characters.
-fn is_safe_in_path(id: &str) -> bool {
+pub(super) fn is_safe_in_path(id: &str) -> bool {
     urls::encode(id) == id && !id.starts_with('.')
 }
 

@@ -31,7 +31,8 @@ impl Postgres {
     pub(super) fn with_files(files: &[(&str, String)]) -> Self {
         let folder = TempDir::new().expect("a temporary folder");
         files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).expect("the file is written"));
-        let mut process = Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("../infra/servers/postgres"))
+        let mut places = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().map(|it| it.join("infra/servers/postgres"));
+        let mut process = Command::new(places.find(|script| script.exists()).expect("the script is in the repository"))
             .arg(folder.path())
             .args(["-c", "fsync=off"])
             .stdin(Stdio::piped())
