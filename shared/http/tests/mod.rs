@@ -11,6 +11,7 @@ mod odata;
 mod odata_service;
 mod queue;
 mod queue_heads;
+mod reader;
 mod replies;
 mod rest;
 mod shared_limits;

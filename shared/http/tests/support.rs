@@ -11,6 +11,7 @@ use erpsync_core::connector::{Connectors, Fault, Operation, Outgoing, Page, Queu
 use erpsync_core::platform::{Clock, PlatformError, Secrets};
 use erpsync_core::source_time::Position;
 use erpsync_core::store::{Db, MemoryStore, Store};
+use erpsync_core::target_reader::TargetReader;
 use erpsync_systems::Registry;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
@@ -230,6 +231,19 @@ impl Setup {
     pub(crate) async fn upsert(&self) -> Result<Option<Value>, RemoteError> {
         let record = Outgoing { key: &Key::new("1"), payload: &serde_json::json!({"n": 1}), id: None };
         self.target().await.write(Operation::Upsert, record).await.map(|held| held.id)
+    }
+}
+
+/// Every page of a target's listing.
+pub(crate) async fn all_rows(reader: &dyn TargetReader) -> Result<Vec<Value>, RemoteError> {
+    let (listing, mut rows, mut cursor) = (reader.listing().unwrap(), Vec::new(), None);
+    loop {
+        let page = listing.read_page(None, cursor.as_ref()).await?;
+        rows.extend(page.rows.iter().map(|row| serde_json::from_slice::<Value>(row).unwrap()));
+        cursor = page.next;
+        if cursor.is_none() {
+            return Ok(rows);
+        }
     }
 }
 

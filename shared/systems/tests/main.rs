@@ -19,6 +19,8 @@ mod business_central;
 mod exact_online;
 #[path = "../magento/tests/mod.rs"]
 mod magento;
+#[path = "../postgres/tests/reader.rs"]
+mod postgres;
 #[path = "../sap_b1/tests/mod.rs"]
 mod sap_b1;
 #[path = "../sqs/tests/config.rs"]

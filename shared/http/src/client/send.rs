@@ -13,7 +13,7 @@ use url::Url;
 use super::limits::{Gate, LONGEST_SLEEP};
 use super::transport::{Transport, exchange};
 use super::{Csrf, Login, Middleware, Rejection, Reply, Scrubber, csrf, urls};
-use crate::{Fault, RemoteError, Result};
+use crate::{Fault, RemoteError, Result, refused};
 
 const RETRIES: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
@@ -52,6 +52,13 @@ impl Call {
 
     pub fn write(method: Method, url: Url, body: Option<&Value>) -> Self {
         Self { method, body: body.map(|body| body.to_string().into()), writes: true, ..Self::get(url) }
+    }
+
+    /// Makes the write conditional on this ETag, in place of any other `If-Match`.
+    pub(crate) fn require_tag(&mut self, etag: &str) -> Result<()> {
+        let (name, value) = header("if-match", etag).map_err(refused)?;
+        self.headers.insert(name, value);
+        Ok(())
     }
 
     /// For names and values that are known to be valid.

@@ -1,7 +1,7 @@
 //! Items in the conformance suite, through each kind of endpoint.
 
 use erpsync_sandbox::exact_online::{ExactDivision, ExactOnline};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::conformance::*;
 
@@ -31,4 +31,22 @@ fn exact(entity: &str) -> System {
         complete: |_| {},
         twin: Box::new(ExactItems(exact, division)),
     }
+}
+
+#[tokio::test]
+async fn a_padded_code_is_shown_as_it_was_sent() {
+    let adapter = TargetAdapter::creating(exact("Logistics/Items"), "entity: CRM/Accounts, on_delete: keep");
+    let writer = Writer::mapping(adapter, "map: {Code: '${a}', Name: '${b}'},").await;
+    reader::assert_shown(&writer, &json!({"Code": "17", "Name": "Acme"})).await;
+}
+
+#[tokio::test]
+async fn an_order_is_shown_with_its_lines() {
+    let system = exact("Logistics/Items");
+    let item = system.twin.put(system.record("A", "Anvil"));
+    let adapter = TargetAdapter::creating(system, "entity: SalesOrder/SalesOrders, on_delete: keep");
+    let writer = Writer::mapping(adapter, "map: {YourRef: '${a}', OrderedBy: '${b}', SalesOrderLines: '${c}'},").await;
+    let account = writer.create_in("CRM/Accounts", &json!({"Code": "17", "Name": "Acme"})).await;
+    let lines = json!([{"Item": item, "Quantity": 2}, {"Item": item, "Quantity": 3}]);
+    reader::assert_shown(&writer, &json!({"YourRef": "W-1", "OrderedBy": account, "SalesOrderLines": lines})).await;
 }

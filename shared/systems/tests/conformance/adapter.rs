@@ -73,6 +73,7 @@ pub(crate) struct TargetAdapter {
     pub(crate) target: &'static str,
     pub(crate) upserts: bool,
     pub(crate) finds: bool,
+    pub(crate) has_etags: bool,
 }
 
 impl SourceAdapter {
@@ -85,7 +86,11 @@ impl SourceAdapter {
 impl TargetAdapter {
     /// A target that finds a record, and then creates or updates it.
     pub(crate) fn creating(system: System, target: &'static str) -> Self {
-        Self { system, target, upserts: false, finds: true }
+        Self { system, target, upserts: false, finds: true, has_etags: false }
+    }
+
+    pub(crate) fn with_etags(self) -> Self {
+        Self { has_etags: true, ..self }
     }
 }
 

@@ -1,25 +1,47 @@
 //! The generic connection types, `odata` and `rest`. Each logs in in another way.
 
 use erpsync_sandbox::{Auth, Collection, Entity, Erp, RestPaging, Server, Shop, Table, TimestampStyle, Type};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Fields, PAGE_SIZE, SourceAdapter, System, TargetAdapter, Twin, suite, text};
+use super::{Fields, PAGE_SIZE, SourceAdapter, System, TargetAdapter, Twin, Writer, reader, suite, text};
 
 suite!(source odata_v4_source: SourceAdapter::timestamped(odata_v4()));
 suite!(source odata_v2_source: SourceAdapter::timestamped(odata_v2()));
 suite!(source rest_source: SourceAdapter::timestamped(rest()));
-suite!(target odata_target: TargetAdapter::creating(odata_v4(), "entity: Items, match: Code, on_delete: delete"));
+suite!(target odata_target: TargetAdapter::creating(odata_v4(), "entity: Items, match: Code, on_delete: delete").with_etags());
 suite!(target rest_upsert_target: TargetAdapter {
     system: shop(Ids::Brought),
-    target: "id: '${payload.code}', upsert: 'PUT /items/${id}', delete: 'DELETE /items/${id}'",
+    target: "id: '${payload.code}', upsert: 'PUT /items/${id}', delete: 'DELETE /items/${id}', \
+             read: {list: GET /items, get: 'GET /items/${id}', paging: {type: page, param: page}}",
     upserts: true,
     finds: false,
+    has_etags: true,
 });
 suite!(target rest_create_target: TargetAdapter::creating(
     shop(Ids::Assigned),
     "find: 'GET /items?code=${payload.code}', create: POST /items, update: 'PATCH /items/${id}', \
-     delete: 'DELETE /items/${id}'",
+     delete: 'DELETE /items/${id}', read: {list: GET /items, paging: {type: page, param: page}}",
 ));
+
+#[tokio::test]
+async fn a_stale_etag_writes_nothing_in_a_batch() {
+    const TARGET: &str = "entity: Items, match: Code, on_delete: delete, batch: {size: 2}";
+    reader::a_stale_etag_writes_nothing(|| TargetAdapter::creating(odata_v4(), TARGET).with_etags()).await;
+}
+
+#[tokio::test]
+async fn odata_v2_is_listed_with_only_the_mapped_fields_and_has_no_etag_unless_it_declares_one() {
+    let start = || TargetAdapter::creating(odata_v2(), "entity: Items, match: Code, on_delete: delete");
+    let writer = Writer::mapping(start(), "map: {Code: '${a}', Name: '${b}'},").await;
+    reader::assert_shown(&writer, &json!({"Code": "A", "Name": "Anvil"})).await;
+    assert_eq!(writer.listed().await.unwrap()[0].get("Price"), None);
+    let row =
+        json!({"Day": "/Date(86400000)/", "Other": "/Date(0)/", "Lines": {"results": [{"At": "PT13H20M", "Id": 1}]}});
+    let sent = json!({"Day": "1970-01-02", "Other": "1970-01-02", "Lines": [{"At": "13:20:00"}]});
+    let shown = json!({"Day": "1970-01-02", "Other": "1970-01-01T00:00:00", "Lines": [{"At": "13:20:00"}]});
+    assert_eq!(writer.reader().await.as_payload(&row, &sent), Ok(shown));
+    reader::a_stale_etag_writes_nothing(start).await;
+}
 
 const SECRET: &str = "plain+secret/1";
 const AMOUNT: &str = "12345678901234567.89";
@@ -120,9 +142,7 @@ impl Twin for ShopCollection {
     }
 
     fn edit(&self, key: &str, changes: Value) {
-        let mut record = self.1.get(key).unwrap();
-        record.as_object_mut().unwrap().extend(changes.as_object().cloned().unwrap());
-        self.1.insert(key, record);
+        self.1.edit(key, changes);
     }
 
     fn delete(&self, key: &str) {
@@ -141,6 +161,8 @@ fn shop(ids: Ids) -> System {
         Ids::Brought => shop.with_client_ids("items"),
         Ids::Assigned => shop.with_assigned_ids("items"),
     };
+    items.paged(PAGE_SIZE);
+    items.with_etags();
     items.refuse("A name is needed", |record| record["name"].is_null());
     System {
         kind: "rest",

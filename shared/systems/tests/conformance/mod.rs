@@ -5,6 +5,7 @@
 
 mod adapter;
 mod generic;
+pub(crate) mod reader;
 mod rig;
 pub(crate) mod source;
 pub(crate) mod source_failures;
@@ -13,6 +14,7 @@ pub(crate) mod target_failures;
 
 pub(crate) use self::adapter::*;
 pub(crate) use self::rig::text;
+pub(crate) use self::target::Writer;
 
 /// `suite!(source NAME: ADAPTER)` or `suite!(target NAME: ADAPTER)` defines the module `NAME`, with a test for each
 /// case.
@@ -48,6 +50,13 @@ macro_rules! suite {
                 a_repeated_write_changes_nothing,
                 a_record_that_is_gone_is_not_found,
                 numbers_keep_every_digit,
+            ],
+            reader: [
+                what_was_written_is_listed_and_got_under_its_id,
+                a_direct_edit_shows_and_a_deleted_record_is_absent,
+                a_failed_read_is_neither_an_empty_list_nor_an_absence,
+                an_update_writes_the_record_with_its_id,
+                a_stale_etag_writes_nothing,
             ],
             target_failures: [
                 a_refused_record_keeps_the_answer_and_has_not_applied,

@@ -15,7 +15,7 @@ use crate::http::support::Setup;
 
 pub(super) const HOUR: u32 = 3600;
 
-pub(super) struct Rig {
+pub(crate) struct Rig {
     pub(super) system: System,
     pub(super) setup: Arc<Setup>,
     store: Arc<MemoryStore>,

@@ -4,12 +4,14 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use erpsync_core::Key;
+use erpsync_core::config::Writes;
 use erpsync_core::connector::{Connectors, Fault, Operation, Outgoing, RemoteError, Target};
+use erpsync_core::target_reader::TargetReader;
 use serde_json::Value;
 
 use super::TargetAdapter;
 use super::rig::{Rig, error_of, text};
-use crate::http::support::HOSTILE_KEY;
+use crate::http::support::{HOSTILE_KEY, all_rows};
 
 pub(super) type Start = fn() -> TargetAdapter;
 
@@ -17,10 +19,11 @@ pub(super) type Start = fn() -> TargetAdapter;
 const VERSIONS: [&str; 2] = ["DataVersion", "Timestamp"];
 
 /// It calls a target as the engine does.
-pub(super) struct Writer {
+pub(crate) struct Writer {
     pub(super) rig: Rig,
     pub(super) upserts: bool,
     pub(super) finds: bool,
+    pub(super) has_etags: bool,
 }
 
 impl Deref for Writer {
@@ -33,21 +36,49 @@ impl Deref for Writer {
 
 impl Writer {
     pub(super) async fn new(adapter: TargetAdapter) -> Self {
-        let TargetAdapter { system, target, upserts, finds } = adapter;
-        let target = format!("target: {{connection: system, {target}}}");
-        Self { rig: Rig::new(system, &target).await, upserts, finds }
+        Self::mapping(adapter, "").await
     }
 
-    async fn target(&self) -> Result<Arc<dyn Target>, RemoteError> {
+    /// `map` is the route's whole member with a comma after it, or empty.
+    pub(crate) async fn mapping(adapter: TargetAdapter, map: &str) -> Self {
+        let TargetAdapter { system, target, upserts, finds, has_etags } = adapter;
+        let target = format!("{map} target: {{connection: system, {target}}}");
+        Self { rig: Rig::new(system, &target).await, upserts, finds, has_etags }
+    }
+
+    pub(crate) async fn reader(&self) -> Arc<dyn TargetReader> {
+        self.setup.connectors.reader(&self.setup.config, "items", &self.partition, &self.partition).await.unwrap()
+    }
+
+    pub(super) async fn listed(&self) -> Result<Vec<Value>, RemoteError> {
+        all_rows(&*self.reader().await).await
+    }
+
+    /// The record and its ETag.
+    pub(super) async fn held(
+        &self,
+        payload: &Value,
+        id: Option<&Value>,
+    ) -> Result<Option<(Value, Option<String>)>, RemoteError> {
+        let held = self.reader().await.get(Outgoing { key: &self.key(payload), payload, id }).await?;
+        Ok(held.map(|held| (serde_json::from_slice(&held.row).unwrap(), held.etag)))
+    }
+
+    pub(super) async fn target(&self) -> Result<Arc<dyn Target>, RemoteError> {
         self.setup.connectors.target(&self.setup.config, "items", &self.partition, &self.partition).await
     }
 
     /// Not the record's code, so that a target cannot pass by mixing the two up.
-    fn key(&self, payload: &Value) -> Key {
+    pub(super) fn key(&self, payload: &Value) -> Key {
         Key::new(format!("source of {}", payload[self.fields.code]))
     }
 
-    async fn write(&self, how: Operation, payload: &Value, id: Option<&Value>) -> Result<Option<Value>, RemoteError> {
+    pub(super) async fn write(
+        &self,
+        how: Operation,
+        payload: &Value,
+        id: Option<&Value>,
+    ) -> Result<Option<Value>, RemoteError> {
         let held = self.target().await?.write(how, Outgoing { key: &self.key(payload), payload, id }).await?;
         Ok(held.id)
     }
@@ -62,6 +93,17 @@ impl Writer {
             (if self.upserts { Operation::Upsert } else { Operation::Create }, self.own_id(payload).await);
         let answered = self.write(how, payload, own_id.as_ref()).await?;
         Ok(answered.or(own_id).expect("a new record has an id"))
+    }
+
+    /// Creates a record of another entity, for this one's records to refer to.
+    pub(crate) async fn create_in(&self, other: &str, payload: &Value) -> Value {
+        let mut config = self.setup.config.clone();
+        let target = config.routes.get_mut("items").unwrap().target.as_mut().unwrap();
+        target.writes = Writes::Entity { entity: other.into(), matches: Vec::new(), updates: true };
+        let target = self.setup.connectors.target(&config, "items", &self.partition, &self.partition).await.unwrap();
+        let operation = if target.capabilities().upserts { Operation::Upsert } else { Operation::Create };
+        let (key, id) = (self.key(payload), target.own_id(&self.key(payload), payload).unwrap());
+        target.write(operation, Outgoing { key: &key, payload, id: id.as_ref() }).await.unwrap().id.unwrap()
     }
 
     pub(super) async fn update(&self, payload: &Value, id: &Value) -> Result<(), RemoteError> {

@@ -127,7 +127,7 @@ impl ODataTarget {
 
     /// Unlike [`Self::change`], it never takes a newer tag.
     async fn change_if(&self, key: &Key, id: &Value, path: &str, mut call: Call, etag: &str) -> Result<Reply> {
-        call.headers.extend([header("if-match", etag).map_err(refused)?]);
+        call.require_tag(etag)?;
         let reply = match self.service.capabilities.ignores_tags_in_batches {
             true => self.client().send(call).await?,
             false => self.send(key, path, call).await?,

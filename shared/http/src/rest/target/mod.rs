@@ -21,7 +21,7 @@ use super::request::Request;
 use crate::paging::PageHints;
 use crate::{
     Client, Digest, Fault, Key, Opening, Operation, Outgoing, RemoteError, Reply, Result, Target, TargetCapabilities,
-    TargetRecord, body_errors, header, json, refused,
+    TargetRecord, body_errors, json, refused,
 };
 
 struct RestTarget {
@@ -256,7 +256,7 @@ impl RestTarget {
             request.require_lookups(&scope)?;
         }
         let mut call = request.call(&self.client, &scope, Some(&payload))?;
-        call.headers.extend(etag.map(|tag| header("if-match", tag)).transpose().map_err(refused)?);
+        etag.map_or(Ok(()), |etag| call.require_tag(etag))?;
         let reply = self.client.send(call).await?;
         if etag.is_some() && reply.is_stale() {
             return Err(reply.changed());
