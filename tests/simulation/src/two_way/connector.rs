@@ -24,6 +24,7 @@ use crate::promises::Promise;
 use crate::world::{World, lock};
 
 const PAGE_SIZE: usize = 4;
+const ONE_TURN: Duration = Duration::from_secs(5);
 const LATEST_LANDING: Duration = Duration::from_secs(100);
 
 #[derive(Clone)]
@@ -67,7 +68,11 @@ impl PairConnector {
 
     fn shown(&self, systems: &mut Systems, id: u64) -> Option<HeldRecord> {
         let Record { mut row, changed_at, revision, .. } = systems.records[self.side].get(&id)?.clone();
-        systems.seen.insert((self.process.id, self.side, id), systems.changes);
+        // A worker's list can also be read for another record's turn, so the first of those close together counts.
+        let (now, seen) = (self.process.world.now(), (self.process.id, self.side, id));
+        if systems.seen.get(&seen).is_none_or(|(_, at)| *at + ONE_TURN < now) {
+            systems.seen.insert(seen, (systems.changes, now));
+        }
         if matches!(self.process.job(), Some(JobId::Deliver(_))) {
             systems.unread.remove(&(self.side, id));
         }
@@ -80,6 +85,7 @@ impl PairConnector {
     async fn one(&self, id: Option<u64>) -> Result<Option<HeldRecord>, RemoteError> {
         self.read(|systems| {
             systems.requests += 1;
+            systems.seen.remove(&(self.process.id, self.side, id?));
             let held = self.shown(systems, id?);
             self.process.log(format_args!("looks at {} {id:?}: {held:?}", self.side));
             held
@@ -96,7 +102,7 @@ impl PairConnector {
         let (process, world, side) = (&self.process, &self.process.world, self.side);
         let id =
             if operation == Operation::Upsert { record.key.as_str().parse().ok() } else { record.id.and_then(number) };
-        let seen = id.and_then(|id| lock(&world.pair).seen.get(&(process.id, side, id)).copied()).unwrap_or(0);
+        let seen = id.and_then(|id| lock(&world.pair).seen.get(&(process.id, side, id)).map(|(changes, _)| *changes)).unwrap_or(0);
         let (payload, etag, sent) = (record.payload.clone(), etag.map(str::to_owned), Sent { seen, is_late: false, creates: matches!(operation, Operation::Upsert | Operation::Create) });
         let request = Request { side, operation, id, payload, etag, sent };
         let unanswered = || RemoteError { may_have_applied: true, ..RemoteError::new(Kind::Unclear, "no answer came") };

@@ -16,9 +16,8 @@ pub(super) const FIELDS: [[&str; 3]; 2] = [["/Name", "/City", "/Zip"], ["/name",
 pub(super) struct Record {
     pub row: Value,
     pub changed_at: Timestamp,
-    /// The count of all changes when it was last changed, and when a person last changed it.
+    /// The count of all changes when it was last changed.
     pub revision: u64,
-    edited: u64,
 }
 
 /// What erpsync knew of a record when it sent a write.
@@ -45,12 +44,12 @@ pub(crate) struct Systems {
     pub(super) prefilled: BTreeSet<String>,
     /// The customers for whom a person has chosen a side.
     pub(super) resolved: BTreeSet<String>,
-    /// The customers that a person has edited between erpsync's look at them and its write, where no ETag guards that.
+    /// The customers that were changed between erpsync's look at them and its write, where no ETag guards that.
     pub(super) in_window: BTreeSet<String>,
     /// The records that erpsync has written and not looked at since.
     pub(super) unread: BTreeSet<(usize, u64)>,
     /// By worker, side and id: the count of all changes when it last read the record.
-    pub(super) seen: BTreeMap<(u64, usize, u64), u64>,
+    pub(super) seen: BTreeMap<(u64, usize, u64), (u64, Timestamp)>,
     /// The requests that were not for a list.
     pub(super) requests: u64,
 }
@@ -86,10 +85,9 @@ impl Systems {
         (!is_alike).then(|| format!("the ERP has {} and the shop {}", json!(erp), json!(shop)))
     }
 
-    fn store(&mut self, side: usize, id: u64, mut row: Value, now: Timestamp, by_person: bool) {
+    fn store(&mut self, side: usize, id: u64, mut row: Value, now: Timestamp) {
         self.changes += 1;
         let before = self.records[side].get(&id);
-        let edited = if by_person { self.changes } else { before.map_or(0, |before| before.edited) };
         row["id"] = id.into();
         self.customers.insert((side, id), reference(side, &row));
         if side == ERP {
@@ -100,7 +98,7 @@ impl Systems {
             let history = self.history.entry((reference(side, &row), side, field)).or_default();
             history.extend(Some(value(side, field, &row)).filter(|value| history.last() != Some(value)));
         }
-        self.records[side].insert(id, Record { row, changed_at: now, revision: self.changes, edited });
+        self.records[side].insert(id, Record { row, changed_at: now, revision: self.changes });
     }
 
     /// Ids are never used twice, nor in both systems unless an upsert brings them.
@@ -119,7 +117,7 @@ impl Systems {
             ERP => json!({"Ref": customer, "Name": name.to_lowercase(), "City": city, "Zip": zip}),
             _ => json!({"ref": customer, "name": name, "address": {"city": city, "zip": zip}, "number": null}),
         };
-        self.store(side, self.next_id(), row, now, true);
+        self.store(side, self.next_id(), row, now);
     }
 
     /// With `undoes`, the field goes back to the value that it had before.
@@ -130,13 +128,13 @@ impl Systems {
         let earlier = history.iter().rev().nth(1).filter(|_| undoes && !self.unread.contains(&(side, id)));
         *row.pointer_mut(FIELDS[side][field]).expect("rows have every field") =
             earlier.cloned().unwrap_or_else(|| self.typed(side)).into();
-        self.store(side, id, row, now, true);
+        self.store(side, id, row, now);
     }
 
     pub(super) fn change_number(&mut self, id: u64, now: Timestamp) {
         let mut row = self.records[SHOP][&id].row.clone();
         row["number"] = self.typed(SHOP).into();
-        self.store(SHOP, id, row, now, true);
+        self.store(SHOP, id, row, now);
     }
 
     pub(super) fn delete(&mut self, side: usize, id: u64) {
@@ -152,6 +150,12 @@ impl Systems {
         let theirs = self.history.get(&(reference(side, row), 1 - side, field)).map_or(&[][..], Vec::as_slice);
         let first = theirs.iter().position(|had| *had == value(side, field, row));
         first.is_some_and(|first| next.is_none_or(|next| theirs[first..].iter().any(|had| had == next)))
+    }
+
+    /// Whether the shop has gone back to an earlier name, which is then its own edit and no echo.
+    fn has_undone(&self, customer: &str) -> bool {
+        let names = &self.history[&(customer.to_owned(), SHOP, 0)];
+        BTreeSet::from_iter(names).len() < names.len()
     }
 
     /// Applies erpsync's write, which deletes if it has no `payload`. The error says which promise that breaks.
@@ -170,12 +174,9 @@ impl Systems {
             .extend(payload.and_then(Value::as_object).cloned().unwrap_or_default());
         let customer = reference(side, &row);
         let is_unguarded = !plan.systems[side].has_etags || sent.creates;
-        if is_unguarded
-            && (sent.is_late
-                || before.as_ref().map_or(self.deleted.contains(&(customer.clone(), side)) && sent.seen > 0, |it| {
-                    it.edited > sent.seen
-                }))
-        {
+        let is_deleted_since = self.deleted.contains(&(customer.clone(), side)) && sent.seen > 0;
+        let is_changed_since = before.as_ref().map_or(is_deleted_since, |it| sent.creates || it.revision > sent.seen);
+        if is_unguarded && (sent.is_late || is_changed_since) {
             self.in_window.insert(customer.clone());
         }
         let winner = plan.winner.map(|winner| if winner == Side::Source { ERP } else { SHOP });
@@ -200,7 +201,7 @@ impl Systems {
             (Some(before), Some(_))
                 if !may_lose
                     && side == ERP
-                    && before.row["Name"] != row["Name"]
+                    && before.row["Name"] != row["Name"] && !self.has_undone(&customer)
                     && value(ERP, 0, &before.row) == value(ERP, 0, &row) =>
             {
                 Some("gets its own name back")
@@ -212,7 +213,7 @@ impl Systems {
         });
         self.unread.insert((side, id));
         match payload {
-            Some(_) => self.store(side, id, row, now, false),
+            Some(_) => self.store(side, id, row, now),
             None => _ = self.records[side].remove(&id),
         }
         fault.map_or(Ok(()), Err)

@@ -5,7 +5,7 @@ use erpsync_core::config::Side;
 use super::fields::{ECHO, UNKNOWN, hash_at, or_null, set_at};
 use super::{Agreement, FieldUse, HERE, Look, MappedField, THERE};
 use crate::base::{Deserialize, JsonSchema, Serialize, Value};
-use crate::records::{FieldDifference, is_same, may_be_stored_as};
+use crate::records::{FieldDifference, is_blank, is_same, may_be_stored_as};
 
 /// A field that was changed on both sides. The side that deleted the record has null.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -48,8 +48,13 @@ impl<'a> Agreement<'a> {
         for (side, basis) in bases.iter().enumerate().filter_map(|(side, basis)| Some((side, basis.as_ref()?))) {
             let is_held = if basis.is_delivered { may_be_stored_as } else { is_same };
             for field in flows[side].fields.iter().filter(|field| field.usage != FieldUse::OnRemoval) {
-                if is_held(or_null(basis.payload, &field.path), or_null(basis.shown, &field.path)) {
-                    self.land(1 - side, field, looks[1 - side], true, &|_| basis.is_delivered);
+                let (look, shown) = (looks[1 - side], or_null(basis.shown, &field.path));
+                if is_held(or_null(basis.payload, &field.path), shown) {
+                    self.land(1 - side, field, look, true, &|_| basis.is_delivered);
+                } else if basis.is_delivered && !is_blank(shown) {
+                    // It was edited since, and a version may still have what was sent. A blank is taken for a field
+                    // that the system has ignored, which must not wipe out the original.
+                    self.land(1 - side, field, &Look { row: basis.payload, ..*look }, true, &|_| false);
                 }
             }
         }

@@ -63,7 +63,18 @@ struct Verifier<'a, 'w> {
 }
 
 pub(crate) async fn work(slice: &Slice<'_>, job: Job, route: &str, partition: &str) -> Result<SliceEnd> {
-    let (runtime, place) = (slice.runtime, PartitionRef { route, partition });
+    match work_on(slice, job, PartitionRef { route, partition }).await {
+        // Not even a checkpoint could be written, so it goes on from the last one.
+        Err(Error::Rows(error)) => {
+            let until = slice.runtime.now() + FIRST_WAIT;
+            Ok(SliceEnd::Wait(BackOff { until, not_before: None, trouble: Some(error.to_string()) }))
+        }
+        other => other,
+    }
+}
+
+async fn work_on(slice: &Slice<'_>, job: Job, place: PartitionRef<'_>) -> Result<SliceEnd> {
+    let (runtime, PartitionRef { route, partition }) = (slice.runtime, place);
     let job = slice.take_request(job).await?;
     let Some(PendingRequest { sequence, request: Request::Verify(request), .. }) = &job.current else {
         return Ok(SliceEnd::Done);

@@ -132,7 +132,7 @@ impl<'a> PairTurn<'_, 'a> {
         }
         if own.is_none() {
             // The opposite route finds this row through its link until it sees both halves.
-            self.record.store_link().await?;
+            self.store_link().await?;
         }
         self.record.slice.commit(writes).await?;
         match renamed {

@@ -17,7 +17,7 @@ use erpsync_core::connector::RefusalReason;
 pub(super) use self::pair::Pair;
 use super::record::{Goal, RecordDelivery, Unsettled};
 use crate::base::{Expect, Fault, Key, Result, Treatment, Value, Write};
-use crate::records::{ConflictField, EntryChange, HERE, Instruction, THERE};
+use crate::records::{ConflictField, EntryChange, HERE, Instruction, Link, THERE};
 
 /// How often a turn begins again because the record or its agreement has changed under it.
 const MOST_ROUNDS: u32 = 6;
@@ -42,6 +42,8 @@ struct PairTurn<'t, 'a> {
     instruction: Option<&'t Instruction>,
     /// Whether the note of a create may be stored for the row.
     has_create_note: bool,
+    /// The link as [`Self::store_link`] has last stored it.
+    stored_link: Option<Link>,
 }
 
 impl<'a> RecordDelivery<'a> {
@@ -53,11 +55,12 @@ impl<'a> RecordDelivery<'a> {
         instruction: Option<&Instruction>,
     ) -> Result<(), Unsettled> {
         let has_create_note = self.link.creating.is_some();
-        let mut turn = PairTurn { record: self, pair, row: row.fields, turn: row, instruction, has_create_note };
+        let mut turn = PairTurn { record: self, pair, row: row.fields, turn: row, instruction, has_create_note, stored_link: None };
         let (mut rounds, mut has_retried) = (0, false);
         let result = loop {
             let result = turn.round(goal).await;
             turn.record.etag = None;
+            turn.stored_link.take_if(|_| result.is_err());
             rounds += 1;
             let goes_again = match &result {
                 Err(Unsettled::Engine(error)) => error.is_conflict(),
@@ -72,9 +75,9 @@ impl<'a> RecordDelivery<'a> {
                 break result;
             }
         };
-        if turn.has_create_note && self.link.creating.is_none() && !matches!(result, Err(Unsettled::Engine(_))) {
+        if turn.has_create_note && turn.record.link.creating.is_none() && !matches!(result, Err(Unsettled::Engine(_))) {
             // In two commits, so that the opposite route sees the note or the link.
-            self.store_link().await?;
+            turn.store_link().await?;
             self.slice.commit(vec![Write::delete(pair.ends[HERE].items.create(self.key), Expect::Anything)]).await?;
         }
         result
@@ -96,6 +99,14 @@ impl PairTurn<'_, '_> {
             Goal::Hold(payload) => self.hold(payload).await,
             Goal::Withdraw { removal, for_good } => self.withdraw(removal, for_good).await,
         }
+    }
+
+    async fn store_link(&mut self) -> Result<()> {
+        if self.stored_link.as_ref() != Some(&self.record.link) {
+            self.record.store_link().await?;
+            self.stored_link = Some(self.record.link.clone());
+        }
+        Ok(())
     }
 
     fn is_baseline(&self) -> bool {

@@ -20,7 +20,7 @@ impl<'a> PairTurn<'_, 'a> {
             Standing::Agreed(couple) => (*couple, None),
             Standing::Removed(stored) => {
                 self.record.link.clear();
-                self.record.store_link().await?;
+                self.store_link().await?;
                 // A read that began before the delete may yet bring the row.
                 let stays = !(for_good && self.pair.is_read_since(stored.record.written_at));
                 let left = Some(&stored.record).filter(|_| stays);

@@ -52,7 +52,7 @@ impl<'a> PairTurn<'_, 'a> {
         let is_back = shown.is_some() && stored.record.removal != Some(OwnRemoval::Done(shown));
         self.record.link.clear();
         if is_back {
-            self.record.store_link().await?;
+            self.store_link().await?;
             self.record.slice.commit(self.half_writes((HERE, self.record.key), Some(stored), None, false)).await?;
         } else {
             self.record.link.content = Some(payload.content);
@@ -126,6 +126,7 @@ impl<'a> PairTurn<'_, 'a> {
             }
             record.create(payload, record.recall(payload)?, alike).await?;
         }
+        self.store_link().await?;
         let couple = match self.look_there(None, false).await? {
             Some(there) => self.meet(&there, true).await?,
             None => self.meet_unseen(None, payload, true).await?,
@@ -330,7 +331,7 @@ impl<'a> PairTurn<'_, 'a> {
                 let other = couple.other.clone();
                 // The link goes first, so that a turn that is repeated creates the record too.
                 self.record.link.clear();
-                self.record.store_link().await?;
+                self.store_link().await?;
                 self.dissolve(couple, Some(Half::tombstone(None, self.record.now()))).await?;
                 self.queue_opposite(&other, None).await?;
                 self.create_anew(payload).await
