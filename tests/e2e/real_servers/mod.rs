@@ -5,6 +5,7 @@ mod odata_init;
 mod odata_replica;
 mod odata_to_tryton;
 mod server;
+mod tryton_both_ways;
 mod tryton_to_shop;
 
 use std::fs;

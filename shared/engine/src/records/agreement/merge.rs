@@ -121,6 +121,10 @@ impl<'a> Agreement<'a> {
                     half.written_at = Some(look.at);
                 }
                 _ => {
+                    // The target's edit is given up, so this stays a change even if the source undoes it.
+                    if is_edited {
+                        self.halves[HERE].agreed.payload.insert(field.name.clone(), UNKNOWN);
+                    }
                     merged.sent.push(field);
                     continue;
                 }

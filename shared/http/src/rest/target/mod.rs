@@ -80,6 +80,7 @@ impl RestTarget {
         let recalled = get.iter().map(|get| get.reads("payload")).fold(recalled, Reads::merge);
         let needs_id = target.id.is_some()
             || opening.config.is_linked_to(opening.route_name)
+            || opening.config.opposite(opening.route_name).is_some()
             || upsert.is_some()
             || update.iter().chain(&delete).chain(&get).any(|request| request.reads("id").is_used());
         Ok(Self {

@@ -6,7 +6,8 @@ use erpsync_core::connector::TargetRecord;
 
 use super::PairTurn;
 use super::couple::Couple;
-use super::looking::{Sighting, key_like};
+use super::looking::{Sighting, Sought, key_like};
+use super::pair::System;
 use crate::base::{Digest, Fault, Key, Range, RemoteError, Result, Row, Value};
 use crate::records::{
     Basis, Dependency, DependencyKind, Entry, HERE, Link, PairNote, Sending, THERE, Version, is_blank, may_be_stored_as,
@@ -31,13 +32,13 @@ impl<'a> PairTurn<'_, 'a> {
     /// It waits while that route has a create under way which may have made this record.
     pub(super) async fn linked_from_there(&mut self) -> Result<Option<Key>, Unsettled> {
         let (here, there, db) = (&self.pair.ends[HERE], &self.pair.ends[THERE], &self.record.slice.runtime.db);
-        let ids = Vec::from_iter(here.reader.id_of(self.row).into_iter().chain([self.record.key.as_str().into()]));
+        let ids = self.own_ids();
         let (mut linked, mut creating) = (Vec::new(), Vec::new());
         // The notes come first: one is removed only after its link has been stored.
         let mut pages = Pages::<PairNote>::new(db, there.items.creates(NOTES_PER_READ));
         while let Some(notes) = pages.next().await? {
             for note in notes.into_iter().filter(|note| note.record.at <= self.record.queued_at + CLOCK_SKEW) {
-                let link = self.link_there(&note.record.key).await?;
+                let link = self.link(THERE, &note.record.key).await?;
                 creating.extend(link.creating.map(|create| (note.record.key.clone(), create.content)));
                 linked.extend(link.id.map(|id| (id, note.record.key)));
             }
@@ -68,20 +69,18 @@ impl<'a> PairTurn<'_, 'a> {
         Ok(None)
     }
 
-    async fn link_there(&self, key: &Key) -> Result<Link> {
-        let there = &self.pair.ends[THERE];
-        let mut links =
-            there.planner.runtime.links(there.place, there.planner.to.target, std::slice::from_ref(key)).await?;
-        Ok(links.pop().unwrap_or_default())
+    async fn link(&self, side: usize, key: &Key) -> Result<Link> {
+        let System { place, planner, .. } = &self.pair.ends[side];
+        Ok(planner.runtime.links(*place, planner.to.target, std::slice::from_ref(key)).await?.remove(0))
     }
 
-    /// Whether this row may be what the opposite route has made of its row `key`: it has at least half of those values.
+    /// Whether this row may be what the opposite route has made of its row `key`: it has one of those texts.
     async fn resembles(&self, key: &Key, sent: Digest) -> Result<bool> {
         let row = self.pair.ends[THERE].known_row(key).await?.unwrap_or_default();
         let Some((_, payload, _)) = self.mapped(THERE, key, &row, Some(sent)).await? else { return Ok(true) };
         let shown = self.pair.ends[HERE].reader.as_payload(self.row, &payload).unwrap_or_default();
-        let filled = Vec::from_iter(payload.as_object().into_iter().flatten().filter(|(_, value)| !is_blank(value)));
-        Ok(2 * filled.iter().filter(|(name, value)| may_be_stored_as(value, &shown[name])).count() >= filled.len())
+        let mut texts = payload.as_object().into_iter().flatten().filter(|(_, it)| it.is_string() && !is_blank(it)).peekable();
+        Ok(texts.peek().is_none() || texts.any(|(name, text)| may_be_stored_as(text, &shown[name])))
     }
 
     /// The id at which a row's record is written. If the row suggests several, the system is asked which is right.
@@ -125,12 +124,13 @@ impl<'a> PairTurn<'_, 'a> {
     /// Starts the agreement with the target's record. `is_created` says that this turn has just made that.
     pub(super) async fn meet(&mut self, there: &Sighting, is_created: bool) -> Result<Couple<'a>, Unsettled> {
         let (key, mut couple) = (self.record.key, self.new_couple(there.key.clone()).await?);
-        self.require_single(&there.key).await?;
+        let theirs = if is_created { Link::default() } else { self.link(THERE, &there.key).await? };
+        self.require_single(&there.key, &theirs).await?;
         let here = self.pair.ends[HERE].sighting(key.clone(), self.row.clone(), there.at);
         let mut mapped = [self.mapped(HERE, key, self.row, last_sent(&self.record.link)).await?, None];
         if !is_created {
             mapped[THERE] =
-                self.mapped(THERE, &there.key, &there.row, last_sent(&self.link_there(&there.key).await?)).await?;
+                self.mapped(THERE, &there.key, &there.row, last_sent(&theirs)).await?;
         }
         let shown = [(&mapped[HERE], there), (&mapped[THERE], &here)];
         let shown = shown.map(|(mapped, other)| mapped.as_ref().map(|(_, payload, _)| other.shaped_like(payload)));
@@ -166,30 +166,45 @@ impl<'a> PairTurn<'_, 'a> {
         let (there, id) = (&self.pair.ends[THERE], self.record.link.id.as_ref());
         let mapped_key = Key::of_row(&there.planner.route.source.key, &payload.whole).ok();
         let key = other.or(mapped_key).or(id.map(key_like));
-        let key = key.ok_or_else(|| RemoteError::new(Fault::Malformed, "the target's answer names no id; set `target.id`"))?;
+        let key =
+            key.ok_or_else(|| RemoteError::new(Fault::Malformed, "the target's answer names no id; set `target.id`"))?;
         let sent = self.mapped(HERE, self.record.key, self.row, last_sent(&self.record.link)).await?.filter(|it| it.2);
         let row = there.known_row(&key).await?.filter(|_| !is_created).or(sent.map(|(_, payload, _)| payload));
         self.meet(&there.sighting(key, row.unwrap_or_default(), self.record.now()), is_created).await
     }
 
-    /// Fails if the target's record belongs to another row that has yet to get its link.
-    async fn require_single(&mut self, other: &Key) -> Result<(), Unsettled> {
-        let here = &self.pair.ends[HERE];
-        let rival = self.half(THERE, other).await?.and_then(|half| half.record.other);
-        let Some(rival) = rival.filter(|rival| rival != self.record.key) else { return Ok(()) };
-        let link = here
-            .planner
-            .runtime
-            .links(here.place, here.planner.to.target, std::slice::from_ref(&rival))
-            .await?
-            .remove(0);
-        let is_paired = self.half(HERE, &rival).await?.is_some_and(|half| half.record.other.as_ref() == Some(other));
-        if is_paired && !link.may_exist {
-            self.record.link.clear();
-            let message = format!("its record in the target belongs to `{rival}` of {}", here.place);
-            return Err(Unsettled::IdInUse { id: id_digest(&other.as_str().into()), message, until: None });
+    /// Fails if the target's record, whose link in the opposite route is `theirs`, belongs with another row.
+    async fn require_single(&mut self, other: &Key, theirs: &Link) -> Result<(), Unsettled> {
+        let Some(rival) = self.rival(other, theirs).await? else { return Ok(()) };
+        let unconfirmed = self.record.link.unconfirmed;
+        self.record.link.clear();
+        self.record.link.unconfirmed = unconfirmed;
+        let message = format!("its record in the target belongs to {rival} of {}", self.pair.ends[HERE].place);
+        Err(Unsettled::IdInUse { id: id_digest(&other.as_str().into()), message, until: None })
+    }
+
+    async fn rival(&self, other: &Key, theirs: &Link) -> Result<Option<String>, Unsettled> {
+        let (here, key) = (&self.pair.ends[HERE], self.record.key);
+        // A row that has a link would have kept this one from claiming the id, unless it has let go of that.
+        if let Some(rival) = self.half(THERE, other).await?.and_then(|half| half.record.other).filter(|it| it != key)
+            && self.half(HERE, &rival).await?.is_some_and(|half| half.record.other.as_ref() == Some(other))
+            && !self.link(HERE, &rival).await?.may_exist
+        {
+            return Ok(Some(format!("`{rival}`")));
         }
-        Ok(())
+        let is_own = |id: &&Value| self.own_ids().iter().any(|own| here.is_same_id(own, id));
+        Ok(match theirs.id.as_ref().filter(|id| theirs.may_exist && !is_own(id)) {
+            None => theirs.creating.is_some().then(|| "a record that is being created for the source".to_owned()),
+            Some(id) => {
+                let found = self.look(HERE, Sought { id: Some(id), ..Sought::default() }).await?;
+                found.filter(|found| found.key != *key).map(|found| format!("`{}`", found.key))
+            }
+        })
+    }
+
+    /// The ids that the opposite route may know this row's record by.
+    fn own_ids(&self) -> Vec<Value> {
+        self.pair.ends[HERE].reader.id_of(self.row).into_iter().chain([self.record.key.as_str().into()]).collect()
     }
 
     /// The row whose payload has the digest `sent`, if a recent version still has it. Or else `present`, which is null

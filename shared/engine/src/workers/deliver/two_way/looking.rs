@@ -77,11 +77,7 @@ impl System<'_> {
         lookup: Option<&Value>,
     ) -> Result<Option<(Option<Key>, Value, Option<String>)>, RemoteError> {
         let record = Outgoing { key: &key_like(id), payload: lookup.unwrap_or(&Value::Null), id: Some(id) };
-        let mut held = self.reader.peek(record).await;
-        if matches!(held, Ok(None)) && lookup.is_some() && self.reader.gets() && self.target.capabilities().finds {
-            held = self.reader.get(record).await;
-        }
-        let held = match held {
+        let held = match self.reader.peek(record).await {
             Err(error) if matches!(error.fault, Fault::Refused | Fault::NotFound) => None,
             other => other?,
         };

@@ -117,7 +117,13 @@ impl<'a> PairTurn<'_, 'a> {
         let (key, record) = (self.record.key, &mut *self.record);
         record.link.content = None;
         if record.target.capabilities().upserts {
-            record.bring_to(Goal::Hold(payload)).await?;
+            match record.bring_to(Goal::Hold(payload)).await {
+                // The agreement will watch for the earlier request.
+                Err(Unsettled::SendAgainAt(_)) => {
+                    (record.link.content, record.link.delivered_at) = (Some(payload.content), Some(record.now()));
+                }
+                sent => sent?,
+            }
         } else {
             let (item, note) =
                 (self.pair.ends[HERE].items.create(key), PairNote { key: key.clone(), at: record.now() });
@@ -197,9 +203,7 @@ impl<'a> PairTurn<'_, 'a> {
         let shown = there.shaped_like(mapped);
         let merged = agreement.merge(&changes, (mapped, &shown), &there.look(), self.winner());
         if !merged.conflicts.is_empty() {
-            return Err(self
-                .hold_conflict(couple, conflict("both sides have changed it", merged.conflicts))
-                .await?);
+            return Err(self.hold_conflict(couple, conflict("both sides have changed it", merged.conflicts)).await?);
         } else if merged.sent.is_empty() {
             agreement.agree(row, mapped, &stale);
             return self.finish(couple, payload).await;

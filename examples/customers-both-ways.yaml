@@ -1,0 +1,57 @@
+# Keeps the parties of a Tryton ERP and the customers of a shop equal, wherever they are edited.
+# Each route writes what the other reads, so they form a pair.
+version: 1
+
+connections:
+  tryton:
+    type: rest
+    url: https://tryton.example.com/erp/rest       # `erp` is the database
+    auth: {type: bearer, token: "${secrets.TRYTON_TOKEN}"}
+  shop:
+    type: rest
+    url: https://shop.example.com/api
+    auth: {type: bearer, token: "${secrets.SHOP_TOKEN}"}
+
+routes:
+  to_shop:
+    source:
+      connection: tryton
+      key: id
+      label: name
+      list:
+        request: GET /model/party.party
+        query:
+          f: &fields [code, name, email, phone]
+          o: ${base64url(json([["id", "ASC"]]))}
+      paging: {type: offset, param: p, size_param: s, size: 50}
+      get:
+        request: GET /model/party.party
+        query:
+          f: *fields
+          d: ${base64url(json([["id", "=", number(key)]]))}
+    map:
+      number: ${code}                              # Tryton gives each new party one
+      display_name: ${name}
+      contact:
+        mail: ${email}
+    target:
+      connection: shop
+      create: POST /customers
+      update: PUT /customers/${id}
+      delete: DELETE /customers/${id}
+
+  to_tryton:
+    source:
+      connection: shop
+      key: id
+      label: display_name
+      list: GET /customers
+      get: GET /customers/${key}
+    map:
+      name: ${display_name}
+      email: ${contact.mail}
+    target:
+      connection: tryton
+      create: POST /model/party.party
+      update: PUT /model/party.party/${id}
+      delete: DELETE /model/party.party/${id}
