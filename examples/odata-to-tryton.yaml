@@ -26,6 +26,10 @@ routes:
       update: PUT /model/party.party/${id}
       delete: DELETE /model/party.party/${id}
       create_only: code                            # Tryton refuses an update that holds it
+      read:                                        # for `erpsync verify`
+        list: GET /model/party.party?f=name&o=${base64url(json([["id", "ASC"]]))}
+        paging: {type: offset, param: p, size: 500, size_param: s}
+        get: GET /model/party.party/${id}?f=name
 
   products:
     source:
@@ -46,3 +50,9 @@ routes:
       update: PUT /model/product.template/${id}
       delete: DELETE /model/product.template/${id}
       create_only: default_uom                     # Tryton's users may choose another
+      read:
+        list: GET /model/product.template?f=code&f=name&f=list_price&o=${base64url(json([["id", "ASC"]]))}
+        paging: {type: offset, param: p, size: 500, size_param: s}
+        get: GET /model/product.template/${id}?f=code&f=name&f=list_price
+        map:
+          list_price: ${list_price.decimal}        # Tryton shows a decimal as an object

@@ -32,3 +32,4 @@ mod soak;
 mod storage;
 mod support;
 mod triggers;
+mod verify;

@@ -102,9 +102,15 @@ pub(super) async fn resolve(client: &Client, args: ResolveArgs, output: &mut Out
     // The two routes read different connections, whose partitions need not have the same names.
     let alike = queues(client, None, None, partition.as_ref()).await?;
     partition.take_if(|_| pair.as_ref().is_some_and(|pair| alike.iter().all(|queue| queue.route != *pair)));
+    let unread = pair.as_ref().filter(|_| take == Side::Target).map(|pair| {
+        format!(
+            "Values that route {pair} has not read yet reach the source with its next run, as in `erpsync run {pair}`."
+        )
+    });
     let report = deliver(client, [route].into_iter().chain(pair).collect(), partition).await?;
     let resolved = format!("The {} wins {}.", word(take), count(fixed.entries, "conflict", "conflicts"));
-    conclude(&report, &with_field(&report, "entries", fixed.entries), vec![resolved, summary(&report.run)], output)
+    let text = [resolved, summary(&report.run)].into_iter().chain(unread).collect();
+    conclude(&report, &with_field(&report, "entries", fixed.entries), text, output)
 }
 
 struct FixTotals {

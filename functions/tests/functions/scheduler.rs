@@ -45,6 +45,22 @@ async fn a_one_off_run_reaches_the_target_and_the_bus_and_logs_no_secret() {
 }
 
 #[tokio::test]
+async fn a_mismatch_that_a_verification_finds_reaches_the_bus() {
+    let stack = Stack::start().await;
+    stack.run("items").await;
+    stack.products.edit("A-1", json!({"name": "Edited"}));
+    let run = stack.call("POST", "/routes/items/runs", json!({"action": "verify"})).await;
+    stack.work_off().await;
+
+    let events = stack.aws.services().events.split_off(2);
+    assert_eq!(events.iter().map(|event| &event["DetailType"]).collect::<Vec<_>>(), ["target_mismatch", "run_ended"]);
+    let detail: serde_json::Value = serde_json::from_str(text(&events[0]["Detail"])).unwrap();
+    assert_eq!([&detail["route"], &detail["run"], &detail["differing"]], [&json!("items"), &run["run"], &json!(1)]);
+    let found = stack.call("GET", "/routes/items/findings", json!({})).await;
+    assert_eq!(found["items"][0]["fields"], json!([{"field": "name", "expected": "Anvil", "actual": "Edited"}]));
+}
+
+#[tokio::test]
 async fn missed_events_reach_the_bus_and_are_counted() {
     let stack = Stack::start().await;
     let notice =

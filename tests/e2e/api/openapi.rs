@@ -63,15 +63,16 @@ fn every_reference_leads_somewhere_and_every_operation_has_its_own_id() {
 #[test]
 fn schemas_keep_the_names_that_generated_clients_use() {
     const NAMES: &str = "\
-        Applied Approach AssumedLive AuditAction AuditEntry ChangeKind CheckReport CleanUp CollectingRoute \
-        ConfigFile Connection ConnectionCheck ConnectionType Consent ConsentState CreatedToken DeclaredField \
+        Applied Approach AssumedLive AuditAction AuditEntry ChangeKind CheckReport CleanUp CollectingRoute ConfigFile \
+        ConflictField Connection ConnectionCheck ConnectionType Consent ConsentState CreatedToken DeclaredField \
         Difference DispatchedTo Effect Entry EntryFilter EntryStatus EntryType Error ExportPart ExportedRow \
-        FieldChange FieldType FoundRecord IgnoredEvents InboxDepth KeepLinks Lane LaneActivity Level Link Loop \
-        LoopState Mended NewLink NewToken Partition PartitionResult PartitionRows PartitionState Plan PlanPart \
-        PlanSample PlannedRoute Problem PushCheck Pushed Queue QueueDepth Relinked RemovedRoute ResetLinks Revision \
-        RevisionState Route RowChange RowDiff RowPiece Run RunAction RunApproach RunOptions RunProgress RunState \
-        RunTotals RunTrigger RunType SchemaChange SchemaChangeKind Secret Subscription SubscriptionState Switched \
-        TargetAnswer Token Trace Try UnfitRecord Version VersionState";
+        FieldChange FieldDifference FieldType Finding FoundRecord IgnoredEvents InboxDepth KeepLinks Lane LaneActivity \
+        Level Link Loop LoopState Mended NewLink NewToken OnDifference Partition PartitionResult PartitionRows \
+        PartitionState Plan PlanPart PlanSample PlannedRoute Problem PushCheck Pushed Queue QueueDepth RecordState \
+        Relinked RemovedRoute ResetLinks Revision RevisionState Route RowChange RowDiff RowPiece Run RunAction \
+        RunApproach RunOptions RunProgress RunState RunTotals RunTrigger RunType SchemaChange SchemaChangeKind Secret \
+        Side Subscription SubscriptionState Switched TargetAnswer Token Trace Try UnfitRecord Verified VerifiedRecord \
+        VerifyCounts VerifyMode Version VersionState";
     let project = Project::empty();
     let document = document(&Serving::start(&project));
     let names: Vec<&String> = document["components"]["schemas"].as_object().unwrap().keys().collect();

@@ -1,5 +1,6 @@
 //! Each command's output and exit status, as `docs/commands.md` gives them.
 
+pub(crate) mod conflicts;
 mod demos;
 mod diff;
 mod editor_support;

@@ -7,32 +7,34 @@ use serde_json::{Value, json};
 
 use super::Visitor;
 use crate::delivery_queue::fixing::WITHOUT_FIND;
-use crate::support::{ODATA, Scene, Serving, Setup, age_store, assert_has, code, create_token, eventually};
+use crate::support::{ODATA, Project, Scene, Serving, Setup, age_store, assert_has, code, create_token, eventually};
 
 impl Visitor<'_> {
     /// The hidden fields of the page's first form that goes to `action` and holds `text`.
     #[track_caller]
-    fn form(&self, page: &str, action: &str, text: &str) -> String {
+    pub(super) fn form(&self, page: &str, action: &str, text: &str) -> String {
         let page = self.request("GET", page, "").text;
         let mut forms = page.split("<form ").filter_map(|rest| Some(rest.split_once("</form>")?.0));
         let form = forms.find(|form| form.contains(&format!(r#"action="{action}""#)) && form.contains(text));
         let fields = form.expect("the page has such a form").split(r#"type="hidden" name=""#).skip(1);
         let fields = fields.filter_map(|rest| rest.split_once(r#"">"#)).map(|(it, _)| it.replace(r#"" value=""#, "="));
-        fields.collect::<Vec<_>>().join("&")
+        fields.map(|field| field.replace("&quot;", "\"")).collect::<Vec<_>>().join("&")
     }
 
     /// Sends a form that starts a run, and gives the run's totals.
     #[track_caller]
-    fn finish(&self, scene: &Scene, action: &str, form: &str) -> Value {
+    pub(super) fn finish(&self, project: &Project, action: &str, form: &str) -> Value {
         let answer = self.request("POST", action, form);
         assert_eq!(answer.status, 303, "{}", answer.text);
-        let id = answer.header("location").rsplit('=').next().expect("the address ends with the run");
+        let mut parameters = answer.header("location").split(['?', '&']);
+        let id =
+            parameters.find_map(|it| it.strip_prefix("id=").or(it.strip_prefix("run="))).expect("it names the run");
         let has_ended = |run: &Value| run["run"] == id && run["state"] != "running";
-        eventually("the run ends", || scene.list(&["runs"]).into_iter().find(has_ended))["totals"].take()
+        eventually("the run ends", || project.list(&["runs"]).into_iter().find(has_ended))["totals"].take()
     }
 
     #[track_caller]
-    fn is_refused(&self, action: &str, form: &str, why: &str) {
+    pub(super) fn is_refused(&self, action: &str, form: &str, why: &str) {
         let answer = self.request("POST", action, form);
         assert!(answer.status == 400 && answer.text.contains(why), "{}: {}", answer.status, answer.text);
     }

@@ -1,6 +1,7 @@
 //! The console's sessions and guards, over plain HTTP. `tests/console` drives its pages in a browser.
 
 mod actions;
+mod verification;
 
 use reqwest::header::HeaderMap;
 use serde_json::json;
@@ -8,7 +9,7 @@ use serde_json::json;
 use crate::support::{ODATA, Scene, Serving, Setup, code, create_token, eventually};
 
 /// The method, the address, and the least levels for configuration and execution.
-const PAGES: [(&str, &str, &str, &str); 27] = [
+const PAGES: [(&str, &str, &str, &str); 29] = [
     ("GET", "runs", "none", "read"),
     ("GET", "run?id=1", "none", "read"),
     ("GET", "partitions", "none", "read"),
@@ -19,6 +20,8 @@ const PAGES: [(&str, &str, &str, &str); 27] = [
     ("GET", "pass", "none", "read"),
     ("GET", "records?text=a-0", "none", "read"),
     ("GET", "record?route=items&partition=nl&key=A-000", "none", "read"),
+    ("GET", "verification?route=items", "none", "read"),
+    ("POST", "verify", "none", "full"),
     ("POST", "switch", "none", "full"),
     ("POST", "start", "none", "full"),
     ("POST", "cancel", "none", "full"),

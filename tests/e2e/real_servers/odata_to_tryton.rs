@@ -3,6 +3,7 @@ use serde_json::{Value, json};
 
 use super::server::{Request, Server};
 use super::{ODATA_URL, Run, TRYTON_URL, example, timestamp};
+use crate::verify::found;
 
 const PARTIES: &str = "model/party.party";
 const TEMPLATES: &str = "model/product.template";
@@ -86,6 +87,50 @@ async fn tryton_follows_an_odata_service() {
 
     let (run, requests) = tryton.during(|| Run::incremental(&project));
     assert_eq!((run.counts(), requests.len()), ([0; 4], 0));
+}
+
+#[tokio::test]
+async fn verify_finds_and_repairs_just_what_was_changed_in_tryton() {
+    let (erp, tryton) = (Server::start("fe-mockserver"), Server::start("tryton"));
+    let project = example("odata-to-tryton.yaml", &[(ODATA_URL, erp.url()), (TRYTON_URL, tryton.url())]);
+    project.set_secret("TRYTON_TOKEN", tryton.token());
+    Run::incremental(&project);
+    let verify =
+        |flags: &[&str], status| project.call(&[&["verify", "--all", "--json"], flags].concat()).exits(status).json();
+    // Tryton's own company and sample products are extra from the start.
+    let before = verify(&[], 0);
+    assert_eq!([&before["matching"], &before["extra"]], [38, 121]);
+
+    let bolt = format!("{TEMPLATES}/{}", template(&tryton, "P-001").await.unwrap()["id"]);
+    tryton.send(Method::PUT, &bolt, json!({"list_price": "0.01", "default_uom": KILOGRAM})).await;
+    tryton.delete(&format!("{TEMPLATES}/{}", template(&tryton, "P-003").await.unwrap()["id"])).await;
+    let cafe = format!("{PARTIES}/{}", party(&tryton, CAFE).await.unwrap()["id"]);
+    tryton.send(Method::PUT, &cafe, json!({"name": "Closed"})).await;
+    tryton.delete(&format!("{PARTIES}/{}", party(&tryton, RIVER).await.unwrap()["id"])).await;
+    let added = tryton.send(Method::POST, PARTIES, json!({"code": "WALK-IN", "name": "Walk-in"})).await;
+
+    let new_in = |report: &Value| {
+        let known = before["records"].as_array().unwrap();
+        let new = report["records"].as_array().unwrap().iter().filter(|record| !known.contains(record));
+        found(&json!({"records": Vec::from_iter(new)}))
+    };
+    let (report, requests) = tryton.during(|| verify(&[], 3));
+    let extra = format!("extra {}", added["id"]);
+    let (river, cafe) = (format!("missing {RIVER}"), format!("differing {CAFE} name"));
+    assert_eq!(new_in(&report), [&*river, &cafe, &extra, "differing P-001 list_price", "missing P-003"]);
+    assert!(methods(requests).iter().all(|method| method == "GET"));
+
+    let (report, mut requests) = tryton.during(|| verify(&["--repair"], 0));
+    assert_eq!(report["repaired"], 4);
+    requests.retain(|request| request.method != "GET");
+    // A missing record is first updated under its old id, so that it cannot be doubled.
+    assert_eq!(methods(requests), ["POST", "POST", "PUT", "PUT", "PUT", "PUT"]);
+    assert_eq!(template(&tryton, "P-001").await.unwrap()["default_uom"], KILOGRAM);
+    assert_eq!(party(&tryton, CAFE).await.unwrap()["name"], "Café Zürich");
+    assert!(party(&tryton, RIVER).await.is_some() && party(&tryton, "WALK-IN").await.is_some());
+
+    let after = verify(&[], 0);
+    assert_eq!((&after["matching"], new_in(&after)), (&json!(38), vec![extra]));
 }
 
 async fn party(tryton: &Server, code: &str) -> Option<Value> {

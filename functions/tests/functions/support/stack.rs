@@ -36,6 +36,7 @@ routes:
       connection: shop
       upsert: PUT /products/${id}
       delete: DELETE /products/${id}
+      read: {get: "GET /products/${id}"}
     triggers:
       - event: [created, changed, deleted]
       - {every: 1h, run: full}

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Firm, number, stock};
 use crate::support::{Ended, Serving, assert_has};
+use crate::verify::assert_finds_and_repairs;
 
 fn item_writer(more: &str) -> Firm {
     Firm::new(&format!(
@@ -204,4 +205,18 @@ fn an_order_that_may_be_updated_is_not_made_anew_once_it_is_posted() {
     firm.send(order("W-1", "Rome"), &[]).exits(3);
     firm.call(&["queue", "list", "--json"]).prints(&["has been posted"]);
     assert!(firm.company.rows("salesOrders").is_empty());
+}
+
+#[test]
+fn items_are_verified_and_repaired_and_an_order_matches_with_its_lines() {
+    let firm = item_writer("");
+    firm.send(json!([item(0, "Anvil"), item(1, "Bolt"), item(2, "Chain")]), &[]).exits(0);
+    firm.company.edit("items", &number(0), json!({"unitPrice": 5}));
+    firm.company.delete("items", &number(1));
+    let extra = format!("extra {}", firm.company.put("items", json!({"number": "X"})));
+    assert_finds_and_repairs(&firm, &["out"], &["differing 0 unitPrice", "missing 1", &extra]);
+
+    let firm = order_writer("");
+    firm.send(order("W-1", "Ede"), &[]).exits(0);
+    assert_has(&firm.json(&["verify", "out"]), json!({"matching": 1, "records": []}));
 }

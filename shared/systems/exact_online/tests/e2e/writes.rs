@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::{ONE, Office};
 use crate::support::{Ended, assert_has};
+use crate::verify::assert_finds_and_repairs;
 
 const COPIED_ACCOUNTS: &str = "  accounts:
     source: {connection: exact, entity: sync/CRM/Accounts}
@@ -121,4 +122,23 @@ fn a_record_whose_key_is_not_called_id_is_found_created_updated_and_deleted() {
     items.iter().for_each(|item| office.first.delete("Items", item));
     office.sync(&["counts"]);
     assert_eq!(office.first.rows("StockCounts").len(), 0);
+}
+
+#[test]
+fn accounts_are_verified_by_their_padded_codes_and_repaired() {
+    let office = Office::new("partitions: [700001, 700002]", COPIED_ACCOUNTS);
+    office.sync(&["accounts", "--partition", "700001"]);
+    let copy = |index: usize| {
+        let code = office.first.rows("Accounts")[index]["Code"].clone();
+        let copy = office.second.rows("Accounts").into_iter().find(|row| row["Code"] == code).unwrap();
+        copy["ID"].as_str().unwrap().to_owned()
+    };
+    office.second.edit("Accounts", &copy(0), json!({"Name": "Edited"}));
+    office.second.delete("Accounts", &copy(1));
+    let extra = office.second.put("Accounts", json!({"Code": "77", "Name": "Theirs"}));
+    let mut expected = [format!("differing {} Name", office.account(0)), format!("missing {}", office.account(1))];
+    expected.sort_by_key(|line| line.split(' ').nth(1).map(str::to_owned));
+    let expected = [&*expected[0], &expected[1], &format!("extra {extra}")];
+    assert_finds_and_repairs(&office, &["accounts", "--partition", "700001"], &expected);
+    office.assert_no_breach();
 }

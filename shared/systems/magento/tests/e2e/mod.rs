@@ -7,6 +7,7 @@ mod entities;
 mod products;
 mod reading;
 mod variants;
+mod verifying;
 
 use std::ops::Deref;
 

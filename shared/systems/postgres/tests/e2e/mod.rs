@@ -7,6 +7,7 @@ mod columns;
 mod kills;
 mod ledger;
 mod server;
+mod verifying;
 
 use std::ops::Deref;
 

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::reading::HOSTILE;
 use super::{BERLIN, Firm};
 use crate::support::{Ended, assert_has};
+use crate::verify::{assert_finds_and_repairs, found};
 
 const BATCHED: &str = "batch: {size: 10}";
 
@@ -246,4 +247,23 @@ fn a_payment_that_awaits_approval_is_one_draft() {
     firm.call(&["link", "clear", "out", "1"]).exits(0);
     firm.call(&["run", "out", "--type", "full"]).exits(0);
     assert_eq!(["IncomingPayments", "PaymentDrafts"].map(|set| firm.acme.rows(set).len()), [0, 3]);
+}
+
+#[test]
+fn items_are_verified_and_repaired_and_orders_only_verified() {
+    let firm = writer("v2", "ItemCode", "entity: Items, on_delete: delete");
+    let prices = json!([{"PriceList": 1, "Price": 1.5, "Currency": "EUR"}]);
+    firm.send(["A", "B", "C"].map(|code| json!({"ItemCode": code, "ItemName": "Ours", "ItemPrices": prices}))).exits(0);
+    firm.rename("A", "Edited");
+    firm.acme.delete("Items", "B");
+    firm.add_item("X");
+    assert_finds_and_repairs(&firm, &["out"], &["differing A ItemName", "missing B", "extra X"]);
+
+    let desk = order_desk("");
+    desk.send([changed(order("1")), order("2")]).exits(0);
+    assert_eq!(desk.json(&["verify", "out"])["matching"], 2);
+    let first = desk.acme.rows("Orders").into_iter().find(|it| it["NumAtCard"] == "1").unwrap();
+    desk.acme.edit("Orders", first["DocEntry"].clone(), json!({"Comments": "Theirs"}));
+    let report = desk.call(&["verify", "out", "--repair", "--json"]).exits(3).tells(&["only once"]).json();
+    assert_eq!((found(&report), desk.documents()), (vec!["differing key 1 Comments".to_owned()], [2, 0]));
 }
