@@ -13,6 +13,7 @@ from delivery import delivery
 from measure import Broken
 from mirror import mirror
 from report import Target
+from verify import verify
 from webhooks import webhooks
 
 BENCHMARKS: dict[str, Callable[[], list[Target]]] = {
@@ -20,6 +21,7 @@ BENCHMARKS: dict[str, Callable[[], list[Target]]] = {
     "scale": loads.scale,
     "slow-source": loads.slow_source,
     "mirror": mirror,
+    "verify": verify,
     "cold-start": cold_start,
     "webhooks": webhooks,
     "companies": trickle.companies,
