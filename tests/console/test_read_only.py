@@ -18,6 +18,7 @@ CONTROLS = [
     ("partition?route=items&partition=be", "execution", ["Incremental run", "Full run", "Approve deletes"]),
     ("queue", "execution", ["Synchronize queue", "Retry selected", "Skip selected"]),
     ("record?route=items&partition=nl&key=N5", "execution", ["Retry", "Skip"]),
+    ("verification?route=items", "execution", ["Verify", "Repair"]),
     ("configuration", "configuration", ["Save draft", "Roll back to this", "Tokens"]),
     ("plan", "configuration", ["Activate"]),
 ]

@@ -55,6 +55,8 @@ class Scene:
         systems.items["nl"] |= {"N1": "Axe", "N5": ""}
         del systems.items["be"]["B2"]
         served.run()
+        systems.products["N2"] = "Edited"
+        served.run(action="verify", type="incremental")
         served.api("POST", "/routes/orders/records?run=false", {"number": 1})
         for route in ("orders", "sales"):
             scene.queue(route)
@@ -74,7 +76,8 @@ class Scene:
     def examples(self) -> dict[str, Example]:
         """By operation id, in an order in which each succeeds. The first two need the systems stalled from now."""
         api = self.served.api
-        ended = {"run": self.served.listed("/runs?route=items")[0]["run"]}
+        runs = self.served.listed("/runs?route=items")
+        ended, verified = ({"run": next(it["run"] for it in runs if it["action"] == kind)} for kind in ("read", "verify"))
         running = {"run": api("POST", "/routes/items/runs", {"type": "full", "partition": "be"})["run"]}
         consent = api("POST", "/connections/exact/consent")["id"]
         draft = api("GET", "/plan")["revision"]
@@ -100,6 +103,8 @@ class Scene:
             "listRuns": Example(query=items),
             "getRun": Example(ended),
             "listRunResults": Example(ended),
+            "listRunFindings": Example(verified),
+            "listFindings": Example(items),
             "listRoutes": Example(),
             "listPartitions": Example(items),
             "listVersions": Example(items),
@@ -120,6 +125,7 @@ class Scene:
             "keepLinks": Example(sales, body={}),
             "resetLinks": Example(sales, body={"force": False}),
             "retryEntries": Example(items, body=refused),
+            "resolveConflicts": Example(items, {"take": "source"}, body=refused),
             "skipEntries": Example(items, body=refused),
             "assumeLive": Example(items),
             "resumeRoute": Example(items),

@@ -25,3 +25,4 @@ routes:
       id: ${payload.sku}
       upsert: PUT /products/${id}
       delete: DELETE /products/${id}
+      read: {list: GET /products}

@@ -43,6 +43,8 @@ class Systems(ThreadingHTTPServer):
                 return 200, [{"Code": code, "Name": name} for code, name in self.items[company].items()]
             case "GET", ["erp", company, "items", code] if code in self.items.get(company, {}):
                 return 200, {"Code": code, "Name": self.items[company][code]}
+            case "GET", ["shop", "products"]:
+                return 200, [{"sku": sku, "name": name} for sku, name in self.products.items()]
             case "PUT", ["shop", "products", sku]:
                 product = json.loads(body)
                 if product["name"] in self.refused_names:
