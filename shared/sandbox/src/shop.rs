@@ -136,7 +136,7 @@ impl Collection {
     }
 
     /// Lets the shop fill in fields of its own on each write.
-    pub(crate) fn derive(&self, fill_in: fn(&mut Value)) {
+    pub fn derive(&self, fill_in: fn(&mut Value)) {
         lock(&self.0).fill_in = Some(fill_in);
     }
 

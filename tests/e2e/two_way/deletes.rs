@@ -1,0 +1,44 @@
+//! Deletes, alone and against edits.
+
+use serde_json::json;
+
+use super::{NOTHING, Pair};
+use crate::support::assert_has;
+
+#[test]
+fn a_delete_goes_one_way_only() {
+    let pair = Pair::synced(&[]);
+    pair.in_shop.remove(101);
+    assert_eq!(pair.settle(), ["DELETE /api/parties/1"]);
+    pair.assert_both_have(&[]);
+}
+
+#[test]
+fn an_edit_against_a_delete_is_a_conflict_in_either_order() {
+    for (first, key, take, left) in [
+        ("to_shop", "1", "source", &[][..]),
+        ("to_shop", "1", "target", &["Acme in Lille"]),
+        ("to_erp", "101", "source", &["Acme in Lille"]),
+        ("to_erp", "101", "target", &[]),
+    ] {
+        let pair = Pair::synced(&[]);
+        pair.in_erp.remove(1);
+        pair.in_shop.edit(101, json!({"city": "Lille"}));
+        pair.runs(first, 3);
+        assert_has(&pair.only_entry(), json!({"key": key, "status": "conflict"}));
+        assert_eq!(pair.take_writes(), NOTHING);
+
+        pair.resolve(first, key, take);
+        assert_eq!(pair.settle().len(), 1, "{first} takes the {take}");
+        pair.assert_both_have(left);
+    }
+}
+
+#[test]
+fn a_record_that_is_only_marked_as_deleted_does_not_come_back() {
+    let pair = Pair::synced(&[(", delete: 'DELETE /customers/${id}'", ", on_delete: {set: {active: false}}")]);
+    pair.in_erp.remove(1);
+    assert_eq!(pair.settle(), ["PUT /api/customers/101"]);
+    assert_has(&pair.in_shop.get(101).unwrap(), json!({"name": "Acme", "active": false}));
+    assert!(pair.in_erp.is_empty());
+}
