@@ -77,7 +77,9 @@ class Scene:
         """By operation id, in an order in which each succeeds. The first two need the systems stalled from now."""
         api = self.served.api
         runs = self.served.listed("/runs?route=items")
-        ended, verified = ({"run": next(it["run"] for it in runs if it["action"] == kind)} for kind in ("read", "verify"))
+        ended, verified = (
+            {"run": next(it["run"] for it in runs if it["action"] == kind)} for kind in ("read", "verify")
+        )
         running = {"run": api("POST", "/routes/items/runs", {"type": "full", "partition": "be"})["run"]}
         consent = api("POST", "/connections/exact/consent")["id"]
         draft = api("GET", "/plan")["revision"]

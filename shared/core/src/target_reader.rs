@@ -38,9 +38,16 @@ pub trait TargetReader: Send + Sync {
     /// A row's id, as links have it. In a table that is the source's key. The error says which setting to add.
     fn id_of(&self, row: &Value) -> Result<Value, String>;
 
+    /// [`Self::id_of`] for a row that is not parsed yet. It is called for every listed row.
+    fn id_in(&self, row: &[u8]) -> Result<Value, String> {
+        self.id_of(&serde_json::from_slice(row).map_err(|error| error.to_string())?)
+    }
+
     /// A row in the shape of `payload`, so that the two can be compared field by field. Where the target shows what it
     /// makes of the payload's value, such as a zero date for null, the result has the payload's value. So it has for
     /// a field that only steers the write and is never shown. Other fields may be left in or out.
+    ///
+    /// For a table, the fields that are written alike in both may be missing from both.
     fn as_payload(&self, row: &Value, payload: &Value) -> Result<Value, String>;
 
     /// Where a row has what a field of the payload is stored as. A step into a list names the item that has this text

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use bytes::Bytes;
 use erpsync_core::config::{JsonPath, Mirror};
+use erpsync_core::fields::fields_of;
 use erpsync_http::{
     Context, HeldRecord, Key, Opening, Outgoing, Page, Position, Result, Source, TargetReader, lock, paging, refused,
 };
@@ -159,6 +160,12 @@ impl TargetReader for TableReader {
     fn id_of(&self, row: &Value) -> Result<Value, String> {
         let stored = row[KEY_COLUMN].as_str().ok_or_else(|| format!("a row has no text in `{KEY_COLUMN}`"))?;
         Ok(key_in(stored).into())
+    }
+
+    fn id_in(&self, row: &[u8]) -> Result<Value, String> {
+        let fields = fields_of(row).map_err(|error| error.to_string())?;
+        let key = fields.iter().find(|field| field.name == KEY_COLUMN).and_then(|key| key.json.parse::<Value>().ok());
+        self.id_of(&Value::from_iter([(KEY_COLUMN, key)]))
     }
 
     fn as_payload(&self, row: &Value, payload: &Value) -> Result<Value, String> {

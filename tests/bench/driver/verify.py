@@ -55,7 +55,9 @@ def segments(folder: Path) -> set[Path]:
 def load(folder: Path, route: str, rows: int) -> Cost:
     cost, output = call(folder, "run", route)
     totals = json.loads(output)["totals"]
-    expect("the rows read and delivered", (totals["inserted"], totals["delivered"]), (rows, 0 if route == "read" else rows))
+    expect(
+        "the rows read and delivered", (totals["inserted"], totals["delivered"]), (rows, 0 if route == "read" else rows)
+    )
     return cost
 
 
@@ -77,7 +79,13 @@ def verification(folder: Path, route: str, rows: int) -> tuple[Cost, int, list[s
 
 def verify() -> list[Target]:
     def line(name: str, cost: Cost, counts: list[str] | None = None) -> list[str]:
-        return [name, f"{cost.cpu_seconds:.1f}", f"{cost.wall_seconds:.1f}", f"{cost.peak_mib:.0f}", *(counts or [""] * 4)]
+        return [
+            name,
+            f"{cost.cpu_seconds:.1f}",
+            f"{cost.wall_seconds:.1f}",
+            f"{cost.peak_mib:.0f}",
+            *(counts or [""] * 4),
+        ]
 
     rows = int(os.environ.get("BENCH_VERIFY_ROWS", 1_000_000))
     lines = [["Run", "CPU s", "Wall s", "Peak MiB", "Checkpoint writes", "Other writes", "Files", "Files kept"]]
@@ -85,7 +93,9 @@ def verify() -> list[Target]:
     with serve_list(rows) as server, postgres() as database:
         for route in ("read", "shop", "table"):
             with scratch() as folder:
-                (folder / "erpsync.yaml").write_text((HERE / "verify.yaml").read_text().replace("SERVER_URL", server.url))
+                (folder / "erpsync.yaml").write_text(
+                    (HERE / "verify.yaml").read_text().replace("SERVER_URL", server.url)
+                )
                 set_secret = [os.environ["BENCH_ERPSYNC"], "secret", "set", "URL"]
                 subprocess.run(set_secret, input=database.url.encode(), cwd=folder, check=True, capture_output=True)
                 call(folder, "apply", "--activate")
@@ -98,7 +108,12 @@ def verify() -> list[Target]:
                 cost, writes, counts = verification(folder, route, rows)
             lines.append(line(f"Verify the {route}", cost, counts))
             targets += [
-                Target(f"the CPU time for the {route}, against its load,", cost.cpu_seconds / loaded.cpu_seconds, 2, " times"),
+                Target(
+                    f"the CPU time for the {route}, against its load,",
+                    cost.cpu_seconds / loaded.cpu_seconds,
+                    2,
+                    " times",
+                ),
                 Target(f"the peak for the {route}", cost.peak_mib, 200, " MiB"),
                 Target(f"the count of other writes for the {route}", writes, 100, ""),
             ]

@@ -102,8 +102,14 @@ impl PairConnector {
         let (process, world, side) = (&self.process, &self.process.world, self.side);
         let id =
             if operation == Operation::Upsert { record.key.as_str().parse().ok() } else { record.id.and_then(number) };
-        let seen = id.and_then(|id| lock(&world.pair).seen.get(&(process.id, side, id)).map(|(changes, _)| *changes)).unwrap_or(0);
-        let (payload, etag, sent) = (record.payload.clone(), etag.map(str::to_owned), Sent { seen, is_late: false, creates: matches!(operation, Operation::Upsert | Operation::Create) });
+        let seen = id
+            .and_then(|id| lock(&world.pair).seen.get(&(process.id, side, id)).map(|(changes, _)| *changes))
+            .unwrap_or(0);
+        let (payload, etag, sent) = (
+            record.payload.clone(),
+            etag.map(str::to_owned),
+            Sent { seen, is_late: false, creates: matches!(operation, Operation::Upsert | Operation::Create) },
+        );
         let request = Request { side, operation, id, payload, etag, sent };
         let unanswered = || RemoteError { may_have_applied: true, ..RemoteError::new(Kind::Unclear, "no answer came") };
         process.network_delay(world.plan.longest_request, Some(Fault::DeathBeforeRequest)).await;

@@ -201,7 +201,8 @@ impl Systems {
             (Some(before), Some(_))
                 if !may_lose
                     && side == ERP
-                    && before.row["Name"] != row["Name"] && !self.has_undone(&customer)
+                    && before.row["Name"] != row["Name"]
+                    && !self.has_undone(&customer)
                     && value(ERP, 0, &before.row) == value(ERP, 0, &row) =>
             {
                 Some("gets its own name back")

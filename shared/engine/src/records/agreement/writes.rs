@@ -62,7 +62,8 @@ impl Agreement<'_> {
     pub(crate) fn note_sending(&mut self, sending: &Sending<'_>, look: &Look<'_>) {
         // What is not sent is agreed on at once. Later, it could undo what the opposite route has noted meanwhile.
         if let Some((row, payload, stale)) = sending.origin {
-            let is_open = |field: &MappedField| field.reads_any(stale) || sending.sent.iter().any(|it| it.path == field.path);
+            let is_open =
+                |field: &MappedField| field.reads_any(stale) || sending.sent.iter().any(|it| it.path == field.path);
             self.accept(HERE, self.news(HERE, row, payload, &is_open));
         }
         let value = |field: &&MappedField| {
@@ -82,7 +83,10 @@ impl Agreement<'_> {
             values: sending.sent.iter().map(value).collect(),
             before: self.flows[HERE].fields.iter().filter(is_written).map(before).collect(),
             edited: self.tracked(THERE).filter(|path| self.halves[THERE].is_edited(look.row, path)).map(name).collect(),
-            news: sending.origin.map(|(row, payload, stale)| self.news(HERE, row, payload, &|field| field.reads_any(stale))).unwrap_or_default(),
+            news: sending
+                .origin
+                .map(|(row, payload, stale)| self.news(HERE, row, payload, &|field| field.reads_any(stale)))
+                .unwrap_or_default(),
         };
         self.halves[THERE].incoming.push(write);
         self.halves[THERE].written_at = Some(look.at);

@@ -349,7 +349,8 @@ impl<'a> Sender<'a> {
         let (entry, health, now) = (&turn.entry.record, self.context.health, || self.context.slice.runtime.now());
         let began = now();
         let (has_left_version, is_excluded) = (entry.kind == EntryType::Delete, turn.excluded.is_some());
-        let paired = self.pair.as_ref().map(|pair| (pair, PairedRow { fields: &turn.fields, has_left_version, is_excluded }));
+        let paired =
+            self.pair.as_ref().map(|pair| (pair, PairedRow { fields: &turn.fields, has_left_version, is_excluded }));
         let removal = self.planner.removal(&turn.desired);
         let result = record.deliver(&turn.desired, removal, entry.instruction.as_ref(), paired).await;
         if record.notes.accepted {

@@ -31,10 +31,11 @@ impl Reader<'_> {
                 let keys = Vec::from_iter(page.iter().map(|reminder| Entry::item_key(place, &reminder.record.key)));
                 // An entry that has failed keeps its back-off, and looks at the record when it is next tried.
                 let entries = runtime.db.get_many::<Entry>(&keys).await?;
-                let open = page
-                    .iter()
-                    .zip(entries)
-                    .filter(|(_, entry)| entry.as_ref().is_none_or(|it| it.record.error.is_none() || it.record.status == EntryStatus::Conflict));
+                let open = page.iter().zip(entries).filter(|(_, entry)| {
+                    entry
+                        .as_ref()
+                        .is_none_or(|it| it.record.error.is_none() || it.record.status == EntryStatus::Conflict)
+                });
                 let changes = Vec::from_iter(open.map(|(reminder, _)| EntryChange::again(reminder.record.key.clone())));
                 let mut writes =
                     enqueue_writes(runtime, place, &to.lane, self.progress.request.config, &changes).await?;

@@ -20,6 +20,8 @@ struct Compared {
     matching: u64,
     /// Each with whether the listing has it.
     suspects: Vec<(Expected, bool)>,
+    /// The same for a table.
+    suspect_rows: Vec<(Key, bool)>,
     extras: Vec<(Key, Value)>,
 }
 
@@ -48,24 +50,29 @@ impl Peeking {
     }
 }
 
+fn key_in_sort_key(sort_key: &Key) -> Key {
+    Key::new(sort_key.as_str().split_once('\0').map_or("", |(_, key)| key))
+}
+
 impl Verifier<'_, '_> {
     fn has_listing_to_compare(&self) -> bool {
         self.is_whole() && self.reader.listing().is_some()
     }
 
     pub(super) async fn map_rows(&mut self, after: Option<Key>) -> Result<(), Interruption> {
-        if self.is_whole() {
-            let mut rows = self.subject.rows_after(after.as_ref()).await?;
-            while let step @ [_, ..] = &mut self.subject.next(&mut rows).await?[..] {
-                self.take_expected(step).await?;
-            }
-        } else {
+        if !self.is_whole() {
             let keys = self.sheet.progress.report.request.keys.iter().filter(|key| Some(*key) > after.as_ref());
             let mut named = self.subject.of_keys(&Vec::from_iter(keys.cloned())).await?;
             for expected in named.iter_mut().filter(|it| it.payload.is_none() && !it.facts.is_excluded) {
                 expected.error.get_or_insert("the ready version has no row with this key".into());
             }
             self.take_expected(&mut named).await?;
+        } else if let Some(mut records) = self.subject.records_after(after.as_ref()).await? {
+            while let step @ [_, ..] = &mut self.subject.next(&mut records).await?[..] {
+                self.take_expected(step).await?;
+            }
+        } else {
+            self.map_table_rows(after.as_ref()).await?;
         }
         let compares = self.has_listing_to_compare();
         self.sheet.enter(if compares { Step::Comparing { after: None } } else { Step::Repairing { after: None } }).await
@@ -116,17 +123,17 @@ impl Verifier<'_, '_> {
             let (mut compared, mut last) = (Compared::default(), None);
             for _ in 0..IDS_PER_STEP {
                 let id = listed.id().into_iter().chain(mapped.id()).min();
-                let Some(id) = id.filter(|_| compared.suspects.len() < self.reads_per_batch()) else { break };
-                let held = listed.take(&id).await?.and_then(|row| serde_json::from_slice::<Value>(row.json()).ok());
+                let suspects = compared.suspects.len() + compared.suspect_rows.len();
+                let Some(id) = id.filter(|_| suspects < self.reads_per_batch()) else { break };
+                let held = listed.take(&id).await?;
                 let mut is_known = false;
                 last = Some(id.clone());
                 while let Some(row) = mapped.take(&id).await? {
                     (is_known, last) = (true, Some(row.key()));
                     self.compare_one(&row, held.as_ref(), &mut compared);
                 }
-                compared
-                    .extras
-                    .extend(held.filter(|_| !is_known).and_then(|it| Some((id, self.reader.id_of(&it).ok()?))));
+                let extra = held.filter(|_| !is_known).and_then(|row| self.reader.id_in(row.json()).ok());
+                compared.extras.extend(extra.map(|extra| (id, extra)));
             }
             if !compared.extras.is_empty() && other_owners.is_none() {
                 other_owners = Some(self.owners_in_collection().await?);
@@ -137,10 +144,19 @@ impl Verifier<'_, '_> {
         self.sheet.enter(Step::Repairing { after: None }).await
     }
 
-    fn compare_one(&self, mapped: &Row, held: Option<&Value>, compared: &mut Compared) {
+    fn compare_one(&self, mapped: &Row, held: Option<&Row>, compared: &mut Compared) {
+        if self.subject.target.is_none() {
+            if held.is_some_and(|held| self.table_holds(mapped, held)) {
+                compared.matching += 1;
+            } else {
+                compared.suspect_rows.push((key_in_sort_key(&mapped.key()), held.is_some()));
+            }
+            return;
+        }
         let expected: Expected = serde_json::from_slice(mapped.json()).expect("this job has written the row");
         let Some(payload) = &expected.payload else { return };
-        if held.is_some_and(|held| self.reader.as_payload(held, payload).is_ok_and(|it| is_same(payload, &it))) {
+        let shown = |held: &Row| self.reader.as_payload(&serde_json::from_slice(held.json()).ok()?, payload).ok();
+        if held.and_then(shown).is_some_and(|shown| is_same(payload, &shown)) {
             compared.matching += 1;
         } else {
             compared.suspects.push((expected, held.is_some()));
@@ -152,7 +168,12 @@ impl Verifier<'_, '_> {
         compared: Compared,
         owners: &BTreeSet<(&str, Digest)>,
     ) -> Result<(), Interruption> {
-        let Compared { matching, suspects, mut extras } = compared;
+        let Compared { matching, mut suspects, suspect_rows, mut extras } = compared;
+        let (keys, are_listed): (Vec<Key>, Vec<bool>) = suspect_rows.into_iter().unzip();
+        let rows = if keys.is_empty() { Vec::new() } else { self.subject.of_keys(&keys).await? };
+        let (mapped, unmapped): (Vec<_>, Vec<_>) =
+            rows.into_iter().zip(are_listed).partition(|it| it.0.payload.is_some());
+        suspects.extend(mapped);
         let findings = self.confirm(&Vec::from_iter(suspects.iter().map(|(expected, _)| expected))).await?;
         for &(route, ids) in owners {
             let owners = Owners::new(self.slice.runtime, PartitionRef { route, partition: "" }, ids);
@@ -162,6 +183,7 @@ impl Verifier<'_, '_> {
             extras.retain(|_| owned.next().flatten().is_none());
         }
         self.sheet.progress.report.counts.matching += matching;
+        unmapped.iter().for_each(|(expected, _)| self.add_uncompared(expected));
         for ((expected, is_listed), finding) in suspects.into_iter().zip(findings) {
             let is_there = finding.as_ref().is_none_or(|finding| finding.state == RecordState::Differing);
             // One that was created after the listing began need not be in it.

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use erpsync_core::connector::Target;
-use erpsync_replica::Scan;
 
 use super::Interruption;
 use crate::base::{
@@ -14,9 +13,6 @@ use crate::runtime::Runtime;
 use crate::workers::join::{Effect, Join, Joined, join_keys};
 use crate::workers::planning::{DesiredState, Planner, Rows, TableMapper};
 use crate::workers::target::{Bindings, opposite_entry};
-
-const TABLE_ROWS_PER_STEP: usize = 500;
-const BYTES_PER_STEP: usize = 8 << 20;
 
 /// What the target should hold for one row.
 #[derive(Debug, Serialize, Deserialize)]
@@ -87,12 +83,6 @@ pub(super) struct Subject<'a> {
     pub target: Option<Arc<dyn Target>>,
 }
 
-/// Goes through the rows in key order.
-pub(super) enum ExpectedRows<'a> {
-    Records(Box<Join<'a>>),
-    Table(Box<Scan>),
-}
-
 impl<'a> Subject<'a> {
     pub(super) async fn open(
         runtime: &'a Runtime,
@@ -134,34 +124,22 @@ impl<'a> Subject<'a> {
             Value::String(text) => text,
             other => other.to_string(),
         };
+        // The separator must not be in the id.
+        let id =
+            if id.contains(['\0', '\x01']) { id.replace('\x01', "\x01\x02").replace('\0', "\x01\x01") } else { id };
         Key::new(format!("{}\0{}", Key::new(id).sortable(), key.map_or("", Key::as_str)))
     }
 
-    pub(super) async fn rows_after(&self, after: Option<&Key>) -> Result<ExpectedRows<'a>> {
-        let (runtime, layers) = (self.runtime, self.runtime.ready_layers(self.place).await?);
-        let Some(planner) = self.planner().await? else {
-            return Ok(ExpectedRows::Table(runtime.replica.scan(&layers, after).await?.into()));
-        };
-        let rows = Rows::stored(runtime, &layers, after).await?;
-        Ok(ExpectedRows::Records(Join::open(planner, rows, after).await?.into()))
+    /// Goes through the rows in key order. `None` for a table.
+    pub(super) async fn records_after(&self, after: Option<&Key>) -> Result<Option<Box<Join<'a>>>> {
+        let Some(planner) = self.planner().await? else { return Ok(None) };
+        let rows = Rows::stored(self.runtime, &self.runtime.ready_layers(self.place).await?, after).await?;
+        Ok(Some(Join::open(planner, rows, after).await?.into()))
     }
 
     /// The next few hundred, or none at the end.
-    pub(super) async fn next(&self, rows: &mut ExpectedRows<'_>) -> Result<Vec<Expected>> {
-        match rows {
-            ExpectedRows::Records(join) => Ok(join.step().await?.into_iter().map(|it| self.of_record(it)).collect()),
-            ExpectedRows::Table(scan) => {
-                let (mut rows, mut bytes) = (Vec::new(), 0);
-                while rows.len() < TABLE_ROWS_PER_STEP
-                    && bytes < BYTES_PER_STEP
-                    && let Some(row) = scan.next().await?
-                {
-                    bytes += row.json().len();
-                    rows.extend((!row.is_deleted()).then(|| (row.key(), Some(row))));
-                }
-                self.of_table(rows).await
-            }
-        }
+    pub(super) async fn next(&self, records: &mut Join<'_>) -> Result<Vec<Expected>> {
+        Ok(records.step().await?.into_iter().map(|it| self.of_record(it)).collect())
     }
 
     /// What is expected just now. `keys` must be sorted.

@@ -1,6 +1,5 @@
 //! Reads the target's pages, and keeps its records by id.
 
-use bytes::Bytes;
 use erpsync_core::connector::Page;
 
 use super::progress::{Pile, Step};
@@ -40,8 +39,7 @@ impl Verifier<'_, '_> {
     }
 
     fn take_page(&mut self, page: &Page, is_counted: bool) -> Result<(), Interruption> {
-        let id_of = |json: &Bytes| self.reader.id_of(&serde_json::from_slice(json).map_err(|it| it.to_string())?);
-        let ids: Vec<Result<Value, String>> = page.rows.iter().map(id_of).collect();
+        let ids: Vec<Result<Value, String>> = page.rows.iter().map(|json| self.reader.id_in(json)).collect();
         if let (0, Some(Err(cause))) = (self.sheet.progress.listed, ids.first())
             && ids.iter().all(Result::is_err)
         {

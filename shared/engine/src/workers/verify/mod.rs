@@ -10,6 +10,7 @@ mod finish;
 mod listing;
 mod progress;
 mod repair;
+mod table;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::Reports;
+use super::{READ, Reports};
 use crate::support::{assert_has, code};
 use crate::verify::assert_finds_and_repairs;
 
@@ -22,4 +22,18 @@ fn a_table_is_verified_and_repaired_and_goes_on_following_the_versions() {
     assert_has(&reports.json(&["verify", "items"]), json!({"matching": 3, "queued": 1, "differing": 0}));
     reports.sync(&[]);
     reports.assert_in_step();
+}
+
+#[test]
+fn a_row_that_cannot_be_mapped_stops_no_other_and_the_draft_is_previewed() {
+    let reports = Reports::new(READ, "");
+    reports.items.put(json!({"Code": "A", "Name": "12"}));
+    reports.items.put(json!({"Code": "B\u{0}", "Name": "13"}));
+    reports.items.put(json!({"Code": "C", "Name": "no number"}));
+    reports.sync(&[]);
+    assert_has(&reports.json(&["verify", "items"]), json!({"matching": 3, "records": []}));
+
+    reports.draft(reports.config(&format!("{READ}, map: {{Name: '${{number(Name) * 12 / number(Name)}}'}}"), ""));
+    let target = reports.json(&["plan", "--connect"])["routes"][0]["target"].take();
+    assert_has(&target, json!({"matching": 1, "differing": 1, "unknown": 1, "extra": 0}));
 }

@@ -166,7 +166,8 @@ impl<'a> PairTurn<'_, 'a> {
         let (there, id) = (&self.pair.ends[THERE], self.record.link.id.as_ref());
         let mapped_key = Key::of_row(&there.planner.route.source.key, &payload.whole).ok();
         let key = other.or(mapped_key).or(id.map(key_like));
-        let key = key.ok_or_else(|| RemoteError::new(Fault::Malformed, "the target's answer names no id; set `target.id`"))?;
+        let key =
+            key.ok_or_else(|| RemoteError::new(Fault::Malformed, "the target's answer names no id; set `target.id`"))?;
         let sent = self.mapped(HERE, self.record.key, self.row, last_sent(&self.record.link)).await?.filter(|it| it.2);
         let row = there.known_row(&key).await?.filter(|_| !is_created).or(sent.map(|(_, payload, _)| payload));
         self.meet(&there.sighting(key, row.unwrap_or_default(), self.record.now()), is_created).await

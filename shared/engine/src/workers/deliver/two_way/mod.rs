@@ -55,7 +55,15 @@ impl<'a> RecordDelivery<'a> {
         instruction: Option<&Instruction>,
     ) -> Result<(), Unsettled> {
         let has_create_note = self.link.creating.is_some();
-        let mut turn = PairTurn { record: self, pair, row: row.fields, turn: row, instruction, has_create_note, stored_link: None };
+        let mut turn = PairTurn {
+            record: self,
+            pair,
+            row: row.fields,
+            turn: row,
+            instruction,
+            has_create_note,
+            stored_link: None,
+        };
         let (mut rounds, mut has_retried) = (0, false);
         let result = loop {
             let result = turn.round(goal).await;

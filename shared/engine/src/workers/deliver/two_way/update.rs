@@ -197,9 +197,7 @@ impl<'a> PairTurn<'_, 'a> {
         let shown = there.shaped_like(mapped);
         let merged = agreement.merge(&changes, (mapped, &shown), &there.look(), self.winner());
         if !merged.conflicts.is_empty() {
-            return Err(self
-                .hold_conflict(couple, conflict("both sides have changed it", merged.conflicts))
-                .await?);
+            return Err(self.hold_conflict(couple, conflict("both sides have changed it", merged.conflicts)).await?);
         } else if merged.sent.is_empty() {
             agreement.agree(row, mapped, &stale);
             return self.finish(couple, payload).await;
