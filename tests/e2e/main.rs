@@ -33,3 +33,4 @@ mod storage;
 mod support;
 mod triggers;
 mod verify;
+mod two_way;
