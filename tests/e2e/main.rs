@@ -32,5 +32,5 @@ mod soak;
 mod storage;
 mod support;
 mod triggers;
-mod verify;
 mod two_way;
+mod verify;

@@ -87,6 +87,8 @@ impl Partition {
         };
         database.begin().await?;
         database.run("SET TRANSACTION READ ONLY; SET LOCAL timezone = 'UTC'; SET LOCAL extra_float_digits = 3").await?;
+        // A table that was just loaded has no statistics, and would be sorted whole for each page.
+        database.run("SET LOCAL enable_sort = off").await?;
         let (mut found, mut columns) = (Found::default(), None);
         if database.row("SELECT to_regclass($1) IS NOT NULL", &[&self.table]).await?.get(0) {
             columns = Some(Arc::new(Columns::read(&database, &self.table, &self.mirror).await?));

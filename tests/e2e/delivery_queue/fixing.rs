@@ -54,7 +54,7 @@ fn link_set_adopts_what_an_unanswered_create_made_and_keeps_its_id_digit_for_dig
     let scene = with_unknown_outcome(Fault::DropAfterApplying);
     scene.call(&["link", "set", "items", "A-000", "007"]).exits(3).prints(&["404"]);
     assert_eq!(scene.take_writes(), ["PUT /api/orders/007"; 2]);
-    scene.call(&["link", "set", "items", "A-000", ID]).exits(0).prints(&[ID, "It is delivered"]);
+    scene.call(&["link", "set", "items", "A-000", ID]).exits(0).prints(&[ID, "It was sent with the present payload"]);
     assert_eq!((scene.take_writes(), scene.orders.len()), (vec![format!("PUT /api/orders/{ID}")], 2));
 
     let notes = "  notes:
@@ -109,7 +109,11 @@ fn a_find_that_is_added_later_looks_up_a_parked_create() {
 fn link_clear_has_a_create_that_never_arrived_sent_once_more() {
     let scene = with_unknown_outcome(Fault::DropBeforeApplying);
     eventually("`settle` has passed", || {
-        scene.call(&["link", "clear", "items", "A-000"]).stdout.contains("It is delivered").then_some(())
+        scene
+            .call(&["link", "clear", "items", "A-000"])
+            .stdout
+            .contains("It was sent with the present payload")
+            .then_some(())
     });
     scene.run_full().exits(0);
     assert_eq!(scene.take_writes(), ["POST /api/orders"]);

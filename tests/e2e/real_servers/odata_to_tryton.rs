@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -103,10 +105,13 @@ async fn verify_finds_and_repairs_just_what_was_changed_in_tryton() {
 
     let bolt = format!("{TEMPLATES}/{}", template(&tryton, "P-001").await.unwrap()["id"]);
     tryton.send(Method::PUT, &bolt, json!({"list_price": "0.01", "default_uom": KILOGRAM})).await;
-    tryton.delete(&format!("{TEMPLATES}/{}", template(&tryton, "P-003").await.unwrap()["id"])).await;
+    let nut = format!("{TEMPLATES}/{}", template(&tryton, "P-003").await.unwrap()["id"]);
+    tryton.delete(&nut).await;
     let cafe = format!("{PARTIES}/{}", party(&tryton, CAFE).await.unwrap()["id"]);
     tryton.send(Method::PUT, &cafe, json!({"name": "Closed"})).await;
-    tryton.delete(&format!("{PARTIES}/{}", party(&tryton, RIVER).await.unwrap()["id"])).await;
+    let river = format!("{PARTIES}/{}", party(&tryton, RIVER).await.unwrap()["id"]);
+    tryton.delete(&river).await;
+    let changed = [bolt, nut, cafe, river];
     let added = tryton.send(Method::POST, PARTIES, json!({"code": "WALK-IN", "name": "Walk-in"})).await;
 
     let new_in = |report: &Value| {
@@ -124,7 +129,11 @@ async fn verify_finds_and_repairs_just_what_was_changed_in_tryton() {
     assert_eq!(report["repaired"], 4);
     requests.retain(|request| request.method != "GET");
     // A missing record is first updated under its old id, so that it cannot be doubled.
-    assert_eq!(methods(requests), ["POST", "POST", "PUT", "PUT", "PUT", "PUT"]);
+    let path = |method: &str, path: &str| format!("{method} /erp/rest/{path}");
+    let sent = BTreeSet::from_iter(requests.iter().map(|it| format!("{} {}", it.method, it.url.path())));
+    let creates = [PARTIES, TEMPLATES].map(|model| path("POST", model));
+    assert_eq!(sent, changed.iter().map(|record| path("PUT", record)).chain(creates).collect());
+    assert_eq!(methods(requests).iter().filter(|method| *method == "POST").count(), 2);
     assert_eq!(template(&tryton, "P-001").await.unwrap()["default_uom"], KILOGRAM);
     assert_eq!(party(&tryton, CAFE).await.unwrap()["name"], "Café Zürich");
     assert!(party(&tryton, RIVER).await.is_some() && party(&tryton, "WALK-IN").await.is_some());

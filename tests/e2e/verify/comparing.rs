@@ -64,10 +64,12 @@ fn a_change_that_is_on_its_way_is_no_mismatch_and_a_skipped_row_is_left_out() {
 }
 
 #[test]
-fn a_change_that_is_parked_needs_attention() {
+fn a_row_that_gives_no_payload_is_not_compared_and_needs_attention() {
     let scene = Scene::extended(READABLE, "    required: name\n");
     scene.load(2);
     scene.items.edit(code(0), json!({"Name": ""}));
     scene.run(&[]).exits(3);
-    assert_eq!(found(&verify(&scene, &[]).exits(3).json()), ["parked A-000"]);
+    let report = verify(&scene, &[]).exits(3).json();
+    assert_eq!((&report["matching"], found(&report)), (&json!(1), vec!["unknown A-000".to_owned()]));
+    assert!(report["records"][0]["error"].as_str().unwrap().contains("name"), "{report:#}");
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{EntryStatus, PartitionRef, Try};
-use crate::base::{Deserialize, Digest, ItemKey, Key, Map, Range, Serialize, Timestamp, Value};
+use crate::base::{Deserialize, Digest, ItemKey, Key, Lane, Map, Range, Serialize, Timestamp, Value, Write};
 
 /// The content digest of a record that does not exist.
 pub(crate) const NOTHING: Digest = Digest(0);
@@ -133,9 +133,16 @@ pub(crate) struct Footprint {
     pub own: Vec<String>,
     /// The collections that also hold the dependents of other routes.
     pub shared: Vec<String>,
+    /// The lane whose state says when the route last sent something.
+    #[serde(default)]
+    pub lane: Option<Lane>,
 }
 
 impl Footprint {
+    pub(crate) fn write(&self, route: &str) -> Write {
+        Write::overwrite(ItemKey::new(Self::of_route(route, 0).collection, Digest::of_json(self).to_string()), self)
+    }
+
     pub(crate) fn of_route(route: &str, limit: usize) -> Range {
         Range::first(format!("footprints#{route}"), limit)
     }

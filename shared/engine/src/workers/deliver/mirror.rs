@@ -9,7 +9,7 @@ use super::pass::routes_in;
 use super::{FIRST_PAUSE, LanePass};
 use crate::base::{Expect, Fault, RemoteError, Result, Stored, Write};
 use crate::error::was_applied;
-use crate::records::{EntryType, MirrorLag, Partition, PartitionRef, PassCursor, configs};
+use crate::records::{EntryType, Footprint, MirrorLag, Partition, PartitionRef, PassCursor, configs};
 use crate::runtime::doubling_delay;
 use crate::workers::brake::table_waits_for_edit;
 use crate::workers::target::table_definition;
@@ -137,6 +137,10 @@ impl LanePass<'_> {
         let rows = loader.rows;
         if rows > 0 {
             self.state.count(self.now(), rows);
+            if !self.state.sent_at.contains_key(place.route) {
+                let footprint = Footprint { own: Vec::new(), shared: Vec::new(), lane: Some(self.lane.clone()) };
+                self.slice.commit(vec![footprint.write(place.route)]).await?;
+            }
             self.state.sent_at.insert(place.route.to_owned(), self.now());
         }
         let moves_on = match progress {

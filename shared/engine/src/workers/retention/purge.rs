@@ -11,12 +11,12 @@ use super::history::remove_run;
 use super::removal::{
     Halt, ITEMS_PER_COMMIT, check_time, commit_all, job_removal, removal, remove_all, remove_among, whole,
 };
-use crate::base::{Digest, Error, Expect, IgnoredAny, JobId, Range, Result, Revisions, Stored, Write};
+use crate::base::{Digest, Error, Expect, IgnoredAny, JobId, Lane, Range, Result, Revisions, Stored, Write};
 use crate::error::was_applied;
 use crate::records::{
-    Binding, CleanUpTask, DeadLetter, Dependent, Entry, ExcludedRecord, Footprint, InboxKey, IngestBatch, LastVerified,
-    MirrorLag, Partition, PartitionRef, PurgeProgress, READS, RUNS, RecentDeletes, Report, Resumed, RouteRemoval, Run,
-    RunAction, StorageFolder, VERIFICATIONS, WebhookLoop,
+    Binding, CleanUpTask, DeadLetter, Dependent, Entry, ExcludedRecord, Footprint, InboxKey, IngestBatch, LaneState,
+    LastVerified, MirrorLag, Partition, PartitionRef, PurgeProgress, READS, RUNS, RecentDeletes, Report, Resumed,
+    RouteRemoval, Run, RunAction, StorageFolder, VERIFICATIONS, WebhookLoop,
 };
 use crate::runtime::{Pages, Slice};
 
@@ -116,10 +116,26 @@ async fn remove_footprints(slice: &Slice<'_>, route: &str, progress: &mut PurgeP
             removed?;
             slice.commit(vec![Write::overwrite(stored.key.clone(), &stored.record)]).await?;
         }
+        if let Some(lane) = &stored.record.lane {
+            forget_in_lane(slice, route, lane).await?;
+        }
         slice.commit(vec![removal(&stored)]).await?;
         check_time(slice)?;
     }
     Ok(())
+}
+
+/// A pass that is under way can write the time back, which does no harm.
+async fn forget_in_lane(slice: &Slice<'_>, route: &str, lane: &Lane) -> Result<()> {
+    retry_on_conflict!(async {
+        let Some(mut state) = slice.runtime.db.get::<LaneState>(&LaneState::item_key(lane)).await? else {
+            return Ok(());
+        };
+        if state.record.sent_at.remove(route).is_some() {
+            slice.commit(vec![Write::put(state.key, &state.record, Expect::Revision(state.revision))]).await?;
+        }
+        Ok(())
+    })
 }
 
 /// Removes a range whose item names begin with a partition's name, and all else of those partitions.

@@ -3,7 +3,7 @@
 
 use super::record_address::register_collections;
 use super::{BoundTarget, Owners, opposite};
-use crate::base::{Config, Digest, ItemKey, Key, Write};
+use crate::base::{Config, Key, Write};
 use crate::records::{Dependency, DependencyKind, Footprint, Link, PairItems, PartitionRef};
 use crate::runtime::Runtime;
 
@@ -22,8 +22,6 @@ pub(crate) fn footprint_write(runtime: &Runtime, config: &Config, place: Partiti
         let partition = config.partition_in(config.routes.get(route)?, place.partition);
         Some(Dependency::new(kind, PartitionRef { route, partition }, any.clone()).collection())
     });
-    let footprint =
-        Footprint { own, shared: shared.chain(waits).chain(register_collections(config, &to.lane)).collect() };
-    let key = ItemKey::new(Footprint::of_route(place.route, 0).collection, Digest::of_json(&footprint).to_string());
-    Write::overwrite(key, &footprint)
+    let shared = shared.chain(waits).chain(register_collections(config, &to.lane)).collect();
+    Footprint { own, shared, lane: Some(to.lane.clone()) }.write(place.route)
 }
