@@ -87,7 +87,11 @@ async fn use_the_worker(stack: &Stack) {
 }
 
 async fn use_every_endpoint(stack: &Stack) {
-    let (ended, open) = (stack.run("items").await, stack.call("POST", "/runs", json!({"routes": ["items"]})).await);
+    stack.run("items").await;
+    stack.products.edit("A-2", json!({"name": "Edited"}));
+    let ended = stack.call("POST", "/runs", json!({"routes": ["items"], "action": "verify"})).await;
+    stack.work_off().await;
+    let open = stack.call("POST", "/runs", json!({"routes": ["items"]})).await;
     let mut changed = stack.config();
     changed["text"] = text(&changed["text"]).replace("1h", "2h").into();
     let mut unused: BTreeSet<&str> = include_str!("../../../shared/api/src/endpoints.rs")
@@ -110,6 +114,8 @@ async fn use_every_endpoint(stack: &Stack) {
         ("GET", "/runs", json!({})),
         ("GET", "/runs/{run}", json!({})),
         ("GET", "/runs/{run}/partitions", json!({})),
+        ("GET", "/runs/{run}/findings", json!({})),
+        ("GET", "/routes/{route}/findings", json!({})),
         ("POST", "/runs/{run}/nudge", json!({})),
         ("POST", "/runs/{run}/cancel", json!({})),
         ("GET", "/routes", json!({})),
@@ -137,6 +143,7 @@ async fn use_every_endpoint(stack: &Stack) {
         ("DELETE", "/routes/{route}/link?key=A-2", json!({})),
         ("POST", "/routes/{route}/queue/skip", json!({"keys": ["A-2"]})),
         ("POST", "/routes/{route}/queue/retry", json!({"status": "skip"})),
+        ("POST", "/routes/{route}/queue/resolve?take=source", json!({"keys": ["A-2"]})),
         ("POST", "/routes/{route}/links/reset", json!({"force": true})),
         ("POST", "/routes/{route}/links/keep", json!({})),
     ];

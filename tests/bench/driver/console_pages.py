@@ -64,6 +64,7 @@ def pages(ended: str, running: str) -> list[Page]:
         Page("queue?route=spread&parked=1", "entry matches", QUEUE, TO_THE_END),
         Page("queue?status=skip", "No entry", QUEUE),
         Page(f"pass?run={running}", "is running", PARTITIONS + FEW),
+        Page("verification?route=spread", "not been verified", PARTITIONS + FEW),
         Page("records", "Type a key"),
         Page("records?text=IT-000000", "IT-000000", TIMED, 3),
         Page("records?text=nowhere", "No present record", TIMED, TO_THE_END),
