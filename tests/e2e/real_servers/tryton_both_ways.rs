@@ -1,0 +1,1 @@
+//! Customers both ways between Tryton and a shop.

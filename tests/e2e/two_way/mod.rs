@@ -1,0 +1,1 @@
+//! Two routes that run opposite ways between the same two collections.
