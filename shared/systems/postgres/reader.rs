@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use bytes::Bytes;
 use erpsync_core::config::{JsonPath, Mirror};
+use erpsync_core::fields::fields_of;
 use erpsync_http::{
     Context, HeldRecord, Key, Opening, Outgoing, Page, Position, Result, Source, TargetReader, lock, paging, refused,
 };
@@ -86,6 +87,8 @@ impl Partition {
         };
         database.begin().await?;
         database.run("SET TRANSACTION READ ONLY; SET LOCAL timezone = 'UTC'; SET LOCAL extra_float_digits = 3").await?;
+        // A table that was just loaded has no statistics, and would be sorted whole for each page.
+        database.run("SET LOCAL enable_sort = off").await?;
         let (mut found, mut columns) = (Found::default(), None);
         if database.row("SELECT to_regclass($1) IS NOT NULL", &[&self.table]).await?.get(0) {
             columns = Some(Arc::new(Columns::read(&database, &self.table, &self.mirror).await?));
@@ -159,6 +162,12 @@ impl TargetReader for TableReader {
     fn id_of(&self, row: &Value) -> Result<Value, String> {
         let stored = row[KEY_COLUMN].as_str().ok_or_else(|| format!("a row has no text in `{KEY_COLUMN}`"))?;
         Ok(key_in(stored).into())
+    }
+
+    fn id_in(&self, row: &[u8]) -> Result<Value, String> {
+        let fields = fields_of(row).map_err(|error| error.to_string())?;
+        let key = fields.iter().find(|field| field.name == KEY_COLUMN).and_then(|key| key.json.parse::<Value>().ok());
+        self.id_of(&Value::from_iter([(KEY_COLUMN, key)]))
     }
 
     fn as_payload(&self, row: &Value, payload: &Value) -> Result<Value, String> {

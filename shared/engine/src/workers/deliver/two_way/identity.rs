@@ -79,7 +79,8 @@ impl<'a> PairTurn<'_, 'a> {
         let row = self.pair.ends[THERE].known_row(key).await?.unwrap_or_default();
         let Some((_, payload, _)) = self.mapped(THERE, key, &row, Some(sent)).await? else { return Ok(true) };
         let shown = self.pair.ends[HERE].reader.as_payload(self.row, &payload).unwrap_or_default();
-        let mut texts = payload.as_object().into_iter().flatten().filter(|(_, it)| it.is_string() && !is_blank(it)).peekable();
+        let mut texts =
+            payload.as_object().into_iter().flatten().filter(|(_, it)| it.is_string() && !is_blank(it)).peekable();
         Ok(texts.peek().is_none() || texts.any(|(name, text)| may_be_stored_as(text, &shown[name])))
     }
 
@@ -129,8 +130,7 @@ impl<'a> PairTurn<'_, 'a> {
         let here = self.pair.ends[HERE].sighting(key.clone(), self.row.clone(), there.at);
         let mut mapped = [self.mapped(HERE, key, self.row, last_sent(&self.record.link)).await?, None];
         if !is_created {
-            mapped[THERE] =
-                self.mapped(THERE, &there.key, &there.row, last_sent(&theirs)).await?;
+            mapped[THERE] = self.mapped(THERE, &there.key, &there.row, last_sent(&theirs)).await?;
         }
         let shown = [(&mapped[HERE], there), (&mapped[THERE], &here)];
         let shown = shown.map(|(mapped, other)| mapped.as_ref().map(|(_, payload, _)| other.shaped_like(payload)));
