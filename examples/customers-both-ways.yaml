@@ -21,7 +21,7 @@ routes:
       list:
         request: GET /model/party.party
         query:
-          f: &fields [code, name, email, phone]
+          f: &fields [code, name, email]
           o: ${base64url(json([["id", "ASC"]]))}
       paging: {type: offset, param: p, size_param: s, size: 50}
       get:
@@ -36,6 +36,7 @@ routes:
         mail: ${email}
     target:
       connection: shop
+      find: GET /customers?number=${payload.number}
       create: POST /customers
       update: PUT /customers/${id}
       delete: DELETE /customers/${id}
@@ -52,6 +53,7 @@ routes:
       email: ${contact.mail}
     target:
       connection: tryton
+      find: GET /model/party.party?d=${base64url(json([["contact_mechanisms.value", "=", payload.email]]))}
       create: POST /model/party.party
       update: PUT /model/party.party/${id}
       delete: DELETE /model/party.party/${id}

@@ -19,7 +19,8 @@ async fn customers_are_edited_in_tryton_and_in_a_shop() {
     // The writes that Tryton and the shop get from running these routes in turn.
     let run = |routes: &[&str], status: i32| {
         shop.take_log();
-        let each = |route: &&str| drop(project.call(&["run", route, "--allow-deletes", "--type", "full"]).exits(status));
+        let each =
+            |route: &&str| drop(project.call(&["run", route, "--allow-deletes", "--type", "full"]).exits(status));
         let ((), to_tryton) = tryton.during(|| routes.iter().for_each(each));
         let to_shop = shop.take_log().into_iter().map(|it| it.request.method);
         [Vec::from_iter(to_tryton.into_iter().map(|it| it.method)), to_shop.collect()]
@@ -32,13 +33,15 @@ async fn customers_are_edited_in_tryton_and_in_a_shop() {
     };
 
     // Each side has a customer of its own, and Tryton also its company. The number that Tryton gives comes back.
-    let acme = tryton.send(Method::POST, PARTIES, json!({"name": "Acme", "email": "acme@example.com"})).await["id"].take();
+    let acme =
+        tryton.send(Method::POST, PARTIES, json!({"name": "Acme", "email": "acme@example.com"})).await["id"].take();
     customers.insert(500, json!({"display_name": "Bolt", "contact": {"mail": "bolt@example.com"}}));
     assert_eq!(run(&both, 0).map(|writes| writes.matches("POST").count()), [1, 2]);
     let bolt = json!(acme.as_u64().unwrap() + 1);
     assert_has(&customers.get(500).unwrap(), party(&bolt).await);
     assert!(customers.get(500).unwrap()["number"].is_string());
-    let (acme_there, acme_here) = (customers.find("display_name", "Acme")[0]["id"].clone(), format!("{PARTIES}/{acme}"));
+    let (acme_there, acme_here) =
+        (customers.find("display_name", "Acme")[0]["id"].clone(), format!("{PARTIES}/{acme}"));
     assert_eq!((run(&both, 0), customers.len()), (["", ""].map(String::from), 3));
 
     // The echo of one edit meets a newer one.

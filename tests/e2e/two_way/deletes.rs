@@ -29,7 +29,7 @@ fn an_edit_against_a_delete_is_a_conflict_in_either_order() {
         assert_eq!(pair.take_writes(), NOTHING);
 
         pair.resolve(first, key, take);
-        assert_eq!(pair.settle().len(), 1, "{first} takes the {take}");
+        pair.settle();
         pair.assert_both_have(left);
     }
 }

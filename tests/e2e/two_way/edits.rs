@@ -50,7 +50,9 @@ fn edits_of_different_fields_merge() {
 fn an_api_that_only_lists_is_searched_before_it_is_written() {
     let pair = Pair::empty(&LISTS_ONLY);
     for system in [&pair.erp, &pair.shop] {
-        system.when(|request| request.method == "GET" && request.segments().len() == 3).then(Fault::status(405));
+        system
+            .when(|request| request.method == "GET" && request.path.matches('/').count() == 3)
+            .then(Fault::status(405));
     }
     pair.in_erp.insert(1, json!({"Name": "Acme", "City": "Ghent"}));
     assert_eq!(pair.settle(), ["POST /api/customers"]);

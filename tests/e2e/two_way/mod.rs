@@ -78,7 +78,7 @@ impl Pair {
         for _ in 0..6 {
             ["to_shop", "to_erp"].iter().for_each(|route| self.runs(route, 0));
             let requests = self.take_requests();
-            if requests.iter().all(|request| request.method == "GET" && request.segments().len() == 2) {
+            if requests.iter().all(|request| request.method == "GET" && request.path.matches('/').count() == 2) {
                 assert_eq!(self.list(&["queue", "list"]), [json!(0); 0]);
                 return writes;
             }
@@ -98,7 +98,8 @@ impl Pair {
     /// The name and city of each customer in the ERP, and in the shop.
     fn customers(&self) -> [Vec<String>; 2] {
         [(&self.in_erp, ["Name", "City"]), (&self.in_shop, ["name", "city"])].map(|(collection, fields)| {
-            let line = |record: Value| fields.map(|field| record[field].as_str().unwrap_or("-").to_owned()).join(" in ");
+            let line =
+                |record: Value| fields.map(|field| record[field].as_str().unwrap_or("-").to_owned()).join(" in ");
             let mut lines = Vec::from_iter(collection.records().into_values().map(line));
             lines.sort();
             lines

@@ -9,7 +9,8 @@ use crate::support::Project;
 fn an_entity_and_an_upsert_merge_and_go_quiet() {
     let (erp, shop) = (Erp::start().unwrap(), Shop::start().unwrap());
     let fields = Entity::new("Items").key("Code", Type::String).field("Name", Type::String).field("Bin", Type::String);
-    let (items, products) = (erp.table("nl", fields.timestamp("At", TimestampStyle::Zoned)), shop.with_client_ids("products"));
+    let (items, products) =
+        (erp.table("nl", fields.timestamp("At", TimestampStyle::Zoned)), shop.with_client_ids("products"));
     let project = Project::with(&format!(
         "version: 1
 connections:
@@ -23,7 +24,7 @@ routes:
   back:
     source: {{connection: shop, list: GET /products, key: sku}}
     map: {{Code: '${{sku}}', Name: '${{title}}', Bin: '${{place.bin}}'}}
-    target: {{connection: erp, entity: Items, match: [Code]}}
+    target: {{connection: erp, entity: Items, match: [Code], on_delete: delete}}
 ",
         erp.url(),
         shop.url()

@@ -90,6 +90,13 @@ pub(crate) fn may_be_stored_as(written: &Value, shown: &Value) -> bool {
     written == shown || (shown.chars().count() >= SHORTEST_CUT && written.starts_with(&shown))
 }
 
+/// Whether `one` is the same text as `other`, and no more escaped. It is then the safer of the two to write.
+pub(crate) fn is_plainer_text(one: &Value, other: &Value) -> bool {
+    let entities = |text: &str| text.matches(';').count();
+    let texts = one.as_str().zip(other.as_str());
+    texts.is_some_and(|(one, other)| plain(one.trim()) == plain(other.trim()) && entities(one) <= entities(other))
+}
+
 /// Whether a value is null, or what targets show in place of null.
 pub(crate) fn is_blank(value: &Value) -> bool {
     match value {

@@ -42,7 +42,7 @@ pub(crate) use self::checkpoint::{
 };
 pub(crate) use self::clean_up::{AT_ONCE, CleanUpTask, PurgeProgress, RouteRemoval};
 pub use self::comparison::FieldDifference;
-pub(crate) use self::comparison::{differences, is_blank, is_same, may_be_stored_as};
+pub(crate) use self::comparison::{differences, is_blank, is_plainer_text, is_same, may_be_stored_as};
 pub(crate) use self::dead_letter::{DeadLetter, RowValidator};
 pub(crate) use self::dependency::{Dependency, DependencyKind, Dependent};
 pub(crate) use self::entry::{

@@ -24,7 +24,7 @@ use crate::promises::Promise;
 use crate::world::{World, lock};
 
 const PAGE_SIZE: usize = 4;
-const ONE_TURN: Duration = Duration::from_secs(5);
+pub(super) const ONE_TURN: Duration = Duration::from_secs(5);
 const LATEST_LANDING: Duration = Duration::from_secs(100);
 
 #[derive(Clone)]

@@ -8,6 +8,7 @@ use erpsync_core::job::{RunType, VerifyMode};
 use erpsync_engine::{EntryFilter, EntryStatus, EntryView, RunAction, RunOptions, VerifyCounts};
 use tokio::time::sleep;
 
+use super::connector::ONE_TURN;
 use super::plan::{ERP, PairPlan, ROUTES, SHOP};
 use super::systems::{FIELDS, reference};
 use crate::driver::{Report, Simulation, simulate};
@@ -69,7 +70,14 @@ impl Simulation {
             let ids = Vec::from_iter(lock(&world.pair).records[side].keys().copied());
             let id = (!ids.is_empty()).then(|| pick(&mut world.dice().rng, &ids));
             match (action, id) {
-                (0..45, Some(id)) => lock(&world.pair).edit((side, id, field), action < 8, world.now()),
+                (0..45, Some(id)) => {
+                    // A list that is read for one record's turn shows all others, and is not their read-back.
+                    let (system, mut systems) = (plan.systems[side], lock(&world.pair));
+                    let is_clear = system.answers_at_id
+                        || system.reads_by_key
+                        || systems.records[side][&id].changed_at + ONE_TURN < world.now();
+                    systems.edit((side, id, field), action < 8 && is_clear, world.now());
+                }
                 (45..50, Some(id)) => lock(&world.pair).delete(side, id),
                 (..56, _) => lock(&world.pair).add(side, &customers.next().expect("they never end"), world.now()),
                 (56..60, _) => _ = self.resolve_some(1).await,
@@ -153,12 +161,14 @@ impl Simulation {
     }
 
     async fn check_equal_or_listed(&self) {
-        let mut listed = Vec::new();
-        for (side, entry) in self.pair_entries().await {
-            if entry.status != EntryStatus::Conflict {
+        let (conflicts, others): (Vec<_>, Vec<_>) =
+            self.pair_entries().await.into_iter().partition(|(_, entry)| entry.status == EntryStatus::Conflict);
+        let listed = Vec::from_iter(conflicts.iter().map(|(side, entry)| self.customer_of(*side, &entry.key)));
+        for (side, entry) in others {
+            // A customer's former record may wait for the conflict of its present one.
+            if entry.status != EntryStatus::IdInUse || !listed.contains(&self.customer_of(side, &entry.key)) {
                 self.world.breaks(Promise::TwoWay, format!("{entry:?} stays in the queue"));
             }
-            listed.push(self.customer_of(side, &entry.key));
         }
         let systems = lock(&self.world.pair);
         for customer in systems.references().into_iter().filter(|customer| !listed.contains(customer)) {

@@ -5,7 +5,7 @@ use erpsync_core::config::Side;
 use super::fields::{ECHO, UNKNOWN, hash_at, or_null, set_at};
 use super::{Agreement, FieldUse, HERE, Look, MappedField, THERE};
 use crate::base::{Deserialize, JsonSchema, Serialize, Value};
-use crate::records::{FieldDifference, is_blank, is_same, may_be_stored_as};
+use crate::records::{FieldDifference, is_blank, is_plainer_text, is_same, may_be_stored_as};
 
 /// A field that was changed on both sides. The side that deleted the record has null.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -112,8 +112,9 @@ impl<'a> Agreement<'a> {
                 self.land(THERE, field, look, true, &|_| false);
             }
             match winner {
-                _ if is_equal => continue,
-                _ if !is_changed => {}
+                // A request with the whole record must not bring this side's normalising with it.
+                _ if is_equal && !is_plainer_text(theirs, ours) => continue,
+                _ if is_equal || !is_changed => {}
                 None if is_edited => merged.conflicts.push(ConflictField::new(&field.path, ours, theirs)),
                 Some(Side::Target) if is_edited => {
                     let half = &mut self.halves[THERE];
