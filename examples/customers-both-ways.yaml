@@ -7,6 +7,8 @@ connections:
     type: rest
     url: https://tryton.example.com/erp/rest       # `erp` is the database
     auth: {type: bearer, token: "${secrets.TRYTON_TOKEN}"}
+    headers:
+      X-Tryton-Context: "${base64url(json({company: 1}))}"   # a party has a language for each company
   shop:
     type: rest
     url: https://shop.example.com/api
@@ -21,7 +23,7 @@ routes:
       list:
         request: GET /model/party.party
         query:
-          f: &fields [code, name, email]
+          f: &fields [code, name, email, lang]
           o: ${base64url(json([["id", "ASC"]]))}
       paging: {type: offset, param: p, size_param: s, size: 50}
       get:
@@ -34,6 +36,7 @@ routes:
       display_name: ${name}
       contact:
         mail: ${email}
+        language: ${lang}
     target:
       connection: shop
       find: GET /customers?number=${payload.number}
@@ -51,9 +54,11 @@ routes:
     map:
       name: ${display_name}
       email: ${contact.mail}
+      lang: ${contact.language}
     target:
       connection: tryton
       find: GET /model/party.party?d=${base64url(json([["contact_mechanisms.value", "=", payload.email]]))}
       create: POST /model/party.party
       update: PUT /model/party.party/${id}
       delete: DELETE /model/party.party/${id}
+      create_only: email                           # Tryton refuses to change it through the party

@@ -28,14 +28,14 @@ async fn customers_are_edited_in_tryton_and_in_a_shop() {
     };
     let both = ["to_tryton", "to_shop", "to_tryton", "to_shop"];
     let party = async |id: &Value| {
-        let party = tryton.get(&format!("{PARTIES}/{id}?f=name&f=email&f=code")).await;
-        json!({"number": party["code"], "display_name": party["name"], "contact": {"mail": party["email"]}})
+        let party = tryton.get(&format!("{PARTIES}/{id}?f=name&f=email&f=code&f=lang")).await;
+        json!({"number": party["code"], "display_name": party["name"], "contact": {"mail": party["email"], "language": party["lang"]}})
     };
 
     // Each side has a customer of its own, and Tryton also its company. The number that Tryton gives comes back.
     let acme =
         tryton.send(Method::POST, PARTIES, json!({"name": "Acme", "email": "acme@example.com"})).await["id"].take();
-    customers.insert(500, json!({"display_name": "Bolt", "contact": {"mail": "bolt@example.com"}}));
+    customers.insert(500, json!({"display_name": "Bolt", "contact": {"mail": "bolt@example.com", "language": 1}}));
     assert_eq!(run(&both, 0).map(|writes| writes.matches("POST").count()), [1, 2]);
     let bolt = json!(acme.as_u64().unwrap() + 1);
     assert_has(&customers.get(500).unwrap(), party(&bolt).await);
@@ -51,9 +51,10 @@ async fn customers_are_edited_in_tryton_and_in_a_shop() {
     assert_eq!(run(&["to_tryton"], 0), ["", ""]);
 
     // That edit merges with one of another field.
-    customers.edit(&acme_there, json!({"contact": {"mail": "sales@example.com"}}));
+    let contact = json!({"mail": "acme@example.com", "language": 2});
+    customers.edit(&acme_there, json!({"contact": contact}));
     assert_eq!(run(&both, 0), ["PUT", "PUT"]);
-    assert_has(&party(&acme).await, json!({"display_name": "Acme NV", "contact": {"mail": "sales@example.com"}}));
+    assert_has(&party(&acme).await, json!({"display_name": "Acme NV", "contact": contact}));
     assert_has(&customers.get(&acme_there).unwrap(), party(&acme).await);
 
     tryton.send(Method::PUT, &acme_here, json!({"name": "Ours"})).await;
@@ -62,7 +63,7 @@ async fn customers_are_edited_in_tryton_and_in_a_shop() {
     let conflict = json!([{"field": "display_name", "source": "Ours", "target": "Theirs"}]);
     assert_eq!(project.list(&["queue", "list", "to_shop"])[0]["conflict"], conflict);
     project.call(&["queue", "resolve", "to_shop", &acme.to_string(), "--take", "target"]).exits(0);
-    assert_eq!(run(&both, 0), ["PUT", ""]);
+    assert_eq!(run(&both, 0), ["", ""]);
     assert_eq!(party(&acme).await["display_name"], "Theirs");
 
     customers.remove(500);
