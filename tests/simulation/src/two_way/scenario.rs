@@ -161,14 +161,12 @@ impl Simulation {
     }
 
     async fn check_equal_or_listed(&self) {
-        let (conflicts, others): (Vec<_>, Vec<_>) =
-            self.pair_entries().await.into_iter().partition(|(_, entry)| entry.status == EntryStatus::Conflict);
-        let listed = Vec::from_iter(conflicts.iter().map(|(side, entry)| self.customer_of(*side, &entry.key)));
-        for (side, entry) in others {
-            // A customer's former record may wait for the conflict of its present one.
-            if entry.status != EntryStatus::IdInUse || !listed.contains(&self.customer_of(side, &entry.key)) {
+        let mut listed = Vec::new();
+        for (side, entry) in self.pair_entries().await {
+            if entry.status != EntryStatus::Conflict {
                 self.world.breaks(Promise::TwoWay, format!("{entry:?} stays in the queue"));
             }
+            listed.push(self.customer_of(side, &entry.key));
         }
         let systems = lock(&self.world.pair);
         for customer in systems.references().into_iter().filter(|customer| !listed.contains(customer)) {

@@ -112,7 +112,9 @@ impl<'a> RecordDelivery<'a> {
 
     async fn is_pending(&self, entry: &ItemKey) -> Result<bool, Error> {
         let entry = self.slice.runtime.db.record::<Entry>(entry).await?;
-        Ok(entry.is_some_and(|entry| entry.kind == EntryType::Synchronize && entry.status != EntryStatus::Successful))
+        // A row that is in conflict has a record of its own.
+        let is_placed = |status| matches!(status, EntryStatus::Successful | EntryStatus::Conflict);
+        Ok(entry.is_some_and(|entry| entry.kind == EntryType::Synchronize && !is_placed(entry.status)))
     }
 
     /// Leaves the record alone if another row still wants it. Returns whether it did.
