@@ -42,3 +42,26 @@ fn a_record_that_is_only_marked_as_deleted_does_not_come_back() {
     assert_has(&pair.in_shop.get(101).unwrap(), json!({"name": "Acme", "active": false}));
     assert!(pair.in_erp.is_empty());
 }
+
+#[test]
+fn an_edit_that_reached_a_soft_deleted_record_is_a_conflict_too() {
+    let hidden = [
+        ("list: GET /customers, get: 'GET /customers/${key}'", "list: 'GET /customers?state=live'"),
+        ("city: '${City}'", "city: '${City}', state: live"),
+    ];
+    let flagged = [
+        ("    map: {Name", "    released: \"${(state ?? 'live') == 'live'}\"\n    map: {Name"),
+        ("delete: 'DELETE /parties/${id}'", "delete: 'DELETE /parties/${id}', on_unreleased: delete"),
+    ];
+    for edits in [hidden, flagged] {
+        let pair = Pair::synced(&edits);
+        pair.in_shop.edit(101, json!({"state": "trash"}));
+        pair.in_erp.edit(1, json!({"City": "Lille"}));
+        pair.runs("to_shop", 0);
+        pair.runs("to_erp", 3);
+        assert_has(&pair.only_entry(), json!({"conflict": [{"field": "city", "source": null, "target": "Lille"}]}));
+        pair.resolve("to_erp", "101", "target");
+        assert_eq!(pair.settle(), ["PUT /api/customers/101", "POST /api/customers"]);
+        assert_eq!(pair.customers()[0], ["Acme in Lille"]);
+    }
+}

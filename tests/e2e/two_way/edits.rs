@@ -140,3 +140,29 @@ fn stamps_that_both_systems_move_on_each_write_stop_bouncing() {
     pair.settle();
     pair.assert_both_have(&["Acme in Lille"]);
 }
+
+#[test]
+fn a_choice_does_not_overwrite_a_value_that_the_conflict_did_not_show() {
+    let pair = quarrel(&[]);
+    pair.runs("to_shop", 3);
+    pair.in_shop.edit(101, json!({"name": "Acme plc"}));
+    pair.call(&["queue", "resolve", "to_shop", "1", "--take", "source"]).exits(3);
+    assert_eq!(pair.only_entry()["conflict"][0]["target"], "Acme plc");
+    pair.resolve("to_shop", "1", "source");
+    pair.assert_both_have(&["Acme BV in Ghent"]);
+}
+
+#[test]
+fn a_value_that_the_target_ignores_becomes_a_conflict() {
+    let pair = Pair::synced(&[]);
+    pair.in_erp.derive(|it| it["City"] = "Ghent".into());
+    pair.in_shop.edit(101, json!({"city": "Lille"}));
+    ["to_erp", "to_shop"].iter().for_each(|route| pair.runs(route, 0));
+    pair.pass_an_hour();
+    pair.runs("to_erp", 3);
+    let conflict = json!([{"field": "City", "source": "Lille", "target": "Ghent"}]);
+    assert_eq!(pair.list(&["queue", "list", "to_erp"])[0]["conflict"], conflict);
+    pair.resolve("to_erp", "101", "target");
+    assert_eq!(pair.settle(), ["PUT /api/parties/1", "PUT /api/customers/101"]);
+    pair.assert_both_have(&["Acme in Ghent"]);
+}

@@ -2,13 +2,8 @@
 
 use serde_json::json;
 
-use super::{NOTHING, Pair};
+use super::{FINDS, NOTHING, Pair};
 use crate::support::assert_has;
-
-const FINDS: [(&str, &str); 2] = [
-    ("create: POST /customers", "find: 'GET /customers?name=${payload.name}', create: POST /customers"),
-    ("create: POST /parties", "find: 'GET /parties?Name=${payload.Name}', create: POST /parties"),
-];
 
 #[test]
 fn what_one_route_created_is_not_created_again_by_the_other() {

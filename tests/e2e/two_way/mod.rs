@@ -3,15 +3,17 @@
 mod deletes;
 mod edits;
 mod identities;
+mod mappings;
 mod odata;
 mod races;
 
 use std::ops::Deref;
+use std::time::Duration;
 
 use erpsync_sandbox::{Collection, Request, Shop};
 use serde_json::{Value, json};
 
-use crate::support::Project;
+use crate::support::{Project, age_store};
 
 /// An ERP and a shop that both number their own customers, and name the fields differently.
 struct Pair {
@@ -111,6 +113,11 @@ impl Pair {
         assert_eq!(self.customers(), [customers, customers]);
     }
 
+    /// Ends the time in which a request may still land.
+    fn pass_an_hour(&self) {
+        age_store(self, Duration::from_secs(3600));
+    }
+
     #[track_caller]
     fn resolve(&self, route: &str, key: &str, take: &str) {
         self.call(&["queue", "resolve", route, key, "--take", take]).exits(0);
@@ -130,6 +137,10 @@ fn writes_among(requests: Vec<Request>) -> Vec<String> {
     writes.map(|request| format!("{} {}", request.method, request.path)).collect()
 }
 
+const FINDS: [(&str, &str); 2] = [
+    ("create: POST /customers", "find: 'GET /customers?name=${payload.name}', create: POST /customers"),
+    ("create: POST /parties", "find: 'GET /parties?Name=${payload.Name}', create: POST /parties"),
+];
 const NOTHING: [&str; 0] = [];
 /// Takes `get` from both sources.
 const LISTS_ONLY: [(&str, &str); 2] = [(", get: 'GET /parties/${key}'", ""), (", get: 'GET /customers/${key}'", "")];

@@ -3,7 +3,7 @@
 use erpsync_sandbox::Fault;
 use serde_json::json;
 
-use super::Pair;
+use super::{FINDS, Pair};
 use crate::support::assert_has;
 
 /// Edits the shop's customer after erpsync has looked at it, and before its write lands.
@@ -58,6 +58,21 @@ fn a_create_whose_reply_was_lost_does_not_come_back_as_a_new_record() {
     pair.shop.when(|request| request.method == "POST").once().then(Fault::DropAfterApplying);
     ["to_shop", "to_erp"].iter().for_each(|route| pair.runs(route, 3));
     pair.assert_both_have(&["Acme in Ghent"]);
+    pair.call(&["link", "set", "to_shop", "1", "101"]).exits(0);
+    assert_eq!(pair.settle(), ["POST /api/customers"]);
+}
+
+#[test]
+fn a_lost_create_that_find_misses_is_not_repeated_while_a_new_record_resembles_it() {
+    let pair = Pair::empty(&FINDS);
+    pair.in_erp.insert(1, json!({"Name": "A & B", "City": "Ghent"}));
+    pair.in_shop.derive(|it| it["name"] = "A &amp; B".into());
+    pair.shop.when(|request| request.method == "POST").once().then(Fault::DropAfterApplying);
+    for _ in 0..2 {
+        ["to_shop", "to_erp"].iter().for_each(|route| pair.runs(route, 3));
+        pair.pass_an_hour();
+    }
+    pair.call(&["queue", "show", "to_shop", "1"]).prints(&["may be the target's new record `101`"]);
     pair.call(&["link", "set", "to_shop", "1", "101"]).exits(0);
     assert_eq!(pair.settle(), ["POST /api/customers"]);
 }

@@ -74,3 +74,18 @@ fn only_the_latest_findings_are_kept_and_a_purge_leaves_none() {
     left.retain(|item| !["audit", "config"].contains(&&*item.collection) && format!("{item:?}").contains("items"));
     assert_eq!((left, objects(&scene)), (Vec::new(), Vec::new()));
 }
+
+#[test]
+fn a_repair_that_was_killed_while_it_sent_is_finished_by_the_same_command() {
+    let scene = Scene::delivered(READABLE, 4);
+    tamper(&scene);
+    let write = scene.shop.when(|request| request.method == "PUT").then(Fault::Hang);
+    let running = scene.spawn_until(&["verify", "items", "--repair"], &write);
+    let is_waiting = |item: &stored::Item| item.value["record"]["step"].get("delivering").is_some();
+    eventually("it waits for delivery", || stored::items(&scene).into_iter().find(is_waiting));
+    running.kill();
+    scene.shop.clear_faults();
+    age_store(&scene, Duration::from_secs(3600));
+    verify(&scene, &["--repair"]).exits(0);
+    assert_eq!(found(&verify(&scene, &[]).exits(0).json()), ["extra X"]);
+}

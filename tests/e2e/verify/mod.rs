@@ -6,6 +6,7 @@ mod interruptions;
 mod preview;
 mod reading;
 mod repairing;
+mod unkind_targets;
 
 use serde_json::{Value, json};
 

@@ -16,7 +16,7 @@ pub enum RecordState {
     Extra,
     /// The target does not show it as mapped, but a change of it is on its way.
     Queued,
-    /// The same, but that change is parked until a person acts.
+    /// The same, but that change was refused, or is parked until a person acts.
     Parked,
     /// It could not be compared.
     Unknown,

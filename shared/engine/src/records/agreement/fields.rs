@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use erpsync_core::config::JsonPath;
+use erpsync_core::config::{JsonPath, Side};
 
 use crate::base::{Digest, Value};
 use crate::records::{is_blank, is_same};
@@ -32,6 +32,8 @@ pub(crate) struct MappedField {
     /// The paths in the target's row that it ends up in.
     pub stored_in: Vec<JsonPath>,
     pub(super) usage: FieldUse,
+    /// A hash of its expression in the `map`.
+    pub(super) formula: FieldHash,
 }
 
 /// The fields that one route of a pair carries.
@@ -40,13 +42,19 @@ pub(crate) struct Flow {
     pub(super) fields: Vec<MappedField>,
     /// Whether it writes a record again when its row changes.
     pub(super) updates: bool,
+    /// Whether a rule lets its source win every conflict.
+    pub(super) wins: bool,
     /// The paths in its source's rows that it reads, and those within or around them that the opposite route writes.
     pub(super) tracked: BTreeSet<JsonPath>,
 }
 
 impl MappedField {
     pub(crate) fn new(path: JsonPath, inputs: Vec<JsonPath>, stored_in: Vec<JsonPath>, usage: FieldUse) -> Self {
-        Self { name: name(&path), path, inputs, stored_in, usage }
+        Self { name: name(&path), path, inputs, stored_in, usage, formula: 0 }
+    }
+
+    pub(crate) fn mapped_by(self, map: Option<&Value>) -> Self {
+        Self { formula: map.map_or(0, |map| hash_at(map, &self.path)), ..self }
     }
 
     pub(super) fn reads_any(&self, paths: &[&[String]]) -> bool {
@@ -64,10 +72,11 @@ impl MappedField {
 }
 
 impl Flow {
-    /// The two flows of a pair, from the fields of each and whether it updates.
-    pub(crate) fn both(routes: [(Vec<MappedField>, bool); 2]) -> [Self; 2] {
-        let mut flows = routes.map(|(fields, updates)| Self { fields, updates, tracked: BTreeSet::new() });
-        for side in [0, 1] {
+    /// The two flows of a pair, from the fields of each and whether it updates. `winner` is as the first sees it.
+    pub(crate) fn both(routes: [(Vec<MappedField>, bool); 2], winner: Option<Side>) -> [Self; 2] {
+        let mut flows = routes.map(|(fields, updates)| Self { fields, updates, wins: false, tracked: BTreeSet::new() });
+        for (side, its_source) in [Side::Source, Side::Target].into_iter().enumerate() {
+            flows[side].wins = winner == Some(its_source);
             let read: Vec<JsonPath> = flows[side].updated().flat_map(|field| field.inputs.clone()).collect();
             let written = flows[1 - side].fields.iter().flat_map(|field| &field.stored_in);
             flows[side].tracked = written.filter(|path| overlaps(&read, path)).chain(&read).cloned().collect();
@@ -87,6 +96,15 @@ impl Flow {
     /// Whether it carries back an edit to a field of the opposite flow.
     pub(super) fn carries_back(&self, incoming: &MappedField) -> bool {
         self.updates && self.fed_by(incoming).next().is_some()
+    }
+
+    /// Whether any of its fields is computed from what a field of the opposite flow is stored as.
+    pub(super) fn reads(&self, incoming: &MappedField) -> bool {
+        self.fields.iter().flat_map(|field| &field.inputs).any(|input| overlaps(&incoming.stored_in, input))
+    }
+
+    pub(super) fn formulas(&self) -> impl Iterator<Item = (String, FieldHash)> {
+        self.updated().map(|field| (field.name.clone(), field.formula))
     }
 
     /// A hash of all that is tracked in a row of its source.

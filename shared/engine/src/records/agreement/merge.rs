@@ -2,7 +2,7 @@
 
 use erpsync_core::config::Side;
 
-use super::fields::{ECHO, UNKNOWN, hash_at, or_null, set_at};
+use super::fields::{ECHO, UNKNOWN, hash_at, name, or_null, set_at};
 use super::{Agreement, FieldUse, HERE, Look, MappedField, THERE};
 use crate::base::{Deserialize, JsonSchema, Serialize, Value};
 use crate::records::{FieldDifference, is_blank, is_plainer_text, is_same, may_be_stored_as};
@@ -45,6 +45,9 @@ impl<'a> Agreement<'a> {
     /// Starts an agreement from what the links say was last delivered. Without that, only equal fields are agreed.
     pub(crate) fn meet(&mut self, looks: [&Look<'_>; 2], bases: [Option<Basis<'_>>; 2]) {
         let flows = self.flows;
+        for (half, flow) in self.halves.iter_mut().zip(flows) {
+            half.agreed.formulas.extend(flow.formulas());
+        }
         for (side, basis) in bases.iter().enumerate().filter_map(|(side, basis)| Some((side, basis.as_ref()?))) {
             let is_held = if basis.is_delivered { may_be_stored_as } else { is_same };
             for field in flows[side].fields.iter().filter(|field| field.usage != FieldUse::OnRemoval) {
@@ -74,7 +77,11 @@ impl<'a> Agreement<'a> {
             Some(&ECHO) => field.inputs.iter().any(|input| half.is_edited(row, input)),
             agreed => agreed.copied().unwrap_or(0) != hash_at(payload, &field.path),
         };
-        self.flows[HERE].updated().filter(|field| !field.reads_any(stale)).filter(is_changed).collect()
+        let fresh = || self.flows[HERE].updated().filter(|field| !field.reads_any(stale));
+        // The parts that one value is split into go together, since the target may have divided it otherwise.
+        let inputs = fresh().filter(is_changed).flat_map(|field| &field.inputs);
+        let edited = Vec::from_iter(inputs.filter(|input| !input.is_empty() && half.is_edited(row, input)));
+        fresh().filter(|field| is_changed(field) || field.inputs.iter().any(|input| edited.contains(&input))).collect()
     }
 
     /// Whether a field has an edit in the record that it flows to, which the opposite route is to carry back.
@@ -82,6 +89,14 @@ impl<'a> Agreement<'a> {
         let is_edited =
             |path: &Vec<String>| self.flows[side].tracked.contains(path) && self.halves[side].is_edited(row, path);
         self.flows[side].carries_back(field) && field.stored_in.iter().any(is_edited)
+    }
+
+    /// Whether both routes map a field otherwise than when it was agreed on. Nothing then says which value stands.
+    fn is_remapped_both_ways(&self, field: &MappedField) -> bool {
+        let is_remapped = |back: &MappedField| self.halves[THERE].is_remapped(back);
+        self.halves[HERE].is_remapped(field)
+            && self.flows[THERE].updates
+            && self.flows[THERE].fed_by(field).any(is_remapped)
     }
 
     /// The fields that a person wants sent again: all but those that the other side has edited.
@@ -107,7 +122,8 @@ impl<'a> Agreement<'a> {
             let is_shown = flows[THERE].carries_back(field) || field.is_shown_in(look.row);
             let is_equal = is_shown && is_same(ours, theirs);
             let is_changed = changes.iter().any(|changed| changed.path == field.path);
-            let is_edited = self.is_edited_in(THERE, field, look.row);
+            let is_edited =
+                self.is_edited_in(THERE, field, look.row) || (self.is_remapped_both_ways(field) && !is_blank(theirs));
             if is_changed && (is_equal || (is_edited && winner == Some(Side::Source))) {
                 self.land(THERE, field, look, true, &|_| false);
             }
@@ -146,6 +162,16 @@ impl<'a> Agreement<'a> {
     pub(crate) fn against_removal(&self, there: &Value) -> Vec<ConflictField> {
         let edits = self.edits(THERE, there).into_iter();
         edits.map(|path| ConflictField::new(path, &Value::Null, or_null(there, path))).collect()
+    }
+
+    /// What erpsync has written to the source's record `here` since a run last saw that in place.
+    pub(crate) fn written_unseen(&self, here: &Value) -> Vec<ConflictField> {
+        let paths = self.tracked(HERE).filter(|path| self.halves[HERE].unread.contains_key(&name(path)));
+        paths.map(|path| ConflictField::new(path, &Value::Null, or_null(here, path))).collect()
+    }
+
+    pub(crate) fn has_unread_writes(&self) -> bool {
+        !self.halves[HERE].unread.is_empty()
     }
 
     /// The fields that a removal's `set` writes.

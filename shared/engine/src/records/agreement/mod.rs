@@ -39,8 +39,8 @@ pub(crate) struct Half {
     /// The writes to this record that may have landed, or may yet.
     incoming: Vec<PendingWrite>,
     pub removal: Option<OwnRemoval>,
-    /// Whether its route's entry waits as a conflict.
-    pub in_conflict: bool,
+    /// If its route's entry waits as a conflict, a digest of the values that it shows.
+    pub conflict: Option<Digest>,
     /// A hash of all fields just after erpsync's last write, if they had no edit before. What the system computed then is none.
     untouched: Option<FieldHash>,
     /// How many writes in a row, in alternating directions, have each made a system compute something new.
@@ -54,6 +54,9 @@ struct Agreed {
     row: BTreeMap<String, FieldHash>,
     /// Those of the payload that the row was mapped to.
     payload: BTreeMap<String, FieldHash>,
+    /// Those of the expressions that mapped it.
+    #[serde(default)]
+    formulas: BTreeMap<String, FieldHash>,
 }
 
 /// What erpsync has done to remove a record. Its disappearance is then an echo.
@@ -121,10 +124,14 @@ impl Half {
         matches!(self.removal, Some(OwnRemoval::Done(_)))
     }
 
-    /// Until when a request to this record that got no answer may take effect.
+    /// Until when a request to this record may take effect, which got no answer or does not show yet.
     pub(crate) fn unsettled_until(&self) -> Option<Timestamp> {
         let removal = if let Some(OwnRemoval::Sent(until)) = self.removal { Some(until) } else { None };
-        self.incoming.iter().filter(|write| !write.is_answered).map(|write| write.until).chain(removal).max()
+        self.incoming.iter().filter(|write| write.is_in_doubt()).map(|write| write.until).chain(removal).max()
+    }
+
+    fn is_remapped(&self, field: &MappedField) -> bool {
+        self.agreed.formulas.get(&field.name).copied().unwrap_or(0) != field.formula
     }
 
     fn is_edited(&self, row: &Value, path: &[String]) -> bool {
@@ -180,7 +187,8 @@ impl<'a> Agreement<'a> {
                 }
             }
         }
-        for back in self.flows[side].fed_by(field) {
+        // A field that is only derived from it, and never comes back, is no echo.
+        for back in self.flows[side].fed_by(field).filter(|back| self.flows[1 - side].reads(back)) {
             if has_moved || !half.agreed.payload.contains_key(&back.name) {
                 half.agreed.payload.insert(back.name.clone(), ECHO);
             }
@@ -193,16 +201,19 @@ impl<'a> Agreement<'a> {
         let is_kept_back = |path: &[String]| unsent.iter().any(|field| overlaps(&field.inputs, path));
         let half = &self.halves[side];
         let paths = self.tracked(side).filter(|path| half.is_edited(row, path) && !is_kept_back(path));
-        let hashes = sent.into_iter().map(|field| (field.name.clone(), hash_at(payload, &field.path)));
+        let formulas = sent.iter().filter(|field| half.is_remapped(field)).map(|it| (it.name.clone(), it.formula));
+        let hashes = sent.iter().map(|field| (field.name.clone(), hash_at(payload, &field.path)));
         Agreed {
             row: paths.map(|path| (name(path), hash_at(row, path))).collect(),
             payload: hashes.filter(|(name, hash)| half.agreed.payload.get(name) != Some(hash)).collect(),
+            formulas: formulas.collect(),
         }
     }
 
     fn accept(&mut self, side: usize, news: Agreed) {
         self.halves[side].agreed.row.extend(news.row);
         self.halves[side].agreed.payload.extend(news.payload);
+        self.halves[side].agreed.formulas.extend(news.formulas);
     }
 
     /// Takes this side's row as agreed, since the other side needs nothing of it.

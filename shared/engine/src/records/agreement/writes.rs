@@ -3,10 +3,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::fields::{FieldHash, UNKNOWN, combined, hash_at, name, or_null, set_at, value_at};
+use super::fields::{ECHO, FieldHash, UNKNOWN, combined, hash_at, name, or_null, set_at, value_at};
 use super::{Agreed, Agreement, HERE, MappedField, OwnRemoval, THERE};
 use crate::base::{Deserialize, Serialize, Timestamp, Value};
-use crate::records::may_be_stored_as;
+use crate::records::{is_same, may_be_stored_as};
 
 /// A half must fit in the store. A longer value is recognised by its hash alone.
 const LONGEST_VALUE: usize = 2000;
@@ -31,7 +31,7 @@ pub(super) struct PendingWrite {
     /// Whether it names the record's ETag, and so cannot land after any other write.
     is_conditional: bool,
     /// Whether it was accepted, and the record has yet to show its `values`.
-    pub is_answered: bool,
+    is_answered: bool,
     /// The changes, by payload field, with their hashes.
     values: BTreeMap<String, (FieldHash, Option<Value>)>,
     /// For each field of the request: a hash of what the record had, and one of what was agreed on.
@@ -40,6 +40,12 @@ pub(super) struct PendingWrite {
     edited: BTreeSet<String>,
     /// What the other half gains once all of it has landed.
     news: Agreed,
+}
+
+impl PendingWrite {
+    pub(super) fn is_in_doubt(&self) -> bool {
+        !self.is_answered || !self.values.is_empty()
+    }
 }
 
 /// A write that is about to be sent.
@@ -113,8 +119,25 @@ impl Agreement<'_> {
         self.halves[side].removal.take_if(|it| matches!(it, OwnRemoval::Sent(until) if *until <= look.at));
     }
 
-    /// The same for the target's record just after it has accepted the write `id`. It was `before` until then.
-    pub(crate) fn observe_answered(&mut self, id: u64, before: &Value, was_untouched: bool, look: &Look<'_>) {
+    /// The same for the target's record just after it has accepted the write `id` of `body`. It was `before` until then.
+    pub(crate) fn observe_answered(
+        &mut self,
+        (id, body): (u64, &Value),
+        before: &Value,
+        was_untouched: bool,
+        look: &Look<'_>,
+    ) {
+        // A request with the whole record makes the target respell, or renumber, also what has not changed.
+        let shown = (look.as_payload)(look.row, body);
+        for field in self.flows[HERE].updated() {
+            if value_at(body, &field.path).is_some_and(|sent| is_same(sent, or_null(&shown, &field.path)))
+                && field.hash_in(before) != field.hash_in(look.row)
+                && is_same(or_null(body, &field.path), or_null(&(look.as_payload)(before, body), &field.path))
+                && !self.is_edited_in(THERE, field, before)
+            {
+                self.land(THERE, field, look, true, &|_| false);
+            }
+        }
         let incoming = &mut self.halves[THERE].incoming;
         if let Some(at) = incoming.iter().position(|write| write.id == id) {
             let write = incoming.remove(at);
@@ -132,6 +155,8 @@ impl Agreement<'_> {
             let stored_in = computed.into_iter().map(<[String]>::to_vec).collect();
             let stamps = MappedField::new(Vec::new(), Vec::new(), stored_in, super::FieldUse::Updated);
             self.land(THERE, &stamps, look, true, &|_| false);
+            let echoes = self.flows[THERE].fed_by(&stamps).map(|back| (back.name.clone(), ECHO));
+            self.halves[THERE].agreed.payload.extend(echoes);
         }
         self.halves[THERE].untouched = was_untouched.then(|| self.hash_of(THERE, look.row));
     }
@@ -140,6 +165,14 @@ impl Agreement<'_> {
     pub(crate) fn observe_created(&mut self, look: &Look<'_>) {
         self.halves[THERE].untouched = Some(self.hash_of(THERE, look.row));
         (self.halves[THERE].is_unseen, self.halves[THERE].written_at) = (true, Some(look.at));
+    }
+
+    /// A system has accepted a field, and kept its own value. That becomes an edit on both sides, and so a conflict.
+    fn note_ignored(&mut self, side: usize, field: &MappedField, look: &Look<'_>) {
+        self.land(side, field, look, false, &|_| false);
+        let agreed = &mut self.halves[1 - side].agreed;
+        agreed.row.extend(field.inputs.iter().map(|input| (name(input), UNKNOWN)));
+        agreed.payload.insert(field.name.clone(), UNKNOWN);
     }
 
     fn observe_write(&mut self, side: usize, mut write: PendingWrite, look: &Look<'_>, is_just_answered: bool) {
@@ -171,8 +204,11 @@ impl Agreement<'_> {
                         is_edited || (!is_two_way && self.halves[origin].agreed.payload.get(&field.name) != Some(hash));
                     if !is_as_before && (is_just_answered || (is_kept && is_news)) {
                         self.land(side, field, look, is_kept, &was_clean);
-                    } else if is_two_way || !is_just_answered {
+                    } else if !is_just_answered || (is_two_way && !is_kept) {
                         unseen.insert(field.name.clone(), change.clone());
+                    }
+                    if write.is_answered && is_over && is_as_before && !is_kept && !flows[origin].wins {
+                        self.note_ignored(side, field, look);
                     }
                     sent_hash = Some(*hash).filter(|_| is_just_answered || !unseen.contains_key(&field.name));
                 }

@@ -54,6 +54,20 @@ fn key_in_sort_key(sort_key: &Key) -> Key {
     Key::new(sort_key.as_str().split_once('\0').map_or("", |(_, key)| key))
 }
 
+/// Whether a listing is known to have each of a payload's fields. One that no record has shown so far may be left out
+/// of the list, so its absence is no null. `known` collects those that were shown.
+fn is_listed_whole(payload: &Value, shown: &Value, known: &mut Value) -> bool {
+    let Some(fields) = payload.as_object().filter(|_| shown.is_object() || known.is_object()) else { return true };
+    let mut is_whole = true;
+    for (name, inner) in fields {
+        if shown.get(name).is_some() && known.get(name).is_none() {
+            known[name] = Value::Null;
+        }
+        is_whole &= known.get_mut(name).is_some_and(|known| is_listed_whole(inner, &shown[name], known));
+    }
+    is_whole
+}
+
 impl Verifier<'_, '_> {
     fn has_listing_to_compare(&self) -> bool {
         self.is_whole() && self.reader.listing().is_some()
@@ -118,7 +132,7 @@ impl Verifier<'_, '_> {
         let replica = &self.slice.runtime.replica;
         let mut listed = Peeking::of(replica.scan(&self.sheet.layers(Pile::Listed), after.as_ref()).await?).await?;
         let mut mapped = Peeking::of(replica.scan(&self.sheet.layers(Pile::Mapped), after.as_ref()).await?).await?;
-        let mut other_owners = None;
+        let (mut other_owners, mut listed_fields) = (None, Value::Null);
         while listed.next.is_some() || mapped.next.is_some() {
             let (mut compared, mut last) = (Compared::default(), None);
             for _ in 0..IDS_PER_STEP {
@@ -130,7 +144,7 @@ impl Verifier<'_, '_> {
                 last = Some(id.clone());
                 while let Some(row) = mapped.take(&id).await? {
                     (is_known, last) = (true, Some(row.key()));
-                    self.compare_one(&row, held.as_ref(), &mut compared);
+                    self.compare_one(&row, held.as_ref(), &mut listed_fields, &mut compared);
                 }
                 let extra = held.filter(|_| !is_known).and_then(|row| self.reader.id_in(row.json()).ok());
                 compared.extras.extend(extra.map(|extra| (id, extra)));
@@ -144,7 +158,7 @@ impl Verifier<'_, '_> {
         self.sheet.enter(Step::Repairing { after: None }).await
     }
 
-    fn compare_one(&self, mapped: &Row, held: Option<&Row>, compared: &mut Compared) {
+    fn compare_one(&self, mapped: &Row, held: Option<&Row>, listed_fields: &mut Value, compared: &mut Compared) {
         if self.subject.target.is_none() {
             if held.is_some_and(|held| self.table_holds(mapped, held)) {
                 compared.matching += 1;
@@ -156,7 +170,8 @@ impl Verifier<'_, '_> {
         let expected: Expected = serde_json::from_slice(mapped.json()).expect("this job has written the row");
         let Some(payload) = &expected.payload else { return };
         let shown = |held: &Row| self.reader.as_payload(&serde_json::from_slice(held.json()).ok()?, payload).ok();
-        if held.and_then(shown).is_some_and(|shown| is_same(payload, &shown)) {
+        let mut is_telling = |shown: &Value| is_listed_whole(payload, shown, listed_fields) || !self.reader.gets();
+        if held.and_then(shown).is_some_and(|shown| is_telling(&shown) && is_same(payload, &shown)) {
             compared.matching += 1;
         } else {
             compared.suspects.push((expected, held.is_some()));
@@ -184,7 +199,12 @@ impl Verifier<'_, '_> {
         }
         self.sheet.progress.report.counts.matching += matching;
         unmapped.iter().for_each(|(expected, _)| self.add_uncompared(expected));
-        for ((expected, is_listed), finding) in suspects.into_iter().zip(findings) {
+        for ((expected, is_listed), mut finding) in suspects.into_iter().zip(findings) {
+            if let Some(finding) = finding.as_mut().filter(|it| is_listed && it.state == RecordState::Missing) {
+                finding.state = RecordState::Unknown;
+                finding.error =
+                    Some("the target lists it, but a read of it alone finds nothing; check `read.get`".into());
+            }
             let is_there = finding.as_ref().is_none_or(|finding| finding.state == RecordState::Differing);
             // One that was created after the listing began need not be in it.
             let is_old =

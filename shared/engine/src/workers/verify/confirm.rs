@@ -36,6 +36,16 @@ impl Verifier<'_, '_> {
                 || (!self.reader.gets() && now.is_delivered_since(self.sheet.progress.listed_at));
             finding.state = now.waits.or(has_moved_on.then_some(RecordState::Queued)).unwrap_or(finding.state);
             finding.error = now.error.clone();
+            if finding.is_mismatch()
+                && let Some(id) = self.subject.found_elsewhere(before, finding).await
+            {
+                finding.error =
+                    Some(format!("`find` matches the record {id} instead; `link set` links the row to that"));
+                // As after a restore, the linked id may be another record's, which a repair would overwrite.
+                if finding.state == RecordState::Differing {
+                    finding.state = RecordState::Unknown;
+                }
+            }
         }
         Ok(findings)
     }
@@ -60,7 +70,16 @@ impl Verifier<'_, '_> {
         if !self.reader.gets() {
             let ids = suspects.iter().map(|it| self.subject.sort_key(it.id.as_ref().unwrap_or(&Value::Null), None));
             let rows = self.slice.runtime.replica.find(&self.sheet.layers(Pile::Listed), &Vec::from_iter(ids)).await?;
-            return Ok(rows.into_iter().map(|row| Ok(row.map(|row| Bytes::copy_from_slice(row.json())))).collect());
+            let mut fetched = Vec::new();
+            for (expected, row) in suspects.iter().zip(rows) {
+                // If the list only hides the record, creating it again would overwrite its `create_only` fields.
+                fetched.push(if row.is_none() && expected.whole.is_some() {
+                    self.reader.peek(expected.outgoing()).await.map(|held| held.map(|held| held.row))
+                } else {
+                    Ok(row.map(|row| Bytes::copy_from_slice(row.json())))
+                });
+            }
+            return Ok(fetched);
         }
         let mut fetched = self.get_all(suspects).await?;
         let absent = Vec::from_iter((0..suspects.len()).filter(|&at| matches!(fetched[at], Ok(None))));

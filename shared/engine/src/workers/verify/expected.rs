@@ -8,7 +8,7 @@ use super::Interruption;
 use crate::base::{
     Config, Deserialize, Digest, Fault, Key, Outgoing, RemoteError, Result, Row, Serialize, Timestamp, Value,
 };
-use crate::records::{Entry, Finding, Instruction, MirrorLag, PartitionRef, RecordState};
+use crate::records::{Entry, FieldDifference, Finding, Instruction, MirrorLag, PartitionRef, RecordState};
 use crate::runtime::Runtime;
 use crate::workers::join::{Effect, Join, Joined, join_keys};
 use crate::workers::planning::{DesiredState, Planner, Rows, TableMapper};
@@ -84,6 +84,18 @@ pub(super) struct Subject<'a> {
 }
 
 impl<'a> Subject<'a> {
+    /// What may keep a record from matching after it was sent again.
+    pub(super) fn why_unrepaired(&self, state: RecordState) -> String {
+        if state == RecordState::Missing {
+            return "the target still does not show it; check whether `read` leaves such records out".into();
+        }
+        let edited = self
+            .config
+            .opposite(self.place.route)
+            .map(|route| format!("has an edit that a run of `{route}` brings back, or "));
+        format!("it still does not match; the target {}ignores or changes what it is sent", edited.unwrap_or_default())
+    }
+
     pub(super) async fn open(
         runtime: &'a Runtime,
         config: &'a Config,
@@ -219,11 +231,24 @@ impl<'a> Subject<'a> {
         Ok(rows.into_iter().map(expected).collect())
     }
 
+    /// The id of another record that `find` matches, if the linked one is gone or has other values in what `find` reads.
+    pub(super) async fn found_elsewhere(&self, expected: &Expected, finding: &Finding) -> Option<Value> {
+        let (target, record) = (self.target.as_ref().filter(|it| it.capabilities().finds)?, expected.outgoing());
+        let sought = target.recall(record.payload);
+        let is_sought =
+            |it: &FieldDifference| it.field.split('.').next().is_some_and(|name| sought.get(name).is_some());
+        if finding.state != RecordState::Missing && !finding.fields.iter().any(is_sought) {
+            return None;
+        }
+        let ids = Vec::from_iter(target.find(record).await.ok()?.into_iter().filter_map(|found| found.id));
+        let is_linked = |id: &Value| record.id.is_some_and(|own| self.sort_key(own, None) == self.sort_key(id, None));
+        ids.first().filter(|_| !ids.iter().any(is_linked)).cloned()
+    }
+
     /// Whether the id of a record must be asked for with `find`.
     pub(super) fn must_find(&self, expected: &Expected) -> bool {
         expected.id.is_none()
             && expected.payload.is_some()
-            && (expected.waits.is_none() || expected.facts.may_be_unlinked)
             && self.target.as_ref().is_some_and(|target| target.capabilities().finds)
     }
 
@@ -259,10 +284,10 @@ impl<'a> Subject<'a> {
     }
 }
 
-/// A repair that has not worked is no change that excuses a difference.
+/// A repair that has not worked is no change that excuses a difference, and one that was refused is not on its way.
 fn waiting_state(entry: &Entry) -> Option<RecordState> {
     let is_repair = matches!(entry.instruction, Some(Instruction::Repair | Instruction::Recreate));
-    (!is_repair).then_some(if entry.parked { RecordState::Parked } else { RecordState::Queued })
+    (!is_repair).then_some(if entry.parked || entry.attempts > 0 { RecordState::Parked } else { RecordState::Queued })
 }
 
 fn drop_nulls(value: &mut Value) {

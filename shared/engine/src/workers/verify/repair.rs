@@ -1,6 +1,7 @@
 //! Sends what differs or is missing, and then reads it back: a record counts as repaired only once it matches.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use erpsync_core::job::VerifyMode;
 use erpsync_core::mirror::{Load, MirroredRow, VersionChange};
@@ -75,7 +76,10 @@ impl Verifier<'_, '_> {
         } else if !self.is_whole() {
             None
         } else if found == 0 {
-            Some("the target looks empty; if it really is, fill it with `erpsync run --resend`".into())
+            Some(
+                "the target looks empty; check its `read`, and if it really is, fill it with `erpsync run --resend`"
+                    .into(),
+            )
         } else if is_much(unlisted) {
             Some("the target's listing seems to be cut short; check its `paging`, or name records with --key".into())
         } else if !self.reader.gets() && may_be_cut {
@@ -136,7 +140,8 @@ impl Verifier<'_, '_> {
             && let Some((keys, _)) = next_mismatches(&mut scan, REPAIRS_PER_STEP).await?
         {
             // The job is read first, so a lane that is idle has committed all that it is going to.
-            let job = runtime.job(&JobId::Deliver(to.lane.clone())).await?;
+            let lane = JobId::Deliver(to.lane.clone());
+            let job = runtime.job(&lane).await?;
             let is_busy =
                 (job.current.is_some() || job.pending.is_some()) && job.waiting_until(runtime.now()).is_none();
             let items = Vec::from_iter(keys.iter().map(|key| Entry::item_key(self.place, key)));
@@ -145,6 +150,8 @@ impl Verifier<'_, '_> {
             if (is_busy || is_throttled)
                 && entries.iter().flatten().any(|entry| entry.record.status == EntryStatus::New)
             {
+                // Its worker may have died with its message, and a command has no sweep.
+                runtime.send(&lane, Duration::ZERO).await;
                 self.sheet.save().await?;
                 let pause = (runtime.now().duration_since(since) / 4).clamp(BETWEEN_LOOKS[0], BETWEEN_LOOKS[1]);
                 return Err(Interruption::Pause(SliceEnd::idle_until(runtime.now() + pause)));
@@ -166,10 +173,9 @@ impl Verifier<'_, '_> {
             for (now, found) in present.iter().zip(findings) {
                 let verdict =
                     if is_comparable(&now) { verdicts.next().flatten() } else { Some(now.finding(found.state)) };
-                let unexplained =
-                    || "it still does not match; the target ignores or changes what it is sent".to_owned();
-                let (repaired, error) =
-                    (verdict.is_none(), verdict.map(|still| still.error.unwrap_or_else(unexplained)));
+                let explained =
+                    |still: Finding| still.error.unwrap_or_else(|| self.subject.why_unrepaired(still.state));
+                let (repaired, error) = (verdict.is_none(), verdict.map(explained));
                 let id = now.id.clone().or(found.id);
                 self.sheet.progress.report.counts.repaired += u64::from(repaired);
                 self.sheet.push_json(Pile::Findings, now.key.clone(), &Finding { id, repaired, error, ..found });

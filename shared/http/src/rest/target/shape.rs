@@ -1,6 +1,6 @@
 //! Where a record of a REST target has its id, and the payload's fields.
 
-use erpsync_config::{Mapping, Reads, Scope, Template, is_credential};
+use erpsync_config::{Mapping, Reads, Scope, Template};
 use erpsync_core::config::{JsonPath, Route, Target, TargetRead, Writes};
 use serde_json::{Map, Value, json};
 
@@ -21,6 +21,8 @@ pub(super) struct Shape {
     rows: Vec<JsonPath>,
     /// The top-level fields of the route's `map`.
     mapped: Vec<String>,
+    /// The only one of those, if it holds the others. Records may be shown without it.
+    envelope: Option<String>,
     partition: Value,
 }
 
@@ -50,6 +52,7 @@ impl Shape {
             moved: Vec::new(),
             rows: read.map(|it| &it.rows).into_iter().chain(found_at).filter(|it| !it.is_empty()).cloned().collect(),
             mapped: route.map.iter().filter_map(Value::as_object).flat_map(Map::keys).cloned().collect(),
+            envelope: envelope_of(route),
             partition: partition.into(),
         };
         write.iter().flat_map(|write| &write.body).for_each(|body| shape.note_places(body, &[]));
@@ -173,7 +176,7 @@ impl Shape {
         let mut shown: Map<String, Value> = match payload.as_object() {
             None => fields.clone(),
             Some(sent) => {
-                let is_never_shown = |name: &str| name.contains("@odata.") || is_credential(name);
+                let is_never_shown = |name: &str| name.contains("@odata.") || name.to_lowercase().contains("password");
                 let field = |(name, value): (&String, &Value)| {
                     let held = fields.get(name).or_else(|| (!value.is_null() && is_never_shown(name)).then_some(value));
                     Some((name.clone(), held?.clone()))
@@ -181,6 +184,9 @@ impl Shape {
                 sent.iter().filter_map(field).collect()
             }
         };
+        if let Some(envelope) = self.envelope.as_ref().filter(|name| !fields.contains_key(*name)) {
+            shown.insert(envelope.clone(), record.clone());
+        }
         for (field, path) in &self.moved {
             if let Some(held) = json::at(row, path).or_else(|| json::at(record, &path[1..]).filter(|_| path.len() > 1))
             {
@@ -210,8 +216,14 @@ impl Shape {
             }
             None => places.push(field.to_vec()),
         }
+        places.extend((field.len() > 1 && field.first() == self.envelope.as_ref()).then(|| field[1..].to_vec()));
         places
     }
+}
+
+fn envelope_of(route: &Route) -> Option<String> {
+    let map = route.map.as_ref()?.as_object().filter(|map| map.len() == 1)?;
+    map.iter().find(|(_, inner)| inner.is_object()).map(|(name, _)| name.clone())
 }
 
 /// The payload's field that holds the source's key.

@@ -147,7 +147,7 @@ impl<'a> PairTurn<'_, 'a> {
         let mut writes = self.half_writes((HERE, self.record.key), own.as_ref(), None, false);
         writes.extend(self.half_writes((THERE, &other), theirs.as_ref(), left.as_ref(), true));
         self.record.slice.commit(writes).await?;
-        let is_waiting = theirs.is_some_and(|theirs| theirs.record.in_conflict);
+        let is_waiting = theirs.is_some_and(|theirs| theirs.record.conflict.is_some());
         if is_waiting { self.queue_opposite(&other, None).await } else { Ok(()) }
     }
 }

@@ -10,10 +10,11 @@ use super::looking::{Sighting, Sought, key_like};
 use super::pair::System;
 use crate::base::{Digest, Fault, Key, Range, RemoteError, Result, Row, Value};
 use crate::records::{
-    Basis, Dependency, DependencyKind, Entry, HERE, Link, PairNote, Sending, THERE, Version, is_blank, may_be_stored_as,
+    Basis, Dependency, DependencyKind, Dependent, Entry, HERE, Link, PairNote, Sending, THERE, Version, is_blank,
+    may_be_stored_as,
 };
 use crate::runtime::Pages;
-use crate::workers::deliver::record::Unsettled;
+use crate::workers::deliver::record::{Goal, Unsettled};
 use crate::workers::planning::{DesiredState, Payload};
 use crate::workers::target::id_digest;
 
@@ -69,19 +70,40 @@ impl<'a> PairTurn<'_, 'a> {
         Ok(None)
     }
 
-    async fn link(&self, side: usize, key: &Key) -> Result<Link> {
+    pub(super) async fn link(&self, side: usize, key: &Key) -> Result<Link> {
         let System { place, planner, .. } = &self.pair.ends[side];
         Ok(planner.runtime.links(*place, planner.to.target, std::slice::from_ref(key)).await?.remove(0))
     }
 
-    /// Whether this row may be what the opposite route has made of its row `key`: it has one of those texts.
+    /// Whether this row may be what the opposite route has made of its row `key`.
     async fn resembles(&self, key: &Key, sent: Digest) -> Result<bool> {
         let row = self.pair.ends[THERE].known_row(key).await?.unwrap_or_default();
         let Some((_, payload, _)) = self.mapped(THERE, key, &row, Some(sent)).await? else { return Ok(true) };
-        let shown = self.pair.ends[HERE].reader.as_payload(self.row, &payload).unwrap_or_default();
-        let mut texts =
-            payload.as_object().into_iter().flatten().filter(|(_, it)| it.is_string() && !is_blank(it)).peekable();
-        Ok(texts.peek().is_none() || texts.any(|(name, text)| may_be_stored_as(text, &shown[name])))
+        Ok(self.pair.ends[HERE].may_be_made_of(self.row, &payload))
+    }
+
+    /// Looks up a create that got no answer. `find` misses a record that was renamed or respelled, so the create is
+    /// not repeated while the opposite route holds back a new row that resembles it.
+    pub(super) async fn settle_create(&mut self, goal: Goal<'_>) -> Result<(), Unsettled> {
+        let create = self.record.link.creating.clone();
+        self.record.settle_create(goal).await?;
+        let (Some(create), Goal::Hold(payload), None) = (create, goal, &self.record.link.id) else { return Ok(()) };
+        let (here, there, db) = (&self.pair.ends[HERE], &self.pair.ends[THERE], &self.record.slice.runtime.db);
+        let waiting = Dependency::new(DependencyKind::Link, here.place, self.record.key.clone());
+        for stored in db.range::<Dependent>(&waiting.dependents(NOTES_PER_READ)).await? {
+            let Dependent { route, key, .. } = stored.record;
+            if route == there.place.route
+                && !self.link(THERE, &key).await?.may_exist
+                && there.known_row(&key).await?.is_some_and(|row| there.may_be_made_of(&row, &payload.whole))
+            {
+                self.record.link.creating = Some(create);
+                let message = format!(
+                    "`find` does not show the create, but it may be the target's new record `{key}`; say so with `link set`, or use `link clear`"
+                );
+                return Err(Unsettled::OutcomeUnknown { message, until: None, failure: None, is_repeat: false });
+            }
+        }
+        Ok(())
     }
 
     /// The id at which a row's record is written. If the row suggests several, the system is asked which is right.
@@ -229,6 +251,16 @@ impl<'a> PairTurn<'_, 'a> {
             }
         }
         Ok(present)
+    }
+}
+
+impl System<'_> {
+    /// Whether one of its rows has any of a payload's texts.
+    fn may_be_made_of(&self, row: &Value, payload: &Value) -> bool {
+        let shown = self.reader.as_payload(row, payload).unwrap_or_default();
+        let is_text = |(_, value): &(&String, &Value)| value.is_string() && !is_blank(value);
+        let mut texts = payload.as_object().into_iter().flatten().filter(is_text).peekable();
+        texts.peek().is_none() || texts.any(|(name, text)| may_be_stored_as(text, &shown[name]))
     }
 }
 

@@ -16,8 +16,8 @@ use erpsync_core::connector::RefusalReason;
 
 pub(super) use self::pair::Pair;
 use super::record::{Goal, RecordDelivery, Unsettled};
-use crate::base::{Expect, Fault, Key, Result, Treatment, Value, Write};
-use crate::records::{ConflictField, EntryChange, HERE, Instruction, Link, THERE};
+use crate::base::{Digest, Expect, Fault, Key, Result, Treatment, Value, Write};
+use crate::records::{ConflictField, EntryChange, HERE, Half, Instruction, Link, THERE};
 
 /// How often a turn begins again because the record or its agreement has changed under it.
 const MOST_ROUNDS: u32 = 6;
@@ -100,7 +100,7 @@ impl PairTurn<'_, '_> {
             self.record.relink(self.instruction).await?;
         }
         if !matches!(self.instruction, Some(Instruction::Assign(_))) {
-            self.record.settle_create(goal).await?;
+            self.settle_create(goal).await?;
         }
         self.record.reclaim().await?;
         match goal {
@@ -128,6 +128,12 @@ impl PairTurn<'_, '_> {
 
     fn winner(&self) -> Option<Side> {
         self.chosen().or(self.pair.winner)
+    }
+
+    /// A choice for the source overwrites only the values that the conflict has shown.
+    fn winner_of(&self, own: &Half, fields: &[ConflictField]) -> Option<Side> {
+        let is_as_shown = own.conflict.is_none_or(|shown| shown == Digest::of_json(&fields));
+        self.chosen().filter(|side| is_as_shown || *side == Side::Target).or(self.pair.winner)
     }
 
     async fn queue_opposite(&mut self, key: &Key, instruction: Option<Instruction>) -> Result<()> {

@@ -42,8 +42,9 @@ impl<'a> Pair<'a> {
             Ok(ends) => <[System<'a>; 2]>::from(ends),
             Err(error) => return Ok(Some(Err(error))),
         };
-        let flows = Flow::both([ends[HERE].fields(&ends[THERE]).await?, ends[THERE].fields(&ends[HERE]).await?]);
         let (winner, checked_at) = (config.conflict_winner(place.route), runtime.partition(place).await?.checked_at);
+        let fields = [ends[HERE].fields(&ends[THERE]).await?, ends[THERE].fields(&ends[HERE]).await?];
+        let flows = Flow::both(fields, winner);
         Ok(Some(Ok(Self { ends, flows, winner, checked_at })))
     }
 
@@ -88,7 +89,7 @@ impl<'a> System<'a> {
             }
         };
         let field = |path: JsonPath, inputs, usage| {
-            MappedField::new(path.clone(), inputs, other.reader.stored_in(&path), usage)
+            MappedField::new(path.clone(), inputs, other.reader.stored_in(&path), usage).mapped_by(route.map.as_ref())
         };
         let usage = |path: &JsonPath| match path.first().is_some_and(|name| target.create_only.contains(name)) {
             true => FieldUse::CreateOnly,

@@ -78,9 +78,21 @@ impl<'a> PairTurn<'_, 'a> {
         };
         self.follow(&mut couple, &there.key).await?;
         couple.agreement.observe(THERE, &there.look());
-        let edits = couple.agreement.against_removal(&there.row);
-        let winner = if is_unseen { self.chosen() } else { self.winner().or(edits.is_empty().then_some(Side::Source)) };
-        match winner.filter(|_| is_unseen || !edits.is_empty()).or(winner.and(Some(Side::Source))) {
+        let mut edits = couple.agreement.against_removal(&there.row);
+        // A record that is only hidden, or flagged as deleted, still takes the writes of the opposite route.
+        if edits.is_empty()
+            && *removal == Removal::Delete
+            && couple.agreement.has_unread_writes()
+            && let Some(here) = self.look_here().await?
+        {
+            edits = couple.agreement.written_unseen(&here.row);
+        }
+        let winner = match is_unseen {
+            true => self.chosen(),
+            false if edits.is_empty() => Some(Side::Source),
+            false => self.winner_of(&couple.agreement.halves[HERE], &edits),
+        };
+        match winner {
             None => {
                 let what = match (is_unseen, for_good) {
                     (true, _) => "it was deleted in the source before a run had read it there",
@@ -88,6 +100,15 @@ impl<'a> PairTurn<'_, 'a> {
                     (_, false) => "it is no longer released, and was edited in the target",
                 };
                 Err(self.hold_conflict(couple, conflict(what, edits)).await?)
+            }
+            // The opposite route would go on writing to the hidden record, so both let go of it.
+            Some(Side::Target) if *removal == Removal::Delete && self.look_here().await?.is_some() => {
+                let other = couple.other.clone();
+                let anew = Instruction::Forget(self.link(THERE, &other).await?.identity());
+                self.record.link.clear();
+                self.store_link().await?;
+                self.dissolve(couple, None).await?;
+                Ok(self.queue_opposite(&other, Some(anew)).await?)
             }
             Some(Side::Target) => {
                 let other = couple.other.clone();

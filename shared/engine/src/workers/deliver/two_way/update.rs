@@ -19,7 +19,7 @@ impl<'a> PairTurn<'_, 'a> {
             (standing, Some(Instruction::Assign(id))) => return self.assign(standing, id, payload).await,
             (Standing::Agreed(couple), _) => return self.update(*couple, None, payload, is_first_turn).await,
             (Standing::Removed(half), _) if !self.is_back(&half, payload).await? => return Ok(()),
-            (Standing::Removed(_), _) => None,
+            (Standing::Removed(_), _) => self.linked_from_there().await?,
             (Standing::Single(None), _) if is_first_turn => self.linked_from_there().await?,
             (Standing::Single(other), _) => other,
         };
@@ -201,9 +201,13 @@ impl<'a> PairTurn<'_, 'a> {
         }
         changes.retain(|_| sends);
         let shown = there.shaped_like(mapped);
-        let merged = agreement.merge(&changes, (mapped, &shown), &there.look(), self.winner());
+        let mut merged = agreement.merge(&changes, (mapped, &shown), &there.look(), None);
         if !merged.conflicts.is_empty() {
-            return Err(self.hold_conflict(couple, conflict("both sides have changed it", merged.conflicts)).await?);
+            let winner = self.winner_of(&agreement.halves[HERE], &merged.conflicts);
+            merged = agreement.merge(&changes, (mapped, &shown), &there.look(), winner);
+        }
+        if !merged.conflicts.is_empty() {
+            return Err(self.hold_conflict(couple, conflict("the two sides disagree", merged.conflicts)).await?);
         } else if merged.sent.is_empty() {
             agreement.agree(row, mapped, &stale);
             return self.finish(couple, payload).await;
@@ -281,7 +285,7 @@ impl<'a> PairTurn<'_, 'a> {
                 };
                 self.follow(&mut couple, &after.key).await?;
                 couple.agreement.halves[THERE].removal.take_if(|_| renames);
-                couple.agreement.observe_answered(id, &there.row, was_untouched, &after.look());
+                couple.agreement.observe_answered((id, body), &there.row, was_untouched, &after.look());
             }
             match self.save(*couple, origin.is_some()).await {
                 Err(error) if error.is_conflict() => continue,
@@ -355,7 +359,9 @@ impl<'a> PairTurn<'_, 'a> {
 
     /// Notes the conflict, so that the opposite route's turns wake this entry. Returns `conflict`.
     pub(super) async fn hold_conflict(&mut self, mut couple: Couple<'a>, conflict: Unsettled) -> Result<Unsettled> {
-        couple.agreement.halves[HERE].in_conflict = true;
+        if let Unsettled::Conflict { fields, .. } = &conflict {
+            couple.agreement.halves[HERE].conflict = Some(Digest::of_json(fields));
+        }
         self.save(couple, false).await.map(|()| conflict)
     }
 
@@ -372,8 +378,8 @@ impl<'a> PairTurn<'_, 'a> {
     /// Ends a turn that has no conflict. The opposite route's conflict may be over too.
     pub(super) async fn settle(&mut self, mut couple: Couple<'a>, has_row: bool) -> Result<(), Unsettled> {
         let [here, there] = &mut couple.agreement.halves;
-        here.in_conflict = false;
-        let (wakes, unsettled) = (there.in_conflict.then(|| couple.other.clone()), there.unsettled_until());
+        here.conflict = None;
+        let (wakes, unsettled) = (there.conflict.map(|_| couple.other.clone()), there.unsettled_until());
         self.save(couple, has_row).await?;
         if let Some(other) = wakes {
             self.queue_opposite(&other, None).await?;
