@@ -213,7 +213,10 @@ impl Agreement<'_> {
                     sent_hash = Some(*hash).filter(|_| is_just_answered || !unseen.contains_key(&field.name));
                 }
                 // A request with the whole record that lands late takes back what was written after it.
-                None if !write.is_answered && !write.is_conditional && is_as_before && is_edited => {
+                None if !(write.is_answered || is_just_answered || write.is_conditional)
+                    && is_as_before
+                    && is_edited =>
+                {
                     if self.agreed_hash(side, field) != agreed {
                         self.land(side, field, look, true, &was_clean);
                         sent_hash = Some(UNKNOWN);
