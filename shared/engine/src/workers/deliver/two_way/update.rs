@@ -49,7 +49,10 @@ impl<'a> PairTurn<'_, 'a> {
     /// Whether a record that erpsync has removed has been made again. If not, its row is only the version's memory.
     async fn is_back(&mut self, stored: &Stored<Half>, payload: &Payload) -> Result<bool, Unsettled> {
         let shown = self.look_here().await?.map(|here| self.pair.flows[HERE].hash_of(&here.row));
-        let is_back = shown.is_some() && stored.record.removal != Some(OwnRemoval::Done(shown));
+        // Until a read has come by, the row may still be that of the removed record.
+        let is_current =
+            self.pair.is_read_since(stored.record.written_at) || shown == Some(self.pair.flows[HERE].hash_of(self.row));
+        let is_back = shown.is_some() && is_current && stored.record.removal != Some(OwnRemoval::Done(shown));
         self.record.link.clear();
         if is_back {
             self.store_link().await?;
