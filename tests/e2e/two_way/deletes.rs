@@ -53,11 +53,13 @@ fn an_edit_that_reached_a_soft_deleted_record_is_a_conflict_too() {
         ("    map: {Name", "    released: \"${(state ?? 'live') == 'live'}\"\n    map: {Name"),
         ("delete: 'DELETE /parties/${id}'", "delete: 'DELETE /parties/${id}', on_unreleased: delete"),
     ];
-    for edits in [hidden, flagged] {
+    let held = [("list: GET /customers,", "list: 'GET /customers?state=live',"), hidden[1]];
+    for edits in [hidden, held, flagged] {
         let pair = Pair::synced(&edits);
         pair.in_shop.edit(101, json!({"state": "trash"}));
         pair.in_erp.edit(1, json!({"City": "Lille"}));
         pair.runs("to_shop", 0);
+        pair.call(&["run", "to_erp", "--type", "full"]).exits(3);
         pair.runs("to_erp", 3);
         assert_has(&pair.only_entry(), json!({"conflict": [{"field": "city", "source": null, "target": "Lille"}]}));
         pair.resolve("to_erp", "101", "target");

@@ -30,7 +30,8 @@ fn a_field_whose_mapping_changes_in_both_directions_is_a_conflict() {
 #[test]
 fn a_field_that_moves_in_both_mappings_is_not_wiped_out() {
     let pair = Pair::synced(&[]);
-    pair.configure(&with_maps("name: '${Name}', town: '${City}'", "Name: '${name}', City: '${town ?? null}'"));
+    let [to_shop, to_erp] = with_maps("name: '${Name}', town: '${City}'", "Name: '${name}', City: '${town ?? null}'");
+    pair.configure(&[to_shop, to_erp, ("  to_erp:", "    conflicts: target\n  to_erp:")]);
     pair.runs("to_erp", 3);
     assert_eq!(pair.settle(), ["PUT /api/customers/101"]);
     assert_eq!([&pair.in_erp.get(1).unwrap()["City"], &pair.in_shop.get(101).unwrap()["town"]], ["Ghent"; 2]);
@@ -86,4 +87,16 @@ fn ids_that_a_write_gives_to_nested_rows_are_no_edit() {
     pair.in_erp.edit(1, json!({"Name": "Acme BV"}));
     assert_eq!(pair.settle(), ["PUT /api/customers/101"]);
     assert_eq!(pair.in_erp.get(1).unwrap()["Tags"], json!([{"tag": "new"}]));
+}
+
+#[test]
+fn a_mapping_that_changes_while_an_echo_is_unread_counts_all_the_same() {
+    for (to_erp, status, price) in [("Net: '${price / 2}'", 0, 80), ("Net: '${price / 4}'", 3, 40)] {
+        let pair = synced(json!({"Net": 5}), "price: '${Net * 2}'", "Net: '${price / 2}'");
+        pair.in_shop.edit(101, json!({"price": 40}));
+        pair.runs("to_erp", 0);
+        pair.configure(&with_maps("price: '${Net * 4}'", to_erp));
+        ["to_shop", "to_erp"].iter().for_each(|route| pair.runs(route, status));
+        assert_eq!([&pair.in_erp.get(1).unwrap()["Net"], &pair.in_shop.get(101).unwrap()["price"]], [20, price]);
+    }
 }

@@ -81,7 +81,7 @@ impl Pair {
             ["to_shop", "to_erp"].iter().for_each(|route| self.runs(route, 0));
             let requests = self.take_requests();
             if requests.iter().all(|request| request.method == "GET" && request.path.matches('/').count() == 2) {
-                assert_eq!(self.list(&["queue", "list"]), [json!(0); 0]);
+                assert_eq!(self.json(&["queue", "list"]), json!([]));
                 return writes;
             }
             writes.extend(writes_among(requests));

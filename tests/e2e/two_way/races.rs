@@ -76,3 +76,16 @@ fn a_lost_create_that_find_misses_is_not_repeated_while_a_new_record_resembles_i
     pair.call(&["link", "set", "to_shop", "1", "101"]).exits(0);
     assert_eq!(pair.settle(), ["POST /api/customers"]);
 }
+
+#[test]
+fn a_write_is_not_undone_by_the_next_while_the_target_answers_from_a_cache() {
+    let pair = Pair::synced(&[]);
+    let cached =
+        Fault::reply(200, &[("content-type", "application/json")], &pair.in_shop.get(101).unwrap().to_string());
+    pair.shop.when(|request| request.method == "GET" && request.path.ends_with("/101")).then(cached);
+    for edit in [json!({"City": "Lille"}), json!({"Name": "Acme BV"})] {
+        pair.in_erp.edit(1, edit);
+        pair.runs("to_shop", 0);
+    }
+    pair.assert_both_have(&["Acme BV in Lille"]);
+}

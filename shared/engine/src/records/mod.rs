@@ -29,8 +29,8 @@ mod webhook_loop;
 pub(crate) use self::address::{Address, ConnectionAddresses, is_credential_secret, secrets_of, selectors};
 pub use self::agreement::ConflictField;
 pub(crate) use self::agreement::{
-    Agreement, Basis, FieldUse, Flow, HERE, Half, Look, MappedField, Merged, OwnRemoval, PairItems, PairNote, Sending,
-    THERE,
+    Agreement, AsPayload, Basis, FieldUse, Flow, HERE, Half, Look, MappedField, Merged, OwnRemoval, PairItems,
+    PairNote, Sending, THERE,
 };
 pub(crate) use self::binding::{Binding, LinkSet, TargetIdentity, written_path};
 pub(crate) use self::brake::{

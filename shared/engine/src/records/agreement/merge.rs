@@ -29,6 +29,8 @@ pub(crate) struct Merged<'a> {
     /// The payload for an update, with the target's own values in all other fields that it shows.
     pub body: Value,
     pub conflicts: Vec<ConflictField>,
+    /// Whether a change of both mappings would leave a value blank, as when a field has moved.
+    pub wipes: bool,
 }
 
 /// What is known of one side when two records first meet.
@@ -74,7 +76,7 @@ impl<'a> Agreement<'a> {
     pub(crate) fn changes(&self, row: &Value, payload: &Value, stale: &[&[String]]) -> Vec<&'a MappedField> {
         let half = &self.halves[HERE];
         let is_changed = |field: &&MappedField| match half.agreed.payload.get(&field.name) {
-            Some(&ECHO) => field.inputs.iter().any(|input| half.is_edited(row, input)),
+            Some(&ECHO) => half.is_remapped(field) || field.inputs.iter().any(|input| half.is_edited(row, input)),
             agreed => agreed.copied().unwrap_or(0) != hash_at(payload, &field.path),
         };
         let fresh = || self.flows[HERE].updated().filter(|field| !field.reads_any(stale));
@@ -115,7 +117,7 @@ impl<'a> Agreement<'a> {
         winner: Option<Side>,
     ) -> Merged<'a> {
         let (flows, mut merged) =
-            (self.flows, Merged { sent: Vec::new(), body: payload.clone(), conflicts: Vec::new() });
+            (self.flows, Merged { sent: Vec::new(), body: payload.clone(), conflicts: Vec::new(), wipes: false });
         for field in flows[HERE].updated() {
             let (ours, theirs) = (or_null(payload, &field.path), or_null(shown, &field.path));
             // A field that the opposite route does not read may be left out of its rows.
@@ -124,12 +126,15 @@ impl<'a> Agreement<'a> {
             let is_changed = changes.iter().any(|changed| changed.path == field.path);
             let is_edited =
                 self.is_edited_in(THERE, field, look.row) || (self.is_remapped_both_ways(field) && !is_blank(theirs));
+            merged.wipes |= is_changed && !is_equal && is_blank(ours) && self.is_remapped_both_ways(field);
             if is_changed && (is_equal || (is_edited && winner == Some(Side::Source))) {
                 self.land(THERE, field, look, true, &|_| false);
             }
             match winner {
                 // A request with the whole record must not bring this side's normalising with it.
                 _ if is_equal && !is_plainer_text(theirs, ours) => continue,
+                // A target that answers from a cache does not show the last write yet.
+                _ if !is_changed && !is_edited && self.halves[THERE].awaits(field) => continue,
                 _ if is_equal || !is_changed => {}
                 None if is_edited => merged.conflicts.push(ConflictField::new(&field.path, ours, theirs)),
                 Some(Side::Target) if is_edited => {

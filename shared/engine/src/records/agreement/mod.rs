@@ -15,7 +15,7 @@ pub(crate) use self::fields::{FieldUse, Flow, MappedField};
 pub use self::merge::ConflictField;
 pub(crate) use self::merge::{Basis, Merged};
 use self::writes::PendingWrite;
-pub(crate) use self::writes::{Look, Sending};
+pub(crate) use self::writes::{AsPayload, Look, Sending};
 use super::PartitionRef;
 use crate::base::{Deserialize, Digest, ItemKey, Key, Range, Serialize, Timestamp, Value};
 
@@ -130,6 +130,10 @@ impl Half {
         self.incoming.iter().filter(|write| write.is_in_doubt()).map(|write| write.until).chain(removal).max()
     }
 
+    fn awaits(&self, field: &MappedField) -> bool {
+        self.incoming.iter().any(|write| write.has_yet_to_show(field))
+    }
+
     fn is_remapped(&self, field: &MappedField) -> bool {
         self.agreed.formulas.get(&field.name).copied().unwrap_or(0) != field.formula
     }
@@ -176,6 +180,7 @@ impl<'a> Agreement<'a> {
         was_clean: &dyn Fn(&str) -> bool,
     ) {
         let paths = self.tracked(side).filter(|path| overlaps(&field.stored_in, path));
+        let is_remapped = self.halves[1 - side].is_remapped(field);
         let (half, mut has_moved) = (&mut self.halves[side], false);
         for (path, name) in paths.map(|path| (path, name(path))) {
             if field.stored_in.iter().any(|own| path.starts_with(own)) || was_clean(&name) {
@@ -192,6 +197,8 @@ impl<'a> Agreement<'a> {
             if has_moved || !half.agreed.payload.contains_key(&back.name) {
                 half.agreed.payload.insert(back.name.clone(), ECHO);
             }
+            // Where both mappings have changed, this write has settled the value for both.
+            half.agreed.formulas.extend(is_remapped.then(|| (back.name.clone(), back.formula)));
         }
     }
 

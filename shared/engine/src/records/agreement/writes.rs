@@ -14,14 +14,14 @@ const LONGEST_VALUE: usize = 2000;
 const MOST_BOUNCES: u32 = 3;
 
 /// Puts a row in the shape of a payload.
-type AsPayload<'a> = &'a (dyn Fn(&Value, &Value) -> Value + Sync);
+pub(crate) type AsPayload = dyn Fn(&Value, &Value) -> Value + Send + Sync;
 
 /// A record as its system has just shown it.
 pub(crate) struct Look<'a> {
     pub row: &'a Value,
     /// When it was asked for.
     pub at: Timestamp,
-    pub as_payload: AsPayload<'a>,
+    pub as_payload: &'a AsPayload,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,6 +45,10 @@ pub(super) struct PendingWrite {
 impl PendingWrite {
     pub(super) fn is_in_doubt(&self) -> bool {
         !self.is_answered || !self.values.is_empty()
+    }
+
+    pub(super) fn has_yet_to_show(&self, field: &MappedField) -> bool {
+        self.is_answered && self.values.contains_key(&field.name)
     }
 }
 
@@ -215,12 +219,11 @@ impl Agreement<'_> {
                 // A request with the whole record that lands late takes back what was written after it.
                 None if !(write.is_answered || is_just_answered || write.is_conditional)
                     && is_as_before
-                    && is_edited =>
+                    && is_edited
+                    && self.agreed_hash(side, field) != agreed =>
                 {
-                    if self.agreed_hash(side, field) != agreed {
-                        self.land(side, field, look, true, &was_clean);
-                        sent_hash = Some(UNKNOWN);
-                    }
+                    self.land(side, field, look, true, &was_clean);
+                    sent_hash = Some(UNKNOWN);
                 }
                 None => {}
             }

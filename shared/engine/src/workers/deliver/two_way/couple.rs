@@ -21,7 +21,7 @@ pub(super) struct Couple<'a> {
 pub(super) enum Standing<'a> {
     Agreed(Box<Couple<'a>>),
     /// The opposite route has removed this record.
-    Removed(Stored<Half>),
+    Removed(Box<Stored<Half>>),
     /// There is no agreement. It may still be known which record the counterpart is.
     Single(Option<Key>),
 }
@@ -47,7 +47,7 @@ impl<'a> PairTurn<'_, 'a> {
             _ => true,
         };
         Ok(match self.record.slice.runtime.db.read_until(read, is_whole).await? {
-            [Some(here), _] if here.record.is_tombstone() => Standing::Removed(here),
+            [Some(here), _] if here.record.is_tombstone() => Standing::Removed(Box::new(here)),
             [Some(here), Some(there)] if there.record.other.as_ref() == Some(key) => {
                 let (other, halves) = (here.record.other.clone(), [here.record.clone(), there.record.clone()]);
                 let agreement = Agreement { halves, flows: &self.pair.flows };

@@ -3,7 +3,7 @@
 use super::PairTurn;
 use super::pair::System;
 use crate::base::{Fault, Key, Outgoing, RemoteError, Result, Timestamp, Value};
-use crate::records::{HERE, Look, THERE};
+use crate::records::{AsPayload, HERE, Look, THERE};
 use crate::workers::deliver::record::Unsettled;
 
 /// A system that cannot be read by key is searched through its list, up to this many pages.
@@ -16,7 +16,7 @@ pub(super) struct Sighting {
     /// Whether the record answered at the id that was asked for.
     pub is_at_id: bool,
     pub at: Timestamp,
-    as_payload: Box<dyn Fn(&Value, &Value) -> Value + Send + Sync>,
+    as_payload: Box<AsPayload>,
 }
 
 impl Sighting {

@@ -42,7 +42,10 @@ impl<'a> Pair<'a> {
             Ok(ends) => <[System<'a>; 2]>::from(ends),
             Err(error) => return Ok(Some(Err(error))),
         };
-        let (winner, checked_at) = (config.conflict_winner(place.route), runtime.partition(place).await?.checked_at);
+        // A version keeps the rows whose deletes are held, although no read has seen them in place.
+        let partition = runtime.partition(place).await?;
+        let checked_at = partition.checked_at.filter(|_| partition.held.is_none());
+        let winner = config.conflict_winner(place.route);
         let fields = [ends[HERE].fields(&ends[THERE]).await?, ends[THERE].fields(&ends[HERE]).await?];
         let flows = Flow::both(fields, winner);
         Ok(Some(Ok(Self { ends, flows, winner, checked_at })))

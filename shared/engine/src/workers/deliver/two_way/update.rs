@@ -207,6 +207,7 @@ impl<'a> PairTurn<'_, 'a> {
         let mut merged = agreement.merge(&changes, (mapped, &shown), &there.look(), None);
         if !merged.conflicts.is_empty() {
             let winner = self.winner_of(&agreement.halves[HERE], &merged.conflicts);
+            let winner = winner.filter(|side| !merged.wipes || *side == Side::Target || self.chosen().is_some());
             merged = agreement.merge(&changes, (mapped, &shown), &there.look(), winner);
         }
         if !merged.conflicts.is_empty() {
