@@ -100,3 +100,25 @@ fn a_mapping_that_changes_while_an_echo_is_unread_counts_all_the_same() {
         assert_eq!([&pair.in_erp.get(1).unwrap()["Net"], &pair.in_shop.get(101).unwrap()["price"]], [20, price]);
     }
 }
+
+#[test]
+fn a_field_that_is_shown_under_another_name_is_not_written_blindly() {
+    let mut edits = vec![("'${name}'", "'${title}'")];
+    let pair = Pair::empty(&edits);
+    pair.in_shop.derive(|it| it["title"] = it.as_object_mut().unwrap().remove("name").unwrap());
+    pair.in_erp.insert(1, json!({"Name": "Acme", "City": "Ghent"}));
+    pair.settle();
+    pair.in_erp.edit(1, json!({"City": "Lille"}));
+    pair.in_shop.edit(101, json!({"title": "Acme Ltd"}));
+    pair.runs("to_shop", 3);
+    pair.call(&["queue", "show", "to_shop", "1"]).prints(&["does not show `name`", "`title`", "`target.read.map`"]);
+
+    edits.push((
+        "create: POST /customers",
+        "create: POST /customers, read: {list: GET /customers, map: {name: '${title}'}}",
+    ));
+    pair.configure(&edits);
+    pair.settle();
+    assert_eq!(pair.customers()[0], ["Acme Ltd in Lille"]);
+    assert_has(&pair.in_shop.get(101).unwrap(), json!({"title": "Acme Ltd", "city": "Lille"}));
+}

@@ -2,7 +2,7 @@
 
 use erpsync_core::config::Side;
 
-use super::fields::{ECHO, UNKNOWN, hash_at, name, or_null, set_at};
+use super::fields::{ECHO, UNKNOWN, hash_at, name, or_null, overlaps, set_at};
 use super::{Agreement, FieldUse, HERE, Look, MappedField, THERE};
 use crate::base::{Deserialize, JsonSchema, Serialize, Value};
 use crate::records::{FieldDifference, is_blank, is_plainer_text, is_same, may_be_stored_as};
@@ -156,6 +156,22 @@ impl<'a> Agreement<'a> {
             }
         }
         merged
+    }
+
+    /// A delivered field that the target's record does not show, and the name under which it seems to come back.
+    /// Edits to it would go unseen, and be overwritten.
+    pub(crate) fn shown_elsewhere(&self, there: &Value) -> Option<(&str, String)> {
+        let ([out, back], delivered) = (self.flows, &self.halves[HERE].agreed.payload);
+        let is_written = |path: &[String]| out.fields.iter().any(|field| overlaps(&field.stored_in, path));
+        let is_hidden = |field: &&MappedField| {
+            delivered.get(&field.name).is_some_and(|hash| *hash != 0) && !back.reads(field) && !field.is_shown_in(there)
+        };
+        out.updated().filter(|_| back.updates).filter(is_hidden).find_map(|field| {
+            let returning = back.updated().filter(|other| other.stored_in.iter().any(|it| overlaps(&field.inputs, it)));
+            let place =
+                returning.flat_map(|other| &other.inputs).find(|it| !is_written(it) && hash_at(there, it) != 0)?;
+            Some((field.name.as_str(), name(place)))
+        })
     }
 
     /// The conflict of `changes` with a record that the target has deleted.

@@ -211,10 +211,14 @@ impl<'a> PairTurn<'_, 'a> {
             merged = agreement.merge(&changes, (mapped, &shown), &there.look(), winner);
         }
         if !merged.conflicts.is_empty() {
-            return Err(self.hold_conflict(couple, conflict("the two sides disagree", merged.conflicts)).await?);
+            return Err(self.hold_conflict(couple, conflict("the two sides differ", merged.conflicts)).await?);
         } else if merged.sent.is_empty() {
             agreement.agree(row, mapped, &stale);
             return self.finish(couple, payload).await;
+        }
+        if let Some((field, place)) = agreement.shown_elsewhere(&there.row) {
+            let help = format!("if that is `{place}`, say so in `target.read.map`, or else make it `create_only`");
+            return Err(RemoteError::new(Fault::Refused, format!("the target does not show `{field}`; {help}")).into());
         }
         let own_id = |body: &Value| self.record.target.own_id(self.record.key, body).ok().flatten();
         if self.record.target.capabilities().upserts
