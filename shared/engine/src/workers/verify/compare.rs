@@ -5,11 +5,13 @@ use std::collections::BTreeSet;
 use erpsync_replica::Scan;
 use futures::future::try_join_all;
 
-use super::expected::Expected;
+use super::expected::{Expected, sort_key};
 use super::progress::{Pile, Step};
+use super::table::table_row;
 use super::{Interruption, Verifier};
 use crate::base::{Digest, IgnoredAny, ItemKey, Key, Result, Row, Value};
 use crate::records::{Finding, PartitionRef, RecordState, configs, is_same, written_path};
+use crate::workers::planning::TableMapper;
 use crate::workers::target::{Bindings, BoundTarget, Owners, id_digest, may_share};
 
 const IDS_PER_STEP: usize = 500;
@@ -28,12 +30,26 @@ struct Compared {
 /// A scan that shows its next row.
 struct Peeking {
     scan: Scan,
+    /// Set if the scan is of a version, whose rows go to a table.
+    mapper: Option<TableMapper>,
     next: Option<Row>,
 }
 
 impl Peeking {
-    async fn of(mut scan: Scan) -> Result<Self> {
-        Ok(Self { next: scan.next().await?, scan })
+    async fn of(scan: Scan, mapper: Option<TableMapper>) -> Result<Self> {
+        let mut peeking = Self { scan, mapper, next: None };
+        peeking.next = peeking.read().await?;
+        Ok(peeking)
+    }
+
+    async fn read(&mut self) -> Result<Option<Row>> {
+        loop {
+            match (self.scan.next().await?, &self.mapper) {
+                (Some(row), Some(_)) if row.is_deleted() => {}
+                (Some(row), Some(mapper)) => return Ok(Some(table_row(mapper, &row))),
+                (row, _) => return Ok(row),
+            }
+        }
     }
 
     /// The part of the next row's key that is made of its id.
@@ -46,7 +62,8 @@ impl Peeking {
         if self.id().as_ref() != Some(id) {
             return Ok(None);
         }
-        Ok(std::mem::replace(&mut self.next, self.scan.next().await?))
+        let following = self.read().await?;
+        Ok(std::mem::replace(&mut self.next, following))
     }
 }
 
@@ -85,8 +102,6 @@ impl Verifier<'_, '_> {
             while let step @ [_, ..] = &mut self.subject.next(&mut records).await?[..] {
                 self.take_expected(step).await?;
             }
-        } else {
-            self.map_table_rows(after.as_ref()).await?;
         }
         let compares = self.has_listing_to_compare();
         self.sheet.enter(if compares { Step::Comparing { after: None } } else { Step::Repairing { after: None } }).await
@@ -130,8 +145,15 @@ impl Verifier<'_, '_> {
 
     pub(super) async fn compare(&mut self, after: Option<Key>) -> Result<(), Interruption> {
         let replica = &self.slice.runtime.replica;
-        let mut listed = Peeking::of(replica.scan(&self.sheet.layers(Pile::Listed), after.as_ref()).await?).await?;
-        let mut mapped = Peeking::of(replica.scan(&self.sheet.layers(Pile::Mapped), after.as_ref()).await?).await?;
+        let mut listed =
+            Peeking::of(replica.scan(&self.sheet.layers(Pile::Listed), after.as_ref()).await?, None).await?;
+        let mut mapped = if self.subject.target.is_some() {
+            Peeking::of(replica.scan(&self.sheet.layers(Pile::Mapped), after.as_ref()).await?, None).await?
+        } else {
+            let (layers, after) =
+                (self.slice.runtime.ready_layers(self.place).await?, after.as_ref().map(key_in_sort_key));
+            Peeking::of(replica.scan(&layers, after.as_ref()).await?, Some(self.subject.table_mapper().await?)).await?
+        };
         let (mut other_owners, mut listed_fields) = (None, Value::Null);
         while listed.next.is_some() || mapped.next.is_some() {
             let (mut compared, mut last) = (Compared::default(), None);
@@ -147,6 +169,10 @@ impl Verifier<'_, '_> {
                     self.compare_one(&row, held.as_ref(), &mut listed_fields, &mut compared);
                 }
                 let extra = held.filter(|_| !is_known).and_then(|row| self.reader.id_in(row.json()).ok());
+                // A table's version is resumed by key, so the place must have one.
+                if let Some(key) = extra.as_ref().and_then(Value::as_str).filter(|_| mapped.mapper.is_some()) {
+                    last = Some(sort_key(key, Some(&Key::new(key))));
+                }
                 compared.extras.extend(extra.map(|extra| (id, extra)));
             }
             if !compared.extras.is_empty() && other_owners.is_none() {
@@ -212,9 +238,9 @@ impl Verifier<'_, '_> {
             self.sheet.progress.unlisted += u64::from(is_there && !is_listed && is_old);
             self.sheet.add(expected.key, finding);
         }
-        for (sort_key, id) in extras {
+        for (place, id) in extras {
             self.sheet.progress.report.counts.count(RecordState::Extra);
-            self.sheet.push_json(Pile::Extras, sort_key, &Finding::new(None, Some(id), RecordState::Extra));
+            self.sheet.push_json(Pile::Extras, place, &Finding::new(None, Some(id), RecordState::Extra));
         }
         Ok(())
     }

@@ -130,16 +130,11 @@ impl<'a> Subject<'a> {
         self.target.as_ref().map_or_else(|| id.clone(), |target| target.canonical_id(id))
     }
 
-    /// Sorts a listed record, which has no `key`, just before the rows that have its id.
     pub(super) fn sort_key(&self, id: &Value, key: Option<&Key>) -> Key {
-        let id = match self.canonical_id(id) {
-            Value::String(text) => text,
-            other => other.to_string(),
-        };
-        // The separator must not be in the id.
-        let id =
-            if id.contains(['\0', '\x01']) { id.replace('\x01', "\x01\x02").replace('\0', "\x01\x01") } else { id };
-        Key::new(format!("{}\0{}", Key::new(id).sortable(), key.map_or("", Key::as_str)))
+        match self.canonical_id(id) {
+            Value::String(text) => sort_key(&text, key),
+            other => sort_key(&other.to_string(), key),
+        }
     }
 
     /// Goes through the rows in key order. `None` for a table.
@@ -282,6 +277,16 @@ impl<'a> Subject<'a> {
         }
         Ok(())
     }
+}
+
+/// Sorts a listed record, which has no `key`, just before the rows that have its id.
+pub(super) fn sort_key(id: &str, key: Option<&Key>) -> Key {
+    // The separator must not be in the id. Escaping it so keeps the order.
+    let id = match id.contains(['\0', '\x01']) {
+        true => Key::new(id.replace('\x01', "\x01\x02").replace('\0', "\x01\x01")),
+        false => Key::new(id),
+    };
+    Key::new([&*id.sortable(), "\0", key.map_or("", Key::as_str)].concat())
 }
 
 /// A repair that has not worked is no change that excuses a difference, and one that was refused is not on its way.

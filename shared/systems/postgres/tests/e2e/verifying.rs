@@ -37,3 +37,20 @@ fn a_row_that_cannot_be_mapped_stops_no_other_and_the_draft_is_previewed() {
     let target = reports.json(&["plan", "--connect"])["routes"][0]["target"].take();
     assert_has(&target, json!({"matching": 1, "differing": 1, "unknown": 1, "extra": 0}));
 }
+
+#[test]
+fn a_table_is_verified_in_the_shortest_slices_whatever_its_keys() {
+    let mut reports = Reports::new(READ, "");
+    for number in 0..700 {
+        reports.items.put(json!({"Code": (number * 2).to_string(), "Name": "Even"}));
+        reports.items.put(json!({"Code": code(number), "Name": "Text"}));
+    }
+    reports.sync(&[]);
+    reports.database.sql(
+        r#"INSERT INTO items (_partition, _key) SELECT 'nl', (n * 2 + 1)::text FROM generate_series(0, 699) AS n;
+           UPDATE items SET "Name" = 'Edited' WHERE _key IN ('8', '1000', 'A-600')"#,
+    );
+    reports.project.set_variable("ERPSYNC_SLICE_MILLIS", "1");
+    let counts = json!({"matching": 1397, "differing": 3, "missing": 0, "extra": 700});
+    assert_has(&reports.call(&["verify", "items", "--json"]).exits(3).json(), counts);
+}
